@@ -1,0 +1,104 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// The limits of the public API.
+const (
+	MaxKeyBytes       = 4096
+	MaxValueBytes     = 1 << 20
+	MaxTenantBytes    = 63
+	MaxRequestIDBytes = 128
+	MaxBatchCalls     = 1000
+	DefaultScanItems  = 1000
+	MaxScanItems      = 10000
+	MaxMessageBytes   = 3 << 20
+	// MaxScanBytes leaves room in a reply for one more value and the framing.
+	MaxScanBytes = 1 << 20
+	// MaxTTL keeps an expiry within what int64 nanoseconds can hold.
+	MaxTTL = 100 * 365 * 24 * time.Hour
+)
+
+// CheckTenant returns an error that names the limit, unless a client may use the
+// name. The name is not empty: that has been replaced by the default.
+func CheckTenant(name string) error {
+	if len(name) == 0 || len(name) > MaxTenantBytes {
+		return fmt.Errorf("tenant is %d bytes; it must be 1 to %d", len(name), MaxTenantBytes)
+	}
+	if strings.ContainsFunc(name, notInTenantName) {
+		return fmt.Errorf("tenant %q may hold only A-Z, a-z, 0-9, '.', '_' and '-'", name)
+	}
+	if name[0] == '_' {
+		return fmt.Errorf("tenant %q is reserved: names may not begin with '_'", name)
+	}
+	return nil
+}
+
+func notInTenantName(c rune) bool {
+	letter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+	digit := '0' <= c && c <= '9'
+	return !letter && !digit && c != '.' && c != '_' && c != '-'
+}
+
+// CheckTTL refuses a ttl that was given but is out of bounds.
+func CheckTTL(ttl time.Duration) error {
+	if ttl <= 0 || ttl > MaxTTL {
+		return fmt.Errorf("ttl is %s; it must be above zero and at most 100 years", ttl)
+	}
+	return nil
+}
+
+// CheckOp returns an error that names the field and the limit, unless a client
+// may send the operation. An empty tenant is first replaced by the default.
+func CheckOp(op *pb.Op) error {
+	if op.Tenant == "" {
+		op.Tenant = string(keyspace.DefaultTenant)
+	}
+	if err := CheckTenant(op.Tenant); err != nil {
+		return err
+	}
+	switch {
+	case op.Kind < pb.Kind_KIND_GET || op.Kind > pb.Kind_KIND_SCAN:
+		return fmt.Errorf("kind %d is not an operation", op.Kind)
+	case op.Lane != 0:
+		return fmt.Errorf("lane is %d; keys are in lane 0", op.Lane)
+	case (op.Kind == pb.Kind_KIND_SCAN) != (op.Scan != nil):
+		return errors.New("scan must be set for a scan, and for nothing else")
+	case len(op.Value) > MaxValueBytes:
+		return fmt.Errorf("value is %d bytes; the limit is %d (1 MiB)", len(op.Value), MaxValueBytes)
+	case len(op.RequestId) > MaxRequestIDBytes:
+		return fmt.Errorf("request_id is %d bytes; the limit is %d", len(op.RequestId), MaxRequestIDBytes)
+	case op.Scan != nil:
+		return checkScan(op)
+	case len(op.Key) == 0 || len(op.Key) > MaxKeyBytes:
+		return fmt.Errorf("key is %d bytes; it must be 1 to %d", len(op.Key), MaxKeyBytes)
+	case op.GetMaxStaleness() < 0:
+		return fmt.Errorf("max_staleness is %s; it must be zero or more", time.Duration(op.GetMaxStaleness()))
+	case op.Min != nil && op.Max != nil && *op.Min > *op.Max:
+		return fmt.Errorf("min is %d; it must not be above max, which is %d", *op.Min, *op.Max)
+	case op.Ttl != 0:
+		return CheckTTL(time.Duration(op.Ttl))
+	}
+	return nil
+}
+
+func checkScan(op *pb.Op) error {
+	// A scan resumes just above the last key that it returned.
+	const maxBound = MaxKeyBytes + 1
+	switch {
+	case len(op.Key) > maxBound:
+		return fmt.Errorf("start is %d bytes; the limit is %d", len(op.Key), MaxKeyBytes)
+	case len(op.Scan.End) > maxBound:
+		return fmt.Errorf("end is %d bytes; the limit is %d", len(op.Scan.End), MaxKeyBytes)
+	case op.Scan.Limit > MaxScanItems:
+		return fmt.Errorf("limit is %d; it must be at most %d", op.Scan.Limit, MaxScanItems)
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// IsWrite reports whether an operation may change a key.
+func IsWrite(op *pb.Op) bool {
+	return op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_SCAN
+}
+
+// Address returns the address of an operation's key.
+func Address(op *pb.Op) keyspace.Address {
+	return keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key)
+}
+
+// ScanRange returns the addresses that a scan asks for.
+func ScanRange(op *pb.Op) keyspace.Range {
+	return keyspace.KeyRange(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key, op.GetScan().GetEnd())
+}
+
+// Position returns what picks the partition that executes an operation.
+func Position(op *pb.Op) keyspace.Position {
+	if op.GetScan().GetReverse() {
+		return keyspace.Position{Address: ScanRange(op).End, Before: true}
+	}
+	return keyspace.Position{Address: Address(op)}
+}
+
+// Weight estimates the memory and the message space that an operation takes.
+func Weight(op *pb.Op) int {
+	const overhead = 128
+	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
+}
+
+// Final reports whether a result settles its operation, so that no retry could
+// change it.
+func Final(result *pb.Result) bool { return result.Code < pb.Code_CODE_MISROUTED }
+
+// Refusal returns a result that has only a code and its explanation.
+func Refusal(code pb.Code, message string) *pb.Result {
+	return &pb.Result{Code: code, Message: message}
+}
