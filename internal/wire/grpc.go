@@ -58,3 +58,7 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
 }
+
+// Target returns the gRPC target of a node's HOST:PORT. The name is resolved by the
+// dialer, anew for each connection, so a node may come back at another IP address.
+func Target(address string) string { return "passthrough:///" + address }

@@ -1,0 +1,102 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// callTimeout ends a call whose reply was lost although the peer stayed alive.
+const callTimeout = 4 * time.Second
+
+// ErrNoReply means that a call may or may not have reached its peer.
+var ErrNoReply = errors.New("no reply from the peer")
+
+type call struct {
+	sentAt time.Duration
+	done   func(*peerpb.Message)
+}
+
+// Send queues a message that wants no reply.
+func (t *Transport) Send(to keyspace.NodeID, m *peerpb.Message) {
+	if p := t.peer(to); p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.enqueue(m)
+	}
+}
+
+// Reply answers a request.
+func (t *Transport) Reply(to keyspace.NodeID, request *peerpb.Message, term keyspace.Term, answer *peerpb.Answer) {
+	if request.Call != 0 {
+		t.Send(to, &peerpb.Message{Call: request.Call, Reply: true, Term: uint64(term), Body: &peerpb.Message_Answer{Answer: answer}})
+	}
+}
+
+// Ask sends a request, which it takes over, and calls done exactly once: with the
+// reply, or with nil if none will come. done must not block, and may be called
+// before Ask returns.
+func (t *Transport) Ask(to keyspace.NodeID, m *peerpb.Message, done func(*peerpb.Message)) {
+	if p := t.peer(to); p == nil || !p.ask(m, done) {
+		done(nil)
+	}
+}
+
+// Call is Ask for those who wait.
+func (t *Transport) Call(ctx context.Context, to keyspace.NodeID, m *peerpb.Message) (*peerpb.Message, error) {
+	replies := make(chan *peerpb.Message, 1)
+	t.Ask(to, m, func(reply *peerpb.Message) { replies <- reply })
+	select {
+	case reply := <-replies:
+		if reply == nil {
+			return nil, ErrNoReply
+		}
+		return reply, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (p *peer) ask(m *peerpb.Message, done func(*peerpb.Message)) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastCall++
+	m.Call = p.lastCall
+	if !p.heard() || !p.enqueue(m) {
+		return false
+	}
+	p.calls[m.Call] = call{sentAt: p.uptime(), done: done}
+	return true
+}
+
+func (p *peer) answered(reply *peerpb.Message) {
+	p.mu.Lock()
+	c, ok := p.calls[reply.Call]
+	delete(p.calls, reply.Call)
+	p.mu.Unlock()
+	if ok {
+		c.done(reply)
+	}
+}
+
+func (p *peer) expireCalls() {
+	timeout := callTimeout
+	if !p.alive() {
+		timeout = PulseInterval
+	}
+	var expired []call
+	p.mu.Lock()
+	for id, c := range p.calls {
+		if p.uptime()-c.sentAt > timeout {
+			expired = append(expired, c)
+			delete(p.calls, id)
+		}
+	}
+	p.mu.Unlock()
+	for _, c := range expired {
+		c.done(nil)
+	}
+}

@@ -1,0 +1,72 @@
+package transport
+
+import (
+	"context"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+)
+
+const (
+	fromHeader    = "heatsink-from"
+	toHeader      = "heatsink-to"
+	addressHeader = "heatsink-address"
+)
+
+// identity is the metadata of every call to one peer.
+type identity map[string]string
+
+func (t *Transport) identityTo(node keyspace.NodeID) identity {
+	return identity{
+		wire.ClusterHeader: string(t.config.Cluster),
+		fromHeader:         strconv.FormatUint(uint64(t.config.Node), 10),
+		toHeader:           strconv.FormatUint(uint64(node), 10),
+		addressHeader:      t.config.Address,
+	}
+}
+
+func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return i, nil
+}
+
+func (identity) RequireTransportSecurity() bool { return false }
+
+// Caller returns the member that made a call. It returns a gRPC error if the
+// caller is of another cluster, or meant another node.
+func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
+	cluster := keyspace.ClusterID(header(ctx, wire.ClusterHeader))
+	from, to := nodeHeader(ctx, fromHeader), nodeHeader(ctx, toHeader)
+	switch {
+	case cluster == "" || from == 0 || to == 0:
+		return 0, status.Error(codes.PermissionDenied, "this service is for the cluster's own nodes")
+	case cluster != t.config.Cluster:
+		if t.config.Mistaken != nil {
+			t.config.Mistaken(cluster, to)
+		}
+		return 0, status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %s", t.config.Cluster, cluster)
+	case to != t.config.Node || from == t.config.Node:
+		return 0, status.Errorf(codes.PermissionDenied, "this is node %d, not node %d", t.config.Node, to)
+	}
+	return from, nil
+}
+
+func header(ctx context.Context, name string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) == 1 {
+		return values[0]
+	}
+	return ""
+}
+
+// nodeHeader returns 0, which is no node's id, for anything malformed.
+func nodeHeader(ctx context.Context, name string) keyspace.NodeID {
+	id, err := strconv.ParseUint(header(ctx, name), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return keyspace.NodeID(id)
+}

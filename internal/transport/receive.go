@@ -1,0 +1,85 @@
+package transport
+
+import (
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Link implements peerpb.LinksServer: it receives one peer's frames.
+func (t *Transport) Link(stream peerpb.Links_LinkServer) error {
+	from, err := t.Caller(stream.Context())
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	if address := header(stream.Context(), addressHeader); address != "" {
+		t.replace(from, address)
+	}
+	p := t.peer(from)
+	t.mu.Unlock()
+	if p == nil {
+		return status.Error(codes.Unavailable, "this node is stopping")
+	}
+	// The peer is evidently up, so our own link need not wait out its back-off.
+	p.conn.ResetConnectBackoff()
+
+	number := p.inbound.Add(1)
+	defer func() {
+		if p.inbound.Load() == number {
+			p.heardAt.Store(0)
+			p.reset()
+		}
+	}()
+	for {
+		frame, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if p.ctx.Err() != nil || p.inbound.Load() != number {
+			return status.Error(codes.Unavailable, "the link was replaced")
+		}
+		p.receive(frame)
+	}
+}
+
+func (p *peer) receive(frame *peerpb.Frame) {
+	now, known := p.uptime(), p.heard()
+	if pulse := frame.Pulse; pulse != nil {
+		p.transport.config.Clock.Observe(p.node, time.Unix(0, pulse.WallTime))
+		p.echoOffset.Store(pulse.Sent - int64(now))
+		p.hearsUs.Store(pulse.Echo != 0)
+		p.timeRoundTrip(now, time.Duration(pulse.Echo))
+	}
+	p.heardAt.Store(int64(now))
+	if !known {
+		p.sendPulse(nil) // so that it learns at once that we hear it
+	}
+
+	handler := p.transport.handler.Load()
+	if handler == nil {
+		return
+	}
+	if claims := frame.GetPulse().GetClaims(); len(claims) > 0 {
+		(*handler).Claimed(p.node, claims)
+	}
+	for _, m := range frame.Messages {
+		if m.Reply {
+			p.answered(m)
+		} else {
+			(*handler).Handle(p.node, m)
+		}
+	}
+}
+
+// timeRoundTrip keeps a moving average in which one pause counts for little.
+func (p *peer) timeRoundTrip(now, echo time.Duration) {
+	if echo <= 1 || echo > now {
+		return
+	}
+	sample, average := min(now-echo, Silence), time.Duration(p.roundTrip.Load())
+	p.roundTrip.Store(int64(average + (sample-average)/4))
+}

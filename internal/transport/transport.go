@@ -1,0 +1,197 @@
+// Package transport connects the members of a cluster. It keeps one connection to
+// each, packs the small messages of all partitions into shared frames, tells which
+// members are alive, and keeps strangers out.
+//
+// Messages may be lost, and across a reconnection reordered. They are never retried.
+package transport
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+const (
+	// PulseInterval is how often a node tells each peer that it is there.
+	PulseInterval = 250 * time.Millisecond
+	// Silence is how long a peer may go unheard and still count as alive.
+	Silence = time.Second
+)
+
+// Config says who this node is.
+type Config struct {
+	Cluster keyspace.ClusterID
+	Node    keyspace.NodeID
+	// Address is where peers reach this node.
+	Address     string
+	Clock       *clock.Clock
+	Logger      *slog.Logger
+	DialOptions []grpc.DialOption
+	// Mistaken, if set, is told when a member of another cluster calls this
+	// address and takes it for one of its nodes.
+	Mistaken func(keyspace.ClusterID, keyspace.NodeID)
+}
+
+// Handler is the receiving end of the messages. Its methods must not block.
+type Handler interface {
+	// Handle takes a message that is not a reply.
+	Handle(from keyspace.NodeID, m *peerpb.Message)
+	// Claims returns what this node's next pulses should carry.
+	Claims() map[keyspace.NodeID][]*peerpb.Claim
+	// Claimed takes the claims of a pulse.
+	Claimed(from keyspace.NodeID, claims []*peerpb.Claim)
+	// Lost says that a peer's link broke.
+	Lost(keyspace.NodeID)
+}
+
+// Transport is safe for concurrent use.
+type Transport struct {
+	peerpb.UnimplementedLinksServer
+	config  Config
+	handler atomic.Pointer[Handler]
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	// peers is replaced under mu and never changed in place.
+	mu    sync.Mutex
+	peers atomic.Pointer[map[keyspace.NodeID]*peer]
+	// listed is what SetPeers was last given.
+	listed map[keyspace.NodeID]string
+}
+
+// New starts a transport that knows no peers yet.
+func New(config Config) *Transport {
+	t := &Transport{config: config}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.peers.Store(&map[keyspace.NodeID]*peer{})
+	t.workers.Go(t.pulse)
+	return t
+}
+
+// SetHandler says where messages go. Until then they are dropped.
+func (t *Transport) SetHandler(h Handler) { t.handler.Store(&h) }
+
+// Close ends all links.
+func (t *Transport) Close() {
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	t.workers.Wait()
+}
+
+func (t *Transport) peer(node keyspace.NodeID) *peer { return (*t.peers.Load())[node] }
+
+// SetPeers gives the members' addresses. One that was given before and is now
+// left out is dropped. What a live peer says of its own address takes precedence.
+func (t *Transport) SetPeers(addresses map[keyspace.NodeID]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for node := range t.listed {
+		if _, ok := addresses[node]; !ok {
+			t.replace(node, "")
+		}
+	}
+	for node, address := range addresses {
+		if p := t.peer(node); p == nil || !p.heard() {
+			t.replace(node, address)
+		}
+	}
+	t.listed = maps.Clone(addresses)
+}
+
+// replace gives a peer an address or, given none, drops it. The caller holds mu.
+func (t *Transport) replace(node keyspace.NodeID, address string) {
+	old := t.peer(node)
+	if node == t.config.Node || t.ctx.Err() != nil || old != nil && old.address == address {
+		return
+	}
+	peers := maps.Clone(*t.peers.Load())
+	if old != nil {
+		old.cancel()
+		delete(peers, node)
+	}
+	if address != "" {
+		if p, err := t.dial(node, address); err != nil {
+			t.config.Logger.Warn("cannot use a peer's address", "peer", node, "address", address, "error", err)
+		} else {
+			peers[node] = p
+			t.workers.Go(p.run)
+		}
+	}
+	t.peers.Store(&peers)
+}
+
+// Conn returns the connection to a member. Calls on it name both ends.
+func (t *Transport) Conn(node keyspace.NodeID) (grpc.ClientConnInterface, error) {
+	if p := t.peer(node); p != nil {
+		return p.conn, nil
+	}
+	return nil, fmt.Errorf("the address of node %d is not known", node)
+}
+
+// Alive reports whether messages get through to a node and back.
+func (t *Transport) Alive(node keyspace.NodeID) bool {
+	p := t.peer(node)
+	return node == t.config.Node || p != nil && p.alive()
+}
+
+// PeerStatus is what this node sees of another.
+type PeerStatus struct {
+	Node      keyspace.NodeID
+	Address   string
+	Alive     bool
+	RoundTrip time.Duration
+}
+
+// Peers returns all other known members, in order.
+func (t *Transport) Peers() []PeerStatus {
+	peers := *t.peers.Load()
+	statuses := make([]PeerStatus, 0, len(peers))
+	for _, node := range slices.Sorted(maps.Keys(peers)) {
+		p := peers[node]
+		statuses = append(statuses, PeerStatus{Node: node, Address: p.address, Alive: p.alive(), RoundTrip: time.Duration(p.roundTrip.Load())})
+	}
+	return statuses
+}
+
+// Addresses returns where all known members are, this node included.
+func (t *Transport) Addresses() map[keyspace.NodeID]string {
+	addresses := map[keyspace.NodeID]string{t.config.Node: t.config.Address}
+	for node, p := range *t.peers.Load() {
+		addresses[node] = p.address
+	}
+	return addresses
+}
+
+func (t *Transport) pulse() {
+	ticker := time.NewTicker(PulseInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		t.config.Clock.Settle()
+		var claims map[keyspace.NodeID][]*peerpb.Claim
+		if h := t.handler.Load(); h != nil {
+			claims = (*h).Claims()
+		}
+		for node, p := range *t.peers.Load() {
+			p.sendPulse(claims[node])
+			p.expireCalls()
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package storage
+
+import (
+	"encoding/binary"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Batch is a set of changes that a crash keeps whole or not at all. It reads its
+// own writes, and of many writes to one key only the last reaches Pebble. One
+// goroutine uses it; after Commit it is empty and can be used again.
+type Batch struct {
+	store    *Store
+	batch    *pebble.Batch
+	records  map[keyspace.Address]pendingRecord
+	requests map[Request]*peerpb.Remembered // nil marks a deletion
+	key, buf []byte
+}
+
+type pendingRecord struct {
+	Record
+	deleted bool
+	// unindex drops the address from the expiry index, unless the record expires.
+	unindex bool
+}
+
+// NewBatch returns an empty batch.
+func (s *Store) NewBatch() *Batch { return &Batch{store: s} }
+
+func (b *Batch) raw() *pebble.Batch {
+	if b.batch == nil {
+		b.batch = b.store.data.NewBatch()
+	}
+	return b.batch
+}
+
+// Get returns the record at an address, expired or not.
+func (b *Batch) Get(a keyspace.Address) (Record, bool) {
+	if pending, ok := b.records[a]; ok {
+		return pending.Record, !pending.deleted
+	}
+	return b.store.Get(a)
+}
+
+// Set writes a record without reading the old one. If that was due to expire, it
+// stays in the expiry index until Reindex.
+func (b *Batch) Set(a keyspace.Address, record Record) { b.stage(a, pendingRecord{Record: record}) }
+
+// Delete removes a record.
+func (b *Batch) Delete(a keyspace.Address) { b.stage(a, pendingRecord{deleted: true}) }
+
+// Reindex makes the expiry index agree with the record at an address.
+func (b *Batch) Reindex(a keyspace.Address) {
+	record, found := b.Get(a)
+	b.stage(a, pendingRecord{Record: record, deleted: !found, unindex: true})
+}
+
+// stage keeps replicas identical however they group entries into batches: the
+// expiry index ends up as if each write had been committed by itself.
+func (b *Batch) stage(a keyspace.Address, pending pendingRecord) {
+	if b.records == nil {
+		b.records = map[keyspace.Address]pendingRecord{}
+	}
+	if old, ok := b.records[a]; ok && pending.ExpireTime == 0 && !pending.unindex {
+		b.index(a, old)
+	}
+	b.records[a] = pending
+}
+
+func (b *Batch) index(a keyspace.Address, pending pendingRecord) {
+	switch {
+	case pending.ExpireTime != 0:
+		b.store.must(b.raw().Set(addressKey(expiryPrefix, a), binary.AppendUvarint(nil, uint64(pending.ExpireTime)), nil))
+	case pending.unindex:
+		b.store.must(b.raw().Delete(addressKey(expiryPrefix, a), nil))
+	}
+}
+
+// Remembered returns the outcome stored for a request, or nil.
+func (b *Batch) Remembered(r Request) *peerpb.Remembered {
+	if pending, ok := b.requests[r]; ok {
+		return pending
+	}
+	if stored := b.store.get(b.store.data, requestKey(r)); stored != nil {
+		return b.store.parseRemembered(stored)
+	}
+	return nil
+}
+
+// Remember stores the outcome of a request or, given nil, forgets it.
+func (b *Batch) Remember(r Request, outcome *peerpb.Remembered) {
+	if b.requests == nil {
+		b.requests = map[Request]*peerpb.Remembered{}
+	}
+	b.requests[r] = outcome
+}
+
+// ClearRange removes all data of a range, including what this batch has written.
+func (b *Batch) ClearRange(r keyspace.Range) {
+	b.flush()
+	for _, s := range rangeSpans(r) {
+		b.store.must(b.raw().DeleteRange(s.from, s.to, nil))
+	}
+}
+
+// Commit makes the changes visible, and durable too if sync is set.
+func (b *Batch) Commit(sync bool) {
+	b.flush()
+	b.store.must(b.raw().Commit(&pebble.WriteOptions{Sync: sync}))
+	b.store.must(b.batch.Close())
+	b.batch = nil
+}
+
+func (b *Batch) flush() {
+	raw := b.raw()
+	for a, pending := range b.records {
+		b.key = append(append(b.key[:0], recordPrefix), a...)
+		if pending.deleted {
+			b.store.must(raw.Delete(b.key, nil))
+		} else {
+			b.buf = pending.appendTo(b.buf[:0])
+			b.store.must(raw.Set(b.key, b.buf, nil))
+		}
+		b.index(a, pending)
+	}
+	for r, outcome := range b.requests {
+		if outcome == nil {
+			b.store.must(raw.Delete(requestKey(r), nil))
+		} else {
+			b.store.must(raw.Set(requestKey(r), b.store.marshal(outcome), nil))
+		}
+	}
+	// A replica keeps its batch, so an idle one should not hold on to much.
+	if len(b.records) > 1024 || cap(b.buf) > 16<<10 {
+		b.records, b.buf = nil, nil
+	}
+	clear(b.records)
+	b.requests = nil
+}
+
+func (s *Store) marshal(m interface{ MarshalVT() ([]byte, error) }) []byte {
+	encoded, err := m.MarshalVT()
+	s.must(err)
+	return encoded
+}

@@ -1,0 +1,267 @@
+package storage
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+const (
+	entryHeaderBytes = 9 // the term and the type
+	// entryOverheadBytes is counted for each entry beside its data, so that a
+	// limit in bytes also bounds the number of entries.
+	entryOverheadBytes = 64
+	maxTailBytes       = 2 << 20
+)
+
+// Log is one replica's raft log. It implements raft.LogStore.
+type Log struct {
+	store  *Store
+	prefix []byte
+
+	// writeMu orders writes, so that mu is never held while the disk syncs.
+	writeMu sync.Mutex
+	mu      sync.Mutex
+	// The log holds len(sizes) entries, from first on.
+	first    keyspace.Index
+	sizes    []uint32
+	bytes    int64
+	lastTerm keyspace.Term
+	// tail caches the last entries, which raft reads back to replicate and apply.
+	tail      []*raft.Log
+	tailBytes int
+}
+
+// OpenLog returns a replica's log, which may be empty.
+func (s *Store) OpenLog(id keyspace.PartitionID, replica keyspace.ReplicaID) *Log {
+	l := &Log{store: s, prefix: replicaKey(entryPrefix, id, replica)}
+	it := s.iterate(s.logs, prefixSpan(l.prefix))
+	for it.First(); it.Valid(); it.Next() {
+		l.note(l.parse(binary.BigEndian.Uint64(it.Key()[len(l.prefix):]), s.value(it)))
+	}
+	s.must(it.Close())
+	return l
+}
+
+// DropLogs removes the logs and votes of all buried replicas of a partition or,
+// given none, of all partitions. It follows the tombstone, so a crash in between
+// leaves only garbage for the next call.
+func (s *Store) DropLogs(only ...keyspace.PartitionID) {
+	votes := []span{prefixSpan([]byte{votePrefix})}
+	if len(only) > 0 {
+		votes = nil
+	}
+	for _, id := range only {
+		votes = append(votes, prefixSpan(partitionKey(votePrefix, id)))
+	}
+	b := s.logs.NewBatch()
+	for _, within := range votes {
+		it := s.iterate(s.logs, within)
+		for it.First(); it.Valid(); it.Next() {
+			id := keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:]))
+			replica := keyspace.ReplicaID(binary.BigEndian.Uint64(it.Key()[9:]))
+			if s.Buried(id, replica) {
+				entries := prefixSpan(replicaKey(entryPrefix, id, replica))
+				s.must(b.DeleteRange(entries.from, entries.to, nil))
+				s.must(b.Delete(it.Key(), nil))
+			}
+		}
+		s.must(it.Close())
+	}
+	s.must(b.Commit(pebble.NoSync))
+	s.must(b.Close())
+}
+
+func (l *Log) key(index uint64) []byte {
+	return binary.BigEndian.AppendUint64(slices.Clip(l.prefix), index)
+}
+
+func (l *Log) parse(index uint64, stored []byte) *raft.Log {
+	if len(stored) < entryHeaderBytes {
+		l.store.must(fmt.Errorf("log entry %d is cut short", index))
+	}
+	return &raft.Log{Index: index, Term: binary.BigEndian.Uint64(stored), Type: raft.LogType(stored[8]), Data: stored[entryHeaderBytes:]}
+}
+
+func (l *Log) next() keyspace.Index { return l.first + keyspace.Index(len(l.sizes)) }
+
+// note counts an entry that has been stored.
+func (l *Log) note(entry *raft.Log) {
+	if len(l.sizes) == 0 {
+		l.first = keyspace.Index(entry.Index)
+	}
+	if keyspace.Index(entry.Index) != l.next() {
+		l.store.must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
+	}
+	size := uint32(len(entry.Data) + entryOverheadBytes)
+	l.sizes = append(l.sizes, size)
+	l.bytes += int64(size)
+	l.lastTerm = keyspace.Term(entry.Term)
+}
+
+// Last returns the index and term of the last entry, or zeros.
+func (l *Log) Last() (keyspace.Index, keyspace.Term) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		return 0, 0
+	}
+	return l.next() - 1, l.lastTerm
+}
+
+// LastIndex implements raft.LogStore.
+func (l *Log) LastIndex() (uint64, error) {
+	index, _ := l.Last()
+	return uint64(index), nil
+}
+
+// FirstIndex implements raft.LogStore.
+func (l *Log) FirstIndex() (uint64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		return 0, nil
+	}
+	return uint64(l.first), nil
+}
+
+// GetLog implements raft.LogStore, which needs ErrLogNotFound unwrapped.
+func (l *Log) GetLog(index uint64, entry *raft.Log) error {
+	l.mu.Lock()
+	held := l.first <= keyspace.Index(index) && keyspace.Index(index) < l.next()
+	if held && len(l.tail) > 0 && index >= l.tail[0].Index {
+		*entry = *l.tail[index-l.tail[0].Index]
+		l.mu.Unlock()
+		return nil
+	}
+	l.mu.Unlock()
+	if held {
+		if stored := l.store.get(l.store.logs, l.key(index)); stored != nil {
+			*entry = *l.parse(index, stored)
+			return nil
+		}
+	}
+	return raft.ErrLogNotFound
+}
+
+// StoreLog implements raft.LogStore.
+func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs implements raft.LogStore. The entries are durable when it returns.
+func (l *Log) StoreLogs(entries []*raft.Log) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	b := l.store.logs.NewBatch()
+	for _, entry := range entries {
+		op := b.SetDeferred(len(l.prefix)+8, entryHeaderBytes+len(entry.Data))
+		binary.BigEndian.PutUint64(op.Key[copy(op.Key, l.prefix):], entry.Index)
+		binary.BigEndian.PutUint64(op.Value, entry.Term)
+		op.Value[8] = byte(entry.Type)
+		copy(op.Value[entryHeaderBytes:], entry.Data)
+		l.store.must(op.Finish())
+	}
+	l.store.commitLogs(b)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, entry := range entries {
+		l.note(entry)
+		l.tail = append(l.tail, &raft.Log{Index: entry.Index, Term: entry.Term, Type: entry.Type, Data: entry.Data})
+		l.tailBytes += len(entry.Data) + entryOverheadBytes
+	}
+	for l.tailBytes > maxTailBytes {
+		l.uncacheOldest()
+	}
+	return nil
+}
+
+func (l *Log) uncacheOldest() {
+	l.tailBytes -= len(l.tail[0].Data) + entryOverheadBytes
+	l.tail[0] = nil
+	l.tail = l.tail[1:]
+}
+
+// Uncache frees the memory of the entries below an index.
+func (l *Log) Uncache(below keyspace.Index) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.tail) > 0 && keyspace.Index(l.tail[0].Index) < below {
+		l.uncacheOldest()
+	}
+}
+
+// DeleteRange implements raft.LogStore. Raft takes no snapshots of its own here,
+// so it only ever removes a conflicting end of the log.
+func (l *Log) DeleteRange(from, _ uint64) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	var before raft.Log // stays zero if no entry remains
+	_ = l.GetLog(from-1, &before)
+	b := l.store.logs.NewBatch()
+	l.store.must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
+	l.store.commitLogs(b)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.sizes) > 0 && l.next() > keyspace.Index(from) {
+		l.bytes -= int64(l.sizes[len(l.sizes)-1])
+		l.sizes = l.sizes[:len(l.sizes)-1]
+	}
+	l.lastTerm, l.tail, l.tailBytes = keyspace.Term(before.Term), nil, 0
+	return nil
+}
+
+// Truncate removes the entries below an index, but never the last one. What they
+// did to the records must have been synced.
+func (l *Log) Truncate(below keyspace.Index) {
+	l.Uncache(below)
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.mu.Lock()
+	from := l.first
+	for len(l.sizes) > 1 && l.first < below {
+		l.bytes -= int64(l.sizes[0])
+		l.first, l.sizes = l.first+1, l.sizes[1:]
+	}
+	to := l.first
+	l.mu.Unlock()
+	if from < to {
+		l.store.must(l.store.logs.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
+	}
+}
+
+// Bytes returns the size of the log.
+func (l *Log) Bytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.bytes
+}
+
+// BytesFrom returns the size of the entries from an index on.
+func (l *Log) BytesFrom(index keyspace.Index) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var bytes int64
+	for i := len(l.sizes) - 1; i >= 0 && l.first+keyspace.Index(i) >= index; i-- {
+		bytes += int64(l.sizes[i])
+	}
+	return bytes
+}
+
+// Fitting returns the lowest index from which the log takes at most limitBytes.
+func (l *Log) Fitting(limitBytes int64) keyspace.Index {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	index, bytes := l.first, l.bytes
+	for i := 0; i < len(l.sizes) && bytes > limitBytes; i++ {
+		index, bytes = index+1, bytes-int64(l.sizes[i])
+	}
+	return index
+}

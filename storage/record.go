@@ -1,0 +1,64 @@
+package storage
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Timestamp is a moment on the cluster's clock, in Unix nanoseconds.
+type Timestamp int64
+
+// Add returns the moment d later.
+func (t Timestamp) Add(d time.Duration) Timestamp { return t + Timestamp(d) }
+
+// Record is what is stored under a key.
+type Record struct {
+	Value   []byte
+	Version uint64
+	// ExpireTime is 0 for a record that never expires.
+	ExpireTime Timestamp
+}
+
+// Expired reports whether the record counts as absent by now.
+func (r Record) Expired(now Timestamp) bool { return r.ExpireTime != 0 && r.ExpireTime <= now }
+
+func (r Record) appendTo(buf []byte) []byte {
+	buf = binary.AppendUvarint(buf, r.Version)
+	buf = binary.AppendUvarint(buf, uint64(r.ExpireTime))
+	return append(buf, r.Value...)
+}
+
+// parseRecord returns a record whose value points into stored.
+func (s *Store) parseRecord(stored []byte) Record {
+	version, n := binary.Uvarint(stored)
+	expiry, m := binary.Uvarint(stored[max(n, 0):])
+	if n <= 0 || m <= 0 {
+		s.must(fmt.Errorf("a stored record of %d bytes has no header", len(stored)))
+	}
+	return Record{Value: stored[n+m:], Version: version, ExpireTime: Timestamp(expiry)}
+}
+
+// Get returns the record at an address, expired or not.
+func (s *Store) Get(a keyspace.Address) (Record, bool) {
+	stored := s.get(s.data, addressKey(recordPrefix, a))
+	if stored == nil {
+		return Record{}, false
+	}
+	return s.parseRecord(stored), true
+}
+
+// Request names a write that its caller gave a request id.
+type Request struct {
+	Address keyspace.Address
+	ID      string
+}
+
+func (s *Store) parseRemembered(stored []byte) *peerpb.Remembered {
+	var remembered peerpb.Remembered
+	s.must(remembered.UnmarshalVT(stored))
+	return &remembered
+}

@@ -1,0 +1,75 @@
+package storage
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Replicas returns the partitions that this node has data for.
+func (s *Store) Replicas() []keyspace.PartitionID {
+	it := s.iterate(s.data, prefixSpan([]byte{replicaPrefix}))
+	var ids []keyspace.PartitionID
+	for it.First(); it.Valid(); it.Next() {
+		ids = append(ids, keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:])))
+	}
+	s.must(it.Close())
+	return ids
+}
+
+// Replica returns a replica's record and the pages of its retry table, or nil if
+// the node has no data for the partition.
+func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerpb.RetryPage) {
+	var stored *peerpb.StoredReplica
+	for _, value := range v.rows(prefixSpan(partitionKey(replicaPrefix, id))) {
+		stored = new(peerpb.StoredReplica)
+		v.store.must(stored.UnmarshalVT(value))
+	}
+	if stored == nil {
+		return nil, nil
+	}
+	// Pages past the count are left from before the table was last rewritten.
+	var pages []*peerpb.RetryPage
+	for _, value := range v.rows(span{retryKey(id, 0), retryKey(id, stored.RetryPages)}) {
+		page := new(peerpb.RetryPage)
+		v.store.must(page.UnmarshalVT(value))
+		pages = append(pages, page)
+	}
+	if len(pages) != int(stored.RetryPages) {
+		v.store.must(fmt.Errorf("partition %d has %d of its %d retry pages", id, len(pages), stored.RetryPages))
+	}
+	return stored, pages
+}
+
+// SetReplica writes a replica's record.
+func (b *Batch) SetReplica(stored *peerpb.StoredReplica) {
+	b.store.must(b.raw().Set(partitionKey(replicaPrefix, partitionOf(stored)), b.store.marshal(stored), nil))
+}
+
+func partitionOf(stored *peerpb.StoredReplica) keyspace.PartitionID {
+	return keyspace.PartitionID(stored.GetState().GetPartition().GetId())
+}
+
+// SetRetryPage writes one page of a replica's retry table.
+func (b *Batch) SetRetryPage(id keyspace.PartitionID, number uint32, page *peerpb.RetryPage) {
+	b.store.must(b.raw().Set(retryKey(id, number), b.store.marshal(page), nil))
+}
+
+// Bury removes a replica's record and retry table, and leaves a tombstone for all
+// replica ids up to last. It leaves the range's data alone.
+func (b *Batch) Bury(id keyspace.PartitionID, last keyspace.ReplicaID) {
+	retries := prefixSpan(partitionKey(retryPrefix, id))
+	b.store.must(b.raw().Delete(partitionKey(replicaPrefix, id), nil))
+	b.store.must(b.raw().DeleteRange(retries.from, retries.to, nil))
+	b.store.must(b.raw().Set(partitionKey(tombstonePrefix, id), tombstone(last), nil))
+}
+
+func tombstone(last keyspace.ReplicaID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(last)) }
+
+// Buried reports whether a replica has a tombstone, and so must never run again.
+func (s *Store) Buried(id keyspace.PartitionID, replica keyspace.ReplicaID) bool {
+	stored := s.get(s.data, partitionKey(tombstonePrefix, id))
+	return stored != nil && uint64(replica) <= binary.BigEndian.Uint64(stored)
+}

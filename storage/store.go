@@ -1,0 +1,181 @@
+// Package storage is a node's disk: the records, raft logs and votes of all its
+// replicas, on Pebble.
+//
+// Logs and votes are in one Pebble instance and are synced on every write.
+// Records and replica state are in another, and are synced only on request: what
+// a crash takes from there is applied again from the logs. Keeping the two apart
+// lets most log entries be dropped before they are ever flushed or compacted.
+//
+// A node cannot go on with a disk that fails, so once the store is open its
+// methods return no I/O errors. They call Options.Fatal.
+//
+// The package serves the rest of Heatsink and is of no use to applications.
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Options says where and how a store is opened.
+type Options struct {
+	Dir string
+	// FS is the file system; nil means the real one.
+	FS vfs.FS
+	// MemoryBytes is the node's whole budget, of which the store takes its share.
+	MemoryBytes int64
+	Logger      *slog.Logger
+	// Fatal is called when the disk fails, and must not return. By default the
+	// error is logged and the process exits.
+	Fatal func(error)
+}
+
+// Store is an open data directory. It is safe for concurrent use.
+type Store struct {
+	options Options
+	lock    io.Closer
+	data    *pebble.DB
+	logs    *pebble.DB
+	intakes atomic.Uint64 // names the files of incoming snapshots
+
+	syncMu sync.Mutex
+	// syncing counts the log writes under way, and progress is when one last
+	// finished or the first began.
+	syncing  int
+	progress time.Time
+}
+
+// Open opens a data directory, and creates it if it is missing or empty.
+func Open(options Options) (*Store, error) {
+	options = options.withDefaults()
+	lock, err := claimDirectory(options.FS, options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{options: options, lock: lock}
+	if err := s.openEngines(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", options.Dir, err), s.Close())
+	}
+	return s, nil
+}
+
+func (o Options) withDefaults() Options {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	if o.MemoryBytes <= 0 {
+		o.MemoryBytes = 768 << 20
+	}
+	if o.Fatal == nil {
+		o.Fatal = func(err error) {
+			o.Logger.Error("the disk failed, so this node stops", "dir", o.Dir, "error", err)
+			os.Exit(1)
+		}
+	}
+	return o
+}
+
+// Close closes the store. All views and batches must be finished.
+func (s *Store) Close() error {
+	var errs []error
+	for _, db := range []*pebble.DB{s.data, s.logs} {
+		if db != nil {
+			errs = append(errs, db.Close())
+		}
+	}
+	return errors.Join(append(errs, s.lock.Close())...)
+}
+
+// Sync makes every batch committed so far durable.
+func (s *Store) Sync() { s.must(s.data.LogData(nil, pebble.Sync)) }
+
+// Local returns one of the node's own records, or nil.
+func (s *Store) Local(name string) []byte { return s.get(s.data, localKey(name)) }
+
+// SetLocal durably sets one of the node's own records.
+func (s *Store) SetLocal(name string, value []byte) {
+	s.must(s.data.Set(localKey(name), value, pebble.Sync))
+}
+
+// DiskUsage describes the file system that holds the data directory.
+type DiskUsage struct {
+	TotalBytes, FreeBytes uint64
+}
+
+// Disk measures the file system.
+func (s *Store) Disk() (DiskUsage, error) {
+	usage, err := s.options.FS.GetDiskUsage(s.options.Dir)
+	return DiskUsage{TotalBytes: usage.TotalBytes, FreeBytes: usage.AvailBytes}, err
+}
+
+// Stalled returns for how long log writes have waited with none finishing.
+func (s *Store) Stalled() time.Duration {
+	s.syncMu.Lock()
+	defer s.syncMu.Unlock()
+	if s.syncing == 0 {
+		return 0
+	}
+	return time.Since(s.progress)
+}
+
+// commitLogs writes to the logs and syncs. Pebble shares one sync among the
+// groups that commit at the same time.
+func (s *Store) commitLogs(b *pebble.Batch) {
+	s.syncMu.Lock()
+	if s.syncing++; s.syncing == 1 {
+		s.progress = time.Now()
+	}
+	s.syncMu.Unlock()
+
+	s.must(b.Commit(pebble.Sync))
+	s.must(b.Close())
+
+	s.syncMu.Lock()
+	s.syncing--
+	s.progress = time.Now()
+	s.syncMu.Unlock()
+}
+
+// get returns a copy of a value, or nil if the key is absent.
+func (s *Store) get(db *pebble.DB, key []byte) []byte {
+	value, closer, err := db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	}
+	s.must(err)
+	value = bytes.Clone(value)
+	s.must(closer.Close())
+	return value
+}
+
+func (s *Store) iterate(db *pebble.DB, within span) *pebble.Iterator {
+	it, err := db.NewIter(&pebble.IterOptions{LowerBound: within.from, UpperBound: within.to})
+	s.must(err)
+	return it
+}
+
+func (s *Store) value(it *pebble.Iterator) []byte {
+	value, err := it.ValueAndErr()
+	s.must(err)
+	return value
+}
+
+func (s *Store) must(err error) {
+	if err != nil {
+		s.options.Fatal(err)
+		panic(fmt.Sprintf("storage: Fatal returned after %v", err))
+	}
+}

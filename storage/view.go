@@ -1,0 +1,80 @@
+package storage
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+// View is the records and replica state as of one moment. It holds memory and
+// files until it is closed. One goroutine uses it, for one loop at a time, and the
+// bytes that a loop yields last only until its next turn.
+type View struct {
+	store *Store
+	it    *pebble.Iterator
+}
+
+// View returns the present state.
+func (s *Store) View() *View { return &View{store: s, it: s.iterate(s.data, span{})} }
+
+// Close releases the view.
+func (v *View) Close() { v.store.must(v.it.Close()) }
+
+func (v *View) rows(within span) iter.Seq2[[]byte, []byte] {
+	return v.walk(within, (*pebble.Iterator).First, (*pebble.Iterator).Next)
+}
+
+func (v *View) walk(within span, first, next func(*pebble.Iterator) bool) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		v.it.SetBounds(within.from, within.to)
+		for ok := first(v.it); ok && yield(v.it.Key(), v.store.value(v.it)); ok = next(v.it) {
+		}
+		v.store.must(v.it.Error())
+	}
+}
+
+// Records yields the addresses and records of a range, expired ones included.
+func (v *View) Records(r keyspace.Range, reverse bool) iter.Seq2[[]byte, Record] {
+	rows := v.rows(addressSpan(recordPrefix, r))
+	if reverse {
+		rows = v.walk(addressSpan(recordPrefix, r), (*pebble.Iterator).Last, (*pebble.Iterator).Prev)
+	}
+	return func(yield func([]byte, Record) bool) {
+		for key, value := range rows {
+			if !yield(key[1:], v.store.parseRecord(value)) {
+				return
+			}
+		}
+	}
+}
+
+// Expiries yields the expiry index of a range. It has every record that expires,
+// and some that no longer do.
+func (v *View) Expiries(r keyspace.Range) iter.Seq2[keyspace.Address, Timestamp] {
+	return func(yield func(keyspace.Address, Timestamp) bool) {
+		for key, value := range v.rows(addressSpan(expiryPrefix, r)) {
+			due, _ := binary.Uvarint(value)
+			if !yield(keyspace.Address(key[1:]), Timestamp(due)) {
+				return
+			}
+		}
+	}
+}
+
+// Requests yields the remembered requests from one of them up to an address, each
+// with its expiry.
+func (v *View) Requests(from Request, end keyspace.Address) iter.Seq2[Request, Timestamp] {
+	return func(yield func(Request, Timestamp) bool) {
+		if from.Address >= end {
+			return
+		}
+		for key, value := range v.rows(span{requestKey(from), requestBound(end)}) {
+			if !yield(parseRequestKey(key), Timestamp(v.store.parseRemembered(value).ExpireTime)) {
+				return
+			}
+		}
+	}
+}
