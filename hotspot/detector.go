@@ -1,0 +1,168 @@
+package hotspot
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// samplesPerSlot bounds the detector's work. Below it, every request counts.
+	samplesPerSlot = 2048
+
+	keyPlaces       = 1024
+	partitionPlaces = 1024
+	tenantPlaces    = 256
+	callerPlaces    = 256
+	maxCallerBytes  = 128
+
+	// golden is SplitMix64's step.
+	golden = 0x9e3779b97f4a7c15
+)
+
+// Request is one operation that a node served.
+type Request struct {
+	Partition keyspace.PartitionID
+	Address   keyspace.Address
+	Kind      pb.Kind
+	// Bytes is the size of what was read or written.
+	Bytes int
+	// Count is at least 1, and more for a read that stands for others that a
+	// client collapsed or cached. Absorbed of them never reached this node.
+	Count, Absorbed int
+	Caller          string
+	// A scan read from Address up to ScanEnd.
+	ScanEnd keyspace.Address
+}
+
+// units is the request's heat, in whole operations.
+func (r *Request) units() uint64 { return uint64(max(r.Count, 1) + max(r.Bytes, 0)/bytesPerOp) }
+
+func (r *Request) counts(weight float32) counts {
+	count := max(r.Count, 1)
+	ops, bytes := float32(count)*weight, float32(max(r.Bytes, 0))*weight
+	switch r.Kind {
+	case pb.Kind_KIND_GET, pb.Kind_KIND_SCAN:
+		return counts{reads: ops, readBytes: bytes, absorbed: float32(min(max(r.Absorbed, 0), count)) * weight}
+	case pb.Kind_KIND_ADD:
+		return counts{writes: ops, adds: ops, writeBytes: bytes}
+	default:
+		return counts{writes: ops, writeBytes: bytes}
+	}
+}
+
+// Detector samples one node's requests into tables of a fixed size. It is safe
+// for concurrent use.
+type Detector struct {
+	seed uint64
+	// draws feeds the random numbers. A request is sampled with a chance of its
+	// units over stride, a power of two, so a heavy one is never passed over.
+	// Neither needs the lock, which only sampled requests take.
+	draws, stride atomic.Uint64
+
+	mu      sync.Mutex
+	last    time.Time
+	age     age
+	sampled int // in the short slot that is filling, as if at the present stride
+	total   history
+	trail   trail
+
+	keys, partitions, tenants, callers table
+}
+
+// NewDetector returns a detector whose sampling is decided by the seed.
+func NewDetector(seed uint64) *Detector {
+	d := &Detector{
+		seed:       mix(seed + golden),
+		total:      newHistory(true),
+		keys:       newTable(keyPlaces, true),
+		partitions: newTable(partitionPlaces, false),
+		tenants:    newTable(tenantPlaces, false),
+		callers:    newTable(callerPlaces, false),
+	}
+	d.stride.Store(1)
+	return d
+}
+
+// Observe counts requests that were served at now. It keeps none of their memory.
+func (d *Detector) Observe(now time.Time, requests ...Request) {
+	n := uint64(len(requests))
+	draw, stride := d.draws.Add(n)-n, d.stride.Load()
+	locked := false
+	for i := range requests {
+		r := &requests[i]
+		random, units := mix(d.seed+(draw+uint64(i))*golden), r.units()
+		if random&(stride-1) >= units {
+			continue
+		}
+		if !locked {
+			d.mu.Lock()
+			d.advance(now)
+			locked = true
+		}
+		d.record(r, max(1, float32(stride)/float32(units)), float32(random>>40)/(1<<24))
+		stride = d.stride.Load()
+	}
+	if locked {
+		d.mu.Unlock()
+	}
+}
+
+func (d *Detector) record(r *Request, weight, luck float32) {
+	s := sample{counts: r.counts(weight), at: d.age, luck: luck}
+	s.heat = s.reads + s.writes + (s.readBytes+s.writeBytes)/bytesPerOp
+
+	d.total.add(d.age, &s.counts)
+	d.trail.add(r, &s)
+	if r.Kind != pb.Kind_KIND_SCAN {
+		d.keys.add(string(r.Address), hashString(d.seed, string(r.Address)), &s)
+	}
+	var id [8]byte
+	binary.BigEndian.PutUint64(id[:], uint64(r.Partition))
+	d.partitions.add(string(id[:]), mix(d.seed+uint64(r.Partition)), &s)
+	tenant := string(r.Address.Tenant())
+	d.tenants.add(tenant, hashString(d.seed, tenant), &s)
+	if caller := r.Caller[:min(len(r.Caller), maxCallerBytes)]; caller != "" {
+		d.callers.add(caller, hashString(d.seed, caller), &s)
+	}
+
+	// A burst does not wait for the slot's end to be thinned.
+	if d.sampled++; d.sampled > samplesPerSlot*3/2 {
+		d.stride.Store(min(d.stride.Load()*2, 1<<24))
+		d.sampled /= 2
+	}
+}
+
+// advance moves the windows on to now. Callers race, so a time may be a little
+// behind the last; one that is far behind means that the clock was set back.
+func (d *Detector) advance(now time.Time) {
+	passed := now.Sub(d.last)
+	if d.last.IsZero() || passed < -time.Second {
+		d.last = now
+		return
+	}
+	if passed <= 0 {
+		return
+	}
+	before := d.age
+	d.last, d.age = now, before+age(min(passed, time.Minute))
+
+	if slots := d.age.slot(shortSlot) - before.slot(shortSlot); slots > 0 {
+		stride := d.stride.Load()
+		for expected := max(int64(d.sampled), 1) / slots; stride > 1 && expected < samplesPerSlot/2; expected *= 2 {
+			stride /= 2
+		}
+		d.stride.Store(stride)
+		d.sampled = 0
+	}
+	if halvings := d.age.slot(scoreHalfLife) - before.slot(scoreHalfLife); halvings > 0 {
+		for _, t := range []*table{&d.keys, &d.partitions, &d.tenants, &d.callers} {
+			t.decay(float32(math.Exp2(-float64(halvings))))
+		}
+	}
+}

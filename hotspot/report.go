@@ -1,0 +1,82 @@
+package hotspot
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// ReportInterval is how often a node should report.
+const ReportInterval = 500 * time.Millisecond
+
+// The most that one report names.
+const (
+	reportedRecentKeys = 16
+	reportedSteadyKeys = 32
+	reportedPartitions = 256
+	reportedNames      = 24
+	// Long keys end the list of keys early.
+	reportedKeyBytes = 32 << 10
+)
+
+// Report says what the node has served of late, in under 128 KiB.
+func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.advance(now)
+	report := &peerpb.LoadReport{
+		Time:    now.UnixNano(),
+		Total:   d.usage(&entry{history: d.total}),
+		Keys:    d.busiestKeys(),
+		Tenants: d.busiestNames(&d.tenants),
+		Callers: d.busiestNames(&d.callers),
+		Profile: d.trail.profile(d.age, d.total.recent(d.age).Heat()),
+	}
+	for _, e := range d.partitions.top(reportedPartitions, d.recentHeat) {
+		report.Partitions = append(report.Partitions, &peerpb.PartitionUsage{
+			Partition: binary.BigEndian.Uint64(e.name),
+			Recent:    e.recent(d.age).proto(),
+		})
+	}
+	return report
+}
+
+func (d *Detector) recentHeat(e *entry) Heat { return e.recent(d.age).Heat() }
+func (d *Detector) steadyHeat(e *entry) Heat { return e.steady(d.age).Heat() }
+
+func (d *Detector) busiestKeys() []*peerpb.Usage {
+	entries := d.keys.top(reportedRecentKeys, d.recentHeat)
+	for _, e := range d.keys.top(reportedSteadyKeys, d.steadyHeat) {
+		if !slices.Contains(entries, e) {
+			entries = append(entries, e)
+		}
+	}
+	var keys []*peerpb.Usage
+	budget := reportedKeyBytes
+	for _, e := range entries {
+		if budget -= len(e.name); budget < 0 {
+			break
+		}
+		keys = append(keys, d.usage(e))
+	}
+	return keys
+}
+
+func (d *Detector) busiestNames(t *table) []*peerpb.Usage {
+	var names []*peerpb.Usage
+	for _, e := range t.top(reportedNames, d.recentHeat) {
+		names = append(names, d.usage(e))
+	}
+	return names
+}
+
+func (d *Detector) usage(e *entry) *peerpb.Usage {
+	u := &peerpb.Usage{Name: bytes.Clone(e.name), Recent: e.recent(d.age).proto()}
+	if e.long.slots != nil {
+		u.Steady, u.Lately = e.steady(d.age).proto(), float32(e.lately(d.age).Ops())
+	}
+	return u
+}

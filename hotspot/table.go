@@ -1,0 +1,137 @@
+package hotspot
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	ways = 8
+	// Scores halve this often, so that what was busy once gives way.
+	scoreHalfLife = 2 * time.Second
+)
+
+// table tracks the busiest of any number of names in a fixed number of places.
+//
+// A name can live only in the eight places that its hash picks. A newcomer takes
+// the one with the lowest score, with a chance of its own heat over that score.
+// A busy name thus gets in after a few requests, while a long tail of names seen
+// once only ever displaces its own kind. Counting starts on entry, so a table
+// never overstates a name.
+type table struct {
+	sets     []set
+	keepLong bool
+}
+
+type set struct {
+	hashes  [ways]uint64
+	scores  [ways]float32
+	entries [ways]*entry // made on first use, and then reused
+}
+
+type entry struct {
+	name []byte
+	history
+}
+
+func newTable(places int, keepLong bool) table {
+	return table{sets: make([]set, places/ways), keepLong: keepLong}
+}
+
+// sample is one sampled request, scaled to stand for those that were passed over.
+type sample struct {
+	counts
+	heat float32
+	at   age
+	luck float32 // uniform in [0, 1)
+}
+
+// add counts a sample under a name. Names with equal hashes count as one.
+func (t *table) add(name string, hash uint64, s *sample) {
+	set := &t.sets[(hash>>32)*uint64(len(t.sets))>>32]
+	way := slices.Index(set.hashes[:], hash)
+	if way < 0 || set.entries[way] == nil {
+		way = set.weakest()
+		if s.luck*(set.scores[way]+s.heat) > s.heat {
+			return
+		}
+		if set.entries[way] == nil {
+			set.entries[way] = &entry{history: newHistory(t.keepLong)}
+		}
+		e := set.entries[way]
+		e.name = append(e.name[:0], name...)
+		e.reset()
+		set.hashes[way] = hash
+	}
+	set.scores[way] += s.heat
+	set.entries[way].add(s.at, &s.counts)
+}
+
+func (s *set) weakest() int {
+	weakest := 0
+	for way, score := range s.scores {
+		if score < s.scores[weakest] {
+			weakest = way
+		}
+	}
+	return weakest
+}
+
+func (t *table) decay(factor float32) {
+	for i := range t.sets {
+		for way := range ways {
+			t.sets[i].scores[way] *= factor
+		}
+	}
+}
+
+// top returns at most n entries with any heat, the hottest first.
+func (t *table) top(n int, heat func(*entry) Heat) []*entry {
+	type ranked struct {
+		*entry
+		heat Heat
+	}
+	best := make([]ranked, 0, n+1)
+	for i := range t.sets {
+		for _, e := range t.sets[i].entries {
+			if e == nil {
+				continue
+			}
+			h := heat(e)
+			if h <= 0 || len(best) == n && h <= best[n-1].heat {
+				continue
+			}
+			at, _ := slices.BinarySearchFunc(best, h, func(r ranked, h Heat) int { return cmp.Compare(h, r.heat) })
+			best = slices.Insert(best, at, ranked{e, h})
+			best = best[:min(n, len(best))]
+		}
+	}
+	entries := make([]*entry, len(best))
+	for i, r := range best {
+		entries[i] = r.entry
+	}
+	return entries
+}
+
+// mix is the finalizer of SplitMix64. It turns a counter into random bits.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// hashString depends on the seed alone, unlike hash/maphash, so that simulations
+// repeat exactly.
+func hashString(seed uint64, s string) uint64 {
+	h := seed + uint64(len(s))
+	for ; len(s) >= 8; s = s[8:] {
+		h = mix(h ^ (uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56))
+	}
+	var tail uint64
+	for i := range len(s) {
+		tail = tail<<8 | uint64(s[i])
+	}
+	return mix(h ^ tail)
+}

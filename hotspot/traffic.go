@@ -1,0 +1,79 @@
+// Package hotspot finds where traffic piles up. Each node feeds the requests that
+// it serves to a Detector, and a Collector merges the detectors' reports into a
+// View of the whole cluster, with a diagnosis for what is hot.
+//
+// Memory and report size are bounded whatever the number of keys, tenants and
+// callers, so all figures are estimates. The package does no I/O and chooses no
+// remedy. Time and randomness are arguments.
+package hotspot
+
+import "github.com/heatsink-kv/heatsink/internal/peerpb"
+
+// bytesPerOp is how many bytes count as much as one operation.
+const bytesPerOp = 4096
+
+// Heat is a rate in operations a second, with every 4 KiB counted as one more
+// operation, so that a few large values weigh as much as many small ones.
+type Heat float64
+
+// Traffic is in operations and bytes a second.
+type Traffic struct {
+	Reads, Writes float64
+	// Adds is the part of Writes that are Adds to counters.
+	Adds float64
+	// Absorbed is the part of Reads that clients collapsed or answered from their
+	// caches. It is heat, or a remedy would hide its own cause, but no node's work.
+	Absorbed              float64
+	ReadBytes, WriteBytes float64
+}
+
+// Ops returns the operations that applications asked for.
+func (t Traffic) Ops() float64 { return t.Reads + t.Writes }
+
+// Served returns the operations that nodes answered.
+func (t Traffic) Served() float64 { return t.Ops() - t.Absorbed }
+
+// Heat returns the heat of reads and writes together.
+func (t Traffic) Heat() Heat { return t.ReadHeat() + t.WriteHeat() }
+
+// ReadHeat returns the heat of the reads.
+func (t Traffic) ReadHeat() Heat { return Heat(t.Reads + t.ReadBytes/bytesPerOp) }
+
+// WriteHeat returns the heat of the writes.
+func (t Traffic) WriteHeat() Heat { return Heat(t.Writes + t.WriteBytes/bytesPerOp) }
+
+// Plus returns the sum of both.
+func (t Traffic) Plus(u Traffic) Traffic {
+	return Traffic{
+		t.Reads + u.Reads, t.Writes + u.Writes, t.Adds + u.Adds, t.Absorbed + u.Absorbed,
+		t.ReadBytes + u.ReadBytes, t.WriteBytes + u.WriteBytes,
+	}
+}
+
+// Times returns the traffic scaled by a factor.
+func (t Traffic) Times(f float64) Traffic {
+	return Traffic{t.Reads * f, t.Writes * f, t.Adds * f, t.Absorbed * f, t.ReadBytes * f, t.WriteBytes * f}
+}
+
+func (t Traffic) proto() *peerpb.Traffic {
+	return &peerpb.Traffic{
+		Reads: float32(t.Reads), Writes: float32(t.Writes), Adds: float32(t.Adds), Absorbed: float32(t.Absorbed),
+		ReadBytes: float32(t.ReadBytes), WriteBytes: float32(t.WriteBytes),
+	}
+}
+
+func trafficFrom(p *peerpb.Traffic) Traffic {
+	reads, writes := rate(p.GetReads()), rate(p.GetWrites())
+	return Traffic{
+		reads, writes, min(rate(p.GetAdds()), writes), min(rate(p.GetAbsorbed()), reads),
+		rate(p.GetReadBytes()), rate(p.GetWriteBytes()),
+	}
+}
+
+// rate turns nonsense into 0: one NaN would spread to every sum of the cluster.
+func rate(f float32) float64 {
+	if f > 0 && f < 1e18 {
+		return float64(f)
+	}
+	return 0
+}

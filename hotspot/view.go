@@ -1,0 +1,124 @@
+package hotspot
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Diagnosis says why something is hot. It is empty for what is not.
+type Diagnosis string
+
+// The diagnoses, named as kvctl shows them.
+const (
+	ReadHotKey      Diagnosis = "read-hot-key"
+	WriteHotKey     Diagnosis = "write-hot-key"
+	WriteHotCounter Diagnosis = "write-hot-counter"
+	HotRange        Diagnosis = "hot-range"
+)
+
+// View is the load of the whole cluster at one moment. It is never changed, so it
+// can be shared freely. The zero View is that of a cluster that has not reported.
+type View struct {
+	Total Traffic
+	// Hot is the heat at which a key or partition is hot: the floor, or half a
+	// node's fair share if that is more. Below half of it, it has cooled.
+	Hot Heat
+	// Nodes holds the nodes whose reports are fresh. Traffic.Served is their work.
+	Nodes map[keyspace.NodeID]Traffic
+	// Each list has the busiest first. Partitions may name one that has just been
+	// merged away.
+	Keys       []KeyLoad
+	Partitions []PartitionLoad
+	Tenants    []NamedLoad
+	Callers    []NamedLoad
+
+	keyIndex       map[keyspace.Address]int
+	partitionIndex map[keyspace.PartitionID]int
+	servers        map[keyspace.PartitionID][]*peerpb.LoadReport
+}
+
+// Load is some traffic, and its fraction of all operations.
+type Load struct {
+	Traffic
+	Share float64
+}
+
+// KeyLoad is the load of one key.
+type KeyLoad struct {
+	Address keyspace.Address
+	// Load is for ranking and showing: the key's share of the last ten seconds or,
+	// if that has just changed sharply, of the last second.
+	Load
+	// Recent is the last second alone, which the diagnosis goes by.
+	Recent    Traffic
+	Diagnosis Diagnosis
+}
+
+// PartitionLoad is the load of one partition over the last second.
+type PartitionLoad struct {
+	ID keyspace.PartitionID
+	Load
+	// Diagnosis is HotRange only if the partition is hot without its hot keys.
+	Diagnosis Diagnosis
+}
+
+// NamedLoad is the load of a tenant or a caller over the last second.
+type NamedLoad struct {
+	Name string
+	Load
+}
+
+// Key returns the load of a key, which is zero unless it is among some node's busiest.
+func (v *View) Key(address keyspace.Address) KeyLoad {
+	if i, ok := v.keyIndex[address]; ok {
+		return v.Keys[i]
+	}
+	return KeyLoad{Address: address}
+}
+
+// Partition returns the load of a partition.
+func (v *View) Partition(id keyspace.PartitionID) PartitionLoad {
+	if i, ok := v.partitionIndex[id]; ok {
+		return v.Partitions[i]
+	}
+	return PartitionLoad{ID: id}
+}
+
+// Slice is the load from Start up to the start of the next slice.
+type Slice struct {
+	Start keyspace.Address
+	Heat  Heat
+	// Crossing is the heat of the scans that a boundary at Start would cut in two.
+	Crossing Heat
+}
+
+// Profile says where inside a partition its load falls, in address order. It is
+// finest for a partition that takes much of a node's load.
+func (v *View) Profile(partition keyspace.Descriptor) []Slice {
+	var all []Slice
+	reports := v.servers[partition.ID]
+	for _, report := range reports {
+		var start []byte
+		for _, s := range report.GetProfile() {
+			start = append(start[:min(int(s.GetShared()), len(start))], s.GetSuffix()...)
+			if address := keyspace.Address(start); partition.Range.Contains(address) {
+				// A slice knows the scans of its own node only. Others see the like.
+				all = append(all, Slice{address, Heat(rate(s.GetHeat())), Heat(rate(s.GetCrossing()) * float64(len(reports)))})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Slice) int { return cmp.Compare(a.Start, b.Start) })
+	profile := all[:0]
+	for _, s := range all {
+		if last := len(profile) - 1; last >= 0 && profile[last].Start == s.Start {
+			profile[last].Heat += s.Heat
+			profile[last].Crossing = max(profile[last].Crossing, s.Crossing)
+		} else {
+			profile = append(profile, s)
+		}
+	}
+	return profile
+}

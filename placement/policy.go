@@ -1,0 +1,62 @@
+package placement
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+)
+
+// Mode says whether a remedy is applied. The empty mode means On.
+type Mode string
+
+const (
+	// On applies the remedy.
+	On Mode = "on"
+	// Observe says what would be done, and does nothing.
+	Observe Mode = "observe"
+	// Off leaves the remedy out.
+	Off Mode = "off"
+)
+
+// Remedies returns the actions that have a remedy.NAME setting.
+func Remedies() []Action { return []Action{Split, MoveLeader, MoveReplica, SpreadReads, Merge} }
+
+// Policy is the settings that the planner goes by.
+type Policy struct {
+	// Adaptive caps the mode of every remedy. Neither it nor Remedies holds back
+	// repairs, draining, splits by size or the evening out of disks and counts.
+	Adaptive Mode
+	Remedies map[Action]Mode
+	// HotFloor is the heat below which load is left where it is.
+	HotFloor hotspot.Heat
+	// CoolDown is how long the peak load must stay low before a remedy is undone.
+	CoolDown time.Duration
+	// SplitBytes is the size at which a partition is split.
+	SplitBytes int64
+	// MaxCopies is how many replicas one node may be sending or receiving at once.
+	MaxCopies int
+}
+
+// DefaultPolicy returns the policy of a new cluster.
+func DefaultPolicy() Policy {
+	return Policy{Adaptive: On, HotFloor: 500, CoolDown: 5 * time.Minute, SplitBytes: 256 << 20, MaxCopies: 2}
+}
+
+func (p Policy) mode(remedy Action) Mode {
+	switch own := p.Remedies[remedy]; {
+	case p.Adaptive == Off || own == Off:
+		return Off
+	case p.Adaptive == Observe || own == Observe:
+		return Observe
+	}
+	return On
+}
+
+// setting names the setting that holds a remedy back, with its value.
+func (p Policy) setting(remedy Action) string {
+	mode := p.mode(remedy)
+	if p.Adaptive == mode {
+		return "adaptive is set to " + string(mode)
+	}
+	return "remedy." + string(remedy) + " is set to " + string(mode)
+}

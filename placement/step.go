@@ -1,0 +1,75 @@
+package placement
+
+import (
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+// Action is what a step does, named as in events.
+type Action string
+
+const (
+	// AddReplica adds a learner on To, unless there is one, and promotes it.
+	AddReplica Action = "add-replica"
+	// RemoveReplica removes the replica on From, which is not the leader.
+	RemoveReplica Action = "remove-replica"
+	// MoveReplica adds a replica on To and removes that on From. In between, To
+	// takes the lead if Lead is set or if From has it.
+	MoveReplica Action = "move-replica"
+	// MoveLeader hands the lead from From to the voter on To.
+	MoveLeader Action = "move-leader"
+	// Split cuts the partition at every address of SplitAt.
+	Split Action = "split"
+	// Merge has the partition absorb Right, whose replicas are on the same nodes.
+	Merge Action = "merge"
+	// SpreadReads lets other nodes than the leader answer reads of Key or, if that
+	// is empty, of Range.
+	SpreadReads Action = "spread-reads"
+	// Release takes SpreadReads back.
+	Release Action = "release"
+)
+
+// Step is one change to the cluster. It is plain data, so that it can be recorded
+// before it starts and finished by another controller.
+type Step struct {
+	Action Action
+	// The step holds only while Partition is at Epoch, its own changes aside.
+	// SpreadReads and Release hold at any epoch.
+	Partition keyspace.PartitionID
+	Epoch     keyspace.Epoch
+	// Range is what Partition owned when the step was planned or, for SpreadReads
+	// and Release without a Key, the range in question.
+	Range keyspace.Range
+
+	From, To keyspace.NodeID
+	Lead     bool
+	// SplitAt is in rising order. Cutting from the last to the first keeps every
+	// cut inside Partition, whose epoch rises by one with each.
+	SplitAt []keyspace.Address
+	Right   keyspace.Descriptor
+	Key     keyspace.Address
+
+	// Diagnosis is empty for a step that is not a remedy for heat.
+	Diagnosis hotspot.Diagnosis
+	// Reason says what was seen, with figures, and what is being done about it.
+	Reason string
+}
+
+// Subject names what the step is about, for events.
+func (s Step) Subject() string {
+	if s.Key != "" {
+		return "key " + s.Key.String()
+	}
+	return fmt.Sprintf("partition %d", s.Partition)
+}
+
+// Plan is the outcome of one pass.
+type Plan struct {
+	// Steps may all run at once. No two of them change the same partition.
+	Steps []Step
+	// Observed is what would be done if the policy did not say Observe. It is to be
+	// logged and not executed. The same proposal is not repeated within a minute.
+	Observed []Step
+}
