@@ -1,0 +1,122 @@
+// Package check judges the record of a chaos run against Heatsink's promises. It
+// never talks to a cluster.
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// Verdict is the result of one check, or of all.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass Verdict = "pass"
+	// Inconclusive means that nothing wrong was found, but too little was tried.
+	Inconclusive Verdict = "inconclusive"
+	Fail         Verdict = "fail"
+)
+
+// Finding is a broken promise, or a reason for doubt.
+type Finding struct {
+	Verdict Verdict
+	Message string
+	// Witnesses are the calls that show it. The last is the one that cannot be right.
+	Witnesses []history.Call
+	// searched is set instead if porcupine found no order for these calls.
+	searched []history.Call
+}
+
+// Report is the result of one check.
+type Report struct {
+	Name string
+	// Covered says how much was looked at.
+	Covered  string
+	Findings []Finding
+}
+
+// Verdict returns the worst of the findings.
+func (r Report) Verdict() Verdict { return Overall([]Report{r}) }
+
+// Overall returns the worst verdict among the reports.
+func Overall(reports []Report) Verdict {
+	verdict := Pass
+	for _, report := range reports {
+		for _, finding := range report.Findings {
+			if finding.Verdict == Fail {
+				return Fail
+			}
+			verdict = Inconclusive
+		}
+	}
+	return verdict
+}
+
+func (r *Report) fail(message string, witnesses ...history.Call) {
+	r.Findings = append(r.Findings, Finding{Verdict: Fail, Message: message, Witnesses: witnesses})
+}
+
+func (r *Report) doubt(format string, args ...any) {
+	r.Findings = append(r.Findings, Finding{Verdict: Inconclusive, Message: fmt.Sprintf(format, args...)})
+}
+
+// All runs every check. The search for linearizations gives up after patience.
+func All(record *history.Record, patience time.Duration) []Report {
+	calls, repeats := foldRepeats(record.Calls)
+	of := func(workload history.Workload) []history.Call {
+		return filter(calls, func(c history.Call) bool { return c.Request.Workload == workload })
+	}
+	fresh, stale := checkHot(of(history.Hot))
+	return []Report{
+		checkRegisters(of(history.Register), patience),
+		fresh,
+		stale,
+		checkCounters(of(history.Counter)),
+		checkScans(of(history.Set)),
+		checkExpiry(of(history.Expiry)),
+		repeats,
+		checkReplies(record.Calls),
+		checkReplicas(record.Aftermath),
+		checkCoverage(record.Aftermath),
+		checkExits(record.Exits),
+		checkRecovery(record.Aftermath),
+		checkEffort(record),
+	}
+}
+
+func filter(calls []history.Call, keep func(history.Call) bool) []history.Call {
+	var kept []history.Call
+	for _, call := range calls {
+		if keep(call) {
+			kept = append(kept, call)
+		}
+	}
+	return kept
+}
+
+type tenantKey struct{ tenant, key string }
+
+func keyOf(call history.Call) tenantKey { return tenantKey{call.Request.Tenant, call.Request.Key} }
+
+// byKey returns the calls of each key, in the order of the keys.
+func byKey(calls []history.Call) [][]history.Call {
+	groups := map[tenantKey][]history.Call{}
+	for _, call := range calls {
+		groups[keyOf(call)] = append(groups[keyOf(call)], call)
+	}
+	var sorted [][]history.Call
+	for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b tenantKey) int {
+		return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.key, b.key))
+	}) {
+		sorted = append(sorted, groups[key])
+	}
+	return sorted
+}
+
+func done(call history.Call) bool { return call.Reply.Outcome == history.Done }

@@ -1,0 +1,53 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// checkEffort asks whether the run tried enough for its silence to mean anything.
+func checkEffort(record *history.Record) Report {
+	report := Report{Name: "enough was tried"}
+	for _, trouble := range record.Troubles {
+		report.doubt("%s", trouble)
+	}
+	fired := 0
+	for _, fault := range record.Faults {
+		if fault.Fired {
+			fired++
+		} else {
+			report.doubt("%s, planned for %.1fs, never fired: %s", fault.Name, fault.Planned.Seconds(), fault.Detail)
+		}
+	}
+	report.Covered = fmt.Sprintf("%d of %d faults fired", fired, len(record.Faults))
+	if len(record.Workloads) == 0 {
+		report.doubt("no workload ran")
+	}
+	for _, workload := range record.Workloads {
+		checkTraffic(&report, record, workload)
+	}
+	if after := record.Aftermath; after != nil && after.Unread > 0 {
+		report.doubt("%d of the last readings got no answer", after.Unread)
+	}
+	return report
+}
+
+// checkTraffic wants a read and a write done for every two seconds, and ten at
+// least, before the cluster was healed. That is well below the pace of any workload.
+func checkTraffic(report *Report, record *history.Record, workload history.Workload) {
+	var reads, writes int
+	for _, call := range record.Calls {
+		switch {
+		case call.Request.Workload != workload || !done(call):
+		case record.Aftermath != nil && call.End > record.Aftermath.Healed:
+		case call.Request.IsWrite():
+			writes++
+		default:
+			reads++
+		}
+	}
+	if need := max(10, int(record.Duration.Seconds()/2)); reads < need || writes < need {
+		report.doubt("too little traffic: workload %q got %d reads and %d writes done, and needs %d of each", workload, reads, writes, need)
+	}
+}

@@ -1,0 +1,80 @@
+package check
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+const drawingPatience = 10 * time.Second
+
+// Drawable reports whether the finding is about calls, and so has a picture.
+func (f Finding) Drawable() bool { return len(f.searched)+len(f.Witnesses) > 0 }
+
+// Draw writes porcupine's HTML picture of the finding, with the faults that were
+// in force around its calls.
+func (f Finding) Draw(w io.Writer, faults []history.Fault) error {
+	model, calls := registerModel, f.searched
+	if calls == nil {
+		model, calls = rejecting(f.Witnesses[len(f.Witnesses)-1], f.Message), f.Witnesses
+	}
+	_, info := porcupine.CheckOperationsVerbose(model, operations(calls), drawingPatience)
+	from, to := span(calls)
+	var notes []porcupine.Annotation
+	for _, fault := range faults {
+		if fault.Fired && fault.Start <= to && fault.End >= from-recoveryLimit {
+			notes = append(notes, porcupine.Annotation{Tag: fault.Name, Start: int64(fault.Start), End: int64(fault.End), Description: fault.Detail})
+		}
+	}
+	info.AddAnnotations(notes)
+	return porcupine.Visualize(model, info, w)
+}
+
+// rejecting returns a model that only marks a call which another checker has
+// already found to be wrong.
+func rejecting(culprit history.Call, why string) porcupine.Model {
+	return porcupine.Model{
+		Init:              func() any { return why },
+		Step:              func(state, input, _ any) (bool, any) { return input.(history.Call).String() != culprit.String(), state },
+		DescribeOperation: describeOperation,
+	}
+}
+
+func describeOperation(input, _ any) string {
+	call := input.(history.Call)
+	return call.Via + ": " + call.Summary()
+}
+
+// operations puts each call on the first row of the picture that is free. A call
+// of unknown outcome lasts until after all others.
+func operations(calls []history.Call) []porcupine.Operation {
+	_, last := span(calls)
+	var ops []porcupine.Operation
+	var busyUntil []time.Duration
+	for _, call := range slices.SortedFunc(slices.Values(calls), func(a, b history.Call) int { return cmp.Compare(a.Start, b.Start) }) {
+		end := call.End
+		if call.Reply.Outcome == history.Unknown {
+			end = last + 1
+		}
+		row := slices.IndexFunc(busyUntil, func(t time.Duration) bool { return t < call.Start })
+		if row < 0 {
+			row, busyUntil = len(busyUntil), append(busyUntil, 0)
+		}
+		busyUntil[row] = end
+		ops = append(ops, porcupine.Operation{ClientId: row, Input: call, Call: int64(call.Start), Return: int64(end)})
+	}
+	return ops
+}
+
+func span(calls []history.Call) (from, to time.Duration) {
+	from, to = calls[0].Start, calls[0].End
+	for _, call := range calls {
+		from, to = min(from, call.Start), max(to, call.End)
+	}
+	return from, to
+}

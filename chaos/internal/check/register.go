@@ -1,0 +1,148 @@
+package check
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// checkRegisters searches each key's calls for an order that one plain variable
+// could have produced. A write that was refused as unavailable is left out, so
+// any trace of it makes the search fail.
+func checkRegisters(calls []history.Call, patience time.Duration) Report {
+	calls = filter(calls, func(c history.Call) bool {
+		return c.Reply.Answered() || c.Request.IsWrite() && c.Reply.Outcome == history.Unknown
+	})
+	keys := byKey(calls)
+	report := Report{Name: "linearizability", Covered: fmt.Sprintf("%d calls on %d keys", len(calls), len(keys))}
+	deadline := time.Now().Add(patience)
+	undecided := 0
+	for _, calls := range keys {
+		result := porcupine.Unknown
+		if left := time.Until(deadline); left > 0 {
+			// One hard key must not use up the time of all the others.
+			result = porcupine.CheckOperationsTimeout(registerModel, operations(calls), min(left, patience/4+1))
+		}
+		switch result {
+		case porcupine.Illegal:
+			key := keyOf(calls[0])
+			message := fmt.Sprintf("no order of the %d calls on %q explains their replies", len(calls), key.tenant+"/"+key.key)
+			report.Findings = append(report.Findings, Finding{Verdict: Fail, Message: message, searched: calls})
+		case porcupine.Unknown:
+			undecided++
+		case porcupine.Ok:
+		}
+	}
+	if undecided > 0 {
+		report.doubt("the search ran out of time on %d keys", undecided)
+	}
+	return report
+}
+
+var registerModel = porcupine.Model{
+	Init: func() any { return register{} },
+	Step: func(state, input, _ any) (bool, any) {
+		next, ok := state.(register).step(input.(history.Call))
+		return ok, next
+	},
+	DescribeOperation: describeOperation,
+	DescribeState:     func(state any) string { return fmt.Sprintf("%+v", state) },
+}
+
+// register is the model of one key.
+type register struct {
+	exists  bool
+	value   string
+	expires bool
+	// version is the highest that the key is known to have had.
+	version uint64
+	// newer says that the key has been written since, and that no reply has shown
+	// the new version yet. A condition always names a version from an earlier
+	// reply, so it cannot match that one.
+	newer bool
+}
+
+// step applies a call, and reports whether its reply is the right one. A write
+// of unknown outcome is always applied: the search can put it after all others.
+func (r register) step(call history.Call) (register, bool) {
+	request, reply := call.Request, call.Reply
+	unknown := reply.Outcome == history.Unknown
+	if reason := r.refusal(request); reason != "" || reply.Outcome == history.Refused {
+		return r, unknown || reason == reply.Reason
+	}
+	next := r.apply(request)
+	if unknown {
+		return next, true
+	}
+	switch request.Kind {
+	case history.Get:
+		if !r.exists || !reply.Found {
+			return r, r.exists == reply.Found
+		}
+		next, ok := r.seenAt(reply.Version)
+		return next, ok && reply.Value == r.value && reply.Expires == r.expires
+	case history.Put:
+		return next.seenAt(reply.Version)
+	case history.Delete, history.Expire:
+		return next, reply.Found == r.exists
+	case history.Increment:
+		return next, next.value == strconv.FormatInt(reply.Number, 10)
+	default:
+		return next, request.Kind == history.Add
+	}
+}
+
+func (r register) refusal(request history.Request) history.Reason {
+	if want := request.IfVersion; want != nil {
+		if r.exists && (r.newer || r.version != *want) || !r.exists && *want != 0 {
+			return history.VersionMismatch
+		}
+	}
+	if request.Kind == history.Increment || request.Kind == history.Add {
+		number, ok := r.number()
+		if !ok {
+			return history.NotANumber
+		}
+		if request.Max != nil && number+request.Delta > *request.Max {
+			return history.OutOfRange
+		}
+	}
+	return ""
+}
+
+func (r register) apply(request history.Request) register {
+	switch request.Kind {
+	case history.Put:
+		return register{exists: true, value: request.Value, expires: request.TTL != 0, version: r.version, newer: true}
+	case history.Delete:
+		return register{version: r.version}
+	case history.Expire:
+		if r.exists {
+			r.expires, r.newer = request.TTL != 0, true
+		}
+	case history.Increment, history.Add:
+		number, _ := r.number()
+		r.exists, r.value, r.newer = true, strconv.FormatInt(number+request.Delta, 10), true
+	case history.Get, history.Scan:
+	}
+	return r
+}
+
+func (r register) number() (int64, bool) {
+	if !r.exists {
+		return 0, true
+	}
+	number, err := strconv.ParseInt(r.value, 10, 64)
+	return number, err == nil
+}
+
+// seenAt takes note of the key's version, which rises with every write.
+func (r register) seenAt(version uint64) (register, bool) {
+	ok := r.newer && version > r.version || !r.newer && version == r.version
+	r.version, r.newer = version, false
+	return r, ok
+}

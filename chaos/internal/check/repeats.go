@@ -1,0 +1,69 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// foldRepeats turns the calls that share a request_id into the one write that
+// they are promised to be, so that the other checkers notice if it applied twice.
+// That write lasts from the first attempt until the first answer.
+func foldRepeats(calls []history.Call) ([]history.Call, Report) {
+	type request struct {
+		tenantKey
+		id string
+	}
+	report := Report{Name: "request ids"}
+	calls = slices.SortedStableFunc(slices.Values(calls), func(a, b history.Call) int { return cmp.Compare(a.End, b.End) })
+	var folded []history.Call
+	place := map[request]int{}
+	for _, call := range calls {
+		id := request{keyOf(call), call.Request.RequestID}
+		i, repeat := place[id]
+		if !repeat {
+			if id.id != "" {
+				place[id] = len(folded)
+			}
+			folded = append(folded, call)
+			continue
+		}
+		first := folded[i]
+		switch {
+		case first.Reply.Answered():
+			if call.Reply.Answered() && !sameAnswer(first.Reply, call.Reply) {
+				report.fail("a repeated request_id got a different result", first, call)
+			}
+		case call.Reply.Answered() || call.Reply.Outcome == history.Unknown:
+			folded[i] = call
+		}
+		folded[i].Start = min(first.Start, call.Start)
+	}
+	report.Covered = fmt.Sprintf("%d repeats", len(calls)-len(folded))
+	return folded, report
+}
+
+func sameAnswer(a, b history.Reply) bool {
+	return a.Outcome == b.Outcome && a.Reason == b.Reason && a.Found == b.Found && a.Version == b.Version && a.Number == b.Number
+}
+
+// checkReplies looks for replies that are wrong whatever else happened.
+func checkReplies(calls []history.Call) Report {
+	report := Report{Name: "replies"}
+	outcomes := map[history.Outcome]int{}
+	for _, call := range calls {
+		outcomes[call.Reply.Outcome]++
+		switch {
+		case call.Reply.Reason == history.Invalid:
+			report.fail(fmt.Sprintf("a valid call was refused as invalid: %q", call.Reply.Error), call)
+		case call.Reply.Outcome == history.Refused && call.Reply.Answered() && call.Request.Workload != history.Register:
+			report.fail("a call that could not fail a condition failed one", call)
+		case call.Reply.Age > call.Request.MaxStaleness:
+			report.fail("a read came from a cache that was older than it allowed", call)
+		}
+	}
+	report.Covered = fmt.Sprintf("%d done, %d refused, %d unknown", outcomes[history.Done], outcomes[history.Refused], outcomes[history.Unknown])
+	return report
+}

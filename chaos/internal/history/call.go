@@ -1,0 +1,175 @@
+// Package history is the record of a chaos run: every call with its outcome,
+// every fault, and what the cluster looked like afterwards. It is all that the
+// checkers see, so a saved run can be judged again.
+package history
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Workload names a kind of traffic. Each has its own keys and its own checker.
+type Workload string
+
+// The workloads.
+const (
+	// Register keys take every single-key call, and have short histories.
+	Register Workload = "register"
+	// Counter keys take positive Adds and Increments, and reads.
+	Counter Workload = "counter"
+	// Set keys are inserted once, perhaps deleted, and scanned.
+	Set Workload = "set"
+	// Hot keys take puts of unique values and floods of reads, some of them stale.
+	Hot Workload = "hot"
+	// Expiry keys are written once with a ttl, and read.
+	Expiry Workload = "expiry"
+)
+
+// Kind names a call of the KV service.
+type Kind string
+
+// The kinds of call.
+const (
+	Get       Kind = "get"
+	Put       Kind = "put"
+	Delete    Kind = "delete"
+	Expire    Kind = "expire"
+	Increment Kind = "increment"
+	Add       Kind = "add"
+	Scan      Kind = "scan"
+)
+
+// Outcome is what the caller was told.
+type Outcome string
+
+// The outcomes.
+const (
+	Done Outcome = "done"
+	// Refused promises that the call was not applied and never will be.
+	Refused Outcome = "refused"
+	Unknown Outcome = "unknown"
+)
+
+// Reason says why a call was refused.
+type Reason string
+
+// The reasons.
+const (
+	VersionMismatch Reason = "version-mismatch"
+	NotANumber      Reason = "not-a-number"
+	OutOfRange      Reason = "out-of-range"
+	// Unavailable is the only reason that says nothing about the key.
+	Unavailable Reason = "unavailable"
+	// Invalid is never right, because the workloads send only valid calls.
+	Invalid Reason = "invalid"
+)
+
+// Request is what a caller asked for. Keys and values are always text.
+type Request struct {
+	Workload Workload `json:"workload"`
+	Kind     Kind     `json:"kind"`
+	Tenant   string   `json:"tenant"`
+	// Key is, for a scan, the start of its range.
+	Key          string        `json:"key"`
+	Value        string        `json:"value,omitempty"`
+	IfVersion    *uint64       `json:"if_version,omitempty"`
+	Delta        int64         `json:"delta,omitempty"`
+	Max          *int64        `json:"max,omitempty"`
+	TTL          time.Duration `json:"ttl_ns,omitempty"`
+	MaxStaleness time.Duration `json:"max_staleness_ns,omitempty"`
+	RequestID    string        `json:"request_id,omitempty"`
+	EndKey       string        `json:"end_key,omitempty"`
+	Reverse      bool          `json:"reverse,omitempty"`
+}
+
+// Reply is what came back.
+type Reply struct {
+	Outcome Outcome `json:"outcome"`
+	Reason  Reason  `json:"reason,omitempty"`
+	Error   string  `json:"error,omitempty"`
+	// Found means, after a delete, that the key existed.
+	Found   bool          `json:"found,omitempty"`
+	Value   string        `json:"value,omitempty"`
+	Version uint64        `json:"version,omitempty"`
+	Number  int64         `json:"number,omitempty"`
+	Expires bool          `json:"expires,omitempty"`
+	Age     time.Duration `json:"age_ns,omitempty"`
+	Keys    []string      `json:"keys,omitempty"`
+}
+
+// Call is one request and its reply. All times in a record count from the start
+// of the run, on the harness's monotonic clock.
+type Call struct {
+	// Via says how the call was sent, for people.
+	Via string `json:"via"`
+	// Client numbers the Go client that sent the call. Plain gRPC is 0.
+	Client  int           `json:"client,omitempty"`
+	Start   time.Duration `json:"start_ns"`
+	End     time.Duration `json:"end_ns"`
+	Request Request       `json:"request"`
+	Reply   Reply         `json:"reply"`
+}
+
+// IsWrite reports whether the request may change a key.
+func (r Request) IsWrite() bool { return r.Kind != Get && r.Kind != Scan }
+
+// Answered reports whether the reply came from executing the call, be it with a
+// failed condition.
+func (r Reply) Answered() bool {
+	return r.Outcome == Done || r.Outcome == Refused && r.Reason != Unavailable && r.Reason != Invalid
+}
+
+// String shows the request to people.
+func (r Request) String() string {
+	parts := []string{fmt.Sprintf("%s %q", r.Kind, r.Tenant+"/"+r.Key)}
+	add := func(present bool, format string, value any) {
+		if present {
+			parts = append(parts, fmt.Sprintf(format, value))
+		}
+	}
+	add(r.Kind == Put, "= %q", r.Value)
+	add(r.Delta != 0, "by %d", r.Delta)
+	add(r.Kind == Scan, "to %q", r.EndKey)
+	add(r.Reverse, "%s", "in reverse")
+	if r.IfVersion != nil {
+		add(true, "if v%d", *r.IfVersion)
+	}
+	if r.Max != nil {
+		add(true, "max %d", *r.Max)
+	}
+	add(r.TTL != 0, "ttl %s", r.TTL)
+	add(r.MaxStaleness != 0, "max staleness %s", r.MaxStaleness)
+	return strings.Join(parts, " ")
+}
+
+// Summary shows the request and its reply.
+func (c Call) Summary() string { return c.Request.String() + " -> " + c.answer() }
+
+func (c Call) answer() string {
+	r := c.Reply
+	switch {
+	case r.Outcome == Refused:
+		return "refused: " + string(r.Reason)
+	case r.Outcome == Unknown:
+		return "unknown"
+	case c.Request.Kind == Put:
+		return fmt.Sprintf("v%d", r.Version)
+	case c.Request.Kind == Increment:
+		return fmt.Sprint(r.Number)
+	case c.Request.Kind == Scan:
+		return fmt.Sprintf("%d keys", len(r.Keys))
+	case c.Request.Kind != Add && !r.Found:
+		return "absent"
+	case c.Request.Kind == Get && r.Age > 0:
+		return fmt.Sprintf("%q v%d, age %s", r.Value, r.Version, r.Age)
+	case c.Request.Kind == Get:
+		return fmt.Sprintf("%q v%d", r.Value, r.Version)
+	}
+	return "done"
+}
+
+// String shows the whole call to people.
+func (c Call) String() string {
+	return fmt.Sprintf("%.4fs-%.4fs %s: %s", c.Start.Seconds(), c.End.Seconds(), c.Via, c.Summary())
+}

@@ -1,0 +1,53 @@
+package history
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+func saved(t *testing.T) (*Record, string) {
+	t.Helper()
+	record := &Record{
+		Seed: 1<<64 - 1, Actions: map[string]int{"split": 2}, Aftermath: &Aftermath{Healed: time.Second},
+		Faults: []Fault{{Name: "pause", Fired: true}},
+		Calls: []Call{
+			{End: 5, Request: Request{Kind: Put, Key: "k", IfVersion: new(uint64)}, Reply: Reply{Outcome: Unknown}},
+			{End: 6, Request: Request{Kind: Scan}, Reply: Reply{Outcome: Done, Keys: []string{"k"}}},
+		},
+	}
+	dir := t.TempDir()
+	if err := record.Save(dir); err != nil {
+		t.Fatal(err)
+	}
+	return record, dir
+}
+
+func TestLoadReturnsWhatWasSaved(t *testing.T) {
+	record, dir := saved(t)
+	if loaded, err := Load(dir); err != nil || !reflect.DeepEqual(loaded, record) {
+		t.Fatalf("loaded %+v, %v; want %+v", loaded, err, record)
+	}
+}
+
+func TestLoadRefusesDamage(t *testing.T) {
+	for _, damage := range []struct{ file, text, want string }{
+		{recordFile, "{", "is damaged"},
+		{recordFile, `{"format": 2}`, "has format 2"},
+		{callsFile, "", "has 0 calls, but the run made 2"},
+		{callsFile, `{"request": {"kind": "get"}, "reply": {"outcome": "fine"}}`, `call 1: "fine" is no outcome`},
+		{callsFile, `{"request": {"kind": "jump"}}`, "no kind of call"},
+		{callsFile, `{"start_ns": 1, "request": {"kind": "get"}, "reply": {"outcome": "done"}}`, "ends before it starts"},
+	} {
+		_, dir := saved(t)
+		if err := os.WriteFile(filepath.Join(dir, damage.file), []byte(damage.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), damage.want) {
+			t.Errorf("with %s as %q the error is %v; want %q", damage.file, damage.text, err, damage.want)
+		}
+	}
+}

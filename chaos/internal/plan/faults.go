@@ -1,0 +1,79 @@
+package plan
+
+import "strings"
+
+// Name names a kind of fault.
+type Name string
+
+// The kinds of fault.
+const (
+	KillLeader     Name = "kill-leader"
+	KillFollower   Name = "kill-follower"
+	KillController Name = "kill-controller"
+	KillMajority   Name = "kill-majority"
+	KillAll        Name = "kill-all"
+	Terminate      Name = "terminate"
+	Pause          Name = "pause"
+
+	Partition        Name = "partition"
+	PartitionOneWay  Name = "partition-one-way"
+	PartitionPartial Name = "partition-partial"
+	Delay            Name = "delay"
+	Reset            Name = "reset"
+	DropReplies      Name = "drop-replies"
+	CutClient        Name = "cut-client"
+	ClockJump        Name = "clock-jump"
+
+	CrashPoint     Name = "crash-point"
+	KillMoveSource Name = "kill-move-source"
+	KillMoveTarget Name = "kill-move-target"
+
+	Join  Name = "join"
+	Drain Name = "drain"
+	Wipe  Name = "wipe"
+
+	// DiskError needs a simulated disk, so no plan for real processes has it.
+	DiskError Name = "disk-error"
+)
+
+// A deck is dealt out before any of its faults comes again. Pauses are what finds
+// stale reads, so there are more of them.
+var (
+	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause}
+	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump}
+	crashDeck   = []Name{CrashPoint, CrashPoint, CrashPoint, CrashPoint, KillMoveSource, KillMoveTarget}
+	// In this order the cluster never has fewer nodes than it began with.
+	membershipOrder = []Name{Join, Drain, Wipe}
+)
+
+// MovePoints are the controller's crash points that every move of a leading
+// replica passes.
+func MovePoints() []string {
+	return []string{"step/recorded", "step/learner-added", "step/promoted", "step/led", "step/removed"}
+}
+
+// Cause is what an operator does to make a node reach a crash point.
+type Cause int
+
+// The causes.
+const (
+	// Writes are under way all the time.
+	Writes Cause = iota
+	Split
+	Merge
+	Move
+)
+
+// CauseOf returns what leads to a crash point.
+func CauseOf(point string) Cause {
+	area, _, _ := strings.Cut(point, "/")
+	switch {
+	case area == "split" || point == "step/split":
+		return Split
+	case area == "merge" || area == "freeze" || point == "step/merged":
+		return Merge
+	case area == "append" || area == "apply":
+		return Writes
+	}
+	return Move
+}

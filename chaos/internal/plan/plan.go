@@ -1,0 +1,165 @@
+// Package plan turns a seed into a schedule of faults. It does no I/O. A plan names
+// roles, such as a leader; which node has the role is looked up when the time comes.
+package plan
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// A round is a calm, in which the cluster can rearrange itself, and then a storm
+	// of overlapping faults. The last storm ends with the run.
+	longestRound = 6 * time.Second
+	crashEvery   = 8 * time.Second
+	// Join, drain and wipe come once in a cycle, if the run is long enough to finish them.
+	membershipCycle = time.Minute
+	shortestCycle   = 20 * time.Second
+	// Moving a replica needs a node beside the three that have one.
+	nodesForMoves = 4
+)
+
+// Fault is one planned fault.
+type Fault struct {
+	Name Name
+	// At is when it begins, unless the one before it on its track is still going on.
+	At, For time.Duration
+	// Point is the crash point, for the faults that have one.
+	Point string
+	// Seed decides whatever else is left open.
+	Seed uint64
+}
+
+// Plan is a number of tracks that run side by side, each one fault after another.
+type Plan [][]Fault
+
+// Wish says what kind of plan to make.
+type Wish struct {
+	Seed     uint64
+	Duration time.Duration
+	Nodes    int
+	// Only limits the plan to these faults, each of which must then fit into it.
+	Only []Name
+	// Points are the crash points that the nodes have.
+	Points []string
+}
+
+// Names lists the faults that a plan can have.
+func Names() []Name {
+	return slices.Compact(slices.Concat(processDeck, networkDeck, crashDeck, membershipOrder))
+}
+
+// Make returns the same plan for the same wish.
+func Make(wish Wish) (Plan, error) {
+	for _, name := range wish.Only {
+		if !slices.Contains(Names(), name) {
+			return nil, fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Trim(fmt.Sprint(Names()), "[]"))
+		}
+		if !wish.roomFor(name) {
+			return nil, fmt.Errorf("fault %s needs at least %d nodes", name, nodesForMoves)
+		}
+	}
+	p := planner{Wish: wish, random: rand.New(rand.NewPCG(wish.Seed, 0))}
+	process, network := p.storms()
+	plan := Plan{process, network, p.crashes(), p.membership()}
+	for _, name := range wish.Only {
+		if !slices.ContainsFunc(slices.Concat(plan...), func(f Fault) bool { return f.Name == name }) {
+			return nil, fmt.Errorf("a run of %s is too short to fit fault %s in; make it longer or name fewer faults", wish.Duration, name)
+		}
+	}
+	return plan, nil
+}
+
+func (w Wish) roomFor(name Name) bool {
+	return w.Nodes >= nodesForMoves || name != Drain && name != KillMoveSource && name != KillMoveTarget
+}
+
+type planner struct {
+	Wish
+	random *rand.Rand
+}
+
+func (p planner) wanted(deck []Name) []Name {
+	return slices.DeleteFunc(slices.Clone(deck), func(name Name) bool {
+		return !p.roomFor(name) || len(p.Only) > 0 && !slices.Contains(p.Only, name)
+	})
+}
+
+// deal returns count cards, or none from an empty deck.
+func deal[T any](random *rand.Rand, deck []T, count int) []T {
+	var hand []T
+	for len(deck) > 0 && len(hand) < count {
+		for _, i := range random.Perm(len(deck)) {
+			hand = append(hand, deck[i])
+		}
+	}
+	return hand[:min(count, len(hand))]
+}
+
+func (p planner) between(low, high time.Duration) time.Duration {
+	return (low + time.Duration(p.random.Int64N(int64(high-low)+1))).Truncate(time.Millisecond)
+}
+
+// storms lets each network fault begin a little before the process fault that it
+// overlaps, so that it meets traffic even if all nodes are then killed.
+func (p planner) storms() (process, network []Fault) {
+	rounds := int((p.Duration + longestRound - 1) / longestRound)
+	round := p.Duration / time.Duration(rounds)
+	for i, name := range deal(p.random, p.wanted(processDeck), rounds) {
+		length := p.between(round/8, round*4/10)
+		if name == Pause {
+			length = round * 4 / 10 // long enough for a successor to be elected and written to
+		}
+		process = append(process, Fault{Name: name, At: time.Duration(i+1)*round - length, For: length, Seed: p.random.Uint64()})
+	}
+	for i, name := range deal(p.random, p.wanted(networkDeck), rounds) {
+		at := time.Duration(i)*round + p.between(round*45/100, round*55/100)
+		network = append(network, Fault{Name: name, At: at, For: p.between(round*3/10, round*45/100), Seed: p.random.Uint64()})
+	}
+	return process, network
+}
+
+func (p planner) crashes() []Fault {
+	points := slices.DeleteFunc(slices.Clone(p.Points), func(point string) bool {
+		return p.Nodes < nodesForMoves && CauseOf(point) == Move
+	})
+	if len(points) == 0 {
+		return nil
+	}
+	count := max(1, int(p.Duration/crashEvery))
+	points = deal(p.random, points, count)
+	var track []Fault
+	for i, name := range deal(p.random, p.wanted(crashDeck), count) {
+		fault := Fault{Name: name, Point: points[i], Seed: p.random.Uint64()}
+		fault.At = time.Duration(i)*crashEvery + p.between(time.Second, 2*time.Second)
+		fault.For = p.between(200*time.Millisecond, 1500*time.Millisecond)
+		if name != CrashPoint {
+			fault.Point = deal(p.random, MovePoints(), 1)[0]
+		}
+		track = append(track, fault)
+	}
+	return track
+}
+
+func (p planner) membership() []Fault {
+	order := p.wanted(membershipOrder)
+	cycles := max(1, int(p.Duration/membershipCycle))
+	cycle := p.Duration / time.Duration(cycles)
+	if cycle < shortestCycle {
+		return nil
+	}
+	if slices.Contains(order, Join) != slices.Contains(order, Drain) {
+		cycles = 1 // or the cluster would grow or shrink without end
+	}
+	var track []Fault
+	for c := range cycles {
+		for i, name := range order {
+			at := time.Duration(c)*cycle + time.Duration(i)*cycle/4 + p.between(cycle/20, cycle/5)
+			track = append(track, Fault{Name: name, At: at, Seed: p.random.Uint64()})
+		}
+	}
+	return track
+}

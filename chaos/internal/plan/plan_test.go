@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+var points = []string{"append/before", "split/after", "snapshot/before"}
+
+func mustMake(t rapid.TB, wish Wish) Plan {
+	wish.Points = points
+	plan, err := Make(wish)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return plan
+}
+
+func TestSeedFixesThePlan(t *testing.T) {
+	wish := Wish{Seed: 7, Duration: time.Minute, Nodes: 4}
+	first := mustMake(t, wish)
+	if !reflect.DeepEqual(first, mustMake(t, wish)) {
+		t.Error("one seed gave two plans")
+	}
+	if wish.Seed++; reflect.DeepEqual(first, mustMake(t, wish)) {
+		t.Error("two seeds gave one plan")
+	}
+}
+
+func TestMinuteHasEveryFaultAndTheyOverlap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		plan := mustMake(t, Wish{Seed: rapid.Uint64().Draw(t, "seed"), Duration: time.Minute, Nodes: 4})
+		for _, name := range Names() {
+			if !slices.ContainsFunc(slices.Concat(plan...), func(f Fault) bool { return f.Name == name }) {
+				t.Fatalf("there is no %s", name)
+			}
+		}
+		for i, process := range plan[0] {
+			if network := plan[1][i]; process.Name == Pause && network.At+network.For <= process.At {
+				t.Fatalf("%+v does not overlap %+v", network, process)
+			}
+		}
+	})
+}
+
+func TestFaultsFitTheRunAndTheCluster(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		wish := Wish{Seed: rapid.Uint64().Draw(t, "seed"), Nodes: rapid.IntRange(3, 9).Draw(t, "nodes")}
+		wish.Duration = time.Duration(rapid.IntRange(5, 1800).Draw(t, "seconds")) * time.Second
+		for _, track := range mustMake(t, wish) {
+			var free time.Duration
+			nodes := wish.Nodes
+			for _, fault := range track {
+				nodes += map[Name]int{Join: 1, Drain: -1}[fault.Name]
+				needsMove := fault.Point != "" && CauseOf(fault.Point) == Move
+				if fault.At < free || fault.At+fault.For > wish.Duration || nodes < 3 || nodes > wish.Nodes+1 || needsMove && nodes == 3 {
+					t.Fatalf("%+v does not fit", fault)
+				}
+				free = fault.At + fault.For
+			}
+		}
+	})
+}
+
+func TestOnlyTheNamedFaultsArePlanned(t *testing.T) {
+	faults := slices.Concat(mustMake(t, Wish{Duration: time.Minute, Nodes: 3, Only: []Name{Pause}})...)
+	if len(faults) != 10 || slices.ContainsFunc(faults, func(f Fault) bool { return f.Name != Pause }) {
+		t.Errorf("got %+v; want ten pauses", faults)
+	}
+}
+
+func TestImpossibleWishesAreRefused(t *testing.T) {
+	for want, wish := range map[string]Wish{
+		`no fault "flood"; the faults are kill-leader`: {Duration: time.Minute, Nodes: 4, Only: []Name{"flood"}},
+		"needs at least 4 nodes":                       {Duration: time.Minute, Nodes: 3, Only: []Name{Drain}},
+		"too short":                                    {Duration: 5 * time.Second, Nodes: 4, Only: []Name{Pause, KillAll}},
+	} {
+		if _, err := Make(wish); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("the error is %v; want %q", err, want)
+		}
+	}
+}

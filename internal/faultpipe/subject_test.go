@@ -1,0 +1,48 @@
+package faultpipe
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"testing"
+	"time"
+)
+
+func TestSubjectFollowsOrdersAndExitsWhenTheyEnd(t *testing.T) {
+	orders, ordering := io.Pipe()
+	hearing, reports := io.Pipe()
+	exits := make(chan int, 1)
+	order := func(o Orders) { _ = json.NewEncoder(ordering).Encode(o) }
+	go order(Orders{ClockOffset: time.Hour, CrashAt: "crash", HoldAt: "hold"})
+	subject := Obey(orders, reports, func(code int) { exits <- code })
+	if got := subject.ClockOffset(); got != time.Hour {
+		t.Errorf("the clock is off by %s; want 1h", got)
+	}
+
+	if subject.Reached("other"); len(exits) > 0 {
+		t.Fatal("it exited at a point that is not armed")
+	}
+	subject.Reached("crash")
+	if code := <-exits; code != CrashExitCode {
+		t.Errorf("the crash's exit code is %d", code)
+	}
+
+	offsetOnRelease := make(chan time.Duration)
+	go func() {
+		subject.Reached("hold")
+		offsetOnRelease <- subject.ClockOffset()
+	}()
+	if line, _ := bufio.NewReader(hearing).ReadString('\n'); line != "hold\n" {
+		t.Errorf("it reported %q", line)
+	}
+	order(Orders{ClockOffset: time.Minute, HoldAt: "hold"})
+	order(Orders{ClockOffset: time.Second})
+	if got := <-offsetOnRelease; got != time.Second {
+		t.Errorf("it went on under the orders with offset %s, which still held it", got)
+	}
+
+	_ = ordering.Close()
+	if code := <-exits; code != 1 {
+		t.Errorf("without a harness the exit code is %d; want 1", code)
+	}
+}
