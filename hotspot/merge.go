@@ -3,6 +3,7 @@ package hotspot
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -37,6 +38,7 @@ func newMerger() *merger {
 	return &merger{
 		view: &View{
 			Nodes:          map[keyspace.NodeID]Traffic{},
+			reported:       map[keyspace.NodeID]time.Time{},
 			keyIndex:       map[keyspace.Address]int{},
 			partitionIndex: map[keyspace.PartitionID]int{},
 			servers:        map[keyspace.PartitionID][]*peerpb.LoadReport{},
@@ -49,6 +51,7 @@ func newMerger() *merger {
 func (m *merger) add(node keyspace.NodeID, report *peerpb.LoadReport) {
 	v := m.view
 	v.Nodes[node] = trafficFrom(report.GetTotal().GetRecent())
+	v.reported[node] = time.Unix(0, report.GetTime())
 	m.total = m.total.plus(report.GetTotal())
 	for _, u := range report.GetKeys() {
 		address := keyspace.Address(u.GetName())

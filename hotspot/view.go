@@ -3,6 +3,7 @@ package hotspot
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -35,6 +36,7 @@ type View struct {
 	Tenants    []NamedLoad
 	Callers    []NamedLoad
 
+	reported       map[keyspace.NodeID]time.Time
 	keyIndex       map[keyspace.Address]int
 	partitionIndex map[keyspace.PartitionID]int
 	servers        map[keyspace.PartitionID][]*peerpb.LoadReport
@@ -69,6 +71,12 @@ type PartitionLoad struct {
 type NamedLoad struct {
 	Name string
 	Load
+}
+
+// Reported returns when a node made the report that the view holds, if it has one.
+func (v *View) Reported(node keyspace.NodeID) (time.Time, bool) {
+	at, ok := v.reported[node]
+	return at, ok
 }
 
 // Key returns the load of a key, which is zero unless it is among some node's busiest.
