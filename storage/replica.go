@@ -66,7 +66,9 @@ func (b *Batch) Bury(id keyspace.PartitionID, last keyspace.ReplicaID) {
 	b.store.must(b.raw().Set(partitionKey(tombstonePrefix, id), tombstone(last), nil))
 }
 
-func tombstone(last keyspace.ReplicaID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(last)) }
+func tombstone(last keyspace.ReplicaID) []byte {
+	return binary.BigEndian.AppendUint64(nil, uint64(last))
+}
 
 // Buried reports whether a replica has a tombstone, and so must never run again.
 func (s *Store) Buried(id keyspace.PartitionID, replica keyspace.ReplicaID) bool {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
@@ -43,6 +45,10 @@ func (s *Store) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, f
 		v.candidate = stored[16:]
 	}
 	v.term = max(v.term, uint64(floor))
+	if stored == nil {
+		// DropLogs finds a replica's log by this key. The first entry syncs it.
+		s.must(s.logs.Set(v.key, make([]byte, 16), pebble.NoSync))
+	}
 	return v
 }
 

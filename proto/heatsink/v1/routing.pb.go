@@ -936,8 +936,10 @@ type Result struct {
 	Age  int64       `protobuf:"varint,8,opt,name=age,proto3" json:"age,omitempty"`
 	Scan *ScanResult `protobuf:"bytes,9,opt,name=scan,proto3" json:"scan,omitempty"`
 	// Why the operation was refused, for people.
-	Message       string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
-	Hint          *Hint  `protobuf:"bytes,11,opt,name=hint,proto3" json:"hint,omitempty"`
+	Message string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
+	Hint    *Hint  `protobuf:"bytes,11,opt,name=hint,proto3" json:"hint,omitempty"`
+	// With CODE_BAD_STAMP: a stamp that the partition would take.
+	Stamp         int64 `protobuf:"varint,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1047,6 +1049,13 @@ func (x *Result) GetHint() *Hint {
 		return x.Hint
 	}
 	return nil
+}
+
+func (x *Result) GetStamp() int64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
 }
 
 type ScanResult struct {
@@ -1332,7 +1341,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\tkeys_only\x18\x03 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x1f\n" +
 	"\vlimit_bytes\x18\x05 \x01(\rR\n" +
-	"limitBytes\"\xcc\x02\n" +
+	"limitBytes\"\xe2\x02\n" +
 	"\x06Result\x12%\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x11.heatsink.v1.CodeR\x04code\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12\x14\n" +
@@ -1346,7 +1355,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x04scan\x18\t \x01(\v2\x17.heatsink.v1.ScanResultR\x04scan\x12\x18\n" +
 	"\amessage\x18\n" +
 	" \x01(\tR\amessage\x12%\n" +
-	"\x04hint\x18\v \x01(\v2\x11.heatsink.v1.HintR\x04hint\"f\n" +
+	"\x04hint\x18\v \x01(\v2\x11.heatsink.v1.HintR\x04hint\x12\x14\n" +
+	"\x05stamp\x18\f \x01(\x03R\x05stamp\"f\n" +
 	"\n" +
 	"ScanResult\x12,\n" +
 	"\aentries\x18\x01 \x03(\v2\x12.heatsink.v1.EntryR\aentries\x12\x12\n" +

@@ -1,0 +1,112 @@
+package partition
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// applier is raft's state machine. It feeds entries to the machine, which only
+// raft's apply goroutine touches, and does what they mean for this node.
+type applier struct {
+	*Replica
+	machine *machine.Machine
+}
+
+// A plain FSM would never see the configuration entries.
+var _ raft.BatchingFSM = (*applier)(nil)
+
+func (a *applier) ApplyBatch(entries []*raft.Log) []any {
+	a.host.reached(beforeApply)
+	outcomes := make([]any, len(entries))
+	for i, entry := range entries {
+		outcomes[i] = a.apply(entry)
+	}
+	a.commit(false)
+	a.host.reached(afterApply)
+	return outcomes
+}
+
+func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
+
+func (*applier) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoRaftSnapshots }
+func (*applier) Restore(io.ReadCloser) error         { return errNoRaftSnapshots }
+
+func (a *applier) apply(entry *raft.Log) *applied {
+	index, term := keyspace.Index(entry.Index), keyspace.Term(entry.Term)
+	outcome := &applied{index: index}
+	if entry.Type == raft.LogConfiguration {
+		a.machine.Advance(index, term, 0)
+		a.machine.SetReplicas(replicasOf(raft.DecodeConfiguration(entry.Data)))
+		a.host.judge(a.Replica, a.machine.Descriptor)
+		return outcome
+	}
+	var command peerpb.Command
+	if err := command.UnmarshalVTUnsafe(entry.Data); err != nil {
+		panic(fmt.Sprintf("partition %d: entry %d is no command: %v", a.id, index, err))
+	}
+	a.machine.Advance(index, term, storage.Timestamp(command.Time))
+	// Nobody waits on a follower. A leader deposed just now tells its callers that
+	// the outcome is unknown.
+	if a.Leading() {
+		outcome.results = make([]pb.Result, len(command.Ops))
+	}
+	for i, op := range command.Ops {
+		if outcome.results != nil {
+			a.machine.Write(op, &outcome.results[i])
+		} else {
+			a.machine.Write(op, nil)
+		}
+	}
+	if command.Change != nil {
+		outcome.refused = !a.applyChange(&command)
+	}
+	return outcome
+}
+
+func (a *applier) applyChange(command *peerpb.Command) bool {
+	if sweep := command.GetSweep(); sweep != nil {
+		a.machine.Sweep(sweep)
+		return true
+	}
+	a.announce() // something waits for the followers to apply this too
+	switch change := command.Change.(type) {
+	case *peerpb.Command_Split:
+		return a.split(change.Split)
+	case *peerpb.Command_BeginMerge:
+		return a.durably(a.machine.BeginMerge(change.BeginMerge))
+	case *peerpb.Command_EndMerge:
+		return a.endMerge(change.EndMerge)
+	case *peerpb.Command_Freeze:
+		return a.freeze(change.Freeze)
+	case *peerpb.Command_Thaw:
+		a.machine.Thaw(change.Thaw.GetFreeze())
+	case *peerpb.Command_Digest:
+		a.digest()
+	}
+	return true
+}
+
+// durably syncs a change, if there was one, before anyone can learn of it.
+func (a *applier) durably(changed bool) bool {
+	if changed {
+		a.commit(true)
+	}
+	return changed
+}
+
+// commit stores what has been applied, and only then publishes it.
+func (a *applier) commit(sync bool) {
+	effects := a.machine.Commit(sync)
+	a.state.Store(new(a.machine.State))
+	a.writtenBytes.Add(effects.WrittenBytes)
+	a.sweeper.expect(effects.FirstExpiry)
+	a.progress.ring()
+}

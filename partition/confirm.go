@@ -1,0 +1,141 @@
+package partition
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Before a leader answers reads it must hear from a majority of voters, in messages
+// sent after the reads arrived, that none has seen a later term. Then no other
+// leader can have been elected before the reads arrived, whatever any clock says.
+//
+// Raft's VerifyLeader is not such a check: it counts learners, and replies to
+// requests that were sent before the call.
+
+// round is one leader's question to its voters.
+type round struct {
+	// missing is how many more must confirm, and spare how many more may fail to.
+	missing, spare atomic.Int32
+	verdict        chan bool
+}
+
+func (r *round) count(confirmed bool) {
+	if confirmed && r.missing.Add(-1) == 0 || !confirmed && r.spare.Add(-1) == -1 {
+		r.verdict <- confirmed
+	}
+}
+
+// confirmTerm reports whether this replica's term still stood at some moment after
+// the call began.
+func (r *Replica) confirmTerm(term keyspace.Term) bool {
+	// The applied members are at most one change behind the log's, since changes are
+	// made one at a time. So their majorities meet those of any successor.
+	state := r.state.Load()
+	var others []keyspace.Replica
+	missing := state.Quorum()
+	for _, member := range state.Replicas {
+		switch {
+		case member.Learner:
+		case member.Node == r.node():
+			missing--
+		default:
+			others = append(others, member)
+		}
+	}
+	if r.term() != term { // this replica's own confirmation
+		return false
+	}
+	if missing == 0 {
+		return true
+	}
+	question := &round{verdict: make(chan bool, 1)}
+	question.missing.Store(int32(missing))
+	question.spare.Store(int32(len(others) - missing))
+	for _, member := range others {
+		claim := &peerpb.Claim{Partition: uint64(r.id), ToReplica: uint64(member.ID), Term: uint64(term)}
+		r.host.confirmers.of(r.host, member.Node).ask(claim, question)
+	}
+	select {
+	case confirmed := <-question.verdict:
+		return confirmed
+	case <-r.ctx.Done():
+		return false
+	}
+}
+
+// confirmer carries the questions of all partitions to one peer. It has one message
+// under way; what comes meanwhile goes in the next. A slow peer delays only its own
+// answers.
+type confirmer struct {
+	host *Host
+	peer keyspace.NodeID
+
+	mu   sync.Mutex
+	busy bool
+	// A replica asks again only once its last round is decided, so a later question
+	// replaces an earlier one.
+	waiting map[uint64]waitingRound
+}
+
+type waitingRound struct {
+	claim *peerpb.Claim
+	round *round
+}
+
+type confirmers struct{ byPeer sync.Map }
+
+func (c *confirmers) of(h *Host, peer keyspace.NodeID) *confirmer {
+	found, ok := c.byPeer.Load(peer)
+	if !ok {
+		found, _ = c.byPeer.LoadOrStore(peer, &confirmer{host: h, peer: peer, waiting: map[uint64]waitingRound{}})
+	}
+	typed, _ := found.(*confirmer)
+	return typed
+}
+
+func (c *confirmer) ask(claim *peerpb.Claim, r *round) {
+	c.mu.Lock()
+	c.waiting[claim.Partition] = waitingRound{claim, r}
+	idle := !c.busy
+	c.busy = true
+	c.mu.Unlock()
+	if idle {
+		c.send()
+	}
+}
+
+func (c *confirmer) send() {
+	c.mu.Lock()
+	if c.busy = len(c.waiting) > 0; !c.busy {
+		c.mu.Unlock()
+		return
+	}
+	confirm, rounds := new(peerpb.Confirm), make([]*round, 0, len(c.waiting))
+	for _, w := range c.waiting {
+		confirm.Claims, rounds = append(confirm.Claims, w.claim), append(rounds, w.round)
+	}
+	clear(c.waiting)
+	c.mu.Unlock()
+
+	c.host.config.Transport.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_Confirm{Confirm: confirm}}, func(reply *peerpb.Message) {
+		confirmed := reply.GetAnswer().GetConfirmed()
+		for i, r := range rounds {
+			r.count(i < len(confirmed) && confirmed[i])
+		}
+		c.send()
+	})
+}
+
+// answerConfirm confirms a term only for a replica that is running here. Raft raises
+// its term before it votes in the new one.
+func (h *Host) answerConfirm(confirm *peerpb.Confirm) *peerpb.Answer {
+	answer := &peerpb.Answer{Confirmed: make([]bool, len(confirm.Claims))}
+	for i, claim := range confirm.Claims {
+		r := h.running(claim.Partition, claim.ToReplica)
+		answer.Confirmed[i] = r != nil && r.term() <= keyspace.Term(claim.Term) && r.ctx.Err() == nil
+	}
+	return answer
+}

@@ -1,0 +1,60 @@
+package partition
+
+import (
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// CrashPoint names a moment at which tests stop a node.
+type CrashPoint string
+
+const (
+	beforeAppend    CrashPoint = "append/before"
+	afterAppend     CrashPoint = "append/after"
+	beforeApply     CrashPoint = "apply/before"
+	afterApply      CrashPoint = "apply/after"
+	beforeTruncate  CrashPoint = "truncate/before"
+	afterTruncate   CrashPoint = "truncate/after"
+	sendingSnapshot CrashPoint = "snapshot/sending"
+	beforeInstall   CrashPoint = "snapshot/before-install"
+	afterInstall    CrashPoint = "snapshot/after-install"
+	beforeSplit     CrashPoint = "split/before-commit"
+	afterSplit      CrashPoint = "split/after-commit"
+	mergeBegun      CrashPoint = "merge/begun"
+	mergeFrozen     CrashPoint = "merge/frozen"
+	beforeMerge     CrashPoint = "merge/before-commit"
+	afterMerge      CrashPoint = "merge/after-commit"
+	beforeFreeze    CrashPoint = "freeze/before-commit"
+	afterFreeze     CrashPoint = "freeze/after-commit"
+	beforeRemove    CrashPoint = "remove/before"
+	afterRemove     CrashPoint = "remove/after"
+)
+
+// CrashPoints returns all that Config.Reached may be told of.
+func CrashPoints() []CrashPoint {
+	return []CrashPoint{
+		beforeAppend, afterAppend, beforeApply, afterApply, beforeTruncate, afterTruncate,
+		sendingSnapshot, beforeInstall, afterInstall, beforeSplit, afterSplit,
+		mergeBegun, mergeFrozen, beforeMerge, afterMerge, beforeFreeze, afterFreeze, beforeRemove, afterRemove,
+	}
+}
+
+func (h *Host) reached(point CrashPoint) {
+	if h.config.Reached != nil {
+		h.config.Reached(point)
+	}
+}
+
+// watchedLog is a log with crash points on both sides of an append.
+type watchedLog struct {
+	*storage.Log
+	host *Host
+}
+
+func (l watchedLog) StoreLogs(entries []*raft.Log) error {
+	l.host.reached(beforeAppend)
+	err := l.Log.StoreLogs(entries)
+	l.host.reached(afterAppend)
+	return err
+}

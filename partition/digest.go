@@ -1,0 +1,83 @@
+package partition
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"sync"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// keptDigests bounds the hashes that a replica keeps, and those that it works on.
+const keptDigests = 4
+
+// digests are a replica's latest hashes of itself, each as of one log index. Replicas
+// that differ at the same index have diverged.
+type digests struct {
+	mu     sync.Mutex
+	latest []*digest
+}
+
+type digest struct {
+	index  keyspace.Index
+	cancel context.CancelFunc
+	done   chan struct{}
+	sum    []byte // nil if it was cancelled
+}
+
+// digest pins the state as of the entry being applied, and hashes it in the background.
+func (a *applier) digest() {
+	ctx, cancel := context.WithCancel(a.ctx)
+	d := &digest{index: a.machine.Applied, cancel: cancel, done: make(chan struct{})}
+	a.digests.add(d) // before the index is published
+	a.commit(false)
+
+	view, owned := a.host.config.Store.View(), a.machine.Range
+	head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: a.machine.State.Proto()}, Retries: a.machine.Retries()}).MarshalVT()
+	a.loops.Go(func() {
+		defer close(d.done)
+		defer cancel()
+		defer view.Close()
+		hash := sha256.New()
+		hash.Write(head)
+		for rows := range view.Chunks(owned) {
+			if ctx.Err() != nil {
+				return
+			}
+			hash.Write(rows)
+		}
+		d.sum = hash.Sum(nil)
+	})
+}
+
+func (ds *digests) add(d *digest) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	if len(ds.latest) == keptDigests {
+		ds.latest[0].cancel()
+		ds.latest = slices.Delete(ds.latest, 0, 1)
+	}
+	ds.latest = append(ds.latest, d)
+}
+
+// digestAt waits for the hash as of an index. It returns nil if there is none.
+func (r *Replica) digestAt(ctx context.Context, index keyspace.Index) []byte {
+	if !r.await(ctx, func() bool { return r.state.Load().Applied >= index }) {
+		return nil
+	}
+	r.digests.mu.Lock()
+	latest := slices.Clone(r.digests.latest)
+	r.digests.mu.Unlock()
+	for _, d := range latest {
+		if d.index == index {
+			select {
+			case <-d.done:
+				return d.sum
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}

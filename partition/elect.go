@@ -1,0 +1,172 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// A replica that has lost its leader does not wait for raft's timer. It polls the
+// others: have they lost it too, and is this log as good as theirs? If a majority
+// says so, it starts an election at once. A poll changes no state, so one replica
+// that is cut off disturbs nobody, and safety rests on raft's vote as ever.
+
+const (
+	watchInterval = 100 * time.Millisecond
+	// electionAllowance is how long a replica leaves an election under way to finish.
+	electionAllowance = 500 * time.Millisecond
+	pollTimeout       = 500 * time.Millisecond
+	// An empty replica that nobody calls leaves memory. Its vote stays on disk.
+	emptyLife = time.Minute
+)
+
+func (h *Host) watchLeaders() {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for {
+		for _, r := range h.replicas() {
+			r.watch()
+		}
+		select {
+		case <-ticker.C:
+		case <-h.suspicion:
+		case <-h.ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Replica) watch() {
+	switch {
+	case r.Leading():
+		r.resumeMerge()
+	case r.liveLeader() != nil:
+	case r.empty():
+		if r.uptime()-r.leader.Load().heardAt > emptyLife {
+			r.host.forget(r)
+		}
+	case r.uptime() >= time.Duration(r.pollAfter.Load()) && r.polling.CompareAndSwap(false, true):
+		r.host.spawn(func() {
+			defer r.polling.Store(false)
+			r.poll()
+		})
+	}
+}
+
+func (r *Replica) holdPolls(d time.Duration) { r.pollAfter.Store(int64(r.uptime() + d)) }
+
+// lastEntry returns the end of the log, or of the state if the log is empty.
+func (r *Replica) lastEntry() (keyspace.Index, keyspace.Term) {
+	state := r.state.Load()
+	if index, term := r.log.Last(); index > state.Applied {
+		return index, term
+	}
+	return state.Applied, state.AppliedTerm
+}
+
+func (r *Replica) poll() {
+	term, members := r.term(), r.latestMembers()
+	// The longer there has been no leader, the less often it is worth asking.
+	pause := min(max((r.uptime()-r.leader.Load().heardAt)/8, watchInterval/2), time.Second)
+	r.holdPolls(pause/2 + rand.N(pause))
+
+	granted, highest := r.canvass(members, term)
+	switch {
+	case highest > term:
+		r.raiseTerm(highest)
+	case granted && r.term() == term && r.liveLeader() == nil:
+		if r.raft().State() == raft.Candidate { // a candidate ignores TimeoutNow
+			r.raiseTerm(term + 1)
+		}
+		r.campaign()
+	}
+}
+
+// canvass reports whether a majority would vote for this replica, and the highest
+// term that one of those willing has. Learners and removed replicas ask too, since
+// the answers tell them if they are no longer members.
+func (r *Replica) canvass(members keyspace.Descriptor, term keyspace.Term) (granted bool, highest keyspace.Term) {
+	lastIndex, lastTerm := r.lastEntry()
+	replies := make(chan *peerpb.Message, len(members.Replicas))
+	asked, missing := 0, members.Quorum()
+	for _, member := range members.Replicas {
+		switch {
+		case member.Learner:
+		case member.Node == r.node():
+			missing--
+		default:
+			m := outbox{r}.message(member, uint64(term))
+			m.Body = &peerpb.Message_Vote{Vote: &peerpb.Vote{Stage: peerpb.Vote_STAGE_POLL, LastIndex: uint64(lastIndex), LastTerm: uint64(lastTerm)}}
+			r.host.config.Transport.Ask(member.Node, m, func(reply *peerpb.Message) { replies <- reply })
+			asked++
+		}
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, pollTimeout)
+	defer cancel()
+	for ; asked > 0 && missing > 0; asked-- {
+		select {
+		case reply := <-replies:
+			answer := reply.GetAnswer()
+			if answer.GetPartition() != nil {
+				r.host.judge(r, keyspace.DescriptorFrom(answer.Partition))
+			}
+			if answer.GetOk() {
+				missing, highest = missing-1, max(highest, keyspace.Term(reply.Term))
+			}
+		case <-ctx.Done():
+			return false, 0
+		}
+	}
+	return missing <= 0, highest
+}
+
+func (r *Replica) answerPoll(from keyspace.Replica, poll *peerpb.Vote) *peerpb.Answer {
+	answer := new(peerpb.Answer)
+	state := r.state.Load()
+	if !r.empty() {
+		answer.Partition = state.Descriptor.Proto()
+	}
+	// A leader that polls has stepped down, whatever it claimed last.
+	if l := r.liveLeader(); r.Leading() || l != nil && l.Node != from.Node {
+		return answer
+	}
+	index, term := r.lastEntry()
+	order := cmp.Or(cmp.Compare(keyspace.Term(poll.LastTerm), term), cmp.Compare(keyspace.Index(poll.LastIndex), index))
+	// Of two that poll at once with equal logs only one may win, or they split the vote.
+	answer.Ok = order > 0 || order == 0 && (!r.polling.Load() || r.rank(from.Node) < r.rank(r.node()))
+	if answer.Ok {
+		r.holdPolls(electionAllowance/2 + rand.N(electionAllowance))
+	}
+	return answer
+}
+
+// rank orders nodes differently for each partition, which spreads the leaders.
+func (r *Replica) rank(node keyspace.NodeID) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	mixed := (uint64(r.id)*golden + uint64(node)) * golden
+	return (mixed ^ mixed>>32) * golden
+}
+
+// campaign starts an election at once, if this replica may lead.
+func (r *Replica) campaign() bool {
+	self, member := r.latestMembers().On(r.node())
+	if !member || self.Learner || self.ID != r.self || r.Leading() || r.host.config.Store.Stalled() > stallLimit {
+		return false
+	}
+	r.holdPolls(electionAllowance + rand.N(electionAllowance/2))
+	return deliver[raft.TimeoutNowResponse](r, &raft.TimeoutNowRequest{RPCHeader: anonymous}) != nil
+}
+
+// raiseTerm makes this replica a follower of nobody in a later term, as any message
+// from that term would.
+func (r *Replica) raiseTerm(term keyspace.Term) {
+	if term > r.term() {
+		deliver[raft.AppendEntriesResponse](r, &raft.AppendEntriesRequest{RPCHeader: anonymous, Term: uint64(term)})
+	}
+}

@@ -1,0 +1,223 @@
+// Package partition runs a node's replicas. Each partition is one hashicorp/raft
+// group that owns a range of addresses; it takes writes, answers linearizable
+// reads, and splits, merges and changes its members when told to. It decides none
+// of that itself, and does not route: what it does not own, it refuses.
+//
+// Raft is left to order and replicate the log. Heartbeats, the start of elections,
+// read checks, snapshots and truncation are done here, once for all groups where
+// that is possible. The file of each says why.
+//
+// The package serves the rest of Heatsink and is of no use to applications.
+package partition
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Config is what a host is made of.
+type Config struct {
+	Node      keyspace.NodeID
+	Store     *storage.Store
+	Transport *transport.Transport
+	Clock     *clock.Clock
+	Logger    *slog.Logger
+	// MemoryBytes is the node's whole budget, of which the queues take their share.
+	MemoryBytes int64
+	// ChangeAt takes a change to the leader of the partition that owns an address.
+	ChangeAt func(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
+	// Reached is nil but in tests of crashes.
+	Reached func(CrashPoint)
+}
+
+// Host is all replicas of one node. It is safe for concurrent use.
+type Host struct {
+	config  Config
+	ctx     context.Context
+	cancel  context.CancelFunc
+	spawnMu sync.RWMutex // orders spawn before or after the end of ctx
+	workers sync.WaitGroup
+
+	// topology is held to change which replicas there are or what ranges they have,
+	// on disk and in roster together. No two ranges overlap. Applying an entry may
+	// take it, so only a replica that is empty or frozen for good is stopped under it.
+	topology sync.Mutex
+	roster   atomic.Pointer[roster]
+
+	tuning       atomic.Pointer[Tuning]
+	queuedBytes  atomic.Int64
+	confirmers   confirmers
+	scanSlots    lock
+	sendSlots    lock
+	receiveSlots lock
+	sendRate     *rate.Limiter
+	suspicion    chan struct{} // wakes the election watch
+
+	snapshots, truncations, followerReads atomic.Uint64
+}
+
+// roster is the replicas at one moment. It is never changed in place.
+type roster struct {
+	byID    map[keyspace.PartitionID]*Replica
+	byRange []rangedReplica // those with data, in order
+}
+
+type rangedReplica struct {
+	keyspace.Range
+	replica *Replica
+}
+
+// Found makes a store the only replica of a new cluster's partitions, unless it
+// has been already.
+func Found(store *storage.Store, node keyspace.NodeID) {
+	const first keyspace.ReplicaID = 1
+	ranges := map[keyspace.PartitionID]keyspace.Range{keyspace.SystemPartition: keyspace.SystemRange, keyspace.FirstPartition: keyspace.UserRange}
+	for id, r := range ranges {
+		if !slices.Contains(store.Replicas(), id) && !store.Buried(id, first) {
+			d := keyspace.Descriptor{ID: id, Range: r, Epoch: 1, Replicas: []keyspace.Replica{{Node: node, ID: first}}}
+			machine.New(store, first, machine.Newborn(d)).Commit(true)
+		}
+	}
+}
+
+// Open starts the replicas that the store holds.
+func Open(config Config) (*Host, error) {
+	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
+	h := &Host{
+		config:       config,
+		scanSlots:    make(lock, maxScans),
+		sendSlots:    make(lock, maxSnapshots),
+		receiveSlots: make(lock, maxSnapshots),
+		sendRate:     rate.NewLimiter(rate.Inf, snapshotBurstBytes),
+		suspicion:    make(chan struct{}, 1),
+	}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.Tune(Tuning{})
+	config.Store.DropLogs()
+
+	replicas := map[keyspace.PartitionID]*Replica{}
+	for _, id := range config.Store.Replicas() {
+		replicas[id] = h.start(h.load(id))
+	}
+	h.publish(replicas)
+	config.Transport.SetHandler(inbox{h})
+	h.spawn(h.watchLeaders)
+	h.every(truncateInterval, h.truncateLogs)
+	h.every(sweepInterval, h.sweep)
+	h.every(surveyInterval, (&surveyor{host: h}).step)
+	return h, nil
+}
+
+// Close stops all replicas. Operations under way get their results first.
+func (h *Host) Close() {
+	h.spawnMu.Lock()
+	h.cancel()
+	h.spawnMu.Unlock()
+	h.workers.Wait()
+	// A split that is being applied may yet start a child.
+	for last := (*roster)(nil); last != h.roster.Load(); {
+		last = h.roster.Load()
+		var stopping sync.WaitGroup
+		for _, r := range last.byID {
+			stopping.Go(r.stop)
+		}
+		stopping.Wait()
+	}
+}
+
+// spawn runs work that Close waits for. Once the host is closing, it reports false.
+func (h *Host) spawn(work func()) bool {
+	h.spawnMu.RLock()
+	defer h.spawnMu.RUnlock()
+	if h.ctx.Err() != nil {
+		return false
+	}
+	h.workers.Go(work)
+	return true
+}
+
+func (h *Host) every(interval time.Duration, work func()) {
+	h.spawn(func() {
+		for sleep(h.ctx, interval) {
+			work()
+		}
+	})
+}
+
+// sleep reports false if the context ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (h *Host) now() storage.Timestamp { return storage.Timestamp(h.config.Clock.Now().UnixNano()) }
+
+func (h *Host) load(id keyspace.PartitionID) *machine.Machine {
+	view := h.config.Store.View()
+	defer view.Close()
+	return machine.Load(h.config.Store, view, id)
+}
+
+func (h *Host) replicas() map[keyspace.PartitionID]*Replica { return h.roster.Load().byID }
+
+// Find returns the local replica that holds a position, or nil.
+func (h *Host) Find(p keyspace.Position) *Replica {
+	if rest := h.roster.Load().from(p); len(rest) > 0 && rest[0].Holds(p) {
+		return rest[0].replica
+	}
+	return nil
+}
+
+// from returns the replicas that hold a position or lie beyond it.
+func (r *roster) from(p keyspace.Position) []rangedReplica {
+	return r.byRange[sort.Search(len(r.byRange), func(i int) bool {
+		end := r.byRange[i].End
+		return end > p.Address || p.Before && end == p.Address
+	}):]
+}
+
+// enrol puts a replica, if any, in the roster and takes others out. It also takes
+// note of changed ranges. The caller holds topology.
+func (h *Host) enrol(r *Replica, gone ...keyspace.PartitionID) {
+	replicas := maps.Clone(h.replicas())
+	for _, id := range gone {
+		delete(replicas, id)
+	}
+	if r != nil {
+		replicas[r.id] = r
+	}
+	h.publish(replicas)
+}
+
+func (h *Host) publish(replicas map[keyspace.PartitionID]*Replica) {
+	next := &roster{byID: replicas}
+	for _, r := range replicas {
+		if !r.empty() {
+			next.byRange = append(next.byRange, rangedReplica{r.state.Load().Range, r})
+		}
+	}
+	slices.SortFunc(next.byRange, func(a, b rangedReplica) int { return cmp.Compare(a.Start, b.Start) })
+	h.roster.Store(next)
+}

@@ -1,0 +1,141 @@
+package machine
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/retry"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// execute carries a write out. A refusal is an outcome, since every replica
+// refuses alike.
+func (m *Machine) execute(address keyspace.Address, op *pb.Op) retry.Outcome {
+	if op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil {
+		return m.put(address, op.Value, m.expiry(op)) // needs no read
+	}
+	record, found := m.live(address)
+	if op.IfVersion != nil && *op.IfVersion != record.Version {
+		return refusal(pb.Code_CODE_VERSION_MISMATCH, record, found)
+	}
+	switch op.Kind {
+	case pb.Kind_KIND_PUT:
+		return m.put(address, op.Value, m.expiry(op))
+	case pb.Kind_KIND_DELETE:
+		if found {
+			m.batch.Delete(address)
+			m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+		}
+		return retry.Outcome{Found: found}
+	case pb.Kind_KIND_EXPIRE:
+		if found {
+			record.ExpireTime = m.expiry(op)
+			m.set(address, record)
+		}
+		return retry.Outcome{Found: found, Version: record.Version, ExpireTime: record.ExpireTime}
+	case pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
+		return m.count(address, op, record, found)
+	default:
+		return retry.Outcome{Code: pb.Code_CODE_INVALID}
+	}
+}
+
+// live returns the record at an address, or a zero one if it is absent or expired.
+func (m *Machine) live(address keyspace.Address) (storage.Record, bool) {
+	if record, found := m.batch.Get(address); found && !record.Expired(m.Time) {
+		return record, true
+	}
+	return storage.Record{}, false
+}
+
+func (m *Machine) expiry(op *pb.Op) storage.Timestamp {
+	if op.Ttl == 0 {
+		return 0
+	}
+	return m.Time.Add(time.Duration(op.Ttl))
+}
+
+func (m *Machine) put(address keyspace.Address, value []byte, expiry storage.Timestamp) retry.Outcome {
+	m.Version++
+	m.set(address, storage.Record{Value: value, Version: m.Version, ExpireTime: expiry})
+	return retry.Outcome{Found: true, Version: m.Version, ExpireTime: expiry}
+}
+
+func (m *Machine) set(address keyspace.Address, record storage.Record) {
+	m.batch.Set(address, record)
+	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+	m.noteExpiry(record.ExpireTime)
+}
+
+func (m *Machine) count(address keyspace.Address, op *pb.Op, record storage.Record, found bool) retry.Outcome {
+	var current int64
+	if found {
+		var err error
+		if current, err = strconv.ParseInt(string(record.Value), 10, 64); err != nil {
+			return refusal(pb.Code_CODE_NOT_A_NUMBER, record, found)
+		}
+	} else {
+		record.ExpireTime = m.expiry(op)
+	}
+	next, passed := bounded(current, op)
+	if passed != "" {
+		outcome := refusal(pb.Code_CODE_OUT_OF_RANGE, record, found)
+		outcome.Number = current
+		return outcome
+	}
+	outcome := m.put(address, strconv.AppendInt(nil, next, 10), record.ExpireTime)
+	outcome.Number = next
+	return outcome
+}
+
+// bounded returns the counter's next value, or the name of the bound it would pass.
+func bounded(current int64, op *pb.Op) (next int64, passed string) {
+	next = current + op.Delta
+	switch {
+	case (next > current) != (op.Delta > 0):
+		return 0, "the range of int64"
+	case op.Min != nil && next < *op.Min:
+		return 0, "min"
+	case op.Max != nil && next > *op.Max:
+		return 0, "max"
+	}
+	return next, ""
+}
+
+func refusal(code pb.Code, record storage.Record, found bool) retry.Outcome {
+	if !found {
+		return retry.Outcome{Code: code}
+	}
+	return retry.Outcome{Code: code, Found: true, Version: record.Version, ExpireTime: record.ExpireTime}
+}
+
+// Sweep removes what has expired. The leader found these, but each is checked
+// again, since a write may have come between.
+func (m *Machine) Sweep(sweep *peerpb.Sweep) {
+	if m.Frozen != nil {
+		return
+	}
+	for _, raw := range sweep.Addresses {
+		address := keyspace.Address(raw)
+		if !m.Range.Contains(address) {
+			continue
+		}
+		if record, found := m.batch.Get(address); found && record.Expired(m.Time) {
+			m.batch.Delete(address)
+			m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+		}
+		m.batch.Reindex(address)
+	}
+	for _, key := range sweep.Requests {
+		request := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
+		if !m.Range.Contains(request.Address) {
+			continue
+		}
+		if r := m.batch.Remembered(request); r != nil && storage.Timestamp(r.ExpireTime) <= m.Time {
+			m.batch.Remember(request, nil)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package machine
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition/internal/retry"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const (
+	// requestLife is the promised ten minutes, and a margin for the clocks.
+	requestLife = 10*time.Minute + 15*time.Second
+	// stampTolerance is how far ahead of an entry's time a stamp may be.
+	stampTolerance = 5 * time.Second
+)
+
+// Write applies one write, at most once however often it comes. It fills in the
+// result, which a replica that nobody waits for passes as nil.
+func (m *Machine) Write(op *pb.Op, result *pb.Result) {
+	outcome := m.writeOnce(op)
+	if result == nil {
+		return
+	}
+	fill(result, outcome)
+	switch outcome.Code {
+	case pb.Code_CODE_BAD_STAMP:
+		result.Stamp = int64(max(m.Time, m.retries.Dropped()+1))
+	case pb.Code_CODE_BUSY:
+		result.Message = "the partition is being merged"
+	default:
+		result.Message = explain(op, outcome)
+	}
+}
+
+func (m *Machine) writeOnce(op *pb.Op) retry.Outcome {
+	address := wire.Address(op)
+	switch {
+	case !m.Range.Contains(address): // a split may have overtaken the proposal
+		return retry.Outcome{Code: pb.Code_CODE_MISROUTED}
+	case m.Frozen != nil:
+		return retry.Outcome{Code: pb.Code_CODE_BUSY}
+	}
+	write := retry.Write{
+		Writer: retry.Writer(op.Writer), Sequence: retry.Sequence(op.Sequence),
+		LowestOpen: retry.Sequence(op.Sequence - min(op.OpenBehind, op.Sequence)), Stamp: storage.Timestamp(op.Stamp),
+	}
+	verdict, outcome := m.retries.Check(write)
+	switch {
+	case verdict == retry.Repeated:
+		return outcome
+	case verdict == retry.Forgotten || write.Stamp > m.Time.Add(stampTolerance):
+		return retry.Outcome{Code: pb.Code_CODE_BAD_STAMP}
+	case op.RequestId != "":
+		outcome = m.writeRequest(address, op)
+	default:
+		outcome = m.execute(address, op)
+	}
+	m.retries.Add(write, outcome)
+	return outcome
+}
+
+// writeRequest applies a write that its caller named, unless it is remembered.
+func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) retry.Outcome {
+	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
+	if first := m.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
+		if !bytes.Equal(first.Fingerprint, mark) {
+			return retry.Outcome{Code: pb.Code_CODE_REQUEST_ID_REUSED}
+		}
+		r := first.GetResult()
+		return retry.Outcome{Code: r.GetCode(), Found: r.GetFound(), Version: r.GetVersion(), Number: r.GetNumber(), ExpireTime: storage.Timestamp(r.GetExpireTime())}
+	}
+	outcome := m.execute(address, op)
+	remembered := &peerpb.Remembered{ExpireTime: int64(m.Time.Add(requestLife)), Fingerprint: mark, Result: new(pb.Result)}
+	fill(remembered.Result, outcome)
+	m.batch.Remember(request, remembered)
+	m.noteExpiry(storage.Timestamp(remembered.ExpireTime))
+	return outcome
+}
+
+// fingerprint tells apart the requests that one id may be given to. It is stored,
+// so it is part of the disk format.
+func fingerprint(op *pb.Op) []byte {
+	head := fmt.Appendf(nil, "%d %d %d %t%d %t%d %t%d ", op.Kind, op.Delta, op.Ttl,
+		op.Min != nil, op.GetMin(), op.Max != nil, op.GetMax(), op.IfVersion != nil, op.GetIfVersion())
+	hash := sha256.New()
+	hash.Write(head)
+	hash.Write(op.Value)
+	return hash.Sum(nil)[:16]
+}
+
+func fill(result *pb.Result, o retry.Outcome) {
+	result.Code, result.Found, result.Version, result.Number, result.ExpireTime = o.Code, o.Found, o.Version, o.Number, int64(o.ExpireTime)
+}
+
+func explain(op *pb.Op, o retry.Outcome) string {
+	switch o.Code {
+	case pb.Code_CODE_VERSION_MISMATCH:
+		switch {
+		case !o.Found:
+			return fmt.Sprintf("the key is absent, not at version %d", op.GetIfVersion())
+		case op.GetIfVersion() == 0:
+			return fmt.Sprintf("the key exists, at version %d", o.Version)
+		}
+		return fmt.Sprintf("the key is at version %d, not %d", o.Version, op.GetIfVersion())
+	case pb.Code_CODE_NOT_A_NUMBER:
+		return "the value is not a decimal int64"
+	case pb.Code_CODE_OUT_OF_RANGE:
+		_, bound := bounded(o.Number, op)
+		return fmt.Sprintf("the counter is %d, so adding %d would pass %s", o.Number, op.Delta, bound)
+	case pb.Code_CODE_REQUEST_ID_REUSED:
+		return "request_id was already used for a different request on this key"
+	default:
+		return ""
+	}
+}

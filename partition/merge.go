@@ -1,0 +1,210 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+)
+
+// A merge joins two neighbours that have their replicas on the same nodes. The left
+// one's log decides everything:
+//
+//  1. The left logs that it begins an attempt.
+//  2. The right freezes for that attempt: it refuses reads, writes and changes.
+//  3. The left leader waits until every replica of both has synced that much. Each
+//     left replica will then find the same frozen neighbour on its own disk.
+//  4. The left logs the merge, and each replica absorbs that neighbour.
+//
+// If anything fails, the left logs that it gives up, then thaws the right, then logs
+// that it has. Whoever leads the left and finds an attempt unfinished does that, so
+// the right never has to guess whether it was absorbed.
+
+const (
+	// freezeTimeout bounds the time for which the right partition is out of service.
+	freezeTimeout = 2 * time.Second
+	undoTimeout   = 3 * time.Second
+)
+
+func (r *Replica) merge(ctx context.Context, state *machine.State, right keyspace.Descriptor) (keyspace.Index, error) {
+	if err := r.checkMerge(state, right); err != nil {
+		return 0, err
+	}
+	begin := &peerpb.BeginMerge{Epoch: uint64(state.Epoch), Right: right.Proto()}
+	attempt, err := r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_BeginMerge{BeginMerge: begin}})
+	if err != nil {
+		return 0, err
+	}
+	r.host.reached(mergeBegun)
+
+	freezeIndex, err := r.freezeNeighbour(ctx, right, attempt)
+	if err != nil {
+		r.undoMerge()
+		return 0, refuse("the merge was given up: %v", err)
+	}
+	r.host.reached(mergeFrozen)
+	return r.endAttempt(ctx, &peerpb.EndMerge{Attempt: uint64(attempt), Outcome: peerpb.EndMerge_OUTCOME_COMMIT, FreezeIndex: uint64(freezeIndex)})
+}
+
+func (r *Replica) checkMerge(left *machine.State, right keyspace.Descriptor) error {
+	if err := errors.Join(requireOnlyVoters(left.Descriptor), requireOnlyVoters(right)); err != nil {
+		return err
+	}
+	if !slices.Equal(left.Voters(), right.Voters()) {
+		return refuse("partitions %d and %d are not on the same nodes", left.ID, right.ID)
+	}
+	if lagging := r.lagging(); len(lagging) > 0 {
+		return refuse("the replica of partition %d on node %d is unreachable or far behind", left.ID, lagging[0])
+	}
+	// The descriptor is the caller's word. The freeze checks its epoch; this checks
+	// that it is what that epoch stands for.
+	var local *machine.State
+	waiting, cancel := context.WithTimeout(r.ctx, time.Second)
+	defer cancel()
+	poll(waiting, func() bool {
+		if neighbour := r.host.replicas()[right.ID]; neighbour != nil {
+			local = neighbour.state.Load()
+		}
+		return local != nil && local.Epoch >= right.Epoch
+	})
+	switch {
+	case local == nil || local.Epoch != right.Epoch || local.Range != right.Range || !slices.Equal(local.Replicas, right.Replicas):
+		return fmt.Errorf("%w: partition %d is not at epoch %d", errStale, right.ID, right.Epoch)
+	case left.Range.End != right.Range.Start:
+		return refuse("partition %d does not end where %d begins", left.ID, right.ID)
+	case !local.Steady():
+		return refuse("partition %d is part of another merge", right.ID)
+	}
+	return nil
+}
+
+func (r *Replica) freezeFor(right keyspace.Descriptor, attempt keyspace.Index) *peerpb.Freeze {
+	return &peerpb.Freeze{Epoch: uint64(right.Epoch), Left: uint64(r.id), Attempt: uint64(attempt)}
+}
+
+// freezeNeighbour returns the index of the freeze, once all nodes have synced it.
+func (r *Replica) freezeNeighbour(ctx context.Context, right keyspace.Descriptor, attempt keyspace.Index) (keyspace.Index, error) {
+	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
+	defer cancel()
+	// The right stays in service for as long as a left replica is slow.
+	err := r.host.awaitAll(ctx, r.id, right.Voters(), func(s machine.State) bool { return s.Applied >= attempt })
+	if err != nil {
+		return 0, err
+	}
+	freeze := r.freezeFor(right, attempt)
+	request := &peerpb.ChangeRequest{Partition: uint64(right.ID), Epoch: uint64(right.Epoch), Change: &peerpb.ChangeRequest_Freeze{Freeze: freeze}}
+	response := r.host.config.ChangeAt(ctx, right.Range.Start, request)
+	if response.Outcome != peerpb.ChangeResponse_OUTCOME_DONE {
+		return 0, fmt.Errorf("partition %d did not freeze: %s", right.ID, response.Reason)
+	}
+	return keyspace.Index(response.Index), r.host.awaitAll(ctx, right.ID, right.Voters(), func(s machine.State) bool {
+		return s.FrozenBy(freeze) && s.Frozen.Index == response.Index
+	})
+}
+
+// awaitAll waits until a partition's state meets a condition on each of some nodes.
+func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []keyspace.NodeID, condition func(machine.State) bool) error {
+	var all errgroup.Group
+	for _, node := range nodes {
+		all.Go(func() error {
+			met := poll(ctx, func() bool {
+				state := h.inspectOn(ctx, node, id)
+				return state != nil && condition(machine.StateFrom(state))
+			})
+			if !met {
+				return fmt.Errorf("the replica of partition %d on node %d did not keep up", id, node)
+			}
+			return nil
+		})
+	}
+	return all.Wait()
+}
+
+func (r *Replica) endAttempt(ctx context.Context, end *peerpb.EndMerge) (keyspace.Index, error) {
+	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_EndMerge{EndMerge: end}})
+}
+
+// resumeMerge undoes an attempt that nobody is driving any more.
+func (r *Replica) resumeMerge() {
+	if r.state.Load().Merging != nil && r.changing.try() {
+		started := r.host.spawn(func() {
+			defer r.changing.release()
+			r.undoMerge()
+		})
+		if !started {
+			r.changing.release()
+		}
+	}
+}
+
+// undoMerge gets as far as it can; resumeMerge tries again. The caller holds changing.
+func (r *Replica) undoMerge() {
+	merging := r.state.Load().Merging
+	if merging == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, undoTimeout)
+	defer cancel()
+	if !merging.GivenUp {
+		// This is refused if the merge turns out to have been committed before it.
+		if _, err := r.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_GIVE_UP}); err != nil {
+			return
+		}
+	}
+	right := keyspace.DescriptorFrom(merging.Right)
+	thaw := &peerpb.Thaw{Freeze: r.freezeFor(right, keyspace.Index(merging.Attempt))}
+	response := r.host.config.ChangeAt(ctx, right.Range.Start, &peerpb.ChangeRequest{Partition: uint64(right.ID), Change: &peerpb.ChangeRequest_Thaw{Thaw: thaw}})
+	settled := response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE
+	for _, route := range response.Routes {
+		settled = settled || replaced(right, keyspace.DescriptorFrom(route.Partition))
+	}
+	if settled {
+		_, err := r.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_FORGET})
+		r.logger.Info("gave up a merge", "right", right.ID, "finished", err == nil)
+	}
+}
+
+func (a *applier) freeze(freeze *peerpb.Freeze) bool {
+	if !a.machine.Freeze(freeze) {
+		return false
+	}
+	a.host.reached(beforeFreeze)
+	a.commit(true)
+	a.host.reached(afterFreeze)
+	return true
+}
+
+func (a *applier) endMerge(end *peerpb.EndMerge) bool {
+	switch end.Outcome {
+	case peerpb.EndMerge_OUTCOME_COMMIT:
+		return a.machine.MayAbsorb(end.Attempt) && a.absorb(end.FreezeIndex)
+	case peerpb.EndMerge_OUTCOME_GIVE_UP:
+		return a.machine.GiveUpMerge(end.Attempt)
+	default:
+		return a.machine.ForgetMerge(end.Attempt)
+	}
+}
+
+func (a *applier) absorb(freezeIndex uint64) bool {
+	h, id := a.host, keyspace.PartitionID(a.machine.Merging.Right.Id)
+	h.topology.Lock()
+	defer h.topology.Unlock()
+	if right := h.replicas()[id]; right != nil {
+		right.stop()
+	}
+	a.machine.Absorb(h.load(id), freezeIndex)
+	h.reached(beforeMerge)
+	a.commit(true)
+	h.reached(afterMerge)
+	h.enrol(nil, id)
+	h.config.Store.DropLogs(id)
+	a.sweeper.expect(1) // nothing is known of the neighbour's expiries
+	return true
+}

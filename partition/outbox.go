@@ -1,0 +1,150 @@
+package partition
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/transport"
+)
+
+// appendBytes is the most log that one message takes, once it has an entry.
+const appendBytes = 1 << 20
+
+var errUnreachable = errors.New("the replica is unreachable")
+
+// outbox is raft's transport for one replica.
+//
+// When an append or a snapshot fails, raft backs off for up to ten seconds and then
+// waits for its commit timer. So neither fails here: each keeps trying for as long
+// as this replica leads and the other is a member.
+type outbox struct{ *Replica }
+
+func (o outbox) message(to keyspace.Replica, term uint64) *peerpb.Message {
+	return &peerpb.Message{Partition: uint64(o.id), FromReplica: uint64(o.self), ToReplica: uint64(to.ID), Term: term}
+}
+
+// persist calls attempt until it succeeds or there is no more point.
+func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() bool) error {
+	for pause := 5 * time.Millisecond; !attempt(); pause = min(2*pause, transport.PulseInterval) {
+		if !sleep(o.ctx, pause) {
+			return errStopped
+		}
+		member, _ := o.latestMembers().On(to.Node)
+		if now, leading := o.leadingTerm(); !leading || now != term || member.ID != to.ID {
+			return errUnreachable
+		}
+	}
+	return nil
+}
+
+func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	to := memberOf(id)
+	if request.PrevLogEntry == 0 && len(request.Entries) == 0 {
+		// A heartbeat. Claims have taken over telling the follower, so all that is
+		// left is the leader's lease, on which no read depends.
+		if !o.host.config.Transport.Alive(to.Node) {
+			return errUnreachable
+		}
+		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
+		return nil
+	}
+	previous, previousTerm, entries := request.PrevLogEntry, request.PrevLogTerm, request.Entries
+	for {
+		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
+		for bytes := 0; len(entries) > 0 && bytes < appendBytes; entries = entries[1:] {
+			entry := entries[0]
+			part.Entries = append(part.Entries, &peerpb.LogEntry{Term: entry.Term, Type: uint32(entry.Type), Data: entry.Data})
+			bytes, previous, previousTerm = bytes+len(entry.Data), entry.Index, entry.Term
+		}
+		if err := o.append(to, request.Term, part, response); err != nil || !response.Success {
+			return err
+		}
+		o.followers.matched(to, keyspace.Term(request.Term), keyspace.Index(previous))
+		if len(entries) == 0 {
+			return nil
+		}
+	}
+}
+
+func (o outbox) append(to keyspace.Replica, term uint64, part *peerpb.Append, response *raft.AppendEntriesResponse) error {
+	return o.persist(to, keyspace.Term(term), func() bool {
+		m := o.message(to, term)
+		m.Body = &peerpb.Message_Append{Append: part}
+		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+		answer := reply.GetAnswer()
+		if err != nil || answer.GetAbsent() {
+			return false
+		}
+		if answer.GetEmpty() && reply.Term <= term {
+			o.sendSnapshot(to, keyspace.Term(term))
+			return false
+		}
+		*response = raft.AppendEntriesResponse{Term: reply.Term, LastLog: answer.GetIndex(), Success: answer.GetOk(), NoRetryBackoff: true}
+		return true
+	})
+}
+
+func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
+	to, term := memberOf(id), keyspace.Term(request.Term)
+	return o.persist(to, term, func() bool {
+		index, sent := o.sendSnapshot(to, term)
+		if m, ok := data.(marker); ok && sent {
+			// Raft goes on from the marker's index, which it reads only now. What was
+			// sent is newer, perhaps by a long wait during which the log moved on.
+			m.meta.Index = uint64(index)
+		}
+		*response = raft.InstallSnapshotResponse{Term: request.Term, Success: sent}
+		return sent
+	})
+}
+
+func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, bool, error) {
+	to := memberOf(id)
+	m := o.message(to, term)
+	m.Body = &peerpb.Message_Vote{Vote: vote}
+	reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+	return reply.GetTerm(), reply.GetAnswer().GetOk(), err
+}
+
+func (o outbox) RequestVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) (err error) {
+	vote := &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: request.LastLogIndex, LastTerm: request.LastLogTerm, Transfer: request.LeadershipTransfer}
+	response.Term, response.Granted, err = o.vote(id, request.Term, vote)
+	return err
+}
+
+func (o outbox) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) (err error) {
+	vote := &peerpb.Vote{Stage: peerpb.Vote_STAGE_PRE_VOTE, LastIndex: request.LastLogIndex, LastTerm: request.LastLogTerm}
+	response.Term, response.Granted, err = o.vote(id, request.Term, vote)
+	return err
+}
+
+// TimeoutNow adds the term that raft leaves out, so that a late one does no harm.
+func (o outbox) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
+	to := memberOf(id)
+	m := o.message(to, uint64(o.term()))
+	m.Body = &peerpb.Message_TimeoutNow{TimeoutNow: &peerpb.TimeoutNow{}}
+	reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+	if err == nil && !reply.GetAnswer().GetOk() {
+		return errUnreachable
+	}
+	return err
+}
+
+func (o outbox) Consumer() <-chan raft.RPC     { return o.rpcs }
+func (o outbox) LocalAddr() raft.ServerAddress { return raft.ServerAddress(serverID(o.member())) }
+
+func (outbox) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte { return []byte(address) }
+func (outbox) DecodePeer(address []byte) raft.ServerAddress                  { return raft.ServerAddress(address) }
+func (outbox) SetHeartbeatHandler(func(raft.RPC))                            {}
+
+func (outbox) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// Without this, raft would silently do without pre-votes.
+var _ raft.WithPreVote = outbox{}

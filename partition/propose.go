@@ -1,0 +1,119 @@
+package partition
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// An entry takes waiting writes until it has this many bytes.
+	entryBytes = 512 << 10
+	// What writers are held to while a follower or a split is behind.
+	pacedBytesPerSecond = 2 << 20
+)
+
+// applied is what an entry gave.
+type applied struct {
+	index keyspace.Index
+	// results has one for each operation, on the leader only.
+	results []pb.Result
+	// refused is set if another change had overtaken this entry's.
+	refused bool
+}
+
+// proposeLoop keeps one entry of writes under way. Whatever arrives meanwhile makes
+// up the next, so entries grow with the load and no timer is needed.
+func (r *Replica) proposeLoop() {
+	defer r.writes.close()
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case leading := <-r.raft().LeaderCh():
+			r.progress.ring()
+			if leading {
+				r.takeOffice()
+			}
+		case <-r.writes.ready:
+			if r.proposing.acquire(r.ctx) {
+				bytes := r.proposeWrites()
+				r.proposing.release()
+				r.pace(bytes)
+			}
+		}
+	}
+}
+
+// takeOffice applies an entry of the new term, which reads wait for: raft's own
+// first entry never reaches the state machine.
+func (r *Replica) takeOffice() {
+	if _, err := r.propose(r.ctx, new(peerpb.Command)); err == nil {
+		r.logger.Debug("leading", "term", r.term())
+		r.announce()
+	}
+}
+
+func (r *Replica) proposeWrites() (bytes int64) {
+	requests, bytes := r.writes.take(entryBytes)
+	if len(requests) == 0 {
+		return 0
+	}
+	if !r.Leading() || !r.hasQuorum() {
+		answerAll(requests, misrouted)
+		return 0
+	}
+	command := &peerpb.Command{Ops: make([]*pb.Op, len(requests))}
+	for i, request := range requests {
+		command.Ops[i] = request.op
+	}
+	switch outcome, err := r.propose(r.ctx, command); {
+	case notProposed(err):
+		answerAll(requests, misrouted)
+	case err != nil || len(outcome.results) != len(requests):
+		answerAll(requests, undecided)
+	default:
+		for i, request := range requests {
+			request.done(&outcome.results[i])
+		}
+	}
+	return bytes
+}
+
+// propose appends a command and waits until it is applied.
+func (r *Replica) propose(ctx context.Context, command *peerpb.Command) (*applied, error) {
+	command.Time = int64(r.host.now())
+	data, err := command.MarshalVT()
+	if err != nil {
+		return nil, err
+	}
+	var future raft.ApplyFuture
+	err = r.outcome(ctx, func() raft.Future {
+		future = r.raft().Apply(data, 0)
+		return future
+	})
+	if err != nil {
+		return nil, err
+	}
+	outcome, _ := future.Response().(*applied)
+	return outcome, nil
+}
+
+// pace slows writers down while the partition outgrows its split, or its log
+// outgrows a follower that is taking a snapshot.
+func (r *Replica) pace(bytes int64) {
+	tuning := r.host.tuning.Load()
+	s := r.survey.Load()
+	behind := s != nil && s.middle != "" && s.sizeBytes > 2*tuning.SplitBytes && s == r.currentSurvey() && r.id != keyspace.SystemPartition
+	if !behind && r.log.Bytes() > heldLogLimit(tuning)/2 {
+		_, behind = r.heldIndex()
+	}
+	if behind {
+		sleep(r.ctx, time.Duration(bytes)*time.Second/pacedBytesPerSecond)
+	}
+}

@@ -1,0 +1,101 @@
+package partition
+
+import (
+	"sync"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Waiting operations may take one part in this many of the node's memory: in all,
+// and in one queue, so that a slow partition leaves room for the others.
+const (
+	allQueuesShare = 12
+	oneQueueShare  = 48
+)
+
+var (
+	// misrouted sends the caller elsewhere. Whoever passes it on adds the routes.
+	misrouted = wire.Refusal(pb.Code_CODE_MISROUTED, "the partition has no leader here")
+	queueFull = wire.Refusal(pb.Code_CODE_BUSY, "the partition has too much waiting")
+	merging   = wire.Refusal(pb.Code_CODE_BUSY, "the partition is being merged")
+	undecided = wire.Refusal(pb.Code_CODE_UNKNOWN, "the leader changed before the write was committed")
+)
+
+type request struct {
+	op   *pb.Op
+	at   keyspace.Position
+	done func(*pb.Result)
+}
+
+// queue holds requests until one loop takes all that are waiting.
+type queue struct {
+	host  *Host
+	ready chan struct{}
+
+	mu      sync.Mutex
+	waiting []request
+	bytes   int64
+	closed  bool
+}
+
+func (q *queue) init(h *Host) { q.host, q.ready = h, make(chan struct{}, 1) }
+
+// push returns a refusal if the request was not queued. An empty queue takes any
+// one request, so that no partition starves.
+func (q *queue) push(r request) *pb.Result {
+	weight, memory := int64(wire.Weight(r.op)), q.host.config.MemoryBytes
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.closed:
+		return misrouted
+	case len(q.waiting) == 0:
+		lock(q.ready).try()
+	case q.bytes > memory/oneQueueShare || q.host.queuedBytes.Load() > memory/allQueuesShare:
+		return queueFull
+	}
+	q.waiting = append(q.waiting, r)
+	q.bytes += weight
+	q.host.queuedBytes.Add(weight)
+	return nil
+}
+
+// take returns the oldest requests, until they weigh limitBytes.
+func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.bytes <= limitBytes {
+		taken, bytes, q.waiting = q.waiting, q.bytes, nil
+		if len(taken) > 1 { // under load, the next batch will be much the same
+			q.waiting = make([]request, 0, min(len(taken), 256))
+		}
+	} else {
+		n := 0
+		for ; bytes < limitBytes; n++ {
+			bytes += int64(wire.Weight(q.waiting[n].op))
+		}
+		taken, q.waiting = q.waiting[:n:n], append([]request(nil), q.waiting[n:]...)
+		lock(q.ready).try()
+	}
+	q.bytes -= bytes
+	q.host.queuedBytes.Add(-bytes)
+	return taken, bytes
+}
+
+// close refuses all that waits and all that comes later.
+func (q *queue) close() {
+	q.mu.Lock()
+	q.closed = true
+	bytes := q.bytes
+	q.mu.Unlock()
+	left, _ := q.take(bytes)
+	answerAll(left, misrouted)
+}
+
+func answerAll(requests []request, result *pb.Result) {
+	for _, r := range requests {
+		r.done(result)
+	}
+}

@@ -1,0 +1,104 @@
+package partition
+
+import (
+	"math"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// readLoop answers all waiting reads with one read index. A read joins only a round
+// that begins after it has arrived.
+func (r *Replica) readLoop() {
+	defer r.reads.close()
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-r.reads.ready:
+		}
+		if requests, _ := r.reads.take(math.MaxInt64); len(requests) > 0 {
+			r.read(requests)
+		}
+	}
+}
+
+func (r *Replica) read(requests []request) {
+	term, leading := r.leadingTerm()
+	var index keyspace.Index
+	answer := misrouted
+	if leading {
+		var confirmed bool
+		if index, confirmed = r.leaderIndex(term); confirmed {
+			answer = &pb.Result{Version: uint64(index), Number: int64(term)}
+		}
+	}
+	requests = slices.DeleteFunc(requests, func(q request) bool {
+		if q.op == indexOnly {
+			q.done(answer)
+		}
+		return q.op == indexOnly
+	})
+	switch {
+	case len(requests) == 0:
+	case leading && answer != misrouted && r.awaitApplied(index):
+		r.serve(requests)
+	case !leading && r.catchUp():
+		r.host.followerReads.Add(uint64(len(requests)))
+		r.serve(requests)
+	default:
+		answerAll(requests, misrouted)
+	}
+}
+
+// serve reads from the store, which is known to be current.
+func (r *Replica) serve(requests []request) {
+	r.viewMu.RLock()
+	defer r.viewMu.RUnlock()
+	state := r.state.Load()
+	now := max(state.Time, r.host.now())
+	// A hot key is read from the store once, however many wait for it.
+	var hot, last struct {
+		address keyspace.Address
+		result  *pb.Result
+	}
+	for _, q := range requests {
+		switch refusal := refuseRead(state, q.at); {
+		case refusal != nil:
+			q.done(refusal)
+		case q.op.Scan != nil:
+			r.startScan(q, state.Range, now)
+		case q.at.Address == hot.address:
+			q.done(hot.result)
+		case q.at.Address == last.address:
+			hot = last
+			q.done(hot.result)
+		default:
+			last.address, last.result = q.at.Address, r.get(q.at.Address, now)
+			q.done(last.result)
+		}
+	}
+}
+
+func refuseRead(state *machine.State, at keyspace.Position) *pb.Result {
+	switch {
+	case !state.Range.Holds(at):
+		return misrouted
+	case state.Frozen != nil:
+		return merging
+	}
+	return nil
+}
+
+var notFound = new(pb.Result)
+
+func (r *Replica) get(address keyspace.Address, now storage.Timestamp) *pb.Result {
+	record, found := r.host.config.Store.Get(address)
+	if !found || record.Expired(now) {
+		return notFound
+	}
+	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime)}
+}

@@ -1,0 +1,86 @@
+package partition
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const (
+	// Scans of more items than this run beside the read loop, so as not to hold up
+	// gets; but only maxScans at once.
+	shortScanItems = 128
+	maxScans       = 8
+	// maxScanRows ends a page that meets little but expired records.
+	maxScanRows = 4 * wire.MaxScanItems
+	// entryOverheadBytes is what a scanned item takes in a reply beside its key and value.
+	entryOverheadBytes = 32
+)
+
+// startScan takes its view while the caller holds the range still.
+func (r *Replica) startScan(q request, owned keyspace.Range, now storage.Timestamp) {
+	view := r.host.config.Store.View()
+	run := func() {
+		result := scan(view, q.op, owned, now)
+		view.Close()
+		q.done(&pb.Result{Scan: result})
+	}
+	slots := r.host.scanSlots
+	if scanLimit(q.op) <= shortScanItems || !slots.try() {
+		run()
+		return
+	}
+	r.loops.Go(func() {
+		defer slots.release()
+		run()
+	})
+}
+
+func scanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, wire.DefaultScanItems)) }
+
+// scan reads the part of a scan's range that a partition owns.
+func scan(view *storage.View, op *pb.Op, owned keyspace.Range, now storage.Timestamp) *pb.ScanResult {
+	asked, reverse := wire.ScanRange(op), op.Scan.Reverse
+	within := asked.Intersect(owned)
+	result := new(pb.ScanResult)
+	if within.Empty() {
+		return result
+	}
+	keyAt := len(asked.Start) - len(op.Key)
+	room, rows := min(int(cmp.Or(op.Scan.LimitBytes, wire.MaxScanBytes)), wire.MaxScanBytes), 0
+	for address, record := range view.Records(within, reverse) {
+		key := address[keyAt:]
+		if len(result.Entries) == scanLimit(op) || room <= 0 || rows == maxScanRows {
+			// This is the first key not read. A reverse scan's end lies just above it.
+			result.More, result.Resume = true, bytes.Clone(key)
+			if reverse {
+				result.Resume = append(result.Resume, 0)
+			}
+			return result
+		}
+		if rows++; !record.Expired(now) {
+			entry := newEntry(key, record, op.Scan.KeysOnly)
+			result.Entries = append(result.Entries, entry)
+			room -= len(entry.Key) + len(entry.Value) + entryOverheadBytes
+		}
+	}
+	// A bound inside the range that was asked for lies in the same lane.
+	if reverse && within.Start > asked.Start {
+		result.More, result.Resume = true, []byte(within.Start[keyAt:])
+	} else if !reverse && within.End < asked.End {
+		result.More, result.Resume = true, []byte(within.End[keyAt:])
+	}
+	return result
+}
+
+func newEntry(key []byte, record storage.Record, keysOnly bool) *pb.Entry {
+	if keysOnly {
+		record.Value = nil
+	}
+	both := append(append(make([]byte, 0, len(key)+len(record.Value)), key...), record.Value...)
+	return &pb.Entry{Key: both[:len(key):len(key)], Value: both[len(key):], Version: record.Version, ExpireTime: int64(record.ExpireTime)}
+}

@@ -1,0 +1,96 @@
+package partition
+
+import (
+	"cmp"
+
+	"golang.org/x/time/rate"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+// Tuning holds the settings that can change while a host runs. A zero field means
+// the default.
+type Tuning struct {
+	// LogLimitBytes is the most log that a partition keeps for a replica that is away.
+	LogLimitBytes int64
+	// SplitBytes is the size at which a partition is due to split. Past twice that,
+	// its writers slow down.
+	SplitBytes int64
+	// SnapshotBytesPerSecond bounds all snapshots that the node sends, together.
+	SnapshotBytesPerSecond int64
+}
+
+// Tune replaces the tuning.
+func (h *Host) Tune(t Tuning) {
+	t.LogLimitBytes = cmp.Or(t.LogLimitBytes, 64<<20)
+	t.SplitBytes = cmp.Or(t.SplitBytes, 256<<20)
+	t.SnapshotBytesPerSecond = cmp.Or(t.SnapshotBytesPerSecond, 64<<20)
+	h.tuning.Store(&t)
+	h.sendRate.SetLimit(rate.Limit(t.SnapshotBytesPerSecond))
+}
+
+// Status describes one replica.
+type Status struct {
+	keyspace.Route
+	Leading         bool
+	Applied         keyspace.Index
+	Frozen, Merging bool
+
+	// The rest is known to leaders only.
+
+	// SizeBytes counts keys and values, with an allowance for the writes since they
+	// were last counted.
+	SizeBytes, Keys int64
+	// Middle divides the bytes in two. It is empty if no address does.
+	Middle keyspace.Address
+	// Tenants are the largest, by name.
+	Tenants []TenantSize
+	// Lagging are the nodes whose replicas are unreachable or far behind.
+	Lagging []keyspace.NodeID
+}
+
+// TenantSize is what one tenant has in one partition.
+type TenantSize struct {
+	Tenant          keyspace.Tenant
+	SizeBytes, Keys int64
+}
+
+// Statuses describes the replicas that have data, in the order of their ranges.
+func (h *Host) Statuses() []Status {
+	ranged := h.roster.Load().byRange
+	statuses := make([]Status, 0, len(ranged))
+	for _, entry := range ranged {
+		r := entry.replica
+		state := r.state.Load()
+		status := Status{Route: r.Route(), Applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
+		if status.Leading = status.Leader == h.config.Node; status.Leading {
+			status.Lagging = r.lagging()
+			if s := r.currentSurvey(); s != nil {
+				status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
+			}
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+// Routes returns what this node's replicas know of their partitions.
+func (h *Host) Routes() []keyspace.Route {
+	var routes []keyspace.Route
+	for _, entry := range h.roster.Load().byRange {
+		routes = append(routes, entry.replica.Route())
+	}
+	return routes
+}
+
+// Counters count what a host has done since it was opened.
+type Counters struct {
+	// Snapshots were installed; Truncations shortened a log; FollowerReads were
+	// answered by a replica that did not lead.
+	Snapshots, Truncations, FollowerReads uint64
+}
+
+// Counters returns the present counts.
+func (h *Host) Counters() Counters {
+	return Counters{Snapshots: h.snapshots.Load(), Truncations: h.truncations.Load(), FollowerReads: h.followerReads.Load()}
+}

@@ -1,0 +1,149 @@
+package partition
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// A put does not read the record that it replaces, so nobody knows a partition's size
+// as it goes. Its leader counts now and then, and estimates in between.
+
+const (
+	surveyInterval = 250 * time.Millisecond
+	// After a count, the node rests this many times as long before the next one that
+	// can wait. A partition that has changed little rests far longer.
+	surveyRest      = 50
+	quietSurveyRest = 1000
+	surveyedTenants = 64
+	surveySamples   = 128
+)
+
+// survey is one count of a range.
+type survey struct {
+	covered         keyspace.Range
+	sizeBytes, keys int64
+	middle          keyspace.Address
+	tenants         []TenantSize
+
+	// writtenBytes is the replica's count at the time, and growth how much of what was
+	// written before then made the partition larger.
+	writtenBytes int64
+	growth       float64
+	endedAt      time.Duration
+	took         time.Duration
+}
+
+func (s *survey) estimate(writtenBytes int64) int64 {
+	return s.sizeBytes + int64(s.growth*float64(writtenBytes-s.writtenBytes))
+}
+
+// currentSurvey returns the last count, unless the range has changed since.
+func (r *Replica) currentSurvey() *survey {
+	if s := r.survey.Load(); s != nil && s.covered == r.state.Load().Range {
+		return s
+	}
+	return nil
+}
+
+// surveyor counts the partitions that its host leads, one at a time.
+type surveyor struct {
+	host      *Host
+	restUntil time.Duration
+}
+
+func (v *surveyor) step() {
+	splitBytes := v.host.tuning.Load().SplitBytes
+	for _, r := range v.host.replicas() {
+		if r.Leading() && v.due(r, splitBytes) {
+			s := r.takeSurvey()
+			v.restUntil = s.endedAt + surveyRest*s.took
+		}
+	}
+}
+
+func (v *surveyor) due(r *Replica, splitBytes int64) bool {
+	s, now := r.currentSurvey(), r.uptime()
+	if s == nil {
+		return true
+	}
+	written := r.writtenBytes.Load() - s.writtenBytes
+	much := written > s.sizeBytes/8
+	switch {
+	case written == 0:
+		return false
+	case much && s.sizeBytes+written > splitBytes && s.estimate(r.writtenBytes.Load())+written/8 > splitBytes:
+		return now > s.endedAt+4*s.took
+	case much:
+		return now > v.restUntil
+	}
+	return now > v.restUntil && now > s.endedAt+quietSurveyRest*s.took
+}
+
+func (r *Replica) takeSurvey() *survey {
+	began, written := r.uptime(), r.writtenBytes.Load()
+	view := r.host.config.Store.View()
+	defer view.Close()
+	s := count(r.ctx, view, r.state.Load().Range)
+	s.writtenBytes, s.growth, s.endedAt = written, 1, r.uptime()
+	s.took = s.endedAt - began
+	if last := r.currentSurvey(); last != nil && written > last.writtenBytes {
+		s.growth = min(max(float64(s.sizeBytes-last.sizeBytes)/float64(written-last.writtenBytes), 0), 1)
+	}
+	r.survey.Store(s)
+	return s
+}
+
+func count(ctx context.Context, view *storage.View, within keyspace.Range) *survey {
+	s := &survey{covered: within}
+	// samples are addresses about stride bytes apart. The first record is none of
+	// them, so that a split at any leaves something on both sides.
+	var samples []keyspace.Address
+	var stride, sinceSample int64 = 1, 0
+	var tenantPrefix []byte
+	for address, record := range view.Records(within, false) {
+		if s.keys%4096 == 0 && ctx.Err() != nil {
+			break
+		}
+		if sinceSample >= stride {
+			if samples, sinceSample = append(samples, keyspace.Address(address)), 0; len(samples) == surveySamples {
+				samples, stride = everyOther(samples), 2*s.sizeBytes/surveySamples
+			}
+		}
+		if tenantPrefix == nil || !bytes.HasPrefix(address, tenantPrefix) {
+			tenantPrefix = bytes.Clone(address[:bytes.IndexByte(address, 0)+1])
+			s.tenants = append(largest(s.tenants, 4*surveyedTenants), TenantSize{Tenant: keyspace.Address(tenantPrefix).Tenant()})
+		}
+		size := int64(len(address) - len(tenantPrefix) - 1 + len(record.Value))
+		tenant := &s.tenants[len(s.tenants)-1]
+		tenant.SizeBytes, tenant.Keys = tenant.SizeBytes+size, tenant.Keys+1
+		s.sizeBytes, s.keys, sinceSample = s.sizeBytes+size, s.keys+1, sinceSample+size
+	}
+	if len(samples) > 0 {
+		s.middle = samples[len(samples)/2]
+	}
+	s.tenants = largest(s.tenants, surveyedTenants)
+	slices.SortFunc(s.tenants, func(a, b TenantSize) int { return cmp.Compare(a.Tenant, b.Tenant) })
+	return s
+}
+
+func everyOther(samples []keyspace.Address) []keyspace.Address {
+	for i := range len(samples) / 2 {
+		samples[i] = samples[2*i+1]
+	}
+	return samples[:len(samples)/2]
+}
+
+// largest cuts the tenants down to the largest few, once there are more than limit.
+func largest(tenants []TenantSize, limit int) []TenantSize {
+	if len(tenants) <= limit {
+		return tenants
+	}
+	slices.SortStableFunc(tenants, func(a, b TenantSize) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
+	return tenants[:surveyedTenants]
+}

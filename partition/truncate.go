@@ -1,0 +1,66 @@
+package partition
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+// Raft truncates by the number of entries and pays no heed to its followers, so it
+// is done here instead, by bytes.
+
+const (
+	truncateInterval = 500 * time.Millisecond
+	// worthTruncating is the least that is dropped at once from a log within its limit.
+	worthTruncating = 1 << 20
+)
+
+// heldLogLimit bounds the log that is kept for a follower that takes a snapshot.
+func heldLogLimit(t *Tuning) int64 { return max(4*t.LogLimitBytes, 64<<20) }
+
+func (h *Host) truncateLogs() {
+	tuning := h.tuning.Load()
+	cuts := map[*Replica]keyspace.Index{}
+	for _, r := range h.replicas() {
+		if below := r.truncationPoint(tuning); below != 0 {
+			cuts[r] = below
+		}
+	}
+	if len(cuts) == 0 {
+		return
+	}
+	h.config.Store.Sync() // what the entries did must outlast them
+	h.reached(beforeTruncate)
+	// The lock keeps a replica from being replaced by one that reads the same log.
+	h.topology.Lock()
+	for r, below := range cuts {
+		if h.replicas()[r.id] == r {
+			r.log.Truncate(below)
+			h.truncations.Add(1)
+		}
+	}
+	h.topology.Unlock()
+	h.reached(afterTruncate)
+}
+
+// truncationPoint returns the index below which the log should go, or 0. It is never
+// past the applied index, whose entry is kept for the next append to be checked against.
+func (r *Replica) truncationPoint(tuning *Tuning) keyspace.Index {
+	applied, bytes := r.state.Load().Applied, r.log.Bytes()
+	r.log.Uncache(applied + 1)
+	worth := min(worthTruncating, tuning.LogLimitBytes/2)
+	if bytes < worth {
+		return 0
+	}
+	below := r.settledIndex()
+	if bytes > tuning.LogLimitBytes { // whoever is away will need a snapshot
+		below = max(below, r.log.Fitting(tuning.LogLimitBytes/2))
+	}
+	if held, ok := r.heldIndex(); ok {
+		below = min(below, max(held, r.log.Fitting(heldLogLimit(tuning))))
+	}
+	if below = min(below, applied); below < r.log.Fitting(bytes-worth/2) {
+		return 0
+	}
+	return below
+}
