@@ -205,8 +205,8 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 type StatusResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// There is a controller, no node is down or dead, and every partition has a
-	// leader and all its replicas. Otherwise problems says what is wrong.
+	// There is a controller, no node is down, and every partition has a leader and
+	// all its replicas on live nodes. Otherwise problems says what is wrong.
 	Healthy  bool     `protobuf:"varint,2,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	Problems []string `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The node that runs the controller, or 0 if none could be reached.
@@ -1140,8 +1140,10 @@ func (x *SplitPartitionRequest) GetKey() []byte {
 }
 
 type MergePartitionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Partition     uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// Optional: the neighbour that is meant, which makes the call safe to repeat.
+	Right         uint64 `protobuf:"varint,2,opt,name=right,proto3" json:"right,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1181,13 @@ func (*MergePartitionRequest) Descriptor() ([]byte, []int) {
 func (x *MergePartitionRequest) GetPartition() uint64 {
 	if x != nil {
 		return x.Partition
+	}
+	return 0
+}
+
+func (x *MergePartitionRequest) GetRight() uint64 {
+	if x != nil {
+		return x.Right
 	}
 	return 0
 }
@@ -1814,9 +1823,12 @@ type Event struct {
 	// What was seen and what was done.
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What the event is about, where that applies.
-	Partition     uint64 `protobuf:"varint,7,opt,name=partition,proto3" json:"partition,omitempty"`
-	Tenant        string `protobuf:"bytes,8,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Key           []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
+	Partition uint64 `protobuf:"varint,7,opt,name=partition,proto3" json:"partition,omitempty"`
+	Tenant    string `protobuf:"bytes,8,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key       []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
+	// The addresses [start, end) that the partition held at the time.
+	Start         []byte `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte `protobuf:"bytes,11,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1910,6 +1922,20 @@ func (x *Event) GetTenant() string {
 func (x *Event) GetKey() []byte {
 	if x != nil {
 		return x.Key
+	}
+	return nil
+}
+
+func (x *Event) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Event) GetEnd() []byte {
+	if x != nil {
+		return x.End
 	}
 	return nil
 }
@@ -2457,9 +2483,10 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x04keys\x18\f \x01(\x04R\x04keys\"A\n" +
 	"\x15SplitPartitionRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"5\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"K\n" +
 	"\x15MergePartitionRequest\x12\x1c\n" +
-	"\tpartition\x18\x01 \x01(\x04R\tpartition\"X\n" +
+	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
+	"\x05right\x18\x02 \x01(\x04R\x05right\"X\n" +
 	"\x14MovePartitionRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x04R\x04from\x12\x0e\n" +
@@ -2504,7 +2531,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\rEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\x83\x02\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xab\x02\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2514,7 +2541,10 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tpartition\x18\a \x01(\x04R\tpartition\x12\x16\n" +
 	"\x06tenant\x18\b \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\t \x01(\fR\x03key\":\n" +
+	"\x03key\x18\t \x01(\fR\x03key\x12\x14\n" +
+	"\x05start\x18\n" +
+	" \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\v \x01(\fR\x03end\":\n" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\"\xba\x01\n" +

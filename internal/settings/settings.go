@@ -1,0 +1,136 @@
+// Package settings defines the cluster-wide settings: their names, defaults and
+// limits. It leaves storing and spreading them to the controller.
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// Settings is the value of every setting.
+type Settings struct {
+	placement.Policy
+	DeadAfter              time.Duration
+	LogLimitBytes          int64
+	SnapshotBytesPerSecond int64
+}
+
+// Overrides is the settings that differ from their defaults, as text.
+type Overrides map[string]string
+
+// Definition describes one setting.
+type Definition struct {
+	Name, Description string
+	value             func(*Settings) value
+}
+
+// Reset is the value that restores a setting's default.
+const Reset = "default"
+
+const (
+	kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
+	month         = 30 * 24 * time.Hour
+)
+
+func defaults() Settings {
+	s := Settings{Policy: placement.DefaultPolicy(), DeadAfter: 5 * time.Minute, LogLimitBytes: 64 * mib, SnapshotBytesPerSecond: 64 * mib}
+	s.Remedies = map[placement.Action]placement.Mode{}
+	return s
+}
+
+// Definitions lists all settings, in the order that people see them.
+func Definitions() []Definition {
+	all := []Definition{{
+		"adaptive", "Whether heat is remedied: on, observe (only say what would be done) or off. Repairs, draining, splits by size and evening out go on regardless.",
+		func(s *Settings) value {
+			return mode{get: s.Adaptive, set: func(m placement.Mode) { s.Adaptive = m }}
+		},
+	}}
+	for _, remedy := range placement.Remedies() {
+		all = append(all, Definition{
+			"remedy." + string(remedy), fmt.Sprintf("As adaptive, for %s alone.", remedy),
+			func(s *Settings) value {
+				return mode{get: s.Remedies[remedy], set: func(m placement.Mode) { s.Remedies[remedy] = m }}
+			},
+		})
+	}
+	return append(all, Definition{
+		"hot-floor", "The operations a second below which no key or partition is hot.",
+		func(s *Settings) value { return rate{&s.HotFloor} },
+	}, Definition{
+		"cool-down", "How long load must stay low before a remedy is undone, and how long an operator's move stands.",
+		func(s *Settings) value { return duration{&s.CoolDown, time.Second, month} },
+	}, Definition{
+		"dead-after", "How long a node may be down before its replicas are replaced.",
+		func(s *Settings) value { return duration{&s.DeadAfter, time.Second, month} },
+	}, Definition{
+		"split-size", "The size at which a partition is split.",
+		func(s *Settings) value { return size{&s.SplitBytes, 16 * kib, 64 * gib} },
+	}, Definition{
+		"log-limit", "How much raft log a partition keeps for a replica that lags, before that one needs a snapshot.",
+		func(s *Settings) value { return size{&s.LogLimitBytes, 16 * kib, 16 * gib} },
+	}, Definition{
+		"snapshot-rate", "The bytes a second at which one node sends snapshots.",
+		func(s *Settings) value { return size{&s.SnapshotBytesPerSecond, 64 * kib, 16 * gib} },
+	}, Definition{
+		"max-copies", "How many replicas one node may be sending or receiving at once.",
+		func(s *Settings) value { return count{&s.MaxCopies, 1, 64} },
+	})
+}
+
+// Lookup returns the setting with a name, or an error that lists the names.
+func Lookup(name string) (Definition, error) {
+	all := Definitions()
+	if at := slices.IndexFunc(all, func(d Definition) bool { return d.Name == name }); at >= 0 {
+		return all[at], nil
+	}
+	names := make([]string, len(all))
+	for i, d := range all {
+		names[i] = d.Name
+	}
+	return Definition{}, fmt.Errorf("there is no setting %.64q; there are %s", name, strings.Join(names, ", "))
+}
+
+// Default returns the setting's default, as text.
+func (d Definition) Default() string { return d.In(nil) }
+
+// In returns the setting's value, as text.
+func (d Definition) In(overrides Overrides) string {
+	s := overrides.Resolve()
+	return d.value(&s).String()
+}
+
+// Set returns a copy of overrides with a new value for the setting, or an error
+// that says what it may be.
+func (d Definition) Set(overrides Overrides, text string) (Overrides, error) {
+	if text == Reset {
+		text = d.Default()
+	}
+	s := defaults()
+	if err := d.value(&s).Set(text); err != nil {
+		return nil, fmt.Errorf("%s cannot be %.64q: %w", d.Name, text, err)
+	}
+	changed := Overrides{}
+	maps.Copy(changed, overrides)
+	if changed[d.Name] = d.value(&s).String(); changed[d.Name] == d.Default() {
+		delete(changed, d.Name)
+	}
+	return changed, nil
+}
+
+// Resolve returns the value of every setting. What this version of the program
+// cannot read, because a later one wrote it, keeps its default.
+func (o Overrides) Resolve() Settings {
+	s := defaults()
+	for _, d := range Definitions() {
+		if text, ok := o[d.Name]; ok {
+			_ = d.value(&s).Set(text)
+		}
+	}
+	return s
+}

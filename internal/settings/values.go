@@ -1,0 +1,128 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// value is one field of a Settings. Set changes nothing if it fails, and String
+// gives text that Set reads back exactly.
+type value interface {
+	Set(text string) error
+	String() string
+}
+
+type mode struct {
+	get placement.Mode
+	set func(placement.Mode)
+}
+
+func (v mode) String() string { return string(cmp.Or(v.get, placement.On)) }
+
+func (v mode) Set(text string) error {
+	if !slices.Contains([]placement.Mode{placement.On, placement.Observe, placement.Off}, placement.Mode(text)) {
+		return errors.New("it must be on, observe or off")
+	}
+	v.set(placement.Mode(text))
+	return nil
+}
+
+type count struct {
+	field       *int
+	least, most int
+}
+
+func (v count) String() string { return strconv.Itoa(*v.field) }
+
+func (v count) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < v.least || n > v.most {
+		return fmt.Errorf("it must be a whole number from %d to %d", v.least, v.most)
+	}
+	*v.field = n
+	return nil
+}
+
+type rate struct{ field *hotspot.Heat }
+
+func (v rate) String() string { return strconv.Itoa(int(*v.field)) }
+
+func (v rate) Set(text string) error {
+	n := int(*v.field)
+	err := count{&n, 1, 1e9}.Set(text)
+	*v.field = hotspot.Heat(n)
+	return err
+}
+
+type duration struct {
+	field       *time.Duration
+	least, most time.Duration
+}
+
+func (v duration) String() string { return FormatDuration(*v.field) }
+
+func (v duration) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < v.least || d > v.most {
+		return fmt.Errorf("it must be a duration from %s to %s, such as 90s or 5m", FormatDuration(v.least), FormatDuration(v.most))
+	}
+	*v.field = d
+	return nil
+}
+
+// FormatDuration leaves out the zeros that end "5m0s".
+func FormatDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+type size struct {
+	field       *int64
+	least, most int64
+}
+
+func (v size) String() string { return FormatBytes(*v.field) }
+
+func (v size) Set(text string) error {
+	bytes, err := ParseBytes(text)
+	if err != nil || bytes < v.least || bytes > v.most {
+		return fmt.Errorf("it must be a size from %s to %s", FormatBytes(v.least), FormatBytes(v.most))
+	}
+	*v.field = bytes
+	return nil
+}
+
+// ParseBytes reads a size such as 768MiB, 1.5GB or 4096.
+func ParseBytes(text string) (int64, error) {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes > math.MaxInt64 {
+		return 0, errors.New("it must be a size such as 768MiB or 4GiB")
+	}
+	return int64(bytes), nil
+}
+
+// FormatBytes writes a size exactly, in the largest unit that divides it.
+func FormatBytes(bytes int64) string {
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for bytes != 0 && bytes%kib == 0 && len(units) > 1 {
+		bytes, units = bytes/kib, units[1:]
+	}
+	return strconv.FormatInt(bytes, 10) + units[0]
+}

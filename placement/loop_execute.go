@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+const (
+	attemptTimeout = 10 * time.Second
+	retryInterval  = 100 * time.Millisecond
+	// A leader refuses some changes only because it has just been elected, or is
+	// finishing another, so a step takes this many refusals in a row.
+	maxRefusals = 5
+)
+
+// execute makes the changes of a step that have not been made.
+func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) error {
+	var (
+		child    keyspace.PartitionID // kept over attempts at one cut
+		doing    string
+		obstacle = "the partition's leader is not known"
+		refusals int
+	)
+	for ctx.Err() == nil {
+		now, known := l.cluster.Route(step.Range.Start)
+		if !known || now.Epoch < step.Epoch {
+			sleep(ctx, retryInterval) // a new controller has yet to hear of it
+			continue
+		}
+		next, err := nextStage(step, now)
+		if err != nil || next == nil {
+			return err
+		}
+		if next.doing != doing {
+			doing = next.doing
+			progress(fmt.Sprintf("partition %d: %s", step.Partition, doing))
+		}
+		if split := next.request.GetSplit(); split != nil {
+			if child == 0 {
+				if child, err = l.cluster.NewPartitionID(ctx); err != nil {
+					return err
+				}
+			}
+			split.Child = uint64(child)
+		}
+		response, timedOut := l.attempt(ctx, now, next.request)
+		after, _ := l.cluster.Route(step.Range.Start)
+		if after.Epoch != now.Epoch {
+			child = 0 // it may have been used
+		}
+		switch outcome := response.GetOutcome(); {
+		case outcome == peerpb.ChangeResponse_OUTCOME_DONE:
+			l.reached(next.after)
+			refusals = 0
+			if after.Epoch != now.Epoch || after.Leader != now.Leader {
+				continue
+			}
+		case outcome == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut:
+			if refusals++; refusals == maxRefusals {
+				return fmt.Errorf("%s was refused: %s", doing, response.GetReason())
+			}
+		}
+		obstacle = "it was " + doing
+		sleep(ctx, retryInterval)
+	}
+	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
+		return cause
+	}
+	return fmt.Errorf("it took too long: %s", obstacle)
+}
+
+func (l *Loop) attempt(ctx context.Context, now keyspace.Route, request *peerpb.ChangeRequest) (response *peerpb.ChangeResponse, timedOut bool) {
+	deadline := time.Now().Add(attemptTimeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	request.Partition, request.Epoch = uint64(now.ID), uint64(now.Epoch)
+	response = l.cluster.Change(ctx, now.Range.Start, request)
+	return response, time.Until(deadline) < retryInterval
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

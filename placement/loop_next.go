@@ -1,0 +1,127 @@
+package placement
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// CrashPoint names a moment in the life of a step, for fault tests.
+type CrashPoint string
+
+const (
+	afterRecord  CrashPoint = "step/recorded"
+	afterLearner CrashPoint = "step/learner-added"
+	afterPromote CrashPoint = "step/promoted"
+	afterLead    CrashPoint = "step/led"
+	afterRemove  CrashPoint = "step/removed"
+	afterSplit   CrashPoint = "step/split"
+	afterMerge   CrashPoint = "step/merged"
+	afterEvent   CrashPoint = "step/finished"
+)
+
+// CrashPoints lists the moments at which a Loop calls Reached.
+func CrashPoints() []CrashPoint {
+	return []CrashPoint{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
+}
+
+// stage is one change that a step asks of a partition's leader.
+type stage struct {
+	// request lacks the partition, the epoch and, for a split, the child.
+	request *peerpb.ChangeRequest
+	doing   string
+	after   CrashPoint
+}
+
+var errOvertaken = errors.New("the partition has been changed by something else since the step was planned")
+
+// nextStage returns what is left to do first, or nil if the step is done. It goes
+// by the partition alone, which is why any controller can resume any step: the
+// descriptor shows how many of the step's own changes were made, and an epoch
+// beyond those means that the plan no longer holds.
+func nextStage(step Step, now keyspace.Route) (*stage, error) {
+	if now.ID != step.Partition {
+		return nil, errOvertaken
+	}
+	next, made := remaining(step, now)
+	if next != nil && now.Epoch > step.Epoch+keyspace.Epoch(made) {
+		return nil, errOvertaken
+	}
+	return next, nil
+}
+
+// remaining also returns by how much the step itself has raised the epoch.
+func remaining(step Step, now keyspace.Route) (next *stage, made int) {
+	switch step.Action {
+	case AddReplica:
+		return adding(step, now)
+	case RemoveReplica:
+		return removing(step, now), 0
+	case MoveReplica:
+		if next, made = adding(step, now); next != nil {
+			return next, made
+		}
+		if next = removing(step, now); next != nil && now.Leader != step.To && (step.Lead || now.Leader == step.From) {
+			next = leading(step)
+		}
+		return next, made
+	case MoveLeader:
+		if now.Leader != step.To {
+			next = leading(step)
+		}
+		return next, 0
+	case Split:
+		return splitting(step, now)
+	case Merge:
+		if now.Range.End <= step.Right.Range.Start {
+			request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Merge{Merge: step.Right.Proto()}}
+			next = &stage{request, fmt.Sprintf("absorbing partition %d", step.Right.ID), afterMerge}
+		}
+		return next, 0
+	case SpreadReads, Release:
+	}
+	return nil, 0
+}
+
+func adding(step Step, now keyspace.Route) (*stage, int) {
+	switch replica, there := now.On(step.To); {
+	case !there:
+		request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_AddLearner{AddLearner: uint64(step.To)}}
+		return &stage{request, fmt.Sprintf("adding a learner on node %d", step.To), afterLearner}, 0
+	case replica.Learner:
+		request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Promote{Promote: uint64(step.To)}}
+		return &stage{request, fmt.Sprintf("copying the data to node %d", step.To), afterPromote}, 1
+	}
+	return nil, 2
+}
+
+func removing(step Step, now keyspace.Route) *stage {
+	if _, there := now.On(step.From); !there {
+		return nil
+	}
+	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Remove{Remove: uint64(step.From)}}
+	return &stage{request, fmt.Sprintf("removing the replica on node %d", step.From), afterRemove}
+}
+
+func leading(step Step) *stage {
+	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Lead{Lead: uint64(step.To)}}
+	return &stage{request, fmt.Sprintf("handing the lead to node %d", step.To), afterLead}
+}
+
+func splitting(step Step, now keyspace.Route) (*stage, int) {
+	left, found := slices.BinarySearch(step.SplitAt, now.Range.End)
+	made := len(step.SplitAt) - left
+	if !found && made > 0 {
+		// The partition ends where this step would not have cut it.
+		left, made = len(step.SplitAt), 0
+	}
+	if left == 0 {
+		return nil, made
+	}
+	cut := step.SplitAt[left-1]
+	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Split{Split: &peerpb.SplitAt{Address: []byte(cut)}}}
+	return &stage{request, "splitting at " + cut.String(), afterSplit}, made
+}

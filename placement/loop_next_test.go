@@ -1,0 +1,83 @@
+package placement
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// afterChange is what a leader makes of a change.
+func afterChange(now keyspace.Route, request *peerpb.ChangeRequest) keyspace.Route {
+	now.Replicas = slices.Clone(now.Replicas)
+	on := func(node uint64) int {
+		return slices.IndexFunc(now.Replicas, func(r keyspace.Replica) bool { return uint64(r.Node) == node })
+	}
+	switch change := request.GetChange().(type) {
+	case *peerpb.ChangeRequest_Lead:
+		now.Leader = keyspace.NodeID(change.Lead)
+		return now
+	case *peerpb.ChangeRequest_AddLearner:
+		now.Replicas = append(now.Replicas, keyspace.Replica{Node: keyspace.NodeID(change.AddLearner), Learner: true})
+	case *peerpb.ChangeRequest_Promote:
+		now.Replicas[on(change.Promote)].Learner = false
+	case *peerpb.ChangeRequest_Remove:
+		now.Replicas = slices.Delete(now.Replicas, on(change.Remove), on(change.Remove)+1)
+	case *peerpb.ChangeRequest_Split:
+		now.Range.End = keyspace.Address(change.Split.GetAddress())
+	case *peerpb.ChangeRequest_Merge:
+		now.Range.End = keyspace.Address(change.Merge.GetEnd())
+	}
+	now.Epoch++
+	return now
+}
+
+func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
+	begin := keyspace.Route{Leader: 1, Descriptor: keyspace.Descriptor{
+		ID: 7, Epoch: 10, Range: keyspace.Range{Start: "a", End: "m"}, Replicas: []keyspace.Replica{{Node: 1}, {Node: 2}, {Node: 3}},
+	}}
+	for name, test := range map[string]struct {
+		step Step
+		want []CrashPoint
+	}{
+		"add":             {Step{Action: AddReplica, To: 4}, []CrashPoint{afterLearner, afterPromote}},
+		"remove":          {Step{Action: RemoveReplica, From: 3}, []CrashPoint{afterRemove}},
+		"move a follower": {Step{Action: MoveReplica, From: 3, To: 4}, []CrashPoint{afterLearner, afterPromote, afterRemove}},
+		"move the leader": {Step{Action: MoveReplica, From: 1, To: 4}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
+		"move and lead":   {Step{Action: MoveReplica, From: 3, To: 4, Lead: true}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
+		"lead":            {Step{Action: MoveLeader, From: 1, To: 2}, []CrashPoint{afterLead}},
+		"split in three":  {Step{Action: Split, SplitAt: []keyspace.Address{"c", "f"}}, []CrashPoint{afterSplit, afterSplit}},
+		"merge":           {Step{Action: Merge, Right: keyspace.Descriptor{ID: 8, Range: keyspace.Range{Start: "m", End: "z"}}}, []CrashPoint{afterMerge}},
+	} {
+		step, now := test.step, begin
+		step.Partition, step.Epoch, step.Range = now.ID, now.Epoch, now.Range
+		for _, want := range test.want {
+			overtaken := now
+			overtaken.Epoch++
+			if _, err := nextStage(step, overtaken); !errors.Is(err, errOvertaken) {
+				t.Errorf("%s: before %s, a change by another gives error %v", name, want, err)
+			}
+			next, err := nextStage(step, now)
+			if err != nil || next == nil || next.after != want {
+				t.Fatalf("%s: the next stage is %+v (error: %v); want that before %s", name, next, err, want)
+			}
+			now = afterChange(now, next.request)
+		}
+		now.Epoch += 5 // what happens later does not undo a step
+		if next, err := nextStage(step, now); next != nil || err != nil {
+			t.Errorf("%s: at the end, the next stage is %+v (error: %v)", name, next, err)
+		}
+	}
+}
+
+func TestASplitIsNotMistakenForAnotherOne(t *testing.T) {
+	step := Step{Action: Split, Partition: 7, Epoch: 10, SplitAt: []keyspace.Address{"c", "f"}}
+	for _, end := range []keyspace.Address{"b", "d", "g"} {
+		now := keyspace.Route{Descriptor: keyspace.Descriptor{ID: 7, Epoch: 11, Range: keyspace.Range{Start: "a", End: end}}}
+		if next, err := nextStage(step, now); !errors.Is(err, errOvertaken) {
+			t.Errorf("after a cut at %q, the next stage is %+v (error: %v)", end, next, err)
+		}
+	}
+}
