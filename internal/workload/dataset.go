@@ -1,0 +1,102 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// dataset is the keys that a workload expects to find.
+type dataset struct {
+	tenant string
+	keys   []string // sorted
+	// shapes has an entry for each key, or is nil if all have the default shape.
+	shapes []shape
+}
+
+// shape is what a key's values look like.
+type shape struct {
+	loadBytes int
+	// The bounds of every size that the key is written with.
+	minBytes, maxBytes int
+	deleted            bool // at times, so that a read may find nothing
+}
+
+var defaultShape = shape{loadBytes: defaultValueBytes, minBytes: defaultValueBytes, maxBytes: defaultValueBytes}
+
+func (s shape) fits(value []byte) bool { return s.minBytes <= len(value) && len(value) <= s.maxBytes }
+
+func (d *dataset) shape(i int) shape {
+	if d.shapes == nil {
+		return defaultShape
+	}
+	return d.shapes[i]
+}
+
+// numberedKeys returns n keys that share one allocation.
+func numberedKeys(n int) []string {
+	const format, width = "key/%08d", len("key/") + 8
+	text := make([]byte, 0, n*width)
+	for i := range n {
+		text = fmt.Appendf(text, format, i)
+	}
+	all, keys := string(text), make([]string, n)
+	for i := range keys {
+		keys[i] = all[i*width:][:width]
+	}
+	return keys
+}
+
+// Load writes those of the workload's keys that an earlier run has not left in
+// the store, and returns how many they were. It calls progress, if that is not
+// nil, from many goroutines.
+func (w *Workload) Load(ctx context.Context, store Store, progress func(done, total int)) (int, error) {
+	const writers, progressEvery = 512, 1000
+	missing, err := w.data.missing(ctx, store)
+	if err != nil {
+		return 0, fmt.Errorf("look for the keys of %s: %w", w.data.tenant, err)
+	}
+	// In order, the load would be an incident of its own.
+	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
+
+	var cursor atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(writers, len(missing)) {
+		group.Go(func() error {
+			for n := int(cursor.Add(1)); n <= len(missing); n = int(cursor.Add(1)) {
+				i := missing[n-1]
+				key := w.data.keys[i]
+				if err := store.Put(ctx, w.data.tenant, key, makeValue(key, origin{}, w.data.shape(i).loadBytes)); err != nil {
+					return fmt.Errorf("load the keys of %s: %w", w.data.tenant, err)
+				}
+				if progress != nil && n%progressEvery == 0 {
+					progress(n, len(missing))
+				}
+			}
+			return nil
+		})
+	}
+	return len(missing), group.Wait()
+}
+
+// missing returns the keys that are absent, or hold what no run would write.
+func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
+	present := make([]bool, len(d.keys))
+	err := store.Scan(ctx, d.tenant, d.keys[0], 0, func(key string, value []byte) {
+		if i, ours := slices.BinarySearch(d.keys, key); ours {
+			_, valid := readValue(key, value)
+			present[i] = valid && d.shape(i).fits(value)
+		}
+	})
+	var missing []int
+	for i := range present {
+		if !present[i] {
+			missing = append(missing, i)
+		}
+	}
+	return missing, err
+}

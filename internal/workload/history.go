@@ -1,0 +1,30 @@
+package workload
+
+import "sync/atomic"
+
+// history is what a run knows of its own writes to one key: enough to catch a
+// stale read in two words, without a lock.
+//
+// Writes that overlap may land in any order. But one that began while no other
+// was open lands after all that were numbered before it, so once it is
+// acknowledged, no read may return any of those.
+type history struct {
+	// The writes begun in the upper half, and those still open in the lower. One
+	// that failed stays open for good, because it may yet apply.
+	writes atomic.Uint64
+	// The lowest sequence that a read beginning now may return.
+	floor atomic.Uint32
+}
+
+func (h *history) begin() (sequence uint32, alone bool) {
+	writes := h.writes.Add(1<<32 + 1)
+	return uint32(writes >> 32), uint32(writes) == 1
+}
+
+func (h *history) acknowledge(sequence uint32, alone bool) {
+	// In this order, the next write that is alone cannot store its floor first.
+	if alone {
+		h.floor.Store(sequence)
+	}
+	h.writes.Add(^uint64(0))
+}

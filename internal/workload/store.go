@@ -1,0 +1,61 @@
+// Package workload generates load, checks every answer and measures the result.
+//
+// It touches only tenants named bench-*, so it is safe beside real data. It
+// often shares its cores with the store that it measures, so an operation costs
+// one clock reading, no timer, no formatting and no lock that callers share.
+package workload
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Store is one independent client of whatever is being measured. It is safe for
+// concurrent use.
+type Store interface {
+	Get(ctx context.Context, tenant, key string) (value []byte, found bool, err error)
+	Put(ctx context.Context, tenant, key string, value []byte) error
+	Delete(ctx context.Context, tenant, key string) error
+	// Scan visits the keys from start onwards in order: limit of them, or all if
+	// limit is 0.
+	Scan(ctx context.Context, tenant, start string, limit int, visit func(key string, value []byte)) error
+	Close() error
+}
+
+// Dialer opens the store's client with the given number.
+type Dialer func(ctx context.Context, number int) (Store, error)
+
+// Clients are the stores that a run's callers share out among them.
+type Clients []Store
+
+// Connect opens n clients, or none.
+func Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
+	const dialsAtOnce = 16
+	clients := make(Clients, n)
+	dials, ctx := errgroup.WithContext(ctx)
+	dials.SetLimit(dialsAtOnce)
+	for i := range clients {
+		dials.Go(func() (err error) {
+			clients[i], err = dial(ctx, i)
+			return err
+		})
+	}
+	if err := dials.Wait(); err != nil {
+		_ = clients.Close() // why the dial failed matters more
+		return nil, err
+	}
+	return clients, nil
+}
+
+// Close closes every client.
+func (c Clients) Close() error {
+	var errs []error
+	for _, store := range c {
+		if store != nil {
+			errs = append(errs, store.Close())
+		}
+	}
+	return errors.Join(errs...)
+}

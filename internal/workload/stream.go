@@ -1,0 +1,56 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/heatsink-kv/heatsink/client"
+)
+
+// Stream dials Heatsink with the Go client.
+func Stream(endpoints []string) Dialer {
+	return func(ctx context.Context, number int) (Store, error) {
+		c, err := client.Dial(ctx, endpoints, client.WithName(clientName(number)))
+		if err != nil {
+			return nil, err
+		}
+		return streamStore{c}, nil
+	}
+}
+
+func clientName(number int) string { return "bench-" + strconv.Itoa(number) }
+
+type streamStore struct{ *client.Client }
+
+func (s streamStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {
+	item, err := s.Tenant(tenant).Get(ctx, key)
+	if errors.Is(err, client.ErrNotFound) {
+		return nil, false, nil
+	}
+	return item.Value, err == nil, err
+}
+
+func (s streamStore) Put(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.Tenant(tenant).Put(ctx, key, value)
+	return err
+}
+
+func (s streamStore) Delete(ctx context.Context, tenant, key string) error {
+	_, err := s.Tenant(tenant).Delete(ctx, key)
+	return err
+}
+
+func (s streamStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
+	options := []client.ScanOption{client.Start(start)}
+	if limit > 0 {
+		options = append(options, client.Limit(limit))
+	}
+	for item, err := range s.Tenant(tenant).Scan(ctx, options...) {
+		if err != nil {
+			return err
+		}
+		visit(item.Key, item.Value)
+	}
+	return nil
+}

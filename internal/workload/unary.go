@@ -1,0 +1,87 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Unary dials Heatsink as a client in another language would: plain gRPC calls,
+// sent to each of the nodes in turn, with no map, batches or retries.
+func Unary(nodes []string) Dialer {
+	return func(_ context.Context, number int) (Store, error) {
+		if len(nodes) == 0 {
+			return nil, errors.New("there is no live node to call")
+		}
+		s := &unaryStore{}
+		s.turn.Store(uint64(number))
+		for _, address := range nodes {
+			conn, err := grpc.NewClient(wire.Target(address), wire.DialOptions()...)
+			if err != nil {
+				return nil, errors.Join(err, s.Close())
+			}
+			conn.Connect()
+			s.conns = append(s.conns, conn)
+			s.nodes = append(s.nodes, pb.NewKVClient(conn))
+		}
+		return s, nil
+	}
+}
+
+type unaryStore struct {
+	conns []*grpc.ClientConn
+	nodes []pb.KVClient
+	turn  atomic.Uint64
+}
+
+func (s *unaryStore) next() pb.KVClient { return s.nodes[s.turn.Add(1)%uint64(len(s.nodes))] }
+
+func (s *unaryStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {
+	reply, err := s.next().Get(ctx, &pb.GetRequest{Tenant: tenant, Key: []byte(key)})
+	return reply.GetValue(), reply.GetFound(), err
+}
+
+func (s *unaryStore) Put(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.next().Put(ctx, &pb.PutRequest{Tenant: tenant, Key: []byte(key), Value: value})
+	return err
+}
+
+func (s *unaryStore) Delete(ctx context.Context, tenant, key string) error {
+	_, err := s.next().Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: []byte(key)})
+	return err
+}
+
+func (s *unaryStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
+	token := ""
+	for seen := 0; limit == 0 || seen < limit; {
+		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(start), PageToken: token}
+		if limit > 0 {
+			request.Limit = int32(min(limit-seen, wire.MaxScanItems))
+		}
+		page, err := s.next().Scan(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, item := range page.Items {
+			visit(string(item.Key), item.Value)
+		}
+		seen += len(page.Items)
+		if token = page.NextPageToken; token == "" {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *unaryStore) Close() error {
+	var errs []error
+	for _, conn := range s.conns {
+		errs = append(errs, conn.Close())
+	}
+	return errors.Join(errs...)
+}
