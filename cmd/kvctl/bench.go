@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	maxBenchClients = 4096
+	maxBenchCallers = 65536
+)
+
+type benchFlags struct {
+	workload.Options
+	clients, keys int
+	unary         bool
+}
+
+func benchCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "bench WORKLOAD | replay FILE", Short: "Put load on the cluster, check the answers and measure it", Args: arguments(1, 2),
+		Long: benchHelp(),
+		Example: `  kvctl bench viral-item --duration 30s
+  kvctl bench put --callers 512 --unary
+  kvctl bench ycsb-b --rate 5000 -o json
+  kvctl bench replay requests.csv`,
+		ValidArgs: append(each(workload.Kinds(), func(k workload.Kind) string { return k.Name }), "replay"),
+	}
+	var f benchFlags
+	flags := cmd.Flags()
+	flags.DurationVar(&f.Duration, "duration", 10*time.Second, "how long to run; Ctrl-C stops early and still reports")
+	flags.IntVar(&f.clients, "clients", 1, "independent clients, each with its own connections")
+	flags.IntVar(&f.Callers, "callers", 64, "concurrent calls, shared among the clients")
+	flags.Float64Var(&f.Rate, "rate", 0, "offer this `number` of operations a second, and count latency from when each was due")
+	flags.BoolVar(&f.unary, "unary", false, "use plain gRPC calls spread over all nodes, not the Go client")
+	flags.BoolVar(&f.Even, "even", false, "spread the workload's operations evenly over its keys")
+	flags.IntVar(&f.keys, "keys", workload.DefaultKeys, "how many keys a built-in workload uses")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !flags.Changed("callers") {
+			f.Callers = max(f.Callers, f.clients)
+		}
+		if err := f.check(); err != nil {
+			return err
+		}
+		w, err := chooseWorkload(args, f.keys)
+		if err != nil {
+			return exit(exitUsage, err)
+		}
+		if flags.Changed("tenant") {
+			a.notef("--tenant is ignored: %s uses tenant %s", w.Name, w.Tenant())
+		}
+		return a.bench(cmd.Context(), w, f)
+	}
+	return cmd
+}
+
+func benchHelp() string {
+	var help strings.Builder
+	help.WriteString(`Put load on the cluster, check every answer, and report throughput, latency and a
+timeline with the cluster's events. It loads the keys that it needs, into tenants
+named bench-* alone. It exits with 1 if a call failed or an answer was wrong.
+
+Workloads:
+`)
+	for _, kind := range workload.Kinds() {
+		fmt.Fprintf(&help, "  %-16s%s\n", kind.Name, kind.Summary)
+	}
+	fmt.Fprintf(&help, "  %-16s%s", "replay FILE", "a trace, looped: one key a line, or CSV with op, key and value_size")
+	return help.String()
+}
+
+func (f benchFlags) check() error {
+	switch {
+	case f.Duration <= 0:
+		return usagef("--duration is %s; it must be above zero", f.Duration)
+	case f.clients < 1 || f.clients > maxBenchClients:
+		return usagef("--clients is %d; it must be 1 to %d", f.clients, maxBenchClients)
+	case f.Callers < f.clients || f.Callers > maxBenchCallers:
+		return usagef("--callers is %d; it must be from %d (one for each client) to %d", f.Callers, f.clients, maxBenchCallers)
+	case f.Rate < 0 || math.IsNaN(f.Rate) || math.IsInf(f.Rate, 0):
+		return usagef("--rate is %v; it must be a number above zero", f.Rate)
+	}
+	return nil
+}
+
+func chooseWorkload(args []string, keys int) (*workload.Workload, error) {
+	switch replay := args[0] == "replay"; {
+	case replay != (len(args) == 2):
+		return nil, errors.New("the form is `kvctl bench WORKLOAD` or `kvctl bench replay FILE`")
+	case !replay:
+		return workload.New(args[0], keys)
+	}
+	file, err := os.Open(args[1])
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	w, err := workload.Replay(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", args[1], err)
+	}
+	return w, nil
+}
+
+func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) error {
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	admin := pb.NewAdminClient(conn)
+	clients, err := a.benchClients(ctx, admin, f)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = clients.Close() }()
+	// The generator's heap is small, and collecting it often would take CPU from
+	// any nodes on this machine.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	if err := a.load(ctx, w); err != nil {
+		return err
+	}
+
+	a.notef("running %s for %s in tenant %s: %s on %s", w.Name, f.Duration, w.Tenant(), plural(f.Callers, "caller"), plural(f.clients, "client"))
+	if a.stderrIsTerminal {
+		f.EachSecond = func(s workload.Second) {
+			a.progressf("%d s: %s operations a second, p99 %.1f ms, %s", s.Second+1, perSecond(s.OpsPerS), s.P99Ms, plural(s.Errors, "error"))
+		}
+	}
+	report := w.Start(ctx, clients, f.Options).Wait()
+	a.markEvents(context.WithoutCancel(ctx), admin, &report)
+	if err := a.print(report, func(w io.Writer) { benchTables(w, report) }); err != nil {
+		return err
+	}
+	switch {
+	case report.Wrong > 0:
+		return exit(exitNo, fmt.Errorf("%s; the first: %s", plural(report.Wrong, "wrong answer"), report.FirstWrong))
+	case report.Errors > 0:
+		return exit(exitNo, fmt.Errorf("%s failed; the first: %s", plural(report.Errors, "call"), report.FirstError))
+	}
+	return nil
+}
+
+func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, f benchFlags) (workload.Clients, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	cluster, err := admin.Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return nil, a.adminError(err, reads)
+	}
+	if !f.unary {
+		return workload.Connect(ctx, workload.Stream(a.endpoints), f.clients)
+	}
+	var nodes []string
+	for _, node := range cluster.Nodes {
+		if node.State != "down" && node.State != "dead" {
+			nodes = append(nodes, node.Address)
+		}
+	}
+	return workload.Connect(ctx, workload.Unary(nodes), f.clients)
+}
+
+// load uses the Go client even for a --unary run, since that is quicker.
+func (a *app) load(ctx context.Context, w *workload.Workload) error {
+	dialing, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	store, err := workload.Stream(a.endpoints)(dialing, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }()
+	began, progress := time.Now(), everySecond()
+	loaded, err := w.Load(ctx, store, func(done, total int) {
+		if progress.Allow() {
+			a.progressf("loading: %s of %s keys", count(done), count(total))
+		}
+	})
+	switch {
+	case interrupted(ctx):
+		return errors.New("interrupted while loading")
+	case err == nil && loaded > 0:
+		a.notef("loaded %s in %.1f s", plural(loaded, "key"), time.Since(began).Seconds())
+	}
+	return err
+}
+
+func (a *app) markEvents(ctx context.Context, admin pb.AdminClient, report *workload.Report) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	events, err := listEvents(ctx, admin, &pb.EventsRequest{})
+	if err != nil {
+		a.notef("the timeline lacks the cluster's events: %s", a.adminError(err, reads))
+	}
+	for _, e := range events {
+		report.Mark(workload.Event{Time: e.Time.AsTime(), Action: e.Action, Diagnosis: e.Diagnosis, Subject: e.Subject, Reason: e.Reason})
+	}
+}
+
+func benchTables(w io.Writer, r workload.Report) {
+	ms := func(value float64) string { return fmt.Sprintf("%.2f", value) }
+	row(w, "SECOND", "OPS/S", "P50 MS", "P99 MS", "ERRORS", "WRONG", "EVENTS")
+	for _, s := range r.Timeline {
+		events := each(s.Events, func(e workload.Event) string { return e.Action + " " + e.Subject })
+		row(w, count(s.Second), perSecond(s.OpsPerS), ms(s.P50Ms), ms(s.P99Ms), count(s.Errors), count(s.Wrong), orDash(strings.Join(events, "; ")))
+	}
+	row(w)
+	linef(w, "%s: %s operations a second; p50 %s ms, p99 %s ms, Apdex %.3f; %s, %s wrong",
+		r.Workload, perSecond(r.OpsPerS), ms(r.P50Ms), ms(r.P99Ms), r.Apdex, plural(r.Errors, "error"), count(r.Wrong))
+	if r.Unsent > 0 {
+		linef(w, "%s fell due but were never sent: the cluster or --callers could not keep up with --rate.", plural(r.Unsent, "operation"))
+	}
+}

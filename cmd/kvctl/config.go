@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+type settingJSON struct {
+	Name        string `json:"name"`
+	Value       string `json:"value"`
+	Default     string `json:"default"`
+	Description string `json:"description"`
+}
+
+func jsonSetting(s *pb.Setting) settingJSON {
+	return settingJSON{s.Name, s.Value, s.DefaultValue, s.Description}
+}
+
+func configCommand(a *app) *cobra.Command {
+	return group("config", "Show and change the cluster's settings", configListCommand(a), configGetCommand(a), configSetCommand(a))
+}
+
+// settingError makes a misspelt name a matter of usage.
+func settingError(err error) error {
+	if status.Code(err) == codes.NotFound {
+		return exit(exitUsage, errors.New(status.Convert(err).Message()))
+	}
+	return err
+}
+
+func configListCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the settings", Args: arguments(0, 0),
+		Example: "  kvctl config list",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+				list, err := admin.ListSettings(ctx, &pb.ListSettingsRequest{})
+				if err != nil {
+					return err
+				}
+				return a.print(each(list.Settings, jsonSetting), func(w io.Writer) {
+					row(w, "NAME", "VALUE", "DEFAULT", "DESCRIPTION")
+					for _, s := range list.Settings {
+						row(w, s.Name, s.Value, s.DefaultValue, s.Description)
+					}
+				})
+			})
+		},
+	}
+}
+
+func configGetCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "get NAME", Short: "Print one setting", Args: arguments(1, 1),
+		Example: "  kvctl config get cool-down",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+				list, err := admin.ListSettings(ctx, &pb.ListSettingsRequest{Name: args[0]})
+				if err != nil {
+					return settingError(err)
+				}
+				if len(list.Settings) != 1 {
+					return usagef("there is no setting %q; `kvctl config list` shows them", args[0])
+				}
+				s := list.Settings[0]
+				return a.print(jsonSetting(s), func(w io.Writer) { row(w, s.Value) })
+			})
+		},
+	}
+}
+
+func configSetCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "set NAME VALUE", Short: "Change a setting on all nodes", Args: arguments(2, 2),
+		Long:    `Change a setting on all nodes, within a second. The value "default" resets it.`,
+		Example: "  kvctl config set adaptive observe\n  kvctl config set cool-down default",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
+				s, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: args[0], Value: args[1]})
+				if err != nil {
+					return settingError(err)
+				}
+				return a.print(jsonSetting(s), func(w io.Writer) { linef(w, "%s is now %s", s.Name, s.Value) })
+			})
+		},
+	}
+}

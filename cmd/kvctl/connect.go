@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// callKind says how a command treats time and silence.
+type callKind uint8
+
+const (
+	reads   callKind = 0
+	changes callKind = 1 // getting no answer leaves the outcome unknown
+	long    callKind = 2 // --timeout bounds only the connecting, unless it was given
+)
+
+func (a *app) limit(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
+	if kind&long != 0 && !a.timeoutGiven {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, a.timeout)
+}
+
+// connect reaches the first endpoint that answers. If all refuse, it says so at
+// once. Should that node go away later, the connection moves to another.
+func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
+	var addresses []resolver.Address
+	for _, endpoint := range a.endpoints {
+		addresses = append(addresses, resolver.Address{Addr: endpoint})
+	}
+	endpoints := manual.NewBuilderWithScheme("endpoints")
+	endpoints.InitialState(resolver.State{Addresses: addresses})
+	conn, err := grpc.NewClient("endpoints:///heatsink", append(wire.DialOptions(), grpc.WithResolvers(endpoints))...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	conn.Connect()
+	for state := conn.GetState(); state != connectivity.Ready; state = conn.GetState() {
+		if state == connectivity.TransientFailure || !conn.WaitForStateChange(ctx, state) {
+			_ = conn.Close() // nothing was sent on it
+			return nil, fmt.Errorf("no node answers at %s; start a cluster with `kvd dev`, or name a node's --listen address with --endpoints or HEATSINK_ENDPOINTS",
+				strings.Join(a.endpoints, ", "))
+		}
+	}
+	return conn, nil
+}
+
+// withAdmin runs a command's calls to the Admin service.
+func (a *app) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Context, pb.AdminClient) error) error {
+	ctx, cancel := a.limit(cmd.Context(), kind)
+	defer cancel()
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	return a.adminError(calls(ctx, pb.NewAdminClient(conn)), kind)
+}
+
+// withTenant runs a command's calls on the keys of --tenant.
+func (a *app) withTenant(cmd *cobra.Command, kind callKind, calls func(context.Context, client.Tenant) error) error {
+	ctx, cancel := a.limit(cmd.Context(), kind)
+	defer cancel()
+	c, err := a.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }()
+	return calls(ctx, c.Tenant(a.tenant))
+}
+
+func (a *app) dial(ctx context.Context) (*client.Client, error) {
+	// The Go client waits for a cluster to appear. A person would rather be told.
+	if _, err := a.clusterMap(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	return client.Dial(ctx, a.endpoints, client.WithName("kvctl"))
+}
+
+func (a *app) clusterMap(ctx context.Context) (*pb.MapResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	known, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
+	return known, a.adminError(err, reads)
+}
+
+// receive hands each message of a stream to use, until the stream ends.
+func receive[T any](stream grpc.ServerStreamingClient[T], use func(*T) error) error {
+	for {
+		message, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = use(message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+type progressStream = grpc.ServerStreamingClient[pb.Progress]
+
+// withProgress runs a long change, showing its progress and then its result.
+func (a *app) withProgress(cmd *cobra.Command, begin func(context.Context, pb.AdminClient) (progressStream, error)) error {
+	return a.withAdmin(cmd, changes|long, func(ctx context.Context, admin pb.AdminClient) error {
+		stream, err := begin(ctx, admin)
+		if err != nil {
+			return err
+		}
+		var last *pb.Progress
+		err = receive(stream, func(p *pb.Progress) error {
+			if p.Total > 0 {
+				a.progressf("[%d/%d] %s", p.Done, p.Total, p.Message)
+			} else {
+				a.progressf("%s", p.Message)
+			}
+			last = p
+			return nil
+		})
+		if last != nil && status.Code(err) == codes.Unavailable {
+			return unknownOutcome(status.Convert(err).Message())
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(struct {
+			Result string `json:"result"`
+		}{last.GetMessage()}, func(w io.Writer) { row(w, last.GetMessage()) })
+	})
+}

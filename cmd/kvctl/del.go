@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/heatsink-kv/heatsink/client"
+)
+
+func delCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "del KEY | --prefix PREFIX", Short: "Delete a key, or all keys with a prefix", Args: arguments(0, 1),
+		Long:    "Delete a key, or all keys with a prefix. Those go one by one, not atomically.",
+		Example: "  kvctl del greeting\n  kvctl del lock/report --if-version 12\n  kvctl del --prefix session/",
+	}
+	prefix := cmd.Flags().String("prefix", "", "delete every key that begins with this `text`")
+	version := cmd.Flags().Uint64("if-version", 0, "delete only if the key is at this `version`")
+	requestID := requestIDFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("prefix", "if-version")
+	cmd.MarkFlagsMutuallyExclusive("prefix", "request-id")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch byPrefix := cmd.Flags().Changed("prefix"); {
+		case byPrefix == (len(args) == 1):
+			return usagef("give either a KEY or --prefix")
+		case byPrefix && *prefix == "":
+			return usagef("--prefix is empty, which would delete every key of tenant %s", a.tenant)
+		case byPrefix:
+			return a.withTenant(cmd, changes|long, func(ctx context.Context, t client.Tenant) error { return a.deletePrefix(ctx, t, *prefix) })
+		}
+		options := []client.DeleteOption{client.RequestID(*requestID)}
+		if cmd.Flags().Changed("if-version") {
+			options = append(options, client.IfVersion(client.Version(*version)))
+		}
+		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error { return a.deleteKey(ctx, t, args[0], options) })
+	}
+	return cmd
+}
+
+func (a *app) deleteKey(ctx context.Context, t client.Tenant, key string, options []client.DeleteOption) error {
+	deleted, err := t.Delete(ctx, key, options...)
+	result := struct {
+		keyJSON
+		Deleted bool `json:"deleted"`
+	}{jsonKey(key), deleted}
+	switch {
+	case err != nil:
+		return err
+	case !deleted:
+		return a.notFound(key, result)
+	}
+	return a.print(result, func(w io.Writer) { row(w, "deleted") })
+}
+
+func (a *app) deletePrefix(ctx context.Context, t client.Tenant, prefix string) error {
+	const deletesAtOnce = 256
+	deletes, ctx := errgroup.WithContext(ctx)
+	deletes.SetLimit(deletesAtOnce)
+	var deleted atomic.Int64
+	var scanErr error
+	progress := everySecond()
+	for item, err := range t.Scan(ctx, client.Prefix(prefix), client.KeysOnly()) {
+		if scanErr = cmp.Or(err, ctx.Err()); scanErr != nil {
+			break
+		}
+		deletes.Go(func() error {
+			existed, err := t.Delete(ctx, item.Key)
+			if existed {
+				deleted.Add(1)
+			}
+			return err
+		})
+		if progress.Allow() {
+			a.progressf("deleted %s so far", plural(deleted.Load(), "key"))
+		}
+	}
+	if err := cmp.Or(deletes.Wait(), scanErr); err != nil {
+		return fmt.Errorf("stopped after deleting %s: %w", plural(deleted.Load(), "key"), err)
+	}
+	return a.print(struct {
+		Deleted int64 `json:"deleted"`
+	}{deleted.Load()}, func(w io.Writer) { row(w, "deleted "+plural(deleted.Load(), "key")) })
+}
+
+// everySecond paces progress, of which quick work shows none.
+func everySecond() *rate.Limiter {
+	limiter := rate.NewLimiter(rate.Every(time.Second), 1)
+	limiter.Allow()
+	return limiter
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+type eventJSON struct {
+	Sequence  uint64    `json:"sequence"`
+	Time      time.Time `json:"time"`
+	Action    string    `json:"action"`
+	Diagnosis string    `json:"diagnosis"`
+	Subject   string    `json:"subject"`
+	Reason    string    `json:"reason"`
+}
+
+func jsonEvent(e *pb.Event) eventJSON {
+	return eventJSON{e.Sequence, e.Time.AsTime(), e.Action, e.Diagnosis, e.Subject, e.Reason}
+}
+
+// eventLines pads by itself, since followed events are printed one at a time.
+func eventLines(w io.Writer, events ...*pb.Event) {
+	for _, e := range events {
+		subject := e.Subject
+		if e.Diagnosis != "" {
+			subject += " (" + e.Diagnosis + ")"
+		}
+		linef(w, "%s  %-14s  %s: %s", clock(e.Time.AsTime()), e.Action, subject, e.Reason)
+	}
+}
+
+func eventsCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "events", Short: "Show what the cluster did, and why", Args: arguments(0, 0),
+		Long:    "Show what the cluster did, and why, oldest first. With --follow, -o json prints\none object a line.",
+		Example: "  kvctl events --limit 20\n  kvctl events --follow",
+	}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on showing events as they happen, until Ctrl-C")
+	limit := cmd.Flags().Uint32("limit", 0, "only the latest `number` of events so far (default all that are kept)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		request := &pb.EventsRequest{Limit: *limit, Follow: *follow}
+		if *follow {
+			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error { return a.followEvents(ctx, admin, request) })
+		}
+		return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+			events, err := listEvents(ctx, admin, request)
+			if err != nil {
+				return err
+			}
+			return a.print(each(events, jsonEvent), func(w io.Writer) { eventLines(w, events...) })
+		})
+	}
+	return cmd
+}
+
+func listEvents(ctx context.Context, admin pb.AdminClient, request *pb.EventsRequest) (events []*pb.Event, err error) {
+	stream, err := admin.Events(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	err = receive(stream, func(e *pb.Event) error {
+		events = append(events, e)
+		return nil
+	})
+	return events, err
+}
+
+// followEvents carries on where it was when its node or the controller goes away,
+// since that is when events matter most. It gives up after --timeout without any.
+func (a *app) followEvents(ctx context.Context, admin pb.AdminClient, request *pb.EventsRequest) error {
+	var lost time.Time
+	for {
+		began := time.Now()
+		stream, err := admin.Events(ctx, request)
+		if err == nil {
+			err = receive(stream, func(e *pb.Event) error {
+				request.After, request.Limit, lost = e.Sequence, 0, time.Time{}
+				return a.printEvent(e)
+			})
+		}
+		switch {
+		case ctx.Err() != nil, status.Code(err) == codes.DeadlineExceeded:
+			return nil
+		case err != nil && status.Code(err) != codes.Unavailable:
+			return err
+		case lost.IsZero() || time.Since(began) > a.timeout:
+			lost = time.Now()
+			a.notef("lost the stream of events; trying again")
+		case time.Since(lost) > a.timeout:
+			return fmt.Errorf("no events for %s: %s", a.timeout, status.Convert(err).Message())
+		}
+		pause(ctx)
+	}
+}
+
+func (a *app) printEvent(e *pb.Event) error {
+	if !a.json() {
+		return a.printText(func(w io.Writer) { eventLines(w, e) })
+	}
+	line, err := encodeJSON(jsonEvent(e), "")
+	if err != nil {
+		return err
+	}
+	return a.write(line)
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+type (
+	heatJSON struct {
+		ReadsPerS  float64 `json:"reads_per_s"`
+		WritesPerS float64 `json:"writes_per_s"`
+		Share      float64 `json:"share"`
+		Diagnosis  string  `json:"diagnosis"`
+		Remedy     string  `json:"remedy"`
+	}
+	hotKeyJSON struct {
+		Tenant string `json:"tenant"`
+		keyJSON
+		Partition uint64 `json:"partition"`
+		heatJSON
+	}
+	hotPartitionJSON struct {
+		ID     uint64    `json:"id"`
+		Start  boundJSON `json:"start"`
+		End    boundJSON `json:"end"`
+		Leader uint64    `json:"leader"`
+		heatJSON
+	}
+	hotTenantJSON struct {
+		Tenant string `json:"tenant"`
+		heatJSON
+	}
+	hotCallerJSON struct {
+		Caller string `json:"caller"`
+		heatJSON
+	}
+	hotJSON struct {
+		OpsPerS    float64            `json:"ops_per_s"`
+		Keys       []hotKeyJSON       `json:"keys"`
+		Partitions []hotPartitionJSON `json:"partitions"`
+		Tenants    []hotTenantJSON    `json:"tenants"`
+		Callers    []hotCallerJSON    `json:"callers"`
+	}
+)
+
+func jsonHeat(h *pb.Heat) heatJSON {
+	return heatJSON{h.GetReadsPerS(), h.GetWritesPerS(), h.GetShare(), h.GetDiagnosis(), h.GetRemedy()}
+}
+
+func jsonHot(hot *pb.HotResponse) hotJSON {
+	return hotJSON{
+		OpsPerS: hot.OpsPerS,
+		Keys: each(hot.Keys, func(k *pb.HotKey) hotKeyJSON {
+			return hotKeyJSON{k.Tenant, jsonKey(string(k.Key)), k.Partition, jsonHeat(k.Heat)}
+		}),
+		Partitions: each(hot.Partitions, func(p *pb.HotPartition) hotPartitionJSON {
+			return hotPartitionJSON{p.Id, jsonBound(p.Start), jsonBound(p.End), p.Leader, jsonHeat(p.Heat)}
+		}),
+		Tenants: each(hot.Tenants, func(t *pb.HotTenant) hotTenantJSON { return hotTenantJSON{t.Tenant, jsonHeat(t.Heat)} }),
+		Callers: each(hot.Callers, func(c *pb.HotCaller) hotCallerJSON { return hotCallerJSON{c.Caller, jsonHeat(c.Heat)} }),
+	}
+}
+
+func hotCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "hot", Short: "Show the busiest keys, partitions, tenants and callers", Args: arguments(0, 0),
+		Long: `Show the busiest keys, partitions, tenants and callers of the last few seconds.
+Those that are hot have a diagnosis and, once it is in force, a remedy. The table
+has 20 keys and 5 of each of the others; -o json has 20 of all.`,
+		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+				hot, err := admin.Hot(ctx, &pb.HotRequest{})
+				if err != nil {
+					return err
+				}
+				return a.print(jsonHot(hot), func(w io.Writer) { hotTables(w, hot) })
+			})
+		},
+	}
+}
+
+func hotTables(w io.Writer, hot *pb.HotResponse) {
+	if hot.OpsPerS == 0 {
+		row(w, "No traffic in the last few seconds. To make some: kvctl bench viral-item")
+		return
+	}
+	const few = 5
+	linef(w, "%s operations a second.", perSecond(hot.OpsPerS))
+	heatTable(w, hot.Keys, len(hot.Keys), []string{"KEY", "TENANT", "PARTITION"},
+		func(k *pb.HotKey) []string { return []string{string(k.Key), k.Tenant, id(k.Partition)} })
+	heatTable(w, hot.Partitions, few, []string{"PARTITION", "START", "LEADER"},
+		func(p *pb.HotPartition) []string { return []string{id(p.Id), p.Start.GetText(), id(p.Leader)} })
+	heatTable(w, hot.Tenants, few, []string{"TENANT"}, func(t *pb.HotTenant) []string { return []string{t.Tenant} })
+	heatTable(w, hot.Callers, few, []string{"CALLER"}, func(c *pb.HotCaller) []string { return []string{c.Caller} })
+}
+
+// heatTable shows the first few of a list, and any later one that has a diagnosis.
+func heatTable[T interface{ GetHeat() *pb.Heat }](w io.Writer, list []T, few int, titles []string, cells func(T) []string) {
+	if len(list) == 0 {
+		return
+	}
+	row(w)
+	row(w, append(titles, "READS/S", "WRITES/S", "SHARE", "DIAGNOSIS", "REMEDY")...)
+	for i, item := range list {
+		if h := item.GetHeat(); i < few || h.GetDiagnosis() != "" {
+			row(w, append(cells(item), perSecond(h.GetReadsPerS()), perSecond(h.GetWritesPerS()), percent(h.GetShare()),
+				orDash(h.GetDiagnosis()), orDash(h.GetRemedy()))...)
+		}
+	}
+}

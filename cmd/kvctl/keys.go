@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+)
+
+type itemJSON struct {
+	keyJSON
+	valueJSON
+	Version    client.Version `json:"version"`
+	ExpireTime time.Time      `json:"expire_time,omitzero"`
+	AgeMs      float64        `json:"age_ms,omitzero"`
+}
+
+func jsonItem(item client.Item) itemJSON {
+	return itemJSON{jsonKey(item.Key), jsonValue(item.Value), item.Version, item.ExpireTime.UTC(), item.Age.Seconds() * 1000}
+}
+
+// notFound ends a command whose key does not exist. JSON still gets its result.
+func (a *app) notFound(key string, result any) error {
+	if a.json() {
+		if err := a.print(result, nil); err != nil {
+			return err
+		}
+	}
+	return exit(exitNo, fmt.Errorf("key %q not found in tenant %s", key, a.tenant))
+}
+
+type foundJSON struct {
+	keyJSON
+	Found bool `json:"found"`
+}
+
+func requestIDFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("request-id", "", "for ten minutes, a repeat with this `id` gets the first result and changes nothing")
+}
+
+func getCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "get KEY", Short: "Print a key's value", Args: arguments(1, 1),
+		Long: `Print a key's value: byte for byte into a pipe or file, and with control bytes
+escaped in a terminal. -o json adds its version and expiry.`,
+		Example: "  kvctl get greeting\n  kvctl get --tenant shop product/7 --max-staleness 2s -o json",
+	}
+	staleness := cmd.Flags().Duration("max-staleness", 0, "accept a cached value up to this old; 0s insists on the latest")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var options []client.GetOption
+		if cmd.Flags().Changed("max-staleness") {
+			options = append(options, client.MaxStaleness(*staleness))
+		}
+		return a.withTenant(cmd, reads, func(ctx context.Context, t client.Tenant) error {
+			item, err := t.Get(ctx, args[0], options...)
+			switch {
+			case errors.Is(err, client.ErrNotFound):
+				return a.notFound(args[0], foundJSON{keyJSON: jsonKey(args[0])})
+			case err != nil:
+				return err
+			}
+			return a.printItem(item)
+		})
+	}
+	return cmd
+}
+
+func (a *app) printItem(item client.Item) error {
+	if a.json() {
+		return a.print(struct {
+			itemJSON
+			Found bool `json:"found"`
+		}{jsonItem(item), true}, nil)
+	}
+	if item.Age > 0 {
+		a.notef("from a cache; at most %s old", item.Age.Round(time.Millisecond))
+	}
+	if !a.stdoutIsTerminal {
+		return a.write(item.Value)
+	}
+	text := []byte(escape(string(item.Value), "\n\t"))
+	if len(text) == 0 || text[len(text)-1] != '\n' {
+		text = append(text, '\n')
+	}
+	return a.write(text)
+}
+
+func putCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "put KEY [VALUE]", Short: "Write a key", Args: arguments(1, 2),
+		Long:    "Write a key. Without VALUE, it is read from standard input, byte for byte.",
+		Example: "  kvctl put greeting hello\n  kvctl put session/42 --ttl 30m < session.json\n  kvctl put lock/report mine --if-version 0\n  kvctl put -- balance -5",
+	}
+	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long; without it, any expiry is cleared")
+	version := cmd.Flags().Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
+	requestID := requestIDFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options := []client.PutOption{client.RequestID(*requestID)}
+		if cmd.Flags().Changed("ttl") {
+			options = append(options, client.TTL(*ttl))
+		}
+		if cmd.Flags().Changed("if-version") {
+			options = append(options, client.IfVersion(client.Version(*version)))
+		}
+		value, err := a.valueOf(cmd.Context(), args[1:])
+		if err != nil {
+			return err
+		}
+		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+			written, err := t.Put(ctx, args[0], value, options...)
+			if err != nil {
+				return err
+			}
+			return a.print(struct {
+				keyJSON
+				Version client.Version `json:"version"`
+			}{jsonKey(args[0]), written}, func(w io.Writer) { linef(w, "written at version %d", written) })
+		})
+	}
+	return cmd
+}
+
+// valueOf returns the one argument or, if there is none, all of standard input.
+func (a *app) valueOf(ctx context.Context, args []string) ([]byte, error) {
+	if len(args) == 1 {
+		return []byte(args[0]), nil
+	}
+	if a.stdinIsTerminal {
+		a.notef("Type the value, then Ctrl-D.")
+	}
+	var value []byte
+	read := make(chan error, 1)
+	go func() { // a read cannot be interrupted, so Ctrl-C leaves it to the exit
+		var err error
+		value, err = io.ReadAll(io.LimitReader(a.stdin, wire.MaxValueBytes+1))
+		read <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, errors.New("interrupted; nothing was written")
+	case err := <-read:
+		if err != nil {
+			return nil, usagef("read the value: %w", err)
+		}
+	}
+	if len(value) > wire.MaxValueBytes {
+		return nil, usagef("value is over the limit of %d bytes (1 MiB)", wire.MaxValueBytes)
+	}
+	return value, nil
+}
+
+func expireCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "expire KEY [DURATION]", Short: "Set a key's expiry or, without DURATION, clear it", Args: arguments(1, 2),
+		Example: "  kvctl expire session/42 30m\n  kvctl expire session/42",
+	}
+	requestID := requestIDFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		key, once := args[0], client.RequestID(*requestID)
+		outcome := "never expires"
+		change := func(ctx context.Context, t client.Tenant) (bool, error) { return t.Persist(ctx, key, once) }
+		if len(args) == 2 {
+			ttl, err := time.ParseDuration(args[1])
+			if err != nil {
+				return usagef("%q is not a duration, such as 90s, 30m or 48h", args[1])
+			}
+			outcome = "expires in " + ttl.String()
+			change = func(ctx context.Context, t client.Tenant) (bool, error) { return t.Expire(ctx, key, ttl, once) }
+		}
+		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+			found, err := change(ctx, t)
+			result := foundJSON{jsonKey(key), found}
+			switch {
+			case err != nil:
+				return err
+			case !found:
+				return a.notFound(key, result)
+			}
+			return a.print(result, func(w io.Writer) { row(w, outcome) })
+		})
+	}
+	return cmd
+}

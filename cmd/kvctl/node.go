@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+type nodeJSON struct {
+	ID             uint64  `json:"id"`
+	Address        string  `json:"address"`
+	Zone           string  `json:"zone"`
+	State          string  `json:"state"`
+	Leaders        uint32  `json:"leaders"`
+	Replicas       uint32  `json:"replicas"`
+	OpsPerS        float64 `json:"ops_per_s"`
+	Bytes          uint64  `json:"bytes"`
+	DiskTotalBytes uint64  `json:"disk_total_bytes"`
+	DiskFreeBytes  uint64  `json:"disk_free_bytes"`
+}
+
+func jsonNode(n *pb.NodeStatus) nodeJSON {
+	return nodeJSON{
+		ID: n.Id, Address: n.Address, Zone: n.Zone, State: n.State, Leaders: n.Leaders, Replicas: n.Replicas,
+		OpsPerS: n.OpsPerS, Bytes: n.Bytes, DiskTotalBytes: n.DiskTotalBytes, DiskFreeBytes: n.DiskFreeBytes,
+	}
+}
+
+func nodeTable(w io.Writer, s *pb.StatusResponse) {
+	row(w, "NODE", "ADDRESS", "ZONE", "STATE", "LEADERS", "REPLICAS", "OPS/S", "DATA", "DISK FREE")
+	for _, n := range s.Nodes {
+		state := n.State
+		if n.Id == s.Controller {
+			state += ", controller"
+		}
+		row(w, id(n.Id), n.Address, orDash(n.Zone), state, count(n.Leaders), count(n.Replicas),
+			perSecond(n.OpsPerS), humanize.IBytes(n.Bytes), humanize.IBytes(n.DiskFreeBytes))
+	}
+}
+
+func nodeCommand(a *app) *cobra.Command {
+	return group("node", "List, drain and remove nodes", nodeListCommand(a), nodeDrainCommand(a), nodeRemoveCommand(a))
+}
+
+func nodeListCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the nodes", Args: arguments(0, 0),
+		Example: "  kvctl node list",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+				s, err := admin.Status(ctx, &pb.StatusRequest{})
+				if err != nil {
+					return err
+				}
+				return a.print(each(s.Nodes, jsonNode), func(w io.Writer) { nodeTable(w, s) })
+			})
+		},
+	}
+}
+
+func nodeDrainCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "drain ID", Short: "Move all replicas off a node", Args: arguments(1, 1),
+		Long:    "Move all replicas off a node, and wait until it is empty. The drain goes on if\nthis command is interrupted.",
+		Example: "  kvctl node drain 4\n  kvctl node drain 4 --cancel",
+	}
+	cancel := cmd.Flags().Bool("cancel", false, "let a draining or drained node take replicas again")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		node, err := parseID("node", args[0])
+		if err != nil {
+			return err
+		}
+		return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
+			return admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node, Cancel: *cancel})
+		})
+	}
+	return cmd
+}
+
+func nodeRemoveCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "remove ID", Short: "Replace a node's replicas and take it out for good", Args: arguments(1, 1),
+		Long:    "Replace a node's replicas and take it out for good. This is refused, with the\nreason, if a partition's majority needs the node.",
+		Example: "  kvctl node remove 4",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			node, err := parseID("node", args[0])
+			if err != nil {
+				return err
+			}
+			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
+				return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: node})
+			})
+		},
+	}
+}

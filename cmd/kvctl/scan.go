@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/client"
+)
+
+func scanCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "scan", Short: "List keys and values in order", Args: arguments(0, 0),
+		Long: `List keys and values in order, one a line, with control bytes escaped. -o json
+gives the exact bytes, versions and expiries. A scan is not a snapshot.`,
+		Example: "  kvctl scan --prefix user/\n  kvctl scan --start a --end m --keys-only\n  kvctl scan --prefix feed/7/ --reverse --limit 20",
+	}
+	flags := cmd.Flags()
+	prefix := flags.String("prefix", "", "only keys that begin with this `text`")
+	start := flags.String("start", "", "only this `key` and those after it")
+	end := flags.String("end", "", "only keys before this `key`")
+	reverse := flags.Bool("reverse", false, "from the last key to the first")
+	limit := flags.Int("limit", 0, "at most this many keys (default all)")
+	keysOnly := flags.Bool("keys-only", false, "leave out the values")
+	cmd.MarkFlagsMutuallyExclusive("prefix", "start")
+	cmd.MarkFlagsMutuallyExclusive("prefix", "end")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case *limit < 0:
+			return usagef("--limit is %d; it must not be negative", *limit)
+		case *end != "" && *start > *end:
+			return usagef("--start is after --end; the lower key is --start, also with --reverse")
+		}
+		options := []client.ScanOption{client.Start(*start), client.End(*end)}
+		if *prefix != "" {
+			options = []client.ScanOption{client.Prefix(*prefix)}
+		}
+		if *reverse {
+			options = append(options, client.Reverse())
+		}
+		if *keysOnly {
+			options = append(options, client.KeysOnly())
+		}
+		if *limit > 0 {
+			options = append(options, client.Limit(*limit))
+		}
+		return a.withTenant(cmd, reads|long, func(ctx context.Context, t client.Tenant) error {
+			if a.json() {
+				return a.printScanJSON(t.Scan(ctx, options...), *keysOnly)
+			}
+			return a.printScan(t.Scan(ctx, options...), *keysOnly)
+		})
+	}
+	return cmd
+}
+
+// A scan may be larger than memory, so it is printed in parts of this size.
+const scanPartBytes = 256 << 10
+
+func (a *app) printScan(items iter.Seq2[client.Item, error], keysOnly bool) error {
+	var part []client.Item
+	partBytes := 0
+	flush := func() error {
+		defer func() { part, partBytes = part[:0], 0 }()
+		return a.printText(func(w io.Writer) {
+			for _, item := range part {
+				if keysOnly {
+					row(w, item.Key)
+				} else {
+					row(w, item.Key, string(item.Value))
+				}
+			}
+		})
+	}
+	for item, err := range items {
+		if err != nil {
+			return cmp.Or(flush(), err)
+		}
+		part, partBytes = append(part, item), partBytes+len(item.Key)+len(item.Value)
+		if partBytes >= scanPartBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+// printScanJSON leaves the array open if the scan fails part way, so that no
+// script takes a part for the whole.
+func (a *app) printScanJSON(items iter.Seq2[client.Item, error], keysOnly bool) error {
+	part, before, closing := []byte("["), "\n  ", "]\n"
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		value := jsonItem(item)
+		if keysOnly {
+			value.valueJSON = valueJSON{}
+		}
+		encoded, err := encodeJSON(value, "")
+		if err != nil {
+			return err
+		}
+		part = append(append(part, before...), bytes.TrimSpace(encoded)...)
+		before, closing = ",\n  ", "\n]\n"
+		if len(part) >= scanPartBytes {
+			if err := a.write(part); err != nil {
+				return err
+			}
+			part = part[:0]
+		}
+	}
+	return a.write(append(part, closing...))
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func initCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "init", Short: "Found a cluster among nodes that were all started with --join", Args: arguments(0, 0),
+		Example: "  kvctl init --endpoints 10.0.0.1:7400",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
+				founded, err := admin.Init(ctx, &pb.InitRequest{})
+				if err != nil {
+					return err
+				}
+				return a.print(struct {
+					ClusterID string `json:"cluster_id"`
+					Founder   string `json:"founder"`
+				}{founded.ClusterId, founded.Founder}, func(w io.Writer) {
+					linef(w, "Founded cluster %s on %s. `kvctl status` shows the others joining.", founded.ClusterId, founded.Founder)
+				})
+			})
+		},
+	}
+}
+
+type statusJSON struct {
+	Healthy         bool       `json:"healthy"`
+	ClusterID       string     `json:"cluster_id"`
+	Controller      uint64     `json:"controller"`
+	Partitions      uint32     `json:"partitions"`
+	UnderReplicated uint32     `json:"under_replicated"`
+	Unavailable     uint32     `json:"unavailable"`
+	Problems        []string   `json:"problems"`
+	Steps           []string   `json:"steps"`
+	Nodes           []nodeJSON `json:"nodes"`
+}
+
+func statusCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the cluster's health and its nodes", Args: arguments(0, 0),
+		Example: "  kvctl status\n  kvctl status --wait --timeout 1m",
+	}
+	wait := cmd.Flags().Bool("wait", false, "wait until the cluster is healthy; exit with 1 if it is not within --timeout")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var s *pb.StatusResponse
+		ask := func(ctx context.Context, admin pb.AdminClient) error {
+			answer, err := admin.Status(ctx, &pb.StatusRequest{})
+			if err == nil {
+				s = answer
+			}
+			return err
+		}
+		deadline := time.Now().Add(a.timeout)
+		err := a.withAdmin(cmd, reads, ask)
+		for *wait && !s.GetHealthy() && time.Now().Before(deadline) && pause(cmd.Context()) {
+			err = a.withAdmin(cmd, reads, ask)
+		}
+		if s == nil {
+			return err
+		}
+		if err := a.printStatus(s); err != nil || !*wait || s.Healthy {
+			return err
+		}
+		return exit(exitNo, errors.New("the cluster did not become healthy in time"))
+	}
+	return cmd
+}
+
+// pause waits before another try, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(200 * time.Millisecond):
+		return true
+	}
+}
+
+func (a *app) printStatus(s *pb.StatusResponse) error {
+	return a.print(statusJSON{
+		Healthy: s.Healthy, ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
+		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,
+		Problems: listJSON(s.Problems), Steps: listJSON(s.Steps), Nodes: each(s.Nodes, jsonNode),
+	}, func(w io.Writer) {
+		health := "healthy"
+		if !s.Healthy {
+			health = "NOT healthy"
+		}
+		linef(w, "Cluster %s is %s: %s, %s.", s.ClusterId, health, plural(len(s.Nodes), "node"), plural(s.Partitions, "partition"))
+		for _, problem := range s.Problems {
+			row(w, "  problem: "+problem)
+		}
+		for _, step := range s.Steps {
+			row(w, "  under way: "+step)
+		}
+		row(w)
+		nodeTable(w, s)
+	})
+}

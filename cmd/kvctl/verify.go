@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+type checkJSON struct {
+	Partition uint64 `json:"partition,omitzero"` // none for the check of the whole key space
+	Verdict   string `json:"verdict"`
+	Detail    string `json:"detail"`
+}
+
+var verdicts = map[pb.VerifyResponse_Verdict]string{
+	pb.VerifyResponse_VERDICT_OK:         "ok",
+	pb.VerifyResponse_VERDICT_FAILED:     "failed",
+	pb.VerifyResponse_VERDICT_INCOMPLETE: "incomplete",
+}
+
+func verifyCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "verify", Short: "Check that replicas agree and partitions cover the key space", Args: arguments(0, 0),
+		Long: `Check that the replicas of each partition hold the same data, and that the
+partitions cover the key space. It is safe under load. It exits with 1 if
+something differs, and with 3 if something could not be reached.`,
+		Example: "  kvctl verify",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+				stream, err := admin.Verify(ctx, &pb.VerifyRequest{})
+				if err != nil {
+					return err
+				}
+				var checks []*pb.VerifyResponse
+				progress := everySecond()
+				if err := receive(stream, func(check *pb.VerifyResponse) error {
+					if checks = append(checks, check); progress.Allow() {
+						a.progressf("checked %d of %d partitions", check.Done, check.Total)
+					}
+					return nil
+				}); err != nil {
+					return err
+				}
+				return a.printChecks(checks)
+			})
+		},
+	}
+}
+
+func (a *app) printChecks(checks []*pb.VerifyResponse) error {
+	var outcome error
+	for _, check := range checks {
+		if check.Verdict == pb.VerifyResponse_VERDICT_FAILED {
+			outcome = exit(exitNo, errors.New("verification failed"))
+		} else if check.Verdict != pb.VerifyResponse_VERDICT_OK && outcome == nil {
+			outcome = exit(exitRefused, errors.New("not everything could be compared; `kvctl status` shows what is down"))
+		}
+	}
+	result := struct {
+		OK     bool        `json:"ok"`
+		Checks []checkJSON `json:"checks"`
+	}{outcome == nil, each(checks, func(c *pb.VerifyResponse) checkJSON { return checkJSON{c.Partition, verdicts[c.Verdict], c.Detail} })}
+	if err := a.print(result, func(w io.Writer) {
+		row(w, "PARTITION", "VERDICT", "DETAIL")
+		for _, check := range result.Checks {
+			name := "all"
+			if check.Partition != 0 {
+				name = id(check.Partition)
+			}
+			row(w, name, check.Verdict, check.Detail)
+		}
+	}); err != nil {
+		return err
+	}
+	return outcome
+}
