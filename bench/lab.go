@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	startingPartitions = 12
+	replicasEach       = 3
+	layoutTimeout      = 90 * time.Second
+)
+
+// lab prepares each cluster once, uncapped, and gives every trial a copy of it.
+type lab struct {
+	options skewOptions
+	dir     string
+	caps    *caps
+}
+
+// freshCluster starts nodes that hold the workload's keys in the starting layout,
+// with warm caches and adaptation off.
+func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, nodes int) (*cluster, error) {
+	prepared := filepath.Join(l.dir, fmt.Sprintf("%s-on-%d", w.Tenant(), nodes))
+	if _, err := os.Stat(prepared); err != nil {
+		began := time.Now()
+		if err := l.prepare(ctx, prepared, w, nodes); err != nil {
+			return nil, fmt.Errorf("prepare %d nodes: %w", nodes, err)
+		}
+		progressf("  prepared %d nodes with %d keys (%.0f s)", nodes, len(w.Keys()), time.Since(began).Seconds())
+	}
+	dir := filepath.Join(l.dir, "trial")
+	if err := errors.Join(os.RemoveAll(dir), copyData(prepared, dir)); err != nil {
+		return nil, err
+	}
+	return l.reopen(ctx, dir, w, nodes)
+}
+
+func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, nodes int) (*cluster, error) {
+	c, err := l.startCluster(dir, nodes)
+	if err != nil {
+		return nil, err
+	}
+	lost := 0
+	if err = c.await(ctx, evenLayout); err == nil {
+		lost, err = load(ctx, c, w) // reads every key
+	}
+	if err == nil && lost > 0 {
+		err = fmt.Errorf("%d keys were lost in a restart", lost)
+	}
+	if err != nil {
+		return nil, errors.Join(c.explain(err), c.stop())
+	}
+	return c, nil
+}
+
+func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, nodes int) error {
+	c, err := l.startCluster(dir, nodes)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(c.explain(layOut(ctx, c, w)), c.stop()); err != nil {
+		return err
+	}
+	// Recover from the write-ahead logs here, once, and not in every trial.
+	if c, err = l.reopen(ctx, dir, w, nodes); err != nil {
+		return err
+	}
+	return c.stop()
+}
+
+// layOut cuts the keys into equal partitions and leaves their placement to the
+// cluster, since a move by hand would pin its partition.
+func layOut(ctx context.Context, c *cluster, w *workload.Workload) error {
+	if err := c.await(ctx, func(*pb.StatusResponse) string { return "" }); err != nil {
+		return err
+	}
+	if err := c.set(ctx, "adaptive", "off"); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*layoutTimeout)
+	defer cancel()
+	keys := w.Keys()
+	for i := 1; i < startingPartitions; i++ {
+		request := &pb.SplitPartitionRequest{Tenant: w.Tenant(), Key: []byte(keys[i*len(keys)/startingPartitions])}
+		if _, err := collect(c.admin.SplitPartition(ctx, request)); err != nil {
+			return fmt.Errorf("split at %s: %w", request.Key, err)
+		}
+	}
+	if err := c.await(ctx, evenLayout); err != nil {
+		return err
+	}
+	_, err := load(ctx, c, w)
+	return err
+}
+
+// evenLayout says how a cluster differs from the starting layout, if it does.
+func evenLayout(s *pb.StatusResponse) string {
+	if s.Partitions != startingPartitions {
+		return fmt.Sprintf("there are %d partitions, not %d", s.Partitions, startingPartitions)
+	}
+	leaders := uint32(startingPartitions / len(s.Nodes))
+	for _, node := range s.Nodes {
+		if node.Leaders != leaders || node.Replicas != replicasEach*leaders {
+			return fmt.Sprintf("node %d leads %d of its %d replicas, not %d of %d", node.Id, node.Leaders, node.Replicas, leaders, replicasEach*leaders)
+		}
+	}
+	return ""
+}
+
+func load(ctx context.Context, c *cluster, w *workload.Workload) (written int, err error) {
+	store, err := workload.Stream(c.addresses())(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = store.Close() }()
+	return w.Load(ctx, store, nil)
+}
+
+// copyData copies stopped nodes' directories. Pebble never changes a table, so
+// those are linked.
+func copyData(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		target := filepath.Join(to, strings.TrimPrefix(path, from))
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.MkdirAll(target, 0o700)
+		case filepath.Ext(path) == ".sst":
+			return os.Link(path, target)
+		}
+		return copyFile(path, target)
+	})
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+type bound string
+
+const (
+	atLeast bound = "at least"
+	atMost  bound = "at most"
+)
+
+// row is a check's result. A figure is null for something that never happened.
+type row struct {
+	Name   string   `json:"name"`
+	Figure *float64 `json:"figure"` // the median of the pairs
+	Target float64  `json:"target"`
+	Met    bool     `json:"met"`
+	Bound  bound    `json:"bound"`
+	Min    *float64 `json:"min"`
+	Max    *float64 `json:"max"`
+	// Counted is the number of valid pairs. With none, the figure is of the invalid
+	// ones, and meets no target.
+	Counted int       `json:"counted"`
+	Note    string    `json:"note,omitempty"`
+	Sides   []sideRow `json:"sides,omitempty"`
+}
+
+// sideRow is the median trial of one side of a ratio.
+type sideRow struct {
+	Name       string    `json:"name"`
+	OpsPerS    float64   `json:"ops_per_s"`
+	NodeShares []float64 `json:"node_shares"`
+}
+
+func (in incident) rows(pairs []pair) []row {
+	var rows []row
+	for _, c := range in.checks {
+		r := c.row(pairs)
+		r.Name = in.name + ": " + c.title
+		rows = append(rows, r)
+	}
+	return rows
+}
+
+func (c check) row(pairs []pair) row {
+	r := row{Target: c.target, Bound: c.bound}
+	var valid []pair
+	for _, p := range pairs {
+		if flaw := c.flaw(p); flaw != "" {
+			r.Note = fmt.Sprintf("(not counted: %s)", flaw)
+		} else {
+			valid = append(valid, p)
+		}
+	}
+	if r.Counted = len(valid); r.Counted > 0 {
+		pairs = valid
+	}
+
+	var figures []float64
+	for _, p := range pairs {
+		var trials []trial
+		for _, s := range c.sides {
+			trials = append(trials, p[s])
+		}
+		figures = append(figures, c.figure(trials))
+	}
+	slices.Sort(figures)
+	median := (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
+	r.Met = r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target)
+	if c.throughput {
+		for _, s := range c.sides {
+			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a[s].opsPerS, b[s].opsPerS) })
+			t := byThroughput[len(pairs)/2][s]
+			r.Sides = append(r.Sides, sideRow{s.name, math.Round(t.opsPerS), t.shares})
+		}
+	}
+	return r
+}
+
+// flaw says why a pair does not count for this check, if it does not.
+func (c check) flaw(p pair) string {
+	for _, s := range c.sides {
+		flaw := p[s].failure
+		if c.throughput {
+			flaw = cmp.Or(flaw, p[s].unsaturated())
+		}
+		if flaw != "" {
+			return s.name + ": " + flaw
+		}
+	}
+	return ""
+}
+
+func finite(figure float64) *float64 {
+	if math.IsInf(figure, 0) || math.IsNaN(figure) {
+		return nil
+	}
+	return new(math.Round(figure*1000) / 1000)
+}
+
+func formatFigure(figure *float64) string {
+	if figure == nil {
+		return "never"
+	}
+	return fmt.Sprintf("%.2f", *figure)
+}
+
+func formatShares(shares []float64) string {
+	var percents []string
+	for _, share := range shares {
+		percents = append(percents, fmt.Sprintf("%.0f", 100*share))
+	}
+	return strings.Join(percents, "/") + "%"
+}
+
+func printRows(w io.Writer, rows []row, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(rows)
+	}
+	lines := []string{"ROW\tFIGURE\tSPREAD\tPAIRS\tTARGET\tMET\tOPS/S (SHARE OF EACH NODE)"}
+	for _, r := range rows {
+		met := "NO"
+		if r.Met {
+			met = "yes"
+		}
+		var sides []string
+		for _, s := range r.Sides {
+			sides = append(sides, fmt.Sprintf("%.0f (%s)", s.OpsPerS, formatShares(s.NodeShares)))
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s to %s\t%d\t%s %g\t%s\t%s", r.Name, formatFigure(r.Figure), formatFigure(r.Min), formatFigure(r.Max),
+			r.Counted, r.Bound, r.Target, met, strings.TrimSpace(strings.Join(sides, " ÷ ")+" "+r.Note)))
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, err := io.WriteString(table, strings.Join(lines, "\n")+"\n")
+	return cmp.Or(err, table.Flush())
+}

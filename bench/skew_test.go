@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func saturated(opsPerS float64) trial {
+	return trial{opsPerS: opsPerS, throttled: []float64{0.2, 0.95}, busy: 0.6}
+}
+
+func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
+	idle, crowded, failed := saturated(990), saturated(990), saturated(990)
+	idle.throttled, crowded.busy, failed.failure = []float64{0.89}, 0.85, "1 wrong answer"
+	for name, test := range map[string]struct {
+		over    []trial
+		figure  float64
+		counted int
+		met     bool
+	}{
+		"met":                    {[]trial{saturated(50), saturated(200), saturated(90)}, 0.9, 3, true},
+		"missed":                 {[]trial{saturated(50), saturated(200), saturated(89)}, 0.89, 3, false},
+		"invalid ones left out":  {[]trial{idle, crowded, failed, saturated(50)}, 0.5, 1, false},
+		"none valid is not met":  {[]trial{idle, crowded}, 9.9, 0, false},
+		"between the middle two": {[]trial{saturated(100), saturated(200)}, 1.5, 2, true},
+	} {
+		var pairs []pair
+		for _, over := range test.over {
+			pairs = append(pairs, pair{adapted: over, even: saturated(100)})
+		}
+		r := ratio("even", "", adapted, even, 0.9).row(pairs)
+		if *r.Figure != test.figure || r.Counted != test.counted || r.Met != test.met || (r.Note == "") != (r.Counted == len(pairs)) {
+			t.Errorf("%s: got figure %v in %+v", name, *r.Figure, r)
+		}
+	}
+}
+
+func TestWhatNeverHappenedMissesItsTarget(t *testing.T) {
+	named := delay("named", "", time.Second, func(t trial) time.Duration { return t.named })
+	after := func(d time.Duration) pair { return pair{adapted: trial{response: response{named: d}}} }
+	rows := []row{
+		named.row([]pair{after(never), after(never), after(time.Millisecond)}),
+		named.row([]pair{after(never), after(time.Second), after(time.Millisecond)}),
+	}
+	var out bytes.Buffer
+	if err := printRows(&out, rows, true); err != nil {
+		t.Fatal(err)
+	}
+	var got []map[string]any
+	if err := json.Unmarshal(out.Bytes(), &got); err != nil {
+		t.Fatal(err)
+	}
+	if got[0]["figure"] != nil || got[0]["met"] != false || got[1]["figure"] != 1.0 || got[1]["met"] != true || got[1]["target"] != 1.0 {
+		t.Errorf("got %s", &out)
+	}
+}
+
+func TestChoosingRowsRunsOnlyTheirSides(t *testing.T) {
+	chosen, err := choose([]string{"viral-item", "put"}, []string{"off", "named"})
+	if err != nil || len(chosen) != 1 || !slices.Equal(chosen[0].sides(), []side{adapted, unadapted}) {
+		t.Errorf("got %v, %v", chosen, err)
+	}
+	for _, bad := range [][2][]string{{{"virus"}, nil}, {nil, {"odd"}}, {{"put"}, {"named"}}} {
+		if _, err := choose(bad[0], bad[1]); err == nil {
+			t.Errorf("%v was accepted", bad)
+		}
+	}
+}
+
+func TestEveryIncidentIsAWorkloadThatCanBeNamed(t *testing.T) {
+	for _, in := range incidents {
+		w, err := workload.New(in.name, workload.MinKeys)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if slices.Contains(in.sides(), adapted) && len(w.HotKeys()) == 0 {
+			t.Errorf("%s has no hot keys", in.name)
+		}
+	}
+}
+
+func TestOnlyADiagnosisOfTheRightKeysNamesAnIncident(t *testing.T) {
+	hot := &pb.HotResponse{
+		Keys: []*pb.HotKey{{Key: []byte("a")}, {Key: []byte("b"), Heat: &pb.Heat{Diagnosis: "read-hot-key"}}},
+		Partitions: []*pb.HotPartition{
+			{End: &pb.Bound{Key: []byte("m")}},
+			{Start: &pb.Bound{Key: []byte("m")}, Heat: &pb.Heat{Diagnosis: "hot-range"}},
+		},
+	}
+	for keys, want := range map[string]bool{"a": false, "b": true, "c d": false, "k n": true, "x y": true} {
+		if got := names(hot, strings.Fields(keys)); got != want {
+			t.Errorf("keys %s: named is %t", keys, got)
+		}
+	}
+}
+
+func TestOwnCgroup(t *testing.T) {
+	for memberships, want := range map[string]string{
+		"0::/user.slice/a.scope\n":                 "/sys/fs/cgroup/user.slice/a.scope",
+		"3:cpuset:/x\n2:cpu,cpuacct:/job\n0::/u\n": "/sys/fs/cgroup/cpu/job",
+	} {
+		if got := ownCgroup(memberships); got != want {
+			t.Errorf("%q gives %s, want %s", memberships, got, want)
+		}
+	}
+}
+
+// A plain directory stands in for the kernel's.
+func TestCapsWriteOnlyToTheirOwnCgroups(t *testing.T) {
+	for _, test := range []struct{ marker, content, control, want string }{
+		{"cgroup.subtree_control", "cpu memory", "cpu.max", "1000 10000"},
+		{"cpu.cfs_quota_us", "-1", "cpu.cfs_quota_us", "1000"},
+		{"cgroup.subtree_control", "cpuset memory", "", ""},
+		{"unrelated", "", "", ""},
+	} {
+		parent := t.TempDir()
+		if err := writeControl(parent, test.marker, test.content); err != nil {
+			t.Fatal(err)
+		}
+		c, err := newCaps(parent, 2)
+		if (err == nil) != (test.control != "") {
+			t.Fatalf("%+v: error is %v", test, err)
+		}
+		if err != nil {
+			continue
+		}
+		if err := c.limit(10); err != nil {
+			t.Fatal(err)
+		}
+		got, _ := os.ReadFile(filepath.Join(c.dirs[1], test.control))
+		marker, _ := os.ReadFile(filepath.Join(parent, test.marker))
+		if string(got) != test.want || string(marker) != test.content {
+			t.Errorf("%+v: the child has %q and the parent %q", test, got, marker)
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// What makes a throughput count: anything else measured the load generator.
+	leastThrottled = 0.90
+	mostBusy       = 0.85
+
+	// Light load that opens every client's connections before the caps go on.
+	openingTime = 600 * time.Millisecond
+	openingRate = 8000
+	// Capped load before anything is timed. An incident begins after this much even
+	// load, on nodes that are already saturated.
+	leadIn = 2 * time.Second
+)
+
+// trial is what one run of one side measured.
+type trial struct {
+	opsPerS   float64
+	shares    []float64 // of the operations, by node
+	throttled []float64 // the fraction of periods, by node
+	busy      float64   // of all the machine's cores
+	failure   string    // calls that failed or were answered wrongly
+	response
+	lateSteps int // taken while throughput was being measured
+}
+
+// unsaturated says why the nodes' caps were not what limited throughput, if not.
+func (t trial) unsaturated() string {
+	switch busiest := slices.Max(t.throttled); {
+	case busiest < leastThrottled:
+		return fmt.Sprintf("the busiest node was throttled in only %.0f%% of periods", 100*busiest)
+	case t.busy >= mostBusy:
+		return fmt.Sprintf("the machine was %.0f%% busy", 100*t.busy)
+	}
+	return ""
+}
+
+func (t trial) String() string {
+	text := fmt.Sprintf("%7.0f ops/s, shares %s, throttled %s, machine %.0f%%", t.opsPerS, formatShares(t.shares), formatShares(t.throttled), 100*t.busy)
+	if t.watched {
+		text += ", " + t.response.String()
+	}
+	if t.lateSteps > 0 {
+		text += fmt.Sprintf(", %d steps while measuring", t.lateSteps)
+	}
+	if t.failure != "" {
+		text += ", " + t.failure
+	}
+	return text
+}
+
+// runTrial runs one side on a fresh copy of the prepared cluster.
+func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err error) {
+	w, err := workload.New(name, l.options.keys)
+	if err != nil {
+		return t, err
+	}
+	c, err := l.freshCluster(ctx, w, s.nodes)
+	if err != nil {
+		return t, err
+	}
+	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
+
+	dial := workload.Stream(c.addresses())
+	if s.unary {
+		dial = workload.Unary(c.addresses())
+	}
+	clients, err := workload.Connect(ctx, dial, l.options.clients)
+	if err != nil {
+		return t, err
+	}
+	defer func() { _ = clients.Close() }()
+	w.Start(ctx, clients, workload.Options{Duration: openingTime, Callers: l.options.callers, Rate: openingRate, Even: true}).Wait()
+	if s.adaptive {
+		if err := c.set(ctx, "adaptive", "on"); err != nil {
+			return t, err
+		}
+	}
+	if err := l.caps.limit(l.options.cpuPercent); err != nil {
+		return t, err
+	}
+
+	run := w.Start(ctx, clients, workload.Options{Callers: l.options.callers, Even: s.even || s.adaptive})
+	t, err = l.observe(ctx, c, w, run, s)
+	err = errors.Join(err, l.caps.lift())
+	report := run.Stop()
+	if report.Errors+report.Wrong > 0 {
+		t.failure = fmt.Sprintf("%d errors and %d wrong answers (%s %s)", report.Errors, report.Wrong, report.FirstError, report.FirstWrong)
+	}
+	if l.options.verbose {
+		var rates []int
+		for _, second := range report.Timeline {
+			rates = append(rates, int(second.OpsPerS))
+		}
+		progressf("    each second: %v", rates)
+	}
+	return t, err
+}
+
+// observe sets off the incident, if the side has one to adapt to, lets it settle
+// and measures.
+func (l *lab) observe(ctx context.Context, c *cluster, w *workload.Workload, run *workload.Run, s side) (t trial, err error) {
+	watch := &watcher{admin: c.admin, hotKeys: w.HotKeys(), verbose: l.options.verbose}
+	if err := watch.skipPast(ctx); err != nil {
+		return t, err
+	}
+	if err := sleep(ctx, leadIn); err != nil {
+		return t, err
+	}
+	if _, err := watch.newSteps(ctx); err != nil {
+		return t, err
+	}
+	if s.adaptive && !s.even {
+		run.SetEven(false)
+		if t.response, err = watch.settle(ctx, l.options.still, l.options.settle); err != nil {
+			return t, err
+		}
+	}
+	if err := l.measure(ctx, run, s.nodes, &t); err != nil {
+		return t, err
+	}
+	if t.shares, err = nodeShares(ctx, c); err != nil {
+		return t, err
+	}
+	late, err := watch.newSteps(ctx)
+	t.lateSteps = len(late)
+	return t, err
+}
+
+func (l *lab) measure(ctx context.Context, run *workload.Run, nodes int, t *trial) error {
+	before, err := l.caps.usage()
+	if err != nil {
+		return err
+	}
+	began, completed := time.Now(), run.Completed()
+	if err := sleep(ctx, l.options.measure); err != nil {
+		return err
+	}
+	t.opsPerS = float64(run.Completed()-completed) / time.Since(began).Seconds()
+	after, err := l.caps.usage()
+	if err != nil {
+		return err
+	}
+	t.throttled, t.busy = after.throttledSince(before)[:nodes], after.busySince(before)
+	return nil
+}
+
+// nodeShares is in the order of the cluster's processes, as the caps are.
+func nodeShares(ctx context.Context, c *cluster) ([]float64, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	status, err := c.admin.Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return nil, err
+	}
+	total := 0.0
+	for _, node := range status.Nodes {
+		total += node.OpsPerS
+	}
+	addresses := c.addresses()
+	shares := make([]float64, len(addresses))
+	for _, node := range status.Nodes {
+		if i := slices.Index(addresses, node.Address); i >= 0 && total > 0 {
+			shares[i] = *finite(node.OpsPerS / total)
+		}
+	}
+	return shares, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// usage is a reading of the kernel's CPU counters.
+type usage struct {
+	at                  time.Time
+	throttledPeriods    []int64 // by node
+	busyTicks, allTicks int64   // of the whole machine
+}
+
+func (c *caps) usage() (usage, error) {
+	u := usage{at: time.Now()}
+	for _, dir := range c.dirs {
+		throttled, err := readCounters(filepath.Join(dir, "cpu.stat"), "nr_throttled")
+		if err != nil {
+			return u, err
+		}
+		u.throttledPeriods = append(u.throttledPeriods, throttled[0])
+	}
+	ticks, err := readCounters("/proc/stat", "cpu")
+	if err != nil {
+		return u, err
+	}
+	// The columns after these count guests' time a second time.
+	const idle, waitingForDisk, columns = 3, 4, 8
+	if len(ticks) < columns {
+		return u, errors.New("/proc/stat has too few columns")
+	}
+	for _, n := range ticks[:columns] {
+		u.allTicks += n
+	}
+	u.busyTicks = u.allTicks - ticks[idle] - ticks[waitingForDisk]
+	return u, nil
+}
+
+// readCounters returns the one or more numbers on the line that begins with name.
+func readCounters(path, name string) ([]int64, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(string(text)) {
+		fields := strings.Fields(line)
+		if len(fields) < 2 || fields[0] != name {
+			continue
+		}
+		counters := make([]int64, len(fields)-1)
+		for i := range counters {
+			if counters[i], err = strconv.ParseInt(fields[i+1], 10, 64); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
+		}
+		return counters, nil
+	}
+	return nil, fmt.Errorf("%s has no %s", path, name)
+}
+
+// throttledSince divides by the periods that passed, and not by the kernel's own
+// count, which leaves out those in which a node was idle.
+func (u usage) throttledSince(before usage) []float64 {
+	periods := float64(u.at.Sub(before.at)) / float64(capPeriod)
+	fractions := make([]float64, len(u.throttledPeriods))
+	for i, n := range u.throttledPeriods {
+		fractions[i] = min(1, float64(n-before.throttledPeriods[i])/periods)
+	}
+	return fractions
+}
+
+func (u usage) busySince(before usage) float64 {
+	return float64(u.busyTicks-before.busyTicks) / float64(max(1, u.allTicks-before.allTicks))
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	never time.Duration = -1
+	// Asking costs the capped controller CPU, so it is done often only until the
+	// incident has been named and remedied.
+	quickPoll = 100 * time.Millisecond
+	slowPoll  = 500 * time.Millisecond
+)
+
+// The actions of events that change where load goes.
+var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "release"}
+
+// response is how the cluster met an incident. Times count from its onset until
+// an observer could see the thing, so they err on the late side.
+type response struct {
+	watched                  bool
+	named, remedied, settled time.Duration
+	steps                    int
+}
+
+func (r response) String() string {
+	seconds := func(d time.Duration) string {
+		if d == never {
+			return "never"
+		}
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	}
+	return fmt.Sprintf("named %s, remedy %s, settled %s after %d steps", seconds(r.named), seconds(r.remedied), seconds(r.settled), r.steps)
+}
+
+// watcher follows a cluster as an operator would, with kvctl's calls.
+type watcher struct {
+	admin   pb.AdminClient
+	hotKeys []string
+	verbose bool
+	after   uint64 // the last event seen
+}
+
+// settle is called at the onset. It returns once the cluster has acted and then
+// been still, or after longest.
+func (w *watcher) settle(ctx context.Context, still, longest time.Duration) (response, error) {
+	r := response{watched: true, named: never, remedied: never, settled: never}
+	onset := time.Now()
+	var lastActive time.Duration
+	for time.Since(onset) < longest {
+		interval := slowPoll
+		if r.named == never || r.remedied == never {
+			interval = quickPoll
+		}
+		if err := sleep(ctx, interval); err != nil {
+			return r, err
+		}
+		if r.named == never {
+			named, err := w.named(ctx)
+			if err != nil {
+				return r, err
+			}
+			if named {
+				r.named = time.Since(onset)
+			}
+		}
+		steps, err := w.newSteps(ctx)
+		if err != nil {
+			return r, err
+		}
+		if r.steps += len(steps); len(steps) > 0 {
+			lastActive = time.Since(onset)
+		}
+		if r.remedied == never && slices.ContainsFunc(steps, func(e *pb.Event) bool { return e.Diagnosis != "" }) {
+			r.remedied = lastActive
+		}
+		if r.remedied != never && time.Since(onset)-lastActive >= still {
+			if working, err := w.working(ctx); err != nil || !working {
+				r.settled = lastActive
+				return r, err
+			}
+		}
+	}
+	return r, nil
+}
+
+// named reports whether kvctl hot has a diagnosis for the hot key or, if the
+// incident is about many keys, for a partition that holds some.
+func (w *watcher) named(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	hot, err := w.admin.Hot(ctx, &pb.HotRequest{})
+	return names(hot, w.hotKeys), err
+}
+
+func names(hot *pb.HotResponse, keys []string) bool {
+	first, last := keys[0], keys[len(keys)-1]
+	if first == last {
+		return slices.ContainsFunc(hot.GetKeys(), func(k *pb.HotKey) bool { return string(k.Key) == first && k.Heat.GetDiagnosis() != "" })
+	}
+	return slices.ContainsFunc(hot.GetPartitions(), func(p *pb.HotPartition) bool {
+		start, end := string(p.Start.GetKey()), string(p.End.GetKey())
+		return p.Heat.GetDiagnosis() != "" && start <= last && (end == "" || first < end)
+	})
+}
+
+func (w *watcher) working(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	status, err := w.admin.Status(ctx, &pb.StatusRequest{})
+	return len(status.GetSteps()) > 0, err
+}
+
+func (w *watcher) skipPast(ctx context.Context) error {
+	_, err := w.events(ctx, &pb.EventsRequest{Limit: 1})
+	return err
+}
+
+// newSteps returns the steps that were taken since the last call.
+func (w *watcher) newSteps(ctx context.Context) ([]*pb.Event, error) {
+	events, err := w.events(ctx, &pb.EventsRequest{After: w.after})
+	if w.verbose {
+		for _, e := range events {
+			progressf("    %s %s %s: %s", e.Time.AsTime().Local().Format("15:04:05.0"), e.Action, e.Subject, e.Reason)
+		}
+	}
+	return slices.DeleteFunc(events, func(e *pb.Event) bool { return !slices.Contains(stepActions, e.Action) }), err
+}
+
+func (w *watcher) events(ctx context.Context, request *pb.EventsRequest) ([]*pb.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	events, err := collect(w.admin.Events(ctx, request))
+	if len(events) > 0 {
+		w.after = events[len(events)-1].Sequence
+	}
+	return events, err
+}
+
+// collect reads a stream to its end.
+func collect[T any](stream interface{ Recv() (*T, error) }, err error) (all []*T, _ error) {
+	for err == nil {
+		var message *T
+		if message, err = stream.Recv(); err == nil {
+			all = append(all, message)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return all, err
+}
