@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const childStopTimeout = 10 * time.Second
+
+// children is the nodes of "kvd dev".
+type children struct {
+	all     []*child
+	exited  chan *child // has room for all
+	running sync.WaitGroup
+}
+
+type child struct {
+	listen, http string
+	args         []string
+	logPath      string
+	command      *exec.Cmd
+	// The node stops when this is closed, which happens however we end.
+	lifeline io.Closer
+}
+
+// startChildren returns those that it started, also with an error.
+func startChildren(options devOptions) (*children, error) {
+	family := &children{exited: make(chan *child, options.nodes)}
+	if err := os.MkdirAll(options.dataDir, 0o750); err != nil {
+		return family, fmt.Errorf("%w; choose another --data-dir", err)
+	}
+	for i := range options.nodes {
+		dir := filepath.Join(options.dataDir, fmt.Sprintf("node-%d", i+1))
+		c := &child{listen: options.address(2 * i), http: options.address(2*i + 1), logPath: dir + ".log"}
+		c.args = []string{"--data-dir", dir, "--listen", c.listen, "--http", c.http, "--join", options.endpoints(), "--memory", options.memory.String()}
+		if err := c.start(); err != nil {
+			return family, fmt.Errorf("start the node at %s: %w", c.listen, err)
+		}
+		family.all = append(family.all, c)
+		family.running.Go(func() {
+			_ = c.command.Wait() // lastWords tells how it ended
+			family.exited <- c
+		})
+	}
+	return family, nil
+}
+
+func (c *child) start() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	log, err := os.OpenFile(c.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	c.command = exec.Command(self, append(slices.Clone(c.args), "--"+supervisedFlag)...)
+	c.command.Stdout, c.command.Stderr = log, log
+	// Variables that are meant for one node must not apply to all.
+	c.command.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, envPrefix) && !strings.HasPrefix(v, envPrefix+"LOG_")
+	})
+	if c.lifeline, err = c.command.StdinPipe(); err != nil {
+		return err
+	}
+	return c.command.Start()
+}
+
+// lastWords says why a node that has exited did so.
+func (c *child) lastWords() string {
+	state := c.command.ProcessState
+	log, err := os.ReadFile(c.logPath)
+	if err != nil || state.ExitCode() != exitFailure {
+		return state.String()
+	}
+	text := strings.TrimSpace(string(log))
+	return strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "kvd: ")
+}
+
+func (f *children) stop() {
+	for _, c := range f.all {
+		_ = c.lifeline.Close()
+	}
+	kill := time.AfterFunc(childStopTimeout, func() {
+		for _, c := range f.all {
+			_ = c.command.Process.Kill()
+		}
+	})
+	defer kill.Stop()
+	f.running.Wait()
+}

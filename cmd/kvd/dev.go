@@ -1,0 +1,194 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/node"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	defaultBasePort = 7400
+	maxDevNodes     = 32
+	devStartTimeout = 30 * time.Second
+)
+
+type devOptions struct {
+	nodes, basePort int
+	dataDir         string
+	memory          byteSize
+}
+
+func devCommand() *cobra.Command {
+	options := devOptions{memory: defaultMemoryBytes}
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a local cluster of real processes, until Ctrl-C",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := options.check(); err != nil {
+				return err
+			}
+			if err := runDev(command.Context(), command.OutOrStdout(), options); err != nil {
+				return failure{err}
+			}
+			return nil
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&options.nodes, "nodes", 3, "the `number` of nodes")
+	flags.IntVar(&options.basePort, "base-port", defaultBasePort, "the first `port`; each node takes two, for gRPC and HTTP")
+	flags.StringVar(&options.dataDir, "data-dir", "", "a `directory` that keeps data and logs between runs (default: a temporary one)")
+	flags.Var(&options.memory, "memory", "each node's memory budget")
+	return command
+}
+
+func (o devOptions) check() error {
+	if o.nodes < 1 || o.nodes > maxDevNodes {
+		return fmt.Errorf("--nodes is %d; it must be 1 to %d", o.nodes, maxDevNodes)
+	}
+	if highest := 65536 - 2*o.nodes; o.basePort < 1 || o.basePort > highest {
+		return fmt.Errorf("--base-port is %d; it must be 1 to %d", o.basePort, highest)
+	}
+	return node.Config{DataDir: ".", Listen: o.address(0), MemoryBytes: int64(o.memory)}.Check()
+}
+
+// address returns the address of the cluster's port at an offset from the first.
+func (o devOptions) address(offset int) string { return fmt.Sprintf("127.0.0.1:%d", o.basePort+offset) }
+
+func (o devOptions) endpoints() string {
+	endpoints := make([]string, o.nodes)
+	for i := range endpoints {
+		endpoints[i] = o.address(2 * i)
+	}
+	return strings.Join(endpoints, ",")
+}
+
+func runDev(ctx context.Context, out io.Writer, options devOptions) error {
+	for offset := range 2 * options.nodes {
+		listener, err := node.Listen("--base-port", options.address(offset))
+		if err != nil {
+			return err
+		}
+		_ = listener.Close()
+	}
+	fate := "kept"
+	if options.dataDir == "" {
+		dir, err := os.MkdirTemp("", "heatsink-dev-")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		options.dataDir, fate = dir, "deleted on exit; keep them with --data-dir"
+	}
+	family, err := startChildren(options)
+	defer family.stop()
+	if err != nil {
+		return err
+	}
+	state, err := awaitCluster(ctx, family, options.address(0))
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	welcome(out, options, family, state, fate)
+	return supervise(ctx, out, family)
+}
+
+// awaitCluster founds the cluster if it is new, and waits until it is healthy. One
+// that has kept data may never be, so after a while it is taken as it is.
+func awaitCluster(ctx context.Context, family *children, address string) (*pb.StatusResponse, error) {
+	conn, err := grpc.NewClient(wire.Target(address), wire.DialOptions()...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	admin := pb.NewAdminClient(conn)
+	ctx, cancel := context.WithTimeout(ctx, devStartTimeout)
+	defer cancel()
+	var state *pb.StatusResponse
+	for {
+		if _, err = admin.Init(ctx, &pb.InitRequest{}); err == nil || status.Code(err) == codes.AlreadyExists {
+			var latest *pb.StatusResponse
+			if latest, err = admin.Status(ctx, &pb.StatusRequest{}); err == nil {
+				state = latest
+			}
+		}
+		if state.GetHealthy() && len(state.GetNodes()) >= len(family.all) {
+			return state, nil
+		}
+		select {
+		case child := <-family.exited:
+			return nil, fmt.Errorf("the node at %s stopped: %s", child.listen, child.lastWords())
+		case <-ctx.Done():
+			if state != nil {
+				return state, nil
+			}
+			return nil, fmt.Errorf("the cluster did not start in %s: %w", devStartTimeout, err)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+func welcome(out io.Writer, options devOptions, family *children, state *pb.StatusResponse, fate string) {
+	var text strings.Builder
+	text.WriteString("Heatsink is running.\n\n")
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "  NODE\tGRPC\tHTTP\tPID")
+	for _, child := range family.all {
+		id := "?"
+		if at := slices.IndexFunc(state.GetNodes(), func(n *pb.NodeStatus) bool { return n.GetAddress() == child.listen }); at >= 0 {
+			id = fmt.Sprint(state.GetNodes()[at].GetId())
+		}
+		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%d\n", id, child.listen, child.http, child.command.Process.Pid)
+	}
+	_ = table.Flush()
+	for _, problem := range state.GetProblems() {
+		fmt.Fprintf(&text, "\nWarning: %s.", problem)
+	}
+	fmt.Fprintf(&text, `
+Data and logs are in %s (%s).
+
+Try, in another terminal (in a checkout, kvctl is "go run ./cmd/kvctl"):
+
+  export HEATSINK_ENDPOINTS=%s
+  kvctl put greeting hello
+  kvctl get greeting
+  kvctl bench viral-item --duration 20s &
+  kvctl hot
+  kvctl events --follow
+
+Ctrl-C stops the cluster.
+`, options.dataDir, fate, options.endpoints())
+	_, _ = io.WriteString(out, text.String())
+}
+
+// supervise lets nodes die, since killing one is a fair thing to try.
+func supervise(ctx context.Context, out io.Writer, family *children) error {
+	for range family.all {
+		select {
+		case <-ctx.Done():
+			return nil
+		case child := <-family.exited:
+			_, _ = fmt.Fprintf(out, "\nThe node at %s stopped (%s). To start it again:\n  kvd %s\n", child.listen, child.lastWords(), strings.Join(child.args, " "))
+		}
+	}
+	return errors.New("all nodes have stopped")
+}

@@ -1,0 +1,81 @@
+// Command kvd runs one node of a Heatsink cluster or, as "kvd dev", a whole
+// cluster on this machine.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	envPrefix   = "HEATSINK_"
+)
+
+// extraCommands is where other files add subcommands.
+var extraCommands []func() *cobra.Command
+
+// failure is an error that is not the command line's fault.
+type failure struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal kills
+	command, err := rootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	if errors.As(err, new(failure)) {
+		fmt.Fprintln(os.Stderr, "kvd:", err)
+		os.Exit(exitFailure)
+	}
+	fmt.Fprintf(os.Stderr, "kvd: %v (see %s --help)\n", err, command.CommandPath())
+	os.Exit(exitUsage)
+}
+
+func rootCommand() *cobra.Command {
+	root := serveCommand(nil)
+	root.Short = "Run a Heatsink node"
+	root.Long = `Run a Heatsink node.
+
+Without --join, a new node starts a cluster of one, which others can join. With
+it, a new node joins, or waits for one "kvctl init", so that all nodes can run the
+same command line. A node that has data goes back to its cluster either way.
+
+Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so on.`
+	root.Example = `  kvd dev
+  kvd --data-dir /var/lib/heatsink --listen 10.0.0.1:7400 --join 10.0.0.1:7400,10.0.0.2:7400,10.0.0.3:7400`
+	root.SilenceUsage, root.SilenceErrors = true, true
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }
+	root.AddCommand(devCommand())
+	for _, command := range extraCommands {
+		root.AddCommand(command())
+	}
+	return root
+}
+
+// readEnvironment fills in the flags that the command line left out.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var err error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := envPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		value := os.Getenv(name)
+		if value == "" || flag.Changed || flag.Hidden || err != nil {
+			return
+		}
+		if bad := flag.Value.Set(value); bad != nil {
+			err = fmt.Errorf("%s is %q: %w", name, value, bad)
+		}
+	})
+	return err
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/internal/node"
+)
+
+// supervisedFlag ties a node's life to that of the process that started it, even
+// if that one is killed: the node stops when its standard input ends.
+const supervisedFlag = "supervised"
+
+// serveCommand returns a command that runs a node. If there is an adjust, it has
+// the last word on the configuration.
+func serveCommand(adjust func(*node.Config) error) *cobra.Command {
+	var (
+		config     node.Config
+		memory     = byteSize(defaultMemoryBytes)
+		logs       = logOptions{format: "text", level: "info"}
+		supervised bool
+	)
+	command := &cobra.Command{Use: "kvd", Args: cobra.NoArgs}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.DataDir, "data-dir", "heatsink-data", "the `directory` for this node's data")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "the `address` for gRPC, from clients and other nodes")
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7401", "the `address` for /healthz and /readyz; empty for none")
+	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which others reach this node (default: --listen)")
+	flags.StringSliceVar(&config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
+	flags.StringVar(&config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")
+	flags.Var(&memory, "memory", "the node's memory budget")
+	flags.StringVar(&logs.level, "log-level", logs.level, "the least `level` to log: debug, info, warn or error")
+	flags.StringVar(&logs.format, "log-format", logs.format, "the `format` of the log: text or json")
+	flags.BoolVar(&supervised, supervisedFlag, false, "stop when standard input ends")
+	flags.Lookup(supervisedFlag).Hidden = true
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		config.MemoryBytes = int64(memory)
+		for i, address := range config.Join {
+			config.Join[i] = strings.TrimSpace(address)
+		}
+		if config.Logger, err = logs.logger(command.ErrOrStderr()); err != nil {
+			return err
+		}
+		if adjust != nil {
+			if err := adjust(&config); err != nil {
+				return err
+			}
+		}
+		if err := config.Check(); err != nil {
+			return err
+		}
+		if err := serve(command.Context(), config, supervised); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+	return command
+}
+
+func serve(ctx context.Context, config node.Config, supervised bool) error {
+	limitMemory(config.MemoryBytes)
+	orphaned := make(chan struct{})
+	if supervised {
+		signal.Ignore(os.Interrupt) // Ctrl-C is for the supervisor
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			close(orphaned)
+		}()
+	}
+	n, err := node.Start(config)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		config.Logger.Info("handing over and stopping")
+		n.HandOver(context.WithoutCancel(ctx))
+	case <-orphaned:
+	case <-n.Done():
+	}
+	if err := errors.Join(n.Err(), n.Close()); err != nil {
+		return err
+	}
+	config.Logger.Info("stopped")
+	return nil
+}
+
+type logOptions struct{ format, level string }
+
+func (o logOptions) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(o.level)); err != nil {
+		return nil, fmt.Errorf("--log-level is %q; it must be debug, info, warn or error", o.level)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch o.format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format is %q; it must be text or json", o.format)
+}

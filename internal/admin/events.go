@@ -1,0 +1,50 @@
+package admin
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/system"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const followInterval = 200 * time.Millisecond
+
+// Events reads the system partition and needs no controller. Once it follows, it
+// sits out any outage.
+func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingServer[pb.Event]) error {
+	ctx := stream.Context()
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
+	after := request.GetAfter()
+	events, err := s.readEvents(ctx, after, int(min(request.GetLimit(), system.KeptEvents)))
+	if err != nil {
+		return status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
+	}
+	for {
+		for _, event := range events {
+			if err := stream.Send(event); err != nil {
+				return err
+			}
+			after = event.GetSequence()
+		}
+		if !request.GetFollow() {
+			return nil
+		}
+		if !pause(ctx, followInterval) {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		events, _ = s.readEvents(ctx, after, 0)
+	}
+}
+
+func (s *Server) readEvents(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionPatience)
+	defer cancel()
+	return s.records.Events(ctx, after, limit)
+}

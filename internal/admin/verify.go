@@ -1,0 +1,156 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A look can be spoilt by a split, move or merge, so there are several.
+	looks        = 4
+	lookInterval = 250 * time.Millisecond
+	askTimeout   = 3 * time.Second
+	hashTimeout  = 2 * time.Minute
+
+	verdictOK         = pb.VerifyResponse_VERDICT_OK
+	verdictFailed     = pb.VerifyResponse_VERDICT_FAILED
+	verdictIncomplete = pb.VerifyResponse_VERDICT_INCOMPLETE
+)
+
+// everything is what all partitions own between them.
+var everything = keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End}
+
+// Verify asks the replicas themselves, and takes nothing from the controller. It
+// walks the key space, so that it misses no part that is rearranged meanwhile.
+func (s *Server) Verify(_ *pb.VerifyRequest, stream grpc.ServerStreamingServer[pb.VerifyResponse]) error {
+	ctx := stream.Context()
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
+	var done uint32
+	for at := everything.Start; at < everything.End; {
+		result, end := s.verifyAt(ctx, at)
+		if ctx.Err() != nil {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		at, done = end, done+1
+		result.Done, result.Total = done, max(done, uint32(len(s.config.Router.Directory())))
+		if err := stream.Send(result); err != nil {
+			return err
+		}
+	}
+	result := s.verifyCoverage(ctx)
+	result.Done, result.Total = done, done
+	return stream.Send(result)
+}
+
+func verdict(v pb.VerifyResponse_Verdict, format string, args ...any) *pb.VerifyResponse {
+	return &pb.VerifyResponse{Verdict: v, Detail: fmt.Sprintf(format, args...)}
+}
+
+// verifyAt checks the owner of an address, and returns where that ends.
+func (s *Server) verifyAt(ctx context.Context, at keyspace.Address) (result *pb.VerifyResponse, end keyspace.Address) {
+	for range looks {
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		_, _ = s.config.Router.Locate(asking, at) // fills a gap in the directory
+		directory := s.config.Router.Directory()
+		known := directory.Find(keyspace.Position{Address: at})
+		if known == nil {
+			cancel()
+			gap := directory.Gaps(keyspace.Range{Start: at, End: everything.End})[0]
+			return verdict(verdictIncomplete, "no owner was found for %s", gap), gap.End
+		}
+		route := *known
+		digest := &peerpb.ChangeRequest{Partition: uint64(route.ID), Change: &peerpb.ChangeRequest_Digest{Digest: &peerpb.Digest{}}}
+		response := s.config.Router.ChangeAt(asking, at, digest)
+		timedOut := asking.Err() != nil
+		cancel()
+
+		result = verdict(verdictIncomplete, "its leader did not take the request: %s", response.GetReason())
+		if routes := response.GetRoutes(); response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE && len(routes) > 0 {
+			if now := keyspace.RouteFrom(routes[0]); now.Range.Contains(at) {
+				route = now
+				result = compareDigests(keyspace.Index(response.GetIndex()), s.digests(ctx, route.Descriptor, response.GetIndex()))
+			} else {
+				result.Detail = "it kept changing"
+			}
+		}
+		result.Partition, end = uint64(route.ID), route.Range.End
+		down := slices.ContainsFunc(route.Voters(), func(node keyspace.NodeID) bool { return !s.config.Transport.Alive(node) })
+		if result.GetVerdict() != verdictIncomplete || timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE || !pause(ctx, lookInterval) {
+			break
+		}
+	}
+	return result, end
+}
+
+// digests returns each voter's hash of itself at an index, or "" where there is none.
+func (s *Server) digests(ctx context.Context, d keyspace.Descriptor, index uint64) map[keyspace.NodeID]string {
+	request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: index}
+	return fromEach(ctx, s, d.Voters(), hashTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) string {
+		if conn == nil {
+			return string(s.config.Host.Inspect(ctx, request).GetDigest())
+		}
+		response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
+		return string(response.GetDigest())
+	})
+}
+
+// fromEach asks nodes at once, with no connection for this one. Those that are
+// down get the zero value.
+func fromEach[T any](
+	ctx context.Context, s *Server, nodes []keyspace.NodeID, timeout time.Duration, ask func(context.Context, grpc.ClientConnInterface) T,
+) map[keyspace.NodeID]T {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answers := make([]T, len(nodes))
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		if node == s.config.Node {
+			asking.Go(func() { answers[i] = ask(ctx, nil) })
+		} else if conn, err := s.config.Transport.Conn(node); err == nil && s.config.Transport.Alive(node) {
+			asking.Go(func() { answers[i] = ask(ctx, conn) })
+		}
+	}
+	asking.Wait()
+	byNode := make(map[keyspace.NodeID]T, len(nodes))
+	for i, node := range nodes {
+		byNode[node] = answers[i]
+	}
+	return byNode
+}
+
+func compareDigests(index keyspace.Index, digests map[keyspace.NodeID]string) *pb.VerifyResponse {
+	var (
+		silent, answered []keyspace.NodeID
+		sums             []string
+		differ           bool
+	)
+	for _, node := range slices.Sorted(maps.Keys(digests)) {
+		if digests[node] == "" {
+			silent = append(silent, node)
+			continue
+		}
+		answered, sums = append(answered, node), append(sums, fmt.Sprintf("node %d has %.6x", node, digests[node]))
+		differ = differ || digests[node] != digests[answered[0]]
+	}
+	switch {
+	case differ:
+		return verdict(verdictFailed, "the replicas differ at index %d: %s", index, strings.Join(sums, ", "))
+	case len(silent) > 0:
+		return verdict(verdictIncomplete, "nodes %v gave no digest for index %d", silent, index)
+	}
+	return verdict(verdictOK, "the replicas on nodes %v agree at index %d", answered, index)
+}

@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"testing"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func TestDigestsThatDifferFailAndMissingOnesDoNotPass(t *testing.T) {
+	for _, test := range []struct {
+		digests map[keyspace.NodeID]string
+		want    pb.VerifyResponse_Verdict
+	}{
+		{map[keyspace.NodeID]string{1: "x", 2: "x", 3: "x"}, verdictOK},
+		{map[keyspace.NodeID]string{1: "x", 2: "x", 3: "y"}, verdictFailed},
+		{map[keyspace.NodeID]string{1: "", 2: "x", 3: "y"}, verdictFailed},
+		{map[keyspace.NodeID]string{1: "x", 2: "", 3: "x"}, verdictIncomplete},
+		{map[keyspace.NodeID]string{1: "", 2: "", 3: ""}, verdictIncomplete},
+	} {
+		if got := compareDigests(5, test.digests); got.GetVerdict() != test.want {
+			t.Errorf("%v: got %v; want %s", test.digests, got, test.want)
+		}
+	}
+}
+
+func TestCoverageFindsGapsAndOverlaps(t *testing.T) {
+	type nodes = map[keyspace.NodeID]*peerpb.ReplicasResponse
+	leader := func(id keyspace.PartitionID, start, end keyspace.Address) *peerpb.ReplicaReport {
+		return &peerpb.ReplicaReport{Leading: true, Route: keyspace.Route{Descriptor: keyspace.Descriptor{ID: id, Range: keyspace.Range{Start: start, End: end}}}.Proto()}
+	}
+	has := func(replicas ...*peerpb.ReplicaReport) *peerpb.ReplicasResponse {
+		return &peerpb.ReplicasResponse{Replicas: replicas}
+	}
+	low, high := has(leader(1, "\x00", "\x01"), leader(2, "\x01", "m")), leader(3, "m", "\xff")
+	follower, absorbed := leader(3, "m", "\xff"), leader(4, "t", "\xff")
+	follower.Leading, absorbed.Frozen = false, true
+	for name, test := range map[string]struct {
+		nodes nodes
+		want  pb.VerifyResponse_Verdict
+	}{
+		"whole":                    {nodes{1: low, 2: has(high)}, verdictOK},
+		"absorbed but not deleted": {nodes{1: low, 2: has(high), 3: has(absorbed)}, verdictOK},
+		"overlap":                  {nodes{1: low, 2: has(leader(3, "k", "\xff"))}, verdictFailed},
+		"gap":                      {nodes{1: low, 2: has(leader(3, "n", "\xff"))}, verdictFailed},
+		"election":                 {nodes{1: low, 2: has(follower)}, verdictIncomplete},
+		"a node is down":           {nodes{1: low, 2: nil}, verdictIncomplete},
+	} {
+		if got := judgeCoverage(test.nodes); got.GetVerdict() != test.want {
+			t.Errorf("%s: got %v; want %s", name, got, test.want)
+		}
+	}
+}

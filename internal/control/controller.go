@@ -1,0 +1,248 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/settings"
+	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	upkeepInterval = 250 * time.Millisecond
+	// warmUpTime is the most that a new controller waits for the first reports.
+	warmUpTime = 2 * time.Second
+	// maxOrders bounds the operators' commands that are being carried out.
+	maxOrders = 64
+)
+
+// Controller lasts for one term of the system partition. It answers from memory,
+// and is the only writer of the state: it rewrites that on taking over, so that a
+// write by its predecessor fails.
+type Controller struct {
+	agent   *Agent
+	records system.Records
+	journal *system.Journal
+	loop    *placement.Loop
+	load    hotspot.Collector
+	session uint64
+	resumed []placement.Step
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// began is monotonic, and beganAt the same moment on the cluster's clock.
+	began, beganAt time.Time
+	warm           chan struct{} // closed once the nodes have had time to report
+	orders         chan struct{} // holds a token for each order
+
+	writing sync.Mutex // held over a change of the state; guards version
+	version system.Version
+
+	// The loop calls in while it holds its own lock, so mu is never held over a
+	// call to the loop.
+	mu       sync.Mutex
+	state    *peerpb.ClusterState // replaced, never changed in place
+	settings settings.Settings    // those of state
+	roster   roster
+	catalog  catalog
+	pins     pins
+}
+
+func takeOver(ctx context.Context, stop context.CancelCauseFunc, a *Agent, term keyspace.Term) (*Controller, error) {
+	c := &Controller{
+		agent: a, records: a.records, session: rand.Uint64() | 1, ctx: ctx, stop: stop, began: time.Now(), beganAt: a.config.Clock.Now(),
+		warm: make(chan struct{}), orders: make(chan struct{}, maxOrders),
+	}
+	c.roster = newRoster(c.began)
+	var reached func(placement.CrashPoint)
+	if a.config.Reached != nil {
+		reached = func(point placement.CrashPoint) { a.config.Reached(string(point)) }
+	}
+	c.loop = placement.NewLoop(ctx, stepper{c, c.records}, reached)
+	if err := c.fence(term); err != nil {
+		return nil, err
+	}
+	return c, c.recall()
+}
+
+func (c *Controller) fence(term keyspace.Term) (err error) {
+	if c.state, c.version, err = c.records.State(c.ctx); err != nil {
+		return err
+	}
+	if c.version == 0 {
+		c.state = c.agent.State() // this node has just founded the cluster
+	}
+	if c.state.GetTerm() > uint64(term) {
+		return errDeposed
+	}
+	return c.update(func(state *peerpb.ClusterState) error {
+		state.Term = uint64(term)
+		return nil
+	})
+}
+
+// recall reads all other records.
+func (c *Controller) recall() error {
+	descriptors, err := c.records.Descriptors(c.ctx)
+	if err != nil {
+		return err
+	}
+	c.catalog = newCatalog(descriptors)
+	pinned, err := c.records.Pins(c.ctx)
+	if err != nil {
+		return err
+	}
+	c.pins = newPins(pinned)
+	if c.resumed, err = c.records.Steps(c.ctx); err != nil {
+		return err
+	}
+	c.journal, err = c.records.Journal(c.ctx)
+	return err
+}
+
+// run returns once the controller has stopped, and all its work with it.
+func (c *Controller) run() {
+	reason := "It leads the system partition, so it runs the controller."
+	if len(c.resumed) > 0 {
+		reason += fmt.Sprintf(" It resumes %s that the last one left unfinished.", plural(len(c.resumed), "step"))
+	}
+	c.tell(&pb.Event{Action: "controller", Subject: nodeSubject(c.agent.config.Node), Reason: reason})
+	for !c.heardEnough() {
+		if !pause(c.ctx, hurry/2) {
+			return
+		}
+	}
+	c.loop.Resume(c.resumed)
+	close(c.warm)
+
+	var workers sync.WaitGroup
+	workers.Go(c.loop.Run)
+	for pause(c.ctx, upkeepInterval) {
+		// Whatever fails here is found again in the next round.
+		if err := errors.Join(c.tendMembers(), c.endCaching(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
+			c.agent.config.Logger.Warn("the controller could not update its records", "error", err)
+		}
+	}
+	workers.Wait()
+	for range maxOrders {
+		c.orders <- struct{}{}
+	}
+}
+
+// heardEnough reports whether all members that seem to be there have reported.
+func (c *Controller) heardEnough() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, member := range c.state.GetMembers() {
+		node := keyspace.NodeID(member.GetId())
+		if c.roster.reports[node].ReportRequest == nil && c.agent.config.Transport.Alive(node) {
+			return time.Since(c.began) > warmUpTime
+		}
+	}
+	return true
+}
+
+// awaitWarm returns a gRPC error unless the controller has a picture to go by.
+func (c *Controller) awaitWarm(ctx context.Context) error {
+	select {
+	case <-c.warm:
+	case <-c.ctx.Done():
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+	if c.ctx.Err() != nil {
+		return ErrNoController
+	}
+	return nil
+}
+
+// now never jumps, whatever the clocks do during the term.
+func (c *Controller) now() time.Time { return c.beganAt.Add(time.Since(c.began)) }
+
+func (c *Controller) currentState() *peerpb.ClusterState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state
+}
+
+// update changes a copy of the state, and stores it. An error from change is
+// passed on, with nothing changed. A failed write leaves the controller unsure of
+// what is stored, so it stops, and a new one reads the records again.
+func (c *Controller) update(change func(*peerpb.ClusterState) error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	state := proto.CloneOf(c.currentState())
+	if err := change(state); err != nil {
+		return err
+	}
+	state.Revision++
+	version, err := c.records.SetState(c.ctx, state, c.version)
+	if err != nil {
+		c.stop(err)
+		return status.Errorf(codes.Unavailable, "the controller has stopped: %v", err)
+	}
+	c.version = version
+	c.mu.Lock()
+	c.state, c.settings = state, settingsOf(state)
+	c.mu.Unlock()
+	c.agent.adopt(state)
+	return nil
+}
+
+// tell logs an event and stores it.
+func (c *Controller) tell(event *pb.Event) {
+	event.Time = timestamppb.New(c.now())
+	logger := c.agent.config.Logger
+	logger.Info("event", "action", event.GetAction(), "subject", event.GetSubject(), "reason", event.GetReason())
+	if err := c.journal.Append(c.ctx, event); err != nil && c.ctx.Err() == nil {
+		logger.Warn("an event could not be stored", "error", err)
+	}
+}
+
+func nodeSubject[N ~uint64](node N) string { return fmt.Sprintf("node %d", uint64(node)) }
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// report takes in what a node says of itself, and returns what it has yet to learn.
+func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest) *peerpb.ReportResponse {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	response := &peerpb.ReportResponse{Session: c.session}
+	if request.GetRevision() < c.state.GetRevision() {
+		response.State = c.state
+	}
+	fresh := request.GetSession() == 0
+	if system.Member(c.state, from) == nil || !fresh && request.GetSession() != c.session {
+		return response
+	}
+	if request.GetLoad() != nil {
+		c.load.Add(c.now(), from, request.GetLoad())
+	}
+	c.catalog.take(from, request.GetReplicas())
+	c.roster.take(time.Now(), from, request)
+	since := request.GetDirectoryVersion()
+	if fresh {
+		since = 0
+	}
+	response.Routes, response.DirectoryVersion = c.catalog.since(since), c.catalog.version
+	return response
+}

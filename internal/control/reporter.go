@@ -1,0 +1,207 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	reportTimeout = 2 * time.Second
+	searchTimeout = time.Second
+	// sweepInterval is how often the host is given the directory even if unchanged.
+	sweepInterval = 3 * time.Second
+)
+
+// reporter is one goroutine. The controller's session keeps what it was told, so
+// both directions carry only what has changed.
+type reporter struct {
+	agent            *Agent
+	session          uint64
+	directoryVersion uint64
+	sent             map[keyspace.PartitionID]partition.Status
+	swept            time.Time
+}
+
+func (r *reporter) run() {
+	a := r.agent
+	backoff := hurry
+	for a.ctx.Err() == nil {
+		began, wait := time.Now(), hotspot.ReportInterval
+		if err := r.round(); err != nil {
+			r.session = 0
+			a.loseContact(err)
+			wait, backoff = backoff, min(backoff+hurry/2, hotspot.ReportInterval)
+		} else if backoff = hurry; !a.Ready() && time.Since(a.started) < startingTime {
+			wait = hurry
+		}
+		pause(a.ctx, wait-time.Since(began))
+	}
+}
+
+var errNewSession = errors.New("the controller has started over")
+
+func (r *reporter) round() error {
+	a := r.agent
+	controller, err := a.findController()
+	if err != nil {
+		return err
+	}
+	request := a.vitals()
+	request.Load = a.config.Detector.Report(a.config.Clock.Now())
+	request.Session, request.DirectoryVersion = r.session, r.directoryVersion
+	request.Replicas = r.changedReplicas()
+	ctx, cancel := context.WithTimeout(a.ctx, reportTimeout)
+	defer cancel()
+	response, err := a.send(ctx, controller, request)
+	if err != nil {
+		return err
+	}
+	if response.GetState() != nil {
+		a.adopt(response.GetState())
+	}
+	if r.session != 0 && r.session != response.GetSession() {
+		return errNewSession
+	}
+	r.session, r.directoryVersion = response.GetSession(), response.GetDirectoryVersion()
+	a.keepContact(controller)
+	r.learn(response.GetRoutes())
+	return nil
+}
+
+func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
+	var changed []*peerpb.ReplicaReport
+	statuses := r.agent.config.Host.Statuses()
+	sent := make(map[keyspace.PartitionID]partition.Status, len(statuses))
+	for _, status := range statuses {
+		status.Applied = 0 // changes all the time, and is not reported
+		if sent[status.ID] = status; r.session == 0 || !reflect.DeepEqual(status, r.sent[status.ID]) {
+			changed = append(changed, replicaReport(status))
+		}
+	}
+	r.sent = sent
+	return changed
+}
+
+func (r *reporter) learn(news []*pb.Route) {
+	config := r.agent.config
+	config.Router.Learn(routesFrom(news)...)
+	if len(news) > 0 || time.Since(r.swept) > sweepInterval {
+		r.swept = time.Now()
+		config.Host.Learn(config.Router.Directory())
+	}
+}
+
+func routesFrom(protos []*pb.Route) []keyspace.Route {
+	routes := make([]keyspace.Route, len(protos))
+	for i, p := range protos {
+		routes[i] = keyspace.RouteFrom(p)
+	}
+	return routes
+}
+
+func replicaReport(status partition.Status) *peerpb.ReplicaReport {
+	report := &peerpb.ReplicaReport{
+		Route: status.Proto(), Leading: status.Leading, Frozen: status.Frozen, Merging: status.Merging || status.Frozen,
+		SizeBytes: status.SizeBytes, Keys: status.Keys, Middle: []byte(status.Middle),
+	}
+	for _, tenant := range status.Tenants {
+		report.Tenants = append(report.Tenants, string(tenant.Tenant))
+	}
+	for _, node := range status.Lagging {
+		report.Lagging = append(report.Lagging, uint64(node))
+	}
+	return report
+}
+
+// vitals returns a report with neither load nor replicas.
+func (a *Agent) vitals() *peerpb.ReportRequest {
+	counters := a.config.Host.Counters()
+	disk, _ := a.config.Store.Disk() // zero means unknown
+	request := &peerpb.ReportRequest{
+		Address: a.config.Address, Zone: a.config.Zone, StartTime: a.started.UnixNano(), Leaving: a.leaving.Load(),
+		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(),
+		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
+	}
+	for _, peer := range a.config.Transport.Peers() {
+		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
+			request.RoundTrip = trip
+		}
+	}
+	return request
+}
+
+func (a *Agent) send(ctx context.Context, to keyspace.NodeID, request *peerpb.ReportRequest) (*peerpb.ReportResponse, error) {
+	if to == a.config.Node {
+		return a.takeReport(to, request)
+	}
+	conn, err := a.config.Transport.Conn(to)
+	if err != nil {
+		return nil, err
+	}
+	return peerpb.NewControlClient(conn).Report(ctx, request)
+}
+
+// findController reads the state from the system partition if it has to search.
+// That leaves the router knowing the leader, and brings the node up to date even
+// while no controller can be reached.
+func (a *Agent) findController() (keyspace.NodeID, error) {
+	if a.Controller() != nil {
+		return a.config.Node, nil
+	}
+	if contact := a.Contact(); contact != nil {
+		return contact.Node, nil
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, searchTimeout)
+	defer cancel()
+	state, _, err := a.records.State(ctx)
+	if err != nil {
+		return 0, err
+	}
+	a.adopt(state)
+	if local, ok := a.localRoute(keyspace.SystemRange.Start); ok && local.Leader != 0 {
+		a.config.Router.Learn(local)
+	}
+	leader, err := a.config.Router.Locate(ctx, keyspace.SystemRange.Start)
+	return leader.Leader, err
+}
+
+func (a *Agent) keepContact(node keyspace.NodeID) {
+	old := a.Contact()
+	if old != nil && old.Node == node {
+		return
+	}
+	contact := &Contact{Node: node}
+	contact.Lasts, contact.end = context.WithCancel(a.ctx)
+	a.contact.Store(contact)
+	if old != nil {
+		old.end()
+	}
+}
+
+func (a *Agent) loseContact(err error) {
+	if old := a.contact.Swap(nil); old != nil {
+		old.end()
+		if a.ctx.Err() == nil && !a.leaving.Load() {
+			a.config.Logger.Info("lost touch with the controller", "controller", old.Node, "error", err)
+		}
+	}
+}
+
+// Leave tells the controller that the node is shutting down, so that it is given
+// nothing more.
+func (a *Agent) Leave(ctx context.Context) {
+	a.leaving.Store(true)
+	if contact := a.Contact(); contact != nil {
+		ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+		defer cancel()
+		_, _ = a.send(ctx, contact.Node, a.vitals()) // it would soon notice anyway
+	}
+}

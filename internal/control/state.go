@@ -1,0 +1,118 @@
+package control
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/gateway"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/settings"
+	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const stateRecord = "cluster-state"
+
+// SaveState keeps the cluster's state on a node's own disk.
+func SaveState(store *storage.Store, state *peerpb.ClusterState) {
+	data, err := proto.Marshal(state)
+	if err != nil {
+		panic(fmt.Sprintf("control: marshal state %v: %v", state, err))
+	}
+	store.SetLocal(stateRecord, data)
+}
+
+// LoadState returns what SaveState was last given.
+func LoadState(store *storage.Store) (*peerpb.ClusterState, error) {
+	state := new(peerpb.ClusterState)
+	if err := proto.Unmarshal(store.Local(stateRecord), state); err != nil {
+		return nil, fmt.Errorf("the cluster's state on disk is damaged: %w", err)
+	}
+	return state, nil
+}
+
+// State returns the newest state that the node has seen. It must not be changed.
+func (a *Agent) State() *peerpb.ClusterState { return a.state.Load() }
+
+// adopt puts a state in force, unless the node has seen a newer one.
+func (a *Agent) adopt(state *peerpb.ClusterState) {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if state.GetRevision() <= a.State().GetRevision() {
+		return
+	}
+	if system.Removed(state, a.config.Node) {
+		a.config.Removed()
+		return
+	}
+	a.apply(state)
+	SaveState(a.config.Store, state)
+	a.state.Store(state)
+}
+
+func (a *Agent) apply(state *peerpb.ClusterState) {
+	a.config.Transport.SetPeers(addresses(state))
+	values := settingsOf(state)
+	a.config.Host.Tune(partition.Tuning{
+		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
+	})
+	remedies := gateway.Remedies{SpreadKeys: spreadKeys(state), SpreadRanges: spreadRanges(state)}
+	for _, cached := range state.GetCachedKeys() {
+		remedies.Cached = append(remedies.Cached, gateway.CachedKey{
+			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),
+		})
+	}
+	a.config.Gateway.SetRemedies(remedies)
+}
+
+// Met tells the agent where a member was found, which may be news.
+func (a *Agent) Met(node keyspace.NodeID, address string) {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if system.Removed(a.State(), node) {
+		return
+	}
+	peers := addresses(a.State())
+	for _, peer := range a.config.Transport.Peers() {
+		if peer.Alive {
+			peers[peer.Node] = peer.Address
+		}
+	}
+	peers[node] = address
+	a.config.Transport.SetPeers(peers)
+}
+
+// addresses leaves out the members whose address another node has taken.
+func addresses(state *peerpb.ClusterState) map[keyspace.NodeID]string {
+	peers := map[keyspace.NodeID]string{}
+	for _, member := range state.GetMembers() {
+		if member.GetReplacedBy() == 0 {
+			peers[keyspace.NodeID(member.GetId())] = member.GetAddress()
+		}
+	}
+	return peers
+}
+
+func settingsOf(state *peerpb.ClusterState) settings.Settings {
+	return settings.Overrides(state.GetSettings()).Resolve()
+}
+
+func spreadKeys(state *peerpb.ClusterState) []keyspace.Address {
+	var keys []keyspace.Address
+	for _, key := range state.GetSpreadKeys() {
+		keys = append(keys, keyspace.Address(key))
+	}
+	return keys
+}
+
+func spreadRanges(state *peerpb.ClusterState) []keyspace.Range {
+	var ranges []keyspace.Range
+	for _, span := range state.GetSpreadRanges() {
+		ranges = append(ranges, system.RangeOf(span))
+	}
+	return ranges
+}

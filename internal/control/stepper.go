@@ -1,0 +1,104 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	stepPatience = 20 * time.Second
+	// A copy may get this small a part of snapshot-rate, which it shares.
+	copySlowdown = 10
+	// maxSpread bounds the state, which every node gets whole.
+	maxSpread = 128
+)
+
+// stepper is the cluster as placement's loop sees it.
+type stepper struct {
+	c *Controller
+	system.Records
+}
+
+func (s stepper) Now() time.Time { return s.c.now() }
+
+func (s stepper) Picture() (placement.Picture, placement.Policy) { return s.c.loadedPicture() }
+
+func (s stepper) Route(address keyspace.Address) (keyspace.Route, bool) {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	if route := s.c.catalog.directory.Find(keyspace.Position{Address: address}); route != nil {
+		return *route, true
+	}
+	return keyspace.Route{}, false
+}
+
+func (s stepper) Change(ctx context.Context, at keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
+	response := s.c.agent.config.Router.ChangeAt(ctx, at, request)
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	s.c.catalog.learn(routesFrom(response.GetRoutes()))
+	return response
+}
+
+func (s stepper) Patience(step placement.Step) time.Duration {
+	if step.Action != placement.AddReplica && step.Action != placement.MoveReplica {
+		return stepPatience
+	}
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	seconds := copySlowdown * s.c.catalog.entry(step.Partition).survey.GetSizeBytes() / s.c.settings.SnapshotBytesPerSecond
+	return 3*stepPatience + time.Duration(seconds)*time.Second
+}
+
+func (s stepper) Spread(_ context.Context, step placement.Step) error {
+	return s.c.update(func(state *peerpb.ClusterState) error {
+		if step.Key != "" {
+			state.SpreadKeys = slices.DeleteFunc(state.SpreadKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
+		} else {
+			state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return system.RangeOf(span) == step.Range })
+		}
+		switch {
+		case step.Action == placement.Release:
+		case len(state.SpreadKeys)+len(state.SpreadRanges) >= maxSpread:
+			return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", maxSpread)
+		case step.Key != "":
+			state.SpreadKeys = append(state.SpreadKeys, []byte(step.Key))
+		default:
+			state.SpreadRanges = append(state.SpreadRanges, system.SpanOf(step.Range))
+		}
+		return nil
+	})
+}
+
+func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placement.Step, detail string) {
+	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: step.Reason, Partition: uint64(step.Partition)}
+	if step.Key != "" {
+		aboutKey(event, step.Key)
+	} else {
+		event.Start, event.End = []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
+	}
+	switch outcome {
+	case placement.Done:
+	case placement.GivenUp:
+		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up a %s: %s. The plan was: %s", step.Action, detail, step.Reason)
+	case placement.OnlyObserved:
+		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, step.Reason)
+	case placement.Settled:
+		event.Action, event.Reason = "outcome", detail
+	}
+	s.c.tell(event)
+}
+
+func aboutKey(event *pb.Event, address keyspace.Address) *pb.Event {
+	tenant, _, key := address.Decode()
+	event.Subject, event.Tenant, event.Key = "key "+address.String(), string(tenant), key
+	return event
+}

@@ -1,0 +1,136 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// MinMemoryBytes is the least that a node can work in.
+const MinMemoryBytes = 64 << 20
+
+// Config is kvd's flags.
+type Config struct {
+	DataDir string
+	Listen  string
+	// HTTP is empty for no HTTP server.
+	HTTP string
+	// Advertise is how others reach the node. It defaults to Listen.
+	Advertise string
+	// Join is empty for a new node that is to found a cluster of its own.
+	Join        []string
+	Zone        string
+	MemoryBytes int64
+	Logger      *slog.Logger
+	Seams       Seams
+}
+
+// Seams are where tests put faults. A normally started node has none.
+type Seams struct {
+	FS   vfs.FS
+	Wall func() time.Time
+	// DialOptions apply to every connection to another node.
+	DialOptions []grpc.DialOption
+	// Listener stands in for Config.Listen.
+	Listener net.Listener
+	// Fatal is told that the disk has failed, and must not return.
+	Fatal func(error)
+	// Reached is called at each of CrashPoints.
+	Reached func(point string)
+}
+
+// CrashPoints lists the moments at which Seams.Reached is called.
+func CrashPoints() []string {
+	var points []string
+	for _, point := range partition.CrashPoints() {
+		points = append(points, string(point))
+	}
+	for _, point := range placement.CrashPoints() {
+		points = append(points, string(point))
+	}
+	return points
+}
+
+// Check returns an error that names the flag, unless a node can start with c.
+func (c Config) Check() error {
+	if c.DataDir == "" {
+		return errors.New("--data-dir is empty; name a directory")
+	}
+	if c.MemoryBytes < MinMemoryBytes {
+		return fmt.Errorf("--memory is %s; it must be at least %s", humanize.IBytes(uint64(max(c.MemoryBytes, 0))), humanize.IBytes(MinMemoryBytes))
+	}
+	if err := system.CheckZone(c.Zone); err != nil {
+		return fmt.Errorf("--zone: %w", err)
+	}
+	if c.Seams.Listener == nil {
+		if err := checkListen(c.Listen); err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+	}
+	if err := checkListen(c.HTTP); c.HTTP != "" && err != nil {
+		return fmt.Errorf("--http: %w", err)
+	}
+	if err := system.CheckAddress(c.Advertise); c.Advertise != "" && err != nil {
+		return fmt.Errorf("--advertise: %w", err)
+	}
+	for _, address := range c.Join {
+		if err := system.CheckAddress(address); err != nil {
+			return fmt.Errorf("--join: %w", err)
+		}
+	}
+	return nil
+}
+
+func checkListen(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return fmt.Errorf("%q is not HOST:PORT", address)
+	}
+	return nil
+}
+
+// Listen opens a port, or says in one line what to do about flag.
+func Listen(flag, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is in use; stop what listens there, or choose another port with %s", address, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
+	}
+	return listener, nil
+}
+
+// advertised returns the address that the node gives out. One that listens on all
+// interfaces goes by its host's name.
+func (c Config) advertised(bound net.Addr) (string, error) {
+	if c.Advertise != "" {
+		return c.Advertise, nil
+	}
+	if c.Seams.Listener != nil {
+		return bound.String(), nil
+	}
+	host, _, _ := net.SplitHostPort(c.Listen)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		var err error
+		if host, err = os.Hostname(); err != nil {
+			return "", fmt.Errorf("%w; say how others reach this node with --advertise", err)
+		}
+	}
+	port := bound.String()[strings.LastIndexByte(bound.String(), ':')+1:]
+	return net.JoinHostPort(host, port), nil
+}

@@ -1,0 +1,112 @@
+package node
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/admin"
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/gateway"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// member is the parts of a node that need its id.
+type member struct {
+	id        keyspace.NodeID
+	transport *transport.Transport
+	router    *route.Router
+	host      *partition.Host
+	gateway   *gateway.Gateway
+	agent     *control.Agent
+}
+
+// becomeMember builds those parts, for the identity on disk, and binds their
+// services.
+func (n *Node) becomeMember() error {
+	identity, config := n.identity.get(), n.config
+	cluster, id := keyspace.ClusterID(identity.GetClusterId()), keyspace.NodeID(identity.GetNode())
+	state, err := control.LoadState(n.store)
+	if err != nil {
+		return err
+	}
+	if identity.GetFounding() {
+		partition.Found(n.store, id)
+		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
+	}
+
+	logger, now := config.Logger.With("node", id), clock.New(config.Seams.Wall)
+	m := &member{id: id}
+	m.transport = transport.New(transport.Config{
+		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: config.Seams.DialOptions, Mistaken: n.mistaken,
+	})
+	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
+	hostConfig := partition.Config{
+		Node: id, Store: n.store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
+	}
+	if reached := config.Seams.Reached; reached != nil {
+		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
+	}
+	if m.host, err = partition.Open(hostConfig); err != nil {
+		m.router.Close()
+		m.transport.Close()
+		return err
+	}
+	detector := hotspot.NewDetector(rand.Uint64())
+	m.gateway = gateway.New(gateway.Config{
+		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, MemoryBytes: config.MemoryBytes,
+	})
+	m.agent = control.Start(control.Config{
+		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state,
+		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Logger: logger,
+		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
+			return n.identify(ctx, address)
+		},
+		Removed: n.removed,
+		Reached: config.Seams.Reached,
+	})
+
+	peerpb.RegisterLinksServer(n.services, m.transport)
+	peerpb.RegisterControlServer(n.services, m.agent)
+	pb.RegisterAdminServer(n.services, admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport}))
+	m.host.Register(n.services)
+	m.gateway.Register(n.services)
+	n.member.Store(m)
+	n.tasks.Go(func() { n.rediscover(m, cluster) })
+	return nil
+}
+
+func (n *Node) removed() {
+	n.identity.update(func(id *peerpb.Identity) { id.Removed = true })
+	n.stop(n.removedError())
+}
+
+// rediscover looks for members at the --join addresses while the node has not
+// found the controller, in case all of them came back at new addresses.
+func (n *Node) rediscover(m *member, cluster keyspace.ClusterID) {
+	const interval = time.Second
+	for n.pause(interval) && !m.agent.InTouch() {
+		for _, address := range n.config.Join {
+			ctx, cancel := context.WithTimeout(n.serving, interval)
+			if peer, err := n.identify(ctx, address); err == nil && keyspace.ClusterID(peer.GetClusterId()) == cluster {
+				m.agent.Met(keyspace.NodeID(peer.GetNode()), peer.GetAddress())
+			}
+			cancel()
+		}
+	}
+}
+
+func (m *member) close() {
+	m.agent.Close()
+	m.gateway.Close()
+	m.router.Close()
+	m.host.Close()
+	m.transport.Close()
+}

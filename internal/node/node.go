@@ -1,0 +1,228 @@
+// Package node wires a node together: its disk, its servers, and its way into a
+// cluster. Until it has founded or joined one it waits in the lobby; from then on
+// it is a member, for as long as its disk lasts.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const (
+	handOverTimeout = 5 * time.Second
+	// lastCalls is how long calls in flight get to finish after a hand-over.
+	lastCalls = 250 * time.Millisecond
+)
+
+// Node is a running kvd.
+type Node struct {
+	config   Config // with Advertise and Logger filled in
+	store    *storage.Store
+	identity *identity
+	server   *grpc.Server
+	services *services
+	health   *health.Server
+	http     *http.Server // nil without Config.HTTP
+
+	// serving ends when the node is closed, or stops by itself with a cause.
+	serving context.Context
+	stop    context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	close   func() error
+	leaving atomic.Bool
+
+	entering sync.Mutex // held while the node becomes a member
+	member   atomic.Pointer[member]
+	// sought is set once a member of some cluster has called the node in the lobby.
+	sought atomic.Bool
+}
+
+var errClosed = errors.New("the node was closed")
+
+// Start opens the node's disk and ports. It does not wait to be part of a cluster.
+func Start(config Config) (*Node, error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	if config.Logger == nil {
+		config.Logger = slog.Default()
+	}
+	n := &Node{config: config, health: health.NewServer()}
+	listener, web, err := n.open()
+	if err != nil {
+		return nil, err
+	}
+	n.serving, n.stop = context.WithCancelCause(context.Background())
+	n.close = sync.OnceValue(n.shutDown)
+	n.declare()
+	if err := n.enter(); err != nil {
+		closeAll(listener, web)
+		return nil, errors.Join(err, n.Close())
+	}
+	n.serve(listener, web)
+	return n, nil
+}
+
+// open takes the ports before the disk, so that a start that fails on a port
+// leaves no data directory behind.
+func (n *Node) open() (listener, web net.Listener, err error) {
+	config := &n.config
+	defer func() {
+		if err != nil {
+			closeAll(listener, web)
+		}
+	}()
+	if listener = config.Seams.Listener; listener == nil {
+		if listener, err = Listen("--listen", config.Listen); err != nil {
+			return listener, web, err
+		}
+	}
+	if config.HTTP != "" {
+		if web, err = Listen("--http", config.HTTP); err != nil {
+			return listener, web, err
+		}
+	}
+	if config.Advertise, err = config.advertised(listener.Addr()); err != nil {
+		return listener, web, err
+	}
+	n.store, err = storage.Open(storage.Options{
+		Dir: config.DataDir, FS: config.Seams.FS, MemoryBytes: config.MemoryBytes, Logger: config.Logger, Fatal: config.Seams.Fatal,
+	})
+	return listener, web, err
+}
+
+func closeAll(listeners ...net.Listener) {
+	for _, listener := range listeners {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+}
+
+func (n *Node) declare() {
+	n.server = grpc.NewServer(append(wire.ServerOptions(), grpc.WaitForHandlers(true))...)
+	n.services = declareServices(n.server, n.refuseInLobby,
+		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc,
+		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc)
+	peerpb.RegisterMembershipServer(n.server, membership{node: n})
+	healthpb.RegisterHealthServer(n.server, n.health)
+	reflection.Register(n.server)
+	n.publishHealth()
+}
+
+func (n *Node) serve(listener, web net.Listener) {
+	n.tasks.Go(func() {
+		if err := n.server.Serve(listener); err != nil && !n.leaving.Load() {
+			n.stop(fmt.Errorf("serve %s: %w", listener.Addr(), err))
+		}
+	})
+	n.tasks.Go(func() {
+		<-n.serving.Done()
+		n.server.Stop()
+	})
+	n.tasks.Go(n.watchHealth)
+	attrs := []any{"grpc", listener.Addr().String(), "advertise", n.config.Advertise, "data", n.config.DataDir}
+	if web != nil {
+		n.serveHTTP(web)
+		attrs = append(attrs, "http", web.Addr().String())
+	}
+	n.config.Logger.Info("listening", attrs...)
+}
+
+// ID returns the node's id, or 0 while it is in the lobby.
+func (n *Node) ID() keyspace.NodeID {
+	if m := n.member.Load(); m != nil {
+		return m.id
+	}
+	return 0
+}
+
+// Replicas returns how many replicas have data on the node's disk.
+func (n *Node) Replicas() int {
+	if m := n.member.Load(); m != nil {
+		return len(m.host.Routes())
+	}
+	return 0
+}
+
+// Done is closed when the node has stopped serving. It must still be closed.
+func (n *Node) Done() <-chan struct{} { return n.serving.Done() }
+
+// Err says why the node stopped serving by itself, or is nil.
+func (n *Node) Err() error {
+	if err := context.Cause(n.serving); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}
+
+// HandOver prepares for Close, so that clients hardly notice: the node turns
+// unready, gives its leaderships away and lets the calls in flight finish.
+func (n *Node) HandOver(ctx context.Context) {
+	n.leaving.Store(true)
+	n.publishHealth()
+	m := n.member.Load()
+	if m == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	m.agent.Leave(ctx)
+	m.host.HandOver(ctx)
+
+	// Streams between members never end by themselves, so this is cut short.
+	finished := make(chan struct{})
+	go func() {
+		n.server.GracefulStop()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-ctx.Done():
+	case <-time.After(lastCalls):
+	}
+}
+
+// Close stops the node at once, and waits until it has.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() error {
+	n.stop(errClosed)
+	n.server.Stop()
+	if n.http != nil {
+		_ = n.http.Close()
+	}
+	n.tasks.Wait()
+	if m := n.member.Load(); m != nil {
+		m.close()
+	}
+	return n.store.Close()
+}
+
+// pause waits, and reports whether the node is still serving.
+func (n *Node) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-n.serving.Done():
+		return false
+	}
+}

@@ -1,0 +1,240 @@
+package testcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const pollInterval = 25 * time.Millisecond
+
+// context returns one that lasts for Patience.
+func (c *Cluster) context() context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	c.t.Cleanup(cancel)
+	return ctx
+}
+
+func (c *Cluster) dial(p *port) *grpc.ClientConn {
+	conn, err := grpc.NewClient(wire.Target(p.listener.Addr().String()), wire.DialOptions()...)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return conn
+}
+
+// Client returns a new Go client, which is closed when the test ends.
+func (c *Cluster) Client(opts ...client.Option) *client.Client {
+	c.t.Helper()
+	kv, err := client.Dial(c.context(), c.Endpoints(), opts...)
+	if err != nil {
+		c.t.Fatalf("dial: %v", err)
+	}
+	c.t.Cleanup(func() { _ = kv.Close() })
+	return kv
+}
+
+// Conn returns the connection to a node, for plain gRPC calls.
+func (c *Cluster) Conn(i int) *grpc.ClientConn { return c.machine(i).conn }
+
+// AdminAt returns an Admin client of one node.
+func (c *Cluster) AdminAt(i int) pb.AdminClient { return pb.NewAdminClient(c.Conn(i)) }
+
+// Admin returns an Admin client of the first node that is ready, or else runs.
+func (c *Cluster) Admin() pb.AdminClient {
+	best := 0
+	for i := c.Size() - 1; i >= 0; i-- {
+		if n := c.Node(i); n != nil && (n.Ready() || !c.ready(best)) {
+			best = i
+		}
+	}
+	return c.AdminAt(best)
+}
+
+func (c *Cluster) ready(i int) bool {
+	n := c.Node(i)
+	return n != nil && n.Ready()
+}
+
+// Eventually waits for a condition, and fails the test if it does not come.
+func (c *Cluster) Eventually(what string, holds func() bool) {
+	c.t.Helper()
+	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(pollInterval) {
+		if time.Now().After(deadline) {
+			state, err := c.Admin().Status(c.context(), &pb.StatusRequest{})
+			c.t.Fatalf("waited %s in vain until %s\nstatus: %v (error: %v)", Patience, what, state, err)
+		}
+	}
+}
+
+// ask makes an Admin call, waiting for the cluster to be able to answer it.
+func ask[T any](c *Cluster, what string, call func(context.Context, pb.AdminClient) (T, error)) T {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	for {
+		answer, err := call(ctx, c.Admin())
+		if err == nil {
+			return answer
+		}
+		if status.Code(err) != codes.Unavailable {
+			c.t.Fatalf("%s: %v", what, err)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// Set changes a setting.
+func (c *Cluster) Set(name, value string) {
+	c.t.Helper()
+	ask(c, "set "+name, func(ctx context.Context, admin pb.AdminClient) (*pb.Setting, error) {
+		return admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
+	})
+}
+
+// Status returns the cluster's status.
+func (c *Cluster) Status() *pb.StatusResponse {
+	c.t.Helper()
+	return ask(c, "status", func(ctx context.Context, admin pb.AdminClient) (*pb.StatusResponse, error) {
+		return admin.Status(ctx, &pb.StatusRequest{})
+	})
+}
+
+// Partitions lists the partitions, without the system partition.
+func (c *Cluster) Partitions() []*pb.PartitionStatus {
+	c.t.Helper()
+	return ask(c, "list partitions", func(ctx context.Context, admin pb.AdminClient) (*pb.ListPartitionsResponse, error) {
+		return admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
+	}).GetPartitions()
+}
+
+// Events returns the events so far, oldest first.
+func (c *Cluster) Events() []*pb.Event {
+	c.t.Helper()
+	return ask(c, "events", func(ctx context.Context, admin pb.AdminClient) ([]*pb.Event, error) {
+		return Collect(admin.Events(ctx, &pb.EventsRequest{}))
+	})
+}
+
+// Controller waits until there is a controller, and returns its index.
+func (c *Cluster) Controller() int {
+	c.t.Helper()
+	index := -1
+	c.Eventually("there is a controller", func() bool {
+		index = c.Index(keyspace.NodeID(c.Status().GetController()))
+		return index >= 0
+	})
+	return index
+}
+
+// Split starts a partition at a key, as an operator does.
+func (c *Cluster) Split(tenant, key string) {
+	c.t.Helper()
+	ask(c, "split at "+key, func(ctx context.Context, admin pb.AdminClient) ([]*pb.Progress, error) {
+		return Collect(admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)}))
+	})
+}
+
+// WaitHealthy waits until the cluster is healthy and at rest, with every running
+// node a ready member.
+func (c *Cluster) WaitHealthy() {
+	c.t.Helper()
+	c.Eventually("the cluster is healthy", func() bool {
+		state := c.Status()
+		for i := range c.Size() {
+			listed := slices.ContainsFunc(state.GetNodes(), func(n *pb.NodeStatus) bool { return n.GetId() == uint64(c.ID(i)) })
+			if n := c.Node(i); n != nil && n.Err() == nil && (!listed || !n.Ready()) {
+				return false
+			}
+		}
+		return state.GetHealthy() && len(state.GetSteps()) == 0
+	})
+}
+
+// Verify fails the test unless all replicas agree and cover the key space. It
+// waits for those that cannot be compared yet.
+func (c *Cluster) Verify() {
+	c.t.Helper()
+	c.Eventually("every replica can be compared", func() bool {
+		complete := true
+		for _, result := range ask(c, "verify", func(ctx context.Context, admin pb.AdminClient) ([]*pb.VerifyResponse, error) {
+			return Collect(admin.Verify(ctx, &pb.VerifyRequest{}))
+		}) {
+			if result.GetVerdict() == pb.VerifyResponse_VERDICT_FAILED {
+				c.t.Fatalf("verify: partition %d: %s", result.GetPartition(), result.GetDetail())
+			}
+			complete = complete && result.GetVerdict() == pb.VerifyResponse_VERDICT_OK
+		}
+		return complete
+	})
+}
+
+// Collect reads a stream to its end.
+func Collect[T any](stream grpc.ServerStreamingClient[T], err error) ([]*T, error) {
+	var all []*T
+	for err == nil {
+		var next *T
+		if next, err = stream.Recv(); err == nil {
+			all = append(all, next)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return all, nil
+	}
+	return all, err
+}
+
+// Finish waits for the end of a long Admin call.
+func Finish(stream grpc.ServerStreamingClient[pb.Progress], err error) error {
+	_, err = Collect(stream, err)
+	return err
+}
+
+// NodeStatus returns what the cluster says of a node, or nil if it is no member.
+func (c *Cluster) NodeStatus(id keyspace.NodeID) *pb.NodeStatus {
+	c.t.Helper()
+	for _, node := range c.Status().GetNodes() {
+		if node.GetId() == uint64(id) {
+			return node
+		}
+	}
+	return nil
+}
+
+// AwaitEvent returns the first event with an action whose reason holds some text.
+func (c *Cluster) AwaitEvent(action, text string) *pb.Event {
+	c.t.Helper()
+	var found *pb.Event
+	c.Eventually(fmt.Sprintf("a %s event says %q", action, text), func() bool {
+		for _, event := range c.Events() {
+			if event.GetAction() == action && strings.Contains(event.GetReason(), text) {
+				found = event
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
+
+// WantCode fails the test unless err has a gRPC code and its message holds some text.
+func WantCode(t testing.TB, err error, code codes.Code, text string) {
+	t.Helper()
+	if status.Code(err) != code || !strings.Contains(status.Convert(err).Message(), text) {
+		t.Errorf("got error %v; want %s with %q", err, code, text)
+	}
+}

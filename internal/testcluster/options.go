@@ -1,0 +1,38 @@
+package testcluster
+
+import (
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/internal/node"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Option shapes a cluster.
+type Option func(*options)
+
+type options struct {
+	settings    []*pb.SetSettingRequest
+	zones       []string
+	memoryBytes int64
+	wrapFS      func(int, vfs.FS) vfs.FS
+	configure   []func(int, *node.Config)
+}
+
+// Setting is set as soon as the cluster is founded.
+func Setting(name, value string) Option {
+	return func(o *options) { o.settings = append(o.settings, &pb.SetSettingRequest{Name: name, Value: value}) }
+}
+
+// Zones puts the nodes in these zones, in turn.
+func Zones(zones ...string) Option { return func(o *options) { o.zones = zones } }
+
+// Memory sets each node's --memory.
+func Memory(bytes int64) Option { return func(o *options) { o.memoryBytes = bytes } }
+
+// WrapFS puts something between a node and its disk, each time that it starts.
+func WrapFS(wrap func(i int, fs vfs.FS) vfs.FS) Option { return func(o *options) { o.wrapFS = wrap } }
+
+// Configure changes a node's configuration, each time that it starts.
+func Configure(configure func(i int, config *node.Config)) Option {
+	return func(o *options) { o.configure = append(o.configure, configure) }
+}
