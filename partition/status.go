@@ -60,18 +60,29 @@ func (h *Host) Statuses() []Status {
 	ranged := h.roster.Load().byRange
 	statuses := make([]Status, 0, len(ranged))
 	for _, entry := range ranged {
-		r := entry.replica
-		state := r.state.Load()
-		status := Status{Route: r.Route(), Applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
-		if status.Leading = status.Leader == h.config.Node; status.Leading {
-			status.Lagging = r.lagging()
-			if s := r.currentSurvey(); s != nil {
-				status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
-			}
-		}
-		statuses = append(statuses, status)
+		statuses = append(statuses, entry.replica.status())
 	}
 	return statuses
+}
+
+// Status describes one replica, if this node has data for it.
+func (h *Host) Status(id keyspace.PartitionID) (Status, bool) {
+	if r := h.replicas()[id]; r != nil && !r.empty() {
+		return r.status(), true
+	}
+	return Status{}, false
+}
+
+func (r *Replica) status() Status {
+	state := r.state.Load()
+	status := Status{Route: r.Route(), Applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
+	if status.Leading = status.Leader == r.node(); status.Leading {
+		status.Lagging = r.lagging()
+		if s := r.currentSurvey(); s != nil {
+			status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
+		}
+	}
+	return status
 }
 
 // Routes returns what this node's replicas know of their partitions.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -101,4 +102,23 @@ func checkScan(op *pb.Op) error {
 		return fmt.Errorf("limit is %d; it must be at most %d", op.Scan.Limit, MaxScanItems)
 	}
 	return nil
+}
+
+// ScanBounds returns the range [from, to) that a scan's prefix, or its start and end,
+// stand for. An empty to means no bound.
+func ScanBounds(prefix, start, end []byte) (from, to []byte, err error) {
+	for i, bound := range [][]byte{prefix, start, end} {
+		if len(bound) > MaxKeyBytes {
+			return nil, nil, fmt.Errorf("%s is %d bytes; the limit is %d", []string{"prefix", "start", "end"}[i], len(bound), MaxKeyBytes)
+		}
+	}
+	switch {
+	case len(prefix) > 0 && len(start)+len(end) > 0:
+		return nil, nil, errors.New("prefix cannot be combined with start or end")
+	case len(prefix) > 0:
+		return prefix, keyspace.PrefixEnd(prefix), nil
+	case len(end) > 0 && bytes.Compare(start, end) > 0:
+		return nil, nil, errors.New("start is above end; the range is [start, end) in both directions")
+	}
+	return start, end, nil
 }

@@ -671,7 +671,11 @@ type Op struct {
 	KnownVersion uint64 `protobuf:"varint,18,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
 	// For a get: how many further reads this one stands for, because the sender
 	// collapsed them or answered them from its cache. They count as heat.
-	Absorbed      uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	Absorbed uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	// Set by a node that forwards, and ignored from clients: who asked, and whether
+	// the operation has been counted as heat already.
+	Caller        string `protobuf:"bytes,20,opt,name=caller,proto3" json:"caller,omitempty"`
+	Counted       bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -837,6 +841,20 @@ func (x *Op) GetAbsorbed() uint32 {
 		return x.Absorbed
 	}
 	return 0
+}
+
+func (x *Op) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *Op) GetCounted() bool {
+	if x != nil {
+		return x.Counted
+	}
+	return false
 }
 
 // ScanOp reads from one partition: the one that owns the start of the range or,
@@ -1306,7 +1324,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xc8\x04\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfa\x04\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1330,7 +1348,9 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"request_id\x18\x10 \x01(\tR\trequestId\x12'\n" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
-	"\babsorbed\x18\x13 \x01(\rR\babsorbedB\x06\n" +
+	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x16\n" +
+	"\x06caller\x18\x14 \x01(\tR\x06caller\x12\x18\n" +
+	"\acounted\x18\x15 \x01(\bR\acountedB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +

@@ -1,0 +1,79 @@
+// Package client is the Go client of Heatsink.
+//
+// One Client serves a whole program. It sends concurrent calls to their partitions'
+// leaders in shared batches, and retries through failovers, splits and moves until the
+// call's context ends, or for 30 seconds if that has no deadline. A write is applied at
+// most once however often it is retried.
+//
+// A call that fails was not applied, unless its error is [ErrUnknownOutcome].
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/route"
+)
+
+const defaultCacheBytes = 16 << 20
+
+// Client is a connection to a cluster. It is safe for concurrent use.
+type Client struct {
+	router *route.Router
+}
+
+// Option adjusts a client.
+type Option struct{ apply func(*route.ClientConfig) }
+
+// WithName gives the name under which "kvctl hot" lists this client, in printable ASCII.
+// Without one, it goes by its IP address.
+func WithName(name string) Option {
+	return Option{func(c *route.ClientConfig) { c.Name = name }}
+}
+
+// WithDialOptions adds gRPC options to the connection to each node.
+func WithDialOptions(options ...grpc.DialOption) Option {
+	return Option{func(c *route.ClientConfig) { c.DialOptions = append(c.DialOptions, options...) }}
+}
+
+// WithCacheBytes bounds the values of hot keys that the client keeps for reads with
+// [MaxStaleness]. The default is 16 MiB.
+func WithCacheBytes(bytes int) Option {
+	return Option{func(c *route.ClientConfig) { c.CacheBytes = bytes }}
+}
+
+// Dial connects to the cluster behind some endpoints, each a node's HOST:PORT. One that
+// answers is enough: the client learns the others, and from then on talks to no other
+// cluster. If none does, the error is [ErrUnavailable].
+func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, error) {
+	config := route.ClientConfig{Endpoints: slices.Clone(endpoints), CacheBytes: defaultCacheBytes}
+	for _, option := range options {
+		option.apply(&config)
+	}
+	if len(endpoints) == 0 || slices.Contains(endpoints, "") {
+		return nil, invalid(errors.New("endpoints must name at least one node, each as HOST:PORT"))
+	}
+	if strings.ContainsFunc(config.Name, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return nil, invalid(fmt.Errorf("the client's name %q is not printable ASCII", config.Name))
+	}
+	router, err := route.Dial(ctx, config)
+	if err != nil {
+		return nil, &Error{kind: ErrUnavailable, message: "no endpoint answered: " + err.Error(), cause: ctx.Err()}
+	}
+	return &Client{router}, nil
+}
+
+// Close ends the connections. Calls under way fail.
+func (c *Client) Close() error {
+	c.router.Close()
+	return nil
+}
+
+// Tenant returns a handle on a tenant's keys. An empty name means "default". A tenant
+// exists once it is written to.
+func (c *Client) Tenant(name string) Tenant { return Tenant{router: c.router, name: name} }

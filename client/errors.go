@@ -1,0 +1,83 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// The kinds of error, for [errors.Is]. With all but the last, nothing was changed.
+var (
+	// ErrNotFound means that the key is absent or has expired.
+	ErrNotFound = errors.New("key not found")
+	// ErrInvalid means that the call is malformed or past a limit.
+	ErrInvalid = errors.New("invalid argument")
+	// ErrVersionMismatch means that the key is not at the version given with [IfVersion].
+	ErrVersionMismatch = errors.New("version mismatch")
+	// ErrNotANumber means that the key's value is no decimal int64.
+	ErrNotANumber = errors.New("not a number")
+	// ErrOutOfRange means that the counter would pass [Min], [Max] or the range of int64.
+	ErrOutOfRange = errors.New("out of range")
+	// ErrUnavailable means that the cluster could not take the call in time.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrUnknownOutcome means that the write may have been applied, or may yet be. It is
+	// safe to repeat if it had a [RequestID].
+	ErrUnknownOutcome = errors.New("outcome unknown")
+)
+
+// Error is a call's failure. It matches one of the kinds above and, if the call's context
+// ended, that context's error too.
+type Error struct {
+	// After a failed condition, these describe the key as it was found. Version is 0 if it
+	// was absent, and Value is set for [ErrOutOfRange].
+	Version    Version
+	Value      int64
+	ExpireTime time.Time
+
+	kind, cause error
+	message     string
+}
+
+// Error implements error.
+func (e *Error) Error() string { return e.kind.Error() + ": " + e.message }
+
+// Unwrap returns the kind of error, and the context's if there is one.
+func (e *Error) Unwrap() []error {
+	if e.cause == nil {
+		return []error{e.kind}
+	}
+	return []error{e.kind, e.cause}
+}
+
+func invalid(err error) error { return &Error{kind: ErrInvalid, message: err.Error()} }
+
+func errorOf(ctx context.Context, result *pb.Result) error {
+	if result.Code == pb.Code_CODE_OK {
+		return nil
+	}
+	e := &Error{Version: Version(result.Version), Value: result.Number, ExpireTime: timeOf(result.ExpireTime), message: result.Message}
+	switch result.Code {
+	case pb.Code_CODE_INVALID, pb.Code_CODE_REQUEST_ID_REUSED:
+		e.kind = ErrInvalid
+	case pb.Code_CODE_VERSION_MISMATCH:
+		e.kind = ErrVersionMismatch
+	case pb.Code_CODE_NOT_A_NUMBER:
+		e.kind = ErrNotANumber
+	case pb.Code_CODE_OUT_OF_RANGE:
+		e.kind = ErrOutOfRange
+	case pb.Code_CODE_UNREACHABLE, pb.Code_CODE_BUSY:
+		e.kind, e.cause = ErrUnavailable, ctx.Err()
+	default:
+		e.kind, e.cause = ErrUnknownOutcome, ctx.Err()
+	}
+	return e
+}
+
+func timeOf(unixNano int64) time.Time {
+	if unixNano == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, unixNano)
+}

@@ -1,0 +1,112 @@
+package client
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Each call has its own type of option, so that one that it would ignore does not compile.
+type (
+	// GetOption is [MaxStaleness].
+	GetOption interface {
+		option
+		forGet()
+	}
+	// PutOption is [TTL], [IfVersion] or [RequestID].
+	PutOption interface {
+		option
+		forPut()
+	}
+	// DeleteOption is [IfVersion] or [RequestID].
+	DeleteOption interface {
+		option
+		forDelete()
+	}
+	// ExpireOption is [RequestID].
+	ExpireOption interface {
+		option
+		forExpire()
+	}
+	// IncrementOption is [Min], [Max], [TTL] or [RequestID].
+	IncrementOption interface {
+		option
+		forIncrement()
+	}
+	// AddOption is [TTL] or [RequestID].
+	AddOption interface {
+		option
+		forAdd()
+	}
+
+	// TTLOption is what [TTL] returns.
+	TTLOption interface {
+		PutOption
+		IncrementOption
+		AddOption
+	}
+	// VersionOption is what [IfVersion] returns.
+	VersionOption interface {
+		PutOption
+		DeleteOption
+	}
+	// WriteOption suits every write.
+	WriteOption interface {
+		TTLOption
+		DeleteOption
+		ExpireOption
+	}
+)
+
+type option interface{ apply(*pb.Op) error }
+
+type setter func(*pb.Op) error
+
+func (s setter) apply(op *pb.Op) error { return s(op) }
+
+func (setter) forGet()       {}
+func (setter) forPut()       {}
+func (setter) forDelete()    {}
+func (setter) forExpire()    {}
+func (setter) forIncrement() {}
+func (setter) forAdd()       {}
+
+func set(change func(*pb.Op)) setter {
+	return func(op *pb.Op) error {
+		change(op)
+		return nil
+	}
+}
+
+// MaxStaleness lets a hot key be answered from memory, with a value that was current at
+// most this long ago. It is never one that this client has since overwritten, nor one that
+// has expired. Zero insists on a linearizable read, even of a key that an operator has
+// asked to be cached.
+func MaxStaleness(d time.Duration) GetOption {
+	return set(func(op *pb.Op) { op.MaxStaleness = (*int64)(&d) })
+}
+
+// TTL makes the key expire after a time above zero. For a counter it counts only if the
+// call creates the key.
+func TTL(d time.Duration) TTLOption {
+	return setter(func(op *pb.Op) error {
+		op.Ttl = int64(d)
+		return wire.CheckTTL(d)
+	})
+}
+
+// IfVersion makes a write depend on the key's version; 0 means that it must be absent.
+func IfVersion(v Version) VersionOption {
+	return set(func(op *pb.Op) { op.IfVersion = (*uint64)(&v) })
+}
+
+// RequestID names a write, in at most 128 bytes. For ten minutes, a repeat of it on the same
+// key gets the first result, from whichever client or process it comes.
+func RequestID(id string) WriteOption { return set(func(op *pb.Op) { op.RequestId = id }) }
+
+// Min refuses an increment that would leave the counter below n.
+func Min(n int64) IncrementOption { return set(func(op *pb.Op) { op.Min = &n }) }
+
+// Max refuses an increment that would leave the counter above n.
+func Max(n int64) IncrementOption { return set(func(op *pb.Op) { op.Max = &n }) }

@@ -1,0 +1,205 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// origin is where operations come from, and when they did.
+type origin struct {
+	// caller names the client. If it is empty, the operations do.
+	caller string
+	// forwarded is set if another node sent them, so that they go no further.
+	forwarded bool
+	// hints is set if whoever gets the results has a map to correct.
+	hints bool
+	at    time.Time
+}
+
+var notHere = wire.Refusal(pb.Code_CODE_MISROUTED, "the key's partition has no leader")
+
+// attempt is how this node's own router tries an operation.
+func (g *Gateway) attempt(op *pb.Op, done func(*pb.Result)) {
+	g.dispatch(origin{at: g.config.Clock.Now()}, op, done)
+}
+
+// dispatch makes one attempt at an operation.
+func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
+	d := &delivery{gateway: g, origin: from, op: op, at: wire.Position(op), done: done}
+	if op.Kind == pb.Kind_KIND_GET && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
+		return
+	}
+	d.spread = !wire.IsWrite(op) && g.remedies.Load().spreads(d.at)
+	d.start(d.spread)
+}
+
+// fetch reads a hot key on behalf of all its waiting reads.
+func (g *Gateway) fetch(op *pb.Op, done func(*pb.Result)) {
+	d := &delivery{gateway: g, op: op, at: wire.Position(op), done: done}
+	d.start(true)
+}
+
+// delivery is one operation on its way through this node.
+type delivery struct {
+	gateway *Gateway
+	origin  origin
+	op      *pb.Op
+	at      keyspace.Position
+	done    func(*pb.Result)
+	// spread is set for a read of a range whose reads are spread.
+	spread bool
+	// replica is the local one that holds the position, if any.
+	replica *partition.Replica
+}
+
+func (d *delivery) start(followerMayRead bool) {
+	router := d.gateway.config.Router
+	d.replica = d.gateway.config.Host.Find(d.at)
+	switch {
+	case d.replica != nil && (d.replica.Leading() || followerMayRead && d.replica.TakesReads()):
+		d.replica.Submit(d.op, d.at, d.executed)
+	case d.replica == nil && d.spread && !d.origin.forwarded:
+		var voter keyspace.NodeID
+		if route := router.Directory().Find(d.at); route != nil {
+			voter = router.AnyVoter(route)
+		}
+		d.forward(voter, d.triedVoter)
+	default:
+		d.toLeader()
+	}
+}
+
+// executed takes a local replica's result.
+func (d *delivery) executed(result *pb.Result) {
+	switch {
+	case result.Code == pb.Code_CODE_MISROUTED:
+		d.replica = d.gateway.config.Host.Find(d.at)
+		d.toLeader()
+	case wire.Final(result):
+		d.count(d.replica.ID(), result)
+		d.finish(result, nil)
+	default:
+		d.done(result)
+	}
+}
+
+// shared takes the result of a read that was collapsed, or answered from the cache.
+func (d *delivery) shared(result *pb.Result) {
+	if result.Code != pb.Code_CODE_OK {
+		d.done(result)
+		return
+	}
+	if route := d.gateway.config.Router.Directory().Find(d.at); route != nil {
+		d.count(route.ID, result)
+	}
+	d.finish(result, d.gateway.hotKeyHint(d.at.Address))
+}
+
+func (d *delivery) triedVoter(result *pb.Result) {
+	if wire.Final(result) {
+		d.relayed(result)
+	} else {
+		d.toLeader()
+	}
+}
+
+func (d *delivery) toLeader() {
+	if d.origin.forwarded {
+		d.finish(notHere, d.routeHint())
+		return
+	}
+	var leader keyspace.NodeID // 0 leaves it to the directory
+	if d.replica != nil {
+		leader = d.replica.Route().Leader
+	}
+	d.forward(leader, d.relayed)
+}
+
+func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
+	if d.origin.caller != "" && d.op.Caller == "" { // it came by stream, so it is ours alone
+		d.op.Caller = d.origin.caller
+	}
+	d.gateway.config.Router.Forward(d.op, to, done)
+}
+
+// relayed takes another node's result.
+func (d *delivery) relayed(result *pb.Result) {
+	if result.Code == pb.Code_CODE_MISROUTED {
+		d.gateway.config.Router.Refresh()
+	}
+	if d.origin.hints {
+		d.finish(result, d.routeHint())
+	} else {
+		d.done(result)
+	}
+}
+
+// routeHint says where the position belongs, as far as this node knows.
+func (d *delivery) routeHint() *pb.Hint {
+	hint := &pb.Hint{SpreadPartition: d.spread}
+	if route := d.gateway.config.Router.Directory().Find(d.at); route != nil {
+		hint.Routes = append(hint.Routes, route.Proto())
+	}
+	if d.replica != nil {
+		hint.Routes = append(hint.Routes, d.replica.Route().Proto())
+	}
+	return hint
+}
+
+// finish passes a result on, without a value that the caller has and with a hint if it
+// has use for one. The result may be shared, so any change is made to a copy.
+func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
+	if hint == nil && d.spread {
+		hint = spreadPartitionHint
+	}
+	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion
+	if !d.origin.hints || hint == nil && !unchanged {
+		d.done(result)
+		return
+	}
+	copied := &pb.Result{
+		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
+		Unchanged: unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Hint: hint,
+	}
+	if unchanged {
+		copied.Value = nil
+	}
+	d.done(copied)
+}
+
+// count reports an operation that this node answered as heat.
+func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
+	op := d.op
+	if op.Counted || id == keyspace.SystemPartition {
+		return
+	}
+	request := hotspot.Request{
+		Partition: id, Address: d.at.Address, Kind: op.Kind, Caller: d.origin.caller,
+		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: 1 + int(op.Absorbed), Absorbed: int(op.Absorbed),
+	}
+	if request.Caller == "" {
+		request.Caller = op.Caller
+	}
+	if op.Scan != nil {
+		read := scanned(op, result.Scan)
+		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
+	}
+	d.gateway.config.Detector.Observe(d.origin.at, request)
+}
+
+// scanned returns the part of a scan's range that a result covers.
+func scanned(op *pb.Op, result *pb.ScanResult) keyspace.Range {
+	read := wire.ScanRange(op)
+	resume := keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), result.GetResume())
+	if result.GetMore() && op.Scan.Reverse {
+		read.Start = resume
+	} else if result.GetMore() {
+		read.End = resume
+	}
+	return read
+}

@@ -1,0 +1,72 @@
+// Package gateway is a node's data path. It serves the KV, Routing and Forwarding
+// services, checks what clients send, and gets each operation to a local replica or
+// forwards it, once. It also counts the heat, and carries out the remedies for reads.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// The cache of hot keys, and replies that wait for slow clients, may each take one
+// part in this many of the node's memory.
+const (
+	cacheShare   = 32
+	repliesShare = 16
+)
+
+// Config is what a gateway is made of.
+type Config struct {
+	Cluster     keyspace.ClusterID
+	Node        keyspace.NodeID
+	Host        *partition.Host
+	Router      *route.Router
+	Transport   *transport.Transport
+	Clock       *clock.Clock
+	Detector    *hotspot.Detector
+	MemoryBytes int64
+}
+
+// Gateway is safe for concurrent use.
+type Gateway struct {
+	config Config
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	hot         *route.HotKeys
+	remedies    atomic.Pointer[remedies]
+	unsentBytes atomic.Int64
+}
+
+// New returns a gateway, and makes it the router's way to this node's replicas.
+func New(config Config) *Gateway {
+	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
+	g := &Gateway{config: config}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
+	g.SetRemedies(Remedies{})
+	config.Router.SetLocal(config.Host, g.attempt, g.hot)
+	return g
+}
+
+// Register adds the data path's services to a server.
+func (g *Gateway) Register(server grpc.ServiceRegistrar) {
+	pb.RegisterKVServer(server, kvService{gateway: g})
+	pb.RegisterRoutingServer(server, routingService{gateway: g})
+	peerpb.RegisterForwardingServer(server, forwardingService{gateway: g})
+}
+
+// Close ends all streams.
+func (g *Gateway) Close() { g.cancel() }

@@ -1,0 +1,101 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// maxCallerBytes cuts short the name that a client gives itself.
+const maxCallerBytes = 64
+
+// routingService is the batched stream and the map, for clients.
+type routingService struct {
+	pb.UnimplementedRoutingServer
+	gateway *Gateway
+}
+
+func (s routingService) Map(ctx context.Context, _ *pb.MapRequest) (*pb.MapResponse, error) {
+	if err := s.gateway.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	return s.gateway.describe(keyspace.UserRange), nil
+}
+
+func (s routingService) Stream(stream opStream) error {
+	if err := s.gateway.checkCluster(stream.Context()); err != nil {
+		return err
+	}
+	return s.gateway.serve(stream, origin{caller: callerOf(stream.Context()), hints: true})
+}
+
+// forwardingService is the same for other nodes.
+type forwardingService struct {
+	peerpb.UnimplementedForwardingServer
+	gateway *Gateway
+}
+
+func (s forwardingService) Map(ctx context.Context, _ *pb.MapRequest) (*pb.MapResponse, error) {
+	if _, err := s.gateway.config.Transport.Caller(ctx); err != nil {
+		return nil, err
+	}
+	return s.gateway.describe(keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End}), nil
+}
+
+func (s forwardingService) Stream(stream opStream) error {
+	if _, err := s.gateway.config.Transport.Caller(stream.Context()); err != nil {
+		return err
+	}
+	return s.gateway.serve(stream, origin{forwarded: true, hints: true})
+}
+
+// checkCluster refuses a client that has pinned another cluster.
+func (g *Gateway) checkCluster(ctx context.Context) error {
+	for _, pinned := range metadata.ValueFromIncomingContext(ctx, wire.ClusterHeader) {
+		if keyspace.ClusterID(pinned) != g.config.Cluster {
+			return status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %q", g.config.Cluster, pinned)
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) describe(within keyspace.Range) *pb.MapResponse {
+	c := g.config
+	response := &pb.MapResponse{ClusterId: string(c.Cluster), Node: uint64(c.Node), Time: c.Clock.Now().UnixNano()}
+	addresses := c.Transport.Addresses()
+	for _, node := range slices.Sorted(maps.Keys(addresses)) {
+		response.Nodes = append(response.Nodes, &pb.NodeAddress{Id: uint64(node), Address: addresses[node]})
+	}
+	c.Router.Learn(c.Host.Routes()...)
+	for _, route := range c.Router.Directory() {
+		if route.Range.Overlaps(within) {
+			response.Routes = append(response.Routes, route.Proto())
+		}
+	}
+	return response
+}
+
+// callerOf names a client: as it names itself, or else by its host.
+func callerOf(ctx context.Context) string {
+	if names := metadata.ValueFromIncomingContext(ctx, wire.ClientHeader); len(names) > 0 && names[0] != "" {
+		return strings.ToValidUTF8(names[0][:min(len(names[0]), maxCallerBytes)], "?")
+	}
+	if p, ok := peer.FromContext(ctx); ok {
+		if tcp, ok := p.Addr.(*net.TCPAddr); ok {
+			return tcp.IP.String()
+		}
+	}
+	return "unknown"
+}

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanResponse, error) {
+	whole, err := scanOf(r)
+	if err != nil {
+		return nil, invalidf("%v", err)
+	}
+	scan := whole
+	if r.PageToken != "" {
+		if scan, err = resume(whole, r.PageToken); err != nil {
+			return nil, invalidf("%v", err)
+		}
+	}
+	if err := s.gateway.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	scan.Caller = callerOf(ctx)
+	page, rest, err := s.gateway.config.Router.Scan(ctx, scan)
+	if refused := new(route.Error); errors.As(err, &refused) {
+		return nil, errorOf(refused.Result)
+	}
+	response := &pb.ScanResponse{Items: make([]*pb.Item, len(page))}
+	for i, entry := range page {
+		response.Items[i] = &pb.Item{Key: entry.Key, Value: entry.Value, Version: entry.Version, ExpireTime: timestamp(entry.ExpireTime)}
+	}
+	if rest != nil {
+		response.NextPageToken = pageToken(whole, *rest)
+	}
+	return response, nil
+}
+
+func scanOf(r *pb.ScanRequest) (route.Scan, error) {
+	scan := route.Scan{Tenant: cmp.Or(keyspace.Tenant(r.Tenant), keyspace.DefaultTenant), Reverse: r.Reverse, KeysOnly: r.KeysOnly, Limit: int(r.Limit)}
+	if err := wire.CheckTenant(string(scan.Tenant)); err != nil {
+		return scan, err
+	}
+	if r.Limit < 0 || r.Limit > wire.MaxScanItems {
+		return scan, fmt.Errorf("limit is %d; it must be 0 to %d", r.Limit, wire.MaxScanItems)
+	}
+	var err error
+	scan.Start, scan.End, err = wire.ScanBounds(r.Prefix, r.Start, r.End)
+	return scan, err
+}
+
+// A page token is a checksum and the key at which to go on. The checksum covers the scan's
+// bounds too, so that a token of another scan is refused.
+
+func pageToken(whole, rest route.Scan) string {
+	key := rest.Start
+	if whole.Reverse {
+		key = rest.End
+	}
+	return base64.RawURLEncoding.EncodeToString(append(tokenChecksum(whole, key), key...))
+}
+
+func tokenChecksum(whole route.Scan, key []byte) []byte {
+	covered := fmt.Appendf(nil, "%s %x %x %t %x", whole.Tenant, whole.Start, whole.End, whole.Reverse, key)
+	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(covered))
+}
+
+func resume(whole route.Scan, token string) (route.Scan, error) {
+	decoded, err := base64.RawURLEncoding.DecodeString(token)
+	if err == nil && len(decoded) > crc32.Size && len(decoded) <= crc32.Size+wire.MaxKeyBytes+1 {
+		key := decoded[crc32.Size:]
+		inside := bytes.Compare(key, whole.Start) >= 0 && (len(whole.End) == 0 || bytes.Compare(key, whole.End) <= 0)
+		if inside && bytes.Equal(decoded[:crc32.Size], tokenChecksum(whole, key)) {
+			return whole.Resume(key), nil
+		}
+	}
+	return whole, errors.New("page_token is not from a scan with this tenant, range and direction")
+}

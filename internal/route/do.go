@@ -1,0 +1,141 @@
+package route
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A call without a deadline is retried for this long.
+	defaultPatience = 30 * time.Second
+	maxBackoff      = 100 * time.Millisecond
+)
+
+var tooLate = wire.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
+
+// Error is a result that is not CODE_OK.
+type Error struct{ Result *pb.Result }
+
+func (e *Error) Error() string {
+	if e.Result.Code == pb.Code_CODE_UNKNOWN {
+		return "outcome unknown: " + e.Result.Message
+	}
+	return e.Result.Message
+}
+
+// Err returns nil for CODE_OK, and otherwise an *Error.
+func Err(result *pb.Result) error {
+	if result.Code == pb.Code_CODE_OK {
+		return nil
+	}
+	return &Error{result}
+}
+
+// Do carries an operation out, which it takes over, and retries until it has a final
+// result or the context ends. If it gives up, the code is CODE_UNKNOWN for a write that
+// may have been applied or may yet be, and CODE_UNREACHABLE or CODE_BUSY otherwise. The
+// result may be shared, and must not be changed.
+func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
+	if ctx.Err() != nil {
+		return tooLate
+	}
+	if !wire.IsWrite(op) {
+		return r.retry(ctx, op)
+	}
+	r.writer.begin(op)
+	op.Stamp = r.network.now().UnixNano()
+	result := r.retry(ctx, op)
+	r.writer.finish(op.Sequence)
+	r.hot.wrote(op)
+	return result
+}
+
+func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
+	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
+	var doubt, last *pb.Result
+	var began time.Duration
+	for tries := 0; ; tries++ {
+		result := r.try(ctx, op, tries)
+		if result != nil && wire.Final(result) {
+			return result
+		}
+		if result == nil {
+			result = wire.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
+		}
+		switch last = result; {
+		case result.Code == pb.Code_CODE_UNKNOWN && wire.IsWrite(op):
+			doubt = result
+		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:
+			op = op.CloneVT()
+			op.Stamp = result.Stamp
+		case result.Code == pb.Code_CODE_BAD_STAMP && op.Stamp < result.Stamp:
+			return doubt // the table has forgotten
+		case result.Code != pb.Code_CODE_BUSY && tries > 0:
+			r.Refresh()
+		}
+		if tries == 0 {
+			began = r.uptime()
+		}
+		_, bounded := ctx.Deadline()
+		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
+			return giveUp(doubt, last)
+		}
+	}
+}
+
+func because(last *pb.Result) string {
+	if last == nil || last.Message == "" {
+		return ""
+	}
+	return " (" + last.Message + ")"
+}
+
+func giveUp(doubt, last *pb.Result) *pb.Result {
+	switch {
+	case doubt != nil:
+		return doubt
+	case last.Code == pb.Code_CODE_BUSY:
+		return last
+	case last.Message == "":
+		return wire.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")
+	}
+	return wire.Refusal(pb.Code_CODE_UNREACHABLE, last.Message)
+}
+
+// backOff retries at once the first time, when a refusal has just named the way.
+func backOff(ctx context.Context, tries int) bool {
+	if tries == 0 {
+		return ctx.Err() == nil
+	}
+	pause := min(2*time.Millisecond<<min(tries, 10), maxBackoff)
+	return sleep(ctx, pause/2+rand.N(pause/2))
+}
+
+// waiter turns an attempt's callback into a wait, without allocating.
+type waiter struct {
+	results chan *pb.Result
+	done    func(*pb.Result)
+}
+
+var waiters = sync.Pool{New: func() any {
+	results := make(chan *pb.Result, 1)
+	return &waiter{results, func(result *pb.Result) { results <- result }}
+}}
+
+// try makes one attempt. It returns nil if the context ends first.
+func (r *Router) try(ctx context.Context, op *pb.Op, tries int) *pb.Result {
+	w, _ := waiters.Get().(*waiter)
+	r.attempt(op, tries, w.done)
+	select {
+	case result := <-w.results:
+		waiters.Put(w)
+		return result
+	case <-ctx.Done():
+		return nil
+	}
+}
