@@ -33,16 +33,18 @@ func by(client int, call history.Call) history.Call {
 	return call
 }
 
-func put(value string) request                 { return request{Kind: history.Put, Value: value} }
-func putIf(value string, version uint64) request { return request{Kind: history.Put, Value: value, IfVersion: &version} }
-func add(delta int64) request                  { return request{Kind: history.Add, Delta: delta} }
-func increment(id string) request              { return request{Kind: history.Increment, Delta: 1, RequestID: id} }
-func insert(key string) request                { return request{Kind: history.Put, Key: key} }
-func version(v uint64) reply                   { return reply{Version: v} }
-func found(value string, v uint64) reply       { return reply{Found: true, Value: value, Version: v} }
-func number(n int64) reply                     { return reply{Number: n} }
-func keys(keys ...string) reply                { return reply{Keys: keys} }
-func refused(reason history.Reason) reply      { return reply{Outcome: history.Refused, Reason: reason} }
+func put(value string) request { return request{Kind: history.Put, Value: value} }
+func putIf(value string, version uint64) request {
+	return request{Kind: history.Put, Value: value, IfVersion: &version}
+}
+func add(delta int64) request             { return request{Kind: history.Add, Delta: delta} }
+func increment(id string) request         { return request{Kind: history.Increment, Delta: 1, RequestID: id} }
+func insert(key string) request           { return request{Kind: history.Put, Key: key} }
+func version(v uint64) reply              { return reply{Version: v} }
+func found(value string, v uint64) reply  { return reply{Found: true, Value: value, Version: v} }
+func number(n int64) reply                { return reply{Number: n} }
+func keys(keys ...string) reply           { return reply{Keys: keys} }
+func refused(reason history.Reason) reply { return reply{Outcome: history.Refused, Reason: reason} }
 
 func cached(value string, v uint64, ageMillis time.Duration) reply {
 	return reply{Found: true, Value: value, Version: v, Age: ageMillis * time.Millisecond}

@@ -122,7 +122,7 @@ func (r register) apply(request history.Request) register {
 		return register{version: r.version}
 	case history.Expire:
 		if r.exists {
-			r.expires, r.newer = request.TTL != 0, true
+			r.expires = request.TTL != 0
 		}
 	case history.Increment, history.Add:
 		number, _ := r.number()
@@ -140,7 +140,7 @@ func (r register) number() (int64, bool) {
 	return number, err == nil
 }
 
-// seenAt takes note of the key's version, which rises with every write.
+// seenAt takes note of the key's version, which rises with every new value.
 func (r register) seenAt(version uint64) (register, bool) {
 	ok := r.newer && version > r.version || !r.newer && version == r.version
 	r.version, r.newer = version, false

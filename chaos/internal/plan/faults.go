@@ -72,7 +72,7 @@ func CauseOf(point string) Cause {
 		return Split
 	case area == "merge" || area == "freeze" || point == "step/merged":
 		return Merge
-	case area == "append" || area == "apply":
+	case area == "append" || area == "apply" || area == "truncate":
 		return Writes
 	}
 	return Move

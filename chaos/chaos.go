@@ -1,0 +1,152 @@
+// Package chaos tries to prove Heatsink's promises wrong. Run starts a cluster of
+// kvd processes on loopback, sends it traffic while faults from a seeded plan hit
+// it, and saves what happened; Check judges a saved run.
+//
+// A seed fixes the plan, not the timing, so a failure may take several runs to come
+// again. Run never touches a cluster that it did not start.
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
+	"github.com/heatsink-kv/heatsink/chaos/internal/process"
+	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/chaos/internal/run"
+)
+
+const (
+	minNodes, maxNodes = 3, 9
+	// The history is kept in memory until the run ends.
+	minDuration, maxDuration = 5 * time.Second, 30 * time.Minute
+	// grace is how much longer a run may go on for faults that are overdue.
+	grace = 20 * time.Second
+)
+
+// ErrInvalid is wrapped by the errors that the caller's input is to blame for.
+var ErrInvalid = errors.New("invalid")
+
+// Options describe a run.
+type Options struct {
+	Seed uint64
+	// Duration is how long traffic and faults last: from 5 seconds to 30 minutes.
+	Duration time.Duration
+	// Nodes is from 3 to 9. Replicas can move only if there are more than 3.
+	Nodes int
+	// Faults are some of Faults(). None means all that fit into the run.
+	Faults []string
+	// Kvd is the path of the program to test. Empty means the one beside this program,
+	// else the one on PATH, else one built from the checkout around the working directory.
+	Kvd string
+	// Dir is where the run is saved. It must be new or empty; "" makes a temporary one.
+	Dir string
+	// Progress, if set, gets a line for each thing that happens, from any goroutine.
+	Progress func(line string)
+}
+
+// Faults lists the names of the faults.
+func Faults() []string {
+	var names []string
+	for _, name := range plan.Names() {
+		names = append(names, string(name))
+	}
+	return names
+}
+
+// Run makes one run, saves it and judges it. An error means that no run took place;
+// one that ctx cuts short is judged as far as it got, and cannot pass.
+func Run(ctx context.Context, options Options) (*Result, error) {
+	if options.Progress == nil {
+		options.Progress = func(string) {}
+	}
+	wish, err := options.wish()
+	if err != nil {
+		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
+	}
+	kvd, discard, err := findKvd(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	defer discard()
+	if wish.Points, err = process.CrashPoints(ctx, kvd); err != nil {
+		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
+	}
+	schedule, err := plan.Make(wish)
+	if err != nil {
+		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
+	}
+	if options.Dir, err = makeDir(options); err != nil {
+		return nil, err
+	}
+	options.Kvd = kvd
+	options.Progress(fmt.Sprintf("seed %d: %d nodes for %s, saving to %q", options.Seed, options.Nodes, options.Duration, options.Dir))
+	return execute(ctx, options, schedule)
+}
+
+func (o Options) wish() (plan.Wish, error) {
+	wish := plan.Wish{Seed: o.Seed, Duration: o.Duration, Nodes: o.Nodes}
+	for _, name := range o.Faults {
+		wish.Only = append(wish.Only, plan.Name(name))
+	}
+	switch {
+	case !process.Supported:
+		return wish, errors.New("a chaos run needs a Unix system")
+	case o.Nodes < minNodes || o.Nodes > maxNodes:
+		return wish, fmt.Errorf("nodes is %d; it must be %d to %d", o.Nodes, minNodes, maxNodes)
+	case o.Duration < minDuration || o.Duration > maxDuration:
+		return wish, fmt.Errorf("duration is %s; it must be %s to %s", o.Duration, minDuration, maxDuration)
+	}
+	return wish, nil
+}
+
+// makeDir insists on an empty directory, since a run deletes data directories in it.
+func makeDir(options Options) (string, error) {
+	if options.Dir == "" {
+		return os.MkdirTemp("", fmt.Sprintf("heatsink-chaos-%d-", options.Seed))
+	}
+	if err := os.MkdirAll(options.Dir, 0o750); err != nil {
+		return "", fmt.Errorf("%w directory: %w", ErrInvalid, err)
+	}
+	entries, err := os.ReadDir(options.Dir)
+	if err == nil && len(entries) > 0 {
+		err = fmt.Errorf("%w directory: %q is not empty", ErrInvalid, options.Dir)
+	}
+	return options.Dir, err
+}
+
+func execute(ctx context.Context, options Options, schedule plan.Plan) (*Result, error) {
+	network, err := proxy.Listen()
+	if err != nil {
+		return nil, err
+	}
+	defer network.Close()
+	machines, err := process.New(options.Kvd, options.Dir, network.Address(), options.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	record, err := func() (*history.Record, error) {
+		defer machines.Close()
+		return run.Run(ctx, run.Config{
+			Seed: options.Seed, Plan: schedule, Duration: options.Duration, Grace: grace,
+			Machines: machines, Network: network, Progress: options.Progress,
+		})
+	}()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%w; the nodes' logs are in %q", cmp.Or(ctx.Err(), err), options.Dir), machines.RemoveData())
+	}
+	if err := record.Save(options.Dir); err != nil {
+		return nil, err
+	}
+	// Judging the files, not the memory, makes sure that Check can tell the same.
+	result, err := Check(options.Dir)
+	if err == nil && result.Verdict != Fail {
+		err = machines.RemoveData()
+	}
+	return result, err
+}

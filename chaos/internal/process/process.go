@@ -1,0 +1,131 @@
+package process
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/run"
+	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+)
+
+// process is one life of a node.
+type process struct {
+	cmd     *exec.Cmd
+	orders  io.Writer
+	logFrom int64       // where its part of the log begins
+	signals []os.Signal // guarded by Machines.mu
+	ended   chan struct{}
+}
+
+// Start implements run.Machines.
+func (m *Machines) Start(i int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.machines[i].process != nil {
+		return
+	}
+	if err := m.start(i); err != nil {
+		m.exits = append(m.exits, run.Exit{Machine: i, At: time.Now(), Detail: err.Error()})
+	}
+}
+
+func (m *Machines) start(i int) error {
+	machine := m.machines[i]
+	cmd := exec.Command(m.kvd, faultpipe.Subcommand, //nolint:noctx // Close ends it
+		"--chaos-proxy", m.proxy, "--chaos-name", run.Name(i),
+		"--data-dir", m.dataDir(i), "--listen", machine.address, "--join", strings.Join(m.addresses(), ","), "--memory", "256MiB")
+	// The user's own settings for kvd must not send this one elsewhere.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HEATSINK_") })
+	cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = machine.log, []*os.File{machine.socket}, attributes()
+	orders, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	reports, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	machine.note("starting at %s", machine.address)
+	logFrom, _ := machine.log.Seek(0, io.SeekEnd)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p := &process{cmd: cmd, orders: orders, logFrom: logFrom, ended: make(chan struct{})}
+	machine.process = p
+	machine.sendOrders()
+	m.waiting.Go(func() { m.follow(i, p, reports) })
+	return nil
+}
+
+// follow hears a process's reports until it ends, and notes whether that was planned.
+func (m *Machines) follow(i int, p *process, reports io.Reader) {
+	defer close(p.ended)
+	for lines := bufio.NewScanner(reports); lines.Scan(); {
+		m.mu.Lock()
+		if lines.Text() == m.machines[i].orders.HoldAt {
+			m.spring(i)
+		}
+		m.mu.Unlock()
+	}
+	_ = p.cmd.Wait()
+	state := p.cmd.ProcessState
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	machine := m.machines[i]
+	machine.process = nil
+	status, _ := state.Sys().(syscall.WaitStatus)
+	switch {
+	case state.ExitCode() == faultpipe.CrashExitCode:
+		machine.note("crashed at %s", machine.orders.CrashAt)
+		if machine.orders.CrashAt != "" {
+			m.spring(i)
+		}
+		machine.orders.CrashAt = ""
+	case status.Signaled() && slices.Contains(p.signals, os.Signal(status.Signal())):
+	case state.Success() && slices.Contains(p.signals, os.Signal(syscall.SIGTERM)):
+	default:
+		detail := fmt.Sprintf("%s: %q", state, lastWords(m.logPath(i), p.logFrom))
+		m.exits = append(m.exits, run.Exit{Machine: i, At: time.Now(), Detail: detail})
+		machine.note("unplanned exit: %s", state)
+	}
+}
+
+// sendOrders ignores a process that has just ended; its successor gets them at its start.
+func (m *machine) sendOrders() {
+	if m.process != nil {
+		_ = json.NewEncoder(m.process.orders).Encode(m.orders)
+	}
+}
+
+const notePrefix = "--- chaos "
+
+// note puts what the harness did among what the node said.
+func (m *machine) note(format string, args ...any) {
+	_, _ = fmt.Fprintf(m.log, "%s%s %s\n", notePrefix, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+}
+
+// lastWords returns the line of a log that best says why a process ended.
+func lastWords(path string, from int64) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	last := ""
+	for line := range strings.Lines(string(text[min(from, int64(len(text))):])) {
+		if !strings.HasPrefix(line, notePrefix) {
+			last = strings.TrimSpace(line)
+		}
+		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") || strings.HasPrefix(line, "SIGQUIT") {
+			break
+		}
+	}
+	return last
+}

@@ -1,0 +1,168 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const probeLimit = 2 * time.Second
+
+// aftermath records how the cluster recovers, under traffic, and what it then holds.
+func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
+	after := &history.Aftermath{Healed: r.now()}
+	r.record.Aftermath = after
+	wait := func(condition func(context.Context) error) history.Wait {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		err := persist(ctx, func() error { return condition(ctx) })
+		w := history.Wait{Took: r.now() - after.Healed}
+		if err != nil {
+			w.Obstacle = err.Error()
+		}
+		return w
+	}
+	if ctx.Err() == nil {
+		r.say("healed; waiting for every node to serve every partition")
+	}
+	after.Serving = wait(r.serving)
+	stopTraffic()
+	if ctx.Err() != nil {
+		return
+	}
+	r.say("waiting for repairs, then reading everything back and comparing the replicas")
+	after.Settled = wait(r.settled)
+
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	after.Unread = r.traffic.ReadBack(ctx)
+	if err := persist(ctx, func() error { return r.compare(ctx, after) }); err != nil {
+		r.record.Troubles = append(r.record.Troubles, "the replicas could not all be compared: "+err.Error())
+	}
+	if err := persist(ctx, func() error { return r.watcher.readEvents(ctx) }); err != nil {
+		r.record.Troubles = append(r.record.Troubles, "the last events could not be read: "+err.Error())
+	}
+}
+
+// serving tries a read and a write of every partition through every node.
+func (r *runner) serving(ctx context.Context) error {
+	v, err := r.watcher.look(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	var probes errgroup.Group
+	for _, machine := range r.fleet.inService() {
+		for _, p := range v.partitions {
+			probes.Go(func() error {
+				if err := probe(ctx, pb.NewKVClient(r.watcher.conn(machine)), p.GetStart()); err != nil {
+					return fmt.Errorf("partition %d through %s: %w", p.GetId(), Name(machine), err)
+				}
+				return nil
+			})
+		}
+	}
+	return probes.Wait()
+}
+
+// probe's write has a condition that fails, so it passes through the log and
+// changes nothing.
+func probe(ctx context.Context, kv pb.KVClient, start *pb.Bound) error {
+	tenant, key := start.GetTenant(), slices.Concat(start.GetKey(), []byte{0})
+	if tenant == "" {
+		tenant = "-" // the lowest name
+	}
+	if _, err := kv.Get(ctx, &pb.GetRequest{Tenant: tenant, Key: key}); err != nil {
+		return err
+	}
+	_, err := kv.Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: key, IfVersion: new(uint64(math.MaxUint64))})
+	return unless(err, codes.FailedPrecondition)
+}
+
+// settled finishes the removals that are left, and stops the controller's remedies
+// so that the replicas hold still to be compared.
+func (r *runner) settled(ctx context.Context) error {
+	leaving := r.leaving
+	r.leaving = nil
+	errs := []error{r.set(ctx, "adaptive", "off")}
+	for _, node := range leaving {
+		errs = append(errs, r.dismiss(ctx, node))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return persist(ctx, func() error { return r.atRest(ctx) })
+}
+
+// atRest returns what keeps the cluster from being healthy, whole and still.
+func (r *runner) atRest(ctx context.Context) error {
+	v, err := r.watcher.look(ctx)
+	if err != nil {
+		return err
+	}
+	obstacles := slices.Concat(v.status.GetProblems(), v.status.GetSteps())
+	if !v.status.GetHealthy() {
+		obstacles = append(obstacles, "it is not healthy")
+	}
+	for _, machine := range r.fleet.inService() {
+		if v.node(machine) == 0 {
+			obstacles = append(obstacles, Name(machine)+" has not joined")
+		}
+	}
+	for _, node := range v.status.GetNodes() {
+		if node.GetState() == "draining" {
+			obstacles = append(obstacles, fmt.Sprintf("node %d is draining", node.GetId()))
+		}
+	}
+	for _, p := range v.partitions {
+		if len(p.GetLearners()) > 0 || len(p.GetReplicas()) != 3 {
+			obstacles = append(obstacles, fmt.Sprintf("partition %d has voters %v and learners %v", p.GetId(), p.GetReplicas(), p.GetLearners()))
+		}
+	}
+	if len(obstacles) > 0 {
+		return errors.New(strings.Join(obstacles, "; "))
+	}
+	return nil
+}
+
+// compare runs Admin.Verify, and returns an error if another try could tell more.
+// A difference is final.
+func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
+	var results []*pb.VerifyResponse
+	err := r.watcher.ask(func(admin pb.AdminClient) (err error) {
+		results, err = collect(admin.Verify(ctx, &pb.VerifyRequest{}))
+		return err
+	})
+	after.Comparisons, after.Partitions = nil, nil
+	compared := map[uint64]bool{}
+	for _, result := range results {
+		c := history.Comparison{Partition: result.GetPartition(), Detail: result.GetDetail()}
+		c.Complete, c.Differs = result.GetVerdict() == pb.VerifyResponse_VERDICT_OK, result.GetVerdict() == pb.VerifyResponse_VERDICT_FAILED
+		after.Comparisons, compared[c.Partition] = append(after.Comparisons, c), c.Complete
+	}
+	v, lookErr := r.watcher.look(ctx)
+	for _, p := range v.partitions {
+		after.Partitions = append(after.Partitions, history.Partition{ID: p.GetId(), Start: p.GetStart().GetText(), End: p.GetEnd().GetText()})
+		if err == nil && !compared[p.GetId()] {
+			err = fmt.Errorf("partition %d was left out", p.GetId())
+		}
+	}
+	if slices.ContainsFunc(after.Comparisons, func(c history.Comparison) bool { return c.Differs }) {
+		return nil
+	}
+	if i := slices.IndexFunc(after.Comparisons, func(c history.Comparison) bool { return !c.Complete }); i >= 0 {
+		return errors.New(after.Comparisons[i].Detail)
+	}
+	return errors.Join(err, lookErr)
+}

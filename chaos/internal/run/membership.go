@@ -1,0 +1,93 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func (s *strike) join(ctx context.Context) error {
+	machine, err := s.Machines.Add()
+	if err != nil {
+		return err
+	}
+	s.fired("%s", Name(machine))
+	return persist(ctx, func() error {
+		if s.watcher.view().node(machine) == 0 {
+			return errors.New("it has not joined")
+		}
+		return nil
+	})
+}
+
+// drain empties a node, switches it off for good and removes it.
+func (s *strike) drain(ctx context.Context) error {
+	v, err := s.anyRole()
+	if err != nil {
+		return err
+	}
+	node := s.watcher.view().node(v.machine)
+	// From here on the victim stays the same: a call that failed may have begun the drain.
+	err = persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		defer cancel()
+		return s.watcher.ask(func(admin pb.AdminClient) error {
+			progress, err := collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
+			if len(progress) > 0 && !s.entry.Fired {
+				s.fired("%s", v)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	s.fleet.retire(v.machine)
+	return s.dismiss(ctx, node)
+}
+
+// wipe waits until the cluster is healthy, because the promise holds only while a
+// majority of every partition's replicas survives.
+func (s *strike) wipe(ctx context.Context) error {
+	seen, err := s.watcher.look(ctx)
+	if err != nil {
+		return err
+	}
+	if !seen.status.GetHealthy() {
+		return fmt.Errorf("the cluster was never healthy enough: %s", strings.Join(seen.status.GetProblems(), "; "))
+	}
+	v, err := s.anyRole()
+	if err != nil {
+		return err
+	}
+	if err := s.Machines.Wipe(v.machine); err != nil {
+		return err
+	}
+	s.fired("%s", v)
+	return s.dismiss(ctx, seen.node(v.machine))
+}
+
+// dismiss removes a node that will not come back. If that is not done when ctx ends,
+// it is taken up again after the faults.
+func (r *runner) dismiss(ctx context.Context, node uint64) error {
+	err := persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		defer cancel()
+		return unless(r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+			return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: node})
+		}), codes.NotFound)
+	})
+	if err == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leaving = append(r.leaving, node)
+	return fmt.Errorf("node %d was not removed: %w", node, err)
+}

@@ -1,0 +1,129 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+func (s *strike) killLeader(ctx context.Context) error     { return s.killOne(ctx, s.leader) }
+func (s *strike) killFollower(ctx context.Context) error   { return s.killOne(ctx, s.follower) }
+func (s *strike) killController(ctx context.Context) error { return s.killOne(ctx, s.controller) }
+
+func (s *strike) killOne(ctx context.Context, find func() (victim, error)) error {
+	v, err := find()
+	if err == nil {
+		s.kill(ctx, v.String(), v.machine)
+	}
+	return err
+}
+
+func (s *strike) kill(ctx context.Context, detail string, machines ...int) {
+	defer s.fleet.kill(machines...)()
+	s.fired("%s", detail)
+	sleep(ctx, s.For)
+}
+
+func (s *strike) killMajority(ctx context.Context) error {
+	v := s.watcher.view()
+	p := v.target(s.random)
+	voters := p.GetReplicas()
+	var machines []int
+	var names []string
+	for _, i := range s.random.Perm(len(voters))[:min(len(voters), len(voters)/2+1)] {
+		voter, err := s.victim(v, voters[i], "a voter")
+		if err != nil {
+			return err
+		}
+		machines, names = append(machines, voter.machine), append(names, Name(voter.machine))
+	}
+	if len(machines) == 0 {
+		return errors.New("found no voters")
+	}
+	s.kill(ctx, fmt.Sprintf("%s, voters of partition %d", strings.Join(names, " and "), p.GetId()), machines...)
+	return nil
+}
+
+func (s *strike) killAll(ctx context.Context) error {
+	machines := s.fleet.inService()
+	if !slices.ContainsFunc(machines, s.Machines.Running) {
+		return errors.New("no node is running")
+	}
+	s.kill(ctx, fmt.Sprintf("%d nodes", len(machines)), machines...)
+	return nil
+}
+
+func (s *strike) terminate(ctx context.Context) error {
+	v, err := s.anyRole()
+	if err != nil {
+		return err
+	}
+	defer s.fleet.hold(v.machine)()
+	if err := s.Machines.Terminate(v.machine); err != nil {
+		return err
+	}
+	s.fleet.refuse(v.machine)
+	s.fired("%s", v)
+	sleep(ctx, s.entry.Start+s.For-s.now())
+	return nil
+}
+
+var errNoProcesses = errors.New("this fault needs real processes")
+
+func (s *strike) pause(ctx context.Context) error {
+	processes, ok := s.Machines.(Processes)
+	if !ok {
+		return errNoProcesses
+	}
+	v, err := pick(s.random, []func() (victim, error){s.leader, s.anyRole})()
+	if err != nil {
+		return err
+	}
+	resume, ok := processes.Pause(v.machine)
+	if !ok {
+		return errors.New("the node went down first")
+	}
+	defer resume()
+	s.fired("%s", v)
+	sleep(ctx, s.For)
+	return nil
+}
+
+// jumpClock is for one node at a time, since nodes go by the median of their clocks.
+func (s *strike) jumpClock(ctx context.Context) error {
+	processes, ok := s.Machines.(Processes)
+	if !ok {
+		return errNoProcesses
+	}
+	v, err := s.anyRole()
+	if err != nil {
+		return err
+	}
+	offset := pick(s.random, []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour}) * pick(s.random, []time.Duration{1, -1})
+	processes.SetClock(v.machine, offset)
+	defer processes.SetClock(v.machine, 0)
+	s.fired("%s, by %s", v, offset)
+	sleep(ctx, s.For)
+	return nil
+}
+
+func (s *strike) failDisk(ctx context.Context) error {
+	disks, ok := s.Machines.(Disks)
+	if !ok {
+		return errors.New("this fault needs simulated disks")
+	}
+	v, err := s.anyRole()
+	if err != nil {
+		return err
+	}
+	defer s.fleet.hold(v.machine)()
+	what, err := disks.FailDisk(ctx, v.machine, s.Fault.Seed)
+	if err == nil {
+		s.fired("%s, %s", v, what)
+		sleep(ctx, s.For)
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// The controller does not merge an operator's splits away, so past this many
+	// partitions the operator merges instead of splitting.
+	manyPartitions = 8
+	commandLimit   = 3 * time.Second
+)
+
+// rearrange splits, merges, moves and hands over partitions by turns, on top of what
+// the controller decides. Under faults, any of these may fail.
+func (r *runner) rearrange(ctx context.Context) {
+	random := rand.New(rand.NewPCG(r.Seed, 2))
+	split := func(ctx context.Context) error {
+		if len(r.watcher.view().partitions) > manyPartitions {
+			return r.merge(ctx, random)
+		}
+		return r.split(ctx)
+	}
+	move := func(ctx context.Context) error {
+		m, err := r.pickMove(ctx, random, false)
+		if err != nil {
+			return err
+		}
+		return r.move(ctx, m)
+	}
+	merge := func(ctx context.Context) error { return r.merge(ctx, random) }
+	lead := func(ctx context.Context) error { return r.lead(ctx, random) }
+	commands := []func(context.Context) error{split, split, move, lead, merge}
+	for turn := 0; ctx.Err() == nil; turn++ {
+		limited, cancel := context.WithTimeout(ctx, commandLimit)
+		_ = persist(limited, func() error { return commands[turn%len(commands)](limited) })
+		cancel()
+		sleep(ctx, 700*time.Millisecond)
+	}
+}
+
+// command makes a long Admin call and waits for its end.
+func (r *runner) command(call func(pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error)) error {
+	return r.watcher.ask(func(admin pb.AdminClient) error {
+		_, err := collect(call(admin))
+		return err
+	})
+}
+
+func (r *runner) split(ctx context.Context) error {
+	tenant, key := r.traffic.SplitKey()
+	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+		return admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)})
+	})
+}
+
+func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
+	v, err := r.watcher.look(ctx)
+	if err != nil {
+		return err
+	}
+	if len(v.partitions) == 1 {
+		return errors.Join(errors.New("there was only one partition"), r.split(ctx))
+	}
+	left := pick(random, v.partitions[:len(v.partitions)-1])
+	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+		return admin.MergePartition(ctx, &pb.MergePartitionRequest{Partition: left.GetId()})
+	})
+}
+
+func (r *runner) pickMove(ctx context.Context, random *rand.Rand, ofLeader bool) (*pb.MovePartitionRequest, error) {
+	v, err := r.watcher.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := pick(random, v.partitions)
+	m := &pb.MovePartitionRequest{Partition: p.GetId(), From: pick(random, p.GetReplicas())}
+	m.To = pick(random, without(v.live(), slices.Concat(p.GetReplicas(), p.GetLearners())...))
+	if ofLeader {
+		m.From = p.GetLeader()
+	}
+	if m.From == 0 || m.To == 0 {
+		return nil, errors.New("no replica can be moved now")
+	}
+	return m, nil
+}
+
+func (r *runner) move(ctx context.Context, m *pb.MovePartitionRequest) error {
+	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+		return admin.MovePartition(ctx, m)
+	})
+}
+
+func (r *runner) lead(ctx context.Context, random *rand.Rand) error {
+	p := r.watcher.view().target(random)
+	request := &pb.LeadPartitionRequest{Partition: p.GetId(), Node: pick(random, without(p.GetReplicas(), p.GetLeader()))}
+	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+		return admin.LeadPartition(ctx, request)
+	})
+}
+
+func (r *runner) set(ctx context.Context, name, value string) error {
+	return persist(ctx, func() error {
+		return r.watcher.ask(func(admin pb.AdminClient) error {
+			_, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
+			return err
+		})
+	})
+}

@@ -1,0 +1,179 @@
+// Package run carries out a plan of faults against a cluster under traffic, heals
+// the cluster, and returns the record. It judges nothing.
+package run
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
+	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// patience bounds each of the waits before and after the faults.
+const patience = 30 * time.Second
+
+// smallThresholds make a light load cause splits, merges, snapshots, truncation
+// and remedies all the time.
+var smallThresholds = map[string]string{
+	"hot-floor":  "50",
+	"cool-down":  "2s",
+	"dead-after": "4s",
+	"split-size": "256KiB",
+	"log-limit":  "32KiB",
+}
+
+// Config describes a run.
+type Config struct {
+	Seed uint64
+	Plan plan.Plan
+	// Traffic lasts for Duration, and up to Grace longer while faults are overdue.
+	Duration, Grace time.Duration
+	// Machines are those of a new cluster that waits for its init.
+	Machines Machines
+	Network  *proxy.Network
+	// Progress gets one line for each thing that happens, from any goroutine.
+	Progress func(line string)
+}
+
+type runner struct {
+	Config
+	began   time.Time
+	fleet   *fleet
+	watcher *watcher
+	traffic *traffic.Traffic
+
+	mu     sync.Mutex
+	record history.Record
+	// leaving holds the ids of nodes that were drained or wiped, until they are removed.
+	leaving []uint64
+}
+
+// Run returns an error if it could not get as far as the first fault. If ctx ends
+// after that, it returns the record so far.
+func Run(ctx context.Context, config Config) (*history.Record, error) {
+	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network)}
+	r.watcher = newWatcher(r.fleet, config.Network)
+	defer r.watcher.close()
+	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads()}
+
+	stopTending := background(ctx, r.fleet.tend)
+	defer stopTending()
+	if err := r.found(ctx); err != nil {
+		return nil, err
+	}
+	defer r.traffic.Close()
+	stopWatching := background(ctx, r.watcher.watch)
+	defer stopWatching()
+
+	r.began = time.Now()
+	r.record.Began = r.began
+	stopTraffic := background(ctx, r.traffic.Run)
+	r.storm(ctx)
+	r.aftermath(ctx, stopTraffic)
+	if ctx.Err() != nil {
+		r.record.Aftermath = nil
+		r.record.Troubles = append(r.record.Troubles, "the run was interrupted")
+	}
+
+	r.record.Calls, r.record.Actions = r.traffic.Calls(), r.watcher.actions()
+	r.record.Events = r.watcher.timeline()
+	for _, exit := range r.Machines.Exits() {
+		r.record.Exits = append(r.record.Exits, history.Exit{At: exit.At.Sub(r.began), Node: Name(exit.Machine), Detail: exit.Detail})
+	}
+	slices.SortFunc(r.record.Faults, func(a, b history.Fault) int { return int(a.Planned.Milliseconds() - b.Planned.Milliseconds()) })
+	return &r.record, nil
+}
+
+// found makes a healthy cluster of the machines, and connects the traffic to it.
+func (r *runner) found(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := persist(ctx, func() error {
+		_, err := r.watcher.adminAt(0).Init(ctx, &pb.InitRequest{})
+		return unless(err, codes.AlreadyExists)
+	})
+	for _, name := range slices.Sorted(maps.Keys(smallThresholds)) {
+		if err == nil {
+			err = r.set(ctx, name, smallThresholds[name])
+		}
+	}
+	if err == nil {
+		err = persist(ctx, func() error { return r.atRest(ctx) })
+	}
+	if err == nil {
+		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Now: r.now, Addresses: r.fleet.addresses, Dialer: r.clientDialer})
+	}
+	if err != nil {
+		return fmt.Errorf("the cluster did not form: %w", err)
+	}
+	return nil
+}
+
+// storm runs the plan, beside an operator who keeps rearranging the partitions.
+func (r *runner) storm(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
+	defer cancel()
+	defer background(ctx, r.rearrange)()
+	var tracks sync.WaitGroup
+	for _, track := range r.Plan {
+		tracks.Go(func() {
+			for _, fault := range track {
+				sleep(ctx, fault.At-r.now())
+				r.inflict(ctx, fault)
+			}
+		})
+	}
+	tracks.Wait()
+	sleep(ctx, r.Duration-r.now())
+}
+
+func (r *runner) now() time.Duration { return time.Since(r.began) }
+
+func (r *runner) say(format string, args ...any) {
+	r.Progress(fmt.Sprintf("%5.1fs %6d calls  ", r.now().Seconds(), r.traffic.Count()) + fmt.Sprintf(format, args...))
+}
+
+// background starts a loop, and returns the function that stops it and waits for it.
+func background(ctx context.Context, loop func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { loop(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// persist tries until it succeeds or ctx ends. Then it returns the last error that
+// was not caused by that end.
+func persist(ctx context.Context, try func() error) error {
+	last := ctx.Err()
+	for ; ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+		if err := try(); err == nil {
+			return nil
+		} else if last == nil || ctx.Err() == nil {
+			last = err
+		}
+	}
+	if last == nil {
+		return ctx.Err()
+	}
+	return last
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

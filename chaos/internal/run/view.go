@@ -1,0 +1,69 @@
+package run
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// view is the cluster at one moment. It has at least one partition.
+type view struct {
+	status     *pb.StatusResponse
+	partitions []*pb.PartitionStatus
+	addresses  []string // by machine
+}
+
+// machine returns where a node runs, or -1.
+func (v view) machine(node uint64) int {
+	for _, n := range v.status.GetNodes() {
+		if i := slices.Index(v.addresses, n.GetAddress()); n.GetId() == node && i >= 0 && v.node(i) == node {
+			return i
+		}
+	}
+	return -1
+}
+
+// node returns the id of the latest node that has run on a machine, or 0.
+func (v view) node(machine int) uint64 {
+	var id uint64
+	for _, n := range v.status.GetNodes() {
+		if machine < len(v.addresses) && n.GetAddress() == v.addresses[machine] {
+			id = max(id, n.GetId())
+		}
+	}
+	return id
+}
+
+func (v view) live() []uint64 {
+	var nodes []uint64
+	for _, n := range v.status.GetNodes() {
+		if n.GetState() == "live" {
+			nodes = append(nodes, n.GetId())
+		}
+	}
+	return nodes
+}
+
+// target returns a partition to aim at: mostly the busiest, which has the hot keys.
+func (v view) target(random *rand.Rand) *pb.PartitionStatus {
+	if random.IntN(3) == 0 {
+		return pick(random, v.partitions)
+	}
+	return slices.MaxFunc(v.partitions, func(a, b *pb.PartitionStatus) int {
+		return cmp.Compare(a.GetReadsPerS()+a.GetWritesPerS(), b.GetReadsPerS()+b.GetWritesPerS())
+	})
+}
+
+// pick returns the zero value if there is nothing to pick from.
+func pick[T any](random *rand.Rand, from []T) (picked T) {
+	if len(from) > 0 {
+		picked = from[random.IntN(len(from))]
+	}
+	return picked
+}
+
+func without[T comparable](all []T, drop ...T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(x T) bool { return slices.Contains(drop, x) })
+}

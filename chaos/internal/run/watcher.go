@@ -1,0 +1,219 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// No fault touches the watcher's own connections.
+	watcherParty proxy.Party = "watcher"
+	lookLimit                = time.Second
+)
+
+// watcher follows the cluster through its Admin service, to aim faults and to count
+// what the cluster does.
+type watcher struct {
+	fleet   *fleet
+	network *proxy.Network
+
+	mu       sync.Mutex
+	conns    map[int]*grpc.ClientConn
+	asked    int // moves on to the next machine when one fails to answer
+	latest   view
+	events   []*pb.Event
+	counters map[life]*pb.NodeCounters
+}
+
+// life is a node from one start to the next, over which its counters rise.
+type life struct {
+	node    uint64
+	started int64
+}
+
+func newWatcher(fleet *fleet, network *proxy.Network) *watcher {
+	return &watcher{fleet: fleet, network: network, conns: map[int]*grpc.ClientConn{}, counters: map[life]*pb.NodeCounters{}}
+}
+
+func (w *watcher) close() {
+	for _, conn := range w.conns {
+		_ = conn.Close()
+	}
+}
+
+func (w *watcher) conn(machine int) *grpc.ClientConn {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.conns[machine] == nil {
+		options := append(wire.DialOptions(), grpc.WithContextDialer(w.network.Dialer(watcherParty)))
+		conn, err := grpc.NewClient("passthrough:///"+w.fleet.machines.Addresses()[machine], options...)
+		if err != nil {
+			panic(err) // the target and the options are our own
+		}
+		w.conns[machine] = conn
+	}
+	return w.conns[machine]
+}
+
+func (w *watcher) adminAt(machine int) pb.AdminClient { return pb.NewAdminClient(w.conn(machine)) }
+
+// ask makes Admin calls at one node, and turns to another for next time if they fail.
+func (w *watcher) ask(call func(pb.AdminClient) error) error {
+	machines := w.fleet.inService()
+	w.mu.Lock()
+	asked := w.asked
+	w.mu.Unlock()
+	err := call(w.adminAt(machines[asked%len(machines)]))
+	if err != nil {
+		w.mu.Lock()
+		w.asked = asked + 1
+		w.mu.Unlock()
+	}
+	return err
+}
+
+func (w *watcher) watch(ctx context.Context) {
+	for ; ctx.Err() == nil; sleep(ctx, 500*time.Millisecond) {
+		if _, err := w.look(ctx); err == nil {
+			_ = w.readEvents(ctx) // the next look catches up
+		}
+	}
+}
+
+// look returns a fresh view, as the controller has it.
+func (w *watcher) look(ctx context.Context) (view, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookLimit)
+	defer cancel()
+	var v view
+	err := w.ask(func(admin pb.AdminClient) (err error) {
+		if v.status, err = admin.Status(ctx, &pb.StatusRequest{}); err != nil {
+			return err
+		}
+		if v.status.GetController() == 0 {
+			return errors.New("there is no controller")
+		}
+		list, err := admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
+		if v.partitions = list.GetPartitions(); err == nil && len(v.partitions) == 0 {
+			return errors.New("no partition is listed")
+		}
+		return err
+	})
+	if err != nil {
+		return view{}, err
+	}
+	v.addresses = w.fleet.machines.Addresses()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.latest = v
+	for _, node := range v.status.GetNodes() {
+		if node.GetCounters() != nil {
+			w.counters[life{node.GetId(), node.GetStartTime().AsTime().UnixNano()}] = node.GetCounters()
+		}
+	}
+	return v, nil
+}
+
+// view returns the last view, which may be out of date while faults are in force.
+func (w *watcher) view() view {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.latest
+}
+
+func (w *watcher) readEvents(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, lookLimit)
+	defer cancel()
+	return w.ask(func(admin pb.AdminClient) error {
+		w.mu.Lock()
+		after := w.lastSequence()
+		w.mu.Unlock()
+		events, err := collect(admin.Events(ctx, &pb.EventsRequest{After: after}))
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, event := range events {
+			if event.GetSequence() > w.lastSequence() {
+				w.events = append(w.events, event)
+			}
+		}
+		return err
+	})
+}
+
+// lastSequence is called with mu held.
+func (w *watcher) lastSequence() uint64 {
+	if len(w.events) == 0 {
+		return 0
+	}
+	return w.events[len(w.events)-1].GetSequence()
+}
+
+// actions counts the cluster's events, apart from those that only comment, and adds
+// the nodes' counters. What a node counted after it was last looked at is missed.
+func (w *watcher) actions() map[string]int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	seen := map[string]int{}
+	for _, event := range w.events {
+		if slices.Contains([]string{"outcome", "observe", "config"}, event.GetAction()) {
+			continue
+		}
+		seen[event.GetAction()]++
+		if event.GetDiagnosis() != "" {
+			seen[event.GetAction()+"/"+event.GetDiagnosis()]++
+		}
+	}
+	for _, counters := range w.counters {
+		seen["snapshot"] += int(counters.GetSnapshots())
+		seen["truncation"] += int(counters.GetTruncations())
+		seen["follower-read"] += int(counters.GetFollowerReads())
+	}
+	maps.DeleteFunc(seen, func(_ string, count int) bool { return count == 0 })
+	return seen
+}
+
+func (w *watcher) timeline() []history.Event {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var events []history.Event
+	for _, e := range w.events {
+		events = append(events, history.Event{Time: e.GetTime().AsTime(), Action: e.GetAction(), Subject: e.GetSubject(), Reason: e.GetReason()})
+	}
+	return events
+}
+
+// collect reads a stream to its end.
+func collect[T any](stream grpc.ServerStreamingClient[T], err error) ([]*T, error) {
+	var all []*T
+	for err == nil {
+		var next *T
+		if next, err = stream.Recv(); err == nil {
+			all = append(all, next)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return all, nil
+	}
+	return all, err
+}
+
+// unless returns the error unless it has a code that says there is nothing left to do.
+func unless(err error, code codes.Code) error {
+	if status.Code(err) == code {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package traffic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/client"
+)
+
+// goClient makes calls through the public Go client.
+type goClient struct {
+	number int
+	client *client.Client
+}
+
+func (g goClient) send(ctx context.Context, call *history.Call) {
+	call.Via, call.Client = fmt.Sprintf("client %d", g.number), g.number
+	reply, err := g.call(ctx, call.Request)
+	if err != nil {
+		call.Reply = clientFailure(err)
+		return
+	}
+	reply.Outcome = history.Done
+	call.Reply = reply
+}
+
+func (g goClient) call(ctx context.Context, r history.Request) (reply history.Reply, err error) {
+	tenant := g.client.Tenant(r.Tenant)
+	switch r.Kind {
+	case history.Get:
+		item, err := tenant.Get(ctx, r.Key, options[client.GetOption](r)...)
+		if errors.Is(err, client.ErrNotFound) {
+			return history.Reply{Age: item.Age}, nil
+		}
+		return history.Reply{Found: true, Value: string(item.Value), Version: uint64(item.Version), Expires: !item.ExpireTime.IsZero(), Age: item.Age}, err
+	case history.Put:
+		version, err := tenant.Put(ctx, r.Key, valueOf(r), options[client.PutOption](r)...)
+		return history.Reply{Version: uint64(version)}, err
+	case history.Delete:
+		reply.Found, err = tenant.Delete(ctx, r.Key, options[client.DeleteOption](r)...)
+	case history.Expire:
+		ttl := r.TTL
+		if r.TTL = 0; ttl == 0 {
+			reply.Found, err = tenant.Persist(ctx, r.Key, options[client.ExpireOption](r)...)
+		} else {
+			reply.Found, err = tenant.Expire(ctx, r.Key, ttl, options[client.ExpireOption](r)...)
+		}
+	case history.Increment:
+		reply.Number, err = tenant.Increment(ctx, r.Key, r.Delta, options[client.IncrementOption](r)...)
+	case history.Add:
+		err = tenant.Add(ctx, r.Key, r.Delta, options[client.AddOption](r)...)
+	case history.Scan:
+		for item, err := range tenant.Scan(ctx, options[client.ScanOption](r)...) {
+			if err != nil {
+				return reply, err
+			}
+			reply.Keys = append(reply.Keys, item.Key)
+		}
+	}
+	return reply, err
+}
+
+// options returns what the request asks for, as options of one kind of call.
+func options[Option any](r history.Request) []Option {
+	var all []Option
+	add := func(wanted bool, option any) {
+		if wanted {
+			all = append(all, option.(Option))
+		}
+	}
+	add(r.MaxStaleness != 0, client.MaxStaleness(r.MaxStaleness))
+	add(r.TTL != 0, client.TTL(r.TTL))
+	add(r.RequestID != "", client.RequestID(r.RequestID))
+	add(r.Kind == history.Scan, client.Start(r.Key))
+	add(r.Kind == history.Scan, client.End(r.EndKey))
+	add(r.Reverse, client.Reverse())
+	if r.IfVersion != nil {
+		add(true, client.IfVersion(client.Version(*r.IfVersion)))
+	}
+	if r.Max != nil {
+		add(true, client.Max(*r.Max))
+	}
+	return all
+}
+
+func clientFailure(err error) history.Reply {
+	for target, reason := range map[error]history.Reason{
+		client.ErrVersionMismatch: history.VersionMismatch,
+		client.ErrNotANumber:      history.NotANumber,
+		client.ErrOutOfRange:      history.OutOfRange,
+		client.ErrUnavailable:     history.Unavailable,
+		client.ErrInvalid:         history.Invalid,
+	} {
+		if errors.Is(err, target) {
+			return history.Reply{Outcome: history.Refused, Reason: reason, Error: err.Error()}
+		}
+	}
+	return history.Reply{Outcome: history.Unknown, Error: err.Error()}
+}
+
+func valueOf(r history.Request) []byte {
+	if r.Workload == history.Set {
+		return make([]byte, setValueBytes)
+	}
+	return []byte(r.Value)
+}
+
+func itoa(number int64) string { return strconv.FormatInt(number, 10) }

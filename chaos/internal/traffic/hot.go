@@ -1,0 +1,78 @@
+package traffic
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+const (
+	// The heat is on one key and on a range of keys by turns, and on new ones each
+	// time, so that remedies are applied and taken back throughout a run. A phase is
+	// no multiple of a round of faults, so these meet it at every stage.
+	hotPhase     = 10 * time.Second
+	hotRangeKeys = 40
+	// A hot key is first read while it does not exist.
+	absentFor = time.Second
+)
+
+// hot floods a few keys with reads while they are rewritten.
+type hot struct{ *Traffic }
+
+func hotKey(phase, i int) history.Request {
+	return history.Request{Workload: history.Hot, Kind: history.Get, Tenant: tenants[0], Key: fmt.Sprintf("hot/%03d/%02d", phase, i)}
+}
+
+func keysIn(phase int) int {
+	if phase%2 == 0 {
+		return 1
+	}
+	return hotRangeKeys
+}
+
+func (h *hot) run(ctx context.Context) {
+	pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
+		now := h.now()
+		phase := int(now / hotPhase)
+		for range 5 {
+			start(func() { h.read(ctx, h.anyWay(), hotKey(phase, h.random.IntN(keysIn(phase)))) })
+		}
+		if now%hotPhase > absentFor && h.chance(0.3) {
+			start(func() { h.rewrite(ctx, hotKey(phase, h.random.IntN(keysIn(phase)))) })
+		}
+	})
+}
+
+func (h *hot) read(ctx context.Context, via way, get history.Request) {
+	get.MaxStaleness = pick(h.random, []time.Duration{0, 0, 0, 0, 100 * time.Millisecond, 500 * time.Millisecond})
+	h.do(ctx, via, get)
+}
+
+// rewrite reads straight after its put, which is when a follower or a cache is most
+// likely to be behind.
+func (h *hot) rewrite(ctx context.Context, get history.Request) {
+	put := get
+	put.Kind, put.Value = history.Put, h.unique("value")
+	writer := h.anyWay()
+	if h.do(ctx, writer, put).Outcome != history.Done {
+		return
+	}
+	if h.chance(0.5) {
+		h.do(ctx, h.anyWay(), get)
+		return
+	}
+	get.MaxStaleness = time.Second
+	h.do(ctx, writer, get)
+}
+
+func (h *hot) lastReadings() []history.Request {
+	var reads []history.Request
+	for phase := range int(h.now()/hotPhase) + 1 {
+		for i := range keysIn(phase) {
+			reads = append(reads, hotKey(phase, i))
+		}
+	}
+	return reads
+}

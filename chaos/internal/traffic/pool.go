@@ -1,0 +1,125 @@
+package traffic
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// A key gives way to a new one after so many calls or unknown outcomes. That keeps
+// the search for a linearization quick, and the bounds on a counter tight.
+const (
+	callsPerKey    = 120
+	unknownsPerKey = 2
+	inFlightPerKey = 4
+	// Calls come in bursts on one key, or a paced load would seldom overlap.
+	burst = 3
+)
+
+// pool is a workload on a few keys at a time, each with a short history.
+type pool struct {
+	*Traffic
+	name  history.Workload
+	every time.Duration
+	// choose returns the next call, given the last version seen of its key.
+	choose func(version uint64) history.Request
+
+	mu   sync.Mutex
+	live []*pooledKey
+	used []history.Request // a read of every key so far
+}
+
+// pooledKey is guarded by pool.mu.
+type pooledKey struct {
+	tenant, key               string
+	calls, unknowns, inFlight int
+	version                   uint64
+}
+
+func (p *pool) run(ctx context.Context) {
+	pace(ctx, p.every, 128, func(start func(func()) bool) {
+		slot := p.random.IntN(len(p.live))
+		for range burst {
+			start(func() { p.call(ctx, slot) })
+		}
+	})
+}
+
+func (p *pool) call(ctx context.Context, slot int) {
+	time.Sleep(time.Duration(p.random.Int64N(int64(4 * time.Millisecond))))
+	key, request := p.begin(slot)
+	if key == nil {
+		return
+	}
+	var reply history.Reply
+	if request.IsWrite() {
+		reply = p.write(ctx, request)
+	} else {
+		reply = p.do(ctx, p.anyWay(), request)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key.inFlight--
+	if reply.Outcome == history.Done {
+		key.version = max(key.version, reply.Version)
+	} else if reply.Outcome == history.Unknown && request.IsWrite() {
+		key.unknowns++
+	}
+}
+
+// begin returns nil if the slot's key has enough calls in flight.
+func (p *pool) begin(slot int) (*pooledKey, history.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key := p.live[slot]
+	if key == nil || key.calls >= callsPerKey || key.unknowns >= unknownsPerKey {
+		key = &pooledKey{tenant: pick(p.random, tenants), key: p.newKey(string(p.name))}
+		p.live[slot] = key
+		p.used = append(p.used, history.Request{Workload: p.name, Kind: history.Get, Tenant: key.tenant, Key: key.key})
+	}
+	if key.inFlight >= inFlightPerKey {
+		return nil, history.Request{}
+	}
+	key.calls++
+	key.inFlight++
+	request := p.choose(key.version)
+	request.Workload, request.Tenant, request.Key = p.name, key.tenant, key.key
+	return key, request
+}
+
+func (p *pool) lastReadings() []history.Request { return p.used }
+
+// outlast is a ttl that no run sees the end of.
+const outlast = 30 * 24 * time.Hour
+
+func newRegisters(t *Traffic) *pool {
+	choose := func(version uint64) history.Request {
+		// Numbers far apart stay distinct when they are incremented.
+		number := int64(t.serial.Add(1)) * 1000
+		value := pick(t.random, []string{itoa(number), itoa(number), itoa(number), "text-" + itoa(number)})
+		ttl := pick(t.random, []time.Duration{0, 0, outlast})
+		get := history.Request{Kind: history.Get}
+		return pick(t.random, []history.Request{
+			get, get, get, get, get,
+			{Kind: history.Put, Value: value, TTL: ttl},
+			{Kind: history.Put, Value: value, IfVersion: &version},
+			{Kind: history.Put, Value: value, IfVersion: new(uint64)},
+			{Kind: history.Delete, IfVersion: pick(t.random, []*uint64{nil, &version})},
+			{Kind: history.Expire, TTL: ttl},
+			{Kind: history.Increment, Delta: 1},
+			{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
+		})
+	}
+	return &pool{Traffic: t, name: history.Register, every: 50 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
+}
+
+func newCounters(t *Traffic) *pool {
+	choose := func(uint64) history.Request {
+		add := history.Request{Kind: history.Add, Delta: 1 + t.random.Int64N(1000)}
+		get := history.Request{Kind: history.Get}
+		return pick(t.random, []history.Request{get, get, add, add, {Kind: history.Increment, Delta: add.Delta}})
+	}
+	return &pool{Traffic: t, name: history.Counter, every: 100 * time.Millisecond, choose: choose, live: make([]*pooledKey, 4)}
+}

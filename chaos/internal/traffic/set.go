@@ -1,0 +1,73 @@
+package traffic
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+const (
+	// New keys go under a new prefix this often, which bounds the length of a scan.
+	setGeneration = 20 * time.Second
+	// Set values are padded to this size, so that logs and partitions fill up.
+	setValueBytes = 600
+)
+
+// set inserts keys, deletes some of them, and scans.
+type set struct{ *Traffic }
+
+func (t *Traffic) generation() int { return int(t.now() / setGeneration) }
+
+func setPrefix(generation int) string { return fmt.Sprintf("set/%03d", generation) }
+
+func (t *Traffic) setKey() string { return t.newKey(setPrefix(t.generation())) }
+
+func (s *set) run(ctx context.Context) {
+	pace(ctx, 40*time.Millisecond, 64, func(start func(func()) bool) {
+		if s.chance(0.25) {
+			start(func() { s.scan(ctx) })
+		} else {
+			start(func() { s.insert(ctx) })
+		}
+	})
+}
+
+func (s *set) insert(ctx context.Context) {
+	request := history.Request{Workload: history.Set, Kind: history.Put, Tenant: pick(s.random, tenants), Key: s.setKey()}
+	if s.write(ctx, request).Outcome == history.Done && s.chance(0.2) && sleep(ctx, time.Second) {
+		request.Kind = history.Delete
+		s.write(ctx, request)
+	}
+}
+
+func (s *set) scan(ctx context.Context) {
+	prefix := setPrefix(max(0, s.generation()-s.random.IntN(4)/3))
+	from := s.random.IntN(192)
+	s.do(ctx, s.anyWay(), history.Request{
+		Workload: history.Set, Kind: history.Scan, Tenant: pick(s.random, tenants), Reverse: s.chance(0.5),
+		Key: fmt.Sprintf("%s/%02x", prefix, from), EndKey: fmt.Sprintf("%s/%02x~", prefix, from+s.random.IntN(256-from)),
+	})
+}
+
+func (s *set) lastReadings() []history.Request {
+	var scans []history.Request
+	for generation := range s.generation() + 1 {
+		for _, tenant := range tenants {
+			prefix := setPrefix(generation)
+			scans = append(scans, history.Request{Workload: history.Set, Kind: history.Scan, Tenant: tenant, Key: prefix + "/", EndKey: prefix + "0"})
+		}
+	}
+	return scans
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,230 @@
+// Package traffic sends the workloads of a chaos run and records every call. The
+// load is paced and open-loop, so calls keep arriving at a node that hangs; a call
+// is left out when too many are in flight.
+package traffic
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/client"
+)
+
+const (
+	// Clients is the number of Go clients.
+	Clients = 2
+	// callLimit outlasts a pause, so that a resumed node finds callers waiting.
+	callLimit = 4 * time.Second
+)
+
+// One name is a prefix of the other, which a wrong address encoding would confuse.
+var tenants = []string{"chaos", "chaos-b"}
+
+// Config says where traffic goes.
+type Config struct {
+	Seed uint64
+	// Now is the time since the run began.
+	Now func() time.Duration
+	// Addresses returns those of the nodes in service.
+	Addresses func() []string
+	// Dialer returns the way to the nodes for a Go client, from 1, or for plain gRPC, 0.
+	Dialer func(client int) func(context.Context, string) (net.Conn, error)
+}
+
+// Traffic is all workloads together.
+type Traffic struct {
+	now       func() time.Duration
+	random    *rand.Rand
+	clients   []goClient
+	plain     *plainGRPC
+	workloads []workload
+	serial    atomic.Uint64
+
+	mu    sync.Mutex
+	calls []history.Call
+}
+
+type workload interface {
+	// run sends calls until ctx ends, and waits for them.
+	run(ctx context.Context)
+	// lastReadings returns the calls that show what has become of all its writes.
+	lastReadings() []history.Request
+}
+
+// way is a means of making a call.
+type way interface {
+	// send fills in all of the call but its times and its request.
+	send(ctx context.Context, call *history.Call)
+}
+
+// Workloads lists what Run sends.
+func Workloads() []history.Workload {
+	return []history.Workload{history.Register, history.Counter, history.Set, history.Hot, history.Expiry}
+}
+
+// Connect opens the clients.
+func Connect(ctx context.Context, config Config) (*Traffic, error) {
+	t := &Traffic{now: config.Now, random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
+	t.plain = &plainGRPC{addresses: config.Addresses, dial: config.Dialer(0), random: t.random, conns: map[string]*grpc.ClientConn{}}
+	for number := 1; number <= Clients; number++ {
+		c, err := client.Dial(ctx, config.Addresses(), client.WithName(fmt.Sprintf("chaos-%d", number)),
+			client.WithDialOptions(grpc.WithContextDialer(config.Dialer(number))))
+		if err != nil {
+			t.Close()
+			return nil, err
+		}
+		t.clients = append(t.clients, goClient{number: number, client: c})
+	}
+	t.workloads = []workload{newRegisters(t), newCounters(t), &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
+	return t, nil
+}
+
+// Close closes the clients.
+func (t *Traffic) Close() {
+	for _, c := range t.clients {
+		_ = c.client.Close()
+	}
+	t.plain.close()
+}
+
+// Run sends all workloads until ctx ends, and waits for the calls in flight.
+func (t *Traffic) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, w := range t.workloads {
+		running.Go(func() { w.run(ctx) })
+	}
+	running.Wait()
+}
+
+// ReadBack reads all that Run wrote, and returns how many of those readings had no
+// answer by the time that ctx ended.
+func (t *Traffic) ReadBack(ctx context.Context) int {
+	var unread atomic.Int64
+	var readers errgroup.Group
+	readers.SetLimit(16)
+	for _, w := range t.workloads {
+		for _, request := range w.lastReadings() {
+			readers.Go(func() error {
+				for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+					if t.do(ctx, t.anyWay(), request).Outcome == history.Done {
+						return nil
+					}
+				}
+				unread.Add(1)
+				return nil
+			})
+		}
+	}
+	_ = readers.Wait()
+	return int(unread.Load())
+}
+
+// Count returns the number of calls that have ended.
+func (t *Traffic) Count() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.calls)
+}
+
+// Calls returns the calls that have ended, in the order of their starts.
+func (t *Traffic) Calls() []history.Call {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.SortedFunc(slices.Values(t.calls), func(a, b history.Call) int { return cmp.Compare(a.Start, b.Start) })
+}
+
+// SplitKey returns a key that has some of the traffic on each side of it.
+func (t *Traffic) SplitKey() (tenant, key string) {
+	return pick(t.random, tenants), pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+}
+
+// do makes one call and records it.
+func (t *Traffic) do(ctx context.Context, via way, request history.Request) history.Reply {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	call := history.Call{Request: request, Start: t.now()}
+	via.send(ctx, &call)
+	call.End = t.now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.calls = append(t.calls, call)
+	return call.Reply
+}
+
+// write gives half of all writes a request_id. It repeats those, by any way, if
+// their outcome is unknown, and now and then even if it is not.
+func (t *Traffic) write(ctx context.Context, request history.Request) history.Reply {
+	if t.chance(0.5) {
+		return t.do(ctx, t.anyWay(), request)
+	}
+	request.RequestID = t.unique("request")
+	reply := t.do(ctx, t.anyWay(), request)
+	if reply.Answered() && t.chance(0.2) {
+		t.do(ctx, t.anyWay(), request)
+	}
+	for attempt := 0; attempt < 2 && reply.Outcome == history.Unknown && ctx.Err() == nil; attempt++ {
+		time.Sleep(200 * time.Millisecond)
+		if again := t.do(ctx, t.anyWay(), request); again.Answered() {
+			reply = again
+		}
+	}
+	return reply
+}
+
+func (t *Traffic) anyWay() way {
+	if i := t.random.IntN(Clients + 1); i < Clients {
+		return t.clients[i]
+	}
+	return t.plain
+}
+
+func (t *Traffic) chance(p float64) bool { return t.random.Float64() < p }
+
+func (t *Traffic) unique(prefix string) string { return fmt.Sprintf("%s-%d", prefix, t.serial.Add(1)) }
+
+// newKey returns a key that has not been used, anywhere within a prefix.
+func (t *Traffic) newKey(prefix string) string {
+	return t.unique(fmt.Sprintf("%s/%02x", prefix, t.random.IntN(256)))
+}
+
+func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
+
+// pace calls tick at an interval until ctx ends, and waits for all that it started.
+// Tick starts a job with start, which reports false if limit jobs are running.
+func pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()) bool)) {
+	var jobs errgroup.Group
+	jobs.SetLimit(limit)
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			tick(func(job func()) bool { return jobs.TryGo(func() error { job(); return nil }) })
+		case <-ctx.Done():
+			_ = jobs.Wait()
+			return
+		}
+	}
+}
+
+type lockedSource struct {
+	mu     sync.Mutex
+	source rand.Source
+}
+
+func (s *lockedSource) Uint64() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.source.Uint64()
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/chaos"
+)
+
+func chaosCommand(a *app) *cobra.Command {
+	return group("chaos", "Try to break the promises, on a cluster of its own", chaosRunCommand(a), chaosCheckCommand(a))
+}
+
+func chaosRunCommand(a *app) *cobra.Command {
+	options := chaos.Options{Progress: func(line string) { a.notef("%s", line) }}
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Start a local cluster, hit it with faults under traffic, and check what it did",
+		Long: `Start a local cluster, hit it with faults under traffic, and check what it did.
+It ignores --endpoints: no other cluster is touched. The exit code is 0 for pass,
+and 1 for fail or inconclusive.
+
+Faults:
+` + wrapWords(chaos.Faults()),
+		Example: "  kvctl chaos run\n  kvctl chaos run --seed 7 --duration 5m --faults pause,partition",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("seed") {
+				options.Seed = rand.Uint64N(1_000_000)
+			}
+			return a.printChaos(chaos.Run(cmd.Context(), options))
+		},
+	}
+	flags := cmd.Flags()
+	flags.Uint64Var(&options.Seed, "seed", 0, "the `number` that fixes the plan of faults (default: random)")
+	flags.DurationVar(&options.Duration, "duration", time.Minute, "how long traffic and faults last")
+	flags.IntVar(&options.Nodes, "nodes", 4, "the `number` of nodes to begin with, 3 to 9")
+	flags.StringSliceVar(&options.Faults, "faults", nil, "`names` of the faults to use (default: all that fit)")
+	flags.StringVar(&options.Kvd, "kvd", "", "`path` of kvd (default: beside kvctl, on PATH, or built from this checkout)")
+	flags.StringVar(&options.Dir, "dir", "", "an empty `directory` to save the run in (default: a new temporary one)")
+	return cmd
+}
+
+func chaosCheckCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "check DIR",
+		Short:   "Judge a saved run again",
+		Example: "  kvctl chaos check /tmp/heatsink-chaos-7-1234",
+		Args:    arguments(1, 1),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.printChaos(chaos.Check(args[0])) },
+	}
+}
+
+func (a *app) printChaos(result *chaos.Result, err error) error {
+	if errors.Is(err, chaos.ErrInvalid) {
+		return exit(exitUsage, err)
+	} else if err != nil {
+		return err
+	}
+	err = a.print(result, func(w io.Writer) {
+		linef(w, "")
+		row(w, "CHECK", "VERDICT", "COVERED")
+		for _, check := range result.Checks {
+			row(w, check.Name, string(check.Verdict), check.Covered)
+		}
+		printChaosCounts(w, "Faults fired", result.Faults)
+		printChaosCounts(w, "Actions seen", result.Actions)
+		for _, check := range result.Checks {
+			printChaosFindings(w, check)
+		}
+		linef(w, "")
+		linef(w, "%s: seed %d, %s, saved in %s", strings.ToUpper(string(result.Verdict)), result.Seed, plural(result.Operations, "call"), result.Dir)
+	})
+	if err == nil && result.Verdict != chaos.Pass {
+		return exit(exitNo, nil)
+	}
+	return err
+}
+
+func printChaosCounts(w io.Writer, title string, counts map[string]int) {
+	linef(w, "")
+	linef(w, "%s:", title)
+	words := each(slices.Sorted(maps.Keys(counts)), func(name string) string { return fmt.Sprintf("%s %d", name, counts[name]) })
+	for line := range strings.SplitSeq(wrapWords(words), "\n") {
+		row(w, line)
+	}
+}
+
+func printChaosFindings(w io.Writer, check chaos.CheckResult) {
+	for _, finding := range check.Findings {
+		linef(w, "")
+		linef(w, "%s: %s", check.Name, finding.Message)
+		for _, call := range finding.Calls {
+			linef(w, "  %s", call)
+		}
+		if finding.Picture != "" {
+			linef(w, "  picture: %s", finding.Picture)
+		}
+	}
+	if check.Omitted > 0 {
+		linef(w, "%s: and %d more", check.Name, check.Omitted)
+	}
+}
+
+// wrapWords lists words with commas between, in indented lines that fit a terminal.
+func wrapWords(words []string) string {
+	const width = 78
+	var lines []string
+	for _, word := range words {
+		last := len(lines) - 1
+		if last >= 0 && len(lines[last])+len(word)+2 <= width {
+			lines[last] += ", " + word
+		} else {
+			lines = append(lines, "  "+word)
+		}
+	}
+	return strings.Join(lines, ",\n")
+}

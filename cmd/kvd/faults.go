@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/node"
+)
+
+func init() { extraCommands = append(extraCommands, underChaosCommand) }
+
+// underChaosCommand is the only code that fills a node's fault seams. It takes its
+// orders from the process that started it, never from the network or the environment.
+func underChaosCommand() *cobra.Command {
+	var proxy, name string
+	cmd := serveCommand(func(config *node.Config) error {
+		listener, err := net.FileListener(os.NewFile(faultpipe.ListenerFD, "listener"))
+		if err != nil {
+			return fmt.Errorf("%s is started by `kvctl chaos run` alone: %w", faultpipe.Subcommand, err)
+		}
+		subject := faultpipe.Obey(os.Stdin, os.Stdout, os.Exit)
+		config.HTTP = ""
+		config.Seams = node.Seams{
+			Listener:    listener,
+			DialOptions: []grpc.DialOption{grpc.WithContextDialer(faultpipe.Dialer(proxy, name))},
+			Wall:        func() time.Time { return time.Now().Add(subject.ClockOffset()) },
+			Reached:     subject.Reached,
+		}
+		return nil
+	})
+	cmd.Use, cmd.Short, cmd.Long, cmd.Example = faultpipe.Subcommand, "Run a node for kvctl chaos", "", ""
+	cmd.Hidden = true
+	cmd.Flags().StringVar(&proxy, "chaos-proxy", "", "the address of the harness's proxy")
+	cmd.Flags().StringVar(&name, "chaos-name", "", "this node's name at the proxy")
+	cmd.AddCommand(&cobra.Command{
+		Use:   "points",
+		Short: "List the crash points",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			for _, point := range node.CrashPoints() {
+				_, _ = fmt.Fprintln(cmd.OutOrStdout(), point)
+			}
+		},
+	})
+	return cmd
+}
