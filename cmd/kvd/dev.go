@@ -187,7 +187,7 @@ func supervise(ctx context.Context, out io.Writer, family *children) error {
 		case <-ctx.Done():
 			return nil
 		case child := <-family.exited:
-			_, _ = fmt.Fprintf(out, "\nThe node at %s stopped (%s). To start it again:\n  kvd %s\n", child.listen, child.lastWords(), strings.Join(child.args, " "))
+			_, _ = fmt.Fprintf(out, "\nThe node at %s stopped: %s.\nIts command was:\n  kvd %s\n", child.listen, child.lastWords(), strings.Join(child.args, " "))
 		}
 	}
 	return errors.New("all nodes have stopped")

@@ -160,7 +160,7 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 			progress.Message = fmt.Sprintf("node %d is empty; it can be removed now", node)
 			send(progress)
 			return nil
-		case left != told:
+		case left != told && left > 0:
 			progress.Message, told = fmt.Sprintf("node %d has %s left", node, plural(left, "replica")), left
 			send(progress)
 		}

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"time"
 
@@ -46,8 +45,6 @@ func (r *reporter) run() {
 	}
 }
 
-var errNewSession = errors.New("the controller has started over")
-
 func (r *reporter) round() error {
 	a := r.agent
 	controller, err := a.findController()
@@ -68,7 +65,8 @@ func (r *reporter) round() error {
 		a.adopt(response.GetState())
 	}
 	if r.session != 0 && r.session != response.GetSession() {
-		return errNewSession
+		r.session = 0
+		return r.round() // a new controller needs a whole report
 	}
 	r.session, r.directoryVersion = response.GetSession(), response.GetDirectoryVersion()
 	a.keepContact(controller)

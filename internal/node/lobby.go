@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -20,7 +19,7 @@ import (
 const (
 	joinInterval = 100 * time.Millisecond
 	joinTimeout  = 5 * time.Second
-	// A node that cannot join says so after the first, and again after every second.
+	// A node that cannot join says so after the first of these, and then at the other interval.
 	firstComplaint, laterComplaints = 2 * time.Second, 30 * time.Second
 )
 
@@ -64,6 +63,7 @@ func (n *Node) lobbyReason() string {
 func (n *Node) refuseInLobby(service string) error {
 	if service == peerpb.Links_ServiceDesc.ServiceName {
 		n.sought.Store(true)
+		return errNoCluster
 	}
 	return status.Error(codes.Unavailable, n.lobbyReason())
 }
@@ -161,12 +161,12 @@ func (m membership) Identify(context.Context, *peerpb.IdentifyRequest) (*peerpb.
 	}, nil
 }
 
-var errNoCluster = errors.New("it has no cluster yet")
+var errNoCluster = status.Error(codes.Unavailable, "it has no cluster yet")
 
 func (m membership) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.JoinResponse, error) {
 	member := m.node.member.Load()
 	if member == nil {
-		return nil, status.Error(codes.Unavailable, errNoCluster.Error())
+		return nil, errNoCluster
 	}
 	return member.agent.Join(ctx, request)
 }

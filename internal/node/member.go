@@ -83,9 +83,15 @@ func (n *Node) becomeMember() error {
 	return nil
 }
 
+// removed stops the node after a moment, since the operator who removed it may be
+// waiting for the answer through this very node.
 func (n *Node) removed() {
-	n.identity.update(func(id *peerpb.Identity) { id.Removed = true })
-	n.stop(n.removedError())
+	const lastWords = 500 * time.Millisecond
+	if !n.identity.get().GetRemoved() {
+		n.identity.update(func(id *peerpb.Identity) { id.Removed = true })
+		n.leaving.Store(true)
+		time.AfterFunc(lastWords, func() { n.stop(n.removedError()) })
+	}
 }
 
 // rediscover looks for members at the --join addresses while the node has not
