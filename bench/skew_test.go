@@ -92,11 +92,12 @@ func TestOnlyADiagnosisOfTheRightKeysNamesAnIncident(t *testing.T) {
 	hot := &pb.HotResponse{
 		Keys: []*pb.HotKey{{Key: []byte("a")}, {Key: []byte("b"), Heat: &pb.Heat{Diagnosis: "read-hot-key"}}},
 		Partitions: []*pb.HotPartition{
-			{End: &pb.Bound{Key: []byte("m")}},
-			{Start: &pb.Bound{Key: []byte("m")}, Heat: &pb.Heat{Diagnosis: "hot-range"}},
+			{End: &pb.Bound{Key: []byte("e")}, Heat: &pb.Heat{Share: 0.4}},
+			{Start: &pb.Bound{Key: []byte("e")}, End: &pb.Bound{Key: []byte("m")}, Heat: &pb.Heat{Diagnosis: "hot-range", Share: 0.09}},
+			{Start: &pb.Bound{Key: []byte("m")}, Heat: &pb.Heat{Diagnosis: "hot-range", Share: 0.4}},
 		},
 	}
-	for keys, want := range map[string]bool{"a": false, "b": true, "c d": false, "k n": true, "x y": true} {
+	for keys, want := range map[string]bool{"a": false, "b": true, "c d": false, "f g": false, "k n": true, "x y": true} {
 		if got := names(hot, strings.Fields(keys)); got != want {
 			t.Errorf("keys %s: named is %t", keys, got)
 		}

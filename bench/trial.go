@@ -30,9 +30,11 @@ type trial struct {
 	shares    []float64 // of the operations, by node
 	throttled []float64 // the fraction of periods, by node
 	busy      float64   // of all the machine's cores
+	generator float64   // the part of busy that is this process
 	failure   string    // calls that failed or were answered wrongly
 	response
-	lateSteps int // taken while throughput was being measured
+	// Steps taken before the onset, and while throughput was being measured.
+	earlySteps, lateSteps int
 }
 
 // unsaturated says why the nodes' caps were not what limited throughput, if not.
@@ -47,9 +49,13 @@ func (t trial) unsaturated() string {
 }
 
 func (t trial) String() string {
-	text := fmt.Sprintf("%7.0f ops/s, shares %s, throttled %s, machine %.0f%%", t.opsPerS, formatShares(t.shares), formatShares(t.throttled), 100*t.busy)
+	text := fmt.Sprintf("%7.0f ops/s, shares %s, throttled %s, machine %.0f%% (generator %.0f%%)",
+		t.opsPerS, formatShares(t.shares), formatShares(t.throttled), 100*t.busy, 100*t.generator)
 	if t.watched {
 		text += ", " + t.response.String()
+	}
+	if t.earlySteps > 0 {
+		text += fmt.Sprintf(", %d steps during the lead-in", t.earlySteps)
 	}
 	if t.lateSteps > 0 {
 		text += fmt.Sprintf(", %d steps while measuring", t.lateSteps)
@@ -118,9 +124,11 @@ func (l *lab) observe(ctx context.Context, c *cluster, w *workload.Workload, run
 	if err := sleep(ctx, leadIn); err != nil {
 		return t, err
 	}
-	if _, err := watch.newSteps(ctx); err != nil {
+	early, err := watch.newSteps(ctx)
+	if err != nil {
 		return t, err
 	}
+	t.earlySteps = len(early)
 	if s.adaptive && !s.even {
 		run.SetEven(false)
 		if t.response, err = watch.settle(ctx, l.options.still, l.options.settle); err != nil {
@@ -152,7 +160,8 @@ func (l *lab) measure(ctx context.Context, run *workload.Run, nodes int, t *tria
 	if err != nil {
 		return err
 	}
-	t.throttled, t.busy = after.throttledSince(before)[:nodes], after.busySince(before)
+	t.throttled = after.throttledSince(before)[:nodes]
+	t.busy, t.generator = after.busySince(before)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ type usage struct {
 	at                  time.Time
 	throttledPeriods    []int64 // by node
 	busyTicks, allTicks int64   // of the whole machine
+	ownTicks            int64
 }
 
 func (c *caps) usage() (usage, error) {
@@ -39,7 +41,21 @@ func (c *caps) usage() (usage, error) {
 		u.allTicks += n
 	}
 	u.busyTicks = u.allTicks - ticks[idle] - ticks[waitingForDisk]
-	return u, nil
+	u.ownTicks, err = ownTicks()
+	return u, err
+}
+
+func ownTicks() (int64, error) {
+	text, err := os.ReadFile("/proc/self/stat")
+	if err != nil {
+		return 0, err
+	}
+	// Counted from after the program's name, which may hold spaces.
+	const userColumn = 11
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	var user, system int64
+	_, err = fmt.Sscan(strings.Join(fields[min(userColumn, len(fields)):], " "), &user, &system)
+	return user + system, err
 }
 
 // readCounters returns the one or more numbers on the line that begins with name.
@@ -75,6 +91,7 @@ func (u usage) throttledSince(before usage) []float64 {
 	return fractions
 }
 
-func (u usage) busySince(before usage) float64 {
-	return float64(u.busyTicks-before.busyTicks) / float64(max(1, u.allTicks-before.allTicks))
+func (u usage) busySince(before usage) (machine, own float64) {
+	all := float64(max(1, u.allTicks-before.allTicks))
+	return float64(u.busyTicks-before.busyTicks) / all, float64(u.ownTicks-before.ownTicks) / all
 }

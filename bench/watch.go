@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -92,12 +95,13 @@ func (w *watcher) settle(ctx context.Context, still, longest time.Duration) (res
 }
 
 // named reports whether kvctl hot has a diagnosis for the hot key or, if the
-// incident is about many keys, for a partition that holds some.
+// incident is about many keys, for a partition that holds some. Even load can earn
+// a partition a diagnosis too, so it must also have twice its even share.
 func (w *watcher) named(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	hot, err := w.admin.Hot(ctx, &pb.HotRequest{})
-	return names(hot, w.hotKeys), err
+	return names(hot, w.hotKeys), unlessPassing(err)
 }
 
 func names(hot *pb.HotResponse, keys []string) bool {
@@ -107,15 +111,15 @@ func names(hot *pb.HotResponse, keys []string) bool {
 	}
 	return slices.ContainsFunc(hot.GetPartitions(), func(p *pb.HotPartition) bool {
 		start, end := string(p.Start.GetKey()), string(p.End.GetKey())
-		return p.Heat.GetDiagnosis() != "" && start <= last && (end == "" || first < end)
+		return p.Heat.GetDiagnosis() != "" && p.Heat.GetShare() >= 2.0/startingPartitions && start <= last && (end == "" || first < end)
 	})
 }
 
 func (w *watcher) working(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	status, err := w.admin.Status(ctx, &pb.StatusRequest{})
-	return len(status.GetSteps()) > 0, err
+	reply, err := w.admin.Status(ctx, &pb.StatusRequest{})
+	return err != nil || len(reply.GetSteps()) > 0, unlessPassing(err)
 }
 
 func (w *watcher) skipPast(ctx context.Context) error {
@@ -131,7 +135,15 @@ func (w *watcher) newSteps(ctx context.Context) ([]*pb.Event, error) {
 			progressf("    %s %s %s: %s", e.Time.AsTime().Local().Format("15:04:05.0"), e.Action, e.Subject, e.Reason)
 		}
 	}
-	return slices.DeleteFunc(events, func(e *pb.Event) bool { return !slices.Contains(stepActions, e.Action) }), err
+	return slices.DeleteFunc(events, func(e *pb.Event) bool { return !slices.Contains(stepActions, e.Action) }), unlessPassing(err)
+}
+
+// unlessPassing lets a poll miss while the controller changes hands.
+func unlessPassing(err error) error {
+	if status.Code(err) == codes.Unavailable {
+		return nil
+	}
+	return err
 }
 
 func (w *watcher) events(ctx context.Context, request *pb.EventsRequest) ([]*pb.Event, error) {

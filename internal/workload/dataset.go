@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -83,15 +82,17 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	return len(missing), group.Wait()
 }
 
-// missing returns the keys that are absent, or hold what no run would write.
+// missing returns the keys that are absent, or hold what no run would write. It
+// reads all parts of the dataset at once: one long scan would leave its heat on
+// the last partition, just before a run.
 func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
+	const parts = 24
 	present := make([]bool, len(d.keys))
-	err := store.Scan(ctx, d.tenant, d.keys[0], 0, func(key string, value []byte) {
-		if i, ours := slices.BinarySearch(d.keys, key); ours {
-			_, valid := readValue(key, value)
-			present[i] = valid && d.shape(i).fits(value)
-		}
-	})
+	scans, ctx := errgroup.WithContext(ctx)
+	for part := range parts {
+		scans.Go(func() error { return d.find(ctx, store, part*len(d.keys)/parts, (part+1)*len(d.keys)/parts, present) })
+	}
+	err := scans.Wait()
 	var missing []int
 	for i := range present {
 		if !present[i] {
@@ -99,4 +100,22 @@ func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
 		}
 	}
 	return missing, err
+}
+
+// find marks those of the keys [next, end) that are present. Other keys may lie
+// among them, so it may take several scans.
+func (d *dataset) find(ctx context.Context, store Store, next, end int, present []bool) error {
+	for next < end {
+		began := next
+		err := store.Scan(ctx, d.tenant, d.keys[next], end-next, func(key string, value []byte) {
+			for ; next < end && d.keys[next] <= key; next++ {
+				_, valid := readValue(key, value)
+				present[next] = d.keys[next] == key && valid && d.shape(next).fits(value)
+			}
+		})
+		if err != nil || next == began {
+			return err
+		}
+	}
+	return nil
 }

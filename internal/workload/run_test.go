@@ -84,9 +84,7 @@ func (s *memoryStore) Scan(ctx context.Context, tenant, start string, limit int,
 	return s.call(ctx, tenant, "scan "+start, func() {
 		keys := slices.Sorted(maps.Keys(s.values))
 		from, _ := slices.BinarySearch(keys, start)
-		if keys = keys[from:]; limit > 0 {
-			keys = keys[:min(limit, len(keys))]
-		}
+		keys = keys[from:min(from+limit, len(keys))]
 		switch {
 		case len(keys) < 3:
 		case s.fault == "skips in scans":
@@ -273,6 +271,9 @@ func TestLoadWritesOnlyWhatIsMissingOrForeign(t *testing.T) {
 		}
 		delete(s.values, w.Keys()[3])
 		s.values[w.Keys()[9]] = []byte("someone else's")
+		for _, key := range w.Keys() {
+			s.values[key+"/inserted"] = nil
+		}
 	}
 }
 

@@ -18,8 +18,7 @@ type Store interface {
 	Get(ctx context.Context, tenant, key string) (value []byte, found bool, err error)
 	Put(ctx context.Context, tenant, key string, value []byte) error
 	Delete(ctx context.Context, tenant, key string) error
-	// Scan visits the keys from start onwards in order: limit of them, or all if
-	// limit is 0.
+	// Scan visits the keys from start onwards in order, at most limit of them.
 	Scan(ctx context.Context, tenant, start string, limit int, visit func(key string, value []byte)) error
 	Close() error
 }

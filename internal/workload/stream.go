@@ -42,11 +42,7 @@ func (s streamStore) Delete(ctx context.Context, tenant, key string) error {
 }
 
 func (s streamStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
-	options := []client.ScanOption{client.Start(start)}
-	if limit > 0 {
-		options = append(options, client.Limit(limit))
-	}
-	for item, err := range s.Tenant(tenant).Scan(ctx, options...) {
+	for item, err := range s.Tenant(tenant).Scan(ctx, client.Start(start), client.Limit(limit)) {
 		if err != nil {
 			return err
 		}

@@ -58,11 +58,8 @@ func (s *unaryStore) Delete(ctx context.Context, tenant, key string) error {
 
 func (s *unaryStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
 	token := ""
-	for seen := 0; limit == 0 || seen < limit; {
-		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(start), PageToken: token}
-		if limit > 0 {
-			request.Limit = int32(min(limit-seen, wire.MaxScanItems))
-		}
+	for seen := 0; seen < limit; {
+		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(start), PageToken: token, Limit: int32(min(limit-seen, wire.MaxScanItems))}
 		page, err := s.next().Scan(ctx, request)
 		if err != nil {
 			return err
