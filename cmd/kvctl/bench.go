@@ -212,7 +212,12 @@ func benchTables(w io.Writer, r workload.Report) {
 	ms := func(value float64) string { return fmt.Sprintf("%.2f", value) }
 	row(w, "SECOND", "OPS/S", "P50 MS", "P99 MS", "ERRORS", "WRONG", "EVENTS")
 	for _, s := range r.Timeline {
-		events := each(s.Events, func(e workload.Event) string { return e.Action + " " + e.Subject })
+		var events []string
+		for _, e := range s.Events {
+			if e.Action != "outcome" { // says nothing without its reason
+				events = append(events, e.Action+" "+e.Subject)
+			}
+		}
 		row(w, count(s.Second), perSecond(s.OpsPerS), ms(s.P50Ms), ms(s.P99Ms), count(s.Errors), count(s.Wrong), orDash(strings.Join(events, "; ")))
 	}
 	row(w)

@@ -181,16 +181,6 @@ func TestFollowedEventsOutliveTheirNode(t *testing.T) {
 	following.Wait()
 }
 
-func TestAWriteWithoutAMajorityHasAnUnknownOutcome(t *testing.T) {
-	c, s := startCluster(t, 3)
-	s.ok("put k v")
-	leader := c.Index(keyspace.NodeID(c.Partitions()[0].Leader))
-	s.endpoints = []string{c.Address(leader)}
-	c.Isolate(leader)
-	s.fails("put k w --timeout 500ms", exitUnknown, "")
-	s.fails("get k --timeout 200ms", exitRefused, "")
-}
-
 func TestBench(t *testing.T) {
 	c, s := startCluster(t, 3)
 	trace := filepath.Join(t.TempDir(), "trace.csv")

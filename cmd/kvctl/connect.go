@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
@@ -87,25 +90,24 @@ func (a *app) withTenant(cmd *cobra.Command, kind callKind, calls func(context.C
 }
 
 func (a *app) dial(ctx context.Context) (*client.Client, error) {
-	// The Go client waits for a cluster to appear. A person would rather be told.
-	if _, err := a.clusterMap(ctx); err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	return client.Dial(ctx, a.endpoints, client.WithName("kvctl"))
+	c, err := client.Dial(ctx, a.endpoints, client.WithName("kvctl"))
+	if err != nil {
+		return nil, cmp.Or(a.whyNoCluster(ctx), err)
+	}
+	return c, nil
 }
 
-func (a *app) clusterMap(ctx context.Context) (*pb.MapResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
+// whyNoCluster gives one reason, where the client lists one for each endpoint.
+func (a *app) whyNoCluster(ctx context.Context) error {
 	conn, err := a.connect(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = conn.Close() }()
-	known, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
-	return known, a.adminError(err, reads)
+	_, err = pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
+	return a.adminError(err, reads)
 }
 
 // receive hands each message of a stream to use, until the stream ends.
@@ -133,16 +135,7 @@ func (a *app) withProgress(cmd *cobra.Command, begin func(context.Context, pb.Ad
 		if err != nil {
 			return err
 		}
-		var last *pb.Progress
-		err = receive(stream, func(p *pb.Progress) error {
-			if p.Total > 0 {
-				a.progressf("[%d/%d] %s", p.Done, p.Total, p.Message)
-			} else {
-				a.progressf("%s", p.Message)
-			}
-			last = p
-			return nil
-		})
+		last, err := a.showProgress(stream)
 		if last != nil && status.Code(err) == codes.Unavailable {
 			return unknownOutcome(status.Convert(err).Message())
 		}
@@ -153,4 +146,27 @@ func (a *app) withProgress(cmd *cobra.Command, begin func(context.Context, pb.Ad
 			Result string `json:"result"`
 		}{last.GetMessage()}, func(w io.Writer) { row(w, last.GetMessage()) })
 	})
+}
+
+// showProgress returns the stream's last line. That one is the result, and is not
+// also shown as progress: each line is held back briefly, in case the end follows.
+func (a *app) showProgress(stream progressStream) (last *pb.Progress, err error) {
+	const holdBack = 100 * time.Millisecond
+	show, timer := func() {}, time.NewTimer(holdBack)
+	err = receive(stream, func(p *pb.Progress) error {
+		show()
+		last, show = p, sync.OnceFunc(func() {
+			if p.Total > 0 {
+				a.progressf("[%d/%d] %s", p.Done, p.Total, p.Message)
+			} else {
+				a.progressf("%s", p.Message)
+			}
+		})
+		timer = time.AfterFunc(holdBack, show)
+		return nil
+	})
+	if !timer.Stop() || err != nil {
+		show() // or waits for the timer's call to finish
+	}
+	return last, err
 }

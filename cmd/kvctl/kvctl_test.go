@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -10,7 +11,10 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"pgregory.net/rapid"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // shell runs kvctl in this process, as a script would.
@@ -209,6 +213,56 @@ func TestAnUnreachableClusterGetsOneLineThatSaysWhatToDo(t *testing.T) {
 
 	silent := shell{t: t, endpoints: []string{listen(t).Addr().String()}}
 	silent.fails("put k v --timeout 100ms", exitRefused, "no node answers")
+}
+
+// muteNode takes calls and answers none of them.
+type muteNode struct {
+	pb.UnimplementedRoutingServer
+	pb.UnimplementedAdminServer
+	address string
+}
+
+func (m muteNode) Map(context.Context, *pb.MapRequest) (*pb.MapResponse, error) {
+	return &pb.MapResponse{ClusterId: "mute", Node: 1, Time: time.Now().UnixNano(), Nodes: []*pb.NodeAddress{{Id: 1, Address: m.address}}}, nil
+}
+
+func (muteNode) Stream(stream pb.Routing_StreamServer) error {
+	for {
+		if _, err := stream.Recv(); err != nil {
+			return err
+		}
+	}
+}
+
+func (muteNode) DrainNode(_ *pb.DrainNodeRequest, stream pb.Admin_DrainNodeServer) error {
+	<-stream.Context().Done()
+	return stream.Context().Err()
+}
+
+func TestSilenceLeavesOnlyAChangeUnknown(t *testing.T) {
+	listener, server := listen(t), grpc.NewServer()
+	node := muteNode{address: listener.Addr().String()}
+	pb.RegisterRoutingServer(server, node)
+	pb.RegisterAdminServer(server, node)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	s := shell{t: t, endpoints: []string{node.address}}
+	s.fails("put k v --timeout 500ms", exitUnknown, "unknown")
+	s.fails("node drain 1 --timeout 500ms", exitUnknown, "kvctl events")
+	s.fails("get k --timeout 200ms", exitRefused, "")
+}
+
+func TestVerifyExitsWithItsWorstVerdict(t *testing.T) {
+	const ok, failed, incomplete = pb.VerifyResponse_VERDICT_OK, pb.VerifyResponse_VERDICT_FAILED, pb.VerifyResponse_VERDICT_INCOMPLETE
+	for want, verdicts := range map[exitCode][]pb.VerifyResponse_Verdict{
+		exitDone: {ok, ok}, exitRefused: {incomplete, ok}, exitNo: {incomplete, failed, incomplete, ok},
+	} {
+		a := &app{stdout: io.Discard, stderr: io.Discard}
+		checks := each(verdicts, func(v pb.VerifyResponse_Verdict) *pb.VerifyResponse { return &pb.VerifyResponse{Verdict: v} })
+		if got := a.finish(a.printChecks(checks)); got != want {
+			t.Errorf("%v gives exit code %d, want %d", verdicts, got, want)
+		}
+	}
 }
 
 func TestOutputHoldsNoControlCharacters(t *testing.T) {
