@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -24,8 +25,11 @@ func (t *Transport) Link(stream peerpb.Links_LinkServer) error {
 	if p == nil {
 		return status.Error(codes.Unavailable, "this node is stopping")
 	}
-	// The peer is evidently up, so our own link need not wait out its back-off.
-	p.conn.ResetConnectBackoff()
+	// The peer is evidently up, so our own link need not wait out its back-off. In any
+	// other state, this call would race with gRPC's first dial.
+	if p.conn.GetState() == connectivity.TransientFailure {
+		p.conn.ResetConnectBackoff()
+	}
 
 	number := p.inbound.Add(1)
 	defer func() {
