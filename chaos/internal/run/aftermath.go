@@ -16,7 +16,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const probeLimit = 2 * time.Second
+const (
+	probeLimit  = 2 * time.Second
+	remindEvery = 3 * time.Second
+)
 
 // aftermath records how the cluster recovers, under traffic, and what it then holds.
 func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
@@ -25,7 +28,15 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 	wait := func(condition func(context.Context) error) history.Wait {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		err := persist(ctx, func() error { return condition(ctx) })
+		said := r.now()
+		err := persist(ctx, func() error {
+			err := condition(ctx)
+			if err != nil && r.now() > said+remindEvery {
+				said = r.now()
+				r.say("still waiting: %v", err)
+			}
+			return err
+		})
 		w := history.Wait{Took: r.now() - after.Healed}
 		if err != nil {
 			w.Obstacle = err.Error()
@@ -41,7 +52,10 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 		return
 	}
 	r.say("waiting for repairs, then reading everything back and comparing the replicas")
-	after.Settled = wait(r.settled)
+	// Without remedies, the replicas hold still to be compared.
+	if after.Settled = wait(func(ctx context.Context) error { return r.set(ctx, "adaptive", "off") }); after.Settled.Obstacle == "" {
+		after.Settled = wait(r.settled)
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -90,19 +104,18 @@ func probe(ctx context.Context, kv pb.KVClient, start *pb.Bound) error {
 	return unless(err, codes.FailedPrecondition)
 }
 
-// settled finishes the removals that are left, and stops the controller's remedies
-// so that the replicas hold still to be compared.
+// settled finishes the removals that are left, and then asks whether all is at rest.
 func (r *runner) settled(ctx context.Context) error {
 	leaving := r.leaving
 	r.leaving = nil
-	errs := []error{r.set(ctx, "adaptive", "off")}
+	var errs []error
 	for _, node := range leaving {
 		errs = append(errs, r.dismiss(ctx, node))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return persist(ctx, func() error { return r.atRest(ctx) })
+	return r.atRest(ctx)
 }
 
 // atRest returns what keeps the cluster from being healthy, whole and still.

@@ -47,6 +47,17 @@ func (r *runner) rearrange(ctx context.Context) {
 	}
 }
 
+// steerSplits forbids splits by load while the traffic wants a hot range kept whole.
+// The controller spreads a range's reads only if it cannot split it.
+func (r *runner) steerSplits(ctx context.Context) {
+	for whole := false; ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+		if whole != r.traffic.WantsRangeWhole() {
+			whole = !whole
+			_ = r.set(ctx, "remedy.split", map[bool]string{true: "off", false: "on"}[whole]) // fails only when ctx ends
+		}
+	}
+}
+
 // command makes a long Admin call and waits for its end.
 func (r *runner) command(call func(pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error)) error {
 	return r.watcher.ask(func(admin pb.AdminClient) error {
@@ -109,6 +120,8 @@ func (r *runner) lead(ctx context.Context, random *rand.Rand) error {
 
 func (r *runner) set(ctx context.Context, name, value string) error {
 	return persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		defer cancel()
 		return r.watcher.ask(func(admin pb.AdminClient) error {
 			_, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
 			return err

@@ -124,6 +124,7 @@ func (r *runner) storm(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
 	defer cancel()
 	defer background(ctx, r.rearrange)()
+	defer background(ctx, r.steerSplits)()
 	var tracks sync.WaitGroup
 	for _, track := range r.Plan {
 		tracks.Go(func() {

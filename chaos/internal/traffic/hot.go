@@ -32,6 +32,13 @@ func keysIn(phase int) int {
 	return hotRangeKeys
 }
 
+// WantsRangeWhole reports whether the heat is now on one of the ranges that should
+// not be split, so that their reads are spread instead. That is two in three.
+func (t *Traffic) WantsRangeWhole() bool {
+	phase := int(t.now() / hotPhase)
+	return keysIn(phase) > 1 && phase%6 != 3
+}
+
 func (h *hot) run(ctx context.Context) {
 	pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
 		now := h.now()

@@ -3,14 +3,15 @@ package traffic
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
 const (
-	// New keys go under a new prefix this often, which bounds the length of a scan.
-	setGeneration = 20 * time.Second
+	// New keys go under new prefixes this often, which bounds the length of a scan.
+	setGeneration = 2 * hotPhase
 	// Set values are padded to this size, so that logs and partitions fill up.
 	setValueBytes = 600
 )
@@ -20,9 +21,13 @@ type set struct{ *Traffic }
 
 func (t *Traffic) generation() int { return int(t.now() / setGeneration) }
 
-func setPrefix(generation int) string { return fmt.Sprintf("set/%03d", generation) }
+// setPrefixes has one inside the generation's hot range, where followers answer scans.
+func setPrefixes(generation int) []string {
+	apart := fmt.Sprintf("set/%03d", generation)
+	return []string{apart, apart, hotKey(2*generation+1, hotRangeKeys/2).Key + "/set"}
+}
 
-func (t *Traffic) setKey() string { return t.newKey(setPrefix(t.generation())) }
+func (t *Traffic) setKey() string { return t.newKey(pick(t.random, setPrefixes(t.generation()))) }
 
 func (s *set) run(ctx context.Context) {
 	pace(ctx, 40*time.Millisecond, 64, func(start func(func()) bool) {
@@ -43,7 +48,7 @@ func (s *set) insert(ctx context.Context) {
 }
 
 func (s *set) scan(ctx context.Context) {
-	prefix := setPrefix(max(0, s.generation()-s.random.IntN(4)/3))
+	prefix := pick(s.random, setPrefixes(max(0, s.generation()-s.random.IntN(4)/3)))
 	from := s.random.IntN(192)
 	s.do(ctx, s.anyWay(), history.Request{
 		Workload: history.Set, Kind: history.Scan, Tenant: pick(s.random, tenants), Reverse: s.chance(0.5),
@@ -55,8 +60,9 @@ func (s *set) lastReadings() []history.Request {
 	var scans []history.Request
 	for generation := range s.generation() + 1 {
 		for _, tenant := range tenants {
-			prefix := setPrefix(generation)
-			scans = append(scans, history.Request{Workload: history.Set, Kind: history.Scan, Tenant: tenant, Key: prefix + "/", EndKey: prefix + "0"})
+			for _, prefix := range slices.Compact(setPrefixes(generation)) {
+				scans = append(scans, history.Request{Workload: history.Set, Kind: history.Scan, Tenant: tenant, Key: prefix + "/", EndKey: prefix + "0"})
+			}
 		}
 	}
 	return scans
