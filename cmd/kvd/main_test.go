@@ -147,7 +147,7 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"", anyPort + "--data-dir " + foreign, foreign, exitFailure},
 		{"", fmt.Sprint("dev --base-port ", base), "another port with --base-port", exitFailure},
 		{"", "dev --nodes 0", "must be 1 to", exitUsage},
-		{"", unused + anyPort + "--memory 768", "at least 64", exitUsage},
+		{"", unused + anyPort + "--memory 768", "at least 128", exitUsage},
 		{"HEATSINK_MEMORY=lots", unused + anyPort, "HEATSINK_MEMORY", exitUsage},
 		{"", unused + anyPort + "--join host", "--join", exitUsage},
 		{"", unused + anyPort + "--advertise 0.0.0.0:1", "--advertise", exitUsage},
@@ -177,10 +177,11 @@ func TestANodeAloneKeepsItsDataOverSigtermAndANewAddress(t *testing.T) {
 	}
 }
 
-func TestDevLeavesNoOrphansHoweverItEnds(t *testing.T) {
+func TestDevLeavesNoOrphansAndItsClusterComesBackOnOtherPorts(t *testing.T) {
 	t.Parallel()
-	base, dir := freePorts(t, 6), t.TempDir()
+	ports, dir := freePorts(t, 12), t.TempDir()
 	for run, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
+		base := ports + 6*run
 		p := start(t, nil, "dev", "--base-port", fmt.Sprint(base), "--data-dir", dir)
 		p.eventually(t, "it is running", func() bool { return strings.Contains(p.said(), "Ctrl-C") })
 		if count, err := tenantAt(t, base+4).Increment(t.Context(), "runs", 1); err != nil || count != int64(run+1) {

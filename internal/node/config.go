@@ -21,7 +21,7 @@ import (
 )
 
 // MinMemoryBytes is the least that a node can work in.
-const MinMemoryBytes = 64 << 20
+const MinMemoryBytes = 128 << 20
 
 // Config is kvd's flags.
 type Config struct {
