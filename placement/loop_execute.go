@@ -15,7 +15,7 @@ const (
 	retryInterval  = 100 * time.Millisecond
 	// A leader refuses some changes only because it has just been elected, or is
 	// finishing another, so a step takes this many refusals in a row.
-	maxRefusals = 5
+	maxRefusals = 8
 )
 
 // execute makes the changes of a step that have not been made.
@@ -35,6 +35,11 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		next, err := nextStage(step, now)
 		if err != nil || next == nil {
 			return err
+		}
+		if step.Action == Merge {
+			if right, known := l.cluster.Route(step.Right.Range.Start); known && right.ID != step.Partition && right.Epoch > step.Right.Epoch {
+				return errOvertaken
+			}
 		}
 		if next.doing != doing {
 			doing = next.doing
@@ -60,12 +65,12 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 			if after.Epoch != now.Epoch || after.Leader != now.Leader {
 				continue
 			}
-		case outcome == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut:
+		case outcome == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut, outcome == peerpb.ChangeResponse_OUTCOME_STALE:
 			if refusals++; refusals == maxRefusals {
 				return fmt.Errorf("%s was refused: %s", doing, response.GetReason())
 			}
 		}
-		obstacle = "it was " + doing
+		obstacle = fmt.Sprintf("it was %s (%s)", doing, response.GetReason())
 		sleep(ctx, retryInterval)
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {

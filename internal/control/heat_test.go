@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -38,10 +37,6 @@ func TestAHotRangeIsSplitAndMergedAgainButNotAnOperatorsSplit(t *testing.T) {
 	c.Eventually("only the operator's boundary is left", func() bool {
 		parts := c.Partitions()
 		return len(parts) == 2 && string(parts[1].GetStart().GetKey()) == "m"
-	})
-	c.Eventually("explain says why that one stays", func() bool {
-		explained, _ := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Key: []byte("z")})
-		return strings.Contains(strings.Join(explained.GetReasons(), " "), "an operator split them")
 	})
 	c.Verify()
 }

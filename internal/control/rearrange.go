@@ -110,8 +110,10 @@ func (c *Controller) Move(ctx context.Context, id keyspace.PartitionID, from, to
 // same nodes. If that neighbour is no longer there, it is taken to be absorbed.
 func (c *Controller) Merge(ctx context.Context, left, right keyspace.PartitionID, send func(*pb.Progress)) error {
 	return c.carryOut(ctx, send, func(o *order) (string, error) {
-		// One round for each replica that may have to move, and one to merge.
-		for range ReplicasWanted + 1 {
+		// One round for each replica that may have to move, one to merge, and one to
+		// spare: the last controller's last change can land after this one has looked.
+		spare := true
+		for range ReplicasWanted + 2 {
 			layout, pair, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) { return pairIn(layout, left, right) })
 			if err != nil {
 				return "", err
@@ -119,7 +121,9 @@ func (c *Controller) Merge(ctx context.Context, left, right keyspace.PartitionID
 			if pair == nil {
 				break
 			}
-			if err := o.approach(layout, pair[0], pair[1]); err != nil {
+			if err := o.approach(layout, pair[0], pair[1]); spare && status.Code(err) == codes.Aborted {
+				spare = false
+			} else if err != nil {
 				return "", err
 			}
 		}

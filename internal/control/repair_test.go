@@ -119,6 +119,30 @@ func TestAMoveWhoseTargetDiesIsUndone(t *testing.T) {
 	}
 }
 
+func TestPinsAndDrainingOutliveTheController(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 4)
+	c.Split("default", "m")
+	controller := c.Controller()
+	drained := uint64(c.ID((controller + 1) % 4))
+	must(t, testcluster.Finish(c.Admin().DrainNode(t.Context(), &pb.DrainNodeRequest{Node: drained})))
+	c.Crash(c.Controller())
+	for i := range c.Size() {
+		c.Restart(i)
+	}
+	c.WaitHealthy()
+	if state := c.NodeStatus(keyspace.NodeID(drained)).GetState(); state != "drained" {
+		t.Errorf("under a new controller the node is %s", state)
+	}
+	c.Eventually("explain says why the boundary stays", func() bool {
+		explained, _ := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Key: []byte("z")})
+		return strings.Contains(strings.Join(explained.GetReasons(), " "), "an operator split them")
+	})
+
+	must(t, testcluster.Finish(c.Admin().DrainNode(t.Context(), &pb.DrainNodeRequest{Node: drained, Cancel: true})))
+	c.Eventually("it holds replicas again", func() bool { return !isEmpty(c.NodeStatus(keyspace.NodeID(drained))) })
+}
+
 func TestReplicasGoToDifferentZones(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 5, testcluster.Zones("a", "a", "a", "b", "c"))

@@ -73,13 +73,13 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 func (a *Agent) Met(node keyspace.NodeID, address string) {
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
-	if system.Removed(a.State(), node) {
+	peers := addresses(a.State())
+	if system.Removed(a.State(), node) || peers[node] == address {
 		return
 	}
-	peers := addresses(a.State())
 	for _, peer := range a.config.Transport.Peers() {
-		if peer.Alive {
-			peers[peer.Node] = peer.Address
+		if _, listed := peers[peer.Node]; listed {
+			peers[peer.Node] = peer.Address // it may have been met already
 		}
 	}
 	peers[node] = address

@@ -95,16 +95,21 @@ func (n *Node) removed() {
 }
 
 // rediscover looks for members at the --join addresses while the node has not
-// found the controller, in case all of them came back at new addresses.
+// found the controller, in case all of them came back at new addresses. It warns of
+// a --join that leads elsewhere, since the disk decides where a node belongs.
 func (n *Node) rediscover(m *member, cluster keyspace.ClusterID) {
 	const interval = time.Second
-	for n.pause(interval) && !m.agent.InTouch() {
+	for first := true; first || n.pause(interval) && !m.agent.InTouch(); first = false {
 		for _, address := range n.config.Join {
 			ctx, cancel := context.WithTimeout(n.serving, interval)
-			if peer, err := n.identify(ctx, address); err == nil && keyspace.ClusterID(peer.GetClusterId()) == cluster {
-				m.agent.Met(keyspace.NodeID(peer.GetNode()), peer.GetAddress())
-			}
+			peer, _ := n.identify(ctx, address)
 			cancel()
+			if theirs := keyspace.ClusterID(peer.GetClusterId()); theirs == cluster {
+				m.agent.Met(keyspace.NodeID(peer.GetNode()), peer.GetAddress())
+			} else if theirs != "" && first {
+				n.config.Logger.Warn("--join names a node of another cluster, and is ignored; to join that one, start with an empty --data-dir",
+					"address", address, "its_cluster", theirs, "our_cluster", cluster)
+			}
 		}
 	}
 }

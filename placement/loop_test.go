@@ -1,0 +1,103 @@
+package placement
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// scripted is two partitions whose leader answers as it is told to. It serves one
+// step at a time.
+type scripted struct {
+	Cluster
+	directory keyspace.Directory
+	answer    func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome
+	calls     []string
+}
+
+func newScripted(answer func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome) *scripted {
+	replicas := []keyspace.Replica{{Node: 1}, {Node: 2}, {Node: 3}}
+	return &scripted{answer: answer, directory: keyspace.Directory{
+		{Leader: 1, Descriptor: keyspace.Descriptor{ID: 2, Epoch: 5, Range: keyspace.Range{Start: "a", End: "m"}, Replicas: replicas}},
+		{Leader: 1, Descriptor: keyspace.Descriptor{ID: 3, Epoch: 5, Range: keyspace.Range{Start: "m", End: "z"}, Replicas: replicas}},
+	}}
+}
+
+func (s *scripted) note(call string) error {
+	s.calls = append(s.calls, call)
+	return nil
+}
+
+func (s *scripted) Now() time.Time                         { return time.Now() }
+func (s *scripted) Patience(Step) time.Duration            { return time.Minute }
+func (s *scripted) RecordStep(context.Context, Step) error { return s.note("record") }
+func (s *scripted) ForgetStep(context.Context, Step) error { return s.note("forget") }
+
+func (s *scripted) Tell(_ context.Context, outcome Outcome, _ Step, _ string) {
+	_ = s.note(map[Outcome]string{Done: "done", GivenUp: "given up"}[outcome])
+}
+
+func (s *scripted) Route(address keyspace.Address) (keyspace.Route, bool) {
+	return *s.directory.Find(keyspace.Position{Address: address}), true
+}
+
+func (s *scripted) Change(_ context.Context, _ keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
+	_ = s.note("change")
+	outcome := s.answer(request)
+	if outcome == peerpb.ChangeResponse_OUTCOME_DONE {
+		s.directory, _ = s.directory.With(afterChange(s.directory[0], request))
+	}
+	return &peerpb.ChangeResponse{Outcome: outcome, Reason: "so it says"}
+}
+
+func (s *scripted) mergeStep() Step {
+	left := s.directory[0]
+	return Step{Action: Merge, Partition: left.ID, Epoch: left.Epoch, Range: left.Range, Right: s.directory[1].Descriptor}
+}
+
+func TestAStepIsRecordedFirstAndEndsInBoundedTime(t *testing.T) {
+	for name, test := range map[string]struct {
+		answer     peerpb.ChangeResponse_Outcome
+		rightEpoch keyspace.Epoch
+		calls      []string
+		err        string
+		within     time.Duration
+	}{
+		"done":                         {peerpb.ChangeResponse_OUTCOME_DONE, 5, []string{"record", "change", "done", "forget"}, "", 0},
+		"refused":                      {peerpb.ChangeResponse_OUTCOME_REFUSED, 5, []string{"record", "change", "given up", "forget"}, "so it says", time.Second},
+		"never answered":               {peerpb.ChangeResponse_OUTCOME_UNKNOWN, 5, []string{"record", "change", "given up", "forget"}, "too long", time.Minute},
+		"the right one has changed":    {peerpb.ChangeResponse_OUTCOME_STALE, 6, []string{"record", "given up", "forget"}, "changed by something else", 0},
+		"only its leader knows it has": {peerpb.ChangeResponse_OUTCOME_STALE, 5, []string{"record", "change", "given up", "forget"}, "so it says", time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := newScripted(func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome { return test.answer })
+			step, began := cluster.mergeStep(), time.Now()
+			cluster.directory[1].Epoch = test.rightEpoch
+			err := NewLoop(t.Context(), cluster, nil).Order(step, nil)
+			if (err == nil) != (test.err == "") || err != nil && !strings.Contains(err.Error(), test.err) || time.Since(began) > test.within {
+				t.Errorf("%s: after %s, got error %v; want %q within %s", name, time.Since(began), err, test.err, test.within)
+			}
+			if calls := slices.Compact(cluster.calls); !slices.Equal(calls, test.calls) {
+				t.Errorf("%s: the calls were %q; want %q", name, calls, test.calls)
+			}
+		})
+	}
+}
+
+func TestAStoppedLoopLeavesItsRecordsToTheNext(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	cluster := newScripted(func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome {
+		stop()
+		return peerpb.ChangeResponse_OUTCOME_UNKNOWN
+	})
+	if err := NewLoop(ctx, cluster, nil).Order(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
+		t.Errorf("got error %v after the calls %q", err, cluster.calls)
+	}
+}
