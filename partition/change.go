@@ -98,11 +98,11 @@ func (r *Replica) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	case *peerpb.ChangeRequest_Freeze:
 		return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Freeze{Freeze: change.Freeze}})
 	case *peerpb.ChangeRequest_AddLearner:
-		return r.addLearner(ctx, state, keyspace.NodeID(change.AddLearner))
+		return r.addLearner(state, keyspace.NodeID(change.AddLearner))
 	case *peerpb.ChangeRequest_Promote:
 		return r.promote(ctx, state, keyspace.NodeID(change.Promote))
 	case *peerpb.ChangeRequest_Remove:
-		return r.removeMember(ctx, state, keyspace.NodeID(change.Remove))
+		return r.removeMember(state, keyspace.NodeID(change.Remove))
 	}
 	return 0, refuse("the request names no change")
 }

@@ -15,12 +15,8 @@ import (
 // a raft heartbeat at a few bytes a group, and also carries the commit index, which
 // raft's heartbeats do not.
 
-const (
-	// A leader whose node is alive is doubted after this long without a claim.
-	claimLife = transport.Silence + transport.PulseInterval
-	// A node whose disk has hung for this long stops claiming, so that others lead.
-	stallLimit = 5 * time.Second
-)
+// A leader whose node is alive is doubted after this long without a claim.
+const claimLife = transport.Silence + transport.PulseInterval
 
 // leadership is what a replica knows of who leads.
 type leadership struct {
@@ -63,7 +59,7 @@ func (r *Replica) liveLeader() *leader {
 }
 
 func (in inbox) Claims() map[keyspace.NodeID][]*peerpb.Claim {
-	if in.config.Store.Stalled() > stallLimit {
+	if in.stalled() {
 		return nil
 	}
 	claims := map[keyspace.NodeID][]*peerpb.Claim{}
@@ -129,11 +125,8 @@ func (r *Replica) claimed(from keyspace.Replica, claim *peerpb.Claim) {
 	r.settled.Store(claim.Settled)
 	group := r.raft()
 	content := group.State() == raft.Follower && r.term() == term && time.Since(group.LastContact()) < raftTimeout/2
-	if (!content || r.mayCommit(commit)) && r.nudging.CompareAndSwap(false, true) {
-		r.host.spawn(func() {
-			defer r.nudging.Store(false)
-			r.nudge(from, term, commit)
-		})
+	if !content || r.mayCommit(commit) {
+		r.nudge(from, term, commit)
 	}
 }
 
@@ -146,11 +139,21 @@ func (r *Replica) mayCommit(index keyspace.Index) bool {
 
 // nudge hands raft an empty append in the leader's name. The committed index, which
 // is of the leader's term, goes in as the previous entry too, so that raft checks its
-// log before it believes it.
+// log before it believes it. Raft may be busy, so this happens in the background, one at a
+// time; progress rings when the next can.
 func (r *Replica) nudge(from keyspace.Replica, term keyspace.Term, commit keyspace.Index) {
+	if !r.nudging.CompareAndSwap(false, true) {
+		return
+	}
 	request := &raft.AppendEntriesRequest{RPCHeader: headerFrom(from), Term: uint64(term)}
 	if r.mayCommit(commit) {
 		request.PrevLogEntry, request.PrevLogTerm, request.LeaderCommitIndex = uint64(commit), uint64(term), uint64(commit)
 	}
-	deliver[raft.AppendEntriesResponse](r, request)
+	r.host.spawn(func() {
+		response := deliver[raft.AppendEntriesResponse](r, request)
+		r.nudging.Store(false)
+		if response != nil && response.Success {
+			r.progress.ring()
+		}
+	})
 }

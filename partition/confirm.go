@@ -1,10 +1,14 @@
 package partition
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -15,16 +19,24 @@ import (
 // Raft's VerifyLeader is not such a check: it counts learners, and replies to
 // requests that were sent before the call.
 
+// A leader asks just enough voters, the quickest. It asks the rest too if one of those
+// declines, or has not answered in this time.
+const confirmPatience = 25 * time.Millisecond
+
 // round is one leader's question to its voters.
 type round struct {
 	// missing is how many more must confirm, and spare how many more may fail to.
 	missing, spare atomic.Int32
 	verdict        chan bool
+	// doubt receives when one has failed to.
+	doubt chan struct{}
 }
 
 func (r *round) count(confirmed bool) {
 	if confirmed && r.missing.Add(-1) == 0 || !confirmed && r.spare.Add(-1) == -1 {
 		r.verdict <- confirmed
+	} else if !confirmed {
+		lock(r.doubt).try()
 	}
 }
 
@@ -34,15 +46,15 @@ func (r *Replica) confirmTerm(term keyspace.Term) bool {
 	// The applied members are at most one change behind the log's, since changes are
 	// made one at a time. So their majorities meet those of any successor.
 	state := r.state.Load()
-	var others []keyspace.Replica
-	missing := state.Quorum()
+	others, missing, now := make([]voter, 0, 4), state.Quorum(), r.uptime()
 	for _, member := range state.Replicas {
 		switch {
 		case member.Learner:
 		case member.Node == r.node():
 			missing--
 		default:
-			others = append(others, member)
+			c := r.host.confirmers.of(r.host, member.Node)
+			others = append(others, voter{member.ID, c, c.delay(now)})
 		}
 	}
 	if r.term() != term { // this replica's own confirmation
@@ -51,19 +63,35 @@ func (r *Replica) confirmTerm(term keyspace.Term) bool {
 	if missing == 0 {
 		return true
 	}
-	question := &round{verdict: make(chan bool, 1)}
+	question := &round{verdict: make(chan bool, 1), doubt: make(chan struct{}, 1)}
 	question.missing.Store(int32(missing))
 	question.spare.Store(int32(len(others) - missing))
-	for _, member := range others {
-		claim := &peerpb.Claim{Partition: uint64(r.id), ToReplica: uint64(member.ID), Term: uint64(term)}
-		r.host.confirmers.of(r.host, member.Node).ask(claim, question)
+	slices.SortFunc(others, func(a, b voter) int { return cmp.Compare(a.delay, b.delay) })
+	ask := func(voters []voter) {
+		for _, v := range voters {
+			v.confirmer.ask(&peerpb.Claim{Partition: uint64(r.id), ToReplica: uint64(v.id), Term: uint64(term)}, question)
+		}
 	}
-	select {
-	case confirmed := <-question.verdict:
-		return confirmed
-	case <-r.ctx.Done():
-		return false
+	ask(others[:missing])
+	patience := time.NewTimer(confirmPatience)
+	defer patience.Stop()
+	for spare := others[missing:]; ; spare = nil {
+		select {
+		case confirmed := <-question.verdict:
+			return confirmed
+		case <-r.ctx.Done():
+			return false
+		case <-question.doubt:
+		case <-patience.C:
+		}
+		ask(spare)
 	}
+}
+
+type voter struct {
+	id        keyspace.ReplicaID
+	confirmer *confirmer
+	delay     time.Duration
 }
 
 // confirmer carries the questions of all partitions to one peer. It has one message
@@ -73,8 +101,10 @@ type confirmer struct {
 	host *Host
 	peer keyspace.NodeID
 
-	mu   sync.Mutex
-	busy bool
+	mu     sync.Mutex
+	busy   bool
+	sentAt time.Duration
+	pacer  pace.Pacer
 	// A replica asks again only once its last round is decided, so a later question
 	// replaces an earlier one.
 	waiting map[uint64]waitingRound
@@ -96,6 +126,22 @@ func (c *confirmers) of(h *Host, peer keyspace.NodeID) *confirmer {
 	return typed
 }
 
+// delay ranks a peer for the next question. One that is about to be sent others comes first,
+// since that costs no message.
+func (c *confirmer) delay(now time.Duration) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case !c.host.config.Transport.Alive(c.peer):
+		return never
+	case c.busy && now-c.sentAt > confirmPatience:
+		return now - c.sentAt
+	case len(c.waiting) > 0:
+		return c.pacer.Usual() / 4
+	}
+	return c.pacer.Usual()
+}
+
 func (c *confirmer) ask(claim *peerpb.Claim, r *round) {
 	c.mu.Lock()
 	c.waiting[claim.Partition] = waitingRound{claim, r}
@@ -108,6 +154,7 @@ func (c *confirmer) ask(claim *peerpb.Claim, r *round) {
 }
 
 func (c *confirmer) send() {
+	clock := c.host.config.Clock
 	c.mu.Lock()
 	if c.busy = len(c.waiting) > 0; !c.busy {
 		c.mu.Unlock()
@@ -118,14 +165,22 @@ func (c *confirmer) send() {
 		confirm.Claims, rounds = append(confirm.Claims, w.claim), append(rounds, w.round)
 	}
 	clear(c.waiting)
+	c.sentAt = clock.Uptime()
 	c.mu.Unlock()
 
 	c.host.config.Transport.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_Confirm{Confirm: confirm}}, func(reply *peerpb.Message) {
 		confirmed := reply.GetAnswer().GetConfirmed()
+		c.mu.Lock()
+		rest := c.pacer.Rest(clock.Uptime() - c.sentAt)
+		c.mu.Unlock()
 		for i, r := range rounds {
 			r.count(i < len(confirmed) && confirmed[i])
 		}
-		c.send()
+		if rest > 0 {
+			time.AfterFunc(rest, c.send)
+		} else {
+			c.send()
+		}
 	})
 }
 

@@ -30,6 +30,7 @@ func (h *Host) watchLeaders() {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for {
+		h.watchDisk()
 		for _, r := range h.replicas() {
 			r.watch()
 		}
@@ -44,6 +45,8 @@ func (h *Host) watchLeaders() {
 
 func (r *Replica) watch() {
 	switch {
+	case r.host.stalled():
+		r.writes.drain()
 	case r.Leading():
 		r.resumeMerge()
 	case r.liveLeader() != nil:
@@ -92,7 +95,11 @@ func (r *Replica) poll() {
 // term that one of those willing has. Learners and removed replicas ask too, since
 // the answers tell them if they are no longer members.
 func (r *Replica) canvass(members keyspace.Descriptor, term keyspace.Term) (granted bool, highest keyspace.Term) {
-	lastIndex, lastTerm := r.lastEntry()
+	var lastIndex keyspace.Index
+	var lastTerm keyspace.Term
+	if r.mayLead() { // otherwise a grant would only hold up the polls of those who may
+		lastIndex, lastTerm = r.lastEntry()
+	}
 	replies := make(chan *peerpb.Message, len(members.Replicas))
 	asked, missing := 0, members.Quorum()
 	for _, member := range members.Replicas {
@@ -139,7 +146,8 @@ func (r *Replica) answerPoll(from keyspace.Replica, poll *peerpb.Vote) *peerpb.A
 	index, term := r.lastEntry()
 	order := cmp.Or(cmp.Compare(keyspace.Term(poll.LastTerm), term), cmp.Compare(keyspace.Index(poll.LastIndex), index))
 	// Of two that poll at once with equal logs only one may win, or they split the vote.
-	answer.Ok = order > 0 || order == 0 && (!r.polling.Load() || r.rank(from.Node) < r.rank(r.node()))
+	yields := !r.polling.Load() || !r.mayLead() || r.rank(from.Node) < r.rank(r.node())
+	answer.Ok = order > 0 || order == 0 && yields
 	if answer.Ok {
 		r.holdPolls(electionAllowance/2 + rand.N(electionAllowance))
 	}
@@ -153,10 +161,14 @@ func (r *Replica) rank(node keyspace.NodeID) uint64 {
 	return (mixed ^ mixed>>32) * golden
 }
 
+func (r *Replica) mayLead() bool {
+	self, _ := r.latestMembers().On(r.node())
+	return self == r.member() && !r.host.stalled()
+}
+
 // campaign starts an election at once, if this replica may lead.
 func (r *Replica) campaign() bool {
-	self, member := r.latestMembers().On(r.node())
-	if !member || self.Learner || self.ID != r.self || r.Leading() || r.host.config.Store.Stalled() > stallLimit {
+	if !r.mayLead() || r.Leading() {
 		return false
 	}
 	r.holdPolls(electionAllowance + rand.N(electionAllowance/2))

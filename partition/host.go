@@ -61,6 +61,7 @@ type Host struct {
 	roster   atomic.Pointer[roster]
 
 	tuning       atomic.Pointer[Tuning]
+	disk         atomic.Pointer[diskHealth]
 	queuedBytes  atomic.Int64
 	confirmers   confirmers
 	scanSlots    lock
@@ -109,13 +110,18 @@ func Open(config Config) (*Host, error) {
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.Tune(Tuning{})
+	h.publish(nil)
+	h.watchDisk()
 	config.Store.DropLogs()
 
+	// A replica may apply a split before the last one has started.
+	h.topology.Lock()
 	replicas := map[keyspace.PartitionID]*Replica{}
 	for _, id := range config.Store.Replicas() {
 		replicas[id] = h.start(h.load(id))
 	}
 	h.publish(replicas)
+	h.topology.Unlock()
 	config.Transport.SetHandler(inbox{h})
 	h.spawn(h.watchLeaders)
 	h.every(truncateInterval, h.truncateLogs)

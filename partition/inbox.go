@@ -27,7 +27,12 @@ func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	case *peerpb.Message_ReadIndex:
 		in.answerReadIndex(from, m)
 	default:
-		// Each group has one request under way to a peer, which bounds these.
+		// Each group has one request under way to a peer. It gives up and sends another only
+		// if this node is stuck, and then none is taken.
+		if in.stalled() {
+			in.config.Transport.Reply(from, m, 0, absent)
+			return
+		}
 		in.spawn(func() {
 			term, answer := keyspace.Term(0), absent
 			if r := in.addressee(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica)); r != nil {
@@ -124,10 +129,7 @@ func appendRequest(a *peerpb.Append, applied keyspace.Index) *raft.AppendEntries
 }
 
 func (r *Replica) receiveVote(from keyspace.Replica, term keyspace.Term, vote *peerpb.Vote) (keyspace.Term, *peerpb.Answer) {
-	// Given the candidate's id, raft refuses one that its own log does not yet list
-	// as a voter. That can leave a majority unable to elect anyone.
 	header := headerFrom(from)
-	header.ID = nil
 	switch vote.Stage {
 	case peerpb.Vote_STAGE_POLL:
 		return r.term(), r.answerPoll(from, vote)
@@ -137,6 +139,9 @@ func (r *Replica) receiveVote(from keyspace.Replica, term keyspace.Term, vote *p
 			return keyspace.Term(response.Term), &peerpb.Answer{Ok: response.Granted}
 		}
 	default:
+		// Given the candidate's id, raft refuses one that its own log does not yet list
+		// as a voter. That can leave a majority unable to elect anyone.
+		header.ID = nil
 		request := &raft.RequestVoteRequest{RPCHeader: header, Term: uint64(term), LastLogIndex: vote.LastIndex, LastLogTerm: vote.LastTerm, LeadershipTransfer: vote.Transfer}
 		if response := deliver[raft.RequestVoteResponse](r, request); response != nil {
 			if response.Granted {

@@ -10,13 +10,13 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 )
 
-func (r *Replica) addLearner(ctx context.Context, state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (r *Replica) addLearner(state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
 	if _, ok := state.On(node); ok {
 		return 0, refuse("node %d already has a replica of partition %d", node, r.id)
 	}
 	// Epochs only rise, so this id is above any that the node has had.
 	id := serverID(keyspace.Replica{Node: node, ID: keyspace.ReplicaID(state.Epoch + 1)})
-	return r.reconfigure(ctx, func() raft.IndexFuture { return r.raft().AddNonvoter(id, raft.ServerAddress(id), 0, 0) })
+	return r.reconfigure(func() raft.IndexFuture { return r.raft().AddNonvoter(id, raft.ServerAddress(id), 0, 0) })
 }
 
 // promote gives a learner its vote. Raft would do so at once, and the partition
@@ -36,10 +36,10 @@ func (r *Replica) promote(ctx context.Context, state *machine.State, node keyspa
 		return 0, errNotLeader
 	}
 	id := serverID(member)
-	return r.reconfigure(ctx, func() raft.IndexFuture { return r.raft().AddVoter(id, raft.ServerAddress(id), 0, 0) })
+	return r.reconfigure(func() raft.IndexFuture { return r.raft().AddVoter(id, raft.ServerAddress(id), 0, 0) })
 }
 
-func (r *Replica) removeMember(ctx context.Context, state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (r *Replica) removeMember(state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
 	member, ok := state.On(node)
 	switch {
 	case !ok:
@@ -57,12 +57,14 @@ func (r *Replica) removeMember(ctx context.Context, state *machine.State, node k
 	if !member.Learner && working < rest.Quorum() {
 		return 0, refuse("without node %d, partition %d would have %d working replicas of the %d that a majority needs", node, r.id, working, rest.Quorum())
 	}
-	return r.reconfigure(ctx, func() raft.IndexFuture { return r.raft().RemoveServer(serverID(member), 0, 0) })
+	return r.reconfigure(func() raft.IndexFuture { return r.raft().RemoveServer(serverID(member), 0, 0) })
 }
 
-func (r *Replica) reconfigure(ctx context.Context, begin func() raft.IndexFuture) (keyspace.Index, error) {
+// reconfigure is not cut short by its caller: a change that raft has yet to take could
+// otherwise land after the next one's check of the epoch.
+func (r *Replica) reconfigure(begin func() raft.IndexFuture) (keyspace.Index, error) {
 	var future raft.IndexFuture
-	err := r.outcome(ctx, func() raft.Future {
+	err := r.outcome(r.ctx, func() raft.Future {
 		future = begin()
 		return future
 	})

@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -53,6 +54,9 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
 		return nil
 	}
+	if removes(request.Entries, id) {
+		return errUnreachable
+	}
 	previous, previousTerm, entries := request.PrevLogEntry, request.PrevLogTerm, request.Entries
 	for {
 		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
@@ -69,6 +73,16 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 			return nil
 		}
 	}
+}
+
+// removes reports whether entries hold a replica's own removal, which raft would send it. Were
+// it the only one to get that entry, it could neither lead nor, with its longer log, vote for
+// anyone; and the others would still need its vote.
+func removes(entries []*raft.Log, id raft.ServerID) bool {
+	return slices.ContainsFunc(entries, func(entry *raft.Log) bool {
+		return entry.Type == raft.LogConfiguration &&
+			!slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return s.ID == id })
+	})
 }
 
 func (o outbox) append(to keyspace.Replica, term uint64, part *peerpb.Append, response *raft.AppendEntriesResponse) error {

@@ -72,7 +72,7 @@ func (r *Replica) proposeWrites() (bytes int64) {
 	for i, request := range requests {
 		command.Ops[i] = request.op
 	}
-	switch outcome, err := r.propose(r.ctx, command); {
+	switch outcome, err := r.propose(r.host.whileDiskWorks(), command); {
 	case notProposed(err):
 		answerAll(requests, misrouted)
 	case err != nil || len(outcome.results) != len(requests):

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"math"
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -88,9 +89,13 @@ func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
 func (q *queue) close() {
 	q.mu.Lock()
 	q.closed = true
-	bytes := q.bytes
 	q.mu.Unlock()
-	left, _ := q.take(bytes)
+	q.drain()
+}
+
+// drain refuses all that waits.
+func (q *queue) drain() {
+	left, _ := q.take(math.MaxInt64)
 	answerAll(left, misrouted)
 }
 

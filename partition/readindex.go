@@ -38,7 +38,7 @@ func (r *Replica) awaitApplied(index keyspace.Index) bool {
 // TakesReads reports whether this replica, as a follower, is likely to answer a read
 // rather than refuse it.
 func (r *Replica) TakesReads() bool {
-	return r.uptime() > time.Duration(r.laggingUntil.Load()) && r.liveLeader() != nil
+	return r.uptime() > time.Duration(r.laggingUntil.Load()) && r.liveLeader() != nil && !r.host.stalled()
 }
 
 // catchUp asks the leader for a read index, and reports whether it has applied it.

@@ -116,7 +116,7 @@ func (r *Replica) uptime() time.Duration { return r.host.config.Clock.Uptime() }
 func (r *Replica) ID() keyspace.PartitionID { return r.id }
 
 // Leading reports whether this replica believes that it leads.
-func (r *Replica) Leading() bool { return r.raft().State() == raft.Leader }
+func (r *Replica) Leading() bool { return r.raft().State() == raft.Leader && !r.host.stalled() }
 
 // leadingTerm returns the term in which this replica leads, if it does.
 func (r *Replica) leadingTerm() (keyspace.Term, bool) {

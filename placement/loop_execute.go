@@ -21,10 +21,12 @@ const (
 // execute makes the changes of a step that have not been made.
 func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) error {
 	var (
-		child    keyspace.PartitionID // kept over attempts at one cut
-		doing    string
-		obstacle = "the partition's leader is not known"
-		refusals int
+		// An id is kept over attempts at one epoch only: at a later one it may have been used.
+		child      keyspace.PartitionID
+		childEpoch keyspace.Epoch
+		doing      string
+		obstacle   = "the partition's leader is not known"
+		refusals   int
 	)
 	for ctx.Err() == nil {
 		now, known := l.cluster.Route(step.Range.Start)
@@ -46,7 +48,8 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 			progress(fmt.Sprintf("partition %d: %s", step.Partition, doing))
 		}
 		if split := next.request.GetSplit(); split != nil {
-			if child == 0 {
+			if childEpoch != now.Epoch {
+				childEpoch = now.Epoch
 				if child, err = l.cluster.NewPartitionID(ctx); err != nil {
 					return err
 				}
@@ -55,9 +58,6 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		}
 		response, timedOut := l.attempt(ctx, now, next.request)
 		after, _ := l.cluster.Route(step.Range.Start)
-		if after.Epoch != now.Epoch {
-			child = 0 // it may have been used
-		}
 		switch outcome := response.GetOutcome(); {
 		case outcome == peerpb.ChangeResponse_OUTCOME_DONE:
 			l.reached(next.after)

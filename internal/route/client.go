@@ -130,9 +130,14 @@ func (c *chooser) whyNone() *pb.Result {
 	return noNode
 }
 
-// fetch reads a hot key from any node.
+// fetch reads a hot key from any node. The leader also serves all the other nodes' fetches,
+// so it gets a smaller share.
 func (c *chooser) fetch(op *pb.Op, done func(*pb.Result)) {
-	if node := c.lessLoaded(c.endpoints.nodes()); node != 0 {
+	node := c.lessLoaded(c.endpoints.nodes())
+	if route := c.Directory().Find(wire.Position(op)); route != nil && node == route.Leader && rand.IntN(3) > 0 {
+		node = c.lessLoaded(c.endpoints.nodes())
+	}
+	if node != 0 {
 		c.send(node, op, done)
 	} else {
 		done(c.whyNone())

@@ -3,10 +3,12 @@ package route
 import (
 	"bytes"
 	"math"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -27,6 +29,7 @@ var tooManyReads = wire.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting f
 type hotKey struct {
 	table   *HotKeys
 	address keyspace.Address
+	pacer   pace.Pacer // belongs to fetchAll
 
 	mu       sync.Mutex
 	waiting  []func(*pb.Result)
@@ -73,7 +76,7 @@ func (k *hotKey) read(op *pb.Op, done func(*pb.Result)) {
 		done(answer)
 	}
 	if start {
-		k.fetch()
+		go k.fetchAll()
 	}
 }
 
@@ -97,43 +100,48 @@ func (k *hotKey) fromCache(op *pb.Op) (answer *pb.Result, due bool) {
 	return answer, k.table.config.FollowHints && now-k.sentAt > heatInterval
 }
 
-// fetch reads the key for all who wait now. The caller has set fetching.
-func (k *hotKey) fetch() {
-	tenant, lane, key := k.address.Decode()
-	op := &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(tenant), Lane: uint32(lane), Key: key, MaxStaleness: linearizable}
-
-	k.mu.Lock()
-	waiting, before := k.waiting, k.cached
-	k.waiting, k.sentAt = nil, k.table.uptime()
-	sentAt := k.sentAt
-	if k.table.config.FollowHints {
-		op.Absorbed = max(k.absorbed+uint32(len(waiting)), 1) - 1
-	} else {
-		op.Counted = true
-	}
-	k.absorbed = 0
-	k.mu.Unlock()
-	if before != nil {
-		op.KnownVersion = before.result.Version
-	}
-
-	k.table.config.Fetch(op, func(result *pb.Result) {
+// fetchAll fetches until nobody waits. Only one runs, which fetching stands for.
+func (k *hotKey) fetchAll() {
+	results := make(chan *pb.Result, 1)
+	deliver := func(result *pb.Result) { results <- result }
+	for more := true; more; {
+		runtime.Gosched() // let those who were just answered come again
+		op, waiting, before, sentAt := k.nextFetch()
+		k.table.config.Fetch(op, deliver)
+		result := <-results
 		if result.Code == pb.Code_CODE_OK {
 			result = k.fetched(result, before, sentAt)
 		}
 		for _, done := range waiting {
 			done(result)
 		}
-		k.mu.Lock()
-		k.fetching = len(k.waiting) > 0
-		again := k.fetching
-		k.mu.Unlock()
-		if again && result.Code == pb.Code_CODE_OK {
-			k.fetch()
-		} else if again { // a refusal can come at once, so this would recurse
-			go k.fetch()
+		// A node's fetches are the leader's whole load. A client's are spread anyway.
+		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
+			time.Sleep(rest)
 		}
-	})
+		k.mu.Lock()
+		more = len(k.waiting) > 0
+		k.fetching = more
+		k.mu.Unlock()
+	}
+}
+
+// nextFetch takes all who wait now.
+func (k *hotKey) nextFetch() (op *pb.Op, waiting []func(*pb.Result), before *cached, sentAt time.Duration) {
+	tenant, lane, key := k.address.Decode()
+	op = &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(tenant), Lane: uint32(lane), Key: key, MaxStaleness: linearizable}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	waiting, k.waiting, k.sentAt = k.waiting, nil, k.table.uptime()
+	if k.table.config.FollowHints {
+		op.Absorbed = max(k.absorbed+uint32(len(waiting)), 1) - 1
+	} else {
+		op.Counted = true
+	}
+	if k.absorbed = 0; k.cached != nil {
+		op.KnownVersion = k.cached.result.Version
+	}
+	return op, waiting, k.cached, k.sentAt
 }
 
 // fetched keeps a fetch's result, and returns it whole.
