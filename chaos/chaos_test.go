@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -75,14 +76,12 @@ func TestInterruptedRunIsInconclusiveAndLeavesNothingRunning(t *testing.T) {
 	if result.Verdict != Inconclusive || !strings.Contains(describe(result), "interrupted") {
 		t.Errorf("the result is\n%s", describe(result))
 	}
-	// A process that was left would still hold its socket.
-	for _, log := range must(filepath.Glob(filepath.Join(result.Dir, "kvd-*.log"))) {
-		address := regexp.MustCompile(`starting at (\S+)`).FindSubmatch(must(os.ReadFile(log)))[1]
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", string(address))
-		if err != nil {
-			t.Fatalf("%s is still in use: %v", address, err)
+	for node := 1; node <= 3; node++ {
+		log := must(os.ReadFile(filepath.Join(result.Dir, fmt.Sprintf("kvd-%d.log", node))))
+		pid := must(strconv.Atoi(string(regexp.MustCompile(`started process (\d+)`).FindSubmatch(log)[1])))
+		if must(os.FindProcess(pid)).Signal(syscall.Signal(0)) == nil {
+			t.Errorf("process %d is still there", pid)
 		}
-		_ = listener.Close()
 	}
 	if _, err := os.Stat(filepath.Join(result.Dir, "data")); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the data directories are left: %v", err)

@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -60,18 +61,24 @@ func TestOrdinaryKvdTakesNoOrders(t *testing.T) {
 		}
 	}
 
-	// It is given all that the harness gives, but for the subcommand.
-	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	address := listener.Addr().String()
-	_ = listener.Close()
-	cmd := exec.CommandContext(t.Context(), kvd(), "--data-dir", t.TempDir(), "--listen", address, "--http", "")
-	cmd.Env = append(os.Environ(), "HEATSINK_CHAOS_NAME=x", "HEATSINK_CHAOS_PROXY="+address)
+	// It gets the harness's orders and options in every way but the subcommand.
+	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	defer func() { _ = log.Close() }()
+	cmd := exec.CommandContext(t.Context(), kvd(), "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "")
+	cmd.Env, cmd.Stderr = append(os.Environ(), "HEATSINK_CHAOS_NAME=x"), log
 	cmd.Stdin = strings.NewReader(string(must(json.Marshal(faultpipe.Orders{ClockOffset: 1000 * time.Hour, CrashAt: "append/before"}))))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	conn := dial(t, address)
+	var address [][]byte
+	eventually(t, "it listens", func(context.Context) error {
+		if address = regexp.MustCompile(`grpc=(\S+) `).FindSubmatch(must(os.ReadFile(log.Name()))); address == nil {
+			return errors.New("its log names no address")
+		}
+		return nil
+	})
+	conn := dial(t, string(address[1]))
 	putEventually(t, conn, "safe")
 	if now := time.Unix(0, must(pb.NewRoutingClient(conn).Map(t.Context(), &pb.MapRequest{})).GetTime()); time.Until(now) > time.Hour {
 		t.Errorf("its clock says %s", now)

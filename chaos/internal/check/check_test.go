@@ -46,8 +46,8 @@ func number(n int64) reply                { return reply{Number: n} }
 func keys(keys ...string) reply           { return reply{Keys: keys} }
 func refused(reason history.Reason) reply { return reply{Outcome: history.Refused, Reason: reason} }
 
-func cached(value string, v uint64, ageMillis time.Duration) reply {
-	return reply{Found: true, Value: value, Version: v, Age: ageMillis * time.Millisecond}
+func cached(value string, v uint64, ageMillis int) reply {
+	return reply{Found: true, Value: value, Version: v, Age: time.Duration(ageMillis) * time.Millisecond}
 }
 
 var (
@@ -147,6 +147,7 @@ func TestHistories(t *testing.T) {
 			{"stale absence", "already been replaced", calls{at(0, 1, put("a"), version(1)), at(2, 3, get, absent)}},
 			{"reads go back during a put", "already been replaced", calls{at(0, 9, put("a"), version(1)), at(2, 3, get, found("a", 1)), at(4, 5, get, absent)}},
 			{"versions fall", "not above", calls{at(0, 1, put("a"), version(2)), at(2, 3, put("b"), version(1))}},
+			{"an unknown put goes before an earlier one", "not above", calls{at(0, 1, put("b"), version(2)), at(2, 3, put("a"), unknown), at(0, 5, get, found("a", 1))}},
 			{"a value from nowhere", "nobody wrote", calls{at(0, 1, get, found("a", 1))}},
 			{"a value from the future", "before it was written", calls{at(0, 1, get, found("a", 1)), at(2, 3, put("a"), version(1))}},
 			{"a refused put appears", "refused write", calls{at(0, 1, put("a"), refused(history.Unavailable)), at(2, 3, get, found("a", 1))}},

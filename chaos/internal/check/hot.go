@@ -16,8 +16,12 @@ func checkHot(calls []history.Call) (fresh, stale Report) {
 	var strict, lenient, cached int
 	for _, calls := range byKey(calls) {
 		checkOrigins(&fresh, calls)
+		revealed := revealedPuts(calls)
 		calls = filter(calls, done)
 		seen := newHighWater(calls, versionOf)
+		for _, put := range revealed {
+			checkFresh(&fresh, put, seen)
+		}
 		own := ownWrites(calls)
 		for _, call := range calls {
 			if call.Request.MaxStaleness == 0 {
@@ -38,6 +42,24 @@ func checkHot(calls []history.Call) (fresh, stale Report) {
 }
 
 func versionOf(call history.Call) uint64 { return call.Reply.Version }
+
+// revealedPuts returns the puts of unknown outcome that a read has shown to be
+// applied, each with the version that it got.
+func revealedPuts(calls []history.Call) []history.Call {
+	versions := map[string]uint64{}
+	for _, call := range calls {
+		if done(call) && call.Reply.Found {
+			versions[call.Reply.Value] = versionOf(call)
+		}
+	}
+	puts := filter(calls, func(c history.Call) bool {
+		return c.Request.Kind == history.Put && c.Reply.Outcome == history.Unknown && versions[c.Request.Value] != 0
+	})
+	for i := range puts {
+		puts[i].Reply.Version = versions[puts[i].Request.Value]
+	}
+	return puts
+}
 
 // ownWrites returns the acknowledged puts of each Go client.
 func ownWrites(calls []history.Call) map[int]highWater {

@@ -53,11 +53,11 @@ func (m *Machines) start(i int) error {
 	if err != nil {
 		return err
 	}
-	machine.note("starting at %s", machine.address)
 	logFrom, _ := machine.log.Seek(0, io.SeekEnd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	machine.note("started process %d at %s", cmd.Process.Pid, machine.address)
 	p := &process{cmd: cmd, orders: orders, logFrom: logFrom, ended: make(chan struct{})}
 	machine.process = p
 	machine.sendOrders()

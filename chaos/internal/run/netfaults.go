@@ -88,7 +88,7 @@ func (s *strike) delay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	delay := pick(s.random, []time.Duration{20, 80, 300}) * time.Millisecond
+	delay := pick(s.random, []time.Duration{20 * time.Millisecond, 80 * time.Millisecond, 300 * time.Millisecond})
 	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, s.others(v.machine))), Delay: delay}
 	return s.impose(ctx, rule, fmt.Sprintf("%s, by %s each way", v, delay))
 }
@@ -118,16 +118,12 @@ func (s *strike) reset(ctx context.Context) error {
 	})
 }
 
-// dropReplies lets requests reach a leader, from clients and from nodes that forward
-// them, and loses its replies. Raft's messages are not replies in this sense, so
-// the writes commit meanwhile.
+// dropReplies lets requests through, from clients and from nodes that forward them,
+// and loses the replies. Raft's messages are not replies in this sense, so the writes
+// commit meanwhile.
 func (s *strike) dropReplies(ctx context.Context) error {
-	v, err := s.leader()
-	if err != nil {
-		return err
-	}
-	replies := func(f proxy.Flow) bool { return f.Reply && f.From == party(v.machine) && f.To != watcherParty }
-	return s.repeatedly(ctx, "those of "+v.String(), func() bool {
+	replies := func(f proxy.Flow) bool { return f.Reply && f.To != watcherParty }
+	return s.repeatedly(ctx, "those of all nodes, again and again", func() bool {
 		rule := &proxy.Rule{Matches: replies, Hold: true}
 		defer s.Network.Impose(rule)()
 		sleep(ctx, 250*time.Millisecond)

@@ -102,7 +102,8 @@ func (s *strike) jumpClock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	offset := pick(s.random, []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour}) * pick(s.random, []time.Duration{1, -1})
+	offset := pick(s.random, []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour})
+	offset = pick(s.random, []time.Duration{offset, -offset})
 	processes.SetClock(v.machine, offset)
 	defer processes.SetClock(v.machine, 0)
 	s.fired("%s, by %s", v, offset)
@@ -120,7 +121,7 @@ func (s *strike) failDisk(ctx context.Context) error {
 		return err
 	}
 	defer s.fleet.hold(v.machine)()
-	what, err := disks.FailDisk(ctx, v.machine, s.Fault.Seed)
+	what, err := disks.FailDisk(ctx, v.machine, s.Seed)
 	if err == nil {
 		s.fired("%s, %s", v, what)
 		sleep(ctx, s.For)
