@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
@@ -96,7 +95,8 @@ func TestCommitIndexCoversOnlyEntriesThatWereChecked(t *testing.T) {
 	// The next leader has committed another entry at the second index.
 	l.append(n, 3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2, Commit: born + 2})
 	n.owner("k").nudge(second, 3, keyspace.Index(born+2))
-	n.owner("k").nudge(second, 3, 0) // raft has finished with the one before
+	l.eventually("the claim is passed on", func() bool { return !n.owner("k").nudging.Load() })
+	l.append(n, 3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2}) // so raft has finished with it
 	if commit := n.owner("k").raft().CommitIndex(); commit != born+1 {
 		t.Errorf("entry %d counts as committed, want %d", commit, born+1)
 	}
@@ -186,6 +186,13 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 	l.crash(n)
 	if n = l.start(1); grants(third) || !grants(second) {
 		t.Error("the child forgot its vote in a crash")
+	}
+}
+
+func TestRaftsOwnElectionCanGetAPreVote(t *testing.T) {
+	_, n := startAlone(t)
+	if _, answer := n.owner("k").receiveVote(second, 2, &peerpb.Vote{Stage: peerpb.Vote_STAGE_PRE_VOTE, LastIndex: born, LastTerm: 1}); !answer.Ok {
+		t.Error("a voter with as good a log was refused")
 	}
 }
 

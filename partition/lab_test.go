@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
@@ -38,8 +39,8 @@ func address(key string) keyspace.Address { return keyspace.Encode("t", 0, []byt
 type lab struct {
 	t        *testing.T
 	sequence atomic.Uint64
-	skew     atomic.Int64 // of all wall clocks
-	tuning   Tuning
+	skew     atomic.Int64  // of all wall clocks
+	hung     atomic.Uint64 // the node whose disk finishes no more syncs
 	closing  sync.WaitGroup
 
 	// onFrame may change a frame, or return false to break its link.
@@ -107,7 +108,13 @@ func (l *lab) openStore(id keyspace.NodeID) *storage.Store {
 	if l.disks[id] == nil {
 		l.disks[id] = vfs.NewCrashableMem()
 	}
-	store, err := storage.Open(storage.Options{Dir: "data", FS: l.disks[id], MemoryBytes: 32 << 20, Logger: slog.New(slog.DiscardHandler)})
+	hang := errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if l.hung.Load() == uint64(id) && op.Kind == errorfs.OpFileSyncData {
+			<-l.t.Context().Done()
+		}
+		return nil
+	})
+	store, err := storage.Open(storage.Options{Dir: "data", FS: errorfs.Wrap(l.disks[id], hang), MemoryBytes: 32 << 20, Logger: slog.New(slog.DiscardHandler)})
 	l.check(err)
 	return store
 }
@@ -134,7 +141,6 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 		},
 	})
 	l.check(err)
-	n.Tune(l.tuning)
 	n.Register(n.server)
 	peerpb.RegisterLinksServer(n.server, links)
 	go func() { _ = n.server.Serve(listener) }()

@@ -2,7 +2,9 @@ package partition
 
 import (
 	"context"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -149,4 +151,57 @@ func TestHandOverLeavesNoLeadership(t *testing.T) {
 		t.Error("the node still leads")
 	}
 	l.wantValue("k", "v")
+}
+
+func TestRemovalThatReachesNoOtherVoterLeavesThemAbleToElect(t *testing.T) {
+	l := startLab(t, 1, 2, 3, 4)
+	l.put("k", "v")
+	l.settle("k")
+	leader, leaving := l.leader("k"), l.followers("k")[0]
+	var lost atomic.Int32
+	l.tamper(func(to keyspace.NodeID, m *peerpb.Message) {
+		isRemoval := func(entry *peerpb.LogEntry) bool { return raft.LogType(entry.Type) == raft.LogConfiguration }
+		if to != leaving.id && slices.ContainsFunc(m.GetAppend().GetEntries(), isRemoval) {
+			m.ToReplica = 0
+			lost.Add(1)
+		}
+	})
+	request := removal(leaving.id)
+	request.Partition, request.Epoch = uint64(first), 1
+	go leader.Change(t.Context(), request)
+	l.eventually("the leader has tried several times", func() bool { return lost.Load() >= 8 })
+	l.crash(leader)
+	l.put("k", "after")
+}
+
+func TestLearnersPollHoldsUpNoVoter(t *testing.T) {
+	l := startLab(t, 1)
+	learner := l.start(2)
+	l.change("k", addLearner(2))
+	l.settle("k")
+	var poll atomic.Pointer[peerpb.Vote]
+	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) { poll.CompareAndSwap(nil, m.GetVote()) })
+	l.eventually("the learner polls", func() bool { learner.owner("k").poll(); return poll.Load() != nil })
+	if got := poll.Load(); got.LastIndex != 0 || got.LastTerm != 0 {
+		t.Errorf("voters would yield to the poll %v, though its sender cannot lead", got)
+	}
+}
+
+func TestChangeOfMembersOutlastsItsCaller(t *testing.T) {
+	l := startLab(t, 1)
+	l.put("k", "v")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var appends atomic.Int32
+	l.onPoint.Store(new(func(_ *labNode, point CrashPoint) {
+		if point == beforeAppend && appends.Add(1) == 2 { // the first is the barrier
+			cancel()
+			time.Sleep(100 * time.Millisecond)
+		}
+	}))
+	request := addLearner(2)
+	request.Partition, request.Epoch = uint64(first), 1
+	if got := l.leader("k").Change(ctx, request); got.Outcome != peerpb.ChangeResponse_OUTCOME_DONE || ctx.Err() == nil {
+		t.Errorf("the change gave %v, so the next could begin before it had landed", got)
+	}
 }

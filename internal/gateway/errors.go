@@ -48,9 +48,17 @@ func errorOf(result *pb.Result) error {
 	if refusal.code == codes.ResourceExhausted {
 		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(busyDelay)})
 	}
-	s, err := status.New(refusal.code, result.Message).WithDetails(details...)
+	return detailed(refusal.code, result.Message, details...)
+}
+
+func otherCluster(message string) error {
+	return detailed(codes.PermissionDenied, message, &errdetails.ErrorInfo{Domain: errorDomain, Reason: "OTHER_CLUSTER"})
+}
+
+func detailed(code codes.Code, message string, details ...protoadapt.MessageV1) error {
+	s, err := status.New(code, message).WithDetails(details...)
 	if err != nil {
-		return status.Error(refusal.code, result.Message)
+		return status.Error(code, message)
 	}
 	return s.Err()
 }

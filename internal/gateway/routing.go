@@ -2,15 +2,14 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -65,7 +64,7 @@ func (s forwardingService) Stream(stream opStream) error {
 func (g *Gateway) checkCluster(ctx context.Context) error {
 	for _, pinned := range metadata.ValueFromIncomingContext(ctx, wire.ClusterHeader) {
 		if keyspace.ClusterID(pinned) != g.config.Cluster {
-			return status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %q", g.config.Cluster, pinned)
+			return otherCluster(fmt.Sprintf("this node is of cluster %s, not %q", g.config.Cluster, pinned))
 		}
 	}
 	return nil

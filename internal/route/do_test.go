@@ -1,0 +1,129 @@
+package route
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// lonely is a node with no peers and no replicas.
+type lonely struct{}
+
+func (lonely) Conn(keyspace.NodeID) (grpc.ClientConnInterface, error) { return nil, errDown }
+func (lonely) Alive(keyspace.NodeID) bool                             { return false }
+func (lonely) Addresses() map[keyspace.NodeID]string                  { return nil }
+
+func routerWith(t *testing.T, attempt Attempt) *Router {
+	r := New(Config{Self: 1, Peers: lonely{}, Clock: clock.New(nil)})
+	r.SetLocal(nil, attempt, NewHotKeys(HotKeysConfig{}))
+	t.Cleanup(r.Close)
+	return r
+}
+
+func put() *pb.Op { return &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k")} }
+
+func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
+	var (
+		ok       = new(pb.Result)
+		mismatch = &pb.Result{Code: pb.Code_CODE_VERSION_MISMATCH}
+		unknown  = &pb.Result{Code: pb.Code_CODE_UNKNOWN}
+		tooOld   = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: math.MaxInt64}
+		tooNew   = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: 1}
+		silence  *pb.Result
+	)
+	type script = []*pb.Result // the last one repeats
+	for name, c := range map[string]struct {
+		op        *pb.Op
+		script    script
+		want      pb.Code
+		restamped bool
+	}{
+		"misrouted, then applied":             {put(), script{noLeader, linkFull, ok}, pb.Code_CODE_OK, false},
+		"never routed":                        {put(), script{noLeader}, pb.Code_CODE_UNREACHABLE, false},
+		"always busy":                         {put(), script{linkFull}, pb.Code_CODE_BUSY, false},
+		"never answered":                      {put(), script{noLeader, silence}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then never routed":          {put(), script{unknown, noLeader}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then always busy":           {put(), script{unknown, linkFull}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then settled by the table":  {put(), script{unknown, mismatch}, pb.Code_CODE_VERSION_MISMATCH, false},
+		"a bad stamp is replaced":             {put(), script{noLeader, tooOld, ok}, pb.Code_CODE_OK, true},
+		"unknown, then forgotten":             {put(), script{unknown, tooOld, ok}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then ahead of a new leader": {put(), script{unknown, tooNew, ok}, pb.Code_CODE_OK, false},
+		"a read is never in doubt":            {get(nil), script{unknown, silence}, pb.Code_CODE_UNREACHABLE, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var sent []*pb.Op
+				r := routerWith(t, func(op *pb.Op, done func(*pb.Result)) {
+					result := c.script[min(len(sent), len(c.script)-1)]
+					if sent = append(sent, op.CloneVT()); result != silence {
+						done(result)
+					}
+				})
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				if got := doInBubble(ctx, r, c.op); got.Code != c.want {
+					t.Errorf("got %v, want %s", got, c.want)
+				}
+				if c.restamped {
+					sent[0].Stamp = tooOld.Stamp
+				}
+				if last := sent[len(sent)-1]; !proto.Equal(last, sent[0]) {
+					t.Errorf("the last attempt was %v, want %v", last, sent[0])
+				}
+			})
+		})
+	}
+}
+
+// doInBubble empties the pool afterwards: a channel made on one fake clock cannot be
+// used on another.
+func doInBubble(ctx context.Context, r *Router, op *pb.Op) *pb.Result {
+	defer func() { waiters = sync.Pool{New: waiters.New} }()
+	return r.Do(ctx, op)
+}
+
+func TestCallWithoutADeadlineEndsAndBacksOffMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		attempts, began := 0, time.Now()
+		got := doInBubble(t.Context(), routerWith(t, func(_ *pb.Op, done func(*pb.Result)) { attempts++; done(noLeader) }), put())
+		if took := time.Since(began).Round(time.Second); got.Code != pb.Code_CODE_UNREACHABLE || took != 30*time.Second || attempts > 1000 {
+			t.Errorf("got %v after %s and %d attempts", got, took, attempts)
+		}
+	})
+}
+
+func TestWriterReportsItsLowestOpenWrite(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWriter()
+		var open []uint64
+		var last uint64
+		t.Repeat(map[string]func(*rapid.T){
+			"begin": func(t *rapid.T) {
+				op := put()
+				w.begin(op)
+				if open, last = append(open, op.Sequence), last+1; op.Sequence != last || op.Sequence-op.OpenBehind != open[0] {
+					t.Fatalf("numbered %v while %v are open", op, open)
+				}
+			},
+			"finish": func(t *rapid.T) {
+				if len(open) > 0 {
+					i := rapid.IntRange(0, len(open)-1).Draw(t, "which")
+					w.finish(open[i])
+					open = slices.Delete(open, i, i+1)
+				}
+			},
+		})
+	})
+}
