@@ -69,6 +69,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 
 func serve(ctx context.Context, config node.Config, supervised bool) error {
 	limitMemory(config.MemoryBytes)
+	go followCPUQuota(ctx)
 	orphaned := make(chan struct{})
 	if supervised {
 		signal.Ignore(os.Interrupt) // Ctrl-C is for the supervisor
