@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/settings"
 )
@@ -21,13 +24,40 @@ func (s *byteSize) Set(text string) error {
 	return err
 }
 
-// limitMemory has the collector work as little as the budget allows: rarely while
-// there is room, and as often as it must near the limit. GOMEMLIMIT and GOGC win.
-func limitMemory(budgetBytes int64) {
+// limitMemory has the collector work as often as it must near the budget's limit.
+// GOMEMLIMIT and GOGC win.
+func limitMemory(ctx context.Context, budgetBytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(runtimeShare * float64(budgetBytes)))
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
+		go paceCollector(ctx)
+	}
+}
+
+// paceCollector lets a busy node trade memory for fewer collections. An idle one
+// would gain nothing by that, and only look five times its size.
+func paceCollector(ctx context.Context) {
+	const (
+		idlePercent, busyPercent = 100, 400
+		busyBytesPerSecond       = 4 << 20
+	)
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	percent, before := idlePercent, uint64(0)
+	for seconds := time.Tick(time.Second); ; {
+		select {
+		case <-seconds:
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(allocated)
+		wanted, now := idlePercent, allocated[0].Value.Uint64()
+		if now-before > busyBytesPerSecond {
+			wanted = busyPercent
+		}
+		if before = now; wanted != percent {
+			percent = wanted
+			debug.SetGCPercent(percent)
+		}
 	}
 }

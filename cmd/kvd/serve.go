@@ -68,7 +68,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 }
 
 func serve(ctx context.Context, config node.Config, supervised bool) error {
-	limitMemory(config.MemoryBytes)
+	limitMemory(ctx, config.MemoryBytes)
 	go followCPUQuota(ctx)
 	orphaned := make(chan struct{})
 	if supervised {

@@ -24,6 +24,8 @@ const (
 	askTimeout   = 3 * time.Second
 	hashTimeout  = 2 * time.Minute
 
+	verifiedAtOnce = 8
+
 	verdictOK         = pb.VerifyResponse_VERDICT_OK
 	verdictFailed     = pb.VerifyResponse_VERDICT_FAILED
 	verdictIncomplete = pb.VerifyResponse_VERDICT_INCOMPLETE
@@ -32,28 +34,56 @@ const (
 // everything is what all partitions own between them.
 var everything = keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End}
 
-// Verify asks the replicas themselves, and takes nothing from the controller. It
-// walks the key space, so that it misses no part that is rearranged meanwhile.
+// Verify asks the replicas themselves, and takes nothing from the controller. The
+// directory only divides the work: each stretch is walked to its end, so that no
+// part is missed that is rearranged meanwhile.
 func (s *Server) Verify(_ *pb.VerifyRequest, stream grpc.ServerStreamingServer[pb.VerifyResponse]) error {
 	ctx := stream.Context()
 	if err := s.checkCluster(ctx); err != nil {
 		return err
 	}
+	all := stretches(s.config.Router.Directory())
 	var done uint32
-	for at := everything.Start; at < everything.End; {
-		result, end := s.verifyAt(ctx, at)
-		if ctx.Err() != nil {
+	for batch := range slices.Chunk(all, verifiedAtOnce) {
+		results := make([][]*pb.VerifyResponse, len(batch))
+		var walking sync.WaitGroup
+		for i, stretch := range batch {
+			walking.Go(func() { results[i] = s.walk(ctx, stretch) })
+		}
+		if walking.Wait(); ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		at, done = end, done+1
-		result.Done, result.Total = done, max(done, uint32(len(s.config.Router.Directory())))
-		if err := stream.Send(result); err != nil {
-			return err
+		for _, result := range slices.Concat(results...) {
+			done++
+			result.Done, result.Total = done, max(done, uint32(len(all)))
+			if err := stream.Send(result); err != nil {
+				return err
+			}
 		}
 	}
 	result := s.verifyCoverage(ctx)
 	result.Done, result.Total = done, done
 	return stream.Send(result)
+}
+
+// stretches divides everything at the boundaries that a directory knows.
+func stretches(directory keyspace.Directory) []keyspace.Range {
+	all := []keyspace.Range{everything}
+	for _, route := range directory {
+		if last := &all[len(all)-1]; route.Range.Start > last.Start {
+			last.End = route.Range.Start
+			all = append(all, keyspace.Range{Start: route.Range.Start, End: everything.End})
+		}
+	}
+	return all
+}
+
+func (s *Server) walk(ctx context.Context, stretch keyspace.Range) (results []*pb.VerifyResponse) {
+	for at := stretch.Start; at < stretch.End && ctx.Err() == nil; {
+		result, end := s.verifyAt(ctx, at)
+		results, at = append(results, result), end
+	}
+	return results
 }
 
 func verdict(v pb.VerifyResponse_Verdict, format string, args ...any) *pb.VerifyResponse {

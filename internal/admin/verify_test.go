@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -22,6 +23,13 @@ func TestDigestsThatDifferFailAndMissingOnesDoNotPass(t *testing.T) {
 		if got := compareDigests(5, test.digests); got.GetVerdict() != test.want {
 			t.Errorf("%v: got %v; want %s", test.digests, got, test.want)
 		}
+	}
+}
+
+func TestTheWorkOfVerifyingLeavesNoGapWhereTheDirectoryHasOne(t *testing.T) {
+	known := keyspace.Directory{{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: "f", End: "m"}}}}
+	if got, want := stretches(known), []keyspace.Range{{Start: "\x00", End: "f"}, {Start: "f", End: "\xff"}}; !slices.Equal(got, want) {
+		t.Errorf("got %q; want %q", got, want)
 	}
 }
 

@@ -109,12 +109,12 @@ func (c *catalog) partition(route keyspace.Route) placement.Partition {
 	if _, member := route.On(route.Leader); !member || e.vacant == route.Term {
 		p.Leader = 0
 	}
-	surveyed := keyspace.DescriptorFrom(e.survey.GetRoute().GetPartition())
-	if surveyed.Range == route.Range {
+	surveyed := e.survey.GetRoute().GetPartition()
+	if string(surveyed.GetEnd()) == string(route.Range.End) {
 		p.Middle, p.Merging = keyspace.Address(e.survey.GetMiddle()), e.survey.GetMerging()
 	}
 	for _, node := range e.survey.GetLagging() {
-		if _, member := route.On(keyspace.NodeID(node)); member && surveyed.Epoch == route.Epoch {
+		if _, member := route.On(keyspace.NodeID(node)); member && surveyed.GetEpoch() == uint64(route.Epoch) {
 			p.Lagging = append(p.Lagging, keyspace.NodeID(node))
 		}
 	}

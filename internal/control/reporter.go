@@ -1,8 +1,9 @@
 package control
 
 import (
+	"cmp"
 	"context"
-	"reflect"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -25,7 +26,7 @@ type reporter struct {
 	agent            *Agent
 	session          uint64
 	directoryVersion uint64
-	sent             map[keyspace.PartitionID]partition.Status
+	sent             []partition.Status // in the order of their ranges
 	swept            time.Time
 }
 
@@ -77,15 +78,22 @@ func (r *reporter) round() error {
 func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
 	var changed []*peerpb.ReplicaReport
 	statuses := r.agent.config.Host.Statuses()
-	sent := make(map[keyspace.PartitionID]partition.Status, len(statuses))
 	for _, status := range statuses {
-		status.Applied = 0 // changes all the time, and is not reported
-		if sent[status.ID] = status; r.session == 0 || !reflect.DeepEqual(status, r.sent[status.ID]) {
+		at, found := slices.BinarySearchFunc(r.sent, status.Range.Start, func(s partition.Status, start keyspace.Address) int {
+			return cmp.Compare(s.Range.Start, start)
+		})
+		if r.session == 0 || !found || !reportedAlike(status, r.sent[at]) {
 			changed = append(changed, replicaReport(status))
 		}
 	}
-	r.sent = sent
+	r.sent = statuses
 	return changed
+}
+
+// reportedAlike compares what replicaReport takes. The epoch stands for the descriptor.
+func reportedAlike(a, b partition.Status) bool {
+	return a.ID == b.ID && a.Epoch == b.Epoch && a.Leader == b.Leader && a.Term == b.Term && a.Frozen == b.Frozen && a.Merging == b.Merging &&
+		a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle && slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging)
 }
 
 func (r *reporter) learn(news []*pb.Route) {
