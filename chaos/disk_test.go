@@ -20,14 +20,14 @@ import (
 // endure runs faults one after another, as fast as the cluster lets them fire.
 func endure(t *testing.T, machines run.Machines, faults []plan.Fault) *Result {
 	t.Helper()
-	const calm = 3 * time.Second // so that there is enough to lose
+	const calm = slowdown * 3 * time.Second // so that there is enough to lose
 	for i := range faults {
 		faults[i].At, faults[i].For, faults[i].Seed = calm, 100*time.Millisecond, uint64(i)
 	}
 	network := must(proxy.Listen())
 	defer network.Close()
 	record, err := run.Run(t.Context(), run.Config{
-		Seed: 1, Plan: plan.Plan{faults}, Duration: calm, Grace: 2 * time.Minute,
+		Seed: 1, Plan: plan.Plan{faults}, Duration: calm, Grace: 3 * time.Minute, Slowdown: slowdown,
 		Machines: machines, Network: network, Progress: func(line string) { t.Log(line) },
 	})
 	if err != nil {
@@ -62,11 +62,13 @@ func TestPowerCutAtEveryCrashPoint(t *testing.T) {
 			faults = append(faults, plan.Fault{Name: name, Point: point})
 		}
 	}
-	sideBySide(t, 3, faults)
+	sideBySide(t, max(1, 3/slowdown), faults)
 }
 
 func TestPowerCutsAndFailingDisks(t *testing.T) {
-	t.Parallel()
+	if slowdown == 1 {
+		t.Parallel()
+	}
 	wantPass(t, endure(t, simulate(t, 4), []plan.Fault{
 		{Name: plan.KillAll}, {Name: plan.DiskError}, {Name: plan.DiskError}, {Name: plan.KillMajority},
 		{Name: plan.Wipe}, {Name: plan.Join}, {Name: plan.Drain}, {Name: plan.KillAll},
@@ -79,12 +81,14 @@ type forgetful struct{ *simulated }
 func (f forgetful) Kill(machines ...int) {
 	f.skipSyncs.Store(true)
 	defer f.skipSyncs.Store(false)
-	time.Sleep(time.Second)
+	time.Sleep(slowdown * time.Second)
 	f.simulated.Kill(machines...)
 }
 
 func TestSkippedSyncIsCaught(t *testing.T) {
-	t.Parallel()
+	if slowdown == 1 {
+		t.Parallel()
+	}
 	result := endure(t, forgetful{simulate(t, 3)}, []plan.Fault{{Name: plan.KillAll}})
 	for _, check := range result.Checks {
 		if check.Name == "scans" && check.Verdict == Fail && check.Findings[0].Picture != "" {

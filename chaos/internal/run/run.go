@@ -38,6 +38,8 @@ type Config struct {
 	Plan plan.Plan
 	// Traffic lasts for Duration, and up to Grace longer while faults are overdue.
 	Duration, Grace time.Duration
+	// Slowdown divides the pace of the traffic. 0 means 1.
+	Slowdown int
 	// Machines are those of a new cluster that waits for its init.
 	Machines Machines
 	Network  *proxy.Network
@@ -111,7 +113,7 @@ func (r *runner) found(ctx context.Context) error {
 		err = persist(ctx, func() error { return r.atRest(ctx) })
 	}
 	if err == nil {
-		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Now: r.now, Addresses: r.fleet.addresses, Dialer: r.clientDialer})
+		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Dialer: r.clientDialer})
 	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not form: %w", err)

@@ -40,7 +40,7 @@ func (t *Traffic) WantsRangeWhole() bool {
 }
 
 func (h *hot) run(ctx context.Context) {
-	pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
+	h.pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
 		now := h.now()
 		phase := int(now / hotPhase)
 		for range 5 {

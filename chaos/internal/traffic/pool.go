@@ -39,7 +39,7 @@ type pooledKey struct {
 }
 
 func (p *pool) run(ctx context.Context) {
-	pace(ctx, p.every, 128, func(start func(func()) bool) {
+	p.pace(ctx, p.every, 128, func(start func(func()) bool) {
 		slot := p.random.IntN(len(p.live))
 		for range burst {
 			start(func() { p.call(ctx, slot) })

@@ -30,7 +30,7 @@ func setPrefixes(generation int) []string {
 func (t *Traffic) setKey() string { return t.newKey(pick(t.random, setPrefixes(t.generation()))) }
 
 func (s *set) run(ctx context.Context) {
-	pace(ctx, 40*time.Millisecond, 64, func(start func(func()) bool) {
+	s.pace(ctx, 40*time.Millisecond, 64, func(start func(func()) bool) {
 		if s.chance(0.25) {
 			start(func() { s.scan(ctx) })
 		} else {

@@ -34,6 +34,8 @@ var tenants = []string{"chaos", "chaos-b"}
 // Config says where traffic goes.
 type Config struct {
 	Seed uint64
+	// Slowdown divides the pace of every workload. 0 means 1.
+	Slowdown int
 	// Now is the time since the run began.
 	Now func() time.Duration
 	// Addresses returns those of the nodes in service.
@@ -45,6 +47,7 @@ type Config struct {
 // Traffic is all workloads together.
 type Traffic struct {
 	now       func() time.Duration
+	slowdown  int
 	random    *rand.Rand
 	clients   []goClient
 	plain     *plainGRPC
@@ -75,7 +78,7 @@ func Workloads() []history.Workload {
 
 // Connect opens the clients.
 func Connect(ctx context.Context, config Config) (*Traffic, error) {
-	t := &Traffic{now: config.Now, random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
+	t := &Traffic{now: config.Now, slowdown: max(1, config.Slowdown), random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
 	t.plain = &plainGRPC{addresses: config.Addresses, dial: config.Dialer(0), random: t.random, conns: map[string]*grpc.ClientConn{}}
 	for number := 1; number <= Clients; number++ {
 		c, err := client.Dial(ctx, config.Addresses(), client.WithName(fmt.Sprintf("chaos-%d", number)),
@@ -202,10 +205,10 @@ func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(fr
 
 // pace calls tick at an interval until ctx ends, and waits for all that it started.
 // Tick starts a job with start, which reports false if limit jobs are running.
-func pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()) bool)) {
+func (t *Traffic) pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()) bool)) {
 	var jobs errgroup.Group
 	jobs.SetLimit(limit)
-	ticker := time.NewTicker(every)
+	ticker := time.NewTicker(every * time.Duration(t.slowdown))
 	defer ticker.Stop()
 	for {
 		select {
