@@ -114,7 +114,10 @@ func (l *lab) openStore(id keyspace.NodeID) *storage.Store {
 		}
 		return nil
 	})
-	store, err := storage.Open(storage.Options{Dir: "data", FS: errorfs.Wrap(l.disks[id], hang), MemoryBytes: 32 << 20, Logger: slog.New(slog.DiscardHandler)})
+	store, err := storage.Open(storage.Options{
+		Dir: "data", FS: errorfs.Wrap(l.disks[id], hang), MemoryBytes: 32 << 20, Logger: slog.New(slog.DiscardHandler),
+		Fatal: func(err error) { panic(err) },
+	})
 	l.check(err)
 	return store
 }

@@ -58,8 +58,8 @@ func TestReplyThatWasUnderWayDoesNotConfirmALaterRead(t *testing.T) {
 			later <- leader.submit(getOp("k"))
 		}
 	})
-	if got := l.await(leader.submit(getOp("k"))); string(got.Value) != "v" {
-		t.Fatalf("the first read gave %v", got)
+	if got := l.await(leader.submit(getOp("k"))); string(got.Value) != "v" || !replied.Load() {
+		t.Fatalf("the first read gave %v; a voter confirmed it: %t", got, replied.Load())
 	}
 	if got := l.await(<-later); got.Code != pb.Code_CODE_MISROUTED {
 		t.Errorf("the later read gave %v", got)
