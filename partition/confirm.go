@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -104,7 +103,7 @@ type confirmer struct {
 	mu     sync.Mutex
 	busy   bool
 	sentAt time.Duration
-	pacer  pace.Pacer
+	usual  time.Duration // a moving average of the round trips
 	// A replica asks again only once its last round is decided, so a later question
 	// replaces an earlier one.
 	waiting map[uint64]waitingRound
@@ -137,9 +136,9 @@ func (c *confirmer) delay(now time.Duration) time.Duration {
 	case c.busy && now-c.sentAt > confirmPatience:
 		return now - c.sentAt
 	case len(c.waiting) > 0:
-		return c.pacer.Usual() / 4
+		return c.usual / 4
 	}
-	return c.pacer.Usual()
+	return c.usual
 }
 
 func (c *confirmer) ask(claim *peerpb.Claim, r *round) {
@@ -171,16 +170,12 @@ func (c *confirmer) send() {
 	c.host.config.Transport.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_Confirm{Confirm: confirm}}, func(reply *peerpb.Message) {
 		confirmed := reply.GetAnswer().GetConfirmed()
 		c.mu.Lock()
-		rest := c.pacer.Rest(clock.Uptime() - c.sentAt)
+		c.usual += (min(clock.Uptime()-c.sentAt, confirmPatience) - c.usual) / 8
 		c.mu.Unlock()
 		for i, r := range rounds {
 			r.count(i < len(confirmed) && confirmed[i])
 		}
-		if rest > 0 {
-			time.AfterFunc(rest, c.send)
-		} else {
-			c.send()
-		}
+		c.send()
 	})
 }
 

@@ -47,6 +47,7 @@ func (r *Replica) catchUp() bool {
 	if l == nil {
 		return false
 	}
+	// liveLeader has just seen that this replica's own term is no later.
 	m := outbox{r}.message(l.Replica, uint64(l.term))
 	m.Body = &peerpb.Message_ReadIndex{ReadIndex: &peerpb.ReadIndex{}}
 	reply, err := r.host.config.Transport.Call(r.ctx, l.Node, m)
@@ -66,7 +67,23 @@ func (r *Replica) catchUp() bool {
 	return caughtUp
 }
 
-// answerReadIndex lets a follower's request share the leader's next round.
+// indexConfirmedBy returns the read index at once if the follower that asks and this leader are
+// a majority. The request has the follower's term from after its reads arrived, so it is itself
+// that voter's confirmation.
+func (r *Replica) indexConfirmedBy(from keyspace.NodeID, m *peerpb.Message) (keyspace.Index, bool) {
+	state := r.state.Load()
+	asker, _ := state.On(from)
+	self, _ := state.On(r.node())
+	if state.Quorum() > 2 || asker != (keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}) || self != r.member() {
+		return 0, false
+	}
+	if term, leading := r.leadingTerm(); leading && term == keyspace.Term(m.Term) {
+		return r.commitIndex(term)
+	}
+	return 0, false
+}
+
+// answerReadIndex lets a follower's request share the leader's next round, unless it needs none.
 func (h *Host) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
 	reply := func(result *pb.Result) {
 		h.config.Transport.Reply(from, m, keyspace.Term(result.Number), &peerpb.Answer{Ok: result.Code == pb.Code_CODE_OK, Index: result.Version})
@@ -74,6 +91,8 @@ func (h *Host) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
 	r := h.running(m.Partition, m.ToReplica)
 	if r == nil || !r.Leading() {
 		reply(misrouted)
+	} else if index, ok := r.indexConfirmedBy(from, m); ok {
+		reply(&pb.Result{Version: uint64(index), Number: int64(m.Term)})
 	} else if refusal := r.reads.push(request{op: indexOnly, done: reply}); refusal != nil {
 		reply(refusal)
 	}

@@ -13,7 +13,7 @@ import (
 // changes. Go does so too, but never goes below two; on less than one core, the second thread
 // spends a good part of the quota on looking for work. GOMAXPROCS wins.
 func followCPUQuota(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
+	ticker := time.NewTicker(2 * time.Second)
 	defer ticker.Stop()
 	for wasLimited := false; ; {
 		limited := false

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -29,7 +28,7 @@ var tooManyReads = wire.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting f
 type hotKey struct {
 	table   *HotKeys
 	address keyspace.Address
-	pacer   pace.Pacer // belongs to fetchAll
+	pacer   pacer // belongs to fetchAll
 
 	mu       sync.Mutex
 	waiting  []func(*pb.Result)
@@ -116,7 +115,7 @@ func (k *hotKey) fetchAll() {
 			done(result)
 		}
 		// A node's fetches are the leader's whole load. A client's are spread anyway.
-		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
+		if rest := k.pacer.rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
 			time.Sleep(rest)
 		}
 		k.mu.Lock()
