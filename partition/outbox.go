@@ -117,12 +117,18 @@ func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request 
 	})
 }
 
+// vote asks again if the voter was absent. Just after a split it is, for the moment in which
+// the seeded replica takes the place of an empty one; and raft never asks twice.
 func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, bool, error) {
 	to := memberOf(id)
-	m := o.message(to, term)
-	m.Body = &peerpb.Message_Vote{Vote: vote}
-	reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
-	return reply.GetTerm(), reply.GetAnswer().GetOk(), err
+	for pause := 2 * time.Millisecond; ; pause *= 2 {
+		m := o.message(to, term)
+		m.Body = &peerpb.Message_Vote{Vote: vote}
+		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !sleep(o.ctx, pause) {
+			return reply.GetTerm(), reply.GetAnswer().GetOk(), err
+		}
+	}
 }
 
 func (o outbox) RequestVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) (err error) {
