@@ -129,7 +129,7 @@ func diagnoseKey(t Traffic, hot Heat) Diagnosis {
 	switch {
 	case t.Heat() <= hot:
 		return ""
-	case t.ReadHeat() >= t.WriteHeat():
+	case t.ReadHeat() >= 2*t.WriteHeat(): // a write is the work of several reads
 		return ReadHotKey
 	case t.Adds > t.Writes/2:
 		return WriteHotCounter

@@ -80,10 +80,14 @@ func (c *pass) occupy(p *part, step *Step) {
 		to.incomingBytes += p.SizeBytes
 	}
 	if step.Diagnosis != "" {
-		for _, n := range p.voters {
-			n.stirredAt = c.Now
-		}
+		c.stir(p)
 		c.node(step.To).stirredAt = c.Now
+	}
+}
+
+func (c *pass) stir(p *part) {
+	for _, n := range p.voters {
+		n.stirredAt = c.Now
 	}
 }
 

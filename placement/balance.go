@@ -11,9 +11,8 @@ import (
 
 const (
 	// A move must leave its target this far, as a part of the mean, below where its
-	// source was, and take at least leastRelief of the source's own load.
-	moveMargin  = 0.03
-	leastRelief = 0.005
+	// source was.
+	moveMargin = 0.03
 	// A partition rests after maxMoves moves for load, and earns one back with each
 	// moveMemory.
 	maxMoves   = 5
@@ -30,7 +29,8 @@ const (
 // Every move lowers the sum of the squares of the nodes' loads by a margin, so
 // under a steady load the moves must come to an end.
 func (c *pass) balanceLoad() {
-	if c.policy.Adaptive == Off {
+	// Estimates outlast a load that has just stopped.
+	if c.policy.Adaptive == Off || float64(c.Load.Total.Heat()) < c.memory.total*0.6 {
 		return
 	}
 	var pressed []*node
@@ -57,12 +57,14 @@ func (c *pass) balanceLoad() {
 
 // relieve plans one step that takes load off a node, and reports whether it did.
 func (c *pass) relieve(n *node) bool {
+	if c.isInFlux(n) {
+		n.note = "its load has just changed, and is being measured anew"
+		return false
+	}
 	parts, waiting := c.candidates(n)
 	targets := c.coolest(n)
-
-	// No move can help a partition that is more than any one node should carry.
 	for _, p := range parts {
-		if p.leader == n && p.workOn(n)[answered] > c.mean[answered]*(1+c.tolerance()) && c.divide(p, n, answered, targets) {
+		if p.leader == n && c.isOversized(p) && c.divide(p, n, answered, targets) {
 			return p.step != nil
 		}
 	}
@@ -71,7 +73,7 @@ func (c *pass) relieve(n *node) bool {
 	if ready.gain > 0 {
 		return c.startMove(ready)
 	}
-	if best.gain > 0 || waiting || c.since(n.stirredAt) < calmTime {
+	if best.gain > 0 || waiting || c.since(n.stirredAt) < calmTime || c.since(n.overSince) < calmTime {
 		n.note = "the steps before have to finish and show in the figures first"
 		return false
 	}
@@ -79,7 +81,12 @@ func (c *pass) relieve(n *node) bool {
 	// The pieces are too coarse to even out, so cut a finer one.
 	_, by := c.ratio(n.work)
 	for _, p := range parts[:min(len(parts), 3)] {
-		if c.divide(p, n, by, targets) {
+		if p.placed && c.since(p.changedAt) < 2*calmTime {
+			n.note = "its partitions were split only a moment ago"
+			return false
+		}
+		// The last second's profile says little of a load that swings.
+		if p.swings <= 1 && p.surprisedAt.IsZero() && c.divide(p, n, by, targets) {
 			return false
 		}
 	}
@@ -95,11 +102,34 @@ func (c *pass) relieve(n *node) bool {
 	return false
 }
 
+// isInFlux reports whether reports have left the estimates of much of a node's load.
+func (c *pass) isInFlux(n *node) bool {
+	doubtful := 0.0
+	for _, p := range n.parts {
+		if p.isOn(n) && !p.surprisedAt.IsZero() {
+			doubtful += p.workOn(n)[spent]
+		}
+	}
+	return doubtful > n.work[spent]/4
+}
+
+// isOversized reports whether a partition is so much more than one node should carry
+// that moves need not be tried first. A piece of a recent split gets the benefit of
+// the doubt: a load that wanders makes each piece look too large in its turn.
+func (c *pass) isOversized(p *part) bool {
+	limit := 1.3
+	if p.placed && c.since(p.changedAt) < 2*calmTime {
+		limit = 3.3
+	}
+	// One of many on its node is better moved first, and split where it lands.
+	return p.workAs(true)[answered] > max(limit*c.mean[answered], p.leader.work[answered]/4)
+}
+
 // candidates returns the partitions that load a node and can be given a step, the
 // heaviest first, and whether there are others that soon can.
 func (c *pass) candidates(n *node) (parts []*part, waiting bool) {
 	for _, p := range n.parts {
-		if !p.isOn(n) || p.workOn(n)[spent] < n.work[spent]*leastRelief {
+		if !p.isOn(n) || p.workOn(n)[spent] < n.work[spent]*n.leastRelief() {
 			continue
 		}
 		// While a load is taking the estimate by surprise, the estimate is wrong.
@@ -179,10 +209,14 @@ func (c *pass) bestMoves(from *node, parts []*part, targets []*node) (best, read
 	return best, ready
 }
 
+// leastRelief is the part of its load that a move must take off a node. It is less
+// where the load comes in many small partitions.
+func (n *node) leastRelief() float64 { return min(0.03, 0.5/float64(len(n.parts)+1)) }
+
 // gain returns how much a move evens the load, or 0 if that is not worth it.
 func (c *pass) gain(m move) float64 {
 	shifted := m.shifted()
-	if _, by := c.ratio(m.from.work); shifted[by] < m.from.work[by]*leastRelief {
+	if _, by := c.ratio(m.from.work); shifted[by] < m.from.work[by]*m.from.leastRelief() {
 		return 0
 	}
 	var gain, size float64

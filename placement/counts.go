@@ -30,7 +30,7 @@ func (c *pass) isHarmless(m move) bool {
 	after := m.to.work.plus(shifted)
 	ratio, _ := c.ratio(after)
 	small, _ := c.ratio(shifted)
-	return !c.isAboveFloor(after) || ratio <= 1+c.tolerance()/2 || small < leastRelief
+	return !c.isAboveFloor(after) || ratio <= 1+c.tolerance()/2 || small < negligible/2
 }
 
 func (c *pass) byCount(count func(*node) int) []*node {
@@ -97,12 +97,12 @@ func (c *pass) evenLeaders() {
 // giveLead passes one lead from a node to one with clearly fewer. If the two share
 // no partition, nodes in between each take one and pass one on.
 func (c *pass) giveLead(from *node) bool {
-	c.searches--
 	reachedBy := map[*node]move{from: {}}
 	for queue := []*node{from}; len(queue) > 0 && len(reachedBy) <= maxChainNodes; queue = queue[1:] {
+		c.searches--
 		var last move
-		for _, m := range c.handOvers(queue[0]) {
-			if _, reached := reachedBy[m.to]; reached {
+		for m := range queue[0].handOvers {
+			if _, reached := reachedBy[m.to]; reached || !c.isHarmless(m) || c.obstacle(m.part, m.step()) != "" {
 				continue
 			}
 			reachedBy[m.to], queue = m, append(queue, m.to)
@@ -125,19 +125,16 @@ func (c *pass) giveLead(from *node) bool {
 	return false
 }
 
-// handOvers returns the leads that a node could pass on now.
-func (c *pass) handOvers(from *node) []move {
-	var moves []move
-	for _, p := range from.parts {
-		if p.leader != from {
+// handOvers yields each lead of the node with each voter that could take it.
+func (n *node) handOvers(yield func(move) bool) {
+	for _, p := range n.parts {
+		if p.leader != n || !p.isFree() {
 			continue
 		}
 		for _, to := range p.voters {
-			m := move{part: p, from: from, to: to}
-			if to != from && to.mayLead() && p.isCurrent(to) && c.isHarmless(m) && c.obstacle(p, m.step()) == "" {
-				moves = append(moves, m)
+			if to != n && to.mayLead() && p.isCurrent(to) && !yield(move{part: p, from: n, to: to}) {
+				return
 			}
 		}
 	}
-	return moves
 }

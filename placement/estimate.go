@@ -14,10 +14,14 @@ const (
 )
 
 const (
-	// An estimate averages over half the time that the load has held, up to this.
+	// An estimate averages over most of the time that the load has held, up to this.
 	longestAverage = 10 * time.Second
 	// A load that is off its estimate by a factor of two for this long is a new load.
+	// Each time that happens it takes twice as long, so that a load that swings to
+	// and fro ends up averaged. One swing is forgotten with every swingMemory.
 	surpriseTime = time.Second
+	maxSwings    = 3
+	swingMemory  = 15 * time.Second
 )
 
 // load is the heat that a partition's own nodes have to serve.
@@ -70,6 +74,7 @@ type estimate struct {
 	blind bool
 	// steadySince is when this load began, and surprisedAt when reports left it.
 	steadySince, surprisedAt time.Time
+	swings                   float64
 }
 
 func (c *pass) estimateLoad() {
@@ -107,22 +112,23 @@ func (c *pass) update(e *estimate, seen load, total, usual float64) {
 	if total == 0 {
 		return
 	}
+	e.swings = max(0, e.swings-c.elapsed.Seconds()/swingMemory.Seconds())
 	expected := e.share.sum() * total
 	most, gap := max(expected, seen.sum()), math.Abs(expected-seen.sum())
-	switch surprised := gap > most/2 && gap > 4*math.Sqrt(most); {
+	switch surprised := e.settled && gap > most/2 && gap > 4*math.Sqrt(most*c.grain()); {
 	case !surprised:
 		e.surprisedAt = time.Time{}
 	case e.surprisedAt.IsZero():
 		e.surprisedAt = c.Now
-	case c.since(e.surprisedAt) >= surpriseTime:
-		e.surprisedAt, e.steadySince = time.Time{}, c.Now
+	case c.since(e.surprisedAt) >= surpriseTime<<int(math.Ceil(e.swings)):
+		e.surprisedAt, e.steadySince, e.swings = time.Time{}, c.Now, min(e.swings+1, maxSwings)
 	}
 	if usual < total/4 { // what a nearly idle cluster did says nothing of this load
 		e.steadySince = c.Now
 	}
 
 	weight := 1.0
-	if over := min(c.since(e.steadySince)/2, longestAverage); e.settled && over > c.elapsed {
+	if over := min(c.since(e.steadySince)*3/4, longestAverage); e.settled && over > c.elapsed {
 		// Shares of a lull, such as an election causes, count for as little as it carried.
 		fresh := c.elapsed.Seconds() / over.Seconds()
 		weight = fresh * total / (fresh*total + (1-fresh)*usual)

@@ -64,6 +64,10 @@ func (c *pass) mergeCooled() {
 				c.merge(left, right)
 			}
 			left.reserved, right.reserved = true, true
+			if left.step != nil || right.step != nil {
+				c.stir(left)
+				c.stir(right)
+			}
 		}
 		i++
 	}

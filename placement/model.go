@@ -31,7 +31,8 @@ type pass struct {
 
 	running map[topic]bool
 	steps   int // running or planned, but for those about reads
-	// searches bounds the work of one pass: each looks at every node.
+	// searches bounds the work of one pass: each looks at every node, or at all the
+	// partitions of one.
 	searches int
 
 	// keyReads is the reads of spread keys, which all nodes share.
@@ -59,7 +60,7 @@ type nodeMemory struct {
 	pressure
 	link
 	failedAt time.Time
-	// stirredAt is when a step for load last involved the node.
+	// stirredAt is when a step for load, or a merge, last involved the node.
 	stirredAt time.Time
 	// freedAt is when a replica was last moved away to free its disk.
 	freedAt time.Time

@@ -7,8 +7,10 @@ import (
 
 const (
 	// A node is relieved once its excess over the tolerance, times the seconds that
-	// this has lasted, reaches patience: 30% takes one second, and 3% takes ten.
+	// this has lasted, reaches patience. An excess below slight counts for less, as it is
+	// more likely to be noise: 30% takes one second, 10% three and 5% twelve.
 	patience = 0.3
+	slight   = 0.1
 	// No excess is acted on sooner than this.
 	shortestExcess = time.Second
 	// Patience doubles each time that a node has to be relieved again, and halves
@@ -28,7 +30,14 @@ type pressure struct {
 
 // tolerance is how far above the mean a node may stay. Low rates are noisier.
 func (c *pass) tolerance() float64 {
-	return 0.05 + 0.7/math.Sqrt(max(c.mean[answered], 10))
+	return 0.05 + 0.7/math.Sqrt(max(c.mean[answered]/c.grain(), 10))
+}
+
+// grain is the heat of an average request. A few large ones are noisier than many
+// small ones.
+func (c *pass) grain() float64 {
+	total := c.Load.Total
+	return max(1, (float64(total.Heat())-total.Absorbed)/max(total.Served(), 1))
 }
 
 // ratio returns work over the mean, by the measure in which that is highest.
@@ -68,7 +77,7 @@ func (c *pass) watchPressure() {
 		if p.overSince.IsZero() {
 			p.overSince = c.Now
 		}
-		p.excess += excess * c.elapsed.Seconds()
+		p.excess += excess * min(1, excess/slight) * c.elapsed.Seconds()
 		if !p.pressed && p.excess >= patience*math.Exp2(p.strikes) && c.since(p.overSince) >= shortestExcess {
 			p.pressed, p.strikes = true, min(p.strikes+1, maxStrikes)
 		}

@@ -43,7 +43,7 @@ func (c *pass) splitLarge() {
 // helps, or else by spreading its reads. It reports whether either is the answer,
 // even if that has to wait.
 func (c *pass) divide(p *part, n *node, by measure, targets []*node) bool {
-	if p.load.sum() <= float64(c.policy.HotFloor) {
+	if p.load.sum() <= float64(c.policy.HotFloor)/2 {
 		return false
 	}
 	if c.since(p.uncutAt) >= uncutTime {
@@ -60,7 +60,7 @@ func (c *pass) divide(p *part, n *node, by measure, targets []*node) bool {
 func (c *pass) startSplit(p *part, n *node, cuts cuts) {
 	step := p.newStep(Split)
 	step.SplitAt, step.Diagnosis = cuts.at, c.diagnose(p)
-	reason := fmt.Sprintf("%s Partition %d takes %s, too much to move whole. Splitting it by load %s, so that other nodes can take a part.",
+	reason := fmt.Sprintf("%s Partition %d takes %s, and no node has room for all of that. Splitting it by load %s, so that it can be shared.",
 		c.describeNode(n), p.ID, c.traffic(p), cuts)
 	if c.policy.mode(Split) == Observe {
 		n.note = c.policy.setting(Split)
@@ -90,7 +90,7 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 		return cuts{}, nowhere
 	}
 	// Next to a node's whole load, a piece must be worth the trouble too.
-	least := max(leastPiece*c.mean[by], leastPiece*n.work[by]/maxPieces) / p.workOn(n)[by] * 0.75
+	least := max(0.75*leastPiece*c.mean[by], 1.5*n.leastRelief()*n.work[by]) / p.workOn(n)[by]
 	chosen, why := cutProfile(c.profile(p), wanted, least)
 	if len(chosen.at) == 0 {
 		return cuts{}, why
@@ -109,7 +109,8 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 // split at the load median; with more it saves the rounds of halving again and again,
 // which could only ever give a power of two.
 func (c *pass) pieces(p *part, n *node, by measure) []float64 {
-	whole, mean := p.workOn(n)[by], c.mean[by]
+	// In a large cluster that is mostly idle, the mean is too small a piece.
+	whole, mean := p.workOn(n)[by], max(c.mean[by], float64(c.policy.HotFloor)/4)
 	shed := min(n.work[by]-mean, whole)
 	var rooms []float64
 	for _, other := range c.usable {
@@ -125,7 +126,8 @@ func (c *pass) pieces(p *part, n *node, by measure) []float64 {
 	}
 	sum := whole - shed
 	for _, room := range rooms {
-		if len(pieces) == maxPieces || whole-sum < leastPiece*mean*0.75 {
+		// A small remainder is shared among the pieces, and not made one of them.
+		if len(pieces) == maxPieces || whole-sum < leastPiece*max(0.75*mean, whole) {
 			break
 		}
 		piece := min(room, whole-sum)

@@ -29,6 +29,8 @@ func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
 func span(d time.Duration) string {
 	switch {
+	case d >= time.Minute && d.Round(time.Second)%time.Minute == 0:
+		return strings.TrimSuffix(d.Round(time.Second).String(), "0s")
 	case d >= time.Second:
 		return d.Round(time.Second).String()
 	case d >= time.Millisecond:

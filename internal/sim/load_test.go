@@ -1,0 +1,197 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+const (
+	second   = time.Second
+	viralKey = Keys / 5
+)
+
+var (
+	everywhere = Uniform(0, Keys)
+	// onePercent lies inside one of twelve equal partitions.
+	onePercent = Uniform(Keys*35/100, Keys*36/100)
+	// sixCapped is the cluster of the skew benchmark.
+	sixCapped = Config{Nodes: 6, Partitions: 12, DataBytes: 25 << 20, Capacity: 3000}
+)
+
+func badBoundary(rate float64) []Stream {
+	return []Stream{{Rate: rate, Pick: onePercent, Writes: 0.5, ValueBytes: 256}}
+}
+
+func TestEvenLoadCausesNoSteps(t *testing.T) {
+	s := tell(t, sixCapped)
+	s.Load = []Stream{{Rate: 20_000, Pick: everywhere, Writes: 0.5, ValueBytes: 256}}
+	s.still("even load", 90*second)
+	s.wantExplained(0, "nothing to relieve")
+}
+
+func TestLoadBelowTheFloorIsLeftAlone(t *testing.T) {
+	s := tell(t, Config{Nodes: 3})
+	s.Load = []Stream{{Rate: 400, Pick: onePercent}}
+	s.still("light load on one node", 30*second)
+	s.wantExplained(0, "below the hot-floor")
+}
+
+func TestOneNodeNeverSplitsForLoad(t *testing.T) {
+	s := tell(t, Config{Nodes: 1})
+	s.Load = badBoundary(5000)
+	s.still("heavy load with nowhere to go", 15*second)
+}
+
+func TestReadHotRangeIsSplitOverThreeNodes(t *testing.T) {
+	s := tell(t, Config{Nodes: 3})
+	s.run("idle", 3*second)
+	s.Load = []Stream{{Rate: 6000, Pick: onePercent}}
+	s.wantFirst(s.run("reads of one range", 20*second), placement.Split, (3+4)*second)
+	s.still("the same", 40*second)
+	s.wantEven(1.1)
+	s.wantPartitions(3, 5)
+}
+
+func TestBadBoundaryIsSpreadOverSixNodes(t *testing.T) {
+	s := tell(t, sixCapped)
+	s.run("idle", 3*second)
+	s.Load = badBoundary(20_000)
+	s.wantFirst(s.run("all load in 1% of the keys", 12*second), placement.Split, (3+4)*second)
+	s.run("the same", 3*second)
+	s.wantEven(1.25)
+	s.run("the same", 30*second)
+	s.still("the same", 60*second)
+	s.wantEven(1.1)
+	s.wantPartitions(17, 20)
+}
+
+func TestGrowingFromThreeNodesToSixAndCoolingDown(t *testing.T) {
+	s := tell(t, Config{Nodes: 3, DataBytes: 25 << 20, Capacity: 3000})
+	s.Policy.CoolDown = 30 * second
+	s.Load = badBoundary(20_000)
+	s.run("three nodes", 15*second)
+	s.addNodes(3)
+	s.run("six nodes", 45*second)
+	s.still("the load holds for two cool-downs", 60*second)
+	s.wantEven(1.1)
+
+	s.Load = nil
+	s.still("no load", 29*second)
+	s.run("no load for a cool-down", 20*second)
+	s.wantPartitions(1, 1)
+	s.still("no load", 60*second)
+	s.wantSound()
+}
+
+func TestViralKeyIsSpreadAndReleased(t *testing.T) {
+	s := tell(t, sixCapped)
+	s.Policy.CoolDown = 20 * second
+	background := Stream{Rate: 2000, Pick: everywhere, ValueBytes: 256}
+	s.Load = []Stream{background}
+	s.still("even load", 5*second)
+	s.Load = []Stream{background, {Rate: 18_000, Pick: One(viralKey), Writes: 0.001, ValueBytes: 256}}
+	events := s.run("nine reads in ten are of one key", 5*second)
+	s.wantFirst(events, placement.SpreadReads, 5*second+2500*time.Millisecond)
+	if len(events) != 1 {
+		t.Errorf("%d steps, want the one", len(events))
+	}
+	s.ReplaceController()
+	s.still("the same, under a new controller", 25*second)
+	s.wantEven(1.1)
+	s.wantExplained(viralKey, "Every node answers its reads")
+
+	s.Load = []Stream{background}
+	s.still("the key has cooled", 19*second)
+	s.wantExplained(viralKey, "is released in")
+	s.wantFirst(s.run("for a cool-down", 5*second), placement.Release, s.Elapsed())
+}
+
+func TestMovingHotspotLeavesFewPartitions(t *testing.T) {
+	s := tell(t, sixCapped)
+	s.Policy.CoolDown = 30 * second
+	for i := range Key(5) {
+		from := Keys * (3 + 17*i) / 100
+		s.Load = []Stream{{Rate: 18_000, Pick: Uniform(from, from+Keys/100), Writes: 0.5}, {Rate: 2000, Pick: everywhere}}
+		s.run("the heat moves", 15*second)
+		s.run("it stays", 5*second)
+		s.wantEven(1.3)
+	}
+	s.wantPartitions(17, 36)
+}
+
+func TestSwingingLoadIsNotChased(t *testing.T) {
+	s := tell(t, Config{Nodes: 3})
+	swing := func(r *rand.Rand) Key {
+		if r.IntN(3) > 0 {
+			return everywhere(r)
+		}
+		quarter := Key(s.Elapsed()/second) % 4
+		return Uniform(quarter*Keys/4, (quarter+1)*Keys/4)(r)
+	}
+	s.Load = []Stream{{Rate: 4000, Pick: swing}}
+	s.run("a third of the load circles the keys every 4 s", 90*second)
+	s.still("the same", 60*second)
+	s.wantEven(1.15)
+	s.wantPartitions(3, 8)
+}
+
+func TestObserveOnlySaysWhatItWouldDo(t *testing.T) {
+	s := tell(t, Config{Nodes: 3})
+	s.Policy.Adaptive = placement.Observe
+	s.Load = append(badBoundary(4000), Stream{Rate: 2000, Pick: One(viralKey)})
+	events := s.run("a hot range and a hot key", 30*second)
+	for _, e := range events {
+		if !e.Observed {
+			t.Errorf("executed %s", e)
+		}
+	}
+	if count(events, placement.Split) != 1 || count(events, placement.SpreadReads) != 1 {
+		t.Errorf("want one proposal to split and one to spread")
+	}
+	s.wantExplained(viralKey, "adaptive is set to observe")
+
+	s.Policy.Adaptive = placement.Off
+	s.still("adaptive off", 70*second)
+	s.wantExplained(viralKey, "adaptive is set to off")
+}
+
+func TestReadsOfARangeAreSpreadWhenItMayNotSplit(t *testing.T) {
+	s := tell(t, Config{Nodes: 3})
+	s.Policy.Remedies = map[placement.Action]placement.Mode{placement.Split: placement.Off}
+	s.Load = []Stream{{Rate: 4000, Pick: onePercent, Writes: 0.02}}
+	s.wantFirst(s.run("reads of one range", 6*second), placement.SpreadReads, 5*second)
+	s.still("the same", 20*second)
+	s.wantEven(1.1)
+
+	s.Policy.Remedies[placement.SpreadReads] = placement.Off
+	s.wantFirst(s.run("spread-reads is turned off", second), placement.Release, s.Elapsed())
+}
+
+func TestHalfOfAllReportsLostAndStepsFailing(t *testing.T) {
+	config := sixCapped
+	config.ReportLoss, config.ReportDelay, config.StepFailure = 0.5, 1500*time.Millisecond, 0.2
+	s := tell(t, config)
+	s.Load = badBoundary(20_000)
+	s.run("all load in 1% of the keys", 90*second)
+	s.still("the same", 45*second)
+	s.wantEven(1.15)
+	s.wantSound()
+}
+
+func TestThirtyNodes(t *testing.T) {
+	const nodes, grain = 30, 3
+	s := tell(t, Config{Nodes: nodes, Partitions: 4 * nodes, Zones: []string{"a", "b", "c"}, DataBytes: int64(nodes) << 24})
+	rate := 1000 * float64(nodes)
+	s.Load = []Stream{
+		{Rate: rate, Pick: everywhere, Writes: 0.1, Grain: grain},
+		{Rate: 8000, Pick: Uniform(Keys/3, Keys/3+1000), Writes: 0.1, Grain: grain},
+		{Rate: 20_000, Pick: One(viralKey), Grain: grain},
+	}
+	s.run("a hot range and a hot key beside even load", 100*second)
+	s.still("the same", 20*second)
+	s.wantEven(1.15)
+	s.wantSound()
+}

@@ -1,0 +1,152 @@
+// Package sim runs the real detector and planner against a model of a cluster, in
+// virtual time. A seed decides everything, so a run can be repeated exactly.
+//
+// Reports are late, overtake each other and get lost; steps take time and may fail;
+// nodes join, drain and die. There is no raft, no disk and no latency: the model
+// shows what the planner decides, and not how fast a cluster is.
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// tick is the grain of virtual time, and how often the planner runs.
+const tick = 250 * time.Millisecond
+
+var epoch = time.Unix(1_000_000_000, 0)
+
+// Config describes a cluster at its start.
+type Config struct {
+	Seed  uint64
+	Nodes int
+	// Zones are dealt to the nodes in turn.
+	Zones []string
+	// Partitions of equal size are placed evenly, as if an operator had split them.
+	// The default is one.
+	Partitions int
+	// DataBytes lie evenly over the keys.
+	DataBytes int64
+	// Capacity, if set, closes the loop: callers wait for their replies, so all load
+	// slows until the busiest node does no more than this many reads' worth a second.
+	Capacity float64
+
+	// ReportLoss and StepFailure are chances. A report is up to ReportDelay late.
+	ReportLoss, StepFailure float64
+	ReportDelay             time.Duration
+}
+
+// Cluster is one simulation. Its exported fields may be changed between runs.
+type Cluster struct {
+	Policy    placement.Policy
+	DeadAfter time.Duration
+	Load      []Stream
+
+	config  Config
+	random  *rand.Rand
+	elapsed time.Duration
+	nodes   []*Node // by id, from 1
+	// partitions is in key order, without the system partition.
+	partitions []*partition
+	system     *partition
+	lastID     keyspace.PartitionID
+
+	spreadKeys   []keyspace.Address
+	spreadRanges []keyspace.Range
+	// pace is the part of the offered load that gets through.
+	pace float64
+
+	planner   *placement.Planner
+	collector *hotspot.Collector
+	inTransit []delivery
+	running   []job
+	picture   placement.Picture
+	events    []Event
+	costs     Costs
+}
+
+// Event is a step that the planner asked for.
+type Event struct {
+	At time.Duration
+	placement.Step
+	Observed bool
+}
+
+func (e Event) String() string {
+	return fmt.Sprintf("%6.2fs %s: %s", e.At.Seconds(), e.Action, e.Reason)
+}
+
+// New returns a cluster with the default policy and no load.
+func New(config Config) *Cluster {
+	c := &Cluster{
+		Policy:    placement.DefaultPolicy(),
+		DeadAfter: 5 * time.Minute,
+		config:    config,
+		random:    rand.New(rand.NewPCG(config.Seed, 1)),
+		pace:      1,
+	}
+	for range config.Nodes {
+		c.AddNode()
+	}
+	c.layOut()
+	c.ReplaceController()
+	return c
+}
+
+// ReplaceController loses all that the controller held in memory.
+func (c *Cluster) ReplaceController() {
+	c.planner, c.collector = placement.NewPlanner(), &hotspot.Collector{}
+}
+
+// Run lets time pass and returns the steps planned in it. It fails if a step is one
+// that a real cluster would refuse, or that would leave a partition less safe.
+func (c *Cluster) Run(d time.Duration) ([]Event, error) {
+	c.events = nil
+	for _, n := range c.nodes {
+		n.answered, n.spent = 0, 0
+	}
+	for end := c.elapsed + d; c.elapsed < end; {
+		c.serve()
+		c.elapsed += tick
+		c.elect()
+		c.finishSteps()
+		c.report()
+		if err := c.plan(); err != nil {
+			return c.events, fmt.Errorf("seed %d, at %s: %w", c.config.Seed, c.elapsed, err)
+		}
+	}
+	return c.events, nil
+}
+
+func (c *Cluster) now() time.Time { return epoch.Add(c.elapsed) }
+
+// Elapsed returns the virtual time since the start.
+func (c *Cluster) Elapsed() time.Duration { return c.elapsed }
+
+// Picture returns what the planner last saw.
+func (c *Cluster) Picture() placement.Picture { return c.picture }
+
+// Explain returns the planner's account of a key.
+func (c *Cluster) Explain(key Key) string { return c.planner.Explain(key.Address()) }
+
+// Imbalance returns the busiest live node over the mean during the last Run, by
+// requests answered and by work done. Both are counted, not taken from the detector.
+func (c *Cluster) Imbalance() (answered, spent float64) {
+	var live, allAnswered, allSpent float64
+	for _, n := range c.nodes {
+		if !n.down {
+			live++
+			allAnswered, allSpent = allAnswered+n.answered, allSpent+n.spent
+			answered, spent = max(answered, n.answered), max(spent, n.spent)
+		}
+	}
+	if allAnswered == 0 {
+		return 1, 1
+	}
+	return answered * live / allAnswered, spent * live / allSpent
+}

@@ -1,0 +1,208 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+const (
+	copyStart          = 500 * time.Millisecond
+	copyBytesPerSecond = 64 << 20
+)
+
+type job struct {
+	step placement.Step
+	ends time.Duration
+}
+
+func (c *Cluster) plan() error {
+	c.picture = c.takePicture()
+	var plan placement.Plan
+	c.costs.Planning += stopwatch(func() { plan = c.planner.Plan(c.picture, c.Policy) })
+	c.costs.Passes++
+	for _, step := range plan.Observed {
+		c.events = append(c.events, Event{c.elapsed, step, true})
+	}
+	for _, step := range plan.Steps {
+		c.events = append(c.events, Event{At: c.elapsed, Step: step})
+		if err := c.Begin(step); err != nil {
+			return fmt.Errorf("%s (%s): %w", step.Action, step.Reason, err)
+		}
+	}
+	return nil
+}
+
+func isAboutReads(s placement.Step) bool {
+	return s.Action == placement.SpreadReads || s.Action == placement.Release
+}
+
+func copies(s placement.Step) bool {
+	return s.Action == placement.AddReplica || s.Action == placement.MoveReplica
+}
+
+// Begin starts a step, or says why it is wrong.
+func (c *Cluster) Begin(step placement.Step) error {
+	if err := c.check(step); err != nil {
+		return err
+	}
+	ends := c.elapsed + tick
+	if copies(step) {
+		p := c.owner(step.Range.Start)
+		if _, there := p.On(step.To); !there {
+			p.setReplicas(append(slices.Clone(p.Replicas), keyspace.Replica{Node: step.To, Learner: true}))
+		}
+		ends = c.elapsed + copyStart + time.Duration(float64(p.SizeBytes)/copyBytesPerSecond*float64(time.Second))
+	}
+	c.running = append(c.running, job{step, ends})
+	return nil
+}
+
+func (p *partition) setReplicas(replicas []keyspace.Replica) {
+	p.Replicas = replicas
+	p.Epoch++
+}
+
+func (c *Cluster) check(step placement.Step) error {
+	if step.Reason == "" {
+		return errors.New("it gives no reason")
+	}
+	if isAboutReads(step) {
+		spread := slices.Contains(c.spreadKeys, step.Key) || step.Key == "" && slices.Contains(c.spreadRanges, step.Range)
+		return unless(spread == (step.Action == placement.Release), "it changes nothing")
+	}
+	p := c.owner(step.Range.Start)
+	if p.ID != step.Partition || p.Epoch != step.Epoch {
+		return errors.New("the partition or its epoch is wrong")
+	}
+	if c.isBusy(step.Partition) || step.Action == placement.Merge && c.isBusy(step.Right.ID) {
+		return errors.New("another step is changing the partition")
+	}
+	if step.To != 0 && (c.Node(step.To).down || c.Node(step.To).Draining) {
+		return errors.New("its target is down or draining")
+	}
+	voters := p.Voters()
+	settled := len(voters) == len(p.Replicas)
+	switch step.Action {
+	case placement.AddReplica:
+		return unless(!slices.Contains(voters, step.To), "the target has a vote already")
+	case placement.MoveReplica:
+		return unless(settled && slices.Contains(voters, step.From) && !slices.Contains(voters, step.To), "the replica is not there to move")
+	case placement.MoveLeader:
+		return unless(p.Leader == step.From && slices.Contains(voters, step.To), "the lead is not there to move")
+	case placement.RemoveReplica:
+		r, there := p.On(step.From)
+		return unless(there && step.From != p.Leader && (r.Learner || len(voters) > 3 || c.Node(step.From).down), "the replica is needed")
+	case placement.Split:
+		bounds := slices.Concat([]keyspace.Address{p.Range.Start}, step.SplitAt, []keyspace.Address{p.Range.End})
+		rising := slices.IsSorted(bounds) && len(slices.Compact(bounds)) == len(step.SplitAt)+2
+		return unless(settled && rising && len(step.SplitAt) > 0 && p != c.system, "it cannot be split there")
+	case placement.Merge:
+		right := c.owner(p.Range.End)
+		same := slices.Equal(voters, right.Voters()) && len(right.Replicas) == len(voters)
+		return unless(settled && same && right.ID == step.Right.ID && !right.OperatorSplit && p != c.system, "they cannot be merged")
+	default:
+		return errors.New("the action is unknown")
+	}
+}
+
+func unless(ok bool, problem string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+func (c *Cluster) isBusy(id keyspace.PartitionID) bool {
+	return slices.ContainsFunc(c.running, func(j job) bool {
+		return !isAboutReads(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
+	})
+}
+
+// finishSteps ends the steps that are due. One that fails leaves its learner behind.
+func (c *Cluster) finishSteps() {
+	c.running = slices.DeleteFunc(c.running, func(j job) bool {
+		doomed := j.step.To != 0 && c.Node(j.step.To).down
+		if !doomed && j.ends > c.elapsed {
+			return false
+		}
+		if doomed || c.random.Float64() < c.config.StepFailure || !c.apply(j.step) {
+			c.planner.Failed(c.now(), j.step)
+		}
+		return true
+	})
+}
+
+func (c *Cluster) apply(step placement.Step) bool {
+	if isAboutReads(step) {
+		if step.Key != "" {
+			c.spreadKeys = with(c.spreadKeys, step.Key, step.Action == placement.SpreadReads)
+		} else {
+			c.spreadRanges = with(c.spreadRanges, step.Range, step.Action == placement.SpreadReads)
+		}
+		return true
+	}
+	p := c.owner(step.Range.Start)
+	if p.Leader == 0 || step.Action == placement.RemoveReplica && p.Leader == step.From {
+		return false
+	}
+	if step.Action == placement.MoveLeader || step.Action == placement.MoveReplica && (step.Lead || p.Leader == step.From) {
+		p.Leader = step.To
+	}
+	if copies(step) {
+		p.setReplicas(append(without(p.Replicas, step.To), keyspace.Replica{Node: step.To}))
+	}
+	switch step.Action {
+	case placement.MoveReplica, placement.RemoveReplica:
+		p.setReplicas(without(p.Replicas, step.From))
+	case placement.Split:
+		for _, at := range slices.Backward(step.SplitAt) {
+			if !c.split(p, at) {
+				return false
+			}
+		}
+	case placement.Merge:
+		c.merge(p)
+	default:
+	}
+	return true
+}
+
+func with[T comparable](set []T, member T, in bool) []T {
+	set = slices.DeleteFunc(set, func(t T) bool { return t == member })
+	if in {
+		set = append(set, member)
+	}
+	return set
+}
+
+func without(replicas []keyspace.Replica, node keyspace.NodeID) []keyspace.Replica {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r keyspace.Replica) bool { return r.Node == node })
+}
+
+func (c *Cluster) split(left *partition, at keyspace.Address) bool {
+	key, err := keyAt(at)
+	if err != nil {
+		return false
+	}
+	c.lastID++
+	left.Epoch++
+	right := *left
+	right.ID, right.Range.Start, right.from, right.OperatorSplit, right.OperatorMoved = c.lastID, at, key, false, time.Time{}
+	right.SizeBytes = int64(float64(left.SizeBytes) * float64(left.to-key) / float64(left.to-left.from))
+	c.partitions = slices.Insert(c.partitions, c.index(at)+1, &right)
+	left.Range.End, left.to, left.SizeBytes = at, key, left.SizeBytes-right.SizeBytes
+	return true
+}
+
+func (c *Cluster) merge(left *partition) {
+	i := c.index(left.Range.End)
+	right := c.partitions[i]
+	left.Range.End, left.to, left.Epoch = right.Range.End, right.to, max(left.Epoch, right.Epoch)+1
+	left.SizeBytes += right.SizeBytes
+	c.partitions = slices.Delete(c.partitions, i, i+1)
+}
