@@ -121,6 +121,12 @@ func (c *pass) update(e *estimate, seen load, total, usual float64) {
 	case e.surprisedAt.IsZero():
 		e.surprisedAt = c.Now
 	case c.since(e.surprisedAt) >= surpriseTime<<int(math.Ceil(e.swings)):
+		// A new incident is not held to the patience that the last one earned.
+		if e.swings == 0 && seen.sum()-expected > total/2 {
+			for _, n := range c.nodes {
+				n.strikes = 0
+			}
+		}
 		e.surprisedAt, e.steadySince, e.swings = time.Time{}, c.Now, min(e.swings+1, maxSwings)
 	}
 	if usual < total/4 { // what a nearly idle cluster did says nothing of this load

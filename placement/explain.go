@@ -77,6 +77,8 @@ func (c *pass) explainNode(p *part, n *node) string {
 		return fmt.Sprintf("Its leader, node %d, is below the hot-floor of %s operations a second, so there is nothing to relieve.", n.ID, number(float64(c.policy.HotFloor)))
 	case c.excess(n) == 0:
 		return fmt.Sprintf("Its leader, node %d, carries %.2f× the mean load, so there is nothing to relieve.", n.ID, ratio)
+	case !n.pressed && c.excess(n) <= slack:
+		return c.describeNode(n) + " That is too little to be worth a step."
 	case !n.pressed:
 		return fmt.Sprintf("%s That has lasted %s, which is too brief to act on.", c.describeNode(n), span(c.since(n.overSince)))
 	}

@@ -57,7 +57,7 @@ func (c *pass) watchLinks() {
 		if c.since(n.slowSince) < slowTime {
 			continue
 		}
-		n.slowAt, n.link.slowTrip, n.usualTrip = c.Now, n.RoundTrip, usual
+		n.slowAt, n.slowTrip, n.usualTrip = c.Now, n.RoundTrip, usual
 		// Most nodes must remain to lead.
 		if !n.slow && 2*(slow+1) < len(c.usable) {
 			n.slow = true

@@ -6,11 +6,17 @@ import (
 )
 
 const (
-	// A node is relieved once its excess over the tolerance, times the seconds that
-	// this has lasted, reaches patience. An excess below slight counts for less, as it is
-	// more likely to be noise: 30% takes one second, 10% three and 5% twelve.
+	// A node is relieved once its excess beyond slack, times the seconds that this has
+	// lasted, reaches patience: 30% takes one second, and 3% takes ten.
 	patience = 0.3
-	slight   = 0.1
+	slack    = 0.07
+	// An excess within slack is only trimmed as the end of a cure: if it has lasted
+	// trimTime, within trimWindow of the node's last step. After that it is accepted,
+	// or a node near the tolerance would set off a step at some random later time.
+	trimTime   = 8 * time.Second
+	trimWindow = 25 * time.Second
+	// trimStrikes ends the trimming of a node that it does not settle.
+	trimStrikes = 3
 	// No excess is acted on sooner than this.
 	shortestExcess = time.Second
 	// Patience doubles each time that a node has to be relieved again, and halves
@@ -77,8 +83,10 @@ func (c *pass) watchPressure() {
 		if p.overSince.IsZero() {
 			p.overSince = c.Now
 		}
-		p.excess += excess * min(1, excess/slight) * c.elapsed.Seconds()
-		if !p.pressed && p.excess >= patience*math.Exp2(p.strikes) && c.since(p.overSince) >= shortestExcess {
+		p.excess = max(0, p.excess+(excess-slack)*c.elapsed.Seconds())
+		heavy := p.excess >= patience*math.Exp2(p.strikes) && c.since(p.overSince) >= shortestExcess
+		trim := c.since(p.overSince) >= trimTime && c.since(n.stirredAt) < trimWindow && p.strikes < trimStrikes
+		if !p.pressed && (heavy || trim) {
 			p.pressed, p.strikes = true, min(p.strikes+1, maxStrikes)
 		}
 	}

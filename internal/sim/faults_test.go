@@ -53,7 +53,7 @@ func TestScansAcrossANarrowRangeDoNotShredIt(t *testing.T) {
 func TestShortScansDoNotPreventASplit(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.Load = []Stream{{Rate: 4000, Pick: onePercent, ScanKeys: 100}}
-	s.wantFirst(s.run("short scans all over a range", 20*second), placement.Split, 5*second)
+	s.wantFirst(s.run("short scans all over a range", 30*second), placement.Split, 5*second)
 	s.still("the same", 10*second)
 	s.wantEven(1.1)
 }
