@@ -59,6 +59,14 @@ func (a Address) Tenant() Tenant {
 	return Tenant(name)
 }
 
+// Lane returns the lane of a full address, without allocating.
+func (a Address) Lane() Lane {
+	if !a.Whole() {
+		return 0
+	}
+	return Lane(a[strings.IndexByte(string(a), 0)+1])
+}
+
 // Whole reports whether the address has a tenant and a lane, as Encode gives it.
 func (a Address) Whole() bool {
 	i := strings.IndexByte(string(a), 0)

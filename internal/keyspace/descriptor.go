@@ -39,12 +39,14 @@ type Replica struct {
 }
 
 // Descriptor says what a partition owns and where it lives. Copies share
-// Replicas, so it is replaced and never changed in place.
+// its slices, so they are replaced and never changed in place.
 type Descriptor struct {
 	ID       PartitionID
 	Range    Range
 	Epoch    Epoch
 	Replicas []Replica
+	// Spans are the bucketed ones that overlap the range.
+	Spans Spans
 }
 
 // On returns the partition's replica on a node.
@@ -86,6 +88,11 @@ func (d Descriptor) Proto() *pb.Descriptor {
 	for _, r := range d.Replicas {
 		p.Replicas = append(p.Replicas, &pb.Replica{Node: uint64(r.Node), Id: uint64(r.ID), Learner: r.Learner})
 	}
+	for _, s := range d.Spans {
+		p.Spans = append(p.Spans, &pb.Span{
+			Start: []byte(s.Start), End: []byte(s.End), Lanes: uint32(s.Lanes), ShardBy: []byte(s.ShardBy), VersionFloor: s.VersionFloor,
+		})
+	}
 	return p
 }
 
@@ -98,6 +105,12 @@ func DescriptorFrom(p *pb.Descriptor) Descriptor {
 	}
 	for _, r := range p.GetReplicas() {
 		d.Replicas = append(d.Replicas, Replica{Node: NodeID(r.GetNode()), ID: ReplicaID(r.GetId()), Learner: r.GetLearner()})
+	}
+	for _, s := range p.GetSpans() {
+		d.Spans = append(d.Spans, Span{
+			Range: Range{Start: Address(s.GetStart()), End: Address(s.GetEnd())},
+			Lanes: min(max(int(s.GetLanes()), 1), MaxLanes), ShardBy: string(s.GetShardBy()), VersionFloor: s.GetVersionFloor(),
+		})
 	}
 	return d
 }

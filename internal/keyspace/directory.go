@@ -21,6 +21,24 @@ func (d Directory) Find(p Position) *Route {
 	return nil
 }
 
+// SpanAt returns the bucketed span that holds a position of lane 0, if one is known.
+func (d Directory) SpanAt(p Position) *Span {
+	if route := d.Find(p); route != nil {
+		return route.Spans.Find(p)
+	}
+	return nil
+}
+
+// Home returns the address at which a key is stored, as far as is known. For a salted
+// counter, that is where its own record is.
+func (d Directory) Home(tenant Tenant, key []byte) Address {
+	address := Encode(tenant, 0, key)
+	if span := d.SpanAt(Position{Address: address}); span != nil {
+		return Encode(tenant, span.Lane(key), key)
+	}
+	return address
+}
+
 // With returns the directory with whatever is news in routes, and whether there
 // was any. A newer descriptor drops all older ones that it overlaps.
 func (d Directory) With(routes ...Route) (Directory, bool) {

@@ -76,7 +76,70 @@ func (x EndMerge_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EndMerge_Outcome.Descriptor instead.
 func (EndMerge_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{5, 0}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6, 0}
+}
+
+// It only advances.
+type SaltRecord_Phase int32
+
+const (
+	SaltRecord_PHASE_UNSPECIFIED SaltRecord_Phase = 0
+	// The stripes are being opened, and no client knows of them.
+	SaltRecord_PHASE_OPENING SaltRecord_Phase = 1
+	SaltRecord_PHASE_SALTED  SaltRecord_Phase = 2
+	// The stripes are being sealed. Calls that need the exact value wait.
+	SaltRecord_PHASE_SEALING SaltRecord_Phase = 3
+	// The home has the whole value again, and the stripes are being shrunk.
+	SaltRecord_PHASE_FOLDED SaltRecord_Phase = 4
+	// Nothing is left to do but to hold salting off until rest_until.
+	SaltRecord_PHASE_RESTING SaltRecord_Phase = 5
+)
+
+// Enum value maps for SaltRecord_Phase.
+var (
+	SaltRecord_Phase_name = map[int32]string{
+		0: "PHASE_UNSPECIFIED",
+		1: "PHASE_OPENING",
+		2: "PHASE_SALTED",
+		3: "PHASE_SEALING",
+		4: "PHASE_FOLDED",
+		5: "PHASE_RESTING",
+	}
+	SaltRecord_Phase_value = map[string]int32{
+		"PHASE_UNSPECIFIED": 0,
+		"PHASE_OPENING":     1,
+		"PHASE_SALTED":      2,
+		"PHASE_SEALING":     3,
+		"PHASE_FOLDED":      4,
+		"PHASE_RESTING":     5,
+	}
+)
+
+func (x SaltRecord_Phase) Enum() *SaltRecord_Phase {
+	p := new(SaltRecord_Phase)
+	*p = x
+	return p
+}
+
+func (x SaltRecord_Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SaltRecord_Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_peer_v1_disk_proto_enumTypes[1].Descriptor()
+}
+
+func (SaltRecord_Phase) Type() protoreflect.EnumType {
+	return &file_heatsink_peer_v1_disk_proto_enumTypes[1]
+}
+
+func (x SaltRecord_Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SaltRecord_Phase.Descriptor instead.
+func (SaltRecord_Phase) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Command is the payload of a raft entry. One without operations or a change
@@ -95,6 +158,7 @@ type Command struct {
 	//	*Command_Freeze
 	//	*Command_Thaw
 	//	*Command_Digest
+	//	*Command_Bucket
 	Change        isCommand_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -214,6 +278,15 @@ func (x *Command) GetDigest() *Digest {
 	return nil
 }
 
+func (x *Command) GetBucket() *Bucket {
+	if x != nil {
+		if x, ok := x.Change.(*Command_Bucket); ok {
+			return x.Bucket
+		}
+	}
+	return nil
+}
+
 type isCommand_Change interface {
 	isCommand_Change()
 }
@@ -246,6 +319,10 @@ type Command_Digest struct {
 	Digest *Digest `protobuf:"bytes,9,opt,name=digest,proto3,oneof"`
 }
 
+type Command_Bucket struct {
+	Bucket *Bucket `protobuf:"bytes,10,opt,name=bucket,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Change() {}
 
 func (*Command_Split) isCommand_Change() {}
@@ -260,6 +337,97 @@ func (*Command_Thaw) isCommand_Change() {}
 
 func (*Command_Digest) isCommand_Change() {}
 
+func (*Command_Bucket) isCommand_Change() {}
+
+// Bucket turns an empty gap of lane 0 into a bucketed span.
+type Bucket struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The gap lies within these addresses.
+	Start []byte `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End   []byte `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	// The addresses of two recent keys of a sequence, the earlier first. The gap is the
+	// one just ahead of the sequence. If they are unset, all that the partition has of
+	// the range must be empty, and is the gap.
+	Earlier       []byte `protobuf:"bytes,3,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	Later         []byte `protobuf:"bytes,4,opt,name=later,proto3" json:"later,omitempty"`
+	Lanes         uint32 `protobuf:"varint,5,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	ShardBy       []byte `protobuf:"bytes,6,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bucket) Reset() {
+	*x = Bucket{}
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bucket) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bucket) ProtoMessage() {}
+
+func (x *Bucket) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
+func (*Bucket) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Bucket) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Bucket) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *Bucket) GetEarlier() []byte {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+func (x *Bucket) GetLater() []byte {
+	if x != nil {
+		return x.Later
+	}
+	return nil
+}
+
+func (x *Bucket) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *Bucket) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
 // Sweep removes those of the named records and remembered requests that have
 // expired by the entry's time.
 type Sweep struct {
@@ -272,7 +440,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +452,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +465,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Sweep) GetAddresses() [][]byte {
@@ -324,7 +492,7 @@ type RequestKey struct {
 
 func (x *RequestKey) Reset() {
 	*x = RequestKey{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +504,7 @@ func (x *RequestKey) String() string {
 func (*RequestKey) ProtoMessage() {}
 
 func (x *RequestKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +517,7 @@ func (x *RequestKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestKey.ProtoReflect.Descriptor instead.
 func (*RequestKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RequestKey) GetAddress() []byte {
@@ -377,7 +545,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +557,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +570,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Split) GetEpoch() uint64 {
@@ -436,7 +604,7 @@ type BeginMerge struct {
 
 func (x *BeginMerge) Reset() {
 	*x = BeginMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +616,7 @@ func (x *BeginMerge) String() string {
 func (*BeginMerge) ProtoMessage() {}
 
 func (x *BeginMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +629,7 @@ func (x *BeginMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginMerge.ProtoReflect.Descriptor instead.
 func (*BeginMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BeginMerge) GetEpoch() uint64 {
@@ -489,7 +657,7 @@ type EndMerge struct {
 
 func (x *EndMerge) Reset() {
 	*x = EndMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +669,7 @@ func (x *EndMerge) String() string {
 func (*EndMerge) ProtoMessage() {}
 
 func (x *EndMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +682,7 @@ func (x *EndMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMerge.ProtoReflect.Descriptor instead.
 func (*EndMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *EndMerge) GetAttempt() uint64 {
@@ -550,7 +718,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +730,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +743,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Freeze) GetEpoch() uint64 {
@@ -609,7 +777,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +789,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +802,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Thaw) GetFreeze() *Freeze {
@@ -653,7 +821,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +833,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +846,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
 }
 
 // ReplicaState is written with every batch of applied entries. It is the same on
@@ -691,16 +859,18 @@ type ReplicaState struct {
 	// The latest entry time so far.
 	Time int64 `protobuf:"varint,4,opt,name=time,proto3" json:"time,omitempty"`
 	// The last version handed out.
-	Version       uint64   `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
-	Merging       *Merging `protobuf:"bytes,6,opt,name=merging,proto3" json:"merging,omitempty"`
-	Frozen        *Frozen  `protobuf:"bytes,7,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	Version uint64   `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	Merging *Merging `protobuf:"bytes,6,opt,name=merging,proto3" json:"merging,omitempty"`
+	Frozen  *Frozen  `protobuf:"bytes,7,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	// In order of address.
+	Salts         []*SaltRecord `protobuf:"bytes,8,rep,name=salts,proto3" json:"salts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplicaState) Reset() {
 	*x = ReplicaState{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +882,7 @@ func (x *ReplicaState) String() string {
 func (*ReplicaState) ProtoMessage() {}
 
 func (x *ReplicaState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +895,7 @@ func (x *ReplicaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaState.ProtoReflect.Descriptor instead.
 func (*ReplicaState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReplicaState) GetPartition() *v1.Descriptor {
@@ -777,6 +947,99 @@ func (x *ReplicaState) GetFrozen() *Frozen {
 	return nil
 }
 
+func (x *ReplicaState) GetSalts() []*SaltRecord {
+	if x != nil {
+		return x.Salts
+	}
+	return nil
+}
+
+// SaltRecord is kept by the partition that holds a salted counter's home.
+type SaltRecord struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Address    []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Stripes    uint32                 `protobuf:"varint,3,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	Phase      SaltRecord_Phase       `protobuf:"varint,4,opt,name=phase,proto3,enum=heatsink.peer.v1.SaltRecord_Phase" json:"phase,omitempty"`
+	ByOperator bool                   `protobuf:"varint,5,opt,name=by_operator,json=byOperator,proto3" json:"by_operator,omitempty"`
+	// Set if a call that needed the exact value ended the salt.
+	RestUntil     int64 `protobuf:"varint,6,opt,name=rest_until,json=restUntil,proto3" json:"rest_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltRecord) Reset() {
+	*x = SaltRecord{}
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltRecord) ProtoMessage() {}
+
+func (x *SaltRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltRecord.ProtoReflect.Descriptor instead.
+func (*SaltRecord) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SaltRecord) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *SaltRecord) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *SaltRecord) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+func (x *SaltRecord) GetPhase() SaltRecord_Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return SaltRecord_PHASE_UNSPECIFIED
+}
+
+func (x *SaltRecord) GetByOperator() bool {
+	if x != nil {
+		return x.ByOperator
+	}
+	return false
+}
+
+func (x *SaltRecord) GetRestUntil() int64 {
+	if x != nil {
+		return x.RestUntil
+	}
+	return 0
+}
+
 // Merging is a left partition's attempt to absorb its neighbour.
 type Merging struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -791,7 +1054,7 @@ type Merging struct {
 
 func (x *Merging) Reset() {
 	*x = Merging{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1066,7 @@ func (x *Merging) String() string {
 func (*Merging) ProtoMessage() {}
 
 func (x *Merging) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1079,7 @@ func (x *Merging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merging.ProtoReflect.Descriptor instead.
 func (*Merging) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Merging) GetAttempt() uint64 {
@@ -857,7 +1120,7 @@ type Frozen struct {
 
 func (x *Frozen) Reset() {
 	*x = Frozen{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1132,7 @@ func (x *Frozen) String() string {
 func (*Frozen) ProtoMessage() {}
 
 func (x *Frozen) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1145,7 @@ func (x *Frozen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frozen.ProtoReflect.Descriptor instead.
 func (*Frozen) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Frozen) GetFreeze() *Freeze {
@@ -912,7 +1175,7 @@ type StoredReplica struct {
 
 func (x *StoredReplica) Reset() {
 	*x = StoredReplica{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1187,7 @@ func (x *StoredReplica) String() string {
 func (*StoredReplica) ProtoMessage() {}
 
 func (x *StoredReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1200,7 @@ func (x *StoredReplica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredReplica.ProtoReflect.Descriptor instead.
 func (*StoredReplica) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StoredReplica) GetReplica() uint64 {
@@ -972,7 +1235,7 @@ type RetryPage struct {
 
 func (x *RetryPage) Reset() {
 	*x = RetryPage{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1247,7 @@ func (x *RetryPage) String() string {
 func (*RetryPage) ProtoMessage() {}
 
 func (x *RetryPage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1260,7 @@ func (x *RetryPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryPage.ProtoReflect.Descriptor instead.
 func (*RetryPage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RetryPage) GetWriters() []*RetryWriter {
@@ -1027,7 +1290,7 @@ type RetryWriter struct {
 
 func (x *RetryWriter) Reset() {
 	*x = RetryWriter{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1302,7 @@ func (x *RetryWriter) String() string {
 func (*RetryWriter) ProtoMessage() {}
 
 func (x *RetryWriter) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1315,7 @@ func (x *RetryWriter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryWriter.ProtoReflect.Descriptor instead.
 func (*RetryWriter) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RetryWriter) GetId() uint64 {
@@ -1095,7 +1358,7 @@ type Remembered struct {
 
 func (x *Remembered) Reset() {
 	*x = Remembered{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1370,7 @@ func (x *Remembered) String() string {
 func (*Remembered) ProtoMessage() {}
 
 func (x *Remembered) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1383,7 @@ func (x *Remembered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
 func (*Remembered) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Remembered) GetExpireTime() int64 {
@@ -1148,7 +1411,7 @@ var File_heatsink_peer_v1_disk_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xbe\x03\n" +
+	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xf2\x03\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12!\n" +
 	"\x03ops\x18\x02 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\x12/\n" +
@@ -1159,8 +1422,17 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\tend_merge\x18\x06 \x01(\v2\x1a.heatsink.peer.v1.EndMergeH\x00R\bendMerge\x122\n" +
 	"\x06freeze\x18\a \x01(\v2\x18.heatsink.peer.v1.FreezeH\x00R\x06freeze\x12,\n" +
 	"\x04thaw\x18\b \x01(\v2\x16.heatsink.peer.v1.ThawH\x00R\x04thaw\x122\n" +
-	"\x06digest\x18\t \x01(\v2\x18.heatsink.peer.v1.DigestH\x00R\x06digestB\b\n" +
-	"\x06change\"_\n" +
+	"\x06digest\x18\t \x01(\v2\x18.heatsink.peer.v1.DigestH\x00R\x06digest\x122\n" +
+	"\x06bucket\x18\n" +
+	" \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucketB\b\n" +
+	"\x06change\"\x91\x01\n" +
+	"\x06Bucket\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\x12\x18\n" +
+	"\aearlier\x18\x03 \x01(\fR\aearlier\x12\x14\n" +
+	"\x05later\x18\x04 \x01(\fR\x05later\x12\x14\n" +
+	"\x05lanes\x18\x05 \x01(\rR\x05lanes\x12\x19\n" +
+	"\bshard_by\x18\x06 \x01(\fR\ashardBy\"_\n" +
 	"\x05Sweep\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x128\n" +
 	"\brequests\x18\x02 \x03(\v2\x1c.heatsink.peer.v1.RequestKeyR\brequests\"6\n" +
@@ -1191,7 +1463,7 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\x04R\aattempt\"8\n" +
 	"\x04Thaw\x120\n" +
 	"\x06freeze\x18\x01 \x01(\v2\x18.heatsink.peer.v1.FreezeR\x06freeze\"\b\n" +
-	"\x06Digest\"\xa2\x02\n" +
+	"\x06Digest\"\xd6\x02\n" +
 	"\fReplicaState\x125\n" +
 	"\tpartition\x18\x01 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12#\n" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12!\n" +
@@ -1199,7 +1471,27 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x123\n" +
 	"\amerging\x18\x06 \x01(\v2\x19.heatsink.peer.v1.MergingR\amerging\x120\n" +
-	"\x06frozen\x18\a \x01(\v2\x18.heatsink.peer.v1.FrozenR\x06frozen\"\x83\x01\n" +
+	"\x06frozen\x18\a \x01(\v2\x18.heatsink.peer.v1.FrozenR\x06frozen\x122\n" +
+	"\x05salts\x18\b \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\x05salts\"\xd7\x02\n" +
+	"\n" +
+	"SaltRecord\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x18\n" +
+	"\astripes\x18\x03 \x01(\rR\astripes\x128\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\".heatsink.peer.v1.SaltRecord.PhaseR\x05phase\x12\x1f\n" +
+	"\vby_operator\x18\x05 \x01(\bR\n" +
+	"byOperator\x12\x1d\n" +
+	"\n" +
+	"rest_until\x18\x06 \x01(\x03R\trestUntil\"{\n" +
+	"\x05Phase\x12\x15\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rPHASE_OPENING\x10\x01\x12\x10\n" +
+	"\fPHASE_SALTED\x10\x02\x12\x11\n" +
+	"\rPHASE_SEALING\x10\x03\x12\x10\n" +
+	"\fPHASE_FOLDED\x10\x04\x12\x11\n" +
+	"\rPHASE_RESTING\x10\x05\"\x83\x01\n" +
 	"\aMerging\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12-\n" +
@@ -1241,56 +1533,62 @@ func file_heatsink_peer_v1_disk_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_disk_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_disk_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_heatsink_peer_v1_disk_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(EndMerge_Outcome)(0), // 0: heatsink.peer.v1.EndMerge.Outcome
-	(*Command)(nil),       // 1: heatsink.peer.v1.Command
-	(*Sweep)(nil),         // 2: heatsink.peer.v1.Sweep
-	(*RequestKey)(nil),    // 3: heatsink.peer.v1.RequestKey
-	(*Split)(nil),         // 4: heatsink.peer.v1.Split
-	(*BeginMerge)(nil),    // 5: heatsink.peer.v1.BeginMerge
-	(*EndMerge)(nil),      // 6: heatsink.peer.v1.EndMerge
-	(*Freeze)(nil),        // 7: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),          // 8: heatsink.peer.v1.Thaw
-	(*Digest)(nil),        // 9: heatsink.peer.v1.Digest
-	(*ReplicaState)(nil),  // 10: heatsink.peer.v1.ReplicaState
-	(*Merging)(nil),       // 11: heatsink.peer.v1.Merging
-	(*Frozen)(nil),        // 12: heatsink.peer.v1.Frozen
-	(*StoredReplica)(nil), // 13: heatsink.peer.v1.StoredReplica
-	(*RetryPage)(nil),     // 14: heatsink.peer.v1.RetryPage
-	(*RetryWriter)(nil),   // 15: heatsink.peer.v1.RetryWriter
-	(*Remembered)(nil),    // 16: heatsink.peer.v1.Remembered
-	(*v1.Op)(nil),         // 17: heatsink.v1.Op
-	(*v1.Descriptor)(nil), // 18: heatsink.v1.Descriptor
-	(*v1.Result)(nil),     // 19: heatsink.v1.Result
+	(SaltRecord_Phase)(0), // 1: heatsink.peer.v1.SaltRecord.Phase
+	(*Command)(nil),       // 2: heatsink.peer.v1.Command
+	(*Bucket)(nil),        // 3: heatsink.peer.v1.Bucket
+	(*Sweep)(nil),         // 4: heatsink.peer.v1.Sweep
+	(*RequestKey)(nil),    // 5: heatsink.peer.v1.RequestKey
+	(*Split)(nil),         // 6: heatsink.peer.v1.Split
+	(*BeginMerge)(nil),    // 7: heatsink.peer.v1.BeginMerge
+	(*EndMerge)(nil),      // 8: heatsink.peer.v1.EndMerge
+	(*Freeze)(nil),        // 9: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),          // 10: heatsink.peer.v1.Thaw
+	(*Digest)(nil),        // 11: heatsink.peer.v1.Digest
+	(*ReplicaState)(nil),  // 12: heatsink.peer.v1.ReplicaState
+	(*SaltRecord)(nil),    // 13: heatsink.peer.v1.SaltRecord
+	(*Merging)(nil),       // 14: heatsink.peer.v1.Merging
+	(*Frozen)(nil),        // 15: heatsink.peer.v1.Frozen
+	(*StoredReplica)(nil), // 16: heatsink.peer.v1.StoredReplica
+	(*RetryPage)(nil),     // 17: heatsink.peer.v1.RetryPage
+	(*RetryWriter)(nil),   // 18: heatsink.peer.v1.RetryWriter
+	(*Remembered)(nil),    // 19: heatsink.peer.v1.Remembered
+	(*v1.Op)(nil),         // 20: heatsink.v1.Op
+	(*v1.Descriptor)(nil), // 21: heatsink.v1.Descriptor
+	(*v1.Result)(nil),     // 22: heatsink.v1.Result
 }
 var file_heatsink_peer_v1_disk_proto_depIdxs = []int32{
-	17, // 0: heatsink.peer.v1.Command.ops:type_name -> heatsink.v1.Op
-	2,  // 1: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
-	4,  // 2: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
-	5,  // 3: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
-	6,  // 4: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
-	7,  // 5: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
-	8,  // 6: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
-	9,  // 7: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
-	3,  // 8: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
-	18, // 9: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
-	0,  // 10: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
-	7,  // 11: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
-	18, // 12: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
-	11, // 13: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
-	12, // 14: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
-	18, // 15: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
-	7,  // 16: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
-	10, // 17: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
-	15, // 18: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
-	19, // 19: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	20, // 0: heatsink.peer.v1.Command.ops:type_name -> heatsink.v1.Op
+	4,  // 1: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
+	6,  // 2: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
+	7,  // 3: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
+	8,  // 4: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
+	9,  // 5: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
+	10, // 6: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
+	11, // 7: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
+	3,  // 8: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
+	5,  // 9: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
+	21, // 10: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
+	0,  // 11: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
+	9,  // 12: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
+	21, // 13: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
+	14, // 14: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
+	15, // 15: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
+	13, // 16: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
+	1,  // 17: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	21, // 18: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
+	9,  // 19: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
+	12, // 20: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
+	18, // 21: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
+	22, // 22: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_disk_proto_init() }
@@ -1306,14 +1604,15 @@ func file_heatsink_peer_v1_disk_proto_init() {
 		(*Command_Freeze)(nil),
 		(*Command_Thaw)(nil),
 		(*Command_Digest)(nil),
+		(*Command_Bucket)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_disk_proto_rawDesc), len(file_heatsink_peer_v1_disk_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   16,
+			NumEnums:      2,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

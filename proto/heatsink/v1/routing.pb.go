@@ -32,6 +32,8 @@ const (
 	Kind_KIND_INCREMENT   Kind = 5
 	Kind_KIND_ADD         Kind = 6
 	Kind_KIND_SCAN        Kind = 7
+	// For nodes only.
+	Kind_KIND_SALTING Kind = 8
 )
 
 // Enum value maps for Kind.
@@ -45,6 +47,7 @@ var (
 		5: "KIND_INCREMENT",
 		6: "KIND_ADD",
 		7: "KIND_SCAN",
+		8: "KIND_SALTING",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -55,6 +58,7 @@ var (
 		"KIND_INCREMENT":   5,
 		"KIND_ADD":         6,
 		"KIND_SCAN":        7,
+		"KIND_SALTING":     8,
 	}
 )
 
@@ -103,6 +107,11 @@ const (
 	// As above, but the stamp is too old or in the future. If no earlier attempt
 	// had an unknown outcome, the write can be sent as a new one.
 	Code_CODE_BAD_STAMP Code = 19
+	// No attempt at this address was applied, or ever will be, so the operation may go
+	// to another. The key is in a span that the result's routes name.
+	Code_CODE_BUCKETED Code = 24
+	// The stripe is closed. An add goes to the home, and a read starts again there.
+	Code_CODE_STRIPE_CLOSED Code = 25
 	// This attempt may have been applied, or may yet be. Retry it unchanged.
 	Code_CODE_UNKNOWN Code = 32
 )
@@ -120,6 +129,8 @@ var (
 		17: "CODE_BUSY",
 		18: "CODE_UNREACHABLE",
 		19: "CODE_BAD_STAMP",
+		24: "CODE_BUCKETED",
+		25: "CODE_STRIPE_CLOSED",
 		32: "CODE_UNKNOWN",
 	}
 	Code_value = map[string]int32{
@@ -133,6 +144,8 @@ var (
 		"CODE_BUSY":              17,
 		"CODE_UNREACHABLE":       18,
 		"CODE_BAD_STAMP":         19,
+		"CODE_BUCKETED":          24,
+		"CODE_STRIPE_CLOSED":     25,
 		"CODE_UNKNOWN":           32,
 	}
 )
@@ -162,6 +175,78 @@ func (x Code) Number() protoreflect.EnumNumber {
 // Deprecated: Use Code.Descriptor instead.
 func (Code) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{1}
+}
+
+type SaltingOp_Step int32
+
+const (
+	SaltingOp_STEP_UNSPECIFIED SaltingOp_Step = 0
+	// At the home, in this order. Begin and unsalt are asked for; the rest follow.
+	SaltingOp_STEP_BEGIN  SaltingOp_Step = 1
+	SaltingOp_STEP_OPENED SaltingOp_Step = 2
+	SaltingOp_STEP_UNSALT SaltingOp_Step = 3
+	SaltingOp_STEP_FOLD   SaltingOp_Step = 4
+	SaltingOp_STEP_SHRUNK SaltingOp_Step = 5
+	SaltingOp_STEP_FORGET SaltingOp_Step = 6
+	// At a stripe, in this order.
+	SaltingOp_STEP_OPEN   SaltingOp_Step = 7
+	SaltingOp_STEP_SEAL   SaltingOp_Step = 8
+	SaltingOp_STEP_SHRINK SaltingOp_Step = 9
+)
+
+// Enum value maps for SaltingOp_Step.
+var (
+	SaltingOp_Step_name = map[int32]string{
+		0: "STEP_UNSPECIFIED",
+		1: "STEP_BEGIN",
+		2: "STEP_OPENED",
+		3: "STEP_UNSALT",
+		4: "STEP_FOLD",
+		5: "STEP_SHRUNK",
+		6: "STEP_FORGET",
+		7: "STEP_OPEN",
+		8: "STEP_SEAL",
+		9: "STEP_SHRINK",
+	}
+	SaltingOp_Step_value = map[string]int32{
+		"STEP_UNSPECIFIED": 0,
+		"STEP_BEGIN":       1,
+		"STEP_OPENED":      2,
+		"STEP_UNSALT":      3,
+		"STEP_FOLD":        4,
+		"STEP_SHRUNK":      5,
+		"STEP_FORGET":      6,
+		"STEP_OPEN":        7,
+		"STEP_SEAL":        8,
+		"STEP_SHRINK":      9,
+	}
+)
+
+func (x SaltingOp_Step) Enum() *SaltingOp_Step {
+	p := new(SaltingOp_Step)
+	*p = x
+	return p
+}
+
+func (x SaltingOp_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SaltingOp_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_routing_proto_enumTypes[2].Descriptor()
+}
+
+func (SaltingOp_Step) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_routing_proto_enumTypes[2]
+}
+
+func (x SaltingOp_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SaltingOp_Step.Descriptor instead.
+func (SaltingOp_Step) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type MapRequest struct {
@@ -336,10 +421,12 @@ type Descriptor struct {
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The range [start, end) of addresses. An address is the tenant's name, a
 	// zero byte, the lane as one byte, and the key.
-	Start         []byte     `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
-	End           []byte     `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
-	Epoch         uint64     `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Replicas      []*Replica `protobuf:"bytes,5,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	Start    []byte     `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	End      []byte     `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	Epoch    uint64     `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Replicas []*Replica `protobuf:"bytes,5,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// The bucketed spans that overlap the range, in order.
+	Spans         []*Span `protobuf:"bytes,6,rep,name=spans,proto3" json:"spans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +496,93 @@ func (x *Descriptor) GetReplicas() []*Replica {
 	return nil
 }
 
+func (x *Descriptor) GetSpans() []*Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+// Span says that the keys of a range of lane 0 are stored in other lanes, for good.
+// A key's lane is 1 + CRC-32 (IEEE) of the key, mod lanes. If the key holds
+// shard_by, only the part before its first occurrence is hashed.
+type Span struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Start   []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End     []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	Lanes   uint32                 `protobuf:"varint,3,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	ShardBy []byte                 `protobuf:"bytes,4,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	// Writes to the span's lanes carry this as their version_floor.
+	VersionFloor  uint64 `protobuf:"varint,5,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_heatsink_v1_routing_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_routing_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Span) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Span) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *Span) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *Span) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
+func (x *Span) GetVersionFloor() uint64 {
+	if x != nil {
+		return x.VersionFloor
+	}
+	return 0
+}
+
 type Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -421,7 +595,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[4]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +607,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[4]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +620,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -483,7 +657,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[5]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +669,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[5]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +682,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Route) GetPartition() *Descriptor {
@@ -543,7 +717,7 @@ type StreamRequest struct {
 
 func (x *StreamRequest) Reset() {
 	*x = StreamRequest{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[6]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +729,7 @@ func (x *StreamRequest) String() string {
 func (*StreamRequest) ProtoMessage() {}
 
 func (x *StreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[6]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +742,7 @@ func (x *StreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRequest.ProtoReflect.Descriptor instead.
 func (*StreamRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StreamRequest) GetOps() []*Op {
@@ -590,7 +764,7 @@ type StreamResponse struct {
 
 func (x *StreamResponse) Reset() {
 	*x = StreamResponse{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[7]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +776,7 @@ func (x *StreamResponse) String() string {
 func (*StreamResponse) ProtoMessage() {}
 
 func (x *StreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[7]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +789,7 @@ func (x *StreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamResponse.ProtoReflect.Descriptor instead.
 func (*StreamResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StreamResponse) GetIds() []uint64 {
@@ -669,20 +843,26 @@ type Op struct {
 	Scan      *ScanOp `protobuf:"bytes,17,opt,name=scan,proto3" json:"scan,omitempty"`
 	// For a get: leave the value out if the key is still at this version.
 	KnownVersion uint64 `protobuf:"varint,18,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
-	// For a get: how many further reads this one stands for, because the sender
-	// collapsed them or answered them from its cache. They count as heat.
+	// How many further calls this get or add stands for, because the sender collapsed,
+	// cached or summed them. They count as heat.
 	Absorbed uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
 	// Set by a node that forwards, and ignored from clients: who asked, and whether
 	// the operation has been counted as heat already.
-	Caller        string `protobuf:"bytes,20,opt,name=caller,proto3" json:"caller,omitempty"`
-	Counted       bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
+	Caller  string `protobuf:"bytes,20,opt,name=caller,proto3" json:"caller,omitempty"`
+	Counted bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
+	// For a write to a lane of a bucketed span: the span's.
+	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
+	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
+	// salt whose stripe has just refused it.
+	Generation    uint64     `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
+	Salting       *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Op) Reset() {
 	*x = Op{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[8]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +874,7 @@ func (x *Op) String() string {
 func (*Op) ProtoMessage() {}
 
 func (x *Op) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[8]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +887,7 @@ func (x *Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Op.ProtoReflect.Descriptor instead.
 func (*Op) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Op) GetKind() Kind {
@@ -857,6 +1037,161 @@ func (x *Op) GetCounted() bool {
 	return false
 }
 
+func (x *Op) GetVersionFloor() uint64 {
+	if x != nil {
+		return x.VersionFloor
+	}
+	return 0
+}
+
+func (x *Op) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Op) GetSalting() *SaltingOp {
+	if x != nil {
+		return x.Salting
+	}
+	return nil
+}
+
+// Salt says that a counter is spread over stripes: the same key in lanes 128 and up.
+// Its value is that at its home plus those of all stripes, and so is its version. An
+// add without a request_id or ttl may go to any stripe.
+type Salt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Stripes       uint32                 `protobuf:"varint,2,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Salt) Reset() {
+	*x = Salt{}
+	mi := &file_heatsink_v1_routing_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Salt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Salt) ProtoMessage() {}
+
+func (x *Salt) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_routing_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Salt.ProtoReflect.Descriptor instead.
+func (*Salt) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Salt) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Salt) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+// SaltingOp is one step of salting a counter, or of undoing that.
+type SaltingOp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  SaltingOp_Step         `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.v1.SaltingOp_Step" json:"step,omitempty"`
+	// For begin.
+	Stripes    uint32 `protobuf:"varint,2,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	ByOperator bool   `protobuf:"varint,3,opt,name=by_operator,json=byOperator,proto3" json:"by_operator,omitempty"`
+	// For fold: the stripes' values and versions, added up.
+	Sum           int64  `protobuf:"zigzag64,4,opt,name=sum,proto3" json:"sum,omitempty"`
+	Adds          uint64 `protobuf:"varint,5,opt,name=adds,proto3" json:"adds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltingOp) Reset() {
+	*x = SaltingOp{}
+	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltingOp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltingOp) ProtoMessage() {}
+
+func (x *SaltingOp) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltingOp.ProtoReflect.Descriptor instead.
+func (*SaltingOp) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SaltingOp) GetStep() SaltingOp_Step {
+	if x != nil {
+		return x.Step
+	}
+	return SaltingOp_STEP_UNSPECIFIED
+}
+
+func (x *SaltingOp) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+func (x *SaltingOp) GetByOperator() bool {
+	if x != nil {
+		return x.ByOperator
+	}
+	return false
+}
+
+func (x *SaltingOp) GetSum() int64 {
+	if x != nil {
+		return x.Sum
+	}
+	return 0
+}
+
+func (x *SaltingOp) GetAdds() uint64 {
+	if x != nil {
+		return x.Adds
+	}
+	return 0
+}
+
 // ScanOp reads from one partition: the one that owns the start of the range or,
 // in reverse, its end.
 type ScanOp struct {
@@ -874,7 +1209,7 @@ type ScanOp struct {
 
 func (x *ScanOp) Reset() {
 	*x = ScanOp{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[9]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1221,7 @@ func (x *ScanOp) String() string {
 func (*ScanOp) ProtoMessage() {}
 
 func (x *ScanOp) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[9]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1234,7 @@ func (x *ScanOp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanOp.ProtoReflect.Descriptor instead.
 func (*ScanOp) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ScanOp) GetEnd() []byte {
@@ -946,7 +1281,7 @@ type Result struct {
 	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
 	// 0 means never.
 	ExpireTime int64 `protobuf:"varint,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// A counter's value, after an increment or its refusal.
+	// A counter's value, after an increment or its refusal; or a stripe's.
 	Number int64 `protobuf:"zigzag64,6,opt,name=number,proto3" json:"number,omitempty"`
 	// The value was left out because the key is at known_version.
 	Unchanged bool `protobuf:"varint,7,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
@@ -957,14 +1292,16 @@ type Result struct {
 	Message string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
 	Hint    *Hint  `protobuf:"bytes,11,opt,name=hint,proto3" json:"hint,omitempty"`
 	// With CODE_BAD_STAMP: a stamp that the partition would take.
-	Stamp         int64 `protobuf:"varint,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Stamp int64 `protobuf:"varint,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// After a get, the value is only the home's part. After an add, the stripes are open.
+	Salt          *Salt `protobuf:"bytes,13,opt,name=salt,proto3" json:"salt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[10]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1313,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[10]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1326,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Result) GetCode() Code {
@@ -1076,6 +1413,13 @@ func (x *Result) GetStamp() int64 {
 	return 0
 }
 
+func (x *Result) GetSalt() *Salt {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
 type ScanResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -1089,7 +1433,7 @@ type ScanResult struct {
 
 func (x *ScanResult) Reset() {
 	*x = ScanResult{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1445,7 @@ func (x *ScanResult) String() string {
 func (*ScanResult) ProtoMessage() {}
 
 func (x *ScanResult) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1458,7 @@ func (x *ScanResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResult.ProtoReflect.Descriptor instead.
 func (*ScanResult) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ScanResult) GetEntries() []*Entry {
@@ -1139,18 +1483,20 @@ func (x *ScanResult) GetResume() []byte {
 }
 
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	Version       uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	ExpireTime    int64                  `protobuf:"varint,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Key        []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value      []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Version    uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	ExpireTime int64                  `protobuf:"varint,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The value is only the home's part.
+	Salt          *Salt `protobuf:"bytes,5,opt,name=salt,proto3" json:"salt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1508,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1521,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Entry) GetKey() []byte {
@@ -1206,6 +1552,13 @@ func (x *Entry) GetExpireTime() int64 {
 	return 0
 }
 
+func (x *Entry) GetSalt() *Salt {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
 // Hint tells a client how to do better next time. Ignoring it is always safe.
 type Hint struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1218,13 +1571,16 @@ type Hint struct {
 	// stale, for the next cache_for.
 	CacheStaleness int64 `protobuf:"varint,4,opt,name=cache_staleness,json=cacheStaleness,proto3" json:"cache_staleness,omitempty"`
 	CacheFor       int64 `protobuf:"varint,5,opt,name=cache_for,json=cacheFor,proto3" json:"cache_for,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Writes of this key are funnelled: best sent to one node other than the leader,
+	// which forwards them with those of other clients.
+	Funnel        bool `protobuf:"varint,6,opt,name=funnel,proto3" json:"funnel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hint) Reset() {
 	*x = Hint{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1592,7 @@ func (x *Hint) String() string {
 func (*Hint) ProtoMessage() {}
 
 func (x *Hint) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1605,7 @@ func (x *Hint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hint.ProtoReflect.Descriptor instead.
 func (*Hint) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hint) GetRoutes() []*Route {
@@ -1287,6 +1643,13 @@ func (x *Hint) GetCacheFor() int64 {
 	return 0
 }
 
+func (x *Hint) GetFunnel() bool {
+	if x != nil {
+		return x.Funnel
+	}
+	return false
+}
+
 var File_heatsink_v1_routing_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_routing_proto_rawDesc = "" +
@@ -1303,14 +1666,21 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x06routes\x18\x05 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\"7\n" +
 	"\vNodeAddress\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x8c\x01\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xb5\x01\n" +
 	"\n" +
 	"Descriptor\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x14\n" +
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x120\n" +
-	"\breplicas\x18\x05 \x03(\v2\x14.heatsink.v1.ReplicaR\breplicas\"G\n" +
+	"\breplicas\x18\x05 \x03(\v2\x14.heatsink.v1.ReplicaR\breplicas\x12'\n" +
+	"\x05spans\x18\x06 \x03(\v2\x11.heatsink.v1.SpanR\x05spans\"\x84\x01\n" +
+	"\x04Span\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
+	"\x05lanes\x18\x03 \x01(\rR\x05lanes\x12\x19\n" +
+	"\bshard_by\x18\x04 \x01(\fR\ashardBy\x12#\n" +
+	"\rversion_floor\x18\x05 \x01(\x04R\fversionFloor\"G\n" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x18\n" +
@@ -1324,7 +1694,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfa\x04\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xf1\x05\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1350,18 +1720,47 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
 	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x16\n" +
 	"\x06caller\x18\x14 \x01(\tR\x06caller\x12\x18\n" +
-	"\acounted\x18\x15 \x01(\bR\acountedB\x06\n" +
+	"\acounted\x18\x15 \x01(\bR\acounted\x12#\n" +
+	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x17 \x01(\x04R\n" +
+	"generation\x120\n" +
+	"\asalting\x18\x18 \x01(\v2\x16.heatsink.v1.SaltingOpR\asaltingB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
-	"\x0e_max_staleness\"\x88\x01\n" +
+	"\x0e_max_staleness\"@\n" +
+	"\x04Salt\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x04R\n" +
+	"generation\x12\x18\n" +
+	"\astripes\x18\x02 \x01(\rR\astripes\"\xce\x02\n" +
+	"\tSaltingOp\x12/\n" +
+	"\x04step\x18\x01 \x01(\x0e2\x1b.heatsink.v1.SaltingOp.StepR\x04step\x12\x18\n" +
+	"\astripes\x18\x02 \x01(\rR\astripes\x12\x1f\n" +
+	"\vby_operator\x18\x03 \x01(\bR\n" +
+	"byOperator\x12\x10\n" +
+	"\x03sum\x18\x04 \x01(\x12R\x03sum\x12\x12\n" +
+	"\x04adds\x18\x05 \x01(\x04R\x04adds\"\xae\x01\n" +
+	"\x04Step\x12\x14\n" +
+	"\x10STEP_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"STEP_BEGIN\x10\x01\x12\x0f\n" +
+	"\vSTEP_OPENED\x10\x02\x12\x0f\n" +
+	"\vSTEP_UNSALT\x10\x03\x12\r\n" +
+	"\tSTEP_FOLD\x10\x04\x12\x0f\n" +
+	"\vSTEP_SHRUNK\x10\x05\x12\x0f\n" +
+	"\vSTEP_FORGET\x10\x06\x12\r\n" +
+	"\tSTEP_OPEN\x10\a\x12\r\n" +
+	"\tSTEP_SEAL\x10\b\x12\x0f\n" +
+	"\vSTEP_SHRINK\x10\t\"\x88\x01\n" +
 	"\x06ScanOp\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\fR\x03end\x12\x18\n" +
 	"\areverse\x18\x02 \x01(\bR\areverse\x12\x1b\n" +
 	"\tkeys_only\x18\x03 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x1f\n" +
 	"\vlimit_bytes\x18\x05 \x01(\rR\n" +
-	"limitBytes\"\xe2\x02\n" +
+	"limitBytes\"\x89\x03\n" +
 	"\x06Result\x12%\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x11.heatsink.v1.CodeR\x04code\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12\x14\n" +
@@ -1376,25 +1775,28 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\amessage\x18\n" +
 	" \x01(\tR\amessage\x12%\n" +
 	"\x04hint\x18\v \x01(\v2\x11.heatsink.v1.HintR\x04hint\x12\x14\n" +
-	"\x05stamp\x18\f \x01(\x03R\x05stamp\"f\n" +
+	"\x05stamp\x18\f \x01(\x03R\x05stamp\x12%\n" +
+	"\x04salt\x18\r \x01(\v2\x11.heatsink.v1.SaltR\x04salt\"f\n" +
 	"\n" +
 	"ScanResult\x12,\n" +
 	"\aentries\x18\x01 \x03(\v2\x12.heatsink.v1.EntryR\aentries\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x16\n" +
-	"\x06resume\x18\x03 \x01(\fR\x06resume\"j\n" +
+	"\x06resume\x18\x03 \x01(\fR\x06resume\"\x91\x01\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x1f\n" +
 	"\vexpire_time\x18\x04 \x01(\x03R\n" +
-	"expireTime\"\xc2\x01\n" +
+	"expireTime\x12%\n" +
+	"\x04salt\x18\x05 \x01(\v2\x11.heatsink.v1.SaltR\x04salt\"\xda\x01\n" +
 	"\x04Hint\x12*\n" +
 	"\x06routes\x18\x01 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12\x1d\n" +
 	"\n" +
 	"spread_key\x18\x02 \x01(\bR\tspreadKey\x12)\n" +
 	"\x10spread_partition\x18\x03 \x01(\bR\x0fspreadPartition\x12'\n" +
 	"\x0fcache_staleness\x18\x04 \x01(\x03R\x0ecacheStaleness\x12\x1b\n" +
-	"\tcache_for\x18\x05 \x01(\x03R\bcacheFor*\x8b\x01\n" +
+	"\tcache_for\x18\x05 \x01(\x03R\bcacheFor\x12\x16\n" +
+	"\x06funnel\x18\x06 \x01(\bR\x06funnel*\x9d\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bKIND_GET\x10\x01\x12\f\n" +
@@ -1403,7 +1805,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\vKIND_EXPIRE\x10\x04\x12\x12\n" +
 	"\x0eKIND_INCREMENT\x10\x05\x12\f\n" +
 	"\bKIND_ADD\x10\x06\x12\r\n" +
-	"\tKIND_SCAN\x10\a*\xe9\x01\n" +
+	"\tKIND_SCAN\x10\a\x12\x10\n" +
+	"\fKIND_SALTING\x10\b*\x94\x02\n" +
 	"\x04Code\x12\v\n" +
 	"\aCODE_OK\x10\x00\x12\x10\n" +
 	"\fCODE_INVALID\x10\x01\x12\x19\n" +
@@ -1414,7 +1817,9 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eCODE_MISROUTED\x10\x10\x12\r\n" +
 	"\tCODE_BUSY\x10\x11\x12\x14\n" +
 	"\x10CODE_UNREACHABLE\x10\x12\x12\x12\n" +
-	"\x0eCODE_BAD_STAMP\x10\x13\x12\x10\n" +
+	"\x0eCODE_BAD_STAMP\x10\x13\x12\x11\n" +
+	"\rCODE_BUCKETED\x10\x18\x12\x16\n" +
+	"\x12CODE_STRIPE_CLOSED\x10\x19\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10 2\x8a\x01\n" +
 	"\aRouting\x128\n" +
 	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
@@ -1432,49 +1837,58 @@ func file_heatsink_v1_routing_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_routing_proto_rawDescData
 }
 
-var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_heatsink_v1_routing_proto_goTypes = []any{
 	(Kind)(0),              // 0: heatsink.v1.Kind
 	(Code)(0),              // 1: heatsink.v1.Code
-	(*MapRequest)(nil),     // 2: heatsink.v1.MapRequest
-	(*MapResponse)(nil),    // 3: heatsink.v1.MapResponse
-	(*NodeAddress)(nil),    // 4: heatsink.v1.NodeAddress
-	(*Descriptor)(nil),     // 5: heatsink.v1.Descriptor
-	(*Replica)(nil),        // 6: heatsink.v1.Replica
-	(*Route)(nil),          // 7: heatsink.v1.Route
-	(*StreamRequest)(nil),  // 8: heatsink.v1.StreamRequest
-	(*StreamResponse)(nil), // 9: heatsink.v1.StreamResponse
-	(*Op)(nil),             // 10: heatsink.v1.Op
-	(*ScanOp)(nil),         // 11: heatsink.v1.ScanOp
-	(*Result)(nil),         // 12: heatsink.v1.Result
-	(*ScanResult)(nil),     // 13: heatsink.v1.ScanResult
-	(*Entry)(nil),          // 14: heatsink.v1.Entry
-	(*Hint)(nil),           // 15: heatsink.v1.Hint
+	(SaltingOp_Step)(0),    // 2: heatsink.v1.SaltingOp.Step
+	(*MapRequest)(nil),     // 3: heatsink.v1.MapRequest
+	(*MapResponse)(nil),    // 4: heatsink.v1.MapResponse
+	(*NodeAddress)(nil),    // 5: heatsink.v1.NodeAddress
+	(*Descriptor)(nil),     // 6: heatsink.v1.Descriptor
+	(*Span)(nil),           // 7: heatsink.v1.Span
+	(*Replica)(nil),        // 8: heatsink.v1.Replica
+	(*Route)(nil),          // 9: heatsink.v1.Route
+	(*StreamRequest)(nil),  // 10: heatsink.v1.StreamRequest
+	(*StreamResponse)(nil), // 11: heatsink.v1.StreamResponse
+	(*Op)(nil),             // 12: heatsink.v1.Op
+	(*Salt)(nil),           // 13: heatsink.v1.Salt
+	(*SaltingOp)(nil),      // 14: heatsink.v1.SaltingOp
+	(*ScanOp)(nil),         // 15: heatsink.v1.ScanOp
+	(*Result)(nil),         // 16: heatsink.v1.Result
+	(*ScanResult)(nil),     // 17: heatsink.v1.ScanResult
+	(*Entry)(nil),          // 18: heatsink.v1.Entry
+	(*Hint)(nil),           // 19: heatsink.v1.Hint
 }
 var file_heatsink_v1_routing_proto_depIdxs = []int32{
-	4,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
-	7,  // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
-	6,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
-	5,  // 3: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
-	10, // 4: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
-	12, // 5: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
-	0,  // 6: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
-	11, // 7: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	1,  // 8: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	13, // 9: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	15, // 10: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
-	14, // 11: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	7,  // 12: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	2,  // 13: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	8,  // 14: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	3,  // 15: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	9,  // 16: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	15, // [15:17] is the sub-list for method output_type
-	13, // [13:15] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	5,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
+	9,  // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
+	8,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
+	7,  // 3: heatsink.v1.Descriptor.spans:type_name -> heatsink.v1.Span
+	6,  // 4: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
+	12, // 5: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
+	16, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
+	0,  // 7: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
+	15, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
+	14, // 9: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
+	2,  // 10: heatsink.v1.SaltingOp.step:type_name -> heatsink.v1.SaltingOp.Step
+	1,  // 11: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
+	17, // 12: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	19, // 13: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	13, // 14: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
+	18, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	13, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	9,  // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	3,  // 18: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	10, // 19: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	4,  // 20: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	11, // 21: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	20, // [20:22] is the sub-list for method output_type
+	18, // [18:20] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }
@@ -1482,14 +1896,14 @@ func file_heatsink_v1_routing_proto_init() {
 	if File_heatsink_v1_routing_proto != nil {
 		return
 	}
-	file_heatsink_v1_routing_proto_msgTypes[8].OneofWrappers = []any{}
+	file_heatsink_v1_routing_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_routing_proto_rawDesc), len(file_heatsink_v1_routing_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      3,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
