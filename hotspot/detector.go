@@ -38,6 +38,16 @@ type Request struct {
 	Caller          string
 	// A scan read from Address up to ScanEnd.
 	ScanEnd keyspace.Address
+
+	// Key, if set, is credited instead of Address: it is the home of a stripe.
+	Key keyspace.Address
+	// Part marks one of several operations behind one call, such as the read of a
+	// stripe. It is load on its node and partition, but on no key.
+	Part bool
+	// Conflict marks a write whose if_version failed.
+	Conflict bool
+	// Bulk marks a write of a bulk load, which is never taken for a sequence.
+	Bulk bool
 }
 
 // units is the request's heat, in whole operations.

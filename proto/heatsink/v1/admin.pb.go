@@ -77,6 +77,58 @@ func (VerifyResponse_Verdict) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{7, 0}
 }
 
+type CreateTenantRequest_Layout int32
+
+const (
+	// The same as range.
+	CreateTenantRequest_LAYOUT_UNSPECIFIED CreateTenantRequest_Layout = 0
+	// Keys are stored in order, as in a tenant that was never created.
+	CreateTenantRequest_LAYOUT_RANGE CreateTenantRequest_Layout = 1
+	// Keys are hashed over lanes, and scans merge them.
+	CreateTenantRequest_LAYOUT_HASH CreateTenantRequest_Layout = 2
+)
+
+// Enum value maps for CreateTenantRequest_Layout.
+var (
+	CreateTenantRequest_Layout_name = map[int32]string{
+		0: "LAYOUT_UNSPECIFIED",
+		1: "LAYOUT_RANGE",
+		2: "LAYOUT_HASH",
+	}
+	CreateTenantRequest_Layout_value = map[string]int32{
+		"LAYOUT_UNSPECIFIED": 0,
+		"LAYOUT_RANGE":       1,
+		"LAYOUT_HASH":        2,
+	}
+)
+
+func (x CreateTenantRequest_Layout) Enum() *CreateTenantRequest_Layout {
+	p := new(CreateTenantRequest_Layout)
+	*p = x
+	return p
+}
+
+func (x CreateTenantRequest_Layout) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CreateTenantRequest_Layout) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_admin_proto_enumTypes[1].Descriptor()
+}
+
+func (CreateTenantRequest_Layout) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_admin_proto_enumTypes[1]
+}
+
+func (x CreateTenantRequest_Layout) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CreateTenantRequest_Layout.Descriptor instead.
+func (CreateTenantRequest_Layout) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43, 0}
+}
+
 type InitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -963,11 +1015,15 @@ type PartitionStatus struct {
 	Replicas []uint64 `protobuf:"varint,6,rep,packed,name=replicas,proto3" json:"replicas,omitempty"`
 	Learners []uint64 `protobuf:"varint,7,rep,packed,name=learners,proto3" json:"learners,omitempty"`
 	// The largest 64 of the tenants that have data here.
-	Tenants       []string `protobuf:"bytes,8,rep,name=tenants,proto3" json:"tenants,omitempty"`
-	ReadsPerS     float64  `protobuf:"fixed64,9,opt,name=reads_per_s,json=readsPerS,proto3" json:"reads_per_s,omitempty"`
-	WritesPerS    float64  `protobuf:"fixed64,10,opt,name=writes_per_s,json=writesPerS,proto3" json:"writes_per_s,omitempty"`
-	Bytes         uint64   `protobuf:"varint,11,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Keys          uint64   `protobuf:"varint,12,opt,name=keys,proto3" json:"keys,omitempty"`
+	Tenants    []string `protobuf:"bytes,8,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	ReadsPerS  float64  `protobuf:"fixed64,9,opt,name=reads_per_s,json=readsPerS,proto3" json:"reads_per_s,omitempty"`
+	WritesPerS float64  `protobuf:"fixed64,10,opt,name=writes_per_s,json=writesPerS,proto3" json:"writes_per_s,omitempty"`
+	Bytes      uint64   `protobuf:"varint,11,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Keys       uint64   `protobuf:"varint,12,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The bucketed spans that overlap its range, and the salted counters whose
+	// homes it holds.
+	Spans         []*SpanStatus `protobuf:"bytes,13,rep,name=spans,proto3" json:"spans,omitempty"`
+	Salts         []*SaltStatus `protobuf:"bytes,14,rep,name=salts,proto3" json:"salts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1086,18 +1142,199 @@ func (x *PartitionStatus) GetKeys() uint64 {
 	return 0
 }
 
+func (x *PartitionStatus) GetSpans() []*SpanStatus {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *PartitionStatus) GetSalts() []*SaltStatus {
+	if x != nil {
+		return x.Salts
+	}
+	return nil
+}
+
+// SpanStatus is a range of a tenant's keys that is stored in lanes 1 to lanes.
+type SpanStatus struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// The keys [start, end). An empty end means no bound.
+	Start   []byte `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	End     []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	Lanes   uint32 `protobuf:"varint,4,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	ShardBy []byte `protobuf:"bytes,5,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	// The range for people, with the keys quoted.
+	Text          string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpanStatus) Reset() {
+	*x = SpanStatus{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpanStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpanStatus) ProtoMessage() {}
+
+func (x *SpanStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpanStatus.ProtoReflect.Descriptor instead.
+func (*SpanStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SpanStatus) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *SpanStatus) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *SpanStatus) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *SpanStatus) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *SpanStatus) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
+func (x *SpanStatus) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// SaltStatus is a counter that is spread over stripes, in lanes 128 and up.
+type SaltStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key     []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Stripes uint32                 `protobuf:"varint,3,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	// "salting", "salted" or "unsalting".
+	State         string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	ByOperator    bool   `protobuf:"varint,5,opt,name=by_operator,json=byOperator,proto3" json:"by_operator,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltStatus) Reset() {
+	*x = SaltStatus{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltStatus) ProtoMessage() {}
+
+func (x *SaltStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltStatus.ProtoReflect.Descriptor instead.
+func (*SaltStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SaltStatus) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *SaltStatus) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SaltStatus) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+func (x *SaltStatus) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SaltStatus) GetByOperator() bool {
+	if x != nil {
+		return x.ByOperator
+	}
+	return false
+}
+
 type SplitPartitionRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// The first key of the right half. Empty means where the tenant begins.
-	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Key []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The lane that the boundary lies in. Ordinary keys are in lane 0.
+	Lane          uint32 `protobuf:"varint,3,opt,name=lane,proto3" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SplitPartitionRequest) Reset() {
 	*x = SplitPartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1346,7 @@ func (x *SplitPartitionRequest) String() string {
 func (*SplitPartitionRequest) ProtoMessage() {}
 
 func (x *SplitPartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1359,7 @@ func (x *SplitPartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitPartitionRequest.ProtoReflect.Descriptor instead.
 func (*SplitPartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SplitPartitionRequest) GetTenant() string {
@@ -1139,6 +1376,13 @@ func (x *SplitPartitionRequest) GetKey() []byte {
 	return nil
 }
 
+func (x *SplitPartitionRequest) GetLane() uint32 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
 type MergePartitionRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -1150,7 +1394,7 @@ type MergePartitionRequest struct {
 
 func (x *MergePartitionRequest) Reset() {
 	*x = MergePartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1406,7 @@ func (x *MergePartitionRequest) String() string {
 func (*MergePartitionRequest) ProtoMessage() {}
 
 func (x *MergePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1419,7 @@ func (x *MergePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergePartitionRequest.ProtoReflect.Descriptor instead.
 func (*MergePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MergePartitionRequest) GetPartition() uint64 {
@@ -1203,7 +1447,7 @@ type MovePartitionRequest struct {
 
 func (x *MovePartitionRequest) Reset() {
 	*x = MovePartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1459,7 @@ func (x *MovePartitionRequest) String() string {
 func (*MovePartitionRequest) ProtoMessage() {}
 
 func (x *MovePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1472,7 @@ func (x *MovePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovePartitionRequest.ProtoReflect.Descriptor instead.
 func (*MovePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *MovePartitionRequest) GetPartition() uint64 {
@@ -1262,7 +1506,7 @@ type LeadPartitionRequest struct {
 
 func (x *LeadPartitionRequest) Reset() {
 	*x = LeadPartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1518,7 @@ func (x *LeadPartitionRequest) String() string {
 func (*LeadPartitionRequest) ProtoMessage() {}
 
 func (x *LeadPartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1531,7 @@ func (x *LeadPartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadPartitionRequest.ProtoReflect.Descriptor instead.
 func (*LeadPartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LeadPartitionRequest) GetPartition() uint64 {
@@ -1312,7 +1556,7 @@ type HotRequest struct {
 
 func (x *HotRequest) Reset() {
 	*x = HotRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1568,7 @@ func (x *HotRequest) String() string {
 func (*HotRequest) ProtoMessage() {}
 
 func (x *HotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1581,7 @@ func (x *HotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotRequest.ProtoReflect.Descriptor instead.
 func (*HotRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 type HotResponse struct {
@@ -1347,14 +1591,16 @@ type HotResponse struct {
 	Tenants    []*HotTenant           `protobuf:"bytes,3,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	Callers    []*HotCaller           `protobuf:"bytes,4,rep,name=callers,proto3" json:"callers,omitempty"`
 	// All operations, with reads that were collapsed or cached.
-	OpsPerS       float64 `protobuf:"fixed64,5,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
+	OpsPerS float64 `protobuf:"fixed64,5,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
+	// Runs of rising or falling keys that take many writes, bucketed or not.
+	Sequences     []*HotSequence `protobuf:"bytes,6,rep,name=sequences,proto3" json:"sequences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HotResponse) Reset() {
 	*x = HotResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1612,7 @@ func (x *HotResponse) String() string {
 func (*HotResponse) ProtoMessage() {}
 
 func (x *HotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1625,7 @@ func (x *HotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotResponse.ProtoReflect.Descriptor instead.
 func (*HotResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *HotResponse) GetKeys() []*HotKey {
@@ -1417,6 +1663,91 @@ func (x *HotResponse) GetOpsPerS() float64 {
 	return 0
 }
 
+func (x *HotResponse) GetSequences() []*HotSequence {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
+// HotSequence is the writes under a prefix whose keys keep rising or falling.
+type HotSequence struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Prefix  []byte                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Falling bool                   `protobuf:"varint,3,opt,name=falling,proto3" json:"falling,omitempty"`
+	// Once it is bucketed.
+	Span          *SpanStatus `protobuf:"bytes,4,opt,name=span,proto3" json:"span,omitempty"`
+	Heat          *Heat       `protobuf:"bytes,5,opt,name=heat,proto3" json:"heat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HotSequence) Reset() {
+	*x = HotSequence{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HotSequence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HotSequence) ProtoMessage() {}
+
+func (x *HotSequence) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HotSequence.ProtoReflect.Descriptor instead.
+func (*HotSequence) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *HotSequence) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *HotSequence) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *HotSequence) GetFalling() bool {
+	if x != nil {
+		return x.Falling
+	}
+	return false
+}
+
+func (x *HotSequence) GetSpan() *SpanStatus {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *HotSequence) GetHeat() *Heat {
+	if x != nil {
+		return x.Heat
+	}
+	return nil
+}
+
 // Heat is the traffic of one key, partition, tenant or caller.
 type Heat struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1433,7 +1764,7 @@ type Heat struct {
 
 func (x *Heat) Reset() {
 	*x = Heat{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1776,7 @@ func (x *Heat) String() string {
 func (*Heat) ProtoMessage() {}
 
 func (x *Heat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1789,7 @@ func (x *Heat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heat.ProtoReflect.Descriptor instead.
 func (*Heat) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Heat) GetReadsPerS() float64 {
@@ -1497,18 +1828,20 @@ func (x *Heat) GetRemedy() string {
 }
 
 type HotKey struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Partition     uint64                 `protobuf:"varint,3,opt,name=partition,proto3" json:"partition,omitempty"`
-	Heat          *Heat                  `protobuf:"bytes,4,opt,name=heat,proto3" json:"heat,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Tenant    string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key       []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Partition uint64                 `protobuf:"varint,3,opt,name=partition,proto3" json:"partition,omitempty"`
+	Heat      *Heat                  `protobuf:"bytes,4,opt,name=heat,proto3" json:"heat,omitempty"`
+	// 0 unless the key is salted.
+	Stripes       uint32 `protobuf:"varint,5,opt,name=stripes,proto3" json:"stripes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1853,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1866,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HotKey) GetTenant() string {
@@ -1564,6 +1897,13 @@ func (x *HotKey) GetHeat() *Heat {
 	return nil
 }
 
+func (x *HotKey) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
 type HotPartition struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1577,7 +1917,7 @@ type HotPartition struct {
 
 func (x *HotPartition) Reset() {
 	*x = HotPartition{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1929,7 @@ func (x *HotPartition) String() string {
 func (*HotPartition) ProtoMessage() {}
 
 func (x *HotPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1942,7 @@ func (x *HotPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotPartition.ProtoReflect.Descriptor instead.
 func (*HotPartition) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *HotPartition) GetId() uint64 {
@@ -1650,7 +1990,7 @@ type HotTenant struct {
 
 func (x *HotTenant) Reset() {
 	*x = HotTenant{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +2002,7 @@ func (x *HotTenant) String() string {
 func (*HotTenant) ProtoMessage() {}
 
 func (x *HotTenant) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +2015,7 @@ func (x *HotTenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotTenant.ProtoReflect.Descriptor instead.
 func (*HotTenant) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *HotTenant) GetTenant() string {
@@ -1702,7 +2042,7 @@ type HotCaller struct {
 
 func (x *HotCaller) Reset() {
 	*x = HotCaller{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +2054,7 @@ func (x *HotCaller) String() string {
 func (*HotCaller) ProtoMessage() {}
 
 func (x *HotCaller) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +2067,7 @@ func (x *HotCaller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotCaller.ProtoReflect.Descriptor instead.
 func (*HotCaller) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *HotCaller) GetCaller() string {
@@ -1758,7 +2098,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +2110,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +2123,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *EventsRequest) GetAfter() uint64 {
@@ -1813,9 +2153,10 @@ type Event struct {
 	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// A step (add-replica, remove-replica, move-replica, move-leader, split, merge,
-	// spread-reads, release), or one of: outcome (the load some seconds after a
-	// step), observe (what would have been done), give-up, cache, config, join,
-	// node-down, node-up, node-dead, drain, remove-node, controller.
+	// spread-reads, funnel-writes, release, salt, unsalt, bucket), or one of:
+	// outcome (the load some seconds after a step), observe (what would have been
+	// done), give-up, cache, config, join, node-down, node-up, node-dead, drain,
+	// remove-node, controller.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
@@ -1835,7 +2176,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +2188,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2201,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -1950,7 +2291,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2303,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2316,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ExplainRequest) GetTenant() string {
@@ -2000,14 +2341,20 @@ type ExplainResponse struct {
 	// What is being done about the key and its partition, or why nothing is.
 	Reasons []string `protobuf:"bytes,3,rep,name=reasons,proto3" json:"reasons,omitempty"`
 	// The latest events about the key and its partition, oldest first.
-	Events        []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
+	Events []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
+	// The lane that the key is stored in, and the span that says so unless it is 0.
+	Lane uint32      `protobuf:"varint,5,opt,name=lane,proto3" json:"lane,omitempty"`
+	Span *SpanStatus `protobuf:"bytes,6,opt,name=span,proto3" json:"span,omitempty"`
+	// Set if the key is salted, with the partition of each stripe, in order.
+	Salt          *SaltStatus        `protobuf:"bytes,7,opt,name=salt,proto3" json:"salt,omitempty"`
+	Stripes       []*PartitionStatus `protobuf:"bytes,8,rep,name=stripes,proto3" json:"stripes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2366,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2379,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ExplainResponse) GetPartition() *PartitionStatus {
@@ -2063,6 +2410,34 @@ func (x *ExplainResponse) GetEvents() []*Event {
 	return nil
 }
 
+func (x *ExplainResponse) GetLane() uint32 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
+func (x *ExplainResponse) GetSpan() *SpanStatus {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetSalt() *SaltStatus {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetStripes() []*PartitionStatus {
+	if x != nil {
+		return x.Stripes
+	}
+	return nil
+}
+
 type ListSettingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If set, only this one.
@@ -2073,7 +2448,7 @@ type ListSettingsRequest struct {
 
 func (x *ListSettingsRequest) Reset() {
 	*x = ListSettingsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2460,7 @@ func (x *ListSettingsRequest) String() string {
 func (*ListSettingsRequest) ProtoMessage() {}
 
 func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2473,7 @@ func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListSettingsRequest) GetName() string {
@@ -2117,7 +2492,7 @@ type ListSettingsResponse struct {
 
 func (x *ListSettingsResponse) Reset() {
 	*x = ListSettingsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +2504,7 @@ func (x *ListSettingsResponse) String() string {
 func (*ListSettingsResponse) ProtoMessage() {}
 
 func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +2517,7 @@ func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListSettingsResponse) GetSettings() []*Setting {
@@ -2164,7 +2539,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2551,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2564,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Setting) GetName() string {
@@ -2231,7 +2606,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2243,7 +2618,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2256,7 +2631,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SetSettingRequest) GetName() string {
@@ -2287,7 +2662,7 @@ type CacheKeyRequest struct {
 
 func (x *CacheKeyRequest) Reset() {
 	*x = CacheKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2299,7 +2674,7 @@ func (x *CacheKeyRequest) String() string {
 func (*CacheKeyRequest) ProtoMessage() {}
 
 func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2312,7 +2687,7 @@ func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyRequest.ProtoReflect.Descriptor instead.
 func (*CacheKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CacheKeyRequest) GetTenant() string {
@@ -2352,7 +2727,7 @@ type CacheKeyResponse struct {
 
 func (x *CacheKeyResponse) Reset() {
 	*x = CacheKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2739,7 @@ func (x *CacheKeyResponse) String() string {
 func (*CacheKeyResponse) ProtoMessage() {}
 
 func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2752,7 @@ func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyResponse.ProtoReflect.Descriptor instead.
 func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CacheKeyResponse) GetUntil() *timestamppb.Timestamp {
@@ -2385,6 +2760,324 @@ func (x *CacheKeyResponse) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+type SaltKeyRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// From 2 to 128. 0 means one for each live node, and at least 2. A key that is
+	// salted already keeps the stripes that it has.
+	Stripes       uint32 `protobuf:"varint,3,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltKeyRequest) Reset() {
+	*x = SaltKeyRequest{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltKeyRequest) ProtoMessage() {}
+
+func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltKeyRequest.ProtoReflect.Descriptor instead.
+func (*SaltKeyRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *SaltKeyRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *SaltKeyRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SaltKeyRequest) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+type SaltKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stripes       uint32                 `protobuf:"varint,1,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltKeyResponse) Reset() {
+	*x = SaltKeyResponse{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltKeyResponse) ProtoMessage() {}
+
+func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltKeyResponse.ProtoReflect.Descriptor instead.
+func (*SaltKeyResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *SaltKeyResponse) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+type UnsaltKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsaltKeyRequest) Reset() {
+	*x = UnsaltKeyRequest{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsaltKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsaltKeyRequest) ProtoMessage() {}
+
+func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsaltKeyRequest.ProtoReflect.Descriptor instead.
+func (*UnsaltKeyRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *UnsaltKeyRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *UnsaltKeyRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type UnsaltKeyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the key was not salted.
+	WasSalted     bool `protobuf:"varint,1,opt,name=was_salted,json=wasSalted,proto3" json:"was_salted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsaltKeyResponse) Reset() {
+	*x = UnsaltKeyResponse{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsaltKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsaltKeyResponse) ProtoMessage() {}
+
+func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsaltKeyResponse.ProtoReflect.Descriptor instead.
+func (*UnsaltKeyResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *UnsaltKeyResponse) GetWasSalted() bool {
+	if x != nil {
+		return x.WasSalted
+	}
+	return false
+}
+
+type CreateTenantRequest struct {
+	state  protoimpl.MessageState     `protogen:"open.v1"`
+	Tenant string                     `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Layout CreateTenantRequest_Layout `protobuf:"varint,2,opt,name=layout,proto3,enum=heatsink.v1.CreateTenantRequest_Layout" json:"layout,omitempty"`
+	// For hash: only a key's part before this separator is hashed. At most 16 bytes.
+	ShardBy []byte `protobuf:"bytes,3,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	// For hash: from 2 to 127. 0 means one for each live node, and at least 6.
+	Lanes         uint32 `protobuf:"varint,4,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateTenantRequest) Reset() {
+	*x = CreateTenantRequest{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateTenantRequest) ProtoMessage() {}
+
+func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
+func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *CreateTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *CreateTenantRequest) GetLayout() CreateTenantRequest_Layout {
+	if x != nil {
+		return x.Layout
+	}
+	return CreateTenantRequest_LAYOUT_UNSPECIFIED
+}
+
+func (x *CreateTenantRequest) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
+func (x *CreateTenantRequest) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+type CreateTenantResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 for the range layout.
+	Lanes         uint32 `protobuf:"varint,1,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateTenantResponse) Reset() {
+	*x = CreateTenantResponse{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateTenantResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateTenantResponse) ProtoMessage() {}
+
+func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
+func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *CreateTenantResponse) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
 }
 
 var File_heatsink_v1_admin_proto protoreflect.FileDescriptor
@@ -2465,7 +3158,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\x12\x12\n" +
-	"\x04text\x18\x04 \x01(\tR\x04text\"\xdd\x02\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"\xbb\x03\n" +
 	"\x0fPartitionStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x05start\x18\x02 \x01(\v2\x12.heatsink.v1.BoundR\x05start\x12$\n" +
@@ -2480,10 +3173,29 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	" \x01(\x01R\n" +
 	"writesPerS\x12\x14\n" +
 	"\x05bytes\x18\v \x01(\x04R\x05bytes\x12\x12\n" +
-	"\x04keys\x18\f \x01(\x04R\x04keys\"A\n" +
+	"\x04keys\x18\f \x01(\x04R\x04keys\x12-\n" +
+	"\x05spans\x18\r \x03(\v2\x17.heatsink.v1.SpanStatusR\x05spans\x12-\n" +
+	"\x05salts\x18\x0e \x03(\v2\x17.heatsink.v1.SaltStatusR\x05salts\"\x91\x01\n" +
+	"\n" +
+	"SpanStatus\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\fR\x03end\x12\x14\n" +
+	"\x05lanes\x18\x04 \x01(\rR\x05lanes\x12\x19\n" +
+	"\bshard_by\x18\x05 \x01(\fR\ashardBy\x12\x12\n" +
+	"\x04text\x18\x06 \x01(\tR\x04text\"\x87\x01\n" +
+	"\n" +
+	"SaltStatus\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
+	"\astripes\x18\x03 \x01(\rR\astripes\x12\x14\n" +
+	"\x05state\x18\x04 \x01(\tR\x05state\x12\x1f\n" +
+	"\vby_operator\x18\x05 \x01(\bR\n" +
+	"byOperator\"U\n" +
 	"\x15SplitPartitionRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"K\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x12\n" +
+	"\x04lane\x18\x03 \x01(\rR\x04lane\"K\n" +
 	"\x15MergePartitionRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
 	"\x05right\x18\x02 \x01(\x04R\x05right\"X\n" +
@@ -2495,7 +3207,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\"\f\n" +
 	"\n" +
-	"HotRequest\"\xf1\x01\n" +
+	"HotRequest\"\xa9\x02\n" +
 	"\vHotResponse\x12'\n" +
 	"\x04keys\x18\x01 \x03(\v2\x13.heatsink.v1.HotKeyR\x04keys\x129\n" +
 	"\n" +
@@ -2503,19 +3215,27 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"partitions\x120\n" +
 	"\atenants\x18\x03 \x03(\v2\x16.heatsink.v1.HotTenantR\atenants\x120\n" +
 	"\acallers\x18\x04 \x03(\v2\x16.heatsink.v1.HotCallerR\acallers\x12\x1a\n" +
-	"\tops_per_s\x18\x05 \x01(\x01R\aopsPerS\"\x94\x01\n" +
+	"\tops_per_s\x18\x05 \x01(\x01R\aopsPerS\x126\n" +
+	"\tsequences\x18\x06 \x03(\v2\x18.heatsink.v1.HotSequenceR\tsequences\"\xab\x01\n" +
+	"\vHotSequence\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\fR\x06prefix\x12\x18\n" +
+	"\afalling\x18\x03 \x01(\bR\afalling\x12+\n" +
+	"\x04span\x18\x04 \x01(\v2\x17.heatsink.v1.SpanStatusR\x04span\x12%\n" +
+	"\x04heat\x18\x05 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\"\x94\x01\n" +
 	"\x04Heat\x12\x1e\n" +
 	"\vreads_per_s\x18\x01 \x01(\x01R\treadsPerS\x12 \n" +
 	"\fwrites_per_s\x18\x02 \x01(\x01R\n" +
 	"writesPerS\x12\x14\n" +
 	"\x05share\x18\x03 \x01(\x01R\x05share\x12\x1c\n" +
 	"\tdiagnosis\x18\x04 \x01(\tR\tdiagnosis\x12\x16\n" +
-	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"w\n" +
+	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"\x91\x01\n" +
 	"\x06HotKey\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1c\n" +
 	"\tpartition\x18\x03 \x01(\x04R\tpartition\x12%\n" +
-	"\x04heat\x18\x04 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\"\xad\x01\n" +
+	"\x04heat\x18\x04 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\x12\x18\n" +
+	"\astripes\x18\x05 \x01(\rR\astripes\"\xad\x01\n" +
 	"\fHotPartition\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x05start\x18\x02 \x01(\v2\x12.heatsink.v1.BoundR\x05start\x12$\n" +
@@ -2547,12 +3267,16 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x03end\x18\v \x01(\fR\x03end\":\n" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xba\x01\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xe0\x02\n" +
 	"\x0fExplainResponse\x12:\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1c.heatsink.v1.PartitionStatusR\tpartition\x12%\n" +
 	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\x12\x18\n" +
 	"\areasons\x18\x03 \x03(\tR\areasons\x12*\n" +
-	"\x06events\x18\x04 \x03(\v2\x12.heatsink.v1.EventR\x06events\")\n" +
+	"\x06events\x18\x04 \x03(\v2\x12.heatsink.v1.EventR\x06events\x12\x12\n" +
+	"\x04lane\x18\x05 \x01(\rR\x04lane\x12+\n" +
+	"\x04span\x18\x06 \x01(\v2\x17.heatsink.v1.SpanStatusR\x04span\x12+\n" +
+	"\x04salt\x18\a \x01(\v2\x17.heatsink.v1.SaltStatusR\x04salt\x126\n" +
+	"\astripes\x18\b \x03(\v2\x1c.heatsink.v1.PartitionStatusR\astripes\")\n" +
 	"\x13ListSettingsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"H\n" +
 	"\x14ListSettingsResponse\x120\n" +
@@ -2571,7 +3295,31 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tstaleness\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstaleness\x125\n" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"D\n" +
 	"\x10CacheKeyResponse\x120\n" +
-	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until2\x89\t\n" +
+	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"T\n" +
+	"\x0eSaltKeyRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
+	"\astripes\x18\x03 \x01(\rR\astripes\"+\n" +
+	"\x0fSaltKeyResponse\x12\x18\n" +
+	"\astripes\x18\x01 \x01(\rR\astripes\"<\n" +
+	"\x10UnsaltKeyRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"2\n" +
+	"\x11UnsaltKeyResponse\x12\x1d\n" +
+	"\n" +
+	"was_salted\x18\x01 \x01(\bR\twasSalted\"\xe4\x01\n" +
+	"\x13CreateTenantRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12?\n" +
+	"\x06layout\x18\x02 \x01(\x0e2'.heatsink.v1.CreateTenantRequest.LayoutR\x06layout\x12\x19\n" +
+	"\bshard_by\x18\x03 \x01(\fR\ashardBy\x12\x14\n" +
+	"\x05lanes\x18\x04 \x01(\rR\x05lanes\"C\n" +
+	"\x06Layout\x12\x16\n" +
+	"\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
+	"\vLAYOUT_HASH\x10\x02\",\n" +
+	"\x14CreateTenantResponse\x12\x14\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xf0\n" +
+	"\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
@@ -2590,7 +3338,10 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fListSettings\x12 .heatsink.v1.ListSettingsRequest\x1a!.heatsink.v1.ListSettingsResponse\x12B\n" +
 	"\n" +
 	"SetSetting\x12\x1e.heatsink.v1.SetSettingRequest\x1a\x14.heatsink.v1.Setting\x12G\n" +
-	"\bCacheKey\x12\x1c.heatsink.v1.CacheKeyRequest\x1a\x1d.heatsink.v1.CacheKeyResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\bCacheKey\x12\x1c.heatsink.v1.CacheKeyRequest\x1a\x1d.heatsink.v1.CacheKeyResponse\x12D\n" +
+	"\aSaltKey\x12\x1b.heatsink.v1.SaltKeyRequest\x1a\x1c.heatsink.v1.SaltKeyResponse\x12J\n" +
+	"\tUnsaltKey\x12\x1d.heatsink.v1.UnsaltKeyRequest\x1a\x1e.heatsink.v1.UnsaltKeyResponse\x12S\n" +
+	"\fCreateTenant\x12 .heatsink.v1.CreateTenantRequest\x1a!.heatsink.v1.CreateTenantResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_admin_proto_rawDescOnce sync.Once
@@ -2604,112 +3355,137 @@ func file_heatsink_v1_admin_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_admin_proto_rawDescData
 }
 
-var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_heatsink_v1_admin_proto_goTypes = []any{
-	(VerifyResponse_Verdict)(0),    // 0: heatsink.v1.VerifyResponse.Verdict
-	(*InitRequest)(nil),            // 1: heatsink.v1.InitRequest
-	(*InitResponse)(nil),           // 2: heatsink.v1.InitResponse
-	(*StatusRequest)(nil),          // 3: heatsink.v1.StatusRequest
-	(*StatusResponse)(nil),         // 4: heatsink.v1.StatusResponse
-	(*NodeStatus)(nil),             // 5: heatsink.v1.NodeStatus
-	(*NodeCounters)(nil),           // 6: heatsink.v1.NodeCounters
-	(*VerifyRequest)(nil),          // 7: heatsink.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 8: heatsink.v1.VerifyResponse
-	(*Progress)(nil),               // 9: heatsink.v1.Progress
-	(*DrainNodeRequest)(nil),       // 10: heatsink.v1.DrainNodeRequest
-	(*RemoveNodeRequest)(nil),      // 11: heatsink.v1.RemoveNodeRequest
-	(*ListPartitionsRequest)(nil),  // 12: heatsink.v1.ListPartitionsRequest
-	(*ListPartitionsResponse)(nil), // 13: heatsink.v1.ListPartitionsResponse
-	(*Bound)(nil),                  // 14: heatsink.v1.Bound
-	(*PartitionStatus)(nil),        // 15: heatsink.v1.PartitionStatus
-	(*SplitPartitionRequest)(nil),  // 16: heatsink.v1.SplitPartitionRequest
-	(*MergePartitionRequest)(nil),  // 17: heatsink.v1.MergePartitionRequest
-	(*MovePartitionRequest)(nil),   // 18: heatsink.v1.MovePartitionRequest
-	(*LeadPartitionRequest)(nil),   // 19: heatsink.v1.LeadPartitionRequest
-	(*HotRequest)(nil),             // 20: heatsink.v1.HotRequest
-	(*HotResponse)(nil),            // 21: heatsink.v1.HotResponse
-	(*Heat)(nil),                   // 22: heatsink.v1.Heat
-	(*HotKey)(nil),                 // 23: heatsink.v1.HotKey
-	(*HotPartition)(nil),           // 24: heatsink.v1.HotPartition
-	(*HotTenant)(nil),              // 25: heatsink.v1.HotTenant
-	(*HotCaller)(nil),              // 26: heatsink.v1.HotCaller
-	(*EventsRequest)(nil),          // 27: heatsink.v1.EventsRequest
-	(*Event)(nil),                  // 28: heatsink.v1.Event
-	(*ExplainRequest)(nil),         // 29: heatsink.v1.ExplainRequest
-	(*ExplainResponse)(nil),        // 30: heatsink.v1.ExplainResponse
-	(*ListSettingsRequest)(nil),    // 31: heatsink.v1.ListSettingsRequest
-	(*ListSettingsResponse)(nil),   // 32: heatsink.v1.ListSettingsResponse
-	(*Setting)(nil),                // 33: heatsink.v1.Setting
-	(*SetSettingRequest)(nil),      // 34: heatsink.v1.SetSettingRequest
-	(*CacheKeyRequest)(nil),        // 35: heatsink.v1.CacheKeyRequest
-	(*CacheKeyResponse)(nil),       // 36: heatsink.v1.CacheKeyResponse
-	(*timestamppb.Timestamp)(nil),  // 37: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 38: google.protobuf.Duration
+	(VerifyResponse_Verdict)(0),     // 0: heatsink.v1.VerifyResponse.Verdict
+	(CreateTenantRequest_Layout)(0), // 1: heatsink.v1.CreateTenantRequest.Layout
+	(*InitRequest)(nil),             // 2: heatsink.v1.InitRequest
+	(*InitResponse)(nil),            // 3: heatsink.v1.InitResponse
+	(*StatusRequest)(nil),           // 4: heatsink.v1.StatusRequest
+	(*StatusResponse)(nil),          // 5: heatsink.v1.StatusResponse
+	(*NodeStatus)(nil),              // 6: heatsink.v1.NodeStatus
+	(*NodeCounters)(nil),            // 7: heatsink.v1.NodeCounters
+	(*VerifyRequest)(nil),           // 8: heatsink.v1.VerifyRequest
+	(*VerifyResponse)(nil),          // 9: heatsink.v1.VerifyResponse
+	(*Progress)(nil),                // 10: heatsink.v1.Progress
+	(*DrainNodeRequest)(nil),        // 11: heatsink.v1.DrainNodeRequest
+	(*RemoveNodeRequest)(nil),       // 12: heatsink.v1.RemoveNodeRequest
+	(*ListPartitionsRequest)(nil),   // 13: heatsink.v1.ListPartitionsRequest
+	(*ListPartitionsResponse)(nil),  // 14: heatsink.v1.ListPartitionsResponse
+	(*Bound)(nil),                   // 15: heatsink.v1.Bound
+	(*PartitionStatus)(nil),         // 16: heatsink.v1.PartitionStatus
+	(*SpanStatus)(nil),              // 17: heatsink.v1.SpanStatus
+	(*SaltStatus)(nil),              // 18: heatsink.v1.SaltStatus
+	(*SplitPartitionRequest)(nil),   // 19: heatsink.v1.SplitPartitionRequest
+	(*MergePartitionRequest)(nil),   // 20: heatsink.v1.MergePartitionRequest
+	(*MovePartitionRequest)(nil),    // 21: heatsink.v1.MovePartitionRequest
+	(*LeadPartitionRequest)(nil),    // 22: heatsink.v1.LeadPartitionRequest
+	(*HotRequest)(nil),              // 23: heatsink.v1.HotRequest
+	(*HotResponse)(nil),             // 24: heatsink.v1.HotResponse
+	(*HotSequence)(nil),             // 25: heatsink.v1.HotSequence
+	(*Heat)(nil),                    // 26: heatsink.v1.Heat
+	(*HotKey)(nil),                  // 27: heatsink.v1.HotKey
+	(*HotPartition)(nil),            // 28: heatsink.v1.HotPartition
+	(*HotTenant)(nil),               // 29: heatsink.v1.HotTenant
+	(*HotCaller)(nil),               // 30: heatsink.v1.HotCaller
+	(*EventsRequest)(nil),           // 31: heatsink.v1.EventsRequest
+	(*Event)(nil),                   // 32: heatsink.v1.Event
+	(*ExplainRequest)(nil),          // 33: heatsink.v1.ExplainRequest
+	(*ExplainResponse)(nil),         // 34: heatsink.v1.ExplainResponse
+	(*ListSettingsRequest)(nil),     // 35: heatsink.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),    // 36: heatsink.v1.ListSettingsResponse
+	(*Setting)(nil),                 // 37: heatsink.v1.Setting
+	(*SetSettingRequest)(nil),       // 38: heatsink.v1.SetSettingRequest
+	(*CacheKeyRequest)(nil),         // 39: heatsink.v1.CacheKeyRequest
+	(*CacheKeyResponse)(nil),        // 40: heatsink.v1.CacheKeyResponse
+	(*SaltKeyRequest)(nil),          // 41: heatsink.v1.SaltKeyRequest
+	(*SaltKeyResponse)(nil),         // 42: heatsink.v1.SaltKeyResponse
+	(*UnsaltKeyRequest)(nil),        // 43: heatsink.v1.UnsaltKeyRequest
+	(*UnsaltKeyResponse)(nil),       // 44: heatsink.v1.UnsaltKeyResponse
+	(*CreateTenantRequest)(nil),     // 45: heatsink.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),    // 46: heatsink.v1.CreateTenantResponse
+	(*timestamppb.Timestamp)(nil),   // 47: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 48: google.protobuf.Duration
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
-	5,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
-	6,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
-	37, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
+	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
+	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
+	47, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	15, // 4: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
-	14, // 5: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
-	14, // 6: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
-	23, // 7: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
-	24, // 8: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
-	25, // 9: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
-	26, // 10: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
-	22, // 11: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	14, // 12: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	14, // 13: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	22, // 14: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	22, // 15: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	22, // 16: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	37, // 17: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	15, // 18: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	22, // 19: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	28, // 20: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	33, // 21: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	38, // 22: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	38, // 23: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	37, // 24: heatsink.v1.CacheKeyResponse.until:type_name -> google.protobuf.Timestamp
-	1,  // 25: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	3,  // 26: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	7,  // 27: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	10, // 28: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	11, // 29: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	12, // 30: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	16, // 31: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	17, // 32: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	18, // 33: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	19, // 34: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	20, // 35: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	27, // 36: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	29, // 37: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	31, // 38: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	34, // 39: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	35, // 40: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	2,  // 41: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	4,  // 42: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	8,  // 43: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	9,  // 44: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	9,  // 45: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	13, // 46: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	9,  // 47: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	9,  // 48: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	9,  // 49: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	9,  // 50: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	21, // 51: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	28, // 52: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	30, // 53: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	32, // 54: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	33, // 55: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	36, // 56: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	16, // 4: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
+	15, // 5: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
+	15, // 6: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
+	17, // 7: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
+	18, // 8: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
+	27, // 9: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
+	28, // 10: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
+	29, // 11: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
+	30, // 12: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
+	25, // 13: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
+	17, // 14: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	26, // 15: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	26, // 16: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	15, // 17: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	15, // 18: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	26, // 19: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	26, // 20: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	26, // 21: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	47, // 22: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	16, // 23: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	26, // 24: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	32, // 25: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	17, // 26: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	18, // 27: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	16, // 28: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	37, // 29: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	48, // 30: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	48, // 31: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	47, // 32: heatsink.v1.CacheKeyResponse.until:type_name -> google.protobuf.Timestamp
+	1,  // 33: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 34: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 35: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 36: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	11, // 37: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	12, // 38: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	13, // 39: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	19, // 40: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	20, // 41: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	21, // 42: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	22, // 43: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	23, // 44: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	31, // 45: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	33, // 46: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	35, // 47: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	38, // 48: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	39, // 49: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	41, // 50: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	43, // 51: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	45, // 52: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	3,  // 53: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 54: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 55: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	10, // 56: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	10, // 57: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	14, // 58: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	10, // 59: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	10, // 60: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	10, // 61: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	10, // 62: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	24, // 63: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	32, // 64: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	34, // 65: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	36, // 66: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	37, // 67: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	40, // 68: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	42, // 69: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	44, // 70: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	46, // 71: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	53, // [53:72] is the sub-list for method output_type
+	34, // [34:53] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }
@@ -2722,8 +3498,8 @@ func file_heatsink_v1_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_admin_proto_rawDesc), len(file_heatsink_v1_admin_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   36,
+			NumEnums:      2,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

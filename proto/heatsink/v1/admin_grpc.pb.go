@@ -35,6 +35,9 @@ const (
 	Admin_ListSettings_FullMethodName   = "/heatsink.v1.Admin/ListSettings"
 	Admin_SetSetting_FullMethodName     = "/heatsink.v1.Admin/SetSetting"
 	Admin_CacheKey_FullMethodName       = "/heatsink.v1.Admin/CacheKey"
+	Admin_SaltKey_FullMethodName        = "/heatsink.v1.Admin/SaltKey"
+	Admin_UnsaltKey_FullMethodName      = "/heatsink.v1.Admin/UnsaltKey"
+	Admin_CreateTenant_FullMethodName   = "/heatsink.v1.Admin/CreateTenant"
 )
 
 // AdminClient is the client API for Admin service.
@@ -85,6 +88,17 @@ type AdminClient interface {
 	SetSetting(ctx context.Context, in *SetSettingRequest, opts ...grpc.CallOption) (*Setting, error)
 	// CacheKey lets reads of a key that set no max_staleness be stale for a while.
 	CacheKey(ctx context.Context, in *CacheKeyRequest, opts ...grpc.CallOption) (*CacheKeyResponse, error)
+	// SaltKey spreads a counter over stripes, until UnsaltKey or a call that needs
+	// its exact value. It fails with FAILED_PRECONDITION if the key is absent, is
+	// not a number, expires, or has just been unsalted by such a call.
+	SaltKey(ctx context.Context, in *SaltKeyRequest, opts ...grpc.CallOption) (*SaltKeyResponse, error)
+	// UnsaltKey folds a counter's stripes back into it. The cluster then does not
+	// salt it by itself for one cool-down.
+	UnsaltKey(ctx context.Context, in *UnsaltKeyRequest, opts ...grpc.CallOption) (*UnsaltKeyResponse, error)
+	// CreateTenant fixes the layout of a tenant that has no keys yet. A repeat
+	// changes nothing. It fails with FAILED_PRECONDITION if the tenant has keys in
+	// another layout.
+	CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error)
 }
 
 type adminClient struct {
@@ -327,6 +341,36 @@ func (c *adminClient) CacheKey(ctx context.Context, in *CacheKeyRequest, opts ..
 	return out, nil
 }
 
+func (c *adminClient) SaltKey(ctx context.Context, in *SaltKeyRequest, opts ...grpc.CallOption) (*SaltKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaltKeyResponse)
+	err := c.cc.Invoke(ctx, Admin_SaltKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) UnsaltKey(ctx context.Context, in *UnsaltKeyRequest, opts ...grpc.CallOption) (*UnsaltKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnsaltKeyResponse)
+	err := c.cc.Invoke(ctx, Admin_UnsaltKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateTenantResponse)
+	err := c.cc.Invoke(ctx, Admin_CreateTenant_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -375,6 +419,17 @@ type AdminServer interface {
 	SetSetting(context.Context, *SetSettingRequest) (*Setting, error)
 	// CacheKey lets reads of a key that set no max_staleness be stale for a while.
 	CacheKey(context.Context, *CacheKeyRequest) (*CacheKeyResponse, error)
+	// SaltKey spreads a counter over stripes, until UnsaltKey or a call that needs
+	// its exact value. It fails with FAILED_PRECONDITION if the key is absent, is
+	// not a number, expires, or has just been unsalted by such a call.
+	SaltKey(context.Context, *SaltKeyRequest) (*SaltKeyResponse, error)
+	// UnsaltKey folds a counter's stripes back into it. The cluster then does not
+	// salt it by itself for one cool-down.
+	UnsaltKey(context.Context, *UnsaltKeyRequest) (*UnsaltKeyResponse, error)
+	// CreateTenant fixes the layout of a tenant that has no keys yet. A repeat
+	// changes nothing. It fails with FAILED_PRECONDITION if the tenant has keys in
+	// another layout.
+	CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -432,6 +487,15 @@ func (UnimplementedAdminServer) SetSetting(context.Context, *SetSettingRequest) 
 }
 func (UnimplementedAdminServer) CacheKey(context.Context, *CacheKeyRequest) (*CacheKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CacheKey not implemented")
+}
+func (UnimplementedAdminServer) SaltKey(context.Context, *SaltKeyRequest) (*SaltKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaltKey not implemented")
+}
+func (UnimplementedAdminServer) UnsaltKey(context.Context, *UnsaltKeyRequest) (*UnsaltKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UnsaltKey not implemented")
+}
+func (UnimplementedAdminServer) CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateTenant not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -686,6 +750,60 @@ func _Admin_CacheKey_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_SaltKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaltKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).SaltKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_SaltKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).SaltKey(ctx, req.(*SaltKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_UnsaltKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnsaltKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).UnsaltKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_UnsaltKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).UnsaltKey(ctx, req.(*UnsaltKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_CreateTenant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateTenantRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CreateTenant(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CreateTenant_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CreateTenant(ctx, req.(*CreateTenantRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -724,6 +842,18 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CacheKey",
 			Handler:    _Admin_CacheKey_Handler,
+		},
+		{
+			MethodName: "SaltKey",
+			Handler:    _Admin_SaltKey_Handler,
+		},
+		{
+			MethodName: "UnsaltKey",
+			Handler:    _Admin_UnsaltKey_Handler,
+		},
+		{
+			MethodName: "CreateTenant",
+			Handler:    _Admin_CreateTenant_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
