@@ -102,7 +102,7 @@ func (c *caller) scan(next, limit int) error {
 	keys := c.data.keys
 	var wrong error
 	start, previous, seen := keys[next], "", 0
-	err := c.store.Scan(c.ctx, c.data.tenant, start, limit, func(key string, value []byte) {
+	err := c.store.Scan(c.ctx, c.data.tenant, Range{Start: start, Limit: limit}, func(key string, value []byte) {
 		switch {
 		case wrong != nil:
 		case key <= previous || key < start:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -16,6 +17,10 @@ type dataset struct {
 	keys   []string // sorted
 	// shapes has an entry for each key, or is nil if all have the default shape.
 	shapes []shape
+	// accounts has an entry for each key if they are counters, and is nil otherwise.
+	// Load gives a counter that is missing the value opening.
+	accounts []account
+	opening  int64
 }
 
 // shape is what a key's values look like.
@@ -56,11 +61,11 @@ func numberedKeys(n int) []string {
 // nil, from many goroutines.
 func (w *Workload) Load(ctx context.Context, store Store, progress func(done, total int)) (int, error) {
 	const writers, progressEvery = 512, 1000
-	missing, err := w.data.missing(ctx, store)
+	missing, err := w.missing(ctx, store)
 	if err != nil {
 		return 0, fmt.Errorf("look for the keys of %s: %w", w.data.tenant, err)
 	}
-	// In order, the load would be an incident of its own.
+	// In order, the load would keep only one partition busy at a time.
 	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
 
 	var cursor atomic.Int64
@@ -69,8 +74,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 		group.Go(func() error {
 			for n := int(cursor.Add(1)); n <= len(missing); n = int(cursor.Add(1)) {
 				i := missing[n-1]
-				key := w.data.keys[i]
-				if err := store.Put(ctx, w.data.tenant, key, makeValue(key, origin{}, w.data.shape(i).loadBytes)); err != nil {
+				if err := store.PutBulk(ctx, w.data.tenant, w.data.keys[i], w.data.open(i)); err != nil {
 					return fmt.Errorf("load the keys of %s: %w", w.data.tenant, err)
 				}
 				if progress != nil && n%progressEvery == 0 {
@@ -83,20 +87,49 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	return len(missing), group.Wait()
 }
 
+// open returns the value that a key is loaded with.
+func (d *dataset) open(i int) []byte {
+	if d.accounts == nil {
+		return makeValue(d.keys[i], origin{}, d.shape(i).loadBytes)
+	}
+	d.accounts[i] = account{opening: d.opening}
+	return strconv.AppendInt(nil, d.opening, 10)
+}
+
+// adopt reports whether a run can go on from a value that it has found.
+func (d *dataset) adopt(i int, value []byte) bool {
+	if d.accounts == nil {
+		_, valid := readValue(d.keys[i], value)
+		return valid && d.shape(i).fits(value)
+	}
+	d.accounts[i] = account{opening: parseCount(value)}
+	return d.accounts[i].opening >= 0
+}
+
 // missing returns the keys that are absent, or hold what no run would write.
-func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
+func (w *Workload) missing(ctx context.Context, store Store) (missing []int, _ error) {
+	d := w.data
+	ranges := []Range{{Start: d.keys[0]}}
+	if w.sequential {
+		// Earlier runs may have left millions of keys there.
+		head := d.keys[w.hotFirst]
+		ranges = []Range{{Start: d.keys[0], End: head + "/"}, {Start: head + "0"}}
+	}
 	present := make([]bool, len(d.keys))
-	err := store.Scan(ctx, d.tenant, d.keys[0], 0, func(key string, value []byte) {
-		if i, ours := slices.BinarySearch(d.keys, key); ours {
-			_, valid := readValue(key, value)
-			present[i] = valid && d.shape(i).fits(value)
+	for _, r := range ranges {
+		err := store.Scan(ctx, d.tenant, r, func(key string, value []byte) {
+			if i, ours := slices.BinarySearch(d.keys, key); ours {
+				present[i] = d.adopt(i, value)
+			}
+		})
+		if err != nil {
+			return nil, err
 		}
-	})
-	var missing []int
+	}
 	for i := range present {
 		if !present[i] {
 			missing = append(missing, i)
 		}
 	}
-	return missing, err
+	return missing, nil
 }

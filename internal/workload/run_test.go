@@ -24,6 +24,7 @@ type memoryStore struct {
 	values  map[string][]byte
 	tenants map[string]bool
 	calls   []string // "get KEY" and so on
+	changes int      // of counters
 }
 
 func newMemoryStore() *memoryStore {
@@ -76,16 +77,22 @@ func (s *memoryStore) Put(ctx context.Context, tenant, key string, value []byte)
 	})
 }
 
+func (s *memoryStore) PutBulk(ctx context.Context, tenant, key string, value []byte) error {
+	return s.call(ctx, tenant, "bulk "+key, func() { s.values[key] = value })
+}
+
 func (s *memoryStore) Delete(ctx context.Context, tenant, key string) error {
 	return s.call(ctx, tenant, "delete "+key, func() { delete(s.values, key) })
 }
 
-func (s *memoryStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
-	return s.call(ctx, tenant, "scan "+start, func() {
-		keys := slices.Sorted(maps.Keys(s.values))
-		from, _ := slices.BinarySearch(keys, start)
-		if keys = keys[from:]; limit > 0 {
-			keys = keys[:min(limit, len(keys))]
+func (s *memoryStore) Scan(ctx context.Context, tenant string, r Range, visit func(string, []byte)) error {
+	return s.call(ctx, tenant, "scan "+r.Start, func() {
+		keys := slices.DeleteFunc(slices.Collect(maps.Keys(s.values)), func(key string) bool { return key < r.Start || r.End != "" && key >= r.End })
+		if slices.Sort(keys); r.Reverse {
+			slices.Reverse(keys)
+		}
+		if r.Limit > 0 {
+			keys = keys[:min(r.Limit, len(keys))]
 		}
 		switch {
 		case len(keys) < 3:
@@ -121,7 +128,10 @@ func drive(t *testing.T, w *Workload, s *memoryStore, delay time.Duration, fault
 		t.Fatal(err)
 	}
 	s.delay, s.fault, s.calls = delay, fault, nil
-	synctest.Test(t, func(t *testing.T) { report = w.Start(t.Context(), Clients{s}, options).Wait() })
+	synctest.Test(t, func(t *testing.T) {
+		report = w.Start(t.Context(), Clients{s}, options).Wait()
+		w.Audit(t.Context(), s, &report)
+	})
 	return report
 }
 
@@ -158,6 +168,22 @@ func TestFaultsAreCaught(t *testing.T) {
 		{"ycsb-e", "skips in scans", "left out"},
 		{"ycsb-e", "ends scans early", "left out"},
 		{"ycsb-e", "repeats in scans", "out of order"},
+		{"hot-counter", "loses one change", "add up to at least"},
+		{"hot-counter", "doubles one change", "add up to at most"},
+		{"hot-counter", "forgets", "not found"},
+		{"hot-counter", "skips in scans", "left out"},
+		{"hot-counter", "repeats in scans", "twice"},
+		{"flash-sale", "loses one change", "oversold"},
+		{"flash-sale", "doubles one change", "add up to at least"},
+		{"flash-sale", "ignores the bound", "oversold"},
+		{"flash-sale", "refuses one change", "said to be sold out"},
+		{"flash-sale", "misreports one change", "exact stock"},
+		{"feed-fan-in", "drops writes", "left out"},
+		{"feed-fan-in", "ends scans early", "left out"},
+		{"feed-fan-in", "repeats in scans", "out of order"},
+		{"newest-range", "drops writes", "inserts were acknowledged"},
+		{"newest-range", "skips in scans", "inserts were acknowledged"},
+		{"newest-range", "repeats in scans", "out of order"},
 	} {
 		r := drive(t, builtIn(t, test.workload, MinKeys), newMemoryStore(), 10*time.Millisecond, test.fault, briefly)
 		if r.Wrong == 0 || r.Errors != 0 || !strings.Contains(r.FirstWrong, test.want) {
@@ -230,7 +256,7 @@ func shareOn(calls, keys []string) float64 {
 }
 
 func TestIncidentsHaveTheirShape(t *testing.T) {
-	for name, want := range map[string]float64{"viral-item": 0.9, "bad-boundary": 1, "moving-hotspot": 0.45} {
+	for name, want := range map[string]float64{"viral-item": 0.9, "bad-boundary": 1, "moving-hotspot": 0.45, "hot-counter": 1, "flash-sale": 1} {
 		w, s := builtIn(t, name, 1000), newMemoryStore()
 		drive(t, w, s, time.Millisecond, "", briefly)
 		if got := shareOn(s.calls, w.HotKeys()); !near(got, want, 0.1) {

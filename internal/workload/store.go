@@ -17,11 +17,23 @@ import (
 type Store interface {
 	Get(ctx context.Context, tenant, key string) (value []byte, found bool, err error)
 	Put(ctx context.Context, tenant, key string, value []byte) error
+	// PutBulk is Put for the loading of a data set, which is not traffic to adapt to.
+	PutBulk(ctx context.Context, tenant, key string, value []byte) error
 	Delete(ctx context.Context, tenant, key string) error
-	// Scan visits the keys from start onwards in order: limit of them, or all if
-	// limit is 0.
-	Scan(ctx context.Context, tenant, start string, limit int, visit func(key string, value []byte)) error
+	Add(ctx context.Context, tenant, key string, delta int64) error
+	// Increment changes a counter and returns its value, unless that would be below 0.
+	Increment(ctx context.Context, tenant, key string, delta int64) (value int64, applied bool, err error)
+	// Scan visits the keys of a range in order.
+	Scan(ctx context.Context, tenant string, r Range, visit func(key string, value []byte)) error
 	Close() error
+}
+
+// Range is what a scan reads: the first Limit keys of [Start, End) or, in reverse,
+// the last. An empty End and a Limit of 0 mean no bound.
+type Range struct {
+	Start, End string
+	Reverse    bool
+	Limit      int
 }
 
 // Dialer opens the store's client with the given number.

@@ -36,15 +36,32 @@ func (s streamStore) Put(ctx context.Context, tenant, key string, value []byte) 
 	return err
 }
 
+func (s streamStore) PutBulk(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.Tenant(tenant).Put(ctx, key, value, client.Bulk())
+	return err
+}
+
+func (s streamStore) Add(ctx context.Context, tenant, key string, delta int64) error {
+	return s.Tenant(tenant).Add(ctx, key, delta)
+}
+
+func (s streamStore) Increment(ctx context.Context, tenant, key string, delta int64) (int64, bool, error) {
+	value, err := s.Tenant(tenant).Increment(ctx, key, delta, client.Min(0))
+	if errors.Is(err, client.ErrOutOfRange) {
+		return 0, false, nil
+	}
+	return value, err == nil, err
+}
+
 func (s streamStore) Delete(ctx context.Context, tenant, key string) error {
 	_, err := s.Tenant(tenant).Delete(ctx, key)
 	return err
 }
 
-func (s streamStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
-	options := []client.ScanOption{client.Start(start)}
-	if limit > 0 {
-		options = append(options, client.Limit(limit))
+func (s streamStore) Scan(ctx context.Context, tenant string, r Range, visit func(string, []byte)) error {
+	options := []client.ScanOption{client.Start(r.Start), client.End(r.End), client.Limit(r.Limit)}
+	if r.Reverse {
+		options = append(options, client.Reverse())
 	}
 	for item, err := range s.Tenant(tenant).Scan(ctx, options...) {
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -51,17 +53,35 @@ func (s *unaryStore) Put(ctx context.Context, tenant, key string, value []byte) 
 	return err
 }
 
+func (s *unaryStore) PutBulk(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.next().Put(ctx, &pb.PutRequest{Tenant: tenant, Key: []byte(key), Value: value, Bulk: true})
+	return err
+}
+
+func (s *unaryStore) Add(ctx context.Context, tenant, key string, delta int64) error {
+	_, err := s.next().Add(ctx, &pb.AddRequest{Tenant: tenant, Key: []byte(key), Delta: delta})
+	return err
+}
+
+func (s *unaryStore) Increment(ctx context.Context, tenant, key string, delta int64) (int64, bool, error) {
+	reply, err := s.next().Increment(ctx, &pb.IncrementRequest{Tenant: tenant, Key: []byte(key), Delta: delta, Min: new(int64)})
+	if status.Code(err) == codes.OutOfRange {
+		return 0, false, nil
+	}
+	return reply.GetValue(), err == nil, err
+}
+
 func (s *unaryStore) Delete(ctx context.Context, tenant, key string) error {
 	_, err := s.next().Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: []byte(key)})
 	return err
 }
 
-func (s *unaryStore) Scan(ctx context.Context, tenant, start string, limit int, visit func(string, []byte)) error {
+func (s *unaryStore) Scan(ctx context.Context, tenant string, r Range, visit func(string, []byte)) error {
 	token := ""
-	for seen := 0; limit == 0 || seen < limit; {
-		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(start), PageToken: token}
-		if limit > 0 {
-			request.Limit = int32(min(limit-seen, wire.MaxScanItems))
+	for seen := 0; r.Limit == 0 || seen < r.Limit; {
+		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(r.Start), End: []byte(r.End), Reverse: r.Reverse, PageToken: token}
+		if r.Limit > 0 {
+			request.Limit = int32(min(r.Limit-seen, wire.MaxScanItems))
 		}
 		page, err := s.next().Scan(ctx, request)
 		if err != nil {

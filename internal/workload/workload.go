@@ -13,12 +13,19 @@ const (
 	MaxKeys     = 100_000_000
 )
 
-// The tenants that workloads use. Those that insert no keys share one.
+// The tenants that workloads use. Those that only read and replace values share one.
 const (
-	sharedTenant = "bench-keys"
-	ycsbTenant   = "bench-ycsb"
-	replayTenant = "bench-replay"
+	sharedTenant  = "bench-keys"
+	ycsbTenant    = "bench-ycsb"
+	replayTenant  = "bench-replay"
+	counterTenant = "bench-counters"
+	stockTenant   = "bench-stock"
+	feedTenant    = "bench-feeds"
+	newestTenant  = "bench-newest"
 )
+
+// openings has the tenants whose keys are counters, with the value that they begin at.
+var openings = map[string]int64{counterTenant: 0, stockTenant: openingStock}
 
 // operation is one unit of load. It returns a *wrongResult if the store erred
 // without saying so.
@@ -32,6 +39,9 @@ type traffic struct {
 	sideInterval time.Duration
 	// The keys [hotFirst, hotFirst+hotCount) are where an incident begins.
 	hotFirst, hotCount int
+	// sequential says that the incident is not on its key, but on new ones just after it.
+	sequential bool
+	audit      auditor // or nil
 }
 
 // Workload is a set of keys and the traffic on them.
@@ -60,6 +70,12 @@ func Kinds() []Kind {
 		{"ycsb-e", "95% scans of up to 100 keys, 5% inserts", ycsbTenant, ycsbScans},
 		{"ycsb-f", "50% reads, 50% read-modify-writes; Zipfian", ycsbTenant, ycsbModify},
 		{"viral-item", "reads, 90% of them on one key that is rewritten ten times a second", sharedTenant, viralItem},
+		{"hot-counter", "Adds to one key, which is read ten times a second", counterTenant, hotCounter(0)},
+		{"hot-counter-10", "the same with 10% reads", counterTenant, hotCounter(10)},
+		{"hot-counter-50", "the same with 50% reads", counterTenant, hotCounter(50)},
+		{"flash-sale", "Increment by -1 with min 0 on one key, restocked when it sells out", stockTenant, flashSale},
+		{"feed-fan-in", "appends to one feed; 1% of calls read its newest 20", feedTenant, feedFanIn},
+		{"newest-range", "inserts under rising timestamps, up to 10 ms out of order", newestTenant, newestRange},
 		{"bad-boundary", "reads and writes, half each, inside 1% of the keys", sharedTenant, badBoundary},
 		{"moving-hotspot", "a hot key and a hot range that change every 20 s", sharedTenant, movingHotspot},
 	}
@@ -73,7 +89,11 @@ func New(name string, keys int) (*Workload, error) {
 	var names []string
 	for _, kind := range Kinds() {
 		if kind.Name == name {
-			return &Workload{Name: name, data: &dataset{tenant: kind.tenant, keys: numberedKeys(keys)}, traffic: kind.traffic(keys)}, nil
+			data := &dataset{tenant: kind.tenant, keys: numberedKeys(keys)}
+			if opening, counters := openings[kind.tenant]; counters {
+				data.accounts, data.opening = make([]account, keys), opening
+			}
+			return &Workload{Name: name, data: data, traffic: kind.traffic(keys)}, nil
 		}
 		names = append(names, kind.Name)
 	}
@@ -89,6 +109,9 @@ func (w *Workload) Keys() []string { return w.data.keys }
 // HotKeys returns the keys on which an incident begins, or none if the workload
 // is not an incident.
 func (w *Workload) HotKeys() []string { return w.data.keys[w.hotFirst:][:w.hotCount] }
+
+// Sequential reports whether the incident is a run of new keys just after the hot key.
+func (w *Workload) Sequential() bool { return w.sequential }
 
 func uniform(readPercent int) func(int) traffic {
 	return func(int) traffic {

@@ -1,0 +1,145 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	counterReadInterval = 100 * time.Millisecond
+	// An item sells out soon, and then again and again, so that its bound is put to
+	// the test while nearly all calls are still sales.
+	openingStock = 1_000
+	restockUnits = 20_000
+)
+
+// hotCounter adds to one key. It reads it ten times a second, and with readPercent
+// of its calls besides.
+func hotCounter(readPercent int) func(int) traffic {
+	return func(keys int) traffic {
+		hot := percentile(keys, 62)
+		read := func(c *caller) error { return c.readCounter(c.keyIn(hot, 1)) }
+		return traffic{
+			next: func(c *caller) error {
+				if c.chance(readPercent) {
+					return read(c)
+				}
+				return c.add(c.keyIn(hot, 1))
+			},
+			side: read, sideInterval: counterReadInterval,
+			audit: auditCounters, hotFirst: hot, hotCount: 1,
+		}
+	}
+}
+
+func (c *caller) add(i int) error {
+	// With equal deltas, a lost Add and a doubled one would cancel out.
+	a, delta := &c.data.accounts[i], 1+c.random.Int64N(9)
+	a.addsBegun.Add(delta)
+	if err := c.store.Add(c.ctx, c.data.tenant, c.data.keys[i], delta); err != nil {
+		return err
+	}
+	a.addsDone.Add(delta)
+	return nil
+}
+
+func (c *caller) readCounter(i int) error {
+	key, a := c.data.keys[i], &c.data.accounts[i]
+	before, seen := a.settled(), a.seen.Load()
+	value, found, err := c.store.Get(c.ctx, c.data.tenant, key)
+	count := parseCount(value)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return &wrongResult{key, "was written but not found"}
+	case count < 0:
+		return &wrongResult{key, "holds a value that was never written to it"}
+	}
+	if err := a.check(key, count, before); err != nil {
+		return err
+	}
+	if count < seen {
+		return &wrongResult{key, fmt.Sprintf("went back from %d to %d", seen, count)}
+	}
+	raise(&a.seen, count)
+	return nil
+}
+
+func flashSale(keys int) traffic {
+	hot := percentile(keys, 62)
+	return traffic{
+		next:  func(c *caller) error { return c.buy(c.keyIn(hot, 1)) },
+		audit: auditCounters, hotFirst: hot, hotCount: 1,
+	}
+}
+
+// buy takes one unit. "Sold out" is a right answer too, and the first caller to get
+// it restocks.
+func (c *caller) buy(i int) error {
+	key, a := c.data.keys[i], &c.data.accounts[i]
+	before := a.settled()
+	a.takesBegun.Add(1)
+	left, applied, err := c.store.Increment(c.ctx, c.data.tenant, key, -1)
+	switch {
+	case err != nil:
+		return err
+	case applied:
+		a.leftSum.Add(left)
+		a.takesDone.Add(1)
+		before.takes++
+		return a.check(key, left, before)
+	}
+	a.refusals.Add(1)
+	// Unless a restock has begun since this call did, the shelf is still empty.
+	if !a.addsBegun.CompareAndSwap(before.adds, before.adds+restockUnits) {
+		return nil
+	}
+	stock, _, err := c.store.Increment(c.ctx, c.data.tenant, key, restockUnits)
+	if err != nil {
+		return err
+	}
+	a.addsDone.Add(restockUnits)
+	if stock != restockUnits {
+		return &wrongResult{key, fmt.Sprintf("was said to be sold out with %d left", stock-restockUnits)}
+	}
+	return nil
+}
+
+// countdownSum is the sum of what is left after each of so many sales.
+func countdownSum(opening, sales int64) int64 {
+	down := func(stock, sales int64) int64 { return sales*stock - sales*(sales+1)/2 }
+	first := min(opening, sales)
+	later := sales - first
+	return down(opening, first) + later/restockUnits*down(restockUnits, restockUnits) + down(restockUnits, later%restockUnits)
+}
+
+// auditCounters holds every counter against its account. If no call failed, that
+// leaves one value for each.
+func auditCounters(ctx context.Context, store Store, d *dataset, wrong func(error)) error {
+	found := make([]bool, len(d.keys))
+	err := store.Scan(ctx, d.tenant, Range{Start: d.keys[0]}, func(key string, value []byte) {
+		i, ours := slices.BinarySearch(d.keys, key)
+		if !ours {
+			return
+		}
+		a := &d.accounts[i]
+		final := a.settled()
+		certain := a.takesBegun.Load() == final.takes+final.refusals
+		switch err := a.check(key, parseCount(value), final); {
+		case found[i]:
+			wrong(&wrongResult{key, "came twice in a scan"})
+		case err != nil:
+			wrong(err)
+		case certain && a.leftSum.Load() != countdownSum(a.opening, final.takes):
+			wrong(&wrongResult{key, "did not tell each buyer the exact stock that was left"})
+		}
+		found[i] = true
+	})
+	if i := slices.Index(found, false); err == nil && i >= 0 {
+		wrong(&wrongResult{d.keys[i], "was left out of a scan"})
+	}
+	return err
+}
