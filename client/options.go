@@ -14,7 +14,7 @@ type (
 		option
 		forGet()
 	}
-	// PutOption is [TTL], [IfVersion] or [RequestID].
+	// PutOption is [TTL], [IfVersion], [RequestID] or [Bulk].
 	PutOption interface {
 		option
 		forPut()
@@ -39,21 +39,29 @@ type (
 		option
 		forAdd()
 	}
+	// AppendOption is [TTL].
+	AppendOption interface {
+		option
+		forAppend()
+	}
 
 	// TTLOption is what [TTL] returns.
 	TTLOption interface {
 		PutOption
 		IncrementOption
 		AddOption
+		AppendOption
 	}
 	// VersionOption is what [IfVersion] returns.
 	VersionOption interface {
 		PutOption
 		DeleteOption
 	}
-	// WriteOption suits every write.
+	// WriteOption is what [RequestID] returns.
 	WriteOption interface {
-		TTLOption
+		PutOption
+		IncrementOption
+		AddOption
 		DeleteOption
 		ExpireOption
 	}
@@ -71,6 +79,7 @@ func (setter) forDelete()    {}
 func (setter) forExpire()    {}
 func (setter) forIncrement() {}
 func (setter) forAdd()       {}
+func (setter) forAppend()    {}
 
 func set(change func(*pb.Op)) setter {
 	return func(op *pb.Op) error {
@@ -104,6 +113,10 @@ func IfVersion(v Version) VersionOption {
 // RequestID names a write, in at most 128 bytes. For ten minutes, a repeat of it on the same
 // key gets the first result, from whichever client or process it comes.
 func RequestID(id string) WriteOption { return set(func(op *pb.Op) { op.RequestId = id }) }
+
+// Bulk marks a put as part of a bulk load, such as an import. Its keys may then come in order
+// without being taken for an ever-rising sequence, which would spread them and slow their scans.
+func Bulk() PutOption { return set(func(op *pb.Op) { op.Bulk = true }) }
 
 // Min refuses an increment that would leave the counter below n.
 func Min(n int64) IncrementOption { return set(func(op *pb.Op) { op.Min = &n }) }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -70,6 +72,14 @@ func (t Tenant) Put(ctx context.Context, key string, value []byte, options ...Pu
 	return Version(result.GetVersion()), err
 }
 
+// Append puts a value under the prefix plus a new UUIDv7, and returns that key, also with
+// [ErrUnknownOutcome]. Keys sort by the time of their making, so with a reverse scan the prefix is a feed.
+func (t Tenant) Append(ctx context.Context, prefix string, value []byte, options ...AppendOption) (string, error) {
+	key := prefix + uuid.Must(uuid.NewV7()).String() // crypto/rand never fails
+	_, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
+	return key, err
+}
+
 // Delete removes a key, and reports whether it was there.
 func (t Tenant) Delete(ctx context.Context, key string, options ...DeleteOption) (bool, error) {
 	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_DELETE}, options)
@@ -98,7 +108,7 @@ func (t Tenant) Increment(ctx context.Context, key string, delta int64, options 
 	return result.GetNumber(), err
 }
 
-// Add changes a counter without reporting its value.
+// Add changes a counter without reporting its value, which lets a busy one be spread over nodes.
 func (t Tenant) Add(ctx context.Context, key string, delta int64, options ...AddOption) error {
 	_, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_ADD, Delta: delta}, options)
 	return err

@@ -95,6 +95,8 @@ func (r *Replica) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 		return r.proposeSplit(ctx, state, change.Split)
 	case *peerpb.ChangeRequest_Merge:
 		return r.merge(ctx, state, keyspace.DescriptorFrom(change.Merge))
+	case *peerpb.ChangeRequest_Bucket:
+		return r.proposeBucket(ctx, change.Bucket)
 	case *peerpb.ChangeRequest_Freeze:
 		return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Freeze{Freeze: change.Freeze}})
 	case *peerpb.ChangeRequest_AddLearner:
@@ -121,8 +123,8 @@ func (r *Replica) proposeChange(ctx context.Context, command *peerpb.Command) (k
 	switch {
 	case err != nil:
 		return 0, err
-	case outcome.refused:
-		return 0, errStale
+	case outcome.refusal != nil:
+		return 0, outcome.refusal
 	}
 	return outcome.index, nil
 }

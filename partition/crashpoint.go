@@ -27,6 +27,8 @@ const (
 	afterMerge      CrashPoint = "merge/after-commit"
 	beforeFreeze    CrashPoint = "freeze/before-commit"
 	afterFreeze     CrashPoint = "freeze/after-commit"
+	beforeBucket    CrashPoint = "bucket/before-commit"
+	afterBucket     CrashPoint = "bucket/after-commit"
 	beforeRemove    CrashPoint = "remove/before"
 	afterRemove     CrashPoint = "remove/after"
 )
@@ -36,7 +38,8 @@ func CrashPoints() []CrashPoint {
 	return []CrashPoint{
 		beforeAppend, afterAppend, beforeApply, afterApply, beforeTruncate, afterTruncate,
 		sendingSnapshot, beforeInstall, afterInstall, beforeSplit, afterSplit,
-		mergeBegun, mergeFrozen, beforeMerge, afterMerge, beforeFreeze, afterFreeze, beforeRemove, afterRemove,
+		mergeBegun, mergeFrozen, beforeMerge, afterMerge, beforeFreeze, afterFreeze,
+		beforeBucket, afterBucket, beforeRemove, afterRemove,
 	}
 }
 

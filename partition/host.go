@@ -68,6 +68,7 @@ type Host struct {
 	receiveSlots lock
 	sendRate     *rate.Limiter
 	suspicion    chan struct{} // wakes the election watch
+	saltNews     chan struct{}
 
 	snapshots, truncations, followerReads atomic.Uint64
 }
@@ -105,6 +106,7 @@ func Open(config Config) (*Host, error) {
 		sendSlots:    make(lock, maxSnapshots),
 		receiveSlots: make(lock, maxSnapshots),
 		sendRate:     rate.NewLimiter(rate.Inf, snapshotBurstBytes),
+		saltNews:     make(chan struct{}, 1),
 		suspicion:    make(chan struct{}, 1),
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())

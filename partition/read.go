@@ -70,14 +70,17 @@ func (r *Replica) serve(requests []request) {
 		case refusal != nil:
 			q.done(refusal)
 		case q.op.Scan != nil:
-			r.startScan(q, state.Range, now)
+			r.startScan(q, state, now)
+		case keyspace.Lane(q.op.Lane).IsStripe():
+			record, _ := r.host.config.Store.Get(q.at.Address)
+			q.done(machine.ReadStripe(record, q.op.Generation))
 		case q.at.Address == hot.address:
 			q.done(hot.result)
 		case q.at.Address == last.address:
 			hot = last
 			q.done(hot.result)
 		default:
-			last.address, last.result = q.at.Address, r.get(q.at.Address, now)
+			last.address, last.result = q.at.Address, r.get(state, q.at.Address, now)
 			q.done(last.result)
 		}
 	}
@@ -89,16 +92,21 @@ func refuseRead(state *machine.State, at keyspace.Position) *pb.Result {
 		return misrouted
 	case state.Frozen != nil:
 		return merging
+	case len(state.Spans) > 0 && state.Spans.Find(at) != nil:
+		return bucketed
 	}
 	return nil
 }
 
-var notFound = new(pb.Result)
+var (
+	notFound = new(pb.Result)
+	bucketed = &pb.Result{Code: pb.Code_CODE_BUCKETED}
+)
 
-func (r *Replica) get(address keyspace.Address, now storage.Timestamp) *pb.Result {
+func (r *Replica) get(state *machine.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
 	record, found := r.host.config.Store.Get(address)
 	if !found || record.Expired(now) {
 		return notFound
 	}
-	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime)}
+	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime), Salt: state.SaltAt(address)}
 }

@@ -36,7 +36,7 @@ type Replica struct {
 	rpcs  chan raft.RPC
 
 	// state is published once it is in the store. A read holds viewMu while it
-	// checks the range and reads, and a split holds it to shrink the range.
+	// checks the state and reads, and a commit that changes the range or a salt holds it too.
 	state  atomic.Pointer[machine.State]
 	viewMu sync.RWMutex
 	// progress rings when the state, the log or the known leader changes.

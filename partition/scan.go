@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -22,10 +23,10 @@ const (
 )
 
 // startScan takes its view while the caller holds the range still.
-func (r *Replica) startScan(q request, owned keyspace.Range, now storage.Timestamp) {
+func (r *Replica) startScan(q request, state *machine.State, now storage.Timestamp) {
 	view := r.host.config.Store.View()
 	run := func() {
-		result := scan(view, q.op, owned, now)
+		result := scan(view, q.op, state, now)
 		view.Close()
 		q.done(&pb.Result{Scan: result})
 	}
@@ -42,10 +43,15 @@ func (r *Replica) startScan(q request, owned keyspace.Range, now storage.Timesta
 
 func scanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, wire.DefaultScanItems)) }
 
-// scan reads the part of a scan's range that a partition owns.
-func scan(view *storage.View, op *pb.Op, owned keyspace.Range, now storage.Timestamp) *pb.ScanResult {
+// scan reads as much of a scan's range as a partition owns, up to any bucketed span.
+func scan(view *storage.View, op *pb.Op, state *machine.State, now storage.Timestamp) *pb.ScanResult {
 	asked, reverse := wire.ScanRange(op), op.Scan.Reverse
-	within := asked.Intersect(owned)
+	within := asked.Intersect(state.Range)
+	if spans := state.Spans.Within(within); len(spans) > 0 && reverse {
+		within.Start = spans[len(spans)-1].End
+	} else if len(spans) > 0 {
+		within.End = spans[0].Start
+	}
 	result := new(pb.ScanResult)
 	if within.Empty() {
 		return result
@@ -64,6 +70,9 @@ func scan(view *storage.View, op *pb.Op, owned keyspace.Range, now storage.Times
 		}
 		if rows++; !record.Expired(now) {
 			entry := newEntry(key, record, op.Scan.KeysOnly)
+			if len(state.Salts) > 0 {
+				entry.Salt = state.SaltAt(keyspace.Address(address))
+			}
 			result.Entries = append(result.Entries, entry)
 			room -= len(entry.Key) + len(entry.Value) + entryOverheadBytes
 		}

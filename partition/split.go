@@ -44,9 +44,7 @@ func (a *applier) split(split *peerpb.Split) bool {
 	h.reached(beforeSplit)
 	// The child is synced before it starts: were it to vote or accept entries and
 	// then be seeded again after a crash, it would lose what it had applied.
-	a.viewMu.Lock()
 	a.commit(true)
-	a.viewMu.Unlock()
 	h.reached(afterSplit)
 	if !wanted {
 		h.enrol(nil)

@@ -60,7 +60,7 @@ func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, 
 }
 
 func (s kvService) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
-	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId}, r.Ttl)
+	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
 	if err != nil {
 		return nil, err
 	}

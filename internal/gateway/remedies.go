@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ type Remedies struct {
 	SpreadRanges []keyspace.Range
 	// Cached are spread too, and may be stale even for reads that did not ask.
 	Cached []CachedKey
+	// Funnelled have their writes gathered by every node, for the leader to take in batches.
+	Funnelled []keyspace.Address
 }
 
 // CachedKey is an operator's leave to answer a key from memory.
@@ -28,8 +31,9 @@ type CachedKey struct {
 }
 
 type remedies struct {
-	ranges []keyspace.Range
-	keys   map[keyspace.Address]route.Allowance
+	ranges  []keyspace.Range
+	keys    map[keyspace.Address]route.Allowance
+	funnels map[keyspace.Address]*funnel
 }
 
 // SetRemedies replaces the remedies.
@@ -40,6 +44,10 @@ func (g *Gateway) SetRemedies(r Remedies) {
 	}
 	for _, key := range r.Cached {
 		next.keys[key.Address] = route.Allowance{Staleness: key.Staleness, Until: key.Until}
+	}
+	next.funnels = map[keyspace.Address]*funnel{}
+	for _, address := range r.Funnelled {
+		next.funnels[address] = cmp.Or(g.remedies.Load().funnels[address], new(funnel))
 	}
 	g.hot.Set(next.keys)
 	g.remedies.Store(next)
@@ -55,6 +63,7 @@ func (r *remedies) spreads(at keyspace.Position) bool {
 }
 
 var (
+	funnelHint          = &pb.Hint{Funnel: true}
 	spreadKeyHint       = &pb.Hint{SpreadKey: true}
 	spreadPartitionHint = &pb.Hint{SpreadPartition: true}
 )

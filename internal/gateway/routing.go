@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -20,6 +21,8 @@ import (
 
 // maxCallerBytes cuts short the name that a client gives itself.
 const maxCallerBytes = 64
+
+func hintLimit() *rate.Limiter { return rate.NewLimiter(50, 50) }
 
 // routingService is the batched stream and the map, for clients.
 type routingService struct {
@@ -38,7 +41,7 @@ func (s routingService) Stream(stream opStream) error {
 	if err := s.gateway.checkCluster(stream.Context()); err != nil {
 		return err
 	}
-	return s.gateway.serve(stream, origin{caller: callerOf(stream.Context()), hints: true})
+	return s.gateway.serve(stream, origin{caller: callerOf(stream.Context()), hints: hintLimit()})
 }
 
 // forwardingService is the same for other nodes.
@@ -58,7 +61,7 @@ func (s forwardingService) Stream(stream opStream) error {
 	if _, err := s.gateway.config.Transport.Caller(stream.Context()); err != nil {
 		return err
 	}
-	return s.gateway.serve(stream, origin{forwarded: true, hints: true})
+	return s.gateway.serve(stream, origin{forwarded: true, hints: hintLimit()})
 }
 
 // checkCluster refuses a client that has pinned another cluster.

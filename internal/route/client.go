@@ -47,6 +47,7 @@ func Dial(ctx context.Context, config ClientConfig) (*Router, error) {
 	r := newRouter(e)
 	c := &chooser{Router: r, endpoints: e}
 	r.attempt, r.hot = c.attempt, NewHotKeys(HotKeysConfig{Fetch: c.fetch, Now: e.now, CacheBytes: config.CacheBytes, FollowHints: true})
+	r.hotWrites.found = r.Refresh // there may be nodes that this client has not needed so far
 	r.learnProtos(response.Routes)
 	close(r.wired)
 	return r, nil
@@ -54,7 +55,7 @@ func Dial(ctx context.Context, config ClientConfig) (*Router, error) {
 
 func (c *chooser) attempt(op *pb.Op, tries int, done func(*pb.Result)) {
 	at := wire.Position(op)
-	if op.Kind == pb.Kind_KIND_GET {
+	if op.Kind == pb.Kind_KIND_GET && op.Generation == 0 {
 		if c.hot.Read(at.Address, op, done) {
 			return
 		}
@@ -87,6 +88,11 @@ func (c *chooser) choose(route *keyspace.Route, op *pb.Op, tries int) keyspace.N
 	if tries == 0 && !wire.IsWrite(op) && c.spreads(route.ID) {
 		return c.lessLoaded(route.Voters())
 	}
+	if tries == 0 && c.hotWrites.funnels(op) {
+		if node := c.funnel(route.Leader); node != 0 {
+			return node
+		}
+	}
 	// If the leader keeps failing us, another node may know better, or reach it.
 	if (tries < 2 || tries%2 == 1) && c.usable(route.Leader) {
 		return route.Leader
@@ -95,6 +101,26 @@ func (c *chooser) choose(route *keyspace.Route, op *pb.Op, tries int) keyspace.N
 		return node
 	}
 	return c.anyOf(c.endpoints.nodes())
+}
+
+// funnel returns this client's node for funnelled writes. Keeping to one keeps its batches
+// large, and leaving the leader out leaves it to apply them.
+func (c *chooser) funnel(leader keyspace.NodeID) keyspace.NodeID {
+	var best keyspace.NodeID
+	var bestScore uint64
+	for _, node := range c.endpoints.nodes() {
+		if score := mix(c.writer.id + uint64(node)); node != leader && score >= bestScore && c.usable(node) {
+			best, bestScore = node, score
+		}
+	}
+	return best
+}
+
+// mix is the finaliser of SplitMix64.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
 }
 
 // anyOf returns one of the nodes that seems to work, or 0.

@@ -138,7 +138,7 @@ func (k *hotKey) fetch() {
 
 // fetched keeps a fetch's result, and returns it whole.
 func (k *hotKey) fetched(fetched *pb.Result, before *cached, sentAt time.Duration) *pb.Result {
-	result := &pb.Result{Found: fetched.Found, Version: fetched.Version, ExpireTime: fetched.ExpireTime}
+	result := &pb.Result{Found: fetched.Found, Version: fetched.Version, ExpireTime: fetched.ExpireTime, Salt: fetched.Salt}
 	if before != nil && fetched.Found && fetched.Version == before.result.Version {
 		result.Value = before.result.Value
 	} else {
@@ -147,6 +147,9 @@ func (k *hotKey) fetched(fetched *pb.Result, before *cached, sentAt time.Duratio
 	next := &cached{result: result, sentAt: sentAt, expiresAt: math.MaxInt64}
 	if result.ExpireTime != 0 { // counted from the sending, so as to err early
 		next.expiresAt = sentAt + time.Unix(0, result.ExpireTime).Sub(k.table.config.Now())
+	}
+	if result.Salt != nil { // only a part of the value
+		next = nil
 	}
 	k.mu.Lock()
 	k.keep(next)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -72,12 +71,11 @@ func (h *HotKeys) Read(address keyspace.Address, op *pb.Op, done func(*pb.Result
 // Has reports whether a key is hot.
 func (h *HotKeys) Has(address keyspace.Address) bool { return (*h.keys.Load())[address] != nil }
 
-// wrote keeps a writer from reading, out of the cache, what its write replaced.
-func (h *HotKeys) wrote(op *pb.Op) {
-	if keys := *h.keys.Load(); len(keys) > 0 {
-		if key := keys[wire.Address(op)]; key != nil {
-			key.outdate()
-		}
+func (h *HotKeys) any() bool { return len(*h.keys.Load()) > 0 }
+
+func (h *HotKeys) outdate(address keyspace.Address) {
+	if key := (*h.keys.Load())[address]; key != nil {
+		key.outdate()
 	}
 }
 

@@ -58,6 +58,8 @@ type Router struct {
 
 	writer    writer
 	hot       *HotKeys
+	hotWrites hotWrites
+	anySpans  atomic.Bool // spares most clusters a search for each operation
 	directory atomic.Pointer[keyspace.Directory]
 	refreshes chan struct{}
 	refreshed atomic.Pointer[chan struct{}] // closed when the next refresh ends

@@ -44,20 +44,64 @@ func (r *Router) Scan(ctx context.Context, s Scan) (page []*pb.Entry, rest *Scan
 		if s.empty() {
 			return page, nil, nil
 		}
-		result := r.Do(ctx, &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Key: s.Start, Caller: s.Caller, Scan: &pb.ScanOp{
-			End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: uint32(limit - len(page)), LimitBytes: uint32(room),
-		}})
-		if err := Err(result); err != nil {
+		part, err := r.scanStep(ctx, s, limit-len(page), room)
+		if err == nil {
+			part.Entries, err = r.sumSalted(ctx, s, part.Entries)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
-		page = append(page, result.Scan.GetEntries()...)
-		if !result.Scan.GetMore() {
+		if page = append(page, part.Entries...); !part.More {
 			return page, nil, nil
 		}
-		s = s.Resume(bytes.Clone(result.Scan.Resume))
-		if room -= result.Scan.SizeVT(); room <= 0 || len(page) >= limit {
+		s = s.Resume(bytes.Clone(part.Resume))
+		if room -= part.SizeVT(); room <= 0 || len(page) >= limit {
 			break
 		}
 	}
 	return page, &s, nil
+}
+
+func (s Scan) op(lane keyspace.Lane, limit, limitBytes int) *pb.Op {
+	return &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Lane: uint32(lane), Key: s.Start, Caller: s.Caller, Scan: &pb.ScanOp{
+		End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: uint32(limit), LimitBytes: uint32(limitBytes),
+	}}
+}
+
+// scanStep reads from where the scan stands: from one partition of lane 0, which stops at
+// the edge of a span, or from the lanes of one span.
+func (r *Router) scanStep(ctx context.Context, s Scan, limit, limitBytes int) (*pb.ScanResult, error) {
+	for refusals := 0; ; refusals++ {
+		op := s.op(0, limit, limitBytes)
+		if span := r.Directory().SpanAt(wire.Position(op)); span != nil {
+			return r.scanSpan(ctx, s, span, limit, limitBytes)
+		}
+		if refusals > 0 && !r.refreshAndWait(ctx) {
+			return nil, Err(tooLate)
+		}
+		if result := r.DoAt(ctx, op); result.Code != pb.Code_CODE_BUCKETED {
+			return cmp.Or(result.Scan, new(pb.ScanResult)), Err(result)
+		}
+	}
+}
+
+// sumSalted reads again, whole, the counters of which a scan found only the home's part.
+func (r *Router) sumSalted(ctx context.Context, s Scan, entries []*pb.Entry) ([]*pb.Entry, error) {
+	kept := entries[:0]
+	for _, entry := range entries {
+		if entry.Salt != nil {
+			result := r.get(ctx, &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(s.Tenant), Key: entry.Key, MaxStaleness: linearizable, Caller: s.Caller})
+			if err := Err(result); err != nil {
+				return nil, err
+			}
+			if !result.Found {
+				continue
+			}
+			if entry = (&pb.Entry{Key: entry.Key, Version: result.Version, ExpireTime: result.ExpireTime}); !s.KeysOnly {
+				entry.Value = result.Value
+			}
+		}
+		kept = append(kept, entry)
+	}
+	return kept, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -68,8 +69,14 @@ func CheckOp(op *pb.Op) error {
 	switch {
 	case op.Kind < pb.Kind_KIND_GET || op.Kind > pb.Kind_KIND_SCAN:
 		return fmt.Errorf("kind %d is not an operation", op.Kind)
-	case op.Lane != 0:
-		return fmt.Errorf("lane is %d; keys are in lane 0", op.Lane)
+	case op.Salting != nil:
+		return errors.New("salting is for nodes only")
+	case op.Lane > math.MaxUint8:
+		return fmt.Errorf("lane is %d; the limit is %d", op.Lane, math.MaxUint8)
+	case keyspace.Lane(op.Lane).IsStripe() && !forStripe(op):
+		return fmt.Errorf("lane %d holds stripes, which take only a get or a plain add with a generation", op.Lane)
+	case op.VersionFloor > maxVersionFloor:
+		return fmt.Errorf("version_floor is %d; the limit is %d", op.VersionFloor, maxVersionFloor)
 	case (op.Kind == pb.Kind_KIND_SCAN) != (op.Scan != nil):
 		return errors.New("scan must be set for a scan, and for nothing else")
 	case len(op.Value) > MaxValueBytes:
@@ -88,6 +95,13 @@ func CheckOp(op *pb.Op) error {
 		return CheckTTL(time.Duration(op.Ttl))
 	}
 	return nil
+}
+
+// maxVersionFloor keeps a client from using up a partition's versions.
+const maxVersionFloor = 1 << 52
+
+func forStripe(op *pb.Op) bool {
+	return (op.Kind == pb.Kind_KIND_GET || op.Kind == pb.Kind_KIND_ADD) && op.Generation != 0 && op.RequestId == ""
 }
 
 func checkScan(op *pb.Op) error {

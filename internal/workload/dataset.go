@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -61,7 +60,7 @@ func numberedKeys(n int) []string {
 // nil, from many goroutines.
 func (w *Workload) Load(ctx context.Context, store Store, progress func(done, total int)) (int, error) {
 	const writers, progressEvery = 512, 1000
-	missing, err := w.missing(ctx, store)
+	missing, err := w.data.missing(ctx, store)
 	if err != nil {
 		return 0, fmt.Errorf("look for the keys of %s: %w", w.data.tenant, err)
 	}
@@ -106,30 +105,39 @@ func (d *dataset) adopt(i int, value []byte) bool {
 	return d.accounts[i].opening >= 0
 }
 
-// missing returns the keys that are absent, or hold what no run would write.
-func (w *Workload) missing(ctx context.Context, store Store) (missing []int, _ error) {
-	d := w.data
-	ranges := []Range{{Start: d.keys[0]}}
-	if w.sequential {
-		// Earlier runs may have left millions of keys there.
-		head := d.keys[w.hotFirst]
-		ranges = []Range{{Start: d.keys[0], End: head + "/"}, {Start: head + "0"}}
-	}
+// missing returns the keys that are absent, or hold what no run would write. It
+// reads all parts of the dataset at once: one long scan would leave its heat on
+// the last partition, just before a run.
+func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
+	const parts = 24
 	present := make([]bool, len(d.keys))
-	for _, r := range ranges {
-		err := store.Scan(ctx, d.tenant, r, func(key string, value []byte) {
-			if i, ours := slices.BinarySearch(d.keys, key); ours {
-				present[i] = d.adopt(i, value)
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
+	scans, ctx := errgroup.WithContext(ctx)
+	for part := range parts {
+		scans.Go(func() error { return d.find(ctx, store, part*len(d.keys)/parts, (part+1)*len(d.keys)/parts, present) })
 	}
+	err := scans.Wait()
+	var missing []int
 	for i := range present {
 		if !present[i] {
 			missing = append(missing, i)
 		}
 	}
-	return missing, nil
+	return missing, err
+}
+
+// find marks those of the keys [next, end) that are present. Other keys may lie
+// among them, so it may take several scans.
+func (d *dataset) find(ctx context.Context, store Store, next, end int, present []bool) error {
+	for next < end {
+		began := next
+		err := store.Scan(ctx, d.tenant, Range{Start: d.keys[next], Limit: end - next}, func(key string, value []byte) {
+			for ; next < end && d.keys[next] <= key; next++ {
+				present[next] = d.keys[next] == key && d.adopt(next, value)
+			}
+		})
+		if err != nil || next == began {
+			return err
+		}
+	}
+	return nil
 }

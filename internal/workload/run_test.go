@@ -299,6 +299,9 @@ func TestLoadWritesOnlyWhatIsMissingOrForeign(t *testing.T) {
 		}
 		delete(s.values, w.Keys()[3])
 		s.values[w.Keys()[9]] = []byte("someone else's")
+		for _, key := range w.Keys() {
+			s.values[key+"/inserted"] = nil
+		}
 	}
 }
 

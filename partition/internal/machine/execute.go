@@ -14,7 +14,15 @@ import (
 // execute carries a write out. A refusal is an outcome, since every replica
 // refuses alike.
 func (m *Machine) execute(address keyspace.Address, op *pb.Op) retry.Outcome {
-	if op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil {
+	m.Version = max(m.Version, op.VersionFloor)
+	switch {
+	case keyspace.Lane(op.Lane).IsStripe():
+		return m.executeAtStripe(address, op)
+	case op.Kind == pb.Kind_KIND_SALTING:
+		return m.stepSalt(address, op)
+	case len(m.Salts) > 0 && !m.admitsWhileSalted(address, op):
+		return unsalting
+	case op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil:
 		return m.put(address, op.Value, m.expiry(op)) // needs no read
 	}
 	record, found := m.live(address)

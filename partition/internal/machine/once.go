@@ -24,7 +24,8 @@ const (
 // Write applies one write, at most once however often it comes. It fills in the
 // result, which a replica that nobody waits for passes as nil.
 func (m *Machine) Write(op *pb.Op, result *pb.Result) {
-	outcome := m.writeOnce(op)
+	address := wire.Address(op)
+	outcome := m.writeOnce(address, op)
 	if result == nil {
 		return
 	}
@@ -33,14 +34,21 @@ func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	case pb.Code_CODE_BAD_STAMP:
 		result.Stamp = int64(max(m.Time, m.retries.Dropped()+1))
 	case pb.Code_CODE_BUSY:
-		result.Message = "the partition is being merged"
+		if result.Message = "the counter is being unsalted"; m.Frozen != nil {
+			result.Message = "the partition is being merged"
+		}
+	case pb.Code_CODE_OK:
+		if op.Kind == pb.Kind_KIND_SALTING {
+			result.Salt = m.SaltAt(address)
+		} else {
+			result.Salt = m.saltIn(address, peerpb.SaltRecord_PHASE_SALTED)
+		}
 	default:
 		result.Message = explain(op, outcome)
 	}
 }
 
-func (m *Machine) writeOnce(op *pb.Op) retry.Outcome {
-	address := wire.Address(op)
+func (m *Machine) writeOnce(address keyspace.Address, op *pb.Op) retry.Outcome {
 	switch {
 	case !m.Range.Contains(address): // a split may have overtaken the proposal
 		return retry.Outcome{Code: pb.Code_CODE_MISROUTED}
@@ -57,13 +65,23 @@ func (m *Machine) writeOnce(op *pb.Op) retry.Outcome {
 		return outcome
 	case verdict == retry.Forgotten || write.Stamp > m.Time.Add(stampTolerance):
 		return retry.Outcome{Code: pb.Code_CODE_BAD_STAMP}
+	case m.bucketed(address, op):
+		return retry.Outcome{Code: pb.Code_CODE_BUCKETED}
 	case op.RequestId != "":
 		outcome = m.writeRequest(address, op)
 	default:
 		outcome = m.execute(address, op)
 	}
-	m.retries.Add(write, outcome)
+	if outcome.Code < pb.Code_CODE_MISROUTED {
+		m.retries.Add(write, outcome)
+	}
 	return outcome
+}
+
+// bucketed reports whether a write belongs in a lane. A salt's last steps do not: they stay
+// with its record, which can outlive the key.
+func (m *Machine) bucketed(address keyspace.Address, op *pb.Op) bool {
+	return len(m.Spans) > 0 && m.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
 }
 
 // writeRequest applies a write that its caller named, unless it is remembered.
@@ -77,6 +95,9 @@ func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) retry.Outcom
 		return retry.Outcome{Code: r.GetCode(), Found: r.GetFound(), Version: r.GetVersion(), Number: r.GetNumber(), ExpireTime: storage.Timestamp(r.GetExpireTime())}
 	}
 	outcome := m.execute(address, op)
+	if outcome.Code >= pb.Code_CODE_MISROUTED { // it is yet to be applied
+		return outcome
+	}
 	remembered := &peerpb.Remembered{ExpireTime: int64(m.Time.Add(requestLife)), Fingerprint: mark, Result: new(pb.Result)}
 	fill(remembered.Result, outcome)
 	m.batch.Remember(request, remembered)
@@ -114,6 +135,8 @@ func explain(op *pb.Op, o retry.Outcome) string {
 	case pb.Code_CODE_OUT_OF_RANGE:
 		_, bound := bounded(o.Number, op)
 		return fmt.Sprintf("the counter is %d, so adding %d would pass %s", o.Number, op.Delta, bound)
+	case pb.Code_CODE_INVALID:
+		return whyNotText[whyNot(o.Number)]
 	case pb.Code_CODE_REQUEST_ID_REUSED:
 		return "request_id was already used for a different request on this key"
 	default:

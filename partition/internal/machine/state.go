@@ -27,6 +27,8 @@ type State struct {
 	// While Merging or Frozen is set, the range and the replicas stay as they are.
 	Merging *peerpb.Merging
 	Frozen  *peerpb.Frozen
+	// Salts are those of the counters whose homes are in the range, in order.
+	Salts []*peerpb.SaltRecord
 }
 
 // Newborn returns the state of a partition with no history.
@@ -38,7 +40,7 @@ func Newborn(d keyspace.Descriptor) State {
 func (s State) Proto() *peerpb.ReplicaState {
 	return &peerpb.ReplicaState{
 		Partition: s.Descriptor.Proto(), AppliedIndex: uint64(s.Applied), AppliedTerm: uint64(s.AppliedTerm),
-		Time: int64(s.Time), Version: s.Version, Merging: s.Merging, Frozen: s.Frozen,
+		Time: int64(s.Time), Version: s.Version, Merging: s.Merging, Frozen: s.Frozen, Salts: s.Salts,
 	}
 }
 
@@ -47,7 +49,7 @@ func StateFrom(p *peerpb.ReplicaState) State {
 	return State{
 		Descriptor: keyspace.DescriptorFrom(p.GetPartition()),
 		Applied:    keyspace.Index(p.GetAppliedIndex()), AppliedTerm: keyspace.Term(p.GetAppliedTerm()),
-		Time: storage.Timestamp(p.GetTime()), Version: p.GetVersion(), Merging: p.GetMerging(), Frozen: p.GetFrozen(),
+		Time: storage.Timestamp(p.GetTime()), Version: p.GetVersion(), Merging: p.GetMerging(), Frozen: p.GetFrozen(), Salts: p.GetSalts(),
 	}
 }
 

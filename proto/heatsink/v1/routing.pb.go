@@ -856,6 +856,7 @@ type Op struct {
 	// salt whose stripe has just refused it.
 	Generation    uint64     `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
 	Salting       *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
+	Bulk          bool       `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1058,9 +1059,16 @@ func (x *Op) GetSalting() *SaltingOp {
 	return nil
 }
 
+func (x *Op) GetBulk() bool {
+	if x != nil {
+		return x.Bulk
+	}
+	return false
+}
+
 // Salt says that a counter is spread over stripes: the same key in lanes 128 and up.
 // Its value is that at its home plus those of all stripes, and so is its version. An
-// add without a request_id or ttl may go to any stripe.
+// add without a request_id may go to any stripe.
 type Salt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Generation    uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -1694,7 +1702,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xf1\x05\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\x85\x06\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1725,7 +1733,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
 	"generation\x120\n" +
-	"\asalting\x18\x18 \x01(\v2\x16.heatsink.v1.SaltingOpR\asaltingB\x06\n" +
+	"\asalting\x18\x18 \x01(\v2\x16.heatsink.v1.SaltingOpR\asalting\x12\x12\n" +
+	"\x04bulk\x18\x19 \x01(\bR\x04bulkB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
