@@ -129,7 +129,13 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 	// The generator's heap is small, and collecting it often would take CPU from
 	// any nodes on this machine.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	if err := a.load(ctx, w); err != nil {
+	// Loading and auditing use the Go client even for a --unary run, since that is quicker.
+	keeper, err := a.benchKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = keeper.Close() }()
+	if err := a.load(ctx, w, keeper); err != nil {
 		return err
 	}
 
@@ -140,6 +146,12 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 		}
 	}
 	report := w.Start(ctx, clients, f.Options).Wait()
+	if interrupted(ctx) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+		defer cancel()
+	}
+	w.Audit(ctx, keeper, &report)
 	a.markEvents(context.WithoutCancel(ctx), admin, &report)
 	if err := a.print(report, func(w io.Writer) { benchTables(w, report) }); err != nil {
 		return err
@@ -172,15 +184,13 @@ func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, f benchFla
 	return workload.Connect(ctx, workload.Unary(nodes), f.clients)
 }
 
-// load uses the Go client even for a --unary run, since that is quicker.
-func (a *app) load(ctx context.Context, w *workload.Workload) error {
-	dialing, cancel := context.WithTimeout(ctx, a.timeout)
+func (a *app) benchKeeper(ctx context.Context) (workload.Store, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	store, err := workload.Stream(a.endpoints)(dialing, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = store.Close() }()
+	return workload.Stream(a.endpoints)(ctx, 0)
+}
+
+func (a *app) load(ctx context.Context, w *workload.Workload, store workload.Store) error {
 	began, progress := time.Now(), everySecond()
 	loaded, err := w.Load(ctx, store, func(done, total int) {
 		if progress.Allow() {

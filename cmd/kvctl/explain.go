@@ -16,8 +16,21 @@ type explainJSON struct {
 	keyJSON
 	heatJSON
 	Partition partitionJSON `json:"partition"`
-	Reasons   []string      `json:"reasons"`
-	Events    []eventJSON   `json:"events"`
+	// Span is set if the key is bucketed, and Salt if it is salted.
+	Lane    uint32          `json:"lane"`
+	Span    *spanJSON       `json:"span,omitempty"`
+	Salt    *saltJSON       `json:"salt,omitempty"`
+	Stripes []partitionJSON `json:"stripes,omitempty"`
+	Reasons []string        `json:"reasons"`
+	Events  []eventJSON     `json:"events"`
+}
+
+func jsonExplain(tenant, key string, e *pb.ExplainResponse) explainJSON {
+	return explainJSON{
+		Tenant: tenant, keyJSON: jsonKey(key), heatJSON: jsonHeat(e.Heat), Partition: jsonPartition(e.Partition),
+		Lane: e.Lane, Span: jsonSpan(e.Span), Salt: jsonSalt(e.Salt), Stripes: each(e.Stripes, jsonPartition),
+		Reasons: listJSON(e.Reasons), Events: each(e.Events, jsonEvent),
+	}
 }
 
 func explainCommand(a *app) *cobra.Command {
@@ -31,7 +44,7 @@ func explainCommand(a *app) *cobra.Command {
 					return err
 				}
 				return a.print(
-					explainJSON{a.tenant, jsonKey(args[0]), jsonHeat(e.Heat), jsonPartition(e.Partition), listJSON(e.Reasons), each(e.Events, jsonEvent)},
+					jsonExplain(a.tenant, args[0], e),
 					func(w io.Writer) { explanation(w, a.tenant, args[0], e) })
 			})
 		},
@@ -49,11 +62,24 @@ func explanation(w io.Writer, tenant, key string, e *pb.ExplainResponse) {
 	if h.GetDiagnosis() != "" || h.GetRemedy() != "" {
 		linef(w, "Diagnosis: %s. Remedy: %s.", orDash(h.Diagnosis), orDash(h.Remedy))
 	}
+	if e.Span != nil {
+		linef(w, "It is stored in lane %d of %d, as part of the bucketed span %s.", e.Lane, e.Span.Lanes, e.Span.Text)
+	}
+	if e.Salt != nil {
+		linef(w, "It is a counter with %d stripes (%s).", e.Salt.Stripes, e.Salt.State)
+	}
 	for _, reason := range e.Reasons {
 		row(w, "  - "+reason)
 	}
 	row(w)
 	partitionTable(w, e.Partition)
+	if len(e.Stripes) > 0 {
+		row(w)
+		row(w, "STRIPE", "PARTITION", "LEADER", "REPLICAS")
+		for i, p := range e.Stripes {
+			row(w, count(i), id(p.Id), id(p.Leader), replicaList(p))
+		}
+	}
 	if len(e.Events) > 0 {
 		row(w)
 		eventLines(w, e.Events...)
@@ -61,7 +87,7 @@ func explanation(w io.Writer, tenant, key string, e *pb.ExplainResponse) {
 }
 
 func keyCommand(a *app) *cobra.Command {
-	return group("key", "Apply a remedy to one key by hand", cacheCommand(a))
+	return group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a))
 }
 
 func cacheCommand(a *app) *cobra.Command {

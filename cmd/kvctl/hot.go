@@ -21,6 +21,14 @@ type (
 		Tenant string `json:"tenant"`
 		keyJSON
 		Partition uint64 `json:"partition"`
+		Stripes   uint32 `json:"stripes,omitempty"`
+		heatJSON
+	}
+	hotSequenceJSON struct {
+		Tenant  string    `json:"tenant"`
+		Prefix  keyJSON   `json:"prefix"`
+		Falling bool      `json:"falling"`
+		Span    *spanJSON `json:"span,omitempty"`
 		heatJSON
 	}
 	hotPartitionJSON struct {
@@ -41,6 +49,7 @@ type (
 	hotJSON struct {
 		OpsPerS    float64            `json:"ops_per_s"`
 		Keys       []hotKeyJSON       `json:"keys"`
+		Sequences  []hotSequenceJSON  `json:"sequences"`
 		Partitions []hotPartitionJSON `json:"partitions"`
 		Tenants    []hotTenantJSON    `json:"tenants"`
 		Callers    []hotCallerJSON    `json:"callers"`
@@ -55,7 +64,10 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 	return hotJSON{
 		OpsPerS: hot.OpsPerS,
 		Keys: each(hot.Keys, func(k *pb.HotKey) hotKeyJSON {
-			return hotKeyJSON{k.Tenant, jsonKey(string(k.Key)), k.Partition, jsonHeat(k.Heat)}
+			return hotKeyJSON{k.Tenant, jsonKey(string(k.Key)), k.Partition, k.Stripes, jsonHeat(k.Heat)}
+		}),
+		Sequences: each(hot.Sequences, func(s *pb.HotSequence) hotSequenceJSON {
+			return hotSequenceJSON{s.Tenant, jsonKey(string(s.Prefix)), s.Falling, jsonSpan(s.Span), jsonHeat(s.Heat)}
 		}),
 		Partitions: each(hot.Partitions, func(p *pb.HotPartition) hotPartitionJSON {
 			return hotPartitionJSON{p.Id, jsonBound(p.Start), jsonBound(p.End), p.Leader, jsonHeat(p.Heat)}
@@ -68,7 +80,8 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 func hotCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "hot", Short: "Show the busiest keys, partitions, tenants and callers", Args: arguments(0, 0),
-		Long: `Show the busiest keys, partitions, tenants and callers of the last few seconds.
+		Long: `Show the busiest keys, partitions, tenants and callers of the last few seconds,
+and any sequences: prefixes whose new keys keep rising or falling.
 Those that are hot have a diagnosis and, once it is in force, a remedy. The table
 has 20 keys and 5 of each of the others; -o json has 20 of all.`,
 		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
@@ -91,12 +104,23 @@ func hotTables(w io.Writer, hot *pb.HotResponse) {
 	}
 	const few = 5
 	linef(w, "%s operations a second.", perSecond(hot.OpsPerS))
-	heatTable(w, hot.Keys, len(hot.Keys), []string{"KEY", "TENANT", "PARTITION"},
-		func(k *pb.HotKey) []string { return []string{string(k.Key), k.Tenant, id(k.Partition)} })
+	heatTable(w, hot.Keys, len(hot.Keys), []string{"KEY", "TENANT", "PARTITION", "STRIPES"},
+		func(k *pb.HotKey) []string {
+			return []string{string(k.Key), k.Tenant, id(k.Partition), id(uint64(k.Stripes))}
+		})
+	heatTable(w, hot.Sequences, few, []string{"SEQUENCE", "TENANT", "DIRECTION", "LANES"}, sequenceCells)
 	heatTable(w, hot.Partitions, few, []string{"PARTITION", "START", "LEADER"},
 		func(p *pb.HotPartition) []string { return []string{id(p.Id), p.Start.GetText(), id(p.Leader)} })
 	heatTable(w, hot.Tenants, few, []string{"TENANT"}, func(t *pb.HotTenant) []string { return []string{t.Tenant} })
 	heatTable(w, hot.Callers, few, []string{"CALLER"}, func(c *pb.HotCaller) []string { return []string{c.Caller} })
+}
+
+func sequenceCells(s *pb.HotSequence) []string {
+	direction := "rising"
+	if s.Falling {
+		direction = "falling"
+	}
+	return []string{string(s.Prefix) + "*", s.Tenant, direction, id(uint64(s.Span.GetLanes()))}
 }
 
 // heatTable shows the first few of a list, and any later one that has a diagnosis.

@@ -24,18 +24,20 @@ func jsonBound(b *pb.Bound) boundJSON {
 }
 
 type partitionJSON struct {
-	ID         uint64    `json:"id"`
-	Start      boundJSON `json:"start"`
-	End        boundJSON `json:"end"`
-	Epoch      uint64    `json:"epoch"`
-	Leader     uint64    `json:"leader"`
-	Replicas   []uint64  `json:"replicas"`
-	Learners   []uint64  `json:"learners"`
-	Tenants    []string  `json:"tenants"`
-	ReadsPerS  float64   `json:"reads_per_s"`
-	WritesPerS float64   `json:"writes_per_s"`
-	Bytes      uint64    `json:"bytes"`
-	Keys       uint64    `json:"keys"`
+	ID         uint64      `json:"id"`
+	Start      boundJSON   `json:"start"`
+	End        boundJSON   `json:"end"`
+	Epoch      uint64      `json:"epoch"`
+	Leader     uint64      `json:"leader"`
+	Replicas   []uint64    `json:"replicas"`
+	Learners   []uint64    `json:"learners"`
+	Tenants    []string    `json:"tenants"`
+	ReadsPerS  float64     `json:"reads_per_s"`
+	WritesPerS float64     `json:"writes_per_s"`
+	Bytes      uint64      `json:"bytes"`
+	Keys       uint64      `json:"keys"`
+	Spans      []*spanJSON `json:"spans"`
+	Salts      []*saltJSON `json:"salts"`
 }
 
 func jsonPartition(p *pb.PartitionStatus) partitionJSON {
@@ -43,16 +45,21 @@ func jsonPartition(p *pb.PartitionStatus) partitionJSON {
 		ID: p.Id, Start: jsonBound(p.Start), End: jsonBound(p.End), Epoch: p.Epoch, Leader: p.Leader,
 		Replicas: listJSON(p.Replicas), Learners: listJSON(p.Learners), Tenants: listJSON(p.Tenants),
 		ReadsPerS: p.ReadsPerS, WritesPerS: p.WritesPerS, Bytes: p.Bytes, Keys: p.Keys,
+		Spans: each(p.Spans, jsonSpan), Salts: each(p.Salts, jsonSalt),
 	}
 }
 
 func partitionTable(w io.Writer, partitions ...*pb.PartitionStatus) {
 	row(w, "PARTITION", "START", "END", "LEADER", "REPLICAS", "READS/S", "WRITES/S", "SIZE", "TENANTS")
 	for _, p := range partitions {
-		replicas := append(each(p.Replicas, id), each(p.Learners, func(node uint64) string { return "+" + id(node) })...)
-		row(w, id(p.Id), p.Start.GetText(), p.End.GetText(), id(p.Leader), strings.Join(replicas, ","),
+		row(w, id(p.Id), p.Start.GetText(), p.End.GetText(), id(p.Leader), replicaList(p),
 			perSecond(p.ReadsPerS), perSecond(p.WritesPerS), humanize.IBytes(p.Bytes), orDash(fewOf(p.Tenants)))
 	}
+}
+
+func replicaList(p *pb.PartitionStatus) string {
+	learners := each(p.Learners, func(node uint64) string { return "+" + id(node) })
+	return strings.Join(append(each(p.Replicas, id), learners...), ",")
 }
 
 func fewOf(names []string) string {
@@ -71,7 +78,7 @@ func partitionCommand(a *app) *cobra.Command {
 func partitionListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the partitions in key order", Args: arguments(0, 0),
-		Long:    "List the partitions in key order. A replica marked + is still being filled.",
+		Long:    "List the partitions in key order, and then any bucketed spans and salted counters.\nA replica marked + is still being filled.",
 		Example: "  kvctl partition list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
@@ -79,23 +86,30 @@ func partitionListCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.print(each(list.Partitions, jsonPartition), func(w io.Writer) { partitionTable(w, list.Partitions...) })
+				return a.print(each(list.Partitions, jsonPartition), func(w io.Writer) {
+					partitionTable(w, list.Partitions...)
+					spanTable(w, list.Partitions)
+					saltTable(w, list.Partitions)
+				})
 			})
 		},
 	}
 }
 
 func splitCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var lane uint8
+	cmd := &cobra.Command{
 		Use: "split KEY", Short: "Start a new partition at a key", Args: arguments(1, 1),
 		Long:    "Start a new partition at a key of --tenant. The cluster never undoes this by\nitself; `kvctl partition merge` does.",
-		Example: "  kvctl partition split --tenant shop order/5000",
+		Example: "  kvctl partition split --tenant shop order/5000\n  kvctl partition split --tenant users --lane 3 m",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: a.tenant, Key: []byte(args[0])})
+				return admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: a.tenant, Key: []byte(args[0]), Lane: uint32(lane)})
 			})
 		},
 	}
+	cmd.Flags().Uint8Var(&lane, "lane", 0, "split this lane of bucketed keys (1 to 127) or of stripes (128 and up)")
+	return cmd
 }
 
 func mergeCommand(a *app) *cobra.Command {

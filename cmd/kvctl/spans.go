@@ -1,0 +1,41 @@
+package main
+
+import (
+	"io"
+	"slices"
+
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// spanJSON has an empty key at an end that has no bound.
+type spanJSON struct {
+	Tenant  string  `json:"tenant"`
+	Start   keyJSON `json:"start"`
+	End     keyJSON `json:"end"`
+	Lanes   uint32  `json:"lanes"`
+	ShardBy string  `json:"shard_by,omitempty"`
+}
+
+func jsonSpan(s *pb.SpanStatus) *spanJSON {
+	if s == nil {
+		return nil
+	}
+	return &spanJSON{s.Tenant, jsonKey(string(s.Start)), jsonKey(string(s.End)), s.Lanes, string(s.ShardBy)}
+}
+
+// spanTable shows each span once, though neighbours both list one that they share.
+func spanTable(w io.Writer, partitions []*pb.PartitionStatus) {
+	var spans []*pb.SpanStatus
+	for _, p := range partitions {
+		spans = append(spans, p.Spans...)
+	}
+	spans = slices.CompactFunc(spans, func(a, b *pb.SpanStatus) bool { return a.Tenant == b.Tenant && slices.Equal(a.Start, b.Start) })
+	if len(spans) == 0 {
+		return
+	}
+	row(w)
+	row(w, "BUCKETED FROM", "UP TO", "TENANT", "LANES", "SHARD BY")
+	for _, s := range spans {
+		row(w, orDash(string(s.Start)), orDash(string(s.End)), s.Tenant, count(s.Lanes), orDash(string(s.ShardBy)))
+	}
+}
