@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -12,6 +13,12 @@ type side struct {
 	adaptive bool
 	even     bool
 	unary    bool
+	// paced load comes at one fixed rate, so that latencies can be compared.
+	paced bool
+	// hashed gives the tenant the hash layout, with a partition for each lane.
+	hashed bool
+	// without names a remedy that is switched off.
+	without string
 }
 
 var (
@@ -22,6 +29,11 @@ var (
 	threeNodes = side{name: "three nodes", nodes: 3, adaptive: true}
 	unary      = side{name: "unary", nodes: 6, adaptive: true, unary: true}
 	unaryEven  = side{name: "unary, even", nodes: 6, adaptive: true, even: true, unary: true}
+	funnelled  = side{name: "funnelled only", nodes: 6, adaptive: true, without: "salt"}
+
+	pacedRange   = side{name: "range, adaptive off", nodes: 6, paced: true}
+	pacedHash    = side{name: "hash, adaptive off", nodes: 6, paced: true, hashed: true}
+	pacedAdapted = side{name: "range, adaptive on", nodes: 6, paced: true, adaptive: true}
 )
 
 // check is one row of the table: a figure, and the target that it is held against.
@@ -34,6 +46,8 @@ type check struct {
 	target float64
 	// throughput marks a figure that means nothing unless the nodes were the limit.
 	throughput bool
+	// void, if set, says why some trials do not show what the title says.
+	void func(trials []trial) string
 }
 
 // incident is a workload of internal/workload, and what must hold under it.
@@ -44,6 +58,13 @@ type incident struct {
 
 var incidents = []incident{
 	{"viral-item", hotspotChecks(2.5, 3*time.Second)},
+	{"hot-counter", append(hotspotChecks(1.5, 3*time.Second), saltComparison())},
+	{"hot-counter-10", neverSlowerChecks()},
+	{"hot-counter-50", neverSlowerChecks()},
+	// One key whose writes stay in step cannot gain from more nodes.
+	{"flash-sale", slices.DeleteFunc(hotspotChecks(1.5, 3*time.Second), func(c check) bool { return c.id == "scale" })},
+	{"feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
+	{"newest-range", append(hotspotChecks(1.5, 5*time.Second), layoutComparison()...)},
 	{"bad-boundary", hotspotChecks(1.5, 5*time.Second)},
 	{"put", overheadChecks()},
 	{"get", overheadChecks()},
@@ -62,6 +83,34 @@ func hotspotChecks(overOff float64, remedyWithin time.Duration) []check {
 
 func overheadChecks() []check {
 	return []check{ratio("overhead", "even load with adaptive on ÷ off", even, evenOff, 0.97)}
+}
+
+func neverSlowerChecks() []check {
+	return []check{ratio("off", "throughput ÷ adaptive off", adapted, unadapted, 1)}
+}
+
+func saltComparison() check {
+	c := ratio("salt", "throughput salted ÷ only funnelled", adapted, funnelled, 0)
+	c.bound = unbound
+	c.void = func(trials []trial) string {
+		if !trials[0].salted {
+			return "the counter was not salted"
+		}
+		return ""
+	}
+	return c
+}
+
+func layoutComparison() (checks []check) {
+	for _, s := range []side{pacedRange, pacedHash, pacedAdapted} {
+		figure := func(title string, of func(trial) float64) check {
+			return check{id: "layouts", title: title + " at a fixed rate; " + s.name, sides: []side{s}, figure: func(trials []trial) float64 { return of(trials[0]) }}
+		}
+		checks = append(checks,
+			figure("p99 in ms", func(t trial) float64 { return t.p99Ms }),
+			figure("Apdex", func(t trial) float64 { return t.apdex }))
+	}
+	return checks
 }
 
 func ratio(id, title string, over, under side, target float64) check {

@@ -26,15 +26,17 @@ type lab struct {
 	options skewOptions
 	dir     string
 	caps    *caps
+	rate    float64 // of the paced sides, in operations a second
 }
 
 // freshCluster starts nodes that hold the workload's keys in the starting layout,
 // with warm caches and adaptation off.
-func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, nodes int) (*cluster, error) {
-	prepared := filepath.Join(l.dir, fmt.Sprintf("%s-on-%d", w.Tenant(), nodes))
+func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*cluster, error) {
+	nodes := s.nodes
+	prepared := filepath.Join(l.dir, fmt.Sprintf("%s-on-%d-hashed-%t", w.Tenant(), nodes, s.hashed))
 	if _, err := os.Stat(prepared); err != nil {
 		began := time.Now()
-		if err := l.prepare(ctx, prepared, w, nodes); err != nil {
+		if err := l.prepare(ctx, prepared, w, s); err != nil {
 			return nil, fmt.Errorf("prepare %d nodes: %w", nodes, err)
 		}
 		progressf("  prepared %d nodes with %d keys (%.0f s)", nodes, len(w.Keys()), time.Since(began).Seconds())
@@ -64,16 +66,16 @@ func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, node
 	return c, nil
 }
 
-func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, nodes int) error {
-	c, err := l.startCluster(dir, nodes)
+func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, s side) error {
+	c, err := l.startCluster(dir, s.nodes)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(c.explain(layOut(ctx, c, w)), c.stop()); err != nil {
+	if err := errors.Join(c.explain(layOut(ctx, c, w, s.hashed)), c.stop()); err != nil {
 		return err
 	}
 	// Recover from the write-ahead logs here, once, and not in every trial.
-	if c, err = l.reopen(ctx, dir, w, nodes); err != nil {
+	if c, err = l.reopen(ctx, dir, w, s.nodes); err != nil {
 		return err
 	}
 	return c.stop()
@@ -81,7 +83,7 @@ func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, nod
 
 // layOut cuts the keys into equal partitions and leaves their placement to the
 // cluster, since a move by hand would pin its partition.
-func layOut(ctx context.Context, c *cluster, w *workload.Workload) error {
+func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) error {
 	if err := c.await(ctx, func(*pb.StatusResponse) string { return "" }); err != nil {
 		return err
 	}
@@ -90,11 +92,20 @@ func layOut(ctx context.Context, c *cluster, w *workload.Workload) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*layoutTimeout)
 	defer cancel()
+	if hashed {
+		request := &pb.CreateTenantRequest{Tenant: w.Tenant(), Layout: pb.CreateTenantRequest_LAYOUT_HASH, Lanes: startingPartitions}
+		if _, err := c.admin.CreateTenant(ctx, request); err != nil {
+			return err
+		}
+	}
 	keys := w.Keys()
 	for i := 1; i < startingPartitions; i++ {
 		request := &pb.SplitPartitionRequest{Tenant: w.Tenant(), Key: []byte(keys[i*len(keys)/startingPartitions])}
+		if hashed {
+			request.Key, request.Lane = nil, uint32(1+i)
+		}
 		if _, err := collect(c.admin.SplitPartition(ctx, request)); err != nil {
-			return fmt.Errorf("split at %s: %w", request.Key, err)
+			return fmt.Errorf("split at %q in lane %d: %w", request.Key, request.Lane, err)
 		}
 	}
 	if err := c.await(ctx, evenLayout); err != nil {

@@ -14,6 +14,8 @@ import (
 type bound string
 
 const (
+	// unbound marks a comparison, which is reported and has no target.
+	unbound bound = ""
 	atLeast bound = "at least"
 	atMost  bound = "at most"
 )
@@ -22,14 +24,15 @@ const (
 type row struct {
 	Name   string   `json:"name"`
 	Figure *float64 `json:"figure"` // the median of the pairs
-	Target float64  `json:"target"`
-	Met    bool     `json:"met"`
-	Bound  bound    `json:"bound"`
+	Target float64  `json:"target,omitzero"`
+	Met    *bool    `json:"met,omitzero"`
+	Bound  bound    `json:"bound,omitzero"`
 	Min    *float64 `json:"min"`
 	Max    *float64 `json:"max"`
 	// Counted is the number of valid pairs. With none, the figure is of the invalid
 	// ones, and meets no target.
 	Counted int       `json:"counted"`
+	Rate    float64   `json:"rate,omitzero"` // offered, if it was fixed
 	Note    string    `json:"note,omitempty"`
 	Sides   []sideRow `json:"sides,omitempty"`
 }
@@ -41,11 +44,15 @@ type sideRow struct {
 	NodeShares []float64 `json:"node_shares"`
 }
 
-func (in incident) rows(pairs []pair) []row {
+func (in incident) rows(pairs []pair, rate float64) []row {
 	var rows []row
 	for _, c := range in.checks {
 		r := c.row(pairs)
 		r.Name = in.name + ": " + c.title
+		if c.sides[0].paced {
+			r.Rate = rate
+			r.Note = strings.TrimSpace(fmt.Sprintf("of %.0f offered %s", rate, r.Note))
+		}
 		rows = append(rows, r)
 	}
 	return rows
@@ -67,17 +74,15 @@ func (c check) row(pairs []pair) row {
 
 	var figures []float64
 	for _, p := range pairs {
-		var trials []trial
-		for _, s := range c.sides {
-			trials = append(trials, p[s])
-		}
-		figures = append(figures, c.figure(trials))
+		figures = append(figures, c.figure(c.trials(p)))
 	}
 	slices.Sort(figures)
 	median := (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
 	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
-	r.Met = r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target)
-	if c.throughput {
+	if c.bound != unbound {
+		r.Met = new(r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
+	}
+	if c.throughput || c.sides[0].paced {
 		for _, s := range c.sides {
 			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a[s].opsPerS, b[s].opsPerS) })
 			t := byThroughput[len(pairs)/2][s]
@@ -87,16 +92,28 @@ func (c check) row(pairs []pair) row {
 	return r
 }
 
+func (c check) trials(p pair) (trials []trial) {
+	for _, s := range c.sides {
+		trials = append(trials, p[s])
+	}
+	return trials
+}
+
 // flaw says why a pair does not count for this check, if it does not.
 func (c check) flaw(p pair) string {
 	for _, s := range c.sides {
 		flaw := p[s].failure
 		if c.throughput {
 			flaw = cmp.Or(flaw, p[s].unsaturated())
+		} else if s.paced {
+			flaw = cmp.Or(flaw, p[s].crowded())
 		}
 		if flaw != "" {
 			return s.name + ": " + flaw
 		}
+	}
+	if c.void != nil {
+		return c.void(c.trials(p))
 	}
 	return ""
 }
@@ -131,16 +148,16 @@ func printRows(w io.Writer, rows []row, asJSON bool) error {
 	}
 	lines := []string{"ROW\tFIGURE\tSPREAD\tPAIRS\tTARGET\tMET\tOPS/S (SHARE OF EACH NODE)"}
 	for _, r := range rows {
-		met := "NO"
-		if r.Met {
-			met = "yes"
+		target, met := "-", "-"
+		if r.Met != nil {
+			target, met = fmt.Sprintf("%s %g", r.Bound, r.Target), map[bool]string{true: "yes", false: "NO"}[*r.Met]
 		}
 		var sides []string
 		for _, s := range r.Sides {
 			sides = append(sides, fmt.Sprintf("%.0f (%s)", s.OpsPerS, formatShares(s.NodeShares)))
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s to %s\t%d\t%s %g\t%s\t%s", r.Name, formatFigure(r.Figure), formatFigure(r.Min), formatFigure(r.Max),
-			r.Counted, r.Bound, r.Target, met, strings.TrimSpace(strings.Join(sides, " ÷ ")+" "+r.Note)))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s to %s\t%d\t%s\t%s\t%s", r.Name, formatFigure(r.Figure), formatFigure(r.Min), formatFigure(r.Max),
+			r.Counted, target, met, strings.TrimSpace(strings.Join(sides, " ÷ ")+" "+r.Note)))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, err := io.WriteString(table, strings.Join(lines, "\n")+"\n")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ type skewOptions struct {
 	measure, still, settle time.Duration
 	clients, callers, keys int
 	cpuPercent, basePort   int
+	rate                   float64
 	kvd, cgroup, output    string
 	verbose                bool
 }
@@ -53,6 +55,7 @@ Incidents (default all): ` + strings.Join(names, ", "),
 	flags.IntVar(&o.clients, "clients", 128, "independent clients")
 	flags.IntVar(&o.callers, "callers", 512, "concurrent calls, over all clients")
 	flags.IntVar(&o.keys, "keys", workload.DefaultKeys, "keys to load")
+	flags.Float64Var(&o.rate, "rate", 0, "operations a second at which layouts are compared (default: 70% of what even load reaches)")
 	flags.IntVar(&o.cpuPercent, "cpu", 10, "each node's allowance, in percent of a core")
 	flags.IntVar(&o.basePort, "base-port", 17400, "node i listens on this port + 2i, and serves HTTP on the next")
 	flags.StringVar(&o.kvd, "kvd", "", "the kvd to measure (default: built from this checkout)")
@@ -84,6 +87,8 @@ func (o skewOptions) check() error {
 		return errors.New("--pairs, --clients, --measure, --still and --settle must be above zero")
 	case o.callers < o.clients:
 		return errors.New("--callers must be at least --clients")
+	case !(o.rate >= 0):
+		return errors.New("--rate must be above zero")
 	case o.cpuPercent < 10:
 		return errors.New("--cpu must be at least 10: the kernel's least allowance is 1 ms a period")
 	}
@@ -162,7 +167,7 @@ func skew(ctx context.Context, chosen []incident, o skewOptions) (rows []row, er
 	for _, in := range chosen {
 		pairs, err := l.runPairs(ctx, in)
 		if len(pairs) > 0 {
-			rows = append(rows, in.rows(pairs)...)
+			rows = append(rows, in.rows(pairs, l.rate)...)
 		}
 		if ctx.Err() != nil {
 			return rows, errors.New("interrupted")
@@ -180,6 +185,11 @@ type pair map[side]trial
 func (l *lab) runPairs(ctx context.Context, in incident) ([]pair, error) {
 	var pairs []pair
 	sides := in.sides()
+	if slices.ContainsFunc(sides, func(s side) bool { return s.paced }) {
+		if err := l.chooseRate(ctx, in); err != nil {
+			return nil, err
+		}
+	}
 	for n := range l.options.pairs {
 		progressf("%s, pair %d of %d", in.name, n+1, l.options.pairs)
 		trials := pair{}
@@ -190,13 +200,29 @@ func (l *lab) runPairs(ctx context.Context, in incident) ([]pair, error) {
 				return pairs, fmt.Errorf("%s: %w", s.name, err)
 			}
 			trials[s] = t
-			progressf("  %-18s %s (%.0f s)", s.name, t, time.Since(began).Seconds())
+			progressf("  %-19s %s (%.0f s)", s.name, t, time.Since(began).Seconds())
 		}
 		pairs = append(pairs, trials)
 		slices.Reverse(sides) // so that drift favours none
-		for _, r := range in.rows(pairs) {
+		for _, r := range in.rows(pairs, l.rate) {
 			progressf("  so far: %s = %s", r.Name, strings.TrimSpace(formatFigure(r.Figure)+" "+r.Note))
 		}
 	}
 	return pairs, nil
+}
+
+// chooseRate picks one that the cluster has room for if the load is spread, since
+// machines differ too much for a constant.
+func (l *lab) chooseRate(ctx context.Context, in incident) error {
+	const ofCapacity = 0.7
+	if l.rate = l.options.rate; l.rate > 0 {
+		return nil
+	}
+	t, err := l.runTrial(ctx, in.name, evenOff)
+	if err != nil {
+		return fmt.Errorf("find a rate: %w", err)
+	}
+	l.rate = max(1, math.Round(ofCapacity*t.opsPerS))
+	progressf("%s: the fixed rate is %.0f a second, as even load reached %s", in.name, l.rate, t)
+	return nil
 }

@@ -38,7 +38,7 @@ func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
 			pairs = append(pairs, pair{adapted: over, even: saturated(100)})
 		}
 		r := ratio("even", "", adapted, even, 0.9).row(pairs)
-		if *r.Figure != test.figure || r.Counted != test.counted || r.Met != test.met || (r.Note == "") != (r.Counted == len(pairs)) {
+		if *r.Figure != test.figure || r.Counted != test.counted || *r.Met != test.met || (r.Note == "") != (r.Counted == len(pairs)) {
 			t.Errorf("%s: got figure %v in %+v", name, *r.Figure, r)
 		}
 	}
@@ -61,6 +61,25 @@ func TestWhatNeverHappenedMissesItsTarget(t *testing.T) {
 	}
 	if got[0]["figure"] != nil || got[0]["met"] != false || got[1]["figure"] != 1.0 || got[1]["met"] != true || got[1]["target"] != 1.0 {
 		t.Errorf("got %s", &out)
+	}
+}
+
+func TestAComparisonHasNoTargetAndNeedsItsRemedy(t *testing.T) {
+	salted := saturated(300)
+	salted.salted = true
+	r := saltComparison().row([]pair{{adapted: salted, funnelled: saturated(200)}, {adapted: saturated(900), funnelled: saturated(200)}})
+	if *r.Figure != 1.5 || r.Counted != 1 || r.Met != nil || !strings.Contains(r.Note, "not salted") {
+		t.Errorf("got figure %v in %+v", *r.Figure, r)
+	}
+}
+
+func TestOnlyADiagnosedSequenceNamesASequentialIncident(t *testing.T) {
+	sequential := &pb.Heat{Diagnosis: "sequential"}
+	hot := &pb.HotResponse{Sequences: []*pb.HotSequence{{Prefix: []byte("a/")}, {Prefix: []byte("b/17"), Heat: sequential}, {Prefix: []byte("c"), Heat: sequential}}}
+	for head, want := range map[string]bool{"a": false, "b": true, "c": true, "d": false} {
+		if got := namesSequence(hot, head); got != want {
+			t.Errorf("the keys after %s: named is %t", head, got)
+		}
 	}
 }
 

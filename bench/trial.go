@@ -32,6 +32,9 @@ type trial struct {
 	busy      float64   // of all the machine's cores
 	generator float64   // the part of busy that is this process
 	failure   string    // calls that failed or were answered wrongly
+	salted    bool
+	// Of a paced side only.
+	p99Ms, apdex float64
 	response
 	// Steps taken before the onset, and while throughput was being measured.
 	earlySteps, lateSteps int
@@ -39,10 +42,15 @@ type trial struct {
 
 // unsaturated says why the nodes' caps were not what limited throughput, if not.
 func (t trial) unsaturated() string {
-	switch busiest := slices.Max(t.throttled); {
-	case busiest < leastThrottled:
+	if busiest := slices.Max(t.throttled); busiest < leastThrottled {
 		return fmt.Sprintf("the busiest node was throttled in only %.0f%% of periods", 100*busiest)
-	case t.busy >= mostBusy:
+	}
+	return t.crowded()
+}
+
+// crowded says so if the machine itself was a limit.
+func (t trial) crowded() string {
+	if t.busy >= mostBusy {
 		return fmt.Sprintf("the machine was %.0f%% busy", 100*t.busy)
 	}
 	return ""
@@ -51,6 +59,9 @@ func (t trial) unsaturated() string {
 func (t trial) String() string {
 	text := fmt.Sprintf("%7.0f ops/s, shares %s, throttled %s, machine %.0f%% (generator %.0f%%)",
 		t.opsPerS, formatShares(t.shares), formatShares(t.throttled), 100*t.busy, 100*t.generator)
+	if t.p99Ms > 0 {
+		text += fmt.Sprintf(", p99 %.1f ms, Apdex %.3f", t.p99Ms, t.apdex)
+	}
 	if t.watched {
 		text += ", " + t.response.String()
 	}
@@ -72,7 +83,7 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 	if err != nil {
 		return t, err
 	}
-	c, err := l.freshCluster(ctx, w, s.nodes)
+	c, err := l.freshCluster(ctx, w, s)
 	if err != nil {
 		return t, err
 	}
@@ -88,36 +99,41 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 	}
 	defer func() { _ = clients.Close() }()
 	w.Start(ctx, clients, workload.Options{Duration: openingTime, Callers: l.options.callers, Rate: openingRate, Even: true}).Wait()
-	if s.adaptive {
-		if err := c.set(ctx, "adaptive", "on"); err != nil {
-			return t, err
-		}
+	if err := c.configure(ctx, s); err != nil {
+		return t, err
 	}
 	if err := l.caps.limit(l.options.cpuPercent); err != nil {
 		return t, err
 	}
 
-	run := w.Start(ctx, clients, workload.Options{Callers: l.options.callers, Even: s.even || s.adaptive})
-	t, err = l.observe(ctx, c, w, run, s)
+	options := workload.Options{Callers: l.options.callers}
+	if s.paced {
+		options.Rate = l.rate
+	}
+	d := &driver{workload: w, clients: clients, options: options, verbose: l.options.verbose}
+	d.start(ctx, s.even || s.adaptive)
+	t, err = l.observe(ctx, c, d, s)
 	err = errors.Join(err, l.caps.lift())
-	report := run.Stop()
-	if report.Errors+report.Wrong > 0 {
-		t.failure = fmt.Sprintf("%d errors and %d wrong answers (%s %s)", report.Errors, report.Wrong, report.FirstError, report.FirstWrong)
-	}
-	if l.options.verbose {
-		var rates []int
-		for _, second := range report.Timeline {
-			rates = append(rates, int(second.OpsPerS))
-		}
-		progressf("    each second: %v", rates)
-	}
+	t.failure = d.finish(ctx)
 	return t, err
+}
+
+func (c *cluster) configure(ctx context.Context, s side) error {
+	if s.without != "" {
+		if err := c.set(ctx, "remedy."+s.without, "off"); err != nil {
+			return err
+		}
+	}
+	if !s.adaptive {
+		return nil
+	}
+	return c.set(ctx, "adaptive", "on")
 }
 
 // observe sets off the incident, if the side has one to adapt to, lets it settle
 // and measures.
-func (l *lab) observe(ctx context.Context, c *cluster, w *workload.Workload, run *workload.Run, s side) (t trial, err error) {
-	watch := &watcher{admin: c.admin, hotKeys: w.HotKeys(), verbose: l.options.verbose}
+func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t trial, err error) {
+	watch := &watcher{admin: c.admin, hotKeys: d.workload.HotKeys(), sequential: d.workload.Sequential(), verbose: l.options.verbose}
 	if err := watch.skipPast(ctx); err != nil {
 		return t, err
 	}
@@ -130,15 +146,27 @@ func (l *lab) observe(ctx context.Context, c *cluster, w *workload.Workload, run
 	}
 	t.earlySteps = len(early)
 	if s.adaptive && !s.even {
-		run.SetEven(false)
+		d.run.SetEven(false)
 		if t.response, err = watch.settle(ctx, l.options.still, l.options.settle); err != nil {
 			return t, err
 		}
 	}
-	if err := l.measure(ctx, run, s.nodes, &t); err != nil {
+	if s.paced {
+		// Anew, so that the latencies leave out what fell due before it had settled.
+		d.stop()
+		d.start(ctx, false)
+	}
+	if err := l.measure(ctx, d.run, s.nodes, &t); err != nil {
 		return t, err
 	}
+	if s.paced {
+		report := d.stop()
+		t.p99Ms, t.apdex = report.P99Ms, report.Apdex
+	}
 	if t.shares, err = nodeShares(ctx, c); err != nil {
+		return t, err
+	}
+	if t.salted, err = watch.salted(ctx); err != nil {
 		return t, err
 	}
 	late, err := watch.newSteps(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,7 +24,7 @@ const (
 )
 
 // The actions of events that change where load goes.
-var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "release"}
+var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "funnel-writes", "release", "salt", "unsalt", "bucket"}
 
 // response is how the cluster met an incident. Times count from its onset until
 // an observer could see the thing, so they err on the late side.
@@ -47,8 +48,10 @@ func (r response) String() string {
 type watcher struct {
 	admin   pb.AdminClient
 	hotKeys []string
-	verbose bool
-	after   uint64 // the last event seen
+	// sequential says that the heat is on new keys after the hot key.
+	sequential bool
+	verbose    bool
+	after      uint64 // the last event seen
 }
 
 // settle is called at the onset. It returns once the cluster has acted and then
@@ -101,7 +104,25 @@ func (w *watcher) named(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	hot, err := w.admin.Hot(ctx, &pb.HotRequest{})
+	if w.sequential {
+		return namesSequence(hot, w.hotKeys[0]), unlessPassing(err)
+	}
 	return names(hot, w.hotKeys), unlessPassing(err)
+}
+
+func namesSequence(hot *pb.HotResponse, head string) bool {
+	return slices.ContainsFunc(hot.GetSequences(), func(s *pb.HotSequence) bool {
+		prefix := string(s.Prefix)
+		return s.Heat.GetDiagnosis() != "" && (strings.HasPrefix(prefix, head+"/") || strings.HasPrefix(head+"/", prefix))
+	})
+}
+
+// salted reports whether any counter has stripes.
+func (w *watcher) salted(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	list, err := w.admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
+	return slices.ContainsFunc(list.GetPartitions(), func(p *pb.PartitionStatus) bool { return len(p.Salts) > 0 }), err
 }
 
 func names(hot *pb.HotResponse, keys []string) bool {

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+)
+
+// driver makes a trial's runs, one after another, and adds up their failures.
+type driver struct {
+	workload *workload.Workload
+	clients  workload.Clients
+	options  workload.Options
+	verbose  bool
+
+	run      *workload.Run // nil between runs
+	failures workload.Report
+}
+
+func (d *driver) start(ctx context.Context, even bool) {
+	d.options.Even = even
+	d.run = d.workload.Start(ctx, d.clients, d.options)
+}
+
+func (d *driver) stop() workload.Report {
+	report, f := d.run.Stop(), &d.failures
+	d.run = nil
+	f.Errors, f.FirstError = f.Errors+report.Errors, cmp.Or(f.FirstError, report.FirstError)
+	f.Wrong, f.FirstWrong = f.Wrong+report.Wrong, cmp.Or(f.FirstWrong, report.FirstWrong)
+	if d.verbose {
+		var rates []int
+		for _, second := range report.Timeline {
+			rates = append(rates, int(second.OpsPerS))
+		}
+		progressf("    each second: %v", rates)
+	}
+	return report
+}
+
+// finish audits what the runs have left, and says what went wrong, if anything did.
+func (d *driver) finish(ctx context.Context) string {
+	if d.run != nil {
+		d.stop()
+	}
+	f := &d.failures
+	if d.workload.Audit(ctx, d.clients[0], f); f.Errors+f.Wrong == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d errors and %d wrong answers (%s %s)", f.Errors, f.Wrong, f.FirstError, f.FirstWrong)
+}
