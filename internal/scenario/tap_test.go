@@ -1,0 +1,95 @@
+package scenario
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/client"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// tap sits on a Go client's streams. It notes the lane of each operation, and can
+// lose a reply.
+type tap struct {
+	mu    sync.Mutex
+	lanes []uint32
+	loss  *loss
+}
+
+// loss is the next successful reply being lost with its stream. The retry is held
+// back until resume is closed.
+type loss struct {
+	happened bool // guarded by tap.mu
+	lost     chan struct{}
+	resume   chan struct{}
+}
+
+func (c cluster) tappedClient() (*client.Client, *tap) {
+	t := new(tap)
+	intercept := func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, options...)
+		return tappedStream{stream, t}, err
+	}
+	return c.Client(client.WithDialOptions(grpc.WithChainStreamInterceptor(intercept))), t
+}
+
+// during returns the lanes of the operations that some calls sent, in order of lane.
+func (t *tap) during(calls func()) []uint32 {
+	t.mu.Lock()
+	t.lanes = nil
+	t.mu.Unlock()
+	calls()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(slices.Values(t.lanes))
+}
+
+func (t *tap) loseNextReply() *loss {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.loss = &loss{lost: make(chan struct{}), resume: make(chan struct{})}
+	return t.loss
+}
+
+type tappedStream struct {
+	grpc.ClientStream
+	tap *tap
+}
+
+func (s tappedStream) SendMsg(message any) error {
+	ops := message.(*pb.StreamRequest).GetOps()
+	s.tap.mu.Lock()
+	for _, op := range ops {
+		s.tap.lanes = append(s.tap.lanes, op.GetLane())
+	}
+	loss := s.tap.loss
+	held := len(ops) > 0 && loss != nil && loss.happened
+	s.tap.mu.Unlock()
+	if held {
+		select {
+		case <-loss.resume:
+		case <-s.Context().Done():
+		}
+	}
+	return s.ClientStream.SendMsg(message)
+}
+
+func (s tappedStream) RecvMsg(message any) error {
+	if err := s.ClientStream.RecvMsg(message); err != nil {
+		return err
+	}
+	succeeded := slices.ContainsFunc(message.(*pb.StreamResponse).GetResults(), func(r *pb.Result) bool { return r.GetCode() == pb.Code_CODE_OK })
+	s.tap.mu.Lock()
+	defer s.tap.mu.Unlock()
+	if loss := s.tap.loss; succeeded && loss != nil && !loss.happened {
+		loss.happened = true
+		close(loss.lost)
+		return status.Error(codes.Unavailable, "the reply was lost")
+	}
+	return nil
+}
