@@ -15,16 +15,18 @@ const (
 	retryInterval  = 100 * time.Millisecond
 	// A leader refuses some changes only because it has just been elected, or is
 	// finishing another, so a step takes this many refusals in a row.
-	maxRefusals = 5
+	maxRefusals = 8
 )
 
 // execute makes the changes of a step that have not been made.
 func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) error {
 	var (
-		child    keyspace.PartitionID // kept over attempts at one cut
-		doing    string
-		obstacle = "the partition's leader is not known"
-		refusals int
+		// An id is kept over attempts at one epoch only: at a later one it may have been used.
+		child      keyspace.PartitionID
+		childEpoch keyspace.Epoch
+		doing      string
+		obstacle   = "the partition's leader is not known"
+		refusals   int
 	)
 	for ctx.Err() == nil {
 		now, known := l.cluster.Route(step.Range.Start)
@@ -36,12 +38,18 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		if err != nil || next == nil {
 			return err
 		}
+		if step.Action == Merge {
+			if right, known := l.cluster.Route(step.Right.Range.Start); known && right.ID != step.Partition && right.Epoch > step.Right.Epoch {
+				return errOvertaken
+			}
+		}
 		if next.doing != doing {
 			doing = next.doing
 			progress(fmt.Sprintf("partition %d: %s", step.Partition, doing))
 		}
 		if split := next.request.GetSplit(); split != nil {
-			if child == 0 {
+			if childEpoch != now.Epoch {
+				childEpoch = now.Epoch
 				if child, err = l.cluster.NewPartitionID(ctx); err != nil {
 					return err
 				}
@@ -50,9 +58,6 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		}
 		response, timedOut := l.attempt(ctx, now, next.request)
 		after, _ := l.cluster.Route(step.Range.Start)
-		if after.Epoch != now.Epoch {
-			child = 0 // it may have been used
-		}
 		switch outcome := response.GetOutcome(); {
 		case outcome == peerpb.ChangeResponse_OUTCOME_DONE:
 			l.reached(next.after)
@@ -60,12 +65,12 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 			if after.Epoch != now.Epoch || after.Leader != now.Leader {
 				continue
 			}
-		case outcome == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut:
+		case outcome == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut, outcome == peerpb.ChangeResponse_OUTCOME_STALE:
 			if refusals++; refusals == maxRefusals {
 				return fmt.Errorf("%s was refused: %s", doing, response.GetReason())
 			}
 		}
-		obstacle = "it was " + doing
+		obstacle = fmt.Sprintf("it was %s (%s)", doing, response.GetReason())
 		sleep(ctx, retryInterval)
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
