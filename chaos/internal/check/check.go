@@ -78,7 +78,7 @@ func All(record *history.Record, patience time.Duration) []Report {
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),
-		checkScans(of(history.Set)),
+		checkScans(append(of(history.Set), of(history.Sequence)...)),
 		checkExpiry(of(history.Expiry)),
 		repeats,
 		checkReplies(record.Calls),

@@ -39,7 +39,9 @@ func checkReading(report *Report, reading history.Call, writes []history.Call, s
 	}
 	value := readingOf(reading)
 	earlier, ok := seen.before(reading.Start)
-	switch {
+	switch keys := reading.Reply.Keys; {
+	case len(keys) > 1 || len(keys) == 1 && keys[0] != reading.Request.Key:
+		report.fail(fmt.Sprintf("a scan of one counter returned the keys %q", keys), reading)
 	case value < low:
 		report.fail(fmt.Sprintf("a counter lacks acknowledged writes: it must be at least %d", low), reading)
 	case value > high:

@@ -20,6 +20,8 @@ const (
 	Counter Workload = "counter"
 	// Set keys are inserted once, perhaps deleted, and scanned.
 	Set Workload = "set"
+	// Sequence keys are like those of Set, but come in a flood, each beyond the last.
+	Sequence Workload = "sequence"
 	// Hot keys take puts of unique values and floods of reads, some of them stale.
 	Hot Workload = "hot"
 	// Expiry keys are written once with a ttl, and read.
@@ -81,6 +83,9 @@ type Request struct {
 	RequestID    string        `json:"request_id,omitempty"`
 	EndKey       string        `json:"end_key,omitempty"`
 	Reverse      bool          `json:"reverse,omitempty"`
+	// ByScan makes a Get with a scan of the range that holds just its key. The reply
+	// then has Keys as well.
+	ByScan bool `json:"by_scan,omitempty"`
 }
 
 // Reply is what came back.
@@ -131,6 +136,7 @@ func (r Request) String() string {
 	add(r.Kind == Put, "= %q", r.Value)
 	add(r.Delta != 0, "by %d", r.Delta)
 	add(r.Kind == Scan, "to %q", r.EndKey)
+	add(r.ByScan, "%s", "by a scan")
 	add(r.Reverse, "%s", "in reverse")
 	if r.IfVersion != nil {
 		add(true, "if v%d", *r.IfVersion)

@@ -62,6 +62,10 @@ const (
 	Split
 	Merge
 	Move
+	// Salt is salting a counter and then unsalting it.
+	Salt
+	// Bucket is not asked for, but follows from a flood of sequential keys.
+	Bucket
 )
 
 // CauseOf returns what leads to a crash point.
@@ -72,6 +76,10 @@ func CauseOf(point string) Cause {
 		return Split
 	case area == "merge" || area == "freeze" || point == "step/merged":
 		return Merge
+	case area == "salt" || area == "unsalt":
+		return Salt
+	case area == "bucket":
+		return Bucket
 	case area == "append" || area == "apply" || area == "truncate":
 		return Writes
 	}

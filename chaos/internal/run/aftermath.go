@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -80,7 +78,7 @@ func (r *runner) serving(ctx context.Context) error {
 	for _, machine := range r.fleet.inService() {
 		for _, p := range v.partitions {
 			probes.Go(func() error {
-				if err := probe(ctx, pb.NewKVClient(r.watcher.conn(machine)), p.GetStart()); err != nil {
+				if err := probe(ctx, r.watcher.conn(machine), p.GetStart()); err != nil {
 					return fmt.Errorf("partition %d through %s: %w", p.GetId(), Name(machine), err)
 				}
 				return nil
@@ -88,20 +86,6 @@ func (r *runner) serving(ctx context.Context) error {
 		}
 	}
 	return probes.Wait()
-}
-
-// probe's write has a condition that fails, so it passes through the log and
-// changes nothing.
-func probe(ctx context.Context, kv pb.KVClient, start *pb.Bound) error {
-	tenant, key := start.GetTenant(), slices.Concat(start.GetKey(), []byte{0})
-	if tenant == "" {
-		tenant = "-" // the lowest name
-	}
-	if _, err := kv.Get(ctx, &pb.GetRequest{Tenant: tenant, Key: key}); err != nil {
-		return err
-	}
-	_, err := kv.Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: key, IfVersion: new(uint64(math.MaxUint64))})
-	return unless(err, codes.FailedPrecondition)
 }
 
 // settled finishes the removals that are left, and then asks whether all is at rest.
@@ -141,6 +125,11 @@ func (r *runner) atRest(ctx context.Context) error {
 	for _, p := range v.partitions {
 		if len(p.GetLearners()) > 0 || len(p.GetReplicas()) != 3 {
 			obstacles = append(obstacles, fmt.Sprintf("partition %d has voters %v and learners %v", p.GetId(), p.GetReplicas(), p.GetLearners()))
+		}
+		for _, salt := range p.GetSalts() {
+			if salt.GetState() != "salted" {
+				obstacles = append(obstacles, fmt.Sprintf("%q is still %s", salt.GetKey(), salt.GetState()))
+			}
 		}
 	}
 	if len(obstacles) > 0 {

@@ -67,9 +67,9 @@ func (r *runner) command(call func(pb.AdminClient) (grpc.ServerStreamingClient[p
 }
 
 func (r *runner) split(ctx context.Context) error {
-	tenant, key := r.traffic.SplitKey()
+	at := r.traffic.SplitPoint()
 	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
-		return admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)})
+		return admin.SplitPartition(ctx, at)
 	})
 }
 

@@ -26,6 +26,7 @@ const patience = 30 * time.Second
 // and remedies all the time.
 var smallThresholds = map[string]string{
 	"hot-floor":  "50",
+	"salt-floor": "50",
 	"cool-down":  "2s",
 	"dead-after": "4s",
 	"split-size": "256KiB",
@@ -125,6 +126,7 @@ func (r *runner) storm(ctx context.Context) {
 	defer cancel()
 	defer background(ctx, r.rearrange)()
 	defer background(ctx, r.steerSplits)()
+	defer background(ctx, r.keepSalting)()
 	var tracks sync.WaitGroup
 	for _, track := range r.Plan {
 		tracks.Go(func() {

@@ -13,6 +13,7 @@ const trapLimit = 4 * time.Second
 
 func (s *strike) crashAtPoint(ctx context.Context) error {
 	armed, cause := s.fleet.inService(), func(context.Context) error { return nil }
+	limit := trapLimit
 	switch plan.CauseOf(s.Point) {
 	case plan.Writes:
 		// Every replica would reach this point at once.
@@ -25,6 +26,11 @@ func (s *strike) crashAtPoint(ctx context.Context) error {
 		cause = s.split
 	case plan.Merge:
 		cause = func(ctx context.Context) error { return s.merge(ctx, s.random) }
+	case plan.Salt:
+		cause = func(ctx context.Context) error { return s.saltAndUnsalt(ctx, s.random) }
+	case plan.Bucket:
+		limit = 2 * trapLimit // the controller has to notice first
+		cause = func(context.Context) error { s.traffic.BeginSequence(); return nil }
 	case plan.Move:
 		m, err := s.pickMove(ctx, s.random, s.Point == "step/led")
 		if err != nil {
@@ -33,7 +39,7 @@ func (s *strike) crashAtPoint(ctx context.Context) error {
 		cause = func(ctx context.Context) error { return s.move(ctx, m) }
 	}
 	sprung, disarm := s.Machines.Trap(s.Point, false, armed...)
-	machine, err := s.await(ctx, sprung, cause)
+	machine, err := s.await(ctx, limit, sprung, cause)
 	if disarm(); err != nil {
 		return err
 	}
@@ -57,7 +63,7 @@ func (s *strike) killInMove(ctx context.Context) error {
 		return err
 	}
 	sprung, disarm := s.Machines.Trap(s.Point, true, s.fleet.inService()...)
-	if _, err := s.await(ctx, sprung, func(ctx context.Context) error { return s.move(ctx, m) }); err != nil {
+	if _, err := s.await(ctx, trapLimit, sprung, func(ctx context.Context) error { return s.move(ctx, m) }); err != nil {
 		disarm()
 		return err
 	}
@@ -69,8 +75,8 @@ func (s *strike) killInMove(ctx context.Context) error {
 }
 
 // await sets off the cause, and returns the machine that reaches the trap.
-func (s *strike) await(ctx context.Context, sprung <-chan int, cause func(context.Context) error) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, trapLimit)
+func (s *strike) await(ctx context.Context, limit time.Duration, sprung <-chan int, cause func(context.Context) error) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var causeErr error
 	stop := background(ctx, func(ctx context.Context) {

@@ -29,6 +29,9 @@ func (g goClient) send(ctx context.Context, call *history.Call) {
 
 func (g goClient) call(ctx context.Context, r history.Request) (reply history.Reply, err error) {
 	tenant := g.client.Tenant(r.Tenant)
+	if r.ByScan {
+		return scanOne(ctx, tenant, r)
+	}
 	switch r.Kind {
 	case history.Get:
 		item, err := tenant.Get(ctx, r.Key, options[client.GetOption](r)...)
@@ -61,6 +64,16 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 		}
 	}
 	return reply, err
+}
+
+func scanOne(ctx context.Context, tenant client.Tenant, r history.Request) (reply history.Reply, _ error) {
+	for item, err := range tenant.Scan(ctx, append(options[client.ScanOption](r), client.Start(r.Key), client.End(r.Key+"\x00"))...) {
+		if err != nil {
+			return reply, err
+		}
+		reply = history.Reply{Found: true, Value: string(item.Value), Version: uint64(item.Version), Keys: append(reply.Keys, item.Key)}
+	}
+	return reply, nil
 }
 
 // options returns what the request asks for, as options of one kind of call.

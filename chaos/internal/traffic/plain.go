@@ -74,6 +74,9 @@ func (p *plainGRPC) send(ctx context.Context, call *history.Call) {
 
 func (p *plainGRPC) call(ctx context.Context, kv pb.KVClient, r history.Request) (history.Reply, error) {
 	key := []byte(r.Key)
+	if r.ByScan {
+		return p.scan(ctx, kv, r)
+	}
 	switch r.Kind {
 	case history.Get:
 		got, err := kv.Get(ctx, &pb.GetRequest{Tenant: r.Tenant, Key: key, MaxStaleness: optional(r.MaxStaleness)})
@@ -101,10 +104,16 @@ func (p *plainGRPC) call(ctx context.Context, kv pb.KVClient, r history.Request)
 func (p *plainGRPC) scan(ctx context.Context, kv pb.KVClient, r history.Request) (history.Reply, error) {
 	var reply history.Reply
 	request := &pb.ScanRequest{Tenant: r.Tenant, Start: []byte(r.Key), End: []byte(r.EndKey), Reverse: r.Reverse, KeysOnly: true, Limit: scanPageItems}
+	if r.ByScan {
+		request.End, request.KeysOnly = []byte(r.Key+"\x00"), false
+	}
 	for {
 		page, err := kv.Scan(ctx, request)
 		for _, item := range page.GetItems() {
 			reply.Keys = append(reply.Keys, string(item.GetKey()))
+			if r.ByScan {
+				reply.Found, reply.Value, reply.Version = true, string(item.GetValue()), item.GetVersion()
+			}
 		}
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
 			return reply, err

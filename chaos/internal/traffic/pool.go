@@ -112,14 +112,14 @@ func newRegisters(t *Traffic) *pool {
 			{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
 		})
 	}
-	return &pool{Traffic: t, name: history.Register, every: 50 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
+	return &pool{Traffic: t, name: history.Register, every: 60 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
 }
 
 func newCounters(t *Traffic) *pool {
 	choose := func(uint64) history.Request {
-		add := history.Request{Kind: history.Add, Delta: 1 + t.random.Int64N(1000)}
+		add := history.Request{Kind: history.Add, Delta: t.anyDelta()}
 		get := history.Request{Kind: history.Get}
 		return pick(t.random, []history.Request{get, get, add, add, {Kind: history.Increment, Delta: add.Delta}})
 	}
-	return &pool{Traffic: t, name: history.Counter, every: 100 * time.Millisecond, choose: choose, live: make([]*pooledKey, 4)}
+	return &pool{Traffic: t, name: history.Counter, every: 200 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
 }

@@ -19,6 +19,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -50,6 +52,9 @@ type Traffic struct {
 	plain     *plainGRPC
 	workloads []workload
 	serial    atomic.Uint64
+	// Those of the workloads that the operator and the faults take their keys from.
+	registers, saltable *pool
+	surges              *surges
 
 	mu    sync.Mutex
 	calls []history.Call
@@ -70,7 +75,7 @@ type way interface {
 
 // Workloads lists what Run sends.
 func Workloads() []history.Workload {
-	return []history.Workload{history.Register, history.Counter, history.Set, history.Hot, history.Expiry}
+	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry}
 }
 
 // Connect opens the clients.
@@ -86,7 +91,8 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		}
 		t.clients = append(t.clients, goClient{number: number, client: c})
 	}
-	t.workloads = []workload{newRegisters(t), newCounters(t), &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
+	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t}
+	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
 	return t, nil
 }
 
@@ -144,9 +150,19 @@ func (t *Traffic) Calls() []history.Call {
 	return slices.SortedFunc(slices.Values(t.calls), func(a, b history.Call) int { return cmp.Compare(a.Start, b.Start) })
 }
 
-// SplitKey returns a key that has some of the traffic on each side of it.
-func (t *Traffic) SplitKey() (tenant, key string) {
-	return pick(t.random, tenants), pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+// SplitPoint returns a place that has some of the traffic on each side of it: among
+// ordinary keys, a counter's stripes or a sequence, be that bucketed or not.
+func (t *Traffic) SplitPoint() *pb.SplitPartitionRequest {
+	tenant, lane := pick(t.random, tenants), uint32(0)
+	key := pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+	switch t.random.IntN(5) {
+	case 0:
+		lane, key = uint32(keyspace.FirstStripe)+t.random.Uint32N(3), t.newKey("counter")
+	case 1:
+		_, sequence := t.surges.latest(0)
+		tenant, lane, key = sequence.tenant, t.random.Uint32N(4), t.unique(sequence.key(sequence.written))
+	}
+	return &pb.SplitPartitionRequest{Tenant: tenant, Lane: lane, Key: []byte(key)}
 }
 
 // do makes one call and records it.

@@ -1,0 +1,58 @@
+package traffic
+
+import (
+	"context"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// newSaltable returns the counters that the operator salts. They seldom take an
+// Increment, since that ends the salting.
+func newSaltable(t *Traffic) *pool {
+	choose := func(uint64) history.Request {
+		switch draw := t.random.IntN(40); {
+		case draw == 0:
+			return history.Request{Kind: history.Increment, Delta: t.anyDelta()}
+		case draw < 15:
+			return t.byAnyMeans(history.Request{Kind: history.Get})
+		}
+		return history.Request{Kind: history.Add, Delta: t.anyDelta()}
+	}
+	return &pool{Traffic: t, name: history.Counter, every: 120 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
+}
+
+func (t *Traffic) anyDelta() int64 { return 1 + t.random.Int64N(1000) }
+
+// byAnyMeans has some reads of a counter made with a scan, which must sum stripes too.
+func (t *Traffic) byAnyMeans(get history.Request) history.Request {
+	get.ByScan = t.chance(0.3)
+	get.Reverse = get.ByScan && t.chance(0.5)
+	return get
+}
+
+// addTo mostly gives no request_id, since an Add that has one goes to no stripe.
+func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
+	counter.Kind, counter.Delta = history.Add, t.anyDelta()
+	if t.chance(0.8) {
+		t.do(ctx, t.anyWay(), counter)
+	} else {
+		t.write(ctx, counter)
+	}
+}
+
+// CounterToSalt returns one that is taking Adds, or an empty key if there is none yet.
+func (t *Traffic) CounterToSalt() (tenant, key string) { return t.saltable.anyLive() }
+
+// RegisterToSalt returns a key that takes every call but Add. Salted or not, it must
+// stay linearizable.
+func (t *Traffic) RegisterToSalt() (tenant, key string) { return t.registers.anyLive() }
+
+func (p *pool) anyLive() (tenant, key string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if live := pick(p.random, p.live); live != nil {
+		return live.tenant, live.key
+	}
+	return "", ""
+}

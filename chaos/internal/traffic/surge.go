@@ -1,0 +1,144 @@
+package traffic
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+const (
+	// A surge is no multiple of a round of faults or of a hot phase, so all meet.
+	surgeTime     = 8500 * time.Millisecond
+	surgeTick     = 50 * time.Millisecond
+	writesPerTick = 4
+	// A sequence's keys are this many places out of order, at most.
+	sequenceJitter = 6
+	// A scan of a sequence covers about this many keys.
+	sequenceWindow = 100
+)
+
+// surges flood the cluster with writes that no split can divide: by turns a rising
+// sequence, Adds to one counter, a falling sequence and another counter. Each is new,
+// so that the controller keeps bucketing, funnelling and salting.
+type surges struct {
+	*Traffic
+
+	mu   sync.Mutex
+	all  []*surge
+	ends time.Duration // the last one
+}
+
+// surge is a sequence if its number is even, and otherwise a counter.
+type surge struct {
+	number  int
+	tenant  string
+	written int // guarded by surges.mu
+}
+
+func (s surge) isSequence() bool { return s.number%2 == 0 }
+
+func (s surge) prefix() string { return fmt.Sprintf("surge/%03d/", s.number) }
+
+func (s surge) counter() history.Request {
+	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: s.tenant, Key: s.prefix() + "count"}
+}
+
+// key returns the start of the keys at a place in the sequence.
+func (s surge) key(place int) string {
+	if s.number%4 == 2 {
+		place = -place
+	}
+	return fmt.Sprintf("%s%07d", s.prefix(), 5_000_000+place)
+}
+
+// scan reads between two places, in either direction.
+func (s surge) scan(from, to int, reverse bool) history.Request {
+	a, b := s.key(from), s.key(to)
+	return history.Request{Workload: history.Sequence, Kind: history.Scan, Tenant: s.tenant, Key: min(a, b), EndKey: max(a, b), Reverse: reverse}
+}
+
+// begin is called with mu held.
+func (s *surges) begin() {
+	s.all = append(s.all, &surge{number: len(s.all), tenant: pick(s.random, tenants)})
+	s.ends = s.now() + surgeTime
+}
+
+// BeginSequence turns the flood of writes on a new sequence now.
+func (t *Traffic) BeginSequence() {
+	s := t.surges
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.begin(); !s.all[len(s.all)-1].isSequence(); {
+		s.begin()
+	}
+}
+
+// latest returns the present surge and the latest sequence, and moves the former on by
+// some writes.
+func (s *surges) latest(writes int) (present, sequence surge) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.all) == 0 || s.now() > s.ends {
+		s.begin()
+	}
+	last := len(s.all) - 1
+	s.all[last].written += writes
+	return *s.all[last], *s.all[last-last%2]
+}
+
+func (s *surges) run(ctx context.Context) {
+	tick := 0
+	pace(ctx, surgeTick, 384, func(start func(func()) bool) {
+		present, sequence := s.latest(writesPerTick)
+		for i := range writesPerTick {
+			if present.isSequence() {
+				start(func() { s.insert(ctx, present, present.written-i) })
+			} else {
+				start(func() { s.addTo(ctx, present.counter()) })
+			}
+		}
+		switch tick++; {
+		case tick%3 == 0:
+			start(func() { s.do(ctx, s.anyWay(), s.window(sequence)) })
+		case tick%6 == 1 && !present.isSequence():
+			start(func() { s.do(ctx, s.anyWay(), s.byAnyMeans(present.counter())) })
+		}
+	})
+}
+
+func (s *surges) insert(ctx context.Context, sequence surge, place int) {
+	key := fmt.Sprintf("%s-%07d", sequence.key(place+s.random.IntN(sequenceJitter)), place)
+	request := history.Request{Workload: history.Sequence, Kind: history.Put, Tenant: sequence.tenant, Key: key}
+	if s.chance(0.7) {
+		s.do(ctx, s.anyWay(), request)
+	} else if s.write(ctx, request).Outcome == history.Done && s.chance(0.1) && sleep(ctx, time.Second) {
+		request.Kind = history.Delete
+		s.write(ctx, request)
+	}
+}
+
+// window mostly reads the newest keys and beyond, which is where a span begins.
+func (s *surges) window(sequence surge) history.Request {
+	if s.chance(0.6) {
+		return sequence.scan(sequence.written-sequenceWindow, sequence.written+10*sequenceWindow, s.chance(0.5))
+	}
+	from := s.random.IntN(sequence.written+1) - sequenceWindow/2
+	return sequence.scan(from, from+sequenceWindow, s.chance(0.5))
+}
+
+func (s *surges) lastReadings() []history.Request {
+	var readings []history.Request
+	for _, each := range s.all {
+		if !each.isSequence() {
+			readings = append(readings, each.counter())
+			continue
+		}
+		for _, reverse := range []bool{false, true} {
+			readings = append(readings, each.scan(-sequenceWindow, each.written+sequenceWindow, reverse))
+		}
+	}
+	return readings
+}
