@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -32,8 +33,8 @@ type Request struct {
 	Kind      pb.Kind
 	// Bytes is the size of what was read or written.
 	Bytes int
-	// Count is at least 1, and more for a read that stands for others that a
-	// client collapsed or cached. Absorbed of them never reached this node.
+	// Count is at least 1, and more for a read or an Add that stands for others that
+	// were collapsed, cached or summed. Absorbed of them never reached this node.
 	Count, Absorbed int
 	Caller          string
 	// A scan read from Address up to ScanEnd.
@@ -56,11 +57,14 @@ func (r *Request) units() uint64 { return uint64(max(r.Count, 1) + max(r.Bytes, 
 func (r *Request) counts(weight float32) counts {
 	count := max(r.Count, 1)
 	ops, bytes := float32(count)*weight, float32(max(r.Bytes, 0))*weight
-	switch r.Kind {
-	case pb.Kind_KIND_GET, pb.Kind_KIND_SCAN:
-		return counts{reads: ops, readBytes: bytes, absorbed: float32(min(max(r.Absorbed, 0), count)) * weight}
-	case pb.Kind_KIND_ADD:
-		return counts{writes: ops, adds: ops, writeBytes: bytes}
+	absorbed := float32(min(max(r.Absorbed, 0), count)) * weight
+	switch {
+	case r.Kind == pb.Kind_KIND_GET || r.Kind == pb.Kind_KIND_SCAN:
+		return counts{reads: ops, readBytes: bytes, absorbed: absorbed}
+	case r.Kind == pb.Kind_KIND_ADD:
+		return counts{writes: ops, adds: ops, summed: absorbed, writeBytes: bytes}
+	case r.Conflict:
+		return counts{writes: ops, conflicts: ops, writeBytes: bytes}
 	default:
 		return counts{writes: ops, writeBytes: bytes}
 	}
@@ -82,6 +86,8 @@ type Detector struct {
 	total   history
 	trail   trail
 
+	newInserts, olderInserts inserts
+
 	keys, partitions, tenants, callers table
 }
 
@@ -94,6 +100,9 @@ func NewDetector(seed uint64) *Detector {
 		partitions: newTable(partitionPlaces, false),
 		tenants:    newTable(tenantPlaces, false),
 		callers:    newTable(callerPlaces, false),
+
+		newInserts:   newInserts(shortSlot, shortSlots, shortInsertsPerSlot),
+		olderInserts: newInserts(longSlot, longSlots, longInsertsPerSlot),
 	}
 	d.stride.Store(1)
 	return d
@@ -129,8 +138,12 @@ func (d *Detector) record(r *Request, weight, luck float32) {
 
 	d.total.add(d.age, &s.counts)
 	d.trail.add(r, &s)
-	if r.Kind != pb.Kind_KIND_SCAN {
-		d.keys.add(string(r.Address), hashString(d.seed, string(r.Address)), &s)
+	if key := string(cmp.Or(r.Key, r.Address)); r.Kind != pb.Kind_KIND_SCAN && !r.Part {
+		d.keys.add(key, hashString(d.seed, key), &s)
+	}
+	if r.isInsert() {
+		d.newInserts.add(r, &s)
+		d.olderInserts.add(r, &s)
 	}
 	var id [8]byte
 	binary.BigEndian.PutUint64(id[:], uint64(r.Partition))

@@ -32,6 +32,7 @@ type merger struct {
 	total            usage
 	keys             []usage // in step with view.Keys
 	tenants, callers map[string]Traffic
+	sequences        map[sequenceID]int // positions in view.Sequences
 }
 
 func newMerger() *merger {
@@ -45,6 +46,8 @@ func newMerger() *merger {
 		},
 		tenants: map[string]Traffic{},
 		callers: map[string]Traffic{},
+
+		sequences: map[sequenceID]int{},
 	}
 }
 
@@ -74,6 +77,9 @@ func (m *merger) add(node keyspace.NodeID, report *peerpb.LoadReport) {
 		v.Partitions[i].Traffic = v.Partitions[i].Plus(trafficFrom(u.GetRecent()))
 		v.servers[id] = append(v.servers[id], report)
 	}
+	for _, u := range report.GetSequences() {
+		m.addSequence(u)
+	}
 	addNames(m.tenants, report.GetTenants())
 	addNames(m.callers, report.GetCallers())
 }
@@ -91,6 +97,7 @@ func (m *merger) finish(scale Scale) *View {
 	v.Hot = max(scale.Floor, v.Total.Heat()/Heat(max(scale.LiveNodes, 1))/2)
 	m.finishKeys()
 	m.finishPartitions(scale.Directory)
+	m.finishSequences(scale.Directory)
 	v.Tenants, v.Callers = m.rankNames(m.tenants), m.rankNames(m.callers)
 	return v
 }

@@ -34,6 +34,8 @@ func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
 		Tenants: d.busiestNames(&d.tenants),
 		Callers: d.busiestNames(&d.callers),
 		Profile: d.trail.profile(d.age, d.total.recent(d.age).Heat()),
+
+		Sequences: d.sequences(),
 	}
 	for _, e := range d.partitions.top(reportedPartitions, d.recentHeat) {
 		report.Partitions = append(report.Partitions, &peerpb.PartitionUsage{

@@ -25,13 +25,18 @@ type Traffic struct {
 	// caches. It is heat, or a remedy would hide its own cause, but no node's work.
 	Absorbed              float64
 	ReadBytes, WriteBytes float64
+	// Summed is the part of Adds that were summed into others on their way: like
+	// Absorbed, heat but no work.
+	Summed float64
+	// Conflicts is the part of Writes whose if_version failed.
+	Conflicts float64
 }
 
 // Ops returns the operations that applications asked for.
 func (t Traffic) Ops() float64 { return t.Reads + t.Writes }
 
 // Served returns the operations that nodes answered.
-func (t Traffic) Served() float64 { return t.Ops() - t.Absorbed }
+func (t Traffic) Served() float64 { return t.Ops() - t.Absorbed - t.Summed }
 
 // Heat returns the heat of reads and writes together.
 func (t Traffic) Heat() Heat { return t.ReadHeat() + t.WriteHeat() }
@@ -46,19 +51,19 @@ func (t Traffic) WriteHeat() Heat { return Heat(t.Writes + t.WriteBytes/bytesPer
 func (t Traffic) Plus(u Traffic) Traffic {
 	return Traffic{
 		t.Reads + u.Reads, t.Writes + u.Writes, t.Adds + u.Adds, t.Absorbed + u.Absorbed,
-		t.ReadBytes + u.ReadBytes, t.WriteBytes + u.WriteBytes,
+		t.ReadBytes + u.ReadBytes, t.WriteBytes + u.WriteBytes, t.Summed + u.Summed, t.Conflicts + u.Conflicts,
 	}
 }
 
 // Times returns the traffic scaled by a factor.
 func (t Traffic) Times(f float64) Traffic {
-	return Traffic{t.Reads * f, t.Writes * f, t.Adds * f, t.Absorbed * f, t.ReadBytes * f, t.WriteBytes * f}
+	return Traffic{t.Reads * f, t.Writes * f, t.Adds * f, t.Absorbed * f, t.ReadBytes * f, t.WriteBytes * f, t.Summed * f, t.Conflicts * f}
 }
 
 func (t Traffic) proto() *peerpb.Traffic {
 	return &peerpb.Traffic{
 		Reads: float32(t.Reads), Writes: float32(t.Writes), Adds: float32(t.Adds), Absorbed: float32(t.Absorbed),
-		ReadBytes: float32(t.ReadBytes), WriteBytes: float32(t.WriteBytes),
+		ReadBytes: float32(t.ReadBytes), WriteBytes: float32(t.WriteBytes), Summed: float32(t.Summed), Conflicts: float32(t.Conflicts),
 	}
 }
 
@@ -66,7 +71,7 @@ func trafficFrom(p *peerpb.Traffic) Traffic {
 	reads, writes := rate(p.GetReads()), rate(p.GetWrites())
 	return Traffic{
 		reads, writes, min(rate(p.GetAdds()), writes), min(rate(p.GetAbsorbed()), reads),
-		rate(p.GetReadBytes()), rate(p.GetWriteBytes()),
+		rate(p.GetReadBytes()), rate(p.GetWriteBytes()), min(rate(p.GetSummed()), writes), min(rate(p.GetConflicts()), writes),
 	}
 }
 

@@ -17,6 +17,7 @@ const (
 	ReadHotKey      Diagnosis = "read-hot-key"
 	WriteHotKey     Diagnosis = "write-hot-key"
 	WriteHotCounter Diagnosis = "write-hot-counter"
+	Sequential      Diagnosis = "sequential"
 	HotRange        Diagnosis = "hot-range"
 )
 
@@ -35,6 +36,7 @@ type View struct {
 	Partitions []PartitionLoad
 	Tenants    []NamedLoad
 	Callers    []NamedLoad
+	Sequences  []Sequence
 
 	reported       map[keyspace.NodeID]time.Time
 	keyIndex       map[keyspace.Address]int
@@ -63,7 +65,8 @@ type KeyLoad struct {
 type PartitionLoad struct {
 	ID keyspace.PartitionID
 	Load
-	// Diagnosis is HotRange only if the partition is hot without its hot keys.
+	// Diagnosis is Sequential if it takes a hot sequence, and HotRange only if it is hot
+	// without its hot keys.
 	Diagnosis Diagnosis
 }
 

@@ -28,7 +28,7 @@ func (a age) span(length time.Duration, whole int) float64 {
 
 // counts is Traffic before it is divided by time, at half the size.
 type counts struct {
-	reads, writes, adds, absorbed, readBytes, writeBytes float32
+	reads, writes, adds, absorbed, readBytes, writeBytes, summed, conflicts float32
 }
 
 func (c *counts) add(d *counts) {
@@ -38,12 +38,14 @@ func (c *counts) add(d *counts) {
 	c.absorbed += d.absorbed
 	c.readBytes += d.readBytes
 	c.writeBytes += d.writeBytes
+	c.summed += d.summed
+	c.conflicts += d.conflicts
 }
 
 func (c *counts) over(seconds float64) Traffic {
 	return Traffic{
 		float64(c.reads), float64(c.writes), float64(c.adds), float64(c.absorbed),
-		float64(c.readBytes), float64(c.writeBytes),
+		float64(c.readBytes), float64(c.writeBytes), float64(c.summed), float64(c.conflicts),
 	}.Times(1 / seconds)
 }
 

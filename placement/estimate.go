@@ -90,7 +90,7 @@ func (c *pass) estimateLoad() {
 		if !p.blind {
 			t := c.Load.Partition(p.ID).Traffic
 			p.heat = float64(t.Heat())
-			seen := load{max(0, servedReads(t)-ofKeys[p]), float64(t.WriteHeat())}
+			seen := load{max(0, servedReads(t)-ofKeys[p]), float64(t.WriteHeat()) - t.Summed}
 			c.update(&p.estimate, seen, total, before)
 		}
 		p.load = p.share.times(c.memory.total)

@@ -20,8 +20,13 @@ func (pl *Planner) Explain(address keyspace.Address) string {
 	if p == nil {
 		return "The controller has not heard from this key's partition yet."
 	}
-	sentences := []string{c.explainKey(c.Load.Key(address)), c.explainPartition(p), p.note, c.explainMerge(p)}
-	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
+	key := c.Load.Key(address)
+	return sentences(c.explainKey(key), c.explainWrites(key), c.explainSequence(address), c.explainPartition(p), p.note, c.explainMerge(p))
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.TrimSpace(strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " "))
 }
 
 func (c *pass) explainKey(key hotspot.KeyLoad) string {
@@ -41,7 +46,7 @@ func (c *pass) explainKey(key hotspot.KeyLoad) string {
 	case key.Diagnosis == "":
 		return fmt.Sprintf("%s That is not hot, which takes %s a second.", seen, number(float64(c.Load.Hot)))
 	case key.Diagnosis != hotspot.ReadHotKey:
-		return fmt.Sprintf("%s It is a %s. One leader must put its writes in order, so all that helps is to move other load away from it.", seen, key.Diagnosis)
+		return fmt.Sprintf("%s It is a %s.", seen, key.Diagnosis)
 	case c.policy.mode(SpreadReads) != On:
 		return fmt.Sprintf("%s It is a %s, but its reads are not spread, because %s.", seen, key.Diagnosis, c.policy.setting(SpreadReads))
 	case len(c.SpreadKeys) >= maxSpreadKeys:

@@ -29,6 +29,8 @@ const (
 	GivenUp
 	// OnlyObserved steps would have been, had the policy allowed it.
 	OnlyObserved
+	// Declined steps would have been, but for a limit.
+	Declined
 	// Settled follows Done for a remedy, once its effect can be measured.
 	Settled
 )
@@ -44,7 +46,7 @@ type Cluster interface {
 	// Change goes to the leader of the owner of an address.
 	Change(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
 	NewPartitionID(context.Context) (keyspace.PartitionID, error)
-	// Spread carries out SpreadReads or Release, in one durable write.
+	// Spread carries out a step that changes no partition.
 	Spread(context.Context, Step) error
 	// Patience returns how long a step may take.
 	Patience(Step) time.Duration
@@ -151,6 +153,9 @@ func (l *Loop) pass() {
 	for _, step := range plan.Observed {
 		l.cluster.Tell(l.ctx, OnlyObserved, step, "")
 	}
+	for _, step := range plan.Declined {
+		l.cluster.Tell(l.ctx, Declined, step, "")
+	}
 	for _, s := range settled {
 		l.cluster.Tell(l.ctx, Settled, s.step, Afterwards(s.step, picture))
 	}
@@ -169,7 +174,7 @@ func (l *Loop) abandonDoomed(nodes []Node) {
 // changes returns the partitions that the step changes.
 func (s Step) changes() []keyspace.PartitionID {
 	switch s.Action {
-	case SpreadReads, Release:
+	case SpreadReads, FunnelWrites, Release, Salt, Unsalt:
 		return nil
 	case Merge:
 		return []keyspace.PartitionID{s.Partition, s.Right.ID}
@@ -199,8 +204,10 @@ func (l *Loop) start(step Step, progress func(string)) *job {
 func (l *Loop) carryOut(ctx context.Context, step Step, progress func(string)) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, l.cluster.Patience(step))
 	defer cancel()
-	recorded := len(step.changes()) > 0
-	if !recorded {
+	recorded := len(step.changes()) > 0 && step.Action != Bucket
+	if step.Action == Bucket {
+		err = l.bucket(ctx, step)
+	} else if !recorded {
 		err = l.cluster.Spread(ctx, step)
 	} else if err = l.cluster.RecordStep(l.ctx, step); err == nil {
 		l.reached(afterRecord)
@@ -228,7 +235,7 @@ func (l *Loop) end(j *job) {
 	l.jobs = slices.DeleteFunc(l.jobs, func(other *job) bool { return other == j })
 	if j.err != nil {
 		l.planner.Failed(l.cluster.Now(), j.step)
-	} else if j.step.Diagnosis != "" && j.step.Action != Release {
+	} else if j.step.Diagnosis != "" && j.step.Action != Release && j.step.Action != Unsalt {
 		l.settling = append(l.settling, settling{j.step, time.Now()})
 	}
 	close(j.done)

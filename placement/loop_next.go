@@ -81,7 +81,7 @@ func remaining(step Step, now keyspace.Route) (next *stage, made int) {
 			next = &stage{request, fmt.Sprintf("absorbing partition %d", step.Right.ID), afterMerge}
 		}
 		return next, 0
-	case SpreadReads, Release:
+	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Bucket:
 	}
 	return nil, 0
 }

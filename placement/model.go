@@ -29,6 +29,9 @@ type pass struct {
 	zones  int
 	parts  []*part
 
+	// salts is by home.
+	salts map[keyspace.Address]*SaltedKey
+
 	running map[topic]bool
 	steps   int // running or planned, but for those about reads
 	// searches bounds the work of one pass: each looks at every node.

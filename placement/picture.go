@@ -30,6 +30,10 @@ type Picture struct {
 	// SpreadKeys and SpreadRanges are where spread-reads is in force.
 	SpreadKeys   []keyspace.Address
 	SpreadRanges []keyspace.Range
+	// Funnelled is where funnel-writes is in force.
+	Funnelled []keyspace.Address
+	// Unsalted is when an operator unsalted a counter, which stands for one cool-down.
+	Unsalted map[keyspace.Address]time.Time
 }
 
 // Liveness says whether a node answers.
@@ -64,6 +68,8 @@ type Partition struct {
 	Middle keyspace.Address
 	// Lagging names the replicas that are unreachable or far behind.
 	Lagging []keyspace.NodeID
+	// Salts are the counters whose homes it holds.
+	Salts []SaltedKey
 	// Merging is set on both sides of a merge that is under way.
 	Merging bool
 	// OperatorSplit says that an operator made the boundary at the partition's

@@ -34,7 +34,11 @@ type Planner struct {
 	// hotSince is when each read-hot key that is not yet spread became so.
 	hotSince map[keyspace.Address]time.Time
 	// warmAt is when each spread key or range was last too warm to release.
-	warmAt map[topic]time.Time
+	warmAt    map[topic]time.Time
+	written   map[keyspace.Address]*writtenKey
+	sequences map[keyspace.Address]*sequenceMemory // by prefix
+	// dealing is when each set of lanes that is being dealt out was last split.
+	dealing map[laneSet]time.Time
 	// cutAt holds the boundaries lately planned for load, until their partitions appear.
 	cutAt      map[keyspace.Address]time.Time
 	proposedAt map[topic]time.Time
@@ -61,8 +65,10 @@ func (s Step) topic() topic {
 	return topic{action: s.Action, partition: s.Partition}
 }
 
-func (s Step) isAboutReads() bool { return s.Action == SpreadReads || s.Action == Release }
-func (s Step) copies() bool       { return s.Action == AddReplica || s.Action == MoveReplica }
+func (s Step) isAboutReads() bool {
+	return s.Key != "" || s.Action == SpreadReads || s.Action == Release
+}
+func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
 
 type failure struct {
 	at   time.Time
@@ -76,6 +82,9 @@ func NewPlanner() *Planner {
 		partitions: map[keyspace.PartitionID]*partitionMemory{},
 		hotSince:   map[keyspace.Address]time.Time{},
 		warmAt:     map[topic]time.Time{},
+		written:    map[keyspace.Address]*writtenKey{},
+		sequences:  map[keyspace.Address]*sequenceMemory{},
+		dealing:    map[laneSet]time.Time{},
 		cutAt:      map[keyspace.Address]time.Time{},
 		proposedAt: map[topic]time.Time{},
 		failures:   map[topic]failure{},
@@ -95,6 +104,8 @@ func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
 	c.tally()
 	c.watchPressure()
 	c.watchCooling()
+	c.watchSalts()
+	c.watchWrites()
 
 	// The goals, most urgent first. A partition takes part in one step at a time, so
 	// an earlier goal keeps the later ones off it. A split by size leads because it
@@ -103,8 +114,14 @@ func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
 	c.repair()
 	c.freeDisks()
 	c.spreadKeys()
+	c.funnelKeys()
+	c.saltCounters()
+	c.spreadLanes()
+	c.bucketSequences()
 	c.balanceLoad()
 	c.releaseCooled()
+	c.releaseFunnels()
+	c.unsaltCooled()
 	c.mergeCooled()
 	c.evenReplicas()
 	c.evenLeaders()

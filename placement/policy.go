@@ -19,7 +19,9 @@ const (
 )
 
 // Remedies returns the actions that have a remedy.NAME setting.
-func Remedies() []Action { return []Action{Split, MoveLeader, MoveReplica, SpreadReads, Merge} }
+func Remedies() []Action {
+	return []Action{Split, MoveLeader, MoveReplica, SpreadReads, FunnelWrites, Salt, Bucket, Merge}
+}
 
 // Policy is the settings that the planner goes by.
 type Policy struct {
@@ -29,6 +31,9 @@ type Policy struct {
 	Remedies map[Action]Mode
 	// HotFloor is the heat below which load is left where it is.
 	HotFloor hotspot.Heat
+	// SaltFloor is the writes a second that must still reach a counter, once Adds have
+	// been summed on their way, for it to be salted.
+	SaltFloor hotspot.Heat
 	// CoolDown is how long the peak load must stay low before a remedy is undone.
 	CoolDown time.Duration
 	// SplitBytes is the size at which a partition is split.
@@ -42,7 +47,7 @@ type Policy struct {
 
 // DefaultPolicy returns the policy of a new cluster.
 func DefaultPolicy() Policy {
-	return Policy{Adaptive: On, HotFloor: 500, CoolDown: 5 * time.Minute, SplitBytes: 256 << 20, MaxCopies: 2}
+	return Policy{Adaptive: On, HotFloor: 500, SaltFloor: 20000, CoolDown: 5 * time.Minute, SplitBytes: 256 << 20, MaxCopies: 2}
 }
 
 func (p Policy) mode(remedy Action) Mode {

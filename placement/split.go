@@ -93,6 +93,9 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 	least := max(leastPiece*c.mean[by], leastPiece*n.work[by]/maxPieces) / p.workOn(n)[by] * 0.75
 	chosen, why := cutProfile(c.profile(p), wanted, least)
 	if len(chosen.at) == 0 {
+		if c.takesSequence(p) {
+			why = "its new keys keep rising or falling, and would soon all be on one side of any boundary"
+		}
 		return cuts{}, why
 	}
 	// An operator's move holds the partition, but not the new ones cut from it.
@@ -149,7 +152,7 @@ func (c *pass) profile(p *part) []hotspot.Slice {
 			profile[i].Heat = min(s.Heat, key.Recent.WriteHeat())
 		}
 	}
-	return profile
+	return c.joinSequences(profile)
 }
 
 // cutProfile cuts as near to the wanted parts as hot keys and scans allow, into

@@ -27,8 +27,16 @@ const (
 	// SpreadReads lets other nodes than the leader answer reads of Key or, if that
 	// is empty, of Range.
 	SpreadReads Action = "spread-reads"
-	// Release takes SpreadReads back.
+	// FunnelWrites has other nodes than the leader gather the writes of Key.
+	FunnelWrites Action = "funnel-writes"
+	// Release takes SpreadReads or FunnelWrites back.
 	Release Action = "release"
+	// Salt spreads the counter at Key over stripes, and Unsalt folds them back.
+	Salt   Action = "salt"
+	Unsalt Action = "unsalt"
+	// Bucket has the partition hash an empty part of Within over lanes: that ahead of
+	// the sequence from Earlier to Later or, without those, all of it.
+	Bucket Action = "bucket"
 )
 
 // Step is one change to the cluster. It is plain data, so that it can be recorded
@@ -36,7 +44,7 @@ const (
 type Step struct {
 	Action Action
 	// The step holds only while Partition is at Epoch, its own changes aside.
-	// SpreadReads and Release hold at any epoch.
+	// Steps with a Key, SpreadReads and Release hold at any epoch.
 	Partition keyspace.PartitionID
 	Epoch     keyspace.Epoch
 	// Range is what Partition owned when the step was planned or, for SpreadReads
@@ -50,6 +58,13 @@ type Step struct {
 	SplitAt []keyspace.Address
 	Right   keyspace.Descriptor
 	Key     keyspace.Address
+	// Releases is FunnelWrites in a Release of that.
+	Releases Action
+	// Lanes is how many a Bucket makes, or how many stripes a Salt does.
+	Lanes          int
+	Within         keyspace.Range
+	Earlier, Later keyspace.Address
+	ShardBy        string
 
 	// Diagnosis is empty for a step that is not a remedy for heat.
 	Diagnosis hotspot.Diagnosis
@@ -72,4 +87,6 @@ type Plan struct {
 	// Observed is what would be done if the policy did not say Observe. It is to be
 	// logged and not executed. The same proposal is not repeated within a minute.
 	Observed []Step
+	// Declined is remedies that a limit rules out. They are only to be logged, too.
+	Declined []Step
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -75,6 +76,10 @@ func (s *Server) SplitPartition(request *pb.SplitPartitionRequest, stream progre
 	if err != nil {
 		return err
 	}
+	if request.GetLane() > math.MaxUint8 {
+		return invalid("lane is %d; it must be at most %d", request.GetLane(), math.MaxUint8)
+	}
+	at = keyspace.Encode(at.Tenant(), keyspace.Lane(request.GetLane()), request.GetKey())
 	return command(s, request, stream, pb.AdminClient.SplitPartition, func(c *control.Controller, send func(*pb.Progress)) error {
 		return c.Split(stream.Context(), at, send)
 	})
@@ -181,7 +186,7 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 		return nil, err
 	}
 	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *control.Controller) (*pb.CacheKeyResponse, error) {
-		until, err := c.Cache(address, request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
+		until, err := c.Cache(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
 		return &pb.CacheKeyResponse{Until: timestamppb.New(until)}, err
 	})
 }

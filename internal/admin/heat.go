@@ -63,6 +63,7 @@ func describePartition(o *control.Overview, p placement.Partition) *pb.Partition
 		}
 	}
 	slices.Sort(described.Replicas)
+	describeSpread(described, p)
 	return described
 }
 
@@ -89,7 +90,12 @@ func describeHeat(o *control.Overview) *pb.HotResponse {
 	for _, load := range first(o.Load.Keys) {
 		tenant, _, key := load.Address.Decode()
 		p, _ := owner(o, load.Address)
-		response.Keys = append(response.Keys, &pb.HotKey{Tenant: string(tenant), Key: key, Partition: uint64(p.ID), Heat: keyHeat(o, load)})
+		response.Keys = append(response.Keys, &pb.HotKey{
+			Tenant: string(tenant), Key: key, Partition: uint64(p.ID), Heat: keyHeat(o, load), Stripes: describeSalt(saltOf(o, load.Address)).GetStripes(),
+		})
+	}
+	for _, sequence := range first(o.Load.Sequences) {
+		response.Sequences = append(response.Sequences, describeSequence(o, sequence))
 	}
 	for _, load := range first(o.Load.Partitions) {
 		at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.ID == load.ID })
@@ -120,9 +126,17 @@ func heat(load hotspot.Load, diagnosis hotspot.Diagnosis, remedy placement.Actio
 
 func keyHeat(o *control.Overview, load hotspot.KeyLoad) *pb.Heat {
 	var remedy placement.Action
-	if slices.Contains(o.SpreadKeys, load.Address) {
+	spread := slices.Contains(o.SpreadKeys, load.Address)
+	switch {
+	case spread && load.Diagnosis == hotspot.ReadHotKey:
 		remedy = placement.SpreadReads
-	} else if cached(o, load.Address) != nil {
+	case saltOf(o, load.Address).IsStriped():
+		remedy = placement.Salt
+	case slices.Contains(o.Funnelled, load.Address):
+		remedy = placement.FunnelWrites
+	case spread:
+		remedy = placement.SpreadReads
+	case cached(o, load.Address) != nil:
 		remedy = "cache"
 	}
 	return heat(load.Load, load.Diagnosis, remedy)
@@ -167,12 +181,14 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		if err != nil {
 			return nil, err
 		}
-		p, known := owner(o, address)
+		home := c.Home(address)
+		p, known := owner(o, home)
 		if !known {
-			return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", address)
+			return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", home)
 		}
-		response := &pb.ExplainResponse{Partition: describePartition(o, p), Heat: keyHeat(o, o.Load.Key(address)), Reasons: []string{c.Explain(address)}}
-		if key := cached(o, address); key != nil {
+		response := &pb.ExplainResponse{Partition: describePartition(o, p), Heat: keyHeat(o, o.Load.Key(home)), Reasons: []string{c.Explain(home)}}
+		explainSpread(response, o, address, home)
+		if key := cached(o, home); key != nil {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("An operator allows reads that set no max_staleness to be up to %s old, for another %s.",
 				settings.FormatDuration(time.Duration(key.GetStaleness())), settings.FormatDuration(time.Unix(0, key.GetUntil()).Sub(o.Now).Round(time.Second))))
 		}
@@ -180,16 +196,18 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		if err != nil {
 			return nil, status.Error(codes.Unavailable, err.Error())
 		}
-		events = slices.DeleteFunc(events, func(event *pb.Event) bool { return !concerns(event, address) })
+		events = slices.DeleteFunc(events, func(event *pb.Event) bool { return !concerns(event, address, home) })
 		response.Events = events[max(0, len(events)-explainEvents):]
 		return response, nil
 	})
 }
 
 // concerns reports whether an event is about a key, or about the partition that then held it.
-func concerns(event *pb.Event, address keyspace.Address) bool {
+// The address is the key's in lane 0, and its home is where it is stored.
+func concerns(event *pb.Event, address, home keyspace.Address) bool {
 	if len(event.GetKey()) > 0 {
 		return keyspace.Encode(keyspace.Tenant(event.GetTenant()), 0, event.GetKey()) == address
 	}
-	return keyspace.Range{Start: keyspace.Address(event.GetStart()), End: keyspace.Address(event.GetEnd())}.Contains(address)
+	about := keyspace.Range{Start: keyspace.Address(event.GetStart()), End: keyspace.Address(event.GetEnd())}
+	return about.Contains(home) || event.GetTenant() != "" && about.Contains(address)
 }

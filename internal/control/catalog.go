@@ -105,7 +105,7 @@ func (c *catalog) since(version uint64) []*pb.Route {
 
 func (c *catalog) partition(route keyspace.Route) placement.Partition {
 	e := c.entry(route.ID)
-	p := placement.Partition{Route: route, SizeBytes: e.survey.GetSizeBytes()}
+	p := placement.Partition{Route: route, SizeBytes: e.survey.GetSizeBytes(), Salts: saltsIn(e.survey, route.Range)}
 	if _, member := route.On(route.Leader); !member || e.vacant == route.Term {
 		p.Leader = 0
 	}

@@ -60,6 +60,8 @@ type Controller struct {
 	roster   roster
 	catalog  catalog
 	pins     pins
+	// interruptions is when each that has been told of was last reported.
+	interruptions map[interruption]time.Time
 }
 
 func takeOver(ctx context.Context, stop context.CancelCauseFunc, a *Agent, term keyspace.Term) (*Controller, error) {
@@ -132,6 +134,7 @@ func (c *Controller) run() {
 	var workers sync.WaitGroup
 	workers.Go(c.loop.Run)
 	for pause(c.ctx, upkeepInterval) {
+		c.tellInterruptions()
 		// Whatever fails here is found again in the next round.
 		if err := errors.Join(c.tendMembers(), c.endCaching(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
 			c.agent.config.Logger.Warn("the controller could not update its records", "error", err)

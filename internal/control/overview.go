@@ -25,7 +25,8 @@ type Overview struct {
 // picture leaves out the load and the steps in flight. The caller holds mu.
 func (c *Controller) picture() placement.Picture {
 	picture := placement.Picture{
-		Now: c.now(), SpreadKeys: spreadKeys(c.state), SpreadRanges: spreadRanges(c.state),
+		Now: c.now(), SpreadKeys: keysOf(c.state.GetSpreadKeys()), SpreadRanges: spreadRanges(c.state),
+		Funnelled: keysOf(c.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(c.state),
 		Partitions: make([]placement.Partition, len(c.catalog.directory)),
 	}
 	now := time.Now()

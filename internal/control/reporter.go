@@ -113,6 +113,11 @@ func replicaReport(status partition.Status) *peerpb.ReplicaReport {
 	for _, tenant := range status.Tenants {
 		report.Tenants = append(report.Tenants, string(tenant.Tenant))
 	}
+	for _, s := range status.Salts {
+		report.Salts = append(report.Salts, &peerpb.SaltReport{
+			Address: []byte(s.Address), Generation: s.Generation, Stripes: uint32(s.Stripes), Phase: s.Phase, ByOperator: s.ByOperator, Interrupted: s.Interrupted,
+		})
+	}
 	for _, node := range status.Lagging {
 		report.Lagging = append(report.Lagging, uint64(node))
 	}

@@ -60,7 +60,7 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Host.Tune(partition.Tuning{
 		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
 	})
-	remedies := gateway.Remedies{SpreadKeys: spreadKeys(state), SpreadRanges: spreadRanges(state)}
+	remedies := gateway.Remedies{SpreadKeys: keysOf(state.GetSpreadKeys()), SpreadRanges: spreadRanges(state), Funnelled: keysOf(state.GetFunnelledKeys())}
 	for _, cached := range state.GetCachedKeys() {
 		remedies.Cached = append(remedies.Cached, gateway.CachedKey{
 			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),
@@ -101,9 +101,9 @@ func settingsOf(state *peerpb.ClusterState) settings.Settings {
 	return settings.Overrides(state.GetSettings()).Resolve()
 }
 
-func spreadKeys(state *peerpb.ClusterState) []keyspace.Address {
+func keysOf(stored [][]byte) []keyspace.Address {
 	var keys []keyspace.Address
-	for _, key := range state.GetSpreadKeys() {
+	for _, key := range stored {
 		keys = append(keys, keyspace.Address(key))
 	}
 	return keys

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -58,7 +59,34 @@ func (s stepper) Patience(step placement.Step) time.Duration {
 	return 3*stepPatience + time.Duration(seconds)*time.Second
 }
 
-func (s stepper) Spread(_ context.Context, step placement.Step) error {
+func (s stepper) Spread(ctx context.Context, step placement.Step) error {
+	tenant, _, key := step.Key.Decode()
+	switch {
+	case step.Action == placement.Salt:
+		return salt.Salt(ctx, s.c.agent.config.Router, tenant, key, step.Lanes, false)
+	case step.Action == placement.Unsalt:
+		return salt.Unsalt(ctx, s.c.agent.config.Router, tenant, key)
+	case step.Action == placement.FunnelWrites || step.Releases == placement.FunnelWrites:
+		return s.funnelWrites(step)
+	}
+	return s.spreadReads(step)
+}
+
+func (s stepper) funnelWrites(step placement.Step) error {
+	return s.c.update(func(state *peerpb.ClusterState) error {
+		state.FunnelledKeys = slices.DeleteFunc(state.FunnelledKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
+		switch {
+		case step.Action == placement.Release:
+		case len(state.FunnelledKeys) >= placement.MaxFunnelledKeys:
+			return fmt.Errorf("the writes of %d keys are funnelled already, which is the limit", placement.MaxFunnelledKeys)
+		default:
+			state.FunnelledKeys = append(state.FunnelledKeys, []byte(step.Key))
+		}
+		return nil
+	})
+}
+
+func (s stepper) spreadReads(step placement.Step) error {
 	return s.c.update(func(state *peerpb.ClusterState) error {
 		if step.Key != "" {
 			state.SpreadKeys = slices.DeleteFunc(state.SpreadKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
@@ -82,6 +110,9 @@ func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placeme
 	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: step.Reason, Partition: uint64(step.Partition)}
 	if step.Key != "" {
 		aboutKey(event, step.Key)
+	} else if step.Action == placement.Bucket {
+		event.Subject = "keys under " + step.Within.Start.String()
+		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
 	} else {
 		event.Start, event.End = []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
 	}
@@ -91,6 +122,8 @@ func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placeme
 		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up a %s: %s. The plan was: %s", step.Action, detail, step.Reason)
 	case placement.OnlyObserved:
 		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, step.Reason)
+	case placement.Declined:
+		event.Action = "give-up"
 	case placement.Settled:
 		event.Action, event.Reason = "outcome", detail
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -62,7 +63,7 @@ func CrashPoints() []string {
 	for _, point := range placement.CrashPoints() {
 		points = append(points, string(point))
 	}
-	return points
+	return append(points, salt.CrashPoints()...)
 }
 
 // Check returns an error that names the flag, unless a node can start with c.

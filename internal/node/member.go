@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -25,6 +26,7 @@ type member struct {
 	router    *route.Router
 	host      *partition.Host
 	gateway   *gateway.Gateway
+	salts     *salt.Driver
 	agent     *control.Agent
 }
 
@@ -63,6 +65,7 @@ func (n *Node) becomeMember() error {
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, MemoryBytes: config.MemoryBytes,
 	})
+	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state,
 		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Logger: logger,
@@ -116,6 +119,7 @@ func (n *Node) rediscover(m *member, cluster keyspace.ClusterID) {
 
 func (m *member) close() {
 	m.agent.Close()
+	m.salts.Close()
 	m.gateway.Close()
 	m.router.Close()
 	m.host.Close()

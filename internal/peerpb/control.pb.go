@@ -451,12 +451,13 @@ type ReplicaReport struct {
 	Leading bool                   `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
 	Frozen  bool                   `protobuf:"varint,3,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// The rest comes from leaders only.
-	Merging       bool     `protobuf:"varint,4,opt,name=merging,proto3" json:"merging,omitempty"`
-	SizeBytes     int64    `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
-	Keys          int64    `protobuf:"varint,6,opt,name=keys,proto3" json:"keys,omitempty"`
-	Middle        []byte   `protobuf:"bytes,7,opt,name=middle,proto3" json:"middle,omitempty"`
-	Tenants       []string `protobuf:"bytes,8,rep,name=tenants,proto3" json:"tenants,omitempty"`
-	Lagging       []uint64 `protobuf:"varint,9,rep,packed,name=lagging,proto3" json:"lagging,omitempty"`
+	Merging       bool          `protobuf:"varint,4,opt,name=merging,proto3" json:"merging,omitempty"`
+	SizeBytes     int64         `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Keys          int64         `protobuf:"varint,6,opt,name=keys,proto3" json:"keys,omitempty"`
+	Middle        []byte        `protobuf:"bytes,7,opt,name=middle,proto3" json:"middle,omitempty"`
+	Tenants       []string      `protobuf:"bytes,8,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	Lagging       []uint64      `protobuf:"varint,9,rep,packed,name=lagging,proto3" json:"lagging,omitempty"`
+	Salts         []*SaltReport `protobuf:"bytes,10,rep,name=salts,proto3" json:"salts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +555,99 @@ func (x *ReplicaReport) GetLagging() []uint64 {
 	return nil
 }
 
+func (x *ReplicaReport) GetSalts() []*SaltReport {
+	if x != nil {
+		return x.Salts
+	}
+	return nil
+}
+
+// SaltReport is a counter whose home the partition holds.
+type SaltReport struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Address    []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Stripes    uint32                 `protobuf:"varint,3,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	Phase      SaltRecord_Phase       `protobuf:"varint,4,opt,name=phase,proto3,enum=heatsink.peer.v1.SaltRecord_Phase" json:"phase,omitempty"`
+	ByOperator bool                   `protobuf:"varint,5,opt,name=by_operator,json=byOperator,proto3" json:"by_operator,omitempty"`
+	// A call that needed the exact value ended the salt.
+	Interrupted   bool `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaltReport) Reset() {
+	*x = SaltReport{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaltReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaltReport) ProtoMessage() {}
+
+func (x *SaltReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaltReport.ProtoReflect.Descriptor instead.
+func (*SaltReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SaltReport) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *SaltReport) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *SaltReport) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+func (x *SaltReport) GetPhase() SaltRecord_Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return SaltRecord_PHASE_UNSPECIFIED
+}
+
+func (x *SaltReport) GetByOperator() bool {
+	if x != nil {
+		return x.ByOperator
+	}
+	return false
+}
+
+func (x *SaltReport) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
+}
+
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names this run of the controller. If the request had another, the report was
@@ -570,7 +664,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +676,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +689,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReportResponse) GetSession() uint64 {
@@ -634,7 +728,7 @@ type ReplicasRequest struct {
 
 func (x *ReplicasRequest) Reset() {
 	*x = ReplicasRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +740,7 @@ func (x *ReplicasRequest) String() string {
 func (*ReplicasRequest) ProtoMessage() {}
 
 func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +753,7 @@ func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasRequest.ProtoReflect.Descriptor instead.
 func (*ReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 type ReplicasResponse struct {
@@ -671,7 +765,7 @@ type ReplicasResponse struct {
 
 func (x *ReplicasResponse) Reset() {
 	*x = ReplicasResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +777,7 @@ func (x *ReplicasResponse) String() string {
 func (*ReplicasResponse) ProtoMessage() {}
 
 func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +790,7 @@ func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasResponse.ProtoReflect.Descriptor instead.
 func (*ReplicasResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReplicasResponse) GetReplicas() []*ReplicaReport {
@@ -724,7 +818,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +830,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +843,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Identity) GetToken() string {
@@ -809,13 +903,16 @@ type ClusterState struct {
 	SpreadKeys    [][]byte          `protobuf:"bytes,6,rep,name=spread_keys,json=spreadKeys,proto3" json:"spread_keys,omitempty"`
 	SpreadRanges  []*Span           `protobuf:"bytes,7,rep,name=spread_ranges,json=spreadRanges,proto3" json:"spread_ranges,omitempty"`
 	CachedKeys    []*CachedKey      `protobuf:"bytes,8,rep,name=cached_keys,json=cachedKeys,proto3" json:"cached_keys,omitempty"`
+	FunnelledKeys [][]byte          `protobuf:"bytes,9,rep,name=funnelled_keys,json=funnelledKeys,proto3" json:"funnelled_keys,omitempty"`
+	// Oldest first.
+	UnsaltedKeys  []*UnsaltedKey `protobuf:"bytes,10,rep,name=unsalted_keys,json=unsaltedKeys,proto3" json:"unsalted_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterState) Reset() {
 	*x = ClusterState{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +924,7 @@ func (x *ClusterState) String() string {
 func (*ClusterState) ProtoMessage() {}
 
 func (x *ClusterState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +937,7 @@ func (x *ClusterState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterState.ProtoReflect.Descriptor instead.
 func (*ClusterState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClusterState) GetRevision() uint64 {
@@ -899,6 +996,73 @@ func (x *ClusterState) GetCachedKeys() []*CachedKey {
 	return nil
 }
 
+func (x *ClusterState) GetFunnelledKeys() [][]byte {
+	if x != nil {
+		return x.FunnelledKeys
+	}
+	return nil
+}
+
+func (x *ClusterState) GetUnsaltedKeys() []*UnsaltedKey {
+	if x != nil {
+		return x.UnsaltedKeys
+	}
+	return nil
+}
+
+// UnsaltedKey is a counter that an operator unsalted at a time, in Unix nanoseconds.
+type UnsaltedKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Time          int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsaltedKey) Reset() {
+	*x = UnsaltedKey{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsaltedKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsaltedKey) ProtoMessage() {}
+
+func (x *UnsaltedKey) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsaltedKey.ProtoReflect.Descriptor instead.
+func (*UnsaltedKey) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *UnsaltedKey) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *UnsaltedKey) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 type Member struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -919,7 +1083,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1095,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1108,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1014,7 +1178,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1190,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1203,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1068,7 +1232,7 @@ type CachedKey struct {
 
 func (x *CachedKey) Reset() {
 	*x = CachedKey{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1244,7 @@ func (x *CachedKey) String() string {
 func (*CachedKey) ProtoMessage() {}
 
 func (x *CachedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1257,7 @@ func (x *CachedKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CachedKey.ProtoReflect.Descriptor instead.
 func (*CachedKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CachedKey) GetAddress() []byte {
@@ -1137,7 +1301,7 @@ type StepRecord struct {
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1313,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1326,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StepRecord) GetAction() string {
@@ -1255,7 +1419,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1431,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1444,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pin) GetBoundary() []byte {
@@ -1308,7 +1472,7 @@ var File_heatsink_peer_v1_control_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/load.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
+	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"\x9f\x01\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
@@ -1344,7 +1508,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	" \x01(\x04R\brevision\x12\x18\n" +
 	"\asession\x18\v \x01(\x06R\asession\x12+\n" +
 	"\x11directory_version\x18\f \x01(\x04R\x10directoryVersion\x12;\n" +
-	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\x84\x02\n" +
+	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xb8\x02\n" +
 	"\rReplicaReport\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.heatsink.v1.RouteR\x05route\x12\x18\n" +
 	"\aleading\x18\x02 \x01(\bR\aleading\x12\x16\n" +
@@ -1355,7 +1519,20 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04keys\x18\x06 \x01(\x03R\x04keys\x12\x16\n" +
 	"\x06middle\x18\a \x01(\fR\x06middle\x12\x18\n" +
 	"\atenants\x18\b \x03(\tR\atenants\x12\x18\n" +
-	"\alagging\x18\t \x03(\x04R\alagging\"\xb9\x01\n" +
+	"\alagging\x18\t \x03(\x04R\alagging\x122\n" +
+	"\x05salts\x18\n" +
+	" \x03(\v2\x1c.heatsink.peer.v1.SaltReportR\x05salts\"\xdd\x01\n" +
+	"\n" +
+	"SaltReport\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x18\n" +
+	"\astripes\x18\x03 \x01(\rR\astripes\x128\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\".heatsink.peer.v1.SaltRecord.PhaseR\x05phase\x12\x1f\n" +
+	"\vby_operator\x18\x05 \x01(\bR\n" +
+	"byOperator\x12 \n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xb9\x01\n" +
 	"\x0eReportResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\x12+\n" +
@@ -1371,7 +1548,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\x04R\x04node\x12\x1a\n" +
 	"\bfounding\x18\x04 \x01(\bR\bfounding\x12\x1c\n" +
 	"\tcontested\x18\x05 \x01(\bR\tcontested\x12\x18\n" +
-	"\aremoved\x18\x06 \x01(\bR\aremoved\"\xb2\x03\n" +
+	"\aremoved\x18\x06 \x01(\bR\aremoved\"\x9d\x04\n" +
 	"\fClusterState\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x122\n" +
@@ -1382,10 +1559,16 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"spreadKeys\x12;\n" +
 	"\rspread_ranges\x18\a \x03(\v2\x16.heatsink.peer.v1.SpanR\fspreadRanges\x12<\n" +
 	"\vcached_keys\x18\b \x03(\v2\x1b.heatsink.peer.v1.CachedKeyR\n" +
-	"cachedKeys\x1a;\n" +
+	"cachedKeys\x12%\n" +
+	"\x0efunnelled_keys\x18\t \x03(\fR\rfunnelledKeys\x12B\n" +
+	"\runsalted_keys\x18\n" +
+	" \x03(\v2\x1d.heatsink.peer.v1.UnsaltedKeyR\funsaltedKeys\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
+	"\vUnsaltedKey\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\"\xc9\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
@@ -1443,7 +1626,7 @@ func file_heatsink_peer_v1_control_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_control_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*IdentifyRequest)(nil),  // 0: heatsink.peer.v1.IdentifyRequest
 	(*IdentifyResponse)(nil), // 1: heatsink.peer.v1.IdentifyResponse
@@ -1452,55 +1635,61 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*JoinResponse)(nil),     // 4: heatsink.peer.v1.JoinResponse
 	(*ReportRequest)(nil),    // 5: heatsink.peer.v1.ReportRequest
 	(*ReplicaReport)(nil),    // 6: heatsink.peer.v1.ReplicaReport
-	(*ReportResponse)(nil),   // 7: heatsink.peer.v1.ReportResponse
-	(*ReplicasRequest)(nil),  // 8: heatsink.peer.v1.ReplicasRequest
-	(*ReplicasResponse)(nil), // 9: heatsink.peer.v1.ReplicasResponse
-	(*Identity)(nil),         // 10: heatsink.peer.v1.Identity
-	(*ClusterState)(nil),     // 11: heatsink.peer.v1.ClusterState
-	(*Member)(nil),           // 12: heatsink.peer.v1.Member
-	(*Span)(nil),             // 13: heatsink.peer.v1.Span
-	(*CachedKey)(nil),        // 14: heatsink.peer.v1.CachedKey
-	(*StepRecord)(nil),       // 15: heatsink.peer.v1.StepRecord
-	(*Pin)(nil),              // 16: heatsink.peer.v1.Pin
-	nil,                      // 17: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*v1.NodeCounters)(nil),  // 18: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),       // 19: heatsink.peer.v1.LoadReport
-	(*v1.Route)(nil),         // 20: heatsink.v1.Route
-	(*v1.Descriptor)(nil),    // 21: heatsink.v1.Descriptor
-	(*v1.InitResponse)(nil),  // 22: heatsink.v1.InitResponse
+	(*SaltReport)(nil),       // 7: heatsink.peer.v1.SaltReport
+	(*ReportResponse)(nil),   // 8: heatsink.peer.v1.ReportResponse
+	(*ReplicasRequest)(nil),  // 9: heatsink.peer.v1.ReplicasRequest
+	(*ReplicasResponse)(nil), // 10: heatsink.peer.v1.ReplicasResponse
+	(*Identity)(nil),         // 11: heatsink.peer.v1.Identity
+	(*ClusterState)(nil),     // 12: heatsink.peer.v1.ClusterState
+	(*UnsaltedKey)(nil),      // 13: heatsink.peer.v1.UnsaltedKey
+	(*Member)(nil),           // 14: heatsink.peer.v1.Member
+	(*Span)(nil),             // 15: heatsink.peer.v1.Span
+	(*CachedKey)(nil),        // 16: heatsink.peer.v1.CachedKey
+	(*StepRecord)(nil),       // 17: heatsink.peer.v1.StepRecord
+	(*Pin)(nil),              // 18: heatsink.peer.v1.Pin
+	nil,                      // 19: heatsink.peer.v1.ClusterState.SettingsEntry
+	(*v1.NodeCounters)(nil),  // 20: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),       // 21: heatsink.peer.v1.LoadReport
+	(*v1.Route)(nil),         // 22: heatsink.v1.Route
+	(SaltRecord_Phase)(0),    // 23: heatsink.peer.v1.SaltRecord.Phase
+	(*v1.Descriptor)(nil),    // 24: heatsink.v1.Descriptor
+	(*v1.InitResponse)(nil),  // 25: heatsink.v1.InitResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
-	11, // 0: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	18, // 1: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
-	19, // 2: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
+	12, // 0: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	20, // 1: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
+	21, // 2: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
 	6,  // 3: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	20, // 4: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	11, // 5: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	20, // 6: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	6,  // 7: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	12, // 8: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	17, // 9: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	13, // 10: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	14, // 11: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 12: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	21, // 13: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 14: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 15: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 16: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 17: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 18: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	8,  // 19: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	1,  // 20: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	22, // 21: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 22: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	7,  // 23: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 24: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	9,  // 25: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	20, // [20:26] is the sub-list for method output_type
-	14, // [14:20] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	22, // 4: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	7,  // 5: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	23, // 6: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	12, // 7: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	22, // 8: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	6,  // 9: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	14, // 10: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	19, // 11: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	15, // 12: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	16, // 13: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	13, // 14: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	15, // 15: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	24, // 16: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 17: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	2,  // 18: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	3,  // 19: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	5,  // 20: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	3,  // 21: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	9,  // 22: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	1,  // 23: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	25, // 24: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	4,  // 25: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	8,  // 26: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	4,  // 27: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 28: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -1508,6 +1697,7 @@ func file_heatsink_peer_v1_control_proto_init() {
 	if File_heatsink_peer_v1_control_proto != nil {
 		return
 	}
+	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_load_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1515,7 +1705,7 @@ func file_heatsink_peer_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_control_proto_rawDesc), len(file_heatsink_peer_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -34,7 +34,8 @@ type LoadReport struct {
 	Callers    []*Usage          `protobuf:"bytes,5,rep,name=callers,proto3" json:"callers,omitempty"`
 	Partitions []*PartitionUsage `protobuf:"bytes,6,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// Where in the key space the load falls, in address order.
-	Profile       []*LoadSlice `protobuf:"bytes,7,rep,name=profile,proto3" json:"profile,omitempty"`
+	Profile       []*LoadSlice     `protobuf:"bytes,7,rep,name=profile,proto3" json:"profile,omitempty"`
+	Sequences     []*SequenceUsage `protobuf:"bytes,8,rep,name=sequences,proto3" json:"sequences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,6 +119,13 @@ func (x *LoadReport) GetProfile() []*LoadSlice {
 	return nil
 }
 
+func (x *LoadReport) GetSequences() []*SequenceUsage {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
 // Traffic is in operations and bytes a second.
 type Traffic struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -126,9 +134,13 @@ type Traffic struct {
 	// The writes that are Adds.
 	Adds float32 `protobuf:"fixed32,3,opt,name=adds,proto3" json:"adds,omitempty"`
 	// The reads that were collapsed or cached before they reached the node.
-	Absorbed      float32 `protobuf:"fixed32,4,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
-	ReadBytes     float32 `protobuf:"fixed32,5,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
-	WriteBytes    float32 `protobuf:"fixed32,6,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
+	Absorbed   float32 `protobuf:"fixed32,4,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	ReadBytes  float32 `protobuf:"fixed32,5,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
+	WriteBytes float32 `protobuf:"fixed32,6,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
+	// The adds that were summed into others before they reached the node.
+	Summed float32 `protobuf:"fixed32,7,opt,name=summed,proto3" json:"summed,omitempty"`
+	// The writes whose if_version failed.
+	Conflicts     float32 `protobuf:"fixed32,8,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +213,20 @@ func (x *Traffic) GetReadBytes() float32 {
 func (x *Traffic) GetWriteBytes() float32 {
 	if x != nil {
 		return x.WriteBytes
+	}
+	return 0
+}
+
+func (x *Traffic) GetSummed() float32 {
+	if x != nil {
+		return x.Summed
+	}
+	return 0
+}
+
+func (x *Traffic) GetConflicts() float32 {
+	if x != nil {
+		return x.Conflicts
 	}
 	return 0
 }
@@ -401,11 +427,93 @@ func (x *LoadSlice) GetCrossing() float32 {
 	return 0
 }
 
+// SequenceUsage is a run of new keys that keep rising or falling.
+type SequenceUsage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The addresses of two of its keys, written some tenths of a second apart or more.
+	// Lane 1 stands for all lanes of a bucketed span.
+	Earlier []byte `protobuf:"bytes,1,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	Later   []byte `protobuf:"bytes,2,opt,name=later,proto3" json:"later,omitempty"`
+	// How much of later comes before the id or timestamp, and how much of it the
+	// recent keys share.
+	PrefixBytes uint32 `protobuf:"varint,3,opt,name=prefix_bytes,json=prefixBytes,proto3" json:"prefix_bytes,omitempty"`
+	StemBytes   uint32 `protobuf:"varint,4,opt,name=stem_bytes,json=stemBytes,proto3" json:"stem_bytes,omitempty"`
+	// Over the last second.
+	Recent        *Traffic `protobuf:"bytes,5,opt,name=recent,proto3" json:"recent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SequenceUsage) Reset() {
+	*x = SequenceUsage{}
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SequenceUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SequenceUsage) ProtoMessage() {}
+
+func (x *SequenceUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SequenceUsage.ProtoReflect.Descriptor instead.
+func (*SequenceUsage) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SequenceUsage) GetEarlier() []byte {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+func (x *SequenceUsage) GetLater() []byte {
+	if x != nil {
+		return x.Later
+	}
+	return nil
+}
+
+func (x *SequenceUsage) GetPrefixBytes() uint32 {
+	if x != nil {
+		return x.PrefixBytes
+	}
+	return 0
+}
+
+func (x *SequenceUsage) GetStemBytes() uint32 {
+	if x != nil {
+		return x.StemBytes
+	}
+	return 0
+}
+
+func (x *SequenceUsage) GetRecent() *Traffic {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
 var File_heatsink_peer_v1_load_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/load.proto\x12\x10heatsink.peer.v1\"\xdb\x02\n" +
+	"\x1bheatsink/peer/v1/load.proto\x12\x10heatsink.peer.v1\"\x9a\x03\n" +
 	"\n" +
 	"LoadReport\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12-\n" +
@@ -416,7 +524,8 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\x06 \x03(\v2 .heatsink.peer.v1.PartitionUsageR\n" +
 	"partitions\x125\n" +
-	"\aprofile\x18\a \x03(\v2\x1b.heatsink.peer.v1.LoadSliceR\aprofile\"\xa7\x01\n" +
+	"\aprofile\x18\a \x03(\v2\x1b.heatsink.peer.v1.LoadSliceR\aprofile\x12=\n" +
+	"\tsequences\x18\b \x03(\v2\x1f.heatsink.peer.v1.SequenceUsageR\tsequences\"\xdd\x01\n" +
 	"\aTraffic\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\x02R\x05reads\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\x02R\x06writes\x12\x12\n" +
@@ -425,7 +534,9 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\n" +
 	"read_bytes\x18\x05 \x01(\x02R\treadBytes\x12\x1f\n" +
 	"\vwrite_bytes\x18\x06 \x01(\x02R\n" +
-	"writeBytes\"\x99\x01\n" +
+	"writeBytes\x12\x16\n" +
+	"\x06summed\x18\a \x01(\x02R\x06summed\x12\x1c\n" +
+	"\tconflicts\x18\b \x01(\x02R\tconflicts\"\x99\x01\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x121\n" +
 	"\x06recent\x18\x02 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recent\x121\n" +
@@ -438,7 +549,14 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\x06shared\x18\x01 \x01(\rR\x06shared\x12\x16\n" +
 	"\x06suffix\x18\x02 \x01(\fR\x06suffix\x12\x12\n" +
 	"\x04heat\x18\x03 \x01(\x02R\x04heat\x12\x1a\n" +
-	"\bcrossing\x18\x04 \x01(\x02R\bcrossingB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\bcrossing\x18\x04 \x01(\x02R\bcrossing\"\xb4\x01\n" +
+	"\rSequenceUsage\x12\x18\n" +
+	"\aearlier\x18\x01 \x01(\fR\aearlier\x12\x14\n" +
+	"\x05later\x18\x02 \x01(\fR\x05later\x12!\n" +
+	"\fprefix_bytes\x18\x03 \x01(\rR\vprefixBytes\x12\x1d\n" +
+	"\n" +
+	"stem_bytes\x18\x04 \x01(\rR\tstemBytes\x121\n" +
+	"\x06recent\x18\x05 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recentB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_load_proto_rawDescOnce sync.Once
@@ -452,29 +570,32 @@ func file_heatsink_peer_v1_load_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_load_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_heatsink_peer_v1_load_proto_goTypes = []any{
 	(*LoadReport)(nil),     // 0: heatsink.peer.v1.LoadReport
 	(*Traffic)(nil),        // 1: heatsink.peer.v1.Traffic
 	(*Usage)(nil),          // 2: heatsink.peer.v1.Usage
 	(*PartitionUsage)(nil), // 3: heatsink.peer.v1.PartitionUsage
 	(*LoadSlice)(nil),      // 4: heatsink.peer.v1.LoadSlice
+	(*SequenceUsage)(nil),  // 5: heatsink.peer.v1.SequenceUsage
 }
 var file_heatsink_peer_v1_load_proto_depIdxs = []int32{
-	2, // 0: heatsink.peer.v1.LoadReport.total:type_name -> heatsink.peer.v1.Usage
-	2, // 1: heatsink.peer.v1.LoadReport.keys:type_name -> heatsink.peer.v1.Usage
-	2, // 2: heatsink.peer.v1.LoadReport.tenants:type_name -> heatsink.peer.v1.Usage
-	2, // 3: heatsink.peer.v1.LoadReport.callers:type_name -> heatsink.peer.v1.Usage
-	3, // 4: heatsink.peer.v1.LoadReport.partitions:type_name -> heatsink.peer.v1.PartitionUsage
-	4, // 5: heatsink.peer.v1.LoadReport.profile:type_name -> heatsink.peer.v1.LoadSlice
-	1, // 6: heatsink.peer.v1.Usage.recent:type_name -> heatsink.peer.v1.Traffic
-	1, // 7: heatsink.peer.v1.Usage.steady:type_name -> heatsink.peer.v1.Traffic
-	1, // 8: heatsink.peer.v1.PartitionUsage.recent:type_name -> heatsink.peer.v1.Traffic
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: heatsink.peer.v1.LoadReport.total:type_name -> heatsink.peer.v1.Usage
+	2,  // 1: heatsink.peer.v1.LoadReport.keys:type_name -> heatsink.peer.v1.Usage
+	2,  // 2: heatsink.peer.v1.LoadReport.tenants:type_name -> heatsink.peer.v1.Usage
+	2,  // 3: heatsink.peer.v1.LoadReport.callers:type_name -> heatsink.peer.v1.Usage
+	3,  // 4: heatsink.peer.v1.LoadReport.partitions:type_name -> heatsink.peer.v1.PartitionUsage
+	4,  // 5: heatsink.peer.v1.LoadReport.profile:type_name -> heatsink.peer.v1.LoadSlice
+	5,  // 6: heatsink.peer.v1.LoadReport.sequences:type_name -> heatsink.peer.v1.SequenceUsage
+	1,  // 7: heatsink.peer.v1.Usage.recent:type_name -> heatsink.peer.v1.Traffic
+	1,  // 8: heatsink.peer.v1.Usage.steady:type_name -> heatsink.peer.v1.Traffic
+	1,  // 9: heatsink.peer.v1.PartitionUsage.recent:type_name -> heatsink.peer.v1.Traffic
+	1,  // 10: heatsink.peer.v1.SequenceUsage.recent:type_name -> heatsink.peer.v1.Traffic
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_load_proto_init() }
@@ -488,7 +609,7 @@ func file_heatsink_peer_v1_load_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_load_proto_rawDesc), len(file_heatsink_peer_v1_load_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

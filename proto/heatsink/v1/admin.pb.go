@@ -2971,7 +2971,7 @@ type CreateTenantRequest struct {
 	Layout CreateTenantRequest_Layout `protobuf:"varint,2,opt,name=layout,proto3,enum=heatsink.v1.CreateTenantRequest_Layout" json:"layout,omitempty"`
 	// For hash: only a key's part before this separator is hashed. At most 16 bytes.
 	ShardBy []byte `protobuf:"bytes,3,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
-	// For hash: from 2 to 127. 0 means one for each live node, and at least 6.
+	// For hash: from 2 to 127. 0 means a multiple of the nodes that is at least 6.
 	Lanes         uint32 `protobuf:"varint,4,opt,name=lanes,proto3" json:"lanes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

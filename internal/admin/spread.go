@@ -1,0 +1,149 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const maxShardByBytes = 16
+
+// checkCount refuses a number of stripes or lanes that spreads nothing, or too far.
+func checkCount(field string, count, most uint32) error {
+	if count == 1 || count > most {
+		return invalid("%s is %d; it must be 2 to %d, or 0 to let the cluster choose", field, count, most)
+	}
+	return nil
+}
+
+// SaltKey implements pb.AdminServer.
+func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.SaltKeyResponse, error) {
+	address, err := addressOf(request.GetTenant(), request.GetKey(), 1)
+	if err = cmp.Or(err, checkCount("stripes", request.GetStripes(), keyspace.MaxStripes)); err != nil {
+		return nil, err
+	}
+	return ask(ctx, s, request, pb.AdminClient.SaltKey, func(c *control.Controller) (*pb.SaltKeyResponse, error) {
+		stripes, err := c.Salt(ctx, address, int(request.GetStripes()))
+		return &pb.SaltKeyResponse{Stripes: uint32(stripes)}, err
+	})
+}
+
+// UnsaltKey implements pb.AdminServer.
+func (s *Server) UnsaltKey(ctx context.Context, request *pb.UnsaltKeyRequest) (*pb.UnsaltKeyResponse, error) {
+	address, err := addressOf(request.GetTenant(), request.GetKey(), 1)
+	if err != nil {
+		return nil, err
+	}
+	return ask(ctx, s, request, pb.AdminClient.UnsaltKey, func(c *control.Controller) (*pb.UnsaltKeyResponse, error) {
+		wasSalted, err := c.Unsalt(ctx, address)
+		return &pb.UnsaltKeyResponse{WasSalted: wasSalted}, err
+	})
+}
+
+// CreateTenant implements pb.AdminServer.
+func (s *Server) CreateTenant(ctx context.Context, request *pb.CreateTenantRequest) (*pb.CreateTenantResponse, error) {
+	address, err := addressOf(request.GetTenant(), nil, 0)
+	if err = cmp.Or(err, checkLayout(request)); err != nil {
+		return nil, err
+	}
+	return ask(ctx, s, request, pb.AdminClient.CreateTenant, func(c *control.Controller) (*pb.CreateTenantResponse, error) {
+		if request.GetLayout() != pb.CreateTenantRequest_LAYOUT_HASH {
+			return new(pb.CreateTenantResponse), c.CheckRangeLayout(ctx, address.Tenant())
+		}
+		lanes, err := c.HashTenant(ctx, address.Tenant(), int(request.GetLanes()), string(request.GetShardBy()))
+		return &pb.CreateTenantResponse{Lanes: uint32(lanes)}, err
+	})
+}
+
+func checkLayout(request *pb.CreateTenantRequest) error {
+	switch request.GetLayout() {
+	case pb.CreateTenantRequest_LAYOUT_UNSPECIFIED, pb.CreateTenantRequest_LAYOUT_RANGE:
+		if len(request.GetShardBy()) > 0 || request.GetLanes() > 0 {
+			return invalid("shard_by and lanes are for the hash layout only")
+		}
+		return nil
+	case pb.CreateTenantRequest_LAYOUT_HASH:
+		if size := len(request.GetShardBy()); size > maxShardByBytes {
+			return invalid("shard_by is %d bytes; it must be at most %d", size, maxShardByBytes)
+		}
+		return checkCount("lanes", request.GetLanes(), keyspace.MaxLanes)
+	}
+	return invalid("layout is %d; it must be range or hash", request.GetLayout())
+}
+
+func describeSpan(span *keyspace.Span) *pb.SpanStatus {
+	if span == nil {
+		return nil
+	}
+	start, end := span.Keys()
+	described := &pb.SpanStatus{Tenant: string(span.Start.Tenant()), Start: start, End: end, Lanes: uint32(span.Lanes), ShardBy: []byte(span.ShardBy)}
+	switch {
+	case len(end) > 0:
+		described.Text = fmt.Sprintf("%s from %q to %q", described.Tenant, start, end)
+	case len(start) > 0:
+		described.Text = fmt.Sprintf("%s from %q on", described.Tenant, start)
+	default:
+		described.Text = "all of " + described.Tenant
+	}
+	return described
+}
+
+// describeSalt returns nil for a counter that has no stripes.
+func describeSalt(salt *placement.SaltedKey) *pb.SaltStatus {
+	if salt == nil || salt.State == placement.Resting {
+		return nil
+	}
+	tenant, _, key := salt.Address.Decode()
+	return &pb.SaltStatus{Tenant: string(tenant), Key: key, Stripes: uint32(salt.Stripes), State: string(salt.State), ByOperator: salt.ByOperator}
+}
+
+func describeSpread(described *pb.PartitionStatus, p placement.Partition) {
+	for i := range p.Spans {
+		described.Spans = append(described.Spans, describeSpan(&p.Spans[i]))
+	}
+	for i := range p.Salts {
+		if salt := describeSalt(&p.Salts[i]); salt != nil {
+			described.Salts = append(described.Salts, salt)
+		}
+	}
+}
+
+func saltOf(o *control.Overview, home keyspace.Address) *placement.SaltedKey {
+	p, _ := owner(o, home)
+	if at := slices.IndexFunc(p.Salts, func(s placement.SaltedKey) bool { return s.Address == home }); at >= 0 {
+		return &p.Salts[at]
+	}
+	return nil
+}
+
+// spanOf returns the span that holds an address of lane 0, or nil.
+func spanOf(o *control.Overview, address keyspace.Address) *keyspace.Span {
+	p, _ := owner(o, address)
+	return p.Spans.Find(keyspace.Position{Address: address})
+}
+
+func describeSequence(o *control.Overview, s hotspot.Sequence) *pb.HotSequence {
+	tenant, _, prefix := s.Prefix.Decode()
+	described := &pb.HotSequence{Tenant: string(tenant), Prefix: prefix, Falling: s.Falling(), Heat: heat(s.Load, s.Diagnosis, "")}
+	if s.Bucketed {
+		described.Span, described.Heat.Remedy = describeSpan(spanOf(o, s.Later)), string(placement.Bucket)
+	}
+	return described
+}
+
+// explainSpread adds a key's lane and stripes. Its address is that in lane 0.
+func explainSpread(response *pb.ExplainResponse, o *control.Overview, address, home keyspace.Address) {
+	response.Lane, response.Span, response.Salt = uint32(home.Lane()), describeSpan(spanOf(o, address)), describeSalt(saltOf(o, home))
+	tenant, _, key := address.Decode()
+	for i := range response.GetSalt().GetStripes() {
+		p, _ := owner(o, keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), key))
+		response.Stripes = append(response.Stripes, describePartition(o, p))
+	}
+}

@@ -1,0 +1,112 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// A tenant has no record of its layout. It is hashed if spans cover all its keys.
+
+// spansOf returns a tenant's spans, and the ranges of its keys that they leave out.
+func spansOf(partitions []placement.Partition, tenant keyspace.Tenant) (spans keyspace.Spans, gaps []keyspace.Range) {
+	rest := keyspace.KeyRange(tenant, 0, nil, nil)
+	for _, p := range partitions {
+		spans = append(spans, p.Spans.Within(rest)...)
+	}
+	spans = spans.With()
+	for _, span := range spans {
+		gaps, rest.Start = append(gaps, keyspace.Range{Start: rest.Start, End: span.Start}), span.End
+	}
+	return spans, slices.DeleteFunc(append(gaps, rest), keyspace.Range.Empty)
+}
+
+// CheckRangeLayout refuses a tenant that is hashed. Any other has the range layout.
+func (c *Controller) CheckRangeLayout(ctx context.Context, tenant keyspace.Tenant) error {
+	if err := c.awaitWarm(ctx); err != nil {
+		return err
+	}
+	if _, gaps := spansOf(c.layout().Partitions, tenant); len(gaps) == 0 {
+		return refusal("tenant %s has the hash layout already, and a layout cannot be changed", tenant)
+	}
+	return nil
+}
+
+// HashTenant buckets all keys of a tenant that has none, and returns over how many
+// lanes. With 0, they are chosen from the size of the cluster.
+func (c *Controller) HashTenant(ctx context.Context, tenant keyspace.Tenant, lanes int, shardBy string) (int, error) {
+	whole := keyspace.KeyRange(tenant, 0, nil, nil)
+	chosen := make(chan int, 1)
+	err := c.carryOut(ctx, func(*pb.Progress) {}, func(o *order) (string, error) {
+		layout, held, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) { return covering(layout, whole) })
+		if err != nil {
+			return "", err
+		}
+		spans, gaps := spansOf(held, tenant)
+		for _, span := range spans {
+			if lanes = cmp.Or(lanes, span.Lanes); span.Lanes != lanes || span.ShardBy != shardBy {
+				return "", refusal("tenant %s is hashed over %d lanes with shard-by %q already, and a layout cannot be changed", tenant, span.Lanes, span.ShardBy)
+			}
+		}
+		lanes = cmp.Or(lanes, placement.LanesFor(usableNodes(layout)))
+		chosen <- lanes
+		if err := o.checkEmpty(tenant, gaps); err != nil {
+			return "", err
+		}
+		for _, p := range held {
+			if !slices.ContainsFunc(gaps, p.Range.Overlaps) {
+				continue
+			}
+			reason := fmt.Sprintf("An operator created tenant %s with the hash layout: all its keys are hashed over %d lanes.", tenant, lanes)
+			if err := o.take(layout, p, placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy, Reason: reason}); err != nil {
+				return "", err
+			}
+		}
+		return "", nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return <-chosen, nil
+}
+
+// covering returns the partitions that own a range between them.
+func covering(layout placement.Picture, r keyspace.Range) ([]placement.Partition, error) {
+	var owners []placement.Partition
+	for _, p := range layout.Partitions {
+		if !r.Empty() && p.Range.Contains(r.Start) {
+			owners, r.Start = append(owners, p), p.Range.End
+		}
+	}
+	if !r.Empty() {
+		return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", r.Start)
+	}
+	return owners, nil
+}
+
+// checkEmpty keeps a tenant with keys in one partition from being hashed in another.
+// Each partition checks its own part again, as it applies the change.
+func (o *order) checkEmpty(tenant keyspace.Tenant, gaps []keyspace.Range) error {
+	for _, gap := range gaps {
+		start, end := (&keyspace.Span{Range: gap}).Keys()
+		for scan := (&route.Scan{Tenant: tenant, Start: start, End: end, KeysOnly: true, Limit: 1}); scan != nil; {
+			page, rest, err := o.agent.config.Router.Scan(o.ctx, *scan)
+			if err != nil {
+				return unavailable(err)
+			}
+			if scan = rest; len(page) > 0 {
+				return refusal("tenant %s has keys already, in the range layout; only an empty tenant can be given another", tenant)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// bucket is one change, so there is nothing to record or resume: if the controller
+// stops, the next one finds either the span or the sequence.
+func (l *Loop) bucket(ctx context.Context, step Step) error {
+	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Bucket{Bucket: &peerpb.Bucket{
+		Start: []byte(step.Within.Start), End: []byte(step.Within.End), Earlier: []byte(step.Earlier), Later: []byte(step.Later),
+		Lanes: uint32(step.Lanes), ShardBy: []byte(step.ShardBy),
+	}}}
+	before, _ := l.cluster.Route(step.Range.Start)
+	for refusals := 0; ctx.Err() == nil; sleep(ctx, retryInterval) {
+		now, known := l.cluster.Route(step.Range.Start)
+		switch {
+		case !known:
+			continue
+		case now.ID == step.Partition && len(now.Spans) > len(before.Spans):
+			return nil // an attempt whose reply was lost
+		case now.ID != step.Partition || now.Epoch > step.Epoch:
+			return errOvertaken
+		}
+		switch response, timedOut := l.attempt(ctx, now, request); {
+		case response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE:
+			return nil
+		case response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut:
+			if refusals++; refusals == maxRefusals {
+				return fmt.Errorf("partition %d refused: %s", step.Partition, response.GetReason())
+			}
+		}
+	}
+	return errors.New("it took too long")
+}
