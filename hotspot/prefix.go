@@ -68,12 +68,14 @@ func alphabetOf(keys [][]byte, shared int) string {
 // binaryIDStart takes a big-endian number to begin where text ends, or else to be the
 // key's last bytes, or else to have all but two of its bytes in common.
 func binaryIDStart(key []byte, shared int) int {
-	text := textBytes(key[:shared])
+	text, last := textBytes(key[:shared]), len(key)-idBytes
 	// A number's first byte or two may happen to be text.
 	if separator := bytes.LastIndexAny(key[:text], "/:|#-_"); separator >= 0 && text-separator <= 3 {
 		text = separator + 1
+	} else if last >= 0 && text > last && text-last <= 2 {
+		text = last
 	}
-	switch last := len(key) - idBytes; {
+	switch {
 	case text > shared-idBytes:
 		return text
 	case last >= 0 && last <= shared-2:
