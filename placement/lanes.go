@@ -35,6 +35,12 @@ type busyLanes struct {
 	purpose string
 }
 
+// dealing is a set of lanes that is being dealt out.
+type dealing struct {
+	busyLanes
+	splitAt time.Time
+}
+
 func (l laneSet) lane(i int) keyspace.Range {
 	return keyspace.KeyRange(l.tenant, l.first+keyspace.Lane(i), nil, nil)
 }
@@ -69,17 +75,17 @@ func (c *pass) edges(l laneSet) []keyspace.Address {
 // spreadLanes gives busy lanes their own partitions, and deals those out evenly. That
 // their loads are equal is known beforehand, so it waits for no measurement.
 func (c *pass) spreadLanes() {
-	maps.DeleteFunc(c.memory.dealing, func(_ laneSet, at time.Time) bool { return c.since(at) > dealTime })
+	maps.DeleteFunc(c.memory.dealing, func(_ laneSet, d dealing) bool { return c.since(d.splitAt) > dealTime })
 	if len(c.usable) < 2 {
 		return
 	}
 	for _, lanes := range c.findBusyLanes() {
 		edges := c.edges(lanes.laneSet)
 		c.keepApart(edges)
-		_, dealing := c.memory.dealing[lanes.laneSet]
+		_, begun := c.memory.dealing[lanes.laneSet]
 		switch {
-		case (lanes.hot || dealing) && c.splitAtEdges(lanes, edges):
-		case dealing && c.deal(lanes, edges):
+		case lanes.hot && c.splitAtEdges(lanes, edges):
+		case begun && c.deal(lanes, edges):
 		default:
 			delete(c.memory.dealing, lanes.laneSet)
 		}
@@ -121,7 +127,7 @@ func (c *pass) findBusyLanes() []busyLanes {
 	for _, l := range slices.SortedFunc(maps.Keys(c.memory.dealing), func(a, b laneSet) int {
 		return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.first, b.first), cmp.Compare(a.count, b.count))
 	}) {
-		add(busyLanes{laneSet: l, diagnosis: hotspot.HotRange, purpose: "share a load equally"})
+		add(c.memory.dealing[l].busyLanes) // what was begun goes on through a lull
 	}
 	return all
 }
@@ -219,7 +225,7 @@ func (c *pass) splitAtEdges(lanes busyLanes, edges []keyspace.Address) (uncut bo
 		if p.isFree() && len(p.voters) == len(p.Replicas) && c.start(p, step,
 			"The %s %s, and lie side by side in partition %d. Splitting it at their edges, into %d pieces, so that other nodes can take them.",
 			lanes.laneSet, lanes.purpose, p.ID, len(step.SplitAt)+1) {
-			c.memory.dealing[lanes.laneSet] = c.Now
+			c.memory.dealing[lanes.laneSet] = dealing{lanes, c.Now}
 		}
 		if p.step != nil {
 			c.holdStill(p)

@@ -37,8 +37,7 @@ type Planner struct {
 	warmAt    map[topic]time.Time
 	written   map[keyspace.Address]*writtenKey
 	sequences map[keyspace.Address]*sequenceMemory // by prefix
-	// dealing is when each set of lanes that is being dealt out was last split.
-	dealing map[laneSet]time.Time
+	dealing   map[laneSet]dealing
 	// cutAt holds the boundaries lately planned for load, until their partitions appear.
 	cutAt      map[keyspace.Address]time.Time
 	proposedAt map[topic]time.Time
@@ -84,7 +83,7 @@ func NewPlanner() *Planner {
 		warmAt:     map[topic]time.Time{},
 		written:    map[keyspace.Address]*writtenKey{},
 		sequences:  map[keyspace.Address]*sequenceMemory{},
-		dealing:    map[laneSet]time.Time{},
+		dealing:    map[laneSet]dealing{},
 		cutAt:      map[keyspace.Address]time.Time{},
 		proposedAt: map[topic]time.Time{},
 		failures:   map[topic]failure{},

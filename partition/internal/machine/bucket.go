@@ -13,8 +13,10 @@ import (
 const maxFrontierWalk = 1 << 20
 
 var (
-	errNoGap    = errors.New("there is no empty range ahead of the sequence")
-	errNotEmpty = errors.New("it holds keys already")
+	errNoGap = errors.New("there is no empty range ahead of the sequence")
+	// A span between two neighbours would catch nothing, and slow their scans for good.
+	errRewriting = errors.New("older keys lie just ahead, so the writes go over existing keys in order")
+	errNotEmpty  = errors.New("it holds keys already")
 )
 
 // Bucket makes a bucketed span out of an empty gap, as of a view that holds all earlier
@@ -97,7 +99,11 @@ func (m *Machine) sequenceOf(bucket *peerpb.Bucket) sequence {
 
 // resembles goes by length too, since a carry changes many bytes at once.
 func (s sequence) resembles(a keyspace.Address) bool {
-	return len(a) == len(s.later) || len(a) >= s.nearBytes && a[:s.nearBytes] == s.later[:s.nearBytes]
+	return len(a) == len(s.later) || s.isNear(a)
+}
+
+func (s sequence) isNear(a keyspace.Address) bool {
+	return len(a) >= s.nearBytes && a[:s.nearBytes] == s.later[:s.nearBytes]
 }
 
 // passOver shrinks the gap to exclude an address: from behind if it is of the sequence, and
@@ -128,6 +134,9 @@ func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (
 	for key, record := range view.Records(gap, s.falling) {
 		address := keyspace.Address(key)
 		member := record.Version >= s.since && s.resembles(address)
+		if !member && s.isNear(address) {
+			return gap, errRewriting
+		}
 		if s.passOver(&gap, address, member); !member {
 			break
 		}
