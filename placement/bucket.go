@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
@@ -82,7 +84,7 @@ func (c *pass) bucket(s hotspot.Sequence, m *sequenceMemory, p *part) {
 	}
 }
 
-var outOfSpans = fmt.Sprintf("the tenant has %s bucketed spans already, which is the limit", number(keyspace.MaxSpans))
+var outOfSpans = fmt.Sprintf("the tenant has %s bucketed spans already, which is the limit", humanize.Comma(keyspace.MaxSpans))
 
 // isOutOfSpans counts the spans that running steps are making, too.
 func (c *pass) isOutOfSpans(s hotspot.Sequence) bool {
