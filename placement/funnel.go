@@ -57,7 +57,7 @@ func (c *pass) watchWrites() {
 		key, funnelled := c.Load.Key(address), slices.Contains(c.Funnelled, address)
 		w.hotSince, w.funnelledAt = c.heldSince(w.hotSince, c.isWriteHot(key)), c.heldSince(w.funnelledAt, funnelled)
 		// With no reports at all, nothing is known to have cooled.
-		if key.Recent.WriteHeat() >= c.Load.Hot/2 || len(c.Load.Nodes) == 0 {
+		if c.isWriteHot(key) || key.Recent.WriteHeat() >= c.Load.Hot/2 || len(c.Load.Nodes) == 0 {
 			w.warmAt = c.Now
 		}
 		return !funnelled && c.salts[address] == nil && c.since(w.warmAt) > time.Minute

@@ -188,7 +188,7 @@ func (c *pass) hashedLanesIn(p *part) (busyLanes, bool) {
 func (c *pass) keepApart(edges []keyspace.Address) {
 	for _, edge := range edges[:len(edges)-1] {
 		if p := c.owner(edge); p != nil && p.Range.Start == edge {
-			p.warmAt, p.usedAt, p.placed = c.Now, c.Now, true
+			p.warmAt, p.usedAt, p.placed, p.dealt = c.Now, c.Now, true, true
 			if next := c.owner(p.Range.End); next != nil {
 				next.warmAt = c.Now
 			}

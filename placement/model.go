@@ -81,6 +81,8 @@ type part struct {
 	step *Step
 	// reserved keeps later goals off a partition that waits for an earlier one.
 	reserved bool
+	// dealt says that it holds busy lanes, which are not moved for the sake of counts.
+	dealt bool
 	// note says why something that it needs is not being done.
 	note string
 }
