@@ -26,7 +26,7 @@ const patience = 30 * time.Second
 // and remedies all the time.
 var smallThresholds = map[string]string{
 	"hot-floor":  "50",
-	"salt-floor": "50",
+	"salt-floor": "20",
 	"cool-down":  "2s",
 	"dead-after": "4s",
 	"split-size": "256KiB",
@@ -112,7 +112,7 @@ func (r *runner) found(ctx context.Context) error {
 		err = persist(ctx, func() error { return r.atRest(ctx) })
 	}
 	if err == nil {
-		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Now: r.now, Addresses: r.fleet.addresses, Dialer: r.clientDialer})
+		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Dialer: r.clientDialer})
 	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not form: %w", err)

@@ -49,7 +49,7 @@ func (r *runner) salt(ctx context.Context, random *rand.Rand, tenant, key string
 	ctx, cancel := context.WithTimeout(ctx, commandLimit)
 	defer cancel()
 	return r.watcher.ask(func(admin pb.AdminClient) error {
-		_, err := admin.SaltKey(ctx, &pb.SaltKeyRequest{Tenant: tenant, Key: []byte(key), Stripes: 2 + random.Uint32N(3)})
+		_, err := admin.SaltKey(ctx, &pb.SaltKeyRequest{Tenant: tenant, Key: []byte(key), Stripes: 2 + random.Uint32N(2)})
 		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -159,6 +160,12 @@ func (w *watcher) lastSequence() uint64 {
 		return 0
 	}
 	return w.events[len(w.events)-1].GetSequence()
+}
+
+func (w *watcher) bucketed(prefix string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.events, func(e *pb.Event) bool { return e.GetAction() == "bucket" && strings.Contains(e.GetSubject(), prefix) })
 }
 
 // actions counts the cluster's events, apart from those that only comment, and adds

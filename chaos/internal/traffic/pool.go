@@ -23,6 +23,8 @@ type pool struct {
 	*Traffic
 	name  history.Workload
 	every time.Duration
+	// tenants are those that its keys are in.
+	tenants []string
 	// choose returns the next call, given the last version seen of its key.
 	choose func(version uint64) history.Request
 
@@ -75,7 +77,7 @@ func (p *pool) begin(slot int) (*pooledKey, history.Request) {
 	defer p.mu.Unlock()
 	key := p.live[slot]
 	if key == nil || key.calls >= callsPerKey || key.unknowns >= unknownsPerKey {
-		key = &pooledKey{tenant: pick(p.random, tenants), key: p.newKey(string(p.name))}
+		key = &pooledKey{tenant: pick(p.random, p.tenants), key: p.newKey(string(p.name))}
 		p.live[slot] = key
 		p.used = append(p.used, history.Request{Workload: p.name, Kind: history.Get, Tenant: key.tenant, Key: key.key})
 	}
@@ -112,7 +114,7 @@ func newRegisters(t *Traffic) *pool {
 			{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
 		})
 	}
-	return &pool{Traffic: t, name: history.Register, every: 60 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
+	return &pool{Traffic: t, name: history.Register, tenants: tenants, every: 60 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
 }
 
 func newCounters(t *Traffic) *pool {
@@ -121,5 +123,5 @@ func newCounters(t *Traffic) *pool {
 		get := history.Request{Kind: history.Get}
 		return pick(t.random, []history.Request{get, get, add, add, {Kind: history.Increment, Delta: add.Delta}})
 	}
-	return &pool{Traffic: t, name: history.Counter, every: 200 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
+	return &pool{Traffic: t, name: history.Counter, tenants: tenants, every: 200 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
 }

@@ -19,7 +19,7 @@ func newSaltable(t *Traffic) *pool {
 		}
 		return history.Request{Kind: history.Add, Delta: t.anyDelta()}
 	}
-	return &pool{Traffic: t, name: history.Counter, every: 120 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
+	return &pool{Traffic: t, name: history.Counter, tenants: []string{laneTenant}, every: 120 * time.Millisecond, choose: choose, live: make([]*pooledKey, 2)}
 }
 
 func (t *Traffic) anyDelta() int64 { return 1 + t.random.Int64N(1000) }
@@ -44,14 +44,14 @@ func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
 // CounterToSalt returns one that is taking Adds, or an empty key if there is none yet.
 func (t *Traffic) CounterToSalt() (tenant, key string) { return t.saltable.anyLive() }
 
-// RegisterToSalt returns a key that takes every call but Add. Salted or not, it must
-// stay linearizable.
+// RegisterToSalt returns a key that takes every call but Add, or now and then an
+// empty one. Salted or not, it must stay linearizable.
 func (t *Traffic) RegisterToSalt() (tenant, key string) { return t.registers.anyLive() }
 
 func (p *pool) anyLive() (tenant, key string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if live := pick(p.random, p.live); live != nil {
+	if live := pick(p.random, p.live); live != nil && live.tenant == laneTenant {
 		return live.tenant, live.key
 	}
 	return "", ""

@@ -11,9 +11,12 @@ import (
 
 const (
 	// A surge is no multiple of a round of faults or of a hot phase, so all meet.
-	surgeTime     = 8500 * time.Millisecond
-	surgeTick     = 50 * time.Millisecond
-	writesPerTick = 4
+	surgeTime = 8500 * time.Millisecond
+	// A sequence instead goes on until it is bucketed, and then this much longer.
+	afterBucketing  = 3 * time.Second
+	longestSequence = 30 * time.Second
+	surgeTick       = 50 * time.Millisecond
+	writesPerTick   = 4
 	// A sequence's keys are this many places out of order, at most.
 	sequenceJitter = 6
 	// A scan of a sequence covers about this many keys.
@@ -25,6 +28,7 @@ const (
 // so that the controller keeps bucketing, funnelling and salting.
 type surges struct {
 	*Traffic
+	bucketed func(prefix string) bool
 
 	mu   sync.Mutex
 	all  []*surge
@@ -34,7 +38,6 @@ type surges struct {
 // surge is a sequence if its number is even, and otherwise a counter.
 type surge struct {
 	number  int
-	tenant  string
 	written int // guarded by surges.mu
 }
 
@@ -43,7 +46,7 @@ func (s surge) isSequence() bool { return s.number%2 == 0 }
 func (s surge) prefix() string { return fmt.Sprintf("surge/%03d/", s.number) }
 
 func (s surge) counter() history.Request {
-	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: s.tenant, Key: s.prefix() + "count"}
+	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: laneTenant, Key: s.prefix() + "count"}
 }
 
 // key returns the start of the keys at a place in the sequence.
@@ -57,13 +60,15 @@ func (s surge) key(place int) string {
 // scan reads between two places, in either direction.
 func (s surge) scan(from, to int, reverse bool) history.Request {
 	a, b := s.key(from), s.key(to)
-	return history.Request{Workload: history.Sequence, Kind: history.Scan, Tenant: s.tenant, Key: min(a, b), EndKey: max(a, b), Reverse: reverse}
+	return history.Request{Workload: history.Sequence, Kind: history.Scan, Tenant: laneTenant, Key: min(a, b), EndKey: max(a, b), Reverse: reverse}
 }
 
 // begin is called with mu held.
 func (s *surges) begin() {
-	s.all = append(s.all, &surge{number: len(s.all), tenant: pick(s.random, tenants)})
-	s.ends = s.now() + surgeTime
+	s.all = append(s.all, &surge{number: len(s.all)})
+	if s.ends = s.now() + surgeTime; s.all[len(s.all)-1].isSequence() {
+		s.ends = s.now() + longestSequence
+	}
 }
 
 // BeginSequence turns the flood of writes on a new sequence now.
@@ -89,6 +94,14 @@ func (s *surges) latest(writes int) (present, sequence surge) {
 	return *s.all[last], *s.all[last-last%2]
 }
 
+func (s *surges) endSoon(present surge) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if present.number == len(s.all)-1 {
+		s.ends = min(s.ends, s.now()+afterBucketing)
+	}
+}
+
 func (s *surges) run(ctx context.Context) {
 	tick := 0
 	pace(ctx, surgeTick, 384, func(start func(func()) bool) {
@@ -101,6 +114,8 @@ func (s *surges) run(ctx context.Context) {
 			}
 		}
 		switch tick++; {
+		case tick%6 == 2 && present.isSequence() && s.bucketed(present.prefix()):
+			s.endSoon(present)
 		case tick%3 == 0:
 			start(func() { s.do(ctx, s.anyWay(), s.window(sequence)) })
 		case tick%6 == 1 && !present.isSequence():
@@ -111,7 +126,7 @@ func (s *surges) run(ctx context.Context) {
 
 func (s *surges) insert(ctx context.Context, sequence surge, place int) {
 	key := fmt.Sprintf("%s-%07d", sequence.key(place+s.random.IntN(sequenceJitter)), place)
-	request := history.Request{Workload: history.Sequence, Kind: history.Put, Tenant: sequence.tenant, Key: key}
+	request := history.Request{Workload: history.Sequence, Kind: history.Put, Tenant: laneTenant, Key: key}
 	if s.chance(0.7) {
 		s.do(ctx, s.anyWay(), request)
 	} else if s.write(ctx, request).Outcome == history.Done && s.chance(0.1) && sleep(ctx, time.Second) {

@@ -33,6 +33,10 @@ const (
 // One name is a prefix of the other, which a wrong address encoding would confuse.
 var tenants = []string{"chaos", "chaos-b"}
 
+// laneTenant has all stripes and spans. They get partitions of their own, and twice as
+// many of those would make a run heavier and test nothing more.
+var laneTenant = tenants[0]
+
 // Config says where traffic goes.
 type Config struct {
 	Seed uint64
@@ -40,6 +44,8 @@ type Config struct {
 	Now func() time.Duration
 	// Addresses returns those of the nodes in service.
 	Addresses func() []string
+	// Bucketed reports whether the cluster is known to have bucketed keys under a prefix.
+	Bucketed func(prefix string) bool
 	// Dialer returns the way to the nodes for a Go client, from 1, or for plain gRPC, 0.
 	Dialer func(client int) func(context.Context, string) (net.Conn, error)
 }
@@ -91,7 +97,7 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		}
 		t.clients = append(t.clients, goClient{number: number, client: c})
 	}
-	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t}
+	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
 	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
 	return t, nil
 }
@@ -155,12 +161,12 @@ func (t *Traffic) Calls() []history.Call {
 func (t *Traffic) SplitPoint() *pb.SplitPartitionRequest {
 	tenant, lane := pick(t.random, tenants), uint32(0)
 	key := pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
-	switch t.random.IntN(5) {
+	switch t.random.IntN(6) {
 	case 0:
-		lane, key = uint32(keyspace.FirstStripe)+t.random.Uint32N(3), t.newKey("counter")
+		tenant, lane, key = laneTenant, uint32(keyspace.FirstStripe)+t.random.Uint32N(2), t.newKey("counter")
 	case 1:
 		_, sequence := t.surges.latest(0)
-		tenant, lane, key = sequence.tenant, t.random.Uint32N(4), t.unique(sequence.key(sequence.written))
+		tenant, lane, key = laneTenant, t.random.Uint32N(4), t.unique(sequence.key(sequence.written))
 	}
 	return &pb.SplitPartitionRequest{Tenant: tenant, Lane: lane, Key: []byte(key)}
 }
