@@ -30,6 +30,8 @@ var smallThresholds = map[string]string{
 	"cool-down":  "2s",
 	"dead-after": "4s",
 	"split-size": "256KiB",
+	// Lanes and stripes add small partitions, and a drain has only the calms to move them in.
+	"max-copies": "8",
 	"log-limit":  "32KiB",
 }
 

@@ -43,7 +43,11 @@ func (h *hot) run(ctx context.Context) {
 	pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
 		now := h.now()
 		phase := int(now / hotPhase)
-		for range 4 {
+		reads := 4
+		if h.WantsRangeWhole() {
+			reads++ // the surges rest meanwhile
+		}
+		for range reads {
 			start(func() { h.read(ctx, h.anyWay(), hotKey(phase, h.random.IntN(keysIn(phase)))) })
 		}
 		if now%hotPhase > absentFor && h.chance(0.3) {

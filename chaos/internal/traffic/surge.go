@@ -33,6 +33,8 @@ type surges struct {
 	mu   sync.Mutex
 	all  []*surge
 	ends time.Duration // the last one
+	// urgentUntil keeps a sequence that a fault is waiting for from resting.
+	urgentUntil time.Duration
 }
 
 // surge is a sequence if its number is even, and otherwise a counter.
@@ -76,9 +78,22 @@ func (t *Traffic) BeginSequence() {
 	s := t.surges
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.urgentUntil = s.now() + surgeTime
 	for s.begin(); !s.all[len(s.all)-1].isSequence(); {
 		s.begin()
 	}
+}
+
+// rest lets a tick pass, if a hot range is to have the cluster to itself: its reads are
+// spread only if writes are few, and its followers are not busy.
+func (s *surges) rest() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	resting := s.WantsRangeWhole() && s.now() > s.urgentUntil
+	if resting {
+		s.ends += surgeTick
+	}
+	return resting
 }
 
 // latest returns the present surge and the latest sequence, and moves the former on by
@@ -105,8 +120,12 @@ func (s *surges) endSoon(present surge) {
 func (s *surges) run(ctx context.Context) {
 	tick := 0
 	pace(ctx, surgeTick, 384, func(start func(func()) bool) {
-		present, sequence := s.latest(writesPerTick)
-		for i := range writesPerTick {
+		writes := writesPerTick
+		if s.rest() {
+			writes = 0
+		}
+		present, sequence := s.latest(writes)
+		for i := range writes {
 			if present.isSequence() {
 				start(func() { s.insert(ctx, present, present.written-i) })
 			} else {
