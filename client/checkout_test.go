@@ -53,7 +53,12 @@ func TestCheckoutIsSafeToRetry(t *testing.T) {
 	if _, err := shops[0].Put(t.Context(), "stock/lamp", fmt.Append(nil, stock)); err != nil {
 		t.Fatal(err)
 	}
-	leader := cluster.Index(keyspace.NodeID(cluster.Partitions()[1].GetLeader()))
+	leader := -1
+	cluster.Eventually("the stock has a leader", func() bool {
+		partitions := cluster.Partitions()
+		leader = cluster.Index(keyspace.NodeID(partitions[len(partitions)-1].GetLeader()))
+		return leader >= 0
+	})
 
 	var unknown atomic.Int64
 	buy := func(shop client.Tenant, orderID string) (err error) {
@@ -79,7 +84,7 @@ func TestCheckoutIsSafeToRetry(t *testing.T) {
 					attempts.Go(func() { answers[order][i] = buy(shop, fmt.Sprint(order)) })
 				}
 				if order == stock/2 {
-					cluster.Crash(max(leader, 0))
+					cluster.Crash(leader)
 				}
 				attempts.Wait()
 			}

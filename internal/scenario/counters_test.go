@@ -64,9 +64,12 @@ func (k *counter) check() {
 func TestALostReplyIsCountedOnce(t *testing.T) {
 	c := start(t, 3, testcluster.Setting("adaptive", "off"))
 	failOver := func(k *counter) {
-		explained, err := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Key: []byte(k.key)})
-		k.must(err)
-		leader := c.index(explained.GetPartition().GetLeader())
+		leader := -1
+		c.Eventually("the key has a leader", func() bool {
+			explained, _ := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Key: []byte(k.key)})
+			leader = c.index(explained.GetPartition().GetLeader())
+			return leader >= 0
+		})
 		c.Crash(leader)
 		c.Restart(leader)
 		c.WaitHealthy()

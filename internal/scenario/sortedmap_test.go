@@ -50,7 +50,9 @@ func TestABucketedTenantIsASortedMap(t *testing.T) {
 			for _, key := range test.before {
 				m.put(m.fresh, key)
 			}
-			m.beginEarlyScans()
+			if len(test.before) > 0 {
+				m.beginEarlyScans()
+			}
 			oldMaps := make([]client.Tenant, 8)
 			for i := range oldMaps {
 				oldMaps[i] = m.Client().Tenant(modelTenant)
@@ -270,8 +272,13 @@ type cursor struct {
 	allowed map[pair]bool
 }
 
-// beginEarlyScans leaves scans of each kind under way, if there is anything to scan.
+// beginEarlyScans leaves scans of each kind under way, short of where the span will be.
 func (m *model) beginEarlyScans() {
+	const overAPage = 130 // of the Go client
+	for _, n := range m.random.Perm(overAPage) {
+		m.put(m.fresh, fmt.Sprint("b/", n))
+		m.put(m.fresh, fmt.Sprint("y/", n))
+	}
 	for kind := range 4 {
 		m.begin(bounds{reverse: kind%2 == 0}, kind < 2)
 		m.advance(len(m.cursors) - 1)
