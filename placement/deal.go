@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
@@ -26,23 +27,30 @@ func (h hand) count(has func(*part) bool) int {
 func (h hand) replicas(n *node) int { return h.count(func(p *part) bool { return p.isOn(n) }) }
 func (h hand) leaders(n *node) int  { return h.count(func(p *part) bool { return p.leader == n }) }
 
-// deal gives every node as many of the lanes' replicas, and of their leads, as any
-// other. It reports whether that is still under way.
-func (c *pass) deal(lanes busyLanes, edges []keyspace.Address) (underWay bool) {
-	h := hand{busyLanes: lanes}
+// handOf is not whole while the directory has a gap.
+func (c *pass) handOf(edges []keyspace.Address) (h hand, whole bool) {
 	for _, edge := range edges[:len(edges)-1] {
 		p := c.owner(edge)
 		if p == nil {
-			return true
+			return h, false
 		}
 		if !slices.Contains(h.parts, p) {
 			h.parts = append(h.parts, p)
 		}
 	}
+	return h, true
+}
+
+// deal gives every node as many of the lanes' replicas, and of their leads, as any
+// other. It reports whether that is still under way.
+func (c *pass) deal(lanes busyLanes, edges []keyspace.Address) (underWay bool) {
+	h, whole := c.handOf(edges)
+	if h.busyLanes = lanes; !whole {
+		return true
+	}
 	// Replicas go first: a follower costs about two thirds of a leader.
 	waiting := c.allows(lanes, MoveReplica) && c.dealReplicas(h)
-	for c.allows(lanes, MoveLeader) && c.dealLead(h) {
-	}
+	waiting = c.allows(lanes, MoveLeader) && c.dealLeads(h) || waiting
 	if underWay = waiting || slices.ContainsFunc(h.parts, func(p *part) bool { return !p.isFree() || !p.isSound() }); underWay {
 		for _, p := range h.parts {
 			c.holdStill(p)
@@ -111,28 +119,55 @@ func (c *pass) nextReplica(h hand) (next move, blocked bool) {
 	return move{}, blocked
 }
 
-// dealLead passes one lead from a node to one with at least two fewer, by way of others
-// if the two share no partition. It reports whether it did.
-func (c *pass) dealLead(h hand) bool {
-	for _, from := range slices.Backward(c.byShare(h, h.leaders)) {
-		most := h.leaders(from)
-		if most < 2 || c.searches <= 0 {
-			break
+// dealLeads starts the hand-overs that it can, and reports whether others have to wait.
+func (c *pass) dealLeads(h hand) (waiting bool) {
+	for c.searches > 0 {
+		from, chain := c.nextLead(h)
+		if len(chain) == 0 {
+			return false
 		}
-		chain := c.leadChain(h, from, most-2)
+		most := h.leaders(from)
 		for _, m := range chain {
 			step := m.step()
 			step.Diagnosis = h.diagnosis
 			if !c.start(m.part, step, "The %s %s. Node %d leads %d of their partitions, more than its share. Handing the lead of partition %d from node %d to node %d.",
 				h.laneSet, h.purpose, from.ID, most, m.part.ID, m.from.ID, m.to.ID) {
-				return false
+				return true
 			}
 		}
-		if len(chain) > 0 {
-			return true
+	}
+	return true
+}
+
+// nextLead returns hand-overs that pass one lead from a node to one with at least two
+// fewer, by way of others if the two share no partition.
+func (c *pass) nextLead(h hand) (*node, []move) {
+	for _, from := range slices.Backward(c.byShare(h, h.leaders)) {
+		if h.leaders(from) < 2 {
+			break
+		}
+		if chain := c.leadChain(h, from, h.leaders(from)-2); len(chain) > 0 {
+			return from, chain
 		}
 	}
-	return false
+	return nil, nil
+}
+
+// isMisdealt reports whether a node has long been too busy with more than its share of
+// the lanes. Moves by load can get stuck there, each lane being too heavy to move alone.
+// A hot key is the one good reason for its node to have fewer.
+func (c *pass) isMisdealt(edges []keyspace.Address) bool {
+	if slices.ContainsFunc(c.Load.Keys, func(k hotspot.KeyLoad) bool {
+		return k.Diagnosis != "" && !c.isSpread(k) && !c.salts[k.Address].IsStriped()
+	}) {
+		return false
+	}
+	h, whole := c.handOf(edges)
+	nodes := len(c.usable)
+	return whole && slices.ContainsFunc(h.parts, func(p *part) bool {
+		n := p.leader
+		return n != nil && n.pressed && c.isCalm(n) && h.leaders(n) > (len(h.parts)+nodes-1)/nodes
+	})
 }
 
 // leadChain returns the fewest hand-overs that take a lead from a node to one that has

@@ -79,11 +79,21 @@ func (c *pass) funnelKeys() {
 	room := MaxFunnelledKeys - len(c.Funnelled)
 	for _, key := range c.Load.Keys {
 		w := c.memory.written[key.Address]
-		if w == nil || w.hotSince.IsZero() || !w.funnelledAt.IsZero() || c.whyNotFunnel() != "" {
+		if w == nil || w.hotSince.IsZero() || c.whyNotFunnel() != "" {
 			continue
 		}
 		p := c.owner(key.Address)
-		if room--; room < 0 || p == nil || p.isSystem() || c.since(w.hotSince) < hotKeyTime {
+		if p == nil || p.isSystem() {
+			continue
+		}
+		// Summing may be about to take most of the load away.
+		if c.policy.mode(FunnelWrites) == On && key.Recent.Adds > p.heat/2 && c.since(w.funnelledAt) < SettleTime {
+			c.holdStill(p)
+		}
+		if !w.funnelledAt.IsZero() {
+			continue
+		}
+		if room--; room < 0 || c.since(w.hotSince) < hotKeyTime {
 			continue
 		}
 		step := p.newStep(FunnelWrites)

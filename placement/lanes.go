@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -11,7 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// dealTime is how long after its last split a set of lanes is dealt out by count. After
+// dealTime is how long a set of lanes is dealt out by count, once it is split. After
 // that it is load like any other, so the two rules cannot undo each other for long.
 const dealTime = 20 * time.Second
 
@@ -38,7 +39,7 @@ type busyLanes struct {
 // dealing is a set of lanes that is being dealt out.
 type dealing struct {
 	busyLanes
-	splitAt time.Time
+	began time.Time
 }
 
 func (l laneSet) lane(i int) keyspace.Range {
@@ -75,13 +76,18 @@ func (c *pass) edges(l laneSet) []keyspace.Address {
 // spreadLanes gives busy lanes their own partitions, and deals those out evenly. That
 // their loads are equal is known beforehand, so it waits for no measurement.
 func (c *pass) spreadLanes() {
-	maps.DeleteFunc(c.memory.dealing, func(_ laneSet, d dealing) bool { return c.since(d.splitAt) > dealTime })
+	maps.DeleteFunc(c.memory.dealing, func(_ laneSet, d dealing) bool { return c.since(d.began) > dealTime })
+	maps.DeleteFunc(c.memory.redeals, func(_ laneSet, a attempts) bool { return c.since(a.triedAt) > 2*longestWait })
 	if len(c.usable) < 2 {
 		return
 	}
 	for _, lanes := range c.findBusyLanes() {
 		edges := c.edges(lanes.laneSet)
 		c.keepApart(edges)
+		if again := c.memory.redeals[lanes.laneSet]; lanes.hot && again.left(c.Now) <= 0 && c.isMisdealt(edges) {
+			again.try(c.Now, 2*dealTime)
+			c.memory.redeals[lanes.laneSet], c.memory.dealing[lanes.laneSet] = again, dealing{lanes, c.Now}
+		}
 		_, begun := c.memory.dealing[lanes.laneSet]
 		switch {
 		case lanes.hot && c.splitAtEdges(lanes, edges):
@@ -104,7 +110,7 @@ func (c *pass) findBusyLanes() []busyLanes {
 		}
 	}
 	for _, s := range c.Load.Sequences {
-		if span := c.spanAhead(s); span != nil && s.Heat() >= c.Load.Hot/2 {
+		if span := c.spanAhead(s); span != nil && s.Heat() >= c.Load.Hot/2 && !isOneEntity(s, span) {
 			add(busyLanes{
 				laneSet: laneSet{s.Prefix.Tenant(), 1, span.Lanes}, diagnosis: hotspot.Sequential, hot: s.Heat() > c.Load.Hot,
 				purpose: fmt.Sprintf("take the new keys under %s", brief(s.Prefix)),
@@ -130,6 +136,12 @@ func (c *pass) findBusyLanes() []busyLanes {
 		add(c.memory.dealing[l].busyLanes) // what was begun goes on through a lull
 	}
 	return all
+}
+
+// isOneEntity reports whether shard-by keeps a whole sequence in one lane.
+func isOneEntity(s hotspot.Sequence, span *keyspace.Span) bool {
+	_, _, stem := s.Stem.Decode()
+	return span.ShardBy != "" && bytes.Contains(stem, []byte(span.ShardBy))
 }
 
 // spanAhead returns the span that a sequence is in or is just entering, or nil.

@@ -38,6 +38,7 @@ type Planner struct {
 	written   map[keyspace.Address]*writtenKey
 	sequences map[keyspace.Address]*sequenceMemory // by prefix
 	dealing   map[laneSet]dealing
+	redeals   map[laneSet]attempts
 	// cutAt holds the boundaries lately planned for load, until their partitions appear.
 	cutAt      map[keyspace.Address]time.Time
 	proposedAt map[topic]time.Time
@@ -84,6 +85,7 @@ func NewPlanner() *Planner {
 		written:    map[keyspace.Address]*writtenKey{},
 		sequences:  map[keyspace.Address]*sequenceMemory{},
 		dealing:    map[laneSet]dealing{},
+		redeals:    map[laneSet]attempts{},
 		cutAt:      map[keyspace.Address]time.Time{},
 		proposedAt: map[topic]time.Time{},
 		failures:   map[topic]failure{},

@@ -84,6 +84,9 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 	if c.policy.mode(Split) == Off {
 		return cuts{}, c.policy.setting(Split)
 	}
+	if p.dealt && c.takesSequence(p) {
+		return cuts{}, "its lanes take a sequence, which is spread already"
+	}
 	const nowhere = "no other node would be better off with a part of it"
 	wanted := c.pieces(p, n, by)
 	if len(wanted) < 2 {

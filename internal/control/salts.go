@@ -164,7 +164,7 @@ type interruption struct {
 	generation uint64
 }
 
-// tellInterruptions tells of each once. A new controller may tell of one again.
+// tellInterruptions tells of each once.
 func (c *Controller) tellInterruptions() {
 	var events []*pb.Event
 	seen := map[interruption]time.Time{}
@@ -190,6 +190,24 @@ func (c *Controller) tellInterruptions() {
 	c.interruptions = seen
 	c.mu.Unlock()
 	for _, event := range events {
-		c.tell(event)
+		if !c.wasTold(event) {
+			c.tell(event)
+		}
 	}
+}
+
+// wasTold reports whether an earlier controller has told of an interruption: the last
+// that the events say of the key's salt is then that it has ended.
+func (c *Controller) wasTold(unsalt *pb.Event) bool {
+	const recentEvents = 1000
+	if time.Since(c.began) > 2*warmUpTime {
+		return false
+	}
+	events, _ := c.records.Events(c.ctx, 0, recentEvents) // without them, it is told twice
+	for _, e := range slices.Backward(events) {
+		if action := placement.Action(e.GetAction()); e.GetSubject() == unsalt.GetSubject() && (action == placement.Salt || action == placement.Unsalt) {
+			return action == placement.Unsalt
+		}
+	}
+	return false
 }

@@ -100,6 +100,18 @@ func TestAnOperatorsSaltStaysUntilACallNeedsTheExactValue(t *testing.T) {
 		t.Fatalf("the counter is %d (%v), want 8", value, err)
 	}
 	c.AwaitEvent("unsalt", "exact value")
+
+	// The next controller finds the counter resting, and has nothing new to tell. Its
+	// upkeep has run by the time that it tells of a permission's end.
+	c.Stop(c.Controller())
+	c.Eventually("a new controller takes a command", func() bool {
+		_, err := c.Admin().CacheKey(ctx, &pb.CacheKeyRequest{Key: []byte("k"), Staleness: durationpb.New(time.Second), Duration: durationpb.New(time.Second)})
+		return err == nil
+	})
+	c.AwaitEvent("cache", "is over")
+	if told := slices.DeleteFunc(c.Events(), func(e *pb.Event) bool { return e.GetAction() != "unsalt" || string(e.GetKey()) != "likes" }); len(told) != 1 {
+		t.Errorf("the events are %v", told)
+	}
 }
 
 func TestRisingKeysAreBucketedOnceAndTheirLanesSpread(t *testing.T) {
