@@ -17,8 +17,8 @@ type side struct {
 	paced bool
 	// hashed gives the tenant the hash layout, with a partition for each lane.
 	hashed bool
-	// without names a remedy that is switched off.
-	without string
+	// setting, if it is named, is given this value.
+	setting, value string
 }
 
 var (
@@ -29,7 +29,8 @@ var (
 	threeNodes = side{name: "three nodes", nodes: 3, adaptive: true}
 	unary      = side{name: "unary", nodes: 6, adaptive: true, unary: true}
 	unaryEven  = side{name: "unary, even", nodes: 6, adaptive: true, even: true, unary: true}
-	funnelled  = side{name: "funnelled only", nodes: 6, adaptive: true, without: "salt"}
+	funnelled  = side{name: "funnelled only", nodes: 6, adaptive: true, setting: "remedy.salt", value: "off"}
+	salted     = side{name: "salted", nodes: 6, adaptive: true, setting: "salt-floor", value: "1"}
 
 	pacedRange   = side{name: "range, adaptive off", nodes: 6, paced: true}
 	pacedHash    = side{name: "hash, adaptive off", nodes: 6, paced: true, hashed: true}
@@ -89,8 +90,10 @@ func neverSlowerChecks() []check {
 	return []check{ratio("off", "throughput ÷ adaptive off", adapted, unadapted, 1)}
 }
 
+// saltComparison lowers salt-floor, so that it also shows what salting would do at a load
+// where the planner does without.
 func saltComparison() check {
-	c := ratio("salt", "throughput salted ÷ only funnelled", adapted, funnelled, 0)
+	c := ratio("salt", "throughput salted ÷ only funnelled", salted, funnelled, 0)
 	c.bound = unbound
 	c.void = func(trials []trial) string {
 		if !trials[0].salted {

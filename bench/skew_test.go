@@ -65,9 +65,9 @@ func TestWhatNeverHappenedMissesItsTarget(t *testing.T) {
 }
 
 func TestAComparisonHasNoTargetAndNeedsItsRemedy(t *testing.T) {
-	salted := saturated(300)
-	salted.salted = true
-	r := saltComparison().row([]pair{{adapted: salted, funnelled: saturated(200)}, {adapted: saturated(900), funnelled: saturated(200)}})
+	striped := saturated(300)
+	striped.salted = true
+	r := saltComparison().row([]pair{{salted: striped, funnelled: saturated(200)}, {salted: saturated(900), funnelled: saturated(200)}})
 	if *r.Figure != 1.5 || r.Counted != 1 || r.Met != nil || !strings.Contains(r.Note, "not salted") {
 		t.Errorf("got figure %v in %+v", *r.Figure, r)
 	}

@@ -119,8 +119,8 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 }
 
 func (c *cluster) configure(ctx context.Context, s side) error {
-	if s.without != "" {
-		if err := c.set(ctx, "remedy."+s.without, "off"); err != nil {
+	if s.setting != "" {
+		if err := c.set(ctx, s.setting, s.value); err != nil {
 			return err
 		}
 	}
