@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -294,4 +295,20 @@ func TestStripesAreCreditedToTheirCounter(t *testing.T) {
 	if served := view.Nodes[1].Served(); !near(served, 2000) {
 		t.Errorf("the node serves %.0f operations a second, want 2000", served)
 	}
+}
+
+func TestAnIDBeginsWithinWhatAnyKeysShare(t *testing.T) {
+	piece := rapid.OneOf(rapid.SampledFrom([]string{"/", "-", "2026-03-09", "0", "17", "f", "Z", "é", "\x00", "\xff"}), rapid.String())
+	text := rapid.Map(rapid.SliceOfN(piece, 0, 6), func(pieces []string) string { return strings.Join(pieces, "") })
+	rapid.Check(t, func(t *rapid.T) {
+		common := text.Draw(t, "common")
+		var keys [][]byte
+		for _, rest := range rapid.SliceOfN(text, 1, 5).Draw(t, "rests") {
+			keys = append(keys, []byte(common+rest))
+		}
+		slices.SortFunc(keys, bytes.Compare)
+		if start, shared := idStart(keys), sharedPrefix(keys[0], keys[len(keys)-1]); start < 0 || start > shared {
+			t.Fatalf("the id of %q begins at %d, but they share %d bytes", keys, start, shared)
+		}
+	})
 }

@@ -31,8 +31,9 @@ const (
 	FunnelWrites Action = "funnel-writes"
 	// Release takes SpreadReads or FunnelWrites back.
 	Release Action = "release"
-	// Salt spreads the counter at Key over stripes, and Unsalt folds them back.
-	Salt   Action = "salt"
+	// Salt spreads the counter at Key over stripes.
+	Salt Action = "salt"
+	// Unsalt folds them back.
 	Unsalt Action = "unsalt"
 	// Bucket has the partition hash an empty part of Within over lanes: that ahead of
 	// the sequence from Earlier to Later or, without those, all of it.
