@@ -25,7 +25,7 @@ func TestSpreadingCommands(t *testing.T) {
 	story("salt and unsalt", func(s shell) {
 		s.fails("key salt likes", exitRefused, "")
 		s.ok("put word one")
-		s.fails("key salt word", exitRefused, "number")
+		s.fails("key salt word", exitRefused, "int64")
 		s.ok("add likes --by 5")
 		s.mentions("key salt likes --stripes 4", "4 stripes")
 		s.ok("add likes --by 2")
@@ -66,7 +66,8 @@ func TestSpreadingCommands(t *testing.T) {
 		c.Eventually("kvctl hot shows a bucketed sequence", func() bool {
 			s.ok("bench newest-range --keys 100 --rate 500 --duration 1s")
 			sequences := decode[struct{ Sequences []object }](s, "hot").Sequences
-			return len(sequences) > 0 && sequences[0]["diagnosis"] == "sequential" && sequences[0]["remedy"] == "bucket"
+			return len(sequences) > 0 && sequences[0]["remedy"] == "bucket" && sequences[0]["span"] != nil
 		})
+		s.mentions("events", "sequential")
 	})
 }

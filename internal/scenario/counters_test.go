@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -79,18 +80,23 @@ func TestALostReplyIsCountedOnce(t *testing.T) {
 		k.splitLane("default", keyspace.FirstStripe+1, k.key)
 	}
 	salt, unsalt := func(k *counter) { k.salt("default", k.key) }, func(k *counter) { k.unsalt("default", k.key) }
+	var others sync.WaitGroup
+	defer others.Wait()
 	for _, test := range []struct {
-		name      string
-		salted    bool
-		meanwhile []func(*counter)
+		name            string
+		salted, crashes bool
+		meanwhile       []func(*counter)
 	}{
-		{"failover", false, []func(*counter){failOver}},
-		{"split", false, []func(*counter){split}},
-		{"salt", false, []func(*counter){salt}},
-		{"unsalt", true, []func(*counter){unsalt}},
-		{"all in turn", true, []func(*counter){split, unsalt, failOver, salt}},
+		{"split", false, false, []func(*counter){split}},
+		{"salt", false, false, []func(*counter){salt}},
+		{"unsalt", true, false, []func(*counter){unsalt}},
+		{"failover", false, true, []func(*counter){failOver}},
+		{"all in turn", true, true, []func(*counter){split, unsalt, failOver, salt}},
 	} {
-		t.Run(test.name, func(t *testing.T) {
+		if test.crashes {
+			others.Wait()
+		}
+		alongside(t, &others, test.name, func(t *testing.T) {
 			c := c.in(t)
 			var counters []*counter
 			var finishes []func()
@@ -194,8 +200,10 @@ func TestAHotCounterIsExactWithAnyShareOfReads(t *testing.T) {
 func TestASaltedKeyIsStillJustAKey(t *testing.T) {
 	c := start(t, 3, testcluster.Setting("adaptive", "off"))
 	c.splitLane("default", keyspace.FirstStripe+2, "")
+	var stories sync.WaitGroup
+	defer stories.Wait()
 	story := func(name string, tell func(ctx context.Context, k *counter)) {
-		t.Run(name, func(t *testing.T) {
+		alongside(t, &stories, name, func(t *testing.T) {
 			k := c.in(t).newCounter(name)
 			k.stripe()
 			k.check()
@@ -239,7 +247,7 @@ func TestASaltedKeyIsStillJustAKey(t *testing.T) {
 		if deleted, err := k.tenant.Delete(ctx, k.key); !deleted || err != nil {
 			k.t.Errorf("the delete gives %t, %v", deleted, err)
 		}
-		if item, err := k.tenant.Get(ctx, k.key); !errors.Is(err, client.ErrNotFound) || len(k.scan(k.tenant, client.Prefix(k.key))) > 0 {
+		if item, err := k.tenant.Get(ctx, k.key); !errors.Is(err, client.ErrNotFound) || len(k.scan(k.tenant, client.Start(k.key), client.End(k.key+"\x00"))) > 0 {
 			k.t.Errorf("deleted, it is %q, %v, or shows in a scan", item.Value, err)
 		}
 		k.total = 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +23,11 @@ func startAdaptive(t *testing.T, nodes int, opts ...testcluster.Option) cluster 
 
 // in returns the same cluster for a subtest.
 func (c cluster) in(t *testing.T) cluster { return cluster{c.Cluster, t} }
+
+// alongside starts a subtest that mostly waits, and so needs no turn among the parallel ones.
+func alongside(t *testing.T, running *sync.WaitGroup, name string, test func(*testing.T)) {
+	running.Go(func() { t.Run(name, test) })
+}
 
 func (c cluster) must(err error) {
 	c.t.Helper()
