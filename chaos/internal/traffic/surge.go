@@ -33,7 +33,7 @@ type surges struct {
 	mu   sync.Mutex
 	all  []*surge
 	ends time.Duration // the last one
-	// urgentUntil keeps a sequence that a fault is waiting for from resting.
+	// urgentUntil keeps a sequence that a fault is waiting for hot, whatever would slow it.
 	urgentUntil time.Duration
 }
 
@@ -84,16 +84,19 @@ func (t *Traffic) BeginSequence() {
 	}
 }
 
-// rest lets a tick pass, if a hot range is to have the cluster to itself: its reads are
+// writesDue is none while a hot range is to have the cluster to itself: its reads are
 // spread only if writes are few, and its followers are not busy.
-func (s *surges) rest() bool {
+func (s *surges) writesDue() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	resting := s.WantsRangeWhole() && s.now() > s.urgentUntil
-	if resting {
-		s.ends += surgeTick
+	switch {
+	case s.now() < s.urgentUntil:
+		return writesPerTick * s.slowdown
+	case s.WantsRangeWhole():
+		s.ends += surgeTick * time.Duration(s.slowdown)
+		return 0
 	}
-	return resting
+	return writesPerTick
 }
 
 // latest returns the present surge and the latest sequence, and moves the former on by
@@ -119,11 +122,8 @@ func (s *surges) endSoon(present surge) {
 
 func (s *surges) run(ctx context.Context) {
 	tick := 0
-	pace(ctx, surgeTick, 384, func(start func(func()) bool) {
-		writes := writesPerTick
-		if s.rest() {
-			writes = 0
-		}
+	s.pace(ctx, surgeTick, 384, func(start func(func()) bool) {
+		writes := s.writesDue()
 		present, sequence := s.latest(writes)
 		for i := range writes {
 			if present.isSequence() {
