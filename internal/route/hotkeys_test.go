@@ -169,11 +169,11 @@ func TestOwnWriteOutdatesTheCacheAndAFetchUnderWay(t *testing.T) {
 	atDesk(t, HotKeysConfig{}, func(_ *testing.T, d *desk) {
 		stale := get(new(time.Hour))
 		d.fill(found("old", 1))
-		d.wrote(stale)
+		d.outdate(wire.Address(stale))
 		time.Sleep(1)
 		d.wantMiss("the key was written", stale)
 		time.Sleep(1)
-		d.wrote(stale)
+		d.outdate(wire.Address(stale))
 		time.Sleep(1)
 		d.answer(found("overwritten meanwhile", 2))
 		d.wantMiss("the key was written during the fetch", stale)
