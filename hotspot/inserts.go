@@ -52,11 +52,14 @@ func (w *inserts) add(r *Request, s *sample) {
 		slot.number, slot.seen, slot.kept = number, 0, slot.kept[:0]
 	}
 	slot.seen++
-	place := int(s.luck * float32(slot.seen))
-	if len(slot.kept) < w.perSlot {
+	place, places := int(s.luck*float32(slot.seen)), w.perSlot
+	if len(r.Address) > maxTrailAddress { // fewer of the longest keys, to bound memory
+		places /= 3
+	}
+	if len(slot.kept) < places {
 		place = len(slot.kept)
 		slot.kept = slices.Grow(slot.kept, 1)[:place+1]
-	} else if place >= w.perSlot {
+	} else if place >= places {
 		return
 	}
 	in := &slot.kept[place]

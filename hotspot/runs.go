@@ -21,7 +21,11 @@ const (
 	shortestRun       = leastSignificance*leastSignificance + 1
 	// Every part of a run must advance too. Otherwise it is load that has jumped from
 	// one range to another.
+	parts                = 4
 	leastPartCorrelation = 0.25
+	// mostLingering is the part of a run's newest inserts that may lie in its older half, and
+	// the reverse. More means ranges that stay busy while others come and go.
+	mostLingering = 0.1
 	// A run must go on this long, so that one sorted batch is none.
 	shortestRunTime = age(300 * time.Millisecond)
 	// A branch with this much of its parent would make the parent look like a run,
@@ -86,8 +90,9 @@ func appendRun(runs []run, sorted []insert, shared int) []run {
 	if shared < key || !advances(sorted) {
 		return runs
 	}
-	earlier, later := ends(sorted)
-	if sorted[later].at-sorted[earlier].at < shortestRunTime {
+	oldest, newest := ends(sorted)
+	earlier, later := oldest[len(oldest)/2], newest[len(newest)/2]
+	if lingers(oldest, len(sorted)/2) || lingers(newest, len(sorted)/2) || sorted[later].at-sorted[earlier].at < shortestRunTime {
 		return runs
 	}
 	between := sorted[min(earlier, later) : max(earlier, later)+1]
@@ -104,10 +109,6 @@ func advances(sorted []insert) bool {
 	whole := correlation(sorted)
 	if math.Abs(whole) < max(leastCorrelation, leastSignificance/math.Sqrt(float64(len(sorted)-1))) {
 		return false
-	}
-	parts := 2
-	if len(sorted) >= 4*shortestRun {
-		parts = 4
 	}
 	for i := range parts {
 		if part := sorted[len(sorted)*i/parts : len(sorted)*(i+1)/parts]; correlation(part)*math.Copysign(1, whole) < leastPartCorrelation {
@@ -132,20 +133,28 @@ func correlation(sorted []insert) float64 {
 	return products / math.Sqrt(spread)
 }
 
-// ends returns the positions of a typical old insert and a typical new one. Medians
-// pass over the strays that lie in a run's range.
-func ends(sorted []insert) (earlier, later int) {
+// ends returns the positions of the oldest inserts and of the newest, each in order.
+// Their medians pass over the strays that lie in a run's range.
+func ends(sorted []insert) (oldest, newest []int) {
 	byTime := make([]int, len(sorted))
 	for i := range byTime {
 		byTime[i] = i
 	}
-	slices.SortStableFunc(byTime, func(a, b int) int { return cmp.Compare(sorted[a].at, sorted[b].at) })
-	median := func(positions []int) int {
-		slices.Sort(positions)
-		return positions[len(positions)/2]
-	}
+	// Those of one batch are shuffled, or their order would be taken for that of time.
+	slices.SortFunc(byTime, func(a, b int) int {
+		return cmp.Or(cmp.Compare(sorted[a].at, sorted[b].at), cmp.Compare(mix(uint64(a)), mix(uint64(b))))
+	})
 	few := max(len(sorted)/10, 3)
-	return median(byTime[:few]), median(byTime[len(byTime)-few:])
+	oldest, newest = byTime[:few], byTime[len(byTime)-few:]
+	slices.Sort(oldest)
+	slices.Sort(newest)
+	return oldest, newest
+}
+
+// lingers reports whether sorted positions lie on both sides of the middle.
+func lingers(positions []int, middle int) bool {
+	below := sort.SearchInts(positions, middle)
+	return float64(min(below, len(positions)-below)) > mostLingering*float64(len(positions))
 }
 
 // sequences reports the busiest runs, each with all recent inserts under its stem.

@@ -256,7 +256,7 @@ func TestASequenceThatHasEndedIsForgottenInASecond(t *testing.T) {
 
 func TestSequencesOfTheLongestKeysKeepAReportSmall(t *testing.T) {
 	var makers []keyMaker
-	for i := range 12 {
+	for i := range 6 {
 		makers = append(makers, under(fmt.Sprint(i, strings.Repeat("/x", 2000), "/"), nanos))
 	}
 	w := newWriter(1)

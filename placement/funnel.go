@@ -136,7 +136,7 @@ func (c *pass) startRemedy(step Step, reason string) bool {
 		c.propose(step, step.Action, reason)
 		return false
 	}
-	return c.startAboutReads(step, reason)
+	return c.startRouting(step, reason)
 }
 
 func (c *pass) releaseFunnels() {
@@ -146,9 +146,9 @@ func (c *pass) releaseFunnels() {
 		step.Releases, step.Diagnosis = FunnelWrites, hotspot.WriteHotKey
 		switch cool := c.since(c.written(address).warmAt); {
 		case c.policy.mode(FunnelWrites) != On:
-			c.startAboutReads(step, fmt.Sprintf("Writes of key %s go straight to the leader again, because %s.", brief(address), c.policy.setting(FunnelWrites)))
+			c.startRouting(step, fmt.Sprintf("Writes of key %s go straight to the leader again, because %s.", brief(address), c.policy.setting(FunnelWrites)))
 		case cool >= c.policy.CoolDown:
-			c.startAboutReads(step, fmt.Sprintf("Writes of key %s have stayed below %s a second for %s, and are now at %s. They go straight to the leader again.",
+			c.startRouting(step, fmt.Sprintf("Writes of key %s have stayed below %s a second for %s, and are now at %s. They go straight to the leader again.",
 				brief(address), number(float64(c.Load.Hot/2)), span(cool), number(key.Recent.Writes)))
 		}
 	}

@@ -33,7 +33,7 @@ type pass struct {
 	salts map[keyspace.Address]*SaltedKey
 
 	running map[topic]bool
-	steps   int // running or planned, but for those about reads
+	steps   int // running or planned, but for those that only route
 	// searches bounds the work of one pass: each looks at every node, or at all the
 	// partitions of one.
 	searches int
@@ -201,7 +201,7 @@ func (c *pass) addRunning() {
 	for i := range c.Running {
 		step := &c.Running[i]
 		c.running[step.topic()] = true
-		if !step.isAboutReads() {
+		if !step.onlyRoutes() {
 			c.steps++
 			steps[step.Partition], steps[step.Right.ID] = step, step
 		}

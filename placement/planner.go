@@ -59,13 +59,14 @@ func (s Step) topic() topic {
 	switch {
 	case s.Key != "":
 		return topic{action: s.Action, key: s.Key}
-	case s.isAboutReads():
+	case s.onlyRoutes():
 		return topic{action: s.Action, span: s.Range}
 	}
 	return topic{action: s.Action, partition: s.Partition}
 }
 
-func (s Step) isAboutReads() bool {
+// onlyRoutes reports whether the step changes where requests go, and no partition.
+func (s Step) onlyRoutes() bool {
 	return s.Key != "" || s.Action == SpreadReads || s.Action == Release
 }
 func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }

@@ -153,7 +153,7 @@ func (c *pass) unsaltCooled() {
 			}
 			step := c.keyStep(Unsalt, salt.Address)
 			step.Diagnosis = hotspot.WriteHotCounter
-			if c.startAboutReads(step, fmt.Sprintf("The %d stripes of counter %s are folded back into it, because %s.", salt.Stripes, brief(salt.Address), why)) {
+			if c.startRouting(step, fmt.Sprintf("The %d stripes of counter %s are folded back into it, because %s.", salt.Stripes, brief(salt.Address), why)) {
 				w.attempts, w.unsaltedAt = attempts{}, c.Now
 			}
 		}

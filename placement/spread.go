@@ -120,7 +120,7 @@ func (c *pass) spreadRange(p *part, leader *node) bool {
 func (c *pass) startSpread(step Step, reason string) bool {
 	switch c.policy.mode(SpreadReads) {
 	case On:
-		return c.startAboutReads(step, reason)
+		return c.startRouting(step, reason)
 	case Observe:
 		c.propose(step, SpreadReads, reason)
 	case Off:
@@ -128,8 +128,8 @@ func (c *pass) startSpread(step Step, reason string) bool {
 	return false
 }
 
-// startAboutReads is start for the steps that change no partition.
-func (c *pass) startAboutReads(step Step, reason string) bool {
+// startRouting is start for the steps that change no partition.
+func (c *pass) startRouting(step Step, reason string) bool {
 	if c.running[step.topic()] || c.isBackingOff(step) {
 		return false
 	}
@@ -155,9 +155,9 @@ func (c *pass) release(step Step, t topic, name string, at keyspace.Address, hea
 	}
 	switch cool := c.since(c.memory.warmAt[t]); {
 	case c.policy.mode(SpreadReads) != On:
-		c.startAboutReads(step, fmt.Sprintf("Reads of %s go back to the leader, because %s.", name, c.policy.setting(SpreadReads)))
+		c.startRouting(step, fmt.Sprintf("Reads of %s go back to the leader, because %s.", name, c.policy.setting(SpreadReads)))
 	case cool >= c.policy.CoolDown:
-		c.startAboutReads(step, fmt.Sprintf("Reads of %s have stayed below %s a second for %s, and are now at %s. They go back to the leader.",
+		c.startRouting(step, fmt.Sprintf("Reads of %s have stayed below %s a second for %s, and are now at %s. They go back to the leader.",
 			name, number(float64(c.Load.Hot/2)), span(cool), number(float64(heat))))
 	}
 }

@@ -108,13 +108,14 @@ func (c *Cluster) elect() {
 
 func (c *Cluster) takePicture() placement.Picture {
 	picture := placement.Picture{
-		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges),
+		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
 		Partitions: make([]placement.Partition, 0, len(c.partitions)+1),
 	}
 	usedBytes := make([]uint64, len(c.nodes)+1)
 	directory := make(keyspace.Directory, 0, len(c.partitions)+1)
 	for _, p := range c.all() {
 		described := p.Partition
+		described.Salts = c.saltsIn(p)
 		if described.SizeBytes > c.Policy.SplitBytes && p.to-p.from > 1 {
 			described.Middle = ((p.from + p.to) / 2).Address()
 		}

@@ -23,7 +23,7 @@ func (k Key) Address() keyspace.Address {
 	var name [16]byte
 	digits := strconv.AppendInt(name[:0], int64(10*Keys+k), 10)
 	digits[0] = 'k'
-	return keyspace.Encode("shop", 0, digits)
+	return keyspace.Encode(tenant, 0, digits)
 }
 
 func (k Key) bound() keyspace.Address {
@@ -36,10 +36,9 @@ func (k Key) bound() keyspace.Address {
 	return k.Address()
 }
 
-func keyAt(address keyspace.Address) (Key, error) {
-	_, _, name := address.Decode()
-	k, err := strconv.ParseInt(string(name[min(1, len(name)):]), 10, 64)
-	return Key(k), err
+// keyAt returns the first key at or after an address, or Keys if there is none.
+func keyAt(address keyspace.Address) Key {
+	return Key(sort.Search(int(Keys), func(k int) bool { return Key(k).Address() >= address }))
 }
 
 // Stream is one kind of traffic.
@@ -89,6 +88,7 @@ const (
 
 // serve runs one tick's requests.
 func (c *Cluster) serve() {
+	c.serveNamed()
 	for _, s := range c.Load {
 		draws := s.Rate * c.pace * tick.Seconds() / float64(max(s.Grain, 1))
 		for range int(draws + c.random.Float64()) {

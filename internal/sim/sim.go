@@ -46,6 +46,7 @@ type Cluster struct {
 	Policy    placement.Policy
 	DeadAfter time.Duration
 	Load      []Stream
+	Named     []Named
 
 	config  Config
 	random  *rand.Rand
@@ -58,6 +59,8 @@ type Cluster struct {
 
 	spreadKeys   []keyspace.Address
 	spreadRanges []keyspace.Range
+	funnelled    []keyspace.Address
+	salts        map[keyspace.Address]placement.SaltedKey // by home
 	// pace is the part of the offered load that gets through.
 	pace float64
 

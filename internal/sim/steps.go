@@ -25,7 +25,7 @@ func (c *Cluster) plan() error {
 	var plan placement.Plan
 	c.costs.Planning += stopwatch(func() { plan = c.planner.Plan(c.picture, c.Policy) })
 	c.costs.Passes++
-	for _, step := range plan.Observed {
+	for _, step := range slices.Concat(plan.Observed, plan.Declined) {
 		c.events = append(c.events, Event{c.elapsed, step, true})
 	}
 	for _, step := range plan.Steps {
@@ -71,6 +71,9 @@ func (c *Cluster) check(step placement.Step) error {
 	if step.Reason == "" {
 		return errors.New("it gives no reason")
 	}
+	if isAboutWrites(step) {
+		return c.checkAboutWrites(step)
+	}
 	if isAboutReads(step) {
 		spread := slices.Contains(c.spreadKeys, step.Key) || step.Key == "" && slices.Contains(c.spreadRanges, step.Range)
 		return unless(spread == (step.Action == placement.Release), "it changes nothing")
@@ -105,6 +108,8 @@ func (c *Cluster) check(step placement.Step) error {
 		right := c.owner(p.Range.End)
 		same := slices.Equal(voters, right.Voters()) && len(right.Replicas) == len(voters)
 		return unless(settled && same && right.ID == step.Right.ID && !right.OperatorSplit && p != c.system, "they cannot be merged")
+	case placement.Bucket:
+		return checkBucket(p, step)
 	default:
 		return errors.New("the action is unknown")
 	}
@@ -119,7 +124,7 @@ func unless(ok bool, problem string) error {
 
 func (c *Cluster) isBusy(id keyspace.PartitionID) bool {
 	return slices.ContainsFunc(c.running, func(j job) bool {
-		return !isAboutReads(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
+		return !isAboutReads(j.step) && !isAboutWrites(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
 	})
 }
 
@@ -138,6 +143,10 @@ func (c *Cluster) finishSteps() {
 }
 
 func (c *Cluster) apply(step placement.Step) bool {
+	if isAboutWrites(step) {
+		c.applyAboutWrites(step)
+		return true
+	}
 	if isAboutReads(step) {
 		if step.Key != "" {
 			c.spreadKeys = with(c.spreadKeys, step.Key, step.Action == placement.SpreadReads)
@@ -161,12 +170,12 @@ func (c *Cluster) apply(step placement.Step) bool {
 		p.setReplicas(without(p.Replicas, step.From))
 	case placement.Split:
 		for _, at := range slices.Backward(step.SplitAt) {
-			if !c.split(p, at) {
-				return false
-			}
+			c.split(p, at)
 		}
 	case placement.Merge:
 		c.merge(p)
+	case placement.Bucket:
+		c.Bucket(gapAhead(p, step), step.Lanes, "")
 	default:
 	}
 	return true
@@ -184,25 +193,22 @@ func without(replicas []keyspace.Replica, node keyspace.NodeID) []keyspace.Repli
 	return slices.DeleteFunc(slices.Clone(replicas), func(r keyspace.Replica) bool { return r.Node == node })
 }
 
-func (c *Cluster) split(left *partition, at keyspace.Address) bool {
-	key, err := keyAt(at)
-	if err != nil {
-		return false
-	}
+func (c *Cluster) split(left *partition, at keyspace.Address) {
+	key := keyAt(at)
 	c.lastID++
 	left.Epoch++
 	right := *left
 	right.ID, right.Range.Start, right.from, right.OperatorSplit, right.OperatorMoved = c.lastID, at, key, false, time.Time{}
-	right.SizeBytes = int64(float64(left.SizeBytes) * float64(left.to-key) / float64(left.to-left.from))
+	right.SizeBytes = int64(float64(left.SizeBytes) * float64(left.to-key) / float64(max(left.to-left.from, 1)))
 	c.partitions = slices.Insert(c.partitions, c.index(at)+1, &right)
 	left.Range.End, left.to, left.SizeBytes = at, key, left.SizeBytes-right.SizeBytes
-	return true
+	left.Spans, right.Spans = left.Spans.Within(left.Range), right.Spans.Within(right.Range)
 }
 
 func (c *Cluster) merge(left *partition) {
 	i := c.index(left.Range.End)
 	right := c.partitions[i]
 	left.Range.End, left.to, left.Epoch = right.Range.End, right.to, max(left.Epoch, right.Epoch)+1
-	left.SizeBytes += right.SizeBytes
+	left.SizeBytes, left.Spans = left.SizeBytes+right.SizeBytes, left.Spans.With(right.Spans...)
 	c.partitions = slices.Delete(c.partitions, i, i+1)
 }
