@@ -65,8 +65,10 @@ func (a *applier) apply(entry *raft.Log) *applied {
 			a.machine.Write(op, nil)
 		}
 	}
-	if command.Change != nil {
-		outcome.refused = !a.applyChange(&command)
+	if bucket := command.GetBucket(); bucket != nil {
+		outcome.refusal = a.bucket(bucket)
+	} else if command.Change != nil && !a.applyChange(&command) {
+		outcome.refusal = errStale // another change has overtaken it
 	}
 	return outcome
 }
@@ -104,8 +106,17 @@ func (a *applier) durably(changed bool) bool {
 
 // commit stores what has been applied, and only then publishes it.
 func (a *applier) commit(sync bool) {
+	// A split, and a fold, change how the records that they commit are to be read.
+	reshapes := a.machine.SaltsChanged() || a.machine.Range != a.state.Load().Range
+	if reshapes {
+		a.viewMu.Lock()
+	}
 	effects := a.machine.Commit(sync)
 	a.state.Store(new(a.machine.State))
+	if reshapes {
+		a.viewMu.Unlock()
+		lock(a.host.saltNews).try()
+	}
 	a.writtenBytes.Add(effects.WrittenBytes)
 	a.sweeper.expect(effects.FirstExpiry)
 	a.progress.ring()

@@ -23,8 +23,8 @@ type applied struct {
 	index keyspace.Index
 	// results has one for each operation, on the leader only.
 	results []pb.Result
-	// refused is set if another change had overtaken this entry's.
-	refused bool
+	// refusal says why the entry's change was not made.
+	refusal error
 }
 
 // proposeLoop keeps one entry of writes under way. Whatever arrives meanwhile makes
@@ -56,6 +56,7 @@ func (r *Replica) takeOffice() {
 	if _, err := r.propose(r.ctx, new(peerpb.Command)); err == nil {
 		r.logger.Debug("leading", "term", r.term())
 		r.announce()
+		lock(r.host.saltNews).try()
 	}
 }
 

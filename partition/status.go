@@ -47,6 +47,7 @@ type Status struct {
 	Tenants []TenantSize
 	// Lagging are the nodes whose replicas are unreachable or far behind.
 	Lagging []keyspace.NodeID
+	Salts   []Salt
 }
 
 // TenantSize is what one tenant has in one partition.
@@ -77,7 +78,7 @@ func (r *Replica) status() Status {
 	state := r.state.Load()
 	status := Status{Route: r.Route(), Applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
 	if status.Leading = status.Leader == r.node(); status.Leading {
-		status.Lagging = r.lagging()
+		status.Lagging, status.Salts = r.lagging(), r.salts()
 		if s := r.currentSurvey(); s != nil {
 			status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
 		}

@@ -29,8 +29,11 @@ type pass struct {
 	zones  int
 	parts  []*part
 
+	// salts is by home.
+	salts map[keyspace.Address]*SaltedKey
+
 	running map[topic]bool
-	steps   int // running or planned, but for those about reads
+	steps   int // running or planned, but for those that only route
 	// searches bounds the work of one pass: each looks at every node, or at all the
 	// partitions of one.
 	searches int
@@ -79,6 +82,8 @@ type part struct {
 	step *Step
 	// reserved keeps later goals off a partition that waits for an earlier one.
 	reserved bool
+	// dealt says that it holds busy lanes, which are not moved for the sake of counts.
+	dealt bool
 	// note says why something that it needs is not being done.
 	note string
 }
@@ -196,7 +201,7 @@ func (c *pass) addRunning() {
 	for i := range c.Running {
 		step := &c.Running[i]
 		c.running[step.topic()] = true
-		if !step.isAboutReads() {
+		if !step.onlyRoutes() {
 			c.steps++
 			steps[step.Partition], steps[step.Right.ID] = step, step
 		}

@@ -84,6 +84,9 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 	if c.policy.mode(Split) == Off {
 		return cuts{}, c.policy.setting(Split)
 	}
+	if p.dealt && c.takesSequence(p) {
+		return cuts{}, "its lanes take a sequence, which is spread already"
+	}
 	const nowhere = "no other node would be better off with a part of it"
 	wanted := c.pieces(p, n, by)
 	if len(wanted) < 2 {
@@ -93,6 +96,9 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 	least := max(0.75*leastPiece*c.mean[by], 1.5*n.leastRelief()*n.work[by]) / p.workOn(n)[by]
 	chosen, why := cutProfile(c.profile(p), wanted, least)
 	if len(chosen.at) == 0 {
+		if c.takesSequence(p) {
+			why = "its new keys keep rising or falling, and would soon all be on one side of any boundary"
+		}
 		return cuts{}, why
 	}
 	// An operator's move holds the partition, but not the new ones cut from it.
@@ -151,7 +157,7 @@ func (c *pass) profile(p *part) []hotspot.Slice {
 			profile[i].Heat = min(s.Heat, key.Recent.WriteHeat())
 		}
 	}
-	return profile
+	return c.joinSequences(profile)
 }
 
 // cutProfile cuts as near to the wanted parts as hot keys and scans allow, into

@@ -3,6 +3,8 @@ package gateway
 import (
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -16,8 +18,9 @@ type origin struct {
 	caller string
 	// forwarded is set if another node sent them, so that they go no further.
 	forwarded bool
-	// hints is set if whoever gets the results has a map to correct.
-	hints bool
+	// hints is set if whoever gets the results has a map to correct. It bounds the routes
+	// sent to one that goes on taking the long way, perhaps because it has to.
+	hints *rate.Limiter
 	at    time.Time
 }
 
@@ -34,7 +37,11 @@ func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
 	if op.Kind == pb.Kind_KIND_GET && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
-	d.spread = !wire.IsWrite(op) && g.remedies.Load().spreads(d.at)
+	if remedies := g.remedies.Load(); wire.IsWrite(op) {
+		d.funnel = remedies.funnels[d.at.Address]
+	} else {
+		d.spread = remedies.spreads(d.at)
+	}
 	d.start(d.spread)
 }
 
@@ -53,6 +60,8 @@ type delivery struct {
 	done    func(*pb.Result)
 	// spread is set for a read of a range whose reads are spread.
 	spread bool
+	// funnel is set for a write of a key whose writes are funnelled.
+	funnel *funnel
 	// replica is the local one that holds the position, if any.
 	replica *partition.Replica
 }
@@ -69,6 +78,8 @@ func (d *delivery) start(followerMayRead bool) {
 			voter = router.AnyVoter(route)
 		}
 		d.forward(voter, d.triedVoter)
+	case d.funnel != nil && !d.origin.forwarded:
+		d.funnel.push(d)
 	default:
 		d.toLeader()
 	}
@@ -80,6 +91,9 @@ func (d *delivery) executed(result *pb.Result) {
 	case result.Code == pb.Code_CODE_MISROUTED:
 		d.replica = d.gateway.config.Host.Find(d.at)
 		d.toLeader()
+	case result.Code == pb.Code_CODE_BUCKETED:
+		d.gateway.config.Router.Learn(d.replica.Route())
+		d.finish(result, d.routeHint())
 	case wire.Final(result):
 		d.count(d.replica.ID(), result)
 		d.finish(result, nil)
@@ -132,7 +146,8 @@ func (d *delivery) relayed(result *pb.Result) {
 	if result.Code == pb.Code_CODE_MISROUTED {
 		d.gateway.config.Router.Refresh()
 	}
-	if d.origin.hints {
+	// A funnelled write came this way on purpose.
+	if d.origin.hints != nil && (!wire.Final(result) || d.funnel == nil && d.origin.hints.Allow()) {
 		d.finish(result, d.routeHint())
 	} else {
 		d.done(result)
@@ -154,17 +169,21 @@ func (d *delivery) routeHint() *pb.Hint {
 // finish passes a result on, without a value that the caller has and with a hint if it
 // has use for one. The result may be shared, so any change is made to a copy.
 func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
-	if hint == nil && d.spread {
+	switch {
+	case hint != nil:
+	case d.spread:
 		hint = spreadPartitionHint
+	case d.funnel != nil:
+		hint = funnelHint
 	}
 	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion
-	if !d.origin.hints || hint == nil && !unchanged {
+	if hint != funnelHint && d.origin.hints == nil || hint == nil && !unchanged {
 		d.done(result)
 		return
 	}
 	copied := &pb.Result{
 		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
-		Unchanged: unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Hint: hint,
+		Unchanged: unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt, Hint: hint,
 	}
 	if unchanged {
 		copied.Value = nil
@@ -184,6 +203,10 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	}
 	if request.Caller == "" {
 		request.Caller = op.Caller
+	}
+	request.Conflict, request.Bulk = result.Code == pb.Code_CODE_VERSION_MISMATCH, op.Bulk
+	if keyspace.Lane(op.Lane).IsStripe() {
+		request.Key, request.Part = d.gateway.config.Router.Directory().Home(keyspace.Tenant(op.Tenant), op.Key), op.Kind == pb.Kind_KIND_GET
 	}
 	if op.Scan != nil {
 		read := scanned(op, result.Scan)

@@ -1,6 +1,7 @@
 // Package gateway is a node's data path. It serves the KV, Routing and Forwarding
 // services, checks what clients send, and gets each operation to a local replica or
-// forwards it, once. It also counts the heat, and carries out the remedies for reads.
+// forwards it, once. It also counts the heat, and carries out the remedies that need no
+// rearranging: spreading reads and funnelling writes.
 package gateway
 
 import (
@@ -56,7 +57,7 @@ func New(config Config) *Gateway {
 	g := &Gateway{config: config}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
-	g.SetRemedies(Remedies{})
+	g.remedies.Store(new(remedies))
 	config.Router.SetLocal(config.Host, g.attempt, g.hot)
 	return g
 }

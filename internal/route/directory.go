@@ -3,6 +3,7 @@ package route
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +26,9 @@ func (r *Router) Learn(routes ...keyspace.Route) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if directory, changed := r.Directory().With(routes...); changed {
+		if slices.ContainsFunc(routes, func(route keyspace.Route) bool { return len(route.Spans) > 0 }) {
+			r.anySpans.Store(true)
+		}
 		r.directory.Store(&directory)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -41,6 +42,51 @@ func Err(result *pb.Result) error {
 // may have been applied or may yet be, and CODE_UNREACHABLE or CODE_BUSY otherwise. The
 // result may be shared, and must not be changed.
 func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
+	switch op.Kind {
+	case pb.Kind_KIND_GET:
+		return r.get(ctx, op)
+	case pb.Kind_KIND_ADD:
+		return r.add(ctx, op)
+	default:
+		return r.atHome(ctx, op)
+	}
+}
+
+// atHome carries an operation out where its key is stored: in lane 0 or, if that has been
+// bucketed, in the key's lane.
+func (r *Router) atHome(ctx context.Context, op *pb.Op) *pb.Result {
+	for refused := false; ; refused = true {
+		placed := r.place(op)
+		if refused && placed == op && !r.refreshAndWait(ctx) {
+			return tooLate
+		}
+		if refused && placed == op {
+			placed = op.CloneVT() // it gets a new number
+		}
+		if result := r.DoAt(ctx, placed); result.Code != pb.Code_CODE_BUCKETED {
+			r.hotWrites.learn(op, result)
+			return result
+		}
+	}
+}
+
+// place returns the operation with its key's lane, if that is known not to be 0.
+func (r *Router) place(op *pb.Op) *pb.Op {
+	if !r.anySpans.Load() {
+		return op
+	}
+	span := r.Directory().SpanAt(wire.Position(op))
+	if span == nil {
+		return op
+	}
+	op = op.CloneVT()
+	op.Lane, op.VersionFloor = uint32(span.Lane(op.Key)), span.VersionFloor
+	return op
+}
+
+// DoAt is Do at just the address that the operation names. It may also return a refusal
+// that says to go elsewhere.
+func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
 	if ctx.Err() != nil {
 		return tooLate
 	}
@@ -51,8 +97,16 @@ func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
 	op.Stamp = r.network.now().UnixNano()
 	result := r.retry(ctx, op)
 	r.writer.finish(op.Sequence)
-	r.hot.wrote(op)
+	r.wrote(op)
 	return result
+}
+
+// wrote keeps this router from reading, out of its cache, what a write replaced.
+func (r *Router) wrote(op *pb.Op) {
+	if r.hot.any() {
+		r.hot.outdate(r.Directory().Home(keyspace.Tenant(op.Tenant), op.Key))
+		r.hot.outdate(wire.Address(op))
+	}
 }
 
 func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
@@ -61,7 +115,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 	var began time.Duration
 	for tries := 0; ; tries++ {
 		result := r.try(ctx, op, tries)
-		if result != nil && wire.Final(result) {
+		if result != nil && (wire.Final(result) || wire.Elsewhere(result)) {
 			return result
 		}
 		if result == nil {

@@ -38,6 +38,12 @@ func Weight(op *pb.Op) int {
 // change it.
 func Final(result *pb.Result) bool { return result.Code < pb.Code_CODE_MISROUTED }
 
+// Elsewhere reports whether a result says that its operation was never applied at this
+// address, and has to go to another.
+func Elsewhere(result *pb.Result) bool {
+	return result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_STRIPE_CLOSED
+}
+
 // Refusal returns a result that has only a code and its explanation.
 func Refusal(code pb.Code, message string) *pb.Result {
 	return &pb.Result{Code: code, Message: message}

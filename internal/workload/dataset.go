@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,10 @@ type dataset struct {
 	keys   []string // sorted
 	// shapes has an entry for each key, or is nil if all have the default shape.
 	shapes []shape
+	// accounts has an entry for each key if they are counters, and is nil otherwise.
+	// Load gives a counter that is missing the value opening.
+	accounts []account
+	opening  int64
 }
 
 // shape is what a key's values look like.
@@ -59,7 +64,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	if err != nil {
 		return 0, fmt.Errorf("look for the keys of %s: %w", w.data.tenant, err)
 	}
-	// In order, the load would be an incident of its own.
+	// In order, the load would keep only one partition busy at a time.
 	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
 
 	var cursor atomic.Int64
@@ -68,8 +73,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 		group.Go(func() error {
 			for n := int(cursor.Add(1)); n <= len(missing); n = int(cursor.Add(1)) {
 				i := missing[n-1]
-				key := w.data.keys[i]
-				if err := store.Put(ctx, w.data.tenant, key, makeValue(key, origin{}, w.data.shape(i).loadBytes)); err != nil {
+				if err := store.PutBulk(ctx, w.data.tenant, w.data.keys[i], w.data.open(i)); err != nil {
 					return fmt.Errorf("load the keys of %s: %w", w.data.tenant, err)
 				}
 				if progress != nil && n%progressEvery == 0 {
@@ -80,6 +84,25 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 		})
 	}
 	return len(missing), group.Wait()
+}
+
+// open returns the value that a key is loaded with.
+func (d *dataset) open(i int) []byte {
+	if d.accounts == nil {
+		return makeValue(d.keys[i], origin{}, d.shape(i).loadBytes)
+	}
+	d.accounts[i] = account{opening: d.opening}
+	return strconv.AppendInt(nil, d.opening, 10)
+}
+
+// adopt reports whether a run can go on from a value that it has found.
+func (d *dataset) adopt(i int, value []byte) bool {
+	if d.accounts == nil {
+		_, valid := readValue(d.keys[i], value)
+		return valid && d.shape(i).fits(value)
+	}
+	d.accounts[i] = account{opening: parseCount(value)}
+	return d.accounts[i].opening >= 0
 }
 
 // missing returns the keys that are absent, or hold what no run would write. It
@@ -107,10 +130,9 @@ func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
 func (d *dataset) find(ctx context.Context, store Store, next, end int, present []bool) error {
 	for next < end {
 		began := next
-		err := store.Scan(ctx, d.tenant, d.keys[next], end-next, func(key string, value []byte) {
+		err := store.Scan(ctx, d.tenant, Range{Start: d.keys[next], Limit: end - next}, func(key string, value []byte) {
 			for ; next < end && d.keys[next] <= key; next++ {
-				_, valid := readValue(key, value)
-				present[next] = d.keys[next] == key && valid && d.shape(next).fits(value)
+				present[next] = d.keys[next] == key && d.adopt(next, value)
 			}
 		})
 		if err != nil || next == began {

@@ -26,9 +26,12 @@ const patience = 30 * time.Second
 // and remedies all the time.
 var smallThresholds = map[string]string{
 	"hot-floor":  "50",
+	"salt-floor": "20",
 	"cool-down":  "2s",
 	"dead-after": "4s",
 	"split-size": "256KiB",
+	// Lanes and stripes add small partitions, and a drain has only the calms to move them in.
+	"max-copies": "8",
 	"log-limit":  "32KiB",
 }
 
@@ -113,7 +116,9 @@ func (r *runner) found(ctx context.Context) error {
 		err = persist(ctx, func() error { return r.atRest(ctx) })
 	}
 	if err == nil {
-		r.traffic, err = traffic.Connect(ctx, traffic.Config{Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Dialer: r.clientDialer})
+		r.traffic, err = traffic.Connect(ctx, traffic.Config{
+			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Dialer: r.clientDialer,
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not form: %w", err)
@@ -127,6 +132,7 @@ func (r *runner) storm(ctx context.Context) {
 	defer cancel()
 	defer background(ctx, r.rearrange)()
 	defer background(ctx, r.steerSplits)()
+	defer background(ctx, r.keepSalting)()
 	var tracks sync.WaitGroup
 	for _, track := range r.Plan {
 		tracks.Go(func() {

@@ -19,6 +19,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -31,6 +33,10 @@ const (
 // One name is a prefix of the other, which a wrong address encoding would confuse.
 var tenants = []string{"chaos", "chaos-b"}
 
+// laneTenant has all stripes and spans. They get partitions of their own, and twice as
+// many of those would make a run heavier and test nothing more.
+var laneTenant = tenants[0]
+
 // Config says where traffic goes.
 type Config struct {
 	Seed uint64
@@ -40,6 +46,8 @@ type Config struct {
 	Now func() time.Duration
 	// Addresses returns those of the nodes in service.
 	Addresses func() []string
+	// Bucketed reports whether the cluster is known to have bucketed keys under a prefix.
+	Bucketed func(prefix string) bool
 	// Dialer returns the way to the nodes for a Go client, from 1, or for plain gRPC, 0.
 	Dialer func(client int) func(context.Context, string) (net.Conn, error)
 }
@@ -53,6 +61,9 @@ type Traffic struct {
 	plain     *plainGRPC
 	workloads []workload
 	serial    atomic.Uint64
+	// Those of the workloads that the operator and the faults take their keys from.
+	registers, saltable *pool
+	surges              *surges
 
 	mu    sync.Mutex
 	calls []history.Call
@@ -73,7 +84,7 @@ type way interface {
 
 // Workloads lists what Run sends.
 func Workloads() []history.Workload {
-	return []history.Workload{history.Register, history.Counter, history.Set, history.Hot, history.Expiry}
+	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry}
 }
 
 // Connect opens the clients.
@@ -89,7 +100,8 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		}
 		t.clients = append(t.clients, goClient{number: number, client: c})
 	}
-	t.workloads = []workload{newRegisters(t), newCounters(t), &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
+	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
+	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
 	return t, nil
 }
 
@@ -147,9 +159,19 @@ func (t *Traffic) Calls() []history.Call {
 	return slices.SortedFunc(slices.Values(t.calls), func(a, b history.Call) int { return cmp.Compare(a.Start, b.Start) })
 }
 
-// SplitKey returns a key that has some of the traffic on each side of it.
-func (t *Traffic) SplitKey() (tenant, key string) {
-	return pick(t.random, tenants), pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+// SplitPoint returns a place that has some of the traffic on each side of it: among
+// ordinary keys, a counter's stripes or a sequence, be that bucketed or not.
+func (t *Traffic) SplitPoint() *pb.SplitPartitionRequest {
+	tenant, lane := pick(t.random, tenants), uint32(0)
+	key := pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+	switch t.random.IntN(6) {
+	case 0:
+		tenant, lane, key = laneTenant, uint32(keyspace.FirstStripe)+t.random.Uint32N(2), t.newKey("counter")
+	case 1:
+		_, sequence := t.surges.latest(0)
+		tenant, lane, key = laneTenant, t.random.Uint32N(4), t.unique(sequence.key(sequence.written))
+	}
+	return &pb.SplitPartitionRequest{Tenant: tenant, Lane: lane, Key: []byte(key)}
 }
 
 // do makes one call and records it.

@@ -24,6 +24,10 @@ type Machine struct {
 	retries retry.Table
 	batch   *storage.Batch
 	effects Effects
+
+	saltsChanged bool
+	// leaving holds the salts of a split's child, until it is seeded.
+	leaving []*peerpb.SaltRecord
 }
 
 // Effects sums up a commit, for the replica's housekeeping.
@@ -87,7 +91,7 @@ func (m *Machine) Commit(sync bool) Effects {
 	m.saveInto(m.batch)
 	m.batch.Commit(sync)
 	effects := m.effects
-	m.effects = Effects{}
+	m.effects, m.saltsChanged = Effects{}, false
 	return effects
 }
 

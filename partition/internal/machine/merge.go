@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -52,6 +53,7 @@ func (m *Machine) Absorb(right *Machine, freezeIndex uint64) {
 	}
 	m.Range.End, m.Epoch = want.Range.End, max(m.Epoch, want.Epoch)+1
 	m.Time, m.Version = max(m.Time, right.Time), max(m.Version, right.Version)
+	m.Spans, m.Salts = m.Spans.With(right.Spans...), slices.Concat(m.Salts, right.Salts)
 	m.Merging = nil
 	m.joinRetries(right.Retries())
 	m.batch.Bury(right.ID, math.MaxUint64)

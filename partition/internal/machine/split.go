@@ -16,6 +16,9 @@ func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
 	m.Epoch++
 	child := m.Descriptor
 	child.ID, child.Range.Start, m.Range.End = keyspace.PartitionID(split.Child), at, at
+	m.Spans, child.Spans = m.Spans.Within(m.Range), m.Spans.Within(child.Range)
+	kept, _ := m.findSalt(at)
+	m.Salts, m.leaving = m.Salts[:kept], m.Salts[kept:]
 	return child, true
 }
 
@@ -23,7 +26,7 @@ func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
 // belong; the child inherits the time, the version counter and the retry table.
 func (m *Machine) Seed(child keyspace.Descriptor) {
 	seed := Machine{State: Newborn(child), Replica: m.Replica}
-	seed.Time, seed.Version = m.Time, m.Version
+	seed.Time, seed.Version, seed.Salts = m.Time, m.Version, m.leaving
 	seed.joinRetries(m.Retries())
 	seed.saveInto(m.batch)
 }
