@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -15,7 +16,7 @@ const (
 	// An entry takes waiting writes until it has this many bytes.
 	entryBytes = 512 << 10
 	// What writers are held to while a follower or a split is behind.
-	pacedBytesPerSecond = 2 << 20
+	heldBytesPerSecond = 2 << 20
 )
 
 // applied is what an entry gave.
@@ -28,9 +29,10 @@ type applied struct {
 }
 
 // proposeLoop keeps one entry of writes under way. Whatever arrives meanwhile makes
-// up the next, so entries grow with the load and no timer is needed.
+// up the next, so entries grow with the load.
 func (r *Replica) proposeLoop() {
 	defer r.writes.close()
+	var pacer pace.Pacer
 	for {
 		select {
 		case <-r.ctx.Done():
@@ -42,9 +44,13 @@ func (r *Replica) proposeLoop() {
 			}
 		case <-r.writes.ready:
 			if r.proposing.acquire(r.ctx) {
-				bytes := r.proposeWrites()
+				began := r.uptime()
+				writes, bytes := r.proposeWrites()
 				r.proposing.release()
-				r.pace(bytes)
+				if writes > 1 { // a lone writer has nobody to wait for
+					time.Sleep(pacer.Rest(r.uptime() - began))
+				}
+				r.holdBack(bytes)
 			}
 		}
 	}
@@ -60,14 +66,14 @@ func (r *Replica) takeOffice() {
 	}
 }
 
-func (r *Replica) proposeWrites() (bytes int64) {
+func (r *Replica) proposeWrites() (writes int, bytes int64) {
 	requests, bytes := r.writes.take(entryBytes)
 	if len(requests) == 0 {
-		return 0
+		return 0, 0
 	}
 	if !r.Leading() || !r.hasQuorum() {
 		answerAll(requests, misrouted)
-		return 0
+		return 0, 0
 	}
 	command := &peerpb.Command{Ops: make([]*pb.Op, len(requests))}
 	for i, request := range requests {
@@ -83,7 +89,7 @@ func (r *Replica) proposeWrites() (bytes int64) {
 			request.done(&outcome.results[i])
 		}
 	}
-	return bytes
+	return len(requests), bytes
 }
 
 // propose appends a command and waits until it is applied.
@@ -105,9 +111,9 @@ func (r *Replica) propose(ctx context.Context, command *peerpb.Command) (*applie
 	return outcome, nil
 }
 
-// pace slows writers down while the partition outgrows its split, or its log
+// holdBack slows writers down while the partition outgrows its split, or its log
 // outgrows a follower that is taking a snapshot.
-func (r *Replica) pace(bytes int64) {
+func (r *Replica) holdBack(bytes int64) {
 	tuning := r.host.tuning.Load()
 	s := r.survey.Load()
 	behind := s != nil && s.middle != "" && s.sizeBytes > 2*tuning.SplitBytes && s == r.currentSurvey() && r.id != keyspace.SystemPartition
@@ -115,6 +121,6 @@ func (r *Replica) pace(bytes int64) {
 		_, behind = r.heldIndex()
 	}
 	if behind {
-		sleep(r.ctx, time.Duration(bytes)*time.Second/pacedBytesPerSecond)
+		sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
 	}
 }

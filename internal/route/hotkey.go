@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,7 +29,7 @@ var tooManyReads = wire.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting f
 type hotKey struct {
 	table   *HotKeys
 	address keyspace.Address
-	pacer   pacer // belongs to fetchAll
+	pacer   pace.Pacer // belongs to fetchAll
 
 	mu       sync.Mutex
 	waiting  []func(*pb.Result)
@@ -115,7 +116,7 @@ func (k *hotKey) fetchAll() {
 			done(result)
 		}
 		// A node's fetches are the leader's whole load. A client's are spread anyway.
-		if rest := k.pacer.rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
+		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
 			time.Sleep(rest)
 		}
 		k.mu.Lock()

@@ -1,4 +1,4 @@
-package route
+package pace
 
 import (
 	"testing"
@@ -14,10 +14,10 @@ func TestOnlyUnevenRoundsRest(t *testing.T) {
 		"steadily slow":     {[]time.Duration{8 * time.Millisecond}, false},
 		"quick and stalled": {[]time.Duration{100 * time.Microsecond, 100 * time.Microsecond, 9 * time.Millisecond}, true},
 	} {
-		var p pacer
+		var p Pacer
 		var rested time.Duration
 		for i := range 100 {
-			rested += p.rest(c.rounds[i%len(c.rounds)])
+			rested += p.Rest(c.rounds[i%len(c.rounds)])
 		}
 		if (rested > 0) != c.rests {
 			t.Errorf("%s: rested %s", name, rested)
@@ -26,11 +26,11 @@ func TestOnlyUnevenRoundsRest(t *testing.T) {
 }
 
 func TestAnOutageIsSoonForgotten(t *testing.T) {
-	var p pacer
-	p.rest(time.Minute)
+	var p Pacer
+	p.Rest(time.Minute)
 	var rested time.Duration
 	for range 1000 {
-		rested += p.rest(0)
+		rested += p.Rest(0)
 	}
 	if rested > longestRound {
 		t.Errorf("one outage cost %s of rest", rested)
