@@ -93,7 +93,8 @@ func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
 // reportedAlike compares what replicaReport takes. The epoch stands for the descriptor.
 func reportedAlike(a, b partition.Status) bool {
 	return a.ID == b.ID && a.Epoch == b.Epoch && a.Leader == b.Leader && a.Term == b.Term && a.Frozen == b.Frozen && a.Merging == b.Merging &&
-		a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle && slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging)
+		a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle && slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging) &&
+		slices.Equal(a.Salts, b.Salts)
 }
 
 func (r *reporter) learn(news []*pb.Route) {

@@ -115,15 +115,18 @@ func (c *Controller) Unsalt(ctx context.Context, address keyspace.Address) (wasS
 	}); err != nil {
 		return false, err
 	}
-	before := c.saltOf(home)
+	// Reports lag, and lapse while the home changes leaders, so the home itself is asked.
 	tenant, _, key := address.Decode()
-	if err := salt.Unsalt(ctx, c.agent.config.Router, tenant, key); err != nil {
+	if wasSalted, err = salt.IsSalted(ctx, c.agent.config.Router, tenant, key); err == nil {
+		err = salt.Unsalt(ctx, c.agent.config.Router, tenant, key)
+	}
+	if err != nil {
 		return false, saltError(ctx, address, "unsalted", err)
 	}
-	if !before.IsStriped() {
+	if !wasSalted {
 		return false, nil
 	}
-	reason := fmt.Sprintf("An operator asked for the counter's %d stripes to be folded back into it. That stands for one cool-down.", before.Stripes)
+	reason := "An operator asked for the counter's stripes to be folded back into it. That stands for one cool-down."
 	c.tell(aboutKey(&pb.Event{Action: string(placement.Unsalt), Reason: reason}, home))
 	c.awaitSalt(ctx, home, func(s *placement.SaltedKey) bool { return s == nil || s.State == placement.Resting })
 	return true, nil

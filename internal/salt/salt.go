@@ -40,6 +40,15 @@ func Unsalt(ctx context.Context, router *route.Router, tenant keyspace.Tenant, k
 	})
 }
 
+// IsSalted asks a counter's home whether its stripes are open, or being opened.
+func IsSalted(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte) (salted bool, err error) {
+	err = askHome(ctx, router, tenant, key, new(pb.SaltingOp), func(now *pb.Result, _ uint64) (bool, error) {
+		salted = now.Found
+		return true, nil
+	})
+	return salted, err
+}
+
 // askHome applies a step, and then watches the home with empty ones until it has had its
 // effect. A step's result has the record's generation as its version, and is found while
 // the stripes are being opened or are open.
