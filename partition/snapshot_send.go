@@ -71,7 +71,7 @@ func (r *Replica) streamSnapshot(to keyspace.Replica, m *machine.Machine, view *
 		}
 		return stream.Recv()
 	}
-	header := &peerpb.SnapshotHeader{ToReplica: uint64(to.ID), State: m.State.Proto()}
+	header := &peerpb.SnapshotHeader{ToReplica: uint64(to.ID), State: m.Proto()}
 	if reply, err := exchange(stream.Send(&peerpb.SnapshotChunk{Header: header})); err != nil || reply.Needless {
 		return err
 	}

@@ -56,7 +56,6 @@ func (a *app) run(ctx context.Context, args []string) exitCode {
 }
 
 func (a *app) rootCommand() *cobra.Command {
-	cobra.EnableCommandSorting = false
 	root := group("kvctl", "Read, write and operate a Heatsink cluster")
 	root.Long = root.Short + `.
 
@@ -155,4 +154,8 @@ func parseID(what, text string) (uint64, error) {
 		return 0, usagef("%q is not the id of a %s; `kvctl %s list` shows them", text, what, what)
 	}
 	return id, nil
+}
+
+func init() {
+	cobra.EnableCommandSorting = false
 }

@@ -45,7 +45,7 @@ func (t Tenant) encoded() string {
 func (a Address) Decode() (Tenant, Lane, []byte) {
 	name, rest, found := strings.Cut(string(a), "\x00")
 	if !found || rest == "" {
-		return Tenant(strings.Trim(name, "\x01\xff")), 0, nil
+		return Tenant(strings.TrimSuffix(strings.TrimSuffix(name, "\x01"), string(UserRange.End))), 0, nil
 	}
 	return a.Tenant(), Lane(rest[0]), []byte(rest[1:])
 }

@@ -27,15 +27,15 @@ func found(value string, version uint64) *pb.Result {
 type desk struct {
 	*HotKeys
 	t       *testing.T
-	fetches []call
+	fetches chan call
 	// answers has one for each read so far, nil while it waits.
 	answers []*pb.Result
 }
 
 func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 	synctest.Test(t, func(t *testing.T) {
-		d := &desk{t: t}
-		config.Fetch = func(op *pb.Op, done func(*pb.Result)) { d.fetches = append(d.fetches, call{op: op, done: done}) }
+		d := &desk{t: t, fetches: make(chan call, 1000)}
+		config.Fetch = func(op *pb.Op, done func(*pb.Result)) { d.fetches <- call{op: op, done: done} }
 		config.Now, config.CacheBytes = time.Now, cmp.Or(config.CacheBytes, 1<<20)
 		d.HotKeys = NewHotKeys(config)
 		d.Set(map[keyspace.Address]Allowance{viral: {}})
@@ -75,8 +75,8 @@ func (d *desk) answer(result *pb.Result) *pb.Op {
 	if len(d.fetches) != 1 {
 		d.t.Fatalf("%d fetches are under way, want 1", len(d.fetches))
 	}
-	fetch := d.fetches[0]
-	if d.fetches = nil; fetch.op.MaxStaleness == nil || *fetch.op.MaxStaleness != 0 {
+	fetch := <-d.fetches
+	if fetch.op.MaxStaleness == nil || *fetch.op.MaxStaleness != 0 {
 		d.t.Errorf("the fetch %v is not linearizable, so ages would add up", fetch.op)
 	}
 	fetch.done(result)
@@ -145,7 +145,7 @@ func TestAgeCountsFromTheSendingAndItsEndCausesOneFetch(t *testing.T) {
 		time.Sleep(time.Second)
 		d.answer(found("v", 1))
 		d.wantHit(stale, time.Second)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		for range 100 {
 			d.wantMiss("the value is too old", stale)
 		}
@@ -160,7 +160,7 @@ func TestCacheEndsWithTheKeysExpiry(t *testing.T) {
 		d.fill(&pb.Result{Found: true, Version: 1, ExpireTime: time.Now().Add(time.Second).UnixNano()})
 		time.Sleep(time.Second - 1)
 		d.wantHit(get(new(time.Hour)), time.Second-1)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.wantMiss("the key has expired", get(new(time.Hour)))
 	})
 }
@@ -170,15 +170,15 @@ func TestOwnWriteOutdatesTheCacheAndAFetchUnderWay(t *testing.T) {
 		stale := get(new(time.Hour))
 		d.fill(found("old", 1))
 		d.outdate(wire.Address(stale))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.wantMiss("the key was written", stale)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.outdate(wire.Address(stale))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.answer(found("overwritten meanwhile", 2))
 		d.wantMiss("the key was written during the fetch", stale)
 		d.answer(found("new", 3))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.wantHit(stale, 1)
 	})
 }

@@ -100,7 +100,7 @@ func (m *Machine) saveInto(b *storage.Batch) {
 	if last != nil {
 		b.SetRetryPage(m.ID, pages-1, last)
 	}
-	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.State.Proto(), RetryPages: pages})
+	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.Proto(), RetryPages: pages})
 }
 
 func (m *Machine) noteExpiry(at storage.Timestamp) {
