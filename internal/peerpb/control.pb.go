@@ -310,9 +310,11 @@ type ReportRequest struct {
 	DiskTotalBytes uint64 `protobuf:"varint,5,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
 	DiskFreeBytes  uint64 `protobuf:"varint,6,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	// Nanoseconds, on the node's fastest link; 0 if it has none.
-	RoundTrip int64            `protobuf:"varint,7,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
-	Counters  *v1.NodeCounters `protobuf:"bytes,8,opt,name=counters,proto3" json:"counters,omitempty"`
-	Load      *LoadReport      `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
+	RoundTrip int64              `protobuf:"varint,7,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
+	Counters  *v1.NodeCounters   `protobuf:"bytes,8,opt,name=counters,proto3" json:"counters,omitempty"`
+	Load      *LoadReport        `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
+	Demand    *LimitDemand       `protobuf:"bytes,14,opt,name=demand,proto3" json:"demand,omitempty"`
+	Usage     *TenantUsageReport `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The revision of the ClusterState that the node has.
 	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	// From the reply to the previous report, or 0 if there was none. With a session,
@@ -413,6 +415,20 @@ func (x *ReportRequest) GetCounters() *v1.NodeCounters {
 func (x *ReportRequest) GetLoad() *LoadReport {
 	if x != nil {
 		return x.Load
+	}
+	return nil
+}
+
+func (x *ReportRequest) GetDemand() *LimitDemand {
+	if x != nil {
+		return x.Demand
+	}
+	return nil
+}
+
+func (x *ReportRequest) GetUsage() *TenantUsageReport {
+	if x != nil {
+		return x.Usage
 	}
 	return nil
 }
@@ -656,8 +672,10 @@ type ReportResponse struct {
 	// Unset if the node has it.
 	State *ClusterState `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The routes that have changed since the request's version.
-	DirectoryVersion uint64      `protobuf:"varint,3,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
-	Routes           []*v1.Route `protobuf:"bytes,4,rep,name=routes,proto3" json:"routes,omitempty"`
+	DirectoryVersion uint64              `protobuf:"varint,3,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
+	Routes           []*v1.Route         `protobuf:"bytes,4,rep,name=routes,proto3" json:"routes,omitempty"`
+	Shares           *LimitShares        `protobuf:"bytes,5,opt,name=shares,proto3" json:"shares,omitempty"`
+	Usage            *TenantUsageReceipt `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -716,6 +734,20 @@ func (x *ReportResponse) GetDirectoryVersion() uint64 {
 func (x *ReportResponse) GetRoutes() []*v1.Route {
 	if x != nil {
 		return x.Routes
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetShares() *LimitShares {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetUsage() *TenantUsageReceipt {
+	if x != nil {
+		return x.Usage
 	}
 	return nil
 }
@@ -906,6 +938,9 @@ type ClusterState struct {
 	FunnelledKeys [][]byte          `protobuf:"bytes,9,rep,name=funnelled_keys,json=funnelledKeys,proto3" json:"funnelled_keys,omitempty"`
 	// Oldest first.
 	UnsaltedKeys  []*UnsaltedKey `protobuf:"bytes,10,rep,name=unsalted_keys,json=unsaltedKeys,proto3" json:"unsalted_keys,omitempty"`
+	Limits        *Limits        `protobuf:"bytes,11,opt,name=limits,proto3" json:"limits,omitempty"`
+	Tenancy       *Tenancy       `protobuf:"bytes,12,opt,name=tenancy,proto3" json:"tenancy,omitempty"`
+	Access        *Access        `protobuf:"bytes,13,opt,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1006,6 +1041,27 @@ func (x *ClusterState) GetFunnelledKeys() [][]byte {
 func (x *ClusterState) GetUnsaltedKeys() []*UnsaltedKey {
 	if x != nil {
 		return x.UnsaltedKeys
+	}
+	return nil
+}
+
+func (x *ClusterState) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *ClusterState) GetTenancy() *Tenancy {
+	if x != nil {
+		return x.Tenancy
+	}
+	return nil
+}
+
+func (x *ClusterState) GetAccess() *Access {
+	if x != nil {
+		return x.Access
 	}
 	return nil
 }
@@ -1472,7 +1528,7 @@ var File_heatsink_peer_v1_control_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
+	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1dheatsink/peer/v1/access.proto\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1eheatsink/peer/v1/tenancy.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"\x9f\x01\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
@@ -1491,7 +1547,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xf0\x03\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xe2\x04\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1503,7 +1559,9 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"round_trip\x18\a \x01(\x03R\troundTrip\x125\n" +
 	"\bcounters\x18\b \x01(\v2\x19.heatsink.v1.NodeCountersR\bcounters\x120\n" +
-	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x12\x1a\n" +
+	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x125\n" +
+	"\x06demand\x18\x0e \x01(\v2\x1d.heatsink.peer.v1.LimitDemandR\x06demand\x129\n" +
+	"\x05usage\x18\x0f \x01(\v2#.heatsink.peer.v1.TenantUsageReportR\x05usage\x12\x1a\n" +
 	"\brevision\x18\n" +
 	" \x01(\x04R\brevision\x12\x18\n" +
 	"\asession\x18\v \x01(\x06R\asession\x12+\n" +
@@ -1532,12 +1590,14 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05phase\x18\x04 \x01(\x0e2\".heatsink.peer.v1.SaltRecord.PhaseR\x05phase\x12\x1f\n" +
 	"\vby_operator\x18\x05 \x01(\bR\n" +
 	"byOperator\x12 \n" +
-	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xb9\x01\n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xac\x02\n" +
 	"\x0eReportResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\x12+\n" +
 	"\x11directory_version\x18\x03 \x01(\x04R\x10directoryVersion\x12*\n" +
-	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\"\x11\n" +
+	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x125\n" +
+	"\x06shares\x18\x05 \x01(\v2\x1d.heatsink.peer.v1.LimitSharesR\x06shares\x12:\n" +
+	"\x05usage\x18\x06 \x01(\v2$.heatsink.peer.v1.TenantUsageReceiptR\x05usage\"\x11\n" +
 	"\x0fReplicasRequest\"O\n" +
 	"\x10ReplicasResponse\x12;\n" +
 	"\breplicas\x18\x01 \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xa7\x01\n" +
@@ -1548,7 +1608,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\x04R\x04node\x12\x1a\n" +
 	"\bfounding\x18\x04 \x01(\bR\bfounding\x12\x1c\n" +
 	"\tcontested\x18\x05 \x01(\bR\tcontested\x12\x18\n" +
-	"\aremoved\x18\x06 \x01(\bR\aremoved\"\x9d\x04\n" +
+	"\aremoved\x18\x06 \x01(\bR\aremoved\"\xb6\x05\n" +
 	"\fClusterState\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x122\n" +
@@ -1562,7 +1622,10 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"cachedKeys\x12%\n" +
 	"\x0efunnelled_keys\x18\t \x03(\fR\rfunnelledKeys\x12B\n" +
 	"\runsalted_keys\x18\n" +
-	" \x03(\v2\x1d.heatsink.peer.v1.UnsaltedKeyR\funsaltedKeys\x1a;\n" +
+	" \x03(\v2\x1d.heatsink.peer.v1.UnsaltedKeyR\funsaltedKeys\x120\n" +
+	"\x06limits\x18\v \x01(\v2\x18.heatsink.peer.v1.LimitsR\x06limits\x123\n" +
+	"\atenancy\x18\f \x01(\v2\x19.heatsink.peer.v1.TenancyR\atenancy\x120\n" +
+	"\x06access\x18\r \x01(\v2\x18.heatsink.peer.v1.AccessR\x06access\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
@@ -1628,68 +1691,82 @@ func file_heatsink_peer_v1_control_proto_rawDescGZIP() []byte {
 
 var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_heatsink_peer_v1_control_proto_goTypes = []any{
-	(*IdentifyRequest)(nil),  // 0: heatsink.peer.v1.IdentifyRequest
-	(*IdentifyResponse)(nil), // 1: heatsink.peer.v1.IdentifyResponse
-	(*FoundRequest)(nil),     // 2: heatsink.peer.v1.FoundRequest
-	(*JoinRequest)(nil),      // 3: heatsink.peer.v1.JoinRequest
-	(*JoinResponse)(nil),     // 4: heatsink.peer.v1.JoinResponse
-	(*ReportRequest)(nil),    // 5: heatsink.peer.v1.ReportRequest
-	(*ReplicaReport)(nil),    // 6: heatsink.peer.v1.ReplicaReport
-	(*SaltReport)(nil),       // 7: heatsink.peer.v1.SaltReport
-	(*ReportResponse)(nil),   // 8: heatsink.peer.v1.ReportResponse
-	(*ReplicasRequest)(nil),  // 9: heatsink.peer.v1.ReplicasRequest
-	(*ReplicasResponse)(nil), // 10: heatsink.peer.v1.ReplicasResponse
-	(*Identity)(nil),         // 11: heatsink.peer.v1.Identity
-	(*ClusterState)(nil),     // 12: heatsink.peer.v1.ClusterState
-	(*UnsaltedKey)(nil),      // 13: heatsink.peer.v1.UnsaltedKey
-	(*Member)(nil),           // 14: heatsink.peer.v1.Member
-	(*Span)(nil),             // 15: heatsink.peer.v1.Span
-	(*CachedKey)(nil),        // 16: heatsink.peer.v1.CachedKey
-	(*StepRecord)(nil),       // 17: heatsink.peer.v1.StepRecord
-	(*Pin)(nil),              // 18: heatsink.peer.v1.Pin
-	nil,                      // 19: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*v1.NodeCounters)(nil),  // 20: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),       // 21: heatsink.peer.v1.LoadReport
-	(*v1.Route)(nil),         // 22: heatsink.v1.Route
-	(SaltRecord_Phase)(0),    // 23: heatsink.peer.v1.SaltRecord.Phase
-	(*v1.Descriptor)(nil),    // 24: heatsink.v1.Descriptor
-	(*v1.InitResponse)(nil),  // 25: heatsink.v1.InitResponse
+	(*IdentifyRequest)(nil),    // 0: heatsink.peer.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),   // 1: heatsink.peer.v1.IdentifyResponse
+	(*FoundRequest)(nil),       // 2: heatsink.peer.v1.FoundRequest
+	(*JoinRequest)(nil),        // 3: heatsink.peer.v1.JoinRequest
+	(*JoinResponse)(nil),       // 4: heatsink.peer.v1.JoinResponse
+	(*ReportRequest)(nil),      // 5: heatsink.peer.v1.ReportRequest
+	(*ReplicaReport)(nil),      // 6: heatsink.peer.v1.ReplicaReport
+	(*SaltReport)(nil),         // 7: heatsink.peer.v1.SaltReport
+	(*ReportResponse)(nil),     // 8: heatsink.peer.v1.ReportResponse
+	(*ReplicasRequest)(nil),    // 9: heatsink.peer.v1.ReplicasRequest
+	(*ReplicasResponse)(nil),   // 10: heatsink.peer.v1.ReplicasResponse
+	(*Identity)(nil),           // 11: heatsink.peer.v1.Identity
+	(*ClusterState)(nil),       // 12: heatsink.peer.v1.ClusterState
+	(*UnsaltedKey)(nil),        // 13: heatsink.peer.v1.UnsaltedKey
+	(*Member)(nil),             // 14: heatsink.peer.v1.Member
+	(*Span)(nil),               // 15: heatsink.peer.v1.Span
+	(*CachedKey)(nil),          // 16: heatsink.peer.v1.CachedKey
+	(*StepRecord)(nil),         // 17: heatsink.peer.v1.StepRecord
+	(*Pin)(nil),                // 18: heatsink.peer.v1.Pin
+	nil,                        // 19: heatsink.peer.v1.ClusterState.SettingsEntry
+	(*v1.NodeCounters)(nil),    // 20: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),         // 21: heatsink.peer.v1.LoadReport
+	(*LimitDemand)(nil),        // 22: heatsink.peer.v1.LimitDemand
+	(*TenantUsageReport)(nil),  // 23: heatsink.peer.v1.TenantUsageReport
+	(*v1.Route)(nil),           // 24: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 25: heatsink.peer.v1.SaltRecord.Phase
+	(*LimitShares)(nil),        // 26: heatsink.peer.v1.LimitShares
+	(*TenantUsageReceipt)(nil), // 27: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 28: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 29: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 30: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 31: heatsink.v1.Descriptor
+	(*v1.InitResponse)(nil),    // 32: heatsink.v1.InitResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	12, // 0: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
 	20, // 1: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
 	21, // 2: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	6,  // 3: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	22, // 4: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	7,  // 5: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	23, // 6: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	12, // 7: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	22, // 8: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	6,  // 9: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	14, // 10: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	19, // 11: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	15, // 12: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	16, // 13: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 14: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	15, // 15: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	24, // 16: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 17: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 18: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 19: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 20: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 21: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	9,  // 22: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	1,  // 23: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	25, // 24: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 25: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	8,  // 26: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 27: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 28: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	22, // 3: heatsink.peer.v1.ReportRequest.demand:type_name -> heatsink.peer.v1.LimitDemand
+	23, // 4: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
+	6,  // 5: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	24, // 6: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	7,  // 7: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	25, // 8: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	12, // 9: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	24, // 10: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	26, // 11: heatsink.peer.v1.ReportResponse.shares:type_name -> heatsink.peer.v1.LimitShares
+	27, // 12: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	6,  // 13: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	14, // 14: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	19, // 15: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	15, // 16: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	16, // 17: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	13, // 18: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	28, // 19: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	29, // 20: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	30, // 21: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	15, // 22: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	31, // 23: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 24: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	2,  // 25: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	3,  // 26: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	5,  // 27: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	3,  // 28: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	9,  // 29: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	1,  // 30: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	32, // 31: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	4,  // 32: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	8,  // 33: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	4,  // 34: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 35: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	30, // [30:36] is the sub-list for method output_type
+	24, // [24:30] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -1697,8 +1774,11 @@ func file_heatsink_peer_v1_control_proto_init() {
 	if File_heatsink_peer_v1_control_proto != nil {
 		return
 	}
+	file_heatsink_peer_v1_access_proto_init()
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_load_proto_init()
+	file_heatsink_peer_v1_shares_proto_init()
+	file_heatsink_peer_v1_tenancy_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

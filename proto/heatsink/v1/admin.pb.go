@@ -3084,7 +3084,7 @@ var File_heatsink_v1_admin_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\r\n" +
+	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/backup.proto\x1a\x19heatsink/v1/heatmap.proto\x1a\x18heatsink/v1/limits.proto\x1a\x19heatsink/v1/tenants.proto\x1a\x18heatsink/v1/tokens.proto\"\r\n" +
 	"\vInitRequest\"G\n" +
 	"\fInitResponse\x12\x1d\n" +
 	"\n" +
@@ -3318,8 +3318,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
 	"\vLAYOUT_HASH\x10\x02\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
-	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xf0\n" +
-	"\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xa9\x13\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
@@ -3334,14 +3333,30 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\rLeadPartition\x12!.heatsink.v1.LeadPartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x128\n" +
 	"\x03Hot\x12\x17.heatsink.v1.HotRequest\x1a\x18.heatsink.v1.HotResponse\x12:\n" +
 	"\x06Events\x12\x1a.heatsink.v1.EventsRequest\x1a\x12.heatsink.v1.Event0\x01\x12D\n" +
-	"\aExplain\x12\x1b.heatsink.v1.ExplainRequest\x1a\x1c.heatsink.v1.ExplainResponse\x12S\n" +
+	"\aExplain\x12\x1b.heatsink.v1.ExplainRequest\x1a\x1c.heatsink.v1.ExplainResponse\x12D\n" +
+	"\aHeatMap\x12\x1b.heatsink.v1.HeatMapRequest\x1a\x1c.heatsink.v1.HeatMapResponse\x12S\n" +
 	"\fListSettings\x12 .heatsink.v1.ListSettingsRequest\x1a!.heatsink.v1.ListSettingsResponse\x12B\n" +
 	"\n" +
 	"SetSetting\x12\x1e.heatsink.v1.SetSettingRequest\x1a\x14.heatsink.v1.Setting\x12G\n" +
 	"\bCacheKey\x12\x1c.heatsink.v1.CacheKeyRequest\x1a\x1d.heatsink.v1.CacheKeyResponse\x12D\n" +
 	"\aSaltKey\x12\x1b.heatsink.v1.SaltKeyRequest\x1a\x1c.heatsink.v1.SaltKeyResponse\x12J\n" +
 	"\tUnsaltKey\x12\x1d.heatsink.v1.UnsaltKeyRequest\x1a\x1e.heatsink.v1.UnsaltKeyResponse\x12S\n" +
-	"\fCreateTenant\x12 .heatsink.v1.CreateTenantRequest\x1a!.heatsink.v1.CreateTenantResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\fCreateTenant\x12 .heatsink.v1.CreateTenantRequest\x1a!.heatsink.v1.CreateTenantResponse\x12P\n" +
+	"\vListTenants\x12\x1f.heatsink.v1.ListTenantsRequest\x1a .heatsink.v1.ListTenantsResponse\x12P\n" +
+	"\vTenantUsage\x12\x1f.heatsink.v1.TenantUsageRequest\x1a .heatsink.v1.TenantUsageResponse\x12K\n" +
+	"\rIsolateTenant\x12!.heatsink.v1.IsolateTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
+	"\fRejoinTenant\x12 .heatsink.v1.RejoinTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
+	"\fDeleteTenant\x12 .heatsink.v1.DeleteTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12G\n" +
+	"\bSetLimit\x12\x1c.heatsink.v1.SetLimitRequest\x1a\x1d.heatsink.v1.SetLimitResponse\x12M\n" +
+	"\n" +
+	"ListLimits\x12\x1e.heatsink.v1.ListLimitsRequest\x1a\x1f.heatsink.v1.ListLimitsResponse\x12P\n" +
+	"\vRemoveLimit\x12\x1f.heatsink.v1.RemoveLimitRequest\x1a .heatsink.v1.RemoveLimitResponse\x12P\n" +
+	"\vCreateToken\x12\x1f.heatsink.v1.CreateTokenRequest\x1a .heatsink.v1.CreateTokenResponse\x12M\n" +
+	"\n" +
+	"ListTokens\x12\x1e.heatsink.v1.ListTokensRequest\x1a\x1f.heatsink.v1.ListTokensResponse\x12P\n" +
+	"\vRevokeToken\x12\x1f.heatsink.v1.RevokeTokenRequest\x1a .heatsink.v1.RevokeTokenResponse\x12C\n" +
+	"\x06Backup\x12\x1a.heatsink.v1.BackupRequest\x1a\x1b.heatsink.v1.BackupResponse0\x01\x12H\n" +
+	"\aRestore\x12\x1b.heatsink.v1.RestoreRequest\x1a\x1c.heatsink.v1.RestoreResponse(\x010\x01B>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_admin_proto_rawDescOnce sync.Once
@@ -3407,6 +3422,31 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*CreateTenantResponse)(nil),    // 46: heatsink.v1.CreateTenantResponse
 	(*timestamppb.Timestamp)(nil),   // 47: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),     // 48: google.protobuf.Duration
+	(*HeatMapRequest)(nil),          // 49: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 50: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 51: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 52: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 53: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 54: heatsink.v1.DeleteTenantRequest
+	(*SetLimitRequest)(nil),         // 55: heatsink.v1.SetLimitRequest
+	(*ListLimitsRequest)(nil),       // 56: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 57: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 58: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 59: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 60: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 61: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 62: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 63: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 64: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 65: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 66: heatsink.v1.SetLimitResponse
+	(*ListLimitsResponse)(nil),      // 67: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 68: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 69: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 70: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 71: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 72: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 73: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
@@ -3456,33 +3496,61 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	23, // 44: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
 	31, // 45: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
 	33, // 46: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	35, // 47: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	38, // 48: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	39, // 49: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	41, // 50: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	43, // 51: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	45, // 52: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	3,  // 53: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 54: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 55: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	10, // 56: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	10, // 57: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	14, // 58: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	10, // 59: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	10, // 60: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	10, // 61: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	10, // 62: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	24, // 63: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	32, // 64: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	34, // 65: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	36, // 66: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	37, // 67: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	40, // 68: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	42, // 69: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	44, // 70: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	46, // 71: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	53, // [53:72] is the sub-list for method output_type
-	34, // [34:53] is the sub-list for method input_type
+	49, // 47: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	35, // 48: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	38, // 49: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	39, // 50: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	41, // 51: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	43, // 52: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	45, // 53: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	50, // 54: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	51, // 55: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	52, // 56: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	53, // 57: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	54, // 58: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	55, // 59: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	56, // 60: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	57, // 61: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	58, // 62: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	59, // 63: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	60, // 64: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	61, // 65: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	62, // 66: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 67: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 68: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 69: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	10, // 70: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	10, // 71: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	14, // 72: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	10, // 73: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	10, // 74: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	10, // 75: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	10, // 76: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	24, // 77: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	32, // 78: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	34, // 79: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	63, // 80: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	36, // 81: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	37, // 82: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	40, // 83: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	42, // 84: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	44, // 85: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	46, // 86: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	64, // 87: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	65, // 88: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	10, // 89: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	10, // 90: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	10, // 91: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	66, // 92: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	67, // 93: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	68, // 94: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	69, // 95: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	70, // 96: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	71, // 97: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	72, // 98: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	73, // 99: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	67, // [67:100] is the sub-list for method output_type
+	34, // [34:67] is the sub-list for method input_type
 	34, // [34:34] is the sub-list for extension type_name
 	34, // [34:34] is the sub-list for extension extendee
 	0,  // [0:34] is the sub-list for field type_name
@@ -3493,6 +3561,11 @@ func file_heatsink_v1_admin_proto_init() {
 	if File_heatsink_v1_admin_proto != nil {
 		return
 	}
+	file_heatsink_v1_backup_proto_init()
+	file_heatsink_v1_heatmap_proto_init()
+	file_heatsink_v1_limits_proto_init()
+	file_heatsink_v1_tenants_proto_init()
+	file_heatsink_v1_tokens_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

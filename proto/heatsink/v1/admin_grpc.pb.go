@@ -32,12 +32,26 @@ const (
 	Admin_Hot_FullMethodName            = "/heatsink.v1.Admin/Hot"
 	Admin_Events_FullMethodName         = "/heatsink.v1.Admin/Events"
 	Admin_Explain_FullMethodName        = "/heatsink.v1.Admin/Explain"
+	Admin_HeatMap_FullMethodName        = "/heatsink.v1.Admin/HeatMap"
 	Admin_ListSettings_FullMethodName   = "/heatsink.v1.Admin/ListSettings"
 	Admin_SetSetting_FullMethodName     = "/heatsink.v1.Admin/SetSetting"
 	Admin_CacheKey_FullMethodName       = "/heatsink.v1.Admin/CacheKey"
 	Admin_SaltKey_FullMethodName        = "/heatsink.v1.Admin/SaltKey"
 	Admin_UnsaltKey_FullMethodName      = "/heatsink.v1.Admin/UnsaltKey"
 	Admin_CreateTenant_FullMethodName   = "/heatsink.v1.Admin/CreateTenant"
+	Admin_ListTenants_FullMethodName    = "/heatsink.v1.Admin/ListTenants"
+	Admin_TenantUsage_FullMethodName    = "/heatsink.v1.Admin/TenantUsage"
+	Admin_IsolateTenant_FullMethodName  = "/heatsink.v1.Admin/IsolateTenant"
+	Admin_RejoinTenant_FullMethodName   = "/heatsink.v1.Admin/RejoinTenant"
+	Admin_DeleteTenant_FullMethodName   = "/heatsink.v1.Admin/DeleteTenant"
+	Admin_SetLimit_FullMethodName       = "/heatsink.v1.Admin/SetLimit"
+	Admin_ListLimits_FullMethodName     = "/heatsink.v1.Admin/ListLimits"
+	Admin_RemoveLimit_FullMethodName    = "/heatsink.v1.Admin/RemoveLimit"
+	Admin_CreateToken_FullMethodName    = "/heatsink.v1.Admin/CreateToken"
+	Admin_ListTokens_FullMethodName     = "/heatsink.v1.Admin/ListTokens"
+	Admin_RevokeToken_FullMethodName    = "/heatsink.v1.Admin/RevokeToken"
+	Admin_Backup_FullMethodName         = "/heatsink.v1.Admin/Backup"
+	Admin_Restore_FullMethodName        = "/heatsink.v1.Admin/Restore"
 )
 
 // AdminClient is the client API for Admin service.
@@ -82,6 +96,8 @@ type AdminClient interface {
 	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	// Explain tells where a key lives, its load, and what was done about it.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
+	// HeatMap tells where in the key space the load has fallen over the last minutes.
+	HeatMap(ctx context.Context, in *HeatMapRequest, opts ...grpc.CallOption) (*HeatMapResponse, error)
 	// ListSettings lists the cluster's settings.
 	ListSettings(ctx context.Context, in *ListSettingsRequest, opts ...grpc.CallOption) (*ListSettingsResponse, error)
 	// SetSetting changes a setting on all nodes, within a second.
@@ -99,6 +115,32 @@ type AdminClient interface {
 	// changes nothing. It fails with FAILED_PRECONDITION if the tenant has keys in
 	// another layout.
 	CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error)
+	// ListTenants lists the tenants with their size, load and placement.
+	ListTenants(ctx context.Context, in *ListTenantsRequest, opts ...grpc.CallOption) (*ListTenantsResponse, error)
+	// TenantUsage tells what tenants have used since they began.
+	TenantUsage(ctx context.Context, in *TenantUsageRequest, opts ...grpc.CallOption) (*TenantUsageResponse, error)
+	// IsolateTenant gives a tenant partitions, and perhaps nodes, of its own.
+	IsolateTenant(ctx context.Context, in *IsolateTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	// RejoinTenant lets a tenant share partitions and nodes again.
+	RejoinTenant(ctx context.Context, in *RejoinTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	// DeleteTenant removes all of a tenant's keys and frees their space.
+	DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
+	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error)
+	// ListLimits lists the limits in force.
+	ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error)
+	// RemoveLimit lifts a limit.
+	RemoveLimit(ctx context.Context, in *RemoveLimitRequest, opts ...grpc.CallOption) (*RemoveLimitResponse, error)
+	// CreateToken makes a token. Its secret is told this once.
+	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	// ListTokens lists the tokens and what each allows.
+	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
+	// RevokeToken ends a token, also for the streams that are open with it.
+	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Backup streams the data as of one point in time.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
+	// Restore loads a backup into tenants that are empty.
+	Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RestoreRequest, RestoreResponse], error)
 }
 
 type adminClient struct {
@@ -311,6 +353,16 @@ func (c *adminClient) Explain(ctx context.Context, in *ExplainRequest, opts ...g
 	return out, nil
 }
 
+func (c *adminClient) HeatMap(ctx context.Context, in *HeatMapRequest, opts ...grpc.CallOption) (*HeatMapResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HeatMapResponse)
+	err := c.cc.Invoke(ctx, Admin_HeatMap_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) ListSettings(ctx context.Context, in *ListSettingsRequest, opts ...grpc.CallOption) (*ListSettingsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListSettingsResponse)
@@ -371,6 +423,175 @@ func (c *adminClient) CreateTenant(ctx context.Context, in *CreateTenantRequest,
 	return out, nil
 }
 
+func (c *adminClient) ListTenants(ctx context.Context, in *ListTenantsRequest, opts ...grpc.CallOption) (*ListTenantsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTenantsResponse)
+	err := c.cc.Invoke(ctx, Admin_ListTenants_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) TenantUsage(ctx context.Context, in *TenantUsageRequest, opts ...grpc.CallOption) (*TenantUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TenantUsageResponse)
+	err := c.cc.Invoke(ctx, Admin_TenantUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) IsolateTenant(ctx context.Context, in *IsolateTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[8], Admin_IsolateTenant_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[IsolateTenantRequest, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_IsolateTenantClient = grpc.ServerStreamingClient[Progress]
+
+func (c *adminClient) RejoinTenant(ctx context.Context, in *RejoinTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[9], Admin_RejoinTenant_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RejoinTenantRequest, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RejoinTenantClient = grpc.ServerStreamingClient[Progress]
+
+func (c *adminClient) DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[10], Admin_DeleteTenant_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DeleteTenantRequest, Progress]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_DeleteTenantClient = grpc.ServerStreamingClient[Progress]
+
+func (c *adminClient) SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetLimitResponse)
+	err := c.cc.Invoke(ctx, Admin_SetLimit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListLimitsResponse)
+	err := c.cc.Invoke(ctx, Admin_ListLimits_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) RemoveLimit(ctx context.Context, in *RemoveLimitRequest, opts ...grpc.CallOption) (*RemoveLimitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveLimitResponse)
+	err := c.cc.Invoke(ctx, Admin_RemoveLimit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateTokenResponse)
+	err := c.cc.Invoke(ctx, Admin_CreateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTokensResponse)
+	err := c.cc.Invoke(ctx, Admin_ListTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeTokenResponse)
+	err := c.cc.Invoke(ctx, Admin_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[11], Admin_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
+
+func (c *adminClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RestoreRequest, RestoreResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[12], Admin_Restore_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RestoreRequest, RestoreResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RestoreClient = grpc.BidiStreamingClient[RestoreRequest, RestoreResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -413,6 +634,8 @@ type AdminServer interface {
 	Events(*EventsRequest, grpc.ServerStreamingServer[Event]) error
 	// Explain tells where a key lives, its load, and what was done about it.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
+	// HeatMap tells where in the key space the load has fallen over the last minutes.
+	HeatMap(context.Context, *HeatMapRequest) (*HeatMapResponse, error)
 	// ListSettings lists the cluster's settings.
 	ListSettings(context.Context, *ListSettingsRequest) (*ListSettingsResponse, error)
 	// SetSetting changes a setting on all nodes, within a second.
@@ -430,6 +653,32 @@ type AdminServer interface {
 	// changes nothing. It fails with FAILED_PRECONDITION if the tenant has keys in
 	// another layout.
 	CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error)
+	// ListTenants lists the tenants with their size, load and placement.
+	ListTenants(context.Context, *ListTenantsRequest) (*ListTenantsResponse, error)
+	// TenantUsage tells what tenants have used since they began.
+	TenantUsage(context.Context, *TenantUsageRequest) (*TenantUsageResponse, error)
+	// IsolateTenant gives a tenant partitions, and perhaps nodes, of its own.
+	IsolateTenant(*IsolateTenantRequest, grpc.ServerStreamingServer[Progress]) error
+	// RejoinTenant lets a tenant share partitions and nodes again.
+	RejoinTenant(*RejoinTenantRequest, grpc.ServerStreamingServer[Progress]) error
+	// DeleteTenant removes all of a tenant's keys and frees their space.
+	DeleteTenant(*DeleteTenantRequest, grpc.ServerStreamingServer[Progress]) error
+	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
+	SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error)
+	// ListLimits lists the limits in force.
+	ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error)
+	// RemoveLimit lifts a limit.
+	RemoveLimit(context.Context, *RemoveLimitRequest) (*RemoveLimitResponse, error)
+	// CreateToken makes a token. Its secret is told this once.
+	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// ListTokens lists the tokens and what each allows.
+	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
+	// RevokeToken ends a token, also for the streams that are open with it.
+	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Backup streams the data as of one point in time.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
+	// Restore loads a backup into tenants that are empty.
+	Restore(grpc.BidiStreamingServer[RestoreRequest, RestoreResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -479,6 +728,9 @@ func (UnimplementedAdminServer) Events(*EventsRequest, grpc.ServerStreamingServe
 func (UnimplementedAdminServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
 }
+func (UnimplementedAdminServer) HeatMap(context.Context, *HeatMapRequest) (*HeatMapResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HeatMap not implemented")
+}
 func (UnimplementedAdminServer) ListSettings(context.Context, *ListSettingsRequest) (*ListSettingsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSettings not implemented")
 }
@@ -496,6 +748,45 @@ func (UnimplementedAdminServer) UnsaltKey(context.Context, *UnsaltKeyRequest) (*
 }
 func (UnimplementedAdminServer) CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateTenant not implemented")
+}
+func (UnimplementedAdminServer) ListTenants(context.Context, *ListTenantsRequest) (*ListTenantsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTenants not implemented")
+}
+func (UnimplementedAdminServer) TenantUsage(context.Context, *TenantUsageRequest) (*TenantUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TenantUsage not implemented")
+}
+func (UnimplementedAdminServer) IsolateTenant(*IsolateTenantRequest, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method IsolateTenant not implemented")
+}
+func (UnimplementedAdminServer) RejoinTenant(*RejoinTenantRequest, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method RejoinTenant not implemented")
+}
+func (UnimplementedAdminServer) DeleteTenant(*DeleteTenantRequest, grpc.ServerStreamingServer[Progress]) error {
+	return status.Error(codes.Unimplemented, "method DeleteTenant not implemented")
+}
+func (UnimplementedAdminServer) SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetLimit not implemented")
+}
+func (UnimplementedAdminServer) ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListLimits not implemented")
+}
+func (UnimplementedAdminServer) RemoveLimit(context.Context, *RemoveLimitRequest) (*RemoveLimitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveLimit not implemented")
+}
+func (UnimplementedAdminServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedAdminServer) ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTokens not implemented")
+}
+func (UnimplementedAdminServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
+}
+func (UnimplementedAdminServer) Restore(grpc.BidiStreamingServer[RestoreRequest, RestoreResponse]) error {
+	return status.Error(codes.Unimplemented, "method Restore not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -696,6 +987,24 @@ func _Admin_Explain_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_HeatMap_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HeatMapRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).HeatMap(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_HeatMap_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).HeatMap(ctx, req.(*HeatMapRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_ListSettings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListSettingsRequest)
 	if err := dec(in); err != nil {
@@ -804,6 +1113,201 @@ func _Admin_CreateTenant_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_ListTenants_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTenantsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListTenants(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListTenants_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListTenants(ctx, req.(*ListTenantsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_TenantUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TenantUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).TenantUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_TenantUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).TenantUsage(ctx, req.(*TenantUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_IsolateTenant_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(IsolateTenantRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).IsolateTenant(m, &grpc.GenericServerStream[IsolateTenantRequest, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_IsolateTenantServer = grpc.ServerStreamingServer[Progress]
+
+func _Admin_RejoinTenant_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RejoinTenantRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).RejoinTenant(m, &grpc.GenericServerStream[RejoinTenantRequest, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RejoinTenantServer = grpc.ServerStreamingServer[Progress]
+
+func _Admin_DeleteTenant_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DeleteTenantRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).DeleteTenant(m, &grpc.GenericServerStream[DeleteTenantRequest, Progress]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_DeleteTenantServer = grpc.ServerStreamingServer[Progress]
+
+func _Admin_SetLimit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetLimitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).SetLimit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_SetLimit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).SetLimit(ctx, req.(*SetLimitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ListLimits_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLimitsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListLimits(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListLimits_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListLimits(ctx, req.(*ListLimitsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_RemoveLimit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveLimitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RemoveLimit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RemoveLimit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RemoveLimit(ctx, req.(*RemoveLimitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).CreateToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_CreateToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).CreateToken(ctx, req.(*CreateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_ListTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ListTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ListTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ListTokens(ctx, req.(*ListTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_RevokeToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RevokeToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RevokeToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RevokeToken(ctx, req.(*RevokeTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupServer = grpc.ServerStreamingServer[BackupResponse]
+
+func _Admin_Restore_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(AdminServer).Restore(&grpc.GenericServerStream[RestoreRequest, RestoreResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RestoreServer = grpc.BidiStreamingServer[RestoreRequest, RestoreResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -832,6 +1336,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_Explain_Handler,
 		},
 		{
+			MethodName: "HeatMap",
+			Handler:    _Admin_HeatMap_Handler,
+		},
+		{
 			MethodName: "ListSettings",
 			Handler:    _Admin_ListSettings_Handler,
 		},
@@ -854,6 +1362,38 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateTenant",
 			Handler:    _Admin_CreateTenant_Handler,
+		},
+		{
+			MethodName: "ListTenants",
+			Handler:    _Admin_ListTenants_Handler,
+		},
+		{
+			MethodName: "TenantUsage",
+			Handler:    _Admin_TenantUsage_Handler,
+		},
+		{
+			MethodName: "SetLimit",
+			Handler:    _Admin_SetLimit_Handler,
+		},
+		{
+			MethodName: "ListLimits",
+			Handler:    _Admin_ListLimits_Handler,
+		},
+		{
+			MethodName: "RemoveLimit",
+			Handler:    _Admin_RemoveLimit_Handler,
+		},
+		{
+			MethodName: "CreateToken",
+			Handler:    _Admin_CreateToken_Handler,
+		},
+		{
+			MethodName: "ListTokens",
+			Handler:    _Admin_ListTokens_Handler,
+		},
+		{
+			MethodName: "RevokeToken",
+			Handler:    _Admin_RevokeToken_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -896,6 +1436,32 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Events",
 			Handler:       _Admin_Events_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "IsolateTenant",
+			Handler:       _Admin_IsolateTenant_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "RejoinTenant",
+			Handler:       _Admin_RejoinTenant_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "DeleteTenant",
+			Handler:       _Admin_DeleteTenant_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _Admin_Backup_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Restore",
+			Handler:       _Admin_Restore_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "heatsink/v1/admin.proto",

@@ -107,6 +107,12 @@ const (
 	// As above, but the stamp is too old or in the future. If no earlier attempt
 	// had an unknown outcome, the write can be sent as a new one.
 	Code_CODE_BAD_STAMP Code = 19
+	// This attempt was not applied, which says nothing of earlier ones. Do not try again
+	// before the result's retry_after.
+	Code_CODE_THROTTLED Code = 20
+	Code_CODE_DISK_FULL Code = 21
+	// This attempt was not applied, because the caller's token does not allow it.
+	Code_CODE_DENIED Code = 22
 	// No attempt at this address was applied, or ever will be, so the operation may go
 	// to another. The key is in a span that the result's routes name.
 	Code_CODE_BUCKETED Code = 24
@@ -129,6 +135,9 @@ var (
 		17: "CODE_BUSY",
 		18: "CODE_UNREACHABLE",
 		19: "CODE_BAD_STAMP",
+		20: "CODE_THROTTLED",
+		21: "CODE_DISK_FULL",
+		22: "CODE_DENIED",
 		24: "CODE_BUCKETED",
 		25: "CODE_STRIPE_CLOSED",
 		32: "CODE_UNKNOWN",
@@ -144,6 +153,9 @@ var (
 		"CODE_BUSY":              17,
 		"CODE_UNREACHABLE":       18,
 		"CODE_BAD_STAMP":         19,
+		"CODE_THROTTLED":         20,
+		"CODE_DISK_FULL":         21,
+		"CODE_DENIED":            22,
 		"CODE_BUCKETED":          24,
 		"CODE_STRIPE_CLOSED":     25,
 		"CODE_UNKNOWN":           32,
@@ -1303,6 +1315,7 @@ type Result struct {
 	Stamp int64 `protobuf:"varint,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// After a get, the value is only the home's part. After an add, the stripes are open.
 	Salt          *Salt `protobuf:"bytes,13,opt,name=salt,proto3" json:"salt,omitempty"`
+	RetryAfter    int64 `protobuf:"varint,14,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1426,6 +1439,13 @@ func (x *Result) GetSalt() *Salt {
 		return x.Salt
 	}
 	return nil
+}
+
+func (x *Result) GetRetryAfter() int64 {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return 0
 }
 
 type ScanResult struct {
@@ -1769,7 +1789,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\tkeys_only\x18\x03 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x1f\n" +
 	"\vlimit_bytes\x18\x05 \x01(\rR\n" +
-	"limitBytes\"\x89\x03\n" +
+	"limitBytes\"\xaa\x03\n" +
 	"\x06Result\x12%\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x11.heatsink.v1.CodeR\x04code\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12\x14\n" +
@@ -1785,7 +1805,9 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	" \x01(\tR\amessage\x12%\n" +
 	"\x04hint\x18\v \x01(\v2\x11.heatsink.v1.HintR\x04hint\x12\x14\n" +
 	"\x05stamp\x18\f \x01(\x03R\x05stamp\x12%\n" +
-	"\x04salt\x18\r \x01(\v2\x11.heatsink.v1.SaltR\x04salt\"f\n" +
+	"\x04salt\x18\r \x01(\v2\x11.heatsink.v1.SaltR\x04salt\x12\x1f\n" +
+	"\vretry_after\x18\x0e \x01(\x03R\n" +
+	"retryAfter\"f\n" +
 	"\n" +
 	"ScanResult\x12,\n" +
 	"\aentries\x18\x01 \x03(\v2\x12.heatsink.v1.EntryR\aentries\x12\x12\n" +
@@ -1815,7 +1837,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eKIND_INCREMENT\x10\x05\x12\f\n" +
 	"\bKIND_ADD\x10\x06\x12\r\n" +
 	"\tKIND_SCAN\x10\a\x12\x10\n" +
-	"\fKIND_SALTING\x10\b*\x94\x02\n" +
+	"\fKIND_SALTING\x10\b*\xcd\x02\n" +
 	"\x04Code\x12\v\n" +
 	"\aCODE_OK\x10\x00\x12\x10\n" +
 	"\fCODE_INVALID\x10\x01\x12\x19\n" +
@@ -1826,7 +1848,10 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eCODE_MISROUTED\x10\x10\x12\r\n" +
 	"\tCODE_BUSY\x10\x11\x12\x14\n" +
 	"\x10CODE_UNREACHABLE\x10\x12\x12\x12\n" +
-	"\x0eCODE_BAD_STAMP\x10\x13\x12\x11\n" +
+	"\x0eCODE_BAD_STAMP\x10\x13\x12\x12\n" +
+	"\x0eCODE_THROTTLED\x10\x14\x12\x12\n" +
+	"\x0eCODE_DISK_FULL\x10\x15\x12\x0f\n" +
+	"\vCODE_DENIED\x10\x16\x12\x11\n" +
 	"\rCODE_BUCKETED\x10\x18\x12\x16\n" +
 	"\x12CODE_STRIPE_CLOSED\x10\x19\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10 2\x8a\x01\n" +
