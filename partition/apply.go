@@ -65,10 +65,16 @@ func (a *applier) apply(entry *raft.Log) *applied {
 			a.machine.Write(op, nil)
 		}
 	}
-	if bucket := command.GetBucket(); bucket != nil {
-		outcome.refusal = a.bucket(bucket)
-	} else if command.Change != nil && !a.applyChange(&command) {
-		outcome.refusal = errStale // another change has overtaken it
+	switch change := command.Change.(type) {
+	case nil:
+	case *peerpb.Command_Bucket:
+		outcome.refusal = a.bucket(change.Bucket)
+	case *peerpb.Command_Clear:
+		outcome.refusal = a.clear(change.Clear)
+	default:
+		if !a.applyChange(&command) {
+			outcome.refusal = errStale // another change has overtaken it
+		}
 	}
 	return outcome
 }

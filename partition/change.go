@@ -97,6 +97,8 @@ func (r *Replica) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 		return r.merge(ctx, state, keyspace.DescriptorFrom(change.Merge))
 	case *peerpb.ChangeRequest_Bucket:
 		return r.proposeBucket(ctx, change.Bucket)
+	case *peerpb.ChangeRequest_Clear:
+		return r.proposeClear(ctx, state, change.Clear.GetTenant())
 	case *peerpb.ChangeRequest_Freeze:
 		return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Freeze{Freeze: change.Freeze}})
 	case *peerpb.ChangeRequest_AddLearner:

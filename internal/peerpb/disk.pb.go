@@ -76,7 +76,7 @@ func (x EndMerge_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EndMerge_Outcome.Descriptor instead.
 func (EndMerge_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6, 0}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // It only advances.
@@ -139,7 +139,7 @@ func (x SaltRecord_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SaltRecord_Phase.Descriptor instead.
 func (SaltRecord_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11, 0}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Command is the payload of a raft entry. One without operations or a change
@@ -159,6 +159,7 @@ type Command struct {
 	//	*Command_Thaw
 	//	*Command_Digest
 	//	*Command_Bucket
+	//	*Command_Clear
 	Change        isCommand_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -287,6 +288,15 @@ func (x *Command) GetBucket() *Bucket {
 	return nil
 }
 
+func (x *Command) GetClear() *Clear {
+	if x != nil {
+		if x, ok := x.Change.(*Command_Clear); ok {
+			return x.Clear
+		}
+	}
+	return nil
+}
+
 type isCommand_Change interface {
 	isCommand_Change()
 }
@@ -323,6 +333,10 @@ type Command_Bucket struct {
 	Bucket *Bucket `protobuf:"bytes,10,opt,name=bucket,proto3,oneof"`
 }
 
+type Command_Clear struct {
+	Clear *Clear `protobuf:"bytes,11,opt,name=clear,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Change() {}
 
 func (*Command_Split) isCommand_Change() {}
@@ -338,6 +352,62 @@ func (*Command_Thaw) isCommand_Change() {}
 func (*Command_Digest) isCommand_Change() {}
 
 func (*Command_Bucket) isCommand_Change() {}
+
+func (*Command_Clear) isCommand_Change() {}
+
+// Clear removes all that the partition has of a tenant's keys.
+type Clear struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Set by the leader, from the request's.
+	Epoch         uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Clear) Reset() {
+	*x = Clear{}
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Clear) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Clear) ProtoMessage() {}
+
+func (x *Clear) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Clear.ProtoReflect.Descriptor instead.
+func (*Clear) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Clear) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Clear) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
 
 // Bucket turns an empty gap of lane 0 into a bucketed span.
 type Bucket struct {
@@ -358,7 +428,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +440,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +453,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Bucket) GetStart() []byte {
@@ -440,7 +510,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +522,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +535,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Sweep) GetAddresses() [][]byte {
@@ -492,7 +562,7 @@ type RequestKey struct {
 
 func (x *RequestKey) Reset() {
 	*x = RequestKey{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +574,7 @@ func (x *RequestKey) String() string {
 func (*RequestKey) ProtoMessage() {}
 
 func (x *RequestKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +587,7 @@ func (x *RequestKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestKey.ProtoReflect.Descriptor instead.
 func (*RequestKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RequestKey) GetAddress() []byte {
@@ -545,7 +615,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +627,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +640,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Split) GetEpoch() uint64 {
@@ -604,7 +674,7 @@ type BeginMerge struct {
 
 func (x *BeginMerge) Reset() {
 	*x = BeginMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -616,7 +686,7 @@ func (x *BeginMerge) String() string {
 func (*BeginMerge) ProtoMessage() {}
 
 func (x *BeginMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -629,7 +699,7 @@ func (x *BeginMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginMerge.ProtoReflect.Descriptor instead.
 func (*BeginMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *BeginMerge) GetEpoch() uint64 {
@@ -657,7 +727,7 @@ type EndMerge struct {
 
 func (x *EndMerge) Reset() {
 	*x = EndMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +739,7 @@ func (x *EndMerge) String() string {
 func (*EndMerge) ProtoMessage() {}
 
 func (x *EndMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +752,7 @@ func (x *EndMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMerge.ProtoReflect.Descriptor instead.
 func (*EndMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *EndMerge) GetAttempt() uint64 {
@@ -718,7 +788,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +800,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +813,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Freeze) GetEpoch() uint64 {
@@ -777,7 +847,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +859,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +872,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Thaw) GetFreeze() *Freeze {
@@ -821,7 +891,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +903,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +916,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
 }
 
 // ReplicaState is written with every batch of applied entries. It is the same on
@@ -870,7 +940,7 @@ type ReplicaState struct {
 
 func (x *ReplicaState) Reset() {
 	*x = ReplicaState{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +952,7 @@ func (x *ReplicaState) String() string {
 func (*ReplicaState) ProtoMessage() {}
 
 func (x *ReplicaState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +965,7 @@ func (x *ReplicaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaState.ProtoReflect.Descriptor instead.
 func (*ReplicaState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReplicaState) GetPartition() *v1.Descriptor {
@@ -970,7 +1040,7 @@ type SaltRecord struct {
 
 func (x *SaltRecord) Reset() {
 	*x = SaltRecord{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1052,7 @@ func (x *SaltRecord) String() string {
 func (*SaltRecord) ProtoMessage() {}
 
 func (x *SaltRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1065,7 @@ func (x *SaltRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltRecord.ProtoReflect.Descriptor instead.
 func (*SaltRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SaltRecord) GetAddress() []byte {
@@ -1054,7 +1124,7 @@ type Merging struct {
 
 func (x *Merging) Reset() {
 	*x = Merging{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1136,7 @@ func (x *Merging) String() string {
 func (*Merging) ProtoMessage() {}
 
 func (x *Merging) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1149,7 @@ func (x *Merging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merging.ProtoReflect.Descriptor instead.
 func (*Merging) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Merging) GetAttempt() uint64 {
@@ -1120,7 +1190,7 @@ type Frozen struct {
 
 func (x *Frozen) Reset() {
 	*x = Frozen{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1202,7 @@ func (x *Frozen) String() string {
 func (*Frozen) ProtoMessage() {}
 
 func (x *Frozen) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1215,7 @@ func (x *Frozen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frozen.ProtoReflect.Descriptor instead.
 func (*Frozen) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Frozen) GetFreeze() *Freeze {
@@ -1175,7 +1245,7 @@ type StoredReplica struct {
 
 func (x *StoredReplica) Reset() {
 	*x = StoredReplica{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1257,7 @@ func (x *StoredReplica) String() string {
 func (*StoredReplica) ProtoMessage() {}
 
 func (x *StoredReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1270,7 @@ func (x *StoredReplica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredReplica.ProtoReflect.Descriptor instead.
 func (*StoredReplica) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StoredReplica) GetReplica() uint64 {
@@ -1235,7 +1305,7 @@ type RetryPage struct {
 
 func (x *RetryPage) Reset() {
 	*x = RetryPage{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1317,7 @@ func (x *RetryPage) String() string {
 func (*RetryPage) ProtoMessage() {}
 
 func (x *RetryPage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1330,7 @@ func (x *RetryPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryPage.ProtoReflect.Descriptor instead.
 func (*RetryPage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RetryPage) GetWriters() []*RetryWriter {
@@ -1290,7 +1360,7 @@ type RetryWriter struct {
 
 func (x *RetryWriter) Reset() {
 	*x = RetryWriter{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1372,7 @@ func (x *RetryWriter) String() string {
 func (*RetryWriter) ProtoMessage() {}
 
 func (x *RetryWriter) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1385,7 @@ func (x *RetryWriter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryWriter.ProtoReflect.Descriptor instead.
 func (*RetryWriter) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RetryWriter) GetId() uint64 {
@@ -1358,7 +1428,7 @@ type Remembered struct {
 
 func (x *Remembered) Reset() {
 	*x = Remembered{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1440,7 @@ func (x *Remembered) String() string {
 func (*Remembered) ProtoMessage() {}
 
 func (x *Remembered) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1453,7 @@ func (x *Remembered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
 func (*Remembered) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Remembered) GetExpireTime() int64 {
@@ -1411,7 +1481,7 @@ var File_heatsink_peer_v1_disk_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xf2\x03\n" +
+	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xa3\x04\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12!\n" +
 	"\x03ops\x18\x02 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\x12/\n" +
@@ -1424,8 +1494,12 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\x04thaw\x18\b \x01(\v2\x16.heatsink.peer.v1.ThawH\x00R\x04thaw\x122\n" +
 	"\x06digest\x18\t \x01(\v2\x18.heatsink.peer.v1.DigestH\x00R\x06digest\x122\n" +
 	"\x06bucket\x18\n" +
-	" \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucketB\b\n" +
-	"\x06change\"\x91\x01\n" +
+	" \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucket\x12/\n" +
+	"\x05clear\x18\v \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clearB\b\n" +
+	"\x06change\"5\n" +
+	"\x05Clear\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\x91\x01\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x18\n" +
@@ -1534,61 +1608,63 @@ func file_heatsink_peer_v1_disk_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_disk_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(EndMerge_Outcome)(0), // 0: heatsink.peer.v1.EndMerge.Outcome
 	(SaltRecord_Phase)(0), // 1: heatsink.peer.v1.SaltRecord.Phase
 	(*Command)(nil),       // 2: heatsink.peer.v1.Command
-	(*Bucket)(nil),        // 3: heatsink.peer.v1.Bucket
-	(*Sweep)(nil),         // 4: heatsink.peer.v1.Sweep
-	(*RequestKey)(nil),    // 5: heatsink.peer.v1.RequestKey
-	(*Split)(nil),         // 6: heatsink.peer.v1.Split
-	(*BeginMerge)(nil),    // 7: heatsink.peer.v1.BeginMerge
-	(*EndMerge)(nil),      // 8: heatsink.peer.v1.EndMerge
-	(*Freeze)(nil),        // 9: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),          // 10: heatsink.peer.v1.Thaw
-	(*Digest)(nil),        // 11: heatsink.peer.v1.Digest
-	(*ReplicaState)(nil),  // 12: heatsink.peer.v1.ReplicaState
-	(*SaltRecord)(nil),    // 13: heatsink.peer.v1.SaltRecord
-	(*Merging)(nil),       // 14: heatsink.peer.v1.Merging
-	(*Frozen)(nil),        // 15: heatsink.peer.v1.Frozen
-	(*StoredReplica)(nil), // 16: heatsink.peer.v1.StoredReplica
-	(*RetryPage)(nil),     // 17: heatsink.peer.v1.RetryPage
-	(*RetryWriter)(nil),   // 18: heatsink.peer.v1.RetryWriter
-	(*Remembered)(nil),    // 19: heatsink.peer.v1.Remembered
-	(*v1.Op)(nil),         // 20: heatsink.v1.Op
-	(*v1.Descriptor)(nil), // 21: heatsink.v1.Descriptor
-	(*v1.Result)(nil),     // 22: heatsink.v1.Result
+	(*Clear)(nil),         // 3: heatsink.peer.v1.Clear
+	(*Bucket)(nil),        // 4: heatsink.peer.v1.Bucket
+	(*Sweep)(nil),         // 5: heatsink.peer.v1.Sweep
+	(*RequestKey)(nil),    // 6: heatsink.peer.v1.RequestKey
+	(*Split)(nil),         // 7: heatsink.peer.v1.Split
+	(*BeginMerge)(nil),    // 8: heatsink.peer.v1.BeginMerge
+	(*EndMerge)(nil),      // 9: heatsink.peer.v1.EndMerge
+	(*Freeze)(nil),        // 10: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),          // 11: heatsink.peer.v1.Thaw
+	(*Digest)(nil),        // 12: heatsink.peer.v1.Digest
+	(*ReplicaState)(nil),  // 13: heatsink.peer.v1.ReplicaState
+	(*SaltRecord)(nil),    // 14: heatsink.peer.v1.SaltRecord
+	(*Merging)(nil),       // 15: heatsink.peer.v1.Merging
+	(*Frozen)(nil),        // 16: heatsink.peer.v1.Frozen
+	(*StoredReplica)(nil), // 17: heatsink.peer.v1.StoredReplica
+	(*RetryPage)(nil),     // 18: heatsink.peer.v1.RetryPage
+	(*RetryWriter)(nil),   // 19: heatsink.peer.v1.RetryWriter
+	(*Remembered)(nil),    // 20: heatsink.peer.v1.Remembered
+	(*v1.Op)(nil),         // 21: heatsink.v1.Op
+	(*v1.Descriptor)(nil), // 22: heatsink.v1.Descriptor
+	(*v1.Result)(nil),     // 23: heatsink.v1.Result
 }
 var file_heatsink_peer_v1_disk_proto_depIdxs = []int32{
-	20, // 0: heatsink.peer.v1.Command.ops:type_name -> heatsink.v1.Op
-	4,  // 1: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
-	6,  // 2: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
-	7,  // 3: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
-	8,  // 4: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
-	9,  // 5: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
-	10, // 6: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
-	11, // 7: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
-	3,  // 8: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
-	5,  // 9: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
-	21, // 10: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
-	0,  // 11: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
-	9,  // 12: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
-	21, // 13: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
-	14, // 14: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
-	15, // 15: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
-	13, // 16: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
-	1,  // 17: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	21, // 18: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
-	9,  // 19: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
-	12, // 20: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
-	18, // 21: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
-	22, // 22: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	21, // 0: heatsink.peer.v1.Command.ops:type_name -> heatsink.v1.Op
+	5,  // 1: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
+	7,  // 2: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
+	8,  // 3: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
+	9,  // 4: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
+	10, // 5: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
+	11, // 6: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
+	12, // 7: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
+	4,  // 8: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
+	3,  // 9: heatsink.peer.v1.Command.clear:type_name -> heatsink.peer.v1.Clear
+	6,  // 10: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
+	22, // 11: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
+	0,  // 12: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
+	10, // 13: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
+	22, // 14: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
+	15, // 15: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
+	16, // 16: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
+	14, // 17: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
+	1,  // 18: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	22, // 19: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
+	10, // 20: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
+	13, // 21: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
+	19, // 22: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
+	23, // 23: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_disk_proto_init() }
@@ -1605,6 +1681,7 @@ func file_heatsink_peer_v1_disk_proto_init() {
 		(*Command_Thaw)(nil),
 		(*Command_Digest)(nil),
 		(*Command_Bucket)(nil),
+		(*Command_Clear)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1612,7 +1689,7 @@ func file_heatsink_peer_v1_disk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_disk_proto_rawDesc), len(file_heatsink_peer_v1_disk_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

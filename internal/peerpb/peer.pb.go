@@ -1239,6 +1239,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Freeze
 	//	*ChangeRequest_Thaw
 	//	*ChangeRequest_Bucket
+	//	*ChangeRequest_Clear
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1385,6 +1386,15 @@ func (x *ChangeRequest) GetBucket() *Bucket {
 	return nil
 }
 
+func (x *ChangeRequest) GetClear() *Clear {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Clear); ok {
+			return x.Clear
+		}
+	}
+	return nil
+}
+
 type isChangeRequest_Change interface {
 	isChangeRequest_Change()
 }
@@ -1432,6 +1442,11 @@ type ChangeRequest_Bucket struct {
 	Bucket *Bucket `protobuf:"bytes,12,opt,name=bucket,proto3,oneof"`
 }
 
+type ChangeRequest_Clear struct {
+	// Refused while the tenant's counters are being unsalted, which it sets off.
+	Clear *Clear `protobuf:"bytes,13,opt,name=clear,proto3,oneof"`
+}
+
 func (*ChangeRequest_Split) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Merge) isChangeRequest_Change() {}
@@ -1451,6 +1466,8 @@ func (*ChangeRequest_Freeze) isChangeRequest_Change() {}
 func (*ChangeRequest_Thaw) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Bucket) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Clear) isChangeRequest_Change() {}
 
 type SplitAt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1770,7 +1787,7 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"to_replica\x18\x01 \x01(\x04R\ttoReplica\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\"+\n" +
 	"\rSnapshotReply\x12\x1a\n" +
-	"\bneedless\x18\x01 \x01(\bR\bneedless\"\xea\x03\n" +
+	"\bneedless\x18\x01 \x01(\bR\bneedless\"\x9b\x04\n" +
 	"\rChangeRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
@@ -1785,7 +1802,8 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x06freeze\x18\n" +
 	" \x01(\v2\x18.heatsink.peer.v1.FreezeH\x00R\x06freeze\x12,\n" +
 	"\x04thaw\x18\v \x01(\v2\x16.heatsink.peer.v1.ThawH\x00R\x04thaw\x122\n" +
-	"\x06bucket\x18\f \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucketB\b\n" +
+	"\x06bucket\x18\f \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucket\x12/\n" +
+	"\x05clear\x18\r \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clearB\b\n" +
 	"\x06change\"9\n" +
 	"\aSplitAt\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
@@ -1865,11 +1883,12 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*Freeze)(nil),              // 27: heatsink.peer.v1.Freeze
 	(*Thaw)(nil),                // 28: heatsink.peer.v1.Thaw
 	(*Bucket)(nil),              // 29: heatsink.peer.v1.Bucket
-	(*v1.Route)(nil),            // 30: heatsink.v1.Route
-	(*v1.MapRequest)(nil),       // 31: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 32: heatsink.v1.StreamRequest
-	(*v1.MapResponse)(nil),      // 33: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 34: heatsink.v1.StreamResponse
+	(*Clear)(nil),               // 30: heatsink.peer.v1.Clear
+	(*v1.Route)(nil),            // 31: heatsink.v1.Route
+	(*v1.MapRequest)(nil),       // 32: heatsink.v1.MapRequest
+	(*v1.StreamRequest)(nil),    // 33: heatsink.v1.StreamRequest
+	(*v1.MapResponse)(nil),      // 34: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 35: heatsink.v1.StreamResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	6,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
@@ -1896,26 +1915,27 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	27, // 21: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
 	28, // 22: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
 	29, // 23: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	1,  // 24: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	30, // 25: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	25, // 26: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 27: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	15, // 28: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	18, // 29: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	21, // 30: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	31, // 31: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	32, // 32: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	3,  // 33: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	17, // 34: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	20, // 35: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	22, // 36: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	33, // 37: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	34, // 38: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	33, // [33:39] is the sub-list for method output_type
-	27, // [27:33] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	30, // 24: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	1,  // 25: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	31, // 26: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	25, // 27: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 28: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	15, // 29: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	18, // 30: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	21, // 31: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	32, // 32: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	33, // 33: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	3,  // 34: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	17, // 35: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	20, // 36: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	22, // 37: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	34, // 38: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	35, // 39: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	34, // [34:40] is the sub-list for method output_type
+	28, // [28:34] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -1946,6 +1966,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*ChangeRequest_Freeze)(nil),
 		(*ChangeRequest_Thaw)(nil),
 		(*ChangeRequest_Bucket)(nil),
+		(*ChangeRequest_Clear)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,0 +1,36 @@
+package partition
+
+import (
+	"context"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+)
+
+func (r *Replica) proposeClear(ctx context.Context, state *machine.State, tenant string) (keyspace.Index, error) {
+	if err := wire.CheckTenant(tenant); err != nil {
+		return 0, refusedError(err.Error())
+	}
+	entry := &peerpb.Clear{Tenant: tenant, Epoch: uint64(state.Epoch)}
+	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Clear{Clear: entry}})
+}
+
+func (a *applier) clear(entry *peerpb.Clear) error {
+	cleared, err := a.machine.Clear(entry)
+	if err != nil {
+		return refusedError(err.Error())
+	}
+	if cleared.Empty() {
+		return nil
+	}
+	a.announce() // the followers have space to free too
+	a.commit(false)
+	a.survey.Store(nil)
+	a.loops.Go(func() {
+		a.host.config.Store.Reclaim(a.ctx, cleared)
+		a.survey.Store(nil) // one that was under way has counted what is gone
+	})
+	return nil
+}
