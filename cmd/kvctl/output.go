@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/heatsink-kv/heatsink/internal/plain"
 )
 
 func (a *app) json() bool { return a.output == "json" }
@@ -48,15 +50,15 @@ func (a *app) write(data []byte) error {
 // encodeJSON also escapes what JSON allows but a terminal would obey, such as
 // the C1 controls. It ends with a newline.
 func encodeJSON(value any, indent string) ([]byte, error) {
-	var plain strings.Builder
-	encoder := json.NewEncoder(&plain)
+	var raw strings.Builder
+	encoder := json.NewEncoder(&raw)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", indent)
 	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
-	safe := make([]byte, 0, plain.Len())
-	for _, c := range plain.String() {
+	safe := make([]byte, 0, raw.Len())
+	for _, c := range raw.String() {
 		if c >= 0x7f && c <= 0xffff && !strconv.IsGraphic(c) {
 			safe = fmt.Appendf(safe, `\u%04x`, c)
 		} else {
@@ -110,23 +112,9 @@ func row(w io.Writer, cells ...string) {
 
 func linef(w io.Writer, format string, args ...any) { row(w, fmt.Sprintf(format, args...)) }
 
-// printable escapes control characters, and bytes that are not UTF-8, as Go would.
-func printable(s string) string { return escape(s, "") }
+func printable(s string) string { return plain.Text(s) }
 
-func escape(s, except string) string {
-	var out strings.Builder
-	for len(s) > 0 {
-		c, size := utf8.DecodeRuneInString(s)
-		if (c != utf8.RuneError || size > 1) && (strconv.IsGraphic(c) || strings.ContainsRune(except, c)) {
-			out.WriteString(s[:size])
-		} else {
-			quoted := strconv.Quote(s[:size])
-			out.WriteString(quoted[1 : len(quoted)-1])
-		}
-		s = s[size:]
-	}
-	return out.String()
-}
+func escape(s, except string) string { return plain.TextExcept(s, except) }
 
 // keyJSON and valueJSON are embedded wherever JSON carries a key or a value.
 type (

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/redact"
+	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -46,5 +48,22 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 func (s *Server) readEvents(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, electionPatience)
 	defer cancel()
-	return s.records.Events(ctx, after, limit)
+	events, err := s.records.Events(ctx, after, limit)
+	return s.shown(events), err
+}
+
+// LatestEvents returns the newest so many events, oldest first.
+func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
+	return s.readEvents(ctx, 0, limit)
+}
+
+// shown applies redact-keys. Events are stored with their keys, so every one that
+// leaves the cluster passes through here.
+func (s *Server) shown(events []*pb.Event) []*pb.Event {
+	if settings.Overrides(s.config.Agent.State().GetSettings()).Resolve().RedactKeys {
+		for i, event := range events {
+			events[i] = redact.Event(event)
+		}
+	}
+	return events
 }

@@ -38,6 +38,38 @@ func (v mode) Set(text string) error {
 	return nil
 }
 
+type toggle struct{ field *bool }
+
+func (v toggle) String() string {
+	if *v.field {
+		return "on"
+	}
+	return "off"
+}
+
+func (v toggle) Set(text string) error {
+	switch text {
+	case "on", "true":
+		*v.field = true
+	case "off", "false":
+		*v.field = false
+	default:
+		return errors.New("it must be on or off")
+	}
+	return nil
+}
+
+// Choices lists the values of a setting that takes one of a few words.
+func (d Definition) Choices() []string {
+	switch s := defaults(); d.value(&s).(type) {
+	case mode:
+		return []string{string(placement.On), string(placement.Observe), string(placement.Off)}
+	case toggle:
+		return []string{"on", "off"}
+	}
+	return nil
+}
+
 type count struct {
 	field       *int
 	least, most int

@@ -9,6 +9,8 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,7 +24,11 @@ const (
 )
 
 type HeatMapRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far back to look: from a second to an hour. Unset means five minutes.
+	Window *durationpb.Duration `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
+	// The most rows, up to 256. 0 means 64.
+	Rows          uint32 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,8 +63,35 @@ func (*HeatMapRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *HeatMapRequest) GetWindow() *durationpb.Duration {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *HeatMapRequest) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+// HeatMapResponse is a table, with a row for each part of the key space that had
+// load and up to 150 columns of time. The history is in the controller's memory,
+// so it begins no earlier than that controller did.
 type HeatMapResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the first column begins, and how long each lasts. The last is the present.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	Step      *durationpb.Duration   `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	Columns   uint32                 `protobuf:"varint,3,opt,name=columns,proto3" json:"columns,omitempty"`
+	// In address order.
+	Rows []*HeatMapRow `protobuf:"bytes,4,rep,name=rows,proto3" json:"rows,omitempty"`
+	// By id.
+	Nodes []*HeatMapNode `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Oldest first.
+	Marks         []*HeatMapMark `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,13 +126,302 @@ func (*HeatMapResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *HeatMapResponse) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *HeatMapResponse) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *HeatMapResponse) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
+func (x *HeatMapResponse) GetRows() []*HeatMapRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *HeatMapResponse) GetNodes() []*HeatMapNode {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *HeatMapResponse) GetMarks() []*HeatMapMark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+type HeatMapRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lowest and highest key at which load was seen, for people.
+	First string `protobuf:"bytes,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last  string `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
+	// The row is one key, which has been hot.
+	HotKey bool `protobuf:"varint,3,opt,name=hot_key,json=hotKey,proto3" json:"hot_key,omitempty"`
+	// For each column, operations a second, with every 4 KiB counted as one more.
+	Heat []float32 `protobuf:"fixed32,4,rep,packed,name=heat,proto3" json:"heat,omitempty"`
+	// The tenant of first.
+	Tenant        string `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeatMapRow) Reset() {
+	*x = HeatMapRow{}
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeatMapRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeatMapRow) ProtoMessage() {}
+
+func (x *HeatMapRow) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeatMapRow.ProtoReflect.Descriptor instead.
+func (*HeatMapRow) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HeatMapRow) GetFirst() string {
+	if x != nil {
+		return x.First
+	}
+	return ""
+}
+
+func (x *HeatMapRow) GetLast() string {
+	if x != nil {
+		return x.Last
+	}
+	return ""
+}
+
+func (x *HeatMapRow) GetHotKey() bool {
+	if x != nil {
+		return x.HotKey
+	}
+	return false
+}
+
+func (x *HeatMapRow) GetHeat() []float32 {
+	if x != nil {
+		return x.Heat
+	}
+	return nil
+}
+
+func (x *HeatMapRow) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+type HeatMapNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// For each column, as in NodeStatus.
+	OpsPerS       []float32 `protobuf:"fixed32,2,rep,packed,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeatMapNode) Reset() {
+	*x = HeatMapNode{}
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeatMapNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeatMapNode) ProtoMessage() {}
+
+func (x *HeatMapNode) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeatMapNode.ProtoReflect.Descriptor instead.
+func (*HeatMapNode) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HeatMapNode) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *HeatMapNode) GetOpsPerS() []float32 {
+	if x != nil {
+		return x.OpsPerS
+	}
+	return nil
+}
+
+// HeatMapMark places an event on the map.
+type HeatMapMark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Event.
+	Sequence  uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Time      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Action    string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	Diagnosis string                 `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
+	// The rows [first_row, end_row) that it is about. There are none if it is about
+	// a node or a setting, or about keys that had no load.
+	FirstRow      uint32 `protobuf:"varint,5,opt,name=first_row,json=firstRow,proto3" json:"first_row,omitempty"`
+	EndRow        uint32 `protobuf:"varint,6,opt,name=end_row,json=endRow,proto3" json:"end_row,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeatMapMark) Reset() {
+	*x = HeatMapMark{}
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeatMapMark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeatMapMark) ProtoMessage() {}
+
+func (x *HeatMapMark) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeatMapMark.ProtoReflect.Descriptor instead.
+func (*HeatMapMark) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HeatMapMark) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *HeatMapMark) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *HeatMapMark) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *HeatMapMark) GetDiagnosis() string {
+	if x != nil {
+		return x.Diagnosis
+	}
+	return ""
+}
+
+func (x *HeatMapMark) GetFirstRow() uint32 {
+	if x != nil {
+		return x.FirstRow
+	}
+	return 0
+}
+
+func (x *HeatMapMark) GetEndRow() uint32 {
+	if x != nil {
+		return x.EndRow
+	}
+	return 0
+}
+
 var File_heatsink_v1_heatmap_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_heatmap_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/v1/heatmap.proto\x12\vheatsink.v1\"\x10\n" +
-	"\x0eHeatMapRequest\"\x11\n" +
-	"\x0fHeatMapResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x19heatsink/v1/heatmap.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n" +
+	"\x0eHeatMapRequest\x121\n" +
+	"\x06window\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x12\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xa2\x02\n" +
+	"\x0fHeatMapResponse\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12-\n" +
+	"\x04step\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04step\x12\x18\n" +
+	"\acolumns\x18\x03 \x01(\rR\acolumns\x12+\n" +
+	"\x04rows\x18\x04 \x03(\v2\x17.heatsink.v1.HeatMapRowR\x04rows\x12.\n" +
+	"\x05nodes\x18\x05 \x03(\v2\x18.heatsink.v1.HeatMapNodeR\x05nodes\x12.\n" +
+	"\x05marks\x18\x06 \x03(\v2\x18.heatsink.v1.HeatMapMarkR\x05marks\"{\n" +
+	"\n" +
+	"HeatMapRow\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\tR\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\tR\x04last\x12\x17\n" +
+	"\ahot_key\x18\x03 \x01(\bR\x06hotKey\x12\x12\n" +
+	"\x04heat\x18\x04 \x03(\x02R\x04heat\x12\x16\n" +
+	"\x06tenant\x18\x05 \x01(\tR\x06tenant\"9\n" +
+	"\vHeatMapNode\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
+	"\tops_per_s\x18\x02 \x03(\x02R\aopsPerS\"\xc5\x01\n" +
+	"\vHeatMapMark\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x1c\n" +
+	"\tdiagnosis\x18\x04 \x01(\tR\tdiagnosis\x12\x1b\n" +
+	"\tfirst_row\x18\x05 \x01(\rR\bfirstRow\x12\x17\n" +
+	"\aend_row\x18\x06 \x01(\rR\x06endRowB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_heatmap_proto_rawDescOnce sync.Once
@@ -113,17 +435,29 @@ func file_heatsink_v1_heatmap_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_heatmap_proto_rawDescData
 }
 
-var file_heatsink_v1_heatmap_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_heatsink_v1_heatmap_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_heatsink_v1_heatmap_proto_goTypes = []any{
-	(*HeatMapRequest)(nil),  // 0: heatsink.v1.HeatMapRequest
-	(*HeatMapResponse)(nil), // 1: heatsink.v1.HeatMapResponse
+	(*HeatMapRequest)(nil),        // 0: heatsink.v1.HeatMapRequest
+	(*HeatMapResponse)(nil),       // 1: heatsink.v1.HeatMapResponse
+	(*HeatMapRow)(nil),            // 2: heatsink.v1.HeatMapRow
+	(*HeatMapNode)(nil),           // 3: heatsink.v1.HeatMapNode
+	(*HeatMapMark)(nil),           // 4: heatsink.v1.HeatMapMark
+	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_heatsink_v1_heatmap_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	5, // 0: heatsink.v1.HeatMapRequest.window:type_name -> google.protobuf.Duration
+	6, // 1: heatsink.v1.HeatMapResponse.start_time:type_name -> google.protobuf.Timestamp
+	5, // 2: heatsink.v1.HeatMapResponse.step:type_name -> google.protobuf.Duration
+	2, // 3: heatsink.v1.HeatMapResponse.rows:type_name -> heatsink.v1.HeatMapRow
+	3, // 4: heatsink.v1.HeatMapResponse.nodes:type_name -> heatsink.v1.HeatMapNode
+	4, // 5: heatsink.v1.HeatMapResponse.marks:type_name -> heatsink.v1.HeatMapMark
+	6, // 6: heatsink.v1.HeatMapMark.time:type_name -> google.protobuf.Timestamp
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_heatmap_proto_init() }
@@ -137,7 +471,7 @@ func file_heatsink_v1_heatmap_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_heatmap_proto_rawDesc), len(file_heatsink_v1_heatmap_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,126 @@
+package heatmap
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+// Keys have no distance between them, so the rows have to be chosen. Rows of equal load
+// would make every map look even. Instead each prefix under which load was seen shares its
+// rows equally among the prefixes that are one byte longer, however much load each has: a
+// hot range stays narrow and bright, and a quiet tenant keeps its room. A hot key is then
+// given a row to itself.
+
+// row is the addresses from first to last, both included, at which load was seen.
+type row struct {
+	first, last keyspace.Address
+	hotKey      bool
+}
+
+// axis is in address order.
+type axis []row
+
+// newAxis has a place for every point of the samples, in at most so many rows.
+func newAxis(samples []Sample, rows int) axis {
+	seen := map[keyspace.Address]struct{}{}
+	for _, s := range samples {
+		for _, p := range s.points {
+			seen[p.address] = struct{}{}
+		}
+	}
+	if len(seen) == 0 {
+		return nil
+	}
+	// A hot key may cut a row in three.
+	hot := hottest(samples, min(maxHotKeys, rows/4))
+	var a axis
+	for _, run := range divide(slices.Sorted(maps.Keys(seen)), rows-2*len(hot)) {
+		for len(run) > 0 {
+			length := slices.IndexFunc(run, func(address keyspace.Address) bool { return slices.Contains(hot, address) })
+			isHot := length == 0
+			if length < 0 {
+				length = len(run)
+			}
+			length = max(length, 1)
+			a, run = append(a, row{run[0], run[length-1], isHot}), run[length:]
+		}
+	}
+	return a
+}
+
+// hottest picks among the keys that have been hot, by their heat over time.
+func hottest(samples []Sample, most int) []keyspace.Address {
+	heat := map[keyspace.Address]float32{}
+	for _, s := range samples {
+		for _, key := range s.hotKeys {
+			heat[key.address] += key.heat
+		}
+	}
+	keys := slices.SortedFunc(maps.Keys(heat), func(a, b keyspace.Address) int { return cmp.Or(cmp.Compare(heat[b], heat[a]), cmp.Compare(a, b)) })
+	return keys[:min(len(keys), most)]
+}
+
+// divide cuts sorted, distinct addresses into at most so many runs.
+func divide(addresses []keyspace.Address, most int) (runs [][]keyspace.Address) {
+	if most == 1 || len(addresses) == 1 {
+		return [][]keyspace.Address{addresses}
+	}
+	groups := branches(addresses)
+	if len(groups) > most {
+		for i := range most {
+			runs = append(runs, slices.Concat(groups[i*len(groups)/most:(i+1)*len(groups)/most]...))
+		}
+		return runs
+	}
+	for i, share := range shares(groups, most) {
+		runs = append(runs, divide(groups[i], share)...)
+	}
+	return runs
+}
+
+// branches groups two or more addresses by the first byte that is not the same in all.
+func branches(addresses []keyspace.Address) (groups [][]keyspace.Address) {
+	first, last, depth := addresses[0], addresses[len(addresses)-1], 0
+	for depth < len(first) && first[depth] == last[depth] {
+		depth++
+	}
+	prefix := func(a keyspace.Address) keyspace.Address { return a[:min(len(a), depth+1)] }
+	for len(addresses) > 0 {
+		length := sort.Search(len(addresses), func(i int) bool { return prefix(addresses[i]) != prefix(addresses[0]) })
+		groups, addresses = append(groups, addresses[:length]), addresses[length:]
+	}
+	return groups
+}
+
+// shares deals rows to the groups in turn, and to none more than it has addresses.
+func shares(groups [][]keyspace.Address, rows int) []int {
+	dealt := make([]int, len(groups))
+	for before := -1; before != rows; {
+		before = rows
+		for i, group := range groups {
+			if rows > 0 && dealt[i] < len(group) {
+				dealt[i]++
+				rows--
+			}
+		}
+	}
+	return dealt
+}
+
+// find returns the first row that reaches as far as an address.
+func (a axis) find(address keyspace.Address) int {
+	return sort.Search(len(a), func(i int) bool { return a[i].last >= address })
+}
+
+// overlap returns the rows [first, end) that reach into a range.
+func (a axis) overlap(r keyspace.Range) (first, end int) {
+	first, end = a.find(r.Start), sort.Search(len(a), func(i int) bool { return a[i].first >= r.End })
+	if r.Empty() || first >= end {
+		return 0, 0
+	}
+	return first, end
+}
