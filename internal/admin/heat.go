@@ -197,7 +197,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 			return nil, status.Error(codes.Unavailable, err.Error())
 		}
 		events = slices.DeleteFunc(events, func(event *pb.Event) bool { return !concerns(event, address, home) })
-		response.Events = events[max(0, len(events)-explainEvents):]
+		response.Events = s.shown(events[max(0, len(events)-explainEvents):])
 		return response, nil
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/settings"
@@ -39,6 +40,7 @@ type Controller struct {
 	journal *system.Journal
 	loop    *placement.Loop
 	load    hotspot.Collector
+	history heatmap.History
 	session uint64
 	resumed []placement.Step
 
@@ -133,6 +135,7 @@ func (c *Controller) run() {
 
 	var workers sync.WaitGroup
 	workers.Go(c.loop.Run)
+	workers.Go(c.keepHistory)
 	for pause(c.ctx, upkeepInterval) {
 		c.tellInterruptions()
 		// Whatever fails here is found again in the next round.
@@ -214,6 +217,7 @@ func (c *Controller) tell(event *pb.Event) {
 	if err := c.journal.Append(c.ctx, event); err != nil && c.ctx.Err() == nil {
 		logger.Warn("an event could not be stored", "error", err)
 	}
+	c.history.Mark(event)
 }
 
 func nodeSubject[N ~uint64](node N) string { return fmt.Sprintf("node %d", uint64(node)) }

@@ -28,6 +28,7 @@ type member struct {
 	gateway   *gateway.Gateway
 	salts     *salt.Driver
 	agent     *control.Agent
+	admin     *admin.Server
 }
 
 // becomeMember builds those parts, for the identity on disk, and binds their
@@ -44,7 +45,7 @@ func (n *Node) becomeMember() error {
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
 
-	logger, now := config.Logger.With("node", id), clock.New(config.Seams.Wall)
+	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
 	m := &member{id: id}
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: config.Seams.DialOptions, Mistaken: n.mistaken,
@@ -78,7 +79,8 @@ func (n *Node) becomeMember() error {
 
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
-	pb.RegisterAdminServer(n.services, admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport}))
+	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
+	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
 	m.gateway.Register(n.services)
 	n.member.Store(m)

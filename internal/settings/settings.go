@@ -18,6 +18,7 @@ type Settings struct {
 	DeadAfter              time.Duration
 	LogLimitBytes          int64
 	SnapshotBytesPerSecond int64
+	RedactKeys             bool
 }
 
 // Overrides is the settings that differ from their defaults, as text.
@@ -83,6 +84,9 @@ func Definitions() []Definition {
 	}, Definition{
 		"max-copies", "How many replicas one node may be sending or receiving at once.",
 		func(s *Settings) value { return count{&s.MaxCopies, 1, 64} },
+	}, Definition{
+		"redact-keys", "Whether logs, events and metrics show a digest in place of each key: on or off.",
+		func(s *Settings) value { return toggle{&s.RedactKeys} },
 	})
 }
 
