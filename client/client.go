@@ -9,7 +9,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +19,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 const defaultCacheBytes = 16 << 20
@@ -28,30 +32,58 @@ type Client struct {
 }
 
 // Option adjusts a client.
-type Option struct{ apply func(*route.ClientConfig) }
+type Option struct{ apply func(*dialConfig) }
+
+type dialConfig struct {
+	route.ClientConfig
+	credentials wire.Credentials
+}
+
+// WithTLS connects over TLS. The configuration's RootCAs has the cluster's CA; [LoadTLS]
+// makes one from a file. Every node's certificate must be for the address that it is
+// dialled at: the endpoint, or else the one that it advertises.
+func WithTLS(config *tls.Config) Option {
+	return Option{func(c *dialConfig) { c.credentials.TLS = cmp.Or(config, new(tls.Config)) }}
+}
+
+// LoadTLS returns a configuration that trusts the CAs in a PEM file, such as the ca.crt of
+// "kvctl cert create".
+func LoadTLS(caFile string) (*tls.Config, error) {
+	roots, err := certs.ReadPool(caFile)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}
+
+// WithToken sends the secret of "kvctl token create" with every call. It is never sent in
+// the clear: without [WithTLS], the client uses TLS with the system's CAs.
+func WithToken(secret string) Option {
+	return Option{func(c *dialConfig) { c.credentials.Token = strings.TrimSpace(secret) }}
+}
 
 // WithName gives the name under which "kvctl hot" lists this client, in printable ASCII.
-// Without one, it goes by its IP address.
+// Without one, it goes by its IP address. With a token, it always goes by the token's name.
 func WithName(name string) Option {
-	return Option{func(c *route.ClientConfig) { c.Name = name }}
+	return Option{func(c *dialConfig) { c.Name = name }}
 }
 
 // WithDialOptions adds gRPC options to the connection to each node.
 func WithDialOptions(options ...grpc.DialOption) Option {
-	return Option{func(c *route.ClientConfig) { c.DialOptions = append(c.DialOptions, options...) }}
+	return Option{func(c *dialConfig) { c.DialOptions = append(c.DialOptions, options...) }}
 }
 
 // WithCacheBytes bounds the values of hot keys that the client keeps for reads with
 // [MaxStaleness]. The default is 16 MiB.
 func WithCacheBytes(bytes int) Option {
-	return Option{func(c *route.ClientConfig) { c.CacheBytes = bytes }}
+	return Option{func(c *dialConfig) { c.CacheBytes = bytes }}
 }
 
 // Dial connects to the cluster behind some endpoints, each a node's HOST:PORT. One that
 // answers is enough: the client learns the others, and from then on talks to no other
 // cluster. If none does, the error is [ErrUnavailable].
 func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, error) {
-	config := route.ClientConfig{Endpoints: slices.Clone(endpoints), CacheBytes: defaultCacheBytes}
+	config := dialConfig{ClientConfig: route.ClientConfig{Endpoints: slices.Clone(endpoints), CacheBytes: defaultCacheBytes}}
 	for _, option := range options {
 		option.apply(&config)
 	}
@@ -61,7 +93,11 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 	if strings.ContainsFunc(config.Name, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return nil, invalid(fmt.Errorf("the client's name %q is not printable ASCII", config.Name))
 	}
-	router, err := route.Dial(ctx, config)
+	if err := config.credentials.Check(); err != nil {
+		return nil, invalid(err)
+	}
+	config.DialOptions = append(config.credentials.DialOptions(), config.DialOptions...)
+	router, err := route.Dial(ctx, config.ClientConfig)
 	if err != nil {
 		return nil, &Error{kind: ErrUnavailable, message: "no endpoint answered: " + err.Error(), cause: ctx.Err()}
 	}

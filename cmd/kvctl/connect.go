@@ -42,13 +42,18 @@ func (a *app) limit(ctx context.Context, kind callKind) (context.Context, contex
 // connect reaches the first endpoint that answers. If all refuse, it says so at
 // once. Should that node go away later, the connection moves to another.
 func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
+	credentials, err := a.credentials()
+	if err != nil {
+		return nil, err
+	}
 	var addresses []resolver.Address
 	for _, endpoint := range a.endpoints {
-		addresses = append(addresses, resolver.Address{Addr: endpoint})
+		addresses = append(addresses, resolver.Address{Addr: endpoint, ServerName: endpoint})
 	}
 	endpoints := manual.NewBuilderWithScheme("endpoints")
 	endpoints.InitialState(resolver.State{Addresses: addresses})
-	conn, err := grpc.NewClient("endpoints:///heatsink", append(wire.DialOptions(), grpc.WithResolvers(endpoints))...)
+	options := append(wire.DialOptions(), credentials.DialOptions()...)
+	conn, err := grpc.NewClient("endpoints:///heatsink", append(options, grpc.WithResolvers(endpoints))...)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +63,9 @@ func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
 	for state := conn.GetState(); state != connectivity.Ready; state = conn.GetState() {
 		if state == connectivity.TransientFailure || !conn.WaitForStateChange(ctx, state) {
 			_ = conn.Close() // nothing was sent on it
+			if err := a.whyNoHandshake(ctx, credentials); err != nil {
+				return nil, err
+			}
 			return nil, fmt.Errorf("no node answers at %s; start a cluster with `kvd dev`, or name a node's --listen address with --endpoints or HEATSINK_ENDPOINTS",
 				strings.Join(a.endpoints, ", "))
 		}
@@ -90,9 +98,13 @@ func (a *app) withTenant(cmd *cobra.Command, kind callKind, calls func(context.C
 }
 
 func (a *app) dial(ctx context.Context) (*client.Client, error) {
+	options, err := a.dialOptions()
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	c, err := client.Dial(ctx, a.endpoints, client.WithName("kvctl"))
+	c, err := client.Dial(ctx, a.endpoints, client.WithName("kvctl"), client.WithDialOptions(options...))
 	if err != nil {
 		return nil, cmp.Or(a.whyNoCluster(ctx), err)
 	}

@@ -86,8 +86,10 @@ func (a *app) adminError(err error, kind callKind) error {
 	switch s.Code() {
 	case codes.InvalidArgument:
 		return exit(exitUsage, errors.New(message))
-	case codes.NotFound, codes.FailedPrecondition, codes.AlreadyExists, codes.Aborted, codes.Unavailable, codes.ResourceExhausted:
+	case codes.NotFound, codes.FailedPrecondition, codes.AlreadyExists, codes.Aborted, codes.Unavailable, codes.ResourceExhausted, codes.PermissionDenied:
 		return exit(exitRefused, errors.New(message))
+	case codes.Unauthenticated:
+		return exit(exitRefused, fmt.Errorf("%s; see --token and --tls-cert in `kvctl --help`", message))
 	case codes.Unimplemented:
 		return exit(exitRefused, fmt.Errorf("the server is not a Heatsink node of this version (%s); check --endpoints", message))
 	case codes.DeadlineExceeded:

@@ -34,6 +34,9 @@ type app struct {
 	timeoutGiven bool
 	output       string
 
+	credentialFlags credentialFlags
+	credentials     func() (wire.Credentials, error) // reads the files once
+
 	// started is set once the command line has been accepted, so that any error
 	// before then is one of usage.
 	started bool
@@ -71,6 +74,8 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	flags.StringVar(&a.tenant, "tenant", string(keyspace.DefaultTenant), "`name` of the tenant that keys belong to")
 	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait; long commands have no limit unless this is given")
 	flags.StringVarP(&a.output, "output", "o", "table", "`format`: table or json")
+	a.credentialFlags.declare(flags)
+	a.credentials = sync.OnceValues(a.loadCredentials)
 
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

@@ -51,9 +51,13 @@ Without --join, a new node starts a cluster of one, which others can join. With
 it, a new node joins, or waits for one "kvctl init", so that all nodes can run the
 same command line. A node that has data goes back to its cluster either way.
 
+Beyond loopback a node needs certificates, which "kvctl cert create" makes, or else
+--insecure.
+
 Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so on.`
 	root.Example = `  kvd dev
-  kvd --data-dir /var/lib/heatsink --listen 10.0.0.1:7400 --join 10.0.0.1:7400,10.0.0.2:7400,10.0.0.3:7400`
+  kvd --data-dir /var/lib/heatsink --listen 10.0.0.1:7400 --join 10.0.0.1:7400,10.0.0.2:7400,10.0.0.3:7400 \
+      --tls-ca ca.crt --tls-cert node-10.0.0.1.crt --tls-key node-10.0.0.1.key`
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -30,14 +31,20 @@ type Config struct {
 	Listen  string
 	// HTTP is empty for no HTTP server.
 	HTTP string
+	// Pprof adds Go's profiles to it.
+	Pprof bool
 	// Advertise is how others reach the node. It defaults to Listen.
 	Advertise string
 	// Join is empty for a new node that is to found a cluster of its own.
 	Join        []string
 	Zone        string
 	MemoryBytes int64
-	Logger      *slog.Logger
-	Seams       Seams
+	// TLS, if set, also makes the node check who every caller is.
+	TLS certs.Files
+	// Insecure allows listening beyond loopback without TLS.
+	Insecure bool
+	Logger   *slog.Logger
+	Seams    Seams
 }
 
 // Seams are where tests put faults. A normally started node has none.
@@ -93,7 +100,7 @@ func (c Config) Check() error {
 			return fmt.Errorf("--join: %w", err)
 		}
 	}
-	return nil
+	return c.checkSecurity()
 }
 
 func checkListen(address string) error {

@@ -70,7 +70,7 @@ func (n *Node) refuseInLobby(service string) error {
 
 // dial connects to a node that is known only by its address.
 func (n *Node) dial(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient(wire.Target(address), append(wire.DialOptions(), n.config.Seams.DialOptions...)...)
+	return grpc.NewClient(wire.Target(address), append(wire.DialOptions(), n.dialOptions()...)...)
 }
 
 // identify asks whoever listens at an address who it is.

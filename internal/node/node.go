@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/heatsink-kv/heatsink/internal/auth"
+	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -41,6 +44,11 @@ type Node struct {
 	services *services
 	health   *health.Server
 	http     *http.Server // nil without Config.HTTP
+
+	// certs and guard are nil without Config.TLS.
+	certs   *certs.Store
+	guard   *auth.Guard
+	keyring auth.Keyring
 
 	// serving ends when the node is closed, or stops by itself with a cause.
 	serving context.Context
@@ -81,8 +89,8 @@ func Start(config Config) (*Node, error) {
 	return n, nil
 }
 
-// open takes the ports before the disk, so that a start that fails on a port
-// leaves no data directory behind.
+// open takes the ports and certificates before the disk, so that a start that fails
+// on them leaves no data directory behind.
 func (n *Node) open() (listener, web net.Listener, err error) {
 	config := &n.config
 	defer func() {
@@ -103,6 +111,9 @@ func (n *Node) open() (listener, web net.Listener, err error) {
 	if config.Advertise, err = config.advertised(listener.Addr()); err != nil {
 		return listener, web, err
 	}
+	if err = n.lock(); err != nil {
+		return listener, web, err
+	}
 	n.store, err = storage.Open(storage.Options{
 		Dir: config.DataDir, FS: config.Seams.FS, MemoryBytes: config.MemoryBytes, Logger: config.Logger, Fatal: config.Seams.Fatal,
 	})
@@ -118,7 +129,7 @@ func closeAll(listeners ...net.Listener) {
 }
 
 func (n *Node) declare() {
-	n.server = grpc.NewServer(append(wire.ServerOptions(), grpc.WaitForHandlers(true))...)
+	n.server = grpc.NewServer(append(slices.Concat(wire.ServerOptions(), n.guard.ServerOptions()), grpc.WaitForHandlers(true))...)
 	n.services = declareServices(n.server, n.refuseInLobby,
 		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc,
 		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc)
@@ -139,9 +150,10 @@ func (n *Node) serve(listener, web net.Listener) {
 		n.server.Stop()
 	})
 	n.tasks.Go(n.watchHealth)
-	attrs := []any{"grpc", listener.Addr().String(), "advertise", n.config.Advertise, "data", n.config.DataDir}
+	n.tasks.Go(n.watchCertificates)
+	attrs := []any{"grpc", listener.Addr().String(), "advertise", n.config.Advertise, "data", n.config.DataDir, "tls", n.config.secure()}
 	if web != nil {
-		n.serveHTTP(web)
+		n.serveHTTP(n.guard.Listener(web))
 		attrs = append(attrs, "http", web.Addr().String())
 	}
 	n.config.Logger.Info("listening", attrs...)

@@ -7,6 +7,7 @@
 package peerpb
 
 import (
+	v1 "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,8 +22,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Access is who may call the cluster, beside the holders of certificates.
 type Access struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Tokens        []*StoredToken `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,12 +61,75 @@ func (*Access) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_access_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Access) GetTokens() []*StoredToken {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+type StoredToken struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	SecretSha256  []byte                 `protobuf:"bytes,2,opt,name=secret_sha256,json=secretSha256,proto3" json:"secret_sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredToken) Reset() {
+	*x = StoredToken{}
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredToken) ProtoMessage() {}
+
+func (x *StoredToken) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredToken.ProtoReflect.Descriptor instead.
+func (*StoredToken) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_access_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *StoredToken) GetToken() *v1.Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *StoredToken) GetSecretSha256() []byte {
+	if x != nil {
+		return x.SecretSha256
+	}
+	return nil
+}
+
 var File_heatsink_peer_v1_access_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_access_proto_rawDesc = "" +
 	"\n" +
-	"\x1dheatsink/peer/v1/access.proto\x12\x10heatsink.peer.v1\"\b\n" +
-	"\x06AccessB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\x1dheatsink/peer/v1/access.proto\x12\x10heatsink.peer.v1\x1a\x18heatsink/v1/tokens.proto\"?\n" +
+	"\x06Access\x125\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x1d.heatsink.peer.v1.StoredTokenR\x06tokens\"\\\n" +
+	"\vStoredToken\x12(\n" +
+	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12#\n" +
+	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256B1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_access_proto_rawDescOnce sync.Once
@@ -76,16 +143,20 @@ func file_heatsink_peer_v1_access_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_access_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_heatsink_peer_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_heatsink_peer_v1_access_proto_goTypes = []any{
-	(*Access)(nil), // 0: heatsink.peer.v1.Access
+	(*Access)(nil),      // 0: heatsink.peer.v1.Access
+	(*StoredToken)(nil), // 1: heatsink.peer.v1.StoredToken
+	(*v1.Token)(nil),    // 2: heatsink.v1.Token
 }
 var file_heatsink_peer_v1_access_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: heatsink.peer.v1.Access.tokens:type_name -> heatsink.peer.v1.StoredToken
+	2, // 1: heatsink.peer.v1.StoredToken.token:type_name -> heatsink.v1.Token
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_access_proto_init() }
@@ -99,7 +170,7 @@ func file_heatsink_peer_v1_access_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_access_proto_rawDesc), len(file_heatsink_peer_v1_access_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

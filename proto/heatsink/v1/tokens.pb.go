@@ -9,6 +9,7 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,15 +22,111 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Token says what the bearer of a secret may do. A caller sends the secret as
+// "authorization: Bearer SECRET" metadata, over TLS.
+type Token struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 63 of A-Z, a-z, 0-9, '.', '_' and '-'.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Every call, on every tenant. It stands alone.
+	Admin bool `protobuf:"varint,2,opt,name=admin,proto3" json:"admin,omitempty"`
+	// The dashboard, the metrics and the Admin calls that only look. They show the
+	// names of all tenants' keys, but no values.
+	Monitor bool `protobuf:"varint,3,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	// Tenants whose keys may be read.
+	Read []string `protobuf:"bytes,4,rep,name=read,proto3" json:"read,omitempty"`
+	// Tenants whose keys may be written, and read.
+	Write []string `protobuf:"bytes,5,rep,name=write,proto3" json:"write,omitempty"`
+	// Set by the cluster.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Token) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Token) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
+}
+
+func (x *Token) GetMonitor() bool {
+	if x != nil {
+		return x.Monitor
+	}
+	return false
+}
+
+func (x *Token) GetRead() []string {
+	if x != nil {
+		return x.Read
+	}
+	return nil
+}
+
+func (x *Token) GetWrite() []string {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *Token) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
 type CreateTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Set by a node that passes the call on, and ignored from clients.
+	SecretSha256  []byte `protobuf:"bytes,2,opt,name=secret_sha256,json=secretSha256,proto3" json:"secret_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[0]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +138,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[0]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,18 +151,37 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{0}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CreateTokenRequest) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *CreateTokenRequest) GetSecretSha256() []byte {
+	if x != nil {
+		return x.SecretSha256
+	}
+	return nil
 }
 
 type CreateTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Token  *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Secret string                 `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The nodes that have not confirmed the change. Each refuses the token until it
+	// hears from the controller again.
+	UnconfirmedNodes []uint64 `protobuf:"varint,3,rep,packed,name=unconfirmed_nodes,json=unconfirmedNodes,proto3" json:"unconfirmed_nodes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[1]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -77,7 +193,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[1]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -90,7 +206,28 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CreateTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *CreateTokenResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *CreateTokenResponse) GetUnconfirmedNodes() []uint64 {
+	if x != nil {
+		return x.UnconfirmedNodes
+	}
+	return nil
 }
 
 type ListTokensRequest struct {
@@ -101,7 +238,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[2]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +250,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[2]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,18 +263,20 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{3}
 }
 
 type ListTokensResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Tokens        []*Token `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[3]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +288,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[3]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,18 +301,26 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListTokensResponse) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
 }
 
 type RevokeTokenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[4]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +332,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[4]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,18 +345,28 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RevokeTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 type RevokeTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes that have not confirmed the change. Each takes the token until it
+	// hears from the controller again.
+	UnconfirmedNodes []uint64 `protobuf:"varint,1,rep,packed,name=unconfirmed_nodes,json=unconfirmedNodes,proto3" json:"unconfirmed_nodes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[5]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +378,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tokens_proto_msgTypes[5]
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,20 +391,43 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RevokeTokenResponse) GetUnconfirmedNodes() []uint64 {
+	if x != nil {
+		return x.UnconfirmedNodes
+	}
+	return nil
 }
 
 var File_heatsink_v1_tokens_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tokens_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/tokens.proto\x12\vheatsink.v1\"\x14\n" +
-	"\x12CreateTokenRequest\"\x15\n" +
-	"\x13CreateTokenResponse\"\x13\n" +
-	"\x11ListTokensRequest\"\x14\n" +
-	"\x12ListTokensResponse\"\x14\n" +
-	"\x12RevokeTokenRequest\"\x15\n" +
-	"\x13RevokeTokenResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x18heatsink/v1/tokens.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x01\n" +
+	"\x05Token\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05admin\x18\x02 \x01(\bR\x05admin\x12\x18\n" +
+	"\amonitor\x18\x03 \x01(\bR\amonitor\x12\x12\n" +
+	"\x04read\x18\x04 \x03(\tR\x04read\x12\x14\n" +
+	"\x05write\x18\x05 \x03(\tR\x05write\x12;\n" +
+	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"c\n" +
+	"\x12CreateTokenRequest\x12(\n" +
+	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12#\n" +
+	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\x84\x01\n" +
+	"\x13CreateTokenResponse\x12(\n" +
+	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\x12+\n" +
+	"\x11unconfirmed_nodes\x18\x03 \x03(\x04R\x10unconfirmedNodes\"\x13\n" +
+	"\x11ListTokensRequest\"@\n" +
+	"\x12ListTokensResponse\x12*\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x12.heatsink.v1.TokenR\x06tokens\"(\n" +
+	"\x12RevokeTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"B\n" +
+	"\x13RevokeTokenResponse\x12+\n" +
+	"\x11unconfirmed_nodes\x18\x01 \x03(\x04R\x10unconfirmedNodesB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_tokens_proto_rawDescOnce sync.Once
@@ -261,21 +441,27 @@ func file_heatsink_v1_tokens_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_tokens_proto_rawDescData
 }
 
-var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_heatsink_v1_tokens_proto_goTypes = []any{
-	(*CreateTokenRequest)(nil),  // 0: heatsink.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil), // 1: heatsink.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),   // 2: heatsink.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),  // 3: heatsink.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),  // 4: heatsink.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil), // 5: heatsink.v1.RevokeTokenResponse
+	(*Token)(nil),                 // 0: heatsink.v1.Token
+	(*CreateTokenRequest)(nil),    // 1: heatsink.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 2: heatsink.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),     // 3: heatsink.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),    // 4: heatsink.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),    // 5: heatsink.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),   // 6: heatsink.v1.RevokeTokenResponse
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_heatsink_v1_tokens_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	7, // 0: heatsink.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	0, // 1: heatsink.v1.CreateTokenRequest.token:type_name -> heatsink.v1.Token
+	0, // 2: heatsink.v1.CreateTokenResponse.token:type_name -> heatsink.v1.Token
+	0, // 3: heatsink.v1.ListTokensResponse.tokens:type_name -> heatsink.v1.Token
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_tokens_proto_init() }
@@ -289,7 +475,7 @@ func file_heatsink_v1_tokens_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_tokens_proto_rawDesc), len(file_heatsink_v1_tokens_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+)
+
+// credentialFlags are the global flags for a cluster with TLS.
+type credentialFlags struct {
+	files            certs.Files
+	token, tokenFile string
+}
+
+func (f *credentialFlags) declare(flags *pflag.FlagSet) {
+	flags.StringVar(&f.files.CA, "tls-ca", "", "use TLS, and trust the CAs in this `file` ($HEATSINK_TLS_CA)")
+	flags.StringVar(&f.files.Cert, "tls-cert", "", "an admin's certificate `file`, in place of a token ($HEATSINK_TLS_CERT)")
+	flags.StringVar(&f.files.Key, "tls-key", "", "the key `file` of --tls-cert ($HEATSINK_TLS_KEY)")
+	flags.StringVar(&f.token, "token", "", "a token's `secret`; other users can see a command line, so prefer $HEATSINK_TOKEN")
+	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` that holds a token's secret ($HEATSINK_TOKEN_FILE)")
+}
+
+// withEnvironment fills in what the command line left out. The variables are not the
+// flags' defaults, which help would print. A flag that says who the caller is sets
+// aside a token in the environment.
+func (f credentialFlags) withEnvironment(getenv func(string) string) credentialFlags {
+	if f.token == "" && f.tokenFile == "" && f.files.Cert == "" {
+		f.token, f.tokenFile = getenv("HEATSINK_TOKEN"), getenv("HEATSINK_TOKEN_FILE")
+	}
+	f.files = certs.Files{
+		CA:   cmp.Or(f.files.CA, getenv("HEATSINK_TLS_CA")),
+		Cert: cmp.Or(f.files.Cert, getenv("HEATSINK_TLS_CERT")),
+		Key:  cmp.Or(f.files.Key, getenv("HEATSINK_TLS_KEY")),
+	}
+	return f
+}
+
+func (f credentialFlags) load() (credentials wire.Credentials, err error) {
+	if credentials.Token, err = f.secret(); err != nil {
+		return credentials, err
+	}
+	if credentials.TLS, err = f.tlsConfig(); err != nil {
+		return credentials, err
+	}
+	return credentials, credentials.Check()
+}
+
+func (f credentialFlags) secret() (string, error) {
+	if f.tokenFile == "" {
+		return strings.TrimSpace(f.token), nil
+	}
+	if f.token != "" {
+		return "", errors.New("there is both a token and a token file; give one")
+	}
+	data, err := os.ReadFile(f.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("--token-file: %w", err)
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if secret == "" {
+		return "", fmt.Errorf("--token-file: %s is empty", f.tokenFile)
+	}
+	return secret, nil
+}
+
+func (f credentialFlags) tlsConfig() (config *tls.Config, err error) {
+	if f.files == (certs.Files{}) {
+		return nil, nil
+	}
+	config = new(tls.Config)
+	if f.files.CA != "" {
+		if config.RootCAs, err = certs.ReadPool(f.files.CA); err != nil {
+			return nil, fmt.Errorf("--tls-ca: %w", err)
+		}
+	}
+	if (f.files.Cert == "") != (f.files.Key == "") {
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	}
+	if f.files.Cert != "" {
+		own, err := tls.LoadX509KeyPair(f.files.Cert, f.files.Key)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{own}
+	}
+	return config, nil
+}
+
+// dialOptions returns what every connection to the cluster needs, after wire.DialOptions
+// or through client.WithDialOptions. Commands that call no cluster never read the files.
+func (a *app) dialOptions() ([]grpc.DialOption, error) {
+	credentials, err := a.credentials()
+	return credentials.DialOptions(), err
+}
+
+func (a *app) loadCredentials() (wire.Credentials, error) {
+	credentials, err := a.credentialFlags.withEnvironment(a.getenv).load()
+	if err != nil {
+		return wire.Credentials{}, exit(exitUsage, err)
+	}
+	return credentials, nil
+}
+
+// whyNoHandshake says if TLS is what keeps kvctl from the endpoints, since gRPC gives
+// that only as text, or as a closed connection. It sends them no token.
+func (a *app) whyNoHandshake(ctx context.Context, credentials wire.Credentials) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, endpoint := range a.endpoints {
+		conn, err := (&tls.Dialer{Config: credentials.TLS}).DialContext(ctx, "tcp", endpoint)
+		if err == nil {
+			_ = conn.Close()
+		}
+		var untrusted *tls.CertificateVerificationError
+		hasTLS := errors.As(err, &untrusted) || err == nil
+		switch {
+		case hasTLS && !credentials.Secure():
+			return fmt.Errorf("%s uses TLS; give the cluster's ca.crt with --tls-ca or HEATSINK_TLS_CA, and a token with HEATSINK_TOKEN", endpoint)
+		case errors.As(err, new(x509.UnknownAuthorityError)):
+			return fmt.Errorf("the certificate of %s is not from a CA that kvctl trusts; give the cluster's ca.crt with --tls-ca or HEATSINK_TLS_CA", endpoint)
+		case untrusted != nil:
+			return fmt.Errorf("the certificate of %s is refused: %w", endpoint, untrusted.Err)
+		case errors.As(err, new(tls.RecordHeaderError)) && credentials.Secure():
+			return fmt.Errorf("%s does not use TLS; leave out the token and the --tls flags, and unset their HEATSINK_ variables", endpoint)
+		}
+	}
+	return nil
+}

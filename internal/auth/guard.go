@@ -1,0 +1,70 @@
+package auth
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+)
+
+// Guard is the door of a node. A nil Guard, for a node without TLS, lets all through.
+type Guard struct {
+	certs   *certs.Store
+	keyring *Keyring
+}
+
+// NewGuard returns the guard of a node that has certificates.
+func NewGuard(certs *certs.Store, keyring *Keyring) *Guard {
+	return &Guard{certs: certs, keyring: keyring}
+}
+
+// DialOptions returns what a connection to another node needs.
+func (g *Guard) DialOptions() []grpc.DialOption {
+	if g == nil {
+		return nil
+	}
+	return []grpc.DialOption{grpc.WithTransportCredentials(handshaker{g.certs})}
+}
+
+// bearer is who a connection's certificate says that its caller is.
+type bearer struct {
+	grant *Grant
+	err   error // why there is no grant
+}
+
+func bearerOf(holder certs.Holder, err error) bearer {
+	if err != nil {
+		return bearer{err: unauthenticated("the client's certificate is refused: " + err.Error())}
+	}
+	grant := &Grant{name: "cert:" + holder.Name, rank: rankAdmin, lasts: holder.Trusted}
+	if holder.Role == certs.Node {
+		grant.rank = rankNode
+	}
+	return bearer{grant: grant}
+}
+
+// identify goes by the token if there is one, so that a caller never gets more than
+// it asked for through a certificate that it also has.
+func (g *Guard) identify(authorization []string, certificate bearer) (*Grant, error) {
+	if len(authorization) == 0 {
+		return certificate.grant, certificate.err
+	}
+	scheme, secret, _ := strings.Cut(authorization[0], " ")
+	if len(authorization) > 1 || !strings.EqualFold(scheme, wire.BearerScheme) {
+		return nil, errNotBearer
+	}
+	return g.keyring.Find(secret)
+}
+
+// lasting returns a context that has the grant, and ends with it.
+func lasting(ctx context.Context, grant *Grant) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(With(ctx, grant))
+	stop := context.AfterFunc(grant.lasts, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
