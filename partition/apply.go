@@ -52,6 +52,11 @@ func (a *applier) apply(entry *raft.Log) *applied {
 	if err := command.UnmarshalVTUnsafe(entry.Data); err != nil {
 		panic(fmt.Sprintf("partition %d: entry %d is no command: %v", a.id, index, err))
 	}
+	// A change may read the store, which must then hold all earlier entries. A commit
+	// after Advance would count this one as applied before it had its effect.
+	if command.Change != nil && command.GetSweep() == nil {
+		a.commit(false)
+	}
 	a.machine.Advance(index, term, storage.Timestamp(command.Time))
 	// Nobody waits on a follower. A leader deposed just now tells its callers that
 	// the outcome is unknown.

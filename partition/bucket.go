@@ -16,8 +16,8 @@ func (r *Replica) proposeBucket(ctx context.Context, bucket *peerpb.Bucket) (key
 	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Bucket{Bucket: bucket}})
 }
 
+// bucket needs all earlier entries to have been committed.
 func (a *applier) bucket(bucket *peerpb.Bucket) error {
-	a.commit(false)
 	view := a.host.config.Store.View()
 	defer view.Close()
 	if err := a.machine.Bucket(bucket, view); err != nil {

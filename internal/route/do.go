@@ -106,6 +106,7 @@ func (r *Router) wrote(op *pb.Op) {
 	if r.hot.any() {
 		r.hot.outdate(r.Directory().Home(keyspace.Tenant(op.Tenant), op.Key))
 		r.hot.outdate(wire.Address(op))
+		r.hot.outdate(plainAddress(op)) // it may have been cached before its span was known
 	}
 }
 

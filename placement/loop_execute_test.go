@@ -1,0 +1,37 @@
+package placement
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+type numbering struct {
+	*scripted
+	last keyspace.PartitionID
+}
+
+func (n *numbering) NewPartitionID(context.Context) (keyspace.PartitionID, error) {
+	n.last++
+	return n.last, nil
+}
+
+func TestSplitWhoseReplyIsLostDoesNotGiveItsChildsIDToTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var children []uint64
+		cluster := &numbering{last: 10}
+		cluster.scripted = newScripted(func(request *peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome {
+			children = append(children, request.GetSplit().GetChild())
+			cluster.directory[0] = afterChange(cluster.directory[0], request)
+			return peerpb.ChangeResponse_OUTCOME_UNKNOWN
+		})
+		whole := cluster.directory[0]
+		step := Step{Action: Split, Partition: whole.ID, Epoch: whole.Epoch, Range: whole.Range, SplitAt: []keyspace.Address{"d", "h"}}
+		if err := NewLoop(t.Context(), cluster, nil).Order(step, nil); err != nil || len(children) != 2 || children[0] == children[1] {
+			t.Errorf("got error %v, and the children %v", err, children)
+		}
+	})
+}
