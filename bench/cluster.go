@@ -50,14 +50,14 @@ type process struct {
 // startCluster founds a cluster in dir, or restarts the one that is there.
 func (l *lab) startCluster(dir string, nodes int) (*cluster, error) {
 	address := func(offset int) string { return "127.0.0.1:" + strconv.Itoa(l.options.basePort+offset) }
-	conn, err := grpc.NewClient(wire.Target(address(0)), wire.DialOptions()...)
+	conn, err := dialNode(address(0))
 	if err != nil {
 		return nil, err
 	}
 	c := &cluster{conn: conn, admin: pb.NewAdminClient(conn)}
 	for i := range nodes {
 		name := "node-" + strconv.Itoa(i)
-		args := []string{"--data-dir", filepath.Join(dir, name), "--listen", address(2 * i), "--http", address(2*i + 1)}
+		args := []string{"--data-dir", filepath.Join(dir, name), "--listen", address(2 * i), "--http", address(2*i + 1), "--memory", fmt.Sprintf("%dMiB", l.options.memoryMiB)}
 		if i > 0 {
 			args = append(args, "--join", address(0))
 		}
@@ -72,6 +72,10 @@ func (l *lab) startCluster(dir string, nodes int) (*cluster, error) {
 		}
 	}
 	return c, nil
+}
+
+func dialNode(address string) (*grpc.ClientConn, error) {
+	return grpc.NewClient(wire.Target(address), wire.DialOptions()...)
 }
 
 func (p *process) start(kvd string, args []string) error {

@@ -15,13 +15,23 @@ type driver struct {
 	options  workload.Options
 	verbose  bool
 
-	run      *workload.Run // nil between runs
-	failures workload.Report
+	run               *workload.Run // nil between runs
+	failures          workload.Report
+	bystandersRefused int64
 }
 
-func (d *driver) start(ctx context.Context, even bool) {
-	d.options.Even = even
+func (d *driver) start(ctx context.Context, even, alone bool) {
+	d.options.Even, d.options.Alone = even, alone
 	d.run = d.workload.Start(ctx, d.clients, d.options)
+}
+
+// setOff ends the lead-in, and begins the incident.
+func (d *driver) setOff(ctx context.Context) {
+	if d.options.Alone {
+		d.stop()
+		d.start(ctx, false, false)
+	}
+	d.run.SetEven(false)
 }
 
 func (d *driver) stop() workload.Report {
@@ -29,6 +39,10 @@ func (d *driver) stop() workload.Report {
 	d.run = nil
 	f.Errors, f.FirstError = f.Errors+report.Errors, cmp.Or(f.FirstError, report.FirstError)
 	f.Wrong, f.FirstWrong = f.Wrong+report.Wrong, cmp.Or(f.FirstWrong, report.FirstWrong)
+	f.Refused += report.Refused
+	if b := report.Bystanders; b != nil {
+		d.bystandersRefused += max(b.Refused, b.RefusedAttempts)
+	}
 	if d.verbose {
 		var rates []int
 		for _, second := range report.Timeline {

@@ -15,6 +15,10 @@ type side struct {
 	unary    bool
 	// paced load comes at one fixed rate, so that latencies can be compared.
 	paced bool
+	// alone leaves out all but the bystanders.
+	alone bool
+	// flooded load is batches of writes, at several times the capacity.
+	flooded bool
 	// hashed gives the tenant the hash layout, with a partition for each lane.
 	hashed bool
 	// setting, if it is named, is given this value.
@@ -35,6 +39,10 @@ var (
 	pacedRange   = side{name: "range, adaptive off", nodes: 6, paced: true}
 	pacedHash    = side{name: "hash, adaptive off", nodes: 6, paced: true, hashed: true}
 	pacedAdapted = side{name: "range, adaptive on", nodes: 6, paced: true, adaptive: true}
+
+	crowded = side{name: "beside the offender", nodes: 6, paced: true, adaptive: true}
+	alone   = side{name: "bystanders alone", nodes: 6, paced: true, adaptive: true, alone: true}
+	flooded = side{name: "overloaded", nodes: 6, adaptive: true, flooded: true}
 )
 
 // check is one row of the table: a figure, and the target that it is held against.
@@ -47,8 +55,15 @@ type check struct {
 	target float64
 	// throughput marks a figure that means nothing unless the nodes were the limit.
 	throughput bool
+	// worst marks a figure that must hold in every pair, and not only in the median one.
+	worst bool
 	// void, if set, says why some trials do not show what the title says.
 	void func(trials []trial) string
+}
+
+func (c check) ofWorstPair() check {
+	c.worst = true
+	return c
 }
 
 // incident is a workload of internal/workload, and what must hold under it.
@@ -57,29 +72,48 @@ type incident struct {
 	checks []check
 }
 
+func (in incident) workload() string {
+	if in.name == "overload" {
+		return "put" // for its keys
+	}
+	return in.name
+}
+
 var incidents = []incident{
 	{"viral-item", hotspotChecks(2.5, 3*time.Second)},
 	{"hot-counter", append(hotspotChecks(1.5, 3*time.Second), saltComparison())},
 	{"hot-counter-10", neverSlowerChecks()},
 	{"hot-counter-50", neverSlowerChecks()},
 	// One key whose writes stay in step cannot gain from more nodes.
-	{"flash-sale", slices.DeleteFunc(hotspotChecks(1.5, 3*time.Second), func(c check) bool { return c.id == "scale" })},
+	{"flash-sale", without("scale", hotspotChecks(1.5, 3*time.Second))},
 	{"feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
 	{"newest-range", append(hotspotChecks(1.5, 5*time.Second), layoutComparison()...)},
 	{"bad-boundary", hotspotChecks(1.5, 5*time.Second)},
+	{"big-tenant", bigTenantChecks()},
+	{"bot", botChecks()},
+	{"overload", overloadChecks()},
 	{"put", overheadChecks()},
 	{"get", overheadChecks()},
 }
 
 func hotspotChecks(overOff float64, remedyWithin time.Duration) []check {
-	return []check{
+	return append([]check{
 		ratio("even", "throughput ÷ even load", adapted, even, 0.9),
 		ratio("off", "throughput ÷ adaptive off", adapted, unadapted, overOff),
 		ratio("scale", "throughput on six nodes ÷ three", adapted, threeNodes, 1.6),
-		delay("named", "seconds from onset until named", time.Second, func(t trial) time.Duration { return t.named }),
-		delay("remedy", "seconds from onset until the first remedy", remedyWithin, func(t trial) time.Duration { return t.remedied }),
 		ratio("unary", "unary throughput ÷ even load", unary, unaryEven, 0.9),
+	}, responseChecks(adapted, remedyWithin)...)
+}
+
+func responseChecks(s side, remedyWithin time.Duration) []check {
+	return []check{
+		delay("named", "seconds from onset until named", s, time.Second, func(t trial) time.Duration { return t.named }),
+		delay("remedy", "seconds from onset until the first remedy", s, remedyWithin, func(t trial) time.Duration { return t.remedied }),
 	}
+}
+
+func without(id string, checks []check) []check {
+	return slices.DeleteFunc(checks, func(c check) bool { return c.id == id })
 }
 
 func overheadChecks() []check {
@@ -123,9 +157,9 @@ func ratio(id, title string, over, under side, target float64) check {
 	}
 }
 
-func delay(id, title string, target time.Duration, of func(trial) time.Duration) check {
+func delay(id, title string, s side, target time.Duration, of func(trial) time.Duration) check {
 	return check{
-		id: id, title: title, sides: []side{adapted}, bound: atMost, target: target.Seconds(),
+		id: id, title: title, sides: []side{s}, bound: atMost, target: target.Seconds(),
 		figure: func(trials []trial) float64 {
 			if of(trials[0]) == never {
 				return math.Inf(1)

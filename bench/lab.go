@@ -100,7 +100,8 @@ func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) 
 	}
 	keys := w.Keys()
 	for i := 1; i < startingPartitions; i++ {
-		request := &pb.SplitPartitionRequest{Tenant: w.Tenant(), Key: []byte(keys[i*len(keys)/startingPartitions])}
+		at := i * len(keys) / startingPartitions
+		request := &pb.SplitPartitionRequest{Tenant: w.TenantOf(at), Key: []byte(keys[at])}
 		if hashed {
 			request.Key, request.Lane = nil, uint32(1+i)
 		}

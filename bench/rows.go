@@ -23,9 +23,9 @@ const (
 // row is a check's result. A figure is null for something that never happened.
 type row struct {
 	Name   string   `json:"name"`
-	Figure *float64 `json:"figure"` // the median of the pairs
-	Target float64  `json:"target,omitzero"`
-	Met    *bool    `json:"met,omitzero"`
+	Figure *float64 `json:"figure"` // the median of the pairs, or the worst if it must always hold
+	Target *float64 `json:"target"` // null, like met, for a mere comparison
+	Met    *bool    `json:"met"`
 	Bound  bound    `json:"bound,omitzero"`
 	Min    *float64 `json:"min"`
 	Max    *float64 `json:"max"`
@@ -41,6 +41,7 @@ type row struct {
 type sideRow struct {
 	Name       string    `json:"name"`
 	OpsPerS    float64   `json:"ops_per_s"`
+	P99Ms      float64   `json:"p99_ms,omitzero"`
 	NodeShares []float64 `json:"node_shares"`
 }
 
@@ -59,7 +60,7 @@ func (in incident) rows(pairs []pair, rate float64) []row {
 }
 
 func (c check) row(pairs []pair) row {
-	r := row{Target: c.target, Bound: c.bound}
+	r := row{Bound: c.bound}
 	var valid []pair
 	for _, p := range pairs {
 		if flaw := c.flaw(p); flaw != "" {
@@ -68,7 +69,7 @@ func (c check) row(pairs []pair) row {
 			valid = append(valid, p)
 		}
 	}
-	if r.Counted = len(valid); r.Counted > 0 {
+	if r.Counted = len(valid); r.Counted > 0 && !c.worst {
 		pairs = valid
 	}
 
@@ -78,15 +79,19 @@ func (c check) row(pairs []pair) row {
 	}
 	slices.Sort(figures)
 	median := (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+	if c.worst {
+		median = figures[len(figures)-1]
+	}
 	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
 	if c.bound != unbound {
+		r.Target = &c.target
 		r.Met = new(r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
 	}
 	if c.throughput || c.sides[0].paced {
 		for _, s := range c.sides {
 			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a[s].opsPerS, b[s].opsPerS) })
 			t := byThroughput[len(pairs)/2][s]
-			r.Sides = append(r.Sides, sideRow{s.name, math.Round(t.opsPerS), t.shares})
+			r.Sides = append(r.Sides, sideRow{s.name, math.Round(t.opsPerS), t.p99Ms, t.shares})
 		}
 	}
 	return r
@@ -150,11 +155,15 @@ func printRows(w io.Writer, rows []row, asJSON bool) error {
 	for _, r := range rows {
 		target, met := "-", "-"
 		if r.Met != nil {
-			target, met = fmt.Sprintf("%s %g", r.Bound, r.Target), map[bool]string{true: "yes", false: "NO"}[*r.Met]
+			target, met = fmt.Sprintf("%s %g", r.Bound, *r.Target), map[bool]string{true: "yes", false: "NO"}[*r.Met]
 		}
 		var sides []string
 		for _, s := range r.Sides {
-			sides = append(sides, fmt.Sprintf("%.0f (%s)", s.OpsPerS, formatShares(s.NodeShares)))
+			side := fmt.Sprintf("%.0f (%s)", s.OpsPerS, formatShares(s.NodeShares))
+			if s.P99Ms > 0 {
+				side += fmt.Sprintf(" with p99 %.1f ms", s.P99Ms)
+			}
+			sides = append(sides, side)
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s to %s\t%d\t%s\t%s\t%s", r.Name, formatFigure(r.Figure), formatFigure(r.Min), formatFigure(r.Max),
 			r.Counted, target, met, strings.TrimSpace(strings.Join(sides, " ÷ ")+" "+r.Note)))

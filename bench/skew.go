@@ -16,14 +16,15 @@ import (
 )
 
 type skewOptions struct {
-	rows                   []string
-	pairs                  int
-	measure, still, settle time.Duration
-	clients, callers, keys int
-	cpuPercent, basePort   int
-	rate                   float64
-	kvd, cgroup, output    string
-	verbose                bool
+	rows                          []string
+	pairs                         int
+	measure, still, settle, flood time.Duration
+	clients, callers, keys        int
+	cpuPercent, basePort          int
+	memoryMiB                     int64
+	rate                          float64
+	kvd, cgroup, output           string
+	verbose                       bool
 }
 
 func skewCommand() *cobra.Command {
@@ -52,11 +53,13 @@ Incidents (default all): ` + strings.Join(names, ", "),
 	flags.DurationVar(&o.measure, "measure", 4*time.Second, "how long throughput is measured")
 	flags.DurationVar(&o.still, "still", 3*time.Second, "an incident has settled once the cluster has taken no step for this long")
 	flags.DurationVar(&o.settle, "settle", 30*time.Second, "the longest wait for an incident to settle")
+	flags.DurationVar(&o.flood, "flood", time.Minute, "how long overload lasts")
 	flags.IntVar(&o.clients, "clients", 128, "independent clients")
 	flags.IntVar(&o.callers, "callers", 512, "concurrent calls, over all clients")
 	flags.IntVar(&o.keys, "keys", workload.DefaultKeys, "keys to load")
-	flags.Float64Var(&o.rate, "rate", 0, "operations a second at which layouts are compared (default: 70% of what even load reaches)")
+	flags.Float64Var(&o.rate, "rate", 0, "operations a second at which latencies are compared (default: 70% of what even load reaches, or 50% beside a bot)")
 	flags.IntVar(&o.cpuPercent, "cpu", 10, "each node's allowance, in percent of a core")
+	flags.Int64Var(&o.memoryMiB, "memory", 768, "each node's budget, in MiB")
 	flags.IntVar(&o.basePort, "base-port", 17400, "node i listens on this port + 2i, and serves HTTP on the next")
 	flags.StringVar(&o.kvd, "kvd", "", "the kvd to measure (default: built from this checkout)")
 	flags.StringVar(&o.cgroup, "cgroup", "", "the cgroup `directory` in which to create the nodes' own (default: this process's)")
@@ -83,8 +86,8 @@ func (o skewOptions) check() error {
 	switch {
 	case o.output != "table" && o.output != "json":
 		return fmt.Errorf("--output is %q; it must be table or json", o.output)
-	case o.pairs < 1 || o.clients < 1 || o.measure <= 0 || o.still <= 0 || o.settle <= 0:
-		return errors.New("--pairs, --clients, --measure, --still and --settle must be above zero")
+	case o.pairs < 1 || o.clients < 1 || o.measure <= 0 || o.still <= 0 || o.settle <= 0 || o.flood <= 0 || o.memoryMiB <= 0:
+		return errors.New("--pairs, --clients, --measure, --still, --settle, --flood and --memory must be above zero")
 	case o.callers < o.clients:
 		return errors.New("--callers must be at least --clients")
 	case !(o.rate >= 0):
@@ -195,7 +198,7 @@ func (l *lab) runPairs(ctx context.Context, in incident) ([]pair, error) {
 		trials := pair{}
 		for _, s := range sides {
 			began := time.Now()
-			t, err := l.runTrial(ctx, in.name, s)
+			t, err := l.runTrial(ctx, in.workload(), s)
 			if err != nil {
 				return pairs, fmt.Errorf("%s: %w", s.name, err)
 			}
@@ -214,11 +217,14 @@ func (l *lab) runPairs(ctx context.Context, in incident) ([]pair, error) {
 // chooseRate picks one that the cluster has room for if the load is spread, since
 // machines differ too much for a constant.
 func (l *lab) chooseRate(ctx context.Context, in incident) error {
-	const ofCapacity = 0.7
+	s, ofCapacity := evenOff, 0.7
+	if in.name == "bot" {
+		s.alone, ofCapacity = true, botOfCapacity
+	}
 	if l.rate = l.options.rate; l.rate > 0 {
 		return nil
 	}
-	t, err := l.runTrial(ctx, in.name, evenOff)
+	t, err := l.runTrial(ctx, in.name, s)
 	if err != nil {
 		return fmt.Errorf("find a rate: %w", err)
 	}

@@ -45,7 +45,7 @@ func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
 }
 
 func TestWhatNeverHappenedMissesItsTarget(t *testing.T) {
-	named := delay("named", "", time.Second, func(t trial) time.Duration { return t.named })
+	named := delay("named", "", adapted, time.Second, func(t trial) time.Duration { return t.named })
 	after := func(d time.Duration) pair { return pair{adapted: trial{response: response{named: d}}} }
 	rows := []row{
 		named.row([]pair{after(never), after(never), after(time.Millisecond)}),
@@ -97,7 +97,7 @@ func TestChoosingRowsRunsOnlyTheirSides(t *testing.T) {
 
 func TestEveryIncidentIsAWorkloadThatCanBeNamed(t *testing.T) {
 	for _, in := range incidents {
-		w, err := workload.New(in.name, workload.MinKeys)
+		w, err := workload.New(in.workload(), workload.MinKeys)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -161,5 +161,28 @@ func TestCapsWriteOnlyToTheirOwnCgroups(t *testing.T) {
 		if string(got) != test.want || string(marker) != test.content {
 			t.Errorf("%+v: the child has %q and the parent %q", test, got, marker)
 		}
+	}
+}
+
+func TestOneRefusedBystanderMissesTheTarget(t *testing.T) {
+	for refused, met := range map[int64]bool{0: true, 1: false} {
+		r := bystandersRefused(crowded).row([]pair{{crowded: {}}, {crowded: {bystandersRefused: refused}}, {crowded: {}}})
+		if *r.Figure != float64(refused) || *r.Met != met || *r.Target != 0 {
+			t.Errorf("%d refused in one pair of three: %+v", refused, r)
+		}
+	}
+}
+
+func TestBystandersWhoGotNoAnswerMissTheirTarget(t *testing.T) {
+	if r := bystanderLatency().row([]pair{{crowded: {}, alone: {p99Ms: 10}}}); *r.Met {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestOnlyElectionsThatWereNotOrderedAreLostLeaders(t *testing.T) {
+	before, after := map[uint64]uint64{2: 5, 3: 5, 4: 5, 5: 5}, map[uint64]uint64{2: 5, 3: 6, 4: 8, 9: 1}
+	events := []*pb.Event{{Action: "move-leader", Partition: 3}, {Action: "move-replica", Partition: 4}, {Action: "split", Partition: 4}, {Action: "controller"}}
+	if got := unplannedElections(before, after, events); got != 3 {
+		t.Errorf("counted %d, want two in partition 4 and one in the system partition", got)
 	}
 }

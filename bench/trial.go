@@ -33,9 +33,11 @@ type trial struct {
 	generator float64   // the part of busy that is this process
 	failure   string    // calls that failed or were answered wrongly
 	salted    bool
-	// Of a paced side only.
-	p99Ms, apdex float64
+	// Of a paced side only, and of its bystanders if it has any.
+	p99Ms, apdex               float64
+	refused, bystandersRefused int64
 	response
+	overload
 	// Steps taken before the onset, and while throughput was being measured.
 	earlySteps, lateSteps int
 }
@@ -65,6 +67,12 @@ func (t trial) String() string {
 	if t.watched {
 		text += ", " + t.response.String()
 	}
+	if t.peakOpsPerS > 0 {
+		text += ", " + t.overload.String()
+	}
+	if t.refused+t.bystandersRefused > 0 {
+		text += fmt.Sprintf(", %d calls refused, and %d attempts of bystanders", t.refused, t.bystandersRefused)
+	}
 	if t.earlySteps > 0 {
 		text += fmt.Sprintf(", %d steps during the lead-in", t.earlySteps)
 	}
@@ -89,11 +97,14 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 	}
 	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
 
+	if s.flooded {
+		return l.overload(ctx, c, w, s)
+	}
 	dial := workload.Stream(c.addresses())
 	if s.unary {
 		dial = workload.Unary(c.addresses())
 	}
-	clients, err := workload.Connect(ctx, dial, l.options.clients)
+	clients, err := w.Connect(ctx, dial, l.options.clients)
 	if err != nil {
 		return t, err
 	}
@@ -111,10 +122,15 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 		options.Rate = l.rate
 	}
 	d := &driver{workload: w, clients: clients, options: options, verbose: l.options.verbose}
-	d.start(ctx, s.even || s.adaptive)
+	if s.paced && w.HasBystanders() {
+		d.start(ctx, false, true)
+	} else {
+		d.start(ctx, s.even || s.adaptive, s.alone)
+	}
 	t, err = l.observe(ctx, c, d, s)
 	err = errors.Join(err, l.caps.lift())
 	t.failure = d.finish(ctx)
+	t.refused, t.bystandersRefused = d.failures.Refused, d.bystandersRefused
 	return t, err
 }
 
@@ -133,7 +149,7 @@ func (c *cluster) configure(ctx context.Context, s side) error {
 // observe sets off the incident, if the side has one to adapt to, lets it settle
 // and measures.
 func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t trial, err error) {
-	watch := &watcher{admin: c.admin, hotKeys: d.workload.HotKeys(), sequential: d.workload.Sequential(), verbose: l.options.verbose}
+	watch := &watcher{admin: c.admin, hotTenant: d.workload.HotTenant(), hotKeys: d.workload.HotKeys(), sequential: d.workload.Sequential(), verbose: l.options.verbose}
 	if err := watch.skipPast(ctx); err != nil {
 		return t, err
 	}
@@ -145,8 +161,8 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 		return t, err
 	}
 	t.earlySteps = len(early)
-	if s.adaptive && !s.even {
-		d.run.SetEven(false)
+	if s.adaptive && !s.even && !s.alone {
+		d.setOff(ctx)
 		if t.response, err = watch.settle(ctx, l.options.still, l.options.settle); err != nil {
 			return t, err
 		}
@@ -154,13 +170,16 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 	if s.paced {
 		// Anew, so that the latencies leave out what fell due before it had settled.
 		d.stop()
-		d.start(ctx, false)
+		d.start(ctx, false, s.alone)
 	}
-	if err := l.measure(ctx, d.run, s.nodes, &t); err != nil {
+	if err := l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t); err != nil {
 		return t, err
 	}
 	if s.paced {
 		report := d.stop()
+		if report.Bystanders != nil {
+			report = report.Bystanders.Report
+		}
 		t.p99Ms, t.apdex = report.P99Ms, report.Apdex
 	}
 	if t.shares, err = nodeShares(ctx, c); err != nil {
@@ -174,16 +193,16 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 	return t, err
 }
 
-func (l *lab) measure(ctx context.Context, run *workload.Run, nodes int, t *trial) error {
+func (l *lab) measure(ctx context.Context, done func() int64, lasting time.Duration, nodes int, t *trial) error {
 	before, err := l.caps.usage()
 	if err != nil {
 		return err
 	}
-	began, completed := time.Now(), run.Completed()
-	if err := sleep(ctx, l.options.measure); err != nil {
+	began, completed := time.Now(), done()
+	if err := sleep(ctx, lasting); err != nil {
 		return err
 	}
-	t.opsPerS = float64(run.Completed()-completed) / time.Since(began).Seconds()
+	t.opsPerS = float64(done()-completed) / time.Since(began).Seconds()
 	after, err := l.caps.usage()
 	if err != nil {
 		return err

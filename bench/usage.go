@@ -58,6 +58,24 @@ func ownTicks() (int64, error) {
 	return user + system, err
 }
 
+// Lines of /proc/PID/status.
+const (
+	resident     = "VmRSS:"
+	peakResident = "VmHWM:"
+)
+
+// mostMemory returns the highest such figure of any node, in bytes.
+func (c *cluster) mostMemory(line string) (most int64, _ error) {
+	for _, p := range c.nodes {
+		kiB, err := readCounters(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), line)
+		if err != nil {
+			return 0, err
+		}
+		most = max(most, kiB[0]<<10)
+	}
+	return most, nil
+}
+
 // readCounters returns the one or more numbers on the line that begins with name.
 func readCounters(path, name string) ([]int64, error) {
 	text, err := os.ReadFile(path)
@@ -65,7 +83,7 @@ func readCounters(path, name string) ([]int64, error) {
 		return nil, err
 	}
 	for line := range strings.Lines(string(text)) {
-		fields := strings.Fields(line)
+		fields := strings.Fields(strings.TrimSuffix(line, "kB\n"))
 		if len(fields) < 2 || fields[0] != name {
 			continue
 		}

@@ -24,7 +24,7 @@ const (
 )
 
 // The actions of events that change where load goes.
-var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "funnel-writes", "release", "salt", "unsalt", "bucket"}
+var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "funnel-writes", "release", "salt", "unsalt", "bucket", "isolate", "rejoin", "throttle"}
 
 // response is how the cluster met an incident. Times count from its onset until
 // an observer could see the thing, so they err on the late side.
@@ -48,6 +48,8 @@ func (r response) String() string {
 type watcher struct {
 	admin   pb.AdminClient
 	hotKeys []string
+	// hotTenant, if set, is what must be named instead.
+	hotTenant string
 	// sequential says that the heat is on new keys after the hot key.
 	sequential bool
 	verbose    bool
@@ -104,6 +106,10 @@ func (w *watcher) named(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	hot, err := w.admin.Hot(ctx, &pb.HotRequest{})
+	if w.hotTenant != "" {
+		diagnosed := func(t *pb.HotTenant) bool { return t.Tenant == w.hotTenant && t.Heat.GetDiagnosis() != "" }
+		return slices.ContainsFunc(hot.GetTenants(), diagnosed), unlessPassing(err)
+	}
 	if w.sequential {
 		return namesSequence(hot, w.hotKeys[0]), unlessPassing(err)
 	}

@@ -46,6 +46,7 @@ func benchCommand(a *app) *cobra.Command {
 	flags.Float64Var(&f.Rate, "rate", 0, "offer this `number` of operations a second, and count latency from when each was due")
 	flags.BoolVar(&f.unary, "unary", false, "use plain gRPC calls spread over all nodes, not the Go client")
 	flags.BoolVar(&f.Even, "even", false, "spread the workload's operations evenly over its keys")
+	flags.BoolVar(&f.Alone, "alone", false, "of big-tenant and bot, run only the bystanders")
 	flags.IntVar(&f.keys, "keys", workload.DefaultKeys, "how many keys a built-in workload uses")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("callers") {
@@ -57,6 +58,9 @@ func benchCommand(a *app) *cobra.Command {
 		w, err := chooseWorkload(args, f.keys)
 		if err != nil {
 			return exit(exitUsage, err)
+		}
+		if f.Alone && !w.HasBystanders() {
+			return usagef("--alone needs a workload with bystanders: big-tenant or bot")
 		}
 		if flags.Changed("tenant") {
 			a.notef("--tenant is ignored: %s uses tenant %s", w.Name, w.Tenant())
@@ -71,6 +75,7 @@ func benchHelp() string {
 	help.WriteString(`Put load on the cluster, check every answer, and report throughput, latency and a
 timeline with the cluster's events. It loads the keys that it needs, into tenants
 named bench-* alone. It exits with 1 if a call failed or an answer was wrong.
+Calls that were throttled are counted apart, as refused.
 
 Workloads:
 `)
@@ -121,7 +126,7 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 	}
 	defer func() { _ = conn.Close() }()
 	admin := pb.NewAdminClient(conn)
-	clients, err := a.benchClients(ctx, admin, f)
+	clients, err := a.benchClients(ctx, admin, w, f)
 	if err != nil {
 		return err
 	}
@@ -139,7 +144,7 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 		return err
 	}
 
-	a.notef("running %s for %s in tenant %s: %s on %s", w.Name, f.Duration, w.Tenant(), plural(f.Callers, "caller"), plural(f.clients, "client"))
+	a.notef("running %s for %s in tenant %s: %s on %s", w.Name, f.Duration, w.Tenant(), plural(f.Callers, "caller"), plural(len(clients), "client"))
 	if a.stderrIsTerminal {
 		f.EachSecond = func(s workload.Second) {
 			a.progressf("%d s: %s operations a second, p99 %.1f ms, %s", s.Second+1, perSecond(s.OpsPerS), s.P99Ms, plural(s.Errors, "error"))
@@ -165,7 +170,7 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 	return nil
 }
 
-func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, f benchFlags) (workload.Clients, error) {
+func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, w *workload.Workload, f benchFlags) (workload.Clients, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	cluster, err := admin.Status(ctx, &pb.StatusRequest{})
@@ -173,7 +178,7 @@ func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, f benchFla
 		return nil, a.adminError(err, reads)
 	}
 	if !f.unary {
-		return workload.Connect(ctx, workload.Stream(a.endpoints), f.clients)
+		return w.Connect(ctx, workload.Stream(a.endpoints), f.clients)
 	}
 	var nodes []string
 	for _, node := range cluster.Nodes {
@@ -181,7 +186,7 @@ func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, f benchFla
 			nodes = append(nodes, node.Address)
 		}
 	}
-	return workload.Connect(ctx, workload.Unary(nodes), f.clients)
+	return w.Connect(ctx, workload.Unary(nodes), f.clients)
 }
 
 func (a *app) benchKeeper(ctx context.Context) (workload.Store, error) {
@@ -220,7 +225,7 @@ func (a *app) markEvents(ctx context.Context, admin pb.AdminClient, report *work
 
 func benchTables(w io.Writer, r workload.Report) {
 	ms := func(value float64) string { return fmt.Sprintf("%.2f", value) }
-	row(w, "SECOND", "OPS/S", "P50 MS", "P99 MS", "ERRORS", "WRONG", "EVENTS")
+	row(w, "SECOND", "OPS/S", "P50 MS", "P99 MS", "REFUSED", "ERRORS", "WRONG", "EVENTS")
 	for _, s := range r.Timeline {
 		var events []string
 		for _, e := range s.Events {
@@ -228,11 +233,20 @@ func benchTables(w io.Writer, r workload.Report) {
 				events = append(events, e.Action+" "+e.Subject)
 			}
 		}
-		row(w, count(s.Second), perSecond(s.OpsPerS), ms(s.P50Ms), ms(s.P99Ms), count(s.Errors), count(s.Wrong), orDash(strings.Join(events, "; ")))
+		row(w, count(s.Second), perSecond(s.OpsPerS), ms(s.P50Ms), ms(s.P99Ms), count(s.Refused), count(s.Errors), count(s.Wrong), orDash(strings.Join(events, "; ")))
 	}
 	row(w)
-	linef(w, "%s: %s operations a second; p50 %s ms, p99 %s ms, Apdex %.3f; %s, %s wrong",
-		r.Workload, perSecond(r.OpsPerS), ms(r.P50Ms), ms(r.P99Ms), r.Apdex, plural(r.Errors, "error"), count(r.Wrong))
+	summary := func(of string, r workload.Report) {
+		linef(w, "%s: %s operations a second; p50 %s ms, p99 %s ms, Apdex %.3f; %s refused, %s, %s wrong",
+			of, perSecond(r.OpsPerS), ms(r.P50Ms), ms(r.P99Ms), r.Apdex, count(r.Refused), plural(r.Errors, "error"), count(r.Wrong))
+	}
+	summary(r.Workload, r)
+	if b := r.Bystanders; b != nil {
+		summary("its bystanders", b.Report)
+		if b.RefusedAttempts > b.Refused {
+			linef(w, "Counting those that their clients retried, %s of the bystanders were refused.", plural(b.RefusedAttempts, "attempt"))
+		}
+	}
 	if r.Unsent > 0 {
 		linef(w, "%s fell due but were never sent: the cluster or --callers could not keep up with --rate.", plural(r.Unsent, "operation"))
 	}

@@ -10,29 +10,29 @@ import (
 // runs, and assumes that nobody else changes the counter meanwhile.
 //
 // Every field only rises. So bounds that are taken partly before a call and partly
-// after it hold at every moment in between. A write that failed stays begun and
-// never done, because it may yet apply.
+// after it hold at every moment in between. A write that failed, unless it was
+// refused, stays begun and never done, because it may yet apply.
 type account struct {
-	opening                         int64 // the value that Load found or wrote
-	addsBegun, addsDone             atomic.Int64
-	takesBegun, takesDone, refusals atomic.Int64
+	opening                          int64 // the value that Load found or wrote
+	addsBegun, addsDone, addsRefused atomic.Int64
+	takesBegun, takesDone, refusals  atomic.Int64
 	// seen is the highest reading so far, and leftSum the sum of what the takes that
 	// were done reported as left.
 	seen, leftSum atomic.Int64
 }
 
 // settled is the part of an account that was certain at some moment.
-type settled struct{ adds, takes, refusals int64 }
+type settled struct{ adds, addsRefused, takes, refusals int64 }
 
 func (a *account) settled() settled {
-	return settled{a.addsDone.Load(), a.takesDone.Load(), a.refusals.Load()}
+	return settled{a.addsDone.Load(), a.addsRefused.Load(), a.takesDone.Load(), a.refusals.Load()}
 }
 
 // check holds a value against the writes that were settled before it was asked for,
 // and those that have begun by now.
 func (a *account) check(key string, value int64, before settled) error {
 	low := max(0, a.opening+before.adds-(a.takesBegun.Load()-before.refusals))
-	high := a.opening + a.addsBegun.Load() - before.takes
+	high := a.opening + a.addsBegun.Load() - before.addsRefused - before.takes
 	switch {
 	case value < 0 || high < 0:
 		return &wrongResult{key, "was oversold"}

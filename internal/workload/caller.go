@@ -19,6 +19,7 @@ type caller struct {
 	// Each caller has a context of its own, so that waiting calls do not all
 	// queue on one channel.
 	ctx    context.Context
+	number int // among the run's callers
 	run    *Run
 	data   *dataset
 	store  Store
@@ -26,6 +27,9 @@ type caller struct {
 	// When the present operation was due, from the start of the run.
 	due time.Duration
 	log log
+	// A bystander's operation, which the present one may be, is also logged apart.
+	bystander bool
+	apart     log
 }
 
 func (c *caller) anyKey() int { return c.random.IntN(len(c.data.keys)) }
@@ -45,11 +49,11 @@ func (c *caller) origin(sequence uint32) origin {
 }
 
 func (c *caller) read(i int) error {
-	return c.readKey(c.data.keys[i], c.data.shape(i), c.run.histories[i].floor.Load())
+	return c.readKey(c.data.tenantOf(i), c.data.keys[i], c.data.shape(i), c.run.histories[i].floor.Load())
 }
 
-func (c *caller) readKey(key string, s shape, floor uint32) error {
-	value, found, err := c.store.Get(c.ctx, c.data.tenant, key)
+func (c *caller) readKey(tenant, key string, s shape, floor uint32) error {
+	value, found, err := c.store.Get(c.ctx, tenant, key)
 	switch {
 	case err != nil:
 		return err
@@ -82,11 +86,13 @@ func (c *caller) write(i int) error { return c.writeSized(i, defaultValueBytes) 
 func (c *caller) writeSized(i, sizeBytes int) error {
 	key, history := c.data.keys[i], &c.run.histories[i]
 	sequence, alone := history.begin()
-	if err := c.store.Put(c.ctx, c.data.tenant, key, makeValue(key, c.origin(sequence), sizeBytes)); err != nil {
-		return err
+	err := c.store.Put(c.ctx, c.data.tenantOf(i), key, makeValue(key, c.origin(sequence), sizeBytes))
+	if err == nil {
+		history.acknowledge(sequence, alone)
+	} else if refused(err) {
+		history.end()
 	}
-	history.acknowledge(sequence, alone)
-	return nil
+	return err
 }
 
 func (c *caller) readOrWrite(i, readPercent int) error {
@@ -102,7 +108,7 @@ func (c *caller) scan(next, limit int) error {
 	keys := c.data.keys
 	var wrong error
 	start, previous, seen := keys[next], "", 0
-	err := c.store.Scan(c.ctx, c.data.tenant, Range{Start: start, Limit: limit}, func(key string, value []byte) {
+	err := c.store.Scan(c.ctx, c.data.tenant(), Range{Start: start, Limit: limit}, func(key string, value []byte) {
 		switch {
 		case wrong != nil:
 		case key <= previous || key < start:

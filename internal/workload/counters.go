@@ -38,7 +38,10 @@ func (c *caller) add(i int) error {
 	// With equal deltas, a lost Add and a doubled one would cancel out.
 	a, delta := &c.data.accounts[i], 1+c.random.Int64N(9)
 	a.addsBegun.Add(delta)
-	if err := c.store.Add(c.ctx, c.data.tenant, c.data.keys[i], delta); err != nil {
+	if err := c.store.Add(c.ctx, c.data.tenant(), c.data.keys[i], delta); err != nil {
+		if refused(err) {
+			a.addsRefused.Add(delta)
+		}
 		return err
 	}
 	a.addsDone.Add(delta)
@@ -48,7 +51,7 @@ func (c *caller) add(i int) error {
 func (c *caller) readCounter(i int) error {
 	key, a := c.data.keys[i], &c.data.accounts[i]
 	before, seen := a.settled(), a.seen.Load()
-	value, found, err := c.store.Get(c.ctx, c.data.tenant, key)
+	value, found, err := c.store.Get(c.ctx, c.data.tenant(), key)
 	count := parseCount(value)
 	switch {
 	case err != nil:
@@ -82,8 +85,11 @@ func (c *caller) buy(i int) error {
 	key, a := c.data.keys[i], &c.data.accounts[i]
 	before := a.settled()
 	a.takesBegun.Add(1)
-	left, applied, err := c.store.Increment(c.ctx, c.data.tenant, key, -1)
+	left, applied, err := c.store.Increment(c.ctx, c.data.tenant(), key, -1)
 	switch {
+	case refused(err):
+		a.refusals.Add(1)
+		return err
 	case err != nil:
 		return err
 	case applied:
@@ -97,7 +103,11 @@ func (c *caller) buy(i int) error {
 	if !a.addsBegun.CompareAndSwap(before.adds, before.adds+restockUnits) {
 		return nil
 	}
-	stock, _, err := c.store.Increment(c.ctx, c.data.tenant, key, restockUnits)
+	stock, _, err := c.store.Increment(c.ctx, c.data.tenant(), key, restockUnits)
+	for refused(err) && !c.run.over.Load() { // nobody else will restock
+		time.Sleep(pauseAfterError)
+		stock, _, err = c.store.Increment(c.ctx, c.data.tenant(), key, restockUnits)
+	}
 	if err != nil {
 		return err
 	}
@@ -120,7 +130,7 @@ func countdownSum(opening, sales int64) int64 {
 // leaves one value for each.
 func auditCounters(ctx context.Context, store Store, d *dataset, wrong func(error)) error {
 	found := make([]bool, len(d.keys))
-	err := store.Scan(ctx, d.tenant, Range{Start: d.keys[0]}, func(key string, value []byte) {
+	err := store.Scan(ctx, d.tenant(), Range{Start: d.keys[0]}, func(key string, value []byte) {
 		i, ours := slices.BinarySearch(d.keys, key)
 		if !ours {
 			return

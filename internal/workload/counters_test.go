@@ -15,8 +15,12 @@ func (s *memoryStore) Add(ctx context.Context, tenant, key string, delta int64) 
 }
 
 func (s *memoryStore) Increment(ctx context.Context, tenant, key string, delta int64) (value int64, applied bool, err error) {
+	throttled := false
 	err = s.call(ctx, tenant, "increment "+key, func() {
 		s.changes++
+		if throttled = strings.Contains(s.fault, "throttle") && s.changes%10 == 0; throttled && s.fault == "throttles some changes" {
+			return
+		}
 		once := func(fault string) bool { return s.fault == fault+" one change" && s.changes == 500 }
 		was, _ := strconv.ParseInt(string(s.values[key]), 10, 64)
 		value = was + delta
@@ -31,6 +35,9 @@ func (s *memoryStore) Increment(ctx context.Context, tenant, key string, delta i
 			value++
 		}
 	})
+	if throttled {
+		return 0, false, errThrottled
+	}
 	return value, applied, err
 }
 

@@ -12,8 +12,9 @@ import (
 
 // dataset is the keys that a workload expects to find.
 type dataset struct {
-	tenant string
-	keys   []string // sorted
+	// The tenants have equal parts of the keys, and are sorted too.
+	tenants []string
+	keys    []string // sorted
 	// shapes has an entry for each key, or is nil if all have the default shape.
 	shapes []shape
 	// accounts has an entry for each key if they are counters, and is nil otherwise.
@@ -33,6 +34,20 @@ type shape struct {
 var defaultShape = shape{loadBytes: defaultValueBytes, minBytes: defaultValueBytes, maxBytes: defaultValueBytes}
 
 func (s shape) fits(value []byte) bool { return s.minBytes <= len(value) && len(value) <= s.maxBytes }
+
+// tenantOf returns the tenant of a key.
+func (d *dataset) tenantOf(i int) string {
+	if len(d.tenants) == 1 {
+		return d.tenants[0]
+	}
+	return d.tenants[i*len(d.tenants)/len(d.keys)]
+}
+
+// tenant is for the workloads that have only one.
+func (d *dataset) tenant() string { return d.tenants[0] }
+
+// firstOfPart returns where one of so many equal parts of the keys begins.
+func firstOfPart(part, parts, keys int) int { return (part*keys + parts - 1) / parts }
 
 func (d *dataset) shape(i int) shape {
 	if d.shapes == nil {
@@ -62,7 +77,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	const writers, progressEvery = 512, 1000
 	missing, err := w.data.missing(ctx, store)
 	if err != nil {
-		return 0, fmt.Errorf("look for the keys of %s: %w", w.data.tenant, err)
+		return 0, fmt.Errorf("look for the keys of %s: %w", w.Tenant(), err)
 	}
 	// In order, the load would keep only one partition busy at a time.
 	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
@@ -73,8 +88,8 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 		group.Go(func() error {
 			for n := int(cursor.Add(1)); n <= len(missing); n = int(cursor.Add(1)) {
 				i := missing[n-1]
-				if err := store.PutBulk(ctx, w.data.tenant, w.data.keys[i], w.data.open(i)); err != nil {
-					return fmt.Errorf("load the keys of %s: %w", w.data.tenant, err)
+				if err := store.PutBulk(ctx, w.data.tenantOf(i), w.data.keys[i], w.data.open(i)); err != nil {
+					return fmt.Errorf("load the keys of %s: %w", w.data.tenantOf(i), err)
 				}
 				if progress != nil && n%progressEvery == 0 {
 					progress(n, len(missing))
@@ -109,11 +124,13 @@ func (d *dataset) adopt(i int, value []byte) bool {
 // reads all parts of the dataset at once: one long scan would leave its heat on
 // the last partition, just before a run.
 func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
-	const parts = 24
+	const leastParts = 24
+	parts := (leastParts + len(d.tenants) - 1) / len(d.tenants) * len(d.tenants) // so that none has two tenants
 	present := make([]bool, len(d.keys))
 	scans, ctx := errgroup.WithContext(ctx)
 	for part := range parts {
-		scans.Go(func() error { return d.find(ctx, store, part*len(d.keys)/parts, (part+1)*len(d.keys)/parts, present) })
+		first, end := firstOfPart(part, parts, len(d.keys)), firstOfPart(part+1, parts, len(d.keys))
+		scans.Go(func() error { return d.find(ctx, store, first, end, present) })
 	}
 	err := scans.Wait()
 	var missing []int
@@ -130,7 +147,7 @@ func (d *dataset) missing(ctx context.Context, store Store) ([]int, error) {
 func (d *dataset) find(ctx context.Context, store Store, next, end int, present []bool) error {
 	for next < end {
 		began := next
-		err := store.Scan(ctx, d.tenant, Range{Start: d.keys[next], Limit: end - next}, func(key string, value []byte) {
+		err := store.Scan(ctx, d.tenantOf(next), Range{Start: d.keys[next], Limit: end - next}, func(key string, value []byte) {
 			for ; next < end && d.keys[next] <= key; next++ {
 				present[next] = d.keys[next] == key && d.adopt(next, value)
 			}

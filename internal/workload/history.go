@@ -26,5 +26,8 @@ func (h *history) acknowledge(sequence uint32, alone bool) {
 	if alone {
 		h.floor.Store(sequence)
 	}
-	h.writes.Add(^uint64(0))
+	h.end()
 }
+
+// end closes a write that can no longer apply.
+func (h *history) end() { h.writes.Add(^uint64(0)) }

@@ -30,7 +30,7 @@ func Replay(file io.Reader) (*Workload, error) {
 		case verbPut:
 			return c.writeSized(i, int(r.valueBytes))
 		case verbDelete:
-			return c.store.Delete(c.ctx, data.tenant, data.keys[i])
+			return c.store.Delete(c.ctx, data.tenant(), data.keys[i])
 		default:
 			return c.read(i)
 		}
@@ -41,7 +41,7 @@ func Replay(file io.Reader) (*Workload, error) {
 // dataset returns the trace's keys, and renumbers the requests to match. A key is
 // loaded with the size of its first request.
 func (t *trace) dataset() *dataset {
-	data := &dataset{tenant: replayTenant, keys: slices.Sorted(slices.Values(t.keys)), shapes: make([]shape, len(t.keys))}
+	data := &dataset{tenants: []string{replayTenant}, keys: slices.Sorted(slices.Values(t.keys)), shapes: make([]shape, len(t.keys))}
 	renumbered := make([]int32, len(t.keys))
 	for i, key := range data.keys {
 		renumbered[t.numbers[key]] = int32(i)

@@ -17,8 +17,9 @@ type Report struct {
 	P99Ms      float64   `json:"p99_ms"`
 	MaxMs      float64   `json:"max_ms"`
 	Apdex      float64   `json:"apdex"`
-	// Errors counts the calls that failed, and Wrong those that succeeded with a
-	// result that the workload knows to be false.
+	// Refused counts the calls that ended throttled, Errors those that failed otherwise,
+	// and Wrong those that succeeded with a result that the workload knows to be false.
+	Refused    int64  `json:"refused"`
 	Errors     int64  `json:"errors"`
 	Wrong      int64  `json:"wrong"`
 	FirstError string `json:"first_error,omitempty"`
@@ -27,6 +28,15 @@ type Report struct {
 	// caller came free before the end.
 	Unsent   int64    `json:"unsent"`
 	Timeline []Second `json:"timeline"`
+	// Bystanders is set for the workloads that have any. The figures above include them.
+	Bystanders *Bystanders `json:"bystanders,omitempty"`
+}
+
+// Bystanders is the part of a run that had nothing to do with its incident.
+type Bystanders struct {
+	Report
+	// RefusedAttempts also counts the refusals that a client retried by itself.
+	RefusedAttempts int64 `json:"refused_attempts"`
 }
 
 // Second is one point of a timeline.
@@ -35,6 +45,7 @@ type Second struct {
 	OpsPerS float64 `json:"ops_per_s"`
 	P50Ms   float64 `json:"p50_ms"`
 	P99Ms   float64 `json:"p99_ms"`
+	Refused int64   `json:"refused"`
 	Errors  int64   `json:"errors"`
 	Wrong   int64   `json:"wrong"`
 	Events  []Event `json:"events"`

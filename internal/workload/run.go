@@ -30,6 +30,8 @@ type Options struct {
 	Rate float64
 	// Even spreads the workload's operations evenly over its keys.
 	Even bool
+	// Alone leaves out all but the bystanders, who send what they would have.
+	Alone bool
 	// EachSecond, if set, is given each point of the timeline as it is made.
 	EachSecond func(Second)
 }
@@ -42,10 +44,11 @@ type Run struct {
 	unixStart uint32
 	histories []history // one for each key of the dataset
 	callers   []*caller
+	// all has every operation, and apart those of bystanders.
+	all, apart *tally
 
-	even      atomic.Bool
-	over      atomic.Bool
-	scheduled atomic.Int64 // operations of an open loop that callers have taken on
+	even atomic.Bool
+	over atomic.Bool
 
 	stop   context.CancelFunc
 	done   chan struct{}
@@ -61,6 +64,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	r := &Run{
 		options: options, id: rand.Uint32() | 1, start: time.Now(),
 		histories: make([]history, len(w.data.keys)), done: make(chan struct{}),
+		all: newTally(), apart: newTally(),
 	}
 	r.unixStart = uint32(r.start.Unix())
 	r.even.Store(options.Even)
@@ -71,19 +75,24 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	launch := func(loop func(*caller)) {
 		own, release := context.WithCancel(calls)
 		n := len(r.callers)
-		c := &caller{ctx: own, run: r, data: w.data, store: clients[n%len(clients)], random: rand.New(rand.NewPCG(uint64(r.id), uint64(n)))}
+		c := &caller{ctx: own, number: n, run: r, data: w.data, store: clients.at(n), random: rand.New(rand.NewPCG(uint64(r.id), uint64(n)))}
 		r.callers = append(r.callers, c)
+		r.all.logs, r.apart.logs = append(r.all.logs, &c.log), append(r.apart.logs, &c.apart)
 		working.Go(func() {
 			defer release()
 			loop(c)
 		})
 	}
-	loop := r.closedLoop
-	if options.Rate > 0 {
-		loop = r.openLoop
+	teams := []*team{{callers: options.Callers, rate: options.Rate, next: w.next}}
+	var bystanders Clients
+	if w.crowd != nil {
+		teams, bystanders = w.crowd.teams(clients, options)
 	}
-	for range options.Callers {
-		launch(func(c *caller) { loop(c, w.next) })
+	refusedBefore := bystanders.refusedAttempts()
+	for _, t := range teams {
+		for range t.callers {
+			launch(func(c *caller) { r.loop(c, t) })
+		}
 	}
 	if w.side != nil {
 		launch(func(c *caller) { r.sideLoop(c, w.side, w.sideInterval) })
@@ -93,14 +102,35 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 		defer close(r.done)
 		defer r.stop()
 		defer abandon()
-		tally := r.watch(ctx)
+		r.watch(ctx)
 		r.over.Store(true)
 		defer time.AfterFunc(finishGrace, abandon).Stop()
 		working.Wait()
-		tally.closeLate(r.callers)
-		r.report = tally.report(w.Name, r.start, options)
+		r.report = r.summarize(w.Name, r.all, teams)
+		if w.crowd != nil {
+			r.report.Bystanders = &Bystanders{r.summarize(w.Name, r.apart, teams[:1]), bystanders.refusedAttempts() - refusedBefore}
+		}
 	}()
 	return r
+}
+
+// team is callers that do the same, at one rate between them if that is above 0.
+type team struct {
+	callers int
+	rate    float64
+	next    operation
+	// The operations of an open loop that callers have taken on, and have begun.
+	scheduled, sent atomic.Int64
+}
+
+func (r *Run) summarize(name string, t *tally, teams []*team) Report {
+	t.closeLate()
+	var unsent int64
+	for _, team := range teams {
+		due := int64(team.rate * min(t.elapsed, r.options.Duration).Seconds())
+		unsent += max(0, due-team.sent.Load())
+	}
+	return t.report(name, r.start, unsent)
 }
 
 // SetEven switches a run between even load and the workload's own.
@@ -128,20 +158,28 @@ func (r *Run) Stop() Report {
 }
 
 // watch gathers the callers' logs each second until the run should end.
-func (r *Run) watch(ctx context.Context) *tally {
-	t := newTally()
-	for ctx.Err() == nil && t.elapsed < r.options.Duration {
+func (r *Run) watch(ctx context.Context) {
+	for t := r.all; ctx.Err() == nil && t.elapsed < r.options.Duration; {
 		next := min(t.elapsed.Truncate(time.Second)+time.Second, r.options.Duration)
 		select {
 		case <-ctx.Done():
 		case <-time.After(next - time.Since(r.start)):
 		}
-		second := t.closeSecond(r.callers, time.Since(r.start))
+		now := time.Since(r.start)
+		second := t.closeSecond(now)
+		r.apart.closeSecond(now)
 		if r.options.EachSecond != nil {
 			r.options.EachSecond(second)
 		}
 	}
-	return t
+}
+
+func (r *Run) loop(c *caller, t *team) {
+	if t.rate > 0 {
+		r.openLoop(c, t)
+	} else {
+		r.closedLoop(c, t.next)
+	}
 }
 
 func (r *Run) closedLoop(c *caller, op operation) {
@@ -150,16 +188,17 @@ func (r *Run) closedLoop(c *caller, op operation) {
 	}
 }
 
-func (r *Run) openLoop(c *caller, op operation) {
+func (r *Run) openLoop(c *caller, t *team) {
 	for {
-		due := float64(r.scheduled.Add(1)-1) / r.options.Rate * float64(time.Second)
+		due := float64(t.scheduled.Add(1)-1) / t.rate * float64(time.Second)
 		if due >= float64(r.options.Duration) {
 			return
 		}
 		if c.due = time.Duration(due); !r.sleepUntil(c.due) {
 			return
 		}
-		r.perform(c, op)
+		t.sent.Add(1)
+		r.perform(c, t.next)
 	}
 }
 
@@ -173,11 +212,17 @@ func (r *Run) sideLoop(c *caller, op operation, interval time.Duration) {
 func (r *Run) perform(c *caller, op operation) time.Duration {
 	if err := op(c); err != nil {
 		c.log.failure(err)
+		if c.bystander {
+			c.apart.failure(err)
+		}
 		time.Sleep(pauseAfterError)
 		return time.Since(r.start)
 	}
 	now := time.Since(r.start)
 	c.log.success(now - c.due)
+	if c.bystander {
+		c.apart.success(now - c.due)
+	}
 	return now
 }
 

@@ -41,6 +41,8 @@ func (s *memoryStore) call(ctx context.Context, tenant, description string, effe
 	switch s.fault {
 	case "refuses":
 		return errors.New("refused")
+	case "throttles":
+		return errThrottled
 	case "hangs":
 		<-ctx.Done()
 		return ctx.Err()
@@ -316,7 +318,7 @@ func (s instantStore) Get(context.Context, string, string) ([]byte, bool, error)
 }
 
 func BenchmarkCheckedRead(b *testing.B) {
-	data := &dataset{keys: numberedKeys(1)}
+	data := &dataset{tenants: []string{sharedTenant}, keys: numberedKeys(1)}
 	r := &Run{start: time.Now(), histories: make([]history, 1)}
 	c := &caller{run: r, data: data, store: instantStore{value: makeValue(data.keys[0], origin{}, defaultValueBytes)}}
 	for b.Loop() {

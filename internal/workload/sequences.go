@@ -102,7 +102,7 @@ func (s *sequences) pick(c *caller) int {
 func (s *sequences) insert(c *caller, n int) error {
 	s.lowestID()
 	key := c.data.keys[s.head(n)] + "/" + s.newID(c, s.begun.Add(1))
-	if err := c.store.Put(c.ctx, c.data.tenant, key, makeValue(key, origin{run: s.id}, defaultValueBytes)); err != nil {
+	if err := c.store.Put(c.ctx, c.data.tenant(), key, makeValue(key, origin{run: s.id}, defaultValueBytes)); err != nil {
 		return err
 	}
 	s.done.Add(1)
@@ -123,7 +123,7 @@ func (s *sequences) readNewest(c *caller, n int) error {
 	var wrong error
 	newest := s.bounds(c.data, n)
 	newest.Reverse, newest.Limit = true, feedPage
-	err := c.store.Scan(c.ctx, c.data.tenant, newest, func(key string, value []byte) {
+	err := c.store.Scan(c.ctx, c.data.tenant(), newest, func(key string, value []byte) {
 		switch {
 		case wrong != nil:
 		case key < newest.Start || key >= newest.End || len(page) > 0 && key >= page[len(page)-1]:
@@ -153,7 +153,7 @@ func (s *sequences) audit(ctx context.Context, store Store, d *dataset, wrong fu
 	}
 	var previous string
 	var found int64
-	err := store.Scan(ctx, d.tenant, inserted, func(key string, value []byte) {
+	err := store.Scan(ctx, d.tenant(), inserted, func(key string, value []byte) {
 		switch o, valid := readValue(key, value); {
 		case key <= previous:
 			wrong(&wrongResult{key, "came out of order in a scan"})

@@ -61,6 +61,8 @@ func Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
 	return clients, nil
 }
 
+func (c Clients) at(n int) Store { return c[n%len(c)] }
+
 // Close closes every client.
 func (c Clients) Close() error {
 	var errs []error

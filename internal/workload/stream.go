@@ -3,25 +3,38 @@ package workload
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+
+	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/client"
 )
 
 // Stream dials Heatsink with the Go client.
-func Stream(endpoints []string) Dialer {
+func Stream(endpoints []string, options ...client.Option) Dialer {
 	return func(ctx context.Context, number int) (Store, error) {
-		c, err := client.Dial(ctx, endpoints, client.WithName(clientName(number)))
+		count := new(refusalCount)
+		own := []client.Option{client.WithName(clientName(number)), client.WithDialOptions(grpc.WithChainStreamInterceptor(count.watchStream))}
+		c, err := client.Dial(ctx, endpoints, slices.Concat(options, own)...)
 		if err != nil {
 			return nil, err
 		}
-		return streamStore{c}, nil
+		return streamStore{c, count}, nil
 	}
 }
 
-func clientName(number int) string { return "bench-" + strconv.Itoa(number) }
+func clientName(number int) string {
+	if number == botNumber {
+		return "bench-bot"
+	}
+	return "bench-" + strconv.Itoa(number)
+}
 
-type streamStore struct{ *client.Client }
+type streamStore struct {
+	*client.Client
+	*refusalCount
+}
 
 func (s streamStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {
 	item, err := s.Tenant(tenant).Get(ctx, key)

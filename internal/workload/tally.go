@@ -26,11 +26,12 @@ type log struct {
 }
 
 type failures struct {
-	errors, wrong          int64
+	refused, errors, wrong int64
 	firstError, firstWrong error
 }
 
 func (f *failures) add(other failures) {
+	f.refused += other.refused
 	f.errors += other.errors
 	f.wrong += other.wrong
 	f.firstError = cmp.Or(f.firstError, other.firstError)
@@ -48,6 +49,8 @@ func (l *log) failure(err error) {
 	defer l.mu.Unlock()
 	if wrong := (*wrongResult)(nil); errors.As(err, &wrong) {
 		l.failures.add(failures{wrong: 1, firstWrong: err})
+	} else if refused(err) {
+		l.failures.refused++
 	} else {
 		l.failures.add(failures{errors: 1, firstError: err})
 	}
@@ -71,6 +74,7 @@ func (l *log) take(spare []time.Duration) ([]time.Duration, failures) {
 
 // tally sums the callers' logs. One goroutine owns it.
 type tally struct {
+	logs                 []*log
 	elapsed              time.Duration
 	inTime               int64                   // operations that succeeded within elapsed
 	whole, recent        *hdrhistogram.Histogram // microseconds
@@ -86,10 +90,10 @@ func newTally() *tally {
 }
 
 // gather moves the callers' logs into recent and the totals.
-func (t *tally) gather(callers []*caller) (failed failures) {
+func (t *tally) gather() (failed failures) {
 	t.recent.Reset()
-	for _, c := range callers {
-		latencies, f := c.log.take(t.spare)
+	for _, l := range t.logs {
+		latencies, f := l.take(t.spare)
 		failed.add(f)
 		for _, latency := range latencies {
 			_ = t.recent.RecordValue(min(latency, longestLatency).Microseconds()) // fails only out of range
@@ -106,13 +110,13 @@ func (t *tally) gather(callers []*caller) (failed failures) {
 	return failed
 }
 
-func (t *tally) closeSecond(callers []*caller, now time.Duration) Second {
-	failed := t.gather(callers)
+func (t *tally) closeSecond(now time.Duration) Second {
+	failed := t.gather()
 	second := Second{
 		Second:  int(t.elapsed / time.Second),
 		OpsPerS: perSecond(t.recent.TotalCount(), now-t.elapsed),
 		P50Ms:   milliseconds(t.recent, 50), P99Ms: milliseconds(t.recent, 99),
-		Errors: failed.errors, Wrong: failed.wrong, Events: []Event{},
+		Refused: failed.refused, Errors: failed.errors, Wrong: failed.wrong, Events: []Event{},
 	}
 	t.elapsed, t.inTime = now, t.whole.TotalCount()
 	t.timeline = append(t.timeline, second)
@@ -121,27 +125,26 @@ func (t *tally) closeSecond(callers []*caller, now time.Duration) Second {
 
 // closeLate counts the calls that were open at the end. They add nothing to the
 // throughput, but leaving them out would hide the slowest.
-func (t *tally) closeLate(callers []*caller) {
-	failed := t.gather(callers)
+func (t *tally) closeLate() {
+	failed := t.gather()
 	if n := len(t.timeline); n > 0 {
+		t.timeline[n-1].Refused += failed.refused
 		t.timeline[n-1].Errors += failed.errors
 		t.timeline[n-1].Wrong += failed.wrong
 	}
 }
 
-func (t *tally) report(name string, start time.Time, options Options) Report {
+func (t *tally) report(name string, start time.Time, unsent int64) Report {
 	r := Report{
 		Workload: name, Start: start, Seconds: t.elapsed.Round(time.Millisecond).Seconds(),
 		Operations: t.whole.TotalCount(), OpsPerS: perSecond(t.inTime, t.elapsed),
 		P50Ms: milliseconds(t.whole, 50), P99Ms: milliseconds(t.whole, 99), MaxMs: milliseconds(t.whole, 100),
-		Errors: t.failures.errors, Wrong: t.failures.wrong,
+		Refused: t.failures.refused, Errors: t.failures.errors, Wrong: t.failures.wrong,
 		FirstError: message(t.failures.firstError), FirstWrong: message(t.failures.firstWrong),
 		Timeline: t.timeline,
 	}
-	attempts := r.Operations + r.Errors + r.Wrong
-	due := int64(options.Rate * min(t.elapsed, options.Duration).Seconds())
-	r.Unsent = max(0, due-attempts)
-	if all := attempts + r.Unsent; all > 0 {
+	r.Unsent = unsent
+	if all := r.Operations + r.Refused + r.Errors + r.Wrong + r.Unsent; all > 0 {
 		r.Apdex = math.Round(1000*(float64(t.satisfied)+float64(t.tolerated)/2)/float64(all)) / 1000
 	}
 	return r

@@ -3,10 +3,12 @@ package workload
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -15,15 +17,16 @@ import (
 
 // Unary dials Heatsink as a client in another language would: plain gRPC calls,
 // sent to each of the nodes in turn, with no map, batches or retries.
-func Unary(nodes []string) Dialer {
+func Unary(nodes []string, options ...grpc.DialOption) Dialer {
 	return func(_ context.Context, number int) (Store, error) {
 		if len(nodes) == 0 {
 			return nil, errors.New("there is no live node to call")
 		}
-		s := &unaryStore{}
+		s := &unaryStore{name: clientName(number)}
+		options := slices.Concat(wire.DialOptions(), options, []grpc.DialOption{grpc.WithChainUnaryInterceptor(s.intercept)})
 		s.turn.Store(uint64(number))
 		for _, address := range nodes {
-			conn, err := grpc.NewClient(wire.Target(address), wire.DialOptions()...)
+			conn, err := grpc.NewClient(wire.Target(address), options...)
 			if err != nil {
 				return nil, errors.Join(err, s.Close())
 			}
@@ -36,9 +39,19 @@ func Unary(nodes []string) Dialer {
 }
 
 type unaryStore struct {
+	refusalCount
+	name  string
 	conns []*grpc.ClientConn
 	nodes []pb.KVClient
 	turn  atomic.Uint64
+}
+
+func (s *unaryStore) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(metadata.AppendToOutgoingContext(ctx, wire.ClientHeader, s.name), method, request, reply, conn, options...)
+	if err != nil && refused(err) {
+		s.attempts.Add(1)
+	}
+	return err
 }
 
 func (s *unaryStore) next() pb.KVClient { return s.nodes[s.turn.Add(1)%uint64(len(s.nodes))] }

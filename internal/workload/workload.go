@@ -22,6 +22,8 @@ const (
 	stockTenant   = "bench-stock"
 	feedTenant    = "bench-feeds"
 	newestTenant  = "bench-newest"
+	// manyTenants stands for those of tenantNames.
+	manyTenants = "bench-tenant-*"
 )
 
 // openings has the tenants whose keys are counters, with the value that they begin at.
@@ -42,6 +44,8 @@ type traffic struct {
 	// sequential says that the incident is not on its key, but on new ones just after it.
 	sequential bool
 	audit      auditor // or nil
+	// crowd, if set, takes the place of next.
+	crowd *crowd
 }
 
 // Workload is a set of keys and the traffic on them.
@@ -77,6 +81,8 @@ func Kinds() []Kind {
 		{"feed-fan-in", "appends to one feed; 1% of calls read its newest 20", feedTenant, feedFanIn},
 		{"newest-range", "inserts under rising timestamps, up to 10 ms out of order", newestTenant, newestRange},
 		{"bad-boundary", "reads and writes, half each, inside 1% of the keys", sharedTenant, badBoundary},
+		{"big-tenant", "reads and writes, half each, of 50 tenants, one of which sends 80%", manyTenants, bigTenant},
+		{"bot", "one client floods one key with reads and writes, beside ordinary traffic", sharedTenant, bot},
 		{"moving-hotspot", "a hot key and a hot range that change every 20 s", sharedTenant, movingHotspot},
 	}
 }
@@ -89,7 +95,10 @@ func New(name string, keys int) (*Workload, error) {
 	var names []string
 	for _, kind := range Kinds() {
 		if kind.Name == name {
-			data := &dataset{tenant: kind.tenant, keys: numberedKeys(keys)}
+			data := &dataset{tenants: []string{kind.tenant}, keys: numberedKeys(keys)}
+			if kind.tenant == manyTenants {
+				data.tenants = tenantNames()
+			}
 			if opening, counters := openings[kind.tenant]; counters {
 				data.accounts, data.opening = make([]account, keys), opening
 			}
@@ -100,8 +109,24 @@ func New(name string, keys int) (*Workload, error) {
 	return nil, fmt.Errorf("there is no workload %q; choose from %s", name, strings.Join(names, ", "))
 }
 
-// Tenant returns the tenant that holds the workload's keys.
-func (w *Workload) Tenant() string { return w.data.tenant }
+// Tenant returns the tenant that holds the workload's keys or, if many do, a pattern of their names.
+func (w *Workload) Tenant() string {
+	if len(w.data.tenants) > 1 {
+		return manyTenants
+	}
+	return w.data.tenant()
+}
+
+// TenantOf returns the tenant of one of Keys. Keys are in the order of their addresses.
+func (w *Workload) TenantOf(i int) string { return w.data.tenantOf(i) }
+
+// HotTenant returns the tenant that causes the incident, if it is one of many.
+func (w *Workload) HotTenant() string {
+	if len(w.data.tenants) > 1 {
+		return w.data.tenantOf(w.hotFirst)
+	}
+	return ""
+}
 
 // Keys returns the keys that Load writes, in order. They must not be changed.
 func (w *Workload) Keys() []string { return w.data.keys }

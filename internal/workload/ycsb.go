@@ -53,7 +53,7 @@ func ycsbLatest(keys int) traffic {
 		}
 		age := z.rank(c.random)
 		if number := inserted.latest(age); number != 0 {
-			return c.readKey(insertedKey(c.data, number), defaultShape, 0)
+			return c.readKey(c.data.tenant(), insertedKey(c.data, number), defaultShape, 0)
 		}
 		return c.read(scatter(age, keys))
 	}}
@@ -73,7 +73,7 @@ func insertedKey(data *dataset, number int) string {
 func (in *inserts) add(c *caller) error {
 	number := in.begun.Add(1)
 	key := insertedKey(c.data, int(number))
-	if err := c.store.Put(c.ctx, c.data.tenant, key, makeValue(key, c.origin(1), defaultValueBytes)); err != nil {
+	if err := c.store.Put(c.ctx, c.data.tenant(), key, makeValue(key, c.origin(1), defaultValueBytes)); err != nil {
 		return err
 	}
 	in.ring[in.acknowledged.Add(1)%int64(len(in.ring))].Store(number)

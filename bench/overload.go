@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+)
+
+const (
+	overloadFactor = 5
+	// How long a load of batches runs before it is measured.
+	rampUp = time.Second
+)
+
+// The peak is the best throughput of so many batches at a time.
+var peakCallers = []int{6, 24, 96}
+
+// overload is what became of a cluster that was offered several times its capacity.
+type overload struct {
+	peakOpsPerS, afterOpsPerS float64
+	offeredOpsPerS            float64
+	refusedWrites, lateWrites int64
+	memoryShare               float64 // the highest of any node, over its budget
+	leadersLost               int
+}
+
+func (o overload) String() string {
+	return fmt.Sprintf("peak %.0f, offered %.0f, afterwards %.0f, %d writes refused and %d late, memory %.0f%%, %d leaders lost",
+		o.peakOpsPerS, o.offeredOpsPerS, o.afterOpsPerS, o.refusedWrites, o.lateWrites, 100*o.memoryShare, o.leadersLost)
+}
+
+func overloadChecks() []check {
+	figure := func(id, title string, b bound, target float64, of func(trial) float64) check {
+		return check{id: id, title: title, sides: []side{flooded}, bound: b, target: target, figure: func(trials []trial) float64 { return of(trials[0]) }}
+	}
+	useful := figure("useful", "useful throughput ÷ its peak", atLeast, 0.8, func(t trial) float64 { return t.opsPerS / t.peakOpsPerS })
+	useful.throughput = true
+	return []check{
+		useful,
+		figure("useful", "throughput afterwards ÷ its peak", unbound, 0, func(t trial) float64 { return t.afterOpsPerS / t.peakOpsPerS }),
+		figure("memory", "peak memory ÷ budget", atMost, 1, func(t trial) float64 { return t.memoryShare }).ofWorstPair(),
+		figure("leaders", "leaders lost", atMost, 0, func(t trial) float64 { return float64(t.leadersLost) }).ofWorstPair(),
+	}
+}
+
+// overload finds the capped cluster's peak, offers it several times that, and then
+// sees whether it has recovered.
+func (l *lab) overload(ctx context.Context, c *cluster, w *workload.Workload, s side) (t trial, err error) {
+	writers, err := dialBatchWriters(c.addresses(), w)
+	if err != nil {
+		return t, err
+	}
+	defer writers.close()
+	if err := errors.Join(c.configure(ctx, s), l.caps.limit(l.options.cpuPercent)); err != nil {
+		return t, err
+	}
+	defer func() { err = errors.Join(err, l.caps.lift()) }()
+	measure := func(callers int, rate float64, lasting time.Duration) (t trial, load *batchLoad, err error) {
+		load = writers.start(ctx, callers, rate)
+		defer load.stop()
+		if err = sleep(ctx, rampUp); err == nil {
+			err = l.measure(ctx, load.useful.Load, lasting, s.nodes, &t)
+		}
+		return t, load, err
+	}
+
+	var peaks []float64
+	for _, callers := range peakCallers {
+		t, _, err := measure(callers, 0, l.options.measure)
+		if err != nil {
+			return t, err
+		}
+		peaks = append(peaks, t.opsPerS)
+	}
+	peak := slices.Max(peaks)
+	if peak == 0 {
+		return t, errors.New("no batch was written in time, even without overload")
+	}
+	before, err := l.leaderships(ctx, c)
+	if err != nil {
+		return t, err
+	}
+	// Enough callers to keep up the rate even if every batch takes until its deadline.
+	rate := overloadFactor * peak
+	t, load, err := measure(1+int(rate/batchWrites*batchDeadline.Seconds()), rate, l.options.flood)
+	if err != nil {
+		return t, err
+	}
+	t.overload = overload{peakOpsPerS: peak, refusedWrites: load.refused.Load(), lateWrites: load.late.Load()}
+	t.offeredOpsPerS, t.failure = float64(load.sent.Load())/(rampUp+l.options.flood).Seconds(), load.failure()
+	if t.shares, err = nodeShares(ctx, c); err != nil {
+		return t, err
+	}
+	after, _, err := measure(peakCallers[slices.Index(peaks, peak)], 0, l.options.measure)
+	if t.afterOpsPerS = after.opsPerS; err != nil {
+		return t, err
+	}
+	if t.leadersLost, err = before.lost(ctx, c); err != nil {
+		return t, err
+	}
+	peakBytes, err := c.mostMemory(peakResident)
+	t.memoryShare = float64(peakBytes) / float64(l.options.memoryMiB<<20)
+	return t, err
+}
