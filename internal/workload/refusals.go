@@ -2,20 +2,18 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/client"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // refused reports whether a call was turned away for want of room, and so not applied.
 func refused(err error) bool {
-	return errors.Is(err, client.ErrThrottled) || status.Code(err) == codes.ResourceExhausted
+	return status.Code(err) == codes.ResourceExhausted
 }
 
 // refusalCount watches a client's connections, because the Go client retries a refusal
