@@ -60,10 +60,14 @@ func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, erro
 // shown applies redact-keys. Events are stored with their keys, so every one that
 // leaves the cluster passes through here.
 func (s *Server) shown(events []*pb.Event) []*pb.Event {
-	if settings.Overrides(s.config.Agent.State().GetSettings()).Resolve().RedactKeys {
+	if s.redacting() {
 		for i, event := range events {
 			events[i] = redact.Event(event)
 		}
 	}
 	return events
+}
+
+func (s *Server) redacting() bool {
+	return settings.Overrides(s.config.Agent.State().GetSettings()).Resolve().RedactKeys
 }

@@ -1,9 +1,6 @@
 package node
 
 import (
-	"fmt"
-	"net"
-	"net/http"
 	"time"
 
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -53,23 +50,4 @@ func (n *Node) watchHealth() {
 			n.config.Logger.Warn("not ready", "node", n.ID(), "reason", reason)
 		}
 	}
-}
-
-func (n *Node) serveHTTP(listener net.Listener) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintln(w, "ok")
-	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if reason := n.unready(); reason != "" {
-			http.Error(w, reason, http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ready")
-	})
-	n.http = &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
-	n.tasks.Go(func() {
-		// After Close this cause is too late to count.
-		n.stop(fmt.Errorf("serve %s: %w", listener.Addr(), n.http.Serve(listener)))
-	})
 }

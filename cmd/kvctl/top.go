@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/internal/glance"
+	"github.com/heatsink-kv/heatsink/internal/top"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// adminSource gets a glance over gRPC.
+type adminSource struct{ admin pb.AdminClient }
+
+func (s adminSource) Status(ctx context.Context, r *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return s.admin.Status(ctx, r)
+}
+
+func (s adminSource) Hot(ctx context.Context, r *pb.HotRequest) (*pb.HotResponse, error) {
+	return s.admin.Hot(ctx, r)
+}
+
+func (s adminSource) HeatMap(ctx context.Context, r *pb.HeatMapRequest) (*pb.HeatMapResponse, error) {
+	return s.admin.HeatMap(ctx, r)
+}
+
+func (s adminSource) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
+	return listEvents(ctx, s.admin, &pb.EventsRequest{Limit: uint32(limit)})
+}
+
+func topCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "top", Short: "Watch the heat, the remedies and the nodes, live", Args: arguments(0, 0),
+		Long: `Watch the heat, the remedies and the nodes, live: the dashboard, in a terminal.
+
+Keys: tab or 1 to 4 change the view, w the time shown, p pauses, q quits.
+Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
+		Example: "  kvctl top\n  kvctl top --interval 5s",
+	}
+	interval := cmd.Flags().Duration("interval", time.Second, "how often to refresh")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *interval < 100*time.Millisecond {
+			return usagef("--interval is %s; it must be at least 100ms", *interval)
+		}
+		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+			take := func(request *pb.HeatMapRequest) (*glance.Glance, error) {
+				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, glance.Patience))
+				defer cancel()
+				return glance.Take(ctx, adminSource{admin}, request)
+			}
+			// A refusal is better said here than on a screen that is then wiped.
+			screen, first, err := top.New(take, *interval)
+			switch {
+			case err != nil:
+				return err
+			case a.json():
+				return a.print(first, nil)
+			case !a.stdoutIsTerminal || !a.stdinIsTerminal:
+				return a.write([]byte(ansi.Strip(screen.Snapshot())))
+			}
+			_, err = tea.NewProgram(screen, tea.WithContext(ctx), tea.WithInput(a.stdin), tea.WithOutput(a.stdout), tea.WithoutSignalHandler()).Run()
+			if ctx.Err() != nil && errors.Is(err, tea.ErrProgramKilled) {
+				return nil
+			}
+			return err
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,91 @@
+// Everything but the chart.
+
+import { nodeColour } from "./colours.js";
+import { byId, count, dayAndClock, element, fill, percent, pill, plural } from "./text.js";
+
+const shownFindings = 4;
+
+export function showHealth(kind, text, problems) {
+  Object.assign(byId("health"), { className: `pill ${kind}`, textContent: text });
+  const shown = byId("problems");
+  if (shown.textContent !== problems.join("")) { // or a screen reader would repeat them every second
+    shown.replaceChildren(...problems.map((problem) => element("p", "problem", problem)));
+  }
+}
+
+export function showPanels(glance) {
+  const problems = [...glance.problems, ...(glance.missing ?? [])];
+  showHealth(glance.healthy ? "good" : "trouble", glance.healthy ? "healthy" : "not healthy", problems);
+  const live = glance.nodes.filter((node) => node.state !== "down" && node.state !== "dead").length;
+  fill("totals",
+    element("span", "", element("b", "", glance.measured ? count(glance.ops_per_s) : "?"), " operations/s"),
+    element("span", "", element("b", "", `${live} of ${glance.nodes.length}`), " nodes up"),
+    element("span", "", plural(glance.partition_count, "partition")),
+    element("span", "", `cluster ${glance.cluster}`));
+  fill("findings", ...findings(glance));
+  const busiest = Math.max(1, ...glance.nodes.map((node) => node.ops_per_s));
+  fill("nodes", ...glance.nodes.map((node) => nodeCard(node, busiest)));
+  fill("keys", table("Key", glance.keys, 12));
+  fill("tenants", table("Tenant", glance.tenants, 3));
+  fill("callers", table("Caller", glance.callers, 3));
+  fill("partitions", table("Partition", glance.partitions, 3));
+  fill("steps", ...glance.steps.map((step) => element("p", "", pill("remedy", "under way"), " ", step)));
+  fill("events", element("table", "", ...glance.events.map(eventRow)));
+}
+
+function findings(glance) {
+  const all = glance.findings ?? [];
+  const calm = (title, hint) => element("div", "panel finding calm", element("b", "", title), element("span", "dim", hint));
+  if (!glance.measured) return [calm("The load is not known", "The controller measures it, and does not answer.")];
+  if (glance.ops_per_s === 0) return [calm("No traffic", "To make some: kvctl bench viral-item")];
+  if (all.length === 0) return [calm("Nothing is hot", "No key, range, tenant or caller takes more than its share.")];
+  if (all.length <= shownFindings) return all.map(finding);
+  return [...all.slice(0, shownFindings - 1).map(finding), calm(`${all.length - shownFindings + 1} more`, "They are in the tables below.")];
+}
+
+function finding(item) {
+  const tenant = item.kind === "key" || item.kind === "sequence" ? `in ${item.where}` : "";
+  return element("div", `panel finding ${item.remedy && "treated"}`,
+    element("div", "", element("span", "dim", item.kind), name("span", item.name), element("span", "dim", tenant)),
+    element("div", "",
+      item.diagnosis ? pill("heat", item.diagnosis) : pill("", "not hot now"), element("span", "dim", "→"),
+      item.remedy ? pill("remedy", item.remedy) : pill("", "no remedy in force"),
+      element("b", "", percent(item.share))));
+}
+
+// name is for users' text, which may be too long to show whole.
+function name(tag, text, ...more) {
+  return Object.assign(element(tag, "name", text, ...more), { title: text });
+}
+
+function bar(fraction, colour) {
+  const filled = element("span", "");
+  Object.assign(filled.style, { width: `${100 * fraction}%`, background: colour });
+  return element("div", "bar", filled);
+}
+
+function nodeCard(node, busiest) {
+  const state = node.state === "live" ? "" : pill(node.state.startsWith("drain") ? "" : "trouble", node.state);
+  return element("div", "node",
+    element("div", "", element("b", "", `Node ${node.id}`), state, pill("", node.controller ? "controller" : ""), element("span", "rate", `${count(node.ops_per_s)}/s`)),
+    bar(node.ops_per_s / busiest, nodeColour(node.id)),
+    element("div", "dim", `${node.address} · leads ${node.leaders} of ${node.replicas}`));
+}
+
+// table shows the first few items, and any later one that has a diagnosis or a remedy.
+function table(title, items, few) {
+  const head = element("tr", "", element("th", "", title),
+    ...["Reads/s", "Writes/s", "Share"].map((text) => element("th", "number", text)), element("th", "verdict", "Diagnosis and remedy"));
+  const rows = items.filter((item, i) => i < few || item.diagnosis || item.remedy).map((item) => element("tr", "",
+    name("td", item.name, element("span", "dim", item.where && ` ${item.where}`)),
+    ...[count(item.reads_per_s), count(item.writes_per_s), percent(item.share)].map((text) => element("td", "number", text)),
+    element("td", "verdict", pill("heat", item.diagnosis), pill("remedy", item.remedy))));
+  return element("table", "", head, ...rows);
+}
+
+function eventRow(event) {
+  return element("tr", "",
+    element("td", "time", dayAndClock(event.time)),
+    element("td", "action", pill(event.tone, event.action)),
+    element("td", "", element("b", "name", event.subject), " ", pill("heat", event.diagnosis), " ", element("span", "dim", event.reason)));
+}

@@ -1,0 +1,70 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/dashboard"
+	"github.com/heatsink-kv/heatsink/internal/glance"
+	"github.com/heatsink-kv/heatsink/internal/metrics"
+)
+
+func (n *Node) serveHTTP(listener net.Listener) {
+	// Closing a server does not wait for its handlers, and they use the node's disk.
+	var handling sync.RWMutex
+	pages := n.guard.Protect(n.pages())
+	n.http = &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !handling.TryRLock() {
+				http.Error(w, "the node is shutting down", http.StatusServiceUnavailable)
+				return
+			}
+			defer handling.RUnlock()
+			pages.ServeHTTP(w, r)
+		}),
+		BaseContext: func(net.Listener) context.Context { return n.serving },
+		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
+		// A profile extends its own time to write.
+		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
+	}
+	n.tasks.Go(func() {
+		// After Close this cause is too late to count.
+		n.stop(fmt.Errorf("serve %s: %w", listener.Addr(), n.http.Serve(listener)))
+		handling.Lock() // for good
+	})
+}
+
+func (n *Node) pages() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintln(w, "ok")
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if reason := n.unready(); reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ready")
+	})
+	mux.Handle("GET /metrics", metrics.Handler(n.readMetrics))
+	dashboard.Register(mux, func() (glance.Source, error) {
+		if m := n.member.Load(); m != nil {
+			return m.admin, nil
+		}
+		return nil, errors.New(n.lobbyReason())
+	})
+	if n.config.Pprof {
+		mux.HandleFunc("/debug/pprof/", pprof.Index)
+		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+	return mux
+}
