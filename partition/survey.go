@@ -20,7 +20,9 @@ const (
 	// can wait. A partition that has changed little rests far longer.
 	surveyRest      = 50
 	quietSurveyRest = 1000
+	// A status names the largest few tenants, and a census all up to a bound.
 	surveyedTenants = 64
+	censusTenants   = 1 << 16
 	surveySamples   = 128
 )
 
@@ -30,6 +32,7 @@ type survey struct {
 	sizeBytes, keys int64
 	middle          keyspace.Address
 	tenants         []TenantSize
+	census          Census
 
 	// writtenBytes is the replica's count at the time, and growth how much of what was
 	// written before then made the partition larger.
@@ -37,6 +40,27 @@ type survey struct {
 	growth       float64
 	endedAt      time.Duration
 	took         time.Duration
+}
+
+// Census is what each tenant had in a partition when it was last counted. It never changes.
+type Census struct {
+	Range   keyspace.Range
+	Epoch   keyspace.Epoch
+	Tenants []TenantSize
+}
+
+// Censuses returns those of the partitions that the host leads. Each stays the same pointer
+// until its partition is counted again.
+func (h *Host) Censuses() []*Census {
+	var all []*Census
+	for _, r := range h.replicas() {
+		if r.Leading() {
+			if s := r.currentSurvey(); s != nil {
+				all = append(all, &s.census)
+			}
+		}
+	}
+	return all
 }
 
 func (s *survey) estimate(writtenBytes int64) int64 {
@@ -89,7 +113,9 @@ func (r *Replica) takeSurvey() *survey {
 	began, written := r.uptime(), r.writtenBytes.Load()
 	view := r.host.config.Store.View()
 	defer view.Close()
-	s := count(r.ctx, view, r.state.Load().Range)
+	state := r.state.Load()
+	s := count(r.ctx, view, state.Range)
+	s.census.Range, s.census.Epoch = state.Range, state.Epoch
 	s.writtenBytes, s.growth, s.endedAt = written, 1, r.uptime()
 	s.took = s.endedAt - began
 	if last := r.currentSurvey(); last != nil && written > last.writtenBytes {
@@ -117,7 +143,7 @@ func count(ctx context.Context, view *storage.View, within keyspace.Range) *surv
 		}
 		if tenantPrefix == nil || !bytes.HasPrefix(address, tenantPrefix) {
 			tenantPrefix = bytes.Clone(address[:bytes.IndexByte(address, 0)+1])
-			s.tenants = append(largest(s.tenants, 4*surveyedTenants), TenantSize{Tenant: keyspace.Address(tenantPrefix).Tenant()})
+			s.tenants = append(largest(s.tenants, 2*censusTenants, censusTenants), TenantSize{Tenant: keyspace.Address(tenantPrefix).Tenant()})
 		}
 		size := int64(len(address) - len(tenantPrefix) - 1 + len(record.Value))
 		tenant := &s.tenants[len(s.tenants)-1]
@@ -127,7 +153,8 @@ func count(ctx context.Context, view *storage.View, within keyspace.Range) *surv
 	if len(samples) > 0 {
 		s.middle = samples[len(samples)/2]
 	}
-	s.tenants = largest(s.tenants, surveyedTenants)
+	s.census.Tenants = largest(s.tenants, censusTenants, censusTenants)
+	s.tenants = slices.Clone(largest(s.census.Tenants, surveyedTenants, surveyedTenants))
 	slices.SortFunc(s.tenants, func(a, b TenantSize) int { return cmp.Compare(a.Tenant, b.Tenant) })
 	return s
 }
@@ -139,11 +166,11 @@ func everyOther(samples []keyspace.Address) []keyspace.Address {
 	return samples[:len(samples)/2]
 }
 
-// largest cuts the tenants down to the largest few, once there are more than limit.
-func largest(tenants []TenantSize, limit int) []TenantSize {
+// largest cuts the tenants down to the largest so many, once there are more than limit.
+func largest(tenants []TenantSize, limit, keep int) []TenantSize {
 	if len(tenants) <= limit {
 		return tenants
 	}
 	slices.SortStableFunc(tenants, func(a, b TenantSize) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
-	return tenants[:surveyedTenants]
+	return tenants[:keep]
 }

@@ -7,6 +7,7 @@
 package peerpb
 
 import (
+	v1 "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,8 +22,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Tenancy is the tenants that are isolated, or that an operator has pinned.
 type Tenancy struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name.
+	Tenants       []*TenantPlacement `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,15 +61,88 @@ func (*Tenancy) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Tenancy) GetTenants() []*TenantPlacement {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+// TenantPlacement is a tenant that is isolated, unless it is pinned as shared.
+type TenantPlacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Pin   v1.TenantPin           `protobuf:"varint,2,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
+	// The nodes that are its own, in order.
+	Nodes         []uint64 `protobuf:"varint,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantPlacement) Reset() {
+	*x = TenantPlacement{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantPlacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantPlacement) ProtoMessage() {}
+
+func (x *TenantPlacement) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantPlacement.ProtoReflect.Descriptor instead.
+func (*TenantPlacement) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TenantPlacement) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TenantPlacement) GetPin() v1.TenantPin {
+	if x != nil {
+		return x.Pin
+	}
+	return v1.TenantPin(0)
+}
+
+func (x *TenantPlacement) GetNodes() []uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// TenantUsageReport is what the controller has not yet received from a node.
 type TenantUsageReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order, and with none left out before the last.
+	Batches       []*UsageBatch `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
+	Censuses      []*Census     `protobuf:"bytes,2,rep,name=censuses,proto3" json:"censuses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantUsageReport) Reset() {
 	*x = TenantUsageReport{}
-	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -77,7 +154,7 @@ func (x *TenantUsageReport) String() string {
 func (*TenantUsageReport) ProtoMessage() {}
 
 func (x *TenantUsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -90,18 +167,36 @@ func (x *TenantUsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsageReport.ProtoReflect.Descriptor instead.
 func (*TenantUsageReport) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *TenantUsageReport) GetBatches() []*UsageBatch {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
+func (x *TenantUsageReport) GetCensuses() []*Census {
+	if x != nil {
+		return x.Censuses
+	}
+	return nil
+}
+
+// TenantUsageReceipt names the last batch of a node that the controller has in
+// memory, and the last that is in the system partition.
 type TenantUsageReceipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Received      uint64                 `protobuf:"varint,1,opt,name=received,proto3" json:"received,omitempty"`
+	Stored        uint64                 `protobuf:"varint,2,opt,name=stored,proto3" json:"stored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantUsageReceipt) Reset() {
 	*x = TenantUsageReceipt{}
-	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +208,7 @@ func (x *TenantUsageReceipt) String() string {
 func (*TenantUsageReceipt) ProtoMessage() {}
 
 func (x *TenantUsageReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,17 +221,573 @@ func (x *TenantUsageReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsageReceipt.ProtoReflect.Descriptor instead.
 func (*TenantUsageReceipt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TenantUsageReceipt) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *TenantUsageReceipt) GetStored() uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+// UsageBatch is what one node has counted for some time. It never changes.
+type UsageBatch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises with each batch of the node, also over restarts.
+	Sequence uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// When the counting began, in Unix nanoseconds.
+	Since         int64          `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	Tenants       []*UsageCounts `protobuf:"bytes,3,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageBatch) Reset() {
+	*x = UsageBatch{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageBatch) ProtoMessage() {}
+
+func (x *UsageBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageBatch.ProtoReflect.Descriptor instead.
+func (*UsageBatch) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UsageBatch) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *UsageBatch) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *UsageBatch) GetTenants() []*UsageCounts {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+type UsageCounts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Reads         uint64                 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
+	Writes        uint64                 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
+	ReadBytes     uint64                 `protobuf:"varint,4,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
+	WriteBytes    uint64                 `protobuf:"varint,5,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
+	Refused       uint64                 `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageCounts) Reset() {
+	*x = UsageCounts{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageCounts) ProtoMessage() {}
+
+func (x *UsageCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageCounts.ProtoReflect.Descriptor instead.
+func (*UsageCounts) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UsageCounts) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *UsageCounts) GetReads() uint64 {
+	if x != nil {
+		return x.Reads
+	}
+	return 0
+}
+
+func (x *UsageCounts) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+func (x *UsageCounts) GetReadBytes() uint64 {
+	if x != nil {
+		return x.ReadBytes
+	}
+	return 0
+}
+
+func (x *UsageCounts) GetWriteBytes() uint64 {
+	if x != nil {
+		return x.WriteBytes
+	}
+	return 0
+}
+
+func (x *UsageCounts) GetRefused() uint64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+// Census is what the tenants held in a partition when its leader last counted.
+type Census struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Tenants       []*TenantSize          `protobuf:"bytes,4,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Census) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Census) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *Census) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Census) GetTenants() []*TenantSize {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+type TenantSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Keys          int64                  `protobuf:"varint,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantSize) Reset() {
+	*x = TenantSize{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantSize) ProtoMessage() {}
+
+func (x *TenantSize) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantSize.ProtoReflect.Descriptor instead.
+func (*TenantSize) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TenantSize) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TenantSize) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *TenantSize) GetKeys() int64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+// UsageOutbox is kept on a node's own disk.
+type UsageOutbox struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts the node's starts, and is the upper half of each sequence.
+	Run           uint32        `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	Batches       []*UsageBatch `protobuf:"bytes,2,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageOutbox) Reset() {
+	*x = UsageOutbox{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageOutbox) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageOutbox) ProtoMessage() {}
+
+func (x *UsageOutbox) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageOutbox.ProtoReflect.Descriptor instead.
+func (*UsageOutbox) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UsageOutbox) GetRun() uint32 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *UsageOutbox) GetBatches() []*UsageBatch {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
+// UsagePage is a record of the system partition: the accounts of the tenants whose
+// names hash to its number.
+type UsagePage struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Number   uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Accounts []*UsageAccount        `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	// By node, the last batch that the accounts include.
+	Marks map[uint64]uint64 `protobuf:"bytes,3,rep,name=marks,proto3" json:"marks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Up to when storage has been charged, in Unix nanoseconds.
+	Charged       int64 `protobuf:"varint,4,opt,name=charged,proto3" json:"charged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsagePage) Reset() {
+	*x = UsagePage{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsagePage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsagePage) ProtoMessage() {}
+
+func (x *UsagePage) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsagePage.ProtoReflect.Descriptor instead.
+func (*UsagePage) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *UsagePage) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *UsagePage) GetAccounts() []*UsageAccount {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+func (x *UsagePage) GetMarks() map[uint64]uint64 {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *UsagePage) GetCharged() int64 {
+	if x != nil {
+		return x.Charged
+	}
+	return 0
+}
+
+type UsageAccount struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Counts    *UsageCounts           `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
+	ByteHours float64                `protobuf:"fixed64,2,opt,name=byte_hours,json=byteHours,proto3" json:"byte_hours,omitempty"`
+	// In Unix seconds.
+	Opened int64 `protobuf:"varint,3,opt,name=opened,proto3" json:"opened,omitempty"`
+	Used   int64 `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
+	// In Unix nanoseconds. 0 once the tenant has been deleted.
+	Written       int64 `protobuf:"varint,5,opt,name=written,proto3" json:"written,omitempty"`
+	Deleted       int64 `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageAccount) Reset() {
+	*x = UsageAccount{}
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageAccount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageAccount) ProtoMessage() {}
+
+func (x *UsageAccount) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageAccount.ProtoReflect.Descriptor instead.
+func (*UsageAccount) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *UsageAccount) GetCounts() *UsageCounts {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *UsageAccount) GetByteHours() float64 {
+	if x != nil {
+		return x.ByteHours
+	}
+	return 0
+}
+
+func (x *UsageAccount) GetOpened() int64 {
+	if x != nil {
+		return x.Opened
+	}
+	return 0
+}
+
+func (x *UsageAccount) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *UsageAccount) GetWritten() int64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
+func (x *UsageAccount) GetDeleted() int64 {
+	if x != nil {
+		return x.Deleted
+	}
+	return 0
 }
 
 var File_heatsink_peer_v1_tenancy_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheatsink/peer/v1/tenancy.proto\x12\x10heatsink.peer.v1\"\t\n" +
-	"\aTenancy\"\x13\n" +
-	"\x11TenantUsageReport\"\x14\n" +
-	"\x12TenantUsageReceiptB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\x1eheatsink/peer/v1/tenancy.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/tenants.proto\"F\n" +
+	"\aTenancy\x12;\n" +
+	"\atenants\x18\x01 \x03(\v2!.heatsink.peer.v1.TenantPlacementR\atenants\"e\n" +
+	"\x0fTenantPlacement\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
+	"\x03pin\x18\x02 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
+	"\x05nodes\x18\x03 \x03(\x04R\x05nodes\"\x81\x01\n" +
+	"\x11TenantUsageReport\x126\n" +
+	"\abatches\x18\x01 \x03(\v2\x1c.heatsink.peer.v1.UsageBatchR\abatches\x124\n" +
+	"\bcensuses\x18\x02 \x03(\v2\x18.heatsink.peer.v1.CensusR\bcensuses\"H\n" +
+	"\x12TenantUsageReceipt\x12\x1a\n" +
+	"\breceived\x18\x01 \x01(\x04R\breceived\x12\x16\n" +
+	"\x06stored\x18\x02 \x01(\x04R\x06stored\"w\n" +
+	"\n" +
+	"UsageBatch\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x03R\x05since\x127\n" +
+	"\atenants\x18\x03 \x03(\v2\x1d.heatsink.peer.v1.UsageCountsR\atenants\"\xad\x01\n" +
+	"\vUsageCounts\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
+	"\x06writes\x18\x03 \x01(\x04R\x06writes\x12\x1d\n" +
+	"\n" +
+	"read_bytes\x18\x04 \x01(\x04R\treadBytes\x12\x1f\n" +
+	"\vwrite_bytes\x18\x05 \x01(\x04R\n" +
+	"writeBytes\x12\x18\n" +
+	"\arefused\x18\x06 \x01(\x04R\arefused\"~\n" +
+	"\x06Census\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x126\n" +
+	"\atenants\x18\x04 \x03(\v2\x1c.heatsink.peer.v1.TenantSizeR\atenants\"W\n" +
+	"\n" +
+	"TenantSize\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\x03R\x04keys\"W\n" +
+	"\vUsageOutbox\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\rR\x03run\x126\n" +
+	"\abatches\x18\x02 \x03(\v2\x1c.heatsink.peer.v1.UsageBatchR\abatches\"\xf1\x01\n" +
+	"\tUsagePage\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12:\n" +
+	"\baccounts\x18\x02 \x03(\v2\x1e.heatsink.peer.v1.UsageAccountR\baccounts\x12<\n" +
+	"\x05marks\x18\x03 \x03(\v2&.heatsink.peer.v1.UsagePage.MarksEntryR\x05marks\x12\x18\n" +
+	"\acharged\x18\x04 \x01(\x03R\acharged\x1a8\n" +
+	"\n" +
+	"MarksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xc4\x01\n" +
+	"\fUsageAccount\x125\n" +
+	"\x06counts\x18\x01 \x01(\v2\x1d.heatsink.peer.v1.UsageCountsR\x06counts\x12\x1d\n" +
+	"\n" +
+	"byte_hours\x18\x02 \x01(\x01R\tbyteHours\x12\x16\n" +
+	"\x06opened\x18\x03 \x01(\x03R\x06opened\x12\x12\n" +
+	"\x04used\x18\x04 \x01(\x03R\x04used\x12\x18\n" +
+	"\awritten\x18\x05 \x01(\x03R\awritten\x12\x18\n" +
+	"\adeleted\x18\x06 \x01(\x03R\adeletedB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_tenancy_proto_rawDescOnce sync.Once
@@ -150,18 +801,38 @@ func file_heatsink_peer_v1_tenancy_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_tenancy_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_tenancy_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_heatsink_peer_v1_tenancy_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_heatsink_peer_v1_tenancy_proto_goTypes = []any{
 	(*Tenancy)(nil),            // 0: heatsink.peer.v1.Tenancy
-	(*TenantUsageReport)(nil),  // 1: heatsink.peer.v1.TenantUsageReport
-	(*TenantUsageReceipt)(nil), // 2: heatsink.peer.v1.TenantUsageReceipt
+	(*TenantPlacement)(nil),    // 1: heatsink.peer.v1.TenantPlacement
+	(*TenantUsageReport)(nil),  // 2: heatsink.peer.v1.TenantUsageReport
+	(*TenantUsageReceipt)(nil), // 3: heatsink.peer.v1.TenantUsageReceipt
+	(*UsageBatch)(nil),         // 4: heatsink.peer.v1.UsageBatch
+	(*UsageCounts)(nil),        // 5: heatsink.peer.v1.UsageCounts
+	(*Census)(nil),             // 6: heatsink.peer.v1.Census
+	(*TenantSize)(nil),         // 7: heatsink.peer.v1.TenantSize
+	(*UsageOutbox)(nil),        // 8: heatsink.peer.v1.UsageOutbox
+	(*UsagePage)(nil),          // 9: heatsink.peer.v1.UsagePage
+	(*UsageAccount)(nil),       // 10: heatsink.peer.v1.UsageAccount
+	nil,                        // 11: heatsink.peer.v1.UsagePage.MarksEntry
+	(v1.TenantPin)(0),          // 12: heatsink.v1.TenantPin
 }
 var file_heatsink_peer_v1_tenancy_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1,  // 0: heatsink.peer.v1.Tenancy.tenants:type_name -> heatsink.peer.v1.TenantPlacement
+	12, // 1: heatsink.peer.v1.TenantPlacement.pin:type_name -> heatsink.v1.TenantPin
+	4,  // 2: heatsink.peer.v1.TenantUsageReport.batches:type_name -> heatsink.peer.v1.UsageBatch
+	6,  // 3: heatsink.peer.v1.TenantUsageReport.censuses:type_name -> heatsink.peer.v1.Census
+	5,  // 4: heatsink.peer.v1.UsageBatch.tenants:type_name -> heatsink.peer.v1.UsageCounts
+	7,  // 5: heatsink.peer.v1.Census.tenants:type_name -> heatsink.peer.v1.TenantSize
+	4,  // 6: heatsink.peer.v1.UsageOutbox.batches:type_name -> heatsink.peer.v1.UsageBatch
+	10, // 7: heatsink.peer.v1.UsagePage.accounts:type_name -> heatsink.peer.v1.UsageAccount
+	11, // 8: heatsink.peer.v1.UsagePage.marks:type_name -> heatsink.peer.v1.UsagePage.MarksEntry
+	5,  // 9: heatsink.peer.v1.UsageAccount.counts:type_name -> heatsink.peer.v1.UsageCounts
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_tenancy_proto_init() }
@@ -175,7 +846,7 @@ func file_heatsink_peer_v1_tenancy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_tenancy_proto_rawDesc), len(file_heatsink_peer_v1_tenancy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

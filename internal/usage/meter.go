@@ -91,6 +91,9 @@ func (m *Meter) dial(tenant keyspace.Tenant) *dial {
 // were idle. Calls must not overlap.
 func (m *Meter) Drain() map[keyspace.Tenant]Counts {
 	drained := map[keyspace.Tenant]Counts{}
+	if m == nil {
+		return drained
+	}
 	for key, value := range m.dials.Range {
 		tenant, d := key.(keyspace.Tenant), value.(*dial)
 		counts := d.take()

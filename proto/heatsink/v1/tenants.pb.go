@@ -9,6 +9,7 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,8 +22,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// TenantPin is what an operator has decided about a tenant's isolation.
+type TenantPin int32
+
+const (
+	// Nothing: the cluster decides.
+	TenantPin_TENANT_PIN_UNSPECIFIED TenantPin = 0
+	TenantPin_TENANT_PIN_ISOLATED    TenantPin = 1
+	TenantPin_TENANT_PIN_SHARED      TenantPin = 2
+)
+
+// Enum value maps for TenantPin.
+var (
+	TenantPin_name = map[int32]string{
+		0: "TENANT_PIN_UNSPECIFIED",
+		1: "TENANT_PIN_ISOLATED",
+		2: "TENANT_PIN_SHARED",
+	}
+	TenantPin_value = map[string]int32{
+		"TENANT_PIN_UNSPECIFIED": 0,
+		"TENANT_PIN_ISOLATED":    1,
+		"TENANT_PIN_SHARED":      2,
+	}
+)
+
+func (x TenantPin) Enum() *TenantPin {
+	p := new(TenantPin)
+	*p = x
+	return p
+}
+
+func (x TenantPin) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TenantPin) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_tenants_proto_enumTypes[0].Descriptor()
+}
+
+func (TenantPin) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_tenants_proto_enumTypes[0]
+}
+
+func (x TenantPin) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TenantPin.Descriptor instead.
+func (TenantPin) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{0}
+}
+
 type ListTenantsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, only this one.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// 0 means 1,000, and the most is 10,000.
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,8 +114,35 @@ func (*ListTenantsRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ListTenantsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ListTenantsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListTenantsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListTenantsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name: those that have keys, a layout or a pin.
+	Tenants []*TenantStatus `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Some partition has not been counted yet, so sizes may be too low and tenants missing.
+	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,15 +177,169 @@ func (*ListTenantsResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *ListTenantsResponse) GetTenants() []*TenantStatus {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *ListTenantsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListTenantsResponse) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+type TenantStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Keys and values in one replica, as last counted.
+	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Keys  uint64 `protobuf:"varint,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The partitions that its range overlaps.
+	Partitions uint32 `protobuf:"varint,4,opt,name=partitions,proto3" json:"partitions,omitempty"`
+	// 0 unless it is among some node's busiest.
+	ReadsPerS  float64 `protobuf:"fixed64,5,opt,name=reads_per_s,json=readsPerS,proto3" json:"reads_per_s,omitempty"`
+	WritesPerS float64 `protobuf:"fixed64,6,opt,name=writes_per_s,json=writesPerS,proto3" json:"writes_per_s,omitempty"`
+	// 0 for the range layout.
+	Lanes    uint32    `protobuf:"varint,7,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	ShardBy  []byte    `protobuf:"bytes,8,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	Isolated bool      `protobuf:"varint,9,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	Pin      TenantPin `protobuf:"varint,10,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
+	// The nodes that are its own.
+	Nodes         []uint64 `protobuf:"varint,11,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantStatus) Reset() {
+	*x = TenantStatus{}
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantStatus) ProtoMessage() {}
+
+func (x *TenantStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantStatus.ProtoReflect.Descriptor instead.
+func (*TenantStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TenantStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TenantStatus) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetPartitions() uint32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetReadsPerS() float64 {
+	if x != nil {
+		return x.ReadsPerS
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetWritesPerS() float64 {
+	if x != nil {
+		return x.WritesPerS
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
+func (x *TenantStatus) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
+}
+
+func (x *TenantStatus) GetPin() TenantPin {
+	if x != nil {
+		return x.Pin
+	}
+	return TenantPin_TENANT_PIN_UNSPECIFIED
+}
+
+func (x *TenantStatus) GetNodes() []uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 type TenantUsageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in ListTenantsRequest.
+	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantUsageRequest) Reset() {
 	*x = TenantUsageRequest{}
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[2]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +351,7 @@ func (x *TenantUsageRequest) String() string {
 func (*TenantUsageRequest) ProtoMessage() {}
 
 func (x *TenantUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[2]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,18 +364,45 @@ func (x *TenantUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsageRequest.ProtoReflect.Descriptor instead.
 func (*TenantUsageRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TenantUsageRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TenantUsageRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *TenantUsageRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
 }
 
 type TenantUsageResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name. "_others" sums the tenants for which there was no room.
+	Tenants       []*TenantUsage `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	NextPageToken string         `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Some partition has not been counted yet, so stored_bytes and keys may be too low.
+	Incomplete    bool                   `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantUsageResponse) Reset() {
 	*x = TenantUsageResponse{}
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[3]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +414,7 @@ func (x *TenantUsageResponse) String() string {
 func (*TenantUsageResponse) ProtoMessage() {}
 
 func (x *TenantUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[3]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,18 +427,172 @@ func (x *TenantUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsageResponse.ProtoReflect.Descriptor instead.
 func (*TenantUsageResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TenantUsageResponse) GetTenants() []*TenantUsage {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *TenantUsageResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *TenantUsageResponse) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *TenantUsageResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// TenantUsage is running totals. The usage of a period is the difference of two.
+type TenantUsage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Reads  uint64                 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
+	Writes uint64                 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
+	// Keys and values.
+	ReadBytes  uint64 `protobuf:"varint,4,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
+	WriteBytes uint64 `protobuf:"varint,5,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
+	// Operations that were throttled, and so are neither reads nor writes.
+	Refused uint64 `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Storage over time.
+	ByteHours float64 `protobuf:"fixed64,7,opt,name=byte_hours,json=byteHours,proto3" json:"byte_hours,omitempty"`
+	// What it holds now.
+	StoredBytes uint64 `protobuf:"varint,8,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	Keys        uint64 `protobuf:"varint,9,opt,name=keys,proto3" json:"keys,omitempty"`
+	// When the totals began.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantUsage) Reset() {
+	*x = TenantUsage{}
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantUsage) ProtoMessage() {}
+
+func (x *TenantUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantUsage.ProtoReflect.Descriptor instead.
+func (*TenantUsage) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TenantUsage) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TenantUsage) GetReads() uint64 {
+	if x != nil {
+		return x.Reads
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetReadBytes() uint64 {
+	if x != nil {
+		return x.ReadBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetWriteBytes() uint64 {
+	if x != nil {
+		return x.WriteBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetRefused() uint64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetByteHours() float64 {
+	if x != nil {
+		return x.ByteHours
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetStoredBytes() uint64 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
 }
 
 type IsolateTenantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// At least three, which leave three for the other tenants. With none, it gets
+	// nodes if its load earns them.
+	Nodes         []uint64 `protobuf:"varint,2,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IsolateTenantRequest) Reset() {
 	*x = IsolateTenantRequest{}
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[4]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +604,7 @@ func (x *IsolateTenantRequest) String() string {
 func (*IsolateTenantRequest) ProtoMessage() {}
 
 func (x *IsolateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[4]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,18 +617,35 @@ func (x *IsolateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsolateTenantRequest.ProtoReflect.Descriptor instead.
 func (*IsolateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *IsolateTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *IsolateTenantRequest) GetNodes() []uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
 }
 
 type RejoinTenantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Remove any pin, so that the cluster decides again, instead of pinning it as shared.
+	Automatic     bool `protobuf:"varint,2,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RejoinTenantRequest) Reset() {
 	*x = RejoinTenantRequest{}
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[5]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +657,7 @@ func (x *RejoinTenantRequest) String() string {
 func (*RejoinTenantRequest) ProtoMessage() {}
 
 func (x *RejoinTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[5]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,18 +670,34 @@ func (x *RejoinTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejoinTenantRequest.ProtoReflect.Descriptor instead.
 func (*RejoinTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RejoinTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *RejoinTenantRequest) GetAutomatic() bool {
+	if x != nil {
+		return x.Automatic
+	}
+	return false
 }
 
 type DeleteTenantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It must be given: empty does not mean the default tenant here.
+	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteTenantRequest) Reset() {
 	*x = DeleteTenantRequest{}
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[6]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -257,7 +709,7 @@ func (x *DeleteTenantRequest) String() string {
 func (*DeleteTenantRequest) ProtoMessage() {}
 
 func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_tenants_proto_msgTypes[6]
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -270,21 +722,87 @@ func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTenantRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DeleteTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 var File_heatsink_v1_tenants_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tenants_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/v1/tenants.proto\x12\vheatsink.v1\"\x14\n" +
-	"\x12ListTenantsRequest\"\x15\n" +
-	"\x13ListTenantsResponse\"\x14\n" +
-	"\x12TenantUsageRequest\"\x15\n" +
-	"\x13TenantUsageResponse\"\x16\n" +
-	"\x14IsolateTenantRequest\"\x15\n" +
-	"\x13RejoinTenantRequest\"\x15\n" +
-	"\x13DeleteTenantRequestB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x19heatsink/v1/tenants.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"a\n" +
+	"\x12ListTenantsRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\x92\x01\n" +
+	"\x13ListTenantsResponse\x123\n" +
+	"\atenants\x18\x01 \x03(\v2\x19.heatsink.v1.TenantStatusR\atenants\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\bR\n" +
+	"incomplete\"\xbb\x02\n" +
+	"\fTenantStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\x04R\x04keys\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x04 \x01(\rR\n" +
+	"partitions\x12\x1e\n" +
+	"\vreads_per_s\x18\x05 \x01(\x01R\treadsPerS\x12 \n" +
+	"\fwrites_per_s\x18\x06 \x01(\x01R\n" +
+	"writesPerS\x12\x14\n" +
+	"\x05lanes\x18\a \x01(\rR\x05lanes\x12\x19\n" +
+	"\bshard_by\x18\b \x01(\fR\ashardBy\x12\x1a\n" +
+	"\bisolated\x18\t \x01(\bR\bisolated\x12(\n" +
+	"\x03pin\x18\n" +
+	" \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
+	"\x05nodes\x18\v \x03(\x04R\x05nodes\"a\n" +
+	"\x12TenantUsageRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xc1\x01\n" +
+	"\x13TenantUsageResponse\x122\n" +
+	"\atenants\x18\x01 \x03(\v2\x18.heatsink.v1.TenantUsageR\atenants\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\bR\n" +
+	"incomplete\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb5\x02\n" +
+	"\vTenantUsage\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
+	"\x06writes\x18\x03 \x01(\x04R\x06writes\x12\x1d\n" +
+	"\n" +
+	"read_bytes\x18\x04 \x01(\x04R\treadBytes\x12\x1f\n" +
+	"\vwrite_bytes\x18\x05 \x01(\x04R\n" +
+	"writeBytes\x12\x18\n" +
+	"\arefused\x18\x06 \x01(\x04R\arefused\x12\x1d\n" +
+	"\n" +
+	"byte_hours\x18\a \x01(\x01R\tbyteHours\x12!\n" +
+	"\fstored_bytes\x18\b \x01(\x04R\vstoredBytes\x12\x12\n" +
+	"\x04keys\x18\t \x01(\x04R\x04keys\x120\n" +
+	"\x05since\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"D\n" +
+	"\x14IsolateTenantRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05nodes\x18\x02 \x03(\x04R\x05nodes\"K\n" +
+	"\x13RejoinTenantRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
+	"\tautomatic\x18\x02 \x01(\bR\tautomatic\"-\n" +
+	"\x13DeleteTenantRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant*W\n" +
+	"\tTenantPin\x12\x1a\n" +
+	"\x16TENANT_PIN_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13TENANT_PIN_ISOLATED\x10\x01\x12\x15\n" +
+	"\x11TENANT_PIN_SHARED\x10\x02B>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_tenants_proto_rawDescOnce sync.Once
@@ -298,22 +816,32 @@ func file_heatsink_v1_tenants_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_tenants_proto_rawDescData
 }
 
-var file_heatsink_v1_tenants_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_heatsink_v1_tenants_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_heatsink_v1_tenants_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_heatsink_v1_tenants_proto_goTypes = []any{
-	(*ListTenantsRequest)(nil),   // 0: heatsink.v1.ListTenantsRequest
-	(*ListTenantsResponse)(nil),  // 1: heatsink.v1.ListTenantsResponse
-	(*TenantUsageRequest)(nil),   // 2: heatsink.v1.TenantUsageRequest
-	(*TenantUsageResponse)(nil),  // 3: heatsink.v1.TenantUsageResponse
-	(*IsolateTenantRequest)(nil), // 4: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),  // 5: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),  // 6: heatsink.v1.DeleteTenantRequest
+	(TenantPin)(0),                // 0: heatsink.v1.TenantPin
+	(*ListTenantsRequest)(nil),    // 1: heatsink.v1.ListTenantsRequest
+	(*ListTenantsResponse)(nil),   // 2: heatsink.v1.ListTenantsResponse
+	(*TenantStatus)(nil),          // 3: heatsink.v1.TenantStatus
+	(*TenantUsageRequest)(nil),    // 4: heatsink.v1.TenantUsageRequest
+	(*TenantUsageResponse)(nil),   // 5: heatsink.v1.TenantUsageResponse
+	(*TenantUsage)(nil),           // 6: heatsink.v1.TenantUsage
+	(*IsolateTenantRequest)(nil),  // 7: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),   // 8: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),   // 9: heatsink.v1.DeleteTenantRequest
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_heatsink_v1_tenants_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	3,  // 0: heatsink.v1.ListTenantsResponse.tenants:type_name -> heatsink.v1.TenantStatus
+	0,  // 1: heatsink.v1.TenantStatus.pin:type_name -> heatsink.v1.TenantPin
+	6,  // 2: heatsink.v1.TenantUsageResponse.tenants:type_name -> heatsink.v1.TenantUsage
+	10, // 3: heatsink.v1.TenantUsageResponse.time:type_name -> google.protobuf.Timestamp
+	10, // 4: heatsink.v1.TenantUsage.since:type_name -> google.protobuf.Timestamp
+	5,  // [5:5] is the sub-list for method output_type
+	5,  // [5:5] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_tenants_proto_init() }
@@ -326,13 +854,14 @@ func file_heatsink_v1_tenants_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_tenants_proto_rawDesc), len(file_heatsink_v1_tenants_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_heatsink_v1_tenants_proto_goTypes,
 		DependencyIndexes: file_heatsink_v1_tenants_proto_depIdxs,
+		EnumInfos:         file_heatsink_v1_tenants_proto_enumTypes,
 		MessageInfos:      file_heatsink_v1_tenants_proto_msgTypes,
 	}.Build()
 	File_heatsink_v1_tenants_proto = out.File

@@ -1,0 +1,144 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/usage"
+)
+
+const (
+	storeInterval  = 5 * time.Second
+	chargeInterval = time.Minute
+	// countPatience is how long a listing waits for partitions that have not been counted.
+	countPatience = 2 * time.Second
+)
+
+// books is what the controller knows of the tenants' usage and sizes.
+type books struct {
+	// versions belongs to keepBooks.
+	versions map[uint32]system.Version
+
+	mu     sync.Mutex // no other lock is taken under it
+	ledger *usage.Ledger
+	sizes  usage.Sizes
+}
+
+func (c *Controller) openBooks() error {
+	pages, versions, err := c.records.UsagePages(c.ctx)
+	c.books.ledger, c.books.versions = usage.NewLedger(pages), versions
+	return err
+}
+
+func (b *books) take(from keyspace.NodeID, report *peerpb.TenantUsageReport) *peerpb.TenantUsageReceipt {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, census := range report.GetCensuses() {
+		b.sizes.Take(census)
+	}
+	receipt := b.ledger.Add(from, report.GetBatches())
+	if report != nil {
+		report.Reset() // the roster keeps the request
+	}
+	return receipt
+}
+
+// keepBooks charges for storage, and stores the accounts, until the controller stops.
+func (c *Controller) keepBooks() {
+	var charged time.Time
+	for pause(c.ctx, storeInterval) {
+		if time.Since(charged) >= chargeInterval && c.books.charge(c.now()) {
+			charged = time.Now()
+		}
+		switch err := c.storeBooks(); {
+		case errors.Is(err, system.ErrConflict):
+			c.stop(err) // the next one reads the pages again
+		case err != nil && c.ctx.Err() == nil:
+			c.agent.config.Logger.Warn("the tenants' usage could not be stored yet", "error", err)
+		}
+	}
+}
+
+// charge reports whether the sizes were known.
+func (b *books) charge(now time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.sizes.Complete() {
+		return false
+	}
+	b.ledger.Charge(now, maps.Collect(b.sizes.All))
+	return true
+}
+
+// storeBooks writes the pages side by side, so that they share log entries.
+func (c *Controller) storeBooks() error {
+	b, state := &c.books, c.currentState()
+	b.mu.Lock()
+	pages, stored := b.ledger.Unstored(func(node keyspace.NodeID) bool { return !system.Removed(state, node) })
+	b.mu.Unlock()
+
+	versions, errs := make([]system.Version, len(pages)), make([]error, len(pages))
+	var writers sync.WaitGroup
+	for i, page := range pages {
+		writers.Go(func() { versions[i], errs[i] = c.records.SetUsagePage(c.ctx, page, b.versions[page.GetNumber()]) })
+	}
+	writers.Wait()
+	var failure error
+	for i, page := range pages {
+		if errs[i] == nil {
+			b.versions[page.GetNumber()] = versions[i]
+		} else if !errors.Is(failure, system.ErrConflict) {
+			failure = errs[i]
+		}
+	}
+	if failure == nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		stored()
+	}
+	return failure
+}
+
+// StoredBytes returns the keys and values that a tenant has in one replica, as last
+// counted. It may be called under any lock.
+func (c *Controller) StoredBytes(tenant keyspace.Tenant) int64 {
+	c.books.mu.Lock()
+	defer c.books.mu.Unlock()
+	return c.books.sizes.Of(tenant).Bytes
+}
+
+// Usage is what all tenants have used and hold, at one moment.
+type Usage struct {
+	At       time.Time
+	Accounts map[keyspace.Tenant]usage.Account
+	Sizes    map[keyspace.Tenant]usage.Size
+	// Complete says that Sizes covers every partition.
+	Complete bool
+}
+
+// Usage waits a little for the partitions that have not been counted.
+func (c *Controller) Usage(ctx context.Context) (Usage, error) {
+	if err := c.awaitWarm(ctx); err != nil {
+		return Usage{}, err
+	}
+	for began := time.Now(); !c.Counted() && time.Since(began) < countPatience && pause(ctx, hurry); {
+	}
+	b := &c.books
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return Usage{At: c.now(), Accounts: b.ledger.Accounts(), Sizes: maps.Collect(b.sizes.All), Complete: b.sizes.Complete()}, nil
+}
+
+// Counted reports whether StoredBytes covers every partition. It does not for a moment
+// after a split, or a change of controller.
+func (c *Controller) Counted() bool {
+	c.books.mu.Lock()
+	defer c.books.mu.Unlock()
+	return c.books.sizes.Complete()
+}

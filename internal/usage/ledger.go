@@ -1,0 +1,209 @@
+package usage
+
+import (
+	"hash/crc32"
+	"maps"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// The system partition writes one record at a time, so a batch cannot be stored all at
+// once. Instead each page holds, with its accounts, the last batch of each node that they
+// include. A node sends its batches in order, and again to each new controller until all
+// pages are stored. Whichever pages a crash has left behind then catch up, and the others
+// ignore the batch.
+
+const (
+	// Pages, and the hash that picks one, are part of the disk format.
+	Pages = 64
+	// pageAccounts keeps a page well below the limit of a value.
+	pageAccounts = 2048
+	// Retention is how long an account outlasts its tenant's last use and last key.
+	Retention = 90 * 24 * time.Hour
+)
+
+// Account is what a tenant has used since it was opened.
+type Account struct {
+	Counts
+	ByteHours    float64
+	Opened, Used time.Time
+	// Written is shortly before its last write, unless it has been deleted since.
+	Written time.Time
+	deleted time.Time
+}
+
+// Ledger is the accounts of all tenants. It is not safe for concurrent use.
+type Ledger struct {
+	pages            [Pages]page
+	received, stored map[keyspace.NodeID]uint64
+}
+
+type page struct {
+	accounts map[keyspace.Tenant]*Account
+	marks    map[uint64]uint64
+	charged  time.Time
+	// changes counts up, and stored is the count that the system partition has.
+	changes, stored uint64
+}
+
+// NewLedger goes on from the pages that were stored.
+func NewLedger(stored []*peerpb.UsagePage) *Ledger {
+	l := &Ledger{received: map[keyspace.NodeID]uint64{}, stored: map[keyspace.NodeID]uint64{}}
+	for i := range l.pages {
+		l.pages[i] = page{accounts: map[keyspace.Tenant]*Account{}, marks: map[uint64]uint64{}}
+	}
+	for _, record := range stored {
+		p := &l.pages[record.GetNumber()%Pages]
+		maps.Copy(p.marks, record.GetMarks())
+		p.charged = fromNanos(record.GetCharged())
+		for _, a := range record.GetAccounts() {
+			p.accounts[keyspace.Tenant(a.GetCounts().GetTenant())] = &Account{
+				Counts: countsFrom(a.GetCounts()), ByteHours: a.GetByteHours(), Opened: time.Unix(a.GetOpened(), 0), Used: time.Unix(a.GetUsed(), 0),
+				Written: fromNanos(a.GetWritten()), deleted: fromNanos(a.GetDeleted()),
+			}
+		}
+	}
+	return l
+}
+
+func (l *Ledger) page(tenant keyspace.Tenant) *page {
+	return &l.pages[crc32.ChecksumIEEE([]byte(tenant))%Pages]
+}
+
+// open returns a tenant's account or, if the page is full, that of the others. It is about
+// to be changed.
+func (p *page) open(tenant keyspace.Tenant, now time.Time) *Account {
+	if p.accounts[tenant] == nil && len(p.accounts) >= pageAccounts {
+		tenant = Others
+	}
+	if p.accounts[tenant] == nil {
+		p.accounts[tenant] = &Account{Opened: now}
+	}
+	p.changes++
+	p.accounts[tenant].Used = now
+	return p.accounts[tenant]
+}
+
+// Add counts what it has not seen of a node's batches, and returns the node's receipt.
+func (l *Ledger) Add(node keyspace.NodeID, batches []*peerpb.UsageBatch) *peerpb.TenantUsageReceipt {
+	for _, batch := range batches {
+		since, touched := time.Unix(0, batch.GetSince()), map[*page]bool{}
+		for _, row := range batch.GetTenants() {
+			tenant := keyspace.Tenant(row.GetTenant())
+			if p := l.page(tenant); batch.GetSequence() > p.marks[uint64(node)] {
+				p.open(tenant, since).add(countsFrom(row), since)
+				touched[p] = true
+			}
+		}
+		for p := range touched {
+			p.marks[uint64(node)] = batch.GetSequence()
+		}
+		l.received[node] = max(l.received[node], batch.GetSequence())
+	}
+	return &peerpb.TenantUsageReceipt{Received: l.received[node], Stored: l.stored[node]}
+}
+
+func (a *Account) add(counts Counts, since time.Time) {
+	a.Counts = a.Plus(counts)
+	if counts.Writes > 0 && since.After(a.deleted) && since.After(a.Written) {
+		a.Written = since
+	}
+}
+
+// Charge bills the tenants for having held their sizes since the last call, and closes the
+// accounts that are past their retention.
+func (l *Ledger) Charge(now time.Time, sizes map[keyspace.Tenant]Size) {
+	for tenant, size := range sizes {
+		p := l.page(tenant)
+		if a := p.open(tenant, now); !p.charged.IsZero() {
+			a.ByteHours += float64(size.Bytes) * max(now.Sub(p.charged), 0).Hours()
+		}
+	}
+	for i := range l.pages {
+		p := &l.pages[i]
+		if now.After(p.charged) {
+			p.charged = now
+		}
+		before := len(p.accounts)
+		maps.DeleteFunc(p.accounts, func(_ keyspace.Tenant, a *Account) bool { return now.Sub(a.Used) > Retention })
+		// A page with accounts is stored even if none holds a key, or one that came to
+		// hold some would be charged, after a restart, from long before.
+		if before > 0 {
+			p.changes++
+		}
+	}
+}
+
+// Deleted notes that a tenant's keys are gone. Its totals stay.
+func (l *Ledger) Deleted(tenant keyspace.Tenant, now time.Time) {
+	p := l.page(tenant)
+	if a := p.accounts[tenant]; a != nil {
+		a.Written, a.deleted = time.Time{}, now
+		p.changes++
+	}
+}
+
+// Accounts returns a copy of all.
+func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
+	all := map[keyspace.Tenant]Account{}
+	for i := range l.pages {
+		for tenant, a := range l.pages[i].accounts {
+			sum := *a
+			if other, ok := all[tenant]; ok { // each page has its own Others
+				sum.Counts, sum.ByteHours = sum.Plus(other.Counts), sum.ByteHours+other.ByteHours
+				if other.Opened.Before(sum.Opened) {
+					sum.Opened = other.Opened
+				}
+			}
+			all[tenant] = sum
+		}
+	}
+	return all
+}
+
+// Unstored returns the pages that have changed, and what to call once all are stored. It
+// forgets the nodes that are members no longer, whose batches must not be added again.
+func (l *Ledger) Unstored(isMember func(keyspace.NodeID) bool) (records []*peerpb.UsagePage, stored func()) {
+	maps.DeleteFunc(l.received, func(node keyspace.NodeID, _ uint64) bool { return !isMember(node) })
+	received := maps.Clone(l.received)
+	var changes [Pages]uint64
+	for i := range l.pages {
+		p := &l.pages[i]
+		if changes[i] = p.changes; p.changes != p.stored {
+			maps.DeleteFunc(p.marks, func(node, _ uint64) bool { return !isMember(keyspace.NodeID(node)) })
+			records = append(records, p.proto(i))
+		}
+	}
+	return records, func() {
+		l.stored = received
+		for i := range l.pages {
+			l.pages[i].stored = changes[i]
+		}
+	}
+}
+
+func (p *page) proto(number int) *peerpb.UsagePage {
+	record := &peerpb.UsagePage{Number: uint32(number), Marks: maps.Clone(p.marks), Charged: toNanos(p.charged)}
+	for tenant, a := range p.accounts {
+		record.Accounts = append(record.Accounts, &peerpb.UsageAccount{
+			Counts: a.proto(tenant), ByteHours: a.ByteHours, Opened: a.Opened.Unix(), Used: a.Used.Unix(), Written: toNanos(a.Written), Deleted: toNanos(a.deleted),
+		})
+	}
+	return record
+}
+
+func toNanos(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixNano()
+}
+
+func fromNanos(nanos int64) time.Time {
+	if nanos == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos)
+}

@@ -1,0 +1,101 @@
+package usage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// A row is one tenant's counts in one batch.
+const (
+	batchRows  = 2048
+	reportRows = 2 * batchRows
+	// Past backlogRows, counts stay in the meter, where they take no more room as they grow.
+	backlogRows = 1 << 17
+)
+
+// Outbox numbers a node's counts, and keeps them until they are stored. It is not safe
+// for concurrent use.
+type Outbox struct {
+	meter   *Meter
+	run     uint32
+	last    uint64 // the sequence of the newest batch
+	since   time.Time
+	batches []*peerpb.UsageBatch
+	// received is the last batch that the present controller has.
+	received uint64
+}
+
+// NewOutbox goes on from what was last saved. It must itself be saved before anything
+// is sent, or a later run could use its sequences again.
+func NewOutbox(meter *Meter, saved *peerpb.UsageOutbox, now time.Time) *Outbox {
+	run := saved.GetRun() + 1
+	return &Outbox{meter: meter, run: run, last: uint64(run) << 32, since: now, batches: slices.Clone(saved.GetBatches())}
+}
+
+// Saved returns what to keep on disk. An old copy is harmless.
+func (o *Outbox) Saved() *peerpb.UsageOutbox {
+	return &peerpb.UsageOutbox{Run: o.run, Batches: slices.Clone(o.batches)}
+}
+
+// Collect moves the meter's counts into batches, and reports whether there were any.
+func (o *Outbox) Collect(now time.Time) bool {
+	var rows []*peerpb.UsageCounts
+	for tenant, counts := range o.meter.Drain() {
+		rows = append(rows, counts.proto(tenant))
+	}
+	for chunk := range slices.Chunk(rows, batchRows) {
+		o.last++
+		o.batches = append(o.batches, &peerpb.UsageBatch{Sequence: o.last, Since: o.since.UnixNano(), Tenants: chunk})
+	}
+	o.since = now
+	return len(rows) > 0
+}
+
+// Full reports whether more should be collected only to save it from being lost.
+func (o *Outbox) Full() bool {
+	rows := 0
+	for _, batch := range o.batches {
+		rows += len(batch.GetTenants())
+	}
+	return rows >= backlogRows
+}
+
+// Next returns the batches for a report. Anew says that the controller may be another
+// than the last, and have none.
+func (o *Outbox) Next(now time.Time, anew bool) []*peerpb.UsageBatch {
+	if anew {
+		o.received = 0
+	}
+	if waiting := len(o.batches) > 0 && o.batches[len(o.batches)-1].GetSequence() > o.received; !waiting && !o.Full() {
+		o.Collect(now)
+	}
+	var next []*peerpb.UsageBatch
+	rows := 0
+	for _, batch := range o.batches {
+		if batch.GetSequence() <= o.received {
+			continue
+		}
+		if rows += len(batch.GetTenants()); rows > reportRows {
+			break
+		}
+		next = append(next, batch)
+	}
+	return next
+}
+
+// Settle takes the controller's answer to a report.
+func (o *Outbox) Settle(receipt *peerpb.TenantUsageReceipt) {
+	o.received = receipt.GetReceived()
+	o.batches = slices.DeleteFunc(o.batches, func(batch *peerpb.UsageBatch) bool { return batch.GetSequence() <= receipt.GetStored() })
+}
+
+func (c Counts) proto(tenant keyspace.Tenant) *peerpb.UsageCounts {
+	return &peerpb.UsageCounts{Tenant: string(tenant), Reads: c.Reads, Writes: c.Writes, ReadBytes: c.ReadBytes, WriteBytes: c.WriteBytes, Refused: c.Refused}
+}
+
+func countsFrom(p *peerpb.UsageCounts) Counts {
+	return Counts{p.GetReads(), p.GetWrites(), p.GetReadBytes(), p.GetWriteBytes(), p.GetRefused()}
+}

@@ -1,0 +1,75 @@
+package usage
+
+import (
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Size is the keys and values that a tenant has, in one replica.
+type Size struct{ Bytes, Keys int64 }
+
+// Sizes sums the newest census of each partition. The zero value is ready. It is not safe
+// for concurrent use.
+type Sizes struct {
+	censuses []*peerpb.Census // in order, and none overlaps another
+	totals   map[keyspace.Tenant]Size
+}
+
+func covered(c *peerpb.Census) keyspace.Range {
+	return keyspace.Range{Start: keyspace.Address(c.GetStart()), End: keyspace.Address(c.GetEnd())}
+}
+
+// Take puts a census in place of those that it overlaps, unless a split or merge has
+// overtaken it. After a split, one half is thus missing until it has been counted too.
+func (s *Sizes) Take(census *peerpb.Census) {
+	r := covered(census)
+	if r.Empty() {
+		return
+	}
+	from := sort.Search(len(s.censuses), func(i int) bool { return string(s.censuses[i].GetEnd()) > string(r.Start) })
+	to := sort.Search(len(s.censuses), func(i int) bool { return string(s.censuses[i].GetStart()) >= string(r.End) })
+	replaced := s.censuses[from:to]
+	if slices.ContainsFunc(replaced, func(old *peerpb.Census) bool { return covered(old) != r && old.GetEpoch() > census.GetEpoch() }) {
+		return
+	}
+	for _, old := range replaced {
+		s.add(old, -1)
+	}
+	s.add(census, 1)
+	s.censuses = slices.Replace(s.censuses, from, to, census)
+}
+
+func (s *Sizes) add(census *peerpb.Census, sign int64) {
+	if s.totals == nil {
+		s.totals = map[keyspace.Tenant]Size{}
+	}
+	for _, row := range census.GetTenants() {
+		tenant := keyspace.Tenant(row.GetTenant())
+		size := s.totals[tenant]
+		if s.totals[tenant] = (Size{size.Bytes + sign*row.GetSizeBytes(), size.Keys + sign*row.GetKeys()}); s.totals[tenant] == (Size{}) {
+			delete(s.totals, tenant)
+		}
+	}
+}
+
+// Of returns the size of one tenant.
+func (s *Sizes) Of(tenant keyspace.Tenant) Size { return s.totals[tenant] }
+
+// All yields the tenants that have keys, in no order.
+func (s *Sizes) All(yield func(keyspace.Tenant, Size) bool) { maps.All(s.totals)(yield) }
+
+// Complete reports whether every partition has been counted.
+func (s *Sizes) Complete() bool {
+	at := keyspace.UserRange.Start
+	for _, census := range s.censuses {
+		if string(census.GetStart()) != string(at) {
+			return false
+		}
+		at = keyspace.Address(census.GetEnd())
+	}
+	return at == keyspace.UserRange.End
+}
