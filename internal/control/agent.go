@@ -22,6 +22,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/usage"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -44,6 +45,7 @@ type Config struct {
 	Host      *partition.Host
 	Gateway   *gateway.Gateway
 	Detector  *hotspot.Detector
+	Meter     *usage.Meter
 	Logger    *slog.Logger
 
 	// Identify asks whoever listens at an address who it is.
@@ -59,6 +61,7 @@ type Agent struct {
 	peerpb.UnimplementedControlServer
 	config  Config
 	records system.Records
+	courier *courier
 	started time.Time
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -83,12 +86,13 @@ type Contact struct {
 
 // Start applies the state that the node has kept, and begins to report.
 func Start(config Config) *Agent {
-	a := &Agent{config: config, records: system.New(config.Router), started: time.Now()}
+	a := &Agent{config: config, records: system.New(config.Router), courier: newCourier(config), started: time.Now()}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.state.Store(config.State)
 	a.apply(config.State)
 	a.workers.Go((&reporter{agent: a}).run)
 	a.workers.Go(a.supervise)
+	a.workers.Go(a.keepUsage)
 	a.workers.Go(a.watchReadiness)
 	return a
 }

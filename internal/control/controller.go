@@ -39,6 +39,7 @@ type Controller struct {
 	journal *system.Journal
 	loop    *placement.Loop
 	load    hotspot.Collector
+	books   books
 	session uint64
 	resumed []placement.Step
 
@@ -112,6 +113,9 @@ func (c *Controller) recall() error {
 	if c.resumed, err = c.records.Steps(c.ctx); err != nil {
 		return err
 	}
+	if err = c.openBooks(); err != nil {
+		return err
+	}
 	c.journal, err = c.records.Journal(c.ctx)
 	return err
 }
@@ -133,6 +137,7 @@ func (c *Controller) run() {
 
 	var workers sync.WaitGroup
 	workers.Go(c.loop.Run)
+	workers.Go(c.keepBooks)
 	for pause(c.ctx, upkeepInterval) {
 		c.tellInterruptions()
 		// Whatever fails here is found again in the next round.
@@ -241,6 +246,7 @@ func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest)
 		c.load.Add(c.now(), from, request.GetLoad())
 	}
 	c.catalog.take(from, request.GetReplicas())
+	response.Usage = c.books.take(from, request.GetUsage())
 	c.roster.take(time.Now(), from, request)
 	since := request.GetDirectoryVersion()
 	if fresh {

@@ -56,6 +56,7 @@ func (r *reporter) round() error {
 	request.Load = a.config.Detector.Report(a.config.Clock.Now())
 	request.Session, request.DirectoryVersion = r.session, r.directoryVersion
 	request.Replicas = r.changedReplicas()
+	request.Usage = a.courier.report(r.session == 0)
 	ctx, cancel := context.WithTimeout(a.ctx, reportTimeout)
 	defer cancel()
 	response, err := a.send(ctx, controller, request)
@@ -70,6 +71,7 @@ func (r *reporter) round() error {
 		return r.round() // a new controller needs a whole report
 	}
 	r.session, r.directoryVersion = response.GetSession(), response.GetDirectoryVersion()
+	a.courier.settle(response.GetUsage())
 	a.keepContact(controller)
 	r.learn(response.GetRoutes())
 	return nil
