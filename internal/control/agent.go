@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/gateway"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -44,6 +45,7 @@ type Config struct {
 	Host      *partition.Host
 	Gateway   *gateway.Gateway
 	Detector  *hotspot.Detector
+	Keyring   *auth.Keyring
 	Logger    *slog.Logger
 
 	// Identify asks whoever listens at an address who it is.

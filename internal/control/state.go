@@ -55,6 +55,7 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 }
 
 func (a *Agent) apply(state *peerpb.ClusterState) {
+	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := settingsOf(state)
 	a.config.Host.Tune(partition.Tuning{

@@ -47,7 +47,7 @@ func (n *Node) becomeMember() error {
 	logger, now := config.Logger.With("node", id), clock.New(config.Seams.Wall)
 	m := &member{id: id}
 	m.transport = transport.New(transport.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: config.Seams.DialOptions, Mistaken: n.mistaken,
+		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
@@ -67,7 +67,7 @@ func (n *Node) becomeMember() error {
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state,
+		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
 		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Logger: logger,
 		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 			return n.identify(ctx, address)

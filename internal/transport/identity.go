@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
@@ -37,12 +38,13 @@ func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]str
 func (identity) RequireTransportSecurity() bool { return false }
 
 // Caller returns the member that made a call. It returns a gRPC error if the
-// caller is of another cluster, or meant another node.
+// caller is of another cluster, or meant another node. With TLS, what a caller
+// says of itself counts only if it has a node's certificate.
 func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 	cluster := keyspace.ClusterID(header(ctx, wire.ClusterHeader))
 	from, to := nodeHeader(ctx, fromHeader), nodeHeader(ctx, toHeader)
 	switch {
-	case cluster == "" || from == 0 || to == 0:
+	case cluster == "" || from == 0 || to == 0 || !auth.From(ctx).MayBeNode():
 		return 0, status.Error(codes.PermissionDenied, "this service is for the cluster's own nodes")
 	case cluster != t.config.Cluster:
 		if t.config.Mistaken != nil {
