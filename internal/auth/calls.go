@@ -16,7 +16,7 @@ func (g *Guard) ServerOptions() []grpc.ServerOption {
 	if g == nil {
 		return nil
 	}
-	return []grpc.ServerOption{grpc.Creds(handshaker{g.certs}), grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
+	return []grpc.ServerOption{grpc.Creds(handshaker{g}), grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
 }
 
 // nobody is the grant of a call that needs no credentials.

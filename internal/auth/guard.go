@@ -2,8 +2,11 @@ package auth
 
 import (
 	"context"
+	"log/slog"
 	"strings"
+	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/certs"
@@ -14,11 +17,14 @@ import (
 type Guard struct {
 	certs   *certs.Store
 	keyring *Keyring
+	logger  *slog.Logger
+	// complaints spaces the warnings of peers with bad certificates, which are dialled again and again.
+	complaints rate.Sometimes
 }
 
 // NewGuard returns the guard of a node that has certificates.
-func NewGuard(certs *certs.Store, keyring *Keyring) *Guard {
-	return &Guard{certs: certs, keyring: keyring}
+func NewGuard(certs *certs.Store, keyring *Keyring, logger *slog.Logger) *Guard {
+	return &Guard{certs: certs, keyring: keyring, logger: logger, complaints: rate.Sometimes{Interval: 30 * time.Second}}
 }
 
 // DialOptions returns what a connection to another node needs.
@@ -26,7 +32,7 @@ func (g *Guard) DialOptions() []grpc.DialOption {
 	if g == nil {
 		return nil
 	}
-	return []grpc.DialOption{grpc.WithTransportCredentials(handshaker{g.certs})}
+	return []grpc.DialOption{grpc.WithTransportCredentials(handshaker{g})}
 }
 
 // bearer is who a connection's certificate says that its caller is.

@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 
@@ -13,7 +14,7 @@ import (
 
 // handshaker is gRPC's TLS with the certificates as they are at each handshake. A
 // connection lasts only while the CA of the other side's certificate is trusted.
-type handshaker struct{ certs *certs.Store }
+type handshaker struct{ *Guard }
 
 // visitor is what the server knows of a connection.
 type visitor struct {
@@ -45,6 +46,12 @@ func bearerOn(store *certs.Store, state *tls.ConnectionState) bearer {
 
 func (h handshaker) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := credentials.NewTLS(h.certs.ClientConfig()).ClientHandshake(ctx, authority, raw)
+	if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
+		// gRPC keeps this to itself while a call waits for the connection.
+		h.complaints.Do(func() {
+			h.logger.Warn("a peer has no certificate that this node can accept", "address", authority, "error", err)
+		})
+	}
 	if err != nil {
 		return nil, nil, err
 	}

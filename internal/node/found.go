@@ -115,7 +115,8 @@ func (n *Node) rollCall(ctx context.Context) ([]*peerpb.IdentifyResponse, error)
 		group.Go(func() (err error) {
 			nodes[i], err = n.identify(ctx, address, grpc.WaitForReady(true))
 			if err != nil {
-				return status.Errorf(codes.FailedPrecondition, "%s does not answer; init needs every --join address up, to be sure that none has a cluster", address)
+				return status.Errorf(codes.FailedPrecondition, "%s does not answer (%s); init needs every --join address up, to be sure that none has a cluster",
+					address, status.Convert(err).Message())
 			}
 			if cluster := nodes[i].GetClusterId(); cluster != "" {
 				return status.Errorf(codes.AlreadyExists, "%s already belongs to cluster %s; the other nodes join it by themselves", address, cluster)

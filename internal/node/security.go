@@ -56,7 +56,7 @@ func (n *Node) lock() error {
 		}
 		return err
 	}
-	n.guard = auth.NewGuard(n.certs, &n.keyring)
+	n.guard = auth.NewGuard(n.certs, &n.keyring, n.config.Logger)
 	return nil
 }
 

@@ -2155,7 +2155,7 @@ type Event struct {
 	// A step (add-replica, remove-replica, move-replica, move-leader, split, merge,
 	// spread-reads, funnel-writes, release, salt, unsalt, bucket), or one of:
 	// outcome (the load some seconds after a step), observe (what would have been
-	// done), give-up, cache, config, join, node-down, node-up, node-dead, drain,
+	// done), give-up, cache, config, token, join, node-down, node-up, node-dead, drain,
 	// remove-node, controller.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
