@@ -69,7 +69,9 @@ func (n Node) collect(out sink) {
 	collectStore(out, n.Store)
 	if m := n.Member; m != nil {
 		out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
-		m.Requests.collect(out)
+		if m.Requests != nil {
+			m.Requests.collect(out)
+		}
 		m.collectPeers(out)
 		m.collectRaft(out)
 		if m.Controller != nil {
