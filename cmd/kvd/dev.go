@@ -38,7 +38,9 @@ func devCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a local cluster of real processes, until Ctrl-C",
-		Args:  cobra.NoArgs,
+		Example: `  kvd dev
+  kvd dev --nodes 5 --base-port 8400 --data-dir ./cluster`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := options.check(); err != nil {
 				return err
@@ -164,6 +166,7 @@ func welcome(out io.Writer, options devOptions, family *children, state *pb.Stat
 		fmt.Fprintf(&text, "\nWarning: %s.", problem)
 	}
 	fmt.Fprintf(&text, `
+The dashboard is at http://%s/
 Data and logs are in %s (%s).
 
 Try, in another terminal (in a checkout, kvctl is "go run ./cmd/kvctl"):
@@ -172,11 +175,11 @@ Try, in another terminal (in a checkout, kvctl is "go run ./cmd/kvctl"):
   kvctl put greeting hello
   kvctl get greeting
   kvctl bench viral-item --duration 20s &
-  kvctl hot
+  kvctl top
   kvctl events --follow
 
 Ctrl-C stops the cluster.
-`, options.dataDir, fate, options.endpoints())
+`, family.all[0].http, options.dataDir, fate, options.endpoints())
 	_, _ = io.WriteString(out, text.String())
 }
 
