@@ -51,8 +51,10 @@ func rankForMethod(method string) rank {
 
 // rankForRequest leaves to admins all that it does not name, Go's profiles included.
 func rankForRequest(r *http.Request) rank {
-	switch page := path.Clean(r.URL.Path); {
+	switch page := r.URL.Path; {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return rankAdmin
+	case page != path.Clean(page) || r.URL.RawPath != "": // the mux may read such a path otherwise
 		return rankAdmin
 	case page == "/healthz", page == "/readyz":
 		return rankAnyone
