@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/route"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -22,6 +24,13 @@ var (
 	ErrOutOfRange = errors.New("out of range")
 	// ErrUnavailable means that the cluster could not take the call in time.
 	ErrUnavailable = errors.New("unavailable")
+	// ErrThrottled means that the call is past an operator's limit, or is among those that
+	// overload a node, and that waiting for its turn would have taken too long.
+	ErrThrottled = errors.New("throttled")
+	// ErrDiskFull means that the key's partition has no room for the write.
+	ErrDiskFull = errors.New("disk full")
+	// ErrDenied means that the client's token is not valid, or does not allow the call.
+	ErrDenied = errors.New("denied")
 	// ErrUnknownOutcome means that the write may have been applied, or may yet be. It is
 	// safe to repeat if it had a [RequestID].
 	ErrUnknownOutcome = errors.New("outcome unknown")
@@ -35,6 +44,8 @@ type Error struct {
 	Version    Version
 	Value      int64
 	ExpireTime time.Time
+	// RetryAfter is how long to wait before trying again, after [ErrThrottled] or [ErrDiskFull].
+	RetryAfter time.Duration
 
 	kind, cause error
 	message     string
@@ -53,6 +64,13 @@ func (e *Error) Unwrap() []error {
 
 func invalid(err error) error { return &Error{kind: ErrInvalid, message: err.Error()} }
 
+func dialError(ctx context.Context, err error) error {
+	if refused := new(route.Error); errors.As(err, &refused) && refused.Result.Code == pb.Code_CODE_DENIED {
+		return errorOf(ctx, refused.Result)
+	}
+	return &Error{kind: ErrUnavailable, message: "no endpoint answered: " + err.Error(), cause: ctx.Err()}
+}
+
 func errorOf(ctx context.Context, result *pb.Result) error {
 	if result.Code == pb.Code_CODE_OK {
 		return nil
@@ -69,6 +87,12 @@ func errorOf(ctx context.Context, result *pb.Result) error {
 		e.kind = ErrOutOfRange
 	case pb.Code_CODE_UNREACHABLE, pb.Code_CODE_BUSY:
 		e.kind, e.cause = ErrUnavailable, ctx.Err()
+	case pb.Code_CODE_THROTTLED:
+		e.kind, e.cause, e.RetryAfter = ErrThrottled, ctx.Err(), wire.RetryAfter(result)
+	case pb.Code_CODE_DISK_FULL:
+		e.kind, e.RetryAfter = ErrDiskFull, wire.RetryAfter(result)
+	case pb.Code_CODE_DENIED:
+		e.kind = ErrDenied
 	default:
 		e.kind, e.cause = ErrUnknownOutcome, ctx.Err()
 	}

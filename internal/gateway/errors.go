@@ -15,10 +15,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const (
-	errorDomain = "heatsink"
-	busyDelay   = 200 * time.Millisecond
-)
+const errorDomain = "heatsink"
 
 // refusals gives the gRPC code and the ErrorInfo reason of each result that ends a call.
 var refusals = map[pb.Code]struct {
@@ -31,6 +28,10 @@ var refusals = map[pb.Code]struct {
 	pb.Code_CODE_NOT_A_NUMBER:      {codes.FailedPrecondition, "NOT_A_NUMBER"},
 	pb.Code_CODE_OUT_OF_RANGE:      {codes.OutOfRange, "OUT_OF_RANGE"},
 	pb.Code_CODE_BUSY:              {codes.ResourceExhausted, "BUSY"},
+	pb.Code_CODE_THROTTLED:         {codes.ResourceExhausted, "THROTTLED"},
+	pb.Code_CODE_DISK_FULL:         {codes.ResourceExhausted, "DISK_FULL"},
+	pb.Code_CODE_DENIED:            {codes.PermissionDenied, "DENIED"},
+	pb.Code_CODE_EXPIRED:           {codes.DeadlineExceeded, "DEADLINE_PASSED"},
 	pb.Code_CODE_UNREACHABLE:       {codes.Unavailable, "UNREACHABLE"},
 	pb.Code_CODE_UNKNOWN:           {codes.Unavailable, "OUTCOME_UNKNOWN"},
 }
@@ -44,9 +45,9 @@ func errorOf(result *pb.Result) error {
 	if !ok {
 		refusal = refusals[pb.Code_CODE_UNKNOWN]
 	}
-	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: errorDomain, Reason: refusal.reason, Metadata: current(result)}}
+	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: errorDomain, Reason: refusal.reason, Metadata: particulars(result)}}
 	if refusal.code == codes.ResourceExhausted {
-		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(busyDelay)})
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(wire.RetryAfter(result))})
 	}
 	return detailed(refusal.code, result.Message, details...)
 }
@@ -63,8 +64,18 @@ func detailed(code codes.Code, message string, details ...protoadapt.MessageV1) 
 	return s.Err()
 }
 
-// current returns what a failed condition found, which saves the caller a read.
-func current(result *pb.Result) map[string]string {
+var causes = map[pb.Throttled_Cause]string{
+	pb.Throttled_CAUSE_OVERLOAD:      "overload",
+	pb.Throttled_CAUSE_RATE_LIMIT:    "rate-limit",
+	pb.Throttled_CAUSE_STORAGE_LIMIT: "storage-limit",
+}
+
+// particulars returns why a call was throttled, or what a failed condition found, which saves
+// the caller a read.
+func particulars(result *pb.Result) map[string]string {
+	if result.Code == pb.Code_CODE_THROTTLED {
+		return map[string]string{"cause": causes[result.Hint.GetThrottled().GetCause()]}
+	}
 	if result.Code < pb.Code_CODE_VERSION_MISMATCH || result.Code > pb.Code_CODE_OUT_OF_RANGE {
 		return nil
 	}

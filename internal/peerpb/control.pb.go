@@ -313,7 +313,7 @@ type ReportRequest struct {
 	RoundTrip int64              `protobuf:"varint,7,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	Counters  *v1.NodeCounters   `protobuf:"bytes,8,opt,name=counters,proto3" json:"counters,omitempty"`
 	Load      *LoadReport        `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
-	Demand    *LimitDemand       `protobuf:"bytes,14,opt,name=demand,proto3" json:"demand,omitempty"`
+	Admission *AdmissionReport   `protobuf:"bytes,14,opt,name=admission,proto3" json:"admission,omitempty"`
 	Usage     *TenantUsageReport `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The revision of the ClusterState that the node has.
 	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -419,9 +419,9 @@ func (x *ReportRequest) GetLoad() *LoadReport {
 	return nil
 }
 
-func (x *ReportRequest) GetDemand() *LimitDemand {
+func (x *ReportRequest) GetAdmission() *AdmissionReport {
 	if x != nil {
-		return x.Demand
+		return x.Admission
 	}
 	return nil
 }
@@ -674,7 +674,6 @@ type ReportResponse struct {
 	// The routes that have changed since the request's version.
 	DirectoryVersion uint64              `protobuf:"varint,3,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	Routes           []*v1.Route         `protobuf:"bytes,4,rep,name=routes,proto3" json:"routes,omitempty"`
-	Shares           *LimitShares        `protobuf:"bytes,5,opt,name=shares,proto3" json:"shares,omitempty"`
 	Usage            *TenantUsageReceipt `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -734,13 +733,6 @@ func (x *ReportResponse) GetDirectoryVersion() uint64 {
 func (x *ReportResponse) GetRoutes() []*v1.Route {
 	if x != nil {
 		return x.Routes
-	}
-	return nil
-}
-
-func (x *ReportResponse) GetShares() *LimitShares {
-	if x != nil {
-		return x.Shares
 	}
 	return nil
 }
@@ -1547,7 +1539,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xe2\x04\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xec\x04\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1559,8 +1551,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"round_trip\x18\a \x01(\x03R\troundTrip\x125\n" +
 	"\bcounters\x18\b \x01(\v2\x19.heatsink.v1.NodeCountersR\bcounters\x120\n" +
-	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x125\n" +
-	"\x06demand\x18\x0e \x01(\v2\x1d.heatsink.peer.v1.LimitDemandR\x06demand\x129\n" +
+	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x12?\n" +
+	"\tadmission\x18\x0e \x01(\v2!.heatsink.peer.v1.AdmissionReportR\tadmission\x129\n" +
 	"\x05usage\x18\x0f \x01(\v2#.heatsink.peer.v1.TenantUsageReportR\x05usage\x12\x1a\n" +
 	"\brevision\x18\n" +
 	" \x01(\x04R\brevision\x12\x18\n" +
@@ -1590,13 +1582,12 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05phase\x18\x04 \x01(\x0e2\".heatsink.peer.v1.SaltRecord.PhaseR\x05phase\x12\x1f\n" +
 	"\vby_operator\x18\x05 \x01(\bR\n" +
 	"byOperator\x12 \n" +
-	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xac\x02\n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xf5\x01\n" +
 	"\x0eReportResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\x12+\n" +
 	"\x11directory_version\x18\x03 \x01(\x04R\x10directoryVersion\x12*\n" +
-	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x125\n" +
-	"\x06shares\x18\x05 \x01(\v2\x1d.heatsink.peer.v1.LimitSharesR\x06shares\x12:\n" +
+	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12:\n" +
 	"\x05usage\x18\x06 \x01(\v2$.heatsink.peer.v1.TenantUsageReceiptR\x05usage\"\x11\n" +
 	"\x0fReplicasRequest\"O\n" +
 	"\x10ReplicasResponse\x12;\n" +
@@ -1713,23 +1704,22 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	nil,                        // 19: heatsink.peer.v1.ClusterState.SettingsEntry
 	(*v1.NodeCounters)(nil),    // 20: heatsink.v1.NodeCounters
 	(*LoadReport)(nil),         // 21: heatsink.peer.v1.LoadReport
-	(*LimitDemand)(nil),        // 22: heatsink.peer.v1.LimitDemand
+	(*AdmissionReport)(nil),    // 22: heatsink.peer.v1.AdmissionReport
 	(*TenantUsageReport)(nil),  // 23: heatsink.peer.v1.TenantUsageReport
 	(*v1.Route)(nil),           // 24: heatsink.v1.Route
 	(SaltRecord_Phase)(0),      // 25: heatsink.peer.v1.SaltRecord.Phase
-	(*LimitShares)(nil),        // 26: heatsink.peer.v1.LimitShares
-	(*TenantUsageReceipt)(nil), // 27: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 28: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 29: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 30: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 31: heatsink.v1.Descriptor
-	(*v1.InitResponse)(nil),    // 32: heatsink.v1.InitResponse
+	(*TenantUsageReceipt)(nil), // 26: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 27: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 28: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 29: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 30: heatsink.v1.Descriptor
+	(*v1.InitResponse)(nil),    // 31: heatsink.v1.InitResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	12, // 0: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
 	20, // 1: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
 	21, // 2: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	22, // 3: heatsink.peer.v1.ReportRequest.demand:type_name -> heatsink.peer.v1.LimitDemand
+	22, // 3: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
 	23, // 4: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
 	6,  // 5: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
 	24, // 6: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
@@ -1737,36 +1727,35 @@ var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	25, // 8: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
 	12, // 9: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
 	24, // 10: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	26, // 11: heatsink.peer.v1.ReportResponse.shares:type_name -> heatsink.peer.v1.LimitShares
-	27, // 12: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	6,  // 13: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	14, // 14: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	19, // 15: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	15, // 16: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	16, // 17: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 18: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	28, // 19: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	29, // 20: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	30, // 21: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	15, // 22: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	31, // 23: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 24: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 25: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 26: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 27: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 28: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	9,  // 29: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	1,  // 30: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	32, // 31: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 32: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	8,  // 33: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 34: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 35: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	30, // [30:36] is the sub-list for method output_type
-	24, // [24:30] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	26, // 11: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	6,  // 12: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	14, // 13: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	19, // 14: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	15, // 15: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	16, // 16: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	13, // 17: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	27, // 18: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	28, // 19: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	29, // 20: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	15, // 21: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	30, // 22: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 23: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	2,  // 24: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	3,  // 25: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	5,  // 26: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	3,  // 27: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	9,  // 28: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	1,  // 29: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	31, // 30: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	4,  // 31: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	8,  // 32: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	4,  // 33: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 34: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	29, // [29:35] is the sub-list for method output_type
+	23, // [23:29] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }

@@ -1686,7 +1686,7 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/v1/routing.proto\"m\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"m\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\"\x0e\n" +
@@ -1814,11 +1814,12 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"Partitions\x12P\n" +
 	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12K\n" +
 	"\x06Change\x12\x1f.heatsink.peer.v1.ChangeRequest\x1a .heatsink.peer.v1.ChangeResponse\x12N\n" +
-	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse2\x8d\x01\n" +
+	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse2\xd4\x01\n" +
 	"\n" +
 	"Forwarding\x128\n" +
 	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
-	"\x06Stream\x12\x1a.heatsink.v1.StreamRequest\x1a\x1b.heatsink.v1.StreamResponse(\x010\x01B1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\x06Stream\x12\x1a.heatsink.v1.StreamRequest\x1a\x1b.heatsink.v1.StreamResponse(\x010\x01\x12E\n" +
+	"\x04Draw\x12\x1d.heatsink.peer.v1.DrawRequest\x1a\x1e.heatsink.peer.v1.DrawResponseB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_peer_proto_rawDescOnce sync.Once
@@ -1868,8 +1869,10 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*v1.Route)(nil),            // 30: heatsink.v1.Route
 	(*v1.MapRequest)(nil),       // 31: heatsink.v1.MapRequest
 	(*v1.StreamRequest)(nil),    // 32: heatsink.v1.StreamRequest
-	(*v1.MapResponse)(nil),      // 33: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 34: heatsink.v1.StreamResponse
+	(*DrawRequest)(nil),         // 33: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 34: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 35: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 36: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	6,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
@@ -1905,14 +1908,16 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	21, // 30: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
 	31, // 31: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
 	32, // 32: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	3,  // 33: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	17, // 34: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	20, // 35: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	22, // 36: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	33, // 37: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	34, // 38: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	33, // [33:39] is the sub-list for method output_type
-	27, // [27:33] is the sub-list for method input_type
+	33, // 33: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	3,  // 34: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	17, // 35: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	20, // 36: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	22, // 37: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	34, // 38: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	35, // 39: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	36, // 40: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	34, // [34:41] is the sub-list for method output_type
+	27, // [27:34] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name
@@ -1924,6 +1929,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		return
 	}
 	file_heatsink_peer_v1_disk_proto_init()
+	file_heatsink_peer_v1_shares_proto_init()
 	file_heatsink_peer_v1_peer_proto_msgTypes[4].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),

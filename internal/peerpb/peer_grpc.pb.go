@@ -308,6 +308,7 @@ var Partitions_ServiceDesc = grpc.ServiceDesc{
 const (
 	Forwarding_Map_FullMethodName    = "/heatsink.peer.v1.Forwarding/Map"
 	Forwarding_Stream_FullMethodName = "/heatsink.peer.v1.Forwarding/Stream"
+	Forwarding_Draw_FullMethodName   = "/heatsink.peer.v1.Forwarding/Draw"
 )
 
 // ForwardingClient is the client API for Forwarding service.
@@ -318,6 +319,8 @@ const (
 type ForwardingClient interface {
 	Map(ctx context.Context, in *v1.MapRequest, opts ...grpc.CallOption) (*v1.MapResponse, error)
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse], error)
+	// Draw takes tokens from the buckets of the limits that this node keeps.
+	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
 }
 
 type forwardingClient struct {
@@ -351,6 +354,16 @@ func (c *forwardingClient) Stream(ctx context.Context, opts ...grpc.CallOption) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Forwarding_StreamClient = grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse]
 
+func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrawResponse)
+	err := c.cc.Invoke(ctx, Forwarding_Draw_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ForwardingServer is the server API for Forwarding service.
 // All implementations must embed UnimplementedForwardingServer
 // for forward compatibility.
@@ -359,6 +372,8 @@ type Forwarding_StreamClient = grpc.BidiStreamingClient[v1.StreamRequest, v1.Str
 type ForwardingServer interface {
 	Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error)
 	Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error
+	// Draw takes tokens from the buckets of the limits that this node keeps.
+	Draw(context.Context, *DrawRequest) (*DrawResponse, error)
 	mustEmbedUnimplementedForwardingServer()
 }
 
@@ -374,6 +389,9 @@ func (UnimplementedForwardingServer) Map(context.Context, *v1.MapRequest) (*v1.M
 }
 func (UnimplementedForwardingServer) Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error {
 	return status.Error(codes.Unimplemented, "method Stream not implemented")
+}
+func (UnimplementedForwardingServer) Draw(context.Context, *DrawRequest) (*DrawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Draw not implemented")
 }
 func (UnimplementedForwardingServer) mustEmbedUnimplementedForwardingServer() {}
 func (UnimplementedForwardingServer) testEmbeddedByValue()                    {}
@@ -421,6 +439,24 @@ func _Forwarding_Stream_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Forwarding_StreamServer = grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]
 
+func _Forwarding_Draw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ForwardingServer).Draw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Forwarding_Draw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ForwardingServer).Draw(ctx, req.(*DrawRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Forwarding_ServiceDesc is the grpc.ServiceDesc for Forwarding service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -431,6 +467,10 @@ var Forwarding_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Map",
 			Handler:    _Forwarding_Map_Handler,
+		},
+		{
+			MethodName: "Draw",
+			Handler:    _Forwarding_Draw_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

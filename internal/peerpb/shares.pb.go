@@ -7,6 +7,7 @@
 package peerpb
 
 import (
+	v1 "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,8 +22,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Limits is stored, as part of the cluster's state.
 type Limits struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of id, without their figures.
+	Limits        []*v1.Limit `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	LastId        uint64      `protobuf:"varint,2,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,26 +62,42 @@ func (*Limits) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{0}
 }
 
-type LimitDemand struct {
+func (x *Limits) GetLimits() []*v1.Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Limits) GetLastId() uint64 {
+	if x != nil {
+		return x.LastId
+	}
+	return 0
+}
+
+// DrawRequest asks the node that keeps some limits' buckets for tokens.
+type DrawRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Draws         []*Draw                `protobuf:"bytes,1,rep,name=draws,proto3" json:"draws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *LimitDemand) Reset() {
-	*x = LimitDemand{}
+func (x *DrawRequest) Reset() {
+	*x = DrawRequest{}
 	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *LimitDemand) String() string {
+func (x *DrawRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*LimitDemand) ProtoMessage() {}
+func (*DrawRequest) ProtoMessage() {}
 
-func (x *LimitDemand) ProtoReflect() protoreflect.Message {
+func (x *DrawRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -88,31 +109,45 @@ func (x *LimitDemand) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use LimitDemand.ProtoReflect.Descriptor instead.
-func (*LimitDemand) Descriptor() ([]byte, []int) {
+// Deprecated: Use DrawRequest.ProtoReflect.Descriptor instead.
+func (*DrawRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{1}
 }
 
-type LimitShares struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+func (x *DrawRequest) GetDraws() []*Draw {
+	if x != nil {
+		return x.Draws
+	}
+	return nil
+}
+
+type Draw struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit uint64                 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The tokens are bytes, not operations.
+	Bytes bool `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// What the caller has spent without having it.
+	Owed float64 `protobuf:"fixed64,3,opt,name=owed,proto3" json:"owed,omitempty"`
+	// What it would like beyond that.
+	Wanted        float64 `protobuf:"fixed64,4,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *LimitShares) Reset() {
-	*x = LimitShares{}
+func (x *Draw) Reset() {
+	*x = Draw{}
 	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *LimitShares) String() string {
+func (x *Draw) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*LimitShares) ProtoMessage() {}
+func (*Draw) ProtoMessage() {}
 
-func (x *LimitShares) ProtoReflect() protoreflect.Message {
+func (x *Draw) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -124,19 +159,433 @@ func (x *LimitShares) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use LimitShares.ProtoReflect.Descriptor instead.
-func (*LimitShares) Descriptor() ([]byte, []int) {
+// Deprecated: Use Draw.ProtoReflect.Descriptor instead.
+func (*Draw) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Draw) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Draw) GetBytes() bool {
+	if x != nil {
+		return x.Bytes
+	}
+	return false
+}
+
+func (x *Draw) GetOwed() float64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
+func (x *Draw) GetWanted() float64 {
+	if x != nil {
+		return x.Wanted
+	}
+	return 0
+}
+
+type DrawResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each draw.
+	Shares        []*Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrawResponse) Reset() {
+	*x = DrawResponse{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrawResponse) ProtoMessage() {}
+
+func (x *DrawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrawResponse.ProtoReflect.Descriptor instead.
+func (*DrawResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DrawResponse) GetShares() []*Share {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+type Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The keeper has not yet heard of the limit.
+	Unknown bool `protobuf:"varint,1,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// How many of the wanted tokens the caller gets.
+	Granted float64 `protobuf:"fixed64,2,opt,name=granted,proto3" json:"granted,omitempty"`
+	// The nanoseconds after which it has them, and owes nothing.
+	Wait int64 `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// How much the caller may spend before it asks again.
+	Spare float64 `protobuf:"fixed64,4,opt,name=spare,proto3" json:"spare,omitempty"`
+	// How many nodes have drawn on the bucket of late.
+	Sharers       uint32 `protobuf:"varint,5,opt,name=sharers,proto3" json:"sharers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Share) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
+func (x *Share) GetGranted() float64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
+func (x *Share) GetWait() int64 {
+	if x != nil {
+		return x.Wait
+	}
+	return 0
+}
+
+func (x *Share) GetSpare() float64 {
+	if x != nil {
+		return x.Spare
+	}
+	return 0
+}
+
+func (x *Share) GetSharers() uint32 {
+	if x != nil {
+		return x.Sharers
+	}
+	return 0
+}
+
+// AdmissionReport is what a node has held back of late. Each stands alone.
+type AdmissionReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limits        []*LimitTraffic        `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	Throttles     []*ThrottleReport      `protobuf:"bytes,2,rep,name=throttles,proto3" json:"throttles,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdmissionReport) Reset() {
+	*x = AdmissionReport{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdmissionReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdmissionReport) ProtoMessage() {}
+
+func (x *AdmissionReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdmissionReport.ProtoReflect.Descriptor instead.
+func (*AdmissionReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *AdmissionReport) GetLimits() []*LimitTraffic {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *AdmissionReport) GetThrottles() []*ThrottleReport {
+	if x != nil {
+		return x.Throttles
+	}
+	return nil
+}
+
+// LimitTraffic is in operations a second.
+type LimitTraffic struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Admitted      float32                `protobuf:"fixed32,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
+	Refused       float32                `protobuf:"fixed32,3,opt,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitTraffic) Reset() {
+	*x = LimitTraffic{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitTraffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitTraffic) ProtoMessage() {}
+
+func (x *LimitTraffic) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitTraffic.ProtoReflect.Descriptor instead.
+func (*LimitTraffic) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *LimitTraffic) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *LimitTraffic) GetAdmitted() float32 {
+	if x != nil {
+		return x.Admitted
+	}
+	return 0
+}
+
+func (x *LimitTraffic) GetRefused() float32 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+type ThrottleReport struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Caller string                 `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	// Operations a second, of late.
+	Admitted float32 `protobuf:"fixed32,4,opt,name=admitted,proto3" json:"admitted,omitempty"`
+	Refused  float32 `protobuf:"fixed32,5,opt,name=refused,proto3" json:"refused,omitempty"`
+	// As it began: its fraction of the node's work or else of its queue, and the
+	// nanoseconds that work waited for a CPU or else in the queue.
+	Share float32 `protobuf:"fixed32,6,opt,name=share,proto3" json:"share,omitempty"`
+	Wait  int64   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	// It is not held to a rate, but fills the node's queue.
+	QueueFull bool `protobuf:"varint,8,opt,name=queue_full,json=queueFull,proto3" json:"queue_full,omitempty"`
+	// Nothing is done, since the remedy is set to observe.
+	Observed      bool `protobuf:"varint,9,opt,name=observed,proto3" json:"observed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThrottleReport) Reset() {
+	*x = ThrottleReport{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThrottleReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThrottleReport) ProtoMessage() {}
+
+func (x *ThrottleReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThrottleReport.ProtoReflect.Descriptor instead.
+func (*ThrottleReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ThrottleReport) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ThrottleReport) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ThrottleReport) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ThrottleReport) GetAdmitted() float32 {
+	if x != nil {
+		return x.Admitted
+	}
+	return 0
+}
+
+func (x *ThrottleReport) GetRefused() float32 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *ThrottleReport) GetShare() float32 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *ThrottleReport) GetWait() int64 {
+	if x != nil {
+		return x.Wait
+	}
+	return 0
+}
+
+func (x *ThrottleReport) GetQueueFull() bool {
+	if x != nil {
+		return x.QueueFull
+	}
+	return false
+}
+
+func (x *ThrottleReport) GetObserved() bool {
+	if x != nil {
+		return x.Observed
+	}
+	return false
 }
 
 var File_heatsink_peer_v1_shares_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_shares_proto_rawDesc = "" +
 	"\n" +
-	"\x1dheatsink/peer/v1/shares.proto\x12\x10heatsink.peer.v1\"\b\n" +
-	"\x06Limits\"\r\n" +
-	"\vLimitDemand\"\r\n" +
-	"\vLimitSharesB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\x1dheatsink/peer/v1/shares.proto\x12\x10heatsink.peer.v1\x1a\x18heatsink/v1/limits.proto\"M\n" +
+	"\x06Limits\x12*\n" +
+	"\x06limits\x18\x01 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x12\x17\n" +
+	"\alast_id\x18\x02 \x01(\x04R\x06lastId\";\n" +
+	"\vDrawRequest\x12,\n" +
+	"\x05draws\x18\x01 \x03(\v2\x16.heatsink.peer.v1.DrawR\x05draws\"^\n" +
+	"\x04Draw\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\x04R\x05limit\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\bR\x05bytes\x12\x12\n" +
+	"\x04owed\x18\x03 \x01(\x01R\x04owed\x12\x16\n" +
+	"\x06wanted\x18\x04 \x01(\x01R\x06wanted\"?\n" +
+	"\fDrawResponse\x12/\n" +
+	"\x06shares\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ShareR\x06shares\"\x7f\n" +
+	"\x05Share\x12\x18\n" +
+	"\aunknown\x18\x01 \x01(\bR\aunknown\x12\x18\n" +
+	"\agranted\x18\x02 \x01(\x01R\agranted\x12\x12\n" +
+	"\x04wait\x18\x03 \x01(\x03R\x04wait\x12\x14\n" +
+	"\x05spare\x18\x04 \x01(\x01R\x05spare\x12\x18\n" +
+	"\asharers\x18\x05 \x01(\rR\asharers\"\x89\x01\n" +
+	"\x0fAdmissionReport\x126\n" +
+	"\x06limits\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.LimitTrafficR\x06limits\x12>\n" +
+	"\tthrottles\x18\x02 \x03(\v2 .heatsink.peer.v1.ThrottleReportR\tthrottles\"T\n" +
+	"\fLimitTraffic\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
+	"\badmitted\x18\x02 \x01(\x02R\badmitted\x12\x18\n" +
+	"\arefused\x18\x03 \x01(\x02R\arefused\"\xed\x01\n" +
+	"\x0eThrottleReport\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
+	"\x06caller\x18\x03 \x01(\tR\x06caller\x12\x1a\n" +
+	"\badmitted\x18\x04 \x01(\x02R\badmitted\x12\x18\n" +
+	"\arefused\x18\x05 \x01(\x02R\arefused\x12\x14\n" +
+	"\x05share\x18\x06 \x01(\x02R\x05share\x12\x12\n" +
+	"\x04wait\x18\a \x01(\x03R\x04wait\x12\x1d\n" +
+	"\n" +
+	"queue_full\x18\b \x01(\bR\tqueueFull\x12\x1a\n" +
+	"\bobserved\x18\t \x01(\bR\bobservedB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_shares_proto_rawDescOnce sync.Once
@@ -150,18 +599,29 @@ func file_heatsink_peer_v1_shares_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_shares_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_shares_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_heatsink_peer_v1_shares_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_heatsink_peer_v1_shares_proto_goTypes = []any{
-	(*Limits)(nil),      // 0: heatsink.peer.v1.Limits
-	(*LimitDemand)(nil), // 1: heatsink.peer.v1.LimitDemand
-	(*LimitShares)(nil), // 2: heatsink.peer.v1.LimitShares
+	(*Limits)(nil),          // 0: heatsink.peer.v1.Limits
+	(*DrawRequest)(nil),     // 1: heatsink.peer.v1.DrawRequest
+	(*Draw)(nil),            // 2: heatsink.peer.v1.Draw
+	(*DrawResponse)(nil),    // 3: heatsink.peer.v1.DrawResponse
+	(*Share)(nil),           // 4: heatsink.peer.v1.Share
+	(*AdmissionReport)(nil), // 5: heatsink.peer.v1.AdmissionReport
+	(*LimitTraffic)(nil),    // 6: heatsink.peer.v1.LimitTraffic
+	(*ThrottleReport)(nil),  // 7: heatsink.peer.v1.ThrottleReport
+	(*v1.Limit)(nil),        // 8: heatsink.v1.Limit
 }
 var file_heatsink_peer_v1_shares_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: heatsink.peer.v1.Limits.limits:type_name -> heatsink.v1.Limit
+	2, // 1: heatsink.peer.v1.DrawRequest.draws:type_name -> heatsink.peer.v1.Draw
+	4, // 2: heatsink.peer.v1.DrawResponse.shares:type_name -> heatsink.peer.v1.Share
+	6, // 3: heatsink.peer.v1.AdmissionReport.limits:type_name -> heatsink.peer.v1.LimitTraffic
+	7, // 4: heatsink.peer.v1.AdmissionReport.throttles:type_name -> heatsink.peer.v1.ThrottleReport
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_shares_proto_init() }
@@ -175,7 +635,7 @@ func file_heatsink_peer_v1_shares_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_shares_proto_rawDesc), len(file_heatsink_peer_v1_shares_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -61,7 +61,7 @@ func (c *chooser) attempt(op *pb.Op, tries int, done func(*pb.Result)) {
 		}
 		// A node's cache knows nothing of this client's writes, so only the client's own
 		// may answer. The operation is not changed, since a retry may find the key hot.
-		op = &pb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable}
+		op = &pb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable, Deadline: op.Deadline}
 	}
 	route := c.Directory().Find(at)
 	node := c.choose(route, op, tries)
@@ -150,7 +150,7 @@ func (c *chooser) lessLoaded(nodes []keyspace.NodeID) keyspace.NodeID {
 func (c *chooser) whyNone() *pb.Result {
 	for _, l := range *c.links.Load() {
 		if why := l.down.Load(); why != nil {
-			return wire.Refusal(noNode.Code, noNode.Message+because(why))
+			return wire.Refusal(why.Code, noNode.Message+because(why))
 		}
 	}
 	return noNode

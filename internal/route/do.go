@@ -15,6 +15,8 @@ const (
 	// A call without a deadline is retried for this long.
 	defaultPatience = 30 * time.Second
 	maxBackoff      = 100 * time.Millisecond
+	// A deadline further off than this is not worth sending.
+	longestDeadline = time.Minute
 )
 
 var tooLate = wire.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
@@ -39,8 +41,9 @@ func Err(result *pb.Result) error {
 
 // Do carries an operation out, which it takes over, and retries until it has a final
 // result or the context ends. If it gives up, the code is CODE_UNKNOWN for a write that
-// may have been applied or may yet be, and CODE_UNREACHABLE or CODE_BUSY otherwise. The
-// result may be shared, and must not be changed.
+// may have been applied or may yet be. Otherwise it is CODE_UNREACHABLE, or the last refusal:
+// CODE_BUSY, CODE_THROTTLED, CODE_DISK_FULL or CODE_DENIED. The result may be shared, and must
+// not be changed.
 func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
 	switch op.Kind {
 	case pb.Kind_KIND_GET:
@@ -90,6 +93,12 @@ func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
 	if ctx.Err() != nil {
 		return tooLate
 	}
+	if refusal := r.gates.await(ctx, op); refusal != nil {
+		return refusal
+	}
+	if op.Deadline == 0 {
+		r.setDeadline(ctx, op)
+	}
 	if !wire.IsWrite(op) {
 		return r.retry(ctx, op)
 	}
@@ -109,19 +118,42 @@ func (r *Router) wrote(op *pb.Op) {
 	}
 }
 
+// setDeadline tells the nodes when the caller will stop waiting.
+func (r *Router) setDeadline(ctx context.Context, op *pb.Op) {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		if left := time.Until(deadline); left < longestDeadline {
+			op.Deadline = r.network.now().Add(left).UnixNano()
+		}
+	}
+}
+
 func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
 	var doubt, last *pb.Result
 	var began time.Duration
-	for tries := 0; ; tries++ {
+	for tries, first := 0, true; ; first = false {
 		result := r.try(ctx, op, tries)
 		if result != nil && (wire.Final(result) || wire.Elsewhere(result)) {
+			r.budget.earn()
 			return result
 		}
 		if result == nil {
 			result = wire.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
 		}
+		if first {
+			began = r.uptime()
+		}
 		switch last = result; {
+		case result.Code == pb.Code_CODE_DENIED:
+			return giveUp(doubt, last)
+		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
+			if !r.sitOut(ctx, op, result, doubt != nil, patience(ctx, r.uptime()-began)) {
+				return giveUp(doubt, last)
+			}
+			continue // the way was right, so this counts as no try
+		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
+			op = op.CloneVT()
+			r.setDeadline(ctx, op)
 		case result.Code == pb.Code_CODE_UNKNOWN && wire.IsWrite(op):
 			doubt = result
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:
@@ -132,14 +164,20 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.Refresh()
 		}
-		if tries == 0 {
-			began = r.uptime()
-		}
 		_, bounded := ctx.Deadline()
 		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
 			return giveUp(doubt, last)
 		}
+		tries++
 	}
+}
+
+// patience returns how much longer a call may be retried, which has been so for a while.
+func patience(ctx context.Context, retried time.Duration) time.Duration {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		return time.Until(deadline)
+	}
+	return defaultPatience - retried
 }
 
 func because(last *pb.Result) string {
@@ -153,7 +191,7 @@ func giveUp(doubt, last *pb.Result) *pb.Result {
 	switch {
 	case doubt != nil:
 		return doubt
-	case last.Code == pb.Code_CODE_BUSY:
+	case last.Code == pb.Code_CODE_BUSY, last.Code == pb.Code_CODE_THROTTLED, last.Code == pb.Code_CODE_DISK_FULL, last.Code == pb.Code_CODE_DENIED:
 		return last
 	case last.Message == "":
 		return wire.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")

@@ -36,12 +36,16 @@ func put() *pb.Op { return &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []by
 
 func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 	var (
-		ok       = new(pb.Result)
-		mismatch = &pb.Result{Code: pb.Code_CODE_VERSION_MISMATCH}
-		unknown  = &pb.Result{Code: pb.Code_CODE_UNKNOWN}
-		tooOld   = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: math.MaxInt64}
-		tooNew   = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: 1}
-		silence  *pb.Result
+		ok        = new(pb.Result)
+		mismatch  = &pb.Result{Code: pb.Code_CODE_VERSION_MISMATCH}
+		unknown   = &pb.Result{Code: pb.Code_CODE_UNKNOWN}
+		tooOld    = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: math.MaxInt64}
+		tooNew    = &pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: 1}
+		throttled = throttledFor(10*time.Millisecond, "")
+		full      = &pb.Result{Code: pb.Code_CODE_DISK_FULL, RetryAfter: 1e6}
+		denied    = &pb.Result{Code: pb.Code_CODE_DENIED}
+		expired   = &pb.Result{Code: pb.Code_CODE_EXPIRED}
+		silence   *pb.Result
 	)
 	type script = []*pb.Result // the last one repeats
 	for name, c := range map[string]struct {
@@ -60,6 +64,15 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 		"a bad stamp is replaced":             {put(), script{noLeader, tooOld, ok}, pb.Code_CODE_OK, true},
 		"unknown, then forgotten":             {put(), script{unknown, tooOld, ok}, pb.Code_CODE_UNKNOWN, false},
 		"unknown, then ahead of a new leader": {put(), script{unknown, tooNew, ok}, pb.Code_CODE_OK, false},
+		"a full disk is not waited for":       {put(), script{full, ok}, pb.Code_CODE_DISK_FULL, false},
+		"a denial is not retried":             {put(), script{denied, ok}, pb.Code_CODE_DENIED, false},
+		"a node passes throttling on":         {put(), script{throttled, ok}, pb.Code_CODE_THROTTLED, false},
+		"dropped early, then applied":         {put(), script{expired, ok}, pb.Code_CODE_OK, false},
+		"unknown, then always throttled":      {put(), script{unknown, throttled}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then always full":           {put(), script{unknown, full}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then denied":                {put(), script{unknown, denied, ok}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, then always dropped":        {put(), script{unknown, expired}, pb.Code_CODE_UNKNOWN, false},
+		"unknown, throttled, then settled":    {put(), script{unknown, throttled, full, ok}, pb.Code_CODE_OK, false},
 		"a read is never in doubt":            {get(nil), script{unknown, silence}, pb.Code_CODE_UNREACHABLE, false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -72,6 +73,7 @@ func (e *endpoints) connect(ctx context.Context) (*pb.MapResponse, error) {
 		}()
 	}
 	var failures []string
+	code := pb.Code_CODE_UNREACHABLE
 	for range e.config.Endpoints {
 		a := <-answers
 		if a.err == nil {
@@ -79,10 +81,13 @@ func (e *endpoints) connect(ctx context.Context) (*pb.MapResponse, error) {
 			e.learn(a.address, a.response)
 			return a.response, nil
 		}
+		if status.Code(a.err) == codes.Unauthenticated {
+			code = pb.Code_CODE_DENIED
+		}
 		failures = append(failures, a.address+": "+status.Convert(a.err).Message())
 	}
 	slices.Sort(failures)
-	return nil, errors.New(strings.Join(failures, "; "))
+	return nil, Err(wire.Refusal(code, strings.Join(failures, "; ")))
 }
 
 func (e *endpoints) learn(address string, response *pb.MapResponse) {

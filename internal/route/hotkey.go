@@ -111,6 +111,8 @@ func (k *hotKey) fetchAll() {
 		result := <-results
 		if result.Code == pb.Code_CODE_OK {
 			result = k.fetched(result, before, sentAt)
+		} else if result.Hint.GetLimited() {
+			k.table.drop(k)
 		}
 		for _, done := range waiting {
 			done(result)

@@ -25,6 +25,8 @@ type hotWrite struct {
 	funnelled atomic.Bool
 	salt      atomic.Pointer[pb.Salt]
 	sums      sums
+	// limited is set while replies ask for adds to be sent one by one.
+	limited atomic.Bool
 }
 
 func (k *hotWrite) currentSalt() *pb.Salt {

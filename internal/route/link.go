@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -229,6 +230,9 @@ func (l *link) receive(stream opStream) error {
 func (l *link) fail(err error) {
 	why := fmt.Sprintf("node %d: %s", l.node, status.Convert(err).Message())
 	unsent, unknown := wire.Refusal(pb.Code_CODE_UNREACHABLE, why), wire.Refusal(pb.Code_CODE_UNKNOWN, why)
+	if status.Code(err) == codes.Unauthenticated && l.router.members == nil {
+		unsent.Code = pb.Code_CODE_DENIED
+	}
 	l.mu.Lock()
 	l.down.Store(unsent)
 	queue, sent := l.queue, l.sent

@@ -59,6 +59,8 @@ type Router struct {
 	writer    writer
 	hot       *HotKeys
 	hotWrites hotWrites
+	budget    budget
+	gates     gates
 	anySpans  atomic.Bool // spares most clusters a search for each operation
 	directory atomic.Pointer[keyspace.Directory]
 	refreshes chan struct{}

@@ -52,9 +52,18 @@ func atStripe(op *pb.Op, salt *pb.Salt, stripe int) *pb.Op {
 	}
 }
 
-// addOnce sends an add to a stripe if the key is known to have any, and to the home only if
-// not, or once that stripe has refused it for good.
+// addOnce carries out one add, or one sum of them. The key is nil unless it is hot.
 func (r *Router) addOnce(ctx context.Context, op *pb.Op, key *hotWrite) *pb.Result {
+	result := r.addAnywhere(ctx, op, key)
+	if key != nil {
+		key.limited.Store(result.Hint.GetLimited())
+	}
+	return result
+}
+
+// addAnywhere sends an add to a stripe if the key is known to have any, and to the home only if
+// not, or once that stripe has refused it for good.
+func (r *Router) addAnywhere(ctx context.Context, op *pb.Op, key *hotWrite) *pb.Result {
 	if salt := key.currentSalt(); salt != nil && op.RequestId == "" {
 		stripe := rand.IntN(int(min(max(salt.Stripes, 1), keyspace.MaxStripes)))
 		if result := r.DoAt(ctx, atStripe(op, salt, stripe)); result.Code != pb.Code_CODE_STRIPE_CLOSED {

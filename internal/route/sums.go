@@ -35,7 +35,7 @@ type sum struct {
 
 func (r *Router) add(ctx context.Context, op *pb.Op) *pb.Result {
 	key := r.hotWrites.find(op)
-	if key == nil || op.RequestId != "" || op.Ttl != 0 || op.Delta > maxSummedDelta || op.Delta < -maxSummedDelta || ctx.Err() != nil {
+	if key == nil || key.limited.Load() || op.RequestId != "" || op.Ttl != 0 || op.Delta > maxSummedDelta || op.Delta < -maxSummedDelta || ctx.Err() != nil {
 		return r.addOnce(ctx, op, key)
 	}
 	joined, first := key.sums.join(op)

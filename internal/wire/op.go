@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"time"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -47,4 +49,15 @@ func Elsewhere(result *pb.Result) bool {
 // Refusal returns a result that has only a code and its explanation.
 func Refusal(code pb.Code, message string) *pb.Result {
 	return &pb.Result{Code: code, Message: message}
+}
+
+// RetryAfter returns how long to wait after a refusal for want of time or room.
+func RetryAfter(result *pb.Result) time.Duration {
+	switch {
+	case result.RetryAfter > 0:
+		return time.Duration(result.RetryAfter)
+	case result.Code == pb.Code_CODE_DISK_FULL:
+		return 5 * time.Second
+	}
+	return 200 * time.Millisecond
 }

@@ -1593,7 +1593,10 @@ type HotResponse struct {
 	// All operations, with reads that were collapsed or cached.
 	OpsPerS float64 `protobuf:"fixed64,5,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
 	// Runs of rising or falling keys that take many writes, bucketed or not.
-	Sequences     []*HotSequence `protobuf:"bytes,6,rep,name=sequences,proto3" json:"sequences,omitempty"`
+	Sequences []*HotSequence `protobuf:"bytes,6,rep,name=sequences,proto3" json:"sequences,omitempty"`
+	// The limits that are refusing calls, and all throttles.
+	Limits        []*Limit    `protobuf:"bytes,7,rep,name=limits,proto3" json:"limits,omitempty"`
+	Throttles     []*Throttle `protobuf:"bytes,8,rep,name=throttles,proto3" json:"throttles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1666,6 +1669,20 @@ func (x *HotResponse) GetOpsPerS() float64 {
 func (x *HotResponse) GetSequences() []*HotSequence {
 	if x != nil {
 		return x.Sequences
+	}
+	return nil
+}
+
+func (x *HotResponse) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *HotResponse) GetThrottles() []*Throttle {
+	if x != nil {
+		return x.Throttles
 	}
 	return nil
 }
@@ -2155,7 +2172,7 @@ type Event struct {
 	// A step (add-replica, remove-replica, move-replica, move-leader, split, merge,
 	// spread-reads, funnel-writes, release, salt, unsalt, bucket), or one of:
 	// outcome (the load some seconds after a step), observe (what would have been
-	// done), give-up, cache, config, join, node-down, node-up, node-dead, drain,
+	// done), give-up, throttle, limit, cache, config, join, node-down, node-up, node-dead, drain,
 	// remove-node, controller.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
@@ -3207,7 +3224,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\"\f\n" +
 	"\n" +
-	"HotRequest\"\xa9\x02\n" +
+	"HotRequest\"\x8a\x03\n" +
 	"\vHotResponse\x12'\n" +
 	"\x04keys\x18\x01 \x03(\v2\x13.heatsink.v1.HotKeyR\x04keys\x129\n" +
 	"\n" +
@@ -3216,7 +3233,9 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\atenants\x18\x03 \x03(\v2\x16.heatsink.v1.HotTenantR\atenants\x120\n" +
 	"\acallers\x18\x04 \x03(\v2\x16.heatsink.v1.HotCallerR\acallers\x12\x1a\n" +
 	"\tops_per_s\x18\x05 \x01(\x01R\aopsPerS\x126\n" +
-	"\tsequences\x18\x06 \x03(\v2\x18.heatsink.v1.HotSequenceR\tsequences\"\xab\x01\n" +
+	"\tsequences\x18\x06 \x03(\v2\x18.heatsink.v1.HotSequenceR\tsequences\x12*\n" +
+	"\x06limits\x18\a \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x123\n" +
+	"\tthrottles\x18\b \x03(\v2\x15.heatsink.v1.ThrottleR\tthrottles\"\xab\x01\n" +
 	"\vHotSequence\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\fR\x06prefix\x12\x18\n" +
@@ -3421,32 +3440,34 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*CreateTenantRequest)(nil),     // 45: heatsink.v1.CreateTenantRequest
 	(*CreateTenantResponse)(nil),    // 46: heatsink.v1.CreateTenantResponse
 	(*timestamppb.Timestamp)(nil),   // 47: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 48: google.protobuf.Duration
-	(*HeatMapRequest)(nil),          // 49: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 50: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 51: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 52: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 53: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 54: heatsink.v1.DeleteTenantRequest
-	(*SetLimitRequest)(nil),         // 55: heatsink.v1.SetLimitRequest
-	(*ListLimitsRequest)(nil),       // 56: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 57: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 58: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 59: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 60: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 61: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 62: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 63: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 64: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 65: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 66: heatsink.v1.SetLimitResponse
-	(*ListLimitsResponse)(nil),      // 67: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 68: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 69: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 70: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 71: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 72: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 73: heatsink.v1.RestoreResponse
+	(*Limit)(nil),                   // 48: heatsink.v1.Limit
+	(*Throttle)(nil),                // 49: heatsink.v1.Throttle
+	(*durationpb.Duration)(nil),     // 50: google.protobuf.Duration
+	(*HeatMapRequest)(nil),          // 51: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 52: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 53: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 54: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 55: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 56: heatsink.v1.DeleteTenantRequest
+	(*SetLimitRequest)(nil),         // 57: heatsink.v1.SetLimitRequest
+	(*ListLimitsRequest)(nil),       // 58: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 59: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 60: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 61: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 62: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 63: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 64: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 65: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 66: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 67: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 68: heatsink.v1.SetLimitResponse
+	(*ListLimitsResponse)(nil),      // 69: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 70: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 71: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 72: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 73: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 74: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 75: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
@@ -3463,97 +3484,99 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	29, // 11: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
 	30, // 12: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
 	25, // 13: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	17, // 14: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
-	26, // 15: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
-	26, // 16: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	15, // 17: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	15, // 18: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	26, // 19: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	26, // 20: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	26, // 21: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	47, // 22: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	16, // 23: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	26, // 24: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	32, // 25: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	17, // 26: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
-	18, // 27: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
-	16, // 28: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
-	37, // 29: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	48, // 30: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	48, // 31: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	47, // 32: heatsink.v1.CacheKeyResponse.until:type_name -> google.protobuf.Timestamp
-	1,  // 33: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 34: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 35: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 36: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	11, // 37: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	12, // 38: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	13, // 39: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	19, // 40: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	20, // 41: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	21, // 42: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	22, // 43: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	23, // 44: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	31, // 45: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	33, // 46: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	49, // 47: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	35, // 48: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	38, // 49: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	39, // 50: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	41, // 51: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	43, // 52: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	45, // 53: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	50, // 54: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	51, // 55: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	52, // 56: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	53, // 57: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	54, // 58: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	55, // 59: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	56, // 60: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	57, // 61: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	58, // 62: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	59, // 63: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	60, // 64: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	61, // 65: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	62, // 66: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 67: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 68: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 69: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	10, // 70: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	10, // 71: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	14, // 72: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	10, // 73: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	10, // 74: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	10, // 75: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	10, // 76: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	24, // 77: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	32, // 78: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	34, // 79: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	63, // 80: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	36, // 81: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	37, // 82: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	40, // 83: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	42, // 84: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	44, // 85: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	46, // 86: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	64, // 87: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	65, // 88: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	10, // 89: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	10, // 90: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	10, // 91: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	66, // 92: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	67, // 93: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	68, // 94: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	69, // 95: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	70, // 96: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	71, // 97: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	72, // 98: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	73, // 99: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	67, // [67:100] is the sub-list for method output_type
-	34, // [34:67] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	48, // 14: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	49, // 15: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	17, // 16: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	26, // 17: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	26, // 18: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	15, // 19: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	15, // 20: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	26, // 21: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	26, // 22: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	26, // 23: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	47, // 24: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	16, // 25: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	26, // 26: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	32, // 27: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	17, // 28: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	18, // 29: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	16, // 30: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	37, // 31: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	50, // 32: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	50, // 33: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	47, // 34: heatsink.v1.CacheKeyResponse.until:type_name -> google.protobuf.Timestamp
+	1,  // 35: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 36: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 37: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 38: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	11, // 39: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	12, // 40: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	13, // 41: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	19, // 42: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	20, // 43: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	21, // 44: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	22, // 45: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	23, // 46: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	31, // 47: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	33, // 48: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	51, // 49: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	35, // 50: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	38, // 51: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	39, // 52: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	41, // 53: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	43, // 54: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	45, // 55: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	52, // 56: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	53, // 57: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	54, // 58: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	55, // 59: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	56, // 60: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	57, // 61: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	58, // 62: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	59, // 63: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	60, // 64: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	61, // 65: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	62, // 66: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	63, // 67: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	64, // 68: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 69: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 70: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 71: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	10, // 72: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	10, // 73: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	14, // 74: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	10, // 75: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	10, // 76: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	10, // 77: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	10, // 78: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	24, // 79: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	32, // 80: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	34, // 81: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	65, // 82: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	36, // 83: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	37, // 84: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	40, // 85: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	42, // 86: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	44, // 87: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	46, // 88: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	66, // 89: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	67, // 90: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	10, // 91: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	10, // 92: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	10, // 93: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	68, // 94: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	69, // 95: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	70, // 96: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	71, // 97: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	72, // 98: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	73, // 99: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	74, // 100: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	75, // 101: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	69, // [69:102] is the sub-list for method output_type
+	36, // [36:69] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }

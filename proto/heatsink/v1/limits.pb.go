@@ -9,6 +9,8 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,15 +23,267 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Limit is an operator's bound on a tenant, for the whole cluster. An operation
+// has to be within every limit that it falls under.
+type Limit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Given by the cluster, and never reused.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty means "default".
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// At most one of these three narrows the limit.
+	Key    []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Prefix []byte `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// As Hot names it.
+	Caller string `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
+	// At least one of these three is above 0, which means no bound.
+	OpsPerS float64 `protobuf:"fixed64,6,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
+	// Keys and values, written or read.
+	BytesPerS uint64 `protobuf:"varint,7,opt,name=bytes_per_s,json=bytesPerS,proto3" json:"bytes_per_s,omitempty"`
+	// For a whole tenant only.
+	StorageBytes uint64 `protobuf:"varint,8,opt,name=storage_bytes,json=storageBytes,proto3" json:"storage_bytes,omitempty"`
+	// For how long an unused rate is saved up. Unset means half a second.
+	Burst *durationpb.Duration `protobuf:"bytes,9,opt,name=burst,proto3" json:"burst,omitempty"`
+	// The rest is set by the cluster. Without an expire_time the limit stays.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The tenant has reached storage_bytes, so writes that may add to it are refused.
+	StorageFull bool   `protobuf:"varint,11,opt,name=storage_full,json=storageFull,proto3" json:"storage_full,omitempty"`
+	StoredBytes uint64 `protobuf:"varint,12,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	// Over the last second or so.
+	AdmittedPerS  float64 `protobuf:"fixed64,13,opt,name=admitted_per_s,json=admittedPerS,proto3" json:"admitted_per_s,omitempty"`
+	RefusedPerS   float64 `protobuf:"fixed64,14,opt,name=refused_per_s,json=refusedPerS,proto3" json:"refused_per_s,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_heatsink_v1_limits_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_limits_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Limit) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Limit) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Limit) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Limit) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *Limit) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *Limit) GetOpsPerS() float64 {
+	if x != nil {
+		return x.OpsPerS
+	}
+	return 0
+}
+
+func (x *Limit) GetBytesPerS() uint64 {
+	if x != nil {
+		return x.BytesPerS
+	}
+	return 0
+}
+
+func (x *Limit) GetStorageBytes() uint64 {
+	if x != nil {
+		return x.StorageBytes
+	}
+	return 0
+}
+
+func (x *Limit) GetBurst() *durationpb.Duration {
+	if x != nil {
+		return x.Burst
+	}
+	return nil
+}
+
+func (x *Limit) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Limit) GetStorageFull() bool {
+	if x != nil {
+		return x.StorageFull
+	}
+	return false
+}
+
+func (x *Limit) GetStoredBytes() uint64 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
+func (x *Limit) GetAdmittedPerS() float64 {
+	if x != nil {
+		return x.AdmittedPerS
+	}
+	return 0
+}
+
+func (x *Limit) GetRefusedPerS() float64 {
+	if x != nil {
+		return x.RefusedPerS
+	}
+	return 0
+}
+
+// Throttle is a tenant, or a key or caller within it, that nodes hold back of their
+// own accord because it overloads them.
+type Throttle struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Caller string                 `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	Nodes  []uint64               `protobuf:"varint,4,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	// On those nodes, over the last second or so.
+	AdmittedPerS  float64 `protobuf:"fixed64,5,opt,name=admitted_per_s,json=admittedPerS,proto3" json:"admitted_per_s,omitempty"`
+	RefusedPerS   float64 `protobuf:"fixed64,6,opt,name=refused_per_s,json=refusedPerS,proto3" json:"refused_per_s,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Throttle) Reset() {
+	*x = Throttle{}
+	mi := &file_heatsink_v1_limits_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Throttle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Throttle) ProtoMessage() {}
+
+func (x *Throttle) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_limits_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Throttle.ProtoReflect.Descriptor instead.
+func (*Throttle) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Throttle) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Throttle) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Throttle) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *Throttle) GetNodes() []uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Throttle) GetAdmittedPerS() float64 {
+	if x != nil {
+		return x.AdmittedPerS
+	}
+	return 0
+}
+
+func (x *Throttle) GetRefusedPerS() float64 {
+	if x != nil {
+		return x.RefusedPerS
+	}
+	return 0
+}
+
 type SetLimitRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It replaces any limit on the same tenant, key, prefix and caller, and keeps that one's id.
+	Limit *Limit `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// For how long it holds. Unset means until it is removed.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetLimitRequest) Reset() {
 	*x = SetLimitRequest{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[0]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +295,7 @@ func (x *SetLimitRequest) String() string {
 func (*SetLimitRequest) ProtoMessage() {}
 
 func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[0]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,18 +308,33 @@ func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimitRequest.ProtoReflect.Descriptor instead.
 func (*SetLimitRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{0}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SetLimitRequest) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *SetLimitRequest) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
 }
 
 type SetLimitResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetLimitResponse) Reset() {
 	*x = SetLimitResponse{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[1]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -77,7 +346,7 @@ func (x *SetLimitResponse) String() string {
 func (*SetLimitResponse) ProtoMessage() {}
 
 func (x *SetLimitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[1]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -90,7 +359,14 @@ func (x *SetLimitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimitResponse.ProtoReflect.Descriptor instead.
 func (*SetLimitResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SetLimitResponse) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
 }
 
 type ListLimitsRequest struct {
@@ -101,7 +377,7 @@ type ListLimitsRequest struct {
 
 func (x *ListLimitsRequest) Reset() {
 	*x = ListLimitsRequest{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[2]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +389,7 @@ func (x *ListLimitsRequest) String() string {
 func (*ListLimitsRequest) ProtoMessage() {}
 
 func (x *ListLimitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[2]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,18 +402,21 @@ func (x *ListLimitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLimitsRequest.ProtoReflect.Descriptor instead.
 func (*ListLimitsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{4}
 }
 
 type ListLimitsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of id.
+	Limits        []*Limit    `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	Throttles     []*Throttle `protobuf:"bytes,2,rep,name=throttles,proto3" json:"throttles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListLimitsResponse) Reset() {
 	*x = ListLimitsResponse{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[3]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +428,7 @@ func (x *ListLimitsResponse) String() string {
 func (*ListLimitsResponse) ProtoMessage() {}
 
 func (x *ListLimitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[3]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,18 +441,33 @@ func (x *ListLimitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLimitsResponse.ProtoReflect.Descriptor instead.
 func (*ListLimitsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListLimitsResponse) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *ListLimitsResponse) GetThrottles() []*Throttle {
+	if x != nil {
+		return x.Throttles
+	}
+	return nil
 }
 
 type RemoveLimitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemoveLimitRequest) Reset() {
 	*x = RemoveLimitRequest{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +479,7 @@ func (x *RemoveLimitRequest) String() string {
 func (*RemoveLimitRequest) ProtoMessage() {}
 
 func (x *RemoveLimitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,18 +492,27 @@ func (x *RemoveLimitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveLimitRequest.ProtoReflect.Descriptor instead.
 func (*RemoveLimitRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RemoveLimitRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
 }
 
 type RemoveLimitResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The limit as it was.
+	Limit         *Limit `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemoveLimitResponse) Reset() {
 	*x = RemoveLimitResponse{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +524,7 @@ func (x *RemoveLimitResponse) String() string {
 func (*RemoveLimitResponse) ProtoMessage() {}
 
 func (x *RemoveLimitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,20 +537,58 @@ func (x *RemoveLimitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveLimitResponse.ProtoReflect.Descriptor instead.
 func (*RemoveLimitResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RemoveLimitResponse) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
 }
 
 var File_heatsink_v1_limits_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_limits_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/limits.proto\x12\vheatsink.v1\"\x11\n" +
-	"\x0fSetLimitRequest\"\x12\n" +
-	"\x10SetLimitResponse\"\x13\n" +
-	"\x11ListLimitsRequest\"\x14\n" +
-	"\x12ListLimitsResponse\"\x14\n" +
-	"\x12RemoveLimitRequest\"\x15\n" +
-	"\x13RemoveLimitResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x18heatsink/v1/limits.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x03\n" +
+	"\x05Limit\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
+	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\fR\x06prefix\x12\x16\n" +
+	"\x06caller\x18\x05 \x01(\tR\x06caller\x12\x1a\n" +
+	"\tops_per_s\x18\x06 \x01(\x01R\aopsPerS\x12\x1e\n" +
+	"\vbytes_per_s\x18\a \x01(\x04R\tbytesPerS\x12#\n" +
+	"\rstorage_bytes\x18\b \x01(\x04R\fstorageBytes\x12/\n" +
+	"\x05burst\x18\t \x01(\v2\x19.google.protobuf.DurationR\x05burst\x12;\n" +
+	"\vexpire_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12!\n" +
+	"\fstorage_full\x18\v \x01(\bR\vstorageFull\x12!\n" +
+	"\fstored_bytes\x18\f \x01(\x04R\vstoredBytes\x12$\n" +
+	"\x0eadmitted_per_s\x18\r \x01(\x01R\fadmittedPerS\x12\"\n" +
+	"\rrefused_per_s\x18\x0e \x01(\x01R\vrefusedPerS\"\xac\x01\n" +
+	"\bThrottle\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
+	"\x06caller\x18\x03 \x01(\tR\x06caller\x12\x14\n" +
+	"\x05nodes\x18\x04 \x03(\x04R\x05nodes\x12$\n" +
+	"\x0eadmitted_per_s\x18\x05 \x01(\x01R\fadmittedPerS\x12\"\n" +
+	"\rrefused_per_s\x18\x06 \x01(\x01R\vrefusedPerS\"r\n" +
+	"\x0fSetLimitRequest\x12(\n" +
+	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limit\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"<\n" +
+	"\x10SetLimitResponse\x12(\n" +
+	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limit\"\x13\n" +
+	"\x11ListLimitsRequest\"u\n" +
+	"\x12ListLimitsResponse\x12*\n" +
+	"\x06limits\x18\x01 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x123\n" +
+	"\tthrottles\x18\x02 \x03(\v2\x15.heatsink.v1.ThrottleR\tthrottles\"$\n" +
+	"\x12RemoveLimitRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"?\n" +
+	"\x13RemoveLimitResponse\x12(\n" +
+	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limitB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_limits_proto_rawDescOnce sync.Once
@@ -261,21 +602,33 @@ func file_heatsink_v1_limits_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_limits_proto_rawDescData
 }
 
-var file_heatsink_v1_limits_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_heatsink_v1_limits_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_heatsink_v1_limits_proto_goTypes = []any{
-	(*SetLimitRequest)(nil),     // 0: heatsink.v1.SetLimitRequest
-	(*SetLimitResponse)(nil),    // 1: heatsink.v1.SetLimitResponse
-	(*ListLimitsRequest)(nil),   // 2: heatsink.v1.ListLimitsRequest
-	(*ListLimitsResponse)(nil),  // 3: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitRequest)(nil),  // 4: heatsink.v1.RemoveLimitRequest
-	(*RemoveLimitResponse)(nil), // 5: heatsink.v1.RemoveLimitResponse
+	(*Limit)(nil),                 // 0: heatsink.v1.Limit
+	(*Throttle)(nil),              // 1: heatsink.v1.Throttle
+	(*SetLimitRequest)(nil),       // 2: heatsink.v1.SetLimitRequest
+	(*SetLimitResponse)(nil),      // 3: heatsink.v1.SetLimitResponse
+	(*ListLimitsRequest)(nil),     // 4: heatsink.v1.ListLimitsRequest
+	(*ListLimitsResponse)(nil),    // 5: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitRequest)(nil),    // 6: heatsink.v1.RemoveLimitRequest
+	(*RemoveLimitResponse)(nil),   // 7: heatsink.v1.RemoveLimitResponse
+	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_heatsink_v1_limits_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: heatsink.v1.Limit.burst:type_name -> google.protobuf.Duration
+	9, // 1: heatsink.v1.Limit.expire_time:type_name -> google.protobuf.Timestamp
+	0, // 2: heatsink.v1.SetLimitRequest.limit:type_name -> heatsink.v1.Limit
+	8, // 3: heatsink.v1.SetLimitRequest.duration:type_name -> google.protobuf.Duration
+	0, // 4: heatsink.v1.SetLimitResponse.limit:type_name -> heatsink.v1.Limit
+	0, // 5: heatsink.v1.ListLimitsResponse.limits:type_name -> heatsink.v1.Limit
+	1, // 6: heatsink.v1.ListLimitsResponse.throttles:type_name -> heatsink.v1.Throttle
+	0, // 7: heatsink.v1.RemoveLimitResponse.limit:type_name -> heatsink.v1.Limit
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_limits_proto_init() }
@@ -289,7 +642,7 @@ func file_heatsink_v1_limits_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_limits_proto_rawDesc), len(file_heatsink_v1_limits_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

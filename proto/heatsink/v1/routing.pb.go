@@ -113,6 +113,8 @@ const (
 	Code_CODE_DISK_FULL Code = 21
 	// This attempt was not applied, because the caller's token does not allow it.
 	Code_CODE_DENIED Code = 22
+	// This attempt was not applied, because its deadline had passed.
+	Code_CODE_EXPIRED Code = 23
 	// No attempt at this address was applied, or ever will be, so the operation may go
 	// to another. The key is in a span that the result's routes name.
 	Code_CODE_BUCKETED Code = 24
@@ -138,6 +140,7 @@ var (
 		20: "CODE_THROTTLED",
 		21: "CODE_DISK_FULL",
 		22: "CODE_DENIED",
+		23: "CODE_EXPIRED",
 		24: "CODE_BUCKETED",
 		25: "CODE_STRIPE_CLOSED",
 		32: "CODE_UNKNOWN",
@@ -156,6 +159,7 @@ var (
 		"CODE_THROTTLED":         20,
 		"CODE_DISK_FULL":         21,
 		"CODE_DENIED":            22,
+		"CODE_EXPIRED":           23,
 		"CODE_BUCKETED":          24,
 		"CODE_STRIPE_CLOSED":     25,
 		"CODE_UNKNOWN":           32,
@@ -259,6 +263,58 @@ func (x SaltingOp_Step) Number() protoreflect.EnumNumber {
 // Deprecated: Use SaltingOp_Step.Descriptor instead.
 func (SaltingOp_Step) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11, 0}
+}
+
+type Throttled_Cause int32
+
+const (
+	Throttled_CAUSE_UNSPECIFIED   Throttled_Cause = 0
+	Throttled_CAUSE_OVERLOAD      Throttled_Cause = 1
+	Throttled_CAUSE_RATE_LIMIT    Throttled_Cause = 2
+	Throttled_CAUSE_STORAGE_LIMIT Throttled_Cause = 3
+)
+
+// Enum value maps for Throttled_Cause.
+var (
+	Throttled_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "CAUSE_OVERLOAD",
+		2: "CAUSE_RATE_LIMIT",
+		3: "CAUSE_STORAGE_LIMIT",
+	}
+	Throttled_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED":   0,
+		"CAUSE_OVERLOAD":      1,
+		"CAUSE_RATE_LIMIT":    2,
+		"CAUSE_STORAGE_LIMIT": 3,
+	}
+)
+
+func (x Throttled_Cause) Enum() *Throttled_Cause {
+	p := new(Throttled_Cause)
+	*p = x
+	return p
+}
+
+func (x Throttled_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Throttled_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_routing_proto_enumTypes[3].Descriptor()
+}
+
+func (Throttled_Cause) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_routing_proto_enumTypes[3]
+}
+
+func (x Throttled_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Throttled_Cause.Descriptor instead.
+func (Throttled_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type MapRequest struct {
@@ -856,7 +912,7 @@ type Op struct {
 	// For a get: leave the value out if the key is still at this version.
 	KnownVersion uint64 `protobuf:"varint,18,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
 	// How many further calls this get or add stands for, because the sender collapsed,
-	// cached or summed them. They count as heat.
+	// cached or summed them. They count as heat, and against limits.
 	Absorbed uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
 	// Set by a node that forwards, and ignored from clients: who asked, and whether
 	// the operation has been counted as heat already.
@@ -866,9 +922,11 @@ type Op struct {
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
 	// salt whose stripe has just refused it.
-	Generation    uint64     `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
-	Salting       *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
-	Bulk          bool       `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	Generation uint64     `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
+	Salting    *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
+	Bulk       bool       `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	// When the caller stops waiting, or 0. Past it, a node may drop the operation.
+	Deadline      int64 `protobuf:"fixed64,26,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1134,13 @@ func (x *Op) GetBulk() bool {
 		return x.Bulk
 	}
 	return false
+}
+
+func (x *Op) GetDeadline() int64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
 }
 
 // Salt says that a counter is spread over stripes: the same key in lanes 128 and up.
@@ -1314,7 +1379,8 @@ type Result struct {
 	// With CODE_BAD_STAMP: a stamp that the partition would take.
 	Stamp int64 `protobuf:"varint,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// After a get, the value is only the home's part. After an add, the stripes are open.
-	Salt          *Salt `protobuf:"bytes,13,opt,name=salt,proto3" json:"salt,omitempty"`
+	Salt *Salt `protobuf:"bytes,13,opt,name=salt,proto3" json:"salt,omitempty"`
+	// With CODE_THROTTLED or CODE_DISK_FULL: how long to wait before trying again.
 	RetryAfter    int64 `protobuf:"varint,14,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1601,7 +1667,12 @@ type Hint struct {
 	CacheFor       int64 `protobuf:"varint,5,opt,name=cache_for,json=cacheFor,proto3" json:"cache_for,omitempty"`
 	// Writes of this key are funnelled: best sent to one node other than the leader,
 	// which forwards them with those of other clients.
-	Funnel        bool `protobuf:"varint,6,opt,name=funnel,proto3" json:"funnel,omitempty"`
+	Funnel bool `protobuf:"varint,6,opt,name=funnel,proto3" json:"funnel,omitempty"`
+	// A limit on this key is being reached, so calls should be sent one by one and
+	// not be summed, collapsed or cached: it could refuse only all of them or none.
+	Limited bool `protobuf:"varint,7,opt,name=limited,proto3" json:"limited,omitempty"`
+	// Set with CODE_THROTTLED.
+	Throttled     *Throttled `protobuf:"bytes,8,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1678,6 +1749,83 @@ func (x *Hint) GetFunnel() bool {
 	return false
 }
 
+func (x *Hint) GetLimited() bool {
+	if x != nil {
+		return x.Limited
+	}
+	return false
+}
+
+func (x *Hint) GetThrottled() *Throttled {
+	if x != nil {
+		return x.Throttled
+	}
+	return nil
+}
+
+// Throttled says why an operation was refused, and which others of its tenant and
+// caller would be.
+type Throttled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Cause Throttled_Cause        `protobuf:"varint,1,opt,name=cause,proto3,enum=heatsink.v1.Throttled_Cause" json:"cause,omitempty"`
+	// Those of the keys that begin with prefix or, with whole_key, that are just it.
+	Prefix        []byte `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	WholeKey      bool   `protobuf:"varint,3,opt,name=whole_key,json=wholeKey,proto3" json:"whole_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Throttled) Reset() {
+	*x = Throttled{}
+	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Throttled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Throttled) ProtoMessage() {}
+
+func (x *Throttled) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Throttled.ProtoReflect.Descriptor instead.
+func (*Throttled) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Throttled) GetCause() Throttled_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Throttled_CAUSE_UNSPECIFIED
+}
+
+func (x *Throttled) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *Throttled) GetWholeKey() bool {
+	if x != nil {
+		return x.WholeKey
+	}
+	return false
+}
+
 var File_heatsink_v1_routing_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_routing_proto_rawDesc = "" +
@@ -1722,7 +1870,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\x85\x06\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xa1\x06\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1754,7 +1902,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"generation\x18\x17 \x01(\x04R\n" +
 	"generation\x120\n" +
 	"\asalting\x18\x18 \x01(\v2\x16.heatsink.v1.SaltingOpR\asalting\x12\x12\n" +
-	"\x04bulk\x18\x19 \x01(\bR\x04bulkB\x06\n" +
+	"\x04bulk\x18\x19 \x01(\bR\x04bulk\x12\x1a\n" +
+	"\bdeadline\x18\x1a \x01(\x10R\bdeadlineB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
@@ -1819,7 +1968,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x1f\n" +
 	"\vexpire_time\x18\x04 \x01(\x03R\n" +
 	"expireTime\x12%\n" +
-	"\x04salt\x18\x05 \x01(\v2\x11.heatsink.v1.SaltR\x04salt\"\xda\x01\n" +
+	"\x04salt\x18\x05 \x01(\v2\x11.heatsink.v1.SaltR\x04salt\"\xaa\x02\n" +
 	"\x04Hint\x12*\n" +
 	"\x06routes\x18\x01 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12\x1d\n" +
 	"\n" +
@@ -1827,7 +1976,18 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x10spread_partition\x18\x03 \x01(\bR\x0fspreadPartition\x12'\n" +
 	"\x0fcache_staleness\x18\x04 \x01(\x03R\x0ecacheStaleness\x12\x1b\n" +
 	"\tcache_for\x18\x05 \x01(\x03R\bcacheFor\x12\x16\n" +
-	"\x06funnel\x18\x06 \x01(\bR\x06funnel*\x9d\x01\n" +
+	"\x06funnel\x18\x06 \x01(\bR\x06funnel\x12\x18\n" +
+	"\alimited\x18\a \x01(\bR\alimited\x124\n" +
+	"\tthrottled\x18\b \x01(\v2\x16.heatsink.v1.ThrottledR\tthrottled\"\xd7\x01\n" +
+	"\tThrottled\x122\n" +
+	"\x05cause\x18\x01 \x01(\x0e2\x1c.heatsink.v1.Throttled.CauseR\x05cause\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\fR\x06prefix\x12\x1b\n" +
+	"\twhole_key\x18\x03 \x01(\bR\bwholeKey\"a\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eCAUSE_OVERLOAD\x10\x01\x12\x14\n" +
+	"\x10CAUSE_RATE_LIMIT\x10\x02\x12\x17\n" +
+	"\x13CAUSE_STORAGE_LIMIT\x10\x03*\x9d\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bKIND_GET\x10\x01\x12\f\n" +
@@ -1837,7 +1997,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eKIND_INCREMENT\x10\x05\x12\f\n" +
 	"\bKIND_ADD\x10\x06\x12\r\n" +
 	"\tKIND_SCAN\x10\a\x12\x10\n" +
-	"\fKIND_SALTING\x10\b*\xcd\x02\n" +
+	"\fKIND_SALTING\x10\b*\xdf\x02\n" +
 	"\x04Code\x12\v\n" +
 	"\aCODE_OK\x10\x00\x12\x10\n" +
 	"\fCODE_INVALID\x10\x01\x12\x19\n" +
@@ -1851,7 +2011,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eCODE_BAD_STAMP\x10\x13\x12\x12\n" +
 	"\x0eCODE_THROTTLED\x10\x14\x12\x12\n" +
 	"\x0eCODE_DISK_FULL\x10\x15\x12\x0f\n" +
-	"\vCODE_DENIED\x10\x16\x12\x11\n" +
+	"\vCODE_DENIED\x10\x16\x12\x10\n" +
+	"\fCODE_EXPIRED\x10\x17\x12\x11\n" +
 	"\rCODE_BUCKETED\x10\x18\x12\x16\n" +
 	"\x12CODE_STRIPE_CLOSED\x10\x19\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10 2\x8a\x01\n" +
@@ -1871,58 +2032,62 @@ func file_heatsink_v1_routing_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_routing_proto_rawDescData
 }
 
-var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_heatsink_v1_routing_proto_goTypes = []any{
 	(Kind)(0),              // 0: heatsink.v1.Kind
 	(Code)(0),              // 1: heatsink.v1.Code
 	(SaltingOp_Step)(0),    // 2: heatsink.v1.SaltingOp.Step
-	(*MapRequest)(nil),     // 3: heatsink.v1.MapRequest
-	(*MapResponse)(nil),    // 4: heatsink.v1.MapResponse
-	(*NodeAddress)(nil),    // 5: heatsink.v1.NodeAddress
-	(*Descriptor)(nil),     // 6: heatsink.v1.Descriptor
-	(*Span)(nil),           // 7: heatsink.v1.Span
-	(*Replica)(nil),        // 8: heatsink.v1.Replica
-	(*Route)(nil),          // 9: heatsink.v1.Route
-	(*StreamRequest)(nil),  // 10: heatsink.v1.StreamRequest
-	(*StreamResponse)(nil), // 11: heatsink.v1.StreamResponse
-	(*Op)(nil),             // 12: heatsink.v1.Op
-	(*Salt)(nil),           // 13: heatsink.v1.Salt
-	(*SaltingOp)(nil),      // 14: heatsink.v1.SaltingOp
-	(*ScanOp)(nil),         // 15: heatsink.v1.ScanOp
-	(*Result)(nil),         // 16: heatsink.v1.Result
-	(*ScanResult)(nil),     // 17: heatsink.v1.ScanResult
-	(*Entry)(nil),          // 18: heatsink.v1.Entry
-	(*Hint)(nil),           // 19: heatsink.v1.Hint
+	(Throttled_Cause)(0),   // 3: heatsink.v1.Throttled.Cause
+	(*MapRequest)(nil),     // 4: heatsink.v1.MapRequest
+	(*MapResponse)(nil),    // 5: heatsink.v1.MapResponse
+	(*NodeAddress)(nil),    // 6: heatsink.v1.NodeAddress
+	(*Descriptor)(nil),     // 7: heatsink.v1.Descriptor
+	(*Span)(nil),           // 8: heatsink.v1.Span
+	(*Replica)(nil),        // 9: heatsink.v1.Replica
+	(*Route)(nil),          // 10: heatsink.v1.Route
+	(*StreamRequest)(nil),  // 11: heatsink.v1.StreamRequest
+	(*StreamResponse)(nil), // 12: heatsink.v1.StreamResponse
+	(*Op)(nil),             // 13: heatsink.v1.Op
+	(*Salt)(nil),           // 14: heatsink.v1.Salt
+	(*SaltingOp)(nil),      // 15: heatsink.v1.SaltingOp
+	(*ScanOp)(nil),         // 16: heatsink.v1.ScanOp
+	(*Result)(nil),         // 17: heatsink.v1.Result
+	(*ScanResult)(nil),     // 18: heatsink.v1.ScanResult
+	(*Entry)(nil),          // 19: heatsink.v1.Entry
+	(*Hint)(nil),           // 20: heatsink.v1.Hint
+	(*Throttled)(nil),      // 21: heatsink.v1.Throttled
 }
 var file_heatsink_v1_routing_proto_depIdxs = []int32{
-	5,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
-	9,  // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
-	8,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
-	7,  // 3: heatsink.v1.Descriptor.spans:type_name -> heatsink.v1.Span
-	6,  // 4: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
-	12, // 5: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
-	16, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
+	6,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
+	10, // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
+	9,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
+	8,  // 3: heatsink.v1.Descriptor.spans:type_name -> heatsink.v1.Span
+	7,  // 4: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
+	13, // 5: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
+	17, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
 	0,  // 7: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
-	15, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	14, // 9: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
+	16, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
+	15, // 9: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
 	2,  // 10: heatsink.v1.SaltingOp.step:type_name -> heatsink.v1.SaltingOp.Step
 	1,  // 11: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	17, // 12: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	19, // 13: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
-	13, // 14: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
-	18, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	13, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
-	9,  // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	3,  // 18: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	10, // 19: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	4,  // 20: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	11, // 21: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	18, // 12: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	20, // 13: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	14, // 14: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
+	19, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	14, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	10, // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	21, // 18: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
+	3,  // 19: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
+	4,  // 20: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	11, // 21: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	5,  // 22: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	12, // 23: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }
@@ -1936,8 +2101,8 @@ func file_heatsink_v1_routing_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_routing_proto_rawDesc), len(file_heatsink_v1_routing_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   17,
+			NumEnums:      4,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
