@@ -2172,8 +2172,8 @@ type Event struct {
 	// A step (add-replica, remove-replica, move-replica, move-leader, split, merge,
 	// spread-reads, funnel-writes, release, salt, unsalt, bucket), or one of:
 	// outcome (the load some seconds after a step), observe (what would have been
-	// done), give-up, throttle, limit, cache, config, join, node-down, node-up, node-dead, drain,
-	// remove-node, controller.
+	// done), give-up, throttle, limit, cache, config, token, join, node-down,
+	// node-up, node-dead, drain, remove-node, controller.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
