@@ -147,13 +147,17 @@ func (c *chooser) lessLoaded(nodes []keyspace.NodeID) keyspace.NodeID {
 	return first
 }
 
+// whyNone blames the token only now that no node is left, since one that lags may not know a new one.
 func (c *chooser) whyNone() *pb.Result {
+	refusal := noNode
 	for _, l := range *c.links.Load() {
-		if why := l.down.Load(); why != nil {
-			return wire.Refusal(why.Code, noNode.Message+because(why))
+		if why := l.down.Load(); why != nil && l.denied.Load() {
+			return wire.Refusal(pb.Code_CODE_DENIED, why.Message)
+		} else if why != nil {
+			refusal = wire.Refusal(noNode.Code, noNode.Message+because(why))
 		}
 	}
-	return noNode
+	return refusal
 }
 
 // fetch reads a hot key from any node. The leader also serves all the other nodes' fetches,

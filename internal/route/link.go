@@ -53,6 +53,7 @@ type link struct {
 	// down is why the stream last failed, until a new one has answered a ping. Nothing
 	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
 	down    atomic.Pointer[pb.Result]
+	denied  atomic.Bool  // that was for the client's token
 	latency atomic.Int64 // a moving average
 
 	mu          sync.Mutex
@@ -230,9 +231,7 @@ func (l *link) receive(stream opStream) error {
 func (l *link) fail(err error) {
 	why := fmt.Sprintf("node %d: %s", l.node, status.Convert(err).Message())
 	unsent, unknown := wire.Refusal(pb.Code_CODE_UNREACHABLE, why), wire.Refusal(pb.Code_CODE_UNKNOWN, why)
-	if status.Code(err) == codes.Unauthenticated && l.router.members == nil {
-		unsent.Code = pb.Code_CODE_DENIED
-	}
+	l.denied.Store(status.Code(err) == codes.Unauthenticated)
 	l.mu.Lock()
 	l.down.Store(unsent)
 	queue, sent := l.queue, l.sent
