@@ -40,6 +40,7 @@ type Controller struct {
 	journal *system.Journal
 	loop    *placement.Loop
 	load    hotspot.Collector
+	books   books
 	history heatmap.History
 	session uint64
 	resumed []placement.Step
@@ -114,6 +115,9 @@ func (c *Controller) recall() error {
 	if c.resumed, err = c.records.Steps(c.ctx); err != nil {
 		return err
 	}
+	if err = c.openBooks(); err != nil {
+		return err
+	}
 	c.journal, err = c.records.Journal(c.ctx)
 	return err
 }
@@ -135,6 +139,7 @@ func (c *Controller) run() {
 
 	var workers sync.WaitGroup
 	workers.Go(c.loop.Run)
+	workers.Go(c.keepBooks)
 	workers.Go(c.keepHistory)
 	for pause(c.ctx, upkeepInterval) {
 		c.tellInterruptions()
@@ -245,6 +250,7 @@ func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest)
 		c.load.Add(c.now(), from, request.GetLoad())
 	}
 	c.catalog.take(from, request.GetReplicas())
+	response.Usage = c.books.take(from, request.GetUsage())
 	c.roster.take(time.Now(), from, request)
 	since := request.GetDirectoryVersion()
 	if fresh {
