@@ -63,6 +63,7 @@ type Host struct {
 	tuning       atomic.Pointer[Tuning]
 	disk         atomic.Pointer[diskHealth]
 	queuedBytes  atomic.Int64
+	pinSessions  atomic.Int32
 	confirmers   confirmers
 	scanSlots    lock
 	sendSlots    lock

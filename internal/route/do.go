@@ -80,7 +80,7 @@ func (r *Router) place(op *pb.Op) *pb.Op {
 		return op
 	}
 	op = op.CloneVT()
-	op.Lane, op.VersionFloor = uint32(span.Lane(op.Key)), span.VersionFloor
+	op.Lane, op.VersionFloor = uint32(span.Lane(op.Key)), max(op.VersionFloor, span.VersionFloor)
 	return op
 }
 
