@@ -58,6 +58,9 @@ func (a *applier) apply(entry *raft.Log) *applied {
 		a.commit(false)
 	}
 	a.machine.Advance(index, term, storage.Timestamp(command.Time))
+	if alters(&command) {
+		a.altered.Store(entry.Index)
+	}
 	// Nobody waits on a follower. A leader deposed just now tells its callers that
 	// the outcome is unknown.
 	if a.Leading() {

@@ -43,8 +43,8 @@ type Replica struct {
 	progress bell
 
 	writes, reads queue
-	// proposing is held from a proposal of writes until its outcome, and changing
-	// for the whole of a split, merge, transfer or change of members.
+	// proposing is held from a proposal of writes until its outcome, or for a backup's
+	// pause, and changing for the whole of a split, merge, transfer or change of members.
 	proposing, changing lock
 	// futures counts the waits for raft that are under way.
 	futures atomic.Int32
@@ -56,6 +56,9 @@ type Replica struct {
 	survey    atomic.Pointer[survey]
 
 	writtenBytes atomic.Int64
+	// altered is the index of the last entry that a backup's cut cannot span. It is set
+	// before that index is published.
+	altered atomic.Uint64
 	// laggingUntil is the uptime before which this follower takes no reads.
 	laggingUntil atomic.Int64
 	removing     atomic.Bool

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/backup"
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/route"
@@ -45,10 +46,17 @@ type Server struct {
 	pb.UnimplementedAdminServer
 	config  Config
 	records system.Records
+	backups *backup.Service
 }
 
 // New returns the service of a member.
-func New(config Config) *Server { return &Server{config: config, records: system.New(config.Router)} }
+func New(config Config) *Server {
+	s := &Server{config: config, records: system.New(config.Router)}
+	s.backups = backup.New(backup.Config{
+		Cluster: config.Cluster, Node: config.Node, Host: config.Host, Router: config.Router, Peers: config.Transport, Records: backedUpRecords{s},
+	})
+	return s
+}
 
 // Init has nothing to do on a member.
 func (s *Server) Init(context.Context, *pb.InitRequest) (*pb.InitResponse, error) {

@@ -137,6 +137,70 @@ func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18, 0}
 }
 
+// The first three come once each, in this order.
+type PinRequest_Step int32
+
+const (
+	PinRequest_STEP_UNSPECIFIED PinRequest_Step = 0
+	// Find the partitions that the node leads within the range.
+	PinRequest_STEP_FIND PinRequest_Step = 1
+	// Pause their writes, and pin their data.
+	PinRequest_STEP_PAUSE PinRequest_Step = 2
+	// Fail if any has changed since it was pinned. Either way, writes go on.
+	PinRequest_STEP_CHECK PinRequest_Step = 3
+	// Read a page of the range's keys, as they were pinned.
+	PinRequest_STEP_READ PinRequest_Step = 4
+	// Read the stripe at start, for a generation.
+	PinRequest_STEP_READ_STRIPE PinRequest_Step = 5
+)
+
+// Enum value maps for PinRequest_Step.
+var (
+	PinRequest_Step_name = map[int32]string{
+		0: "STEP_UNSPECIFIED",
+		1: "STEP_FIND",
+		2: "STEP_PAUSE",
+		3: "STEP_CHECK",
+		4: "STEP_READ",
+		5: "STEP_READ_STRIPE",
+	}
+	PinRequest_Step_value = map[string]int32{
+		"STEP_UNSPECIFIED": 0,
+		"STEP_FIND":        1,
+		"STEP_PAUSE":       2,
+		"STEP_CHECK":       3,
+		"STEP_READ":        4,
+		"STEP_READ_STRIPE": 5,
+	}
+)
+
+func (x PinRequest_Step) Enum() *PinRequest_Step {
+	p := new(PinRequest_Step)
+	*p = x
+	return p
+}
+
+func (x PinRequest_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PinRequest_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_peer_v1_peer_proto_enumTypes[2].Descriptor()
+}
+
+func (PinRequest_Step) Type() protoreflect.EnumType {
+	return &file_heatsink_peer_v1_peer_proto_enumTypes[2]
+}
+
+func (x PinRequest_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PinRequest_Step.Descriptor instead.
+func (PinRequest_Step) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21, 0}
+}
+
 type Frame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Messages      []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
@@ -1699,6 +1763,145 @@ func (x *InspectResponse) GetDigest() []byte {
 	return nil
 }
 
+type PinRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          PinRequest_Step        `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.PinRequest_Step" json:"step,omitempty"`
+	Start         []byte                 `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte                 `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinRequest) Reset() {
+	*x = PinRequest{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinRequest) ProtoMessage() {}
+
+func (x *PinRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
+func (*PinRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *PinRequest) GetStep() PinRequest_Step {
+	if x != nil {
+		return x.Step
+	}
+	return PinRequest_STEP_UNSPECIFIED
+}
+
+func (x *PinRequest) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *PinRequest) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *PinRequest) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+type PinReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// After find and pause.
+	States []*ReplicaState `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty"`
+	// After pause, in Unix nanoseconds.
+	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// After a read. Its keys are whole addresses.
+	Page          *v1.ScanResult `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
+	Stripe        *v1.Result     `protobuf:"bytes,4,opt,name=stripe,proto3" json:"stripe,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinReply) Reset() {
+	*x = PinReply{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinReply) ProtoMessage() {}
+
+func (x *PinReply) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinReply.ProtoReflect.Descriptor instead.
+func (*PinReply) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *PinReply) GetStates() []*ReplicaState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *PinReply) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *PinReply) GetPage() *v1.ScanResult {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *PinReply) GetStripe() *v1.Result {
+	if x != nil {
+		return x.Stripe
+	}
+	return nil
+}
+
 var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
@@ -1825,14 +2028,37 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\fdigest_index\x18\x02 \x01(\x04R\vdigestIndex\"_\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest2J\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xfd\x01\n" +
+	"\n" +
+	"PinRequest\x125\n" +
+	"\x04step\x18\x01 \x01(\x0e2!.heatsink.peer.v1.PinRequest.StepR\x04step\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\fR\x03end\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x04R\n" +
+	"generation\"p\n" +
+	"\x04Step\x12\x14\n" +
+	"\x10STEP_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tSTEP_FIND\x10\x01\x12\x0e\n" +
+	"\n" +
+	"STEP_PAUSE\x10\x02\x12\x0e\n" +
+	"\n" +
+	"STEP_CHECK\x10\x03\x12\r\n" +
+	"\tSTEP_READ\x10\x04\x12\x14\n" +
+	"\x10STEP_READ_STRIPE\x10\x05\"\xb0\x01\n" +
+	"\bPinReply\x126\n" +
+	"\x06states\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x06states\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12+\n" +
+	"\x04page\x18\x03 \x01(\v2\x17.heatsink.v1.ScanResultR\x04page\x12+\n" +
+	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2J\n" +
 	"\x05Links\x12A\n" +
-	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\xfb\x01\n" +
+	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\xc0\x02\n" +
 	"\n" +
 	"Partitions\x12P\n" +
 	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12K\n" +
 	"\x06Change\x12\x1f.heatsink.peer.v1.ChangeRequest\x1a .heatsink.peer.v1.ChangeResponse\x12N\n" +
-	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse2\x8d\x01\n" +
+	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse\x12C\n" +
+	"\x03Pin\x12\x1c.heatsink.peer.v1.PinRequest\x1a\x1a.heatsink.peer.v1.PinReply(\x010\x012\x8d\x01\n" +
 	"\n" +
 	"Forwarding\x128\n" +
 	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
@@ -1850,92 +2076,103 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_peer_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
-	(*Frame)(nil),               // 2: heatsink.peer.v1.Frame
-	(*LinkResponse)(nil),        // 3: heatsink.peer.v1.LinkResponse
-	(*Pulse)(nil),               // 4: heatsink.peer.v1.Pulse
-	(*Claim)(nil),               // 5: heatsink.peer.v1.Claim
-	(*Message)(nil),             // 6: heatsink.peer.v1.Message
-	(*Append)(nil),              // 7: heatsink.peer.v1.Append
-	(*LogEntry)(nil),            // 8: heatsink.peer.v1.LogEntry
-	(*Vote)(nil),                // 9: heatsink.peer.v1.Vote
-	(*TimeoutNow)(nil),          // 10: heatsink.peer.v1.TimeoutNow
-	(*Confirm)(nil),             // 11: heatsink.peer.v1.Confirm
-	(*ReadIndex)(nil),           // 12: heatsink.peer.v1.ReadIndex
-	(*Stir)(nil),                // 13: heatsink.peer.v1.Stir
-	(*Answer)(nil),              // 14: heatsink.peer.v1.Answer
-	(*SnapshotChunk)(nil),       // 15: heatsink.peer.v1.SnapshotChunk
-	(*SnapshotHeader)(nil),      // 16: heatsink.peer.v1.SnapshotHeader
-	(*SnapshotReply)(nil),       // 17: heatsink.peer.v1.SnapshotReply
-	(*ChangeRequest)(nil),       // 18: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 19: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 20: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 21: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 22: heatsink.peer.v1.InspectResponse
-	(*v1.Descriptor)(nil),       // 23: heatsink.v1.Descriptor
-	(*RetryPage)(nil),           // 24: heatsink.peer.v1.RetryPage
-	(*ReplicaState)(nil),        // 25: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 26: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 27: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 28: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 29: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 30: heatsink.peer.v1.Clear
-	(*v1.Route)(nil),            // 31: heatsink.v1.Route
-	(*v1.MapRequest)(nil),       // 32: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 33: heatsink.v1.StreamRequest
-	(*v1.MapResponse)(nil),      // 34: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 35: heatsink.v1.StreamResponse
+	(PinRequest_Step)(0),        // 2: heatsink.peer.v1.PinRequest.Step
+	(*Frame)(nil),               // 3: heatsink.peer.v1.Frame
+	(*LinkResponse)(nil),        // 4: heatsink.peer.v1.LinkResponse
+	(*Pulse)(nil),               // 5: heatsink.peer.v1.Pulse
+	(*Claim)(nil),               // 6: heatsink.peer.v1.Claim
+	(*Message)(nil),             // 7: heatsink.peer.v1.Message
+	(*Append)(nil),              // 8: heatsink.peer.v1.Append
+	(*LogEntry)(nil),            // 9: heatsink.peer.v1.LogEntry
+	(*Vote)(nil),                // 10: heatsink.peer.v1.Vote
+	(*TimeoutNow)(nil),          // 11: heatsink.peer.v1.TimeoutNow
+	(*Confirm)(nil),             // 12: heatsink.peer.v1.Confirm
+	(*ReadIndex)(nil),           // 13: heatsink.peer.v1.ReadIndex
+	(*Stir)(nil),                // 14: heatsink.peer.v1.Stir
+	(*Answer)(nil),              // 15: heatsink.peer.v1.Answer
+	(*SnapshotChunk)(nil),       // 16: heatsink.peer.v1.SnapshotChunk
+	(*SnapshotHeader)(nil),      // 17: heatsink.peer.v1.SnapshotHeader
+	(*SnapshotReply)(nil),       // 18: heatsink.peer.v1.SnapshotReply
+	(*ChangeRequest)(nil),       // 19: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 20: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 21: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 22: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 23: heatsink.peer.v1.InspectResponse
+	(*PinRequest)(nil),          // 24: heatsink.peer.v1.PinRequest
+	(*PinReply)(nil),            // 25: heatsink.peer.v1.PinReply
+	(*v1.Descriptor)(nil),       // 26: heatsink.v1.Descriptor
+	(*RetryPage)(nil),           // 27: heatsink.peer.v1.RetryPage
+	(*ReplicaState)(nil),        // 28: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 29: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 30: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 31: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 32: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 33: heatsink.peer.v1.Clear
+	(*v1.Route)(nil),            // 34: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 35: heatsink.v1.ScanResult
+	(*v1.Result)(nil),           // 36: heatsink.v1.Result
+	(*v1.MapRequest)(nil),       // 37: heatsink.v1.MapRequest
+	(*v1.StreamRequest)(nil),    // 38: heatsink.v1.StreamRequest
+	(*v1.MapResponse)(nil),      // 39: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 40: heatsink.v1.StreamResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
-	6,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
-	4,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
-	5,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
-	7,  // 3: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
-	9,  // 4: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
-	10, // 5: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	11, // 6: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
-	12, // 7: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	5,  // 8: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
-	13, // 9: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
-	14, // 10: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
-	8,  // 11: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
+	7,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
+	5,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
+	6,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
+	8,  // 3: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
+	10, // 4: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
+	11, // 5: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
+	12, // 6: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
+	13, // 7: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
+	6,  // 8: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
+	14, // 9: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
+	15, // 10: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
+	9,  // 11: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 12: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	5,  // 13: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
-	23, // 14: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
-	16, // 15: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	24, // 16: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
-	25, // 17: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	19, // 18: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	23, // 19: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	26, // 20: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	27, // 21: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	28, // 22: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	29, // 23: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	30, // 24: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	6,  // 13: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
+	26, // 14: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	17, // 15: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
+	27, // 16: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
+	28, // 17: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	20, // 18: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	26, // 19: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	29, // 20: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	30, // 21: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	31, // 22: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	32, // 23: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	33, // 24: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
 	1,  // 25: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	31, // 26: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	25, // 27: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 28: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	15, // 29: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	18, // 30: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	21, // 31: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	32, // 32: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	33, // 33: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	3,  // 34: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	17, // 35: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	20, // 36: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	22, // 37: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	34, // 38: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	35, // 39: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	34, // [34:40] is the sub-list for method output_type
-	28, // [28:34] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	34, // 26: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	28, // 27: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 28: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
+	28, // 29: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	35, // 30: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
+	36, // 31: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
+	3,  // 32: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	16, // 33: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	19, // 34: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	22, // 35: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	24, // 36: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
+	37, // 37: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	38, // 38: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	4,  // 39: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	18, // 40: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	21, // 41: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	23, // 42: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	25, // 43: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
+	39, // 44: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	40, // 45: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	39, // [39:46] is the sub-list for method output_type
+	32, // [32:39] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -1973,8 +2210,8 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   21,
+			NumEnums:      3,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

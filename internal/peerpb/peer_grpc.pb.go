@@ -124,6 +124,7 @@ const (
 	Partitions_Snapshot_FullMethodName = "/heatsink.peer.v1.Partitions/Snapshot"
 	Partitions_Change_FullMethodName   = "/heatsink.peer.v1.Partitions/Change"
 	Partitions_Inspect_FullMethodName  = "/heatsink.peer.v1.Partitions/Inspect"
+	Partitions_Pin_FullMethodName      = "/heatsink.peer.v1.Partitions/Pin"
 )
 
 // PartitionsClient is the client API for Partitions service.
@@ -139,6 +140,9 @@ type PartitionsClient interface {
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
+	// Pin is one node's part in a backup. Each request gets one reply, and what is
+	// pinned is released when the stream ends.
+	Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error)
 }
 
 type partitionsClient struct {
@@ -182,6 +186,19 @@ func (c *partitionsClient) Inspect(ctx context.Context, in *InspectRequest, opts
 	return out, nil
 }
 
+func (c *partitionsClient) Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Partitions_ServiceDesc.Streams[1], Partitions_Pin_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PinRequest, PinReply]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Partitions_PinClient = grpc.BidiStreamingClient[PinRequest, PinReply]
+
 // PartitionsServer is the server API for Partitions service.
 // All implementations must embed UnimplementedPartitionsServer
 // for forward compatibility.
@@ -195,6 +212,9 @@ type PartitionsServer interface {
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
+	// Pin is one node's part in a backup. Each request gets one reply, and what is
+	// pinned is released when the stream ends.
+	Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error
 	mustEmbedUnimplementedPartitionsServer()
 }
 
@@ -213,6 +233,9 @@ func (UnimplementedPartitionsServer) Change(context.Context, *ChangeRequest) (*C
 }
 func (UnimplementedPartitionsServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedPartitionsServer) Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error {
+	return status.Error(codes.Unimplemented, "method Pin not implemented")
 }
 func (UnimplementedPartitionsServer) mustEmbedUnimplementedPartitionsServer() {}
 func (UnimplementedPartitionsServer) testEmbeddedByValue()                    {}
@@ -278,6 +301,13 @@ func _Partitions_Inspect_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Partitions_Pin_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PartitionsServer).Pin(&grpc.GenericServerStream[PinRequest, PinReply]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Partitions_PinServer = grpc.BidiStreamingServer[PinRequest, PinReply]
+
 // Partitions_ServiceDesc is the grpc.ServiceDesc for Partitions service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -298,6 +328,12 @@ var Partitions_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Snapshot",
 			Handler:       _Partitions_Snapshot_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Pin",
+			Handler:       _Partitions_Pin_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

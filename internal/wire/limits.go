@@ -91,6 +91,8 @@ func CheckOp(op *pb.Op) error {
 		return fmt.Errorf("max_staleness is %s; it must be zero or more", time.Duration(op.GetMaxStaleness()))
 	case op.Min != nil && op.Max != nil && *op.Min > *op.Max:
 		return fmt.Errorf("min is %d; it must not be above max, which is %d", *op.Min, *op.Max)
+	case op.ExpireTime < 0 || op.ExpireTime > 0 && (op.Kind != pb.Kind_KIND_PUT || op.Ttl != 0):
+		return errors.New("expire_time is for a put without a ttl, and must be after 1970")
 	case op.Ttl != 0:
 		return CheckTTL(time.Duration(op.Ttl))
 	}

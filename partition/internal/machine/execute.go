@@ -61,7 +61,7 @@ func (m *Machine) live(address keyspace.Address) (storage.Record, bool) {
 
 func (m *Machine) expiry(op *pb.Op) storage.Timestamp {
 	if op.Ttl == 0 {
-		return 0
+		return storage.Timestamp(op.ExpireTime)
 	}
 	return m.Time.Add(time.Duration(op.Ttl))
 }

@@ -110,6 +110,9 @@ func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) retry.Outcom
 func fingerprint(op *pb.Op) []byte {
 	head := fmt.Appendf(nil, "%d %d %d %t%d %t%d %t%d ", op.Kind, op.Delta, op.Ttl,
 		op.Min != nil, op.GetMin(), op.Max != nil, op.GetMax(), op.IfVersion != nil, op.GetIfVersion())
+	if op.ExpireTime != 0 {
+		head = fmt.Appendf(append([]byte("at "), head...), "%d ", op.ExpireTime)
+	}
 	hash := sha256.New()
 	hash.Write(head)
 	hash.Write(op.Value)

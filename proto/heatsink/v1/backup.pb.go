@@ -9,6 +9,7 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,7 +23,9 @@ const (
 )
 
 type BackupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, only this tenant. Empty means all of them.
+	Only          string `protobuf:"bytes,1,opt,name=only,proto3" json:"only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,8 +60,24 @@ func (*BackupRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *BackupRequest) GetOnly() string {
+	if x != nil {
+		return x.Only
+	}
+	return ""
+}
+
+// BackupResponse is one part of a backup, and one frame of its file. The header comes
+// first; then each tenant, in order of name, followed by its records; then the end.
 type BackupResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*BackupResponse_Header
+	//	*BackupResponse_Tenant
+	//	*BackupResponse_Records
+	//	*BackupResponse_End
+	Part          isBackupResponse_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,15 +112,467 @@ func (*BackupResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{1}
 }
 
-type RestoreRequest struct {
+func (x *BackupResponse) GetPart() isBackupResponse_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetHeader() *BackupHeader {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_Header); ok {
+			return x.Header
+		}
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetTenant() *BackupTenant {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_Tenant); ok {
+			return x.Tenant
+		}
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetRecords() *BackupRecords {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_Records); ok {
+			return x.Records
+		}
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetEnd() *BackupEnd {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_End); ok {
+			return x.End
+		}
+	}
+	return nil
+}
+
+type isBackupResponse_Part interface {
+	isBackupResponse_Part()
+}
+
+type BackupResponse_Header struct {
+	Header *BackupHeader `protobuf:"bytes,1,opt,name=header,proto3,oneof"`
+}
+
+type BackupResponse_Tenant struct {
+	Tenant *BackupTenant `protobuf:"bytes,2,opt,name=tenant,proto3,oneof"`
+}
+
+type BackupResponse_Records struct {
+	Records *BackupRecords `protobuf:"bytes,3,opt,name=records,proto3,oneof"`
+}
+
+type BackupResponse_End struct {
+	End *BackupEnd `protobuf:"bytes,4,opt,name=end,proto3,oneof"`
+}
+
+func (*BackupResponse_Header) isBackupResponse_Part() {}
+
+func (*BackupResponse_Tenant) isBackupResponse_Part() {}
+
+func (*BackupResponse_Records) isBackupResponse_Part() {}
+
+func (*BackupResponse_End) isBackupResponse_Part() {}
+
+type BackupHeader struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// When the cut was made.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The highest version that a partition had handed out.
+	HighestVersion uint64 `protobuf:"varint,3,opt,name=highest_version,json=highestVersion,proto3" json:"highest_version,omitempty"`
+	// The cluster's settings that differed from their defaults. A restore sets none.
+	Settings      map[string]string `protobuf:"bytes,4,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupHeader) Reset() {
+	*x = BackupHeader{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupHeader) ProtoMessage() {}
+
+func (x *BackupHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupHeader.ProtoReflect.Descriptor instead.
+func (*BackupHeader) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BackupHeader) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *BackupHeader) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *BackupHeader) GetHighestVersion() uint64 {
+	if x != nil {
+		return x.HighestVersion
+	}
+	return 0
+}
+
+func (x *BackupHeader) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+type BackupTenant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In order. The hash layout is spans that cover all keys.
+	Spans         []*BackupSpan `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupTenant) Reset() {
+	*x = BackupTenant{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupTenant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupTenant) ProtoMessage() {}
+
+func (x *BackupTenant) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupTenant.ProtoReflect.Descriptor instead.
+func (*BackupTenant) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *BackupTenant) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *BackupTenant) GetSpans() []*BackupSpan {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+// BackupSpan is a bucketed span of the keys [start, end). An empty end means no bound.
+type BackupSpan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	Lanes         uint32                 `protobuf:"varint,3,opt,name=lanes,proto3" json:"lanes,omitempty"`
+	ShardBy       []byte                 `protobuf:"bytes,4,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupSpan) Reset() {
+	*x = BackupSpan{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupSpan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupSpan) ProtoMessage() {}
+
+func (x *BackupSpan) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupSpan.ProtoReflect.Descriptor instead.
+func (*BackupSpan) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BackupSpan) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *BackupSpan) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *BackupSpan) GetLanes() uint32 {
+	if x != nil {
+		return x.Lanes
+	}
+	return 0
+}
+
+func (x *BackupSpan) GetShardBy() []byte {
+	if x != nil {
+		return x.ShardBy
+	}
+	return nil
+}
+
+// BackupRecords belong to the tenant before them, and are in no order.
+type BackupRecords struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []*BackupRecord        `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRecords) Reset() {
+	*x = BackupRecords{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRecords) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRecords) ProtoMessage() {}
+
+func (x *BackupRecords) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRecords.ProtoReflect.Descriptor instead.
+func (*BackupRecords) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BackupRecords) GetRecords() []*BackupRecord {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+type BackupRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// For a salted counter, the whole sum.
+	Value []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// In Unix nanoseconds. 0 means never.
+	ExpireTime int64 `protobuf:"varint,3,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Above 0 for a counter that an operator had salted.
+	Stripes       uint32 `protobuf:"varint,4,opt,name=stripes,proto3" json:"stripes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRecord) Reset() {
+	*x = BackupRecord{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRecord) ProtoMessage() {}
+
+func (x *BackupRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRecord.ProtoReflect.Descriptor instead.
+func (*BackupRecord) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BackupRecord) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *BackupRecord) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *BackupRecord) GetExpireTime() int64 {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return 0
+}
+
+func (x *BackupRecord) GetStripes() uint32 {
+	if x != nil {
+		return x.Stripes
+	}
+	return 0
+}
+
+// BackupEnd counts what came before it.
+type BackupEnd struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tenants uint64                 `protobuf:"varint,1,opt,name=tenants,proto3" json:"tenants,omitempty"`
+	Keys    uint64                 `protobuf:"varint,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	// Keys and values.
+	Bytes         uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupEnd) Reset() {
+	*x = BackupEnd{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupEnd) ProtoMessage() {}
+
+func (x *BackupEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupEnd.ProtoReflect.Descriptor instead.
+func (*BackupEnd) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BackupEnd) GetTenants() uint64 {
+	if x != nil {
+		return x.Tenants
+	}
+	return 0
+}
+
+func (x *BackupEnd) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *BackupEnd) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+// RestoreRequest gets one response each. First comes begin, then any checks, then
+// each tenant followed by its records, then finish.
+type RestoreRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Step:
+	//
+	//	*RestoreRequest_Begin
+	//	*RestoreRequest_Check
+	//	*RestoreRequest_Tenant
+	//	*RestoreRequest_Records
+	//	*RestoreRequest_Finish
+	Step          isRestoreRequest_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +584,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,18 +597,244 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RestoreRequest) GetStep() isRestoreRequest_Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetBegin() *RestoreBegin {
+	if x != nil {
+		if x, ok := x.Step.(*RestoreRequest_Begin); ok {
+			return x.Begin
+		}
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetCheck() *RestoreCheck {
+	if x != nil {
+		if x, ok := x.Step.(*RestoreRequest_Check); ok {
+			return x.Check
+		}
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetTenant() *BackupTenant {
+	if x != nil {
+		if x, ok := x.Step.(*RestoreRequest_Tenant); ok {
+			return x.Tenant
+		}
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetRecords() *BackupRecords {
+	if x != nil {
+		if x, ok := x.Step.(*RestoreRequest_Records); ok {
+			return x.Records
+		}
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetFinish() *RestoreFinish {
+	if x != nil {
+		if x, ok := x.Step.(*RestoreRequest_Finish); ok {
+			return x.Finish
+		}
+	}
+	return nil
+}
+
+type isRestoreRequest_Step interface {
+	isRestoreRequest_Step()
+}
+
+type RestoreRequest_Begin struct {
+	Begin *RestoreBegin `protobuf:"bytes,1,opt,name=begin,proto3,oneof"`
+}
+
+type RestoreRequest_Check struct {
+	Check *RestoreCheck `protobuf:"bytes,2,opt,name=check,proto3,oneof"`
+}
+
+type RestoreRequest_Tenant struct {
+	Tenant *BackupTenant `protobuf:"bytes,3,opt,name=tenant,proto3,oneof"`
+}
+
+type RestoreRequest_Records struct {
+	Records *BackupRecords `protobuf:"bytes,4,opt,name=records,proto3,oneof"`
+}
+
+type RestoreRequest_Finish struct {
+	Finish *RestoreFinish `protobuf:"bytes,5,opt,name=finish,proto3,oneof"`
+}
+
+func (*RestoreRequest_Begin) isRestoreRequest_Step() {}
+
+func (*RestoreRequest_Check) isRestoreRequest_Step() {}
+
+func (*RestoreRequest_Tenant) isRestoreRequest_Step() {}
+
+func (*RestoreRequest_Records) isRestoreRequest_Step() {}
+
+func (*RestoreRequest_Finish) isRestoreRequest_Step() {}
+
+type RestoreBegin struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Header *BackupHeader          `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// Delete the keys that a tenant has, instead of refusing it.
+	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreBegin) Reset() {
+	*x = RestoreBegin{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreBegin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreBegin) ProtoMessage() {}
+
+func (x *RestoreBegin) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreBegin.ProtoReflect.Descriptor instead.
+func (*RestoreBegin) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RestoreBegin) GetHeader() *BackupHeader {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *RestoreBegin) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+// RestoreCheck writes nothing, and fails if any of these tenants would be refused.
+type RestoreCheck struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenants       []string               `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreCheck) Reset() {
+	*x = RestoreCheck{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreCheck) ProtoMessage() {}
+
+func (x *RestoreCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreCheck.ProtoReflect.Descriptor instead.
+func (*RestoreCheck) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RestoreCheck) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+// RestoreFinish is answered once everything has been written.
+type RestoreFinish struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreFinish) Reset() {
+	*x = RestoreFinish{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreFinish) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreFinish) ProtoMessage() {}
+
+func (x *RestoreFinish) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreFinish.ProtoReflect.Descriptor instead.
+func (*RestoreFinish) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{11}
 }
 
 type RestoreResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What has been written so far.
+	Keys  uint64 `protobuf:"varint,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// What could not be made as it was, for people.
+	Notes         []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +846,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,18 +859,90 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RestoreResponse) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *RestoreResponse) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *RestoreResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 var File_heatsink_v1_backup_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\"\x0f\n" +
-	"\rBackupRequest\"\x10\n" +
-	"\x0eBackupResponse\"\x10\n" +
-	"\x0eRestoreRequest\"\x11\n" +
-	"\x0fRestoreResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"#\n" +
+	"\rBackupRequest\x12\x12\n" +
+	"\x04only\x18\x01 \x01(\tR\x04only\"\xe6\x01\n" +
+	"\x0eBackupResponse\x123\n" +
+	"\x06header\x18\x01 \x01(\v2\x19.heatsink.v1.BackupHeaderH\x00R\x06header\x123\n" +
+	"\x06tenant\x18\x02 \x01(\v2\x19.heatsink.v1.BackupTenantH\x00R\x06tenant\x126\n" +
+	"\arecords\x18\x03 \x01(\v2\x1a.heatsink.v1.BackupRecordsH\x00R\arecords\x12*\n" +
+	"\x03end\x18\x04 \x01(\v2\x16.heatsink.v1.BackupEndH\x00R\x03endB\x06\n" +
+	"\x04part\"\x88\x02\n" +
+	"\fBackupHeader\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
+	"\x0fhighest_version\x18\x03 \x01(\x04R\x0ehighestVersion\x12C\n" +
+	"\bsettings\x18\x04 \x03(\v2'.heatsink.v1.BackupHeader.SettingsEntryR\bsettings\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\fBackupTenant\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x05spans\x18\x02 \x03(\v2\x17.heatsink.v1.BackupSpanR\x05spans\"e\n" +
+	"\n" +
+	"BackupSpan\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
+	"\x05lanes\x18\x03 \x01(\rR\x05lanes\x12\x19\n" +
+	"\bshard_by\x18\x04 \x01(\fR\ashardBy\"D\n" +
+	"\rBackupRecords\x123\n" +
+	"\arecords\x18\x01 \x03(\v2\x19.heatsink.v1.BackupRecordR\arecords\"q\n" +
+	"\fBackupRecord\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1f\n" +
+	"\vexpire_time\x18\x03 \x01(\x03R\n" +
+	"expireTime\x12\x18\n" +
+	"\astripes\x18\x04 \x01(\rR\astripes\"O\n" +
+	"\tBackupEnd\x12\x18\n" +
+	"\atenants\x18\x01 \x01(\x04R\atenants\x12\x12\n" +
+	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\"\xa1\x02\n" +
+	"\x0eRestoreRequest\x121\n" +
+	"\x05begin\x18\x01 \x01(\v2\x19.heatsink.v1.RestoreBeginH\x00R\x05begin\x121\n" +
+	"\x05check\x18\x02 \x01(\v2\x19.heatsink.v1.RestoreCheckH\x00R\x05check\x123\n" +
+	"\x06tenant\x18\x03 \x01(\v2\x19.heatsink.v1.BackupTenantH\x00R\x06tenant\x126\n" +
+	"\arecords\x18\x04 \x01(\v2\x1a.heatsink.v1.BackupRecordsH\x00R\arecords\x124\n" +
+	"\x06finish\x18\x05 \x01(\v2\x1a.heatsink.v1.RestoreFinishH\x00R\x06finishB\x06\n" +
+	"\x04step\"[\n" +
+	"\fRestoreBegin\x121\n" +
+	"\x06header\x18\x01 \x01(\v2\x19.heatsink.v1.BackupHeaderR\x06header\x12\x18\n" +
+	"\areplace\x18\x02 \x01(\bR\areplace\"(\n" +
+	"\fRestoreCheck\x12\x18\n" +
+	"\atenants\x18\x01 \x03(\tR\atenants\"\x0f\n" +
+	"\rRestoreFinish\"Q\n" +
+	"\x0fRestoreResponse\x12\x12\n" +
+	"\x04keys\x18\x01 \x01(\x04R\x04keys\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x14\n" +
+	"\x05notes\x18\x03 \x03(\tR\x05notesB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_backup_proto_rawDescOnce sync.Once
@@ -187,19 +956,44 @@ func file_heatsink_v1_backup_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_backup_proto_rawDescData
 }
 
-var file_heatsink_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_heatsink_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_heatsink_v1_backup_proto_goTypes = []any{
-	(*BackupRequest)(nil),   // 0: heatsink.v1.BackupRequest
-	(*BackupResponse)(nil),  // 1: heatsink.v1.BackupResponse
-	(*RestoreRequest)(nil),  // 2: heatsink.v1.RestoreRequest
-	(*RestoreResponse)(nil), // 3: heatsink.v1.RestoreResponse
+	(*BackupRequest)(nil),         // 0: heatsink.v1.BackupRequest
+	(*BackupResponse)(nil),        // 1: heatsink.v1.BackupResponse
+	(*BackupHeader)(nil),          // 2: heatsink.v1.BackupHeader
+	(*BackupTenant)(nil),          // 3: heatsink.v1.BackupTenant
+	(*BackupSpan)(nil),            // 4: heatsink.v1.BackupSpan
+	(*BackupRecords)(nil),         // 5: heatsink.v1.BackupRecords
+	(*BackupRecord)(nil),          // 6: heatsink.v1.BackupRecord
+	(*BackupEnd)(nil),             // 7: heatsink.v1.BackupEnd
+	(*RestoreRequest)(nil),        // 8: heatsink.v1.RestoreRequest
+	(*RestoreBegin)(nil),          // 9: heatsink.v1.RestoreBegin
+	(*RestoreCheck)(nil),          // 10: heatsink.v1.RestoreCheck
+	(*RestoreFinish)(nil),         // 11: heatsink.v1.RestoreFinish
+	(*RestoreResponse)(nil),       // 12: heatsink.v1.RestoreResponse
+	nil,                           // 13: heatsink.v1.BackupHeader.SettingsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_heatsink_v1_backup_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2,  // 0: heatsink.v1.BackupResponse.header:type_name -> heatsink.v1.BackupHeader
+	3,  // 1: heatsink.v1.BackupResponse.tenant:type_name -> heatsink.v1.BackupTenant
+	5,  // 2: heatsink.v1.BackupResponse.records:type_name -> heatsink.v1.BackupRecords
+	7,  // 3: heatsink.v1.BackupResponse.end:type_name -> heatsink.v1.BackupEnd
+	14, // 4: heatsink.v1.BackupHeader.time:type_name -> google.protobuf.Timestamp
+	13, // 5: heatsink.v1.BackupHeader.settings:type_name -> heatsink.v1.BackupHeader.SettingsEntry
+	4,  // 6: heatsink.v1.BackupTenant.spans:type_name -> heatsink.v1.BackupSpan
+	6,  // 7: heatsink.v1.BackupRecords.records:type_name -> heatsink.v1.BackupRecord
+	9,  // 8: heatsink.v1.RestoreRequest.begin:type_name -> heatsink.v1.RestoreBegin
+	10, // 9: heatsink.v1.RestoreRequest.check:type_name -> heatsink.v1.RestoreCheck
+	3,  // 10: heatsink.v1.RestoreRequest.tenant:type_name -> heatsink.v1.BackupTenant
+	5,  // 11: heatsink.v1.RestoreRequest.records:type_name -> heatsink.v1.BackupRecords
+	11, // 12: heatsink.v1.RestoreRequest.finish:type_name -> heatsink.v1.RestoreFinish
+	2,  // 13: heatsink.v1.RestoreBegin.header:type_name -> heatsink.v1.BackupHeader
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_backup_proto_init() }
@@ -207,13 +1001,26 @@ func file_heatsink_v1_backup_proto_init() {
 	if File_heatsink_v1_backup_proto != nil {
 		return
 	}
+	file_heatsink_v1_backup_proto_msgTypes[1].OneofWrappers = []any{
+		(*BackupResponse_Header)(nil),
+		(*BackupResponse_Tenant)(nil),
+		(*BackupResponse_Records)(nil),
+		(*BackupResponse_End)(nil),
+	}
+	file_heatsink_v1_backup_proto_msgTypes[8].OneofWrappers = []any{
+		(*RestoreRequest_Begin)(nil),
+		(*RestoreRequest_Check)(nil),
+		(*RestoreRequest_Tenant)(nil),
+		(*RestoreRequest_Records)(nil),
+		(*RestoreRequest_Finish)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_backup_proto_rawDesc), len(file_heatsink_v1_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

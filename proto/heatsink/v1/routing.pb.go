@@ -847,7 +847,9 @@ type Op struct {
 	Max       *int64  `protobuf:"zigzag64,11,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	IfVersion *uint64 `protobuf:"varint,12,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
 	// 0 means none.
-	Ttl          int64  `protobuf:"varint,13,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl int64 `protobuf:"varint,13,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// For a put, in place of a ttl: the moment at which the key expires.
+	ExpireTime   int64  `protobuf:"varint,30,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	MaxStaleness *int64 `protobuf:"varint,14,opt,name=max_staleness,json=maxStaleness,proto3,oneof" json:"max_staleness,omitempty"`
 	// Ordinary keys are in lane 0.
 	Lane      uint32  `protobuf:"varint,15,opt,name=lane,proto3" json:"lane,omitempty"`
@@ -990,6 +992,13 @@ func (x *Op) GetIfVersion() uint64 {
 func (x *Op) GetTtl() int64 {
 	if x != nil {
 		return x.Ttl
+	}
+	return 0
+}
+
+func (x *Op) GetExpireTime() int64 {
+	if x != nil {
+		return x.ExpireTime
 	}
 	return 0
 }
@@ -1722,7 +1731,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\x85\x06\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xa6\x06\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1739,7 +1748,9 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x03max\x18\v \x01(\x12H\x01R\x03max\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"if_version\x18\f \x01(\x04H\x02R\tifVersion\x88\x01\x01\x12\x10\n" +
-	"\x03ttl\x18\r \x01(\x03R\x03ttl\x12(\n" +
+	"\x03ttl\x18\r \x01(\x03R\x03ttl\x12\x1f\n" +
+	"\vexpire_time\x18\x1e \x01(\x03R\n" +
+	"expireTime\x12(\n" +
 	"\rmax_staleness\x18\x0e \x01(\x03H\x03R\fmaxStaleness\x88\x01\x01\x12\x12\n" +
 	"\x04lane\x18\x0f \x01(\rR\x04lane\x12\x1d\n" +
 	"\n" +

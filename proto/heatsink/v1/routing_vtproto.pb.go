@@ -266,6 +266,7 @@ func (m *Op) CloneVT() *Op {
 	r.Stamp = m.Stamp
 	r.Delta = m.Delta
 	r.Ttl = m.Ttl
+	r.ExpireTime = m.ExpireTime
 	r.Lane = m.Lane
 	r.RequestId = m.RequestId
 	r.Scan = m.Scan.CloneVT()
@@ -1045,6 +1046,13 @@ func (m *Op) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.ExpireTime != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExpireTime))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf0
 	}
 	if m.Bulk {
 		i--
@@ -2039,6 +2047,9 @@ func (m *Op) SizeVT() (n int) {
 	}
 	if m.Bulk {
 		n += 3
+	}
+	if m.ExpireTime != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExpireTime))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4108,6 +4119,25 @@ func (m *Op) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Bulk = bool(v != 0)
+		case 30:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ExpireTime", wireType)
+			}
+			m.ExpireTime = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ExpireTime |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -7303,6 +7333,25 @@ func (m *Op) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.Bulk = bool(v != 0)
+		case 30:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ExpireTime", wireType)
+			}
+			m.ExpireTime = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ExpireTime |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -1,0 +1,112 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+func owning(start, end keyspace.Address) pin {
+	return pin{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: start, End: end}}}
+}
+
+func TestPinsMustOwnEachAddressOnce(t *testing.T) {
+	within := keyspace.Range{Start: "b", End: "y"}
+	for _, story := range []struct {
+		pins []pin
+		want string
+	}{
+		{[]pin{owning("m", "z"), owning("a", "m")}, ""},
+		{[]pin{owning("b", "y")}, ""},
+		{nil, "no leader"},
+		{[]pin{owning("c", "z")}, "no leader"},
+		{[]pin{owning("a", "x")}, "no leader"},
+		{[]pin{owning("a", "k"), owning("m", "z")}, "no leader"},
+		{[]pin{owning("a", "z"), owning("m", "z")}, "overlap"},
+		{[]pin{owning("a", "z"), owning("a", "z")}, "overlap"},
+	} {
+		if err := tile(story.pins, within); (err == nil) != (story.want == "") || err != nil && !strings.Contains(err.Error(), story.want) {
+			t.Errorf("%v gave %v, want %q", story.pins, err, story.want)
+		}
+	}
+}
+
+// script is two nodes that lead a half each, and fail as they are told to.
+type script struct {
+	mu     sync.Mutex
+	steps  []peerpb.PinRequest_Step
+	opened []context.Context
+	// spoil may change the reply of node 2.
+	spoil func(step peerpb.PinRequest_Step, reply *peerpb.PinReply) error
+}
+
+func (s *script) cutter() cutter {
+	halves := map[keyspace.NodeID]pin{1: owning("a", "m"), 2: owning("m", "z")}
+	open := func(ctx context.Context, node keyspace.NodeID) (*holder, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.opened = append(s.opened, ctx)
+		return &holder{node, func(request *peerpb.PinRequest) (reply *peerpb.PinReply, err error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.steps = append(s.steps, request.Step)
+			reply = &peerpb.PinReply{States: []*peerpb.ReplicaState{{Partition: halves[node].Proto()}}}
+			if node == 2 {
+				err = s.spoil(request.Step, reply)
+			}
+			return reply, err
+		}}, nil
+	}
+	return cutter{within: keyspace.Range{Start: "a", End: "z"}, nodes: func() []keyspace.NodeID { return []keyspace.NodeID{1, 2} }, open: open}
+}
+
+func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
+	const find, pause, check = peerpb.PinRequest_STEP_FIND, peerpb.PinRequest_STEP_PAUSE, peerpb.PinRequest_STEP_CHECK
+	split := func(reply *peerpb.PinReply) error {
+		reply.States[0].Partition.End = []byte("x")
+		return nil
+	}
+	fail := func(*peerpb.PinReply) error { return errors.New("it changed") }
+	whole := []peerpb.PinRequest_Step{find, find, pause, pause, check, check}
+	for _, story := range []struct {
+		at    peerpb.PinRequest_Step
+		spoil func(*peerpb.PinReply) error
+	}{{find, split}, {pause, split}, {pause, fail}, {check, fail}} {
+		s, spoilt := new(script), false
+		s.spoil = func(step peerpb.PinRequest_Step, reply *peerpb.PinReply) error {
+			if step != story.at || spoilt {
+				return nil
+			}
+			spoilt = true
+			return story.spoil(reply)
+		}
+		made, err := s.cutter().cut(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if want := slices.Concat(whole[:2*story.at], whole); !slices.Equal(s.steps, want) {
+			t.Errorf("spoilt at %s, the steps were %v, want %v", story.at, s.steps, want)
+		}
+		if s.opened[0].Err() == nil || s.opened[2].Err() != nil {
+			t.Errorf("spoilt at %s, the attempts' pins ended with %v and %v", story.at, s.opened[0].Err(), s.opened[2].Err())
+		}
+		made.release()
+	}
+}
+
+func TestVersionFloorIsFarAboveTheOldClustersVersions(t *testing.T) {
+	for _, highest := range []uint64{0, 1, versionGap - 1, versionGap, 7*versionGap + 5} {
+		if floor := versionFloor(highest); floor < highest+versionGap {
+			t.Errorf("after version %d, the floor is %d", highest, floor)
+		}
+	}
+	if floor := versionFloor(1 << 63); floor > 1<<52 {
+		t.Errorf("the floor %d is more than a client may send", floor)
+	}
+}

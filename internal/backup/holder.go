@@ -1,0 +1,57 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// holder is a node that holds part of a cut, until the context that it was opened with
+// ends. It answers one request at a time.
+type holder struct {
+	node keyspace.NodeID
+	call func(*peerpb.PinRequest) (*peerpb.PinReply, error)
+}
+
+func (h *holder) ask(request *peerpb.PinRequest) (*peerpb.PinReply, error) {
+	reply, err := h.call(request)
+	return reply, onNode(h.node, err)
+}
+
+func onNode(node keyspace.NodeID, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("node %d: %s", node, status.Convert(err).Message())
+}
+
+func (s *Service) openHolder(ctx context.Context, node keyspace.NodeID) (*holder, error) {
+	if node == s.config.Node {
+		session, err := s.config.Host.OpenPinSession(ctx)
+		return &holder{node, session.Ask}, err
+	}
+	conn, err := s.config.Peers.Conn(node)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := peerpb.NewPartitionsClient(conn).Pin(ctx)
+	return &holder{node, func(request *peerpb.PinRequest) (*peerpb.PinReply, error) {
+		_ = stream.Send(request) // if it fails, Recv says why
+		return stream.Recv()
+	}}, err
+}
+
+// liveNodes returns this node and those that it hears.
+func (s *Service) liveNodes() []keyspace.NodeID {
+	nodes := []keyspace.NodeID{s.config.Node}
+	for node := range s.config.Peers.Addresses() {
+		if node != s.config.Node && s.config.Peers.Alive(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}

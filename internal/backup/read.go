@@ -1,0 +1,115 @@
+package backup
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func (c *cut) header() *pb.BackupHeader {
+	header := &pb.BackupHeader{Time: timestamppb.New(c.time)}
+	for _, p := range c.pins {
+		header.HighestVersion = max(header.HighestVersion, p.state.GetVersion())
+	}
+	return header
+}
+
+func (c *cut) spans() keyspace.Spans {
+	var spans keyspace.Spans
+	for _, p := range c.pins {
+		spans = append(spans, p.Spans...)
+	}
+	return spans.With()
+}
+
+// read hands over the keys of a range, a page at a time and tenant by tenant.
+func (c *cut) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.BackupRecord) error, progressed func()) error {
+	spans := c.spans()
+	for _, p := range c.pins {
+		rest := p.Range.Intersect(within)
+		for more := true; more; progressed() {
+			reply, err := p.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ, Start: []byte(rest.Start), End: []byte(rest.End)})
+			if err != nil {
+				return err
+			}
+			page := reply.GetPage()
+			if err := c.usePage(p, page.GetEntries(), spans, use); err != nil {
+				return err
+			}
+			more, rest.Start = page.GetMore(), keyspace.Address(page.GetResume())
+		}
+	}
+	return nil
+}
+
+func (c *cut) usePage(p pin, entries []*pb.Entry, spans keyspace.Spans, use func(keyspace.Tenant, []*pb.BackupRecord) error) error {
+	var current keyspace.Tenant
+	var records []*pb.BackupRecord
+	for _, entry := range entries {
+		address := keyspace.Address(entry.Key)
+		tenant, lane, key := address.Decode()
+		if lane != 0 && !belongs(spans, tenant, lane, key) {
+			continue
+		}
+		if tenant != current && len(records) > 0 {
+			if err := use(current, records); err != nil {
+				return err
+			}
+			records = nil
+		}
+		record := &pb.BackupRecord{Key: key, Value: entry.Value, ExpireTime: entry.ExpireTime}
+		if entry.Salt != nil {
+			if err := c.addStripes(record, tenant, entry.Salt); err != nil {
+				return err
+			}
+			if p.saltedByOperator(address) {
+				record.Stripes = entry.Salt.Stripes
+			}
+		}
+		current, records = tenant, append(records, record)
+	}
+	if len(records) == 0 {
+		return nil
+	}
+	return use(current, records)
+}
+
+// belongs reports whether a key is read from this lane. A faulty client can write to another,
+// and what no read finds must not take the real value's place in a restore.
+func belongs(spans keyspace.Spans, tenant keyspace.Tenant, lane keyspace.Lane, key []byte) bool {
+	span := spans.Find(keyspace.Position{Address: keyspace.Encode(tenant, 0, key)})
+	return span != nil && span.Lane(key) == lane
+}
+
+func (p pin) saltedByOperator(home keyspace.Address) bool {
+	return slices.ContainsFunc(p.state.GetSalts(), func(salt *peerpb.SaltRecord) bool {
+		return keyspace.Address(salt.Address) == home && salt.ByOperator && salt.Phase == peerpb.SaltRecord_PHASE_SALTED
+	})
+}
+
+// addStripes completes a counter whose home was salted or sealing. At any one moment, all
+// stripes of such a home are open or sealed. In the other phases the home has it all: before,
+// no client knows of the stripes, and after, it has their sum.
+func (c *cut) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *pb.Salt) error {
+	sum, _ := strconv.ParseInt(string(record.Value), 10, 64) // a salted key is a number
+	for i := range salt.Stripes {
+		at := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), record.Key)
+		owner := c.pins[slices.IndexFunc(c.pins, func(p pin) bool { return p.Range.Contains(at) })]
+		reply, err := owner.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
+		if err != nil {
+			return err
+		}
+		if !reply.GetStripe().GetFound() {
+			return fmt.Errorf("the stripe at %s is closed, though its counter is salted", at)
+		}
+		sum += reply.Stripe.Number
+	}
+	record.Value = strconv.AppendInt(nil, sum, 10)
+	return nil
+}
