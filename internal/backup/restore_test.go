@@ -112,13 +112,13 @@ func TestRestore(t *testing.T) {
 	t.Run("again after an interruption", func(t *testing.T) {
 		t.Parallel()
 		c := start(t, 1)
+		c.splitLane("hashed", keyspace.FirstStripe+1)
+		c.splitLane("hashed", 2)
 		var partly *archive.PartlyRestored
 		if _, err := c.restore(&failsLate{data: file, at: int64(len(file) / 2)}, "", false); !errors.As(err, &partly) {
 			t.Fatalf("got %v", err)
 		}
 		// What an application did meanwhile, with a salt whose stripes are elsewhere.
-		c.splitLane("hashed", keyspace.FirstStripe+1)
-		c.splitLane("hashed", 2)
 		c.put("shop", "stray", "v")
 		c.add("hashed", "count", 1)
 		c.must(c.salt(t.Context(), "hashed", "count"))
