@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/usage"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -48,7 +49,7 @@ func (n *Node) becomeMember() error {
 	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
 	m := &member{id: id}
 	m.transport = transport.New(transport.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: config.Seams.DialOptions, Mistaken: n.mistaken,
+		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
@@ -62,14 +63,14 @@ func (n *Node) becomeMember() error {
 		m.transport.Close()
 		return err
 	}
-	detector := hotspot.NewDetector(rand.Uint64())
+	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, MemoryBytes: config.MemoryBytes,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state,
-		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Logger: logger,
+		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
+		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 			return n.identify(ctx, address)
 		},
