@@ -1,0 +1,51 @@
+package admission
+
+import (
+	"maps"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// A rate holds for the whole cluster because it has one token bucket, on one node: its
+// keeper. Other nodes never wait for that one. While the bucket has tokens to spare they
+// admit on credit, and say afterwards what they owe. Once it has none they get short leases,
+// in the order in which they ask. Every token is charged sooner or later, so over any
+// longer time the cluster admits the rate and one burst, wherever the load falls.
+
+const (
+	// An empty bucket leases what it gains in this time.
+	leaseTime = 50 * time.Millisecond
+	// A node shares a bucket for this long after it drew on it.
+	sharerLife = time.Second
+)
+
+// pace is a number of tokens a second, and how many can be saved up.
+type pace struct{ rate, burst float64 }
+
+func newPace(rate float64, saved time.Duration) pace {
+	return pace{rate, max(1, rate*saved.Seconds())}
+}
+
+// bucket is the keeper's side of a rate. The zero value is full.
+type bucket struct {
+	missing float64 // above the burst while the bucket is in debt
+	at      time.Duration
+	sharers map[keyspace.NodeID]time.Duration
+}
+
+func (b *bucket) draw(now time.Duration, p pace, by keyspace.NodeID, d *peerpb.Draw) *peerpb.Share {
+	if b.sharers == nil {
+		b.sharers = map[keyspace.NodeID]time.Duration{}
+	}
+	maps.DeleteFunc(b.sharers, func(_ keyspace.NodeID, last time.Duration) bool { return now-last > sharerLife })
+	b.sharers[by] = now
+	sharers := float64(len(b.sharers))
+
+	b.missing, b.at = max(0, b.missing-p.rate*(now-b.at).Seconds())+d.Owed, now
+	granted := min(d.Wanted, max((p.burst-b.missing)/sharers, p.rate*leaseTime.Seconds(), 1))
+	b.missing += granted
+	level := p.burst - b.missing
+	return &peerpb.Share{Granted: granted, Wait: int64(timeFor(max(0, -level), p.rate)), Spare: max(0, level) / sharers, Sharers: uint32(sharers)}
+}

@@ -1,0 +1,29 @@
+package admission
+
+import (
+	"slices"
+	"time"
+)
+
+// The window is how much work a node has under way before more has to wait its turn. It is
+// as wide as it can be while that work is still done promptly, since batches grow with it.
+const (
+	narrowestWindow work = 768
+	widestWindow    work = 1 << 17
+	promptTime           = 150 * time.Millisecond
+)
+
+// resize returns the next window, given how long some operations took that ended of late,
+// and whether any had to wait. Those that are stuck on one partition do not end, so the
+// window grows past them.
+func resize(window work, took []time.Duration, anyWaited bool) work {
+	var median time.Duration
+	if slices.Sort(took); len(took) > 0 {
+		median = took[len(took)/2]
+	}
+	factor := 0.95
+	if median > promptTime || anyWaited {
+		factor = min(max(promptTime.Seconds()/max(median, 1).Seconds(), 0.7), 2)
+	}
+	return min(max(work(float64(window)*factor), narrowestWindow), widestWindow)
+}
