@@ -124,6 +124,7 @@ const (
 	Partitions_Snapshot_FullMethodName = "/heatsink.peer.v1.Partitions/Snapshot"
 	Partitions_Change_FullMethodName   = "/heatsink.peer.v1.Partitions/Change"
 	Partitions_Inspect_FullMethodName  = "/heatsink.peer.v1.Partitions/Inspect"
+	Partitions_Pin_FullMethodName      = "/heatsink.peer.v1.Partitions/Pin"
 )
 
 // PartitionsClient is the client API for Partitions service.
@@ -139,6 +140,9 @@ type PartitionsClient interface {
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
+	// Pin is one node's part in a backup. Each request gets one reply, and what is
+	// pinned is released when the stream ends.
+	Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error)
 }
 
 type partitionsClient struct {
@@ -182,6 +186,19 @@ func (c *partitionsClient) Inspect(ctx context.Context, in *InspectRequest, opts
 	return out, nil
 }
 
+func (c *partitionsClient) Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Partitions_ServiceDesc.Streams[1], Partitions_Pin_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PinRequest, PinReply]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Partitions_PinClient = grpc.BidiStreamingClient[PinRequest, PinReply]
+
 // PartitionsServer is the server API for Partitions service.
 // All implementations must embed UnimplementedPartitionsServer
 // for forward compatibility.
@@ -195,6 +212,9 @@ type PartitionsServer interface {
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
+	// Pin is one node's part in a backup. Each request gets one reply, and what is
+	// pinned is released when the stream ends.
+	Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error
 	mustEmbedUnimplementedPartitionsServer()
 }
 
@@ -213,6 +233,9 @@ func (UnimplementedPartitionsServer) Change(context.Context, *ChangeRequest) (*C
 }
 func (UnimplementedPartitionsServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedPartitionsServer) Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error {
+	return status.Error(codes.Unimplemented, "method Pin not implemented")
 }
 func (UnimplementedPartitionsServer) mustEmbedUnimplementedPartitionsServer() {}
 func (UnimplementedPartitionsServer) testEmbeddedByValue()                    {}
@@ -278,6 +301,13 @@ func _Partitions_Inspect_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Partitions_Pin_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PartitionsServer).Pin(&grpc.GenericServerStream[PinRequest, PinReply]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Partitions_PinServer = grpc.BidiStreamingServer[PinRequest, PinReply]
+
 // Partitions_ServiceDesc is the grpc.ServiceDesc for Partitions service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -301,6 +331,12 @@ var Partitions_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 			ClientStreams: true,
 		},
+		{
+			StreamName:    "Pin",
+			Handler:       _Partitions_Pin_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 	},
 	Metadata: "heatsink/peer/v1/peer.proto",
 }
@@ -308,6 +344,7 @@ var Partitions_ServiceDesc = grpc.ServiceDesc{
 const (
 	Forwarding_Map_FullMethodName    = "/heatsink.peer.v1.Forwarding/Map"
 	Forwarding_Stream_FullMethodName = "/heatsink.peer.v1.Forwarding/Stream"
+	Forwarding_Draw_FullMethodName   = "/heatsink.peer.v1.Forwarding/Draw"
 )
 
 // ForwardingClient is the client API for Forwarding service.
@@ -318,6 +355,8 @@ const (
 type ForwardingClient interface {
 	Map(ctx context.Context, in *v1.MapRequest, opts ...grpc.CallOption) (*v1.MapResponse, error)
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse], error)
+	// Draw takes tokens from the buckets of the limits that this node keeps.
+	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
 }
 
 type forwardingClient struct {
@@ -351,6 +390,16 @@ func (c *forwardingClient) Stream(ctx context.Context, opts ...grpc.CallOption) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Forwarding_StreamClient = grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse]
 
+func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrawResponse)
+	err := c.cc.Invoke(ctx, Forwarding_Draw_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ForwardingServer is the server API for Forwarding service.
 // All implementations must embed UnimplementedForwardingServer
 // for forward compatibility.
@@ -359,6 +408,8 @@ type Forwarding_StreamClient = grpc.BidiStreamingClient[v1.StreamRequest, v1.Str
 type ForwardingServer interface {
 	Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error)
 	Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error
+	// Draw takes tokens from the buckets of the limits that this node keeps.
+	Draw(context.Context, *DrawRequest) (*DrawResponse, error)
 	mustEmbedUnimplementedForwardingServer()
 }
 
@@ -374,6 +425,9 @@ func (UnimplementedForwardingServer) Map(context.Context, *v1.MapRequest) (*v1.M
 }
 func (UnimplementedForwardingServer) Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error {
 	return status.Error(codes.Unimplemented, "method Stream not implemented")
+}
+func (UnimplementedForwardingServer) Draw(context.Context, *DrawRequest) (*DrawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Draw not implemented")
 }
 func (UnimplementedForwardingServer) mustEmbedUnimplementedForwardingServer() {}
 func (UnimplementedForwardingServer) testEmbeddedByValue()                    {}
@@ -421,6 +475,24 @@ func _Forwarding_Stream_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Forwarding_StreamServer = grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]
 
+func _Forwarding_Draw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ForwardingServer).Draw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Forwarding_Draw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ForwardingServer).Draw(ctx, req.(*DrawRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Forwarding_ServiceDesc is the grpc.ServiceDesc for Forwarding service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -431,6 +503,10 @@ var Forwarding_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Map",
 			Handler:    _Forwarding_Map_Handler,
+		},
+		{
+			MethodName: "Draw",
+			Handler:    _Forwarding_Draw_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
