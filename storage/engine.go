@@ -23,7 +23,18 @@ const (
 )
 
 func (s *Store) openEngines() (err error) {
-	fsys := s.options.FS
+	fsys := s.space.patient()
+	if damage, err := markedDamage(fsys, s.options.Dir, DamageFile); err != nil {
+		return err
+	} else if damage != nil {
+		return damage
+	}
+	if s.witness, err = openWitness(fsys, s.options.Dir); err != nil {
+		return err
+	}
+	if err := s.witness.check(); err != nil {
+		return s.condemn(err)
+	}
 	// Snapshots that were half received are of no use after a restart.
 	if err := fsys.RemoveAll(s.path(intakeDir)); err != nil {
 		return err
@@ -37,13 +48,28 @@ func (s *Store) openEngines() (err error) {
 	logs := s.engineOptions(logMemtableShare)
 	logs.Cache = cache
 	logs.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	if s.logs, err = pebble.Open(s.path(logsDir), logs); err != nil {
+	if s.logs, err = s.openEngine(logsDir, logs); err != nil {
 		return err
 	}
 	data := s.dataOptions()
 	data.Cache = cache
-	s.data, err = pebble.Open(s.path(dataDir), data)
-	return err
+	if s.data, err = s.openEngine(dataDir, data); err != nil {
+		return err
+	}
+	return s.witness.sync()
+}
+
+func (s *Store) openEngine(dir string, options *pebble.Options) (*pebble.DB, error) {
+	options.ErrorIfNotExists = s.witness.knows(dir)
+	db, err := pebble.Open(s.path(dir), options)
+	if err != nil {
+		return nil, s.condemn(whyNotOpened(dir, err))
+	}
+	return db, nil
+}
+
+func memtableBytes(options Options, share float64) uint64 {
+	return min(uint64(share*float64(options.MemoryBytes)), maxMemtableBytes)
 }
 
 func (s *Store) dataOptions() *pebble.Options {
@@ -55,9 +81,9 @@ func (s *Store) dataOptions() *pebble.Options {
 }
 
 func (s *Store) engineOptions(memtableShare float64) *pebble.Options {
-	memtableBytes := min(uint64(memtableShare*float64(s.options.MemoryBytes)), maxMemtableBytes)
+	memtableBytes := memtableBytes(s.options, memtableShare)
 	return &pebble.Options{
-		FS:                 s.options.FS,
+		FS:                 s.witness,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             engineLogger{s},
 		MemTableSize:       memtableBytes,
@@ -66,10 +92,19 @@ func (s *Store) engineOptions(memtableShare float64) *pebble.Options {
 		L0StopWritesThreshold:       24,
 		LBaseMaxBytes:               int64(4 * memtableBytes),
 		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { s.options.Logger.Error("storage background work failed", "error", err) },
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { s.must(fmt.Errorf("%s is corrupt: %w", info.Path, info.Details)) },
+			BackgroundError: s.backgroundError,
+			DataCorruption:  s.damagedTable,
 		},
 	}
+}
+
+// backgroundError is told of a failed flush or compaction, which Pebble tries again
+// for ever. Damage that no checksum showed, such as keys out of order, comes only here.
+func (s *Store) backgroundError(err error) {
+	if pebble.IsCorruptionError(err) {
+		s.must(err)
+	}
+	s.options.Logger.Error("storage background work failed", "error", err)
 }
 
 func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
@@ -86,5 +121,10 @@ func (l engineLogger) Errorf(format string, args ...any) {
 }
 
 func (l engineLogger) Fatalf(format string, args ...any) {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && pebble.IsCorruptionError(err) {
+			l.store.must(err)
+		}
+	}
 	l.store.must(fmt.Errorf(format, args...))
 }

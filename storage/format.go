@@ -75,19 +75,7 @@ func checkFormat(fsys vfs.FS, dir string) (marked bool, err error) {
 }
 
 func writeFormat(fsys vfs.FS, dir string) error {
-	path := fsys.PathJoin(dir, newFormatFile)
-	file, err := fsys.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(file, formatPattern, formatVersion)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := fsys.Rename(path, fsys.PathJoin(dir, formatFile)); err != nil {
-		return err
-	}
-	if err := syncDirectory(fsys, dir); err != nil {
+	if err := writeFile(fsys, dir, formatFile, fmt.Appendf(nil, formatPattern, formatVersion)); err != nil {
 		return err
 	}
 	// The directory itself may be new. Its parent may be closed to us, but then

@@ -7,13 +7,15 @@
 // lets most log entries be dropped before they are ever flushed or compacted.
 //
 // A node cannot go on with a disk that fails, so once the store is open its
-// methods return no I/O errors. They call Options.Fatal.
+// methods return no I/O errors. They call Options.Fatal. A disk that is merely
+// full is no failure (space.go), and a corrupt one is set aside (damage.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package storage
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -34,9 +36,11 @@ type Options struct {
 	FS vfs.FS
 	// MemoryBytes is the node's whole budget, of which the store takes its share.
 	MemoryBytes int64
-	Logger      *slog.Logger
-	// Fatal is called when the disk fails, and must not return. By default the
-	// error is logged and the process exits.
+	// MaxDiskBytes, if set, is taken for the size of the disk.
+	MaxDiskBytes int64
+	Logger       *slog.Logger
+	// Fatal is called when the disk fails or turns out to have a *Damage, and must
+	// not return. By default the error is logged and the process exits.
 	Fatal func(error)
 }
 
@@ -48,6 +52,12 @@ type Store struct {
 	logs    *pebble.DB
 	intakes atomic.Uint64 // names the files of incoming snapshots
 
+	space      *space
+	witness    *witness
+	condemning sync.Mutex // held while the store is marked as damaged
+	stop       context.CancelFunc
+	workers    sync.WaitGroup
+
 	syncMu sync.Mutex
 	// syncing counts the log writes under way, and progress is when one last
 	// finished or the first began.
@@ -55,17 +65,23 @@ type Store struct {
 	progress time.Time
 }
 
-// Open opens a data directory, and creates it if it is missing or empty.
+// Open opens a data directory, and creates it if it is missing or empty. The
+// error may hold a *Damage.
 func Open(options Options) (*Store, error) {
 	options = options.withDefaults()
 	lock, err := claimDirectory(options.FS, options.Dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{options: options, lock: lock}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{options: options, lock: lock, space: newSpace(options), stop: stop}
+	s.space.measure()
 	if err := s.openEngines(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", options.Dir, err), s.Close())
 	}
+	s.space.waits.Store(true)
+	s.workers.Go(func() { s.space.watch(ctx) })
+	s.workers.Go(func() { s.reclaim(ctx) })
 	return s, nil
 }
 
@@ -90,11 +106,17 @@ func (o Options) withDefaults() Options {
 
 // Close closes the store. All views and batches must be finished.
 func (s *Store) Close() error {
+	s.StopWaiting()
+	s.stop()
+	s.workers.Wait()
 	var errs []error
 	for _, db := range []*pebble.DB{s.data, s.logs} {
 		if db != nil {
 			errs = append(errs, db.Close())
 		}
+	}
+	if s.witness != nil {
+		errs = append(errs, s.witness.close())
 	}
 	return errors.Join(append(errs, s.lock.Close())...)
 }
@@ -108,17 +130,6 @@ func (s *Store) Local(name string) []byte { return s.get(s.data, localKey(name))
 // SetLocal durably sets one of the node's own records.
 func (s *Store) SetLocal(name string, value []byte) {
 	s.must(s.data.Set(localKey(name), value, pebble.Sync))
-}
-
-// DiskUsage describes the file system that holds the data directory.
-type DiskUsage struct {
-	TotalBytes, FreeBytes uint64
-}
-
-// Disk measures the file system.
-func (s *Store) Disk() (DiskUsage, error) {
-	usage, err := s.options.FS.GetDiskUsage(s.options.Dir)
-	return DiskUsage{TotalBytes: usage.TotalBytes, FreeBytes: usage.AvailBytes}, err
 }
 
 // Stalled returns for how long log writes have waited with none finishing.
@@ -175,7 +186,7 @@ func (s *Store) value(it *pebble.Iterator) []byte {
 
 func (s *Store) must(err error) {
 	if err != nil {
-		s.options.Fatal(err)
+		s.options.Fatal(s.condemn(err))
 		panic(fmt.Sprintf("storage: Fatal returned after %v", err))
 	}
 }

@@ -1,0 +1,71 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const labelFile = "MEMBER"
+
+// SetLabel durably keeps a few bytes outside the engines, to be read even if those
+// no longer open.
+func (s *Store) SetLabel(label []byte) error {
+	return writeFile(s.space.impatient(), s.options.Dir, labelFile, label)
+}
+
+// ReadLabel returns what SetLabel was last given, or nil.
+func ReadLabel(options Options) ([]byte, error) {
+	return readFile(options.withDefaults().FS, options.Dir, labelFile)
+}
+
+// readFile returns nil if there is no such file.
+func readFile(fsys vfs.FS, dir, name string) ([]byte, error) {
+	file, err := fsys.Open(fsys.PathJoin(dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
+	}
+	return content, nil
+}
+
+// writeFile replaces a small file, durably and all at once.
+func writeFile(fsys vfs.FS, dir, name string, content []byte) error {
+	path := fsys.PathJoin(dir, name+".new")
+	file, err := fsys.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(bytes.Clone(content)) // a vfs.File may change what it is given
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := fsys.Rename(path, fsys.PathJoin(dir, name)); err != nil {
+		return err
+	}
+	return syncDirectory(fsys, dir)
+}
+
+// treeBytes adds up the files under a path, but for those that vanish meanwhile.
+func treeBytes(fsys vfs.FS, path string) (total uint64) {
+	info, err := fsys.Stat(path)
+	if err != nil {
+		return 0
+	}
+	if !info.IsDir() {
+		return uint64(info.Size())
+	}
+	names, _ := fsys.List(path)
+	for _, name := range names {
+		total += treeBytes(fsys, fsys.PathJoin(path, name))
+	}
+	return total
+}
