@@ -81,7 +81,7 @@ func Open(options Options) (*Store, error) {
 	}
 	s.space.waits.Store(true)
 	s.workers.Go(func() { s.space.watch(ctx) })
-	s.workers.Go(func() { s.reclaim(ctx) })
+	s.workers.Go(func() { s.squeeze(ctx) })
 	return s, nil
 }
 

@@ -67,6 +67,7 @@ type IdentifyResponse struct {
 	Address       string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	Zone          string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
 	Ready         bool   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
+	Build         *Build `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +144,13 @@ func (x *IdentifyResponse) GetReady() bool {
 	return false
 }
 
+func (x *IdentifyResponse) GetBuild() *Build {
+	if x != nil {
+		return x.Build
+	}
+	return nil
+}
+
 type FoundRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -180,10 +188,13 @@ func (*FoundRequest) Descriptor() ([]byte, []int) {
 }
 
 type JoinRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Zone          string                 `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Token   string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Zone    string                 `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	Build   *Build                 `protobuf:"bytes,4,opt,name=build,proto3" json:"build,omitempty"`
+	// Set if the node has given up a damaged store. It then joins only that cluster.
+	FormerSelf    *FormerSelf `protobuf:"bytes,5,opt,name=former_self,json=formerSelf,proto3" json:"former_self,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +248,20 @@ func (x *JoinRequest) GetZone() string {
 		return x.Zone
 	}
 	return ""
+}
+
+func (x *JoinRequest) GetBuild() *Build {
+	if x != nil {
+		return x.Build
+	}
+	return nil
+}
+
+func (x *JoinRequest) GetFormerSelf() *FormerSelf {
+	if x != nil {
+		return x.FormerSelf
+	}
+	return nil
 }
 
 type JoinResponse struct {
@@ -315,6 +340,7 @@ type ReportRequest struct {
 	Load      *LoadReport        `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
 	Demand    *LimitDemand       `protobuf:"bytes,14,opt,name=demand,proto3" json:"demand,omitempty"`
 	Usage     *TenantUsageReport `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
+	Condition *Condition         `protobuf:"bytes,20,opt,name=condition,proto3" json:"condition,omitempty"`
 	// The revision of the ClusterState that the node has.
 	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	// From the reply to the previous report, or 0 if there was none. With a session,
@@ -429,6 +455,13 @@ func (x *ReportRequest) GetDemand() *LimitDemand {
 func (x *ReportRequest) GetUsage() *TenantUsageReport {
 	if x != nil {
 		return x.Usage
+	}
+	return nil
+}
+
+func (x *ReportRequest) GetCondition() *Condition {
+	if x != nil {
+		return x.Condition
 	}
 	return nil
 }
@@ -1528,8 +1561,8 @@ var File_heatsink_peer_v1_control_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1dheatsink/peer/v1/access.proto\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1eheatsink/peer/v1/tenancy.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
-	"\x0fIdentifyRequest\"\x9f\x01\n" +
+	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1dheatsink/peer/v1/access.proto\x1a heatsink/peer/v1/condition.proto\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1eheatsink/peer/v1/tenancy.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
+	"\x0fIdentifyRequest\"\xce\x01\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
 	"\n" +
@@ -1537,17 +1570,21 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\x04R\x04node\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x05 \x01(\tR\x04zone\x12\x14\n" +
-	"\x05ready\x18\x06 \x01(\bR\x05ready\"\x0e\n" +
-	"\fFoundRequest\"Q\n" +
+	"\x05ready\x18\x06 \x01(\bR\x05ready\x12-\n" +
+	"\x05build\x18\a \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\"\x0e\n" +
+	"\fFoundRequest\"\xbf\x01\n" +
 	"\vJoinRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04zone\x18\x03 \x01(\tR\x04zone\"w\n" +
+	"\x04zone\x18\x03 \x01(\tR\x04zone\x12-\n" +
+	"\x05build\x18\x04 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12=\n" +
+	"\vformer_self\x18\x05 \x01(\v2\x1c.heatsink.peer.v1.FormerSelfR\n" +
+	"formerSelf\"w\n" +
 	"\fJoinResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xe2\x04\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\x9d\x05\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1561,7 +1598,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\bcounters\x18\b \x01(\v2\x19.heatsink.v1.NodeCountersR\bcounters\x120\n" +
 	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x125\n" +
 	"\x06demand\x18\x0e \x01(\v2\x1d.heatsink.peer.v1.LimitDemandR\x06demand\x129\n" +
-	"\x05usage\x18\x0f \x01(\v2#.heatsink.peer.v1.TenantUsageReportR\x05usage\x12\x1a\n" +
+	"\x05usage\x18\x0f \x01(\v2#.heatsink.peer.v1.TenantUsageReportR\x05usage\x129\n" +
+	"\tcondition\x18\x14 \x01(\v2\x1b.heatsink.peer.v1.ConditionR\tcondition\x12\x1a\n" +
 	"\brevision\x18\n" +
 	" \x01(\x04R\brevision\x12\x18\n" +
 	"\asession\x18\v \x01(\x06R\asession\x12+\n" +
@@ -1671,11 +1709,12 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"Membership\x12Q\n" +
 	"\bIdentify\x12!.heatsink.peer.v1.IdentifyRequest\x1a\".heatsink.peer.v1.IdentifyResponse\x12B\n" +
 	"\x05Found\x12\x1e.heatsink.peer.v1.FoundRequest\x1a\x19.heatsink.v1.InitResponse\x12E\n" +
-	"\x04Join\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse2\xf1\x01\n" +
+	"\x04Join\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse2\xc1\x02\n" +
 	"\aControl\x12K\n" +
 	"\x06Report\x12\x1f.heatsink.peer.v1.ReportRequest\x1a .heatsink.peer.v1.ReportResponse\x12F\n" +
 	"\x05Admit\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse\x12Q\n" +
-	"\bReplicas\x12!.heatsink.peer.v1.ReplicasRequest\x1a\".heatsink.peer.v1.ReplicasResponseB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\bReplicas\x12!.heatsink.peer.v1.ReplicasRequest\x1a\".heatsink.peer.v1.ReplicasResponse\x12N\n" +
+	"\aDiscard\x12 .heatsink.peer.v1.DiscardRequest\x1a!.heatsink.peer.v1.DiscardResponseB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_control_proto_rawDescOnce sync.Once
@@ -1711,62 +1750,73 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*StepRecord)(nil),         // 17: heatsink.peer.v1.StepRecord
 	(*Pin)(nil),                // 18: heatsink.peer.v1.Pin
 	nil,                        // 19: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*v1.NodeCounters)(nil),    // 20: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),         // 21: heatsink.peer.v1.LoadReport
-	(*LimitDemand)(nil),        // 22: heatsink.peer.v1.LimitDemand
-	(*TenantUsageReport)(nil),  // 23: heatsink.peer.v1.TenantUsageReport
-	(*v1.Route)(nil),           // 24: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 25: heatsink.peer.v1.SaltRecord.Phase
-	(*LimitShares)(nil),        // 26: heatsink.peer.v1.LimitShares
-	(*TenantUsageReceipt)(nil), // 27: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 28: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 29: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 30: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 31: heatsink.v1.Descriptor
-	(*v1.InitResponse)(nil),    // 32: heatsink.v1.InitResponse
+	(*Build)(nil),              // 20: heatsink.peer.v1.Build
+	(*FormerSelf)(nil),         // 21: heatsink.peer.v1.FormerSelf
+	(*v1.NodeCounters)(nil),    // 22: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),         // 23: heatsink.peer.v1.LoadReport
+	(*LimitDemand)(nil),        // 24: heatsink.peer.v1.LimitDemand
+	(*TenantUsageReport)(nil),  // 25: heatsink.peer.v1.TenantUsageReport
+	(*Condition)(nil),          // 26: heatsink.peer.v1.Condition
+	(*v1.Route)(nil),           // 27: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 28: heatsink.peer.v1.SaltRecord.Phase
+	(*LimitShares)(nil),        // 29: heatsink.peer.v1.LimitShares
+	(*TenantUsageReceipt)(nil), // 30: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 31: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 32: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 33: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 34: heatsink.v1.Descriptor
+	(*DiscardRequest)(nil),     // 35: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 36: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 37: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
-	12, // 0: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	20, // 1: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
-	21, // 2: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	22, // 3: heatsink.peer.v1.ReportRequest.demand:type_name -> heatsink.peer.v1.LimitDemand
-	23, // 4: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
-	6,  // 5: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	24, // 6: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	7,  // 7: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	25, // 8: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	12, // 9: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	24, // 10: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	26, // 11: heatsink.peer.v1.ReportResponse.shares:type_name -> heatsink.peer.v1.LimitShares
-	27, // 12: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	6,  // 13: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	14, // 14: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	19, // 15: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	15, // 16: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	16, // 17: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 18: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	28, // 19: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	29, // 20: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	30, // 21: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	15, // 22: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	31, // 23: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 24: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 25: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 26: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 27: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 28: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	9,  // 29: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	1,  // 30: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	32, // 31: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 32: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	8,  // 33: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 34: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 35: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	30, // [30:36] is the sub-list for method output_type
-	24, // [24:30] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	20, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
+	20, // 1: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
+	21, // 2: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
+	12, // 3: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	22, // 4: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
+	23, // 5: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
+	24, // 6: heatsink.peer.v1.ReportRequest.demand:type_name -> heatsink.peer.v1.LimitDemand
+	25, // 7: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
+	26, // 8: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
+	6,  // 9: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	27, // 10: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	7,  // 11: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	28, // 12: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	12, // 13: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	27, // 14: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	29, // 15: heatsink.peer.v1.ReportResponse.shares:type_name -> heatsink.peer.v1.LimitShares
+	30, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	6,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	14, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	19, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	15, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	16, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	13, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	31, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	32, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	33, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	15, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	34, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 28: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	2,  // 29: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	3,  // 30: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	5,  // 31: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	3,  // 32: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	9,  // 33: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	35, // 34: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	1,  // 35: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	36, // 36: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	4,  // 37: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	8,  // 38: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	4,  // 39: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 40: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	37, // 41: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	35, // [35:42] is the sub-list for method output_type
+	28, // [28:35] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -1775,6 +1825,7 @@ func file_heatsink_peer_v1_control_proto_init() {
 		return
 	}
 	file_heatsink_peer_v1_access_proto_init()
+	file_heatsink_peer_v1_condition_proto_init()
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_load_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()

@@ -391,7 +391,14 @@ type NodeStatus struct {
 	Counters       *NodeCounters          `protobuf:"bytes,11,opt,name=counters,proto3" json:"counters,omitempty"`
 	StartTime      *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// The node has a replica of the system partition.
-	System        bool `protobuf:"varint,13,opt,name=system,proto3" json:"system,omitempty"`
+	System bool `protobuf:"varint,13,opt,name=system,proto3" json:"system,omitempty"`
+	// The version of its kvd, and the range of protocols that this speaks to other
+	// nodes. They are unset until it has reported.
+	Version        string `protobuf:"bytes,14,opt,name=version,proto3" json:"version,omitempty"`
+	OldestProtocol uint32 `protobuf:"varint,15,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
+	NewestProtocol uint32 `protobuf:"varint,16,opt,name=newest_protocol,json=newestProtocol,proto3" json:"newest_protocol,omitempty"`
+	// Its partitions refuse writes that add data.
+	DiskFull      bool `protobuf:"varint,17,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -513,6 +520,34 @@ func (x *NodeStatus) GetStartTime() *timestamppb.Timestamp {
 func (x *NodeStatus) GetSystem() bool {
 	if x != nil {
 		return x.System
+	}
+	return false
+}
+
+func (x *NodeStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *NodeStatus) GetOldestProtocol() uint32 {
+	if x != nil {
+		return x.OldestProtocol
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetNewestProtocol() uint32 {
+	if x != nil {
+		return x.NewestProtocol
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetDiskFull() bool {
+	if x != nil {
+		return x.DiskFull
 	}
 	return false
 }
@@ -3105,7 +3140,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x10under_replicated\x18\x06 \x01(\rR\x0funderReplicated\x12 \n" +
 	"\vunavailable\x18\a \x01(\rR\vunavailable\x12-\n" +
 	"\x05nodes\x18\b \x03(\v2\x17.heatsink.v1.NodeStatusR\x05nodes\x12\x14\n" +
-	"\x05steps\x18\t \x03(\tR\x05steps\"\xa4\x03\n" +
+	"\x05steps\x18\t \x03(\tR\x05steps\"\xad\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -3122,7 +3157,11 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\bcounters\x18\v \x01(\v2\x19.heatsink.v1.NodeCountersR\bcounters\x129\n" +
 	"\n" +
 	"start_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x16\n" +
-	"\x06system\x18\r \x01(\bR\x06system\"u\n" +
+	"\x06system\x18\r \x01(\bR\x06system\x12\x18\n" +
+	"\aversion\x18\x0e \x01(\tR\aversion\x12'\n" +
+	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
+	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
+	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"u\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
