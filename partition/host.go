@@ -62,6 +62,7 @@ type Host struct {
 
 	tuning       atomic.Pointer[Tuning]
 	disk         atomic.Pointer[diskHealth]
+	crampedUntil atomic.Int64 // the uptime before which no snapshot is taken in
 	queuedBytes  atomic.Int64
 	confirmers   confirmers
 	scanSlots    lock

@@ -75,6 +75,9 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 		answerAll(requests, misrouted)
 		return 0, 0
 	}
+	if requests = r.withoutGrowth(requests); len(requests) == 0 {
+		return 0, 0
+	}
 	command := &peerpb.Command{Ops: make([]*pb.Op, len(requests))}
 	for i, request := range requests {
 		command.Ops[i] = request.op

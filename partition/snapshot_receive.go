@@ -39,6 +39,10 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 	if _, err := h.absorbedBy(state); err != nil {
 		return err
 	}
+	room := func() error { return h.roomForSnapshot(state.ID) }
+	if err := room(); err != nil {
+		return err
+	}
 	if !h.receiveSlots.try() {
 		return errors.New("this node is receiving enough snapshots")
 	}
@@ -49,7 +53,7 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 
 	intake := h.config.Store.NewIntake(state.Range)
 	defer intake.Close()
-	retries, err := receiveContents(stream, intake)
+	retries, err := receiveContents(stream, intake, room)
 	if err != nil {
 		return err
 	}
@@ -59,11 +63,14 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 	return stream.Send(&peerpb.SnapshotReply{})
 }
 
-func receiveContents(stream snapshotStream, intake *storage.Intake) (*peerpb.RetryPage, error) {
+func receiveContents(stream snapshotStream, intake *storage.Intake, room func() error) (*peerpb.RetryPage, error) {
 	retries, checksum := new(peerpb.RetryPage), uint32(0)
 	for {
 		chunk, err := stream.Recv()
 		if err != nil {
+			return nil, err
+		}
+		if err := room(); err != nil {
 			return nil, err
 		}
 		if chunk.Retries != nil {

@@ -3,6 +3,8 @@ package partition
 import (
 	"context"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 const stallLimit = 4 * time.Second
@@ -23,6 +25,8 @@ func (h *Host) whileDiskWorks() context.Context { return h.disk.Load().ctx }
 
 func (h *Host) watchDisk() {
 	last, hangs := h.disk.Load(), h.config.Store.Stalled() > stallLimit
+	// Once the disk hangs, the others do better to go on without this node.
+	h.config.Transport.SetDiskFull(!hangs && h.config.Store.Room() == storage.Full)
 	switch {
 	case last != nil && last.hangs == hangs:
 	case hangs:

@@ -21,24 +21,33 @@ type nodeJSON struct {
 	Bytes          uint64  `json:"bytes"`
 	DiskTotalBytes uint64  `json:"disk_total_bytes"`
 	DiskFreeBytes  uint64  `json:"disk_free_bytes"`
+	DiskFull       bool    `json:"disk_full"`
+	Version        string  `json:"version"`
+	OldestProtocol uint32  `json:"oldest_protocol"`
+	NewestProtocol uint32  `json:"newest_protocol"`
 }
 
 func jsonNode(n *pb.NodeStatus) nodeJSON {
 	return nodeJSON{
 		ID: n.Id, Address: n.Address, Zone: n.Zone, State: n.State, Leaders: n.Leaders, Replicas: n.Replicas,
-		OpsPerS: n.OpsPerS, Bytes: n.Bytes, DiskTotalBytes: n.DiskTotalBytes, DiskFreeBytes: n.DiskFreeBytes,
+		OpsPerS: n.OpsPerS, Bytes: n.Bytes, DiskTotalBytes: n.DiskTotalBytes, DiskFreeBytes: n.DiskFreeBytes, DiskFull: n.DiskFull,
+		Version: n.Version, OldestProtocol: n.OldestProtocol, NewestProtocol: n.NewestProtocol,
 	}
 }
 
 func nodeTable(w io.Writer, s *pb.StatusResponse) {
-	row(w, "NODE", "ADDRESS", "ZONE", "STATE", "LEADERS", "REPLICAS", "OPS/S", "DATA", "DISK FREE")
+	row(w, "NODE", "ADDRESS", "ZONE", "STATE", "LEADERS", "REPLICAS", "OPS/S", "DATA", "DISK FREE", "VERSION")
 	for _, n := range s.Nodes {
 		state := n.State
 		if n.Id == s.Controller {
 			state += ", controller"
 		}
+		free := humanize.IBytes(n.DiskFreeBytes)
+		if n.DiskFull {
+			free += ", full"
+		}
 		row(w, id(n.Id), n.Address, orDash(n.Zone), state, count(n.Leaders), count(n.Replicas),
-			perSecond(n.OpsPerS), humanize.IBytes(n.Bytes), humanize.IBytes(n.DiskFreeBytes))
+			perSecond(n.OpsPerS), humanize.IBytes(n.Bytes), free, orDash(n.Version))
 	}
 }
 

@@ -26,8 +26,10 @@ func verifyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "verify", Short: "Check that replicas agree and partitions cover the key space", Args: arguments(0, 0),
 		Long: `Check that the replicas of each partition hold the same data, and that the
-partitions cover the key space. It is safe under load. It exits with 1 if
-something differs, and with 3 if something could not be reached.`,
+partitions cover the key space. It reads every replica in full, and is safe under
+load. A replica that is corrupt, or differs from a majority, is rebuilt from the
+others. It exits with 1 if something differs, and with 3 if something could not
+be reached.`,
 		Example: "  kvctl verify",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {

@@ -46,7 +46,7 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 }
 
 func describeCluster(o *control.Overview) *pb.StatusResponse {
-	response := &pb.StatusResponse{Controller: uint64(o.Controller), Nodes: describeNodes(o)}
+	response := &pb.StatusResponse{Controller: uint64(o.Controller), Nodes: describeNodes(o), Problems: conditionProblems(o)}
 	problem := func(format string, args ...any) {
 		response.Problems = append(response.Problems, fmt.Sprintf(format, args...))
 	}
@@ -118,9 +118,11 @@ func describeNodes(o *control.Overview) []*pb.NodeStatus {
 	nodes, byID := make([]*pb.NodeStatus, len(o.Nodes)), map[keyspace.NodeID]*pb.NodeStatus{}
 	for i, node := range o.Nodes {
 		report := o.Reports[node.ID]
+		build := report.GetCondition().GetBuild()
 		nodes[i] = &pb.NodeStatus{
 			Id: uint64(node.ID), Address: system.Member(o.State, node.ID).GetAddress(), Zone: node.Zone, OpsPerS: o.Load.Nodes[node.ID].Served(),
 			DiskTotalBytes: report.GetDiskTotalBytes(), DiskFreeBytes: report.GetDiskFreeBytes(), Counters: report.GetCounters(),
+			Version: build.GetVersion(), OldestProtocol: build.GetOldestProtocol(), NewestProtocol: build.GetNewestProtocol(), DiskFull: report.GetCondition().GetDiskFull(),
 		}
 		if report != nil {
 			nodes[i].StartTime = timestamppb.New(time.Unix(0, report.GetStartTime()))

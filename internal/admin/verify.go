@@ -112,7 +112,10 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address) (result *pb.
 		if routes := response.GetRoutes(); response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE && len(routes) > 0 {
 			if now := keyspace.RouteFrom(routes[0]); now.Range.Contains(at) {
 				route = now
-				result = compareDigests(keyspace.Index(response.GetIndex()), s.digests(ctx, route.Descriptor, response.GetIndex()))
+				digests := s.digests(ctx, route.Descriptor, response.GetIndex())
+				if result = compareDigests(keyspace.Index(response.GetIndex()), digests); result.GetVerdict() == verdictFailed {
+					result.Detail += "; " + s.mend(ctx, route.Descriptor, response.GetIndex(), digests)
+				}
 			} else {
 				result.Detail = "it kept changing"
 			}

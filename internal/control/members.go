@@ -30,6 +30,9 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 	if err := errors.Join(system.CheckAddress(request.GetAddress()), system.CheckZone(request.GetZone())); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if err := c.checkJoiner(request); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, callBackTimeout)
 	defer cancel()
 	if there, err := c.agent.config.Identify(ctx, request.GetAddress()); err != nil || there.GetToken() != request.GetToken() || there.GetNode() != 0 {
@@ -38,9 +41,12 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 	var (
 		node     uint64
 		replaced []uint64
+		repeated bool
 	)
 	err := c.update(func(state *peerpb.ClusterState) error {
+		last := state.GetLastNode()
 		node, replaced = enroll(state, request)
+		repeated = node <= last
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.roster.reports[keyspace.NodeID(node)] = heard{at: time.Now()}
@@ -48,6 +54,9 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 	})
 	if err != nil {
 		return nil, err
+	}
+	if former := request.GetFormerSelf(); former != nil && !repeated {
+		c.tell(corruptStore(former, node))
 	}
 	reason := "It joined at " + request.GetAddress()
 	if request.GetZone() != "" {
@@ -81,7 +90,7 @@ func enroll(state *peerpb.ClusterState, request *peerpb.JoinRequest) (node uint6
 
 // tendMembers brings the members' entries in line with what has been heard of them.
 func (c *Controller) tendMembers() error {
-	for _, event := range c.noteOutages() {
+	for _, event := range append(c.noteOutages(), c.noteFullDisks()...) {
 		c.tell(event)
 	}
 	var events []*pb.Event

@@ -16,6 +16,7 @@ const (
 	fromHeader    = "heatsink-from"
 	toHeader      = "heatsink-to"
 	addressHeader = "heatsink-address"
+	buildHeader   = "heatsink-build"
 )
 
 // identity is the metadata of every call to one peer.
@@ -27,6 +28,7 @@ func (t *Transport) identityTo(node keyspace.NodeID) identity {
 		fromHeader:         strconv.FormatUint(uint64(t.config.Node), 10),
 		toHeader:           strconv.FormatUint(uint64(node), 10),
 		addressHeader:      t.config.Address,
+		buildHeader:        thisBuild,
 	}
 }
 
@@ -37,7 +39,7 @@ func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]str
 func (identity) RequireTransportSecurity() bool { return false }
 
 // Caller returns the member that made a call. It returns a gRPC error if the
-// caller is of another cluster, or meant another node.
+// caller is of another cluster, meant another node, or speaks no protocol of ours.
 func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 	cluster := keyspace.ClusterID(header(ctx, wire.ClusterHeader))
 	from, to := nodeHeader(ctx, fromHeader), nodeHeader(ctx, toHeader)
@@ -51,6 +53,9 @@ func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 		return 0, status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %s", t.config.Cluster, cluster)
 	case to != t.config.Node || from == t.config.Node:
 		return 0, status.Errorf(codes.PermissionDenied, "this is node %d, not node %d", t.config.Node, to)
+	}
+	if err := t.checkBuild(from, header(ctx, buildHeader)); err != nil {
+		return 0, err
 	}
 	return from, nil
 }

@@ -41,7 +41,9 @@ type peer struct {
 	// echoOffset, added to our uptime, gives the echo of the peer's last pulse.
 	echoOffset atomic.Int64
 	// inbound numbers the peer's links to us, so that only the end of the latest counts.
-	inbound atomic.Uint64
+	inbound  atomic.Uint64
+	diskFull atomic.Bool
+	refused  atomic.Pointer[refusal]
 
 	mu          sync.Mutex
 	queue       []queued
@@ -98,6 +100,16 @@ func (p *peer) sendPulse(claims []*peerpb.Claim) {
 	defer p.mu.Unlock()
 	p.pulse = &peerpb.Pulse{Claims: claims}
 	p.signal()
+}
+
+// hurryPulse sends one now, unless one is waiting with its claims.
+func (p *peer) hurryPulse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pulse == nil {
+		p.pulse = new(peerpb.Pulse)
+		p.signal()
+	}
 }
 
 func (p *peer) signal() {
@@ -170,6 +182,7 @@ func (p *peer) nextFrame() *peerpb.Frame {
 	if p.pulse != nil {
 		now := p.uptime()
 		p.pulse.WallTime, p.pulse.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
+		p.pulse.DiskFull = p.transport.diskFull.Load()
 		if p.heard() {
 			p.pulse.Echo = max(1, p.echoOffset.Load()+int64(now))
 		}

@@ -55,6 +55,7 @@ func (p *peer) receive(frame *peerpb.Frame) {
 	if pulse := frame.Pulse; pulse != nil {
 		p.transport.config.Clock.Observe(p.node, time.Unix(0, pulse.WallTime))
 		p.echoOffset.Store(pulse.Sent - int64(now))
+		p.diskFull.Store(pulse.DiskFull)
 		p.hearsUs.Store(pulse.Echo != 0)
 		p.timeRoundTrip(now, time.Duration(pulse.Echo))
 	}

@@ -64,6 +64,8 @@ type Transport struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
+	diskFull atomic.Bool
+
 	// peers is replaced under mu and never changed in place.
 	mu    sync.Mutex
 	peers atomic.Pointer[map[keyspace.NodeID]*peer]
@@ -145,6 +147,21 @@ func (t *Transport) Conn(node keyspace.NodeID) (grpc.ClientConnInterface, error)
 func (t *Transport) Alive(node keyspace.NodeID) bool {
 	p := t.peer(node)
 	return node == t.config.Node || p != nil && p.alive()
+}
+
+// SetDiskFull says what this node's pulses tell of its disk.
+func (t *Transport) SetDiskFull(full bool) {
+	if t.diskFull.Swap(full) != full {
+		for _, p := range *t.peers.Load() {
+			p.hurryPulse()
+		}
+	}
+}
+
+// DiskFull reports whether a live peer says that its disk is nearly full.
+func (t *Transport) DiskFull(node keyspace.NodeID) bool {
+	p := t.peer(node)
+	return p != nil && p.diskFull.Load() && p.alive()
 }
 
 // PeerStatus is what this node sees of another.
