@@ -81,7 +81,7 @@ func (n *Node) formerSelves() (selves []*peerpb.FormerSelf) {
 }
 
 // upkeep lasts while a member serves.
-func (n *Node) upkeep(m *member, admin pb.AdminServer) {
+func (n *Node) upkeep(m *member) {
 	defer n.store.StopWaiting()
 	for complaint := ""; n.pause(upkeepInterval); {
 		if err := checkMajority(m); err != nil {
@@ -89,7 +89,7 @@ func (n *Node) upkeep(m *member, admin pb.AdminServer) {
 		}
 		err := n.relabel(m.agent.State())
 		if err == nil {
-			err = n.clearWrecks(m, admin)
+			err = n.clearWrecks(m)
 		}
 		if err != nil && err.Error() != complaint {
 			complaint = err.Error()
@@ -101,10 +101,10 @@ func (n *Node) upkeep(m *member, admin pb.AdminServer) {
 // clearWrecks deletes a damaged store once its node has been dropped, which the
 // controller does only when every replica that it had has been replaced. If the new
 // replicas need its space, it goes as soon as every partition has a majority without it.
-func (n *Node) clearWrecks(m *member, admin pb.AdminServer) error {
+func (n *Node) clearWrecks(m *member) error {
 	wrecks := *n.past.wrecks.Load()
 	i := slices.IndexFunc(wrecks, func(w wreck) bool {
-		return system.Removed(m.agent.State(), w.node) || n.crowds(w) && n.allPartitionsWork(admin, w.node)
+		return system.Removed(m.agent.State(), w.node) || n.crowds(w) && n.allPartitionsWork(m, w.node)
 	})
 	if i < 0 {
 		return nil
@@ -123,10 +123,10 @@ func (n *Node) crowds(w wreck) bool {
 	return err == nil && disk.FreeBytes < w.SizeBytes+max(disk.TotalBytes/4, 2*n.store.ReserveBytes())
 }
 
-func (n *Node) allPartitionsWork(admin pb.AdminServer, without keyspace.NodeID) bool {
+func (n *Node) allPartitionsWork(m *member, without keyspace.NodeID) bool {
 	ctx, cancel := context.WithTimeout(n.serving, statusTimeout)
 	defer cancel()
-	status, err := admin.Status(ctx, &pb.StatusRequest{})
+	status, err := m.admin.Status(ctx, &pb.StatusRequest{})
 	return err == nil && status.GetController() != 0 && status.GetUnavailable() == 0 &&
 		slices.ContainsFunc(status.GetNodes(), func(node *pb.NodeStatus) bool { return node.GetId() == uint64(without) && node.GetState() == "dead" })
 }
