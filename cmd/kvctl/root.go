@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -65,6 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 Exit codes: 0 done; 1 key not found, condition not met or check failed;
 2 usage; 3 refused or unreachable; 4 outcome unknown.`
 	root.Example = "  kvctl put greeting hello\n  kvctl get greeting\n  kvctl hot"
+	root.Version = version.This.String()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = a.accept
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 const (
@@ -58,6 +60,7 @@ Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so 
 	root.Example = `  kvd dev
   kvd --data-dir /var/lib/heatsink --listen 10.0.0.1:7400 --join 10.0.0.1:7400,10.0.0.2:7400,10.0.0.3:7400 \
       --tls-ca ca.crt --tls-cert node-10.0.0.1.crt --tls-key node-10.0.0.1.key`
+	root.Version = version.This.String()
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }
@@ -74,7 +77,7 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := envPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(name)
-		if value == "" || flag.Changed || flag.Hidden || err != nil {
+		if value == "" || flag.Changed || flag.Hidden || flag.Name == "version" || err != nil {
 			return
 		}
 		if bad := flag.Value.Set(value); bad != nil {

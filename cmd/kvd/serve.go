@@ -25,6 +25,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 	var (
 		config     node.Config
 		memory     = byteSize(defaultMemoryBytes)
+		maxDisk    byteSize
 		logs       = logOptions{format: "text", level: "info"}
 		supervised bool
 	)
@@ -38,6 +39,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 	flags.StringSliceVar(&config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
 	flags.StringVar(&config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")
 	flags.Var(&memory, "memory", "the node's memory budget")
+	flags.Var(&maxDisk, "max-disk", "take the disk to be no larger than this (default: its real size)")
 	flags.StringVar(&config.TLS.CA, "tls-ca", "", "the `file` of the cluster's CAs; turns on TLS, and the check of every caller")
 	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "this node's certificate `file`; all three files are read again when they change")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "this node's key `file`")
@@ -49,7 +51,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 	flags.Lookup(supervisedFlag).Hidden = true
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		config.MemoryBytes = int64(memory)
+		config.MemoryBytes, config.MaxDiskBytes, config.Restart = int64(memory), int64(maxDisk), restart
 		for i, address := range config.Join {
 			config.Join[i] = strings.TrimSpace(address)
 		}

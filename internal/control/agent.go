@@ -50,6 +50,8 @@ type Config struct {
 	Identify func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error)
 	// Removed is told that the node is no longer a member.
 	Removed func()
+	// FormerSelves lists the members that the node was, whose damaged stores it keeps.
+	FormerSelves func() []*peerpb.FormerSelf
 	// Reached is nil but in fault tests.
 	Reached func(point string)
 }

@@ -139,7 +139,7 @@ func (a *Agent) vitals() *peerpb.ReportRequest {
 	disk, _ := a.config.Store.Disk() // zero means unknown
 	request := &peerpb.ReportRequest{
 		Address: a.config.Address, Zone: a.config.Zone, StartTime: a.started.UnixNano(), Leaving: a.leaving.Load(),
-		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(),
+		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(), Condition: a.condition(),
 		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
 	}
 	for _, peer := range a.config.Transport.Peers() {

@@ -19,8 +19,8 @@ const (
 type roster struct {
 	began   time.Time
 	reports map[keyspace.NodeID]heard
-	// down holds the nodes of which an event has said so.
-	down map[keyspace.NodeID]bool
+	// down and full hold the nodes of which an event has said so.
+	down, full map[keyspace.NodeID]bool
 }
 
 // heard has no request for a node that has joined and not yet reported.

@@ -39,6 +39,10 @@ type Config struct {
 	Join        []string
 	Zone        string
 	MemoryBytes int64
+	// MaxDiskBytes, if set, is all that DataDir may take of its disk.
+	MaxDiskBytes int64
+	// Restart, if set, runs the program anew when its store turns out to be damaged.
+	Restart func() error
 	// TLS, if set, also makes the node check who every caller is.
 	TLS certs.Files
 	// Insecure allows listening beyond loopback without TLS.
@@ -80,6 +84,9 @@ func (c Config) Check() error {
 	}
 	if c.MemoryBytes < MinMemoryBytes {
 		return fmt.Errorf("--memory is %s; it must be at least %s", humanize.IBytes(uint64(max(c.MemoryBytes, 0))), humanize.IBytes(MinMemoryBytes))
+	}
+	if c.MaxDiskBytes != 0 && c.MaxDiskBytes < c.MemoryBytes {
+		return errors.New("--max-disk is less than --memory, which leaves no room beside the logs and the reserve")
 	}
 	if err := system.CheckZone(c.Zone); err != nil {
 		return fmt.Errorf("--zone: %w", err)

@@ -123,7 +123,10 @@ func (n *Node) rollCall(ctx context.Context) ([]*peerpb.IdentifyResponse, error)
 			return nil
 		})
 	}
-	return nodes, group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return nodes, n.checkFounders(nodes)
 }
 
 // lobbyAdmin is the one Admin call that a node takes in the lobby.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -54,6 +55,9 @@ func (n *Node) removedError() error {
 }
 
 func (n *Node) lobbyReason() string {
+	if n.past.returning != nil {
+		return "the node's store was damaged; it waits for a majority of its cluster to admit it as a new node"
+	}
 	if len(n.config.Join) == 0 {
 		return "the node is starting"
 	}
@@ -120,9 +124,9 @@ func (n *Node) join() {
 func (n *Node) knock(door peerpb.MembershipClient) error {
 	ctx, cancel := context.WithTimeout(n.serving, joinTimeout)
 	defer cancel()
-	admitted, err := door.Join(ctx, &peerpb.JoinRequest{Token: n.identity.get().GetToken(), Address: n.config.Advertise, Zone: n.config.Zone})
+	admitted, err := door.Join(ctx, n.joinRequest())
 	if err != nil {
-		return err
+		return n.joinRefused(err)
 	}
 	n.entering.Lock()
 	defer n.entering.Unlock()
@@ -158,6 +162,7 @@ func (m membership) Identify(context.Context, *peerpb.IdentifyRequest) (*peerpb.
 	id, config := m.node.identity.get(), m.node.config
 	return &peerpb.IdentifyResponse{
 		Token: id.GetToken(), ClusterId: id.GetClusterId(), Node: id.GetNode(), Address: config.Advertise, Zone: config.Zone, Ready: m.node.Ready(),
+		Build: version.This.Proto(),
 	}, nil
 }
 

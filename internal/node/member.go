@@ -40,6 +40,9 @@ func (n *Node) becomeMember() error {
 	if err != nil {
 		return err
 	}
+	if err := n.openPast(state); err != nil {
+		return err
+	}
 	if identity.GetFounding() {
 		partition.Found(n.store, id)
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
@@ -73,8 +76,9 @@ func (n *Node) becomeMember() error {
 		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 			return n.identify(ctx, address)
 		},
-		Removed: n.removed,
-		Reached: config.Seams.Reached,
+		Removed:      n.removed,
+		FormerSelves: n.formerSelves,
+		Reached:      config.Seams.Reached,
 	})
 
 	peerpb.RegisterLinksServer(n.services, m.transport)
@@ -85,6 +89,7 @@ func (n *Node) becomeMember() error {
 	m.gateway.Register(n.services)
 	n.member.Store(m)
 	n.tasks.Go(func() { n.rediscover(m, cluster) })
+	n.tasks.Go(func() { n.upkeep(m) })
 	return nil
 }
 

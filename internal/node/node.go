@@ -40,6 +40,7 @@ type Node struct {
 	config   Config // with Advertise and Logger filled in
 	store    *storage.Store
 	identity *identity
+	past     past
 	server   *grpc.Server
 	services *services
 	health   *health.Server
@@ -114,9 +115,7 @@ func (n *Node) open() (listener, web net.Listener, err error) {
 	if err = n.lock(); err != nil {
 		return listener, web, err
 	}
-	n.store, err = storage.Open(storage.Options{
-		Dir: config.DataDir, FS: config.Seams.FS, MemoryBytes: config.MemoryBytes, Logger: config.Logger, Fatal: config.Seams.Fatal,
-	})
+	n.store, err = n.openStore()
 	return listener, web, err
 }
 
