@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -95,11 +96,11 @@ func SetAside(options Options) (err error) {
 	if damage, err := markedDamage(fsys, dir, DamageFile); damage == nil {
 		return errors.Join(fmt.Errorf("%s is not marked as damaged", dir), err)
 	}
-	aside, err := placeForWreck(fsys, dir)
+	label, err := ReadLabel(options)
 	if err != nil {
 		return err
 	}
-	label, err := ReadLabel(options)
+	aside, err := placeForWreck(fsys, dir, label)
 	if err != nil {
 		return err
 	}
@@ -126,10 +127,14 @@ func wreckDir(fsys vfs.FS, dir string, i int) string {
 }
 
 // placeForWreck returns the first place that is free, or that a crash left half filled.
-func placeForWreck(fsys vfs.FS, dir string) (string, error) {
+func placeForWreck(fsys vfs.FS, dir string, label []byte) (string, error) {
+	moved := treeBytes(fsys, fsys.PathJoin(dir, dataDir))+treeBytes(fsys, fsys.PathJoin(dir, logsDir)) == 0
 	for i := range maxWrecks {
 		if damage, err := markedDamage(fsys, wreckDir(fsys, dir, i), causeFile); damage == nil {
 			return wreckDir(fsys, dir, i), err
+		}
+		if theirs, _ := readFile(fsys, wreckDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
+			return wreckDir(fsys, dir, i), nil
 		}
 	}
 	return "", fmt.Errorf("%s holds %d damaged stores already; replace the disk", dir, maxWrecks)
