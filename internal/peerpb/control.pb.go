@@ -338,7 +338,7 @@ type ReportRequest struct {
 	RoundTrip int64              `protobuf:"varint,7,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	Counters  *v1.NodeCounters   `protobuf:"bytes,8,opt,name=counters,proto3" json:"counters,omitempty"`
 	Load      *LoadReport        `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
-	Demand    *LimitDemand       `protobuf:"bytes,14,opt,name=demand,proto3" json:"demand,omitempty"`
+	Admission *AdmissionReport   `protobuf:"bytes,14,opt,name=admission,proto3" json:"admission,omitempty"`
 	Usage     *TenantUsageReport `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	Condition *Condition         `protobuf:"bytes,20,opt,name=condition,proto3" json:"condition,omitempty"`
 	// The revision of the ClusterState that the node has.
@@ -445,9 +445,9 @@ func (x *ReportRequest) GetLoad() *LoadReport {
 	return nil
 }
 
-func (x *ReportRequest) GetDemand() *LimitDemand {
+func (x *ReportRequest) GetAdmission() *AdmissionReport {
 	if x != nil {
-		return x.Demand
+		return x.Admission
 	}
 	return nil
 }
@@ -707,7 +707,6 @@ type ReportResponse struct {
 	// The routes that have changed since the request's version.
 	DirectoryVersion uint64              `protobuf:"varint,3,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	Routes           []*v1.Route         `protobuf:"bytes,4,rep,name=routes,proto3" json:"routes,omitempty"`
-	Shares           *LimitShares        `protobuf:"bytes,5,opt,name=shares,proto3" json:"shares,omitempty"`
 	Usage            *TenantUsageReceipt `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -767,13 +766,6 @@ func (x *ReportResponse) GetDirectoryVersion() uint64 {
 func (x *ReportResponse) GetRoutes() []*v1.Route {
 	if x != nil {
 		return x.Routes
-	}
-	return nil
-}
-
-func (x *ReportResponse) GetShares() *LimitShares {
-	if x != nil {
-		return x.Shares
 	}
 	return nil
 }
@@ -1584,7 +1576,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\x9d\x05\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xa7\x05\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1596,8 +1588,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"round_trip\x18\a \x01(\x03R\troundTrip\x125\n" +
 	"\bcounters\x18\b \x01(\v2\x19.heatsink.v1.NodeCountersR\bcounters\x120\n" +
-	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x125\n" +
-	"\x06demand\x18\x0e \x01(\v2\x1d.heatsink.peer.v1.LimitDemandR\x06demand\x129\n" +
+	"\x04load\x18\t \x01(\v2\x1c.heatsink.peer.v1.LoadReportR\x04load\x12?\n" +
+	"\tadmission\x18\x0e \x01(\v2!.heatsink.peer.v1.AdmissionReportR\tadmission\x129\n" +
 	"\x05usage\x18\x0f \x01(\v2#.heatsink.peer.v1.TenantUsageReportR\x05usage\x129\n" +
 	"\tcondition\x18\x14 \x01(\v2\x1b.heatsink.peer.v1.ConditionR\tcondition\x12\x1a\n" +
 	"\brevision\x18\n" +
@@ -1628,13 +1620,12 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05phase\x18\x04 \x01(\x0e2\".heatsink.peer.v1.SaltRecord.PhaseR\x05phase\x12\x1f\n" +
 	"\vby_operator\x18\x05 \x01(\bR\n" +
 	"byOperator\x12 \n" +
-	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xac\x02\n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\"\xf5\x01\n" +
 	"\x0eReportResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\x12+\n" +
 	"\x11directory_version\x18\x03 \x01(\x04R\x10directoryVersion\x12*\n" +
-	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x125\n" +
-	"\x06shares\x18\x05 \x01(\v2\x1d.heatsink.peer.v1.LimitSharesR\x06shares\x12:\n" +
+	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12:\n" +
 	"\x05usage\x18\x06 \x01(\v2$.heatsink.peer.v1.TenantUsageReceiptR\x05usage\"\x11\n" +
 	"\x0fReplicasRequest\"O\n" +
 	"\x10ReplicasResponse\x12;\n" +
@@ -1754,20 +1745,19 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*FormerSelf)(nil),         // 21: heatsink.peer.v1.FormerSelf
 	(*v1.NodeCounters)(nil),    // 22: heatsink.v1.NodeCounters
 	(*LoadReport)(nil),         // 23: heatsink.peer.v1.LoadReport
-	(*LimitDemand)(nil),        // 24: heatsink.peer.v1.LimitDemand
+	(*AdmissionReport)(nil),    // 24: heatsink.peer.v1.AdmissionReport
 	(*TenantUsageReport)(nil),  // 25: heatsink.peer.v1.TenantUsageReport
 	(*Condition)(nil),          // 26: heatsink.peer.v1.Condition
 	(*v1.Route)(nil),           // 27: heatsink.v1.Route
 	(SaltRecord_Phase)(0),      // 28: heatsink.peer.v1.SaltRecord.Phase
-	(*LimitShares)(nil),        // 29: heatsink.peer.v1.LimitShares
-	(*TenantUsageReceipt)(nil), // 30: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 31: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 32: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 33: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 34: heatsink.v1.Descriptor
-	(*DiscardRequest)(nil),     // 35: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 36: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 37: heatsink.peer.v1.DiscardResponse
+	(*TenantUsageReceipt)(nil), // 29: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 30: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 31: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 32: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 33: heatsink.v1.Descriptor
+	(*DiscardRequest)(nil),     // 34: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 35: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 36: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	20, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
@@ -1776,7 +1766,7 @@ var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	12, // 3: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
 	22, // 4: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
 	23, // 5: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	24, // 6: heatsink.peer.v1.ReportRequest.demand:type_name -> heatsink.peer.v1.LimitDemand
+	24, // 6: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
 	25, // 7: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
 	26, // 8: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
 	6,  // 9: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
@@ -1785,38 +1775,37 @@ var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	28, // 12: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
 	12, // 13: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
 	27, // 14: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	29, // 15: heatsink.peer.v1.ReportResponse.shares:type_name -> heatsink.peer.v1.LimitShares
-	30, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	6,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	14, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	19, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	15, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	16, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	31, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	32, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	33, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	15, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	34, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 28: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 29: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 30: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 31: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 32: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	9,  // 33: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	35, // 34: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	1,  // 35: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	36, // 36: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 37: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	8,  // 38: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 39: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 40: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	37, // 41: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	35, // [35:42] is the sub-list for method output_type
-	28, // [28:35] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	29, // 15: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	6,  // 16: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	14, // 17: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	19, // 18: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	15, // 19: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	16, // 20: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	13, // 21: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	30, // 22: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	31, // 23: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	32, // 24: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	15, // 25: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	33, // 26: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 27: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	2,  // 28: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	3,  // 29: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	5,  // 30: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	3,  // 31: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	9,  // 32: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	34, // 33: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	1,  // 34: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	35, // 35: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	4,  // 36: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	8,  // 37: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	4,  // 38: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 39: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	36, // 40: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	34, // [34:41] is the sub-list for method output_type
+	27, // [27:34] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }

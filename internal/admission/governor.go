@@ -1,0 +1,183 @@
+package admission
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Taking turns does nothing for a node that is short of CPU: the waiting is then done in
+// sockets and in the scheduler, where all wait alike. So when some flows stand out while
+// others suffer, the governor holds those to a rate, and looks for the highest at which
+// work no longer waits for a CPU.
+const (
+	// A node is short of CPU while its goroutines wait this long for one, on average.
+	shortWait = time.Millisecond
+	// A flow is throttled after standing out on so many ticks, which lets other remedies go first.
+	suspectTicks = 4
+	// It is released when it has not been held back for this long, or has had no bystanders.
+	releaseAfter = 5 * time.Second
+	maxThrottles = 8
+
+	// In work a second: less than this overloads nothing; nothing is held to less than
+	// that; and fewer bystanders than these are worth no throttle.
+	leastCulprit, leastRate, leastBystanders = 500, 100, 20
+	// A throttle costs its flow at most this many times the bystanders' work.
+	greatestSacrifice = 10
+
+	cut, raise = 0.75, 1.04
+
+	// A flow whose throttle slowed the bystanders too is spared for a time that doubles.
+	firstReprieve, longestReprieve = time.Minute, 16 * time.Minute
+)
+
+// observation is what a node saw during one tick.
+type observation struct {
+	elapsed time.Duration
+	cpuWait time.Duration
+	// samples are of the operations that are under no throttle.
+	samples []sample
+	// usage is by throttle.
+	usage map[Scope]throttleUsage
+}
+
+type throttleUsage struct {
+	// rate is the work a second that was let through.
+	rate     float64
+	heldBack bool
+}
+
+// verdict is a flow that is to be throttled.
+type verdict struct {
+	scope Scope
+	// rate is the work a second that it may do.
+	rate float64
+
+	// As it began: when, the flow's work a second and the others', and the wait for a CPU.
+	since        time.Duration
+	peak, others float64
+	cpuWait      time.Duration
+
+	neededAt time.Duration
+}
+
+type suspect struct {
+	ticks        int
+	rate, others float64 // smoothed
+}
+
+type reprieve struct{ until, length time.Duration }
+
+// governor decides what to throttle, and to what rate. The zero value is ready.
+type governor struct {
+	verdicts []*verdict
+	// observed are the recent verdicts that were not to be carried out.
+	observed  []*verdict
+	usual     usual
+	suspects  map[Scope]*suspect
+	reprieves map[Scope]reprieve
+	// cpuWait and others, which is the work a second under no throttle, are smoothed.
+	cpuWait time.Duration
+	others  float64
+}
+
+func (g *governor) short() bool { return g.cpuWait > shortWait }
+
+func (g *governor) step(now time.Duration, o observation) {
+	total := 0.0
+	for _, s := range o.samples {
+		total += s.rate
+	}
+	g.cpuWait, g.others = (g.cpuWait+min(o.cpuWait, 4*shortWait+g.cpuWait))/2, (g.others+total)/2
+	g.verdicts = slices.DeleteFunc(g.verdicts, func(v *verdict) bool { return !g.review(now, v, o.usage[v.scope]) })
+	g.observed = slices.DeleteFunc(g.observed, func(v *verdict) bool { return now-v.since > releaseAfter })
+
+	var culprits []flowRate
+	switch {
+	case g.short() && total >= leastCulprit:
+		culprits = blame(o.samples, &g.usual)
+	case !g.short() && len(g.verdicts) == 0:
+		g.usual.learn(o.samples, o.elapsed)
+	}
+	for _, c := range culprits {
+		total -= c.rate
+	}
+	g.suspect(culprits, total)
+	g.convict(now, o.cpuWait)
+}
+
+// review adjusts a throttle's rate, and reports whether it stays.
+func (g *governor) review(now time.Duration, v *verdict, used throttleUsage) bool {
+	if own, theirs := used.rate/v.peak, g.others/v.others; used.heldBack && theirs < 0.7 && theirs > own/2 && theirs < 2*own {
+		g.spare(now, v.scope) // they fell in step, so the same callers must be waiting for both
+		return false
+	}
+	if g.others >= leastBystanders && used.heldBack {
+		v.neededAt = now
+	}
+	switch {
+	case g.short():
+		v.rate = min(v.rate, used.rate/cut) * cut
+	case used.heldBack:
+		v.rate *= raise
+	}
+	v.rate = max(v.rate, leastRate, min(v.peak, g.others/4), v.peak-greatestSacrifice*g.others)
+	return now-v.neededAt < releaseAfter
+}
+
+func (g *governor) spare(now time.Duration, scope Scope) {
+	if g.reprieves == nil || len(g.reprieves) > 8*maxThrottles {
+		g.reprieves = map[Scope]reprieve{}
+	}
+	maps.DeleteFunc(g.reprieves, func(_ Scope, r reprieve) bool { return now > r.until+longestReprieve })
+	length := min(max(2*g.reprieves[scope].length, firstReprieve), longestReprieve)
+	g.reprieves[scope] = reprieve{now + length, length}
+}
+
+// suspect counts a tick against the culprits, and one in favour of all others.
+func (g *governor) suspect(culprits []flowRate, others float64) {
+	if g.suspects == nil {
+		g.suspects = map[Scope]*suspect{}
+	}
+	for _, c := range culprits {
+		s := g.suspects[c.scope]
+		if s == nil {
+			s = &suspect{rate: c.rate, others: others}
+			g.suspects[c.scope.detached()] = s
+		}
+		s.ticks = min(s.ticks, suspectTicks) + 2
+		s.rate, s.others = s.rate+(c.rate-s.rate)/3, s.others+(others-s.others)/3
+	}
+	maps.DeleteFunc(g.suspects, func(_ Scope, s *suspect) bool {
+		s.ticks--
+		return s.ticks <= 0
+	})
+}
+
+func (g *governor) convict(now, cpuWait time.Duration) {
+	// Once the culprit is held, the largest bystander stands out from the rest.
+	least := float64(leastCulprit)
+	for _, v := range g.verdicts {
+		least = max(least, v.peak/2)
+	}
+	for scope, s := range g.suspects {
+		if s.ticks < suspectTicks || s.rate < least || s.others < leastBystanders || now < g.reprieves[scope].until || len(g.verdicts) == maxThrottles {
+			continue
+		}
+		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * cut, since: now, peak: s.rate, others: s.others, cpuWait: cpuWait, neededAt: now})
+		g.others = s.others
+		delete(g.suspects, scope)
+	}
+}
+
+// observe is step for a node that throttles nothing. Its verdicts are only noted.
+func (g *governor) observe(now time.Duration, o observation) {
+	g.verdicts = nil
+	g.step(now, o)
+	for _, v := range g.verdicts {
+		if g.observed = slices.DeleteFunc(g.observed, func(old *verdict) bool { return old.scope == v.scope }); len(g.observed) < maxThrottles {
+			g.observed = append(g.observed, v)
+		}
+	}
+	g.verdicts = nil
+}
