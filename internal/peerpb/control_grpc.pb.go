@@ -211,6 +211,7 @@ const (
 	Control_Report_FullMethodName   = "/heatsink.peer.v1.Control/Report"
 	Control_Admit_FullMethodName    = "/heatsink.peer.v1.Control/Admit"
 	Control_Replicas_FullMethodName = "/heatsink.peer.v1.Control/Replicas"
+	Control_Discard_FullMethodName  = "/heatsink.peer.v1.Control/Discard"
 )
 
 // ControlClient is the client API for Control service.
@@ -226,6 +227,8 @@ type ControlClient interface {
 	Admit(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	// Replicas lists the replicas that any node has now.
 	Replicas(ctx context.Context, in *ReplicasRequest, opts ...grpc.CallOption) (*ReplicasResponse, error)
+	// Discard has the controller remove a replica that has diverged.
+	Discard(ctx context.Context, in *DiscardRequest, opts ...grpc.CallOption) (*DiscardResponse, error)
 }
 
 type controlClient struct {
@@ -266,6 +269,16 @@ func (c *controlClient) Replicas(ctx context.Context, in *ReplicasRequest, opts 
 	return out, nil
 }
 
+func (c *controlClient) Discard(ctx context.Context, in *DiscardRequest, opts ...grpc.CallOption) (*DiscardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiscardResponse)
+	err := c.cc.Invoke(ctx, Control_Discard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControlServer is the server API for Control service.
 // All implementations must embed UnimplementedControlServer
 // for forward compatibility.
@@ -279,6 +292,8 @@ type ControlServer interface {
 	Admit(context.Context, *JoinRequest) (*JoinResponse, error)
 	// Replicas lists the replicas that any node has now.
 	Replicas(context.Context, *ReplicasRequest) (*ReplicasResponse, error)
+	// Discard has the controller remove a replica that has diverged.
+	Discard(context.Context, *DiscardRequest) (*DiscardResponse, error)
 	mustEmbedUnimplementedControlServer()
 }
 
@@ -297,6 +312,9 @@ func (UnimplementedControlServer) Admit(context.Context, *JoinRequest) (*JoinRes
 }
 func (UnimplementedControlServer) Replicas(context.Context, *ReplicasRequest) (*ReplicasResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Replicas not implemented")
+}
+func (UnimplementedControlServer) Discard(context.Context, *DiscardRequest) (*DiscardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Discard not implemented")
 }
 func (UnimplementedControlServer) mustEmbedUnimplementedControlServer() {}
 func (UnimplementedControlServer) testEmbeddedByValue()                 {}
@@ -373,6 +391,24 @@ func _Control_Replicas_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Control_Discard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiscardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Discard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Discard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Discard(ctx, req.(*DiscardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Control_ServiceDesc is the grpc.ServiceDesc for Control service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -391,6 +427,10 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Replicas",
 			Handler:    _Control_Replicas_Handler,
+		},
+		{
+			MethodName: "Discard",
+			Handler:    _Control_Discard_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

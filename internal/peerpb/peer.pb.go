@@ -299,7 +299,9 @@ type Pulse struct {
 	Sent int64 `protobuf:"varint,2,opt,name=sent,proto3" json:"sent,omitempty"`
 	Echo int64 `protobuf:"varint,3,opt,name=echo,proto3" json:"echo,omitempty"`
 	// The partitions that the sender leads and shares with the receiver.
-	Claims        []*Claim `protobuf:"bytes,4,rep,name=claims,proto3" json:"claims,omitempty"`
+	Claims []*Claim `protobuf:"bytes,4,rep,name=claims,proto3" json:"claims,omitempty"`
+	// The sender's disk is nearly full.
+	DiskFull      bool `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +362,13 @@ func (x *Pulse) GetClaims() []*Claim {
 		return x.Claims
 	}
 	return nil
+}
+
+func (x *Pulse) GetDiskFull() bool {
+	if x != nil {
+		return x.DiskFull
+	}
+	return false
 }
 
 // Claim stands in for a raft heartbeat.
@@ -1910,12 +1919,13 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\"\x0e\n" +
-	"\fLinkResponse\"}\n" +
+	"\fLinkResponse\"\x9a\x01\n" +
 	"\x05Pulse\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\x03R\x04echo\x12/\n" +
-	"\x06claims\x18\x04 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\"\xad\x01\n" +
+	"\x06claims\x18\x04 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\x12\x1b\n" +
+	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\"\xad\x01\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
 	"\ffrom_replica\x18\x02 \x01(\x04R\vfromReplica\x12\x1d\n" +
