@@ -99,6 +99,7 @@ func (m *merger) finish(scale Scale) *View {
 	m.finishPartitions(scale.Directory)
 	m.finishSequences(scale.Directory)
 	v.Tenants, v.Callers = m.rankNames(m.tenants), m.rankNames(m.callers)
+	m.finishTenants(scale)
 	return v
 }
 
@@ -173,7 +174,7 @@ func (m *merger) finishPartitions(directory keyspace.Directory) {
 func (m *merger) rankNames(sums map[string]Traffic) []NamedLoad {
 	loads := make([]NamedLoad, 0, len(sums))
 	for name, t := range sums {
-		loads = append(loads, NamedLoad{name, Load{t, fraction(t.Ops(), m.view.Total.Ops())}})
+		loads = append(loads, NamedLoad{Name: name, Load: Load{t, fraction(t.Ops(), m.view.Total.Ops())}})
 	}
 	slices.SortFunc(loads, func(a, b NamedLoad) int {
 		return cmp.Or(cmp.Compare(b.Heat(), a.Heat()), cmp.Compare(a.Name, b.Name))

@@ -19,7 +19,7 @@ type Sequence struct {
 	// Bucketed says that the keys go to the lanes of a span.
 	Bucketed bool
 	Load
-	// Diagnosis is Sequential if it is hot and not bucketed.
+	// Diagnosis is Sequential if it is hot, bucketed or not.
 	Diagnosis Diagnosis
 }
 
@@ -77,11 +77,11 @@ func (m *merger) finishSequences(directory keyspace.Directory) {
 	slices.SortStableFunc(v.Sequences, func(a, b Sequence) int { return cmp.Compare(b.Heat(), a.Heat()) })
 	for i := range v.Sequences {
 		s := &v.Sequences[i]
-		if s.Share = fraction(s.Ops(), v.Total.Ops()); s.Bucketed || s.Heat() <= v.Hot {
+		if s.Share = fraction(s.Ops(), v.Total.Ops()); s.Heat() <= v.Hot {
 			continue
 		}
 		s.Diagnosis = Sequential
-		if route := directory.Find(keyspace.Position{Address: s.Later}); route != nil {
+		if route := directory.Find(keyspace.Position{Address: s.Later}); route != nil && !s.Bucketed {
 			if at, ok := v.partitionIndex[route.ID]; ok {
 				v.Partitions[at].Diagnosis = Sequential
 			}

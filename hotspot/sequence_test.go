@@ -241,7 +241,7 @@ func TestASequenceInLanesIsShownButNotDiagnosed(t *testing.T) {
 	if len(view.Sequences) != 1 || view.Partition(2).Diagnosis == Sequential {
 		t.Fatalf("the sequences are %+v, and the partition is diagnosed %q", view.Sequences, view.Partition(2).Diagnosis)
 	}
-	if s := view.Sequences[0]; !s.Bucketed || s.Diagnosis != "" || s.Prefix != keyspace.Encode("t", 0, []byte("feed/")) {
+	if s := view.Sequences[0]; !s.Bucketed || s.Diagnosis != Sequential || s.Prefix != keyspace.Encode("t", 0, []byte("feed/")) {
 		t.Errorf("the sequence is %+v", s)
 	}
 }

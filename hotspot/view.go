@@ -19,6 +19,7 @@ const (
 	WriteHotCounter Diagnosis = "write-hot-counter"
 	Sequential      Diagnosis = "sequential"
 	HotRange        Diagnosis = "hot-range"
+	BigTenant       Diagnosis = "big-tenant"
 )
 
 // View is the load of the whole cluster at one moment. It is never changed, so it
@@ -74,6 +75,10 @@ type PartitionLoad struct {
 type NamedLoad struct {
 	Name string
 	Load
+	// The rest is for tenants. Dominance is the heat over that at which the tenant would be
+	// big, or 0 if no other is active. Below a half, it has cooled.
+	Dominance float64
+	Diagnosis Diagnosis
 }
 
 // Reported returns when a node made the report that the view holds, if it has one.

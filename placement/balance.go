@@ -79,7 +79,7 @@ func (c *pass) relieve(n *node) bool {
 	}
 
 	// The pieces are too coarse to even out, so cut a finer one.
-	_, by := c.ratio(n.work)
+	_, by := n.pool.ratio(n.work)
 	for _, p := range parts[:min(len(parts), 3)] {
 		if p.placed && c.since(p.changedAt) < 2*calmTime {
 			n.note = "its partitions were split only a moment ago"
@@ -122,7 +122,7 @@ func (c *pass) isOversized(p *part) bool {
 		limit = 3.3
 	}
 	// One of many on its node is better moved first, and split where it lands.
-	return p.workAs(true)[answered] > max(limit*c.mean[answered], p.leader.work[answered]/4)
+	return p.workAs(true)[answered] > max(limit*p.pool.mean[answered], p.leader.work[answered]/4)
 }
 
 // candidates returns the partitions that load a node and can be given a step, the
@@ -146,7 +146,7 @@ func (c *pass) candidates(n *node) (parts []*part, waiting bool) {
 // coolest returns the nodes that are most worth trying as targets for load.
 func (c *pass) coolest(source *node) []*node {
 	return c.lowest(source, func(n *node) float64 {
-		return n.work[answered]/c.mean[answered] + n.work[spent]/c.mean[spent] + float64(n.copies)*0.01
+		return n.work[answered]/n.pool.mean[answered] + n.work[spent]/n.pool.mean[spent] + float64(n.copies)*0.01
 	})
 }
 
@@ -215,14 +215,17 @@ func (n *node) leastRelief() float64 { return min(0.03, 0.5/float64(len(n.parts)
 
 // gain returns how much a move evens the load, or 0 if that is not worth it.
 func (c *pass) gain(m move) float64 {
+	if m.to.pool != m.from.pool || m.mixes() && !c.isCrowded(m.from) {
+		return 0
+	}
 	shifted := m.shifted()
-	if _, by := c.ratio(m.from.work); shifted[by] < m.from.work[by]*m.from.leastRelief() {
+	if _, by := m.from.pool.ratio(m.from.work); shifted[by] < m.from.work[by]*m.from.leastRelief() {
 		return 0
 	}
 	var gain, size float64
 	for by := range shifted {
-		x := shifted[by] / c.mean[by]
-		gain += x * ((m.from.work[by]-m.to.work[by])/c.mean[by] - x)
+		x := shifted[by] / m.from.pool.mean[by]
+		gain += x * ((m.from.work[by]-m.to.work[by])/m.from.pool.mean[by] - x)
 		size += x
 	}
 	// The margin grows with the load that is moved, as the error in measuring it does.
@@ -233,6 +236,9 @@ func (c *pass) gain(m move) float64 {
 		gain *= 0.8 / (1 + float64(m.part.SizeBytes)/(256<<20))
 	}
 	if c.isShunned(m.to) {
+		gain /= 4
+	}
+	if m.mixes() {
 		gain /= 4
 	}
 	return gain
@@ -248,11 +254,11 @@ func (c *pass) startMove(m move) bool {
 			what += " and the lead"
 		}
 	}
-	_, by := c.ratio(m.from.work)
+	_, by := m.from.pool.ratio(m.from.work)
 	shifted := m.shifted()[by]
 	reason := fmt.Sprintf("%s Moving %s (%s) to node %d should bring node %d to %.2f× and node %d to %.2f×.",
 		c.describeNode(m.from), what, c.traffic(p), m.to.ID,
-		m.from.ID, (m.from.work[by]-shifted)/c.mean[by], m.to.ID, (m.to.work[by]+shifted)/c.mean[by])
+		m.from.ID, (m.from.work[by]-shifted)/m.from.pool.mean[by], m.to.ID, (m.to.work[by]+shifted)/m.from.pool.mean[by])
 	if c.policy.mode(step.Action) == Observe {
 		m.from.note = c.policy.setting(step.Action)
 		c.propose(step, step.Action, reason)

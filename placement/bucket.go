@@ -36,7 +36,7 @@ type sequenceMemory struct {
 
 func (c *pass) bucketSequences() {
 	for _, s := range c.Load.Sequences {
-		if s.Diagnosis != hotspot.Sequential {
+		if s.Diagnosis != hotspot.Sequential || s.Bucketed {
 			continue
 		}
 		m := c.memory.sequences[s.Prefix]
@@ -68,7 +68,7 @@ func (c *pass) bucket(s hotspot.Sequence, m *sequenceMemory, p *part) {
 		return
 	}
 	step := p.newStep(Bucket)
-	step.Diagnosis, step.Lanes = s.Diagnosis, LanesFor(len(c.usable))
+	step.Diagnosis, step.Lanes = s.Diagnosis, LanesFor(len(p.pool.usable))
 	step.Within, step.Earlier, step.Later = s.Range(), s.Earlier, s.Later
 	reason := fmt.Sprintf("%s Each lands in partition %d wherever that is split, so the empty range ahead of them is hashed over %d lanes, which scans merge. Older keys stay where they are.",
 		c.describeSequence(s), p.ID, step.Lanes)

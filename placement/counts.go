@@ -17,7 +17,7 @@ func (c *pass) isCalm(n *node) bool { return c.since(n.stirredAt) >= 2*calmTime 
 // isHarmless reports whether a move for the counts leaves the load as even as it is.
 func (c *pass) isHarmless(m move) bool {
 	p := m.part
-	if !p.isFree() || p.dealt || c.isPinned(p) || c.since(p.changedAt) < SettleTime || c.isShunned(m.to) || !c.isCalm(m.to) {
+	if !p.isFree() || p.dealt || c.isPinned(p) || c.since(p.changedAt) < SettleTime || c.isShunned(m.to) || !c.isCalm(m.to) || m.mixes() || m.to.pool != m.from.pool {
 		return false
 	}
 	if c.policy.Adaptive == Off {
@@ -28,21 +28,21 @@ func (c *pass) isHarmless(m move) bool {
 	}
 	shifted := m.shifted()
 	after := m.to.work.plus(shifted)
-	ratio, _ := c.ratio(after)
-	small, _ := c.ratio(shifted)
-	return !c.isAboveFloor(after) || ratio <= 1+c.tolerance()/2 || small < negligible/2
+	ratio, _ := m.to.pool.ratio(after)
+	small, _ := m.to.pool.ratio(shifted)
+	return !c.isAboveFloor(after) || ratio <= 1+c.tolerance(m.to.pool)/2 || small < negligible/2
 }
 
-func (c *pass) byCount(count func(*node) int) []*node {
-	nodes := slices.Clone(c.usable)
+func (l *pool) byCount(count func(*node) int) []*node {
+	nodes := slices.Clone(l.usable)
 	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(count(b), count(a)) })
 	return nodes
 }
 
 // evenReplicas moves replicas from the nodes with most to those with fewest. Each
 // node gives one a pass, so that the fullest few do not hand over all that is taken.
-func (c *pass) evenReplicas() {
-	nodes := c.byCount(func(n *node) int { return n.replicas })
+func (c *pass) evenReplicas(l *pool) {
+	nodes := l.byCount(func(n *node) int { return n.replicas })
 	for _, from := range nodes {
 		if c.isFull() || c.searches <= 0 || !isUneven(from.replicas, nodes[len(nodes)-1].replicas) {
 			return
@@ -86,8 +86,8 @@ func (c *pass) giveReplica(from *node) {
 	}
 }
 
-func (c *pass) evenLeaders() {
-	nodes := slices.DeleteFunc(c.byCount(func(n *node) int { return n.leaders }), func(n *node) bool { return !n.mayLead() })
+func (c *pass) evenLeaders(l *pool) {
+	nodes := slices.DeleteFunc(l.byCount(func(n *node) int { return n.leaders }), func(n *node) bool { return !n.mayLead() })
 	for _, from := range nodes {
 		for c.isCalm(from) && c.searches > 0 && isUneven(from.leaders, nodes[len(nodes)-1].leaders) && c.giveLead(from) {
 		}

@@ -69,7 +69,7 @@ func (c *pass) byShare(h hand, share func(*node) int) []*node {
 			shares[n], others[n] = share(n), others[n]-p.workOn(n)[spent]
 		}
 	}
-	nodes := slices.Clone(c.usable)
+	nodes := slices.Clone(h.parts[0].pool.usable)
 	slices.SortStableFunc(nodes, func(a, b *node) int {
 		return cmp.Or(cmp.Compare(shares[a], shares[b]), cmp.Compare(a.work[spent]+others[a], b.work[spent]+others[b]))
 	})
@@ -163,7 +163,7 @@ func (c *pass) isMisdealt(edges []keyspace.Address) bool {
 		return false
 	}
 	h, whole := c.handOf(edges)
-	nodes := len(c.usable)
+	nodes := max(len(c.poolAt(edges[0]).usable), 1)
 	return whole && slices.ContainsFunc(h.parts, func(p *part) bool {
 		n := p.leader
 		return n != nil && n.pressed && c.isCalm(n) && h.leaders(n) > (len(h.parts)+nodes-1)/nodes
@@ -180,7 +180,7 @@ func (c *pass) leadChain(h hand, from *node, some int) []move {
 				continue
 			}
 			for _, to := range p.voters {
-				if _, reached := chains[to]; reached || !to.mayLead() || !p.isCurrent(to) {
+				if _, reached := chains[to]; reached || to.pool != p.pool || !to.mayLead() || !p.isCurrent(to) {
 					continue
 				}
 				chains[to], queue = append(slices.Clone(chains[p.leader]), move{part: p, from: p.leader, to: to}), append(queue, to)

@@ -21,7 +21,8 @@ func (pl *Planner) Explain(address keyspace.Address) string {
 		return "The controller has not heard from this key's partition yet."
 	}
 	key := c.Load.Key(address)
-	return sentences(c.explainKey(key), c.explainWrites(key), c.explainSequence(address), c.explainPartition(p), p.note, c.explainMerge(p))
+	return sentences(c.explainKey(key), c.explainWrites(key), c.explainSequence(address), c.explainTenant(address.Tenant()),
+		c.explainPartition(p), p.note, c.explainMerge(p))
 }
 
 // sentences joins those that are not empty.
@@ -76,7 +77,7 @@ func (c *pass) explainPartition(p *part) string {
 }
 
 func (c *pass) explainNode(p *part, n *node) string {
-	ratio, _ := c.ratio(n.work)
+	ratio, _ := n.pool.ratio(n.work)
 	switch {
 	case !c.isAboveFloor(n.work):
 		return fmt.Sprintf("Its leader, node %d, is below the hot-floor of %s operations a second, so there is nothing to relieve.", n.ID, number(float64(c.policy.HotFloor)))
@@ -119,6 +120,8 @@ func (c *pass) explainMerge(p *part) string {
 		return ""
 	case splitByOperator:
 		why = "an operator split them"
+	case tenantsEdge:
+		why = "an isolated tenant's edge lies there"
 	case tooLarge:
 		why = fmt.Sprintf("together they hold %s, over half the split size", size(left.SizeBytes+right.SizeBytes))
 	case tooWarm:
@@ -162,6 +165,8 @@ func subjectAfterwards(step Step, picture Picture) string {
 	switch {
 	case step.Key != "":
 		return "the key takes " + describe(view.Key(step.Key).Recent)
+	case step.Tenant != "":
+		return "the tenant takes " + describe(view.Tenant(string(step.Tenant)).Traffic)
 	case step.From != 0 && step.To != 0:
 		return fmt.Sprintf("node %d answers %s and node %d %s operations a second",
 			step.From, number(view.Nodes[step.From].Served()), step.To, number(view.Nodes[step.To].Served()))

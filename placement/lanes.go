@@ -56,13 +56,7 @@ func (l laneSet) String() string {
 // edges returns the bounds of the set's pieces. Lanes that divide evenly among the
 // nodes stay together, since fewer partitions make larger batches.
 func (c *pass) edges(l laneSet) []keyspace.Address {
-	nodes := 0
-	for _, n := range c.nodes {
-		if !n.isLeaving() {
-			nodes++
-		}
-	}
-	each := 1
+	nodes, each := c.poolAt(l.lane(0).Start).members, 1
 	if nodes > 0 && l.count%nodes == 0 {
 		each = l.count / nodes
 	}

@@ -174,7 +174,7 @@ func (l *Loop) abandonDoomed(nodes []Node) {
 // changes returns the partitions that the step changes.
 func (s Step) changes() []keyspace.PartitionID {
 	switch s.Action {
-	case SpreadReads, FunnelWrites, Release, Salt, Unsalt:
+	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Isolate, Rejoin:
 		return nil
 	case Merge:
 		return []keyspace.PartitionID{s.Partition, s.Right.ID}
@@ -235,7 +235,7 @@ func (l *Loop) end(j *job) {
 	l.jobs = slices.DeleteFunc(l.jobs, func(other *job) bool { return other == j })
 	if j.err != nil {
 		l.planner.Failed(l.cluster.Now(), j.step)
-	} else if j.step.Diagnosis != "" && j.step.Action != Release && j.step.Action != Unsalt {
+	} else if j.step.Diagnosis != "" && j.step.Action != Release && j.step.Action != Unsalt && j.step.Action != Rejoin {
 		l.settling = append(l.settling, settling{j.step, time.Now()})
 	}
 	close(j.done)

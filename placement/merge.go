@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
 // negligible is the part of the mean load below which a partition hardly counts.
@@ -34,7 +36,7 @@ func (c *pass) watchCooling() {
 		}
 		// A small piece that was cut to even the load is doing its job for as long
 		// as that load holds, though it is not hot.
-		if p.blind || p.heat >= cooled || loaded && p.load.sum() > max(negligible*c.mean[answered], p.highest/2) && p.placed {
+		if p.blind || p.heat >= cooled || loaded && p.load.sum() > max(negligible*p.pool.mean[answered], p.highest/2) && p.placed {
 			p.usedAt = c.Now
 		}
 		p.placed = p.placed && c.since(p.usedAt) < c.policy.CoolDown
@@ -80,6 +82,7 @@ const (
 	together apart = iota
 	notNeighbours
 	splitByOperator
+	tenantsEdge
 	tooLarge
 	tooWarm
 	movedByOperator
@@ -92,6 +95,8 @@ func (c *pass) keptApart(left, right *part) apart {
 		return notNeighbours
 	case right.OperatorSplit:
 		return splitByOperator
+	case c.isTenantsEdge(left, right):
+		return tenantsEdge
 	case left.SizeBytes+right.SizeBytes > c.policy.SplitBytes/2: // or it would soon split again
 		return tooLarge
 	case c.since(right.warmAt) < c.policy.CoolDown || !left.settled || !right.settled:
@@ -102,6 +107,16 @@ func (c *pass) keptApart(left, right *part) apart {
 		return unsound
 	}
 	return together
+}
+
+func (c *pass) isTenantsEdge(left, right *part) bool {
+	if left.tenant != right.tenant {
+		return true
+	}
+	// While only one edge has been cut, no partition is the tenant's yet.
+	return slices.ContainsFunc(c.tenants, func(t *tenant) bool {
+		return !t.cut && keyspace.TenantRange(t.Tenant).Overlaps(keyspace.Range{Start: left.Range.Start, End: right.Range.End})
+	})
 }
 
 func mergeStep(left, right *part) Step {

@@ -28,6 +28,10 @@ type pass struct {
 	usable []*node
 	zones  int
 	parts  []*part
+	// pools has the shared one first.
+	pools   []*pool
+	shared  *pool
+	tenants []*tenant
 
 	// salts is by home.
 	salts map[keyspace.Address]*SaltedKey
@@ -40,7 +44,6 @@ type pass struct {
 
 	// keyReads is the reads of spread keys, which all nodes share.
 	keyReads float64
-	mean     work
 }
 
 type node struct {
@@ -48,6 +51,11 @@ type node struct {
 	*nodeMemory
 	// listed is false for a node that only descriptors still name.
 	listed bool
+	pool   *pool
+	// leadsFor is the isolated tenant whose leaders it is meant to have, and suited what it
+	// answers for the leads that it is meant to have.
+	leadsFor *tenant
+	suited   float64
 	// parts is the user partitions that it had a voter of when the pass began.
 	parts             []*part
 	leaders, replicas int
@@ -76,6 +84,9 @@ type part struct {
 	leader *node
 	voters []*node
 	load   load
+	pool   *pool
+	// tenant is nil unless all of it belongs to one that is isolated.
+	tenant *tenant
 	// spread says that all voters answer its reads.
 	spread bool
 	// step is what is running or planned for it.
@@ -113,6 +124,8 @@ func newPass(memory *Planner, picture Picture, policy Policy) *pass {
 	}
 	c.addNodes()
 	c.addParts()
+	c.addTenants()
+	c.addPools()
 	c.addRunning()
 	return c
 }
@@ -136,7 +149,7 @@ func (c *pass) addNodes() {
 func (c *pass) node(id keyspace.NodeID) *node {
 	n := c.nodeByID[id]
 	if n == nil {
-		n = &node{Node: Node{ID: id, Liveness: Dead}, nodeMemory: &nodeMemory{}}
+		n = &node{Node: Node{ID: id, Liveness: Dead}, nodeMemory: &nodeMemory{}, pool: c.shared}
 		c.nodeByID[id] = n
 	}
 	return n
@@ -229,7 +242,6 @@ func (c *pass) rearrange(p *part, step *Step) {
 
 // tally works out what each node carries.
 func (c *pass) tally() {
-	var total work
 	for _, p := range c.parts {
 		if p.isSystem() {
 			continue
@@ -237,20 +249,16 @@ func (c *pass) tally() {
 		p.charge(1)
 		for _, n := range p.voters {
 			n.parts = append(n.parts, p)
-			total = total.plus(p.workOn(n))
-		}
-	}
-	able := 0.0
-	for _, n := range c.usable {
-		if !n.slow {
-			able++
+			p.pool.total = p.pool.total.plus(p.workOn(n))
 		}
 	}
 	shared := c.keyReads / float64(max(len(c.usable), 1))
 	for _, n := range c.usable {
 		n.work = n.work.plus(work{shared, shared})
 	}
-	c.mean = total.times(1 / max(able, 1)).plus(work{shared, shared})
+	for _, l := range c.pools {
+		l.average(work{shared, shared})
+	}
 }
 
 // charge adds the partition to its nodes' sums or, with -1, takes it off them.
@@ -265,6 +273,7 @@ func (p *part) charge(sign int) {
 	if p.leader != nil {
 		p.leader.leaders += sign
 	}
+	p.chargeLead(sign)
 }
 
 func (c *pass) overlapping(span keyspace.Range) []*part {

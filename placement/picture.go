@@ -34,6 +34,9 @@ type Picture struct {
 	Funnelled []keyspace.Address
 	// Unsalted is when an operator unsalted a counter, which stands for one cool-down.
 	Unsalted map[keyspace.Address]time.Time
+	// Tenancies is in order of name.
+	Tenancies []Tenancy
+	Stored    Stored
 }
 
 // Liveness says whether a node answers.

@@ -39,6 +39,8 @@ type Planner struct {
 	sequences map[keyspace.Address]*sequenceMemory // by prefix
 	dealing   map[laneSet]dealing
 	redeals   map[laneSet]attempts
+	big       map[keyspace.Tenant]bigTenant
+	tenants   map[keyspace.Tenant]*tenantMemory
 	// cutAt holds the boundaries lately planned for load, until their partitions appear.
 	cutAt      map[keyspace.Address]time.Time
 	proposedAt map[topic]time.Time
@@ -67,7 +69,7 @@ func (s Step) topic() topic {
 
 // onlyRoutes reports whether the step changes where requests go, and no partition.
 func (s Step) onlyRoutes() bool {
-	return s.Key != "" || s.Action == SpreadReads || s.Action == Release
+	return s.Key != "" || s.Tenant != "" || s.Action == SpreadReads || s.Action == Release
 }
 func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
 
@@ -87,6 +89,7 @@ func NewPlanner() *Planner {
 		sequences:  map[keyspace.Address]*sequenceMemory{},
 		dealing:    map[laneSet]dealing{},
 		redeals:    map[laneSet]attempts{},
+		big:        map[keyspace.Tenant]bigTenant{},
 		cutAt:      map[keyspace.Address]time.Time{},
 		proposedAt: map[topic]time.Time{},
 		failures:   map[topic]failure{},
@@ -108,6 +111,7 @@ func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
 	c.watchCooling()
 	c.watchSalts()
 	c.watchWrites()
+	c.watchTenants()
 
 	// The goals, most urgent first. A partition takes part in one step at a time, so
 	// an earlier goal keeps the later ones off it. A split by size leads because it
@@ -120,13 +124,19 @@ func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
 	c.saltCounters()
 	c.spreadLanes()
 	c.bucketSequences()
+	c.isolateTenants()
+	c.chooseLeadNodes()
+	c.partLeaders(false)
 	c.balanceLoad()
 	c.releaseCooled()
 	c.releaseFunnels()
 	c.unsaltCooled()
 	c.mergeCooled()
-	c.evenReplicas()
-	c.evenLeaders()
+	c.partLeaders(true)
+	for _, l := range c.pools {
+		c.evenReplicas(l)
+		c.evenLeaders(l)
+	}
 
 	pl.last = c
 	return c.plan

@@ -20,7 +20,7 @@ const (
 
 // Remedies returns the actions that have a remedy.NAME setting.
 func Remedies() []Action {
-	return []Action{Split, MoveLeader, MoveReplica, SpreadReads, FunnelWrites, Salt, Bucket, Merge}
+	return []Action{Split, MoveLeader, MoveReplica, SpreadReads, FunnelWrites, Salt, Bucket, Merge, Isolate}
 }
 
 // Policy is the settings that the planner goes by.

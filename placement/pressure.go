@@ -35,8 +35,8 @@ type pressure struct {
 }
 
 // tolerance is how far above the mean a node may stay. Low rates are noisier.
-func (c *pass) tolerance() float64 {
-	return 0.05 + 0.7/math.Sqrt(max(c.mean[answered]/c.grain(), 10))
+func (c *pass) tolerance(l *pool) float64 {
+	return 0.05 + 0.7/math.Sqrt(max(l.mean[answered]/c.grain(), 10))
 }
 
 // grain is the heat of an average request. A few large ones are noisier than many
@@ -47,11 +47,11 @@ func (c *pass) grain() float64 {
 }
 
 // ratio returns work over the mean, by the measure in which that is highest.
-func (c *pass) ratio(w work) (float64, measure) {
-	if c.mean[answered] <= 0 {
+func (l *pool) ratio(w work) (float64, measure) {
+	if l.mean[answered] <= 0 {
 		return 0, answered
 	}
-	a, s := w[answered]/c.mean[answered], w[spent]/c.mean[spent]
+	a, s := w[answered]/l.mean[answered], w[spent]/l.mean[spent]
 	if s > a {
 		return s, spent
 	}
@@ -67,8 +67,8 @@ func (c *pass) excess(n *node) float64 {
 	if !c.isAboveFloor(n.work) {
 		return 0
 	}
-	ratio, _ := c.ratio(n.work)
-	return max(0, ratio-1-c.tolerance())
+	ratio, _ := n.pool.ratio(n.work)
+	return max(0, ratio-1-c.tolerance(n.pool))
 }
 
 func (c *pass) watchPressure() {

@@ -91,7 +91,7 @@ func (c *pass) removeSurplus(p *part) bool {
 	// The order makes sure that a replica that is behind goes before any that is not,
 	// so those that stay are as able to form a majority as they were.
 	rank := func(n *node) (rank int) {
-		for _, flaw := range [...]bool{n.Liveness == Dead, !p.isCurrent(n), n.Draining, p.hasZone(n.Zone, n), n != p.leader} {
+		for _, flaw := range [...]bool{n.Liveness == Dead, !p.isCurrent(n), n.Draining, p.hasZone(n.Zone, n), n.pool != p.pool, n != p.leader} {
 			if rank *= 2; flaw {
 				rank++
 			}

@@ -108,14 +108,14 @@ func (c *pass) saltCounters() {
 
 // chooseStripes returns over how many stripes to spread a hot counter, or why over none.
 func (c *pass) chooseStripes(key hotspot.KeyLoad, w *writtenKey) (int, string) {
-	t, p := key.Recent, c.owner(key.Address)
+	t, p, l := key.Recent, c.owner(key.Address), c.poolAt(key.Address)
 	// Twice the nodes that it would fill, so that the stripes fit beside other load.
-	stripes := min(max(int(math.Ceil(2*arriving(t)/max(c.mean[answered], 1))), 2), len(c.usable), keyspace.MaxStripes)
+	stripes := min(max(int(math.Ceil(2*arriving(t)/max(l.mean[answered], 1))), 2), len(l.usable), keyspace.MaxStripes)
 	funnelling := c.policy.mode(FunnelWrites) == On && (!w.funnelledAt.IsZero() || c.whyNotFunnel() == "")
 	switch {
 	case c.policy.mode(Salt) == Off:
 		return 0, c.policy.setting(Salt)
-	case len(c.usable) <= replication:
+	case len(l.usable) <= replication:
 		return 0, fmt.Sprintf("with no more than %d nodes, each would still have to apply every Add", replication)
 	case c.since(c.Unsalted[key.Address]) < c.policy.CoolDown:
 		return 0, fmt.Sprintf("an operator unsalted it, which stands for another %s", span(c.policy.CoolDown-c.since(c.Unsalted[key.Address])))

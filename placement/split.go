@@ -93,7 +93,7 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 		return cuts{}, nowhere
 	}
 	// Next to a node's whole load, a piece must be worth the trouble too.
-	least := max(0.75*leastPiece*c.mean[by], 1.5*n.leastRelief()*n.work[by]) / p.workOn(n)[by]
+	least := max(0.75*leastPiece*n.pool.mean[by], 1.5*n.leastRelief()*n.work[by]) / p.workOn(n)[by]
 	chosen, why := cutProfile(c.profile(p), wanted, least)
 	if len(chosen.at) == 0 {
 		if c.takesSequence(p) {
@@ -102,7 +102,10 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 		return cuts{}, why
 	}
 	// An operator's move holds the partition, but not the new ones cut from it.
-	piece := part{Partition: &Partition{Route: p.Route, Lagging: p.Lagging}, partitionMemory: &partitionMemory{}, leader: p.leader, voters: p.voters, spread: p.spread}
+	piece := part{
+		Partition: &Partition{Route: p.Route, Lagging: p.Lagging}, partitionMemory: &partitionMemory{}, leader: p.leader, voters: p.voters, spread: p.spread,
+		pool: p.pool, tenant: p.tenant, dealt: p.dealt,
+	}
 	piece.load = p.load.times(slices.Min(chosen.parts))
 	if best, _ := c.bestMoves(n, []*part{&piece}, targets); best.gain == 0 {
 		return cuts{}, nowhere
@@ -116,10 +119,10 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 // which could only ever give a power of two.
 func (c *pass) pieces(p *part, n *node, by measure) []float64 {
 	// In a large cluster that is mostly idle, the mean is too small a piece.
-	whole, mean := p.workOn(n)[by], max(c.mean[by], float64(c.policy.HotFloor)/4)
+	whole, mean := p.workOn(n)[by], max(n.pool.mean[by], float64(c.policy.HotFloor)/4)
 	shed := min(n.work[by]-mean, whole)
 	var rooms []float64
-	for _, other := range c.usable {
+	for _, other := range n.pool.usable {
 		if other.mayLead() && other.work[by] < mean {
 			rooms = append(rooms, max(mean-other.work[by], leastPiece*mean))
 		}

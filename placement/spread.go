@@ -101,7 +101,7 @@ func (c *pass) spreadRange(p *part, leader *node) bool {
 	}
 	each := p.load.reads / float64(len(p.voters))
 	for _, n := range p.voters {
-		if n != leader && n.work[answered]+each > leader.work[answered]-moveMargin*c.mean[answered] {
+		if n != leader && n.work[answered]+each > leader.work[answered]-moveMargin*leader.pool.mean[answered] {
 			return false
 		}
 	}

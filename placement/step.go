@@ -38,6 +38,10 @@ const (
 	// Bucket has the partition hash an empty part of Within over lanes: that ahead of
 	// the sequence from Earlier to Later or, without those, all of it.
 	Bucket Action = "bucket"
+	// Isolate marks Tenant as isolated, with Nodes as its own. Other steps then make it so.
+	Isolate Action = "isolate"
+	// Rejoin takes that back.
+	Rejoin Action = "rejoin"
 )
 
 // Step is one change to the cluster. It is plain data, so that it can be recorded
@@ -45,7 +49,7 @@ const (
 type Step struct {
 	Action Action
 	// The step holds only while Partition is at Epoch, its own changes aside.
-	// Steps with a Key, SpreadReads and Release hold at any epoch.
+	// Steps with a Key or a Tenant, SpreadReads and Release hold at any epoch.
 	Partition keyspace.PartitionID
 	Epoch     keyspace.Epoch
 	// Range is what Partition owned when the step was planned or, for SpreadReads
@@ -66,6 +70,8 @@ type Step struct {
 	Within         keyspace.Range
 	Earlier, Later keyspace.Address
 	ShardBy        string
+	Tenant         keyspace.Tenant
+	Nodes          []keyspace.NodeID
 
 	// Diagnosis is empty for a step that is not a remedy for heat.
 	Diagnosis hotspot.Diagnosis
@@ -77,6 +83,9 @@ type Step struct {
 func (s Step) Subject() string {
 	if s.Key != "" {
 		return "key " + s.Key.String()
+	}
+	if s.Tenant != "" {
+		return "tenant " + string(s.Tenant)
 	}
 	return fmt.Sprintf("partition %d", s.Partition)
 }

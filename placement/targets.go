@@ -26,7 +26,7 @@ func (n *node) canHold(p *part) bool { return n.fullness(2*p.SizeBytes) < 1 }
 
 // mayMove reports whether a replica that need not move can go to a node.
 func (c *pass) mayMove(p *part, from, to *node) bool {
-	if !to.isUsable() || p.isOn(to) || from == p.leader && !to.mayLead() {
+	if !to.isUsable() || to.pool != p.pool || p.isOn(to) || from == p.leader && !to.mayLead() {
 		return false
 	}
 	// Nodes that share a disk are equally full, and a move between them is harmless.
@@ -34,12 +34,12 @@ func (c *pass) mayMove(p *part, from, to *node) bool {
 	return roomy && to.canHold(p) && p.keepsZones(from, to) && p.isSound()
 }
 
-// lowest returns the few usable nodes with the lowest score, lowest first, and then
+// lowest returns the few usable nodes of the source's pool with the lowest score, lowest first, and then
 // the lowest in the source's own zone, to which any of its replicas may go.
 func (c *pass) lowest(source *node, score func(*node) float64) []*node {
 	c.searches--
 	var anywhere, nearby shortlist
-	for _, n := range c.usable {
+	for _, n := range source.pool.usable {
 		if n == source {
 			continue
 		}
@@ -87,7 +87,7 @@ func (c *pass) home(p *part, from *node) *node {
 			continue
 		}
 		flaws := 0
-		for _, flaw := range [...]bool{p.hasZone(n.Zone, from), n.fullness(p.SizeBytes) > tightDisk, c.isShunned(n), n.slow, !c.canCopy(n)} {
+		for _, flaw := range [...]bool{p.hasZone(n.Zone, from), n.pool != p.pool, n.fullness(p.SizeBytes) > tightDisk, c.isShunned(n), n.slow, !c.canCopy(n)} {
 			if flaws *= 2; flaw {
 				flaws++
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -83,13 +84,22 @@ func (n *node) String() string {
 	return fmt.Sprintf("node %d in zone %q", n.ID, n.Zone)
 }
 
+// NodeList names some nodes in a sentence.
+func NodeList(ids []keyspace.NodeID) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = fmt.Sprint(uint64(id))
+	}
+	return english.PluralWord(len(ids), "node", "") + " " + english.WordSeries(names, "and")
+}
+
 func (c *pass) describeNode(n *node) string {
-	ratio, by := c.ratio(n.work)
+	ratio, by := n.pool.ratio(n.work)
 	if by == spent {
 		return fmt.Sprintf("Node %d works %.2f× as hard as the mean, counting the writes that it replicates.", n.ID, ratio)
 	}
 	return fmt.Sprintf("Node %d carries %.2f× the mean load: %s against %s operations a second.",
-		n.ID, ratio, number(n.work[answered]), number(c.mean[answered]))
+		n.ID, ratio, number(n.work[answered]), number(n.pool.mean[answered]))
 }
 
 func (c cuts) String() string {

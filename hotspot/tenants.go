@@ -1,0 +1,51 @@
+package hotspot
+
+const (
+	// BigShare is the part of the cluster's load, or data, that makes a tenant big.
+	BigShare = 0.4
+	// In a large cluster a tenant is big sooner: once it fills bigNodes nodes, if it is also
+	// bigFactor times as busy as the other tenants are on average.
+	bigNodes  = 3
+	bigFactor = 2
+	// The other tenants count as idle below this part of the floor.
+	idleOthers = 0.02
+)
+
+// finishTenants diagnoses the tenants that crowd others. The remedy for a hot key touches
+// that key alone, so a tenant is big only if it is so without its hot keys.
+func (m *merger) finishTenants(scale Scale) {
+	v := m.view
+	var named Heat
+	for _, t := range v.Tenants {
+		named += t.Heat()
+	}
+	hotKeys := map[string]Heat{}
+	for _, k := range v.Keys {
+		if k.Diagnosis != "" {
+			hotKeys[string(k.Address.Tenant())] += k.Recent.Heat()
+		}
+	}
+	total := v.Total.Heat()
+	for i := range v.Tenants {
+		t := &v.Tenants[i]
+		others := named - t.Heat()
+		if len(v.Tenants) == 1 || others < idleOthers*scale.Floor {
+			continue
+		}
+		inLargeCluster := max(bigNodes*total/Heat(max(scale.LiveNodes, 1)), bigFactor*others/Heat(len(v.Tenants)-1))
+		big := max(v.Hot, min(BigShare*total, inLargeCluster))
+		if t.Dominance = fraction(float64(t.Heat()), float64(big)); t.Heat()-hotKeys[t.Name] > big {
+			t.Diagnosis = BigTenant
+		}
+	}
+}
+
+// Tenant returns the load of a tenant, which is zero unless it is among some node's busiest.
+func (v *View) Tenant(name string) NamedLoad {
+	for _, t := range v.Tenants {
+		if t.Name == name {
+			return t
+		}
+	}
+	return NamedLoad{Name: name}
+}
