@@ -9,6 +9,9 @@ import (
 // their fifth of the usual fixed rate.
 const botOfCapacity = 0.5
 
+// More than this is a backlog, whose p99 only says how long the run was.
+const mostUnsent = 0.02
+
 func bigTenantChecks() []check {
 	return append(without("off", hotspotChecks(0, 5*time.Second)), bystanderLatency(), bystandersRefused(crowded, adapted))
 }
@@ -25,6 +28,12 @@ func bystanderLatency() check {
 				return math.Inf(1)
 			}
 			return trials[0].p99Ms / trials[1].p99Ms
+		},
+		void: func(trials []trial) string {
+			if trials[1].unsentShare > mostUnsent {
+				return "even alone, the bystanders fell behind their rate"
+			}
+			return ""
 		},
 	}
 }

@@ -9,6 +9,7 @@ import (
 // side is one way to run an incident's workload.
 type side struct {
 	name     string
+	store    store
 	nodes    int
 	adaptive bool
 	even     bool
@@ -23,6 +24,12 @@ type side struct {
 	hashed bool
 	// setting, if it is named, is given this value.
 	setting, value string
+
+	// The rest is for uncapped stores.
+	clients, callers    int
+	pipelined, failover bool
+	// fewKeys has a tenth of the keys, and weighed notes the nodes' peak memory.
+	fewKeys, weighed bool
 }
 
 var (
@@ -53,8 +60,9 @@ type check struct {
 	figure func(trials []trial) float64
 	bound  bound
 	target float64
-	// throughput marks a figure that means nothing unless the nodes were the limit.
-	throughput bool
+	// throughput marks a ratio of throughputs. Unless it is uncapped, it means nothing if
+	// the caps were not the limit.
+	throughput, uncapped bool
 	// worst marks a figure that must hold in every pair, and not only in the median one.
 	worst bool
 	// void, if set, says why some trials do not show what the title says.
@@ -68,32 +76,25 @@ func (c check) ofWorstPair() check {
 
 // incident is a workload of internal/workload, and what must hold under it.
 type incident struct {
-	name   string
-	checks []check
-}
-
-func (in incident) workload() string {
-	if in.name == "overload" {
-		return "put" // for its keys
-	}
-	return in.name
+	name, workload string
+	checks         []check
 }
 
 var incidents = []incident{
-	{"viral-item", hotspotChecks(2.5, 3*time.Second)},
-	{"hot-counter", append(hotspotChecks(1.5, 3*time.Second), saltComparison())},
-	{"hot-counter-10", neverSlowerChecks()},
-	{"hot-counter-50", neverSlowerChecks()},
+	{"viral-item", "viral-item", append(hotspotChecks(2.5, 3*time.Second), valkeyChecks()...)},
+	{"hot-counter", "hot-counter", slices.Concat(hotspotChecks(1.5, 3*time.Second), []check{saltComparison()}, valkeyChecks())},
+	{"hot-counter-10", "hot-counter-10", neverSlowerChecks()},
+	{"hot-counter-50", "hot-counter-50", neverSlowerChecks()},
 	// One key whose writes stay in step cannot gain from more nodes.
-	{"flash-sale", without("scale", hotspotChecks(1.5, 3*time.Second))},
-	{"feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
-	{"newest-range", append(hotspotChecks(1.5, 5*time.Second), layoutComparison()...)},
-	{"bad-boundary", hotspotChecks(1.5, 5*time.Second)},
-	{"big-tenant", bigTenantChecks()},
-	{"bot", botChecks()},
-	{"overload", overloadChecks()},
-	{"put", overheadChecks()},
-	{"get", overheadChecks()},
+	{"flash-sale", "flash-sale", without("scale", hotspotChecks(1.5, 3*time.Second))},
+	{"feed-fan-in", "feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
+	{"newest-range", "newest-range", append(hotspotChecks(1.5, 5*time.Second), layoutComparison()...)},
+	{"bad-boundary", "bad-boundary", hotspotChecks(1.5, 5*time.Second)},
+	{"big-tenant", "big-tenant", bigTenantChecks()},
+	{"bot", "bot", botChecks()},
+	{"overload", "put", overloadChecks()},
+	{"put", "put", overheadChecks()},
+	{"get", "get", overheadChecks()},
 }
 
 func hotspotChecks(overOff float64, remedyWithin time.Duration) []check {
@@ -127,8 +128,7 @@ func neverSlowerChecks() []check {
 // saltComparison lowers salt-floor, so that it also shows what salting would do at a load
 // where the planner does without.
 func saltComparison() check {
-	c := ratio("salt", "throughput salted ÷ only funnelled", salted, funnelled, 0)
-	c.bound = unbound
+	c := comparison(ratio("salt", "throughput salted ÷ only funnelled", salted, funnelled, 0))
 	c.void = func(trials []trial) string {
 		if !trials[0].salted {
 			return "the counter was not salted"
@@ -155,6 +155,17 @@ func ratio(id, title string, over, under side, target float64) check {
 		id: id, title: title, sides: []side{over, under}, bound: atLeast, target: target, throughput: true,
 		figure: func(trials []trial) float64 { return trials[0].opsPerS / trials[1].opsPerS },
 	}
+}
+
+func uncapped(id, title string, over, under side, target float64) check {
+	c := ratio(id, title, over, under, target)
+	c.uncapped = true
+	return c
+}
+
+func comparison(c check) check {
+	c.bound = unbound
+	return c
 }
 
 func delay(id, title string, s side, target time.Duration, of func(trial) time.Duration) check {

@@ -23,9 +23,8 @@ const (
 
 // lab prepares each cluster once, uncapped, and gives every trial a copy of it.
 type lab struct {
-	options skewOptions
-	dir     string
-	caps    *caps
+	site
+	options labOptions
 	rate    float64 // of the paced sides, in operations a second
 }
 
@@ -84,7 +83,7 @@ func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, s s
 // layOut cuts the keys into equal partitions and leaves their placement to the
 // cluster, since a move by hand would pin its partition.
 func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) error {
-	if err := c.await(ctx, func(*pb.StatusResponse) string { return "" }); err != nil {
+	if err := c.await(ctx, anyLayout); err != nil {
 		return err
 	}
 	if err := c.set(ctx, "adaptive", "off"); err != nil {

@@ -28,7 +28,7 @@ func (l leaderships) lost(ctx context.Context, c *cluster) (int, error) {
 		return 0, err
 	}
 	// A handover is recorded once it is over.
-	if err := c.await(ctx, func(*pb.StatusResponse) string { return "" }); err != nil {
+	if err := c.await(ctx, anyLayout); err != nil {
 		return 0, err
 	}
 	events, err := l.since.events(ctx, &pb.EventsRequest{After: l.since.after})

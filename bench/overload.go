@@ -49,7 +49,16 @@ func overloadChecks() []check {
 
 // overload finds the capped cluster's peak, offers it several times that, and then
 // sees whether it has recovered.
-func (l *lab) overload(ctx context.Context, c *cluster, w *workload.Workload, s side) (t trial, err error) {
+func (l *lab) overload(ctx context.Context, w *workload.Workload, s side) (t trial, err error) {
+	c, err := l.freshCluster(ctx, w, s)
+	if err != nil {
+		return t, err
+	}
+	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
+	return l.flood(ctx, c, w, s)
+}
+
+func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s side) (t trial, err error) {
 	writers, err := dialBatchWriters(c.addresses(), w)
 	if err != nil {
 		return t, err
@@ -103,6 +112,6 @@ func (l *lab) overload(ctx context.Context, c *cluster, w *workload.Workload, s 
 		return t, err
 	}
 	peakBytes, err := c.mostMemory(peakResident)
-	t.memoryShare = float64(peakBytes) / float64(l.options.memoryMiB<<20)
+	t.memoryShare = float64(peakBytes) / float64(l.memoryMiB<<20)
 	return t, err
 }

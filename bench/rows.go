@@ -35,14 +35,44 @@ type row struct {
 	Rate    float64   `json:"rate,omitzero"` // offered, if it was fixed
 	Note    string    `json:"note,omitempty"`
 	Sides   []sideRow `json:"sides,omitempty"`
+
+	isThroughput bool
 }
 
 // sideRow is the median trial of one side of a ratio.
 type sideRow struct {
 	Name       string    `json:"name"`
-	OpsPerS    float64   `json:"ops_per_s"`
+	OpsPerS    float64   `json:"ops_per_s,omitzero"`
+	P50Ms      float64   `json:"p50_ms,omitzero"`
 	P99Ms      float64   `json:"p99_ms,omitzero"`
-	NodeShares []float64 `json:"node_shares"`
+	NodeShares []float64 `json:"node_shares,omitempty"`
+	Seconds    float64   `json:"seconds,omitzero"`
+	MemoryMiB  float64   `json:"memory_mib,omitzero"`
+}
+
+func (t trial) row(name string) sideRow {
+	return sideRow{
+		Name: name, OpsPerS: math.Round(t.opsPerS), P50Ms: t.p50Ms, P99Ms: t.p99Ms, NodeShares: t.shares,
+		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / (1 << 20)),
+	}
+}
+
+func (s sideRow) String() string {
+	var parts []string
+	add := func(format string, figure float64) {
+		if figure != 0 {
+			parts = append(parts, fmt.Sprintf(format, figure))
+		}
+	}
+	add("%.0f ops/s", s.OpsPerS)
+	if s.NodeShares != nil {
+		parts = append(parts, "shares "+formatShares(s.NodeShares))
+	}
+	add("p50 %.2f ms", s.P50Ms)
+	add("p99 %.1f ms", s.P99Ms)
+	add("%.3f s", s.Seconds)
+	add("%.2f MiB", s.MemoryMiB)
+	return strings.Join(parts, ", ")
 }
 
 func (in incident) rows(pairs []pair, rate float64) []row {
@@ -60,7 +90,7 @@ func (in incident) rows(pairs []pair, rate float64) []row {
 }
 
 func (c check) row(pairs []pair) row {
-	r := row{Bound: c.bound}
+	r := row{Bound: c.bound, isThroughput: c.throughput}
 	var valid []pair
 	for _, p := range pairs {
 		if flaw := c.flaw(p); flaw != "" {
@@ -87,11 +117,12 @@ func (c check) row(pairs []pair) row {
 		r.Target = &c.target
 		r.Met = new(r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
 	}
-	if c.throughput || c.sides[0].paced {
+	if c.throughput || c.sides[0].paced || len(c.sides) > 1 {
 		for _, s := range c.sides {
-			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a[s].opsPerS, b[s].opsPerS) })
-			t := byThroughput[len(pairs)/2][s]
-			r.Sides = append(r.Sides, sideRow{s.name, math.Round(t.opsPerS), t.p99Ms, t.shares})
+			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int {
+				return cmp.Or(cmp.Compare(a[s].took, b[s].took), cmp.Compare(a[s].opsPerS, b[s].opsPerS))
+			})
+			r.Sides = append(r.Sides, byThroughput[len(pairs)/2][s].row(s.name))
 		}
 	}
 	return r
@@ -108,7 +139,7 @@ func (c check) trials(p pair) (trials []trial) {
 func (c check) flaw(p pair) string {
 	for _, s := range c.sides {
 		flaw := p[s].failure
-		if c.throughput {
+		if c.throughput && !c.uncapped {
 			flaw = cmp.Or(flaw, p[s].unsaturated())
 		} else if s.paced {
 			flaw = cmp.Or(flaw, p[s].crowded())
@@ -151,7 +182,7 @@ func printRows(w io.Writer, rows []row, asJSON bool) error {
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(rows)
 	}
-	lines := []string{"ROW\tFIGURE\tSPREAD\tPAIRS\tTARGET\tMET\tOPS/S (SHARE OF EACH NODE)"}
+	lines := []string{"ROW\tFIGURE\tSPREAD\tPAIRS\tTARGET\tMET\tSIDES"}
 	for _, r := range rows {
 		target, met := "-", "-"
 		if r.Met != nil {
@@ -159,11 +190,7 @@ func printRows(w io.Writer, rows []row, asJSON bool) error {
 		}
 		var sides []string
 		for _, s := range r.Sides {
-			side := fmt.Sprintf("%.0f (%s)", s.OpsPerS, formatShares(s.NodeShares))
-			if s.P99Ms > 0 {
-				side += fmt.Sprintf(" with p99 %.1f ms", s.P99Ms)
-			}
-			sides = append(sides, side)
+			sides = append(sides, s.String())
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s to %s\t%d\t%s\t%s\t%s", r.Name, formatFigure(r.Figure), formatFigure(r.Min), formatFigure(r.Max),
 			r.Counted, target, met, strings.TrimSpace(strings.Join(sides, " ÷ ")+" "+r.Note)))

@@ -84,20 +84,20 @@ func TestOnlyADiagnosedSequenceNamesASequentialIncident(t *testing.T) {
 }
 
 func TestChoosingRowsRunsOnlyTheirSides(t *testing.T) {
-	chosen, err := choose([]string{"viral-item", "put"}, []string{"off", "named"})
+	chosen, err := choose(incidents, []string{"viral-item", "put"}, []string{"off", "named"})
 	if err != nil || len(chosen) != 1 || !slices.Equal(chosen[0].sides(), []side{adapted, unadapted}) {
 		t.Errorf("got %v, %v", chosen, err)
 	}
 	for _, bad := range [][2][]string{{{"virus"}, nil}, {nil, {"odd"}}, {{"put"}, {"named"}}} {
-		if _, err := choose(bad[0], bad[1]); err == nil {
+		if _, err := choose(incidents, bad[0], bad[1]); err == nil {
 			t.Errorf("%v was accepted", bad)
 		}
 	}
 }
 
 func TestEveryIncidentIsAWorkloadThatCanBeNamed(t *testing.T) {
-	for _, in := range incidents {
-		w, err := workload.New(in.workload(), workload.MinKeys)
+	for _, in := range slices.Concat(incidents, peerIncidents) {
+		w, err := workload.New(in.workload, workload.MinKeys)
 		if err != nil {
 			t.Fatal(err)
 		}

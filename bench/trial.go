@@ -34,8 +34,12 @@ type trial struct {
 	failure   string    // calls that failed or were answered wrongly
 	salted    bool
 	// Of a paced side only, and of its bystanders if it has any.
-	p99Ms, apdex               float64
+	p99Ms, apdex, unsentShare  float64
 	refused, bystandersRefused int64
+	// Of uncapped stores only.
+	p50Ms, cores float64
+	memoryBytes  int64
+	took         time.Duration
 	response
 	overload
 	// Steps taken before the onset, and while throughput was being measured.
@@ -59,10 +63,12 @@ func (t trial) crowded() string {
 }
 
 func (t trial) String() string {
-	text := fmt.Sprintf("%7.0f ops/s, shares %s, throttled %s, machine %.0f%% (generator %.0f%%)",
-		t.opsPerS, formatShares(t.shares), formatShares(t.throttled), 100*t.busy, 100*t.generator)
+	text := t.row("").String()
+	if t.throttled != nil {
+		text += fmt.Sprintf(", throttled %s, machine %.0f%% (generator %.0f%%)", formatShares(t.throttled), 100*t.busy, 100*t.generator)
+	}
 	if t.p99Ms > 0 {
-		text += fmt.Sprintf(", p99 %.1f ms, Apdex %.3f", t.p99Ms, t.apdex)
+		text += fmt.Sprintf(", Apdex %.3f", t.apdex)
 	}
 	if t.watched {
 		text += ", " + t.response.String()
@@ -85,21 +91,27 @@ func (t trial) String() string {
 	return text
 }
 
-// runTrial runs one side on a fresh copy of the prepared cluster.
-func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err error) {
+// runTrial runs one side on capped nodes.
+func (l *lab) runTrial(ctx context.Context, name string, s side) (trial, error) {
 	w, err := workload.New(name, l.options.keys)
-	if err != nil {
-		return t, err
+	switch {
+	case err != nil:
+		return trial{}, err
+	case s.store == valkey:
+		return l.runValkeyTrial(ctx, w, s)
+	case s.flooded:
+		return l.overload(ctx, w, s)
 	}
+	return l.onFreshCluster(ctx, w, s, func(c *cluster, d *driver) (trial, error) { return l.observe(ctx, c, d, s) })
+}
+
+// onFreshCluster drives a copy of the prepared cluster.
+func (l *lab) onFreshCluster(ctx context.Context, w *workload.Workload, s side, observe func(*cluster, *driver) (trial, error)) (t trial, err error) {
 	c, err := l.freshCluster(ctx, w, s)
 	if err != nil {
 		return t, err
 	}
 	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
-
-	if s.flooded {
-		return l.overload(ctx, c, w, s)
-	}
 	dial := workload.Stream(c.addresses())
 	if s.unary {
 		dial = workload.Unary(c.addresses())
@@ -109,14 +121,22 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 		return t, err
 	}
 	defer func() { _ = clients.Close() }()
-	w.Start(ctx, clients, workload.Options{Duration: openingTime, Callers: l.options.callers, Rate: openingRate, Even: true}).Wait()
+	l.open(ctx, w, clients)
 	if err := c.configure(ctx, s); err != nil {
 		return t, err
 	}
+	return l.drive(ctx, w, clients, s, func(d *driver) (trial, error) { return observe(c, d) })
+}
+
+func (l *lab) open(ctx context.Context, w *workload.Workload, clients workload.Clients) {
+	w.Start(ctx, clients, workload.Options{Duration: openingTime, Callers: l.options.callers, Rate: openingRate, Even: true}).Wait()
+}
+
+// drive puts the caps on and begins the lead-in, and audits the workload after observe.
+func (l *lab) drive(ctx context.Context, w *workload.Workload, clients workload.Clients, s side, observe func(*driver) (trial, error)) (t trial, err error) {
 	if err := l.caps.limit(l.options.cpuPercent); err != nil {
 		return t, err
 	}
-
 	options := workload.Options{Callers: l.options.callers}
 	if s.paced {
 		options.Rate = l.rate
@@ -127,7 +147,7 @@ func (l *lab) runTrial(ctx context.Context, name string, s side) (t trial, err e
 	} else {
 		d.start(ctx, s.even || s.adaptive, s.alone)
 	}
-	t, err = l.observe(ctx, c, d, s)
+	t, err = observe(d)
 	err = errors.Join(err, l.caps.lift())
 	t.failure = d.finish(ctx)
 	t.refused, t.bystandersRefused = d.failures.Refused, d.bystandersRefused
@@ -181,6 +201,7 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 			report = report.Bystanders.Report
 		}
 		t.p99Ms, t.apdex = report.P99Ms, report.Apdex
+		t.unsentShare = float64(report.Unsent) / float64(max(1, report.Unsent+report.Operations))
 	}
 	if t.shares, err = nodeShares(ctx, c); err != nil {
 		return t, err

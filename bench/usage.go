@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,12 +43,12 @@ func (c *caps) usage() (usage, error) {
 		u.allTicks += n
 	}
 	u.busyTicks = u.allTicks - ticks[idle] - ticks[waitingForDisk]
-	u.ownTicks, err = ownTicks()
+	u.ownTicks, err = ticksOf(os.Getpid())
 	return u, err
 }
 
-func ownTicks() (int64, error) {
-	text, err := os.ReadFile("/proc/self/stat")
+func ticksOf(pid int) (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		return 0, err
 	}
@@ -58,6 +60,24 @@ func ownTicks() (int64, error) {
 	return user + system, err
 }
 
+// mostCores returns how many cores the busiest server uses over a period.
+func (s servers) mostCores(ctx context.Context, period time.Duration) (float64, error) {
+	const ticksPerSecond = 100 // whatever the kernel's own rate
+	used := make([]int64, len(s))
+	read := func() error {
+		for i, p := range s {
+			ticks, err := ticksOf(p.cmd.Process.Pid)
+			if err != nil {
+				return err
+			}
+			used[i] = ticks - used[i]
+		}
+		return nil
+	}
+	err := errors.Join(read(), sleep(ctx, period), read())
+	return float64(slices.Max(used)) / ticksPerSecond / period.Seconds(), err
+}
+
 // Lines of /proc/PID/status.
 const (
 	resident     = "VmRSS:"
@@ -65,8 +85,8 @@ const (
 )
 
 // mostMemory returns the highest such figure of any node, in bytes.
-func (c *cluster) mostMemory(line string) (most int64, _ error) {
-	for _, p := range c.nodes {
+func (s servers) mostMemory(line string) (most int64, _ error) {
+	for _, p := range s {
 		kiB, err := readCounters(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), line)
 		if err != nil {
 			return 0, err

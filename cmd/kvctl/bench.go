@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -177,8 +178,12 @@ func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, w *workloa
 	if err != nil {
 		return nil, a.adminError(err, reads)
 	}
+	options, err := a.dialOptions()
+	if err != nil {
+		return nil, err
+	}
 	if !f.unary {
-		return w.Connect(ctx, workload.Stream(a.endpoints), f.clients)
+		return w.Connect(ctx, workload.Stream(a.endpoints, client.WithDialOptions(options...)), f.clients)
 	}
 	var nodes []string
 	for _, node := range cluster.Nodes {
@@ -186,13 +191,17 @@ func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, w *workloa
 			nodes = append(nodes, node.Address)
 		}
 	}
-	return w.Connect(ctx, workload.Unary(nodes), f.clients)
+	return w.Connect(ctx, workload.Unary(nodes, options...), f.clients)
 }
 
 func (a *app) benchKeeper(ctx context.Context) (workload.Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	return workload.Stream(a.endpoints)(ctx, 0)
+	options, err := a.dialOptions()
+	if err != nil {
+		return nil, err
+	}
+	return workload.Stream(a.endpoints, client.WithDialOptions(options...))(ctx, 0)
 }
 
 func (a *app) load(ctx context.Context, w *workload.Workload, store workload.Store) error {

@@ -48,6 +48,31 @@ func (c *caller) add(i int) error {
 	return nil
 }
 
+// hotIncrement is told the exact value each time.
+func hotIncrement(keys int) traffic {
+	hot := percentile(keys, 62)
+	return traffic{
+		next:  func(c *caller) error { return c.increment(c.keyIn(hot, 1)) },
+		audit: auditCounters, hotFirst: hot, hotCount: 1,
+	}
+}
+
+func (c *caller) increment(i int) error {
+	key, a := c.data.keys[i], &c.data.accounts[i]
+	before := a.settled()
+	a.addsBegun.Add(1)
+	value, _, err := c.store.Increment(c.ctx, c.data.tenant(), key, 1)
+	if err != nil {
+		if refused(err) {
+			a.addsRefused.Add(1)
+		}
+		return err
+	}
+	a.addsDone.Add(1)
+	before.adds++
+	return a.check(key, value, before)
+}
+
 func (c *caller) readCounter(i int) error {
 	key, a := c.data.keys[i], &c.data.accounts[i]
 	before, seen := a.settled(), a.seen.Load()

@@ -2,18 +2,20 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/client"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // refused reports whether a call was turned away for want of room, and so not applied.
 func refused(err error) bool {
-	return status.Code(err) == codes.ResourceExhausted
+	return errors.Is(err, client.ErrThrottled) || status.Code(err) == codes.ResourceExhausted
 }
 
 // refusalCount watches a client's connections, because the Go client retries a refusal

@@ -175,6 +175,8 @@ func TestFaultsAreCaught(t *testing.T) {
 		{"hot-counter", "forgets", "not found"},
 		{"hot-counter", "skips in scans", "left out"},
 		{"hot-counter", "repeats in scans", "twice"},
+		{"hot-increment", "loses one change", "add up to at least"},
+		{"hot-increment", "doubles one change", "add up to at most"},
 		{"flash-sale", "loses one change", "key/00000062"},
 		{"flash-sale", "doubles one change", "key/00000062"},
 		{"flash-sale", "ignores the bound", "oversold"},

@@ -77,6 +77,7 @@ func Kinds() []Kind {
 		{"hot-counter", "Adds to one key, which is read ten times a second", counterTenant, hotCounter(0)},
 		{"hot-counter-10", "the same with 10% reads", counterTenant, hotCounter(10)},
 		{"hot-counter-50", "the same with 50% reads", counterTenant, hotCounter(50)},
+		{"hot-increment", "Increment by 1 on one key", counterTenant, hotIncrement},
 		{"flash-sale", "Increment by -1 with min 0 on one key, restocked when it sells out", stockTenant, flashSale},
 		{"feed-fan-in", "appends to one feed; 1% of calls read its newest 20", feedTenant, feedFanIn},
 		{"newest-range", "inserts under rising timestamps, up to 10 ms out of order", newestTenant, newestRange},

@@ -68,20 +68,25 @@ func (r *Report) doubt(format string, args ...any) {
 
 // All runs every check. The search for linearizations gives up after patience.
 func All(record *history.Record, patience time.Duration) []Report {
-	calls, repeats := foldRepeats(record.Calls)
+	sent := applyPermits(record.Calls, record.Permits)
+	calls, repeats := foldRepeats(sent)
 	of := func(workload history.Workload) []history.Call {
 		return filter(calls, func(c history.Call) bool { return c.Request.Workload == workload })
 	}
-	fresh, stale := checkHot(of(history.Hot))
+	twins := of(history.Twin)
+	fresh, stale := checkHot(append(of(history.Hot), filter(twins, func(c history.Call) bool { return c.Request.Kind != history.Scan })...))
+	apart, refusals := checkTenants(calls)
 	return []Report{
 		checkRegisters(of(history.Register), patience),
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),
-		checkScans(append(of(history.Set), of(history.Sequence)...)),
+		checkScans(slices.Concat(of(history.Set), of(history.Sequence), twins)),
 		checkExpiry(of(history.Expiry)),
+		apart,
+		refusals,
 		repeats,
-		checkReplies(record.Calls),
+		checkReplies(sent),
 		checkReplicas(record.Aftermath),
 		checkCoverage(record.Aftermath),
 		checkExits(record.Exits),

@@ -27,6 +27,9 @@ func checkEffort(record *history.Record) Report {
 	for _, workload := range record.Workloads {
 		checkTraffic(&report, record, workload)
 	}
+	if record.Limited && refusedWrites(record.Calls, history.Throttled) == 0 {
+		report.doubt("limits were set, but no write was throttled")
+	}
 	if after := record.Aftermath; after != nil && after.Unread > 0 {
 		report.doubt("%d of the last readings got no answer", after.Unread)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // checkRegisters searches each key's calls for an order that one plain variable
-// could have produced. A write that was refused as unavailable is left out, so
+// could have produced. A write that was refused as unavailable or throttled is left out, so
 // any trace of it makes the search fail.
 func checkRegisters(calls []history.Call, patience time.Duration) Report {
 	calls = filter(calls, func(c history.Call) bool {

@@ -54,7 +54,7 @@ func checkScanned(report *Report, scan history.Call, members map[tenantKey]membe
 		switch {
 		case i > 0 && (key == keys[i-1] || key < keys[i-1] != request.Reverse):
 			report.fail(fmt.Sprintf("a scan returned %q after %q", key, keys[i-1]), scan)
-		case key < request.Key || key >= request.EndKey:
+		case !request.Covers(key):
 			report.fail(fmt.Sprintf("a scan returned %q, which is outside its range", key), scan)
 		case !written || m.put.Start > scan.End:
 			report.fail(fmt.Sprintf("a scan returned %q, which nobody had written in that tenant", key), scan)
@@ -74,7 +74,7 @@ func checkComplete(report *Report, scan history.Call, sorted []string, members m
 	returned := slices.Sorted(slices.Values(scan.Reply.Keys))
 	from, _ := slices.BinarySearch(sorted, scan.Request.Key)
 	for _, key := range sorted[from:] {
-		if key >= scan.Request.EndKey {
+		if !scan.Request.Covers(key) {
 			return
 		}
 		m := members[tenantKey{scan.Request.Tenant, key}]

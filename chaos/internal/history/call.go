@@ -26,6 +26,9 @@ const (
 	Hot Workload = "hot"
 	// Expiry keys are written once with a ttl, and read.
 	Expiry Workload = "expiry"
+	// Twin keys are put once in each of several tenants, with values that differ, and are
+	// read and scanned in all.
+	Twin Workload = "twin"
 )
 
 // Kind names a call of the KV service.
@@ -61,8 +64,9 @@ const (
 	VersionMismatch Reason = "version-mismatch"
 	NotANumber      Reason = "not-a-number"
 	OutOfRange      Reason = "out-of-range"
-	// Unavailable is the only reason that says nothing about the key.
+	// These two say nothing about the key.
 	Unavailable Reason = "unavailable"
+	Throttled   Reason = "throttled"
 	// Invalid is never right, because the workloads send only valid calls.
 	Invalid Reason = "invalid"
 )
@@ -72,7 +76,7 @@ type Request struct {
 	Workload Workload `json:"workload"`
 	Kind     Kind     `json:"kind"`
 	Tenant   string   `json:"tenant"`
-	// Key is, for a scan, the start of its range.
+	// Key is, for a scan, the start of its range, and EndKey its end. Empty is no bound.
 	Key          string        `json:"key"`
 	Value        string        `json:"value,omitempty"`
 	IfVersion    *uint64       `json:"if_version,omitempty"`
@@ -83,6 +87,8 @@ type Request struct {
 	RequestID    string        `json:"request_id,omitempty"`
 	EndKey       string        `json:"end_key,omitempty"`
 	Reverse      bool          `json:"reverse,omitempty"`
+	// Strict sends a max_staleness of zero, which is otherwise left unset.
+	Strict bool `json:"strict,omitempty"`
 	// ByScan makes a Get with a scan of the range that holds just its key. The reply
 	// then has Keys as well.
 	ByScan bool `json:"by_scan,omitempty"`
@@ -101,6 +107,8 @@ type Reply struct {
 	Expires bool          `json:"expires,omitempty"`
 	Age     time.Duration `json:"age_ns,omitempty"`
 	Keys    []string      `json:"keys,omitempty"`
+	// Values are those of Keys, for Twin scans only.
+	Values []string `json:"values,omitempty"`
 }
 
 // Call is one request and its reply. All times in a record count from the start
@@ -119,10 +127,13 @@ type Call struct {
 // IsWrite reports whether the request may change a key.
 func (r Request) IsWrite() bool { return r.Kind != Get && r.Kind != Scan }
 
+// Covers reports whether a key is in a scan's range.
+func (r Request) Covers(key string) bool { return r.Key <= key && (r.EndKey == "" || key < r.EndKey) }
+
 // Answered reports whether the reply came from executing the call, be it with a
 // failed condition.
 func (r Reply) Answered() bool {
-	return r.Outcome == Done || r.Outcome == Refused && r.Reason != Unavailable && r.Reason != Invalid
+	return r.Outcome == Done || r.Outcome == Refused && r.Reason != Unavailable && r.Reason != Throttled && r.Reason != Invalid
 }
 
 // String shows the request to people.
@@ -146,6 +157,7 @@ func (r Request) String() string {
 	}
 	add(r.TTL != 0, "ttl %s", r.TTL)
 	add(r.MaxStaleness != 0, "max staleness %s", r.MaxStaleness)
+	add(r.Strict, "%s", "max staleness 0")
 	return strings.Join(parts, " ")
 }
 

@@ -11,6 +11,9 @@ type Record struct {
 	Began time.Time `json:"began"`
 	// Workloads are those that ran, each of which must have got enough done.
 	Workloads []Workload `json:"workloads"`
+	// Limited says that limits were set, which must then have refused some write.
+	Limited bool     `json:"limited"`
+	Permits []Permit `json:"permits,omitempty"`
 	// Faults has one entry for every planned fault, whether or not it fired.
 	Faults []Fault `json:"faults"`
 	// Exits are the processes that ended without being asked to.
@@ -36,6 +39,15 @@ type Fault struct {
 	End     time.Duration `json:"end_ns"`
 	// Detail says what was hit, or why nothing was.
 	Detail string `json:"detail"`
+}
+
+// Permit is an operator's "key cache". One whose outcome is unknown lasts for ever.
+type Permit struct {
+	Tenant    string        `json:"tenant"`
+	Key       string        `json:"key"`
+	Staleness time.Duration `json:"staleness_ns"`
+	From      time.Duration `json:"from_ns"`
+	Until     time.Duration `json:"until_ns"`
 }
 
 // Event is something that the cluster said it did.

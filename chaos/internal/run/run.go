@@ -69,7 +69,7 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network)}
 	r.watcher = newWatcher(r.fleet, config.Network)
 	defer r.watcher.close()
-	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads()}
+	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
 	stopTending := background(ctx, r.fleet.tend)
 	defer stopTending()
@@ -113,6 +113,9 @@ func (r *runner) found(ctx context.Context) error {
 		}
 	}
 	if err == nil {
+		err = persist(ctx, func() error { return r.admin(ctx, r.prepareTenants) })
+	}
+	if err == nil {
 		err = persist(ctx, func() error { return r.atRest(ctx) })
 	}
 	if err == nil {
@@ -130,9 +133,9 @@ func (r *runner) found(ctx context.Context) error {
 func (r *runner) storm(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
 	defer cancel()
-	defer background(ctx, r.rearrange)()
-	defer background(ctx, r.steerSplits)()
-	defer background(ctx, r.keepSalting)()
+	for _, operator := range []func(context.Context){r.rearrange, r.steerSplits, r.keepSalting, r.keepLimiting, r.keepIsolating, r.keepCaching} {
+		defer background(ctx, operator)()
+	}
 	var tracks sync.WaitGroup
 	for _, track := range r.Plan {
 		tracks.Go(func() {

@@ -61,6 +61,9 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 				return reply, err
 			}
 			reply.Keys = append(reply.Keys, item.Key)
+			if r.Workload == history.Twin {
+				reply.Values = append(reply.Values, string(item.Value))
+			}
 		}
 	}
 	return reply, err
@@ -84,7 +87,7 @@ func options[Option any](r history.Request) []Option {
 			all = append(all, option.(Option))
 		}
 	}
-	add(r.MaxStaleness != 0, client.MaxStaleness(r.MaxStaleness))
+	add(r.MaxStaleness != 0 || r.Strict, client.MaxStaleness(r.MaxStaleness))
 	add(r.TTL != 0, client.TTL(r.TTL))
 	add(r.RequestID != "", client.RequestID(r.RequestID))
 	add(r.Kind == history.Scan, client.Start(r.Key))
@@ -105,6 +108,9 @@ func clientFailure(err error) history.Reply {
 		client.ErrNotANumber:      history.NotANumber,
 		client.ErrOutOfRange:      history.OutOfRange,
 		client.ErrUnavailable:     history.Unavailable,
+		client.ErrThrottled:       history.Throttled,
+		client.ErrDiskFull:        history.Unavailable,
+		client.ErrDenied:          history.Invalid,
 		client.ErrInvalid:         history.Invalid,
 	} {
 		if errors.Is(err, target) {

@@ -22,7 +22,7 @@ const (
 type hot struct{ *Traffic }
 
 func hotKey(phase, i int) history.Request {
-	return history.Request{Workload: history.Hot, Kind: history.Get, Tenant: tenants[0], Key: fmt.Sprintf("hot/%03d/%02d", phase, i)}
+	return history.Request{Workload: history.Hot, Kind: history.Get, Tenant: laneTenant, Key: fmt.Sprintf("hot/%03d/%02d", phase, i)}
 }
 
 func keysIn(phase int) int {
@@ -37,6 +37,15 @@ func keysIn(phase int) int {
 func (t *Traffic) WantsRangeWhole() bool {
 	phase := int(t.now() / hotPhase)
 	return keysIn(phase) > 1 && phase%6 != 3
+}
+
+// KeyToCache returns the one hot key once it has been hot for a while, or else an empty key.
+func (t *Traffic) KeyToCache() (tenant, key string) {
+	now := t.now()
+	if phase := int(now / hotPhase); keysIn(phase) == 1 && now%hotPhase > hotPhase/5 {
+		return laneTenant, hotKey(phase, 0).Key
+	}
+	return "", ""
 }
 
 func (h *hot) run(ctx context.Context) {
@@ -58,6 +67,10 @@ func (h *hot) run(ctx context.Context) {
 
 func (h *hot) read(ctx context.Context, via way, get history.Request) {
 	get.MaxStaleness = pick(h.random, []time.Duration{0, 0, 0, 0, 100 * time.Millisecond, 500 * time.Millisecond})
+	get.Strict = get.MaxStaleness == 0 && h.chance(0.5)
+	if h.chance(0.02) {
+		get.Tenant = h.AnyTenant() // shared fetches and caches must tell them apart
+	}
 	h.do(ctx, via, get)
 }
 

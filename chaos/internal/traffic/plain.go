@@ -5,13 +5,10 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -60,11 +57,17 @@ func (p *plainGRPC) close() {
 	}
 }
 
+func addressOf(conn *grpc.ClientConn) string { return conn.Target()[len("passthrough:///"):] }
+
+func named(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, wire.ClientHeader, plainCaller)
+}
+
 func (p *plainGRPC) send(ctx context.Context, call *history.Call) {
 	conn, err := p.pick()
 	if err == nil {
-		call.Via = "grpc " + conn.Target()[len("passthrough:///"):]
-		call.Reply, err = p.call(ctx, pb.NewKVClient(conn), call.Request)
+		call.Via = "grpc " + addressOf(conn)
+		call.Reply, err = p.call(named(ctx), pb.NewKVClient(conn), call.Request)
 	}
 	call.Reply.Outcome = history.Done
 	if err != nil {
@@ -73,37 +76,41 @@ func (p *plainGRPC) send(ctx context.Context, call *history.Call) {
 }
 
 func (p *plainGRPC) call(ctx context.Context, kv pb.KVClient, r history.Request) (history.Reply, error) {
-	key := []byte(r.Key)
-	if r.ByScan {
+	if r.ByScan || r.Kind == history.Scan {
 		return p.scan(ctx, kv, r)
 	}
-	switch r.Kind {
-	case history.Get:
-		got, err := kv.Get(ctx, &pb.GetRequest{Tenant: r.Tenant, Key: key, MaxStaleness: optional(r.MaxStaleness)})
-		return history.Reply{Found: got.GetFound(), Value: string(got.GetValue()), Version: got.GetVersion(), Expires: got.GetExpireTime() != nil, Age: got.GetAge().AsDuration()}, err
+	var result pb.CallResult
+	var err error
+	switch call := callOf(r); r.Kind {
 	case history.Put:
-		got, err := kv.Put(ctx, &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), IfVersion: r.IfVersion, RequestId: r.RequestID})
-		return history.Reply{Version: got.GetVersion()}, err
+		put := &pb.CallResult_Put{}
+		put.Put, err = kv.Put(ctx, call.GetPut())
+		result.Response = put
 	case history.Delete:
-		got, err := kv.Delete(ctx, &pb.DeleteRequest{Tenant: r.Tenant, Key: key, IfVersion: r.IfVersion, RequestId: r.RequestID})
-		return history.Reply{Found: got.GetDeleted()}, err
+		del := &pb.CallResult_Delete{}
+		del.Delete, err = kv.Delete(ctx, call.GetDelete())
+		result.Response = del
 	case history.Expire:
-		got, err := kv.Expire(ctx, &pb.ExpireRequest{Tenant: r.Tenant, Key: key, Ttl: optional(r.TTL), RequestId: r.RequestID})
-		return history.Reply{Found: got.GetFound()}, err
+		expire := &pb.CallResult_Expire{}
+		expire.Expire, err = kv.Expire(ctx, call.GetExpire())
+		result.Response = expire
 	case history.Increment:
-		got, err := kv.Increment(ctx, &pb.IncrementRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, Max: r.Max, RequestId: r.RequestID})
-		return history.Reply{Number: got.GetValue()}, err
+		increment := &pb.CallResult_Increment{}
+		increment.Increment, err = kv.Increment(ctx, call.GetIncrement())
+		result.Response = increment
 	case history.Add:
-		_, err := kv.Add(ctx, &pb.AddRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, RequestId: r.RequestID})
-		return history.Reply{}, err
+		_, err = kv.Add(ctx, call.GetAdd())
 	default:
-		return p.scan(ctx, kv, r)
+		get := &pb.CallResult_Get{}
+		get.Get, err = kv.Get(ctx, call.GetGet())
+		result.Response = get
 	}
+	return replyOf(&result), err
 }
 
 func (p *plainGRPC) scan(ctx context.Context, kv pb.KVClient, r history.Request) (history.Reply, error) {
 	var reply history.Reply
-	request := &pb.ScanRequest{Tenant: r.Tenant, Start: []byte(r.Key), End: []byte(r.EndKey), Reverse: r.Reverse, KeysOnly: true, Limit: scanPageItems}
+	request := &pb.ScanRequest{Tenant: r.Tenant, Start: []byte(r.Key), End: []byte(r.EndKey), Reverse: r.Reverse, KeysOnly: r.Workload != history.Twin, Limit: scanPageItems}
 	if r.ByScan {
 		request.End, request.KeysOnly = []byte(r.Key+"\x00"), false
 	}
@@ -111,6 +118,9 @@ func (p *plainGRPC) scan(ctx context.Context, kv pb.KVClient, r history.Request)
 		page, err := kv.Scan(ctx, request)
 		for _, item := range page.GetItems() {
 			reply.Keys = append(reply.Keys, string(item.GetKey()))
+			if r.Workload == history.Twin {
+				reply.Values = append(reply.Values, string(item.GetValue()))
+			}
 			if r.ByScan {
 				reply.Found, reply.Value, reply.Version = true, string(item.GetValue()), item.GetVersion()
 			}
@@ -124,31 +134,4 @@ func (p *plainGRPC) scan(ctx context.Context, kv pb.KVClient, r history.Request)
 		}
 		kv = pb.NewKVClient(conn)
 	}
-}
-
-func optional(d time.Duration) *durationpb.Duration {
-	if d == 0 {
-		return nil
-	}
-	return durationpb.New(d)
-}
-
-// grpcFailure believes just the codes that the API says mean "not applied".
-func grpcFailure(r history.Request, err error) history.Reply {
-	reply := history.Reply{Outcome: history.Refused, Error: err.Error()}
-	switch code := status.Code(err); {
-	case code == codes.FailedPrecondition && r.IfVersion != nil:
-		reply.Reason = history.VersionMismatch
-	case code == codes.FailedPrecondition:
-		reply.Reason = history.NotANumber
-	case code == codes.OutOfRange:
-		reply.Reason = history.OutOfRange
-	case code == codes.ResourceExhausted:
-		reply.Reason = history.Unavailable
-	case code == codes.InvalidArgument || code == codes.Unauthenticated || code == codes.PermissionDenied:
-		reply.Reason = history.Invalid
-	default:
-		reply.Outcome = history.Unknown
-	}
-	return reply
 }

@@ -30,13 +30,6 @@ const (
 	callLimit = 4 * time.Second
 )
 
-// One name is a prefix of the other, which a wrong address encoding would confuse.
-var tenants = []string{"chaos", "chaos-b"}
-
-// laneTenant has all stripes and spans. They get partitions of their own, and twice as
-// many of those would make a run heavier and test nothing more.
-var laneTenant = tenants[0]
-
 // Config says where traffic goes.
 type Config struct {
 	Seed uint64
@@ -59,6 +52,7 @@ type Traffic struct {
 	random    *rand.Rand
 	clients   []goClient
 	plain     *plainGRPC
+	batched   *batched
 	workloads []workload
 	serial    atomic.Uint64
 	// Those of the workloads that the operator and the faults take their keys from.
@@ -84,15 +78,16 @@ type way interface {
 
 // Workloads lists what Run sends.
 func Workloads() []history.Workload {
-	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry}
+	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
 }
 
 // Connect opens the clients.
 func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	t := &Traffic{now: config.Now, slowdown: max(1, config.Slowdown), random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
 	t.plain = &plainGRPC{addresses: config.Addresses, dial: config.Dialer(0), random: t.random, conns: map[string]*grpc.ClientConn{}}
+	t.batched = &batched{plain: t.plain}
 	for number := 1; number <= Clients; number++ {
-		c, err := client.Dial(ctx, config.Addresses(), client.WithName(fmt.Sprintf("chaos-%d", number)),
+		c, err := client.Dial(ctx, config.Addresses(), client.WithName(clientName(number)),
 			client.WithDialOptions(grpc.WithContextDialer(config.Dialer(number))))
 		if err != nil {
 			t.Close()
@@ -101,7 +96,7 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		t.clients = append(t.clients, goClient{number: number, client: c})
 	}
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
-	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}}
+	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}}
 	return t, nil
 }
 
@@ -163,7 +158,10 @@ func (t *Traffic) Calls() []history.Call {
 // ordinary keys, a counter's stripes or a sequence, be that bucketed or not.
 func (t *Traffic) SplitPoint() *pb.SplitPartitionRequest {
 	tenant, lane := pick(t.random, tenants), uint32(0)
-	key := pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey()})
+	key := pick(t.random, []string{t.newKey("register"), t.newKey("counter"), t.setKey(), t.twinKey()})
+	if tenant == hashedTenant {
+		lane = 1 + t.random.Uint32N(hashedLanes)
+	}
 	switch t.random.IntN(6) {
 	case 0:
 		tenant, lane, key = laneTenant, uint32(keyspace.FirstStripe)+t.random.Uint32N(2), t.newKey("counter")
@@ -211,7 +209,7 @@ func (t *Traffic) anyWay() way {
 	if i := t.random.IntN(Clients + 1); i < Clients {
 		return t.clients[i]
 	}
-	return t.plain
+	return pick(t.random, []way{t.plain, t.batched})
 }
 
 func (t *Traffic) chance(p float64) bool { return t.random.Float64() < p }

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+)
+
+// arena runs uncapped stores of three nodes. Each is started and loaded when a side first
+// needs it, and idles during the others' turns.
+type arena struct {
+	site
+	etcd            string
+	keys            int
+	measure, warmUp time.Duration
+	entrants        []*entrant
+}
+
+// entrant is a running store.
+type entrant struct {
+	servers
+	store    store
+	dir      string
+	workload *workload.Workload
+	cluster  *cluster // of Heatsink only
+}
+
+func (a *arena) entrant(ctx context.Context, name string, s side) (*entrant, error) {
+	keys := a.keys
+	if s.fewKeys {
+		keys /= 10
+	}
+	i := slices.IndexFunc(a.entrants, func(e *entrant) bool { return e.store == s.store && len(e.workload.Keys()) == keys })
+	if i >= 0 && a.entrants[i].workload.Name == name {
+		return a.entrants[i], nil
+	}
+	w, err := workload.New(name, keys)
+	if err == nil && i < 0 {
+		i = len(a.entrants)
+		_, err = a.start(ctx, s.store)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e := a.entrants[i]
+	e.workload = w
+	loader, err := e.dialer(side{pipelined: true})(ctx, 0)
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	defer func() { _ = loader.Close() }()
+	began := time.Now()
+	written, err := w.Load(ctx, loader, nil)
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	progressf("  loaded %d keys (%.0f s)", written, time.Since(began).Seconds())
+	return e, nil
+}
+
+// start leaves it to clear to stop what it has started.
+func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
+	e, at := &entrant{store: kind}, a.beside(len(a.entrants))
+	if e.dir, err = os.MkdirTemp(a.dir, "data-"); err != nil {
+		return nil, err
+	}
+	a.entrants = append(a.entrants, e)
+	switch kind {
+	case etcd:
+		e.servers, err = at.startEtcd(ctx, a.etcd, e.dir)
+	case valkey:
+		e.servers, err = at.startValkeyReplicas(ctx, e.dir)
+	case heatsink:
+		if e.cluster, err = at.startCluster(e.dir, peerNodes); err == nil {
+			e.servers, err = e.cluster.servers, e.cluster.await(ctx, replicated)
+		}
+	}
+	return e, err
+}
+
+// clear stops all stores, and removes their data.
+func (a *arena) clear() error {
+	var errs []error
+	for _, e := range a.entrants {
+		if e.kill(); e.cluster != nil {
+			errs = append(errs, e.cluster.stop())
+		}
+		errs = append(errs, os.RemoveAll(e.dir))
+	}
+	a.entrants = nil
+	return errors.Join(errs...)
+}
+
+func (e *entrant) dialer(s side) workload.Dialer {
+	const pipelines = 4
+	switch {
+	case e.store == etcd:
+		return etcdDialer(e.addresses())
+	case e.store == valkey && s.pipelined:
+		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: pipelines, pipelined: true, replicated: true})
+	case e.store == valkey:
+		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: s.callers, replicated: true})
+	case s.unary:
+		return workload.Unary(e.addresses())
+	}
+	return workload.Stream(e.addresses())
+}
+
+func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err error) {
+	if s.failover {
+		defer func() { err = errors.Join(err, a.clear()) }()
+		return a.failover(ctx, s)
+	}
+	e, err := a.entrant(ctx, name, s)
+	if err != nil {
+		return t, err
+	}
+	clients, err := workload.Connect(ctx, e.dialer(s), s.clients)
+	if err != nil {
+		return t, e.explain(err)
+	}
+	defer func() { _ = clients.Close() }()
+	d := &driver{workload: e.workload, clients: clients, options: workload.Options{Callers: s.callers}}
+	var report workload.Report
+	for _, lasting := range []time.Duration{a.warmUp, a.measure} {
+		d.start(ctx, false, false)
+		err = sleep(ctx, lasting)
+		report = d.stop()
+	}
+	t = trial{opsPerS: report.OpsPerS, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
+	if err = e.explain(err); err == nil && s.weighed {
+		t.memoryBytes, err = e.mostMemory(peakResident)
+	}
+	return t, err
+}

@@ -1,0 +1,197 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/sim"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// scaleOptions are the sizes at which the targets are stated, unless flags change them.
+type scaleOptions struct{ replicas, nodes int }
+
+var (
+	idle      = side{name: "idle"}
+	manyKeys  = side{name: "all keys", clients: 1, callers: peerCallers, weighed: true}
+	fewKeys   = side{name: "a tenth of the keys", clients: 1, callers: peerCallers, fewKeys: true}
+	vastWatch = side{name: "10 million keys"}
+	wideWatch = side{name: "100,000 keys", fewKeys: true}
+	planning  = side{name: "planning"}
+)
+
+func scaleIncidents(a *arena) []incident {
+	const mebibyte = 1 << 20
+	ofKeys := []check{
+		uncapped("throughput", "throughput ÷ that with a tenth of the keys", manyKeys, fewKeys, 0.7),
+		reading("memory", "peak memory ÷ budget", manyKeys, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
+	}
+	return []incident{
+		{"idle", "", []check{
+			reading("cpu", "percent of a core, on the busiest node", idle, 5, func(t trial) float64 { return 100 * t.cores }),
+			reading("memory", "MiB resident, on the largest node", idle, 150, func(t trial) float64 { return float64(t.memoryBytes) / mebibyte }),
+		}},
+		{"get", "get", ofKeys},
+		{"put", "put", ofKeys},
+		{"detector", "", []check{{
+			// The heap is not measured to the byte.
+			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{vastWatch, wideWatch}, bound: atMost, target: 1.05,
+			figure: func(trials []trial) float64 { return float64(trials[0].memoryBytes) / float64(trials[1].memoryBytes) },
+		}}},
+		{"planner", "", []check{reading("pass", "seconds for one pass, simulated", planning, 1, func(t trial) float64 { return t.took.Seconds() })}},
+	}
+}
+
+func reading(id, title string, s side, most float64, of func(trial) float64) check {
+	return check{id: id, title: title, sides: []side{s}, bound: atMost, target: most, figure: func(trials []trial) float64 { return of(trials[0]) }}
+}
+
+func scaleCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scale [PART...]",
+		Short: "Measure many replicas, many keys and many nodes",
+		Long: `Measure three uncapped nodes that idle with many replicas, and that serve many
+keys; the detector's memory; and a planning pass over a simulated cluster. It needs
+Linux, and for 10 million keys about 15 GB in the temporary directory.`,
+		Example: "  go -C bench run . scale\n  go -C bench run . scale idle planner --pairs 1",
+	}
+	a, o := newArena(cmd), scaleOptions{}
+	cmd.Flags().IntVar(&a.keys, "keys", 10_000_000, "keys in the larger cluster")
+	cmd.Flags().IntVar(&o.replicas, "replicas", 500, "replicas on each idle node")
+	cmd.Flags().IntVar(&o.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
+	t := &table{incidents: scaleIncidents(a)}
+	return t.command(cmd, func(chosen []incident, add func([]row)) error {
+		ctx := cmd.Context()
+		if o.replicas < 1 || o.nodes < peerNodes {
+			return errors.New("--replicas must be at least 1, and --nodes at least 3")
+		}
+		if err := a.check(); err != nil {
+			return err
+		}
+		return a.use(ctx, func() (err error) {
+			defer func() { err = errors.Join(err, a.clear()) }()
+			for _, in := range chosen {
+				in.name += o.size(in, a.keys)
+				rows, err := t.runPairs(in, 0, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) })
+				if add(rows); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func (o scaleOptions) size(in incident, keys int) string {
+	switch in.name {
+	case "idle":
+		return fmt.Sprintf(", %d replicas", o.replicas)
+	case "planner":
+		return fmt.Sprintf(", %d nodes and %d partitions", o.nodes, partitionsPerNode*o.nodes)
+	case "detector":
+		return ""
+	}
+	return fmt.Sprintf(", %d keys", keys)
+}
+
+func (o scaleOptions) runTrial(ctx context.Context, a *arena, name string, s side) (t trial, err error) {
+	if s.callers > 0 {
+		return a.runTrial(ctx, name, s)
+	}
+	if err := a.clear(); err != nil { // so that nothing else is at work
+		return t, err
+	}
+	switch s {
+	case idle:
+		return a.idle(ctx, o.replicas)
+	case vastWatch:
+		return weighDetector(10_000_000), nil
+	case wideWatch:
+		return weighDetector(100_000), nil
+	}
+	return plan(o.nodes)
+}
+
+// idle cuts a new cluster into partitions, and watches it do nothing.
+func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
+	e, err := a.start(ctx, heatsink)
+	if err != nil {
+		return t, err
+	}
+	c := e.cluster
+	for i := 1; i < replicas; i++ {
+		request := &pb.SplitPartitionRequest{Tenant: gapTenant, Key: fmt.Appendf(nil, "key/%08d", i)}
+		if _, err := collect(c.admin.SplitPartition(ctx, request)); err != nil {
+			return t, c.explain(err)
+		}
+	}
+	if err := errors.Join(c.await(ctx, replicated), sleep(ctx, a.warmUp)); err != nil {
+		return t, err
+	}
+	if t.cores, err = c.mostCores(ctx, a.measure); err != nil {
+		return t, err
+	}
+	if t.memoryBytes, err = c.mostMemory(resident); err != nil {
+		return t, err
+	}
+	status, err := c.admin.Status(ctx, &pb.StatusRequest{})
+	if err == nil && int(status.Partitions) != replicas {
+		t.failure = fmt.Sprintf("%d partitions were left", status.Partitions)
+	}
+	return t, err
+}
+
+// weighDetector shows a detector the same number of requests whatever the keys, a hundred
+// of which make a tenant, and returns what it then holds.
+func weighDetector(keys int) trial {
+	const requests, perSecond, scatter = 10_000_000, 100_000, 7_368_787
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // pools are emptied in two
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, now := heap(), time.Now()
+	detector := hotspot.NewDetector(1)
+	for i := range requests {
+		n := i * scatter % keys
+		address := keyspace.NewAddress(keyspace.Tenant(fmt.Sprintf("bench-%06d", n/100)), 0, fmt.Appendf(nil, "key/%08d", n))
+		now = now.Add(time.Second / perSecond)
+		detector.Observe(now, hotspot.Request{Partition: keyspace.PartitionID(2 + n*startingPartitions/keys), Address: address, Kind: pb.Kind_KIND_PUT, Bytes: valueBytes, Count: 1, Caller: "bench"})
+		if i%(perSecond/2) == 0 {
+			detector.Report(now)
+		}
+	}
+	held := heap() - before
+	runtime.KeepAlive(detector)
+	return trial{memoryBytes: held}
+}
+
+const partitionsPerNode = 100
+
+// plan times the real planner on a cluster under load, while it has a hot range to share
+// out, a node to drain and one to fill.
+func plan(nodes int) (trial, error) {
+	c := sim.New(sim.Config{Nodes: nodes, Partitions: partitionsPerNode * nodes, Zones: []string{"a", "b", "c"}})
+	c.Load = []sim.Stream{
+		{Rate: 10_000 * float64(nodes), Pick: sim.Uniform(0, sim.Keys), Writes: 0.2, Grain: 10},
+		{Rate: 50_000, Pick: sim.Uniform(sim.Keys/3, sim.Keys/3+300), Grain: 10},
+	}
+	if _, err := c.Run(2 * time.Second); err != nil {
+		return trial{}, err
+	}
+	c.AddNode()
+	c.Node(1).Draining = true
+	before := c.Costs()
+	_, err := c.Run(2 * time.Second)
+	after := c.Costs()
+	return trial{took: (after.Planning - before.Planning) / time.Duration(max(1, after.Passes-before.Passes))}, err
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gomodule/redigo/redis"
+	"github.com/mna/redisc"
+
+	"github.com/heatsink-kv/heatsink/internal/workload"
+)
+
+const valkeyProgram = "valkey-server"
+
+// needValkey fails before anything is measured, and not in the middle.
+func needValkey(chosen []incident) error {
+	for _, in := range chosen {
+		if slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == valkey }) {
+			if _, err := exec.LookPath(valkeyProgram); err != nil {
+				return fmt.Errorf("%w; install Valkey, or choose other --rows than valkey", err)
+			}
+		}
+	}
+	return nil
+}
+
+// startValkey starts servers that sync every write, and has join make a whole of them.
+func (s *site) startValkey(ctx context.Context, dir string, nodes int, flags func(i int) []string, join func(servers) error) (started servers, _ error) {
+	for i := range nodes {
+		host, port, _ := net.SplitHostPort(s.address(2 * i))
+		own := filepath.Join(dir, port)
+		if err := os.MkdirAll(own, 0o700); err != nil {
+			started.kill()
+			return nil, err
+		}
+		args := append([]string{"--bind", host, "--port", port, "--dir", own, "--save", "", "--appendonly", "yes", "--appendfsync", "always"}, flags(i)...)
+		if err := s.launch(&started, s.address(2*i), valkeyProgram, args...); err != nil {
+			return nil, err
+		}
+	}
+	err := started.awaitReady(ctx, func(context.Context) error { return join(started) })
+	if err != nil {
+		started.kill()
+	}
+	return started, err
+}
+
+// startValkeyReplicas starts a primary, which comes first, and its replicas.
+func (s *site) startValkeyReplicas(ctx context.Context, dir string) (servers, error) {
+	flags := func(i int) []string {
+		if i == 0 {
+			return []string{"--repl-diskless-sync-delay", "0"}
+		}
+		host, port, _ := net.SplitHostPort(s.address(0))
+		return []string{"--replicaof", host, port}
+	}
+	return s.startValkey(ctx, dir, peerNodes, flags, func(started servers) error {
+		info, err := redis.String(valkeyDo(started[0].address, "INFO", "replication"))
+		if err == nil && strings.Count(info, "state=online") != peerNodes-1 {
+			return errors.New("the replicas are not online")
+		}
+		return err
+	})
+}
+
+// startValkeyCluster starts primaries with equal runs of slots, and no replicas.
+func (s *site) startValkeyCluster(ctx context.Context, dir string, nodes int) (servers, error) {
+	busPort := func(i int) string { return fmt.Sprint(s.basePort + 2*i + 1) }
+	flags := func(i int) []string { return []string{"--cluster-enabled", "yes", "--cluster-port", busPort(i)} }
+	firstSlot := func(i int) int { return (i*redisc.HashSlots + nodes - 1) / nodes }
+	joined := 0
+	return s.startValkey(ctx, dir, nodes, flags, func(started servers) error {
+		for ; joined < nodes; joined++ {
+			host, port, _ := net.SplitHostPort(started[0].address)
+			if _, err := valkeyDo(started[joined].address, "CLUSTER", "MEET", host, port, busPort(0)); err != nil {
+				return err
+			}
+			if _, err := valkeyDo(started[joined].address, "CLUSTER", "ADDSLOTSRANGE", firstSlot(joined), firstSlot(joined+1)-1); err != nil {
+				return err
+			}
+		}
+		for _, p := range started {
+			if info, err := redis.String(valkeyDo(p.address, "CLUSTER", "INFO")); err != nil || !strings.Contains(info, "cluster_state:ok") {
+				return errors.Join(err, errors.New("the slots are not all known"))
+			}
+		}
+		return nil
+	})
+}
+
+func dialValkey(address string) (redis.Conn, error) {
+	return redis.Dial("tcp", address, redis.DialReadTimeout(adminTimeout), redis.DialWriteTimeout(adminTimeout))
+}
+
+func valkeyDo(address, command string, args ...any) (any, error) {
+	conn, err := dialValkey(address)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	return conn.Do(command, args...)
+}
+
+// valkeyChecks are for the incidents on one key. That cluster does less than Heatsink: it
+// has no replicas.
+func valkeyChecks() []check {
+	hot := side{name: "Valkey Cluster", store: valkey, nodes: 6}
+	spread := side{name: "Valkey Cluster, even", store: valkey, nodes: 6, even: true}
+	return []check{
+		comparison(ratio("valkey", "Valkey Cluster's throughput ÷ its even load", hot, spread, 0)),
+		comparison(ratio("valkey", "throughput ÷ Valkey Cluster without replicas", adapted, hot, 0)),
+	}
+}
+
+// runValkeyTrial is runTrial for a capped Valkey Cluster, which has nothing to settle.
+func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, s side) (t trial, err error) {
+	dir := filepath.Join(l.dir, "valkey")
+	if err := os.RemoveAll(dir); err != nil {
+		return t, err
+	}
+	nodes, err := l.startValkeyCluster(ctx, dir, s.nodes)
+	if err != nil {
+		return t, err
+	}
+	defer func() { err = nodes.explain(err); nodes.kill() }()
+	clients, err := w.Connect(ctx, valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, pipelined: true}), l.options.clients)
+	if err != nil {
+		return t, err
+	}
+	defer func() { _ = clients.Close() }()
+	if _, err := w.Load(ctx, clients[0], nil); err != nil {
+		return t, err
+	}
+	l.open(ctx, w, clients)
+	return l.drive(ctx, w, clients, s, func(d *driver) (t trial, err error) {
+		if err = sleep(ctx, leadIn); err == nil {
+			err = l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t)
+		}
+		return t, err
+	})
+}

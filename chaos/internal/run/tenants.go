@@ -1,0 +1,104 @@
+package run
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A limit lapses by itself, so that one whose removal fails holds up no recovery.
+	limitFor = 1500 * time.Millisecond
+
+	cacheStaleness = 300 * time.Millisecond
+	cacheFor       = 3 * time.Second
+)
+
+// admin makes one short Admin call.
+func (r *runner) admin(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
+	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	defer cancel()
+	return r.watcher.ask(func(admin pb.AdminClient) error { return call(ctx, admin) })
+}
+
+// prepareTenants does what the traffic expects to have been done.
+func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error {
+	if _, err := admin.CreateTenant(ctx, traffic.HashedTenant()); unless(err, codes.AlreadyExists) != nil {
+		return err
+	}
+	_, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: traffic.StandingLimit()})
+	return err
+}
+
+// keepLimiting sets one brief limit after another, and removes some early. Under faults,
+// any of the operator's commands in this file may fail.
+func (r *runner) keepLimiting(ctx context.Context) {
+	random := rand.New(rand.NewPCG(r.Seed, 5))
+	for sleep(ctx, time.Second); ctx.Err() == nil; sleep(ctx, 2*limitFor) {
+		_ = r.admin(ctx, func(ctx context.Context, admin pb.AdminClient) error {
+			set, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
+			if err != nil || random.IntN(3) > 0 {
+				return err
+			}
+			sleep(ctx, limitFor*2/3)
+			_, err = admin.RemoveLimit(ctx, &pb.RemoveLimitRequest{Id: set.GetLimit().GetId()})
+			return err
+		})
+	}
+}
+
+// keepIsolating isolates one tenant after another and has it rejoin, on nodes of its
+// own if there are enough.
+func (r *runner) keepIsolating(ctx context.Context) {
+	const ownNodes = 3
+	type progress = grpc.ServerStreamingClient[pb.Progress]
+	random := rand.New(rand.NewPCG(r.Seed, 6))
+	for sleep(ctx, 2*time.Second); ctx.Err() == nil; sleep(ctx, 4*time.Second) {
+		request := &pb.IsolateTenantRequest{Tenant: r.traffic.AnyTenant()}
+		if live := r.watcher.view().live(); len(live) >= 2*ownNodes && random.IntN(2) == 0 {
+			random.Shuffle(len(live), func(i, j int) { live[i], live[j] = live[j], live[i] })
+			request.Nodes = live[:ownNodes]
+		}
+		limited, cancel := context.WithTimeout(ctx, commandLimit)
+		_ = r.command(func(admin pb.AdminClient) (progress, error) { return admin.IsolateTenant(limited, request) })
+		cancel()
+		sleep(ctx, 3*time.Second)
+		limited, cancel = context.WithTimeout(ctx, commandLimit)
+		_ = persist(limited, func() error {
+			return r.command(func(admin pb.AdminClient) (progress, error) {
+				return admin.RejoinTenant(limited, &pb.RejoinTenantRequest{Tenant: request.Tenant, Automatic: true})
+			})
+		})
+		cancel()
+	}
+}
+
+// keepCaching lets each hot key be cached for a part of its time.
+func (r *runner) keepCaching(ctx context.Context) {
+	for last := ""; ctx.Err() == nil; sleep(ctx, 200*time.Millisecond) {
+		tenant, key := r.traffic.KeyToCache()
+		if key == "" || key == last {
+			continue
+		}
+		permit := history.Permit{Tenant: tenant, Key: key, Staleness: cacheStaleness, From: r.now(), Until: math.MaxInt64}
+		request := &pb.CacheKeyRequest{Tenant: tenant, Key: []byte(key), Staleness: durationpb.New(cacheStaleness), Duration: durationpb.New(cacheFor)}
+		if r.admin(ctx, func(ctx context.Context, admin pb.AdminClient) error {
+			_, err := admin.CacheKey(ctx, request)
+			return err
+		}) == nil {
+			last, permit.Until = key, r.now()+cacheFor
+		}
+		r.mu.Lock()
+		r.record.Permits = append(r.record.Permits, permit)
+		r.mu.Unlock()
+	}
+}

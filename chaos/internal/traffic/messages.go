@@ -1,0 +1,85 @@
+package traffic
+
+import (
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// callOf takes any request but a scan.
+func callOf(r history.Request) *pb.Call {
+	key, call := []byte(r.Key), &pb.Call{}
+	switch r.Kind {
+	case history.Put:
+		call.Request = &pb.Call_Put{Put: &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), IfVersion: r.IfVersion, RequestId: r.RequestID}}
+	case history.Delete:
+		call.Request = &pb.Call_Delete{Delete: &pb.DeleteRequest{Tenant: r.Tenant, Key: key, IfVersion: r.IfVersion, RequestId: r.RequestID}}
+	case history.Expire:
+		call.Request = &pb.Call_Expire{Expire: &pb.ExpireRequest{Tenant: r.Tenant, Key: key, Ttl: optional(r.TTL), RequestId: r.RequestID}}
+	case history.Increment:
+		call.Request = &pb.Call_Increment{Increment: &pb.IncrementRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, Max: r.Max, RequestId: r.RequestID}}
+	case history.Add:
+		call.Request = &pb.Call_Add{Add: &pb.AddRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, RequestId: r.RequestID}}
+	default:
+		get := &pb.GetRequest{Tenant: r.Tenant, Key: key, MaxStaleness: optional(r.MaxStaleness)}
+		if r.Strict {
+			get.MaxStaleness = durationpb.New(0)
+		}
+		call.Request = &pb.Call_Get{Get: get}
+	}
+	return call
+}
+
+func replyOf(result *pb.CallResult) history.Reply {
+	got := result.GetGet()
+	return history.Reply{
+		Outcome: history.Done,
+		Found:   got.GetFound() || result.GetDelete().GetDeleted() || result.GetExpire().GetFound(),
+		Version: max(got.GetVersion(), result.GetPut().GetVersion()),
+		Number:  result.GetIncrement().GetValue(),
+		Value:   string(got.GetValue()), Expires: got.GetExpireTime() != nil, Age: got.GetAge().AsDuration(),
+	}
+}
+
+// exhausted tells a limit or a throttle from a full queue.
+func exhausted(err error) history.Reason {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Reason == "BUSY" {
+			return history.Unavailable
+		}
+	}
+	return history.Throttled
+}
+
+func optional(d time.Duration) *durationpb.Duration {
+	if d == 0 {
+		return nil
+	}
+	return durationpb.New(d)
+}
+
+// grpcFailure believes just the codes that the API says mean "not applied".
+func grpcFailure(r history.Request, err error) history.Reply {
+	reply := history.Reply{Outcome: history.Refused, Error: err.Error()}
+	switch code := status.Code(err); {
+	case code == codes.FailedPrecondition && r.IfVersion != nil:
+		reply.Reason = history.VersionMismatch
+	case code == codes.FailedPrecondition:
+		reply.Reason = history.NotANumber
+	case code == codes.OutOfRange:
+		reply.Reason = history.OutOfRange
+	case code == codes.ResourceExhausted:
+		reply.Reason = exhausted(err)
+	case code == codes.InvalidArgument || code == codes.Unauthenticated || code == codes.PermissionDenied:
+		reply.Reason = history.Invalid
+	default:
+		reply.Outcome = history.Unknown
+	}
+	return reply
+}
