@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/settings"
@@ -39,6 +40,8 @@ type Controller struct {
 	journal *system.Journal
 	loop    *placement.Loop
 	load    hotspot.Collector
+	books   books
+	history heatmap.History
 	session uint64
 	resumed []placement.Step
 
@@ -112,6 +115,9 @@ func (c *Controller) recall() error {
 	if c.resumed, err = c.records.Steps(c.ctx); err != nil {
 		return err
 	}
+	if err = c.openBooks(); err != nil {
+		return err
+	}
 	c.journal, err = c.records.Journal(c.ctx)
 	return err
 }
@@ -133,6 +139,8 @@ func (c *Controller) run() {
 
 	var workers sync.WaitGroup
 	workers.Go(c.loop.Run)
+	workers.Go(c.keepBooks)
+	workers.Go(c.keepHistory)
 	for pause(c.ctx, upkeepInterval) {
 		c.tellInterruptions()
 		// Whatever fails here is found again in the next round.
@@ -214,6 +222,7 @@ func (c *Controller) tell(event *pb.Event) {
 	if err := c.journal.Append(c.ctx, event); err != nil && c.ctx.Err() == nil {
 		logger.Warn("an event could not be stored", "error", err)
 	}
+	c.history.Mark(event)
 }
 
 func nodeSubject[N ~uint64](node N) string { return fmt.Sprintf("node %d", uint64(node)) }
@@ -241,6 +250,7 @@ func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest)
 		c.load.Add(c.now(), from, request.GetLoad())
 	}
 	c.catalog.take(from, request.GetReplicas())
+	response.Usage = c.books.take(from, request.GetUsage())
 	c.roster.take(time.Now(), from, request)
 	since := request.GetDirectoryVersion()
 	if fresh {

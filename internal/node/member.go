@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/usage"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,6 +29,7 @@ type member struct {
 	gateway   *gateway.Gateway
 	salts     *salt.Driver
 	agent     *control.Agent
+	admin     *admin.Server
 }
 
 // becomeMember builds those parts, for the identity on disk, and binds their
@@ -44,10 +46,10 @@ func (n *Node) becomeMember() error {
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
 
-	logger, now := config.Logger.With("node", id), clock.New(config.Seams.Wall)
+	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
 	m := &member{id: id}
 	m.transport = transport.New(transport.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: config.Seams.DialOptions, Mistaken: n.mistaken,
+		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
@@ -61,14 +63,14 @@ func (n *Node) becomeMember() error {
 		m.transport.Close()
 		return err
 	}
-	detector := hotspot.NewDetector(rand.Uint64())
+	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, MemoryBytes: config.MemoryBytes,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state,
-		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Logger: logger,
+		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
+		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 			return n.identify(ctx, address)
 		},
@@ -78,7 +80,8 @@ func (n *Node) becomeMember() error {
 
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
-	pb.RegisterAdminServer(n.services, admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport}))
+	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
+	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
 	m.gateway.Register(n.services)
 	n.member.Store(m)
