@@ -110,6 +110,7 @@ func (o scaleOptions) runTrial(ctx context.Context, a *arena, name string, s sid
 	}
 	switch s {
 	case idle:
+		defer func() { err = errors.Join(err, a.clear()) }()
 		return a.idle(ctx, o.replicas)
 	case vastWatch:
 		return weighDetector(10_000_000), nil
@@ -163,7 +164,7 @@ func weighDetector(keys int) trial {
 	detector := hotspot.NewDetector(1)
 	for i := range requests {
 		n := i * scatter % keys
-		address := keyspace.NewAddress(keyspace.Tenant(fmt.Sprintf("bench-%06d", n/100)), 0, fmt.Appendf(nil, "key/%08d", n))
+		address := keyspace.Encode(keyspace.Tenant(fmt.Sprintf("bench-%06d", n/100)), 0, fmt.Appendf(nil, "key/%08d", n))
 		now = now.Add(time.Second / perSecond)
 		detector.Observe(now, hotspot.Request{Partition: keyspace.PartitionID(2 + n*startingPartitions/keys), Address: address, Kind: pb.Kind_KIND_PUT, Bytes: valueBytes, Count: 1, Caller: "bench"})
 		if i%(perSecond/2) == 0 {
