@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [system]
 linters:
   default: standard
   enable:
