@@ -81,7 +81,8 @@ func WithCacheBytes(bytes int) Option {
 
 // Dial connects to the cluster behind some endpoints, each a node's HOST:PORT. One that
 // answers is enough: the client learns the others, and from then on talks to no other
-// cluster. If none does, the error is [ErrUnavailable].
+// cluster. If none does, the error is [ErrUnavailable], or [ErrDenied] if the
+// token was refused.
 func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, error) {
 	config := dialConfig{ClientConfig: route.ClientConfig{Endpoints: slices.Clone(endpoints), CacheBytes: defaultCacheBytes}}
 	for _, option := range options {
@@ -99,7 +100,7 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 	config.DialOptions = append(config.credentials.DialOptions(), config.DialOptions...)
 	router, err := route.Dial(ctx, config.ClientConfig)
 	if err != nil {
-		return nil, &Error{kind: ErrUnavailable, message: "no endpoint answered: " + err.Error(), cause: ctx.Err()}
+		return nil, dialError(ctx, config.credentials, err)
 	}
 	return &Client{router}, nil
 }

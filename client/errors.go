@@ -64,11 +64,15 @@ func (e *Error) Unwrap() []error {
 
 func invalid(err error) error { return &Error{kind: ErrInvalid, message: err.Error()} }
 
-func dialError(ctx context.Context, err error) error {
+func dialError(ctx context.Context, credentials wire.Credentials, err error) error {
 	if refused := new(route.Error); errors.As(err, &refused) && refused.Result.Code == pb.Code_CODE_DENIED {
 		return errorOf(ctx, refused.Result)
 	}
-	return &Error{kind: ErrUnavailable, message: "no endpoint answered: " + err.Error(), cause: ctx.Err()}
+	failure := "no endpoint answered"
+	if !credentials.Secure() {
+		failure += " without TLS" // a node with TLS just hangs up
+	}
+	return &Error{kind: ErrUnavailable, message: failure + ": " + err.Error(), cause: ctx.Err()}
 }
 
 func errorOf(ctx context.Context, result *pb.Result) error {

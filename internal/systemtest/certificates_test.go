@@ -54,7 +54,7 @@ func mistakesAreNamed(t *testing.T, c locked) {
 	}{
 		"not one of this cluster's": {[]client.Option{trusting, client.WithToken("mistyped")}, client.ErrDenied},
 		"unknown authority":         {[]client.Option{client.WithToken(secret)}, client.ErrUnavailable},
-		"WithTLS":                   {nil, client.ErrUnavailable},
+		"without TLS":               {nil, client.ErrUnavailable},
 		"line break":                {[]client.Option{trusting, client.WithToken("two\nlines")}, client.ErrInvalid},
 	} {
 		if _, err := client.Dial(c.ctx(), c.endpoints(), test.options...); !errors.Is(err, test.kind) || !strings.Contains(err.Error(), mention) {

@@ -127,7 +127,7 @@ func TestTheDeploymentPageWorksAsWritten(t *testing.T) {
 		}
 	}
 	output, err := s.shell(dir, script.String())
-	if t.Log(output); err != nil || !strings.Contains(output, "\nhello\n") {
+	if t.Log(output); err != nil || !strings.Contains(output, "\nhello") {
 		t.Fatalf("the page's commands ended with %v", err)
 	}
 	for i := 1; i <= 4; i++ {
@@ -140,7 +140,7 @@ func TestTheDeploymentPageWorksAsWritten(t *testing.T) {
 		return strings.Contains(status, `"healthy": true`) && strings.Count(status, `"live"`) == 4
 	})
 	s.powerOff("10.0.0.1")
-	if got, err := s.shell(dir, kvctl+"--token-file checkout.token --tenant shop get greeting"); got != "hello\n" {
+	if got, err := s.shell(dir, kvctl+"--token-file checkout.token --tenant shop get greeting"); got != "hello" {
 		t.Errorf("with one machine off, the get gives %q (error: %v)", got, err)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -160,7 +161,7 @@ func onlyANodeIsBelievedToBeOne(t *testing.T, c locked) {
 	cluster := decode[struct {
 		ID string `json:"cluster_id"`
 	}](c.cluster, "status").ID
-	ctx := metadata.AppendToOutgoingContext(c.ctx(), wire.ClusterHeader, cluster,
+	ctx := metadata.AppendToOutgoingContext(c.ctx(), wire.ClusterHeader, cluster, "heatsink-build", version.This.Header(),
 		"heatsink-from", fmt.Sprint(c.liveID(others[0])), "heatsink-to", fmt.Sprint(c.liveID(controller)))
 	for name, credentials := range map[string]wire.Credentials{"admin": c.holding(c.folder.Admin()), "node": c.holding(c.folder.Node(loopback))} {
 		hash := sha256.Sum256([]byte(name))
@@ -195,12 +196,12 @@ func pagesAreGuarded(t *testing.T, c locked) {
 		c.bearing(c.token("page-monitor", "--monitor")), c.bearing(c.token("page-admin", "--admin")), c.holding(c.folder.Admin()),
 	}
 	for path, want := range map[string][]int{
-		"/healthz":             {200, 200, 200, 200, 200, 200, 200},
-		"/":                    {200, 200, 200, 200, 200, 200, 200},
-		"/metrics":             {401, 401, 401, 403, 200, 200, 200},
-		"/api/PAGE":            {401, 401, 401, 403, 200, 200, 200},
-		"/debug/pprof/cmdline": {401, 401, 401, 403, 403, 200, 200},
-		"/no-such-page":        {401, 401, 401, 403, 403, 404, 404},
+		"/healthz":          {200, 200, 200, 200, 200, 200, 200},
+		"/":                 {200, 200, 200, 200, 200, 200, 200},
+		"/metrics":          {401, 401, 401, 403, 200, 200, 200},
+		"/api/glance":       {401, 401, 401, 403, 200, 200, 200},
+		"/debug/pprof/heap": {401, 401, 401, 403, 403, 200, 200},
+		"/no-such-page":     {401, 401, 401, 403, 403, 404, 404},
 	} {
 		var got []int
 		for _, caller := range callers {
@@ -277,8 +278,8 @@ func revokingEndsOpenStreams(t *testing.T, c locked) {
 
 func benchWorksWithAToken(_ *testing.T, c locked) {
 	c = c.withToken(c.token("bench", "--admin"))
-	c.ok("bench", "ycsb-a", "--keys", "50", "--callers", "2", "--rate", "100", "--duration", "300ms")
-	c.ok("bench", "ycsb-a", "--keys", "50", "--callers", "2", "--rate", "100", "--duration", "300ms", "--unary")
+	c.ok("bench", "ycsb-a", "--keys", "100", "--callers", "2", "--rate", "100", "--duration", "300ms")
+	c.ok("bench", "ycsb-a", "--keys", "100", "--callers", "2", "--rate", "100", "--duration", "300ms", "--unary")
 }
 
 func tokensHoldWithoutAController(t *testing.T, c locked) {
