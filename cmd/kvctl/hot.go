@@ -53,6 +53,8 @@ type (
 		Partitions []hotPartitionJSON `json:"partitions"`
 		Tenants    []hotTenantJSON    `json:"tenants"`
 		Callers    []hotCallerJSON    `json:"callers"`
+		Throttles  []throttleJSON     `json:"throttles"`
+		Limits     []limitJSON        `json:"limits"`
 	}
 )
 
@@ -72,8 +74,10 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 		Partitions: each(hot.Partitions, func(p *pb.HotPartition) hotPartitionJSON {
 			return hotPartitionJSON{p.Id, jsonBound(p.Start), jsonBound(p.End), p.Leader, jsonHeat(p.Heat)}
 		}),
-		Tenants: each(hot.Tenants, func(t *pb.HotTenant) hotTenantJSON { return hotTenantJSON{t.Tenant, jsonHeat(t.Heat)} }),
-		Callers: each(hot.Callers, func(c *pb.HotCaller) hotCallerJSON { return hotCallerJSON{c.Caller, jsonHeat(c.Heat)} }),
+		Tenants:   each(hot.Tenants, func(t *pb.HotTenant) hotTenantJSON { return hotTenantJSON{t.Tenant, jsonHeat(t.Heat)} }),
+		Callers:   each(hot.Callers, func(c *pb.HotCaller) hotCallerJSON { return hotCallerJSON{c.Caller, jsonHeat(c.Heat)} }),
+		Throttles: each(hot.Throttles, jsonThrottle),
+		Limits:    each(hot.Limits, jsonLimit),
 	}
 }
 
@@ -83,7 +87,8 @@ func hotCommand(a *app) *cobra.Command {
 		Long: `Show the busiest keys, partitions, tenants and callers of the last few seconds,
 and any sequences: prefixes whose new keys keep rising or falling.
 Those that are hot have a diagnosis and, once it is in force, a remedy. The table
-has 20 keys and 5 of each of the others; -o json has 20 of all.`,
+has 20 keys and 5 of each of the others; -o json has 20 of all.
+Below them are the throttles in force, and the limits that are refusing calls.`,
 		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
@@ -113,6 +118,7 @@ func hotTables(w io.Writer, hot *pb.HotResponse) {
 		func(p *pb.HotPartition) []string { return []string{id(p.Id), p.Start.GetText(), id(p.Leader)} })
 	heatTable(w, hot.Tenants, few, []string{"TENANT"}, func(t *pb.HotTenant) []string { return []string{t.Tenant} })
 	heatTable(w, hot.Callers, few, []string{"CALLER"}, func(c *pb.HotCaller) []string { return []string{c.Caller} })
+	printRestraints(w, hot.Limits, hot.Throttles)
 }
 
 func sequenceCells(s *pb.HotSequence) []string {

@@ -79,7 +79,9 @@ func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotRespon
 		if err != nil {
 			return nil, err
 		}
-		return describeHeat(o), nil
+		response := describeHeat(o)
+		markRestraints(response, c)
+		return response, nil
 	})
 }
 
@@ -188,6 +190,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		}
 		response := &pb.ExplainResponse{Partition: describePartition(o, p), Heat: keyHeat(o, o.Load.Key(home)), Reasons: []string{c.Explain(home)}}
 		explainSpread(response, o, address, home)
+		explainRestraints(response, c, address)
 		if key := cached(o, home); key != nil {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("An operator allows reads that set no max_staleness to be up to %s old, for another %s.",
 				settings.FormatDuration(time.Duration(key.GetStaleness())), settings.FormatDuration(time.Unix(0, key.GetUntil()).Sub(o.Now).Round(time.Second))))

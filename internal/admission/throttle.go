@@ -66,15 +66,35 @@ func (t *throttle) refuse(now time.Duration, calls int, w work) *pb.Result {
 
 // release passes on what the rate allows by now.
 func (t *throttle) release(now time.Duration, to func(*waiter)) {
-	rate := t.verdict.rate
-	t.tokens, t.filledAt = min(t.tokens+rate*(now-t.filledAt).Seconds(), rate*4*releaseInterval.Seconds()), now
-	for t.held.count > 0 && t.tokens > 0 {
+	for t.fill(now); t.held.count > 0 && t.tokens > 0; {
 		w := t.held.pop()
-		t.tokens, t.released = t.tokens-float64(w.pass.work), t.released+w.pass.work
-		t.traffic.admitted += float64(w.calls())
+		t.spend(w)
 		to(w)
 	}
 	t.heldBack = t.heldBack || t.held.count > 0
+}
+
+// hold keeps an operation, unless it is within the rate and need wait for no other.
+func (t *throttle) hold(now time.Duration, w *waiter) bool {
+	if t.held.count == 0 {
+		if t.fill(now); t.tokens > 0 {
+			t.spend(w)
+			return false
+		}
+	}
+	t.held.push(w)
+	t.heldBack = true
+	return true
+}
+
+func (t *throttle) fill(now time.Duration) {
+	rate := t.verdict.rate
+	t.tokens, t.filledAt = min(t.tokens+rate*max(0, now-t.filledAt).Seconds(), rate*4*releaseInterval.Seconds()), now
+}
+
+func (t *throttle) spend(w *waiter) {
+	t.tokens, t.released = t.tokens-float64(w.pass.work), t.released+w.pass.work
+	t.traffic.admitted += float64(w.calls())
 }
 
 func (t *throttle) tick(elapsed time.Duration) throttleUsage {

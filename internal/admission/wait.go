@@ -47,8 +47,8 @@ func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
 		return []*waiter{w}
 	}
 	switch {
-	case t != nil:
-		if t.held.push(w); t.held.count == 1 {
+	case t != nil && t.hold(now, w):
+		if t.held.count == 1 {
 			signal(a.roomMade)
 		}
 		return nil

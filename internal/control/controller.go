@@ -141,10 +141,11 @@ func (c *Controller) run() {
 	workers.Go(c.loop.Run)
 	workers.Go(c.keepBooks)
 	workers.Go(c.keepHistory)
-	for pause(c.ctx, upkeepInterval) {
+	for told := (toldThrottles{}); pause(c.ctx, upkeepInterval); {
 		c.tellInterruptions()
+		c.tellThrottles(told)
 		// Whatever fails here is found again in the next round.
-		if err := errors.Join(c.tendMembers(), c.endCaching(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
+		if err := errors.Join(c.tendMembers(), c.endCaching(), c.tendLimits(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
 			c.agent.config.Logger.Warn("the controller could not update its records", "error", err)
 		}
 	}

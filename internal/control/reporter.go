@@ -57,6 +57,7 @@ func (r *reporter) round() error {
 	request.Session, request.DirectoryVersion = r.session, r.directoryVersion
 	request.Replicas = r.changedReplicas()
 	request.Usage = a.courier.report(r.session == 0)
+	request.Admission = a.config.Gateway.Admitter().Report()
 	ctx, cancel := context.WithTimeout(a.ctx, reportTimeout)
 	defer cancel()
 	response, err := a.send(ctx, controller, request)

@@ -68,6 +68,7 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 		})
 	}
 	a.config.Gateway.SetRemedies(remedies)
+	a.applyAdmission(state, values)
 }
 
 // Met tells the agent where a member was found, which may be news.

@@ -9,6 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/auth"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -33,6 +36,14 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 		}
 	}
 	response := &pb.BatchResponse{Results: make([]*pb.CallResult, len(r.Calls))}
+	if refusal := s.gateway.turnAway(ctx, r); refusal != nil {
+		refused := failedCall(errorOf(refusal))
+		for i := range response.Results {
+			response.Results[i] = refused
+		}
+		return response, nil
+	}
+	s.batched = true
 	var next, room atomic.Int64
 	room.Store(int64(wire.MaxMessageBytes - len(r.Calls)*callResultBytes))
 	var workers sync.WaitGroup
@@ -45,7 +56,7 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 					err = invalidf("this value would take the reply past the limit of %d bytes (3 MiB); read it in another call", wire.MaxMessageBytes)
 				}
 				if err != nil {
-					result = &pb.CallResult{Response: &pb.CallResult_Status{Status: status.Convert(err).Proto()}}
+					result = failedCall(err)
 				}
 				response.Results[i] = result
 			}
@@ -53,6 +64,53 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 	}
 	workers.Wait()
 	return response, nil
+}
+
+func failedCall(err error) *pb.CallResult {
+	return &pb.CallResult{Response: &pb.CallResult_Status{Status: status.Convert(err).Proto()}}
+}
+
+// turnAway returns a refusal for all calls of a batch, if they are of one tenant and their
+// caller is overloading the node with it.
+func (g *Gateway) turnAway(ctx context.Context, r *pb.BatchRequest) *pb.Result {
+	var tenant string
+	for i, call := range r.Calls {
+		_, own := describeCall(call)
+		if own = cmp.Or(own, r.Tenant, string(keyspace.DefaultTenant)); i > 0 && own != tenant {
+			return nil
+		}
+		tenant = own
+	}
+	if len(r.Calls) == 0 || !auth.From(ctx).Allows(tenant, false) {
+		return nil
+	}
+	refusal := g.admitter.TurnAway(tenant, callerOf(ctx), len(r.Calls))
+	if refusal != nil {
+		g.meterRefusal(tenant, len(r.Calls), refusal)
+		for _, call := range r.Calls {
+			kind, _ := describeCall(call)
+			g.requests.End(metrics.Begin(kind), refusal.Code)
+		}
+	}
+	return refusal
+}
+
+func describeCall(call *pb.Call) (kind pb.Kind, tenant string) {
+	switch c := call.Request.(type) {
+	case *pb.Call_Get:
+		return pb.Kind_KIND_GET, c.Get.Tenant
+	case *pb.Call_Put:
+		return pb.Kind_KIND_PUT, c.Put.Tenant
+	case *pb.Call_Delete:
+		return pb.Kind_KIND_DELETE, c.Delete.Tenant
+	case *pb.Call_Expire:
+		return pb.Kind_KIND_EXPIRE, c.Expire.Tenant
+	case *pb.Call_Increment:
+		return pb.Kind_KIND_INCREMENT, c.Increment.Tenant
+	case *pb.Call_Add:
+		return pb.Kind_KIND_ADD, c.Add.Tenant
+	}
+	return pb.Kind_KIND_UNSPECIFIED, ""
 }
 
 func (s kvService) call(ctx context.Context, tenant string, call *pb.Call) (*pb.CallResult, error) {

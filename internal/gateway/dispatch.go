@@ -6,6 +6,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/admission"
+	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -16,6 +18,7 @@ import (
 type origin struct {
 	// caller names the client. If it is empty, the operations do.
 	caller string
+	grant  *auth.Grant
 	// forwarded is set if another node sent them, so that they go no further.
 	forwarded bool
 	// hints is set if whoever gets the results has a map to correct. It bounds the routes
@@ -33,6 +36,10 @@ func (g *Gateway) attempt(op *pb.Op, done func(*pb.Result)) {
 
 // dispatch makes one attempt at an operation.
 func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
+	if admission.Overdue(op, from.at) {
+		done(admission.Expired)
+		return
+	}
 	d := &delivery{gateway: g, origin: from, op: op, at: wire.Position(op), done: done}
 	if op.Kind == pb.Kind_KIND_GET && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
 		return
@@ -181,17 +188,22 @@ func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
 		d.done(result)
 		return
 	}
-	copied := &pb.Result{
-		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
-		Unchanged: unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt, Hint: hint,
-	}
-	if unchanged {
+	copied := withHint(result, hint)
+	if copied.Unchanged = unchanged; unchanged {
 		copied.Value = nil
 	}
 	d.done(copied)
 }
 
-// count reports an operation that this node answered as heat.
+func withHint(result *pb.Result, hint *pb.Hint) *pb.Result {
+	return &pb.Result{
+		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
+		Unchanged: result.Unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt,
+		RetryAfter: result.RetryAfter, Hint: hint,
+	}
+}
+
+// count reports an operation that this node answered as heat, and as its tenant's usage.
 func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	op := d.op
 	if op.Counted || id == keyspace.SystemPartition {
@@ -213,6 +225,9 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
 	}
 	d.gateway.config.Detector.Observe(d.origin.at, request)
+	if !request.Part && op.Salting == nil {
+		d.gateway.config.Meter.Served(keyspace.Tenant(op.Tenant), wire.IsWrite(op), request.Count, request.Bytes)
+	}
 }
 
 // scanned returns the part of a scan's range that a result covers.

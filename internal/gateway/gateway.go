@@ -1,6 +1,7 @@
 // Package gateway is a node's data path. It serves the KV, Routing and Forwarding
 // services, checks what clients send, and gets each operation to a local replica or
-// forwards it, once. It also counts the heat, and carries out the remedies that need no
+// forwards it, once. What comes from a client has to be allowed by its token, and
+// admitted. The gateway also counts the heat, and carries out the remedies that need no
 // rearranging: spreading reads and funnelling writes.
 package gateway
 
@@ -12,20 +13,24 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/usage"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// The cache of hot keys, and replies that wait for slow clients, may each take one
-// part in this many of the node's memory.
+// The cache of hot keys, replies that wait for slow clients, and operations that wait
+// to be admitted may each take one part in this many of the node's memory.
 const (
 	cacheShare   = 32
 	repliesShare = 16
+	waitingShare = 24
 )
 
 // Config is what a gateway is made of.
@@ -37,6 +42,7 @@ type Config struct {
 	Transport   *transport.Transport
 	Clock       *clock.Clock
 	Detector    *hotspot.Detector
+	Meter       *usage.Meter
 	MemoryBytes int64
 }
 
@@ -46,6 +52,8 @@ type Gateway struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	admitter    *admission.Admitter
+	requests    metrics.Requests
 	hot         *route.HotKeys
 	remedies    atomic.Pointer[remedies]
 	unsentBytes atomic.Int64
@@ -58,6 +66,10 @@ func New(config Config) *Gateway {
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
 	g.remedies.Store(new(remedies))
+	g.admitter = admission.New(admission.Config{
+		Node: config.Node, Peers: keepers{config.Node, config.Transport}, Now: config.Clock.Now,
+		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare,
+	})
 	config.Router.SetLocal(config.Host, g.attempt, g.hot)
 	return g
 }
@@ -69,5 +81,14 @@ func (g *Gateway) Register(server grpc.ServiceRegistrar) {
 	peerpb.RegisterForwardingServer(server, forwardingService{gateway: g})
 }
 
+// Admitter returns what decides which of clients' operations go ahead.
+func (g *Gateway) Admitter() *admission.Admitter { return g.admitter }
+
+// Requests returns the counts of what clients have asked.
+func (g *Gateway) Requests() *metrics.Requests { return &g.requests }
+
 // Close ends all streams.
-func (g *Gateway) Close() { g.cancel() }
+func (g *Gateway) Close() {
+	g.cancel()
+	g.admitter.Close()
+}

@@ -2,11 +2,14 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heatsink-kv/heatsink/internal/admission"
+	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -16,28 +19,42 @@ import (
 type kvService struct {
 	pb.UnimplementedKVServer
 	gateway *Gateway
+	// batched is set while the calls of a batch are served.
+	batched bool
 }
 
 // do checks an operation, carries it out, and returns its result or a gRPC error.
 func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
-	if ttl != nil {
-		if err := ttl.CheckValid(); err != nil {
-			return nil, invalidf("ttl is not a valid duration")
-		}
-		if err := wire.CheckTTL(ttl.AsDuration()); err != nil {
-			return nil, invalidf("%v", err)
-		}
-		op.Ttl = int64(ttl.AsDuration())
-	}
-	if err := wire.CheckOp(op); err != nil {
+	counted := metrics.Begin(op.Kind)
+	if err := checkPlain(op, ttl); err != nil {
+		s.gateway.requests.End(counted, pb.Code_CODE_INVALID)
 		return nil, invalidf("%v", err)
 	}
 	if err := s.gateway.checkCluster(ctx); err != nil {
 		return nil, err
 	}
 	op.Caller = callerOf(ctx)
-	result := s.gateway.config.Router.Do(ctx, op)
+	request := admission.Request{Op: op, Caller: op.Caller, Batched: s.batched}
+	pass, result := s.gateway.admitPlain(ctx, request)
+	if result == nil {
+		result = s.gateway.config.Router.Do(ctx, op)
+		s.gateway.admitter.Leave(request, pass, result)
+	}
+	s.gateway.requests.End(counted, result.Code)
 	return result, errorOf(result)
+}
+
+func checkPlain(op *pb.Op, ttl *durationpb.Duration) error {
+	if ttl != nil {
+		if err := ttl.CheckValid(); err != nil {
+			return errors.New("ttl is not a valid duration")
+		}
+		if err := wire.CheckTTL(ttl.AsDuration()); err != nil {
+			return err
+		}
+		op.Ttl = int64(ttl.AsDuration())
+	}
+	return wire.CheckOp(op)
 }
 
 func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {

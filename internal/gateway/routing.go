@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
+	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -40,7 +41,7 @@ func (s routingService) Stream(stream opStream) error {
 	if err := s.gateway.checkCluster(stream.Context()); err != nil {
 		return err
 	}
-	return s.gateway.serve(stream, origin{caller: callerOf(stream.Context()), hints: hintLimit()})
+	return s.gateway.serve(stream, origin{caller: callerOf(stream.Context()), grant: auth.From(stream.Context()), hints: hintLimit()})
 }
 
 // forwardingService is the same for other nodes.
@@ -89,8 +90,11 @@ func (g *Gateway) describe(within keyspace.Range) *pb.MapResponse {
 	return response
 }
 
-// callerOf names a client: as it names itself, or else by its host.
+// callerOf names a client: by its token, or else as it names itself, or else by its host.
 func callerOf(ctx context.Context) string {
+	if name := auth.From(ctx).Name(); name != "" {
+		return name
+	}
 	if names := metadata.ValueFromIncomingContext(ctx, wire.ClientHeader); len(names) > 0 && names[0] != "" {
 		return strings.ToValidUTF8(names[0][:min(len(names[0]), maxCallerBytes)], "?")
 	}

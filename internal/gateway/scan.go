@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -31,10 +33,12 @@ func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanRespons
 		return nil, err
 	}
 	scan.Caller = callerOf(ctx)
-	page, rest, err := s.gateway.config.Router.Scan(ctx, scan)
-	if refused := new(route.Error); errors.As(err, &refused) {
-		return nil, errorOf(refused.Result)
+	counted := metrics.Begin(pb.Kind_KIND_SCAN)
+	result, rest := s.gateway.scanPage(ctx, scan)
+	if s.gateway.requests.End(counted, result.Code); result.Code != pb.Code_CODE_OK {
+		return nil, errorOf(result)
 	}
+	page := result.Scan.Entries
 	response := &pb.ScanResponse{Items: make([]*pb.Item, len(page))}
 	for i, entry := range page {
 		response.Items[i] = &pb.Item{Key: entry.Key, Value: entry.Value, Version: entry.Version, ExpireTime: timestamp(entry.ExpireTime)}
@@ -43,6 +47,23 @@ func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanRespons
 		response.NextPageToken = pageToken(whole, *rest)
 	}
 	return response, nil
+}
+
+// scanPage admits a page as one operation, from however many partitions it is read.
+func (g *Gateway) scanPage(ctx context.Context, scan route.Scan) (result *pb.Result, rest *route.Scan) {
+	op := &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
+	request := admission.Request{Op: op, Caller: scan.Caller}
+	pass, refusal := g.admitPlain(ctx, request)
+	if refusal != nil {
+		return refusal, nil
+	}
+	page, rest, err := g.config.Router.Scan(ctx, scan)
+	result = &pb.Result{Scan: &pb.ScanResult{Entries: page}}
+	if refused := new(route.Error); errors.As(err, &refused) {
+		result = refused.Result
+	}
+	g.admitter.Leave(request, pass, result)
+	return result, rest
 }
 
 func scanOf(r *pb.ScanRequest) (route.Scan, error) {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -111,11 +112,15 @@ func (s *session) dispatch(request *pb.StreamRequest, firstID uint64) {
 		if err == nil && !from.forwarded {
 			err = checkStreamed(op)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
+			s.gateway.requests.End(metrics.Begin(op.Kind), pb.Code_CODE_INVALID)
 			s.answer(id, wire.Refusal(pb.Code_CODE_INVALID, err.Error()))
-			continue
+		case from.forwarded:
+			s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
+		default:
+			s.admit(from, op, id)
 		}
-		s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
 	}
 }
 

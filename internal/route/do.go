@@ -97,7 +97,7 @@ func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
 		return refusal
 	}
 	if op.Deadline == 0 {
-		r.setDeadline(ctx, op)
+		r.SetDeadline(ctx, op)
 	}
 	if !wire.IsWrite(op) {
 		return r.retry(ctx, op)
@@ -119,8 +119,8 @@ func (r *Router) wrote(op *pb.Op) {
 	}
 }
 
-// setDeadline tells the nodes when the caller will stop waiting.
-func (r *Router) setDeadline(ctx context.Context, op *pb.Op) {
+// SetDeadline tells the nodes when the caller will stop waiting.
+func (r *Router) SetDeadline(ctx context.Context, op *pb.Op) {
 	if deadline, bounded := ctx.Deadline(); bounded {
 		if left := time.Until(deadline); left < longestDeadline {
 			op.Deadline = r.network.now().Add(left).UnixNano()
@@ -154,7 +154,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			continue // the way was right, so this counts as no try
 		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
 			op = op.CloneVT()
-			r.setDeadline(ctx, op)
+			r.SetDeadline(ctx, op)
 		case result.Code == pb.Code_CODE_UNKNOWN && wire.IsWrite(op):
 			doubt = result
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:

@@ -52,7 +52,7 @@ func Definitions() []Definition {
 			return mode{get: s.Adaptive, set: func(m placement.Mode) { s.Adaptive = m }}
 		},
 	}}
-	for _, remedy := range placement.Remedies() {
+	for _, remedy := range append(placement.Remedies(), Throttle) {
 		all = append(all, Definition{
 			"remedy." + string(remedy), fmt.Sprintf("As adaptive, for %s alone.", remedy),
 			func(s *Settings) value {
