@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/bulk"
+)
+
+func importCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import FILE", Short: "Write the keys of a JSON Lines or CSV file to a tenant", Args: arguments(1, 1),
+		Long: `Write the keys of a JSON Lines or CSV file to a tenant, over any that exist.
+Each record has a key, a value and perhaps an expire_time; CSV needs a header:
+
+  {"key": "user/7", "value": "Ann", "expire_time": "2031-05-17T09:30:00Z"}
+
+  key,value
+  user/7,Ann
+
+A file is checked whole before anything is written. With -, standard input is
+written as it comes. An import that has stopped is safe to run again.`,
+		Example: "  kvctl import users.csv\n  kvctl import users.jsonl --tenant shop\n  zcat users.jsonl.gz | kvctl import -",
+	}
+	var options bulk.Options
+	cmd.Flags().BoolVar(&options.IgnoreOthers, "ignore-others", false, "drop other columns or fields, instead of refusing the file")
+	check := cmd.Flags().Bool("check", false, "only check the file, which needs no cluster")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		in := &importing{app: a, name: "standard input", source: a.stdin, options: options}
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return exit(exitUsage, err)
+			}
+			defer func() { _ = file.Close() }()
+			in.name, in.source = args[0], file
+		}
+		if *check {
+			if err := in.check(cmd.Context()); err != nil {
+				return err
+			}
+			return in.report(in.whole, in.name+" can be imported: ", "")
+		}
+		return a.withTenant(cmd, changes|long, in.run)
+	}
+	return cmd
+}
+
+// importing is one run of import.
+type importing struct {
+	*app
+	name    string
+	source  io.Reader
+	options bulk.Options
+	// whole is what the check found, if there was one.
+	whole bulk.Totals
+}
+
+func (in *importing) run(ctx context.Context, t client.Tenant) error {
+	if err := in.checkIfRereadable(ctx); err != nil {
+		return err
+	}
+	source, pace := interruptible(ctx, in.source), everySecond()
+	defer func() { _ = source.Close() }()
+	written, err := bulk.Load(ctx, t, bulk.Read(source, in.options), func(so bulk.Totals) {
+		if !pace.Allow() {
+			return
+		}
+		if in.whole.Keys > 0 {
+			in.progressf("imported %s of %s", count(so.Keys), keysAndBytes(in.whole.Keys, in.whole.Bytes))
+		} else {
+			in.progressf("imported %s so far", keysAndBytes(so.Keys, so.Bytes))
+		}
+	})
+	if err == nil {
+		return in.report(written, "imported ", " into tenant "+in.tenant)
+	}
+	return in.failure(ctx, err, fmt.Sprintf("stopped after importing %s, and it is safe to run again", plural(int64(written.Keys), "key")))
+}
+
+func (in *importing) checkIfRereadable(ctx context.Context) error {
+	file, isFile := in.source.(*os.File)
+	if !isFile {
+		return nil
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err == nil {
+		err = in.check(ctx)
+	}
+	if err == nil {
+		_, err = file.Seek(start, io.SeekStart)
+	}
+	return err
+}
+
+func (in *importing) check(ctx context.Context) error {
+	source, pace := interruptible(ctx, in.source), everySecond()
+	defer func() { _ = source.Close() }()
+	for record, err := range bulk.Read(source, in.options) {
+		if err != nil {
+			return in.failure(ctx, err, "nothing was written")
+		}
+		if in.whole.Add(record); pace.Allow() {
+			in.progressf("checked %s so far", keysAndBytes(in.whole.Keys, in.whole.Bytes))
+		}
+	}
+	return nil
+}
+
+func (in *importing) failure(ctx context.Context, err error, consequence string) error {
+	code := exitCodeOf(err)
+	switch {
+	case interrupted(ctx):
+		err = errors.New("interrupted")
+	case ctx.Err() != nil:
+		err = fmt.Errorf("not finished within %s (--timeout): %w", in.timeout, err)
+	case errors.As(err, new(*bulk.LineError)), errors.As(err, new(*os.PathError)):
+		code = exitUsage
+	}
+	return exit(code, fmt.Errorf("%s: %w (%s)", in.name, err, consequence))
+}
+
+func (in *importing) report(t bulk.Totals, before, after string) error {
+	return in.print(struct {
+		Keys    uint64 `json:"keys"`
+		Bytes   uint64 `json:"bytes"`
+		Expired uint64 `json:"expired"`
+	}{t.Keys, t.Bytes, t.Expired}, func(w io.Writer) {
+		row(w, before+keysAndBytes(t.Keys, t.Bytes)+after)
+		if t.Expired > 0 {
+			linef(w, "note: the expire_time of %s has passed already", plural(int64(t.Expired), "key"))
+		}
+	})
+}
+
+// interruptible ends a read when the context does, which a silent pipe would not.
+func interruptible(ctx context.Context, source io.Reader) io.ReadCloser {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(w, source)
+		w.CloseWithError(err)
+	}()
+	return r
+}
