@@ -1,6 +1,8 @@
 package client
 
 import (
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -14,7 +16,7 @@ type (
 		option
 		forGet()
 	}
-	// PutOption is [TTL], [IfVersion], [RequestID] or [Bulk].
+	// PutOption is [TTL], [ExpireAt], [IfVersion], [RequestID] or [Bulk].
 	PutOption interface {
 		option
 		forPut()
@@ -102,6 +104,18 @@ func TTL(d time.Duration) TTLOption {
 	return setter(func(op *pb.Op) error {
 		op.Ttl = int64(d)
 		return wire.CheckTTL(d)
+	})
+}
+
+// ExpireAt makes the key expire at a time on the cluster's clock, in place of a [TTL]. If
+// that has passed, the put leaves the key absent.
+func ExpireAt(t time.Time) PutOption {
+	return setter(func(op *pb.Op) error {
+		if !t.After(time.Unix(0, 0)) || t.After(time.Unix(0, math.MaxInt64)) {
+			return fmt.Errorf("expire_time is %s; it must lie between 1970 and 2262", t.Format(time.RFC3339))
+		}
+		op.ExpireTime = t.UnixNano()
+		return nil
 	})
 }
 
