@@ -2,20 +2,20 @@ package bulk
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
+	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-// jsonLines reads one object a line. It uses jsontext because encoding/json silently
-// replaces half a surrogate pair, and takes the last of two members with one name.
+// jsonLines reads one object a line.
 type jsonLines struct {
 	lines   *lines
 	options Options
-	decoder jsontext.Decoder
 }
 
 func (j *jsonLines) next() (Record, error) {
@@ -24,68 +24,79 @@ func (j *jsonLines) next() (Record, error) {
 		return Record{}, err
 	}
 	var record Record
-	fs, err := j.object(bytes.TrimPrefix(line, []byte("\ufeff"))) // left by joining files
+	fs, err := j.object(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))) // a mark is left by joining files
 	if err == nil {
 		record, err = fs.record(j.lines.at)
 	}
-	var syntax *jsontext.SyntacticError
 	switch {
 	case err == nil:
 		return record, nil
-	case !utf8.Valid(line):
-		err = errNotText
-	case errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the JSON object does not end on this line; the file is cut off, or needs `jq -c .`")
-	case errors.As(err, &syntax):
-		err = fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
+	case errors.As(err, new(*json.SyntaxError)):
+		err = fmt.Errorf("bad JSON: %w", err)
 	}
 	return Record{}, &LineError{j.lines.at, err}
 }
 
+// object goes member by member, since Unmarshal would silently take the last of two with one name.
 func (j *jsonLines) object(line []byte) (fields, error) {
-	d := &j.decoder
-	d.Reset(bytes.NewBuffer(line))
-	if opening, err := d.ReadToken(); err != nil || opening.Kind() != '{' {
+	if !utf8.Valid(line) {
+		return nil, errNotText
+	}
+	d := json.NewDecoder(bytes.NewReader(line))
+	if opening, _ := d.Token(); opening != json.Delim('{') {
 		return nil, errors.New(`this is not a JSON object such as {"key": "a", "value": "b"}`)
 	}
 	fs := fields{}
-	for d.PeekKind() != '}' {
-		if err := j.member(fs); err != nil {
+	for d.More() {
+		if err := j.member(d, fs); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := d.ReadToken(); err != nil {
+	if _, err := d.Token(); err != nil {
 		return nil, err
 	}
-	if rest := bytes.TrimSpace(line[d.InputOffset():]); len(rest) > 0 {
-		return nil, fmt.Errorf("%.20q follows the object; each line must hold one object and end with LF or CRLF", line[d.InputOffset():])
+	if rest := line[d.InputOffset():]; len(rest) > 0 {
+		return nil, fmt.Errorf("%.20q follows the object; each line must hold one object, and end with LF or CRLF", rest)
 	}
 	return fs, nil
 }
 
 // member takes null for no member, a string for its text, and anything else for its JSON.
-func (j *jsonLines) member(fs fields) error {
-	token, err := j.decoder.ReadToken()
+func (j *jsonLines) member(d *json.Decoder, fs fields) error {
+	token, err := d.Token()
 	if err != nil {
 		return err
 	}
-	name := token.String()
-	raw, err := j.decoder.ReadValue()
-	f := fieldNamed(name)
-	_, repeated := fs[f]
-	switch {
-	case err != nil:
+	name, _ := token.(string) // the decoder allows nothing else here
+	var raw json.RawMessage
+	if err := d.Decode(&raw); err != nil {
 		return err
+	}
+	f := fieldNamed(name)
+	switch _, repeated := fs[f]; {
 	case !f.known() && !j.options.IgnoreOthers:
 		return errUnknown(name)
-	case !f.known() || raw.Kind() == 'n':
+	case !f.known() || raw[0] == 'n':
 	case repeated:
 		return fmt.Errorf("%s is given twice", f)
-	case raw.Kind() == '"':
-		raw, err = jsontext.AppendUnquote(nil, raw)
-		fs[f] = string(raw)
+	case raw[0] == '"':
+		fs[f], err = unquote(f, raw)
 	default:
 		fs[f] = string(raw)
 	}
 	return err
+}
+
+// escapes matches a surrogate pair, half of one, or the start of any other escape.
+var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\ud[89a-f]..|\\.`)
+
+// unquote refuses half a surrogate pair, which Unmarshal silently turns into U+FFFD.
+func unquote(f field, raw []byte) (text string, err error) {
+	err = json.Unmarshal(raw, &text)
+	if strings.Contains(text, "\ufffd") && slices.ContainsFunc(escapes.FindAll(raw, -1), func(e []byte) bool { return len(e) == len(`\ud800`) }) {
+		return "", fmt.Errorf("%s holds half a surrogate pair, which is no text; give such bytes as base64", f)
+	}
+	return text, err
 }

@@ -114,6 +114,7 @@ func (c *cluster) userPartition() (id string, replicas []uint64) {
 }
 
 func TestACorruptTableIsNeverServedAndItsNodeIsRebuilt(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, 3)
 	victim := c.nodes[0]
 	c.start()
@@ -147,6 +148,7 @@ func TestACorruptTableIsNeverServedAndItsNodeIsRebuilt(t *testing.T) {
 // The write is on two disks, and one of them loses it. If that node voted as its old
 // self, it would elect the third, which never had the write.
 func TestANodeThatLostTheEndOfItsLogDoesNotVote(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3)
 	holder, victim, behind := c.nodes[0], c.nodes[1], c.nodes[2]
 	oldID, value := c.liveID(victim), fmt.Sprintf("%x", stockValue(0, 16))
@@ -167,14 +169,15 @@ func TestANodeThatLostTheEndOfItsLogDoesNotVote(t *testing.T) {
 	}
 
 	holder.start()
-	c.wantEvent("corrupt", fmt.Sprintf("node %d: Its store is damaged: logs/", oldID))
 	c.awaitHealthy()
+	c.wantEvent("corrupt", fmt.Sprintf("node %d: Its store is damaged: logs/", oldID))
 	if got := strings.TrimSpace(c.ok("get", "melon")); got != value {
 		t.Errorf("the value is %q, want %q", got, value)
 	}
 }
 
 func TestTheOnlyCopyIsLeftAsItIs(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 1)
 	node := c.nodes[0]
 	putStock(t, c.dial().Tenant(""))
@@ -195,6 +198,7 @@ func TestTheOnlyCopyIsLeftAsItIs(t *testing.T) {
 }
 
 func TestVerifyRebuildsAReplicaThatDiffersFromTheMajority(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3)
 	victim, tenant := c.nodes[1], c.dial().Tenant("")
 	id := c.liveID(victim)

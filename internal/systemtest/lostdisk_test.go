@@ -27,6 +27,7 @@ func (c *cluster) liveID(node *process) uint64 {
 }
 
 func TestANodeBackWithAnEmptyDiskJoinsAsANewOne(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3)
 	type status struct {
 		ClusterID string `json:"cluster_id"`
