@@ -97,7 +97,7 @@ func (c *pass) rejoin(t *tenant) bool {
 		return false
 	case c.policy.mode(Isolate) != On:
 		c.startRouting(step, fmt.Sprintf("Tenant %s shares partitions and nodes again, because %s.", t.Tenant, c.policy.setting(Isolate)))
-	case cool >= c.policy.CoolDown && cool > 0:
+	case cool >= c.policy.CoolDown && cool > 0 && !c.Stored.Partial:
 		load := c.Load.Tenant(string(t.Tenant))
 		c.startRouting(step, fmt.Sprintf("Tenant %s has crowded no other for %s, and now takes %s. It shares partitions and nodes again.",
 			t.Tenant, span(cool), describe(load.Traffic)))

@@ -17,7 +17,8 @@ var layouts = map[string]pb.CreateTenantRequest_Layout{
 }
 
 func tenantCommand(a *app) *cobra.Command {
-	return group("tenant", "Set up tenants", tenantCreateCommand(a))
+	return group("tenant", "List, set up, isolate and delete tenants",
+		tenantListCommand(a), tenantUsageCommand(a), tenantCreateCommand(a), tenantIsolateCommand(a), tenantRejoinCommand(a), tenantDeleteCommand(a))
 }
 
 func tenantCreateCommand(a *app) *cobra.Command {

@@ -1,7 +1,17 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -34,9 +44,68 @@ func (b backedUpRecords) Settings(ctx context.Context) (map[string]string, []*pb
 	if err != nil {
 		state = b.server.config.Agent.State()
 	}
-	return state.GetSettings(), nil
+	tenants := map[string]*pb.BackupTenant{}
+	named := func(name string) *pb.BackupTenant {
+		tenants[name] = cmp.Or(tenants[name], &pb.BackupTenant{Name: name})
+		return tenants[name]
+	}
+	for _, placed := range state.GetTenancy().GetTenants() {
+		if placed.GetPin() != pb.TenantPin_TENANT_PIN_UNSPECIFIED {
+			named(placed.GetName()).Pin = placed.GetPin()
+		}
+	}
+	for _, limit := range state.GetLimits().GetLimits() {
+		tenant, kept := named(limit.GetTenant()), proto.CloneOf(limit)
+		kept.Id, kept.StorageFull = 0, false
+		tenant.Limits = append(tenant.Limits, kept)
+	}
+	return state.GetSettings(), slices.Collect(maps.Values(tenants))
 }
 
-func (b backedUpRecords) RestoreSettings(context.Context, *pb.BackupTenant) ([]string, error) {
-	return nil, nil
+// RestoreSettings notes what the cluster has no room for, so that the keys are restored all the same.
+func (b backedUpRecords) RestoreSettings(ctx context.Context, tenant *pb.BackupTenant) (notes []string, err error) {
+	errs := []error{b.restorePin(ctx, tenant)}
+	for _, limit := range tenant.GetLimits() {
+		errs = append(errs, b.restoreLimit(ctx, tenant.GetName(), limit))
+	}
+	for _, err := range errs {
+		if status.Code(err) == codes.FailedPrecondition {
+			notes = append(notes, fmt.Sprintf("a setting of tenant %s was not restored: %s", tenant.GetName(), status.Convert(err).Message()))
+		} else if err != nil {
+			return notes, err
+		}
+	}
+	return notes, nil
+}
+
+// restorePin leaves a tenant that has the pin already on its nodes.
+func (b backedUpRecords) restorePin(ctx context.Context, tenant *pb.BackupTenant) error {
+	for _, placed := range b.server.config.Agent.State().GetTenancy().GetTenants() {
+		if placed.GetName() == tenant.GetName() && placed.GetPin() == tenant.GetPin() {
+			return nil
+		}
+	}
+	ignore := func(*pb.Progress) {}
+	switch tenant.GetPin() {
+	case pb.TenantPin_TENANT_PIN_ISOLATED:
+		return b.server.isolate(ctx, &pb.IsolateTenantRequest{Tenant: tenant.GetName()}, ignore)
+	case pb.TenantPin_TENANT_PIN_SHARED:
+		return b.server.rejoin(ctx, &pb.RejoinTenantRequest{Tenant: tenant.GetName()}, ignore)
+	default:
+		return nil
+	}
+}
+
+func (b backedUpRecords) restoreLimit(ctx context.Context, tenant string, limit *pb.Limit) error {
+	request := &pb.SetLimitRequest{Limit: proto.CloneOf(limit)}
+	request.Limit.Tenant = tenant
+	if limit.GetExpireTime() != nil {
+		left := time.Until(limit.GetExpireTime().AsTime())
+		if left < time.Millisecond {
+			return nil
+		}
+		request.Duration = durationpb.New(min(left, longestLimit))
+	}
+	_, err := b.server.SetLimit(ctx, request)
+	return err
 }

@@ -150,9 +150,21 @@ func command[Request any](
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
 	here func(*control.Controller, func(*pb.Progress)) error,
 ) error {
-	// A send fails only when the caller has left, which ends the stream's context.
-	send := func(progress *pb.Progress) { _ = stream.Send(progress) }
-	return s.atController(stream.Context(), electionPatience, func(controller *control.Controller) error {
+	return order(stream.Context(), s, request, sender(stream), there, here)
+}
+
+// sender drops errors: a send fails only when the caller has left, which ends the stream's context.
+func sender(stream progressStream) func(*pb.Progress) {
+	return func(progress *pb.Progress) { _ = stream.Send(progress) }
+}
+
+// order is command for a caller that may have no stream.
+func order[Request any](
+	ctx context.Context, s *Server, request *Request, send func(*pb.Progress),
+	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
+	here func(*control.Controller, func(*pb.Progress)) error,
+) error {
+	return s.atController(ctx, electionPatience, func(controller *control.Controller) error {
 		return here(controller, send)
 	}, func(ctx context.Context, admin pb.AdminClient) error {
 		lines, err := there(admin, ctx, request)

@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 const (
@@ -105,13 +106,32 @@ func (c *Controller) storeBooks() error {
 	return failure
 }
 
+// stored returns what the planner needs to know of the sizes.
+func (b *books) stored() placement.Stored {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	stored := placement.Stored{Bytes: b.sizes.Bytes(), Partial: !b.sizes.Complete()}
+	for _, tenant := range b.sizes.Largest() {
+		stored.Largest = append(stored.Largest, placement.TenantBytes{Tenant: tenant, Bytes: b.sizes.Of(tenant).Bytes})
+	}
+	return stored
+}
+
+func (b *books) sizeOf(tenant keyspace.Tenant) usage.Size {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sizes.Of(tenant)
+}
+
+func (b *books) deleted(tenant keyspace.Tenant, now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ledger.Deleted(tenant, now)
+}
+
 // StoredBytes returns the keys and values that a tenant has in one replica, as last
 // counted. It may be called under any lock.
-func (c *Controller) StoredBytes(tenant keyspace.Tenant) int64 {
-	c.books.mu.Lock()
-	defer c.books.mu.Unlock()
-	return c.books.sizes.Of(tenant).Bytes
-}
+func (c *Controller) StoredBytes(tenant keyspace.Tenant) int64 { return c.books.sizeOf(tenant).Bytes }
 
 // Usage is what all tenants have used and hold, at one moment.
 type Usage struct {

@@ -26,7 +26,7 @@ type Overview struct {
 func (c *Controller) picture() placement.Picture {
 	picture := placement.Picture{
 		Now: c.now(), SpreadKeys: keysOf(c.state.GetSpreadKeys()), SpreadRanges: spreadRanges(c.state),
-		Funnelled: keysOf(c.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(c.state),
+		Funnelled: keysOf(c.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(c.state), Tenancies: tenanciesOf(c.state),
 		Partitions: make([]placement.Partition, len(c.catalog.directory)),
 	}
 	now := time.Now()
@@ -62,7 +62,7 @@ func (c *Controller) loadedPicture() (placement.Picture, placement.Policy) {
 			scale.LiveNodes++
 		}
 	}
-	picture.Load = c.load.View(picture.Now, scale)
+	picture.Load, picture.Stored = c.load.View(picture.Now, scale), c.books.stored()
 	return picture, policy
 }
 

@@ -151,6 +151,9 @@ func pairIn(layout placement.Picture, left, right keyspace.PartitionID) ([]place
 
 // approach takes the next step of a merge.
 func (o *order) approach(layout placement.Picture, left, right placement.Partition) error {
+	if tenant, isolated := layout.IsolatedAt(right.Range.Start); isolated {
+		return refusal("the edge of tenant %s, which is isolated, lies between partitions %d and %d; `kvctl tenant rejoin %[1]s` ends that", tenant, left.ID, right.ID)
+	}
 	for _, p := range []placement.Partition{left, right} {
 		if len(p.Replicas) != liveVoters(layout, p, 0) || len(p.Replicas) != len(left.Replicas) {
 			return refusal("a merge needs all replicas of both partitions up, and partition %d has one that is down or being replaced", p.ID)

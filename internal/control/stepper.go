@@ -62,6 +62,8 @@ func (s stepper) Patience(step placement.Step) time.Duration {
 func (s stepper) Spread(ctx context.Context, step placement.Step) error {
 	tenant, _, key := step.Key.Decode()
 	switch {
+	case step.Tenant != "":
+		return s.c.placeTenant(step)
 	case step.Action == placement.Salt:
 		return salt.Salt(ctx, s.c.agent.config.Router, tenant, key, step.Lanes, false)
 	case step.Action == placement.Unsalt:
@@ -114,7 +116,7 @@ func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placeme
 		event.Subject = "keys under " + step.Within.Start.String()
 		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
 	} else {
-		event.Start, event.End = []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
+		event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
 	}
 	switch outcome {
 	case placement.Done:

@@ -74,7 +74,9 @@ type TenantPlacement struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Pin   v1.TenantPin           `protobuf:"varint,2,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
 	// The nodes that are its own, in order.
-	Nodes         []uint64 `protobuf:"varint,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes []uint64 `protobuf:"varint,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	// An operator chose them.
+	Named         bool `protobuf:"varint,4,opt,name=named,proto3" json:"named,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,13 @@ func (x *TenantPlacement) GetNodes() []uint64 {
 		return x.Nodes
 	}
 	return nil
+}
+
+func (x *TenantPlacement) GetNamed() bool {
+	if x != nil {
+		return x.Named
+	}
+	return false
 }
 
 // TenantUsageReport is what the controller has not yet received from a node.
@@ -732,11 +741,12 @@ const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"\n" +
 	"\x1eheatsink/peer/v1/tenancy.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/tenants.proto\"F\n" +
 	"\aTenancy\x12;\n" +
-	"\atenants\x18\x01 \x03(\v2!.heatsink.peer.v1.TenantPlacementR\atenants\"e\n" +
+	"\atenants\x18\x01 \x03(\v2!.heatsink.peer.v1.TenantPlacementR\atenants\"{\n" +
 	"\x0fTenantPlacement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x03pin\x18\x02 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
-	"\x05nodes\x18\x03 \x03(\x04R\x05nodes\"\x81\x01\n" +
+	"\x05nodes\x18\x03 \x03(\x04R\x05nodes\x12\x14\n" +
+	"\x05named\x18\x04 \x01(\bR\x05named\"\x81\x01\n" +
 	"\x11TenantUsageReport\x126\n" +
 	"\abatches\x18\x01 \x03(\v2\x1c.heatsink.peer.v1.UsageBatchR\abatches\x124\n" +
 	"\bcensuses\x18\x02 \x03(\v2\x18.heatsink.peer.v1.CensusR\bcensuses\"H\n" +

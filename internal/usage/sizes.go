@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sort"
@@ -17,6 +18,9 @@ type Size struct{ Bytes, Keys int64 }
 type Sizes struct {
 	censuses []*peerpb.Census // in order, and none overlaps another
 	totals   map[keyspace.Tenant]Size
+	bytes    int64
+	// largest is nil when it has to be worked out again.
+	largest []keyspace.Tenant
 }
 
 func covered(c *peerpb.Census) keyspace.Range {
@@ -40,7 +44,7 @@ func (s *Sizes) Take(census *peerpb.Census) {
 		s.add(old, -1)
 	}
 	s.add(census, 1)
-	s.censuses = slices.Replace(s.censuses, from, to, census)
+	s.censuses, s.largest = slices.Replace(s.censuses, from, to, census), nil
 }
 
 func (s *Sizes) add(census *peerpb.Census, sign int64) {
@@ -50,6 +54,7 @@ func (s *Sizes) add(census *peerpb.Census, sign int64) {
 	for _, row := range census.GetTenants() {
 		tenant := keyspace.Tenant(row.GetTenant())
 		size := s.totals[tenant]
+		s.bytes += sign * row.GetSizeBytes()
 		if s.totals[tenant] = (Size{size.Bytes + sign*row.GetSizeBytes(), size.Keys + sign*row.GetKeys()}); s.totals[tenant] == (Size{}) {
 			delete(s.totals, tenant)
 		}
@@ -58,6 +63,26 @@ func (s *Sizes) add(census *peerpb.Census, sign int64) {
 
 // Of returns the size of one tenant.
 func (s *Sizes) Of(tenant keyspace.Tenant) Size { return s.totals[tenant] }
+
+// Bytes returns the sum over all tenants.
+func (s *Sizes) Bytes() int64 { return s.bytes }
+
+// Largest returns the few largest tenants, the largest first. The list must not be changed.
+func (s *Sizes) Largest() []keyspace.Tenant {
+	const few = 16
+	if s.largest != nil {
+		return s.largest
+	}
+	for tenant := range s.totals {
+		at, _ := slices.BinarySearchFunc(s.largest, tenant, func(a, b keyspace.Tenant) int {
+			return cmp.Or(cmp.Compare(s.totals[b].Bytes, s.totals[a].Bytes), cmp.Compare(a, b))
+		})
+		if at < few {
+			s.largest = slices.Insert(s.largest[:min(len(s.largest), few-1)], at, tenant)
+		}
+	}
+	return s.largest
+}
 
 // All yields the tenants that have keys, in no order.
 func (s *Sizes) All(yield func(keyspace.Tenant, Size) bool) { maps.All(s.totals)(yield) }

@@ -258,7 +258,10 @@ type BackupTenant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// In order. The hash layout is spans that cover all keys.
-	Spans         []*BackupSpan `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
+	Spans []*BackupSpan `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
+	Pin   TenantPin     `protobuf:"varint,3,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
+	// Without their ids and figures.
+	Limits        []*Limit `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +306,20 @@ func (x *BackupTenant) GetName() string {
 func (x *BackupTenant) GetSpans() []*BackupSpan {
 	if x != nil {
 		return x.Spans
+	}
+	return nil
+}
+
+func (x *BackupTenant) GetPin() TenantPin {
+	if x != nil {
+		return x.Pin
+	}
+	return TenantPin_TENANT_PIN_UNSPECIFIED
+}
+
+func (x *BackupTenant) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
 	}
 	return nil
 }
@@ -887,7 +904,7 @@ var File_heatsink_v1_backup_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"#\n" +
+	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/limits.proto\x1a\x19heatsink/v1/tenants.proto\"#\n" +
 	"\rBackupRequest\x12\x12\n" +
 	"\x04only\x18\x01 \x01(\tR\x04only\"\xe6\x01\n" +
 	"\x0eBackupResponse\x123\n" +
@@ -904,10 +921,12 @@ const file_heatsink_v1_backup_proto_rawDesc = "" +
 	"\bsettings\x18\x04 \x03(\v2'.heatsink.v1.BackupHeader.SettingsEntryR\bsettings\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\x01\n" +
 	"\fBackupTenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x05spans\x18\x02 \x03(\v2\x17.heatsink.v1.BackupSpanR\x05spans\"e\n" +
+	"\x05spans\x18\x02 \x03(\v2\x17.heatsink.v1.BackupSpanR\x05spans\x12(\n" +
+	"\x03pin\x18\x03 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12*\n" +
+	"\x06limits\x18\x04 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\"e\n" +
 	"\n" +
 	"BackupSpan\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
@@ -973,6 +992,8 @@ var file_heatsink_v1_backup_proto_goTypes = []any{
 	(*RestoreResponse)(nil),       // 12: heatsink.v1.RestoreResponse
 	nil,                           // 13: heatsink.v1.BackupHeader.SettingsEntry
 	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(TenantPin)(0),                // 15: heatsink.v1.TenantPin
+	(*Limit)(nil),                 // 16: heatsink.v1.Limit
 }
 var file_heatsink_v1_backup_proto_depIdxs = []int32{
 	2,  // 0: heatsink.v1.BackupResponse.header:type_name -> heatsink.v1.BackupHeader
@@ -982,18 +1003,20 @@ var file_heatsink_v1_backup_proto_depIdxs = []int32{
 	14, // 4: heatsink.v1.BackupHeader.time:type_name -> google.protobuf.Timestamp
 	13, // 5: heatsink.v1.BackupHeader.settings:type_name -> heatsink.v1.BackupHeader.SettingsEntry
 	4,  // 6: heatsink.v1.BackupTenant.spans:type_name -> heatsink.v1.BackupSpan
-	6,  // 7: heatsink.v1.BackupRecords.records:type_name -> heatsink.v1.BackupRecord
-	9,  // 8: heatsink.v1.RestoreRequest.begin:type_name -> heatsink.v1.RestoreBegin
-	10, // 9: heatsink.v1.RestoreRequest.check:type_name -> heatsink.v1.RestoreCheck
-	3,  // 10: heatsink.v1.RestoreRequest.tenant:type_name -> heatsink.v1.BackupTenant
-	5,  // 11: heatsink.v1.RestoreRequest.records:type_name -> heatsink.v1.BackupRecords
-	11, // 12: heatsink.v1.RestoreRequest.finish:type_name -> heatsink.v1.RestoreFinish
-	2,  // 13: heatsink.v1.RestoreBegin.header:type_name -> heatsink.v1.BackupHeader
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 7: heatsink.v1.BackupTenant.pin:type_name -> heatsink.v1.TenantPin
+	16, // 8: heatsink.v1.BackupTenant.limits:type_name -> heatsink.v1.Limit
+	6,  // 9: heatsink.v1.BackupRecords.records:type_name -> heatsink.v1.BackupRecord
+	9,  // 10: heatsink.v1.RestoreRequest.begin:type_name -> heatsink.v1.RestoreBegin
+	10, // 11: heatsink.v1.RestoreRequest.check:type_name -> heatsink.v1.RestoreCheck
+	3,  // 12: heatsink.v1.RestoreRequest.tenant:type_name -> heatsink.v1.BackupTenant
+	5,  // 13: heatsink.v1.RestoreRequest.records:type_name -> heatsink.v1.BackupRecords
+	11, // 14: heatsink.v1.RestoreRequest.finish:type_name -> heatsink.v1.RestoreFinish
+	2,  // 15: heatsink.v1.RestoreBegin.header:type_name -> heatsink.v1.BackupHeader
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_backup_proto_init() }
@@ -1001,6 +1024,8 @@ func file_heatsink_v1_backup_proto_init() {
 	if File_heatsink_v1_backup_proto != nil {
 		return
 	}
+	file_heatsink_v1_limits_proto_init()
+	file_heatsink_v1_tenants_proto_init()
 	file_heatsink_v1_backup_proto_msgTypes[1].OneofWrappers = []any{
 		(*BackupResponse_Header)(nil),
 		(*BackupResponse_Tenant)(nil),

@@ -137,7 +137,7 @@ func (x *ListTenantsRequest) GetPageToken() string {
 
 type ListTenantsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name: those that have keys, a layout or a pin.
+	// By name: those that have been written to and not deleted, or have the hash layout or a pin.
 	Tenants []*TenantStatus `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// changeTenant runs a long change of the tenant that is named.
+func (a *app) changeTenant(cmd *cobra.Command, name string, begin func(context.Context, pb.AdminClient) (progressStream, error)) error {
+	if name == "" {
+		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
+	}
+	if err := wire.CheckTenant(name); err != nil {
+		return exit(exitUsage, err)
+	}
+	return a.withProgress(cmd, begin)
+}
+
+func tenantIsolateCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "isolate NAME [--nodes ID,...]", Short: "Give a tenant partitions, and perhaps nodes, of its own", Args: arguments(1, 1),
+		Long: `Give a tenant partitions of its own, until "kvctl tenant rejoin". With --nodes, its
+replicas move to those nodes and all others' move off them. Without, it gets nodes
+of its own if its load earns them. The tenant need not have keys yet. The work
+goes on if this command is interrupted.`,
+		Example: "  kvctl tenant isolate acme\n  kvctl tenant isolate acme --nodes 4,5,6",
+	}
+	nodes := cmd.Flags().StringSlice("nodes", nil, "the `ids` of at least three nodes, which leave three for the other tenants")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("nodes") && len(*nodes) == 0 {
+			return usagef("--nodes is empty; leave it out to let the cluster choose")
+		}
+		request := &pb.IsolateTenantRequest{Tenant: args[0]}
+		for _, text := range *nodes {
+			node, err := parseID("node", text)
+			if err != nil {
+				return err
+			}
+			request.Nodes = append(request.Nodes, node)
+		}
+		return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
+			return admin.IsolateTenant(ctx, request)
+		})
+	}
+	return cmd
+}
+
+func tenantRejoinCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rejoin NAME [--auto]", Short: "Let a tenant share partitions and nodes again", Args: arguments(1, 1),
+		Long: `Let a tenant share partitions and nodes again, and keep the cluster from isolating
+it. Its nodes are shared at once; its partitions merge with their neighbours once
+they are small and cool.`,
+		Example: "  kvctl tenant rejoin acme\n  kvctl tenant rejoin acme --auto",
+	}
+	automatic := cmd.Flags().Bool("auto", false, "leave no pin, so that the cluster isolates it again if it is big")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
+			return admin.RejoinTenant(ctx, &pb.RejoinTenantRequest{Tenant: args[0], Automatic: *automatic})
+		})
+	}
+	return cmd
+}
+
+func tenantDeleteCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "delete NAME", Short: "Delete all keys of a tenant and free their space", Args: arguments(1, 1),
+		Long: `Delete all keys of a tenant, with its limits and isolation, and free their space.
+This does not ask, and cannot be undone. Stop the tenant's writers first: a write
+brings it back. Its usage totals, its tokens and a hash layout stay.`,
+		Example: "  kvctl backup acme.backup --only acme && kvctl tenant delete acme",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
+				return admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: args[0]})
+			})
+		},
+	}
+}
