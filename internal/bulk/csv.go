@@ -76,8 +76,6 @@ func (t *table) checkColumns(options Options) error {
 			return errUnknown(t.names[i])
 		case f.known() && slices.Index(t.columns, f) != i:
 			return fmt.Errorf("there are two %s columns", f)
-		case f.known() && strings.HasSuffix(t.names[i], " "):
-			return fmt.Errorf("the column %q is padded with spaces, which in a key or a value would be kept; remove the padding", t.names[i])
 		case f == "" && options.IgnoreOthers:
 			t.columns[i] = "unnamed"
 		}
@@ -130,6 +128,8 @@ func (t *table) record(line Line, cells []string) (Record, error) {
 		case i >= len(t.columns):
 		case t.columns[i] == "" && cell != "":
 			return Record{}, fmt.Errorf("column %d has no name; name it, or drop it with --ignore-others", i+1)
+		case (t.columns[i] == key || t.columns[i] == value) && strings.HasSuffix(t.names[i], " ") && strings.HasSuffix(cell, " "):
+			return Record{}, fmt.Errorf("%.60q ends with a space, and so does its column's name; remove the padding, or just the header's to keep the spaces", cell)
 		default:
 			fs[t.columns[i]] = cell
 		}

@@ -37,18 +37,21 @@ func TestFilesAsPeopleSaveThemGiveTheSameRecords(t *testing.T) {
 	want := []string{`é=a, "b"`, "n=7@2031-05-17T09:30:00Z"}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, file := range map[string]string{
-		"clean":              clean,
-		"byte-order mark":    "\ufeff" + clean,
-		"UTF-16":             utf16,
-		"CRLF":               strings.ReplaceAll(clean, "\n", "\r\n"),
-		"blank lines":        "\n \n" + strings.ReplaceAll(clean, "\n", "\n\n \n"),
-		"empty cells":        ",,\n" + strings.ReplaceAll(clean, "\n", ",\n,,\n"),
-		"no last newline":    strings.TrimSpace(clean),
-		"semicolons":         "sep=;\n\"Key\";\"VALUE\";Expire Time\né;\"a, \"\"b\"\"\"\nn;7;2031-05-17 11:30:00+02:00\n",
-		"tabs, other order":  "expire_time\tvalue\tkey\n\t\"a, \"\"b\"\"\"\té\n2031-05-17T09:30:00Z\t7\tn\n",
-		"space after commas": "key, value, expire_time\né, \"a, \"\"b\"\"\", \nn, 7, 2031-05-17T09:30:00Z\n",
-		"base64 columns":     "key|key_base64|value|value_base64|expire_time\n|w6k=||YSwgImIi|\nn||7||2031-05-17T09:30:00Z\n",
-		"JSON Lines":         "\ufeff\r\n" + `{"Key":"\u00e9","value":"a, \"b\"","expire_time":null}` + "\r\n\r\n\ufeff" + ` {"value":7,"version":3,"key_base64":"bg==","expireTime":"2031-05-17T09:30:00Z"} `,
+		"clean":                clean,
+		"byte-order mark":      "\ufeff" + clean,
+		"UTF-16":               utf16,
+		"spaces in the header": strings.Replace(clean, "key,value,", " key , value ,", 1),
+		"zone as +0000":        strings.Replace(clean, "Z", ".000+0000", 1),
+		"zone as +00":          strings.Replace(clean, "Z", "+00", 1),
+		"CRLF":                 strings.ReplaceAll(clean, "\n", "\r\n"),
+		"blank lines":          "\n \n" + strings.ReplaceAll(clean, "\n", "\n\n \n"),
+		"empty cells":          ",,\n" + strings.ReplaceAll(clean, "\n", ",\n,,\n"),
+		"no last newline":      strings.TrimSpace(clean),
+		"semicolons":           "sep=;\n\"Key\";\"VALUE\";Expire Time\né;\"a, \"\"b\"\"\"\nn;7;2031-05-17 11:30:00+02:00\n",
+		"tabs, other order":    "expire_time\tvalue\tkey\n\t\"a, \"\"b\"\"\"\té\n2031-05-17T09:30:00Z\t7\tn\n",
+		"space after commas":   "key, value, expire_time\né, \"a, \"\"b\"\"\", \nn, 7, 2031-05-17T09:30:00Z\n",
+		"base64 columns":       "key|key_base64|value|value_base64|expire_time\n|w6k=||YSwgImIi|\nn||7||2031-05-17T09:30:00Z\n",
+		"JSON Lines":           "\ufeff\r\n" + `{"Key":"\u00e9","value":"a, \"b\"","expire_time":null}` + "\r\n\r\n\ufeff" + ` {"value":7,"version":3,"key_base64":"bg==","expireTime":"2031-05-17T09:30:00Z"} `,
 	} {
 		if got, err := readAll(iotest.OneByteReader(strings.NewReader(file)), Options{}); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -64,7 +67,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"k\x00e\x00y\x00":                             "line 1: the text is not UTF-8",
 		"key,value,ttl\n":                             `line 1: "ttl" is not key, value or expire_time`,
 		"key,value,Key\n":                             "line 1: there are two key columns",
-		"key  ,value\n":                               "line 1: the column \"key  \" is padded",
+		"key ,value\nabcd,1\nab  ,2":                  `line 3: "ab  " ends with a space`,
 		"key,value,\na,b,c\n":                         "line 2: column 3 has no name",
 		"\nkey,value\n\"a\nb\",c\nd,1,5\n":            "line 5: there are 3 cells under 2 columns",
 		"key,value\na\n":                              "line 2: there is no value",

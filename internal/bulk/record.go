@@ -97,7 +97,13 @@ func parseExpiry(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	t, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	var t time.Time
+	var err error
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if t, err = time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
+			break
+		}
+	}
 	switch {
 	case err != nil:
 		return t, fmt.Errorf("expire_time is %.60q; it needs a date, a time and a zone, as in 2031-05-17T09:30:00Z", text)
