@@ -149,7 +149,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			if !isCommand {
 				continue
 			}
-			line = line[:strings.IndexAny(line+"#", "<|#")]
+			line = line[:strings.IndexAny(line+"#", "<>|#")]
 			found, args, err := shell{}.app().rootCommand().Find(strings.Fields(line))
 			if err == nil {
 				err = found.ParseFlags(args)
