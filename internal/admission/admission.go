@@ -84,6 +84,7 @@ type Admitter struct {
 
 	mu       sync.Mutex
 	backlog  backlog
+	batches  openBatches
 	governor governor
 	closed   bool
 }

@@ -47,5 +47,6 @@ func (b *bucket) draw(now time.Duration, p pace, by keyspace.NodeID, d *peerpb.D
 	granted := min(d.Wanted, max((p.burst-b.missing)/sharers, p.rate*leaseTime.Seconds(), 1))
 	b.missing += granted
 	level := p.burst - b.missing
-	return &peerpb.Share{Granted: granted, Wait: int64(timeFor(max(0, -level), p.rate)), Spare: max(0, level) / sharers, Sharers: uint32(sharers)}
+	spare := max(0, level/sharers, min(level, 1)) // part of a token would admit nothing
+	return &peerpb.Share{Granted: granted, Wait: int64(timeFor(max(0, -level), p.rate)), Spare: spare, Sharers: uint32(sharers)}
 }

@@ -22,8 +22,9 @@ const (
 	// In work a second: less than this overloads nothing; nothing is held to less than
 	// that; and fewer bystanders than these are worth no throttle.
 	leastCulprit, leastRate, leastBystanders = 500, 100, 20
-	// A throttle costs its flow at most this many times the bystanders' work.
-	greatestSacrifice = 10
+	// A throttle costs its flow at most this many times the bystanders' work. A key or a
+	// tenant has other remedies, which must go on seeing its load. One caller has none.
+	greatestSacrifice, callersSacrifice = 10, 50
 
 	cut, raise = 0.75, 1.04
 
@@ -103,7 +104,7 @@ func (g *governor) step(now time.Duration, o observation) {
 		total -= c.rate
 	}
 	g.suspect(culprits, total)
-	g.convict(now, o.cpuWait)
+	g.convict(now)
 }
 
 // review adjusts a throttle's rate, and reports whether it stays.
@@ -121,7 +122,11 @@ func (g *governor) review(now time.Duration, v *verdict, used throttleUsage) boo
 	case used.heldBack:
 		v.rate *= raise
 	}
-	v.rate = max(v.rate, leastRate, min(v.peak, g.others/4), v.peak-greatestSacrifice*g.others)
+	sacrifice := greatestSacrifice * g.others
+	if v.scope.Caller != "" {
+		sacrifice = callersSacrifice * g.others
+	}
+	v.rate = max(v.rate, leastRate, min(v.peak, g.others/4), v.peak-sacrifice)
 	return now-v.neededAt < releaseAfter
 }
 
@@ -154,7 +159,7 @@ func (g *governor) suspect(culprits []flowRate, others float64) {
 	})
 }
 
-func (g *governor) convict(now, cpuWait time.Duration) {
+func (g *governor) convict(now time.Duration) {
 	// Once the culprit is held, the largest bystander stands out from the rest.
 	least := float64(leastCulprit)
 	for _, v := range g.verdicts {
@@ -164,7 +169,7 @@ func (g *governor) convict(now, cpuWait time.Duration) {
 		if s.ticks < suspectTicks || s.rate < least || s.others < leastBystanders || now < g.reprieves[scope].until || len(g.verdicts) == maxThrottles {
 			continue
 		}
-		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * cut, since: now, peak: s.rate, others: s.others, cpuWait: cpuWait, neededAt: now})
+		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * cut, since: now, peak: s.rate, others: s.others, cpuWait: g.cpuWait, neededAt: now})
 		g.others = s.others
 		delete(g.suspects, scope)
 	}

@@ -124,7 +124,7 @@ func (f *flow) crowd() Scope {
 	s := Scope{Tenant: keyspace.Tenant(f.parent.name)}
 	if key := f.largest(); key.most() && key.line.Len() > 1 && key.name != "" {
 		s.Key = key.name
-	} else if f.most() && len(f.parent.children) > 1 {
+	} else if f.most() {
 		s.Caller = f.name
 	}
 	return s

@@ -80,18 +80,6 @@ func (a *Admitter) turnAway(now time.Duration, t *throttle, r Request, calls int
 	return nil
 }
 
-// TurnAway returns a refusal for so many calls at once, if all that a caller sends to a tenant
-// would now be refused for overload. That spares a batch the cost of being refused call by call.
-func (a *Admitter) TurnAway(tenant, caller string, calls int) *pb.Result {
-	if !a.anyQueued.Load() && len(*a.throttles.Load()) == 0 {
-		return nil
-	}
-	r := Request{Op: &pb.Op{Tenant: tenant}, Caller: caller}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.turnAway(a.uptime(), a.throttleOf(r), r, calls)
-}
-
 // trim keeps the queue within its bounds, at the cost of whatever has the most in it.
 func (a *Admitter) trim(now time.Duration, decided []*waiter) []*waiter {
 	for b := &a.backlog; b.count > 1 && (b.bytes > a.config.QueueBytes || b.fullness(now) > 2); {
@@ -180,6 +168,7 @@ func (a *Admitter) tick(now, elapsed time.Duration) {
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.batches.tick(elapsed)
 	a.window.Store(int64(resize(work(a.window.Load()), took, a.backlog.tick(now, elapsed))))
 	for _, t := range *a.throttles.Load() {
 		seen.usage[t.scope] = t.tick(elapsed)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
@@ -27,7 +28,8 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 	if len(r.Calls) > wire.MaxBatchCalls {
 		return nil, invalidf("calls has %d entries; the limit is %d", len(r.Calls), wire.MaxBatchCalls)
 	}
-	if err := checkSize(proto.Size(r)); err != nil {
+	size := proto.Size(r)
+	if err := checkSize(size); err != nil {
 		return nil, invalidf("%v", err)
 	}
 	if r.Tenant != "" {
@@ -36,12 +38,12 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 		}
 	}
 	response := &pb.BatchResponse{Results: make([]*pb.CallResult, len(r.Calls))}
-	if refusal := s.gateway.turnAway(ctx, r); refusal != nil {
-		refused := failedCall(errorOf(refusal))
-		for i := range response.Results {
-			response.Results[i] = refused
+	if batch, allowed := batchOf(ctx, r, size); allowed {
+		if refusal := s.gateway.admitter.BeginBatch(batch); refusal != nil {
+			s.gateway.refuseBatch(ctx, r, refusal, response.Results)
+			return response, nil
 		}
-		return response, nil
+		defer s.gateway.admitter.EndBatch(batch)
 	}
 	s.batched = true
 	var next, room atomic.Int64
@@ -70,47 +72,57 @@ func failedCall(err error) *pb.CallResult {
 	return &pb.CallResult{Response: &pb.CallResult_Status{Status: status.Convert(err).Proto()}}
 }
 
-// turnAway returns a refusal for all calls of a batch, if they are of one tenant and their
-// caller is overloading the node with it.
-func (g *Gateway) turnAway(ctx context.Context, r *pb.BatchRequest) *pb.Result {
-	var tenant string
-	for i, call := range r.Calls {
-		_, own := describeCall(call)
-		if own = cmp.Or(own, r.Tenant, string(keyspace.DefaultTenant)); i > 0 && own != tenant {
-			return nil
-		}
-		tenant = own
-	}
-	if len(r.Calls) == 0 || !auth.From(ctx).Allows(tenant, false) {
-		return nil
-	}
-	refusal := g.admitter.TurnAway(tenant, callerOf(ctx), len(r.Calls))
-	if refusal != nil {
-		g.meterRefusal(tenant, len(r.Calls), refusal)
-		for _, call := range r.Calls {
-			kind, _ := describeCall(call)
-			g.requests.End(metrics.Begin(kind), refusal.Code)
+// batchOf puts a batch down to the tenant of most of its calls, if one has most. It reports
+// whether the caller may use that tenant; if not, each call is admitted or denied on its own.
+func batchOf(ctx context.Context, r *pb.BatchRequest, sizeBytes int) (admission.Batch, bool) {
+	tenant, lead := "", 0 // Boyer and Moore's majority vote
+	for _, call := range r.Calls {
+		switch _, own := describeCall(r, call); {
+		case lead == 0:
+			tenant, lead = own, 1
+		case own == tenant:
+			lead++
+		default:
+			lead--
 		}
 	}
-	return refusal
+	batch := admission.Batch{Tenant: keyspace.Tenant(tenant), Caller: callerOf(ctx), Calls: len(r.Calls), Bytes: sizeBytes}
+	return batch, len(r.Calls) > 0 && wire.CheckTenant(tenant) == nil && auth.From(ctx).Allows(tenant, false)
 }
 
-func describeCall(call *pb.Call) (kind pb.Kind, tenant string) {
+// refuseBatch gives every call the same status, which is encoded only once.
+func (g *Gateway) refuseBatch(ctx context.Context, r *pb.BatchRequest, refusal *pb.Result, results []*pb.CallResult) {
+	refused := failedCall(errorOf(refusal))
+	if encoded, err := proto.Marshal(refused); err == nil {
+		refused = new(pb.CallResult)
+		refused.ProtoReflect().SetUnknown(encoded)
+	}
+	grant := auth.From(ctx)
+	for i, call := range r.Calls {
+		kind, tenant := describeCall(r, call)
+		if results[i] = refused; grant.Allows(tenant, false) && wire.CheckTenant(tenant) == nil {
+			g.meterRefusal(tenant, 1, refusal)
+		}
+		g.requests.End(metrics.Begin(kind), refusal.Code)
+	}
+}
+
+func describeCall(r *pb.BatchRequest, call *pb.Call) (kind pb.Kind, tenant string) {
 	switch c := call.Request.(type) {
 	case *pb.Call_Get:
-		return pb.Kind_KIND_GET, c.Get.Tenant
+		kind, tenant = pb.Kind_KIND_GET, c.Get.Tenant
 	case *pb.Call_Put:
-		return pb.Kind_KIND_PUT, c.Put.Tenant
+		kind, tenant = pb.Kind_KIND_PUT, c.Put.Tenant
 	case *pb.Call_Delete:
-		return pb.Kind_KIND_DELETE, c.Delete.Tenant
+		kind, tenant = pb.Kind_KIND_DELETE, c.Delete.Tenant
 	case *pb.Call_Expire:
-		return pb.Kind_KIND_EXPIRE, c.Expire.Tenant
+		kind, tenant = pb.Kind_KIND_EXPIRE, c.Expire.Tenant
 	case *pb.Call_Increment:
-		return pb.Kind_KIND_INCREMENT, c.Increment.Tenant
+		kind, tenant = pb.Kind_KIND_INCREMENT, c.Increment.Tenant
 	case *pb.Call_Add:
-		return pb.Kind_KIND_ADD, c.Add.Tenant
+		kind, tenant = pb.Kind_KIND_ADD, c.Add.Tenant
 	}
-	return pb.Kind_KIND_UNSPECIFIED, ""
+	return kind, cmp.Or(tenant, r.Tenant, string(keyspace.DefaultTenant))
 }
 
 func (s kvService) call(ctx context.Context, tenant string, call *pb.Call) (*pb.CallResult, error) {
