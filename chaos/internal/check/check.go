@@ -75,13 +75,15 @@ func All(record *history.Record, patience time.Duration) []Report {
 	}
 	twins := of(history.Twin)
 	fresh, stale := checkHot(append(of(history.Hot), filter(twins, func(c history.Call) bool { return c.Request.Kind != history.Scan })...))
+	scanned := slices.Concat(of(history.Set), of(history.Sequence), twins)
 	apart, refusals := checkTenants(calls)
 	return []Report{
 		checkRegisters(of(history.Register), patience),
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),
-		checkScans(slices.Concat(of(history.Set), of(history.Sequence), twins)),
+		checkScans(scanned),
+		checkBackups(scanned),
 		checkExpiry(of(history.Expiry)),
 		apart,
 		refusals,

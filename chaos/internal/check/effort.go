@@ -2,6 +2,8 @@ package check
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
@@ -30,6 +32,15 @@ func checkEffort(record *history.Record) Report {
 	if record.Limited && refusedWrites(record.Calls, history.Throttled) == 0 {
 		report.doubt("limits were set, but no write was throttled")
 	}
+	// A shorter run may have too few calm moments for these.
+	if record.Duration >= time.Minute {
+		if !slices.ContainsFunc(record.Calls, func(c history.Call) bool { return c.Backup != 0 }) {
+			report.doubt("no backup was finished")
+		}
+		if record.Actions["isolate"] == 0 {
+			report.doubt("no tenant was isolated")
+		}
+	}
 	if after := record.Aftermath; after != nil && after.Unread > 0 {
 		report.doubt("%d of the last readings got no answer", after.Unread)
 	}
@@ -42,7 +53,7 @@ func checkTraffic(report *Report, record *history.Record, workload history.Workl
 	var reads, writes int
 	for _, call := range record.Calls {
 		switch {
-		case call.Request.Workload != workload || !done(call):
+		case call.Request.Workload != workload || !done(call) || call.Backup != 0:
 		case record.Aftermath != nil && call.End > record.Aftermath.Healed:
 		case call.Request.IsWrite():
 			writes++

@@ -117,7 +117,9 @@ type Call struct {
 	// Via says how the call was sent, for people.
 	Via string `json:"via"`
 	// Client numbers the Go client that sent the call. Plain gRPC is 0.
-	Client  int           `json:"client,omitempty"`
+	Client int `json:"client,omitempty"`
+	// Backup is the same, and not 0, for the reads that make up one backup.
+	Backup  uint64        `json:"backup,omitempty"`
 	Start   time.Duration `json:"start_ns"`
 	End     time.Duration `json:"end_ns"`
 	Request Request       `json:"request"`

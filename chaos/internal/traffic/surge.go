@@ -21,6 +21,7 @@ const (
 	sequenceJitter = 6
 	// A scan of a sequence covers about this many keys.
 	sequenceWindow = 100
+	surgeCounter   = "count"
 )
 
 // surges flood the cluster with writes that no split can divide: by turns a rising
@@ -48,7 +49,7 @@ func (s surge) isSequence() bool { return s.number%2 == 0 }
 func (s surge) prefix() string { return fmt.Sprintf("surge/%03d/", s.number) }
 
 func (s surge) counter() history.Request {
-	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: laneTenant, Key: s.prefix() + "count"}
+	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: laneTenant, Key: s.prefix() + surgeCounter}
 }
 
 // key returns the start of the keys at a place in the sequence.

@@ -96,7 +96,7 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		t.clients = append(t.clients, goClient{number: number, client: c})
 	}
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
-	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}}
+	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, &backups{Traffic: t}}
 	return t, nil
 }
 

@@ -1,0 +1,56 @@
+package check
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+)
+
+// checkBackups wants each backup to be of one moment, across partitions and tenants: with
+// a put, it must hold every put that was acknowledged before that one began. The other
+// checks see its reads too, and hold them to what any read must show.
+func checkBackups(calls []history.Call) Report {
+	scans, deleted := map[uint64][]history.Call{}, map[tenantKey]bool{}
+	for _, call := range calls {
+		if call.Backup != 0 {
+			scans[call.Backup] = append(scans[call.Backup], call)
+		} else if call.Request.Kind == history.Delete {
+			deleted[keyOf(call)] = true
+		}
+	}
+	puts := filter(calls, func(c history.Call) bool { return c.Request.Kind == history.Put && !deleted[keyOf(c)] })
+	report := Report{Name: "backups", Covered: fmt.Sprintf("%d taken", len(scans))}
+	for _, number := range slices.Sorted(maps.Keys(scans)) {
+		checkOneMoment(&report, scans[number], puts)
+	}
+	return report
+}
+
+func checkOneMoment(report *Report, scans, puts []history.Call) {
+	held := map[tenantKey]bool{}
+	for _, scan := range scans {
+		for _, key := range scan.Reply.Keys {
+			held[tenantKey{scan.Request.Tenant, key}] = true
+		}
+	}
+	var latest history.Call
+	for _, put := range puts {
+		if held[keyOf(put)] && put.Start > latest.Start {
+			latest = put
+		}
+	}
+	for _, put := range puts {
+		if !done(put) || put.End >= latest.Start || held[keyOf(put)] {
+			continue
+		}
+		covers := func(scan history.Call) bool {
+			return scan.Request.Tenant == put.Request.Tenant && scan.Request.Covers(put.Request.Key)
+		}
+		if i := slices.IndexFunc(scans, covers); i >= 0 {
+			report.fail("a backup holds a put, but not one that was acknowledged before it began", put, latest, scans[i])
+			return
+		}
+	}
+}

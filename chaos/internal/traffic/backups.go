@@ -1,0 +1,99 @@
+package traffic
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// backupEvery is no multiple of a round of faults, so that backups meet every part of one.
+const backupEvery = 2600 * time.Millisecond
+
+// backups takes one after another through any node, and records each that ends well as
+// the reads that it amounts to. Those are then judged like any others.
+type backups struct{ *Traffic }
+
+// backedUp are the ranges that a backup is held to. All keys in them are put once.
+var backedUp = []history.Request{
+	{Workload: history.Twin, Kind: history.Scan, Key: "!/", EndKey: "!0"},
+	{Workload: history.Set, Kind: history.Scan, Key: "set/", EndKey: "set0"},
+	{Workload: history.Sequence, Kind: history.Scan, Key: "surge/", EndKey: "surge0"},
+	{Workload: history.Twin, Kind: history.Scan, Key: "~/", EndKey: "~0"},
+}
+
+func (b *backups) run(ctx context.Context) {
+	b.pace(ctx, backupEvery, 1, func(start func(func()) bool) { start(func() { b.take(ctx) }) })
+}
+
+func (*backups) lastReadings() []history.Request { return nil }
+
+func (b *backups) take(ctx context.Context) {
+	began := b.now()
+	records, err := b.fetch(ctx)
+	if err != nil {
+		return // under faults, one may fail
+	}
+	ended, number := b.now(), b.serial.Add(1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, tenant := range tenants {
+		for _, call := range readsOf(records[tenant]) {
+			call.Via, call.Backup, call.Start, call.End = fmt.Sprintf("backup %d", number), number, began, ended
+			call.Request.Tenant, call.Reply.Outcome = tenant, history.Done
+			b.calls = append(b.calls, call)
+		}
+	}
+}
+
+// fetch returns the records of each tenant.
+func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	conn, err := b.plain.pick()
+	if err != nil {
+		return nil, err
+	}
+	stream, err := pb.NewAdminClient(conn).Backup(ctx, &pb.BackupRequest{})
+	records, tenant := map[string][]*pb.BackupRecord{}, ""
+	for err == nil {
+		var part *pb.BackupResponse
+		if part, err = stream.Recv(); part.GetTenant() != nil {
+			tenant = part.GetTenant().GetName()
+		}
+		records[tenant] = append(records[tenant], part.GetRecords().GetRecords()...)
+	}
+	if errors.Is(err, io.EOF) {
+		return records, nil
+	}
+	return nil, err
+}
+
+// readsOf returns a scan of each range, and a read of each counter.
+func readsOf(records []*pb.BackupRecord) (reads []history.Call) {
+	for _, scan := range backedUp {
+		reads = append(reads, history.Call{Request: scan})
+	}
+	// A backup promises no order.
+	slices.SortFunc(records, func(a, b *pb.BackupRecord) int { return bytes.Compare(a.GetKey(), b.GetKey()) })
+	for _, record := range records {
+		key, value := string(record.GetKey()), string(record.GetValue())
+		if strings.HasPrefix(key, string(history.Counter)+"/") || strings.HasSuffix(key, "/"+surgeCounter) {
+			get := history.Request{Workload: history.Counter, Kind: history.Get, Key: key}
+			reads = append(reads, history.Call{Request: get, Reply: history.Reply{Found: true, Value: value}})
+		} else if i := slices.IndexFunc(backedUp, func(scan history.Request) bool { return scan.Covers(key) }); i >= 0 {
+			reply := &reads[i].Reply
+			if reply.Keys = append(reply.Keys, key); backedUp[i].Workload == history.Twin {
+				reply.Values = append(reply.Values, value)
+			}
+		}
+	}
+	return reads
+}
