@@ -111,8 +111,12 @@ func (e *entrant) dialer(s side) workload.Dialer {
 }
 
 func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err error) {
+	defer func() {
+		if s.failover || err != nil { // the next trial must not get a store that is broken
+			err = errors.Join(err, a.clear())
+		}
+	}()
 	if s.failover {
-		defer func() { err = errors.Join(err, a.clear()) }()
 		return a.failover(ctx, s)
 	}
 	e, err := a.entrant(ctx, name, s)

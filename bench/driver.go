@@ -27,8 +27,11 @@ func (d *driver) start(ctx context.Context, even, alone bool) {
 
 // setOff ends the lead-in, and begins the incident.
 func (d *driver) setOff(ctx context.Context) {
-	if d.options.Alone {
-		d.stop()
+	// One that moves on counts its stay from the start of a run.
+	if d.options.Alone || d.workload.Stay() > 0 {
+		if d.run != nil {
+			d.stop()
+		}
 		d.start(ctx, false, false)
 	}
 	d.run.SetEven(false)

@@ -24,6 +24,8 @@ type side struct {
 	hashed bool
 	// setting, if it is named, is given this value.
 	setting, value string
+	// withPrelude also measures the load that comes before the incident.
+	withPrelude bool
 
 	// The rest is for uncapped stores.
 	clients, callers    int
@@ -51,6 +53,10 @@ var (
 	alone   = side{name: "bystanders alone", nodes: 6, paced: true, adaptive: true, alone: true}
 	flooded = side{name: "overloaded", nodes: 6, adaptive: true, flooded: true}
 )
+
+// preludes gives the side that an incident's lead-in amounts to. If both are wanted, one
+// cluster serves for both: before the onset, and after it.
+var preludes = map[side]side{adapted: even, unary: unaryEven, crowded: alone}
 
 // check is one row of the table: a figure, and the target that it is held against.
 type check struct {
@@ -83,8 +89,6 @@ type incident struct {
 var incidents = []incident{
 	{"viral-item", "viral-item", append(hotspotChecks(2.5, 3*time.Second), valkeyChecks()...)},
 	{"hot-counter", "hot-counter", slices.Concat(hotspotChecks(1.5, 3*time.Second), []check{saltComparison()}, valkeyChecks())},
-	{"hot-counter-10", "hot-counter-10", neverSlowerChecks()},
-	{"hot-counter-50", "hot-counter-50", neverSlowerChecks()},
 	// One key whose writes stay in step cannot gain from more nodes.
 	{"flash-sale", "flash-sale", without("scale", hotspotChecks(1.5, 3*time.Second))},
 	{"feed-fan-in", "feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
@@ -92,9 +96,12 @@ var incidents = []incident{
 	{"bad-boundary", "bad-boundary", hotspotChecks(1.5, 5*time.Second)},
 	{"big-tenant", "big-tenant", bigTenantChecks()},
 	{"bot", "bot", botChecks()},
+	{"moving-hotspot", "moving-hotspot", hotspotChecks(1.5, 3*time.Second)},
 	{"overload", "put", overloadChecks()},
 	{"put", "put", overheadChecks()},
 	{"get", "get", overheadChecks()},
+	{"hot-counter-10", "hot-counter-10", neverSlowerChecks()},
+	{"hot-counter-50", "hot-counter-50", neverSlowerChecks()},
 }
 
 func hotspotChecks(overOff float64, remedyWithin time.Duration) []check {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,25 +27,43 @@ type lab struct {
 	site
 	options labOptions
 	rate    float64 // of the paced sides, in operations a second
+	// unprepared has the reason for each directory that could not be prepared.
+	unprepared map[string]error
 }
 
 // freshCluster starts nodes that hold the workload's keys in the starting layout,
 // with warm caches and adaptation off.
 func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*cluster, error) {
-	nodes := s.nodes
-	prepared := filepath.Join(l.dir, fmt.Sprintf("%s-on-%d-hashed-%t", w.Tenant(), nodes, s.hashed))
-	if _, err := os.Stat(prepared); err != nil {
-		began := time.Now()
-		if err := l.prepare(ctx, prepared, w, s); err != nil {
-			return nil, fmt.Errorf("prepare %d nodes: %w", nodes, err)
-		}
-		progressf("  prepared %d nodes with %d keys (%.0f s)", nodes, len(w.Keys()), time.Since(began).Seconds())
+	prepared, err := l.prepared(ctx, w, s)
+	if err != nil {
+		return nil, err
 	}
 	dir := filepath.Join(l.dir, "trial")
 	if err := errors.Join(os.RemoveAll(dir), copyData(prepared, dir)); err != nil {
 		return nil, err
 	}
-	return l.reopen(ctx, dir, w, nodes)
+	return l.reopen(ctx, dir, w, s.nodes)
+}
+
+// prepared returns the directory of a stopped cluster, and makes that if it is not there.
+func (l *lab) prepared(ctx context.Context, w *workload.Workload, s side) (string, error) {
+	// The nodes remember their addresses.
+	name := fmt.Sprintf("%s-%d-keys-%d-nodes-port-%d-hashed-%t", strings.TrimSuffix(w.Tenant(), "-*"), len(w.Keys()), s.nodes, l.basePort, s.hashed)
+	dir := filepath.Join(cmp.Or(l.options.prepared, l.dir), name)
+	if _, err := os.Stat(dir); err == nil || l.unprepared[dir] != nil {
+		return dir, l.unprepared[dir]
+	}
+	began, partial := time.Now(), dir+".partial"
+	err := os.RemoveAll(partial)
+	if err == nil {
+		err = l.prepare(ctx, partial, w, s)
+	}
+	if err != nil {
+		l.unprepared[dir] = fmt.Errorf("prepare %d nodes: %w", s.nodes, errors.Join(err, os.RemoveAll(partial)))
+		return "", l.unprepared[dir]
+	}
+	progressf("  prepared %d nodes with %d keys (%.0f s)", s.nodes, len(w.Keys()), time.Since(began).Seconds())
+	return dir, os.Rename(partial, dir)
 }
 
 func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, nodes int) (*cluster, error) {
@@ -52,9 +71,12 @@ func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, node
 	if err != nil {
 		return nil, err
 	}
-	lost := 0
+	lost, began := 0, time.Now()
 	if err = c.await(ctx, evenLayout); err == nil {
-		lost, err = load(ctx, c, w) // reads every key
+		ready := time.Now()
+		if lost, err = load(ctx, c, w); l.options.verbose { // reads every key
+			progressf("    started in %.1f s, and read every key in %.1f s", ready.Sub(began).Seconds(), time.Since(ready).Seconds())
+		}
 	}
 	if err == nil && lost > 0 {
 		err = fmt.Errorf("%d keys were lost in a restart", lost)
@@ -139,7 +161,7 @@ func load(ctx context.Context, c *cluster, w *workload.Workload) (written int, e
 }
 
 // copyData copies stopped nodes' directories. Pebble never changes a table, so
-// those are linked.
+// those are linked if they are on the same file system.
 func copyData(from, to string) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		target := filepath.Join(to, strings.TrimPrefix(path, from))
@@ -148,8 +170,8 @@ func copyData(from, to string) error {
 			return err
 		case entry.IsDir():
 			return os.MkdirAll(target, 0o700)
-		case filepath.Ext(path) == ".sst":
-			return os.Link(path, target)
+		case filepath.Ext(path) == ".sst" && os.Link(path, target) == nil:
+			return nil
 		}
 		return copyFile(path, target)
 	})

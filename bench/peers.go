@@ -87,7 +87,7 @@ for one replica; its reads are not linearizable.`,
 	a, t := newArena(cmd), &table{incidents: peerIncidents}
 	cmd.Flags().IntVar(&a.keys, "keys", workload.DefaultKeys, "keys to load")
 	cmd.Flags().StringVar(&a.etcd, "etcd", "", "the etcd to measure (default: built from bench/etcd)")
-	return t.command(cmd, func(chosen []incident, add func([]row)) error {
+	return t.command(cmd, func(chosen []incident) error {
 		ctx := cmd.Context()
 		if err := errors.Join(a.check(), needValkey(chosen)); err != nil {
 			return err
@@ -99,8 +99,7 @@ for one replica; its reads are not linearizable.`,
 						return err
 					}
 				}
-				rows, err := t.runPairs(in, 0, func(s side) (trial, error) { return a.runTrial(ctx, in.workload, s) })
-				add(rows)
+				err := t.runPairs(ctx, in, 0, func(s side) (trial, error) { return a.runTrial(ctx, in.workload, s) })
 				if err := errors.Join(err, a.clear()); err != nil {
 					return err
 				}

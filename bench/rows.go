@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -20,7 +22,8 @@ const (
 	atMost  bound = "at most"
 )
 
-// row is a check's result. A figure is null for something that never happened.
+// row is a check's result. A figure is null for something that never happened, or
+// was not measured.
 type row struct {
 	Name   string   `json:"name"`
 	Figure *float64 `json:"figure"` // the median of the pairs, or the worst if it must always hold
@@ -91,6 +94,17 @@ func (in incident) rows(pairs []pair, rate float64) []row {
 
 func (c check) row(pairs []pair) row {
 	r := row{Bound: c.bound, isThroughput: c.throughput}
+	ran := len(pairs)
+	pairs = slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool { return !c.hasSides(p) })
+	if c.bound != unbound {
+		r.Target, r.Met = &c.target, new(false)
+	}
+	if len(pairs) < ran {
+		r.Note = fmt.Sprintf("(%d of %d pairs were not finished)", ran-len(pairs), ran)
+	}
+	if len(pairs) == 0 {
+		return r
+	}
 	var valid []pair
 	for _, p := range pairs {
 		if flaw := c.flaw(p); flaw != "" {
@@ -114,7 +128,6 @@ func (c check) row(pairs []pair) row {
 	}
 	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
 	if c.bound != unbound {
-		r.Target = &c.target
 		r.Met = new(r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
 	}
 	if c.throughput || c.sides[0].paced || len(c.sides) > 1 {
@@ -126,6 +139,13 @@ func (c check) row(pairs []pair) row {
 		}
 	}
 	return r
+}
+
+func (c check) hasSides(p pair) bool {
+	return !slices.ContainsFunc(c.sides, func(s side) bool {
+		_, ran := p[s]
+		return !ran
+	})
 }
 
 func (c check) trials(p pair) (trials []trial) {
@@ -163,7 +183,7 @@ func finite(figure float64) *float64 {
 
 func formatFigure(figure *float64) string {
 	if figure == nil {
-		return "never"
+		return "none"
 	}
 	return fmt.Sprintf("%.2f", *figure)
 }
@@ -174,6 +194,21 @@ func formatShares(shares []float64) string {
 		percents = append(percents, fmt.Sprintf("%.0f", 100*share))
 	}
 	return strings.Join(percents, "/") + "%"
+}
+
+// appendRows does nothing if path is empty.
+func appendRows(path string, rows []row) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	for _, r := range rows {
+		err = errors.Join(err, json.NewEncoder(file).Encode(r))
+	}
+	return errors.Join(err, file.Close())
 }
 
 func printRows(w io.Writer, rows []row, asJSON bool) error {

@@ -67,7 +67,7 @@ Linux, and for 10 million keys about 15 GB in the temporary directory.`,
 	cmd.Flags().IntVar(&o.replicas, "replicas", 500, "replicas on each idle node")
 	cmd.Flags().IntVar(&o.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
 	t := &table{incidents: scaleIncidents(a)}
-	return t.command(cmd, func(chosen []incident, add func([]row)) error {
+	return t.command(cmd, func(chosen []incident) error {
 		ctx := cmd.Context()
 		if o.replicas < 1 || o.nodes < peerNodes {
 			return errors.New("--replicas must be at least 1, and --nodes at least 3")
@@ -79,8 +79,7 @@ Linux, and for 10 million keys about 15 GB in the temporary directory.`,
 			defer func() { err = errors.Join(err, a.clear()) }()
 			for _, in := range chosen {
 				in.name += o.size(in, a.keys)
-				rows, err := t.runPairs(in, 0, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) })
-				if add(rows); err != nil {
+				if err := t.runPairs(ctx, in, 0, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) }); err != nil {
 					return err
 				}
 			}

@@ -19,7 +19,7 @@ type labOptions struct {
 	clients, callers, keys        int
 	cpuPercent                    int
 	rate                          float64
-	cgroup                        string
+	cgroup, prepared              string
 	verbose                       bool
 }
 
@@ -43,18 +43,17 @@ stayed under 85% busy, and no call failed or gave a wrong answer.`,
 	flags.DurationVar(&o.settle, "settle", o.settle, "the longest wait for an incident to settle")
 	flags.DurationVar(&o.flood, "flood", o.flood, "how long overload lasts")
 	flags.Float64Var(&o.rate, "rate", 0, "operations a second at which latencies are compared (default: 70% of what even load reaches, or 50% beside a bot)")
-	return t.command(cmd, func(chosen []incident, add func([]row)) error {
+	return t.command(cmd, func(chosen []incident) error {
 		ctx := cmd.Context()
 		if err := needValkey(chosen); err != nil {
 			return err
 		}
 		return l.use(ctx, func() error {
 			for _, in := range chosen {
-				if err := l.chooseRate(ctx, in); err != nil {
-					return err
+				if err := l.chooseRate(ctx, in); err != nil && ctx.Err() == nil {
+					t.broke(err)
 				}
-				rows, err := t.runPairs(in, l.rate, func(s side) (trial, error) { return l.runTrial(ctx, in.workload, s) })
-				if add(rows); err != nil {
+				if err := t.runPairs(ctx, in, l.rate, func(s side) (trial, error) { return l.runTrial(ctx, in.workload, s) }); err != nil {
 					return err
 				}
 			}
@@ -65,7 +64,7 @@ stayed under 85% busy, and no call failed or gave a wrong answer.`,
 
 // newLab returns one that the command's flags will shape.
 func newLab(cmd *cobra.Command) *lab {
-	l := &lab{options: labOptions{measure: 4 * time.Second, still: 3 * time.Second, settle: 30 * time.Second, flood: time.Minute}}
+	l := &lab{options: labOptions{measure: 4 * time.Second, still: 3 * time.Second, settle: 20 * time.Second, flood: 30 * time.Second}, unprepared: map[string]error{}}
 	l.addFlags(cmd)
 	o, flags := &l.options, cmd.Flags()
 	flags.IntVar(&o.clients, "clients", 128, "independent clients")
@@ -73,6 +72,7 @@ func newLab(cmd *cobra.Command) *lab {
 	flags.IntVar(&o.keys, "keys", workload.DefaultKeys, "keys to load")
 	flags.IntVar(&o.cpuPercent, "cpu", 10, "each node's allowance, in percent of a core")
 	flags.StringVar(&o.cgroup, "cgroup", "", "the cgroup `directory` in which to create the nodes' own (default: this process's)")
+	flags.StringVar(&o.prepared, "prepared", "", "keep the loaded clusters that trials are copied from in this `directory`, for later runs of the same kvd")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "show the cluster's events, and the throughput of each second")
 	return l
 }

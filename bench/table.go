@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,17 +11,20 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// table is a command's incidents, and what the user asked of them.
+// table is a command's incidents, what the user asked of them, and what has been measured.
 type table struct {
-	incidents     []incident
-	only          []string // ids of checks
-	pairs         int
-	output, chart string
+	incidents             []incident
+	only                  []string // ids of checks
+	pairs                 int
+	output, chart, ledger string
+
+	rows   []row
+	broken []error // of the trials that gave no result
 }
 
 // command returns one that has measure produce the chosen rows. It prints those that were
 // measured even if that stops early.
-func (t *table) command(cmd *cobra.Command, measure func(chosen []incident, add func([]row)) error) *cobra.Command {
+func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) error) *cobra.Command {
 	for _, in := range t.incidents {
 		cmd.ValidArgs = append(cmd.ValidArgs, in.name)
 	}
@@ -30,6 +34,7 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident, add 
 	flags.IntVar(&t.pairs, "pairs", 3, "how often each side is run")
 	flags.StringVarP(&t.output, "output", "o", "table", "table or json")
 	flags.StringVar(&t.chart, "chart", "", "also draw the throughput ratios in this SVG `file`")
+	flags.StringVar(&t.ledger, "append", "", "also add each row to this `file` as soon as it is known, as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case t.output != "table" && t.output != "json":
@@ -38,18 +43,20 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident, add 
 			return errors.New("--pairs must be above zero")
 		}
 		chosen, err := choose(t.incidents, args, t.only)
+		if err == nil {
+			err = appendRows(t.ledger, nil) // a bad path shows before anything is measured
+		}
 		if err != nil {
 			return err
 		}
-		var rows []row
-		err = measure(chosen, func(more []row) { rows = append(rows, more...) })
-		if len(rows) > 0 {
-			err = errors.Join(err, printRows(cmd.OutOrStdout(), rows, t.output == "json"))
+		err = measure(chosen)
+		if len(t.rows) > 0 {
+			err = errors.Join(err, printRows(cmd.OutOrStdout(), t.rows, t.output == "json"))
 		}
-		if len(rows) > 0 && t.chart != "" {
-			err = errors.Join(err, ratioChart(rows).save(t.chart))
+		if len(t.rows) > 0 && t.chart != "" {
+			err = errors.Join(err, ratioChart(t.rows).save(t.chart))
 		}
-		return err
+		return errors.Join(append(t.broken, err)...)
 	}
 	return cmd
 }
@@ -104,31 +111,65 @@ func (in incident) sides() []side {
 	return sides
 }
 
-// pair holds one trial of each side.
+// turns returns the trials that give all sides: a prelude needs none of its own.
+func (in incident) turns() []side {
+	sides := in.sides()
+	for incident, prelude := range preludes {
+		if i := slices.Index(sides, incident); i >= 0 && slices.Contains(sides, prelude) {
+			sides[i].withPrelude = true
+			sides = slices.DeleteFunc(sides, func(s side) bool { return s == prelude })
+		}
+	}
+	return sides
+}
+
+// pair holds one trial of each side, but for those that broke.
 type pair map[side]trial
 
-// runPairs runs an incident's sides in turns. Rate is that of the paced ones.
-func (t *table) runPairs(in incident, rate float64, run func(side) (trial, error)) (rows []row, _ error) {
+// runPairs runs an incident's sides in turns, and adds its rows. Rate is that of the paced
+// ones. A trial that breaks costs only the figures that need it.
+func (t *table) runPairs(ctx context.Context, in incident, rate float64, run func(side) (trial, error)) error {
 	var pairs []pair
-	sides := in.sides()
-	for n := range t.pairs {
+	var rows []row
+	turns, began := in.turns(), time.Now()
+	for n := 0; n < t.pairs && ctx.Err() == nil; n++ {
 		progressf("%s, pair %d of %d", in.name, n+1, t.pairs)
 		trials := pair{}
-		for _, s := range sides {
-			began := time.Now()
-			result, err := run(s)
-			if err != nil {
-				return rows, fmt.Errorf("%s, %s: %w", in.name, s.name, err)
+		for _, s := range turns {
+			if err := trials.run(s, run); ctx.Err() != nil {
+				break
+			} else if err != nil {
+				t.broke(fmt.Errorf("%s, %s: %w", in.name, s.name, err))
 			}
-			trials[s] = result
-			progressf("  %-24s %s (%.0f s)", s.name, result, time.Since(began).Seconds())
 		}
 		pairs = append(pairs, trials)
-		slices.Reverse(sides) // so that drift favours none
+		slices.Reverse(turns) // so that drift favours none
 		rows = in.rows(pairs, rate)
 		for _, r := range rows {
 			progressf("  so far: %s = %s", r.Name, strings.TrimSpace(formatFigure(r.Figure)+" "+r.Note))
 		}
 	}
-	return rows, nil
+	progressf("%s took %.0f s", in.name, time.Since(began).Seconds())
+	t.rows = append(t.rows, rows...)
+	return errors.Join(appendRows(t.ledger, rows), ctx.Err())
+}
+
+func (t *table) broke(err error) {
+	progressf("  %v", err)
+	t.broken = append(t.broken, err)
+}
+
+func (p pair) run(s side, run func(side) (trial, error)) error {
+	began := time.Now()
+	result, err := run(s)
+	if err != nil {
+		return err
+	}
+	if s.withPrelude = false; result.prelude != nil {
+		p[preludes[s]] = *result.prelude
+		progressf("  %-24s %s", preludes[s].name, result.prelude)
+	}
+	p[s] = result
+	progressf("  %-24s %s (%.0f s)", s.name, result, time.Since(began).Seconds())
+	return nil
 }

@@ -90,7 +90,7 @@ func (l *lab) film(ctx context.Context, name string, s side, before, during time
 		if err := sleep(ctx, before); err != nil {
 			return t, err
 		}
-		d.setOff(ctx)
+		d.run.SetEven(false)
 		if err := l.measure(ctx, d.run.Completed, during, s.nodes, &t); err != nil {
 			return t, err
 		}

@@ -22,6 +22,8 @@ const (
 	// Capped load before anything is timed. An incident begins after this much even
 	// load, on nodes that are already saturated.
 	leadIn = 2 * time.Second
+	// A trial that outlasts its own durations by this much has hung.
+	trialSlack = 4 * time.Minute
 )
 
 // trial is what one run of one side measured.
@@ -44,6 +46,8 @@ type trial struct {
 	overload
 	// Steps taken before the onset, and while throughput was being measured.
 	earlySteps, lateSteps int
+	// prelude is what was measured before the onset, if the side asked for that.
+	prelude *trial
 }
 
 // unsaturated says why the nodes' caps were not what limited throughput, if not.
@@ -93,10 +97,15 @@ func (t trial) String() string {
 
 // runTrial runs one side on capped nodes.
 func (l *lab) runTrial(ctx context.Context, name string, s side) (trial, error) {
-	w, err := workload.New(name, l.options.keys)
+	o := l.options
+	ctx, cancel := context.WithTimeout(ctx, trialSlack+o.settle+o.flood+5*o.measure)
+	defer cancel()
+	w, err := workload.New(name, o.keys)
 	switch {
 	case err != nil:
 		return trial{}, err
+	case s.paced && l.rate == 0:
+		return trial{}, errors.New("no rate was found for it")
 	case s.store == valkey:
 		return l.runValkeyTrial(ctx, w, s)
 	case s.flooded:
@@ -151,6 +160,9 @@ func (l *lab) drive(ctx context.Context, w *workload.Workload, clients workload.
 	err = errors.Join(err, l.caps.lift())
 	t.failure = d.finish(ctx)
 	t.refused, t.bystandersRefused = d.failures.Refused, d.bystandersRefused
+	if t.prelude != nil {
+		t.prelude.failure = t.failure // an audit cannot tell when it went wrong
+	}
 	return t, err
 }
 
@@ -181,19 +193,46 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 		return t, err
 	}
 	t.earlySteps = len(early)
+	if s.withPrelude {
+		t.prelude = &trial{earlySteps: t.earlySteps}
+		s.withPrelude = false
+		if err := l.record(ctx, watch, c, d, preludes[s], t.prelude); err != nil {
+			return t, err
+		}
+		t.earlySteps += t.prelude.lateSteps
+	}
 	if s.adaptive && !s.even && !s.alone {
 		d.setOff(ctx)
-		if t.response, err = watch.settle(ctx, l.options.still, l.options.settle); err != nil {
+		if t.response, err = watch.settle(ctx, l.patience(d.workload, s)); err != nil {
 			return t, err
 		}
 	}
+	err = l.record(ctx, watch, c, d, s, &t)
+	return t, err
+}
+
+// patience has an incident that moves on measured before it does. Only the sides whose
+// response is a figure wait long for a remedy that may not be due.
+func (l *lab) patience(w *workload.Workload, s side) patience {
+	p := patience{still: l.options.still, longest: l.options.settle}
+	if stay := w.Stay(); stay > 0 {
+		p.longest = min(p.longest, stay-l.options.measure-time.Second)
+	}
+	if p.untilFirstStep = p.longest; s != adapted && s != crowded {
+		p.untilFirstStep = min(p.longest, 3*p.still)
+	}
+	return p
+}
+
+// record measures the load that is running.
+func (l *lab) record(ctx context.Context, watch *watcher, c *cluster, d *driver, s side, t *trial) (err error) {
 	if s.paced {
 		// Anew, so that the latencies leave out what fell due before it had settled.
 		d.stop()
 		d.start(ctx, false, s.alone)
 	}
-	if err := l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t); err != nil {
-		return t, err
+	if err := l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, t); err != nil {
+		return err
 	}
 	if s.paced {
 		report := d.stop()
@@ -204,14 +243,14 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 		t.unsentShare = float64(report.Unsent) / float64(max(1, report.Unsent+report.Operations))
 	}
 	if t.shares, err = nodeShares(ctx, c); err != nil {
-		return t, err
+		return err
 	}
 	if t.salted, err = watch.salted(ctx); err != nil {
-		return t, err
+		return err
 	}
 	late, err := watch.newSteps(ctx)
 	t.lateSteps = len(late)
-	return t, err
+	return err
 }
 
 func (l *lab) measure(ctx context.Context, done func() int64, lasting time.Duration, nodes int, t *trial) error {

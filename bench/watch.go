@@ -56,13 +56,16 @@ type watcher struct {
 	after      uint64 // the last event seen
 }
 
+// patience bounds the wait for an incident to settle.
+type patience struct{ still, untilFirstStep, longest time.Duration }
+
 // settle is called at the onset. It returns once the cluster has acted and then
-// been still, or after longest.
-func (w *watcher) settle(ctx context.Context, still, longest time.Duration) (response, error) {
+// been still, or when patience has run out.
+func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
 	r := response{watched: true, named: never, remedied: never, settled: never}
 	onset := time.Now()
 	var lastActive time.Duration
-	for time.Since(onset) < longest {
+	for time.Since(onset) < p.longest && (r.steps > 0 || time.Since(onset) < p.untilFirstStep) {
 		interval := slowPoll
 		if r.named == never || r.remedied == never {
 			interval = quickPoll
@@ -89,7 +92,7 @@ func (w *watcher) settle(ctx context.Context, still, longest time.Duration) (res
 		if r.remedied == never && slices.ContainsFunc(steps, func(e *pb.Event) bool { return e.Diagnosis != "" }) {
 			r.remedied = lastActive
 		}
-		if r.remedied != never && time.Since(onset)-lastActive >= still {
+		if r.remedied != never && time.Since(onset)-lastActive >= p.still {
 			if working, err := w.working(ctx); err != nil || !working {
 				r.settled = lastActive
 				return r, err

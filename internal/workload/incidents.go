@@ -53,6 +53,7 @@ func movingHotspot(keys int) traffic {
 		},
 		side:         func(c *caller) error { return c.write(c.keyIn(hotKey(c.due), 1)) },
 		sideInterval: rewriteInterval,
+		stay:         hotspotStay,
 		hotFirst:     hotKey(0),
 		hotCount:     1,
 	}

@@ -43,7 +43,9 @@ type traffic struct {
 	hotFirst, hotCount int
 	// sequential says that the incident is not on its key, but on new ones just after it.
 	sequential bool
-	audit      auditor // or nil
+	// stay, if above 0, is how long into a run the heat is still on those keys.
+	stay  time.Duration
+	audit auditor // or nil
 	// crowd, if set, takes the place of next.
 	crowd *crowd
 }
@@ -138,6 +140,9 @@ func (w *Workload) HotKeys() []string { return w.data.keys[w.hotFirst:][:w.hotCo
 
 // Sequential reports whether the incident is a run of new keys just after the hot key.
 func (w *Workload) Sequential() bool { return w.sequential }
+
+// Stay returns how long into a run the incident moves on to other keys, or 0 if it never does.
+func (w *Workload) Stay() time.Duration { return w.stay }
 
 func uniform(readPercent int) func(int) traffic {
 	return func(int) traffic {
