@@ -111,7 +111,8 @@ func describeHeat(o *control.Overview) *pb.HotResponse {
 		})
 	}
 	for _, load := range first(o.Load.Tenants) {
-		response.Tenants = append(response.Tenants, &pb.HotTenant{Tenant: text(load.Name), Heat: heat(load.Load, "", "")})
+		remedy := tenantRemedy(o, keyspace.Tenant(load.Name))
+		response.Tenants = append(response.Tenants, &pb.HotTenant{Tenant: text(load.Name), Heat: heat(load.Load, load.Diagnosis, remedy)})
 	}
 	for _, load := range first(o.Load.Callers) {
 		response.Callers = append(response.Callers, &pb.HotCaller{Caller: text(load.Name), Heat: heat(load.Load, "", "")})

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -109,7 +110,7 @@ func markRestraints(response *pb.HotResponse, c *control.Controller) {
 	response.Limits = slices.DeleteFunc(c.Limits(), func(limit *pb.Limit) bool { return limit.RefusedPerS < 0.05 })
 	for _, t := range response.Throttles {
 		for _, heat := range heatsIn(response, throttleScope(t)) {
-			if heat.Remedy == "" {
+			if heat.Remedy == "" && heat.Diagnosis != string(hotspot.BigTenant) {
 				heat.Diagnosis, heat.Remedy = control.Overload, string(settings.Throttle)
 			}
 		}
