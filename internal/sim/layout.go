@@ -109,7 +109,7 @@ func (c *Cluster) elect() {
 func (c *Cluster) takePicture() placement.Picture {
 	picture := placement.Picture{
 		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
-		Partitions: make([]placement.Partition, 0, len(c.partitions)+1),
+		Partitions: make([]placement.Partition, 0, len(c.partitions)+1), Tenancies: slices.Clone(c.tenancies), Stored: c.Stored,
 	}
 	usedBytes := make([]uint64, len(c.nodes)+1)
 	directory := make(keyspace.Directory, 0, len(c.partitions)+1)

@@ -19,7 +19,9 @@ type Key int64
 const Keys Key = 100_000_000
 
 // Address returns where the key is stored.
-func (k Key) Address() keyspace.Address {
+func (k Key) Address() keyspace.Address { return k.of(tenant) }
+
+func (k Key) of(tenant keyspace.Tenant) keyspace.Address {
 	var name [16]byte
 	digits := strconv.AppendInt(name[:0], int64(10*Keys+k), 10)
 	digits[0] = 'k'
@@ -46,6 +48,9 @@ type Stream struct {
 	// Rate is in requests a second.
 	Rate float64
 	Pick func(*rand.Rand) Key
+	// Tenants, if there are any, share the stream evenly in place of the usual one. They
+	// hold no data, and make no scans.
+	Tenants []keyspace.Tenant
 	// Writes is the part of the requests that are puts.
 	Writes     float64
 	ValueBytes int
@@ -107,6 +112,9 @@ func (c *Cluster) serve() {
 func (c *Cluster) request(s Stream) {
 	key, count := s.Pick(c.random), max(s.Grain, 1)
 	r := hotspot.Request{Address: key.Address(), Kind: pb.Kind_KIND_GET, Count: count, Bytes: count * s.ValueBytes}
+	if len(s.Tenants) > 0 {
+		r.Address = key.of(s.Tenants[c.random.IntN(len(s.Tenants))])
+	}
 	p := c.owner(r.Address)
 	switch {
 	case p.Leader == 0 || c.Node(p.Leader).down:

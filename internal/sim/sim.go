@@ -47,6 +47,8 @@ type Cluster struct {
 	DeadAfter time.Duration
 	Load      []Stream
 	Named     []Named
+	// Stored is what the planner is told of the tenants' sizes.
+	Stored placement.Stored
 
 	config  Config
 	random  *rand.Rand
@@ -61,6 +63,7 @@ type Cluster struct {
 	spreadRanges []keyspace.Range
 	funnelled    []keyspace.Address
 	salts        map[keyspace.Address]placement.SaltedKey // by home
+	tenancies    []placement.Tenancy
 	// pace is the part of the offered load that gets through.
 	pace float64
 

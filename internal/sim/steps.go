@@ -71,6 +71,9 @@ func (c *Cluster) check(step placement.Step) error {
 	if step.Reason == "" {
 		return errors.New("it gives no reason")
 	}
+	if step.Tenant != "" {
+		return c.checkAboutTenant(step)
+	}
 	if isAboutWrites(step) {
 		return c.checkAboutWrites(step)
 	}
@@ -106,6 +109,9 @@ func (c *Cluster) check(step placement.Step) error {
 		return unless(settled && rising && len(step.SplitAt) > 0 && p != c.system, "it cannot be split there")
 	case placement.Merge:
 		right := c.owner(p.Range.End)
+		if name, isolated := c.picture.IsolatedAt(p.Range.End); isolated {
+			return fmt.Errorf("it crosses an edge of tenant %s", name)
+		}
 		same := slices.Equal(voters, right.Voters()) && len(right.Replicas) == len(voters)
 		return unless(settled && same && right.ID == step.Right.ID && !right.OperatorSplit && p != c.system, "they cannot be merged")
 	case placement.Bucket:
@@ -124,7 +130,7 @@ func unless(ok bool, problem string) error {
 
 func (c *Cluster) isBusy(id keyspace.PartitionID) bool {
 	return slices.ContainsFunc(c.running, func(j job) bool {
-		return !isAboutReads(j.step) && !isAboutWrites(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
+		return j.step.Tenant == "" && !isAboutReads(j.step) && !isAboutWrites(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
 	})
 }
 
@@ -143,6 +149,10 @@ func (c *Cluster) finishSteps() {
 }
 
 func (c *Cluster) apply(step placement.Step) bool {
+	if step.Tenant != "" {
+		c.applyAboutTenant(step)
+		return true
+	}
 	if isAboutWrites(step) {
 		c.applyAboutWrites(step)
 		return true

@@ -1,0 +1,45 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// SetTenancy replaces a tenant's entry, as an operator's command does.
+func (c *Cluster) SetTenancy(t placement.Tenancy) {
+	c.DropTenancy(t.Tenant)
+	c.tenancies = append(c.tenancies, t)
+	slices.SortFunc(c.tenancies, func(a, b placement.Tenancy) int { return cmp.Compare(a.Tenant, b.Tenant) })
+}
+
+// DropTenancy leaves a tenant shared, and to the planner.
+func (c *Cluster) DropTenancy(name keyspace.Tenant) {
+	c.tenancies = slices.DeleteFunc(c.tenancies, func(t placement.Tenancy) bool { return t.Tenant == name })
+}
+
+func (c *Cluster) checkAboutTenant(step placement.Step) error {
+	switch t, listed := c.picture.TenancyOf(step.Tenant); {
+	case t.Named || t.Pin == placement.PinnedShared || t.Pin == placement.PinnedIsolated && step.Action == placement.Rejoin:
+		return errors.New("it overrules an operator")
+	case step.Action == placement.Rejoin:
+		return unless(listed, "it changes nothing")
+	case listed && slices.Equal(t.Nodes, step.Nodes):
+		return errors.New("it changes nothing")
+	case len(step.Nodes) > 0:
+		return c.picture.CheckOwnNodes(step.Tenant, step.Nodes)
+	}
+	return nil
+}
+
+func (c *Cluster) applyAboutTenant(step placement.Step) {
+	if step.Action == placement.Rejoin {
+		c.DropTenancy(step.Tenant)
+		return
+	}
+	t, _ := c.picture.TenancyOf(step.Tenant)
+	c.SetTenancy(placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
+}
