@@ -146,8 +146,10 @@ func count(ctx context.Context, view *storage.View, within keyspace.Range) *surv
 			s.tenants = append(largest(s.tenants, 2*censusTenants, censusTenants), TenantSize{Tenant: keyspace.Address(tenantPrefix).Tenant()})
 		}
 		size := int64(len(address) - len(tenantPrefix) - 1 + len(record.Value))
-		tenant := &s.tenants[len(s.tenants)-1]
-		tenant.SizeBytes, tenant.Keys = tenant.SizeBytes+size, tenant.Keys+1
+		// Stripes and their markers are the cluster's doing, and outlast the tenant's keys.
+		if tenant := &s.tenants[len(s.tenants)-1]; !keyspace.Lane(address[len(tenantPrefix)]).IsStripe() {
+			tenant.SizeBytes, tenant.Keys = tenant.SizeBytes+size, tenant.Keys+1
+		}
 		s.sizeBytes, s.keys, sinceSample = s.sizeBytes+size, s.keys+1, sinceSample+size
 	}
 	if len(samples) > 0 {

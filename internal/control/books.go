@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -142,17 +143,28 @@ type Usage struct {
 	Complete bool
 }
 
-// Usage waits a little for the partitions that have not been counted.
+// Usage waits a little for the nodes' next reports, so that a caller finds what it has just
+// done, and for the partitions that have not been counted.
 func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	if err := c.awaitWarm(ctx); err != nil {
 		return Usage{}, err
 	}
-	for began := time.Now(); !c.Counted() && time.Since(began) < countPatience && pause(ctx, hurry); {
+	for began := time.Now(); (!c.heardSince(began) || !c.Counted()) && time.Since(began) < countPatience && pause(ctx, hurry); {
 	}
 	b := &c.books
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return Usage{At: c.now(), Accounts: b.ledger.Accounts(), Sizes: maps.Collect(b.sizes.All), Complete: b.sizes.Complete()}, nil
+}
+
+// heardSince reports whether all members that seem to be there have reported since a moment.
+func (c *Controller) heardSince(moment time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !slices.ContainsFunc(c.state.GetMembers(), func(member *peerpb.Member) bool {
+		node := keyspace.NodeID(member.GetId())
+		return c.roster.reports[node].at.Before(moment) && c.agent.config.Transport.Alive(node)
+	})
 }
 
 // Counted reports whether StoredBytes covers every partition. It does not for a moment

@@ -136,20 +136,21 @@ func (l *Ledger) Charge(now time.Time, sizes map[keyspace.Tenant]Size) {
 	}
 }
 
-// Deleted notes that a tenant's keys are gone. Its totals stay.
+// Deleted notes that a tenant's keys are gone. Its totals stay. It opens an account if
+// need be, since the batch with the tenant's first writes may be yet to come.
 func (l *Ledger) Deleted(tenant keyspace.Tenant, now time.Time) {
-	p := l.page(tenant)
-	if a := p.accounts[tenant]; a != nil {
-		a.Written, a.deleted = time.Time{}, now
-		p.changes++
-	}
+	a := l.page(tenant).open(tenant, now)
+	a.Written, a.deleted = time.Time{}, now
 }
 
-// Accounts returns a copy of all.
+// Accounts returns a copy of all that are not blank.
 func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
 	all := map[keyspace.Tenant]Account{}
 	for i := range l.pages {
 		for tenant, a := range l.pages[i].accounts {
+			if a.Counts == (Counts{}) && a.ByteHours == 0 {
+				continue
+			}
 			sum := *a
 			if other, ok := all[tenant]; ok { // each page has its own Others
 				sum.Counts, sum.ByteHours = sum.Plus(other.Counts), sum.ByteHours+other.ByteHours
