@@ -22,8 +22,10 @@ type backlog struct {
 	// drained counts the operations taken since the last tick, and drainRate is smoothed.
 	drained   int
 	drainRate float64
-	turns     turns
-	refused   crowds
+	// pent is set if the window has kept anything waiting since the last tick.
+	pent    bool
+	turns   turns
+	refused crowds
 }
 
 // fullness is 1 for a full queue.
@@ -58,10 +60,10 @@ func (b *backlog) refuse(now time.Duration, scope Scope, calls int) *pb.Result {
 	return b.refused.refuse(now, scope, calls, state, b.turns.take(now, now+queueTime, timeFor(float64(calls), max(b.drainRate, leastQueued))))
 }
 
-// tick reports whether anything has waited since the last.
+// tick reports whether the window has kept anything waiting since the last.
 func (b *backlog) tick(now, elapsed time.Duration) bool {
-	anyWaited, rate := b.drained > 0 || b.count > 0, float64(b.drained)/elapsed.Seconds()
-	b.drainRate, b.drained = max(rate, (b.drainRate+rate)/2), 0
+	anyWaited, rate := b.pent, float64(b.drained)/elapsed.Seconds()
+	b.drainRate, b.drained, b.pent = max(rate, (b.drainRate+rate)/2), 0, b.count > 0
 	b.refused.tick(now, elapsed)
 	return anyWaited
 }

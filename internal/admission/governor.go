@@ -26,9 +26,13 @@ const (
 	// tenant has other remedies, which must go on seeing its load. One caller has none.
 	greatestSacrifice, callersSacrifice = 10, 50
 
-	cut, raise = 0.75, 1.04
+	// A tick multiplies a rate by one of these, the last while the flow sacrifices too much.
+	cut, raise, amends = 0.75, 1.02, 1.1
 
-	// A flow whose throttle slowed the bystanders too is spared for a time that doubles.
+	// A throttle begins with a deep cut, and keeps to it for a while. If the bystanders then
+	// slow down in step for so many ticks, the same callers must be waiting for both.
+	firstCut, firstCutTime, inStepTicks = 0.4, time.Second, 3
+	// Such a flow is spared for a time that doubles.
 	firstReprieve, longestReprieve = time.Minute, 16 * time.Minute
 )
 
@@ -60,6 +64,7 @@ type verdict struct {
 	cpuWait      time.Duration
 
 	neededAt time.Duration
+	inStep   int // ticks in a row
 }
 
 type suspect struct {
@@ -90,7 +95,7 @@ func (g *governor) step(now time.Duration, o observation) {
 		total += s.rate
 	}
 	g.cpuWait, g.others = (g.cpuWait+min(o.cpuWait, 4*shortWait+g.cpuWait))/2, (g.others+total)/2
-	g.verdicts = slices.DeleteFunc(g.verdicts, func(v *verdict) bool { return !g.review(now, v, o.usage[v.scope]) })
+	g.verdicts = slices.DeleteFunc(g.verdicts, func(v *verdict) bool { return !g.review(now, v, o.usage[v.scope], total) })
 	g.observed = slices.DeleteFunc(g.observed, func(v *verdict) bool { return now-v.since > releaseAfter })
 
 	var culprits []flowRate
@@ -108,26 +113,37 @@ func (g *governor) step(now time.Duration, o observation) {
 }
 
 // review adjusts a throttle's rate, and reports whether it stays.
-func (g *governor) review(now time.Duration, v *verdict, used throttleUsage) bool {
-	if own, theirs := used.rate/v.peak, g.others/v.others; used.heldBack && theirs < 0.7 && theirs > own/2 && theirs < 2*own {
-		g.spare(now, v.scope) // they fell in step, so the same callers must be waiting for both
+func (g *governor) review(now time.Duration, v *verdict, used throttleUsage, others float64) bool {
+	if own, theirs := used.rate/v.peak, others/v.others; !used.heldBack || own > 0.9 || theirs < own/3 || theirs > min(2*own, (1+own)/2) {
+		v.inStep = 0
+	} else if v.inStep++; v.inStep == inStepTicks {
+		g.spare(now, v.scope)
 		return false
 	}
 	if g.others >= leastBystanders && used.heldBack {
 		v.neededAt = now
 	}
-	switch {
-	case g.short():
-		v.rate = min(v.rate, used.rate/cut) * cut
-	case used.heldBack:
-		v.rate *= raise
+	if now-v.since > firstCutTime {
+		v.rate = g.nextRate(v, used)
 	}
+	return now-v.neededAt < releaseAfter
+}
+
+// nextRate never rises in a leap, so that a lull does not let the flood back in.
+func (g *governor) nextRate(v *verdict, used throttleUsage) float64 {
 	sacrifice := greatestSacrifice * g.others
 	if v.scope.Caller != "" {
 		sacrifice = callersSacrifice * g.others
 	}
-	v.rate = max(v.rate, leastRate, min(v.peak, g.others/4), v.peak-sacrifice)
-	return now-v.neededAt < releaseAfter
+	switch floor := max(leastRate, min(v.peak, g.others/4), v.peak-sacrifice); {
+	case v.rate < floor && used.heldBack:
+		return min(floor, v.rate*amends)
+	case g.short():
+		return max(min(v.rate*cut, used.rate), min(floor, v.rate))
+	case used.heldBack:
+		return v.rate * raise
+	}
+	return v.rate
 }
 
 func (g *governor) spare(now time.Duration, scope Scope) {
@@ -169,7 +185,7 @@ func (g *governor) convict(now time.Duration) {
 		if s.ticks < suspectTicks || s.rate < least || s.others < leastBystanders || now < g.reprieves[scope].until || len(g.verdicts) == maxThrottles {
 			continue
 		}
-		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * cut, since: now, peak: s.rate, others: s.others, cpuWait: g.cpuWait, neededAt: now})
+		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * firstCut, since: now, peak: s.rate, others: s.others, cpuWait: g.cpuWait, neededAt: now})
 		g.others = s.others
 		delete(g.suspects, scope)
 	}

@@ -57,6 +57,7 @@ func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
 		return []*waiter{w}
 	}
 	a.backlog.add(now, w)
+	a.backlog.pent = a.backlog.pent || a.underWay.Load() >= a.window.Load()
 	signal(a.roomMade) // the last operation under way may have left since Enter looked
 	return a.trim(now, nil)
 }
@@ -157,6 +158,7 @@ func (a *Admitter) advance(releaseDue bool) (decided []*waiter, anyHeld bool) {
 		decided = append(decided, w)
 	}
 	decided = a.trim(now, decided)
+	a.backlog.pent = a.backlog.pent || a.backlog.count > 0
 	a.anyQueued.Store(a.backlog.count > 0)
 	return decided, anyHeld
 }
