@@ -18,7 +18,8 @@ const (
 	mostCulprits = 3
 
 	// What is usual for a tenant is learnt over this time, and known after that.
-	usualTime, knownAfter = time.Minute, 3 * time.Second
+	usualTime, knownAfter = time.Minute, 2 * time.Second
+	pendingTicks          = 6
 	// maxUsual bounds the tenants of which it is known.
 	maxUsual = 64
 )
@@ -62,24 +63,45 @@ type usual struct {
 	tenants map[keyspace.Tenant]float64 // the larger ones
 	total   float64
 	learnt  time.Duration
+	// pending is the last few ticks. A surge takes a while to make a node short of CPU, and
+	// must not have become usual by then.
+	pending []tickRates
 }
 
-func (u *usual) learn(samples []sample, elapsed time.Duration) {
-	if len(samples) == 0 && u.learnt == 0 {
+type tickRates struct {
+	elapsed time.Duration
+	tenants []flowRate
+	total   float64
+}
+
+// note takes a tick in which the node had CPU to spare.
+func (u *usual) note(samples []sample, elapsed time.Duration) {
+	flows, total := tally(samples, byTenant)
+	flows = slices.Clone(flows[:min(len(flows), maxUsual/4)])
+	for i := range flows {
+		flows[i].scope = flows[i].scope.detached()
+	}
+	if u.pending = append(u.pending, tickRates{elapsed, flows, total}); len(u.pending) > pendingTicks {
+		u.learn(u.pending[0])
+		u.pending = slices.Delete(u.pending, 0, 1)
+	}
+}
+
+func (u *usual) learn(tick tickRates) {
+	if tick.total == 0 && u.learnt == 0 {
 		return
 	}
 	if u.tenants == nil {
 		u.tenants = map[keyspace.Tenant]float64{}
 	}
-	u.learnt = min(u.learnt+elapsed, usualTime)
-	weight := min(1, elapsed.Seconds()/u.learnt.Seconds())
-	flows, total := tally(samples, byTenant)
-	u.total += weight * (total - u.total)
+	u.learnt = min(u.learnt+tick.elapsed, usualTime)
+	weight := min(1, tick.elapsed.Seconds()/u.learnt.Seconds())
+	u.total += weight * (tick.total - u.total)
 	for tenant := range u.tenants {
 		u.tenants[tenant] *= 1 - weight
 	}
-	for _, f := range flows[:min(len(flows), maxUsual/4)] {
-		u.tenants[f.scope.detached().Tenant] += weight * f.rate
+	for _, f := range tick.tenants {
+		u.tenants[f.scope.Tenant] += weight * f.rate
 	}
 	if len(u.tenants) > maxUsual {
 		least := slices.Sorted(maps.Values(u.tenants))[len(u.tenants)-maxUsual*3/4]

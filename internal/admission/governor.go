@@ -101,9 +101,9 @@ func (g *governor) step(now time.Duration, o observation) {
 	var culprits []flowRate
 	switch {
 	case g.short() && total >= leastCulprit:
-		culprits = blame(o.samples, &g.usual)
+		culprits, g.usual.pending = blame(o.samples, &g.usual), nil
 	case !g.short() && len(g.verdicts) == 0:
-		g.usual.learn(o.samples, o.elapsed)
+		g.usual.note(o.samples, o.elapsed)
 	}
 	for _, c := range culprits {
 		total -= c.rate
