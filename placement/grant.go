@@ -124,6 +124,8 @@ func (c *pass) chooseOwnNodes(t *tenant, earned float64) ([]keyspace.NodeID, str
 	switch {
 	case len(open) < 2*replication:
 		return nil, fmt.Sprintf("that takes %d nodes to share out, and there are %d", 2*replication, len(open))
+	case earned == 0:
+		return nil, "its load is below the hot-floor"
 	case count < replication:
 		return nil, fmt.Sprintf("its load has earned %.1f nodes, and its replicas need %d", earned, replication)
 	case len(open)-count < replication:

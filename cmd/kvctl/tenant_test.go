@@ -35,6 +35,7 @@ func TestTenantCommands(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "all.backup")
 	s.ok("backup " + file)
 	s.mentions("tenant delete acme", "8 keys")
+	s.mentions("tenant delete acne", "check the name")
 	s.ok("tenant rejoin small --auto")
 	c.Eventually("only the hashed tenant is left", func() bool { return len(decode[[]object](s, "tenant list")) == 1 })
 	s.ok("restore " + file)

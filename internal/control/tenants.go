@@ -55,6 +55,9 @@ func (c *Controller) DeleteTenant(ctx context.Context, tenant keyspace.Tenant, s
 		// So that a listing straight afterwards does not show it.
 		for began := time.Now(); o.books.sizeOf(tenant).Keys > 0 && time.Since(began) < countPatience && pause(o.ctx, hurry); {
 		}
+		if had.Keys == 0 {
+			return fmt.Sprintf("tenant %s has no keys, limits or pin now; it had no keys when last counted, so check the name", tenant), nil
+		}
 		return fmt.Sprintf("deleted tenant %s, which had %s", tenant, held), nil
 	})
 }
