@@ -117,6 +117,10 @@ func (c check) row(pairs []pair) row {
 		pairs = valid
 	}
 
+	if n := c.unsettled(pairs); n > 0 && (c.throughput || c.sides[0].paced) {
+		r.Note = strings.TrimSpace(fmt.Sprintf("%s (not settled in %d of %d pairs)", r.Note, n, len(pairs)))
+	}
+
 	var figures []float64
 	for _, p := range pairs {
 		figures = append(figures, c.figure(c.trials(p)))
@@ -139,6 +143,16 @@ func (c check) row(pairs []pair) row {
 		}
 	}
 	return r
+}
+
+// unsettled counts the pairs in which the cluster was still at work when it was measured.
+func (c check) unsettled(pairs []pair) (count int) {
+	for _, p := range pairs {
+		if slices.ContainsFunc(c.trials(p), func(t trial) bool { return t.lateSteps > 0 || t.steps > 0 && t.settled == never }) {
+			count++
+		}
+	}
+	return count
 }
 
 func (c check) hasSides(p pair) bool {

@@ -64,7 +64,7 @@ stayed under 85% busy, and no call failed or gave a wrong answer.`,
 
 // newLab returns one that the command's flags will shape.
 func newLab(cmd *cobra.Command) *lab {
-	l := &lab{options: labOptions{measure: 4 * time.Second, still: 3 * time.Second, settle: 20 * time.Second, flood: 30 * time.Second}, unprepared: map[string]error{}}
+	l := &lab{options: labOptions{measure: 4 * time.Second, still: 3 * time.Second, settle: 30 * time.Second, flood: 30 * time.Second}, unprepared: map[string]error{}}
 	l.addFlags(cmd)
 	o, flags := &l.options, cmd.Flags()
 	flags.IntVar(&o.clients, "clients", 128, "independent clients")

@@ -43,3 +43,15 @@ func TestABrokenTrialCostsOnlyTheFiguresThatNeedIt(t *testing.T) {
 	}
 	parse(t, ratioChart(table.rows))
 }
+
+func TestARowSaysIfItWasMeasuredBeforeItHadSettled(t *testing.T) {
+	late, endless := saturated(1), saturated(1)
+	late.lateSteps, endless.response = 1, response{steps: 9, settled: never}
+	var pairs []pair
+	for _, over := range []trial{late, endless, saturated(1)} {
+		pairs = append(pairs, pair{adapted: over, even: saturated(1)})
+	}
+	if r := ratio("", "", adapted, even, 0.9).row(pairs); r.Counted != 3 || r.Note != "(not settled in 2 of 3 pairs)" {
+		t.Errorf("got %+v", r)
+	}
+}
