@@ -85,6 +85,7 @@ type Admitter struct {
 	mu       sync.Mutex
 	backlog  backlog
 	batches  openBatches
+	sizer    sizer
 	governor governor
 	closed   bool
 }

@@ -54,6 +54,11 @@ func (a *allowance) admits(now time.Duration) bool {
 	return a.credit+a.spare >= 1
 }
 
+// overdrawn reports whether there is an allowance, with a debt of more than a burst.
+func (a *allowance) overdrawn(now time.Duration) bool {
+	return a != nil && !a.admits(now) && a.credit+a.spare < -a.burst
+}
+
 func (a *allowance) spend(now time.Duration, tokens float64) {
 	a.credit, a.usedAt = a.credit-tokens, now
 }

@@ -73,9 +73,13 @@ func DescribeRates(spec *pb.Limit) string {
 	return ""
 }
 
-// applies leaves out the reads of a counter's stripes: its home's read has paid for them.
-func (l *limit) applies(r Request) bool {
-	return l.scope.holds(r) && (r.Op.Kind != pb.Kind_KIND_GET || !keyspace.Lane(r.Op.Lane).IsStripe())
+// prepaid reports whether an operation is the read of a counter's stripe, for which the read of
+// its home has paid. It costs tokens only if there turns out to be no such stripe.
+func prepaid(op *pb.Op) bool { return op.Kind == pb.Kind_KIND_GET && keyspace.Lane(op.Lane).IsStripe() }
+
+// tried reports whether a result took a partition's work, and is not just a reason to send again.
+func tried(result *pb.Result) bool {
+	return wire.Final(result) || wire.Elsewhere(result) || result.Code == pb.Code_CODE_UNKNOWN || result.Code == pb.Code_CODE_BAD_STAMP
 }
 
 // price returns the tokens of an operation that moves so many bytes of values.
@@ -99,6 +103,7 @@ func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result, pressi
 	case l.spec.StorageFull && wire.IsWrite(op) && op.Kind != pb.Kind_KIND_DELETE && op.Kind != pb.Kind_KIND_EXPIRE:
 		l.traffic.refused += ops
 		return l.full.refuse(storageRetry), false
+	case prepaid(op) && !l.ops.overdrawn(now) && !l.bytes.overdrawn(now):
 	case l.ops != nil && !l.ops.admits(now):
 		refusal = l.tooFast.refuse(l.ops.refuse(now, ops))
 	case l.bytes != nil && !l.bytes.admits(now):
@@ -119,9 +124,13 @@ func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reach
 	_, due := l.price(op, len(op.Value)+len(result.Value)+result.Scan.SizeVT())
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if wire.Final(result) || result.Code == pb.Code_CODE_UNKNOWN {
+	switch {
+	case prepaid(op) && tried(result) && result.Code != pb.Code_CODE_OK:
+		l.spend(now, ops, charged)
+	case prepaid(op):
+	case tried(result):
 		l.spend(now, 0, due-charged)
-	} else {
+	default:
 		l.spend(now, -ops, -charged)
 	}
 	return now < l.reachedUntil, l.pressing()

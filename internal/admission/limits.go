@@ -80,7 +80,7 @@ func (a *Admitter) tickLimits(elapsed time.Duration) {
 func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 	now := a.uptime()
 	for i, l := range limits {
-		if !l.applies(r) {
+		if !l.scope.holds(r) {
 			continue
 		}
 		refusal, pressing := l.charge(now, r.Op)
@@ -99,7 +99,7 @@ func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 func (a *Admitter) conclude(limits []*limit, r Request, result *pb.Result) (anyReached bool) {
 	now := a.uptime()
 	for _, l := range limits {
-		if l.applies(r) {
+		if l.scope.holds(r) {
 			reached, pressing := l.conclude(now, r.Op, result)
 			if anyReached = anyReached || reached; pressing {
 				signal(a.drawDue)

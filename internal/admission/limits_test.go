@@ -150,3 +150,21 @@ func TestALimitEndsOnTimeByItself(t *testing.T) {
 		}
 	})
 }
+
+func TestReadsOfStripesAreFreeOnlyIfTheStripesExist(t *testing.T) {
+	for code, want := range map[pb.Code]int{pb.Code_CODE_OK: 5000, pb.Code_CODE_STRIPE_CLOSED: 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			a, l := newFleet(t, 1, &pb.Limit{Id: 1, Tenant: "shop", OpsPerS: 100}).nodes[0], loadFor(10*time.Second)
+			r := read("shop", "app", "k")
+			r.Op.Lane = 128
+			got := l.paced(500, func(int) *pb.Result {
+				if result := call(a, r, func() *pb.Result { return &pb.Result{Code: code} }); result.Code != code {
+					return result
+				}
+				return served
+			})
+			l.Wait()
+			wantNear(t, "reads that end in "+code.String(), got.admitted, want, 0.15)
+		})
+	}
+}

@@ -171,7 +171,7 @@ func (a *Admitter) tick(now, elapsed time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.batches.tick(elapsed)
-	a.window.Store(int64(resize(work(a.window.Load()), took, a.backlog.tick(now, elapsed))))
+	a.window.Store(int64(a.sizer.resize(work(a.window.Load()), elapsed, took, a.backlog.tick(now, elapsed))))
 	for _, t := range *a.throttles.Load() {
 		seen.usage[t.scope] = t.tick(elapsed)
 	}

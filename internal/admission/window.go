@@ -13,13 +13,22 @@ const (
 	promptTime           = 150 * time.Millisecond
 )
 
-// resize returns the next window, given how long some operations took that ended of late,
-// and whether any had to wait. Those that are stuck on one partition do not end, so the
-// window grows past them.
-func resize(window work, took []time.Duration, anyWaited bool) work {
+// sizer decides the window's size. The zero value is ready.
+type sizer struct {
+	// median is how long operations took when any last ended, which was silence ago.
+	median, silence time.Duration
+}
+
+// resize returns the next window, given how long some operations took that ended during a
+// tick, and whether any had to wait. Those that are stuck on one partition do not end, so the
+// window grows past them. A slow node's end in lumps, and a tick between two says nothing.
+func (s *sizer) resize(window work, elapsed time.Duration, took []time.Duration, anyWaited bool) work {
 	var median time.Duration
 	if slices.Sort(took); len(took) > 0 {
 		median = took[len(took)/2]
+		s.median, s.silence = median, 0
+	} else if s.silence += elapsed; s.silence < 2*s.median {
+		return window
 	}
 	factor := 0.95
 	if median > promptTime || anyWaited {

@@ -104,6 +104,9 @@ func (d *delivery) executed(result *pb.Result) {
 	case wire.Final(result):
 		d.count(d.replica.ID(), result)
 		d.finish(result, nil)
+	case result.Code == pb.Code_CODE_STRIPE_CLOSED && d.op.Kind == pb.Kind_KIND_GET: // no read of a home stands for this one
+		d.gateway.config.Meter.Served(keyspace.Tenant(d.op.Tenant), false, 1, len(d.op.Key))
+		d.done(result)
 	default:
 		d.done(result)
 	}
