@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -22,12 +23,13 @@ type Node struct {
 
 // Member is the part that needs a cluster.
 type Member struct {
-	Cluster  keyspace.ClusterID
-	ID       keyspace.NodeID
-	Requests *Requests
-	Replicas []partition.Status
-	Counters partition.Counters
-	Peers    []transport.PeerStatus
+	Cluster   keyspace.ClusterID
+	ID        keyspace.NodeID
+	Requests  *Requests
+	Admission admission.Gauges
+	Replicas  []partition.Status
+	Counters  partition.Counters
+	Peers     []transport.PeerStatus
 	// InTouch is set while a controller takes the node's reports.
 	InTouch bool
 	// Controller is nil unless the node runs it.
@@ -54,6 +56,10 @@ var (
 	peers         = describe("peers", "Other members, by whether messages get through to them and back.", "state")
 	peerRoundTrip = describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up.")
 
+	admissionWaiting   = describe("admission_waiting", "Operations that wait their turn, or that a throttle holds.")
+	admissionThrottles = describe("admission_throttles", "Tenants, keys and callers that the node holds back for overloading it.")
+	admissionLimits    = describe("admission_limits", "Operators' limits that the node applies.")
+
 	replicas      = describe("raft_replicas", "The node's replicas: leader, follower, or leaderless if it knows of no leader.", "role")
 	lagging       = describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads.")
 	snapshots     = describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed.")
@@ -72,6 +78,9 @@ func (n Node) collect(out sink) {
 		if m.Requests != nil {
 			m.Requests.collect(out)
 		}
+		out.gauge(admissionWaiting, float64(m.Admission.Waiting))
+		out.gauge(admissionThrottles, float64(m.Admission.Throttles))
+		out.gauge(admissionLimits, float64(m.Admission.Limits))
 		m.collectPeers(out)
 		m.collectRaft(out)
 		if m.Controller != nil {

@@ -23,7 +23,7 @@ func (n *Node) readMetrics() metrics.Node {
 	ctx, cancel := context.WithTimeout(n.serving, scrapePatience)
 	defer cancel()
 	read.Member = &metrics.Member{
-		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, Requests: m.gateway.Requests(),
+		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, Requests: m.gateway.Requests(), Admission: m.gateway.Admitter().Gauges(),
 		Replicas: m.host.Statuses(), Counters: m.host.Counters(), Peers: m.transport.Peers(),
 		InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
 	}
