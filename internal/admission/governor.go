@@ -114,7 +114,7 @@ func (g *governor) step(now time.Duration, o observation) {
 
 // review adjusts a throttle's rate, and reports whether it stays.
 func (g *governor) review(now time.Duration, v *verdict, used throttleUsage, others float64) bool {
-	if own, theirs := used.rate/v.peak, others/v.others; !used.heldBack || own > 0.9 || theirs < own/3 || theirs > min(2*own, (1+own)/2) {
+	if !used.heldBack || !v.slowsBystanders(now, used.rate, others) {
 		v.inStep = 0
 	} else if v.inStep++; v.inStep == inStepTicks {
 		g.spare(now, v.scope)
@@ -127,6 +127,17 @@ func (g *governor) review(now time.Duration, v *verdict, used throttleUsage, oth
 		v.rate = g.nextRate(v, used)
 	}
 	return now-v.neededAt < releaseAfter
+}
+
+// slowsBystanders reports whether their work has fallen as the flow's has. It takes a while
+// until all callers are stuck behind one node's throttle, so at first any clear fall counts
+// for a whole tenant, which is then left to be isolated.
+func (v *verdict) slowsBystanders(now time.Duration, rate, others float64) bool {
+	own, theirs := rate/v.peak, others/v.others
+	if v.scope.Key+v.scope.Caller == "" && now-v.since <= trialTime {
+		return theirs < 0.8
+	}
+	return own <= 0.9 && theirs >= own/3 && theirs <= min(2*own, (1+own)/2)
 }
 
 // nextRate never rises in a leap, so that a lull does not let the flood back in.

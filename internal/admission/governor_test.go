@@ -108,3 +108,16 @@ func TestOnlyAModeOfOnThrottles(t *testing.T) {
 		})
 	}
 }
+
+func TestATenantIsSparedWhenItsBystandersBeginToSlowDown(t *testing.T) {
+	big := Scope{Tenant: "big"}
+	g := &governor{verdicts: []*verdict{{scope: big, rate: 400, peak: 1000, others: 200}}}
+	for tick, others := range []float64{170, 150, 140, 135} {
+		g.step(time.Duration(tick+1)*tickInterval, observation{
+			elapsed: tickInterval, samples: []sample{{tenant: "small", rate: others}}, usage: map[Scope]throttleUsage{big: {rate: 300, heldBack: true}},
+		})
+	}
+	if len(g.verdicts) > 0 || g.reprieves[big].length != firstReprieve {
+		t.Errorf("there are %d throttles, and the reprieve is %+v", len(g.verdicts), g.reprieves[big])
+	}
+}

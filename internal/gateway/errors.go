@@ -30,7 +30,7 @@ var refusals = map[pb.Code]struct {
 	pb.Code_CODE_BUSY:              {codes.ResourceExhausted, "BUSY"},
 	pb.Code_CODE_THROTTLED:         {codes.ResourceExhausted, "THROTTLED"},
 	pb.Code_CODE_DISK_FULL:         {codes.ResourceExhausted, "DISK_FULL"},
-	pb.Code_CODE_DENIED:            {codes.PermissionDenied, "DENIED"},
+	pb.Code_CODE_DENIED:            {codes.PermissionDenied, "PERMISSION_DENIED"},
 	pb.Code_CODE_EXPIRED:           {codes.DeadlineExceeded, "DEADLINE_PASSED"},
 	pb.Code_CODE_UNREACHABLE:       {codes.Unavailable, "UNREACHABLE"},
 	pb.Code_CODE_UNKNOWN:           {codes.Unavailable, "OUTCOME_UNKNOWN"},
