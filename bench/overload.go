@@ -41,6 +41,8 @@ func overloadChecks() []check {
 	useful.throughput = true
 	return []check{
 		useful,
+		// Less than was due, if callers were held up or told to wait for long.
+		figure("useful", "writes sent ÷ its peak", unbound, 0, func(t trial) float64 { return t.offeredOpsPerS / t.peakOpsPerS }),
 		figure("useful", "throughput afterwards ÷ its peak", unbound, 0, func(t trial) float64 { return t.afterOpsPerS / t.peakOpsPerS }),
 		figure("memory", "peak memory ÷ budget", atMost, 1, func(t trial) float64 { return t.memoryShare }).ofWorstPair(),
 		figure("leaders", "leaders lost", atMost, 0, func(t trial) float64 { return float64(t.leadersLost) }).ofWorstPair(),
