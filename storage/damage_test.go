@@ -170,7 +170,7 @@ func TestAPowerCutIsNeverTakenForDamage(t *testing.T) {
 		config := vfs.CrashCloneCfg{
 			UnsyncedDataPercent: rapid.SampledFrom([]int{0, 50, 90, 100}).Draw(t, "kept"), RNG: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)),
 		}
-		cutting := at(disk, rapid.Int32Range(0, 400).Draw(t, "operation"), func() { cuts <- disk.CrashClone(config) })
+		cutting := at(disk, rapid.Int32Range(0, 500).Draw(t, "operation"), func() { cuts <- disk.CrashClone(config) })
 		for range 2 {
 			s, err := Open(optionsOn(cutting))
 			check(t, err)
@@ -218,5 +218,39 @@ func TestSettingAsideKeepsEverythingThroughACrashAtAnyStep(t *testing.T) {
 			t.Fatalf("%v is left", wrecks)
 		}
 		check(t, s.Close())
+	}
+}
+
+// After a start, Pebble fills several small logs before it flushes any.
+func TestTheLossOfAnOlderLogIsNoticed(t *testing.T) {
+	used := vfs.NewCrashableMem()
+	options := optionsOn(used)
+	options.MemoryBytes = 768 << 20
+	s, err := Open(options)
+	check(t, err)
+	for i := range 16 {
+		s.SetLocal(fmt.Sprint(i), make([]byte, 64<<10))
+	}
+	check(t, s.Close())
+	logs := slices.DeleteFunc(engineFiles(t, used), func(path string) bool {
+		return !strings.HasPrefix(path, "data/data/") || !strings.HasSuffix(path, walSuffix)
+	})
+	if len(logs) < 2 {
+		t.Fatalf("there are only the logs %v", logs)
+	}
+	for _, path := range logs {
+		disk := everything(used)
+		check(t, disk.Remove(path))
+		if err := readBack(disk); !errors.As(err, new(*Damage)) {
+			t.Errorf("without %s: %v", path, err)
+		}
+	}
+}
+
+func TestRecordsWithoutLogsAreDamageEvenWithoutTheWitness(t *testing.T) {
+	disk := usedDisk(t)
+	check(t, errors.Join(disk.RemoveAll("data/"+logsDir), disk.Remove("data/"+witnessFile)))
+	if err := readBack(disk); !errors.As(err, new(*Damage)) {
+		t.Error(err)
 	}
 }

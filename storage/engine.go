@@ -47,6 +47,8 @@ func (s *Store) openEngines() (err error) {
 
 	logs := s.engineOptions(logMemtableShare)
 	logs.Cache = cache
+	_, err = fsys.Stat(s.path(dataDir))
+	logs.ErrorIfNotExists = err == nil // the logs are made first
 	logs.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	if s.logs, err = s.openEngine(logsDir, logs); err != nil {
 		return err
@@ -60,7 +62,7 @@ func (s *Store) openEngines() (err error) {
 }
 
 func (s *Store) openEngine(dir string, options *pebble.Options) (*pebble.DB, error) {
-	options.ErrorIfNotExists = s.witness.knows(dir)
+	options.ErrorIfNotExists = options.ErrorIfNotExists || s.witness.knows(dir)
 	db, err := pebble.Open(s.path(dir), options)
 	if err != nil {
 		return nil, s.condemn(whyNotOpened(dir, err))

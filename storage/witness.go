@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,8 +24,14 @@ import (
 // So after every sync of such a file, the witness notes how long it was and the
 // checksum of that much, and before Pebble opens, the files must bear that out. The
 // notes themselves are not synced: a power cut leaves older ones, which are still true.
+// A note stands until Pebble removes or reuses its file, and that it ends is synced first.
 
-const witnessFile = "SYNCED"
+const (
+	witnessFile = "SYNCED"
+	// notesPerSeries is more than the logs that Pebble leaves unflushed. Past it, the
+	// oldest file goes unchecked.
+	notesPerSeries = 32
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -33,7 +40,7 @@ type series struct{ dir, prefix, suffix string }
 
 const manifestPrefix, walSuffix = "MANIFEST-", ".log"
 
-// witnessed is in the order of the witness's file, which has one note for each.
+// witnessed is in the order of the witness's file, which has notesPerSeries for each.
 var witnessed = [...]series{
 	{dataDir, manifestPrefix, ""}, {dataDir, "", walSuffix},
 	{logsDir, manifestPrefix, ""}, {logsDir, "", walSuffix},
@@ -52,7 +59,8 @@ func (s series) number(name string) uint64 {
 	return number
 }
 
-// note says how a file began when it was last synced. The zero note says nothing.
+// note says how a file began when it was last synced. With no bytes, it says only
+// that there has been such a file.
 type note struct {
 	number, bytes uint64
 	checksum      uint32
@@ -80,7 +88,7 @@ type witness struct {
 	file vfs.File
 
 	mu    sync.Mutex
-	notes [len(witnessed)]note
+	notes [len(witnessed)][notesPerSeries]note
 	buf   [noteBytes]byte
 }
 
@@ -90,27 +98,38 @@ func openWitness(fsys vfs.FS, dir string) (*witness, error) {
 		return nil, err
 	}
 	w := &witness{FS: fsys, dir: dir, file: file}
-	var stored [len(witnessed) * noteBytes]byte
-	if _, err := file.ReadAt(stored[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	var stored [len(witnessed) * notesPerSeries * noteBytes]byte
+	n, err := file.ReadAt(stored[:], 0)
+	if n < len(stored) && (err == nil || errors.Is(err, io.EOF)) { // so that no note needs room on a full disk
+		_, err = file.WriteAt(make([]byte, len(stored)-n), int64(n))
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.Join(err, file.Close())
 	}
-	for i := range w.notes {
-		w.notes[i] = parseNote(stored[i*noteBytes:])
+	for series := range w.notes {
+		for slot := range notesPerSeries {
+			w.notes[series][slot] = parseNote(stored[noteOffset(series, slot):])
+		}
 	}
 	return w, nil
 }
+
+func noteOffset(series, slot int) int64 { return int64(series*notesPerSeries+slot) * noteBytes }
 
 // knows reports whether an engine has been written to.
 func (w *witness) knows(engine string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.notes[slices.Index(witnessed[:], series{engine, "", walSuffix})].number != 0
+	return w.notes[slices.Index(witnessed[:], series{engine, "", walSuffix})] != [notesPerSeries]note{}
 }
 
 // check returns a *Damage unless the files have all that was synced.
 func (w *witness) check() error {
-	for i, n := range w.notes {
-		if n.number != 0 {
+	for i, notes := range w.notes {
+		for _, n := range notes {
+			if n.bytes == 0 {
+				continue
+			}
 			if err := w.checkFile(witnessed[i], n); err != nil {
 				return err
 			}
@@ -123,10 +142,6 @@ func (w *witness) checkFile(s series, n note) error {
 	name := w.PathJoin(s.dir, s.name(n.number))
 	file, err := w.Open(w.PathJoin(w.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
-		names, _ := w.List(w.PathJoin(w.dir, s.dir)) // none, if the directory is gone too
-		if slices.ContainsFunc(names, func(name string) bool { return s.number(name) > n.number }) {
-			return nil
-		}
 		return &Damage{Cause: name + " is missing"}
 	} else if err != nil {
 		return err
@@ -143,18 +158,48 @@ func (w *witness) checkFile(s series, n note) error {
 	}
 }
 
-func (w *witness) take(series int, n note) {
+// take replaces a file's note, or else one that has ended, or else the oldest.
+func (w *witness) take(series int, n note) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if last := w.notes[series]; n != last && n.number >= last.number {
-		w.notes[series] = n
-		_, _ = w.file.WriteAt(n.appendTo(w.buf[:0]), int64(series*noteBytes)) // if not, the last note stays true
+	notes := w.notes[series][:]
+	slot := slices.IndexFunc(notes, func(old note) bool { return old.number == n.number })
+	if slot < 0 && n.bytes > 0 {
+		slot = slices.Index(notes, slices.MinFunc(notes, func(a, b note) int {
+			return cmp.Or(cmp.Compare(min(a.bytes, 1), min(b.bytes, 1)), cmp.Compare(a.number, b.number))
+		}))
 	}
+	if slot < 0 || notes[slot] == n {
+		return nil
+	}
+	_, err := w.file.WriteAt(n.appendTo(w.buf[:0]), noteOffset(series, slot))
+	if err == nil {
+		notes[slot] = n
+	}
+	return err
+}
+
+// find returns the series and number of a file, or the number 0.
+func (w *witness) find(path string) (series int, number uint64) {
+	for i, s := range witnessed {
+		if number := s.number(w.PathBase(path)); number != 0 && w.PathBase(w.PathDir(path)) == s.dir {
+			return i, number
+		}
+	}
+	return 0, 0
+}
+
+// release ends a file's note for good. It syncs even if there is none, since one that
+// has made way for another may still be on disk.
+func (w *witness) release(path string) error {
+	series, number := w.find(path)
+	if number == 0 {
+		return nil
+	}
+	return errors.Join(w.take(series, note{number: number}), w.file.Sync())
 }
 
 func (w *witness) sync() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	return errors.Join(w.file.Sync(), syncDirectory(w.FS, w.dir))
 }
 
@@ -162,7 +207,17 @@ func (w *witness) close() error { return errors.Join(w.sync(), w.file.Close()) }
 
 func (w *witness) Unwrap() vfs.FS { return w.FS }
 
+func (w *witness) Remove(path string) error {
+	if err := w.release(path); err != nil {
+		return err
+	}
+	return w.FS.Remove(path)
+}
+
 func (w *witness) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := w.release(path); err != nil { // a crash may have left one of this name
+		return nil, err
+	}
 	file, err := w.FS.Create(path, category)
 	if err != nil {
 		return nil, err
@@ -171,6 +226,9 @@ func (w *witness) Create(path string, category vfs.DiskWriteCategory) (vfs.File,
 }
 
 func (w *witness) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := w.release(old); err != nil {
+		return nil, err
+	}
 	file, err := w.FS.ReuseForWrite(old, path, category)
 	if err != nil {
 		return nil, err
@@ -179,20 +237,17 @@ func (w *witness) ReuseForWrite(old, path string, category vfs.DiskWriteCategory
 }
 
 func (w *witness) watch(path string, file vfs.File) (vfs.File, error) {
-	for i, s := range witnessed {
-		number := s.number(w.PathBase(path))
-		if number == 0 || w.PathBase(w.PathDir(path)) != s.dir {
-			continue
-		}
-		// Pebble makes a log's name durable before its first sync, but not a manifest's.
-		if s.prefix == manifestPrefix {
-			if err := syncDirectory(w.FS, w.PathDir(path)); err != nil {
-				return nil, errors.Join(err, file.Close())
-			}
-		}
-		return &watchedFile{File: file, witness: w, series: i, written: note{number: number}}, nil
+	series, number := w.find(path)
+	if number == 0 {
+		return file, nil
 	}
-	return file, nil
+	// Pebble makes a log's name durable before its first sync, but not a manifest's.
+	if witnessed[series].prefix == manifestPrefix {
+		if err := syncDirectory(w.FS, w.PathDir(path)); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return &watchedFile{File: file, witness: w, series: series, written: note{number: number}}, nil
 }
 
 // watchedFile relies on Pebble to write and sync it from one goroutine at a time.
@@ -217,7 +272,7 @@ func (f *watchedFile) SyncData() error { return f.synced(f.File.SyncData()) }
 
 func (f *watchedFile) synced(err error) error {
 	if f.failed = f.failed || err != nil; !f.failed {
-		f.witness.take(f.series, f.written)
+		_ = f.witness.take(f.series, f.written) // if not, the last note stays true
 	}
 	return err
 }
