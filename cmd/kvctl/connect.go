@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -39,15 +40,43 @@ func (a *app) limit(ctx context.Context, kind callKind) (context.Context, contex
 	return context.WithTimeout(ctx, a.timeout)
 }
 
-// connect reaches the first endpoint that answers. If all refuse, it says so at
-// once. Should that node go away later, the connection moves to another.
+// connect reaches a node that is in a cluster or, if no endpoint is, the first that answers.
 func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
+	first, err := a.connectFrom(ctx, 0)
+	if err != nil || len(a.endpoints) == 1 || !inLobby(ctx, first) {
+		return first, err
+	}
+	for i := 1; i < len(a.endpoints); i++ {
+		other, err := a.connectFrom(ctx, i)
+		if err != nil {
+			break
+		}
+		if !inLobby(ctx, other) {
+			_ = first.Close()
+			return other, nil
+		}
+		_ = other.Close()
+	}
+	return first, nil
+}
+
+// inLobby reports whether a node has yet to found or join a cluster.
+func inLobby(ctx context.Context, conn *grpc.ClientConn) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
+	return status.Code(err) == codes.Unavailable
+}
+
+// connectFrom reaches the first endpoint that answers, beginning at one of them. If all
+// refuse, it says so at once. Should that node go away later, the connection moves to another.
+func (a *app) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, error) {
 	credentials, err := a.credentials()
 	if err != nil {
 		return nil, err
 	}
 	var addresses []resolver.Address
-	for _, endpoint := range a.endpoints {
+	for _, endpoint := range slices.Concat(a.endpoints[start:], a.endpoints[:start]) {
 		addresses = append(addresses, resolver.Address{Addr: endpoint, ServerName: endpoint})
 	}
 	endpoints := manual.NewBuilderWithScheme("endpoints")
