@@ -23,17 +23,17 @@ var verdicts = map[pb.VerifyResponse_Verdict]string{
 }
 
 func verifyCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var repair bool
+	cmd := &cobra.Command{
 		Use: "verify", Short: "Check that replicas agree and partitions cover the key space", Args: arguments(0, 0),
 		Long: `Check that the replicas of each partition hold the same data, and that the
 partitions cover the key space. It reads every replica in full, and is safe under
-load. A replica that is corrupt, or differs from a majority, is rebuilt from the
-others. It exits with 1 if something differs, and with 3 if something could not
-be reached.`,
-		Example: "  kvctl verify",
+load. A node whose disk turns out to be corrupt is rebuilt from the others. It exits
+with 1 if something differs, and with 3 if something could not be reached.`,
+		Example: "  kvctl verify\n  kvctl verify --repair",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
-				stream, err := admin.Verify(ctx, &pb.VerifyRequest{})
+				stream, err := admin.Verify(ctx, &pb.VerifyRequest{Repair: repair})
 				if err != nil {
 					return err
 				}
@@ -51,6 +51,8 @@ be reached.`,
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&repair, "repair", false, "delete a replica that differs from a majority, and make it anew from the others")
+	return cmd
 }
 
 func (a *app) printChecks(checks []*pb.VerifyResponse) error {

@@ -37,7 +37,7 @@ var everything = keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace
 // Verify asks the replicas themselves, and takes nothing from the controller. The
 // directory only divides the work: each stretch is walked to its end, so that no
 // part is missed that is rearranged meanwhile.
-func (s *Server) Verify(_ *pb.VerifyRequest, stream grpc.ServerStreamingServer[pb.VerifyResponse]) error {
+func (s *Server) Verify(request *pb.VerifyRequest, stream grpc.ServerStreamingServer[pb.VerifyResponse]) error {
 	ctx := stream.Context()
 	if err := s.checkCluster(ctx); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (s *Server) Verify(_ *pb.VerifyRequest, stream grpc.ServerStreamingServer[p
 		results := make([][]*pb.VerifyResponse, len(batch))
 		var walking sync.WaitGroup
 		for i, stretch := range batch {
-			walking.Go(func() { results[i] = s.walk(ctx, stretch) })
+			walking.Go(func() { results[i] = s.walk(ctx, stretch, request.GetRepair()) })
 		}
 		if walking.Wait(); ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
@@ -78,9 +78,9 @@ func stretches(directory keyspace.Directory) []keyspace.Range {
 	return all
 }
 
-func (s *Server) walk(ctx context.Context, stretch keyspace.Range) (results []*pb.VerifyResponse) {
+func (s *Server) walk(ctx context.Context, stretch keyspace.Range, repair bool) (results []*pb.VerifyResponse) {
 	for at := stretch.Start; at < stretch.End && ctx.Err() == nil; {
-		result, end := s.verifyAt(ctx, at)
+		result, end := s.verifyAt(ctx, at, repair)
 		results, at = append(results, result), end
 	}
 	return results
@@ -91,7 +91,7 @@ func verdict(v pb.VerifyResponse_Verdict, format string, args ...any) *pb.Verify
 }
 
 // verifyAt checks the owner of an address, and returns where that ends.
-func (s *Server) verifyAt(ctx context.Context, at keyspace.Address) (result *pb.VerifyResponse, end keyspace.Address) {
+func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool) (result *pb.VerifyResponse, end keyspace.Address) {
 	for range looks {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		_, _ = s.config.Router.Locate(asking, at) // fills a gap in the directory
@@ -114,7 +114,7 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address) (result *pb.
 				route = now
 				digests := s.digests(ctx, route.Descriptor, response.GetIndex())
 				if result = compareDigests(keyspace.Index(response.GetIndex()), digests); result.GetVerdict() == verdictFailed {
-					result.Detail += "; " + s.mend(ctx, route.Descriptor, response.GetIndex(), digests)
+					result.Detail += "; " + s.mend(ctx, route.Descriptor, response.GetIndex(), digests, repair)
 				}
 			} else {
 				result.Detail = "it kept changing"

@@ -168,6 +168,11 @@ func TestANodeThatLostTheEndOfItsLogDoesNotVote(t *testing.T) {
 		t.Fatalf("init gives %+v; the damaged store is kept: %t", refused, hasWreck(victim))
 	}
 
+	// Of its endpoints, kvctl asks one that is in the cluster.
+	if shown := c.ok("node", "list"); !strings.Contains(shown, behind.address) {
+		t.Errorf("the nodes are listed as:\n%s", shown)
+	}
+
 	holder.start()
 	c.awaitHealthy()
 	c.wantEvent("corrupt", fmt.Sprintf("node %d: Its store is damaged: logs/", oldID))
@@ -215,7 +220,12 @@ func TestVerifyRebuildsAReplicaThatDiffersFromTheMajority(t *testing.T) {
 	partition, _ := c.userPartition()
 	c.ok("partition", "lead", partition, fmt.Sprint(id))
 
-	if found := c.kvctl("verify"); found.code != 1 || !strings.Contains(found.stdout, fmt.Sprintf("the one on node %d was removed", id)) {
+	for range 2 { // a check changes nothing
+		if found := c.kvctl("verify"); found.code != 1 || !strings.Contains(found.stdout, fmt.Sprintf("--repair` deletes the one on node %d", id)) {
+			t.Fatalf("verify gives %+v", found)
+		}
+	}
+	if found := c.kvctl("verify", "--repair"); found.code != 1 || !strings.Contains(found.stdout, fmt.Sprintf("the one on node %d was removed", id)) {
 		t.Fatalf("verify gives %+v", found)
 	}
 	wantStock(t, tenant)

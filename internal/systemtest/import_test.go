@@ -46,7 +46,7 @@ func TestImportAndExport(t *testing.T) {
 		"empty": {}, "\x00\xff\r\n": stockValue(0, 1<<20), strings.Repeat("\x1b", 4096): make([]byte, 1<<20), "\ufeff\u2028é\U0001F321": []byte("a\r\nb\ufffd"),
 	} {
 		_, plain := from.Put(t.Context(), key, value)
-		_, expiring := from.Put(t.Context(), "t"+key[1:], value, client.TTL(time.Hour))
+		_, expiring := from.Put(t.Context(), "t"+key[1:], []byte(key), client.TTL(time.Hour))
 		if plain != nil || expiring != nil {
 			t.Fatal(plain, expiring)
 		}

@@ -614,7 +614,9 @@ func (x *NodeCounters) GetFollowerReads() uint64 {
 }
 
 type VerifyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Delete a replica that differs from a majority, and make it anew from the others.
+	Repair        bool `protobuf:"varint,1,opt,name=repair,proto3" json:"repair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -647,6 +649,13 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *VerifyRequest) GetRepair() bool {
+	if x != nil {
+		return x.Repair
+	}
+	return false
 }
 
 // VerifyResponse is the verdict on one partition or, with partition 0, on how
@@ -3182,8 +3191,9 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
-	"\x0efollower_reads\x18\x03 \x01(\x04R\rfollowerReads\"\x0f\n" +
-	"\rVerifyRequest\"\x8f\x02\n" +
+	"\x0efollower_reads\x18\x03 \x01(\x04R\rfollowerReads\"'\n" +
+	"\rVerifyRequest\x12\x16\n" +
+	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x8f\x02\n" +
 	"\x0eVerifyResponse\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12=\n" +
 	"\averdict\x18\x02 \x01(\x0e2#.heatsink.v1.VerifyResponse.VerdictR\averdict\x12\x16\n" +
