@@ -57,9 +57,9 @@ func (c *Controller) discard(ctx context.Context, request *peerpb.DiscardRequest
 			if err != nil {
 				return "", err
 			}
-			// Any other set of replicas may lack the majority that agreed.
-			if !slices.Equal(p.Replicas, compared.Replicas) {
-				return "", refusal("the replicas of partition %d have changed since they were compared", p.ID)
+			// Any other set of replicas may lack the majority that agreed, and a split leaves part of the difference elsewhere.
+			if p.Epoch != compared.Epoch {
+				return "", refusal("partition %d has changed since its replicas were compared", p.ID)
 			}
 			step := placement.Step{Action: placement.RemoveReplica, From: node, Reason: "The replica differs from the others."}
 			if others := slices.DeleteFunc(p.Voters(), func(n keyspace.NodeID) bool { return n == node }); p.Leader == node && len(others) > 0 {
