@@ -306,3 +306,18 @@ func BenchmarkReport(b *testing.B) {
 		d.Report(now)
 	}
 }
+
+func TestAClientsCacheHidesNobodyElsesHeat(t *testing.T) {
+	r, busy, cached := newRig(), get("busy"), get("cached")
+	busy.Kind, cached.Count, cached.Absorbed = pb.Kind_KIND_PUT, 10_001, 10_000
+	others := r.mixed(0.8, busy)
+	view := r.run(2*time.Second, 5000, func() Request {
+		if r.random.IntN(100) == 0 {
+			return cached
+		}
+		return others()
+	})
+	if busy, cached := view.Key(busy.Address), view.Key(cached.Address); busy.Diagnosis != WriteHotKey || cached.Diagnosis != ReadHotKey {
+		t.Errorf("with a threshold of %.0f, the keys are %+v and %+v", view.Hot, busy, cached)
+	}
+}

@@ -94,7 +94,7 @@ func addNames(sums map[string]Traffic, usages []*peerpb.Usage) {
 func (m *merger) finish(scale Scale) *View {
 	v := m.view
 	v.Total = m.total.recent
-	v.Hot = max(scale.Floor, v.Total.Heat()/Heat(max(scale.LiveNodes, 1))/2)
+	v.Hot = max(scale.Floor, v.Total.sharedHeat()/Heat(max(scale.LiveNodes, 1))/2)
 	m.finishKeys()
 	m.finishPartitions(scale.Directory)
 	m.finishSequences(scale.Directory)

@@ -41,6 +41,11 @@ func (t Traffic) Served() float64 { return t.Ops() - t.Absorbed - t.Summed }
 // Heat returns the heat of reads and writes together.
 func (t Traffic) Heat() Heat { return t.ReadHeat() + t.WriteHeat() }
 
+// sharedHeat is the heat that fair shares are taken of. Calls that never reached a node count
+// for no more than those that did: a client's cache can answer millions a second, or claim to,
+// and beside that nothing else would be hot.
+func (t Traffic) sharedHeat() Heat { return t.Heat() - Heat(max(t.Absorbed+t.Summed-t.Served(), 0)) }
+
 // ReadHeat returns the heat of the reads.
 func (t Traffic) ReadHeat() Heat { return Heat(t.Reads + t.ReadBytes/bytesPerOp) }
 

@@ -177,3 +177,29 @@ func TestCounterIsWholeInEveryPhaseOfSalting(t *testing.T) {
 	c.must(c.salt(t.Context(), "a", "count"))
 	addAndCheck("salted a second time")
 }
+
+func TestCounterIsWholeWhenItIsUnsaltedBeforeItsStripesOpen(t *testing.T) {
+	t.Parallel()
+	begun := make(chan struct{}, 1)
+	c := start(t, 1, testcluster.Configure(func(_ int, config *node.Config) {
+		config.Seams.Reached = func(point string) {
+			if point == "salt/begun" {
+				begun <- struct{}{}
+				<-t.Context().Done()
+			}
+		}
+	}))
+	c.add("a", "count", 3)
+	var waiting sync.WaitGroup
+	t.Cleanup(waiting.Wait)
+	waiting.Go(func() { _ = c.salt(t.Context(), "a", "count") })
+	c.Eventually("salting has begun", func() bool { return len(begun) > 0 })
+	waiting.Go(func() { _, _ = c.kv.Tenant("a").Increment(t.Context(), "count", 1) })
+	c.Eventually("the increment has ended it", func() bool {
+		explained, _ := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Tenant: "a", Key: []byte("count")})
+		return explained.GetSalt().GetState() == "unsalting"
+	})
+	if got := c.backedUp(); got["a:count"] != "3" {
+		t.Errorf("the backup has %v", got)
+	}
+}

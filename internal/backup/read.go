@@ -65,10 +65,12 @@ func (c *cut) usePage(p pin, entries []*pb.Entry, spans keyspace.Spans, use func
 		}
 		record := &pb.BackupRecord{Key: key, Value: entry.Value, ExpireTime: entry.ExpireTime}
 		if entry.Salt != nil {
-			if err := c.addStripes(record, tenant, entry.Salt); err != nil {
+			salt := p.saltOf(address)
+			sealing := salt.GetPhase() == peerpb.SaltRecord_PHASE_SEALING
+			if err := c.addStripes(record, tenant, entry.Salt, sealing); err != nil {
 				return err
 			}
-			if p.saltedByOperator(address) {
+			if salt.GetByOperator() && !sealing {
 				record.Stripes = entry.Salt.Stripes
 			}
 		}
@@ -87,16 +89,20 @@ func belongs(spans keyspace.Spans, tenant keyspace.Tenant, lane keyspace.Lane, k
 	return span != nil && span.Lane(key) == lane
 }
 
-func (p pin) saltedByOperator(home keyspace.Address) bool {
-	return slices.ContainsFunc(p.state.GetSalts(), func(salt *peerpb.SaltRecord) bool {
-		return keyspace.Address(salt.Address) == home && salt.ByOperator && salt.Phase == peerpb.SaltRecord_PHASE_SALTED
-	})
+func (p pin) saltOf(home keyspace.Address) *peerpb.SaltRecord {
+	for _, salt := range p.state.GetSalts() {
+		if keyspace.Address(salt.Address) == home {
+			return salt
+		}
+	}
+	return nil
 }
 
-// addStripes completes a counter whose home was salted or sealing. At any one moment, all
-// stripes of such a home are open or sealed. In the other phases the home has it all: before,
-// no client knows of the stripes, and after, it has their sum.
-func (c *cut) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *pb.Salt) error {
+// addStripes completes a counter whose home was salted or sealing. All stripes of a salted home
+// are open. One that is sealing may have come straight from opening, and lack some, which then
+// have taken no adds. In the other phases the home has it all: before, no client knows of the
+// stripes, and after, it has their sum.
+func (c *cut) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *pb.Salt, sealing bool) error {
 	sum, _ := strconv.ParseInt(string(record.Value), 10, 64) // a salted key is a number
 	for i := range salt.Stripes {
 		at := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), record.Key)
@@ -105,10 +111,10 @@ func (c *cut) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *
 		if err != nil {
 			return err
 		}
-		if !reply.GetStripe().GetFound() {
+		if !reply.GetStripe().GetFound() && !sealing {
 			return fmt.Errorf("the stripe at %s is closed, though its counter is salted", at)
 		}
-		sum += reply.Stripe.Number
+		sum += reply.GetStripe().GetNumber()
 	}
 	record.Value = strconv.AppendInt(nil, sum, 10)
 	return nil

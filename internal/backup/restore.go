@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -20,14 +21,14 @@ const (
 	checksAtOnce = 16
 	// versionGap is more writes than a partition is likely to have taken after a backup.
 	versionGap = 1_000_000_000_000
-	// highestFloor is within what clients may send as a span's floor, and JavaScript count.
-	highestFloor = 4000 * versionGap
 )
 
 // versionFloor puts restored keys above every version that the old cluster handed out, also
-// after the backup. An if_version from there then fails, and never matches another value.
-func versionFloor(highest uint64) uint64 {
-	return min(highest/versionGap+2, highestFloor/versionGap) * versionGap
+// after the backup, and above those of an earlier restore of the same file: no partition takes
+// a write each microsecond. An if_version from there then fails, and never matches another value.
+func versionFloor(highest uint64, now time.Time) uint64 {
+	ceiling := wire.MaxVersionFloor(now)
+	return min(max(min(highest, ceiling)+versionGap, uint64(now.UnixMicro())), ceiling)
 }
 
 // Restore loads what a caller sends. If it fails, what has been written stays.
@@ -41,7 +42,7 @@ func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 			}
 		}()
 		for finished := false; !finished; {
-			request, err := stream.Recv()
+			request, err := receive(stream)
 			if errors.Is(err, io.EOF) {
 				return status.Error(codes.InvalidArgument, "the restore ended without a finish")
 			} else if err != nil {
@@ -58,6 +59,24 @@ func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 		}
 		return nil
 	})
+}
+
+// receive gives up when the stream's context ends, as it does when the caller's token is
+// revoked. Recv heeds only the connection, and a silent caller would keep its slot.
+func receive(stream pb.Admin_RestoreServer) (*pb.RestoreRequest, error) {
+	var request *pb.RestoreRequest
+	received := make(chan error, 1)
+	go func() { // it ends with the stream
+		var err error
+		request, err = stream.Recv()
+		received <- err
+	}()
+	select {
+	case err := <-received:
+		return request, err
+	case <-stream.Context().Done():
+		return nil, status.FromContextError(stream.Context().Err()).Err()
+	}
 }
 
 func asStatus(ctx context.Context, err error) error {
@@ -83,7 +102,7 @@ type restore struct {
 
 func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
 	if begin := request.GetBegin(); begin != nil && r.loader == nil {
-		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, versionFloor(begin.GetHeader().GetHighestVersion()))
+		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, versionFloor(begin.GetHeader().GetHighestVersion(), time.Now()))
 		return nil
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -110,7 +111,7 @@ func (s *session) dispatch(request *pb.StreamRequest, firstID uint64) {
 	for i, op := range request.Ops {
 		id, err := firstID+uint64(i), tooLarge
 		if err == nil && !from.forwarded {
-			err = checkStreamed(op)
+			err = checkStreamed(op, from.at)
 		}
 		switch {
 		case err != nil:
@@ -133,10 +134,16 @@ func checkSize(bytes int) error {
 
 // checkStreamed checks an operation that a client numbered itself, and clears what only
 // nodes may set.
-func checkStreamed(op *pb.Op) error {
+func checkStreamed(op *pb.Op, now time.Time) error {
 	op.Caller, op.Counted, op.Absorbed = "", false, min(op.Absorbed, maxAbsorbed)
+	if op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_ADD {
+		op.Absorbed = 0
+	}
 	if err := wire.CheckOp(op); err != nil {
 		return err
+	}
+	if op.VersionFloor != 0 && op.VersionFloor > wire.MaxVersionFloor(now) {
+		return fmt.Errorf("version_floor is %d, which is more than any span has", op.VersionFloor)
 	}
 	// Fields that this node does not know would go into the log, past every limit.
 	if unknown := op.SizeVT() - wire.Weight(op); unknown > maxUnknownBytes {

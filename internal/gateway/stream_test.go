@@ -81,6 +81,7 @@ func malformedOpsDoNotHarmTheirStream(t *testing.T, f fixture) {
 		"ttl is -1ns":      {Kind: put, Key: k, Writer: 1, Sequence: 1, Ttl: -1},
 		"needs a writer":   {Kind: put, Key: k, Sequence: 1},
 		"open_behind":      {Kind: put, Key: k, Writer: 1, Sequence: 1, OpenBehind: 1},
+		"version_floor":    {Kind: put, Key: k, Writer: 1, Sequence: 1, VersionFloor: 1 << 62},
 		"unknown fields":   padded,
 	} {
 		op.Tenant = cmp.Or(op.Tenant, f.tenant)

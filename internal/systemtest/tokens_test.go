@@ -257,7 +257,12 @@ func revokingEndsOpenStreams(t *testing.T, c locked) {
 		_, noEvent := events.Recv()
 		_, noPong := ops.Recv()
 		c.check(errors.Join(noEvent, noPong))
-		ends = append(ends, func() error { return drain(events) }, func() error { return drain(ops) })
+		restore, err := pb.NewAdminClient(conn).Restore(c.ctx())
+		c.check(err)
+		c.check(restore.Send(&pb.RestoreRequest{Step: &pb.RestoreRequest_Begin{Begin: new(pb.RestoreBegin)}}))
+		_, err = restore.Recv()
+		c.check(err)
+		ends = append(ends, func() error { return drain(restore) }, func() error { return drain(events) }, func() error { return drain(ops) })
 	}
 
 	c.ok("token", "revoke", "leaked")

@@ -75,8 +75,6 @@ func CheckOp(op *pb.Op) error {
 		return fmt.Errorf("lane is %d; the limit is %d", op.Lane, math.MaxUint8)
 	case keyspace.Lane(op.Lane).IsStripe() && !forStripe(op):
 		return fmt.Errorf("lane %d holds stripes, which take only a get or a plain add with a generation", op.Lane)
-	case op.VersionFloor > maxVersionFloor:
-		return fmt.Errorf("version_floor is %d; the limit is %d", op.VersionFloor, maxVersionFloor)
 	case (op.Kind == pb.Kind_KIND_SCAN) != (op.Scan != nil):
 		return errors.New("scan must be set for a scan, and for nothing else")
 	case len(op.Value) > MaxValueBytes:
@@ -99,8 +97,10 @@ func CheckOp(op *pb.Op) error {
 	return nil
 }
 
-// maxVersionFloor keeps a client from using up a partition's versions.
-const maxVersionFloor = 1 << 52
+// MaxVersionFloor keeps a client from using up the versions of a partition, which it shares
+// with other tenants. It rises faster than any partition takes writes, so a counter that has
+// been raised to it is soon below it again, and so is the floor of a span made from there.
+func MaxVersionFloor(now time.Time) uint64 { return 2 * uint64(max(now.UnixMicro(), 0)) }
 
 func forStripe(op *pb.Op) bool {
 	return (op.Kind == pb.Kind_KIND_GET || op.Kind == pb.Kind_KIND_ADD) && op.Generation != 0 && op.RequestId == ""
