@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
+	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -24,11 +25,11 @@ func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 	if err != nil {
 		return nil
 	}
-	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o), RedactKeys: s.redacting()}
+	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: s.redacting()}
 }
 
-// countRemedies leaves out splits and moves, which leave nothing in force.
-func countRemedies(o *control.Overview) map[string]int {
+// countRemedies leaves out splits and moves, which leave nothing in force, and limits that refuse nothing.
+func countRemedies(o *control.Overview, hot *pb.HotResponse) map[string]int {
 	type spanID struct{ tenant, start string }
 	salts, spans := 0, map[spanID]bool{} // a span is listed by each partition that it overlaps
 	for _, p := range o.Partitions {
@@ -38,7 +39,16 @@ func countRemedies(o *control.Overview) map[string]int {
 			spans[spanID{span.GetTenant(), string(span.GetStart())}] = true
 		}
 	}
+	isolated := 0
+	for _, tenancy := range o.Tenancies {
+		if tenancy.Isolated() {
+			isolated++
+		}
+	}
 	return map[string]int{
+		string(placement.Isolate):      isolated,
+		string(settings.Throttle):      len(hot.GetThrottles()),
+		"limit":                        len(hot.GetLimits()),
 		string(placement.SpreadReads):  len(o.SpreadKeys) + len(o.SpreadRanges),
 		string(placement.FunnelWrites): len(o.Funnelled),
 		string(placement.Salt):         salts,

@@ -49,7 +49,9 @@ type Glance struct {
 	Partitions []Item `json:"partitions"`
 	Tenants    []Item `json:"tenants"`
 	Callers    []Item `json:"callers"`
-	Map        Map    `json:"map"`
+
+	Restraints []Restraint `json:"restraints"`
+	Map        Map         `json:"map"`
 	// Events has the newest first.
 	Events []Event `json:"events"`
 }
@@ -92,7 +94,9 @@ func toneOf(action, diagnosis string) Tone {
 	switch {
 	case action == "node-down", action == "node-dead", action == "give-up":
 		return Trouble
-	case action == "outcome", action == "observe", diagnosis == "" && action != "release":
+	case action == "release", action == "isolate", action == "rejoin":
+		return Remedy // also when an operator asked for it
+	case action == "outcome", action == "observe", diagnosis == "":
 		return Routine
 	}
 	return Remedy
@@ -120,7 +124,7 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glan
 		Cluster: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
 		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
 		Missing: slices.Concat(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)),
-		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Map: mapOf(drawn), Events: each(events, eventOf),
+		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: each(events, eventOf),
 	}
 	slices.Reverse(g.Events)
 	g.list(hot)

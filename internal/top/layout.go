@@ -37,7 +37,7 @@ func (s Screen) draw() string {
 func (s Screen) Snapshot() string {
 	g := s.glance
 	s.width = 200
-	return s.clip(slices.Concat(s.header(), []string{""}, stack(s.nodes(len(g.Nodes)), s.busiest(max(len(g.Findings), 10)), s.events(10)))) + "\n"
+	return s.clip(slices.Concat(s.header(), []string{""}, stack(s.nodes(len(g.Nodes)), s.busiest(max(len(g.Findings), 10)), s.restraints(len(g.Restraints)), s.events(10)))) + "\n"
 }
 
 func (s Screen) clip(lines []string) string {
@@ -90,12 +90,12 @@ func (s Screen) body(room int) []string {
 		return s.heatMap()
 	case listsView:
 		few := max((room-8)/8, 1)
-		others := stack(s.items("TENANT", first(g.Tenants, few)), s.items("CALLER", first(g.Callers, few)), s.items("PARTITION", first(g.Partitions, few)))
+		others := stack(s.items("TENANT", first(g.Tenants, few)), s.items("CALLER", first(g.Callers, few)), s.items("PARTITION", first(g.Partitions, few)), s.restraints(few))
 		return stack(s.items("KEY", first(g.Keys, max(room-len(others)-2, 1))), others)
 	case eventsView:
 		return s.fullEvents(room)
 	}
-	above := stack(s.heatMap(), s.nodes(max(room/6, 3)))
+	above := stack(s.heatMap(), s.nodes(max(room/6, 3)), s.restraints(max(room/12, 1)))
 	left := room - len(above) - 4 // two gaps and two titles
 	above = stack(above, s.busiest(max(left/2, 1)))
 	return stack(above, s.events(room-len(above)-2))

@@ -65,8 +65,8 @@ func (s Screen) busiest(most int) []string {
 }
 
 func (s Screen) items(title string, items []glance.Item) []string {
-	const form, figuresWidth = "%s %8s %8s %5s  %s %s", 57
-	nameWidth := min(max(s.width-figuresWidth, 12), 60)
+	const form = "%s %8s %8s %5s  %s %s"
+	nameWidth := s.nameWidth()
 	lines := []string{dim(fmt.Sprintf(form, fit(title, nameWidth), "READS/S", "WRITES/S", "SHARE", fit("DIAGNOSIS", 17), "REMEDY"))}
 	for _, item := range items {
 		lines = append(lines, fmt.Sprintf(form, fit(item.Name+" "+dim(item.Where), nameWidth), count(item.ReadsPerS), count(item.WritesPerS),
@@ -74,6 +74,22 @@ func (s Screen) items(title string, items []glance.Item) []string {
 	}
 	return lines
 }
+
+// restraints is empty unless something is held back.
+func (s Screen) restraints(most int) []string {
+	if len(s.glance.Restraints) == 0 {
+		return nil
+	}
+	const form = "%s %10s %12s  %s"
+	lines := []string{dim(fmt.Sprintf(form, fit("HELD BACK", s.nameWidth()), "ADMITTED/S", "REFUSED/S", "BY"))}
+	for _, r := range first(s.glance.Restraints, most) {
+		lines = append(lines, fmt.Sprintf(form, fit(dim(r.Kind)+" "+r.Name+" "+dim(r.Where), s.nameWidth()), count(r.AdmittedPerS), count(r.RefusedPerS), remedy(r.By)))
+	}
+	return lines
+}
+
+// nameWidth is what a table's figures leave.
+func (s Screen) nameWidth() int { return min(max(s.width-57, 12), 60) }
 
 // events gives each of the newest one line.
 func (s Screen) events(most int) []string {

@@ -4,6 +4,7 @@ import { nodeColour } from "./colours.js";
 import { byId, count, dayAndClock, element, fill, percent, pill, plural } from "./text.js";
 
 const shownFindings = 4;
+const shownRestraints = 4;
 
 export function showHealth(kind, text, problems) {
   Object.assign(byId("health"), { className: `pill ${kind}`, textContent: text });
@@ -23,6 +24,8 @@ export function showPanels(glance) {
     element("span", "", plural(glance.partition_count, "partition")),
     element("span", "", `cluster ${glance.cluster}`));
   fill("findings", ...findings(glance));
+  byId("restraints").hidden = glance.restraints.length === 0;
+  fill("restraints", ...restraints(glance.restraints));
   const busiest = Math.max(1, ...glance.nodes.map((node) => node.ops_per_s));
   fill("nodes", ...glance.nodes.map((node) => nodeCard(node, busiest)));
   fill("keys", table("Key", glance.keys, 12));
@@ -51,6 +54,15 @@ function finding(item) {
       item.diagnosis ? pill("heat", item.diagnosis) : pill("", "not hot now"), element("span", "dim", "→"),
       item.remedy ? pill("remedy", item.remedy) : pill("", "no remedy in force"),
       element("b", "", percent(item.share))));
+}
+
+function restraints(all) {
+  const rows = all.slice(0, shownRestraints).map((held) => element("div", "",
+    pill("remedy", held.by), element("span", "dim", `holds back ${held.kind}`), name("b", held.name),
+    element("span", "dim", held.where && `in ${held.where} ·`),
+    element("span", "", element("b", "", `${count(held.refused_per_s)}/s`), ` refused, ${count(held.admitted_per_s)}/s admitted`)));
+  const more = all.length - rows.length;
+  return more > 0 ? [...rows, element("div", "dim", `${more} more: see kvctl limit list`)] : rows;
 }
 
 // name is for users' text, which may be too long to show whole.
