@@ -37,7 +37,6 @@ func benchCommand(a *app) *cobra.Command {
   kvctl bench put --callers 512 --unary
   kvctl bench ycsb-b --rate 5000 -o json
   kvctl bench replay requests.csv`,
-		ValidArgs: append(each(workload.Kinds(), func(k workload.Kind) string { return k.Name }), "replay"),
 	}
 	var f benchFlags
 	flags := cmd.Flags()

@@ -43,7 +43,7 @@ type Glance struct {
 	Nodes          []Node   `json:"nodes"`
 	// Measured is false if the load is not known, as opposed to there being none.
 	Measured bool `json:"measured"`
-	// Findings are those of all four lists that have a diagnosis or a remedy.
+	// Findings are those of all four lists that have a diagnosis, and then those with only a remedy.
 	Findings   []Item `json:"findings"`
 	Keys       []Item `json:"keys"`
 	Partitions []Item `json:"partitions"`
@@ -78,6 +78,8 @@ type Event struct {
 	Subject   string    `json:"subject"`
 	Reason    string    `json:"reason"`
 	Tone      Tone      `json:"tone"`
+	// Detail is set for outcomes and routine moves, of which one remedy is followed by many.
+	Detail bool `json:"detail"`
 }
 
 // Tone says how much notice an event deserves.
@@ -92,7 +94,7 @@ const (
 
 func toneOf(action, diagnosis string) Tone {
 	switch {
-	case action == "node-down", action == "node-dead", action == "give-up":
+	case action == "node-down", action == "node-dead", action == "give-up", action == "disk-full", action == "corrupt":
 		return Trouble
 	case action == "release", action == "isolate", action == "rejoin":
 		return Remedy // also when an operator asked for it
@@ -101,6 +103,8 @@ func toneOf(action, diagnosis string) Tone {
 	}
 	return Remedy
 }
+
+func isMove(action string) bool { return action == "move-leader" || action == "move-replica" }
 
 // Take fails only if there is no status. A node gives one even when it is cut off, and that
 // is when the rest may be missing.
@@ -152,9 +156,11 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 }
 
 func eventOf(e *pb.Event) Event {
+	tone := toneOf(e.GetAction(), e.GetDiagnosis())
+	detail := e.GetAction() == "outcome" || tone == Routine && isMove(e.GetAction())
 	return Event{
 		e.GetSequence(), e.GetTime().AsTime(), plain.Text(e.GetAction()), plain.Text(e.GetDiagnosis()),
-		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), toneOf(e.GetAction(), e.GetDiagnosis()),
+		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), tone, detail,
 	}
 }
 

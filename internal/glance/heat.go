@@ -40,6 +40,7 @@ type Mark struct {
 	Time     time.Time `json:"time"`
 	Action   string    `json:"action"`
 	Tone     Tone      `json:"tone"`
+	Weight   Weight    `json:"weight"`
 	FirstRow int       `json:"first_row"`
 	EndRow   int       `json:"end_row"`
 }
@@ -50,7 +51,8 @@ func mapOf(drawn *pb.HeatMapResponse) Map {
 		return Row{plain.Text(r.GetTenant()), plain.Text(r.GetFirst()), plain.Text(r.GetLast()), r.GetHotKey(), rounded(r.GetHeat())}
 	})
 	m.Marks = each(drawn.GetMarks(), func(k *pb.HeatMapMark) Mark {
-		return Mark{k.GetSequence(), k.GetTime().AsTime(), plain.Text(k.GetAction()), toneOf(k.GetAction(), k.GetDiagnosis()), int(k.GetFirstRow()), int(k.GetEndRow())}
+		tone := toneOf(k.GetAction(), k.GetDiagnosis())
+		return Mark{k.GetSequence(), k.GetTime().AsTime(), plain.Text(k.GetAction()), tone, weight(k.GetAction(), tone), int(k.GetFirstRow()), int(k.GetEndRow())}
 	})
 	for column := range m.Columns {
 		var sum float32
@@ -60,6 +62,32 @@ func mapOf(drawn *pb.HeatMapResponse) Map {
 		m.Peak = max(m.Peak, sum*evenHeadroom/float32(max(len(m.Rows), evenHeadroom)))
 	}
 	return m
+}
+
+// Weight says which marks to name where there is no room for all.
+type Weight int
+
+// A remedy comes before the splits and moves that carry it out.
+const (
+	Unnamed Weight = iota
+	MoveWeight
+	SplitWeight
+	RemedyWeight
+	TroubleWeight
+)
+
+func weight(action string, tone Tone) Weight {
+	switch {
+	case tone == Trouble:
+		return TroubleWeight
+	case tone == Routine:
+		return Unnamed
+	case isMove(action):
+		return MoveWeight
+	case action == "split":
+		return SplitWeight
+	}
+	return RemedyWeight
 }
 
 // rounded keeps one decimal, which makes the JSON less than half as long.

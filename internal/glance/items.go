@@ -42,7 +42,15 @@ func (g *Glance) list(hot *pb.HotResponse) {
 	})
 	g.Tenants = each(hot.GetTenants(), func(t *pb.HotTenant) Item { return item("tenant", t.GetTenant(), "", t.GetHeat()) })
 	g.Callers = each(hot.GetCallers(), func(c *pb.HotCaller) Item { return item("caller", c.GetCaller(), "", c.GetHeat()) })
-	g.Findings = slices.DeleteFunc(slices.Concat(g.Keys, g.Tenants, g.Callers, g.Partitions), func(i Item) bool { return i.Diagnosis == "" && i.Remedy == "" })
+	var diagnosed, remedied []Item
+	for _, i := range slices.Concat(g.Keys, g.Tenants, g.Callers, g.Partitions) {
+		if i.Diagnosis != "" {
+			diagnosed = append(diagnosed, i)
+		} else if i.Remedy != "" {
+			remedied = append(remedied, i)
+		}
+	}
+	g.Findings = slices.Concat(diagnosed, remedied)
 }
 
 func busiestFirst(a, b Item) int { return cmp.Compare(b.Share, a.Share) }

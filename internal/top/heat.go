@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -46,10 +47,19 @@ func (s Screen) heatMap() []string {
 		if row.HotKey {
 			style = heat
 		}
-		lines = append(lines, style(fit(row.First, labelWidth))+dim("│")+heatRow(m, i, t))
+		lines = append(lines, style(fit(shorten(row.First, labelWidth), labelWidth))+dim("│")+heatRow(m, i, t))
 	}
 	from, to := t.start.Local().Format(time.TimeOnly), end.Local().Format(time.TimeOnly)
 	return append(lines, dim(fit("", labelWidth)+"└"+from+" "+strings.Repeat("─", max(cells-len(from)-len(to)-2, 0))+" "+to))
+}
+
+// shorten cuts the middle, since keys tend to differ at their ends.
+func shorten(text string, width int) string {
+	excess := ansi.StringWidth(text) - width
+	if excess <= 0 {
+		return text
+	}
+	return ansi.Truncate(text, width/2, "") + ansi.TruncateLeft(text, width/2+excess+1, "…")
 }
 
 // heatRow gives each cell the hottest of the columns that it covers.
@@ -63,23 +73,27 @@ func heatRow(m glance.Map, row int, t timeline) string {
 		}
 	}
 	for _, mark := range m.Marks {
-		if at := t.cellAt(mark.Time); mark.Tone == glance.Remedy && mark.FirstRow <= row && row < mark.EndRow && at >= 0 && at < t.cells {
+		if at := t.cellAt(mark.Time); mark.Weight >= glance.RemedyWeight && mark.FirstRow <= row && row < mark.EndRow && at >= 0 && at < t.cells {
 			cells[at] = remedy("◆")
 		}
 	}
 	return strings.Join(cells, "")
 }
 
-// flags names remedies and troubles, each to the left of its time. Where there is no room
-// for all, the later ones get it.
+// flags names marks, each to the left of its time. Where there is no room for all, the
+// weightier get it, and then the later.
 func flags(marks []glance.Mark, t timeline) string {
-	line, free := "", t.cells
-	for _, mark := range slices.Backward(marks) {
+	const free = " "
+	cells := slices.Repeat([]string{free}, t.cells)
+	byWeight := slices.SortedStableFunc(slices.Values(marks), func(a, b glance.Mark) int { return cmp.Compare(a.Weight, b.Weight) })
+	for _, mark := range slices.Backward(byWeight) {
 		flag := mark.Action + "▾"
-		width, end := ansi.StringWidth(flag), t.cellAt(mark.Time)+1
-		if mark.Tone != glance.Routine && end <= free && end >= width {
-			line, free = toned(mark.Tone, flag)+strings.Repeat(" ", free-end)+line, end-width
+		end := t.cellAt(mark.Time) + 1
+		start := end - ansi.StringWidth(flag)
+		if mark.Weight != glance.Unnamed && start >= 0 && end <= t.cells && !slices.ContainsFunc(cells[start:end], func(cell string) bool { return cell != free }) {
+			clear(cells[start:end])
+			cells[start] = toned(mark.Tone, flag)
 		}
 	}
-	return strings.Repeat(" ", free) + line
+	return strings.Join(cells, "")
 }

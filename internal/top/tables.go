@@ -91,10 +91,11 @@ func (s Screen) restraints(most int) []string {
 // nameWidth is what a table's figures leave.
 func (s Screen) nameWidth() int { return min(max(s.width-57, 12), 60) }
 
-// events gives each of the newest one line.
+// events gives each of the newest one line, and leaves the details to fullEvents.
 func (s Screen) events(most int) []string {
 	lines := []string{dim("EVENTS, newest first")}
-	for _, event := range first(s.glance.Events, most) {
+	notable := slices.DeleteFunc(slices.Clone(s.glance.Events), func(event glance.Event) bool { return event.Detail })
+	for _, event := range first(notable, most) {
 		lines = append(lines, eventTitle(event)+": "+dim(event.Reason))
 	}
 	return lines

@@ -9,6 +9,7 @@ const labelHeight = 14;
 const loadHeight = 76;
 const axisHeight = 18;
 const gap = 14;
+const shortestSpan = 60000;
 
 const canvas = byId("map");
 const pen = canvas.getContext("2d");
@@ -35,10 +36,10 @@ function layOut(glance, seconds) {
   const start = Date.parse(map.start);
   const step = 1000 * map.step_s;
   const end = map.columns > 0 ? start + map.columns * step : Date.now();
-  const span = 1000 * seconds;
-  const left = Math.round(Math.min(220, 0.3 * canvas.clientWidth));
+  const span = Math.min(1000 * seconds, Math.max(map.columns * step, shortestSpan)); // a short history fills the width
+  const left = Math.round(Math.min(240, 0.3 * canvas.clientWidth));
   const width = canvas.clientWidth - left - 1;
-  const top = flagLines * flagHeight + 2;
+  const top = flagLines * flagHeight + 4;
   const loadTop = canvas.clientHeight - axisHeight - loadHeight;
   const height = loadTop - gap - top;
   const x = (time) => Math.round(left + width * (1 - (end - time) / span));
@@ -123,22 +124,25 @@ function drawTimes() {
 
 const markX = (mark) => chart.x(Date.parse(mark.time));
 
-// Every mark gets a line. Flags go to remedies and troubles first, as far as there is room.
+// One incident takes many steps. Each gets a tick, and those that matter most get a flag and
+// a line, as far as there is room.
 function drawMarks() {
-  const { map, top, loadTop, rowY } = chart;
-  const minor = (mark) => Number(mark.tone === "routine");
+  const { map, left, top, loadTop, rowY } = chart;
   const flags = [];
-  for (const mark of map.marks.toSorted((a, b) => minor(a) - minor(b))) {
+  for (const mark of map.marks.toSorted((a, b) => b.weight - a.weight)) {
     const x = markX(mark);
+    if (x < left) continue;
     const colour = theme(mark.tone);
-    const flagBottom = drawFlag(mark, x, colour, flags) ?? top - 2;
+    box(x, top - 4, 1, 4, colour);
+    const flagBottom = mark.weight > 0 ? drawFlag(mark, x, colour, flags) : undefined;
+    if (flagBottom === undefined) continue;
     pen.globalAlpha = 0.35;
     box(x, flagBottom, 1, loadTop + loadHeight - flagBottom, colour);
     pen.globalAlpha = 1;
     if (mark.end_row === mark.first_row + 1) {
       drawRing(x + 0.5, (rowY(mark.first_row) + rowY(mark.end_row)) / 2, colour);
     } else {
-      box(x, rowY(mark.first_row), 2, rowY(mark.end_row) - rowY(mark.first_row), colour);
+      box(x, rowY(mark.first_row), 1, rowY(mark.end_row) - rowY(mark.first_row), colour);
     }
   }
 }

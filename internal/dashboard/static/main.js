@@ -91,6 +91,7 @@ byId("forget").addEventListener("click", () => {
 });
 byId("pause").addEventListener("click", () => setPaused(!paused));
 for (const button of windows) button.addEventListener("click", () => setWindow(Number(button.dataset.seconds)));
+byId("everything").addEventListener("change", () => showPanels(shown.glance));
 addEventListener("resize", () => shown && showChart(shown.glance, shown.seconds));
 
 setWindow(seconds);

@@ -22,18 +22,19 @@ export function showPanels(glance) {
     element("span", "", element("b", "", glance.measured ? count(glance.ops_per_s) : "?"), " operations/s"),
     element("span", "", element("b", "", `${live} of ${glance.nodes.length}`), " nodes up"),
     element("span", "", plural(glance.partition_count, "partition")),
-    element("span", "", `cluster ${glance.cluster}`));
+    element("span", "", `cluster ${glance.cluster.slice(0, 8)}`));
   fill("findings", ...findings(glance));
   byId("restraints").hidden = glance.restraints.length === 0;
   fill("restraints", ...restraints(glance.restraints));
   const busiest = Math.max(1, ...glance.nodes.map((node) => node.ops_per_s));
   fill("nodes", ...glance.nodes.map((node) => nodeCard(node, busiest)));
-  fill("keys", table("Key", glance.keys, 12));
+  fill("keys", table("Key", glance.keys, 9));
   fill("tenants", table("Tenant", glance.tenants, 3));
   fill("callers", table("Caller", glance.callers, 3));
   fill("partitions", table("Partition", glance.partitions, 3));
   fill("steps", ...glance.steps.map((step) => element("p", "", pill("remedy", "under way"), " ", step)));
-  fill("events", element("table", "", ...glance.events.map(eventRow)));
+  const everything = byId("everything").checked;
+  fill("events", element("table", "", ...glance.events.filter((event) => everything || !event.detail).map(eventRow)));
 }
 
 function findings(glance) {
@@ -51,7 +52,7 @@ function finding(item) {
   return element("div", `panel finding ${item.remedy && "treated"}`,
     element("div", "", element("span", "dim", item.kind), name("span", item.name), element("span", "dim", tenant)),
     element("div", "",
-      item.diagnosis ? pill("heat", item.diagnosis) : pill("", "not hot now"), element("span", "dim", "→"),
+      item.diagnosis ? pill("heat", item.diagnosis) : pill("", "not hot"), element("span", "dim", "→"),
       item.remedy ? pill("remedy", item.remedy) : pill("", "no remedy in force"),
       element("b", "", percent(item.share))));
 }
@@ -78,8 +79,10 @@ function bar(fraction, colour) {
 
 function nodeCard(node, busiest) {
   const state = node.state === "live" ? "" : pill(node.state.startsWith("drain") ? "" : "trouble", node.state);
+  const swatch = element("span", "swatch");
+  swatch.style.background = nodeColour(node.id);
   return element("div", "node",
-    element("div", "", element("b", "", `Node ${node.id}`), state, pill("", node.controller ? "controller" : ""), element("span", "rate", `${count(node.ops_per_s)}/s`)),
+    element("div", "", swatch, element("b", "", `Node ${node.id}`), state, pill("", node.controller ? "controller" : ""), element("span", "rate", `${count(node.ops_per_s)}/s`)),
     bar(node.ops_per_s / busiest, nodeColour(node.id)),
     element("div", "dim", `${node.address} · leads ${node.leaders} of ${node.replicas}`));
 }
@@ -92,6 +95,7 @@ function table(title, items, few) {
     name("td", item.name, element("span", "dim", item.where && ` ${item.where}`)),
     ...[count(item.reads_per_s), count(item.writes_per_s), percent(item.share)].map((text) => element("td", "number", text)),
     element("td", "verdict", pill("heat", item.diagnosis), pill("remedy", item.remedy))));
+  if (rows.length === 0) rows.push(element("tr", "", Object.assign(element("td", "dim", "None"), { colSpan: head.cells.length })));
   return element("table", "", head, ...rows);
 }
 
