@@ -1,0 +1,53 @@
+# Prometheus alert rules, for one cluster to a job. monitoring.md says what to do about each.
+groups:
+  - name: heatsink
+    rules:
+      - alert: HeatsinkPartitionUnavailable
+        # A node's own view, so that it also fires when there is no controller.
+        expr: sum by (job) (heatsink_raft_replicas{role="leaderless"}) > 0 or max by (job) (heatsink_cluster_unavailable_partitions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A partition has no leader, so its keys can be neither read nor written.
+
+      - alert: HeatsinkNoController
+        expr: max by (job) (heatsink_controller_reachable) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No node reaches a controller, so nothing is repaired or remedied.
+
+      - alert: HeatsinkUnderReplicated
+        expr: max by (job) (heatsink_cluster_under_replicated_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions lack a live replica."
+
+      - alert: HeatsinkDiskFilling
+        expr: heatsink_disk_free_bytes / heatsink_disk_size_bytes < 0.15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} has {{ $value | humanizePercentage }} free."
+
+      - alert: HeatsinkRefusingCalls
+        expr: sum by (job) (rate(heatsink_requests_total{code="throttled"}[5m])) / sum by (job) (rate(heatsink_requests_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Limits or throttles refuse {{ $value | humanizePercentage }} of all operations."
+
+      - alert: HeatsinkLoadUneven
+        # Heat alone is no reason to wake anyone. Heat that the remedies have not spread may be.
+        expr: max by (job) (heatsink_cluster_load_imbalance_ratio) > 2 and max by (job) (heatsink_cluster_operations_per_second) > 5000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The busiest node has {{ $value | printf "%.1f" }} times the mean load.'
+
+      - alert: HeatsinkCertificateExpiring
+        expr: heatsink_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} runs out in {{ $value | humanizeDuration }}."
