@@ -12,14 +12,16 @@ import (
 
 // crowd is the traffic of many small tenants, whose names lie on both sides of the usual one's.
 func crowd(tenants int, rate float64) Stream {
-	s := Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5}
+	s := Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5, Grain: 2}
 	for i := range tenants {
 		s.Tenants = append(s.Tenants, keyspace.Tenant(fmt.Sprintf("%c%04d", "at"[i%2], i)))
 	}
 	return s
 }
 
-func shopAt(rate float64) Stream { return Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5} }
+func shopAt(rate float64) Stream {
+	return Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5, Grain: 2}
+}
 
 // wantIsolated wants the usual tenant cut out, and so many nodes to hold all of it and nothing else.
 func (s *story) wantIsolated(nodes int) placement.Tenancy {
