@@ -67,10 +67,10 @@ func open(l *lines, options Options) (func() (Record, error), error) {
 		return nil, err
 	}
 	switch text := strings.TrimSpace(string(first)); {
-	case text[0] == '{':
+	case strings.HasPrefix(text, "{"):
 		l.held = first
 		return (&jsonLines{lines: l, options: options}).next, nil
-	case text[0] == '[':
+	case strings.HasPrefix(text, "["):
 		return nil, &LineError{l.at, errors.New("this is a JSON array, not one object a line; `jq -c '.[]'` converts it")}
 	}
 	t, err := openTable(l, first, options)

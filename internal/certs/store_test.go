@@ -100,8 +100,8 @@ func TestAWatcherTakesOnlyFilesThatFitTogether(t *testing.T) {
 func TestAWatcherWarnsDailyBeforeExpiry(t *testing.T) {
 	var log strings.Builder
 	w := watcher{store: must(Open(newFolder(t, "db1").Node("db1"), "db1")), logger: slog.New(slog.NewTextHandler(&log, nil))}
-	for _, hoursLeft := range []time.Duration{31 * 24, 29 * 24, 29*24 - 1, 28 * 24} {
-		w.look(w.store.Expiry().Add(-hoursLeft * time.Hour))
+	for _, hoursLeft := range []int{31 * 24, 29 * 24, 29*24 - 1, 28 * 24} {
+		w.look(w.store.Expiry().Add(-time.Duration(hoursLeft) * time.Hour))
 	}
 	if strings.Count(log.String(), "running out") != 2 {
 		t.Errorf("want two warnings, in:\n%s", &log)

@@ -17,7 +17,7 @@ const maxColumns = 150
 // Draw lays out the window that ends now, in at least one and at most so many rows.
 // Columns begin at multiples of their length, so they stay the same from call to call.
 func (h *History) Draw(now time.Time, window time.Duration, rows int) *pb.HeatMapResponse {
-	step := (window + maxColumns*Interval - 1) / (maxColumns * Interval) * Interval
+	step := (window + maxColumns*Interval - 1).Truncate(maxColumns*Interval) / maxColumns
 	end := now.Truncate(step).Add(step)
 	samples, marks := h.since(end.Add(-window.Truncate(step)))
 	columns := intoColumns(samples, step, end)

@@ -62,9 +62,9 @@ func (b *budget) spend(now time.Duration) bool {
 	const interval = time.Second / budgetPerSecond
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	due := (now - b.refilled) / interval
-	b.refilled += due * interval
-	if b.spent.Add(-min(int64(due), b.spent.Load())) >= budgetRetries {
+	due := int64((now - b.refilled) / interval)
+	b.refilled += time.Duration(due) * interval
+	if b.spent.Add(-min(due, b.spent.Load())) >= budgetRetries {
 		return false
 	}
 	b.spent.Add(1)

@@ -62,15 +62,6 @@ func (c *cluster) start() {
 	c.awaitHealthy()
 }
 
-// add starts one more node, which joins by itself.
-func (c *cluster) add(flags ...string) *process {
-	c.t.Helper()
-	node := newProcess(c.t, slices.Concat(flags, []string{"--join", strings.Join(c.endpoints(), ",")})...)
-	c.nodes = append(c.nodes, node)
-	node.start()
-	return node
-}
-
 func (c *cluster) endpoints() []string {
 	var addresses []string
 	for _, node := range c.nodes {

@@ -16,7 +16,7 @@ import (
 // ignore the batch.
 
 const (
-	// Pages, and the hash that picks one, are part of the disk format.
+	// Pages is how many the ledger has. That, and the hash that picks one, are part of the disk format.
 	Pages = 64
 	// pageAccounts keeps a page well below the limit of a value.
 	pageAccounts = 2048
