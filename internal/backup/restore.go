@@ -163,7 +163,7 @@ func (r *restore) prepare(ctx context.Context, tenant *pb.BackupTenant) error {
 	}
 	// What deleted and expired keys leave behind is in a span's way too.
 	if occupied || r.replace && len(spans) > 0 {
-		if err := purge.Tenant(ctx, r.Router, r.tenant, func(keyspace.Descriptor) {}); err != nil {
+		if err := (purge.Job{Router: r.Router, Tenant: r.tenant}).Run(ctx); err != nil {
 			return err
 		}
 	}

@@ -100,6 +100,19 @@ func (c *Controller) fence(term keyspace.Term) (err error) {
 	})
 }
 
+// inOffice fails, and stops this controller, if another has taken over. It relies on no timer.
+func (c *Controller) inOffice(ctx context.Context) error {
+	stored, _, err := c.records.State(ctx)
+	c.mu.Lock()
+	term := c.state.GetTerm()
+	c.mu.Unlock()
+	if err == nil && stored.GetTerm() != term {
+		c.stop(errDeposed)
+		return errDeposed
+	}
+	return err
+}
+
 // recall reads all other records.
 func (c *Controller) recall() error {
 	descriptors, err := c.records.Descriptors(c.ctx)

@@ -71,7 +71,10 @@ func (o *order) clear(tenant keyspace.Tenant) error {
 	if err != nil {
 		return err
 	}
-	err = purge.Tenant(o.ctx, o.agent.config.Router, tenant, func(p keyspace.Descriptor) { o.say(fmt.Sprintf("cleared partition %d", p.ID)) })
+	err = purge.Job{
+		Router: o.agent.config.Router, Tenant: tenant, Current: o.inOffice,
+		Cleared: func(p keyspace.Descriptor) { o.say(fmt.Sprintf("cleared partition %d", p.ID)) },
+	}.Run(o.ctx)
 	if err != nil {
 		return status.Errorf(codes.Aborted, "%v; some may be gone, so run the command again", err)
 	}

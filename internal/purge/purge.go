@@ -14,7 +14,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/route"
 )
 
 const (
@@ -24,30 +23,53 @@ const (
 	retryInterval = 50 * time.Millisecond
 )
 
-// Tenant deletes a tenant's keys, and tells cleared of each partition that it has done.
-func Tenant(ctx context.Context, router *route.Router, tenant keyspace.Tenant, cleared func(keyspace.Descriptor)) error {
-	for rest := keyspace.HomesOf(tenant); !rest.Empty(); {
-		owner, err := clearOwner(ctx, router, tenant, rest.Start)
+// Router finds partitions and changes them, as a node's route.Router does.
+type Router interface {
+	Locate(context.Context, keyspace.Address) (keyspace.Route, error)
+	ChangeAt(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
+}
+
+// Job is the deletion of one tenant's keys.
+type Job struct {
+	Router Router
+	Tenant keyspace.Tenant
+	// Current, if it is set, fails once someone else may have taken the job over. It is asked
+	// after a partition's epoch has been read. The successor's clear raises that epoch, so
+	// this one's cannot come later and take keys that were written since.
+	Current func(context.Context) error
+	// Cleared, if it is set, is told of each partition that is done.
+	Cleared func(keyspace.Descriptor)
+}
+
+// Run deletes the keys.
+func (j Job) Run(ctx context.Context) error {
+	for rest := keyspace.HomesOf(j.Tenant); !rest.Empty(); {
+		owner, err := j.clearOwner(ctx, rest.Start)
 		if err != nil {
-			return fmt.Errorf("delete the keys of tenant %s: %w", tenant, err)
+			return fmt.Errorf("delete the keys of tenant %s: %w", j.Tenant, err)
 		}
-		cleared(owner)
+		if j.Cleared != nil {
+			j.Cleared(owner)
+		}
 		rest.Start = owner.Range.End
 	}
 	return nil
 }
 
 // clearOwner returns the partition as of the epoch at which it was cleared.
-func clearOwner(ctx context.Context, router *route.Router, tenant keyspace.Tenant, at keyspace.Address) (keyspace.Descriptor, error) {
+func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Descriptor, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		owner, err := router.Locate(ctx, at)
+		owner, err := j.Router.Locate(ctx, at)
+		if err == nil && j.Current != nil {
+			err = j.Current(ctx)
+		}
 		if err != nil {
 			return keyspace.Descriptor{}, err
 		}
-		response := router.ChangeAt(ctx, at, &peerpb.ChangeRequest{
-			Partition: uint64(owner.ID), Epoch: uint64(owner.Epoch), Change: &peerpb.ChangeRequest_Clear{Clear: &peerpb.Clear{Tenant: string(tenant)}},
+		response := j.Router.ChangeAt(ctx, at, &peerpb.ChangeRequest{
+			Partition: uint64(owner.ID), Epoch: uint64(owner.Epoch), Change: &peerpb.ChangeRequest_Clear{Clear: &peerpb.Clear{Tenant: string(j.Tenant)}},
 		})
 		if response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
 			return owner.Descriptor, nil
