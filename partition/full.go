@@ -42,32 +42,34 @@ func (r *Replica) fullVoter() keyspace.NodeID {
 	return 0
 }
 
-// addsData leaves out salting, whose steps a delete of a salted counter waits for.
-func addsData(op *pb.Op) bool {
-	return op.Kind == pb.Kind_KIND_PUT || op.Kind == pb.Kind_KIND_INCREMENT || op.Kind == pb.Kind_KIND_ADD
-}
-
-// withoutGrowth refuses the writes that a full disk cannot take, and returns the rest.
+// withoutGrowth refuses the writes for which a disk or their tenant's limit has no room, and
+// returns the rest.
 //
 // A router knows of its own earlier attempts, and does not take the refusal for the
 // write's outcome after one that is in doubt. Of a caller's request_id only the
 // partition knows, so a repeat is let through to get its first result.
 func (r *Replica) withoutGrowth(requests []request) []request {
-	node := r.fullVoter()
-	if node == 0 {
-		return requests
+	var diskFull *pb.Result
+	if node := r.fullVoter(); node != 0 {
+		diskFull = wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; delete keys, or give it more space", node))
+		diskFull.RetryAfter = int64(fullRetryAfter)
+	}
+	refusalOf := func(q request) *pb.Result {
+		if diskFull != nil && wire.AddsData(q.op) {
+			return diskFull
+		}
+		return q.op.UnlessRepeat
 	}
 	// The barrier settles all earlier entries, and shows that no other leader has any.
-	if slices.ContainsFunc(requests, func(q request) bool { return addsData(q.op) && q.op.RequestId != "" }) {
+	if slices.ContainsFunc(requests, func(q request) bool { return q.op.RequestId != "" && refusalOf(q) != nil }) {
 		if _, err := r.barrier(r.host.whileDiskWorks()); err != nil {
 			answerAll(requests, misrouted)
 			return nil
 		}
 	}
-	refusal := wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; delete keys, or give it more space", node))
-	refusal.RetryAfter = int64(fullRetryAfter)
 	return slices.DeleteFunc(requests, func(q request) bool {
-		refused := addsData(q.op) && (q.op.RequestId == "" || !r.mayRepeat(q))
+		refusal := refusalOf(q)
+		refused := refusal != nil && (q.op.RequestId == "" || !r.mayRepeat(q))
 		if refused {
 			q.done(refusal)
 		}

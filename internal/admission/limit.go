@@ -99,10 +99,15 @@ func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result, pressi
 	ops, bytes := l.price(op, len(op.Value))
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.spec.StorageFull && wire.AddsData(op) {
+		if op.RequestId == "" {
+			l.traffic.refused += ops
+			return l.full.refuse(storageRetry), false
+		}
+		// Only its partition knows whether it has been applied already.
+		op.UnlessRepeat = l.full.refuse(storageRetry)
+	}
 	switch {
-	case l.spec.StorageFull && wire.IsWrite(op) && op.Kind != pb.Kind_KIND_DELETE && op.Kind != pb.Kind_KIND_EXPIRE:
-		l.traffic.refused += ops
-		return l.full.refuse(storageRetry), false
 	case prepaid(op) && !l.ops.overdrawn(now) && !l.bytes.overdrawn(now):
 	case l.ops != nil && !l.ops.admits(now):
 		refusal = l.tooFast.refuse(l.ops.refuse(now, ops))
@@ -132,6 +137,9 @@ func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reach
 		l.spend(now, 0, due-charged)
 	default:
 		l.spend(now, -ops, -charged)
+	}
+	if l.spec.StorageFull && result.Hint.GetThrottled().GetCause() == pb.Throttled_CAUSE_STORAGE_LIMIT {
+		l.traffic.refused += ops
 	}
 	return now < l.reachedUntil, l.pressing()
 }

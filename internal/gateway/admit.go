@@ -15,7 +15,10 @@ import (
 // An operation is admitted once, by the node that its client sent it to, and before it can be
 // collapsed, answered from a cache or summed there.
 
-var limitedHint = &pb.Hint{Limited: true}
+var (
+	limitedHint = &pb.Hint{Limited: true}
+	abandoned   = &pb.Result{Code: pb.Code_CODE_UNKNOWN}
+)
 
 // denial returns nil if a token allows an operation.
 func denial(grant *auth.Grant, op *pb.Op) *pb.Result {
@@ -51,6 +54,16 @@ func (g *Gateway) admitPlain(ctx context.Context, r admission.Request) (admissio
 		}
 	}
 	return pass, refusal
+}
+
+// leavePlain ends a plain call that was admitted. A read that its caller gave up on is
+// carried out all the same, so its limits are charged for it.
+func (g *Gateway) leavePlain(ctx context.Context, r admission.Request, pass admission.Pass, result *pb.Result) {
+	if result.Code == pb.Code_CODE_UNREACHABLE && ctx.Err() != nil {
+		result = abandoned
+	}
+	g.meterRefusal(r.Op.Tenant, 1, result)
+	g.admitter.Leave(r, pass, result)
 }
 
 // awaitTurn waits even for a call that has ended, which the router then drops. Queues are short.
@@ -103,6 +116,7 @@ func (o streamed) decided(from origin, pass admission.Pass, refusal *pb.Result) 
 		return
 	}
 	g.dispatch(from, o.op, func(result *pb.Result) {
+		g.meterRefusal(o.op.Tenant, 1, result)
 		if g.admitter.Leave(o.request(), pass, result) {
 			result = asLimited(o.op, result)
 		}

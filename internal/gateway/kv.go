@@ -38,7 +38,7 @@ func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) 
 	pass, result := s.gateway.admitPlain(ctx, request)
 	if result == nil {
 		result = s.gateway.config.Router.Do(ctx, op)
-		s.gateway.admitter.Leave(request, pass, result)
+		s.gateway.leavePlain(ctx, request, pass, result)
 	}
 	s.gateway.requests.End(counted, result.Code)
 	return result, errorOf(result)

@@ -62,7 +62,7 @@ func (g *Gateway) scanPage(ctx context.Context, scan route.Scan) (result *pb.Res
 	if refused := new(route.Error); errors.As(err, &refused) {
 		result = refused.Result
 	}
-	g.admitter.Leave(request, pass, result)
+	g.leavePlain(ctx, request, pass, result)
 	return result, rest
 }
 

@@ -135,7 +135,7 @@ func checkSize(bytes int) error {
 // checkStreamed checks an operation that a client numbered itself, and clears what only
 // nodes may set.
 func checkStreamed(op *pb.Op, now time.Time) error {
-	op.Caller, op.Counted, op.Absorbed = "", false, min(op.Absorbed, maxAbsorbed)
+	op.Caller, op.Counted, op.UnlessRepeat, op.Absorbed = "", false, nil, min(op.Absorbed, maxAbsorbed)
 	if op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_ADD {
 		op.Absorbed = 0
 	}

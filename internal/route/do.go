@@ -17,6 +17,9 @@ const (
 	maxBackoff      = 100 * time.Millisecond
 	// A deadline further off than this is not worth sending.
 	longestDeadline = time.Minute
+	// A node goes on retrying at most so many of its callers' calls. Each holds a handler, and
+	// without a bound those for one lost partition would use up its memory and CPU.
+	maxLingering = 2048
 )
 
 var tooLate = wire.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
@@ -132,6 +135,12 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
 	var doubt, last *pb.Result
 	var began time.Duration
+	lingering := false
+	defer func() {
+		if lingering {
+			r.lingering.Add(-1)
+		}
+	}()
 	for tries, first := 0, true; ; first = false {
 		result := r.try(ctx, op, tries)
 		if result != nil && (wire.Final(result) || wire.Elsewhere(result)) {
@@ -164,6 +173,11 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			return doubt // the table has forgotten
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.Refresh()
+		}
+		if tries > 0 && !lingering && op.Caller != "" {
+			if lingering = true; r.lingering.Add(1) > maxLingering {
+				return giveUp(doubt, last)
+			}
 		}
 		_, bounded := ctx.Deadline()
 		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {

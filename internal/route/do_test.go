@@ -107,6 +107,34 @@ func doInBubble(ctx context.Context, r *Router, op *pb.Op) *pb.Result {
 	return r.Do(ctx, op)
 }
 
+func TestANodeRetriesOnlySoManyCallsAtOnce(t *testing.T) {
+	r := routerWith(t, func(_ *pb.Op, done func(*pb.Result)) { done(noLeader) })
+	ctx, cancel := context.WithCancel(t.Context())
+	defer func() { waiters = sync.Pool{New: waiters.New} }() // as in doInBubble
+	const excess = 10
+	results := make(chan *pb.Result)
+	for range maxLingering + excess {
+		go func() {
+			results <- r.Do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), Caller: "app"})
+		}()
+	}
+	for range excess {
+		if result := <-results; result.Code != pb.Code_CODE_UNREACHABLE {
+			t.Errorf("got {%v}", result)
+		}
+	}
+	if waiting := r.lingering.Load(); waiting != maxLingering {
+		t.Errorf("%d calls are being retried; want %d", waiting, maxLingering)
+	}
+	cancel()
+	for range maxLingering {
+		<-results
+	}
+	if waiting := r.lingering.Load(); waiting != 0 {
+		t.Errorf("%d calls are still counted", waiting)
+	}
+}
+
 func TestCallWithoutADeadlineEndsAndBacksOffMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		attempts, began := 0, time.Now()

@@ -61,7 +61,8 @@ type Router struct {
 	hotWrites hotWrites
 	budget    budget
 	gates     gates
-	anySpans  atomic.Bool // spares most clusters a search for each operation
+	lingering atomic.Int32 // callers' calls that have failed twice, and are being retried
+	anySpans  atomic.Bool  // spares most clusters a search for each operation
 	directory atomic.Pointer[keyspace.Directory]
 	refreshes chan struct{}
 	refreshed atomic.Pointer[chan struct{}] // closed when the next refresh ends

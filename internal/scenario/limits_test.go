@@ -62,7 +62,10 @@ func TestALimitOnACallerSparesOthersAndOutlastsTheController(t *testing.T) {
 	if _, err := c.Admin().RemoveLimit(t.Context(), &pb.RemoveLimitRequest{Id: set.GetId()}); err != nil {
 		t.Fatal(err)
 	}
-	c.Eventually("the bot is served", func() bool { return !c.limited(0, "bot") && !c.limited(0, "bot") })
+	c.Eventually("the bot is served twice running", func() bool {
+		first := c.limited(0, "bot")
+		return !first && !c.limited(0, "bot")
+	})
 	_, err := c.Admin().RemoveLimit(t.Context(), &pb.RemoveLimitRequest{Id: set.GetId()})
 	testcluster.WantCode(t, err, codes.NotFound, "there is no limit")
 }
@@ -89,6 +92,52 @@ func TestATenantAtItsStorageLimitCanDeleteItsWayOut(t *testing.T) {
 		return err == nil
 	})
 	c.AwaitEvent("limit", "Its writes are taken again")
+}
+
+func TestARepeatGetsItsFirstResultAtTheStorageLimit(t *testing.T) {
+	c := start(t, 3)
+	shop, value := c.Client().Tenant("shop"), make([]byte, 30<<10)
+	c.limit(&pb.Limit{Tenant: "shop", StorageBytes: 25 << 10})
+	first, err := shop.Put(t.Context(), "a", value, client.RequestID("first"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for via := range 3 {
+		put := func(id string) (*pb.PutResponse, error) {
+			return pb.NewKVClient(c.Conn(via)).Put(t.Context(), &pb.PutRequest{Tenant: "shop", Key: []byte("a"), Value: value, RequestId: id})
+		}
+		c.Eventually("writes are refused", func() bool {
+			_, err := put("")
+			return retryDelay(status.Convert(err), "storage-limit") > 0
+		})
+		if repeat, err := put("first"); repeat.GetVersion() != uint64(first) {
+			t.Errorf("a repeat got {%v} and %v; want version %d", repeat, err, first)
+		}
+		if _, err := put("new"); retryDelay(status.Convert(err), "storage-limit") == 0 {
+			t.Errorf("a new request got %v", err)
+		}
+	}
+	if repeat, err := shop.Put(t.Context(), "a", value, client.RequestID("first")); repeat != first {
+		t.Errorf("the Go client's repeat got %d and %v; want %d", repeat, err, first)
+	}
+	if _, err := shop.Put(t.Context(), "a", value, client.RequestID("new")); !errors.Is(err, client.ErrThrottled) {
+		t.Errorf("the Go client's new request got %v", err)
+	}
+}
+
+func TestReadsThatTimeOutAreChargedToTheirLimit(t *testing.T) {
+	c := start(t, 3)
+	c.limit(&pb.Limit{Tenant: "shop", Caller: "bot", OpsPerS: 0.01})
+	c.limit(&pb.Limit{Tenant: "shop", Caller: "probe", OpsPerS: 0.01})
+	c.Eventually("the limits have arrived", func() bool { return c.limited(0, "probe") })
+	c.Crash(1, 2) // so no read is answered
+	c.Eventually("the bot is refused", func() bool {
+		ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), wire.ClientHeader, "bot"), 100*time.Millisecond)
+		defer cancel()
+		_, err := pb.NewKVClient(c.Conn(0)).Get(ctx, &pb.GetRequest{Tenant: "shop", Key: []byte(key)})
+		time.Sleep(100 * time.Millisecond) // lets the node end the call, which is when it would give the token back
+		return retryDelay(status.Convert(err), "rate-limit") > 0
+	})
 }
 
 func TestBadLimitsAreRefusedAndTheirNumberIsBounded(t *testing.T) {

@@ -36,6 +36,12 @@ func Weight(op *pb.Op) int {
 	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
 }
 
+// AddsData reports whether an operation is one that a lack of space refuses. That leaves
+// out salting, whose steps a delete of a salted counter waits for.
+func AddsData(op *pb.Op) bool {
+	return op.Kind == pb.Kind_KIND_PUT || op.Kind == pb.Kind_KIND_INCREMENT || op.Kind == pb.Kind_KIND_ADD
+}
+
 // Final reports whether a result settles its operation, so that no retry could
 // change it.
 func Final(result *pb.Result) bool { return result.Code < pb.Code_CODE_MISROUTED }

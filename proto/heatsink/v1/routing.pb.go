@@ -920,6 +920,8 @@ type Op struct {
 	// the operation has been counted as heat already.
 	Caller  string `protobuf:"bytes,20,opt,name=caller,proto3" json:"caller,omitempty"`
 	Counted bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
+	// Likewise, for a write with a request_id: its refusal, unless it repeats an earlier one.
+	UnlessRepeat *Result `protobuf:"bytes,27,opt,name=unless_repeat,json=unlessRepeat,proto3" json:"unless_repeat,omitempty"`
 	// For a write to a lane of a bucketed span: the span's.
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
@@ -1115,6 +1117,13 @@ func (x *Op) GetCounted() bool {
 		return x.Counted
 	}
 	return false
+}
+
+func (x *Op) GetUnlessRepeat() *Result {
+	if x != nil {
+		return x.UnlessRepeat
+	}
+	return nil
 }
 
 func (x *Op) GetVersionFloor() uint64 {
@@ -1879,7 +1888,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xc2\x06\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfc\x06\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1907,7 +1916,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
 	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x16\n" +
 	"\x06caller\x18\x14 \x01(\tR\x06caller\x12\x18\n" +
-	"\acounted\x18\x15 \x01(\bR\acounted\x12#\n" +
+	"\acounted\x18\x15 \x01(\bR\acounted\x128\n" +
+	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
@@ -2079,26 +2089,27 @@ var file_heatsink_v1_routing_proto_depIdxs = []int32{
 	17, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
 	0,  // 7: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
 	16, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	15, // 9: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
-	2,  // 10: heatsink.v1.SaltingOp.step:type_name -> heatsink.v1.SaltingOp.Step
-	1,  // 11: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	18, // 12: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	20, // 13: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
-	14, // 14: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
-	19, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	14, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
-	10, // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	21, // 18: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
-	3,  // 19: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
-	4,  // 20: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	11, // 21: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	5,  // 22: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	12, // 23: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	17, // 9: heatsink.v1.Op.unless_repeat:type_name -> heatsink.v1.Result
+	15, // 10: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
+	2,  // 11: heatsink.v1.SaltingOp.step:type_name -> heatsink.v1.SaltingOp.Step
+	1,  // 12: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
+	18, // 13: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	20, // 14: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	14, // 15: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
+	19, // 16: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	14, // 17: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	10, // 18: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	21, // 19: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
+	3,  // 20: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
+	4,  // 21: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	11, // 22: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	5,  // 23: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	12, // 24: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	23, // [23:25] is the sub-list for method output_type
+	21, // [21:23] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }

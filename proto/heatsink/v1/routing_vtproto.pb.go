@@ -274,6 +274,7 @@ func (m *Op) CloneVT() *Op {
 	r.Absorbed = m.Absorbed
 	r.Caller = m.Caller
 	r.Counted = m.Counted
+	r.UnlessRepeat = m.UnlessRepeat.CloneVT()
 	r.VersionFloor = m.VersionFloor
 	r.Generation = m.Generation
 	r.Salting = m.Salting.CloneVT()
@@ -1079,6 +1080,18 @@ func (m *Op) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		dAtA[i] = 0x1
 		i--
 		dAtA[i] = 0xf0
+	}
+	if m.UnlessRepeat != nil {
+		size, err := m.UnlessRepeat.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xda
 	}
 	if m.Deadline != 0 {
 		i -= 8
@@ -2159,6 +2172,10 @@ func (m *Op) SizeVT() (n int) {
 	}
 	if m.Deadline != 0 {
 		n += 10
+	}
+	if m.UnlessRepeat != nil {
+		l = m.UnlessRepeat.SizeVT()
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.ExpireTime != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExpireTime))
@@ -4268,6 +4285,42 @@ func (m *Op) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Deadline = int64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
+		case 27:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UnlessRepeat", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.UnlessRepeat == nil {
+				m.UnlessRepeat = &Result{}
+			}
+			if err := m.UnlessRepeat.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		case 30:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field ExpireTime", wireType)
@@ -7672,6 +7725,42 @@ func (m *Op) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.Deadline = int64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
+		case 27:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UnlessRepeat", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.UnlessRepeat == nil {
+				m.UnlessRepeat = &Result{}
+			}
+			if err := m.UnlessRepeat.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		case 30:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field ExpireTime", wireType)
