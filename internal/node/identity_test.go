@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -64,7 +65,7 @@ func TestNodesWaitForOneInitAndManyInitsFoundOneCluster(t *testing.T) {
 	})
 
 	// Nobody can take a member's address without listening there.
-	_, err = peerpb.NewMembershipClient(c.Conn(1)).Join(ctx, &peerpb.JoinRequest{Token: "mistake", Address: c.Address(2)})
+	_, err = peerpb.NewMembershipClient(c.Conn(1)).Join(ctx, &peerpb.JoinRequest{Token: "mistake", Address: c.Address(2), Build: version.This.Proto()})
 	testcluster.WantCode(t, err, codes.FailedPrecondition, "--advertise")
 }
 
