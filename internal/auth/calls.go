@@ -56,8 +56,11 @@ func (g *Guard) stream(server any, stream grpc.ServerStream, info *grpc.StreamSe
 	ctx, cancel := lasting(stream.Context(), grant)
 	defer cancel()
 	err = handle(server, &guardedStream{ServerStream: stream, ctx: ctx, grant: grant})
-	if grant.revoked.Load() {
+	switch {
+	case grant.revoked.Load():
 		return errRevoked
+	case err != nil && grant.lasts.Err() != nil: // as when its connection is closed first
+		return errDistrusted
 	}
 	return err
 }

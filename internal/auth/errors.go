@@ -13,6 +13,7 @@ var (
 	errNotBearer     = unauthenticated(`authorization must be given once, as "Bearer " and the token`)
 	errUnknownToken  = unauthenticated("the token is not one of this cluster's, or has been revoked")
 	errRevoked       = unauthenticated("the token was revoked while the stream was open")
+	errDistrusted    = status.Error(codes.Unavailable, "the client's certificate is no longer trusted")
 	errNoTokensYet   = status.Error(codes.Unavailable, "the node is not part of a cluster yet, so it knows no tokens; `kvctl init` needs the admin's certificate")
 )
 

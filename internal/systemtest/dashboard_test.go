@@ -14,7 +14,9 @@ import (
 
 // brightestSpot is where on the screen the heat map has the colour of its peak, if it has.
 const brightestSpot = `(() => {
-	const map = document.getElementById("map"), box = map.getBoundingClientRect();
+	const map = document.getElementById("map");
+	map.scrollIntoView({ block: "center" });
+	const box = map.getBoundingClientRect();
 	const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
 	for (let i = 0; i < data.length; i += 4) {
 		if (data[i] === 255 && data[i + 1] > 230 && data[i + 2] < 180) {
