@@ -12,16 +12,16 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// brightestSpot is where on the screen the heat map has the colour of its peak, if it has.
-const brightestSpot = `(() => {
+// brightSpot is where on the screen the heat map has one of its hottest colours, if it has.
+const brightSpot = `(() => {
 	const map = document.getElementById("map");
 	map.scrollIntoView({ block: "center" });
 	const box = map.getBoundingClientRect();
 	const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
-	for (let i = 0; i < data.length; i += 4) {
-		if (data[i] === 255 && data[i + 1] > 230 && data[i + 2] < 180) {
-			return [box.left + (i / 4) % map.width + 1, box.top + Math.floor(i / 4 / map.width) + 3];
-		}
+	const flagsEnd = 44, labelsEnd = 240;
+	for (let i = 4 * map.width * flagsEnd; i < data.length; i += 4) {
+		const x = (i / 4) % map.width;
+		if (x > labelsEnd && data[i] >= 250 && data[i + 2] < 180) return [box.left + x + 1, box.top + Math.floor(i / 4 / map.width) + 3];
 	}
 	return [];
 })()`
@@ -38,7 +38,7 @@ func theDashboardShowsIt(t *testing.T, c incident) {
 	b.await("events", "outcome")
 	b.await("nodes", append(c.endpoints(), "controller")...)
 	awaitText(t, func() string {
-		if spot := evaluate[[]float64](b, brightestSpot); len(spot) == 2 {
+		if spot := evaluate[[]float64](b, brightSpot); len(spot) == 2 {
 			b.do(chromedp.MouseEvent("mouseMoved", spot[0], spot[1]))
 		}
 		return evaluate[string](b, `document.getElementById("tip").textContent`)
