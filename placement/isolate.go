@@ -121,9 +121,30 @@ func (c *pass) cutOut(t *tenant) {
 			continue
 		}
 		if p.step == nil && p.leader != nil && !p.Merging && len(p.voters) == len(p.Replicas) {
-			c.start(p, step, "Tenant %s is isolated, and partition %d reaches past it. Splitting that at the tenant's edge.", t.Tenant, p.ID)
+			c.startCut(p, t, step)
 		}
 		p.reserved = true
+	}
+}
+
+// startCut also divides the tenant by load, if that is plainly due. Waiting for its own
+// partition to be measured would leave its node swamped for seconds more.
+func (c *pass) startCut(p *part, t *tenant, step Step) {
+	var inner []keyspace.Address
+	if c.policy.mode(Split) == On && !p.blind && p.load.sum() > float64(c.policy.HotFloor) && c.isOversized(p) {
+		byLoad, _ := c.chooseCuts(p, p.leader, answered, c.coolest(p.leader))
+		r := keyspace.TenantRange(t.Tenant)
+		inner = slices.DeleteFunc(byLoad.at, func(at keyspace.Address) bool { return at <= r.Start || at >= r.End })
+	}
+	also := ""
+	if len(inner) > 0 {
+		also = fmt.Sprintf(", and the tenant's part of it by load into %d pieces, since no node has room for its %s", len(inner)+1, c.traffic(p))
+		step.SplitAt = slices.Sorted(slices.Values(slices.Concat(step.SplitAt, inner)))
+	}
+	if c.start(p, step, "Tenant %s is isolated, and partition %d reaches past it. Splitting that at the tenant's edge%s.", t.Tenant, p.ID, also) {
+		for _, at := range inner {
+			c.memory.cutAt[at] = c.Now
+		}
 	}
 }
 

@@ -87,6 +87,7 @@ type Admitter struct {
 	batches  openBatches
 	sizer    sizer
 	governor governor
+	isolated []keyspace.Tenant
 	closed   bool
 }
 
@@ -111,6 +112,13 @@ func (a *Admitter) Close() {
 
 // SetMode takes effect within a tick.
 func (a *Admitter) SetMode(mode Mode) { a.mode.Store(int32(mode)) }
+
+// SetIsolated names the tenants that are isolated, and takes the list over.
+func (a *Admitter) SetIsolated(tenants []keyspace.Tenant) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.isolated = tenants
+}
 
 // uptime is never 0.
 func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }

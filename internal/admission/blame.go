@@ -110,11 +110,15 @@ func (u *usual) learn(tick tickRates) {
 }
 
 // blame returns the flows that stand out from the rest. A key is blamed only within a tenant
-// that is: a hot key that all callers share has better remedies.
-func blame(samples []sample, u *usual) []flowRate {
+// that is: a hot key that all callers share has better remedies. So has a whole tenant that
+// is merely large, or is isolated, until work queues: holding it back would hide the load that is
+// to be placed, and punish it for where the planner has put it.
+func blame(o observation, u *usual) []flowRate {
+	samples := o.samples
 	tenants, total := tally(samples, byTenant)
 	culprits := u.grown(tenants, total)
-	if len(culprits) == 0 {
+	surged := len(culprits) > 0
+	if !surged {
 		culprits = largest(tenants, total)
 	}
 	if len(culprits) == 0 {
@@ -127,7 +131,7 @@ func blame(samples []sample, u *usual) []flowRate {
 			narrowed = append(narrowed, callers...)
 		} else if keys, _ := tally(own, byKey); 2*keys[0].rate > tenant.rate {
 			narrowed = append(narrowed, keys[0])
-		} else {
+		} else if o.queued || surged && !slices.Contains(o.isolated, tenant.scope.Tenant) {
 			narrowed = append(narrowed, tenant)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
 // Taking turns does nothing for a node that is short of CPU: the waiting is then done in
@@ -40,6 +42,10 @@ const (
 type observation struct {
 	elapsed time.Duration
 	cpuWait time.Duration
+	// queued is set if there was more work than the window takes.
+	queued bool
+	// isolated are the tenants that the planner has given a place.
+	isolated []keyspace.Tenant
 	// samples are of the operations that are under no throttle.
 	samples []sample
 	// usage is by throttle.
@@ -57,6 +63,8 @@ type verdict struct {
 	scope Scope
 	// rate is the work a second that it may do.
 	rate float64
+	// surge is set for a whole tenant that was not isolated when this began.
+	surge bool
 
 	// As it began: when, the flow's work a second and the others', and the wait for a CPU.
 	since        time.Duration
@@ -65,6 +73,8 @@ type verdict struct {
 
 	neededAt time.Duration
 	inStep   int // ticks in a row
+	// mostOthers is the most work a second that the others have done since, smoothed.
+	mostOthers float64
 }
 
 type suspect struct {
@@ -95,13 +105,16 @@ func (g *governor) step(now time.Duration, o observation) {
 		total += s.rate
 	}
 	g.cpuWait, g.others = (g.cpuWait+min(o.cpuWait, 4*shortWait+g.cpuWait))/2, (g.others+total)/2
-	g.verdicts = slices.DeleteFunc(g.verdicts, func(v *verdict) bool { return !g.review(now, v, o.usage[v.scope], total) })
+	g.verdicts = slices.DeleteFunc(g.verdicts, func(v *verdict) bool {
+		// A surge is held back only until its tenant is isolated.
+		return v.surge && slices.Contains(o.isolated, v.scope.Tenant) || !g.review(now, v, o.usage[v.scope], total)
+	})
 	g.observed = slices.DeleteFunc(g.observed, func(v *verdict) bool { return now-v.since > releaseAfter })
 
 	var culprits []flowRate
 	switch {
 	case g.short() && total >= leastCulprit:
-		culprits, g.usual.pending = blame(o.samples, &g.usual), nil
+		culprits, g.usual.pending = blame(o, &g.usual), nil
 	case !g.short() && len(g.verdicts) == 0:
 		g.usual.note(o.samples, o.elapsed)
 	}
@@ -109,11 +122,12 @@ func (g *governor) step(now time.Duration, o observation) {
 		total -= c.rate
 	}
 	g.suspect(culprits, total)
-	g.convict(now)
+	g.convict(now, o.isolated)
 }
 
 // review adjusts a throttle's rate, and reports whether it stays.
 func (g *governor) review(now time.Duration, v *verdict, used throttleUsage, others float64) bool {
+	v.mostOthers = max(v.mostOthers, v.others, g.others)
 	if !used.heldBack || !v.slowsBystanders(now, used.rate, others) {
 		v.inStep = 0
 	} else if v.inStep++; v.inStep == inStepTicks {
@@ -131,11 +145,15 @@ func (g *governor) review(now time.Duration, v *verdict, used throttleUsage, oth
 
 // slowsBystanders reports whether their work has fallen as the flow's has. It takes a while
 // until all callers are stuck behind one node's throttle, so at first any clear fall counts
-// for a whole tenant, which is then left to be isolated.
+// for a whole tenant, which is then left to be isolated. Later the partitions that move on
+// its account hide the proportion, so any deep fall counts.
 func (v *verdict) slowsBystanders(now time.Duration, rate, others float64) bool {
 	own, theirs := rate/v.peak, others/v.others
-	if v.scope.Key+v.scope.Caller == "" && now-v.since <= trialTime {
+	switch {
+	case v.scope.wholeTenant() && now-v.since <= trialTime:
 		return theirs < 0.8
+	case v.scope.wholeTenant() && others < 0.6*v.mostOthers:
+		return true
 	}
 	return own <= 0.9 && theirs >= own/3 && theirs <= min(2*own, (1+own)/2)
 }
@@ -186,7 +204,7 @@ func (g *governor) suspect(culprits []flowRate, others float64) {
 	})
 }
 
-func (g *governor) convict(now time.Duration) {
+func (g *governor) convict(now time.Duration, isolated []keyspace.Tenant) {
 	// Once the culprit is held, the largest bystander stands out from the rest.
 	least := float64(leastCulprit)
 	for _, v := range g.verdicts {
@@ -196,7 +214,10 @@ func (g *governor) convict(now time.Duration) {
 		if s.ticks < suspectTicks || s.rate < least || s.others < leastBystanders || now < g.reprieves[scope].until || len(g.verdicts) == maxThrottles {
 			continue
 		}
-		g.verdicts = append(g.verdicts, &verdict{scope: scope, rate: s.rate * firstCut, since: now, peak: s.rate, others: s.others, cpuWait: g.cpuWait, neededAt: now})
+		g.verdicts = append(g.verdicts, &verdict{
+			scope: scope, rate: s.rate * firstCut, since: now, peak: s.rate, others: s.others, cpuWait: g.cpuWait, neededAt: now,
+			surge: scope.wholeTenant() && !slices.Contains(isolated, scope.Tenant),
+		})
 		g.others = s.others
 		delete(g.suspects, scope)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -119,5 +120,46 @@ func TestATenantIsSparedWhenItsBystandersBeginToSlowDown(t *testing.T) {
 	}
 	if len(g.verdicts) > 0 || g.reprieves[big].length != firstReprieve {
 		t.Errorf("there are %d throttles, and the reprieve is %+v", len(g.verdicts), g.reprieves[big])
+	}
+}
+
+func TestATenantIsSparedWhenBystandersThatMovedInSlowDown(t *testing.T) {
+	big := Scope{Tenant: "big"}
+	g := &governor{verdicts: []*verdict{{scope: big, rate: 200, peak: 1000, others: 200}}, others: 200}
+	for tick, others := range []float64{200, 200, 300, 400, 400, 400, 400, 400, 400, 400, 200, 200, 200} {
+		g.step(time.Duration(tick+1)*tickInterval, observation{
+			elapsed: tickInterval, samples: []sample{{tenant: "small", rate: others}}, usage: map[Scope]throttleUsage{big: {rate: 100, heldBack: true}},
+		})
+	}
+	if len(g.verdicts) > 0 {
+		t.Errorf("the throttle stays: %+v", g.verdicts[0])
+	}
+}
+
+func TestATenantThatIsMerelyLargeOrIsIsolatedIsBlamedOnlyOnceWorkQueues(t *testing.T) {
+	samples := []sample{{tenant: "small", rate: 100}}
+	for i := range 10 {
+		samples = append(samples, sample{tenant: "big", caller: name("c", i), key: []byte(name("k", i)), rate: 100})
+	}
+	quiet, isolated := &usual{total: 100, learnt: usualTime}, []keyspace.Tenant{"big"}
+	for story, c := range map[string]struct {
+		seen   observation
+		usual  *usual
+		blamed int
+	}{
+		"large":            {observation{}, new(usual), 0},
+		"large, queued":    {observation{queued: true}, new(usual), 1},
+		"grown":            {observation{}, quiet, 1},
+		"isolated":         {observation{isolated: isolated}, quiet, 0},
+		"isolated, queued": {observation{isolated: isolated, queued: true}, quiet, 1},
+	} {
+		c.seen.samples = samples
+		if got := blame(c.seen, c.usual); len(got) != c.blamed {
+			t.Errorf("%s: it blames %v", story, got)
+		}
+	}
+	g := &governor{verdicts: []*verdict{{scope: Scope{Tenant: "big"}, surge: true}}}
+	if g.step(tickInterval, observation{elapsed: tickInterval, isolated: isolated}); len(g.verdicts) > 0 {
+		t.Error("a surge is still held back after its tenant was isolated")
 	}
 }

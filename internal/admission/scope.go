@@ -66,6 +66,8 @@ func (s Scope) detached() Scope {
 	return Scope{keyspace.Tenant(strings.Clone(string(s.Tenant))), strings.Clone(s.Key), strings.Clone(s.Prefix), strings.Clone(s.Caller)}
 }
 
+func (s Scope) wholeTenant() bool { return s.Key+s.Prefix+s.Caller == "" }
+
 // refuser makes the refusals of one limit or throttle.
 type refuser struct {
 	message string

@@ -171,7 +171,8 @@ func (a *Admitter) tick(now, elapsed time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.batches.tick(elapsed)
-	a.window.Store(int64(a.sizer.resize(work(a.window.Load()), elapsed, took, a.backlog.tick(now, elapsed))))
+	seen.queued, seen.isolated = a.backlog.tick(now, elapsed), a.isolated
+	a.window.Store(int64(a.sizer.resize(work(a.window.Load()), elapsed, took, seen.queued)))
 	for _, t := range *a.throttles.Load() {
 		seen.usage[t.scope] = t.tick(elapsed)
 	}

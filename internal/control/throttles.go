@@ -38,6 +38,13 @@ func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Setti
 	}
 	a.config.Gateway.Admitter().SetMode(mode)
 	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
+	var isolated []keyspace.Tenant
+	for _, tenancy := range tenanciesOf(state) {
+		if tenancy.Isolated() {
+			isolated = append(isolated, tenancy.Tenant)
+		}
+	}
+	a.config.Gateway.Admitter().SetIsolated(isolated)
 }
 
 // admissionReports is the nodes' reports, added up.
