@@ -61,6 +61,8 @@ type Node struct {
 	DiskBytes, FreeBytes uint64
 	// RoundTrip is that of the node's fastest link to a live peer, or 0 if unknown.
 	RoundTrip time.Duration
+	// CPUWait is how long its work has waited for a CPU of late, on average.
+	CPUWait time.Duration
 }
 
 // Partition is a partition as its leader last described it.

@@ -32,7 +32,7 @@ type Policy struct {
 	// HotFloor is the heat below which load is left where it is.
 	HotFloor hotspot.Heat
 	// SaltFloor is the writes a second that must still reach a counter, once Adds have
-	// been summed on their way, for it to be salted.
+	// been summed on their way, for it to be salted while its leader has CPU to spare.
 	SaltFloor hotspot.Heat
 	// CoolDown is how long the peak load must stay low before a remedy is undone.
 	CoolDown time.Duration

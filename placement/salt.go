@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -14,8 +15,10 @@ const (
 	// firstSaltWait, and then after twice as long each time.
 	firstSaltWait = 5 * time.Second
 	longestWait   = 10 * time.Minute
-	// saltedFloor is the part of salt-floor below which a salted counter has cooled.
+	// saltedFloor is the part of what one leader can take below which a salted counter has cooled.
 	saltedFloor = 0.25
+	// A leader is starved while its work waits this long for a CPU, and twice as long as some other node's.
+	starvedWait = time.Millisecond
 )
 
 // SaltedKey is a counter that has stripes, or has just had them.
@@ -59,6 +62,10 @@ type salting struct {
 	neededAt time.Time
 	// unsaltedAt keeps the step from being repeated before reports show its effect.
 	unsaltedAt time.Time
+	// starvedSince is zero while its leader is not starved.
+	starvedSince time.Time
+	// tooMuch is the writes a second that reached it when it was last salted.
+	tooMuch float64
 }
 
 // arriving returns the writes that are left for nodes to execute, once Adds have been summed.
@@ -76,13 +83,25 @@ func (c *pass) watchSalts() {
 	}
 	for address, w := range c.memory.written {
 		t := c.Load.Key(address).Recent
-		needed := t.WriteHeat() >= c.Load.Hot/2 && arriving(t) >= saltedFloor*float64(c.policy.SaltFloor) && t.Reads < t.Writes
+		w.starvedSince = c.heldSince(w.starvedSince, c.isLeaderStarved(address))
+		capacity := float64(c.policy.SaltFloor)
+		if w.tooMuch > 0 {
+			capacity = min(capacity, w.tooMuch)
+		}
+		needed := t.WriteHeat() >= c.Load.Hot/2 && arriving(t) >= saltedFloor*capacity && t.Reads < t.Writes
 		if !c.salts[address].IsStriped() {
 			w.neededAt = time.Time{}
 		} else if needed || w.neededAt.IsZero() || len(c.Load.Nodes) == 0 {
 			w.neededAt = c.Now
 		}
 	}
+}
+
+// isLeaderStarved is false where all nodes are short of CPU alike, since stripes would find none either.
+func (c *pass) isLeaderStarved(address keyspace.Address) bool {
+	p := c.owner(address)
+	return p != nil && p.leader != nil && p.leader.CPUWait > starvedWait &&
+		slices.ContainsFunc(c.poolAt(address).usable, func(n *node) bool { return 2*n.CPUWait < p.leader.CPUWait })
 }
 
 func (c *pass) saltCounters() {
@@ -98,10 +117,15 @@ func (c *pass) saltCounters() {
 		p := c.owner(key.Address)
 		step := p.newStep(Salt)
 		step.Key, step.Diagnosis, step.Lanes = key.Address, key.Diagnosis, stripes
-		reason := fmt.Sprintf("Counter %s takes %s. Even summed on their way, %s a second reach node %d, and salt-floor is %s. %s Spreading it over %d stripes on different nodes, which reads add up.",
-			brief(key.Address), describe(key.Recent), number(arriving(key.Recent)), p.Leader, number(float64(c.policy.SaltFloor)), c.describeNode(p.leader), stripes)
+		excess := "and salt-floor is " + number(float64(c.policy.SaltFloor))
+		if arriving(key.Recent) <= float64(c.policy.SaltFloor) {
+			excess = fmt.Sprintf("where work waits %.1f ms for a CPU", p.leader.CPUWait.Seconds()*1000)
+		}
+		reason := fmt.Sprintf("Counter %s takes %s. Even summed on their way, %s a second reach node %d, %s. %s Spreading it over %d stripes on different nodes, which reads add up.",
+			brief(key.Address), describe(key.Recent), number(arriving(key.Recent)), p.Leader, excess, c.describeNode(p.leader), stripes)
 		if c.startRemedy(step, reason) {
 			w.try(c.Now, firstSaltWait)
+			w.tooMuch = arriving(key.Recent)
 		}
 	}
 }
@@ -127,8 +151,8 @@ func (c *pass) chooseStripes(key hotspot.KeyLoad, w *writtenKey) (int, string) {
 		return 0, fmt.Sprintf("it is read too often, and each read would have to ask %d stripes", stripes)
 	case c.since(w.hotSince) < SettleTime || funnelling && (w.funnelledAt.IsZero() || c.since(w.funnelledAt) < SettleTime):
 		return 0, "it is too soon to tell whether that is needed"
-	case arriving(t) <= float64(c.policy.SaltFloor):
-		return 0, fmt.Sprintf("once summed, only %s writes a second reach it, and salt-floor is %s", number(arriving(t)), number(float64(c.policy.SaltFloor)))
+	case arriving(t) <= float64(c.policy.SaltFloor) && (w.starvedSince.IsZero() || c.since(w.starvedSince) < SettleTime):
+		return 0, fmt.Sprintf("once summed, only %s writes a second reach it, salt-floor is %s, and its leader is not short of CPU beside the other nodes", number(arriving(t)), number(float64(c.policy.SaltFloor)))
 	case p == nil || p.leader == nil || c.excess(p.leader) == 0:
 		return 0, "its leader is no busier than the other nodes"
 	case w.left(c.Now) > 0:

@@ -79,6 +79,7 @@ type Admitter struct {
 	underWay  atomic.Int64                // work
 	window    atomic.Int64                // work
 	anyQueued atomic.Bool                 // written under mu
+	cpuWait   atomic.Int64                // a time.Duration, smoothed over four ticks
 	census    census
 	stalls    stalls
 

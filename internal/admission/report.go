@@ -4,10 +4,10 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Report says what the node has held back of late.
+// Report says what the node has held back of late, and how short of CPU it is.
 func (a *Admitter) Report() *peerpb.AdmissionReport {
 	const noticeable = 0.05 // operations a second
-	report := new(peerpb.AdmissionReport)
+	report := &peerpb.AdmissionReport{CpuWait: a.cpuWait.Load()}
 	for id, l := range a.limits.Load().byID {
 		l.mu.Lock()
 		if t := l.traffic; t.admittedRate+t.refusedRate > noticeable {

@@ -63,6 +63,7 @@ func (r roster) node(now time.Time, member *peerpb.Member, linked bool) placemen
 	node := placement.Node{
 		ID: id, Zone: member.GetZone(), Liveness: placement.Down, Draining: member.GetDraining() || member.GetRemoving(),
 		DiskBytes: last.GetDiskTotalBytes(), FreeBytes: last.GetDiskFreeBytes(), RoundTrip: time.Duration(last.GetRoundTrip()),
+		CPUWait: time.Duration(last.GetAdmission().GetCpuWait()),
 	}
 	switch {
 	case member.GetDead():

@@ -320,9 +320,11 @@ func (x *Share) GetSharers() uint32 {
 
 // AdmissionReport is what a node has held back of late. Each stands alone.
 type AdmissionReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limits        []*LimitTraffic        `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
-	Throttles     []*ThrottleReport      `protobuf:"bytes,2,rep,name=throttles,proto3" json:"throttles,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Limits    []*LimitTraffic        `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	Throttles []*ThrottleReport      `protobuf:"bytes,2,rep,name=throttles,proto3" json:"throttles,omitempty"`
+	// The nanoseconds that work has waited for a CPU, on average over about a second.
+	CpuWait       int64 `protobuf:"varint,3,opt,name=cpu_wait,json=cpuWait,proto3" json:"cpu_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *AdmissionReport) GetThrottles() []*ThrottleReport {
 		return x.Throttles
 	}
 	return nil
+}
+
+func (x *AdmissionReport) GetCpuWait() int64 {
+	if x != nil {
+		return x.CpuWait
+	}
+	return 0
 }
 
 // LimitTraffic is in operations a second.
@@ -567,10 +576,11 @@ const file_heatsink_peer_v1_shares_proto_rawDesc = "" +
 	"\agranted\x18\x02 \x01(\x01R\agranted\x12\x12\n" +
 	"\x04wait\x18\x03 \x01(\x03R\x04wait\x12\x14\n" +
 	"\x05spare\x18\x04 \x01(\x01R\x05spare\x12\x18\n" +
-	"\asharers\x18\x05 \x01(\rR\asharers\"\x89\x01\n" +
+	"\asharers\x18\x05 \x01(\rR\asharers\"\xa4\x01\n" +
 	"\x0fAdmissionReport\x126\n" +
 	"\x06limits\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.LimitTrafficR\x06limits\x12>\n" +
-	"\tthrottles\x18\x02 \x03(\v2 .heatsink.peer.v1.ThrottleReportR\tthrottles\"T\n" +
+	"\tthrottles\x18\x02 \x03(\v2 .heatsink.peer.v1.ThrottleReportR\tthrottles\x12\x19\n" +
+	"\bcpu_wait\x18\x03 \x01(\x03R\acpuWait\"T\n" +
 	"\fLimitTraffic\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\badmitted\x18\x02 \x01(\x02R\badmitted\x12\x18\n" +

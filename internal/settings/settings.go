@@ -64,7 +64,7 @@ func Definitions() []Definition {
 		"hot-floor", "The operations a second below which no key or partition is hot.",
 		func(s *Settings) value { return rate{&s.HotFloor} },
 	}, Definition{
-		"salt-floor", "The writes a second that must still reach a funnelled counter, after Adds have been summed on their way, for it to be salted.",
+		"salt-floor", "The writes a second that must still reach a funnelled counter, after Adds have been summed on their way, for it to be salted while its leader has CPU to spare.",
 		func(s *Settings) value { return rate{&s.SaltFloor} },
 	}, Definition{
 		"cool-down", "How long load must stay low before a remedy is undone, and how long an operator's move stands.",

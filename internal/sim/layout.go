@@ -17,6 +17,7 @@ type Node struct {
 	Draining  bool
 	DiskBytes uint64
 	RoundTrip time.Duration
+	CPUWait   time.Duration
 
 	detector        *hotspot.Detector
 	down            bool
@@ -127,7 +128,7 @@ func (c *Cluster) takePicture() placement.Picture {
 	scale := hotspot.Scale{Floor: c.Policy.HotFloor, Directory: directory}
 	for _, n := range c.nodes {
 		described := placement.Node{
-			ID: n.ID, Zone: n.Zone, Draining: n.Draining, RoundTrip: n.RoundTrip,
+			ID: n.ID, Zone: n.Zone, Draining: n.Draining, RoundTrip: n.RoundTrip, CPUWait: n.CPUWait,
 			DiskBytes: n.DiskBytes, FreeBytes: n.DiskBytes - min(n.DiskBytes, usedBytes[n.ID]),
 		}
 		switch {

@@ -235,6 +235,32 @@ func TestACounterIsSaltedOnlyIfFunnellingIsNotEnough(t *testing.T) {
 	s.wantPartitions(12, 12)
 }
 
+func TestACounterBelowTheFloorIsSaltedWhenItsLeaderAloneIsShortOfCPU(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 12})
+	s.Policy.CoolDown = 20 * second
+	s.Named = []Named{on("likes", pb.Kind_KIND_ADD, 3000)}
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.wantCount(s.run("every node is short of CPU", 10*second), placement.Salt, 0)
+
+	for _, n := range s.nodes {
+		if n.answered == 0 {
+			n.CPUWait = time.Millisecond
+		}
+	}
+	s.wantCount(s.run("the others are not", 10*second), placement.Salt, 1)
+
+	for _, n := range s.nodes {
+		n.CPUWait = 0
+	}
+	s.still("the stripes have relieved it", 60*second)
+	s.wantSaid("likes", "6 stripes")
+
+	s.Named[0] = on("likes", pb.Kind_KIND_ADD, 600)
+	s.wantCount(s.run("a fifth of the load", 40*second), placement.Unsalt, 1)
+}
+
 func TestACounterThatWouldNotGainIsOnlyFunnelled(t *testing.T) {
 	adds := on("likes", pb.Kind_KIND_ADD, 3000)
 	for why, test := range map[string]struct {
