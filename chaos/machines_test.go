@@ -147,6 +147,12 @@ func (l lyingFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory)
 	return l.wrap(l.FS.ReuseForWrite(old, name, category))
 }
 
+// The store notes what it has synced in a file that it opens this way. If those notes outlived
+// the power cut, the nodes would see that their disks had lied, and serve nothing to check.
+func (l lyingFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+	return l.wrap(l.FS.OpenReadWrite(name, category, options...))
+}
+
 func (l lyingFS) OpenDir(name string) (vfs.File, error) { return l.wrap(l.FS.OpenDir(name)) }
 
 type lyingFile struct {
