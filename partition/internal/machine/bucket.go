@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -16,6 +17,8 @@ var (
 	errNoGap = errors.New("there is no empty range ahead of the sequence")
 	// A span between two neighbours would catch nothing, and slow their scans for good.
 	errRewriting = errors.New("older keys lie just ahead, so the writes go over existing keys in order")
+	// Whether older keys lie beyond the edge, only the next partition can tell.
+	errAtTheEdge = errors.New("the sequence is about to go on in the next partition")
 	errNotEmpty  = errors.New("it holds keys already")
 )
 
@@ -106,6 +109,16 @@ func (s sequence) isNear(a keyspace.Address) bool {
 	return len(a) >= s.nearBytes && a[:s.nearBytes] == s.later[:s.nearBytes]
 }
 
+// isAboutToLeave reports whether the gap ends at the partition's edge, and that is nearer
+// still than isNear asks.
+func (s sequence) isAboutToLeave(gap, partition keyspace.Range) bool {
+	end, edge := gap.End, partition.End
+	if s.falling {
+		end, edge = gap.Start, partition.Start
+	}
+	return end == edge && strings.HasPrefix(string(edge), string(s.later[:min(s.nearBytes+1, len(s.later))]))
+}
+
 // passOver shrinks the gap to exclude an address: from behind if it is of the sequence, and
 // otherwise from ahead.
 func (s sequence) passOver(gap *keyspace.Range, a keyspace.Address, member bool) {
@@ -160,6 +173,9 @@ func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (
 		if s.passOver(&gap, address, member); !member {
 			break
 		}
+	}
+	if !gap.Empty() && s.isAboutToLeave(gap, m.Range) {
+		return gap, errAtTheEdge
 	}
 	return gap, nil
 }
