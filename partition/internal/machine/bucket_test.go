@@ -27,8 +27,7 @@ func TestASequenceThatIsAboutToLeaveThePartitionGetsNoSpanThere(t *testing.T) {
 			r.split(test.boundary)
 			key := func(i int) string { return fmt.Sprintf("item/%06d", test.from+i*test.step) }
 			for i := range 96 {
-				op := &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte(key(i)), Writer: 1, Sequence: uint64(i + 1), Stamp: int64(r.now)}
-				if result := r.write(op); result.Code != pb.Code_CODE_OK {
+				if result := r.write(r.put(key(i), uint64(i+1))); result.Code != pb.Code_CODE_OK {
 					t.Fatal(result)
 				}
 			}
