@@ -84,9 +84,6 @@ func (r *Replica) poll() {
 	case highest > term:
 		r.raiseTerm(highest)
 	case granted && r.term() == term && r.liveLeader() == nil:
-		if r.raft().State() == raft.Candidate { // a candidate ignores TimeoutNow
-			r.raiseTerm(term + 1)
-		}
 		r.campaign()
 	}
 }
@@ -172,6 +169,11 @@ func (r *Replica) campaign() bool {
 		return false
 	}
 	r.holdPolls(electionAllowance + rand.N(electionAllowance/2))
+	// A candidate ignores TimeoutNow. And one that began this way stays a candidate after it
+	// has lost, even while it takes the winner's entries, until its own timer runs out.
+	if r.raft().State() == raft.Candidate {
+		r.raiseTerm(r.term() + 1)
+	}
 	return deliver[raft.TimeoutNowResponse](r, &raft.TimeoutNowRequest{RPCHeader: anonymous}) != nil
 }
 

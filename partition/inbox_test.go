@@ -208,6 +208,20 @@ func TestLateTimeoutNowStartsNoElection(t *testing.T) {
 	}
 }
 
+func TestReplicaThatLostAnElectionCanBeHandedTheLead(t *testing.T) {
+	l, n := startAlone(t)
+	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
+	r := n.owner("k")
+	r.campaign()
+	l.eventually("it stands for term 6", func() bool { return r.term() == 6 })
+	l.append(n, 6, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
+
+	r.receive(second, &peerpb.Message{Term: 6, Body: &peerpb.Message_TimeoutNow{}})
+	if r.term() == 6 {
+		t.Error("it still waits for the votes of the election that it lost")
+	}
+}
+
 func TestOnlyARunningReplicaConfirmsATerm(t *testing.T) {
 	l, n := startAlone(t)
 	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
