@@ -27,11 +27,11 @@ func jsonBackup(file string, s archive.Summary) backupJSON {
 }
 
 func (b backupJSON) String() string {
-	return keysAndBytes(b.Keys, b.Bytes) + " of " + plural(int64(b.Tenants), "tenant") + ", as of " + clock(b.Time)
+	return keysAndBytes(b.Keys, b.Bytes) + " of " + plural(b.Tenants, "tenant") + ", as of " + clock(b.Time)
 }
 
 func keysAndBytes(keys, bytes uint64) string {
-	return plural(int64(keys), "key") + " (" + humanize.IBytes(bytes) + ")"
+	return plural(keys, "key") + " (" + humanize.IBytes(bytes) + ")"
 }
 
 // checkOnly keeps a mistake from widening a command to all tenants.

@@ -140,7 +140,7 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 		return err
 	}
 	defer func() { _ = keeper.Close() }()
-	if err := a.load(ctx, w, keeper); err != nil {
+	if err := a.benchLoad(ctx, w, keeper); err != nil {
 		return err
 	}
 
@@ -203,7 +203,7 @@ func (a *app) benchKeeper(ctx context.Context) (workload.Store, error) {
 	return workload.Stream(a.endpoints, client.WithDialOptions(options...))(ctx, 0)
 }
 
-func (a *app) load(ctx context.Context, w *workload.Workload, store workload.Store) error {
+func (a *app) benchLoad(ctx context.Context, w *workload.Workload, store workload.Store) error {
 	began, progress := time.Now(), everySecond()
 	loaded, err := w.Load(ctx, store, func(done, total int) {
 		if progress.Allow() {
@@ -228,34 +228,5 @@ func (a *app) markEvents(ctx context.Context, admin pb.AdminClient, report *work
 	}
 	for _, e := range events {
 		report.Mark(workload.Event{Time: e.Time.AsTime(), Action: e.Action, Diagnosis: e.Diagnosis, Subject: e.Subject, Reason: e.Reason})
-	}
-}
-
-func benchTables(w io.Writer, r workload.Report) {
-	ms := func(value float64) string { return fmt.Sprintf("%.2f", value) }
-	row(w, "SECOND", "OPS/S", "P50 MS", "P99 MS", "REFUSED", "ERRORS", "WRONG", "EVENTS")
-	for _, s := range r.Timeline {
-		var events []string
-		for _, e := range s.Events {
-			if e.Action != "outcome" { // says nothing without its reason
-				events = append(events, e.Action+" "+e.Subject)
-			}
-		}
-		row(w, count(s.Second), perSecond(s.OpsPerS), ms(s.P50Ms), ms(s.P99Ms), count(s.Refused), count(s.Errors), count(s.Wrong), orDash(strings.Join(events, "; ")))
-	}
-	row(w)
-	summary := func(of string, r workload.Report) {
-		linef(w, "%s: %s operations a second; p50 %s ms, p99 %s ms, Apdex %.3f; %s refused, %s, %s wrong",
-			of, perSecond(r.OpsPerS), ms(r.P50Ms), ms(r.P99Ms), r.Apdex, count(r.Refused), plural(r.Errors, "error"), count(r.Wrong))
-	}
-	summary(r.Workload, r)
-	if b := r.Bystanders; b != nil {
-		summary("its bystanders", b.Report)
-		if b.RefusedAttempts > b.Refused {
-			linef(w, "Counting those that their clients retried, %s of the bystanders were refused.", plural(b.RefusedAttempts, "attempt"))
-		}
-	}
-	if r.Unsent > 0 {
-		linef(w, "%s fell due but were never sent: the cluster or --callers could not keep up with --rate.", plural(r.Unsent, "operation"))
 	}
 }

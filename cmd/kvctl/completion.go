@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -136,7 +137,7 @@ func (a *app) asking(list func(context.Context, pb.AdminClient) []string) cobra.
 func nodeChoices(ctx context.Context, admin pb.AdminClient) []string {
 	cluster, _ := admin.Status(ctx, new(pb.StatusRequest))
 	return each(cluster.GetNodes(), func(n *pb.NodeStatus) string {
-		return cobra.CompletionWithDesc(id(n.GetId()), printable(fmt.Sprintf("%s, %s", n.GetAddress(), n.GetState())))
+		return cobra.CompletionWithDesc(id(n.GetId()), plain.Text(fmt.Sprintf("%s, %s", n.GetAddress(), n.GetState())))
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,6 +23,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
+// probeTimeout bounds a look at an endpoint that only serves to choose one, or to explain a failure.
+const probeTimeout = 2 * time.Second
+
 // callKind says how a command treats time and silence.
 type callKind uint8
 
@@ -33,7 +35,8 @@ const (
 	long    callKind = 2 // --timeout bounds only the connecting, unless it was given
 )
 
-func (a *app) limit(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
+// callContext applies --timeout as a kind of command does.
+func (a *app) callContext(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
 	if kind&long != 0 && !a.timeoutGiven {
 		return context.WithCancel(ctx)
 	}
@@ -62,7 +65,7 @@ func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
 
 // inLobby reports whether a node has yet to found or join a cluster.
 func inLobby(ctx context.Context, conn *grpc.ClientConn) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	_, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
 	return status.Code(err) == codes.Unavailable
@@ -104,7 +107,7 @@ func (a *app) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, err
 
 // withAdmin runs a command's calls to the Admin service.
 func (a *app) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Context, pb.AdminClient) error) error {
-	ctx, cancel := a.limit(cmd.Context(), kind)
+	ctx, cancel := a.callContext(cmd.Context(), kind)
 	defer cancel()
 	conn, err := a.connect(ctx)
 	if err != nil {
@@ -116,7 +119,7 @@ func (a *app) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Co
 
 // withTenant runs a command's calls on the keys of --tenant.
 func (a *app) withTenant(cmd *cobra.Command, kind callKind, calls func(context.Context, client.Tenant) error) error {
-	ctx, cancel := a.limit(cmd.Context(), kind)
+	ctx, cancel := a.callContext(cmd.Context(), kind)
 	defer cancel()
 	c, err := a.dial(ctx)
 	if err != nil {
@@ -167,47 +170,12 @@ func receive[T any](stream grpc.ServerStreamingClient[T], use func(*T) error) er
 	}
 }
 
-type progressStream = grpc.ServerStreamingClient[pb.Progress]
-
-// withProgress runs a long change, showing its progress and then its result.
-func (a *app) withProgress(cmd *cobra.Command, begin func(context.Context, pb.AdminClient) (progressStream, error)) error {
-	return a.withAdmin(cmd, changes|long, func(ctx context.Context, admin pb.AdminClient) error {
-		stream, err := begin(ctx, admin)
-		if err != nil {
-			return err
-		}
-		last, err := a.showProgress(stream)
-		if last != nil && status.Code(err) == codes.Unavailable {
-			return unknownOutcome(status.Convert(err).Message())
-		}
-		if err != nil {
-			return err
-		}
-		return a.print(struct {
-			Result string `json:"result"`
-		}{last.GetMessage()}, func(w io.Writer) { row(w, last.GetMessage()) })
-	})
-}
-
-// showProgress returns the stream's last line. That one is the result, and is not
-// also shown as progress: each line is held back briefly, in case the end follows.
-func (a *app) showProgress(stream progressStream) (last *pb.Progress, err error) {
-	const holdBack = 100 * time.Millisecond
-	show, timer := func() {}, time.NewTimer(holdBack)
-	err = receive(stream, func(p *pb.Progress) error {
-		show()
-		last, show = p, sync.OnceFunc(func() {
-			if p.Total > 0 {
-				a.progressf("[%d/%d] %s", p.Done, p.Total, p.Message)
-			} else {
-				a.progressf("%s", p.Message)
-			}
-		})
-		timer = time.AfterFunc(holdBack, show)
-		return nil
-	})
-	if !timer.Stop() || err != nil {
-		show() // or waits for the timer's call to finish
+// pause waits before another try, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(200 * time.Millisecond):
+		return true
 	}
-	return last, err
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
@@ -116,7 +115,7 @@ func (a *app) loadCredentials() (wire.Credentials, error) {
 // whyNoHandshake says if TLS is what keeps kvctl from the endpoints, since gRPC gives
 // that only as text, or as a closed connection. It sends them no token.
 func (a *app) whyNoHandshake(ctx context.Context, credentials wire.Credentials) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for _, endpoint := range a.endpoints {
 		conn, err := (&tls.Dialer{Config: credentials.TLS}).DialContext(ctx, "tcp", endpoint)

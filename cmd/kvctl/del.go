@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"github.com/heatsink-kv/heatsink/client"
 )
@@ -87,11 +85,4 @@ func (a *app) deletePrefix(ctx context.Context, t client.Tenant, prefix string) 
 	return a.print(struct {
 		Deleted int64 `json:"deleted"`
 	}{deleted.Load()}, func(w io.Writer) { row(w, "deleted "+plural(deleted.Load(), "key")) })
-}
-
-// everySecond paces progress, of which quick work shows none.
-func everySecond() *rate.Limiter {
-	limiter := rate.NewLimiter(rate.Every(time.Second), 1)
-	limiter.Allow()
-	return limiter
 }

@@ -96,7 +96,6 @@ func (a *app) adminError(err error, kind callKind) error {
 		message = fmt.Sprintf("no answer within %s (--timeout)", a.timeout)
 	case codes.Canceled:
 		message = "interrupted"
-	default:
 	}
 	if kind&changes != 0 {
 		return unknownOutcome(message)

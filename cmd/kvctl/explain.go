@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -43,9 +41,7 @@ func explainCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.print(
-					jsonExplain(a.tenant, args[0], e),
-					func(w io.Writer) { explanation(w, a.tenant, args[0], e) })
+				return a.print(jsonExplain(a.tenant, args[0], e), func(w io.Writer) { explanation(w, a.tenant, args[0], e) })
 			})
 		},
 	}
@@ -84,41 +80,4 @@ func explanation(w io.Writer, tenant, key string, e *pb.ExplainResponse) {
 		row(w)
 		eventLines(w, e.Events...)
 	}
-}
-
-func keyCommand(a *app) *cobra.Command {
-	return group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a))
-}
-
-func cacheCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "cache KEY --staleness DURATION --for DURATION", Short: "Let nodes and clients answer a key from memory for a while", Args: arguments(1, 1),
-		Long: `Let nodes and clients answer a key from memory for a while. Reads that set no
-max_staleness may then be stale, and carry their age; those that set it keep their
-own bound. It is logged as an event, and ends by itself.`,
-		Example: "  kvctl key cache --tenant shop product/7 --staleness 5s --for 10m",
-	}
-	staleness := cmd.Flags().Duration("staleness", 0, "how old an answer may be, up to 1h")
-	duration := cmd.Flags().Duration("for", 0, "how long this lasts, up to 24h")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !cmd.Flags().Changed("staleness") || !cmd.Flags().Changed("for") {
-			return usagef("give both --staleness and --for, such as --staleness 5s --for 10m")
-		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-			cached, err := admin.CacheKey(ctx, &pb.CacheKeyRequest{
-				Tenant: a.tenant, Key: []byte(args[0]), Staleness: durationpb.New(*staleness), Duration: durationpb.New(*duration),
-			})
-			if err != nil {
-				return err
-			}
-			until := cached.Until.AsTime()
-			return a.print(struct {
-				keyJSON
-				Until time.Time `json:"until"`
-			}{jsonKey(args[0]), until}, func(w io.Writer) {
-				linef(w, "Reads of %q may be up to %s stale until %s.", args[0], *staleness, clock(until))
-			})
-		})
-	}
-	return cmd
 }

@@ -81,7 +81,7 @@ func (in *importing) run(ctx context.Context, t client.Tenant) error {
 	if err == nil {
 		return in.report(written, "imported ", " into tenant "+in.tenant)
 	}
-	return in.failure(ctx, err, fmt.Sprintf("stopped after importing %s, and it is safe to run again", plural(int64(written.Keys), "key")))
+	return in.failure(ctx, err, fmt.Sprintf("stopped after importing %s, and it is safe to run again", plural(written.Keys, "key")))
 }
 
 func (in *importing) checkIfRereadable(ctx context.Context) error {
@@ -137,7 +137,7 @@ func (in *importing) report(t bulk.Totals, before, after string) error {
 	}{t.Keys, t.Bytes, t.Expired}, func(w io.Writer) {
 		row(w, before+keysAndBytes(t.Keys, t.Bytes)+after)
 		if t.Expired > 0 {
-			linef(w, "note: the expire_time of %s has passed already", plural(int64(t.Expired), "key"))
+			linef(w, "note: the expire_time of %s has passed already", plural(t.Expired, "key"))
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func (a *app) printItem(item client.Item) error {
 	if !a.stdoutIsTerminal {
 		return a.write(item.Value)
 	}
-	text := []byte(escape(string(item.Value), "\n\t"))
+	text := []byte(plain.TextExcept(string(item.Value), "\n\t"))
 	if len(text) == 0 || text[len(text)-1] != '\n' {
 		text = append(text, '\n')
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"pgregory.net/rapid"
 
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -280,7 +281,7 @@ func TestOutputHoldsNoControlCharacters(t *testing.T) {
 		if err != nil || json.Unmarshal(encoded, &decoded) != nil || decoded != text {
 			t.Fatalf("JSON %q does not give back %q: %v", encoded, text, err)
 		}
-		shown := printable(text+raw) + strings.TrimSuffix(string(encoded), "\n")
+		shown := plain.Text(text+raw) + strings.TrimSuffix(string(encoded), "\n")
 		if strings.ContainsFunc(shown, unicode.IsControl) || strings.ContainsRune(shown, '\u202e') || strings.ToValidUTF8(shown, "") != shown {
 			t.Fatalf("shown as %q", shown)
 		}

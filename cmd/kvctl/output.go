@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -47,55 +45,12 @@ func (a *app) write(data []byte) error {
 	return err
 }
 
-// encodeJSON also escapes what JSON allows but a terminal would obey, such as
-// the C1 controls. It ends with a newline.
-func encodeJSON(value any, indent string) ([]byte, error) {
-	var raw strings.Builder
-	encoder := json.NewEncoder(&raw)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	safe := make([]byte, 0, raw.Len())
-	for _, c := range raw.String() {
-		if c >= 0x7f && c <= 0xffff && !strconv.IsGraphic(c) {
-			safe = fmt.Appendf(safe, `\u%04x`, c)
-		} else {
-			safe = utf8.AppendRune(safe, c)
-		}
-	}
-	return safe, nil
-}
-
 // notef writes a line to stderr.
 func (a *app) notef(format string, args ...any) {
 	a.clearProgress()
 	a.notes.Lock()
 	defer a.notes.Unlock()
-	_, _ = fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
-}
-
-// progressf is notef for a line that, in a terminal, the next one replaces.
-func (a *app) progressf(format string, args ...any) {
-	if !a.stderrIsTerminal {
-		a.notef(format, args...)
-		return
-	}
-	const narrowTerminal = 79 // a line that wraps cannot be replaced
-	a.notes.Lock()
-	defer a.notes.Unlock()
-	a.progressShown = true
-	_, _ = fmt.Fprintf(a.stderr, "\r\x1b[K%.*s", narrowTerminal, printable(fmt.Sprintf(format, args...)))
-}
-
-func (a *app) clearProgress() {
-	a.notes.Lock()
-	defer a.notes.Unlock()
-	if a.progressShown {
-		a.progressShown = false
-		_, _ = io.WriteString(a.stderr, "\r\x1b[K")
-	}
+	_, _ = fmt.Fprintln(a.stderr, plain.Text(fmt.Sprintf(format, args...)))
 }
 
 // row writes one line of a table, each cell as printable text.
@@ -105,53 +60,12 @@ func row(w io.Writer, cells ...string) {
 	}
 	line := make([]string, len(cells))
 	for i, cell := range cells {
-		line[i] = printable(cell)
+		line[i] = plain.Text(cell)
 	}
 	_, _ = io.WriteString(w, strings.Join(line, "\t")+"\n") // print gives it a buffer
 }
 
 func linef(w io.Writer, format string, args ...any) { row(w, fmt.Sprintf(format, args...)) }
-
-func printable(s string) string { return plain.Text(s) }
-
-func escape(s, except string) string { return plain.TextExcept(s, except) }
-
-// keyJSON and valueJSON are embedded wherever JSON carries a key or a value.
-type (
-	keyJSON struct {
-		Key       *string `json:"key,omitempty"`
-		KeyBase64 []byte  `json:"key_base64,omitempty"`
-	}
-	valueJSON struct {
-		Value       *string `json:"value,omitempty"`
-		ValueBase64 []byte  `json:"value_base64,omitempty"`
-	}
-)
-
-func jsonKey(key string) keyJSON {
-	if utf8.ValidString(key) {
-		return keyJSON{Key: &key}
-	}
-	return keyJSON{KeyBase64: []byte(key)}
-}
-
-func jsonValue(value []byte) valueJSON {
-	if utf8.Valid(value) {
-		return valueJSON{Value: new(string(value))}
-	}
-	return valueJSON{ValueBase64: value}
-}
-
-// each converts a list. The result is never nil, so JSON shows [] and not null.
-func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
-func listJSON[T any](list []T) []T { return append([]T{}, list...) }
 
 func id(n uint64) string {
 	if n == 0 {
@@ -162,7 +76,7 @@ func id(n uint64) string {
 
 func count[N int | int64 | uint32 | uint64](n N) string { return humanize.Comma(int64(n)) }
 
-func plural[N int | int64 | uint32](n N, noun string) string {
+func plural[N int | int64 | uint32 | uint64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

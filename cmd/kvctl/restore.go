@@ -92,7 +92,7 @@ func (a *app) restore(ctx context.Context, admin pb.AdminClient, checked *archiv
 	switch {
 	case errors.As(err, &partly):
 		return exit(exitUnknown, fmt.Errorf("the restore stopped after about %s of %s: %w; to begin it anew, run it again with --replace",
-			count(written), plural(int64(result.Keys), "key"), a.adminError(partly.Cause, reads)))
+			count(written), plural(result.Keys, "key"), a.adminError(partly.Cause, reads)))
 	case status.Code(err) == codes.AlreadyExists:
 		return fmt.Errorf("%s, so nothing was written; restore another with --only, or use --replace to delete the keys of each tenant that is restored",
 			status.Convert(err).Message())

@@ -91,10 +91,7 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), nodeCommand(a), partitionCommand(a), tenantCommand(a), configCommand(a))
 	section("In and out", importCommand(a), exportCommand(a), backupCommand(a), restoreCommand(a))
 	section("Access", certCommand(a), tokenCommand(a))
-	section("Tools",
-		benchCommand(a),
-		chaosCommand(a),
-	)
+	section("Tools", benchCommand(a), chaosCommand(a))
 	addCompletion(a, root)
 	return root
 }
@@ -121,49 +118,6 @@ func (a *app) accept(cmd *cobra.Command, _ []string) error {
 	err := cmp.Or(wire.CheckTenant(a.tenant), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 	a.started = err == nil
 	return err
-}
-
-// group returns a command that only holds others.
-func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, SuggestionsMinimumDistance: 2,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
-				return fmt.Errorf("there is no command %q (did you mean %s?)", args[0], strings.Join(like, " or "))
-			}
-			return fmt.Errorf("there is no command %q", args[0])
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	var examples []string
-	for _, sub := range commands {
-		first, _, _ := strings.Cut(sub.Example, "\n")
-		examples = append(examples, first)
-	}
-	cmd.Example = strings.Join(examples, "\n")
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
-// arguments accepts from least to most arguments, and otherwise shows their form.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("wrong number of arguments: the form is `%s %s`", cmd.Parent().CommandPath(), cmd.Use)
-		}
-		return nil
-	}
-}
-
-func parseID(what, text string) (uint64, error) {
-	id, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || id == 0 {
-		return 0, usagef("%q is not the id of a %s; `kvctl %s list` shows them", text, what, what)
-	}
-	return id, nil
 }
 
 func init() {

@@ -11,27 +11,6 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func initCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use: "init", Short: "Found a cluster among nodes that were all started with --join", Args: arguments(0, 0),
-		Example: "  kvctl init --endpoints 10.0.0.1:7400",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				founded, err := admin.Init(ctx, &pb.InitRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(struct {
-					ClusterID string `json:"cluster_id"`
-					Founder   string `json:"founder"`
-				}{founded.ClusterId, founded.Founder}, func(w io.Writer) {
-					linef(w, "Founded cluster %s on %s. `kvctl status` shows the others joining.", founded.ClusterId, founded.Founder)
-				})
-			})
-		},
-	}
-}
-
 type statusJSON struct {
 	Healthy         bool       `json:"healthy"`
 	ClusterID       string     `json:"cluster_id"`
@@ -73,16 +52,6 @@ func statusCommand(a *app) *cobra.Command {
 		return exit(exitNo, errors.New("the cluster did not become healthy in time"))
 	}
 	return cmd
-}
-
-// pause waits before another try, and reports false if ctx ends first.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(200 * time.Millisecond):
-		return true
-	}
 }
 
 func (a *app) printStatus(s *pb.StatusResponse) error {

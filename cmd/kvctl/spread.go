@@ -39,3 +39,36 @@ func spanTable(w io.Writer, partitions []*pb.PartitionStatus) {
 		row(w, orDash(string(s.Start)), orDash(string(s.End)), s.Tenant, count(s.Lanes), orDash(string(s.ShardBy)))
 	}
 }
+
+type saltJSON struct {
+	Tenant string `json:"tenant"`
+	keyJSON
+	Stripes    uint32 `json:"stripes"`
+	State      string `json:"state"`
+	ByOperator bool   `json:"by_operator"`
+}
+
+func jsonSalt(s *pb.SaltStatus) *saltJSON {
+	if s == nil {
+		return nil
+	}
+	return &saltJSON{s.Tenant, jsonKey(string(s.Key)), s.Stripes, s.State, s.ByOperator}
+}
+
+func saltTable(w io.Writer, partitions []*pb.PartitionStatus) {
+	titled := false
+	for _, p := range partitions {
+		for _, s := range p.Salts {
+			if !titled {
+				row(w)
+				row(w, "SALTED KEY", "TENANT", "HOME PARTITION", "STRIPES", "STATE", "ASKED BY")
+				titled = true
+			}
+			asker := "cluster"
+			if s.ByOperator {
+				asker = "operator"
+			}
+			row(w, string(s.Key), s.Tenant, id(p.Id), count(s.Stripes), s.State, asker)
+		}
+	}
+}
