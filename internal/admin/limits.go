@@ -3,19 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -76,14 +71,6 @@ func checkLimitBounds(limit *pb.Limit) error {
 	return checkWithin("burst", limit.Burst, leastBurst, mostBurst)
 }
 
-// checkWithin allows a duration that is unset.
-func checkWithin(field string, d *durationpb.Duration, least, most time.Duration) error {
-	if d != nil && (d.CheckValid() != nil || d.AsDuration() < least || d.AsDuration() > most) {
-		return invalid("%s is %s; it must be %s to %s", field, d.AsDuration(), settings.FormatDuration(least), settings.FormatDuration(most))
-	}
-	return nil
-}
-
 // ListLimits implements pb.AdminServer.
 func (s *Server) ListLimits(ctx context.Context, request *pb.ListLimitsRequest) (*pb.ListLimitsResponse, error) {
 	return ask(ctx, s, request, pb.AdminClient.ListLimits, func(c *control.Controller) (*pb.ListLimitsResponse, error) {
@@ -97,71 +84,4 @@ func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest
 		removed, err := c.RemoveLimit(admission.LimitID(request.GetId()))
 		return &pb.RemoveLimitResponse{Limit: removed}, err
 	})
-}
-
-func throttleScope(t *pb.Throttle) admission.Scope {
-	return admission.Scope{Tenant: keyspace.Tenant(t.Tenant), Key: string(t.Key), Caller: t.Caller}
-}
-
-// markRestraints adds the throttles and the limits that are refusing calls, and marks whatever
-// they hold back, unless that has another remedy.
-func markRestraints(response *pb.HotResponse, c *control.Controller) {
-	response.Throttles = c.Throttles()
-	response.Limits = slices.DeleteFunc(c.Limits(), func(limit *pb.Limit) bool { return limit.RefusedPerS < 0.05 })
-	for _, t := range response.Throttles {
-		for _, heat := range heatsIn(response, throttleScope(t)) {
-			if heat.Remedy == "" && heat.Diagnosis != string(hotspot.BigTenant) {
-				heat.Diagnosis, heat.Remedy = control.Overload, string(settings.Throttle)
-			}
-		}
-	}
-	for _, limit := range response.Limits {
-		for _, heat := range heatsIn(response, admission.ScopeOf(limit)) {
-			heat.Remedy = cmp.Or(heat.Remedy, "limit")
-		}
-	}
-}
-
-// heatsIn returns the rows that a scope names.
-func heatsIn(response *pb.HotResponse, scope admission.Scope) (heats []*pb.Heat) {
-	for _, row := range response.Callers {
-		if scope.Caller != "" && row.Caller == scope.Caller {
-			heats = append(heats, row.Heat)
-		}
-	}
-	for _, row := range response.Keys {
-		if scope.Key+scope.Prefix != "" && keyspace.Tenant(row.Tenant) == scope.Tenant && scope.Covers(row.Key) {
-			heats = append(heats, row.Heat)
-		}
-	}
-	for _, row := range response.Tenants {
-		if scope == (admission.Scope{Tenant: keyspace.Tenant(row.Tenant)}) {
-			heats = append(heats, row.Heat)
-		}
-	}
-	return heats
-}
-
-// explainRestraints adds the limits and throttles that a key's calls can meet.
-func explainRestraints(response *pb.ExplainResponse, c *control.Controller, address keyspace.Address) {
-	tenant, _, key := address.Decode()
-	for _, limit := range c.Limits() {
-		if scope := admission.ScopeOf(limit); scope.Tenant == tenant && scope.Covers(key) {
-			reason := fmt.Sprintf("Limit %d holds %s to %s; it admits %.0f operations a second and refuses %.0f.",
-				limit.Id, scope, control.DescribeLimit(limit), limit.AdmittedPerS, limit.RefusedPerS)
-			if limit.StorageFull {
-				reason += " The storage is used up."
-			}
-			response.Reasons = append(response.Reasons, reason)
-		}
-	}
-	for _, t := range c.Throttles() {
-		if scope := throttleScope(t); scope.Tenant == tenant && scope.Covers(key) {
-			response.Reasons = append(response.Reasons, fmt.Sprintf("For overloading %s, %s is throttled there: %.0f operations a second are admitted and %.0f refused.",
-				control.NodeList(t.Nodes), scope, t.AdmittedPerS, t.RefusedPerS))
-			if scope.Key != "" && response.Heat.Remedy == "" {
-				response.Heat.Diagnosis, response.Heat.Remedy = control.Overload, string(settings.Throttle)
-			}
-		}
-	}
 }

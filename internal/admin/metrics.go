@@ -48,11 +48,11 @@ func countRemedies(o *control.Overview, hot *pb.HotResponse) map[string]int {
 	return map[string]int{
 		string(placement.Isolate):      isolated,
 		string(settings.Throttle):      len(hot.GetThrottles()),
-		"limit":                        len(hot.GetLimits()),
+		string(limitRemedy):            len(hot.GetLimits()),
 		string(placement.SpreadReads):  len(o.SpreadKeys) + len(o.SpreadRanges),
 		string(placement.FunnelWrites): len(o.Funnelled),
 		string(placement.Salt):         salts,
 		string(placement.Bucket):       len(spans),
-		"cache":                        len(o.State.GetCachedKeys()),
+		string(cacheRemedy):            len(o.State.GetCachedKeys()),
 	}
 }

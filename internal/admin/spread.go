@@ -13,16 +13,6 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const maxShardByBytes = 16
-
-// checkCount refuses a number of stripes or lanes that spreads nothing, or too far.
-func checkCount(field string, count, most uint32) error {
-	if count == 1 || count > most {
-		return invalid("%s is %d; it must be 2 to %d, or 0 to let the cluster choose", field, count, most)
-	}
-	return nil
-}
-
 // SaltKey implements pb.AdminServer.
 func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.SaltKeyResponse, error) {
 	address, err := addressOf(request.GetTenant(), request.GetKey(), 1)
@@ -45,37 +35,6 @@ func (s *Server) UnsaltKey(ctx context.Context, request *pb.UnsaltKeyRequest) (*
 		wasSalted, err := c.Unsalt(ctx, address)
 		return &pb.UnsaltKeyResponse{WasSalted: wasSalted}, err
 	})
-}
-
-// CreateTenant implements pb.AdminServer.
-func (s *Server) CreateTenant(ctx context.Context, request *pb.CreateTenantRequest) (*pb.CreateTenantResponse, error) {
-	address, err := addressOf(request.GetTenant(), nil, 0)
-	if err = cmp.Or(err, checkLayout(request)); err != nil {
-		return nil, err
-	}
-	return ask(ctx, s, request, pb.AdminClient.CreateTenant, func(c *control.Controller) (*pb.CreateTenantResponse, error) {
-		if request.GetLayout() != pb.CreateTenantRequest_LAYOUT_HASH {
-			return new(pb.CreateTenantResponse), c.CheckRangeLayout(ctx, address.Tenant())
-		}
-		lanes, err := c.HashTenant(ctx, address.Tenant(), int(request.GetLanes()), string(request.GetShardBy()))
-		return &pb.CreateTenantResponse{Lanes: uint32(lanes)}, err
-	})
-}
-
-func checkLayout(request *pb.CreateTenantRequest) error {
-	switch request.GetLayout() {
-	case pb.CreateTenantRequest_LAYOUT_UNSPECIFIED, pb.CreateTenantRequest_LAYOUT_RANGE:
-		if len(request.GetShardBy()) > 0 || request.GetLanes() > 0 {
-			return invalid("shard_by and lanes are for the hash layout only")
-		}
-		return nil
-	case pb.CreateTenantRequest_LAYOUT_HASH:
-		if size := len(request.GetShardBy()); size > maxShardByBytes {
-			return invalid("shard_by is %d bytes; it must be at most %d", size, maxShardByBytes)
-		}
-		return checkCount("lanes", request.GetLanes(), keyspace.MaxLanes)
-	}
-	return invalid("layout is %d; it must be range or hash", request.GetLayout())
 }
 
 func describeSpan(span *keyspace.Span) *pb.SpanStatus {

@@ -46,71 +46,22 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 }
 
 func describeCluster(o *control.Overview) *pb.StatusResponse {
-	response := &pb.StatusResponse{Controller: uint64(o.Controller), Nodes: describeNodes(o), Problems: conditionProblems(o)}
-	problem := func(format string, args ...any) {
-		response.Problems = append(response.Problems, fmt.Sprintf(format, args...))
+	nodes := describeNodes(o)
+	short, leaderless := ailingPartitions(o)
+	response := &pb.StatusResponse{
+		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
+		Problems: slices.Concat(conditionProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
-	live, staying := map[keyspace.NodeID]bool{}, 0
-	for i, node := range o.Nodes {
-		member, described := system.Member(o.State, node.ID), response.Nodes[i]
-		if live[node.ID] = node.Liveness == placement.Live; !member.GetRemoving() && member.GetReplacedBy() == 0 {
-			staying++
-		}
-		if node.Liveness == placement.Down {
-			problem("node %d at %s is down", node.ID, member.GetAddress())
-		} else if node.Liveness == placement.Dead && (described.GetReplicas() > 0 || described.GetSystem()) {
-			problem("node %d at %s is dead, and its replicas have not been replaced yet", node.ID, member.GetAddress())
-		}
-	}
-
-	var short, leaderless []keyspace.PartitionID
-	directory := make(keyspace.Directory, len(o.Partitions))
-	for i, p := range o.Partitions {
-		directory[i] = p.Route
-		voters := len(slices.DeleteFunc(p.Voters(), func(node keyspace.NodeID) bool { return !live[node] }))
-		if voters < min(staying, control.ReplicasWanted) {
-			short = append(short, p.ID)
-		}
-		if !live[p.Leader] || voters < p.Quorum() {
-			leaderless = append(leaderless, p.ID)
-		}
+	response.Healthy = len(response.Problems) == 0
+	for _, p := range o.Partitions {
 		if p.ID != keyspace.SystemPartition {
 			response.Partitions++
 		}
 	}
-	if response.Unavailable = uint32(len(leaderless)); len(leaderless) > 0 {
-		problem("there is no leader for %s", nameSome(leaderless))
-	}
-	if response.UnderReplicated = uint32(len(short)); len(short) > 0 {
-		problem("there are too few live replicas of %s", nameSome(short))
-	}
-	if gaps := directory.Gaps(keyspace.UserRange); len(gaps) > 0 {
-		problem("no partition is known for %s", gaps[0])
-	}
 	for _, step := range o.Running {
 		response.Steps = append(response.Steps, fmt.Sprintf("%s of %s: %s", step.Action, step.Subject(), step.Reason))
 	}
-	response.Healthy = len(response.Problems) == 0
 	return response
-}
-
-func nameSome(ids []keyspace.PartitionID) string {
-	const most = 5
-	text := ""
-	for i, id := range ids[:min(len(ids), most)] {
-		if i > 0 {
-			text += ", "
-		}
-		if id == keyspace.SystemPartition {
-			text += "the system partition"
-		} else {
-			text += fmt.Sprintf("partition %d", id)
-		}
-	}
-	if len(ids) > most {
-		text += fmt.Sprintf(" and %d more", len(ids)-most)
-	}
-	return text
 }
 
 // describeNodes keeps the order of o.Nodes.

@@ -3,9 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -102,24 +100,13 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool)
 			gap := directory.Gaps(keyspace.Range{Start: at, End: everything.End})[0]
 			return verdict(verdictIncomplete, "no owner was found for %s", gap), gap.End
 		}
-		route := *known
-		digest := &peerpb.ChangeRequest{Partition: uint64(route.ID), Change: &peerpb.ChangeRequest_Digest{Digest: &peerpb.Digest{}}}
-		response := s.config.Router.ChangeAt(asking, at, digest)
+		request := &peerpb.ChangeRequest{Partition: uint64(known.ID), Change: &peerpb.ChangeRequest_Digest{Digest: &peerpb.Digest{}}}
+		response := s.config.Router.ChangeAt(asking, at, request)
 		timedOut := asking.Err() != nil
 		cancel()
 
-		result = verdict(verdictIncomplete, "its leader did not take the request: %s", response.GetReason())
-		if routes := response.GetRoutes(); response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE && len(routes) > 0 {
-			if now := keyspace.RouteFrom(routes[0]); now.Range.Contains(at) {
-				route = now
-				digests := s.digests(ctx, route.Descriptor, response.GetIndex())
-				if result = compareDigests(keyspace.Index(response.GetIndex()), digests); result.GetVerdict() == verdictFailed {
-					result.Detail += "; " + s.mend(ctx, route.Descriptor, response.GetIndex(), digests, repair)
-				}
-			} else {
-				result.Detail = "it kept changing"
-			}
-		}
+		var route keyspace.Route
+		result, route = s.compareReplicas(ctx, at, *known, response, repair)
 		result.Partition, end = uint64(route.ID), route.Range.End
 		down := slices.ContainsFunc(route.Voters(), func(node keyspace.NodeID) bool { return !s.config.Transport.Alive(node) })
 		if result.GetVerdict() != verdictIncomplete || timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE || !pause(ctx, lookInterval) {
@@ -129,16 +116,24 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool)
 	return result, end
 }
 
-// digests returns each voter's hash of itself at an index, or "" where there is none.
-func (s *Server) digests(ctx context.Context, d keyspace.Descriptor, index uint64) map[keyspace.NodeID]string {
-	request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: index}
-	return fromEach(ctx, s, d.Voters(), hashTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) string {
-		if conn == nil {
-			return string(s.config.Host.Inspect(ctx, request).GetDigest())
-		}
-		response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
-		return string(response.GetDigest())
-	})
+// compareReplicas follows up a leader's response to a request for digests. It also returns the
+// route that the verdict is about, which may be newer than the one that was asked.
+func (s *Server) compareReplicas(
+	ctx context.Context, at keyspace.Address, asked keyspace.Route, response *peerpb.ChangeResponse, repair bool,
+) (*pb.VerifyResponse, keyspace.Route) {
+	if response.GetOutcome() != peerpb.ChangeResponse_OUTCOME_DONE || len(response.GetRoutes()) == 0 {
+		return verdict(verdictIncomplete, "its leader did not take the request: %s", response.GetReason()), asked
+	}
+	route, index := keyspace.RouteFrom(response.GetRoutes()[0]), keyspace.Index(response.GetIndex())
+	if !route.Range.Contains(at) {
+		return verdict(verdictIncomplete, "it kept changing"), asked
+	}
+	digests := s.digests(ctx, route.Descriptor, index)
+	result := compareDigests(index, digests)
+	if result.GetVerdict() == verdictFailed {
+		result.Detail += "; " + s.mend(ctx, route.Descriptor, index, digests, repair)
+	}
+	return result, route
 }
 
 // fromEach asks nodes at once, with no connection for this one. Those that are
@@ -163,27 +158,4 @@ func fromEach[T any](
 		byNode[node] = answers[i]
 	}
 	return byNode
-}
-
-func compareDigests(index keyspace.Index, digests map[keyspace.NodeID]string) *pb.VerifyResponse {
-	var (
-		silent, answered []keyspace.NodeID
-		sums             []string
-		differ           bool
-	)
-	for _, node := range slices.Sorted(maps.Keys(digests)) {
-		if digests[node] == "" {
-			silent = append(silent, node)
-			continue
-		}
-		answered, sums = append(answered, node), append(sums, fmt.Sprintf("node %d has %.6x", node, digests[node]))
-		differ = differ || digests[node] != digests[answered[0]]
-	}
-	switch {
-	case differ:
-		return verdict(verdictFailed, "the replicas differ at index %d: %s", index, strings.Join(sums, ", "))
-	case len(silent) > 0:
-		return verdict(verdictIncomplete, "nodes %v gave no digest for index %d", silent, index)
-	}
-	return verdict(verdictOK, "the replicas on nodes %v agree at index %d", answered, index)
 }

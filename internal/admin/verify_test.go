@@ -11,14 +11,14 @@ import (
 
 func TestDigestsThatDifferFailAndMissingOnesDoNotPass(t *testing.T) {
 	for _, test := range []struct {
-		digests map[keyspace.NodeID]string
+		digests map[keyspace.NodeID]digest
 		want    pb.VerifyResponse_Verdict
 	}{
-		{map[keyspace.NodeID]string{1: "x", 2: "x", 3: "x"}, verdictOK},
-		{map[keyspace.NodeID]string{1: "x", 2: "x", 3: "y"}, verdictFailed},
-		{map[keyspace.NodeID]string{1: "", 2: "x", 3: "y"}, verdictFailed},
-		{map[keyspace.NodeID]string{1: "x", 2: "", 3: "x"}, verdictIncomplete},
-		{map[keyspace.NodeID]string{1: "", 2: "", 3: ""}, verdictIncomplete},
+		{map[keyspace.NodeID]digest{1: "x", 2: "x", 3: "x"}, verdictOK},
+		{map[keyspace.NodeID]digest{1: "x", 2: "x", 3: "y"}, verdictFailed},
+		{map[keyspace.NodeID]digest{1: "", 2: "x", 3: "y"}, verdictFailed},
+		{map[keyspace.NodeID]digest{1: "x", 2: "", 3: "x"}, verdictIncomplete},
+		{map[keyspace.NodeID]digest{1: "", 2: "", 3: ""}, verdictIncomplete},
 	} {
 		if got := compareDigests(5, test.digests); got.GetVerdict() != test.want {
 			t.Errorf("%v: got %v; want %s", test.digests, got, test.want)

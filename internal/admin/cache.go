@@ -1,0 +1,41 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	maxStaleness = time.Hour
+	maxCacheTime = 24 * time.Hour
+)
+
+// CacheKey implements pb.AdminServer.
+func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb.CacheKeyResponse, error) {
+	address, err := addressOf(request.GetTenant(), request.GetKey(), 1)
+	err = cmp.Or(err, checkDuration("staleness", request.GetStaleness(), maxStaleness), checkDuration("duration", request.GetDuration(), maxCacheTime))
+	if err != nil {
+		return nil, err
+	}
+	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *control.Controller) (*pb.CacheKeyResponse, error) {
+		until, err := c.Cache(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
+		return &pb.CacheKeyResponse{Until: timestamppb.New(until)}, err
+	})
+}
+
+func cached(o *control.Overview, address keyspace.Address) *peerpb.CachedKey {
+	for _, key := range o.State.GetCachedKeys() {
+		if keyspace.Address(key.GetAddress()) == address && key.GetUntil() > o.Now.UnixNano() {
+			return key
+		}
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// busiest is how many of each kind Hot lists.
+const busiest = 20
+
+// These remedies are an operator's alone, so the planner has no name for them.
+const (
+	cacheRemedy placement.Action = "cache"
+	limitRemedy placement.Action = "limit"
+)
+
+// Hot implements pb.AdminServer.
+func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.Hot, func(c *control.Controller) (*pb.HotResponse, error) {
+		o, err := c.Overview(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response := describeHeat(o)
+		markRestraints(response, c)
+		return response, nil
+	})
+}
+
+func first[T any](list []T) []T { return list[:min(len(list), busiest)] }
+
+func describeHeat(o *control.Overview) *pb.HotResponse {
+	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops()}
+	for _, load := range first(o.Load.Keys) {
+		tenant, _, key := load.Address.Decode()
+		p, _ := owner(o, load.Address)
+		response.Keys = append(response.Keys, &pb.HotKey{
+			Tenant: string(tenant), Key: key, Partition: uint64(p.ID), Heat: keyHeat(o, load), Stripes: describeSalt(saltOf(o, load.Address)).GetStripes(),
+		})
+	}
+	for _, sequence := range first(o.Load.Sequences) {
+		response.Sequences = append(response.Sequences, describeSequence(o, sequence))
+	}
+	for _, load := range first(o.Load.Partitions) {
+		at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.ID == load.ID })
+		if at < 0 {
+			continue // it has just been merged away
+		}
+		p := o.Partitions[at]
+		response.Partitions = append(response.Partitions, &pb.HotPartition{
+			Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Leader: uint64(p.Leader),
+			Heat: heat(load.Load, load.Diagnosis, partitionRemedy(o, p)),
+		})
+	}
+	for _, load := range first(o.Load.Tenants) {
+		remedy := tenantRemedy(o, keyspace.Tenant(load.Name))
+		response.Tenants = append(response.Tenants, &pb.HotTenant{Tenant: text(load.Name), Heat: heat(load.Load, load.Diagnosis, remedy)})
+	}
+	for _, load := range first(o.Load.Callers) {
+		response.Callers = append(response.Callers, &pb.HotCaller{Caller: text(load.Name), Heat: heat(load.Load, "", "")})
+	}
+	return response
+}
+
+// text makes a name fit for a protobuf string, which a bad one would make unsendable.
+func text(name string) string { return string([]rune(name)) }
+
+func heat(load hotspot.Load, diagnosis hotspot.Diagnosis, remedy placement.Action) *pb.Heat {
+	return &pb.Heat{ReadsPerS: load.Reads, WritesPerS: load.Writes, Share: load.Share, Diagnosis: string(diagnosis), Remedy: string(remedy)}
+}
+
+func keyHeat(o *control.Overview, load hotspot.KeyLoad) *pb.Heat {
+	var remedy placement.Action
+	spread := slices.Contains(o.SpreadKeys, load.Address)
+	switch {
+	case spread && load.Diagnosis == hotspot.ReadHotKey:
+		remedy = placement.SpreadReads
+	case saltOf(o, load.Address).IsStriped():
+		remedy = placement.Salt
+	case slices.Contains(o.Funnelled, load.Address):
+		remedy = placement.FunnelWrites
+	case spread:
+		remedy = placement.SpreadReads
+	case cached(o, load.Address) != nil:
+		remedy = cacheRemedy
+	}
+	return heat(load.Load, load.Diagnosis, remedy)
+}
+
+func partitionRemedy(o *control.Overview, p placement.Partition) placement.Action {
+	if slices.ContainsFunc(o.SpreadRanges, p.Range.Overlaps) {
+		return placement.SpreadReads
+	}
+	for _, step := range o.Running {
+		if step.Partition == p.ID && step.Key == "" && step.Diagnosis != "" {
+			return step.Action
+		}
+	}
+	return ""
+}

@@ -1,0 +1,66 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// ListPartitions implements pb.AdminServer.
+func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsRequest) (*pb.ListPartitionsResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.ListPartitions, func(c *control.Controller) (*pb.ListPartitionsResponse, error) {
+		o, err := c.Overview(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response := new(pb.ListPartitionsResponse)
+		for _, p := range o.Partitions {
+			if p.ID != keyspace.SystemPartition {
+				response.Partitions = append(response.Partitions, describePartition(o, p))
+			}
+		}
+		return response, nil
+	})
+}
+
+func describePartition(o *control.Overview, p placement.Partition) *pb.PartitionStatus {
+	load, survey := o.Load.Partition(p.ID), o.Surveys[p.ID]
+	described := &pb.PartitionStatus{
+		Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Epoch: uint64(p.Epoch),
+		ReadsPerS: load.Reads, WritesPerS: load.Writes, Bytes: uint64(p.SizeBytes), Keys: uint64(survey.GetKeys()),
+	}
+	if slices.ContainsFunc(o.Nodes, func(n placement.Node) bool { return n.ID == p.Leader && n.Liveness == placement.Live }) {
+		described.Leader = uint64(p.Leader)
+	}
+	for _, tenant := range survey.GetTenants() {
+		if keyspace.TenantRange(keyspace.Tenant(tenant)).Overlaps(p.Range) { // the survey may predate a split
+			described.Tenants = append(described.Tenants, tenant)
+		}
+	}
+	for _, replica := range p.Replicas {
+		if replica.Learner {
+			described.Learners = append(described.Learners, uint64(replica.Node))
+		} else {
+			described.Replicas = append(described.Replicas, uint64(replica.Node))
+		}
+	}
+	slices.Sort(described.Replicas)
+	describeSpread(described, p)
+	return described
+}
+
+func bound(address keyspace.Address) *pb.Bound {
+	tenant, lane, key := address.Decode()
+	return &pb.Bound{Tenant: string(tenant), Lane: uint32(lane), Key: key, Text: address.String()}
+}
+
+func owner(o *control.Overview, address keyspace.Address) (placement.Partition, bool) {
+	if at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.Range.Contains(address) }); at >= 0 {
+		return o.Partitions[at], true
+	}
+	return placement.Partition{}, false
+}
