@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -58,53 +59,16 @@ type Glance struct {
 
 // Node is one member.
 type Node struct {
-	ID         uint64  `json:"id"`
-	Address    string  `json:"address"`
-	State      string  `json:"state"`
-	Controller bool    `json:"controller"`
-	Leaders    uint32  `json:"leaders"`
-	Replicas   uint32  `json:"replicas"`
-	OpsPerS    float64 `json:"ops_per_s"`
+	ID         keyspace.NodeID `json:"id"`
+	Address    string          `json:"address"`
+	State      string          `json:"state"`
+	Controller bool            `json:"controller"`
+	Leaders    uint32          `json:"leaders"`
+	Replicas   uint32          `json:"replicas"`
+	OpsPerS    float64         `json:"ops_per_s"`
 	// History is OpsPerS in each of the map's columns. It may be empty.
 	History []float32 `json:"history"`
 }
-
-// Event is something that the cluster did.
-type Event struct {
-	Sequence  uint64    `json:"sequence"`
-	Time      time.Time `json:"time"`
-	Action    string    `json:"action"`
-	Diagnosis string    `json:"diagnosis"`
-	Subject   string    `json:"subject"`
-	Reason    string    `json:"reason"`
-	Tone      Tone      `json:"tone"`
-	// Detail is set for outcomes and routine moves, of which one remedy is followed by many.
-	Detail bool `json:"detail"`
-}
-
-// Tone says how much notice an event deserves.
-type Tone string
-
-// The tones.
-const (
-	Routine Tone = "routine"
-	Remedy  Tone = "remedy"
-	Trouble Tone = "trouble"
-)
-
-func toneOf(action, diagnosis string) Tone {
-	switch {
-	case action == "node-down", action == "node-dead", action == "give-up", action == "disk-full", action == "corrupt":
-		return Trouble
-	case action == "release", action == "isolate", action == "rejoin":
-		return Remedy // also when an operator asked for it
-	case action == "outcome", action == "observe", diagnosis == "":
-		return Routine
-	}
-	return Remedy
-}
-
-func isMove(action string) bool { return action == "move-leader" || action == "move-replica" }
 
 // Take fails only if there is no status. A node gives one even when it is cut off, and that
 // is when the rest may be missing.
@@ -149,19 +113,10 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 	}
 	return each(cluster.GetNodes(), func(n *pb.NodeStatus) Node {
 		return Node{
-			ID: n.GetId(), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
+			ID: keyspace.NodeID(n.GetId()), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
 			Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: history[n.GetId()],
 		}
 	})
-}
-
-func eventOf(e *pb.Event) Event {
-	tone := toneOf(e.GetAction(), e.GetDiagnosis())
-	detail := e.GetAction() == "outcome" || tone == Routine && isMove(e.GetAction())
-	return Event{
-		e.GetSequence(), e.GetTime().AsTime(), plain.Text(e.GetAction()), plain.Text(e.GetDiagnosis()),
-		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), tone, detail,
-	}
 }
 
 // each never returns nil, so JSON has [] and not null.
