@@ -41,7 +41,7 @@ func (g *Guard) unary(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if err != nil {
 		return nil, err
 	}
-	response, err := handle(With(ctx, grant), request)
+	response, err := handle(withGrant(ctx, grant), request)
 	if known, ok := response.(*pb.MapResponse); ok && err == nil {
 		known.Routes = grant.visible(known.Routes)
 	}

@@ -49,8 +49,8 @@ func From(ctx context.Context) *Grant {
 	return grant
 }
 
-// With returns a context for calls made under a grant.
-func With(ctx context.Context, grant *Grant) context.Context {
+// withGrant returns a context for calls made under a grant.
+func withGrant(ctx context.Context, grant *Grant) context.Context {
 	return context.WithValue(ctx, grantKey{}, grant)
 }
 

@@ -62,12 +62,12 @@ func (g *Guard) identify(authorization []string, certificate bearer) (*Grant, er
 	if len(authorization) > 1 || !strings.EqualFold(scheme, wire.BearerScheme) {
 		return nil, errNotBearer
 	}
-	return g.keyring.Find(secret)
+	return g.keyring.find(secret)
 }
 
 // lasting returns a context that has the grant, and ends with it.
 func lasting(ctx context.Context, grant *Grant) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(With(ctx, grant))
+	ctx, cancel := context.WithCancel(withGrant(ctx, grant))
 	stop := context.AfterFunc(grant.lasts, cancel)
 	return ctx, func() {
 		stop()

@@ -52,9 +52,9 @@ func (k *Keyring) Set(access *peerpb.Access) {
 	}
 }
 
-// Find returns the grant of a secret, or an error for its bearer. The look-up goes
+// find returns the grant of a secret, or an error for its bearer. The look-up goes
 // by the hash, so its timing says nothing about any secret.
-func (k *Keyring) Find(secret string) (*Grant, error) {
+func (k *Keyring) find(secret string) (*Grant, error) {
 	keys := k.keys.Load()
 	if keys == nil {
 		return nil, errNoTokensYet

@@ -38,7 +38,7 @@ func TestWhatAGrantAllows(t *testing.T) {
 
 func TestRevokingEndsOneGrantForGood(t *testing.T) {
 	var keyring Keyring
-	if _, err := keyring.Find("any"); !errors.Is(err, errNoTokensYet) {
+	if _, err := keyring.find("any"); !errors.Is(err, errNoTokensYet) {
 		t.Errorf("before the first state: %v", err)
 	}
 	issue := func(name string) (string, *peerpb.StoredToken) {
@@ -48,12 +48,12 @@ func TestRevokingEndsOneGrantForGood(t *testing.T) {
 	lostSecret, lost := issue("ops")
 	keptSecret, kept := issue("backup")
 	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{lost, kept}})
-	lostGrant, _ := keyring.Find(lostSecret)
-	keptGrant, _ := keyring.Find(keptSecret)
+	lostGrant, _ := keyring.find(lostSecret)
+	keptGrant, _ := keyring.find(keptSecret)
 
 	_, namesake := issue("ops")
 	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{namesake, kept}})
-	if _, err := keyring.Find(lostSecret); !errors.Is(err, errUnknownToken) || lostGrant.Allows("shop", false) || lostGrant.lasts.Err() == nil {
+	if _, err := keyring.find(lostSecret); !errors.Is(err, errUnknownToken) || lostGrant.Allows("shop", false) || lostGrant.lasts.Err() == nil {
 		t.Errorf("the revoked token still counts (error: %v)", err)
 	}
 	if !keptGrant.Allows("shop", true) || keptGrant.lasts.Err() != nil {

@@ -29,13 +29,13 @@ type Line int
 
 // LineError says what is wrong with a file.
 type LineError struct {
-	Line  Line
-	Cause error
+	line  Line
+	cause error
 }
 
-func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.cause) }
 
-func (e *LineError) Unwrap() error { return e.Cause }
+func (e *LineError) Unwrap() error { return e.cause }
 
 // Options adjust how a file is read.
 type Options struct {

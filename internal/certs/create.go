@@ -30,14 +30,13 @@ type Made struct {
 	Action Action
 }
 
-// Action is what Create did about a certificate.
+// Action is what Create did about a certificate, as kvctl prints it.
 type Action string
 
-// The actions.
 const (
-	Created Action = "created"
-	Renewed Action = "renewed"
-	Kept    Action = "kept"
+	created Action = "created"
+	renewed Action = "renewed"
+	kept    Action = "kept"
 )
 
 var hostName = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*$`)
@@ -120,7 +119,7 @@ func (f Folder) authority(now time.Time) (pair, Action, error) {
 		if err == nil {
 			err = f.save(authorityStem, ca)
 		}
-		return ca, Created, err
+		return ca, created, err
 	}
 	ca, err := f.load(authorityStem)
 	switch {
@@ -133,13 +132,13 @@ func (f Folder) authority(now time.Time) (pair, Action, error) {
 	if err != nil {
 		return pair{}, "", fmt.Errorf("the CA in %s cannot sign: %w; put its ca.crt and ca.key back, or name an empty directory for a new CA", f, err)
 	}
-	return ca, Kept, nil
+	return ca, kept, nil
 }
 
 func (f Folder) tendAdmin(ca pair, now time.Time, life time.Duration) (Made, error) {
 	admin, err := f.load(adminStem)
 	if err == nil && admin.certificate.CheckSignatureFrom(ca.certificate) == nil && admin.certificate.NotAfter.Sub(now) > life/2 {
-		return f.made(adminStem, string(Admin), admin, Kept), nil
+		return f.made(adminStem, string(Admin), admin, kept), nil
 	}
 	return f.issue(ca, adminStem, Admin, []string{"admin"}, now, life)
 }
@@ -156,9 +155,9 @@ func (f Folder) namesFor(host string, aliases []string) []string {
 }
 
 func (f Folder) issue(ca pair, stem string, role Role, names []string, now time.Time, life time.Duration) (Made, error) {
-	action := Renewed
+	action := renewed
 	if f.lacks(stem) {
-		action = Created
+		action = created
 	}
 	issued, err := ca.issue(role, names, now, life)
 	if err != nil {

@@ -63,8 +63,8 @@ func TestASecondRunKeepsTheCAAndTouchesOnlyItsHosts(t *testing.T) {
 		after time.Duration
 		want  []Action
 	}{
-		{time.Hour, []Action{Kept, Kept, Renewed, Created}},
-		{year * 3 / 4, []Action{Kept, Renewed, Renewed, Renewed}},
+		{time.Hour, []Action{kept, kept, renewed, created}},
+		{year * 3 / 4, []Action{kept, renewed, renewed, renewed}},
 	} {
 		made := must(f.Create(Order{Hosts: []string{"db2", "db3", "db2"}, Life: year}, now.Add(test.after)))
 		var actions []Action

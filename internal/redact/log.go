@@ -20,7 +20,7 @@ func (h handler) Handle(ctx context.Context, record slog.Record) error {
 	if !h.on() {
 		return h.Handler.Handle(ctx, record)
 	}
-	redacted := slog.NewRecord(record.Time, record.Level, Text(record.Message), record.PC)
+	redacted := slog.NewRecord(record.Time, record.Level, withoutKeys(record.Message), record.PC)
 	for a := range record.Attrs {
 		redacted.AddAttrs(attr(a))
 	}
@@ -50,8 +50,8 @@ func attr(a slog.Attr) slog.Attr {
 	if bytes, ok := value.Any().([]byte); ok {
 		return slog.String(a.Key, Digest(bytes))
 	}
-	if text := value.String(); Text(text) != text {
-		return slog.String(a.Key, Text(text))
+	if text := value.String(); withoutKeys(text) != text {
+		return slog.String(a.Key, withoutKeys(text))
 	}
 	return a
 }

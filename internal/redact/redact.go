@@ -27,8 +27,8 @@ func Digest(key []byte) string {
 	return fmt.Sprintf("sha256:%x", sum[:6])
 }
 
-// Text replaces every quoted key.
-func Text(text string) string {
+// withoutKeys replaces every quoted key.
+func withoutKeys(text string) string {
 	var out strings.Builder
 	for {
 		at := strings.IndexByte(text, '"')
@@ -54,7 +54,7 @@ func Text(text string) string {
 // Event returns a copy of an event with no key left in it.
 func Event(event *pb.Event) *pb.Event {
 	event = proto.CloneOf(event)
-	event.Subject, event.Reason = Text(event.Subject), Text(event.Reason)
+	event.Subject, event.Reason = withoutKeys(event.Subject), withoutKeys(event.Reason)
 	if len(event.Key) > 0 {
 		event.Key = []byte(Digest(event.Key))
 	}

@@ -27,14 +27,14 @@ func TestAnyKeyIsReplacedAndNothingElse(t *testing.T) {
 		const form = "Node 1 in zone %q, for caller %q: split at %s and %s, under %s."
 		text := fmt.Sprintf(form, name, name, keyspace.Encode("shop", 0, key), keyspace.Encode("shop", 3, key), fmt.Sprintf("%q", key))
 		want := fmt.Sprintf(form, name, name, "shop/"+Digest(key), "shop/lane 3/"+Digest(key), Digest(key))
-		if got := Text(text); got != want || Text(got) != got {
+		if got := withoutKeys(text); got != want || withoutKeys(got) != got {
 			t.Fatalf("%s\nbecomes %s\nwant    %s", text, got, want)
 		}
 	})
 }
 
 func TestAKeyThatWasCutShortIsStillHidden(t *testing.T) {
-	if got := Text(`at shop/"secr`); got != "at shop/"+Digest([]byte("secr")) {
+	if got := withoutKeys(`at shop/"secr`); got != "at shop/"+Digest([]byte("secr")) {
 		t.Errorf("got %s", got)
 	}
 }

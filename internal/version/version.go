@@ -75,9 +75,9 @@ func (b Build) String() string {
 	return fmt.Sprintf("%.64s (protocols %d to %d)", b.Version, b.Oldest, b.Newest)
 }
 
-// WorksWith reports whether two builds have a protocol in common. Ranges that do so
+// worksWith reports whether two builds have a protocol in common. Ranges that do so
 // pair by pair all have one in common, so no check of a whole cluster is needed.
-func (b Build) WorksWith(other Build) bool {
+func (b Build) worksWith(other Build) bool {
 	common := min(b.Newest, other.Newest)
 	return common > 0 && common >= max(b.Oldest, other.Oldest)
 }
@@ -86,7 +86,7 @@ const mismatchReason = "INCOMPATIBLE_VERSION"
 
 // Check returns a gRPC error unless two named nodes can work together.
 func Check(name string, build Build, otherName string, other Build) error {
-	if build.WorksWith(other) {
+	if build.worksWith(other) {
 		return nil
 	}
 	refusal, _ := status.Newf(codes.FailedPrecondition, // it fails only for the code OK

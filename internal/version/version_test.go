@@ -24,11 +24,11 @@ func TestBuildsWorkTogetherExactlyIfTheyShareAProtocol(t *testing.T) {
 
 func TestABuildThatSaysNothingClearIsRefused(t *testing.T) {
 	for _, header := range []string{"", "v1.0.0", "1 v1.0.0", "0-0 v1.0.0", "1-99999999999 v1.0.0"} {
-		if This.WorksWith(Parse(header)) {
+		if This.worksWith(Parse(header)) {
 			t.Errorf("%q is accepted", header)
 		}
 	}
-	if !This.WorksWith(This) || IsMismatch(errors.New("no protocol in common")) {
+	if !This.worksWith(This) || IsMismatch(errors.New("no protocol in common")) {
 		t.Error("this build is refused, or a mismatch is told by its text")
 	}
 }
