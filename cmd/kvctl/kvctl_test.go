@@ -246,6 +246,11 @@ func (muteNode) DrainNode(_ *pb.DrainNodeRequest, stream pb.Admin_DrainNodeServe
 	return stream.Context().Err()
 }
 
+func (muteNode) Verify(_ *pb.VerifyRequest, stream pb.Admin_VerifyServer) error {
+	<-stream.Context().Done()
+	return stream.Context().Err()
+}
+
 func TestSilenceLeavesOnlyAChangeUnknown(t *testing.T) {
 	listener, server := listen(t), grpc.NewServer()
 	node := muteNode{address: listener.Addr().String()}
@@ -256,7 +261,9 @@ func TestSilenceLeavesOnlyAChangeUnknown(t *testing.T) {
 	s := shell{t: t, endpoints: []string{node.address}}
 	s.fails("put k v --timeout 500ms", exitUnknown, "unknown")
 	s.fails("node drain 1 --timeout 500ms", exitUnknown, "kvctl events")
+	s.fails("verify --repair --timeout 500ms", exitUnknown, "kvctl events")
 	s.fails("get k --timeout 200ms", exitRefused, "")
+	s.fails("verify --timeout 200ms", exitRefused, "")
 }
 
 func TestVerifyExitsWithItsWorstVerdict(t *testing.T) {

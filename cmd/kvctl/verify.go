@@ -32,7 +32,11 @@ load. A node whose disk turns out to be corrupt is rebuilt from the others. It e
 with 1 if something differs, and with 3 if something could not be reached.`,
 		Example: "  kvctl verify\n  kvctl verify --repair",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+			kind := reads | long
+			if repair {
+				kind = changes | long
+			}
+			return a.withAdmin(cmd, kind, func(ctx context.Context, admin pb.AdminClient) error {
 				stream, err := admin.Verify(ctx, &pb.VerifyRequest{Repair: repair})
 				if err != nil {
 					return err
