@@ -23,7 +23,7 @@ func tenantCommand(a *app) *cobra.Command {
 
 func tenantCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "create NAME --layout range|hash", Short: "Choose a tenant's layout before it has keys", Args: arguments(1, 1),
+		Use: "create NAME [--layout range|hash]", Short: "Choose a tenant's layout before it has keys", Args: arguments(1, 1),
 		Long: `Choose a tenant's layout before it has keys. A tenant that is simply written to has
 the range layout: keys lie in order, and the cluster buckets a run of them if it
 gets hot. With hash, all keys are spread over lanes from the start, for good, and

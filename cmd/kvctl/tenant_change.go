@@ -71,8 +71,9 @@ func tenantDeleteCommand(a *app) *cobra.Command {
 		Use: "delete NAME", Short: "Delete all keys of a tenant and free their space", Args: arguments(1, 1),
 		Long: `Delete all keys of a tenant, with its limits and isolation, and free their space.
 This does not ask, and cannot be undone. Stop the tenant's writers first: a write
-brings it back. Its usage totals, its tokens and a hash layout stay.`,
-		Example: "  kvctl backup acme.backup --only acme\n  kvctl tenant delete acme",
+brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
+copy, first run "kvctl backup FILE --only NAME".`,
+		Example: "  kvctl tenant delete acme",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
 				return admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: args[0]})
