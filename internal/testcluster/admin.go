@@ -2,9 +2,7 @@ package testcluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -185,17 +184,7 @@ func (c *Cluster) Verify() {
 
 // Collect reads a stream to its end.
 func Collect[T any](stream grpc.ServerStreamingClient[T], err error) ([]*T, error) {
-	var all []*T
-	for err == nil {
-		var next *T
-		if next, err = stream.Recv(); err == nil {
-			all = append(all, next)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return all, nil
-	}
-	return all, err
+	return streams.Collect(stream, err)
 }
 
 // Finish waits for the end of a long Admin call.

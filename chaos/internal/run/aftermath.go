@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -143,7 +144,7 @@ func (r *runner) atRest(ctx context.Context) error {
 func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
 	var results []*pb.VerifyResponse
 	err := r.watcher.ask(func(admin pb.AdminClient) (err error) {
-		results, err = collect(admin.Verify(ctx, &pb.VerifyRequest{}))
+		results, err = streams.Collect(admin.Verify(ctx, &pb.VerifyRequest{}))
 		return err
 	})
 	after.Comparisons, after.Partitions = nil, nil

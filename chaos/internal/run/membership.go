@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,7 +39,7 @@ func (s *strike) drain(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, commandLimit)
 		defer cancel()
 		return s.watcher.ask(func(admin pb.AdminClient) error {
-			progress, err := collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
+			progress, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
 			if len(progress) > 0 && !s.entry.Fired {
 				s.fired("%s", v)
 			}

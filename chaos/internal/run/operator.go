@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -61,7 +62,7 @@ func (r *runner) steerSplits(ctx context.Context) {
 // command makes a long Admin call and waits for its end.
 func (r *runner) command(call func(pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error)) error {
 	return r.watcher.ask(func(admin pb.AdminClient) error {
-		_, err := collect(call(admin))
+		_, err := streams.Collect(call(admin))
 		return err
 	})
 }

@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -61,7 +61,7 @@ func (w *watcher) conn(machine int) *grpc.ClientConn {
 	defer w.mu.Unlock()
 	if w.conns[machine] == nil {
 		options := append(wire.DialOptions(), grpc.WithContextDialer(w.network.Dialer(watcherParty)))
-		conn, err := grpc.NewClient("passthrough:///"+w.fleet.machines.Addresses()[machine], options...)
+		conn, err := grpc.NewClient(wire.Target(w.fleet.machines.Addresses()[machine]), options...)
 		if err != nil {
 			panic(err) // the target and the options are our own
 		}
@@ -142,7 +142,7 @@ func (w *watcher) readEvents(ctx context.Context) error {
 		w.mu.Lock()
 		after := w.lastSequence()
 		w.mu.Unlock()
-		events, err := collect(admin.Events(ctx, &pb.EventsRequest{After: after}))
+		events, err := streams.Collect(admin.Events(ctx, &pb.EventsRequest{After: after}))
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, event := range events {
@@ -200,21 +200,6 @@ func (w *watcher) timeline() []history.Event {
 		events = append(events, history.Event{Time: e.GetTime().AsTime(), Action: e.GetAction(), Subject: e.GetSubject(), Reason: e.GetReason()})
 	}
 	return events
-}
-
-// collect reads a stream to its end.
-func collect[T any](stream grpc.ServerStreamingClient[T], err error) ([]*T, error) {
-	var all []*T
-	for err == nil {
-		var next *T
-		if next, err = stream.Recv(); err == nil {
-			all = append(all, next)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return all, nil
-	}
-	return all, err
 }
 
 // unless returns the error unless it has a code that says there is nothing left to do.

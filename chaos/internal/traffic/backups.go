@@ -3,14 +3,13 @@ package traffic
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -61,19 +60,18 @@ func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, err
 	if err != nil {
 		return nil, err
 	}
-	stream, err := pb.NewAdminClient(conn).Backup(ctx, &pb.BackupRequest{})
+	parts, err := streams.Collect(pb.NewAdminClient(conn).Backup(ctx, &pb.BackupRequest{}))
+	if err != nil {
+		return nil, err
+	}
 	records, tenant := map[string][]*pb.BackupRecord{}, ""
-	for err == nil {
-		var part *pb.BackupResponse
-		if part, err = stream.Recv(); part.GetTenant() != nil {
+	for _, part := range parts {
+		if part.GetTenant() != nil {
 			tenant = part.GetTenant().GetName()
 		}
 		records[tenant] = append(records[tenant], part.GetRecords().GetRecords()...)
 	}
-	if errors.Is(err, io.EOF) {
-		return records, nil
-	}
-	return nil, err
+	return records, nil
 }
 
 // readsOf returns a scan of each range, and a read of each counter.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -38,7 +39,7 @@ func (p *plainGRPC) pick() (*grpc.ClientConn, error) {
 	for _, i := range p.random.Perm(len(addresses)) {
 		if conn = p.conns[addresses[i]]; conn == nil {
 			var err error
-			if conn, err = grpc.NewClient("passthrough:///"+addresses[i], append(wire.DialOptions(), grpc.WithContextDialer(p.dial))...); err != nil {
+			if conn, err = grpc.NewClient(wire.Target(addresses[i]), append(wire.DialOptions(), grpc.WithContextDialer(p.dial))...); err != nil {
 				return nil, err
 			}
 			p.conns[addresses[i]] = conn
@@ -57,7 +58,9 @@ func (p *plainGRPC) close() {
 	}
 }
 
-func addressOf(conn *grpc.ClientConn) string { return conn.Target()[len("passthrough:///"):] }
+func addressOf(conn *grpc.ClientConn) string {
+	return strings.TrimPrefix(conn.Target(), wire.Target(""))
+}
 
 func named(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, wire.ClientHeader, plainCaller)
