@@ -79,7 +79,7 @@ func (r *runner) serving(ctx context.Context) error {
 	for _, machine := range r.fleet.inService() {
 		for _, p := range v.partitions {
 			probes.Go(func() error {
-				if err := probe(ctx, r.watcher.conn(machine), p.GetStart()); err != nil {
+				if err := probe(ctx, r.console.conn(machine), p.GetStart()); err != nil {
 					return fmt.Errorf("partition %d through %s: %w", p.GetId(), Name(machine), err)
 				}
 				return nil
@@ -143,7 +143,7 @@ func (r *runner) atRest(ctx context.Context) error {
 // A difference is final.
 func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
 	var results []*pb.VerifyResponse
-	err := r.watcher.ask(func(admin pb.AdminClient) (err error) {
+	err := r.console.ask(func(admin pb.AdminClient) (err error) {
 		results, err = streams.Collect(admin.Verify(ctx, &pb.VerifyRequest{}))
 		return err
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"github.com/heatsink-kv/heatsink/internal/streams"
@@ -36,11 +35,9 @@ func (s *strike) drain(ctx context.Context) error {
 	node := s.watcher.view().node(v.machine)
 	// From here on the victim stays the same: a call that failed may have begun the drain.
 	err = persist(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, commandLimit)
-		defer cancel()
-		return s.watcher.ask(func(admin pb.AdminClient) error {
-			progress, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
-			if len(progress) > 0 && !s.entry.Fired {
+		return s.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
+			reports, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
+			if len(reports) > 0 && !s.entry.Fired {
 				s.fired("%s", v)
 			}
 			return err
@@ -80,7 +77,7 @@ func (r *runner) dismiss(ctx context.Context, node uint64) error {
 	err := persist(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, commandLimit)
 		defer cancel()
-		return unless(r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+		return unless(r.console.command(func(admin pb.AdminClient) (progress, error) {
 			return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: node})
 		}), codes.NotFound)
 	})

@@ -114,7 +114,7 @@ func (s *strike) repeatedly(ctx context.Context, detail string, blow func() (hit
 
 func (s *strike) reset(ctx context.Context) error {
 	return s.repeatedly(ctx, "a third of all connections, again and again", func() bool {
-		return s.Network.Reset(func(f proxy.Flow) bool { return !f.Reply && f.From != watcherParty && s.random.IntN(3) == 0 }) > 0
+		return s.Network.Reset(func(f proxy.Flow) bool { return !f.Reply && f.From != consoleParty && s.random.IntN(3) == 0 }) > 0
 	})
 }
 
@@ -122,7 +122,7 @@ func (s *strike) reset(ctx context.Context) error {
 // and loses the replies. Raft's messages are not replies in this sense, so the writes
 // commit meanwhile.
 func (s *strike) dropReplies(ctx context.Context) error {
-	replies := func(f proxy.Flow) bool { return f.Reply && f.To != watcherParty }
+	replies := func(f proxy.Flow) bool { return f.Reply && f.To != consoleParty }
 	return s.repeatedly(ctx, "those of all nodes, again and again", func() bool {
 		rule := &proxy.Rule{Matches: replies, Hold: true}
 		defer s.Network.Impose(rule)()

@@ -7,18 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-
-	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const (
-	// The controller does not merge an operator's splits away, so past this many
-	// partitions the operator merges instead of splitting.
-	manyPartitions = 8
-	commandLimit   = 3 * time.Second
-)
+// The controller does not merge an operator's splits away, so past this many
+// partitions the operator merges instead of splitting.
+const manyPartitions = 8
 
 // rearrange splits, merges, moves and hands over partitions by turns, on top of what
 // the controller decides. Under faults, any of these may fail.
@@ -59,17 +53,9 @@ func (r *runner) steerSplits(ctx context.Context) {
 	}
 }
 
-// command makes a long Admin call and waits for its end.
-func (r *runner) command(call func(pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error)) error {
-	return r.watcher.ask(func(admin pb.AdminClient) error {
-		_, err := streams.Collect(call(admin))
-		return err
-	})
-}
-
 func (r *runner) split(ctx context.Context) error {
 	at := r.traffic.SplitPoint()
-	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+	return r.console.command(func(admin pb.AdminClient) (progress, error) {
 		return admin.SplitPartition(ctx, at)
 	})
 }
@@ -83,7 +69,7 @@ func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
 		return errors.Join(errors.New("there was only one partition"), r.split(ctx))
 	}
 	left := pick(random, v.partitions[:len(v.partitions)-1])
-	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+	return r.console.command(func(admin pb.AdminClient) (progress, error) {
 		return admin.MergePartition(ctx, &pb.MergePartitionRequest{Partition: left.GetId()})
 	})
 }
@@ -106,7 +92,7 @@ func (r *runner) pickMove(ctx context.Context, random *rand.Rand, ofLeader bool)
 }
 
 func (r *runner) move(ctx context.Context, m *pb.MovePartitionRequest) error {
-	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+	return r.console.command(func(admin pb.AdminClient) (progress, error) {
 		return admin.MovePartition(ctx, m)
 	})
 }
@@ -114,16 +100,14 @@ func (r *runner) move(ctx context.Context, m *pb.MovePartitionRequest) error {
 func (r *runner) lead(ctx context.Context, random *rand.Rand) error {
 	p := r.watcher.view().target(random)
 	request := &pb.LeadPartitionRequest{Partition: p.GetId(), Node: pick(random, without(p.GetReplicas(), p.GetLeader()))}
-	return r.command(func(admin pb.AdminClient) (grpc.ServerStreamingClient[pb.Progress], error) {
+	return r.console.command(func(admin pb.AdminClient) (progress, error) {
 		return admin.LeadPartition(ctx, request)
 	})
 }
 
 func (r *runner) set(ctx context.Context, name, value string) error {
 	return persist(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, commandLimit)
-		defer cancel()
-		return r.watcher.ask(func(admin pb.AdminClient) error {
+		return r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
 			_, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
 			return err
 		})

@@ -54,6 +54,7 @@ type runner struct {
 	Config
 	began   time.Time
 	fleet   *fleet
+	console *console
 	watcher *watcher
 	traffic *traffic.Traffic
 
@@ -67,8 +68,9 @@ type runner struct {
 // after that, it returns the record so far.
 func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network)}
-	r.watcher = newWatcher(r.fleet, config.Network)
-	defer r.watcher.close()
+	r.console = newConsole(r.fleet, config.Network)
+	defer r.console.close()
+	r.watcher = newWatcher(r.fleet, r.console)
 	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
 	stopTending := background(ctx, r.fleet.tend)
@@ -104,7 +106,7 @@ func (r *runner) found(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := persist(ctx, func() error {
-		_, err := r.watcher.adminAt(0).Init(ctx, &pb.InitRequest{})
+		_, err := r.console.adminAt(0).Init(ctx, &pb.InitRequest{})
 		return unless(err, codes.AlreadyExists)
 	})
 	for _, name := range slices.Sorted(maps.Keys(smallThresholds)) {
@@ -113,7 +115,7 @@ func (r *runner) found(ctx context.Context) error {
 		}
 	}
 	if err == nil {
-		err = persist(ctx, func() error { return r.admin(ctx, r.prepareTenants) })
+		err = persist(ctx, func() error { return r.console.askBriefly(ctx, r.prepareTenants) })
 	}
 	if err == nil {
 		err = persist(ctx, func() error { return r.atRest(ctx) })

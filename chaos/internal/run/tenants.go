@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -23,13 +22,6 @@ const (
 	cacheFor       = 3 * time.Second
 )
 
-// admin makes one short Admin call.
-func (r *runner) admin(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
-	ctx, cancel := context.WithTimeout(ctx, commandLimit)
-	defer cancel()
-	return r.watcher.ask(func(admin pb.AdminClient) error { return call(ctx, admin) })
-}
-
 // prepareTenants does what the traffic expects to have been done.
 func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error {
 	if _, err := admin.CreateTenant(ctx, traffic.HashedTenant()); unless(err, codes.AlreadyExists) != nil {
@@ -44,7 +36,7 @@ func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error
 func (r *runner) keepLimiting(ctx context.Context) {
 	random := rand.New(rand.NewPCG(r.Seed, 5))
 	for sleep(ctx, time.Second); ctx.Err() == nil; sleep(ctx, 2*limitFor) {
-		_ = r.admin(ctx, func(ctx context.Context, admin pb.AdminClient) error {
+		_ = r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
 			set, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
 			if err != nil || random.IntN(3) > 0 {
 				return err
@@ -60,7 +52,6 @@ func (r *runner) keepLimiting(ctx context.Context) {
 // own if there are enough.
 func (r *runner) keepIsolating(ctx context.Context) {
 	const ownNodes = 3
-	type progress = grpc.ServerStreamingClient[pb.Progress]
 	random := rand.New(rand.NewPCG(r.Seed, 6))
 	for sleep(ctx, 2*time.Second); ctx.Err() == nil; sleep(ctx, 4*time.Second) {
 		request := &pb.IsolateTenantRequest{Tenant: r.traffic.AnyTenant()}
@@ -69,12 +60,12 @@ func (r *runner) keepIsolating(ctx context.Context) {
 			request.Nodes = live[:ownNodes]
 		}
 		limited, cancel := context.WithTimeout(ctx, commandLimit)
-		_ = r.command(func(admin pb.AdminClient) (progress, error) { return admin.IsolateTenant(limited, request) })
+		_ = r.console.command(func(admin pb.AdminClient) (progress, error) { return admin.IsolateTenant(limited, request) })
 		cancel()
 		sleep(ctx, 3*time.Second)
 		limited, cancel = context.WithTimeout(ctx, commandLimit)
 		_ = persist(limited, func() error {
-			return r.command(func(admin pb.AdminClient) (progress, error) {
+			return r.console.command(func(admin pb.AdminClient) (progress, error) {
 				return admin.RejoinTenant(limited, &pb.RejoinTenantRequest{Tenant: request.Tenant, Automatic: true})
 			})
 		})
@@ -91,7 +82,7 @@ func (r *runner) keepCaching(ctx context.Context) {
 		}
 		permit := history.Permit{Tenant: tenant, Key: key, Staleness: cacheStaleness, From: r.now(), Until: math.MaxInt64}
 		request := &pb.CacheKeyRequest{Tenant: tenant, Key: []byte(key), Staleness: durationpb.New(cacheStaleness), Duration: durationpb.New(cacheFor)}
-		if r.admin(ctx, func(ctx context.Context, admin pb.AdminClient) error {
+		if r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
 			_, err := admin.CacheKey(ctx, request)
 			return err
 		}) == nil {

@@ -9,32 +9,20 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/internal/streams"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const (
-	// No fault touches the watcher's own connections.
-	watcherParty proxy.Party = "watcher"
-	lookLimit                = time.Second
-)
+const lookLimit = time.Second
 
 // watcher follows the cluster through its Admin service, to aim faults and to count
 // what the cluster does.
 type watcher struct {
 	fleet   *fleet
-	network *proxy.Network
+	console *console
 
 	mu       sync.Mutex
-	conns    map[int]*grpc.ClientConn
-	asked    int // moves on to the next machine when one fails to answer
 	latest   view
 	events   []*pb.Event
 	counters map[life]*pb.NodeCounters
@@ -46,45 +34,8 @@ type life struct {
 	started int64
 }
 
-func newWatcher(fleet *fleet, network *proxy.Network) *watcher {
-	return &watcher{fleet: fleet, network: network, conns: map[int]*grpc.ClientConn{}, counters: map[life]*pb.NodeCounters{}}
-}
-
-func (w *watcher) close() {
-	for _, conn := range w.conns {
-		_ = conn.Close()
-	}
-}
-
-func (w *watcher) conn(machine int) *grpc.ClientConn {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.conns[machine] == nil {
-		options := append(wire.DialOptions(), grpc.WithContextDialer(w.network.Dialer(watcherParty)))
-		conn, err := grpc.NewClient(wire.Target(w.fleet.machines.Addresses()[machine]), options...)
-		if err != nil {
-			panic(err) // the target and the options are our own
-		}
-		w.conns[machine] = conn
-	}
-	return w.conns[machine]
-}
-
-func (w *watcher) adminAt(machine int) pb.AdminClient { return pb.NewAdminClient(w.conn(machine)) }
-
-// ask makes Admin calls at one node, and turns to another for next time if they fail.
-func (w *watcher) ask(call func(pb.AdminClient) error) error {
-	machines := w.fleet.inService()
-	w.mu.Lock()
-	asked := w.asked
-	w.mu.Unlock()
-	err := call(w.adminAt(machines[asked%len(machines)]))
-	if err != nil {
-		w.mu.Lock()
-		w.asked = asked + 1
-		w.mu.Unlock()
-	}
-	return err
+func newWatcher(fleet *fleet, console *console) *watcher {
+	return &watcher{fleet: fleet, console: console, counters: map[life]*pb.NodeCounters{}}
 }
 
 func (w *watcher) watch(ctx context.Context) {
@@ -100,7 +51,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
 	var v view
-	err := w.ask(func(admin pb.AdminClient) (err error) {
+	err := w.console.ask(func(admin pb.AdminClient) (err error) {
 		if v.status, err = admin.Status(ctx, &pb.StatusRequest{}); err != nil {
 			return err
 		}
@@ -138,7 +89,7 @@ func (w *watcher) view() view {
 func (w *watcher) readEvents(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	return w.ask(func(admin pb.AdminClient) error {
+	return w.console.ask(func(admin pb.AdminClient) error {
 		w.mu.Lock()
 		after := w.lastSequence()
 		w.mu.Unlock()
@@ -200,12 +151,4 @@ func (w *watcher) timeline() []history.Event {
 		events = append(events, history.Event{Time: e.GetTime().AsTime(), Action: e.GetAction(), Subject: e.GetSubject(), Reason: e.GetReason()})
 	}
 	return events
-}
-
-// unless returns the error unless it has a code that says there is nothing left to do.
-func unless(err error, code codes.Code) error {
-	if status.Code(err) == code {
-		return nil
-	}
-	return err
 }
