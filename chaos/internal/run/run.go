@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -131,6 +132,10 @@ func (r *runner) found(ctx context.Context) error {
 	return nil
 }
 
+func (r *runner) clientDialer(client int) func(context.Context, string) (net.Conn, error) {
+	return r.Network.Dialer(clientParty(client))
+}
+
 // storm runs the plan, beside an operator who keeps rearranging the partitions.
 func (r *runner) storm(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
@@ -155,39 +160,4 @@ func (r *runner) now() time.Duration { return time.Since(r.began) }
 
 func (r *runner) say(format string, args ...any) {
 	r.Progress(fmt.Sprintf("%5.1fs %6d calls  ", r.now().Seconds(), r.traffic.Count()) + fmt.Sprintf(format, args...))
-}
-
-// background starts a loop, and returns the function that stops it and waits for it.
-func background(ctx context.Context, loop func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { loop(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
-	}
-}
-
-// persist tries until it succeeds or ctx ends. Then it returns the last error that
-// was not caused by that end.
-func persist(ctx context.Context, try func() error) error {
-	last := ctx.Err()
-	for ; ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
-		if err := try(); err == nil {
-			return nil
-		} else if last == nil || ctx.Err() == nil {
-			last = err
-		}
-	}
-	if last == nil {
-		return ctx.Err()
-	}
-	return last
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -29,7 +29,7 @@ var backedUp = []history.Request{
 }
 
 func (b *backups) run(ctx context.Context) {
-	b.pace(ctx, backupEvery, 1, func(start func(func()) bool) { start(func() { b.take(ctx) }) })
+	b.pace(ctx, backupEvery, 1, func(start func(func())) { start(func() { b.take(ctx) }) })
 }
 
 func (*backups) lastReadings() []history.Request { return nil }

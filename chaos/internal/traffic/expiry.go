@@ -12,7 +12,7 @@ type expiry struct{ *Traffic }
 
 func (e *expiry) run(ctx context.Context) {
 	const ttl = 3 * time.Second
-	e.pace(ctx, 200*time.Millisecond, 64, func(start func(func()) bool) {
+	e.pace(ctx, 200*time.Millisecond, 64, func(start func(func())) {
 		start(func() {
 			get := history.Request{Workload: history.Expiry, Kind: history.Get, Tenant: pick(e.random, tenants), Key: e.newKey("expiry")}
 			put := get

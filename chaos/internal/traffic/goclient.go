@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/client"
@@ -119,12 +118,3 @@ func clientFailure(err error) history.Reply {
 	}
 	return history.Reply{Outcome: history.Unknown, Error: err.Error()}
 }
-
-func valueOf(r history.Request) []byte {
-	if r.Workload == history.Set {
-		return make([]byte, setValueBytes)
-	}
-	return []byte(r.Value)
-}
-
-func itoa(number int64) string { return strconv.FormatInt(number, 10) }

@@ -49,7 +49,7 @@ func (t *Traffic) KeyToCache() (tenant, key string) {
 }
 
 func (h *hot) run(ctx context.Context) {
-	h.pace(ctx, 25*time.Millisecond, 768, func(start func(func()) bool) {
+	h.pace(ctx, 25*time.Millisecond, 768, func(start func(func())) {
 		now := h.now()
 		phase := int(now / hotPhase)
 		reads := 4

@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
@@ -41,7 +42,7 @@ type pooledKey struct {
 }
 
 func (p *pool) run(ctx context.Context) {
-	p.pace(ctx, p.every, 128, func(start func(func()) bool) {
+	p.pace(ctx, p.every, 128, func(start func(func())) {
 		slot := p.random.IntN(len(p.live))
 		for range burst {
 			start(func() { p.call(ctx, slot) })
@@ -100,7 +101,8 @@ func newRegisters(t *Traffic) *pool {
 	choose := func(version uint64) history.Request {
 		// Numbers far apart stay distinct when they are incremented.
 		number := int64(t.serial.Add(1)) * 1000
-		value := pick(t.random, []string{itoa(number), itoa(number), itoa(number), "text-" + itoa(number)})
+		digits := strconv.FormatInt(number, 10)
+		value := pick(t.random, []string{digits, digits, digits, "text-" + digits})
 		ttl := pick(t.random, []time.Duration{0, 0, outlast})
 		get := history.Request{Kind: history.Get}
 		return pick(t.random, []history.Request{

@@ -30,7 +30,7 @@ func setPrefixes(generation int) []string {
 func (t *Traffic) setKey() string { return t.newKey(pick(t.random, setPrefixes(t.generation()))) }
 
 func (s *set) run(ctx context.Context) {
-	s.pace(ctx, 40*time.Millisecond, 64, func(start func(func()) bool) {
+	s.pace(ctx, 40*time.Millisecond, 64, func(start func(func())) {
 		if s.chance(0.25) {
 			start(func() { s.scan(ctx) })
 		} else {
@@ -68,12 +68,9 @@ func (s *set) lastReadings() []history.Request {
 	return scans
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+func valueOf(r history.Request) []byte {
+	if r.Workload == history.Set {
+		return make([]byte, setValueBytes)
 	}
+	return []byte(r.Value)
 }

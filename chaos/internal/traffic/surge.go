@@ -123,7 +123,7 @@ func (s *surges) endSoon(present surge) {
 
 func (s *surges) run(ctx context.Context) {
 	tick := 0
-	s.pace(ctx, surgeTick, 384, func(start func(func()) bool) {
+	s.pace(ctx, surgeTick, 384, func(start func(func())) {
 		writes := s.writesDue()
 		present, sequence := s.latest(writes)
 		for i := range writes {

@@ -6,7 +6,6 @@ package traffic
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -210,44 +209,4 @@ func (t *Traffic) anyWay() way {
 		return t.clients[i]
 	}
 	return pick(t.random, []way{t.plain, t.batched})
-}
-
-func (t *Traffic) chance(p float64) bool { return t.random.Float64() < p }
-
-func (t *Traffic) unique(prefix string) string { return fmt.Sprintf("%s-%d", prefix, t.serial.Add(1)) }
-
-// newKey returns a key that has not been used, anywhere within a prefix.
-func (t *Traffic) newKey(prefix string) string {
-	return t.unique(fmt.Sprintf("%s/%02x", prefix, t.random.IntN(256)))
-}
-
-func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
-
-// pace calls tick at an interval until ctx ends, and waits for all that it started.
-// Tick starts a job with start, which reports false if limit jobs are running.
-func (t *Traffic) pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()) bool)) {
-	var jobs errgroup.Group
-	jobs.SetLimit(limit)
-	ticker := time.NewTicker(every * time.Duration(t.slowdown))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			tick(func(job func()) bool { return jobs.TryGo(func() error { job(); return nil }) })
-		case <-ctx.Done():
-			_ = jobs.Wait()
-			return
-		}
-	}
-}
-
-type lockedSource struct {
-	mu     sync.Mutex
-	source rand.Source
-}
-
-func (s *lockedSource) Uint64() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.source.Uint64()
 }

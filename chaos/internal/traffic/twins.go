@@ -32,7 +32,7 @@ func (t *Traffic) twinKey() string {
 }
 
 func (t *twins) run(ctx context.Context) {
-	t.pace(ctx, 150*time.Millisecond, 64, func(start func(func()) bool) {
+	t.pace(ctx, 150*time.Millisecond, 64, func(start func(func())) {
 		start(func() { t.writeAndRead(ctx) })
 		if t.chance(0.5) {
 			low, high := twinScans(t.generation())

@@ -1,0 +1,41 @@
+package run
+
+import "fmt"
+
+// victim is a running machine, with the role for which it was picked.
+type victim struct {
+	machine int
+	role    string
+}
+
+func (v victim) String() string { return Name(v.machine) + ", " + v.role }
+
+func (s *strike) victim(v view, node uint64, role string) (victim, error) {
+	machine := v.machine(node)
+	if machine < 0 || !s.Machines.Running(machine) {
+		return victim{}, fmt.Errorf("found no running node that is %s", role)
+	}
+	return victim{machine, role}, nil
+}
+
+func (s *strike) leader() (victim, error) {
+	v := s.watcher.view()
+	p := v.target(s.random)
+	return s.victim(v, p.GetLeader(), fmt.Sprintf("leader of partition %d", p.GetId()))
+}
+
+func (s *strike) follower() (victim, error) {
+	v := s.watcher.view()
+	p := v.target(s.random)
+	return s.victim(v, pick(s.random, without(p.GetReplicas(), p.GetLeader())), fmt.Sprintf("follower of partition %d", p.GetId()))
+}
+
+func (s *strike) controller() (victim, error) {
+	v := s.watcher.view()
+	return s.victim(v, v.status.GetController(), "the controller")
+}
+
+// anyRole picks a leader half of the time.
+func (s *strike) anyRole() (victim, error) {
+	return pick(s.random, []func() (victim, error){s.leader, s.leader, s.follower, s.controller})()
+}

@@ -1,0 +1,36 @@
+package traffic
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// pace calls tick at an interval until ctx ends, and waits for all that it started.
+// Tick starts a job with start, which leaves it out if limit jobs are running.
+func (t *Traffic) pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()))) {
+	var jobs errgroup.Group
+	jobs.SetLimit(limit)
+	ticker := time.NewTicker(every * time.Duration(t.slowdown))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			tick(func(job func()) { jobs.TryGo(func() error { job(); return nil }) })
+		case <-ctx.Done():
+			_ = jobs.Wait()
+			return
+		}
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
