@@ -12,7 +12,7 @@ import (
 // a put, it must hold every put that was acknowledged before that one began. The other
 // checks see its reads too, and hold them to what any read must show.
 func checkBackups(calls []history.Call) Report {
-	scans, deleted := map[uint64][]history.Call{}, map[tenantKey]bool{}
+	scans, deleted := map[history.BackupID][]history.Call{}, map[tenantKey]bool{}
 	for _, call := range calls {
 		if call.Backup != 0 {
 			scans[call.Backup] = append(scans[call.Backup], call)

@@ -28,25 +28,27 @@ func at(start, end int, r request, answer reply) history.Call {
 	return history.Call{Start: time.Duration(start) * time.Millisecond, End: time.Duration(end) * time.Millisecond, Request: r, Reply: answer}
 }
 
-func by(client int, call history.Call) history.Call {
+func by(client history.ClientID, call history.Call) history.Call {
 	call.Client = client
 	return call
 }
 
 func put(value string) request { return request{Kind: history.Put, Value: value} }
-func putIf(value string, version uint64) request {
+func putIf(value string, version history.Version) request {
 	return request{Kind: history.Put, Value: value, IfVersion: &version}
 }
-func add(delta int64) request             { return request{Kind: history.Add, Delta: delta} }
-func increment(id string) request         { return request{Kind: history.Increment, Delta: 1, RequestID: id} }
-func insert(key string) request           { return request{Kind: history.Put, Key: key} }
-func version(v uint64) reply              { return reply{Version: v} }
-func found(value string, v uint64) reply  { return reply{Found: true, Value: value, Version: v} }
+func add(delta int64) request         { return request{Kind: history.Add, Delta: delta} }
+func increment(id string) request     { return request{Kind: history.Increment, Delta: 1, RequestID: id} }
+func insert(key string) request       { return request{Kind: history.Put, Key: key} }
+func version(v history.Version) reply { return reply{Version: v} }
+func found(value string, v history.Version) reply {
+	return reply{Found: true, Value: value, Version: v}
+}
 func number(n int64) reply                { return reply{Number: n} }
 func keys(keys ...string) reply           { return reply{Keys: keys} }
 func refused(reason history.Reason) reply { return reply{Outcome: history.Refused, Reason: reason} }
 
-func cached(value string, v uint64, ageMillis int) reply {
+func cached(value string, v history.Version, ageMillis int) reply {
 	return reply{Found: true, Value: value, Version: v, Age: time.Duration(ageMillis) * time.Millisecond}
 }
 

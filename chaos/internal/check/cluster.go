@@ -17,7 +17,7 @@ func checkReplicas(after *history.Aftermath) Report {
 		report.doubt("the replicas were not compared")
 		return report
 	}
-	compared := map[uint64]bool{}
+	compared := map[keyspace.PartitionID]bool{}
 	for _, c := range after.Comparisons {
 		subject := "the key space"
 		if c.Partition != 0 {

@@ -41,12 +41,12 @@ func checkHot(calls []history.Call) (fresh, stale Report) {
 	return fresh, stale
 }
 
-func versionOf(call history.Call) uint64 { return call.Reply.Version }
+func versionOf(call history.Call) history.Version { return call.Reply.Version }
 
 // revealedPuts returns the puts of unknown outcome that a read has shown to be
 // applied, each with the version that it got.
 func revealedPuts(calls []history.Call) []history.Call {
-	versions := map[string]uint64{}
+	versions := map[string]history.Version{}
 	for _, call := range calls {
 		if done(call) && call.Reply.Found {
 			versions[call.Reply.Value] = versionOf(call)
@@ -62,14 +62,14 @@ func revealedPuts(calls []history.Call) []history.Call {
 }
 
 // ownWrites returns the acknowledged puts of each Go client.
-func ownWrites(calls []history.Call) map[int]highWater {
-	puts := map[int][]history.Call{}
+func ownWrites(calls []history.Call) map[history.ClientID]highWater {
+	puts := map[history.ClientID][]history.Call{}
 	for _, call := range calls {
 		if call.Client != 0 && call.Request.Kind == history.Put {
 			puts[call.Client] = append(puts[call.Client], call)
 		}
 	}
-	own := map[int]highWater{}
+	own := map[history.ClientID]highWater{}
 	for client, calls := range puts {
 		own[client] = newHighWater(calls, versionOf)
 	}
@@ -104,7 +104,7 @@ func checkOrigins(report *Report, calls []history.Call) {
 			puts[call.Request.Value] = call
 		}
 	}
-	byValue, byVersion := map[string]history.Call{}, map[uint64]history.Call{}
+	byValue, byVersion := map[string]history.Call{}, map[history.Version]history.Call{}
 	for _, call := range filter(calls, done) {
 		if call.Request.Kind == history.Get && !call.Reply.Found {
 			continue

@@ -22,7 +22,7 @@ func TestHotCheckerAgreesWithPorcupine(t *testing.T) {
 			}
 			// Times lean towards the order of the versions, so that both verdicts are common.
 			start := 3*v + rapid.IntRange(0, 8).Draw(t, "start")
-			call := at(start, start+rapid.IntRange(0, 4).Draw(t, "length"), get, found(fmt.Sprint(v), uint64(v)))
+			call := at(start, start+rapid.IntRange(0, 4).Draw(t, "length"), get, found(fmt.Sprint(v), history.Version(v)))
 			switch {
 			case v == 0:
 				call.Reply = reply{Outcome: history.Done}

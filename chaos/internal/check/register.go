@@ -59,7 +59,7 @@ type register struct {
 	value   string
 	expires bool
 	// version is the highest that the key is known to have had.
-	version uint64
+	version history.Version
 	// newer says that the key has been written since, and that no reply has shown
 	// the new version yet. A condition always names a version from an earlier
 	// reply, so it cannot match that one.
@@ -141,7 +141,7 @@ func (r register) number() (int64, bool) {
 }
 
 // seenAt takes note of the key's version, which rises with every new value.
-func (r register) seenAt(version uint64) (register, bool) {
+func (r register) seenAt(version history.Version) (register, bool) {
 	ok := r.newer && version > r.version || !r.newer && version == r.version
 	r.version, r.newer = version, false
 	return r, ok

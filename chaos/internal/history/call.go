@@ -71,6 +71,15 @@ const (
 	Invalid Reason = "invalid"
 )
 
+type (
+	// Version is a key's version.
+	Version uint64
+	// ClientID numbers the Go clients from 1. Plain gRPC is 0.
+	ClientID int
+	// BackupID tells the backups of a run apart, and is never 0.
+	BackupID uint64
+)
+
 // Request is what a caller asked for. Keys and values are always text.
 type Request struct {
 	Workload Workload `json:"workload"`
@@ -79,7 +88,7 @@ type Request struct {
 	// Key is, for a scan, the start of its range, and EndKey its end. Empty is no bound.
 	Key          string        `json:"key"`
 	Value        string        `json:"value,omitempty"`
-	IfVersion    *uint64       `json:"if_version,omitempty"`
+	IfVersion    *Version      `json:"if_version,omitempty"`
 	Delta        int64         `json:"delta,omitempty"`
 	Max          *int64        `json:"max,omitempty"`
 	TTL          time.Duration `json:"ttl_ns,omitempty"`
@@ -102,7 +111,7 @@ type Reply struct {
 	// Found means, after a delete, that the key existed.
 	Found   bool          `json:"found,omitempty"`
 	Value   string        `json:"value,omitempty"`
-	Version uint64        `json:"version,omitempty"`
+	Version Version       `json:"version,omitempty"`
 	Number  int64         `json:"number,omitempty"`
 	Expires bool          `json:"expires,omitempty"`
 	Age     time.Duration `json:"age_ns,omitempty"`
@@ -116,10 +125,10 @@ type Reply struct {
 type Call struct {
 	// Via says how the call was sent, for people.
 	Via string `json:"via"`
-	// Client numbers the Go client that sent the call. Plain gRPC is 0.
-	Client int `json:"client,omitempty"`
-	// Backup is the same, and not 0, for the reads that make up one backup.
-	Backup  uint64        `json:"backup,omitempty"`
+	// Client is who sent it.
+	Client ClientID `json:"client,omitempty"`
+	// Backup is set for the reads that make up one backup.
+	Backup  BackupID      `json:"backup,omitempty"`
 	Start   time.Duration `json:"start_ns"`
 	End     time.Duration `json:"end_ns"`
 	Request Request       `json:"request"`

@@ -15,7 +15,7 @@ func saved(t *testing.T) (*Record, string) {
 		Seed: 1<<64 - 1, Actions: map[string]int{"split": 2}, Aftermath: &Aftermath{Healed: time.Second},
 		Faults: []Fault{{Name: "pause", Fired: true}},
 		Calls: []Call{
-			{End: 5, Request: Request{Kind: Put, Key: "k", IfVersion: new(uint64)}, Reply: Reply{Outcome: Unknown}},
+			{End: 5, Request: Request{Kind: Put, Key: "k", IfVersion: new(Version)}, Reply: Reply{Outcome: Unknown}},
 			{End: 6, Request: Request{Kind: Scan}, Reply: Reply{Outcome: Done, Keys: []string{"k"}}},
 		},
 	}

@@ -1,6 +1,10 @@
 package history
 
-import "time"
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
 
 // Record is everything that a run observed. It holds no judgement.
 type Record struct {
@@ -90,16 +94,16 @@ type Wait struct {
 
 // Partition is a partition's range, with its bounds as the cluster shows them.
 type Partition struct {
-	ID    uint64 `json:"id"`
-	Start string `json:"start"`
-	End   string `json:"end"`
+	ID    keyspace.PartitionID `json:"id"`
+	Start string               `json:"start"`
+	End   string               `json:"end"`
 }
 
 // Comparison is what Admin.Verify said of one partition's replicas or, for
 // partition 0, of how their descriptors cover the key space.
 type Comparison struct {
-	Partition uint64 `json:"partition"`
-	Complete  bool   `json:"complete"`
-	Differs   bool   `json:"differs"`
-	Detail    string `json:"detail"`
+	Partition keyspace.PartitionID `json:"partition"`
+	Complete  bool                 `json:"complete"`
+	Differs   bool                 `json:"differs"`
+	Detail    string               `json:"detail"`
 }

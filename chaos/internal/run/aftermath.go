@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -148,17 +149,18 @@ func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
 		return err
 	})
 	after.Comparisons, after.Partitions = nil, nil
-	compared := map[uint64]bool{}
+	compared := map[keyspace.PartitionID]bool{}
 	for _, result := range results {
-		c := history.Comparison{Partition: result.GetPartition(), Detail: result.GetDetail()}
+		c := history.Comparison{Partition: keyspace.PartitionID(result.GetPartition()), Detail: result.GetDetail()}
 		c.Complete, c.Differs = result.GetVerdict() == pb.VerifyResponse_VERDICT_OK, result.GetVerdict() == pb.VerifyResponse_VERDICT_FAILED
 		after.Comparisons, compared[c.Partition] = append(after.Comparisons, c), c.Complete
 	}
 	v, lookErr := r.watcher.look(ctx)
 	for _, p := range v.partitions {
-		after.Partitions = append(after.Partitions, history.Partition{ID: p.GetId(), Start: p.GetStart().GetText(), End: p.GetEnd().GetText()})
-		if err == nil && !compared[p.GetId()] {
-			err = fmt.Errorf("partition %d was left out", p.GetId())
+		id := keyspace.PartitionID(p.GetId())
+		after.Partitions = append(after.Partitions, history.Partition{ID: id, Start: p.GetStart().GetText(), End: p.GetEnd().GetText()})
+		if err == nil && !compared[id] {
+			err = fmt.Errorf("partition %d was left out", id)
 		}
 	}
 	if slices.ContainsFunc(after.Comparisons, func(c history.Comparison) bool { return c.Differs }) {

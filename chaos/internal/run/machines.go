@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 )
 
@@ -55,4 +56,6 @@ func Name(machine int) string { return fmt.Sprintf("kvd-%d", machine+1) }
 
 func party(machine int) proxy.Party { return proxy.Party(Name(machine)) }
 
-func clientParty(client int) proxy.Party { return proxy.Party(fmt.Sprintf("client-%d", client)) }
+func clientParty(client history.ClientID) proxy.Party {
+	return proxy.Party(fmt.Sprintf("client-%d", client))
+}

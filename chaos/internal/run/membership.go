@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -36,7 +37,7 @@ func (s *strike) drain(ctx context.Context) error {
 	// From here on the victim stays the same: a call that failed may have begun the drain.
 	err = persist(ctx, func() error {
 		return s.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-			reports, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node}))
+			reports, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: uint64(node)}))
 			if len(reports) > 0 && !s.entry.Fired {
 				s.fired("%s", v)
 			}
@@ -73,12 +74,12 @@ func (s *strike) wipe(ctx context.Context) error {
 
 // dismiss removes a node that will not come back. If that is not done when ctx ends,
 // it is taken up again after the faults.
-func (r *runner) dismiss(ctx context.Context, node uint64) error {
+func (r *runner) dismiss(ctx context.Context, node keyspace.NodeID) error {
 	err := persist(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, commandLimit)
 		defer cancel()
 		return unless(r.console.command(func(admin pb.AdminClient) (progress, error) {
-			return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: node})
+			return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: uint64(node)})
 		}), codes.NotFound)
 	})
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
 )
@@ -94,7 +95,7 @@ func (s *strike) delay(ctx context.Context) error {
 }
 
 func (s *strike) cutClient(ctx context.Context) error {
-	client := clientParty(1 + s.random.IntN(traffic.Clients))
+	client := clientParty(history.ClientID(1 + s.random.IntN(traffic.Clients)))
 	rule := &proxy.Rule{Matches: bothWays(func(f proxy.Flow) bool { return f.From == client }), Hold: true}
 	return s.impose(ctx, rule, string(client)+" from all nodes")
 }

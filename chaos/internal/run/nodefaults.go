@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
 func (s *strike) killLeader(ctx context.Context) error     { return s.killOne(ctx, s.leader) }
@@ -34,7 +36,7 @@ func (s *strike) killMajority(ctx context.Context) error {
 	var machines []int
 	var names []string
 	for _, i := range s.random.Perm(len(voters))[:min(len(voters), len(voters)/2+1)] {
-		voter, err := s.victim(v, voters[i], "a voter")
+		voter, err := s.victim(v, keyspace.NodeID(voters[i]), "a voter")
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -61,8 +62,8 @@ type runner struct {
 
 	mu     sync.Mutex
 	record history.Record
-	// leaving holds the ids of nodes that were drained or wiped, until they are removed.
-	leaving []uint64
+	// leaving holds the nodes that were drained or wiped, until they are removed.
+	leaving []keyspace.NodeID
 }
 
 // Run returns an error if it could not get as far as the first fault. If ctx ends
@@ -132,7 +133,7 @@ func (r *runner) found(ctx context.Context) error {
 	return nil
 }
 
-func (r *runner) clientDialer(client int) func(context.Context, string) (net.Conn, error) {
+func (r *runner) clientDialer(client history.ClientID) func(context.Context, string) (net.Conn, error) {
 	return r.Network.Dialer(clientParty(client))
 }
 

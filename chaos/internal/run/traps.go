@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
 // trapLimit is how long a trap waits before its cause is tried anew.
@@ -58,7 +59,7 @@ func (s *strike) killInMove(ctx context.Context) error {
 	if s.Name == plan.KillMoveTarget {
 		node = m.GetTo()
 	}
-	v, err := s.victim(s.watcher.view(), node, fmt.Sprintf("in the move of partition %d", m.GetPartition()))
+	v, err := s.victim(s.watcher.view(), keyspace.NodeID(node), fmt.Sprintf("in the move of partition %d", m.GetPartition()))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package run
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
 
 // victim is a running machine, with the role for which it was picked.
 type victim struct {
@@ -10,7 +14,7 @@ type victim struct {
 
 func (v victim) String() string { return Name(v.machine) + ", " + v.role }
 
-func (s *strike) victim(v view, node uint64, role string) (victim, error) {
+func (s *strike) victim(v view, node keyspace.NodeID, role string) (victim, error) {
 	machine := v.machine(node)
 	if machine < 0 || !s.Machines.Running(machine) {
 		return victim{}, fmt.Errorf("found no running node that is %s", role)
@@ -21,18 +25,19 @@ func (s *strike) victim(v view, node uint64, role string) (victim, error) {
 func (s *strike) leader() (victim, error) {
 	v := s.watcher.view()
 	p := v.target(s.random)
-	return s.victim(v, p.GetLeader(), fmt.Sprintf("leader of partition %d", p.GetId()))
+	return s.victim(v, keyspace.NodeID(p.GetLeader()), fmt.Sprintf("leader of partition %d", p.GetId()))
 }
 
 func (s *strike) follower() (victim, error) {
 	v := s.watcher.view()
 	p := v.target(s.random)
-	return s.victim(v, pick(s.random, without(p.GetReplicas(), p.GetLeader())), fmt.Sprintf("follower of partition %d", p.GetId()))
+	node := pick(s.random, without(p.GetReplicas(), p.GetLeader()))
+	return s.victim(v, keyspace.NodeID(node), fmt.Sprintf("follower of partition %d", p.GetId()))
 }
 
 func (s *strike) controller() (victim, error) {
 	v := s.watcher.view()
-	return s.victim(v, v.status.GetController(), "the controller")
+	return s.victim(v, keyspace.NodeID(v.status.GetController()), "the controller")
 }
 
 // anyRole picks a leader half of the time.

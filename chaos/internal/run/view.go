@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -16,9 +17,9 @@ type view struct {
 }
 
 // machine returns where a node runs, or -1.
-func (v view) machine(node uint64) int {
+func (v view) machine(node keyspace.NodeID) int {
 	for _, n := range v.status.GetNodes() {
-		if i := slices.Index(v.addresses, n.GetAddress()); n.GetId() == node && i >= 0 && v.node(i) == node {
+		if i := slices.Index(v.addresses, n.GetAddress()); keyspace.NodeID(n.GetId()) == node && i >= 0 && v.node(i) == node {
 			return i
 		}
 	}
@@ -26,16 +27,17 @@ func (v view) machine(node uint64) int {
 }
 
 // node returns the id of the latest node that has run on a machine, or 0.
-func (v view) node(machine int) uint64 {
-	var id uint64
+func (v view) node(machine int) keyspace.NodeID {
+	var id keyspace.NodeID
 	for _, n := range v.status.GetNodes() {
 		if machine < len(v.addresses) && n.GetAddress() == v.addresses[machine] {
-			id = max(id, n.GetId())
+			id = max(id, keyspace.NodeID(n.GetId()))
 		}
 	}
 	return id
 }
 
+// live returns ids as Admin requests take them.
 func (v view) live() []uint64 {
 	var nodes []uint64
 	for _, n := range v.status.GetNodes() {

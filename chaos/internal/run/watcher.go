@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -30,8 +31,8 @@ type watcher struct {
 
 // life is a node from one start to the next, over which its counters rise.
 type life struct {
-	node    uint64
-	started int64
+	node            keyspace.NodeID
+	startedUnixNano int64
 }
 
 func newWatcher(fleet *fleet, console *console) *watcher {
@@ -73,7 +74,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 	w.latest = v
 	for _, node := range v.status.GetNodes() {
 		if node.GetCounters() != nil {
-			w.counters[life{node.GetId(), node.GetStartTime().AsTime().UnixNano()}] = node.GetCounters()
+			w.counters[life{keyspace.NodeID(node.GetId()), node.GetStartTime().AsTime().UnixNano()}] = node.GetCounters()
 		}
 	}
 	return v, nil

@@ -40,7 +40,7 @@ func (b *backups) take(ctx context.Context) {
 	if err != nil {
 		return // under faults, one may fail
 	}
-	ended, number := b.now(), b.serial.Add(1)
+	ended, number := b.now(), history.BackupID(b.serial.Add(1))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, tenant := range tenants {

@@ -11,12 +11,12 @@ import (
 
 // goClient makes calls through the public Go client.
 type goClient struct {
-	number int
+	id     history.ClientID
 	client *client.Client
 }
 
 func (g goClient) send(ctx context.Context, call *history.Call) {
-	call.Via, call.Client = fmt.Sprintf("client %d", g.number), g.number
+	call.Via, call.Client = fmt.Sprintf("client %d", g.id), g.id
 	reply, err := g.call(ctx, call.Request)
 	if err != nil {
 		call.Reply = clientFailure(err)
@@ -37,10 +37,10 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 		if errors.Is(err, client.ErrNotFound) {
 			return history.Reply{Age: item.Age}, nil
 		}
-		return history.Reply{Found: true, Value: string(item.Value), Version: uint64(item.Version), Expires: !item.ExpireTime.IsZero(), Age: item.Age}, err
+		return history.Reply{Found: true, Value: string(item.Value), Version: history.Version(item.Version), Expires: !item.ExpireTime.IsZero(), Age: item.Age}, err
 	case history.Put:
 		version, err := tenant.Put(ctx, r.Key, valueOf(r), options[client.PutOption](r)...)
-		return history.Reply{Version: uint64(version)}, err
+		return history.Reply{Version: history.Version(version)}, err
 	case history.Delete:
 		reply.Found, err = tenant.Delete(ctx, r.Key, options[client.DeleteOption](r)...)
 	case history.Expire:
@@ -73,7 +73,7 @@ func scanOne(ctx context.Context, tenant client.Tenant, r history.Request) (repl
 		if err != nil {
 			return reply, err
 		}
-		reply = history.Reply{Found: true, Value: string(item.Value), Version: uint64(item.Version), Keys: append(reply.Keys, item.Key)}
+		reply = history.Reply{Found: true, Value: string(item.Value), Version: history.Version(item.Version), Keys: append(reply.Keys, item.Key)}
 	}
 	return reply, nil
 }

@@ -17,9 +17,9 @@ func callOf(r history.Request) *pb.Call {
 	key, call := []byte(r.Key), &pb.Call{}
 	switch r.Kind {
 	case history.Put:
-		call.Request = &pb.Call_Put{Put: &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), IfVersion: r.IfVersion, RequestId: r.RequestID}}
+		call.Request = &pb.Call_Put{Put: &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), IfVersion: (*uint64)(r.IfVersion), RequestId: r.RequestID}}
 	case history.Delete:
-		call.Request = &pb.Call_Delete{Delete: &pb.DeleteRequest{Tenant: r.Tenant, Key: key, IfVersion: r.IfVersion, RequestId: r.RequestID}}
+		call.Request = &pb.Call_Delete{Delete: &pb.DeleteRequest{Tenant: r.Tenant, Key: key, IfVersion: (*uint64)(r.IfVersion), RequestId: r.RequestID}}
 	case history.Expire:
 		call.Request = &pb.Call_Expire{Expire: &pb.ExpireRequest{Tenant: r.Tenant, Key: key, Ttl: optional(r.TTL), RequestId: r.RequestID}}
 	case history.Increment:
@@ -41,7 +41,7 @@ func replyOf(result *pb.CallResult) history.Reply {
 	return history.Reply{
 		Outcome: history.Done,
 		Found:   got.GetFound() || result.GetDelete().GetDeleted() || result.GetExpire().GetFound(),
-		Version: max(got.GetVersion(), result.GetPut().GetVersion()),
+		Version: history.Version(max(got.GetVersion(), result.GetPut().GetVersion())),
 		Number:  result.GetIncrement().GetValue(),
 		Value:   string(got.GetValue()), Expires: got.GetExpireTime() != nil, Age: got.GetAge().AsDuration(),
 	}

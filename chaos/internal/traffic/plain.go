@@ -125,7 +125,7 @@ func (p *plainGRPC) scan(ctx context.Context, kv pb.KVClient, r history.Request)
 				reply.Values = append(reply.Values, string(item.GetValue()))
 			}
 			if r.ByScan {
-				reply.Found, reply.Value, reply.Version = true, string(item.GetValue()), item.GetVersion()
+				reply.Found, reply.Value, reply.Version = true, string(item.GetValue()), history.Version(item.GetVersion())
 			}
 		}
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {

@@ -27,7 +27,7 @@ type pool struct {
 	// tenants are those that its keys are in.
 	tenants []string
 	// choose returns the next call, given the last version seen of its key.
-	choose func(version uint64) history.Request
+	choose func(version history.Version) history.Request
 
 	mu   sync.Mutex
 	live []*pooledKey
@@ -38,7 +38,7 @@ type pool struct {
 type pooledKey struct {
 	tenant, key               string
 	calls, unknowns, inFlight int
-	version                   uint64
+	version                   history.Version
 }
 
 func (p *pool) run(ctx context.Context) {
@@ -98,7 +98,7 @@ func (p *pool) lastReadings() []history.Request { return p.used }
 const outlast = 30 * 24 * time.Hour
 
 func newRegisters(t *Traffic) *pool {
-	choose := func(version uint64) history.Request {
+	choose := func(version history.Version) history.Request {
 		// Numbers far apart stay distinct when they are incremented.
 		number := int64(t.serial.Add(1)) * 1000
 		digits := strconv.FormatInt(number, 10)
@@ -109,8 +109,8 @@ func newRegisters(t *Traffic) *pool {
 			get, get, get, get, get,
 			{Kind: history.Put, Value: value, TTL: ttl},
 			{Kind: history.Put, Value: value, IfVersion: &version},
-			{Kind: history.Put, Value: value, IfVersion: new(uint64)},
-			{Kind: history.Delete, IfVersion: pick(t.random, []*uint64{nil, &version})},
+			{Kind: history.Put, Value: value, IfVersion: new(history.Version)},
+			{Kind: history.Delete, IfVersion: pick(t.random, []*history.Version{nil, &version})},
 			{Kind: history.Expire, TTL: ttl},
 			{Kind: history.Increment, Delta: 1},
 			{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
@@ -120,7 +120,7 @@ func newRegisters(t *Traffic) *pool {
 }
 
 func newCounters(t *Traffic) *pool {
-	choose := func(uint64) history.Request {
+	choose := func(history.Version) history.Request {
 		add := history.Request{Kind: history.Add, Delta: t.anyDelta()}
 		get := history.Request{Kind: history.Get}
 		return pick(t.random, []history.Request{get, get, add, add, {Kind: history.Increment, Delta: add.Delta}})

@@ -10,7 +10,7 @@ import (
 // newSaltable returns the counters that the operator salts. They seldom take an
 // Increment, since that ends the salting.
 func newSaltable(t *Traffic) *pool {
-	choose := func(uint64) history.Request {
+	choose := func(history.Version) history.Request {
 		switch draw := t.random.IntN(40); {
 		case draw == 0:
 			return history.Request{Kind: history.Increment, Delta: t.anyDelta()}

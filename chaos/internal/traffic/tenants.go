@@ -3,6 +3,7 @@ package traffic
 import (
 	"fmt"
 
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -21,7 +22,7 @@ var tenants = []string{laneTenant, plainTenant, hashedTenant}
 // plainCaller is the name that plain gRPC calls give themselves.
 const plainCaller = "chaos-grpc"
 
-func clientName(number int) string { return fmt.Sprintf("chaos-%d", number) }
+func clientName(id history.ClientID) string { return fmt.Sprintf("chaos-%d", id) }
 
 // HashedTenant must be created before the traffic runs.
 func HashedTenant() *pb.CreateTenantRequest {
@@ -43,7 +44,7 @@ func (t *Traffic) AnyLimit() *pb.Limit {
 		{Tenant: tenant, OpsPerS: 5},
 		{Tenant: tenant, BytesPerS: 500},
 		{Tenant: tenant, StorageBytes: 1},
-		{Tenant: tenant, Caller: clientName(1 + t.random.IntN(Clients)), OpsPerS: 1},
+		{Tenant: tenant, Caller: clientName(history.ClientID(1 + t.random.IntN(Clients))), OpsPerS: 1},
 		{Tenant: laneTenant, Prefix: []byte("counter/"), OpsPerS: 5},
 		{Tenant: laneTenant, Prefix: []byte("register/"), OpsPerS: 5},
 	})

@@ -40,8 +40,8 @@ type Config struct {
 	Addresses func() []string
 	// Bucketed reports whether the cluster is known to have bucketed keys under a prefix.
 	Bucketed func(prefix string) bool
-	// Dialer returns the way to the nodes for a Go client, from 1, or for plain gRPC, 0.
-	Dialer func(client int) func(context.Context, string) (net.Conn, error)
+	// Dialer returns the way to the nodes for a client.
+	Dialer func(history.ClientID) func(context.Context, string) (net.Conn, error)
 }
 
 // Traffic is all workloads together.
@@ -85,14 +85,14 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	t := &Traffic{now: config.Now, slowdown: max(1, config.Slowdown), random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
 	t.plain = &plainGRPC{addresses: config.Addresses, dial: config.Dialer(0), random: t.random, conns: map[string]*grpc.ClientConn{}}
 	t.batched = &batched{plain: t.plain}
-	for number := 1; number <= Clients; number++ {
-		c, err := client.Dial(ctx, config.Addresses(), client.WithName(clientName(number)),
-			client.WithDialOptions(grpc.WithContextDialer(config.Dialer(number))))
+	for id := history.ClientID(1); id <= Clients; id++ {
+		c, err := client.Dial(ctx, config.Addresses(), client.WithName(clientName(id)),
+			client.WithDialOptions(grpc.WithContextDialer(config.Dialer(id))))
 		if err != nil {
 			t.Close()
 			return nil, err
 		}
-		t.clients = append(t.clients, goClient{number: number, client: c})
+		t.clients = append(t.clients, goClient{id: id, client: c})
 	}
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
 	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, &backups{Traffic: t}}
