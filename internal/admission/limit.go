@@ -12,10 +12,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// DefaultBurst is for how long an unused rate is saved up, unless its limit says otherwise.
-const DefaultBurst = 500 * time.Millisecond
-
 const (
+	// defaultBurst is for how long an unused rate is saved up, unless its limit says otherwise.
+	defaultBurst = 500 * time.Millisecond
 	// A limit counts as being reached for this long after a refusal.
 	reachedTime = 10 * time.Second
 	// storageRetry is long enough for the Go client not to wait.
@@ -43,7 +42,7 @@ func newLimit(now time.Duration, spec *pb.Limit) *limit {
 	l.tooFast = newRefuser(l.scope, pb.Throttled_CAUSE_RATE_LIMIT, fmt.Sprintf("limit %d holds %s to %s", spec.Id, l.scope.noun(), DescribeRates(spec)))
 	l.full = newRefuser(l.scope, pb.Throttled_CAUSE_STORAGE_LIMIT,
 		fmt.Sprintf("limit %d holds this tenant to %s of storage; reads and deletes still work", spec.Id, humanize.IBytes(spec.StorageBytes)))
-	burst := DefaultBurst
+	burst := defaultBurst
 	if spec.Burst != nil {
 		burst = spec.Burst.AsDuration()
 	}
@@ -162,17 +161,4 @@ func (l *limit) allowance(bytes bool) *allowance {
 		return l.bytes
 	}
 	return l.ops
-}
-
-// traffic counts operations, and turns the counts into rates over about a second.
-type traffic struct {
-	admitted, refused         float64
-	admittedRate, refusedRate float64
-}
-
-func (t *traffic) tick(elapsed time.Duration) {
-	weight := min(1, 1.5*elapsed.Seconds())
-	t.admittedRate += weight * (max(0, t.admitted)/elapsed.Seconds() - t.admittedRate)
-	t.refusedRate += weight * (t.refused/elapsed.Seconds() - t.refusedRate)
-	t.admitted, t.refused = 0, 0
 }

@@ -2,12 +2,9 @@ package admission
 
 import (
 	"fmt"
-	"math/bits"
 	"strings"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -67,33 +64,3 @@ func (s Scope) detached() Scope {
 }
 
 func (s Scope) wholeTenant() bool { return s.Key+s.Prefix+s.Caller == "" }
-
-// refuser makes the refusals of one limit or throttle.
-type refuser struct {
-	message string
-	hint    *pb.Hint
-}
-
-func newRefuser(s Scope, cause pb.Throttled_Cause, message string) refuser {
-	throttled := &pb.Throttled{Cause: cause, Prefix: []byte(s.Key + s.Prefix), WholeKey: s.Key != ""}
-	return refuser{message, &pb.Hint{Throttled: throttled, Limited: cause == pb.Throttled_CAUSE_RATE_LIMIT}}
-}
-
-func (r refuser) refuse(retryAfter time.Duration) *pb.Result {
-	return &pb.Result{Code: pb.Code_CODE_THROTTLED, Message: r.message, RetryAfter: int64(retryAfter), Hint: r.hint}
-}
-
-// work is an estimate of what operations cost a cluster, in small reads.
-type work int64
-
-func workOf(op *pb.Op) work {
-	const write, scan, bytesPerRead = 3, 8, 2 << 10
-	w := work(1)
-	if op.Scan != nil {
-		w = scan
-	} else if wire.IsWrite(op) {
-		w = write
-	}
-	// One that stands for many calls travels alone, so it shares no message's cost.
-	return w + work(len(op.Value)/bytesPerRead+bits.Len32(op.Absorbed))
-}

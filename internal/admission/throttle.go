@@ -37,10 +37,6 @@ func newThrottle(now time.Duration, v *verdict) *throttle {
 	return &throttle{scope: v.scope, verdict: v, filledAt: now, refuser: overloadRefuser(v.scope)}
 }
 
-func overloadRefuser(s Scope) refuser {
-	return newRefuser(s, pb.Throttled_CAUSE_OVERLOAD, s.noun()+" is overloading the node")
-}
-
 func (a *Admitter) throttleOf(r Request) *throttle {
 	for _, t := range *a.throttles.Load() {
 		if t.scope.holds(r) {

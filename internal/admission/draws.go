@@ -1,0 +1,121 @@
+package admission
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+const (
+	// drawPause is the least time between two rounds of draws.
+	drawPause   = 20 * time.Millisecond
+	drawTimeout = 500 * time.Millisecond
+)
+
+// Peers is the other members, for drawing on the buckets that they keep.
+type Peers interface {
+	// Live returns the members that are up, this one included.
+	Live() []keyspace.NodeID
+	Draw(context.Context, keyspace.NodeID, *peerpb.DrawRequest) (*peerpb.DrawResponse, error)
+}
+
+// keeperOf picks by rendezvous hashing, so that nodes that see the same members agree,
+// and one that comes or goes moves few buckets.
+func keeperOf(id LimitID, live []keyspace.NodeID) (keeper keyspace.NodeID) {
+	var best uint64
+	for _, node := range live {
+		if score := rand.NewPCG(uint64(id), uint64(node)).Uint64(); score >= best {
+			keeper, best = node, score
+		}
+	}
+	return keeper
+}
+
+// errand is the draws for one keeper, and the limit of each.
+type errand struct {
+	limits []*limit
+	draws  []*peerpb.Draw
+}
+
+func (a *Admitter) drawLoop() {
+	for {
+		select {
+		case <-a.drawDue:
+		case <-a.ctx.Done():
+			return
+		}
+		live := a.config.Peers.Live()
+		for keeper, e := range a.errands(live) {
+			a.workers.Go(func() { a.run(e, keeper, len(live)) })
+		}
+		time.Sleep(drawPause)
+	}
+}
+
+func (a *Admitter) errands(live []keyspace.NodeID) map[keyspace.NodeID]errand {
+	errands, now := map[keyspace.NodeID]errand{}, a.uptime()
+	for id, l := range a.limits.Load().byID {
+		l.mu.Lock()
+		for _, bytes := range []bool{false, true} {
+			if l.allowance(bytes) == nil {
+				continue
+			}
+			if draw := l.allowance(bytes).nextDraw(now); draw != nil {
+				draw.Limit, draw.Bytes = uint64(id), bytes
+				keeper := keeperOf(id, live)
+				errands[keeper] = errand{append(errands[keeper].limits, l), append(errands[keeper].draws, draw)}
+			}
+		}
+		l.mu.Unlock()
+	}
+	return errands
+}
+
+// run makes some draws. If the keeper cannot answer, this node goes by an equal part of the rate.
+func (a *Admitter) run(e errand, keeper keyspace.NodeID, liveNodes int) {
+	shares := a.ask(keeper, &peerpb.DrawRequest{Draws: e.draws})
+	now := a.uptime()
+	for i, l := range e.limits {
+		l.mu.Lock()
+		own, draw := l.allowance(e.draws[i].Bytes), e.draws[i]
+		if len(shares) == len(e.draws) && !shares[i].Unknown {
+			own.settle(now, draw, shares[i])
+		} else {
+			nodes := float64(liveNodes)
+			part := pace{own.rate / nodes, max(1, own.burst/nodes)}
+			// A large debt would take this part too long to repay, so the rest waits for the keeper.
+			draw.Owed = min(draw.Owed, part.burst)
+			own.settle(now, draw, own.standIn.draw(now, part, a.config.Node, draw))
+		}
+		l.mu.Unlock()
+	}
+}
+
+func (a *Admitter) ask(keeper keyspace.NodeID, request *peerpb.DrawRequest) []*peerpb.Share {
+	if keeper == a.config.Node {
+		return a.Draw(keeper, request).Shares
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, drawTimeout)
+	defer cancel()
+	response, _ := a.config.Peers.Draw(ctx, keeper, request) // no shares is answer enough
+	return response.GetShares()
+}
+
+// Draw answers a node that takes this one for the keeper of some limits.
+func (a *Admitter) Draw(by keyspace.NodeID, request *peerpb.DrawRequest) *peerpb.DrawResponse {
+	response, table := new(peerpb.DrawResponse), a.limits.Load()
+	for _, draw := range request.Draws {
+		share := &peerpb.Share{Unknown: true}
+		if l := table.byID[LimitID(draw.Limit)]; l != nil && l.allowance(draw.Bytes) != nil {
+			l.mu.Lock()
+			own := l.allowance(draw.Bytes)
+			share = own.kept.draw(a.uptime(), own.pace, by, draw)
+			l.mu.Unlock()
+		}
+		response.Shares = append(response.Shares, share)
+	}
+	return response
+}
