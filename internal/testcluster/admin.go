@@ -6,96 +6,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-const pollInterval = 25 * time.Millisecond
-
-// context returns one that lasts for Patience.
-func (c *Cluster) context() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	c.t.Cleanup(cancel)
-	return ctx
-}
-
-func (c *Cluster) dial(p *port) *grpc.ClientConn {
-	conn, err := grpc.NewClient(wire.Target(p.listener.Addr().String()), wire.DialOptions()...)
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return conn
-}
-
-// Client returns a new Go client, which is closed when the test ends.
-func (c *Cluster) Client(opts ...client.Option) *client.Client {
-	c.t.Helper()
-	kv, err := client.Dial(c.context(), c.Endpoints(), opts...)
-	if err != nil {
-		c.t.Fatalf("dial: %v", err)
-	}
-	c.t.Cleanup(func() { _ = kv.Close() })
-	return kv
-}
-
-// Conn returns the connection to a node, for plain gRPC calls.
-func (c *Cluster) Conn(i int) *grpc.ClientConn { return c.machine(i).conn }
-
-// AdminAt returns an Admin client of one node.
-func (c *Cluster) AdminAt(i int) pb.AdminClient { return pb.NewAdminClient(c.Conn(i)) }
-
-// Admin returns an Admin client of the first node that is ready, or else runs.
-func (c *Cluster) Admin() pb.AdminClient {
-	best := 0
-	for i := c.Size() - 1; i >= 0; i-- {
-		if n := c.Node(i); n != nil && (n.Ready() || !c.ready(best)) {
-			best = i
-		}
-	}
-	return c.AdminAt(best)
-}
-
-func (c *Cluster) ready(i int) bool {
-	n := c.Node(i)
-	return n != nil && n.Ready()
-}
-
-// Eventually waits for a condition, and fails the test if it does not come.
-func (c *Cluster) Eventually(what string, holds func() bool) {
-	c.t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
-			state, err := c.Admin().Status(c.context(), &pb.StatusRequest{})
-			c.t.Fatalf("waited %s in vain until %s\nstatus: %v (error: %v)", Patience, what, state, err)
-		}
-	}
-}
-
-// ask makes an Admin call, waiting for the cluster to be able to answer it.
-func ask[T any](c *Cluster, what string, call func(context.Context, pb.AdminClient) (T, error)) T {
-	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	defer cancel()
-	for {
-		answer, err := call(ctx, c.Admin())
-		if err == nil {
-			return answer
-		}
-		if status.Code(err) != codes.Unavailable {
-			c.t.Fatalf("%s: %v", what, err)
-		}
-		time.Sleep(pollInterval)
-	}
-}
 
 // Set changes a setting.
 func (c *Cluster) Set(name, value string) {

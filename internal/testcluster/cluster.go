@@ -75,7 +75,7 @@ func Start(t testing.TB, nodes int, opts ...Option) *Cluster {
 // Boot starts nodes that name each other with --join, and so wait for an init.
 func Boot(t testing.TB, nodes int, opts ...Option) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, network: newNetwork(), options: options{memoryBytes: 128 << 20}}
+	c := &Cluster{t: t, network: newNetwork()}
 	for _, opt := range opts {
 		opt(&c.options)
 	}
@@ -158,7 +158,7 @@ func (c *Cluster) config(i int, r *run, disk vfs.FS) node.Config {
 	config := node.Config{
 		DataDir:     "data",
 		Join:        c.Endpoints(),
-		MemoryBytes: c.options.memoryBytes,
+		MemoryBytes: 128 << 20,
 		Logger:      slog.New(slog.NewTextHandler(c.machine(i).logs, nil)),
 		Seams: node.Seams{
 			FS:          disk,

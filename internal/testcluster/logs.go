@@ -12,7 +12,7 @@ const (
 	logTime     = "2006-01-02T15:04:05.000Z07:00"
 )
 
-// logBuffer keeps the end of a node's log.
+// logBuffer keeps the end of a node's log, over all its runs.
 type logBuffer struct {
 	mu   sync.Mutex
 	text []byte
@@ -28,9 +28,7 @@ func (b *logBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Logs returns what a node has logged, over all its runs.
-func (c *Cluster) Logs(i int) string {
-	b := c.machine(i).logs
+func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return string(b.text)
@@ -38,7 +36,7 @@ func (c *Cluster) Logs(i int) string {
 
 func (c *Cluster) dumpLogs() {
 	for i := range c.Size() {
-		lines := strings.SplitAfter(c.Logs(i), "\n")
+		lines := strings.SplitAfter(c.machine(i).logs.String(), "\n")
 		c.t.Logf("the log of node index %d (id %d) ends:\n%s", i, c.ID(i), strings.Join(lines[max(0, len(lines)-dumpLines):], ""))
 	}
 }

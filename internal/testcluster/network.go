@@ -165,6 +165,7 @@ func (n *network) drop(matches func(*conn) bool) {
 	}
 }
 
+// cutLink breaks the link's connections, and refuses new ones.
 func (n *network) cutLink(l link) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -202,20 +203,12 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-// Cut stops all traffic between two nodes.
-func (c *Cluster) Cut(a, b int) {
-	c.CutOneWay(a, b)
-	c.CutOneWay(b, a)
-}
-
-// CutOneWay breaks and refuses the connections that one node makes to another.
-func (c *Cluster) CutOneWay(from, to int) { c.network.cutLink(link{from, to}) }
-
 // Isolate cuts a node off from all others. Clients still reach it.
 func (c *Cluster) Isolate(i int) {
 	for other := range c.Size() {
 		if other != i {
-			c.Cut(i, other)
+			c.network.cutLink(link{i, other})
+			c.network.cutLink(link{other, i})
 		}
 	}
 }

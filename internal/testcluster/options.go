@@ -11,11 +11,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	settings    []*pb.SetSettingRequest
-	zones       []string
-	memoryBytes int64
-	wrapFS      func(int, vfs.FS) vfs.FS
-	configure   []func(int, *node.Config)
+	settings  []*pb.SetSettingRequest
+	zones     []string
+	wrapFS    func(int, vfs.FS) vfs.FS
+	configure []func(int, *node.Config)
 }
 
 // Setting is set as soon as the cluster is founded.
@@ -25,9 +24,6 @@ func Setting(name, value string) Option {
 
 // Zones puts the nodes in these zones, in turn.
 func Zones(zones ...string) Option { return func(o *options) { o.zones = zones } }
-
-// Memory sets each node's --memory.
-func Memory(bytes int64) Option { return func(o *options) { o.memoryBytes = bytes } }
 
 // WrapFS puts something between a node and its disk, each time that it starts.
 func WrapFS(wrap func(i int, fs vfs.FS) vfs.FS) Option { return func(o *options) { o.wrapFS = wrap } }
