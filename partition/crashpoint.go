@@ -1,11 +1,5 @@
 package partition
 
-import (
-	"github.com/hashicorp/raft"
-
-	"github.com/heatsink-kv/heatsink/storage"
-)
-
 // CrashPoint names a moment at which tests stop a node.
 type CrashPoint string
 
@@ -47,17 +41,4 @@ func (h *Host) reached(point CrashPoint) {
 	if h.config.Reached != nil {
 		h.config.Reached(point)
 	}
-}
-
-// watchedLog is a log with crash points on both sides of an append.
-type watchedLog struct {
-	*storage.Log
-	host *Host
-}
-
-func (l watchedLog) StoreLogs(entries []*raft.Log) error {
-	l.host.reached(beforeAppend)
-	err := l.Log.StoreLogs(entries)
-	l.host.reached(afterAppend)
-	return err
 }

@@ -110,7 +110,7 @@ func (l *lab) openStore(id keyspace.NodeID) *storage.Store {
 	}
 	hang := errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if l.hung.Load() == uint64(id) && op.Kind == errorfs.OpFileSyncData {
-			<-l.t.Context().Done()
+			poll(l.t.Context(), func() bool { return l.hung.Load() != uint64(id) })
 		}
 		return nil
 	})

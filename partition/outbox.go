@@ -68,6 +68,9 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 		if err := o.append(to, request.Term, part, response); err != nil || !response.Success {
 			return err
 		}
+		if !o.log.awaitDurable(keyspace.Index(previous)) {
+			return errStopped
+		}
 		o.followers.matched(to, keyspace.Term(request.Term), keyspace.Index(previous))
 		if len(entries) == 0 {
 			return nil

@@ -14,7 +14,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // Replica is this node's member of one partition, for as long as its raft instance
@@ -32,7 +31,7 @@ type Replica struct {
 	loops   sync.WaitGroup
 
 	group atomic.Pointer[raft.Raft]
-	log   *storage.Log
+	log   *replicaLog
 	rpcs  chan raft.RPC
 
 	// state is published once it is in the store. A read holds viewMu while it
@@ -68,9 +67,9 @@ type Replica struct {
 func (h *Host) start(m *machine.Machine) *Replica {
 	r := &Replica{
 		host: h, id: m.ID, self: m.Replica, logger: h.config.Logger.With("partition", m.ID),
-		log: h.config.Store.OpenLog(m.ID, m.Replica), rpcs: make(chan raft.RPC),
-		proposing: newLock(), changing: newLock(),
+		rpcs: make(chan raft.RPC), proposing: newLock(), changing: newLock(),
 	}
+	r.log = &replicaLog{Log: h.config.Store.OpenLog(m.ID, m.Replica), replica: r}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)
 	r.writes.init(h)
 	r.reads.init(h)
@@ -79,7 +78,7 @@ func (h *Host) start(m *machine.Machine) *Replica {
 	r.dropSupersededLog()
 
 	votes := h.config.Store.OpenVotes(m.ID, m.Replica, m.AppliedTerm)
-	group, err := raft.NewRaft(r.raftConfig(), &applier{r, m}, watchedLog{r.log, h}, votes, markers{r}, outbox{r})
+	group, err := raft.NewRaft(r.raftConfig(), &applier{r, m}, r.log, votes, markers{r}, outbox{r})
 	if err != nil { // the stores fail only by way of Fatal, so this is our own mistake
 		panic(fmt.Sprintf("partition %d: start raft: %v", m.ID, err))
 	}
@@ -106,6 +105,7 @@ func (r *Replica) stop() {
 		}
 		_ = r.raft().Shutdown().Error() // always nil
 		r.loops.Wait()
+		r.log.awaitSync()
 	})
 }
 

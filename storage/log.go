@@ -158,6 +158,23 @@ func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{e
 func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
+	l.store.commitLogs(l.batchOf(entries))
+	l.remember(entries)
+	return nil
+}
+
+// BeginLogs is StoreLogs, but returns before the entries are durable. The caller must call
+// finish once, which waits until they are.
+func (l *Log) BeginLogs(entries []*raft.Log) (finish func()) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	b := l.batchOf(entries)
+	l.store.beginLogs(b)
+	l.remember(entries)
+	return func() { l.store.finishLogs(b) }
+}
+
+func (l *Log) batchOf(entries []*raft.Log) *pebble.Batch {
 	b := l.store.logs.NewBatch()
 	for _, entry := range entries {
 		op := b.SetDeferred(len(l.prefix)+8, entryHeaderBytes+len(entry.Data))
@@ -167,8 +184,10 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 		copy(op.Value[entryHeaderBytes:], entry.Data)
 		l.store.must(op.Finish())
 	}
-	l.store.commitLogs(b)
+	return b
+}
 
+func (l *Log) remember(entries []*raft.Log) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, entry := range entries {
@@ -179,7 +198,6 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	for l.tailBytes > maxTailBytes {
 		l.uncacheOldest()
 	}
-	return nil
 }
 
 func (l *Log) uncacheOldest() {

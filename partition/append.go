@@ -1,0 +1,90 @@
+package partition
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Raft replicates an entry only once the leader's log has stored it, so a commit would cost
+// two syncs in a row. Here the leader's append returns early, and its sync runs beside the
+// followers'. Raft then counts the leader's copy too soon, which does no harm because:
+//
+//   - a commit needs another voter too, and raft hears of no follower's copy until the
+//     leader's own is durable;
+//   - a leader that loses the entry in a crash never leads that term again;
+//   - before it answers or stands in a later term it stores that term, which syncs the entry.
+
+// replicaLog is a replica's log as raft sees it.
+type replicaLog struct {
+	*storage.Log
+	replica *Replica
+	// early is the last append that returned before its sync. Raft's main goroutine sets it.
+	early atomic.Pointer[earlyAppend]
+}
+
+type earlyAppend struct {
+	first  keyspace.Index
+	synced chan struct{}
+}
+
+func (l *replicaLog) StoreLogs(entries []*raft.Log) error {
+	host := l.replica.host
+	host.reached(beforeAppend)
+	defer host.reached(afterAppend)
+	l.awaitSync() // so that only one append is ever in doubt
+	if !l.mayReturnEarly(entries) {
+		return l.Log.StoreLogs(entries)
+	}
+	// A follower may be sent the entries as soon as the log has them.
+	early := &earlyAppend{first: keyspace.Index(entries[0].Index), synced: make(chan struct{})}
+	l.early.Store(early)
+	finish := l.BeginLogs(entries)
+	go func() {
+		finish()
+		close(early.synced)
+	}()
+	return nil
+}
+
+// mayReturnEarly reports whether the entries cannot commit without a follower. A change of
+// members could make that untrue, for them and for all before them.
+func (l *replicaLog) mayReturnEarly(entries []*raft.Log) bool {
+	group := l.replica.raft()
+	if group.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		return false
+	}
+	voters := 0
+	for _, server := range group.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			voters++
+		}
+	}
+	return voters > 1
+}
+
+// awaitSync waits until the whole log is durable.
+func (l *replicaLog) awaitSync() {
+	if early := l.early.Load(); early != nil {
+		<-early.synced
+	}
+}
+
+// awaitDurable waits until the log is durable up to an index. It reports false if the replica
+// stopped first.
+func (l *replicaLog) awaitDurable(index keyspace.Index) bool {
+	early := l.early.Load()
+	if early == nil || index < early.first {
+		return true
+	}
+	select {
+	case <-early.synced:
+		return true
+	case <-l.replica.ctx.Done():
+		return false
+	}
+}
