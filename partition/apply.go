@@ -66,7 +66,7 @@ func (a *applier) apply(entry *raft.Log) *applied {
 	if a.Leading() {
 		outcome.results = make([]pb.Result, len(command.Ops))
 	}
-	for i, op := range command.Ops {
+	for i, op := range opsOf(&command) {
 		if outcome.results != nil {
 			a.machine.Write(op, &outcome.results[i])
 		} else {

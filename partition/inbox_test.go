@@ -35,14 +35,14 @@ func startAlone(t *testing.T) (*lab, *labNode) {
 // entries returns entries of one term, each of which puts a value in the key "k".
 func (l *lab) entries(term uint64, values ...string) (entries []*peerpb.LogEntry) {
 	for _, value := range values {
-		entries = append(entries, l.entry(term, &peerpb.Command{Ops: []*pb.Op{l.putOp("k", value)}}))
+		entries = append(entries, l.entry(term, new(peerpb.Command), l.putOp("k", value)))
 	}
 	return entries
 }
 
-func (l *lab) entry(term uint64, command *peerpb.Command) *peerpb.LogEntry {
+func (l *lab) entry(term uint64, command *peerpb.Command, ops ...*pb.Op) *peerpb.LogEntry {
 	command.Time = time.Now().UnixNano()
-	data, err := command.MarshalVT()
+	data, err := encodeEntry(command, ops)
 	l.check(err)
 	return &peerpb.LogEntry{Term: term, Data: data}
 }

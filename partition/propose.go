@@ -78,11 +78,11 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 	if requests = r.withoutGrowth(requests); len(requests) == 0 {
 		return 0, 0
 	}
-	command := &peerpb.Command{Ops: make([]*pb.Op, len(requests))}
+	ops := make([]*pb.Op, len(requests))
 	for i, request := range requests {
-		command.Ops[i] = request.op
+		ops[i] = request.op
 	}
-	switch outcome, err := r.propose(r.host.whileDiskWorks(), command); {
+	switch outcome, err := r.propose(r.host.whileDiskWorks(), new(peerpb.Command), ops...); {
 	case notProposed(err):
 		answerAll(requests, misrouted)
 	case err != nil || len(outcome.results) != len(requests):
@@ -95,10 +95,10 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 	return len(requests), bytes
 }
 
-// propose appends a command and waits until it is applied.
-func (r *Replica) propose(ctx context.Context, command *peerpb.Command) (*applied, error) {
+// propose appends a command, with any operations, and waits until it is applied.
+func (r *Replica) propose(ctx context.Context, command *peerpb.Command, ops ...*pb.Op) (*applied, error) {
 	command.Time = int64(r.host.now())
-	data, err := command.MarshalVT()
+	data, err := encodeEntry(command, ops)
 	if err != nil {
 		return nil, err
 	}

@@ -147,8 +147,9 @@ func (SaltRecord_Phase) EnumDescriptor() ([]byte, []int) {
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's clock, in Unix nanoseconds.
-	Time int64    `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	Ops  []*v1.Op `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
+	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	// Each is a heatsink.v1.Op. They are left encoded so that apply can decode one at a time.
+	Ops [][]byte `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
 	// Types that are valid to be assigned to Change:
 	//
 	//	*Command_Sweep
@@ -202,7 +203,7 @@ func (x *Command) GetTime() int64 {
 	return 0
 }
 
-func (x *Command) GetOps() []*v1.Op {
+func (x *Command) GetOps() [][]byte {
 	if x != nil {
 		return x.Ops
 	}
@@ -1481,10 +1482,10 @@ var File_heatsink_peer_v1_disk_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xa3\x04\n" +
+	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\x92\x04\n" +
 	"\aCommand\x12\x12\n" +
-	"\x04time\x18\x01 \x01(\x03R\x04time\x12!\n" +
-	"\x03ops\x18\x02 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\x12/\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x10\n" +
+	"\x03ops\x18\x02 \x03(\fR\x03ops\x12/\n" +
 	"\x05sweep\x18\x03 \x01(\v2\x17.heatsink.peer.v1.SweepH\x00R\x05sweep\x12/\n" +
 	"\x05split\x18\x04 \x01(\v2\x17.heatsink.peer.v1.SplitH\x00R\x05split\x12?\n" +
 	"\vbegin_merge\x18\x05 \x01(\v2\x1c.heatsink.peer.v1.BeginMergeH\x00R\n" +
@@ -1631,40 +1632,38 @@ var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(*RetryPage)(nil),     // 18: heatsink.peer.v1.RetryPage
 	(*RetryWriter)(nil),   // 19: heatsink.peer.v1.RetryWriter
 	(*Remembered)(nil),    // 20: heatsink.peer.v1.Remembered
-	(*v1.Op)(nil),         // 21: heatsink.v1.Op
-	(*v1.Descriptor)(nil), // 22: heatsink.v1.Descriptor
-	(*v1.Result)(nil),     // 23: heatsink.v1.Result
+	(*v1.Descriptor)(nil), // 21: heatsink.v1.Descriptor
+	(*v1.Result)(nil),     // 22: heatsink.v1.Result
 }
 var file_heatsink_peer_v1_disk_proto_depIdxs = []int32{
-	21, // 0: heatsink.peer.v1.Command.ops:type_name -> heatsink.v1.Op
-	5,  // 1: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
-	7,  // 2: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
-	8,  // 3: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
-	9,  // 4: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
-	10, // 5: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
-	11, // 6: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
-	12, // 7: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
-	4,  // 8: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
-	3,  // 9: heatsink.peer.v1.Command.clear:type_name -> heatsink.peer.v1.Clear
-	6,  // 10: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
-	22, // 11: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
-	0,  // 12: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
-	10, // 13: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
-	22, // 14: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
-	15, // 15: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
-	16, // 16: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
-	14, // 17: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
-	1,  // 18: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	22, // 19: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
-	10, // 20: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
-	13, // 21: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
-	19, // 22: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
-	23, // 23: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	5,  // 0: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
+	7,  // 1: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
+	8,  // 2: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
+	9,  // 3: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
+	10, // 4: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
+	11, // 5: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
+	12, // 6: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
+	4,  // 7: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
+	3,  // 8: heatsink.peer.v1.Command.clear:type_name -> heatsink.peer.v1.Clear
+	6,  // 9: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
+	21, // 10: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
+	0,  // 11: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
+	10, // 12: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
+	21, // 13: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
+	15, // 14: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
+	16, // 15: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
+	14, // 16: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
+	1,  // 17: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	21, // 18: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
+	10, // 19: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
+	13, // 20: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
+	19, // 21: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
+	22, // 22: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_disk_proto_init() }
