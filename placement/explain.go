@@ -50,8 +50,8 @@ func (c *pass) explainKey(key hotspot.KeyLoad) string {
 		return fmt.Sprintf("%s It is a %s.", seen, key.Diagnosis)
 	case c.policy.mode(SpreadReads) != On:
 		return fmt.Sprintf("%s It is a %s, but its reads are not spread, because %s.", seen, key.Diagnosis, c.policy.setting(SpreadReads))
-	case len(c.SpreadKeys) >= maxSpreadKeys:
-		return fmt.Sprintf("%s It is a %s, but %d keys are spread already, which is the limit.", seen, key.Diagnosis, maxSpreadKeys)
+	case c.spreadRoom() <= 0:
+		return fmt.Sprintf("%s It is a %s, but %d keys and ranges are spread already, which is the limit.", seen, key.Diagnosis, MaxSpread)
 	}
 	return fmt.Sprintf("%s It is a %s, and its reads are about to be spread.", seen, key.Diagnosis)
 }

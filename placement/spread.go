@@ -13,17 +13,19 @@ import (
 const (
 	// A key must stay hot this long, so that one burst does not spread it.
 	hotKeyTime = 500 * time.Millisecond
-	// Every node holds these lists.
-	maxSpreadKeys   = 256
-	maxSpreadRanges = 256
+	// MaxSpread bounds the keys and ranges, together, whose reads are spread. Every node holds the lists.
+	MaxSpread = 128
 )
+
+// spreadRoom returns how many more keys or ranges may be spread.
+func (c *pass) spreadRoom() int { return MaxSpread - len(c.SpreadKeys) - len(c.SpreadRanges) }
 
 // isSpread reports whether all nodes share a key's reads, or are about to.
 func (c *pass) isSpread(key hotspot.KeyLoad) bool {
 	if _, spread := c.memory.warmAt[topic{key: key.Address}]; spread {
 		return true
 	}
-	return key.Diagnosis == hotspot.ReadHotKey && c.policy.mode(SpreadReads) == On && len(c.SpreadKeys) < maxSpreadKeys
+	return key.Diagnosis == hotspot.ReadHotKey && c.policy.mode(SpreadReads) == On && c.spreadRoom() > 0
 }
 
 // readsOfSpreadKeys returns the reads that are not their partitions' to serve.
@@ -72,7 +74,7 @@ func (c *pass) spreadKeys() {
 	maps.DeleteFunc(hotSince, func(key keyspace.Address, _ time.Time) bool {
 		return c.Load.Key(key).Diagnosis != hotspot.ReadHotKey
 	})
-	room := maxSpreadKeys - len(c.SpreadKeys)
+	room := c.spreadRoom()
 	for _, key := range c.Load.Keys {
 		if key.Diagnosis != hotspot.ReadHotKey || slices.Contains(c.SpreadKeys, key.Address) {
 			continue
@@ -96,7 +98,7 @@ func (c *pass) spreadKeys() {
 // if that helps. It reports whether it does.
 func (c *pass) spreadRange(p *part, leader *node) bool {
 	if p.spread || p.leader != leader || p.load.reads < mostlyRead*p.load.sum() || p.load.reads <= float64(c.Load.Hot) ||
-		c.policy.mode(SpreadReads) == Off || len(c.SpreadRanges) >= maxSpreadRanges || len(p.voters) < 2 || c.diagnose(p) != hotspot.HotRange {
+		c.policy.mode(SpreadReads) == Off || c.spreadRoom() <= 0 || len(p.voters) < 2 || c.diagnose(p) != hotspot.HotRange {
 		return false
 	}
 	each := p.load.reads / float64(len(p.voters))

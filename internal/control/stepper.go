@@ -18,8 +18,6 @@ const (
 	stepPatience = 20 * time.Second
 	// A copy may get this small a part of snapshot-rate, which it shares.
 	copySlowdown = 10
-	// maxSpread bounds the state, which every node gets whole.
-	maxSpread = 128
 )
 
 // stepper is the cluster as placement's loop sees it.
@@ -97,8 +95,8 @@ func (s stepper) spreadReads(step placement.Step) error {
 		}
 		switch {
 		case step.Action == placement.Release:
-		case len(state.SpreadKeys)+len(state.SpreadRanges) >= maxSpread:
-			return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", maxSpread)
+		case len(state.SpreadKeys)+len(state.SpreadRanges) >= placement.MaxSpread:
+			return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", placement.MaxSpread)
 		case step.Key != "":
 			state.SpreadKeys = append(state.SpreadKeys, []byte(step.Key))
 		default:
