@@ -40,7 +40,7 @@ func (c *pass) obstacle(p *part, step Step) string {
 	case c.isBackingOff(step):
 		return "the last attempt failed a moment ago"
 	case c.isFull():
-		return "as many steps are running as max-steps allows"
+		return "as many steps are running as the cluster allows at once"
 	case p.leader.steps >= stepsPerNode || step.To != 0 && c.node(step.To).steps >= stepsPerNode:
 		return "its nodes are busy with other steps"
 	case step.copies() && (!c.canCopy(p.leader) || !c.canCopy(c.node(step.To))):
