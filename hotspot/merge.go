@@ -23,7 +23,7 @@ type usage struct {
 }
 
 func (u usage) plus(p *peerpb.Usage) usage {
-	return usage{u.recent.Plus(trafficFrom(p.GetRecent())), u.steady.Plus(trafficFrom(p.GetSteady())), u.lately + rate(p.GetLately())}
+	return usage{u.recent.plus(trafficFrom(p.GetRecent())), u.steady.plus(trafficFrom(p.GetSteady())), u.lately + rate(p.GetLately())}
 }
 
 // merger sums reports into a view.
@@ -74,7 +74,7 @@ func (m *merger) add(node keyspace.NodeID, report *peerpb.LoadReport) {
 			v.partitionIndex[id] = i
 			v.Partitions = append(v.Partitions, PartitionLoad{ID: id})
 		}
-		v.Partitions[i].Traffic = v.Partitions[i].Plus(trafficFrom(u.GetRecent()))
+		v.Partitions[i].Traffic = v.Partitions[i].plus(trafficFrom(u.GetRecent()))
 		v.servers[id] = append(v.servers[id], report)
 	}
 	for _, u := range report.GetSequences() {
@@ -87,7 +87,7 @@ func (m *merger) add(node keyspace.NodeID, report *peerpb.LoadReport) {
 func addNames(sums map[string]Traffic, usages []*peerpb.Usage) {
 	for _, u := range usages {
 		name := string(u.GetName())
-		sums[name] = sums[name].Plus(trafficFrom(u.GetRecent()))
+		sums[name] = sums[name].plus(trafficFrom(u.GetRecent()))
 	}
 }
 
@@ -130,7 +130,7 @@ func (m *merger) keyLoad(u usage) Load {
 	if max(recent, steady) >= prominentShare || diagnoseKey(u.recent, m.view.Hot) != "" || lately*sharpChange < steady {
 		return Load{u.recent, recent}
 	}
-	return Load{u.steady.Times(fraction(m.total.recent.Ops(), m.total.steady.Ops())), steady}
+	return Load{u.steady.times(fraction(m.total.recent.Ops(), m.total.steady.Ops())), steady}
 }
 
 func diagnoseKey(t Traffic, hot Heat) Diagnosis {

@@ -69,7 +69,7 @@ func (m *merger) addSequence(u *peerpb.SequenceUsage) {
 	if s.Heat() > sum.Heat() {
 		sum.Earlier, sum.Later = s.Earlier, s.Later
 	}
-	sum.Stem, sum.Traffic = sum.Stem[:sharedPrefix([]byte(sum.Stem), []byte(s.Stem))], sum.Plus(s.Traffic)
+	sum.Stem, sum.Traffic = sum.Stem[:sharedPrefix([]byte(sum.Stem), []byte(s.Stem))], sum.plus(s.Traffic)
 }
 
 func (m *merger) finishSequences(directory keyspace.Directory) {

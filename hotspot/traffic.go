@@ -52,16 +52,14 @@ func (t Traffic) ReadHeat() Heat { return Heat(t.Reads + t.ReadBytes/bytesPerOp)
 // WriteHeat returns the heat of the writes.
 func (t Traffic) WriteHeat() Heat { return Heat(t.Writes + t.WriteBytes/bytesPerOp) }
 
-// Plus returns the sum of both.
-func (t Traffic) Plus(u Traffic) Traffic {
+func (t Traffic) plus(u Traffic) Traffic {
 	return Traffic{
 		t.Reads + u.Reads, t.Writes + u.Writes, t.Adds + u.Adds, t.Absorbed + u.Absorbed,
 		t.ReadBytes + u.ReadBytes, t.WriteBytes + u.WriteBytes, t.Summed + u.Summed, t.Conflicts + u.Conflicts,
 	}
 }
 
-// Times returns the traffic scaled by a factor.
-func (t Traffic) Times(f float64) Traffic {
+func (t Traffic) times(f float64) Traffic {
 	return Traffic{t.Reads * f, t.Writes * f, t.Adds * f, t.Absorbed * f, t.ReadBytes * f, t.WriteBytes * f, t.Summed * f, t.Conflicts * f}
 }
 

@@ -46,7 +46,7 @@ func (c *counts) over(seconds float64) Traffic {
 	return Traffic{
 		float64(c.reads), float64(c.writes), float64(c.adds), float64(c.absorbed),
 		float64(c.readBytes), float64(c.writeBytes), float64(c.summed), float64(c.conflicts),
-	}.Times(1 / seconds)
+	}.times(1 / seconds)
 }
 
 // window is a ring of slots, which are cleared only when it is next written.

@@ -139,9 +139,9 @@ func (c *pass) explainMerge(p *part) string {
 	return fmt.Sprintf("Partitions %d and %d are not merged, because %s.", left.ID, right.ID, why)
 }
 
-// Afterwards describes the load that a step has left, in a picture taken at least
-// SettleTime after it ended.
-func Afterwards(step Step, picture Picture) string {
+// afterwards describes the load that a step has left, in a picture taken at least
+// settleTime after it ended.
+func afterwards(step Step, picture Picture) string {
 	view := picture.Load
 	if view == nil || len(view.Nodes) == 0 {
 		return "No node has reported its load since."

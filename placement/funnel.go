@@ -87,7 +87,7 @@ func (c *pass) funnelKeys() {
 			continue
 		}
 		// Summing may be about to take most of the load away.
-		if c.policy.mode(FunnelWrites) == On && key.Recent.Adds > p.heat/2 && c.since(w.funnelledAt) < SettleTime {
+		if c.policy.mode(FunnelWrites) == On && key.Recent.Adds > p.heat/2 && c.since(w.funnelledAt) < settleTime {
 			c.holdStill(p)
 		}
 		if !w.funnelledAt.IsZero() {

@@ -53,7 +53,7 @@ func (c *pass) findBigTenants() []keyspace.Tenant {
 
 // isBigBySize wants another tenant to be in use, or there would be nobody to protect.
 func (c *pass) isBigBySize(name keyspace.Tenant) bool {
-	return !c.Stored.Partial && c.Stored.Dominance(name, c.policy) > 1 &&
+	return !c.Stored.Partial && c.Stored.dominance(name, c.policy) > 1 &&
 		slices.ContainsFunc(c.Load.Tenants, func(t hotspot.NamedLoad) bool { return t.Name != string(name) && t.Ops() > 0 })
 }
 

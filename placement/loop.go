@@ -135,7 +135,7 @@ func (l *Loop) pass() {
 	picture, policy := l.cluster.Picture()
 	picture.Running = l.running()
 	l.abandonDoomed(picture.Nodes)
-	policy.MaxSteps = baseStepLimit + len(picture.Nodes)
+	policy.maxSteps = baseStepLimit + len(picture.Nodes)
 	plan := l.planner.Plan(picture, policy)
 	for _, step := range plan.Steps {
 		if !slices.ContainsFunc(step.changes(), func(id keyspace.PartitionID) bool { return l.reserved[id] }) {
@@ -143,7 +143,7 @@ func (l *Loop) pass() {
 		}
 	}
 	due := 0
-	for due < len(l.settling) && time.Since(l.settling[due].at) >= SettleTime {
+	for due < len(l.settling) && time.Since(l.settling[due].at) >= settleTime {
 		due++
 	}
 	settled := l.settling[:due]
@@ -157,7 +157,7 @@ func (l *Loop) pass() {
 		l.cluster.Tell(l.ctx, Declined, step, "")
 	}
 	for _, s := range settled {
-		l.cluster.Tell(l.ctx, Settled, s.step, Afterwards(s.step, picture))
+		l.cluster.Tell(l.ctx, Settled, s.step, afterwards(s.step, picture))
 	}
 }
 

@@ -120,7 +120,7 @@ func newPass(memory *Planner, picture Picture, policy Policy) *pass {
 		searches: 4096,
 	}
 	if memory.last != nil {
-		c.elapsed = min(max(picture.Now.Sub(memory.last.Now), 0), SettleTime)
+		c.elapsed = min(max(picture.Now.Sub(memory.last.Now), 0), settleTime)
 	}
 	c.addNodes()
 	c.addParts()

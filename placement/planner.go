@@ -8,10 +8,10 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// SettleTime is how long after a step the reported load takes to show its effect.
-const SettleTime = 2 * time.Second
-
 const (
+	// settleTime is how long after a step the reported load takes to show its effect.
+	settleTime = 2 * time.Second
+	// A step that failed waits firstRetry, and then twice as long each time, up to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = 30 * time.Second
 	// shunTime is how long a node is the last choice after a step to it failed.
@@ -154,7 +154,7 @@ func (pl *Planner) Failed(now time.Time, step Step) {
 
 func (pl *Planner) forget(now time.Time) {
 	// After the clock was set back, every wait would last too long.
-	if pl.last != nil && pl.last.Now.Sub(now) > SettleTime {
+	if pl.last != nil && pl.last.Now.Sub(now) > settleTime {
 		*pl = *NewPlanner()
 	}
 	maps.DeleteFunc(pl.failures, func(_ topic, f failure) bool { return now.Sub(f.at) > 4*lastRetry })

@@ -72,9 +72,9 @@ func (s Stored) of(name keyspace.Tenant) int64 {
 	return 0
 }
 
-// Dominance is above 1 for a tenant that is big by size: it would fill a partition, and
+// dominance is above 1 for a tenant that is big by size: it would fill a partition, and
 // has much of the data. It is 0 for one that has all.
-func (s Stored) Dominance(name keyspace.Tenant, policy Policy) float64 {
+func (s Stored) dominance(name keyspace.Tenant, policy Policy) float64 {
 	bytes := s.of(name)
 	if bytes == 0 || bytes == s.Bytes || policy.SplitBytes <= 0 {
 		return 0
@@ -137,7 +137,7 @@ func (c *pass) addTenants() {
 func (c *pass) watchTenants() {
 	for _, t := range c.tenants {
 		// With no reports at all, nothing is known to have cooled.
-		if t.Pin == PinnedIsolated || len(c.Load.Nodes) == 0 || c.Load.Tenant(string(t.Tenant)).Dominance >= 0.5 || c.Stored.Dominance(t.Tenant, c.policy) >= 0.5 {
+		if t.Pin == PinnedIsolated || len(c.Load.Nodes) == 0 || c.Load.Tenant(string(t.Tenant)).Dominance >= 0.5 || c.Stored.dominance(t.Tenant, c.policy) >= 0.5 {
 			t.warmAt = c.Now
 		}
 		t.measured = t.cut
