@@ -46,8 +46,8 @@ type Cluster interface {
 	// Change goes to the leader of the owner of an address.
 	Change(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
 	NewPartitionID(context.Context) (keyspace.PartitionID, error)
-	// Spread carries out a step that changes no partition.
-	Spread(context.Context, Step) error
+	// Reroute carries out a step that changes where requests go, and no partition.
+	Reroute(context.Context, Step) error
 	// Patience returns how long a step may take.
 	Patience(Step) time.Duration
 
@@ -208,7 +208,7 @@ func (l *Loop) carryOut(ctx context.Context, step Step, progress func(string)) (
 	if step.Action == Bucket {
 		err = l.bucket(ctx, step)
 	} else if !recorded {
-		err = l.cluster.Spread(ctx, step)
+		err = l.cluster.Reroute(ctx, step)
 	} else if err = l.cluster.RecordStep(l.ctx, step); err == nil {
 		l.reached(afterRecord)
 		err = l.execute(ctx, step, progress)

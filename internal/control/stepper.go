@@ -57,7 +57,7 @@ func (s stepper) Patience(step placement.Step) time.Duration {
 	return 3*stepPatience + time.Duration(seconds)*time.Second
 }
 
-func (s stepper) Spread(ctx context.Context, step placement.Step) error {
+func (s stepper) Reroute(ctx context.Context, step placement.Step) error {
 	tenant, _, key := step.Key.Decode()
 	switch {
 	case step.Tenant != "":
