@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,7 +99,12 @@ func (m *merger) finish(scale Scale) *View {
 	m.finishKeys()
 	m.finishPartitions(scale.Directory)
 	m.finishSequences(scale.Directory)
-	v.Tenants, v.Callers = m.rankNames(m.tenants), m.rankNames(m.callers)
+	for _, name := range busiestFirst(m.callers) {
+		v.Callers = append(v.Callers, CallerLoad{name, m.load(m.callers[name])})
+	}
+	for _, name := range busiestFirst(m.tenants) {
+		v.Tenants = append(v.Tenants, TenantLoad{Name: name, Load: m.load(m.tenants[name])})
+	}
 	m.finishTenants(scale)
 	return v
 }
@@ -171,16 +177,14 @@ func (m *merger) finishPartitions(directory keyspace.Directory) {
 	}
 }
 
-func (m *merger) rankNames(sums map[string]Traffic) []NamedLoad {
-	loads := make([]NamedLoad, 0, len(sums))
-	for name, t := range sums {
-		loads = append(loads, NamedLoad{Name: name, Load: Load{t, fraction(t.Ops(), m.view.Total.Ops())}})
-	}
-	slices.SortFunc(loads, func(a, b NamedLoad) int {
-		return cmp.Or(cmp.Compare(b.Heat(), a.Heat()), cmp.Compare(a.Name, b.Name))
+// busiestFirst returns the names in order of their heat.
+func busiestFirst(sums map[string]Traffic) []string {
+	return slices.SortedFunc(maps.Keys(sums), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sums[b].Heat(), sums[a].Heat()), cmp.Compare(a, b))
 	})
-	return loads
 }
+
+func (m *merger) load(t Traffic) Load { return Load{t, fraction(t.Ops(), m.view.Total.Ops())} }
 
 func fraction(part, whole float64) float64 {
 	if whole <= 0 {

@@ -41,11 +41,11 @@ func (m *merger) finishTenants(scale Scale) {
 }
 
 // Tenant returns the load of a tenant, which is zero unless it is among some node's busiest.
-func (v *View) Tenant(name string) NamedLoad {
+func (v *View) Tenant(name string) TenantLoad {
 	for _, t := range v.Tenants {
 		if t.Name == name {
 			return t
 		}
 	}
-	return NamedLoad{Name: name}
+	return TenantLoad{Name: name}
 }

@@ -36,7 +36,7 @@ func TestWhichTenantIsBig(t *testing.T) {
 			}
 			return request
 		})
-		big := slices.DeleteFunc(slices.Clone(view.Tenants), func(t NamedLoad) bool { return t.Diagnosis != BigTenant })
+		big := slices.DeleteFunc(slices.Clone(view.Tenants), func(t TenantLoad) bool { return t.Diagnosis != BigTenant })
 		if c.big && (len(big) != 1 || big[0].Name != "shop") || !c.big && len(big) > 0 {
 			t.Errorf("%s: the big tenants are %+v", c.name, big)
 		}

@@ -35,8 +35,8 @@ type View struct {
 	// merged away.
 	Keys       []KeyLoad
 	Partitions []PartitionLoad
-	Tenants    []NamedLoad
-	Callers    []NamedLoad
+	Tenants    []TenantLoad
+	Callers    []CallerLoad
 	Sequences  []Sequence
 
 	reported       map[keyspace.NodeID]time.Time
@@ -71,14 +71,20 @@ type PartitionLoad struct {
 	Diagnosis Diagnosis
 }
 
-// NamedLoad is the load of a tenant or a caller over the last second.
-type NamedLoad struct {
+// TenantLoad is the load of a tenant over the last second.
+type TenantLoad struct {
 	Name string
 	Load
-	// The rest is for tenants. Dominance is the heat over that at which the tenant would be
-	// big, or 0 if no other is active. Below a half, it has cooled.
+	// Dominance is the heat over that at which the tenant would be big, or 0 if no other
+	// is active. Below a half, it has cooled.
 	Dominance float64
 	Diagnosis Diagnosis
+}
+
+// CallerLoad is the load of a caller over the last second.
+type CallerLoad struct {
+	Name string
+	Load
 }
 
 // Reported returns when a node made the report that the view holds, if it has one.

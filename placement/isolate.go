@@ -54,7 +54,7 @@ func (c *pass) findBigTenants() []keyspace.Tenant {
 // isBigBySize wants another tenant to be in use, or there would be nobody to protect.
 func (c *pass) isBigBySize(name keyspace.Tenant) bool {
 	return !c.Stored.Partial && c.Stored.dominance(name, c.policy) > 1 &&
-		slices.ContainsFunc(c.Load.Tenants, func(t hotspot.NamedLoad) bool { return t.Name != string(name) && t.Ops() > 0 })
+		slices.ContainsFunc(c.Load.Tenants, func(t hotspot.TenantLoad) bool { return t.Name != string(name) && t.Ops() > 0 })
 }
 
 // describeBig is empty for a tenant that is not big.
