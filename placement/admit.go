@@ -9,18 +9,6 @@ func (p *part) newStep(action Action) Step {
 	return Step{Action: action, Partition: p.ID, Epoch: p.Epoch, Range: p.Range}
 }
 
-func (p *part) moveLeader(to *node) Step {
-	step := p.newStep(MoveLeader)
-	step.From, step.To = p.leader.ID, to.ID
-	return step
-}
-
-func (p *part) moveReplica(from, to *node) Step {
-	step := p.newStep(MoveReplica)
-	step.From, step.To, step.Lead = from.ID, to.ID, from == p.leader
-	return step
-}
-
 func (c *pass) isBackingOff(step Step) bool {
 	f, failed := c.memory.failures[step.topic()]
 	return failed && c.since(f.at) < f.wait
@@ -92,11 +80,42 @@ func (c *pass) stir(p *part) {
 }
 
 // propose records a step that Observe mode holds back.
-func (c *pass) propose(step Step, remedy Action, reason string) {
+func (c *pass) propose(step Step, reason string) {
 	if _, said := c.memory.proposedAt[step.topic()]; said {
 		return
 	}
 	c.memory.proposedAt[step.topic()] = c.Now
-	step.Reason = fmt.Sprintf("%s Not done, because %s.", reason, c.policy.setting(remedy))
+	step.Reason = fmt.Sprintf("%s Not done, because %s.", reason, c.policy.setting(step.Action))
 	c.plan.Observed = append(c.plan.Observed, step)
+}
+
+// startRouting is start for the steps that change no partition.
+func (c *pass) startRouting(step Step, reason string) bool {
+	if c.running[step.topic()] || c.isBackingOff(step) {
+		return false
+	}
+	step.Reason = reason
+	c.plan.Steps = append(c.plan.Steps, step)
+	return true
+}
+
+// startRemedy starts or proposes a step that changes no partition, as its mode says.
+func (c *pass) startRemedy(step Step, reason string) bool {
+	switch c.policy.mode(step.Action) {
+	case On:
+		return c.startRouting(step, reason)
+	case Observe:
+		c.propose(step, reason)
+	case Off:
+	}
+	return false
+}
+
+// holdStill keeps the later goals off a partition and its nodes, whose load is about
+// to be spread.
+func (c *pass) holdStill(p *part) {
+	p.reserved = true
+	for _, n := range p.voters {
+		n.pressure, n.stirredAt = pressure{strikes: n.strikes}, c.Now
+	}
 }

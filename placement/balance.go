@@ -150,29 +150,6 @@ func (c *pass) coolest(source *node) []*node {
 	})
 }
 
-// move hands a partition's lead, or a replica with whatever role it has, to another node.
-type move struct {
-	part     *part
-	from, to *node
-	copies   bool
-	gain     float64
-}
-
-func (m move) step() Step {
-	if m.copies {
-		return m.part.moveReplica(m.from, m.to)
-	}
-	return m.part.moveLeader(m.to)
-}
-
-// shifted returns the work that changes nodes.
-func (m move) shifted() work {
-	if m.copies {
-		return m.part.workOn(m.from)
-	}
-	return m.part.workAs(true).plus(m.part.workAs(false).times(-1))
-}
-
 // bestMoves returns the move that gains most, and the best of those that can start
 // now and are not a poor substitute for it. A gain of 0 means that there is none.
 func (c *pass) bestMoves(from *node, parts []*part, targets []*node) (best, ready move) {
@@ -261,7 +238,7 @@ func (c *pass) startMove(m move) bool {
 		m.from.ID, (m.from.work[by]-shifted)/m.from.pool.mean[by], m.to.ID, (m.to.work[by]+shifted)/m.from.pool.mean[by])
 	if c.policy.mode(step.Action) == Observe {
 		m.from.note = c.policy.setting(step.Action)
-		c.propose(step, step.Action, reason)
+		c.propose(step, reason)
 		return false
 	}
 	p.moves, p.placed = p.moves+1, true

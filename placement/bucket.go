@@ -74,7 +74,7 @@ func (c *pass) bucket(s hotspot.Sequence, m *sequenceMemory, p *part) {
 		c.describeSequence(s), p.ID, step.Lanes)
 	switch {
 	case c.policy.mode(Bucket) == Observe:
-		c.propose(step, Bucket, reason)
+		c.propose(step, reason)
 	case c.isOutOfSpans(s):
 		m.attempts = attempts{c.Now, longestWait}
 		step.Reason = fmt.Sprintf("%s They are not bucketed, because %s. One leader applies them, many at a time.", c.describeSequence(s), outOfSpans)

@@ -130,15 +130,6 @@ func adviseOnConflicts(t hotspot.Traffic) string {
 		"If the value is a number, Increment with min or max does the same in one call, and never has to be repeated.", percent(t.Conflicts/t.Writes))
 }
 
-// startRemedy starts or proposes a step that changes no partition, as its mode says.
-func (c *pass) startRemedy(step Step, reason string) bool {
-	if c.policy.mode(step.Action) == Observe {
-		c.propose(step, step.Action, reason)
-		return false
-	}
-	return c.startRouting(step, reason)
-}
-
 func (c *pass) releaseFunnels() {
 	for _, address := range c.Funnelled {
 		key := c.Load.Key(address)

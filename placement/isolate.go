@@ -116,7 +116,7 @@ func (c *pass) cutOut(t *tenant) {
 	for _, p := range c.overlapping(r) {
 		step := p.newStep(Split)
 		step.Diagnosis = t.diagnosis()
-		step.SplitAt = slices.DeleteFunc([]keyspace.Address{r.Start, r.End}, func(at keyspace.Address) bool { return at <= p.Range.Start || at >= p.Range.End })
+		step.SplitAt = cutting(p.Range, r.Start, r.End)
 		if len(step.SplitAt) == 0 {
 			continue
 		}
@@ -133,8 +133,7 @@ func (c *pass) startCut(p *part, t *tenant, step Step) {
 	var inner []keyspace.Address
 	if c.policy.mode(Split) == On && !p.blind && p.load.sum() > float64(c.policy.HotFloor) && c.isOversized(p) {
 		byLoad, _ := c.chooseCuts(p, p.leader, answered, c.coolest(p.leader))
-		r := keyspace.TenantRange(t.Tenant)
-		inner = slices.DeleteFunc(byLoad.at, func(at keyspace.Address) bool { return at <= r.Start || at >= r.End })
+		inner = cutting(keyspace.TenantRange(t.Tenant), byLoad.at...)
 	}
 	also := ""
 	if len(inner) > 0 {

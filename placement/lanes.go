@@ -202,15 +202,6 @@ func (c *pass) keepApart(edges []keyspace.Address) {
 	}
 }
 
-// holdStill keeps the later goals off a partition and its nodes, whose load is about
-// to be spread.
-func (c *pass) holdStill(p *part) {
-	p.reserved = true
-	for _, n := range p.voters {
-		n.pressure, n.stirredAt = pressure{strikes: n.strikes}, c.Now
-	}
-}
-
 func (c *pass) allows(lanes busyLanes, remedy Action) bool {
 	return lanes.ordered || c.policy.mode(remedy) == On
 }
@@ -223,7 +214,7 @@ func (c *pass) splitAtEdges(lanes busyLanes, edges []keyspace.Address) (uncut bo
 	for _, p := range c.overlapping(keyspace.Range{Start: edges[0], End: edges[len(edges)-1]}) {
 		step := p.newStep(Split)
 		step.Diagnosis = lanes.diagnosis
-		step.SplitAt = slices.DeleteFunc(slices.Clone(edges), func(at keyspace.Address) bool { return at <= p.Range.Start || at >= p.Range.End })
+		step.SplitAt = cutting(p.Range, edges...)
 		if len(step.SplitAt) == 0 {
 			continue
 		}

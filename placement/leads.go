@@ -42,11 +42,6 @@ func (p *part) suits(n *node) bool {
 	return n.leadsFor == nil || p.dealt || p.tenant != nil && p.tenant.wantedLeads > 0
 }
 
-// mixes reports whether a move takes a lead from a node that it suits to one that it does not.
-func (m move) mixes() bool {
-	return m.from == m.part.leader && m.part.suits(m.from) && !m.part.suits(m.to)
-}
-
 // isCrowded reports whether a node would be too busy with only the leads that suit it.
 func (c *pass) isCrowded(n *node) bool {
 	return n.suited > n.pool.mean[answered]*(1+c.tolerance(n.pool))

@@ -171,18 +171,6 @@ func (l *Loop) abandonDoomed(nodes []Node) {
 	}
 }
 
-// changes returns the partitions that the step changes.
-func (s Step) changes() []keyspace.PartitionID {
-	switch s.Action {
-	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Isolate, Rejoin:
-		return nil
-	case Merge:
-		return []keyspace.PartitionID{s.Partition, s.Right.ID}
-	default:
-		return []keyspace.PartitionID{s.Partition}
-	}
-}
-
 // start runs a step in the background. The caller holds mu.
 func (l *Loop) start(step Step, progress func(string)) *job {
 	if progress == nil {

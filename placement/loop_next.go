@@ -23,7 +23,7 @@ const (
 	afterEvent   CrashPoint = "step/finished"
 )
 
-// CrashPoints lists the moments at which a Loop calls Reached.
+// CrashPoints lists the moments of which a Loop tells the function given to NewLoop.
 func CrashPoints() []CrashPoint {
 	return []CrashPoint{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
 }
@@ -81,9 +81,9 @@ func remaining(step Step, now keyspace.Route) (next *stage, made int) {
 			next = &stage{request, fmt.Sprintf("absorbing partition %d", step.Right.ID), afterMerge}
 		}
 		return next, 0
-	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Bucket:
+	default: // no other step is recorded
+		return nil, 0
 	}
-	return nil, 0
 }
 
 func adding(step Step, now keyspace.Route) (*stage, int) {

@@ -59,7 +59,7 @@ func (c *pass) mergeCooled() {
 		}
 		if c.policy.mode(Merge) == Observe {
 			if _, said := c.memory.proposedAt[left.newStep(Merge).topic()]; !said && len(c.plan.Observed) < stepsPerNode {
-				c.propose(mergeStep(left, right), Merge, c.describeCooled(left, right)+" Merging them.")
+				c.propose(mergeStep(left, right), c.describeCooled(left, right)+" Merging them.")
 			}
 		} else {
 			if left.isFree() && right.isFree() && !c.isFull() {

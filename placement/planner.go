@@ -67,12 +67,6 @@ func (s Step) topic() topic {
 	return topic{action: s.Action, partition: s.Partition}
 }
 
-// onlyRoutes reports whether the step changes where requests go, and no partition.
-func (s Step) onlyRoutes() bool {
-	return s.Key != "" || s.Tenant != "" || s.Action == SpreadReads || s.Action == Release
-}
-func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
-
 type failure struct {
 	at   time.Time
 	wait time.Duration
@@ -96,7 +90,7 @@ func NewPlanner() *Planner {
 	}
 }
 
-// Plan makes one pass. Call it about twice a second, and list each of its steps as
+// Plan makes one pass. Call it a few times a second, and list each of its steps as
 // running until it has ended. The picture must not be changed afterwards.
 func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
 	if picture.Load == nil {

@@ -150,7 +150,7 @@ func (c *pass) mendLeader(p *part) bool {
 	reason := fmt.Sprintf("Node %d's fastest link to a peer took %s, against %s for most nodes, and every request to partition %d waits for it. Handing the lead to node %d.",
 		from.ID, span(from.slowTrip), span(from.usualTrip), p.ID, to.ID)
 	if c.policy.mode(MoveLeader) == Observe {
-		c.propose(p.moveLeader(to), MoveLeader, reason)
+		c.propose(p.moveLeader(to), reason)
 		return false
 	}
 	c.start(p, p.moveLeader(to), "%s", reason)

@@ -14,7 +14,6 @@ const (
 	// A salt that is refused, or that an exact call ends, is tried again after
 	// firstSaltWait, and then after twice as long each time.
 	firstSaltWait = 5 * time.Second
-	longestWait   = 10 * time.Minute
 	// saltedFloor is the part of what one leader can take below which a salted counter has cooled.
 	saltedFloor = 0.25
 	// A leader is starved while its work waits this long for a CPU, and twice as long as some other node's.
@@ -43,18 +42,6 @@ const (
 
 // IsStriped reports whether Adds go to the stripes, or soon will.
 func (s *SaltedKey) IsStriped() bool { return s != nil && (s.State == Salting || s.State == Salted) }
-
-// attempts spaces out the tries at a remedy that does not take.
-type attempts struct {
-	triedAt time.Time
-	wait    time.Duration
-}
-
-func (a *attempts) try(now time.Time, first time.Duration) {
-	a.triedAt, a.wait = now, min(max(2*a.wait, first), longestWait)
-}
-
-func (a attempts) left(now time.Time) time.Duration { return a.triedAt.Add(a.wait).Sub(now) }
 
 type salting struct {
 	attempts

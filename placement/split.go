@@ -64,13 +64,18 @@ func (c *pass) startSplit(p *part, n *node, cuts cuts) {
 		c.describeNode(n), p.ID, c.traffic(p), cuts)
 	if c.policy.mode(Split) == Observe {
 		n.note = c.policy.setting(Split)
-		c.propose(step, Split, reason)
+		c.propose(step, reason)
 	} else if c.start(p, step, "%s", reason) {
 		p.placed = true
 		for _, at := range cuts.at {
 			c.memory.cutAt[at] = c.Now
 		}
 	}
+}
+
+// cutting returns those of some boundaries that would divide a range.
+func cutting(r keyspace.Range, boundaries ...keyspace.Address) []keyspace.Address {
+	return slices.DeleteFunc(slices.Clone(boundaries), func(at keyspace.Address) bool { return at <= r.Start || at >= r.End })
 }
 
 // cuts divides a partition into pieces, each with a part of its load.

@@ -88,7 +88,7 @@ func (c *pass) spreadKeys() {
 		}
 		step := p.newStep(SpreadReads)
 		step.Key, step.Diagnosis = key.Address, key.Diagnosis
-		c.startSpread(step, fmt.Sprintf(
+		c.startRemedy(step, fmt.Sprintf(
 			"Key %s takes %s, %s of all operations, and anything above %s a second is hot. No split can divide one key, so every node will answer its reads, and not node %d alone.",
 			brief(key.Address), describe(key.Recent), percent(key.Share), number(float64(c.Load.Hot)), p.Leader))
 	}
@@ -111,32 +111,11 @@ func (c *pass) spreadRange(p *part, leader *node) bool {
 	step.Diagnosis = hotspot.HotRange
 	reason := fmt.Sprintf("%s Partition %d takes %s and is not being split, because %s. All %d of its replicas will answer its reads.",
 		c.describeNode(leader), p.ID, c.traffic(p), p.uncut, len(p.voters))
-	if c.startSpread(step, reason) {
+	if c.startRemedy(step, reason) {
 		p.charge(-1)
 		p.spread, p.reserved = true, true
 		p.charge(1)
 	}
-	return true
-}
-
-func (c *pass) startSpread(step Step, reason string) bool {
-	switch c.policy.mode(SpreadReads) {
-	case On:
-		return c.startRouting(step, reason)
-	case Observe:
-		c.propose(step, SpreadReads, reason)
-	case Off:
-	}
-	return false
-}
-
-// startRouting is start for the steps that change no partition.
-func (c *pass) startRouting(step Step, reason string) bool {
-	if c.running[step.topic()] || c.isBackingOff(step) {
-		return false
-	}
-	step.Reason = reason
-	c.plan.Steps = append(c.plan.Steps, step)
 	return true
 }
 

@@ -63,15 +63,17 @@ type Step struct {
 	SplitAt []keyspace.Address
 	Right   keyspace.Descriptor
 	Key     keyspace.Address
-	// Releases is FunnelWrites in a Release of that.
+	// Releases is FunnelWrites in a Release of that, and empty in one of SpreadReads.
 	Releases Action
 	// Lanes is how many a Bucket makes, or how many stripes a Salt does.
-	Lanes          int
+	Lanes int
+	// These are a Bucket's.
 	Within         keyspace.Range
 	Earlier, Later keyspace.Address
 	ShardBy        string
-	Tenant         keyspace.Tenant
-	Nodes          []keyspace.NodeID
+	// These are an Isolate's or a Rejoin's.
+	Tenant keyspace.Tenant
+	Nodes  []keyspace.NodeID
 
 	// Diagnosis is empty for a step that is not a remedy for heat.
 	Diagnosis hotspot.Diagnosis
@@ -88,6 +90,25 @@ func (s Step) Subject() string {
 		return "tenant " + string(s.Tenant)
 	}
 	return fmt.Sprintf("partition %d", s.Partition)
+}
+
+// onlyRoutes reports whether the step changes where requests go, and no partition.
+func (s Step) onlyRoutes() bool {
+	return s.Key != "" || s.Tenant != "" || s.Action == SpreadReads || s.Action == Release
+}
+
+func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
+
+// changes returns the partitions that the step changes.
+func (s Step) changes() []keyspace.PartitionID {
+	switch s.Action {
+	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Isolate, Rejoin:
+		return nil
+	case Merge:
+		return []keyspace.PartitionID{s.Partition, s.Right.ID}
+	default:
+		return []keyspace.PartitionID{s.Partition}
+	}
 }
 
 // Plan is the outcome of one pass.

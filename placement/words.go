@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -112,4 +113,9 @@ func (c cuts) String() string {
 	}
 	return fmt.Sprintf("into %d pieces (%s), with the first boundary at %s and the last at %s",
 		len(parts), strings.Join(parts, ", "), brief(c.at[0]), brief(c.at[len(c.at)-1]))
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.TrimSpace(strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " "))
 }
