@@ -80,14 +80,6 @@ type Agent struct {
 	leaving    atomic.Bool
 }
 
-// Contact is the node that takes this one's reports.
-type Contact struct {
-	Node keyspace.NodeID
-	// Lasts ends when that node stops taking them.
-	Lasts context.Context
-	end   context.CancelFunc
-}
-
 // Start applies the state that the node has kept, and begins to report.
 func Start(config Config) *Agent {
 	a := &Agent{config: config, records: system.New(config.Router), courier: newCourier(config), started: time.Now()}
@@ -109,12 +101,6 @@ func (a *Agent) Close() {
 
 // Controller returns the controller if this node runs it, and otherwise nil.
 func (a *Agent) Controller() *Controller { return a.controller.Load() }
-
-// Contact returns nil while the controller is not known.
-func (a *Agent) Contact() *Contact { return a.contact.Load() }
-
-// InTouch reports whether a controller takes the node's reports.
-func (a *Agent) InTouch() bool { return a.Contact() != nil }
 
 // pause waits, and reports whether ctx still lasts.
 func pause(ctx context.Context, d time.Duration) bool {

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/heatmap"
@@ -226,26 +225,6 @@ func (c *Controller) update(change func(*peerpb.ClusterState) error) error {
 	c.mu.Unlock()
 	c.agent.adopt(state)
 	return nil
-}
-
-// tell logs an event and stores it.
-func (c *Controller) tell(event *pb.Event) {
-	event.Time = timestamppb.New(c.now())
-	logger := c.agent.config.Logger
-	logger.Info("event", "action", event.GetAction(), "subject", event.GetSubject(), "reason", event.GetReason())
-	if err := c.journal.Append(c.ctx, event); err != nil && c.ctx.Err() == nil {
-		logger.Warn("an event could not be stored", "error", err)
-	}
-	c.history.Mark(event)
-}
-
-func nodeSubject[N ~uint64](node N) string { return fmt.Sprintf("node %d", uint64(node)) }
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // report takes in what a node says of itself, and returns what it has yet to learn.

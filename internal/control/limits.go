@@ -198,14 +198,3 @@ func (c *Controller) tellStorage(limit *pb.Limit) {
 	c.tell(aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("It stores %s, and limit %d allows %s. %s",
 		humanize.IBytes(c.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome)))
 }
-
-func aboutScope(action string, scope admission.Scope, reason string) *pb.Event {
-	event := &pb.Event{Action: action, Subject: scope.String(), Tenant: string(scope.Tenant), Reason: reason}
-	if scope.Key != "" {
-		event.Key = []byte(scope.Key)
-	} else {
-		keys := keyspace.KeyRange(scope.Tenant, 0, []byte(scope.Prefix), keyspace.PrefixEnd([]byte(scope.Prefix)))
-		event.Start, event.End = []byte(keys.Start), []byte(keys.End)
-	}
-	return event
-}

@@ -164,52 +164,6 @@ func (a *Agent) send(ctx context.Context, to keyspace.NodeID, request *peerpb.Re
 	return peerpb.NewControlClient(conn).Report(ctx, request)
 }
 
-// findController reads the state from the system partition if it has to search.
-// That leaves the router knowing the leader, and brings the node up to date even
-// while no controller can be reached.
-func (a *Agent) findController() (keyspace.NodeID, error) {
-	if a.Controller() != nil {
-		return a.config.Node, nil
-	}
-	if contact := a.Contact(); contact != nil {
-		return contact.Node, nil
-	}
-	ctx, cancel := context.WithTimeout(a.ctx, searchTimeout)
-	defer cancel()
-	state, _, err := a.records.State(ctx)
-	if err != nil {
-		return 0, err
-	}
-	a.adopt(state)
-	if local, ok := a.localRoute(keyspace.SystemRange.Start); ok && local.Leader != 0 {
-		a.config.Router.Learn(local)
-	}
-	leader, err := a.config.Router.Locate(ctx, keyspace.SystemRange.Start)
-	return leader.Leader, err
-}
-
-func (a *Agent) keepContact(node keyspace.NodeID) {
-	old := a.Contact()
-	if old != nil && old.Node == node {
-		return
-	}
-	contact := &Contact{Node: node}
-	contact.Lasts, contact.end = context.WithCancel(a.ctx)
-	a.contact.Store(contact)
-	if old != nil {
-		old.end()
-	}
-}
-
-func (a *Agent) loseContact(err error) {
-	if old := a.contact.Swap(nil); old != nil {
-		old.end()
-		if a.ctx.Err() == nil && !a.leaving.Load() {
-			a.config.Logger.Info("lost touch with the controller", "controller", old.Node, "error", err)
-		}
-	}
-}
-
 // Leave tells the controller that the node is shutting down, so that it is given
 // nothing more.
 func (a *Agent) Leave(ctx context.Context) {

@@ -6,12 +6,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/gateway"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -69,6 +71,25 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 	}
 	a.config.Gateway.SetRemedies(remedies)
 	a.applyAdmission(state, values)
+}
+
+func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Settings) {
+	mode := admission.On
+	switch own := values.Remedies[settings.Throttle]; {
+	case values.Adaptive == placement.Off || own == placement.Off:
+		mode = admission.Off
+	case values.Adaptive == placement.Observe || own == placement.Observe:
+		mode = admission.Observe
+	}
+	a.config.Gateway.Admitter().SetMode(mode)
+	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
+	var isolated []keyspace.Tenant
+	for _, tenancy := range tenanciesOf(state) {
+		if tenancy.Isolated() {
+			isolated = append(isolated, tenancy.Tenant)
+		}
+	}
+	a.config.Gateway.Admitter().SetIsolated(isolated)
 }
 
 // Met tells the agent where a member was found, which may be news.

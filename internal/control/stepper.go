@@ -129,9 +129,3 @@ func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placeme
 	}
 	s.c.tell(event)
 }
-
-func aboutKey(event *pb.Event, address keyspace.Address) *pb.Event {
-	tenant, _, key := address.Decode()
-	event.Subject, event.Tenant, event.Key = "key "+address.String(), string(tenant), key
-	return event
-}

@@ -217,8 +217,3 @@ func (c *Controller) pinTenant(
 	}
 	return err
 }
-
-func aboutTenant(action string, tenant keyspace.Tenant, reason string) *pb.Event {
-	r := keyspace.TenantRange(tenant)
-	return &pb.Event{Action: action, Subject: "tenant " + string(tenant), Tenant: string(tenant), Start: []byte(r.Start), End: []byte(r.End), Reason: reason}
-}

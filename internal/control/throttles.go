@@ -28,25 +28,6 @@ const Overload = "overload"
 // releaseDelay is for how long no node must have reported a throttle before it is told as released.
 const releaseDelay = 2 * time.Second
 
-func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Settings) {
-	mode := admission.On
-	switch own := values.Remedies[settings.Throttle]; {
-	case values.Adaptive == placement.Off || own == placement.Off:
-		mode = admission.Off
-	case values.Adaptive == placement.Observe || own == placement.Observe:
-		mode = admission.Observe
-	}
-	a.config.Gateway.Admitter().SetMode(mode)
-	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
-	var isolated []keyspace.Tenant
-	for _, tenancy := range tenanciesOf(state) {
-		if tenancy.Isolated() {
-			isolated = append(isolated, tenancy.Tenant)
-		}
-	}
-	a.config.Gateway.Admitter().SetIsolated(isolated)
-}
-
 // admissionReports is the nodes' reports, added up.
 type admissionReports struct {
 	limits    map[admission.LimitID]admissionTraffic
