@@ -124,15 +124,19 @@ func (b *books) sizeOf(tenant keyspace.Tenant) usage.Size {
 	return b.sizes.Of(tenant)
 }
 
+// counted reports whether the sizes cover every partition. They do not for a moment
+// after a split, or a change of controller.
+func (b *books) counted() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sizes.Complete()
+}
+
 func (b *books) deleted(tenant keyspace.Tenant, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.ledger.Deleted(tenant, now)
 }
-
-// StoredBytes returns the keys and values that a tenant has in one replica, as last
-// counted. It may be called under any lock.
-func (c *Controller) StoredBytes(tenant keyspace.Tenant) int64 { return c.books.sizeOf(tenant).Bytes }
 
 // Usage is what all tenants have used and hold, at one moment.
 type Usage struct {
@@ -149,7 +153,7 @@ func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	if err := c.awaitWarm(ctx); err != nil {
 		return Usage{}, err
 	}
-	for began := time.Now(); (!c.heardSince(began) || !c.Counted()) && time.Since(began) < countPatience && pause(ctx, hurry); {
+	for began := time.Now(); (!c.heardSince(began) || !c.books.counted()) && time.Since(began) < countPatience && pause(ctx, hurry); {
 	}
 	b := &c.books
 	b.mu.Lock()
@@ -165,12 +169,4 @@ func (c *Controller) heardSince(moment time.Time) bool {
 		node := keyspace.NodeID(member.GetId())
 		return c.roster.reports[node].at.Before(moment) && c.agent.config.Transport.Alive(node)
 	})
-}
-
-// Counted reports whether StoredBytes covers every partition. It does not for a moment
-// after a split, or a change of controller.
-func (c *Controller) Counted() bool {
-	c.books.mu.Lock()
-	defer c.books.mu.Unlock()
-	return c.books.sizes.Complete()
 }

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -60,26 +59,15 @@ func (c *Controller) Cache(address keyspace.Address, staleness, duration time.Du
 // endCaching tidies up and tells. Each node ends the permission on time by itself.
 func (c *Controller) endCaching() error {
 	now := c.agent.config.Clock.Now().UnixNano()
-	var ended []keyspace.Address
-	err := c.update(func(state *peerpb.ClusterState) error {
+	return c.amend(func(state *peerpb.ClusterState) (events []*pb.Event, _ error) {
 		state.CachedKeys = slices.DeleteFunc(state.CachedKeys, func(key *peerpb.CachedKey) bool {
-			if key.GetUntil() <= now {
-				ended = append(ended, keyspace.Address(key.GetAddress()))
+			if key.GetUntil() > now {
+				return false
 			}
-			return key.GetUntil() <= now
+			const reason = "The time for which an operator allowed stale reads is over. Reads are linearizable again."
+			events = append(events, aboutKey(&pb.Event{Action: "cache", Reason: reason}, keyspace.Address(key.GetAddress())))
+			return true
 		})
-		if len(ended) == 0 {
-			return errUnchanged
-		}
-		return nil
+		return events, nil
 	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err == nil {
-		for _, address := range ended {
-			c.tell(aboutKey(&pb.Event{Action: "cache", Reason: "The time for which an operator allowed stale reads is over. Reads are linearizable again."}, address))
-		}
-	}
-	return err
 }

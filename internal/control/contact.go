@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // Contact is the node that takes this one's reports.
@@ -64,4 +65,17 @@ func (a *Agent) loseContact(err error) {
 			a.config.Logger.Info("lost touch with the controller", "controller", old.Node, "error", err)
 		}
 	}
+}
+
+// remoteController returns a client of the node that takes this one's reports.
+func (a *Agent) remoteController() (peerpb.ControlClient, error) {
+	contact := a.Contact()
+	if contact == nil {
+		return nil, ErrNoController
+	}
+	conn, err := a.config.Transport.Conn(contact.Node)
+	if err != nil {
+		return nil, ErrNoController
+	}
+	return peerpb.NewControlClient(conn), nil
 }

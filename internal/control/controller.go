@@ -227,6 +227,31 @@ func (c *Controller) update(change func(*peerpb.ClusterState) error) error {
 	return nil
 }
 
+// errUnchanged ends an update that has nothing to do.
+var errUnchanged = errors.New("nothing to change")
+
+// amend is update for a change that returns its events, which are told once it is stored.
+// With no events, or with errUnchanged, nothing is stored and nothing has failed.
+func (c *Controller) amend(change func(*peerpb.ClusterState) ([]*pb.Event, error)) error {
+	var events []*pb.Event
+	err := c.update(func(state *peerpb.ClusterState) (err error) {
+		if events, err = change(state); err == nil && len(events) == 0 {
+			return errUnchanged
+		}
+		return err
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, event := range events {
+		c.tell(event)
+	}
+	return nil
+}
+
 // report takes in what a node says of itself, and returns what it has yet to learn.
 func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest) *peerpb.ReportResponse {
 	c.mu.Lock()

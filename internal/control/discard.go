@@ -32,15 +32,11 @@ func (a *Agent) Diverged(ctx context.Context, request *peerpb.DiscardRequest) er
 	if controller := a.Controller(); controller != nil {
 		return controller.discard(ctx, request)
 	}
-	contact := a.Contact()
-	if contact == nil {
-		return ErrNoController
-	}
-	conn, err := a.config.Transport.Conn(contact.Node)
+	remote, err := a.remoteController()
 	if err != nil {
-		return ErrNoController
+		return err
 	}
-	_, err = peerpb.NewControlClient(conn).Discard(ctx, request)
+	_, err = remote.Discard(ctx, request)
 	return err
 }
 

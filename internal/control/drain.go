@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -81,20 +80,13 @@ func (c *Controller) mark(ctx context.Context, node keyspace.NodeID, reason stri
 	if err := c.awaitWarm(ctx); err != nil {
 		return err
 	}
-	err := c.update(func(state *peerpb.ClusterState) error {
+	return c.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
 		member := system.Member(state, node)
 		if member == nil {
-			return noSuchNode(node)
+			return nil, noSuchNode(node)
 		}
-		return change(member, c.layout())
+		return []*pb.Event{{Action: "drain", Subject: nodeSubject(node), Reason: reason}}, change(member, c.layout())
 	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err == nil {
-		c.tell(&pb.Event{Action: "drain", Subject: nodeSubject(node), Reason: reason})
-	}
-	return err
 }
 
 func nodeIn(layout placement.Picture, id keyspace.NodeID) (placement.Node, bool) {

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -77,20 +74,6 @@ func (c *Controller) HashTenant(ctx context.Context, tenant keyspace.Tenant, lan
 		return 0, err
 	}
 	return <-chosen, nil
-}
-
-// covering returns the partitions that own a range between them.
-func covering(layout placement.Picture, r keyspace.Range) ([]placement.Partition, error) {
-	var owners []placement.Partition
-	for _, p := range layout.Partitions {
-		if !r.Empty() && p.Range.Contains(r.Start) {
-			owners, r.Start = append(owners, p), p.Range.End
-		}
-	}
-	if !r.Empty() {
-		return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", r.Start)
-	}
-	return owners, nil
 }
 
 // checkEmpty keeps a tenant with keys in one partition from being hashed in another.

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -45,7 +44,7 @@ func (c *Controller) SetLimit(limit *pb.Limit, duration time.Duration) (*pb.Limi
 	}
 	c.tell(aboutScope("limit", scope, fmt.Sprintf("An operator set limit %d: %s%s.", limit.Id, DescribeLimit(limit), lasting)))
 	if limit.StorageFull {
-		c.tellStorage(limit)
+		c.tell(c.storageEvent(limit))
 	}
 	return c.withFigures(limit, c.admissionReports()), nil
 }
@@ -141,7 +140,7 @@ func (c *Controller) withFigures(limit *pb.Limit, reports admissionReports) *pb.
 }
 
 func (c *Controller) stored(limit *pb.Limit) uint64 {
-	return uint64(max(0, c.StoredBytes(keyspace.Tenant(limit.Tenant))))
+	return uint64(max(0, c.books.sizeOf(keyspace.Tenant(limit.Tenant)).Bytes))
 }
 
 func (c *Controller) ended(limit *pb.Limit) bool {
@@ -155,7 +154,7 @@ func (c *Controller) crossed(limit *pb.Limit) bool {
 		return false
 	}
 	full := c.stored(limit) >= limit.StorageBytes
-	return full != limit.StorageFull && (full || c.Counted())
+	return full != limit.StorageFull && (full || c.books.counted())
 }
 
 // tendLimits marks the tenants that are full, and tidies up. Each node ends a limit on time by itself.
@@ -163,38 +162,25 @@ func (c *Controller) tendLimits() error {
 	if !slices.ContainsFunc(c.currentState().GetLimits().GetLimits(), func(limit *pb.Limit) bool { return c.ended(limit) || c.crossed(limit) }) {
 		return nil
 	}
-	var ended, crossed []*pb.Limit
-	err := c.update(func(state *peerpb.ClusterState) error {
-		ended = takeLimits(state, c.ended)
+	return c.amend(func(state *peerpb.ClusterState) (events []*pb.Event, _ error) {
+		for _, limit := range takeLimits(state, c.ended) {
+			events = append(events, aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("The time of limit %d is over: %s.", limit.Id, DescribeLimit(limit))))
+		}
 		for _, limit := range state.GetLimits().GetLimits() {
 			if c.crossed(limit) {
-				limit.StorageFull, crossed = !limit.StorageFull, append(crossed, limit)
+				limit.StorageFull = !limit.StorageFull
+				events = append(events, c.storageEvent(limit))
 			}
 		}
-		if len(ended)+len(crossed) == 0 {
-			return errUnchanged
-		}
-		return nil
+		return events, nil
 	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	for _, limit := range ended {
-		c.tell(aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("The time of limit %d is over: %s.", limit.Id, DescribeLimit(limit))))
-	}
-	for _, limit := range crossed {
-		c.tellStorage(limit)
-	}
-	return nil
 }
 
-func (c *Controller) tellStorage(limit *pb.Limit) {
+func (c *Controller) storageEvent(limit *pb.Limit) *pb.Event {
 	outcome := "Its writes are taken again."
 	if limit.StorageFull {
 		outcome = "Its writes are refused; it can still read and delete."
 	}
-	c.tell(aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("It stores %s, and limit %d allows %s. %s",
-		humanize.IBytes(c.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome)))
+	return aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("It stores %s, and limit %d allows %s. %s",
+		humanize.IBytes(c.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome))
 }

@@ -20,9 +20,6 @@ import (
 
 const callBackTimeout = 2 * time.Second
 
-// errUnchanged ends an update that has nothing to do.
-var errUnchanged = errors.New("nothing to change")
-
 // admit gives a node its id. It calls the node back first: a member that others
 // cannot reach is of no use, and only the node that really has an address may
 // replace the member that had it before.
@@ -93,9 +90,8 @@ func (c *Controller) tendMembers() error {
 	for _, event := range append(c.noteOutages(), c.noteFullDisks()...) {
 		c.tell(event)
 	}
-	var events []*pb.Event
 	layout := c.layout()
-	err := c.update(func(state *peerpb.ClusterState) error {
+	return c.amend(func(state *peerpb.ClusterState) (events []*pb.Event, _ error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		state.Members = slices.DeleteFunc(state.Members, func(member *peerpb.Member) bool {
@@ -106,20 +102,8 @@ func (c *Controller) tendMembers() error {
 			events = append(events, c.review(member)...)
 			return false
 		})
-		if len(events) == 0 {
-			return errUnchanged
-		}
-		return nil
+		return events, nil
 	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err == nil {
-		for _, event := range events {
-			c.tell(event)
-		}
-	}
-	return err
 }
 
 // mayDrop never lets the controller drop its own node, which has a replica

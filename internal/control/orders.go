@@ -17,8 +17,9 @@ import (
 // it can be put to the next controller if this one stops.
 type order struct {
 	*Controller
-	say      func(string)
-	releases []func()
+	say func(string)
+	// unhold gives back the partitions that it holds, and is nil while there are none.
+	unhold func()
 }
 
 // carryOut goes on with an order when its caller leaves. Its work returns the last
@@ -69,10 +70,10 @@ func (c *Controller) carryOut(ctx context.Context, send func(*pb.Progress), work
 }
 
 func (o *order) release() {
-	for _, release := range o.releases {
-		release()
+	if o.unhold != nil {
+		o.unhold()
+		o.unhold = nil
 	}
-	o.releases = nil
 }
 
 // hold reserves the partitions that pick finds, and returns them as they are once
@@ -97,7 +98,7 @@ func (o *order) hold(pick func(placement.Picture) ([]placement.Partition, error)
 		if err != nil {
 			return layout, nil, ErrNoController
 		}
-		o.releases, held = append(o.releases, release), ids
+		o.unhold, held = release, ids
 	}
 }
 
@@ -162,3 +163,17 @@ func noSuchNode(node keyspace.NodeID) error {
 }
 
 func unavailable(err error) error { return status.Error(codes.Unavailable, err.Error()) }
+
+// covering returns the partitions that own a range between them.
+func covering(layout placement.Picture, r keyspace.Range) ([]placement.Partition, error) {
+	var owners []placement.Partition
+	for _, p := range layout.Partitions {
+		if !r.Empty() && p.Range.Contains(r.Start) {
+			owners, r.Start = append(owners, p), p.Range.End
+		}
+	}
+	if !r.Empty() {
+		return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", r.Start)
+	}
+	return owners, nil
+}

@@ -21,11 +21,7 @@ import (
 func (c *Controller) Split(ctx context.Context, at keyspace.Address, send func(*pb.Progress)) error {
 	return c.carryOut(ctx, send, func(o *order) (string, error) {
 		layout, held, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) {
-			i := slices.IndexFunc(layout.Partitions, func(p placement.Partition) bool { return p.Range.Contains(at) })
-			if i < 0 {
-				return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", at)
-			}
-			return layout.Partitions[i : i+1], nil
+			return covering(layout, keyspace.Range{Start: at, End: at.Next()})
 		})
 		if err != nil {
 			return "", err

@@ -36,15 +36,11 @@ func (a *Agent) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.
 	if controller := a.Controller(); controller != nil {
 		return controller.admit(ctx, request)
 	}
-	contact := a.Contact()
-	if contact == nil {
-		return nil, ErrNoController
-	}
-	conn, err := a.config.Transport.Conn(contact.Node)
+	remote, err := a.remoteController()
 	if err != nil {
-		return nil, ErrNoController
+		return nil, err
 	}
-	return peerpb.NewControlClient(conn).Admit(ctx, request)
+	return remote.Admit(ctx, request)
 }
 
 // Admit implements peerpb.ControlServer.

@@ -208,12 +208,7 @@ func (c *Controller) pinTenant(
 	if err := c.awaitWarm(ctx); err != nil {
 		return err
 	}
-	err := c.update(func(state *peerpb.ClusterState) error { return change(state, c.layout()) })
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err == nil {
-		c.tell(aboutTenant(string(action), tenant, reason))
-	}
-	return err
+	return c.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
+		return []*pb.Event{aboutTenant(string(action), tenant, reason)}, change(state, c.layout())
+	})
 }
