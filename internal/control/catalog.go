@@ -9,18 +9,20 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
+// directoryVersion rises with every change of one controller's directory.
+type directoryVersion uint64
+
 // catalog is the controller's directory, with what leaders say of their partitions.
 type catalog struct {
 	directory keyspace.Directory
-	// version rises with every change of the directory.
-	version uint64
-	entries map[keyspace.PartitionID]*entry
+	version   directoryVersion
+	entries   map[keyspace.PartitionID]*entry
 	// stored is the epoch of each descriptor in the system partition.
 	stored map[keyspace.PartitionID]keyspace.Epoch
 }
 
 type entry struct {
-	changed uint64 // the version at which its route last did
+	changed directoryVersion // the version at which its route last did
 	// survey is its leader's last report, which may be about an older epoch.
 	survey *peerpb.ReplicaReport
 	// vacant is the last term whose leader has said that it does not lead.
@@ -90,7 +92,7 @@ func (c *catalog) take(node keyspace.NodeID, replicas []*peerpb.ReplicaReport) {
 }
 
 // since returns the routes that have changed after a version.
-func (c *catalog) since(version uint64) []*pb.Route {
+func (c *catalog) since(version directoryVersion) []*pb.Route {
 	if version == c.version {
 		return nil
 	}

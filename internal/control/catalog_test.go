@@ -61,7 +61,7 @@ func TestOnlyTheLeadersWordCounts(t *testing.T) {
 func TestJoiningTwiceGivesOneIdAndTakingAnAddressReplacesItsOwner(t *testing.T) {
 	state := &peerpb.ClusterState{LastNode: 5, Members: []*peerpb.Member{{Id: 2, Token: "old", Address: "a:1"}}}
 	request := &peerpb.JoinRequest{Token: "new", Address: "a:1"}
-	if node, replaced := enroll(state, request); node != 6 || !slices.Equal(replaced, []uint64{2}) || !state.GetMembers()[0].GetDead() {
+	if node, replaced := enroll(state, request); node != 6 || !slices.Equal(replaced, []keyspace.NodeID{2}) || !state.GetMembers()[0].GetDead() {
 		t.Errorf("node %d replaced %v, leaving %v", node, replaced, state)
 	}
 	if node, replaced := enroll(state, request); node != 6 || len(replaced) != 0 || len(state.GetMembers()) != 2 {

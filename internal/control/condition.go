@@ -52,8 +52,8 @@ func (c *Controller) checkJoiner(request *peerpb.JoinRequest) error {
 	return nil
 }
 
-func corruptStore(former *peerpb.FormerSelf, successor uint64) *pb.Event {
-	return &pb.Event{Action: "corrupt", Subject: nodeSubject(former.GetNode()), Reason: fmt.Sprintf(
+func corruptStore(former *peerpb.FormerSelf, successor keyspace.NodeID) *pb.Event {
+	return &pb.Event{Action: "corrupt", Subject: nodeSubject(keyspace.NodeID(former.GetNode())), Reason: fmt.Sprintf(
 		"Its store is damaged: %.200s. It has set those files aside, and is rebuilt from its peers as node %d.", former.GetCause(), successor)}
 }
 

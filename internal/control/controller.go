@@ -30,6 +30,9 @@ const (
 	maxOrders = 64
 )
 
+// sessionID tells one controller from the next. A node that has none reports everything, with 0.
+type sessionID uint64
+
 // Controller lasts for one term of the system partition. It answers from memory,
 // and is the only writer of the state: it rewrites that on taking over, so that a
 // write by its predecessor fails.
@@ -41,7 +44,7 @@ type Controller struct {
 	load    hotspot.Collector
 	books   books
 	history heatmap.History
-	session uint64
+	session sessionID
 	resumed []placement.Step
 
 	ctx  context.Context
@@ -68,7 +71,7 @@ type Controller struct {
 
 func takeOver(ctx context.Context, stop context.CancelCauseFunc, a *Agent, term keyspace.Term) (*Controller, error) {
 	c := &Controller{
-		agent: a, records: a.records, session: rand.Uint64() | 1, ctx: ctx, stop: stop, began: time.Now(), beganAt: a.config.Clock.Now(),
+		agent: a, records: a.records, session: sessionID(rand.Uint64() | 1), ctx: ctx, stop: stop, began: time.Now(), beganAt: a.config.Clock.Now(),
 		warm: make(chan struct{}), orders: make(chan struct{}, maxOrders),
 	}
 	c.roster = newRoster(c.began)
@@ -256,12 +259,12 @@ func (c *Controller) amend(change func(*peerpb.ClusterState) ([]*pb.Event, error
 func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest) *peerpb.ReportResponse {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	response := &peerpb.ReportResponse{Session: c.session}
+	response := &peerpb.ReportResponse{Session: uint64(c.session)}
 	if request.GetRevision() < c.state.GetRevision() {
 		response.State = c.state
 	}
 	fresh := request.GetSession() == 0
-	if system.Member(c.state, from) == nil || !fresh && request.GetSession() != c.session {
+	if system.Member(c.state, from) == nil || !fresh && sessionID(request.GetSession()) != c.session {
 		return response
 	}
 	if request.GetLoad() != nil {
@@ -270,10 +273,10 @@ func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest)
 	c.catalog.take(from, request.GetReplicas())
 	response.Usage = c.books.take(from, request.GetUsage())
 	c.roster.take(time.Now(), from, request)
-	since := request.GetDirectoryVersion()
+	since := directoryVersion(request.GetDirectoryVersion())
 	if fresh {
 		since = 0
 	}
-	response.Routes, response.DirectoryVersion = c.catalog.since(since), c.catalog.version
+	response.Routes, response.DirectoryVersion = c.catalog.since(since), uint64(c.catalog.version)
 	return response
 }

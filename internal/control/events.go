@@ -21,7 +21,7 @@ func (c *Controller) tell(event *pb.Event) {
 	c.history.Mark(event)
 }
 
-func nodeSubject[N ~uint64](node N) string { return fmt.Sprintf("node %d", uint64(node)) }
+func nodeSubject(node keyspace.NodeID) string { return fmt.Sprintf("node %d", node) }
 
 func aboutKey(event *pb.Event, address keyspace.Address) *pb.Event {
 	tenant, _, key := address.Decode()

@@ -36,17 +36,17 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 		return nil, status.Errorf(codes.FailedPrecondition, "the cluster does not find this node at %s; give it an --advertise address that other nodes can reach", request.GetAddress())
 	}
 	var (
-		node     uint64
-		replaced []uint64
+		node     keyspace.NodeID
+		replaced []keyspace.NodeID
 		repeated bool
 	)
 	err := c.update(func(state *peerpb.ClusterState) error {
-		last := state.GetLastNode()
+		last := keyspace.NodeID(state.GetLastNode())
 		node, replaced = enroll(state, request)
 		repeated = node <= last
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.roster.reports[keyspace.NodeID(node)] = heard{at: time.Now()}
+		c.roster.reports[node] = heard{at: time.Now()}
 		return nil
 	})
 	if err != nil {
@@ -63,12 +63,12 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 		reason += fmt.Sprintf(". That was the address of node %d, whose disk must be gone, so its replicas are replaced at once", old)
 	}
 	c.tell(&pb.Event{Action: "join", Subject: nodeSubject(node), Reason: reason + "."})
-	return &peerpb.JoinResponse{ClusterId: string(c.agent.config.Cluster), Node: node, State: c.currentState()}, nil
+	return &peerpb.JoinResponse{ClusterId: string(c.agent.config.Cluster), Node: uint64(node), State: c.currentState()}, nil
 }
 
 // enroll returns the node's id, which a repeat does not change, and those of the
 // members whose address it has taken.
-func enroll(state *peerpb.ClusterState, request *peerpb.JoinRequest) (node uint64, replaced []uint64) {
+func enroll(state *peerpb.ClusterState, request *peerpb.JoinRequest) (node keyspace.NodeID, replaced []keyspace.NodeID) {
 	at := slices.IndexFunc(state.Members, func(m *peerpb.Member) bool { return m.GetToken() == request.GetToken() })
 	if at < 0 {
 		state.LastNode++
@@ -79,10 +79,10 @@ func enroll(state *peerpb.ClusterState, request *peerpb.JoinRequest) (node uint6
 	for _, old := range state.Members {
 		if old != member && old.GetAddress() == member.GetAddress() && old.GetReplacedBy() == 0 {
 			old.ReplacedBy, old.Dead = member.GetId(), true
-			replaced = append(replaced, old.GetId())
+			replaced = append(replaced, keyspace.NodeID(old.GetId()))
 		}
 	}
-	return member.GetId(), replaced
+	return keyspace.NodeID(member.GetId()), replaced
 }
 
 // tendMembers brings the members' entries in line with what has been heard of them.

@@ -24,8 +24,8 @@ const (
 // both directions carry only what has changed.
 type reporter struct {
 	agent            *Agent
-	session          uint64
-	directoryVersion uint64
+	session          sessionID
+	directoryVersion directoryVersion
 	sent             []partition.Status // in the order of their ranges
 	swept            time.Time
 }
@@ -54,7 +54,7 @@ func (r *reporter) round() error {
 	}
 	request := a.vitals()
 	request.Load = a.config.Detector.Report(a.config.Clock.Now())
-	request.Session, request.DirectoryVersion = r.session, r.directoryVersion
+	request.Session, request.DirectoryVersion = uint64(r.session), uint64(r.directoryVersion)
 	request.Replicas = r.changedReplicas()
 	request.Usage = a.courier.report(r.session == 0)
 	request.Admission = a.config.Gateway.Admitter().Report()
@@ -67,11 +67,11 @@ func (r *reporter) round() error {
 	if response.GetState() != nil {
 		a.adopt(response.GetState())
 	}
-	if r.session != 0 && r.session != response.GetSession() {
+	if r.session != 0 && r.session != sessionID(response.GetSession()) {
 		r.session = 0
 		return r.round() // a new controller needs a whole report
 	}
-	r.session, r.directoryVersion = response.GetSession(), response.GetDirectoryVersion()
+	r.session, r.directoryVersion = sessionID(response.GetSession()), directoryVersion(response.GetDirectoryVersion())
 	a.courier.settle(response.GetUsage())
 	a.keepContact(controller)
 	r.learn(response.GetRoutes())
