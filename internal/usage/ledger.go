@@ -16,51 +16,54 @@ import (
 // ignore the batch.
 
 const (
-	// Pages is how many the ledger has. That, and the hash that picks one, are part of the disk format.
-	Pages = 64
+	// pageCount and the hash that picks a page are part of the disk format.
+	pageCount = 64
 	// pageAccounts keeps a page well below the limit of a value.
 	pageAccounts = 2048
-	// Retention is how long an account outlasts its tenant's last use and last key.
-	Retention = 90 * 24 * time.Hour
+	// retention is how long an account outlasts its tenant's last use and last key.
+	retention = 90 * 24 * time.Hour
 )
 
 // Account is what a tenant has used since it was opened.
 type Account struct {
 	Counts
-	ByteHours    float64
-	Opened, Used time.Time
+	ByteHours float64
+	Opened    time.Time
 	// Written is shortly before its last write, unless it has been deleted since.
-	Written time.Time
-	deleted time.Time
+	Written       time.Time
+	used, deleted time.Time
 }
 
 // Ledger is the accounts of all tenants. It is not safe for concurrent use.
 type Ledger struct {
-	pages            [Pages]page
-	received, stored map[keyspace.NodeID]uint64
+	pages            [pageCount]page
+	received, stored map[keyspace.NodeID]sequence
 }
 
 type page struct {
 	accounts map[keyspace.Tenant]*Account
-	marks    map[uint64]uint64
-	charged  time.Time
+	// marks is the last batch of each node that the accounts include.
+	marks   map[keyspace.NodeID]sequence
+	charged time.Time
 	// changes counts up, and stored is the count that the system partition has.
 	changes, stored uint64
 }
 
 // NewLedger goes on from the pages that were stored.
 func NewLedger(stored []*peerpb.UsagePage) *Ledger {
-	l := &Ledger{received: map[keyspace.NodeID]uint64{}, stored: map[keyspace.NodeID]uint64{}}
+	l := &Ledger{received: map[keyspace.NodeID]sequence{}, stored: map[keyspace.NodeID]sequence{}}
 	for i := range l.pages {
-		l.pages[i] = page{accounts: map[keyspace.Tenant]*Account{}, marks: map[uint64]uint64{}}
+		l.pages[i] = page{accounts: map[keyspace.Tenant]*Account{}, marks: map[keyspace.NodeID]sequence{}}
 	}
 	for _, record := range stored {
-		p := &l.pages[record.GetNumber()%Pages]
-		maps.Copy(p.marks, record.GetMarks())
+		p := &l.pages[record.GetNumber()%pageCount]
+		for node, mark := range record.GetMarks() {
+			p.marks[keyspace.NodeID(node)] = sequence(mark)
+		}
 		p.charged = fromNanos(record.GetCharged())
 		for _, a := range record.GetAccounts() {
 			p.accounts[keyspace.Tenant(a.GetCounts().GetTenant())] = &Account{
-				Counts: countsFrom(a.GetCounts()), ByteHours: a.GetByteHours(), Opened: time.Unix(a.GetOpened(), 0), Used: time.Unix(a.GetUsed(), 0),
+				Counts: countsFrom(a.GetCounts()), ByteHours: a.GetByteHours(), Opened: time.Unix(a.GetOpened(), 0), used: time.Unix(a.GetUsed(), 0),
 				Written: fromNanos(a.GetWritten()), deleted: fromNanos(a.GetDeleted()),
 			}
 		}
@@ -69,7 +72,7 @@ func NewLedger(stored []*peerpb.UsagePage) *Ledger {
 }
 
 func (l *Ledger) page(tenant keyspace.Tenant) *page {
-	return &l.pages[crc32.ChecksumIEEE([]byte(tenant))%Pages]
+	return &l.pages[crc32.ChecksumIEEE([]byte(tenant))%pageCount]
 }
 
 // open returns a tenant's account or, if the page is full, that of the others. It is about
@@ -82,7 +85,7 @@ func (p *page) open(tenant keyspace.Tenant, now time.Time) *Account {
 		p.accounts[tenant] = &Account{Opened: now}
 	}
 	p.changes++
-	p.accounts[tenant].Used = now
+	p.accounts[tenant].used = now
 	return p.accounts[tenant]
 }
 
@@ -92,21 +95,21 @@ func (l *Ledger) Add(node keyspace.NodeID, batches []*peerpb.UsageBatch) *peerpb
 		since, touched := time.Unix(0, batch.GetSince()), map[*page]bool{}
 		for _, row := range batch.GetTenants() {
 			tenant := keyspace.Tenant(row.GetTenant())
-			if p := l.page(tenant); batch.GetSequence() > p.marks[uint64(node)] {
+			if p := l.page(tenant); sequenceOf(batch) > p.marks[node] {
 				p.open(tenant, since).add(countsFrom(row), since)
 				touched[p] = true
 			}
 		}
 		for p := range touched {
-			p.marks[uint64(node)] = batch.GetSequence()
+			p.marks[node] = sequenceOf(batch)
 		}
-		l.received[node] = max(l.received[node], batch.GetSequence())
+		l.received[node] = max(l.received[node], sequenceOf(batch))
 	}
-	return &peerpb.TenantUsageReceipt{Received: l.received[node], Stored: l.stored[node]}
+	return &peerpb.TenantUsageReceipt{Received: uint64(l.received[node]), Stored: uint64(l.stored[node])}
 }
 
 func (a *Account) add(counts Counts, since time.Time) {
-	a.Counts = a.Plus(counts)
+	a.Counts = a.plus(counts)
 	if counts.Writes > 0 && since.After(a.deleted) && since.After(a.Written) {
 		a.Written = since
 	}
@@ -127,7 +130,7 @@ func (l *Ledger) Charge(now time.Time, sizes map[keyspace.Tenant]Size) {
 			p.charged = now
 		}
 		before := len(p.accounts)
-		maps.DeleteFunc(p.accounts, func(_ keyspace.Tenant, a *Account) bool { return now.Sub(a.Used) > Retention })
+		maps.DeleteFunc(p.accounts, func(_ keyspace.Tenant, a *Account) bool { return now.Sub(a.used) > retention })
 		// A page with accounts is stored even if none holds a key, or one that came to
 		// hold some would be charged, after a restart, from long before.
 		if before > 0 {
@@ -153,7 +156,7 @@ func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
 			}
 			sum := *a
 			if other, ok := all[tenant]; ok { // each page has its own Others
-				sum.Counts, sum.ByteHours = sum.Plus(other.Counts), sum.ByteHours+other.ByteHours
+				sum.Counts, sum.ByteHours = sum.plus(other.Counts), sum.ByteHours+other.ByteHours
 				if other.Opened.Before(sum.Opened) {
 					sum.Opened = other.Opened
 				}
@@ -167,13 +170,14 @@ func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
 // Unstored returns the pages that have changed, and what to call once all are stored. It
 // forgets the nodes that are members no longer, whose batches must not be added again.
 func (l *Ledger) Unstored(isMember func(keyspace.NodeID) bool) (records []*peerpb.UsagePage, stored func()) {
-	maps.DeleteFunc(l.received, func(node keyspace.NodeID, _ uint64) bool { return !isMember(node) })
+	hasLeft := func(node keyspace.NodeID, _ sequence) bool { return !isMember(node) }
+	maps.DeleteFunc(l.received, hasLeft)
 	received := maps.Clone(l.received)
-	var changes [Pages]uint64
+	var changes [pageCount]uint64
 	for i := range l.pages {
 		p := &l.pages[i]
 		if changes[i] = p.changes; p.changes != p.stored {
-			maps.DeleteFunc(p.marks, func(node, _ uint64) bool { return !isMember(keyspace.NodeID(node)) })
+			maps.DeleteFunc(p.marks, hasLeft)
 			records = append(records, p.proto(i))
 		}
 	}
@@ -186,10 +190,13 @@ func (l *Ledger) Unstored(isMember func(keyspace.NodeID) bool) (records []*peerp
 }
 
 func (p *page) proto(number int) *peerpb.UsagePage {
-	record := &peerpb.UsagePage{Number: uint32(number), Marks: maps.Clone(p.marks), Charged: toNanos(p.charged)}
+	record := &peerpb.UsagePage{Number: uint32(number), Marks: map[uint64]uint64{}, Charged: toNanos(p.charged)}
+	for node, mark := range p.marks {
+		record.Marks[uint64(node)] = uint64(mark)
+	}
 	for tenant, a := range p.accounts {
 		record.Accounts = append(record.Accounts, &peerpb.UsageAccount{
-			Counts: a.proto(tenant), ByteHours: a.ByteHours, Opened: a.Opened.Unix(), Used: a.Used.Unix(), Written: toNanos(a.Written), Deleted: toNanos(a.deleted),
+			Counts: a.proto(tenant), ByteHours: a.ByteHours, Opened: a.Opened.Unix(), Used: a.used.Unix(), Written: toNanos(a.Written), Deleted: toNanos(a.deleted),
 		})
 	}
 	return record

@@ -25,8 +25,7 @@ type Counts struct {
 	Refused               uint64
 }
 
-// Plus returns the sum of two.
-func (c Counts) Plus(d Counts) Counts {
+func (c Counts) plus(d Counts) Counts {
 	return Counts{c.Reads + d.Reads, c.Writes + d.Writes, c.ReadBytes + d.ReadBytes, c.WriteBytes + d.WriteBytes, c.Refused + d.Refused}
 }
 
@@ -87,9 +86,9 @@ func (m *Meter) dial(tenant keyspace.Tenant) *dial {
 	return d.(*dial)
 }
 
-// Drain returns what was counted since the last call, and forgets the tenants that
+// drain returns what was counted since the last call, and forgets the tenants that
 // were idle. Calls must not overlap.
-func (m *Meter) Drain() map[keyspace.Tenant]Counts {
+func (m *Meter) drain() map[keyspace.Tenant]Counts {
 	drained := map[keyspace.Tenant]Counts{}
 	if m == nil {
 		return drained
@@ -104,7 +103,7 @@ func (m *Meter) Drain() map[keyspace.Tenant]Counts {
 			counts = d.take()
 		}
 		if counts != (Counts{}) {
-			drained[tenant] = drained[tenant].Plus(counts)
+			drained[tenant] = drained[tenant].plus(counts)
 		}
 	}
 	return drained

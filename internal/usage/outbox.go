@@ -16,23 +16,28 @@ const (
 	backlogRows = 1 << 17
 )
 
+// sequence orders one node's batches. Its high half counts the node's runs.
+type sequence uint64
+
+func sequenceOf(batch *peerpb.UsageBatch) sequence { return sequence(batch.GetSequence()) }
+
 // Outbox numbers a node's counts, and keeps them until they are stored. It is not safe
 // for concurrent use.
 type Outbox struct {
 	meter   *Meter
 	run     uint32
-	last    uint64 // the sequence of the newest batch
+	last    sequence // of the newest batch
 	since   time.Time
 	batches []*peerpb.UsageBatch
 	// received is the last batch that the present controller has.
-	received uint64
+	received sequence
 }
 
 // NewOutbox goes on from what was last saved. It must itself be saved before anything
 // is sent, or a later run could use its sequences again.
 func NewOutbox(meter *Meter, saved *peerpb.UsageOutbox, now time.Time) *Outbox {
 	run := saved.GetRun() + 1
-	return &Outbox{meter: meter, run: run, last: uint64(run) << 32, since: now, batches: slices.Clone(saved.GetBatches())}
+	return &Outbox{meter: meter, run: run, last: sequence(run) << 32, since: now, batches: slices.Clone(saved.GetBatches())}
 }
 
 // Saved returns what to keep on disk. An old copy is harmless.
@@ -43,12 +48,12 @@ func (o *Outbox) Saved() *peerpb.UsageOutbox {
 // Collect moves the meter's counts into batches, and reports whether there were any.
 func (o *Outbox) Collect(now time.Time) bool {
 	var rows []*peerpb.UsageCounts
-	for tenant, counts := range o.meter.Drain() {
+	for tenant, counts := range o.meter.drain() {
 		rows = append(rows, counts.proto(tenant))
 	}
 	for chunk := range slices.Chunk(rows, batchRows) {
 		o.last++
-		o.batches = append(o.batches, &peerpb.UsageBatch{Sequence: o.last, Since: o.since.UnixNano(), Tenants: chunk})
+		o.batches = append(o.batches, &peerpb.UsageBatch{Sequence: uint64(o.last), Since: o.since.UnixNano(), Tenants: chunk})
 	}
 	o.since = now
 	return len(rows) > 0
@@ -69,13 +74,13 @@ func (o *Outbox) Next(now time.Time, anew bool) []*peerpb.UsageBatch {
 	if anew {
 		o.received = 0
 	}
-	if waiting := len(o.batches) > 0 && o.batches[len(o.batches)-1].GetSequence() > o.received; !waiting && !o.Full() {
+	if waiting := len(o.batches) > 0 && sequenceOf(o.batches[len(o.batches)-1]) > o.received; !waiting && !o.Full() {
 		o.Collect(now)
 	}
 	var next []*peerpb.UsageBatch
 	rows := 0
 	for _, batch := range o.batches {
-		if batch.GetSequence() <= o.received {
+		if sequenceOf(batch) <= o.received {
 			continue
 		}
 		if rows += len(batch.GetTenants()); rows > reportRows {
@@ -88,8 +93,8 @@ func (o *Outbox) Next(now time.Time, anew bool) []*peerpb.UsageBatch {
 
 // Settle takes the controller's answer to a report.
 func (o *Outbox) Settle(receipt *peerpb.TenantUsageReceipt) {
-	o.received = receipt.GetReceived()
-	o.batches = slices.DeleteFunc(o.batches, func(batch *peerpb.UsageBatch) bool { return batch.GetSequence() <= receipt.GetStored() })
+	o.received = sequence(receipt.GetReceived())
+	o.batches = slices.DeleteFunc(o.batches, func(batch *peerpb.UsageBatch) bool { return sequenceOf(batch) <= sequence(receipt.GetStored()) })
 }
 
 func (c Counts) proto(tenant keyspace.Tenant) *peerpb.UsageCounts {

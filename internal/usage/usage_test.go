@@ -80,7 +80,7 @@ func TestEveryOperationIsCountedOnceThroughLostReportsRestartsAndTornStores(t *t
 				r.meters[i].Served(tenant, true, 2, 30)
 				r.meters[i].Served(tenant, false, 1, 7)
 				r.meters[i].Refused(tenant, 3)
-				want[tenant] = want[tenant].Plus(Counts{Reads: 1, Writes: 2, ReadBytes: 7, WriteBytes: 30, Refused: 3})
+				want[tenant] = want[tenant].plus(Counts{Reads: 1, Writes: 2, ReadBytes: 7, WriteBytes: 30, Refused: 3})
 			}
 		}
 		for i := range 9 {
@@ -119,7 +119,7 @@ func TestAMeterLosesNothingWhileItIsDrained(t *testing.T) {
 			running = false
 		default:
 		}
-		for _, counts := range meter.Drain() {
+		for _, counts := range meter.drain() {
 			reads += counts.Reads
 		}
 	}
@@ -150,7 +150,7 @@ func TestTenantsPastTheBoundsAreSummedAsOthers(t *testing.T) {
 	for _, a := range accounts {
 		reads += a.Reads
 	}
-	if reads != rounds*perRound || len(accounts) > Pages*pageAccounts+1 {
+	if reads != rounds*perRound || len(accounts) > pageCount*pageAccounts+1 {
 		t.Errorf("%d accounts have %d reads, want %d", len(accounts), reads, rounds*perRound)
 	}
 }
@@ -162,11 +162,11 @@ func TestStorageIsChargedOverARestartAndIdleAccountsClose(t *testing.T) {
 	pages, _ := ledger.Unstored(everyNode)
 	ledger = NewLedger(pages)
 	ledger.Charge(start.Add(3*time.Hour), sizes)
-	ledger.Charge(start.Add(Retention), nil)
+	ledger.Charge(start.Add(retention), nil)
 	if got := ledger.Accounts()["shop"].ByteHours; got != 300 {
 		t.Errorf("%v byte-hours, want 300", got)
 	}
-	if ledger.Charge(start.Add(Retention+4*time.Hour), nil); len(ledger.Accounts()) > 0 {
+	if ledger.Charge(start.Add(retention+4*time.Hour), nil); len(ledger.Accounts()) > 0 {
 		t.Errorf("past their retention, the accounts are %v", ledger.Accounts())
 	}
 }
