@@ -30,6 +30,9 @@ type Definition struct {
 	value             func(*Settings) value
 }
 
+// Throttle is the one remedy that each node applies by itself, without the planner.
+const Throttle placement.Action = "throttle"
+
 // Reset is the value that restores a setting's default.
 const Reset = "default"
 

@@ -23,6 +23,7 @@ const (
 	stepPrefix       = "step/"
 	pinPrefix        = "pin/"
 	eventPrefix      = "event/"
+	usagePrefix      = "usage/"
 )
 
 // ErrConflict says that someone else has written the record since it was read.
@@ -93,28 +94,39 @@ func under(prefix string) route.Scan {
 	return route.Scan{Tenant: keyspace.SystemTenant, Start: []byte(prefix), End: keyspace.PrefixEnd([]byte(prefix))}
 }
 
-// list reads the records of a scan: all of them, or the first limit.
-func list[T any, P interface {
-	*T
-	proto.Message
-}](ctx context.Context, r Records, scan route.Scan, limit int) ([]P, error) {
-	var records []P
+// entries reads the entries of a scan: all of them, or the first limit.
+func (r Records) entries(ctx context.Context, scan route.Scan, limit int) ([]*pb.Entry, error) {
+	var entries []*pb.Entry
 	scan.Limit = limit
 	for rest := &scan; rest != nil; {
 		page, next, err := r.router.Scan(ctx, *rest)
 		if err != nil {
 			return nil, fmt.Errorf("the system partition: %w", err)
 		}
-		for _, entry := range page {
-			record := P(new(T))
-			if err := decode(entry.GetKey(), entry.GetValue(), record); err != nil {
-				return nil, err
-			}
-			if records = append(records, record); len(records) == limit {
-				return records, nil
-			}
+		if entries = append(entries, page...); limit > 0 && len(entries) >= limit {
+			return entries[:limit], nil
 		}
 		rest = next
+	}
+	return entries, nil
+}
+
+// list is entries, decoded.
+func list[T any, P interface {
+	*T
+	proto.Message
+}](ctx context.Context, r Records, scan route.Scan, limit int) ([]P, error) {
+	entries, err := r.entries(ctx, scan, limit)
+	if err != nil {
+		return nil, err
+	}
+	var records []P
+	for _, entry := range entries {
+		record := P(new(T))
+		if err := decode(entry.GetKey(), entry.GetValue(), record); err != nil {
+			return nil, err
+		}
+		records = append(records, record)
 	}
 	return records, nil
 }
