@@ -25,13 +25,13 @@ func TestPauseInLoadCausesNoMerge(t *testing.T) {
 
 func TestIndivisibleKeyThenZipfComeToRest(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12})
-	s.Load = []Stream{{Rate: 5000, Pick: One(viralKey), Writes: 1}, {Rate: 600, Pick: everywhere}}
+	s.Load = []Stream{{Rate: 5000, Pick: one(viralKey), Writes: 1}, {Rate: 600, Pick: everywhere}}
 	s.run("writes to one key", 30*second)
 	s.still("the same", 30*second)
 	s.wantPartitions(12, 14)
 	s.wantExplained(viralKey, "no boundary divides one key")
 
-	s.Load = []Stream{{Rate: 8000, Pick: Zipf(10_000, 0.99), Writes: 0.5}}
+	s.Load = []Stream{{Rate: 8000, Pick: zipf(10_000, 0.99), Writes: 0.5}}
 	s.run("Zipf", 75*second)
 	s.still("the same", 45*second)
 	s.wantEven(1.15)

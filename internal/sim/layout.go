@@ -44,11 +44,11 @@ func (c *Cluster) AddNode() *Node {
 // Node returns a node by its id, which counts from 1.
 func (c *Cluster) Node(id keyspace.NodeID) *Node { return c.nodes[id-1] }
 
-// Kill stops a node.
-func (c *Cluster) Kill(id keyspace.NodeID) { c.Node(id).down, c.Node(id).downAt = true, c.elapsed }
+// kill stops a node.
+func (c *Cluster) kill(id keyspace.NodeID) { c.Node(id).down, c.Node(id).downAt = true, c.elapsed }
 
-// Restart brings a node back with its disk.
-func (c *Cluster) Restart(id keyspace.NodeID) {
+// restart brings a node back with its disk.
+func (c *Cluster) restart(id keyspace.NodeID) {
 	c.Node(id).down, c.Node(id).detector = false, hotspot.NewDetector(c.random.Uint64())
 }
 
@@ -118,7 +118,7 @@ func (c *Cluster) takePicture() placement.Picture {
 		described := p.Partition
 		described.Salts = c.saltsIn(p)
 		if described.SizeBytes > c.Policy.SplitBytes && p.to-p.from > 1 {
-			described.Middle = ((p.from + p.to) / 2).Address()
+			described.Middle = ((p.from + p.to) / 2).address()
 		}
 		for _, r := range p.Replicas {
 			usedBytes[r.Node] += uint64(p.SizeBytes)

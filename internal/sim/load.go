@@ -18,8 +18,8 @@ type Key int64
 // Keys is the size of the key space.
 const Keys Key = 100_000_000
 
-// Address returns where the key is stored.
-func (k Key) Address() keyspace.Address { return k.of(tenant) }
+// address returns where the key is stored.
+func (k Key) address() keyspace.Address { return k.of(tenant) }
 
 func (k Key) of(tenant keyspace.Tenant) keyspace.Address {
 	var name [16]byte
@@ -35,12 +35,12 @@ func (k Key) bound() keyspace.Address {
 	case Keys:
 		return keyspace.UserRange.End
 	}
-	return k.Address()
+	return k.address()
 }
 
 // keyAt returns the first key at or after an address, or Keys if there is none.
 func keyAt(address keyspace.Address) Key {
-	return Key(sort.Search(int(Keys), func(k int) bool { return Key(k).Address() >= address }))
+	return Key(sort.Search(int(Keys), func(k int) bool { return Key(k).address() >= address }))
 }
 
 // Stream is one kind of traffic.
@@ -68,12 +68,12 @@ func Uniform(from, to Key) func(*rand.Rand) Key {
 	return func(r *rand.Rand) Key { return from + Key(r.Int64N(int64(to-from))) }
 }
 
-// One always picks the same key.
-func One(key Key) func(*rand.Rand) Key { return Uniform(key, key+1) }
+// one always picks the same key.
+func one(key Key) func(*rand.Rand) Key { return Uniform(key, key+1) }
 
-// Zipf picks among n keys that are scattered over the key space, the i-th busiest
+// zipf picks among n keys that are scattered over the key space, the i-th busiest
 // with a chance in proportion to 1/i^exponent.
-func Zipf(n int, exponent float64) func(*rand.Rand) Key {
+func zipf(n int, exponent float64) func(*rand.Rand) Key {
 	upTo := make([]float64, n)
 	sum := 0.0
 	for i := range upTo {
@@ -111,7 +111,7 @@ func (c *Cluster) serve() {
 
 func (c *Cluster) request(s Stream) {
 	key, count := s.Pick(c.random), max(s.Grain, 1)
-	r := hotspot.Request{Address: key.Address(), Kind: pb.Kind_KIND_GET, Count: count, Bytes: count * s.ValueBytes}
+	r := hotspot.Request{Address: key.address(), Kind: pb.Kind_KIND_GET, Count: count, Bytes: count * s.ValueBytes}
 	if len(s.Tenants) > 0 {
 		r.Address = key.of(s.Tenants[c.random.IntN(len(s.Tenants))])
 	}
@@ -132,9 +132,9 @@ func (c *Cluster) request(s Stream) {
 	case s.ScanKeys > 0:
 		r.Kind = pb.Kind_KIND_SCAN
 		for end := min(key+s.ScanKeys, Keys); key < end; key = p.to {
-			r.Address = key.Address()
+			r.Address = key.address()
 			p = c.owner(r.Address)
-			r.ScanEnd = min(end, p.to).Address()
+			r.ScanEnd = min(end, p.to).address()
 			if p.Leader != 0 {
 				c.answer(c.reader(p, ""), p, r, 1)
 			}

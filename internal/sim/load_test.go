@@ -92,13 +92,13 @@ func TestViralKeyIsSpreadAndReleased(t *testing.T) {
 	background := Stream{Rate: 2000, Pick: everywhere, ValueBytes: 256}
 	s.Load = []Stream{background}
 	s.still("even load", 5*second)
-	s.Load = []Stream{background, {Rate: 18_000, Pick: One(viralKey), Writes: 0.001, ValueBytes: 256}}
+	s.Load = []Stream{background, {Rate: 18_000, Pick: one(viralKey), Writes: 0.001, ValueBytes: 256}}
 	events := s.run("nine reads in ten are of one key", 5*second)
 	s.wantFirst(events, placement.SpreadReads, 5*second+2500*time.Millisecond)
 	if len(events) != 1 {
 		t.Errorf("%d steps, want the one", len(events))
 	}
-	s.ReplaceController()
+	s.replaceController()
 	s.still("the same, under a new controller", 25*second)
 	s.wantEven(1.1)
 	s.wantExplained(viralKey, "Every node answers its reads")
@@ -106,7 +106,7 @@ func TestViralKeyIsSpreadAndReleased(t *testing.T) {
 	s.Load = []Stream{background}
 	s.still("the key has cooled", 19*second)
 	s.wantExplained(viralKey, "is released in")
-	s.wantFirst(s.run("for a cool-down", 5*second), placement.Release, s.Elapsed())
+	s.wantFirst(s.run("for a cool-down", 5*second), placement.Release, s.elapsed)
 }
 
 func TestMovingHotspotLeavesFewPartitions(t *testing.T) {
@@ -128,7 +128,7 @@ func TestSwingingLoadIsNotChased(t *testing.T) {
 		if r.IntN(3) > 0 {
 			return everywhere(r)
 		}
-		quarter := Key(s.Elapsed()/second) % 4
+		quarter := Key(s.elapsed/second) % 4
 		return Uniform(quarter*Keys/4, (quarter+1)*Keys/4)(r)
 	}
 	s.Load = []Stream{{Rate: 4000, Pick: swing}}
@@ -141,7 +141,7 @@ func TestSwingingLoadIsNotChased(t *testing.T) {
 func TestObserveOnlySaysWhatItWouldDo(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.Policy.Adaptive = placement.Observe
-	s.Load = append(badBoundary(4000), Stream{Rate: 2000, Pick: One(viralKey)})
+	s.Load = append(badBoundary(4000), Stream{Rate: 2000, Pick: one(viralKey)})
 	events := s.run("a hot range and a hot key", 30*second)
 	for _, e := range events {
 		if !e.Observed {
@@ -167,7 +167,7 @@ func TestReadsOfARangeAreSpreadWhenItMayNotSplit(t *testing.T) {
 	s.wantEven(1.1)
 
 	s.Policy.Remedies[placement.SpreadReads] = placement.Off
-	s.wantFirst(s.run("spread-reads is turned off", second), placement.Release, s.Elapsed())
+	s.wantFirst(s.run("spread-reads is turned off", second), placement.Release, s.elapsed)
 }
 
 func TestHalfOfAllReportsLostAndStepsFailing(t *testing.T) {
@@ -188,7 +188,7 @@ func TestThirtyNodes(t *testing.T) {
 	s.Load = []Stream{
 		{Rate: rate, Pick: everywhere, Writes: 0.1, Grain: grain},
 		{Rate: 8000, Pick: Uniform(Keys/3, Keys/3+1000), Writes: 0.1, Grain: grain},
-		{Rate: 20_000, Pick: One(viralKey), Grain: grain},
+		{Rate: 20_000, Pick: one(viralKey), Grain: grain},
 	}
 	s.run("a hot range and a hot key beside even load", 100*second)
 	s.still("the same", 20*second)

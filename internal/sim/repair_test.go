@@ -27,7 +27,7 @@ func TestReplicationRisesAndCountsEvenOutAsNodesJoin(t *testing.T) {
 func TestDeadNodeIsReplacedOnlyAfterItsTime(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12, Zones: []string{"a", "b", "c"}})
 	s.DeadAfter = 20 * second
-	s.Kill(2)
+	s.kill(2)
 	if events := s.run("node 2 is down", 19*second); count(events, placement.MoveReplica) > 0 {
 		t.Error("replicas moved before dead-after")
 	}
@@ -43,7 +43,7 @@ func TestDrainedNodeEndsEmptyUnderLoad(t *testing.T) {
 	s.Node(1).Draining = true
 	s.run("node 1 drains", 10*second)
 	s.wantSound()
-	s.Kill(1)
+	s.kill(1)
 	s.run("it is stopped", 50*second)
 	s.still("the same", 30*second)
 	s.wantEven(1.12)
@@ -90,11 +90,11 @@ func TestOperatorsMoveStandsForOneCoolDown(t *testing.T) {
 func TestNewControllerWaitsOutAWholeCoolDown(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.Policy.CoolDown = 20 * second
-	s.Load = append(badBoundary(4000), Stream{Rate: 2000, Pick: One(viralKey)})
+	s.Load = append(badBoundary(4000), Stream{Rate: 2000, Pick: one(viralKey)})
 	s.run("load", 10*second)
 	s.Load = nil
 	s.run("idle", 15*second)
-	s.ReplaceController()
+	s.replaceController()
 	s.still("a new controller", 19*second)
 	s.run("its own cool-down passes", 10*second)
 	s.wantPartitions(1, 1)
@@ -133,7 +133,7 @@ func TestAnyHistoryEndsSoundAndStill(t *testing.T) {
 			case "kill":
 				if killed == nil {
 					killed = n
-					c.Kill(n.ID)
+					c.kill(n.ID)
 					c.AddNode()
 				}
 			case "drain":
@@ -142,7 +142,7 @@ func TestAnyHistoryEndsSoundAndStill(t *testing.T) {
 			case "join":
 				c.AddNode()
 			case "controller":
-				c.ReplaceController()
+				c.replaceController()
 			}
 			run(time.Duration(rapid.IntRange(1, 24).Draw(t, "ticks")) * tick)
 		}

@@ -12,8 +12,8 @@ import (
 func TestThousandNodes(t *testing.T) {
 	s := tell(t, Config{Nodes: 1000, Partitions: 2000, Zones: []string{"a", "b", "c"}})
 	s.DeadAfter = second
-	s.Kill(500)
-	s.Load = []Stream{{Rate: 12_000, Pick: Uniform(Keys/3, Keys/3+10_000)}, {Rate: 5000, Pick: One(viralKey)}}
+	s.kill(500)
+	s.Load = []Stream{{Rate: 12_000, Pick: Uniform(Keys/3, Keys/3+10_000)}, {Rate: 5000, Pick: one(viralKey)}}
 	events := s.run("a hot range, a hot key and a dead node", 40*second)
 	s.still("the same", 8*second)
 	s.wantSound()
@@ -47,7 +47,7 @@ func BenchmarkController(b *testing.B) {
 			c.AddNode()
 			c.Node(1).Draining = true
 			c.costs = Costs{}
-			began := c.Elapsed()
+			began := c.elapsed
 			for b.Loop() {
 				run(second)
 			}
@@ -56,7 +56,7 @@ func BenchmarkController(b *testing.B) {
 			b.ReportMetric(costs.Planning.Seconds()*1000/float64(costs.Passes), "ms/plan")
 			b.ReportMetric(costs.Merging.Seconds()*1000/float64(costs.Passes), "ms/merge")
 			b.ReportMetric(float64(costs.ReportBytes)/float64(costs.Reports), "bytes/report")
-			b.ReportMetric(float64(costs.ReportBytes)/(c.Elapsed()-began).Seconds()/1e6, "MB/s")
+			b.ReportMetric(float64(costs.ReportBytes)/(c.elapsed-began).Seconds()/1e6, "MB/s")
 		})
 	}
 }

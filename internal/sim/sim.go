@@ -100,12 +100,12 @@ func New(config Config) *Cluster {
 		c.AddNode()
 	}
 	c.layOut()
-	c.ReplaceController()
+	c.replaceController()
 	return c
 }
 
-// ReplaceController loses all that the controller held in memory.
-func (c *Cluster) ReplaceController() {
+// replaceController loses all that the controller held in memory.
+func (c *Cluster) replaceController() {
 	c.planner, c.collector = placement.NewPlanner(), &hotspot.Collector{}
 }
 
@@ -131,18 +131,9 @@ func (c *Cluster) Run(d time.Duration) ([]Event, error) {
 
 func (c *Cluster) now() time.Time { return epoch.Add(c.elapsed) }
 
-// Elapsed returns the virtual time since the start.
-func (c *Cluster) Elapsed() time.Duration { return c.elapsed }
-
-// Picture returns what the planner last saw.
-func (c *Cluster) Picture() placement.Picture { return c.picture }
-
-// Explain returns the planner's account of a key.
-func (c *Cluster) Explain(key Key) string { return c.planner.Explain(key.Address()) }
-
-// Imbalance returns the busiest live node over the mean during the last Run, by
+// imbalance returns the busiest live node over the mean during the last Run, by
 // requests answered and by work done. Both are counted, not taken from the detector.
-func (c *Cluster) Imbalance() (answered, spent float64) {
+func (c *Cluster) imbalance() (answered, spent float64) {
 	var live, allAnswered, allSpent float64
 	for _, n := range c.nodes {
 		if !n.down {

@@ -77,7 +77,7 @@ func (s *story) run(what string, d time.Duration) []Event {
 		}
 		fmt.Fprintf(&s.text, "the last at %.2fs\n", events[len(events)-1].At.Seconds())
 	}
-	answered, spent := s.Imbalance()
+	answered, spent := s.imbalance()
 	fmt.Fprintf(&s.text, "= %d partitions; the busiest node answers %.2f× the mean and works %.2f×\n\n", len(s.partitions), answered, spent)
 	if err != nil {
 		s.t.Fatal(err)
@@ -95,7 +95,7 @@ func (s *story) still(what string, d time.Duration) {
 
 func (s *story) wantEven(most float64) {
 	s.t.Helper()
-	if answered, spent := s.Imbalance(); max(answered, spent) > most {
+	if answered, spent := s.imbalance(); max(answered, spent) > most {
 		s.t.Errorf("the busiest node answers %.2f× the mean and works %.2f×, want at most %.2f×", answered, spent, most)
 	}
 }
@@ -109,7 +109,7 @@ func (s *story) wantPartitions(least, most int) {
 
 func (s *story) wantExplained(key Key, words string) {
 	s.t.Helper()
-	text := s.Explain(key)
+	text := s.planner.Explain(key.address())
 	fmt.Fprintf(&s.text, "explain: %s\n\n", text)
 	if !strings.Contains(text, words) {
 		s.t.Errorf("the explanation lacks %q: %s", words, text)

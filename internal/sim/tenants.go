@@ -9,15 +9,15 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// SetTenancy replaces a tenant's entry, as an operator's command does.
-func (c *Cluster) SetTenancy(t placement.Tenancy) {
-	c.DropTenancy(t.Tenant)
+// setTenancy replaces a tenant's entry, as an operator's command does.
+func (c *Cluster) setTenancy(t placement.Tenancy) {
+	c.dropTenancy(t.Tenant)
 	c.tenancies = append(c.tenancies, t)
 	slices.SortFunc(c.tenancies, func(a, b placement.Tenancy) int { return cmp.Compare(a.Tenant, b.Tenant) })
 }
 
-// DropTenancy leaves a tenant shared, and to the planner.
-func (c *Cluster) DropTenancy(name keyspace.Tenant) {
+// dropTenancy leaves a tenant shared, and to the planner.
+func (c *Cluster) dropTenancy(name keyspace.Tenant) {
 	c.tenancies = slices.DeleteFunc(c.tenancies, func(t placement.Tenancy) bool { return t.Tenant == name })
 }
 
@@ -37,9 +37,9 @@ func (c *Cluster) checkAboutTenant(step placement.Step) error {
 
 func (c *Cluster) applyAboutTenant(step placement.Step) {
 	if step.Action == placement.Rejoin {
-		c.DropTenancy(step.Tenant)
+		c.dropTenancy(step.Tenant)
 		return
 	}
 	t, _ := c.picture.TenancyOf(step.Tenant)
-	c.SetTenancy(placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
+	c.setTenancy(placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
 }

@@ -26,7 +26,7 @@ func shopAt(rate float64) Stream {
 // wantIsolated wants the usual tenant cut out, and so many nodes to hold all of it and nothing else.
 func (s *story) wantIsolated(nodes int) placement.Tenancy {
 	s.t.Helper()
-	picture := s.Picture()
+	picture := s.picture
 	t, listed := picture.TenancyOf(tenant)
 	if left := picture.Unisolated(t); !listed || !t.Isolated() || len(t.Nodes) != nodes || len(left) > 0 {
 		s.t.Fatalf("the tenancy is %+v, want %d nodes; %d partitions are out of place", t, nodes, len(left))
@@ -95,11 +95,11 @@ func TestOnThreeNodesATenantsLeadersAreKeptApart(t *testing.T) {
 func TestOtherRemediesWorkInsideNodesThatAnOperatorNamed(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, DataBytes: 64 << 20})
 	s.Policy.CoolDown = 10 * time.Second
-	s.SetTenancy(placement.Tenancy{Tenant: tenant, Pin: placement.PinnedIsolated, Nodes: []keyspace.NodeID{4, 5, 6}, Named: true})
+	s.setTenancy(placement.Tenancy{Tenant: tenant, Pin: placement.PinnedIsolated, Nodes: []keyspace.NodeID{4, 5, 6}, Named: true})
 	s.run("an operator names nodes 4, 5 and 6", 10*time.Second)
 	s.wantIsolated(3)
 
-	s.Load = []Stream{{Rate: 2000, Pick: Uniform(0, Keys/100), Writes: 0.5}, {Rate: 2000, Pick: One(Keys / 2)}, crowd(49, 300)}
+	s.Load = []Stream{{Rate: 2000, Pick: Uniform(0, Keys/100), Writes: 0.5}, {Rate: 2000, Pick: one(Keys / 2)}, crowd(49, 300)}
 	events := s.run("it gets a hot range and a hot key", 30*time.Second)
 	if count(events, placement.Split) == 0 || count(events, placement.SpreadReads) != 1 {
 		t.Errorf("want a split and one spread-reads, got %v", events)
@@ -117,11 +117,11 @@ func TestOtherRemediesWorkInsideNodesThatAnOperatorNamed(t *testing.T) {
 	s.wantPartitions(3, 3)
 
 	s.DeadAfter = time.Second
-	s.Kill(5)
+	s.kill(5)
 	s.run("one of its nodes dies", 10*time.Second)
 	s.wantSound()
 	s.still("at rest", 15*time.Second)
-	s.Restart(5)
+	s.restart(5)
 	s.run("the node returns", 10*time.Second)
 	s.wantIsolated(3)
 }
@@ -154,7 +154,7 @@ func TestATenantIsIsolatedForItsSize(t *testing.T) {
 
 func TestATenantIsNotIsolatedForAHotKeyOrAgainstAnOperator(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
-	s.Load = []Stream{{Rate: 2000, Pick: One(7)}, crowd(49, 400)}
+	s.Load = []Stream{{Rate: 2000, Pick: one(7)}, crowd(49, 400)}
 	s.run("a tenant's one key takes most reads", 8*time.Second)
 	s.wantShared()
 
@@ -166,7 +166,7 @@ func TestATenantIsNotIsolatedForAHotKeyOrAgainstAnOperator(t *testing.T) {
 	s.wantShared()
 
 	s.Policy.Remedies = nil
-	s.SetTenancy(placement.Tenancy{Tenant: tenant, Pin: placement.PinnedShared})
+	s.setTenancy(placement.Tenancy{Tenant: tenant, Pin: placement.PinnedShared})
 	s.run("it is pinned as shared", 8*time.Second)
 	s.wantShared()
 	s.wantExplained(0, "An operator keeps tenant shop from being isolated")
@@ -180,7 +180,7 @@ func TestTenThousandSmallTenantsShareAFewPartitions(t *testing.T) {
 	s.wantShared()
 	s.wantEven(1.2)
 	s.wantPartitions(6, 12)
-	if costs := s.Costs(); costs.ReportBytes/costs.Reports > 8<<10 || len(s.Picture().Load.Tenants) > 6*24 {
-		t.Errorf("a report has %d bytes, and the view %d tenants", costs.ReportBytes/costs.Reports, len(s.Picture().Load.Tenants))
+	if costs := s.Costs(); costs.ReportBytes/costs.Reports > 8<<10 || len(s.picture.Load.Tenants) > 6*24 {
+		t.Errorf("a report has %d bytes, and the view %d tenants", costs.ReportBytes/costs.Reports, len(s.picture.Load.Tenants))
 	}
 }

@@ -27,8 +27,8 @@ type Named struct {
 	Summed int
 }
 
-// Address returns where a named key is stored.
-func (c *Cluster) Address(key string) keyspace.Address {
+// homeOf returns where a named key is stored.
+func (c *Cluster) homeOf(key string) keyspace.Address {
 	address := keyspace.Encode(tenant, 0, []byte(key))
 	if span := c.owner(address).Spans.Find(keyspace.Position{Address: address}); span != nil {
 		return keyspace.Encode(tenant, span.Lane([]byte(key)), []byte(key))
@@ -56,7 +56,7 @@ func (c *Cluster) serveNamed() {
 
 func (c *Cluster) requestNamed(s Named, now time.Time) {
 	key := s.Key(c.random, now)
-	home := c.Address(key)
+	home := c.homeOf(key)
 	r := hotspot.Request{Address: home, Kind: s.Kind, Count: 1, Conflict: c.random.Float64() < s.Conflicts}
 	salt, salted := c.salts[home]
 	if s.Kind == pb.Kind_KIND_ADD && s.Summed > 1 && (salted || slices.Contains(c.funnelled, home)) {
@@ -122,7 +122,7 @@ func (c *Cluster) checkAboutWrites(step placement.Step) error {
 func (c *Cluster) applyAboutWrites(step placement.Step) {
 	switch step.Action {
 	case placement.Salt:
-		c.Salt(step.Key, step.Lanes, false)
+		c.salt(step.Key, step.Lanes, false)
 	case placement.Unsalt:
 		delete(c.salts, step.Key)
 	default:
@@ -130,8 +130,8 @@ func (c *Cluster) applyAboutWrites(step placement.Step) {
 	}
 }
 
-// Salt spreads the counter at a home over stripes.
-func (c *Cluster) Salt(home keyspace.Address, stripes int, byOperator bool) {
+// salt spreads the counter at a home over stripes.
+func (c *Cluster) salt(home keyspace.Address, stripes int, byOperator bool) {
 	if c.salts == nil {
 		c.salts = map[keyspace.Address]placement.SaltedKey{}
 	}
@@ -167,8 +167,8 @@ func gapAhead(p *partition, step placement.Step) keyspace.Range {
 	return gap
 }
 
-// Bucket hashes a range of one partition over lanes.
-func (c *Cluster) Bucket(r keyspace.Range, lanes int, shardBy string) {
+// bucket hashes a range of one partition over lanes.
+func (c *Cluster) bucket(r keyspace.Range, lanes int, shardBy string) {
 	p := c.owner(r.Start)
 	p.Spans = p.Spans.With(keyspace.Span{Range: r, Lanes: lanes, ShardBy: shardBy})
 	p.Epoch++

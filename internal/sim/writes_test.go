@@ -42,7 +42,7 @@ func (s *story) wantCount(events []Event, action placement.Action, want int) {
 
 func (s *story) wantSaid(key, words string) {
 	s.t.Helper()
-	text := s.planner.Explain(s.Address(key))
+	text := s.planner.Explain(s.homeOf(key))
 	fmt.Fprintf(&s.text, "explain: %s\n\n", text)
 	if !strings.Contains(text, words) {
 		s.t.Errorf("the explanation lacks %q: %s", words, text)
@@ -89,7 +89,7 @@ func TestLanesDivideEvenlyAmongAnyNumberOfNodes(t *testing.T) {
 		c.Named = []Named{timestamps("t/", 5000, true)}
 		_, err := c.Run(20 * second)
 		later, lateErr := c.Run(15 * second)
-		if answered, spent := c.Imbalance(); err != nil || lateErr != nil || len(later) > 0 || max(answered, spent) > 1.08 || len(c.partitions) > config.Nodes+2 {
+		if answered, spent := c.imbalance(); err != nil || lateErr != nil || len(later) > 0 || max(answered, spent) > 1.08 || len(c.partitions) > config.Nodes+2 {
 			t.Errorf("%d nodes: %d partitions, at %.2f× and %.2f× the mean, and then %v (%v, %v)", config.Nodes, len(c.partitions), answered, spent, later, err, lateErr)
 		}
 	}
@@ -104,7 +104,7 @@ func TestSeveralSequencesBesideOtherLoadComeToRest(t *testing.T) {
 	s.wantEven(1.12)
 	s.wantCutsAtLaneEdges("t/1/")
 	for key, want := range map[string]bool{"t/1/9": true, "t/2/1": true, "t/3/9": false} {
-		if bucketed := s.Address(key).Lane() != 0; bucketed != want {
+		if bucketed := s.homeOf(key).Lane() != 0; bucketed != want {
 			t.Errorf("%s is bucketed: %t", key, bucketed)
 		}
 	}
@@ -130,10 +130,10 @@ func TestLanesAreDealtAgainWhenNoSingleMoveHelps(t *testing.T) {
 func TestANewControllerFinishesSpreadingLanes(t *testing.T) {
 	s := tell(t, sixCapped)
 	s.Named = []Named{timestamps("t/", 6000, false)}
-	for len(s.partitions) == 12 && s.Elapsed() < 10*second {
+	for len(s.partitions) == 12 && s.elapsed < 10*second {
 		s.run("rising keys", second/2)
 	}
-	s.ReplaceController()
+	s.replaceController()
 	s.run("under a new controller", 30*second)
 	s.still("the same", 15*second)
 	s.wantEven(1.15)
@@ -155,7 +155,7 @@ func TestASequenceThatMayNotBeBucketedIsNotChased(t *testing.T) {
 func TestATenantWithAllItsSpansIsToldWhyItGetsNoMore(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	for i := range keyspace.MaxSpans {
-		s.Bucket(keyspace.KeyRange(tenant, 0, fmt.Appendf(nil, "s/%04d/", i), fmt.Appendf(nil, "s/%04d0", i)), 6, "")
+		s.bucket(keyspace.KeyRange(tenant, 0, fmt.Appendf(nil, "s/%04d/", i), fmt.Appendf(nil, "s/%04d0", i)), 6, "")
 	}
 	s.Named = []Named{timestamps("t/", 2000, false)}
 	if events := s.run("rising keys", 20*second); len(events) != 1 || !events[0].Observed || !strings.Contains(events[0].Reason, "1,024 bucketed spans") {
@@ -165,7 +165,7 @@ func TestATenantWithAllItsSpansIsToldWhyItGetsNoMore(t *testing.T) {
 
 func TestAHashedTenantIsSplitAtLaneEdges(t *testing.T) {
 	s := tell(t, Config{Nodes: 6})
-	s.Bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "")
+	s.bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "")
 	s.Named = []Named{{Rate: 5000, Kind: pb.Kind_KIND_PUT, Key: func(r *rand.Rand, _ time.Time) string { return fmt.Sprint(r.Uint64()) }}}
 	s.run("even writes", 15*second)
 	s.still("the same", 15*second)
@@ -175,7 +175,7 @@ func TestAHashedTenantIsSplitAtLaneEdges(t *testing.T) {
 
 func TestKeysThatHashIntoOneLaneAreCuredBySplittingIt(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
-	s.Bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "/")
+	s.bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "/")
 	s.Named = []Named{{Rate: 5000, Kind: pb.Kind_KIND_GET, Key: func(r *rand.Rand, _ time.Time) string { return fmt.Sprint("whale/", r.Uint64()) }}}
 	s.run("reads of one entity", 20*second)
 	s.still("the same", 15*second)
@@ -184,7 +184,7 @@ func TestKeysThatHashIntoOneLaneAreCuredBySplittingIt(t *testing.T) {
 
 func TestSequencesThatHashIntoOneLaneAreSplitApartButNotChased(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
-	s.Bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "/")
+	s.bucket(keyspace.KeyRange(tenant, 0, nil, nil), 6, "/")
 	for _, feed := range []string{"whale/a/", "whale/b/", "whale/c/"} {
 		s.Named = append(s.Named, timestamps(feed, 1500, false))
 	}
@@ -274,7 +274,7 @@ func TestACounterThatWouldNotGainIsOnlyFunnelled(t *testing.T) {
 		c := New(Config{Seed: *seed, Nodes: test.nodes})
 		c.Policy.SaltFloor, c.Named = 1000, test.load
 		events, err := c.Run(10 * second)
-		said := c.planner.Explain(c.Address("likes"))
+		said := c.planner.Explain(c.homeOf("likes"))
 		if remedies := only(events, placement.Salt, placement.FunnelWrites); err != nil || len(remedies) != 1 || remedies[0].Action != placement.FunnelWrites || !strings.Contains(said, why) {
 			t.Errorf("%s: the remedies are %v (%v), explained so: %s", why, remedies, err, said)
 		}
@@ -303,7 +303,7 @@ func TestSaltsThatExactCallsKeepEndingGetRare(t *testing.T) {
 func TestAnOperatorsSaltIsSpreadAndStays(t *testing.T) {
 	s := tell(t, Config{Nodes: 6})
 	s.Policy.CoolDown, s.Policy.Adaptive = 10*second, placement.Off
-	s.Salt(s.Address("likes"), 6, true)
+	s.salt(s.homeOf("likes"), 6, true)
 	s.run("no load", 30*second)
 	s.Policy.Adaptive = placement.On
 	s.wantCount(s.run("adaptive on", 30*second), placement.Merge, 0)
@@ -320,10 +320,10 @@ func TestLeadsThatMoveAreNoSequence(t *testing.T) {
 		config.Seed, config.ReportLoss, config.ReportDelay = *seed+run, 0.1, 300*time.Millisecond
 		c := New(config)
 		c.Load = []Stream{{Rate: 8000, Pick: everywhere, Writes: 0.5}}
-		for c.Elapsed() < 16*second {
-			c.Node(1).Draining = c.Elapsed() >= 5*second
-			if _, err := c.Run(tick); err != nil || len(c.Picture().Load.Sequences) > 0 {
-				t.Fatalf("seed %d, at %s: the sequences are %+v (%v)", config.Seed, c.Elapsed(), c.Picture().Load.Sequences, err)
+		for c.elapsed < 16*second {
+			c.Node(1).Draining = c.elapsed >= 5*second
+			if _, err := c.Run(tick); err != nil || len(c.picture.Load.Sequences) > 0 {
+				t.Fatalf("seed %d, at %s: the sequences are %+v (%v)", config.Seed, c.elapsed, c.picture.Load.Sequences, err)
 			}
 		}
 	}

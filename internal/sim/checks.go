@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// check refuses a step that a real cluster would, or that would leave a partition less safe.
+func (c *Cluster) check(step placement.Step) error {
+	switch {
+	case step.Reason == "":
+		return errors.New("it gives no reason")
+	case step.Tenant != "":
+		return c.checkAboutTenant(step)
+	case isAboutWrites(step):
+		return c.checkAboutWrites(step)
+	case isAboutReads(step):
+		spread := slices.Contains(c.spreadKeys, step.Key) || step.Key == "" && slices.Contains(c.spreadRanges, step.Range)
+		return unless(spread == (step.Action == placement.Release), "it changes nothing")
+	}
+	return c.checkAboutPartition(step)
+}
+
+func (c *Cluster) checkAboutPartition(step placement.Step) error {
+	p := c.owner(step.Range.Start)
+	if p.ID != step.Partition || p.Epoch != step.Epoch {
+		return errors.New("the partition or its epoch is wrong")
+	}
+	if c.isBusy(step.Partition) || step.Action == placement.Merge && c.isBusy(step.Right.ID) {
+		return errors.New("another step is changing the partition")
+	}
+	if step.To != 0 && (c.Node(step.To).down || c.Node(step.To).Draining) {
+		return errors.New("its target is down or draining")
+	}
+	voters := p.Voters()
+	settled := len(voters) == len(p.Replicas)
+	switch step.Action {
+	case placement.AddReplica:
+		return unless(!slices.Contains(voters, step.To), "the target has a vote already")
+	case placement.MoveReplica:
+		return unless(settled && slices.Contains(voters, step.From) && !slices.Contains(voters, step.To), "the replica is not there to move")
+	case placement.MoveLeader:
+		return unless(p.Leader == step.From && slices.Contains(voters, step.To), "the lead is not there to move")
+	case placement.RemoveReplica:
+		r, there := p.On(step.From)
+		return unless(there && step.From != p.Leader && (r.Learner || len(voters) > 3 || c.Node(step.From).down), "the replica is needed")
+	case placement.Split:
+		bounds := slices.Concat([]keyspace.Address{p.Range.Start}, step.SplitAt, []keyspace.Address{p.Range.End})
+		rising := slices.IsSorted(bounds) && len(slices.Compact(bounds)) == len(step.SplitAt)+2
+		return unless(settled && rising && len(step.SplitAt) > 0 && p != c.system, "it cannot be split there")
+	case placement.Merge:
+		right := c.owner(p.Range.End)
+		if name, isolated := c.picture.IsolatedAt(p.Range.End); isolated {
+			return fmt.Errorf("it crosses an edge of tenant %s", name)
+		}
+		same := slices.Equal(voters, right.Voters()) && len(right.Replicas) == len(voters)
+		return unless(settled && same && right.ID == step.Right.ID && !right.OperatorSplit && p != c.system, "they cannot be merged")
+	case placement.Bucket:
+		return checkBucket(p, step)
+	default:
+		return errors.New("the action is unknown")
+	}
+}
+
+func unless(ok bool, problem string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+func (c *Cluster) isBusy(id keyspace.PartitionID) bool {
+	return slices.ContainsFunc(c.running, func(j job) bool {
+		return j.step.Tenant == "" && !isAboutReads(j.step) && !isAboutWrites(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
+	})
+}
