@@ -31,7 +31,7 @@ type Client struct {
 	router *route.Router
 }
 
-// Option adjusts a client.
+// Option adjusts a client. The zero value does nothing.
 type Option struct{ apply func(*dialConfig) }
 
 type dialConfig struct {
@@ -86,7 +86,9 @@ func WithCacheBytes(bytes int) Option {
 func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, error) {
 	config := dialConfig{ClientConfig: route.ClientConfig{Endpoints: slices.Clone(endpoints), CacheBytes: defaultCacheBytes}}
 	for _, option := range options {
-		option.apply(&config)
+		if option.apply != nil {
+			option.apply(&config)
+		}
 	}
 	if len(endpoints) == 0 || slices.Contains(endpoints, "") {
 		return nil, invalid(errors.New("endpoints must name at least one node, each as HOST:PORT"))
@@ -97,6 +99,7 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 	if err := config.credentials.Check(); err != nil {
 		return nil, invalid(err)
 	}
+	config.DialOptions = slices.DeleteFunc(config.DialOptions, func(o grpc.DialOption) bool { return o == nil })
 	config.DialOptions = append(config.credentials.DialOptions(), config.DialOptions...)
 	router, err := route.Dial(ctx, config.ClientConfig)
 	if err != nil {

@@ -292,3 +292,11 @@ func TestClientPullsInNeitherPebbleNorRaft(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnsetOptionDoesNothing(t *testing.T) {
+	shop := dial(t, client.Option{}, client.WithDialOptions(nil)).Tenant(freshTenant())
+	check(t, errorOf(shop.Put(t.Context(), "melon", []byte("ripe"), nil)))
+	check(t, errorOf(shop.Get(t.Context(), "melon", nil)))
+	check(t, scanError(shop.Scan(t.Context(), client.ScanOption{})))
+	wantKind(t, errorOf(shop.Put(t.Context(), "melon", nil, nil, client.IfVersion(0))), client.ErrVersionMismatch)
+}

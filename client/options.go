@@ -10,6 +10,7 @@ import (
 )
 
 // Each call has its own type of option, so that one that it would ignore does not compile.
+// A nil option does nothing.
 type (
 	// GetOption is [MaxStaleness].
 	GetOption interface {

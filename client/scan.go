@@ -17,7 +17,7 @@ import (
 // A scan's first page is short, in case the caller stops early. Later ones grow.
 const firstPageItems = 128
 
-// ScanOption narrows a scan or sets its direction.
+// ScanOption narrows a scan or sets its direction. The zero value does nothing.
 type ScanOption struct{ apply func(*scanOptions) }
 
 type scanOptions struct {
@@ -73,7 +73,9 @@ func (t Tenant) Scan(ctx context.Context, options ...ScanOption) iter.Seq2[Item,
 func (t Tenant) scanOf(options []ScanOption) (scan *route.Scan, limit int, err error) {
 	var o scanOptions
 	for _, option := range options {
-		option.apply(&o)
+		if option.apply != nil {
+			option.apply(&o)
+		}
 	}
 	scan = &route.Scan{Tenant: cmp.Or(keyspace.Tenant(t.name), keyspace.DefaultTenant), Reverse: o.reverse, KeysOnly: o.keysOnly}
 	if err := wire.CheckTenant(string(scan.Tenant)); err != nil {

@@ -37,6 +37,9 @@ type Item struct {
 func do[O option](ctx context.Context, t Tenant, key string, op *pb.Op, options []O) (*pb.Result, error) {
 	op.Tenant, op.Key = t.name, []byte(key)
 	for _, o := range options {
+		if any(o) == nil {
+			continue
+		}
 		if err := o.apply(op); err != nil {
 			return nil, invalid(err)
 		}
