@@ -114,7 +114,14 @@ func (a *app) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Co
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	return a.adminError(calls(ctx, pb.NewAdminClient(conn)), kind)
+	// UNAVAILABLE is also what a change gets when its node, or the controller behind that, dies
+	// midway. Only from a node that has no cluster is it sure to be a refusal.
+	atStake := kind&changes != 0 && !inLobby(ctx, conn)
+	err = calls(ctx, pb.NewAdminClient(conn))
+	if atStake && status.Code(err) == codes.Unavailable {
+		return unknownOutcome(status.Convert(err).Message())
+	}
+	return a.adminError(err, kind)
 }
 
 // withTenant runs a command's calls on the keys of --tenant.

@@ -5,6 +5,10 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -15,7 +19,13 @@ func initCommand(a *app) *cobra.Command {
 		Example: "  kvctl init --endpoints 10.0.0.1:7400",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				founded, err := admin.Init(ctx, &pb.InitRequest{})
+				// This is the one change that a node without a cluster makes. Its refusal has a
+				// trailer, which a lost connection has not.
+				var trailer metadata.MD
+				founded, err := admin.Init(ctx, &pb.InitRequest{}, grpc.Trailer(&trailer))
+				if status.Code(err) == codes.Unavailable && len(trailer) == 0 {
+					return unknownOutcome(status.Convert(err).Message())
+				}
 				if err != nil {
 					return err
 				}

@@ -10,8 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -27,9 +25,6 @@ func (a *app) withProgress(cmd *cobra.Command, begin func(context.Context, pb.Ad
 			return err
 		}
 		last, err := a.showProgress(stream)
-		if last != nil && status.Code(err) == codes.Unavailable {
-			return unknownOutcome(status.Convert(err).Message())
-		}
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,8 @@ func verifyCommand(a *app) *cobra.Command {
 		Long: `Check that the replicas of each partition hold the same data, and that the
 partitions cover the key space. It reads every replica in full, and is safe under
 load. A node whose disk turns out to be corrupt is rebuilt from the others. It exits
-with 1 if something differs, and with 3 if something could not be reached.`,
+with 1 if something differs, and with 3 if something could not be reached. With
+--repair, it exits with 4 if it is cut short.`,
 		Example: "  kvctl verify\n  kvctl verify --repair",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kind := reads | long
