@@ -14,12 +14,12 @@ import (
 )
 
 type backupJSON struct {
-	File    string    `json:"file"`
-	Cluster string    `json:"cluster"`
-	Time    time.Time `json:"time"`
-	Tenants uint64    `json:"tenants"`
-	Keys    uint64    `json:"keys"`
-	Bytes   uint64    `json:"bytes"`
+	File      string    `json:"file"`
+	ClusterID string    `json:"cluster_id"`
+	Time      time.Time `json:"time"`
+	Tenants   uint64    `json:"tenants"`
+	Keys      uint64    `json:"keys"`
+	Bytes     uint64    `json:"bytes"`
 }
 
 func jsonBackup(file string, s archive.Summary) backupJSON {

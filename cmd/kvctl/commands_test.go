@@ -86,7 +86,8 @@ func TestKeyCommands(t *testing.T) {
 		s.prints("config get adaptive", "observe\n")
 		s.mentions("config list", "cool-down", "observe")
 		s.fails("config set adaptive maybe", exitUsage, "maybe")
-		s.fails("config get adaptiv", exitUsage, "adaptiv")
+		s.fails("config get adaptiv", exitRefused, "adaptiv")
+		s.fails("config set adaptiv on", exitRefused, "adaptiv")
 		s.fails("init", exitRefused, "already")
 	})
 }

@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -25,14 +23,6 @@ func jsonSetting(s *pb.Setting) settingJSON {
 
 func configCommand(a *app) *cobra.Command {
 	return group("config", "Show and change the cluster's settings", configListCommand(a), configGetCommand(a), configSetCommand(a))
-}
-
-// settingError makes a misspelt name a matter of usage.
-func settingError(err error) error {
-	if status.Code(err) == codes.NotFound {
-		return exit(exitUsage, errors.New(status.Convert(err).Message()))
-	}
-	return err
 }
 
 func configListCommand(a *app) *cobra.Command {
@@ -64,10 +54,10 @@ func configGetCommand(a *app) *cobra.Command {
 			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
 				list, err := admin.ListSettings(ctx, &pb.ListSettingsRequest{Name: args[0]})
 				if err != nil {
-					return settingError(err)
+					return err
 				}
 				if len(list.Settings) != 1 {
-					return usagef("there is no setting %q; `kvctl config list` shows them", args[0])
+					return fmt.Errorf("there is no setting %q; `kvctl config list` shows them", args[0])
 				}
 				s := list.Settings[0]
 				return a.print(jsonSetting(s), func(w io.Writer) { row(w, s.Value) })
@@ -85,7 +75,7 @@ func configSetCommand(a *app) *cobra.Command {
 			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
 				s, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: args[0], Value: args[1]})
 				if err != nil {
-					return settingError(err)
+					return err
 				}
 				return a.print(jsonSetting(s), func(w io.Writer) { linef(w, "%s is now %s", s.Name, s.Value) })
 			})

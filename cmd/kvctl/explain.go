@@ -15,18 +15,18 @@ type explainJSON struct {
 	heatJSON
 	Partition partitionJSON `json:"partition"`
 	// Span is set if the key is bucketed, and Salt if it is salted.
-	Lane    uint32          `json:"lane"`
-	Span    *spanJSON       `json:"span,omitempty"`
-	Salt    *saltJSON       `json:"salt,omitempty"`
-	Stripes []partitionJSON `json:"stripes,omitempty"`
-	Reasons []string        `json:"reasons"`
-	Events  []eventJSON     `json:"events"`
+	Lane             uint32          `json:"lane"`
+	Span             *spanJSON       `json:"span,omitempty"`
+	Salt             *saltJSON       `json:"salt,omitempty"`
+	StripePartitions []partitionJSON `json:"stripe_partitions,omitempty"`
+	Reasons          []string        `json:"reasons"`
+	Events           []eventJSON     `json:"events"`
 }
 
 func jsonExplain(tenant, key string, e *pb.ExplainResponse) explainJSON {
 	return explainJSON{
 		Tenant: tenant, keyJSON: jsonKey(key), heatJSON: jsonHeat(e.Heat), Partition: jsonPartition(e.Partition),
-		Lane: e.Lane, Span: jsonSpan(e.Span), Salt: jsonSalt(e.Salt), Stripes: each(e.Stripes, jsonPartition),
+		Lane: e.Lane, Span: jsonSpan(e.Span), Salt: jsonSalt(e.Salt), StripePartitions: each(e.Stripes, jsonPartition),
 		Reasons: listJSON(e.Reasons), Events: each(e.Events, jsonEvent),
 	}
 }

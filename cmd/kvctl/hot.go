@@ -25,8 +25,8 @@ type (
 		heatJSON
 	}
 	hotSequenceJSON struct {
-		Tenant  string    `json:"tenant"`
-		Prefix  keyJSON   `json:"prefix"`
+		Tenant string `json:"tenant"`
+		prefixJSON
 		Falling bool      `json:"falling"`
 		Span    *spanJSON `json:"span,omitempty"`
 		heatJSON
@@ -69,7 +69,7 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 			return hotKeyJSON{k.Tenant, jsonKey(string(k.Key)), k.Partition, k.Stripes, jsonHeat(k.Heat)}
 		}),
 		Sequences: each(hot.Sequences, func(s *pb.HotSequence) hotSequenceJSON {
-			return hotSequenceJSON{s.Tenant, jsonKey(string(s.Prefix)), s.Falling, jsonSpan(s.Span), jsonHeat(s.Heat)}
+			return hotSequenceJSON{s.Tenant, jsonPrefix(s.Prefix), s.Falling, jsonSpan(s.Span), jsonHeat(s.Heat)}
 		}),
 		Partitions: each(hot.Partitions, func(p *pb.HotPartition) hotPartitionJSON {
 			return hotPartitionJSON{p.Id, jsonBound(p.Start), jsonBound(p.End), p.Leader, jsonHeat(p.Heat)}

@@ -123,8 +123,10 @@ func (in *importing) failure(ctx context.Context, err error, consequence string)
 		err = errors.New("interrupted")
 	case ctx.Err() != nil:
 		err = fmt.Errorf("not finished within %s (--timeout): %w", in.timeout, err)
-	case errors.As(err, new(*bulk.LineError)), errors.As(err, new(*os.PathError)):
+	case errors.As(err, new(*os.PathError)):
 		code = exitUsage
+	case errors.As(err, new(*bulk.LineError)):
+		code = exitNo
 	}
 	return exit(code, fmt.Errorf("%s: %w (%s)", in.name, err, consequence))
 }

@@ -53,7 +53,7 @@ func TestAFileIsCheckedWithoutACluster(t *testing.T) {
 	s.stdin = "key,value\na,b\n"
 	s.prints("import - --check", "standard input can be imported: 1 key (2 B)\n")
 	s.stdin += "c\n"
-	s.fails("import - --check", exitUsage, "line 3: there is no value")
+	s.fails("import - --check", exitNo, "line 3: there is no value")
 	s.fails("import missing.csv", exitUsage, "missing.csv")
 	s.fails("import . --check", exitUsage, "is a directory")
 }

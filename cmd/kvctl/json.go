@@ -29,7 +29,7 @@ func encodeJSON(value any, indent string) ([]byte, error) {
 	return safe, nil
 }
 
-// keyJSON and valueJSON are embedded wherever JSON carries a key or a value.
+// These are embedded wherever JSON carries bytes, which need not be UTF-8.
 type (
 	keyJSON struct {
 		Key       *string `json:"key,omitempty"`
@@ -38,6 +38,14 @@ type (
 	valueJSON struct {
 		Value       *string `json:"value,omitempty"`
 		ValueBase64 []byte  `json:"value_base64,omitempty"`
+	}
+	prefixJSON struct {
+		Prefix       *string `json:"prefix,omitempty"`
+		PrefixBase64 []byte  `json:"prefix_base64,omitempty"`
+	}
+	shardByJSON struct {
+		ShardBy       string `json:"shard_by,omitempty"`
+		ShardByBase64 []byte `json:"shard_by_base64,omitempty"`
 	}
 )
 
@@ -53,6 +61,20 @@ func jsonValue(value []byte) valueJSON {
 		return valueJSON{Value: new(string(value))}
 	}
 	return valueJSON{ValueBase64: value}
+}
+
+func jsonPrefix(prefix []byte) prefixJSON {
+	if utf8.Valid(prefix) {
+		return prefixJSON{Prefix: new(string(prefix))}
+	}
+	return prefixJSON{PrefixBase64: prefix}
+}
+
+func jsonShardBy(separator []byte) shardByJSON {
+	if utf8.Valid(separator) {
+		return shardByJSON{ShardBy: string(separator)}
+	}
+	return shardByJSON{ShardByBase64: separator}
 }
 
 // each converts a list. The result is never nil, so JSON shows [] and not null.

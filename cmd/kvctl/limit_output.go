@@ -16,9 +16,8 @@ import (
 type scopeJSON struct {
 	Tenant string `json:"tenant"`
 	keyJSON
-	Prefix       *string `json:"prefix,omitempty"`
-	PrefixBase64 []byte  `json:"prefix_base64,omitempty"`
-	Caller       string  `json:"caller,omitempty"`
+	prefixJSON
+	Caller string `json:"caller,omitempty"`
 }
 
 func jsonScope(tenant string, key, prefix []byte, caller string) scopeJSON {
@@ -27,8 +26,7 @@ func jsonScope(tenant string, key, prefix []byte, caller string) scopeJSON {
 		scope.keyJSON = jsonKey(string(key))
 	}
 	if len(prefix) > 0 {
-		encoded := jsonKey(string(prefix))
-		scope.Prefix, scope.PrefixBase64 = encoded.Key, encoded.KeyBase64
+		scope.prefixJSON = jsonPrefix(prefix)
 	}
 	return scope
 }

@@ -94,7 +94,7 @@ own bound. It is logged as an event, and ends by itself.`,
 			until := cached.Until.AsTime()
 			return a.print(struct {
 				keyJSON
-				Until time.Time `json:"until"`
+				ExpireTime time.Time `json:"expire_time"`
 			}{jsonKey(args[0]), until}, func(w io.Writer) {
 				linef(w, "Reads of %q may be up to %s stale until %s.", args[0], *staleness, clock(until))
 			})

@@ -9,18 +9,18 @@ import (
 
 // spanJSON has an empty key at an end that has no bound.
 type spanJSON struct {
-	Tenant  string  `json:"tenant"`
-	Start   keyJSON `json:"start"`
-	End     keyJSON `json:"end"`
-	Lanes   uint32  `json:"lanes"`
-	ShardBy string  `json:"shard_by,omitempty"`
+	Tenant string  `json:"tenant"`
+	Start  keyJSON `json:"start"`
+	End    keyJSON `json:"end"`
+	Lanes  uint32  `json:"lanes"`
+	shardByJSON
 }
 
 func jsonSpan(s *pb.SpanStatus) *spanJSON {
 	if s == nil {
 		return nil
 	}
-	return &spanJSON{s.Tenant, jsonKey(string(s.Start)), jsonKey(string(s.End)), s.Lanes, string(s.ShardBy)}
+	return &spanJSON{s.Tenant, jsonKey(string(s.Start)), jsonKey(string(s.End)), s.Lanes, jsonShardBy(s.ShardBy)}
 }
 
 // spanTable shows each span once, though neighbours both list one that they share.

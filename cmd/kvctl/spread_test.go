@@ -33,6 +33,7 @@ func TestSpreadingCommands(t *testing.T) {
 		eventuallyMentions(s, "partition list", "SALTED KEY")
 		s.mentions("explain likes", "4 stripes", "STRIPE")
 		hasShape(s.t, decode[object](s, "explain likes")["salt"], "key:string stripes:number state:string by_operator:bool")
+		hasShape(s.t, decode[object](s, "explain likes"), "stripe_partitions:list stripes:missing")
 		s.mentions("key unsalt likes", "no longer salted")
 		s.mentions("key unsalt likes", "was not salted")
 		s.prints("get likes", "7")
@@ -53,6 +54,15 @@ func TestSpreadingCommands(t *testing.T) {
 		s.fails("tenant create used --layout hash", exitRefused, "used")
 		s.fails("tenant create users --layout range", exitRefused, "users")
 	})
+	story("a separator that is not UTF-8", func(s shell) {
+		const encoded = "shard_by_base64:string shard_by:missing"
+		hasShape(s.t, decode[object](s, "tenant create raw --layout hash --shard-by \xff"), encoded)
+		hasShape(s.t, decode[object](s, "explain --tenant raw k")["span"], encoded)
+		eventuallyMentions(s, "tenant list -o json", `"shard_by_base64": "/w=="`)
+	})
+	story("cache", func(s shell) {
+		hasShape(s.t, decode[object](s, "key cache k --staleness 1s --for 1m"), "key:string expire_time:string")
+	})
 	story("workloads", func(s shell) {
 		for _, name := range []string{"hot-counter", "flash-sale", "feed-fan-in", "newest-range"} {
 			for _, way := range []string{"--unary", "--even"} {
@@ -63,11 +73,13 @@ func TestSpreadingCommands(t *testing.T) {
 		}
 	})
 	story("a sequence shows in hot", func(s shell) {
+		var sequences []object
 		c.Eventually("kvctl hot shows a bucketed sequence", func() bool {
 			s.ok("bench newest-range --keys 100 --rate 500 --duration 1s")
-			sequences := decode[struct{ Sequences []object }](s, "hot").Sequences
+			sequences = decode[struct{ Sequences []object }](s, "hot").Sequences
 			return len(sequences) > 0 && sequences[0]["remedy"] == "bucket" && sequences[0]["span"] != nil
 		})
+		hasShape(s.t, sequences[0], "prefix:string")
 		s.mentions("events", "sequential")
 	})
 }

@@ -56,11 +56,11 @@ so that a scan within it reads that lane alone.`,
 				return err
 			}
 			return a.print(struct {
-				Tenant  string `json:"tenant"`
-				Layout  string `json:"layout"`
-				Lanes   uint32 `json:"lanes"`
-				ShardBy string `json:"shard_by,omitempty"`
-			}{name, *layout, created.Lanes, *shardBy}, func(w io.Writer) { row(w, layoutText(name, created.Lanes, *shardBy)) })
+				Tenant string `json:"tenant"`
+				Layout string `json:"layout"`
+				Lanes  uint32 `json:"lanes"`
+				shardByJSON
+			}{name, *layout, created.Lanes, jsonShardBy([]byte(*shardBy))}, func(w io.Writer) { row(w, layoutText(name, created.Lanes, *shardBy)) })
 		})
 	}
 	return cmd

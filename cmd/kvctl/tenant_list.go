@@ -15,24 +15,24 @@ import (
 const tenantsPerPage = 10000
 
 type tenantJSON struct {
-	Tenant     string   `json:"tenant"`
-	Keys       uint64   `json:"keys"`
-	Bytes      uint64   `json:"bytes"`
-	Partitions uint32   `json:"partitions"`
-	ReadsPerS  float64  `json:"reads_per_s"`
-	WritesPerS float64  `json:"writes_per_s"`
-	Layout     string   `json:"layout"`
-	Lanes      uint32   `json:"lanes"`
-	ShardBy    string   `json:"shard_by,omitempty"`
-	Isolated   bool     `json:"isolated"`
-	Pinned     bool     `json:"pinned"`
-	Nodes      []uint64 `json:"nodes"`
+	Tenant     string  `json:"tenant"`
+	Keys       uint64  `json:"keys"`
+	Bytes      uint64  `json:"bytes"`
+	Partitions uint32  `json:"partitions"`
+	ReadsPerS  float64 `json:"reads_per_s"`
+	WritesPerS float64 `json:"writes_per_s"`
+	Layout     string  `json:"layout"`
+	Lanes      uint32  `json:"lanes"`
+	shardByJSON
+	Isolated bool     `json:"isolated"`
+	Pinned   bool     `json:"pinned"`
+	Nodes    []uint64 `json:"nodes"`
 }
 
 func jsonTenant(t *pb.TenantStatus) tenantJSON {
 	described := tenantJSON{
 		Tenant: t.Name, Keys: t.Keys, Bytes: t.Bytes, Partitions: t.Partitions, ReadsPerS: t.ReadsPerS, WritesPerS: t.WritesPerS,
-		Layout: "range", Lanes: t.Lanes, ShardBy: string(t.ShardBy),
+		Layout: "range", Lanes: t.Lanes, shardByJSON: jsonShardBy(t.ShardBy),
 		Isolated: t.Isolated, Pinned: t.Pin != pb.TenantPin_TENANT_PIN_UNSPECIFIED, Nodes: listJSON(t.Nodes),
 	}
 	if t.Lanes > 0 {
@@ -74,7 +74,7 @@ func (a *app) readTenants(args []string, fetch func(only, token string) (page te
 		a.notef("some partition has not been counted yet, so keys and sizes may be too low")
 	}
 	if only != "" && found == 0 {
-		return exit(exitNo, fmt.Errorf("there is no tenant %s; `kvctl tenant list` shows those there are", only))
+		return exit(exitRefused, fmt.Errorf("there is no tenant %s; `kvctl tenant list` shows those there are", only))
 	}
 	return nil
 }

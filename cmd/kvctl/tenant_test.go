@@ -10,7 +10,8 @@ func TestTenantCommands(t *testing.T) {
 	c, _ := startCluster(t, 1)
 	s := shell{t: t, endpoints: c.Endpoints()}
 	s.mentions("tenant list", "No tenants yet")
-	s.fails("tenant list acme", exitNo, "no tenant acme")
+	s.fails("tenant list acme", exitRefused, "no tenant acme")
+	s.fails("tenant usage acme", exitRefused, "no tenant acme")
 	s.fails("tenant isolate acme --nodes 1,x", exitUsage, "not the id of a node")
 	s.fails("tenant isolate acme --nodes 1,2,3", exitRefused, "no node 2")
 	s.fails("tenant delete a/b", exitUsage, "")
@@ -33,7 +34,7 @@ func TestTenantCommands(t *testing.T) {
 	// The restore is not held to the limit that it restores.
 	s.ok("limit set --tenant acme --ops 0.01 --for 1h")
 	file := filepath.Join(t.TempDir(), "all.backup")
-	s.ok("backup " + file)
+	hasShape(t, decode[object](s, "backup "+file), "cluster_id:string")
 	s.mentions("tenant delete acme", "8 keys")
 	s.mentions("tenant delete acne", "check the name")
 	s.ok("tenant rejoin small --auto")

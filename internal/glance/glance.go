@@ -33,10 +33,10 @@ type Source interface {
 
 // Glance is the cluster at one moment.
 type Glance struct {
-	Cluster  string   `json:"cluster"`
-	Healthy  bool     `json:"healthy"`
-	Problems []string `json:"problems"`
-	Steps    []string `json:"steps"`
+	ClusterID string   `json:"cluster_id"`
+	Healthy   bool     `json:"healthy"`
+	Problems  []string `json:"problems"`
+	Steps     []string `json:"steps"`
 	// Missing says which parts could not be had, and why. They are empty.
 	Missing        []string `json:"missing"`
 	OpsPerS        float64  `json:"ops_per_s"`
@@ -89,9 +89,9 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glan
 		return nil, err
 	}
 	g := &Glance{
-		Cluster: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
+		ClusterID: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
 		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
-		Missing: slices.Concat(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)),
+		Missing: append(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)...),
 		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: each(events, eventOf),
 	}
 	slices.Reverse(g.Events)
@@ -101,7 +101,7 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glan
 
 func missing(what string, err error) []string {
 	if err == nil {
-		return nil
+		return []string{}
 	}
 	return []string{plain.Text(fmt.Sprintf("cannot get %s: %s", what, status.Convert(err).Message()))}
 }
@@ -109,12 +109,12 @@ func missing(what string, err error) []string {
 func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 	history := map[uint64][]float32{}
 	for _, node := range drawn.GetNodes() {
-		history[node.GetId()] = rounded(node.GetOpsPerS())
+		history[node.GetId()] = node.GetOpsPerS()
 	}
 	return each(cluster.GetNodes(), func(n *pb.NodeStatus) Node {
 		return Node{
 			ID: keyspace.NodeID(n.GetId()), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
-			Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: history[n.GetId()],
+			Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: rounded(history[n.GetId()]),
 		}
 	})
 }

@@ -2,8 +2,10 @@ package glance
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -57,5 +59,16 @@ func TestWithoutAControllerTheLoadIsUnknown(t *testing.T) {
 	}
 	if g.Measured || len(g.Nodes) != 1 || !slices.Equal(g.Missing, []string{"cannot get the load: no controller"}) {
 		t.Errorf("got %+v", g)
+	}
+}
+
+func TestJSONOfAnIdleClusterHasItsIDAndNoNull(t *testing.T) {
+	g, err := Take(t.Context(), canned{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	encoded, err := json.Marshal(g)
+	if text := string(encoded); err != nil || strings.Contains(text, "null") || !strings.Contains(text, `"cluster_id"`) {
+		t.Errorf("got %s, %v", text, err)
 	}
 }

@@ -42,7 +42,7 @@ func (g *Glance) list(hot *pb.HotResponse) {
 	})
 	g.Tenants = each(hot.GetTenants(), func(t *pb.HotTenant) Item { return item("tenant", t.GetTenant(), "", t.GetHeat()) })
 	g.Callers = each(hot.GetCallers(), func(c *pb.HotCaller) Item { return item("caller", c.GetCaller(), "", c.GetHeat()) })
-	var diagnosed, remedied []Item
+	diagnosed, remedied := []Item{}, []Item{}
 	for _, i := range slices.Concat(g.Keys, g.Tenants, g.Callers, g.Partitions) {
 		if i.Diagnosis != "" {
 			diagnosed = append(diagnosed, i)
@@ -50,7 +50,7 @@ func (g *Glance) list(hot *pb.HotResponse) {
 			remedied = append(remedied, i)
 		}
 	}
-	g.Findings = slices.Concat(diagnosed, remedied)
+	g.Findings = append(diagnosed, remedied...)
 }
 
 func busiestFirst(a, b Item) int { return cmp.Compare(b.Share, a.Share) }

@@ -72,12 +72,12 @@ func TestImportAndExport(t *testing.T) {
 
 	// A file with a mistake writes nothing, and a pipe all that came before it.
 	const mistaken = "key,value\na,1\nb,2,3\n"
-	c.wantExit(2, "line 3: there are 3 cells under 2 columns", "import", saved(t, mistaken), "--tenant=bad")
+	c.wantExit(1, "line 3: there are 3 cells under 2 columns", "import", saved(t, mistaken), "--tenant=bad")
 	if items := allItems(t, connected.Tenant("bad")); len(items) != 0 {
 		t.Errorf("a refused file wrote %v", items)
 	}
 	piped := c.kvctlReading(strings.NewReader(mistaken), "import", "-", "--tenant=bad")
-	if items := allItems(t, connected.Tenant("bad")); piped.code != 2 || !strings.Contains(piped.stderr, "after importing 1 key") || len(items) != 1 {
+	if items := allItems(t, connected.Tenant("bad")); piped.code != 1 || !strings.Contains(piped.stderr, "after importing 1 key") || len(items) != 1 {
 		t.Errorf("the pipe gave %+v, and wrote %v", piped, items)
 	}
 }

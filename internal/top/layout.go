@@ -60,7 +60,7 @@ func (s Screen) header() []string {
 	if s.failure != "" {
 		health, problems = bad("as of "+s.takenAt.Format(time.TimeOnly)), []string{"no answer: " + s.failure}
 	}
-	lines := []string{fmt.Sprintf("%s  %s  %s  nodes: %d  partitions: %d  %s", bold("Heatsink"), health, load, len(g.Nodes), g.PartitionCount, dim("cluster "+g.Cluster))}
+	lines := []string{fmt.Sprintf("%s  %s  %s  nodes: %d  partitions: %d  %s", bold("Heatsink"), health, load, len(g.Nodes), g.PartitionCount, dim("cluster "+g.ClusterID))}
 	for _, problem := range first(problems, shownProblems) {
 		lines = append(lines, bad("! "+problem))
 	}

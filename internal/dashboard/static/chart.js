@@ -99,7 +99,7 @@ function shorten(text, room) {
 
 function drawLoad() {
   const { glance, left, width, loadTop, columnX } = chart;
-  const most = glance.nodes.reduce((sofar, node) => Math.max(sofar, ...(node.history ?? [])), 1);
+  const most = glance.nodes.reduce((sofar, node) => Math.max(sofar, ...node.history), 1);
   box(left, loadTop, width, 1, theme("line"));
   box(left, loadTop + loadHeight, width, 1, theme("line"));
   write("Load per node", 0, loadTop + loadHeight / 2, theme("text"), "left", `bold 13px ${theme("sans")}`);
@@ -107,7 +107,7 @@ function drawLoad() {
   write("0", left - 6, loadTop + loadHeight - 2, theme("dim"), "right");
   for (const node of glance.nodes) {
     pen.beginPath();
-    node.history?.forEach((ops, c) => pen.lineTo((columnX(c) + columnX(c + 1)) / 2, loadTop + loadHeight * (1 - ops / most)));
+    node.history.forEach((ops, c) => pen.lineTo((columnX(c) + columnX(c + 1)) / 2, loadTop + loadHeight * (1 - ops / most)));
     Object.assign(pen, { strokeStyle: nodeColour(node.id), lineWidth: 1.5, lineJoin: "round" });
     pen.stroke();
   }
@@ -197,7 +197,7 @@ function cellLines() {
   if (!(column >= 0 && column < map.columns)) return [];
   const time = element("div", "dim", clock(start + column * step));
   if (pointer.y >= loadTop) {
-    const load = (node) => node.history?.[column] ?? 0;
+    const load = (node) => node.history[column] ?? 0;
     const busiest = glance.nodes.toSorted((a, b) => load(b) - load(a)).slice(0, 8);
     return [time, ...busiest.map((node) => element("div", "", `Node ${node.id}: `, element("b", "", `${count(load(node))}/s`)))];
   }

@@ -15,14 +15,14 @@ export function showHealth(kind, text, problems) {
 }
 
 export function showPanels(glance) {
-  const problems = [...glance.problems, ...(glance.missing ?? [])];
+  const problems = [...glance.problems, ...glance.missing];
   showHealth(glance.healthy ? "good" : "trouble", glance.healthy ? "healthy" : "not healthy", problems);
   const live = glance.nodes.filter((node) => node.state !== "down" && node.state !== "dead").length;
   fill("totals",
     element("span", "", element("b", "", glance.measured ? count(glance.ops_per_s) : "?"), " operations/s"),
     element("span", "", element("b", "", `${live} of ${glance.nodes.length}`), " nodes up"),
     element("span", "", plural(glance.partition_count, "partition")),
-    element("span", "", `cluster ${glance.cluster.slice(0, 8)}`));
+    element("span", "", `cluster ${glance.cluster_id.slice(0, 8)}`));
   fill("findings", ...findings(glance));
   byId("restraints").hidden = glance.restraints.length === 0;
   fill("restraints", ...restraints(glance.restraints));
@@ -38,7 +38,7 @@ export function showPanels(glance) {
 }
 
 function findings(glance) {
-  const all = glance.findings ?? [];
+  const all = glance.findings;
   const calm = (title, hint) => element("div", "panel finding calm", element("b", "", title), element("span", "dim", hint));
   if (!glance.measured) return [calm("The load is not known", "The controller measures it, and does not answer.")];
   if (glance.ops_per_s === 0) return [calm("No traffic", "To make some: kvctl bench viral-item")];
