@@ -76,7 +76,6 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 
 func serve(ctx context.Context, config node.Config, supervised bool) error {
 	limitMemory(ctx, config.MemoryBytes)
-	go followCPUQuota(ctx)
 	orphaned := make(chan struct{})
 	if supervised {
 		signal.Ignore(os.Interrupt) // Ctrl-C is for the supervisor
