@@ -30,6 +30,7 @@ var extraCommands []func() *cobra.Command
 type failure struct{ error }
 
 func main() {
+	relaxTimers()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal kills
 	command, err := rootCommand().ExecuteContextC(ctx)
