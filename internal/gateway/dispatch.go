@@ -183,7 +183,7 @@ func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
 	case hint != nil:
 	case d.spread:
 		hint = spreadPartitionHint
-	case d.funnel != nil:
+	case d.funnel != nil && !wire.Crowded(d.op):
 		hint = funnelHint
 	}
 	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion

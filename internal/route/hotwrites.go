@@ -49,7 +49,7 @@ func (h *hotWrites) find(op *pb.Op) *hotWrite {
 }
 
 func (h *hotWrites) funnels(op *pb.Op) bool {
-	if !wire.IsWrite(op) || keyspace.Lane(op.Lane).IsStripe() {
+	if !wire.IsWrite(op) || wire.Crowded(op) || keyspace.Lane(op.Lane).IsStripe() {
 		return false
 	}
 	key := h.find(op)
@@ -58,7 +58,7 @@ func (h *hotWrites) funnels(op *pb.Op) bool {
 
 // learn takes the home's answer to a write.
 func (h *hotWrites) learn(op *pb.Op, result *pb.Result) {
-	if !wire.IsWrite(op) || op.Salting != nil || !wire.Final(result) || len(result.Hint.GetRoutes()) > 0 {
+	if !wire.IsWrite(op) || wire.Crowded(op) || op.Salting != nil || !wire.Final(result) || len(result.Hint.GetRoutes()) > 0 {
 		return
 	}
 	key, funnelled := h.find(op), result.Hint.GetFunnel()
