@@ -91,7 +91,7 @@ own bound. It is logged as an event, and ends by itself.`,
 			if err != nil {
 				return err
 			}
-			until := cached.Until.AsTime()
+			until := cached.ExpireTime.AsTime()
 			return a.print(struct {
 				keyJSON
 				ExpireTime time.Time `json:"expire_time"`

@@ -27,7 +27,7 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 	}
 	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *control.Controller) (*pb.CacheKeyResponse, error) {
 		until, err := c.Cache(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
-		return &pb.CacheKeyResponse{Until: timestamppb.New(until)}, err
+		return &pb.CacheKeyResponse{ExpireTime: timestamppb.New(until)}, err
 	})
 }
 

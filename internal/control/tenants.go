@@ -76,7 +76,7 @@ func (o *order) clear(tenant keyspace.Tenant) error {
 		Cleared: func(p keyspace.Descriptor) { o.say(fmt.Sprintf("cleared partition %d", p.ID)) },
 	}.Run(o.ctx)
 	if err != nil {
-		return status.Errorf(codes.Aborted, "%v; some may be gone, so run the command again", err)
+		return status.Errorf(codes.Unknown, "%v; some may be gone, so run the command again", err)
 	}
 	return nil
 }

@@ -150,7 +150,9 @@ func (a lobbyAdmin) Init(ctx context.Context, _ *pb.InitRequest) (*pb.InitRespon
 	}
 	defer func() { _ = conn.Close() }()
 	founded, err := peerpb.NewMembershipClient(conn).Found(ctx, &peerpb.FoundRequest{})
-	if err != nil {
+	if status.Code(err) == codes.Unavailable { // the founder may have got the request
+		return nil, status.Error(codes.Unknown, status.Convert(err).Message())
+	} else if err != nil {
 		return nil, err
 	}
 	n.awaitReady(ctx)

@@ -2781,7 +2781,7 @@ func (x *CacheKeyRequest) GetDuration() *durationpb.Duration {
 
 type CacheKeyResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Until         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=until,proto3" json:"until,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2816,9 +2816,9 @@ func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
-func (x *CacheKeyResponse) GetUntil() *timestamppb.Timestamp {
+func (x *CacheKeyResponse) GetExpireTime() *timestamppb.Timestamp {
 	if x != nil {
-		return x.Until
+		return x.ExpireTime
 	}
 	return nil
 }
@@ -3361,9 +3361,10 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x127\n" +
 	"\tstaleness\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstaleness\x125\n" +
-	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"D\n" +
-	"\x10CacheKeyResponse\x120\n" +
-	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"T\n" +
+	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"O\n" +
+	"\x10CacheKeyResponse\x12;\n" +
+	"\vexpire_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"T\n" +
 	"\x0eSaltKeyRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
@@ -3553,7 +3554,7 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	37, // 31: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
 	50, // 32: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
 	50, // 33: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	47, // 34: heatsink.v1.CacheKeyResponse.until:type_name -> google.protobuf.Timestamp
+	47, // 34: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
 	1,  // 35: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
 	2,  // 36: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
 	4,  // 37: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest

@@ -63,9 +63,10 @@ const (
 //
 // A call fails with INVALID_ARGUMENT if it is malformed, NOT_FOUND if it names
 // no node, partition or setting, FAILED_PRECONDITION if it is unsafe or
-// impossible, and UNAVAILABLE if there is no controller or no cluster yet. The
-// message gives the reason. Work whose progress has been reported goes on when
-// the caller leaves. ABORTED means that it could not finish and was undone.
+// impossible, and UNAVAILABLE if there is no controller or no cluster yet. A
+// change that fails with UNAVAILABLE or UNKNOWN may have been made, or partly.
+// The message gives the reason. Work whose progress has been reported goes on
+// when the caller leaves. ABORTED means that it could not finish and was undone.
 type AdminClient interface {
 	// Init founds a cluster among nodes that were all started with --join. It
 	// fails with ALREADY_EXISTS if there is one.
@@ -601,9 +602,10 @@ type Admin_RestoreClient = grpc.BidiStreamingClient[RestoreRequest, RestoreRespo
 //
 // A call fails with INVALID_ARGUMENT if it is malformed, NOT_FOUND if it names
 // no node, partition or setting, FAILED_PRECONDITION if it is unsafe or
-// impossible, and UNAVAILABLE if there is no controller or no cluster yet. The
-// message gives the reason. Work whose progress has been reported goes on when
-// the caller leaves. ABORTED means that it could not finish and was undone.
+// impossible, and UNAVAILABLE if there is no controller or no cluster yet. A
+// change that fails with UNAVAILABLE or UNKNOWN may have been made, or partly.
+// The message gives the reason. Work whose progress has been reported goes on
+// when the caller leaves. ABORTED means that it could not finish and was undone.
 type AdminServer interface {
 	// Init founds a cluster among nodes that were all started with --join. It
 	// fails with ALREADY_EXISTS if there is one.
