@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -95,6 +96,21 @@ func (a *arena) clear() error {
 	return errors.Join(errs...)
 }
 
+// awaitQuiet keeps the compactions that one side has left behind from slowing the next.
+func (a *arena) awaitQuiet(ctx context.Context) error {
+	const quietCores, glance, patience = 0.15, 500 * time.Millisecond, 5 * time.Minute
+	var all servers
+	for _, e := range a.entrants {
+		all = append(all, e.servers...)
+	}
+	for began := time.Now(); time.Since(began) < patience; {
+		if cores, err := all.mostCores(ctx, glance); err != nil || cores < quietCores {
+			return err
+		}
+	}
+	return fmt.Errorf("a store was still at work after %s without load", patience)
+}
+
 func (e *entrant) dialer(s side) workload.Dialer {
 	const pipelines = 4
 	switch {
@@ -122,6 +138,9 @@ func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err
 	e, err := a.entrant(ctx, name, s)
 	if err != nil {
 		return t, err
+	}
+	if err := a.awaitQuiet(ctx); err != nil {
+		return t, e.explain(err)
 	}
 	clients, err := workload.Connect(ctx, e.dialer(s), s.clients)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -126,7 +127,7 @@ func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) 
 		if hashed {
 			request.Key, request.Lane = nil, uint32(1+i)
 		}
-		if _, err := collect(c.admin.SplitPartition(ctx, request)); err != nil {
+		if _, err := streams.Collect(c.admin.SplitPartition(ctx, request)); err != nil {
 			return fmt.Errorf("split at %q in lane %d: %w", request.Key, request.Lane, err)
 		}
 	}

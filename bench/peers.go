@@ -81,7 +81,7 @@ func peersCommand() *cobra.Command {
 		Long: `Measure three nodes each of Heatsink, etcd and Valkey, in turns, with one load
 generator. etcd is built from the version that bench/etcd pins, and gives the same
 guarantees. Valkey is valkey-server on PATH, with appendfsync always and WAITAOF
-for one replica; its reads are not linearizable.`,
+for one replica; its reads are not linearizable. It needs Linux.`,
 		Example: "  go -C bench run . peers\n  go -C bench run . peers put get --rows etcd --pairs 1",
 	}
 	a, t := newArena(cmd), &table{incidents: peerIncidents}

@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/sim"
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -128,7 +129,7 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 	c := e.cluster
 	for i := 1; i < replicas; i++ {
 		request := &pb.SplitPartitionRequest{Tenant: gapTenant, Key: fmt.Appendf(nil, "key/%08d", i)}
-		if _, err := collect(c.admin.SplitPartition(ctx, request)); err != nil {
+		if _, err := streams.Collect(c.admin.SplitPartition(ctx, request)); err != nil {
 			return t, c.explain(err)
 		}
 	}

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -179,23 +178,9 @@ func unlessPassing(err error) error {
 func (w *watcher) events(ctx context.Context, request *pb.EventsRequest) ([]*pb.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	events, err := collect(w.admin.Events(ctx, request))
+	events, err := streams.Collect(w.admin.Events(ctx, request))
 	if len(events) > 0 {
 		w.after = events[len(events)-1].Sequence
 	}
 	return events, err
-}
-
-// collect reads a stream to its end.
-func collect[T any](stream interface{ Recv() (*T, error) }, err error) (all []*T, _ error) {
-	for err == nil {
-		var message *T
-		if message, err = stream.Recv(); err == nil {
-			all = append(all, message)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return all, err
 }
