@@ -54,8 +54,8 @@ func (l *replicaLog) StoreLogs(entries []*raft.Log) error {
 // mayReturnEarly reports whether the entries cannot commit without a follower. A change of
 // members could make that untrue, for them and for all before them.
 func (l *replicaLog) mayReturnEarly(entries []*raft.Log) bool {
-	group := l.replica.raft()
-	if group.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+	group := l.replica.raft() // nil while raft is being started
+	if group == nil || group.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
 		return false
 	}
 	voters := 0
