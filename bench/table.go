@@ -36,10 +36,10 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) erro
 	flags.StringVar(&t.chart, "chart", "", "also draw the throughput ratios in this SVG `file`")
 	flags.StringVar(&t.ledger, "append", "", "also add each row to this `file` as soon as it is known, as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch {
-		case t.output != "table" && t.output != "json":
-			return fmt.Errorf("--output is %q; it must be table or json", t.output)
-		case t.pairs < 1:
+		if err := checkOutput(t.output); err != nil {
+			return err
+		}
+		if t.pairs < 1 {
 			return errors.New("--pairs must be above zero")
 		}
 		chosen, err := choose(t.incidents, args, t.only)
@@ -59,6 +59,13 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) erro
 		return errors.Join(append(t.broken, err)...)
 	}
 	return cmd
+}
+
+func checkOutput(format string) error {
+	if format != "table" && format != "json" {
+		return fmt.Errorf("--output is %q; it must be table or json", format)
+	}
+	return nil
 }
 
 func checkIDs(incidents []incident) []string {
