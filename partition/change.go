@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -129,16 +128,6 @@ func (r *Replica) proposeChange(ctx context.Context, command *peerpb.Command) (k
 		return 0, outcome.refusal
 	}
 	return outcome.index, nil
-}
-
-// poll checks a condition that rings no bell, until it holds or the context ends.
-func poll(ctx context.Context, condition func() bool) bool {
-	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if !sleep(ctx, pause) {
-			return false
-		}
-	}
-	return true
 }
 
 // requireOnlyVoters refuses a split or merge in the middle of a move.

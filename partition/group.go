@@ -3,11 +3,7 @@ package partition
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"math"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -43,42 +39,6 @@ func (r *Replica) raftConfig() *raft.Config {
 		NoLegacyTelemetry:        true,
 		Logger:                   hclog.NewNullLogger(),
 	}
-}
-
-func (r *Replica) member() keyspace.Replica { return keyspace.Replica{Node: r.node(), ID: r.self} }
-
-// serverID is a replica's name in raft's configuration, and its address there too.
-func serverID(member keyspace.Replica) raft.ServerID {
-	var id [41]byte
-	return raft.ServerID(appendMember(id[:0], member))
-}
-
-func configurationOf(replicas []keyspace.Replica) raft.Configuration {
-	var c raft.Configuration
-	for _, member := range replicas {
-		server := raft.Server{Suffrage: raft.Voter, ID: serverID(member), Address: raft.ServerAddress(serverID(member))}
-		if member.Learner {
-			server.Suffrage = raft.Nonvoter
-		}
-		c.Servers = append(c.Servers, server)
-	}
-	return c
-}
-
-func replicasOf(c raft.Configuration) []keyspace.Replica {
-	var replicas []keyspace.Replica
-	for _, server := range c.Servers {
-		member := memberOf(server.ID)
-		member.Learner = server.Suffrage != raft.Voter
-		replicas = append(replicas, member)
-	}
-	return replicas
-}
-
-// latestMembers returns the members by the end of the log, which is what raft goes
-// by. The descriptor has those by the applied index.
-func (r *Replica) latestMembers() keyspace.Descriptor {
-	return keyspace.Descriptor{Replicas: replicasOf(r.raft().GetConfiguration().Configuration())}
 }
 
 // deliver hands raft a request as if it had come from the network, and returns its
@@ -130,54 +90,4 @@ func (r *Replica) outcome(ctx context.Context, begin func() raft.Future) error {
 // notProposed reports whether an error proves that nothing reached the log.
 func notProposed(err error) bool {
 	return errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
-}
-
-// markers is raft's snapshot store. The only snapshot is the applied state itself,
-// so raft starts from there and replays nothing twice. Data never passes through it.
-type markers struct{ replica *Replica }
-
-// marker stands in for a snapshot's content.
-type marker struct {
-	io.ReadCloser
-	meta *raft.SnapshotMeta
-}
-
-func (m markers) meta() *raft.SnapshotMeta {
-	state := m.replica.state.Load()
-	return &raft.SnapshotMeta{
-		Version: raft.SnapshotVersionMax, ID: "applied", Index: uint64(state.Applied), Term: uint64(state.AppliedTerm),
-		Configuration: configurationOf(state.Replicas), ConfigurationIndex: uint64(state.Applied),
-	}
-}
-
-func (m markers) List() ([]*raft.SnapshotMeta, error) {
-	if m.replica.empty() {
-		return nil, nil
-	}
-	return []*raft.SnapshotMeta{m.meta()}, nil
-}
-
-func (m markers) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	meta := m.meta()
-	return meta, marker{io.NopCloser(strings.NewReader("")), meta}, nil
-}
-
-func (markers) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
-	return nil, errNoRaftSnapshots
-}
-
-var errNoRaftSnapshots = errors.New("snapshots are taken and installed outside raft")
-
-func appendMember(id []byte, member keyspace.Replica) []byte {
-	return strconv.AppendUint(append(strconv.AppendUint(id, uint64(member.Node), 10), '/'), uint64(member.ID), 10)
-}
-
-func memberOf(id raft.ServerID) keyspace.Replica {
-	first, second, _ := strings.Cut(string(id), "/")
-	node, nodeErr := strconv.ParseUint(first, 10, 64)
-	replica, replicaErr := strconv.ParseUint(second, 10, 64)
-	if nodeErr != nil || replicaErr != nil {
-		panic(fmt.Sprintf("raft has a server named %q", id))
-	}
-	return keyspace.Replica{Node: keyspace.NodeID(node), ID: keyspace.ReplicaID(replica)}
 }

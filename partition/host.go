@@ -14,9 +14,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
-	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,17 +72,6 @@ type Host struct {
 	saltNews     chan struct{}
 
 	snapshots, truncations, followerReads atomic.Uint64
-}
-
-// roster is the replicas at one moment. It is never changed in place.
-type roster struct {
-	byID    map[keyspace.PartitionID]*Replica
-	byRange []rangedReplica // those with data, in order
-}
-
-type rangedReplica struct {
-	keyspace.Range
-	replica *Replica
 }
 
 // Found makes a store the only replica of a new cluster's partitions, unless it
@@ -170,64 +157,10 @@ func (h *Host) every(interval time.Duration, work func()) {
 	})
 }
 
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func (h *Host) now() storage.Timestamp { return storage.Timestamp(h.config.Clock.Now().UnixNano()) }
 
 func (h *Host) load(id keyspace.PartitionID) *machine.Machine {
 	view := h.config.Store.View()
 	defer view.Close()
 	return machine.Load(h.config.Store, view, id)
-}
-
-func (h *Host) replicas() map[keyspace.PartitionID]*Replica { return h.roster.Load().byID }
-
-// Find returns the local replica that holds a position, or nil.
-func (h *Host) Find(p keyspace.Position) *Replica {
-	if rest := h.roster.Load().from(p); len(rest) > 0 && rest[0].Holds(p) {
-		return rest[0].replica
-	}
-	return nil
-}
-
-// from returns the replicas that hold a position or lie beyond it.
-func (r *roster) from(p keyspace.Position) []rangedReplica {
-	return r.byRange[sort.Search(len(r.byRange), func(i int) bool {
-		end := r.byRange[i].End
-		return end > p.Address || p.Before && end == p.Address
-	}):]
-}
-
-// enrol puts a replica, if any, in the roster and takes others out. It also takes
-// note of changed ranges. The caller holds topology.
-func (h *Host) enrol(r *Replica, gone ...keyspace.PartitionID) {
-	replicas := maps.Clone(h.replicas())
-	for _, id := range gone {
-		delete(replicas, id)
-	}
-	if r != nil {
-		replicas[r.id] = r
-	}
-	h.publish(replicas)
-}
-
-func (h *Host) publish(replicas map[keyspace.PartitionID]*Replica) {
-	next := &roster{byID: replicas}
-	for _, r := range replicas {
-		if !r.empty() {
-			next.byRange = append(next.byRange, rangedReplica{r.state.Load().Range, r})
-		}
-	}
-	slices.SortFunc(next.byRange, func(a, b rangedReplica) int { return cmp.Compare(a.Start, b.Start) })
-	h.roster.Store(next)
 }

@@ -45,14 +45,6 @@ func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 
 func (in inbox) Lost(keyspace.NodeID) { lock(in.suspicion).try() }
 
-// running returns a replica by both its ids, or nil.
-func (h *Host) running(id, replica uint64) *Replica {
-	if r := h.replicas()[keyspace.PartitionID(id)]; r != nil && r.self == keyspace.ReplicaID(replica) {
-		return r
-	}
-	return nil
-}
-
 // addressee returns the replica that a peer means. If it is new, it starts empty:
 // it may be a voter that missed its partition's birth, and its vote may be needed
 // before anyone can send it a snapshot.

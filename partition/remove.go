@@ -1,8 +1,6 @@
 package partition
 
-import (
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
-)
+import "github.com/heatsink-kv/heatsink/internal/keyspace"
 
 // A replica is deleted only on proof that it is no member any more, and the proof is
 // always a newer descriptor. Raft tells a removed follower nothing.
@@ -18,20 +16,6 @@ func (h *Host) Learn(routes []keyspace.Route) {
 			h.judge(r, route.Descriptor)
 		}
 	}
-}
-
-// overlapping returns the replicas of other partitions that hold part of a range.
-func (h *Host) overlapping(d keyspace.Descriptor) []*Replica {
-	var found []*Replica
-	for _, entry := range h.roster.Load().from(keyspace.Position{Address: d.Range.Start}) {
-		if entry.Start >= d.Range.End {
-			break
-		}
-		if entry.replica.id != d.ID {
-			found = append(found, entry.replica)
-		}
-	}
-	return found
 }
 
 // replaced reports whether news proves that a partition was merged away. It owns its

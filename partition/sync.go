@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // bell wakes all who wait for something to change.
@@ -54,3 +55,25 @@ func (l lock) try() bool {
 }
 
 func (l lock) release() { <-l }
+
+// sleep reports false if the context ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// poll checks a condition that rings no bell, until it holds or the context ends.
+func poll(ctx context.Context, condition func() bool) bool {
+	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
+		if !sleep(ctx, pause) {
+			return false
+		}
+	}
+	return true
+}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/retry"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -118,32 +117,4 @@ func refusal(code pb.Code, record storage.Record, found bool) retry.Outcome {
 		return retry.Outcome{Code: code}
 	}
 	return retry.Outcome{Code: code, Found: true, Version: record.Version, ExpireTime: record.ExpireTime}
-}
-
-// Sweep removes what has expired. The leader found these, but each is checked
-// again, since a write may have come between.
-func (m *Machine) Sweep(sweep *peerpb.Sweep) {
-	if m.Frozen != nil {
-		return
-	}
-	for _, raw := range sweep.Addresses {
-		address := keyspace.Address(raw)
-		if !m.Range.Contains(address) {
-			continue
-		}
-		if record, found := m.batch.Get(address); found && record.Expired(m.Time) {
-			m.batch.Delete(address)
-			m.effects.WrittenBytes += int64(len(address) + len(record.Value))
-		}
-		m.batch.Reindex(address)
-	}
-	for _, key := range sweep.Requests {
-		request := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
-		if !m.Range.Contains(request.Address) {
-			continue
-		}
-		if r := m.batch.Remembered(request); r != nil && storage.Timestamp(r.ExpireTime) <= m.Time {
-			m.batch.Remember(request, nil)
-		}
-	}
 }
