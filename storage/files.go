@@ -9,19 +9,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const labelFile = "MEMBER"
-
-// SetLabel durably keeps a few bytes outside the engines, to be read even if those
-// no longer open.
-func (s *Store) SetLabel(label []byte) error {
-	return writeFile(s.space.impatient(), s.options.Dir, labelFile, label)
-}
-
-// ReadLabel returns what SetLabel was last given, or nil.
-func ReadLabel(options Options) ([]byte, error) {
-	return readFile(options.withDefaults().FS, options.Dir, labelFile)
-}
-
 // readFile returns nil if there is no such file.
 func readFile(fsys vfs.FS, dir, name string) ([]byte, error) {
 	file, err := fsys.Open(fsys.PathJoin(dir, name))
@@ -68,4 +55,12 @@ func treeBytes(fsys vfs.FS, path string) (total uint64) {
 		total += treeBytes(fsys, fsys.PathJoin(path, name))
 	}
 	return total
+}
+
+func syncDirectory(fsys vfs.FS, dir string) error {
+	file, err := fsys.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }

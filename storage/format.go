@@ -85,11 +85,3 @@ func writeFormat(fsys vfs.FS, dir string) error {
 	}
 	return nil
 }
-
-func syncDirectory(fsys vfs.FS, dir string) error {
-	file, err := fsys.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}

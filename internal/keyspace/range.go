@@ -19,6 +19,11 @@ func TenantRange(tenant Tenant) Range {
 	return Range{Start: Encode(tenant, 0, nil), End: Address(tenant.encoded() + "\x01")}
 }
 
+// HomesOf covers the lanes that hold a tenant's keys, which are all but those of stripes.
+func HomesOf(tenant Tenant) Range {
+	return Range{Start: Encode(tenant, 0, nil), End: Encode(tenant, FirstStripe, nil)}
+}
+
 // KeyRange covers the keys [start, end) of one lane. An empty end means the end
 // of the lane.
 func KeyRange(tenant Tenant, lane Lane, start, end []byte) Range {

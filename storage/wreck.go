@@ -1,0 +1,111 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// causeFile is what DamageFile is called once the store has been set aside.
+	causeFile = "CAUSE"
+	// maxWrecks bounds the damaged stores that one directory keeps.
+	maxWrecks = 3
+)
+
+// SetAside moves a store that is marked as damaged into a subdirectory, which is a
+// whole data directory of its own. What remains opens as a new store with the old
+// one's Label. It deletes nothing, and can be repeated after a crash.
+func SetAside(options Options) (err error) {
+	options = options.withDefaults()
+	lock, err := claimDirectory(options.FS, options.Dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	fsys, dir := newSpace(options).impatient(), options.Dir
+	if damage, err := markedDamage(fsys, dir, DamageFile); damage == nil {
+		return errors.Join(fmt.Errorf("%s is not marked as damaged", dir), err)
+	}
+	label, err := ReadLabel(options)
+	if err != nil {
+		return err
+	}
+	aside, err := placeForWreck(fsys, dir, label)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside), writeFile(fsys, aside, labelFile, label)); err != nil {
+		return err
+	}
+	for _, name := range []string{dataDir, logsDir, witnessFile} {
+		if err := fsys.Rename(fsys.PathJoin(dir, name), fsys.PathJoin(aside, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	// The mark goes last: without it, whatever is left here would be opened.
+	if err := errors.Join(syncDirectory(fsys, aside), syncDirectory(fsys, dir)); err != nil {
+		return err
+	}
+	if err := fsys.Rename(fsys.PathJoin(dir, DamageFile), fsys.PathJoin(aside, causeFile)); err != nil {
+		return err
+	}
+	return errors.Join(syncDirectory(fsys, aside), syncDirectory(fsys, dir))
+}
+
+func wreckDir(fsys vfs.FS, dir string, i int) string {
+	return fsys.PathJoin(dir, fmt.Sprint("damaged-", i+1))
+}
+
+// placeForWreck returns the first place that is free, or that a crash left half filled.
+func placeForWreck(fsys vfs.FS, dir string, label []byte) (string, error) {
+	moved := treeBytes(fsys, fsys.PathJoin(dir, dataDir))+treeBytes(fsys, fsys.PathJoin(dir, logsDir)) == 0
+	for i := range maxWrecks {
+		if damage, err := markedDamage(fsys, wreckDir(fsys, dir, i), causeFile); damage == nil {
+			return wreckDir(fsys, dir, i), err
+		}
+		if theirs, _ := readFile(fsys, wreckDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
+			return wreckDir(fsys, dir, i), nil
+		}
+	}
+	return "", fmt.Errorf("%s holds %d damaged stores already; replace the disk", dir, maxWrecks)
+}
+
+// Wreck is a damaged store that has been set aside.
+type Wreck struct {
+	Dir, Cause string
+	Label      []byte
+	SizeBytes  uint64
+}
+
+// Wrecks returns those in the data directory.
+func (s *Store) Wrecks() (wrecks []Wreck, err error) {
+	fsys := s.options.FS
+	for i := range maxWrecks {
+		dir := wreckDir(fsys, s.options.Dir, i)
+		damage, err := markedDamage(fsys, dir, causeFile)
+		if err != nil {
+			return nil, err
+		} else if damage == nil {
+			continue
+		}
+		label, err := readFile(fsys, dir, labelFile)
+		if err != nil {
+			return nil, err
+		}
+		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.Cause, Label: label, SizeBytes: treeBytes(fsys, dir)})
+	}
+	return wrecks, nil
+}
+
+// Delete removes a wreck. The engines go first, so that a crash leaves it listed.
+func (s *Store) Delete(w Wreck) error {
+	fsys := s.options.FS
+	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(w.Dir, dataDir)), fsys.RemoveAll(fsys.PathJoin(w.Dir, logsDir)), syncDirectory(fsys, w.Dir)); err != nil {
+		return err
+	}
+	return fsys.RemoveAll(w.Dir)
+}
