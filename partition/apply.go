@@ -129,7 +129,7 @@ func (a *applier) commit(sync bool) {
 	a.state.Store(new(a.machine.State))
 	if reshapes {
 		a.viewMu.Unlock()
-		lock(a.host.saltNews).try()
+		a.host.saltNews.raise()
 	}
 	a.writtenBytes.Add(effects.WrittenBytes)
 	a.sweeper.expect(effects.FirstExpiry)

@@ -28,14 +28,14 @@ type round struct {
 	missing, spare atomic.Int32
 	verdict        chan bool
 	// doubt receives when one has failed to.
-	doubt chan struct{}
+	doubt signal
 }
 
 func (r *round) count(confirmed bool) {
 	if confirmed && r.missing.Add(-1) == 0 || !confirmed && r.spare.Add(-1) == -1 {
 		r.verdict <- confirmed
 	} else if !confirmed {
-		lock(r.doubt).try()
+		r.doubt.raise()
 	}
 }
 
@@ -62,7 +62,7 @@ func (r *Replica) confirmTerm(term keyspace.Term) bool {
 	if missing == 0 {
 		return true
 	}
-	question := &round{verdict: make(chan bool, 1), doubt: make(chan struct{}, 1)}
+	question := &round{verdict: make(chan bool, 1), doubt: newSignal()}
 	question.missing.Store(int32(missing))
 	question.spare.Store(int32(len(others) - missing))
 	slices.SortFunc(others, func(a, b voter) int { return cmp.Compare(a.delay, b.delay) })

@@ -68,8 +68,8 @@ type Host struct {
 	sendSlots    lock
 	receiveSlots lock
 	sendRate     *rate.Limiter
-	suspicion    chan struct{} // wakes the election watch
-	saltNews     chan struct{}
+	suspicion    signal // wakes the election watch
+	saltNews     signal
 
 	snapshots, truncations, followerReads atomic.Uint64
 }
@@ -96,8 +96,8 @@ func Open(config Config) (*Host, error) {
 		sendSlots:    make(lock, maxSnapshots),
 		receiveSlots: make(lock, maxSnapshots),
 		sendRate:     rate.NewLimiter(rate.Inf, snapshotBurstBytes),
-		saltNews:     make(chan struct{}, 1),
-		suspicion:    make(chan struct{}, 1),
+		saltNews:     newSignal(),
+		suspicion:    newSignal(),
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.Tune(Tuning{})

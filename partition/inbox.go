@@ -43,7 +43,7 @@ func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	}
 }
 
-func (in inbox) Lost(keyspace.NodeID) { lock(in.suspicion).try() }
+func (in inbox) Lost(keyspace.NodeID) { in.suspicion.raise() }
 
 // addressee returns the replica that a peer means. If it is new, it starts empty:
 // it may be a voter that missed its partition's birth, and its vote may be needed

@@ -62,7 +62,7 @@ func (r *Replica) takeOffice() {
 	if _, err := r.propose(r.ctx, new(peerpb.Command)); err == nil {
 		r.logger.Debug("leading", "term", r.term())
 		r.announce()
-		lock(r.host.saltNews).try()
+		r.host.saltNews.raise()
 	}
 }
 

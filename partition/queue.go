@@ -33,7 +33,7 @@ type request struct {
 // queue holds requests until one loop takes all that are waiting.
 type queue struct {
 	host  *Host
-	ready chan struct{}
+	ready signal
 
 	mu      sync.Mutex
 	waiting []request
@@ -41,7 +41,7 @@ type queue struct {
 	closed  bool
 }
 
-func (q *queue) init(h *Host) { q.host, q.ready = h, make(chan struct{}, 1) }
+func (q *queue) init(h *Host) { q.host, q.ready = h, newSignal() }
 
 // push returns a refusal if the request was not queued. An empty queue takes any
 // one request, so that no partition starves.
@@ -53,7 +53,7 @@ func (q *queue) push(r request) *pb.Result {
 	case q.closed:
 		return misrouted
 	case len(q.waiting) == 0:
-		lock(q.ready).try()
+		q.ready.raise()
 	case q.bytes > memory/oneQueueShare || q.host.queuedBytes.Load() > memory/allQueuesShare:
 		return queueFull
 	}
@@ -78,7 +78,7 @@ func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
 			bytes += int64(wire.Weight(q.waiting[n].op))
 		}
 		taken, q.waiting = q.waiting[:n:n], append([]request(nil), q.waiting[n:]...)
-		lock(q.ready).try()
+		q.ready.raise()
 	}
 	q.bytes -= bytes
 	q.host.queuedBytes.Add(-bytes)

@@ -31,6 +31,18 @@ func (b *bell) ring() {
 	}
 }
 
+// signal wakes one receiver. Those raised before it has received count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
 // lock is a mutex that can be given up on. With more room, it is a semaphore.
 type lock chan struct{}
 
