@@ -164,7 +164,7 @@ func TestBadSnapshotsChangeNothing(t *testing.T) {
 
 func (l *lab) settleAt(n *labNode, index uint64) {
 	l.t.Helper()
-	l.eventually("the entries are applied", func() bool { status, _ := n.Status(first); return uint64(status.Applied) == index })
+	l.eventually("the entries are applied", func() bool { status, _ := n.status(first); return uint64(status.applied) == index })
 }
 
 func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
@@ -179,7 +179,7 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 	}
 	split := &peerpb.Command{Change: &peerpb.Command_Split{Split: &peerpb.Split{Epoch: 1, At: []byte(address("m")), Child: child}}}
 	l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Commit: born + 1, Entries: []*peerpb.LogEntry{l.entry(2, split)}})
-	l.eventually("the child is born", func() bool { _, ok := n.Status(child); return ok })
+	l.eventually("the child is born", func() bool { _, ok := n.status(child); return ok })
 	if grants(third) {
 		t.Error("the child voted twice in one term")
 	}

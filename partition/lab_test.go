@@ -248,6 +248,14 @@ func (l *lab) eventually(what string, holds func() bool) {
 
 func (n *labNode) owner(key string) *Replica { return n.Find(keyspace.Position{Address: address(key)}) }
 
+// status describes one replica, if the node has data for it.
+func (n *labNode) status(id keyspace.PartitionID) (Status, bool) {
+	if r := n.replicas()[id]; r != nil && !r.empty() {
+		return r.status(), true
+	}
+	return Status{}, false
+}
+
 func (l *lab) leaderOf(at keyspace.Address) *labNode {
 	for _, n := range l.up() {
 		if r := n.Find(keyspace.Position{Address: at}); r != nil && r.Route().Leader == n.id {
@@ -384,8 +392,8 @@ func (l *lab) settle(key string) {
 	l.eventually("all replicas have caught up", func() bool {
 		leader := l.leader(key).owner(key)
 		return !slices.ContainsFunc(l.up(), func(n *labNode) bool {
-			status, _ := n.Status(leader.id)
-			return uint64(status.Applied) != leader.raft().LastIndex()
+			status, _ := n.status(leader.id)
+			return uint64(status.applied) != leader.raft().LastIndex()
 		})
 	})
 }

@@ -26,8 +26,8 @@ import (
 // queue. If the pause lapses or the leader changes, the check fails, and nothing is left
 // to undo.
 
-// MaxPause is how long a backup holds a partition's writes, at most.
-const MaxPause = 900 * time.Millisecond
+// maxPause is how long a backup holds a partition's writes, at most.
+const maxPause = 900 * time.Millisecond
 
 // alters reports whether an entry may change what a partition owns or what its keys read as.
 // A sweep removes only what reads as absent already.
@@ -129,7 +129,7 @@ var (
 )
 
 func (p *pinner) pause(ctx context.Context) (*peerpb.PinReply, error) {
-	paused, resume := context.WithTimeout(ctx, MaxPause)
+	paused, resume := context.WithTimeout(ctx, maxPause)
 	p.resume, p.states = resume, make([]*machine.State, len(p.replicas))
 	if err := firstError(p.each(func(i int, r *Replica) error {
 		if !r.proposing.acquire(paused) {

@@ -6,8 +6,8 @@ import "github.com/heatsink-kv/heatsink/internal/keyspace"
 type Status struct {
 	keyspace.Route
 	Leading         bool
-	Applied         keyspace.Index
 	Frozen, Merging bool
+	applied         keyspace.Index
 
 	// The rest is known to leaders only.
 
@@ -39,17 +39,9 @@ func (h *Host) Statuses() []Status {
 	return statuses
 }
 
-// Status describes one replica, if this node has data for it.
-func (h *Host) Status(id keyspace.PartitionID) (Status, bool) {
-	if r := h.replicas()[id]; r != nil && !r.empty() {
-		return r.status(), true
-	}
-	return Status{}, false
-}
-
 func (r *Replica) status() Status {
 	state := r.state.Load()
-	status := Status{Route: r.Route(), Applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
+	status := Status{Route: r.Route(), applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
 	if status.Leading = status.Leader == r.node(); status.Leading {
 		status.Lagging, status.Salts = r.lagging(), r.salts()
 		if s := r.currentSurvey(); s != nil {

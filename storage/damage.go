@@ -21,16 +21,16 @@ const DamageFile = "DAMAGED"
 // Damage says that the store does not hold what was written to it. Open returns it,
 // and Options.Fatal is given it, only once the store is marked.
 type Damage struct {
-	// Cause names a file within the data directory, and never a key.
-	Cause  string
+	// cause names a file within the data directory, and never a key.
+	cause  string
 	detail error
 }
 
 func (d *Damage) Error() string {
 	if d.detail == nil {
-		return d.Cause
+		return d.cause
 	}
-	return fmt.Sprintf("%s (%v)", d.Cause, d.detail)
+	return fmt.Sprintf("%s (%v)", d.cause, d.detail)
 }
 
 // condemn marks the store if an error shows it to be damaged, and returns the error
@@ -41,11 +41,11 @@ func (s *Store) condemn(err error) error {
 		if !pebble.IsCorruptionError(err) {
 			return err
 		}
-		damage = &Damage{Cause: "a table is corrupt", detail: err}
+		damage = &Damage{cause: "a table is corrupt", detail: err}
 	}
 	s.condemning.Lock()
 	defer s.condemning.Unlock()
-	if failed := writeFile(s.space.impatient(), s.options.Dir, DamageFile, []byte(damage.Cause+"\n")); failed != nil {
+	if failed := writeFile(s.space.impatient(), s.options.Dir, DamageFile, []byte(damage.cause+"\n")); failed != nil {
 		return fmt.Errorf("%s, and that could not be recorded: %w", damage.Error(), failed)
 	}
 	return damage
@@ -55,7 +55,7 @@ func (s *Store) condemn(err error) error {
 // damage, before that goes on.
 func (s *Store) damagedTable(info pebble.DataCorruptionInfo) {
 	fsys := s.options.FS
-	s.must(&Damage{Cause: fsys.PathJoin(fsys.PathBase(fsys.PathDir(info.Path)), fsys.PathBase(info.Path)) + " is corrupt", detail: info.Details})
+	s.must(&Damage{cause: fsys.PathJoin(fsys.PathBase(fsys.PathDir(info.Path)), fsys.PathBase(info.Path)) + " is corrupt", detail: info.Details})
 }
 
 // whyNotOpened tells damage from a system that refuses. Pebble does not mark all
@@ -64,7 +64,7 @@ func whyNotOpened(engine string, err error) error {
 	if errors.As(err, new(syscall.Errno)) && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return &Damage{Cause: "the files in " + engine + "/ are corrupt or incomplete", detail: err}
+	return &Damage{cause: "the files in " + engine + "/ are corrupt or incomplete", detail: err}
 }
 
 func markedDamage(fsys vfs.FS, dir, mark string) (*Damage, error) {
@@ -72,5 +72,5 @@ func markedDamage(fsys vfs.FS, dir, mark string) (*Damage, error) {
 	if cause == nil {
 		return nil, err
 	}
-	return &Damage{Cause: strings.TrimSpace(string(cause))}, nil
+	return &Damage{cause: strings.TrimSpace(string(cause))}, nil
 }

@@ -29,8 +29,8 @@ type Room int32
 const (
 	// Ample leaves room for a snapshot as well.
 	Ample Room = iota
-	// Tight is close to full.
-	Tight
+	// tight is close to full: data may be added, but no snapshot.
+	tight
 	// Full means that no data may be added.
 	Full
 )
@@ -41,7 +41,7 @@ func roomFor(freeBytes, reserveBytes int64, last Room) Room {
 	case freeBytes < reserveBytes, last == Full && freeBytes < reserveBytes+reserveBytes/4:
 		return Full
 	case freeBytes < reserveBytes+reserveBytes/2:
-		return Tight
+		return tight
 	}
 	return Ample
 }

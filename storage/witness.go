@@ -142,7 +142,7 @@ func (w *witness) checkFile(s series, n note) error {
 	name := w.PathJoin(s.dir, s.name(n.number))
 	file, err := w.Open(w.PathJoin(w.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return &Damage{Cause: name + " is missing"}
+		return &Damage{cause: name + " is missing"}
 	} else if err != nil {
 		return err
 	}
@@ -150,9 +150,9 @@ func (w *witness) checkFile(s series, n note) error {
 	hash := crc32.New(castagnoli)
 	switch _, err := io.CopyN(hash, file, int64(n.bytes)); {
 	case errors.Is(err, io.EOF):
-		return &Damage{Cause: name + " is shorter than when it was synced"}
+		return &Damage{cause: name + " is shorter than when it was synced"}
 	case err == nil && hash.Sum32() != n.checksum:
-		return &Damage{Cause: name + " does not hold what was synced to it"}
+		return &Damage{cause: name + " does not hold what was synced to it"}
 	default:
 		return err
 	}

@@ -96,7 +96,7 @@ func (s *Store) Wrecks() (wrecks []Wreck, err error) {
 		if err != nil {
 			return nil, err
 		}
-		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.Cause, Label: label, SizeBytes: treeBytes(fsys, dir)})
+		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.cause, Label: label, SizeBytes: treeBytes(fsys, dir)})
 	}
 	return wrecks, nil
 }

@@ -12,8 +12,7 @@ import (
 // callTimeout ends a call whose reply was lost although the peer stayed alive.
 const callTimeout = 4 * time.Second
 
-// ErrNoReply means that a call may or may not have reached its peer.
-var ErrNoReply = errors.New("no reply from the peer")
+var errNoReply = errors.New("no reply from the peer")
 
 type call struct {
 	sentAt time.Duration
@@ -45,14 +44,14 @@ func (t *Transport) Ask(to keyspace.NodeID, m *peerpb.Message, done func(*peerpb
 	}
 }
 
-// Call is Ask for those who wait.
+// Call is Ask for those who wait. After an error, the request may or may not have arrived.
 func (t *Transport) Call(ctx context.Context, to keyspace.NodeID, m *peerpb.Message) (*peerpb.Message, error) {
 	replies := make(chan *peerpb.Message, 1)
 	t.Ask(to, m, func(reply *peerpb.Message) { replies <- reply })
 	select {
 	case reply := <-replies:
 		if reply == nil {
-			return nil, ErrNoReply
+			return nil, errNoReply
 		}
 		return reply, nil
 	case <-ctx.Done():
