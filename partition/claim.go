@@ -108,7 +108,7 @@ func (r *Replica) commitIndex(term keyspace.Term) (keyspace.Index, bool) {
 
 func (in inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
 	for _, claim := range claims {
-		if r := in.running(claim.Partition, claim.ToReplica); r != nil {
+		if r := in.running(keyspace.PartitionID(claim.Partition), keyspace.ReplicaID(claim.ToReplica)); r != nil {
 			r.claimed(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(claim.FromReplica)}, claim)
 		}
 	}
@@ -117,7 +117,7 @@ func (in inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
 func (r *Replica) claimed(from keyspace.Replica, claim *peerpb.Claim) {
 	term, commit := keyspace.Term(claim.Term), keyspace.Index(claim.Commit)
 	if !r.heardLeader(from, term) {
-		stir := outbox{r}.message(from, uint64(r.term()))
+		stir := outbox{r}.message(from, r.term())
 		stir.Body = &peerpb.Message_Stir{Stir: &peerpb.Stir{}}
 		r.host.config.Transport.Send(from.Node, stir)
 		return

@@ -106,7 +106,7 @@ type confirmer struct {
 	usual  time.Duration // a moving average of the round trips
 	// A replica asks again only once its last round is decided, so a later question
 	// replaces an earlier one.
-	waiting map[uint64]waitingRound
+	waiting map[keyspace.PartitionID]waitingRound
 }
 
 type waitingRound struct {
@@ -119,7 +119,7 @@ type confirmers struct{ byPeer sync.Map }
 func (c *confirmers) of(h *Host, peer keyspace.NodeID) *confirmer {
 	found, ok := c.byPeer.Load(peer)
 	if !ok {
-		found, _ = c.byPeer.LoadOrStore(peer, &confirmer{host: h, peer: peer, waiting: map[uint64]waitingRound{}})
+		found, _ = c.byPeer.LoadOrStore(peer, &confirmer{host: h, peer: peer, waiting: map[keyspace.PartitionID]waitingRound{}})
 	}
 	typed, _ := found.(*confirmer)
 	return typed
@@ -143,7 +143,7 @@ func (c *confirmer) delay(now time.Duration) time.Duration {
 
 func (c *confirmer) ask(claim *peerpb.Claim, r *round) {
 	c.mu.Lock()
-	c.waiting[claim.Partition] = waitingRound{claim, r}
+	c.waiting[keyspace.PartitionID(claim.Partition)] = waitingRound{claim, r}
 	idle := !c.busy
 	c.busy = true
 	c.mu.Unlock()
@@ -184,7 +184,7 @@ func (c *confirmer) send() {
 func (h *Host) answerConfirm(confirm *peerpb.Confirm) *peerpb.Answer {
 	answer := &peerpb.Answer{Confirmed: make([]bool, len(confirm.Claims))}
 	for i, claim := range confirm.Claims {
-		r := h.running(claim.Partition, claim.ToReplica)
+		r := h.running(keyspace.PartitionID(claim.Partition), keyspace.ReplicaID(claim.ToReplica))
 		answer.Confirmed[i] = r != nil && r.term() <= keyspace.Term(claim.Term) && r.ctx.Err() == nil
 	}
 	return answer

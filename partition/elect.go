@@ -105,7 +105,7 @@ func (r *Replica) canvass(members keyspace.Descriptor, term keyspace.Term) (gran
 		case member.Node == r.node():
 			missing--
 		default:
-			m := outbox{r}.message(member, uint64(term))
+			m := outbox{r}.message(member, term)
 			m.Body = &peerpb.Message_Vote{Vote: &peerpb.Vote{Stage: peerpb.Vote_STAGE_POLL, LastIndex: uint64(lastIndex), LastTerm: uint64(lastTerm)}}
 			r.host.config.Transport.Ask(member.Node, m, func(reply *peerpb.Message) { replies <- reply })
 			asked++

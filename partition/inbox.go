@@ -9,9 +9,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// maxUnapplied is how many committed entries may wait in a follower's memory before
+// maxUnappliedEntries is how many committed entries may wait in a follower's memory before
 // it holds up the next append.
-const maxUnapplied = 2 * maxAppendEntries
+const maxUnappliedEntries = 2 * maxAppendEntries
 
 var absent = &peerpb.Answer{Absent: true}
 
@@ -63,7 +63,7 @@ func (h *Host) addressee(id keyspace.PartitionID, replica keyspace.ReplicaID) *R
 	if h.replicas()[id] == nil && !h.config.Store.Buried(id, replica) {
 		h.enrol(h.startEmpty(id, replica))
 	}
-	return h.running(uint64(id), uint64(replica))
+	return h.running(id, replica)
 }
 
 func (r *Replica) receive(from keyspace.Replica, m *peerpb.Message) (keyspace.Term, *peerpb.Answer) {
@@ -86,7 +86,7 @@ func (r *Replica) receiveAppend(from keyspace.Replica, term keyspace.Term, a *pe
 	if r.empty() {
 		return r.term(), &peerpb.Answer{Empty: true}
 	}
-	r.awaitFor(time.Second, func() bool { return r.raft().AppliedIndex() <= uint64(r.state.Load().Applied)+maxUnapplied })
+	r.awaitFor(time.Second, func() bool { return r.raft().AppliedIndex() <= uint64(r.state.Load().Applied)+maxUnappliedEntries })
 
 	request := appendRequest(a, r.state.Load().Applied)
 	request.RPCHeader, request.Term = headerFrom(from), uint64(term)

@@ -182,17 +182,18 @@ func (a *applier) freeze(freeze *peerpb.Freeze) bool {
 }
 
 func (a *applier) endMerge(end *peerpb.EndMerge) bool {
+	attempt := keyspace.Index(end.Attempt)
 	switch end.Outcome {
 	case peerpb.EndMerge_OUTCOME_COMMIT:
-		return a.machine.MayAbsorb(end.Attempt) && a.absorb(end.FreezeIndex)
+		return a.machine.MayAbsorb(attempt) && a.absorb(keyspace.Index(end.FreezeIndex))
 	case peerpb.EndMerge_OUTCOME_GIVE_UP:
-		return a.machine.GiveUpMerge(end.Attempt)
+		return a.machine.GiveUpMerge(attempt)
 	default:
-		return a.machine.ForgetMerge(end.Attempt)
+		return a.machine.ForgetMerge(attempt)
 	}
 }
 
-func (a *applier) absorb(freezeIndex uint64) bool {
+func (a *applier) absorb(freezeIndex keyspace.Index) bool {
 	h, id := a.host, keyspace.PartitionID(a.machine.Merging.Right.Id)
 	h.topology.Lock()
 	defer h.topology.Unlock()

@@ -25,8 +25,8 @@ var errUnreachable = errors.New("the replica is unreachable")
 // as this replica leads and the other is a member.
 type outbox struct{ *Replica }
 
-func (o outbox) message(to keyspace.Replica, term uint64) *peerpb.Message {
-	return &peerpb.Message{Partition: uint64(o.id), FromReplica: uint64(o.self), ToReplica: uint64(to.ID), Term: term}
+func (o outbox) message(to keyspace.Replica, term keyspace.Term) *peerpb.Message {
+	return &peerpb.Message{Partition: uint64(o.id), FromReplica: uint64(o.self), ToReplica: uint64(to.ID), Term: uint64(term)}
 }
 
 // persist calls attempt until it succeeds or there is no more point.
@@ -65,7 +65,7 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 			part.Entries = append(part.Entries, &peerpb.LogEntry{Term: entry.Term, Type: uint32(entry.Type), Data: entry.Data})
 			bytes, previous, previousTerm = bytes+len(entry.Data), entry.Index, entry.Term
 		}
-		if err := o.append(to, request.Term, part, response); err != nil || !response.Success {
+		if err := o.append(to, keyspace.Term(request.Term), part, response); err != nil || !response.Success {
 			return err
 		}
 		if !o.log.awaitDurable(keyspace.Index(previous)) {
@@ -88,8 +88,8 @@ func removes(entries []*raft.Log, id raft.ServerID) bool {
 	})
 }
 
-func (o outbox) append(to keyspace.Replica, term uint64, part *peerpb.Append, response *raft.AppendEntriesResponse) error {
-	return o.persist(to, keyspace.Term(term), func() bool {
+func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.Append, response *raft.AppendEntriesResponse) error {
+	return o.persist(to, term, func() bool {
 		m := o.message(to, term)
 		m.Body = &peerpb.Message_Append{Append: part}
 		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
@@ -97,8 +97,8 @@ func (o outbox) append(to keyspace.Replica, term uint64, part *peerpb.Append, re
 		if err != nil || answer.GetAbsent() {
 			return false
 		}
-		if answer.GetEmpty() && reply.Term <= term {
-			o.sendSnapshot(to, keyspace.Term(term))
+		if answer.GetEmpty() && keyspace.Term(reply.Term) <= term {
+			o.sendSnapshot(to, term)
 			return false
 		}
 		*response = raft.AppendEntriesResponse{Term: reply.Term, LastLog: answer.GetIndex(), Success: answer.GetOk(), NoRetryBackoff: true}
@@ -125,7 +125,7 @@ func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request 
 func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, bool, error) {
 	to := memberOf(id)
 	for pause := 2 * time.Millisecond; ; pause *= 2 {
-		m := o.message(to, term)
+		m := o.message(to, keyspace.Term(term))
 		m.Body = &peerpb.Message_Vote{Vote: vote}
 		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
 		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !sleep(o.ctx, pause) {
@@ -149,7 +149,7 @@ func (o outbox) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *
 // TimeoutNow adds the term that raft leaves out, so that a late one does no harm.
 func (o outbox) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
 	to := memberOf(id)
-	m := o.message(to, uint64(o.term()))
+	m := o.message(to, o.term())
 	m.Body = &peerpb.Message_TimeoutNow{TimeoutNow: &peerpb.TimeoutNow{}}
 	reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
 	if err == nil && !reply.GetAnswer().GetOk() {

@@ -120,7 +120,7 @@ func (r *Replica) holdBack(bytes int64) {
 	tuning := r.host.tuning.Load()
 	s := r.survey.Load()
 	behind := s != nil && s.middle != "" && s.sizeBytes > 2*tuning.SplitBytes && s == r.currentSurvey() && r.id != keyspace.SystemPartition
-	if !behind && r.log.Bytes() > heldLogLimit(tuning)/2 {
+	if !behind && r.log.Bytes() > heldLogLimitBytes(tuning)/2 {
 		_, behind = r.heldIndex()
 	}
 	if behind {

@@ -13,9 +13,9 @@ const (
 	applyTimeout = 3 * time.Second
 	// A follower waits this long, for at most this many entries that it lacks. If it
 	// is further behind it passes reads on, and for a while does not try again.
-	followerTimeout = 200 * time.Millisecond
-	followerSlack   = 4
-	laggingPause    = 500 * time.Millisecond
+	followerTimeout      = 200 * time.Millisecond
+	followerSlackEntries = 4
+	laggingPause         = 500 * time.Millisecond
 )
 
 // indexOnly marks a request that stands for a follower's reads. Its result has the
@@ -48,14 +48,14 @@ func (r *Replica) catchUp() bool {
 		return false
 	}
 	// liveLeader has just seen that this replica's own term is no later.
-	m := outbox{r}.message(l.Replica, uint64(l.term))
+	m := outbox{r}.message(l.Replica, l.term)
 	m.Body = &peerpb.Message_ReadIndex{ReadIndex: &peerpb.ReadIndex{}}
 	reply, err := r.host.config.Transport.Call(r.ctx, l.Node, m)
 	if err != nil || !reply.GetAnswer().GetOk() {
 		return false
 	}
 	index, term := keyspace.Index(reply.GetAnswer().Index), keyspace.Term(reply.Term)
-	caughtUp := index <= keyspace.Index(r.raft().LastIndex())+followerSlack && r.awaitFor(followerTimeout, func() bool {
+	caughtUp := index <= keyspace.Index(r.raft().LastIndex())+followerSlackEntries && r.awaitFor(followerTimeout, func() bool {
 		if r.mayCommit(index) {
 			r.nudge(l.Replica, term, index)
 		}
@@ -88,7 +88,7 @@ func (h *Host) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
 	reply := func(result *pb.Result) {
 		h.config.Transport.Reply(from, m, keyspace.Term(result.Number), &peerpb.Answer{Ok: result.Code == pb.Code_CODE_OK, Index: result.Version})
 	}
-	r := h.running(m.Partition, m.ToReplica)
+	r := h.running(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica))
 	if r == nil || !r.Leading() {
 		reply(misrouted)
 	} else if index, ok := r.indexConfirmedBy(from, m); ok {

@@ -53,8 +53,8 @@ func (h *Host) overlapping(d keyspace.Descriptor) []*Replica {
 }
 
 // running returns a replica by both its ids, or nil.
-func (h *Host) running(id, replica uint64) *Replica {
-	if r := h.replicas()[keyspace.PartitionID(id)]; r != nil && r.self == keyspace.ReplicaID(replica) {
+func (h *Host) running(id keyspace.PartitionID, replica keyspace.ReplicaID) *Replica {
+	if r := h.replicas()[id]; r != nil && r.self == replica {
 		return r
 	}
 	return nil

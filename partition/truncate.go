@@ -11,12 +11,12 @@ import (
 
 const (
 	truncateInterval = 500 * time.Millisecond
-	// worthTruncating is the least that is dropped at once from a log within its limit.
-	worthTruncating = 1 << 20
+	// worthTruncatingBytes is the least that is dropped at once from a log within its limit.
+	worthTruncatingBytes = 1 << 20
 )
 
-// heldLogLimit bounds the log that is kept for a follower that takes a snapshot.
-func heldLogLimit(t *Tuning) int64 { return max(4*t.LogLimitBytes, 64<<20) }
+// heldLogLimitBytes bounds the log that is kept for a follower that takes a snapshot.
+func heldLogLimitBytes(t *Tuning) int64 { return max(4*t.LogLimitBytes, 64<<20) }
 
 func (h *Host) truncateLogs() {
 	tuning := h.tuning.Load()
@@ -48,7 +48,7 @@ func (h *Host) truncateLogs() {
 func (r *Replica) truncationPoint(tuning *Tuning) keyspace.Index {
 	applied, bytes := r.state.Load().Applied, r.log.Bytes()
 	r.log.Uncache(applied + 1)
-	worth := min(worthTruncating, tuning.LogLimitBytes/2)
+	worth := min(worthTruncatingBytes, tuning.LogLimitBytes/2)
 	if bytes < worth {
 		return 0
 	}
@@ -57,7 +57,7 @@ func (r *Replica) truncationPoint(tuning *Tuning) keyspace.Index {
 		below = max(below, r.log.Fitting(tuning.LogLimitBytes/2))
 	}
 	if held, ok := r.heldIndex(); ok {
-		below = min(below, max(held, r.log.Fitting(heldLogLimit(tuning))))
+		below = min(below, max(held, r.log.Fitting(heldLogLimitBytes(tuning))))
 	}
 	if below = min(below, applied); below < r.log.Fitting(bytes-worth/2) {
 		return 0

@@ -14,6 +14,9 @@ const callTimeout = 4 * time.Second
 
 var errNoReply = errors.New("no reply from the peer")
 
+// callID pairs a reply with its request. A message that wants no reply has 0.
+type callID uint64
+
 type call struct {
 	sentAt time.Duration
 	done   func(*peerpb.Message)
@@ -63,18 +66,18 @@ func (p *peer) ask(m *peerpb.Message, done func(*peerpb.Message)) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastCall++
-	m.Call = p.lastCall
+	m.Call = uint64(p.lastCall)
 	if !p.heard() || !p.enqueue(m) {
 		return false
 	}
-	p.calls[m.Call] = call{sentAt: p.uptime(), done: done}
+	p.calls[p.lastCall] = call{sentAt: p.uptime(), done: done}
 	return true
 }
 
 func (p *peer) answered(reply *peerpb.Message) {
 	p.mu.Lock()
-	c, ok := p.calls[reply.Call]
-	delete(p.calls, reply.Call)
+	c, ok := p.calls[callID(reply.Call)]
+	delete(p.calls, callID(reply.Call))
 	p.mu.Unlock()
 	if ok {
 		c.done(reply)

@@ -49,10 +49,10 @@ type peer struct {
 	queue       []queued
 	queuedBytes int
 	pulse       *peerpb.Pulse
-	calls       map[uint64]call
+	calls       map[callID]call
 	// lastCall starts at random, so that a late reply to an earlier process or
 	// connection matches no call of this one.
-	lastCall uint64
+	lastCall callID
 }
 
 type queued struct {
@@ -68,7 +68,7 @@ func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
 	}
 	p := &peer{
 		transport: t, node: node, address: address, conn: conn,
-		wake: make(chan struct{}, 1), calls: map[uint64]call{}, lastCall: rand.Uint64() >> 8,
+		wake: make(chan struct{}, 1), calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8),
 	}
 	p.ctx, p.cancel = context.WithCancel(t.ctx)
 	return p, nil
@@ -205,7 +205,7 @@ func (p *peer) nextFrame() *peerpb.Frame {
 func (p *peer) reset() {
 	p.mu.Lock()
 	calls := p.calls
-	p.calls = map[uint64]call{}
+	p.calls = map[callID]call{}
 	if !p.up.Load() {
 		p.queue, p.queuedBytes = nil, 0
 	}

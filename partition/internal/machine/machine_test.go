@@ -110,7 +110,7 @@ func (r *rig) mergeLeft(key string) {
 	freeze := r.beginMerge(left, right)
 	r.entry(right).Freeze(freeze)
 	right.Commit(false)
-	r.entry(left).Absorb(r.load(right.ID), uint64(right.Applied))
+	r.entry(left).Absorb(r.load(right.ID), right.Applied)
 	left.Commit(false)
 	r.machines = slices.Delete(r.machines, i, i+1)
 }
@@ -319,11 +319,12 @@ func TestMergeThatWasGivenUpNeverCommitsAndThawsTheRight(t *testing.T) {
 	if r.split("c"); len(r.machines) != 2 {
 		t.Error("the left split in the middle of its merge")
 	}
-	if left.ForgetMerge(freeze.Attempt) || !left.GiveUpMerge(freeze.Attempt) || left.MayAbsorb(freeze.Attempt) {
+	attempt := keyspace.Index(freeze.Attempt)
+	if left.ForgetMerge(attempt) || !left.GiveUpMerge(attempt) || left.MayAbsorb(attempt) {
 		t.Error("an attempt must be given up before it is forgotten, and then never commit")
 	}
 	r.entry(right).Thaw(freeze)
-	if got := r.write(r.put("z", 1)); got.Code != pb.Code_CODE_OK || !left.ForgetMerge(freeze.Attempt) || !left.Steady() {
+	if got := r.write(r.put("z", 1)); got.Code != pb.Code_CODE_OK || !left.ForgetMerge(attempt) || !left.Steady() {
 		t.Errorf("after the thaw a write gave %v, and the left is %+v", got, left.State)
 	}
 }

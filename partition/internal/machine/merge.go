@@ -20,14 +20,14 @@ func (m *Machine) BeginMerge(begin *peerpb.BeginMerge) bool {
 }
 
 // MayAbsorb reports whether an attempt is the present one and can still commit.
-func (m *Machine) MayAbsorb(attempt uint64) bool {
-	return m.Merging.GetAttempt() == attempt && !m.Merging.GivenUp && keyspace.Epoch(m.Merging.Epoch) == m.Epoch
+func (m *Machine) MayAbsorb(attempt keyspace.Index) bool {
+	return keyspace.Index(m.Merging.GetAttempt()) == attempt && !m.Merging.GivenUp && keyspace.Epoch(m.Merging.Epoch) == m.Epoch
 }
 
 // GiveUpMerge settles that an attempt never commits. It reports false if that
 // attempt is over, one way or the other.
-func (m *Machine) GiveUpMerge(attempt uint64) bool {
-	if m.Merging.GetAttempt() != attempt {
+func (m *Machine) GiveUpMerge(attempt keyspace.Index) bool {
+	if keyspace.Index(m.Merging.GetAttempt()) != attempt {
 		return false
 	}
 	m.Merging = m.Merging.CloneVT()
@@ -36,8 +36,8 @@ func (m *Machine) GiveUpMerge(attempt uint64) bool {
 }
 
 // ForgetMerge ends an attempt that was given up, once its neighbour has thawed.
-func (m *Machine) ForgetMerge(attempt uint64) bool {
-	if m.Merging.GetAttempt() != attempt || !m.Merging.GivenUp {
+func (m *Machine) ForgetMerge(attempt keyspace.Index) bool {
+	if keyspace.Index(m.Merging.GetAttempt()) != attempt || !m.Merging.GivenUp {
 		return false
 	}
 	m.Merging = nil
@@ -46,9 +46,9 @@ func (m *Machine) ForgetMerge(attempt uint64) bool {
 
 // Absorb takes over this node's replica of the right neighbour. The leader saw
 // every replica frozen at freezeIndex, so anything else is a broken invariant.
-func (m *Machine) Absorb(right *Machine, freezeIndex uint64) {
+func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 	want := keyspace.DescriptorFrom(m.Merging.Right)
-	if right == nil || right.Frozen.GetIndex() != freezeIndex || right.Range != want.Range {
+	if right == nil || keyspace.Index(right.Frozen.GetIndex()) != freezeIndex || right.Range != want.Range {
 		panic(fmt.Sprintf("partition %d at index %d: cannot absorb %+v frozen at %d: found %+v", m.ID, m.Applied, want, freezeIndex, right))
 	}
 	m.Range.End, m.Epoch = want.Range.End, max(m.Epoch, want.Epoch)+1
