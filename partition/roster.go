@@ -32,10 +32,7 @@ func (h *Host) Find(p keyspace.Position) *Replica {
 
 // from returns the replicas that hold a position or lie beyond it.
 func (r *roster) from(p keyspace.Position) []rangedReplica {
-	return r.byRange[sort.Search(len(r.byRange), func(i int) bool {
-		end := r.byRange[i].End
-		return end > p.Address || p.Before && end == p.Address
-	}):]
+	return r.byRange[sort.Search(len(r.byRange), func(i int) bool { return p.Precedes(r.byRange[i].End) }):]
 }
 
 // overlapping returns the replicas of other partitions that hold part of a range.

@@ -13,6 +13,8 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
+var errRemoved = errors.New("the replica has been removed")
+
 // snapshotStream is the receiving end of one snapshot.
 type snapshotStream interface {
 	Recv() (*peerpb.SnapshotChunk, error)
@@ -32,7 +34,7 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 	r := h.addressee(state.ID, self)
 	switch {
 	case r == nil:
-		return errors.New("the replica has been removed")
+		return errRemoved
 	case r.state.Load().Applied >= state.Applied:
 		return stream.Send(&peerpb.SnapshotReply{Needless: true})
 	}
@@ -108,7 +110,7 @@ func (h *Host) absorbedBy(snapshot machine.State) ([]*Replica, error) {
 func (h *Host) install(self keyspace.ReplicaID, state machine.State, retries *peerpb.RetryPage, intake *storage.Intake) error {
 	old := h.addressee(state.ID, self)
 	if old == nil {
-		return errors.New("the replica has been removed")
+		return errRemoved
 	}
 	old.stop()
 	h.topology.Lock()

@@ -11,10 +11,7 @@ type Directory []Route
 
 // Find returns the route that holds a position, or nil in a gap.
 func (d Directory) Find(p Position) *Route {
-	i := sort.Search(len(d), func(i int) bool {
-		end := d[i].Range.End
-		return end > p.Address || p.Before && end == p.Address
-	})
+	i := sort.Search(len(d), func(i int) bool { return p.Precedes(d[i].Range.End) })
 	if i < len(d) && d[i].Range.Holds(p) {
 		return &d[i]
 	}

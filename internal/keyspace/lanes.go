@@ -69,7 +69,7 @@ type Spans []Span
 
 // Find returns the span that holds a position, or nil.
 func (spans Spans) Find(p Position) *Span {
-	i := sort.Search(len(spans), func(i int) bool { return spans[i].End > p.Address || p.Before && spans[i].End == p.Address })
+	i := sort.Search(len(spans), func(i int) bool { return p.Precedes(spans[i].End) })
 	if i < len(spans) && spans[i].Holds(p) {
 		return &spans[i]
 	}

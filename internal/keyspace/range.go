@@ -76,6 +76,9 @@ type Position struct {
 	Before  bool
 }
 
+// Precedes reports whether the position lies in or below a range that ends at end.
+func (p Position) Precedes(end Address) bool { return end > p.Address || p.Before && end == p.Address }
+
 // Holds reports whether the position lies in the range.
 func (r Range) Holds(p Position) bool {
 	if p.Before {

@@ -33,8 +33,7 @@ func (m *Machine) execute(address keyspace.Address, op *pb.Op) retry.Outcome {
 		return m.put(address, op.Value, m.expiry(op))
 	case pb.Kind_KIND_DELETE:
 		if found {
-			m.batch.Delete(address)
-			m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+			m.remove(address, record)
 		}
 		return retry.Outcome{Found: found}
 	case pb.Kind_KIND_EXPIRE:
@@ -75,6 +74,11 @@ func (m *Machine) set(address keyspace.Address, record storage.Record) {
 	m.batch.Set(address, record)
 	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
 	m.noteExpiry(record.ExpireTime)
+}
+
+func (m *Machine) remove(address keyspace.Address, record storage.Record) {
+	m.batch.Delete(address)
+	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
 }
 
 func (m *Machine) count(address keyspace.Address, op *pb.Op, record storage.Record, found bool) retry.Outcome {

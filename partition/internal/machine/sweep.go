@@ -18,8 +18,7 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 			continue
 		}
 		if record, found := m.batch.Get(address); found && record.Expired(m.Time) {
-			m.batch.Delete(address)
-			m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+			m.remove(address, record)
 		}
 		m.batch.Reindex(address)
 	}
