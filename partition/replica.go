@@ -42,8 +42,9 @@ type Replica struct {
 	progress bell
 
 	writes, reads queue
-	// proposing is held from a proposal of writes until its outcome, or for a backup's
-	// pause, and changing for the whole of a split, merge, transfer or change of members.
+	// proposing is held from a proposal of writes or of a sweep until its outcome, and to keep
+	// writes waiting during a transfer or a backup's pause. changing is held for the whole of
+	// any change, and is taken first.
 	proposing, changing lock
 	// futures counts the waits for raft that are under way.
 	futures atomic.Int32

@@ -8,7 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// A lost first election left a split's child without a leader for most of a second.
+// Losing its first election would leave a split's child without a leader for most of a second.
 func TestVoterThatWasBrieflyAbsentIsAskedAgainInTheSameTerm(t *testing.T) {
 	l := startLab(t, 1, 2, 3)
 	l.put("a", "1")

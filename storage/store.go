@@ -1,14 +1,15 @@
 // Package storage is a node's disk: the records, raft logs and votes of all its
 // replicas, on Pebble.
 //
-// Logs and votes are in one Pebble instance and are synced on every write.
+// Logs and votes are in one Pebble instance, which syncs every append and vote.
 // Records and replica state are in another, and are synced only on request: what
 // a crash takes from there is applied again from the logs. Keeping the two apart
 // lets most log entries be dropped before they are ever flushed or compacted.
 //
-// A node cannot go on with a disk that fails, so once the store is open its
-// methods return no I/O errors. They call Options.Fatal. A disk that is merely
-// full is no failure (space.go), and a corrupt one is set aside (damage.go).
+// A node cannot go on with a disk that fails, so once the store is open, reads and
+// writes of Pebble return no I/O errors. They call Options.Fatal. A disk that is
+// merely full is no failure (space.go), and a corrupt one is marked (damage.go) and
+// set aside (wreck.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package storage

@@ -33,11 +33,11 @@ type peer struct {
 	cancel    context.CancelFunc
 	wake      chan struct{}
 
-	// Times are uptimes of this node, and 0 for "not since the link broke".
+	// heardAt is an uptime of this node, or 0 for "not since the link broke".
 	heardAt   atomic.Int64
 	hearsUs   atomic.Bool
-	up        atomic.Bool // our link to it is open
-	roundTrip atomic.Int64
+	up        atomic.Bool  // our link to it is open
+	roundTrip atomic.Int64 // a time.Duration
 	// echoOffset, added to our uptime, gives the echo of the peer's last pulse.
 	echoOffset atomic.Int64
 	// inbound numbers the peer's links to us, so that only the end of the latest counts.
