@@ -9,11 +9,11 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// Codec is the ordinary protobuf codec, with generated code in place of
+// codec is the ordinary protobuf codec, with generated code in place of
 // reflection for the messages that have it. The bytes and strings of such a
 // message point into the buffer that it arrived in, so whoever keeps one for
 // long copies it.
-type Codec struct{}
+type codec struct{}
 
 type generated interface {
 	SizeVT() int
@@ -24,10 +24,10 @@ type generated interface {
 var reflective = encoding.GetCodecV2(grpcproto.Name)
 
 // Name implements encoding.CodecV2.
-func (Codec) Name() string { return grpcproto.Name }
+func (codec) Name() string { return grpcproto.Name }
 
 // Marshal implements encoding.CodecV2.
-func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
 	m, ok := v.(generated)
 	if !ok {
 		return reflective.Marshal(v)
@@ -48,7 +48,7 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 // Unmarshal implements encoding.CodecV2.
-func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if m, ok := v.(generated); ok {
 		return m.UnmarshalVTUnsafe(data.Materialize())
 	}

@@ -18,12 +18,12 @@ func TestCodecSpeaksOrdinaryProtobuf(t *testing.T) {
 			&pb.StreamRequest{Ops: []*pb.Op{{Value: value, Delta: rapid.Int64().Draw(t, "delta"), IfVersion: new(uint64)}}},
 			&pb.PutRequest{Value: value, IfVersion: new(uint64)},
 		} {
-			data, err := Codec{}.Marshal(sent)
+			data, err := codec{}.Marshal(sent)
 			if err != nil {
 				t.Fatal(err)
 			}
 			ours, theirs := sent.ProtoReflect().New().Interface(), sent.ProtoReflect().New().Interface()
-			if err := errors.Join(Codec{}.Unmarshal(data, ours), proto.Unmarshal(data.Materialize(), theirs)); err != nil {
+			if err := errors.Join(codec{}.Unmarshal(data, ours), proto.Unmarshal(data.Materialize(), theirs)); err != nil {
 				t.Fatal(err)
 			}
 			for _, buffer := range data { // gRPC reuses these

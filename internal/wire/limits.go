@@ -14,25 +14,26 @@ import (
 
 // The limits of the public API.
 const (
-	MaxKeyBytes       = 4096
-	MaxValueBytes     = 1 << 20
-	MaxTenantBytes    = 63
-	MaxRequestIDBytes = 128
-	MaxBatchCalls     = 1000
-	DefaultScanItems  = 1000
-	MaxScanItems      = 10000
-	MaxMessageBytes   = 3 << 20
+	MaxKeyBytes      = 4096
+	MaxValueBytes    = 1 << 20
+	MaxBatchCalls    = 1000
+	DefaultScanItems = 1000
+	MaxScanItems     = 10000
+	MaxMessageBytes  = 3 << 20
 	// MaxScanBytes leaves room in a reply for one more value and the framing.
 	MaxScanBytes = 1 << 20
-	// MaxTTL keeps an expiry within what int64 nanoseconds can hold.
-	MaxTTL = 100 * 365 * 24 * time.Hour
+
+	maxTenantBytes    = 63
+	maxRequestIDBytes = 128
+	// maxTTL keeps an expiry within what int64 nanoseconds can hold.
+	maxTTL = 100 * 365 * 24 * time.Hour
 )
 
 // CheckTenant returns an error that names the limit, unless a client may use the
-// name. The name is not empty: that has been replaced by the default.
+// name. An empty one is refused, so the caller first replaces it by the default.
 func CheckTenant(name string) error {
-	if len(name) == 0 || len(name) > MaxTenantBytes {
-		return fmt.Errorf("tenant is %d bytes; it must be 1 to %d", len(name), MaxTenantBytes)
+	if len(name) == 0 || len(name) > maxTenantBytes {
+		return fmt.Errorf("tenant is %d bytes; it must be 1 to %d", len(name), maxTenantBytes)
 	}
 	if strings.ContainsFunc(name, notInTenantName) {
 		return fmt.Errorf("tenant %q may hold only A-Z, a-z, 0-9, '.', '_' and '-'", name)
@@ -51,7 +52,7 @@ func notInTenantName(c rune) bool {
 
 // CheckTTL refuses a ttl that was given but is out of bounds.
 func CheckTTL(ttl time.Duration) error {
-	if ttl <= 0 || ttl > MaxTTL {
+	if ttl <= 0 || ttl > maxTTL {
 		return fmt.Errorf("ttl is %s; it must be above zero and at most 100 years", ttl)
 	}
 	return nil
@@ -79,8 +80,8 @@ func CheckOp(op *pb.Op) error {
 		return errors.New("scan must be set for a scan, and for nothing else")
 	case len(op.Value) > MaxValueBytes:
 		return fmt.Errorf("value is %d bytes; the limit is %d (1 MiB)", len(op.Value), MaxValueBytes)
-	case len(op.RequestId) > MaxRequestIDBytes:
-		return fmt.Errorf("request_id is %d bytes; the limit is %d", len(op.RequestId), MaxRequestIDBytes)
+	case len(op.RequestId) > maxRequestIDBytes:
+		return fmt.Errorf("request_id is %d bytes; the limit is %d", len(op.RequestId), maxRequestIDBytes)
 	case op.Scan != nil:
 		return checkScan(op)
 	case len(op.Key) == 0 || len(op.Key) > MaxKeyBytes:
