@@ -24,16 +24,6 @@ import (
 // firstMapTimeout bounds a client's first call to each endpoint.
 const firstMapTimeout = 5 * time.Second
 
-// ClientConfig makes the router of a client.
-type ClientConfig struct {
-	Endpoints []string
-	// Name, if set, is what the cluster calls this client when it names busy callers.
-	Name        string
-	DialOptions []grpc.DialOption
-	// CacheBytes bounds the values of hot keys that are kept.
-	CacheBytes int
-}
-
 // endpoints is the network as a client sees it.
 type endpoints struct {
 	config  ClientConfig

@@ -97,7 +97,7 @@ func (k *hotKey) fromCache(op *pb.Op) (answer *pb.Result, due bool) {
 	}
 	r := c.result
 	answer = &pb.Result{Found: r.Found, Value: r.Value, Version: r.Version, ExpireTime: r.ExpireTime, Age: int64(age)}
-	return answer, k.table.config.FollowHints && now-k.sentAt > heatInterval
+	return answer, k.table.config.followHints && now-k.sentAt > heatInterval
 }
 
 // fetchAll fetches until nobody waits. Only one runs, which fetching stands for.
@@ -118,7 +118,7 @@ func (k *hotKey) fetchAll() {
 			done(result)
 		}
 		// A node's fetches are the leader's whole load. A client's are spread anyway.
-		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.FollowHints {
+		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.followHints {
 			time.Sleep(rest)
 		}
 		k.mu.Lock()
@@ -135,7 +135,7 @@ func (k *hotKey) nextFetch() (op *pb.Op, waiting []func(*pb.Result), before *cac
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	waiting, k.waiting, k.sentAt = k.waiting, nil, k.table.uptime()
-	if k.table.config.FollowHints {
+	if k.table.config.followHints {
 		op.Absorbed = max(k.absorbed+uint32(len(waiting)), 1) - 1
 	} else {
 		op.Counted = true
@@ -165,7 +165,7 @@ func (k *hotKey) fetched(fetched *pb.Result, before *cached, sentAt time.Duratio
 	k.keep(next)
 	k.mu.Unlock()
 
-	if hint := fetched.Hint; k.table.config.FollowHints {
+	if hint := fetched.Hint; k.table.config.followHints {
 		k.allow(time.Duration(hint.GetCacheStaleness()), sentAt+time.Duration(hint.GetCacheFor()))
 		if !hint.GetSpreadKey() {
 			k.table.drop(k)

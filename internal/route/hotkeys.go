@@ -25,9 +25,9 @@ type HotKeysConfig struct {
 	Now func() time.Time
 	// CacheBytes bounds the values that are kept.
 	CacheBytes int
-	// FollowHints is for a client, which learns from replies what is hot and tells
+	// followHints is for a client, which learns from replies what is hot and tells
 	// the node how many reads each fetch stands for. A node is told by Set.
-	FollowHints bool
+	followHints bool
 }
 
 // HotKeys answers the reads of the few keys that are hot. It collapses those that wait

@@ -238,7 +238,7 @@ func TestFailedFetchFailsOnlyThoseWhoJoinedIt(t *testing.T) {
 }
 
 func TestClientReportsEveryReadOnceAndLetsGoWhenTheHintEnds(t *testing.T) {
-	atDesk(t, HotKeysConfig{FollowHints: true}, func(t *testing.T, d *desk) {
+	atDesk(t, HotKeysConfig{followHints: true}, func(t *testing.T, d *desk) {
 		hot := found("v", 1)
 		hot.Hint = &pb.Hint{SpreadKey: true}
 		reported := 1 + d.fill(hot).Absorbed
@@ -260,7 +260,7 @@ func TestClientReportsEveryReadOnceAndLetsGoWhenTheHintEnds(t *testing.T) {
 }
 
 func TestHintedKeysAreBoundedAndIdleOnesMakeRoom(t *testing.T) {
-	atDesk(t, HotKeysConfig{FollowHints: true}, func(t *testing.T, d *desk) {
+	atDesk(t, HotKeysConfig{followHints: true}, func(t *testing.T, d *desk) {
 		for i := range maxHintedKeys {
 			d.add(keyspace.Address(strconv.Itoa(i)))
 		}

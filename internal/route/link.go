@@ -54,7 +54,7 @@ type link struct {
 	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
 	down    atomic.Pointer[pb.Result]
 	denied  atomic.Bool  // that was for the client's token
-	latency atomic.Int64 // a moving average
+	latency atomic.Int64 // a moving average, in nanoseconds
 
 	mu          sync.Mutex
 	queue       []call

@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -70,35 +69,6 @@ type Router struct {
 	// mu is held to replace directory or links, and to start a link.
 	mu    sync.Mutex
 	links atomic.Pointer[map[keyspace.NodeID]*link]
-}
-
-// Peers is a node's connections to the other members.
-type Peers interface {
-	Conn(keyspace.NodeID) (grpc.ClientConnInterface, error)
-	Alive(keyspace.NodeID) bool
-	Addresses() map[keyspace.NodeID]string
-}
-
-// Config makes the router of a node.
-type Config struct {
-	Self  keyspace.NodeID
-	Peers Peers
-	Clock *clock.Clock
-}
-
-// New returns a node's router. Do must not be called before SetLocal.
-func New(config Config) *Router {
-	m := &members{Config: config}
-	r := newRouter(m)
-	r.members = m
-	return r
-}
-
-// SetLocal makes a node's router try operations by way of the node's own data path.
-func (r *Router) SetLocal(local Local, attempt Attempt, hot *HotKeys) {
-	r.members.local, r.hot = local, hot
-	r.attempt = func(op *pb.Op, _ int, done func(*pb.Result)) { attempt(op, done) }
-	close(r.wired)
 }
 
 func newRouter(n network) *Router {
