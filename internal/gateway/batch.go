@@ -46,6 +46,12 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 		defer s.gateway.admitter.EndBatch(batch)
 	}
 	s.batched = true
+	s.callAll(ctx, r, response)
+	return response, nil
+}
+
+// callAll makes a batch's calls side by side, and keeps the values that they read within one reply.
+func (s kvService) callAll(ctx context.Context, r *pb.BatchRequest, response *pb.BatchResponse) {
 	var next, room atomic.Int64
 	room.Store(int64(wire.MaxMessageBytes - len(r.Calls)*callResultBytes))
 	var workers sync.WaitGroup
@@ -65,7 +71,6 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 		})
 	}
 	workers.Wait()
-	return response, nil
 }
 
 func failedCall(err error) *pb.CallResult {

@@ -6,7 +6,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -61,7 +60,6 @@ type Gateway struct {
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
 func New(config Config) *Gateway {
-	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
 	g := &Gateway{config: config}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})

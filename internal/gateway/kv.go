@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -42,19 +40,6 @@ func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) 
 	}
 	s.gateway.requests.End(counted, result.Code)
 	return result, errorOf(result)
-}
-
-func checkPlain(op *pb.Op, ttl *durationpb.Duration) error {
-	if ttl != nil {
-		if err := ttl.CheckValid(); err != nil {
-			return errors.New("ttl is not a valid duration")
-		}
-		if err := wire.CheckTTL(ttl.AsDuration()); err != nil {
-			return err
-		}
-		op.Ttl = int64(ttl.AsDuration())
-	}
-	return wire.CheckOp(op)
 }
 
 func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {

@@ -3,11 +3,9 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"runtime"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -25,8 +23,6 @@ const (
 	maxUnsentResults = 4096
 	// smallResultBytes is the size up to which a result is never dropped for want of room.
 	smallResultBytes = 1 << 10
-	maxAbsorbed      = 1 << 24
-	maxUnknownBytes  = 256
 )
 
 var noRoom = wire.Refusal(pb.Code_CODE_BUSY, "too many replies are waiting to be sent")
@@ -45,12 +41,12 @@ type session struct {
 	mu      sync.Mutex
 	ids     []uint64
 	results []*pb.Result
-	bytes   int64
+	bytes   int64 // of the large results, which also count in gateway.unsentBytes
 	pinged  bool
 	// open counts the operations without a result, and ended is why no more will come.
 	open  int
 	ended error
-	gone  bool
+	gone  bool // nothing more will be sent
 }
 
 func (g *Gateway) serve(stream opStream, from origin) error {
@@ -123,36 +119,6 @@ func (s *session) dispatch(request *pb.StreamRequest, firstID uint64) {
 			s.admit(from, op, id)
 		}
 	}
-}
-
-func checkSize(bytes int) error {
-	if bytes > wire.MaxMessageBytes {
-		return fmt.Errorf("request is %d bytes; the limit is %d (3 MiB)", bytes, wire.MaxMessageBytes)
-	}
-	return nil
-}
-
-// checkStreamed checks an operation that a client numbered itself, and clears what only
-// nodes may set.
-func checkStreamed(op *pb.Op, now time.Time) error {
-	op.Caller, op.Counted, op.UnlessRepeat, op.Absorbed = "", false, nil, min(op.Absorbed, maxAbsorbed)
-	if op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_ADD {
-		op.Absorbed = 0
-	}
-	if err := wire.CheckOp(op); err != nil {
-		return err
-	}
-	if op.VersionFloor != 0 && op.VersionFloor > wire.MaxVersionFloor(now) {
-		return fmt.Errorf("version_floor is %d, which is more than any span has", op.VersionFloor)
-	}
-	// Fields that this node does not know would go into the log, past every limit.
-	if unknown := op.SizeVT() - wire.Weight(op); unknown > maxUnknownBytes {
-		return fmt.Errorf("op has about %d bytes of unknown fields; the limit is %d", unknown, maxUnknownBytes)
-	}
-	if wire.IsWrite(op) && (op.Writer == 0 || op.Sequence == 0 || op.OpenBehind >= op.Sequence) {
-		return errors.New("a write needs a writer and a sequence above 0, and open_behind below its sequence")
-	}
-	return nil
 }
 
 func (s *session) awaitRoom(ctx context.Context) bool {
