@@ -3,25 +3,17 @@ package node
 import (
 	"context"
 	"fmt"
-	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
-)
-
-const (
-	joinInterval = 100 * time.Millisecond
-	joinTimeout  = 5 * time.Second
-	// A node that cannot join says so after the first of these, and then at the other interval.
-	firstComplaint, laterComplaints = 2 * time.Second, 30 * time.Second
 )
 
 // enter makes the node a member if its disk says that it is one, and otherwise
@@ -87,61 +79,14 @@ func (n *Node) identify(ctx context.Context, address string, opts ...grpc.CallOp
 	return peerpb.NewMembershipClient(conn).Identify(ctx, &peerpb.IdentifyRequest{}, opts...)
 }
 
-// join asks each --join address in turn, until the node is a member one way or
-// another.
-func (n *Node) join() {
-	var doors []peerpb.MembershipClient
-	for _, address := range n.config.Join {
-		conn, err := n.dial(address)
-		if err != nil {
-			n.stop(fmt.Errorf("--join %s: %w", address, err))
-			return
-		}
-		defer func() { _ = conn.Close() }()
-		doors = append(doors, peerpb.NewMembershipClient(conn))
-	}
-	complainAt := time.Now().Add(firstComplaint)
-	for n.ID() == 0 {
-		var refusals []string
-		for i, door := range doors {
-			if err := n.knock(door); err != nil {
-				refusals = append(refusals, n.config.Join[i]+": "+status.Convert(err).Message())
-				continue
-			}
-			return
-		}
-		if n.ID() == 0 && time.Now().After(complainAt) {
-			n.config.Logger.Warn("waiting to join a cluster, or for `kvctl init`", "answers", strings.Join(refusals, "; "))
-			complainAt = time.Now().Add(laterComplaints)
-		}
-		if !n.pause(joinInterval) {
-			return
-		}
-	}
-}
-
-// knock returns an error if it is worth trying again.
-func (n *Node) knock(door peerpb.MembershipClient) error {
-	ctx, cancel := context.WithTimeout(n.serving, joinTimeout)
-	defer cancel()
-	admitted, err := door.Join(ctx, n.joinRequest())
-	if err != nil {
-		return n.joinRefused(err)
-	}
-	n.entering.Lock()
-	defer n.entering.Unlock()
-	if n.ID() == 0 {
-		n.enroll(admitted.GetClusterId(), admitted.GetNode(), admitted.GetState(), false)
-	}
-	return nil
-}
-
 // enroll makes the node a member for good, or stops it. The state is written
 // first, since a node that has an id must be able to find its peers. The caller
 // holds entering.
-func (n *Node) enroll(cluster string, node uint64, state *peerpb.ClusterState, founding bool) {
+func (n *Node) enroll(cluster keyspace.ClusterID, node keyspace.NodeID, state *peerpb.ClusterState, founding bool) {
 	control.SaveState(n.store, state)
-	n.identity.update(func(id *peerpb.Identity) { id.ClusterId, id.Node, id.Founding = cluster, node, founding })
+	n.identity.update(func(id *peerpb.Identity) {
+		id.ClusterId, id.Node, id.Founding = string(cluster), uint64(node), founding
+	})
 	if founding {
 		n.config.Logger.Info("founded a cluster", "cluster", cluster, "node", node)
 	} else {

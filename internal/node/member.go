@@ -35,7 +35,7 @@ type member struct {
 // becomeMember builds those parts, for the identity on disk, and binds their
 // services.
 func (n *Node) becomeMember() error {
-	identity, config := n.identity.get(), n.config
+	identity := n.identity.get()
 	cluster, id := keyspace.ClusterID(identity.GetClusterId()), keyspace.NodeID(identity.GetNode())
 	state, err := control.LoadState(n.store)
 	if err != nil {
@@ -48,9 +48,25 @@ func (n *Node) becomeMember() error {
 		partition.Found(n.store, id)
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
+	m, err := n.startMember(cluster, id, state)
+	if err != nil {
+		return err
+	}
+	peerpb.RegisterLinksServer(n.services, m.transport)
+	peerpb.RegisterControlServer(n.services, m.agent)
+	pb.RegisterAdminServer(n.services, m.admin)
+	m.host.Register(n.services)
+	m.gateway.Register(n.services)
+	n.member.Store(m)
+	n.tasks.Go(func() { n.rediscover(m, cluster) })
+	n.tasks.Go(func() { n.upkeep(m) })
+	return nil
+}
 
+func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState) (m *member, err error) {
+	config := n.config
 	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
-	m := &member{id: id}
+	m = &member{id: id}
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
@@ -64,7 +80,7 @@ func (n *Node) becomeMember() error {
 	if m.host, err = partition.Open(hostConfig); err != nil {
 		m.router.Close()
 		m.transport.Close()
-		return err
+		return nil, err
 	}
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
@@ -82,17 +98,8 @@ func (n *Node) becomeMember() error {
 		FormerSelves: n.formerSelves,
 		Reached:      config.Seams.Reached,
 	})
-
-	peerpb.RegisterLinksServer(n.services, m.transport)
-	peerpb.RegisterControlServer(n.services, m.agent)
 	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
-	pb.RegisterAdminServer(n.services, m.admin)
-	m.host.Register(n.services)
-	m.gateway.Register(n.services)
-	n.member.Store(m)
-	n.tasks.Go(func() { n.rediscover(m, cluster) })
-	n.tasks.Go(func() { n.upkeep(m) })
-	return nil
+	return m, nil
 }
 
 // removed stops the node after a moment, since the operator who removed it may be

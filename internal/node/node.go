@@ -112,7 +112,7 @@ func (n *Node) open() (listener, web net.Listener, err error) {
 	if config.Advertise, err = config.advertised(listener.Addr()); err != nil {
 		return listener, web, err
 	}
-	if err = n.lock(); err != nil {
+	if err = n.openCertificates(); err != nil {
 		return listener, web, err
 	}
 	n.store, err = n.openStore()

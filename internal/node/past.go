@@ -15,10 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-const (
-	upkeepInterval = 250 * time.Millisecond
-	statusTimeout  = 3 * time.Second
-)
+const statusTimeout = 3 * time.Second
 
 // past is what the node keeps of its former selves, and for its next.
 type past struct {
@@ -78,24 +75,6 @@ func (n *Node) formerSelves() (selves []*peerpb.FormerSelf) {
 		selves = append(selves, &peerpb.FormerSelf{Node: uint64(w.node), Cause: w.Cause})
 	}
 	return selves
-}
-
-// upkeep lasts while a member serves.
-func (n *Node) upkeep(m *member) {
-	defer n.store.StopWaiting()
-	for complaint := ""; n.pause(upkeepInterval); {
-		if err := checkMajority(m); err != nil {
-			n.stop(err)
-		}
-		err := n.relabel(m.agent.State())
-		if err == nil {
-			err = n.clearWrecks(m)
-		}
-		if err != nil && err.Error() != complaint {
-			complaint = err.Error()
-			n.config.Logger.Warn("could not tend the data directory", "error", err)
-		}
-	}
 }
 
 // clearWrecks deletes a damaged store once its node has been dropped, which the

@@ -43,8 +43,8 @@ func isLoopback(address string) bool {
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
-// lock reads the certificates, once the node knows the address that they must be for.
-func (n *Node) lock() error {
+// openCertificates has to wait until the node knows the address that they must be for.
+func (n *Node) openCertificates() error {
 	if !n.config.secure() {
 		return nil
 	}

@@ -1,0 +1,44 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/version"
+)
+
+const upkeepInterval = 250 * time.Millisecond
+
+// upkeep lasts while a member serves.
+func (n *Node) upkeep(m *member) {
+	defer n.store.StopWaiting()
+	for complaint := ""; n.pause(upkeepInterval); {
+		if err := checkMajority(m); err != nil {
+			n.stop(err)
+		}
+		err := n.relabel(m.agent.State())
+		if err == nil {
+			err = n.clearWrecks(m)
+		}
+		if err != nil && err.Error() != complaint {
+			complaint = err.Error()
+			n.config.Logger.Warn("could not tend the data directory", "error", err)
+		}
+	}
+}
+
+// checkMajority returns an error if most members run a version that this node cannot
+// work with. If only a few do, it is they that stop.
+func checkMajority(m *member) error {
+	refused := m.transport.Refused()
+	if len(refused) <= len(m.transport.Addresses())/2 {
+		return nil
+	}
+	peer := slices.Min(slices.Collect(maps.Keys(refused)))
+	return errors.New(status.Convert(version.Check("this node", version.This, fmt.Sprint("node ", peer), refused[peer])).Message())
+}
