@@ -13,8 +13,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/node"
 )
 
-func init() { extraCommands = append(extraCommands, underChaosCommand) }
-
 // underChaosCommand is the only code that fills a node's fault seams. It takes its
 // orders from the process that started it, never from the network or the environment.
 func underChaosCommand() *cobra.Command {

@@ -23,9 +23,6 @@ const (
 	envPrefix   = "HEATSINK_"
 )
 
-// extraCommands is where other files add subcommands.
-var extraCommands []func() *cobra.Command
-
 // failure is an error that is not the command line's fault.
 type failure struct{ error }
 
@@ -65,10 +62,7 @@ Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so 
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }
-	root.AddCommand(devCommand())
-	for _, command := range extraCommands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(devCommand(), underChaosCommand())
 	return root
 }
 

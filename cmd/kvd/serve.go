@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/heatsink-kv/heatsink/internal/node"
 )
@@ -19,43 +20,47 @@ import (
 // if that one is killed: the node stops when its standard input ends.
 const supervisedFlag = "supervised"
 
+type serveOptions struct {
+	config          node.Config
+	memory, maxDisk byteSize
+	logs            logOptions
+	supervised      bool
+}
+
+func (o *serveOptions) declare(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&o.config.DataDir, "data-dir", "heatsink-data", "the `directory` for this node's data")
+	flags.StringVar(&o.config.Listen, "listen", "127.0.0.1:7400", "the `address` for gRPC, from clients and other nodes")
+	flags.StringVar(&o.config.HTTP, "http", "127.0.0.1:7401", "the `address` for the dashboard, /metrics, /healthz and /readyz; empty for none")
+	flags.StringVar(&o.config.Advertise, "advertise", "", "the `address` at which others reach this node (default: --listen)")
+	flags.StringSliceVar(&o.config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
+	flags.StringVar(&o.config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")
+	flags.Var(&o.memory, "memory", "the node's memory budget")
+	flags.Var(&o.maxDisk, "max-disk", "take the disk to be no larger than this (default: its real size)")
+	flags.StringVar(&o.config.TLS.CA, "tls-ca", "", "the `file` of the cluster's CAs; turns on TLS, and the check of every caller")
+	flags.StringVar(&o.config.TLS.Cert, "tls-cert", "", "this node's certificate `file`; all three files are read again when they change")
+	flags.StringVar(&o.config.TLS.Key, "tls-key", "", "this node's key `file`")
+	flags.BoolVar(&o.config.Insecure, "insecure", false, "listen beyond loopback without TLS, open to whoever reaches the ports")
+	flags.BoolVar(&o.config.Pprof, "pprof", false, "serve Go's profiles at /debug/pprof/; with TLS, to admins only")
+	flags.StringVar(&o.logs.level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	flags.StringVar(&o.logs.format, "log-format", "text", "the `format` of the log: text or json")
+	flags.BoolVar(&o.supervised, supervisedFlag, false, "stop when standard input ends")
+	flags.Lookup(supervisedFlag).Hidden = true
+}
+
 // serveCommand returns a command that runs a node. If there is an adjust, it has
 // the last word on the configuration.
 func serveCommand(adjust func(*node.Config) error) *cobra.Command {
-	var (
-		config     node.Config
-		memory     = byteSize(defaultMemoryBytes)
-		maxDisk    byteSize
-		logs       = logOptions{format: "text", level: "info"}
-		supervised bool
-	)
+	options := serveOptions{memory: defaultMemoryBytes}
 	command := &cobra.Command{Use: "kvd", Args: cobra.NoArgs}
-	flags := command.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&config.DataDir, "data-dir", "heatsink-data", "the `directory` for this node's data")
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7400", "the `address` for gRPC, from clients and other nodes")
-	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7401", "the `address` for the dashboard, /metrics, /healthz and /readyz; empty for none")
-	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which others reach this node (default: --listen)")
-	flags.StringSliceVar(&config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
-	flags.StringVar(&config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")
-	flags.Var(&memory, "memory", "the node's memory budget")
-	flags.Var(&maxDisk, "max-disk", "take the disk to be no larger than this (default: its real size)")
-	flags.StringVar(&config.TLS.CA, "tls-ca", "", "the `file` of the cluster's CAs; turns on TLS, and the check of every caller")
-	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "this node's certificate `file`; all three files are read again when they change")
-	flags.StringVar(&config.TLS.Key, "tls-key", "", "this node's key `file`")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without TLS, open to whoever reaches the ports")
-	flags.BoolVar(&config.Pprof, "pprof", false, "serve Go's profiles at /debug/pprof/; with TLS, to admins only")
-	flags.StringVar(&logs.level, "log-level", logs.level, "the least `level` to log: debug, info, warn or error")
-	flags.StringVar(&logs.format, "log-format", logs.format, "the `format` of the log: text or json")
-	flags.BoolVar(&supervised, supervisedFlag, false, "stop when standard input ends")
-	flags.Lookup(supervisedFlag).Hidden = true
-
+	options.declare(command.Flags())
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		config.MemoryBytes, config.MaxDiskBytes, config.Restart = int64(memory), int64(maxDisk), restart
+		config := options.config
+		config.MemoryBytes, config.MaxDiskBytes, config.Restart = int64(options.memory), int64(options.maxDisk), restart
 		for i, address := range config.Join {
 			config.Join[i] = strings.TrimSpace(address)
 		}
-		if config.Logger, err = logs.logger(command.ErrOrStderr()); err != nil {
+		if config.Logger, err = options.logs.logger(command.ErrOrStderr()); err != nil {
 			return err
 		}
 		if adjust != nil {
@@ -66,7 +71,7 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 		if err := config.Check(); err != nil {
 			return err
 		}
-		if err := serve(command.Context(), config, supervised); err != nil {
+		if err := serve(command.Context(), config, options.supervised); err != nil {
 			return failure{err}
 		}
 		return nil
