@@ -14,6 +14,14 @@ type wrongResult struct {
 
 func (w *wrongResult) Error() string { return fmt.Sprintf("key %q %s", w.key, w.problem) }
 
+// The problems that more than one check finds.
+const (
+	notFound     = "was written but not found"
+	neverWritten = "holds a value that was never written to it"
+	outOfOrder   = "came out of order in a scan"
+	leftOut      = "was left out of a scan"
+)
+
 // caller makes one call at a time and checks its result. One goroutine owns it.
 type caller struct {
 	// Each caller has a context of its own, so that waiting calls do not all
@@ -62,13 +70,13 @@ func (c *caller) readKey(tenant, key string, s shape, floor uint32) error {
 	case s.deleted:
 		return nil
 	}
-	return &wrongResult{key, "was written but not found"}
+	return &wrongResult{key, notFound}
 }
 
 func (c *caller) check(key string, value []byte, s shape, floor uint32) error {
 	o, valid := readValue(key, value)
 	if !valid || !s.fits(value) {
-		return &wrongResult{key, "holds a value that was never written to it"}
+		return &wrongResult{key, neverWritten}
 	}
 	stale := o.sequence < floor
 	if o.run != c.run.id {
@@ -112,9 +120,9 @@ func (c *caller) scan(next, limit int) error {
 		switch {
 		case wrong != nil:
 		case key <= previous || key < start:
-			wrong = &wrongResult{key, "came out of order in a scan"}
+			wrong = &wrongResult{key, outOfOrder}
 		case next < len(keys) && key > keys[next]:
-			wrong = &wrongResult{keys[next], "was left out of a scan"}
+			wrong = &wrongResult{keys[next], leftOut}
 		default:
 			wrong = c.check(key, value, defaultShape, 0)
 		}
@@ -128,7 +136,7 @@ func (c *caller) scan(next, limit int) error {
 	case wrong != nil:
 		return wrong
 	case err == nil && seen < limit && next < len(keys):
-		return &wrongResult{keys[next], "was left out of a scan"}
+		return &wrongResult{keys[next], leftOut}
 	}
 	return err
 }

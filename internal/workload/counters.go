@@ -19,7 +19,7 @@ const (
 // of its calls besides.
 func hotCounter(readPercent int) func(int) traffic {
 	return func(keys int) traffic {
-		hot := percentile(keys, 62)
+		hot := percentile(keys, hotKeyPart)
 		read := func(c *caller) error { return c.readCounter(c.keyIn(hot, 1)) }
 		return traffic{
 			next: func(c *caller) error {
@@ -50,7 +50,7 @@ func (c *caller) add(i int) error {
 
 // hotIncrement is told the exact value each time.
 func hotIncrement(keys int) traffic {
-	hot := percentile(keys, 62)
+	hot := percentile(keys, hotKeyPart)
 	return traffic{
 		next:  func(c *caller) error { return c.increment(c.keyIn(hot, 1)) },
 		audit: auditCounters, hotFirst: hot, hotCount: 1,
@@ -82,9 +82,9 @@ func (c *caller) readCounter(i int) error {
 	case err != nil:
 		return err
 	case !found:
-		return &wrongResult{key, "was written but not found"}
+		return &wrongResult{key, notFound}
 	case count < 0:
-		return &wrongResult{key, "holds a value that was never written to it"}
+		return &wrongResult{key, neverWritten}
 	}
 	if err := a.check(key, count, before); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (c *caller) readCounter(i int) error {
 }
 
 func flashSale(keys int) traffic {
-	hot := percentile(keys, 62)
+	hot := percentile(keys, hotKeyPart)
 	return traffic{
 		next:  func(c *caller) error { return c.buy(c.keyIn(hot, 1)) },
 		audit: auditCounters, hotFirst: hot, hotCount: 1,
@@ -174,7 +174,7 @@ func auditCounters(ctx context.Context, store Store, d *dataset, wrong func(erro
 		found[i] = true
 	})
 	if i := slices.Index(found, false); err == nil && i >= 0 {
-		wrong(&wrongResult{d.keys[i], "was left out of a scan"})
+		wrong(&wrongResult{d.keys[i], leftOut})
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func tenantNames() []string {
 }
 
 func bigTenant(keys int) traffic {
-	const big = crowdTenants * 62 / 100
+	const big = crowdTenants * hotKeyPart / 100
 	first := firstOfPart(big, crowdTenants, keys)
 	count := firstOfPart(big+1, crowdTenants, keys) - first
 	return traffic{hotFirst: first, hotCount: count, crowd: &crowd{
@@ -47,7 +47,7 @@ func bigTenant(keys int) traffic {
 
 // bot shares its tenant with the bystanders, so that only its key or its name sets it apart.
 func bot(keys int) traffic {
-	hot := percentile(keys, 62)
+	hot := percentile(keys, hotKeyPart)
 	return traffic{hotFirst: hot, hotCount: 1, crowd: &crowd{
 		offender:  func(c *caller) error { return c.readOrWrite(c.keyIn(hot, 1), crowdReadPercent) },
 		bystander: func(c *caller) error { return c.readOrWrite(c.anyKey(), crowdReadPercent) },

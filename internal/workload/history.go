@@ -10,7 +10,7 @@ import "sync/atomic"
 // acknowledged, no read may return any of those.
 type history struct {
 	// The writes begun in the upper half, and those still open in the lower. One
-	// that failed stays open for good, because it may yet apply.
+	// that failed, unless it was refused, stays open for good: it may yet apply.
 	writes atomic.Uint64
 	// The lowest sequence that a read beginning now may return.
 	floor atomic.Uint32

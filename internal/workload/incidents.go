@@ -5,13 +5,15 @@ import "time"
 const (
 	rewriteInterval = 100 * time.Millisecond
 	hotspotStay     = 20 * time.Second
+	// Of the hundred equal parts of the keys, those in which incidents begin.
+	hotKeyPart, hotRangePart = 62, 37
 )
 
 // percentile returns the first key of one of the hundred equal parts of the keys.
 func percentile(keys, part int) int { return keys / 100 * (part % 100) }
 
 func viralItem(keys int) traffic {
-	hot := percentile(keys, 62)
+	hot := percentile(keys, hotKeyPart)
 	return traffic{
 		next: func(c *caller) error {
 			if c.chance(90) {
@@ -27,7 +29,7 @@ func viralItem(keys int) traffic {
 }
 
 func badBoundary(keys int) traffic {
-	first, count := percentile(keys, 37), keys/100
+	first, count := percentile(keys, hotRangePart), keys/100
 	return traffic{
 		next:     func(c *caller) error { return c.readOrWrite(c.keyIn(first, count), 50) },
 		hotFirst: first,
@@ -39,8 +41,8 @@ func badBoundary(keys int) traffic {
 // like bad-boundary's, and reads any key with the rest.
 func movingHotspot(keys int) traffic {
 	const stride = 29 // shares no factor with 100, so every part has its turn
-	hotKey := func(at time.Duration) int { return percentile(keys, 62+stride*int(at/hotspotStay)) }
-	hotRange := func(at time.Duration) int { return percentile(keys, 37+stride*int(at/hotspotStay)) }
+	hotKey := func(at time.Duration) int { return percentile(keys, hotKeyPart+stride*int(at/hotspotStay)) }
+	hotRange := func(at time.Duration) int { return percentile(keys, hotRangePart+stride*int(at/hotspotStay)) }
 	return traffic{
 		next: func(c *caller) error {
 			switch draw := c.random.IntN(100); {

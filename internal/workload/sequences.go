@@ -3,7 +3,6 @@ package workload
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -25,8 +24,8 @@ const (
 // sequences are runs of rising keys, each under one of the dataset's keys and a
 // slash. Like an account, they last over all of a workload's runs.
 type sequences struct {
-	keys int    // of the dataset
-	id   uint32 // marks the values of these inserts; never 0
+	keys int   // of the dataset
+	id   runID // of all these inserts, whichever run makes them
 	all  []sequence
 	hot  int
 	// newID returns the next key's last part. lowestID is below all of those, if it
@@ -45,7 +44,7 @@ type sequence struct {
 }
 
 func newSequences(keys, hotPercentile int) *sequences {
-	s := &sequences{keys: keys, id: rand.Uint32() | 1, all: make([]sequence, min(keys, maxSequences))}
+	s := &sequences{keys: keys, id: newRunID(), all: make([]sequence, min(keys, maxSequences))}
 	s.hot = (len(s.all) - 1) * hotPercentile / 100
 	return s
 }
@@ -65,7 +64,7 @@ func (s *sequences) traffic(next operation) traffic {
 
 // feedFanIn makes its keys as the Go client's Append does.
 func feedFanIn(keys int) traffic {
-	s := newSequences(keys, 62)
+	s := newSequences(keys, hotKeyPart)
 	s.newID = func(*caller, int64) string { return uuid.Must(uuid.NewV7()).String() }
 	s.lowestID = sync.OnceValue(func() string { return s.newID(nil, 0) })
 	return s.traffic(func(c *caller) error {
@@ -127,7 +126,7 @@ func (s *sequences) readNewest(c *caller, n int) error {
 		switch {
 		case wrong != nil:
 		case key < newest.Start || key >= newest.End || len(page) > 0 && key >= page[len(page)-1]:
-			wrong = &wrongResult{key, "came out of order in a scan"}
+			wrong = &wrongResult{key, outOfOrder}
 		default:
 			wrong = c.check(key, value, defaultShape, 0)
 		}
@@ -138,7 +137,7 @@ func (s *sequences) readNewest(c *caller, n int) error {
 	}
 	for _, key := range acknowledged {
 		if err == nil && (len(page) < feedPage || key > page[len(page)-1]) && !slices.Contains(page, key) {
-			return &wrongResult{key, "was left out of a scan"}
+			return &wrongResult{key, leftOut}
 		}
 	}
 	return err
@@ -156,9 +155,9 @@ func (s *sequences) audit(ctx context.Context, store Store, d *dataset, wrong fu
 	err := store.Scan(ctx, d.tenant(), inserted, func(key string, value []byte) {
 		switch o, valid := readValue(key, value); {
 		case key <= previous:
-			wrong(&wrongResult{key, "came out of order in a scan"})
+			wrong(&wrongResult{key, outOfOrder})
 		case !valid || !defaultShape.fits(value):
-			wrong(&wrongResult{key, "holds a value that was never written to it"})
+			wrong(&wrongResult{key, neverWritten})
 		case o.run == s.id:
 			found++
 		}

@@ -1,8 +1,3 @@
-// Package workload generates load, checks every answer and measures the result.
-//
-// It touches only tenants named bench-*, so it is safe beside real data. It
-// often shares its cores with the store that it measures, so an operation costs
-// one clock reading, no timer, no formatting and no lock that callers share.
 package workload
 
 import (

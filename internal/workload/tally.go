@@ -141,9 +141,8 @@ func (t *tally) report(name string, start time.Time, unsent int64) Report {
 		P50Ms: milliseconds(t.whole, 50), P99Ms: milliseconds(t.whole, 99), MaxMs: milliseconds(t.whole, 100),
 		Refused: t.failures.refused, Errors: t.failures.errors, Wrong: t.failures.wrong,
 		FirstError: message(t.failures.firstError), FirstWrong: message(t.failures.firstWrong),
-		Timeline: t.timeline,
+		Unsent: unsent, Timeline: t.timeline,
 	}
-	r.Unsent = unsent
 	if all := r.Operations + r.Refused + r.Errors + r.Wrong + r.Unsent; all > 0 {
 		r.Apdex = math.Round(1000*(float64(t.satisfied)+float64(t.tolerated)/2)/float64(all)) / 1000
 	}

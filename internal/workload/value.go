@@ -20,9 +20,14 @@ const (
 	fillerOffsets     = 1 << 16
 )
 
+// runID marks the values that one run wrote. It is never 0, which marks loaded values.
+type runID uint32
+
+func newRunID() runID { return runID(rand.Uint32() | 1) }
+
 // origin says which write made a value. Loaded values have the zero origin.
 type origin struct {
-	run      uint32
+	run      runID
 	sequence uint32 // among the run's writes to this key, from 1
 	unixTime uint32
 }
@@ -39,7 +44,7 @@ var fillerText = sync.OnceValue(func() []byte {
 })
 
 func filler(keyHash uint32, o origin, sizeBytes int) []byte {
-	offset := (keyHash + o.run + o.unixTime + o.sequence*40503) % fillerOffsets
+	offset := (keyHash + uint32(o.run) + o.unixTime + o.sequence*40503) % fillerOffsets
 	return fillerText()[offset:][:sizeBytes]
 }
 
@@ -58,7 +63,7 @@ func makeValue(key string, o origin, sizeBytes int) []byte {
 		return bytes.Clone(filler(hash, origin{}, sizeBytes))
 	}
 	var header [rawHeaderBytes]byte
-	for i, field := range [...]uint32{hash, o.run, o.sequence, o.unixTime} {
+	for i, field := range [...]uint32{hash, uint32(o.run), o.sequence, o.unixTime} {
 		binary.BigEndian.PutUint32(header[4*i:], field)
 	}
 	value := hex.AppendEncode(make([]byte, 0, sizeBytes), header[:])
@@ -76,6 +81,6 @@ func readValue(key string, value []byte) (origin, bool) {
 		return origin{}, false
 	}
 	field := func(i int) uint32 { return binary.BigEndian.Uint32(header[4*i:]) }
-	o := origin{run: field(1), sequence: field(2), unixTime: field(3)}
+	o := origin{run: runID(field(1)), sequence: field(2), unixTime: field(3)}
 	return o, field(0) == hash && bytes.Equal(value[headerBytes:], filler(hash, o, len(value)-headerBytes))
 }

@@ -1,3 +1,9 @@
+// Package workload generates load, checks every answer and measures the result.
+//
+// It touches only tenants named bench-*, so it is safe beside real data. It
+// often shares its cores with the store that it measures, so a read or write of a
+// loaded key costs one clock reading, no timer, no formatting and no lock that
+// callers share.
 package workload
 
 import (
@@ -10,7 +16,7 @@ import (
 const (
 	DefaultKeys = 100_000
 	MinKeys     = 100
-	MaxKeys     = 100_000_000
+	maxKeys     = 100_000_000
 )
 
 // The tenants that workloads use. Those that only read and replace values share one.
@@ -92,8 +98,8 @@ func Kinds() []Kind {
 
 // New returns a built-in workload over the given number of keys.
 func New(name string, keys int) (*Workload, error) {
-	if keys < MinKeys || keys > MaxKeys {
-		return nil, fmt.Errorf("keys is %d; it must be %d to %d", keys, MinKeys, MaxKeys)
+	if keys < MinKeys || keys > maxKeys {
+		return nil, fmt.Errorf("keys is %d; it must be %d to %d", keys, MinKeys, maxKeys)
 	}
 	var names []string
 	for _, kind := range Kinds() {
