@@ -257,8 +257,9 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 type StatusResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// There is a controller, no node is down, and every partition has a leader and
-	// all its replicas on live nodes. Otherwise problems says what is wrong.
+	// There is a controller; no node is down, out of disk, being rebuilt or of an
+	// incompatible version; and every partition has a leader and all its replicas
+	// on live nodes. Otherwise problems says what is wrong.
 	Healthy  bool     `protobuf:"varint,2,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	Problems []string `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The node that runs the controller, or 0 if none could be reached.
@@ -2214,10 +2215,11 @@ type Event struct {
 	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// A step (add-replica, remove-replica, move-replica, move-leader, split, merge,
-	// spread-reads, funnel-writes, release, salt, unsalt, bucket), or one of:
-	// outcome (the load some seconds after a step), observe (what would have been
-	// done), give-up, throttle, limit, cache, config, token, join, node-down,
-	// node-up, node-dead, drain, remove-node, controller.
+	// spread-reads, funnel-writes, release, salt, unsalt, bucket, isolate, rejoin),
+	// or one of: outcome (the load some seconds after a step), observe (what would
+	// have been done), give-up, throttle, limit, cache, config, token, delete (of a
+	// tenant), join, node-down, node-up, node-dead, drain, remove-node, controller,
+	// disk-full, disk-room, corrupt.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`

@@ -66,7 +66,8 @@ const (
 // impossible, and UNAVAILABLE if there is no controller or no cluster yet. A
 // change that fails with UNAVAILABLE or UNKNOWN may have been made, or partly.
 // The message gives the reason. Work whose progress has been reported goes on
-// when the caller leaves. ABORTED means that it could not finish and was undone.
+// when the caller leaves. ABORTED means that it could not finish; the steps
+// that it had completed, such as a restore's writes, stand.
 type AdminClient interface {
 	// Init founds a cluster among nodes that were all started with --join. It
 	// fails with ALREADY_EXISTS if there is one.
@@ -132,7 +133,8 @@ type AdminClient interface {
 	ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
 	RemoveLimit(ctx context.Context, in *RemoveLimitRequest, opts ...grpc.CallOption) (*RemoveLimitResponse, error)
-	// CreateToken makes a token. Its secret is told this once.
+	// CreateToken makes a token. Its secret is told this once. It fails with
+	// ALREADY_EXISTS if the name is taken.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// ListTokens lists the tokens and what each allows.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
@@ -140,7 +142,8 @@ type AdminClient interface {
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
 	// Backup streams the data as of one point in time.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
-	// Restore loads a backup into tenants that are empty.
+	// Restore loads a backup. Unless told to replace them, it fails with
+	// ALREADY_EXISTS if a tenant has keys.
 	Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RestoreRequest, RestoreResponse], error)
 }
 
@@ -605,7 +608,8 @@ type Admin_RestoreClient = grpc.BidiStreamingClient[RestoreRequest, RestoreRespo
 // impossible, and UNAVAILABLE if there is no controller or no cluster yet. A
 // change that fails with UNAVAILABLE or UNKNOWN may have been made, or partly.
 // The message gives the reason. Work whose progress has been reported goes on
-// when the caller leaves. ABORTED means that it could not finish and was undone.
+// when the caller leaves. ABORTED means that it could not finish; the steps
+// that it had completed, such as a restore's writes, stand.
 type AdminServer interface {
 	// Init founds a cluster among nodes that were all started with --join. It
 	// fails with ALREADY_EXISTS if there is one.
@@ -671,7 +675,8 @@ type AdminServer interface {
 	ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
 	RemoveLimit(context.Context, *RemoveLimitRequest) (*RemoveLimitResponse, error)
-	// CreateToken makes a token. Its secret is told this once.
+	// CreateToken makes a token. Its secret is told this once. It fails with
+	// ALREADY_EXISTS if the name is taken.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// ListTokens lists the tokens and what each allows.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
@@ -679,7 +684,8 @@ type AdminServer interface {
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 	// Backup streams the data as of one point in time.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
-	// Restore loads a backup into tenants that are empty.
+	// Restore loads a backup. Unless told to replace them, it fails with
+	// ALREADY_EXISTS if a tenant has keys.
 	Restore(grpc.BidiStreamingServer[RestoreRequest, RestoreResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }

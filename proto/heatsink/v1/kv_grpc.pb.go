@@ -37,16 +37,19 @@ const (
 //
 // An empty tenant means "default". A tenant exists once it is written to; its
 // name is up to 63 of A-Za-z0-9._- and does not begin with "_". A key is 1 to
-// 4,096 bytes, a value at most 1 MiB, and a whole request at most 3 MiB.
+// 4,096 bytes, a value at most 1 MiB, and a whole request or reply at most 3 MiB.
+// A ttl is above zero and at most 100 years.
 //
 // A request_id (at most 128 bytes) is scoped to its tenant and key. For ten
-// minutes, a repeat gets the first result, a failed condition included.
+// minutes, a repeat gets the first result, a failed condition included. A
+// different request under the same id is invalid.
 //
 // A call that fails with INVALID_ARGUMENT, FAILED_PRECONDITION, OUT_OF_RANGE,
 // RESOURCE_EXHAUSTED, UNAUTHENTICATED or PERMISSION_DENIED was not applied.
 // After any other code the outcome is unknown. Refusals carry a
 // google.rpc.ErrorInfo, whose metadata holds the key's current "version",
 // "value" (of a counter) and "expire_time" where those save a read.
+// RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
 type KVClient interface {
 	// Get reads one key.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
@@ -64,6 +67,7 @@ type KVClient interface {
 	// Scan reads one page of keys in order. It is not a snapshot.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
+	// A get whose value would take the reply past 3 MiB fails on its own.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
 }
 
@@ -163,16 +167,19 @@ func (c *kVClient) Batch(ctx context.Context, in *BatchRequest, opts ...grpc.Cal
 //
 // An empty tenant means "default". A tenant exists once it is written to; its
 // name is up to 63 of A-Za-z0-9._- and does not begin with "_". A key is 1 to
-// 4,096 bytes, a value at most 1 MiB, and a whole request at most 3 MiB.
+// 4,096 bytes, a value at most 1 MiB, and a whole request or reply at most 3 MiB.
+// A ttl is above zero and at most 100 years.
 //
 // A request_id (at most 128 bytes) is scoped to its tenant and key. For ten
-// minutes, a repeat gets the first result, a failed condition included.
+// minutes, a repeat gets the first result, a failed condition included. A
+// different request under the same id is invalid.
 //
 // A call that fails with INVALID_ARGUMENT, FAILED_PRECONDITION, OUT_OF_RANGE,
 // RESOURCE_EXHAUSTED, UNAUTHENTICATED or PERMISSION_DENIED was not applied.
 // After any other code the outcome is unknown. Refusals carry a
 // google.rpc.ErrorInfo, whose metadata holds the key's current "version",
 // "value" (of a counter) and "expire_time" where those save a read.
+// RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
 type KVServer interface {
 	// Get reads one key.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
@@ -190,6 +197,7 @@ type KVServer interface {
 	// Scan reads one page of keys in order. It is not a snapshot.
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
+	// A get whose value would take the reply past 3 MiB fails on its own.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
 	mustEmbedUnimplementedKVServer()
 }

@@ -36,7 +36,7 @@ type Limit struct {
 	Prefix []byte `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// As Hot names it.
 	Caller string `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
-	// At least one of these three is above 0, which means no bound.
+	// In each of these three, 0 means no bound. At least one must be above 0.
 	OpsPerS float64 `protobuf:"fixed64,6,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
 	// Keys and values, written or read.
 	BytesPerS uint64 `protobuf:"varint,7,opt,name=bytes_per_s,json=bytesPerS,proto3" json:"bytes_per_s,omitempty"`

@@ -654,7 +654,8 @@ func (x *Span) GetVersionFloor() uint64 {
 type Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Id    uint64                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Tells apart the replicas that one node has had of this partition.
+	Id uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
 	// A learner receives the log but has no vote.
 	Learner       bool `protobuf:"varint,3,opt,name=learner,proto3" json:"learner,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -926,9 +927,11 @@ type Op struct {
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
 	// salt whose stripe has just refused it.
-	Generation uint64     `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
-	Salting    *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
-	Bulk       bool       `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	Generation uint64 `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
+	// For nodes only.
+	Salting *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
+	// As in PutRequest.
+	Bulk bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	// When the caller stops waiting, or 0. Past it, a node may drop the operation.
 	Deadline      int64 `protobuf:"fixed64,26,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1303,8 +1306,10 @@ type ScanOp struct {
 	End      []byte `protobuf:"bytes,1,opt,name=end,proto3" json:"end,omitempty"`
 	Reverse  bool   `protobuf:"varint,2,opt,name=reverse,proto3" json:"reverse,omitempty"`
 	KeysOnly bool   `protobuf:"varint,3,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
-	Limit    uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	// The most bytes of keys and values to return, once there is one item.
+	// The most entries: 1,000 by default and 10,000 at most.
+	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// No entry is added once there are about this many bytes: 1 MiB by default and
+	// at most.
 	LimitBytes    uint32 `protobuf:"varint,5,opt,name=limit_bytes,json=limitBytes,proto3" json:"limit_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
