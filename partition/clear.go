@@ -27,10 +27,7 @@ func (a *applier) clear(entry *peerpb.Clear) error {
 	}
 	a.announce() // the followers have space to free too
 	a.commit(false)
-	a.survey.Store(nil)
-	a.loops.Go(func() {
-		a.host.config.Store.Reclaim(a.ctx, cleared)
-		a.survey.Store(nil) // one that was under way has counted what is gone
-	})
+	a.clears.Add(1) // after the commit, so that a count that has seen this lacks the keys
+	a.loops.Go(func() { a.host.config.Store.Reclaim(a.ctx, cleared) })
 	return nil
 }

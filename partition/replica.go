@@ -56,6 +56,7 @@ type Replica struct {
 	survey    atomic.Pointer[survey]
 
 	writtenBytes atomic.Int64
+	clears       atomic.Uint64
 	// altered is the index of the last entry that a backup's cut cannot span. It is set
 	// before that index is published.
 	altered atomic.Uint64

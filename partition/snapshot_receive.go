@@ -98,7 +98,7 @@ func (h *Host) absorbedBy(snapshot machine.State) ([]*Replica, error) {
 	for _, other := range others {
 		state := other.state.Load()
 		// Only a merge into this very replica is sure never to be thawed here.
-		if !replaced(state.Descriptor, snapshot.Descriptor) || !h.awaitsAbsorbing(other) || keyspace.PartitionID(state.Frozen.Freeze.Left) != snapshot.ID {
+		if !replaced(state.Descriptor, snapshot.Descriptor) || !h.awaitsAbsorbing(other) || keyspace.PartitionID(state.Frozen.GetFreeze().GetLeft()) != snapshot.ID {
 			h.judge(other, snapshot.Descriptor)
 			return nil, fmt.Errorf("the snapshot overlaps this node's replica of partition %d", other.id)
 		}

@@ -29,6 +29,7 @@ const (
 // survey is one count of a range.
 type survey struct {
 	covered         keyspace.Range
+	clears          uint64 // the replica's count, before this began
 	sizeBytes, keys int64
 	middle          keyspace.Address
 	tenants         []TenantSize
@@ -67,9 +68,9 @@ func (s *survey) estimate(writtenBytes int64) int64 {
 	return s.sizeBytes + int64(s.growth*float64(writtenBytes-s.writtenBytes))
 }
 
-// currentSurvey returns the last count, unless the range has changed since.
+// currentSurvey returns the last count, unless the range has changed or been cleared since it began.
 func (r *Replica) currentSurvey() *survey {
-	if s := r.survey.Load(); s != nil && s.covered == r.state.Load().Range {
+	if s := r.survey.Load(); s != nil && s.covered == r.state.Load().Range && s.clears == r.clears.Load() {
 		return s
 	}
 	return nil
@@ -110,13 +111,13 @@ func (v *surveyor) due(r *Replica, splitBytes int64) bool {
 }
 
 func (r *Replica) takeSurvey() *survey {
-	began, written := r.uptime(), r.writtenBytes.Load()
+	began, written, clears := r.uptime(), r.writtenBytes.Load(), r.clears.Load()
 	view := r.host.config.Store.View()
 	defer view.Close()
 	state := r.state.Load()
 	s := count(r.ctx, view, state.Range)
 	s.census.Range, s.census.Epoch = state.Range, state.Epoch
-	s.writtenBytes, s.growth, s.endedAt = written, 1, r.uptime()
+	s.clears, s.writtenBytes, s.growth, s.endedAt = clears, written, 1, r.uptime()
 	s.took = s.endedAt - began
 	if last := r.currentSurvey(); last != nil && written > last.writtenBytes {
 		s.growth = min(max(float64(s.sizeBytes-last.sizeBytes)/float64(written-last.writtenBytes), 0), 1)
