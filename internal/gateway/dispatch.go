@@ -155,8 +155,8 @@ func (d *delivery) relayed(result *pb.Result) {
 	if result.Code == pb.Code_CODE_MISROUTED {
 		d.gateway.config.Router.Refresh()
 	}
-	// A funnelled write came this way on purpose.
-	if d.origin.hints != nil && (!wire.Final(result) || d.funnel == nil && d.origin.hints.Allow()) {
+	onPurpose := d.funnel != nil && !wire.Crowded(d.op)
+	if d.origin.hints != nil && (!wire.Final(result) || !onPurpose && d.origin.hints.Allow()) {
 		d.finish(result, d.routeHint())
 	} else {
 		d.done(result)

@@ -12,9 +12,9 @@ func IsWrite(op *pb.Op) bool {
 	return op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_SCAN
 }
 
-// Crowded reports whether a write's sender has so many under way that its own batches are
-// as large as a funnel's, which would only add a hop. It is never so of an Add, since
-// whoever learns of a funnel also sums those.
+// Crowded reports whether a write's sender has begun so many since its oldest open one
+// that its own batches are likely as large as a funnel's, which would only add a hop. It is
+// never so of an Add, since whoever learns of a funnel also sums those.
 func Crowded(op *pb.Op) bool {
 	const ownBatchWrites = 32
 	return op.OpenBehind >= ownBatchWrites && op.Kind != pb.Kind_KIND_ADD
