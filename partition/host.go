@@ -88,7 +88,7 @@ func Found(store *storage.Store, node keyspace.NodeID) {
 }
 
 // Open starts the replicas that the store holds.
-func Open(config Config) (*Host, error) {
+func Open(config Config) *Host {
 	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
 	h := &Host{
 		config:       config,
@@ -118,7 +118,7 @@ func Open(config Config) (*Host, error) {
 	h.every(truncateInterval, h.truncateLogs)
 	h.every(sweepInterval, h.sweep)
 	h.every(surveyInterval, (&surveyor{host: h}).step)
-	return h, nil
+	return h
 }
 
 // Close stops all replicas. Operations under way get their results first.

@@ -132,7 +132,7 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 		func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			return handle(service, tappedStream{stream, l, id})
 		}))...)
-	n.Host, err = Open(Config{
+	n.Host = Open(Config{
 		Node: id, Store: l.openStore(id), Transport: links, Clock: now, Logger: logger,
 		ChangeAt: func(ctx context.Context, at keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
 			return l.changeAt(ctx, n, at, request)
@@ -143,7 +143,6 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 			}
 		},
 	})
-	l.check(err)
 	n.Register(n.server)
 	peerpb.RegisterLinksServer(n.server, links)
 	go func() { _ = n.server.Serve(listener) }()

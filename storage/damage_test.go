@@ -213,7 +213,7 @@ func TestSettingAsideKeepsEverythingThroughACrashAtAnyStep(t *testing.T) {
 		options.Dir = wrecks[0].Dir
 		old, err := Open(options)
 		check(t, err)
-		check(t, errors.Join(old.checkRounds(), old.Close(), s.Delete(wrecks[0])))
+		check(t, errors.Join(old.checkRounds(), old.Close(), s.DeleteWreck(wrecks[0])))
 		if wrecks, _ := s.Wrecks(); len(wrecks) != 0 {
 			t.Fatalf("%v is left", wrecks)
 		}

@@ -101,8 +101,8 @@ func (s *Store) Wrecks() (wrecks []Wreck, err error) {
 	return wrecks, nil
 }
 
-// Delete removes a wreck. The engines go first, so that a crash leaves it listed.
-func (s *Store) Delete(w Wreck) error {
+// DeleteWreck removes a wreck. The engines go first, so that a crash leaves it listed.
+func (s *Store) DeleteWreck(w Wreck) error {
 	fsys := s.options.FS
 	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(w.Dir, dataDir)), fsys.RemoveAll(fsys.PathJoin(w.Dir, logsDir)), syncDirectory(fsys, w.Dir)); err != nil {
 		return err

@@ -77,11 +77,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	if reached := config.Seams.Reached; reached != nil {
 		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
 	}
-	if m.host, err = partition.Open(hostConfig); err != nil {
-		m.router.Close()
-		m.transport.Close()
-		return nil, err
-	}
+	m.host = partition.Open(hostConfig)
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,

@@ -88,7 +88,7 @@ func (n *Node) clearWrecks(m *member) error {
 	if i < 0 {
 		return nil
 	}
-	if err := n.store.Delete(wrecks[i].Wreck); err != nil {
+	if err := n.store.DeleteWreck(wrecks[i].Wreck); err != nil {
 		return err
 	}
 	n.config.Logger.Info("deleted a damaged store, whose data the peers hold", "dir", wrecks[i].Dir)
