@@ -48,10 +48,7 @@ func (n *Node) becomeMember() error {
 		partition.Found(n.store, id)
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
-	m, err := n.startMember(cluster, id, state)
-	if err != nil {
-		return err
-	}
+	m := n.startMember(cluster, id, state)
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
@@ -63,10 +60,10 @@ func (n *Node) becomeMember() error {
 	return nil
 }
 
-func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState) (m *member, err error) {
+func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState) *member {
 	config := n.config
 	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
-	m = &member{id: id}
+	m := &member{id: id}
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
@@ -95,7 +92,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		Reached:      config.Seams.Reached,
 	})
 	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
-	return m, nil
+	return m
 }
 
 // removed stops the node after a moment, since the operator who removed it may be
