@@ -97,6 +97,7 @@ func (c *pass) estimateLoad() {
 			p.heat = float64(t.Heat())
 			seen := load{max(0, servedReads(t)-ofKeys[p]), float64(t.WriteHeat()) - t.Summed}
 			c.update(&p.estimate, seen, total, before)
+			p.pool.reported += seen.sum() + ofKeys[p]
 		}
 		p.load = p.share.times(c.memory.total)
 	}

@@ -17,6 +17,8 @@ type pool struct {
 	usable  []*node
 	// total is the work of its partitions, wherever they are. The mean is that of a node.
 	total, mean work
+	// reported is what its partitions answer by the latest reports, without smoothing.
+	reported float64
 }
 
 // addPools puts every node and partition in a pool.
@@ -61,6 +63,12 @@ func (l *pool) average(shared work) {
 		}
 	}
 	l.mean = l.total.times(1 / max(able, 1)).plus(shared)
+}
+
+// reportedMean returns what a node answers on average by the latest reports. A reported rate
+// is held against this and not the mean, which for some seconds still has the load from before a remedy.
+func (l *pool) reportedMean() float64 {
+	return l.reported / float64(max(len(l.usable), 1))
 }
 
 // poolAt returns the pool of the partition that holds an address.

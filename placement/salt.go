@@ -121,7 +121,7 @@ func (c *pass) saltCounters() {
 func (c *pass) chooseStripes(key hotspot.KeyLoad, w *writtenKey) (int, string) {
 	t, p, l := key.Recent, c.owner(key.Address), c.poolAt(key.Address)
 	// Twice the nodes that it would fill, so that the stripes fit beside other load.
-	stripes := min(max(int(math.Ceil(2*arriving(t)/max(l.mean[answered], 1))), 2), len(l.usable), keyspace.MaxStripes)
+	stripes := min(max(int(math.Ceil(2*arriving(t)/max(l.reportedMean(), 1))), 2), len(l.usable), keyspace.MaxStripes)
 	funnelling := c.policy.mode(FunnelWrites) == On && (!w.funnelledAt.IsZero() || c.whyNotFunnel() == "")
 	switch {
 	case c.policy.mode(Salt) == Off:

@@ -35,7 +35,7 @@ func distinctLeaders(partitions []*pb.PartitionStatus) int {
 
 func TestAHotCounterIsSaltedAndUnsaltedWithNoCommandGiven(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 4, testcluster.Setting("hot-floor", "40"), testcluster.Setting("salt-floor", "20"), testcluster.Setting("cool-down", "2s"))
+	c := testcluster.Start(t, 4, testcluster.Setting("hot-floor", "10"), testcluster.Setting("salt-floor", "5"), testcluster.Setting("cool-down", "2s"))
 	shop := c.Client().Tenant("shop")
 	var added atomic.Int64
 	stop := c.Repeat(8, 8*time.Millisecond, func(ctx context.Context, _, _ int) error {

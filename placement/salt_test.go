@@ -1,0 +1,41 @@
+package placement
+
+import (
+	"testing"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+func TestCounterThatIsTheWholeLoadGetsAStripeOnEveryNodeJustAfterItsRateFell(t *testing.T) {
+	likes := keyspace.Encode("shop", 0, []byte("likes"))
+	planner, policy, picture := NewPlanner(), DefaultPolicy(), drawn(4, 1, 2, 3)
+	policy.SaltFloor = 100
+	var collector hotspot.Collector
+	for pass := range 40 {
+		adds := &peerpb.Traffic{Writes: 30_000, Adds: 30_000}
+		if pass >= 8 {
+			picture.Funnelled = []keyspace.Address{likes}
+		}
+		if pass >= 15 {
+			adds = &peerpb.Traffic{Writes: 5000, Adds: 5000, Summed: 4000}
+		}
+		picture.Now = picture.Now.Add(planInterval)
+		collector.Add(picture.Now, 1, &peerpb.LoadReport{
+			Total: &peerpb.Usage{Recent: adds}, Keys: []*peerpb.Usage{{Name: []byte(likes), Recent: adds}},
+			Partitions: []*peerpb.PartitionUsage{{Partition: uint64(keyspace.FirstPartition), Recent: adds}},
+		})
+		picture.Load = collector.View(picture.Now, hotspot.Scale{LiveNodes: 4, Floor: policy.HotFloor})
+		for _, step := range planner.Plan(picture, policy).Steps {
+			if step.Action == Salt {
+				if step.Lanes != 4 || pass < 15 {
+					t.Errorf("after %s: %s", time.Duration(pass)*planInterval, step.Reason)
+				}
+				return
+			}
+		}
+	}
+	t.Errorf("it was not salted: %s", planner.Explain(likes))
+}
