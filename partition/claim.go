@@ -28,6 +28,9 @@ type leadership struct {
 	polling atomic.Bool
 	// pollAfter is the uptime before which this replica starts no poll.
 	pollAfter atomic.Int64
+	// outnumberedAt is the uptime since which it has led with no majority alive, or 0.
+	// It belongs to watchLeaders.
+	outnumberedAt time.Duration
 }
 
 // leader is the last one heard from. At first it has only the time of the start.

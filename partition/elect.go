@@ -22,6 +22,8 @@ const (
 	// electionAllowance is how long a replica leaves an election under way to finish.
 	electionAllowance = 500 * time.Millisecond
 	pollTimeout       = 500 * time.Millisecond
+	// A leader that has no majority alive for this long steps down.
+	majorityPatience = 2 * time.Second
 	// An empty replica that nobody calls leaves memory. Its vote stays on disk.
 	emptyLife = time.Minute
 )
@@ -44,6 +46,7 @@ func (h *Host) watchLeaders() {
 }
 
 func (r *Replica) watch() {
+	r.watchMajority()
 	switch {
 	case r.host.stalled():
 		r.writes.drain()
@@ -60,6 +63,25 @@ func (r *Replica) watch() {
 			r.poll()
 		})
 	}
+}
+
+// watchMajority ends a lead that can commit nothing, which answers the writes that wait for it.
+func (r *Replica) watchMajority() {
+	switch term, leading := r.leadingTerm(); {
+	case !leading || r.isMajorityAlive(r.latestMembers()):
+		r.outnumberedAt = 0
+	case r.outnumberedAt == 0:
+		r.outnumberedAt = r.uptime()
+	case r.uptime()-r.outnumberedAt > majorityPatience:
+		r.outnumberedAt = 0
+		r.host.spawn(func() { r.stepDown(term) })
+	}
+}
+
+// stepDown makes this replica a follower of nobody in a term, unless it has reached a later
+// one. A vote that it has cast in that term stands.
+func (r *Replica) stepDown(term keyspace.Term) {
+	deliver[raft.AppendEntriesResponse](r, &raft.AppendEntriesRequest{RPCHeader: anonymous, Term: uint64(term)})
 }
 
 func (r *Replica) holdPolls(d time.Duration) { r.pollAfter.Store(int64(r.uptime() + d)) }
@@ -181,6 +203,6 @@ func (r *Replica) campaign() bool {
 // from that term would.
 func (r *Replica) raiseTerm(term keyspace.Term) {
 	if term > r.term() {
-		deliver[raft.AppendEntriesResponse](r, &raft.AppendEntriesRequest{RPCHeader: anonymous, Term: uint64(term)})
+		r.stepDown(term)
 	}
 }

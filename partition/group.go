@@ -12,12 +12,11 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// Raft's own timers are slow, as a fallback. Its heartbeats never reach the network
-// (see outbox), and elections normally begin sooner (see elect.go).
+// Raft's own timers are a last resort, and so slow that an idle group seldom wakes. Its
+// heartbeats never reach the network (see outbox). Elections begin, and leaders step down,
+// by what the node knows of its peers (see elect.go).
 const (
-	raftTimeout = 3 * time.Second
-	// A leader that has no majority alive for this long steps down.
-	leaseTimeout = 2 * time.Second
+	raftTimeout = 30 * time.Second
 	// How often an idle leader checks each follower's log.
 	idleAppendInterval = 10 * time.Second
 	maxAppendEntries   = 16
@@ -30,7 +29,7 @@ func (r *Replica) raftConfig() *raft.Config {
 		LocalID:                  serverID(r.member()),
 		HeartbeatTimeout:         raftTimeout,
 		ElectionTimeout:          raftTimeout,
-		LeaderLeaseTimeout:       leaseTimeout,
+		LeaderLeaseTimeout:       raftTimeout,
 		CommitTimeout:            idleAppendInterval,
 		MaxAppendEntries:         maxAppendEntries,
 		SnapshotInterval:         never,

@@ -46,11 +46,8 @@ func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() 
 func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	to := memberOf(id)
 	if request.PrevLogEntry == 0 && len(request.Entries) == 0 {
-		// A heartbeat. Claims have taken over telling the follower, so all that is
-		// left is the leader's lease, on which no read depends.
-		if !o.host.config.Transport.Alive(to.Node) {
-			return errUnreachable
-		}
+		// A heartbeat. Claims have taken over telling the follower, so all that is left is
+		// raft's lease. No read depends on that, and watchMajority does its work.
 		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
 		return nil
 	}

@@ -142,14 +142,16 @@ func (r *Replica) Route() keyspace.Route {
 	return route
 }
 
-func (r *Replica) hasQuorum() bool {
-	state, alive := r.state.Load(), 0
-	for _, member := range state.Replicas {
+func (r *Replica) hasQuorum() bool { return r.isMajorityAlive(r.state.Load().Descriptor) }
+
+func (r *Replica) isMajorityAlive(members keyspace.Descriptor) bool {
+	alive := 0
+	for _, member := range members.Replicas {
 		if !member.Learner && r.host.config.Transport.Alive(member.Node) {
 			alive++
 		}
 	}
-	return alive >= state.Quorum()
+	return alive >= members.Quorum()
 }
 
 // Submit queues an operation at its position, and calls done with the result: once,

@@ -14,11 +14,13 @@ import (
 const (
 	// transferTimeout bounds each wait of a transfer, during which writes queue.
 	transferTimeout = time.Second
-	maxTransfers    = 16
+	// electionPatience is how long a leader waits for the election that it has asked for.
+	electionPatience = 3 * time.Second
+	maxTransfers     = 16
 )
 
 // transfer hands leadership to another node. Raft checks neither that the target is
-// a voter nor that it won, and refuses writes for seconds if it does not; so it is
+// a voter nor that it won, and refuses writes for long if it does not; so it is
 // asked only once the target has the whole log. The caller holds changing.
 func (r *Replica) transfer(ctx context.Context, node keyspace.NodeID) error {
 	member, ok := r.state.Load().On(node)
@@ -41,9 +43,7 @@ func (r *Replica) transfer(ctx context.Context, node keyspace.NodeID) error {
 	}
 	r.announce()
 	r.holdPolls(transferTimeout)
-	id := serverID(member)
-	err := r.outcome(ctx, func() raft.Future { return r.raft().LeadershipTransferToServer(id, raft.ServerAddress(id)) })
-	if err != nil {
+	if err := r.askToLead(ctx, member); err != nil {
 		return err
 	}
 	// Hold the waiting writes until their refusal can name the new leader.
@@ -52,6 +52,20 @@ func (r *Replica) transfer(ctx context.Context, node keyspace.NodeID) error {
 		return refuse("node %d did not win the election for partition %d", node, r.id)
 	}
 	return nil
+}
+
+// askToLead has raft tell a voter to call an election. Raft then refuses writes until it loses
+// the lead or its slow timer ends; so if the voter's call does not come, this replica steps down
+// by itself, even after its caller has left, and the usual election follows.
+func (r *Replica) askToLead(ctx context.Context, member keyspace.Replica) error {
+	term, id := r.term(), serverID(member)
+	return r.outcome(ctx, func() raft.Future {
+		overdue := time.AfterFunc(electionPatience, func() { r.stepDown(term) })
+		defer overdue.Stop()
+		transfer := r.raft().LeadershipTransferToServer(id, raft.ServerAddress(id))
+		_ = transfer.Error() // outcome asks for it again
+		return transfer
+	})
 }
 
 // HandOver gives every leadership to another node, as far as it can before the
