@@ -21,7 +21,9 @@ const (
 	watchInterval = 100 * time.Millisecond
 	// electionAllowance is how long a replica leaves an election under way to finish.
 	electionAllowance = 500 * time.Millisecond
-	pollTimeout       = 500 * time.Millisecond
+	// A poll waits for its answers half as long as there has been no leader, within these
+	// bounds, since the cause may be slow links.
+	shortestPoll, longestPoll = 500 * time.Millisecond, 4 * time.Second
 	// A leader that has no majority alive for this long steps down.
 	majorityPatience = 2 * time.Second
 	// An empty replica that nobody calls leaves memory. Its vote stays on disk.
@@ -54,7 +56,7 @@ func (r *Replica) watch() {
 		r.resumeMerge()
 	case r.liveLeader() != nil:
 	case r.empty():
-		if r.uptime()-r.leader.Load().heardAt > emptyLife {
+		if r.leaderless() > emptyLife {
 			r.host.forget(r)
 		}
 	case r.uptime() >= time.Duration(r.pollAfter.Load()) && r.polling.CompareAndSwap(false, true):
@@ -86,6 +88,9 @@ func (r *Replica) stepDown(term keyspace.Term) {
 
 func (r *Replica) holdPolls(d time.Duration) { r.pollAfter.Store(int64(r.uptime() + d)) }
 
+// leaderless returns how long ago this replica last heard from a leader.
+func (r *Replica) leaderless() time.Duration { return r.uptime() - r.leader.Load().heardAt }
+
 // lastEntry returns the end of the log, or of the state if the log is empty.
 func (r *Replica) lastEntry() (keyspace.Index, keyspace.Term) {
 	state := r.state.Load()
@@ -98,7 +103,7 @@ func (r *Replica) lastEntry() (keyspace.Index, keyspace.Term) {
 func (r *Replica) poll() {
 	term, members := r.term(), r.latestMembers()
 	// The longer there has been no leader, the less often it is worth asking.
-	pause := min(max((r.uptime()-r.leader.Load().heardAt)/8, watchInterval/2), time.Second)
+	pause := min(max(r.leaderless()/8, watchInterval/2), time.Second)
 	r.holdPolls(pause/2 + rand.N(pause))
 
 	granted, highest := r.canvass(members, term)
@@ -133,7 +138,7 @@ func (r *Replica) canvass(members keyspace.Descriptor, term keyspace.Term) (gran
 			asked++
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, pollTimeout)
+	ctx, cancel := context.WithTimeout(r.ctx, min(max(r.leaderless()/2, shortestPoll), longestPoll))
 	defer cancel()
 	for ; asked > 0 && missing > 0; asked-- {
 		select {

@@ -3,6 +3,7 @@ package partition
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -58,5 +59,45 @@ func TestWritesGoOnAfterAHandOverWhoseElectionNeverArrives(t *testing.T) {
 	l.put("k", "after")
 	if now := l.leader("k").owner("k").term(); asked.Load() == 0 || now <= term {
 		t.Errorf("the target was asked: %t; the term went from %d to %d", asked.Load() != 0, term, now)
+	}
+}
+
+func TestReadsGoOnAfterAHandOverThatIsNeverAnswered(t *testing.T) {
+	l := startLab(t, 1, 2, 3)
+	l.put("k", "v")
+	l.settle("k")
+	leader := l.leader("k")
+	term := leader.owner("k").term()
+	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) {
+		if m.GetTimeoutNow() != nil {
+			m.Term, m.Call = 0, 0
+		}
+	})
+	if got := l.try("k", lead(l.followers("k")[0].id)); got.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
+		t.Fatalf("the hand-over gave %v", got)
+	}
+	l.wantValue("k", "v")
+	if now := leader.owner("k").term(); now != term {
+		t.Errorf("the leader did not keep its term %d, and is in %d", term, now)
+	}
+}
+
+func TestPollIsWonOverLinksThatAreSlowerThanItsFirstWait(t *testing.T) {
+	l := startLab(t, 1, 2, 3)
+	l.put("k", "v")
+	l.settle("k")
+	var preVoted atomic.Bool
+	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) {
+		switch vote := m.GetVote(); {
+		case vote == nil:
+		case vote.Stage == peerpb.Vote_STAGE_POLL:
+			time.Sleep(shortestPoll + 50*time.Millisecond)
+		case vote.Stage == peerpb.Vote_STAGE_PRE_VOTE:
+			preVoted.Store(true)
+		}
+	})
+	l.crash(l.leader("k"))
+	if l.wantValue("k", "v"); preVoted.Load() {
+		t.Error("the election was left to raft's own timer")
 	}
 }

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"errors"
 	"io"
 	"slices"
@@ -143,12 +144,15 @@ func (o outbox) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *
 	return err
 }
 
-// TimeoutNow adds the term that raft leaves out, so that a late one does no harm.
+// TimeoutNow adds the term that raft leaves out, so that a late one does no harm. Raft refuses
+// every entry until this returns, even in a later term, so it ends before electionPatience does.
 func (o outbox) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
 	to := memberOf(id)
 	m := o.message(to, o.term())
 	m.Body = &peerpb.Message_TimeoutNow{TimeoutNow: &peerpb.TimeoutNow{}}
-	reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+	ctx, cancel := context.WithTimeout(o.ctx, electionPatience/2)
+	defer cancel()
+	reply, err := o.host.config.Transport.Call(ctx, to.Node, m)
 	if err == nil && !reply.GetAnswer().GetOk() {
 		return errUnreachable
 	}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -59,7 +60,12 @@ func (r *Replica) proposeLoop() {
 // takeOffice applies an entry of the new term, which reads wait for: raft's own
 // first entry never reaches the state machine.
 func (r *Replica) takeOffice() {
-	if _, err := r.propose(r.ctx, new(peerpb.Command)); err == nil {
+	var err error
+	poll(r.ctx, func() bool { // a transfer of an earlier term may not have ended yet
+		_, err = r.propose(r.ctx, new(peerpb.Command))
+		return !errors.Is(err, raft.ErrLeadershipTransferInProgress)
+	})
+	if err == nil {
 		r.logger.Debug("leading", "term", r.term())
 		r.announce()
 		r.host.saltNews.raise()

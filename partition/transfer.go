@@ -47,7 +47,7 @@ func (r *Replica) transfer(ctx context.Context, node keyspace.NodeID) error {
 		return err
 	}
 	// Hold the waiting writes until their refusal can name the new leader.
-	r.awaitFor(transferTimeout, func() bool { return r.liveLeader() != nil })
+	r.awaitFor(transferTimeout, func() bool { return r.Route().Leader != 0 })
 	if r.Route().Leader != node {
 		return refuse("node %d did not win the election for partition %d", node, r.id)
 	}
