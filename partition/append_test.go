@@ -3,6 +3,8 @@ package partition
 import (
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -27,5 +29,22 @@ func TestLeaderReplicatesBesideItsSyncButCommitsOnlyAfterIt(t *testing.T) {
 			l.hung.Store(0)
 			l.eventually("the write is applied", func() bool { return leader.stored("k") == "after" })
 		})
+	}
+}
+
+// Raft's goroutines run before NewRaft has returned, so they may append before the replica has its group.
+func TestLogStoresWhatRaftAppendsWhileItIsBeingStarted(t *testing.T) {
+	l := newLab(t)
+	store := l.openStore(1)
+	defer func() { l.check(store.Close()) }()
+	log := &replicaLog{Log: store.OpenLog(first, 1), replica: &Replica{host: new(Host)}}
+
+	l.check(log.StoreLogs([]*raft.Log{{Index: 1, Term: 1, Type: raft.LogCommand, Data: []byte("melon")}}))
+	if log.early.Load() != nil {
+		t.Error("the append returned before its sync")
+	}
+	var stored raft.Log
+	if err := log.GetLog(1, &stored); err != nil || string(stored.Data) != "melon" {
+		t.Errorf("the log has %q (%v)", stored.Data, err)
 	}
 }
