@@ -66,10 +66,10 @@ func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s sid
 		return t, err
 	}
 	defer writers.close()
+	defer func() { err = errors.Join(err, l.caps.lift()) }()
 	if err := errors.Join(c.configure(ctx, s), l.caps.limit(l.options.cpuPercent)); err != nil {
 		return t, err
 	}
-	defer func() { err = errors.Join(err, l.caps.lift()) }()
 	measure := func(callers int, rate float64, lasting time.Duration) (t trial, load *batchLoad, err error) {
 		load = writers.start(ctx, callers, rate)
 		defer load.stop()
