@@ -5,10 +5,6 @@ import (
 	"time"
 )
 
-// The bystanders of a bot have the cluster half full, and those of a big tenant have
-// their fifth of the usual fixed rate.
-const botOfCapacity = 0.5
-
 // More than this is a backlog, whose p99 only says how long the run was.
 const mostUnsent = 0.02
 

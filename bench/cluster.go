@@ -33,7 +33,7 @@ func (s *site) startCluster(dir string, nodes int) (*cluster, error) {
 	c := &cluster{conn: conn, admin: pb.NewAdminClient(conn)}
 	for i := range nodes {
 		args := []string{
-			"--data-dir", filepath.Join(dir, "node-"+strconv.Itoa(i)), "--listen", s.address(2 * i), "--http", s.address(2*i + 1),
+			"--data-dir", nodeDir(dir, i), "--listen", s.address(2 * i), "--http", s.address(2*i + 1),
 			"--memory", fmt.Sprintf("%dMiB", s.memoryMiB),
 		}
 		if i > 0 {
@@ -45,6 +45,8 @@ func (s *site) startCluster(dir string, nodes int) (*cluster, error) {
 	}
 	return c, nil
 }
+
+func nodeDir(dir string, node int) string { return filepath.Join(dir, "node-"+strconv.Itoa(node)) }
 
 func dialNode(address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient(wire.Target(address), wire.DialOptions()...)

@@ -147,12 +147,9 @@ func saltComparison() check {
 
 func layoutComparison() (checks []check) {
 	for _, s := range []side{pacedRange, pacedHash, pacedAdapted} {
-		figure := func(title string, of func(trial) float64) check {
-			return check{id: "layouts", title: title + " at a fixed rate; " + s.name, sides: []side{s}, figure: func(trials []trial) float64 { return of(trials[0]) }}
-		}
 		checks = append(checks,
-			figure("p99 in ms", func(t trial) float64 { return t.p99Ms }),
-			figure("Apdex", func(t trial) float64 { return t.apdex }))
+			reading("layouts", "p99 in ms at a fixed rate; "+s.name, s, unbound, 0, func(t trial) float64 { return t.p99Ms }),
+			reading("layouts", "Apdex at a fixed rate; "+s.name, s, unbound, 0, func(t trial) float64 { return t.apdex }))
 	}
 	return checks
 }
@@ -175,14 +172,16 @@ func comparison(c check) check {
 	return c
 }
 
+// reading is a figure of one side alone.
+func reading(id, title string, s side, b bound, target float64, of func(trial) float64) check {
+	return check{id: id, title: title, sides: []side{s}, bound: b, target: target, figure: func(trials []trial) float64 { return of(trials[0]) }}
+}
+
 func delay(id, title string, s side, target time.Duration, of func(trial) time.Duration) check {
-	return check{
-		id: id, title: title, sides: []side{s}, bound: atMost, target: target.Seconds(),
-		figure: func(trials []trial) float64 {
-			if of(trials[0]) == never {
-				return math.Inf(1)
-			}
-			return of(trials[0]).Seconds()
-		},
-	}
+	return reading(id, title, s, atMost, target.Seconds(), func(t trial) float64 {
+		if of(t) == never {
+			return math.Inf(1)
+		}
+		return of(t).Seconds()
+	})
 }

@@ -34,18 +34,15 @@ func (o overload) String() string {
 }
 
 func overloadChecks() []check {
-	figure := func(id, title string, b bound, target float64, of func(trial) float64) check {
-		return check{id: id, title: title, sides: []side{flooded}, bound: b, target: target, figure: func(trials []trial) float64 { return of(trials[0]) }}
-	}
-	useful := figure("useful", "useful throughput ÷ its peak", atLeast, 0.8, func(t trial) float64 { return t.opsPerS / t.peakOpsPerS })
+	useful := reading("useful", "useful throughput ÷ its peak", flooded, atLeast, 0.8, func(t trial) float64 { return t.opsPerS / t.peakOpsPerS })
 	useful.throughput = true
 	return []check{
 		useful,
 		// Less than was due, if callers were held up or told to wait for long.
-		figure("useful", "writes sent ÷ its peak", unbound, 0, func(t trial) float64 { return t.offeredOpsPerS / t.peakOpsPerS }),
-		figure("useful", "throughput afterwards ÷ its peak", unbound, 0, func(t trial) float64 { return t.afterOpsPerS / t.peakOpsPerS }),
-		figure("memory", "peak memory ÷ budget", atMost, 1, func(t trial) float64 { return t.memoryShare }).ofWorstPair(),
-		figure("leaders", "leaders lost", atMost, 0, func(t trial) float64 { return float64(t.leadersLost) }).ofWorstPair(),
+		reading("useful", "writes sent ÷ its peak", flooded, unbound, 0, func(t trial) float64 { return t.offeredOpsPerS / t.peakOpsPerS }),
+		reading("useful", "throughput afterwards ÷ its peak", flooded, unbound, 0, func(t trial) float64 { return t.afterOpsPerS / t.peakOpsPerS }),
+		reading("memory", "peak memory ÷ budget", flooded, atMost, 1, func(t trial) float64 { return t.memoryShare }).ofWorstPair(),
+		reading("leaders", "leaders lost", flooded, atMost, 0, func(t trial) float64 { return float64(t.leadersLost) }).ofWorstPair(),
 	}
 }
 
@@ -114,6 +111,6 @@ func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s sid
 		return t, err
 	}
 	peakBytes, err := c.mostMemory(peakResident)
-	t.memoryShare = float64(peakBytes) / float64(l.memoryMiB<<20)
+	t.memoryShare = float64(peakBytes) / float64(l.memoryMiB*mebibyte)
 	return t, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,7 +93,7 @@ for one replica; its reads are not linearizable. It needs Linux.`,
 		}
 		return a.use(ctx, func() (err error) {
 			for _, in := range chosen {
-				if a.etcd == "" && slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == etcd }) {
+				if a.etcd == "" && in.needs(etcd) {
 					if a.etcd, err = a.build(ctx, "etcd", "bench/etcd", "go.etcd.io/etcd/server/v3"); err != nil {
 						return err
 					}

@@ -56,7 +56,7 @@ type sideRow struct {
 func (t trial) row(name string) sideRow {
 	return sideRow{
 		Name: name, OpsPerS: math.Round(t.opsPerS), P50Ms: t.p50Ms, P99Ms: t.p99Ms, NodeShares: t.shares,
-		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / (1 << 20)),
+		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / mebibyte),
 	}
 }
 

@@ -29,15 +29,14 @@ var (
 )
 
 func scaleIncidents(a *arena) []incident {
-	const mebibyte = 1 << 20
 	ofKeys := []check{
 		uncapped("throughput", "throughput ÷ that with a tenth of the keys", manyKeys, fewKeys, 0.7),
-		reading("memory", "peak memory ÷ budget", manyKeys, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
+		reading("memory", "peak memory ÷ budget", manyKeys, atMost, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
 	}
 	return []incident{
 		{"idle", "", []check{
-			reading("cpu", "percent of a core, on the busiest node", idle, 5, func(t trial) float64 { return 100 * t.cores }),
-			reading("memory", "MiB resident, on the largest node", idle, 150, func(t trial) float64 { return float64(t.memoryBytes) / mebibyte }),
+			reading("cpu", "percent of a core, on the busiest node", idle, atMost, 5, func(t trial) float64 { return 100 * t.cores }),
+			reading("memory", "MiB resident, on the largest node", idle, atMost, 150, func(t trial) float64 { return float64(t.memoryBytes) / mebibyte }),
 		}},
 		{"get", "get", ofKeys},
 		{"put", "put", ofKeys},
@@ -46,12 +45,8 @@ func scaleIncidents(a *arena) []incident {
 			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{vastWatch, wideWatch}, bound: atMost, target: 1.05,
 			figure: func(trials []trial) float64 { return float64(trials[0].memoryBytes) / float64(trials[1].memoryBytes) },
 		}}},
-		{"planner", "", []check{reading("pass", "seconds for one pass, simulated", planning, 1, func(t trial) float64 { return t.took.Seconds() })}},
+		{"planner", "", []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, func(t trial) float64 { return t.took.Seconds() })}},
 	}
-}
-
-func reading(id, title string, s side, most float64, of func(trial) float64) check {
-	return check{id: id, title: title, sides: []side{s}, bound: atMost, target: most, figure: func(trials []trial) float64 { return of(trials[0]) }}
 }
 
 func scaleCommand() *cobra.Command {

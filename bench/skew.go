@@ -109,9 +109,9 @@ func (l *lab) chooseRate(ctx context.Context, in incident) error {
 	if l.rate = l.options.rate; l.rate > 0 || !slices.ContainsFunc(in.sides(), func(s side) bool { return s.paced }) {
 		return nil
 	}
-	s, ofCapacity := evenOff, 0.7
-	if in.workload == "bot" {
-		s.alone, ofCapacity = true, botOfCapacity
+	s, ofCapacity := evenOff, 0.7 // of which a big tenant's bystanders send a fifth
+	if in.workload == "bot" {     // it keeps to no rate, so all of it is the bystanders'
+		s.alone, ofCapacity = true, 0.5
 	}
 	t, err := l.runTrial(ctx, in.workload, s)
 	if err != nil {

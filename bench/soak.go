@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -109,7 +108,6 @@ func (s *soak) run(ctx context.Context) (samples []levels, failure string, err e
 }
 
 func (s *soak) read(ctx context.Context, c *cluster) (levels, error) {
-	const mebibyte = 1 << 20
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	var memory, disk, goroutines float64
@@ -120,7 +118,7 @@ func (s *soak) read(ctx context.Context, c *cluster) (levels, error) {
 			return levels{}, err
 		}
 		memory, goroutines = memory+float64(bytes), goroutines+count
-		disk += float64(treeBytes(filepath.Join(s.dir, "node-"+strconv.Itoa(i))))
+		disk += float64(treeBytes(nodeDir(s.dir, i)))
 	}
 	status, err := c.admin.Status(ctx, &pb.StatusRequest{})
 	return levels{memory / mebibyte, disk / mebibyte, goroutines, float64(status.GetPartitions())}, err

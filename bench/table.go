@@ -118,11 +118,15 @@ func (in incident) sides() []side {
 	return sides
 }
 
+func (in incident) needs(kind store) bool {
+	return slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == kind })
+}
+
 // turns returns the trials that give all sides: a prelude needs none of its own.
 func (in incident) turns() []side {
 	sides := in.sides()
-	for incident, prelude := range preludes {
-		if i := slices.Index(sides, incident); i >= 0 && slices.Contains(sides, prelude) {
+	for after, prelude := range preludes {
+		if i := slices.Index(sides, after); i >= 0 && slices.Contains(sides, prelude) {
 			sides[i].withPrelude = true
 			sides = slices.DeleteFunc(sides, func(s side) bool { return s == prelude })
 		}

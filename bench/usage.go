@@ -13,6 +13,8 @@ import (
 	"time"
 )
 
+const mebibyte = 1 << 20
+
 // usage is a reading of the kernel's CPU counters.
 type usage struct {
 	at                  time.Time

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gomodule/redigo/redis"
@@ -22,7 +21,7 @@ const valkeyProgram = "valkey-server"
 // needValkey fails before anything is measured, and not in the middle.
 func needValkey(chosen []incident) error {
 	for _, in := range chosen {
-		if slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == valkey }) {
+		if in.needs(valkey) {
 			if _, err := exec.LookPath(valkeyProgram); err != nil {
 				return fmt.Errorf("%w; install Valkey, or choose other --rows than valkey", err)
 			}
