@@ -27,7 +27,7 @@ type side struct {
 	// withPrelude also measures the load that comes before the incident.
 	withPrelude bool
 
-	// The rest is for uncapped stores.
+	// The rest is for the peers and scale commands.
 	clients, callers    int
 	pipelined, failover bool
 	// fewKeys has a tenth of the keys, and weighed notes the nodes' peak memory.
@@ -70,6 +70,7 @@ type check struct {
 	// the caps were not the limit.
 	throughput, uncapped bool
 	// worst marks a figure that must hold in every pair, and not only in the median one.
+	// The worst is the highest, so the bound must be atMost.
 	worst bool
 	// void, if set, says why some trials do not show what the title says.
 	void func(trials []trial) string
@@ -80,7 +81,7 @@ func (c check) ofWorstPair() check {
 	return c
 }
 
-// incident is a workload of internal/workload, and what must hold under it.
+// incident is a workload of internal/workload, if it needs one, and what must hold under it.
 type incident struct {
 	name, workload string
 	checks         []check

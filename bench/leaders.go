@@ -6,7 +6,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// leaderships is the raft term of each partition at some moment.
+// leaderships is the raft term of each partition at some moment, and the events since.
 type leaderships struct {
 	terms map[uint64]uint64
 	since *watcher

@@ -1,8 +1,8 @@
 // Command bench measures Heatsink on this machine and holds the figures against
 // their targets. It starts every node itself, on loopback.
 //
-// Machines drift, so a figure is a ratio of two sides that are run in turns, and
-// is the median of several such pairs.
+// Machines drift, so a throughput is given as a ratio of two sides that are run in
+// turns, and most figures are the median of several such pairs.
 package main
 
 import (

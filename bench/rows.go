@@ -42,7 +42,7 @@ type row struct {
 	isThroughput bool
 }
 
-// sideRow is the median trial of one side of a ratio.
+// sideRow is the median trial of one side.
 type sideRow struct {
 	Name       string    `json:"name"`
 	OpsPerS    float64   `json:"ops_per_s,omitzero"`

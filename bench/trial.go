@@ -19,8 +19,8 @@ const (
 	// Light load that opens every client's connections before the caps go on.
 	openingTime = 600 * time.Millisecond
 	openingRate = 8000
-	// Capped load before anything is timed. An incident begins after this much even
-	// load, on nodes that are already saturated.
+	// Capped load before anything is timed. For a side that adapts it is the load before
+	// the incident; any other has its own load from the start.
 	leadIn = 2 * time.Second
 	// A trial that outlasts its own durations by this much has hung.
 	trialSlack = 4 * time.Minute
@@ -36,9 +36,10 @@ type trial struct {
 	failure   string    // calls that failed or were answered wrongly
 	salted    bool
 	// Of a paced side only, and of its bystanders if it has any.
-	p99Ms, apdex, unsentShare  float64
+	p99Ms, apdex, unsentShare float64
+	// Over all of the trial's runs. A refused call is no failure.
 	refused, bystandersRefused int64
-	// Of uncapped stores only.
+	// Of the peers and scale commands only.
 	p50Ms, cores float64
 	memoryBytes  int64
 	took         time.Duration
