@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 )
 
@@ -151,7 +152,9 @@ func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err
 	var report workload.Report
 	for _, lasting := range []time.Duration{a.warmUp, a.measure} {
 		d.start(ctx, false, false)
-		err = sleep(ctx, lasting)
+		if !pace.Sleep(ctx, lasting) {
+			err = ctx.Err()
+		}
 		report = d.stop()
 	}
 	t = trial{opsPerS: report.OpsPerS, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -90,9 +91,9 @@ func (b *batchWriters) start(ctx context.Context, callers int, rate float64) *ba
 	for n := range callers {
 		kv := pb.NewKVClient(b.conns[n%len(b.conns)])
 		working.Go(func() {
-			for running.Err() == nil && sleep(running, untilDue()) == nil {
+			for running.Err() == nil && pace.Sleep(running, untilDue()) {
 				if wait := load.write(ctx, kv, b.request()); wait > 0 {
-					_ = sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
+					pace.Sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
 				}
 			}
 		})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 )
 
@@ -70,9 +71,10 @@ func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s sid
 	measure := func(callers int, rate float64, lasting time.Duration) (t trial, load *batchLoad, err error) {
 		load = writers.start(ctx, callers, rate)
 		defer load.stop()
-		if err = sleep(ctx, rampUp); err == nil {
-			err = l.measure(ctx, load.useful.Load, lasting, s.nodes, &t)
+		if !pace.Sleep(ctx, rampUp) {
+			return t, load, ctx.Err()
 		}
+		err = l.measure(ctx, load.useful.Load, lasting, s.nodes, &t)
 		return t, load, err
 	}
 

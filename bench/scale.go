@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/sim"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -128,8 +129,11 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 			return t, c.explain(err)
 		}
 	}
-	if err := errors.Join(c.await(ctx, replicated), sleep(ctx, a.warmUp)); err != nil {
+	if err := c.await(ctx, replicated); err != nil {
 		return t, err
+	}
+	if !pace.Sleep(ctx, a.warmUp) {
+		return t, ctx.Err()
 	}
 	if t.cores, err = c.mostCores(ctx, a.measure); err != nil {
 		return t, err

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // servers are the processes of one store.
@@ -94,7 +96,7 @@ func (s servers) awaitReady(ctx context.Context, ready func(context.Context) err
 		if err := s.casualty(); err != nil || why == nil {
 			return err
 		}
-		if sleep(ctx, quickPoll) != nil {
+		if !pace.Sleep(ctx, quickPoll) {
 			return fmt.Errorf("the cluster was not ready within %s: %w", layoutTimeout, why)
 		}
 	}

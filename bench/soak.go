@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -92,8 +93,8 @@ func (s *soak) run(ctx context.Context) (samples []levels, failure string, err e
 	defer func() { failure = d.finish(ctx) }()
 	for began := time.Now(); len(samples) < soakSamples; {
 		due := s.duration / soakSamples * time.Duration(len(samples)+1)
-		if err := sleep(ctx, due-time.Since(began)); err != nil {
-			return nil, "", err
+		if !pace.Sleep(ctx, due-time.Since(began)) {
+			return nil, "", ctx.Err()
 		}
 		now, err := s.read(ctx, c)
 		if err != nil {

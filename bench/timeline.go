@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 )
 
@@ -82,13 +83,16 @@ func (l *lab) film(ctx context.Context, name string, s side, before, during time
 	t, err := l.onFreshCluster(ctx, w, s, func(c *cluster, d *driver) (t trial, err error) {
 		watch := &watcher{admin: c.admin, verbose: l.options.verbose}
 		d.run.SetEven(true)
-		if err := errors.Join(sleep(ctx, leadIn), watch.skipPast(ctx)); err != nil {
+		if !pace.Sleep(ctx, leadIn) {
+			return t, ctx.Err()
+		}
+		if err := watch.skipPast(ctx); err != nil {
 			return t, err
 		}
 		d.stop()
 		d.start(ctx, true, false)
-		if err := sleep(ctx, before); err != nil {
-			return t, err
+		if !pace.Sleep(ctx, before) {
+			return t, ctx.Err()
 		}
 		d.run.SetEven(false)
 		if err := l.measure(ctx, d.run.Completed, during, s.nodes, &t); err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -186,8 +187,8 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 	if err := watch.skipPast(ctx); err != nil {
 		return t, err
 	}
-	if err := sleep(ctx, leadIn); err != nil {
-		return t, err
+	if !pace.Sleep(ctx, leadIn) {
+		return t, ctx.Err()
 	}
 	early, err := watch.newSteps(ctx)
 	if err != nil {
@@ -260,8 +261,8 @@ func (l *lab) measure(ctx context.Context, done func() int64, lasting time.Durat
 		return err
 	}
 	began, completed := time.Now(), done()
-	if err := sleep(ctx, lasting); err != nil {
-		return err
+	if !pace.Sleep(ctx, lasting) {
+		return ctx.Err()
 	}
 	t.opsPerS = float64(done()-completed) / time.Since(began).Seconds()
 	after, err := l.caps.usage()
@@ -293,13 +294,4 @@ func nodeShares(ctx context.Context, c *cluster) ([]float64, error) {
 		}
 	}
 	return shares, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 const mebibyte = 1 << 20
@@ -76,7 +78,13 @@ func (s servers) mostCores(ctx context.Context, period time.Duration) (float64, 
 		}
 		return nil
 	}
-	err := errors.Join(read(), sleep(ctx, period), read())
+	if err := read(); err != nil {
+		return 0, err
+	}
+	if !pace.Sleep(ctx, period) {
+		return 0, ctx.Err()
+	}
+	err := read()
 	return float64(slices.Max(used)) / ticksPerSecond / period.Seconds(), err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/gomodule/redigo/redis"
 	"github.com/mna/redisc"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/workload"
 )
 
@@ -139,9 +140,10 @@ func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, s side) 
 	}
 	l.open(ctx, w, clients)
 	return l.drive(ctx, w, clients, s, func(d *driver) (t trial, err error) {
-		if err = sleep(ctx, leadIn); err == nil {
-			err = l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t)
+		if !pace.Sleep(ctx, leadIn) {
+			return t, ctx.Err()
 		}
+		err = l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t)
 		return t, err
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -69,8 +70,8 @@ func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
 		if r.named == never || r.remedied == never {
 			interval = quickPoll
 		}
-		if err := sleep(ctx, interval); err != nil {
-			return r, err
+		if !pace.Sleep(ctx, interval) {
+			return r, ctx.Err()
 		}
 		if r.named == never {
 			named, err := w.named(ctx)

@@ -23,6 +23,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
@@ -151,7 +152,7 @@ func (h *Host) spawn(work func()) bool {
 
 func (h *Host) every(interval time.Duration, work func()) {
 	h.spawn(func() {
-		for sleep(h.ctx, interval) {
+		for pace.Sleep(h.ctx, interval) {
 			work()
 		}
 	})

@@ -130,6 +130,6 @@ func (r *Replica) holdBack(bytes int64) {
 		_, behind = r.heldIndex()
 	}
 	if behind {
-		sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
+		pace.Sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
 	}
 }

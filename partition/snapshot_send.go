@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
@@ -103,7 +104,7 @@ func (h *Host) whileAlive(ctx context.Context, peer keyspace.NodeID) (context.Co
 	ctx, cancel := context.WithCancel(ctx)
 	h.spawn(func() {
 		defer cancel()
-		for misses := 0; misses < 2 && sleep(ctx, transport.Silence); {
+		for misses := 0; misses < 2 && pace.Sleep(ctx, transport.Silence); {
 			if misses++; h.config.Transport.Alive(peer) {
 				misses = 0
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // bell wakes all who wait for something to change.
@@ -68,22 +70,10 @@ func (l lock) try() bool {
 
 func (l lock) release() { <-l }
 
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // poll checks a condition that rings no bell, until it holds or the context ends.
 func poll(ctx context.Context, condition func() bool) bool {
 	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if !sleep(ctx, pause) {
+		if !pace.Sleep(ctx, pause) {
 			return false
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -118,7 +119,7 @@ func (l *Loop) Run() {
 		select {
 		case <-ticker.C:
 		case <-l.wake:
-			sleep(l.ctx, minPlanGap)
+			pace.Sleep(l.ctx, minPlanGap)
 		case <-l.ctx.Done():
 		}
 	}

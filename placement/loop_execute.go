@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -31,7 +32,7 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 	for ctx.Err() == nil {
 		now, known := l.cluster.Route(step.Range.Start)
 		if !known || now.Epoch < step.Epoch {
-			sleep(ctx, retryInterval) // a new controller has yet to hear of it
+			pace.Sleep(ctx, retryInterval) // a new controller has yet to hear of it
 			continue
 		}
 		next, err := nextStage(step, now)
@@ -71,7 +72,7 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 			}
 		}
 		obstacle = fmt.Sprintf("it was %s (%s)", doing, response.GetReason())
-		sleep(ctx, retryInterval)
+		pace.Sleep(ctx, retryInterval)
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
 		return cause
@@ -86,11 +87,4 @@ func (l *Loop) attempt(ctx context.Context, now keyspace.Route, request *peerpb.
 	request.Partition, request.Epoch = uint64(now.ID), uint64(now.Epoch)
 	response = l.cluster.Change(ctx, now.Range.Start, request)
 	return response, time.Until(deadline) < retryInterval
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // Pebble needs free space even to delete, and dies if a log write fails. So there are
@@ -103,7 +105,7 @@ func (sp *space) usage() (DiskUsage, error) {
 }
 
 func (sp *space) watch(ctx context.Context) {
-	for sleep(ctx, spaceInterval) {
+	for pace.Sleep(ctx, spaceInterval) {
 		sp.measure()
 	}
 }
@@ -163,14 +165,4 @@ func (sp *space) release(keep int) bool {
 	err := sp.options.FS.Remove(sp.piecePath(sp.pieces))
 	sp.options.Logger.Warn("the disk has no space left, so a piece of ballast was given up", "left", sp.pieces, "error", err)
 	return true
-}
-
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

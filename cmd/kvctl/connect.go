@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -178,11 +179,4 @@ func receive[T any](stream grpc.ServerStreamingClient[T], use func(*T) error) er
 }
 
 // pause waits before another try, and reports false if ctx ends first.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(200 * time.Millisecond):
-		return true
-	}
-}
+func pause(ctx context.Context) bool { return pace.Sleep(ctx, 200*time.Millisecond) }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -25,7 +26,7 @@ func (s *Server) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
 			return result
 		}
 		steady = steady && (last == nil || last.GetDetail() == result.GetDetail())
-		if last = result; !pause(ctx, lookInterval) {
+		if last = result; !pace.Sleep(ctx, lookInterval) {
 			steady = false
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/redact"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
@@ -38,7 +39,7 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 		if !request.GetFollow() {
 			return nil
 		}
-		if !pause(ctx, followInterval) {
+		if !pace.Sleep(ctx, followInterval) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 		events, _ = s.readEvents(ctx, after, 0)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -40,7 +41,7 @@ func (s *Server) atController(
 		if time.Since(began) > patience {
 			since = time.Now() // a long call that was cut short gets to wait anew
 		}
-		if time.Since(since) > patience || !pause(ctx, retryInterval) {
+		if time.Since(since) > patience || !pace.Sleep(ctx, retryInterval) {
 			return err
 		}
 	}

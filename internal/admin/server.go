@@ -69,13 +69,3 @@ func (s *Server) checkCluster(ctx context.Context) error {
 	}
 	return nil
 }
-
-// pause waits, and reports whether ctx still lasts.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -109,7 +110,7 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool)
 		result, route = s.compareReplicas(ctx, at, *known, response, repair)
 		result.Partition, end = uint64(route.ID), route.Range.End
 		down := slices.ContainsFunc(route.Voters(), func(node keyspace.NodeID) bool { return !s.config.Transport.Alive(node) })
-		if result.GetVerdict() != verdictIncomplete || timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE || !pause(ctx, lookInterval) {
+		if result.GetVerdict() != verdictIncomplete || timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE || !pace.Sleep(ctx, lookInterval) {
 			break
 		}
 	}

@@ -8,7 +8,6 @@ package backup
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -59,15 +58,5 @@ func (s *Service) inSlot(work func() error) error {
 		return work()
 	default:
 		return status.Errorf(codes.ResourceExhausted, "this node is running %d backups and restores, which is the limit", maxAtOnce)
-	}
-}
-
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -85,7 +86,7 @@ func (c cutter) cut(ctx context.Context) (*cut, error) {
 		// Writers get at least twice the time that was taken from them. The jitter parts two
 		// backups that keep each other waiting.
 		rest := max(leastRest, 2*paused)
-		if time.Since(began) > cutPatience || !sleep(ctx, rest+rand.N(rest)) {
+		if time.Since(began) > cutPatience || !pace.Sleep(ctx, rest+rand.N(rest)) {
 			return nil, fmt.Errorf("the partitions could not be pinned at one moment: %w", err)
 		}
 	}

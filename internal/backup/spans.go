@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -72,7 +73,7 @@ func (r *restore) bucketStart(ctx context.Context, want keyspace.Span) (keyspace
 		if response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
 			return gap, nil
 		}
-		if !sleep(ctx, bucketInterval) {
+		if !pace.Sleep(ctx, bucketInterval) {
 			return keyspace.Span{}, fmt.Errorf("partition %d: %s", owner.ID, response.Reason)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 const (
@@ -112,9 +113,7 @@ func (l *loader) put(ctx context.Context, r Record) error {
 		if !errors.Is(err, client.ErrThrottled) || !errors.As(err, &refusal) || l.stalledFor()+refusal.RetryAfter > throttledPatience {
 			return err
 		}
-		select {
-		case <-time.After(refusal.RetryAfter + rand.N(time.Second)):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, refusal.RetryAfter+rand.N(time.Second)) {
 			return err
 		}
 	}

@@ -101,13 +101,3 @@ func (a *Agent) Close() {
 
 // Controller returns the controller if this node runs it, and otherwise nil.
 func (a *Agent) Controller() *Controller { return a.controller.Load() }
-
-// pause waits, and reports whether ctx still lasts.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

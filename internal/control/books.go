@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/internal/usage"
@@ -54,7 +55,7 @@ func (b *books) take(from keyspace.NodeID, report *peerpb.TenantUsageReport) *pe
 // keepBooks charges for storage, and stores the accounts, until the controller stops.
 func (c *Controller) keepBooks() {
 	var charged time.Time
-	for pause(c.ctx, storeInterval) {
+	for pace.Sleep(c.ctx, storeInterval) {
 		if time.Since(charged) >= chargeInterval && c.books.charge(c.now()) {
 			charged = time.Now()
 		}
@@ -153,7 +154,7 @@ func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	if err := c.awaitWarm(ctx); err != nil {
 		return Usage{}, err
 	}
-	for began := time.Now(); (!c.heardSince(began) || !c.books.counted()) && time.Since(began) < countPatience && pause(ctx, hurry); {
+	for began := time.Now(); (!c.heardSince(began) || !c.books.counted()) && time.Since(began) < countPatience && pace.Sleep(ctx, hurry); {
 	}
 	b := &c.books
 	b.mu.Lock()

@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
@@ -145,7 +146,7 @@ func (c *Controller) run() {
 	}
 	c.tell(&pb.Event{Action: "controller", Subject: nodeSubject(c.agent.config.Node), Reason: reason})
 	for !c.heardEnough() {
-		if !pause(c.ctx, hurry/2) {
+		if !pace.Sleep(c.ctx, hurry/2) {
 			return
 		}
 	}
@@ -156,7 +157,7 @@ func (c *Controller) run() {
 	workers.Go(c.loop.Run)
 	workers.Go(c.keepBooks)
 	workers.Go(c.keepHistory)
-	for told := (toldThrottles{}); pause(c.ctx, upkeepInterval); {
+	for told := (toldThrottles{}); pace.Sleep(c.ctx, upkeepInterval); {
 		c.tellInterruptions()
 		c.tellThrottles(told)
 		// Whatever fails here is found again in the next round.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/usage"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -56,7 +57,7 @@ func (c *courier) save() {
 func (a *Agent) keepUsage() {
 	c := a.courier
 	for running := true; running; {
-		running = pause(a.ctx, saveInterval)
+		running = pace.Sleep(a.ctx, saveInterval)
 		c.mu.Lock()
 		if !running {
 			c.outbox.Collect(c.config.Clock.Now())

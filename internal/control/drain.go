@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -156,7 +157,7 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 			progress.Message, told = fmt.Sprintf("node %d has %s left", node, plural(left, "replica")), left
 			send(progress)
 		}
-		if !pause(ctx, drainPoll) {
+		if !pace.Sleep(ctx, drainPoll) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -18,7 +19,7 @@ func (c *Controller) keepHistory() {
 			partitions[i] = p.Descriptor
 		}
 		c.history.Add(heatmap.Take(picture.Now, picture.Load, partitions))
-		if now := c.now(); !pause(c.ctx, now.Truncate(heatmap.Interval).Add(heatmap.Interval).Sub(now)) {
+		if now := c.now(); !pace.Sleep(c.ctx, now.Truncate(heatmap.Interval).Add(heatmap.Interval).Sub(now)) {
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 const (
@@ -29,7 +30,7 @@ func (a *Agent) watchReadiness() {
 		if !a.Ready() && starting {
 			wait = hurry
 		}
-		if !pause(a.ctx, wait) {
+		if !pace.Sleep(a.ctx, wait) {
 			return
 		}
 		if gaps := directory.Gaps(keyspace.UserRange); len(gaps) > 0 && !a.InTouch() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -42,7 +43,7 @@ func (r *reporter) run() {
 		} else if backoff = hurry; !a.Ready() && time.Since(a.started) < startingTime {
 			wait = hurry
 		}
-		pause(a.ctx, wait-time.Since(began))
+		pace.Sleep(a.ctx, wait-time.Since(began))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 const superviseInterval = 200 * time.Millisecond
@@ -25,7 +26,7 @@ func (a *Agent) supervise() {
 		if !a.InTouch() {
 			wait = hurry
 		}
-		if !pause(a.ctx, wait) {
+		if !pace.Sleep(a.ctx, wait) {
 			return
 		}
 	}
@@ -49,7 +50,7 @@ func (a *Agent) control(term keyspace.Term) error {
 	ctx, stop := context.WithCancelCause(a.ctx)
 	defer stop(nil)
 	a.workers.Go(func() {
-		for pause(ctx, superviseInterval/2) {
+		for pace.Sleep(ctx, superviseInterval/2) {
 			if now, leading := a.leadsSystem(); !leading || now != term {
 				stop(errDeposed)
 			}

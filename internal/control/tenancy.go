@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -170,7 +171,7 @@ func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy
 		case len(left) > 0 && len(left) != told:
 			send(&pb.Progress{Message: fmt.Sprintf("%s left to split or move", plural(len(left), "partition"))})
 		}
-		if told = len(left); !pause(ctx, drainPoll) {
+		if told = len(left); !pace.Sleep(ctx, drainPoll) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -229,11 +230,4 @@ func (n *Node) shutDown() error {
 }
 
 // pause waits, and reports whether the node is still serving.
-func (n *Node) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-n.serving.Done():
-		return false
-	}
-}
+func (n *Node) pause(d time.Duration) bool { return pace.Sleep(n.serving, d) }

@@ -1,4 +1,5 @@
-// Package pace keeps batches large on a machine that is short of CPU.
+// Package pace spaces the rounds of loops. Sleep waits for as long as its context lasts, and
+// a Pacer keeps batches large on a machine that is short of CPU.
 //
 // A loop that has one batch under way, and sends what came meanwhile as the next, needs no
 // timer. But where rounds are now quick and now stalled, as under a CPU quota, the quick ones

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -74,9 +75,7 @@ func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Desc
 		if response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
 			return owner.Descriptor, nil
 		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, retryInterval) {
 			return keyspace.Descriptor{}, fmt.Errorf("partition %d: %s", owner.ID, response.Reason)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -50,7 +51,7 @@ func (m *members) change(ctx context.Context, node keyspace.NodeID, request *pee
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		for sleep(ctx, time.Second) && m.alive(node) {
+		for pace.Sleep(ctx, time.Second) && m.alive(node) {
 		}
 		cancel()
 	}()

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -61,7 +62,7 @@ func (r *Router) refreshLoop() {
 		ended := r.refreshed.Swap(new(make(chan struct{})))
 		r.fetchMaps()
 		close(*ended)
-		sleep(r.ctx, refreshPause)
+		pace.Sleep(r.ctx, refreshPause)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -111,7 +112,7 @@ func (l *link) run() {
 		}
 		l.fail(l.stream(ctx))
 		l.router.Refresh()
-		sleep(ctx, redialPause)
+		pace.Sleep(ctx, redialPause)
 	}
 }
 

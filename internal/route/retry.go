@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -109,7 +110,7 @@ func backOff(ctx context.Context, tries int) bool {
 		return ctx.Err() == nil
 	}
 	pause := min(2*time.Millisecond<<min(tries, 10), maxBackoff)
-	return sleep(ctx, pause/2+rand.N(pause/2))
+	return pace.Sleep(ctx, pause/2+rand.N(pause/2))
 }
 
 // waiter turns an attempt's callback into a wait, without allocating.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -125,22 +126,10 @@ func (r *Router) usable(node keyspace.NodeID) bool {
 }
 
 func (r *Router) watchLinks() {
-	for sleep(r.ctx, tickInterval) {
+	for pace.Sleep(r.ctx, tickInterval) {
 		for _, l := range *r.links.Load() {
 			l.watch()
 		}
-	}
-}
-
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -41,7 +42,7 @@ func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDo
 	if wait >= patience || !inDoubt && (asked > longestWait || !r.budget.spend(r.uptime())) {
 		return false
 	}
-	return sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.ctx.Err() == nil
+	return pace.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.ctx.Err() == nil
 }
 
 // budget bounds the retries of throttled calls. The zero value is full.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -108,10 +109,7 @@ func (d *Driver) attempt(ctx context.Context, s partition.Salt) {
 	defer cancel()
 	if err := d.finishPhase(limited, s); err != nil {
 		d.config.Logger.Debug("a phase of salting will be tried again", "phase", s.Phase, "error", err)
-		select {
-		case <-time.After(lookInterval):
-		case <-ctx.Done():
-		}
+		pace.Sleep(ctx, lookInterval)
 	}
 }
 

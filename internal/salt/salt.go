@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -64,9 +65,7 @@ func askHome(ctx context.Context, router *route.Router, tenant keyspace.Tenant, 
 		if finished, err := done(now, asked.Version); finished || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, pollInterval) {
 			return ctx.Err()
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
@@ -135,10 +136,8 @@ func (p *peer) run() {
 			refusal = err.Error()
 			p.transport.config.Logger.Info("the link to a peer broke", "peer", p.node, "address", p.address, "error", refusal)
 		}
-		select {
-		case <-p.ctx.Done():
+		if !pace.Sleep(p.ctx, redialInterval) {
 			return
-		case <-time.After(redialInterval):
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // A node that keeps ending by itself is left down after this many exits in all.
@@ -27,7 +28,7 @@ func newFleet(machines Machines, network *proxy.Network) *fleet {
 }
 
 func (f *fleet) tend(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+	for ; ctx.Err() == nil; pace.Sleep(ctx, 100*time.Millisecond) {
 		f.revive()
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // background starts a loop, and returns the function that stops it and waits for it.
@@ -21,7 +23,7 @@ func background(ctx context.Context, loop func(context.Context)) (stop func()) {
 // was not caused by that end.
 func persist(ctx context.Context, try func() error) error {
 	last := ctx.Err()
-	for ; ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+	for ; ctx.Err() == nil; pace.Sleep(ctx, 100*time.Millisecond) {
 		if err := try(); err == nil {
 			return nil
 		} else if last == nil || ctx.Err() == nil {
@@ -32,11 +34,4 @@ func persist(ctx context.Context, try func() error) error {
 		return ctx.Err()
 	}
 	return last
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

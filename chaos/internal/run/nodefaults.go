@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 func (s *strike) killLeader(ctx context.Context) error     { return s.killOne(ctx, s.leader) }
@@ -26,7 +27,7 @@ func (s *strike) killOne(ctx context.Context, find func() (victim, error)) error
 func (s *strike) kill(ctx context.Context, detail string, machines ...int) {
 	defer s.fleet.kill(machines...)()
 	s.fired("%s", detail)
-	sleep(ctx, s.For)
+	pace.Sleep(ctx, s.For)
 }
 
 func (s *strike) killMajority(ctx context.Context) error {
@@ -69,7 +70,7 @@ func (s *strike) terminate(ctx context.Context) error {
 	}
 	s.fleet.refuse(v.machine)
 	s.fired("%s", v)
-	sleep(ctx, s.entry.Start+s.For-s.now())
+	pace.Sleep(ctx, s.entry.Start+s.For-s.now())
 	return nil
 }
 
@@ -90,7 +91,7 @@ func (s *strike) pause(ctx context.Context) error {
 	}
 	defer resume()
 	s.fired("%s", v)
-	sleep(ctx, s.For)
+	pace.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -109,7 +110,7 @@ func (s *strike) jumpClock(ctx context.Context) error {
 	processes.SetClock(v.machine, offset)
 	defer processes.SetClock(v.machine, 0)
 	s.fired("%s, by %s", v, offset)
-	sleep(ctx, s.For)
+	pace.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -126,7 +127,7 @@ func (s *strike) failDisk(ctx context.Context) error {
 	what, err := disks.FailDisk(ctx, v.machine, s.Seed)
 	if err == nil {
 		s.fired("%s, %s", v, what)
-		sleep(ctx, s.For)
+		pace.Sleep(ctx, s.For)
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -148,13 +149,13 @@ func (r *runner) storm(ctx context.Context) {
 	for _, track := range r.Plan {
 		tracks.Go(func() {
 			for _, fault := range track {
-				sleep(ctx, fault.At-r.now())
+				pace.Sleep(ctx, fault.At-r.now())
 				r.inflict(ctx, fault)
 			}
 		})
 	}
 	tracks.Wait()
-	sleep(ctx, r.Duration-r.now())
+	pace.Sleep(ctx, r.Duration-r.now())
 }
 
 func (r *runner) now() time.Duration { return time.Since(r.began) }

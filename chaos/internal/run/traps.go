@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // trapLimit is how long a trap waits before its cause is tried anew.
@@ -71,7 +72,7 @@ func (s *strike) killInMove(ctx context.Context) error {
 	defer s.fleet.kill(v.machine)()
 	disarm()
 	s.fired("%s, at %s", v, s.Point)
-	sleep(ctx, s.For)
+	pace.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -83,7 +84,7 @@ func (s *strike) await(ctx context.Context, limit time.Duration, sprung <-chan i
 	stop := background(ctx, func(ctx context.Context) {
 		// A cause that fails may have failed because the trap has sprung.
 		if causeErr = cause(ctx); causeErr != nil {
-			sleep(ctx, 200*time.Millisecond)
+			pace.Sleep(ctx, 200*time.Millisecond)
 			cancel()
 		}
 	})

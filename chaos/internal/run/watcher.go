@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -40,7 +41,7 @@ func newWatcher(fleet *fleet, console *console) *watcher {
 }
 
 func (w *watcher) watch(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, 500*time.Millisecond) {
+	for ; ctx.Err() == nil; pace.Sleep(ctx, 500*time.Millisecond) {
 		if _, err := w.look(ctx); err == nil {
 			_ = w.readEvents(ctx) // the next look catches up
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 )
 
 // expiry writes keys with a ttl, and reads each well before and well after its end.
@@ -21,7 +22,7 @@ func (e *expiry) run(ctx context.Context) {
 				return
 			}
 			for _, wait := range []time.Duration{0, ttl / 2, ttl} {
-				if sleep(ctx, wait) {
+				if pace.Sleep(ctx, wait) {
 					e.do(ctx, e.anyWay(), get)
 				}
 			}

@@ -24,13 +24,3 @@ func (t *Traffic) pace(ctx context.Context, every time.Duration, limit int, tick
 		}
 	}
 }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
