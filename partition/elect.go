@@ -70,7 +70,7 @@ func (r *Replica) watch() {
 // watchMajority ends a lead that can commit nothing, which answers the writes that wait for it.
 func (r *Replica) watchMajority() {
 	switch term, leading := r.leadingTerm(); {
-	case !leading || r.isMajorityAlive(r.latestMembers()):
+	case !leading || r.canCommit():
 		r.outnumberedAt = 0
 	case r.outnumberedAt == 0:
 		r.outnumberedAt = r.uptime()
@@ -78,6 +78,15 @@ func (r *Replica) watchMajority() {
 		r.outnumberedAt = 0
 		r.host.spawn(func() { r.stepDown(term) })
 	}
+}
+
+// canCommit goes by the members at the end of the log, as raft does. They differ from the
+// applied ones only while something waits for raft, and are dearer to ask for.
+func (r *Replica) canCommit() bool {
+	if r.futures.Load() == 0 {
+		return r.hasQuorum()
+	}
+	return r.isMajorityAlive(r.latestMembers())
 }
 
 // stepDown makes this replica a follower of nobody in a term, unless it has reached a later
