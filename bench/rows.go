@@ -99,16 +99,17 @@ func (c check) row(pairs []pair) row {
 	if c.bound != unbound {
 		r.Target, r.Met = &c.target, new(false)
 	}
+	var unfinished string
 	if len(pairs) < ran {
-		r.Note = fmt.Sprintf("(%d of %d pairs were not finished)", ran-len(pairs), ran)
+		unfinished = fmt.Sprintf("(%d of %d pairs were not finished)", ran-len(pairs), ran)
 	}
-	if len(pairs) == 0 {
+	if r.Note = unfinished; len(pairs) == 0 {
 		return r
 	}
 	var valid []pair
 	for _, p := range pairs {
 		if flaw := c.flaw(p); flaw != "" {
-			r.Note = fmt.Sprintf("(not counted: %s)", flaw)
+			r.Note = strings.TrimSpace(fmt.Sprintf("%s (not counted: %s)", unfinished, flaw))
 		} else {
 			valid = append(valid, p)
 		}
@@ -132,7 +133,9 @@ func (c check) row(pairs []pair) row {
 	}
 	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
 	if c.bound != unbound {
-		r.Met = new(r.Counted > 0 && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
+		// What must hold in every pair is not shown by those that were left.
+		shown := r.Counted > 0 && (!c.worst || unfinished == "")
+		r.Met = new(shown && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
 	}
 	if c.throughput || c.sides[0].paced || len(c.sides) > 1 {
 		for _, s := range c.sides {

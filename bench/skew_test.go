@@ -173,6 +173,21 @@ func TestOneRefusedBystanderMissesTheTarget(t *testing.T) {
 	}
 }
 
+func TestWhatMustAlwaysHoldIsNotMetWithAPairUnfinished(t *testing.T) {
+	r := bystandersRefused(crowded).row([]pair{{crowded: {}}, {}, {crowded: {failure: "1 wrong answer"}}})
+	if *r.Met || !strings.Contains(r.Note, "not finished") || !strings.Contains(r.Note, "not counted") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestUndoingAnEarlierRemedyIsNotTheFirstRemedy(t *testing.T) {
+	for action, want := range map[string]bool{"split": true, "spread-reads": true, "release": false, "merge": false} {
+		if isRemedy(&pb.Event{Action: action, Diagnosis: "hot-range"}) != want {
+			t.Errorf("%s counts: %t", action, !want)
+		}
+	}
+}
+
 func TestBystandersWhoGotNoAnswerMissTheirTarget(t *testing.T) {
 	if r := bystanderLatency().row([]pair{{crowded: {}, alone: {p99Ms: 10}}}); *r.Met {
 		t.Errorf("got %+v", r)

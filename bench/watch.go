@@ -89,7 +89,7 @@ func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
 		if r.steps += len(steps); len(steps) > 0 {
 			lastActive = time.Since(onset)
 		}
-		if r.remedied == never && slices.ContainsFunc(steps, func(e *pb.Event) bool { return e.Diagnosis != "" }) {
+		if r.remedied == never && slices.ContainsFunc(steps, isRemedy) {
 			r.remedied = lastActive
 		}
 		if r.remedied != never && time.Since(onset)-lastActive >= p.still {
@@ -100,6 +100,10 @@ func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
 		}
 	}
 	return r, nil
+}
+
+func isRemedy(step *pb.Event) bool {
+	return step.Diagnosis != "" && !slices.Contains([]string{"release", "unsalt", "rejoin", "merge"}, step.Action)
 }
 
 // named reports whether kvctl hot has a diagnosis for the hot key or, if the
