@@ -153,6 +153,7 @@ func TestColdKeysPayNothingForHotOnes(t *testing.T) {
 		return all
 	}
 	home := []uint32{0}
+	homeAndStripes := append(home, run(uint32(keyspace.FirstStripe), stripes)...)
 	for _, test := range []struct {
 		name string
 		call func()
@@ -168,12 +169,23 @@ func TestColdKeysPayNothingForHotOnes(t *testing.T) {
 		{"a scan back towards the span", scan(tenant, client.Prefix("z/"), client.Reverse()), home},
 		{"a scan of one entity", scan(sharded, client.Prefix("ann/")), laneOf(keyspace.Span{Lanes: lanes, ShardBy: "/"}, "ann/")},
 		// These do pay, which shows that the tap would see it.
-		{"a read of the salted key", get(tenant, k.key), append(home, run(uint32(keyspace.FirstStripe), stripes)...)},
+		{"a read of the salted key", get(tenant, k.key), homeAndStripes},
 		{"a scan in the span", scan(tenant, client.Prefix("log/9")), run(1, span.GetLanes())},
 	} {
 		test.call() // the client learns of leaders and spans once
-		if got := tap.during(test.call); !slices.Equal(got, test.want) {
-			t.Errorf("%s looks in lanes %v; want %v", test.name, got, test.want)
-		}
+		// The stripes may still be being dealt out, which no setting holds back. That can make
+		// a call repeat an attempt for a while, but never look anywhere else.
+		c.Eventually(test.name+" repeats no attempt", func() bool {
+			got, repeats := tap.lookups(test.call)
+			if !slices.Equal(got, test.want) {
+				t.Fatalf("%s looks in lanes %v; want %v", test.name, got, test.want)
+			}
+			return repeats == 0
+		})
+	}
+
+	tap.refuseNext(uint32(keyspace.FirstStripe) + 1)
+	if got, repeats := tap.lookups(get(tenant, k.key)); repeats == 0 || !slices.Equal(got, homeAndStripes) {
+		t.Errorf("with a stripe between leaders, a read looks in lanes %v with %d repeats; want %v with some", got, repeats, homeAndStripes)
 	}
 }

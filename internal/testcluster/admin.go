@@ -69,6 +69,7 @@ func (c *Cluster) Split(tenant, key string) {
 
 // WaitHealthy waits until the cluster is healthy and at rest, with every running
 // node a ready member.
+// The planner may begin another step at any moment, so this does not mean that all is still.
 func (c *Cluster) WaitHealthy() {
 	c.t.Helper()
 	c.Eventually("the cluster is healthy", func() bool {
