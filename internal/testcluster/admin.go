@@ -67,9 +67,8 @@ func (c *Cluster) Split(tenant, key string) {
 	})
 }
 
-// WaitHealthy waits until the cluster is healthy and at rest, with every running
-// node a ready member.
-// The planner may begin another step at any moment, so this does not mean that all is still.
+// WaitHealthy waits until the cluster is healthy, with no step in flight and every running
+// node a ready member. The planner may begin another step at any moment afterwards.
 func (c *Cluster) WaitHealthy() {
 	c.t.Helper()
 	c.Eventually("the cluster is healthy", func() bool {
