@@ -18,12 +18,13 @@ func withhold(m *peerpb.Message) {
 	}
 }
 
-// hideCommit leaves followers to learn of a commit from the next entry, or by asking.
+// hideCommit leaves followers to learn of a commit only by asking. Appends with entries
+// are changed too, since a slow follower may be sent an entry that has already committed.
 func hideCommit(_ keyspace.NodeID, m *peerpb.Message) {
 	if claim := m.GetClaim(); claim != nil {
 		claim.Commit = 0
 	}
-	if a := m.GetAppend(); a != nil && len(a.Entries) == 0 {
+	if a := m.GetAppend(); a != nil {
 		a.Commit = 0
 	}
 }
