@@ -2,6 +2,7 @@ package testcluster
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -61,4 +62,18 @@ func TestAnIsolatedNodeServesNothingUntilItIsHealed(t *testing.T) {
 	if err := put(Patience); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestEveryCallerCallsHoweverSoonItIsStopped(t *testing.T) {
+	t.Parallel()
+	c := Start(t, 1)
+	called := make([]bool, 1000)
+	c.Repeat(len(called), 0, func(_ context.Context, caller, _ int) error {
+		called[caller] = true
+		return nil
+	})()
+	if caller := slices.Index(called, false); caller >= 0 {
+		t.Errorf("caller %d never called", caller)
+	}
+	c.StartLedger().Check()
 }

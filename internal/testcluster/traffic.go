@@ -12,12 +12,13 @@ import (
 
 // Repeat has some goroutines make a call over and over, with a pause in between.
 // Any error fails the test. The function that it returns stops them and waits.
+// Each makes the call at least once, even if it is stopped before it was scheduled.
 func (c *Cluster) Repeat(callers int, pause time.Duration, call func(ctx context.Context, caller, round int) error) (stop func()) {
 	going, cancel := context.WithCancel(context.Background())
 	var calling sync.WaitGroup
 	for caller := range callers {
 		calling.Go(func() {
-			for round := 0; going.Err() == nil; round++ {
+			for round := 0; round == 0 || going.Err() == nil; round++ {
 				ctx, cancel := context.WithTimeout(context.Background(), Patience)
 				err := call(ctx, caller, round)
 				if cancel(); err != nil {
