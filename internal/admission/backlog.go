@@ -17,8 +17,8 @@ const (
 // backlog is the operations that wait for room in the window.
 type backlog struct {
 	queue
-	// since is when the queue was last empty.
-	since time.Duration
+	// spell began when the queue was last empty.
+	spell
 	// drained counts the operations taken since the last tick, and drainRate is smoothed.
 	drained   int
 	drainRate float64
@@ -33,19 +33,19 @@ func (b *backlog) fullness(now time.Duration) float64 {
 	if b.count == 0 || now-b.since < queueTime {
 		return 0
 	}
-	return float64(b.count) / max(leastQueued, b.drainRate*queueTime.Seconds())
+	return float64(b.count) / max(leastQueued, b.rate(now, b.drainRate)*queueTime.Seconds())
 }
 
 func (b *backlog) add(now time.Duration, w *waiter) {
 	if b.count == 0 {
-		b.since = now
+		b.spell = spell{since: now}
 	}
 	b.push(w)
 }
 
 func (b *backlog) next() *waiter {
 	w := b.pop()
-	b.drained++
+	b.drained, b.done = b.drained+1, b.done+1
 	if !w.Batched { // those were counted with their batch
 		b.refused.admit(w.Request, w.calls())
 	}
@@ -53,11 +53,12 @@ func (b *backlog) next() *waiter {
 }
 
 func (b *backlog) refuse(now time.Duration, scope Scope, calls int) *pb.Result {
-	state := crowding{wait: min(timeFor(float64(b.count), max(b.drainRate, 1)), now-b.since)}
+	rate := b.rate(now, b.drainRate)
+	state := crowding{wait: min(timeFor(float64(b.count), max(rate, 1)), now-b.since)}
 	if tenant := b.root.children[string(scope.Tenant)]; tenant != nil {
 		state.share = float64(tenant.waiting) / float64(b.root.waiting)
 	}
-	return b.refused.refuse(now, scope, calls, state, b.turns.take(now, now+queueTime, timeFor(float64(calls), max(b.drainRate, leastQueued))))
+	return b.refused.refuse(now, scope, calls, state, b.turns.take(now, now+queueTime, timeFor(float64(calls), max(rate, leastQueued))))
 }
 
 // tick reports whether the window has kept anything waiting since the last.

@@ -30,8 +30,9 @@ type Batch struct {
 type openBatches struct {
 	calls, bytes int
 	tenants      map[keyspace.Tenant]*tenantBatches
-	// since is when there last were too few to refuse any, and refusedAt is 0 until one is.
-	since, refusedAt time.Duration
+	// spell began when there last were too few to refuse any, and refusedAt is 0 until one is.
+	spell
+	refusedAt time.Duration
 	// finished counts calls since the last tick, and finishRate is smoothed.
 	finished   int
 	finishRate float64
@@ -46,7 +47,7 @@ type tenantBatches struct {
 // full gives a burst queueTime to show how fast it is served.
 func (o *openBatches) full(now time.Duration) bool {
 	lasting := now-o.since >= queueTime || o.refusedAt != 0 && now-o.refusedAt < releaseAfter
-	return lasting && o.calls >= max(leastBatched, o.finished, int(o.finishRate*batchTime.Seconds()))
+	return lasting && o.calls >= max(leastBatched, o.finished, int(o.rate(now, o.finishRate)*batchTime.Seconds()))
 }
 
 // crowds reports whether a batch would give its tenant and its caller an even share or more.
@@ -66,16 +67,17 @@ func (o *openBatches) crowds(b Batch) (Scope, bool) {
 
 // refuse returns how things stand, and when to try again.
 func (o *openBatches) refuse(now time.Duration, b Batch) (state crowding, retryAfter time.Duration) {
-	o.refusedAt, state.wait = now, min(timeFor(float64(o.calls), max(o.finishRate, 1)), now-o.since)
+	rate := o.rate(now, o.finishRate)
+	o.refusedAt, state.wait = now, min(timeFor(float64(o.calls), max(rate, 1)), now-o.since)
 	if own := o.tenants[b.Tenant]; own != nil {
 		state.share = float64(own.calls) / float64(o.calls)
 	}
-	return state, o.turns.takeWithin(batchHorizon, now, now+queueTime, timeFor(float64(b.Calls), max(o.finishRate, leastBatched)))
+	return state, o.turns.takeWithin(batchHorizon, now, now+queueTime, timeFor(float64(b.Calls), max(rate, leastBatched)))
 }
 
 func (o *openBatches) begin(now time.Duration, b Batch) {
 	if o.calls < leastBatched {
-		o.since = now
+		o.spell = spell{since: now}
 	}
 	if o.tenants == nil {
 		o.tenants = map[keyspace.Tenant]*tenantBatches{}
@@ -91,7 +93,8 @@ func (o *openBatches) begin(now time.Duration, b Batch) {
 
 func (o *openBatches) end(b Batch) {
 	own := o.tenants[b.Tenant]
-	o.calls, o.bytes, o.finished, own.calls = o.calls-b.Calls, o.bytes-b.Bytes, o.finished+b.Calls, own.calls-b.Calls
+	o.calls, o.bytes, own.calls = o.calls-b.Calls, o.bytes-b.Bytes, own.calls-b.Calls
+	o.finished, o.done = o.finished+b.Calls, o.done+b.Calls
 	if own.callers[b.Caller] -= b.Calls; own.callers[b.Caller] == 0 {
 		delete(own.callers, b.Caller)
 	}

@@ -169,12 +169,31 @@ func TestFiveTimesTheCapacityInBatchesLeavesTheNodeBusyAndPrompt(t *testing.T) {
 	})
 }
 
-func TestABurstOfBatchesThatANodeCanServeIsNotRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a, serve, l := newFleet(t, 1).nodes[0], serverOf(20_000), loadFor(2*time.Second)
-		got := l.callers(40, func(int) *pb.Result { return callBatch(a, Batch{Tenant: "shop", Caller: "app", Calls: 100}, serve) })
-		if l.Wait(); got.refused > 0 || got.admitted < 400 {
-			t.Errorf("%d batches were served, and %d refused with {%v}", got.admitted, got.refused, got.refusal)
+// A node works out its rates on each tick, which may have seen any part of a burst.
+func TestABurstThatANodeCanServeIsNotRefused(t *testing.T) {
+	for phase := time.Duration(0); phase < tickInterval; phase += tickInterval / 4 {
+		for kind, burst := range map[string]struct {
+			callers int
+			call    func(a *Admitter, n int, serve func() *pb.Result) *pb.Result
+		}{
+			"batches": {40, func(a *Admitter, _ int, serve func() *pb.Result) *pb.Result {
+				return callBatch(a, Batch{Tenant: "shop", Caller: "app", Calls: 100}, serve)
+			}},
+			"plain calls": {4000, func(a *Admitter, n int, serve func() *pb.Result) *pb.Result {
+				return call(a, write("shop", "app", name("k", n), 1), serve)
+			}},
+		} {
+			t.Run(kind+" from "+phase.String(), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					a, serve := newFleet(t, 1).nodes[0], serverOf(20_000)
+					time.Sleep(phase)
+					l := loadFor(2 * time.Second)
+					got := l.callers(burst.callers, func(n int) *pb.Result { return burst.call(a, n, serve) })
+					if l.Wait(); got.refused > 0 || got.admitted < 10*burst.callers {
+						t.Errorf("%d were served, and %d refused with {%v}", got.admitted, got.refused, got.refusal)
+					}
+				})
+			})
 		}
-	})
+	}
 }
