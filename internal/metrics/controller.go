@@ -112,8 +112,8 @@ func named[T heated](list []T) (picked []T) {
 
 func operations(heat *pb.Heat) float64 { return heat.GetReadsPerS() + heat.GetWritesPerS() }
 
-// keyLabel gives no two keys the same label, which would fail the whole scrape. So a key
-// that cannot be shown as it is gets its digest too.
+// keyLabel gives a key that cannot be shown as it is its digest too, so that the loads of
+// different keys are not added up.
 func (c *Controller) keyLabel(key []byte) string {
 	if c.RedactKeys {
 		return redact.Digest(key)

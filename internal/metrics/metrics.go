@@ -5,6 +5,7 @@ package metrics
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,21 +27,56 @@ type collector func() Node
 // Describe promises nothing, since which metrics there are depends on the node's role.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (read collector) Collect(out chan<- prometheus.Metric) { read().collect(out) }
+func (read collector) Collect(out chan<- prometheus.Metric) {
+	samples := sink{histograms: out, values: map[series]float64{}}
+	read().collect(samples)
+	samples.flush(out)
+}
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("heatsink_"+name, help, labels, nil)
 }
 
-// sink takes the samples of one scrape.
-type sink chan<- prometheus.Metric
+// sink takes the samples of one scrape. Prometheus fails a whole scrape for two samples with
+// the same labels, or for one label that is not UTF-8. So the sink mends labels, and adds up
+// the samples that share theirs, as those of one key in two lanes do.
+type sink struct {
+	values map[series]float64
+	// histograms are passed on as they are. Their labels are the names of an enum.
+	histograms chan<- prometheus.Metric
+}
+
+type series struct {
+	desc      *prometheus.Desc
+	valueType prometheus.ValueType
+	// labels has each value followed by labelEnd.
+	labels string
+}
+
+// labelEnd occurs in no UTF-8 text.
+const labelEnd = "\xff"
+
+func (s sink) add(desc *prometheus.Desc, valueType prometheus.ValueType, value float64, labels []string) {
+	var joined strings.Builder
+	for _, label := range labels {
+		joined.WriteString(strings.ToValidUTF8(label, "\ufffd") + labelEnd)
+	}
+	s.values[series{desc, valueType, joined.String()}] += value
+}
+
+func (s sink) flush(out chan<- prometheus.Metric) {
+	for series, value := range s.values {
+		labels := strings.Split(series.labels, labelEnd)
+		out <- prometheus.MustNewConstMetric(series.desc, series.valueType, value, labels[:len(labels)-1]...)
+	}
+}
 
 func (s sink) counter(desc *prometheus.Desc, value float64, labels ...string) {
-	s <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, value, labels...)
+	s.add(desc, prometheus.CounterValue, value, labels)
 }
 
 func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
-	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	s.add(desc, prometheus.GaugeValue, value, labels)
 }
 
 func (s sink) flag(desc *prometheus.Desc, set bool) {
