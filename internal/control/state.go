@@ -92,20 +92,24 @@ func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Setti
 	a.config.Gateway.Admitter().SetIsolated(isolated)
 }
 
-// Met tells the agent where a member was found, which may be news.
-func (a *Agent) Met(node keyspace.NodeID, address string) {
+// Met tells the agent where members were found, which may be news. A member that the
+// node is hearing from keeps the address that it gave itself.
+func (a *Agent) Met(found map[keyspace.NodeID]string) {
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
-	peers := addresses(a.State())
-	if system.Removed(a.State(), node) || peers[node] == address {
-		return
-	}
-	for _, peer := range a.config.Transport.Peers() {
-		if _, listed := peers[peer.Node]; listed {
-			peers[peer.Node] = peer.Address // it may have been met already
+	state := a.State()
+	peers := addresses(state)
+	// The transport knows better than the state, which may even lack members that joined later.
+	for node, address := range a.config.Transport.Addresses() {
+		if _, listed := peers[node]; listed || uint64(node) > state.GetLastNode() {
+			peers[node] = address
 		}
 	}
-	peers[node] = address
+	for node, address := range found {
+		if !system.Removed(state, node) {
+			peers[node] = address
+		}
+	}
 	a.config.Transport.SetPeers(peers)
 }
 

@@ -105,10 +105,14 @@ type membership struct {
 
 func (m membership) Identify(context.Context, *peerpb.IdentifyRequest) (*peerpb.IdentifyResponse, error) {
 	id, config := m.node.identity.get(), m.node.config
-	return &peerpb.IdentifyResponse{
+	response := &peerpb.IdentifyResponse{
 		Token: id.GetToken(), ClusterId: id.GetClusterId(), Node: id.GetNode(), Address: config.Advertise, Zone: config.Zone, Ready: m.node.Ready(),
 		Build: version.This.Proto(),
-	}, nil
+	}
+	if member := m.node.member.Load(); member != nil {
+		response.LivePeers = member.livePeers()
+	}
+	return response, nil
 }
 
 var errNoCluster = status.Error(codes.Unavailable, "it has no cluster yet")

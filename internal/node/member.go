@@ -55,7 +55,8 @@ func (n *Node) becomeMember() error {
 	m.host.Register(n.services)
 	m.gateway.Register(n.services)
 	n.member.Store(m)
-	n.tasks.Go(func() { n.rediscover(m, cluster) })
+	search := &peerSearch{cluster: cluster, join: n.config.Join, member: m, identify: n.identify, logger: n.config.Logger.With("node", id)}
+	n.tasks.Go(func() { search.run(n.serving) })
 	n.tasks.Go(func() { n.upkeep(m) })
 	return nil
 }
@@ -103,26 +104,6 @@ func (n *Node) removed() {
 		n.identity.update(func(id *peerpb.Identity) { id.Removed = true })
 		n.leaving.Store(true)
 		time.AfterFunc(lastWords, func() { n.stop(n.removedError()) })
-	}
-}
-
-// rediscover looks for members at the --join addresses while the node has not
-// found the controller, in case all of them came back at new addresses. It warns of
-// a --join that leads elsewhere, since the disk decides where a node belongs.
-func (n *Node) rediscover(m *member, cluster keyspace.ClusterID) {
-	const interval = time.Second
-	for first := true; first || n.pause(interval) && !m.agent.InTouch(); first = false {
-		for _, address := range n.config.Join {
-			ctx, cancel := context.WithTimeout(n.serving, interval)
-			peer, _ := n.identify(ctx, address)
-			cancel()
-			if theirs := keyspace.ClusterID(peer.GetClusterId()); theirs == cluster {
-				m.agent.Met(keyspace.NodeID(peer.GetNode()), peer.GetAddress())
-			} else if theirs != "" && first {
-				n.config.Logger.Warn("--join names a node of another cluster, and is ignored; to join that one, start with an empty --data-dir",
-					"address", address, "its_cluster", theirs, "our_cluster", cluster)
-			}
-		}
 	}
 }
 

@@ -62,12 +62,14 @@ type IdentifyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Empty and 0 until the node has a cluster.
-	ClusterId     string `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	Node          uint64 `protobuf:"varint,3,opt,name=node,proto3" json:"node,omitempty"`
-	Address       string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	Zone          string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
-	Ready         bool   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
-	Build         *Build `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
+	ClusterId string `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Node      uint64 `protobuf:"varint,3,opt,name=node,proto3" json:"node,omitempty"`
+	Address   string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	Zone      string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
+	Ready     bool   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
+	Build     *Build `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
+	// The members that the node is connected to now.
+	LivePeers     []*PeerAddress `protobuf:"bytes,8,rep,name=live_peers,json=livePeers,proto3" json:"live_peers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -151,6 +153,65 @@ func (x *IdentifyResponse) GetBuild() *Build {
 	return nil
 }
 
+func (x *IdentifyResponse) GetLivePeers() []*PeerAddress {
+	if x != nil {
+		return x.LivePeers
+	}
+	return nil
+}
+
+type PeerAddress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeerAddress) Reset() {
+	*x = PeerAddress{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeerAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeerAddress) ProtoMessage() {}
+
+func (x *PeerAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeerAddress.ProtoReflect.Descriptor instead.
+func (*PeerAddress) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PeerAddress) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *PeerAddress) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 type FoundRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -159,7 +220,7 @@ type FoundRequest struct {
 
 func (x *FoundRequest) Reset() {
 	*x = FoundRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +232,7 @@ func (x *FoundRequest) String() string {
 func (*FoundRequest) ProtoMessage() {}
 
 func (x *FoundRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +245,7 @@ func (x *FoundRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundRequest.ProtoReflect.Descriptor instead.
 func (*FoundRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
 type JoinRequest struct {
@@ -201,7 +262,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +274,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +287,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *JoinRequest) GetToken() string {
@@ -275,7 +336,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +348,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +361,7 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JoinResponse) GetClusterId() string {
@@ -354,7 +415,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +427,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +440,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReportRequest) GetAddress() string {
@@ -513,7 +574,7 @@ type ReplicaReport struct {
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +586,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +599,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReplicaReport) GetRoute() *v1.Route {
@@ -627,7 +688,7 @@ type SaltReport struct {
 
 func (x *SaltReport) Reset() {
 	*x = SaltReport{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +700,7 @@ func (x *SaltReport) String() string {
 func (*SaltReport) ProtoMessage() {}
 
 func (x *SaltReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +713,7 @@ func (x *SaltReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltReport.ProtoReflect.Descriptor instead.
 func (*SaltReport) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SaltReport) GetAddress() []byte {
@@ -714,7 +775,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +787,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +800,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportResponse) GetSession() uint64 {
@@ -785,7 +846,7 @@ type ReplicasRequest struct {
 
 func (x *ReplicasRequest) Reset() {
 	*x = ReplicasRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +858,7 @@ func (x *ReplicasRequest) String() string {
 func (*ReplicasRequest) ProtoMessage() {}
 
 func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +871,7 @@ func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasRequest.ProtoReflect.Descriptor instead.
 func (*ReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 type ReplicasResponse struct {
@@ -822,7 +883,7 @@ type ReplicasResponse struct {
 
 func (x *ReplicasResponse) Reset() {
 	*x = ReplicasResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +895,7 @@ func (x *ReplicasResponse) String() string {
 func (*ReplicasResponse) ProtoMessage() {}
 
 func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +908,7 @@ func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasResponse.ProtoReflect.Descriptor instead.
 func (*ReplicasResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReplicasResponse) GetReplicas() []*ReplicaReport {
@@ -875,7 +936,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +948,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +961,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Identity) GetToken() string {
@@ -972,7 +1033,7 @@ type ClusterState struct {
 
 func (x *ClusterState) Reset() {
 	*x = ClusterState{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1045,7 @@ func (x *ClusterState) String() string {
 func (*ClusterState) ProtoMessage() {}
 
 func (x *ClusterState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1058,7 @@ func (x *ClusterState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterState.ProtoReflect.Descriptor instead.
 func (*ClusterState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClusterState) GetRevision() uint64 {
@@ -1102,7 +1163,7 @@ type UnsaltedKey struct {
 
 func (x *UnsaltedKey) Reset() {
 	*x = UnsaltedKey{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1175,7 @@ func (x *UnsaltedKey) String() string {
 func (*UnsaltedKey) ProtoMessage() {}
 
 func (x *UnsaltedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1188,7 @@ func (x *UnsaltedKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltedKey.ProtoReflect.Descriptor instead.
 func (*UnsaltedKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UnsaltedKey) GetAddress() []byte {
@@ -1164,7 +1225,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1237,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1250,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1259,7 +1320,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1332,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1345,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1313,7 +1374,7 @@ type CachedKey struct {
 
 func (x *CachedKey) Reset() {
 	*x = CachedKey{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1386,7 @@ func (x *CachedKey) String() string {
 func (*CachedKey) ProtoMessage() {}
 
 func (x *CachedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1399,7 @@ func (x *CachedKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CachedKey.ProtoReflect.Descriptor instead.
 func (*CachedKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CachedKey) GetAddress() []byte {
@@ -1382,7 +1443,7 @@ type StepRecord struct {
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1455,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1468,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StepRecord) GetAction() string {
@@ -1500,7 +1561,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1573,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1586,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pin) GetBoundary() []byte {
@@ -1554,7 +1615,7 @@ var File_heatsink_peer_v1_control_proto protoreflect.FileDescriptor
 const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1dheatsink/peer/v1/access.proto\x1a heatsink/peer/v1/condition.proto\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1eheatsink/peer/v1/tenancy.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
-	"\x0fIdentifyRequest\"\xce\x01\n" +
+	"\x0fIdentifyRequest\"\x8c\x02\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
 	"\n" +
@@ -1563,7 +1624,12 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x05 \x01(\tR\x04zone\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12-\n" +
-	"\x05build\x18\a \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\"\x0e\n" +
+	"\x05build\x18\a \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12<\n" +
+	"\n" +
+	"live_peers\x18\b \x03(\v2\x1d.heatsink.peer.v1.PeerAddressR\tlivePeers\";\n" +
+	"\vPeerAddress\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x0e\n" +
 	"\fFoundRequest\"\xbf\x01\n" +
 	"\vJoinRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
@@ -1719,93 +1785,95 @@ func file_heatsink_peer_v1_control_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_control_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*IdentifyRequest)(nil),    // 0: heatsink.peer.v1.IdentifyRequest
 	(*IdentifyResponse)(nil),   // 1: heatsink.peer.v1.IdentifyResponse
-	(*FoundRequest)(nil),       // 2: heatsink.peer.v1.FoundRequest
-	(*JoinRequest)(nil),        // 3: heatsink.peer.v1.JoinRequest
-	(*JoinResponse)(nil),       // 4: heatsink.peer.v1.JoinResponse
-	(*ReportRequest)(nil),      // 5: heatsink.peer.v1.ReportRequest
-	(*ReplicaReport)(nil),      // 6: heatsink.peer.v1.ReplicaReport
-	(*SaltReport)(nil),         // 7: heatsink.peer.v1.SaltReport
-	(*ReportResponse)(nil),     // 8: heatsink.peer.v1.ReportResponse
-	(*ReplicasRequest)(nil),    // 9: heatsink.peer.v1.ReplicasRequest
-	(*ReplicasResponse)(nil),   // 10: heatsink.peer.v1.ReplicasResponse
-	(*Identity)(nil),           // 11: heatsink.peer.v1.Identity
-	(*ClusterState)(nil),       // 12: heatsink.peer.v1.ClusterState
-	(*UnsaltedKey)(nil),        // 13: heatsink.peer.v1.UnsaltedKey
-	(*Member)(nil),             // 14: heatsink.peer.v1.Member
-	(*Span)(nil),               // 15: heatsink.peer.v1.Span
-	(*CachedKey)(nil),          // 16: heatsink.peer.v1.CachedKey
-	(*StepRecord)(nil),         // 17: heatsink.peer.v1.StepRecord
-	(*Pin)(nil),                // 18: heatsink.peer.v1.Pin
-	nil,                        // 19: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*Build)(nil),              // 20: heatsink.peer.v1.Build
-	(*FormerSelf)(nil),         // 21: heatsink.peer.v1.FormerSelf
-	(*v1.NodeCounters)(nil),    // 22: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),         // 23: heatsink.peer.v1.LoadReport
-	(*AdmissionReport)(nil),    // 24: heatsink.peer.v1.AdmissionReport
-	(*TenantUsageReport)(nil),  // 25: heatsink.peer.v1.TenantUsageReport
-	(*Condition)(nil),          // 26: heatsink.peer.v1.Condition
-	(*v1.Route)(nil),           // 27: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 28: heatsink.peer.v1.SaltRecord.Phase
-	(*TenantUsageReceipt)(nil), // 29: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 30: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 31: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 32: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 33: heatsink.v1.Descriptor
-	(*DiscardRequest)(nil),     // 34: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 35: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 36: heatsink.peer.v1.DiscardResponse
+	(*PeerAddress)(nil),        // 2: heatsink.peer.v1.PeerAddress
+	(*FoundRequest)(nil),       // 3: heatsink.peer.v1.FoundRequest
+	(*JoinRequest)(nil),        // 4: heatsink.peer.v1.JoinRequest
+	(*JoinResponse)(nil),       // 5: heatsink.peer.v1.JoinResponse
+	(*ReportRequest)(nil),      // 6: heatsink.peer.v1.ReportRequest
+	(*ReplicaReport)(nil),      // 7: heatsink.peer.v1.ReplicaReport
+	(*SaltReport)(nil),         // 8: heatsink.peer.v1.SaltReport
+	(*ReportResponse)(nil),     // 9: heatsink.peer.v1.ReportResponse
+	(*ReplicasRequest)(nil),    // 10: heatsink.peer.v1.ReplicasRequest
+	(*ReplicasResponse)(nil),   // 11: heatsink.peer.v1.ReplicasResponse
+	(*Identity)(nil),           // 12: heatsink.peer.v1.Identity
+	(*ClusterState)(nil),       // 13: heatsink.peer.v1.ClusterState
+	(*UnsaltedKey)(nil),        // 14: heatsink.peer.v1.UnsaltedKey
+	(*Member)(nil),             // 15: heatsink.peer.v1.Member
+	(*Span)(nil),               // 16: heatsink.peer.v1.Span
+	(*CachedKey)(nil),          // 17: heatsink.peer.v1.CachedKey
+	(*StepRecord)(nil),         // 18: heatsink.peer.v1.StepRecord
+	(*Pin)(nil),                // 19: heatsink.peer.v1.Pin
+	nil,                        // 20: heatsink.peer.v1.ClusterState.SettingsEntry
+	(*Build)(nil),              // 21: heatsink.peer.v1.Build
+	(*FormerSelf)(nil),         // 22: heatsink.peer.v1.FormerSelf
+	(*v1.NodeCounters)(nil),    // 23: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),         // 24: heatsink.peer.v1.LoadReport
+	(*AdmissionReport)(nil),    // 25: heatsink.peer.v1.AdmissionReport
+	(*TenantUsageReport)(nil),  // 26: heatsink.peer.v1.TenantUsageReport
+	(*Condition)(nil),          // 27: heatsink.peer.v1.Condition
+	(*v1.Route)(nil),           // 28: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 29: heatsink.peer.v1.SaltRecord.Phase
+	(*TenantUsageReceipt)(nil), // 30: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 31: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 32: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 33: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 34: heatsink.v1.Descriptor
+	(*DiscardRequest)(nil),     // 35: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 36: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 37: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
-	20, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
-	20, // 1: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
-	21, // 2: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
-	12, // 3: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	22, // 4: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
-	23, // 5: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	24, // 6: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
-	25, // 7: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
-	26, // 8: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
-	6,  // 9: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	27, // 10: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	7,  // 11: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	28, // 12: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	12, // 13: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	27, // 14: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	29, // 15: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	6,  // 16: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	14, // 17: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	19, // 18: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	15, // 19: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	16, // 20: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	13, // 21: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	30, // 22: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	31, // 23: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	32, // 24: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	15, // 25: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	33, // 26: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 27: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	2,  // 28: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	3,  // 29: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	5,  // 30: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	3,  // 31: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	9,  // 32: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	34, // 33: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	1,  // 34: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	35, // 35: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	4,  // 36: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	8,  // 37: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	4,  // 38: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 39: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	36, // 40: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	34, // [34:41] is the sub-list for method output_type
-	27, // [27:34] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	21, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
+	2,  // 1: heatsink.peer.v1.IdentifyResponse.live_peers:type_name -> heatsink.peer.v1.PeerAddress
+	21, // 2: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
+	22, // 3: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
+	13, // 4: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	23, // 5: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
+	24, // 6: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
+	25, // 7: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
+	26, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
+	27, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
+	7,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	28, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	8,  // 12: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	29, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	13, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	28, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	30, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	7,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	15, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	20, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	16, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	17, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	14, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	31, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	32, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	33, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	16, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	34, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	0,  // 28: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	3,  // 29: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	4,  // 30: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	6,  // 31: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	4,  // 32: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	10, // 33: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	35, // 34: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	1,  // 35: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	36, // 36: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	5,  // 37: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	9,  // 38: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	5,  // 39: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	11, // 40: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	37, // 41: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	35, // [35:42] is the sub-list for method output_type
+	28, // [28:35] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -1825,7 +1893,7 @@ func file_heatsink_peer_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_control_proto_rawDesc), len(file_heatsink_peer_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1,0 +1,171 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/transport"
+)
+
+const (
+	searchInterval = 500 * time.Millisecond
+	// searchTimeout covers a slow name lookup as well as the call itself.
+	searchTimeout = 10 * time.Second
+	// searchGrace is how long a member may be without a controller before it logs a
+	// warning. An ordinary election takes less.
+	searchGrace = 5 * time.Second
+)
+
+// peerSearch finds members that have changed their addresses.
+//
+// Normally each node reports its address to the controller, which tells all others.
+// That fails for a node that cannot find the controller, and there is no controller
+// until a majority of the system partition have found each other. So a node without one
+// keeps asking its --join addresses and its live peers which members they are connected
+// to, and where. Connecting to a member tells it our own address in turn, so any one
+// node that all others can reach brings them together.
+type peerSearch struct {
+	cluster  keyspace.ClusterID
+	join     []string
+	member   *member
+	identify func(context.Context, string, ...grpc.CallOption) (*peerpb.IdentifyResponse, error)
+	logger   *slog.Logger
+
+	mu sync.Mutex
+	// answers holds what came of the latest call to each --join address.
+	answers map[string]string
+}
+
+// run returns when ctx ends. Each source is asked on its own, so that an address that
+// does not answer delays no other.
+func (s *peerSearch) run(ctx context.Context) {
+	s.answers = map[string]string{}
+	var sources sync.WaitGroup
+	for _, address := range s.join {
+		sources.Go(func() { s.repeat(ctx, func() { s.askJoinAddress(ctx, address) }) })
+	}
+	sources.Go(func() { s.repeat(ctx, func() { s.askLivePeer(ctx) }) })
+	s.logOutages(ctx)
+	sources.Wait()
+}
+
+// repeat asks once, and then again whenever the node has no controller.
+func (s *peerSearch) repeat(ctx context.Context, ask func()) {
+	for ask(); pace.Sleep(ctx, searchInterval); {
+		if !s.member.agent.InTouch() {
+			ask()
+		}
+	}
+}
+
+func (s *peerSearch) askJoinAddress(ctx context.Context, address string) {
+	there, err := s.ask(ctx, address)
+	theirs := keyspace.ClusterID(there.GetClusterId())
+	answer := fmt.Sprintf("node %d of cluster %s", there.GetNode(), theirs)
+	if err != nil {
+		answer = status.Convert(err).Message()
+	} else if theirs == "" {
+		answer = "a node that has no cluster"
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The disk decides where a node belongs, whatever --join says.
+	if _, asked := s.answers[address]; !asked && theirs != "" && theirs != s.cluster {
+		s.logger.Warn("--join names a node of another cluster, and is ignored; to join that one, keep this data directory and start with a new --data-dir",
+			"address", address, "its_cluster", theirs, "our_cluster", s.cluster)
+	}
+	s.answers[address] = answer
+}
+
+func (s *peerSearch) askLivePeer(ctx context.Context) {
+	if peers := s.member.livePeers(); len(peers) > 0 {
+		_, _ = s.ask(ctx, peers[rand.IntN(len(peers))].GetAddress()) // the next round picks another
+	}
+}
+
+// ask passes on to the agent all that a node of our cluster says of where members are.
+func (s *peerSearch) ask(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	there, err := s.identify(ctx, address)
+	if keyspace.ClusterID(there.GetClusterId()) == s.cluster {
+		found := map[keyspace.NodeID]string{keyspace.NodeID(there.GetNode()): there.GetAddress()}
+		for _, peer := range there.GetLivePeers() {
+			found[keyspace.NodeID(peer.GetNode())] = peer.GetAddress()
+		}
+		s.member.agent.Met(found)
+	}
+	return there, err
+}
+
+// logOutages warns at a bounded rate while the node has no controller, and says when
+// an outage that it has warned of is over.
+func (s *peerSearch) logOutages(ctx context.Context) {
+	warnings, warned := rate.Sometimes{Interval: laterComplaints}, false
+	for inTouchAt := time.Now(); pace.Sleep(ctx, searchInterval); {
+		if s.member.agent.InTouch() {
+			if warned {
+				s.logger.Info("this node reaches its cluster again")
+			}
+			inTouchAt, warned = time.Now(), false
+		} else if outage := time.Since(inTouchAt); outage > searchGrace {
+			warnings.Do(func() {
+				warned = true
+				s.logger.Warn("this node cannot reach its cluster's controller, and keeps looking; if the other nodes have new addresses, name one of them with --join",
+					"for", outage.Round(time.Second), "unreachable", describeUnreachable(s.member.transport.Peers()), "join", s.describeAnswers())
+			})
+		}
+	}
+}
+
+func describeUnreachable(peers []transport.PeerStatus) string {
+	var names []string
+	for _, peer := range peers {
+		if !peer.Alive {
+			names = append(names, fmt.Sprintf("node %d at %s", peer.Node, peer.Address))
+		}
+	}
+	const mostNamed = 10
+	if len(names) > mostNamed {
+		names = append(slices.Clip(names[:mostNamed]), fmt.Sprintf("%d more", len(names)-mostNamed))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s *peerSearch) describeAnswers() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var answers []string
+	for _, address := range s.join {
+		answer, ok := s.answers[address]
+		if !ok {
+			answer = "no answer yet"
+		}
+		answers = append(answers, address+": "+answer)
+	}
+	return strings.Join(answers, "; ")
+}
+
+// livePeers leaves out the members that this node is not connected to, since the
+// addresses that it has for those may be out of date.
+func (m *member) livePeers() (live []*peerpb.PeerAddress) {
+	for _, peer := range m.transport.Peers() {
+		if peer.Alive {
+			live = append(live, &peerpb.PeerAddress{Node: uint64(peer.Node), Address: peer.Address})
+		}
+	}
+	return live
+}
