@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -20,14 +22,40 @@ type digest string
 
 // digests returns each voter's hash of itself at an index.
 func (s *Server) digests(ctx context.Context, d keyspace.Descriptor, index keyspace.Index) map[keyspace.NodeID]digest {
-	request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(index)}
 	return fromEach(ctx, s, d.Voters(), hashTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) digest {
-		if conn == nil {
-			return digest(s.config.Host.Inspect(ctx, request).GetDigest())
+		inspect := func(ctx context.Context, digestIndex keyspace.Index) *peerpb.InspectResponse {
+			request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(digestIndex)}
+			if conn == nil {
+				return s.config.Host.Inspect(ctx, request)
+			}
+			response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request) // no answer is no digest
+			return response
 		}
-		response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
-		return digest(response.GetDigest())
+		if !awaitApplied(ctx, index, func(ctx context.Context) *peerpb.ReplicaState { return inspect(ctx, 0).GetState() }) {
+			return ""
+		}
+		return digest(inspect(ctx, index).GetDigest())
 	})
+}
+
+// awaitApplied reports whether a replica gets as far as an index. It waits for one that is
+// catching up, but not for one that stands still, as it does when cut off from its leader.
+func awaitApplied(ctx context.Context, index keyspace.Index, state func(context.Context) *peerpb.ReplicaState) bool {
+	var applied keyspace.Index
+	for movedAt := time.Now(); ; {
+		asking, cancel := context.WithTimeout(ctx, standstillTimeout)
+		now := state(asking)
+		cancel()
+		if now == nil {
+			return false
+		}
+		if reached := keyspace.Index(now.GetAppliedIndex()); reached > applied {
+			applied, movedAt = reached, time.Now()
+		}
+		if applied >= index || time.Since(movedAt) > standstillTimeout || !pace.Sleep(ctx, retryInterval) {
+			return applied >= index
+		}
+	}
 }
 
 func compareDigests(index keyspace.Index, digests map[keyspace.NodeID]digest) *pb.VerifyResponse {

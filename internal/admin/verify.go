@@ -22,6 +22,8 @@ const (
 	lookInterval = 250 * time.Millisecond
 	askTimeout   = 3 * time.Second
 	hashTimeout  = 2 * time.Minute
+	// standstillTimeout is how long a replica that is behind may go without applying anything.
+	standstillTimeout = 5 * time.Second
 
 	verifiedAtOnce = 8
 
@@ -107,14 +109,24 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool)
 		cancel()
 
 		var route keyspace.Route
+		began := time.Now()
 		result, route = s.compareReplicas(ctx, at, *known, response, repair)
 		result.Partition, end = uint64(route.ID), route.Range.End
 		down := slices.ContainsFunc(route.Voters(), func(node keyspace.NodeID) bool { return !s.config.Transport.Alive(node) })
-		if result.GetVerdict() != verdictIncomplete || timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE || !pace.Sleep(ctx, lookInterval) {
+		// Another look at the same replicas would only wait as long again.
+		hopeless := timedOut || down && response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE ||
+			time.Since(began) > standstillTimeout && s.isCurrent(route)
+		if result.GetVerdict() != verdictIncomplete || hopeless || !pace.Sleep(ctx, lookInterval) {
 			break
 		}
 	}
 	return result, end
+}
+
+// isCurrent reports whether a partition still has the range and the replicas of a route.
+func (s *Server) isCurrent(route keyspace.Route) bool {
+	now := s.config.Router.Directory().Find(keyspace.Position{Address: route.Range.Start})
+	return now != nil && now.ID == route.ID && now.Epoch == route.Epoch
 }
 
 // compareReplicas follows up a leader's response to a request for digests. It also returns the

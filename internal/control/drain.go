@@ -137,9 +137,11 @@ func checkRoom(layout placement.Picture, node keyspace.NodeID) error {
 }
 
 func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, removing bool, send func(*pb.Progress)) error {
+	var watch stallWatch
 	total, told := 0, -1
 	for c.ctx.Err() == nil {
-		member, left := system.Member(c.currentState(), node), replicasOn(c.layout(), node)
+		layout := c.layout()
+		member, left := system.Member(c.currentState(), node), replicasOn(layout, node)
 		total = max(total, left)
 		progress := &pb.Progress{Done: uint32(total - left), Total: uint32(total)}
 		switch {
@@ -153,6 +155,8 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 			progress.Message = fmt.Sprintf("node %d is empty; it can be removed now", node)
 			send(progress)
 			return nil
+		case watch.stalled(time.Now(), left, layout.Running):
+			return c.drainStalled(layout, node)
 		case left != told && left > 0:
 			progress.Message, told = fmt.Sprintf("node %d has %s left", node, plural(left, "replica")), left
 			send(progress)
@@ -162,4 +166,17 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 		}
 	}
 	return ErrNoController
+}
+
+// drainStalled says why a node's replicas stay where they are.
+func (c *Controller) drainStalled(layout placement.Picture, node keyspace.NodeID) error {
+	why := "`kvctl status` shows what is down."
+	for _, p := range layout.Partitions {
+		if _, there := p.On(node); there {
+			why = c.Explain(p.Range.Start)
+			break
+		}
+	}
+	return refusal("node %d still has %s, and none could be moved for %s; the cluster goes on trying, so keep the node and its data. %s",
+		node, plural(replicasOn(layout, node), "replica"), stallTimeout, why)
 }

@@ -22,9 +22,6 @@ import (
 // Isolating a tenant, by the planner or by an operator, only changes its entry in the
 // state. The planner then makes the partitions fit.
 
-// stallPatience is how long an isolation may stand still before its command stops waiting.
-const stallPatience = 30 * time.Second
-
 var pinsFrom = map[pb.TenantPin]placement.Pin{
 	pb.TenantPin_TENANT_PIN_ISOLATED: placement.PinnedIsolated,
 	pb.TenantPin_TENANT_PIN_SHARED:   placement.PinnedShared,
@@ -147,15 +144,14 @@ func checkNamedNodes(layout placement.Picture, t placement.Tenancy) error {
 }
 
 func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy, send func(*pb.Progress)) error {
-	told, movedAt := 0, time.Now()
+	var watch stallWatch
+	told := 0
 	for c.ctx.Err() == nil {
 		layout := c.layout()
 		t, _ := layout.TenancyOf(wanted.Tenant)
 		left := layout.Unisolated(wanted)
 		own, gap := covering(layout, keyspace.TenantRange(wanted.Tenant))
-		if len(left) != told || slices.ContainsFunc(layout.Running, func(s placement.Step) bool { return s.Action == placement.MoveReplica }) {
-			movedAt = time.Now()
-		}
+		stalled := watch.stalled(time.Now(), len(left), layout.Running)
 		switch {
 		case t.Pin != wanted.Pin || wanted.Named && !slices.Equal(t.Nodes, wanted.Nodes):
 			return status.Errorf(codes.Aborted, "another command has changed the isolation of tenant %s", wanted.Tenant)
@@ -166,7 +162,9 @@ func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy
 			}
 			send(&pb.Progress{Message: result})
 			return nil
-		case len(left) > 0 && time.Since(movedAt) > stallPatience:
+		case stalled && len(left) == 0:
+			return refusal("tenant %s is pinned as isolated, but %s", t.Tenant, status.Convert(gap).Message())
+		case stalled:
 			return refusal("tenant %s is pinned as isolated, but that cannot be finished yet; the cluster goes on trying. %s", t.Tenant, c.Explain(left[0].Range.Start))
 		case len(left) > 0 && len(left) != told:
 			send(&pb.Progress{Message: fmt.Sprintf("%s left to split or move", plural(len(left), "partition"))})
