@@ -30,7 +30,11 @@ func verifyCommand(a *app) *cobra.Command {
 partitions cover the key space. It reads every replica in full, and is safe under
 load. A node whose disk turns out to be corrupt is rebuilt from the others. It exits
 with 1 if something differs, and with 3 if something could not be reached. With
---repair, it exits with 4 if it is cut short.`,
+--repair, it exits with 4 if it is cut short.
+
+The replica that --repair deletes may be the only one that is right. Run verify
+without it first, take a backup, and copy the data directory of the node that it
+names while that node is stopped.`,
 		Example: "  kvctl verify\n  kvctl verify --repair",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kind := reads | long
@@ -56,7 +60,7 @@ with 1 if something differs, and with 3 if something could not be reached. With
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&repair, "repair", false, "delete a replica that differs from a majority, and make it anew from the others")
+	cmd.Flags().BoolVar(&repair, "repair", false, "delete a replica that differs from a majority, and make it anew from the others; copy its data first, as described above")
 	return cmd
 }
 

@@ -109,7 +109,9 @@ func (s *Server) mend(ctx context.Context, d keyspace.Descriptor, index keyspace
 		return "no majority agrees, so all are left as they are"
 	}
 	if !repair {
-		return fmt.Sprintf("take a backup; then `kvctl verify --repair` deletes the one on node %d, and makes it anew from the others", node)
+		return fmt.Sprintf("the one on node %d may be the only one that is right, and a backup reads only the leader's. "+
+			"So take a backup, and also stop node %[1]d, copy its data directory and start it again; "+
+			"then `kvctl verify --repair` deletes the one on node %[1]d, and makes it anew from the others", node)
 	}
 	if err := s.config.Agent.Diverged(ctx, &peerpb.DiscardRequest{Partition: d.Proto(), Node: uint64(node), Index: uint64(index)}); err != nil {
 		return fmt.Sprintf("the one on node %d could not be removed (%s); verify again", node, status.Convert(err).Message())

@@ -31,7 +31,7 @@ func (a *Agent) condition() *peerpb.Condition {
 // looking for another cluster.
 func (c *Controller) checkJoiner(request *peerpb.JoinRequest) error {
 	if former := request.GetFormerSelf(); former != nil && keyspace.ClusterID(former.GetClusterId()) != c.agent.config.Cluster {
-		return status.Errorf(codes.FailedPrecondition, "this is cluster %s, and the node's directory belongs to cluster %.64s; to join this one, empty it",
+		return status.Errorf(codes.FailedPrecondition, "this is cluster %s, and the node's directory belongs to cluster %.64s; to join this one, keep that directory and start with a new --data-dir",
 			c.agent.config.Cluster, former.GetClusterId())
 	}
 	c.mu.Lock()

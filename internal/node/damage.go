@@ -43,7 +43,7 @@ func readLabel(options storage.Options) (l label, err error) {
 		err = json.Unmarshal(stored, &l)
 	}
 	if err != nil {
-		return l, fmt.Errorf("%s no longer says which cluster it belongs to (%w); move it away, and start with an empty one and --join", options.Dir, err)
+		return l, fmt.Errorf("%s no longer says which cluster it belongs to (%w); keep it as it is, and start with a new --data-dir and --join", options.Dir, err)
 	}
 	return l, nil
 }
@@ -90,7 +90,8 @@ func (n *Node) setAside(options storage.Options, damage *storage.Damage) error {
 	}
 	if len(l.Peers)+1 < control.ReplicasWanted {
 		return fmt.Errorf("the store in %s is damaged: %w. With fewer than three nodes it cannot be rebuilt, and it is left as it is. "+
-			"Restore a backup into a new cluster; or delete %s to serve until the damage is met again",
+			"Copy the directory before anything else. Restore a backup into a new cluster on new directories; or delete only the file %s "+
+			"to serve until the damage is met again, and run `kvctl backup` at once",
 			options.Dir, damage, filepath.Join(options.Dir, storage.DamageFile))
 	}
 	if err := storage.SetAside(options); err != nil {

@@ -37,13 +37,17 @@ func (n *Node) standAlone() {
 	}
 }
 
+// displacedError cannot tell a directory with a few stray writes from one that has long
+// served as a cluster of its own, so it treats both as precious.
 func (n *Node) displacedError() error {
-	remedy := "start it with --join and the address of one of them"
-	if n.identity.get().GetNode() != 0 {
-		remedy = fmt.Sprintf("delete %s, which holds only a cluster of one that it founded since, and %s", n.config.DataDir, remedy)
+	problem := fmt.Sprintf("members of an existing cluster expect one of their own at %s, so this node has probably lost its disk and will not run a second cluster",
+		n.config.Advertise)
+	if n.identity.get().GetNode() == 0 {
+		return fmt.Errorf("%s; start it with --join and the address of one of them", problem)
 	}
-	return fmt.Errorf("members of an existing cluster expect one of their own at %s, so this node has probably lost its disk and will not run a second cluster; %s",
-		n.config.Advertise, remedy)
+	return fmt.Errorf("%s. %s holds a separate cluster of one, whose keys exist nowhere else. To keep them, first start this node with another "+
+		"--listen and --advertise address, and run `kvctl backup` against it. Then start it at this address with a new --data-dir, and --join with "+
+		"the address of a member. Do not delete %[2]s before you have that backup", problem, n.config.DataDir)
 }
 
 // mistaken is told that a member of another cluster has called this node as one

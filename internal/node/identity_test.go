@@ -94,7 +94,7 @@ func TestAFounderGrowsToThreeReplicasAndNeverRunsASecondCluster(t *testing.T) {
 	c.Restart(0)
 	c.Eventually("it founds a cluster", func() bool { return c.Node(0).Ready() })
 	c.Heal()
-	awaitStop(t, c, 0, "delete data")
+	awaitStop(t, c, 0, "`kvctl backup`")
 
 	// Found at once, it founds nothing, and its disk is still good for a join.
 	c.Wipe(0)
@@ -108,6 +108,35 @@ func TestAFounderGrowsToThreeReplicasAndNeverRunsASecondCluster(t *testing.T) {
 		t.Errorf("it is node %d of %v (error: %v); want node 4 of %s", c.ID(0), state, err, cluster)
 	}
 	ledger.Check()
+}
+
+func TestADisplacedFounderSaysHowToKeepItsKeysAndThatWorks(t *testing.T) {
+	t.Parallel()
+	var alone atomic.Bool
+	c := testcluster.Start(t, 3, testcluster.Configure(func(_ int, config *node.Config) {
+		if alone.Load() {
+			config.Join = nil
+		}
+	}))
+	alone.Store(true)
+	c.Wipe(0)
+	c.Isolate(0)
+	c.Restart(0)
+	c.Eventually("it founds a cluster", func() bool { return c.Node(0).Ready() })
+	if _, err := pb.NewKVClient(c.Conn(0)).Put(t.Context(), &pb.PutRequest{Key: []byte("only-here"), Value: []byte("v")}); err != nil {
+		t.Fatal(err)
+	}
+	c.Heal()
+	awaitStop(t, c, 0, "first start this node with another --listen and --advertise address, and run `kvctl backup`")
+
+	c.Stop(0)
+	c.Readdress(0)
+	c.Restart(0)
+	c.Eventually("it serves at the other address", func() bool { return c.Node(0).Ready() })
+	parts, err := testcluster.Collect(c.AdminAt(0).Backup(t.Context(), &pb.BackupRequest{}))
+	if err != nil || !slices.ContainsFunc(parts, func(part *pb.BackupResponse) bool { return strings.Contains(part.String(), "only-here") }) {
+		t.Errorf("the backup lacks the key: %v (error: %v)", parts, err)
+	}
 }
 
 func TestANodeWithAnEmptyDiskJoinsAsANewOneAndReplacesItself(t *testing.T) {
@@ -138,6 +167,7 @@ func TestANodeThatWasRemovedWhileDownSaysSoAndItsIdIsNotReused(t *testing.T) {
 	}
 	c.Restart(2)
 	awaitStop(t, c, 2, "node 3 was removed")
+	awaitStop(t, c, 2, "Keep data until")
 	if id := c.ID(c.Add()); id != 4 {
 		t.Errorf("the next node has id %d", id)
 	}

@@ -100,7 +100,8 @@ func (n *Node) rollCall(ctx context.Context) ([]*peerpb.IdentifyResponse, error)
 // checkFounders refuses an init whose nodes could not form a cluster together.
 func (n *Node) checkFounders(nodes []*peerpb.IdentifyResponse) error {
 	if former := n.past.returning; former != nil {
-		return status.Errorf(codes.FailedPrecondition, "%s is on its way back to cluster %s; for a new cluster, give it an empty --data-dir", n.config.Advertise, former.GetClusterId())
+		return status.Errorf(codes.FailedPrecondition, "%s is on its way back to cluster %s; for a new cluster, keep its data directory and give it a new --data-dir",
+			n.config.Advertise, former.GetClusterId())
 	}
 	for i, node := range nodes {
 		for _, other := range nodes[:i] {

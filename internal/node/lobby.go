@@ -42,7 +42,8 @@ func (n *Node) enter() error {
 
 func (n *Node) removedError() error {
 	id := n.identity.get()
-	return fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, delete %s and start it with --join",
+	return fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, start it with --join and a new --data-dir. "+
+		"Keep %s until `kvctl status` shows that the cluster is healthy without it",
 		id.GetNode(), id.GetClusterId(), n.config.DataDir)
 }
 
