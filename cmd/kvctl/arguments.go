@@ -2,10 +2,11 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
 // group returns a command that only holds others.
@@ -44,7 +45,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 }
 
 func parseID(what, text string) (uint64, error) {
-	id, err := strconv.ParseUint(text, 10, 64)
+	id, err := input.Uint(text, 64)
 	if err != nil || id == 0 {
 		return 0, usagef("%q is not the id of a %s; `kvctl %s list` shows them", text, what, what)
 	}

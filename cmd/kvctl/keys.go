@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
@@ -167,7 +168,7 @@ func expireCommand(a *app) *cobra.Command {
 		outcome := "never expires"
 		change := func(ctx context.Context, t client.Tenant) (bool, error) { return t.Persist(ctx, key, once) }
 		if len(args) == 2 {
-			ttl, err := time.ParseDuration(args[1])
+			ttl, err := input.Duration(args[1])
 			if err != nil {
 				return usagef("%q is not a duration, such as 90s, 30m or 48h", args[1])
 			}

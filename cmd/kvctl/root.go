@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/input/flags"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -70,13 +71,13 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = a.accept
 
-	flags := root.PersistentFlags()
+	global := root.PersistentFlags()
 	endpoints := strings.Split(cmp.Or(a.getenv("HEATSINK_ENDPOINTS"), defaultEndpoint), ",")
-	flags.StringSliceVar(&a.endpoints, "endpoints", endpoints, "`addresses` of one or more nodes ($HEATSINK_ENDPOINTS)")
-	flags.StringVar(&a.tenant, "tenant", string(keyspace.DefaultTenant), "`name` of the tenant that keys belong to")
-	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait; long commands have no limit unless this is given")
-	flags.StringVarP(&a.output, "output", "o", "table", "`format`: table or json")
-	a.credentialFlags.declare(flags)
+	global.StringSliceVar(&a.endpoints, "endpoints", endpoints, "`addresses` of one or more nodes ($HEATSINK_ENDPOINTS)")
+	global.StringVar(&a.tenant, "tenant", string(keyspace.DefaultTenant), "`name` of the tenant that keys belong to")
+	global.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait; long commands have no limit unless this is given")
+	global.StringVarP(&a.output, "output", "o", "table", "`format`: table or json")
+	a.credentialFlags.declare(global)
 	a.credentials = sync.OnceValues(a.loadCredentials)
 
 	section := func(title string, commands ...*cobra.Command) {
@@ -93,6 +94,7 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	section("Access", certCommand(a), tokenCommand(a))
 	section("Tools", benchCommand(a), chaosCommand(a))
 	addCompletion(a, root)
+	flags.UseDecimal(root)
 	return root
 }
 

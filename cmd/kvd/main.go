@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/heatsink-kv/heatsink/internal/input/flags"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
@@ -63,13 +64,14 @@ Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so 
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }
 	root.AddCommand(devCommand(), underChaosCommand())
+	flags.UseDecimal(root)
 	return root
 }
 
 // readEnvironment fills in the flags that the command line left out.
-func readEnvironment(flags *pflag.FlagSet) error {
+func readEnvironment(set *pflag.FlagSet) error {
 	var err error
-	flags.VisitAll(func(flag *pflag.Flag) {
+	set.VisitAll(func(flag *pflag.Flag) {
 		name := envPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(name)
 		if value == "" || flag.Changed || flag.Hidden || flag.Name == "version" || err != nil {

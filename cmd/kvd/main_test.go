@@ -153,6 +153,9 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"", unused + anyPort + "--advertise 0.0.0.0:1", "--advertise", exitUsage},
 		{"", unused + anyPort + "--zone a/b", "--zone", exitUsage},
 		{"", unused + "--listen 7400", "HOST:PORT", exitUsage},
+		{"", "dev --nodes 099", "--nodes is 99", exitUsage},
+		{"HEATSINK_NODES=0100", "dev", "--nodes is 100", exitUsage},
+		{"HEATSINK_MEMORY=0,01MiB", unused + anyPort, "comma", exitUsage},
 		{"", "serve", "unknown command", exitUsage},
 	} {
 		p := start(t, strings.Fields(test.env), strings.Fields(test.args)...)

@@ -7,6 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 )
 
@@ -19,7 +20,7 @@ func (s *byteSize) Type() string   { return "size" }
 func (s *byteSize) String() string { return settings.FormatBytes(int64(*s)) }
 
 func (s *byteSize) Set(text string) error {
-	bytes, err := settings.ParseBytes(text)
+	bytes, err := input.Size(text)
 	*s = byteSize(bytes)
 	return err
 }

@@ -118,7 +118,7 @@ func (d Definition) In(overrides Overrides) string {
 // Set returns a copy of overrides with a new value for the setting, or an error
 // that says what it may be.
 func (d Definition) Set(overrides Overrides, text string) (Overrides, error) {
-	if text == Reset {
+	if text = strings.TrimSpace(text); text == Reset {
 		text = d.Default()
 	}
 	s := defaults()

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -77,12 +78,51 @@ func TestWhatALaterVersionWroteKeepsItsDefault(t *testing.T) {
 func TestFormatsReadBackExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		bytes := rapid.Int64Range(0, 1<<20).Draw(t, "count") << rapid.IntRange(0, 30).Draw(t, "shift")
-		if got, err := ParseBytes(FormatBytes(bytes)); got != bytes || err != nil {
+		if got, err := input.Size(FormatBytes(bytes)); got != bytes || err != nil {
 			t.Fatalf("%d is written %s and read as %d (error: %v)", bytes, FormatBytes(bytes), got, err)
 		}
 		d := time.Duration(rapid.IntRange(0, 7200).Draw(t, "units")) * rapid.SampledFrom([]time.Duration{time.Millisecond, time.Second, time.Minute}).Draw(t, "unit")
-		if got, err := time.ParseDuration(FormatDuration(d)); got != d || err != nil {
+		if got, err := input.Duration(FormatDuration(d)); got != d || err != nil {
 			t.Fatalf("%s is written %s and read as %s (error: %v)", d, FormatDuration(d), got, err)
+		}
+	})
+}
+
+func TestValuesAreReadAsPeopleMeanThem(t *testing.T) {
+	for _, test := range []struct{ name, text, want string }{
+		{"split-size", "1,5GiB", "comma"},
+		{"cool-down", "1,5h", "comma"},
+		{"split-size", "20000.5", "no point"},
+		{"max-copies", "0x10", "decimal"},
+		{"max-copies", "010", "is 10"},
+		{"split-size", " 1.5 GiB\r", "is 1536MiB"},
+		{"adaptive", "off\r", "is off"},
+	} {
+		d, _ := Lookup(test.name)
+		set, err := d.Set(nil, test.text)
+		got := "is " + d.In(set)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, test.want) {
+			t.Errorf("%s %q: %s; want %q", test.name, test.text, got, test.want)
+		}
+	}
+}
+
+// The controller stores a value as text, and every node reads that again.
+func FuzzSetting(f *testing.F) {
+	for i, d := range Definitions() {
+		f.Add(uint8(i), d.Default())
+		f.Add(uint8(i), "1.5GB")
+		f.Add(uint8(i), "1h0.5s")
+	}
+	f.Fuzz(func(t *testing.T, which uint8, text string) {
+		all := Definitions()
+		d := all[int(which)%len(all)]
+		set, err := d.Set(nil, text)
+		if stored, differs := set[d.Name]; err == nil && differs && d.In(set) != stored {
+			t.Fatalf("%s %q is stored as %q, and read as %q", d.Name, text, stored, d.In(set))
 		}
 	})
 }

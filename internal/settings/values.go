@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -78,11 +76,11 @@ type count struct {
 func (v count) String() string { return strconv.Itoa(*v.field) }
 
 func (v count) Set(text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < v.least || n > v.most {
-		return fmt.Errorf("it must be a whole number from %d to %d", v.least, v.most)
+	n, err := input.Int(text, strconv.IntSize)
+	if err != nil || int(n) < v.least || int(n) > v.most {
+		return fmt.Errorf("it must be a whole number from %d to %d, in decimal digits", v.least, v.most)
 	}
-	*v.field = n
+	*v.field = int(n)
 	return nil
 }
 
@@ -105,8 +103,11 @@ type duration struct {
 func (v duration) String() string { return FormatDuration(*v.field) }
 
 func (v duration) Set(text string) error {
-	d, err := time.ParseDuration(text)
-	if err != nil || d < v.least || d > v.most {
+	d, err := input.Duration(text)
+	if err != nil {
+		return err
+	}
+	if d < v.least || d > v.most {
 		return fmt.Errorf("it must be a duration from %s to %s, such as 90s or 5m", FormatDuration(v.least), FormatDuration(v.most))
 	}
 	*v.field = d
@@ -133,21 +134,15 @@ type size struct {
 func (v size) String() string { return FormatBytes(*v.field) }
 
 func (v size) Set(text string) error {
-	bytes, err := ParseBytes(text)
+	bytes, err := input.Size(text)
+	if err != nil && !errors.Is(err, input.ErrRange) {
+		return err
+	}
 	if err != nil || bytes < v.least || bytes > v.most {
 		return fmt.Errorf("it must be a size from %s to %s", FormatBytes(v.least), FormatBytes(v.most))
 	}
 	*v.field = bytes
 	return nil
-}
-
-// ParseBytes reads a size such as 768MiB, 1.5GB or 4096.
-func ParseBytes(text string) (int64, error) {
-	bytes, err := humanize.ParseBytes(text)
-	if err != nil || bytes > math.MaxInt64 {
-		return 0, errors.New("it must be a size such as 768MiB or 4GiB")
-	}
-	return int64(bytes), nil
 }
 
 // FormatBytes writes a size exactly, in the largest unit that divides it.
