@@ -2,25 +2,24 @@ package bulk
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
 const separators = ",;\t|"
 
 // table reads CSV. Its header tells the separator, and whether a space follows each.
 type table struct {
-	rows *csv.Reader
-	// budget is renewed for each row, so that a quote left open cannot fill the memory.
-	budget     *io.LimitedReader
-	headerLine Line
-	names      []string
-	columns    []field
+	lines    *lines
+	splitter input.RowSplitter
+	names    []string
+	columns  []field
 }
 
 func openTable(l *lines, header []byte, options Options) (t *table, err error) {
@@ -30,9 +29,7 @@ func openTable(l *lines, header []byte, options Options) (t *table, err error) {
 			return nil, err
 		}
 	}
-	t = &table{headerLine: l.at, budget: &io.LimitedReader{R: l.text}}
-	t.rows = csv.NewReader(t.budget)
-	t.rows.FieldsPerRecord, t.rows.ReuseRecord = -1, true
+	t = &table{lines: l}
 	if err = t.readHeader(strings.TrimRight(string(header), "\r\n")); err == nil {
 		err = t.checkColumns(options)
 	}
@@ -44,21 +41,20 @@ func openTable(l *lines, header []byte, options Options) (t *table, err error) {
 
 func (t *table) readHeader(header string) error {
 	switch {
-	case !utf8.ValidString(header) || strings.Contains(header, "\x00"):
+	case !utf8.ValidString(header):
 		return errNotText
 	case strings.Contains(header, "\r"):
-		return errors.New("lines end with CR alone; save the file with LF or CRLF")
+		return input.ErrLoneCR
 	}
 	for _, separator := range separators {
-		r := csv.NewReader(strings.NewReader(header))
-		r.Comma, r.TrimLeadingSpace = separator, separator != '\t' && strings.Contains(header, string(separator)+" ")
-		t.names, _ = r.Read() // with the wrong separator, the columns are not found
+		splitter := input.RowSplitter{Separator: separator, TrimLeadingSpace: separator != '\t' && strings.Contains(header, string(separator)+" ")}
+		t.names, _ = splitter.Split(header, input.NoMoreLines) // with the wrong separator, the columns are not found
 		t.columns = nil
 		for _, name := range t.names {
 			t.columns = append(t.columns, fieldNamed(name))
 		}
 		if t.has(key) && t.has(value) {
-			t.rows.Comma, t.rows.TrimLeadingSpace = r.Comma, r.TrimLeadingSpace
+			t.splitter = splitter
 			return nil
 		}
 	}
@@ -85,19 +81,17 @@ func (t *table) checkColumns(options Options) error {
 
 func (t *table) next() (Record, error) {
 	for {
-		t.budget.N = maxRecordBytes
-		cells, err := t.rows.Read()
-		if syntax := (*csv.ParseError)(nil); errors.As(err, &syntax) {
-			return Record{}, &LineError{t.headerLine + Line(syntax.StartLine), t.explain(syntax)}
-		} else if err != nil {
+		first, err := t.lines.next()
+		if err != nil {
 			return Record{}, err
 		}
-		below, _ := t.rows.FieldPos(0)
-		line := t.headerLine + Line(below)
-		if t.budget.N == 0 {
-			return Record{}, &LineError{line, errTooLong}
+		line, text := t.lines.at, string(first)
+		cells, err := t.row(text)
+		if err != nil {
+			return Record{}, err
 		}
-		if !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }) {
+		// Spaces are data only where someone has put quotes around them.
+		if content := strings.Join(cells, ""); content == "" || strings.TrimSpace(content) == "" && !strings.Contains(text, `"`) {
 			continue
 		}
 		record, err := t.record(line, cells)
@@ -108,15 +102,28 @@ func (t *table) next() (Record, error) {
 	}
 }
 
-func (t *table) explain(syntax *csv.ParseError) error {
-	const rule = `a cell that holds a quote must be quoted, with that quote doubled: "5"" nails"`
+// row returns the cells of the row that begins with the line just read. It bounds the
+// row's size, so that a quote left open cannot fill the memory.
+func (t *table) row(first string) ([]string, error) {
+	line, size := t.lines.at, len(first)
+	var unread error
+	cells, err := t.splitter.Split(first, func() (string, error) {
+		text, err := t.lines.raw()
+		if size += len(text); size > maxRecordBytes || errors.Is(err, errTooLong) {
+			return "", fmt.Errorf("%w; is a quote left open?", errTooLong)
+		}
+		if !errors.Is(err, io.EOF) {
+			unread = err
+		}
+		return string(text), err
+	})
 	switch {
-	case errors.Is(syntax, csv.ErrBareQuote):
-		return fmt.Errorf("stray quote at byte %d; %s", syntax.Column, rule)
-	case t.budget.N == 0:
-		return fmt.Errorf("%w; is a quote left open?", errTooLong)
+	case unread != nil:
+		return nil, unread
+	case err != nil:
+		return nil, &LineError{line, err}
 	}
-	return fmt.Errorf("a quoted cell is not closed, or text follows its closing quote; %s", rule)
+	return cells, nil
 }
 
 func (t *table) record(line Line, cells []string) (Record, error) {
@@ -124,7 +131,7 @@ func (t *table) record(line Line, cells []string) (Record, error) {
 	for i, cell := range cells {
 		switch {
 		case i >= len(t.columns) && cell != "":
-			return Record{}, fmt.Errorf("there are %d cells under %d columns; quote a cell that holds %q", len(cells), len(t.columns), t.rows.Comma)
+			return Record{}, fmt.Errorf("there are %d cells under %d columns; quote a cell that holds %q", len(cells), len(t.columns), t.splitter.Separator)
 		case i >= len(t.columns):
 		case t.columns[i] == "" && cell != "":
 			return Record{}, fmt.Errorf("column %d has no name; name it, or drop it with --ignore-others", i+1)

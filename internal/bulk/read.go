@@ -12,8 +12,7 @@ import (
 	"iter"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
 // maxRecordBytes has room for the largest key and value with every byte escaped.
@@ -47,7 +46,7 @@ type Options struct {
 // the last thing that it yields, and is a *LineError unless the reading itself failed.
 func Read(file io.Reader, options Options) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		next, err := open(&lines{text: bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))}, options)
+		next, err := open(&lines{text: bufio.NewReader(input.Text(file))}, options)
 		for err == nil {
 			var record Record
 			if record, err = next(); err == nil && !yield(record, nil) {
@@ -67,6 +66,12 @@ func open(l *lines, options Options) (func() (Record, error), error) {
 		return nil, err
 	}
 	switch text := strings.TrimSpace(string(first)); {
+	case strings.HasPrefix(text, "\x1f\x8b"):
+		return nil, &LineError{l.at, errors.New("this is a gzip file; unpack it, as in `zcat FILE | kvctl import -`")}
+	case strings.HasPrefix(text, "PK\x03\x04"):
+		return nil, &LineError{l.at, errors.New("this is a workbook or a zip file; save the sheet as CSV, or unpack the file")}
+	case strings.Contains(text, "\x00"):
+		return nil, &LineError{l.at, errNotText}
 	case strings.HasPrefix(text, "{"):
 		l.held = first
 		return (&jsonLines{lines: l, options: options}).next, nil
@@ -103,6 +108,8 @@ func (l *lines) raw() ([]byte, error) {
 		switch l.buf = append(l.buf, part...); {
 		case len(l.buf) > maxRecordBytes:
 			return nil, &LineError{l.at, errTooLong}
+		case errors.Is(err, input.ErrDamagedUTF16):
+			return nil, &LineError{l.at, err}
 		case errors.Is(err, io.EOF) && len(l.buf) > 0:
 			return l.buf, nil
 		case !errors.Is(err, bufio.ErrBufferFull):

@@ -1,7 +1,6 @@
 package bulk
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -78,6 +77,12 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"key,value\na,b\nKey,Value\n":                 "line 3: this repeats the header",
 		"key,value,expire_time\na,b,1/2/2031":         `line 2: expire_time is "1/2/2031"; it needs`,
 		"key,value,expire_time\na,b,2031-01-02 03:04": "it needs a date, a time and a zone",
+		"key,value\na,1\rb,2\n":                       "line 2: lines end with CR alone",
+		"key,value\na,\"b\" c\n":                      "line 2: text follows the closing quote",
+		"key\tvalue\na\t{\"x\":1}\nb\t\"text\"\n":     "line 3: the file has both quoted cells and",
+		"\x1f\x8b\x08\x00":                            "line 1: this is a gzip file",
+		"PK\x03\x04\x14\x00":                          "line 1: this is a workbook",
+		"{\x00\"\x00":                                 "line 1: the text is not UTF-8",
 		"[\n" + good:                                  "line 1: this is a JSON array",
 		good + "{\n":                                  "line 3: the JSON object does not end on this line",
 		good + `{"key":"a","value":"b`:                "line 3: the JSON object does not end on this line",
@@ -131,22 +136,93 @@ func TestAFailedReadIsNoEndOfFile(t *testing.T) {
 	}
 }
 
+// quotedRow writes a row as RFC 4180 does. encoding/csv would change the CRs and LFs in its cells.
+func quotedRow(separator rune, ending string, cells ...string) string {
+	for i, cell := range cells {
+		if strings.ContainsAny(cell, "\"\r\n"+string(separator)) || strings.TrimSpace(cell) != cell {
+			cells[i] = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+		}
+	}
+	return strings.Join(cells, string(separator)) + ending
+}
+
+func inUTF16(order unicode.Endianness, text string) string {
+	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	return encoded
+}
+
 func TestAnyTextSurvivesCSV(t *testing.T) {
-	text := rapid.StringOf(rapid.SampledFrom([]rune(",;\t|\" \n#=é{\ufeff0")))
+	text := rapid.StringOf(rapid.SampledFrom([]rune(",;\t|\" \r\n#=é{\ufeff\ufffd\U0001F3210")))
 	rapid.Check(t, func(t *rapid.T) {
-		var file strings.Builder
-		w := csv.NewWriter(&file)
-		w.Comma, w.UseCRLF = rapid.SampledFrom([]rune(separators)).Draw(t, "separator"), rapid.Bool().Draw(t, "CRLF")
-		rows, want := [][]string{{"key", "value"}}, []string(nil)
+		separator := rapid.SampledFrom([]rune(separators)).Draw(t, "separator")
+		ending := rapid.SampledFrom([]string{"\n", "\r\n", "\r\r\n"}).Draw(t, "ending")
+		file, want := quotedRow(separator, ending, "key", "value"), []string(nil)
 		for range rapid.IntRange(0, 5).Draw(t, "rows") {
-			k, v := text.Draw(t, "before")+"k"+text.Draw(t, "after"), text.Draw(t, "value")
-			rows, want = append(rows, []string{k, v}), append(want, k+"="+v)
+			k, v := text.Filter(func(k string) bool { return k != "" }).Draw(t, "key"), text.Draw(t, "value")
+			file, want = file+quotedRow(separator, ending, k, v), append(want, k+"="+v)
 		}
-		if err := w.WriteAll(rows); err != nil {
-			t.Fatal(err)
+		for _, saved := range []string{file, inUTF16(unicode.LittleEndian, file), inUTF16(unicode.BigEndian, file)} {
+			if got, err := readAll(strings.NewReader(saved), Options{}); err != nil || !slices.Equal(got, want) {
+				t.Fatalf("%q gives %q, %v", saved, got, err)
+			}
 		}
-		if got, err := readAll(strings.NewReader(file.String()), Options{}); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("%q gives %q, %v", file.String(), got, err)
+	})
+}
+
+func TestCellsKeepExactlyTheirBytes(t *testing.T) {
+	for file, want := range map[string]string{
+		"key,value\r\r\na,1\r\r\n":           "a=1",
+		"key,value\r\r\na,\"1\"\r\r":         "a=1",
+		"key,value\r\na,\"one\r\ntwo\"\r\n":  "a=one\r\ntwo",
+		"key,value\na,\"\r\n\n\r\"\n":        "a=\r\n\n\r",
+		"key,value\n\" \",\" \"\n":           " = ",
+		"key\tvalue\na\t{\"x\":1}\n":         `a={"x":1}`,
+		"key|value\na|5\" nails\n":           `a=5" nails`,
+		"key\tvalue\na\t\"Hi,\" she said\n":  `a="Hi," she said`,
+		"key\tvalue\na\t\"{\"\"x\"\":1}\"\n": `a={"x":1}`,
+
+		"key,value,expire_time\na,1,2031-05-17 09:30:00 UTC": "a=1@2031-05-17T09:30:00Z",
+	} {
+		if got, err := readAll(strings.NewReader(file), Options{}); err != nil || !slices.Equal(got, []string{want}) {
+			t.Errorf("%q gives %q, %v; want %q", file, got, err, want)
+		}
+	}
+}
+
+func TestDamagedUTF16IsRefusedAtItsLine(t *testing.T) {
+	for _, start := range []string{"key,value\na,1\nb,", "key,value\na,\"1\n", "{\"key\":\"a\",\"value\":1}\n\n{\"key\":\"b"} {
+		for _, damage := range []string{"x", "\x3d\xd8", "\x3d\xd8x\x00\n\x00", "\x00\xdcx\x00", "\x00\xdc\x00\xdc"} {
+			file := inUTF16(unicode.LittleEndian, start) + damage
+			if _, err := readAll(strings.NewReader(file), Options{}); !errors.As(err, new(*LineError)) || !strings.Contains(err.Error(), "line 3: the UTF-16 text is damaged") {
+				t.Errorf("%q gives %v", file, err)
+			}
+		}
+	}
+}
+
+// Whatever the file, it gives records in order and then perhaps an error with a line,
+// however its bytes are divided among reads.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{
+		"key,value,expire_time\r\r\na,\"one\r\n\"\"two\",2031-05-17 09:30:00 UTC\r\r\n",
+		"sep=;\nKey; Value_base64\na; YQ==\n", "key\tvalue\na\t{\"x\":1}\n",
+		`{"key":"\ud83c\udf21","value":[1],"expire_time":null}` + "\n" + `{"key_base64":"/w==","value":""}`,
+		inUTF16(unicode.BigEndian, "key|value\n\U0001F321|1\n"),
+	} {
+		f.Add(seed, false)
+	}
+	f.Fuzz(func(t *testing.T, file string, ignoreOthers bool) {
+		options, last := Options{IgnoreOthers: ignoreOthers}, Line(0)
+		for record, err := range Read(strings.NewReader(file), options) {
+			if err != nil && !errors.As(err, new(*LineError)) || err == nil && (record.Key == "" || record.Line <= last) {
+				t.Fatalf("after line %d come %+v and %v", last, record, err)
+			}
+			last = record.Line
+		}
+		whole, err := readAll(strings.NewReader(file), options)
+		bytewise, again := readAll(iotest.OneByteReader(strings.NewReader(file)), options)
+		if !slices.Equal(whole, bytewise) || fmt.Sprint(err) != fmt.Sprint(again) {
+			t.Fatalf("read whole, it gives %q, %v; byte by byte, %q, %v", whole, err, bytewise, again)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -97,16 +98,10 @@ func parseExpiry(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	var t time.Time
-	var err error
-	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
-		if t, err = time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
-			break
-		}
-	}
+	t, err := input.Time(text)
 	switch {
 	case err != nil:
-		return t, fmt.Errorf("expire_time is %.60q; it needs a date, a time and a zone, as in 2031-05-17T09:30:00Z", text)
+		return t, fmt.Errorf("expire_time is %.60q; %w", text, err)
 	case !t.After(time.Unix(0, 0)) || t.After(time.Unix(0, math.MaxInt64)):
 		return t, fmt.Errorf("expire_time is %.60q; it must lie between 1970 and 2262, or be left out for a key that does not expire", text)
 	}

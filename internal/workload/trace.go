@@ -6,9 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -44,7 +42,7 @@ type trace struct {
 // names the columns key and, optionally, op and value_size. Blank lines and the
 // spaces around a field mean nothing.
 func readTrace(file io.Reader) (*trace, error) {
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxTraceBytes+1))
+	content, err := io.ReadAll(io.LimitReader(input.Text(file), maxTraceBytes+1))
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +83,7 @@ func (t *trace) readKeys(text string) error {
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
-		key := strings.TrimSpace(line)
+		key := strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) // a mark is left by joining files
 		if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
 			key = strings.ReplaceAll(key[1:len(key)-1], `""`, `"`)
 		}

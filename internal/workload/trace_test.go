@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 func requestsOf(text string) (string, error) {
@@ -26,14 +28,16 @@ func TestTracesAsPeopleSaveThem(t *testing.T) {
 	const reads, table = "get a 256; get é,b 256", "get a 256; put é,b 10"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("op\tkey\tvalue_size\r\nget\ta\t\r\nput\té,b\t10\r\n")
 	for text, want := range map[string]string{
-		"a\né,b\n":                       reads,
-		"\ufeffa\r\n\r\n é,b ":           reads,
-		"a\r\"é,b\"\r":                   reads,
-		"Key\na\n\"é,b\"\n":              reads,
-		"\n\ntime,key\n1,a\n2,\"é,b\"\n": reads,
-		"a\nkey\n":                       "get a 256; get key 256",
-		"GET /a\nGET /b\n":               "",
-		"op,key,value_size\nget,a\nput,\"é,b\",10\n":                               table,
+		"a\né,b\n":                                   reads,
+		"\ufeffa\r\n\r\n é,b ":                       reads,
+		"a\r\"é,b\"\r":                               reads,
+		"Key\na\n\"é,b\"\n":                          reads,
+		"\n\ntime,key\n1,a\n2,\"é,b\"\n":             reads,
+		"a\nkey\n":                                   "get a 256; get key 256",
+		"op\tkey\nget\t{\"x\":1}\n":                  `get {"x":1} 256`,
+		"\ufeffa\n\ufeffé,b\n":                       reads,
+		"GET /a\nGET /b\n":                           "",
+		"op,key,value_size\nget,a\nput,\"é,b\",10\n": table,
 		"\ufeff\"OP\", \"Key\", Value Size\r\nGET, a,\r\n,,\r\nSET, \"é,b\", 10.0": table,
 		"sep=;\nTrace of July;;\n\nkey;op;value-size;\na;read;;\né,b;write;10;\n":  table,
 		"op|key|value_size\nget|a|\nop|key|value_size\nput|é,b|10\n":               table,
@@ -49,6 +53,7 @@ func TestTracesAsPeopleSaveThem(t *testing.T) {
 func TestBadTracesNameTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "no requests",
+		"\xff\xfea\x00\x3d\xd8":              "UTF-16 text is damaged",
 		"op,key\n\n":                         "no requests",
 		"a\n\x1f\x8b\x00":                    "line 2: a zero byte",
 		"a\n\n" + strings.Repeat("k", 4097):  "line 3: key is 4097 bytes",
@@ -82,4 +87,21 @@ func TestReplayLoopsInOrderOverAllCallers(t *testing.T) {
 	if r := drive(t, w, s, time.Millisecond, "", Options{Duration: time.Second, Callers: 4, Even: true}); r.Errors+r.Wrong != 0 {
 		t.Errorf("even: %s%s", r.FirstError, r.FirstWrong)
 	}
+}
+
+func FuzzTrace(f *testing.F) {
+	for _, seed := range []string{"a\r\n\"b\"\n", "title\nop;key;value_size\nput;\"a\nb\";10.0\n", "op key\nget  a\n", "\xff\xfea\x00"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		read, err := readTrace(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		for _, r := range read.requests {
+			if key := read.keys[r.key]; key == "" || len(key) > wire.MaxKeyBytes || r.valueBytes < 0 || r.valueBytes > wire.MaxValueBytes {
+				t.Fatalf("a request has the key %q and %d bytes", key, r.valueBytes)
+			}
+		}
+	})
 }

@@ -1,15 +1,13 @@
 package workload
 
 import (
-	"encoding/csv"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -41,7 +39,7 @@ func findHeader(text string) (h header, rows string, found bool) {
 		var line string
 		line, text, _ = strings.Cut(text, "\n")
 		for _, separator := range separators {
-			names, _ := tableReader(line, separator).Read() // a line that is not CSV is no header
+			names, _ := splitterFor(separator).Split(line, input.NoMoreLines) // a line that is not CSV is no header
 			h := parseHeader(names)
 			// With no other known column, a title or a key could pass for a header.
 			if h.key >= 0 && (h.op >= 0 || h.valueSize >= 0 || first && separator != ' ') {
@@ -68,31 +66,31 @@ func parseHeader(names []string) header {
 	}
 }
 
-func tableReader(text string, separator rune) *csv.Reader {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.ReuseRecord = separator, -1, true
-	r.TrimLeadingSpace = separator != '\t'
-	return r
+func splitterFor(separator rune) *input.RowSplitter {
+	return &input.RowSplitter{Separator: separator, TrimLeadingSpace: separator != '\t'}
 }
 
 func (t *trace) readTable(h header, rows string) error {
-	reader := tableReader(rows, h.separator)
-	for {
-		fields, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
+	splitter, linesRead := splitterFor(h.separator), h.line
+	nextLine := func() (line string, _ error) {
+		if rows == "" {
+			return "", io.EOF
 		}
-		if malformed := (*csv.ParseError)(nil); errors.As(err, &malformed) {
-			return fmt.Errorf("line %d: %w", h.line+malformed.StartLine, malformed.Err)
-		}
+		line, rows, _ = strings.Cut(rows, "\n")
+		linesRead++
+		return line + "\n", nil
+	}
+	for line, end := nextLine(); end == nil; line, end = nextLine() {
+		number := linesRead
+		fields, err := splitter.Split(line, nextLine)
 		if err == nil {
 			err = t.addRow(h, fields)
 		}
 		if err != nil {
-			line, _ := reader.FieldPos(0)
-			return fmt.Errorf("line %d: %w", h.line+line, err)
+			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}
+	return nil
 }
 
 func (t *trace) addRow(h header, fields []string) error {
@@ -131,7 +129,7 @@ func parseValueSize(field string) (int, error) {
 	if field == "" {
 		return defaultValueBytes, nil
 	}
-	size, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimSuffix(field, ".00"), ".0"), 10, 64)
+	size, err := input.Uint(strings.TrimSuffix(strings.TrimSuffix(field, ".00"), ".0"), 64)
 	if err != nil || size > wire.MaxValueBytes {
 		return 0, fmt.Errorf("value_size is %.40q; it must be a number of bytes in plain digits, at most %d", field, wire.MaxValueBytes)
 	}
