@@ -9,9 +9,7 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,7 +17,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
@@ -37,23 +34,6 @@ type Option struct{ apply func(*dialConfig) }
 type dialConfig struct {
 	route.ClientConfig
 	credentials wire.Credentials
-}
-
-// WithTLS connects over TLS. The configuration's RootCAs has the cluster's CA; [LoadTLS]
-// makes one from a file. Every node's certificate must be for the address that it is
-// dialled at: the endpoint, or else the one that it advertises.
-func WithTLS(config *tls.Config) Option {
-	return Option{func(c *dialConfig) { c.credentials.TLS = cmp.Or(config, new(tls.Config)) }}
-}
-
-// LoadTLS returns a configuration that trusts the CAs in a PEM file, such as the ca.crt of
-// "kvctl cert create".
-func LoadTLS(caFile string) (*tls.Config, error) {
-	roots, err := certs.ReadPool(caFile)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{RootCAs: roots}, nil
 }
 
 // WithToken sends the secret of "kvctl token create" with every call. It is never sent in
@@ -100,7 +80,7 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 		return nil, invalid(err)
 	}
 	config.DialOptions = slices.DeleteFunc(config.DialOptions, func(o grpc.DialOption) bool { return o == nil })
-	config.DialOptions = append(config.credentials.DialOptions(), config.DialOptions...)
+	config.DialOptions = append(securityOptions(config.credentials), config.DialOptions...)
 	router, err := route.Dial(ctx, config.ClientConfig)
 	if err != nil {
 		return nil, dialError(ctx, config.credentials, err)

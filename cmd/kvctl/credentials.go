@@ -7,13 +7,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -46,14 +46,34 @@ func (f credentialFlags) withEnvironment(getenv func(string) string) credentialF
 	return f
 }
 
-func (f credentialFlags) load() (credentials wire.Credentials, err error) {
-	if credentials.Token, err = f.secret(); err != nil {
-		return credentials, err
+// credentials are what the flags name. They follow their files, so that a command that
+// runs for long, such as top, outlasts the replacement of the CA.
+type credentials struct {
+	wire.Credentials
+	files *certs.ClientFiles // nil without any --tls flag
+}
+
+func (c credentials) DialOptions() []grpc.DialOption {
+	if c.files == nil {
+		return c.Credentials.DialOptions()
 	}
-	if credentials.TLS, err = f.tlsConfig(); err != nil {
-		return credentials, err
+	return append(c.Credentials.DialOptions(), c.files.DialOption(c.TLS))
+}
+
+func (f credentialFlags) load() (loaded credentials, err error) {
+	if loaded.Token, err = f.secret(); err != nil {
+		return loaded, err
 	}
-	return credentials, credentials.Check()
+	if (f.files.Cert == "") != (f.files.Key == "") {
+		return loaded, errors.New("--tls-cert and --tls-key go together")
+	}
+	if f.files != (certs.Files{}) {
+		if loaded.files, err = certs.OpenClient(f.files); err != nil {
+			return loaded, fmt.Errorf("--tls-ca, --tls-cert or --tls-key: %w", err)
+		}
+		loaded.TLS = loaded.files.Config(new(tls.Config))
+	}
+	return loaded, loaded.Check()
 }
 
 func (f credentialFlags) secret() (string, error) {
@@ -63,38 +83,15 @@ func (f credentialFlags) secret() (string, error) {
 	if f.token != "" {
 		return "", errors.New("there is both a token and a token file; give one")
 	}
-	data, err := os.ReadFile(f.tokenFile)
+	text, err := input.ReadFile(f.tokenFile)
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w", err)
 	}
-	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	secret := strings.TrimSpace(text)
 	if secret == "" {
 		return "", fmt.Errorf("--token-file: %s is empty", f.tokenFile)
 	}
 	return secret, nil
-}
-
-func (f credentialFlags) tlsConfig() (config *tls.Config, err error) {
-	if f.files == (certs.Files{}) {
-		return nil, nil
-	}
-	config = new(tls.Config)
-	if f.files.CA != "" {
-		if config.RootCAs, err = certs.ReadPool(f.files.CA); err != nil {
-			return nil, fmt.Errorf("--tls-ca: %w", err)
-		}
-	}
-	if (f.files.Cert == "") != (f.files.Key == "") {
-		return nil, errors.New("--tls-cert and --tls-key go together")
-	}
-	if f.files.Cert != "" {
-		own, err := tls.LoadX509KeyPair(f.files.Cert, f.files.Key)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{own}
-	}
-	return config, nil
 }
 
 // dialOptions returns what every connection to the cluster needs, after wire.DialOptions
@@ -104,17 +101,17 @@ func (a *app) dialOptions() ([]grpc.DialOption, error) {
 	return credentials.DialOptions(), err
 }
 
-func (a *app) loadCredentials() (wire.Credentials, error) {
-	credentials, err := a.credentialFlags.withEnvironment(a.getenv).load()
+func (a *app) loadCredentials() (credentials, error) {
+	loaded, err := a.credentialFlags.withEnvironment(a.getenv).load()
 	if err != nil {
-		return wire.Credentials{}, exit(exitUsage, err)
+		return credentials{}, exit(exitUsage, err)
 	}
-	return credentials, nil
+	return loaded, nil
 }
 
 // whyNoHandshake says if TLS is what keeps kvctl from the endpoints, since gRPC gives
 // that only as text, or as a closed connection. It sends them no token.
-func (a *app) whyNoHandshake(ctx context.Context, credentials wire.Credentials) error {
+func (a *app) whyNoHandshake(ctx context.Context, credentials credentials) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for _, endpoint := range a.endpoints {

@@ -37,7 +37,7 @@ type app struct {
 	output       string
 
 	credentialFlags credentialFlags
-	credentials     func() (wire.Credentials, error) // reads the files once
+	credentials     func() (credentials, error) // opens the files once
 
 	// started is set once the command line has been accepted, so that any error
 	// before then is one of usage.

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -45,17 +44,17 @@ func (f Folder) load(stem string) (pair, error) {
 	if err != nil {
 		return pair{}, err
 	}
-	key, err := os.ReadFile(files.Key)
+	key, err := readPEM(files.Key)
 	if err != nil {
 		return pair{}, err
 	}
 	for _, certificate := range certificates {
 		var both tls.Certificate
-		if both, err = tls.X509KeyPair(encode(certificateBlock, certificate.Raw), key); err == nil {
+		if both, err = keyPair(files, string(encode(certificateBlock, certificate.Raw)), key); err == nil {
 			return pair{certificate, both.PrivateKey.(crypto.Signer)}, nil
 		}
 	}
-	return pair{}, fmt.Errorf("%s is not the key of %s: %w", files.Key, files.Cert, err)
+	return pair{}, err
 }
 
 func (f Folder) save(stem string, p pair) error {

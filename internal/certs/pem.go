@@ -2,14 +2,52 @@ package certs
 
 import (
 	"bytes"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
 const certificateBlock = "CERTIFICATE"
+
+// pemRepairs undoes what editors and `cat` do to PEM files, and encoding/pem does not allow for:
+// a byte-order mark at the start of each file that was joined, a missing last newline, and CRs.
+var pemRepairs = strings.NewReplacer("\ufeff", "", "-----BEGIN", "\n-----BEGIN", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
+// readPEM returns the text of a file of certificates or keys, in the form that encoding/pem takes.
+func readPEM(path string) (string, error) {
+	text, err := input.ReadFile(path)
+	switch {
+	case err != nil:
+		return "", err
+	case strings.HasPrefix(text, "0") && !utf8.ValidString(text): // DER begins with the byte 0x30
+		return "", fmt.Errorf("%s is in a binary form such as DER or PKCS #12; convert it to PEM with openssl", path)
+	case strings.Contains(text, "\x00"):
+		return "", fmt.Errorf("%s is not text, or part of it is UTF-16 and part is not; save it as UTF-8", path)
+	}
+	var lines strings.Builder
+	for line := range strings.Lines(pemRepairs.Replace(text)) {
+		lines.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	return lines.String(), nil
+}
+
+// keyPair is tls.X509KeyPair for the text of two files, with errors that name them.
+func keyPair(files Files, cert, key string) (tls.Certificate, error) {
+	if strings.Contains(key, "ENCRYPTED PRIVATE KEY-----") || strings.Contains(key, "Proc-Type: 4,ENCRYPTED") {
+		return tls.Certificate{}, fmt.Errorf("%s is locked with a passphrase; `openssl pkey` makes a copy without one", files.Key)
+	}
+	both, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	if err != nil {
+		return both, fmt.Errorf("%s and %s: %w", files.Cert, files.Key, err)
+	}
+	return both, nil
+}
 
 // parseBundle refuses a file that is cut short, which would otherwise read as one with
 // fewer certificates.
@@ -26,7 +64,7 @@ func parseBundle(data []byte) ([]*x509.Certificate, error) {
 		certificates = append(certificates, certificate)
 	}
 	switch {
-	case bytes.Count(data, []byte("-----BEGIN")) > len(certificates):
+	case max(bytes.Count(data, []byte("-----BEGIN")), bytes.Count(data, []byte("-----END"))) > len(certificates):
 		return nil, errors.New("a certificate in it is damaged or cut short")
 	case len(certificates) == 0:
 		return nil, errors.New("it holds no certificate in PEM form")
@@ -43,22 +81,13 @@ func poolOf(certificates []*x509.Certificate) *x509.CertPool {
 }
 
 func readBundle(path string) ([]*x509.Certificate, error) {
-	data, err := os.ReadFile(path)
+	text, err := readPEM(path)
 	if err != nil {
 		return nil, err
 	}
-	certificates, err := parseBundle(data)
+	certificates, err := parseBundle([]byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return certificates, nil
-}
-
-// ReadPool returns the CAs in a file.
-func ReadPool(path string) (*x509.CertPool, error) {
-	certificates, err := readBundle(path)
-	if err != nil {
-		return nil, err
-	}
-	return poolOf(certificates), nil
 }

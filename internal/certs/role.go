@@ -1,5 +1,5 @@
-// Package certs makes a cluster's certificates, and keeps a node's own current as
-// their files change. A certificate counts if it leads to one of the cluster's CAs,
+// Package certs makes a cluster's certificates, and keeps a node's or a client's current
+// as their files change. A certificate counts if it leads to one of the cluster's CAs,
 // and its subject's organizational unit says what its holder is. There are no
 // revocation lists: a certificate is withdrawn by replacing its CA.
 package certs

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 )
@@ -19,11 +18,11 @@ type contents struct{ ca, cert, key string }
 func (f Files) read() (contents, error) {
 	var held [3]string
 	for i, path := range []string{f.CA, f.Cert, f.Key} {
-		data, err := os.ReadFile(path)
+		text, err := readPEM(path)
 		if err != nil {
 			return contents{}, err
 		}
-		held[i] = string(data)
+		held[i] = text
 	}
 	return contents{ca: held[0], cert: held[1], key: held[2]}, nil
 }
@@ -71,8 +70,8 @@ func (s *Store) adopt(held contents) error {
 		return fmt.Errorf("%s: %w", s.files.CA, err)
 	}
 	old, next := s.current.Load(), &set{contents: held, roots: poolOf(authorities), trust: map[string]trust{}}
-	if next.own, err = tls.X509KeyPair([]byte(held.cert), []byte(held.key)); err != nil {
-		return fmt.Errorf("%s and %s: %w", s.files.Cert, s.files.Key, err)
+	if next.own, err = keyPair(s.files, held.cert, held.key); err != nil {
+		return err
 	}
 	if err := next.checkOwn(s.host); err != nil {
 		return fmt.Errorf("%s is no certificate for a node at %s under %s: %w", s.files.Cert, s.host, s.files.CA, err)
