@@ -24,9 +24,10 @@ func tenantIsolateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "isolate NAME [--nodes ID,...]", Short: "Give a tenant partitions, and perhaps nodes, of its own", Args: arguments(1, 1),
 		Long: `Give a tenant partitions of its own, until "kvctl tenant rejoin". With --nodes, its
-replicas move to those nodes and all others' move off them. Without, it gets nodes
-of its own if its load earns them. The tenant need not have keys yet. The work
-goes on if this command is interrupted.`,
+replicas move to those nodes and all others' move off them. Without, it keeps the
+nodes that were named before (rejoin gives them up), or else gets nodes of its own
+if its load earns them. The tenant need not have keys yet. The work goes on if this
+command is interrupted.`,
 		Example: "  kvctl tenant isolate acme\n  kvctl tenant isolate acme --nodes 4,5,6",
 	}
 	nodes := cmd.Flags().StringSlice("nodes", nil, "the `ids` of at least three nodes, which leave three for the other tenants")

@@ -103,7 +103,7 @@ func (c *Controller) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes 
 	err := c.pinTenant(ctx, tenant, placement.Isolate, reason, func(state *peerpb.ClusterState, layout placement.Picture) error {
 		was, _ := layout.TenancyOf(tenant)
 		switch {
-		case was.Pin == wanted.Pin && was.Named == wanted.Named && (!was.Named || slices.Equal(was.Nodes, nodes)):
+		case was.Pin == wanted.Pin && (!wanted.Named || was.Named && slices.Equal(was.Nodes, nodes)): // nodes named earlier stay
 			return errUnchanged
 		case !wanted.Named && !was.Named: // it keeps the nodes that it has earned
 			return setTenancy(state, placement.Tenancy{Tenant: tenant, Pin: wanted.Pin, Nodes: was.Nodes})
@@ -157,7 +157,7 @@ func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy
 			return status.Errorf(codes.Aborted, "another command has changed the isolation of tenant %s", wanted.Tenant)
 		case len(left) == 0 && gap == nil:
 			result := fmt.Sprintf("tenant %s is isolated, in %s of its own", t.Tenant, plural(len(own), "partition"))
-			if wanted.Named {
+			if t.Named {
 				result += " on " + placement.NodeList(t.Nodes)
 			}
 			send(&pb.Progress{Message: result})

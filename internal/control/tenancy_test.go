@@ -73,6 +73,9 @@ func TestAnOperatorsNodesOutlastTheController(t *testing.T) {
 	if err := isolate("default", 6, 2, 4); err != nil {
 		t.Fatal(err)
 	}
+	if err := isolate("default"); err != nil { // naming no nodes keeps those named before
+		t.Fatal(err)
+	}
 	testcluster.WantCode(t, isolate("other", 1, 2, 3), codes.FailedPrecondition, "tenant default's own")
 	partitions := c.Partitions()
 	for i, want := range [][]uint64{{1, 3, 5}, own, {1, 3, 5}} {

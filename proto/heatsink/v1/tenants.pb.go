@@ -583,8 +583,8 @@ func (x *TenantUsage) GetSince() *timestamppb.Timestamp {
 type IsolateTenantRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// At least three, which leave three for the other tenants. With none, it gets
-	// nodes if its load earns them.
+	// At least three, which leave three for the other tenants. With none, it keeps the
+	// nodes that were named before, or else gets nodes if its load earns them.
 	Nodes         []uint64 `protobuf:"varint,2,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
