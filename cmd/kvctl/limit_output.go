@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/heatsink-kv/heatsink/internal/settings"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -95,6 +96,9 @@ func limitBounds(l *pb.Limit) string {
 	}
 	if l.BytesPerS > 0 {
 		bounds = append(bounds, humanize.IBytes(l.BytesPerS)+"/s")
+	}
+	if l.Burst != nil {
+		bounds = append(bounds, "a burst of "+settings.FormatDuration(l.Burst.AsDuration()))
 	}
 	if l.StorageBytes > 0 {
 		state := humanize.IBytes(l.StoredBytes) + " used"

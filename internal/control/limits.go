@@ -27,15 +27,39 @@ const (
 // SetLimit stores a limit, which it takes over, in place of any on the same scope. With a
 // duration of 0 it stays until it is removed.
 func (c *Controller) SetLimit(limit *pb.Limit, duration time.Duration) (*pb.Limit, error) {
-	scope, lasting := admission.ScopeOf(limit), ""
-	if duration > 0 {
-		limit.ExpireTime = timestamppb.New(c.agent.config.Clock.Now().Add(duration))
-		lasting = ", for the next " + settings.FormatDuration(duration)
-	}
-	limit.StorageFull = limit.StorageBytes > 0 && c.stored(limit) >= limit.StorageBytes
-	err := c.update(func(state *peerpb.ClusterState) error {
+	return c.ChangeLimit(limit, func(_ *pb.Limit, now time.Time) (*pb.Limit, error) {
+		if duration > 0 {
+			limit.ExpireTime = timestamppb.New(now.Add(duration))
+		}
+		return limit, nil
+	})
+}
+
+// ChangeLimit stores what change makes of the limit in force on the same scope as blank, or of
+// blank if there is none. No other change can come between the reading and the writing.
+func (c *Controller) ChangeLimit(blank *pb.Limit, change func(was *pb.Limit, now time.Time) (*pb.Limit, error)) (*pb.Limit, error) {
+	scope, lasting := admission.ScopeOf(blank), ""
+	var limit *pb.Limit
+	err := c.update(func(state *peerpb.ClusterState) (err error) {
 		if state.Limits == nil {
 			state.Limits = new(peerpb.Limits)
+		}
+		was, now := blank, c.agent.config.Clock.Now()
+		for _, other := range state.Limits.Limits {
+			if admission.ScopeOf(other) == scope && !c.ended(other) {
+				was = other
+			}
+		}
+		if limit, err = change(was, now); err != nil {
+			return err
+		}
+		if limit.ExpireTime != nil {
+			lasting = ", for the next " + settings.FormatDuration(limit.ExpireTime.AsTime().Sub(now).Round(time.Millisecond))
+		}
+		// A tenant that was full stays so until it is known to be under the bound.
+		limit.StorageFull = limit.StorageBytes > 0 && was.StorageFull && limit.StorageBytes <= was.StorageBytes
+		if c.crossed(limit) {
+			limit.StorageFull = !limit.StorageFull
 		}
 		return addLimit(state.Limits, limit)
 	})

@@ -3389,7 +3389,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
 	"\vLAYOUT_HASH\x10\x02\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
-	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xa9\x13\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xfb\x13\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
@@ -3418,7 +3418,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\rIsolateTenant\x12!.heatsink.v1.IsolateTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
 	"\fRejoinTenant\x12 .heatsink.v1.RejoinTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
 	"\fDeleteTenant\x12 .heatsink.v1.DeleteTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12G\n" +
-	"\bSetLimit\x12\x1c.heatsink.v1.SetLimitRequest\x1a\x1d.heatsink.v1.SetLimitResponse\x12M\n" +
+	"\bSetLimit\x12\x1c.heatsink.v1.SetLimitRequest\x1a\x1d.heatsink.v1.SetLimitResponse\x12P\n" +
+	"\vUpdateLimit\x12\x1f.heatsink.v1.UpdateLimitRequest\x1a .heatsink.v1.UpdateLimitResponse\x12M\n" +
 	"\n" +
 	"ListLimits\x12\x1e.heatsink.v1.ListLimitsRequest\x1a\x1f.heatsink.v1.ListLimitsResponse\x12P\n" +
 	"\vRemoveLimit\x12\x1f.heatsink.v1.RemoveLimitRequest\x1a .heatsink.v1.RemoveLimitResponse\x12P\n" +
@@ -3502,24 +3503,26 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*RejoinTenantRequest)(nil),     // 55: heatsink.v1.RejoinTenantRequest
 	(*DeleteTenantRequest)(nil),     // 56: heatsink.v1.DeleteTenantRequest
 	(*SetLimitRequest)(nil),         // 57: heatsink.v1.SetLimitRequest
-	(*ListLimitsRequest)(nil),       // 58: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 59: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 60: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 61: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 62: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 63: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 64: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 65: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 66: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 67: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 68: heatsink.v1.SetLimitResponse
-	(*ListLimitsResponse)(nil),      // 69: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 70: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 71: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 72: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 73: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 74: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 75: heatsink.v1.RestoreResponse
+	(*UpdateLimitRequest)(nil),      // 58: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 59: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 60: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 61: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 62: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 63: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 64: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 65: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 66: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 67: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 68: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 69: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 70: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 71: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 72: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 73: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 74: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 75: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 76: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 77: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
@@ -3584,48 +3587,50 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	55, // 59: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
 	56, // 60: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
 	57, // 61: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	58, // 62: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	59, // 63: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	60, // 64: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	61, // 65: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	62, // 66: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	63, // 67: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	64, // 68: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 69: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 70: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 71: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	10, // 72: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	10, // 73: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	14, // 74: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	10, // 75: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	10, // 76: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	10, // 77: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	10, // 78: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	24, // 79: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	32, // 80: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	34, // 81: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	65, // 82: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	36, // 83: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	37, // 84: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	40, // 85: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	42, // 86: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	44, // 87: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	46, // 88: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	66, // 89: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	67, // 90: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	10, // 91: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	10, // 92: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	10, // 93: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	68, // 94: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	69, // 95: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	70, // 96: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	71, // 97: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	72, // 98: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	73, // 99: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	74, // 100: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	75, // 101: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	69, // [69:102] is the sub-list for method output_type
-	36, // [36:69] is the sub-list for method input_type
+	58, // 62: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	59, // 63: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	60, // 64: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	61, // 65: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	62, // 66: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	63, // 67: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	64, // 68: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	65, // 69: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 70: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 71: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 72: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	10, // 73: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	10, // 74: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	14, // 75: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	10, // 76: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	10, // 77: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	10, // 78: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	10, // 79: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	24, // 80: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	32, // 81: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	34, // 82: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	66, // 83: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	36, // 84: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	37, // 85: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	40, // 86: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	42, // 87: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	44, // 88: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	46, // 89: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	67, // 90: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	68, // 91: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	10, // 92: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	10, // 93: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	10, // 94: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	69, // 95: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	70, // 96: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	71, // 97: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	72, // 98: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	73, // 99: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	74, // 100: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	75, // 101: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	76, // 102: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	77, // 103: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	70, // [70:104] is the sub-list for method output_type
+	36, // [36:70] is the sub-list for method input_type
 	36, // [36:36] is the sub-list for extension type_name
 	36, // [36:36] is the sub-list for extension extendee
 	0,  // [0:36] is the sub-list for field type_name

@@ -45,6 +45,7 @@ const (
 	Admin_RejoinTenant_FullMethodName   = "/heatsink.v1.Admin/RejoinTenant"
 	Admin_DeleteTenant_FullMethodName   = "/heatsink.v1.Admin/DeleteTenant"
 	Admin_SetLimit_FullMethodName       = "/heatsink.v1.Admin/SetLimit"
+	Admin_UpdateLimit_FullMethodName    = "/heatsink.v1.Admin/UpdateLimit"
 	Admin_ListLimits_FullMethodName     = "/heatsink.v1.Admin/ListLimits"
 	Admin_RemoveLimit_FullMethodName    = "/heatsink.v1.Admin/RemoveLimit"
 	Admin_CreateToken_FullMethodName    = "/heatsink.v1.Admin/CreateToken"
@@ -128,7 +129,10 @@ type AdminClient interface {
 	// DeleteTenant removes all of a tenant's keys and frees their space.
 	DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
+	// It replaces the whole of an earlier limit on the same thing.
 	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error)
+	// UpdateLimit changes some parts of a limit in one step, and keeps the others.
+	UpdateLimit(ctx context.Context, in *UpdateLimitRequest, opts ...grpc.CallOption) (*UpdateLimitResponse, error)
 	// ListLimits lists the limits in force.
 	ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
@@ -514,6 +518,16 @@ func (c *adminClient) SetLimit(ctx context.Context, in *SetLimitRequest, opts ..
 	return out, nil
 }
 
+func (c *adminClient) UpdateLimit(ctx context.Context, in *UpdateLimitRequest, opts ...grpc.CallOption) (*UpdateLimitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateLimitResponse)
+	err := c.cc.Invoke(ctx, Admin_UpdateLimit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListLimitsResponse)
@@ -670,7 +684,10 @@ type AdminServer interface {
 	// DeleteTenant removes all of a tenant's keys and frees their space.
 	DeleteTenant(*DeleteTenantRequest, grpc.ServerStreamingServer[Progress]) error
 	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
+	// It replaces the whole of an earlier limit on the same thing.
 	SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error)
+	// UpdateLimit changes some parts of a limit in one step, and keeps the others.
+	UpdateLimit(context.Context, *UpdateLimitRequest) (*UpdateLimitResponse, error)
 	// ListLimits lists the limits in force.
 	ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
@@ -774,6 +791,9 @@ func (UnimplementedAdminServer) DeleteTenant(*DeleteTenantRequest, grpc.ServerSt
 }
 func (UnimplementedAdminServer) SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetLimit not implemented")
+}
+func (UnimplementedAdminServer) UpdateLimit(context.Context, *UpdateLimitRequest) (*UpdateLimitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateLimit not implemented")
 }
 func (UnimplementedAdminServer) ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListLimits not implemented")
@@ -1208,6 +1228,24 @@ func _Admin_SetLimit_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_UpdateLimit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateLimitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).UpdateLimit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_UpdateLimit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).UpdateLimit(ctx, req.(*UpdateLimitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_ListLimits_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListLimitsRequest)
 	if err := dec(in); err != nil {
@@ -1382,6 +1420,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetLimit",
 			Handler:    _Admin_SetLimit_Handler,
+		},
+		{
+			MethodName: "UpdateLimit",
+			Handler:    _Admin_UpdateLimit_Handler,
 		},
 		{
 			MethodName: "ListLimits",

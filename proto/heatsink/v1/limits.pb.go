@@ -369,6 +369,166 @@ func (x *SetLimitResponse) GetLimit() *Limit {
 	return nil
 }
 
+// UpdateLimitRequest changes the limit on a tenant, key, prefix or caller, and makes one if
+// there is none. It fails with FAILED_PRECONDITION if it would clear the last bound, and with
+// NOT_FOUND if there is no limit and it sets no bound.
+type UpdateLimitRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These say which limit, as in Limit.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Prefix []byte `protobuf:"bytes,3,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Caller string `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
+	// Each of the rest keeps its value if it is unset, and is cleared if it is zero.
+	OpsPerS      *float64             `protobuf:"fixed64,5,opt,name=ops_per_s,json=opsPerS,proto3,oneof" json:"ops_per_s,omitempty"`
+	BytesPerS    *uint64              `protobuf:"varint,6,opt,name=bytes_per_s,json=bytesPerS,proto3,oneof" json:"bytes_per_s,omitempty"`
+	StorageBytes *uint64              `protobuf:"varint,7,opt,name=storage_bytes,json=storageBytes,proto3,oneof" json:"storage_bytes,omitempty"`
+	Burst        *durationpb.Duration `protobuf:"bytes,8,opt,name=burst,proto3" json:"burst,omitempty"`
+	// For how long the whole limit holds from now. To give an end to a limit that has none,
+	// name all of its bounds or none of them; anything else fails with FAILED_PRECONDITION.
+	Duration      *durationpb.Duration `protobuf:"bytes,9,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateLimitRequest) Reset() {
+	*x = UpdateLimitRequest{}
+	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateLimitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateLimitRequest) ProtoMessage() {}
+
+func (x *UpdateLimitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateLimitRequest.ProtoReflect.Descriptor instead.
+func (*UpdateLimitRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UpdateLimitRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *UpdateLimitRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *UpdateLimitRequest) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *UpdateLimitRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *UpdateLimitRequest) GetOpsPerS() float64 {
+	if x != nil && x.OpsPerS != nil {
+		return *x.OpsPerS
+	}
+	return 0
+}
+
+func (x *UpdateLimitRequest) GetBytesPerS() uint64 {
+	if x != nil && x.BytesPerS != nil {
+		return *x.BytesPerS
+	}
+	return 0
+}
+
+func (x *UpdateLimitRequest) GetStorageBytes() uint64 {
+	if x != nil && x.StorageBytes != nil {
+		return *x.StorageBytes
+	}
+	return 0
+}
+
+func (x *UpdateLimitRequest) GetBurst() *durationpb.Duration {
+	if x != nil {
+		return x.Burst
+	}
+	return nil
+}
+
+func (x *UpdateLimitRequest) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+type UpdateLimitResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The whole limit as it now is.
+	Limit         *Limit `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateLimitResponse) Reset() {
+	*x = UpdateLimitResponse{}
+	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateLimitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateLimitResponse) ProtoMessage() {}
+
+func (x *UpdateLimitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateLimitResponse.ProtoReflect.Descriptor instead.
+func (*UpdateLimitResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UpdateLimitResponse) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
 type ListLimitsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -377,7 +537,7 @@ type ListLimitsRequest struct {
 
 func (x *ListLimitsRequest) Reset() {
 	*x = ListLimitsRequest{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +549,7 @@ func (x *ListLimitsRequest) String() string {
 func (*ListLimitsRequest) ProtoMessage() {}
 
 func (x *ListLimitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[4]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +562,7 @@ func (x *ListLimitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLimitsRequest.ProtoReflect.Descriptor instead.
 func (*ListLimitsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{6}
 }
 
 type ListLimitsResponse struct {
@@ -416,7 +576,7 @@ type ListLimitsResponse struct {
 
 func (x *ListLimitsResponse) Reset() {
 	*x = ListLimitsResponse{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +588,7 @@ func (x *ListLimitsResponse) String() string {
 func (*ListLimitsResponse) ProtoMessage() {}
 
 func (x *ListLimitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[5]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +601,7 @@ func (x *ListLimitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLimitsResponse.ProtoReflect.Descriptor instead.
 func (*ListLimitsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListLimitsResponse) GetLimits() []*Limit {
@@ -467,7 +627,7 @@ type RemoveLimitRequest struct {
 
 func (x *RemoveLimitRequest) Reset() {
 	*x = RemoveLimitRequest{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +639,7 @@ func (x *RemoveLimitRequest) String() string {
 func (*RemoveLimitRequest) ProtoMessage() {}
 
 func (x *RemoveLimitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[6]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +652,7 @@ func (x *RemoveLimitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveLimitRequest.ProtoReflect.Descriptor instead.
 func (*RemoveLimitRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RemoveLimitRequest) GetId() uint64 {
@@ -512,7 +672,7 @@ type RemoveLimitResponse struct {
 
 func (x *RemoveLimitResponse) Reset() {
 	*x = RemoveLimitResponse{}
-	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +684,7 @@ func (x *RemoveLimitResponse) String() string {
 func (*RemoveLimitResponse) ProtoMessage() {}
 
 func (x *RemoveLimitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_limits_proto_msgTypes[7]
+	mi := &file_heatsink_v1_limits_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +697,7 @@ func (x *RemoveLimitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveLimitResponse.ProtoReflect.Descriptor instead.
 func (*RemoveLimitResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_v1_limits_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RemoveLimitResponse) GetLimit() *Limit {
@@ -580,6 +740,22 @@ const file_heatsink_v1_limits_proto_rawDesc = "" +
 	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limit\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"<\n" +
 	"\x10SetLimitResponse\x12(\n" +
+	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limit\"\xf6\x02\n" +
+	"\x12UpdateLimitRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
+	"\x06prefix\x18\x03 \x01(\fR\x06prefix\x12\x16\n" +
+	"\x06caller\x18\x04 \x01(\tR\x06caller\x12\x1f\n" +
+	"\tops_per_s\x18\x05 \x01(\x01H\x00R\aopsPerS\x88\x01\x01\x12#\n" +
+	"\vbytes_per_s\x18\x06 \x01(\x04H\x01R\tbytesPerS\x88\x01\x01\x12(\n" +
+	"\rstorage_bytes\x18\a \x01(\x04H\x02R\fstorageBytes\x88\x01\x01\x12/\n" +
+	"\x05burst\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05burst\x125\n" +
+	"\bduration\x18\t \x01(\v2\x19.google.protobuf.DurationR\bdurationB\f\n" +
+	"\n" +
+	"_ops_per_sB\x0e\n" +
+	"\f_bytes_per_sB\x10\n" +
+	"\x0e_storage_bytes\"?\n" +
+	"\x13UpdateLimitResponse\x12(\n" +
 	"\x05limit\x18\x01 \x01(\v2\x12.heatsink.v1.LimitR\x05limit\"\x13\n" +
 	"\x11ListLimitsRequest\"u\n" +
 	"\x12ListLimitsResponse\x12*\n" +
@@ -602,33 +778,38 @@ func file_heatsink_v1_limits_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_limits_proto_rawDescData
 }
 
-var file_heatsink_v1_limits_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_heatsink_v1_limits_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heatsink_v1_limits_proto_goTypes = []any{
 	(*Limit)(nil),                 // 0: heatsink.v1.Limit
 	(*Throttle)(nil),              // 1: heatsink.v1.Throttle
 	(*SetLimitRequest)(nil),       // 2: heatsink.v1.SetLimitRequest
 	(*SetLimitResponse)(nil),      // 3: heatsink.v1.SetLimitResponse
-	(*ListLimitsRequest)(nil),     // 4: heatsink.v1.ListLimitsRequest
-	(*ListLimitsResponse)(nil),    // 5: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitRequest)(nil),    // 6: heatsink.v1.RemoveLimitRequest
-	(*RemoveLimitResponse)(nil),   // 7: heatsink.v1.RemoveLimitResponse
-	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*UpdateLimitRequest)(nil),    // 4: heatsink.v1.UpdateLimitRequest
+	(*UpdateLimitResponse)(nil),   // 5: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsRequest)(nil),     // 6: heatsink.v1.ListLimitsRequest
+	(*ListLimitsResponse)(nil),    // 7: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitRequest)(nil),    // 8: heatsink.v1.RemoveLimitRequest
+	(*RemoveLimitResponse)(nil),   // 9: heatsink.v1.RemoveLimitResponse
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_heatsink_v1_limits_proto_depIdxs = []int32{
-	8, // 0: heatsink.v1.Limit.burst:type_name -> google.protobuf.Duration
-	9, // 1: heatsink.v1.Limit.expire_time:type_name -> google.protobuf.Timestamp
-	0, // 2: heatsink.v1.SetLimitRequest.limit:type_name -> heatsink.v1.Limit
-	8, // 3: heatsink.v1.SetLimitRequest.duration:type_name -> google.protobuf.Duration
-	0, // 4: heatsink.v1.SetLimitResponse.limit:type_name -> heatsink.v1.Limit
-	0, // 5: heatsink.v1.ListLimitsResponse.limits:type_name -> heatsink.v1.Limit
-	1, // 6: heatsink.v1.ListLimitsResponse.throttles:type_name -> heatsink.v1.Throttle
-	0, // 7: heatsink.v1.RemoveLimitResponse.limit:type_name -> heatsink.v1.Limit
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	10, // 0: heatsink.v1.Limit.burst:type_name -> google.protobuf.Duration
+	11, // 1: heatsink.v1.Limit.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 2: heatsink.v1.SetLimitRequest.limit:type_name -> heatsink.v1.Limit
+	10, // 3: heatsink.v1.SetLimitRequest.duration:type_name -> google.protobuf.Duration
+	0,  // 4: heatsink.v1.SetLimitResponse.limit:type_name -> heatsink.v1.Limit
+	10, // 5: heatsink.v1.UpdateLimitRequest.burst:type_name -> google.protobuf.Duration
+	10, // 6: heatsink.v1.UpdateLimitRequest.duration:type_name -> google.protobuf.Duration
+	0,  // 7: heatsink.v1.UpdateLimitResponse.limit:type_name -> heatsink.v1.Limit
+	0,  // 8: heatsink.v1.ListLimitsResponse.limits:type_name -> heatsink.v1.Limit
+	1,  // 9: heatsink.v1.ListLimitsResponse.throttles:type_name -> heatsink.v1.Throttle
+	0,  // 10: heatsink.v1.RemoveLimitResponse.limit:type_name -> heatsink.v1.Limit
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_limits_proto_init() }
@@ -636,13 +817,14 @@ func file_heatsink_v1_limits_proto_init() {
 	if File_heatsink_v1_limits_proto != nil {
 		return
 	}
+	file_heatsink_v1_limits_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_limits_proto_rawDesc), len(file_heatsink_v1_limits_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
