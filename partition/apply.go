@@ -10,7 +10,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // applier is raft's state machine. It feeds entries to the machine, which only
@@ -43,21 +42,19 @@ func (a *applier) apply(entry *raft.Log) *applied {
 	index, term := keyspace.Index(entry.Index), keyspace.Term(entry.Term)
 	outcome := &applied{index: index}
 	if entry.Type == raft.LogConfiguration {
-		a.machine.Advance(index, term, 0)
+		a.machine.Advance(index, term, nil)
 		a.machine.SetReplicas(replicasOf(raft.DecodeConfiguration(entry.Data)))
 		a.host.judge(a.Replica, a.machine.Descriptor)
 		return outcome
 	}
 	var command peerpb.Command
-	if err := command.UnmarshalVTUnsafe(entry.Data); err != nil {
-		panic(fmt.Sprintf("partition %d: entry %d is no command: %v", a.id, index, err))
-	}
+	a.mustUnderstand(index, decodeEntry(entry.Data, a.host.config.Version.Build().Newest, &command))
 	// A change may read the store, which must then hold all earlier entries. A commit
 	// after Advance would count this one as applied before it had its effect.
 	if command.Change != nil && command.GetSweep() == nil {
 		a.commit(false)
 	}
-	a.machine.Advance(index, term, storage.Timestamp(command.Time))
+	a.machine.Advance(index, term, &command)
 	if alters(&command) {
 		a.altered.Store(entry.Index)
 	}
@@ -66,11 +63,13 @@ func (a *applier) apply(entry *raft.Log) *applied {
 	if a.Leading() {
 		outcome.results = make([]pb.Result, len(command.Ops))
 	}
-	for i, op := range opsOf(&command) {
+	var op pb.Op
+	for i, encoded := range command.Ops {
+		a.mustUnderstand(index, decodeWrite(encoded, &op))
 		if outcome.results != nil {
-			a.machine.Write(op, &outcome.results[i])
+			a.machine.Write(&op, &outcome.results[i])
 		} else {
-			a.machine.Write(op, nil)
+			a.machine.Write(&op, nil)
 		}
 	}
 	switch change := command.Change.(type) {
@@ -85,6 +84,14 @@ func (a *applier) apply(entry *raft.Log) *applied {
 		}
 	}
 	return outcome
+}
+
+// mustUnderstand stops the node on an error in an entry. Nothing of that entry has been stored
+// by then, so a build that understands it can take over.
+func (a *applier) mustUnderstand(index keyspace.Index, err error) {
+	if err != nil {
+		a.host.config.Fatal(fmt.Errorf("kvd %s cannot apply entry %d of partition %d: %w; run a newer kvd", a.host.config.Version.Build(), index, a.id, err))
+	}
 }
 
 func (a *applier) applyChange(command *peerpb.Command) bool {

@@ -1,12 +1,11 @@
 package partition
 
 import (
-	"fmt"
-	"iter"
-
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -33,19 +32,20 @@ func encodeEntry(command *peerpb.Command, ops []*pb.Op) ([]byte, error) {
 	return data, nil
 }
 
-// opsOf yields a command's operations. Each lasts only until the next turn, though its bytes
-// and strings, which point into the entry, last longer.
-func opsOf(command *peerpb.Command) iter.Seq2[int, *pb.Op] {
-	return func(yield func(int, *pb.Op) bool) {
-		var op pb.Op
-		for i, encoded := range command.Ops {
-			op = pb.Op{}
-			if err := op.UnmarshalVTUnsafe(encoded); err != nil {
-				panic(fmt.Sprintf("operation %d of an entry cannot be decoded: %v", i, err))
-			}
-			if !yield(i, &op) {
-				return
-			}
-		}
+// decodeEntry reads a command that a build which speaks the protocols up to newest can apply. Its
+// operations are left encoded.
+func decodeEntry(data []byte, newest version.Protocol, command *peerpb.Command) error {
+	if err := command.UnmarshalVTUnsafe(data); err != nil {
+		return err
 	}
+	return machine.CheckCommand(command, newest)
+}
+
+// decodeWrite reads one of a command's operations. Its bytes and strings point into the entry.
+func decodeWrite(encoded []byte, op *pb.Op) error {
+	*op = pb.Op{}
+	if err := op.UnmarshalVTUnsafe(encoded); err != nil {
+		return err
+	}
+	return machine.CheckWrite(op)
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -36,11 +37,15 @@ type Config struct {
 	Store     *storage.Store
 	Transport *transport.Transport
 	Clock     *clock.Clock
-	Logger    *slog.Logger
+	// Version decides by which rules new entries are applied.
+	Version *version.Active
+	Logger  *slog.Logger
 	// MemoryBytes is the node's whole budget, of which the queues take their share.
 	MemoryBytes int64
 	// ChangeAt takes a change to the leader of the partition that owns an address.
 	ChangeAt func(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
+	// Fatal stops the node, and does not return. It is given an entry that cannot be applied.
+	Fatal func(error)
 	// Reached is nil but in tests of crashes.
 	Reached func(CrashPoint)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -46,6 +47,7 @@ type lab struct {
 	// onFrame may change a frame, or return false to break its link.
 	onFrame atomic.Pointer[func(to keyspace.NodeID, frame *peerpb.Frame) bool]
 	onPoint atomic.Pointer[func(*labNode, CrashPoint)]
+	onFatal atomic.Pointer[func(error)]
 
 	mu    sync.Mutex
 	nodes map[keyspace.NodeID]*labNode // those that are up
@@ -127,13 +129,21 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 	l.check(err)
 	logger, n := slog.New(slog.DiscardHandler), &labNode{id: id}
 	now := clock.New(func() time.Time { return time.Now().Add(time.Duration(l.skew.Load())) })
-	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Clock: now, Logger: logger})
+	active := version.NewActive(version.This)
+	active.Raise(version.This.Newest)
+	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Version: active, Clock: now, Logger: logger})
 	n.server = grpc.NewServer(append(wire.ServerOptions(), grpc.StreamInterceptor(
 		func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			return handle(service, tappedStream{stream, l, id})
 		}))...)
 	n.Host = Open(Config{
-		Node: id, Store: l.openStore(id), Transport: links, Clock: now, Logger: logger,
+		Node: id, Store: l.openStore(id), Transport: links, Clock: now, Logger: logger, Version: active,
+		Fatal: func(err error) {
+			if hook := l.onFatal.Load(); hook != nil {
+				(*hook)(err)
+			}
+			panic(err)
+		},
 		ChangeAt: func(ctx context.Context, at keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
 			return l.changeAt(ctx, n, at, request)
 		},

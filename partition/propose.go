@@ -103,7 +103,7 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 
 // propose appends a command, with any operations, and waits until it is applied.
 func (r *Replica) propose(ctx context.Context, command *peerpb.Command, ops ...*pb.Op) (*applied, error) {
-	command.Time = int64(r.host.now())
+	command.Version, command.Time = r.host.config.Version.Protocol().Field(), int64(r.host.now())
 	data, err := encodeEntry(command, ops)
 	if err != nil {
 		return nil, err

@@ -8,13 +8,15 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 func TestDirectoryThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 	for name, c := range map[string]struct{ file, content, want string }{
 		"other files":              {"notes.txt", "", "not Heatsink's"},
 		"another program's format": {formatFile, "postgres 17\n", "not Heatsink's"},
-		"a newer format":           {formatFile, fmt.Sprintf(formatPattern, formatVersion+1), "run a newer kvd"},
+		"a newer format":           {formatFile, fmt.Sprintf(formatPattern, version.This.Newest+1), "run a newer kvd"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

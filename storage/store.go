@@ -28,6 +28,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 // Options says where and how a store is opened.
@@ -53,6 +55,9 @@ type Store struct {
 	logs    *pebble.DB
 	intakes atomic.Uint64 // names the files of incoming snapshots
 
+	formatMu sync.Mutex
+	format   version.Protocol
+
 	space      *space
 	witness    *witness
 	condemning sync.Mutex // held while the store is marked as damaged
@@ -77,7 +82,10 @@ func Open(options Options) (*Store, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{options: options, lock: lock, space: newSpace(options), stop: stop}
 	s.space.measure()
-	if err := s.openEngines(); err != nil {
+	if s.format, err = readFormat(options.FS, options.Dir); err == nil {
+		err = s.openEngines()
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", options.Dir, err), s.Close())
 	}
 	s.space.waits.Store(true)

@@ -34,11 +34,15 @@ func SetAside(options Options) (err error) {
 	if err != nil {
 		return err
 	}
+	format, err := readFormat(fsys, dir)
+	if err != nil {
+		return err
+	}
 	aside, err := placeForWreck(fsys, dir, label)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside), writeFile(fsys, aside, labelFile, label)); err != nil {
+	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside, format), writeFile(fsys, aside, labelFile, label)); err != nil {
 		return err
 	}
 	for _, name := range []string{dataDir, logsDir, witnessFile} {

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -15,6 +17,8 @@ type statusJSON struct {
 	Healthy         bool       `json:"healthy"`
 	ClusterID       string     `json:"cluster_id"`
 	Controller      uint64     `json:"controller"`
+	ActiveVersion   uint32     `json:"active_version"`
+	UpgradeWaitsFor string     `json:"upgrade_waits_for"`
 	Partitions      uint32     `json:"partitions"`
 	UnderReplicated uint32     `json:"under_replicated"`
 	Unavailable     uint32     `json:"unavailable"`
@@ -57,6 +61,7 @@ func statusCommand(a *app) *cobra.Command {
 func (a *app) printStatus(s *pb.StatusResponse) error {
 	return a.print(statusJSON{
 		Healthy: s.Healthy, ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
+		ActiveVersion: uint32(version.Stored(s.ActiveVersion)), UpgradeWaitsFor: s.UpgradeWaitsFor,
 		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,
 		Problems: listJSON(s.Problems), Steps: listJSON(s.Steps), Nodes: each(s.Nodes, jsonNode),
 	}, func(w io.Writer) {
@@ -70,6 +75,9 @@ func (a *app) printStatus(s *pb.StatusResponse) error {
 		}
 		for _, step := range s.Steps {
 			row(w, "  under way: "+step)
+		}
+		if s.UpgradeWaitsFor != "" {
+			row(w, fmt.Sprintf("  the active version is %d; to raise it, %s", s.ActiveVersion, s.UpgradeWaitsFor))
 		}
 		row(w)
 		nodeTable(w, s)

@@ -21,13 +21,21 @@ func (s *Server) ListSettings(ctx context.Context, request *pb.ListSettingsReque
 		}
 		wanted = []settings.Definition{setting}
 	}
-	return ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *control.Controller) (*pb.ListSettingsResponse, error) {
-		response, values := new(pb.ListSettingsResponse), c.Settings()
+	describe := func(values settings.Overrides) *pb.ListSettingsResponse {
+		response := new(pb.ListSettingsResponse)
 		for _, setting := range wanted {
 			response.Settings = append(response.Settings, describeSetting(setting, values))
 		}
-		return response, nil
+		return response
+	}
+	response, err := ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *control.Controller) (*pb.ListSettingsResponse, error) {
+		return describe(c.Settings()), nil
 	})
+	if status.Code(err) == codes.NotFound { // the controller runs an older build
+		values, err := s.config.Agent.StoredSettings(ctx)
+		return describe(values), err
+	}
+	return response, err
 }
 
 // SetSetting implements pb.AdminServer.
@@ -36,10 +44,15 @@ func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) 
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
-	return ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *control.Controller) (*pb.Setting, error) {
+	response, err := ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *control.Controller) (*pb.Setting, error) {
 		values, err := c.Set(setting, request.GetValue())
 		return describeSetting(setting, values), err
 	})
+	if status.Code(err) == codes.NotFound { // the controller runs an older build
+		values, err := s.config.Agent.StoreSetting(ctx, setting, request.GetValue())
+		return describeSetting(setting, values), err
+	}
+	return response, err
 }
 
 func describeSetting(setting settings.Definition, values settings.Overrides) *pb.Setting {

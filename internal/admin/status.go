@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -42,6 +43,7 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 		return nil, err
 	}
 	response.ClusterId = string(s.config.Cluster)
+	response.ActiveVersion = uint32(version.Stored(response.ActiveVersion)) // a controller of the first protocol leaves it out
 	return response, nil
 }
 
@@ -50,6 +52,7 @@ func describeCluster(o *control.Overview) *pb.StatusResponse {
 	short, leaderless := ailingPartitions(o)
 	response := &pb.StatusResponse{
 		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
+		ActiveVersion: uint32(control.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
 		Problems: slices.Concat(conditionProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
 	response.Healthy = len(response.Problems) == 0

@@ -24,6 +24,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -39,6 +40,7 @@ type Config struct {
 	// State is what LoadState returned.
 	State *peerpb.ClusterState
 
+	Version   *version.Active
 	Store     *storage.Store
 	Clock     *clock.Clock
 	Transport *transport.Transport

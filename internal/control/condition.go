@@ -18,7 +18,7 @@ import (
 func (a *Agent) condition() *peerpb.Condition {
 	store := a.config.Store
 	condition := &peerpb.Condition{
-		Build: version.This.Proto(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
+		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Format().Field(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
 		FormerSelves: a.config.FormerSelves(), Refused: map[uint64]*peerpb.Build{},
 	}
 	for node, build := range a.config.Transport.Refused() {
@@ -40,7 +40,7 @@ func (c *Controller) checkJoiner(request *peerpb.JoinRequest) error {
 		node := keyspace.NodeID(member.GetId())
 		build := c.roster.reports[node].GetCondition().GetBuild()
 		if node == c.agent.config.Node {
-			build = version.This.Proto()
+			build = c.agent.config.Version.Build().Proto()
 		}
 		if build == nil || member.GetDead() || member.GetAddress() == request.GetAddress() {
 			continue

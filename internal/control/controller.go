@@ -161,7 +161,7 @@ func (c *Controller) run() {
 		c.tellInterruptions()
 		c.tellThrottles(told)
 		// Whatever fails here is found again in the next round.
-		if err := errors.Join(c.tendMembers(), c.endCaching(), c.tendLimits(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
+		if err := errors.Join(c.tendMembers(), c.tendVersion(), c.endCaching(), c.tendLimits(), c.dropOldPins(), c.storeDirectory()); err != nil && c.ctx.Err() == nil {
 			c.agent.config.Logger.Warn("the controller could not update its records", "error", err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -41,6 +42,12 @@ func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*p
 		repeated bool
 	)
 	err := c.update(func(state *peerpb.ClusterState) error {
+		// This is checked within the change, since the version may rise at any moment before it.
+		for _, needed := range []version.Protocol{ActiveVersion(state), nextVersion(state)} {
+			if err := version.CheckActive("the joining node", version.From(request.GetBuild()), needed); err != nil {
+				return err
+			}
+		}
 		last := keyspace.NodeID(state.GetLastNode())
 		node, replaced = enroll(state, request)
 		repeated = node <= last

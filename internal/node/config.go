@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +19,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
 )
@@ -55,6 +57,8 @@ type Config struct {
 type Seams struct {
 	FS   vfs.FS
 	Wall func() time.Time
+	// Build, if it speaks any protocol, stands in for the program's own.
+	Build version.Build
 	// DialOptions apply to every connection to another node.
 	DialOptions []grpc.DialOption
 	// Listener stands in for Config.Listen.
@@ -64,6 +68,8 @@ type Seams struct {
 	// Reached is called at each of CrashPoints.
 	Reached func(point string)
 }
+
+func (c Config) build() version.Build { return cmp.Or(c.Seams.Build, version.This) }
 
 // CrashPoints lists the moments at which Seams.Reached is called.
 func CrashPoints() []string {

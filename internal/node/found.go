@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 // listenFirst is longer than members wait between attempts to reach a peer.
@@ -64,13 +65,15 @@ func (n *Node) mistaken(keyspace.ClusterID, keyspace.NodeID) {
 // found makes this node the first of a new cluster, and keeps ids for the others
 // in their order. The caller holds entering.
 func (n *Node) found(others []*peerpb.IdentifyResponse) {
-	self := &peerpb.IdentifyResponse{Token: n.identity.get().GetToken(), Address: n.config.Advertise, Zone: n.config.Zone}
-	state := new(peerpb.ClusterState)
+	self := &peerpb.IdentifyResponse{Token: n.identity.get().GetToken(), Address: n.config.Advertise, Zone: n.config.Zone, Build: n.config.build().Proto()}
+	state, spoken := new(peerpb.ClusterState), n.config.build().Newest
 	for _, node := range append([]*peerpb.IdentifyResponse{self}, others...) {
+		spoken = min(spoken, version.From(node.GetBuild()).Newest)
 		if !slices.ContainsFunc(state.Members, func(m *peerpb.Member) bool { return m.GetToken() == node.GetToken() }) {
 			state.LastNode++
 			state.Members = append(state.Members, &peerpb.Member{Id: state.LastNode, Token: node.GetToken(), Address: node.GetAddress(), Zone: node.GetZone()})
 		}
 	}
+	state.ActiveVersion = spoken.Field()
 	n.enroll(keyspace.ClusterID(uuid.NewString()), 1, state, true)
 }

@@ -72,7 +72,7 @@ func (n *Node) knock(door peerpb.MembershipClient) error {
 
 func (n *Node) joinRequest() *peerpb.JoinRequest {
 	return &peerpb.JoinRequest{
-		Token: n.identity.get().GetToken(), Address: n.config.Advertise, Zone: n.config.Zone, Build: version.This.Proto(), FormerSelf: n.past.returning,
+		Token: n.identity.get().GetToken(), Address: n.config.Advertise, Zone: n.config.Zone, Build: n.config.build().Proto(), FormerSelf: n.past.returning,
 	}
 }
 

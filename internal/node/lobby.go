@@ -11,7 +11,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -108,7 +107,7 @@ func (m membership) Identify(context.Context, *peerpb.IdentifyRequest) (*peerpb.
 	id, config := m.node.identity.get(), m.node.config
 	response := &peerpb.IdentifyResponse{
 		Token: id.GetToken(), ClusterId: id.GetClusterId(), Node: id.GetNode(), Address: config.Advertise, Zone: config.Zone, Ready: m.node.Ready(),
-		Build: version.This.Proto(),
+		Build: config.build().Proto(),
 	}
 	if member := m.node.member.Load(); member != nil {
 		response.LivePeers = member.livePeers()

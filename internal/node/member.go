@@ -2,8 +2,12 @@ package node
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"os"
 	"time"
+
+	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/admin"
@@ -16,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/salt"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -23,6 +28,7 @@ import (
 // member is the parts of a node that need its id.
 type member struct {
 	id        keyspace.NodeID
+	version   *version.Active
 	transport *transport.Transport
 	router    *route.Router
 	host      *partition.Host
@@ -41,7 +47,10 @@ func (n *Node) becomeMember() error {
 	if err != nil {
 		return err
 	}
-	if err := n.openPast(state); err != nil {
+	if err := version.CheckActive("this node", n.config.build(), control.ActiveVersion(state)); err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	if err := errors.Join(control.MarkDirectory(n.store, n.config.build(), state), n.openPast(state)); err != nil {
 		return err
 	}
 	if identity.GetFounding() {
@@ -64,13 +73,15 @@ func (n *Node) becomeMember() error {
 func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState) *member {
 	config := n.config
 	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
-	m := &member{id: id}
+	m := &member{id: id, version: version.NewActive(config.build())}
+	m.version.Raise(control.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
+		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
 		Node: id, Store: n.store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
+		Version: m.version, Fatal: n.fatal,
 	}
 	if reached := config.Seams.Reached; reached != nil {
 		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
@@ -84,7 +95,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
-		Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
+		Version: m.version, Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 			return n.identify(ctx, address)
 		},
@@ -94,6 +105,15 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	})
 	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
 	return m
+}
+
+// fatal ends the process at once, because it could not go on without doing harm.
+func (n *Node) fatal(err error) {
+	if n.config.Seams.Fatal != nil {
+		n.config.Seams.Fatal(err)
+	}
+	n.config.Logger.Error("this node stops", "error", err)
+	os.Exit(1)
 }
 
 // removed stops the node after a moment, since the operator who removed it may be

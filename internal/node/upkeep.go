@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
@@ -21,7 +22,7 @@ func (n *Node) upkeep(m *member) {
 		if err := checkMajority(m); err != nil {
 			n.stop(err)
 		}
-		err := n.relabel(m.agent.State())
+		err := errors.Join(control.MarkDirectory(n.store, n.config.build(), m.agent.State()), n.relabel(m.agent.State()))
 		if err == nil {
 			err = n.clearWrecks(m)
 		}
@@ -40,5 +41,5 @@ func checkMajority(m *member) error {
 		return nil
 	}
 	peer := slices.Min(slices.Collect(maps.Keys(refused)))
-	return errors.New(status.Convert(version.Check("this node", version.This, fmt.Sprint("node ", peer), refused[peer])).Message())
+	return errors.New(status.Convert(version.Check("this node", m.version.Spoken(), fmt.Sprint("node ", peer), refused[peer])).Message())
 }

@@ -95,7 +95,12 @@ type Condition struct {
 	// The earlier selves of the node whose damaged files it still keeps.
 	FormerSelves []*FormerSelf `protobuf:"bytes,4,rep,name=former_selves,json=formerSelves,proto3" json:"former_selves,omitempty"`
 	// The peers whose calls it has just refused for their protocols, by id.
-	Refused       map[uint64]*Build `protobuf:"bytes,5,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Refused map[uint64]*Build `protobuf:"bytes,5,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The format of its data directory, or 0 for the first. No build that lacks this protocol opens it.
+	MarkedVersion uint32          `protobuf:"varint,6,opt,name=marked_version,json=markedVersion,proto3" json:"marked_version,omitempty"`
+	Clock         *ClockCondition `protobuf:"bytes,7,opt,name=clock,proto3" json:"clock,omitempty"`
+	// Set if the node has stopped replicas that it cannot trust, and waits to be rebuilt.
+	Distrust      string `protobuf:"bytes,8,opt,name=distrust,proto3" json:"distrust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,20 +170,98 @@ func (x *Condition) GetRefused() map[uint64]*Build {
 	return nil
 }
 
+func (x *Condition) GetMarkedVersion() uint32 {
+	if x != nil {
+		return x.MarkedVersion
+	}
+	return 0
+}
+
+func (x *Condition) GetClock() *ClockCondition {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+func (x *Condition) GetDistrust() string {
+	if x != nil {
+		return x.Distrust
+	}
+	return ""
+}
+
+// ClockCondition compares the cluster's time with other times. Its durations are nanoseconds.
+type ClockCondition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far the cluster's time is ahead of the wall clocks of a majority, if one agrees.
+	AheadOfMajority int64 `protobuf:"varint,1,opt,name=ahead_of_majority,json=aheadOfMajority,proto3" json:"ahead_of_majority,omitempty"`
+	// How far the latest time in any of the node's replicas is ahead of the cluster's.
+	ReplicasAhead int64 `protobuf:"varint,2,opt,name=replicas_ahead,json=replicasAhead,proto3" json:"replicas_ahead,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClockCondition) Reset() {
+	*x = ClockCondition{}
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClockCondition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClockCondition) ProtoMessage() {}
+
+func (x *ClockCondition) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClockCondition.ProtoReflect.Descriptor instead.
+func (*ClockCondition) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ClockCondition) GetAheadOfMajority() int64 {
+	if x != nil {
+		return x.AheadOfMajority
+	}
+	return 0
+}
+
+func (x *ClockCondition) GetReplicasAhead() int64 {
+	if x != nil {
+		return x.ReplicasAhead
+	}
+	return 0
+}
+
 // FormerSelf is the member that a node was until it gave its store up.
 type FormerSelf struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	Node      uint64                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
 	// How the store was damaged.
-	Cause         string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Set if the store may hold writes that the cluster has lost: the directory in which it is kept.
+	KeptIn        string `protobuf:"bytes,4,opt,name=kept_in,json=keptIn,proto3" json:"kept_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FormerSelf) Reset() {
 	*x = FormerSelf{}
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -190,7 +273,7 @@ func (x *FormerSelf) String() string {
 func (*FormerSelf) ProtoMessage() {}
 
 func (x *FormerSelf) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -203,7 +286,7 @@ func (x *FormerSelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormerSelf.ProtoReflect.Descriptor instead.
 func (*FormerSelf) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FormerSelf) GetClusterId() string {
@@ -227,6 +310,13 @@ func (x *FormerSelf) GetCause() string {
 	return ""
 }
 
+func (x *FormerSelf) GetKeptIn() string {
+	if x != nil {
+		return x.KeptIn
+	}
+	return ""
+}
+
 // DiscardRequest names a replica that differs from a majority of its partition.
 type DiscardRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -240,7 +330,7 @@ type DiscardRequest struct {
 
 func (x *DiscardRequest) Reset() {
 	*x = DiscardRequest{}
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +342,7 @@ func (x *DiscardRequest) String() string {
 func (*DiscardRequest) ProtoMessage() {}
 
 func (x *DiscardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +355,7 @@ func (x *DiscardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardRequest.ProtoReflect.Descriptor instead.
 func (*DiscardRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DiscardRequest) GetPartition() *v1.Descriptor {
@@ -297,7 +387,7 @@ type DiscardResponse struct {
 
 func (x *DiscardResponse) Reset() {
 	*x = DiscardResponse{}
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -309,7 +399,7 @@ func (x *DiscardResponse) String() string {
 func (*DiscardResponse) ProtoMessage() {}
 
 func (x *DiscardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_condition_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -322,7 +412,7 @@ func (x *DiscardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardResponse.ProtoReflect.Descriptor instead.
 func (*DiscardResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_condition_proto_rawDescGZIP(), []int{5}
 }
 
 var File_heatsink_peer_v1_condition_proto protoreflect.FileDescriptor
@@ -333,22 +423,29 @@ const file_heatsink_peer_v1_condition_proto_rawDesc = "" +
 	"\x05Build\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x02 \x01(\rR\x0eoldestProtocol\x12'\n" +
-	"\x0fnewest_protocol\x18\x03 \x01(\rR\x0enewestProtocol\"\xe1\x02\n" +
+	"\x0fnewest_protocol\x18\x03 \x01(\rR\x0enewestProtocol\"\xdc\x03\n" +
 	"\tCondition\x12-\n" +
 	"\x05build\x18\x01 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12\x1b\n" +
 	"\tdisk_full\x18\x02 \x01(\bR\bdiskFull\x12,\n" +
 	"\x12disk_reserve_bytes\x18\x03 \x01(\x04R\x10diskReserveBytes\x12A\n" +
 	"\rformer_selves\x18\x04 \x03(\v2\x1c.heatsink.peer.v1.FormerSelfR\fformerSelves\x12B\n" +
-	"\arefused\x18\x05 \x03(\v2(.heatsink.peer.v1.Condition.RefusedEntryR\arefused\x1aS\n" +
+	"\arefused\x18\x05 \x03(\v2(.heatsink.peer.v1.Condition.RefusedEntryR\arefused\x12%\n" +
+	"\x0emarked_version\x18\x06 \x01(\rR\rmarkedVersion\x126\n" +
+	"\x05clock\x18\a \x01(\v2 .heatsink.peer.v1.ClockConditionR\x05clock\x12\x1a\n" +
+	"\bdistrust\x18\b \x01(\tR\bdistrust\x1aS\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05value:\x028\x01\"U\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05value:\x028\x01\"c\n" +
+	"\x0eClockCondition\x12*\n" +
+	"\x11ahead_of_majority\x18\x01 \x01(\x03R\x0faheadOfMajority\x12%\n" +
+	"\x0ereplicas_ahead\x18\x02 \x01(\x03R\rreplicasAhead\"n\n" +
 	"\n" +
 	"FormerSelf\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x12\x14\n" +
-	"\x05cause\x18\x03 \x01(\tR\x05cause\"q\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\x12\x17\n" +
+	"\akept_in\x18\x04 \x01(\tR\x06keptIn\"q\n" +
 	"\x0eDiscardRequest\x125\n" +
 	"\tpartition\x18\x01 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x12\x14\n" +
@@ -367,27 +464,29 @@ func file_heatsink_peer_v1_condition_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_condition_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_condition_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_heatsink_peer_v1_condition_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_heatsink_peer_v1_condition_proto_goTypes = []any{
 	(*Build)(nil),           // 0: heatsink.peer.v1.Build
 	(*Condition)(nil),       // 1: heatsink.peer.v1.Condition
-	(*FormerSelf)(nil),      // 2: heatsink.peer.v1.FormerSelf
-	(*DiscardRequest)(nil),  // 3: heatsink.peer.v1.DiscardRequest
-	(*DiscardResponse)(nil), // 4: heatsink.peer.v1.DiscardResponse
-	nil,                     // 5: heatsink.peer.v1.Condition.RefusedEntry
-	(*v1.Descriptor)(nil),   // 6: heatsink.v1.Descriptor
+	(*ClockCondition)(nil),  // 2: heatsink.peer.v1.ClockCondition
+	(*FormerSelf)(nil),      // 3: heatsink.peer.v1.FormerSelf
+	(*DiscardRequest)(nil),  // 4: heatsink.peer.v1.DiscardRequest
+	(*DiscardResponse)(nil), // 5: heatsink.peer.v1.DiscardResponse
+	nil,                     // 6: heatsink.peer.v1.Condition.RefusedEntry
+	(*v1.Descriptor)(nil),   // 7: heatsink.v1.Descriptor
 }
 var file_heatsink_peer_v1_condition_proto_depIdxs = []int32{
 	0, // 0: heatsink.peer.v1.Condition.build:type_name -> heatsink.peer.v1.Build
-	2, // 1: heatsink.peer.v1.Condition.former_selves:type_name -> heatsink.peer.v1.FormerSelf
-	5, // 2: heatsink.peer.v1.Condition.refused:type_name -> heatsink.peer.v1.Condition.RefusedEntry
-	6, // 3: heatsink.peer.v1.DiscardRequest.partition:type_name -> heatsink.v1.Descriptor
-	0, // 4: heatsink.peer.v1.Condition.RefusedEntry.value:type_name -> heatsink.peer.v1.Build
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 1: heatsink.peer.v1.Condition.former_selves:type_name -> heatsink.peer.v1.FormerSelf
+	6, // 2: heatsink.peer.v1.Condition.refused:type_name -> heatsink.peer.v1.Condition.RefusedEntry
+	2, // 3: heatsink.peer.v1.Condition.clock:type_name -> heatsink.peer.v1.ClockCondition
+	7, // 4: heatsink.peer.v1.DiscardRequest.partition:type_name -> heatsink.v1.Descriptor
+	0, // 5: heatsink.peer.v1.Condition.RefusedEntry.value:type_name -> heatsink.peer.v1.Build
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_condition_proto_init() }
@@ -401,7 +500,7 @@ func file_heatsink_peer_v1_condition_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_condition_proto_rawDesc), len(file_heatsink_peer_v1_condition_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1023,10 +1023,14 @@ type ClusterState struct {
 	CachedKeys    []*CachedKey      `protobuf:"bytes,8,rep,name=cached_keys,json=cachedKeys,proto3" json:"cached_keys,omitempty"`
 	FunnelledKeys [][]byte          `protobuf:"bytes,9,rep,name=funnelled_keys,json=funnelledKeys,proto3" json:"funnelled_keys,omitempty"`
 	// Oldest first.
-	UnsaltedKeys  []*UnsaltedKey `protobuf:"bytes,10,rep,name=unsalted_keys,json=unsaltedKeys,proto3" json:"unsalted_keys,omitempty"`
-	Limits        *Limits        `protobuf:"bytes,11,opt,name=limits,proto3" json:"limits,omitempty"`
-	Tenancy       *Tenancy       `protobuf:"bytes,12,opt,name=tenancy,proto3" json:"tenancy,omitempty"`
-	Access        *Access        `protobuf:"bytes,13,opt,name=access,proto3" json:"access,omitempty"`
+	UnsaltedKeys []*UnsaltedKey `protobuf:"bytes,10,rep,name=unsalted_keys,json=unsaltedKeys,proto3" json:"unsalted_keys,omitempty"`
+	Limits       *Limits        `protobuf:"bytes,11,opt,name=limits,proto3" json:"limits,omitempty"`
+	Tenancy      *Tenancy       `protobuf:"bytes,12,opt,name=tenancy,proto3" json:"tenancy,omitempty"`
+	Access       *Access        `protobuf:"bytes,13,opt,name=access,proto3" json:"access,omitempty"`
+	// The protocol that all members use, or 0 for the first.
+	ActiveVersion uint32 `protobuf:"varint,30,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`
+	// If it is above the active version, each member marks its data directory for this one.
+	NextVersion   uint32 `protobuf:"varint,31,opt,name=next_version,json=nextVersion,proto3" json:"next_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1150,6 +1154,20 @@ func (x *ClusterState) GetAccess() *Access {
 		return x.Access
 	}
 	return nil
+}
+
+func (x *ClusterState) GetActiveVersion() uint32 {
+	if x != nil {
+		return x.ActiveVersion
+	}
+	return 0
+}
+
+func (x *ClusterState) GetNextVersion() uint32 {
+	if x != nil {
+		return x.NextVersion
+	}
+	return 0
 }
 
 // UnsaltedKey is a counter that an operator unsalted at a time, in Unix nanoseconds.
@@ -1703,7 +1721,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\x04R\x04node\x12\x1a\n" +
 	"\bfounding\x18\x04 \x01(\bR\bfounding\x12\x1c\n" +
 	"\tcontested\x18\x05 \x01(\bR\tcontested\x12\x18\n" +
-	"\aremoved\x18\x06 \x01(\bR\aremoved\"\xb6\x05\n" +
+	"\aremoved\x18\x06 \x01(\bR\aremoved\"\x80\x06\n" +
 	"\fClusterState\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x122\n" +
@@ -1720,7 +1738,9 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	" \x03(\v2\x1d.heatsink.peer.v1.UnsaltedKeyR\funsaltedKeys\x120\n" +
 	"\x06limits\x18\v \x01(\v2\x18.heatsink.peer.v1.LimitsR\x06limits\x123\n" +
 	"\atenancy\x18\f \x01(\v2\x19.heatsink.peer.v1.TenancyR\atenancy\x120\n" +
-	"\x06access\x18\r \x01(\v2\x18.heatsink.peer.v1.AccessR\x06access\x1a;\n" +
+	"\x06access\x18\r \x01(\v2\x18.heatsink.peer.v1.AccessR\x06access\x12%\n" +
+	"\x0eactive_version\x18\x1e \x01(\rR\ractiveVersion\x12!\n" +
+	"\fnext_version\x18\x1f \x01(\rR\vnextVersion\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +

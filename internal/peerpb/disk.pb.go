@@ -161,7 +161,12 @@ type Command struct {
 	//	*Command_Digest
 	//	*Command_Bucket
 	//	*Command_Clear
-	Change        isCommand_Change `protobuf_oneof:"change"`
+	Change isCommand_Change `protobuf_oneof:"change"`
+	// The protocol whose rules apply the entry, or 0 for the first. A replica that does not
+	// speak it, or that finds a field which it does not know, stops its node.
+	Version uint32 `protobuf:"varint,12,opt,name=version,proto3" json:"version,omitempty"`
+	// How often the cluster's time had been reset when time was read. From protocol 2 on.
+	ClockEpoch    uint32 `protobuf:"varint,13,opt,name=clock_epoch,json=clockEpoch,proto3" json:"clock_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +301,20 @@ func (x *Command) GetClear() *Clear {
 		}
 	}
 	return nil
+}
+
+func (x *Command) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Command) GetClockEpoch() uint32 {
+	if x != nil {
+		return x.ClockEpoch
+	}
+	return 0
 }
 
 type isCommand_Change interface {
@@ -934,7 +953,9 @@ type ReplicaState struct {
 	Merging *Merging `protobuf:"bytes,6,opt,name=merging,proto3" json:"merging,omitempty"`
 	Frozen  *Frozen  `protobuf:"bytes,7,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// In order of address.
-	Salts         []*SaltRecord `protobuf:"bytes,8,rep,name=salts,proto3" json:"salts,omitempty"`
+	Salts []*SaltRecord `protobuf:"bytes,8,rep,name=salts,proto3" json:"salts,omitempty"`
+	// That of time.
+	ClockEpoch    uint32 `protobuf:"varint,9,opt,name=clock_epoch,json=clockEpoch,proto3" json:"clock_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1023,6 +1044,13 @@ func (x *ReplicaState) GetSalts() []*SaltRecord {
 		return x.Salts
 	}
 	return nil
+}
+
+func (x *ReplicaState) GetClockEpoch() uint32 {
+	if x != nil {
+		return x.ClockEpoch
+	}
+	return 0
 }
 
 // SaltRecord is kept by the partition that holds a salted counter's home.
@@ -1482,7 +1510,7 @@ var File_heatsink_peer_v1_disk_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\x92\x04\n" +
+	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xcd\x04\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x10\n" +
 	"\x03ops\x18\x02 \x03(\fR\x03ops\x12/\n" +
@@ -1496,7 +1524,10 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\x06digest\x18\t \x01(\v2\x18.heatsink.peer.v1.DigestH\x00R\x06digest\x122\n" +
 	"\x06bucket\x18\n" +
 	" \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucket\x12/\n" +
-	"\x05clear\x18\v \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clearB\b\n" +
+	"\x05clear\x18\v \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clear\x12\x18\n" +
+	"\aversion\x18\f \x01(\rR\aversion\x12\x1f\n" +
+	"\vclock_epoch\x18\r \x01(\rR\n" +
+	"clockEpochB\b\n" +
 	"\x06change\"5\n" +
 	"\x05Clear\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
@@ -1538,7 +1569,7 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\x04R\aattempt\"8\n" +
 	"\x04Thaw\x120\n" +
 	"\x06freeze\x18\x01 \x01(\v2\x18.heatsink.peer.v1.FreezeR\x06freeze\"\b\n" +
-	"\x06Digest\"\xd6\x02\n" +
+	"\x06Digest\"\xf7\x02\n" +
 	"\fReplicaState\x125\n" +
 	"\tpartition\x18\x01 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12#\n" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12!\n" +
@@ -1547,7 +1578,9 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x123\n" +
 	"\amerging\x18\x06 \x01(\v2\x19.heatsink.peer.v1.MergingR\amerging\x120\n" +
 	"\x06frozen\x18\a \x01(\v2\x18.heatsink.peer.v1.FrozenR\x06frozen\x122\n" +
-	"\x05salts\x18\b \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\x05salts\"\xd7\x02\n" +
+	"\x05salts\x18\b \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\x05salts\x12\x1f\n" +
+	"\vclock_epoch\x18\t \x01(\rR\n" +
+	"clockEpoch\"\xd7\x02\n" +
 	"\n" +
 	"SaltRecord\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1e\n" +

@@ -28,6 +28,8 @@ func (m *Command) CloneVT() *Command {
 	}
 	r := new(Command)
 	r.Time = m.Time
+	r.Version = m.Version
+	r.ClockEpoch = m.ClockEpoch
 	if rhs := m.Ops; rhs != nil {
 		tmpContainer := make([][]byte, len(rhs))
 		for k, v := range rhs {
@@ -374,6 +376,7 @@ func (m *ReplicaState) CloneVT() *ReplicaState {
 	r.Version = m.Version
 	r.Merging = m.Merging.CloneVT()
 	r.Frozen = m.Frozen.CloneVT()
+	r.ClockEpoch = m.ClockEpoch
 	if rhs := m.Salts; rhs != nil {
 		tmpContainer := make([]*SaltRecord, len(rhs))
 		for k, v := range rhs {
@@ -584,6 +587,16 @@ func (m *Command) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			return 0, err
 		}
 		i -= size
+	}
+	if m.ClockEpoch != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ClockEpoch))
+		i--
+		dAtA[i] = 0x68
+	}
+	if m.Version != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Version))
+		i--
+		dAtA[i] = 0x60
 	}
 	if len(m.Ops) > 0 {
 		for iNdEx := len(m.Ops) - 1; iNdEx >= 0; iNdEx-- {
@@ -1328,6 +1341,11 @@ func (m *ReplicaState) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.ClockEpoch != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ClockEpoch))
+		i--
+		dAtA[i] = 0x48
+	}
 	if len(m.Salts) > 0 {
 		for iNdEx := len(m.Salts) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Salts[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -1807,6 +1825,12 @@ func (m *Command) SizeVT() (n int) {
 	if vtmsg, ok := m.Change.(interface{ SizeVT() int }); ok {
 		n += vtmsg.SizeVT()
 	}
+	if m.Version != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Version))
+	}
+	if m.ClockEpoch != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ClockEpoch))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2161,6 +2185,9 @@ func (m *ReplicaState) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.ClockEpoch != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ClockEpoch))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2767,6 +2794,44 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 				m.Change = &Command_Clear{Clear: v}
 			}
 			iNdEx = postIndex
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Version", wireType)
+			}
+			m.Version = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Version |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 13:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClockEpoch", wireType)
+			}
+			m.ClockEpoch = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ClockEpoch |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -4197,6 +4262,25 @@ func (m *ReplicaState) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClockEpoch", wireType)
+			}
+			m.ClockEpoch = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ClockEpoch |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5592,6 +5676,44 @@ func (m *Command) UnmarshalVTUnsafe(dAtA []byte) error {
 				m.Change = &Command_Clear{Clear: v}
 			}
 			iNdEx = postIndex
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Version", wireType)
+			}
+			m.Version = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Version |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 13:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClockEpoch", wireType)
+			}
+			m.ClockEpoch = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ClockEpoch |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -7001,6 +7123,25 @@ func (m *ReplicaState) UnmarshalVTUnsafe(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClockEpoch", wireType)
+			}
+			m.ClockEpoch = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ClockEpoch |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

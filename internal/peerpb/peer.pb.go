@@ -72,7 +72,7 @@ func (x Vote_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Vote_Stage.Descriptor instead.
 func (Vote_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type ChangeResponse_Outcome int32
@@ -134,7 +134,7 @@ func (x ChangeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeResponse_Outcome.Descriptor instead.
 func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22, 0}
 }
 
 // The first three come once each, in this order.
@@ -198,13 +198,15 @@ func (x PinRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PinRequest_Step.Descriptor instead.
 func (PinRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Frame struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Messages      []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
-	Pulse         *Pulse                 `protobuf:"bytes,2,opt,name=pulse,proto3" json:"pulse,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Messages []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	Pulse    *Pulse                 `protobuf:"bytes,2,opt,name=pulse,proto3" json:"pulse,omitempty"`
+	// How far the sender's raft logs and votes are synced. It is a part of its DiskPosition.
+	Synced        uint64 `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +253,13 @@ func (x *Frame) GetPulse() *Pulse {
 		return x.Pulse
 	}
 	return nil
+}
+
+func (x *Frame) GetSynced() uint64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
 }
 
 type LinkResponse struct {
@@ -301,7 +310,14 @@ type Pulse struct {
 	// The partitions that the sender leads and shares with the receiver.
 	Claims []*Claim `protobuf:"bytes,4,rep,name=claims,proto3" json:"claims,omitempty"`
 	// The sender's disk is nearly full.
-	DiskFull      bool `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	DiskFull    bool         `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	ClusterTime *ClusterTime `protobuf:"bytes,6,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
+	// The sender's present run, or 0 while it takes no part in raft yet.
+	Run int64 `protobuf:"fixed64,7,opt,name=run,proto3" json:"run,omitempty"`
+	// The furthest that the sender has seen the receiver's disk get.
+	YourPosition *DiskPosition `protobuf:"bytes,8,opt,name=your_position,json=yourPosition,proto3" json:"your_position,omitempty"`
+	// Set if the sender has found its own disk, or some replicas, not to be trusted.
+	Distrust      *Distrust `protobuf:"bytes,9,opt,name=distrust,proto3" json:"distrust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -371,6 +387,217 @@ func (x *Pulse) GetDiskFull() bool {
 	return false
 }
 
+func (x *Pulse) GetClusterTime() *ClusterTime {
+	if x != nil {
+		return x.ClusterTime
+	}
+	return nil
+}
+
+func (x *Pulse) GetRun() int64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Pulse) GetYourPosition() *DiskPosition {
+	if x != nil {
+		return x.YourPosition
+	}
+	return nil
+}
+
+func (x *Pulse) GetDistrust() *Distrust {
+	if x != nil {
+		return x.Distrust
+	}
+	return nil
+}
+
+// ClusterTime is a node's reading of the cluster's clock.
+type ClusterTime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unix nanoseconds.
+	Time int64 `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How often an operator has reset the time.
+	Epoch uint32 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// False while the node has only just started, and has its time from too few clocks.
+	Settled       bool `protobuf:"varint,3,opt,name=settled,proto3" json:"settled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterTime) Reset() {
+	*x = ClusterTime{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterTime) ProtoMessage() {}
+
+func (x *ClusterTime) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterTime.ProtoReflect.Descriptor instead.
+func (*ClusterTime) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ClusterTime) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *ClusterTime) GetEpoch() uint32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *ClusterTime) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
+// DiskPosition is a point in the history of a node's raft logs and votes.
+type DiskPosition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One run of the node, from a start to a stop. It is named after when it began.
+	Run int64 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	// It rises with every write that is synced, across runs.
+	Synced        uint64 `protobuf:"varint,2,opt,name=synced,proto3" json:"synced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiskPosition) Reset() {
+	*x = DiskPosition{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiskPosition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiskPosition) ProtoMessage() {}
+
+func (x *DiskPosition) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiskPosition.ProtoReflect.Descriptor instead.
+func (*DiskPosition) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DiskPosition) GetRun() int64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *DiskPosition) GetSynced() uint64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
+}
+
+// Distrust tells the peers of a node that waits to be rebuilt what they need to know.
+type Distrust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The partitions whose replicas it has stopped.
+	Stopped []uint64 `protobuf:"varint,1,rep,packed,name=stopped,proto3" json:"stopped,omitempty"`
+	// Its disk has gone back behind the position that the receiver remembers.
+	BehindYourPosition bool `protobuf:"varint,2,opt,name=behind_your_position,json=behindYourPosition,proto3" json:"behind_your_position,omitempty"`
+	// It is about to give up its store.
+	Leaving       bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Distrust) Reset() {
+	*x = Distrust{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Distrust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Distrust) ProtoMessage() {}
+
+func (x *Distrust) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Distrust.ProtoReflect.Descriptor instead.
+func (*Distrust) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Distrust) GetStopped() []uint64 {
+	if x != nil {
+		return x.Stopped
+	}
+	return nil
+}
+
+func (x *Distrust) GetBehindYourPosition() bool {
+	if x != nil {
+		return x.BehindYourPosition
+	}
+	return false
+}
+
+func (x *Distrust) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
 // Claim stands in for a raft heartbeat.
 type Claim struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -388,7 +615,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +627,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +640,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Claim) GetPartition() uint64 {
@@ -484,7 +711,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +723,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +736,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Message) GetCall() uint64 {
@@ -691,13 +918,15 @@ type Append struct {
 	PreviousTerm  uint64                 `protobuf:"varint,2,opt,name=previous_term,json=previousTerm,proto3" json:"previous_term,omitempty"`
 	Commit        uint64                 `protobuf:"varint,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	Entries       []*LogEntry            `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The fingerprint of the previous entry, or 0 if the leader no longer has it.
+	PreviousFingerprint uint32 `protobuf:"fixed32,5,opt,name=previous_fingerprint,json=previousFingerprint,proto3" json:"previous_fingerprint,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +938,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +951,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Append) GetPreviousIndex() uint64 {
@@ -753,6 +982,13 @@ func (x *Append) GetEntries() []*LogEntry {
 	return nil
 }
 
+func (x *Append) GetPreviousFingerprint() uint32 {
+	if x != nil {
+		return x.PreviousFingerprint
+	}
+	return 0
+}
+
 type LogEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
@@ -764,7 +1000,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +1012,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +1025,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogEntry) GetTerm() uint64 {
@@ -825,7 +1061,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +1073,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +1086,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Vote) GetStage() Vote_Stage {
@@ -889,7 +1125,7 @@ type TimeoutNow struct {
 
 func (x *TimeoutNow) Reset() {
 	*x = TimeoutNow{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1137,7 @@ func (x *TimeoutNow) String() string {
 func (*TimeoutNow) ProtoMessage() {}
 
 func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1150,7 @@ func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutNow.ProtoReflect.Descriptor instead.
 func (*TimeoutNow) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 // Confirm asks whether each of these terms still stands.
@@ -927,7 +1163,7 @@ type Confirm struct {
 
 func (x *Confirm) Reset() {
 	*x = Confirm{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1175,7 @@ func (x *Confirm) String() string {
 func (*Confirm) ProtoMessage() {}
 
 func (x *Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1188,7 @@ func (x *Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
 func (*Confirm) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Confirm) GetClaims() []*Claim {
@@ -971,7 +1207,7 @@ type ReadIndex struct {
 
 func (x *ReadIndex) Reset() {
 	*x = ReadIndex{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1219,7 @@ func (x *ReadIndex) String() string {
 func (*ReadIndex) ProtoMessage() {}
 
 func (x *ReadIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1232,7 @@ func (x *ReadIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndex.ProtoReflect.Descriptor instead.
 func (*ReadIndex) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 // Stir tells a leader that its claim found the follower out of step.
@@ -1008,7 +1244,7 @@ type Stir struct {
 
 func (x *Stir) Reset() {
 	*x = Stir{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1256,7 @@ func (x *Stir) String() string {
 func (*Stir) ProtoMessage() {}
 
 func (x *Stir) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1269,7 @@ func (x *Stir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stir.ProtoReflect.Descriptor instead.
 func (*Stir) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 // Answer is the reply to any request.
@@ -1049,14 +1285,17 @@ type Answer struct {
 	// For Confirm, one for each claim.
 	Confirmed []bool `protobuf:"varint,5,rep,packed,name=confirmed,proto3" json:"confirmed,omitempty"`
 	// For a poll, so that a replica that was removed learns of it.
-	Partition     *v1.Descriptor `protobuf:"bytes,6,opt,name=partition,proto3" json:"partition,omitempty"`
+	Partition *v1.Descriptor `protobuf:"bytes,6,opt,name=partition,proto3" json:"partition,omitempty"`
+	// A committed entry, for the asker to compare with its own: the one at the read index, or
+	// the last that a voter has applied.
+	Committed     *CommittedEntry `protobuf:"bytes,7,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1307,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1320,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetOk() bool {
@@ -1126,6 +1365,66 @@ func (x *Answer) GetPartition() *v1.Descriptor {
 	return nil
 }
 
+func (x *Answer) GetCommitted() *CommittedEntry {
+	if x != nil {
+		return x.Committed
+	}
+	return nil
+}
+
+// CommittedEntry names an entry that every replica must have at its index.
+type CommittedEntry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Fingerprint   uint32                 `protobuf:"fixed32,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommittedEntry) Reset() {
+	*x = CommittedEntry{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommittedEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommittedEntry) ProtoMessage() {}
+
+func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommittedEntry.ProtoReflect.Descriptor instead.
+func (*CommittedEntry) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CommittedEntry) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *CommittedEntry) GetFingerprint() uint32 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
+}
+
 type SnapshotChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first chunk only.
@@ -1141,7 +1440,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1452,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1465,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SnapshotChunk) GetHeader() *SnapshotHeader {
@@ -1207,7 +1506,7 @@ type SnapshotHeader struct {
 
 func (x *SnapshotHeader) Reset() {
 	*x = SnapshotHeader{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1518,7 @@ func (x *SnapshotHeader) String() string {
 func (*SnapshotHeader) ProtoMessage() {}
 
 func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1531,7 @@ func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotHeader.ProtoReflect.Descriptor instead.
 func (*SnapshotHeader) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotHeader) GetToReplica() uint64 {
@@ -1259,7 +1558,7 @@ type SnapshotReply struct {
 
 func (x *SnapshotReply) Reset() {
 	*x = SnapshotReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1570,7 @@ func (x *SnapshotReply) String() string {
 func (*SnapshotReply) ProtoMessage() {}
 
 func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1583,7 @@ func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotReply.ProtoReflect.Descriptor instead.
 func (*SnapshotReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SnapshotReply) GetNeedless() bool {
@@ -1320,7 +1619,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1631,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1644,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ChangeRequest) GetPartition() uint64 {
@@ -1553,7 +1852,7 @@ type SplitAt struct {
 
 func (x *SplitAt) Reset() {
 	*x = SplitAt{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1864,7 @@ func (x *SplitAt) String() string {
 func (*SplitAt) ProtoMessage() {}
 
 func (x *SplitAt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1877,7 @@ func (x *SplitAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitAt.ProtoReflect.Descriptor instead.
 func (*SplitAt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SplitAt) GetAddress() []byte {
@@ -1609,7 +1908,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1920,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1933,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ChangeResponse) GetOutcome() ChangeResponse_Outcome {
@@ -1669,14 +1968,16 @@ type InspectRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
 	// If set, wait for the hash that the digest entry at this index asked for.
-	DigestIndex   uint64 `protobuf:"varint,2,opt,name=digest_index,json=digestIndex,proto3" json:"digest_index,omitempty"`
+	DigestIndex uint64 `protobuf:"varint,2,opt,name=digest_index,json=digestIndex,proto3" json:"digest_index,omitempty"`
+	// If set, a majority has this hash instead, and a replica whose own differs stops.
+	AgreedDigest  []byte `protobuf:"bytes,3,opt,name=agreed_digest,json=agreedDigest,proto3" json:"agreed_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1989,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +2002,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *InspectRequest) GetPartition() uint64 {
@@ -1718,6 +2019,13 @@ func (x *InspectRequest) GetDigestIndex() uint64 {
 	return 0
 }
 
+func (x *InspectRequest) GetAgreedDigest() []byte {
+	if x != nil {
+		return x.AgreedDigest
+	}
+	return nil
+}
+
 type InspectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if the node has no data for the partition.
@@ -1730,7 +2038,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +2050,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +2063,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *InspectResponse) GetState() *ReplicaState {
@@ -1784,7 +2092,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +2104,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +2117,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PinRequest) GetStep() PinRequest_Step {
@@ -1855,7 +2163,7 @@ type PinReply struct {
 
 func (x *PinReply) Reset() {
 	*x = PinReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2175,7 @@ func (x *PinReply) String() string {
 func (*PinReply) ProtoMessage() {}
 
 func (x *PinReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2188,7 @@ func (x *PinReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinReply.ProtoReflect.Descriptor instead.
 func (*PinReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PinReply) GetStates() []*ReplicaState {
@@ -1915,17 +2223,33 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"m\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x85\x01\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
-	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\"\x0e\n" +
-	"\fLinkResponse\"\x9a\x01\n" +
+	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\x12\x16\n" +
+	"\x06synced\x18\x03 \x01(\x04R\x06synced\"\x0e\n" +
+	"\fLinkResponse\"\xeb\x02\n" +
 	"\x05Pulse\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\x03R\x04echo\x12/\n" +
 	"\x06claims\x18\x04 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\x12\x1b\n" +
-	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\"\xad\x01\n" +
+	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\x12@\n" +
+	"\fcluster_time\x18\x06 \x01(\v2\x1d.heatsink.peer.v1.ClusterTimeR\vclusterTime\x12\x10\n" +
+	"\x03run\x18\a \x01(\x10R\x03run\x12C\n" +
+	"\ryour_position\x18\b \x01(\v2\x1e.heatsink.peer.v1.DiskPositionR\fyourPosition\x126\n" +
+	"\bdistrust\x18\t \x01(\v2\x1a.heatsink.peer.v1.DistrustR\bdistrust\"Q\n" +
+	"\vClusterTime\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\rR\x05epoch\x12\x18\n" +
+	"\asettled\x18\x03 \x01(\bR\asettled\"8\n" +
+	"\fDiskPosition\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\x10R\x03run\x12\x16\n" +
+	"\x06synced\x18\x02 \x01(\x04R\x06synced\"p\n" +
+	"\bDistrust\x12\x18\n" +
+	"\astopped\x18\x01 \x03(\x04R\astopped\x120\n" +
+	"\x14behind_your_position\x18\x02 \x01(\bR\x12behindYourPosition\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"\xad\x01\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
 	"\ffrom_replica\x18\x02 \x01(\x04R\vfromReplica\x12\x1d\n" +
@@ -1953,12 +2277,13 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x05claim\x18\f \x01(\v2\x17.heatsink.peer.v1.ClaimH\x00R\x05claim\x12,\n" +
 	"\x04stir\x18\r \x01(\v2\x16.heatsink.peer.v1.StirH\x00R\x04stir\x122\n" +
 	"\x06answer\x18\x0e \x01(\v2\x18.heatsink.peer.v1.AnswerH\x00R\x06answerB\x06\n" +
-	"\x04body\"\xa2\x01\n" +
+	"\x04body\"\xd5\x01\n" +
 	"\x06Append\x12%\n" +
 	"\x0eprevious_index\x18\x01 \x01(\x04R\rpreviousIndex\x12#\n" +
 	"\rprevious_term\x18\x02 \x01(\x04R\fpreviousTerm\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\x04R\x06commit\x124\n" +
-	"\aentries\x18\x04 \x03(\v2\x1a.heatsink.peer.v1.LogEntryR\aentries\"F\n" +
+	"\aentries\x18\x04 \x03(\v2\x1a.heatsink.peer.v1.LogEntryR\aentries\x121\n" +
+	"\x14previous_fingerprint\x18\x05 \x01(\aR\x13previousFingerprint\"F\n" +
 	"\bLogEntry\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\rR\x04type\x12\x12\n" +
@@ -1981,14 +2306,18 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\aConfirm\x12/\n" +
 	"\x06claims\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\"\v\n" +
 	"\tReadIndex\"\x06\n" +
-	"\x04Stir\"\xb1\x01\n" +
+	"\x04Stir\"\xf1\x01\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02ok\x18\x01 \x01(\bR\x02ok\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06absent\x18\x03 \x01(\bR\x06absent\x12\x14\n" +
 	"\x05empty\x18\x04 \x01(\bR\x05empty\x12\x1c\n" +
 	"\tconfirmed\x18\x05 \x03(\bR\tconfirmed\x125\n" +
-	"\tpartition\x18\x06 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\"\xc2\x01\n" +
+	"\tpartition\x18\x06 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12>\n" +
+	"\tcommitted\x18\a \x01(\v2 .heatsink.peer.v1.CommittedEntryR\tcommitted\"H\n" +
+	"\x0eCommittedEntry\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12 \n" +
+	"\vfingerprint\x18\x02 \x01(\aR\vfingerprint\"\xc2\x01\n" +
 	"\rSnapshotChunk\x128\n" +
 	"\x06header\x18\x01 \x01(\v2 .heatsink.peer.v1.SnapshotHeaderR\x06header\x125\n" +
 	"\aretries\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.RetryPageR\aretries\x12\x12\n" +
@@ -2032,10 +2361,11 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x12OUTCOME_NOT_LEADER\x10\x02\x12\x11\n" +
 	"\rOUTCOME_STALE\x10\x03\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x04\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x05\"Q\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x05\"v\n" +
 	"\x0eInspectRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
-	"\fdigest_index\x18\x02 \x01(\x04R\vdigestIndex\"_\n" +
+	"\fdigest_index\x18\x02 \x01(\x04R\vdigestIndex\x12#\n" +
+	"\ragreed_digest\x18\x03 \x01(\fR\fagreedDigest\"_\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xfd\x01\n" +
@@ -2088,7 +2418,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2096,98 +2426,106 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*Frame)(nil),               // 3: heatsink.peer.v1.Frame
 	(*LinkResponse)(nil),        // 4: heatsink.peer.v1.LinkResponse
 	(*Pulse)(nil),               // 5: heatsink.peer.v1.Pulse
-	(*Claim)(nil),               // 6: heatsink.peer.v1.Claim
-	(*Message)(nil),             // 7: heatsink.peer.v1.Message
-	(*Append)(nil),              // 8: heatsink.peer.v1.Append
-	(*LogEntry)(nil),            // 9: heatsink.peer.v1.LogEntry
-	(*Vote)(nil),                // 10: heatsink.peer.v1.Vote
-	(*TimeoutNow)(nil),          // 11: heatsink.peer.v1.TimeoutNow
-	(*Confirm)(nil),             // 12: heatsink.peer.v1.Confirm
-	(*ReadIndex)(nil),           // 13: heatsink.peer.v1.ReadIndex
-	(*Stir)(nil),                // 14: heatsink.peer.v1.Stir
-	(*Answer)(nil),              // 15: heatsink.peer.v1.Answer
-	(*SnapshotChunk)(nil),       // 16: heatsink.peer.v1.SnapshotChunk
-	(*SnapshotHeader)(nil),      // 17: heatsink.peer.v1.SnapshotHeader
-	(*SnapshotReply)(nil),       // 18: heatsink.peer.v1.SnapshotReply
-	(*ChangeRequest)(nil),       // 19: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 20: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 21: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 22: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 23: heatsink.peer.v1.InspectResponse
-	(*PinRequest)(nil),          // 24: heatsink.peer.v1.PinRequest
-	(*PinReply)(nil),            // 25: heatsink.peer.v1.PinReply
-	(*v1.Descriptor)(nil),       // 26: heatsink.v1.Descriptor
-	(*RetryPage)(nil),           // 27: heatsink.peer.v1.RetryPage
-	(*ReplicaState)(nil),        // 28: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 29: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 30: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 31: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 32: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 33: heatsink.peer.v1.Clear
-	(*v1.Route)(nil),            // 34: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 35: heatsink.v1.ScanResult
-	(*v1.Result)(nil),           // 36: heatsink.v1.Result
-	(*v1.MapRequest)(nil),       // 37: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 38: heatsink.v1.StreamRequest
-	(*DrawRequest)(nil),         // 39: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 40: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 41: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 42: heatsink.peer.v1.DrawResponse
+	(*ClusterTime)(nil),         // 6: heatsink.peer.v1.ClusterTime
+	(*DiskPosition)(nil),        // 7: heatsink.peer.v1.DiskPosition
+	(*Distrust)(nil),            // 8: heatsink.peer.v1.Distrust
+	(*Claim)(nil),               // 9: heatsink.peer.v1.Claim
+	(*Message)(nil),             // 10: heatsink.peer.v1.Message
+	(*Append)(nil),              // 11: heatsink.peer.v1.Append
+	(*LogEntry)(nil),            // 12: heatsink.peer.v1.LogEntry
+	(*Vote)(nil),                // 13: heatsink.peer.v1.Vote
+	(*TimeoutNow)(nil),          // 14: heatsink.peer.v1.TimeoutNow
+	(*Confirm)(nil),             // 15: heatsink.peer.v1.Confirm
+	(*ReadIndex)(nil),           // 16: heatsink.peer.v1.ReadIndex
+	(*Stir)(nil),                // 17: heatsink.peer.v1.Stir
+	(*Answer)(nil),              // 18: heatsink.peer.v1.Answer
+	(*CommittedEntry)(nil),      // 19: heatsink.peer.v1.CommittedEntry
+	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
+	(*SnapshotHeader)(nil),      // 21: heatsink.peer.v1.SnapshotHeader
+	(*SnapshotReply)(nil),       // 22: heatsink.peer.v1.SnapshotReply
+	(*ChangeRequest)(nil),       // 23: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 24: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 25: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 26: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 27: heatsink.peer.v1.InspectResponse
+	(*PinRequest)(nil),          // 28: heatsink.peer.v1.PinRequest
+	(*PinReply)(nil),            // 29: heatsink.peer.v1.PinReply
+	(*v1.Descriptor)(nil),       // 30: heatsink.v1.Descriptor
+	(*RetryPage)(nil),           // 31: heatsink.peer.v1.RetryPage
+	(*ReplicaState)(nil),        // 32: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 33: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 34: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 35: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 36: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 37: heatsink.peer.v1.Clear
+	(*v1.Route)(nil),            // 38: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 39: heatsink.v1.ScanResult
+	(*v1.Result)(nil),           // 40: heatsink.v1.Result
+	(*v1.MapRequest)(nil),       // 41: heatsink.v1.MapRequest
+	(*v1.StreamRequest)(nil),    // 42: heatsink.v1.StreamRequest
+	(*DrawRequest)(nil),         // 43: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 44: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 45: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 46: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
-	7,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
+	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
 	5,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
-	6,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
-	8,  // 3: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
-	10, // 4: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
-	11, // 5: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	12, // 6: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
-	13, // 7: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	6,  // 8: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
-	14, // 9: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
-	15, // 10: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
-	9,  // 11: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
-	0,  // 12: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	6,  // 13: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
-	26, // 14: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
-	17, // 15: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	27, // 16: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
-	28, // 17: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	20, // 18: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	26, // 19: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	29, // 20: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	30, // 21: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	31, // 22: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	32, // 23: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	33, // 24: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	1,  // 25: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	34, // 26: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	28, // 27: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 28: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
-	28, // 29: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	35, // 30: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
-	36, // 31: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
-	3,  // 32: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	16, // 33: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	19, // 34: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	22, // 35: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	24, // 36: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
-	37, // 37: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	38, // 38: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	39, // 39: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	4,  // 40: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	18, // 41: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	21, // 42: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	23, // 43: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	25, // 44: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
-	40, // 45: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	41, // 46: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	42, // 47: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	40, // [40:48] is the sub-list for method output_type
-	32, // [32:40] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	9,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
+	6,  // 3: heatsink.peer.v1.Pulse.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
+	7,  // 4: heatsink.peer.v1.Pulse.your_position:type_name -> heatsink.peer.v1.DiskPosition
+	8,  // 5: heatsink.peer.v1.Pulse.distrust:type_name -> heatsink.peer.v1.Distrust
+	11, // 6: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
+	13, // 7: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
+	14, // 8: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
+	15, // 9: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
+	16, // 10: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
+	9,  // 11: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
+	17, // 12: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
+	18, // 13: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
+	12, // 14: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
+	0,  // 15: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
+	9,  // 16: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
+	30, // 17: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	19, // 18: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
+	21, // 19: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
+	31, // 20: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
+	32, // 21: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	24, // 22: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	30, // 23: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	33, // 24: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	34, // 25: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	35, // 26: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	36, // 27: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	37, // 28: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	1,  // 29: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	38, // 30: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	32, // 31: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 32: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
+	32, // 33: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	39, // 34: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
+	40, // 35: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
+	3,  // 36: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	20, // 37: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	23, // 38: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	26, // 39: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	28, // 40: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
+	41, // 41: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	42, // 42: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	43, // 43: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	4,  // 44: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	22, // 45: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	25, // 46: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	27, // 47: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	29, // 48: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
+	44, // 49: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	45, // 50: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	46, // 51: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	44, // [44:52] is the sub-list for method output_type
+	36, // [36:44] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2197,7 +2535,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	}
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
-	file_heatsink_peer_v1_peer_proto_msgTypes[4].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[7].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
 		(*Message_TimeoutNow)(nil),
@@ -2207,8 +2545,8 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Stir)(nil),
 		(*Message_Answer)(nil),
 	}
-	file_heatsink_peer_v1_peer_proto_msgTypes[13].OneofWrappers = []any{}
-	file_heatsink_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
+	file_heatsink_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
 		(*ChangeRequest_Split)(nil),
 		(*ChangeRequest_Merge)(nil),
 		(*ChangeRequest_AddLearner)(nil),
@@ -2227,7 +2565,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

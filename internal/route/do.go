@@ -14,6 +14,13 @@ const longestDeadline = time.Minute
 
 var tooLate = wire.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
 
+// forgotten ends a write of which no attempt was applied, and whose number a partition no longer
+// takes: the router has sent so many since that their rows were evicted from the retry table.
+// The write is then sent as a new one, at most maxRenumberings times.
+var forgotten = wire.Refusal(pb.Code_CODE_BUSY, "the write waited while too many later ones went ahead")
+
+const maxRenumberings = 3
+
 // Error is a result that is not CODE_OK.
 type Error struct{ Result *pb.Result }
 
@@ -95,12 +102,20 @@ func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
 	if !wire.IsWrite(op) {
 		return r.retry(ctx, op)
 	}
-	r.writer.begin(op)
-	op.Stamp = r.network.now().UnixNano()
-	result := r.retry(ctx, op)
-	r.writer.finish(op.Sequence)
+	result := r.writeOnce(ctx, op)
+	for tries := 0; result == forgotten && tries < maxRenumberings; tries++ {
+		result = r.writeOnce(ctx, op.CloneVT())
+	}
 	r.wrote(op)
 	return result
+}
+
+// writeOnce numbers a write, and retries it under that number.
+func (r *Router) writeOnce(ctx context.Context, op *pb.Op) *pb.Result {
+	r.writer.begin(op)
+	defer r.writer.finish(op.Sequence)
+	op.Stamp = r.network.now().UnixNano()
+	return r.retry(ctx, op)
 }
 
 // wrote keeps this router from reading, out of its cache, what a write replaced.

@@ -168,3 +168,16 @@ func TestWriterReportsItsLowestOpenWrite(t *testing.T) {
 		})
 	})
 }
+
+func TestAWriteWhoseNumberWasEvictedIsSentAsANewOne(t *testing.T) {
+	r := routerWith(t, func(op *pb.Op, done func(*pb.Result)) {
+		if op.Sequence == 1 {
+			done(&pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: op.Stamp + 1})
+		} else {
+			done(new(pb.Result))
+		}
+	})
+	if got := r.Do(t.Context(), put()); got.Code != pb.Code_CODE_OK {
+		t.Errorf("got %v", got)
+	}
+}

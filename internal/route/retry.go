@@ -14,7 +14,10 @@ import (
 const (
 	// A call without a deadline is retried for this long.
 	defaultPatience = 30 * time.Second
-	maxBackoff      = 100 * time.Millisecond
+	// longestDoubt is how long a write that may have been applied is retried, whatever its deadline.
+	// Retry tables forget it after that, and its stamp would not protect it across a reset of the clock.
+	longestDoubt = 10 * time.Minute
+	maxBackoff   = 100 * time.Millisecond
 	// A node goes on retrying at most so many of its callers' calls. Each holds a handler, and
 	// without a bound those for one lost partition would use up its memory and CPU.
 	maxLingering = 2048
@@ -25,7 +28,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
 	var doubt, last *pb.Result
 	var began time.Duration
-	lingering := false
+	lingering, restamped := false, false
 	defer func() {
 		if lingering {
 			r.lingering.Add(-1)
@@ -56,7 +59,10 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			r.SetDeadline(ctx, op)
 		case result.Code == pb.Code_CODE_UNKNOWN && wire.IsWrite(op):
 			doubt = result
+		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil && restamped:
+			return forgotten
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:
+			restamped = true
 			op = op.CloneVT()
 			op.Stamp = result.Stamp
 		case result.Code == pb.Code_CODE_BAD_STAMP && op.Stamp < result.Stamp:
@@ -70,7 +76,8 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			}
 		}
 		_, bounded := ctx.Deadline()
-		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
+		retried := r.uptime() - began
+		if r.ctx.Err() != nil || !bounded && retried > defaultPatience || doubt != nil && retried > longestDoubt || !backOff(ctx, tries) {
 			return giveUp(doubt, last)
 		}
 		tries++

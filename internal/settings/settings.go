@@ -19,6 +19,7 @@ type Settings struct {
 	LogLimitBytes          int64
 	SnapshotBytesPerSecond int64
 	RedactKeys             bool
+	HoldUpgrade            bool
 }
 
 // Overrides is the settings that differ from their defaults, as text.
@@ -32,6 +33,9 @@ type Definition struct {
 
 // Throttle is the one remedy that each node applies by itself, without the planner.
 const Throttle placement.Action = "throttle"
+
+// HoldUpgrade names the setting that keeps the active version where it is.
+const HoldUpgrade = "upgrade.hold"
 
 // Reset is the value that restores a setting's default.
 const Reset = "default"
@@ -90,6 +94,9 @@ func Definitions() []Definition {
 	}, Definition{
 		"redact-keys", "Whether logs, events and metrics show a digest in place of each key: on or off.",
 		func(s *Settings) value { return toggle{&s.RedactKeys} },
+	}, Definition{
+		HoldUpgrade, "Whether the active version stays where it is, so that nodes can go back to their earlier kvd: on or off.",
+		func(s *Settings) value { return toggle{&s.HoldUpgrade} },
 	})
 }
 

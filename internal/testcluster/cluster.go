@@ -94,7 +94,10 @@ func (c *Cluster) Add() int {
 	c.t.Helper()
 	i := c.addMachine()
 	c.Restart(i)
-	c.Eventually(fmt.Sprintf("node index %d joins or goes down", i), func() bool { return c.ID(i) != 0 || !c.Running(i) })
+	c.Eventually(fmt.Sprintf("node index %d joins or goes down", i), func() bool {
+		n := c.Node(i)
+		return c.ID(i) != 0 || !c.Running(i) || n != nil && n.Err() != nil
+	})
 	return i
 }
 

@@ -11,8 +11,6 @@ import (
 // refusalLife outlasts the pause between a refused peer's attempts.
 const refusalLife = 3 * time.Second
 
-var thisBuild = version.This.Header()
-
 // refusal is a peer's last call that was refused for its build, at an uptime.
 type refusal struct {
 	build version.Build
@@ -21,14 +19,15 @@ type refusal struct {
 
 // checkBuild returns a gRPC error unless this node can work with a caller.
 func (t *Transport) checkBuild(from keyspace.NodeID, header string) error {
-	if header == thisBuild {
+	ours := t.config.Version.Spoken()
+	if header == ours.Header() {
 		return nil
 	}
 	theirs := version.Parse(header)
-	err := version.Check(fmt.Sprint("node ", from), theirs, fmt.Sprint("node ", t.config.Node), version.This)
+	err := version.Check(fmt.Sprint("node ", from), theirs, fmt.Sprint("node ", t.config.Node), ours)
 	if p := t.peer(from); p != nil && err != nil {
 		if last := p.refused.Swap(&refusal{theirs, p.uptime()}); last == nil || last.build != theirs {
-			t.config.Logger.Error("refused a peer that has no protocol in common with this node", "peer", from, "its_version", theirs, "our_version", version.This)
+			t.config.Logger.Error("refused a peer that has no protocol in common with this node", "peer", from, "its_version", theirs, "our_version", ours)
 		}
 	}
 	return err

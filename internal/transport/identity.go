@@ -21,20 +21,19 @@ const (
 )
 
 // identity is the metadata of every call to one peer.
-type identity map[string]string
-
-func (t *Transport) identityTo(node keyspace.NodeID) identity {
-	return identity{
-		wire.ClusterHeader: string(t.config.Cluster),
-		fromHeader:         strconv.FormatUint(uint64(t.config.Node), 10),
-		toHeader:           strconv.FormatUint(uint64(node), 10),
-		addressHeader:      t.config.Address,
-		buildHeader:        thisBuild,
-	}
+type identity struct {
+	config *Config
+	to     keyspace.NodeID
 }
 
 func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return i, nil
+	return map[string]string{
+		wire.ClusterHeader: string(i.config.Cluster),
+		fromHeader:         strconv.FormatUint(uint64(i.config.Node), 10),
+		toHeader:           strconv.FormatUint(uint64(i.to), 10),
+		addressHeader:      i.config.Address,
+		buildHeader:        i.config.Version.Spoken().Header(),
+	}, nil
 }
 
 func (identity) RequireTransportSecurity() bool { return false }

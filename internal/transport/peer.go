@@ -62,7 +62,7 @@ type queued struct {
 }
 
 func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
-	options := slices.Concat(wire.DialOptions(), t.config.DialOptions, []grpc.DialOption{grpc.WithPerRPCCredentials(t.identityTo(node))})
+	options := slices.Concat(wire.DialOptions(), t.config.DialOptions, []grpc.DialOption{grpc.WithPerRPCCredentials(identity{&t.config, node})})
 	conn, err := grpc.NewClient(wire.Target(address), options...)
 	if err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 const (
@@ -35,6 +36,7 @@ type Config struct {
 	Node    keyspace.NodeID
 	// Address is where peers reach this node.
 	Address     string
+	Version     *version.Active
 	Clock       *clock.Clock
 	Logger      *slog.Logger
 	DialOptions []grpc.DialOption

@@ -13,9 +13,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"google.golang.org/grpc/metadata"
+
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
@@ -44,7 +47,7 @@ func startEcho(t *testing.T, cluster keyspace.ClusterID, id keyspace.NodeID) *ec
 	}
 	e := &echo{server: grpc.NewServer(wire.ServerOptions()...)}
 	e.Transport = New(Config{
-		Cluster: cluster, Node: id, Address: listener.Addr().String(), Clock: clock.New(nil), Logger: slog.New(slog.DiscardHandler),
+		Cluster: cluster, Node: id, Address: listener.Addr().String(), Version: version.NewActive(version.This), Clock: clock.New(nil), Logger: slog.New(slog.DiscardHandler),
 		Mistaken: func(_ keyspace.ClusterID, as keyspace.NodeID) { e.mistaken.Store(uint64(as)) },
 	})
 	e.SetHandler(e)
@@ -113,24 +116,24 @@ func TestPeerThatIsLeftOutIsDropped(t *testing.T) {
 
 func TestStrangersAreRefused(t *testing.T) {
 	for name, c := range map[string]struct {
-		identity identity
+		headers  map[string]string
 		want     string
 		mistaken uint64
 	}{
 		"a client":               {nil, "own nodes", 0},
-		"a malformed id":         {identity{wire.ClusterHeader: "ours", fromHeader: "two", toHeader: "1"}, "own nodes", 0},
-		"another cluster":        {identity{wire.ClusterHeader: "theirs", fromHeader: "2", toHeader: "7"}, "of cluster ours, not theirs", 7},
-		"meant for another node": {identity{wire.ClusterHeader: "ours", fromHeader: "2", toHeader: "3"}, "node 1, not node 3", 0},
-		"a copy of this node":    {identity{wire.ClusterHeader: "ours", fromHeader: "1", toHeader: "1"}, "this is node 1", 0},
+		"a malformed id":         {map[string]string{wire.ClusterHeader: "ours", fromHeader: "two", toHeader: "1"}, "own nodes", 0},
+		"another cluster":        {map[string]string{wire.ClusterHeader: "theirs", fromHeader: "2", toHeader: "7"}, "of cluster ours, not theirs", 7},
+		"meant for another node": {map[string]string{wire.ClusterHeader: "ours", fromHeader: "2", toHeader: "3"}, "node 1, not node 3", 0},
+		"a copy of this node":    {map[string]string{wire.ClusterHeader: "ours", fromHeader: "1", toHeader: "1"}, "this is node 1", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := startEcho(t, "ours", 1)
-			conn, err := grpc.NewClient(wire.Target(e.config.Address), append(wire.DialOptions(), grpc.WithPerRPCCredentials(c.identity))...)
+			conn, err := grpc.NewClient(wire.Target(e.config.Address), wire.DialOptions()...)
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer func() { _ = conn.Close() }()
-			link, err := peerpb.NewLinksClient(conn).Link(t.Context())
+			link, err := peerpb.NewLinksClient(conn).Link(metadata.NewOutgoingContext(t.Context(), metadata.New(c.headers)))
 			if err == nil {
 				_ = link.Send(&peerpb.Frame{Messages: []*peerpb.Message{{}}}) // the reason comes with the reply
 				_, err = link.CloseAndRecv()

@@ -1,8 +1,7 @@
 // Package version says which Heatsink a program is, and which others it can work with.
 //
-// A protocol is all that nodes must agree on: their messages, and what applying a log
-// entry does. A change that an older node would get wrong makes a new protocol. Nodes
-// work together if their ranges have one in common.
+// Each build speaks a range of protocols, and nodes work together if their ranges have one
+// in common. A cluster uses one protocol at a time, its active version.
 package version
 
 import (
@@ -22,13 +21,13 @@ import (
 // the one that the go command recorded.
 var (
 	release   = ""
-	protocols = "1-1"
+	protocols = "1-2"
 )
 
 // Build is one program's version, and the range of protocols that it speaks.
 type Build struct {
 	Version        string
-	Oldest, Newest uint32
+	Oldest, Newest Protocol
 }
 
 // This is the running program.
@@ -56,12 +55,18 @@ func Parse(header string) Build {
 
 // Proto returns the build as a message.
 func (b Build) Proto() *peerpb.Build {
-	return &peerpb.Build{Version: b.Version, OldestProtocol: b.Oldest, NewestProtocol: b.Newest}
+	return &peerpb.Build{Version: b.Version, OldestProtocol: uint32(b.Oldest), NewestProtocol: uint32(b.Newest)}
 }
 
 // From is the reverse of Proto.
 func From(b *peerpb.Build) Build {
-	return Build{b.GetVersion(), b.GetOldestProtocol(), b.GetNewestProtocol()}
+	return Build{b.GetVersion(), Protocol(b.GetOldestProtocol()), Protocol(b.GetNewestProtocol())}
+}
+
+// Since returns the build without the protocols before one.
+func (b Build) Since(p Protocol) Build {
+	b.Oldest = max(b.Oldest, p)
+	return b
 }
 
 // String is for people.
@@ -89,13 +94,25 @@ func Check(name string, build Build, otherName string, other Build) error {
 	if build.worksWith(other) {
 		return nil
 	}
-	refusal, _ := status.Newf(codes.FailedPrecondition, // it fails only for the code OK
-		"%s runs kvd %s and %s runs %s, which have no protocol in common; run a version that has one in common with every node",
-		name, build, otherName, other).WithDetails(&errdetails.ErrorInfo{Reason: mismatchReason, Domain: "heatsink"})
+	return mismatch("%s runs kvd %s and %s runs %s, which have no protocol in common; run a version that has one in common with every node",
+		name, build, otherName, other)
+}
+
+// CheckActive returns a gRPC error unless a named node speaks the cluster's active version.
+func CheckActive(name string, build Build, active Protocol) error {
+	if build.Oldest <= active && active <= build.Newest {
+		return nil
+	}
+	return mismatch("%s runs kvd %s, but the cluster's active version is %d; run a kvd that speaks protocol %[3]d", name, build, active)
+}
+
+func mismatch(format string, args ...any) error {
+	info := &errdetails.ErrorInfo{Reason: mismatchReason, Domain: "heatsink"}
+	refusal, _ := status.Newf(codes.FailedPrecondition, format, args...).WithDetails(info) // it fails only for the code OK
 	return refusal.Err()
 }
 
-// IsMismatch reports whether an error came from Check, on this node or another.
+// IsMismatch reports whether an error came from Check or CheckActive, on this node or another.
 func IsMismatch(err error) bool {
 	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
 		info, ok := detail.(*errdetails.ErrorInfo)

@@ -9,7 +9,7 @@ import (
 
 func TestBuildsWorkTogetherExactlyIfTheyShareAProtocol(t *testing.T) {
 	build := rapid.Custom(func(t *rapid.T) Build {
-		return Build{rapid.String().Draw(t, "version"), rapid.Uint32Range(1, 4).Draw(t, "oldest"), rapid.Uint32Range(1, 4).Draw(t, "newest")}
+		return Build{rapid.String().Draw(t, "version"), Protocol(rapid.IntRange(1, 4).Draw(t, "oldest")), Protocol(rapid.IntRange(1, 4).Draw(t, "newest"))}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		a, b, shared := build.Draw(t, "a"), build.Draw(t, "b"), false

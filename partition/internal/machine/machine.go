@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/retry"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -21,6 +22,8 @@ type Machine struct {
 	// Replica is this node's id within the partition.
 	Replica keyspace.ReplicaID
 
+	// rules is the protocol of the entry that is being applied.
+	rules   version.Protocol
 	retries retry.Table
 	batch   *storage.Batch
 	effects Effects
@@ -64,9 +67,10 @@ func (m *Machine) joinRetries(pages ...*peerpb.RetryPage) {
 // Retries returns the whole retry table.
 func (m *Machine) Retries() *peerpb.RetryPage { return m.retries.Whole() }
 
-// Advance begins an entry. The calls that follow are its content.
-func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, at storage.Timestamp) {
-	m.Applied, m.AppliedTerm = index, term
+// Advance begins an entry, whose command is nil if it has none. The calls that follow are its content.
+func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
+	m.Applied, m.AppliedTerm, m.rules = index, term, version.Stored(command.GetVersion())
+	at := storage.Timestamp(command.GetTime())
 	// Replicas of a frozen partition are absorbed at different indexes, so all
 	// that a merge takes from them must stand still.
 	if m.Frozen != nil || at <= m.Time {

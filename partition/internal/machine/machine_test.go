@@ -14,6 +14,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -34,6 +35,7 @@ type rig struct {
 	machines []*Machine
 	now      storage.Timestamp
 	lastID   uint64
+	rules    version.Protocol
 }
 
 func newRig(t failer) *rig {
@@ -43,12 +45,12 @@ func newRig(t failer) *rig {
 	}
 	t.Cleanup(func() { _ = store.Close() })
 	first := New(store, 1, Newborn(keyspace.Descriptor{ID: 2, Range: keyspace.UserRange, Epoch: 1}))
-	return &rig{t: t, store: store, machines: []*Machine{first}, now: storage.Timestamp(time.Hour), lastID: 2}
+	return &rig{t: t, store: store, machines: []*Machine{first}, now: storage.Timestamp(time.Hour), lastID: 2, rules: version.This.Newest}
 }
 
 // entry begins the next entry of a partition.
 func (r *rig) entry(m *Machine) *Machine {
-	m.Advance(m.Applied+1, 1, r.now)
+	m.Advance(m.Applied+1, 1, &peerpb.Command{Time: int64(r.now), Version: r.rules.Field()})
 	return m
 }
 

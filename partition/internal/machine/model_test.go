@@ -43,6 +43,7 @@ func (m *model) write(op *pb.Op, version uint64) *pb.Result {
 		if !proto.Equal(first.op, op) {
 			return &pb.Result{Code: pb.Code_CODE_REQUEST_ID_REUSED}
 		}
+		m.requests[id] = firstRequest{first.op, first.result, m.now}
 		return first.result
 	}
 	result := m.execute(op, version)

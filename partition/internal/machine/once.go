@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/partition/internal/retry"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -74,8 +75,19 @@ func (m *Machine) writeOnce(address keyspace.Address, op *pb.Op) retry.Outcome {
 	}
 	if outcome.Code < pb.Code_CODE_MISROUTED {
 		m.retries.Add(write, outcome)
+		m.boundRetries()
 	}
 	return outcome
+}
+
+func (m *Machine) boundRetries() {
+	switch {
+	case !m.retries.Full():
+	case m.rules >= version.RenewedRequests:
+		m.retries.EvictFlooders()
+	default:
+		m.retries.EvictSilent()
+	}
 }
 
 // bucketed reports whether a write belongs in a lane. A salt's last steps do not: they stay
@@ -92,17 +104,26 @@ func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) retry.Outcom
 			return retry.Outcome{Code: pb.Code_CODE_REQUEST_ID_REUSED}
 		}
 		r := first.GetResult()
+		if m.rules >= version.RenewedRequests {
+			m.remember(request, mark, r)
+		}
 		return retry.Outcome{Code: r.GetCode(), Found: r.GetFound(), Version: r.GetVersion(), Number: r.GetNumber(), ExpireTime: storage.Timestamp(r.GetExpireTime())}
 	}
 	outcome := m.execute(address, op)
 	if outcome.Code >= pb.Code_CODE_MISROUTED { // it is yet to be applied
 		return outcome
 	}
-	remembered := &peerpb.Remembered{ExpireTime: int64(m.Time.Add(requestLife)), Fingerprint: mark, Result: new(pb.Result)}
-	fill(remembered.Result, outcome)
-	m.batch.Remember(request, remembered)
-	m.noteExpiry(storage.Timestamp(remembered.ExpireTime))
+	result := new(pb.Result)
+	fill(result, outcome)
+	m.remember(request, mark, result)
 	return outcome
+}
+
+// remember keeps a request's result for requestLife from now.
+func (m *Machine) remember(request storage.Request, fingerprint []byte, result *pb.Result) {
+	expiry := m.Time.Add(requestLife)
+	m.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
+	m.noteExpiry(expiry)
 }
 
 // fingerprint tells apart the requests that one id may be given to. It is stored,

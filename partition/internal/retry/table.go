@@ -9,7 +9,6 @@ package retry
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,12 +16,8 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-const (
-	// life is how long a silent writer is remembered.
-	life = 10 * time.Minute
-	// maxSize bounds writers and rows together. Past it, the longest silent go.
-	maxSize = 100_000
-)
+// life is how long a silent writer is remembered.
+const life = 10 * time.Minute
 
 type (
 	// Writer is the random id of whoever numbers a write.
@@ -110,7 +105,7 @@ func (t *Table) Check(w Write) (Verdict, Outcome) {
 // Dropped returns the stamp at or before which no write is taken.
 func (t *Table) Dropped() storage.Timestamp { return t.dropped }
 
-// Add records the outcome of a fresh write.
+// Add records the outcome of a fresh write. The caller then evicts if the table is Full.
 func (t *Table) Add(w Write, outcome Outcome) {
 	h := t.advance(w.Writer, w.LowestOpen, w.Stamp)
 	r := row{w.Sequence, outcome}
@@ -119,9 +114,6 @@ func (t *Table) Add(w Write, outcome Outcome) {
 		t.changed = append(t.changed, w.Writer)
 	}
 	h.unsaved = r.appendTo(h.unsaved)
-	if t.size > maxSize {
-		t.shrink()
-	}
 }
 
 func (t *Table) advance(writer Writer, lowestOpen Sequence, stamp storage.Timestamp) *history {
@@ -156,18 +148,6 @@ func (t *Table) Age(now storage.Timestamp) {
 		if h.newestStamp.Add(life) < now {
 			t.drop(writer)
 		}
-	}
-}
-
-func (t *Table) shrink() {
-	oldestFirst := slices.SortedFunc(maps.Keys(t.writers), func(a, b Writer) int {
-		return cmp.Or(cmp.Compare(t.writers[a].newestStamp, t.writers[b].newestStamp), cmp.Compare(a, b))
-	})
-	for _, writer := range oldestFirst {
-		if t.size <= maxSize*3/4 {
-			return
-		}
-		t.drop(writer)
 	}
 }
 

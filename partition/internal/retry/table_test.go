@@ -124,7 +124,9 @@ func TestTableIsBoundedAndDropsTheLongestSilent(t *testing.T) {
 	var table Table
 	write := func(i int) Write { return Write{Writer: Writer(i), Sequence: 1, Stamp: storage.Timestamp(i)} }
 	for i := 1; i <= maxSize; i++ {
-		table.Add(write(i), Outcome{})
+		if table.Add(write(i), Outcome{}); table.Full() {
+			table.EvictFlooders()
+		}
 	}
 	if writers := len(table.Whole().Writers); 2*writers > maxSize {
 		t.Errorf("the table has %d writers with a row each", writers)

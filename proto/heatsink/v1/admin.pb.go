@@ -126,7 +126,7 @@ func (x CreateTenantRequest_Layout) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateTenantRequest_Layout.Descriptor instead.
 func (CreateTenantRequest_Layout) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43, 0}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45, 0}
 }
 
 type InitRequest struct {
@@ -273,9 +273,14 @@ type StatusResponse struct {
 	// By id, without those that were removed.
 	Nodes []*NodeStatus `protobuf:"bytes,8,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The steps in flight, for people.
-	Steps         []string `protobuf:"bytes,9,rep,name=steps,proto3" json:"steps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Steps []string `protobuf:"bytes,9,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The protocol that all nodes use. It rises by itself once every node speaks a
+	// newer one, unless the setting upgrade.hold is on.
+	ActiveVersion uint32 `protobuf:"varint,10,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`
+	// What keeps the active version below the newest that some node speaks, or empty.
+	UpgradeWaitsFor string `protobuf:"bytes,11,opt,name=upgrade_waits_for,json=upgradeWaitsFor,proto3" json:"upgrade_waits_for,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -369,6 +374,20 @@ func (x *StatusResponse) GetSteps() []string {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetActiveVersion() uint32 {
+	if x != nil {
+		return x.ActiveVersion
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetUpgradeWaitsFor() string {
+	if x != nil {
+		return x.UpgradeWaitsFor
+	}
+	return ""
 }
 
 type NodeStatus struct {
@@ -739,6 +758,95 @@ func (x *VerifyResponse) GetTotal() uint32 {
 	return 0
 }
 
+type ResetClockRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetClockRequest) Reset() {
+	*x = ResetClockRequest{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetClockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetClockRequest) ProtoMessage() {}
+
+func (x *ResetClockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetClockRequest.ProtoReflect.Descriptor instead.
+func (*ResetClockRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+type ResetClockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's time afterwards, and how far forward it was set; back, if negative.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Step          *durationpb.Duration   `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetClockResponse) Reset() {
+	*x = ResetClockResponse{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetClockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetClockResponse) ProtoMessage() {}
+
+func (x *ResetClockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetClockResponse.ProtoReflect.Descriptor instead.
+func (*ResetClockResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ResetClockResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ResetClockResponse) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
 // Progress is one line about a long call. The last one tells the result.
 type Progress struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -752,7 +860,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[8]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +872,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[8]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +885,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Progress) GetMessage() string {
@@ -812,7 +920,7 @@ type DrainNodeRequest struct {
 
 func (x *DrainNodeRequest) Reset() {
 	*x = DrainNodeRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[9]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +932,7 @@ func (x *DrainNodeRequest) String() string {
 func (*DrainNodeRequest) ProtoMessage() {}
 
 func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[9]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +945,7 @@ func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
 func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DrainNodeRequest) GetNode() uint64 {
@@ -863,7 +971,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[10]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +983,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[10]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +996,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RemoveNodeRequest) GetNode() uint64 {
@@ -906,7 +1014,7 @@ type ListPartitionsRequest struct {
 
 func (x *ListPartitionsRequest) Reset() {
 	*x = ListPartitionsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[11]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1026,7 @@ func (x *ListPartitionsRequest) String() string {
 func (*ListPartitionsRequest) ProtoMessage() {}
 
 func (x *ListPartitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[11]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1039,7 @@ func (x *ListPartitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPartitionsRequest.ProtoReflect.Descriptor instead.
 func (*ListPartitionsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type ListPartitionsResponse struct {
@@ -943,7 +1051,7 @@ type ListPartitionsResponse struct {
 
 func (x *ListPartitionsResponse) Reset() {
 	*x = ListPartitionsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[12]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1063,7 @@ func (x *ListPartitionsResponse) String() string {
 func (*ListPartitionsResponse) ProtoMessage() {}
 
 func (x *ListPartitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[12]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1076,7 @@ func (x *ListPartitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPartitionsResponse.ProtoReflect.Descriptor instead.
 func (*ListPartitionsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListPartitionsResponse) GetPartitions() []*PartitionStatus {
@@ -993,7 +1101,7 @@ type Bound struct {
 
 func (x *Bound) Reset() {
 	*x = Bound{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[13]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1113,7 @@ func (x *Bound) String() string {
 func (*Bound) ProtoMessage() {}
 
 func (x *Bound) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[13]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1126,7 @@ func (x *Bound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bound.ProtoReflect.Descriptor instead.
 func (*Bound) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Bound) GetTenant() string {
@@ -1075,7 +1183,7 @@ type PartitionStatus struct {
 
 func (x *PartitionStatus) Reset() {
 	*x = PartitionStatus{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[14]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1195,7 @@ func (x *PartitionStatus) String() string {
 func (*PartitionStatus) ProtoMessage() {}
 
 func (x *PartitionStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[14]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1208,7 @@ func (x *PartitionStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionStatus.ProtoReflect.Descriptor instead.
 func (*PartitionStatus) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PartitionStatus) GetId() uint64 {
@@ -1218,7 +1326,7 @@ type SpanStatus struct {
 
 func (x *SpanStatus) Reset() {
 	*x = SpanStatus{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1338,7 @@ func (x *SpanStatus) String() string {
 func (*SpanStatus) ProtoMessage() {}
 
 func (x *SpanStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[15]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1351,7 @@ func (x *SpanStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpanStatus.ProtoReflect.Descriptor instead.
 func (*SpanStatus) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SpanStatus) GetTenant() string {
@@ -1303,7 +1411,7 @@ type SaltStatus struct {
 
 func (x *SaltStatus) Reset() {
 	*x = SaltStatus{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1423,7 @@ func (x *SaltStatus) String() string {
 func (*SaltStatus) ProtoMessage() {}
 
 func (x *SaltStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[16]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1436,7 @@ func (x *SaltStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltStatus.ProtoReflect.Descriptor instead.
 func (*SaltStatus) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SaltStatus) GetTenant() string {
@@ -1379,7 +1487,7 @@ type SplitPartitionRequest struct {
 
 func (x *SplitPartitionRequest) Reset() {
 	*x = SplitPartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1499,7 @@ func (x *SplitPartitionRequest) String() string {
 func (*SplitPartitionRequest) ProtoMessage() {}
 
 func (x *SplitPartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[17]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1512,7 @@ func (x *SplitPartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitPartitionRequest.ProtoReflect.Descriptor instead.
 func (*SplitPartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SplitPartitionRequest) GetTenant() string {
@@ -1439,7 +1547,7 @@ type MergePartitionRequest struct {
 
 func (x *MergePartitionRequest) Reset() {
 	*x = MergePartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1559,7 @@ func (x *MergePartitionRequest) String() string {
 func (*MergePartitionRequest) ProtoMessage() {}
 
 func (x *MergePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[18]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1572,7 @@ func (x *MergePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergePartitionRequest.ProtoReflect.Descriptor instead.
 func (*MergePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MergePartitionRequest) GetPartition() uint64 {
@@ -1492,7 +1600,7 @@ type MovePartitionRequest struct {
 
 func (x *MovePartitionRequest) Reset() {
 	*x = MovePartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1612,7 @@ func (x *MovePartitionRequest) String() string {
 func (*MovePartitionRequest) ProtoMessage() {}
 
 func (x *MovePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[19]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1625,7 @@ func (x *MovePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovePartitionRequest.ProtoReflect.Descriptor instead.
 func (*MovePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *MovePartitionRequest) GetPartition() uint64 {
@@ -1551,7 +1659,7 @@ type LeadPartitionRequest struct {
 
 func (x *LeadPartitionRequest) Reset() {
 	*x = LeadPartitionRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1671,7 @@ func (x *LeadPartitionRequest) String() string {
 func (*LeadPartitionRequest) ProtoMessage() {}
 
 func (x *LeadPartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[20]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1684,7 @@ func (x *LeadPartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeadPartitionRequest.ProtoReflect.Descriptor instead.
 func (*LeadPartitionRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LeadPartitionRequest) GetPartition() uint64 {
@@ -1601,7 +1709,7 @@ type HotRequest struct {
 
 func (x *HotRequest) Reset() {
 	*x = HotRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1721,7 @@ func (x *HotRequest) String() string {
 func (*HotRequest) ProtoMessage() {}
 
 func (x *HotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[21]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1734,7 @@ func (x *HotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotRequest.ProtoReflect.Descriptor instead.
 func (*HotRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 type HotResponse struct {
@@ -1648,7 +1756,7 @@ type HotResponse struct {
 
 func (x *HotResponse) Reset() {
 	*x = HotResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1768,7 @@ func (x *HotResponse) String() string {
 func (*HotResponse) ProtoMessage() {}
 
 func (x *HotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[22]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1781,7 @@ func (x *HotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotResponse.ProtoReflect.Descriptor instead.
 func (*HotResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HotResponse) GetKeys() []*HotKey {
@@ -1747,7 +1855,7 @@ type HotSequence struct {
 
 func (x *HotSequence) Reset() {
 	*x = HotSequence{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1867,7 @@ func (x *HotSequence) String() string {
 func (*HotSequence) ProtoMessage() {}
 
 func (x *HotSequence) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[23]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1880,7 @@ func (x *HotSequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotSequence.ProtoReflect.Descriptor instead.
 func (*HotSequence) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HotSequence) GetTenant() string {
@@ -1826,7 +1934,7 @@ type Heat struct {
 
 func (x *Heat) Reset() {
 	*x = Heat{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1838,7 +1946,7 @@ func (x *Heat) String() string {
 func (*Heat) ProtoMessage() {}
 
 func (x *Heat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[24]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1851,7 +1959,7 @@ func (x *Heat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heat.ProtoReflect.Descriptor instead.
 func (*Heat) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Heat) GetReadsPerS() float64 {
@@ -1903,7 +2011,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2023,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2036,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *HotKey) GetTenant() string {
@@ -1979,7 +2087,7 @@ type HotPartition struct {
 
 func (x *HotPartition) Reset() {
 	*x = HotPartition{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2099,7 @@ func (x *HotPartition) String() string {
 func (*HotPartition) ProtoMessage() {}
 
 func (x *HotPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2112,7 @@ func (x *HotPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotPartition.ProtoReflect.Descriptor instead.
 func (*HotPartition) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *HotPartition) GetId() uint64 {
@@ -2052,7 +2160,7 @@ type HotTenant struct {
 
 func (x *HotTenant) Reset() {
 	*x = HotTenant{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2172,7 @@ func (x *HotTenant) String() string {
 func (*HotTenant) ProtoMessage() {}
 
 func (x *HotTenant) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2185,7 @@ func (x *HotTenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotTenant.ProtoReflect.Descriptor instead.
 func (*HotTenant) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *HotTenant) GetTenant() string {
@@ -2104,7 +2212,7 @@ type HotCaller struct {
 
 func (x *HotCaller) Reset() {
 	*x = HotCaller{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2116,7 +2224,7 @@ func (x *HotCaller) String() string {
 func (*HotCaller) ProtoMessage() {}
 
 func (x *HotCaller) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2129,7 +2237,7 @@ func (x *HotCaller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotCaller.ProtoReflect.Descriptor instead.
 func (*HotCaller) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HotCaller) GetCaller() string {
@@ -2160,7 +2268,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2280,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2293,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *EventsRequest) GetAfter() uint64 {
@@ -2219,7 +2327,7 @@ type Event struct {
 	// or one of: outcome (the load some seconds after a step), observe (what would
 	// have been done), give-up, throttle, limit, cache, config, token, delete (of a
 	// tenant), join, node-down, node-up, node-dead, drain, remove-node, controller,
-	// disk-full, disk-room, corrupt.
+	// disk-full, disk-room, corrupt, upgrade, clock.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
@@ -2239,7 +2347,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2359,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2372,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -2354,7 +2462,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2474,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2487,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ExplainRequest) GetTenant() string {
@@ -2417,7 +2525,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2429,7 +2537,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2442,7 +2550,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ExplainResponse) GetPartition() *PartitionStatus {
@@ -2511,7 +2619,7 @@ type ListSettingsRequest struct {
 
 func (x *ListSettingsRequest) Reset() {
 	*x = ListSettingsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2523,7 +2631,7 @@ func (x *ListSettingsRequest) String() string {
 func (*ListSettingsRequest) ProtoMessage() {}
 
 func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2536,7 +2644,7 @@ func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListSettingsRequest) GetName() string {
@@ -2555,7 +2663,7 @@ type ListSettingsResponse struct {
 
 func (x *ListSettingsResponse) Reset() {
 	*x = ListSettingsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2567,7 +2675,7 @@ func (x *ListSettingsResponse) String() string {
 func (*ListSettingsResponse) ProtoMessage() {}
 
 func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2580,7 +2688,7 @@ func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListSettingsResponse) GetSettings() []*Setting {
@@ -2602,7 +2710,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2614,7 +2722,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2627,7 +2735,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Setting) GetName() string {
@@ -2669,7 +2777,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +2789,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +2802,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetSettingRequest) GetName() string {
@@ -2725,7 +2833,7 @@ type CacheKeyRequest struct {
 
 func (x *CacheKeyRequest) Reset() {
 	*x = CacheKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +2845,7 @@ func (x *CacheKeyRequest) String() string {
 func (*CacheKeyRequest) ProtoMessage() {}
 
 func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2750,7 +2858,7 @@ func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyRequest.ProtoReflect.Descriptor instead.
 func (*CacheKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CacheKeyRequest) GetTenant() string {
@@ -2790,7 +2898,7 @@ type CacheKeyResponse struct {
 
 func (x *CacheKeyResponse) Reset() {
 	*x = CacheKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2802,7 +2910,7 @@ func (x *CacheKeyResponse) String() string {
 func (*CacheKeyResponse) ProtoMessage() {}
 
 func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2815,7 +2923,7 @@ func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyResponse.ProtoReflect.Descriptor instead.
 func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CacheKeyResponse) GetExpireTime() *timestamppb.Timestamp {
@@ -2838,7 +2946,7 @@ type SaltKeyRequest struct {
 
 func (x *SaltKeyRequest) Reset() {
 	*x = SaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2850,7 +2958,7 @@ func (x *SaltKeyRequest) String() string {
 func (*SaltKeyRequest) ProtoMessage() {}
 
 func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2863,7 +2971,7 @@ func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*SaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SaltKeyRequest) GetTenant() string {
@@ -2896,7 +3004,7 @@ type SaltKeyResponse struct {
 
 func (x *SaltKeyResponse) Reset() {
 	*x = SaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2908,7 +3016,7 @@ func (x *SaltKeyResponse) String() string {
 func (*SaltKeyResponse) ProtoMessage() {}
 
 func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2921,7 +3029,7 @@ func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*SaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SaltKeyResponse) GetStripes() uint32 {
@@ -2941,7 +3049,7 @@ type UnsaltKeyRequest struct {
 
 func (x *UnsaltKeyRequest) Reset() {
 	*x = UnsaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2953,7 +3061,7 @@ func (x *UnsaltKeyRequest) String() string {
 func (*UnsaltKeyRequest) ProtoMessage() {}
 
 func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2966,7 +3074,7 @@ func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *UnsaltKeyRequest) GetTenant() string {
@@ -2993,7 +3101,7 @@ type UnsaltKeyResponse struct {
 
 func (x *UnsaltKeyResponse) Reset() {
 	*x = UnsaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3005,7 +3113,7 @@ func (x *UnsaltKeyResponse) String() string {
 func (*UnsaltKeyResponse) ProtoMessage() {}
 
 func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3018,7 +3126,7 @@ func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *UnsaltKeyResponse) GetWasSalted() bool {
@@ -3042,7 +3150,7 @@ type CreateTenantRequest struct {
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3054,7 +3162,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3067,7 +3175,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CreateTenantRequest) GetTenant() string {
@@ -3108,7 +3216,7 @@ type CreateTenantResponse struct {
 
 func (x *CreateTenantResponse) Reset() {
 	*x = CreateTenantResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3120,7 +3228,7 @@ func (x *CreateTenantResponse) String() string {
 func (*CreateTenantResponse) ProtoMessage() {}
 
 func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3133,7 +3241,7 @@ func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
 func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CreateTenantResponse) GetLanes() uint32 {
@@ -3153,7 +3261,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
 	"\afounder\x18\x02 \x01(\tR\afounder\"\x0f\n" +
-	"\rStatusRequest\"\xb7\x02\n" +
+	"\rStatusRequest\"\x8a\x03\n" +
 	"\x0eStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -3168,7 +3276,10 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x10under_replicated\x18\x06 \x01(\rR\x0funderReplicated\x12 \n" +
 	"\vunavailable\x18\a \x01(\rR\vunavailable\x12-\n" +
 	"\x05nodes\x18\b \x03(\v2\x17.heatsink.v1.NodeStatusR\x05nodes\x12\x14\n" +
-	"\x05steps\x18\t \x03(\tR\x05steps\"\xad\x04\n" +
+	"\x05steps\x18\t \x03(\tR\x05steps\x12%\n" +
+	"\x0eactive_version\x18\n" +
+	" \x01(\rR\ractiveVersion\x12*\n" +
+	"\x11upgrade_waits_for\x18\v \x01(\tR\x0fupgradeWaitsFor\"\xad\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -3207,7 +3318,11 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"VERDICT_OK\x10\x01\x12\x12\n" +
 	"\x0eVERDICT_FAILED\x10\x02\x12\x16\n" +
-	"\x12VERDICT_INCOMPLETE\x10\x03\"N\n" +
+	"\x12VERDICT_INCOMPLETE\x10\x03\"\x13\n" +
+	"\x11ResetClockRequest\"s\n" +
+	"\x12ResetClockResponse\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12-\n" +
+	"\x04step\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04step\"N\n" +
 	"\bProgress\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\rR\x04done\x12\x14\n" +
@@ -3389,11 +3504,13 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
 	"\vLAYOUT_HASH\x10\x02\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
-	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xfb\x13\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xca\x14\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
-	"\x06Verify\x12\x1a.heatsink.v1.VerifyRequest\x1a\x1b.heatsink.v1.VerifyResponse0\x01\x12C\n" +
+	"\x06Verify\x12\x1a.heatsink.v1.VerifyRequest\x1a\x1b.heatsink.v1.VerifyResponse0\x01\x12M\n" +
+	"\n" +
+	"ResetClock\x12\x1e.heatsink.v1.ResetClockRequest\x1a\x1f.heatsink.v1.ResetClockResponse\x12C\n" +
 	"\tDrainNode\x12\x1d.heatsink.v1.DrainNodeRequest\x1a\x15.heatsink.v1.Progress0\x01\x12E\n" +
 	"\n" +
 	"RemoveNode\x12\x1e.heatsink.v1.RemoveNodeRequest\x1a\x15.heatsink.v1.Progress0\x01\x12Y\n" +
@@ -3443,7 +3560,7 @@ func file_heatsink_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_heatsink_v1_admin_proto_goTypes = []any{
 	(VerifyResponse_Verdict)(0),     // 0: heatsink.v1.VerifyResponse.Verdict
 	(CreateTenantRequest_Layout)(0), // 1: heatsink.v1.CreateTenantRequest.Layout
@@ -3455,185 +3572,191 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*NodeCounters)(nil),            // 7: heatsink.v1.NodeCounters
 	(*VerifyRequest)(nil),           // 8: heatsink.v1.VerifyRequest
 	(*VerifyResponse)(nil),          // 9: heatsink.v1.VerifyResponse
-	(*Progress)(nil),                // 10: heatsink.v1.Progress
-	(*DrainNodeRequest)(nil),        // 11: heatsink.v1.DrainNodeRequest
-	(*RemoveNodeRequest)(nil),       // 12: heatsink.v1.RemoveNodeRequest
-	(*ListPartitionsRequest)(nil),   // 13: heatsink.v1.ListPartitionsRequest
-	(*ListPartitionsResponse)(nil),  // 14: heatsink.v1.ListPartitionsResponse
-	(*Bound)(nil),                   // 15: heatsink.v1.Bound
-	(*PartitionStatus)(nil),         // 16: heatsink.v1.PartitionStatus
-	(*SpanStatus)(nil),              // 17: heatsink.v1.SpanStatus
-	(*SaltStatus)(nil),              // 18: heatsink.v1.SaltStatus
-	(*SplitPartitionRequest)(nil),   // 19: heatsink.v1.SplitPartitionRequest
-	(*MergePartitionRequest)(nil),   // 20: heatsink.v1.MergePartitionRequest
-	(*MovePartitionRequest)(nil),    // 21: heatsink.v1.MovePartitionRequest
-	(*LeadPartitionRequest)(nil),    // 22: heatsink.v1.LeadPartitionRequest
-	(*HotRequest)(nil),              // 23: heatsink.v1.HotRequest
-	(*HotResponse)(nil),             // 24: heatsink.v1.HotResponse
-	(*HotSequence)(nil),             // 25: heatsink.v1.HotSequence
-	(*Heat)(nil),                    // 26: heatsink.v1.Heat
-	(*HotKey)(nil),                  // 27: heatsink.v1.HotKey
-	(*HotPartition)(nil),            // 28: heatsink.v1.HotPartition
-	(*HotTenant)(nil),               // 29: heatsink.v1.HotTenant
-	(*HotCaller)(nil),               // 30: heatsink.v1.HotCaller
-	(*EventsRequest)(nil),           // 31: heatsink.v1.EventsRequest
-	(*Event)(nil),                   // 32: heatsink.v1.Event
-	(*ExplainRequest)(nil),          // 33: heatsink.v1.ExplainRequest
-	(*ExplainResponse)(nil),         // 34: heatsink.v1.ExplainResponse
-	(*ListSettingsRequest)(nil),     // 35: heatsink.v1.ListSettingsRequest
-	(*ListSettingsResponse)(nil),    // 36: heatsink.v1.ListSettingsResponse
-	(*Setting)(nil),                 // 37: heatsink.v1.Setting
-	(*SetSettingRequest)(nil),       // 38: heatsink.v1.SetSettingRequest
-	(*CacheKeyRequest)(nil),         // 39: heatsink.v1.CacheKeyRequest
-	(*CacheKeyResponse)(nil),        // 40: heatsink.v1.CacheKeyResponse
-	(*SaltKeyRequest)(nil),          // 41: heatsink.v1.SaltKeyRequest
-	(*SaltKeyResponse)(nil),         // 42: heatsink.v1.SaltKeyResponse
-	(*UnsaltKeyRequest)(nil),        // 43: heatsink.v1.UnsaltKeyRequest
-	(*UnsaltKeyResponse)(nil),       // 44: heatsink.v1.UnsaltKeyResponse
-	(*CreateTenantRequest)(nil),     // 45: heatsink.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),    // 46: heatsink.v1.CreateTenantResponse
-	(*timestamppb.Timestamp)(nil),   // 47: google.protobuf.Timestamp
-	(*Limit)(nil),                   // 48: heatsink.v1.Limit
-	(*Throttle)(nil),                // 49: heatsink.v1.Throttle
+	(*ResetClockRequest)(nil),       // 10: heatsink.v1.ResetClockRequest
+	(*ResetClockResponse)(nil),      // 11: heatsink.v1.ResetClockResponse
+	(*Progress)(nil),                // 12: heatsink.v1.Progress
+	(*DrainNodeRequest)(nil),        // 13: heatsink.v1.DrainNodeRequest
+	(*RemoveNodeRequest)(nil),       // 14: heatsink.v1.RemoveNodeRequest
+	(*ListPartitionsRequest)(nil),   // 15: heatsink.v1.ListPartitionsRequest
+	(*ListPartitionsResponse)(nil),  // 16: heatsink.v1.ListPartitionsResponse
+	(*Bound)(nil),                   // 17: heatsink.v1.Bound
+	(*PartitionStatus)(nil),         // 18: heatsink.v1.PartitionStatus
+	(*SpanStatus)(nil),              // 19: heatsink.v1.SpanStatus
+	(*SaltStatus)(nil),              // 20: heatsink.v1.SaltStatus
+	(*SplitPartitionRequest)(nil),   // 21: heatsink.v1.SplitPartitionRequest
+	(*MergePartitionRequest)(nil),   // 22: heatsink.v1.MergePartitionRequest
+	(*MovePartitionRequest)(nil),    // 23: heatsink.v1.MovePartitionRequest
+	(*LeadPartitionRequest)(nil),    // 24: heatsink.v1.LeadPartitionRequest
+	(*HotRequest)(nil),              // 25: heatsink.v1.HotRequest
+	(*HotResponse)(nil),             // 26: heatsink.v1.HotResponse
+	(*HotSequence)(nil),             // 27: heatsink.v1.HotSequence
+	(*Heat)(nil),                    // 28: heatsink.v1.Heat
+	(*HotKey)(nil),                  // 29: heatsink.v1.HotKey
+	(*HotPartition)(nil),            // 30: heatsink.v1.HotPartition
+	(*HotTenant)(nil),               // 31: heatsink.v1.HotTenant
+	(*HotCaller)(nil),               // 32: heatsink.v1.HotCaller
+	(*EventsRequest)(nil),           // 33: heatsink.v1.EventsRequest
+	(*Event)(nil),                   // 34: heatsink.v1.Event
+	(*ExplainRequest)(nil),          // 35: heatsink.v1.ExplainRequest
+	(*ExplainResponse)(nil),         // 36: heatsink.v1.ExplainResponse
+	(*ListSettingsRequest)(nil),     // 37: heatsink.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),    // 38: heatsink.v1.ListSettingsResponse
+	(*Setting)(nil),                 // 39: heatsink.v1.Setting
+	(*SetSettingRequest)(nil),       // 40: heatsink.v1.SetSettingRequest
+	(*CacheKeyRequest)(nil),         // 41: heatsink.v1.CacheKeyRequest
+	(*CacheKeyResponse)(nil),        // 42: heatsink.v1.CacheKeyResponse
+	(*SaltKeyRequest)(nil),          // 43: heatsink.v1.SaltKeyRequest
+	(*SaltKeyResponse)(nil),         // 44: heatsink.v1.SaltKeyResponse
+	(*UnsaltKeyRequest)(nil),        // 45: heatsink.v1.UnsaltKeyRequest
+	(*UnsaltKeyResponse)(nil),       // 46: heatsink.v1.UnsaltKeyResponse
+	(*CreateTenantRequest)(nil),     // 47: heatsink.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),    // 48: heatsink.v1.CreateTenantResponse
+	(*timestamppb.Timestamp)(nil),   // 49: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),     // 50: google.protobuf.Duration
-	(*HeatMapRequest)(nil),          // 51: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 52: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 53: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 54: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 55: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 56: heatsink.v1.DeleteTenantRequest
-	(*SetLimitRequest)(nil),         // 57: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 58: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 59: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 60: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 61: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 62: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 63: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 64: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 65: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 66: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 67: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 68: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 69: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 70: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 71: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 72: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 73: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 74: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 75: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 76: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 77: heatsink.v1.RestoreResponse
+	(*Limit)(nil),                   // 51: heatsink.v1.Limit
+	(*Throttle)(nil),                // 52: heatsink.v1.Throttle
+	(*HeatMapRequest)(nil),          // 53: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 54: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 55: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 56: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 57: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 58: heatsink.v1.DeleteTenantRequest
+	(*SetLimitRequest)(nil),         // 59: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 60: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 61: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 62: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 63: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 64: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 65: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 66: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 67: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 68: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 69: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 70: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 71: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 72: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 73: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 74: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 75: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 76: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 77: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 78: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 79: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
 	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
-	47, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
+	49, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	16, // 4: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
-	15, // 5: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
-	15, // 6: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
-	17, // 7: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
-	18, // 8: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
-	27, // 9: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
-	28, // 10: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
-	29, // 11: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
-	30, // 12: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
-	25, // 13: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	48, // 14: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
-	49, // 15: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
-	17, // 16: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
-	26, // 17: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
-	26, // 18: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	15, // 19: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	15, // 20: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	26, // 21: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	26, // 22: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	26, // 23: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	47, // 24: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	16, // 25: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	26, // 26: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	32, // 27: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	17, // 28: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
-	18, // 29: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
-	16, // 30: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
-	37, // 31: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	50, // 32: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	50, // 33: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	47, // 34: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 35: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 36: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 37: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 38: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	11, // 39: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	12, // 40: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	13, // 41: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	19, // 42: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	20, // 43: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	21, // 44: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	22, // 45: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	23, // 46: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	31, // 47: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	33, // 48: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	51, // 49: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	35, // 50: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	38, // 51: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	39, // 52: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	41, // 53: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	43, // 54: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	45, // 55: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	52, // 56: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	53, // 57: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	54, // 58: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	55, // 59: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	56, // 60: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	57, // 61: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	58, // 62: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	59, // 63: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	60, // 64: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	61, // 65: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	62, // 66: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	63, // 67: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	64, // 68: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	65, // 69: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 70: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 71: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 72: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	10, // 73: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	10, // 74: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	14, // 75: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	10, // 76: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	10, // 77: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	10, // 78: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	10, // 79: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	24, // 80: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	32, // 81: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	34, // 82: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	66, // 83: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	36, // 84: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	37, // 85: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	40, // 86: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	42, // 87: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	44, // 88: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	46, // 89: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	67, // 90: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	68, // 91: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	10, // 92: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	10, // 93: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	10, // 94: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	69, // 95: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	70, // 96: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	71, // 97: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	72, // 98: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	73, // 99: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	74, // 100: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	75, // 101: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	76, // 102: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	77, // 103: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	70, // [70:104] is the sub-list for method output_type
-	36, // [36:70] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	49, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
+	50, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
+	18, // 6: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
+	17, // 7: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
+	17, // 8: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
+	19, // 9: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
+	20, // 10: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
+	29, // 11: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
+	30, // 12: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
+	31, // 13: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
+	32, // 14: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
+	27, // 15: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
+	51, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	52, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	19, // 18: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	28, // 19: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	28, // 20: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	17, // 21: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	17, // 22: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	28, // 23: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	28, // 24: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	28, // 25: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	49, // 26: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	18, // 27: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	28, // 28: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	34, // 29: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	19, // 30: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	20, // 31: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	18, // 32: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	39, // 33: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	50, // 34: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	50, // 35: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	49, // 36: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 37: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 38: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 39: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 40: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	10, // 41: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
+	13, // 42: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	14, // 43: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	15, // 44: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 45: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 46: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 47: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 48: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 49: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	33, // 50: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	35, // 51: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	53, // 52: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	37, // 53: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	40, // 54: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	41, // 55: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	43, // 56: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	45, // 57: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	47, // 58: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	54, // 59: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	55, // 60: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	56, // 61: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	57, // 62: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	58, // 63: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	59, // 64: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	60, // 65: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	61, // 66: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	62, // 67: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	63, // 68: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	64, // 69: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	65, // 70: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	66, // 71: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	67, // 72: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 73: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 74: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 75: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 76: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 77: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 78: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	16, // 79: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 80: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 81: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 82: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 83: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 84: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	34, // 85: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	36, // 86: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	68, // 87: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	38, // 88: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	39, // 89: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	42, // 90: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	44, // 91: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	46, // 92: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	48, // 93: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	69, // 94: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	70, // 95: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 96: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 97: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 98: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	71, // 99: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	72, // 100: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	73, // 101: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	74, // 102: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	75, // 103: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	76, // 104: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	77, // 105: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	78, // 106: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	79, // 107: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	73, // [73:108] is the sub-list for method output_type
+	38, // [38:73] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }
@@ -3652,7 +3775,7 @@ func file_heatsink_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_admin_proto_rawDesc), len(file_heatsink_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   45,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

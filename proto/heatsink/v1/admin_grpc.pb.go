@@ -22,6 +22,7 @@ const (
 	Admin_Init_FullMethodName           = "/heatsink.v1.Admin/Init"
 	Admin_Status_FullMethodName         = "/heatsink.v1.Admin/Status"
 	Admin_Verify_FullMethodName         = "/heatsink.v1.Admin/Verify"
+	Admin_ResetClock_FullMethodName     = "/heatsink.v1.Admin/ResetClock"
 	Admin_DrainNode_FullMethodName      = "/heatsink.v1.Admin/DrainNode"
 	Admin_RemoveNode_FullMethodName     = "/heatsink.v1.Admin/RemoveNode"
 	Admin_ListPartitions_FullMethodName = "/heatsink.v1.Admin/ListPartitions"
@@ -79,6 +80,9 @@ type AdminClient interface {
 	// Verify checks that the partitions cover the key space, and that the replicas
 	// of each hold the same data at the same log index.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error)
+	// ResetClock sets the cluster's time, by which keys expire, to that of the
+	// nodes' wall clocks. A majority of those must agree. It needs active version 2.
+	ResetClock(ctx context.Context, in *ResetClockRequest, opts ...grpc.CallOption) (*ResetClockResponse, error)
 	// DrainNode moves all replicas off a node, and ends when it is empty.
 	DrainNode(ctx context.Context, in *DrainNodeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// RemoveNode replaces a node's replicas and takes it out for good.
@@ -197,6 +201,16 @@ func (c *adminClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grp
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
+
+func (c *adminClient) ResetClock(ctx context.Context, in *ResetClockRequest, opts ...grpc.CallOption) (*ResetClockResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResetClockResponse)
+	err := c.cc.Invoke(ctx, Admin_ResetClock_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *adminClient) DrainNode(ctx context.Context, in *DrainNodeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -634,6 +648,9 @@ type AdminServer interface {
 	// Verify checks that the partitions cover the key space, and that the replicas
 	// of each hold the same data at the same log index.
 	Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error
+	// ResetClock sets the cluster's time, by which keys expire, to that of the
+	// nodes' wall clocks. A majority of those must agree. It needs active version 2.
+	ResetClock(context.Context, *ResetClockRequest) (*ResetClockResponse, error)
 	// DrainNode moves all replicas off a node, and ends when it is empty.
 	DrainNode(*DrainNodeRequest, grpc.ServerStreamingServer[Progress]) error
 	// RemoveNode replaces a node's replicas and takes it out for good.
@@ -722,6 +739,9 @@ func (UnimplementedAdminServer) Status(context.Context, *StatusRequest) (*Status
 }
 func (UnimplementedAdminServer) Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error {
 	return status.Error(codes.Unimplemented, "method Verify not implemented")
+}
+func (UnimplementedAdminServer) ResetClock(context.Context, *ResetClockRequest) (*ResetClockResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResetClock not implemented")
 }
 func (UnimplementedAdminServer) DrainNode(*DrainNodeRequest, grpc.ServerStreamingServer[Progress]) error {
 	return status.Error(codes.Unimplemented, "method DrainNode not implemented")
@@ -883,6 +903,24 @@ func _Admin_Verify_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_VerifyServer = grpc.ServerStreamingServer[VerifyResponse]
+
+func _Admin_ResetClock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResetClockRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ResetClock(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ResetClock_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ResetClock(ctx, req.(*ResetClockRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Admin_DrainNode_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(DrainNodeRequest)
@@ -1368,6 +1406,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Status",
 			Handler:    _Admin_Status_Handler,
+		},
+		{
+			MethodName: "ResetClock",
+			Handler:    _Admin_ResetClock_Handler,
 		},
 		{
 			MethodName: "ListPartitions",
