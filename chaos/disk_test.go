@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
 	"github.com/heatsink-kv/heatsink/internal/node"
+	"github.com/heatsink-kv/heatsink/internal/testcluster"
 )
 
 // kill -9 leaves the page cache intact, so these tests run the same traffic and
@@ -73,6 +75,22 @@ func TestPowerCutsAndFailingDisks(t *testing.T) {
 		{Name: plan.KillAll}, {Name: plan.DiskError}, {Name: plan.DiskError}, {Name: plan.KillMajority},
 		{Name: plan.Wipe}, {Name: plan.Join}, {Name: plan.Drain}, {Name: plan.KillAll},
 	}))
+}
+
+// A cut that loses all that was not synced is the surest way to find a missing sync, so the
+// tests above keep to that. These cuts leave some blocks of it, with holes between them.
+func TestTornWrites(t *testing.T) {
+	if slowdown == 1 {
+		t.Parallel()
+	}
+	faults := []plan.Fault{{Name: plan.KillAll}, {Name: plan.DiskError}, {Name: plan.DiskError}}
+	for _, point := range []string{"append/after", "apply/after", "truncate/after", "snapshot/after-install", "split/after-commit"} {
+		faults = append(faults, plan.Fault{Name: plan.CrashPoint, Point: point})
+	}
+	faults = append(faults, plan.Fault{Name: plan.KillMajority}, plan.Fault{Name: plan.KillAll})
+	seed := rand.Uint64()
+	t.Logf("writes are torn with the seed %d", seed)
+	wantPass(t, endure(t, simulate(t, 4, testcluster.TornWrites(seed)), faults))
 }
 
 // forgetful disks skip their syncs for a while before each power cut.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,10 +17,11 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
 	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // simulated is run.Machines inside the test's process, where a kill is a power cut:
-// whatever a node had not synced is lost.
+// whatever a node had not synced is lost, or with testcluster.TornWrites a part of it.
 type simulated struct {
 	*testcluster.Cluster
 	held atomic.Pointer[hold]
@@ -29,6 +31,9 @@ type simulated struct {
 	mu        sync.Mutex
 	failing   map[int][]errorfs.OpKind // until the node's next start
 	failedAny bool
+	// condemned has the nodes that took their store for damaged. They would be rebuilt from
+	// their peers, so no other check would notice.
+	condemned []run.Exit
 }
 
 type hold struct {
@@ -37,9 +42,9 @@ type hold struct {
 	release chan struct{}
 }
 
-func simulate(t *testing.T, nodes int) *simulated {
+func simulate(t *testing.T, nodes int, options ...testcluster.Option) *simulated {
 	s := &simulated{failing: map[int][]errorfs.OpKind{}}
-	s.Cluster = testcluster.Boot(t, nodes, testcluster.WrapFS(s.wrapFS), testcluster.Configure(s.configure))
+	s.Cluster = testcluster.Boot(t, nodes, append(options, testcluster.WrapFS(s.wrapFS), testcluster.Configure(s.configure))...)
 	return s
 }
 
@@ -62,7 +67,7 @@ func (s *simulated) Exits() []run.Exit {
 	if s.Fatals() > 0 && !s.failedAny {
 		exits = append(exits, run.Exit{At: time.Now(), Detail: "a node gave up on a sound disk"})
 	}
-	return exits
+	return append(exits, s.condemned...)
 }
 
 func (s *simulated) Trap(point string, wait bool, machines ...int) (<-chan int, func()) {
@@ -119,6 +124,9 @@ func (s *simulated) wrapFS(i int, fs vfs.FS) vfs.FS {
 	return errorfs.Wrap(lyingFS{fs, &s.skipSyncs}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if op.Kind == errorfs.OpCreate && strings.HasPrefix(fs.PathBase(op.Path), storage.DamageFile) {
+			s.condemned = append(s.condemned, run.Exit{Machine: i, At: time.Now(), Detail: "it took its store for damaged"})
+		}
 		if slices.Contains(s.failing[i], op.Kind) {
 			return errors.New("input/output error")
 		}

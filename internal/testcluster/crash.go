@@ -11,7 +11,7 @@ import (
 )
 
 // Crash cuts the power to some nodes, all at once. They lose what they had not
-// synced.
+// synced or, with TornWrites, a part of it.
 func (c *Cluster) Crash(nodes ...int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,14 +52,24 @@ func (c *Cluster) powerOff(nodes ...int) {
 			continue
 		}
 		m.id = m.nodeID()
-		m.disk, m.run = m.disk.CrashClone(vfs.CrashCloneCfg{}), nil
-		_, _ = fmt.Fprintf(m.logs, "time=%s crashed\n", time.Now().Format(logTime))
+		cut := c.nextCut()
+		m.disk, m.run = m.disk.CrashClone(cut), nil
+		_, _ = fmt.Fprintf(m.logs, "time=%s crashed, keeping %d%% of what was not synced\n", time.Now().Format(logTime), cut.UnsyncedDataPercent)
 		c.closing.Go(func() {
 			if <-r.started; r.node != nil {
 				_ = r.node.Close()
 			}
 		})
 	}
+}
+
+// nextCut says what a power cut leaves of one disk. The caller holds mu.
+func (c *Cluster) nextCut() vfs.CrashCloneCfg {
+	random := c.options.tearing
+	if random == nil {
+		return vfs.CrashCloneCfg{}
+	}
+	return vfs.CrashCloneCfg{UnsyncedDataPercent: 10 + random.IntN(90), RNG: random}
 }
 
 // fatal stands in for the exit of a node whose disk has failed.

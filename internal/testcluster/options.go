@@ -1,6 +1,8 @@
 package testcluster
 
 import (
+	"math/rand/v2"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/internal/node"
@@ -14,6 +16,7 @@ type options struct {
 	settings  []*pb.SetSettingRequest
 	zones     []string
 	wrapFS    func(int, vfs.FS) vfs.FS
+	tearing   *rand.Rand // used under Cluster.mu
 	configure []func(int, *node.Config)
 }
 
@@ -31,4 +34,10 @@ func WrapFS(wrap func(i int, fs vfs.FS) vfs.FS) Option { return func(o *options)
 // Configure changes a node's configuration, each time that it starts.
 func Configure(configure func(i int, config *node.Config)) Option {
 	return func(o *options) { o.configure = append(o.configure, configure) }
+}
+
+// TornWrites makes a power cut keep some of the blocks and directory entries that were not
+// synced, in no order, as a real disk may. Without it, a cut loses them all.
+func TornWrites(seed uint64) Option {
+	return func(o *options) { o.tearing = rand.New(rand.NewPCG(seed, 0)) }
 }
