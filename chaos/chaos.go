@@ -1,6 +1,7 @@
 // Package chaos tries to prove Heatsink's promises wrong. Run starts a cluster of
 // kvd processes on loopback, sends it traffic while faults from a seeded plan hit
-// it, and saves what happened; Check judges a saved run.
+// it, and saves what happened; Check judges a saved run, and RunSeries makes a run for
+// each of many seeds.
 //
 // A seed fixes the plan, not the timing, so a failure may take several runs to come
 // again. Run never touches a cluster that it did not start.
@@ -62,35 +63,45 @@ func Faults() []string {
 // Run makes one run, saves it and judges it. An error means that no run took place;
 // one that ctx cuts short is judged as far as it got, and cannot pass.
 func Run(ctx context.Context, options Options) (*Result, error) {
+	options, plans, discard, err := prepare(ctx, options, []uint64{options.Seed})
+	if err != nil {
+		return nil, err
+	}
+	defer discard()
+	if options.Dir, err = makeDir(options.Dir, fmt.Sprintf("heatsink-chaos-%d-", options.Seed)); err != nil {
+		return nil, err
+	}
+	return execute(ctx, options, plans[0])
+}
+
+// prepare checks the options, fills in Kvd and Progress, and makes a plan for each seed.
+// The caller calls discard once it has no more use for that kvd.
+func prepare(ctx context.Context, options Options, seeds []uint64) (_ Options, plans []plan.Plan, discard func(), err error) {
 	if options.Progress == nil {
 		options.Progress = func(string) {}
 	}
 	wish, err := options.wish()
 	if err != nil {
-		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
+		return options, nil, nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
 	}
-	kvd, discard, err := findKvd(ctx, options)
+	if options.Kvd, discard, err = findKvd(ctx, options); err != nil {
+		return options, nil, nil, err
+	}
+	wish.Points, err = process.CrashPoints(ctx, options.Kvd)
+	plans = make([]plan.Plan, len(seeds))
+	for i := 0; i < len(seeds) && err == nil; i++ {
+		wish.Seed = seeds[i]
+		plans[i], err = plan.Make(wish)
+	}
 	if err != nil {
-		return nil, err
+		discard()
+		return options, nil, nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
 	}
-	defer discard()
-	if wish.Points, err = process.CrashPoints(ctx, kvd); err != nil {
-		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
-	}
-	schedule, err := plan.Make(wish)
-	if err != nil {
-		return nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
-	}
-	if options.Dir, err = makeDir(options); err != nil {
-		return nil, err
-	}
-	options.Kvd = kvd
-	options.Progress(fmt.Sprintf("seed %d: %d nodes for %s, saving to %q", options.Seed, options.Nodes, options.Duration, options.Dir))
-	return execute(ctx, options, schedule)
+	return options, plans, discard, nil
 }
 
 func (o Options) wish() (plan.Wish, error) {
-	wish := plan.Wish{Seed: o.Seed, Duration: o.Duration, Nodes: o.Nodes}
+	wish := plan.Wish{Duration: o.Duration, Nodes: o.Nodes}
 	for _, name := range o.Faults {
 		wish.Only = append(wish.Only, plan.Name(name))
 	}
@@ -106,21 +117,23 @@ func (o Options) wish() (plan.Wish, error) {
 }
 
 // makeDir insists on an empty directory, since a run deletes data directories in it.
-func makeDir(options Options) (string, error) {
-	if options.Dir == "" {
-		return os.MkdirTemp("", fmt.Sprintf("heatsink-chaos-%d-", options.Seed))
+// Given none, it makes a temporary one whose name begins with prefix.
+func makeDir(dir, prefix string) (string, error) {
+	if dir == "" {
+		return os.MkdirTemp("", prefix)
 	}
-	if err := os.MkdirAll(options.Dir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return "", fmt.Errorf("%w directory: %w", ErrInvalid, err)
 	}
-	entries, err := os.ReadDir(options.Dir)
+	entries, err := os.ReadDir(dir)
 	if err == nil && len(entries) > 0 {
-		err = fmt.Errorf("%w directory: %q is not empty", ErrInvalid, options.Dir)
+		err = fmt.Errorf("%w directory: %q is not empty", ErrInvalid, dir)
 	}
-	return options.Dir, err
+	return dir, err
 }
 
 func execute(ctx context.Context, options Options, schedule plan.Plan) (*Result, error) {
+	options.Progress(fmt.Sprintf("seed %d: %d nodes for %s, saving to %q", options.Seed, options.Nodes, options.Duration, options.Dir))
 	network, err := proxy.Listen()
 	if err != nil {
 		return nil, err

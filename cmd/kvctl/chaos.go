@@ -21,6 +21,7 @@ func chaosCommand(a *app) *cobra.Command {
 
 func chaosRunCommand(a *app) *cobra.Command {
 	options := chaos.Options{Progress: func(line string) { a.notef("%s", line) }}
+	var runs int
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Start a local cluster, hit it with faults under traffic, and check what it did",
@@ -28,19 +29,27 @@ func chaosRunCommand(a *app) *cobra.Command {
 It ignores --endpoints: no other cluster is touched. The exit code is 0 for pass,
 and 1 for fail or inconclusive.
 
+With --runs it makes that many runs, one after another, and prints a line for each.
+Their seeds count up from --seed, which is new each time unless it is given. Only
+the runs that do not pass are kept.
+
 Faults:
 ` + wrapWords(chaos.Faults()),
-		Example: "  kvctl chaos run\n  kvctl chaos run --seed 7 --duration 5m --faults pause,partition",
+		Example: "  kvctl chaos run\n  kvctl chaos run --runs 20\n  kvctl chaos run --seed 7 --duration 5m --faults pause,partition",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("seed") {
-				options.Seed = rand.Uint64N(1_000_000)
+				options.Seed = rand.Uint64N(1_000_000_000)
+			}
+			if cmd.Flags().Changed("runs") {
+				return a.runChaosSeries(cmd.Context(), options, runs)
 			}
 			return a.printChaos(chaos.Run(cmd.Context(), options))
 		},
 	}
 	flags := cmd.Flags()
 	flags.Uint64Var(&options.Seed, "seed", 0, "the `number` that fixes the plan of faults (default: random)")
+	flags.IntVar(&runs, "runs", 0, "make this `number` of runs, each with another seed")
 	flags.DurationVar(&options.Duration, "duration", time.Minute, "how long traffic and faults last")
 	flags.IntVar(&options.Nodes, "nodes", 4, "the `number` of nodes to begin with, 3 to 9")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "`names` of the faults to use (default: all that fit)")
@@ -59,11 +68,16 @@ func chaosCheckCommand(a *app) *cobra.Command {
 	}
 }
 
-func (a *app) printChaos(result *chaos.Result, err error) error {
+func chaosError(err error) error {
 	if errors.Is(err, chaos.ErrInvalid) {
 		return exit(exitUsage, err)
-	} else if err != nil {
-		return err
+	}
+	return err
+}
+
+func (a *app) printChaos(result *chaos.Result, err error) error {
+	if err != nil {
+		return chaosError(err)
 	}
 	err = a.print(result, func(w io.Writer) {
 		linef(w, "")

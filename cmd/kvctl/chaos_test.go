@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/heatsink-kv/heatsink/chaos"
 )
 
 func TestChaosCheckShowsAStaleReadAndFails(t *testing.T) {
@@ -42,9 +44,18 @@ func TestChaosCheckShowsAStaleReadAndFails(t *testing.T) {
 }
 
 func TestChaosRefusesBadInputAsUsage(t *testing.T) {
-	for _, line := range []string{"chaos run --nodes 2", "chaos run --duration 1s", "chaos check", "chaos check " + t.TempDir()} {
+	for _, line := range []string{"chaos run --nodes 2", "chaos run --duration 1s", "chaos run --runs 0", "chaos run --runs 100000", "chaos run --runs 2 --nodes 2", "chaos check", "chaos check " + t.TempDir()} {
 		if got := (shell{t: t}).run(line); got.code != exitUsage || strings.Count(got.stderr, "\n") != 1 {
 			t.Errorf("kvctl %s: exit code %d, %q; want 2 and one line", line, got.code, got.stderr)
 		}
+	}
+}
+
+func TestLineOfAChaosSeriesSaysWhatFailedAndWhereItIsKept(t *testing.T) {
+	failed := chaos.Result{Verdict: chaos.Fail, Seed: 7, Operations: 2, Dir: "runs/seed-7", Checks: []chaos.CheckResult{
+		{Name: "scans", Verdict: chaos.Pass}, {Name: "expiry", Verdict: chaos.Fail}, {Name: "recovery", Verdict: chaos.Inconclusive},
+	}}
+	if got, want := describeChaosRun(chaos.SeriesRun{Result: failed}), "FAIL: seed 7, 2 calls (expiry), saved in runs/seed-7"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
