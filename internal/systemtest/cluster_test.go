@@ -3,6 +3,7 @@
 package systemtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,8 @@ import (
 type cluster struct {
 	t     *testing.T
 	nodes []*process
+	// kvctlPath is the kvctl that commands run, if not the one under test.
+	kvctlPath string
 	// kvctlFlags and kvctlEnv are given to every kvctl.
 	kvctlFlags, kvctlEnv []string
 }
@@ -114,7 +117,7 @@ type outcome struct {
 
 // command prepares a kvctl for this cluster. Flags among args override the harness's own.
 func (c *cluster) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(c.t.Context(), kvctlPath, slices.Concat(c.kvctlFlags, []string{"--timeout=1m"}, args)...)
+	cmd := exec.CommandContext(c.t.Context(), cmp.Or(c.kvctlPath, kvctlPath), slices.Concat(c.kvctlFlags, []string{"--timeout=1m"}, args)...)
 	cmd.Env = slices.Concat(os.Environ(), []string{"HEATSINK_ENDPOINTS=" + strings.Join(c.endpoints(), ",")}, c.kvctlEnv)
 	return cmd
 }
