@@ -31,7 +31,7 @@ type Detector struct {
 	seed uint64
 	// draws feeds the random numbers. A request is sampled with a chance of its
 	// units over stride, a power of two, so a heavy one is never passed over.
-	// Neither needs the lock, which only sampled requests take.
+	// Neither needs the lock, which only scans and sampled requests take.
 	draws, stride atomic.Uint64
 
 	mu      sync.Mutex
@@ -40,6 +40,7 @@ type Detector struct {
 	sampled int // in the short slot that is filling, as if at the present stride
 	total   history
 	trail   trail
+	sweeps  sweeps
 
 	newInserts, olderInserts inserts
 
@@ -71,7 +72,8 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 	for i := range requests {
 		r := &requests[i]
 		random, units := mix(d.seed+(draw+uint64(i))*golden), r.units()
-		if random&(stride-1) >= units {
+		sampled, scan := random&(stride-1) < units, r.Kind == pb.Kind_KIND_SCAN
+		if !sampled && !scan {
 			continue
 		}
 		if !locked {
@@ -79,7 +81,13 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 			d.advance(now)
 			locked = true
 		}
-		d.record(r, max(1, float32(stride)/float32(units)), float32(random>>40)/(1<<24))
+		var place page
+		if scan {
+			place = d.sweeps.follow(d.seed, r)
+		}
+		if sampled {
+			d.record(r, place, max(1, float32(stride)/float32(units)), float32(random>>40)/(1<<24))
+		}
 		stride = d.stride.Load()
 	}
 	if locked {
@@ -87,12 +95,12 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 	}
 }
 
-func (d *Detector) record(r *Request, weight, luck float32) {
+func (d *Detector) record(r *Request, place page, weight, luck float32) {
 	s := sample{counts: r.counts(weight), at: d.age, luck: luck}
 	s.heat = s.reads + s.writes + (s.readBytes+s.writeBytes)/bytesPerOp
 
 	d.total.add(d.age, &s.counts)
-	d.trail.add(r, &s)
+	d.trail.add(r, place, &s)
 	if key := string(cmp.Or(r.Key, r.Address)); r.Kind != pb.Kind_KIND_SCAN && !r.Part {
 		d.keys.add(key, hashString(d.seed, key), &s)
 	}

@@ -24,6 +24,8 @@ type Request struct {
 	// Part marks one of several operations behind one call, such as the read of a
 	// stripe. It is load on its node and partition, but on no key.
 	Part bool
+	// Absent marks a read that found nothing.
+	Absent bool
 	// Conflict marks a write whose if_version failed.
 	Conflict bool
 	// Bulk marks a write of a bulk load, which is never taken for a sequence.

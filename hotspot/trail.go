@@ -8,6 +8,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -16,7 +17,7 @@ const (
 	trailLength = 4096
 	trailAge    = age(1500 * time.Millisecond)
 	// Keys that differ only past this length look like one key in a profile.
-	maxTrailAddress = 1024
+	maxTrailAddress = 896
 
 	profileSlices = 128
 	profileBytes  = 48 << 10
@@ -34,8 +35,13 @@ type trail struct {
 type mark struct {
 	address []byte
 	scanEnd []byte // empty but for scans
-	heat    float32
 	at      age
+
+	partition keyspace.PartitionID
+	heat      float32
+	page      page // zero but for scans
+	absent    bool
+	swept     bool // as of the latest profile
 }
 
 // rank stands for a mark while sorting. Comparing the first eight bytes past the
@@ -45,7 +51,7 @@ type rank struct {
 	mark *mark
 }
 
-func (t *trail) add(r *Request, s *sample) {
+func (t *trail) add(r *Request, place page, s *sample) {
 	// At a low rate the ring stays short: a mark that has expired is reused.
 	if t.next == len(t.marks) {
 		if len(t.marks) == trailLength || len(t.marks) > 0 && s.at-t.marks[0].at > trailAge {
@@ -62,6 +68,7 @@ func (t *trail) add(r *Request, s *sample) {
 		m.scanEnd = append(m.scanEnd, r.ScanEnd[:min(len(r.ScanEnd), maxTrailAddress)]...)
 	}
 	m.heat, m.at = s.heat, s.at
+	m.partition, m.page, m.absent = r.Partition, place, r.Absent
 }
 
 // sorted returns the marks that have not expired, in address order.
@@ -93,6 +100,16 @@ func (t *trail) sorted(now age) []rank {
 type slice struct {
 	start          []byte
 	heat, crossing float32
+	absent, swept  float32
+}
+
+// addKind counts a mark towards the part of the heat that it belongs to, if any.
+func (s *slice) addKind(m *mark) {
+	if m.swept {
+		s.swept += m.heat
+	} else if m.absent {
+		s.absent += m.heat
+	}
 }
 
 // profile divides the trail into slices of about equal heat, which add up to total.
@@ -105,6 +122,7 @@ func (t *trail) profile(now age, total Heat) []*peerpb.LoadSlice {
 	if sum == 0 || total == 0 {
 		return nil
 	}
+	markSweeps(order)
 	// Few samples make few slices, and long keys make fewer still.
 	for n := min(profileSlices, 8+len(order)/8); ; n /= 2 {
 		parts := divide(order, sum/float32(n))
@@ -120,14 +138,18 @@ func (t *trail) profile(now age, total Heat) []*peerpb.LoadSlice {
 func divide(order []rank, each float32) []slice {
 	var parts []slice
 	for i := 0; i < len(order); {
-		address, heat := order[i].mark.address, float32(0)
+		first, address, heat := i, order[i].mark.address, float32(0)
 		for ; i < len(order) && bytes.Equal(order[i].mark.address, address); i++ {
 			heat += order[i].mark.heat
 		}
 		if len(parts) == 0 || heat >= each || parts[len(parts)-1].heat >= each {
 			parts = append(parts, slice{start: address})
 		}
-		parts[len(parts)-1].heat += heat
+		part := &parts[len(parts)-1]
+		part.heat += heat
+		for _, r := range order[first:i] {
+			part.addKind(r.mark)
+		}
 	}
 	return parts
 }
@@ -151,6 +173,7 @@ func encodeSlices(parts []slice, scale float32) (encoded []*peerpb.LoadSlice, si
 		shared := sharedPrefix(previous, p.start)
 		encoded = append(encoded, &peerpb.LoadSlice{
 			Shared: uint32(shared), Suffix: bytes.Clone(p.start[shared:]), Heat: p.heat * scale, Crossing: p.crossing * scale,
+			Absent: p.absent * scale, Swept: p.swept * scale,
 		})
 		previous = p.start
 		sizeBytes += len(p.start) - shared

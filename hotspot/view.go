@@ -115,6 +115,14 @@ type Slice struct {
 	Heat  Heat
 	// Crossing is the heat of the scans that a boundary at Start would cut in two.
 	Crossing Heat
+	// Absent is the part of Heat that is reads which found nothing, and Swept the part that
+	// is one caller's scan going through the partition page by page.
+	Absent, Swept Heat
+}
+
+// Add takes in the load of another slice.
+func (s *Slice) Add(other Slice) {
+	s.Heat, s.Absent, s.Swept = s.Heat+other.Heat, s.Absent+other.Absent, s.Swept+other.Swept
 }
 
 // Profile says where inside a partition its load falls, in address order. It is
@@ -128,7 +136,10 @@ func (v *View) Profile(partition keyspace.Descriptor) []Slice {
 			start = append(start[:min(int(s.GetShared()), len(start))], s.GetSuffix()...)
 			if address := keyspace.Address(start); partition.Range.Contains(address) {
 				// A slice knows the scans of its own node only. Others see the like.
-				all = append(all, Slice{address, Heat(rate(s.GetHeat())), Heat(rate(s.GetCrossing()) * float64(len(reports)))})
+				all = append(all, Slice{
+					Start: address, Heat: Heat(rate(s.GetHeat())), Crossing: Heat(rate(s.GetCrossing()) * float64(len(reports))),
+					Absent: Heat(rate(s.GetAbsent())), Swept: Heat(rate(s.GetSwept())),
+				})
 			}
 		}
 	}
@@ -136,7 +147,7 @@ func (v *View) Profile(partition keyspace.Descriptor) []Slice {
 	profile := all[:0]
 	for _, s := range all {
 		if last := len(profile) - 1; last >= 0 && profile[last].Start == s.Start {
-			profile[last].Heat += s.Heat
+			profile[last].Add(s)
 			profile[last].Crossing = max(profile[last].Crossing, s.Crossing)
 		} else {
 			profile = append(profile, s)

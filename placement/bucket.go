@@ -127,7 +127,7 @@ func (c *pass) joinSequences(profile []hotspot.Slice) []hotspot.Slice {
 		}
 		stem, prefix := inLane(s.Stem, lane), inLane(s.Prefix, lane)
 		if stem == last {
-			joined[len(joined)-1].Heat += slice.Heat
+			joined[len(joined)-1].Add(slice)
 			continue
 		}
 		// The prefix is a boundary that the sequence never crosses.

@@ -158,12 +158,16 @@ func (c *pass) hashedLanesIn(p *part) (busyLanes, bool) {
 	if p.leader == nil || !p.leader.pressed || p.leader != c.node(p.Leader) || !p.settled || p.heat <= float64(c.Load.Hot) {
 		return busyLanes{}, false
 	}
+	profile := c.profile(p)
+	if judgeFutility(profile, c.policy.HotFloor).why != "" {
+		return busyLanes{}, false
+	}
 	var (
 		busiest keyspace.Address
 		heats   = map[keyspace.Address]hotspot.Heat{} // by the start of the lane
 	)
-	for _, slice := range c.profile(p) {
-		if tenant, lane, key := slice.Start.Decode(); lane != 0 && !lane.IsStripe() {
+	for _, slice := range profile {
+		if tenant, lane, key := slice.Start.Decode(); lane != 0 && !lane.IsStripe() && !isFutile(slice) {
 			start := keyspace.Encode(tenant, lane, nil)
 			if heats[start] += slice.Heat; busiest == "" || heats[start] > heats[keyspace.Encode(busiest.Tenant(), busiest.Lane(), nil)] {
 				busiest = keyspace.Encode(tenant, lane, key)

@@ -110,6 +110,8 @@ type partitionMemory struct {
 	// uncut says why it could not be split for load at uncutAt.
 	uncut   string
 	uncutAt time.Time
+	// futile says that it was for the kind of its load, which is judged anew in every pass.
+	futile bool
 }
 
 func newPass(memory *Planner, picture Picture, policy Policy) *pass {

@@ -46,7 +46,12 @@ func (c *pass) divide(p *part, n *node, by measure, targets []*node) bool {
 	if p.load.sum() <= float64(c.policy.HotFloor)/2 {
 		return false
 	}
-	if c.since(p.uncutAt) >= uncutTime {
+	if futile := judgeFutility(c.profile(p), c.policy.HotFloor); futile.why != "" {
+		p.uncut, p.uncutAt, p.futile = futile.why, c.Now, true
+		return !futile.sweep && c.spreadRange(p, n)
+	}
+	if p.futile || c.since(p.uncutAt) >= uncutTime {
+		p.futile = false
 		cuts, why := c.chooseCuts(p, n, by, targets)
 		if len(cuts.at) > 0 {
 			c.startSplit(p, n, cuts)
@@ -99,10 +104,17 @@ func (c *pass) chooseCuts(p *part, n *node, by measure, targets []*node) (cuts, 
 	}
 	// Next to a node's whole load, a piece must be worth the trouble too.
 	least := max(0.75*leastPiece*n.pool.mean[by], 1.5*n.leastRelief()*n.work[by]) / p.workOn(n)[by]
-	chosen, why := cutProfile(c.profile(p), wanted, least)
+	profile := c.profile(p)
+	if futile := judgeFutility(profile, c.policy.HotFloor); futile.why != "" {
+		return cuts{}, futile.why
+	}
+	joined := joinFutile(profile)
+	chosen, why := cutProfile(joined, wanted, least)
 	if len(chosen.at) == 0 {
 		if c.takesSequence(p) {
 			why = "its new keys keep rising or falling, and would soon all be on one side of any boundary"
+		} else if len(joined) < len(profile) {
+			why = "any boundary that shares its load would fall among reads of keys that do not exist, or inside one sequential scan"
 		}
 		return cuts{}, why
 	}
@@ -162,7 +174,7 @@ func (c *pass) profile(p *part) []hotspot.Slice {
 	profile := c.Load.Profile(p.Descriptor)
 	for i, s := range profile {
 		if key := c.Load.Key(s.Start); c.isSpread(key) {
-			profile[i].Heat = min(s.Heat, key.Recent.WriteHeat())
+			profile[i].Heat, profile[i].Absent, profile[i].Swept = min(s.Heat, key.Recent.WriteHeat()), 0, 0
 		}
 	}
 	return c.joinSequences(profile)

@@ -21,12 +21,15 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Caller = op.Caller
 	}
 	request.Conflict, request.Bulk = result.Code == pb.Code_CODE_VERSION_MISMATCH, op.Bulk
+	request.Absent = op.Kind == pb.Kind_KIND_GET && !result.Found
 	if keyspace.Lane(op.Lane).IsStripe() {
 		request.Key, request.Part = d.gateway.config.Router.Directory().Home(keyspace.Tenant(op.Tenant), op.Key), op.Kind == pb.Kind_KIND_GET
+		request.Absent = false // a stripe that has taken no Add yet belongs to a counter that exists
 	}
 	if op.Scan != nil {
 		read := scanned(op, result.Scan)
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
+		request.Absent = len(result.Scan.GetEntries()) == 0
 	}
 	d.gateway.config.Detector.Observe(d.origin.at, request)
 	if !request.Part && op.Salting == nil {

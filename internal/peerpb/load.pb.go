@@ -364,7 +364,10 @@ type LoadSlice struct {
 	// In operations a second, with bytes counted as operations.
 	Heat float32 `protobuf:"fixed32,3,opt,name=heat,proto3" json:"heat,omitempty"`
 	// The heat of the scans that a boundary at the start would cut in two.
-	Crossing      float32 `protobuf:"fixed32,4,opt,name=crossing,proto3" json:"crossing,omitempty"`
+	Crossing float32 `protobuf:"fixed32,4,opt,name=crossing,proto3" json:"crossing,omitempty"`
+	// The parts of heat that are reads which found nothing, and pages of one sequential scan.
+	Absent        float32 `protobuf:"fixed32,5,opt,name=absent,proto3" json:"absent,omitempty"`
+	Swept         float32 `protobuf:"fixed32,6,opt,name=swept,proto3" json:"swept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +426,20 @@ func (x *LoadSlice) GetHeat() float32 {
 func (x *LoadSlice) GetCrossing() float32 {
 	if x != nil {
 		return x.Crossing
+	}
+	return 0
+}
+
+func (x *LoadSlice) GetAbsent() float32 {
+	if x != nil {
+		return x.Absent
+	}
+	return 0
+}
+
+func (x *LoadSlice) GetSwept() float32 {
+	if x != nil {
+		return x.Swept
 	}
 	return 0
 }
@@ -544,12 +561,14 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\x06lately\x18\x04 \x01(\x02R\x06lately\"a\n" +
 	"\x0ePartitionUsage\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x121\n" +
-	"\x06recent\x18\x02 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recent\"k\n" +
+	"\x06recent\x18\x02 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recent\"\x99\x01\n" +
 	"\tLoadSlice\x12\x16\n" +
 	"\x06shared\x18\x01 \x01(\rR\x06shared\x12\x16\n" +
 	"\x06suffix\x18\x02 \x01(\fR\x06suffix\x12\x12\n" +
 	"\x04heat\x18\x03 \x01(\x02R\x04heat\x12\x1a\n" +
-	"\bcrossing\x18\x04 \x01(\x02R\bcrossing\"\xb4\x01\n" +
+	"\bcrossing\x18\x04 \x01(\x02R\bcrossing\x12\x16\n" +
+	"\x06absent\x18\x05 \x01(\x02R\x06absent\x12\x14\n" +
+	"\x05swept\x18\x06 \x01(\x02R\x05swept\"\xb4\x01\n" +
 	"\rSequenceUsage\x12\x18\n" +
 	"\aearlier\x18\x01 \x01(\fR\aearlier\x12\x14\n" +
 	"\x05later\x18\x02 \x01(\fR\x05later\x12!\n" +

@@ -58,6 +58,9 @@ type Stream struct {
 	Inserts bool
 	// ScanKeys, if set, turns reads into scans of that many keys.
 	ScanKeys Key
+	// Absent says that the reads find nothing.
+	Absent bool
+	Caller string
 	// Grain, if above 1, draws one request to stand for that many. It makes large
 	// clusters quicker to simulate, and their figures noisier.
 	Grain int
@@ -111,7 +114,7 @@ func (c *Cluster) serve() {
 
 func (c *Cluster) request(s Stream) {
 	key, count := s.Pick(c.random), max(s.Grain, 1)
-	r := hotspot.Request{Address: key.address(), Kind: pb.Kind_KIND_GET, Count: count, Bytes: count * s.ValueBytes}
+	r := hotspot.Request{Address: key.address(), Kind: pb.Kind_KIND_GET, Count: count, Bytes: count * s.ValueBytes, Caller: s.Caller, Absent: s.Absent}
 	if len(s.Tenants) > 0 {
 		r.Address = key.of(s.Tenants[c.random.IntN(len(s.Tenants))])
 	}

@@ -1,0 +1,95 @@
+package hotspot
+
+import "github.com/heatsink-kv/heatsink/internal/keyspace"
+
+const (
+	// sweepPages is how many pages in a row make a sweep. Unrelated scans rarely line up so.
+	sweepPages = 4
+	// With a slot for each lane, the lanes of one scan never share one.
+	sweepSlots = keyspace.MaxLanes + 1
+)
+
+// A sweep is one caller's scan that goes through a range page by page, as an export
+// does. It can be very hot, but it asks for one page at a time and never comes back,
+// so no split can share it among nodes.
+//
+// sweeps recognises them by where their pages begin, which works for any client. The
+// pages of scans that one caller runs side by side arrive mixed up, and make no sweep.
+type sweeps struct {
+	slots   [sweepSlots]cursor
+	lastRun runID
+}
+
+type (
+	// scannerID stands for a caller and a tenant. It is 0 for a request that is no scan.
+	scannerID uint32
+	runID     uint32
+)
+
+// page is a scan's place in a run of pages, each of which goes on from the one before.
+type page struct {
+	scanner scannerID
+	run     runID
+	// number counts from 1, and stops at sweepPages.
+	number uint8
+}
+
+// cursor is the last page that a scanner read in one lane.
+type cursor struct {
+	page
+	start, end []byte
+	reverse    bool
+}
+
+// follow must be given every scan, and not only a sample.
+func (s *sweeps) follow(seed uint64, r *Request) page {
+	scanner := scannerID(mix(hashString(seed, r.Caller)+hashString(seed, string(r.Address.Tenant()))*golden) | 1)
+	last := &s.slots[(uint64(scanner)+uint64(r.Address.Lane()))%sweepSlots]
+	start, end := r.Address[:min(len(r.Address), maxTrailAddress)], r.ScanEnd[:min(len(r.ScanEnd), maxTrailAddress)]
+
+	// A page of a bucketed span overlaps the last one, since what was read ahead in each lane is
+	// dropped. A sweep may also skip, over the partitions that other nodes serve.
+	rises, falls := string(start) > string(last.start), string(end) < string(last.end)
+	known := last.number >= sweepPages
+	forward := rises && (last.number == 1 || !last.reverse) && (known || string(start) <= string(last.end))
+	reverse := falls && (last.number == 1 || last.reverse) && (known || string(end) >= string(last.start))
+	if last.scanner == scanner && (forward || reverse) {
+		last.number, last.reverse = min(last.number+1, sweepPages), !forward
+	} else {
+		s.lastRun++
+		last.page = page{scanner, s.lastRun, 1}
+	}
+	last.start, last.end = append(last.start[:0], start...), append(last.end[:0], end...)
+	return last.page
+}
+
+// markSweeps sets swept on the pages of the hottest sweeper of each partition, its first
+// pages included. Any other sweeper counts as ordinary load: a split can part the two.
+func markSweeps(order []rank) {
+	long := map[runID]bool{}
+	for _, r := range order {
+		if r.mark.swept = false; r.mark.page.number >= sweepPages {
+			long[r.mark.page.run] = true
+		}
+	}
+	if len(long) == 0 {
+		return
+	}
+	type sweeper struct {
+		partition keyspace.PartitionID
+		scanner   scannerID
+	}
+	heats, hottest := map[sweeper]float32{}, map[keyspace.PartitionID]sweeper{}
+	for _, r := range order {
+		if m := r.mark; long[m.page.run] {
+			s := sweeper{m.partition, m.page.scanner}
+			if heats[s] += m.heat; heats[s] > heats[hottest[m.partition]] {
+				hottest[m.partition] = s
+			}
+		}
+	}
+	for _, r := range order {
+		m := r.mark
+		m.swept = long[m.page.run] && hottest[m.partition].scanner == m.page.scanner
+	}
+}
