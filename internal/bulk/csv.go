@@ -46,6 +46,7 @@ func (t *table) readHeader(header string) error {
 	case strings.Contains(header, "\r"):
 		return input.ErrLoneCR
 	}
+	hint := "; the file must begin with one of those, so remove any title or comment above it"
 	for _, separator := range separators {
 		splitter := input.RowSplitter{Separator: separator, TrimLeadingSpace: separator != '\t' && strings.Contains(header, string(separator)+" ")}
 		t.names, _ = splitter.Split(header, input.NoMoreLines) // with the wrong separator, the columns are not found
@@ -53,12 +54,17 @@ func (t *table) readHeader(header string) error {
 		for _, name := range t.names {
 			t.columns = append(t.columns, fieldNamed(name))
 		}
-		if t.has(key) && t.has(value) {
+		switch {
+		case t.has(key) && t.has(value):
 			t.splitter = splitter
 			return nil
+		case t.has(key):
+			hint = ": it has no column named value"
+		case t.has(value):
+			hint = ": it has no column named key"
 		}
 	}
-	return fmt.Errorf("%.60q is neither a JSON object nor a CSV header with the columns key and value; the file must begin with one of those", header)
+	return fmt.Errorf("%.60q is neither a JSON object nor a CSV header with the columns key and value%s", header, hint)
 }
 
 func (t *table) has(f field) bool {

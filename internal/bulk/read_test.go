@@ -64,6 +64,8 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"\na,b\n":                                     `line 2: "a,b" is neither a JSON object nor a CSV header`,
 		"key,value\ra,b\r":                            "line 1: lines end with CR alone",
 		"k\x00e\x00y\x00":                             "line 1: the text is not UTF-8",
+		"key,expire_time\n":                           "it has no column named value",
+		"Users of July,\nkey,value\n":                 "remove any title",
 		"key,value,ttl\n":                             `line 1: "ttl" is not key, value or expire_time`,
 		"key,value,Key\n":                             "line 1: there are two key columns",
 		"key ,value\nabcd,1\nab  ,2":                  `line 3: "ab  " ends with a space`,
