@@ -3,16 +3,13 @@ package backup
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 func owning(start, end keyspace.Address) pin {
@@ -100,21 +97,5 @@ func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
 			t.Errorf("spoilt at %s, the attempts' pins ended with %v and %v", story.at, s.opened[0].Err(), s.opened[2].Err())
 		}
 		made.release()
-	}
-}
-
-func TestVersionFloorIsAboveAllThatEarlierClustersHandedOut(t *testing.T) {
-	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	for _, highest := range []uint64{0, 1, 7*versionGap + 5, uint64(now.UnixMicro())} {
-		if floor := versionFloor(highest, now); floor < highest+versionGap {
-			t.Errorf("after version %d, the floor is %d", highest, floor)
-		}
-	}
-	const writesInAMinute = 30_000_000
-	if first, second := versionFloor(1, now), versionFloor(1, now.Add(time.Minute)); second <= first+writesInAMinute {
-		t.Errorf("two restores of one file count from %d and %d", first, second)
-	}
-	if floor := versionFloor(math.MaxUint64, now); floor != wire.MaxVersionFloor(now) || floor > 1<<53 {
-		t.Errorf("the floor %d is more than a client may send, or JavaScript count", floor)
 	}
 }

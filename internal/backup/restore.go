@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
+	"math/rand/v2"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -17,19 +17,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const (
-	checksAtOnce = 16
-	// versionGap is more writes than a partition is likely to have taken after a backup.
-	versionGap = 1_000_000_000_000
-)
-
-// versionFloor puts restored keys above every version that the old cluster handed out, also
-// after the backup, and above those of an earlier restore of the same file: no partition takes
-// a write each microsecond. An if_version from there then fails, and never matches another value.
-func versionFloor(highest uint64, now time.Time) uint64 {
-	ceiling := wire.MaxVersionFloor(now)
-	return min(max(min(highest, ceiling)+versionGap, uint64(now.UnixMicro())), ceiling)
-}
+const checksAtOnce = 16
 
 // Restore loads what a caller sends. If it fails, what has been written stays.
 func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
@@ -102,7 +90,11 @@ type restore struct {
 
 func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
 	if begin := request.GetBegin(); begin != nil && r.loader == nil {
-		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, versionFloor(begin.GetHeader().GetHighestVersion(), time.Now()))
+		floor, err := versionFloor(begin.GetHeader(), r.Router.Now(), rand.Uint64N)
+		if err != nil {
+			return status.Error(codes.FailedPrecondition, err.Error())
+		}
+		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, floor)
 		return nil
 	}
 	switch {
@@ -180,5 +172,5 @@ func (r *restore) finish(ctx context.Context) error {
 		return err
 	}
 	r.notes = append(r.notes, r.loader.saltAgain(ctx)...)
-	return nil
+	return r.raiseVersions(ctx, r.loader.versionFloor)
 }

@@ -165,3 +165,43 @@ func TestRestore(t *testing.T) {
 		old.want(want)
 	})
 }
+
+func TestRestoresOfARestoredClusterShareNoVersions(t *testing.T) {
+	t.Parallel()
+	restored := func(file []byte, nodes int) cluster {
+		c := start(t, nodes)
+		c.hash("hashed", 2, "")
+		c.Split("hashed", "m")
+		c.splitLane("hashed", 2)
+		c.splitLane("hashed", keyspace.FirstStripe)
+		c.Split("late", "m")
+		c.Split("shop", "m")
+		notes, err := c.restore(bytes.NewReader(file), "", false)
+		if c.must(err); len(notes) > 0 {
+			t.Errorf("notes: %q", notes)
+		}
+		return c
+	}
+	first := start(t, 1)
+	first.put("shop", "k", "v")
+	file, err := first.download("")
+	first.must(err)
+	source := restored(file, 1)
+	file, err = source.download("")
+	source.must(err)
+
+	var highest client.Version
+	for i, c := range []cluster{source, restored(file, 1), restored(file, 3)} {
+		// Most of these partitions got no key from the backup.
+		var versions []client.Version
+		for _, tenant := range []string{"early", "hashed", "late", "shop"} {
+			for _, key := range []string{"a", "d", "z"} {
+				versions = append(versions, c.put(tenant, key, "v"))
+			}
+		}
+		if slices.Min(versions) <= highest {
+			t.Errorf("cluster %d gives the versions %d, and an earlier one gave %d", i, versions, highest)
+		}
+		highest = slices.Max(versions)
+	}
+}
