@@ -53,6 +53,7 @@ type Replica struct {
 	followers followers
 	digests   digests
 	sweeper   sweeper
+	retention retention
 	survey    atomic.Pointer[survey]
 
 	writtenBytes atomic.Int64

@@ -7,7 +7,7 @@ import (
 )
 
 // Raft truncates by the number of entries and pays no heed to its followers, so it
-// is done here instead, by bytes.
+// is done here instead, by bytes and by age (retention.go).
 
 const (
 	truncateInterval = 500 * time.Millisecond
@@ -48,18 +48,21 @@ func (h *Host) truncateLogs() {
 func (r *Replica) truncationPoint(tuning *Tuning) keyspace.Index {
 	applied, bytes := r.state.Load().Applied, r.log.Bytes()
 	r.log.Uncache(applied + 1)
-	worth := min(worthTruncatingBytes, tuning.LogLimitBytes/2)
-	if bytes < worth {
-		return 0
-	}
-	below := r.settledIndex()
-	if bytes > tuning.LogLimitBytes { // whoever is away will need a snapshot
-		below = max(below, r.log.Fitting(tuning.LogLimitBytes/2))
-	}
+	needed := applied
 	if held, ok := r.heldIndex(); ok {
-		below = min(below, max(held, r.log.Fitting(heldLogLimitBytes(tuning))))
+		needed = min(needed, max(held, r.log.Fitting(heldLogLimitBytes(tuning))))
 	}
-	if below = min(below, applied); below < r.log.Fitting(bytes-worth/2) {
+	below := min(r.expiredIndex(tuning, applied), needed)
+	if worth := min(worthTruncatingBytes, tuning.LogLimitBytes/2); bytes >= worth {
+		bySize := r.settledIndex()
+		if bytes > tuning.LogLimitBytes { // whoever is away will need a snapshot
+			bySize = max(bySize, r.log.Fitting(tuning.LogLimitBytes/2))
+		}
+		if bySize = min(bySize, needed); bySize >= r.log.Fitting(bytes-worth/2) {
+			below = max(below, bySize)
+		}
+	}
+	if first, _ := r.log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
 		return 0
 	}
 	return below

@@ -4,7 +4,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -55,5 +59,63 @@ func TestReplicaThatMissedASplitTakesBothHalvesBySnapshots(t *testing.T) {
 	l.wantAgreement("z")
 	if back.Counters().Snapshots < 2 || back.stored("y") != "" || back.stored("z") != "inherited" {
 		t.Errorf("after %d snapshots, y is %q and z is %q", back.Counters().Snapshots, back.stored("y"), back.stored("z"))
+	}
+}
+
+// logHolds reports whether a text is in any entry of the log of a key's partition.
+func (n *labNode) logHolds(key, text string) bool {
+	log := n.owner(key).log
+	first, _ := log.FirstIndex()
+	last, _ := log.LastIndex()
+	for index := first; index <= last; index++ {
+		var entry raft.Log
+		if log.GetLog(index, &entry) == nil && strings.Contains(string(entry.Data), text) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestValuesLeaveTheLogsOfAnIdlePartition(t *testing.T) {
+	l := startLab(t, 1, 2, 3)
+	retain := func(forAbsent time.Duration) {
+		for _, n := range l.up() {
+			n.Tune(Tuning{LogRetention: time.Millisecond, AbsentLogRetention: forAbsent})
+		}
+	}
+	gone := func(text string) bool {
+		return !slices.ContainsFunc(l.up(), func(n *labNode) bool { return n.logHolds("k", text) })
+	}
+	l.put("k", "first secret")
+	l.settle("k")
+	if gone("first secret") {
+		t.Fatal("the value is not found in the logs")
+	}
+	retain(time.Hour)
+	l.eventually("the last value has left all logs", func() bool { return gone("first secret") })
+
+	away := l.followers("k")[0]
+	l.crash(away)
+	l.put("k", "second secret")
+	leader := l.leader("k").owner("k")
+	written := leader.state.Load().Applied
+	l.eventually("the entry is old", func() bool { return leader.state.Load().Applied > written })
+	if gone("second secret") {
+		t.Error("the log was not kept for the replica that is away")
+	}
+	retain(time.Millisecond)
+	l.eventually("the logs are no longer kept for it", func() bool { return gone("second secret") })
+	back := l.start(away.id)
+	l.eventually("it has caught up", func() bool { return back.stored("k") == "second secret" })
+}
+
+func TestAnEntryIsOldAfterOneToTwoTimesTheAge(t *testing.T) {
+	const age = 10
+	var mark ageMark
+	for now := time.Duration(100); now < 200; now++ { // the entry of each moment has that index
+		old := time.Duration(mark.advance(now, age, keyspace.Index(now)))
+		if now-old < age || now >= 100+age && now-old > 2*age {
+			t.Fatalf("at %d, the entries up to %d are old", now, old)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"cmp"
+	"time"
 
 	"golang.org/x/time/rate"
 )
@@ -11,6 +12,9 @@ import (
 type Tuning struct {
 	// LogLimitBytes is the most log that a partition keeps for a replica that is away.
 	LogLimitBytes int64
+	// LogRetention is how long an entry that every replica has may stay in the log, and
+	// AbsentLogRetention how long one is kept for a replica that is away. Either may take twice as long.
+	LogRetention, AbsentLogRetention time.Duration
 	// SplitBytes is the size at which a partition is due to split. Past twice that,
 	// its writers slow down.
 	SplitBytes int64
@@ -21,6 +25,8 @@ type Tuning struct {
 // Tune replaces the tuning.
 func (h *Host) Tune(t Tuning) {
 	t.LogLimitBytes = cmp.Or(t.LogLimitBytes, 64<<20)
+	t.LogRetention = cmp.Or(t.LogRetention, 10*time.Second)
+	t.AbsentLogRetention = cmp.Or(t.AbsentLogRetention, 5*time.Minute)
 	t.SplitBytes = cmp.Or(t.SplitBytes, 256<<20)
 	t.SnapshotBytesPerSecond = cmp.Or(t.SnapshotBytesPerSecond, 64<<20)
 	h.tuning.Store(&t)

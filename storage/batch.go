@@ -18,6 +18,8 @@ type Batch struct {
 	records  map[keyspace.Address]pendingRecord
 	requests map[Request]*peerpb.Remembered // nil marks a deletion
 	key, buf []byte
+	// changesRecords is set once a tenant's records are written or cleared.
+	changesRecords bool
 }
 
 type pendingRecord struct {
@@ -101,6 +103,7 @@ func (b *Batch) Remember(r Request, outcome *peerpb.Remembered) {
 // ClearRange removes all data of a range, including what this batch has written.
 func (b *Batch) ClearRange(r keyspace.Range) {
 	b.flush()
+	b.changesRecords = true
 	for _, s := range rangeSpans(r) {
 		b.store.must(b.raw().DeleteRange(s.from, s.to, nil))
 	}
@@ -112,11 +115,16 @@ func (b *Batch) Commit(sync bool) {
 	b.store.must(b.raw().Commit(&pebble.WriteOptions{Sync: sync}))
 	b.store.must(b.batch.Close())
 	b.batch = nil
+	if b.changesRecords {
+		b.store.scrubber.recordsChanged.Store(true)
+		b.changesRecords = false
+	}
 }
 
 func (b *Batch) flush() {
 	raw := b.raw()
 	for a, pending := range b.records {
+		b.changesRecords = b.changesRecords || a >= keyspace.UserRange.Start
 		b.key = append(append(b.key[:0], recordPrefix), a...)
 		if pending.deleted {
 			b.store.must(raw.Delete(b.key, nil))
@@ -127,6 +135,7 @@ func (b *Batch) flush() {
 		b.index(a, pending)
 	}
 	for r, outcome := range b.requests {
+		b.changesRecords = true // the outcome of an increment is a value
 		if outcome == nil {
 			b.store.must(raw.Delete(requestKey(r), nil))
 		} else {

@@ -29,7 +29,7 @@ func (s *Store) openEngines() (err error) {
 	} else if damage != nil {
 		return damage
 	}
-	if s.witness, err = openWitness(fsys, s.options.Dir); err != nil {
+	if s.witness, err = openWitness(replacingFS{fsys, &s.scrubber.replacing}, s.options.Dir); err != nil {
 		return err
 	}
 	if err := s.witness.check(); err != nil {

@@ -77,6 +77,7 @@ func (s *Store) DropLogs(only ...keyspace.PartitionID) {
 	}
 	s.must(b.Commit(pebble.NoSync))
 	s.must(b.Close())
+	s.scrubber.logsChanged.Store(true)
 }
 
 func (l *Log) key(index uint64) []byte {
@@ -225,6 +226,7 @@ func (l *Log) DeleteRange(from, _ uint64) error {
 	b := l.store.logs.NewBatch()
 	l.store.must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
 	l.store.commitLogs(b)
+	l.store.scrubber.logsChanged.Store(true)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -252,6 +254,7 @@ func (l *Log) Truncate(below keyspace.Index) {
 	l.mu.Unlock()
 	if from < to {
 		l.store.must(l.store.logs.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
+		l.store.scrubber.logsChanged.Store(true)
 	}
 }
 

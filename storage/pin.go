@@ -20,4 +20,7 @@ func (p *Pin) View() *View {
 }
 
 // Close releases the pin. Its views must be closed.
-func (p *Pin) Close() { p.store.must(p.snapshot.Close()) }
+func (p *Pin) Close() {
+	p.store.must(p.snapshot.Close())
+	p.store.scrubber.recordsChanged.Store(true)
+}

@@ -170,6 +170,7 @@ func (in *Intake) Install(install Installation) error {
 		return err
 	}
 	in.store.must(in.store.data.Ingest(context.Background(), in.paths))
+	in.store.scrubber.recordsChanged.Store(true)
 	in.paths = nil
 	return nil
 }

@@ -45,22 +45,16 @@ func (r *squeezer) pass(ctx context.Context) error {
 		return nil
 	}
 	if m := r.db.Metrics(); m.WAL.BytesIn != r.flushedBytes && m.Levels[0].Sublevels < maxSqueezeDepth {
-		flushed, err := r.db.AsyncFlush()
-		if err != nil {
+		if err := flush(ctx, r.db); err != nil {
 			return err
 		}
-		select {
-		case <-flushed:
-			r.flushedBytes = m.WAL.BytesIn
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		r.flushedBytes = m.WAL.BytesIn
 	}
 	levels, err := r.db.SSTables(pebble.WithProperties())
 	if err != nil {
 		return err
 	}
-	for _, slice := range slicesWithDeletions(levels) {
+	for _, slice := range slicesBelow(levels, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 }) {
 		if r.store.Room() == Ample {
 			break
 		}
@@ -71,11 +65,11 @@ func (r *squeezer) pass(ctx context.Context) error {
 	return nil
 }
 
-// slicesWithDeletions cuts the keys at the tables of the bottom level, so that no
-// compaction needs much room, and returns the slices that have deletions above them.
-func slicesWithDeletions(levels [][]pebble.SSTableInfo) (found []span) {
+// slicesBelow cuts the keys at the tables of the bottom level, so that no
+// compaction needs much room, and returns the slices that have a wanted table above them.
+func slicesBelow(levels [][]pebble.SSTableInfo, wanted func(pebble.SSTableInfo) bool) (found []span) {
 	bottom := len(levels) - 1
-	deleting := slices.DeleteFunc(slices.Concat(levels[:bottom]...), func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions == 0 })
+	above := slices.DeleteFunc(slices.Concat(levels[:bottom]...), func(t pebble.SSTableInfo) bool { return !wanted(t) })
 	cuts := [][]byte{{}}
 	for _, table := range levels[bottom] {
 		cuts = append(cuts, table.Largest.UserKey)
@@ -83,7 +77,10 @@ func slicesWithDeletions(levels [][]pebble.SSTableInfo) (found []span) {
 	cuts = append(cuts, []byte{0xff})
 	for i, to := range cuts[1:] {
 		from := append(bytes.Clone(cuts[i]), 0)
-		if bytes.Compare(from, to) < 0 && slices.ContainsFunc(deleting, func(t pebble.SSTableInfo) bool {
+		if bytes.Equal(from, to) { // Pebble compacts no less than two keys
+			from = cuts[i]
+		}
+		if bytes.Compare(from, to) < 0 && slices.ContainsFunc(above, func(t pebble.SSTableInfo) bool {
 			return bytes.Compare(t.Smallest.UserKey, to) <= 0 && bytes.Compare(t.Largest.UserKey, from) >= 0
 		}) {
 			found = append(found, span{from, to})

@@ -9,7 +9,8 @@
 // A node cannot go on with a disk that fails, so once the store is open, reads and
 // writes of Pebble return no I/O errors. They call Options.Fatal. A disk that is
 // merely full is no failure (space.go), and a corrupt one is marked (damage.go) and
-// set aside (wreck.go).
+// set aside (wreck.go). The files are private to the user (private.go), and deleted
+// values leave them within a bounded time (scrub.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package storage
@@ -60,6 +61,7 @@ type Store struct {
 
 	space      *space
 	witness    *witness
+	scrubber   scrubber
 	condemning sync.Mutex // held while the store is marked as damaged
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
@@ -79,8 +81,14 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, onDisk := options.FS.(privateFS); onDisk {
+		if err := makePrivate(options.Dir); err != nil {
+			options.Logger.Warn("could not close all of the data directory to other users; make kvd's user its owner", "error", err)
+		}
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{options: options, lock: lock, space: newSpace(options), stop: stop}
+	s.scrubber.init(s)
 	s.space.measure()
 	if s.format, err = readFormat(options.FS, options.Dir); err == nil {
 		err = s.openEngines()
@@ -91,12 +99,13 @@ func Open(options Options) (*Store, error) {
 	s.space.waits.Store(true)
 	s.workers.Go(func() { s.space.watch(ctx) })
 	s.workers.Go(func() { s.squeeze(ctx) })
+	s.workers.Go(func() { s.scrubber.run(ctx) })
 	return s, nil
 }
 
 func (o Options) withDefaults() Options {
 	if o.FS == nil {
-		o.FS = vfs.Default
+		o.FS = privateFS{vfs.Default}
 	}
 	if o.Logger == nil {
 		o.Logger = slog.Default()

@@ -33,7 +33,7 @@ type child struct {
 // startChildren returns those that it started, also with an error.
 func startChildren(options devOptions) (*children, error) {
 	family := &children{exited: make(chan *child, options.nodes)}
-	if err := os.MkdirAll(options.dataDir, 0o750); err != nil {
+	if err := os.MkdirAll(options.dataDir, 0o700); err != nil {
 		return family, fmt.Errorf("%w; choose another --data-dir", err)
 	}
 	for i := range options.nodes {

@@ -1,0 +1,189 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/internal/pace"
+)
+
+// A value that has been deleted or overwritten stays in Pebble's files until later writes
+// happen to push it out, which on a quiet node is never. It can be in three places:
+//
+//   - A write-ahead log. Pebble keeps old ones to write over, and never shortens them.
+//   - A table, until a compaction brings the newer write down to it.
+//   - A table that was written while a Pin was open, beside the newer write.
+//
+// Scrubbing removes it from all three. A store in which no tenant's data has changed does none.
+
+const (
+	scrubInterval = 5 * time.Minute
+	// promptScrubDelay follows a start or the deletion of a tenant. By then the raft logs
+	// have been truncated too.
+	promptScrubDelay = 45 * time.Second
+	// Scrubbing the records may rewrite all their tables. So it is followed by a rest that
+	// is scrubRest times as long, up to a limit.
+	scrubRest    = 100
+	maxScrubRest = 12 * time.Hour
+	// maxRotations is more than the write-ahead logs that Pebble keeps.
+	maxRotations = 8
+)
+
+// scrubber belongs to one goroutine, but for the atomic fields.
+type scrubber struct {
+	store *Store
+	// The flags are set after a change that may have left a tenant's old value behind.
+	recordsChanged, logsChanged atomic.Bool
+	// prompt asks for a pass after promptScrubDelay.
+	prompt atomic.Bool
+	// replacing is set while no write-ahead log may be reused.
+	replacing atomic.Bool
+
+	// tablesDue is set while the records' tables wait for restUntil.
+	tablesDue bool
+	restUntil time.Time
+}
+
+// init asks for a pass, since nothing is known of what the last run left.
+func (c *scrubber) init(s *Store) {
+	c.store = s
+	c.recordsChanged.Store(true)
+	c.logsChanged.Store(true)
+	c.prompt.Store(true)
+}
+
+func (c *scrubber) run(ctx context.Context) {
+	for last := time.Now(); pace.Sleep(ctx, time.Second); {
+		prompt := c.prompt.Swap(false)
+		if prompt && !pace.Sleep(ctx, promptScrubDelay) {
+			return
+		}
+		if prompt || time.Since(last) >= scrubInterval {
+			last = time.Now()
+			if err := c.pass(ctx); err != nil && ctx.Err() == nil {
+				c.store.options.Logger.Warn("deleted values stay on disk until the next attempt to remove them", "error", err)
+			}
+		}
+	}
+}
+
+// pass leaves whatever fails to the next one.
+func (c *scrubber) pass(ctx context.Context) error {
+	s := c.store
+	if c.logsChanged.Swap(false) {
+		if err := errors.Join(c.replaceWALs(ctx, s.logs, logsDir), compactTables(ctx, s.logs)); err != nil {
+			c.logsChanged.Store(true)
+			return err
+		}
+	}
+	if c.recordsChanged.Swap(false) {
+		c.tablesDue = true
+		if err := c.replaceWALs(ctx, s.data, dataDir); err != nil {
+			c.recordsChanged.Store(true)
+			return err
+		}
+	}
+	if began := time.Now(); c.tablesDue && !began.Before(c.restUntil) {
+		if err := errors.Join(overlapPinnedTables(ctx, s.data), compactTables(ctx, s.data)); err != nil {
+			return err
+		}
+		c.tablesDue, c.restUntil = false, time.Now().Add(min(scrubRest*time.Since(began), maxScrubRest))
+	}
+	return nil
+}
+
+// replaceWALs flushes until all of an engine's present write-ahead logs are gone. Each flush
+// begins a new log in place of the oldest.
+func (c *scrubber) replaceWALs(ctx context.Context, db *pebble.DB, dir string) error {
+	c.replacing.Store(true)
+	defer c.replacing.Store(false)
+	old, err := c.walsOf(dir)
+	for rotations := 0; err == nil && len(old) > 0; rotations++ {
+		if rotations == maxRotations {
+			return errors.New("an old write-ahead log is still there")
+		}
+		var left []string
+		if err = flush(ctx, db); err == nil {
+			left, err = c.walsOf(dir)
+		}
+		old = slices.DeleteFunc(old, func(name string) bool { return !slices.Contains(left, name) })
+	}
+	return err
+}
+
+func (c *scrubber) walsOf(dir string) ([]string, error) {
+	names, err := c.store.options.FS.List(c.store.path(dir))
+	return slices.DeleteFunc(names, func(name string) bool { return series{dir, "", walSuffix}.number(name) == 0 }), err
+}
+
+// replacingFS gives Pebble a new file in place of an old write-ahead log, while the scrubber
+// wants that. At other times logs are reused, which makes their syncs cheaper.
+type replacingFS struct {
+	vfs.FS
+	replacing *atomic.Bool
+}
+
+func (r replacingFS) Unwrap() vfs.FS { return r.FS }
+
+func (r replacingFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if !r.replacing.Load() {
+		return r.FS.ReuseForWrite(old, path, category)
+	}
+	if err := r.Remove(old); err != nil {
+		return nil, err
+	}
+	return r.Create(path, category)
+}
+
+// overlapPinnedTables gives the next compaction a reason to rewrite the tables that kept old
+// values for a Pin. It deletes their range keys, of which the store has none.
+func overlapPinnedTables(ctx context.Context, db *pebble.DB) error {
+	levels, err := db.SSTables(pebble.WithProperties())
+	if err != nil {
+		return err
+	}
+	pinned := slices.DeleteFunc(slices.Concat(levels...), func(t pebble.SSTableInfo) bool { return t.Properties.SnapshotPinnedKeys == 0 })
+	for _, table := range pinned {
+		if err := db.RangeKeyDelete(table.Smallest.UserKey, append(bytes.Clone(table.Largest.UserKey), 0), pebble.NoSync); err != nil {
+			return err
+		}
+	}
+	if len(pinned) == 0 {
+		return nil
+	}
+	return flush(ctx, db)
+}
+
+// compactTables brings all that has been flushed down to whatever it replaces.
+func compactTables(ctx context.Context, db *pebble.DB) error {
+	levels, err := db.SSTables()
+	if err != nil {
+		return err
+	}
+	for _, slice := range slicesBelow(levels, func(pebble.SSTableInfo) bool { return true }) {
+		if err := db.Compact(ctx, slice.from, slice.to, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func flush(ctx context.Context, db *pebble.DB) error {
+	flushed, err := db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
