@@ -32,14 +32,20 @@ func (r Record) appendTo(buf []byte) []byte {
 	return append(buf, r.Value...)
 }
 
-// parseRecord returns a record whose value points into stored.
-func (s *Store) parseRecord(stored []byte) Record {
+// decodeRecord returns a record whose value points into stored.
+func decodeRecord(stored []byte) (Record, error) {
 	version, n := binary.Uvarint(stored)
 	expiry, m := binary.Uvarint(stored[max(n, 0):])
 	if n <= 0 || m <= 0 {
-		s.must(fmt.Errorf("a stored record of %d bytes has no header", len(stored)))
+		return Record{}, fmt.Errorf("a stored record of %d bytes has no header", len(stored))
 	}
-	return Record{Value: stored[n+m:], Version: version, ExpireTime: Timestamp(expiry)}
+	return Record{Value: stored[n+m:], Version: version, ExpireTime: Timestamp(expiry)}, nil
+}
+
+func (s *Store) parseRecord(stored []byte) Record {
+	record, err := decodeRecord(stored)
+	s.must(err)
+	return record
 }
 
 // Get returns the record at an address, expired or not.

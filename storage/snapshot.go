@@ -88,6 +88,9 @@ func (in *Intake) addRow(key, value []byte) error {
 	if len(in.spans) == 0 || bytes.Compare(key, in.spans[0].from) < 0 {
 		return errors.New("snapshot has a row outside its range")
 	}
+	if err := checkRow(key, value); err != nil {
+		return fmt.Errorf("snapshot has a malformed row: %w", err)
+	}
 	if in.fileBytes >= intakeFileBytes {
 		if err := in.finishFile(span{in.spans[0].from, key}); err != nil {
 			return err
@@ -99,6 +102,20 @@ func (in *Intake) addRow(key, value []byte) error {
 	}
 	in.fileBytes += len(key) + len(value)
 	return in.file.Set(key, value)
+}
+
+// checkRow refuses a row that would stop the node when it is read, at this start and every later one.
+func checkRow(key, value []byte) (err error) {
+	switch key[0] {
+	case recordPrefix:
+		_, err = decodeRecord(value)
+	case requestPrefix:
+		if !bytes.Equal(requestKey(parseRequestKey(key)), key) {
+			return errors.New("the key of a request is not escaped")
+		}
+		err = new(peerpb.Remembered).UnmarshalVT(value)
+	}
+	return err
 }
 
 func (in *Intake) openFile() error {
