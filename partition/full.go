@@ -44,22 +44,26 @@ func (r *Replica) fullVoter() keyspace.NodeID {
 
 // withoutGrowth refuses the writes for which a disk or their tenant's limit has no room, and
 // returns the rest.
-//
-// A router knows of its own earlier attempts, and does not take the refusal for the
-// write's outcome after one that is in doubt. Of a caller's request_id only the
-// partition knows, so a repeat is let through to get its first result.
 func (r *Replica) withoutGrowth(requests []request) []request {
 	var diskFull *pb.Result
 	if node := r.fullVoter(); node != 0 {
 		diskFull = wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; delete keys, or give it more space", node))
 		diskFull.RetryAfter = int64(fullRetryAfter)
 	}
-	refusalOf := func(q request) *pb.Result {
+	return r.refuseUnlessRepeats(requests, func(q request) *pb.Result {
 		if diskFull != nil && wire.AddsData(q.op) {
 			return diskFull
 		}
 		return q.op.UnlessRepeat
-	}
+	})
+}
+
+// refuseUnlessRepeats answers the writes that have a refusal, and returns the rest.
+//
+// A router knows of its own earlier attempts, and does not take the refusal for the
+// write's outcome after one that is in doubt. Of a caller's request_id only the
+// partition knows, so a repeat is let through to get its first result.
+func (r *Replica) refuseUnlessRepeats(requests []request, refusalOf func(request) *pb.Result) []request {
 	// The barrier settles all earlier entries, and shows that no other leader has any.
 	if slices.ContainsFunc(requests, func(q request) bool { return q.op.RequestId != "" && refusalOf(q) != nil }) {
 		if _, err := r.barrier(r.host.whileDiskWorks()); err != nil {

@@ -25,6 +25,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/quota"
 	"github.com/heatsink-kv/heatsink/internal/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/machine"
@@ -70,6 +71,8 @@ type Host struct {
 	queuedBytes  atomic.Int64
 	pinSessions  atomic.Int32
 	confirmers   confirmers
+	quotas       atomic.Pointer[quota.Quotas]
+	tallySlots   lock
 	scanSlots    lock
 	sendSlots    lock
 	receiveSlots lock
@@ -98,6 +101,7 @@ func Open(config Config) *Host {
 	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
 	h := &Host{
 		config:       config,
+		tallySlots:   make(lock, maxTallyCounts),
 		scanSlots:    make(lock, maxScans),
 		sendSlots:    make(lock, maxSnapshots),
 		receiveSlots: make(lock, maxSnapshots),

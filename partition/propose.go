@@ -81,9 +81,12 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 		answerAll(requests, misrouted)
 		return 0, 0
 	}
-	if requests = r.withoutGrowth(requests); len(requests) == 0 {
+	growth := r.newGrowthMeter()
+	defer growth.settle()
+	if requests = growth.admit(r.withoutGrowth(requests)); len(requests) == 0 {
 		return 0, 0
 	}
+	defer r.noteRequestIDs(requests)
 	ops := make([]*pb.Op, len(requests))
 	for i, request := range requests {
 		ops[i] = request.op
@@ -92,6 +95,7 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 	case notProposed(err):
 		answerAll(requests, misrouted)
 	case err != nil || len(outcome.results) != len(requests):
+		r.tallies.forget() // it may yet apply, unmeasured
 		answerAll(requests, undecided)
 	default:
 		for i, request := range requests {

@@ -54,6 +54,7 @@ type Replica struct {
 	digests   digests
 	sweeper   sweeper
 	retention retention
+	tallies   tallies
 	survey    atomic.Pointer[survey]
 
 	writtenBytes atomic.Int64

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -29,6 +30,7 @@ const (
 // survey is one count of a range.
 type survey struct {
 	covered         keyspace.Range
+	term            keyspace.Term
 	clears          uint64 // the replica's count, before this began
 	sizeBytes, keys int64
 	middle          keyspace.Address
@@ -94,7 +96,7 @@ func (v *surveyor) step() {
 
 func (v *surveyor) due(r *Replica, splitBytes int64) bool {
 	s, now := r.currentSurvey(), r.uptime()
-	if s == nil {
+	if s == nil || s.term != r.term() { // only a leader notes the rows of request ids
 		return true
 	}
 	written := r.writtenBytes.Load() - s.writtenBytes
@@ -111,13 +113,13 @@ func (v *surveyor) due(r *Replica, splitBytes int64) bool {
 }
 
 func (r *Replica) takeSurvey() *survey {
-	began, written, clears := r.uptime(), r.writtenBytes.Load(), r.clears.Load()
+	began, term, written, clears := r.uptime(), r.term(), r.writtenBytes.Load(), r.clears.Load()
 	view := r.host.config.Store.View()
 	defer view.Close()
 	state := r.state.Load()
 	s := count(r.ctx, view, state.Range)
 	s.census.Range, s.census.Epoch = state.Range, state.Epoch
-	s.clears, s.writtenBytes, s.growth, s.endedAt = clears, written, 1, r.uptime()
+	s.term, s.clears, s.writtenBytes, s.growth, s.endedAt = term, clears, written, 1, r.uptime()
 	s.took = s.endedAt - began
 	if last := r.currentSurvey(); last != nil && written > last.writtenBytes {
 		s.growth = min(max(float64(s.sizeBytes-last.sizeBytes)/float64(written-last.writtenBytes), 0), 1)
@@ -156,10 +158,46 @@ func count(ctx context.Context, view *storage.View, within keyspace.Range) *surv
 	if len(samples) > 0 {
 		s.middle = samples[len(samples)/2]
 	}
-	s.census.Tenants = largest(s.tenants, censusTenants, censusTenants)
+	s.census.Tenants = largest(withRequests(ctx, s.tenants, view, within), censusTenants, censusTenants)
 	s.tenants = slices.Clone(largest(s.census.Tenants, surveyedTenants, surveyedTenants))
 	slices.SortFunc(s.tenants, func(a, b TenantSize) int { return cmp.Compare(a.Tenant, b.Tenant) })
 	return s
+}
+
+// withRequests adds the remembered requests of a range to their tenants' sizes.
+func withRequests(ctx context.Context, tenants []TenantSize, view *storage.View, within keyspace.Range) []TenantSize {
+	var requests []TenantSize
+	for request := range view.Requests(storage.Request{Address: within.Start}, within.End) {
+		if tenant := request.Address.Tenant(); len(requests) == 0 || requests[len(requests)-1].Tenant != tenant {
+			requests = append(largest(requests, 2*censusTenants, censusTenants), TenantSize{Tenant: keyspace.Tenant(strings.Clone(string(tenant)))})
+		}
+		if requests[len(requests)-1].SizeBytes += requestBytes(request); ctx.Err() != nil {
+			break
+		}
+	}
+	if len(requests) == 0 {
+		return tenants
+	}
+	all := slices.SortedFunc(slices.Values(append(tenants, requests...)), func(a, b TenantSize) int { return cmp.Compare(a.Tenant, b.Tenant) })
+	merged := all[:1]
+	for _, next := range all[1:] {
+		if last := &merged[len(merged)-1]; last.Tenant == next.Tenant {
+			last.SizeBytes, last.Keys = last.SizeBytes+next.SizeBytes, last.Keys+next.Keys
+		} else {
+			merged = append(merged, next)
+		}
+	}
+	return merged
+}
+
+// noteRequestIDs counts the rows that some writes may have left as written, so that the
+// partition is counted again.
+func (r *Replica) noteRequestIDs(requests []request) {
+	for _, q := range requests {
+		if q.op.RequestId != "" {
+			r.writtenBytes.Add(requestBytes(storage.Request{Address: q.at.Address, ID: q.op.RequestId}))
+		}
+	}
 }
 
 func everyOther(samples []keyspace.Address) []keyspace.Address {

@@ -68,7 +68,16 @@ func (r *Replica) proposeSweep(sweep *peerpb.Sweep) bool {
 		return false
 	}
 	defer r.proposing.release()
+	growth := r.newGrowthMeter()
+	growth.watchSweep(sweep)
+	defer growth.settle()
 	_, err := r.propose(ctx, &peerpb.Command{Change: &peerpb.Command_Sweep{Sweep: sweep}})
+	if err != nil {
+		r.tallies.forget() // it may yet apply, unmeasured
+	}
+	for _, key := range sweep.Requests { // so that the partition is counted again
+		r.writtenBytes.Add(requestBytes(storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}))
+	}
 	return err == nil && r.state.Load().Frozen == nil
 }
 

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/quota"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -31,6 +33,8 @@ type Config struct {
 	CPUWait func() time.Duration
 	// QueueBytes bounds the operations that wait.
 	QueueBytes int64
+	// Stored is as in quota.Config.
+	Stored func(*quota.Account) []*peerpb.StoredRange
 }
 
 // Mode says whether a node throttles of its own accord. Its queue is bounded in any case.
@@ -73,6 +77,7 @@ type Admitter struct {
 	setting sync.Mutex // guards specs, and is held to replace limits
 	specs   []*pb.Limit
 	limits  atomic.Pointer[limitTable]
+	quotas  *quota.Quotas
 
 	mode      atomic.Int32
 	throttles atomic.Pointer[[]*throttle] // replaced under mu
@@ -100,6 +105,8 @@ func New(config Config) *Admitter {
 	a.throttles.Store(new([]*throttle))
 	a.window.Store(int64(narrowestWindow))
 	a.stalls.init()
+	a.quotas = quota.New(quota.Config{Node: config.Node, Peers: config.Peers, Stored: config.Stored})
+	a.workers.Go(func() { a.quotas.Run(a.ctx) })
 	a.workers.Go(a.pump)
 	a.workers.Go(a.drawLoop)
 	return a
@@ -110,6 +117,9 @@ func (a *Admitter) Close() {
 	a.cancel()
 	a.workers.Wait()
 }
+
+// Quotas returns the storage limits, for the partitions to hold their writes to.
+func (a *Admitter) Quotas() *quota.Quotas { return a.quotas }
 
 // SetMode takes effect within a tick.
 func (a *Admitter) SetMode(mode Mode) { a.mode.Store(int32(mode)) }
@@ -127,6 +137,7 @@ func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
 // Enter refuses an operation, lets it go ahead, or else reports that Wait must follow.
 // Whatever goes ahead must Leave.
 func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait bool) {
+	r.Op.Restored = false // whatever its client says
 	pass = Pass{limits: a.limits.Load().byTenant[r.Op.Tenant], work: workOf(r.Op)}
 	if len(pass.limits) > 0 {
 		if refusal := a.charge(pass.limits, r); refusal != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -30,6 +31,7 @@ func newFleet(t *testing.T, size int, limits ...*pb.Limit) *fleet {
 	for i := range f.nodes {
 		f.nodes[i] = New(Config{
 			Node: keyspace.NodeID(i + 1), Peers: fleetPeers{f, keyspace.NodeID(i + 1)}, Now: time.Now, QueueBytes: 32 << 20,
+			Stored:  func(*quota.Account) []*peerpb.StoredRange { return nil },
 			CPUWait: func() time.Duration { return time.Duration(f.cpuWait.Load()) },
 		})
 		f.nodes[i].SetLimits(limits)

@@ -104,9 +104,10 @@ func (a *Admitter) ask(keeper keyspace.NodeID, request *peerpb.DrawRequest) []*p
 	return response.GetShares()
 }
 
-// Draw answers a node that takes this one for the keeper of some limits.
+// Draw answers a node that takes this one for the keeper of some limits, or that asks
+// about tenants' storage.
 func (a *Admitter) Draw(by keyspace.NodeID, request *peerpb.DrawRequest) *peerpb.DrawResponse {
-	response, table := new(peerpb.DrawResponse), a.limits.Load()
+	response, table := &peerpb.DrawResponse{Storage: a.quotas.Report(request.StorageOf)}, a.limits.Load()
 	for _, draw := range request.Draws {
 		share := &peerpb.Share{Unknown: true}
 		if l := table.byID[LimitID(draw.Limit)]; l != nil && l.allowance(draw.Bytes) != nil {

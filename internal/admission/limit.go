@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/quota"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -29,6 +30,7 @@ type limit struct {
 	spec          *pb.Limit
 	scope         Scope
 	tooFast, full refuser
+	quotas        *quota.Quotas
 
 	mu sync.Mutex
 	// ops and bytes are nil where there is no bound.
@@ -37,8 +39,8 @@ type limit struct {
 	traffic      traffic
 }
 
-func newLimit(now time.Duration, spec *pb.Limit) *limit {
-	l := &limit{spec: spec, scope: ScopeOf(spec)}
+func newLimit(now time.Duration, spec *pb.Limit, quotas *quota.Quotas) *limit {
+	l := &limit{spec: spec, scope: ScopeOf(spec), quotas: quotas}
 	l.tooFast = newRefuser(l.scope, pb.Throttled_CAUSE_RATE_LIMIT, fmt.Sprintf("limit %d holds %s to %s", spec.Id, l.scope.noun(), DescribeRates(spec)))
 	l.full = newRefuser(l.scope, pb.Throttled_CAUSE_STORAGE_LIMIT,
 		fmt.Sprintf("limit %d holds this tenant to %s of storage; reads and deletes still work", spec.Id, humanize.IBytes(spec.StorageBytes)))
@@ -93,12 +95,22 @@ func (l *limit) price(op *pb.Op, valueBytes int) (ops, bytes float64) {
 	return ops, bytes
 }
 
+// storageFull lets a node refuse a full tenant's writes at once, which spares the partitions'
+// leaders. It goes by the controller's mark, unless the leaders are known to have room.
+func (l *limit) storageFull() bool {
+	if !l.spec.StorageFull {
+		return false
+	}
+	account := l.quotas.Of(l.scope.Tenant)
+	return account == nil || !account.HasRoom()
+}
+
 // charge spends an operation's tokens or refuses it, and says whether to draw soon.
 func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result, pressing bool) {
 	ops, bytes := l.price(op, len(op.Value))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.spec.StorageFull && wire.AddsData(op) {
+	if wire.AddsData(op) && l.storageFull() {
 		if op.RequestId == "" {
 			l.traffic.refused += ops
 			return l.full.refuse(storageRetry), false
@@ -137,7 +149,7 @@ func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reach
 	default:
 		l.spend(now, -ops, -charged)
 	}
-	if l.spec.StorageFull && result.Hint.GetThrottled().GetCause() == pb.Throttled_CAUSE_STORAGE_LIMIT {
+	if l.spec.StorageBytes > 0 && result.Hint.GetThrottled().GetCause() == pb.Throttled_CAUSE_STORAGE_LIMIT {
 		l.traffic.refused += ops
 	}
 	return now < l.reachedUntil, l.pressing()

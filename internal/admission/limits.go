@@ -5,6 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -26,16 +28,21 @@ func (a *Admitter) SetLimits(specs []*pb.Limit) {
 // rebuildLimits is called with setting held.
 func (a *Admitter) rebuildLimits() {
 	old, next := a.limits.Load(), &limitTable{map[LimitID]*limit{}, map[string][]*limit{}}
+	storage := map[keyspace.Tenant]quota.Limit{}
 	for _, spec := range a.specs {
 		if a.ended(spec) {
 			continue
 		}
 		l := old.byID[LimitID(spec.Id)]
 		if l == nil || !proto.Equal(l.spec, spec) {
-			l = newLimit(a.uptime(), spec)
+			l = newLimit(a.uptime(), spec, a.quotas)
+		}
+		if spec.StorageBytes > 0 {
+			storage[l.scope.Tenant] = quota.Limit{Bytes: int64(spec.StorageBytes), MarkedFull: spec.StorageFull, Refusal: l.full.refuse(storageRetry)}
 		}
 		next.byID[LimitID(spec.Id)], next.byTenant[spec.Tenant] = l, append(next.byTenant[spec.Tenant], l)
 	}
+	a.quotas.Set(storage)
 	a.limits.Store(next)
 }
 

@@ -59,7 +59,7 @@ func (l *loader) load(tenant keyspace.Tenant, records []*pb.BackupRecord) error 
 	for _, record := range records {
 		op := &pb.Op{
 			Kind: pb.Kind_KIND_PUT, Tenant: string(tenant), Key: record.GetKey(), Value: record.GetValue(),
-			ExpireTime: record.GetExpireTime(), VersionFloor: l.versionFloor, Bulk: true,
+			ExpireTime: record.GetExpireTime(), VersionFloor: l.versionFloor, Bulk: true, Restored: true,
 		}
 		if err := wire.CheckOp(op); err != nil {
 			return status.Errorf(codes.InvalidArgument, "a record of tenant %s: %v", tenant, err)

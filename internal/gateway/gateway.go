@@ -66,8 +66,9 @@ func New(config Config) *Gateway {
 	g.remedies.Store(new(remedies))
 	g.admitter = admission.New(admission.Config{
 		Node: config.Node, Peers: keepers{config.Node, config.Transport}, Now: config.Clock.Now,
-		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare,
+		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
 	})
+	config.Host.SetQuotas(g.admitter.Quotas())
 	config.Router.SetLocal(config.Host, g.attempt, g.hot)
 	return g
 }

@@ -76,10 +76,13 @@ func (x *Limits) GetLastId() uint64 {
 	return 0
 }
 
-// DrawRequest asks the node that keeps some limits' buckets for tokens.
+// DrawRequest asks the node that keeps some limits' buckets for tokens, or any node
+// for what it knows of some tenants' storage.
 type DrawRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Draws         []*Draw                `protobuf:"bytes,1,rep,name=draws,proto3" json:"draws,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Draws []*Draw                `protobuf:"bytes,1,rep,name=draws,proto3" json:"draws,omitempty"`
+	// Tenants that have a storage limit.
+	StorageOf     []string `protobuf:"bytes,2,rep,name=storage_of,json=storageOf,proto3" json:"storage_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +120,13 @@ func (*DrawRequest) Descriptor() ([]byte, []int) {
 func (x *DrawRequest) GetDraws() []*Draw {
 	if x != nil {
 		return x.Draws
+	}
+	return nil
+}
+
+func (x *DrawRequest) GetStorageOf() []string {
+	if x != nil {
+		return x.StorageOf
 	}
 	return nil
 }
@@ -195,7 +205,9 @@ func (x *Draw) GetWanted() float64 {
 type DrawResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each draw.
-	Shares        []*Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	Shares []*Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	// One for each tenant in storage_of whose limit the node has heard of.
+	Storage       []*StorageReport `protobuf:"bytes,2,rep,name=storage,proto3" json:"storage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +249,145 @@ func (x *DrawResponse) GetShares() []*Share {
 	return nil
 }
 
+func (x *DrawResponse) GetStorage() []*StorageReport {
+	if x != nil {
+		return x.Storage
+	}
+	return nil
+}
+
+// StorageReport is what a tenant has in the partitions that one node leads.
+type StorageReport struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// A partition that has not been counted yet is left out.
+	Ranges []*StoredRange `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	// What the writes that the node led have added, less what they freed. It starts
+	// from 0 with each new account, as after a restart.
+	GrownBytes    int64  `protobuf:"zigzag64,3,opt,name=grown_bytes,json=grownBytes,proto3" json:"grown_bytes,omitempty"`
+	Account       uint64 `protobuf:"fixed64,4,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StorageReport) Reset() {
+	*x = StorageReport{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StorageReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StorageReport) ProtoMessage() {}
+
+func (x *StorageReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StorageReport.ProtoReflect.Descriptor instead.
+func (*StorageReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StorageReport) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *StorageReport) GetRanges() []*StoredRange {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+func (x *StorageReport) GetGrownBytes() int64 {
+	if x != nil {
+		return x.GrownBytes
+	}
+	return 0
+}
+
+func (x *StorageReport) GetAccount() uint64 {
+	if x != nil {
+		return x.Account
+	}
+	return 0
+}
+
+type StoredRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	Bytes         int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredRange) Reset() {
+	*x = StoredRange{}
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredRange) ProtoMessage() {}
+
+func (x *StoredRange) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredRange.ProtoReflect.Descriptor instead.
+func (*StoredRange) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *StoredRange) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *StoredRange) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *StoredRange) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 type Share struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The keeper has not yet heard of the limit.
@@ -255,7 +406,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +418,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +431,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Share) GetUnknown() bool {
@@ -331,7 +482,7 @@ type AdmissionReport struct {
 
 func (x *AdmissionReport) Reset() {
 	*x = AdmissionReport{}
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +494,7 @@ func (x *AdmissionReport) String() string {
 func (*AdmissionReport) ProtoMessage() {}
 
 func (x *AdmissionReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +507,7 @@ func (x *AdmissionReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmissionReport.ProtoReflect.Descriptor instead.
 func (*AdmissionReport) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AdmissionReport) GetLimits() []*LimitTraffic {
@@ -392,7 +543,7 @@ type LimitTraffic struct {
 
 func (x *LimitTraffic) Reset() {
 	*x = LimitTraffic{}
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +555,7 @@ func (x *LimitTraffic) String() string {
 func (*LimitTraffic) ProtoMessage() {}
 
 func (x *LimitTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +568,7 @@ func (x *LimitTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitTraffic.ProtoReflect.Descriptor instead.
 func (*LimitTraffic) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LimitTraffic) GetId() uint64 {
@@ -463,7 +614,7 @@ type ThrottleReport struct {
 
 func (x *ThrottleReport) Reset() {
 	*x = ThrottleReport{}
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +626,7 @@ func (x *ThrottleReport) String() string {
 func (*ThrottleReport) ProtoMessage() {}
 
 func (x *ThrottleReport) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_shares_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +639,7 @@ func (x *ThrottleReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThrottleReport.ProtoReflect.Descriptor instead.
 func (*ThrottleReport) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_shares_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ThrottleReport) GetTenant() string {
@@ -561,16 +712,29 @@ const file_heatsink_peer_v1_shares_proto_rawDesc = "" +
 	"\x1dheatsink/peer/v1/shares.proto\x12\x10heatsink.peer.v1\x1a\x18heatsink/v1/limits.proto\"M\n" +
 	"\x06Limits\x12*\n" +
 	"\x06limits\x18\x01 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x12\x17\n" +
-	"\alast_id\x18\x02 \x01(\x04R\x06lastId\";\n" +
+	"\alast_id\x18\x02 \x01(\x04R\x06lastId\"Z\n" +
 	"\vDrawRequest\x12,\n" +
-	"\x05draws\x18\x01 \x03(\v2\x16.heatsink.peer.v1.DrawR\x05draws\"^\n" +
+	"\x05draws\x18\x01 \x03(\v2\x16.heatsink.peer.v1.DrawR\x05draws\x12\x1d\n" +
+	"\n" +
+	"storage_of\x18\x02 \x03(\tR\tstorageOf\"^\n" +
 	"\x04Draw\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\x04R\x05limit\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\bR\x05bytes\x12\x12\n" +
 	"\x04owed\x18\x03 \x01(\x01R\x04owed\x12\x16\n" +
-	"\x06wanted\x18\x04 \x01(\x01R\x06wanted\"?\n" +
+	"\x06wanted\x18\x04 \x01(\x01R\x06wanted\"z\n" +
 	"\fDrawResponse\x12/\n" +
-	"\x06shares\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ShareR\x06shares\"\x7f\n" +
+	"\x06shares\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ShareR\x06shares\x129\n" +
+	"\astorage\x18\x02 \x03(\v2\x1f.heatsink.peer.v1.StorageReportR\astorage\"\x99\x01\n" +
+	"\rStorageReport\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x125\n" +
+	"\x06ranges\x18\x02 \x03(\v2\x1d.heatsink.peer.v1.StoredRangeR\x06ranges\x12\x1f\n" +
+	"\vgrown_bytes\x18\x03 \x01(\x12R\n" +
+	"grownBytes\x12\x18\n" +
+	"\aaccount\x18\x04 \x01(\x06R\aaccount\"K\n" +
+	"\vStoredRange\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"\x7f\n" +
 	"\x05Share\x12\x18\n" +
 	"\aunknown\x18\x01 \x01(\bR\aunknown\x12\x18\n" +
 	"\agranted\x18\x02 \x01(\x01R\agranted\x12\x12\n" +
@@ -609,29 +773,33 @@ func file_heatsink_peer_v1_shares_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_shares_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_shares_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_heatsink_peer_v1_shares_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_heatsink_peer_v1_shares_proto_goTypes = []any{
 	(*Limits)(nil),          // 0: heatsink.peer.v1.Limits
 	(*DrawRequest)(nil),     // 1: heatsink.peer.v1.DrawRequest
 	(*Draw)(nil),            // 2: heatsink.peer.v1.Draw
 	(*DrawResponse)(nil),    // 3: heatsink.peer.v1.DrawResponse
-	(*Share)(nil),           // 4: heatsink.peer.v1.Share
-	(*AdmissionReport)(nil), // 5: heatsink.peer.v1.AdmissionReport
-	(*LimitTraffic)(nil),    // 6: heatsink.peer.v1.LimitTraffic
-	(*ThrottleReport)(nil),  // 7: heatsink.peer.v1.ThrottleReport
-	(*v1.Limit)(nil),        // 8: heatsink.v1.Limit
+	(*StorageReport)(nil),   // 4: heatsink.peer.v1.StorageReport
+	(*StoredRange)(nil),     // 5: heatsink.peer.v1.StoredRange
+	(*Share)(nil),           // 6: heatsink.peer.v1.Share
+	(*AdmissionReport)(nil), // 7: heatsink.peer.v1.AdmissionReport
+	(*LimitTraffic)(nil),    // 8: heatsink.peer.v1.LimitTraffic
+	(*ThrottleReport)(nil),  // 9: heatsink.peer.v1.ThrottleReport
+	(*v1.Limit)(nil),        // 10: heatsink.v1.Limit
 }
 var file_heatsink_peer_v1_shares_proto_depIdxs = []int32{
-	8, // 0: heatsink.peer.v1.Limits.limits:type_name -> heatsink.v1.Limit
-	2, // 1: heatsink.peer.v1.DrawRequest.draws:type_name -> heatsink.peer.v1.Draw
-	4, // 2: heatsink.peer.v1.DrawResponse.shares:type_name -> heatsink.peer.v1.Share
-	6, // 3: heatsink.peer.v1.AdmissionReport.limits:type_name -> heatsink.peer.v1.LimitTraffic
-	7, // 4: heatsink.peer.v1.AdmissionReport.throttles:type_name -> heatsink.peer.v1.ThrottleReport
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	10, // 0: heatsink.peer.v1.Limits.limits:type_name -> heatsink.v1.Limit
+	2,  // 1: heatsink.peer.v1.DrawRequest.draws:type_name -> heatsink.peer.v1.Draw
+	6,  // 2: heatsink.peer.v1.DrawResponse.shares:type_name -> heatsink.peer.v1.Share
+	4,  // 3: heatsink.peer.v1.DrawResponse.storage:type_name -> heatsink.peer.v1.StorageReport
+	5,  // 4: heatsink.peer.v1.StorageReport.ranges:type_name -> heatsink.peer.v1.StoredRange
+	8,  // 5: heatsink.peer.v1.AdmissionReport.limits:type_name -> heatsink.peer.v1.LimitTraffic
+	9,  // 6: heatsink.peer.v1.AdmissionReport.throttles:type_name -> heatsink.peer.v1.ThrottleReport
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_shares_proto_init() }
@@ -645,7 +813,7 @@ func file_heatsink_peer_v1_shares_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_shares_proto_rawDesc), len(file_heatsink_peer_v1_shares_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

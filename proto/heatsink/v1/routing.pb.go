@@ -923,6 +923,8 @@ type Op struct {
 	Counted bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
 	// Likewise, for a write with a request_id: its refusal, unless it repeats an earlier one.
 	UnlessRepeat *Result `protobuf:"bytes,27,opt,name=unless_repeat,json=unlessRepeat,proto3" json:"unless_repeat,omitempty"`
+	// Likewise: the write is part of a restore, which no storage limit refuses.
+	Restored bool `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
 	// For a write to a lane of a bucketed span: the span's.
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
@@ -1127,6 +1129,13 @@ func (x *Op) GetUnlessRepeat() *Result {
 		return x.UnlessRepeat
 	}
 	return nil
+}
+
+func (x *Op) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 func (x *Op) GetVersionFloor() uint64 {
@@ -1893,7 +1902,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfc\x06\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\x98\a\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1922,7 +1931,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x16\n" +
 	"\x06caller\x18\x14 \x01(\tR\x06caller\x12\x18\n" +
 	"\acounted\x18\x15 \x01(\bR\acounted\x128\n" +
-	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12#\n" +
+	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12\x1a\n" +
+	"\brestored\x18( \x01(\bR\brestored\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +

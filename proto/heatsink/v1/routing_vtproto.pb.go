@@ -275,6 +275,7 @@ func (m *Op) CloneVT() *Op {
 	r.Caller = m.Caller
 	r.Counted = m.Counted
 	r.UnlessRepeat = m.UnlessRepeat.CloneVT()
+	r.Restored = m.Restored
 	r.VersionFloor = m.VersionFloor
 	r.Generation = m.Generation
 	r.Salting = m.Salting.CloneVT()
@@ -1073,6 +1074,18 @@ func (m *Op) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Restored {
+		i--
+		if m.Restored {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x2
+		i--
+		dAtA[i] = 0xc0
 	}
 	if m.ExpireTime != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExpireTime))
@@ -2179,6 +2192,9 @@ func (m *Op) SizeVT() (n int) {
 	}
 	if m.ExpireTime != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExpireTime))
+	}
+	if m.Restored {
+		n += 3
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4340,6 +4356,26 @@ func (m *Op) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 40:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Restored", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Restored = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -7780,6 +7816,26 @@ func (m *Op) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 40:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Restored", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Restored = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

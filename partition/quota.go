@@ -1,0 +1,193 @@
+package partition
+
+import (
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/quota"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// For a tenant with a storage limit, the leader reads the rows that an entry touches before
+// and after it applies. So it knows which writes need room, and how much they took. Like a
+// full disk, a limit is the leader's business alone, and changes nothing in how entries apply.
+
+const (
+	// requestOverheadBytes is counted for a remembered request beside its key and its id.
+	requestOverheadBytes = 64
+	// counterBytes is the length of the longest int64.
+	counterBytes = 20
+)
+
+func keyBytes(a keyspace.Address) int64 {
+	return int64(len(a) - len(keyspace.Encode(a.Tenant(), 0, nil)))
+}
+
+// requestBytes is what a remembered request counts for in its tenant's storage.
+func requestBytes(r storage.Request) int64 {
+	return keyBytes(r.Address) + int64(len(r.ID)) + requestOverheadBytes
+}
+
+// SetQuotas has the host hold tenants to their storage limits.
+func (h *Host) SetQuotas(quotas *quota.Quotas) { h.quotas.Store(quotas) }
+
+// growthMeter measures what one entry does to the sizes of limited tenants. Its replica's
+// proposing lock is held throughout. A nil one measures nothing.
+type growthMeter struct {
+	replica *Replica
+	quotas  *quota.Quotas
+	tenants map[*quota.Account]*tenantGrowth
+}
+
+type tenantGrowth struct {
+	reservedBytes int64
+	// These hold the rows as they were before the entry.
+	records  map[keyspace.Address]*measuredRecord
+	requests map[storage.Request]*peerpb.Remembered
+}
+
+type measuredRecord struct {
+	bytes   int64
+	version uint64
+	// live is cleared once the entry has a write that deletes the record.
+	live bool
+}
+
+// newGrowthMeter returns nil if no tenant has a storage limit.
+func (r *Replica) newGrowthMeter() *growthMeter {
+	if quotas := r.host.quotas.Load(); quotas.Any() {
+		return &growthMeter{replica: r, quotas: quotas}
+	}
+	return nil
+}
+
+// of returns nils for an address that no limit counts.
+func (m *growthMeter) of(a keyspace.Address) (*quota.Account, *tenantGrowth) {
+	account := m.quotas.Of(a.Tenant())
+	if account == nil || a.Lane().IsStripe() || !m.replica.state.Load().Range.Contains(a) {
+		return nil, nil
+	}
+	if m.tenants == nil {
+		m.tenants = map[*quota.Account]*tenantGrowth{}
+	}
+	if m.tenants[account] == nil {
+		m.tenants[account] = &tenantGrowth{records: map[keyspace.Address]*measuredRecord{}, requests: map[storage.Request]*peerpb.Remembered{}}
+	}
+	return account, m.tenants[account]
+}
+
+func (m *growthMeter) readRecord(a keyspace.Address) *measuredRecord {
+	record, found := m.replica.host.config.Store.Get(a)
+	if !found {
+		return new(measuredRecord)
+	}
+	return &measuredRecord{bytes: keyBytes(a) + int64(len(record.Value)), version: record.Version, live: !record.Expired(m.replica.host.now())}
+}
+
+func (m *growthMeter) readRequest(r storage.Request) *peerpb.Remembered {
+	return m.replica.host.config.Store.NewBatch().Remembered(r)
+}
+
+// admit returns the writes that their tenants' limits have room for. It refuses the others,
+// or has them submitted again once the tenant's size is known.
+func (m *growthMeter) admit(requests []request) []request {
+	if m == nil {
+		return requests
+	}
+	refusals := map[*pb.Op]*pb.Result{}
+	requests = slices.DeleteFunc(requests, func(q request) bool {
+		refusal, waits := m.reserve(q)
+		if refusal != nil {
+			refusals[q.op] = refusal
+		}
+		return waits
+	})
+	return m.replica.refuseUnlessRepeats(requests, func(q request) *pb.Result { return refusals[q.op] })
+}
+
+func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
+	account, g := m.of(q.at.Address)
+	if account == nil {
+		return nil, false
+	}
+	if g.records[q.at.Address] == nil {
+		g.records[q.at.Address] = m.readRecord(q.at.Address)
+	}
+	old := g.records[q.at.Address]
+	bytes := addedBytes(q.op, old)
+	if q.op.RequestId != "" {
+		row := storage.Request{Address: q.at.Address, ID: q.op.RequestId}
+		if g.requests[row] = m.readRequest(row); storage.Timestamp(g.requests[row].GetExpireTime()) > m.replica.host.now() {
+			return nil, false // a repeat adds nothing
+		}
+		bytes += requestBytes(row)
+	}
+	if q.op.Kind == pb.Kind_KIND_DELETE && old.live && (q.op.IfVersion == nil || *q.op.IfVersion == old.version) {
+		old.live = false
+		return nil, false // this is the tenant's way out
+	}
+	if bytes == 0 || q.op.Restored {
+		return nil, false
+	}
+	replica := m.replica
+	refusal, waits = account.Reserve(quota.Write{MaxBytes: bytes, OnlyRequestID: !wire.AddsData(q.op), Retry: func() { replica.Submit(q.op, q.at, q.done) }})
+	if refusal == nil && !waits {
+		g.reservedBytes += bytes
+	}
+	return refusal, waits
+}
+
+// addedBytes returns the most that a write can add to a record.
+func addedBytes(op *pb.Op, old *measuredRecord) int64 {
+	switch {
+	case op.Kind == pb.Kind_KIND_PUT:
+		return max(0, int64(len(op.Key)+len(op.Value))-old.bytes)
+	case wire.AddsData(op):
+		return max(0, int64(len(op.Key)+counterBytes)-old.bytes)
+	}
+	return 0
+}
+
+// watchSweep measures the rows that a sweep may remove.
+func (m *growthMeter) watchSweep(sweep *peerpb.Sweep) {
+	if m == nil {
+		return
+	}
+	for _, raw := range sweep.Addresses {
+		if _, g := m.of(keyspace.Address(raw)); g != nil {
+			g.records[keyspace.Address(raw)] = m.readRecord(keyspace.Address(raw))
+		}
+	}
+	for _, key := range sweep.Requests {
+		row := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
+		if _, g := m.of(row.Address); g != nil {
+			g.requests[row] = m.readRequest(row)
+		}
+	}
+}
+
+// settle is called once the entry has been applied, or has failed.
+func (m *growthMeter) settle() {
+	if m == nil {
+		return
+	}
+	for account, g := range m.tenants {
+		var grown int64
+		for address, old := range g.records {
+			grown += m.readRecord(address).bytes - old.bytes
+		}
+		for row, old := range g.requests {
+			if stored := m.readRequest(row) != nil; stored && old == nil {
+				grown += requestBytes(row)
+			} else if !stored && old != nil {
+				grown -= requestBytes(row)
+			}
+		}
+		// A round that sees the account's growth must find it in the tally too.
+		m.replica.tallies.add(account, grown)
+		account.Settle(g.reservedBytes, grown)
+	}
+}
