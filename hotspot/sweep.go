@@ -63,17 +63,20 @@ func (s *sweeps) follow(seed uint64, r *Request) page {
 	return last.page
 }
 
-// markSweeps sets swept on the pages of the hottest sweeper of each partition, its first
-// pages included. Any other sweeper counts as ordinary load: a split can part the two.
-func markSweeps(order []rank) {
+// mark sets swept on the pages of the hottest sweeper of each partition, its first pages
+// included. Any other sweeper counts as ordinary load: a split can part the two.
+func (s *sweeps) mark(order []rank) {
+	// A run that has not ended may be the beginning of a sweep. Among many scans, it weighs little.
 	long := map[runID]bool{}
-	for _, r := range order {
-		if r.mark.swept = false; r.mark.page.number >= sweepPages {
-			long[r.mark.page.run] = true
+	for i := range s.slots {
+		if last := &s.slots[i]; last.number > 0 {
+			long[last.run] = true
 		}
 	}
-	if len(long) == 0 {
-		return
+	for _, r := range order {
+		if r.mark.page.number >= sweepPages {
+			long[r.mark.page.run] = true
+		}
 	}
 	type sweeper struct {
 		partition keyspace.PartitionID
@@ -81,15 +84,15 @@ func markSweeps(order []rank) {
 	}
 	heats, hottest := map[sweeper]float32{}, map[keyspace.PartitionID]sweeper{}
 	for _, r := range order {
-		if m := r.mark; long[m.page.run] {
-			s := sweeper{m.partition, m.page.scanner}
-			if heats[s] += m.heat; heats[s] > heats[hottest[m.partition]] {
-				hottest[m.partition] = s
+		if m := r.mark; m.page.number > 0 && long[m.page.run] {
+			who := sweeper{m.partition, m.page.scanner}
+			if heats[who] += m.heat; heats[who] > heats[hottest[m.partition]] {
+				hottest[m.partition] = who
 			}
 		}
 	}
 	for _, r := range order {
 		m := r.mark
-		m.swept = long[m.page.run] && hottest[m.partition].scanner == m.page.scanner
+		m.swept = m.page.number > 0 && long[m.page.run] && hottest[m.partition].scanner == m.page.scanner
 	}
 }

@@ -26,14 +26,15 @@ func TestOnlyOneScanThatGoesPageByPageIsASweep(t *testing.T) {
 		"forward":                 {100, func(i int) Request { return scanOf("a", 0, i*10, i*10+10) }, 0.99, 1},
 		"in reverse":              {100, func(i int) Request { return scanOf("a", 0, far-i*10-10, far-i*10) }, 0.99, 1},
 		"four pages in all":       {2, func(i int) Request { return scanOf("a", 0, i*10, i*10+10) }, 0.99, 1},
+		"begun anew a moment ago": {6, func(i int) Request { return scanOf("a", 0, i%9*10, i%9*10+10) }, 0.99, 1},
 		"too fast to sample all":  {40_000, func(i int) Request { return scanOf("a", 0, i*10, i*10+10) }, 0.99, 1},
 		"over lanes":              {600, func(i int) Request { return scanOf("a", keyspace.Lane(1+i%6), i/6*10, i/6*10+15) }, 0.99, 1},
 		"past other nodes' parts": {100, func(i int) Request { return scanOf("a", 0, i*10+i/20*5000, i*10+i/20*5000+10) }, 0.99, 1},
 		"four callers": {400, func(i int) Request {
 			return scanOf(fmt.Sprint(i%4), 0, i%4*far+i/4*10, i%4*far+i/4*10+10)
 		}, 0.2, 0.3},
-		"one caller, side by side": {400, func(i int) Request { return scanOf("a", 0, i%4*far+i/4*10, i%4*far+i/4*10+10) }, 0, 0},
-		"the same page again":      {400, func(int) Request { return scanOf("a", 0, 0, 10) }, 0, 0},
+		"one caller, side by side": {400, func(i int) Request { return scanOf("a", 0, i%4*far+i/4*10, i%4*far+i/4*10+10) }, 0, 0.01},
+		"the same page again":      {400, func(int) Request { return scanOf("a", 0, 0, 10) }, 0, 0.01},
 		"short scans all over": {2000, func(int) Request {
 			from := random.IntN(10_000)
 			return scanOf("a", 0, from, from+100)

@@ -113,7 +113,7 @@ func (s *slice) addKind(m *mark) {
 }
 
 // profile divides the trail into slices of about equal heat, which add up to total.
-func (t *trail) profile(now age, total Heat) []*peerpb.LoadSlice {
+func (t *trail) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice {
 	order := t.sorted(now)
 	var sum float32
 	for _, r := range order {
@@ -122,7 +122,7 @@ func (t *trail) profile(now age, total Heat) []*peerpb.LoadSlice {
 	if sum == 0 || total == 0 {
 		return nil
 	}
-	markSweeps(order)
+	sweeps.mark(order)
 	// Few samples make few slices, and long keys make fewer still.
 	for n := min(profileSlices, 8+len(order)/8); ; n /= 2 {
 		parts := divide(order, sum/float32(n))
