@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"os"
@@ -120,7 +121,7 @@ func TestAClientFollowsTheReplacementOfTheCA(t *testing.T) {
 	succeed(t, put(20*time.Second)) // the last good contents hold
 
 	bundle(t, caFile, old)
-	await(t, "the connection that rests on the withdrawn CA is closed", func() bool { return put(time.Second) != nil && put(time.Second) != nil })
+	await(t, "the connection that rests on the withdrawn CA is closed", func() bool { return errors.Is(put(time.Second), client.ErrUnavailable) })
 	bundle(t, caFile, next)
 	succeed(t, put(20*time.Second))
 }
