@@ -196,7 +196,7 @@ func (r *Replica) rank(node keyspace.NodeID) uint64 {
 
 func (r *Replica) mayLead() bool {
 	self, _ := r.latestMembers().On(r.node())
-	return self == r.member() && !r.host.stalled()
+	return self == r.member() && !r.host.stalled() && r.host.config.Clock.Usable()
 }
 
 // campaign starts an election at once, if this replica may lead.

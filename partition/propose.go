@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -107,7 +108,11 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 
 // propose appends a command, with any operations, and waits until it is applied.
 func (r *Replica) propose(ctx context.Context, command *peerpb.Command, ops ...*pb.Op) (*applied, error) {
-	command.Version, command.Time = r.host.config.Version.Protocol().Field(), int64(r.host.now())
+	rules, now := r.host.config.Version.Protocol(), r.host.config.Clock.Read()
+	command.Version, command.Time = rules.Field(), now.Time.UnixNano()
+	if rules >= version.RenewedRequests {
+		command.ClockEpoch = uint32(now.Epoch)
+	}
 	data, err := encodeEntry(command, ops)
 	if err != nil {
 		return nil, err

@@ -45,7 +45,10 @@ func (s *sweeper) expect(expiry storage.Timestamp) {
 func (h *Host) sweep() {
 	for _, r := range h.replicas() {
 		s := &r.sweeper
-		if !r.Leading() || r.state.Load().Frozen != nil || !s.passing && s.due.Load() > int64(h.now()) {
+		if r.Leading() && r.state.Load().ClockEpoch < h.config.Clock.Read().Epoch {
+			r.proposeSweep(new(peerpb.Sweep)) // an idle partition must learn of a reset too
+		}
+		if !r.Leading() || r.state.Load().Frozen != nil || !s.passing && s.due.Load() > h.config.Clock.SurelyPast().UnixNano() {
 			continue
 		}
 		if !s.passing {
@@ -84,7 +87,8 @@ func (r *Replica) proposeSweep(sweep *peerpb.Sweep) bool {
 // collectExpired goes on from the cursor, until it has filled an entry, used up the
 // rows or ended a phase.
 func (r *Replica) collectExpired(rows *int) *peerpb.Sweep {
-	s, owned, now := &r.sweeper, r.state.Load().Range, r.host.now()
+	s, state := &r.sweeper, r.state.Load()
+	owned, now := state.Range, storage.Timestamp(r.host.config.Clock.SurelyPast().UnixNano())
 	view := r.host.config.Store.View()
 	defer view.Close()
 	if s.cursor.Address < owned.Start {
@@ -95,7 +99,7 @@ func (r *Replica) collectExpired(rows *int) *peerpb.Sweep {
 		return *rows <= 0 || bytes > sweepBytes || len(sweep.Addresses)+len(sweep.Requests) == sweepRemovals
 	}
 	expired := func(row storage.Request, expiry storage.Timestamp) bool {
-		if expiry > now {
+		if expiry > now && (!s.requests || !state.OutlivesReset(expiry)) {
 			*rows--
 			s.expect(expiry)
 			return false

@@ -28,7 +28,7 @@ func usedDisk(t failer) *vfs.MemFS {
 	disk := vfs.NewCrashableMem()
 	s, err := Open(optionsOn(disk))
 	check(t, err)
-	check(t, s.SetLabel([]byte("mine")))
+	check(t, s.WriteFile(MemberFile, []byte("mine")))
 	votes, log := s.OpenVotes(2, 1, 0), s.OpenLog(2, 1)
 	for round := 1; round <= usedRounds; round++ {
 		check(t, votes.SetUint64([]byte(currentTermKey), uint64(round)))

@@ -89,7 +89,7 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	}
 	section("Keys", getCommand(a), putCommand(a), delCommand(a), expireCommand(a), incrCommand(a), addCommand(a), appendCommand(a), scanCommand(a))
 	section("Heat", hotCommand(a), topCommand(a), eventsCommand(a), explainCommand(a), keyCommand(a), limitCommand(a))
-	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), nodeCommand(a), partitionCommand(a), tenantCommand(a), configCommand(a))
+	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), nodeCommand(a), partitionCommand(a), tenantCommand(a), configCommand(a), clockCommand(a))
 	section("In and out", importCommand(a), exportCommand(a), backupCommand(a), restoreCommand(a))
 	section("Access", certCommand(a), tokenCommand(a))
 	section("Tools", benchCommand(a), chaosCommand(a))

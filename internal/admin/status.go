@@ -53,7 +53,7 @@ func describeCluster(o *control.Overview) *pb.StatusResponse {
 	response := &pb.StatusResponse{
 		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
 		ActiveVersion: uint32(control.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
-		Problems: slices.Concat(conditionProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
+		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
 	response.Healthy = len(response.Problems) == 0
 	for _, p := range o.Partitions {

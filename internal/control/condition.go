@@ -19,6 +19,7 @@ func (a *Agent) condition() *peerpb.Condition {
 	store := a.config.Store
 	condition := &peerpb.Condition{
 		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Format().Field(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
+		Clock:        &peerpb.ClockCondition{AheadOfMajority: int64(-a.config.Clock.WallsAhead()), ReplicasAhead: int64(a.config.Host.TimeAhead())},
 		FormerSelves: a.config.FormerSelves(), Refused: map[uint64]*peerpb.Build{},
 	}
 	for node, build := range a.config.Transport.Refused() {

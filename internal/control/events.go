@@ -10,9 +10,14 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// tell logs an event and stores it.
+// tell records an event that happens now.
 func (c *Controller) tell(event *pb.Event) {
 	event.Time = timestamppb.New(c.now())
+	c.record(event)
+}
+
+// record logs an event and stores it.
+func (c *Controller) record(event *pb.Event) {
 	logger := c.agent.config.Logger
 	logger.Info("event", "action", event.GetAction(), "subject", event.GetSubject(), "reason", event.GetReason())
 	if err := c.journal.Append(c.ctx, event); err != nil && c.ctx.Err() == nil {

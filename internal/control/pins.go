@@ -59,7 +59,7 @@ func (c *Controller) dropOldPins() error {
 	var old *peerpb.Pin
 	c.mu.Lock()
 	for id, at := range c.pins.moved {
-		if c.now().Sub(at) > c.settings.CoolDown {
+		if c.now().Sub(at).Abs() > c.settings.CoolDown { // the clock may have been set back
 			old = &peerpb.Pin{Partition: uint64(id)}
 		}
 	}

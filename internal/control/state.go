@@ -58,6 +58,7 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 
 func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Version.Raise(ActiveVersion(state))
+	a.config.Clock.SetMembers(clockVoters(state))
 	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := settingsOf(state)

@@ -7,6 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -23,13 +24,16 @@ type Node struct {
 
 // Member is the part that needs a cluster.
 type Member struct {
-	Cluster   keyspace.ClusterID
-	ID        keyspace.NodeID
-	Requests  *Requests
-	Admission admission.Gauges
-	Replicas  []partition.Status
-	Counters  partition.Counters
-	Peers     []transport.PeerStatus
+	Cluster       keyspace.ClusterID
+	ID            keyspace.NodeID
+	Requests      *Requests
+	Admission     admission.Gauges
+	Replicas      []partition.Status
+	Counters      partition.Counters
+	Peers         []transport.PeerStatus
+	ActiveVersion version.Protocol
+	// WallAhead is how far the node's wall clock is ahead of the cluster's time.
+	WallAhead time.Duration
 	// InTouch is set while a controller takes the node's reports.
 	InTouch bool
 	// Controller is nil unless the node runs it.
@@ -52,6 +56,8 @@ var (
 	cacheMisses    = describe("storage_cache_misses_total", "Blocks that had to be read from disk.")
 
 	nodeInfo      = describe("node_info", "Which member of which cluster the node is.", "cluster_id", "node")
+	activeVersion = describe("active_version", "The protocol that the cluster uses, as far as the node knows.")
+	clockOffset   = describe("clock_offset_seconds", "How far the node's wall clock is ahead of the cluster's time.")
 	inTouch       = describe("controller_reachable", "Whether a controller takes the node's reports.")
 	peers         = describe("peers", "Other members, by whether messages get through to them and back.", "state")
 	peerRoundTrip = describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up.")
@@ -75,6 +81,8 @@ func (n Node) collect(out sink) {
 	collectStore(out, n.Store)
 	if m := n.Member; m != nil {
 		out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
+		out.gauge(activeVersion, float64(m.ActiveVersion))
+		out.gauge(clockOffset, m.WallAhead.Seconds())
 		if m.Requests != nil {
 			m.Requests.collect(out)
 		}

@@ -19,6 +19,8 @@ func (n *Node) unready() string {
 		return "the node is shutting down"
 	case m == nil:
 		return n.lobbyReason()
+	case !m.agent.Ready() && !m.clock.Usable():
+		return "the node waits for a peer to tell it the cluster's time, or for the wall clocks to hold steady"
 	case !m.agent.Ready():
 		return "the node cannot reach the partitions' leaders"
 	}

@@ -29,6 +29,7 @@ import (
 type member struct {
 	id        keyspace.NodeID
 	version   *version.Active
+	clock     *clock.Clock
 	transport *transport.Transport
 	router    *route.Router
 	host      *partition.Host
@@ -53,11 +54,15 @@ func (n *Node) becomeMember() error {
 	if err := errors.Join(control.MarkDirectory(n.store, n.config.build(), state), n.openPast(state)); err != nil {
 		return err
 	}
+	keeper, err := openClock(n.store, n.config.Seams.Wall, identity.GetFounding())
+	if err != nil {
+		return err
+	}
 	if identity.GetFounding() {
 		partition.Found(n.store, id)
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
-	m := n.startMember(cluster, id, state)
+	m := n.startMember(cluster, id, state, keeper.clock)
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
@@ -66,14 +71,14 @@ func (n *Node) becomeMember() error {
 	n.member.Store(m)
 	search := &peerSearch{cluster: cluster, join: n.config.Join, member: m, identify: n.identify, logger: n.config.Logger.With("node", id)}
 	n.tasks.Go(func() { search.run(n.serving) })
-	n.tasks.Go(func() { n.upkeep(m) })
+	n.tasks.Go(func() { n.upkeep(m, keeper) })
 	return nil
 }
 
-func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState) *member {
+func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState, now *clock.Clock) *member {
 	config := n.config
-	logger, now := n.redactingLogger(state).With("node", id), clock.New(config.Seams.Wall)
-	m := &member{id: id, version: version.NewActive(config.build())}
+	logger := n.redactingLogger(state).With("node", id)
+	m := &member{id: id, clock: now, version: version.NewActive(config.build())}
 	m.version.Raise(control.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,

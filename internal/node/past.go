@@ -61,7 +61,7 @@ func (n *Node) relabel(state *peerpb.ClusterState) error {
 	}
 	stored, err := json.Marshal(l)
 	if err == nil {
-		err = n.store.SetLabel(append(stored, '\n'))
+		err = n.store.WriteFile(storage.MemberFile, append(stored, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("note the node's peers in %s: %w", n.config.DataDir, err)

@@ -16,13 +16,13 @@ import (
 const upkeepInterval = 250 * time.Millisecond
 
 // upkeep lasts while a member serves.
-func (n *Node) upkeep(m *member) {
+func (n *Node) upkeep(m *member, clock *clockKeeper) {
 	defer n.store.StopWaiting()
 	for complaint := ""; n.pause(upkeepInterval); {
 		if err := checkMajority(m); err != nil {
 			n.stop(err)
 		}
-		err := errors.Join(control.MarkDirectory(n.store, n.config.build(), m.agent.State()), n.relabel(m.agent.State()))
+		err := errors.Join(control.MarkDirectory(n.store, n.config.build(), m.agent.State()), n.relabel(m.agent.State()), clock.tend())
 		if err == nil {
 			err = n.clearWrecks(m)
 		}

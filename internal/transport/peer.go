@@ -181,6 +181,8 @@ func (p *peer) nextFrame() *peerpb.Frame {
 	if p.pulse != nil {
 		now := p.uptime()
 		p.pulse.WallTime, p.pulse.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
+		reading := p.transport.config.Clock.Read()
+		p.pulse.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
 		p.pulse.DiskFull = p.transport.diskFull.Load()
 		if p.heard() {
 			p.pulse.Echo = max(1, p.echoOffset.Load()+int64(now))

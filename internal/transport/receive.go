@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
@@ -53,7 +54,9 @@ func (t *Transport) Link(stream peerpb.Links_LinkServer) error {
 func (p *peer) receive(frame *peerpb.Frame) {
 	now, known := p.uptime(), p.heard()
 	if pulse := frame.Pulse; pulse != nil {
-		p.transport.config.Clock.Observe(p.node, time.Unix(0, pulse.WallTime))
+		theirs := pulse.ClusterTime
+		p.transport.config.Clock.Observe(p.node, time.Unix(0, pulse.WallTime),
+			clock.Reading{Time: time.Unix(0, theirs.GetTime()), Epoch: clock.Epoch(theirs.GetEpoch()), Settled: theirs.GetSettled()})
 		p.echoOffset.Store(pulse.Sent - int64(now))
 		p.diskFull.Store(pulse.DiskFull)
 		p.hearsUs.Store(pulse.Echo != 0)

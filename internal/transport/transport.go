@@ -203,7 +203,7 @@ func (t *Transport) pulse() {
 			return
 		case <-ticker.C:
 		}
-		t.config.Clock.Settle()
+		t.config.Clock.Adjust()
 		var claims map[keyspace.NodeID][]*peerpb.Claim
 		if h := t.handler.Load(); h != nil {
 			claims = (*h).Claims()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
@@ -126,7 +127,7 @@ func (l *Ledger) Charge(now time.Time, sizes map[keyspace.Tenant]Size) {
 	}
 	for i := range l.pages {
 		p := &l.pages[i]
-		if now.After(p.charged) {
+		if now.After(p.charged) || p.charged.Sub(now) > clock.MaxSkew { // the clock may have been set back
 			p.charged = now
 		}
 		before := len(p.accounts)

@@ -6,8 +6,8 @@ package machine
 import (
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -70,17 +70,11 @@ func (m *Machine) Retries() *peerpb.RetryPage { return m.retries.Whole() }
 // Advance begins an entry, whose command is nil if it has none. The calls that follow are its content.
 func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
 	m.Applied, m.AppliedTerm, m.rules = index, term, version.Stored(command.GetVersion())
-	at := storage.Timestamp(command.GetTime())
 	// Replicas of a frozen partition are absorbed at different indexes, so all
 	// that a merge takes from them must stand still.
-	if m.Frozen != nil || at <= m.Time {
-		return
+	if m.Frozen == nil {
+		m.tellTime(storage.Timestamp(command.GetTime()), clock.Epoch(command.GetClockEpoch()))
 	}
-	const minute = storage.Timestamp(time.Minute)
-	if at/minute != m.Time/minute {
-		m.retries.Age(at)
-	}
-	m.Time = at
 }
 
 // SetReplicas applies a change of membership.

@@ -52,10 +52,11 @@ func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 		panic(fmt.Sprintf("partition %d at index %d: cannot absorb %+v frozen at %d: found %+v", m.ID, m.Applied, want, freezeIndex, right))
 	}
 	m.Range.End, m.Epoch = want.Range.End, max(m.Epoch, want.Epoch)+1
-	m.Time, m.Version = max(m.Time, right.Time), max(m.Version, right.Version)
+	m.Version = max(m.Version, right.Version)
 	m.Spans, m.Salts = m.Spans.With(right.Spans...), slices.Concat(m.Salts, right.Salts)
 	m.Merging = nil
 	m.joinRetries(right.Retries())
+	m.joinTime(right.State)
 	m.batch.Bury(right.ID, math.MaxUint64)
 }
 

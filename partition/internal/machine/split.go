@@ -26,7 +26,7 @@ func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
 // belong; the child inherits the time, the version counter and the retry table.
 func (m *Machine) Seed(child keyspace.Descriptor) {
 	seed := Machine{State: Newborn(child), Replica: m.Replica}
-	seed.Time, seed.Version, seed.Salts = m.Time, m.Version, m.leaving
+	seed.Time, seed.ClockEpoch, seed.Version, seed.Salts = m.Time, m.ClockEpoch, m.Version, m.leaving
 	seed.joinRetries(m.Retries())
 	seed.saveInto(m.batch)
 }

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -20,8 +21,9 @@ type State struct {
 	keyspace.Descriptor
 	Applied     keyspace.Index
 	AppliedTerm keyspace.Term
-	// Time is the latest entry time so far.
-	Time storage.Timestamp
+	// Time is the latest entry time in the latest epoch of the clock.
+	Time       storage.Timestamp
+	ClockEpoch clock.Epoch
 	// Version is the last one handed out. No key in the range ever had a higher one.
 	Version uint64
 	// While Merging or Frozen is set, the range and the replicas stay as they are.
@@ -40,7 +42,7 @@ func Newborn(d keyspace.Descriptor) State {
 func (s State) Proto() *peerpb.ReplicaState {
 	return &peerpb.ReplicaState{
 		Partition: s.Descriptor.Proto(), AppliedIndex: uint64(s.Applied), AppliedTerm: uint64(s.AppliedTerm),
-		Time: int64(s.Time), Version: s.Version, Merging: s.Merging, Frozen: s.Frozen, Salts: s.Salts,
+		Time: int64(s.Time), ClockEpoch: uint32(s.ClockEpoch), Version: s.Version, Merging: s.Merging, Frozen: s.Frozen, Salts: s.Salts,
 	}
 }
 
@@ -49,7 +51,8 @@ func StateFrom(p *peerpb.ReplicaState) State {
 	return State{
 		Descriptor: keyspace.DescriptorFrom(p.GetPartition()),
 		Applied:    keyspace.Index(p.GetAppliedIndex()), AppliedTerm: keyspace.Term(p.GetAppliedTerm()),
-		Time: storage.Timestamp(p.GetTime()), Version: p.GetVersion(), Merging: p.GetMerging(), Frozen: p.GetFrozen(), Salts: p.GetSalts(),
+		Time: storage.Timestamp(p.GetTime()), ClockEpoch: clock.Epoch(p.GetClockEpoch()),
+		Version: p.GetVersion(), Merging: p.GetMerging(), Frozen: p.GetFrozen(), Salts: p.GetSalts(),
 	}
 }
 

@@ -27,8 +27,12 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 		if !m.Range.Contains(request.Address) {
 			continue
 		}
-		if r := m.batch.Remembered(request); r != nil && storage.Timestamp(r.ExpireTime) <= m.Time {
+		switch r := m.batch.Remembered(request); {
+		case r == nil:
+		case storage.Timestamp(r.ExpireTime) <= m.Time:
 			m.batch.Remember(request, nil)
+		case m.OutlivesReset(storage.Timestamp(r.ExpireTime)):
+			m.remember(request, r.Fingerprint, r.Result)
 		}
 	}
 }

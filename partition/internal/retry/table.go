@@ -151,6 +151,16 @@ func (t *Table) Age(now storage.Timestamp) {
 	}
 }
 
+// Rewind follows a clock that has been set back. Otherwise the table would refuse all new stamps,
+// now or once it drops a writer. A retry with a stamp from before is safe all the same: it is
+// refused as too new, until long after its sender has given up.
+func (t *Table) Rewind(now storage.Timestamp) {
+	t.dropped, t.rewrite = min(t.dropped, now), true
+	for _, h := range t.writers {
+		h.newestStamp = min(h.newestStamp, now)
+	}
+}
+
 func (t *Table) drop(writer Writer) {
 	h := t.writers[writer]
 	t.dropped = max(t.dropped, h.newestStamp)
