@@ -110,6 +110,9 @@ func (r *Replica) commitIndex(term keyspace.Term) (keyspace.Index, bool) {
 }
 
 func (in inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
+	if !in.config.Transport.Introduced() {
+		return
+	}
 	for _, claim := range claims {
 		if r := in.running(keyspace.PartitionID(claim.Partition), keyspace.ReplicaID(claim.ToReplica)); r != nil {
 			r.claimed(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(claim.FromReplica)}, claim)
@@ -119,7 +122,9 @@ func (in inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
 
 func (r *Replica) claimed(from keyspace.Replica, claim *peerpb.Claim) {
 	term, commit := keyspace.Term(claim.Term), keyspace.Index(claim.Commit)
-	if !r.heardLeader(from, term) {
+	if current := r.heardLeader(from, term); r.host.quarantine.holds(r) {
+		return // it only needs to know where to send its callers
+	} else if !current {
 		stir := outbox{r}.message(from, r.term())
 		stir.Body = &peerpb.Message_Stir{Stir: &peerpb.Stir{}}
 		r.host.config.Transport.Send(from.Node, stir)

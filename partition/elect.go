@@ -50,6 +50,7 @@ func (h *Host) watchLeaders() {
 func (r *Replica) watch() {
 	r.watchMajority()
 	switch {
+	case r.host.quarantine.holds(r), !r.host.config.Transport.Introduced():
 	case r.host.stalled():
 		r.writes.drain()
 	case r.Leading():
@@ -156,7 +157,7 @@ func (r *Replica) canvass(members keyspace.Descriptor, term keyspace.Term) (gran
 			if answer.GetPartition() != nil {
 				r.host.judge(r, keyspace.DescriptorFrom(answer.Partition))
 			}
-			if answer.GetOk() {
+			if (comparer{r}).granted(answer) {
 				missing, highest = missing-1, max(highest, keyspace.Term(reply.Term))
 			}
 		case <-ctx.Done():

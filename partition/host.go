@@ -45,6 +45,8 @@ type Config struct {
 	MemoryBytes int64
 	// ChangeAt takes a change to the leader of the partition that owns an address.
 	ChangeAt func(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
+	// Suspicion is what the quarantine of the last host had.
+	Suspicion Suspicion
 	// Fatal stops the node, and does not return. It is given an entry that cannot be applied.
 	Fatal func(error)
 	// Reached is nil but in tests of crashes.
@@ -73,6 +75,7 @@ type Host struct {
 	confirmers   confirmers
 	quotas       atomic.Pointer[quota.Quotas]
 	tallySlots   lock
+	quarantine   Quarantine
 	scanSlots    lock
 	sendSlots    lock
 	receiveSlots lock
@@ -110,6 +113,8 @@ func Open(config Config) *Host {
 		suspicion:    newSignal(),
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.quarantine.host = h
+	h.quarantine.suspicion.Store(&config.Suspicion)
 	h.Tune(Tuning{})
 	h.publish(nil)
 	h.watchDisk()
@@ -123,6 +128,7 @@ func Open(config Config) *Host {
 	}
 	h.publish(replicas)
 	h.topology.Unlock()
+	h.quarantine.raise(func(*Suspicion) {})
 	config.Transport.SetHandler(inbox{h})
 	h.spawn(h.watchLeaders)
 	h.every(truncateInterval, h.truncateLogs)

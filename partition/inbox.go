@@ -19,6 +19,10 @@ var absent = &peerpb.Answer{Absent: true}
 type inbox struct{ *Host }
 
 func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
+	if !in.config.Transport.Introduced() {
+		in.config.Transport.Reply(from, m, 0, absent)
+		return
+	}
 	switch body := m.Body.(type) {
 	case *peerpb.Message_Confirm:
 		in.config.Transport.Reply(from, m, 0, in.answerConfirm(body.Confirm))
@@ -50,17 +54,17 @@ func (in inbox) Lost(keyspace.NodeID) { in.suspicion.raise() }
 // before anyone can send it a snapshot.
 func (h *Host) addressee(id keyspace.PartitionID, replica keyspace.ReplicaID) *Replica {
 	if r := h.replicas()[id]; r != nil {
+		if r.self > replica || h.quarantine.holds(r) {
+			return nil
+		}
 		if r.self == replica {
 			return r
-		}
-		if r.self > replica {
-			return nil
 		}
 		h.remove(r, "it was added again") // so it had been removed
 	}
 	h.topology.Lock()
 	defer h.topology.Unlock()
-	if h.replicas()[id] == nil && !h.config.Store.Buried(id, replica) {
+	if h.replicas()[id] == nil && !h.config.Store.Buried(id, replica) && !h.quarantine.inForce() {
 		h.enrol(h.startEmpty(id, replica))
 	}
 	return h.running(id, replica)
@@ -72,11 +76,19 @@ func (r *Replica) receive(from keyspace.Replica, m *peerpb.Message) (keyspace.Te
 	case *peerpb.Message_Append:
 		return r.receiveAppend(from, term, body.Append)
 	case *peerpb.Message_Vote:
-		return r.receiveVote(from, term, body.Vote)
+		term, answer := r.receiveVote(from, term, body.Vote)
+		if answer.Ok {
+			answer.Committed = comparer{r}.committed(r.state.Load().Applied)
+		}
+		return term, answer
 	case *peerpb.Message_TimeoutNow:
 		return r.term(), &peerpb.Answer{Ok: term == r.term() && r.campaign()}
 	case *peerpb.Message_Stir:
 		r.raiseTerm(term)
+	case *peerpb.Message_Contradicted:
+		if term >= r.term() {
+			r.host.quarantine.diverged(r, errDiffers(keyspace.Index(body.Contradicted.Index)))
+		}
 	}
 	return r.term(), &peerpb.Answer{}
 }
@@ -88,14 +100,23 @@ func (r *Replica) receiveAppend(from keyspace.Replica, term keyspace.Term, a *pe
 	}
 	r.awaitFor(time.Second, func() bool { return r.raft().AppliedIndex() <= uint64(r.state.Load().Applied)+maxUnappliedEntries })
 
-	request := appendRequest(a, r.state.Load().Applied)
+	applied := r.state.Load().Applied
+	if err := (comparer{r}).checkAppend(term, a); err != nil {
+		r.host.quarantine.diverged(r, err)
+		return 0, absent
+	}
+	request := appendRequest(a, applied)
 	request.RPCHeader, request.Term = headerFrom(from), uint64(term)
 	response := deliver[raft.AppendEntriesResponse](r, request)
 	if response == nil {
 		return 0, absent
 	}
 	r.progress.ring()
-	return keyspace.Term(response.Term), &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
+	answer := &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
+	if answer.Ok && uint64(applied) > a.PreviousIndex+uint64(len(a.Entries)) {
+		answer.Committed = comparer{r}.committed(applied)
+	}
+	return keyspace.Term(response.Term), answer
 }
 
 // appendRequest turns an append into what raft can safely be given.
@@ -107,7 +128,7 @@ func appendRequest(a *peerpb.Append, applied keyspace.Index) *raft.AppendEntries
 		// append did not check may be left from a deposed leader.
 		LeaderCommitIndex: min(a.Commit, last),
 	}
-	// What is applied is committed, so it matches. Raft cannot check that once a
+	// What is applied has been compared as far as it can be. Raft could not check it once a
 	// snapshot or a truncation has taken the entries away.
 	if keyspace.Index(a.PreviousIndex) <= applied {
 		request.PrevLogEntry, request.PrevLogTerm = 0, 0

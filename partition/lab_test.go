@@ -129,6 +129,7 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 	l.check(err)
 	logger, n := slog.New(slog.DiscardHandler), &labNode{id: id}
 	now := clock.New(func() time.Time { return time.Now().Add(time.Duration(l.skew.Load())) })
+	now.SetMembers(1)
 	active := version.NewActive(version.This)
 	active.Raise(version.This.Newest)
 	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Version: active, Clock: now, Logger: logger})

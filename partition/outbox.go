@@ -59,6 +59,10 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 	previous, previousTerm, entries := request.PrevLogEntry, request.PrevLogTerm, request.Entries
 	for {
 		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
+		// The log is this term's for as long as the term has not changed, so that is checked afterwards.
+		if part.PreviousFingerprint = uint32(o.log.Fingerprint(keyspace.Index(previous))); uint64(o.term()) != request.Term {
+			return errUnreachable
+		}
 		for bytes := 0; len(entries) > 0 && bytes < appendBytes; entries = entries[1:] {
 			entry := entries[0]
 			part.Entries = append(part.Entries, &peerpb.LogEntry{Term: entry.Term, Type: uint32(entry.Type), Data: entry.Data})
@@ -93,7 +97,7 @@ func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.App
 		m.Body = &peerpb.Message_Append{Append: part}
 		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
 		answer := reply.GetAnswer()
-		if err != nil || answer.GetAbsent() {
+		if err != nil || answer.GetAbsent() || answer.GetCommitted() != nil && comparer(o).contradicts(to, term, answer.Committed) {
 			return false
 		}
 		if answer.GetEmpty() && keyspace.Term(reply.Term) <= term {
@@ -128,7 +132,7 @@ func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, 
 		m.Body = &peerpb.Message_Vote{Vote: vote}
 		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
 		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !pace.Sleep(o.ctx, pause) {
-			return reply.GetTerm(), reply.GetAnswer().GetOk(), err
+			return reply.GetTerm(), comparer(o).granted(reply.GetAnswer()), err
 		}
 	}
 }

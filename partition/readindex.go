@@ -38,7 +38,7 @@ func (r *Replica) awaitApplied(index keyspace.Index) bool {
 // TakesReads reports whether this replica, as a follower, is likely to answer a read
 // rather than refuse it.
 func (r *Replica) TakesReads() bool {
-	return r.uptime() > time.Duration(r.laggingUntil.Load()) && r.liveLeader() != nil && !r.host.stalled()
+	return r.uptime() > time.Duration(r.laggingUntil.Load()) && r.liveLeader() != nil && !r.host.stalled() && !r.host.quarantine.holds(r)
 }
 
 // catchUp asks the leader for a read index, and reports whether it has applied it.
@@ -60,7 +60,7 @@ func (r *Replica) catchUp() bool {
 			r.nudge(l.Replica, term, index)
 		}
 		return r.state.Load().Applied >= index
-	})
+	}) && comparer{r}.mayRead(term, reply.GetAnswer().Committed)
 	if !caughtUp {
 		r.laggingUntil.Store(int64(r.uptime() + laggingPause))
 	}
@@ -85,10 +85,14 @@ func (r *Replica) indexConfirmedBy(from keyspace.NodeID, m *peerpb.Message) (key
 
 // answerReadIndex lets a follower's request share the leader's next round, unless it needs none.
 func (h *Host) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
-	reply := func(result *pb.Result) {
-		h.config.Transport.Reply(from, m, keyspace.Term(result.Number), &peerpb.Answer{Ok: result.Code == pb.Code_CODE_OK, Index: result.Version})
-	}
 	r := h.running(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica))
+	reply := func(result *pb.Result) {
+		answer := &peerpb.Answer{Ok: result.Code == pb.Code_CODE_OK, Index: result.Version}
+		if answer.Ok {
+			answer.Committed = comparer{r}.committed(keyspace.Index(answer.Index))
+		}
+		h.config.Transport.Reply(from, m, keyspace.Term(result.Number), answer)
+	}
 	if r == nil || !r.Leading() {
 		reply(misrouted)
 	} else if index, ok := r.indexConfirmedBy(from, m); ok {

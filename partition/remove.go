@@ -30,7 +30,7 @@ func (h *Host) judge(r *Replica, news keyspace.Descriptor) {
 	member, _ := news.On(r.node())
 	var reason string
 	switch {
-	case r.empty():
+	case r.empty(), h.quarantine.holds(r):
 		return
 	case news.ID == r.id && news.Epoch > state.Epoch && member.ID != r.self:
 		reason = "it was removed"
@@ -58,7 +58,7 @@ func (h *Host) remove(r *Replica, reason string) {
 	r.stop() // raft panics if its log vanishes
 	h.topology.Lock()
 	defer h.topology.Unlock()
-	if h.replicas()[r.id] != r {
+	if h.replicas()[r.id] != r || h.quarantine.holds(r) {
 		return
 	}
 	h.reached(beforeRemove)

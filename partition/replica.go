@@ -65,6 +65,7 @@ type Replica struct {
 	// laggingUntil is the uptime before which this follower takes no reads.
 	laggingUntil atomic.Int64
 	removing     atomic.Bool
+	quarantined  atomic.Bool
 }
 
 // start runs a replica. The caller enrols it.

@@ -68,6 +68,9 @@ func (h *Host) enrol(r *Replica, gone ...keyspace.PartitionID) {
 		replicas[r.id] = r
 	}
 	h.publish(replicas)
+	if r != nil {
+		h.quarantine.admit(r)
+	}
 }
 
 func (h *Host) publish(replicas map[keyspace.PartitionID]*Replica) {

@@ -1,7 +1,9 @@
 package partition
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -38,9 +40,12 @@ func (s service) Inspect(ctx context.Context, request *peerpb.InspectRequest) (*
 // Inspect reports on one of this node's replicas.
 func (h *Host) Inspect(ctx context.Context, request *peerpb.InspectRequest) *peerpb.InspectResponse {
 	response := new(peerpb.InspectResponse)
-	if r := h.replicas()[keyspace.PartitionID(request.Partition)]; r != nil && !r.empty() {
+	if r := h.replicas()[keyspace.PartitionID(request.Partition)]; r != nil && !r.empty() && !h.quarantine.holds(r) {
 		if request.DigestIndex != 0 {
 			response.Digest = r.digestAt(ctx, keyspace.Index(request.DigestIndex))
+		}
+		if len(response.Digest) > 0 && len(request.AgreedDigest) > 0 && !bytes.Equal(response.Digest, request.AgreedDigest) {
+			h.quarantine.diverged(r, fmt.Errorf("its data at index %d is not that of a majority", request.DigestIndex))
 		}
 		response.State = r.state.Load().Proto()
 	}

@@ -37,6 +37,9 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 		return errRemoved
 	case r.state.Load().Applied >= state.Applied:
 		return stream.Send(&peerpb.SnapshotReply{Needless: true})
+	case comparer{r}.leftBehind():
+		h.quarantine.diverged(r, errors.New("the others went on without it after a rollback, and are too far ahead to compare"))
+		return errRemoved
 	}
 	if _, err := h.absorbedBy(state); err != nil {
 		return err
@@ -115,7 +118,7 @@ func (h *Host) install(self keyspace.ReplicaID, state machine.State, retries *pe
 	old.stop()
 	h.topology.Lock()
 	defer h.topology.Unlock()
-	if h.replicas()[state.ID] != old {
+	if h.replicas()[state.ID] != old || h.quarantine.holds(old) {
 		return errors.New("the replica changed while its snapshot came")
 	}
 	var gone []keyspace.PartitionID

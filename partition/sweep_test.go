@@ -51,9 +51,20 @@ func TestExpiredKeysAndRequestIDsLeaveEveryDisk(t *testing.T) {
 	}
 	wantRows([3]int{brief + 2, brief + 2, brief + 2})
 
-	l.skew.Store(int64(9 * time.Minute))
+	l.setClocks(9 * time.Minute)
 	wantRows([3]int{2, 1, brief + 2})
-	l.skew.Store(int64(11 * time.Minute))
+	l.setClocks(11 * time.Minute)
 	wantRows([3]int{2, 1, 0})
 	l.wantValue("renewed", "for good")
+}
+
+// setClocks puts all wall clocks so far ahead, and has the cluster's time follow.
+func (l *lab) setClocks(ahead time.Duration) {
+	l.t.Helper()
+	l.skew.Store(int64(ahead))
+	clock := l.leader("k").config.Clock
+	l.eventually("the clock is reset", func() bool {
+		_, err := clock.Reset()
+		return err == nil && (time.Until(clock.Now())-ahead).Abs() < time.Second
+	})
 }

@@ -24,7 +24,12 @@ type Damage struct {
 	// cause names a file within the data directory, and never a key.
 	cause  string
 	detail error
+	// keep is set if the store may hold writes that no other has.
+	keep bool
 }
+
+// keepMark ends the cause in the file of a store that is to be kept.
+const keepMark = "\nThis store may hold writes that the cluster has lost, so only an operator deletes it."
 
 func (d *Damage) Error() string {
 	if d.detail == nil {
@@ -32,6 +37,17 @@ func (d *Damage) Error() string {
 	}
 	return fmt.Sprintf("%s (%v)", d.cause, d.detail)
 }
+
+func (d *Damage) mark() []byte {
+	if d.keep {
+		return []byte(d.cause + keepMark + "\n")
+	}
+	return []byte(d.cause + "\n")
+}
+
+// GiveUp treats a store as damaged although its files are sound, and does not return. With keep,
+// its Wreck says that it may hold writes which no other store has.
+func (s *Store) GiveUp(cause string, keep bool) { s.must(&Damage{cause: cause, keep: keep}) }
 
 // condemn marks the store if an error shows it to be damaged, and returns the error
 // to report. Other errors may be a bug, which every node would meet alike.
@@ -45,7 +61,7 @@ func (s *Store) condemn(err error) error {
 	}
 	s.condemning.Lock()
 	defer s.condemning.Unlock()
-	if failed := writeFile(s.space.impatient(), s.options.Dir, DamageFile, []byte(damage.cause+"\n")); failed != nil {
+	if failed := writeFile(s.space.impatient(), s.options.Dir, DamageFile, damage.mark()); failed != nil {
 		return fmt.Errorf("%s, and that could not be recorded: %w", damage.Error(), failed)
 	}
 	return damage
@@ -72,5 +88,6 @@ func markedDamage(fsys vfs.FS, dir, mark string) (*Damage, error) {
 	if cause == nil {
 		return nil, err
 	}
-	return &Damage{cause: strings.TrimSpace(string(cause))}, nil
+	text, keep := strings.CutSuffix(strings.TrimSpace(string(cause)), keepMark)
+	return &Damage{cause: text, keep: keep}, nil
 }

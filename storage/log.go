@@ -29,11 +29,12 @@ type Log struct {
 	// writeMu orders writes, so that mu is never held while the disk syncs.
 	writeMu sync.Mutex
 	mu      sync.Mutex
-	// The log holds len(sizes) entries, from first on.
-	first    keyspace.Index
-	sizes    []uint32
-	bytes    int64
-	lastTerm keyspace.Term
+	// The log holds len(sizes) entries, from first on, and a fingerprint for each.
+	first        keyspace.Index
+	sizes        []uint32
+	fingerprints []Fingerprint
+	bytes        int64
+	lastTerm     keyspace.Term
 	// tail caches the last entries, which raft reads back to replicate and apply.
 	tail      []*raft.Log
 	tailBytes int
@@ -102,7 +103,7 @@ func (l *Log) note(entry *raft.Log) {
 		l.store.must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
 	}
 	size := uint32(len(entry.Data) + entryOverheadBytes)
-	l.sizes = append(l.sizes, size)
+	l.sizes, l.fingerprints = append(l.sizes, size), append(l.fingerprints, FingerprintOf(keyspace.Term(entry.Term), entry.Data))
 	l.bytes += int64(size)
 	l.lastTerm = keyspace.Term(entry.Term)
 }
@@ -115,6 +116,16 @@ func (l *Log) Last() (keyspace.Index, keyspace.Term) {
 		return 0, 0
 	}
 	return l.next() - 1, l.lastTerm
+}
+
+// Fingerprint returns that of an entry, or 0 if the log does not hold it.
+func (l *Log) Fingerprint(index keyspace.Index) Fingerprint {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if index < l.first || index >= l.next() {
+		return 0
+	}
+	return l.fingerprints[index-l.first]
 }
 
 // LastIndex implements raft.LogStore.
@@ -232,7 +243,7 @@ func (l *Log) DeleteRange(from, _ uint64) error {
 	defer l.mu.Unlock()
 	for len(l.sizes) > 0 && l.next() > keyspace.Index(from) {
 		l.bytes -= int64(l.sizes[len(l.sizes)-1])
-		l.sizes = l.sizes[:len(l.sizes)-1]
+		l.sizes, l.fingerprints = l.sizes[:len(l.sizes)-1], l.fingerprints[:len(l.sizes)-1]
 	}
 	l.lastTerm, l.tail, l.tailBytes = keyspace.Term(before.Term), nil, 0
 	return nil
@@ -248,7 +259,7 @@ func (l *Log) Truncate(below keyspace.Index) {
 	from := l.first
 	for len(l.sizes) > 1 && l.first < below {
 		l.bytes -= int64(l.sizes[0])
-		l.first, l.sizes = l.first+1, l.sizes[1:]
+		l.first, l.sizes, l.fingerprints = l.first+1, l.sizes[1:], l.fingerprints[1:]
 	}
 	to := l.first
 	l.mu.Unlock()

@@ -27,9 +27,11 @@ func (s *Store) beginLogs(b *pebble.Batch) {
 // finishLogs waits for that sync.
 func (s *Store) finishLogs(b *pebble.Batch) {
 	s.must(b.SyncWait())
+	sequence := Sequence(b.SeqNum())
 	s.must(b.Close())
 
 	s.syncMu.Lock()
+	s.synced.Store(uint64(max(sequence, s.Synced())))
 	s.syncing--
 	s.progress = time.Now()
 	s.syncMu.Unlock()
@@ -43,4 +45,20 @@ func (s *Store) Stalled() time.Duration {
 		return 0
 	}
 	return time.Since(s.progress)
+}
+
+// Sequence numbers the writes to the logs and votes. It is Pebble's own number, which never
+// goes back for what has been synced, across restarts too.
+type Sequence uint64
+
+// Synced returns the number of the last write that this run has synced.
+func (s *Store) Synced() Sequence { return Sequence(s.synced.Load()) }
+
+// AdvanceSynced syncs a write that changes nothing. So it returns a number above any that Synced
+// has ever returned for this store.
+func (s *Store) AdvanceSynced() Sequence {
+	b := s.logs.NewBatch()
+	s.must(b.Delete(localKey(""), nil))
+	s.commitLogs(b)
+	return s.Synced()
 }

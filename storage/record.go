@@ -3,6 +3,7 @@ package storage
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -11,6 +12,9 @@ import (
 
 // Timestamp is a moment on the cluster's clock, in Unix nanoseconds.
 type Timestamp int64
+
+// EndOfTime is later than any other moment.
+const EndOfTime Timestamp = math.MaxInt64
 
 // Add returns the moment d later.
 func (t Timestamp) Add(d time.Duration) Timestamp { return t + Timestamp(d) }

@@ -71,6 +71,7 @@ type Store struct {
 	// finished or the first began.
 	syncing  int
 	progress time.Time
+	synced   atomic.Uint64 // a Sequence; it is stored under syncMu
 }
 
 // Open opens a data directory, and creates it if it is missing or empty. The

@@ -75,7 +75,7 @@ func placeForWreck(fsys vfs.FS, dir string, label []byte) (string, error) {
 			return wreckDir(fsys, dir, i), nil
 		}
 	}
-	return "", fmt.Errorf("%s holds %d damaged stores already; replace the disk", dir, maxWrecks)
+	return "", fmt.Errorf("%s holds %d stores that were set aside already; move them elsewhere, and check the disk", dir, maxWrecks)
 }
 
 // Wreck is a damaged store that has been set aside.
@@ -83,6 +83,8 @@ type Wreck struct {
 	Dir, Cause string
 	Label      []byte
 	SizeBytes  uint64
+	// Keep is set if it may hold writes that no other store has.
+	Keep bool
 }
 
 // Wrecks returns those in the data directory.
@@ -100,7 +102,7 @@ func (s *Store) Wrecks() (wrecks []Wreck, err error) {
 		if err != nil {
 			return nil, err
 		}
-		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.cause, Label: label, SizeBytes: treeBytes(fsys, dir)})
+		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: treeBytes(fsys, dir)})
 	}
 	return wrecks, nil
 }
@@ -112,4 +114,10 @@ func (s *Store) DeleteWreck(w Wreck) error {
 		return err
 	}
 	return fsys.RemoveAll(w.Dir)
+}
+
+// WreckGone reports whether somebody has moved or deleted a wreck.
+func (s *Store) WreckGone(w Wreck) bool {
+	_, err := s.options.FS.Stat(w.Dir)
+	return errors.Is(err, fs.ErrNotExist)
 }

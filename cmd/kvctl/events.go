@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -105,7 +106,7 @@ func (a *app) printEvent(e *pb.Event) error {
 	if !a.json() {
 		return a.printText(func(w io.Writer) { eventLines(w, e) })
 	}
-	line, err := encodeJSON(jsonEvent(e), "")
+	line, err := plain.JSON(jsonEvent(e), "")
 	if err != nil {
 		return err
 	}

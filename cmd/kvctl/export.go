@@ -6,11 +6,11 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/bulk"
 )
 
 func exportCommand(a *app) *cobra.Command {
@@ -30,24 +30,14 @@ back exactly the same. An export is not one point in time; a backup is.`,
 	return cmd
 }
 
-type exportedJSON struct {
-	keyJSON
-	valueJSON
-	ExpireTime time.Time `json:"expire_time,omitzero"`
-}
-
 func (a *app) export(items iter.Seq2[client.Item, error]) error {
 	a.printed = true // not even an error goes among the records
 	out, pace := bufio.NewWriterSize(a.stdout, scanPartBytes), everySecond()
 	var keys, bytes uint64
 	var failure error
 	for item, err := range items {
-		var line []byte
 		if err == nil {
-			line, err = encodeJSON(exportedJSON{jsonKey(item.Key), jsonValue(item.Value), item.ExpireTime.UTC()}, "")
-		}
-		if err == nil {
-			_, err = out.Write(line)
+			err = bulk.Write(out, bulk.Record{Key: item.Key, Value: item.Value, ExpireTime: item.ExpireTime})
 		}
 		if failure = err; failure != nil {
 			break

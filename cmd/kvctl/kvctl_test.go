@@ -283,7 +283,7 @@ func TestOutputHoldsNoControlCharacters(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text") + "\u009b\x7f\u202e"
 		raw := string(rapid.SliceOf(rapid.Byte()).Draw(t, "raw"))
-		encoded, err := encodeJSON(text, "")
+		encoded, err := plain.JSON(text, "")
 		var decoded string
 		if err != nil || json.Unmarshal(encoded, &decoded) != nil || decoded != text {
 			t.Fatalf("JSON %q does not give back %q: %v", encoded, text, err)

@@ -22,7 +22,7 @@ func (a *app) json() bool { return a.output == "json" }
 // with tabs lined up as columns.
 func (a *app) print(value any, text func(w io.Writer)) error {
 	if a.json() {
-		encoded, err := encodeJSON(value, "  ")
+		encoded, err := plain.JSON(value, "  ")
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/plain"
 )
 
 func scanCommand(a *app) *cobra.Command {
@@ -102,7 +103,7 @@ func (a *app) printScanJSON(items iter.Seq2[client.Item, error], keysOnly bool) 
 		if keysOnly {
 			value.valueJSON = valueJSON{}
 		}
-		encoded, err := encodeJSON(value, "")
+		encoded, err := plain.JSON(value, "")
 		if err != nil {
 			return err
 		}

@@ -63,7 +63,7 @@ Every flag can be given as a variable: HEATSINK_DATA_DIR for --data-dir, and so 
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) }
-	root.AddCommand(devCommand(), underChaosCommand())
+	root.AddCommand(devCommand(), salvageCommand(), underChaosCommand())
 	flags.UseDecimal(root)
 	return root
 }

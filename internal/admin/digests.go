@@ -24,18 +24,22 @@ type digest string
 func (s *Server) digests(ctx context.Context, d keyspace.Descriptor, index keyspace.Index) map[keyspace.NodeID]digest {
 	return fromEach(ctx, s, d.Voters(), hashTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) digest {
 		inspect := func(ctx context.Context, digestIndex keyspace.Index) *peerpb.InspectResponse {
-			request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(digestIndex)}
-			if conn == nil {
-				return s.config.Host.Inspect(ctx, request)
-			}
-			response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request) // no answer is no digest
-			return response
+			return s.inspect(ctx, conn, &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(digestIndex)})
 		}
 		if !awaitApplied(ctx, index, func(ctx context.Context) *peerpb.ReplicaState { return inspect(ctx, 0).GetState() }) {
 			return ""
 		}
 		return digest(inspect(ctx, index).GetDigest())
 	})
+}
+
+// inspect asks a node, or this one if there is no connection. It returns nil if there is no answer.
+func (s *Server) inspect(ctx context.Context, conn grpc.ClientConnInterface, request *peerpb.InspectRequest) *peerpb.InspectResponse {
+	if conn == nil {
+		return s.config.Host.Inspect(ctx, request)
+	}
+	response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
+	return response
 }
 
 // awaitApplied reports whether a replica gets as far as an index. It waits for one that is
@@ -81,9 +85,17 @@ func compareDigests(index keyspace.Index, digests map[keyspace.NodeID]digest) *p
 	return verdict(verdictOK, "the replicas on nodes %v agree at index %d", answered, index)
 }
 
+// mismatch is a replica whose digest differs from one that a majority has.
+type mismatch struct {
+	partition keyspace.Descriptor
+	index     keyspace.Index
+	odd       keyspace.NodeID
+	agreed    digest
+}
+
 // outvoted returns a voter whose digest differs from one that a majority of all
-// voters has, or 0. A voter that gave none counts neither way.
-func outvoted(digests map[keyspace.NodeID]digest) keyspace.NodeID {
+// voters has, or 0, and that digest. A voter that gave none counts neither way.
+func outvoted(digests map[keyspace.NodeID]digest) (keyspace.NodeID, digest) {
 	votes := map[digest]int{}
 	for _, given := range digests {
 		votes[given]++
@@ -94,27 +106,27 @@ func outvoted(digests map[keyspace.NodeID]digest) keyspace.NodeID {
 		}
 		for _, node := range slices.Sorted(maps.Keys(digests)) {
 			if digests[node] != "" && digests[node] != agreed {
-				return node
+				return node, agreed
 			}
 		}
 	}
-	return 0
+	return 0, ""
 }
 
-// mend has a replica that differs replaced, and says what came of that. It waits to be
-// asked, because a majority can be a diverged leader and a copy that it has sent.
-func (s *Server) mend(ctx context.Context, d keyspace.Descriptor, index keyspace.Index, digests map[keyspace.NodeID]digest, repair bool) string {
-	node := outvoted(digests)
-	if node == 0 {
-		return "no majority agrees, so all are left as they are"
+// mender acts on a mismatch, and says what came of that.
+type mender func(context.Context, mismatch) string
+
+// advise deletes nothing, because a majority can be a diverged leader and a copy that it has sent.
+func advise(_ context.Context, m mismatch) string {
+	return fmt.Sprintf("the one on node %d may be the only one that is right, and a backup reads only the leader's. "+
+		"So take a backup, and also stop node %[1]d, save its keys with `kvd salvage` and start it again; "+
+		"then `kvctl verify --repair` deletes the one on node %[1]d, and makes it anew from the others", m.odd)
+}
+
+// repair has the odd replica replaced.
+func (s *Server) repair(ctx context.Context, m mismatch) string {
+	if err := s.config.Agent.Diverged(ctx, &peerpb.DiscardRequest{Partition: m.partition.Proto(), Node: uint64(m.odd), Index: uint64(m.index)}); err != nil {
+		return fmt.Sprintf("the one on node %d could not be removed (%s); verify again", m.odd, status.Convert(err).Message())
 	}
-	if !repair {
-		return fmt.Sprintf("the one on node %d may be the only one that is right, and a backup reads only the leader's. "+
-			"So take a backup, and also stop node %[1]d, copy its data directory and start it again; "+
-			"then `kvctl verify --repair` deletes the one on node %[1]d, and makes it anew from the others", node)
-	}
-	if err := s.config.Agent.Diverged(ctx, &peerpb.DiscardRequest{Partition: d.Proto(), Node: uint64(node), Index: uint64(index)}); err != nil {
-		return fmt.Sprintf("the one on node %d could not be removed (%s); verify again", node, status.Convert(err).Message())
-	}
-	return fmt.Sprintf("the one on node %d was removed, and is being rebuilt from the others", node)
+	return fmt.Sprintf("the one on node %d was removed, and is being rebuilt from the others", m.odd)
 }

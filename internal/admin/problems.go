@@ -36,6 +36,15 @@ func conditionProblems(o *control.Overview) (problems []string) {
 			former := condition.GetFormerSelves()[i]
 			problems = append(problems, fmt.Sprintf("the store of node %d was damaged (%s); it is being rebuilt as node %d", former.GetNode(), former.GetCause(), node.ID))
 		}
+		if cause := condition.GetQuarantine(); cause != "" {
+			problems = append(problems, fmt.Sprintf("node %d has stopped replicas, because %s; it rejoins as a new node once the others can do without it", node.ID, cause))
+		}
+		for _, former := range condition.GetFormerSelves() {
+			if former.GetKeptIn() != "" {
+				problems = append(problems, fmt.Sprintf("%s on node %d may hold acknowledged writes that the cluster has lost; read it with `kvd salvage`, and then move it away",
+					former.GetKeptIn(), node.ID))
+			}
+		}
 		for peer, build := range condition.GetRefused() {
 			refused[keyspace.NodeID(peer)] = fmt.Sprintf("node %d runs kvd %s, which has no protocol in common with %s on node %d",
 				peer, version.From(build), version.From(condition.GetBuild()), node.ID)

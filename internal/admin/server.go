@@ -41,14 +41,16 @@ type Config struct {
 // Server implements pb.AdminServer.
 type Server struct {
 	pb.UnimplementedAdminServer
-	config  Config
-	records system.Records
-	backups *backup.Service
+	config   Config
+	records  system.Records
+	backups  *backup.Service
+	scrubber *scrubber
 }
 
 // New returns the service of a member.
 func New(config Config) *Server {
 	s := &Server{config: config, records: system.New(config.Router)}
+	s.scrubber = &scrubber{server: s, differing: map[keyspace.Address]finding{}}
 	s.backups = backup.New(backup.Config{
 		Cluster: config.Cluster, Node: config.Node, Host: config.Host, Router: config.Router, Peers: config.Transport, Records: backedUpRecords{s},
 	})

@@ -28,6 +28,8 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 		overview, err := c.Overview(ctx)
 		if err == nil {
 			response = describeCluster(overview)
+			response.Problems = append(response.Problems, s.scrubber.problems()...)
+			response.Healthy = len(response.Problems) == 0
 		}
 		return err
 	}, func(ctx context.Context, admin pb.AdminClient) (err error) {

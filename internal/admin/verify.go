@@ -43,13 +43,17 @@ func (s *Server) Verify(request *pb.VerifyRequest, stream grpc.ServerStreamingSe
 	if err := s.checkCluster(ctx); err != nil {
 		return err
 	}
+	mend := mender(advise)
+	if request.GetRepair() {
+		mend = s.repair
+	}
 	all := stretches(s.config.Router.Directory())
 	var done uint32
 	for batch := range slices.Chunk(all, verifiedAtOnce) {
 		results := make([][]*pb.VerifyResponse, len(batch))
 		var walking sync.WaitGroup
 		for i, stretch := range batch {
-			walking.Go(func() { results[i] = s.walk(ctx, stretch, request.GetRepair()) })
+			walking.Go(func() { results[i] = s.walk(ctx, stretch, mend) })
 		}
 		if walking.Wait(); ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
@@ -79,9 +83,9 @@ func stretches(directory keyspace.Directory) []keyspace.Range {
 	return all
 }
 
-func (s *Server) walk(ctx context.Context, stretch keyspace.Range, repair bool) (results []*pb.VerifyResponse) {
+func (s *Server) walk(ctx context.Context, stretch keyspace.Range, mend mender) (results []*pb.VerifyResponse) {
 	for at := stretch.Start; at < stretch.End && ctx.Err() == nil; {
-		result, end := s.verifyAt(ctx, at, repair)
+		result, end := s.verifyAt(ctx, at, mend)
 		results, at = append(results, result), end
 	}
 	return results
@@ -92,7 +96,7 @@ func verdict(v pb.VerifyResponse_Verdict, format string, args ...any) *pb.Verify
 }
 
 // verifyAt checks the owner of an address, and returns where that ends.
-func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool) (result *pb.VerifyResponse, end keyspace.Address) {
+func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, mend mender) (result *pb.VerifyResponse, end keyspace.Address) {
 	for range looks {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		_, _ = s.config.Router.Locate(asking, at) // fills a gap in the directory
@@ -110,7 +114,7 @@ func (s *Server) verifyAt(ctx context.Context, at keyspace.Address, repair bool)
 
 		var route keyspace.Route
 		began := time.Now()
-		result, route = s.compareReplicas(ctx, at, *known, response, repair)
+		result, route = s.compareReplicas(ctx, at, *known, response, mend)
 		result.Partition, end = uint64(route.ID), route.Range.End
 		down := slices.ContainsFunc(route.Voters(), func(node keyspace.NodeID) bool { return !s.config.Transport.Alive(node) })
 		// Another look at the same replicas would only wait as long again.
@@ -132,7 +136,7 @@ func (s *Server) isCurrent(route keyspace.Route) bool {
 // compareReplicas follows up a leader's response to a request for digests. It also returns the
 // route that the verdict is about, which may be newer than the one that was asked.
 func (s *Server) compareReplicas(
-	ctx context.Context, at keyspace.Address, asked keyspace.Route, response *peerpb.ChangeResponse, repair bool,
+	ctx context.Context, at keyspace.Address, asked keyspace.Route, response *peerpb.ChangeResponse, mend mender,
 ) (*pb.VerifyResponse, keyspace.Route) {
 	if response.GetOutcome() != peerpb.ChangeResponse_OUTCOME_DONE || len(response.GetRoutes()) == 0 {
 		return verdict(verdictIncomplete, "its leader did not take the request: %s", response.GetReason()), asked
@@ -143,8 +147,10 @@ func (s *Server) compareReplicas(
 	}
 	digests := s.digests(ctx, route.Descriptor, index)
 	result := compareDigests(index, digests)
-	if result.GetVerdict() == verdictFailed {
-		result.Detail += "; " + s.mend(ctx, route.Descriptor, index, digests, repair)
+	if odd, agreed := outvoted(digests); odd != 0 {
+		result.Detail += "; " + mend(ctx, mismatch{route.Descriptor, index, odd, agreed})
+	} else if result.GetVerdict() == verdictFailed {
+		result.Detail += "; no majority agrees, so all are left as they are"
 	}
 	return result, route
 }

@@ -79,8 +79,14 @@ type report struct {
 // means time.Now.
 func New(wall func() time.Time) *Clock {
 	c := Resume(wall, Reading{})
-	c.setting.Store(&setting{origin: c.setting.Load().origin, usable: true, settled: true})
+	c.Found()
 	return c
+}
+
+// Found makes the time that a clock was resumed with that of a new cluster. It is called before
+// the clock is shared.
+func (c *Clock) Found() {
+	c.setting.Store(&setting{origin: c.setting.Load().origin, usable: true, settled: true})
 }
 
 // Resume returns the clock of a node that starts in an existing cluster. Last is the latest time

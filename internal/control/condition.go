@@ -20,6 +20,7 @@ func (a *Agent) condition() *peerpb.Condition {
 	condition := &peerpb.Condition{
 		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Format().Field(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
 		Clock:        &peerpb.ClockCondition{AheadOfMajority: int64(-a.config.Clock.WallsAhead()), ReplicasAhead: int64(a.config.Host.TimeAhead())},
+		Quarantine:   a.config.Host.Quarantine().Suspicion().Cause,
 		FormerSelves: a.config.FormerSelves(), Refused: map[uint64]*peerpb.Build{},
 	}
 	for node, build := range a.config.Transport.Refused() {
@@ -54,8 +55,11 @@ func (c *Controller) checkJoiner(request *peerpb.JoinRequest) error {
 }
 
 func corruptStore(former *peerpb.FormerSelf, successor keyspace.NodeID) *pb.Event {
-	return &pb.Event{Action: "corrupt", Subject: nodeSubject(keyspace.NodeID(former.GetNode())), Reason: fmt.Sprintf(
-		"Its store is damaged: %.200s. It has set those files aside, and is rebuilt from its peers as node %d.", former.GetCause(), successor)}
+	reason := fmt.Sprintf("Its store is damaged: %.200s. It has set those files aside, and is rebuilt from its peers as node %d.", former.GetCause(), successor)
+	if former.GetKeptIn() != "" {
+		reason += fmt.Sprintf(" They may hold acknowledged writes that the cluster has lost, and are kept in %.200s.", former.GetKeptIn())
+	}
+	return &pb.Event{Action: "corrupt", Subject: nodeSubject(keyspace.NodeID(former.GetNode())), Reason: reason}
 }
 
 // noteFullDisks returns events for the disks that have filled up or have room again.

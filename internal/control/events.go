@@ -10,6 +10,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
+// Tell records an event that something beside the controller has seen.
+func (c *Controller) Tell(event *pb.Event) { c.tell(event) }
+
 // tell records an event that happens now.
 func (c *Controller) tell(event *pb.Event) {
 	event.Time = timestamppb.New(c.now())

@@ -40,6 +40,9 @@ func LoadState(store *storage.Store) (*peerpb.ClusterState, error) {
 // State returns the newest state that the node has seen. It must not be changed.
 func (a *Agent) State() *peerpb.ClusterState { return a.state.Load() }
 
+// Settings returns the settings as the node last saw them.
+func (a *Agent) Settings() settings.Settings { return settingsOf(a.State()) }
+
 // adopt puts a state in force, unless the node has seen a newer one.
 func (a *Agent) adopt(state *peerpb.ClusterState) {
 	a.adopting.Lock()

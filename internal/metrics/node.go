@@ -34,6 +34,9 @@ type Member struct {
 	ActiveVersion version.Protocol
 	// WallAhead is how far the node's wall clock is ahead of the cluster's time.
 	WallAhead time.Duration
+	// Quarantined counts replicas, and Scrubbed the partitions compared in the background.
+	Quarantined int
+	Scrubbed    uint64
 	// InTouch is set while a controller takes the node's reports.
 	InTouch bool
 	// Controller is nil unless the node runs it.
@@ -68,6 +71,8 @@ var (
 
 	replicas      = describe("raft_replicas", "The node's replicas: leader, follower, or leaderless if it knows of no leader.", "role")
 	lagging       = describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads.")
+	quarantined   = describe("raft_quarantined_replicas", "Replicas that are stopped because they were rolled back or differ from the others.")
+	scrubbed      = describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller.")
 	snapshots     = describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed.")
 	truncations   = describe("raft_log_truncations_total", "Times that a replica's log was shortened.")
 	followerReads = describe("raft_follower_reads_total", "Reads answered by a replica that did not lead.")
@@ -83,6 +88,8 @@ func (n Node) collect(out sink) {
 		out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
 		out.gauge(activeVersion, float64(m.ActiveVersion))
 		out.gauge(clockOffset, m.WallAhead.Seconds())
+		out.gauge(quarantined, float64(m.Quarantined))
+		out.counter(scrubbed, float64(m.Scrubbed))
 		if m.Requests != nil {
 			m.Requests.collect(out)
 		}

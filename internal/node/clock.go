@@ -3,9 +3,11 @@ package node
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -23,10 +25,6 @@ type clockKeeper struct {
 // openClock returns a clock that goes on from the time that the node last knew.
 func openClock(store *storage.Store, wall func() time.Time, founding bool) (*clockKeeper, error) {
 	k := &clockKeeper{store: store}
-	if founding {
-		k.clock = clock.New(wall)
-		return k, k.save()
-	}
 	stored, err := store.ReadFile(storage.ClockFile)
 	if stored != nil {
 		err = json.Unmarshal(stored, &k.saved)
@@ -36,8 +34,24 @@ func openClock(store *storage.Store, wall func() time.Time, founding bool) (*clo
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the file %s in the data directory (%w); it is safe to delete", storage.ClockFile, err)
 	}
-	k.clock = clock.Resume(wall, k.saved)
+	if k.clock = clock.Resume(wall, k.saved); founding {
+		k.clock.Found()
+	}
 	return k, nil
+}
+
+// saveFoundingTime has a new cluster begin at the middle one of its founders' wall clocks.
+func saveFoundingTime(store *storage.Store, own time.Time, founders []*peerpb.IdentifyResponse) error {
+	var walls []int64
+	for _, founder := range founders {
+		if wall := founder.GetWallTime(); wall != 0 {
+			walls = append(walls, wall)
+		}
+	}
+	if slices.Sort(walls); len(walls) > 0 {
+		own = time.Unix(0, walls[(len(walls)-1)/2])
+	}
+	return saveTime(store, clock.Reading{Time: own, Settled: true})
 }
 
 // tend saves the time if that is due.
@@ -54,9 +68,13 @@ func (k *clockKeeper) save() error {
 		return nil
 	}
 	k.saved = now
+	return saveTime(k.store, now)
+}
+
+func saveTime(store *storage.Store, now clock.Reading) error {
 	stored, err := json.Marshal(now)
 	if err != nil {
 		return err
 	}
-	return k.store.WriteFile(storage.ClockFile, append(stored, '\n'))
+	return store.WriteFile(storage.ClockFile, append(stored, '\n'))
 }

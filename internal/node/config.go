@@ -69,6 +69,13 @@ type Seams struct {
 	Reached func(point string)
 }
 
+func (c Config) wall() time.Time {
+	if c.Seams.Wall != nil {
+		return c.Seams.Wall()
+	}
+	return time.Now()
+}
+
 func (c Config) build() version.Build { return cmp.Or(c.Seams.Build, version.This) }
 
 // CrashPoints lists the moments at which Seams.Reached is called.

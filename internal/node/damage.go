@@ -75,7 +75,7 @@ func (n *Node) openStore() (store *storage.Store, err error) {
 // diskFailed does not return, so whoever met the failure never gets to use what it read.
 func (n *Node) diskFailed(err error) {
 	if errors.As(err, new(*storage.Damage)) && n.config.Restart != nil {
-		n.config.Logger.Error("the store is damaged, so this node starts over", "dir", n.config.DataDir, "error", err)
+		n.config.Logger.Error("the store cannot be trusted, so this node starts over", "dir", n.config.DataDir, "error", err)
 		err = errors.Join(err, n.config.Restart())
 	}
 	n.config.Logger.Error("the disk failed, so this node stops", "dir", n.config.DataDir, "error", err)
@@ -118,7 +118,8 @@ func (n *Node) recallFormerSelf(store *storage.Store, options storage.Options) e
 	}
 	n.past.returning = &peerpb.FormerSelf{ClusterId: string(l.Cluster), Node: uint64(l.Node), Cause: "its files are missing"}
 	if i := slices.IndexFunc(wrecks, func(w wreck) bool { return w.node == l.Node }); i >= 0 {
-		n.past.returning.Cause = wrecks[i].Cause
+		n.past.returning = wrecks[i].formerSelf()
+		n.past.returning.ClusterId = string(l.Cluster)
 	}
 	n.config.Join = slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.config.Join, l.Peers))))
 	return nil

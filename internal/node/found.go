@@ -74,6 +74,10 @@ func (n *Node) found(others []*peerpb.IdentifyResponse) {
 			state.Members = append(state.Members, &peerpb.Member{Id: state.LastNode, Token: node.GetToken(), Address: node.GetAddress(), Zone: node.GetZone()})
 		}
 	}
+	if err := saveFoundingTime(n.store, n.config.wall(), others); err != nil {
+		n.stop(err)
+		return
+	}
 	state.ActiveVersion = spoken.Field()
 	n.enroll(keyspace.ClusterID(uuid.NewString()), 1, state, true)
 }

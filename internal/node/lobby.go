@@ -107,7 +107,7 @@ func (m membership) Identify(context.Context, *peerpb.IdentifyRequest) (*peerpb.
 	id, config := m.node.identity.get(), m.node.config
 	response := &peerpb.IdentifyResponse{
 		Token: id.GetToken(), ClusterId: id.GetClusterId(), Node: id.GetNode(), Address: config.Advertise, Zone: config.Zone, Ready: m.node.Ready(),
-		Build: config.build().Proto(),
+		Build: config.build().Proto(), WallTime: config.wall().UnixNano(),
 	}
 	if member := m.node.member.Load(); member != nil {
 		response.LivePeers = member.livePeers()

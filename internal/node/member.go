@@ -30,6 +30,7 @@ type member struct {
 	id        keyspace.NodeID
 	version   *version.Active
 	clock     *clock.Clock
+	trust     *trust
 	transport *transport.Transport
 	router    *route.Router
 	host      *partition.Host
@@ -58,11 +59,15 @@ func (n *Node) becomeMember() error {
 	if err != nil {
 		return err
 	}
+	trust, err := openTrust(n.store, cluster, id, n.config.wall())
+	if err != nil {
+		return err
+	}
 	if identity.GetFounding() {
 		partition.Found(n.store, id)
 		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
 	}
-	m := n.startMember(cluster, id, state, keeper.clock)
+	m := n.startMember(cluster, id, state, keeper.clock, trust)
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
@@ -71,27 +76,31 @@ func (n *Node) becomeMember() error {
 	n.member.Store(m)
 	search := &peerSearch{cluster: cluster, join: n.config.Join, member: m, identify: n.identify, logger: n.config.Logger.With("node", id)}
 	n.tasks.Go(func() { search.run(n.serving) })
+	n.tasks.Go(func() { m.admin.Scrub(n.serving) })
+	n.tasks.Go(func() { trust.rememberPeers(n.serving, m) })
 	n.tasks.Go(func() { n.upkeep(m, keeper) })
 	return nil
 }
 
-func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState, now *clock.Clock) *member {
+func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState, now *clock.Clock, trust *trust) *member {
 	config := n.config
 	logger := n.redactingLogger(state).With("node", id)
-	m := &member{id: id, clock: now, version: version.NewActive(config.build())}
+	m := &member{id: id, clock: now, trust: trust, version: version.NewActive(config.build())}
 	m.version.Raise(control.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
+		Inspector: trust,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
 		Node: id, Store: n.store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
-		Version: m.version, Fatal: n.fatal,
+		Version: m.version, Fatal: n.fatal, Suspicion: trust.saved.Suspicion,
 	}
 	if reached := config.Seams.Reached; reached != nil {
 		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
 	}
 	m.host = partition.Open(hostConfig)
+	trust.quarantine = m.host.Quarantine()
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,
@@ -139,4 +148,5 @@ func (m *member) close() {
 	m.router.Close()
 	m.host.Close()
 	m.transport.Close()
+	_ = m.trust.save(m) // if not, the node remembers a second less
 }

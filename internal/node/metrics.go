@@ -25,7 +25,7 @@ func (n *Node) readMetrics() metrics.Node {
 	read.Member = &metrics.Member{
 		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, Requests: m.gateway.Requests(), Admission: m.gateway.Admitter().Gauges(),
 		Replicas: m.host.Statuses(), Counters: m.host.Counters(), Peers: m.transport.Peers(),
-		ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
+		Quarantined: len(m.host.Quarantine().Stopped()), Scrubbed: m.admin.Scrubbed(), ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
 		InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
 	}
 	return read

@@ -72,26 +72,40 @@ func (n *Node) relabel(state *peerpb.ClusterState) error {
 
 func (n *Node) formerSelves() (selves []*peerpb.FormerSelf) {
 	for _, w := range *n.past.wrecks.Load() {
-		selves = append(selves, &peerpb.FormerSelf{Node: uint64(w.node), Cause: w.Cause})
+		selves = append(selves, w.formerSelf())
 	}
 	return selves
+}
+
+func (w wreck) formerSelf() *peerpb.FormerSelf {
+	former := &peerpb.FormerSelf{Node: uint64(w.node), Cause: w.Cause}
+	if w.Keep {
+		former.KeptIn = w.Dir
+	}
+	return former
 }
 
 // clearWrecks deletes a damaged store once its node has been dropped, which the
 // controller does only when every replica that it had has been replaced. If the new
 // replicas need its space, it goes as soon as every partition has a majority without it.
+// One that is to be kept is only forgotten, once an operator has moved or deleted it.
 func (n *Node) clearWrecks(m *member) error {
 	wrecks := *n.past.wrecks.Load()
 	i := slices.IndexFunc(wrecks, func(w wreck) bool {
+		if w.Keep {
+			return n.store.WreckGone(w.Wreck)
+		}
 		return system.Removed(m.agent.State(), w.node) || n.crowds(w) && n.allPartitionsWork(m, w.node)
 	})
 	if i < 0 {
 		return nil
 	}
-	if err := n.store.DeleteWreck(wrecks[i].Wreck); err != nil {
-		return err
+	if !wrecks[i].Keep {
+		if err := n.store.DeleteWreck(wrecks[i].Wreck); err != nil {
+			return err
+		}
+		n.config.Logger.Info("deleted a damaged store, whose data the peers hold", "dir", wrecks[i].Dir)
 	}
-	n.config.Logger.Info("deleted a damaged store, whose data the peers hold", "dir", wrecks[i].Dir)
 	n.past.wrecks.Store(new(slices.Delete(slices.Clone(wrecks), i, i+1)))
 	return nil
 }

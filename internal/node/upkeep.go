@@ -22,7 +22,7 @@ func (n *Node) upkeep(m *member, clock *clockKeeper) {
 		if err := checkMajority(m); err != nil {
 			n.stop(err)
 		}
-		err := errors.Join(control.MarkDirectory(n.store, n.config.build(), m.agent.State()), n.relabel(m.agent.State()), clock.tend())
+		err := errors.Join(control.MarkDirectory(n.store, n.config.build(), m.agent.State()), n.relabel(m.agent.State()), clock.tend(), m.trust.tend(n.serving, m))
 		if err == nil {
 			err = n.clearWrecks(m)
 		}

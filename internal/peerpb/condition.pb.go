@@ -99,8 +99,8 @@ type Condition struct {
 	// The format of its data directory, or 0 for the first. No build that lacks this protocol opens it.
 	MarkedVersion uint32          `protobuf:"varint,6,opt,name=marked_version,json=markedVersion,proto3" json:"marked_version,omitempty"`
 	Clock         *ClockCondition `protobuf:"bytes,7,opt,name=clock,proto3" json:"clock,omitempty"`
-	// Set if the node has stopped replicas that it cannot trust, and waits to be rebuilt.
-	Distrust      string `protobuf:"bytes,8,opt,name=distrust,proto3" json:"distrust,omitempty"`
+	// Set if the node has stopped replicas that it cannot trust, and waits to be rebuilt: why.
+	Quarantine    string `protobuf:"bytes,8,opt,name=quarantine,proto3" json:"quarantine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,9 +184,9 @@ func (x *Condition) GetClock() *ClockCondition {
 	return nil
 }
 
-func (x *Condition) GetDistrust() string {
+func (x *Condition) GetQuarantine() string {
 	if x != nil {
-		return x.Distrust
+		return x.Quarantine
 	}
 	return ""
 }
@@ -423,7 +423,7 @@ const file_heatsink_peer_v1_condition_proto_rawDesc = "" +
 	"\x05Build\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x02 \x01(\rR\x0eoldestProtocol\x12'\n" +
-	"\x0fnewest_protocol\x18\x03 \x01(\rR\x0enewestProtocol\"\xdc\x03\n" +
+	"\x0fnewest_protocol\x18\x03 \x01(\rR\x0enewestProtocol\"\xe0\x03\n" +
 	"\tCondition\x12-\n" +
 	"\x05build\x18\x01 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12\x1b\n" +
 	"\tdisk_full\x18\x02 \x01(\bR\bdiskFull\x12,\n" +
@@ -431,8 +431,10 @@ const file_heatsink_peer_v1_condition_proto_rawDesc = "" +
 	"\rformer_selves\x18\x04 \x03(\v2\x1c.heatsink.peer.v1.FormerSelfR\fformerSelves\x12B\n" +
 	"\arefused\x18\x05 \x03(\v2(.heatsink.peer.v1.Condition.RefusedEntryR\arefused\x12%\n" +
 	"\x0emarked_version\x18\x06 \x01(\rR\rmarkedVersion\x126\n" +
-	"\x05clock\x18\a \x01(\v2 .heatsink.peer.v1.ClockConditionR\x05clock\x12\x1a\n" +
-	"\bdistrust\x18\b \x01(\tR\bdistrust\x1aS\n" +
+	"\x05clock\x18\a \x01(\v2 .heatsink.peer.v1.ClockConditionR\x05clock\x12\x1e\n" +
+	"\n" +
+	"quarantine\x18\b \x01(\tR\n" +
+	"quarantine\x1aS\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12-\n" +
 	"\x05value\x18\x02 \x01(\v2\x17.heatsink.peer.v1.BuildR\x05value:\x028\x01\"c\n" +

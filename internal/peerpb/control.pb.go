@@ -68,6 +68,8 @@ type IdentifyResponse struct {
 	Zone      string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
 	Ready     bool   `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
 	Build     *Build `protobuf:"bytes,7,opt,name=build,proto3" json:"build,omitempty"`
+	// Its wall clock, in Unix nanoseconds.
+	WallTime int64 `protobuf:"varint,30,opt,name=wall_time,json=wallTime,proto3" json:"wall_time,omitempty"`
 	// The members that the node is connected to now.
 	LivePeers     []*PeerAddress `protobuf:"bytes,8,rep,name=live_peers,json=livePeers,proto3" json:"live_peers,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -151,6 +153,13 @@ func (x *IdentifyResponse) GetBuild() *Build {
 		return x.Build
 	}
 	return nil
+}
+
+func (x *IdentifyResponse) GetWallTime() int64 {
+	if x != nil {
+		return x.WallTime
+	}
+	return 0
 }
 
 func (x *IdentifyResponse) GetLivePeers() []*PeerAddress {
@@ -1633,7 +1642,7 @@ var File_heatsink_peer_v1_control_proto protoreflect.FileDescriptor
 const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"\x1eheatsink/peer/v1/control.proto\x12\x10heatsink.peer.v1\x1a\x1dheatsink/peer/v1/access.proto\x1a heatsink/peer/v1/condition.proto\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1bheatsink/peer/v1/load.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1eheatsink/peer/v1/tenancy.proto\x1a\x17heatsink/v1/admin.proto\x1a\x19heatsink/v1/routing.proto\"\x11\n" +
-	"\x0fIdentifyRequest\"\x8c\x02\n" +
+	"\x0fIdentifyRequest\"\xa9\x02\n" +
 	"\x10IdentifyResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
 	"\n" +
@@ -1642,7 +1651,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x05 \x01(\tR\x04zone\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12-\n" +
-	"\x05build\x18\a \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12<\n" +
+	"\x05build\x18\a \x01(\v2\x17.heatsink.peer.v1.BuildR\x05build\x12\x1b\n" +
+	"\twall_time\x18\x1e \x01(\x03R\bwallTime\x12<\n" +
 	"\n" +
 	"live_peers\x18\b \x03(\v2\x1d.heatsink.peer.v1.PeerAddressR\tlivePeers\";\n" +
 	"\vPeerAddress\x12\x12\n" +

@@ -72,7 +72,7 @@ func (x Vote_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Vote_Stage.Descriptor instead.
 func (Vote_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type ChangeResponse_Outcome int32
@@ -134,7 +134,7 @@ func (x ChangeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeResponse_Outcome.Descriptor instead.
 func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // The first three come once each, in this order.
@@ -198,7 +198,7 @@ func (x PinRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PinRequest_Step.Descriptor instead.
 func (PinRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Frame struct {
@@ -312,12 +312,17 @@ type Pulse struct {
 	// The sender's disk is nearly full.
 	DiskFull    bool         `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	ClusterTime *ClusterTime `protobuf:"bytes,6,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
-	// The sender's present run, or 0 while it takes no part in raft yet.
+	// The sender's present run. It is a part of its DiskPosition.
 	Run int64 `protobuf:"fixed64,7,opt,name=run,proto3" json:"run,omitempty"`
 	// The furthest that the sender has seen the receiver's disk get.
 	YourPosition *DiskPosition `protobuf:"bytes,8,opt,name=your_position,json=yourPosition,proto3" json:"your_position,omitempty"`
-	// Set if the sender has found its own disk, or some replicas, not to be trusted.
-	Distrust      *Distrust `protobuf:"bytes,9,opt,name=distrust,proto3" json:"distrust,omitempty"`
+	// Set if the sender's disk has gone back behind the position that the receiver remembers:
+	// when it first ran on the old copy, in Unix nanoseconds.
+	ForkedAt int64 `protobuf:"fixed64,9,opt,name=forked_at,json=forkedAt,proto3" json:"forked_at,omitempty"`
+	// The partitions whose replicas the sender has put in quarantine, in order.
+	Stopped []uint64 `protobuf:"varint,10,rep,packed,name=stopped,proto3" json:"stopped,omitempty"`
+	// The sender is about to give up its store.
+	Leaving       bool `protobuf:"varint,11,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,11 +413,25 @@ func (x *Pulse) GetYourPosition() *DiskPosition {
 	return nil
 }
 
-func (x *Pulse) GetDistrust() *Distrust {
+func (x *Pulse) GetForkedAt() int64 {
 	if x != nil {
-		return x.Distrust
+		return x.ForkedAt
+	}
+	return 0
+}
+
+func (x *Pulse) GetStopped() []uint64 {
+	if x != nil {
+		return x.Stopped
 	}
 	return nil
+}
+
+func (x *Pulse) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 // ClusterTime is a node's reading of the cluster's clock.
@@ -534,70 +553,6 @@ func (x *DiskPosition) GetSynced() uint64 {
 	return 0
 }
 
-// Distrust tells the peers of a node that waits to be rebuilt what they need to know.
-type Distrust struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The partitions whose replicas it has stopped.
-	Stopped []uint64 `protobuf:"varint,1,rep,packed,name=stopped,proto3" json:"stopped,omitempty"`
-	// Its disk has gone back behind the position that the receiver remembers.
-	BehindYourPosition bool `protobuf:"varint,2,opt,name=behind_your_position,json=behindYourPosition,proto3" json:"behind_your_position,omitempty"`
-	// It is about to give up its store.
-	Leaving       bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Distrust) Reset() {
-	*x = Distrust{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Distrust) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Distrust) ProtoMessage() {}
-
-func (x *Distrust) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Distrust.ProtoReflect.Descriptor instead.
-func (*Distrust) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Distrust) GetStopped() []uint64 {
-	if x != nil {
-		return x.Stopped
-	}
-	return nil
-}
-
-func (x *Distrust) GetBehindYourPosition() bool {
-	if x != nil {
-		return x.BehindYourPosition
-	}
-	return false
-}
-
-func (x *Distrust) GetLeaving() bool {
-	if x != nil {
-		return x.Leaving
-	}
-	return false
-}
-
 // Claim stands in for a raft heartbeat.
 type Claim struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -615,7 +570,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +582,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +595,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Claim) GetPartition() uint64 {
@@ -704,6 +659,7 @@ type Message struct {
 	//	*Message_Claim
 	//	*Message_Stir
 	//	*Message_Answer
+	//	*Message_Contradicted
 	Body          isMessage_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -711,7 +667,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +679,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +692,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Message) GetCall() uint64 {
@@ -860,6 +816,15 @@ func (x *Message) GetAnswer() *Answer {
 	return nil
 }
 
+func (x *Message) GetContradicted() *CommittedEntry {
+	if x != nil {
+		if x, ok := x.Body.(*Message_Contradicted); ok {
+			return x.Contradicted
+		}
+	}
+	return nil
+}
+
 type isMessage_Body interface {
 	isMessage_Body()
 }
@@ -896,6 +861,11 @@ type Message_Answer struct {
 	Answer *Answer `protobuf:"bytes,14,opt,name=answer,proto3,oneof"`
 }
 
+type Message_Contradicted struct {
+	// From a leader: the follower has applied this entry, which the leader does not have.
+	Contradicted *CommittedEntry `protobuf:"bytes,15,opt,name=contradicted,proto3,oneof"`
+}
+
 func (*Message_Append) isMessage_Body() {}
 
 func (*Message_Vote) isMessage_Body() {}
@@ -912,6 +882,8 @@ func (*Message_Stir) isMessage_Body() {}
 
 func (*Message_Answer) isMessage_Body() {}
 
+func (*Message_Contradicted) isMessage_Body() {}
+
 type Append struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PreviousIndex uint64                 `protobuf:"varint,1,opt,name=previous_index,json=previousIndex,proto3" json:"previous_index,omitempty"`
@@ -926,7 +898,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +910,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +923,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Append) GetPreviousIndex() uint64 {
@@ -1000,7 +972,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +984,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +997,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogEntry) GetTerm() uint64 {
@@ -1061,7 +1033,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1045,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1058,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Vote) GetStage() Vote_Stage {
@@ -1125,7 +1097,7 @@ type TimeoutNow struct {
 
 func (x *TimeoutNow) Reset() {
 	*x = TimeoutNow{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1109,7 @@ func (x *TimeoutNow) String() string {
 func (*TimeoutNow) ProtoMessage() {}
 
 func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1122,7 @@ func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutNow.ProtoReflect.Descriptor instead.
 func (*TimeoutNow) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 // Confirm asks whether each of these terms still stands.
@@ -1163,7 +1135,7 @@ type Confirm struct {
 
 func (x *Confirm) Reset() {
 	*x = Confirm{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1147,7 @@ func (x *Confirm) String() string {
 func (*Confirm) ProtoMessage() {}
 
 func (x *Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1160,7 @@ func (x *Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
 func (*Confirm) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Confirm) GetClaims() []*Claim {
@@ -1207,7 +1179,7 @@ type ReadIndex struct {
 
 func (x *ReadIndex) Reset() {
 	*x = ReadIndex{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1191,7 @@ func (x *ReadIndex) String() string {
 func (*ReadIndex) ProtoMessage() {}
 
 func (x *ReadIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1204,7 @@ func (x *ReadIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndex.ProtoReflect.Descriptor instead.
 func (*ReadIndex) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 // Stir tells a leader that its claim found the follower out of step.
@@ -1244,7 +1216,7 @@ type Stir struct {
 
 func (x *Stir) Reset() {
 	*x = Stir{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1228,7 @@ func (x *Stir) String() string {
 func (*Stir) ProtoMessage() {}
 
 func (x *Stir) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1241,7 @@ func (x *Stir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stir.ProtoReflect.Descriptor instead.
 func (*Stir) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 // Answer is the reply to any request.
@@ -1287,7 +1259,7 @@ type Answer struct {
 	// For a poll, so that a replica that was removed learns of it.
 	Partition *v1.Descriptor `protobuf:"bytes,6,opt,name=partition,proto3" json:"partition,omitempty"`
 	// A committed entry, for the asker to compare with its own: the one at the read index, or
-	// the last that a voter has applied.
+	// the last that a voter, or a follower that is ahead of an append, has applied.
 	Committed     *CommittedEntry `protobuf:"bytes,7,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1295,7 +1267,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1279,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1292,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetOk() bool {
@@ -1383,7 +1355,7 @@ type CommittedEntry struct {
 
 func (x *CommittedEntry) Reset() {
 	*x = CommittedEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1367,7 @@ func (x *CommittedEntry) String() string {
 func (*CommittedEntry) ProtoMessage() {}
 
 func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1380,7 @@ func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommittedEntry.ProtoReflect.Descriptor instead.
 func (*CommittedEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CommittedEntry) GetIndex() uint64 {
@@ -1440,7 +1412,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1424,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1437,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SnapshotChunk) GetHeader() *SnapshotHeader {
@@ -1506,7 +1478,7 @@ type SnapshotHeader struct {
 
 func (x *SnapshotHeader) Reset() {
 	*x = SnapshotHeader{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1518,7 +1490,7 @@ func (x *SnapshotHeader) String() string {
 func (*SnapshotHeader) ProtoMessage() {}
 
 func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1503,7 @@ func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotHeader.ProtoReflect.Descriptor instead.
 func (*SnapshotHeader) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SnapshotHeader) GetToReplica() uint64 {
@@ -1558,7 +1530,7 @@ type SnapshotReply struct {
 
 func (x *SnapshotReply) Reset() {
 	*x = SnapshotReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +1542,7 @@ func (x *SnapshotReply) String() string {
 func (*SnapshotReply) ProtoMessage() {}
 
 func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +1555,7 @@ func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotReply.ProtoReflect.Descriptor instead.
 func (*SnapshotReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotReply) GetNeedless() bool {
@@ -1619,7 +1591,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1603,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1616,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ChangeRequest) GetPartition() uint64 {
@@ -1852,7 +1824,7 @@ type SplitAt struct {
 
 func (x *SplitAt) Reset() {
 	*x = SplitAt{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +1836,7 @@ func (x *SplitAt) String() string {
 func (*SplitAt) ProtoMessage() {}
 
 func (x *SplitAt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +1849,7 @@ func (x *SplitAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitAt.ProtoReflect.Descriptor instead.
 func (*SplitAt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SplitAt) GetAddress() []byte {
@@ -1908,7 +1880,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +1892,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1933,7 +1905,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ChangeResponse) GetOutcome() ChangeResponse_Outcome {
@@ -1977,7 +1949,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +1961,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +1974,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InspectRequest) GetPartition() uint64 {
@@ -2038,7 +2010,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2022,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2035,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *InspectResponse) GetState() *ReplicaState {
@@ -2092,7 +2064,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +2076,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +2089,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PinRequest) GetStep() PinRequest_Step {
@@ -2163,7 +2135,7 @@ type PinReply struct {
 
 func (x *PinReply) Reset() {
 	*x = PinReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2175,7 +2147,7 @@ func (x *PinReply) String() string {
 func (*PinReply) ProtoMessage() {}
 
 func (x *PinReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2188,7 +2160,7 @@ func (x *PinReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinReply.ProtoReflect.Descriptor instead.
 func (*PinReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PinReply) GetStates() []*ReplicaState {
@@ -2228,7 +2200,7 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\x12\x16\n" +
 	"\x06synced\x18\x03 \x01(\x04R\x06synced\"\x0e\n" +
-	"\fLinkResponse\"\xeb\x02\n" +
+	"\fLinkResponse\"\x84\x03\n" +
 	"\x05Pulse\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
@@ -2237,19 +2209,18 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\x12@\n" +
 	"\fcluster_time\x18\x06 \x01(\v2\x1d.heatsink.peer.v1.ClusterTimeR\vclusterTime\x12\x10\n" +
 	"\x03run\x18\a \x01(\x10R\x03run\x12C\n" +
-	"\ryour_position\x18\b \x01(\v2\x1e.heatsink.peer.v1.DiskPositionR\fyourPosition\x126\n" +
-	"\bdistrust\x18\t \x01(\v2\x1a.heatsink.peer.v1.DistrustR\bdistrust\"Q\n" +
+	"\ryour_position\x18\b \x01(\v2\x1e.heatsink.peer.v1.DiskPositionR\fyourPosition\x12\x1b\n" +
+	"\tforked_at\x18\t \x01(\x10R\bforkedAt\x12\x18\n" +
+	"\astopped\x18\n" +
+	" \x03(\x04R\astopped\x12\x18\n" +
+	"\aleaving\x18\v \x01(\bR\aleaving\"Q\n" +
 	"\vClusterTime\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\rR\x05epoch\x12\x18\n" +
 	"\asettled\x18\x03 \x01(\bR\asettled\"8\n" +
 	"\fDiskPosition\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x10R\x03run\x12\x16\n" +
-	"\x06synced\x18\x02 \x01(\x04R\x06synced\"p\n" +
-	"\bDistrust\x12\x18\n" +
-	"\astopped\x18\x01 \x03(\x04R\astopped\x120\n" +
-	"\x14behind_your_position\x18\x02 \x01(\bR\x12behindYourPosition\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\"\xad\x01\n" +
+	"\x06synced\x18\x02 \x01(\x04R\x06synced\"\xad\x01\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
 	"\ffrom_replica\x18\x02 \x01(\x04R\vfromReplica\x12\x1d\n" +
@@ -2257,7 +2228,7 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"to_replica\x18\x03 \x01(\x04R\ttoReplica\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06commit\x18\x05 \x01(\x04R\x06commit\x12\x18\n" +
-	"\asettled\x18\x06 \x01(\x04R\asettled\"\xda\x04\n" +
+	"\asettled\x18\x06 \x01(\x04R\asettled\"\xa2\x05\n" +
 	"\aMessage\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12\x14\n" +
 	"\x05reply\x18\x02 \x01(\bR\x05reply\x12\x1c\n" +
@@ -2276,7 +2247,8 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"read_index\x18\v \x01(\v2\x1b.heatsink.peer.v1.ReadIndexH\x00R\treadIndex\x12/\n" +
 	"\x05claim\x18\f \x01(\v2\x17.heatsink.peer.v1.ClaimH\x00R\x05claim\x12,\n" +
 	"\x04stir\x18\r \x01(\v2\x16.heatsink.peer.v1.StirH\x00R\x04stir\x122\n" +
-	"\x06answer\x18\x0e \x01(\v2\x18.heatsink.peer.v1.AnswerH\x00R\x06answerB\x06\n" +
+	"\x06answer\x18\x0e \x01(\v2\x18.heatsink.peer.v1.AnswerH\x00R\x06answer\x12F\n" +
+	"\fcontradicted\x18\x0f \x01(\v2 .heatsink.peer.v1.CommittedEntryH\x00R\fcontradictedB\x06\n" +
 	"\x04body\"\xd5\x01\n" +
 	"\x06Append\x12%\n" +
 	"\x0eprevious_index\x18\x01 \x01(\x04R\rpreviousIndex\x12#\n" +
@@ -2418,7 +2390,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2428,99 +2400,98 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*Pulse)(nil),               // 5: heatsink.peer.v1.Pulse
 	(*ClusterTime)(nil),         // 6: heatsink.peer.v1.ClusterTime
 	(*DiskPosition)(nil),        // 7: heatsink.peer.v1.DiskPosition
-	(*Distrust)(nil),            // 8: heatsink.peer.v1.Distrust
-	(*Claim)(nil),               // 9: heatsink.peer.v1.Claim
-	(*Message)(nil),             // 10: heatsink.peer.v1.Message
-	(*Append)(nil),              // 11: heatsink.peer.v1.Append
-	(*LogEntry)(nil),            // 12: heatsink.peer.v1.LogEntry
-	(*Vote)(nil),                // 13: heatsink.peer.v1.Vote
-	(*TimeoutNow)(nil),          // 14: heatsink.peer.v1.TimeoutNow
-	(*Confirm)(nil),             // 15: heatsink.peer.v1.Confirm
-	(*ReadIndex)(nil),           // 16: heatsink.peer.v1.ReadIndex
-	(*Stir)(nil),                // 17: heatsink.peer.v1.Stir
-	(*Answer)(nil),              // 18: heatsink.peer.v1.Answer
-	(*CommittedEntry)(nil),      // 19: heatsink.peer.v1.CommittedEntry
-	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
-	(*SnapshotHeader)(nil),      // 21: heatsink.peer.v1.SnapshotHeader
-	(*SnapshotReply)(nil),       // 22: heatsink.peer.v1.SnapshotReply
-	(*ChangeRequest)(nil),       // 23: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 24: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 25: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 26: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 27: heatsink.peer.v1.InspectResponse
-	(*PinRequest)(nil),          // 28: heatsink.peer.v1.PinRequest
-	(*PinReply)(nil),            // 29: heatsink.peer.v1.PinReply
-	(*v1.Descriptor)(nil),       // 30: heatsink.v1.Descriptor
-	(*RetryPage)(nil),           // 31: heatsink.peer.v1.RetryPage
-	(*ReplicaState)(nil),        // 32: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 33: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 34: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 35: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 36: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 37: heatsink.peer.v1.Clear
-	(*v1.Route)(nil),            // 38: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 39: heatsink.v1.ScanResult
-	(*v1.Result)(nil),           // 40: heatsink.v1.Result
-	(*v1.MapRequest)(nil),       // 41: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 42: heatsink.v1.StreamRequest
-	(*DrawRequest)(nil),         // 43: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 44: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 45: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 46: heatsink.peer.v1.DrawResponse
+	(*Claim)(nil),               // 8: heatsink.peer.v1.Claim
+	(*Message)(nil),             // 9: heatsink.peer.v1.Message
+	(*Append)(nil),              // 10: heatsink.peer.v1.Append
+	(*LogEntry)(nil),            // 11: heatsink.peer.v1.LogEntry
+	(*Vote)(nil),                // 12: heatsink.peer.v1.Vote
+	(*TimeoutNow)(nil),          // 13: heatsink.peer.v1.TimeoutNow
+	(*Confirm)(nil),             // 14: heatsink.peer.v1.Confirm
+	(*ReadIndex)(nil),           // 15: heatsink.peer.v1.ReadIndex
+	(*Stir)(nil),                // 16: heatsink.peer.v1.Stir
+	(*Answer)(nil),              // 17: heatsink.peer.v1.Answer
+	(*CommittedEntry)(nil),      // 18: heatsink.peer.v1.CommittedEntry
+	(*SnapshotChunk)(nil),       // 19: heatsink.peer.v1.SnapshotChunk
+	(*SnapshotHeader)(nil),      // 20: heatsink.peer.v1.SnapshotHeader
+	(*SnapshotReply)(nil),       // 21: heatsink.peer.v1.SnapshotReply
+	(*ChangeRequest)(nil),       // 22: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 23: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 24: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 25: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 26: heatsink.peer.v1.InspectResponse
+	(*PinRequest)(nil),          // 27: heatsink.peer.v1.PinRequest
+	(*PinReply)(nil),            // 28: heatsink.peer.v1.PinReply
+	(*v1.Descriptor)(nil),       // 29: heatsink.v1.Descriptor
+	(*RetryPage)(nil),           // 30: heatsink.peer.v1.RetryPage
+	(*ReplicaState)(nil),        // 31: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 32: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 33: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 34: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 35: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 36: heatsink.peer.v1.Clear
+	(*v1.Route)(nil),            // 37: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 38: heatsink.v1.ScanResult
+	(*v1.Result)(nil),           // 39: heatsink.v1.Result
+	(*v1.MapRequest)(nil),       // 40: heatsink.v1.MapRequest
+	(*v1.StreamRequest)(nil),    // 41: heatsink.v1.StreamRequest
+	(*DrawRequest)(nil),         // 42: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 43: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 44: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 45: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
-	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
+	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
 	5,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
-	9,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
+	8,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
 	6,  // 3: heatsink.peer.v1.Pulse.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
 	7,  // 4: heatsink.peer.v1.Pulse.your_position:type_name -> heatsink.peer.v1.DiskPosition
-	8,  // 5: heatsink.peer.v1.Pulse.distrust:type_name -> heatsink.peer.v1.Distrust
-	11, // 6: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
-	13, // 7: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
-	14, // 8: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	15, // 9: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
-	16, // 10: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	9,  // 11: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
-	17, // 12: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
-	18, // 13: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
-	12, // 14: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
+	10, // 5: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
+	12, // 6: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
+	13, // 7: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
+	14, // 8: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
+	15, // 9: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
+	8,  // 10: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
+	16, // 11: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
+	17, // 12: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
+	18, // 13: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
+	11, // 14: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 15: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	9,  // 16: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
-	30, // 17: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
-	19, // 18: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
-	21, // 19: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	31, // 20: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
-	32, // 21: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	24, // 22: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	30, // 23: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	33, // 24: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	34, // 25: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	35, // 26: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	36, // 27: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	37, // 28: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	8,  // 16: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
+	29, // 17: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	18, // 18: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
+	20, // 19: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
+	30, // 20: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
+	31, // 21: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	23, // 22: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	29, // 23: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	32, // 24: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	33, // 25: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	34, // 26: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	35, // 27: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	36, // 28: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
 	1,  // 29: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	38, // 30: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	32, // 31: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	37, // 30: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	31, // 31: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
 	2,  // 32: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
-	32, // 33: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	39, // 34: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
-	40, // 35: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
+	31, // 33: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	38, // 34: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
+	39, // 35: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
 	3,  // 36: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	20, // 37: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	23, // 38: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	26, // 39: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	28, // 40: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
-	41, // 41: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	42, // 42: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	43, // 43: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	19, // 37: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	22, // 38: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	25, // 39: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	27, // 40: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
+	40, // 41: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	41, // 42: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	42, // 43: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
 	4,  // 44: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	22, // 45: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	25, // 46: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	27, // 47: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	29, // 48: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
-	44, // 49: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	45, // 50: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	46, // 51: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	21, // 45: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	24, // 46: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	26, // 47: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	28, // 48: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
+	43, // 49: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	44, // 50: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	45, // 51: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
 	44, // [44:52] is the sub-list for method output_type
 	36, // [36:44] is the sub-list for method input_type
 	36, // [36:36] is the sub-list for extension type_name
@@ -2535,7 +2506,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	}
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
-	file_heatsink_peer_v1_peer_proto_msgTypes[7].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[6].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
 		(*Message_TimeoutNow)(nil),
@@ -2544,9 +2515,10 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Claim)(nil),
 		(*Message_Stir)(nil),
 		(*Message_Answer)(nil),
+		(*Message_Contradicted)(nil),
 	}
-	file_heatsink_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
-	file_heatsink_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
+	file_heatsink_peer_v1_peer_proto_msgTypes[19].OneofWrappers = []any{
 		(*ChangeRequest_Split)(nil),
 		(*ChangeRequest_Merge)(nil),
 		(*ChangeRequest_AddLearner)(nil),
@@ -2565,7 +2537,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

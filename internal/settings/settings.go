@@ -15,6 +15,7 @@ import (
 // Settings is the value of every setting.
 type Settings struct {
 	placement.Policy
+	VerifyInterval         time.Duration
 	DeadAfter              time.Duration
 	LogLimitBytes          int64
 	SnapshotBytesPerSecond int64
@@ -46,7 +47,7 @@ const (
 )
 
 func defaults() Settings {
-	s := Settings{Policy: placement.DefaultPolicy(), DeadAfter: 5 * time.Minute, LogLimitBytes: 64 * mib, SnapshotBytesPerSecond: 64 * mib}
+	s := Settings{Policy: placement.DefaultPolicy(), VerifyInterval: 24 * time.Hour, DeadAfter: 5 * time.Minute, LogLimitBytes: 64 * mib, SnapshotBytesPerSecond: 64 * mib}
 	s.Remedies = map[placement.Action]placement.Mode{}
 	return s
 }
@@ -79,6 +80,9 @@ func Definitions() []Definition {
 	}, Definition{
 		"dead-after", "How long a node may be down before its replicas are replaced.",
 		func(s *Settings) value { return duration{&s.DeadAfter, time.Second, month} },
+	}, Definition{
+		"verify-interval", "In what time the replicas of all partitions are compared once, in the background.",
+		func(s *Settings) value { return duration{&s.VerifyInterval, time.Second, 12 * month} },
 	}, Definition{
 		"split-size", "The size at which a partition is split.",
 		func(s *Settings) value { return size{&s.SplitBytes, 16 * kib, 64 * gib} },

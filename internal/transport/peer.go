@@ -42,9 +42,10 @@ type peer struct {
 	// echoOffset, added to our uptime, gives the echo of the peer's last pulse.
 	echoOffset atomic.Int64
 	// inbound numbers the peer's links to us, so that only the end of the latest counts.
-	inbound  atomic.Uint64
-	diskFull atomic.Bool
-	refused  atomic.Pointer[refusal]
+	inbound    atomic.Uint64
+	diskFull   atomic.Bool
+	refused    atomic.Pointer[refusal]
+	quarantine atomic.Pointer[PeerQuarantine]
 
 	mu          sync.Mutex
 	queue       []queued
@@ -163,7 +164,12 @@ func (p *peer) link() error {
 			case <-p.wake:
 			case <-ctx.Done():
 			}
-		} else if stream.Send(frame) != nil {
+			continue
+		}
+		if inspector := p.transport.config.Inspector; inspector != nil {
+			inspector.Stamp(p.node, frame)
+		}
+		if stream.Send(frame) != nil {
 			break // the reason comes from RecvMsg
 		}
 	}

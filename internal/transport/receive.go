@@ -52,6 +52,9 @@ func (t *Transport) Link(stream peerpb.Links_LinkServer) error {
 }
 
 func (p *peer) receive(frame *peerpb.Frame) {
+	if inspector := p.transport.config.Inspector; inspector != nil {
+		inspector.Inspect(p.node, frame)
+	}
 	now, known := p.uptime(), p.heard()
 	if pulse := frame.Pulse; pulse != nil {
 		theirs := pulse.ClusterTime
@@ -59,6 +62,7 @@ func (p *peer) receive(frame *peerpb.Frame) {
 			clock.Reading{Time: time.Unix(0, theirs.GetTime()), Epoch: clock.Epoch(theirs.GetEpoch()), Settled: theirs.GetSettled()})
 		p.echoOffset.Store(pulse.Sent - int64(now))
 		p.diskFull.Store(pulse.DiskFull)
+		p.quarantine.Store(&PeerQuarantine{ForkedAt: pulse.ForkedAt, Leaving: pulse.Leaving, stopped: pulse.Stopped})
 		p.hearsUs.Store(pulse.Echo != 0)
 		p.timeRoundTrip(now, time.Duration(pulse.Echo))
 	}

@@ -40,6 +40,8 @@ type Config struct {
 	Clock       *clock.Clock
 	Logger      *slog.Logger
 	DialOptions []grpc.DialOption
+	// Inspector, if set, sees every frame.
+	Inspector Inspector
 	// Mistaken, if set, is told when a member of another cluster calls this
 	// address and takes it for one of its nodes.
 	Mistaken func(keyspace.ClusterID, keyspace.NodeID)
@@ -66,7 +68,9 @@ type Transport struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	diskFull atomic.Bool
+	diskFull   atomic.Bool
+	started    time.Duration // an uptime
+	introduced atomic.Bool
 
 	// peers is replaced under mu and never changed in place.
 	mu    sync.Mutex
@@ -77,7 +81,7 @@ type Transport struct {
 
 // New starts a transport that knows no peers yet.
 func New(config Config) *Transport {
-	t := &Transport{config: config}
+	t := &Transport{config: config, started: config.Clock.Uptime()}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.peers.Store(&map[keyspace.NodeID]*peer{})
 	t.workers.Go(t.pulse)

@@ -106,3 +106,8 @@ func (m *Machine) noteExpiry(at storage.Timestamp) {
 		m.effects.FirstExpiry = at
 	}
 }
+
+// Pending returns the record at an address as the next Commit would leave it.
+func (m *Machine) Pending(address keyspace.Address) (storage.Record, bool) {
+	return m.batch.Get(address)
+}

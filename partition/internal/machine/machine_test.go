@@ -35,6 +35,7 @@ type rig struct {
 	machines []*Machine
 	now      storage.Timestamp
 	lastID   uint64
+	epoch    uint32
 	rules    version.Protocol
 }
 
@@ -50,7 +51,7 @@ func newRig(t failer) *rig {
 
 // entry begins the next entry of a partition.
 func (r *rig) entry(m *Machine) *Machine {
-	m.Advance(m.Applied+1, 1, &peerpb.Command{Time: int64(r.now), Version: r.rules.Field()})
+	m.Advance(m.Applied+1, 1, &peerpb.Command{Time: int64(r.now), Version: r.rules.Field(), ClockEpoch: r.epoch})
 	return m
 }
 
@@ -120,7 +121,7 @@ func (r *rig) mergeLeft(key string) {
 // sweep names all keys to every partition, as a leader with an outdated view might.
 func (r *rig) sweep() {
 	sweep := new(peerpb.Sweep)
-	for _, key := range keys {
+	for _, key := range append([]string{"stock"}, keys...) {
 		sweep.Addresses = append(sweep.Addresses, []byte(address(key)))
 		for _, id := range requestIDs {
 			sweep.Requests = append(sweep.Requests, &peerpb.RequestKey{Address: []byte(address(key)), Id: []byte(id)})

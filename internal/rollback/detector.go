@@ -1,0 +1,118 @@
+package rollback
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const historyRecord = "runs"
+
+// Positions is the furthest that a node has seen each peer's disk get.
+type Positions map[keyspace.NodeID]Position
+
+// Detector is one node's part in finding rollbacks, its own and its peers'. It is safe for
+// concurrent use.
+type Detector struct {
+	store   *storage.Store
+	history history
+	changed chan struct{}
+
+	mu        sync.Mutex
+	positions Positions
+	// vouched holds the peers that have found our memory of them in their history, on their
+	// present link. Only their word replaces that memory.
+	vouched map[keyspace.NodeID]bool
+	// witnesses holds the peers whose memory proves this node rolled back, with when it forked.
+	witnesses map[keyspace.NodeID]storage.Timestamp
+}
+
+// Open records that a new run begins now, and returns a detector that remembers some positions.
+func Open(store *storage.Store, now storage.Timestamp, remembered Positions) (*Detector, error) {
+	d := &Detector{
+		store: store, changed: make(chan struct{}, 1),
+		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, witnesses: map[keyspace.NodeID]storage.Timestamp{},
+	}
+	maps.Copy(d.positions, remembered)
+	if stored := store.Local(historyRecord); stored != nil {
+		if err := json.Unmarshal(stored, &d.history); err != nil {
+			return nil, fmt.Errorf("the list of the node's runs on disk is damaged: %w", err)
+		}
+	}
+	d.history = d.history.next(now, store.AdvanceSynced())
+	stored, err := json.Marshal(d.history)
+	if err != nil {
+		return nil, err
+	}
+	store.SetLocal(historyRecord, stored)
+	return d, nil
+}
+
+// Stamp adds this node's position to a frame for a peer and, to a pulse, what it remembers of that peer.
+func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
+	frame.Synced = uint64(d.store.Synced())
+	if frame.Pulse == nil {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	frame.Pulse.Run, frame.Pulse.ForkedAt = int64(d.history.Current), int64(d.witnesses[to])
+	if p, known := d.positions[to]; known {
+		frame.Pulse.YourPosition = &peerpb.DiskPosition{Run: int64(p.Run), Synced: uint64(p.Synced)}
+	}
+}
+
+// Inspect takes in a peer's frame. If that is the first to prove this node rolled back, it returns
+// when the node first ran on the old copy, and otherwise 0.
+func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt storage.Timestamp) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	position := d.positions[from]
+	if pulse := frame.Pulse; pulse != nil {
+		forkedAt = d.check(from, pulse.YourPosition)
+		// A peer that echoes our pulses has checked the position in them.
+		d.vouched[from] = pulse.Run != 0 && pulse.Echo != 0 && pulse.ForkedAt == 0
+		if run := storage.Timestamp(pulse.Run); run != position.Run {
+			position = Position{Run: run}
+		}
+	}
+	position.Synced = max(position.Synced, storage.Sequence(frame.Synced))
+	if d.vouched[from] && position != d.positions[from] {
+		d.positions[from] = position
+		select {
+		case d.changed <- struct{}{}:
+		default:
+		}
+	}
+	return forkedAt
+}
+
+// Changed receives when Positions has news.
+func (d *Detector) Changed() <-chan struct{} { return d.changed }
+
+func (d *Detector) check(witness keyspace.NodeID, remembered *peerpb.DiskPosition) (forkedAt storage.Timestamp) {
+	p := Position{storage.Timestamp(remembered.GetRun()), storage.Sequence(remembered.GetSynced())}
+	if remembered == nil || d.witnesses[witness] != 0 || d.history.holds(p, d.store.Synced()) {
+		return 0
+	}
+	d.witnesses[witness] = d.history.forkedAt(p)
+	return d.witnesses[witness]
+}
+
+// Positions forgets the peers that are gone, and returns what is remembered of the others.
+func (d *Detector) Positions(gone func(keyspace.NodeID) bool) Positions {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for node := range d.vouched {
+		if gone(node) {
+			delete(d.vouched, node)
+		}
+	}
+	maps.DeleteFunc(d.positions, func(node keyspace.NodeID, _ Position) bool { return gone(node) })
+	return maps.Clone(d.positions)
+}

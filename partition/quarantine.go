@@ -1,0 +1,131 @@
+package partition
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Suspicion is why a node cannot trust some of its replicas. The zero value is none.
+type Suspicion struct {
+	Cause string `json:"cause,omitempty"`
+	// ForkedAt is set if the disk was rolled back: when the node first ran on the old copy. Replicas
+	// that have applied nothing since then are stopped. The others have followed a leader meanwhile,
+	// and their partitions may have come to depend on them.
+	ForkedAt storage.Timestamp `json:"forked_at,omitempty"`
+	// Diverged lists the replicas that differ from their leaders. They may hold acknowledged
+	// writes that no other replica has.
+	Diverged []keyspace.PartitionID `json:"diverged,omitempty"`
+}
+
+// Quarantine stops the replicas that cannot be trusted. They neither vote, lead nor answer, and
+// their data is left as it is until the node gives up its whole store. It is safe for concurrent use.
+type Quarantine struct {
+	host      *Host
+	suspicion atomic.Pointer[Suspicion] // replaced under mu
+
+	mu sync.Mutex
+	// owed has each running replica's applied index as of the rollback's discovery.
+	owed map[keyspace.PartitionID]keyspace.Index
+}
+
+// Quarantine returns the host's.
+func (h *Host) Quarantine() *Quarantine { return &h.quarantine }
+
+// Suspicion returns what is known so far. The node stores it, and opens its next host with it.
+func (q *Quarantine) Suspicion() Suspicion { return *q.suspicion.Load() }
+
+func (q *Quarantine) inForce() bool { return q.suspicion.Load().Cause != "" }
+
+// RolledBack is told that a peer remembers more of this node's disk than it holds.
+func (q *Quarantine) RolledBack(witness keyspace.NodeID, forkedAt storage.Timestamp) {
+	q.raise(func(s *Suspicion) {
+		s.Cause = cmp.Or(s.Cause, fmt.Sprintf("its data directory is an old copy, which lacks what node %d has seen it store", witness))
+		s.ForkedAt = max(s.ForkedAt, forkedAt)
+	})
+	q.host.config.Logger.Error("the data directory was rolled back, so this node stops its replicas and will rejoin as a new node", "witness", witness)
+}
+
+func (q *Quarantine) diverged(r *Replica, how error) {
+	if q.holds(r) {
+		return
+	}
+	q.raise(func(s *Suspicion) {
+		if len(s.Diverged) == 0 {
+			s.Cause = fmt.Sprintf("its replica of partition %d differs from the others: %v", r.id, how)
+		}
+		s.Diverged = append(slices.Clip(s.Diverged), r.id)
+	})
+	r.logger.Error("this replica differs from the others, so it stops; its data is kept, and this node will rejoin as a new node", "how", how)
+}
+
+// raise adds to the suspicion. The replicas that it concerns answer nothing once it returns.
+func (q *Quarantine) raise(add func(*Suspicion)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s := q.Suspicion()
+	add(&s)
+	q.suspicion.Store(&s)
+	q.owed = map[keyspace.PartitionID]keyspace.Index{}
+	for id, r := range q.host.replicas() {
+		if !q.admit(r) {
+			continue
+		}
+		if s.ForkedAt != 0 {
+			q.owed[id] = r.state.Load().Applied
+		}
+	}
+}
+
+// admit stops a replica that is under suspicion, and reports whether it may run.
+func (q *Quarantine) admit(r *Replica) bool {
+	s := q.Suspicion()
+	if r.state.Load().Time >= s.ForkedAt && !slices.Contains(s.Diverged, r.id) {
+		return !q.holds(r)
+	}
+	if !r.quarantined.Swap(true) {
+		r.cancel()
+		q.host.spawn(r.stop)
+	}
+	return false
+}
+
+func (q *Quarantine) holds(r *Replica) bool { return r.quarantined.Load() }
+
+// Stopped lists the partitions whose replicas are stopped, in order.
+func (q *Quarantine) Stopped() []keyspace.PartitionID {
+	if !q.inForce() {
+		return nil
+	}
+	replicas := q.host.replicas()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(replicas)), func(id keyspace.PartitionID) bool { return !q.holds(replicas[id]) })
+}
+
+// Dispensable reports whether the partitions of all running replicas have a working majority without
+// this node. After a rollback, their other replicas must also have been found to agree with the leader.
+// Of the nodes that are about to leave, the one with the lowest id goes first.
+func (q *Quarantine) Dispensable() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	config := q.host.config
+	for id, r := range q.host.replicas() {
+		if q.holds(r) || r.empty() {
+			continue
+		}
+		state := r.state.Load()
+		staying := slices.DeleteFunc(state.Voters(), func(node keyspace.NodeID) bool {
+			peer := config.Transport.Quarantine(node)
+			return node == config.Node || !config.Transport.Alive(node) || peer.Stopped(id) || peer.Leaving && node < config.Node
+		})
+		if len(staying) < state.Quorum() || r.settledIndex() < q.owed[id] {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,73 @@
+package partition
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Salvage visits every record in a store on which no host runs, and changes none. It includes the
+// writes at the end of each log that had not been applied yet, since those may have been acknowledged.
+// A record's value lasts only until visit returns.
+func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) error) error {
+	view := store.View()
+	defer view.Close()
+	for _, id := range store.Replicas() {
+		m := machine.Load(store, view, id)
+		written, err := replayWrites(m, store.OpenLog(id, m.Replica))
+		if err != nil {
+			return fmt.Errorf("partition %d: %w", id, err)
+		}
+		for raw, record := range view.Records(m.Range, false) {
+			if address := keyspace.Address(raw); !written[address] {
+				if err := visit(address, record); err != nil {
+					return err
+				}
+			}
+		}
+		for _, address := range slices.Sorted(maps.Keys(written)) {
+			if record, found := m.Pending(address); found {
+				if err := visit(address, record); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// replayWrites gives a machine the writes that follow its state, and returns their addresses.
+func replayWrites(m *machine.Machine, log *storage.Log) (map[keyspace.Address]bool, error) {
+	written := map[keyspace.Address]bool{}
+	var entry raft.Log
+	for index := m.Applied + 1; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= m.AppliedTerm; index++ {
+		if entry.Type != raft.LogCommand {
+			continue
+		}
+		var command peerpb.Command
+		if err := decodeEntry(entry.Data, version.This.Newest, &command); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", index, err)
+		}
+		m.Advance(index, keyspace.Term(entry.Term), &command)
+		for _, encoded := range command.Ops {
+			var op pb.Op
+			if err := decodeWrite(encoded, &op); err != nil {
+				return nil, fmt.Errorf("entry %d: %w", index, err)
+			}
+			if m.Write(&op, nil); m.Range.Contains(wire.Address(&op)) {
+				written[wire.Address(&op)] = true
+			}
+		}
+	}
+	return written, nil
+}
