@@ -45,7 +45,8 @@ func CheckWrite(op *pb.Op) error {
 	case pb.Kind_KIND_PUT, pb.Kind_KIND_DELETE, pb.Kind_KIND_EXPIRE, pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
 		return nil
 	case pb.Kind_KIND_SALTING:
-		if step := op.GetSalting().GetStep(); step < pb.SaltingOp_STEP_BEGIN || step > pb.SaltingOp_STEP_SHRINK {
+		// An operation with no step only asks how the salt stands.
+		if step := op.GetSalting().GetStep(); step < pb.SaltingOp_STEP_UNSPECIFIED || step > pb.SaltingOp_STEP_SHRINK {
 			return fmt.Errorf("it holds the unknown salting step %d", step)
 		}
 		return nil
