@@ -126,7 +126,8 @@ func IfVersion(v Version) VersionOption {
 }
 
 // RequestID names a write, in at most 128 bytes. For ten minutes, a repeat of it on the same
-// key gets the first result, from whichever client or process it comes.
+// key gets the first result, from whichever client or process it comes. Each repeat that
+// gets that result starts the ten minutes again.
 func RequestID(id string) WriteOption { return set(func(op *pb.Op) { op.RequestId = id }) }
 
 // Bulk marks a put as part of a bulk load, such as an import. Its keys may then come in order

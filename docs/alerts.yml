@@ -24,6 +24,20 @@ groups:
         annotations:
           summary: "{{ $value }} partitions lack a live replica."
 
+      - alert: HeatsinkReplicasQuarantined
+        expr: heatsink_raft_quarantined_replicas > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} was rolled back or differs from its peers, and cannot be rebuilt yet."
+
+      - alert: HeatsinkClockOff
+        expr: abs(heatsink_clock_offset_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The wall clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} from the cluster's time."
+
       - alert: HeatsinkDiskFilling
         expr: heatsink_disk_free_bytes / heatsink_disk_size_bytes < 0.15
         for: 10m

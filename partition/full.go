@@ -47,7 +47,7 @@ func (r *Replica) fullVoter() keyspace.NodeID {
 func (r *Replica) withoutGrowth(requests []request) []request {
 	var diskFull *pb.Result
 	if node := r.fullVoter(); node != 0 {
-		diskFull = wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; delete keys, or give it more space", node))
+		diskFull = wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; give it more space, or delete keys that you no longer need", node))
 		diskFull.RetryAfter = int64(fullRetryAfter)
 	}
 	return r.refuseUnlessRepeats(requests, func(q request) *pb.Result {

@@ -94,7 +94,7 @@ func (a *app) restore(ctx context.Context, admin pb.AdminClient, checked *archiv
 		return exit(exitUnknown, fmt.Errorf("the restore stopped after about %s of %s: %w; to begin it anew, run it again with --replace",
 			count(written), plural(result.Keys, "key"), a.adminError(partly.Cause, reads)))
 	case status.Code(err) == codes.AlreadyExists:
-		return fmt.Errorf("%s, so nothing was written; restore another with --only, or use --replace to delete the keys of each tenant that is restored",
+		return fmt.Errorf("%s, so nothing was written; restore another with --only, or save those tenants with `kvctl backup` and then use --replace, which deletes their keys",
 			status.Convert(err).Message())
 	case err != nil:
 		return err
