@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
@@ -11,12 +13,12 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// ServerOptions returns what puts the guard before every call of a gRPC server.
-func (g *Guard) ServerOptions() []grpc.ServerOption {
+// Credentials returns what secures the connections of a gRPC server.
+func (g *Guard) Credentials() credentials.TransportCredentials {
 	if g == nil {
-		return nil
+		return insecure.NewCredentials()
 	}
-	return []grpc.ServerOption{grpc.Creds(handshaker{g}), grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
+	return handshaker{g}
 }
 
 // nobody is the grant of a call that needs no credentials.
@@ -35,27 +37,29 @@ func (g *Guard) admit(ctx context.Context, method string) (*Grant, error) {
 	return grant, grant.reaches(least, method[1:])
 }
 
-// unary lets a call that has begun finish, since a refusal promises that nothing was applied.
-func (g *Guard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	grant, err := g.admit(ctx, info.FullMethod)
+// Admit checks a call by its headers and its connection alone, and returns a context with its
+// grant. A unary call that has begun may finish even if the grant is withdrawn, since a refusal
+// promises that nothing was applied.
+func (g *Guard) Admit(ctx context.Context, method string) (context.Context, error) {
+	if g == nil {
+		return ctx, nil
+	}
+	grant, err := g.admit(ctx, method)
 	if err != nil {
 		return nil, err
 	}
-	response, err := handle(withGrant(ctx, grant), request)
-	if known, ok := response.(*pb.MapResponse); ok && err == nil {
-		known.Routes = grant.visible(known.Routes)
-	}
-	return response, err
+	return withGrant(ctx, grant), nil
 }
 
-func (g *Guard) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	grant, err := g.admit(stream.Context(), info.FullMethod)
-	if err != nil {
-		return err
+// Stream runs the handler of a stream whose context is from Admit, until the grant is withdrawn.
+func (g *Guard) Stream(server any, stream grpc.ServerStream, handle grpc.StreamHandler) error {
+	if g == nil {
+		return handle(server, stream)
 	}
+	grant := From(stream.Context())
 	ctx, cancel := lasting(stream.Context(), grant)
 	defer cancel()
-	err = handle(server, &guardedStream{ServerStream: stream, ctx: ctx, grant: grant})
+	err := handle(server, &guardedStream{ServerStream: stream, ctx: ctx, grant: grant})
 	switch {
 	case grant.revoked.Load():
 		return errRevoked

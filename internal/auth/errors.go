@@ -3,9 +3,10 @@ package auth
 import (
 	"fmt"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 var (
@@ -26,9 +27,5 @@ func deniedf(format string, args ...any) error {
 }
 
 func refusal(code codes.Code, reason, message string) error {
-	s, err := status.New(code, message).WithDetails(&errdetails.ErrorInfo{Domain: "heatsink", Reason: reason})
-	if err != nil {
-		return status.Error(code, message)
-	}
-	return s.Err()
+	return wire.Failure{Code: code, Reason: reason, Message: message}.Err()
 }

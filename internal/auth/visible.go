@@ -13,10 +13,10 @@ import (
 // caller may touch, so it finds its way as well as with the whole map.
 
 // seesAllKeys holds for those to whom the Admin service shows the same.
-func (g *Grant) seesAllKeys() bool { return g.rank >= rankMonitor }
+func (g *Grant) seesAllKeys() bool { return g == nil || g.rank >= rankMonitor }
 
-// visible returns what the caller may know of routes, which it leaves unchanged.
-func (g *Grant) visible(routes []*pb.Route) []*pb.Route {
+// Visible returns what the caller may know of routes, which it leaves unchanged.
+func (g *Grant) Visible(routes []*pb.Route) []*pb.Route {
 	if g.seesAllKeys() {
 		return routes
 	}
@@ -63,7 +63,7 @@ func (g *Grant) trimHints(results []*pb.Result) {
 	for i, result := range results {
 		if routes := result.GetHint().GetRoutes(); len(routes) > 0 {
 			results[i] = proto.CloneOf(result)
-			results[i].Hint.Routes = g.visible(routes)
+			results[i].Hint.Routes = g.Visible(routes)
 		}
 	}
 }

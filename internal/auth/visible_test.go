@@ -47,7 +47,7 @@ func TestATrimmedMapNamesNoOtherTenantAndRoutesAlike(t *testing.T) {
 		own := rapid.SliceOfN(rapid.SampledFrom(tenants), 1, 3).Draw(t, "own")
 		grant := newKey(&pb.Token{Read: own}).grant
 		before, now := layout(t, 1), layout(t, 2)
-		whole, trimmed := learn(nil, now), learn(learn(nil, grant.visible(before)), grant.visible(now))
+		whole, trimmed := learn(nil, now), learn(learn(nil, grant.Visible(before)), grant.Visible(now))
 
 		for _, route := range trimmed {
 			bounds := []keyspace.Address{route.Range.Start, route.Range.End}

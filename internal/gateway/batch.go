@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/auth"
+	"github.com/heatsink-kv/heatsink/internal/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/wire"
@@ -20,25 +21,19 @@ import (
 const (
 	// batchWorkers bounds the calls of one batch that are under way.
 	batchWorkers = 128
-	// The values in a reply leave this much for each call's result or status.
+	// callResultBytes bounds what each call adds to a reply, apart from a value that it read.
+	// A reply past the caller's limit would fail as RESOURCE_EXHAUSTED after its writes had applied.
 	callResultBytes = 512
 )
 
 func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResponse, error) {
-	if len(r.Calls) > wire.MaxBatchCalls {
-		return nil, invalidf("calls has %d entries; the limit is %d", len(r.Calls), wire.MaxBatchCalls)
-	}
-	size := proto.Size(r)
-	if err := checkSize(size); err != nil {
-		return nil, invalidf("%v", err)
-	}
 	if r.Tenant != "" {
 		if err := wire.CheckTenant(r.Tenant); err != nil {
-			return nil, invalidf("%v", err)
+			return nil, wire.Invalid("%v", err)
 		}
 	}
 	response := &pb.BatchResponse{Results: make([]*pb.CallResult, len(r.Calls))}
-	if batch, allowed := batchOf(ctx, r, size); allowed {
+	if batch, allowed := batchOf(ctx, r, proto.Size(r)); allowed {
 		if refusal := s.gateway.admitter.BeginBatch(batch); refusal != nil {
 			s.gateway.refuseBatch(ctx, r, refusal, response.Results)
 			return response, nil
@@ -52,17 +47,14 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 
 // callAll makes a batch's calls side by side, and keeps the values that they read within one reply.
 func (s kvService) callAll(ctx context.Context, r *pb.BatchRequest, response *pb.BatchResponse) {
-	var next, room atomic.Int64
-	room.Store(int64(wire.MaxMessageBytes - len(r.Calls)*callResultBytes))
+	values := newBatchValues(ingress.RepliesOf(ctx), int64(wire.MaxMessageBytes-len(r.Calls)*callResultBytes))
+	defer values.close()
+	var next atomic.Int64
 	var workers sync.WaitGroup
 	for range min(len(r.Calls), batchWorkers) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(r.Calls)); i = next.Add(1) - 1 {
-				result, err := s.call(ctx, r.Tenant, r.Calls[i])
-				if bytes := int64(len(result.GetGet().GetValue())); bytes > 0 && room.Add(-bytes) < 0 {
-					room.Add(bytes)
-					err = invalidf("this value would take the reply past the limit of %d bytes (3 MiB); read it in another call", wire.MaxMessageBytes)
-				}
+				result, err := s.call(ctx, r.Tenant, r.Calls[i], values)
 				if err != nil {
 					result = failedCall(err)
 				}
@@ -73,8 +65,14 @@ func (s kvService) callAll(ctx context.Context, r *pb.BatchRequest, response *pb
 	workers.Wait()
 }
 
+// failedCall shortens the error's message as far as it must to stay within callResultBytes.
 func failedCall(err error) *pb.CallResult {
-	return &pb.CallResult{Response: &pb.CallResult_Status{Status: status.Convert(err).Proto()}}
+	const framingBytes = 6 // two tags and two lengths
+	failure := status.Convert(err).Proto()
+	if excess := proto.Size(failure) + framingBytes - callResultBytes; excess > 0 {
+		failure.Message = wire.Shorten(failure.Message, len(failure.Message)-excess)
+	}
+	return &pb.CallResult{Response: &pb.CallResult_Status{Status: failure}}
 }
 
 // batchOf puts a batch down to the tenant of most of its calls, if one has most. It reports
@@ -130,11 +128,11 @@ func describeCall(r *pb.BatchRequest, call *pb.Call) (kind pb.Kind, tenant strin
 	return kind, cmp.Or(tenant, r.Tenant, string(keyspace.DefaultTenant))
 }
 
-func (s kvService) call(ctx context.Context, tenant string, call *pb.Call) (*pb.CallResult, error) {
+func (s kvService) call(ctx context.Context, tenant string, call *pb.Call, values *batchValues) (*pb.CallResult, error) {
 	switch c := call.Request.(type) {
 	case *pb.Call_Get:
 		c.Get.Tenant = cmp.Or(c.Get.Tenant, tenant)
-		response, err := s.Get(ctx, c.Get)
+		response, err := values.read(func() (*pb.GetResponse, error) { return s.Get(ctx, c.Get) })
 		return &pb.CallResult{Response: &pb.CallResult_Get{Get: response}}, err
 	case *pb.Call_Put:
 		c.Put.Tenant = cmp.Or(c.Put.Tenant, tenant)
@@ -157,5 +155,5 @@ func (s kvService) call(ctx context.Context, tenant string, call *pb.Call) (*pb.
 		response, err := s.Add(ctx, c.Add)
 		return &pb.CallResult{Response: &pb.CallResult_Add{Add: response}}, err
 	}
-	return nil, invalidf("the call has no request")
+	return nil, wire.Invalid("the call has no request")
 }

@@ -18,13 +18,6 @@ const (
 	maxUnknownBytes = 256
 )
 
-func checkSize(bytes int) error {
-	if bytes > wire.MaxMessageBytes {
-		return fmt.Errorf("request is %d bytes; the limit is %d (3 MiB)", bytes, wire.MaxMessageBytes)
-	}
-	return nil
-}
-
 // checkPlain checks the operation of a plain call, and gives it its ttl.
 func checkPlain(op *pb.Op, ttl *durationpb.Duration) error {
 	if ttl != nil {

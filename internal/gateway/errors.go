@@ -1,21 +1,14 @@
 package gateway
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/protoadapt"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-const errorDomain = "heatsink"
 
 // refusals gives the gRPC code and the ErrorInfo reason of each result that ends a call.
 var refusals = map[pb.Code]struct {
@@ -45,23 +38,13 @@ func errorOf(result *pb.Result) error {
 	if !ok {
 		refusal = refusals[pb.Code_CODE_UNKNOWN]
 	}
-	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: errorDomain, Reason: refusal.reason, Metadata: particulars(result)}}
-	if refusal.code == codes.ResourceExhausted {
-		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(wire.RetryAfter(result))})
-	}
-	return detailed(refusal.code, result.Message, details...)
+	return wire.Failure{
+		Code: refusal.code, Reason: refusal.reason, Metadata: particulars(result), Message: result.Message, RetryAfter: wire.RetryAfter(result),
+	}.Err()
 }
 
 func otherCluster(message string) error {
-	return detailed(codes.PermissionDenied, message, &errdetails.ErrorInfo{Domain: errorDomain, Reason: "OTHER_CLUSTER"})
-}
-
-func detailed(code codes.Code, message string, details ...protoadapt.MessageV1) error {
-	s, err := status.New(code, message).WithDetails(details...)
-	if err != nil {
-		return status.Error(code, message)
-	}
-	return s.Err()
+	return wire.Failure{Code: codes.PermissionDenied, Reason: "OTHER_CLUSTER", Message: message}.Err()
 }
 
 var causes = map[pb.Throttled_Cause]string{
@@ -87,8 +70,4 @@ func particulars(result *pb.Result) map[string]string {
 		found["expire_time"] = time.Unix(0, result.ExpireTime).UTC().Format(time.RFC3339Nano)
 	}
 	return found
-}
-
-func invalidf(format string, args ...any) error {
-	return errorOf(wire.Refusal(pb.Code_CODE_INVALID, fmt.Sprintf(format, args...)))
 }

@@ -24,11 +24,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// The cache of hot keys, replies that wait for slow clients, and operations that wait
-// to be admitted may each take one part in this many of the node's memory.
+// The cache of hot keys, and operations that wait to be admitted, may each take one part in
+// this many of the node's memory.
 const (
 	cacheShare   = 32
-	repliesShare = 16
 	waitingShare = 24
 )
 
@@ -51,11 +50,10 @@ type Gateway struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	admitter    *admission.Admitter
-	requests    metrics.Requests
-	hot         *route.HotKeys
-	remedies    atomic.Pointer[remedies]
-	unsentBytes atomic.Int64
+	admitter *admission.Admitter
+	requests metrics.Requests
+	hot      *route.HotKeys
+	remedies atomic.Pointer[remedies]
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
@@ -73,7 +71,7 @@ func New(config Config) *Gateway {
 	return g
 }
 
-// Register adds the data path's services to a server.
+// Register adds the data path's services to a server, which must be an ingress.Server or lead to one.
 func (g *Gateway) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterKVServer(server, kvService{gateway: g})
 	pb.RegisterRoutingServer(server, routingService{gateway: g})

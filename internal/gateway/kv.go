@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -26,7 +27,7 @@ func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) 
 	counted := metrics.Begin(op.Kind)
 	if err := checkPlain(op, ttl); err != nil {
 		s.gateway.requests.End(counted, pb.Code_CODE_INVALID)
-		return nil, invalidf("%v", err)
+		return nil, wire.Invalid("%v", err)
 	}
 	if err := s.gateway.checkCluster(ctx); err != nil {
 		return nil, err
@@ -46,7 +47,7 @@ func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, 
 	op := &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: r.Tenant, Key: r.Key}
 	if r.MaxStaleness != nil {
 		if err := r.MaxStaleness.CheckValid(); err != nil {
-			return nil, invalidf("max_staleness is not a valid duration")
+			return nil, wire.Invalid("max_staleness is not a valid duration")
 		}
 		op.MaxStaleness = new(int64(r.MaxStaleness.AsDuration()))
 	}

@@ -34,7 +34,9 @@ func (s routingService) Map(ctx context.Context, _ *pb.MapRequest) (*pb.MapRespo
 	if err := s.gateway.checkCluster(ctx); err != nil {
 		return nil, err
 	}
-	return s.gateway.describe(keyspace.UserRange), nil
+	response := s.gateway.describe(keyspace.UserRange)
+	response.Routes = auth.From(ctx).Visible(response.Routes)
+	return response, nil
 }
 
 func (s routingService) Stream(stream opStream) error {

@@ -21,12 +21,12 @@ import (
 func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanResponse, error) {
 	whole, err := scanOf(r)
 	if err != nil {
-		return nil, invalidf("%v", err)
+		return nil, wire.Invalid("%v", err)
 	}
 	scan := whole
 	if r.PageToken != "" {
 		if scan, err = resume(whole, r.PageToken); err != nil {
-			return nil, invalidf("%v", err)
+			return nil, wire.Invalid("%v", err)
 		}
 	}
 	if err := s.gateway.checkCluster(ctx); err != nil {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/ingress"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -21,8 +22,11 @@ const (
 	responseBytes = 768 << 10
 	// A stream is not read while this many of its results wait to be sent.
 	maxUnsentResults = 4096
-	// smallResultBytes is the size up to which a result is never dropped for want of room.
-	smallResultBytes = 1 << 10
+	// resultOverheadBytes is more than the numbers and flags of a result take, in memory or encoded.
+	resultOverheadBytes = 256
+	// A stream may have this many bytes of results waiting before they count against the node's
+	// budget for replies. It takes from that budget in steps of the same size.
+	resultStepBytes = 32 << 10
 )
 
 var noRoom = wire.Refusal(pb.Code_CODE_BUSY, "too many replies are waiting to be sent")
@@ -35,14 +39,17 @@ type session struct {
 	gateway *Gateway
 	stream  opStream
 	origin  origin
+	replies ingress.Replies
 	// wake tells the sender that there is news, and drained the receiver that there is room.
 	wake, drained chan struct{}
 
 	mu      sync.Mutex
 	ids     []uint64
 	results []*pb.Result
-	bytes   int64 // of the large results, which also count in gateway.unsentBytes
-	pinged  bool
+	// bytes is the size of the results that wait or are being sent. heldBytes is how much of the
+	// node's budget is held for them, which is at least all but resultStepBytes of that.
+	bytes, heldBytes int64
+	pinged           bool
 	// open counts the operations without a result, and ended is why no more will come.
 	open  int
 	ended error
@@ -50,7 +57,7 @@ type session struct {
 }
 
 func (g *Gateway) serve(stream opStream, from origin) error {
-	s := &session{gateway: g, stream: stream, origin: from, wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
+	s := &session{gateway: g, stream: stream, origin: from, replies: ingress.RepliesOf(stream.Context()), wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
@@ -58,12 +65,13 @@ func (g *Gateway) serve(stream opStream, from origin) error {
 	go s.receive(ctx) // it ends with the stream, which is when this returns
 
 	for {
-		response, ended := s.nextResponse()
+		response, bytes, ended := s.nextResponse()
 		switch {
 		case response != nil:
 			if err := stream.Send(response); err != nil {
 				return err
 			}
+			s.sent(bytes)
 			continue
 		case errors.Is(ended, io.EOF):
 			return nil
@@ -100,13 +108,10 @@ func (s *session) receive(ctx context.Context) {
 func (s *session) dispatch(request *pb.StreamRequest, firstID uint64) {
 	from := s.origin
 	from.at = s.gateway.config.Clock.Now()
-	var tooLarge error
-	if !from.forwarded {
-		tooLarge = checkSize(request.SizeVT())
-	}
 	for i, op := range request.Ops {
-		id, err := firstID+uint64(i), tooLarge
-		if err == nil && !from.forwarded {
+		id := firstID + uint64(i)
+		var err error
+		if !from.forwarded {
 			err = checkStreamed(op, from.at)
 		}
 		switch {
@@ -137,64 +142,84 @@ func (s *session) awaitRoom(ctx context.Context) bool {
 	}
 }
 
-// largeBytes returns the size of a result that is worth counting. Only reads have such.
-func largeBytes(result *pb.Result) int64 {
-	if bytes := len(result.Value) + result.Scan.SizeVT(); bytes > smallResultBytes {
-		return int64(bytes)
-	}
-	return 0
+// resultBytes returns at least what a result adds to a response.
+func resultBytes(result *pb.Result) int64 {
+	return int64(resultOverheadBytes + len(result.Value) + len(result.Message) + result.Scan.SizeVT() + result.Hint.SizeVT())
 }
 
 func (s *session) answer(id uint64, result *pb.Result) {
-	g, bytes := s.gateway, largeBytes(result)
+	bytes := resultBytes(result)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open--; s.gone {
 		return
 	}
-	// A client that does not read its replies must not fill the node's memory.
-	if bytes > 0 && s.bytes > 0 && g.unsentBytes.Load() > g.config.MemoryBytes/repliesShare {
-		result, bytes = noRoom, 0
-	}
-	if bytes > 0 {
-		s.bytes += bytes
-		g.unsentBytes.Add(bytes)
+	// A client that does not read its replies must not fill the node's memory. What a read found
+	// can be dropped, but the result of a write cannot. A peer always gets one read through.
+	droppable := (len(result.Value) > 0 || result.Scan != nil) && (!s.origin.forwarded || len(s.ids) > 0)
+	if !s.makeRoom(bytes, !droppable) {
+		result = noRoom
+		s.makeRoom(resultBytes(noRoom), true)
 	}
 	if s.ids, s.results = append(s.ids, id), append(s.results, result); len(s.ids) == 1 {
 		signal(s.wake)
 	}
 }
 
-// nextResponse returns what there is to send or else, once all is sent, why the stream ends.
-func (s *session) nextResponse() (*pb.StreamResponse, error) {
+// makeRoom counts a result, unless there is no room and it need not be kept. The caller holds mu.
+func (s *session) makeRoom(bytes int64, mustKeep bool) bool {
+	if lacking := s.bytes + bytes - s.heldBytes - resultStepBytes; lacking > 0 {
+		step := max(lacking, resultStepBytes)
+		if mustKeep {
+			s.replies.Hold(step)
+		} else if !s.replies.TryHold(step) {
+			return false
+		}
+		s.heldBytes += step
+	}
+	s.bytes += bytes
+	return true
+}
+
+// nextResponse returns what there is to send, and the bytes of its results. Once all is sent,
+// it returns why the stream ends.
+func (s *session) nextResponse() (response *pb.StreamResponse, bytes int64, ended error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.ids) == 0 && !s.pinged {
 		if s.open > 0 && errors.Is(s.ended, io.EOF) {
-			return nil, nil
+			return nil, 0, nil
 		}
-		return nil, s.ended
+		return nil, 0, s.ended
 	}
-	n, size, large := 0, 0, int64(0)
-	for ; n < len(s.results) && size < responseBytes; n++ {
-		bytes := largeBytes(s.results[n])
-		size, large = size+max(int(bytes), smallResultBytes), large+bytes
+	n := 0
+	for ; n < len(s.results) && bytes < responseBytes; n++ {
+		bytes += resultBytes(s.results[n])
 	}
-	response := &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.config.Clock.Now().UnixNano()}
+	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.config.Clock.Now().UnixNano()}
 	if len(s.results) >= maxUnsentResults {
 		signal(s.drained)
 	}
 	s.ids, s.results = append(make([]uint64, 0, len(s.ids)), s.ids[n:]...), append(make([]*pb.Result, 0, len(s.ids)), s.results[n:]...)
-	s.pinged, s.bytes = false, s.bytes-large
-	s.gateway.unsentBytes.Add(-large)
-	return response, nil
+	s.pinged = false
+	return response, bytes, nil
+}
+
+// sent stops counting results that gRPC has taken over, since their response is counted now.
+func (s *session) sent(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bytes -= bytes; s.heldBytes > s.bytes {
+		s.replies.Release(s.heldBytes - s.bytes)
+		s.heldBytes = s.bytes
+	}
 }
 
 func (s *session) abandon() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.gone = true
-	s.gateway.unsentBytes.Add(-s.bytes)
+	s.gone, s.ids, s.results = true, nil, nil
+	s.replies.Release(s.heldBytes)
 }
 
 func signal(c chan struct{}) {

@@ -10,22 +10,20 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -42,7 +40,7 @@ type Node struct {
 	store    *storage.Store
 	identity *identity
 	past     past
-	server   *grpc.Server
+	server   *ingress.Server
 	services *services
 	health   *health.Server
 	http     *http.Server // nil without Config.HTTP
@@ -129,7 +127,7 @@ func closeAll(listeners ...net.Listener) {
 }
 
 func (n *Node) declare() {
-	n.server = grpc.NewServer(append(slices.Concat(wire.ServerOptions(), n.guard.ServerOptions()), grpc.WaitForHandlers(true))...)
+	n.server = ingress.NewServer(n.guard, n.config.MemoryBytes)
 	n.services = declareServices(n.server, n.refuseInLobby,
 		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc,
 		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc)

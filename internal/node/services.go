@@ -24,7 +24,7 @@ type binding struct {
 	only string // if set, the one unary method that is bound
 }
 
-func declareServices(server *grpc.Server, unbound func(string) error, descs ...*grpc.ServiceDesc) *services {
+func declareServices(server grpc.ServiceRegistrar, unbound func(string) error, descs ...*grpc.ServiceDesc) *services {
 	s := &services{bindings: map[string]*atomic.Pointer[binding]{}, unbound: unbound}
 	for _, desc := range descs {
 		server.RegisterService(s.declare(*desc), nil)

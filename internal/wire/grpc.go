@@ -18,12 +18,12 @@ const (
 )
 
 const (
-	// Well above MaxMessageBytes, so that a request past that limit is refused by
-	// our own check, which names it, and not by gRPC's.
-	maxReceiveBytes = 16 << 20
-	// Fixed windows spare gRPC's bandwidth probes, which cost a round trip for
-	// every few messages.
-	streamWindowBytes     = 4 << 20
+	// MaxReceiveBytes bounds the messages of the Admin service and those between nodes, which
+	// may be larger than MaxMessageBytes.
+	MaxReceiveBytes = 16 << 20
+	// StreamWindowBytes is how much a stream's sender may send ahead of what has been read. Fixed
+	// windows spare gRPC's bandwidth probes, which cost a round trip for every few messages.
+	StreamWindowBytes     = 4 << 20
 	connectionWindowBytes = 8 << 20
 	streamWorkers         = 256
 )
@@ -32,8 +32,8 @@ const (
 func DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxReceiveBytes)),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxReceiveBytes)),
+		grpc.WithStaticStreamWindowSize(StreamWindowBytes),
 		grpc.WithStaticConnWindowSize(connectionWindowBytes),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		// A node that returns is wanted back at once, however long it was away.
@@ -50,8 +50,8 @@ func DialOptions() []grpc.DialOption {
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{}),
-		grpc.MaxRecvMsgSize(maxReceiveBytes),
-		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.MaxRecvMsgSize(MaxReceiveBytes),
+		grpc.StaticStreamWindowSize(StreamWindowBytes),
 		grpc.StaticConnWindowSize(connectionWindowBytes),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),

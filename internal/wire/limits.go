@@ -17,6 +17,7 @@ const (
 	MaxKeyBytes      = 4096
 	MaxValueBytes    = 1 << 20
 	MaxBatchCalls    = 1000
+	MaxStreamOps     = 16384
 	DefaultScanItems = 1000
 	MaxScanItems     = 10000
 	MaxMessageBytes  = 3 << 20
@@ -58,6 +59,14 @@ func CheckTTL(ttl time.Duration) error {
 	return nil
 }
 
+// CheckValueSize refuses a value that is too long.
+func CheckValueSize(bytes uint64) error {
+	if bytes > MaxValueBytes {
+		return fmt.Errorf("value is %d bytes; the limit is %d (1 MiB)", bytes, MaxValueBytes)
+	}
+	return nil
+}
+
 // CheckOp returns an error that names the field and the limit, unless a client
 // may send the operation. An empty tenant is first replaced by the default.
 func CheckOp(op *pb.Op) error {
@@ -79,7 +88,7 @@ func CheckOp(op *pb.Op) error {
 	case (op.Kind == pb.Kind_KIND_SCAN) != (op.Scan != nil):
 		return errors.New("scan must be set for a scan, and for nothing else")
 	case len(op.Value) > MaxValueBytes:
-		return fmt.Errorf("value is %d bytes; the limit is %d (1 MiB)", len(op.Value), MaxValueBytes)
+		return CheckValueSize(uint64(len(op.Value)))
 	case len(op.RequestId) > maxRequestIDBytes:
 		return fmt.Errorf("request_id is %d bytes; the limit is %d", len(op.RequestId), maxRequestIDBytes)
 	case op.Scan != nil:

@@ -73,5 +73,5 @@ func RetryAfter(result *pb.Result) time.Duration {
 	case result.Code == pb.Code_CODE_DISK_FULL:
 		return 5 * time.Second
 	}
-	return 200 * time.Millisecond
+	return busyRetry
 }
