@@ -136,6 +136,12 @@ func (a *account) stalled(now time.Time) bool {
 	return !now.Before(a.dueAt)
 }
 
+func (a *account) isClosed() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.closed
+}
+
 // close gives back all that is held, since gRPC drops the buffers of a closed connection
 // without freeing them.
 func (a *account) close() {

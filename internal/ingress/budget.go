@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -59,12 +61,12 @@ type budget struct {
 	meters [resources]meter
 	// patient is set if connections are never closed for being slow.
 	patient bool
+	sweeps  *rate.Limiter
 	// freed, if anyone waits for room, is closed when reply bytes are given back.
 	freed atomic.Pointer[chan struct{}]
 
 	mu       sync.Mutex
 	accounts map[*account]struct{}
-	sweptAt  time.Time
 }
 
 type budgets [classes]*budget
@@ -83,7 +85,7 @@ func newBudgets(memoryBytes int64) *budgets {
 }
 
 func newBudget(maxCalls, maxRequestBytes, maxReplyBytes int64) *budget {
-	return &budget{accounts: map[*account]struct{}{}, meters: [resources]meter{
+	return &budget{sweeps: rate.NewLimiter(rate.Every(sweepInterval), 1), accounts: map[*account]struct{}{}, meters: [resources]meter{
 		calls:        {limit: maxCalls},
 		requestBytes: {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
 		replyBytes:   {limit: maxReplyBytes, reserve: maxReplyBytes / 4},
@@ -100,6 +102,12 @@ func (b *budget) remove(a *account) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.accounts, a)
+}
+
+func (b *budget) open() []*account {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.accounts))
 }
 
 // nextFreed returns a channel that is closed when reply bytes are next given back.
@@ -121,13 +129,10 @@ func (b *budget) wake() {
 // sweep is called when the budget is found full. It closes the connections that have stalled,
 // since nothing else takes back a reply that gRPC is waiting to send.
 func (b *budget) sweep(now time.Time) {
-	var accounts []*account
-	b.mu.Lock()
-	if !b.patient && now.Sub(b.sweptAt) >= sweepInterval {
-		b.sweptAt, accounts = now, slices.Collect(maps.Keys(b.accounts))
+	if b.patient || !b.sweeps.AllowN(now, 1) {
+		return
 	}
-	b.mu.Unlock()
-	for _, a := range accounts {
+	for _, a := range b.open() {
 		if a.stalled(now) {
 			a.hangUp()
 		}

@@ -56,8 +56,8 @@ func (p replyPool) Put(buffer *[]byte) {
 }
 
 // encode encodes a reply of a known size, for which bufferBytes have been taken.
-func encode(a *account, reply any, size int) (wire.Encoded, error) {
-	encoded, err := wire.Encode(reply, size, replyPool{a})
+func encode(pool mem.BufferPool, reply any, size int) (wire.Encoded, error) {
+	encoded, err := wire.Encode(reply, size, pool)
 	if err != nil {
 		return encoded, status.Errorf(codes.Internal, "the reply could not be encoded: %v", err)
 	}
@@ -65,10 +65,10 @@ func encode(a *account, reply any, size int) (wire.Encoded, error) {
 }
 
 // forceReply encodes a reply whether or not there is room, since its call may have changed something.
-func forceReply(a *account, reply any) (wire.Encoded, error) {
+func forceReply(a *account, pool mem.BufferPool, reply any) (wire.Encoded, error) {
 	size := wire.Size(reply)
 	a.force(replyBytes, bufferBytes(size))
-	return encode(a, reply, size)
+	return encode(pool, reply, size)
 }
 
 // Replies lets a handler count the results that it gathers before they become a reply.

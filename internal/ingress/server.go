@@ -34,13 +34,14 @@ type Guard interface {
 // Server is a gRPC server whose services are all behind the guard and the budgets.
 type Server struct {
 	*grpc.Server
-	guard Guard
+	guard   Guard
+	budgets *budgets
 }
 
 // NewServer returns a server whose budgets are shares of a node's memory.
 func NewServer(guard Guard, memoryBytes int64) *Server {
 	budgets := newBudgets(memoryBytes)
-	return &Server{guard: guard, Server: grpc.NewServer(append(wire.ServerOptions(),
+	return &Server{guard: guard, budgets: budgets, Server: grpc.NewServer(append(wire.ServerOptions(),
 		grpc.Creds(accountant{guard.Credentials(), budgets}),
 		grpc.MaxConcurrentStreams(uint32(connectionShare(budgets[dataClass].meters[calls].limit))),
 		grpc.MaxHeaderListSize(maxHeaderBytes),

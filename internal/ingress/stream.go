@@ -3,17 +3,12 @@ package ingress
 import (
 	"context"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-
-	"github.com/heatsink-kv/heatsink/internal/wire"
 )
-
-// blockedCheck is how often a stream is looked at while its caller takes no replies.
-const blockedCheck = 100 * time.Millisecond
 
 // stream is a streaming call. One goroutine may send on it while another receives, and the one
 // that receives may outlive the handler.
@@ -21,16 +16,16 @@ type stream struct {
 	grpc.ServerStream
 	ctx context.Context
 	// reader and begun belong to the goroutine that receives.
-	reader reader
-	begun  bool
-	// blocked fires during a send that lasts. It is nil if the caller cannot send meanwhile.
-	blocked *time.Timer
+	reader  reader
+	begun   bool
+	replies mem.BufferPool
+	// backlog is nil unless the caller is a client that can go on sending.
+	backlog *backlog
 
-	mu                        sync.Mutex
-	sending, receiving, ended bool
+	mu    sync.Mutex
+	ended bool
 	// heldBytes is what the last request takes of the budget, until the next is asked for.
-	// windowBytes is set while gRPC may be buffering requests that nobody reads.
-	heldBytes, windowBytes int64
+	heldBytes int64
 }
 
 func (s *Server) streamHandler(m *method, handle grpc.StreamHandler) grpc.StreamHandler {
@@ -49,37 +44,46 @@ func (s *Server) streamHandler(m *method, handle grpc.StreamHandler) grpc.Stream
 			return errTooManyCalls
 		}
 		defer account.give(calls, weight)
-		if m.manyRequests && !account.budget.patient {
-			c.blocked = time.AfterFunc(time.Hour, c.checkBlocked)
-			c.blocked.Stop()
+		if c.replies = (replyPool{account}); m.manyRequests && !account.budget.patient {
+			c.backlog = &backlog{pool: replyPool{account}}
+			c.replies = c.backlog
 		}
-		defer c.update(func() { c.ended = true })
+		defer c.end()
 		return s.guard.Stream(server, c, handle)
 	}
 }
 
 func (s *stream) Context() context.Context { return s.ctx }
 
-// update changes the stream's state, and gives back what it then no longer needs.
-func (s *stream) update(change func()) {
+func (s *stream) end() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
-	if s.receiving || s.ended {
-		s.reader.account.give(requestBytes, s.heldBytes+s.windowBytes)
-		s.heldBytes, s.windowBytes = 0, 0
-	}
+	s.ended = true
+	s.mu.Unlock()
+	s.hold(0)
 }
 
-func (s *stream) RecvMsg(request any) (err error) {
-	var heldBytes int64
-	s.update(func() { s.receiving = true })
-	defer s.update(func() { s.receiving, s.heldBytes = false, heldBytes })
-	if !s.reader.method.manyRequests {
-		heldBytes, err = s.reader.only(request)
-		return err
+// hold gives back the bytes of the last request, and keeps those of the next unless the call has ended.
+func (s *stream) hold(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if bytes, s.heldBytes = s.heldBytes, bytes; s.ended {
+		bytes, s.heldBytes = bytes+s.heldBytes, 0
 	}
-	heldBytes, err = s.reader.next(request)
+	s.reader.account.give(requestBytes, bytes)
+}
+
+func (s *stream) RecvMsg(request any) error {
+	s.hold(0)
+	if s.backlog != nil {
+		s.backlog.receiving.Store(true)
+		defer s.backlog.receiving.Store(false)
+	}
+	read := s.reader.only
+	if s.reader.method.manyRequests {
+		read = s.reader.next
+	}
+	heldBytes, err := read(request)
+	s.hold(heldBytes)
 	if code := status.Code(err); s.begun && (code == codes.InvalidArgument || code == codes.ResourceExhausted) {
 		// Those codes say that nothing was applied, which earlier requests may have been.
 		return status.Error(codes.Aborted, status.Convert(err).Message())
@@ -89,35 +93,9 @@ func (s *stream) RecvMsg(request any) (err error) {
 }
 
 func (s *stream) SendMsg(reply any) error {
-	encoded, err := forceReply(s.reader.account, reply)
+	encoded, err := forceReply(s.reader.account, s.replies, reply)
 	if err != nil {
 		return err
 	}
-	if s.blocked != nil {
-		s.update(func() { s.sending = true })
-		s.blocked.Reset(blockedCheck)
-		defer s.blocked.Stop()
-		defer s.update(func() { s.sending = false })
-	}
 	return s.ServerStream.SendMsg(encoded)
-}
-
-// checkBlocked deals with a caller that sends requests and reads no replies. The handler then
-// stops receiving, and gRPC buffers up to a whole flow-control window of requests. If the budget
-// has no room for that, only closing the connection frees it.
-func (s *stream) checkBlocked() {
-	account := s.reader.account
-	s.update(func() {
-		switch {
-		case !s.sending || s.ended:
-			return
-		case s.receiving || s.windowBytes > 0:
-		case account.take(requestBytes, wire.StreamWindowBytes):
-			s.windowBytes = wire.StreamWindowBytes
-		default:
-			account.hangUp()
-			return
-		}
-		s.blocked.Reset(blockedCheck)
-	})
 }

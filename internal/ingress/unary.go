@@ -36,7 +36,7 @@ func (s *Server) unaryHandler(m *method, handle grpc.MethodHandler) grpc.MethodH
 		if err != nil {
 			return nil, err
 		}
-		return forceReply(c.account, reply)
+		return forceReply(c.account, replyPool{c.account}, reply)
 	}
 }
 
@@ -76,6 +76,6 @@ func (c *unaryCall) read(ctx context.Context, run func() (any, error)) (any, err
 			}
 			continue
 		}
-		return encode(c.account, reply, size)
+		return encode(replyPool{c.account}, reply, size)
 	}
 }
