@@ -33,7 +33,7 @@ func (g *Grant) Visible(routes []*pb.Route) []*pb.Route {
 				part.Spans = append(part.Spans, span)
 			}
 		}
-		shown = append(shown, &pb.Route{Partition: part, Leader: route.Leader, Term: route.Term})
+		shown = append(shown, &pb.Route{Partition: part, Leader: route.Leader, Term: route.Term, OmittedEpoch: route.OmittedEpoch})
 	}
 	return shown
 }

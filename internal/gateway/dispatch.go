@@ -8,6 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/admission"
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -165,12 +166,16 @@ func (d *delivery) relayed(result *pb.Result) {
 
 // routeHint says where the position belongs, as far as this node knows.
 func (d *delivery) routeHint() *pb.Hint {
-	hint := &pb.Hint{SpreadPartition: d.spread}
-	if route := d.gateway.config.Router.Directory().Find(d.at); route != nil {
-		hint.Routes = append(hint.Routes, route.Proto())
+	hint, tenant := &pb.Hint{SpreadPartition: d.spread}, keyspace.Tenant(d.op.Tenant)
+	known := d.gateway.config.Router.Directory().Find(d.at)
+	if known != nil {
+		hint.Routes = append(hint.Routes, route.ForHint(*known, tenant))
 	}
-	if d.replica != nil {
-		hint.Routes = append(hint.Routes, d.replica.Route().Proto())
+	if d.replica == nil {
+		return hint
+	}
+	if own := d.replica.Route(); known == nil || own.ID != known.ID || own.Epoch != known.Epoch || own.Leader != known.Leader || own.Term != known.Term {
+		hint.Routes = append(hint.Routes, route.ForHint(own, tenant))
 	}
 	return hint
 }

@@ -46,6 +46,10 @@ func TestDataPath(t *testing.T) {
 		{"absorbed reads count as heat", absorbedReadsCountAsHeat},
 		{"scans match a sorted map", scansMatchASortedMap},
 		{"a page token survives a split but not another scan", pageTokenSurvivesASplit},
+		{"a batch stops reading what it cannot return", batchStopsReadingWhatItCannotReturn},
+		{"long refusals fit a default client", longRefusalsFitADefaultClient},
+		{"a full batch of long refusals stays within the limit", fullBatchOfLongRefusalsStaysWithinTheLimit},
+		{"a stream refuses too many operations at once", streamRefusesTooManyOperationsAtOnce},
 	} {
 		t.Run(story.name, func(t *testing.T) {
 			story.run(t, fixture{c, fmt.Sprintf("tenant%02d", i), pb.NewKVClient(c.Conn(i % c.Size()))})

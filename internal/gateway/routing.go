@@ -15,11 +15,12 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/route"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// maxCallerBytes cuts short the name that a client gives itself.
+// maxCallerBytes cuts short the name that a client gives itself or its cluster.
 const maxCallerBytes = 64
 
 func hintLimit() *rate.Limiter { return rate.NewLimiter(50, 50) }
@@ -30,12 +31,13 @@ type routingService struct {
 	gateway *Gateway
 }
 
-func (s routingService) Map(ctx context.Context, _ *pb.MapRequest) (*pb.MapResponse, error) {
+func (s routingService) Map(ctx context.Context, request *pb.MapRequest) (*pb.MapResponse, error) {
 	if err := s.gateway.checkCluster(ctx); err != nil {
 		return nil, err
 	}
 	response := s.gateway.describe(keyspace.UserRange)
 	response.Routes = auth.From(ctx).Visible(response.Routes)
+	route.CutPage(response, request)
 	return response, nil
 }
 
@@ -52,11 +54,13 @@ type forwardingService struct {
 	gateway *Gateway
 }
 
-func (s forwardingService) Map(ctx context.Context, _ *pb.MapRequest) (*pb.MapResponse, error) {
+func (s forwardingService) Map(ctx context.Context, request *pb.MapRequest) (*pb.MapResponse, error) {
 	if _, err := s.gateway.config.Transport.Caller(ctx); err != nil {
 		return nil, err
 	}
-	return s.gateway.describe(keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End}), nil
+	response := s.gateway.describe(keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End})
+	route.CutPage(response, request)
+	return response, nil
 }
 
 func (s forwardingService) Stream(stream opStream) error {
@@ -70,7 +74,7 @@ func (s forwardingService) Stream(stream opStream) error {
 func (g *Gateway) checkCluster(ctx context.Context) error {
 	for _, pinned := range metadata.ValueFromIncomingContext(ctx, wire.ClusterHeader) {
 		if keyspace.ClusterID(pinned) != g.config.Cluster {
-			return otherCluster(fmt.Sprintf("this node is of cluster %s, not %q", g.config.Cluster, pinned))
+			return otherCluster(fmt.Sprintf("this node is of cluster %s, not %q", g.config.Cluster, wire.Shorten(pinned, maxCallerBytes)))
 		}
 	}
 	return nil
@@ -84,9 +88,9 @@ func (g *Gateway) describe(within keyspace.Range) *pb.MapResponse {
 		response.Nodes = append(response.Nodes, &pb.NodeAddress{Id: uint64(node), Address: addresses[node]})
 	}
 	c.Router.Learn(c.Host.Routes()...)
-	for _, route := range c.Router.Directory() {
-		if route.Range.Overlaps(within) {
-			response.Routes = append(response.Routes, route.Proto())
+	for _, known := range c.Router.Directory() {
+		if known.Range.Overlaps(within) {
+			response.Routes = append(response.Routes, known.Proto())
 		}
 	}
 	return response

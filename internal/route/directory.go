@@ -14,8 +14,11 @@ import (
 )
 
 const (
-	refreshPause   = 200 * time.Millisecond
+	refreshPause = 200 * time.Millisecond
+	// A refresh waits refreshTimeout for each node, so that one that is down delays no failover.
+	// The map of a distant node is still taken in if it comes within lateMapTimeout.
 	refreshTimeout = 700 * time.Millisecond
+	lateMapTimeout = 10 * time.Second
 	maxMapFetches  = 16
 )
 
@@ -42,12 +45,6 @@ func (r *Router) learnProtos(protos []*pb.Route) {
 	r.Learn(routes...)
 }
 
-func (r *Router) learnHint(hint *pb.Hint) {
-	if routes := hint.GetRoutes(); len(routes) > 0 {
-		r.learnProtos(routes)
-	}
-}
-
 // Refresh has every node asked for its map, soon. No node's is complete or current,
 // but each partition's own replicas know it, so this works without a controller.
 func (r *Router) Refresh() { signal(r.refreshes) }
@@ -71,11 +68,14 @@ func (r *Router) fetchMaps() {
 	fetches.SetLimit(maxMapFetches)
 	for _, fetch := range r.network.maps() {
 		fetches.Go(func() error {
-			ctx, cancel := context.WithTimeout(r.ctx, refreshTimeout)
-			defer cancel()
-			if response, err := fetch(ctx); err == nil {
-				r.learnProtos(response.Routes)
-			}
+			ctx, cancel := context.WithTimeout(r.ctx, lateMapTimeout)
+			r.workers.Go(func() {
+				defer cancel()
+				if response, err := fetch(ctx); err == nil {
+					r.learnProtos(response.Routes)
+				}
+			})
+			pace.Sleep(ctx, refreshTimeout)
 			return nil
 		})
 	}

@@ -21,8 +21,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// firstMapTimeout bounds a client's first call to each endpoint.
-const firstMapTimeout = 5 * time.Second
+// firstMapTimeout bounds a client's first call to each endpoint, which includes connecting.
+const firstMapTimeout = wire.ConnectTimeout
 
 // endpoints is the network as a client sees it.
 type endpoints struct {
@@ -58,7 +58,7 @@ func (e *endpoints) connect(ctx context.Context) (*pb.MapResponse, error) {
 			return nil, fmt.Errorf("%s: %w", address, err)
 		}
 		go func() {
-			response, err := pb.NewRoutingClient(conn).Map(ctx, new(pb.MapRequest))
+			response, err := wholeMap(ctx, pb.NewRoutingClient(conn).Map)
 			answers <- answer{address, response, err}
 		}()
 	}
@@ -156,7 +156,7 @@ func (e *endpoints) maps() []mapFetch {
 			if err != nil {
 				return nil, err
 			}
-			response, err := routing.Map(ctx, new(pb.MapRequest))
+			response, err := wholeMap(ctx, routing.Map)
 			if err == nil {
 				e.learn(address, response)
 			}

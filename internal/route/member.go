@@ -96,5 +96,5 @@ func (m *members) fetchMap(ctx context.Context, node keyspace.NodeID) (*pb.MapRe
 	if err != nil {
 		return nil, err
 	}
-	return peerpb.NewForwardingClient(conn).Map(ctx, new(pb.MapRequest))
+	return wholeMap(ctx, peerpb.NewForwardingClient(conn).Map)
 }

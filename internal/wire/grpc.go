@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"os"
 	"time"
 
 	"google.golang.org/grpc"
@@ -28,9 +29,14 @@ const (
 	streamWorkers         = 256
 )
 
-// DialOptions returns the options of every connection to a node.
+// Direct returns an option, to go after DialOptions, with which a connection uses no proxy
+// whatever the environment says. gRPC leaves proxies alone once it is given a dialer.
+func Direct() grpc.DialOption { return grpc.WithContextDialer(dialDirect) }
+
+// DialOptions returns the options of every connection to a node. If the environment names a
+// proxy, gRPC does the dialling, and follows HTTPS_PROXY and NO_PROXY as it does for any client.
 func DialOptions() []grpc.DialOption {
-	return []grpc.DialOption{
+	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxReceiveBytes)),
 		grpc.WithStaticStreamWindowSize(StreamWindowBytes),
@@ -39,11 +45,15 @@ func DialOptions() []grpc.DialOption {
 		// A node that returns is wanted back at once, however long it was away.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
-			MinConnectTimeout: 2 * time.Second,
+			MinConnectTimeout: ConnectTimeout,
 		}),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDisableRetry(),
 	}
+	if os.Getenv("HTTPS_PROXY") == "" && os.Getenv("https_proxy") == "" {
+		options = append(options, Direct())
+	}
+	return options
 }
 
 // ServerOptions returns the options of a node's server.

@@ -50,6 +50,9 @@ const (
 // google.rpc.ErrorInfo, whose metadata holds the key's current "version",
 // "value" (of a counter) and "expire_time" where those save a read.
 // RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
+//
+// gRPC libraries use RESOURCE_EXHAUSTED too, for a reply above their own limit.
+// No reply reaches their default of 4 MiB, so do not set that below 3 MiB.
 type KVClient interface {
 	// Get reads one key.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
@@ -67,7 +70,8 @@ type KVClient interface {
 	// Scan reads one page of keys in order. It is not a snapshot.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
-	// A get whose value would take the reply past 3 MiB fails on its own.
+	// A get whose value would take the reply past 3 MiB fails on its own. Once
+	// 8 MiB of values have failed so, the remaining gets fail without being read.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
 }
 
@@ -180,6 +184,9 @@ func (c *kVClient) Batch(ctx context.Context, in *BatchRequest, opts ...grpc.Cal
 // google.rpc.ErrorInfo, whose metadata holds the key's current "version",
 // "value" (of a counter) and "expire_time" where those save a read.
 // RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
+//
+// gRPC libraries use RESOURCE_EXHAUSTED too, for a reply above their own limit.
+// No reply reaches their default of 4 MiB, so do not set that below 3 MiB.
 type KVServer interface {
 	// Get reads one key.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
@@ -197,7 +204,8 @@ type KVServer interface {
 	// Scan reads one page of keys in order. It is not a snapshot.
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
-	// A get whose value would take the reply past 3 MiB fails on its own.
+	// A get whose value would take the reply past 3 MiB fails on its own. Once
+	// 8 MiB of values have failed so, the remaining gets fail without being read.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
 	mustEmbedUnimplementedKVServer()
 }

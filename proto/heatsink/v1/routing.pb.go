@@ -116,7 +116,7 @@ const (
 	// This attempt was not applied, because its deadline had passed.
 	Code_CODE_EXPIRED Code = 23
 	// No attempt at this address was applied, or ever will be, so the operation may go
-	// to another. The key is in a span that the result's routes name.
+	// to another. The key is in a span that the result's routes name, or else Map does.
 	Code_CODE_BUCKETED Code = 24
 	// The stripe is closed. An add goes to the home, and a read starts again there.
 	Code_CODE_STRIPE_CLOSED Code = 25
@@ -318,7 +318,12 @@ func (Throttled_Cause) EnumDescriptor() ([]byte, []int) {
 }
 
 type MapRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Asks for the routes a page at a time, which keeps each reply within 3 MiB.
+	// Otherwise one reply has them all, however many there are.
+	Paged bool `protobuf:"varint,1,opt,name=paged,proto3" json:"paged,omitempty"`
+	// For a later page: the next of the page before.
+	Start         []byte `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,14 +358,33 @@ func (*MapRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *MapRequest) GetPaged() bool {
+	if x != nil {
+		return x.Paged
+	}
+	return false
+}
+
+func (x *MapRequest) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
 type MapResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The node that answered.
-	Node          uint64         `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
-	Time          int64          `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
-	Nodes         []*NodeAddress `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Routes        []*Route       `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
+	Node   uint64         `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	Time   int64          `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	Nodes  []*NodeAddress `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Routes []*Route       `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
+	// Set if there is another page.
+	Next []byte `protobuf:"bytes,6,opt,name=next,proto3" json:"next,omitempty"`
+	// The last route has only some of its spans. The next page begins with the
+	// same route and more of them. If that has another id or epoch, drop both parts.
+	Continued     bool `protobuf:"varint,7,opt,name=continued,proto3" json:"continued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +452,20 @@ func (x *MapResponse) GetRoutes() []*Route {
 		return x.Routes
 	}
 	return nil
+}
+
+func (x *MapResponse) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *MapResponse) GetContinued() bool {
+	if x != nil {
+		return x.Continued
+	}
+	return false
 }
 
 type NodeAddress struct {
@@ -718,8 +756,13 @@ type Route struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition *Descriptor            `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
 	// A node's id, or 0 if none is known.
-	Leader        uint64 `protobuf:"varint,2,opt,name=leader,proto3" json:"leader,omitempty"`
-	Term          uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Leader uint64 `protobuf:"varint,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Term   uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	// Set in a hint in place of a descriptor that is too large for one. The
+	// descriptor here then has epoch 0, so that it replaces no other, and only the
+	// id and one address of the partition. A client takes the leader from it, and
+	// calls Map unless it has the descriptor of this epoch already.
+	OmittedEpoch  uint64 `protobuf:"varint,4,opt,name=omitted_epoch,json=omittedEpoch,proto3" json:"omitted_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,6 +814,13 @@ func (x *Route) GetLeader() uint64 {
 func (x *Route) GetTerm() uint64 {
 	if x != nil {
 		return x.Term
+	}
+	return 0
+}
+
+func (x *Route) GetOmittedEpoch() uint64 {
+	if x != nil {
+		return x.OmittedEpoch
 	}
 	return 0
 }
@@ -1862,16 +1912,20 @@ var File_heatsink_v1_routing_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/v1/routing.proto\x12\vheatsink.v1\"\f\n" +
+	"\x19heatsink/v1/routing.proto\x12\vheatsink.v1\"8\n" +
 	"\n" +
-	"MapRequest\"\xb0\x01\n" +
+	"MapRequest\x12\x14\n" +
+	"\x05paged\x18\x01 \x01(\bR\x05paged\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\fR\x05start\"\xe2\x01\n" +
 	"\vMapResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12.\n" +
 	"\x05nodes\x18\x04 \x03(\v2\x18.heatsink.v1.NodeAddressR\x05nodes\x12*\n" +
-	"\x06routes\x18\x05 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\"7\n" +
+	"\x06routes\x18\x05 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12\x12\n" +
+	"\x04next\x18\x06 \x01(\fR\x04next\x12\x1c\n" +
+	"\tcontinued\x18\a \x01(\bR\tcontinued\"7\n" +
 	"\vNodeAddress\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xb5\x01\n" +
@@ -1892,11 +1946,12 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x18\n" +
-	"\alearner\x18\x03 \x01(\bR\alearner\"j\n" +
+	"\alearner\x18\x03 \x01(\bR\alearner\"\x8f\x01\n" +
 	"\x05Route\x125\n" +
 	"\tpartition\x18\x01 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\x04R\x06leader\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x04R\x04term\"2\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12#\n" +
+	"\romitted_epoch\x18\x04 \x01(\x04R\fomittedEpoch\"2\n" +
 	"\rStreamRequest\x12!\n" +
 	"\x03ops\x18\x01 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\"e\n" +
 	"\x0eStreamResponse\x12\x10\n" +

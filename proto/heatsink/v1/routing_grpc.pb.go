@@ -39,6 +39,10 @@ type RoutingClient interface {
 	Map(ctx context.Context, in *MapRequest, opts ...grpc.CallOption) (*MapResponse, error)
 	// Stream carries operations in batches. Results come back in any order. A
 	// node that cannot execute an operation forwards it once, unchanged.
+	//
+	// A request has at most 3 MiB and 16,384 operations. A larger one ends the
+	// stream, and so does one for which the node has no room. Whatever status a
+	// stream ends with, the outcome of each operation without a result is unknown.
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[StreamRequest, StreamResponse], error)
 }
 
@@ -89,6 +93,10 @@ type RoutingServer interface {
 	Map(context.Context, *MapRequest) (*MapResponse, error)
 	// Stream carries operations in batches. Results come back in any order. A
 	// node that cannot execute an operation forwards it once, unchanged.
+	//
+	// A request has at most 3 MiB and 16,384 operations. A larger one ends the
+	// stream, and so does one for which the node has no room. Whatever status a
+	// stream ends with, the outcome of each operation without a result is unknown.
 	Stream(grpc.BidiStreamingServer[StreamRequest, StreamResponse]) error
 	mustEmbedUnimplementedRoutingServer()
 }
