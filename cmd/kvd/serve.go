@@ -32,6 +32,7 @@ func (o *serveOptions) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config.DataDir, "data-dir", "heatsink-data", "the `directory` for this node's data")
 	flags.StringVar(&o.config.Listen, "listen", "127.0.0.1:7400", "the `address` for gRPC, from clients and other nodes")
 	flags.StringVar(&o.config.HTTP, "http", "127.0.0.1:7401", "the `address` for the dashboard, /metrics, /healthz and /readyz; empty for none")
+	flags.StringSliceVar(&o.config.HTTPHosts, "http-hosts", nil, "further host `names` under which --http answers without TLS, with commas between")
 	flags.StringVar(&o.config.Advertise, "advertise", "", "the `address` at which others reach this node (default: --listen)")
 	flags.StringSliceVar(&o.config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
 	flags.StringVar(&o.config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")
@@ -57,8 +58,10 @@ func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		config := options.config
 		config.MemoryBytes, config.MaxDiskBytes, config.Restart = int64(options.memory), int64(options.maxDisk), restart
-		for i, address := range config.Join {
-			config.Join[i] = strings.TrimSpace(address)
+		for _, list := range [][]string{config.Join, config.HTTPHosts} {
+			for i, address := range list {
+				list[i] = strings.TrimSpace(address)
+			}
 		}
 		if config.Logger, err = options.logs.logger(command.ErrOrStderr()); err != nil {
 			return err

@@ -56,7 +56,7 @@ func rankForRequest(r *http.Request) rank {
 		return rankAdmin
 	case page != path.Clean(page) || r.URL.RawPath != "": // the mux may read such a path otherwise
 		return rankAdmin
-	case page == "/healthz", page == "/readyz":
+	case isProbe(page):
 		return rankAnyone
 	case page == "/", strings.HasPrefix(page, "/static/"): // the dashboard's own files, which ask for a token
 		return rankAnyone

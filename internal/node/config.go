@@ -33,6 +33,8 @@ type Config struct {
 	Listen  string
 	// HTTP is empty for no HTTP server.
 	HTTP string
+	// HTTPHosts are further names under which it answers when there is no TLS.
+	HTTPHosts []string
 	// Pprof adds Go's profiles to it.
 	Pprof bool
 	// Advertise is how others reach the node. It defaults to Listen.
@@ -111,6 +113,11 @@ func (c Config) Check() error {
 	}
 	if err := checkListen(c.HTTP); c.HTTP != "" && err != nil {
 		return fmt.Errorf("--http: %w", err)
+	}
+	for _, host := range c.HTTPHosts {
+		if err := checkHTTPHost(host); err != nil {
+			return fmt.Errorf("--http-hosts: %w", err)
+		}
 	}
 	if err := system.CheckAddress(c.Advertise); c.Advertise != "" && err != nil {
 		return fmt.Errorf("--advertise: %w", err)

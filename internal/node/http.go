@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/dashboard"
 	"github.com/heatsink-kv/heatsink/internal/glance"
 	"github.com/heatsink-kv/heatsink/internal/metrics"
@@ -20,6 +21,9 @@ func (n *Node) serveHTTP(listener net.Listener) {
 	// Closing a server does not wait for its handlers, and they use the node's disk.
 	var handling sync.RWMutex
 	pages := n.guard.Protect(n.pages())
+	if !n.config.secure() {
+		pages = auth.OnlyUnder(n.config.ownNames(), pages)
+	}
 	n.http = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !handling.TryRLock() {
@@ -33,6 +37,7 @@ func (n *Node) serveHTTP(listener net.Listener) {
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 		// A profile extends its own time to write.
 		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
+		MaxHeaderBytes: 64 << 10,
 	}
 	n.tasks.Go(func() {
 		// After Close this cause is too late to count.

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"regexp"
 	"slices"
 
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 func (c Config) secure() bool { return c.TLS != certs.Files{} }
@@ -43,6 +46,28 @@ func isLoopback(address string) bool {
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
+// hostName matches a DNS name. Container runtimes put underscores in theirs.
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?$`)
+
+// checkHTTPHost takes HOST or HOST:PORT, of which the port is ignored.
+func checkHTTPHost(address string) error {
+	host := address
+	if checkListen(address) == nil {
+		host, _, _ = net.SplitHostPort(address)
+	}
+	if !hostName.MatchString(host) && net.ParseIP(host) == nil {
+		return fmt.Errorf("%q is not a host name; give each name in full, as in db1.example.com, without a scheme or a wildcard", address)
+	}
+	return nil
+}
+
+// ownNames returns the hosts under which the HTTP port answers if it asks for no token. Those of
+// --join are among them, because one command line often serves all nodes.
+func (c Config) ownNames() []string {
+	machine, _ := os.Hostname() // a machine without a name has one fewer
+	return slices.Concat([]string{c.HTTP, c.Listen, c.Advertise, machine}, c.Join, c.HTTPHosts)
+}
+
 // openCertificates has to wait until the node knows the address that they must be for.
 func (n *Node) openCertificates() error {
 	if !n.config.secure() {
@@ -69,7 +94,8 @@ func (n *Node) watchCertificates() {
 	}
 }
 
-// dialOptions apply to every connection to another node.
+// dialOptions apply to every connection to another node. A proxy in a node's environment is there
+// for other programs, and must not carry the cluster's data.
 func (n *Node) dialOptions() []grpc.DialOption {
-	return slices.Concat(n.guard.DialOptions(), n.config.Seams.DialOptions)
+	return slices.Concat([]grpc.DialOption{wire.Direct()}, n.guard.DialOptions(), n.config.Seams.DialOptions)
 }
