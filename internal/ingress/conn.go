@@ -20,10 +20,13 @@ func (a accountant) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInf
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &conn{Conn: secured, local: localAddr{Addr: secured.LocalAddr()}}
+	c := &conn{Conn: secured, local: localAddr{Addr: secured.LocalAddr(), ahead: newReadAhead()}}
+	hangUp := func() {
+		_ = raw.Close() // closing TLS would wait to say goodbye; gRPC notices this, and closes the rest
+		c.local.ahead.close()
+	}
 	for class, b := range a.budgets {
-		// Closing TLS would wait to say goodbye. gRPC notices this, and closes the rest.
-		c.local.accounts[class] = newAccount(b, func() { _ = raw.Close() })
+		c.local.accounts[class] = newAccount(b, hangUp)
 	}
 	return c, info, nil
 }
@@ -42,18 +45,28 @@ type conn struct {
 type localAddr struct {
 	net.Addr
 	accounts [classes]*account
+	ahead    *readAhead
 }
 
 func (c *conn) LocalAddr() net.Addr { return &c.local }
 
+func (c *conn) Read(buffer []byte) (int, error) {
+	c.local.ahead.await()
+	n, err := c.Conn.Read(buffer)
+	c.local.ahead.bytes.Add(int64(n))
+	return n, err
+}
+
 func (c *conn) Close() error {
+	c.local.ahead.close()
 	for _, a := range c.local.accounts {
 		a.close()
 	}
 	return c.Conn.Close()
 }
 
-func accountOf(ctx context.Context, class class) *account {
+// connectionOf takes the context of a call.
+func connectionOf(ctx context.Context) *localAddr {
 	caller, _ := peer.FromContext(ctx)
-	return caller.LocalAddr.(*localAddr).accounts[class]
+	return caller.LocalAddr.(*localAddr)
 }

@@ -77,7 +77,7 @@ type Replies struct{ account *account }
 // RepliesOf takes the context of a call to a Server.
 func RepliesOf(ctx context.Context) Replies {
 	name, _ := grpc.Method(ctx)
-	return Replies{accountOf(ctx, classOf(name))}
+	return Replies{connectionOf(ctx).accounts[classOf(name)]}
 }
 
 // TryHold reports whether there is room for some bytes, which must then be released.

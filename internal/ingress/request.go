@@ -40,13 +40,15 @@ type body interface {
 type reader struct {
 	method  *method
 	account *account
+	ahead   *readAhead
 	body    body
 	// header is a byte that says whether the message is compressed, and then its size.
 	header [5]byte
 }
 
 func newReader(ctx context.Context, m *method) reader {
-	return reader{method: m, account: accountOf(ctx, m.class), body: grpc.ServerTransportStreamFromContext(ctx).(body)}
+	c := connectionOf(ctx)
+	return reader{method: m, account: c.accounts[m.class], ahead: c.ahead, body: grpc.ServerTransportStreamFromContext(ctx).(body)}
 }
 
 // only reads the request of a call that has just one. Like next, it returns the bytes to give back.
@@ -90,6 +92,7 @@ func (r *reader) next(request any) (heldBytes int64, err error) {
 	r.account.owe(size)
 	data, err := r.body.Read(int(size))
 	r.account.settle(size)
+	r.ahead.consumed(size)
 	if errors.Is(err, io.EOF) {
 		return heldBytes, io.ErrUnexpectedEOF
 	} else if err != nil {

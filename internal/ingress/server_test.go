@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -308,4 +310,22 @@ func TestOnlyACallerThatFallsBehindHasStalled(t *testing.T) {
 	if a.settle(10); !later() {
 		t.Error("small calls hide a reply that is never read")
 	}
+}
+
+func TestAConnectionIsNotReadFarAheadOfABusyHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		c := &conn{Conn: near, local: localAddr{ahead: newReadAhead()}}
+		go func() { _, _ = far.Write(make([]byte, 4<<20)); _ = far.Close() }()
+		c.local.ahead.addBusy(1)
+		var read bytes.Buffer
+		go func() { _, _ = io.Copy(struct{ io.Writer }{&read}, c) }()
+		if synctest.Wait(); read.Len() > 2*maxReadAheadBytes {
+			t.Errorf("%d bytes were read ahead", read.Len())
+		}
+		c.local.ahead.addBusy(-1)
+		if synctest.Wait(); read.Len() != 4<<20 {
+			t.Errorf("only %d bytes were read once the handler asked for more", read.Len())
+		}
+	})
 }

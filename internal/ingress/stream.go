@@ -2,6 +2,8 @@ package ingress
 
 import (
 	"context"
+	"errors"
+	"io"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -46,7 +48,9 @@ func (s *Server) streamHandler(m *method, handle grpc.StreamHandler) grpc.Stream
 		defer account.give(calls, weight)
 		if c.replies = (replyPool{account}); m.manyRequests && !account.budget.patient {
 			c.backlog = &backlog{pool: replyPool{account}}
-			c.replies = c.backlog
+			if c.replies = c.backlog; m.class == dataClass {
+				c.backlog.ahead = c.reader.ahead
+			}
 		}
 		defer c.end()
 		return s.guard.Stream(server, c, handle)
@@ -59,31 +63,35 @@ func (s *stream) end() {
 	s.mu.Lock()
 	s.ended = true
 	s.mu.Unlock()
-	s.hold(0)
+	s.hold(0, stopped)
 }
 
 // hold gives back the bytes of the last request, and keeps those of the next unless the call has ended.
-func (s *stream) hold(bytes int64) {
+func (s *stream) hold(bytes int64, state handlerState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if bytes, s.heldBytes = s.heldBytes, bytes; s.ended {
-		bytes, s.heldBytes = bytes+s.heldBytes, 0
+		bytes, s.heldBytes, state = bytes+s.heldBytes, 0, stopped
 	}
+	s.backlog.setState(state)
 	s.reader.account.give(requestBytes, bytes)
 }
 
 func (s *stream) RecvMsg(request any) error {
-	s.hold(0)
-	if s.backlog != nil {
-		s.backlog.receiving.Store(true)
-		defer s.backlog.receiving.Store(false)
-	}
+	s.hold(0, receiving)
 	read := s.reader.only
 	if s.reader.method.manyRequests {
 		read = s.reader.next
 	}
 	heldBytes, err := read(request)
-	s.hold(heldBytes)
+	switch {
+	case err == nil:
+		s.hold(heldBytes, handling)
+	case errors.Is(err, io.EOF):
+		s.hold(heldBytes, finished)
+	default:
+		s.hold(heldBytes, stopped)
+	}
 	if code := status.Code(err); s.begun && (code == codes.InvalidArgument || code == codes.ResourceExhausted) {
 		// Those codes say that nothing was applied, which earlier requests may have been.
 		return status.Error(codes.Aborted, status.Convert(err).Message())
