@@ -40,7 +40,7 @@ func TestADataDirectoryIsPrivateWhateverTheUmask(t *testing.T) {
 	check(t, err)
 	setValue(s, "k", "value")
 	check(t, s.data.Flush())
-	check(t, s.SetLabel([]byte("label")))
+	check(t, writeFile(s.options.FS, options.Dir, labelFile, []byte("label")))
 	intake := s.NewIntake(keyspace.UserRange)
 	check(t, intake.Finish())
 	check(t, s.Close())
