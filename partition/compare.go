@@ -77,7 +77,7 @@ func errDiffers(index keyspace.Index) error {
 // knowing, so it must not be overwritten.
 func (c comparer) leftBehind() bool {
 	for _, node := range c.latestMembers().Voters() {
-		if peer := c.host.config.Transport.Quarantine(node); peer.ForkedAt > int64(c.state.Load().Time) && !peer.Stopped(c.id) {
+		if peer := c.host.config.Transport.Quarantine(node); peer.ProvedAt > time.Duration(c.matchedAt.Load()) && peer.Runs(c.id) && !c.empty() {
 			return true
 		}
 	}

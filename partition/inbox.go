@@ -113,6 +113,9 @@ func (r *Replica) receiveAppend(from keyspace.Replica, term keyspace.Term, a *pe
 	}
 	r.progress.ring()
 	answer := &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
+	if answer.Ok {
+		r.matchedAt.Store(int64(r.uptime()))
+	}
 	if answer.Ok && uint64(applied) > a.PreviousIndex+uint64(len(a.Entries)) {
 		answer.Committed = comparer{r}.committed(applied)
 	}

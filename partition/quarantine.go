@@ -15,9 +15,9 @@ import (
 // Suspicion is why a node cannot trust some of its replicas. The zero value is none.
 type Suspicion struct {
 	Cause string `json:"cause,omitempty"`
-	// ForkedAt is set if the disk was rolled back: when the node first ran on the old copy. Replicas
-	// that have applied nothing since then are stopped. The others have followed a leader meanwhile,
-	// and their partitions may have come to depend on them.
+	// ForkedAt is set if the disk was rolled back: replicas whose time is earlier are stopped. The others
+	// have followed a leader since the node first ran on the old copy, and their partitions may have
+	// come to depend on them.
 	ForkedAt storage.Timestamp `json:"forked_at,omitempty"`
 	// Diverged lists the replicas that differ from their leaders. They may hold acknowledged
 	// writes that no other replica has.
@@ -74,10 +74,7 @@ func (q *Quarantine) raise(add func(*Suspicion)) {
 	q.suspicion.Store(&s)
 	q.owed = map[keyspace.PartitionID]keyspace.Index{}
 	for id, r := range q.host.replicas() {
-		if !q.admit(r) {
-			continue
-		}
-		if s.ForkedAt != 0 {
+		if q.admit(r) && s.ForkedAt != 0 {
 			q.owed[id] = r.state.Load().Applied
 		}
 	}
@@ -98,13 +95,17 @@ func (q *Quarantine) admit(r *Replica) bool {
 
 func (q *Quarantine) holds(r *Replica) bool { return r.quarantined.Load() }
 
-// Stopped lists the partitions whose replicas are stopped, in order.
-func (q *Quarantine) Stopped() []keyspace.PartitionID {
-	if !q.inForce() {
-		return nil
-	}
+// Replicas lists the partitions whose replicas run and those whose replicas are stopped, in order.
+func (q *Quarantine) Replicas() (running, stopped []keyspace.PartitionID) {
 	replicas := q.host.replicas()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(replicas)), func(id keyspace.PartitionID) bool { return !q.holds(replicas[id]) })
+	for _, id := range slices.Sorted(maps.Keys(replicas)) {
+		if q.holds(replicas[id]) {
+			stopped = append(stopped, id)
+		} else if !replicas[id].empty() {
+			running = append(running, id)
+		}
+	}
+	return running, stopped
 }
 
 // Dispensable reports whether the partitions of all running replicas have a working majority without
@@ -121,7 +122,7 @@ func (q *Quarantine) Dispensable() bool {
 		state := r.state.Load()
 		staying := slices.DeleteFunc(state.Voters(), func(node keyspace.NodeID) bool {
 			peer := config.Transport.Quarantine(node)
-			return node == config.Node || !config.Transport.Alive(node) || peer.Stopped(id) || peer.Leaving && node < config.Node
+			return node == config.Node || !config.Transport.Alive(node) || !peer.Runs(id) || peer.Leaving() && node < config.Node
 		})
 		if len(staying) < state.Quorum() || r.settledIndex() < q.owed[id] {
 			return false

@@ -65,7 +65,9 @@ type Replica struct {
 	// laggingUntil is the uptime before which this follower takes no reads.
 	laggingUntil atomic.Int64
 	removing     atomic.Bool
-	quarantined  atomic.Bool
+	// matchedAt is the uptime at which this follower last took an append.
+	matchedAt   atomic.Int64
+	quarantined atomic.Bool
 }
 
 // start runs a replica. The caller enrols it.

@@ -3,20 +3,22 @@ package partition
 import (
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/partition/internal/machine"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// LatestTime returns the latest time that any replica in a store has applied, or the zero time.
-func LatestTime(store *storage.Store) (latest time.Time) {
+// LatestTime returns the latest time that any replica in a store has applied, or 0, and its epoch.
+func LatestTime(store *storage.Store) (latest storage.Timestamp, epoch clock.Epoch) {
 	view := store.View()
 	defer view.Close()
 	for _, id := range store.Replicas() {
 		stored, _ := view.Replica(id)
-		if at := stored.GetState().GetTime(); at > 0 && time.Unix(0, at).After(latest) {
-			latest = time.Unix(0, at)
+		if state := machine.StateFrom(stored.GetState()); state.ClockEpoch > epoch || state.ClockEpoch == epoch && state.Time > latest {
+			latest, epoch = state.Time, state.ClockEpoch
 		}
 	}
-	return latest
+	return latest, epoch
 }
 
 // TimeAhead returns how far the latest time in any replica is ahead of the cluster's clock.

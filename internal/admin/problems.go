@@ -37,7 +37,8 @@ func conditionProblems(o *control.Overview) (problems []string) {
 			problems = append(problems, fmt.Sprintf("the store of node %d was damaged (%s); it is being rebuilt as node %d", former.GetNode(), former.GetCause(), node.ID))
 		}
 		if cause := condition.GetQuarantine(); cause != "" {
-			problems = append(problems, fmt.Sprintf("node %d has stopped replicas, because %s; it rejoins as a new node once the others can do without it", node.ID, cause))
+			problems = append(problems, fmt.Sprintf("node %d has stopped replicas, because %s; it rejoins as a new node once the others can do without it. "+
+				"If all nodes are up and this lasts, add a node and drain this one", node.ID, cause))
 		}
 		for _, former := range condition.GetFormerSelves() {
 			if former.GetKeptIn() != "" {

@@ -62,7 +62,7 @@ type setting struct {
 	usable, settled bool
 	// wallsAhead is how far the wall clocks of a majority are ahead of the time, or behind it.
 	wallsAhead time.Duration
-	// Until the uptime trialEnds, sweeps go by trialOrigin.
+	// Until the uptime trialEnds, and until the time is settled, sweeps go by trialOrigin.
 	trialOrigin origin
 	trialEnds   time.Duration
 }
@@ -124,7 +124,7 @@ func (c *Clock) Usable() bool { return c.setting.Load().usable }
 func (c *Clock) SurelyPast() time.Time {
 	s, uptime := c.setting.Load(), c.Uptime()
 	past := s.origin.add(min(s.wallsAhead, 0))
-	if uptime < s.trialEnds {
+	if uptime < s.trialEnds || s.trialEnds != 0 && !s.settled {
 		past = min(past, s.trialOrigin)
 	}
 	return past.at(uptime)

@@ -140,6 +140,7 @@ func TestTimeThatPassedWhileAllWereDownCounts(t *testing.T) {
 			if lag := time.Since(c.clocks[0].SurelyPast()); lag < year {
 				t.Errorf("keys that expired %s ago would be swept at once", lag)
 			}
+			c.start(3, 4)
 			if c.run(trialPeriod); time.Since(c.clocks[0].SurelyPast()) > time.Second {
 				t.Error("sweeps never catch up")
 			}

@@ -28,11 +28,13 @@ func openClock(store *storage.Store, wall func() time.Time, founding bool) (*clo
 	stored, err := store.ReadFile(storage.ClockFile)
 	if stored != nil {
 		err = json.Unmarshal(stored, &k.saved)
-	} else {
-		k.saved.Time = partition.LatestTime(store)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the file %s in the data directory (%w); it is safe to delete", storage.ClockFile, err)
+	}
+	// The file may be missing, or from just before a reset.
+	if applied, epoch := partition.LatestTime(store); applied != 0 && (stored == nil || epoch > k.saved.Epoch) {
+		k.saved = clock.Reading{Time: time.Unix(0, int64(applied)), Epoch: epoch}
 	}
 	if k.clock = clock.Resume(wall, k.saved); founding {
 		k.clock.Found()

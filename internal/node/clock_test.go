@@ -8,11 +8,14 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/testcluster"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 const year = 365 * 24 * time.Hour
@@ -40,6 +43,12 @@ func wantTrueTime(t *testing.T, c *testcluster.Cluster, kv client.Tenant) {
 	c.Eventually("the brief key expires", func() bool { _, err := kv.Get(t.Context(), "brief"); return err != nil })
 	_, err = kv.Get(t.Context(), "until tomorrow")
 	must(t, err)
+	began := time.Now()
+	_, err = kv.Put(t.Context(), "hour", nil, client.TTL(time.Hour))
+	must(t, err)
+	if item, err := kv.Get(t.Context(), "hour"); err != nil || item.ExpireTime.Sub(began.Add(time.Hour)).Abs() > time.Minute {
+		t.Fatalf("a key that lasts an hour is %+v (%v)", item, err)
+	}
 }
 
 func TestAJumpOfAllWallClocksExpiresNothing(t *testing.T) {
@@ -100,6 +109,7 @@ func TestAResetBringsBackAClusterThatRanAhead(t *testing.T) {
 
 	c.Crash(0, 1, 2)
 	for i := range 3 {
+		c.OnDisk(i, func(disk vfs.FS) { must(t, disk.Remove(disk.PathJoin("data", string(storage.ClockFile)))) })
 		c.Restart(i)
 	}
 	c.WaitHealthy()

@@ -59,7 +59,7 @@ func (n *Node) becomeMember() error {
 	if err != nil {
 		return err
 	}
-	trust, err := openTrust(n.store, cluster, id, n.config.wall())
+	trust, err := openTrust(n.store, cluster, id)
 	if err != nil {
 		return err
 	}

@@ -22,10 +22,11 @@ func (n *Node) readMetrics() metrics.Node {
 	}
 	ctx, cancel := context.WithTimeout(n.serving, scrapePatience)
 	defer cancel()
+	_, stopped := m.host.Quarantine().Replicas()
 	read.Member = &metrics.Member{
 		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, Requests: m.gateway.Requests(), Admission: m.gateway.Admitter().Gauges(),
 		Replicas: m.host.Statuses(), Counters: m.host.Counters(), Peers: m.transport.Peers(),
-		Quarantined: len(m.host.Quarantine().Stopped()), Scrubbed: m.admin.Scrubbed(), ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
+		Quarantined: len(stopped), Scrubbed: m.admin.Scrubbed(), ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
 		InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
 	}
 	return read

@@ -47,6 +47,8 @@ type trust struct {
 	// quarantine is set before the node serves or has peers.
 	quarantine *partition.Quarantine
 	leaving    atomic.Bool
+	// inspecting keeps a pulse from admitting a rollback before the replicas have been stopped.
+	inspecting sync.RWMutex
 
 	leavingSince time.Time // it belongs to upkeep
 
@@ -54,7 +56,7 @@ type trust struct {
 	saved  peersFile
 }
 
-func openTrust(store *storage.Store, cluster keyspace.ClusterID, node keyspace.NodeID, wall time.Time) (*trust, error) {
+func openTrust(store *storage.Store, cluster keyspace.ClusterID, node keyspace.NodeID) (*trust, error) {
 	t := &trust{store: store}
 	stored, err := store.ReadFile(storage.PeersFile)
 	if stored != nil {
@@ -66,27 +68,30 @@ func openTrust(store *storage.Store, cluster keyspace.ClusterID, node keyspace.N
 	if t.saved.Cluster != cluster || t.saved.Node != node { // it is left from a former self
 		t.saved = peersFile{Cluster: cluster, Node: node}
 	}
-	// The run must seem to begin after all that has been applied, whatever the wall clock says.
-	began := wall
-	if latest := partition.LatestTime(store); !latest.Before(wall) {
-		began = latest.Add(time.Nanosecond)
-	}
-	t.detector, err = rollback.Open(store, storage.Timestamp(began.UnixNano()), t.saved.Positions)
+	applied, _ := partition.LatestTime(store)
+	t.detector, err = rollback.Open(store, applied, t.saved.Positions)
 	return t, err
 }
 
 // Stamp implements transport.Inspector.
 func (t *trust) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
-	if t.detector.Stamp(to, frame); frame.Pulse != nil {
-		frame.Pulse.Leaving = t.leaving.Load()
-		for _, id := range t.quarantine.Stopped() {
-			frame.Pulse.Stopped = append(frame.Pulse.Stopped, uint64(id))
+	t.inspecting.RLock()
+	defer t.inspecting.RUnlock()
+	if t.detector.Stamp(to, frame); frame.Pulse != nil && t.quarantine.Suspicion().Cause != "" {
+		frame.Pulse.Quarantine = &peerpb.Quarantine{Leaving: t.leaving.Load()}
+		running, _ := t.quarantine.Replicas()
+		for _, id := range running {
+			frame.Pulse.Quarantine.Running = append(frame.Pulse.Quarantine.Running, uint64(id))
 		}
 	}
 }
 
 // Inspect implements transport.Inspector.
 func (t *trust) Inspect(from keyspace.NodeID, frame *peerpb.Frame) {
+	if frame.Pulse != nil {
+		t.inspecting.Lock()
+		defer t.inspecting.Unlock()
+	}
 	if forkedAt := t.detector.Inspect(from, frame); forkedAt != 0 {
 		t.quarantine.RolledBack(from, forkedAt)
 	}
@@ -111,17 +116,20 @@ func (t *trust) tend(ctx context.Context, m *member) error {
 	}
 	err := t.save(m)
 	// Without a controller the node could not rejoin, and its files are best left where they are.
-	switch ready := m.agent.InTouch() && t.quarantine.Dispensable(); {
-	case !ready:
+	ready := func() bool { return m.agent.InTouch() && t.quarantine.Dispensable() }
+	switch {
+	case !ready():
 		t.leaving.Store(false)
 	case !t.leaving.Swap(true):
 		t.leavingSince = time.Now()
 	case time.Since(t.leavingSince) > leavingNotice:
 		ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()
-		m.host.HandOver(ctx)
-		suspicion = t.quarantine.Suspicion()
-		t.store.GiveUp(suspicion.Cause, len(suspicion.Diverged) > 0)
+		// A hand-over takes time, in which another node may have begun to leave.
+		if m.host.HandOver(ctx); ready() {
+			suspicion = t.quarantine.Suspicion()
+			t.store.GiveUp(suspicion.Cause, len(suspicion.Diverged) > 0)
+		}
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -143,15 +144,18 @@ func TestARolledBackNodeIsFoundOutByAPeerThatKnewItsLaterSelf(t *testing.T) {
 func TestARollbackThatNobodyCouldKnowOfGivesOneAnswerAndKeepsTheOther(t *testing.T) {
 	for name, c := range map[string]struct {
 		crash, restartAll bool
+		wallAhead         time.Duration
 		furtherWrites     int
 	}{
 		"the odd node is behind":       {},
 		"the odd node is ahead":        {furtherWrites: 100},
+		"the copy has a wrong clock":   {wallAhead: year},
 		"the nodes crashed":            {crash: true},
 		"the odd node could be chosen": {crash: true, furtherWrites: 100, restartAll: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startStory(t)
+			var skew atomic.Int64
+			s := startStory(t, skewed(&skew, 2))
 			down := s.Stop
 			if c.crash {
 				down = func(i int) { s.Crash(i) }
@@ -165,6 +169,7 @@ func TestARollbackThatNobodyCouldKnowOfGivesOneAnswerAndKeepsTheOther(t *testing
 			s.awaitMemoryOfPeers(0)
 			down(0)
 			s.RestoreDisk(2, copied)
+			skew.Store(int64(c.wallAhead))
 			s.Restart(1)
 			s.Restart(2)
 			for i := range 20 {
@@ -181,6 +186,29 @@ func TestARollbackThatNobodyCouldKnowOfGivesOneAnswerAndKeepsTheOther(t *testing
 				t.Errorf("k cannot be read, or the sound node has become %d", s.ID(1))
 			}
 		})
+	}
+}
+
+// The copy has no replica of the new partition, and must not be taken to have helped it along.
+func TestANodeThatIsMerelyBehindIsNotBlamedForARollback(t *testing.T) {
+	s := startStory(t, testcluster.Setting("log-limit", "16KiB"))
+	copied := s.CopyDisk(2)
+	s.Split(string(keyspace.DefaultTenant), "a")
+	s.Verify()
+	s.Stop(1)
+	truncations := func() uint64 {
+		return min(s.NodeStatus(1).GetCounters().GetTruncations(), s.NodeStatus(3).GetCounters().GetTruncations())
+	}
+	before := truncations()
+	s.Eventually("the logs leave node index 1 behind", func() bool {
+		s.put(0, "filler", strings.Repeat("x", 16<<10))
+		return truncations() > before+1
+	})
+	s.Stop(0)
+	s.RestoreDisk(2, copied)
+	s.awaitNewIDs("old", 2)
+	if s.WaitHealthy(); s.ID(1) != 2 {
+		t.Errorf("the sound node has become %d", s.ID(1))
 	}
 }
 

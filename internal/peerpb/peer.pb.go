@@ -72,7 +72,7 @@ func (x Vote_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Vote_Stage.Descriptor instead.
 func (Vote_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type ChangeResponse_Outcome int32
@@ -134,7 +134,7 @@ func (x ChangeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeResponse_Outcome.Descriptor instead.
 func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22, 0}
 }
 
 // The first three come once each, in this order.
@@ -198,7 +198,7 @@ func (x PinRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PinRequest_Step.Descriptor instead.
 func (PinRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type Frame struct {
@@ -313,16 +313,13 @@ type Pulse struct {
 	DiskFull    bool         `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	ClusterTime *ClusterTime `protobuf:"bytes,6,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
 	// The sender's present run. It is a part of its DiskPosition.
-	Run int64 `protobuf:"fixed64,7,opt,name=run,proto3" json:"run,omitempty"`
+	Run uint64 `protobuf:"fixed64,7,opt,name=run,proto3" json:"run,omitempty"`
 	// The furthest that the sender has seen the receiver's disk get.
 	YourPosition *DiskPosition `protobuf:"bytes,8,opt,name=your_position,json=yourPosition,proto3" json:"your_position,omitempty"`
-	// Set if the sender's disk has gone back behind the position that the receiver remembers:
-	// when it first ran on the old copy, in Unix nanoseconds.
-	ForkedAt int64 `protobuf:"fixed64,9,opt,name=forked_at,json=forkedAt,proto3" json:"forked_at,omitempty"`
-	// The partitions whose replicas the sender has put in quarantine, in order.
-	Stopped []uint64 `protobuf:"varint,10,rep,packed,name=stopped,proto3" json:"stopped,omitempty"`
-	// The sender is about to give up its store.
-	Leaving       bool `protobuf:"varint,11,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// The sender's disk has gone back behind the position that the receiver remembers.
+	RolledBack bool `protobuf:"varint,9,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
+	// Set if the sender cannot trust some of its replicas.
+	Quarantine    *Quarantine `protobuf:"bytes,10,opt,name=quarantine,proto3" json:"quarantine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,7 +396,7 @@ func (x *Pulse) GetClusterTime() *ClusterTime {
 	return nil
 }
 
-func (x *Pulse) GetRun() int64 {
+func (x *Pulse) GetRun() uint64 {
 	if x != nil {
 		return x.Run
 	}
@@ -413,21 +410,69 @@ func (x *Pulse) GetYourPosition() *DiskPosition {
 	return nil
 }
 
-func (x *Pulse) GetForkedAt() int64 {
+func (x *Pulse) GetRolledBack() bool {
 	if x != nil {
-		return x.ForkedAt
+		return x.RolledBack
 	}
-	return 0
+	return false
 }
 
-func (x *Pulse) GetStopped() []uint64 {
+func (x *Pulse) GetQuarantine() *Quarantine {
 	if x != nil {
-		return x.Stopped
+		return x.Quarantine
 	}
 	return nil
 }
 
-func (x *Pulse) GetLeaving() bool {
+// Quarantine is what the peers of a node that waits to be rebuilt need to know.
+type Quarantine struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The partitions whose replicas still run there, in order. It takes no part in any other.
+	Running []uint64 `protobuf:"varint,1,rep,packed,name=running,proto3" json:"running,omitempty"`
+	// It is about to give up its store.
+	Leaving       bool `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quarantine) Reset() {
+	*x = Quarantine{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quarantine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quarantine) ProtoMessage() {}
+
+func (x *Quarantine) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quarantine.ProtoReflect.Descriptor instead.
+func (*Quarantine) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Quarantine) GetRunning() []uint64 {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *Quarantine) GetLeaving() bool {
 	if x != nil {
 		return x.Leaving
 	}
@@ -449,7 +494,7 @@ type ClusterTime struct {
 
 func (x *ClusterTime) Reset() {
 	*x = ClusterTime{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +506,7 @@ func (x *ClusterTime) String() string {
 func (*ClusterTime) ProtoMessage() {}
 
 func (x *ClusterTime) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +519,7 @@ func (x *ClusterTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterTime.ProtoReflect.Descriptor instead.
 func (*ClusterTime) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClusterTime) GetTime() int64 {
@@ -501,8 +546,9 @@ func (x *ClusterTime) GetSettled() bool {
 // DiskPosition is a point in the history of a node's raft logs and votes.
 type DiskPosition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One run of the node, from a start to a stop. It is named after when it began.
-	Run int64 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	// One run of the node, from a start to a stop. The high half counts the starts, and the low
+	// half is random.
+	Run uint64 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
 	// It rises with every write that is synced, across runs.
 	Synced        uint64 `protobuf:"varint,2,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -511,7 +557,7 @@ type DiskPosition struct {
 
 func (x *DiskPosition) Reset() {
 	*x = DiskPosition{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +569,7 @@ func (x *DiskPosition) String() string {
 func (*DiskPosition) ProtoMessage() {}
 
 func (x *DiskPosition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,10 +582,10 @@ func (x *DiskPosition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskPosition.ProtoReflect.Descriptor instead.
 func (*DiskPosition) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *DiskPosition) GetRun() int64 {
+func (x *DiskPosition) GetRun() uint64 {
 	if x != nil {
 		return x.Run
 	}
@@ -570,7 +616,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +628,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +641,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Claim) GetPartition() uint64 {
@@ -667,7 +713,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +725,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +738,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Message) GetCall() uint64 {
@@ -898,7 +944,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +956,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +969,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Append) GetPreviousIndex() uint64 {
@@ -972,7 +1018,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1030,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1043,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogEntry) GetTerm() uint64 {
@@ -1033,7 +1079,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1091,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1104,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Vote) GetStage() Vote_Stage {
@@ -1097,7 +1143,7 @@ type TimeoutNow struct {
 
 func (x *TimeoutNow) Reset() {
 	*x = TimeoutNow{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1155,7 @@ func (x *TimeoutNow) String() string {
 func (*TimeoutNow) ProtoMessage() {}
 
 func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1168,7 @@ func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutNow.ProtoReflect.Descriptor instead.
 func (*TimeoutNow) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 // Confirm asks whether each of these terms still stands.
@@ -1135,7 +1181,7 @@ type Confirm struct {
 
 func (x *Confirm) Reset() {
 	*x = Confirm{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1193,7 @@ func (x *Confirm) String() string {
 func (*Confirm) ProtoMessage() {}
 
 func (x *Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1206,7 @@ func (x *Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
 func (*Confirm) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Confirm) GetClaims() []*Claim {
@@ -1179,7 +1225,7 @@ type ReadIndex struct {
 
 func (x *ReadIndex) Reset() {
 	*x = ReadIndex{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1237,7 @@ func (x *ReadIndex) String() string {
 func (*ReadIndex) ProtoMessage() {}
 
 func (x *ReadIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1250,7 @@ func (x *ReadIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndex.ProtoReflect.Descriptor instead.
 func (*ReadIndex) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 // Stir tells a leader that its claim found the follower out of step.
@@ -1216,7 +1262,7 @@ type Stir struct {
 
 func (x *Stir) Reset() {
 	*x = Stir{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1274,7 @@ func (x *Stir) String() string {
 func (*Stir) ProtoMessage() {}
 
 func (x *Stir) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1287,7 @@ func (x *Stir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stir.ProtoReflect.Descriptor instead.
 func (*Stir) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 // Answer is the reply to any request.
@@ -1267,7 +1313,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1325,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1338,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetOk() bool {
@@ -1355,7 +1401,7 @@ type CommittedEntry struct {
 
 func (x *CommittedEntry) Reset() {
 	*x = CommittedEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1413,7 @@ func (x *CommittedEntry) String() string {
 func (*CommittedEntry) ProtoMessage() {}
 
 func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1426,7 @@ func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommittedEntry.ProtoReflect.Descriptor instead.
 func (*CommittedEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CommittedEntry) GetIndex() uint64 {
@@ -1412,7 +1458,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1470,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1483,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SnapshotChunk) GetHeader() *SnapshotHeader {
@@ -1478,7 +1524,7 @@ type SnapshotHeader struct {
 
 func (x *SnapshotHeader) Reset() {
 	*x = SnapshotHeader{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1536,7 @@ func (x *SnapshotHeader) String() string {
 func (*SnapshotHeader) ProtoMessage() {}
 
 func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1549,7 @@ func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotHeader.ProtoReflect.Descriptor instead.
 func (*SnapshotHeader) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotHeader) GetToReplica() uint64 {
@@ -1530,7 +1576,7 @@ type SnapshotReply struct {
 
 func (x *SnapshotReply) Reset() {
 	*x = SnapshotReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1588,7 @@ func (x *SnapshotReply) String() string {
 func (*SnapshotReply) ProtoMessage() {}
 
 func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1601,7 @@ func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotReply.ProtoReflect.Descriptor instead.
 func (*SnapshotReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SnapshotReply) GetNeedless() bool {
@@ -1591,7 +1637,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1649,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1662,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ChangeRequest) GetPartition() uint64 {
@@ -1824,7 +1870,7 @@ type SplitAt struct {
 
 func (x *SplitAt) Reset() {
 	*x = SplitAt{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1836,7 +1882,7 @@ func (x *SplitAt) String() string {
 func (*SplitAt) ProtoMessage() {}
 
 func (x *SplitAt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1849,7 +1895,7 @@ func (x *SplitAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitAt.ProtoReflect.Descriptor instead.
 func (*SplitAt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SplitAt) GetAddress() []byte {
@@ -1880,7 +1926,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1892,7 +1938,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1905,7 +1951,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ChangeResponse) GetOutcome() ChangeResponse_Outcome {
@@ -1949,7 +1995,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2007,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2020,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *InspectRequest) GetPartition() uint64 {
@@ -2010,7 +2056,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2068,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2081,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *InspectResponse) GetState() *ReplicaState {
@@ -2064,7 +2110,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2122,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +2135,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PinRequest) GetStep() PinRequest_Step {
@@ -2135,7 +2181,7 @@ type PinReply struct {
 
 func (x *PinReply) Reset() {
 	*x = PinReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2193,7 @@ func (x *PinReply) String() string {
 func (*PinReply) ProtoMessage() {}
 
 func (x *PinReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2206,7 @@ func (x *PinReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinReply.ProtoReflect.Descriptor instead.
 func (*PinReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PinReply) GetStates() []*ReplicaState {
@@ -2200,7 +2246,7 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\x12\x16\n" +
 	"\x06synced\x18\x03 \x01(\x04R\x06synced\"\x0e\n" +
-	"\fLinkResponse\"\x84\x03\n" +
+	"\fLinkResponse\"\x92\x03\n" +
 	"\x05Pulse\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
@@ -2208,18 +2254,24 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x06claims\x18\x04 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\x12\x1b\n" +
 	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\x12@\n" +
 	"\fcluster_time\x18\x06 \x01(\v2\x1d.heatsink.peer.v1.ClusterTimeR\vclusterTime\x12\x10\n" +
-	"\x03run\x18\a \x01(\x10R\x03run\x12C\n" +
-	"\ryour_position\x18\b \x01(\v2\x1e.heatsink.peer.v1.DiskPositionR\fyourPosition\x12\x1b\n" +
-	"\tforked_at\x18\t \x01(\x10R\bforkedAt\x12\x18\n" +
-	"\astopped\x18\n" +
-	" \x03(\x04R\astopped\x12\x18\n" +
-	"\aleaving\x18\v \x01(\bR\aleaving\"Q\n" +
+	"\x03run\x18\a \x01(\x06R\x03run\x12C\n" +
+	"\ryour_position\x18\b \x01(\v2\x1e.heatsink.peer.v1.DiskPositionR\fyourPosition\x12\x1f\n" +
+	"\vrolled_back\x18\t \x01(\bR\n" +
+	"rolledBack\x12<\n" +
+	"\n" +
+	"quarantine\x18\n" +
+	" \x01(\v2\x1c.heatsink.peer.v1.QuarantineR\n" +
+	"quarantine\"@\n" +
+	"\n" +
+	"Quarantine\x12\x18\n" +
+	"\arunning\x18\x01 \x03(\x04R\arunning\x12\x18\n" +
+	"\aleaving\x18\x02 \x01(\bR\aleaving\"Q\n" +
 	"\vClusterTime\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\rR\x05epoch\x12\x18\n" +
 	"\asettled\x18\x03 \x01(\bR\asettled\"8\n" +
 	"\fDiskPosition\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x10R\x03run\x12\x16\n" +
+	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
 	"\x06synced\x18\x02 \x01(\x04R\x06synced\"\xad\x01\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
@@ -2390,7 +2442,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2398,105 +2450,107 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*Frame)(nil),               // 3: heatsink.peer.v1.Frame
 	(*LinkResponse)(nil),        // 4: heatsink.peer.v1.LinkResponse
 	(*Pulse)(nil),               // 5: heatsink.peer.v1.Pulse
-	(*ClusterTime)(nil),         // 6: heatsink.peer.v1.ClusterTime
-	(*DiskPosition)(nil),        // 7: heatsink.peer.v1.DiskPosition
-	(*Claim)(nil),               // 8: heatsink.peer.v1.Claim
-	(*Message)(nil),             // 9: heatsink.peer.v1.Message
-	(*Append)(nil),              // 10: heatsink.peer.v1.Append
-	(*LogEntry)(nil),            // 11: heatsink.peer.v1.LogEntry
-	(*Vote)(nil),                // 12: heatsink.peer.v1.Vote
-	(*TimeoutNow)(nil),          // 13: heatsink.peer.v1.TimeoutNow
-	(*Confirm)(nil),             // 14: heatsink.peer.v1.Confirm
-	(*ReadIndex)(nil),           // 15: heatsink.peer.v1.ReadIndex
-	(*Stir)(nil),                // 16: heatsink.peer.v1.Stir
-	(*Answer)(nil),              // 17: heatsink.peer.v1.Answer
-	(*CommittedEntry)(nil),      // 18: heatsink.peer.v1.CommittedEntry
-	(*SnapshotChunk)(nil),       // 19: heatsink.peer.v1.SnapshotChunk
-	(*SnapshotHeader)(nil),      // 20: heatsink.peer.v1.SnapshotHeader
-	(*SnapshotReply)(nil),       // 21: heatsink.peer.v1.SnapshotReply
-	(*ChangeRequest)(nil),       // 22: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 23: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 24: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 25: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 26: heatsink.peer.v1.InspectResponse
-	(*PinRequest)(nil),          // 27: heatsink.peer.v1.PinRequest
-	(*PinReply)(nil),            // 28: heatsink.peer.v1.PinReply
-	(*v1.Descriptor)(nil),       // 29: heatsink.v1.Descriptor
-	(*RetryPage)(nil),           // 30: heatsink.peer.v1.RetryPage
-	(*ReplicaState)(nil),        // 31: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 32: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 33: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 34: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 35: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 36: heatsink.peer.v1.Clear
-	(*v1.Route)(nil),            // 37: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 38: heatsink.v1.ScanResult
-	(*v1.Result)(nil),           // 39: heatsink.v1.Result
-	(*v1.MapRequest)(nil),       // 40: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 41: heatsink.v1.StreamRequest
-	(*DrawRequest)(nil),         // 42: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 43: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 44: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 45: heatsink.peer.v1.DrawResponse
+	(*Quarantine)(nil),          // 6: heatsink.peer.v1.Quarantine
+	(*ClusterTime)(nil),         // 7: heatsink.peer.v1.ClusterTime
+	(*DiskPosition)(nil),        // 8: heatsink.peer.v1.DiskPosition
+	(*Claim)(nil),               // 9: heatsink.peer.v1.Claim
+	(*Message)(nil),             // 10: heatsink.peer.v1.Message
+	(*Append)(nil),              // 11: heatsink.peer.v1.Append
+	(*LogEntry)(nil),            // 12: heatsink.peer.v1.LogEntry
+	(*Vote)(nil),                // 13: heatsink.peer.v1.Vote
+	(*TimeoutNow)(nil),          // 14: heatsink.peer.v1.TimeoutNow
+	(*Confirm)(nil),             // 15: heatsink.peer.v1.Confirm
+	(*ReadIndex)(nil),           // 16: heatsink.peer.v1.ReadIndex
+	(*Stir)(nil),                // 17: heatsink.peer.v1.Stir
+	(*Answer)(nil),              // 18: heatsink.peer.v1.Answer
+	(*CommittedEntry)(nil),      // 19: heatsink.peer.v1.CommittedEntry
+	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
+	(*SnapshotHeader)(nil),      // 21: heatsink.peer.v1.SnapshotHeader
+	(*SnapshotReply)(nil),       // 22: heatsink.peer.v1.SnapshotReply
+	(*ChangeRequest)(nil),       // 23: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 24: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 25: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 26: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 27: heatsink.peer.v1.InspectResponse
+	(*PinRequest)(nil),          // 28: heatsink.peer.v1.PinRequest
+	(*PinReply)(nil),            // 29: heatsink.peer.v1.PinReply
+	(*v1.Descriptor)(nil),       // 30: heatsink.v1.Descriptor
+	(*RetryPage)(nil),           // 31: heatsink.peer.v1.RetryPage
+	(*ReplicaState)(nil),        // 32: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 33: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 34: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 35: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 36: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 37: heatsink.peer.v1.Clear
+	(*v1.Route)(nil),            // 38: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 39: heatsink.v1.ScanResult
+	(*v1.Result)(nil),           // 40: heatsink.v1.Result
+	(*v1.MapRequest)(nil),       // 41: heatsink.v1.MapRequest
+	(*v1.StreamRequest)(nil),    // 42: heatsink.v1.StreamRequest
+	(*DrawRequest)(nil),         // 43: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 44: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 45: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 46: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
-	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
+	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
 	5,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
-	8,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
-	6,  // 3: heatsink.peer.v1.Pulse.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
-	7,  // 4: heatsink.peer.v1.Pulse.your_position:type_name -> heatsink.peer.v1.DiskPosition
-	10, // 5: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
-	12, // 6: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
-	13, // 7: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	14, // 8: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
-	15, // 9: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	8,  // 10: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
-	16, // 11: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
-	17, // 12: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
-	18, // 13: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
-	11, // 14: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
-	0,  // 15: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	8,  // 16: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
-	29, // 17: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
-	18, // 18: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
-	20, // 19: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	30, // 20: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
-	31, // 21: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	23, // 22: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	29, // 23: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	32, // 24: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	33, // 25: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	34, // 26: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	35, // 27: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	36, // 28: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	1,  // 29: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	37, // 30: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	31, // 31: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 32: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
-	31, // 33: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	38, // 34: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
-	39, // 35: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
-	3,  // 36: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	19, // 37: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	22, // 38: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	25, // 39: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	27, // 40: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
-	40, // 41: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	41, // 42: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
-	42, // 43: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	4,  // 44: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	21, // 45: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	24, // 46: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	26, // 47: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	28, // 48: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
-	43, // 49: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	44, // 50: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	45, // 51: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	44, // [44:52] is the sub-list for method output_type
-	36, // [36:44] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	9,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
+	7,  // 3: heatsink.peer.v1.Pulse.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
+	8,  // 4: heatsink.peer.v1.Pulse.your_position:type_name -> heatsink.peer.v1.DiskPosition
+	6,  // 5: heatsink.peer.v1.Pulse.quarantine:type_name -> heatsink.peer.v1.Quarantine
+	11, // 6: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
+	13, // 7: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
+	14, // 8: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
+	15, // 9: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
+	16, // 10: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
+	9,  // 11: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
+	17, // 12: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
+	18, // 13: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
+	19, // 14: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
+	12, // 15: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
+	0,  // 16: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
+	9,  // 17: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
+	30, // 18: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	19, // 19: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
+	21, // 20: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
+	31, // 21: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
+	32, // 22: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	24, // 23: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	30, // 24: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	33, // 25: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	34, // 26: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	35, // 27: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	36, // 28: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	37, // 29: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	1,  // 30: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	38, // 31: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	32, // 32: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 33: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
+	32, // 34: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	39, // 35: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
+	40, // 36: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
+	3,  // 37: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	20, // 38: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	23, // 39: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	26, // 40: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	28, // 41: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
+	41, // 42: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	42, // 43: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	43, // 44: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	4,  // 45: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	22, // 46: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	25, // 47: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	27, // 48: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	29, // 49: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
+	44, // 50: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	45, // 51: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	46, // 52: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	45, // [45:53] is the sub-list for method output_type
+	37, // [37:45] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2506,7 +2560,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	}
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
-	file_heatsink_peer_v1_peer_proto_msgTypes[6].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[7].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
 		(*Message_TimeoutNow)(nil),
@@ -2517,8 +2571,8 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Answer)(nil),
 		(*Message_Contradicted)(nil),
 	}
-	file_heatsink_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
-	file_heatsink_peer_v1_peer_proto_msgTypes[19].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
+	file_heatsink_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
 		(*ChangeRequest_Split)(nil),
 		(*ChangeRequest_Merge)(nil),
 		(*ChangeRequest_AddLearner)(nil),
@@ -2537,7 +2591,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -28,15 +29,16 @@ type Detector struct {
 	// vouched holds the peers that have found our memory of them in their history, on their
 	// present link. Only their word replaces that memory.
 	vouched map[keyspace.NodeID]bool
-	// witnesses holds the peers whose memory proves this node rolled back, with when it forked.
-	witnesses map[keyspace.NodeID]storage.Timestamp
+	// witnesses holds the peers whose memory proves this node rolled back.
+	witnesses map[keyspace.NodeID]bool
 }
 
-// Open records that a new run begins now, and returns a detector that remembers some positions.
-func Open(store *storage.Store, now storage.Timestamp, remembered Positions) (*Detector, error) {
+// Open records that a new run begins, and returns a detector that remembers some positions. Applied
+// is the latest time that any replica in the store has applied.
+func Open(store *storage.Store, applied storage.Timestamp, remembered Positions) (*Detector, error) {
 	d := &Detector{
 		store: store, changed: make(chan struct{}, 1),
-		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, witnesses: map[keyspace.NodeID]storage.Timestamp{},
+		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, witnesses: map[keyspace.NodeID]bool{},
 	}
 	maps.Copy(d.positions, remembered)
 	if stored := store.Local(historyRecord); stored != nil {
@@ -44,7 +46,7 @@ func Open(store *storage.Store, now storage.Timestamp, remembered Positions) (*D
 			return nil, fmt.Errorf("the list of the node's runs on disk is damaged: %w", err)
 		}
 	}
-	d.history = d.history.next(now, store.AdvanceSynced())
+	d.history = d.history.next(rand.Uint32(), applied, store.AdvanceSynced())
 	stored, err := json.Marshal(d.history)
 	if err != nil {
 		return nil, err
@@ -61,14 +63,14 @@ func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	frame.Pulse.Run, frame.Pulse.ForkedAt = int64(d.history.Current), int64(d.witnesses[to])
+	frame.Pulse.Run, frame.Pulse.RolledBack = uint64(d.history.current().ID), d.witnesses[to]
 	if p, known := d.positions[to]; known {
-		frame.Pulse.YourPosition = &peerpb.DiskPosition{Run: int64(p.Run), Synced: uint64(p.Synced)}
+		frame.Pulse.YourPosition = &peerpb.DiskPosition{Run: uint64(p.Run), Synced: uint64(p.Synced)}
 	}
 }
 
 // Inspect takes in a peer's frame. If that is the first to prove this node rolled back, it returns
-// when the node first ran on the old copy, and otherwise 0.
+// a time that only the replicas which have applied an entry since then have reached, and otherwise 0.
 func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt storage.Timestamp) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -76,8 +78,8 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 	if pulse := frame.Pulse; pulse != nil {
 		forkedAt = d.check(from, pulse.YourPosition)
 		// A peer that echoes our pulses has checked the position in them.
-		d.vouched[from] = pulse.Run != 0 && pulse.Echo != 0 && pulse.ForkedAt == 0
-		if run := storage.Timestamp(pulse.Run); run != position.Run {
+		d.vouched[from] = pulse.Run != 0 && pulse.Echo != 0 && !pulse.RolledBack
+		if run := Run(pulse.Run); run != position.Run {
 			position = Position{Run: run}
 		}
 	}
@@ -96,12 +98,12 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 func (d *Detector) Changed() <-chan struct{} { return d.changed }
 
 func (d *Detector) check(witness keyspace.NodeID, remembered *peerpb.DiskPosition) (forkedAt storage.Timestamp) {
-	p := Position{storage.Timestamp(remembered.GetRun()), storage.Sequence(remembered.GetSynced())}
-	if remembered == nil || d.witnesses[witness] != 0 || d.history.holds(p, d.store.Synced()) {
+	p := Position{Run(remembered.GetRun()), storage.Sequence(remembered.GetSynced())}
+	if remembered == nil || d.witnesses[witness] || d.history.holds(p, d.store.Synced()) {
 		return 0
 	}
-	d.witnesses[witness] = d.history.forkedAt(p)
-	return d.witnesses[witness]
+	d.witnesses[witness] = true
+	return d.history.forkedAt(p)
 }
 
 // Positions forgets the peers that are gone, and returns what is remembered of the others.

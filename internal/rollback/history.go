@@ -16,55 +16,62 @@ import (
 // maxRuns bounds a history. A peer that has been away for more restarts than this proves nothing.
 const maxRuns = 256
 
+// Run names one run of a node, from a start to a stop. Its high half counts the starts. Its low
+// half is random, which tells apart the runs that two copies of one directory have had.
+type Run uint64
+
+func (r Run) number() uint64 { return uint64(r >> 32) }
+
 // Position is a point in the history of a node's disk.
 type Position struct {
-	// Run names one run of the node, from a start to a stop, by when it began.
-	Run    storage.Timestamp `json:"run"`
-	Synced storage.Sequence  `json:"synced"`
+	Run    Run              `json:"run"`
+	Synced storage.Sequence `json:"synced"`
 }
 
-// history is the runs that a disk has been through.
-type history struct {
-	// Ends has a position for each earlier run, oldest first: the first that it did not reach.
-	Ends    []Position        `json:"ends"`
-	Current storage.Timestamp `json:"current"`
-	// Trimmed is set once the oldest runs have been dropped.
-	Trimmed bool `json:"trimmed"`
+// run is a Run as the node itself remembers it.
+type run struct {
+	ID Run `json:"id"`
+	// Applied is the latest time that any replica had applied when the run began.
+	Applied storage.Timestamp `json:"applied"`
+	// End is the first number that the run did not sync. It is 0 for the present run.
+	End storage.Sequence `json:"end"`
 }
 
-// next returns the history with one more run, which begins now with the disk synced so far.
-func (h history) next(now storage.Timestamp, synced storage.Sequence) history {
-	if h.Current != 0 {
-		h.Ends = append(slices.Clip(h.Ends), Position{h.Current, synced})
+// history is the runs that a disk has been through, oldest first.
+type history []run
+
+func (h history) current() run { return h[len(h)-1] }
+
+// next returns the history with one more run, which begins with the disk synced so far.
+func (h history) next(random uint32, applied storage.Timestamp, synced storage.Sequence) history {
+	h, number := slices.Clone(h[max(0, len(h)-maxRuns+1):]), uint64(1)
+	if len(h) > 0 {
+		h[len(h)-1].End, number = synced, h.current().ID.number()+1
 	}
-	if len(h.Ends) > maxRuns {
-		h.Ends, h.Trimmed = h.Ends[1:], true
-	}
-	h.Current = max(now, h.Current+1)
-	return h
+	return append(h, run{ID: Run(number<<32 | uint64(random)), Applied: applied})
 }
 
 // holds reports whether the disk, which is now synced so far, may have been at a position.
 func (h history) holds(p Position, synced storage.Sequence) bool {
-	if p.Run == h.Current {
+	if p.Run == h.current().ID {
 		return p.Synced <= synced
 	}
-	if i := slices.IndexFunc(h.Ends, func(end Position) bool { return end.Run == p.Run }); i >= 0 {
-		return p.Synced < h.Ends[i].Synced
+	if i := slices.IndexFunc(h, func(r run) bool { return r.ID == p.Run }); i >= 0 {
+		return p.Synced < h[i].End
 	}
-	return h.Trimmed && p.Run < h.Ends[0].Run
+	return p.Run.number() < h[0].ID.number()
 }
 
-// forkedAt takes a position that the history does not hold, and returns when the node first ran on
-// the old copy. If the runs' times do not tell, it returns the last possible moment.
+// forkedAt takes a position that the history does not hold. It returns a time that a replica has
+// reached only if it has applied an entry since the node first ran on the old copy.
 func (h history) forkedAt(lost Position) storage.Timestamp {
-	for _, end := range h.Ends {
-		if end.Run > lost.Run {
-			return end.Run
+	if lost.Run == h.current().ID { // the machine's memory went back too
+		return storage.EndOfTime
+	}
+	for _, r := range h {
+		if r.ID != lost.Run && r.ID.number() >= lost.Run.number() {
+			return r.Applied + 1
 		}
 	}
-	if h.Current > lost.Run {
-		return h.Current
-	}
-	return storage.EndOfTime
+	return h.current().Applied + 1
 }

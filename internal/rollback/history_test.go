@@ -25,17 +25,17 @@ func (d disk) copy() disk {
 
 func TestAHistoryHoldsExactlyThePositionsThatItsDiskWasAt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var now storage.Timestamp
+		var random uint32
 		var seen []Position
 		d := disk{reached: map[Position]bool{}}
 		write := func() {
 			d.synced++
-			p := Position{d.history.Current, d.synced}
+			p := Position{d.history.current().ID, d.synced}
 			d.reached[p], seen = true, append(seen, p)
 		}
 		start := func() {
-			now += 10
-			d.history = d.history.next(now, d.synced+1)
+			random++
+			d.history = d.history.next(random, 0, d.synced+1)
 			write()
 		}
 		start()
@@ -60,11 +60,12 @@ func TestAHistoryHoldsExactlyThePositionsThatItsDiskWasAt(t *testing.T) {
 }
 
 func TestAHistoryIsBoundedAndAccusesNobodyOfWhatItForgot(t *testing.T) {
-	var h history
-	for run := range storage.Timestamp(3 * maxRuns) {
-		h = h.next(run+1, storage.Sequence(run+1))
+	h := history{}.next(0, 0, 1)
+	oldest := Position{h.current().ID, 1}
+	for run := range storage.Sequence(3 * maxRuns) {
+		h = h.next(0, 0, run+2)
 	}
-	if len(h.Ends) > maxRuns || !h.holds(Position{Run: 1, Synced: 1}, 0) || h.holds(Position{Run: 4 * maxRuns}, 0) {
-		t.Errorf("the history has %d runs, from %+v", len(h.Ends), h.Ends[0])
+	if len(h) > maxRuns || !h.holds(oldest, 0) || h.holds(Position{Run: h.current().ID + 1}, 0) {
+		t.Errorf("the history has %d runs, from %+v", len(h), h[0])
 	}
 }

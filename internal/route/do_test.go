@@ -63,7 +63,7 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 		"unknown, then settled by the table":  {put(), script{unknown, mismatch}, pb.Code_CODE_VERSION_MISMATCH, false},
 		"a bad stamp is replaced":             {put(), script{noLeader, tooOld, ok}, pb.Code_CODE_OK, true},
 		"unknown, then forgotten":             {put(), script{unknown, tooOld, ok}, pb.Code_CODE_UNKNOWN, false},
-		"unknown, then ahead of a new leader": {put(), script{unknown, tooNew, ok}, pb.Code_CODE_OK, false},
+		"unknown, then the clock is set back": {put(), script{unknown, tooNew, ok}, pb.Code_CODE_UNKNOWN, false},
 		"a full disk is not waited for":       {put(), script{full, ok}, pb.Code_CODE_DISK_FULL, false},
 		"a denial is not retried":             {put(), script{denied, ok}, pb.Code_CODE_DENIED, false},
 		"a node passes throttling on":         {put(), script{throttled, ok}, pb.Code_CODE_THROTTLED, false},

@@ -47,7 +47,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			began = r.uptime()
 		}
 		switch last = result; {
-		case result.Code == pb.Code_CODE_DENIED:
+		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.uptime()-began > longestDoubt:
 			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
 			if !r.sitOut(ctx, op, result, doubt != nil, patience(ctx, r.uptime()-began)) {
@@ -65,8 +65,8 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			restamped = true
 			op = op.CloneVT()
 			op.Stamp = result.Stamp
-		case result.Code == pb.Code_CODE_BAD_STAMP && op.Stamp < result.Stamp:
-			return doubt // the table has forgotten
+		case result.Code == pb.Code_CODE_BAD_STAMP:
+			return doubt // the table has forgotten, or may have since the clock was set back
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.Refresh()
 		}
@@ -76,8 +76,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			}
 		}
 		_, bounded := ctx.Deadline()
-		retried := r.uptime() - began
-		if r.ctx.Err() != nil || !bounded && retried > defaultPatience || doubt != nil && retried > longestDoubt || !backOff(ctx, tries) {
+		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
 			return giveUp(doubt, last)
 		}
 		tries++

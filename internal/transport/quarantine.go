@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,18 +41,27 @@ func (t *Transport) Introduced() bool {
 
 // PeerQuarantine is what a peer's last pulse said of the replicas that it cannot trust.
 type PeerQuarantine struct {
-	// ForkedAt is set if this node has proved the peer rolled back: when the peer first ran on
-	// the old copy, in Unix nanoseconds.
-	ForkedAt int64
-	// Leaving is set if the peer is about to give up its store.
-	Leaving bool
-	stopped []uint64
+	// ProvedAt is the uptime at which the peer admitted that its disk has gone back behind what this
+	// node remembers, or 0.
+	ProvedAt time.Duration
+	said     *peerpb.Quarantine
 }
 
-// Stopped reports whether the peer has stopped its replica of a partition.
-func (q PeerQuarantine) Stopped(id keyspace.PartitionID) bool {
-	_, found := slices.BinarySearch(q.stopped, uint64(id))
-	return found
+// Runs reports whether the peer takes part in a partition that it is a member of.
+func (q PeerQuarantine) Runs(id keyspace.PartitionID) bool {
+	_, found := slices.BinarySearch(q.said.GetRunning(), uint64(id))
+	return q.said == nil || found
+}
+
+// Leaving reports whether the peer is about to give up its store.
+func (q PeerQuarantine) Leaving() bool { return q.said.GetLeaving() }
+
+func (p *peer) noteQuarantine(pulse *peerpb.Pulse) {
+	q := PeerQuarantine{said: pulse.Quarantine}
+	if pulse.RolledBack {
+		q.ProvedAt = cmp.Or(p.transport.Quarantine(p.node).ProvedAt, p.uptime())
+	}
+	p.quarantine.Store(&q)
 }
 
 // Quarantine returns what a peer last said. It is the zero value for nearly all.

@@ -62,7 +62,7 @@ func (p *peer) receive(frame *peerpb.Frame) {
 			clock.Reading{Time: time.Unix(0, theirs.GetTime()), Epoch: clock.Epoch(theirs.GetEpoch()), Settled: theirs.GetSettled()})
 		p.echoOffset.Store(pulse.Sent - int64(now))
 		p.diskFull.Store(pulse.DiskFull)
-		p.quarantine.Store(&PeerQuarantine{ForkedAt: pulse.ForkedAt, Leaving: pulse.Leaving, stopped: pulse.Stopped})
+		p.noteQuarantine(pulse)
 		p.hearsUs.Store(pulse.Echo != 0)
 		p.timeRoundTrip(now, time.Duration(pulse.Echo))
 	}

@@ -153,7 +153,7 @@ func (t *Table) Age(now storage.Timestamp) {
 
 // Rewind follows a clock that has been set back. Otherwise the table would refuse all new stamps,
 // now or once it drops a writer. A retry with a stamp from before is safe all the same: it is
-// refused as too new, until long after its sender has given up.
+// refused as too new, upon which its sender gives up.
 func (t *Table) Rewind(now storage.Timestamp) {
 	t.dropped, t.rewrite = min(t.dropped, now), true
 	for _, h := range t.writers {
