@@ -105,7 +105,7 @@ func (c comparer) contradicts(follower keyspace.Replica, term keyspace.Term, app
 		return false
 	}
 	if now, leading := c.leadingTerm(); current && leading && now == term {
-		m := outbox{c.Replica}.message(follower, term)
+		m := outbox(c).message(follower, term)
 		m.Body = &peerpb.Message_Contradicted{Contradicted: applied}
 		c.host.config.Transport.Send(follower.Node, m)
 	}

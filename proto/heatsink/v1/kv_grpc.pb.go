@@ -41,8 +41,9 @@ const (
 // A ttl is above zero and at most 100 years.
 //
 // A request_id (at most 128 bytes) is scoped to its tenant and key. For ten
-// minutes, a repeat gets the first result, a failed condition included. A
-// different request under the same id is invalid.
+// minutes, a repeat gets the first result, a failed condition included, and
+// starts the ten minutes again. A different request under the same id is
+// invalid.
 //
 // A call that fails with INVALID_ARGUMENT, FAILED_PRECONDITION, OUT_OF_RANGE,
 // RESOURCE_EXHAUSTED, UNAUTHENTICATED or PERMISSION_DENIED was not applied.
@@ -175,8 +176,9 @@ func (c *kVClient) Batch(ctx context.Context, in *BatchRequest, opts ...grpc.Cal
 // A ttl is above zero and at most 100 years.
 //
 // A request_id (at most 128 bytes) is scoped to its tenant and key. For ten
-// minutes, a repeat gets the first result, a failed condition included. A
-// different request under the same id is invalid.
+// minutes, a repeat gets the first result, a failed condition included, and
+// starts the ten minutes again. A different request under the same id is
+// invalid.
 //
 // A call that fails with INVALID_ARGUMENT, FAILED_PRECONDITION, OUT_OF_RANGE,
 // RESOURCE_EXHAUSTED, UNAUTHENTICATED or PERMISSION_DENIED was not applied.
