@@ -52,8 +52,9 @@ const (
 // "value" (of a counter) and "expire_time" where those save a read.
 // RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
 //
-// gRPC libraries use RESOURCE_EXHAUSTED too, for a reply above their own limit.
-// No reply reaches their default of 4 MiB, so do not set that below 3 MiB.
+// RESOURCE_EXHAUSTED without an ErrorInfo is not a refusal. It comes from a gRPC
+// library whose limit on replies was set below 3 MiB, and the outcome is unknown.
+// No reply reaches the libraries' default of 4 MiB.
 type KVClient interface {
 	// Get reads one key.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
@@ -187,8 +188,9 @@ func (c *kVClient) Batch(ctx context.Context, in *BatchRequest, opts ...grpc.Cal
 // "value" (of a counter) and "expire_time" where those save a read.
 // RESOURCE_EXHAUSTED also carries a google.rpc.RetryInfo.
 //
-// gRPC libraries use RESOURCE_EXHAUSTED too, for a reply above their own limit.
-// No reply reaches their default of 4 MiB, so do not set that below 3 MiB.
+// RESOURCE_EXHAUSTED without an ErrorInfo is not a refusal. It comes from a gRPC
+// library whose limit on replies was set below 3 MiB, and the outcome is unknown.
+// No reply reaches the libraries' default of 4 MiB.
 type KVServer interface {
 	// Get reads one key.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
