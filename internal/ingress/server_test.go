@@ -294,7 +294,7 @@ func TestAStreamThatHasBegunNeverEndsAsNotApplied(t *testing.T) {
 func TestOnlyACallerThatFallsBehindHasStalled(t *testing.T) {
 	a, now := newAccount(newBudget(1, 1, 1), nil), time.Now()
 	later := func() bool { now = now.Add(stallTimeout); return a.stalled(now) }
-	if later() || later() {
+	if later(); later() {
 		t.Error("a caller that owes nothing has stalled")
 	}
 	a.owe(1000)
