@@ -124,6 +124,7 @@ func TestReleasedDataDirectoriesOpenWhole(t *testing.T) {
 	t.Parallel()
 	for _, fixture := range []string{"stopped", "killed"} {
 		t.Run(fixture, func(t *testing.T) {
+			t.Parallel()
 			c, want := loneNodeOn(t, fixture), releasedHoldings(t, fixture)
 			node := c.nodes[0]
 			for range 2 { // the second start reads what the first made of the directory
@@ -131,6 +132,7 @@ func TestReleasedDataDirectoriesOpenWhole(t *testing.T) {
 				c.awaitHealthy()
 				c.awaitHoldings(want, func(all holdings) holdings { return all })
 				eventually(t, "a key whose time is up is gone", func() bool { return c.kvctl("get", "--tenant", "brief", "k").code == 1 })
+				c.awaitActiveVersion(2)
 				c.ok("verify")
 				node.kill()
 			}

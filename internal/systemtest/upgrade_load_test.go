@@ -35,7 +35,9 @@ func (l *checkedLoad) keep(kind string, interval time.Duration, callers int, cal
 			for <-ticker.C; !l.stopping.Load(); <-ticker.C {
 				ctx, cancel := context.WithTimeout(l.t.Context(), patience)
 				err := call(ctx, done.Load())
-				if cancel(); err != nil {
+				if cancel(); l.t.Context().Err() != nil {
+					return // the test has failed for another reason
+				} else if err != nil {
 					l.t.Errorf("%s: %v", kind, err)
 					return
 				}

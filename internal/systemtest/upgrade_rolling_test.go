@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 // upgrade is a cluster that began on the release, with remedies in force and under load.
@@ -163,17 +164,132 @@ func (u *upgrade) wantBackupsWork() {
 	}
 }
 
+// activeVersion asks one node, which may run either kvd.
+func (c *cluster) activeVersion(node *process) int {
+	c.t.Helper()
+	return decode[struct {
+		Active int `json:"active_version"`
+	}](c.withNewKvctl(), "status", "--endpoints", node.address).Active
+}
+
+func (c *cluster) wantActiveVersion(want int) {
+	c.t.Helper()
+	for _, node := range c.nodes {
+		if got := c.activeVersion(node); got != want {
+			c.t.Fatalf("%s says that the active version is %d; want %d", node.address, got, want)
+		}
+	}
+}
+
+func (c *cluster) awaitActiveVersion(want int) {
+	c.t.Helper()
+	for _, node := range c.nodes {
+		eventually(c.t, fmt.Sprint("the active version is ", want), func() bool { return c.activeVersion(node) == want })
+	}
+	c.wantEvent("upgrade", fmt.Sprint("active version is now ", want))
+}
+
+// makeController hands a node the lead of the system partition.
+func (u *upgrade) makeController(node *process) {
+	u.t.Helper()
+	id := u.liveID(node)
+	eventually(u.t, node.address+" is the controller", func() bool {
+		u.kvctl("partition", "lead", "1", fmt.Sprint(id))
+		return decode[struct{ Controller uint64 }](u.cluster, "status").Controller == id
+	})
+}
+
+// wantClockResetRefused asks a new node for something that needs version 2.
+func (u *upgrade) wantClockResetRefused(through *process, because string) {
+	u.t.Helper()
+	u.wantActiveVersion(1)
+	u.current.wantExit(3, because, "clock", "reset", "--endpoints", through.address)
+}
+
+// wantRefusal starts a node that must exit, and say why in its last line.
+func wantRefusal(node *process, kvd string, because ...string) {
+	node.t.Helper()
+	node.program = []string{kvd}
+	node.start()
+	code := node.wait()
+	lines := strings.Split(strings.TrimSpace(node.log()), "\n")
+	last := lines[len(lines)-1]
+	if code != 1 || slices.ContainsFunc(because, func(words string) bool { return !strings.Contains(last, words) }) {
+		node.t.Fatalf("the node exited with %d, saying %s; want 1 and %q", code, last, because)
+	}
+}
+
 func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	old := released(t)
 	u := startUpgrade(t, old)
 	first, second, last := u.nodes[0], u.nodes[1], u.nodes[2]
+	ids := decode[[]listedNode](u.cluster, "node", "list")
 
+	t.Log("a mixed cluster stays at version 1, under a controller of either kind")
 	u.replace(first, kvdPath)
+	u.makeController(first)
+	u.check()
+	u.wantClockResetRefused(first, fmt.Sprint("upgrade node ", u.liveID(second)))
 	u.replace(second, kvdPath)
+	u.makeController(last)
+	u.check()
+	u.wantClockResetRefused(first, fmt.Sprint("upgrade node ", u.liveID(last)))
 	u.wantBackupsWork()
+
+	t.Log("while the operator holds the version, a node can go back")
+	u.current.ok("config", "set", "upgrade.hold", "on", "--endpoints", first.address)
+	u.replace(last, kvdPath)
+	u.wantClockResetRefused(first, "upgrade.hold")
 	u.replace(first, old.kvd)
 	u.replace(first, kvdPath)
-	u.replace(last, kvdPath)
+	u.wantActiveVersion(1)
+
+	t.Log("once the version has risen, the release is shut out")
+	u.leaveMark()
+	u.current.ok("config", "set", "upgrade.hold", "off")
+	u.awaitActiveVersion(2)
+	u.check()
+	u.current.ok("clock", "reset")
+	u.takeDown(second)
+	wantRefusal(second, old.kvd, "run a newer kvd")
+	u.bringUp(second, kvdPath)
+	wantRefusal(newProcess(t, "--join", first.address), old.kvd, "the joining node", "protocol")
+	u.wantIDs(ids)
 	u.wantBackupsWork()
 	u.finish()
+}
+
+func TestVersionRisesByItselfWhenTheLastReleasedNodeIsUpgraded(t *testing.T) {
+	t.Parallel()
+	c := released(t).startCluster(t, 3)
+	ids := decode[[]listedNode](c, "node", "list")
+	for _, node := range c.nodes {
+		c.wantActiveVersion(1)
+		node.kill() // unlike the rolling upgrade, this leaves the new kvd entries to apply
+		node.program = []string{kvdPath}
+		node.start()
+		eventually(t, "the node is ready again", func() bool { return strings.Count(node.log(), "msg=ready") >= 2 })
+		c.awaitHealthy()
+		c.ok("incr", "restarts")
+	}
+	c.awaitActiveVersion(2)
+	if got := strings.TrimSpace(c.ok("incr", "restarts")); got != "4" {
+		t.Errorf("the fourth increment gave %s", got)
+	}
+	c.wantIDs(ids)
+	c.ok("verify")
+}
+
+// wantIDs requires that no node has joined, or has had to rejoin as a new one.
+func (c *cluster) wantIDs(before []listedNode) {
+	c.t.Helper()
+	now := decode[[]listedNode](c, "node", "list")
+	if !slices.EqualFunc(before, now, func(a, b listedNode) bool { return a.ID == b.ID }) {
+		c.t.Errorf("the nodes were %+v, and are %+v", before, now)
+	}
+}
+
+func TestNewClusterBeginsAtTheNewestVersion(t *testing.T) {
+	t.Parallel()
+	startCluster(t, 3).wantActiveVersion(int(version.This.Newest))
 }

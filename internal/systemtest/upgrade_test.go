@@ -13,7 +13,7 @@ import (
 )
 
 // buildKvd returns a kvd that differs only in the version and protocols that it claims.
-func buildKvd(t *testing.T, release string, oldest, newest uint32) []string {
+func buildKvd(t *testing.T, release string, oldest, newest version.Protocol) string {
 	t.Helper()
 	const pkg = "github.com/heatsink-kv/heatsink/internal/version"
 	path := filepath.Join(t.TempDir(), "kvd")
@@ -21,16 +21,7 @@ func buildKvd(t *testing.T, release string, oldest, newest uint32) []string {
 	if output, err := exec.Command("go", "build", flags, "-o", path, "../../cmd/kvd").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	return []string{path}
-}
-
-func wantRefusedForItsVersion(t *testing.T, node *process) {
-	t.Helper()
-	code := node.wait()
-	lines := strings.Split(strings.TrimSpace(node.log()), "\n")
-	if last := lines[len(lines)-1]; code != 1 || !strings.Contains(last, "v9.0.0") || !strings.Contains(last, "no protocol in common") {
-		t.Fatalf("the node exited with %d, saying %s", code, last)
-	}
+	return path
 }
 
 func TestAMixWithNoProtocolInCommonIsRefused(t *testing.T) {
@@ -38,7 +29,7 @@ func TestAMixWithNoProtocolInCommonIsRefused(t *testing.T) {
 	next := buildKvd(t, "v9.0.0", version.This.Newest+1, version.This.Newest+1)
 	c := newCluster(t, 3)
 	odd, current := c.nodes[2], c.nodes[2].program
-	odd.program = next
+	odd.program = []string{next}
 	for _, node := range c.nodes {
 		node.start()
 		eventually(t, "the node listens", func() bool { return strings.Contains(node.log(), "listening") })
@@ -52,10 +43,7 @@ func TestAMixWithNoProtocolInCommonIsRefused(t *testing.T) {
 	c.awaitHealthy()
 	c.ok("put", "melon", "ripe")
 
-	newcomer := newProcess(t, "--join", c.nodes[0].address)
-	newcomer.program = next
-	newcomer.start()
-	wantRefusedForItsVersion(t, newcomer)
+	wantRefusal(newProcess(t, "--join", c.nodes[0].address), next, "v9.0.0", "no protocol in common")
 	if listed := decode[[]listedNode](c, "node", "list"); len(listed) != 3 {
 		t.Fatalf("the refused node is listed: %+v", listed)
 	}
@@ -63,9 +51,7 @@ func TestAMixWithNoProtocolInCommonIsRefused(t *testing.T) {
 	// A member that skips a version stops, the others go on, and it can go back.
 	id := c.liveID(odd)
 	odd.stop()
-	odd.program = next
-	odd.start()
-	wantRefusedForItsVersion(t, odd)
+	wantRefusal(odd, next, "v9.0.0", fmt.Sprint("the cluster's active version is ", version.This.Newest))
 	c.ok("put", "plum", "sour")
 	odd.program = current
 	odd.start()
