@@ -24,6 +24,7 @@ func underChaosCommand() *cobra.Command {
 		}
 		subject := faultpipe.Obey(os.Stdin, os.Stdout, os.Exit)
 		config.HTTP = ""
+		config.Restart = func() error { os.Exit(faultpipe.StartOverExitCode); return nil }
 		config.Seams = node.Seams{
 			Listener:    listener,
 			DialOptions: []grpc.DialOption{grpc.WithContextDialer(faultpipe.Dialer(proxy, name))},

@@ -13,6 +13,9 @@ const (
 	ListenerFD = 3
 	// CrashExitCode is how kvd exits when it reaches the point that is armed.
 	CrashExitCode = 86
+	// StartOverExitCode is how kvd exits where it would otherwise run itself anew, which
+	// would lose its socket and its orders. The harness starts it again.
+	StartOverExitCode = 87
 )
 
 // Orders are JSON values on standard input, each of which replaces the one before.

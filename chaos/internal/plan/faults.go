@@ -1,6 +1,9 @@
 package plan
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // Name names a kind of fault.
 type Name string
@@ -23,6 +26,8 @@ const (
 	DropReplies      Name = "drop-replies"
 	CutClient        Name = "cut-client"
 	ClockJump        Name = "clock-jump"
+	// ClockJumpMajority is forward only, and lasts for at most BriefJump.
+	ClockJumpMajority Name = "clock-jump-majority"
 
 	CrashPoint     Name = "crash-point"
 	KillMoveSource Name = "kill-move-source"
@@ -31,19 +36,25 @@ const (
 	Join  Name = "join"
 	Drain Name = "drain"
 	Wipe  Name = "wipe"
+	// Rollback puts back a copy of a node's disk that is at least as old as the fault's For.
+	Rollback Name = "rollback"
 
 	// DiskError needs a simulated disk, so no plan for real processes has it.
 	DiskError Name = "disk-error"
 )
 
+// BriefJump is for how long most clocks can be ahead without the cluster believing them.
+const BriefJump = 2 * time.Second
+
 // A deck is dealt out before any of its faults comes again. Pauses are what finds
 // stale reads, so there are more of them.
 var (
 	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause}
-	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump}
+	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump, ClockJumpMajority}
 	crashDeck   = []Name{CrashPoint, CrashPoint, CrashPoint, CrashPoint, KillMoveSource, KillMoveTarget}
-	// In this order the cluster never has fewer nodes than it began with.
-	membershipOrder = []Name{Join, Drain, Wipe}
+	// In this order the cluster never has fewer nodes than it began with. They share a track
+	// so that no two disks are lost at once.
+	membershipOrder = []Name{Join, Drain, Wipe, Rollback}
 )
 
 // MovePoints are the controller's crash points that every move of a leading

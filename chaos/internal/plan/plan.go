@@ -15,9 +15,11 @@ const (
 	// of overlapping faults. The last storm ends with the run.
 	longestRound = 6 * time.Second
 	crashEvery   = 8 * time.Second
-	// Join, drain and wipe come once in a cycle, if the run is long enough to finish them.
+	// Join, drain, wipe and rollback come once in a cycle, if the run is long enough to finish them.
 	membershipCycle = time.Minute
 	shortestCycle   = 20 * time.Second
+	// A peer that crashes may forget the last second of what it knew of a node's disk.
+	youngestCopy = 1500 * time.Millisecond
 	// Moving a replica needs a node beside the three that have one.
 	nodesForMoves = 4
 )
@@ -117,7 +119,11 @@ func (p planner) storms() (process, network []Fault) {
 	}
 	for i, name := range deal(p.random, p.wanted(networkDeck), rounds) {
 		at := time.Duration(i)*round + p.between(round*45/100, round*55/100)
-		network = append(network, Fault{Name: name, At: at, For: p.between(round*3/10, round*45/100), Seed: p.random.Uint64()})
+		length := p.between(round*3/10, round*45/100)
+		if name == ClockJumpMajority {
+			length = min(round*45/100, BriefJump)
+		}
+		network = append(network, Fault{Name: name, At: at, For: length, Seed: p.random.Uint64()})
 	}
 	return process, network
 }
@@ -157,8 +163,12 @@ func (p planner) membership() []Fault {
 	var track []Fault
 	for c := range cycles {
 		for i, name := range order {
-			at := time.Duration(c)*cycle + time.Duration(i)*cycle/4 + p.between(cycle/20, cycle/5)
-			track = append(track, Fault{Name: name, At: at, Seed: p.random.Uint64()})
+			at := time.Duration(c)*cycle + time.Duration(i)*cycle/5 + p.between(cycle/20, cycle/6)
+			fault := Fault{Name: name, At: at, Seed: p.random.Uint64()}
+			if name == Rollback {
+				fault.For = p.between(youngestCopy, cycle/10)
+			}
+			track = append(track, fault)
 		}
 	}
 	return track

@@ -179,13 +179,18 @@ func (m *Machines) Terminate(i int) error {
 
 // Wipe implements run.Machines.
 func (m *Machines) Wipe(i int) error {
+	return m.changeDisk(i, "disk wiped", os.RemoveAll)
+}
+
+// changeDisk kills a node, and calls change with its data directory before it can start again.
+func (m *Machines) changeDisk(i int, note string, change func(dir string) error) error {
 	for {
 		m.Kill(i)
 		m.mu.Lock()
 		if m.machines[i].process == nil { // or else it was restarted meanwhile
 			defer m.mu.Unlock()
-			m.machines[i].note("disk wiped")
-			return os.RemoveAll(m.dataDir(i))
+			m.machines[i].note("%s", note)
+			return change(m.dataDir(i))
 		}
 		m.mu.Unlock()
 	}

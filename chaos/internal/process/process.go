@@ -89,6 +89,8 @@ func (m *Machines) follow(i int, p *process, reports io.Reader) {
 			m.spring(i)
 		}
 		machine.orders.CrashAt = ""
+	case state.ExitCode() == faultpipe.StartOverExitCode: // the run judges whether it had a reason
+		machine.note("exited in order to start over")
 	case status.Signaled() && slices.Contains(p.signals, os.Signal(status.Signal())):
 	case state.Success() && slices.Contains(p.signals, os.Signal(syscall.SIGTERM)):
 	default:

@@ -117,6 +117,8 @@ func (r *runner) atRest(ctx context.Context) error {
 	for _, machine := range r.fleet.inService() {
 		if v.node(machine) == 0 {
 			obstacles = append(obstacles, Name(machine)+" has not joined")
+		} else if r.disks.isLost(v.node(machine)) {
+			obstacles = append(obstacles, fmt.Sprintf("%s has not rejoined under a new id since node %d lost its disk", Name(machine), v.node(machine)))
 		}
 	}
 	for _, node := range v.status.GetNodes() {

@@ -30,11 +30,14 @@ type Machines interface {
 	Exits() []Exit
 }
 
-// Processes are Machines that can also be paused and given a wrong clock.
+// Processes are Machines that can also be paused, given a wrong clock and rolled back.
 type Processes interface {
 	// Pause reports false if the machine is not running.
 	Pause(i int) (resume func(), ok bool)
 	SetClock(i int, offset time.Duration)
+	// CopyDisk copies a node's data directory as it is at one moment, as the snapshot of a
+	// virtual machine does. Calling putBack kills the node and gives it the copy instead.
+	CopyDisk(i int) (putBack func() error, err error)
 }
 
 // Disks are Machines whose disks can fail.

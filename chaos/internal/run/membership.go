@@ -51,20 +51,26 @@ func (s *strike) drain(ctx context.Context) error {
 	return s.dismiss(ctx, node)
 }
 
-// wipe waits until the cluster is healthy, because the promise holds only while a
+// healthyView comes before every loss of a disk, because the promise holds only while a
 // majority of every partition's replicas survives.
-func (s *strike) wipe(ctx context.Context) error {
+func (s *strike) healthyView(ctx context.Context) (view, error) {
 	seen, err := s.watcher.look(ctx)
+	if err == nil && !seen.status.GetHealthy() {
+		err = fmt.Errorf("the cluster was never healthy enough: %s", strings.Join(seen.status.GetProblems(), "; "))
+	}
+	return seen, err
+}
+
+func (s *strike) wipe(ctx context.Context) error {
+	seen, err := s.healthyView(ctx)
 	if err != nil {
 		return err
-	}
-	if !seen.status.GetHealthy() {
-		return fmt.Errorf("the cluster was never healthy enough: %s", strings.Join(seen.status.GetProblems(), "; "))
 	}
 	v, err := s.anyRole()
 	if err != nil {
 		return err
 	}
+	s.disks.lose(seen.node(v.machine))
 	if err := s.Machines.Wipe(v.machine); err != nil {
 		return err
 	}

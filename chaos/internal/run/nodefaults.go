@@ -95,7 +95,9 @@ func (s *strike) pause(ctx context.Context) error {
 	return nil
 }
 
-// jumpClock is for one node at a time, since nodes go by the median of their clocks.
+// clockJumps are all far beyond what the check of expiry allows.
+var clockJumps = []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour, 365 * 24 * time.Hour}
+
 func (s *strike) jumpClock(ctx context.Context) error {
 	processes, ok := s.Machines.(Processes)
 	if !ok {
@@ -105,12 +107,36 @@ func (s *strike) jumpClock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	offset := pick(s.random, []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour})
+	offset := pick(s.random, clockJumps)
 	offset = pick(s.random, []time.Duration{offset, -offset})
 	processes.SetClock(v.machine, offset)
 	defer processes.SetClock(v.machine, 0)
 	s.fired("%s, by %s", v, offset)
 	pace.Sleep(ctx, s.For)
+	return nil
+}
+
+// jumpMostClocks moves a majority of the clocks, or all of them, forward together.
+func (s *strike) jumpMostClocks(ctx context.Context) error {
+	processes, ok := s.Machines.(Processes)
+	if !ok {
+		return errNoProcesses
+	}
+	machines := s.fleet.inService()
+	s.random.Shuffle(len(machines), func(i, j int) { machines[i], machines[j] = machines[j], machines[i] })
+	jumping := machines[:pick(s.random, []int{len(machines)/2 + 1, len(machines)})]
+	if !slices.ContainsFunc(jumping, s.Machines.Running) {
+		return errors.New("none of the nodes is running")
+	}
+	offset := pick(s.random, clockJumps)
+	for _, machine := range jumping {
+		processes.SetClock(machine, offset)
+	}
+	s.fired("%d of %d nodes, by %s", len(jumping), len(machines), offset)
+	pace.Sleep(ctx, s.For)
+	for _, machine := range jumping {
+		processes.SetClock(machine, 0)
+	}
 	return nil
 }
 

@@ -59,6 +59,7 @@ type runner struct {
 	fleet   *fleet
 	console *console
 	watcher *watcher
+	disks   *disks
 	traffic *traffic.Traffic
 
 	mu     sync.Mutex
@@ -70,10 +71,10 @@ type runner struct {
 // Run returns an error if it could not get as far as the first fault. If ctx ends
 // after that, it returns the record so far.
 func Run(ctx context.Context, config Config) (*history.Record, error) {
-	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network)}
+	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network), disks: newDisks()}
 	r.console = newConsole(r.fleet, config.Network)
 	defer r.console.close()
-	r.watcher = newWatcher(r.fleet, r.console)
+	r.watcher = newWatcher(r.fleet, r.console, r.disks)
 	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
 	stopTending := background(ctx, r.fleet.tend)
@@ -97,7 +98,7 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 
 	r.record.Calls, r.record.Actions = r.traffic.Calls(), r.watcher.actions()
 	r.record.Events = r.watcher.timeline()
-	for _, exit := range r.Machines.Exits() {
+	for _, exit := range slices.Concat(r.Machines.Exits(), r.disks.abandoned()) {
 		r.record.Exits = append(r.record.Exits, history.Exit{At: exit.At.Sub(r.began), Node: Name(exit.Machine), Detail: exit.Detail})
 	}
 	slices.SortFunc(r.record.Faults, func(a, b history.Fault) int { return int(a.Planned.Milliseconds() - b.Planned.Milliseconds()) })

@@ -23,6 +23,7 @@ const lookLimit = time.Second
 type watcher struct {
 	fleet   *fleet
 	console *console
+	disks   *disks
 
 	mu       sync.Mutex
 	latest   view
@@ -36,8 +37,8 @@ type life struct {
 	startedUnixNano int64
 }
 
-func newWatcher(fleet *fleet, console *console) *watcher {
-	return &watcher{fleet: fleet, console: console, counters: map[life]*pb.NodeCounters{}}
+func newWatcher(fleet *fleet, console *console, disks *disks) *watcher {
+	return &watcher{fleet: fleet, console: console, disks: disks, counters: map[life]*pb.NodeCounters{}}
 }
 
 func (w *watcher) watch(ctx context.Context) {
@@ -70,6 +71,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 		return view{}, err
 	}
 	v.addresses = w.fleet.machines.Addresses()
+	w.disks.see(v)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.latest = v
