@@ -15,11 +15,13 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/settings"
 	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const callBackTimeout = 2 * time.Second
+// callBackTimeout has to cover making a new connection, DNS included.
+const callBackTimeout = wire.ConnectTimeout
 
 // admit gives a node its id. It calls the node back first: a member that others
 // cannot reach is of no use, and only the node that really has an address may

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -74,13 +75,11 @@ func (m membership) Found(ctx context.Context, _ *peerpb.FoundRequest) (*pb.Init
 
 // rollCall returns the nodes at the --join addresses, if none has a cluster.
 func (n *Node) rollCall(ctx context.Context) ([]*peerpb.IdentifyResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
-	defer cancel()
 	nodes := make([]*peerpb.IdentifyResponse, len(n.config.Join))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, address := range n.config.Join {
 		group.Go(func() (err error) {
-			nodes[i], err = n.identify(ctx, address, grpc.WaitForReady(true))
+			nodes[i], err = n.awaitIdentity(ctx, address)
 			if err != nil {
 				return status.Errorf(codes.FailedPrecondition, "%s does not answer (%s); init needs every --join address up, to be sure that none has a cluster",
 					address, status.Convert(err).Message())
@@ -95,6 +94,24 @@ func (n *Node) rollCall(ctx context.Context) ([]*peerpb.IdentifyResponse, error)
 		return nil, err
 	}
 	return nodes, n.checkFounders(nodes)
+}
+
+// awaitIdentity asks who listens at an address. The time for that begins once a first attempt to
+// connect has ended, since DNS alone may take longer.
+func (n *Node) awaitIdentity(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
+	conn, err := n.dial(address)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	wait := wire.ConnectTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)-rollCallTimeout-time.Second) // the caller must still learn who is missing
+	}
+	stillConnecting(ctx, conn, wait)
+	ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
+	defer cancel()
+	return peerpb.NewMembershipClient(conn).Identify(ctx, new(peerpb.IdentifyRequest), grpc.WaitForReady(true))
 }
 
 // checkFounders refuses an init whose nodes could not form a cluster together.

@@ -7,16 +7,22 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 const (
 	joinInterval = 100 * time.Millisecond
-	joinTimeout  = 5 * time.Second
+	// A node that is asked calls back, which may take as long as any new connection.
+	joinTimeout = wire.ConnectTimeout + 5*time.Second
+	// connectWait is how long an address that is still being connected to holds up the next.
+	connectWait = 2 * time.Second
 	// A node that cannot join says so after the first of these, and then at the other interval.
 	firstComplaint, laterComplaints = 2 * time.Second, 30 * time.Second
 )
@@ -24,7 +30,7 @@ const (
 // join asks each --join address in turn, until the node is a member one way or
 // another.
 func (n *Node) join() {
-	var doors []peerpb.MembershipClient
+	var doors []*grpc.ClientConn
 	for _, address := range n.config.Join {
 		conn, err := n.dial(address)
 		if err != nil {
@@ -32,7 +38,7 @@ func (n *Node) join() {
 			return
 		}
 		defer func() { _ = conn.Close() }()
-		doors = append(doors, peerpb.NewMembershipClient(conn))
+		doors = append(doors, conn)
 	}
 	complainAt := time.Now().Add(firstComplaint)
 	for n.ID() == 0 {
@@ -55,10 +61,13 @@ func (n *Node) join() {
 }
 
 // knock returns an error if it is worth trying again.
-func (n *Node) knock(door peerpb.MembershipClient) error {
+func (n *Node) knock(door *grpc.ClientConn) error {
+	if stillConnecting(n.serving, door, connectWait) {
+		return errors.New("it has not answered yet")
+	}
 	ctx, cancel := context.WithTimeout(n.serving, joinTimeout)
 	defer cancel()
-	admitted, err := door.Join(ctx, n.joinRequest())
+	admitted, err := peerpb.NewMembershipClient(door).Join(ctx, n.joinRequest())
 	if err != nil {
 		return n.joinRefused(err)
 	}
@@ -68,6 +77,22 @@ func (n *Node) knock(door peerpb.MembershipClient) error {
 		n.enroll(keyspace.ClusterID(admitted.GetClusterId()), keyspace.NodeID(admitted.GetNode()), admitted.GetState(), false)
 	}
 	return nil
+}
+
+// stillConnecting waits a while for a connection to be made or to fail, and reports whether it has done neither.
+func stillConnecting(ctx context.Context, conn *grpc.ClientConn, wait time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		conn.Connect()
+		state := conn.GetState()
+		if state != connectivity.Idle && state != connectivity.Connecting {
+			return false
+		}
+		if !conn.WaitForStateChange(ctx, state) {
+			return true
+		}
+	}
 }
 
 func (n *Node) joinRequest() *peerpb.JoinRequest {
