@@ -95,10 +95,10 @@ func (b *backlog) check() {
 	account := b.pool.account
 	switch {
 	case b.unsent == 0 || b.state == receiving || b.state == finished:
-		account.give(requestBytes, b.windowBytes)
+		account.give(streamedBytes, b.windowBytes)
 		b.windowBytes = 0
 	case b.moved || b.windowBytes > 0:
-	case account.take(requestBytes, wire.StreamWindowBytes):
+	case account.take(streamedBytes, wire.StreamWindowBytes):
 		b.windowBytes = wire.StreamWindowBytes
 	default:
 		account.hangUp()

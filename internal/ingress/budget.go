@@ -33,7 +33,10 @@ type resource int
 
 const (
 	calls resource = iota
+	// The requests of streams are counted apart from other calls'. Those can wait long for a
+	// partition, and a stream that finds no room has to be ended with all that is under way on it.
 	requestBytes
+	streamedBytes
 	replyBytes
 	resources
 )
@@ -86,9 +89,10 @@ func newBudgets(memoryBytes int64) *budgets {
 
 func newBudget(maxCalls, maxRequestBytes, maxReplyBytes int64) *budget {
 	return &budget{sweeps: rate.NewLimiter(rate.Every(sweepInterval), 1), accounts: map[*account]struct{}{}, meters: [resources]meter{
-		calls:        {limit: maxCalls},
-		requestBytes: {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
-		replyBytes:   {limit: maxReplyBytes, reserve: maxReplyBytes / 4},
+		calls:         {limit: maxCalls},
+		requestBytes:  {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
+		streamedBytes: {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
+		replyBytes:    {limit: maxReplyBytes, reserve: maxReplyBytes / 4},
 	}}
 }
 

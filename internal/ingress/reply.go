@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"runtime"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -55,9 +56,28 @@ func (p replyPool) Put(buffer *[]byte) {
 	}
 }
 
+// lease is the pool of one reply. If a call is cancelled just as its reply is queued, gRPC drops
+// the buffer without putting it back. The garbage collector then does that.
+type lease struct {
+	pool    mem.BufferPool
+	cleanup runtime.Cleanup
+}
+
+func (l *lease) Get(size int) *[]byte {
+	buffer := l.pool.Get(size)
+	l.cleanup = runtime.AddCleanup(l, l.pool.Put, buffer)
+	return buffer
+}
+
+func (l *lease) Put(buffer *[]byte) {
+	l.cleanup.Stop()
+	l.pool.Put(buffer)
+	runtime.KeepAlive(l) // or the cleanup could be queued before it is stopped
+}
+
 // encode encodes a reply of a known size, for which bufferBytes have been taken.
 func encode(pool mem.BufferPool, reply any, size int) (wire.Encoded, error) {
-	encoded, err := wire.Encode(reply, size, pool)
+	encoded, err := wire.Encode(reply, size, &lease{pool: pool})
 	if err != nil {
 		return encoded, status.Errorf(codes.Internal, "the reply could not be encoded: %v", err)
 	}

@@ -40,15 +40,21 @@ type body interface {
 type reader struct {
 	method  *method
 	account *account
-	ahead   *readAhead
-	body    body
+	// resource is what the requests count against.
+	resource resource
+	ahead    *readAhead
+	body     body
 	// header is a byte that says whether the message is compressed, and then its size.
 	header [5]byte
 }
 
 func newReader(ctx context.Context, m *method) reader {
 	c := connectionOf(ctx)
-	return reader{method: m, account: c.accounts[m.class], ahead: c.ahead, body: grpc.ServerTransportStreamFromContext(ctx).(body)}
+	r := reader{method: m, account: c.accounts[m.class], resource: requestBytes, ahead: c.ahead, body: grpc.ServerTransportStreamFromContext(ctx).(body)}
+	if m.manyRequests {
+		r.resource = streamedBytes
+	}
+	return r
 }
 
 // only reads the request of a call that has just one. Like next, it returns the bytes to give back.
@@ -85,7 +91,7 @@ func (r *reader) next(request any) (heldBytes int64, err error) {
 		return 0, r.tooLarge(size)
 	case r.account.overdrawn():
 		return 0, errNoReplyRoom
-	case !r.account.take(requestBytes, size):
+	case !r.account.take(r.resource, size):
 		return 0, errNoRequestRoom
 	}
 	heldBytes = size
@@ -106,8 +112,8 @@ func (r *reader) next(request any) (heldBytes int64, err error) {
 			return err
 		}
 		// The cap lets the largest request in beside others.
-		decodedBytes := min(int64(elements)*elementBytes, r.account.budget.meters[requestBytes].limit/2)
-		if !r.account.take(requestBytes, decodedBytes) {
+		decodedBytes := min(int64(elements)*elementBytes, r.account.budget.meters[r.resource].limit/2)
+		if !r.account.take(r.resource, decodedBytes) {
 			return errNoRequestRoom
 		}
 		heldBytes += decodedBytes

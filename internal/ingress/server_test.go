@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -127,7 +128,9 @@ func (r *rig) await(what string, holds func() bool) {
 
 func (r *rig) awaitNothingHeld() {
 	r.t.Helper()
-	r.await("nothing is held", func() bool { return r.used(calls) == 0 && r.used(requestBytes) == 0 && r.used(replyBytes) == 0 })
+	r.await("nothing is held", func() bool {
+		return r.used(calls) == 0 && r.used(requestBytes)+r.used(streamedBytes) == 0 && r.used(replyBytes) == 0
+	})
 }
 
 func wantStatus(t *testing.T, err error, code codes.Code, text string) {
@@ -261,7 +264,7 @@ func TestStreamsThatSendAndNeverReadAreClosedOnceThereIsNoRoom(t *testing.T) {
 		return stream
 	}
 	flood()
-	r.await("the first stream's window is counted", func() bool { return r.used(requestBytes) == 4<<20 })
+	r.await("the first stream's window is counted", func() bool { return r.used(streamedBytes) == 4<<20 })
 	second, err := flood(), error(nil)
 	r.await("the second stream is closed", func() bool { return len(r.data.open()) == 1 })
 	for err == nil {
@@ -328,4 +331,32 @@ func TestAConnectionIsNotReadFarAheadOfABusyHandler(t *testing.T) {
 			t.Errorf("only %d bytes were read once the handler asked for more", read.Len())
 		}
 	})
+}
+
+// gRPC drops a reply without freeing it if its call is cancelled just as the reply is queued.
+func TestAReplyThatIsDroppedGivesItsBytesBack(t *testing.T) {
+	r := startRig(t, testMemoryBytes)
+	a := newAccount(r.data, func() {})
+	if _, err := forceReply(a, replyPool{a}, &pb.GetResponse{Value: make([]byte, 20*kib)}); err != nil || r.used(replyBytes) == 0 {
+		t.Fatalf("the reply holds %d bytes (%v)", r.used(replyBytes), err)
+	}
+	r.await("the bytes are given back", func() bool { runtime.GC(); return r.used(replyBytes) == 0 })
+}
+
+func TestPutsThatAreStuckLeaveRoomForStreams(t *testing.T) {
+	r := startRig(t, testMemoryBytes)
+	for range 3 {
+		r.begin(r.connect(), pb.KV_Put_FullMethodName, &pb.PutRequest{Value: make([]byte, 330*kib)})
+	}
+	r.await("three puts are held", func() bool { return r.used(requestBytes) > 990*kib })
+	stream, err := pb.NewRoutingClient(r.connect()).Stream(t.Context())
+	if err == nil {
+		err = stream.Send(&pb.StreamRequest{Ops: []*pb.Op{{Value: make([]byte, 100*kib)}}})
+	}
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if err != nil {
+		t.Error(err)
+	}
 }

@@ -74,7 +74,7 @@ func (s *stream) hold(bytes int64, state handlerState) {
 		bytes, s.heldBytes, state = bytes+s.heldBytes, 0, stopped
 	}
 	s.backlog.setState(state)
-	s.reader.account.give(requestBytes, bytes)
+	s.reader.account.give(s.reader.resource, bytes)
 }
 
 func (s *stream) RecvMsg(request any) error {
