@@ -52,8 +52,9 @@ type tenantGrowth struct {
 type measuredRecord struct {
 	bytes   int64
 	version uint64
-	// live is cleared once the entry has a write that deletes the record.
-	live bool
+	live    bool
+	// written is set once the entry has a write to the record, and deleted once it has a delete.
+	written, deleted bool
 }
 
 // newGrowthMeter returns nil if no tenant has a storage limit.
@@ -117,6 +118,11 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 		g.records[q.at.Address] = m.readRecord(q.at.Address)
 	}
 	old := g.records[q.at.Address]
+	defer func() {
+		if refusal == nil && !waits {
+			old.written, old.deleted = true, old.deleted || q.op.Kind == pb.Kind_KIND_DELETE
+		}
+	}()
 	bytes := addedBytes(q.op, old)
 	if q.op.RequestId != "" {
 		row := storage.Request{Address: q.at.Address, ID: q.op.RequestId}
@@ -125,8 +131,7 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 		}
 		bytes += requestBytes(row)
 	}
-	if q.op.Kind == pb.Kind_KIND_DELETE && old.live && (q.op.IfVersion == nil || *q.op.IfVersion == old.version) {
-		old.live = false
+	if q.op.Kind == pb.Kind_KIND_DELETE && old.live && !old.written && (q.op.IfVersion == nil || *q.op.IfVersion == old.version) {
 		return nil, false // this is the tenant's way out
 	}
 	if bytes == 0 || q.op.Restored {
@@ -142,11 +147,15 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 
 // addedBytes returns the most that a write can add to a record.
 func addedBytes(op *pb.Op, old *measuredRecord) int64 {
+	replacedBytes := old.bytes
+	if old.deleted { // the delete may have spent that room on its request id
+		replacedBytes = 0
+	}
 	switch {
 	case op.Kind == pb.Kind_KIND_PUT:
-		return max(0, int64(len(op.Key)+len(op.Value))-old.bytes)
+		return max(0, int64(len(op.Key)+len(op.Value))-replacedBytes)
 	case wire.AddsData(op):
-		return max(0, int64(len(op.Key)+counterBytes)-old.bytes)
+		return max(0, int64(len(op.Key)+counterBytes)-replacedBytes)
 	}
 	return 0
 }
