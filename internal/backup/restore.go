@@ -171,6 +171,10 @@ func (r *restore) finish(ctx context.Context) error {
 	if err := r.loader.drain(); err != nil {
 		return err
 	}
+	// The versions come first, because raising them writes to keys and has to avoid salted ones.
+	if err := r.raiseVersions(ctx, r.loader.versionFloor); err != nil {
+		return err
+	}
 	r.notes = append(r.notes, r.loader.saltAgain(ctx)...)
-	return r.raiseVersions(ctx, r.loader.versionFloor)
+	return nil
 }

@@ -205,3 +205,40 @@ func TestRestoresOfARestoredClusterShareNoVersions(t *testing.T) {
 		highest = slices.Max(versions)
 	}
 }
+
+func TestARestoreKeepsTheSaltOfACounterThatBeginsAPartition(t *testing.T) {
+	t.Parallel()
+	source, c := start(t, 1), start(t, 1)
+	source.add("shop", "count", 1)
+	source.must(source.salt(t.Context(), "shop", "count"))
+	file, err := source.download("")
+	source.must(err)
+
+	c.Split("other", "count")
+	c.Split("shop", "a")
+	c.Split("shop", "count")
+	for _, key := range []string{"count", "count\x00"} {
+		c.add("other", key, 1)
+		c.must(c.salt(t.Context(), "other", key))
+	}
+	notes, err := c.restore(bytes.NewReader(file), "", false)
+	if c.must(err); len(notes) > 0 {
+		t.Errorf("notes: %q", notes)
+	}
+	if version := c.put("other", "new", "v"); version < 1e12 {
+		t.Errorf("the counters' partition gives the version %d", version)
+	}
+	salted := 0
+	parts, err := testcluster.Collect(c.Admin().Backup(t.Context(), new(pb.BackupRequest)))
+	c.must(err)
+	for _, part := range parts {
+		for _, record := range part.GetRecords().GetRecords() {
+			if record.GetStripes() > 0 {
+				salted++
+			}
+		}
+	}
+	if salted != 3 {
+		t.Errorf("%d of 3 counters are salted", salted)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -113,20 +114,35 @@ func (r *restore) raiseOwner(ctx context.Context, at keyspace.Address, floor uin
 		if span := owner.Spans.Find(keyspace.Position{Address: at}); span != nil { // its keys are in other lanes
 			return span.End, nil
 		}
-		// No key is at this version, so all that the delete does is to carry the floor.
-		tenant, lane, key := at.Decode()
-		r.Router.DoAt(ctx, &pb.Op{
-			Kind: pb.Kind_KIND_DELETE, Tenant: string(tenant), Lane: uint32(lane), Key: key,
-			IfVersion: new(uint64(math.MaxUint64)), VersionFloor: floor, Counted: true,
-		})
 		state := r.inspect(ctx, owner)
-		if owned := keyspace.DescriptorFrom(state.GetPartition()).Range; owned.Contains(at) && state.GetVersion() >= floor {
-			return owned.End, nil
+		if owned := keyspace.DescriptorFrom(state.GetPartition()).Range; owned.Contains(at) {
+			if state.GetVersion() >= floor {
+				return owned.End, nil
+			}
+			if isSalted(state, at) { // a delete would unsalt it, even one that fails
+				return at.Next(), nil
+			}
+			if r.sendFloor(ctx, at, floor); r.inspect(ctx, owner).GetVersion() >= floor {
+				continue
+			}
 		}
 		if r.Router.Refresh(); !pace.Sleep(ctx, raiseInterval) {
 			return "", errors.New("its partition does not answer")
 		}
 	}
+}
+
+func isSalted(state *peerpb.ReplicaState, at keyspace.Address) bool {
+	return slices.ContainsFunc(state.GetSalts(), func(salt *peerpb.SaltRecord) bool { return keyspace.Address(salt.GetAddress()) == at })
+}
+
+// sendFloor sends a delete at a version that no key has, so all that it does is to carry the floor.
+func (r *restore) sendFloor(ctx context.Context, at keyspace.Address, floor uint64) {
+	tenant, lane, key := at.Decode()
+	r.Router.DoAt(ctx, &pb.Op{
+		Kind: pb.Kind_KIND_DELETE, Tenant: string(tenant), Lane: uint32(lane), Key: key,
+		IfVersion: new(uint64(math.MaxUint64)), VersionFloor: floor, Counted: true,
+	})
 }
 
 // inspect returns the state of a partition's leader, or nil if that is not to be had.
