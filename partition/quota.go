@@ -138,7 +138,10 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 		return nil, false
 	}
 	replica := m.replica
-	refusal, waits = account.Reserve(quota.Write{MaxBytes: bytes, OnlyRequestID: !wire.AddsData(q.op), Retry: func() { replica.Submit(q.op, q.at, q.done) }})
+	refusal, waits = account.Reserve(quota.Write{
+		MaxBytes: bytes, WeightBytes: int64(wire.Weight(q.op)), OnlyRequestID: !wire.AddsData(q.op),
+		Retry: func() { replica.Submit(q.op, q.at, q.done) },
+	})
 	if refusal == nil && !waits {
 		g.reservedBytes += bytes
 	}
@@ -195,7 +198,7 @@ func (m *growthMeter) settle() {
 				grown -= requestBytes(row)
 			}
 		}
-		// A round that sees the account's growth must find it in the tally too.
+		// A round that begins after the account has grown must find that growth in the tally.
 		m.replica.tallies.add(account, grown)
 		account.Settle(g.reservedBytes, grown)
 	}

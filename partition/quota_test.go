@@ -25,7 +25,7 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 	}
 	for name, entry := range map[string][]*pb.Op{"the key is put back": {remove, put}, "the delete fails": {put, removeIf}} {
 		// These quotas make no rounds, so a write that needs room waits.
-		quotas := quota.New(quota.Config{})
+		quotas := quota.New(quota.Config{WaitingBytes: 1 << 20})
 		quotas.Set(map[keyspace.Tenant]quota.Limit{"t": {Bytes: 1}})
 		meter := &growthMeter{replica: replica, quotas: quotas}
 		for i, op := range entry {

@@ -34,7 +34,7 @@ type tally struct {
 	counted bool
 }
 
-// Stored returns what a tenant has in the partitions that the host leads. It leaves out those
+// Stored returns what a tenant has in the partitions that the host leads. It marks those
 // that it has yet to count, and begins to count them.
 func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
 	homes := keyspace.HomesOf(account.Tenant())
@@ -44,14 +44,19 @@ func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
 		if within.Empty() {
 			continue
 		}
-		if term, leading := r.leadingTerm(); !leading || state.AppliedTerm != term {
+		term, leading := r.leadingTerm()
+		if !leading {
+			continue
+		}
+		stored := &peerpb.StoredRange{Start: []byte(within.Start), End: []byte(within.End), Counting: true}
+		if ranges = append(ranges, stored); state.AppliedTerm != term {
 			continue
 		}
 		t, isNew := r.tallies.get(state, account)
 		if isNew {
 			h.spawn(func() { r.countTally(t, within) })
 		} else if bytes, counted := r.tallies.read(t); counted {
-			ranges = append(ranges, &peerpb.StoredRange{Start: []byte(within.Start), End: []byte(within.End), Bytes: bytes})
+			stored.Bytes, stored.Counting = bytes, false
 		}
 	}
 	return ranges

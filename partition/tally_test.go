@@ -27,7 +27,7 @@ func TestTheTallyOfALimitedTenantAgreesWithACount(t *testing.T) {
 	l := startLab(t, 1)
 	l.put("before", "the limit")
 	n := l.leader("k")
-	quotas := quota.New(quota.Config{Node: 1, Peers: noPeers{}, Stored: n.Stored})
+	quotas := quota.New(quota.Config{Node: 1, Peers: noPeers{}, Stored: n.Stored, WaitingBytes: 1 << 20})
 	quotas.Set(map[keyspace.Tenant]quota.Limit{"t": {Bytes: 1 << 30}})
 	n.SetQuotas(quotas)
 	var running sync.WaitGroup

@@ -105,7 +105,7 @@ func New(config Config) *Admitter {
 	a.throttles.Store(new([]*throttle))
 	a.window.Store(int64(narrowestWindow))
 	a.stalls.init()
-	a.quotas = quota.New(quota.Config{Node: config.Node, Peers: config.Peers, Stored: config.Stored})
+	a.quotas = quota.New(quota.Config{Node: config.Node, Peers: config.Peers, Stored: config.Stored, WaitingBytes: config.QueueBytes})
 	a.workers.Go(func() { a.quotas.Run(a.ctx) })
 	a.workers.Go(a.pump)
 	a.workers.Go(a.drawLoop)

@@ -88,6 +88,7 @@ func Start(config Config) *Agent {
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.state.Store(config.State)
 	a.apply(config.State)
+	config.Gateway.Admitter().Quotas().SetCensus(a.censusOf)
 	a.workers.Go((&reporter{agent: a}).run)
 	a.workers.Go(a.supervise)
 	a.workers.Go(a.keepUsage)

@@ -208,3 +208,12 @@ func (c *Controller) storageEvent(limit *pb.Limit) *pb.Event {
 	return aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("It stores %s, and limit %d allows %s. %s",
 		humanize.IBytes(c.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome))
 }
+
+// censusOf is a quota.Census. It knows nothing unless this node runs the controller.
+func (a *Agent) censusOf(tenant keyspace.Tenant) (sizeBytes int64, known bool) {
+	c := a.Controller()
+	if c == nil || !c.books.counted() {
+		return 0, false
+	}
+	return c.books.sizeOf(tenant).Bytes, true
+}

@@ -260,12 +260,10 @@ func (x *DrawResponse) GetStorage() []*StorageReport {
 type StorageReport struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// A partition that has not been counted yet is left out.
-	Ranges []*StoredRange `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
-	// What the writes that the node led have added, less what they freed. It starts
-	// from 0 with each new account, as after a restart.
-	GrownBytes    int64  `protobuf:"zigzag64,3,opt,name=grown_bytes,json=grownBytes,proto3" json:"grown_bytes,omitempty"`
-	Account       uint64 `protobuf:"fixed64,4,opt,name=account,proto3" json:"account,omitempty"`
+	Ranges []*StoredRange         `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	// The tenant's size in the whole cluster, by the controller's last count. Only the
+	// controller's node sets it, and only if that count covers every partition.
+	CensusBytes   *int64 `protobuf:"varint,3,opt,name=census_bytes,json=censusBytes,proto3,oneof" json:"census_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -314,25 +312,20 @@ func (x *StorageReport) GetRanges() []*StoredRange {
 	return nil
 }
 
-func (x *StorageReport) GetGrownBytes() int64 {
-	if x != nil {
-		return x.GrownBytes
-	}
-	return 0
-}
-
-func (x *StorageReport) GetAccount() uint64 {
-	if x != nil {
-		return x.Account
+func (x *StorageReport) GetCensusBytes() int64 {
+	if x != nil && x.CensusBytes != nil {
+		return *x.CensusBytes
 	}
 	return 0
 }
 
 type StoredRange struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Start         []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
-	End           []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
-	Bytes         int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Start []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	End   []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	Bytes int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The leader is still counting the range, so bytes is not set.
+	Counting      bool `protobuf:"varint,4,opt,name=counting,proto3" json:"counting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +379,13 @@ func (x *StoredRange) GetBytes() int64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *StoredRange) GetCounting() bool {
+	if x != nil {
+		return x.Counting
+	}
+	return false
 }
 
 type Share struct {
@@ -724,17 +724,17 @@ const file_heatsink_peer_v1_shares_proto_rawDesc = "" +
 	"\x06wanted\x18\x04 \x01(\x01R\x06wanted\"z\n" +
 	"\fDrawResponse\x12/\n" +
 	"\x06shares\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ShareR\x06shares\x129\n" +
-	"\astorage\x18\x02 \x03(\v2\x1f.heatsink.peer.v1.StorageReportR\astorage\"\x99\x01\n" +
+	"\astorage\x18\x02 \x03(\v2\x1f.heatsink.peer.v1.StorageReportR\astorage\"\x97\x01\n" +
 	"\rStorageReport\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x125\n" +
-	"\x06ranges\x18\x02 \x03(\v2\x1d.heatsink.peer.v1.StoredRangeR\x06ranges\x12\x1f\n" +
-	"\vgrown_bytes\x18\x03 \x01(\x12R\n" +
-	"grownBytes\x12\x18\n" +
-	"\aaccount\x18\x04 \x01(\x06R\aaccount\"K\n" +
+	"\x06ranges\x18\x02 \x03(\v2\x1d.heatsink.peer.v1.StoredRangeR\x06ranges\x12&\n" +
+	"\fcensus_bytes\x18\x03 \x01(\x03H\x00R\vcensusBytes\x88\x01\x01B\x0f\n" +
+	"\r_census_bytes\"g\n" +
 	"\vStoredRange\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"\x7f\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x1a\n" +
+	"\bcounting\x18\x04 \x01(\bR\bcounting\"\x7f\n" +
 	"\x05Share\x12\x18\n" +
 	"\aunknown\x18\x01 \x01(\bR\aunknown\x12\x18\n" +
 	"\agranted\x18\x02 \x01(\x01R\agranted\x12\x12\n" +
@@ -807,6 +807,7 @@ func file_heatsink_peer_v1_shares_proto_init() {
 	if File_heatsink_peer_v1_shares_proto != nil {
 		return
 	}
+	file_heatsink_peer_v1_shares_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -23,20 +22,19 @@ const (
 	countTimeout = 2 * time.Second
 	// maxWaiting bounds the writes of one tenant that wait for a round.
 	maxWaiting = 1 << 14
+	// One tenant's waiting writes may take one part in this many of Config.WaitingBytes.
+	waitingShare = 2
 )
 
 var (
 	tooManyWaiting = wire.Refusal(pb.Code_CODE_BUSY, "too many writes are waiting for the tenant's size to be counted")
+	stillCounting  = wire.Refusal(pb.Code_CODE_BUSY, "the tenant's size is still being counted")
 	limitGone      = wire.Refusal(pb.Code_CODE_BUSY, "the tenant's storage limit has just ended")
 )
-
-// accountID tells apart the accounts that one node has had for a tenant.
-type accountID uint64
 
 // Account is one node's side of a tenant's storage limit. It is safe for concurrent use.
 type Account struct {
 	tenant keyspace.Tenant
-	id     accountID
 	quotas *Quotas
 
 	mu    sync.Mutex
@@ -55,12 +53,18 @@ type Account struct {
 	// it stopped being exact.
 	trusted   bool
 	doubtedAt time.Time
-	// full is set if the last round found no room.
-	full bool
+	// full is set if the last round found no room, and stalled if there is none until a count ends.
+	full, stalled bool
+	// grownAtCount is grownAtRound as of the last round in which no leader was counting.
+	// sizeKnown says that the size was exact just before the counting began.
+	grownAtCount int64
+	sizeKnown    bool
 
 	// asking is set from when a round is wanted until it has ended.
 	asking  bool
 	waiting []func()
+	// waitingBytes is the weight of the writes that wait.
+	waitingBytes int64
 
 	// closed is set under mu.
 	closed atomic.Bool
@@ -70,6 +74,8 @@ type Account struct {
 type Write struct {
 	// MaxBytes is the most that it can add.
 	MaxBytes int64
+	// WeightBytes is the memory that it takes while it waits.
+	WeightBytes int64
 	// OnlyRequestID says that it adds no data, and only its request id has to be stored.
 	OnlyRequestID bool
 	// Retry is called if it has had to wait. It must not block.
@@ -86,7 +92,8 @@ func (a *Account) Closed() bool { return a.closed.Load() }
 func (a *Account) Reserve(w Write) (refusal *pb.Result, waits bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	full := a.full && a.grown >= a.grownAtRound && time.Since(a.roundAt) < fullTime
+	current := a.grown >= a.grownAtRound && time.Since(a.roundAt) < fullTime
+	full := a.full && current
 	switch {
 	case a.Closed():
 		return limitGone, false
@@ -98,14 +105,23 @@ func (a *Account) Reserve(w Write) (refusal *pb.Result, waits bool) {
 		a.reserved, a.graceSpent = a.reserved+w.MaxBytes, a.graceSpent+w.MaxBytes
 	case full:
 		return a.limit.Refusal, false
-	case len(a.waiting) >= maxWaiting:
+	case a.stalled && current:
+		return stillCounting, false
+	case !a.canWait():
 		return tooManyWaiting, false
 	default:
-		a.waiting = append(a.waiting, w.Retry)
+		a.waiting, a.waitingBytes = append(a.waiting, w.Retry), a.waitingBytes+w.WeightBytes
+		a.quotas.waitingBytes.Add(w.WeightBytes)
 		a.wantRound()
 		return nil, true
 	}
 	return nil, false
+}
+
+// canWait reports whether there is space for one more waiting write. It is called with mu held.
+func (a *Account) canWait() bool {
+	maxBytes := a.quotas.config.WaitingBytes
+	return len(a.waiting) < maxWaiting && a.waitingBytes < maxBytes/waitingShare && a.quotas.waitingBytes.Load() < maxBytes
 }
 
 // Settle gives back what was reserved for some changes, and counts what they did add or free.
@@ -122,7 +138,7 @@ func (a *Account) Settle(reservedBytes, grownBytes int64) {
 func (a *Account) HasRoom() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.size.exact && a.size.bytes < a.limit.Bytes && time.Since(a.roundAt) < 2*recheckInterval
+	return a.size.accuracy == exact && a.size.bytes < a.limit.Bytes && time.Since(a.roundAt) < 2*recheckInterval
 }
 
 func (a *Account) growth() int64 {
@@ -135,7 +151,7 @@ func (a *Account) setLimit(limit Limit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if limit.Bytes != a.limit.Bytes {
-		a.ceiling, a.full = a.grown, false
+		a.ceiling, a.full, a.stalled = a.grown, false, false
 	}
 	if limit.MarkedFull && !a.limit.MarkedFull { // the controller's news is newer than the last round
 		a.roundAt = time.Time{}
@@ -162,24 +178,48 @@ func (a *Account) wantRound() {
 
 // endRound gives the node a new allowance. That counts from before the round, since the
 // reports may lack what has been written during it.
-func (a *Account) endRound(grownBefore int64, reports map[keyspace.NodeID]*peerpb.StorageReport, nodes int) {
+func (a *Account) endRound(grownBefore int64, s survey) {
 	a.mu.Lock()
 	now := time.Now()
-	if a.size.exact || now.Sub(a.roundAt) > countTimeout {
+	wasExact, afterPause := a.size.accuracy == exact, now.Sub(a.roundAt) > countTimeout
+	if wasExact || afterPause {
 		a.doubtedAt = now
 	}
-	a.size.take(a.tenant, reports)
-	sure := a.size.exact || now.Sub(a.doubtedAt) >= countTimeout
+	if a.size.accuracy != counting {
+		a.grownAtCount = a.grownAtRound
+	}
+	a.sizeKnown = (wasExact || a.sizeKnown && a.size.accuracy != unmeasured) && !afterPause
+	a.size = a.size.next(a.tenant, s)
+
+	sure := a.size.accuracy == exact || now.Sub(a.doubtedAt) >= countTimeout
 	room := a.limit.Bytes - a.size.bytes
+	share := max(a.limit.Bytes/allowanceShare/int64(s.asked), minAllowanceBytes)
+	undecided := a.size.accuracy == counting && a.size.countedBytes < a.limit.Bytes
+	if undecided {
+		room = min(room, max(share, a.countingBudget(s))-(grownBefore-a.grownAtCount))
+	}
 	if a.trusted = a.trusted || sure; a.trusted {
-		a.allowance = min(room, max(a.limit.Bytes/allowanceShare/int64(nodes), minAllowanceBytes))
+		a.allowance = min(room, share)
 	}
 	if room > 0 && sure {
 		a.graceSpent = 0
 	}
 	a.grownAtRound, a.ceiling = grownBefore, grownBefore+a.allowance
-	a.full, a.roundAt, a.asking = room <= 0 && sure, now, false
+	a.full, a.stalled = room <= 0 && sure && !undecided, room <= 0 && sure && undecided
+	a.roundAt, a.asking = now, false
 	a.unlockAndRetry()
+}
+
+// countingBudget returns how much this node may add in all while partitions are being counted.
+// The nodes share half of the room that is known of, because that knowledge may be out of date.
+func (a *Account) countingBudget(s survey) int64 {
+	sizeBytes := a.size.bytes
+	if census := s.census(); census != nil {
+		sizeBytes = max(sizeBytes, *census)
+	} else if !a.sizeKnown {
+		return 0
+	}
+	return (a.limit.Bytes - sizeBytes) / 2 / int64(s.asked)
 }
 
 func (a *Account) close() {
@@ -190,7 +230,8 @@ func (a *Account) close() {
 
 func (a *Account) unlockAndRetry() {
 	waiting := a.waiting
-	a.waiting = nil
+	a.quotas.waitingBytes.Add(-a.waitingBytes)
+	a.waiting, a.waitingBytes = nil, 0
 	a.mu.Unlock()
 	for _, retry := range waiting {
 		retry()

@@ -1,57 +1,125 @@
 package quota
 
 import (
-	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// estimate is a tenant's size in the whole cluster. It is exact while the nodes' ranges cover
-// the tenant. When a partition has no leader, or is yet to be counted after a split, it is
-// the last size and what the nodes have added since.
+// survey is what one round has heard about one tenant.
+type survey struct {
+	reports []*peerpb.StorageReport
+	// These count nodes. One that answers without a report does not measure the tenant: it
+	// runs an older release, or has yet to hear of the limit.
+	asked, answered int
+}
+
+// census returns the controller's last count, or nil if no report has it.
+func (s survey) census() *int64 {
+	for _, report := range s.reports {
+		if report.CensusBytes != nil {
+			return report.CensusBytes
+		}
+	}
+	return nil
+}
+
+// accuracy says how far an estimate can be relied on.
+type accuracy int
+
+const (
+	// leaderless means that some range has no leader that answers. It has its last known size.
+	leaderless accuracy = iota
+	// counting means that a leader is still counting a range, which may have any size.
+	counting
+	// unmeasured means that some range may have a leader that never reports on it. Only the
+	// counted ranges are included, since what that leader removes would never be noticed.
+	unmeasured
+	// exact means that the counted ranges cover the tenant.
+	exact
+)
+
+// estimate is a tenant's size in the whole cluster.
 type estimate struct {
+	accuracy accuracy
+	// bytes is countedBytes and the last known sizes of the ranges that were not counted.
+	bytes, countedBytes int64
+	// parts add up to bytes.
+	parts []part
+}
+
+// part is what a tenant has in a range.
+type part struct {
+	keyspace.Range
 	bytes int64
-	exact bool
-	// grown is each node's last report of its growth.
-	grown map[keyspace.NodeID]growthReport
 }
 
-type growthReport struct {
-	account accountID
-	bytes   int64
-}
-
-// take replaces the estimate with that of a round.
-func (e *estimate) take(tenant keyspace.Tenant, reports map[keyspace.NodeID]*peerpb.StorageReport) {
-	if e.grown == nil {
-		e.grown = map[keyspace.NodeID]growthReport{}
-	}
-	var ranges []*peerpb.StoredRange
-	for node, report := range reports {
-		now := growthReport{accountID(report.GetAccount()), report.GetGrownBytes()}
-		if e.bytes += now.bytes; e.grown[node].account == now.account {
-			e.bytes -= e.grown[node].bytes
+// next returns the estimate after a round.
+func (e estimate) next(tenant keyspace.Tenant, s survey) estimate {
+	counted, anyCounting := countedParts(s.reports)
+	next := estimate{parts: counted, countedBytes: sum(counted)}
+	_, anyGap := part{Range: keyspace.HomesOf(tenant)}.outside(counted)
+	switch {
+	case !anyGap:
+		next.accuracy = exact
+	case len(s.reports) < s.answered:
+		next.accuracy = unmeasured
+	default:
+		if anyCounting {
+			next.accuracy = counting
 		}
-		e.grown[node], ranges = now, append(ranges, report.GetRanges()...)
-	}
-	counted, whole := sum(ranges, keyspace.HomesOf(tenant))
-	if e.exact = whole; whole || counted > e.bytes {
-		e.bytes = counted
-	}
-}
-
-// sum adds up ranges, and reports whether they cover all addresses. Of two that overlap, as
-// they may while a leader changes, it takes one.
-func sum(ranges []*peerpb.StoredRange, all keyspace.Range) (total int64, whole bool) {
-	slices.SortFunc(ranges, func(a, b *peerpb.StoredRange) int { return bytes.Compare(a.GetStart(), b.GetStart()) })
-	at, whole := all.Start, true
-	for _, r := range ranges {
-		start := keyspace.Address(r.GetStart())
-		if whole = whole && start == at; start >= at {
-			total, at = total+r.GetBytes(), keyspace.Address(r.GetEnd())
+		for _, old := range e.parts {
+			if rest, left := old.outside(counted); left {
+				next.parts = append(next.parts, rest)
+			}
 		}
 	}
-	return total, whole && at == all.End
+	next.bytes = sum(next.parts)
+	return next
+}
+
+// countedParts returns the counted ranges in order. Of two that overlap, as they may while a
+// leader changes, it takes one.
+func countedParts(reports []*peerpb.StorageReport) (counted []part, anyCounting bool) {
+	var all []part
+	for _, report := range reports {
+		for _, r := range report.GetRanges() {
+			if anyCounting = anyCounting || r.GetCounting(); !r.GetCounting() {
+				all = append(all, part{keyspace.Range{Start: keyspace.Address(r.GetStart()), End: keyspace.Address(r.GetEnd())}, r.GetBytes()})
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b part) int { return cmp.Compare(a.Start, b.Start) })
+	for _, p := range all {
+		if len(counted) == 0 || p.Start >= counted[len(counted)-1].End {
+			counted = append(counted, p)
+		}
+	}
+	return counted, anyCounting
+}
+
+// outside returns the first stretch of p that the ordered parts do not cover, if there is one.
+// That gets all the bytes that they do not account for.
+func (p part) outside(ordered []part) (rest part, left bool) {
+	rest = p
+	for _, other := range ordered {
+		if !other.Overlaps(p.Range) {
+			continue
+		}
+		if rest.bytes = max(0, rest.bytes-other.bytes); other.Start <= rest.Start {
+			rest.Start = other.End
+		} else {
+			rest.End = min(rest.End, other.Start)
+		}
+	}
+	return rest, !rest.Empty()
+}
+
+func sum(parts []part) (bytes int64) {
+	for _, p := range parts {
+		bytes += p.bytes
+	}
+	return bytes
 }

@@ -9,7 +9,6 @@ package quota
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,10 +39,15 @@ type Peers interface {
 type Config struct {
 	Node  keyspace.NodeID
 	Peers Peers
-	// Stored returns what a tenant has in the partitions that this node leads. It leaves out
+	// Stored returns what a tenant has in the partitions that this node leads. It marks
 	// those that are yet to be counted.
 	Stored func(*Account) []*peerpb.StoredRange
+	// WaitingBytes bounds the weight of the writes that wait for a round.
+	WaitingBytes int64
 }
+
+// Census returns the controller's last count of a tenant, if this node has a complete one.
+type Census func(keyspace.Tenant) (sizeBytes int64, known bool)
 
 // Limit is one tenant's.
 type Limit struct {
@@ -59,6 +63,9 @@ type Quotas struct {
 	config   Config
 	accounts atomic.Pointer[map[keyspace.Tenant]*Account] // never changed in place
 	wake     chan struct{}
+	census   atomic.Pointer[Census]
+	// waitingBytes is the sum of the accounts' own.
+	waitingBytes atomic.Int64
 
 	mu  sync.Mutex // no other lock is taken under it
 	due []*Account // in the order of their turns, each once
@@ -68,15 +75,19 @@ type Quotas struct {
 func New(config Config) *Quotas {
 	q := &Quotas{config: config, wake: make(chan struct{}, 1)}
 	q.accounts.Store(new(map[keyspace.Tenant]*Account))
+	q.SetCensus(func(keyspace.Tenant) (int64, bool) { return 0, false })
 	return q
 }
+
+// SetCensus has the node's reports carry the controller's counts.
+func (q *Quotas) SetCensus(census Census) { q.census.Store(&census) }
 
 // Set replaces the limits. Calls must not overlap.
 func (q *Quotas) Set(limits map[keyspace.Tenant]Limit) {
 	next := map[keyspace.Tenant]*Account{}
 	for tenant, limit := range limits {
 		if next[tenant] = q.Of(tenant); next[tenant] == nil {
-			next[tenant] = &Account{tenant: tenant, id: accountID(rand.Uint64()), quotas: q}
+			next[tenant] = &Account{tenant: tenant, quotas: q}
 		}
 		next[tenant].setLimit(limit)
 	}
@@ -97,7 +108,11 @@ func (q *Quotas) Of(tenant keyspace.Tenant) *Account { return (*q.accounts.Load(
 func (q *Quotas) Report(tenants []string) (reports []*peerpb.StorageReport) {
 	for _, tenant := range tenants {
 		if a := q.Of(keyspace.Tenant(tenant)); a != nil {
-			reports = append(reports, &peerpb.StorageReport{Tenant: tenant, Account: uint64(a.id), GrownBytes: a.growth(), Ranges: q.config.Stored(a)})
+			report := &peerpb.StorageReport{Tenant: tenant, Ranges: q.config.Stored(a)}
+			if sizeBytes, known := (*q.census.Load())(a.tenant); known {
+				report.CensusBytes = &sizeBytes
+			}
+			reports = append(reports, report)
 		}
 	}
 	return reports
@@ -155,32 +170,33 @@ func (q *Quotas) round(ctx context.Context, accounts []*Account) {
 		request.StorageOf, grownBefore[i] = append(request.StorageOf, string(a.tenant)), a.growth()
 	}
 	live := q.config.Peers.Live()
-	answers := make([][]*peerpb.StorageReport, len(live))
+	answers := make([]*peerpb.DrawResponse, len(live))
 	var asking sync.WaitGroup
 	for i, node := range live {
 		asking.Go(func() { answers[i] = q.ask(ctx, node, request) })
 	}
 	asking.Wait()
 
-	reports := map[keyspace.Tenant]map[keyspace.NodeID]*peerpb.StorageReport{}
-	for i, answer := range answers {
-		for _, report := range answer {
+	reports, answered := map[keyspace.Tenant][]*peerpb.StorageReport{}, 0
+	for _, answer := range answers {
+		if answer != nil {
+			answered++
+		}
+		for _, report := range answer.GetStorage() {
 			tenant := keyspace.Tenant(report.GetTenant())
-			if reports[tenant] == nil {
-				reports[tenant] = map[keyspace.NodeID]*peerpb.StorageReport{}
-			}
-			reports[tenant][live[i]] = report
+			reports[tenant] = append(reports[tenant], report)
 		}
 	}
 	for i, a := range accounts {
-		a.endRound(grownBefore[i], reports[a.tenant], len(live))
+		a.endRound(grownBefore[i], survey{reports: reports[a.tenant], asked: len(live), answered: answered})
 	}
 }
 
-func (q *Quotas) ask(ctx context.Context, node keyspace.NodeID, request *peerpb.DrawRequest) []*peerpb.StorageReport {
+// ask returns nil if the node does not answer.
+func (q *Quotas) ask(ctx context.Context, node keyspace.NodeID, request *peerpb.DrawRequest) *peerpb.DrawResponse {
 	if node == q.config.Node {
-		return q.Report(request.StorageOf)
+		return &peerpb.DrawResponse{Storage: q.Report(request.StorageOf)}
 	}
-	response, _ := q.config.Peers.Draw(ctx, node, request) // a node that does not answer leaves a gap
-	return response.GetStorage()
+	response, _ := q.config.Peers.Draw(ctx, node, request)
+	return response
 }
