@@ -59,7 +59,7 @@ type part struct {
 // next returns the estimate after a round.
 func (e estimate) next(tenant keyspace.Tenant, s survey) estimate {
 	counted, anyCounting := countedParts(s.reports)
-	next := estimate{parts: counted, countedBytes: sum(counted)}
+	next := estimate{accuracy: leaderless, parts: counted, countedBytes: sum(counted)}
 	_, anyGap := part{Range: keyspace.HomesOf(tenant)}.outside(counted)
 	switch {
 	case !anyGap:
