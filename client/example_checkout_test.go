@@ -17,7 +17,7 @@ func checkout(ctx context.Context, shop client.Tenant, orderID, item string) err
 	if _, err := shop.Get(ctx, order); !errors.Is(err, client.ErrNotFound) {
 		return err // nil if an earlier attempt got all the way
 	}
-	// For ten minutes, a repeat gets the first answer and takes nothing more.
+	// Within ten minutes of the last attempt, a repeat gets the first answer and takes nothing more.
 	_, err := shop.Increment(ctx, "stock/"+item, -1, client.Min(0), client.RequestID(orderID))
 	if errors.Is(err, client.ErrOutOfRange) {
 		return errSoldOut

@@ -177,6 +177,7 @@ func (s *Store) value(it *pebble.Iterator) []byte {
 
 func (s *Store) must(err error) {
 	if err != nil {
+		s.stop() // Pebble panics if the scrubber has it rotate a log that has failed
 		s.options.Fatal(s.condemn(err))
 		panic(fmt.Sprintf("storage: Fatal returned after %v", err))
 	}
