@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 // arena runs uncapped stores of three nodes. Each is started and loaded when a side first
@@ -152,7 +152,7 @@ func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err
 	var report workload.Report
 	for _, lasting := range []time.Duration{a.warmUp, a.measure} {
 		d.start(ctx, false, false)
-		if !pace.Sleep(ctx, lasting) {
+		if !syncx.Sleep(ctx, lasting) {
 			err = ctx.Err()
 		}
 		report = d.stop()

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -91,9 +91,9 @@ func (b *batchWriters) start(ctx context.Context, callers int, rate float64) *ba
 	for n := range callers {
 		kv := pb.NewKVClient(b.conns[n%len(b.conns)])
 		working.Go(func() {
-			for running.Err() == nil && pace.Sleep(running, untilDue()) {
+			for running.Err() == nil && syncx.Sleep(running, untilDue()) {
 				if wait := load.write(ctx, kv, b.request()); wait > 0 {
-					pace.Sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
+					syncx.Sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
 				}
 			}
 		})

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -49,7 +49,7 @@ func (s *site) startCluster(dir string, nodes int) (*cluster, error) {
 func nodeDir(dir string, node int) string { return filepath.Join(dir, "node-"+strconv.Itoa(node)) }
 
 func dialNode(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient(wire.Target(address), wire.DialOptions()...)
+	return grpc.NewClient(rpc.Target(address), rpc.DialOptions()...)
 }
 
 func (c *cluster) stop() error {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 // driver makes a trial's runs, one after another, and adds up their failures.

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 // startEtcd starts three members with etcd's defaults, but for a quota that no run can fill.
@@ -78,7 +78,7 @@ func etcdDialer(addresses []string) workload.Dialer {
 func newEtcdStore(addresses []string) (*etcdStore, error) {
 	s := &etcdStore{}
 	for _, address := range addresses {
-		conn, err := grpc.NewClient(wire.Target(address), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		conn, err := grpc.NewClient(rpc.Target(address), grpc.WithTransportCredentials(insecure.NewCredentials()))
 		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}

@@ -81,7 +81,7 @@ func (c check) ofWorstPair() check {
 	return c
 }
 
-// incident is a workload of internal/workload, if it needs one, and what must hold under it.
+// incident is a workload of internal/testkit/workload, if it needs one, and what must hold under it.
 type incident struct {
 	name, workload string
 	checks         []check

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/streams"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

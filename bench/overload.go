@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 const (
@@ -71,7 +71,7 @@ func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s sid
 	measure := func(callers int, rate float64, lasting time.Duration) (t trial, load *batchLoad, err error) {
 		load = writers.start(ctx, callers, rate)
 		defer load.stop()
-		if !pace.Sleep(ctx, rampUp) {
+		if !syncx.Sleep(ctx, rampUp) {
 			return t, load, ctx.Err()
 		}
 		err = l.measure(ctx, load.useful.Load, lasting, s.nodes, &t)

@@ -11,9 +11,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/sim"
-	"github.com/heatsink-kv/heatsink/internal/streams"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/sim"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -132,7 +132,7 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 	if err := c.await(ctx, replicated); err != nil {
 		return t, err
 	}
-	if !pace.Sleep(ctx, a.warmUp) {
+	if !syncx.Sleep(ctx, a.warmUp) {
 		return t, ctx.Err()
 	}
 	if t.cores, err = c.mostCores(ctx, a.measure); err != nil {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // servers are the processes of one store.
@@ -96,7 +96,7 @@ func (s servers) awaitReady(ctx context.Context, ready func(context.Context) err
 		if err := s.casualty(); err != nil || why == nil {
 			return err
 		}
-		if !pace.Sleep(ctx, quickPoll) {
+		if !syncx.Sleep(ctx, quickPoll) {
 			return fmt.Errorf("the cluster was not ready within %s: %w", layoutTimeout, why)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -93,7 +93,7 @@ func (s *soak) run(ctx context.Context) (samples []levels, failure string, err e
 	defer func() { failure = d.finish(ctx) }()
 	for began := time.Now(); len(samples) < soakSamples; {
 		due := s.duration / soakSamples * time.Duration(len(samples)+1)
-		if !pace.Sleep(ctx, due-time.Since(began)) {
+		if !syncx.Sleep(ctx, due-time.Since(began)) {
 			return nil, "", ctx.Err()
 		}
 		now, err := s.read(ctx, c)

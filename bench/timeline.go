@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 func timelineCommand() *cobra.Command {
@@ -83,7 +83,7 @@ func (l *lab) film(ctx context.Context, name string, s side, before, during time
 	t, err := l.onFreshCluster(ctx, w, s, func(c *cluster, d *driver) (t trial, err error) {
 		watch := &watcher{admin: c.admin, verbose: l.options.verbose}
 		d.run.SetEven(true)
-		if !pace.Sleep(ctx, leadIn) {
+		if !syncx.Sleep(ctx, leadIn) {
 			return t, ctx.Err()
 		}
 		if err := watch.skipPast(ctx); err != nil {
@@ -91,7 +91,7 @@ func (l *lab) film(ctx context.Context, name string, s side, before, during time
 		}
 		d.stop()
 		d.start(ctx, true, false)
-		if !pace.Sleep(ctx, before) {
+		if !syncx.Sleep(ctx, before) {
 			return t, ctx.Err()
 		}
 		d.run.SetEven(false)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -187,7 +187,7 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side) (t tri
 	if err := watch.skipPast(ctx); err != nil {
 		return t, err
 	}
-	if !pace.Sleep(ctx, leadIn) {
+	if !syncx.Sleep(ctx, leadIn) {
 		return t, ctx.Err()
 	}
 	early, err := watch.newSteps(ctx)
@@ -261,7 +261,7 @@ func (l *lab) measure(ctx context.Context, done func() int64, lasting time.Durat
 		return err
 	}
 	began, completed := time.Now(), done()
-	if !pace.Sleep(ctx, lasting) {
+	if !syncx.Sleep(ctx, lasting) {
 		return ctx.Err()
 	}
 	t.opsPerS = float64(done()-completed) / time.Since(began).Seconds()

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const mebibyte = 1 << 20
@@ -81,7 +81,7 @@ func (s servers) mostCores(ctx context.Context, period time.Duration) (float64, 
 	if err := read(); err != nil {
 		return 0, err
 	}
-	if !pace.Sleep(ctx, period) {
+	if !syncx.Sleep(ctx, period) {
 		return 0, ctx.Err()
 	}
 	err := read()

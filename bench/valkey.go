@@ -13,8 +13,8 @@ import (
 	"github.com/gomodule/redigo/redis"
 	"github.com/mna/redisc"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 const valkeyProgram = "valkey-server"
@@ -140,7 +140,7 @@ func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, s side) 
 	}
 	l.open(ctx, w, clients)
 	return l.drive(ctx, w, clients, s, func(d *driver) (t trial, err error) {
-		if !pace.Sleep(ctx, leadIn) {
+		if !syncx.Sleep(ctx, leadIn) {
 			return t, ctx.Err()
 		}
 		err = l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t)

@@ -10,7 +10,7 @@ import (
 	"github.com/gomodule/redigo/redis"
 	"github.com/mna/redisc"
 
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 const longestPipeline = 1024

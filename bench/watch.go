@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/streams"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -70,7 +70,7 @@ func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
 		if r.named == never || r.remedied == never {
 			interval = quickPoll
 		}
-		if !pace.Sleep(ctx, interval) {
+		if !syncx.Sleep(ctx, interval) {
 			return r, ctx.Err()
 		}
 		if r.named == never {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 

@@ -20,9 +20,9 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/process"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -40,7 +40,7 @@ func eventually(t *testing.T, what string, try func(context.Context) error) {
 }
 
 func dial(t *testing.T, address string) *grpc.ClientConn {
-	conn := must(grpc.NewClient("passthrough:///"+address, wire.DialOptions()...))
+	conn := must(grpc.NewClient("passthrough:///"+address, rpc.DialOptions()...))
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
 // dialExampleNode starts a cluster of one, in memory, for an example to run on.

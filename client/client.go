@@ -17,8 +17,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 )
 
 const defaultCacheBytes = 16 << 20
@@ -33,7 +33,7 @@ type Option struct{ apply func(*dialConfig) }
 
 type dialConfig struct {
 	route.ClientConfig
-	credentials wire.Credentials
+	credentials rpc.Credentials
 }
 
 // WithToken sends the secret of "kvctl token create" with every call. It is never sent in

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -263,7 +263,7 @@ func TestScanCrossesPagesAndStopsWhenAsked(t *testing.T) {
 func TestCachedKeyIsNeverOlderThanOwnWriteNorSharedWithTheCaller(t *testing.T) {
 	ctx, name := t.Context(), freshTenant()
 	kv := dial(t).Tenant(name)
-	conn, err := grpc.NewClient(wire.Target(endpoints[0]), wire.DialOptions()...)
+	conn, err := grpc.NewClient(rpc.Target(endpoints[0]), rpc.DialOptions()...)
 	check(t, err)
 	defer func() { check(t, conn.Close()) }()
 	hour := durationpb.New(time.Hour)

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -64,7 +65,7 @@ func (e *Error) Unwrap() []error {
 
 func invalid(err error) error { return &Error{kind: ErrInvalid, message: err.Error()} }
 
-func dialError(ctx context.Context, credentials wire.Credentials, err error) error {
+func dialError(ctx context.Context, credentials rpc.Credentials, err error) error {
 	if refused := new(route.Error); errors.As(err, &refused) && refused.Result.Code == pb.Code_CODE_DENIED {
 		return errorOf(ctx, refused.Result)
 	}
@@ -92,9 +93,9 @@ func errorOf(ctx context.Context, result *pb.Result) error {
 	case pb.Code_CODE_UNREACHABLE, pb.Code_CODE_BUSY:
 		e.kind, e.cause = ErrUnavailable, ctx.Err()
 	case pb.Code_CODE_THROTTLED:
-		e.kind, e.cause, e.RetryAfter = ErrThrottled, ctx.Err(), wire.RetryAfter(result)
+		e.kind, e.cause, e.RetryAfter = ErrThrottled, ctx.Err(), operation.RetryAfter(result)
 	case pb.Code_CODE_DISK_FULL:
-		e.kind, e.RetryAfter = ErrDiskFull, wire.RetryAfter(result)
+		e.kind, e.RetryAfter = ErrDiskFull, operation.RetryAfter(result)
 	case pb.Code_CODE_DENIED:
 		e.kind = ErrDenied
 	default:

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -104,7 +104,7 @@ func MaxStaleness(d time.Duration) GetOption {
 func TTL(d time.Duration) TTLOption {
 	return setter(func(op *pb.Op) error {
 		op.Ttl = int64(d)
-		return wire.CheckTTL(d)
+		return operation.CheckTTL(d)
 	})
 }
 

@@ -9,9 +9,9 @@ import (
 	"iter"
 	"math"
 
+	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 )
 
 // A scan's first page is short, in case the caller stops early. Later ones grow.
@@ -53,7 +53,7 @@ func (t Tenant) Scan(ctx context.Context, options ...ScanOption) iter.Seq2[Item,
 			yield(Item{}, invalid(err))
 			return
 		}
-		for pageItems := firstPageItems; scan != nil && left > 0; pageItems = min(4*pageItems, wire.MaxScanItems) {
+		for pageItems := firstPageItems; scan != nil && left > 0; pageItems = min(4*pageItems, operation.MaxScanItems) {
 			scan.Limit = min(pageItems, left)
 			page, rest, err := t.router.Scan(ctx, *scan)
 			if refused := new(route.Error); errors.As(err, &refused) {
@@ -78,12 +78,12 @@ func (t Tenant) scanOf(options []ScanOption) (scan *route.Scan, limit int, err e
 		}
 	}
 	scan = &route.Scan{Tenant: cmp.Or(keyspace.Tenant(t.name), keyspace.DefaultTenant), Reverse: o.reverse, KeysOnly: o.keysOnly}
-	if err := wire.CheckTenant(string(scan.Tenant)); err != nil {
+	if err := operation.CheckTenant(string(scan.Tenant)); err != nil {
 		return nil, 0, err
 	}
 	if o.limit < 0 {
 		return nil, 0, fmt.Errorf("limit is %d; it must be 0 or more", o.limit)
 	}
-	scan.Start, scan.End, err = wire.ScanBounds([]byte(o.prefix), []byte(o.start), []byte(o.end))
+	scan.Start, scan.End, err = operation.ScanBounds([]byte(o.prefix), []byte(o.start), []byte(o.end))
 	return scan, cmp.Or(o.limit, math.MaxInt), err
 }

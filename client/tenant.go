@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -44,7 +44,7 @@ func do[O option](ctx context.Context, t Tenant, key string, op *pb.Op, options 
 			return nil, invalid(err)
 		}
 	}
-	if err := wire.CheckOp(op); err != nil {
+	if err := operation.CheckOp(op); err != nil {
 		return nil, invalid(err)
 	}
 	result := t.router.Do(ctx, op)
@@ -91,7 +91,7 @@ func (t Tenant) Delete(ctx context.Context, key string, options ...DeleteOption)
 
 // Expire makes a key expire after a time above zero, and reports whether it is there.
 func (t Tenant) Expire(ctx context.Context, key string, ttl time.Duration, options ...ExpireOption) (bool, error) {
-	if err := wire.CheckTTL(ttl); err != nil {
+	if err := operation.CheckTTL(ttl); err != nil {
 		return false, invalid(err)
 	}
 	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_EXPIRE, Ttl: int64(ttl)}, options)

@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 // WithTLS connects over TLS. The configuration's RootCAs has the cluster's CA; [LoadTLS]
@@ -58,7 +58,7 @@ type origin struct {
 	loaded *x509.CertPool // what the pool held when LoadTLS returned it
 }
 
-func securityOptions(credentials wire.Credentials) []grpc.DialOption {
+func securityOptions(credentials rpc.Credentials) []grpc.DialOption {
 	options, config := credentials.DialOptions(), credentials.TLS
 	if config == nil {
 		return options

@@ -15,8 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/node"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 // lockedNode is a cluster of one node with TLS, which keeps its address and its data over restarts.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -16,7 +16,7 @@ import (
 // raft's apply goroutine touches, and does what they mean for this node.
 type applier struct {
 	*Replica
-	machine *machine.Machine
+	machine *fsm.Machine
 }
 
 // A plain FSM would never see the configuration entries.

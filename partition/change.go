@@ -7,7 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // refusedError says why a change was not made.
@@ -112,7 +112,7 @@ func (r *Replica) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 
 // barrier returns the state once all earlier entries are applied. If it fails, the
 // change itself has not been proposed.
-func (r *Replica) barrier(ctx context.Context) (*machine.State, error) {
+func (r *Replica) barrier(ctx context.Context) (*fsm.State, error) {
 	if _, err := r.propose(ctx, new(peerpb.Command)); err != nil {
 		return nil, errNotLeader
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 )
 
 // A node's pulse lists the partitions that it leads. Such a claim does the work of

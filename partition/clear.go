@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-func (r *Replica) proposeClear(ctx context.Context, state *machine.State, tenant string) (keyspace.Index, error) {
-	if err := wire.CheckTenant(tenant); err != nil {
+func (r *Replica) proposeClear(ctx context.Context, state *fsm.State, tenant string) (keyspace.Index, error) {
+	if err := operation.CheckTenant(tenant); err != nil {
 		return 0, refusedError(err.Error())
 	}
 	entry := &peerpb.Clear{Tenant: tenant, Epoch: uint64(state.Epoch)}

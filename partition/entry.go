@@ -5,7 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,7 +38,7 @@ func decodeEntry(data []byte, newest version.Protocol, command *peerpb.Command) 
 	if err := command.UnmarshalVTUnsafe(data); err != nil {
 		return err
 	}
-	return machine.CheckCommand(command, newest)
+	return fsm.CheckCommand(command, newest)
 }
 
 // decodeWrite reads one of a command's operations. Its bytes and strings point into the entry.
@@ -47,5 +47,5 @@ func decodeWrite(encoded []byte, op *pb.Op) error {
 	if err := op.UnmarshalVTUnsafe(encoded); err != nil {
 		return err
 	}
-	return machine.CheckWrite(op)
+	return fsm.CheckWrite(op)
 }

@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -114,7 +114,7 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		for _, encoded := range command.Ops {
-			if op := new(pb.Op); decodeWrite(encoded, op) == nil && !wire.IsWrite(op) {
+			if op := new(pb.Op); decodeWrite(encoded, op) == nil && !operation.IsWrite(op) {
 				t.Fatalf("%v is taken for a write", op)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -47,11 +47,11 @@ func (r *Replica) fullVoter() keyspace.NodeID {
 func (r *Replica) withoutGrowth(requests []request) []request {
 	var diskFull *pb.Result
 	if node := r.fullVoter(); node != 0 {
-		diskFull = wire.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; give it more space, or delete keys that you no longer need", node))
+		diskFull = operation.Refusal(pb.Code_CODE_DISK_FULL, fmt.Sprintf("the disk of node %d is nearly full; give it more space, or delete keys that you no longer need", node))
 		diskFull.RetryAfter = int64(fullRetryAfter)
 	}
 	return r.refuseUnlessRepeats(requests, func(q request) *pb.Result {
-		if diskFull != nil && wire.AddsData(q.op) {
+		if diskFull != nil && operation.AddsData(q.op) {
 			return diskFull
 		}
 		return q.op.UnlessRepeat

@@ -23,12 +23,12 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/quota"
-	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -94,7 +94,7 @@ func Found(store *storage.Store, node keyspace.NodeID) {
 	for id, r := range ranges {
 		if !slices.Contains(store.Replicas(), id) && !store.Buried(id, first) {
 			d := keyspace.Descriptor{ID: id, Range: r, Epoch: 1, Replicas: []keyspace.Replica{{Node: node, ID: first}}}
-			machine.New(store, first, machine.Newborn(d)).Commit(true)
+			fsm.New(store, first, fsm.Newborn(d)).Commit(true)
 		}
 	}
 }
@@ -167,7 +167,7 @@ func (h *Host) spawn(work func()) bool {
 
 func (h *Host) every(interval time.Duration, work func()) {
 	h.spawn(func() {
-		for pace.Sleep(h.ctx, interval) {
+		for syncx.Sleep(h.ctx, interval) {
 			work()
 		}
 	})
@@ -175,8 +175,8 @@ func (h *Host) every(interval time.Duration, work func()) {
 
 func (h *Host) now() storage.Timestamp { return storage.Timestamp(h.config.Clock.Now().UnixNano()) }
 
-func (h *Host) load(id keyspace.PartitionID) *machine.Machine {
+func (h *Host) load(id keyspace.PartitionID) *fsm.Machine {
 	view := h.config.Store.View()
 	defer view.Close()
-	return machine.Load(h.config.Store, view, id)
+	return fsm.Load(h.config.Store, view, id)
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -25,7 +25,7 @@ var (
 )
 
 // born is the index at which a partition begins, in term 1.
-var born = uint64(machine.Newborn(keyspace.Descriptor{}).Applied)
+var born = uint64(fsm.Newborn(keyspace.Descriptor{}).Applied)
 
 func startAlone(t *testing.T) (*lab, *labNode) {
 	l := newLab(t, 1, 2, 3)
@@ -84,7 +84,7 @@ func (l *lab) snapshot(d keyspace.Descriptor, index uint64, term keyspace.Term, 
 	last.Checksum = new(crc32.Checksum(last.Rows, castagnoli))
 	view.Close()
 	l.check(store.Close())
-	state := machine.State{Descriptor: d, Applied: keyspace.Index(index), AppliedTerm: term}
+	state := fsm.State{Descriptor: d, Applied: keyspace.Index(index), AppliedTerm: term}
 	return &playedSnapshot{[]*peerpb.SnapshotChunk{{Header: &peerpb.SnapshotHeader{ToReplica: 1, State: state.Proto()}}, last}}
 }
 

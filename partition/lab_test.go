@@ -19,11 +19,12 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -74,7 +75,7 @@ func newLab(t *testing.T, voters ...keyspace.NodeID) *lab {
 	})
 	for _, id := range voters {
 		store := l.openStore(id)
-		machine.New(store, 1, machine.Newborn(descriptorOn(voters...))).Commit(true)
+		fsm.New(store, 1, fsm.Newborn(descriptorOn(voters...))).Commit(true)
 		l.check(store.Close())
 	}
 	return l
@@ -133,7 +134,7 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 	active := version.NewActive(version.This)
 	active.Raise(version.This.Newest)
 	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Version: active, Clock: now, Logger: logger})
-	n.server = grpc.NewServer(append(wire.ServerOptions(), grpc.StreamInterceptor(
+	n.server = grpc.NewServer(append(rpc.ServerOptions(), grpc.StreamInterceptor(
 		func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			return handle(service, tappedStream{stream, l, id})
 		}))...)
@@ -351,7 +352,7 @@ func (l *lab) putOp(key, value string) *pb.Op {
 // submit makes one attempt at one node.
 func (n *labNode) submit(op *pb.Op) <-chan *pb.Result {
 	results := make(chan *pb.Result, 1)
-	n.Find(wire.Position(op)).Submit(op, wire.Position(op), func(result *pb.Result) { results <- result })
+	n.Find(operation.Position(op)).Submit(op, operation.Position(op), func(result *pb.Result) { results <- result })
 	return results
 }
 
@@ -371,7 +372,7 @@ func (l *lab) do(op *pb.Op) (result *pb.Result) {
 	l.t.Helper()
 	l.eventually("an operation is settled", func() bool {
 		result = l.await(l.leader(string(op.Key)).submit(op))
-		return wire.Final(result)
+		return operation.Final(result)
 	})
 	return result
 }

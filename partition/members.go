@@ -7,10 +7,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-func (r *Replica) addLearner(state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (r *Replica) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	if _, ok := state.On(node); ok {
 		return 0, refuse("node %d already has a replica of partition %d", node, r.id)
 	}
@@ -21,7 +21,7 @@ func (r *Replica) addLearner(state *machine.State, node keyspace.NodeID) (keyspa
 
 // promote gives a learner its vote. Raft would do so at once, and the partition
 // might then stand still until the new voter had caught up.
-func (r *Replica) promote(ctx context.Context, state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (r *Replica) promote(ctx context.Context, state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	member, ok := state.On(node)
 	if !ok || !member.Learner {
 		return 0, refuse("node %d has no learner of partition %d", node, r.id)
@@ -39,7 +39,7 @@ func (r *Replica) promote(ctx context.Context, state *machine.State, node keyspa
 	return r.reconfigure(func() raft.IndexFuture { return r.raft().AddVoter(id, raft.ServerAddress(id), 0, 0) })
 }
 
-func (r *Replica) removeMember(state *machine.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (r *Replica) removeMember(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	member, ok := state.On(node)
 	switch {
 	case !ok:

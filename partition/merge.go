@@ -11,7 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // A merge joins two neighbours that have their replicas on the same nodes. The left
@@ -33,7 +33,7 @@ const (
 	undoTimeout   = 3 * time.Second
 )
 
-func (r *Replica) merge(ctx context.Context, state *machine.State, right keyspace.Descriptor) (keyspace.Index, error) {
+func (r *Replica) merge(ctx context.Context, state *fsm.State, right keyspace.Descriptor) (keyspace.Index, error) {
 	if err := r.checkMerge(state, right); err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ func (r *Replica) merge(ctx context.Context, state *machine.State, right keyspac
 	return r.endAttempt(ctx, &peerpb.EndMerge{Attempt: uint64(attempt), Outcome: peerpb.EndMerge_OUTCOME_COMMIT, FreezeIndex: uint64(freezeIndex)})
 }
 
-func (r *Replica) checkMerge(left *machine.State, right keyspace.Descriptor) error {
+func (r *Replica) checkMerge(left *fsm.State, right keyspace.Descriptor) error {
 	if err := errors.Join(requireOnlyVoters(left.Descriptor), requireOnlyVoters(right)); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (r *Replica) checkMerge(left *machine.State, right keyspace.Descriptor) err
 	}
 	// The descriptor is the caller's word. The freeze checks its epoch; this checks
 	// that it is what that epoch stands for.
-	var local *machine.State
+	var local *fsm.State
 	waiting, cancel := context.WithTimeout(r.ctx, time.Second)
 	defer cancel()
 	poll(waiting, func() bool {
@@ -94,7 +94,7 @@ func (r *Replica) freezeNeighbour(ctx context.Context, right keyspace.Descriptor
 	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
 	// The right stays in service for as long as a left replica is slow.
-	err := r.host.awaitAll(ctx, r.id, right.Voters(), func(s machine.State) bool { return s.Applied >= attempt })
+	err := r.host.awaitAll(ctx, r.id, right.Voters(), func(s fsm.State) bool { return s.Applied >= attempt })
 	if err != nil {
 		return 0, err
 	}
@@ -104,19 +104,19 @@ func (r *Replica) freezeNeighbour(ctx context.Context, right keyspace.Descriptor
 	if response.Outcome != peerpb.ChangeResponse_OUTCOME_DONE {
 		return 0, fmt.Errorf("partition %d did not freeze: %s", right.ID, response.Reason)
 	}
-	return keyspace.Index(response.Index), r.host.awaitAll(ctx, right.ID, right.Voters(), func(s machine.State) bool {
+	return keyspace.Index(response.Index), r.host.awaitAll(ctx, right.ID, right.Voters(), func(s fsm.State) bool {
 		return s.FrozenBy(freeze) && s.Frozen.Index == response.Index
 	})
 }
 
 // awaitAll waits until a partition's state meets a condition on each of some nodes.
-func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []keyspace.NodeID, condition func(machine.State) bool) error {
+func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []keyspace.NodeID, condition func(fsm.State) bool) error {
 	var all errgroup.Group
 	for _, node := range nodes {
 		all.Go(func() error {
 			met := poll(ctx, func() bool {
 				state := h.inspectOn(ctx, node, id)
-				return state != nil && condition(machine.StateFrom(state))
+				return state != nil && condition(fsm.StateFrom(state))
 			})
 			if !met {
 				return fmt.Errorf("the replica of partition %d on node %d did not keep up", id, node)

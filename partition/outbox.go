@@ -10,9 +10,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // appendBytes is the most log that one message takes, once it has an entry.
@@ -34,7 +34,7 @@ func (o outbox) message(to keyspace.Replica, term keyspace.Term) *peerpb.Message
 // persist calls attempt until it succeeds or there is no more point.
 func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() bool) error {
 	for pause := 5 * time.Millisecond; !attempt(); pause = min(2*pause, transport.PulseInterval) {
-		if !pace.Sleep(o.ctx, pause) {
+		if !syncx.Sleep(o.ctx, pause) {
 			return errStopped
 		}
 		member, _ := o.latestMembers().On(to.Node)
@@ -131,7 +131,7 @@ func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, 
 		m := o.message(to, keyspace.Term(term))
 		m.Body = &peerpb.Message_Vote{Vote: vote}
 		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
-		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !pace.Sleep(o.ctx, pause) {
+		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !syncx.Sleep(o.ctx, pause) {
 			return reply.GetTerm(), comparer(o).granted(reply.GetAnswer()), err
 		}
 	}

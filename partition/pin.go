@@ -10,7 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -43,7 +43,7 @@ type pinner struct {
 	replicas []*Replica
 
 	// The rest is set by the pause. states has one for each replica.
-	states []*machine.State
+	states []*fsm.State
 	data   *storage.Pin
 	time   storage.Timestamp
 	resume context.CancelFunc
@@ -130,7 +130,7 @@ var (
 
 func (p *pinner) pause(ctx context.Context) (*peerpb.PinReply, error) {
 	paused, resume := context.WithTimeout(ctx, maxPause)
-	p.resume, p.states = resume, make([]*machine.State, len(p.replicas))
+	p.resume, p.states = resume, make([]*fsm.State, len(p.replicas))
 	if err := firstError(p.each(func(i int, r *Replica) error {
 		if !r.proposing.acquire(paused) {
 			return errLapsed

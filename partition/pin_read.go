@@ -5,16 +5,16 @@ import (
 	"fmt"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // ownerOf returns the pinned partition that has an address. The node's other data was
 // pinned too, but is no part of the cut.
-func (p *pinner) ownerOf(at keyspace.Address) (*machine.State, error) {
+func (p *pinner) ownerOf(at keyspace.Address) (*fsm.State, error) {
 	for _, state := range p.states {
 		if state.Range.Contains(at) {
 			return state, nil
@@ -33,7 +33,7 @@ func (p *pinner) readPage(within keyspace.Range) (*peerpb.PinReply, error) {
 	view := p.data.View()
 	defer view.Close()
 	page, now := new(pb.ScanResult), max(p.time, state.Time)
-	room, rows := wire.MaxScanBytes, 0
+	room, rows := operation.MaxScanBytes, 0
 	for address, record := range view.Records(within.Intersect(state.Range), false) {
 		if room <= 0 || rows == maxScanRows {
 			page.More, page.Resume = true, bytes.Clone(address)
@@ -58,7 +58,7 @@ func (p *pinner) readStripe(at keyspace.Address, generation uint64) (*peerpb.Pin
 	view := p.data.View()
 	defer view.Close()
 	for _, record := range view.Records(keyspace.Range{Start: at, End: at.Next()}, false) {
-		return &peerpb.PinReply{Stripe: machine.ReadStripe(record, generation)}, nil
+		return &peerpb.PinReply{Stripe: fsm.ReadStripe(record, generation)}, nil
 	}
-	return &peerpb.PinReply{Stripe: machine.ReadStripe(storage.Record{}, generation)}, nil
+	return &peerpb.PinReply{Stripe: fsm.ReadStripe(storage.Record{}, generation)}, nil
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -34,7 +34,7 @@ type applied struct {
 // up the next, so entries grow with the load.
 func (r *Replica) proposeLoop() {
 	defer r.writes.close()
-	var pacer pace.Pacer
+	var pacer syncx.Pacer
 	for {
 		select {
 		case <-r.ctx.Done():
@@ -139,6 +139,6 @@ func (r *Replica) holdBack(bytes int64) {
 		_, behind = r.heldIndex()
 	}
 	if behind {
-		pace.Sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
+		syncx.Sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -18,10 +18,10 @@ const (
 
 var (
 	// misrouted sends the caller elsewhere. Whoever passes it on adds the routes.
-	misrouted = wire.Refusal(pb.Code_CODE_MISROUTED, "the partition has no leader here")
-	queueFull = wire.Refusal(pb.Code_CODE_BUSY, "the partition has too much waiting")
-	merging   = wire.Refusal(pb.Code_CODE_BUSY, "the partition is being merged")
-	undecided = wire.Refusal(pb.Code_CODE_UNKNOWN, "the leader changed before the write was committed")
+	misrouted = operation.Refusal(pb.Code_CODE_MISROUTED, "the partition has no leader here")
+	queueFull = operation.Refusal(pb.Code_CODE_BUSY, "the partition has too much waiting")
+	merging   = operation.Refusal(pb.Code_CODE_BUSY, "the partition is being merged")
+	undecided = operation.Refusal(pb.Code_CODE_UNKNOWN, "the leader changed before the write was committed")
 )
 
 type request struct {
@@ -46,7 +46,7 @@ func (q *queue) init(h *Host) { q.host, q.ready = h, newSignal() }
 // push returns a refusal if the request was not queued. An empty queue takes any
 // one request, so that no partition starves.
 func (q *queue) push(r request) *pb.Result {
-	weight, memory := int64(wire.Weight(r.op)), q.host.config.MemoryBytes
+	weight, memory := int64(operation.Weight(r.op)), q.host.config.MemoryBytes
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
@@ -75,7 +75,7 @@ func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
 	} else {
 		n := 0
 		for ; bytes < limitBytes; n++ {
-			bytes += int64(wire.Weight(q.waiting[n].op))
+			bytes += int64(operation.Weight(q.waiting[n].op))
 		}
 		taken, q.waiting = q.waiting[:n:n], append([]request(nil), q.waiting[n:]...)
 		q.ready.raise()

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/quota"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -139,7 +139,7 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 	}
 	replica := m.replica
 	refusal, waits = account.Reserve(quota.Write{
-		MaxBytes: bytes, WeightBytes: int64(wire.Weight(q.op)), OnlyRequestID: !wire.AddsData(q.op),
+		MaxBytes: bytes, WeightBytes: int64(operation.Weight(q.op)), OnlyRequestID: !operation.AddsData(q.op),
 		Retry: func() { replica.Submit(q.op, q.at, q.done) },
 	})
 	if refusal == nil && !waits {
@@ -157,7 +157,7 @@ func addedBytes(op *pb.Op, old *measuredRecord) int64 {
 	switch {
 	case op.Kind == pb.Kind_KIND_PUT:
 		return max(0, int64(len(op.Key)+len(op.Value))-replacedBytes)
-	case wire.AddsData(op):
+	case operation.AddsData(op):
 		return max(0, int64(len(op.Key)+counterBytes)-replacedBytes)
 	}
 	return 0

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/quota"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -13,13 +13,13 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 	l := startLab(t, 1)
 	l.put("k", "value")
 	put, remove, removeIf := l.putOp("k", "other"), l.putOp("k", ""), l.putOp("k", "")
-	stored, _ := l.leader("k").config.Store.Get(wire.Address(put))
+	stored, _ := l.leader("k").config.Store.Get(operation.Address(put))
 	remove.Kind, remove.RequestId = pb.Kind_KIND_DELETE, "new"
 	removeIf.Kind, removeIf.RequestId, removeIf.IfVersion = pb.Kind_KIND_DELETE, "new", &stored.Version
 
 	var replica *Replica
 	for _, r := range l.leader("k").replicas() {
-		if r.state.Load().Range.Contains(wire.Address(put)) {
+		if r.state.Load().Range.Contains(operation.Address(put)) {
 			replica = r
 		}
 	}
@@ -29,7 +29,7 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 		quotas.Set(map[keyspace.Tenant]quota.Limit{"t": {Bytes: 1}})
 		meter := &growthMeter{replica: replica, quotas: quotas}
 		for i, op := range entry {
-			if _, waits := meter.reserve(request{op: op, at: keyspace.Position{Address: wire.Address(op)}}); waits != (i == 1) {
+			if _, waits := meter.reserve(request{op: op, at: keyspace.Position{Address: operation.Address(op)}}); waits != (i == 1) {
 				t.Errorf("%s: write %d waits for room: %t", name, i, waits)
 			}
 		}

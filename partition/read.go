@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -73,7 +73,7 @@ func (r *Replica) serve(requests []request) {
 			r.startScan(q, state, now)
 		case keyspace.Lane(q.op.Lane).IsStripe():
 			record, _ := r.host.config.Store.Get(q.at.Address)
-			q.done(machine.ReadStripe(record, q.op.Generation))
+			q.done(fsm.ReadStripe(record, q.op.Generation))
 		case q.at.Address == hot.address:
 			q.done(hot.result)
 		case q.at.Address == last.address:
@@ -86,7 +86,7 @@ func (r *Replica) serve(requests []request) {
 	}
 }
 
-func refuseRead(state *machine.State, at keyspace.Position) *pb.Result {
+func refuseRead(state *fsm.State, at keyspace.Position) *pb.Result {
 	switch {
 	case !state.Range.Holds(at):
 		return misrouted
@@ -103,7 +103,7 @@ var (
 	bucketed = &pb.Result{Code: pb.Code_CODE_BUCKETED}
 )
 
-func (r *Replica) get(state *machine.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
+func (r *Replica) get(state *fsm.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
 	record, found := r.host.config.Store.Get(address)
 	if !found || record.Expired(now) {
 		return notFound

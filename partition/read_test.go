@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -98,7 +98,7 @@ func TestFollowerReadNeedsNoCommitTimer(t *testing.T) {
 		follower := l.followers("k")[0]
 		before := follower.Counters().FollowerReads
 		var got *pb.Result
-		l.eventually("the follower answers", func() bool { got = l.await(follower.submit(getOp("k"))); return wire.Final(got) })
+		l.eventually("the follower answers", func() bool { got = l.await(follower.submit(getOp("k"))); return operation.Final(got) })
 		if string(got.Value) != value || follower.Counters().FollowerReads != before+1 {
 			t.Fatalf("the follower answered %v, want %q, and counts %+v", got, value, follower.Counters())
 		}

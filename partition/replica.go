@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -36,7 +36,7 @@ type Replica struct {
 
 	// state is published once it is in the store. A read holds viewMu while it
 	// checks the state and reads, and a commit that changes the range or a salt holds it too.
-	state  atomic.Pointer[machine.State]
+	state  atomic.Pointer[fsm.State]
 	viewMu sync.RWMutex
 	// progress rings when the state, the log or the known leader changes.
 	progress bell
@@ -71,7 +71,7 @@ type Replica struct {
 }
 
 // start runs a replica. The caller enrols it.
-func (h *Host) start(m *machine.Machine) *Replica {
+func (h *Host) start(m *fsm.Machine) *Replica {
 	r := &Replica{
 		host: h, id: m.ID, self: m.Replica, logger: h.config.Logger.With("partition", m.ID),
 		rpcs: make(chan raft.RPC), proposing: newLock(), changing: newLock(),
@@ -96,7 +96,7 @@ func (h *Host) start(m *machine.Machine) *Replica {
 }
 
 func (h *Host) startEmpty(id keyspace.PartitionID, self keyspace.ReplicaID) *Replica {
-	return h.start(machine.New(h.config.Store, self, machine.State{Descriptor: keyspace.Descriptor{ID: id}}))
+	return h.start(fsm.New(h.config.Store, self, fsm.State{Descriptor: keyspace.Descriptor{ID: id}}))
 }
 
 // stop ends the replica, and returns once it touches the store no more.
@@ -164,7 +164,7 @@ func (r *Replica) isMajorityAlive(members keyspace.Descriptor) bool {
 // may be shared. Only a leader takes writes; a follower takes reads too.
 func (r *Replica) Submit(op *pb.Op, at keyspace.Position, done func(*pb.Result)) {
 	q := &r.reads
-	if wire.IsWrite(op) {
+	if operation.IsWrite(op) {
 		q = &r.writes
 	}
 	if refusal := q.push(request{op: op, at: at, done: done}); refusal != nil {

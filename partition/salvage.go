@@ -8,10 +8,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -23,7 +23,7 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 	view := store.View()
 	defer view.Close()
 	for _, id := range store.Replicas() {
-		m := machine.Load(store, view, id)
+		m := fsm.Load(store, view, id)
 		written, err := replayWrites(m, store.OpenLog(id, m.Replica))
 		if err != nil {
 			return fmt.Errorf("partition %d: %w", id, err)
@@ -47,7 +47,7 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 }
 
 // replayWrites gives a machine the writes that follow its state, and returns their addresses.
-func replayWrites(m *machine.Machine, log *storage.Log) (map[keyspace.Address]bool, error) {
+func replayWrites(m *fsm.Machine, log *storage.Log) (map[keyspace.Address]bool, error) {
 	written := map[keyspace.Address]bool{}
 	var entry raft.Log
 	for index := m.Applied + 1; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= m.AppliedTerm; index++ {
@@ -64,8 +64,8 @@ func replayWrites(m *machine.Machine, log *storage.Log) (map[keyspace.Address]bo
 			if err := decodeWrite(encoded, &op); err != nil {
 				return nil, fmt.Errorf("entry %d: %w", index, err)
 			}
-			if m.Write(&op, nil); m.Range.Contains(wire.Address(&op)) {
-				written[wire.Address(&op)] = true
+			if m.Write(&op, nil); m.Range.Contains(operation.Address(&op)) {
+				written[operation.Address(&op)] = true
 			}
 		}
 	}

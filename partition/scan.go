@@ -5,8 +5,8 @@ import (
 	"cmp"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -17,13 +17,13 @@ const (
 	shortScanItems = 128
 	maxScans       = 8
 	// maxScanRows ends a page that meets little but expired records.
-	maxScanRows = 4 * wire.MaxScanItems
+	maxScanRows = 4 * operation.MaxScanItems
 	// entryOverheadBytes is what a scanned item takes in a reply beside its key and value.
 	entryOverheadBytes = 32
 )
 
 // startScan takes its view while the caller holds the range still.
-func (r *Replica) startScan(q request, state *machine.State, now storage.Timestamp) {
+func (r *Replica) startScan(q request, state *fsm.State, now storage.Timestamp) {
 	view := r.host.config.Store.View()
 	run := func() {
 		result := scan(view, q.op, state, now)
@@ -41,11 +41,11 @@ func (r *Replica) startScan(q request, state *machine.State, now storage.Timesta
 	})
 }
 
-func scanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, wire.DefaultScanItems)) }
+func scanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
 
 // scan reads as much of a scan's range as a partition owns, up to any bucketed span.
-func scan(view *storage.View, op *pb.Op, state *machine.State, now storage.Timestamp) *pb.ScanResult {
-	asked, reverse := wire.ScanRange(op), op.Scan.Reverse
+func scan(view *storage.View, op *pb.Op, state *fsm.State, now storage.Timestamp) *pb.ScanResult {
+	asked, reverse := operation.ScanRange(op), op.Scan.Reverse
 	within := asked.Intersect(state.Range)
 	if spans := state.Spans.Within(within); len(spans) > 0 && reverse {
 		within.Start = spans[len(spans)-1].End
@@ -57,7 +57,7 @@ func scan(view *storage.View, op *pb.Op, state *machine.State, now storage.Times
 		return result
 	}
 	keyAt := len(asked.Start) - len(op.Key)
-	room, rows := min(int(cmp.Or(op.Scan.LimitBytes, wire.MaxScanBytes)), wire.MaxScanBytes), 0
+	room, rows := min(int(cmp.Or(op.Scan.LimitBytes, operation.MaxScanBytes)), operation.MaxScanBytes), 0
 	for address, record := range view.Records(within, reverse) {
 		key := address[keyAt:]
 		if len(result.Entries) == scanLimit(op) || room <= 0 || rows == maxScanRows {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -26,7 +26,7 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 	if err != nil {
 		return err
 	}
-	state, self := machine.StateFrom(first.GetHeader().GetState()), keyspace.ReplicaID(first.GetHeader().GetToReplica())
+	state, self := fsm.StateFrom(first.GetHeader().GetState()), keyspace.ReplicaID(first.GetHeader().GetToReplica())
 	// A replica must find itself in its own descriptor, or it would seem removed.
 	if member, ok := state.On(h.config.Node); !ok || member.ID != self {
 		return errors.New("the snapshot is from before this replica was added")
@@ -96,7 +96,7 @@ func receiveContents(stream snapshotStream, intake *storage.Intake, room func() 
 
 // absorbedBy returns the frozen neighbours that a snapshot has absorbed. Any other
 // overlap is an error: that replica must first catch up, or learn that it was removed.
-func (h *Host) absorbedBy(snapshot machine.State) ([]*Replica, error) {
+func (h *Host) absorbedBy(snapshot fsm.State) ([]*Replica, error) {
 	others := h.overlapping(snapshot.Descriptor)
 	for _, other := range others {
 		state := other.state.Load()
@@ -110,7 +110,7 @@ func (h *Host) absorbedBy(snapshot machine.State) ([]*Replica, error) {
 }
 
 // install replaces a replica with one that starts from the snapshot.
-func (h *Host) install(self keyspace.ReplicaID, state machine.State, retries *peerpb.RetryPage, intake *storage.Intake) error {
+func (h *Host) install(self keyspace.ReplicaID, state fsm.State, retries *peerpb.RetryPage, intake *storage.Intake) error {
 	old := h.addressee(state.ID, self)
 	if old == nil {
 		return errRemoved

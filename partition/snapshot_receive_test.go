@@ -4,19 +4,19 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // A neighbour may freeze between absorbedBy's look at its state and awaitsAbsorbing's, so that
 // it awaits absorbing and yet has no freeze. Nothing can be held between those two looks, so a
 // replica under the id 0, which is the left side of no freeze, makes them disagree instead.
 func TestSnapshotDoesNotAbsorbANeighbourThatWasSeenUnfrozen(t *testing.T) {
-	merged := machine.State{Descriptor: keyspace.Descriptor{ID: first, Range: keyspace.UserRange, Epoch: 3}}
+	merged := fsm.State{Descriptor: keyspace.Descriptor{ID: first, Range: keyspace.UserRange, Epoch: 3}}
 	half := keyspace.Range{Start: address("m"), End: keyspace.UserRange.End}
 	h := new(Host)
 	left, right := &Replica{host: h}, &Replica{host: h, id: first + 1}
-	left.state.Store(new(machine.State))
-	right.state.Store(&machine.State{Descriptor: keyspace.Descriptor{ID: right.id, Range: half, Epoch: 2}, Applied: 1})
+	left.state.Store(new(fsm.State))
+	right.state.Store(&fsm.State{Descriptor: keyspace.Descriptor{ID: right.id, Range: half, Epoch: 2}, Applied: 1})
 	h.roster.Store(&roster{byID: map[keyspace.PartitionID]*Replica{0: left, right.id: right}, byRange: []rangedReplica{{half, right}}})
 	if !h.awaitsAbsorbing(right) {
 		t.Fatal("the two looks agree, so this tests nothing")

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/transport"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -43,7 +43,7 @@ func (r *Replica) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspac
 
 	view := h.config.Store.View()
 	defer view.Close()
-	m := machine.Load(h.config.Store, view, r.id)
+	m := fsm.Load(h.config.Store, view, r.id)
 	if err := r.streamSnapshot(to, m, view); err != nil {
 		hold(0, 0)
 		r.logger.Debug("a snapshot was not taken", "to", to.Node, "error", err)
@@ -54,7 +54,7 @@ func (r *Replica) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspac
 	return m.Applied, true
 }
 
-func (r *Replica) streamSnapshot(to keyspace.Replica, m *machine.Machine, view *storage.View) error {
+func (r *Replica) streamSnapshot(to keyspace.Replica, m *fsm.Machine, view *storage.View) error {
 	conn, err := r.host.config.Transport.Conn(to.Node)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (r *Replica) streamSnapshot(to keyspace.Replica, m *machine.Machine, view *
 	return err
 }
 
-func (r *Replica) sendContents(ctx context.Context, stream peerpb.Partitions_SnapshotClient, m *machine.Machine, view *storage.View) error {
+func (r *Replica) sendContents(ctx context.Context, stream peerpb.Partitions_SnapshotClient, m *fsm.Machine, view *storage.View) error {
 	if err := stream.Send(&peerpb.SnapshotChunk{Retries: m.Retries()}); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (h *Host) whileAlive(ctx context.Context, peer keyspace.NodeID) (context.Co
 	ctx, cancel := context.WithCancel(ctx)
 	h.spawn(func() {
 		defer cancel()
-		for misses := 0; misses < 2 && pace.Sleep(ctx, transport.Silence); {
+		for misses := 0; misses < 2 && syncx.Sleep(ctx, transport.Silence); {
 			if misses++; h.config.Transport.Alive(peer) {
 				misses = 0
 			}

@@ -6,13 +6,13 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // A split copies nothing. Each replica applies the same entry, and in one synced
 // batch shortens its own range and writes the state of a new replica for the rest.
 
-func (r *Replica) proposeSplit(ctx context.Context, state *machine.State, split *peerpb.SplitAt) (keyspace.Index, error) {
+func (r *Replica) proposeSplit(ctx context.Context, state *fsm.State, split *peerpb.SplitAt) (keyspace.Index, error) {
 	if err := requireOnlyVoters(state.Descriptor); err != nil {
 		return 0, err
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // bell wakes all who wait for something to change.
@@ -73,7 +73,7 @@ func (l lock) release() { <-l }
 // poll checks a condition that rings no bell, until it holds or the context ends.
 func poll(ctx context.Context, condition func() bool) bool {
 	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if !pace.Sleep(ctx, pause) {
+		if !syncx.Sleep(ctx, pause) {
 			return false
 		}
 	}

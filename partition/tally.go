@@ -8,8 +8,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/quota"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -99,7 +99,7 @@ func (r *Replica) beginTally(t *tally) *storage.View {
 // forget has all tenants counted again.
 func (all *tallies) forget() { all.update(func() { clear(all.byTenant) }) }
 
-func (all *tallies) get(state *machine.State, account *quota.Account) (t *tally, isNew bool) {
+func (all *tallies) get(state *fsm.State, account *quota.Account) (t *tally, isNew bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.term != state.AppliedTerm || all.epoch != state.Epoch {

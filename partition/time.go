@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
-	"github.com/heatsink-kv/heatsink/partition/internal/machine"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -14,7 +14,7 @@ func LatestTime(store *storage.Store) (latest storage.Timestamp, epoch clock.Epo
 	defer view.Close()
 	for _, id := range store.Replicas() {
 		stored, _ := view.Replica(id)
-		if state := machine.StateFrom(stored.GetState()); state.ClockEpoch > epoch || state.ClockEpoch == epoch && state.Time > latest {
+		if state := fsm.StateFrom(stored.GetState()); state.ClockEpoch > epoch || state.ClockEpoch == epoch && state.Time > latest {
 			latest, epoch = state.Time, state.ClockEpoch
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -119,7 +119,7 @@ func (l *Loop) Run() {
 		select {
 		case <-ticker.C:
 		case <-l.wake:
-			pace.Sleep(l.ctx, minPlanGap)
+			syncx.Sleep(l.ctx, minPlanGap)
 		case <-l.ctx.Done():
 		}
 	}

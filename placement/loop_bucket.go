@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // bucket is one change, so there is nothing to record or resume: if the controller
@@ -17,7 +17,7 @@ func (l *Loop) bucket(ctx context.Context, step Step) error {
 		Lanes: uint32(step.Lanes), ShardBy: []byte(step.ShardBy),
 	}}}
 	before, _ := l.cluster.Route(step.Range.Start)
-	for refusals := 0; ctx.Err() == nil; pace.Sleep(ctx, retryInterval) {
+	for refusals := 0; ctx.Err() == nil; syncx.Sleep(ctx, retryInterval) {
 		now, known := l.cluster.Route(step.Range.Start)
 		switch {
 		case !known:

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -32,7 +32,7 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 	for ctx.Err() == nil {
 		now, known := l.cluster.Route(step.Range.Start)
 		if !known || now.Epoch < step.Epoch {
-			pace.Sleep(ctx, retryInterval) // a new controller has yet to hear of it
+			syncx.Sleep(ctx, retryInterval) // a new controller has yet to hear of it
 			continue
 		}
 		next, err := nextStage(step, now)
@@ -72,7 +72,7 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 			}
 		}
 		obstacle = fmt.Sprintf("it was %s (%s)", doing, response.GetReason())
-		pace.Sleep(ctx, retryInterval)
+		syncx.Sleep(ctx, retryInterval)
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
 		return cause

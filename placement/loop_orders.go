@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // Reserve takes partitions out of the planner's hands, for an operator's steps. It
 // waits for the steps that are changing them, and for any earlier reservation.
 func (l *Loop) Reserve(ctx context.Context, progress func(string), ids ...keyspace.PartitionID) (release func(), err error) {
 	for !l.tryReserve(ids) {
-		if pace.Sleep(ctx, minPlanGap); ctx.Err() != nil {
+		if syncx.Sleep(ctx, minPlanGap); ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}

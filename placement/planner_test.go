@@ -11,7 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// What takes time and load to show is tested in internal/sim.
+// What takes time and load to show is tested in internal/testkit/sim.
 
 // drawn returns live nodes, and one partition on the voters that the first leads.
 func drawn(nodes int, voters ...keyspace.NodeID) Picture {

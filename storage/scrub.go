@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // A value that has been deleted or overwritten stays in Pebble's files until later writes
@@ -60,9 +60,9 @@ func (c *scrubber) init(s *Store) {
 }
 
 func (c *scrubber) run(ctx context.Context) {
-	for last := time.Now(); pace.Sleep(ctx, time.Second); {
+	for last := time.Now(); syncx.Sleep(ctx, time.Second); {
 		prompt := c.prompt.Swap(false)
-		if prompt && !pace.Sleep(ctx, promptScrubDelay) {
+		if prompt && !syncx.Sleep(ctx, promptScrubDelay) {
 			return
 		}
 		if prompt || time.Since(last) >= scrubInterval {

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // Pebble needs free space even to delete, and dies if a log write fails. So there are
@@ -105,7 +105,7 @@ func (sp *space) usage() (DiskUsage, error) {
 }
 
 func (sp *space) watch(ctx context.Context) {
-	for pace.Sleep(ctx, spaceInterval) {
+	for syncx.Sleep(ctx, spaceInterval) {
 		sp.measure()
 	}
 }

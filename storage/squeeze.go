@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // A deletion frees space only when a compaction brings it down to what it deletes,
@@ -22,7 +22,7 @@ const (
 
 func (s *Store) squeeze(ctx context.Context) {
 	engines := []*squeezer{{store: s, db: s.logs}, {store: s, db: s.data}}
-	for pause := squeezeInterval; pace.Sleep(ctx, pause); {
+	for pause := squeezeInterval; syncx.Sleep(ctx, pause); {
 		began := time.Now()
 		for _, engine := range engines {
 			if err := engine.pass(ctx); err != nil && ctx.Err() == nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/backup/archive"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/control/backup/archive"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -39,7 +39,7 @@ func checkOnly(cmd *cobra.Command, only string) error {
 	if cmd.Flags().Changed("tenant") {
 		return usagef("%s does not take --tenant; name one tenant with --only", cmd.Name())
 	}
-	if err := wire.CheckTenant(only); err != nil && cmd.Flags().Changed("only") {
+	if err := operation.CheckTenant(only); err != nil && cmd.Flags().Changed("only") {
 		return usagef("--only: %v", err)
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/heatsink-kv/heatsink/internal/workload"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 func benchTables(w io.Writer, r workload.Report) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 type certJSON struct {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
 func startCluster(t *testing.T, nodes int, options ...testcluster.Option) (*testcluster.Cluster, shell) {

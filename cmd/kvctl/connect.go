@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -85,7 +85,7 @@ func (a *app) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, err
 	}
 	endpoints := manual.NewBuilderWithScheme("endpoints")
 	endpoints.InitialState(resolver.State{Addresses: addresses})
-	options := append(wire.DialOptions(), credentials.DialOptions()...)
+	options := append(rpc.DialOptions(), credentials.DialOptions()...)
 	conn, err := grpc.NewClient("endpoints:///heatsink", append(options, grpc.WithResolvers(endpoints))...)
 	if err != nil {
 		return nil, err
@@ -179,4 +179,4 @@ func receive[T any](stream grpc.ServerStreamingClient[T], use func(*T) error) er
 }
 
 // pause waits before another try, and reports false if ctx ends first.
-func pause(ctx context.Context) bool { return pace.Sleep(ctx, 200*time.Millisecond) }
+func pause(ctx context.Context) bool { return syncx.Sleep(ctx, 200*time.Millisecond) }

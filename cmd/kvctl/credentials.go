@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/input"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 // credentialFlags are the global flags for a cluster with TLS.
@@ -49,7 +49,7 @@ func (f credentialFlags) withEnvironment(getenv func(string) string) credentialF
 // credentials are what the flags name. They follow their files, so that a command that
 // runs for long, such as top, outlasts the replacement of the CA.
 type credentials struct {
-	wire.Credentials
+	rpc.Credentials
 	files *certs.ClientFiles // nil without any --tls flag
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/bulk"
+	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 )
 
 func importCommand(a *app) *cobra.Command {

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/bulk"
+	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 )
 
 func TestWhatIsExportedIsReadBackExactly(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/input"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/plain"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 type itemJSON struct {
@@ -140,7 +140,7 @@ func (a *app) valueOf(ctx context.Context, args []string) ([]byte, error) {
 	read := make(chan error, 1)
 	go func() { // a read cannot be interrupted, so Ctrl-C leaves it to the exit
 		var err error
-		value, err = io.ReadAll(io.LimitReader(a.stdin, wire.MaxValueBytes+1))
+		value, err = io.ReadAll(io.LimitReader(a.stdin, operation.MaxValueBytes+1))
 		read <- err
 	}()
 	select {
@@ -151,8 +151,8 @@ func (a *app) valueOf(ctx context.Context, args []string) ([]byte, error) {
 			return nil, usagef("read the value: %w", err)
 		}
 	}
-	if len(value) > wire.MaxValueBytes {
-		return nil, usagef("value is over the limit of %d bytes (1 MiB)", wire.MaxValueBytes)
+	if len(value) > operation.MaxValueBytes {
+		return nil, usagef("value is over the limit of %d bytes (1 MiB)", operation.MaxValueBytes)
 	}
 	return value, nil
 }

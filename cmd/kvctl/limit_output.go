@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/heatsink-kv/heatsink/internal/settings"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

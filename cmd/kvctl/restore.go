@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/backup/archive"
+	"github.com/heatsink-kv/heatsink/internal/control/backup/archive"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

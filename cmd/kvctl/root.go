@@ -16,8 +16,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/input/flags"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 const defaultEndpoint = "127.0.0.1:7400"
@@ -117,7 +117,7 @@ func (a *app) accept(cmd *cobra.Command, _ []string) error {
 			return fmt.Errorf("endpoint %q is not HOST:PORT, such as %s", endpoint, defaultEndpoint)
 		}
 	}
-	err := cmp.Or(wire.CheckTenant(a.tenant), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	err := cmp.Or(operation.CheckTenant(a.tenant), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 	a.started = err == nil
 	return err
 }

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
 func TestSpreadingCommands(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,7 +38,7 @@ so that a scan within it reads that lane alone.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name := args[0]
 		chosen, known := layouts[*layout]
-		switch err := wire.CheckTenant(name); {
+		switch err := operation.CheckTenant(name); {
 		case err != nil:
 			return exit(exitUsage, err)
 		case !known:

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -14,7 +14,7 @@ func (a *app) changeTenant(cmd *cobra.Command, name string, begin func(context.C
 	if name == "" {
 		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
 	}
-	if err := wire.CheckTenant(name); err != nil {
+	if err := operation.CheckTenant(name); err != nil {
 		return exit(exitUsage, err)
 	}
 	return a.withProgress(cmd, begin)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/auth"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

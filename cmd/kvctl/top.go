@@ -9,8 +9,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/glance"
-	"github.com/heatsink-kv/heatsink/internal/top"
+	"github.com/heatsink-kv/heatsink/cmd/kvctl/internal/top"
+	"github.com/heatsink-kv/heatsink/internal/observe/summary"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -48,10 +48,10 @@ Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
 			return usagef("--interval is %s; it must be at least 100ms", *interval)
 		}
 		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
-			take := func(request *pb.HeatMapRequest) (*glance.Glance, error) {
-				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, glance.Patience))
+			take := func(request *pb.HeatMapRequest) (*summary.Glance, error) {
+				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, summary.Patience))
 				defer cancel()
-				return glance.Take(ctx, adminSource{admin}, request)
+				return summary.Take(ctx, adminSource{admin}, request)
 			}
 			// A refusal is better said here than on a screen that is then wiped.
 			screen, first, err := top.New(take, *interval)

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -117,7 +117,7 @@ func runDev(ctx context.Context, out io.Writer, options devOptions) error {
 // awaitCluster founds the cluster if it is new, and waits until it is healthy. One
 // that has kept data may never be, so after a while it is taken as it is.
 func awaitCluster(ctx context.Context, family *children, address string) (*pb.StatusResponse, error) {
-	conn, err := grpc.NewClient(wire.Target(address), wire.DialOptions()...)
+	conn, err := grpc.NewClient(rpc.Target(address), rpc.DialOptions()...)
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
 	"github.com/heatsink-kv/heatsink/internal/node"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
 // underChaosCommand is the only code that fills a node's fault seams. It takes its

@@ -7,8 +7,8 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/input"
-	"github.com/heatsink-kv/heatsink/internal/settings"
 )
 
 const defaultMemoryBytes = 768 << 20

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/bulk"
+	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"

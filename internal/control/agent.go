@@ -15,15 +15,15 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
-	"github.com/heatsink-kv/heatsink/internal/auth"
 	"github.com/heatsink-kv/heatsink/internal/clock"
-	"github.com/heatsink-kv/heatsink/internal/gateway"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/usage"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/system"
-	"github.com/heatsink-kv/heatsink/internal/transport"
-	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -66,7 +66,7 @@ type Config struct {
 type Agent struct {
 	peerpb.UnimplementedControlServer
 	config  Config
-	records system.Records
+	records metastore.Records
 	courier *courier
 	started time.Time
 	ctx     context.Context
@@ -84,7 +84,7 @@ type Agent struct {
 
 // Start applies the state that the node has kept, and begins to report.
 func Start(config Config) *Agent {
-	a := &Agent{config: config, records: system.New(config.Router), courier: newCourier(config), started: time.Now()}
+	a := &Agent{config: config, records: metastore.New(config.Router), courier: newCourier(config), started: time.Now()}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.state.Store(config.State)
 	a.apply(config.State)

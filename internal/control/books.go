@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/system"
-	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -26,7 +26,7 @@ const (
 // books is what the controller knows of the tenants' usage and sizes.
 type books struct {
 	// versions belongs to keepBooks.
-	versions map[uint32]system.Version
+	versions map[uint32]metastore.Version
 
 	mu     sync.Mutex // no other lock is taken under it
 	ledger *usage.Ledger
@@ -55,12 +55,12 @@ func (b *books) take(from keyspace.NodeID, report *peerpb.TenantUsageReport) *pe
 // keepBooks charges for storage, and stores the accounts, until the controller stops.
 func (c *Controller) keepBooks() {
 	var charged time.Time
-	for pace.Sleep(c.ctx, storeInterval) {
+	for syncx.Sleep(c.ctx, storeInterval) {
 		if time.Since(charged) >= chargeInterval && c.books.charge(c.now()) {
 			charged = time.Now()
 		}
 		switch err := c.storeBooks(); {
-		case errors.Is(err, system.ErrConflict):
+		case errors.Is(err, metastore.ErrConflict):
 			c.stop(err) // the next one reads the pages again
 		case err != nil && c.ctx.Err() == nil:
 			c.agent.config.Logger.Warn("the tenants' usage could not be stored yet", "error", err)
@@ -83,10 +83,10 @@ func (b *books) charge(now time.Time) bool {
 func (c *Controller) storeBooks() error {
 	b, state := &c.books, c.currentState()
 	b.mu.Lock()
-	pages, stored := b.ledger.Unstored(func(node keyspace.NodeID) bool { return !system.Removed(state, node) })
+	pages, stored := b.ledger.Unstored(func(node keyspace.NodeID) bool { return !metastore.Removed(state, node) })
 	b.mu.Unlock()
 
-	versions, errs := make([]system.Version, len(pages)), make([]error, len(pages))
+	versions, errs := make([]metastore.Version, len(pages)), make([]error, len(pages))
 	var writers sync.WaitGroup
 	for i, page := range pages {
 		writers.Go(func() { versions[i], errs[i] = c.records.SetUsagePage(c.ctx, page, b.versions[page.GetNumber()]) })
@@ -96,7 +96,7 @@ func (c *Controller) storeBooks() error {
 	for i, page := range pages {
 		if errs[i] == nil {
 			b.versions[page.GetNumber()] = versions[i]
-		} else if !errors.Is(failure, system.ErrConflict) {
+		} else if !errors.Is(failure, metastore.ErrConflict) {
 			failure = errs[i]
 		}
 	}
@@ -154,7 +154,7 @@ func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	if err := c.awaitWarm(ctx); err != nil {
 		return Usage{}, err
 	}
-	for began := time.Now(); (!c.heardSince(began) || !c.books.counted()) && time.Since(began) < countPatience && pace.Sleep(ctx, hurry); {
+	for began := time.Now(); (!c.heardSince(began) || !c.books.counted()) && time.Since(began) < countPatience && syncx.Sleep(ctx, hurry); {
 	}
 	b := &c.books
 	b.mu.Lock()

@@ -13,12 +13,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
-	"github.com/heatsink-kv/heatsink/internal/heatmap"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/settings"
-	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -39,8 +39,8 @@ type sessionID uint64
 // write by its predecessor fails.
 type Controller struct {
 	agent   *Agent
-	records system.Records
-	journal *system.Journal
+	records metastore.Records
+	journal *metastore.Journal
 	loop    *placement.Loop
 	load    hotspot.Collector
 	books   books
@@ -56,7 +56,7 @@ type Controller struct {
 	orders         chan struct{} // holds a token for each order
 
 	writing sync.Mutex // held over a change of the state; guards version
-	version system.Version
+	version metastore.Version
 
 	// The loop calls in while it holds its own lock, so mu is never held over a
 	// call to the loop.
@@ -146,7 +146,7 @@ func (c *Controller) run() {
 	}
 	c.tell(&pb.Event{Action: "controller", Subject: nodeSubject(c.agent.config.Node), Reason: reason})
 	for !c.heardEnough() {
-		if !pace.Sleep(c.ctx, hurry/2) {
+		if !syncx.Sleep(c.ctx, hurry/2) {
 			return
 		}
 	}
@@ -157,7 +157,7 @@ func (c *Controller) run() {
 	workers.Go(c.loop.Run)
 	workers.Go(c.keepBooks)
 	workers.Go(c.keepHistory)
-	for told := (toldThrottles{}); pace.Sleep(c.ctx, upkeepInterval); {
+	for told := (toldThrottles{}); syncx.Sleep(c.ctx, upkeepInterval); {
 		c.tellInterruptions()
 		c.tellThrottles(told)
 		// Whatever fails here is found again in the next round.
@@ -265,7 +265,7 @@ func (c *Controller) report(from keyspace.NodeID, request *peerpb.ReportRequest)
 		response.State = c.state
 	}
 	fresh := request.GetSession() == 0
-	if system.Member(c.state, from) == nil || !fresh && sessionID(request.GetSession()) != c.session {
+	if metastore.Member(c.state, from) == nil || !fresh && sessionID(request.GetSession()) != c.session {
 		return response
 	}
 	if request.GetLoad() != nil {

@@ -7,10 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/usage"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition"
 )
 
@@ -57,7 +57,7 @@ func (c *courier) save() {
 func (a *Agent) keepUsage() {
 	c := a.courier
 	for running := true; running; {
-		running = pace.Sleep(a.ctx, saveInterval)
+		running = syncx.Sleep(a.ctx, saveInterval)
 		c.mu.Lock()
 		if !running {
 			c.outbox.Collect(c.config.Clock.Now())

@@ -10,9 +10,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -29,7 +29,7 @@ func TestAReplicaIsNotDiscardedIfItSplitSinceItWasCompared(t *testing.T) {
 	})].Partition
 	c.Split("default", "m")
 
-	asPeer := metadata.AppendToOutgoingContext(t.Context(), wire.ClusterHeader, known.ClusterId,
+	asPeer := metadata.AppendToOutgoingContext(t.Context(), rpc.ClusterHeader, known.ClusterId,
 		"heatsink-from", fmt.Sprint(other), "heatsink-to", fmt.Sprint(c.ID(controller)), "heatsink-build", version.This.Header())
 	_, err = peerpb.NewControlClient(c.Conn(controller)).Discard(asPeer, &peerpb.DiscardRequest{Partition: compared, Node: uint64(other)})
 	testcluster.WantCode(t, err, codes.FailedPrecondition, "changed since")

@@ -9,10 +9,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -54,7 +54,7 @@ func (c *Controller) Undrain(ctx context.Context, node keyspace.NodeID, send fun
 
 // Remove has the planner empty a node, and waits until it is no longer a member.
 func (c *Controller) Remove(ctx context.Context, node keyspace.NodeID, send func(*pb.Progress)) error {
-	if !system.Removed(c.currentState(), node) {
+	if !metastore.Removed(c.currentState(), node) {
 		err := c.mark(ctx, node, "An operator is removing it, so its replicas are replaced.", func(member *peerpb.Member, layout placement.Picture) error {
 			if member.GetRemoving() {
 				return errUnchanged
@@ -82,7 +82,7 @@ func (c *Controller) mark(ctx context.Context, node keyspace.NodeID, reason stri
 		return err
 	}
 	return c.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
-		member := system.Member(state, node)
+		member := metastore.Member(state, node)
 		if member == nil {
 			return nil, noSuchNode(node)
 		}
@@ -141,7 +141,7 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 	total, told := 0, -1
 	for c.ctx.Err() == nil {
 		layout := c.layout()
-		member, left := system.Member(c.currentState(), node), replicasOn(layout, node)
+		member, left := metastore.Member(c.currentState(), node), replicasOn(layout, node)
 		total = max(total, left)
 		progress := &pb.Progress{Done: uint32(total - left), Total: uint32(total)}
 		switch {
@@ -161,7 +161,7 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 			progress.Message, told = fmt.Sprintf("node %d has %s left", node, plural(left, "replica")), left
 			send(progress)
 		}
-		if !pace.Sleep(ctx, drainPoll) {
+		if !syncx.Sleep(ctx, drainPoll) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -3,9 +3,9 @@ package control
 import (
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -19,7 +19,7 @@ func (c *Controller) keepHistory() {
 			partitions[i] = p.Descriptor
 		}
 		c.history.Add(heatmap.Take(picture.Now, picture.Load, partitions))
-		if now := c.now(); !pace.Sleep(c.ctx, now.Truncate(heatmap.Interval).Add(heatmap.Interval).Sub(now)) {
+		if now := c.now(); !syncx.Sleep(c.ctx, now.Truncate(heatmap.Interval).Add(heatmap.Interval).Sub(now)) {
 			return
 		}
 	}

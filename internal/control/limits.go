@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/admission"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/settings"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

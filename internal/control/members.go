@@ -10,24 +10,24 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/settings"
-	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // callBackTimeout has to cover making a new connection, DNS included.
-const callBackTimeout = wire.ConnectTimeout
+const callBackTimeout = rpc.ConnectTimeout
 
 // admit gives a node its id. It calls the node back first: a member that others
 // cannot reach is of no use, and only the node that really has an address may
 // replace the member that had it before.
 func (c *Controller) admit(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.JoinResponse, error) {
-	if err := errors.Join(system.CheckAddress(request.GetAddress()), system.CheckZone(request.GetZone())); err != nil {
+	if err := errors.Join(metastore.CheckAddress(request.GetAddress()), metastore.CheckZone(request.GetZone())); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	if err := c.checkJoiner(request); err != nil {
@@ -168,7 +168,7 @@ func (c *Controller) noteOutages() (events []*pb.Event) {
 	defer c.mu.Unlock()
 	now := time.Now()
 	for node := range c.roster.reports {
-		if system.Removed(c.state, node) {
+		if metastore.Removed(c.state, node) {
 			delete(c.roster.reports, node)
 			delete(c.roster.down, node)
 		}

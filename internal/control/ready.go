@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -30,7 +30,7 @@ func (a *Agent) watchReadiness() {
 		if !a.Ready() && starting {
 			wait = hurry
 		}
-		if !pace.Sleep(a.ctx, wait) {
+		if !syncx.Sleep(a.ctx, wait) {
 			return
 		}
 		if gaps := directory.Gaps(keyspace.UserRange); len(gaps) > 0 && !a.InTouch() {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -43,7 +43,7 @@ func (r *reporter) run() {
 		} else if backoff = hurry; !a.Ready() && time.Since(a.started) < startingTime {
 			wait = hurry
 		}
-		pace.Sleep(a.ctx, wait-time.Since(began))
+		syncx.Sleep(a.ctx, wait-time.Since(began))
 	}
 }
 

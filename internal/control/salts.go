@@ -10,11 +10,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/route"
-	"github.com/heatsink-kv/heatsink/internal/salt"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -68,7 +68,7 @@ func (c *Controller) saltOf(home keyspace.Address) *placement.SaltedKey {
 // awaitSalt lets the next command see the effect of this one.
 func (c *Controller) awaitSalt(ctx context.Context, home keyspace.Address, shown func(*placement.SaltedKey) bool) *placement.SaltedKey {
 	for began := time.Now(); ; {
-		if s := c.saltOf(home); shown(s) || time.Since(began) > reportPatience || !pace.Sleep(ctx, hurry) {
+		if s := c.saltOf(home); shown(s) || time.Since(began) > reportPatience || !syncx.Sleep(ctx, hurry) {
 			return s
 		}
 	}

@@ -6,12 +6,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/heatsink-kv/heatsink/internal/admission"
-	"github.com/heatsink-kv/heatsink/internal/gateway"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/settings"
-	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -50,7 +50,7 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 	if state.GetRevision() <= a.State().GetRevision() {
 		return
 	}
-	if system.Removed(state, a.config.Node) {
+	if metastore.Removed(state, a.config.Node) {
 		a.config.Removed()
 		return
 	}
@@ -111,7 +111,7 @@ func (a *Agent) Met(found map[keyspace.NodeID]string) {
 		}
 	}
 	for node, address := range found {
-		if !system.Removed(state, node) {
+		if !metastore.Removed(state, node) {
 			peers[node] = address
 		}
 	}
@@ -144,7 +144,7 @@ func keysOf(stored [][]byte) []keyspace.Address {
 func spreadRanges(state *peerpb.ClusterState) []keyspace.Range {
 	var ranges []keyspace.Range
 	for _, span := range state.GetSpreadRanges() {
-		ranges = append(ranges, system.RangeOf(span))
+		ranges = append(ranges, metastore.RangeOf(span))
 	}
 	return ranges
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/salt"
-	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -23,7 +23,7 @@ const (
 // stepper is the cluster as placement's loop sees it.
 type stepper struct {
 	c *Controller
-	system.Records
+	metastore.Records
 }
 
 func (s stepper) Now() time.Time { return s.c.now() }
@@ -91,7 +91,7 @@ func (s stepper) spreadReads(step placement.Step) error {
 		if step.Key != "" {
 			state.SpreadKeys = slices.DeleteFunc(state.SpreadKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
 		} else {
-			state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return system.RangeOf(span) == step.Range })
+			state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return metastore.RangeOf(span) == step.Range })
 		}
 		switch {
 		case step.Action == placement.Release:
@@ -100,7 +100,7 @@ func (s stepper) spreadReads(step placement.Step) error {
 		case step.Key != "":
 			state.SpreadKeys = append(state.SpreadKeys, []byte(step.Key))
 		default:
-			state.SpreadRanges = append(state.SpreadRanges, system.SpanOf(step.Range))
+			state.SpreadRanges = append(state.SpreadRanges, metastore.SpanOf(step.Range))
 		}
 		return nil
 	})

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const superviseInterval = 200 * time.Millisecond
@@ -26,7 +26,7 @@ func (a *Agent) supervise() {
 		if !a.InTouch() {
 			wait = hurry
 		}
-		if !pace.Sleep(a.ctx, wait) {
+		if !syncx.Sleep(a.ctx, wait) {
 			return
 		}
 	}
@@ -50,7 +50,7 @@ func (a *Agent) control(term keyspace.Term) error {
 	ctx, stop := context.WithCancelCause(a.ctx)
 	defer stop(nil)
 	a.workers.Go(func() {
-		for pace.Sleep(ctx, superviseInterval/2) {
+		for syncx.Sleep(ctx, superviseInterval/2) {
 			if now, leading := a.leadsSystem(); !leading || now != term {
 				stop(errDeposed)
 			}

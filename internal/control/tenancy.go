@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -42,7 +42,7 @@ func tenanciesOf(state *peerpb.ClusterState) (all []placement.Tenancy) {
 	for _, stored := range state.GetTenancy().GetTenants() {
 		t := placement.Tenancy{Tenant: keyspace.Tenant(stored.GetName()), Pin: pinsFrom[stored.GetPin()], Named: stored.GetNamed()}
 		for _, node := range stored.GetNodes() {
-			if id := keyspace.NodeID(node); !t.Named || !system.Removed(state, id) {
+			if id := keyspace.NodeID(node); !t.Named || !metastore.Removed(state, id) {
 				t.Nodes = append(t.Nodes, id)
 			}
 		}
@@ -169,7 +169,7 @@ func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy
 		case len(left) > 0 && len(left) != told:
 			send(&pb.Progress{Message: fmt.Sprintf("%s left to split or move", plural(len(left), "partition"))})
 		}
-		if told = len(left); !pace.Sleep(ctx, drainPoll) {
+		if told = len(left); !syncx.Sleep(ctx, drainPoll) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 	}

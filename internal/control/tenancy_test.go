@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -10,10 +10,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/purge"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -54,7 +54,7 @@ func (c *Controller) DeleteTenant(ctx context.Context, tenant keyspace.Tenant, s
 		held := fmt.Sprintf("%s (%s) when last counted", plural(int(had.Keys), "key"), humanize.IBytes(uint64(had.Bytes)))
 		o.tell(aboutTenant("delete", tenant, fmt.Sprintf("An operator deleted it, with its limits and isolation. It had %s.", held)))
 		// So that a listing straight afterwards does not show it.
-		for began := time.Now(); o.books.sizeOf(tenant).Keys > 0 && time.Since(began) < countPatience && pace.Sleep(o.ctx, hurry); {
+		for began := time.Now(); o.books.sizeOf(tenant).Keys > 0 && time.Since(began) < countPatience && syncx.Sleep(o.ctx, hurry); {
 		}
 		if had.Keys == 0 {
 			return fmt.Sprintf("tenant %s has no keys, limits or pin now; it had no keys when last counted, so check the name", tenant), nil

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -103,7 +103,7 @@ func (c *Controller) confirm(ctx context.Context) []uint64 {
 	for {
 		behind := c.nodesBehind(revision)
 		alive := func(node uint64) bool { return c.agent.config.Transport.Alive(keyspace.NodeID(node)) }
-		if !slices.ContainsFunc(behind, alive) || c.ctx.Err() != nil || !pace.Sleep(ctx, hurry) {
+		if !slices.ContainsFunc(behind, alive) || c.ctx.Err() != nil || !syncx.Sleep(ctx, hurry) {
 			return behind
 		}
 	}

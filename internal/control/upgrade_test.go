@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"

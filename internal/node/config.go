@@ -16,9 +16,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
-	"github.com/heatsink-kv/heatsink/internal/salt"
-	"github.com/heatsink-kv/heatsink/internal/system"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/data/salt"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -103,7 +103,7 @@ func (c Config) Check() error {
 	if c.MaxDiskBytes != 0 && c.MaxDiskBytes < c.MemoryBytes {
 		return errors.New("--max-disk is less than --memory, which leaves no room beside the logs and the reserve")
 	}
-	if err := system.CheckZone(c.Zone); err != nil {
+	if err := metastore.CheckZone(c.Zone); err != nil {
 		return fmt.Errorf("--zone: %w", err)
 	}
 	if c.Seams.Listener == nil {
@@ -119,11 +119,11 @@ func (c Config) Check() error {
 			return fmt.Errorf("--http-hosts: %w", err)
 		}
 	}
-	if err := system.CheckAddress(c.Advertise); c.Advertise != "" && err != nil {
+	if err := metastore.CheckAddress(c.Advertise); c.Advertise != "" && err != nil {
 		return fmt.Errorf("--advertise: %w", err)
 	}
 	for _, address := range c.Join {
-		if err := system.CheckAddress(address); err != nil {
+		if err := metastore.CheckAddress(address); err != nil {
 			return fmt.Errorf("--join: %w", err)
 		}
 	}

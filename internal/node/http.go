@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/auth"
-	"github.com/heatsink-kv/heatsink/internal/dashboard"
-	"github.com/heatsink-kv/heatsink/internal/glance"
-	"github.com/heatsink-kv/heatsink/internal/metrics"
+	"github.com/heatsink-kv/heatsink/internal/observe/dashboard"
+	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/observe/summary"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 )
 
 func (n *Node) serveHTTP(listener net.Listener) {
@@ -59,7 +59,7 @@ func (n *Node) pages() http.Handler {
 		_, _ = fmt.Fprintln(w, "ready")
 	})
 	mux.Handle("GET /metrics", metrics.Handler(n.readMetrics))
-	dashboard.Register(mux, func() (glance.Source, error) {
+	dashboard.Register(mux, func() (summary.Source, error) {
 		if m := n.member.Load(); m != nil {
 			return m.admin, nil
 		}

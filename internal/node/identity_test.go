@@ -13,7 +13,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

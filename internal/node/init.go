@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -104,7 +104,7 @@ func (n *Node) awaitIdentity(ctx context.Context, address string) (*peerpb.Ident
 		return nil, err
 	}
 	defer func() { _ = conn.Close() }()
-	wait := wire.ConnectTimeout
+	wait := rpc.ConnectTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, time.Until(deadline)-rollCallTimeout-time.Second) // the caller must still learn who is missing
 	}

@@ -13,14 +13,14 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/internal/wire"
 )
 
 const (
 	joinInterval = 100 * time.Millisecond
 	// A node that is asked calls back, which may take as long as any new connection.
-	joinTimeout = wire.ConnectTimeout + 5*time.Second
+	joinTimeout = rpc.ConnectTimeout + 5*time.Second
 	// connectWait is how long an address that is still being connected to holds up the next.
 	connectWait = 2 * time.Second
 	// A node that cannot join says so after the first of these, and then at the other interval.

@@ -11,7 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -66,7 +66,7 @@ func (n *Node) refuseInLobby(service string) error {
 
 // dial connects to a node that is known only by its address.
 func (n *Node) dial(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient(wire.Target(address), append(wire.DialOptions(), n.dialOptions()...)...)
+	return grpc.NewClient(rpc.Target(address), append(rpc.DialOptions(), n.dialOptions()...)...)
 }
 
 // identify asks whoever listens at an address who it is.

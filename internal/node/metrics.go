@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/metrics"
+	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 )
 
 // scrapePatience is how long a scrape waits for a controller that has only just begun.

@@ -18,12 +18,12 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
-	"github.com/heatsink-kv/heatsink/internal/auth"
-	"github.com/heatsink-kv/heatsink/internal/certs"
-	"github.com/heatsink-kv/heatsink/internal/ingress"
+	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -228,4 +228,4 @@ func (n *Node) shutDown() error {
 }
 
 // pause waits, and reports whether the node is still serving.
-func (n *Node) pause(d time.Duration) bool { return pace.Sleep(n.serving, d) }
+func (n *Node) pause(d time.Duration) bool { return syncx.Sleep(n.serving, d) }

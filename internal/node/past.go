@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/system"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -95,7 +95,7 @@ func (n *Node) clearWrecks(m *member) error {
 		if w.Keep {
 			return n.store.WreckGone(w.Wreck)
 		}
-		return system.Removed(m.agent.State(), w.node) || n.crowds(w) && n.allPartitionsWork(m, w.node)
+		return metastore.Removed(m.agent.State(), w.node) || n.crowds(w) && n.allPartitionsWork(m, w.node)
 	})
 	if i < 0 {
 		return nil

@@ -20,9 +20,9 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -49,7 +49,7 @@ func TestACallWithoutCredentialsIsRefusedBeforeItsRequestIsSent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn, err := grpc.NewClient(wire.Target(n.config.Advertise), grpc.WithTransportCredentials(trust))
+	conn, err := grpc.NewClient(rpc.Target(n.config.Advertise), grpc.WithTransportCredentials(trust))
 	if err != nil {
 		t.Fatal(err)
 	}

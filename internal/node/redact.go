@@ -3,9 +3,9 @@ package node
 import (
 	"log/slog"
 
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/redact"
-	"github.com/heatsink-kv/heatsink/internal/settings"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
 )
 
 // redactingLogger follows redact-keys. Until the node is a member, it goes by the state

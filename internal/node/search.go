@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/transport"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -64,7 +64,7 @@ func (s *peerSearch) run(ctx context.Context) {
 
 // repeat asks once, and then again whenever the node has no controller.
 func (s *peerSearch) repeat(ctx context.Context, ask func()) {
-	for ask(); pace.Sleep(ctx, searchInterval); {
+	for ask(); syncx.Sleep(ctx, searchInterval); {
 		if !s.member.agent.InTouch() {
 			ask()
 		}
@@ -115,7 +115,7 @@ func (s *peerSearch) ask(ctx context.Context, address string) (*peerpb.IdentifyR
 // an outage that it has warned of is over.
 func (s *peerSearch) logOutages(ctx context.Context) {
 	warnings, warned := rate.Sometimes{Interval: laterComplaints}, false
-	for inTouchAt := time.Now(); pace.Sleep(ctx, searchInterval); {
+	for inTouchAt := time.Now(); syncx.Sleep(ctx, searchInterval); {
 		if s.member.agent.InTouch() {
 			if warned {
 				s.logger.Info("this node reaches its cluster again")

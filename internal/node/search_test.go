@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/node"
-	"github.com/heatsink-kv/heatsink/internal/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
 // startWithJoin starts a cluster, and returns a way to set --join for later starts.

@@ -11,9 +11,9 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/auth"
-	"github.com/heatsink-kv/heatsink/internal/certs"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 func (c Config) secure() bool { return c.TLS != certs.Files{} }
@@ -97,5 +97,5 @@ func (n *Node) watchCertificates() {
 // dialOptions apply to every connection to another node. A proxy in a node's environment is there
 // for other programs, and must not carry the cluster's data.
 func (n *Node) dialOptions() []grpc.DialOption {
-	return slices.Concat([]grpc.DialOption{wire.Direct()}, n.guard.DialOptions(), n.config.Seams.DialOptions)
+	return slices.Concat([]grpc.DialOption{rpc.Direct()}, n.guard.DialOptions(), n.config.Seams.DialOptions)
 }

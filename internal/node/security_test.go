@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heatsink-kv/heatsink/internal/certs"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 func TestOnlyLoopbackNeedsNoTLS(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/rollback"
-	"github.com/heatsink-kv/heatsink/internal/system"
 	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/partition/rollback"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -140,7 +140,7 @@ func (t *trust) save(m *member) error {
 	defer t.saving.Unlock()
 	file := t.saved
 	file.Suspicion = t.quarantine.Suspicion()
-	file.Positions = t.detector.Positions(func(node keyspace.NodeID) bool { return system.Removed(m.agent.State(), node) })
+	file.Positions = t.detector.Positions(func(node keyspace.NodeID) bool { return metastore.Removed(m.agent.State(), node) })
 	sameSuspicion := file.Suspicion.ForkedAt == t.saved.Suspicion.ForkedAt && slices.Equal(file.Suspicion.Diverged, t.saved.Suspicion.Diverged)
 	if sameSuspicion && maps.Equal(file.Positions, t.saved.Positions) {
 		return nil

@@ -1381,7 +1381,7 @@ type RetryWriter struct {
 	Id          uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
 	LowestOpen  uint64                 `protobuf:"varint,2,opt,name=lowest_open,json=lowestOpen,proto3" json:"lowest_open,omitempty"`
 	NewestStamp int64                  `protobuf:"fixed64,3,opt,name=newest_stamp,json=newestStamp,proto3" json:"newest_stamp,omitempty"`
-	// Rows of sequence and outcome, packed as partition/internal/retry describes.
+	// Rows of sequence and outcome, packed as partition/internal/dedup describes.
 	Rows          []byte `protobuf:"bytes,4,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
 // terminateLimit is how long a node may take to obey SIGTERM.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
 // process is one life of a node.

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
 // Party names one end of a connection: a node or a client.

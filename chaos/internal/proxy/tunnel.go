@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/faultpipe"
+	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
-	"github.com/heatsink-kv/heatsink/internal/streams"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -45,8 +45,8 @@ func (c *console) conn(machine int) *grpc.ClientConn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conns[machine] == nil {
-		options := append(wire.DialOptions(), grpc.WithContextDialer(c.network.Dialer(consoleParty)))
-		conn, err := grpc.NewClient(wire.Target(c.fleet.machines.Addresses()[machine]), options...)
+		options := append(rpc.DialOptions(), grpc.WithContextDialer(c.network.Dialer(consoleParty)))
+		conn, err := grpc.NewClient(rpc.Target(c.fleet.machines.Addresses()[machine]), options...)
 		if err != nil {
 			panic(err) // the target and the options are our own
 		}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // A node that keeps ending by itself is left down after this many exits in all.
@@ -28,7 +28,7 @@ func newFleet(machines Machines, network *proxy.Network) *fleet {
 }
 
 func (f *fleet) tend(ctx context.Context) {
-	for ; ctx.Err() == nil; pace.Sleep(ctx, 100*time.Millisecond) {
+	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		f.revive()
 	}
 }

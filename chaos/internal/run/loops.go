@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // background starts a loop, and returns the function that stops it and waits for it.
@@ -23,7 +23,7 @@ func background(ctx context.Context, loop func(context.Context)) (stop func()) {
 // was not caused by that end.
 func persist(ctx context.Context, try func() error) error {
 	last := ctx.Err()
-	for ; ctx.Err() == nil; pace.Sleep(ctx, 100*time.Millisecond) {
+	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		if err := try(); err == nil {
 			return nil
 		} else if last == nil || ctx.Err() == nil {

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/streams"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 var errNoTraffic = errors.New("no traffic met the fault")
@@ -34,7 +34,7 @@ func (s *strike) impose(ctx context.Context, rule *proxy.Rule, detail string) er
 	defer cancel()
 	defer s.Network.Impose(rule)()
 	for rule.Hits() == 0 {
-		if pace.Sleep(ctx, 10*time.Millisecond); ctx.Err() != nil {
+		if syncx.Sleep(ctx, 10*time.Millisecond); ctx.Err() != nil {
 			return errNoTraffic
 		}
 	}
@@ -103,7 +103,7 @@ func (s *strike) cutClient(ctx context.Context) error {
 
 // repeatedly makes brief blows for the length of the fault.
 func (s *strike) repeatedly(ctx context.Context, detail string, blow func() (hit bool)) error {
-	for end := s.now() + s.For; s.now() < end && ctx.Err() == nil; pace.Sleep(ctx, min(300*time.Millisecond, end-s.now())) {
+	for end := s.now() + s.For; s.now() < end && ctx.Err() == nil; syncx.Sleep(ctx, min(300*time.Millisecond, end-s.now())) {
 		if blow() && !s.entry.Fired {
 			s.fired("%s", detail)
 		}
@@ -128,7 +128,7 @@ func (s *strike) dropReplies(ctx context.Context) error {
 	return s.repeatedly(ctx, "those of all nodes, again and again", func() bool {
 		rule := &proxy.Rule{Matches: replies, Hold: true}
 		defer s.Network.Impose(rule)()
-		pace.Sleep(ctx, 250*time.Millisecond)
+		syncx.Sleep(ctx, 250*time.Millisecond)
 		return s.Network.Reset(replies) > 0 && rule.Hits() > 0
 	})
 }

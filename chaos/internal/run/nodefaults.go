@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 func (s *strike) killLeader(ctx context.Context) error     { return s.killOne(ctx, s.leader) }
@@ -27,7 +27,7 @@ func (s *strike) killOne(ctx context.Context, find func() (victim, error)) error
 func (s *strike) kill(ctx context.Context, detail string, machines ...int) {
 	defer s.fleet.kill(machines...)()
 	s.fired("%s", detail)
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 }
 
 func (s *strike) killMajority(ctx context.Context) error {
@@ -70,7 +70,7 @@ func (s *strike) terminate(ctx context.Context) error {
 	}
 	s.fleet.refuse(v.machine)
 	s.fired("%s", v)
-	pace.Sleep(ctx, s.entry.Start+s.For-s.now())
+	syncx.Sleep(ctx, s.entry.Start+s.For-s.now())
 	return nil
 }
 
@@ -91,7 +91,7 @@ func (s *strike) pause(ctx context.Context) error {
 	}
 	defer resume()
 	s.fired("%s", v)
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -112,7 +112,7 @@ func (s *strike) jumpClock(ctx context.Context) error {
 	processes.SetClock(v.machine, offset)
 	defer processes.SetClock(v.machine, 0)
 	s.fired("%s, by %s", v, offset)
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -133,7 +133,7 @@ func (s *strike) jumpMostClocks(ctx context.Context) error {
 		processes.SetClock(machine, offset)
 	}
 	s.fired("%d of %d nodes, by %s", len(jumping), len(machines), offset)
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 	for _, machine := range jumping {
 		processes.SetClock(machine, 0)
 	}
@@ -153,7 +153,7 @@ func (s *strike) failDisk(ctx context.Context) error {
 	what, err := disks.FailDisk(ctx, v.machine, s.Seed)
 	if err == nil {
 		s.fired("%s, %s", v, what)
-		pace.Sleep(ctx, s.For)
+		syncx.Sleep(ctx, s.For)
 	}
 	return err
 }

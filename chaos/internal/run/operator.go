@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -39,14 +39,14 @@ func (r *runner) rearrange(ctx context.Context) {
 		limited, cancel := context.WithTimeout(ctx, commandLimit)
 		_ = persist(limited, func() error { return commands[turn%len(commands)](limited) })
 		cancel()
-		pace.Sleep(ctx, 700*time.Millisecond)
+		syncx.Sleep(ctx, 700*time.Millisecond)
 	}
 }
 
 // steerSplits forbids splits by load while the traffic wants a hot range kept whole.
 // The controller spreads a range's reads only if it cannot split it.
 func (r *runner) steerSplits(ctx context.Context) {
-	for whole := false; ctx.Err() == nil; pace.Sleep(ctx, 100*time.Millisecond) {
+	for whole := false; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		if whole != r.traffic.WantsRangeWhole() {
 			whole = !whole
 			_ = r.set(ctx, "remedy.split", map[bool]string{true: "off", false: "on"}[whole]) // fails only when ctx ends

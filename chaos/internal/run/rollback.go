@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // rollBack copies a node's disk, lets the node run on, and then restarts it on the copy. Its
@@ -38,7 +38,7 @@ func (s *strike) rollBack(ctx context.Context) error {
 	if err := persist(ctx, func() error { return s.servesThrough(ctx, v.machine) }); err != nil {
 		return err
 	}
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 	if err := persist(ctx, func() error { _, err := s.healthyView(ctx); return err }); err != nil {
 		return err
 	}

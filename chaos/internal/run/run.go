@@ -18,7 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -150,13 +150,13 @@ func (r *runner) storm(ctx context.Context) {
 	for _, track := range r.Plan {
 		tracks.Go(func() {
 			for _, fault := range track {
-				pace.Sleep(ctx, fault.At-r.now())
+				syncx.Sleep(ctx, fault.At-r.now())
 				r.inflict(ctx, fault)
 			}
 		})
 	}
 	tracks.Wait()
-	pace.Sleep(ctx, r.Duration-r.now())
+	syncx.Sleep(ctx, r.Duration-r.now())
 }
 
 func (r *runner) now() time.Duration { return time.Since(r.began) }

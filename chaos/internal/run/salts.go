@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -17,14 +17,14 @@ func (r *runner) keepSalting(ctx context.Context) {
 	for i, choose := range []func() (tenant, key string){r.traffic.CounterToSalt, r.traffic.RegisterToSalt} {
 		random := rand.New(rand.NewPCG(r.Seed, uint64(3+i)))
 		operators.Go(func() {
-			for ; ctx.Err() == nil; pace.Sleep(ctx, 400*time.Millisecond) {
+			for ; ctx.Err() == nil; syncx.Sleep(ctx, 400*time.Millisecond) {
 				tenant, key := choose()
 				if key == "" {
 					continue
 				}
 				// A register is often no number. Under faults, a salt that failed may yet apply.
 				if r.salt(ctx, random, tenant, key) == nil {
-					pace.Sleep(ctx, time.Duration(random.Int64N(int64(2500*time.Millisecond))))
+					syncx.Sleep(ctx, time.Duration(random.Int64N(int64(2500*time.Millisecond))))
 				}
 				_ = persist(ctx, func() error { return r.unsalt(ctx, tenant, key) }) // fails only when ctx ends
 			}
@@ -42,7 +42,7 @@ func (r *runner) saltAndUnsalt(ctx context.Context, random *rand.Rand) error {
 	if err := errors.Join(r.unsalt(ctx, tenant, key), r.salt(ctx, random, tenant, key)); err != nil {
 		return err
 	}
-	pace.Sleep(ctx, 300*time.Millisecond) // so that the stripes have something to lose
+	syncx.Sleep(ctx, 300*time.Millisecond) // so that the stripes have something to lose
 	return r.unsalt(ctx, tenant, key)
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -36,13 +36,13 @@ func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error
 // any of the operator's commands in this file may fail.
 func (r *runner) keepLimiting(ctx context.Context) {
 	random := rand.New(rand.NewPCG(r.Seed, 5))
-	for pace.Sleep(ctx, time.Second); ctx.Err() == nil; pace.Sleep(ctx, 2*limitFor) {
+	for syncx.Sleep(ctx, time.Second); ctx.Err() == nil; syncx.Sleep(ctx, 2*limitFor) {
 		_ = r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
 			set, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
 			if err != nil || random.IntN(3) > 0 {
 				return err
 			}
-			pace.Sleep(ctx, limitFor*2/3)
+			syncx.Sleep(ctx, limitFor*2/3)
 			_, err = admin.RemoveLimit(ctx, &pb.RemoveLimitRequest{Id: set.GetLimit().GetId()})
 			return err
 		})
@@ -54,7 +54,7 @@ func (r *runner) keepLimiting(ctx context.Context) {
 func (r *runner) keepIsolating(ctx context.Context) {
 	const ownNodes = 3
 	random := rand.New(rand.NewPCG(r.Seed, 6))
-	for pace.Sleep(ctx, 2*time.Second); ctx.Err() == nil; pace.Sleep(ctx, 4*time.Second) {
+	for syncx.Sleep(ctx, 2*time.Second); ctx.Err() == nil; syncx.Sleep(ctx, 4*time.Second) {
 		request := &pb.IsolateTenantRequest{Tenant: r.traffic.AnyTenant()}
 		if live := r.watcher.view().live(); len(live) >= 2*ownNodes && random.IntN(2) == 0 {
 			random.Shuffle(len(live), func(i, j int) { live[i], live[j] = live[j], live[i] })
@@ -63,7 +63,7 @@ func (r *runner) keepIsolating(ctx context.Context) {
 		limited, cancel := context.WithTimeout(ctx, commandLimit)
 		_ = r.console.command(func(admin pb.AdminClient) (progress, error) { return admin.IsolateTenant(limited, request) })
 		cancel()
-		pace.Sleep(ctx, 3*time.Second)
+		syncx.Sleep(ctx, 3*time.Second)
 		limited, cancel = context.WithTimeout(ctx, commandLimit)
 		_ = persist(limited, func() error {
 			return r.console.command(func(admin pb.AdminClient) (progress, error) {
@@ -76,7 +76,7 @@ func (r *runner) keepIsolating(ctx context.Context) {
 
 // keepCaching lets each hot key be cached for a part of its time.
 func (r *runner) keepCaching(ctx context.Context) {
-	for last := ""; ctx.Err() == nil; pace.Sleep(ctx, 200*time.Millisecond) {
+	for last := ""; ctx.Err() == nil; syncx.Sleep(ctx, 200*time.Millisecond) {
 		tenant, key := r.traffic.KeyToCache()
 		if key == "" || key == last {
 			continue

@@ -7,7 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // trapLimit is how long a trap waits before its cause is tried anew.
@@ -72,7 +72,7 @@ func (s *strike) killInMove(ctx context.Context) error {
 	defer s.fleet.kill(v.machine)()
 	disarm()
 	s.fired("%s, at %s", v, s.Point)
-	pace.Sleep(ctx, s.For)
+	syncx.Sleep(ctx, s.For)
 	return nil
 }
 
@@ -84,7 +84,7 @@ func (s *strike) await(ctx context.Context, limit time.Duration, sprung <-chan i
 	stop := background(ctx, func(ctx context.Context) {
 		// A cause that fails may have failed because the trap has sprung.
 		if causeErr = cause(ctx); causeErr != nil {
-			pace.Sleep(ctx, 200*time.Millisecond)
+			syncx.Sleep(ctx, 200*time.Millisecond)
 			cancel()
 		}
 	})

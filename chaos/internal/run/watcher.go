@@ -11,8 +11,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/pace"
-	"github.com/heatsink-kv/heatsink/internal/streams"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -42,7 +42,7 @@ func newWatcher(fleet *fleet, console *console, disks *disks) *watcher {
 }
 
 func (w *watcher) watch(ctx context.Context) {
-	for ; ctx.Err() == nil; pace.Sleep(ctx, 500*time.Millisecond) {
+	for ; ctx.Err() == nil; syncx.Sleep(ctx, 500*time.Millisecond) {
 		if _, err := w.look(ctx); err == nil {
 			_ = w.readEvents(ctx) // the next look catches up
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/streams"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // expiry writes keys with a ttl, and reads each well before and well after its end.
@@ -22,7 +22,7 @@ func (e *expiry) run(ctx context.Context) {
 				return
 			}
 			for _, wait := range []time.Duration{0, ttl / 2, ttl} {
-				if pace.Sleep(ctx, wait) {
+				if syncx.Sleep(ctx, wait) {
 					e.do(ctx, e.anyWay(), get)
 				}
 			}

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/wire"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -39,7 +39,7 @@ func (p *plainGRPC) pick() (*grpc.ClientConn, error) {
 	for _, i := range p.random.Perm(len(addresses)) {
 		if conn = p.conns[addresses[i]]; conn == nil {
 			var err error
-			if conn, err = grpc.NewClient(wire.Target(addresses[i]), append(wire.DialOptions(), grpc.WithContextDialer(p.dial))...); err != nil {
+			if conn, err = grpc.NewClient(rpc.Target(addresses[i]), append(rpc.DialOptions(), grpc.WithContextDialer(p.dial))...); err != nil {
 				return nil, err
 			}
 			p.conns[addresses[i]] = conn
@@ -59,11 +59,11 @@ func (p *plainGRPC) close() {
 }
 
 func addressOf(conn *grpc.ClientConn) string {
-	return strings.TrimPrefix(conn.Target(), wire.Target(""))
+	return strings.TrimPrefix(conn.Target(), rpc.Target(""))
 }
 
 func named(ctx context.Context) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, wire.ClientHeader, plainCaller)
+	return metadata.AppendToOutgoingContext(ctx, rpc.ClientHeader, plainCaller)
 }
 
 func (p *plainGRPC) send(ctx context.Context, call *history.Call) {

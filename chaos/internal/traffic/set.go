@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -42,7 +42,7 @@ func (s *set) run(ctx context.Context) {
 
 func (s *set) insert(ctx context.Context) {
 	request := history.Request{Workload: history.Set, Kind: history.Put, Tenant: pick(s.random, tenants), Key: s.setKey()}
-	if s.write(ctx, request).Outcome == history.Done && s.chance(0.2) && pace.Sleep(ctx, time.Second) {
+	if s.write(ctx, request).Outcome == history.Done && s.chance(0.2) && syncx.Sleep(ctx, time.Second) {
 		request.Kind = history.Delete
 		s.write(ctx, request)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/pace"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
@@ -150,7 +150,7 @@ func (s *surges) insert(ctx context.Context, sequence surge, place int) {
 	request := history.Request{Workload: history.Sequence, Kind: history.Put, Tenant: laneTenant, Key: key}
 	if s.chance(0.7) {
 		s.do(ctx, s.anyWay(), request)
-	} else if s.write(ctx, request).Outcome == history.Done && s.chance(0.1) && pace.Sleep(ctx, time.Second) {
+	} else if s.write(ctx, request).Outcome == history.Done && s.chance(0.1) && syncx.Sleep(ctx, time.Second) {
 		request.Kind = history.Delete
 		s.write(ctx, request)
 	}

@@ -1,0 +1,81 @@
+package top
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+	"pgregory.net/rapid"
+
+	"github.com/heatsink-kv/heatsink/internal/observe/summary"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+var noon = time.Date(2026, 3, 9, 12, 0, 0, 0, time.UTC)
+
+func busyGlance(columns, stepSeconds int) *summary.Glance {
+	key := summary.Item{Kind: "key", Name: strings.Repeat("熱い", 99), Where: "shop", Share: 0.9, Diagnosis: "read-hot-key", Remedy: "spread-reads"}
+	return &summary.Glance{
+		Measured: true, OpsPerS: 9000, Problems: []string{"node 2 is down"},
+		Nodes:    []summary.Node{{ID: 1, State: "live", OpsPerS: 9000}, {ID: 2, State: "down"}},
+		Findings: []summary.Item{key}, Keys: []summary.Item{key},
+		Restraints: []summary.Restraint{{By: "throttle", Kind: "caller", Name: "bot", Where: "shop", RefusedPerS: 1234}},
+		Events:     []summary.Event{{Time: noon, Action: "spread-reads", Reason: strings.Repeat("It is hot. ", 40)}},
+		Map: summary.Map{
+			Start: noon, StepSeconds: float64(stepSeconds), Columns: columns, Peak: 9,
+			Rows:  []summary.Row{{First: key.Name, Heat: slices.Repeat([]float32{9}, columns)}},
+			Marks: []summary.Mark{{Time: noon, Action: "spread-reads", Tone: summary.Remedy, Weight: summary.RemedyWeight, EndRow: 1}},
+		},
+	}
+}
+
+func showing(g *summary.Glance) Screen {
+	s, _, _ := New(func(*pb.HeatMapRequest) (*summary.Glance, error) { return g, nil }, time.Second)
+	return s
+}
+
+func TestEveryViewFillsAnyScreenExactly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := showing(busyGlance(rapid.IntRange(1, 150).Draw(t, "columns"), rapid.IntRange(1, 24).Draw(t, "step")))
+		s.width, s.height = rapid.IntRange(1, 300).Draw(t, "width"), rapid.IntRange(1, 80).Draw(t, "height")
+		s.view, s.shownWindow = view(rapid.IntRange(0, int(views)-1).Draw(t, "view")), rapid.SampledFrom(windows).Draw(t, "window")
+		lines := strings.Split(s.draw(), "\n")
+		if len(lines) != s.height || slices.ContainsFunc(lines, func(line string) bool { return ansi.StringWidth(line) > s.width }) {
+			t.Fatalf("it does not fit:\n%s", s.draw())
+		}
+	})
+}
+
+func TestASmallTerminalShowsWhatIsHotAndHeldBack(t *testing.T) {
+	s := showing(busyGlance(60, 1))
+	s.glance.Map.Rows = slices.Repeat(s.glance.Map.Rows, Screen{height: 24}.mapRows())
+	s.width, s.height = 80, 24
+	for _, want := range []string{"spread-reads▾", "read-hot-key", "caller bot", "1,234", "throttle", "down"} {
+		if shown := ansi.Strip(s.draw()); !strings.Contains(shown, want) {
+			t.Errorf("no %q in:\n%s", want, shown)
+		}
+	}
+}
+
+func TestARemedyIsNamedBeforeItsMoves(t *testing.T) {
+	marks := []summary.Mark{
+		{Time: noon.Add(20 * time.Second), Action: "bucket", Weight: summary.RemedyWeight},
+		{Time: noon.Add(22 * time.Second), Action: "move-leader", Weight: summary.MoveWeight},
+	}
+	if got, want := flags(marks, timeline{noon, time.Second, 25}), "              bucket▾    "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAFailureLeavesTheLastGlanceMarkedAsOld(t *testing.T) {
+	var model tea.Model = showing(busyGlance(60, 1))
+	model, next := model.Update(answer{err: errors.New("gone\x1b")})
+	shown := ansi.Strip(model.View().Content)
+	if next == nil || !strings.Contains(shown, `no answer: gone\x1b`) || !strings.Contains(shown, "as of") || !strings.Contains(shown, "read-hot-key") {
+		t.Errorf("it asks again: %t, and shows:\n%s", next != nil, shown)
+	}
+}

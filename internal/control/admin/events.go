@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const followInterval = 200 * time.Millisecond
+
+// Events reads the system partition and needs no controller. Once it follows, it
+// sits out any outage.
+func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingServer[pb.Event]) error {
+	ctx := stream.Context()
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
+	after := request.GetAfter()
+	events, err := s.readEvents(ctx, after, int(min(request.GetLimit(), metastore.KeptEvents)))
+	if err != nil {
+		return status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
+	}
+	for {
+		for _, event := range events {
+			if err := stream.Send(event); err != nil {
+				return err
+			}
+			after = event.GetSequence()
+		}
+		if !request.GetFollow() {
+			return nil
+		}
+		if !syncx.Sleep(ctx, followInterval) {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		events, _ = s.readEvents(ctx, after, 0)
+	}
+}
+
+func (s *Server) readEvents(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionPatience)
+	defer cancel()
+	events, err := s.records.Events(ctx, after, limit)
+	return s.shown(events), err
+}
+
+// LatestEvents returns the newest so many events, oldest first.
+func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
+	return s.readEvents(ctx, 0, limit)
+}
+
+// shown applies redact-keys. Events are stored with their keys, so every one that
+// leaves the cluster passes through here.
+func (s *Server) shown(events []*pb.Event) []*pb.Event {
+	if s.redacting() {
+		for i, event := range events {
+			events[i] = redact.Event(event)
+		}
+	}
+	return events
+}
+
+func (s *Server) redacting() bool {
+	return settings.Overrides(s.config.Agent.State().GetSettings()).Resolve().RedactKeys
+}

@@ -1,0 +1,124 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// atController runs a call here or at the controller, and again while that is
+// unavailable, so every call must be safe to repeat. One that a member has passed
+// on is never passed on again.
+func (s *Server) atController(
+	ctx context.Context, patience time.Duration, here func(*control.Controller) error, there func(context.Context, pb.AdminClient) error,
+) error {
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
+	_, stranger := s.config.Transport.Caller(ctx)
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)*3/4) // leaves time to say why
+	}
+	for since := time.Now(); ; {
+		began, err := time.Now(), control.ErrNoController
+		if controller := s.config.Agent.Controller(); controller != nil {
+			err = here(controller)
+		} else if stranger != nil {
+			err = s.forward(ctx, there)
+		}
+		if status.Code(err) != codes.Unavailable || stranger == nil {
+			return err
+		}
+		if time.Since(began) > patience {
+			since = time.Now() // a long call that was cut short gets to wait anew
+		}
+		if time.Since(since) > patience || !syncx.Sleep(ctx, retryInterval) {
+			return err
+		}
+	}
+}
+
+// forward gives up as soon as the node stops taking this one's reports.
+func (s *Server) forward(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
+	contact := s.config.Agent.Contact()
+	if contact == nil {
+		return control.ErrNoController
+	}
+	conn, err := s.config.Transport.Conn(contact.Node)
+	if err != nil {
+		return control.ErrNoController
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(contact.Lasts, cancel)()
+	err = call(ctx, pb.NewAdminClient(conn))
+	// PERMISSION_DENIED comes from another node that has taken the address.
+	if code := status.Code(err); code == codes.PermissionDenied || code == codes.Canceled {
+		return control.ErrNoController
+	}
+	return err
+}
+
+// ask is atController for a unary call.
+func ask[Request, Response any](
+	ctx context.Context, s *Server, request *Request,
+	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (*Response, error),
+	here func(*control.Controller) (*Response, error),
+) (response *Response, err error) {
+	err = s.atController(ctx, electionPatience, func(controller *control.Controller) (err error) {
+		response, err = here(controller)
+		return err
+	}, func(ctx context.Context, admin pb.AdminClient) (err error) {
+		response, err = there(admin, ctx, request)
+		return err
+	})
+	return response, err
+}
+
+type progressStream = grpc.ServerStreamingServer[pb.Progress]
+
+// command is atController for a call that reports progress.
+func command[Request any](
+	s *Server, request *Request, stream progressStream,
+	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
+	here func(*control.Controller, func(*pb.Progress)) error,
+) error {
+	return order(stream.Context(), s, request, sender(stream), there, here)
+}
+
+// sender drops errors: a send fails only when the caller has left, which ends the stream's context.
+func sender(stream progressStream) func(*pb.Progress) {
+	return func(progress *pb.Progress) { _ = stream.Send(progress) }
+}
+
+// order is command for a caller that may have no stream.
+func order[Request any](
+	ctx context.Context, s *Server, request *Request, send func(*pb.Progress),
+	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
+	here func(*control.Controller, func(*pb.Progress)) error,
+) error {
+	return s.atController(ctx, electionPatience, func(controller *control.Controller) error {
+		return here(controller, send)
+	}, func(ctx context.Context, admin pb.AdminClient) error {
+		lines, err := there(admin, ctx, request)
+		for err == nil {
+			var progress *pb.Progress
+			if progress, err = lines.Recv(); err == nil {
+				send(progress)
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+}

@@ -1,0 +1,36 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	defaultHeatWindow            = 5 * time.Minute
+	defaultHeatRows, maxHeatRows = 64, 256
+)
+
+// HeatMap implements pb.AdminServer.
+func (s *Server) HeatMap(ctx context.Context, request *pb.HeatMapRequest) (*pb.HeatMapResponse, error) {
+	window, rows := defaultHeatWindow, cmp.Or(request.GetRows(), defaultHeatRows)
+	if request.GetWindow() != nil {
+		window = request.GetWindow().AsDuration()
+	}
+	if window < heatmap.Interval || window > heatmap.MaxWindow {
+		return nil, status.Errorf(codes.InvalidArgument, "window is %s; it must be from 1s to 1h", window)
+	}
+	if rows > maxHeatRows {
+		return nil, status.Errorf(codes.InvalidArgument, "rows is %d; the limit is %d", rows, maxHeatRows)
+	}
+	return ask(ctx, s, request, pb.AdminClient.HeatMap, func(c *control.Controller) (*pb.HeatMapResponse, error) {
+		return c.HeatMap(window, int(rows)), nil
+	})
+}

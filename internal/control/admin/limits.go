@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	leastOps, mostOps     = 0.001, 1e9
+	mostLimitBytes        = 1 << 60
+	leastBurst, mostBurst = 100 * time.Millisecond, time.Hour
+	longestLimit          = 366 * 24 * time.Hour
+	maxLimitCallerBytes   = 256
+)
+
+// SetLimit implements pb.AdminServer.
+func (s *Server) SetLimit(ctx context.Context, request *pb.SetLimitRequest) (*pb.SetLimitResponse, error) {
+	asked := request.GetLimit()
+	limit := &pb.Limit{
+		Tenant: cmp.Or(asked.GetTenant(), string(keyspace.DefaultTenant)), Key: asked.GetKey(), Prefix: asked.GetPrefix(), Caller: asked.GetCaller(),
+		OpsPerS: asked.GetOpsPerS(), BytesPerS: asked.GetBytesPerS(), StorageBytes: asked.GetStorageBytes(), Burst: asked.GetBurst(),
+	}
+	if err := cmp.Or(checkLimitScope(limit), checkLimitBounds(limit), checkWithin("duration", request.GetDuration(), time.Millisecond, longestLimit)); err != nil {
+		return nil, err
+	}
+	return ask(ctx, s, request, pb.AdminClient.SetLimit, func(c *control.Controller) (*pb.SetLimitResponse, error) {
+		set, err := c.SetLimit(proto.CloneOf(limit), request.GetDuration().AsDuration())
+		return &pb.SetLimitResponse{Limit: set}, err
+	})
+}
+
+func checkLimitScope(limit *pb.Limit) error {
+	narrowings := min(len(limit.Key), 1) + min(len(limit.Prefix), 1) + min(len(limit.Caller), 1)
+	switch err := operation.CheckTenant(limit.Tenant); {
+	case err != nil:
+		return invalid("%v", err)
+	case narrowings > 1:
+		return invalid("a limit takes only one of key, prefix and caller")
+	case len(limit.Key)+len(limit.Prefix) > operation.MaxKeyBytes:
+		return invalid("the key or prefix is %d bytes; the limit is %d", len(limit.Key)+len(limit.Prefix), operation.MaxKeyBytes)
+	case len(limit.Caller) > maxLimitCallerBytes || !utf8.ValidString(limit.Caller):
+		return invalid("caller must be UTF-8, of at most %d bytes", maxLimitCallerBytes)
+	case narrowings > 0 && limit.StorageBytes > 0:
+		return invalid("storage can be limited only for a whole tenant, not for a key, prefix or caller")
+	}
+	return nil
+}
+
+func checkLimitBounds(limit *pb.Limit) error {
+	rated := limit.OpsPerS != 0 || limit.BytesPerS > 0
+	switch {
+	case limit.OpsPerS != 0 && (!(limit.OpsPerS >= leastOps) || limit.OpsPerS > mostOps): // NaN is neither
+		return invalid("ops_per_s is %v; it must be %v to %.0f", limit.OpsPerS, leastOps, mostOps)
+	case limit.BytesPerS > mostLimitBytes || limit.StorageBytes > mostLimitBytes:
+		return invalid("bytes_per_s and storage_bytes must be at most 1 EiB")
+	case !rated && limit.StorageBytes == 0:
+		return invalid("a limit needs ops_per_s, bytes_per_s or storage_bytes above 0")
+	case !rated && limit.Burst != nil:
+		return invalid("burst needs ops_per_s or bytes_per_s")
+	}
+	return checkWithin("burst", limit.Burst, leastBurst, mostBurst)
+}
+
+// ListLimits implements pb.AdminServer.
+func (s *Server) ListLimits(ctx context.Context, request *pb.ListLimitsRequest) (*pb.ListLimitsResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.ListLimits, func(c *control.Controller) (*pb.ListLimitsResponse, error) {
+		return &pb.ListLimitsResponse{Limits: c.Limits(), Throttles: c.Throttles()}, nil
+	})
+}
+
+// RemoveLimit implements pb.AdminServer.
+func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest) (*pb.RemoveLimitResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.RemoveLimit, func(c *control.Controller) (*pb.RemoveLimitResponse, error) {
+		removed, err := c.RemoveLimit(admission.LimitID(request.GetId()))
+		return &pb.RemoveLimitResponse{Limit: removed}, err
+	})
+}

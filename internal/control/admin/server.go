@@ -1,0 +1,73 @@
+// Package admin is the Admin service, on any node. It checks requests, gets them
+// to the controller where one is needed, and puts what that knows into the shapes
+// of the API. What is safe to do is for the controller to decide.
+package admin
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/backup"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// electionPatience is how long a call waits for there to be a controller.
+	electionPatience = 8 * time.Second
+	retryInterval    = 50 * time.Millisecond
+)
+
+// Config is the node that the service runs on.
+type Config struct {
+	Cluster   keyspace.ClusterID
+	Node      keyspace.NodeID
+	Agent     *control.Agent
+	Host      *partition.Host
+	Router    *route.Router
+	Transport *transport.Transport
+}
+
+// Server implements pb.AdminServer.
+type Server struct {
+	pb.UnimplementedAdminServer
+	config   Config
+	records  metastore.Records
+	backups  *backup.Service
+	scrubber *scrubber
+}
+
+// New returns the service of a member.
+func New(config Config) *Server {
+	s := &Server{config: config, records: metastore.New(config.Router)}
+	s.scrubber = &scrubber{server: s, differing: map[keyspace.Address]finding{}}
+	s.backups = backup.New(backup.Config{
+		Cluster: config.Cluster, Node: config.Node, Host: config.Host, Router: config.Router, Peers: config.Transport, Records: backedUpRecords{s},
+	})
+	return s
+}
+
+// Init has nothing to do on a member.
+func (s *Server) Init(context.Context, *pb.InitRequest) (*pb.InitResponse, error) {
+	return nil, status.Errorf(codes.AlreadyExists, "this node already belongs to cluster %s; there is nothing to do", s.config.Cluster)
+}
+
+// checkCluster refuses a caller that has pinned another cluster.
+func (s *Server) checkCluster(ctx context.Context) error {
+	for _, pinned := range metadata.ValueFromIncomingContext(ctx, rpc.ClusterHeader) {
+		if keyspace.ClusterID(pinned) != s.config.Cluster {
+			return status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %.64q", s.config.Cluster, pinned)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package admin
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// ListSettings implements pb.AdminServer.
+func (s *Server) ListSettings(ctx context.Context, request *pb.ListSettingsRequest) (*pb.ListSettingsResponse, error) {
+	wanted := settings.Definitions()
+	if name := request.GetName(); name != "" {
+		setting, err := settings.Lookup(name)
+		if err != nil {
+			return nil, status.Error(codes.NotFound, err.Error())
+		}
+		wanted = []settings.Definition{setting}
+	}
+	describe := func(values settings.Overrides) *pb.ListSettingsResponse {
+		response := new(pb.ListSettingsResponse)
+		for _, setting := range wanted {
+			response.Settings = append(response.Settings, describeSetting(setting, values))
+		}
+		return response
+	}
+	response, err := ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *control.Controller) (*pb.ListSettingsResponse, error) {
+		return describe(c.Settings()), nil
+	})
+	if status.Code(err) == codes.NotFound { // the controller runs an older build
+		values, err := s.config.Agent.StoredSettings(ctx)
+		return describe(values), err
+	}
+	return response, err
+}
+
+// SetSetting implements pb.AdminServer.
+func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) (*pb.Setting, error) {
+	setting, err := settings.Lookup(request.GetName())
+	if err != nil {
+		return nil, status.Error(codes.NotFound, err.Error())
+	}
+	response, err := ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *control.Controller) (*pb.Setting, error) {
+		values, err := c.Set(setting, request.GetValue())
+		return describeSetting(setting, values), err
+	})
+	if status.Code(err) == codes.NotFound { // the controller runs an older build
+		values, err := s.config.Agent.StoreSetting(ctx, setting, request.GetValue())
+		return describeSetting(setting, values), err
+	}
+	return response, err
+}
+
+func describeSetting(setting settings.Definition, values settings.Overrides) *pb.Setting {
+	return &pb.Setting{Name: setting.Name, Value: setting.In(values), DefaultValue: setting.Default(), Description: setting.Description}
+}

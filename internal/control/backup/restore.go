@@ -1,0 +1,180 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const checksAtOnce = 16
+
+// Restore loads what a caller sends. If it fails, what has been written stays.
+func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
+	return s.inSlot(func() error {
+		ctx, cancel := context.WithCancel(stream.Context())
+		r := &restore{Config: s.config}
+		defer func() {
+			if cancel(); r.loader != nil {
+				_ = r.loader.drain() // the restore has ended already
+			}
+		}()
+		for finished := false; !finished; {
+			request, err := receive(stream)
+			if errors.Is(err, io.EOF) {
+				return status.Error(codes.InvalidArgument, "the restore ended without a finish")
+			} else if err != nil {
+				return err
+			}
+			if err := r.step(ctx, request); err != nil {
+				return asStatus(ctx, err)
+			}
+			response := &pb.RestoreResponse{Keys: r.loader.keys.Load(), Bytes: r.loader.bytes.Load(), Notes: r.notes}
+			if err := stream.Send(response); err != nil {
+				return err
+			}
+			r.notes, finished = nil, request.GetFinish() != nil
+		}
+		return nil
+	})
+}
+
+// receive gives up when the stream's context ends, as it does when the caller's token is
+// revoked. Recv heeds only the connection, and a silent caller would keep its slot.
+func receive(stream pb.Admin_RestoreServer) (*pb.RestoreRequest, error) {
+	var request *pb.RestoreRequest
+	received := make(chan error, 1)
+	go func() { // it ends with the stream
+		var err error
+		request, err = stream.Recv()
+		received <- err
+	}()
+	select {
+	case err := <-received:
+		return request, err
+	case <-stream.Context().Done():
+		return nil, status.FromContextError(stream.Context().Err()).Err()
+	}
+}
+
+func asStatus(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return status.FromContextError(ctx.Err()).Err()
+	}
+	if _, is := status.FromError(err); is {
+		return err
+	}
+	return status.Error(codes.Aborted, err.Error())
+}
+
+// restore is one under way.
+type restore struct {
+	Config
+	replace bool
+	// loader is nil until it has begun, and tenant empty until one has been prepared.
+	loader *loader
+	tenant keyspace.Tenant
+	// notes go out with the next response.
+	notes []string
+}
+
+func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
+	if begin := request.GetBegin(); begin != nil && r.loader == nil {
+		floor, err := versionFloor(begin.GetHeader(), r.Router.Now(), rand.Uint64N)
+		if err != nil {
+			return status.Error(codes.FailedPrecondition, err.Error())
+		}
+		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, floor)
+		return nil
+	}
+	switch {
+	case r.loader == nil:
+	case request.GetCheck() != nil:
+		return r.checkAll(ctx, request.GetCheck().GetTenants())
+	case request.GetTenant() != nil:
+		return r.prepare(ctx, request.GetTenant())
+	case request.GetRecords() != nil && r.tenant != "":
+		return r.loader.load(r.tenant, request.GetRecords().GetRecords())
+	case request.GetFinish() != nil:
+		return r.finish(ctx)
+	}
+	return status.Error(codes.InvalidArgument, "a restore is one begin, any checks, each tenant followed by its records, and a finish")
+}
+
+func (r *restore) checkAll(ctx context.Context, names []string) error {
+	checks, ctx := errgroup.WithContext(ctx)
+	checks.SetLimit(checksAtOnce)
+	for _, name := range names {
+		checks.Go(func() error {
+			_, err := r.check(ctx, name)
+			return err
+		})
+	}
+	return checks.Wait()
+}
+
+// check reports whether a tenant has keys, which is an error unless they are to be replaced.
+func (r *restore) check(ctx context.Context, name string) (occupied bool, err error) {
+	if err := operation.CheckTenant(name); err != nil {
+		return false, status.Error(codes.InvalidArgument, err.Error())
+	}
+	for scan := (&route.Scan{Tenant: keyspace.Tenant(name), KeysOnly: true, Limit: 1}); scan != nil && !occupied; {
+		var page []*pb.Entry
+		if page, scan, err = r.Router.Scan(ctx, *scan); err != nil {
+			return false, status.Errorf(codes.Unavailable, "tenant %s could not be read: %v", name, err)
+		}
+		occupied = len(page) > 0
+	}
+	if occupied && !r.replace {
+		return true, status.Errorf(codes.AlreadyExists, "tenant %s has keys already", name)
+	}
+	return occupied, nil
+}
+
+// prepare gives a tenant its spans and settings while it is empty: a span can be made
+// only then, and isolating it has no data to move.
+func (r *restore) prepare(ctx context.Context, tenant *pb.BackupTenant) error {
+	occupied, err := r.check(ctx, tenant.GetName())
+	if err != nil {
+		return err
+	}
+	r.tenant = keyspace.Tenant(tenant.GetName())
+	spans, err := spansOf(tenant)
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	// What deleted and expired keys leave behind is in a span's way too.
+	if occupied || r.replace && len(spans) > 0 {
+		if err := (purge.Job{Router: r.Router, Tenant: r.tenant}).Run(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.bucketAll(ctx, spans); err != nil {
+		return err
+	}
+	notes, err := r.Records.RestoreSettings(ctx, tenant)
+	r.notes = append(r.notes, notes...)
+	return err
+}
+
+func (r *restore) finish(ctx context.Context) error {
+	if err := r.loader.drain(); err != nil {
+		return err
+	}
+	// The versions come first, because raising them writes to keys and has to avoid salted ones.
+	if err := r.raiseVersions(ctx, r.loader.versionFloor); err != nil {
+		return err
+	}
+	r.notes = append(r.notes, r.loader.saltAgain(ctx)...)
+	return nil
+}

@@ -1,0 +1,64 @@
+package metastore
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// NewPartitionID returns an id that has never been used.
+func (r Records) NewPartitionID(ctx context.Context) (keyspace.PartitionID, error) {
+	result, err := r.do(ctx, lastPartitionKey, &pb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: 1})
+	return keyspace.FirstPartition + keyspace.PartitionID(result.GetNumber()), err
+}
+
+// Descriptors returns the stored directory. It trails the partitions, and may hold
+// some that have been merged away. It is what a new controller knows of a
+// partition whose replicas are all down.
+func (r Records) Descriptors(ctx context.Context) ([]keyspace.Descriptor, error) {
+	records, err := list[pb.Descriptor](ctx, r, under(descriptorPrefix), 0)
+	descriptors := make([]keyspace.Descriptor, len(records))
+	for i, record := range records {
+		descriptors[i] = keyspace.DescriptorFrom(record)
+	}
+	return descriptors, err
+}
+
+// SetDescriptor stores a partition's descriptor.
+func (r Records) SetDescriptor(ctx context.Context, d keyspace.Descriptor) error {
+	_, err := r.put(ctx, numbered(descriptorPrefix, d.ID), d.Proto(), nil)
+	return err
+}
+
+// DeleteDescriptor forgets a partition.
+func (r Records) DeleteDescriptor(ctx context.Context, id keyspace.PartitionID) error {
+	return r.delete(ctx, numbered(descriptorPrefix, id))
+}
+
+// Pins returns what operators have pinned.
+func (r Records) Pins(ctx context.Context) ([]*peerpb.Pin, error) {
+	return list[peerpb.Pin](ctx, r, under(pinPrefix), 0)
+}
+
+// SetPin replaces any pin on the same boundary or partition.
+func (r Records) SetPin(ctx context.Context, pin *peerpb.Pin) error {
+	_, err := r.put(ctx, pinKey(pin), pin, nil)
+	return err
+}
+
+// DeletePin removes any pin on the same boundary or partition.
+func (r Records) DeletePin(ctx context.Context, pin *peerpb.Pin) error {
+	return r.delete(ctx, pinKey(pin))
+}
+
+func pinKey(pin *peerpb.Pin) string {
+	if len(pin.GetBoundary()) > 0 {
+		// An address can be longer than a key.
+		return fmt.Sprintf("%sboundary/%x", pinPrefix, sha256.Sum256(pin.GetBoundary()))
+	}
+	return numbered(pinPrefix+"partition/", pin.GetPartition())
+}

@@ -1,0 +1,132 @@
+// Package metastore keeps the cluster's own records in the system partition. They
+// are ordinary keys, so each write stands alone; where two controllers could
+// overlap, it is conditional.
+package metastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// The keys, and prefixes of keys. They are part of the disk format.
+const (
+	stateKey         = "state"
+	lastPartitionKey = "last-partition"
+	descriptorPrefix = "descriptor/"
+	stepPrefix       = "step/"
+	pinPrefix        = "pin/"
+	eventPrefix      = "event/"
+	usagePrefix      = "usage/"
+)
+
+// ErrConflict says that someone else has written the record since it was read.
+var ErrConflict = errors.New("another controller has changed the record")
+
+// Version is that of a record, or 0 if there is none.
+type Version uint64
+
+// Router gets operations to the system partition.
+type Router interface {
+	Do(context.Context, *pb.Op) *pb.Result
+	Scan(context.Context, route.Scan) ([]*pb.Entry, *route.Scan, error)
+}
+
+// Records is safe for concurrent use. After any error but ErrConflict, a write may
+// or may not have been made.
+type Records struct{ router Router }
+
+// New returns the records that a router leads to.
+func New(router Router) Records { return Records{router: router} }
+
+// numbered returns a key that sorts by its number.
+func numbered[N ~uint64](prefix string, n N) string { return fmt.Sprintf("%s%020d", prefix, uint64(n)) }
+
+func (r Records) do(ctx context.Context, key string, op *pb.Op) (*pb.Result, error) {
+	op.Tenant, op.Key = string(keyspace.SystemTenant), []byte(key)
+	result := r.router.Do(ctx, op)
+	if result.GetCode() == pb.Code_CODE_VERSION_MISMATCH {
+		return result, ErrConflict
+	}
+	if err := route.Err(result); err != nil {
+		return result, fmt.Errorf("the system partition: %w", err)
+	}
+	return result, nil
+}
+
+func (r Records) get(ctx context.Context, key string, into proto.Message) (Version, error) {
+	result, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_GET})
+	if err != nil || !result.GetFound() {
+		return 0, err
+	}
+	return Version(result.GetVersion()), decode([]byte(key), result.GetValue(), into)
+}
+
+// put writes whatever the record's version, unless one is given.
+func (r Records) put(ctx context.Context, key string, record proto.Message, ifVersion *Version) (Version, error) {
+	value, err := proto.Marshal(record)
+	if err != nil {
+		return 0, fmt.Errorf("record %s: %w", key, err)
+	}
+	result, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_PUT, Value: value, IfVersion: (*uint64)(ifVersion)})
+	return Version(result.GetVersion()), err
+}
+
+func (r Records) delete(ctx context.Context, key string) error {
+	_, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_DELETE})
+	return err
+}
+
+func decode(key, value []byte, into proto.Message) error {
+	if err := proto.Unmarshal(value, into); err != nil {
+		return fmt.Errorf("record %q is damaged: %w", key, err)
+	}
+	return nil
+}
+
+func under(prefix string) route.Scan {
+	return route.Scan{Tenant: keyspace.SystemTenant, Start: []byte(prefix), End: keyspace.PrefixEnd([]byte(prefix))}
+}
+
+// entries reads the entries of a scan: all of them, or the first limit.
+func (r Records) entries(ctx context.Context, scan route.Scan, limit int) ([]*pb.Entry, error) {
+	var entries []*pb.Entry
+	scan.Limit = limit
+	for rest := &scan; rest != nil; {
+		page, next, err := r.router.Scan(ctx, *rest)
+		if err != nil {
+			return nil, fmt.Errorf("the system partition: %w", err)
+		}
+		if entries = append(entries, page...); limit > 0 && len(entries) >= limit {
+			return entries[:limit], nil
+		}
+		rest = next
+	}
+	return entries, nil
+}
+
+// list is entries, decoded.
+func list[T any, P interface {
+	*T
+	proto.Message
+}](ctx context.Context, r Records, scan route.Scan, limit int) ([]P, error) {
+	entries, err := r.entries(ctx, scan, limit)
+	if err != nil {
+		return nil, err
+	}
+	var records []P
+	for _, entry := range entries {
+		record := P(new(T))
+		if err := decode(entry.GetKey(), entry.GetValue(), record); err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}

@@ -1,0 +1,74 @@
+package metastore
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+const (
+	maxAddressBytes = 260
+	maxZoneBytes    = 63
+)
+
+// State returns the members, settings and remedies. Until the first controller
+// has written them, the version is 0.
+func (r Records) State(ctx context.Context) (*peerpb.ClusterState, Version, error) {
+	state := new(peerpb.ClusterState)
+	version, err := r.get(ctx, stateKey, state)
+	return state, version, err
+}
+
+// SetState replaces the state, provided that it is still at a version.
+func (r Records) SetState(ctx context.Context, state *peerpb.ClusterState, version Version) (Version, error) {
+	return r.put(ctx, stateKey, state, &version)
+}
+
+// Member returns a node's entry in a state, or nil.
+func Member(state *peerpb.ClusterState, node keyspace.NodeID) *peerpb.Member {
+	for _, member := range state.GetMembers() {
+		if member.GetId() == uint64(node) {
+			return member
+		}
+	}
+	return nil
+}
+
+// Removed reports whether a node has been a member, and is one no longer.
+func Removed(state *peerpb.ClusterState, node keyspace.NodeID) bool {
+	return node != 0 && uint64(node) <= state.GetLastNode() && Member(state, node) == nil
+}
+
+// CheckAddress returns an error unless a node can be dialled at the address.
+func CheckAddress(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	number, badPort := strconv.ParseUint(port, 10, 16)
+	if err != nil || badPort != nil || number == 0 || host == "" || len(address) > maxAddressBytes || !only(host, ".-_:%") {
+		return fmt.Errorf("%.80q is not HOST:PORT", address)
+	}
+	if net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("%q is an address to listen on; give one at which other nodes can reach it", address)
+	}
+	return nil
+}
+
+// CheckZone returns an error unless a zone may have the name, which can be empty.
+func CheckZone(zone string) error {
+	if len(zone) > maxZoneBytes || !only(zone, "._-") {
+		return fmt.Errorf("%.80q is not a zone's name, which is up to %d of A-Z, a-z, 0-9, '.', '_' and '-'", zone, maxZoneBytes)
+	}
+	return nil
+}
+
+// only reports whether text is all ASCII letters, digits and such punctuation.
+func only(text, punctuation string) bool {
+	return !strings.ContainsFunc(text, func(c rune) bool {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		return !alphanumeric && !strings.ContainsRune(punctuation, c)
+	})
+}

@@ -1,0 +1,82 @@
+// Package purge deletes all keys of a tenant, with one log entry for each partition that
+// has part of it.
+//
+// Every key that was written before the call is gone when it returns; one that is written
+// meanwhile may stay. It is no single moment, and a call that fails may have deleted some
+// keys, so it is simply made again. The tenant keeps its bucketed spans, and with them its
+// layout: partition/internal/fsm/clear.go says why.
+package purge
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+)
+
+const (
+	// patience is how long one partition may go on refusing, as it does during a merge and
+	// while it unsalts the tenant's counters.
+	patience      = time.Minute
+	retryInterval = 50 * time.Millisecond
+)
+
+// Router finds partitions and changes them, as a node's route.Router does.
+type Router interface {
+	Locate(context.Context, keyspace.Address) (keyspace.Route, error)
+	ChangeAt(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
+}
+
+// Job is the deletion of one tenant's keys.
+type Job struct {
+	Router Router
+	Tenant keyspace.Tenant
+	// Current, if it is set, fails once someone else may have taken the job over. It is asked
+	// after a partition's epoch has been read. The successor's clear raises that epoch, so
+	// this one's cannot come later and take keys that were written since.
+	Current func(context.Context) error
+	// Cleared, if it is set, is told of each partition that is done.
+	Cleared func(keyspace.Descriptor)
+}
+
+// Run deletes the keys.
+func (j Job) Run(ctx context.Context) error {
+	for rest := keyspace.HomesOf(j.Tenant); !rest.Empty(); {
+		owner, err := j.clearOwner(ctx, rest.Start)
+		if err != nil {
+			return fmt.Errorf("delete the keys of tenant %s: %w", j.Tenant, err)
+		}
+		if j.Cleared != nil {
+			j.Cleared(owner)
+		}
+		rest.Start = owner.Range.End
+	}
+	return nil
+}
+
+// clearOwner returns the partition as of the epoch at which it was cleared.
+func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Descriptor, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		owner, err := j.Router.Locate(ctx, at)
+		if err == nil && j.Current != nil {
+			err = j.Current(ctx)
+		}
+		if err != nil {
+			return keyspace.Descriptor{}, err
+		}
+		response := j.Router.ChangeAt(ctx, at, &peerpb.ChangeRequest{
+			Partition: uint64(owner.ID), Epoch: uint64(owner.Epoch), Change: &peerpb.ChangeRequest_Clear{Clear: &peerpb.Clear{Tenant: string(j.Tenant)}},
+		})
+		if response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
+			return owner.Descriptor, nil
+		}
+		if !syncx.Sleep(ctx, retryInterval) {
+			return keyspace.Descriptor{}, fmt.Errorf("partition %d: %s", owner.ID, response.Reason)
+		}
+	}
+}

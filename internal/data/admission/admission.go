@@ -1,0 +1,179 @@
+// Package admission decides which of the operations that clients send to a node go ahead,
+// which wait, and which are refused. An operation has to pass three things in turn:
+//
+//   - the limits that operators have set, which hold for the whole cluster;
+//   - the throttles that the node puts on whatever leaves it short of CPU;
+//   - a window on the work under way, behind which tenants, callers and keys take turns.
+//
+// What nodes send each other, and what they do for themselves, never comes here. Nothing
+// here waits for the controller.
+package admission
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/quota"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Config is the node that an admitter works for.
+type Config struct {
+	Node  keyspace.NodeID
+	Peers Peers
+	// Now is the cluster's time, by which limits end and deadlines pass.
+	Now func() time.Time
+	// CPUWait is as SchedulerWait returns.
+	CPUWait func() time.Duration
+	// QueueBytes bounds the operations that wait.
+	QueueBytes int64
+	// Stored is as in quota.Config.
+	Stored func(*quota.Account) []*peerpb.StoredRange
+}
+
+// Mode says whether a node throttles of its own accord. Its queue is bounded in any case.
+type Mode int32
+
+// The modes.
+const (
+	On Mode = iota
+	Observe
+	Off
+)
+
+// Request is an operation and who sent it.
+type Request struct {
+	Op     *pb.Op
+	Caller string
+	// Batched is set for a call of a batch that has been begun, which is best finished.
+	Batched bool
+}
+
+// Pass is what an admitted operation holds until it leaves.
+type Pass struct {
+	limits []*limit
+	work   work
+	// since is when the operation went ahead, if it is among those that are timed.
+	since time.Duration
+}
+
+// Admitter is safe for concurrent use. An operation that meets no limit, throttle or queue
+// takes no lock, unless it is sampled.
+type Admitter struct {
+	config  Config
+	started time.Time
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	// drawDue wakes drawLoop, and roomMade the pump.
+	drawDue, roomMade chan struct{}
+
+	setting sync.Mutex // guards specs, and is held to replace limits
+	specs   []*pb.Limit
+	limits  atomic.Pointer[limitTable]
+	quotas  *quota.Quotas
+
+	mode      atomic.Int32
+	throttles atomic.Pointer[[]*throttle] // replaced under mu
+	underWay  atomic.Int64                // work
+	window    atomic.Int64                // work
+	anyQueued atomic.Bool                 // written under mu
+	cpuWait   atomic.Int64                // a time.Duration, smoothed over four ticks
+	census    census
+	stalls    stalls
+
+	mu       sync.Mutex
+	backlog  backlog
+	batches  openBatches
+	sizer    sizer
+	governor governor
+	isolated []keyspace.Tenant
+	closed   bool
+}
+
+// New returns an admitter with no limits.
+func New(config Config) *Admitter {
+	a := &Admitter{config: config, started: time.Now(), drawDue: make(chan struct{}, 1), roomMade: make(chan struct{}, 1)}
+	a.ctx, a.cancel = context.WithCancel(context.Background())
+	a.limits.Store(new(limitTable))
+	a.throttles.Store(new([]*throttle))
+	a.window.Store(int64(narrowestWindow))
+	a.stalls.init()
+	a.quotas = quota.New(quota.Config{Node: config.Node, Peers: config.Peers, Stored: config.Stored, WaitingBytes: config.QueueBytes})
+	a.workers.Go(func() { a.quotas.Run(a.ctx) })
+	a.workers.Go(a.pump)
+	a.workers.Go(a.drawLoop)
+	return a
+}
+
+// Close refuses what waits, and stops the admitter.
+func (a *Admitter) Close() {
+	a.cancel()
+	a.workers.Wait()
+}
+
+// Quotas returns the storage limits, for the partitions to hold their writes to.
+func (a *Admitter) Quotas() *quota.Quotas { return a.quotas }
+
+// SetMode takes effect within a tick.
+func (a *Admitter) SetMode(mode Mode) { a.mode.Store(int32(mode)) }
+
+// SetIsolated names the tenants that are isolated, and takes the list over.
+func (a *Admitter) SetIsolated(tenants []keyspace.Tenant) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.isolated = tenants
+}
+
+// uptime is never 0.
+func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
+
+// Enter refuses an operation, lets it go ahead, or else reports that Wait must follow.
+// Whatever goes ahead must Leave.
+func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait bool) {
+	r.Op.Restored = false // whatever its client says
+	pass = Pass{limits: a.limits.Load().byTenant[r.Op.Tenant], work: workOf(r.Op)}
+	if len(pass.limits) > 0 {
+		if refusal := a.charge(pass.limits, r); refusal != nil {
+			return pass, refusal, false
+		}
+	}
+	if a.throttleOf(r) != nil {
+		return pass, nil, true
+	}
+	if rand.Uint32()&a.census.mask.Load() == 0 {
+		a.census.add(r, pass.work)
+		pass.since = a.uptime()
+	}
+	if a.anyQueued.Load() || a.underWay.Load() >= a.window.Load() {
+		return pass, nil, true
+	}
+	a.underWay.Add(int64(pass.work))
+	return pass, nil, false
+}
+
+// Leave takes the result of an operation that went ahead. It reports whether a limit that
+// the operation is under is being reached.
+func (a *Admitter) Leave(r Request, pass Pass, result *pb.Result) (limited bool) {
+	a.underWay.Add(-int64(pass.work))
+	if a.anyQueued.Load() {
+		signal(a.roomMade)
+	}
+	if pass.since != 0 && operation.Final(result) {
+		a.census.timed(a.uptime() - pass.since)
+	}
+	return len(pass.limits) > 0 && a.conclude(pass.limits, r, result)
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

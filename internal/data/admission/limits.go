@@ -1,0 +1,100 @@
+package admission
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/quota"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// limitTable is the limits in force. It is never changed in place.
+type limitTable struct {
+	byID     map[LimitID]*limit
+	byTenant map[string][]*limit
+}
+
+// SetLimits replaces the limits, which must not be changed afterwards. One that is as it
+// was keeps its tokens. Each ends at its expire_time, whether or not it is taken away.
+func (a *Admitter) SetLimits(specs []*pb.Limit) {
+	a.setting.Lock()
+	defer a.setting.Unlock()
+	a.specs = specs
+	a.rebuildLimits()
+}
+
+// rebuildLimits is called with setting held.
+func (a *Admitter) rebuildLimits() {
+	old, next := a.limits.Load(), &limitTable{map[LimitID]*limit{}, map[string][]*limit{}}
+	storage := map[keyspace.Tenant]quota.Limit{}
+	for _, spec := range a.specs {
+		if a.ended(spec) {
+			continue
+		}
+		l := old.byID[LimitID(spec.Id)]
+		if l == nil || !proto.Equal(l.spec, spec) {
+			l = newLimit(a.uptime(), spec, a.quotas)
+		}
+		if spec.StorageBytes > 0 {
+			storage[l.scope.Tenant] = quota.Limit{Bytes: int64(spec.StorageBytes), MarkedFull: spec.StorageFull, Refusal: l.full.refuse(storageRetry)}
+		}
+		next.byID[LimitID(spec.Id)], next.byTenant[spec.Tenant] = l, append(next.byTenant[spec.Tenant], l)
+	}
+	a.quotas.Set(storage)
+	a.limits.Store(next)
+}
+
+func (a *Admitter) ended(spec *pb.Limit) bool {
+	return spec.ExpireTime != nil && !a.config.Now().Before(spec.ExpireTime.AsTime())
+}
+
+func (a *Admitter) tickLimits(elapsed time.Duration) {
+	a.setting.Lock()
+	defer a.setting.Unlock()
+	anyEnded := false
+	for _, l := range a.limits.Load().byID {
+		anyEnded = anyEnded || a.ended(l.spec)
+		l.mu.Lock()
+		l.traffic.tick(elapsed)
+		l.mu.Unlock()
+		signal(a.drawDue)
+	}
+	if anyEnded {
+		a.rebuildLimits()
+	}
+}
+
+// charge takes an operation's tokens from all its limits, or from none.
+func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
+	now := a.uptime()
+	for i, l := range limits {
+		if !l.scope.holds(r) {
+			continue
+		}
+		refusal, pressing := l.charge(now, r.Op)
+		if pressing {
+			signal(a.drawDue)
+		}
+		if refusal != nil {
+			a.conclude(limits[:i], r, refusal)
+			return refusal
+		}
+	}
+	return nil
+}
+
+// conclude reports whether any of an operation's limits is being reached.
+func (a *Admitter) conclude(limits []*limit, r Request, result *pb.Result) (anyReached bool) {
+	now := a.uptime()
+	for _, l := range limits {
+		if l.scope.holds(r) {
+			reached, pressing := l.conclude(now, r.Op, result)
+			if anyReached = anyReached || reached; pressing {
+				signal(a.drawDue)
+			}
+		}
+	}
+	return anyReached
+}

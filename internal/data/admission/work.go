@@ -1,0 +1,23 @@
+package admission
+
+import (
+	"math/bits"
+
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// work is an estimate of what operations cost a cluster, in small reads.
+type work int64
+
+func workOf(op *pb.Op) work {
+	const write, scan, bytesPerRead = 3, 8, 2 << 10
+	w := work(1)
+	if op.Scan != nil {
+		w = scan
+	} else if operation.IsWrite(op) {
+		w = write
+	}
+	// One that stands for many calls travels alone, so it shares no message's cost.
+	return w + work(len(op.Value)/bytesPerRead+bits.Len32(op.Absorbed))
+}

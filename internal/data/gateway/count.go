@@ -1,0 +1,50 @@
+package gateway
+
+import (
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// count reports an operation that this node answered as heat, and as its tenant's usage.
+func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
+	op := d.op
+	if op.Counted || id == keyspace.SystemPartition {
+		return
+	}
+	request := hotspot.Request{
+		Partition: id, Address: d.at.Address, Kind: op.Kind, Caller: d.origin.caller,
+		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: 1 + int(op.Absorbed), Absorbed: int(op.Absorbed),
+	}
+	if request.Caller == "" {
+		request.Caller = op.Caller
+	}
+	request.Conflict, request.Bulk = result.Code == pb.Code_CODE_VERSION_MISMATCH, op.Bulk
+	request.Absent = op.Kind == pb.Kind_KIND_GET && !result.Found
+	if keyspace.Lane(op.Lane).IsStripe() {
+		request.Key, request.Part = d.gateway.config.Router.Directory().Home(keyspace.Tenant(op.Tenant), op.Key), op.Kind == pb.Kind_KIND_GET
+		request.Absent = false // a stripe that has taken no Add yet belongs to a counter that exists
+	}
+	if op.Scan != nil {
+		read := scanned(op, result.Scan)
+		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
+		request.Absent = len(result.Scan.GetEntries()) == 0
+	}
+	d.gateway.config.Detector.Observe(d.origin.at, request)
+	if !request.Part && op.Salting == nil {
+		d.gateway.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
+	}
+}
+
+// scanned returns the part of a scan's range that a result covers.
+func scanned(op *pb.Op, result *pb.ScanResult) keyspace.Range {
+	read := operation.ScanRange(op)
+	resume := keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), result.GetResume())
+	if result.GetMore() && op.Scan.Reverse {
+		read.Start = resume
+	} else if result.GetMore() {
+		read.End = resume
+	}
+	return read
+}

@@ -1,0 +1,211 @@
+package gateway
+
+import (
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// origin is where operations come from, and when they did.
+type origin struct {
+	// caller names the client. If it is empty, the operations do.
+	caller string
+	grant  *auth.Grant
+	// forwarded is set if another node sent them, so that they go no further.
+	forwarded bool
+	// hints is set if whoever gets the results has a map to correct. It bounds the routes
+	// sent to one that goes on taking the long way, perhaps because it has to.
+	hints *rate.Limiter
+	at    time.Time
+}
+
+var notHere = operation.Refusal(pb.Code_CODE_MISROUTED, "the key's partition has no leader")
+
+// attempt is how this node's own router tries an operation.
+func (g *Gateway) attempt(op *pb.Op, done func(*pb.Result)) {
+	g.dispatch(origin{at: g.config.Clock.Now()}, op, done)
+}
+
+// dispatch makes one attempt at an operation.
+func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
+	if admission.Overdue(op, from.at) {
+		done(admission.Expired)
+		return
+	}
+	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
+	if op.Kind == pb.Kind_KIND_GET && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
+		return
+	}
+	if remedies := g.remedies.Load(); operation.IsWrite(op) {
+		d.funnel = remedies.funnels[d.at.Address]
+	} else {
+		d.spread = remedies.spreads(d.at)
+	}
+	d.start(d.spread)
+}
+
+// fetch reads a hot key on behalf of all its waiting reads.
+func (g *Gateway) fetch(op *pb.Op, done func(*pb.Result)) {
+	d := &delivery{gateway: g, op: op, at: operation.Position(op), done: done}
+	d.start(true)
+}
+
+// delivery is one operation on its way through this node.
+type delivery struct {
+	gateway *Gateway
+	origin  origin
+	op      *pb.Op
+	at      keyspace.Position
+	done    func(*pb.Result)
+	// spread is set for a read of a range whose reads are spread.
+	spread bool
+	// funnel is set for a write of a key whose writes are funnelled.
+	funnel *funnel
+	// replica is the local one that holds the position, if any.
+	replica *partition.Replica
+}
+
+func (d *delivery) start(followerMayRead bool) {
+	router := d.gateway.config.Router
+	d.replica = d.gateway.config.Host.Find(d.at)
+	switch {
+	case d.replica != nil && (d.replica.Leading() || followerMayRead && d.replica.TakesReads()):
+		d.replica.Submit(d.op, d.at, d.executed)
+	case d.replica == nil && d.spread && !d.origin.forwarded:
+		var voter keyspace.NodeID
+		if route := router.Directory().Find(d.at); route != nil {
+			voter = router.AnyVoter(route)
+		}
+		d.forward(voter, d.triedVoter)
+	case d.funnel != nil && !d.origin.forwarded:
+		d.funnel.push(d)
+	default:
+		d.toLeader()
+	}
+}
+
+// executed takes a local replica's result.
+func (d *delivery) executed(result *pb.Result) {
+	switch {
+	case result.Code == pb.Code_CODE_MISROUTED:
+		d.replica = d.gateway.config.Host.Find(d.at)
+		d.toLeader()
+	case result.Code == pb.Code_CODE_BUCKETED:
+		d.gateway.config.Router.Learn(d.replica.Route())
+		d.finish(result, d.routeHint())
+	case operation.Final(result):
+		d.count(d.replica.ID(), result)
+		d.finish(result, nil)
+	case result.Code == pb.Code_CODE_STRIPE_CLOSED && d.op.Kind == pb.Kind_KIND_GET: // no read of a home stands for this one
+		d.gateway.config.Meter.Served(keyspace.Tenant(d.op.Tenant), false, 1, len(d.op.Key))
+		d.done(result)
+	default:
+		d.done(result)
+	}
+}
+
+// shared takes the result of a read that was collapsed, or answered from the cache.
+func (d *delivery) shared(result *pb.Result) {
+	if result.Code != pb.Code_CODE_OK {
+		d.done(result)
+		return
+	}
+	if route := d.gateway.config.Router.Directory().Find(d.at); route != nil {
+		d.count(route.ID, result)
+	}
+	d.finish(result, d.gateway.hotKeyHint(d.at.Address))
+}
+
+func (d *delivery) triedVoter(result *pb.Result) {
+	if operation.Final(result) {
+		d.relayed(result)
+	} else {
+		d.toLeader()
+	}
+}
+
+func (d *delivery) toLeader() {
+	if d.origin.forwarded {
+		d.finish(notHere, d.routeHint())
+		return
+	}
+	var leader keyspace.NodeID // 0 leaves it to the directory
+	if d.replica != nil {
+		leader = d.replica.Route().Leader
+	}
+	d.forward(leader, d.relayed)
+}
+
+func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
+	if d.origin.caller != "" && d.op.Caller == "" { // it came by stream, so it is ours alone
+		d.op.Caller = d.origin.caller
+	}
+	d.gateway.config.Router.Forward(d.op, to, done)
+}
+
+// relayed takes another node's result.
+func (d *delivery) relayed(result *pb.Result) {
+	if result.Code == pb.Code_CODE_MISROUTED {
+		d.gateway.config.Router.Refresh()
+	}
+	onPurpose := d.funnel != nil && !operation.Crowded(d.op)
+	if d.origin.hints != nil && (!operation.Final(result) || !onPurpose && d.origin.hints.Allow()) {
+		d.finish(result, d.routeHint())
+	} else {
+		d.done(result)
+	}
+}
+
+// routeHint says where the position belongs, as far as this node knows.
+func (d *delivery) routeHint() *pb.Hint {
+	hint, tenant := &pb.Hint{SpreadPartition: d.spread}, keyspace.Tenant(d.op.Tenant)
+	known := d.gateway.config.Router.Directory().Find(d.at)
+	if known != nil {
+		hint.Routes = append(hint.Routes, route.ForHint(*known, tenant))
+	}
+	if d.replica == nil {
+		return hint
+	}
+	if own := d.replica.Route(); known == nil || own.ID != known.ID || own.Epoch != known.Epoch || own.Leader != known.Leader || own.Term != known.Term {
+		hint.Routes = append(hint.Routes, route.ForHint(own, tenant))
+	}
+	return hint
+}
+
+// finish passes a result on, without a value that the caller has and with a hint if it
+// has use for one. The result may be shared, so any change is made to a copy.
+func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
+	switch {
+	case hint != nil:
+	case d.spread:
+		hint = spreadPartitionHint
+	case d.funnel != nil && !operation.Crowded(d.op):
+		hint = funnelHint
+	}
+	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion
+	if hint != funnelHint && d.origin.hints == nil || hint == nil && !unchanged {
+		d.done(result)
+		return
+	}
+	copied := withHint(result, hint)
+	if copied.Unchanged = unchanged; unchanged {
+		copied.Value = nil
+	}
+	d.done(copied)
+}
+
+func withHint(result *pb.Result, hint *pb.Hint) *pb.Result {
+	return &pb.Result{
+		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
+		Unchanged: result.Unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt,
+		RetryAfter: result.RetryAfter, Hint: hint,
+	}
+}

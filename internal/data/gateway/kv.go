@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// kvService serves plain gRPC calls. This node numbers and retries them, as the Go
+// client does its own.
+type kvService struct {
+	pb.UnimplementedKVServer
+	gateway *Gateway
+	// batched is set while the calls of a batch are served.
+	batched bool
+}
+
+// do checks an operation, carries it out, and returns its result or a gRPC error.
+func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
+	counted := metrics.Begin(op.Kind)
+	if err := checkPlain(op, ttl); err != nil {
+		s.gateway.requests.End(counted, pb.Code_CODE_INVALID)
+		return nil, rpc.Invalid("%v", err)
+	}
+	if err := s.gateway.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	op.Caller = callerOf(ctx)
+	request := admission.Request{Op: op, Caller: op.Caller, Batched: s.batched}
+	pass, result := s.gateway.admitPlain(ctx, request)
+	if result == nil {
+		result = s.gateway.config.Router.Do(ctx, op)
+		s.gateway.leavePlain(ctx, request, pass, result)
+	}
+	s.gateway.requests.End(counted, result.Code)
+	return result, errorOf(result)
+}
+
+func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
+	op := &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: r.Tenant, Key: r.Key}
+	if r.MaxStaleness != nil {
+		if err := r.MaxStaleness.CheckValid(); err != nil {
+			return nil, rpc.Invalid("max_staleness is not a valid duration")
+		}
+		op.MaxStaleness = new(int64(r.MaxStaleness.AsDuration()))
+	}
+	result, err := s.do(ctx, op, nil)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.GetResponse{Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: timestamp(result.ExpireTime)}
+	if result.Age > 0 {
+		response.Age = durationpb.New(time.Duration(result.Age))
+	}
+	return response, nil
+}
+
+func (s kvService) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
+	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.PutResponse{Version: result.Version}, nil
+}
+
+func (s kvService) Delete(ctx context.Context, r *pb.DeleteRequest) (*pb.DeleteResponse, error) {
+	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: r.Tenant, Key: r.Key, IfVersion: r.IfVersion, RequestId: r.RequestId}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.DeleteResponse{Deleted: result.Found}, nil
+}
+
+func (s kvService) Expire(ctx context.Context, r *pb.ExpireRequest) (*pb.ExpireResponse, error) {
+	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_EXPIRE, Tenant: r.Tenant, Key: r.Key, RequestId: r.RequestId}, r.Ttl)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ExpireResponse{Found: result.Found}, nil
+}
+
+func (s kvService) Increment(ctx context.Context, r *pb.IncrementRequest) (*pb.IncrementResponse, error) {
+	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_INCREMENT, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, Min: r.Min, Max: r.Max, RequestId: r.RequestId}, r.Ttl)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.IncrementResponse{Value: result.Number, ExpireTime: timestamp(result.ExpireTime)}, nil
+}
+
+func (s kvService) Add(ctx context.Context, r *pb.AddRequest) (*pb.AddResponse, error) {
+	if _, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_ADD, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, RequestId: r.RequestId}, r.Ttl); err != nil {
+		return nil, err
+	}
+	return new(pb.AddResponse), nil
+}
+
+func timestamp(unixNano int64) *timestamppb.Timestamp {
+	if unixNano == 0 {
+		return nil
+	}
+	return timestamppb.New(time.Unix(0, unixNano))
+}

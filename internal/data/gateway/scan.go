@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanResponse, error) {
+	whole, err := scanOf(r)
+	if err != nil {
+		return nil, rpc.Invalid("%v", err)
+	}
+	scan := whole
+	if r.PageToken != "" {
+		if scan, err = resume(whole, r.PageToken); err != nil {
+			return nil, rpc.Invalid("%v", err)
+		}
+	}
+	if err := s.gateway.checkCluster(ctx); err != nil {
+		return nil, err
+	}
+	scan.Caller = callerOf(ctx)
+	counted := metrics.Begin(pb.Kind_KIND_SCAN)
+	result, rest := s.gateway.scanPage(ctx, scan)
+	if s.gateway.requests.End(counted, result.Code); result.Code != pb.Code_CODE_OK {
+		return nil, errorOf(result)
+	}
+	page := result.Scan.Entries
+	response := &pb.ScanResponse{Items: make([]*pb.Item, len(page))}
+	for i, entry := range page {
+		response.Items[i] = &pb.Item{Key: entry.Key, Value: entry.Value, Version: entry.Version, ExpireTime: timestamp(entry.ExpireTime)}
+	}
+	if rest != nil {
+		response.NextPageToken = pageToken(whole, *rest)
+	}
+	return response, nil
+}
+
+// scanPage admits a page as one operation, from however many partitions it is read.
+func (g *Gateway) scanPage(ctx context.Context, scan route.Scan) (result *pb.Result, rest *route.Scan) {
+	op := &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
+	request := admission.Request{Op: op, Caller: scan.Caller}
+	pass, refusal := g.admitPlain(ctx, request)
+	if refusal != nil {
+		return refusal, nil
+	}
+	page, rest, err := g.config.Router.Scan(ctx, scan)
+	result = &pb.Result{Scan: &pb.ScanResult{Entries: page}}
+	if refused := new(route.Error); errors.As(err, &refused) {
+		result = refused.Result
+	}
+	g.leavePlain(ctx, request, pass, result)
+	return result, rest
+}
+
+func scanOf(r *pb.ScanRequest) (route.Scan, error) {
+	scan := route.Scan{Tenant: cmp.Or(keyspace.Tenant(r.Tenant), keyspace.DefaultTenant), Reverse: r.Reverse, KeysOnly: r.KeysOnly, Limit: int(r.Limit)}
+	if err := operation.CheckTenant(string(scan.Tenant)); err != nil {
+		return scan, err
+	}
+	if r.Limit < 0 || r.Limit > operation.MaxScanItems {
+		return scan, fmt.Errorf("limit is %d; it must be 0 to %d", r.Limit, operation.MaxScanItems)
+	}
+	var err error
+	scan.Start, scan.End, err = operation.ScanBounds(r.Prefix, r.Start, r.End)
+	return scan, err
+}
+
+// A page token is a checksum and the key at which to go on. The checksum covers the scan's
+// bounds too, so that a token of another scan is refused.
+
+func pageToken(whole, rest route.Scan) string {
+	key := rest.Start
+	if whole.Reverse {
+		key = rest.End
+	}
+	return base64.RawURLEncoding.EncodeToString(append(tokenChecksum(whole, key), key...))
+}
+
+func tokenChecksum(whole route.Scan, key []byte) []byte {
+	covered := fmt.Appendf(nil, "%s %x %x %t %x", whole.Tenant, whole.Start, whole.End, whole.Reverse, key)
+	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(covered))
+}
+
+func resume(whole route.Scan, token string) (route.Scan, error) {
+	decoded, err := base64.RawURLEncoding.DecodeString(token)
+	if err == nil && len(decoded) > crc32.Size && len(decoded) <= crc32.Size+operation.MaxKeyBytes+1 {
+		key := decoded[crc32.Size:]
+		inside := bytes.Compare(key, whole.Start) >= 0 && (len(whole.End) == 0 || bytes.Compare(key, whole.End) <= 0)
+		if inside && bytes.Equal(decoded[:crc32.Size], tokenChecksum(whole, key)) {
+			return whole.Resume(key), nil
+		}
+	}
+	return whole, errors.New("page_token is not from a scan with this tenant, range and direction")
+}

@@ -1,0 +1,92 @@
+package route
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// hotWrites holds the keys that replies have said are funnelled or salted. What it knows may
+// be out of date, which costs one detour.
+type hotWrites struct {
+	// found, if set, is called when a key becomes hot.
+	found func()
+
+	// keys is by the address in lane 0. It is replaced under mu and never changed in place.
+	mu   sync.Mutex
+	keys atomic.Pointer[map[keyspace.Address]*hotWrite]
+}
+
+type hotWrite struct {
+	funnelled atomic.Bool
+	salt      atomic.Pointer[pb.Salt]
+	sums      sums
+	// limited is set while replies ask for adds to be sent one by one.
+	limited atomic.Bool
+}
+
+func (k *hotWrite) currentSalt() *pb.Salt {
+	if k == nil {
+		return nil
+	}
+	return k.salt.Load()
+}
+
+func plainAddress(op *pb.Op) keyspace.Address {
+	return keyspace.Encode(keyspace.Tenant(op.Tenant), 0, op.Key)
+}
+
+// find returns nil for a key that is not hot.
+func (h *hotWrites) find(op *pb.Op) *hotWrite {
+	if keys := h.keys.Load(); keys != nil && len(*keys) > 0 {
+		return (*keys)[plainAddress(op)]
+	}
+	return nil
+}
+
+func (h *hotWrites) funnels(op *pb.Op) bool {
+	if !operation.IsWrite(op) || operation.Crowded(op) || keyspace.Lane(op.Lane).IsStripe() {
+		return false
+	}
+	key := h.find(op)
+	return key != nil && key.funnelled.Load()
+}
+
+// learn takes the home's answer to a write.
+func (h *hotWrites) learn(op *pb.Op, result *pb.Result) {
+	if !operation.IsWrite(op) || operation.Crowded(op) || op.Salting != nil || !operation.Final(result) || len(result.Hint.GetRoutes()) > 0 {
+		return
+	}
+	key, funnelled := h.find(op), result.Hint.GetFunnel()
+	if hot := funnelled || result.Salt != nil; hot != (key != nil) {
+		key = h.set(plainAddress(op), hot)
+	}
+	if key != nil {
+		key.funnelled.Store(funnelled)
+		key.salt.Store(result.Salt)
+	}
+}
+
+func (h *hotWrites) set(address keyspace.Address, hot bool) *hotWrite {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	keys := map[keyspace.Address]*hotWrite{}
+	// A full table starts over. The keys that are still hot return with their next reply.
+	if old := h.keys.Load(); old != nil && len(*old) < maxHintedKeys {
+		keys = maps.Clone(*old)
+	}
+	if !hot {
+		delete(keys, address)
+	} else if keys[address] == nil {
+		keys[address] = new(hotWrite)
+		if h.found != nil {
+			h.found()
+		}
+	}
+	h.keys.Store(&keys)
+	return keys[address]
+}

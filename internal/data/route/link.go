@@ -1,0 +1,265 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A request takes operations until it weighs this much.
+	requestBytes = 1 << 20
+	// Past this, unanswered operations to one node are refused as busy.
+	maxLinkBytes = 32 << 20
+	// A node that owes replies is pinged after this many silent ticks, and given up
+	// after that many. Counting ticks makes a pause of our own harmless.
+	pingTicks   = 2
+	giveUpTicks = 8
+	redialPause = 50 * time.Millisecond
+)
+
+var (
+	closed    = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the client is closed")
+	linkFull  = operation.Refusal(pb.Code_CODE_BUSY, "too many operations are waiting for one node")
+	errSilent = errors.New("it stopped answering")
+)
+
+type call struct {
+	op     *pb.Op
+	done   func(*pb.Result)
+	weight int
+	sentAt time.Duration
+}
+
+// link is the batched stream to one node. It sets no timer: whatever queued while the
+// last request was sent makes up the next.
+type link struct {
+	router *Router
+	node   keyspace.NodeID
+	wake   chan struct{}
+
+	// down is why the stream last failed, until a new one has answered a ping. Nothing
+	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
+	down    atomic.Pointer[pb.Result]
+	denied  atomic.Bool  // that was for the client's token
+	latency atomic.Int64 // a moving average, in nanoseconds
+
+	mu          sync.Mutex
+	queue       []call
+	sent        map[uint64]call
+	bytes       int
+	pinging     bool
+	expecting   bool // a reply to a ping
+	silentTicks int
+	abort       context.CancelCauseFunc // of the present stream
+}
+
+func newLink(r *Router, node keyspace.NodeID) *link {
+	return &link{router: r, node: node, wake: make(chan struct{}, 1), sent: map[uint64]call{}}
+}
+
+// usable also sets about reconnecting, since someone would like to use the link.
+func (l *link) usable() bool {
+	if l.down.Load() != nil {
+		signal(l.wake)
+		return false
+	}
+	return true
+}
+
+func (l *link) send(op *pb.Op, done func(*pb.Result)) {
+	weight := operation.Weight(op)
+	l.mu.Lock()
+	refusal := l.down.Load()
+	if refusal == nil && l.bytes > maxLinkBytes {
+		refusal = linkFull
+	}
+	if refusal == nil {
+		l.queue = append(l.queue, call{op: op, done: done, weight: weight})
+		l.bytes += weight
+	}
+	first := len(l.queue) <= 1
+	l.mu.Unlock()
+	if first {
+		signal(l.wake)
+	}
+	if refusal != nil {
+		done(refusal)
+	}
+}
+
+func (l *link) run() {
+	ctx := l.router.ctx
+	defer l.fail(errors.New(closed.Message))
+	for {
+		select {
+		case <-l.wake:
+		case <-ctx.Done():
+			return
+		}
+		l.fail(l.stream(ctx))
+		l.router.Refresh()
+		syncx.Sleep(ctx, redialPause)
+	}
+}
+
+// stream runs one stream until it breaks.
+func (l *link) stream(parent context.Context) error {
+	ctx, abort := context.WithCancelCause(parent)
+	defer abort(nil)
+	l.mu.Lock()
+	l.abort, l.expecting, l.silentTicks = abort, true, 0
+	l.mu.Unlock()
+
+	stream, err := l.router.network.open(ctx, l.node)
+	if err == nil {
+		_ = stream.Send(new(pb.StreamRequest)) // if it fails, Recv says why
+		err = l.receive(stream)
+	}
+	if err != nil {
+		abort(err)
+		return context.Cause(ctx)
+	}
+	l.down.Store(nil)
+
+	var receiver sync.WaitGroup
+	defer receiver.Wait()
+	receiver.Go(func() {
+		for {
+			if err := l.receive(stream); err != nil {
+				abort(err)
+				return
+			}
+		}
+	})
+	l.transmit(ctx, stream)
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+func (l *link) transmit(ctx context.Context, stream opStream) {
+	var nextID uint64
+	for {
+		if request := l.nextRequest(&nextID); request != nil {
+			if stream.Send(request) != nil {
+				return
+			}
+			continue
+		}
+		select {
+		case <-l.wake:
+			// One reply wakes many callers. Let those that can run queue up first.
+			runtime.Gosched()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *link) nextRequest(nextID *uint64) *pb.StreamRequest {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pinging {
+		l.pinging = false
+		return new(pb.StreamRequest)
+	}
+	if len(l.queue) == 0 {
+		return nil
+	}
+	request, bytes, now := &pb.StreamRequest{Ops: make([]*pb.Op, 0, len(l.queue))}, 0, l.router.uptime()
+	for _, c := range l.queue {
+		if bytes >= requestBytes {
+			break
+		}
+		c.sentAt, bytes = now, bytes+c.weight
+		request.Ops, l.sent[*nextID] = append(request.Ops, c.op), c
+		*nextID++
+	}
+	l.queue = slices.Delete(l.queue, 0, len(request.Ops))
+	return request
+}
+
+func (l *link) receive(stream opStream) error {
+	response, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if len(response.Ids) != len(response.Results) {
+		return errors.New("it sent a malformed reply")
+	}
+	l.router.network.heard(time.Unix(0, response.Time))
+
+	var buffer [16]call
+	answered := buffer[:0]
+	l.mu.Lock()
+	l.expecting, l.silentTicks = false, 0
+	for _, id := range response.Ids {
+		c := l.sent[id]
+		delete(l.sent, id)
+		l.bytes -= c.weight
+		answered = append(answered, c)
+	}
+	l.mu.Unlock()
+
+	for i, c := range answered {
+		result := response.Results[i]
+		l.router.learnHint(result.Hint)
+		if c.done != nil {
+			c.done(result)
+		}
+	}
+	if len(answered) > 0 {
+		average := l.latency.Load()
+		l.latency.Store(average + (int64(l.router.uptime()-answered[0].sentAt)-average)/8)
+	}
+	return nil
+}
+
+// fail answers all that waits. What was sent may have been applied.
+func (l *link) fail(err error) {
+	why := fmt.Sprintf("node %d: %s", l.node, status.Convert(err).Message())
+	unsent, unknown := operation.Refusal(pb.Code_CODE_UNREACHABLE, why), operation.Refusal(pb.Code_CODE_UNKNOWN, why)
+	l.denied.Store(status.Code(err) == codes.Unauthenticated)
+	l.mu.Lock()
+	l.down.Store(unsent)
+	queue, sent := l.queue, l.sent
+	l.queue, l.sent, l.bytes, l.abort = nil, map[uint64]call{}, 0, nil
+	l.mu.Unlock()
+	for _, c := range queue {
+		c.done(unsent)
+	}
+	for _, c := range sent {
+		c.done(unknown)
+	}
+}
+
+// watch gives up on a node that owes replies and says nothing, as a paused one does.
+func (l *link) watch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.abort == nil || len(l.sent) == 0 && !l.expecting {
+		// A node that was slow gets no traffic, and so no chance to show otherwise.
+		l.latency.Store(l.latency.Load() * 7 / 8)
+		return
+	}
+	switch l.silentTicks++; {
+	case l.silentTicks >= giveUpTicks || l.silentTicks >= pingTicks && !l.router.network.alive(l.node):
+		l.abort(errSilent)
+	case l.silentTicks == pingTicks && !l.expecting:
+		l.pinging, l.expecting = true, true
+		signal(l.wake)
+	}
+}

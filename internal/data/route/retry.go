@@ -1,0 +1,144 @@
+package route
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A call without a deadline is retried for this long.
+	defaultPatience = 30 * time.Second
+	// longestDoubt is how long a write that may have been applied is retried, whatever its deadline.
+	// Retry tables forget it after that, and its stamp would not protect it across a reset of the clock.
+	longestDoubt = 10 * time.Minute
+	maxBackoff   = 100 * time.Millisecond
+	// A node goes on retrying at most so many of its callers' calls. Each holds a handler, and
+	// without a bound those for one lost partition would use up its memory and CPU.
+	maxLingering = 2048
+)
+
+// retry makes attempts until one settles the operation or sends it elsewhere, or it gives up.
+func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
+	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
+	var doubt, last *pb.Result
+	var began time.Duration
+	lingering, restamped := false, false
+	defer func() {
+		if lingering {
+			r.lingering.Add(-1)
+		}
+	}()
+	for tries, first := 0, true; ; first = false {
+		result := r.try(ctx, op, tries)
+		if result != nil && (operation.Final(result) || operation.Elsewhere(result)) {
+			r.budget.earn()
+			return result
+		}
+		if result == nil {
+			result = operation.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
+		}
+		if first {
+			began = r.uptime()
+		}
+		switch last = result; {
+		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.uptime()-began > longestDoubt:
+			return giveUp(doubt, last)
+		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
+			if !r.sitOut(ctx, op, result, doubt != nil, patience(ctx, r.uptime()-began)) {
+				return giveUp(doubt, last)
+			}
+			continue // the way was right, so this counts as no try
+		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
+			op = op.CloneVT()
+			r.SetDeadline(ctx, op)
+		case result.Code == pb.Code_CODE_UNKNOWN && operation.IsWrite(op):
+			doubt = result
+		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil && restamped:
+			return forgotten
+		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:
+			restamped = true
+			op = op.CloneVT()
+			op.Stamp = result.Stamp
+		case result.Code == pb.Code_CODE_BAD_STAMP:
+			return doubt // the table has forgotten, or may have since the clock was set back
+		case result.Code != pb.Code_CODE_BUSY && tries > 0:
+			r.Refresh()
+		}
+		if tries > 0 && !lingering && op.Caller != "" {
+			if lingering = true; r.lingering.Add(1) > maxLingering {
+				return giveUp(doubt, last)
+			}
+		}
+		_, bounded := ctx.Deadline()
+		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
+			return giveUp(doubt, last)
+		}
+		tries++
+	}
+}
+
+// patience returns how much longer a call may be retried, given how long it has been.
+func patience(ctx context.Context, retried time.Duration) time.Duration {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		return time.Until(deadline)
+	}
+	return defaultPatience - retried
+}
+
+func because(last *pb.Result) string {
+	if last == nil || last.Message == "" {
+		return ""
+	}
+	return " (" + last.Message + ")"
+}
+
+func giveUp(doubt, last *pb.Result) *pb.Result {
+	switch {
+	case doubt != nil:
+		return doubt
+	case last.Code == pb.Code_CODE_BUSY, last.Code == pb.Code_CODE_THROTTLED, last.Code == pb.Code_CODE_DISK_FULL, last.Code == pb.Code_CODE_DENIED:
+		return last
+	case last.Message == "":
+		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")
+	}
+	return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message)
+}
+
+// backOff retries at once the first time, when a refusal has just named the way.
+func backOff(ctx context.Context, tries int) bool {
+	if tries == 0 {
+		return ctx.Err() == nil
+	}
+	pause := min(2*time.Millisecond<<min(tries, 10), maxBackoff)
+	return syncx.Sleep(ctx, pause/2+rand.N(pause/2))
+}
+
+// waiter turns an attempt's callback into a wait, without allocating.
+type waiter struct {
+	results chan *pb.Result
+	done    func(*pb.Result)
+}
+
+var waiters = sync.Pool{New: func() any {
+	results := make(chan *pb.Result, 1)
+	return &waiter{results, func(result *pb.Result) { results <- result }}
+}}
+
+// try makes one attempt. It returns nil if the context ends first.
+func (r *Router) try(ctx context.Context, op *pb.Op, tries int) *pb.Result {
+	w, _ := waiters.Get().(*waiter)
+	r.attempt(op, tries, w.done)
+	select {
+	case result := <-w.results:
+		waiters.Put(w)
+		return result
+	case <-ctx.Done():
+		return nil
+	}
+}

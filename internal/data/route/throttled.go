@@ -1,0 +1,146 @@
+package route
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A call that is told to wait longer than this fails instead.
+	longestWait = 5 * time.Second
+
+	// The budget holds so many retries. It gains one for each call that is answered, and
+	// a few each second, so retries at most double what a cluster manages to serve.
+	budgetRetries   = 1000
+	budgetPerSecond = 10
+
+	// A gate stays shut for this long at most, and a router has at most so many.
+	gateTime = 100 * time.Millisecond
+	maxGates = 64
+)
+
+// sitOut waits as a refusal asks, and reports whether to try again. A write in doubt is
+// always worth that. Otherwise only a client retries, and only what was throttled: a node
+// leaves the choice to its caller.
+func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDoubt bool, patience time.Duration) bool {
+	asked := operation.RetryAfter(refusal)
+	wait := asked + rand.N(asked/4+1)
+	if r.members == nil && refusal.Code == pb.Code_CODE_THROTTLED {
+		r.gates.shut(op, refusal)
+	} else if !inDoubt {
+		return false
+	}
+	if wait >= patience || !inDoubt && (asked > longestWait || !r.budget.spend(r.uptime())) {
+		return false
+	}
+	return syncx.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.ctx.Err() == nil
+}
+
+// budget bounds the retries of throttled calls. The zero value is full.
+type budget struct {
+	spent atomic.Int64
+
+	mu       sync.Mutex
+	refilled time.Duration // an uptime
+}
+
+func (b *budget) earn() {
+	if b.spent.Load() > 0 {
+		b.spent.Add(-1)
+	}
+}
+
+func (b *budget) spend(now time.Duration) bool {
+	const interval = time.Second / budgetPerSecond
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	due := int64((now - b.refilled) / interval)
+	b.refilled += time.Duration(due) * interval
+	if b.spent.Add(-min(due, b.spent.Load())) >= budgetRetries {
+		return false
+	}
+	b.spent.Add(1)
+	return true
+}
+
+// gates hold back, for a moment, the calls that would be refused as one just was. They
+// then leave together, and a node refuses one large request for far less than many small ones.
+type gates struct {
+	// all is replaced under mu and never changed in place.
+	mu  sync.Mutex
+	all atomic.Pointer[[]*gate]
+}
+
+type gate struct {
+	tenant, prefix string
+	wholeKey       bool
+	refusal        *pb.Result
+	opened         chan struct{}
+}
+
+func (g *gates) find(op *pb.Op) *gate {
+	if all := g.all.Load(); all != nil {
+		for _, one := range *all {
+			n := len(one.prefix)
+			if one.tenant == op.Tenant && len(op.Key) >= n && string(op.Key[:n]) == one.prefix && (!one.wholeKey || len(op.Key) == n) {
+				return one
+			}
+		}
+	}
+	return nil
+}
+
+// await returns nil once an operation may be sent, or why it was held if the context ends first.
+func (g *gates) await(ctx context.Context, op *pb.Op) *pb.Result {
+	shut := g.find(op)
+	if shut == nil {
+		return nil
+	}
+	select {
+	case <-shut.opened:
+		return nil
+	case <-ctx.Done():
+		return shut.refusal
+	}
+}
+
+func (g *gates) shut(op *pb.Op, refusal *pb.Result) {
+	throttled := refusal.Hint.GetThrottled()
+	if throttled == nil || throttled.Cause == pb.Throttled_CAUSE_STORAGE_LIMIT { // reads and deletes go on
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	others := g.list()
+	if g.find(op) != nil || len(others) >= maxGates {
+		return
+	}
+	shut := &gate{
+		tenant: strings.Clone(op.Tenant), prefix: string(throttled.Prefix), wholeKey: throttled.WholeKey, refusal: refusal, opened: make(chan struct{}),
+	}
+	g.all.Store(new(append(others, shut)))
+	time.AfterFunc(min(operation.RetryAfter(refusal), gateTime), func() { g.open(shut) })
+}
+
+func (g *gates) open(shut *gate) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.all.Store(new(slices.DeleteFunc(g.list(), func(one *gate) bool { return one == shut })))
+	close(shut.opened)
+}
+
+func (g *gates) list() []*gate {
+	if all := g.all.Load(); all != nil {
+		return slices.Clone(*all)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package salt
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A phase that fails or takes longer than this is begun again at the next look.
+	phaseTimeout = 10 * time.Second
+	lookInterval = 500 * time.Millisecond
+	maxPhases    = 32
+)
+
+// The moments at which tests stop a node.
+const (
+	begun  = "salt/begun"
+	opened = "salt/opened"
+	asked  = "unsalt/begun"
+	sealed = "unsalt/sealed"
+	folded = "unsalt/folded"
+	shrunk = "unsalt/shrunk"
+)
+
+// CrashPoints returns all that Config.Reached may be told of.
+func CrashPoints() []string { return []string{begun, opened, asked, sealed, folded, shrunk} }
+
+// Config is the node that a driver works for.
+type Config struct {
+	Host   *partition.Host
+	Router *route.Router
+	Clock  *clock.Clock
+	Logger *slog.Logger
+	// Reached is nil but in tests of crashes.
+	Reached func(point string)
+}
+
+// Driver finishes what has been begun at the homes that its node leads.
+type Driver struct {
+	config  Config
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start starts a driver.
+func Start(config Config) *Driver {
+	if config.Reached == nil {
+		config.Reached = func(string) {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	d := &Driver{config: config, cancel: cancel}
+	d.workers.Go(func() { d.run(ctx) })
+	return d
+}
+
+// Close stops the driver and waits for it.
+func (d *Driver) Close() {
+	d.cancel()
+	d.workers.Wait()
+}
+
+func (d *Driver) run(ctx context.Context) {
+	ticker := time.NewTicker(lookInterval)
+	defer ticker.Stop()
+	busy, ended := map[keyspace.Address]bool{}, make(chan keyspace.Address, maxPhases)
+	for {
+		for _, s := range d.config.Host.Salts() {
+			if busy[s.Address] || len(busy) == maxPhases || !due(s, d.config.Clock.Now()) {
+				continue
+			}
+			busy[s.Address] = true
+			d.workers.Go(func() {
+				d.attempt(ctx, s)
+				ended <- s.Address
+			})
+		}
+		select {
+		case address := <-ended:
+			delete(busy, address)
+		case <-d.config.Host.SaltNews():
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func due(s partition.Salt, now time.Time) bool {
+	if s.Phase == peerpb.SaltRecord_PHASE_RESTING {
+		return now.After(s.RestUntil)
+	}
+	return s.Phase != peerpb.SaltRecord_PHASE_SALTED
+}
+
+func (d *Driver) attempt(ctx context.Context, s partition.Salt) {
+	limited, cancel := context.WithTimeout(ctx, phaseTimeout)
+	defer cancel()
+	if err := d.finishPhase(limited, s); err != nil {
+		d.config.Logger.Debug("a phase of salting will be tried again", "phase", s.Phase, "error", err)
+		syncx.Sleep(ctx, lookInterval)
+	}
+}
+
+// finishPhase does a phase's work at every stripe, and only then advances the home.
+func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
+	var before, after string
+	var atStripes pb.SaltingOp_Step
+	atHome := new(pb.SaltingOp)
+	switch s.Phase {
+	case peerpb.SaltRecord_PHASE_OPENING:
+		before, atStripes, after, atHome.Step = begun, pb.SaltingOp_STEP_OPEN, opened, pb.SaltingOp_STEP_OPENED
+	case peerpb.SaltRecord_PHASE_SEALING:
+		before, atStripes, after, atHome.Step = asked, pb.SaltingOp_STEP_SEAL, sealed, pb.SaltingOp_STEP_FOLD
+	case peerpb.SaltRecord_PHASE_FOLDED:
+		before, atStripes, after, atHome.Step = folded, pb.SaltingOp_STEP_SHRINK, shrunk, pb.SaltingOp_STEP_SHRUNK
+	default:
+		return route.Err(d.step(ctx, s, s.Address.Lane(), &pb.SaltingOp{Step: pb.SaltingOp_STEP_FORGET}))
+	}
+	d.config.Reached(before)
+	results := make([]*pb.Result, s.Stripes)
+	var steps errgroup.Group
+	for i := range results {
+		steps.Go(func() error {
+			results[i] = d.step(ctx, s, keyspace.FirstStripe+keyspace.Lane(i), &pb.SaltingOp{Step: atStripes})
+			return route.Err(results[i])
+		})
+	}
+	if err := steps.Wait(); err != nil {
+		return err
+	}
+	d.config.Reached(after)
+	for _, result := range results { // only a seal gives any
+		atHome.Sum, atHome.Adds = atHome.Sum+result.Number, atHome.Adds+result.Version
+	}
+	return route.Err(d.step(ctx, s, s.Address.Lane(), atHome))
+}
+
+func (d *Driver) step(ctx context.Context, s partition.Salt, lane keyspace.Lane, step *pb.SaltingOp) *pb.Result {
+	tenant, _, key := s.Address.Decode()
+	return d.config.Router.DoAt(ctx, &pb.Op{
+		Kind: pb.Kind_KIND_SALTING, Tenant: string(tenant), Lane: uint32(lane), Key: key, Generation: s.Generation, Salting: step, Counted: true,
+	})
+}

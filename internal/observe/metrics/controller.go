@@ -1,0 +1,126 @@
+package metrics
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/heatsink-kv/heatsink/internal/plain"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// Only so many keys and tenants are named, and only while they are hot.
+	maxNamed    = 10
+	maxKeyBytes = 128
+)
+
+// Controller is the whole cluster, which only the controller's node tells of.
+type Controller struct {
+	Status *pb.StatusResponse
+	Hot    *pb.HotResponse
+	// Remedies counts those in force, by name.
+	Remedies   map[string]int
+	RedactKeys bool
+}
+
+var (
+	healthy         = describe("cluster_healthy", "Whether kvctl status calls the cluster healthy.")
+	members         = describe("cluster_nodes", "Members, by state.", "state")
+	partitions      = describe("cluster_partitions", "Partitions, without the system partition.")
+	underReplicated = describe("cluster_under_replicated_partitions", "Partitions with fewer live replicas than they should have.")
+	unavailable     = describe("cluster_unavailable_partitions", "Partitions with no leader.")
+	steps           = describe("cluster_steps", "Splits, moves and other steps that are under way.")
+	load            = describe("cluster_operations_per_second", "All operations, with those that clients collapsed, cached or summed.")
+	imbalance       = describe("cluster_load_imbalance_ratio", "The busiest live node's operations over the mean.")
+	remedies        = describe("cluster_remedies", "Remedies in force.", "remedy")
+	diagnoses       = describe("cluster_diagnoses", "Keys, sequences, partitions, tenants and callers that are hot, among the busiest 20 of each.", "diagnosis")
+	hotKey          = describe("hot_key_operations_per_second", "The load of up to ten keys that are hot or have a remedy.", "tenant", "key", "diagnosis", "remedy")
+	hotTenant       = describe("hot_tenant_operations_per_second", "The load of up to ten tenants that are hot or have a remedy.", "tenant", "diagnosis", "remedy")
+)
+
+func (c *Controller) collect(out sink) {
+	out.flag(healthy, c.Status.GetHealthy())
+	out.gauge(partitions, float64(c.Status.GetPartitions()))
+	out.gauge(underReplicated, float64(c.Status.GetUnderReplicated()))
+	out.gauge(unavailable, float64(c.Status.GetUnavailable()))
+	out.gauge(steps, float64(len(c.Status.GetSteps())))
+	out.gauge(load, c.Hot.GetOpsPerS())
+	for remedy, n := range c.Remedies {
+		out.gauge(remedies, float64(n), remedy)
+	}
+	c.collectNodes(out)
+	c.collectDiagnoses(out)
+	for _, key := range named(c.Hot.GetKeys()) {
+		heat := key.GetHeat()
+		out.gauge(hotKey, operations(heat), key.GetTenant(), c.keyLabel(key.GetKey()), heat.GetDiagnosis(), heat.GetRemedy())
+	}
+	for _, tenant := range named(c.Hot.GetTenants()) {
+		heat := tenant.GetHeat()
+		out.gauge(hotTenant, operations(heat), tenant.GetTenant(), heat.GetDiagnosis(), heat.GetRemedy())
+	}
+}
+
+func (c *Controller) collectNodes(out sink) {
+	states := map[string]float64{"live": 0, "down": 0, "dead": 0, "draining": 0, "drained": 0}
+	var sum, most float64
+	for _, node := range c.Status.GetNodes() {
+		if states[node.GetState()]++; node.GetState() == "live" {
+			sum, most = sum+node.GetOpsPerS(), max(most, node.GetOpsPerS())
+		}
+	}
+	for state, n := range states {
+		out.gauge(members, n, state)
+	}
+	ratio := 1.0
+	if sum > 0 {
+		ratio = most * states["live"] / sum
+	}
+	out.gauge(imbalance, ratio)
+}
+
+type heated interface{ GetHeat() *pb.Heat }
+
+func (c *Controller) collectDiagnoses(out sink) {
+	counts := map[string]float64{"read-hot-key": 0, "write-hot-key": 0, "write-hot-counter": 0, "sequential": 0, "hot-range": 0, "big-tenant": 0, "overload": 0}
+	tally(counts, c.Hot.GetKeys())
+	tally(counts, c.Hot.GetSequences())
+	tally(counts, c.Hot.GetPartitions())
+	tally(counts, c.Hot.GetTenants())
+	tally(counts, c.Hot.GetCallers())
+	for diagnosis, n := range counts {
+		out.gauge(diagnoses, n, diagnosis)
+	}
+}
+
+func tally[T heated](counts map[string]float64, list []T) {
+	for _, item := range list {
+		if diagnosis := item.GetHeat().GetDiagnosis(); diagnosis != "" {
+			counts[diagnosis]++
+		}
+	}
+}
+
+func named[T heated](list []T) (picked []T) {
+	for _, item := range list {
+		if heat := item.GetHeat(); len(picked) < maxNamed && (heat.GetDiagnosis() != "" || heat.GetRemedy() != "") {
+			picked = append(picked, item)
+		}
+	}
+	return picked
+}
+
+func operations(heat *pb.Heat) float64 { return heat.GetReadsPerS() + heat.GetWritesPerS() }
+
+// keyLabel gives a key that cannot be shown as it is its digest too, so that the loads of
+// different keys are not added up.
+func (c *Controller) keyLabel(key []byte) string {
+	if c.RedactKeys {
+		return redact.Digest(key)
+	}
+	shown := plain.Text(string(key[:min(len(key), maxKeyBytes)]))
+	if shown == string(key) && !strings.Contains(shown, " sha256:") {
+		return shown
+	}
+	return fmt.Sprintf("%s %s", shown, redact.Digest(key))
+}

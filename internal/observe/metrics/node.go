@@ -1,0 +1,154 @@
+package metrics
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Node is what one scrape reads.
+type Node struct {
+	Ready bool
+	// CertificateExpiry is zero without TLS.
+	CertificateExpiry time.Time
+	Store             *storage.Store
+	// Member is nil until the node belongs to a cluster.
+	Member *Member
+}
+
+// Member is the part that needs a cluster.
+type Member struct {
+	Cluster       keyspace.ClusterID
+	ID            keyspace.NodeID
+	Requests      *Requests
+	Admission     admission.Gauges
+	Replicas      []partition.Status
+	Counters      partition.Counters
+	Peers         []transport.PeerStatus
+	ActiveVersion version.Protocol
+	// WallAhead is how far the node's wall clock is ahead of the cluster's time.
+	WallAhead time.Duration
+	// Quarantined counts replicas, and Scrubbed the partitions compared in the background.
+	Quarantined int
+	Scrubbed    uint64
+	// InTouch is set while a controller takes the node's reports.
+	InTouch bool
+	// Controller is nil unless the node runs it.
+	Controller *Controller
+}
+
+var (
+	ready             = describe("ready", "Whether the node can serve, as /readyz says.")
+	certificateExpiry = describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out.")
+
+	diskSize       = describe("disk_size_bytes", "The size of the disk that holds the data directory.")
+	diskFree       = describe("disk_free_bytes", "The free space on that disk.")
+	diskStall      = describe("disk_stall_seconds", "For how long log writes have waited with none finishing.")
+	storageSize    = describe("storage_size_bytes", "The files of a Pebble instance.", "engine")
+	compactionDebt = describe("storage_compaction_debt_bytes", "What a Pebble instance has yet to compact.", "engine")
+	readAmp        = describe("storage_read_amplification", "How many tables a read may have to look in.", "engine")
+	flushes        = describe("storage_flushes_total", "Memtables written to disk.", "engine")
+	compactions    = describe("storage_compactions_total", "Compactions finished.", "engine")
+	cacheHits      = describe("storage_cache_hits_total", "Blocks found in Pebble's cache.")
+	cacheMisses    = describe("storage_cache_misses_total", "Blocks that had to be read from disk.")
+
+	nodeInfo      = describe("node_info", "Which member of which cluster the node is.", "cluster_id", "node")
+	activeVersion = describe("active_version", "The protocol that the cluster uses, as far as the node knows.")
+	clockOffset   = describe("clock_offset_seconds", "How far the node's wall clock is ahead of the cluster's time.")
+	inTouch       = describe("controller_reachable", "Whether a controller takes the node's reports.")
+	peers         = describe("peers", "Other members, by whether messages get through to them and back.", "state")
+	peerRoundTrip = describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up.")
+
+	admissionWaiting   = describe("admission_waiting", "Operations that wait their turn, or that a throttle holds.")
+	admissionThrottles = describe("admission_throttles", "Tenants, keys and callers that the node holds back for overloading it.")
+	admissionLimits    = describe("admission_limits", "Operators' limits that the node applies.")
+
+	replicas      = describe("raft_replicas", "The node's replicas: leader, follower, or leaderless if it knows of no leader.", "role")
+	lagging       = describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads.")
+	quarantined   = describe("raft_quarantined_replicas", "Replicas that are stopped because they were rolled back or differ from the others.")
+	scrubbed      = describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller.")
+	snapshots     = describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed.")
+	truncations   = describe("raft_log_truncations_total", "Times that a replica's log was shortened.")
+	followerReads = describe("raft_follower_reads_total", "Reads answered by a replica that did not lead.")
+)
+
+func (n Node) collect(out sink) {
+	out.flag(ready, n.Ready)
+	if !n.CertificateExpiry.IsZero() {
+		out.timestamp(certificateExpiry, n.CertificateExpiry)
+	}
+	collectStore(out, n.Store)
+	if m := n.Member; m != nil {
+		out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
+		out.gauge(activeVersion, float64(m.ActiveVersion))
+		out.gauge(clockOffset, m.WallAhead.Seconds())
+		out.gauge(quarantined, float64(m.Quarantined))
+		out.counter(scrubbed, float64(m.Scrubbed))
+		if m.Requests != nil {
+			m.Requests.collect(out)
+		}
+		out.gauge(admissionWaiting, float64(m.Admission.Waiting))
+		out.gauge(admissionThrottles, float64(m.Admission.Throttles))
+		out.gauge(admissionLimits, float64(m.Admission.Limits))
+		m.collectPeers(out)
+		m.collectRaft(out)
+		if m.Controller != nil {
+			m.Controller.collect(out)
+		}
+	}
+}
+
+func collectStore(out sink, store *storage.Store) {
+	if disk, err := store.Disk(); err == nil {
+		out.gauge(diskSize, float64(disk.TotalBytes))
+		out.gauge(diskFree, float64(disk.FreeBytes))
+	}
+	out.gauge(diskStall, store.Stalled().Seconds())
+	engines, hits, misses := store.Stats()
+	for _, e := range engines {
+		out.gauge(storageSize, float64(e.DiskBytes), e.Engine)
+		out.gauge(compactionDebt, float64(e.CompactionDebtBytes), e.Engine)
+		out.gauge(readAmp, float64(e.ReadAmplification), e.Engine)
+		out.counter(flushes, float64(e.Flushes), e.Engine)
+		out.counter(compactions, float64(e.Compactions), e.Engine)
+	}
+	out.counter(cacheHits, float64(hits))
+	out.counter(cacheMisses, float64(misses))
+}
+
+func (m *Member) collectPeers(out sink) {
+	up, slowest := 0, time.Duration(0)
+	for _, peer := range m.Peers {
+		if peer.Alive {
+			up, slowest = up+1, max(slowest, peer.RoundTrip)
+		}
+	}
+	out.gauge(peers, float64(up), "up")
+	out.gauge(peers, float64(len(m.Peers)-up), "down")
+	out.gauge(peerRoundTrip, slowest.Seconds())
+	out.flag(inTouch, m.InTouch)
+}
+
+func (m *Member) collectRaft(out sink) {
+	var leaders, leaderless, behind int
+	for _, replica := range m.Replicas {
+		if replica.Leading {
+			leaders, behind = leaders+1, behind+len(replica.Lagging)
+		} else if replica.Leader == 0 {
+			leaderless++
+		}
+	}
+	out.gauge(replicas, float64(leaders), "leader")
+	out.gauge(replicas, float64(len(m.Replicas)-leaders-leaderless), "follower")
+	out.gauge(replicas, float64(leaderless), "leaderless")
+	out.gauge(lagging, float64(behind))
+	out.counter(snapshots, float64(m.Counters.Snapshots))
+	out.counter(truncations, float64(m.Counters.Truncations))
+	out.counter(followerReads, float64(m.Counters.FollowerReads))
+}

@@ -1,0 +1,54 @@
+package summary
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/plain"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Event is something that the cluster did.
+type Event struct {
+	Sequence  uint64    `json:"sequence"`
+	Time      time.Time `json:"time"`
+	Action    string    `json:"action"`
+	Diagnosis string    `json:"diagnosis"`
+	Subject   string    `json:"subject"`
+	Reason    string    `json:"reason"`
+	Tone      Tone      `json:"tone"`
+	// Detail is set for outcomes and routine moves, of which one remedy is followed by many.
+	Detail bool `json:"detail"`
+}
+
+// Tone says how much notice an event deserves.
+type Tone string
+
+// The tones.
+const (
+	Routine Tone = "routine"
+	Remedy  Tone = "remedy"
+	Trouble Tone = "trouble"
+)
+
+func toneOf(action, diagnosis string) Tone {
+	switch {
+	case action == "node-down", action == "node-dead", action == "give-up", action == "disk-full", action == "corrupt":
+		return Trouble
+	case action == "release", action == "isolate", action == "rejoin":
+		return Remedy // also when an operator asked for it
+	case action == "outcome", action == "observe", diagnosis == "":
+		return Routine
+	}
+	return Remedy
+}
+
+func isMove(action string) bool { return action == "move-leader" || action == "move-replica" }
+
+func eventOf(e *pb.Event) Event {
+	tone := toneOf(e.GetAction(), e.GetDiagnosis())
+	detail := e.GetAction() == "outcome" || tone == Routine && isMove(e.GetAction())
+	return Event{
+		e.GetSequence(), e.GetTime().AsTime(), plain.Text(e.GetAction()), plain.Text(e.GetDiagnosis()),
+		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), tone, detail,
+	}
+}

@@ -1,0 +1,129 @@
+// Package summary gathers what the dashboard and kvctl top show, so that both tell the
+// same story. Every string in a Glance has been through plain.Text. Drawing is left to them.
+package summary
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/plain"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// Patience is how long to give Take: more than a node needs to fall back on its own view.
+	Patience     = 5 * time.Second
+	latestEvents = 100
+)
+
+// Source is the part of the Admin service that a glance needs.
+type Source interface {
+	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
+	Hot(context.Context, *pb.HotRequest) (*pb.HotResponse, error)
+	HeatMap(context.Context, *pb.HeatMapRequest) (*pb.HeatMapResponse, error)
+	LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error)
+}
+
+// Glance is the cluster at one moment.
+type Glance struct {
+	ClusterID string   `json:"cluster_id"`
+	Healthy   bool     `json:"healthy"`
+	Problems  []string `json:"problems"`
+	Steps     []string `json:"steps"`
+	// Missing says which parts could not be had, and why. They are empty.
+	Missing        []string `json:"missing"`
+	OpsPerS        float64  `json:"ops_per_s"`
+	PartitionCount uint32   `json:"partition_count"`
+	Nodes          []Node   `json:"nodes"`
+	// Measured is false if the load is not known, as opposed to there being none.
+	Measured bool `json:"measured"`
+	// Findings are those of all four lists that have a diagnosis, and then those with only a remedy.
+	Findings   []Item `json:"findings"`
+	Keys       []Item `json:"keys"`
+	Partitions []Item `json:"partitions"`
+	Tenants    []Item `json:"tenants"`
+	Callers    []Item `json:"callers"`
+
+	Restraints []Restraint `json:"restraints"`
+	Map        Map         `json:"map"`
+	// Events has the newest first.
+	Events []Event `json:"events"`
+}
+
+// Node is one member.
+type Node struct {
+	ID         keyspace.NodeID `json:"id"`
+	Address    string          `json:"address"`
+	State      string          `json:"state"`
+	Controller bool            `json:"controller"`
+	Leaders    uint32          `json:"leaders"`
+	Replicas   uint32          `json:"replicas"`
+	OpsPerS    float64         `json:"ops_per_s"`
+	// History is OpsPerS in each of the map's columns. It may be empty.
+	History []float32 `json:"history"`
+}
+
+// Take fails only if there is no status. A node gives one even when it is cut off, and that
+// is when the rest may be missing.
+func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glance, error) {
+	var (
+		hot                       *pb.HotResponse
+		drawn                     *pb.HeatMapResponse
+		events                    []*pb.Event
+		hotErr, mapErr, eventsErr error
+		calls                     sync.WaitGroup
+	)
+	calls.Go(func() { hot, hotErr = source.Hot(ctx, new(pb.HotRequest)) })
+	calls.Go(func() { drawn, mapErr = source.HeatMap(ctx, request) })
+	calls.Go(func() { events, eventsErr = source.LatestEvents(ctx, latestEvents) })
+	cluster, err := source.Status(ctx, new(pb.StatusRequest))
+	calls.Wait()
+	if err != nil {
+		return nil, err
+	}
+	g := &Glance{
+		ClusterID: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
+		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
+		Missing: append(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)...),
+		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: each(events, eventOf),
+	}
+	slices.Reverse(g.Events)
+	g.list(hot)
+	return g, nil
+}
+
+func missing(what string, err error) []string {
+	if err == nil {
+		return []string{}
+	}
+	return []string{plain.Text(fmt.Sprintf("cannot get %s: %s", what, status.Convert(err).Message()))}
+}
+
+func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
+	history := map[uint64][]float32{}
+	for _, node := range drawn.GetNodes() {
+		history[node.GetId()] = node.GetOpsPerS()
+	}
+	return each(cluster.GetNodes(), func(n *pb.NodeStatus) Node {
+		return Node{
+			ID: keyspace.NodeID(n.GetId()), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
+			Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: rounded(history[n.GetId()]),
+		}
+	})
+}
+
+// each never returns nil, so JSON has [] and not null.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}

@@ -1,0 +1,80 @@
+package operation
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// IsWrite reports whether an operation may change a key.
+func IsWrite(op *pb.Op) bool {
+	return op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_SCAN
+}
+
+// Crowded reports whether a write's sender has begun so many since its oldest open one
+// that its own batches are likely as large as a funnel's, which would only add a hop. It is
+// never so of an Add, since whoever learns of a funnel also sums those.
+func Crowded(op *pb.Op) bool {
+	const ownBatchWrites = 32
+	return op.OpenBehind >= ownBatchWrites && op.Kind != pb.Kind_KIND_ADD
+}
+
+// Address returns the address of an operation's key.
+func Address(op *pb.Op) keyspace.Address {
+	return keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key)
+}
+
+// ScanRange returns the addresses that a scan asks for.
+func ScanRange(op *pb.Op) keyspace.Range {
+	return keyspace.KeyRange(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key, op.GetScan().GetEnd())
+}
+
+// Position returns what picks the partition that executes an operation.
+func Position(op *pb.Op) keyspace.Position {
+	if op.GetScan().GetReverse() {
+		return keyspace.Position{Address: ScanRange(op).End, Before: true}
+	}
+	return keyspace.Position{Address: Address(op)}
+}
+
+// Weight estimates the memory and the message space that an operation takes.
+func Weight(op *pb.Op) int {
+	const overhead = 128
+	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
+}
+
+// AddsData reports whether an operation is one that a lack of space refuses. That leaves
+// out salting, whose steps a delete of a salted counter waits for.
+func AddsData(op *pb.Op) bool {
+	return op.Kind == pb.Kind_KIND_PUT || op.Kind == pb.Kind_KIND_INCREMENT || op.Kind == pb.Kind_KIND_ADD
+}
+
+// Final reports whether a result settles its operation, so that no retry could
+// change it.
+func Final(result *pb.Result) bool { return result.Code < pb.Code_CODE_MISROUTED }
+
+// Elsewhere reports whether a result says that its operation was never applied at this
+// address, and has to go to another.
+func Elsewhere(result *pb.Result) bool {
+	return result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_STRIPE_CLOSED
+}
+
+// Refusal returns a result that has only a code and its explanation.
+func Refusal(code pb.Code, message string) *pb.Result {
+	return &pb.Result{Code: code, Message: message}
+}
+
+// BusyRetry is how long a caller is told to wait after a node was too busy.
+const BusyRetry = 200 * time.Millisecond
+
+// RetryAfter returns how long to wait after a refusal for want of time or room.
+func RetryAfter(result *pb.Result) time.Duration {
+	switch {
+	case result.RetryAfter > 0:
+		return time.Duration(result.RetryAfter)
+	case result.Code == pb.Code_CODE_DISK_FULL:
+		return 5 * time.Second
+	}
+	return BusyRetry
+}

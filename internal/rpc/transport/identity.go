@@ -1,0 +1,78 @@
+package transport
+
+import (
+	"context"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
+)
+
+const (
+	fromHeader    = "heatsink-from"
+	toHeader      = "heatsink-to"
+	addressHeader = "heatsink-address"
+	buildHeader   = "heatsink-build"
+)
+
+// identity is the metadata of every call to one peer.
+type identity struct {
+	config *Config
+	to     keyspace.NodeID
+}
+
+func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{
+		rpc.ClusterHeader: string(i.config.Cluster),
+		fromHeader:        strconv.FormatUint(uint64(i.config.Node), 10),
+		toHeader:          strconv.FormatUint(uint64(i.to), 10),
+		addressHeader:     i.config.Address,
+		buildHeader:       i.config.Version.Spoken().Header(),
+	}, nil
+}
+
+func (identity) RequireTransportSecurity() bool { return false }
+
+// Caller returns the member that made a call. It returns a gRPC error if the
+// caller is of another cluster, meant another node, or speaks no protocol of ours.
+// With TLS, what a caller says of itself counts only if it has a node's certificate.
+func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
+	cluster := keyspace.ClusterID(header(ctx, rpc.ClusterHeader))
+	from, to := nodeHeader(ctx, fromHeader), nodeHeader(ctx, toHeader)
+	switch {
+	case cluster == "" || from == 0 || to == 0 || !auth.From(ctx).MayBeNode():
+		return 0, status.Error(codes.PermissionDenied, "this service is for the cluster's own nodes")
+	case cluster != t.config.Cluster:
+		if t.config.Mistaken != nil {
+			t.config.Mistaken(cluster, to)
+		}
+		return 0, status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %s", t.config.Cluster, cluster)
+	case to != t.config.Node || from == t.config.Node:
+		return 0, status.Errorf(codes.PermissionDenied, "this is node %d, not node %d", t.config.Node, to)
+	}
+	if err := t.checkBuild(from, header(ctx, buildHeader)); err != nil {
+		return 0, err
+	}
+	return from, nil
+}
+
+func header(ctx context.Context, name string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) == 1 {
+		return values[0]
+	}
+	return ""
+}
+
+// nodeHeader returns 0, which is no node's id, for anything malformed.
+func nodeHeader(ctx context.Context, name string) keyspace.NodeID {
+	id, err := strconv.ParseUint(header(ctx, name), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return keyspace.NodeID(id)
+}

@@ -1,0 +1,226 @@
+package transport
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+)
+
+const (
+	// A frame takes messages until it has this many bytes.
+	frameBytes = 1 << 20
+	// Past this, messages to a peer are dropped as if the link had lost them.
+	maxQueuedBytes = 32 << 20
+	redialInterval = 100 * time.Millisecond
+)
+
+// peer is the link to one member, and what has been heard from it.
+type peer struct {
+	transport *Transport
+	node      keyspace.NodeID
+	address   string
+	conn      *grpc.ClientConn
+	ctx       context.Context
+	cancel    context.CancelFunc
+	wake      chan struct{}
+
+	// heardAt is an uptime of this node, or 0 for "not since the link broke".
+	heardAt   atomic.Int64
+	hearsUs   atomic.Bool
+	up        atomic.Bool  // our link to it is open
+	roundTrip atomic.Int64 // a time.Duration
+	// echoOffset, added to our uptime, gives the echo of the peer's last pulse.
+	echoOffset atomic.Int64
+	// inbound numbers the peer's links to us, so that only the end of the latest counts.
+	inbound    atomic.Uint64
+	diskFull   atomic.Bool
+	refused    atomic.Pointer[refusal]
+	quarantine atomic.Pointer[PeerQuarantine]
+
+	mu          sync.Mutex
+	queue       []queued
+	queuedBytes int
+	pulse       *peerpb.Pulse
+	calls       map[callID]call
+	// lastCall starts at random, so that a late reply to an earlier process or
+	// connection matches no call of this one.
+	lastCall callID
+}
+
+type queued struct {
+	message *peerpb.Message
+	bytes   int
+}
+
+func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
+	options := slices.Concat(rpc.DialOptions(), t.config.DialOptions, []grpc.DialOption{grpc.WithPerRPCCredentials(identity{&t.config, node})})
+	conn, err := grpc.NewClient(rpc.Target(address), options...)
+	if err != nil {
+		return nil, err
+	}
+	p := &peer{
+		transport: t, node: node, address: address, conn: conn,
+		wake: make(chan struct{}, 1), calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8),
+	}
+	p.ctx, p.cancel = context.WithCancel(t.ctx)
+	return p, nil
+}
+
+func (p *peer) uptime() time.Duration { return p.transport.config.Clock.Uptime() }
+
+func (p *peer) heard() bool {
+	at := time.Duration(p.heardAt.Load())
+	return at != 0 && p.uptime()-at < Silence
+}
+
+func (p *peer) alive() bool { return p.up.Load() && p.hearsUs.Load() && p.heard() }
+
+// enqueue reports whether the message was taken. The caller holds mu.
+func (p *peer) enqueue(m *peerpb.Message) bool {
+	if !p.up.Load() || p.queuedBytes > maxQueuedBytes {
+		return false
+	}
+	bytes := m.SizeVT()
+	p.queue = append(p.queue, queued{m, bytes})
+	p.queuedBytes += bytes
+	p.signal()
+	return true
+}
+
+func (p *peer) sendPulse(claims []*peerpb.Claim) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pulse = &peerpb.Pulse{Claims: claims}
+	p.signal()
+}
+
+// hurryPulse sends one now, unless one is waiting with its claims.
+func (p *peer) hurryPulse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pulse == nil {
+		p.pulse = new(peerpb.Pulse)
+		p.signal()
+	}
+}
+
+func (p *peer) signal() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// run keeps the link open until the peer is dropped.
+func (p *peer) run() {
+	defer func() { _ = p.conn.Close() }()
+	var refusal string
+	for {
+		err := p.link()
+		p.up.Store(false)
+		p.reset()
+		if p.ctx.Err() != nil {
+			return
+		}
+		// A peer that stays away would otherwise fill the log.
+		if err.Error() != refusal {
+			refusal = err.Error()
+			p.transport.config.Logger.Info("the link to a peer broke", "peer", p.node, "address", p.address, "error", refusal)
+		}
+		if !syncx.Sleep(p.ctx, redialInterval) {
+			return
+		}
+	}
+}
+
+func (p *peer) link() error {
+	ctx, cancel := context.WithCancelCause(p.ctx)
+	defer cancel(nil)
+	stream, err := peerpb.NewLinksClient(p.conn).Link(ctx, grpc.WaitForReady(true))
+	if err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		cancel(stream.RecvMsg(new(peerpb.LinkResponse)))
+	}()
+	p.sendPulse(nil)
+	p.up.Store(true)
+	for ctx.Err() == nil {
+		frame := p.nextFrame()
+		if frame == nil {
+			select {
+			case <-p.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if inspector := p.transport.config.Inspector; inspector != nil {
+			inspector.Stamp(p.node, frame)
+		}
+		if stream.Send(frame) != nil {
+			break // the reason comes from RecvMsg
+		}
+	}
+	<-ended
+	return context.Cause(ctx)
+}
+
+func (p *peer) nextFrame() *peerpb.Frame {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pulse == nil && len(p.queue) == 0 {
+		return nil
+	}
+	frame := &peerpb.Frame{Pulse: p.pulse}
+	if p.pulse != nil {
+		now := p.uptime()
+		p.pulse.WallTime, p.pulse.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
+		reading := p.transport.config.Clock.Read()
+		p.pulse.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
+		p.pulse.DiskFull = p.transport.diskFull.Load()
+		if p.heard() {
+			p.pulse.Echo = max(1, p.echoOffset.Load()+int64(now))
+		}
+		p.pulse = nil
+	}
+	bytes := 0
+	for _, q := range p.queue {
+		if bytes >= frameBytes {
+			break
+		}
+		frame.Messages = append(frame.Messages, q.message)
+		bytes += q.bytes
+	}
+	p.queue = slices.Delete(p.queue, 0, len(frame.Messages))
+	p.queuedBytes -= bytes
+	return frame
+}
+
+// reset drops what was queued and fails the open calls, after either link broke.
+func (p *peer) reset() {
+	p.mu.Lock()
+	calls := p.calls
+	p.calls = map[callID]call{}
+	if !p.up.Load() {
+		p.queue, p.queuedBytes = nil, 0
+	}
+	p.mu.Unlock()
+	for _, c := range calls {
+		c.done(nil)
+	}
+	if h := p.transport.handler.Load(); h != nil {
+		(*h).Lost(p.node)
+	}
+}

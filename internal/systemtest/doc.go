@@ -1,5 +1,0 @@
-// Package systemtest tests real kvd and kvctl processes. Its tests are slow, and
-// some need more than Go, so they run only when asked for:
-//
-//	go test -tags system ./internal/systemtest
-package systemtest

@@ -1,0 +1,86 @@
+package workload
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A store that refuses at once is not hammered.
+	pauseAfterError = 10 * time.Millisecond
+	// How soon a sleeping caller sees that the run is over.
+	longestSleep = 50 * time.Millisecond
+)
+
+// team is callers that do the same, at one rate between them if that is above 0.
+type team struct {
+	callers int
+	rate    float64
+	next    action
+	// The operations of an open loop that callers have taken on, and have begun.
+	scheduled, sent atomic.Int64
+}
+
+func (r *Run) loop(c *caller, t *team) {
+	if t.rate > 0 {
+		r.openLoop(c, t)
+	} else {
+		r.closedLoop(c, t.next)
+	}
+}
+
+func (r *Run) closedLoop(c *caller, op action) {
+	for c.due = time.Since(r.start); !r.over.Load(); {
+		c.due = r.perform(c, op)
+	}
+}
+
+func (r *Run) openLoop(c *caller, t *team) {
+	for {
+		due := float64(t.scheduled.Add(1)-1) / t.rate * float64(time.Second)
+		if due >= float64(r.options.Duration) {
+			return
+		}
+		if c.due = time.Duration(due); !r.sleepUntil(c.due) {
+			return
+		}
+		t.sent.Add(1)
+		r.perform(c, t.next)
+	}
+}
+
+func (r *Run) sideLoop(c *caller, op action, interval time.Duration) {
+	for r.sleepUntil(c.due) {
+		c.due = max(r.perform(c, op), c.due+interval)
+	}
+}
+
+// perform does and logs one operation, and returns when the caller was free again.
+func (r *Run) perform(c *caller, op action) time.Duration {
+	if err := op(c); err != nil {
+		c.log.failure(err)
+		if c.bystander {
+			c.apart.failure(err)
+		}
+		time.Sleep(pauseAfterError)
+		return time.Since(r.start)
+	}
+	now := time.Since(r.start)
+	c.log.success(now - c.due)
+	if c.bystander {
+		c.apart.success(now - c.due)
+	}
+	return now
+}
+
+// sleepUntil reports false if the run ends first.
+func (r *Run) sleepUntil(due time.Duration) bool {
+	for !r.over.Load() {
+		wait := due - time.Since(r.start)
+		if wait <= 0 {
+			return true
+		}
+		time.Sleep(min(wait, longestSleep))
+	}
+	return false
+}

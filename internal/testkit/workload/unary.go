@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// Unary dials Heatsink as a client in another language would: plain gRPC calls,
+// sent to each of the nodes in turn, with no map, batches or retries.
+func Unary(nodes []string, options ...grpc.DialOption) Dialer {
+	return func(_ context.Context, number int) (Store, error) {
+		if len(nodes) == 0 {
+			return nil, errors.New("there is no live node to call")
+		}
+		s := &unaryStore{name: clientName(number)}
+		options := slices.Concat(rpc.DialOptions(), options, []grpc.DialOption{grpc.WithChainUnaryInterceptor(s.intercept)})
+		s.turn.Store(uint64(number))
+		for _, address := range nodes {
+			conn, err := grpc.NewClient(rpc.Target(address), options...)
+			if err != nil {
+				return nil, errors.Join(err, s.Close())
+			}
+			conn.Connect()
+			s.conns = append(s.conns, conn)
+			s.nodes = append(s.nodes, pb.NewKVClient(conn))
+		}
+		return s, nil
+	}
+}
+
+type unaryStore struct {
+	refusalCount
+	name  string
+	conns []*grpc.ClientConn
+	nodes []pb.KVClient
+	turn  atomic.Uint64
+}
+
+func (s *unaryStore) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(metadata.AppendToOutgoingContext(ctx, rpc.ClientHeader, s.name), method, request, reply, conn, options...)
+	if err != nil && refused(err) {
+		s.attempts.Add(1)
+	}
+	return err
+}
+
+func (s *unaryStore) next() pb.KVClient { return s.nodes[s.turn.Add(1)%uint64(len(s.nodes))] }
+
+func (s *unaryStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {
+	reply, err := s.next().Get(ctx, &pb.GetRequest{Tenant: tenant, Key: []byte(key)})
+	return reply.GetValue(), reply.GetFound(), err
+}
+
+func (s *unaryStore) Put(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.next().Put(ctx, &pb.PutRequest{Tenant: tenant, Key: []byte(key), Value: value})
+	return err
+}
+
+func (s *unaryStore) PutBulk(ctx context.Context, tenant, key string, value []byte) error {
+	_, err := s.next().Put(ctx, &pb.PutRequest{Tenant: tenant, Key: []byte(key), Value: value, Bulk: true})
+	return err
+}
+
+func (s *unaryStore) Add(ctx context.Context, tenant, key string, delta int64) error {
+	_, err := s.next().Add(ctx, &pb.AddRequest{Tenant: tenant, Key: []byte(key), Delta: delta})
+	return err
+}
+
+func (s *unaryStore) Increment(ctx context.Context, tenant, key string, delta int64) (int64, bool, error) {
+	reply, err := s.next().Increment(ctx, &pb.IncrementRequest{Tenant: tenant, Key: []byte(key), Delta: delta, Min: new(int64)})
+	if status.Code(err) == codes.OutOfRange {
+		return 0, false, nil
+	}
+	return reply.GetValue(), err == nil, err
+}
+
+func (s *unaryStore) Delete(ctx context.Context, tenant, key string) error {
+	_, err := s.next().Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: []byte(key)})
+	return err
+}
+
+func (s *unaryStore) Scan(ctx context.Context, tenant string, r Range, visit func(string, []byte)) error {
+	token := ""
+	for seen := 0; r.Limit == 0 || seen < r.Limit; {
+		request := &pb.ScanRequest{Tenant: tenant, Start: []byte(r.Start), End: []byte(r.End), Reverse: r.Reverse, PageToken: token}
+		if r.Limit > 0 {
+			request.Limit = int32(min(r.Limit-seen, operation.MaxScanItems))
+		}
+		page, err := s.next().Scan(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, item := range page.Items {
+			visit(string(item.Key), item.Value)
+		}
+		seen += len(page.Items)
+		if token = page.NextPageToken; token == "" {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *unaryStore) Close() error {
+	var errs []error
+	for _, conn := range s.conns {
+		errs = append(errs, conn.Close())
+	}
+	return errors.Join(errs...)
+}

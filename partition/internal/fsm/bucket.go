@@ -1,0 +1,181 @@
+package fsm
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// maxFrontierWalk bounds the keys that a sequence may have gained since it was seen.
+const maxFrontierWalk = 1 << 20
+
+var (
+	errNoGap = errors.New("there is no empty range ahead of the sequence")
+	// A span between two neighbours would catch nothing, and slow their scans for good.
+	errRewriting = errors.New("older keys lie just ahead, so the writes go over existing keys in order")
+	// Whether older keys lie beyond the edge, only the next partition can tell.
+	errAtTheEdge = errors.New("the sequence is about to go on in the next partition")
+	errNotEmpty  = errors.New("it holds keys already")
+)
+
+// Bucket makes a bucketed span out of an empty gap, as of a view that holds all earlier
+// entries. The gap is worked out only now, so no record has to move and no write is missed.
+func (m *Machine) Bucket(bucket *peerpb.Bucket, view *storage.View) error {
+	span := keyspace.Span{
+		Range: m.Range.Intersect(keyspace.Range{Start: keyspace.Address(bucket.Start), End: keyspace.Address(bucket.End)}),
+		Lanes: min(max(int(bucket.Lanes), 1), keyspace.MaxLanes), ShardBy: string(bucket.ShardBy), VersionFloor: m.Version,
+	}
+	if !m.Steady() {
+		return errors.New("the partition is part of a merge")
+	}
+	var err error
+	if len(bucket.Later) > 0 {
+		span.Range, err = m.gapAhead(span.Range, m.sequenceOf(bucket), view)
+	} else if existing := m.Spans.Within(span.Range); len(existing) > 0 {
+		return sameLayout(existing, span)
+	} else if _, found := firstOccupied(view, span.Range); found {
+		err = errNotEmpty
+	}
+	if err != nil {
+		return err
+	}
+	if span.Empty() {
+		return errNoGap
+	}
+	m.Spans = m.Spans.With(span)
+	m.Epoch++
+	return nil
+}
+
+// sameLayout lets a tenant's creation be repeated.
+func sameLayout(existing keyspace.Spans, want keyspace.Span) error {
+	covered := want.Start
+	for _, s := range existing {
+		if s.Start > covered || s.Lanes != want.Lanes || s.ShardBy != want.ShardBy {
+			break
+		}
+		covered = s.End
+	}
+	if covered < want.End {
+		return errors.New("it has another layout already")
+	}
+	return nil
+}
+
+func firstOccupied(view *storage.View, r keyspace.Range) (keyspace.Address, bool) {
+	for address := range view.Records(r, false) {
+		return keyspace.Address(address), true
+	}
+	for request := range view.Requests(storage.Request{Address: r.Start}, r.End) {
+		return request.Address, true
+	}
+	return "", false
+}
+
+// sequence tells the keys of a sequence from the others that lie ahead of it.
+type sequence struct {
+	later   keyspace.Address
+	falling bool
+	// nearBytes is how much of later a key shares that is only a few steps on.
+	nearBytes int
+	// since is a version from before the keys beyond later were written.
+	since uint64
+}
+
+func (m *Machine) sequenceOf(bucket *peerpb.Bucket) sequence {
+	earlier, later := keyspace.Address(bucket.Earlier), keyspace.Address(bucket.Later)
+	shared := 0
+	for shared < min(len(earlier), len(later)) && earlier[shared] == later[shared] {
+		shared++
+	}
+	s := sequence{later: later, falling: later < earlier, nearBytes: min(max(shared-2, len(bucket.Start)+1), len(later))}
+	if m.Range.Contains(earlier) { // other partitions' records differ from node to node
+		record, _ := m.batch.Get(earlier)
+		s.since = record.Version
+	}
+	return s
+}
+
+// resembles goes by length too, since a carry changes many bytes at once.
+func (s sequence) resembles(a keyspace.Address) bool {
+	return len(a) == len(s.later) || s.isNear(a)
+}
+
+func (s sequence) isNear(a keyspace.Address) bool {
+	return len(a) >= s.nearBytes && a[:s.nearBytes] == s.later[:s.nearBytes]
+}
+
+// isAboutToLeave reports whether the gap ends at the partition's edge, and that is nearer
+// still than isNear asks.
+func (s sequence) isAboutToLeave(gap, partition keyspace.Range) bool {
+	end, edge := gap.End, partition.End
+	if s.falling {
+		end, edge = gap.Start, partition.Start
+	}
+	return end == edge && strings.HasPrefix(string(edge), string(s.later[:min(s.nearBytes+1, len(s.later))]))
+}
+
+// passOver shrinks the gap to exclude an address: from behind if it is of the sequence, and
+// otherwise from ahead.
+func (s sequence) passOver(gap *keyspace.Range, a keyspace.Address, member bool) {
+	if member != s.falling {
+		gap.Start = max(gap.Start, a.Next())
+	} else {
+		gap.End = min(gap.End, a)
+	}
+}
+
+// gapAhead runs from the sequence's frontier to the next record, remembered request or span.
+func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (keyspace.Range, error) {
+	if !gap.Contains(s.later) || m.Spans.Find(keyspace.Position{Address: s.later}) != nil {
+		return gap, errNoGap
+	}
+	s.passOver(&gap, s.later, true)
+	if spans := m.Spans.Within(gap); len(spans) > 0 && s.falling {
+		gap.Start = spans[len(spans)-1].End
+	} else if len(spans) > 0 {
+		gap.End = spans[0].Start
+	}
+	if gap.Empty() {
+		return gap, errNoGap
+	}
+	walked := 0
+	for key, record := range view.Records(gap, s.falling) {
+		address := keyspace.Address(key)
+		member := record.Version >= s.since && s.resembles(address)
+		if !member && s.isNear(address) {
+			return gap, errRewriting
+		}
+		if s.passOver(&gap, address, member); !member {
+			break
+		}
+		if walked++; walked > maxFrontierWalk {
+			return gap, errNoGap
+		}
+	}
+
+	// A request is remembered where its key was, so it counts as a record.
+	var requested []keyspace.Address
+	for request := range view.Requests(storage.Request{Address: gap.Start}, gap.End) {
+		if requested = append(requested, request.Address); len(requested) > maxFrontierWalk {
+			return gap, errNoGap
+		}
+	}
+	if s.falling {
+		slices.Reverse(requested)
+	}
+	for _, address := range requested {
+		member := s.resembles(address)
+		if s.passOver(&gap, address, member); !member {
+			break
+		}
+	}
+	if !gap.Empty() && s.isAboutToLeave(gap, m.Range) {
+		return gap, errAtTheEdge
+	}
+	return gap, nil
+}

@@ -1,0 +1,57 @@
+package fsm
+
+import (
+	"errors"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Clearing a tenant removes its records, their expiry index and its remembered requests.
+// The rest stays, because a message from before may still arrive:
+//
+//   - The version counter, so that a key that is written again never repeats a version.
+//   - The retry table, so that a write from before is not applied a second time.
+//   - Spans. A lane takes a write on the sender's word, so a client with an older map
+//     would be told of a success that nobody else could read.
+//   - Stripes, which unsalting has shrunk to markers. Without its marker, a late step could
+//     open a stripe again, and it would take adds that are never counted.
+
+var (
+	errOvertaken = errors.New("another change to the partition came first")
+	errSalted    = errors.New("the tenant's salted counters are being folded first")
+)
+
+// Clear returns the range that it has emptied. The caller commits before the next entry,
+// since a batch does not see its own range deletions.
+//
+// A salted counter is unsalted first, as for a Delete, or its stripes would go on taking
+// adds. Until then Clear removes nothing, and has to be asked for again.
+func (m *Machine) Clear(request *peerpb.Clear) (keyspace.Range, error) {
+	if keyspace.Epoch(request.Epoch) != m.Epoch || !m.Steady() {
+		return keyspace.Range{}, errOvertaken
+	}
+	cleared := m.Range.Intersect(keyspace.HomesOf(keyspace.Tenant(request.Tenant)))
+	if cleared.Empty() {
+		return cleared, nil
+	}
+	if m.unsaltAll(cleared) {
+		return keyspace.Range{}, errSalted
+	}
+	m.batch.ClearRange(cleared)
+	m.Epoch++ // refuses a late copy of the request, which would take newer keys
+	return cleared, nil
+}
+
+// unsaltAll reports whether any counter of a range still has value in its stripes.
+func (m *Machine) unsaltAll(within keyspace.Range) (striped bool) {
+	for _, record := range m.Salts {
+		if !within.Contains(keyspace.Address(record.Address)) || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
+			continue
+		}
+		if striped = true; record.RestUntil == 0 {
+			m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(m.Time.Add(saltRest))
+		}
+	}
+	return striped
+}

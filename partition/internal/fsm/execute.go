@@ -1,0 +1,124 @@
+package fsm
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// execute carries a write out. A refusal is an outcome, since every replica
+// refuses alike.
+func (m *Machine) execute(address keyspace.Address, op *pb.Op) dedup.Outcome {
+	m.Version = max(m.Version, op.VersionFloor)
+	switch {
+	case keyspace.Lane(op.Lane).IsStripe():
+		return m.executeAtStripe(address, op)
+	case op.Kind == pb.Kind_KIND_SALTING:
+		return m.stepSalt(address, op)
+	case len(m.Salts) > 0 && !m.admitsWhileSalted(address, op):
+		return unsalting
+	case op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil:
+		return m.put(address, op.Value, m.expiry(op)) // needs no read
+	}
+	record, found := m.live(address)
+	if op.IfVersion != nil && *op.IfVersion != record.Version {
+		return refusal(pb.Code_CODE_VERSION_MISMATCH, record, found)
+	}
+	switch op.Kind {
+	case pb.Kind_KIND_PUT:
+		return m.put(address, op.Value, m.expiry(op))
+	case pb.Kind_KIND_DELETE:
+		if found {
+			m.remove(address, record)
+		}
+		return dedup.Outcome{Found: found}
+	case pb.Kind_KIND_EXPIRE:
+		if found {
+			record.ExpireTime = m.expiry(op)
+			m.set(address, record)
+		}
+		return dedup.Outcome{Found: found, Version: record.Version, ExpireTime: record.ExpireTime}
+	case pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
+		return m.count(address, op, record, found)
+	default:
+		return dedup.Outcome{Code: pb.Code_CODE_INVALID}
+	}
+}
+
+// live returns the record at an address, or a zero one if it is absent or expired.
+func (m *Machine) live(address keyspace.Address) (storage.Record, bool) {
+	if record, found := m.batch.Get(address); found && !record.Expired(m.Time) {
+		return record, true
+	}
+	return storage.Record{}, false
+}
+
+func (m *Machine) expiry(op *pb.Op) storage.Timestamp {
+	if op.Ttl == 0 {
+		return storage.Timestamp(op.ExpireTime)
+	}
+	return m.Time.Add(time.Duration(op.Ttl))
+}
+
+func (m *Machine) put(address keyspace.Address, value []byte, expiry storage.Timestamp) dedup.Outcome {
+	m.Version++
+	m.set(address, storage.Record{Value: value, Version: m.Version, ExpireTime: expiry})
+	return dedup.Outcome{Found: true, Version: m.Version, ExpireTime: expiry}
+}
+
+func (m *Machine) set(address keyspace.Address, record storage.Record) {
+	m.batch.Set(address, record)
+	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+	m.noteExpiry(record.ExpireTime)
+}
+
+func (m *Machine) remove(address keyspace.Address, record storage.Record) {
+	m.batch.Delete(address)
+	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+}
+
+func (m *Machine) count(address keyspace.Address, op *pb.Op, record storage.Record, found bool) dedup.Outcome {
+	var current int64
+	if found {
+		var err error
+		if current, err = strconv.ParseInt(string(record.Value), 10, 64); err != nil {
+			return refusal(pb.Code_CODE_NOT_A_NUMBER, record, found)
+		}
+	} else {
+		record.ExpireTime = m.expiry(op)
+	}
+	next, passed := bounded(current, op)
+	if passed != "" {
+		outcome := refusal(pb.Code_CODE_OUT_OF_RANGE, record, found)
+		outcome.Number = current
+		return outcome
+	}
+	outcome := m.put(address, strconv.AppendInt(nil, next, 10), record.ExpireTime)
+	outcome.Number = next
+	return outcome
+}
+
+// bounded returns the counter's next value, or the name of the bound it would pass.
+func bounded(current int64, op *pb.Op) (next int64, passed string) {
+	next = current + op.Delta
+	switch {
+	case (next > current) != (op.Delta > 0):
+		return 0, "the range of int64"
+	case op.Min != nil && next < *op.Min:
+		return 0, "min"
+	case op.Max != nil && next > *op.Max:
+		return 0, "max"
+	}
+	return next, ""
+}
+
+func refusal(code pb.Code, record storage.Record, found bool) dedup.Outcome {
+	if !found {
+		return dedup.Outcome{Code: code}
+	}
+	return dedup.Outcome{Code: code, Found: true, Version: record.Version, ExpireTime: record.ExpireTime}
+}

@@ -1,0 +1,113 @@
+// Package fsm applies a partition's log entries. What it does depends on the
+// entry and on replicated state alone, so every replica ends up the same: it uses
+// no clock, randomness or setting. It knows nothing of raft or of other replicas.
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Machine is one replica's state, with the changes that it has yet to commit. One
+// goroutine uses it.
+type Machine struct {
+	State
+	// Replica is this node's id within the partition.
+	Replica keyspace.ReplicaID
+
+	// rules is the protocol of the entry that is being applied.
+	rules   version.Protocol
+	retries dedup.Table
+	batch   *storage.Batch
+	effects Effects
+
+	saltsChanged bool
+	// leaving holds the salts of a split's child, until it is seeded.
+	leaving []*peerpb.SaltRecord
+}
+
+// Effects sums up a commit, for the replica's housekeeping.
+type Effects struct {
+	// WrittenBytes counts keys and values, overwritten and deleted ones too.
+	WrittenBytes int64
+	// FirstExpiry is the earliest expiry written, or 0.
+	FirstExpiry storage.Timestamp
+}
+
+// New returns a machine with an empty retry table. Nothing is stored until Commit.
+func New(store *storage.Store, replica keyspace.ReplicaID, state State) *Machine {
+	return &Machine{State: state, Replica: replica, batch: store.NewBatch()}
+}
+
+// Load returns a partition's machine as of a view, or nil if the node has no data
+// for it.
+func Load(store *storage.Store, view *storage.View, id keyspace.PartitionID) *Machine {
+	stored, pages := view.Replica(id)
+	if stored == nil {
+		return nil
+	}
+	m := New(store, keyspace.ReplicaID(stored.Replica), StateFrom(stored.State))
+	m.joinRetries(pages...)
+	return m
+}
+
+func (m *Machine) joinRetries(pages ...*peerpb.RetryPage) {
+	if err := m.retries.Join(pages...); err != nil {
+		panic(fmt.Sprintf("partition %d at index %d: %v", m.ID, m.Applied, err))
+	}
+}
+
+// Retries returns the whole retry table.
+func (m *Machine) Retries() *peerpb.RetryPage { return m.retries.Whole() }
+
+// Advance begins an entry, whose command is nil if it has none. The calls that follow are its content.
+func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
+	m.Applied, m.AppliedTerm, m.rules = index, term, version.Stored(command.GetVersion())
+	// Replicas of a frozen partition are absorbed at different indexes, so all
+	// that a merge takes from them must stand still.
+	if m.Frozen == nil {
+		m.tellTime(storage.Timestamp(command.GetTime()), clock.Epoch(command.GetClockEpoch()))
+	}
+}
+
+// SetReplicas applies a change of membership.
+func (m *Machine) SetReplicas(replicas []keyspace.Replica) {
+	m.Replicas = slices.Clone(replicas)
+	m.Epoch++
+}
+
+// Commit stores the records, the retry table and the applied index in one batch,
+// so a crash keeps all or none.
+func (m *Machine) Commit(sync bool) Effects {
+	m.saveInto(m.batch)
+	m.batch.Commit(sync)
+	effects := m.effects
+	m.effects, m.saltsChanged = Effects{}, false
+	return effects
+}
+
+func (m *Machine) saveInto(b *storage.Batch) {
+	pages, last := m.retries.Save()
+	if last != nil {
+		b.SetRetryPage(m.ID, pages-1, last)
+	}
+	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.Proto(), RetryPages: pages})
+}
+
+func (m *Machine) noteExpiry(at storage.Timestamp) {
+	if at != 0 && (m.effects.FirstExpiry == 0 || at < m.effects.FirstExpiry) {
+		m.effects.FirstExpiry = at
+	}
+}
+
+// Pending returns the record at an address as the next Commit would leave it.
+func (m *Machine) Pending(address keyspace.Address) (storage.Record, bool) {
+	return m.batch.Get(address)
+}

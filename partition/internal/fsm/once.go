@@ -1,0 +1,169 @@
+package fsm
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const (
+	// requestLife is the promised ten minutes, and a margin for the clocks.
+	requestLife = 10*time.Minute + 15*time.Second
+	// stampTolerance is how far ahead of an entry's time a stamp may be.
+	stampTolerance = 5 * time.Second
+)
+
+// Write applies one write, at most once however often it comes. It fills in the
+// result, which a replica that nobody waits for passes as nil.
+func (m *Machine) Write(op *pb.Op, result *pb.Result) {
+	address := operation.Address(op)
+	outcome := m.writeOnce(address, op)
+	if result == nil {
+		return
+	}
+	fill(result, outcome)
+	switch outcome.Code {
+	case pb.Code_CODE_BAD_STAMP:
+		result.Stamp = int64(max(m.Time, m.retries.Dropped()+1))
+	case pb.Code_CODE_BUSY:
+		if result.Message = "the counter is being unsalted"; m.Frozen != nil {
+			result.Message = "the partition is being merged"
+		}
+	case pb.Code_CODE_OK:
+		if op.Kind == pb.Kind_KIND_SALTING {
+			result.Salt = m.SaltAt(address)
+		} else {
+			result.Salt = m.saltIn(address, peerpb.SaltRecord_PHASE_SALTED)
+		}
+	default:
+		result.Message = explain(op, outcome)
+	}
+}
+
+func (m *Machine) writeOnce(address keyspace.Address, op *pb.Op) dedup.Outcome {
+	switch {
+	case !m.Range.Contains(address): // a split may have overtaken the proposal
+		return dedup.Outcome{Code: pb.Code_CODE_MISROUTED}
+	case m.Frozen != nil:
+		return dedup.Outcome{Code: pb.Code_CODE_BUSY}
+	}
+	write := dedup.Write{
+		Writer: dedup.Writer(op.Writer), Sequence: dedup.Sequence(op.Sequence),
+		LowestOpen: dedup.Sequence(op.Sequence - min(op.OpenBehind, op.Sequence)), Stamp: storage.Timestamp(op.Stamp),
+	}
+	verdict, outcome := m.retries.Check(write)
+	switch {
+	case verdict == dedup.Repeated:
+		return outcome
+	case verdict == dedup.Forgotten || write.Stamp > m.Time.Add(stampTolerance):
+		return dedup.Outcome{Code: pb.Code_CODE_BAD_STAMP}
+	case m.bucketed(address, op):
+		return dedup.Outcome{Code: pb.Code_CODE_BUCKETED}
+	case op.RequestId != "":
+		outcome = m.writeRequest(address, op)
+	default:
+		outcome = m.execute(address, op)
+	}
+	if outcome.Code < pb.Code_CODE_MISROUTED {
+		m.retries.Add(write, outcome)
+		m.boundRetries()
+	}
+	return outcome
+}
+
+func (m *Machine) boundRetries() {
+	switch {
+	case !m.retries.Full():
+	case m.rules >= version.RenewedRequests:
+		m.retries.EvictFlooders()
+	default:
+		m.retries.EvictSilent()
+	}
+}
+
+// bucketed reports whether a write belongs in a lane. A salt's last steps do not: they stay
+// with its record, which can outlive the key.
+func (m *Machine) bucketed(address keyspace.Address, op *pb.Op) bool {
+	return len(m.Spans) > 0 && m.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
+}
+
+// writeRequest applies a write that its caller named, unless it is remembered.
+func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) dedup.Outcome {
+	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
+	if first := m.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
+		if !bytes.Equal(first.Fingerprint, mark) {
+			return dedup.Outcome{Code: pb.Code_CODE_REQUEST_ID_REUSED}
+		}
+		r := first.GetResult()
+		if m.rules >= version.RenewedRequests {
+			m.remember(request, mark, r)
+		}
+		return dedup.Outcome{Code: r.GetCode(), Found: r.GetFound(), Version: r.GetVersion(), Number: r.GetNumber(), ExpireTime: storage.Timestamp(r.GetExpireTime())}
+	}
+	outcome := m.execute(address, op)
+	if outcome.Code >= pb.Code_CODE_MISROUTED { // it is yet to be applied
+		return outcome
+	}
+	result := new(pb.Result)
+	fill(result, outcome)
+	m.remember(request, mark, result)
+	return outcome
+}
+
+// remember keeps a request's result for requestLife from now.
+func (m *Machine) remember(request storage.Request, fingerprint []byte, result *pb.Result) {
+	expiry := m.Time.Add(requestLife)
+	m.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
+	m.noteExpiry(expiry)
+}
+
+// fingerprint tells apart the requests that one id may be given to. It is stored,
+// so it is part of the disk format.
+func fingerprint(op *pb.Op) []byte {
+	head := fmt.Appendf(nil, "%d %d %d %t%d %t%d %t%d ", op.Kind, op.Delta, op.Ttl,
+		op.Min != nil, op.GetMin(), op.Max != nil, op.GetMax(), op.IfVersion != nil, op.GetIfVersion())
+	if op.ExpireTime != 0 {
+		head = fmt.Appendf(append([]byte("at "), head...), "%d ", op.ExpireTime)
+	}
+	hash := sha256.New()
+	hash.Write(head)
+	hash.Write(op.Value)
+	return hash.Sum(nil)[:16]
+}
+
+func fill(result *pb.Result, o dedup.Outcome) {
+	result.Code, result.Found, result.Version, result.Number, result.ExpireTime = o.Code, o.Found, o.Version, o.Number, int64(o.ExpireTime)
+}
+
+func explain(op *pb.Op, o dedup.Outcome) string {
+	switch o.Code {
+	case pb.Code_CODE_VERSION_MISMATCH:
+		switch {
+		case !o.Found:
+			return fmt.Sprintf("the key is absent, not at version %d", op.GetIfVersion())
+		case op.GetIfVersion() == 0:
+			return fmt.Sprintf("the key exists, at version %d", o.Version)
+		}
+		return fmt.Sprintf("the key is at version %d, not %d", o.Version, op.GetIfVersion())
+	case pb.Code_CODE_NOT_A_NUMBER:
+		return "the value is not a decimal int64"
+	case pb.Code_CODE_OUT_OF_RANGE:
+		_, bound := bounded(o.Number, op)
+		return fmt.Sprintf("the counter is %d, so adding %d would pass %s", o.Number, op.Delta, bound)
+	case pb.Code_CODE_INVALID:
+		return whyNotText[whyNot(o.Number)]
+	case pb.Code_CODE_REQUEST_ID_REUSED:
+		return "request_id was already used for a different request on this key"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,191 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// This is a salted counter's home. Its salt record says what is left to do, and
+// whoever leads the partition does it (see internal/data/salt).
+
+const (
+	// maxSalts bounds the records that a partition begins. They are part of its state.
+	maxSalts = 64
+	// saltRest is how long a call that needed the exact value holds salting off.
+	saltRest = 30 * time.Second
+)
+
+// whyNot is the reason for which a counter is not salted. It is an outcome's number.
+type whyNot int64
+
+const (
+	notThere whyNot = iota + 1
+	notNumber
+	expires
+	tooLarge
+	resting
+	tooMany
+)
+
+var whyNotText = map[whyNot]string{
+	notThere:  "the key does not exist",
+	notNumber: "its value is not a decimal int64",
+	expires:   "the key expires, which stripes cannot",
+	tooLarge:  "its value is too near the limit of int64",
+	resting:   "a call has just needed its exact value",
+	tooMany:   "its partition has " + strconv.Itoa(maxSalts) + " salted counters already",
+}
+
+var unsalting = dedup.Outcome{Code: pb.Code_CODE_BUSY}
+
+func (s State) findSalt(address keyspace.Address) (int, bool) {
+	return slices.BinarySearchFunc(s.Salts, address, func(r *peerpb.SaltRecord, a keyspace.Address) int {
+		return cmp.Compare(keyspace.Address(r.Address), a)
+	})
+}
+
+func (s State) saltRecord(address keyspace.Address) *peerpb.SaltRecord {
+	if i, found := s.findSalt(address); found {
+		return s.Salts[i]
+	}
+	return nil
+}
+
+// SaltAt returns the stripes that a reader of this address must add, or nil.
+func (s *State) SaltAt(address keyspace.Address) *pb.Salt {
+	return s.saltIn(address, peerpb.SaltRecord_PHASE_SEALING)
+}
+
+func (s *State) saltIn(address keyspace.Address, latest peerpb.SaltRecord_Phase) *pb.Salt {
+	if len(s.Salts) == 0 {
+		return nil
+	}
+	if r := s.saltRecord(address); r.GetPhase() >= peerpb.SaltRecord_PHASE_SALTED && r.Phase <= latest {
+		return &pb.Salt{Generation: r.Generation, Stripes: r.Stripes}
+	}
+	return nil
+}
+
+// setSalt replaces an address's record or, given nil, removes it.
+func (m *Machine) setSalt(address keyspace.Address, record *peerpb.SaltRecord) {
+	i, found := m.findSalt(address)
+	m.Salts, m.saltsChanged = slices.Clone(m.Salts), true
+	if found {
+		m.Salts = slices.Delete(m.Salts, i, i+1)
+	}
+	if record != nil {
+		m.Salts = slices.Insert(m.Salts, i, record)
+	}
+}
+
+// SaltsChanged reports whether the next commit changes how some home is to be read, so
+// that no read may see the records from after it with the state from before.
+func (m *Machine) SaltsChanged() bool { return m.saltsChanged }
+
+func (m *Machine) advanceSalt(record *peerpb.SaltRecord, phase peerpb.SaltRecord_Phase) *peerpb.SaltRecord {
+	record = record.CloneVT()
+	record.Phase = phase
+	m.setSalt(keyspace.Address(record.Address), record)
+	return record
+}
+
+// admitsWhileSalted reports whether a write can be applied to the home's part alone. If
+// not, the counter is unsalted and the write is tried again.
+func (m *Machine) admitsWhileSalted(address keyspace.Address, op *pb.Op) bool {
+	record := m.saltRecord(address)
+	if record == nil || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
+		return true
+	}
+	home, _ := m.batch.Get(address)
+	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
+	fits := op.Kind == pb.Kind_KIND_ADD && op.Min == nil && op.Max == nil && op.IfVersion == nil && withinShare(value, op.Delta)
+	stripeFull := op.Generation == record.Generation
+	if (!fits || stripeFull) && record.Phase < peerpb.SaltRecord_PHASE_SEALING {
+		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(m.Time.Add(saltRest))
+	}
+	return fits
+}
+
+// stepSalt applies a step at the home. One that is late or repeated changes nothing.
+func (m *Machine) stepSalt(address keyspace.Address, op *pb.Op) dedup.Outcome {
+	record, step := m.saltRecord(address), op.GetSalting().GetStep()
+	at := func(phase peerpb.SaltRecord_Phase) bool {
+		return record.GetPhase() == phase && record.Generation == op.Generation
+	}
+	switch {
+	case step == pb.SaltingOp_STEP_BEGIN:
+		return m.beginSalt(address, record, op.Salting)
+	case step == pb.SaltingOp_STEP_UNSALT && record != nil && record.Phase < peerpb.SaltRecord_PHASE_SEALING:
+		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING)
+	case step == pb.SaltingOp_STEP_OPENED && at(peerpb.SaltRecord_PHASE_OPENING):
+		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SALTED)
+	case step == pb.SaltingOp_STEP_FOLD && at(peerpb.SaltRecord_PHASE_SEALING):
+		m.fold(address, op.Salting)
+		m.advanceSalt(record, peerpb.SaltRecord_PHASE_FOLDED)
+	case step == pb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED) && record.RestUntil != 0:
+		m.advanceSalt(record, peerpb.SaltRecord_PHASE_RESTING)
+	case step == pb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED),
+		step == pb.SaltingOp_STEP_FORGET && at(peerpb.SaltRecord_PHASE_RESTING):
+		m.setSalt(address, nil)
+	}
+	record = m.saltRecord(address)
+	return dedup.Outcome{Version: record.GetGeneration(), Found: record != nil && record.Phase <= peerpb.SaltRecord_PHASE_SALTED}
+}
+
+func (m *Machine) beginSalt(address keyspace.Address, record *peerpb.SaltRecord, begin *pb.SaltingOp) dedup.Outcome {
+	switch record.GetPhase() {
+	case peerpb.SaltRecord_PHASE_OPENING, peerpb.SaltRecord_PHASE_SALTED:
+		if begin.ByOperator {
+			m.advanceSalt(record, record.Phase).ByOperator = true
+		}
+		return dedup.Outcome{Version: record.Generation, Found: true}
+	case peerpb.SaltRecord_PHASE_SEALING, peerpb.SaltRecord_PHASE_FOLDED:
+		return unsalting
+	}
+	if why := m.whyNotSalt(address, record, begin); why != 0 {
+		return dedup.Outcome{Code: pb.Code_CODE_INVALID, Number: int64(why)}
+	}
+	m.Version++
+	m.setSalt(address, &peerpb.SaltRecord{
+		Address: []byte(address), Generation: m.Version, Stripes: min(max(begin.Stripes, 1), keyspace.MaxStripes),
+		Phase: peerpb.SaltRecord_PHASE_OPENING, ByOperator: begin.ByOperator,
+	})
+	return dedup.Outcome{Version: m.Version, Found: true}
+}
+
+func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord, begin *pb.SaltingOp) whyNot {
+	home, found := m.live(address)
+	value, err := strconv.ParseInt(string(home.Value), 10, 64)
+	switch {
+	case !found:
+		return notThere
+	case err != nil:
+		return notNumber
+	case home.ExpireTime != 0:
+		return expires
+	case !withinShare(0, value):
+		return tooLarge
+	case rests != nil && !begin.ByOperator:
+		return resting
+	case rests == nil && len(m.Salts) >= maxSalts:
+		return tooMany
+	}
+	return 0
+}
+
+// fold moves the stripes' sum into the home. The version that readers saw is kept.
+func (m *Machine) fold(address keyspace.Address, fold *pb.SaltingOp) {
+	home, _ := m.batch.Get(address)
+	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
+	version := home.Version + fold.Adds
+	m.Version = max(m.Version, version)
+	m.set(address, storage.Record{Value: strconv.AppendInt(nil, value+fold.Sum, 10), Version: version})
+}

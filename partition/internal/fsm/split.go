@@ -1,0 +1,35 @@
+package fsm
+
+import (
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+)
+
+// Split gives up the range from split.At on, and returns the partition that now
+// owns it. It returns false if another change has overtaken this one. The caller
+// goes on to Seed or Discard the child, in the same commit.
+func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
+	at := keyspace.Address(split.At)
+	if keyspace.Epoch(split.Epoch) != m.Epoch || !m.Steady() || at <= m.Range.Start || at >= m.Range.End {
+		return keyspace.Descriptor{}, false
+	}
+	m.Epoch++
+	child := m.Descriptor
+	child.ID, child.Range.Start, m.Range.End = keyspace.PartitionID(split.Child), at, at
+	m.Spans, child.Spans = m.Spans.Within(m.Range), m.Spans.Within(child.Range)
+	kept, _ := m.findSalt(at)
+	m.Salts, m.leaving = m.Salts[:kept], m.Salts[kept:]
+	return child, true
+}
+
+// Seed makes this node a replica of the child. The records are already where they
+// belong; the child inherits the time, the version counter and the retry table.
+func (m *Machine) Seed(child keyspace.Descriptor) {
+	seed := Machine{State: Newborn(child), Replica: m.Replica}
+	seed.Time, seed.ClockEpoch, seed.Version, seed.Salts = m.Time, m.ClockEpoch, m.Version, m.leaving
+	seed.joinRetries(m.Retries())
+	seed.saveInto(m.batch)
+}
+
+// Discard deletes the child's records, on a node that has left it already.
+func (m *Machine) Discard(child keyspace.Descriptor) { m.batch.ClearRange(child.Range) }

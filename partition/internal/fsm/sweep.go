@@ -1,0 +1,38 @@
+package fsm
+
+import (
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// Sweep removes what has expired. The leader found these, but each is checked
+// again, since a write may have come between.
+func (m *Machine) Sweep(sweep *peerpb.Sweep) {
+	if m.Frozen != nil {
+		return
+	}
+	for _, raw := range sweep.Addresses {
+		address := keyspace.Address(raw)
+		if !m.Range.Contains(address) {
+			continue
+		}
+		if record, found := m.batch.Get(address); found && record.Expired(m.Time) {
+			m.remove(address, record)
+		}
+		m.batch.Reindex(address)
+	}
+	for _, key := range sweep.Requests {
+		request := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
+		if !m.Range.Contains(request.Address) {
+			continue
+		}
+		switch r := m.batch.Remembered(request); {
+		case r == nil:
+		case storage.Timestamp(r.ExpireTime) <= m.Time:
+			m.batch.Remember(request, nil)
+		case m.OutlivesReset(storage.Timestamp(r.ExpireTime)):
+			m.remember(request, r.Fingerprint, r.Result)
+		}
+	}
+}
