@@ -21,7 +21,7 @@ func timelineCommand() *cobra.Command {
 		Long: `Run even load and then an incident on capped nodes, as skew does, once with
 adaptation on and once with it off. Draw the throughput of each second, and the
 cluster's steps, in an SVG file.`,
-		Example: "  go -C bench run . timeline viral-item ../docs/viral-item.svg",
+		Example: "  go -C bench run . timeline viral-item ../docs/images/viral-item.svg",
 		Args:    cobra.ExactArgs(2),
 	}
 	l := newLab(cmd)

@@ -114,7 +114,7 @@ func (s site) shell(dir, script string) (string, error) {
 
 func TestTheDeploymentPageWorksAsWritten(t *testing.T) {
 	s, dir := newSite(t, 4), t.TempDir()
-	page, err := os.ReadFile("../../../docs/deploy.md")
+	page, err := os.ReadFile("../../../docs/guides/deploy.md")
 	if err != nil {
 		t.Fatal(err)
 	}

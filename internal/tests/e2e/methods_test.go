@@ -70,7 +70,7 @@ const (
 	byNode
 )
 
-// leastCaller is the table of docs/security.md.
+// leastCaller is the table of docs/guides/security.md.
 func leastCaller(method protoreflect.MethodDescriptor) int {
 	looks := strings.Fields("Status ListPartitions Hot Events Explain HeatMap ListSettings ListTenants TenantUsage ListLimits")
 	switch service := method.Parent(); {
