@@ -6,13 +6,15 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// scrapePatience is how long a scrape waits for a controller that has only just begun.
-const scrapePatience = time.Second
+// scrapeTimeout is how long a scrape waits for a controller that has only just begun.
+const scrapeTimeout = time.Second
 
 func (n *Node) readMetrics() metrics.Node {
-	read := metrics.Node{Ready: n.Ready(), Store: n.store}
+	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.store)}
 	if n.certs != nil {
 		read.CertificateExpiry = n.certs.Expiry()
 	}
@@ -20,14 +22,49 @@ func (n *Node) readMetrics() metrics.Node {
 	if m == nil {
 		return read
 	}
-	ctx, cancel := context.WithTimeout(n.serving, scrapePatience)
+	ctx, cancel := context.WithTimeout(n.serving, scrapeTimeout)
 	defer cancel()
-	_, stopped := m.host.Quarantine().Replicas()
+	admission := m.gateway.Admitter().Gauges()
 	read.Member = &metrics.Member{
-		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, Requests: m.gateway.Requests(), Admission: m.gateway.Admitter().Gauges(),
-		Replicas: m.host.Statuses(), Counters: m.host.Counters(), Peers: m.transport.Peers(),
-		Quarantined: len(stopped), Scrubbed: m.admin.Scrubbed(), ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
-		InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
+		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
+		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
+		Raft: raftMetrics(m.host), Scrubbed: m.admin.Scrubbed(), InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
+	}
+	for _, peer := range m.transport.Peers() {
+		if peer.Alive {
+			read.Member.PeersUp++
+			read.Member.SlowestRoundTrip = max(read.Member.SlowestRoundTrip, peer.RoundTrip)
+		} else {
+			read.Member.PeersDown++
+		}
+	}
+	return read
+}
+
+func storageMetrics(store *storage.Store) metrics.Storage {
+	disk, _ := store.Disk() // zero means unknown
+	engines, hits, misses := store.Stats()
+	read := metrics.Storage{TotalBytes: disk.TotalBytes, FreeBytes: disk.FreeBytes, Stalled: store.Stalled(), CacheHits: hits, CacheMisses: misses}
+	for _, engine := range engines {
+		read.Engines = append(read.Engines, metrics.Engine(engine))
+	}
+	return read
+}
+
+func raftMetrics(host *partition.Host) metrics.Raft {
+	counters := host.Counters()
+	_, stopped := host.Quarantine().Replicas()
+	read := metrics.Raft{Quarantined: len(stopped), Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads}
+	for _, replica := range host.Statuses() {
+		switch {
+		case replica.Leading:
+			read.Leaders++
+			read.Lagging += len(replica.Lagging)
+		case replica.Leader == 0:
+			read.Leaderless++
+		default:
+			read.Followers++
+		}
 	}
 	return read
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
@@ -34,25 +33,35 @@ type point struct {
 	heat    float32
 }
 
-// Take samples a view of the load on some partitions.
-func Take(now time.Time, view *hotspot.View, partitions []keyspace.Descriptor) Sample {
+// Load is the traffic of a cluster at one moment.
+type Load struct {
+	// Nodes has the operations that each serves in a second.
+	Nodes map[keyspace.NodeID]float64
+	// Slices divides the key space, and HotKeys has the hottest first.
+	Slices, HotKeys []Heat
+}
+
+// Heat is that of a key, or of the slice of the key space that begins at an address.
+type Heat struct {
+	Address keyspace.Address
+	Heat    float64
+}
+
+// Take reduces a load to a sample.
+func Take(now time.Time, load Load) Sample {
 	s := Sample{time: now, nodes: map[keyspace.NodeID]float32{}}
-	for node, traffic := range view.Nodes {
-		s.nodes[node] = float32(traffic.Served())
+	for node, served := range load.Nodes {
+		s.nodes[node] = float32(served)
 	}
 	var points []point
-	for _, partition := range partitions {
-		for _, slice := range view.Profile(partition) {
-			points = append(points, point{slice.Start, float32(slice.Heat)})
-		}
+	for _, slice := range load.Slices {
+		points = append(points, point{slice.Address, float32(slice.Heat)})
 	}
 	for _, p := range thin(points) {
 		s.points = append(s.points, point{shorten(p.address), p.heat})
 	}
-	for _, key := range view.Keys {
-		if key.Diagnosis != "" && len(s.hotKeys) < maxHotKeys {
-			s.hotKeys = append(s.hotKeys, point{shorten(key.Address), float32(key.Heat())})
-		}
+	for _, key := range load.HotKeys[:min(len(load.HotKeys), maxHotKeys)] {
+		s.hotKeys = append(s.hotKeys, point{shorten(key.Address), float32(key.Heat)})
 	}
 	return s
 }

@@ -6,11 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 func hotRead(tenant, key string, reads float64) *pb.HotKey {
@@ -18,11 +15,6 @@ func hotRead(tenant, key string, reads float64) *pb.HotKey {
 }
 
 func TestNoListOfHotThingsFailsAScrape(t *testing.T) {
-	store, err := storage.Open(storage.Options{Dir: "data", FS: vfs.NewMem(), MemoryBytes: 128 << 20})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = store.Close() }()
 	long, big := strings.Repeat("k", maxKeyBytes), &pb.Heat{WritesPerS: 400, Diagnosis: "big-tenant"}
 	twoLanes := []*pb.HotKey{hotRead("shop", "k", 700), hotRead("shop", "k", 600)}
 	for name, test := range map[string]struct {
@@ -49,7 +41,7 @@ func TestNoListOfHotThingsFailsAScrape(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			page := httptest.NewRecorder()
 			Handler(func() Node {
-				return Node{Store: store, Member: &Member{Requests: new(Requests), Controller: &test.controller}}
+				return Node{Member: &Member{Requests: new(Requests), Controller: &test.controller}}
 			}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 			if page.Code != http.StatusOK {
 				t.Fatalf("the scrape failed with %d: %s", page.Code, page.Body)

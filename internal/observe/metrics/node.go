@@ -4,12 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	"github.com/heatsink-kv/heatsink/partition"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // Node is what one scrape reads.
@@ -17,30 +13,55 @@ type Node struct {
 	Ready bool
 	// CertificateExpiry is zero without TLS.
 	CertificateExpiry time.Time
-	Store             *storage.Store
+	Storage           Storage
 	// Member is nil until the node belongs to a cluster.
 	Member *Member
+}
+
+// Storage describes a node's disk and the Pebble instances on it.
+type Storage struct {
+	// TotalBytes and FreeBytes are 0 if the disk's size is not known.
+	TotalBytes, FreeBytes  uint64
+	Stalled                time.Duration
+	Engines                []Engine
+	CacheHits, CacheMisses int64
+}
+
+// Engine describes one Pebble instance.
+type Engine struct {
+	Engine                         string
+	DiskBytes, CompactionDebtBytes uint64
+	ReadAmplification              int
+	Flushes, Compactions           int64
 }
 
 // Member is the part that needs a cluster.
 type Member struct {
 	Cluster       keyspace.ClusterID
 	ID            keyspace.NodeID
-	Requests      *Requests
-	Admission     admission.Gauges
-	Replicas      []partition.Status
-	Counters      partition.Counters
-	Peers         []transport.PeerStatus
 	ActiveVersion version.Protocol
 	// WallAhead is how far the node's wall clock is ahead of the cluster's time.
 	WallAhead time.Duration
-	// Quarantined counts replicas, and Scrubbed the partitions compared in the background.
-	Quarantined int
-	Scrubbed    uint64
+	Requests  *Requests
+	// These count what admission holds back, and the throttles and limits that it applies.
+	Waiting, Throttles, Limits int
+	PeersUp, PeersDown         int
+	SlowestRoundTrip           time.Duration
+	Raft                       Raft
+	// Scrubbed counts the partitions that the node has compared in the background.
+	Scrubbed uint64
 	// InTouch is set while a controller takes the node's reports.
 	InTouch bool
 	// Controller is nil unless the node runs it.
 	Controller *Controller
+}
+
+// Raft counts a node's replicas by their state, and what they have done.
+type Raft struct {
+	Leaders, Followers, Leaderless, Quarantined int
+	// Lagging counts other nodes' replicas, in the partitions that this node leads.
+	Lagging                               int
+	Snapshots, Truncations, FollowerReads uint64
 }
 
 var (
@@ -83,72 +104,57 @@ func (n Node) collect(out sink) {
 	if !n.CertificateExpiry.IsZero() {
 		out.timestamp(certificateExpiry, n.CertificateExpiry)
 	}
-	collectStore(out, n.Store)
-	if m := n.Member; m != nil {
-		out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
-		out.gauge(activeVersion, float64(m.ActiveVersion))
-		out.gauge(clockOffset, m.WallAhead.Seconds())
-		out.gauge(quarantined, float64(m.Quarantined))
-		out.counter(scrubbed, float64(m.Scrubbed))
-		if m.Requests != nil {
-			m.Requests.collect(out)
-		}
-		out.gauge(admissionWaiting, float64(m.Admission.Waiting))
-		out.gauge(admissionThrottles, float64(m.Admission.Throttles))
-		out.gauge(admissionLimits, float64(m.Admission.Limits))
-		m.collectPeers(out)
-		m.collectRaft(out)
-		if m.Controller != nil {
-			m.Controller.collect(out)
-		}
+	n.Storage.collect(out)
+	if n.Member != nil {
+		n.Member.collect(out)
 	}
 }
 
-func collectStore(out sink, store *storage.Store) {
-	if disk, err := store.Disk(); err == nil {
-		out.gauge(diskSize, float64(disk.TotalBytes))
-		out.gauge(diskFree, float64(disk.FreeBytes))
+func (s Storage) collect(out sink) {
+	if s.TotalBytes > 0 {
+		out.gauge(diskSize, float64(s.TotalBytes))
+		out.gauge(diskFree, float64(s.FreeBytes))
 	}
-	out.gauge(diskStall, store.Stalled().Seconds())
-	engines, hits, misses := store.Stats()
-	for _, e := range engines {
+	out.gauge(diskStall, s.Stalled.Seconds())
+	for _, e := range s.Engines {
 		out.gauge(storageSize, float64(e.DiskBytes), e.Engine)
 		out.gauge(compactionDebt, float64(e.CompactionDebtBytes), e.Engine)
 		out.gauge(readAmp, float64(e.ReadAmplification), e.Engine)
 		out.counter(flushes, float64(e.Flushes), e.Engine)
 		out.counter(compactions, float64(e.Compactions), e.Engine)
 	}
-	out.counter(cacheHits, float64(hits))
-	out.counter(cacheMisses, float64(misses))
+	out.counter(cacheHits, float64(s.CacheHits))
+	out.counter(cacheMisses, float64(s.CacheMisses))
 }
 
-func (m *Member) collectPeers(out sink) {
-	up, slowest := 0, time.Duration(0)
-	for _, peer := range m.Peers {
-		if peer.Alive {
-			up, slowest = up+1, max(slowest, peer.RoundTrip)
-		}
+func (m *Member) collect(out sink) {
+	out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
+	out.gauge(activeVersion, float64(m.ActiveVersion))
+	out.gauge(clockOffset, m.WallAhead.Seconds())
+	if m.Requests != nil {
+		m.Requests.collect(out)
 	}
-	out.gauge(peers, float64(up), "up")
-	out.gauge(peers, float64(len(m.Peers)-up), "down")
-	out.gauge(peerRoundTrip, slowest.Seconds())
+	out.gauge(admissionWaiting, float64(m.Waiting))
+	out.gauge(admissionThrottles, float64(m.Throttles))
+	out.gauge(admissionLimits, float64(m.Limits))
+	out.gauge(peers, float64(m.PeersUp), "up")
+	out.gauge(peers, float64(m.PeersDown), "down")
+	out.gauge(peerRoundTrip, m.SlowestRoundTrip.Seconds())
 	out.flag(inTouch, m.InTouch)
+	out.counter(scrubbed, float64(m.Scrubbed))
+	m.Raft.collect(out)
+	if m.Controller != nil {
+		m.Controller.collect(out)
+	}
 }
 
-func (m *Member) collectRaft(out sink) {
-	var leaders, leaderless, behind int
-	for _, replica := range m.Replicas {
-		if replica.Leading {
-			leaders, behind = leaders+1, behind+len(replica.Lagging)
-		} else if replica.Leader == 0 {
-			leaderless++
-		}
-	}
-	out.gauge(replicas, float64(leaders), "leader")
-	out.gauge(replicas, float64(len(m.Replicas)-leaders-leaderless), "follower")
-	out.gauge(replicas, float64(leaderless), "leaderless")
-	out.gauge(lagging, float64(behind))
-	out.counter(snapshots, float64(m.Counters.Snapshots))
-	out.counter(truncations, float64(m.Counters.Truncations))
-	out.counter(followerReads, float64(m.Counters.FollowerReads))
+func (r Raft) collect(out sink) {
+	out.gauge(replicas, float64(r.Leaders), "leader")
+	out.gauge(replicas, float64(r.Followers), "follower")
+	out.gauge(replicas, float64(r.Leaderless), "leaderless")
+	out.gauge(quarantined, float64(r.Quarantined))
+	out.gauge(lagging, float64(r.Lagging))
+	out.counter(snapshots, float64(r.Snapshots))
+	out.counter(truncations, float64(r.Truncations))
+	out.counter(followerReads, float64(r.FollowerReads))
 }
