@@ -7,10 +7,10 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// afterwards describes the load that a step has left, in a picture taken at least
+// afterwards describes the load that a step has left, in a snapshot taken at least
 // settleTime after it ended.
-func afterwards(step Step, picture Picture) string {
-	view := picture.Load
+func afterwards(step Step, snapshot Snapshot) string {
+	view := snapshot.Load
 	if view == nil || len(view.Nodes) == 0 {
 		return "No node has reported its load since."
 	}
@@ -18,18 +18,18 @@ func afterwards(step Step, picture Picture) string {
 		return "Afterwards the cluster is idle."
 	}
 	var busiest keyspace.NodeID
-	for _, n := range picture.Nodes {
+	for _, n := range snapshot.Nodes {
 		if busiest == 0 || view.Nodes[n.ID].Served() > view.Nodes[busiest].Served() {
 			busiest = n.ID
 		}
 	}
 	most := view.Nodes[busiest].Served()
 	return fmt.Sprintf("Afterwards %s; the busiest is node %d with %s, %.2f× the mean.",
-		subjectAfterwards(step, picture), busiest, number(most), most*float64(len(view.Nodes))/view.Total.Served())
+		subjectAfterwards(step, snapshot), busiest, number(most), most*float64(len(view.Nodes))/view.Total.Served())
 }
 
-func subjectAfterwards(step Step, picture Picture) string {
-	view := picture.Load
+func subjectAfterwards(step Step, snapshot Snapshot) string {
+	view := snapshot.Load
 	switch {
 	case step.Key != "":
 		return "the key takes " + describe(view.Key(step.Key).Recent)
@@ -40,7 +40,7 @@ func subjectAfterwards(step Step, picture Picture) string {
 			step.From, number(view.Nodes[step.From].Served()), step.To, number(view.Nodes[step.To].Served()))
 	case step.Action == Split:
 		var rates []string
-		for _, p := range picture.Partitions {
+		for _, p := range snapshot.Partitions {
 			if p.Range.Overlaps(step.Range) && len(rates) < maxPieces {
 				rates = append(rates, number(view.Partition(p.ID).Ops()))
 			}

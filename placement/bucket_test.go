@@ -23,7 +23,7 @@ func TestLanesAreAMultipleOfTheNodes(t *testing.T) {
 
 func TestAProfileKeepsItsHeatAndOrderButOffersNoCutAtAFrontier(t *testing.T) {
 	address := func(lane keyspace.Lane, key string) keyspace.Address { return keyspace.Encode("t", lane, []byte(key)) }
-	c := &pass{Picture: Picture{Load: &hotspot.View{Sequences: []hotspot.Sequence{
+	c := &pass{Snapshot: Snapshot{Load: &hotspot.View{Sequences: []hotspot.Sequence{
 		{Prefix: address(0, "1"), Stem: address(0, "11")},
 		{Prefix: address(0, "2"), Stem: address(0, "20"), Bucketed: true},
 	}}}}

@@ -38,10 +38,10 @@ const (
 
 // Cluster is what a Loop sees and acts on. It is safe for concurrent use.
 type Cluster interface {
-	// Now is the time that pictures go by.
+	// Now is the time that snapshots go by.
 	Now() time.Time
-	// Picture leaves Running to the loop.
-	Picture() (Picture, Policy)
+	// Snapshot leaves Running to the loop.
+	Snapshot() (Snapshot, Policy)
 	// Route returns the owner of an address, as of the latest report or Change.
 	Route(keyspace.Address) (keyspace.Route, bool)
 	// Change goes to the leader of the owner of an address.
@@ -49,13 +49,13 @@ type Cluster interface {
 	NewPartitionID(context.Context) (keyspace.PartitionID, error)
 	// Reroute carries out a step that changes where requests go, and no partition.
 	Reroute(context.Context, Step) error
-	// Patience returns how long a step may take.
-	Patience(Step) time.Duration
+	// Timeout returns how long a step may take.
+	Timeout(Step) time.Duration
 
 	RecordStep(context.Context, Step) error
 	ForgetStep(context.Context, Step) error
-	// Tell makes an event. The detail is why a step was given up, or the load afterwards.
-	Tell(ctx context.Context, outcome Outcome, step Step, detail string)
+	// Report makes an event. The detail is why a step was given up, or the load afterwards.
+	Report(ctx context.Context, outcome Outcome, step Step, detail string)
 }
 
 // Loop runs the planner and carries out its steps, for one term of a controller.
@@ -129,15 +129,15 @@ func (l *Loop) Run() {
 	l.workers.Wait()
 }
 
-// pass takes the picture under mu. A step that ended between the picture and the
+// pass takes the snapshot under mu. A step that ended between the snapshot and the
 // list of those running would otherwise be in neither, and be planned again.
 func (l *Loop) pass() {
 	l.mu.Lock()
-	picture, policy := l.cluster.Picture()
-	picture.Running = l.running()
-	l.abandonDoomed(picture.Nodes)
-	policy.maxSteps = baseStepLimit + len(picture.Nodes)
-	plan := l.planner.Plan(picture, policy)
+	snapshot, policy := l.cluster.Snapshot()
+	snapshot.Running = l.running()
+	l.abandonDoomed(snapshot.Nodes)
+	policy.maxSteps = baseStepLimit + len(snapshot.Nodes)
+	plan := l.planner.Plan(snapshot, policy)
 	for _, step := range plan.Steps {
 		if !slices.ContainsFunc(step.changes(), func(id keyspace.PartitionID) bool { return l.reserved[id] }) {
 			l.start(step, nil)
@@ -152,13 +152,13 @@ func (l *Loop) pass() {
 	l.mu.Unlock()
 
 	for _, step := range plan.Observed {
-		l.cluster.Tell(l.ctx, OnlyObserved, step, "")
+		l.cluster.Report(l.ctx, OnlyObserved, step, "")
 	}
 	for _, step := range plan.Declined {
-		l.cluster.Tell(l.ctx, Declined, step, "")
+		l.cluster.Report(l.ctx, Declined, step, "")
 	}
 	for _, s := range settled {
-		l.cluster.Tell(l.ctx, Settled, s.step, afterwards(s.step, picture))
+		l.cluster.Report(l.ctx, Settled, s.step, afterwards(s.step, snapshot))
 	}
 }
 
@@ -191,7 +191,7 @@ func (l *Loop) start(step Step, progress func(string)) *job {
 // carryOut tells of a step before it forgets it, so that a crash can repeat an
 // event but not lose one.
 func (l *Loop) carryOut(ctx context.Context, step Step, progress func(string)) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, l.cluster.Patience(step))
+	ctx, cancel := context.WithTimeout(ctx, l.cluster.Timeout(step))
 	defer cancel()
 	recorded := len(step.changes()) > 0 && step.Action != Bucket
 	if step.Action == Bucket {
@@ -206,9 +206,9 @@ func (l *Loop) carryOut(ctx context.Context, step Step, progress func(string)) (
 		return l.ctx.Err()
 	}
 	if err != nil {
-		l.cluster.Tell(l.ctx, GivenUp, step, err.Error())
+		l.cluster.Report(l.ctx, GivenUp, step, err.Error())
 	} else {
-		l.cluster.Tell(l.ctx, Done, step, "")
+		l.cluster.Report(l.ctx, Done, step, "")
 	}
 	if recorded {
 		l.reached(afterEvent)

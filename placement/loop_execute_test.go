@@ -30,7 +30,7 @@ func TestSplitWhoseReplyIsLostDoesNotGiveItsChildsIDToTheNext(t *testing.T) {
 		})
 		whole := cluster.directory[0]
 		step := Step{Action: Split, Partition: whole.ID, Epoch: whole.Epoch, Range: whole.Range, SplitAt: []keyspace.Address{"d", "h"}}
-		if err := NewLoop(t.Context(), cluster, nil).Order(step, nil); err != nil || len(children) != 2 || children[0] == children[1] {
+		if err := NewLoop(t.Context(), cluster, nil).Execute(step, nil); err != nil || len(children) != 2 || children[0] == children[1] {
 			t.Errorf("got error %v, and the children %v", err, children)
 		}
 	})

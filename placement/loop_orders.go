@@ -59,9 +59,9 @@ func (l *Loop) jobOn(ids []keyspace.PartitionID) *job {
 	return nil
 }
 
-// Order carries out a step on partitions that the caller has reserved, just as
+// Execute carries out a step on partitions that the caller has reserved, just as
 // one of the planner's, and returns once it has ended.
-func (l *Loop) Order(step Step, progress func(string)) error {
+func (l *Loop) Execute(step Step, progress func(string)) error {
 	l.mu.Lock()
 	if l.stopped {
 		l.mu.Unlock()

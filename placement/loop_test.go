@@ -35,11 +35,11 @@ func (s *scripted) note(call string) error {
 }
 
 func (s *scripted) Now() time.Time                         { return time.Now() }
-func (s *scripted) Patience(Step) time.Duration            { return time.Minute }
+func (s *scripted) Timeout(Step) time.Duration             { return time.Minute }
 func (s *scripted) RecordStep(context.Context, Step) error { return s.note("record") }
 func (s *scripted) ForgetStep(context.Context, Step) error { return s.note("forget") }
 
-func (s *scripted) Tell(_ context.Context, outcome Outcome, _ Step, _ string) {
+func (s *scripted) Report(_ context.Context, outcome Outcome, _ Step, _ string) {
 	_ = s.note(map[Outcome]string{Done: "done", GivenUp: "given up"}[outcome])
 }
 
@@ -79,7 +79,7 @@ func TestAStepIsRecordedFirstAndEndsInBoundedTime(t *testing.T) {
 			cluster := newScripted(func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome { return test.answer })
 			step, began := cluster.mergeStep(), time.Now()
 			cluster.directory[1].Epoch = test.rightEpoch
-			err := NewLoop(t.Context(), cluster, nil).Order(step, nil)
+			err := NewLoop(t.Context(), cluster, nil).Execute(step, nil)
 			if (err == nil) != (test.err == "") || err != nil && !strings.Contains(err.Error(), test.err) || time.Since(began) > test.within {
 				t.Errorf("%s: after %s, got error %v; want %q within %s", name, time.Since(began), err, test.err, test.within)
 			}
@@ -97,7 +97,7 @@ func TestAStoppedLoopLeavesItsRecordsToTheNext(t *testing.T) {
 		stop()
 		return peerpb.ChangeResponse_OUTCOME_UNKNOWN
 	})
-	if err := NewLoop(ctx, cluster, nil).Order(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
+	if err := NewLoop(ctx, cluster, nil).Execute(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
 		t.Errorf("got error %v after the calls %q", err, cluster.calls)
 	}
 }

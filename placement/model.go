@@ -15,7 +15,7 @@ const replication = 3
 // pass is the cluster as it will be once the running steps, and those planned so
 // far, have ended. Planning against that keeps two steps from curing the same ill.
 type pass struct {
-	Picture
+	Snapshot
 	policy Policy
 	memory *Planner
 	plan   Plan
@@ -114,15 +114,15 @@ type partitionMemory struct {
 	futile bool
 }
 
-func newPass(memory *Planner, picture Picture, policy Policy) *pass {
+func newPass(memory *Planner, snapshot Snapshot, policy Policy) *pass {
 	c := &pass{
-		Picture: picture, policy: policy, memory: memory,
-		nodeByID: make(map[keyspace.NodeID]*node, len(picture.Nodes)),
+		Snapshot: snapshot, policy: policy, memory: memory,
+		nodeByID: make(map[keyspace.NodeID]*node, len(snapshot.Nodes)),
 		running:  map[topic]bool{},
 		searches: 4096,
 	}
 	if memory.last != nil {
-		c.elapsed = min(max(picture.Now.Sub(memory.last.Now), 0), settleTime)
+		c.elapsed = min(max(snapshot.Now.Sub(memory.last.Now), 0), settleTime)
 	}
 	c.addNodes()
 	c.addParts()

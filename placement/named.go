@@ -7,8 +7,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// CheckOwnNodes says why some nodes, each named once, cannot be a tenant's own.
-func (p *Picture) CheckOwnNodes(name keyspace.Tenant, ids []keyspace.NodeID) error {
+// CheckDedicatedNodes says why some nodes, each named once, cannot be a tenant's own.
+func (p *Snapshot) CheckDedicatedNodes(name keyspace.Tenant, ids []keyspace.NodeID) error {
 	owners := map[keyspace.NodeID]keyspace.Tenant{}
 	for _, t := range p.Tenancies {
 		for _, id := range t.Nodes {
@@ -45,7 +45,7 @@ func (p *Picture) CheckOwnNodes(name keyspace.Tenant, ids []keyspace.NodeID) err
 
 // Unisolated returns the partitions that have to change before a tenant is isolated: those
 // that reach past its edges, and those with a replica on the wrong side of its own nodes.
-func (p *Picture) Unisolated(t Tenancy) (partitions []Partition) {
+func (p *Snapshot) Unisolated(t Tenancy) (partitions []Partition) {
 	r := keyspace.TenantRange(t.Tenant)
 	for _, part := range p.Partitions {
 		inside := r.Overlaps(part.Range)

@@ -10,9 +10,9 @@ import (
 
 func TestWhichNodesATenantMayOwn(t *testing.T) {
 	type ids = []keyspace.NodeID
-	picture := Picture{Tenancies: []Tenancy{{Tenant: "other", Nodes: ids{7, 8, 9}}}}
+	snapshot := Snapshot{Tenancies: []Tenancy{{Tenant: "other", Nodes: ids{7, 8, 9}}}}
 	for i, zone := range strings.Split("abcabcabca", "") {
-		picture.Nodes = append(picture.Nodes, Node{ID: keyspace.NodeID(i + 1), Zone: zone, Draining: i == 9})
+		snapshot.Nodes = append(snapshot.Nodes, Node{ID: keyspace.NodeID(i + 1), Zone: zone, Draining: i == 9})
 	}
 	for _, c := range []struct {
 		tenant keyspace.Tenant
@@ -26,7 +26,7 @@ func TestWhichNodesATenantMayOwn(t *testing.T) {
 		{"shop", ids{1, 2, 3, 4}, "would leave them 2"},
 		{"shop", ids{1, 2, 4}, "kept in 3 zones"},
 	} {
-		if err := picture.CheckOwnNodes(c.tenant, c.nodes); !strings.Contains(fmt.Sprint(err), c.want) {
+		if err := snapshot.CheckDedicatedNodes(c.tenant, c.nodes); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("nodes %v for %s: %v, want %s", c.nodes, c.tenant, err, c.want)
 		}
 	}

@@ -20,7 +20,7 @@ const (
 	repeatTime = time.Minute
 )
 
-// Planner turns pictures into steps. Its answers depend on nothing but the
+// Planner turns snapshots into steps. Its answers depend on nothing but the
 // sequence of calls made to it. It is not safe for concurrent use.
 //
 // What it remembers between passes is never stored, because it is safe to lose: a
@@ -91,13 +91,13 @@ func NewPlanner() *Planner {
 }
 
 // Plan makes one pass. Call it a few times a second, and list each of its steps as
-// running until it has ended. The picture must not be changed afterwards.
-func (pl *Planner) Plan(picture Picture, policy Policy) Plan {
-	if picture.Load == nil {
-		picture.Load = &hotspot.View{}
+// running until it has ended. The snapshot must not be changed afterwards.
+func (pl *Planner) Plan(snapshot Snapshot, policy Policy) Plan {
+	if snapshot.Load == nil {
+		snapshot.Load = &hotspot.View{}
 	}
-	pl.forget(picture.Now)
-	c := newPass(pl, picture, policy)
+	pl.forget(snapshot.Now)
+	c := newPass(pl, snapshot, policy)
 	c.estimateLoad()
 	c.watchLinks()
 	c.tally()

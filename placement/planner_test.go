@@ -14,17 +14,17 @@ import (
 // What takes time and load to show is tested in internal/testkit/sim.
 
 // drawn returns live nodes, and one partition on the voters that the first leads.
-func drawn(nodes int, voters ...keyspace.NodeID) Picture {
-	picture := Picture{Now: time.Unix(1e9, 0), Partitions: make([]Partition, 1)}
+func drawn(nodes int, voters ...keyspace.NodeID) Snapshot {
+	snapshot := Snapshot{Now: time.Unix(1e9, 0), Partitions: make([]Partition, 1)}
 	for id := range keyspace.NodeID(nodes) {
-		picture.Nodes = append(picture.Nodes, Node{ID: id + 1})
+		snapshot.Nodes = append(snapshot.Nodes, Node{ID: id + 1})
 	}
-	p := &picture.Partitions[0]
+	p := &snapshot.Partitions[0]
 	p.ID, p.Range, p.Epoch, p.Leader = keyspace.FirstPartition, keyspace.UserRange, 7, voters[0]
 	for _, id := range voters {
 		p.Replicas = append(p.Replicas, keyspace.Replica{Node: id})
 	}
-	return picture
+	return snapshot
 }
 
 func summary(plan Plan) string {
@@ -36,9 +36,9 @@ func summary(plan Plan) string {
 }
 
 func TestFirstPassRepairs(t *testing.T) {
-	same := func(*Picture) {}
-	zones := func(names ...string) func(*Picture) {
-		return func(p *Picture) {
+	same := func(*Snapshot) {}
+	zones := func(names ...string) func(*Snapshot) {
+		return func(p *Snapshot) {
 			for i, name := range names {
 				p.Nodes[i].Zone = name
 			}
@@ -46,8 +46,8 @@ func TestFirstPassRepairs(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name            string
-		picture         Picture
-		change          func(*Picture)
+		snapshot        Snapshot
+		change          func(*Snapshot)
 		want, explained string
 	}{
 		{"sound", drawn(3, 1, 2, 3), same, "", "not reported"},
@@ -55,32 +55,32 @@ func TestFirstPassRepairs(t *testing.T) {
 		{"a replica short", drawn(3, 1, 2), same, "add-replica 0>3", "under way"},
 		{"a new zone first", drawn(4, 1, 2), zones("a", "b", "a", "c"), "add-replica 0>4", `zone "c"`},
 		{"two in one zone", drawn(4, 1, 2, 3), zones("a", "a", "b", "c"), "move-replica 2>4", ""},
-		{"no leader", drawn(3, 1, 2), func(p *Picture) { p.Partitions[0].Leader = 0 }, "", "no leader"},
-		{"in a merge", drawn(3, 1, 2), func(p *Picture) { p.Partitions[0].Merging = true }, "", ""},
-		{"down", drawn(4, 1, 2, 3), func(p *Picture) { p.Nodes[1].Liveness = Down }, "", ""},
-		{"dead", drawn(4, 1, 2, 3), func(p *Picture) { p.Nodes[1].Liveness = Dead }, "move-replica 2>4", ""},
-		{"dead, with no spare", drawn(3, 1, 2, 3), func(p *Picture) { p.Nodes[1].Liveness = Dead }, "", "add one"},
+		{"no leader", drawn(3, 1, 2), func(p *Snapshot) { p.Partitions[0].Leader = 0 }, "", "no leader"},
+		{"in a merge", drawn(3, 1, 2), func(p *Snapshot) { p.Partitions[0].Merging = true }, "", ""},
+		{"down", drawn(4, 1, 2, 3), func(p *Snapshot) { p.Nodes[1].Liveness = Down }, "", ""},
+		{"dead", drawn(4, 1, 2, 3), func(p *Snapshot) { p.Nodes[1].Liveness = Dead }, "move-replica 2>4", ""},
+		{"dead, with no spare", drawn(3, 1, 2, 3), func(p *Snapshot) { p.Nodes[1].Liveness = Dead }, "", "add one"},
 		{"removed, with no spare", drawn(2, 1, 2, 3), same, "remove-replica 3>0", ""},
-		{"a draining leader", drawn(4, 1, 2, 3), func(p *Picture) {
+		{"a draining leader", drawn(4, 1, 2, 3), func(p *Snapshot) {
 			p.Nodes[0].Draining, p.Partitions[0].Lagging = true, []keyspace.NodeID{2}
 		}, "move-leader 1>3", ""},
-		{"draining, with no spare", drawn(3, 1, 2, 3), func(p *Picture) { p.Nodes[1].Draining = true }, "", "add one"},
-		{"surplus, one behind", drawn(4, 1, 2, 3, 4), func(p *Picture) { p.Partitions[0].Lagging = []keyspace.NodeID{3} }, "remove-replica 3>0", ""},
-		{"a stray learner", drawn(4, 1, 2, 3, 4), func(p *Picture) { p.Partitions[0].Replicas[3].Learner = true }, "remove-replica 4>0", ""},
-		{"a useful learner", drawn(4, 1, 2, 4), func(p *Picture) { p.Partitions[0].Replicas[2].Learner = true }, "add-replica 0>4", ""},
-		{"a step is running", drawn(4, 1, 2), func(p *Picture) {
+		{"draining, with no spare", drawn(3, 1, 2, 3), func(p *Snapshot) { p.Nodes[1].Draining = true }, "", "add one"},
+		{"surplus, one behind", drawn(4, 1, 2, 3, 4), func(p *Snapshot) { p.Partitions[0].Lagging = []keyspace.NodeID{3} }, "remove-replica 3>0", ""},
+		{"a stray learner", drawn(4, 1, 2, 3, 4), func(p *Snapshot) { p.Partitions[0].Replicas[3].Learner = true }, "remove-replica 4>0", ""},
+		{"a useful learner", drawn(4, 1, 2, 4), func(p *Snapshot) { p.Partitions[0].Replicas[2].Learner = true }, "add-replica 0>4", ""},
+		{"a step is running", drawn(4, 1, 2), func(p *Snapshot) {
 			p.Running = []Step{{Action: AddReplica, Partition: keyspace.FirstPartition, To: 3}}
 		}, "", "under way"},
-		{"no disk space", drawn(3, 1, 2), func(p *Picture) {
+		{"no disk space", drawn(3, 1, 2), func(p *Snapshot) {
 			p.Partitions[0].SizeBytes, p.Nodes[2].DiskBytes, p.Nodes[2].FreeBytes = 100, 1000, 150
 		}, "", "disk space"},
-		{"large", drawn(3, 1, 2, 3), func(p *Picture) { p.Partitions[0].SizeBytes, p.Partitions[0].Middle = 1<<30, "m" }, "split 0>0", "1.0 GiB"},
-		{"large, with no middle", drawn(3, 1, 2, 3), func(p *Picture) { p.Partitions[0].SizeBytes = 1 << 30 }, "", "no key is known"},
+		{"large", drawn(3, 1, 2, 3), func(p *Snapshot) { p.Partitions[0].SizeBytes, p.Partitions[0].Middle = 1<<30, "m" }, "split 0>0", "1.0 GiB"},
+		{"large, with no middle", drawn(3, 1, 2, 3), func(p *Snapshot) { p.Partitions[0].SizeBytes = 1 << 30 }, "", "no key is known"},
 	} {
-		c.change(&c.picture)
+		c.change(&c.snapshot)
 		planner, policy := NewPlanner(), DefaultPolicy()
 		policy.Adaptive = Off
-		if got := summary(planner.Plan(c.picture, policy)); got != c.want {
+		if got := summary(planner.Plan(c.snapshot, policy)); got != c.want {
 			t.Errorf("%s: planned %q, want %q", c.name, got, c.want)
 		}
 		if text := planner.Explain("k"); !strings.Contains(text, c.explained) {
@@ -90,13 +90,13 @@ func TestFirstPassRepairs(t *testing.T) {
 }
 
 func TestFailedStepsBackOffAndTryElsewhere(t *testing.T) {
-	planner, picture := NewPlanner(), drawn(4, 1, 2)
+	planner, snapshot := NewPlanner(), drawn(4, 1, 2)
 	var tried []string
 	for quarter := range 32 {
-		picture.Now = picture.Now.Add(time.Second / 4)
-		for _, step := range planner.Plan(picture, DefaultPolicy()).Steps {
+		snapshot.Now = snapshot.Now.Add(time.Second / 4)
+		for _, step := range planner.Plan(snapshot, DefaultPolicy()).Steps {
 			tried = append(tried, fmt.Sprintf("%ds node %d", quarter/4, step.To))
-			planner.Failed(picture.Now, step)
+			planner.Failed(snapshot.Now, step)
 		}
 	}
 	if want := []string{"0s node 3", "1s node 4", "3s node 3", "7s node 3"}; !slices.Equal(tried, want) {

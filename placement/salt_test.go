@@ -11,24 +11,24 @@ import (
 
 func TestCounterThatIsTheWholeLoadGetsAStripeOnEveryNodeJustAfterItsRateFell(t *testing.T) {
 	likes := keyspace.Encode("shop", 0, []byte("likes"))
-	planner, policy, picture := NewPlanner(), DefaultPolicy(), drawn(4, 1, 2, 3)
+	planner, policy, snapshot := NewPlanner(), DefaultPolicy(), drawn(4, 1, 2, 3)
 	policy.SaltFloor = 100
 	var collector hotspot.Collector
 	for pass := range 40 {
 		adds := &peerpb.Traffic{Writes: 30_000, Adds: 30_000}
 		if pass >= 8 {
-			picture.Funnelled = []keyspace.Address{likes}
+			snapshot.Funnelled = []keyspace.Address{likes}
 		}
 		if pass >= 15 {
 			adds = &peerpb.Traffic{Writes: 5000, Adds: 5000, Summed: 4000}
 		}
-		picture.Now = picture.Now.Add(planInterval)
-		collector.Add(picture.Now, 1, &peerpb.LoadReport{
+		snapshot.Now = snapshot.Now.Add(planInterval)
+		collector.Add(snapshot.Now, 1, &peerpb.LoadReport{
 			Total: &peerpb.Usage{Recent: adds}, Keys: []*peerpb.Usage{{Name: []byte(likes), Recent: adds}},
 			Partitions: []*peerpb.PartitionUsage{{Partition: uint64(keyspace.FirstPartition), Recent: adds}},
 		})
-		picture.Load = collector.View(picture.Now, hotspot.Scale{LiveNodes: 4, Floor: policy.HotFloor})
-		for _, step := range planner.Plan(picture, policy).Steps {
+		snapshot.Load = collector.View(snapshot.Now, hotspot.Scale{LiveNodes: 4, Floor: policy.HotFloor})
+		for _, step := range planner.Plan(snapshot, policy).Steps {
 			if step.Action == Salt {
 				if step.Lanes != 4 || pass < 15 {
 					t.Errorf("after %s: %s", time.Duration(pass)*planInterval, step.Reason)

@@ -22,20 +22,20 @@ func TestNoMoreIsSpreadThanTheControllerWillStore(t *testing.T) {
 		{MaxSpread, 0, "", "which is the limit"},
 		{MaxSpread - 1, 1, "", "which is the limit"},
 	} {
-		planner, policy, picture := NewPlanner(), DefaultPolicy(), drawn(3, 1, 2, 3)
+		planner, policy, snapshot := NewPlanner(), DefaultPolicy(), drawn(3, 1, 2, 3)
 		for i := range c.keys {
-			picture.SpreadKeys = append(picture.SpreadKeys, address(i))
+			snapshot.SpreadKeys = append(snapshot.SpreadKeys, address(i))
 		}
 		for i := range c.ranges {
-			picture.SpreadRanges = append(picture.SpreadRanges, keyspace.Range{Start: address(i), End: address(i + 1)})
+			snapshot.SpreadRanges = append(snapshot.SpreadRanges, keyspace.Range{Start: address(i), End: address(i + 1)})
 		}
 		var collector hotspot.Collector
-		collector.Add(picture.Now, 1, &peerpb.LoadReport{Total: &peerpb.Usage{Recent: reads}, Keys: []*peerpb.Usage{{Name: []byte(viral), Recent: reads}}})
-		picture.Load = collector.View(picture.Now, hotspot.Scale{LiveNodes: 3, Floor: policy.HotFloor})
+		collector.Add(snapshot.Now, 1, &peerpb.LoadReport{Total: &peerpb.Usage{Recent: reads}, Keys: []*peerpb.Usage{{Name: []byte(viral), Recent: reads}}})
+		snapshot.Load = collector.View(snapshot.Now, hotspot.Scale{LiveNodes: 3, Floor: policy.HotFloor})
 
-		planner.Plan(picture, policy)
-		picture.Now = picture.Now.Add(time.Second)
-		if got, text := summary(planner.Plan(picture, policy)), planner.Explain(viral); got != c.want || !strings.Contains(text, c.explained) {
+		planner.Plan(snapshot, policy)
+		snapshot.Now = snapshot.Now.Add(time.Second)
+		if got, text := summary(planner.Plan(snapshot, policy)), planner.Explain(viral); got != c.want || !strings.Contains(text, c.explained) {
 			t.Errorf("beside %d keys and %d ranges: planned %q, want %q and that it says %q: %s", c.keys, c.ranges, got, c.want, c.explained, text)
 		}
 	}

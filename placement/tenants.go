@@ -33,7 +33,7 @@ type Tenancy struct {
 func (t Tenancy) Isolated() bool { return t.Pin != PinnedShared }
 
 // TenancyOf returns a tenant's entry, if it has one.
-func (p *Picture) TenancyOf(name keyspace.Tenant) (Tenancy, bool) {
+func (p *Snapshot) TenancyOf(name keyspace.Tenant) (Tenancy, bool) {
 	if at := slices.IndexFunc(p.Tenancies, func(t Tenancy) bool { return t.Tenant == name }); at >= 0 {
 		return p.Tenancies[at], true
 	}
@@ -41,7 +41,7 @@ func (p *Picture) TenancyOf(name keyspace.Tenant) (Tenancy, bool) {
 }
 
 // IsolatedAt returns the isolated tenant that begins or ends at a boundary, if any does.
-func (p *Picture) IsolatedAt(boundary keyspace.Address) (keyspace.Tenant, bool) {
+func (p *Snapshot) IsolatedAt(boundary keyspace.Address) (keyspace.Tenant, bool) {
 	for _, t := range p.Tenancies {
 		if r := keyspace.TenantRange(t.Tenant); t.Isolated() && (r.Start == boundary || r.End == boundary) {
 			return t.Tenant, true

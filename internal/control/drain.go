@@ -24,7 +24,7 @@ const drainPoll = 100 * time.Millisecond
 
 // Drain has the planner empty a node, and waits until it has.
 func (c *Controller) Drain(ctx context.Context, node keyspace.NodeID, send func(*pb.Progress)) error {
-	err := c.mark(ctx, node, "An operator is draining it, so its replicas move to other nodes.", func(member *peerpb.Member, layout placement.Picture) error {
+	err := c.mark(ctx, node, "An operator is draining it, so its replicas move to other nodes.", func(member *peerpb.Member, layout placement.Snapshot) error {
 		if member.GetDraining() {
 			return errUnchanged
 		}
@@ -39,7 +39,7 @@ func (c *Controller) Drain(ctx context.Context, node keyspace.NodeID, send func(
 
 // Undrain lets a node take replicas again, and calls off its removal.
 func (c *Controller) Undrain(ctx context.Context, node keyspace.NodeID, send func(*pb.Progress)) error {
-	err := c.mark(ctx, node, "An operator has ended its draining, so it takes replicas again.", func(member *peerpb.Member, _ placement.Picture) error {
+	err := c.mark(ctx, node, "An operator has ended its draining, so it takes replicas again.", func(member *peerpb.Member, _ placement.Snapshot) error {
 		if !member.GetDraining() && !member.GetRemoving() {
 			return errUnchanged
 		}
@@ -55,7 +55,7 @@ func (c *Controller) Undrain(ctx context.Context, node keyspace.NodeID, send fun
 // Remove has the planner empty a node, and waits until it is no longer a member.
 func (c *Controller) Remove(ctx context.Context, node keyspace.NodeID, send func(*pb.Progress)) error {
 	if !metastore.Removed(c.currentState(), node) {
-		err := c.mark(ctx, node, "An operator is removing it, so its replicas are replaced.", func(member *peerpb.Member, layout placement.Picture) error {
+		err := c.mark(ctx, node, "An operator is removing it, so its replicas are replaced.", func(member *peerpb.Member, layout placement.Snapshot) error {
 			if member.GetRemoving() {
 				return errUnchanged
 			}
@@ -77,7 +77,7 @@ func (c *Controller) Remove(ctx context.Context, node keyspace.NodeID, send func
 
 // mark changes a member's entry and tells of it. The layout is taken inside the
 // update, so that two operators cannot each count on the other's node.
-func (c *Controller) mark(ctx context.Context, node keyspace.NodeID, reason string, change func(*peerpb.Member, placement.Picture) error) error {
+func (c *Controller) mark(ctx context.Context, node keyspace.NodeID, reason string, change func(*peerpb.Member, placement.Snapshot) error) error {
 	if err := c.awaitWarm(ctx); err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (c *Controller) mark(ctx context.Context, node keyspace.NodeID, reason stri
 	})
 }
 
-func nodeIn(layout placement.Picture, id keyspace.NodeID) (placement.Node, bool) {
+func nodeIn(layout placement.Snapshot, id keyspace.NodeID) (placement.Node, bool) {
 	if at := slices.IndexFunc(layout.Nodes, func(n placement.Node) bool { return n.ID == id }); at >= 0 {
 		return layout.Nodes[at], true
 	}
@@ -98,7 +98,7 @@ func nodeIn(layout placement.Picture, id keyspace.NodeID) (placement.Node, bool)
 }
 
 // liveVoters counts those of a partition, but for one node.
-func liveVoters(layout placement.Picture, p placement.Partition, without keyspace.NodeID) int {
+func liveVoters(layout placement.Snapshot, p placement.Partition, without keyspace.NodeID) int {
 	count := 0
 	for _, voter := range p.Voters() {
 		if node, _ := nodeIn(layout, voter); voter != without && node.Liveness == placement.Live {
@@ -109,7 +109,7 @@ func liveVoters(layout placement.Picture, p placement.Partition, without keyspac
 }
 
 // checkMajorities refuses to give up a node that a partition cannot do without.
-func checkMajorities(layout placement.Picture, node keyspace.NodeID) error {
+func checkMajorities(layout placement.Snapshot, node keyspace.NodeID) error {
 	for _, p := range layout.Partitions {
 		if live := liveVoters(layout, p, node); slices.Contains(p.Voters(), node) && live < p.Quorum() {
 			return refusal("a majority of partition %d needs node %d: without it, %d of its %d voters are up, and it takes %d; bring the other nodes back or add some first",
@@ -120,7 +120,7 @@ func checkMajorities(layout placement.Picture, node keyspace.NodeID) error {
 }
 
 // checkRoom refuses to empty a node whose replicas would have nowhere to go.
-func checkRoom(layout placement.Picture, node keyspace.NodeID) error {
+func checkRoom(layout placement.Snapshot, node keyspace.NodeID) error {
 	others := 0
 	for _, other := range layout.Nodes {
 		if other.ID != node && other.Liveness == placement.Live && !other.Draining {
@@ -169,7 +169,7 @@ func (c *Controller) awaitEmpty(ctx context.Context, node keyspace.NodeID, remov
 }
 
 // drainStalled says why a node's replicas stay where they are.
-func (c *Controller) drainStalled(layout placement.Picture, node keyspace.NodeID) error {
+func (c *Controller) drainStalled(layout placement.Snapshot, node keyspace.NodeID) error {
 	why := "`kvctl status` shows what is down."
 	for _, p := range layout.Partitions {
 		if _, there := p.On(node); there {

@@ -44,7 +44,7 @@ func (c *Controller) HashTenant(ctx context.Context, tenant keyspace.Tenant, lan
 	whole := keyspace.KeyRange(tenant, 0, nil, nil)
 	chosen := make(chan int, 1)
 	err := c.carryOut(ctx, func(*pb.Progress) {}, func(o *order) (string, error) {
-		layout, held, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) { return covering(layout, whole) })
+		layout, held, err := o.hold(func(layout placement.Snapshot) ([]placement.Partition, error) { return covering(layout, whole) })
 		if err != nil {
 			return "", err
 		}

@@ -117,12 +117,12 @@ func (c *Controller) tendMembers() error {
 
 // mayDrop never lets the controller drop its own node, which has a replica
 // whatever the directory says. The caller holds mu.
-func (c *Controller) mayDrop(layout placement.Picture, node keyspace.NodeID) bool {
+func (c *Controller) mayDrop(layout placement.Snapshot, node keyspace.NodeID) bool {
 	return node != c.agent.config.Node && c.catalog.complete() && replicasOn(layout, node) == 0
 }
 
 // replicasOn counts those that steps are about to add, too.
-func replicasOn(layout placement.Picture, node keyspace.NodeID) int {
+func replicasOn(layout placement.Snapshot, node keyspace.NodeID) int {
 	count := 0
 	for _, p := range layout.Partitions {
 		_, there := p.On(node)

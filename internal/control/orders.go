@@ -78,7 +78,7 @@ func (o *order) release() {
 
 // hold reserves the partitions that pick finds, and returns them as they are once
 // no step is changing them. Those steps may change what it finds.
-func (o *order) hold(pick func(placement.Picture) ([]placement.Partition, error)) (placement.Picture, []placement.Partition, error) {
+func (o *order) hold(pick func(placement.Snapshot) ([]placement.Partition, error)) (placement.Snapshot, []placement.Partition, error) {
 	var held []keyspace.PartitionID
 	for {
 		layout := o.layout()
@@ -102,8 +102,8 @@ func (o *order) hold(pick func(placement.Picture) ([]placement.Partition, error)
 	}
 }
 
-func (o *order) holdOne(id keyspace.PartitionID) (placement.Picture, placement.Partition, error) {
-	layout, held, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) {
+func (o *order) holdOne(id keyspace.PartitionID) (placement.Snapshot, placement.Partition, error) {
+	layout, held, err := o.hold(func(layout placement.Snapshot) ([]placement.Partition, error) {
 		at, err := partitionIn(layout, id)
 		if err != nil {
 			return nil, err
@@ -116,7 +116,7 @@ func (o *order) holdOne(id keyspace.PartitionID) (placement.Picture, placement.P
 	return layout, held[0], nil
 }
 
-func partitionIn(layout placement.Picture, id keyspace.PartitionID) (int, error) {
+func partitionIn(layout placement.Snapshot, id keyspace.PartitionID) (int, error) {
 	at := slices.IndexFunc(layout.Partitions, func(p placement.Partition) bool { return p.ID == id })
 	if at < 0 {
 		return 0, NoSuchPartition(id)
@@ -125,19 +125,19 @@ func partitionIn(layout placement.Picture, id keyspace.PartitionID) (int, error)
 }
 
 // take runs a step on a partition that the order holds.
-func (o *order) take(layout placement.Picture, p placement.Partition, step placement.Step) error {
+func (o *order) take(layout placement.Snapshot, p placement.Partition, step placement.Step) error {
 	if live := liveVoters(layout, p, 0); live < p.Quorum() {
 		return refusal("partition %d cannot be changed: %d of its %d voters are up, and it takes %d", p.ID, live, len(p.Voters()), p.Quorum())
 	}
 	step.Partition, step.Epoch, step.Range = p.ID, p.Epoch, p.Range
-	if err := o.loop.Order(step, o.say); err != nil {
+	if err := o.loop.Execute(step, o.say); err != nil {
 		return status.Errorf(codes.Aborted, "the %s of partition %d was given up: %v", step.Action, p.ID, err)
 	}
 	return nil
 }
 
 // checkTarget refuses a node that cannot be given anything.
-func checkTarget(layout placement.Picture, id keyspace.NodeID) error {
+func checkTarget(layout placement.Snapshot, id keyspace.NodeID) error {
 	switch node, member := nodeIn(layout, id); {
 	case !member:
 		return noSuchNode(id)
@@ -165,7 +165,7 @@ func noSuchNode(node keyspace.NodeID) error {
 func unavailable(err error) error { return status.Error(codes.Unavailable, err.Error()) }
 
 // covering returns the partitions that own a range between them.
-func covering(layout placement.Picture, r keyspace.Range) ([]placement.Partition, error) {
+func covering(layout placement.Snapshot, r keyspace.Range) ([]placement.Partition, error) {
 	var owners []placement.Partition
 	for _, p := range layout.Partitions {
 		if !r.Empty() && p.Range.Contains(r.Start) {

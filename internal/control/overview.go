@@ -13,7 +13,7 @@ import (
 // Overview is all that is known of the cluster at one moment, for people to see.
 // Nothing in it may be changed.
 type Overview struct {
-	placement.Picture // with a Load, if an empty one
+	placement.Snapshot // with a Load, if an empty one
 	// Controller is 0 in a node's own overview.
 	Controller keyspace.NodeID
 	State      *peerpb.ClusterState
@@ -23,8 +23,8 @@ type Overview struct {
 }
 
 // picture leaves out the load and the steps in flight. The caller holds mu.
-func (c *Controller) picture() placement.Picture {
-	picture := placement.Picture{
+func (c *Controller) picture() placement.Snapshot {
+	picture := placement.Snapshot{
 		Now: c.now(), SpreadKeys: keysOf(c.state.GetSpreadKeys()), SpreadRanges: spreadRanges(c.state),
 		Funnelled: keysOf(c.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(c.state), Tenancies: tenanciesOf(c.state),
 		Partitions: make([]placement.Partition, len(c.catalog.directory)),
@@ -42,7 +42,7 @@ func (c *Controller) picture() placement.Picture {
 }
 
 // layout is a picture without the load.
-func (c *Controller) layout() placement.Picture {
+func (c *Controller) layout() placement.Snapshot {
 	running := c.loop.Running()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,7 +52,7 @@ func (c *Controller) layout() placement.Picture {
 }
 
 // loadedPicture leaves out the steps in flight.
-func (c *Controller) loadedPicture() (placement.Picture, placement.Policy) {
+func (c *Controller) loadedPicture() (placement.Snapshot, placement.Policy) {
 	c.mu.Lock()
 	picture, policy, directory := c.picture(), c.settings.Policy, c.catalog.directory
 	c.mu.Unlock()
@@ -77,7 +77,7 @@ func (c *Controller) Overview(ctx context.Context) (*Overview, error) {
 		Reports:    map[keyspace.NodeID]*peerpb.ReportRequest{}, Surveys: map[keyspace.PartitionID]*peerpb.ReplicaReport{},
 	}
 	running := c.loop.Running()
-	o.Picture, _ = c.loadedPicture()
+	o.Snapshot, _ = c.loadedPicture()
 	o.Running = running
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -20,7 +20,7 @@ import (
 // Split starts a partition at an address, for good.
 func (c *Controller) Split(ctx context.Context, at keyspace.Address, send func(*pb.Progress)) error {
 	return c.carryOut(ctx, send, func(o *order) (string, error) {
-		layout, held, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) {
+		layout, held, err := o.hold(func(layout placement.Snapshot) ([]placement.Partition, error) {
 			return covering(layout, keyspace.Range{Start: at, End: at.Next()})
 		})
 		if err != nil {
@@ -110,7 +110,7 @@ func (c *Controller) Merge(ctx context.Context, left, right keyspace.PartitionID
 		// spare: the last controller's last change can land after this one has looked.
 		spare := true
 		for range ReplicasWanted + 2 {
-			layout, pair, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) { return pairIn(layout, left, right) })
+			layout, pair, err := o.hold(func(layout placement.Snapshot) ([]placement.Partition, error) { return pairIn(layout, left, right) })
 			if err != nil {
 				return "", err
 			}
@@ -131,7 +131,7 @@ func (c *Controller) Merge(ctx context.Context, left, right keyspace.PartitionID
 }
 
 // pairIn returns nothing if the right one is gone.
-func pairIn(layout placement.Picture, left, right keyspace.PartitionID) ([]placement.Partition, error) {
+func pairIn(layout placement.Snapshot, left, right keyspace.PartitionID) ([]placement.Partition, error) {
 	l, err := partitionIn(layout, left)
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func pairIn(layout placement.Picture, left, right keyspace.PartitionID) ([]place
 }
 
 // approach takes the next step of a merge.
-func (o *order) approach(layout placement.Picture, left, right placement.Partition) error {
+func (o *order) approach(layout placement.Snapshot, left, right placement.Partition) error {
 	if tenant, isolated := layout.IsolatedAt(right.Range.Start); isolated {
 		return refusal("the edge of tenant %s, which is isolated, lies between partitions %d and %d; `kvctl tenant rejoin %[1]s` ends that", tenant, left.ID, right.ID)
 	}

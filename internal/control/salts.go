@@ -144,7 +144,7 @@ func saltError(ctx context.Context, address keyspace.Address, verb string, err e
 	return refusal("key %s cannot be %s: %v", address, verb, err)
 }
 
-func usableNodes(layout placement.Picture) int {
+func usableNodes(layout placement.Snapshot) int {
 	usable := 0
 	for _, node := range layout.Nodes {
 		if node.Liveness == placement.Live && !node.Draining {

@@ -28,7 +28,7 @@ type stepper struct {
 
 func (s stepper) Now() time.Time { return s.c.now() }
 
-func (s stepper) Picture() (placement.Picture, placement.Policy) { return s.c.loadedPicture() }
+func (s stepper) Snapshot() (placement.Snapshot, placement.Policy) { return s.c.loadedPicture() }
 
 func (s stepper) Route(address keyspace.Address) (keyspace.Route, bool) {
 	s.c.mu.Lock()
@@ -47,7 +47,7 @@ func (s stepper) Change(ctx context.Context, at keyspace.Address, request *peerp
 	return response
 }
 
-func (s stepper) Patience(step placement.Step) time.Duration {
+func (s stepper) Timeout(step placement.Step) time.Duration {
 	if step.Action != placement.AddReplica && step.Action != placement.MoveReplica {
 		return stepPatience
 	}
@@ -106,7 +106,7 @@ func (s stepper) spreadReads(step placement.Step) error {
 	})
 }
 
-func (s stepper) Tell(_ context.Context, outcome placement.Outcome, step placement.Step, detail string) {
+func (s stepper) Report(_ context.Context, outcome placement.Outcome, step placement.Step, detail string) {
 	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: step.Reason, Partition: uint64(step.Partition)}
 	if step.Key != "" {
 		aboutKey(event, step.Key)

@@ -85,7 +85,7 @@ func (c *Controller) placeTenant(step placement.Step) error {
 			dropTenancy(state, step.Tenant)
 			return nil
 		case len(step.Nodes) > 0:
-			if err := layout.CheckOwnNodes(step.Tenant, step.Nodes); err != nil {
+			if err := layout.CheckDedicatedNodes(step.Tenant, step.Nodes); err != nil {
 				return err
 			}
 		}
@@ -100,7 +100,7 @@ func (c *Controller) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes 
 	if wanted.Named {
 		reason = fmt.Sprintf("An operator has isolated it, so it gets partitions of its own, and %s to itself.", placement.NodeList(nodes))
 	}
-	err := c.pinTenant(ctx, tenant, placement.Isolate, reason, func(state *peerpb.ClusterState, layout placement.Picture) error {
+	err := c.pinTenant(ctx, tenant, placement.Isolate, reason, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
 		was, _ := layout.TenancyOf(tenant)
 		switch {
 		case was.Pin == wanted.Pin && (!wanted.Named || was.Named && slices.Equal(was.Nodes, nodes)): // nodes named earlier stay
@@ -128,7 +128,7 @@ func (c *Controller) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes 
 	return c.awaitIsolated(ctx, wanted, send)
 }
 
-func checkNamedNodes(layout placement.Picture, t placement.Tenancy) error {
+func checkNamedNodes(layout placement.Snapshot, t placement.Tenancy) error {
 	if !t.Named {
 		return nil
 	}
@@ -137,7 +137,7 @@ func checkNamedNodes(layout placement.Picture, t placement.Tenancy) error {
 			return err
 		}
 	}
-	if err := layout.CheckOwnNodes(t.Tenant, t.Nodes); err != nil {
+	if err := layout.CheckDedicatedNodes(t.Tenant, t.Nodes); err != nil {
 		return refusal("tenant %s cannot have %s to itself: %v", t.Tenant, placement.NodeList(t.Nodes), err)
 	}
 	return nil
@@ -183,7 +183,7 @@ func (c *Controller) Rejoin(ctx context.Context, tenant keyspace.Tenant, automat
 		after = "the cluster isolates it if it is big"
 	}
 	reason := fmt.Sprintf("An operator has it share partitions and nodes; %s.", after)
-	err := c.pinTenant(ctx, tenant, placement.Rejoin, reason, func(state *peerpb.ClusterState, layout placement.Picture) error {
+	err := c.pinTenant(ctx, tenant, placement.Rejoin, reason, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
 		switch was, listed := layout.TenancyOf(tenant); {
 		case automatic && !listed || !automatic && was.Pin == placement.PinnedShared:
 			return errUnchanged
@@ -202,7 +202,7 @@ func (c *Controller) Rejoin(ctx context.Context, tenant keyspace.Tenant, automat
 // pinTenant changes a tenant's entry and tells of it. The layout is taken inside the update,
 // so that two tenants cannot be given one node.
 func (c *Controller) pinTenant(
-	ctx context.Context, tenant keyspace.Tenant, action placement.Action, reason string, change func(*peerpb.ClusterState, placement.Picture) error,
+	ctx context.Context, tenant keyspace.Tenant, action placement.Action, reason string, change func(*peerpb.ClusterState, placement.Snapshot) error,
 ) error {
 	if err := c.awaitWarm(ctx); err != nil {
 		return err

@@ -66,7 +66,7 @@ func (c *Controller) DeleteTenant(ctx context.Context, tenant keyspace.Tenant, s
 // clear holds the partitions, since clearing one changes its epoch and would end any step on it.
 func (o *order) clear(tenant keyspace.Tenant) error {
 	defer o.release()
-	_, _, err := o.hold(func(layout placement.Picture) ([]placement.Partition, error) {
+	_, _, err := o.hold(func(layout placement.Snapshot) ([]placement.Partition, error) {
 		return covering(layout, keyspace.HomesOf(tenant))
 	})
 	if err != nil {

@@ -54,7 +54,7 @@ func (c *Cluster) checkAboutPartition(step placement.Step) error {
 		return unless(settled && rising && len(step.SplitAt) > 0 && p != c.system, "it cannot be split there")
 	case placement.Merge:
 		right := c.owner(p.Range.End)
-		if name, isolated := c.picture.IsolatedAt(p.Range.End); isolated {
+		if name, isolated := c.snapshot.IsolatedAt(p.Range.End); isolated {
 			return fmt.Errorf("it crosses an edge of tenant %s", name)
 		}
 		same := slices.Equal(voters, right.Voters()) && len(right.Replicas) == len(voters)

@@ -107,8 +107,8 @@ func (c *Cluster) elect() {
 	}
 }
 
-func (c *Cluster) takePicture() placement.Picture {
-	picture := placement.Picture{
+func (c *Cluster) takeSnapshot() placement.Snapshot {
+	snapshot := placement.Snapshot{
 		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
 		Partitions: make([]placement.Partition, 0, len(c.partitions)+1), Tenancies: slices.Clone(c.tenancies), Stored: c.Stored,
 	}
@@ -123,7 +123,7 @@ func (c *Cluster) takePicture() placement.Picture {
 		for _, r := range p.Replicas {
 			usedBytes[r.Node] += uint64(p.SizeBytes)
 		}
-		picture.Partitions, directory = append(picture.Partitions, described), append(directory, p.Route)
+		snapshot.Partitions, directory = append(snapshot.Partitions, described), append(directory, p.Route)
 	}
 	scale := hotspot.Scale{Floor: c.Policy.HotFloor, Directory: directory}
 	for _, n := range c.nodes {
@@ -139,11 +139,11 @@ func (c *Cluster) takePicture() placement.Picture {
 		default:
 			described.Liveness = placement.Dead
 		}
-		picture.Nodes = append(picture.Nodes, described)
+		snapshot.Nodes = append(snapshot.Nodes, described)
 	}
 	for _, j := range c.running {
-		picture.Running = append(picture.Running, j.step)
+		snapshot.Running = append(snapshot.Running, j.step)
 	}
-	c.costs.Merging += stopwatch(func() { picture.Load = c.collector.View(c.now(), scale) })
-	return picture
+	c.costs.Merging += stopwatch(func() { snapshot.Load = c.collector.View(c.now(), scale) })
+	return snapshot
 }

@@ -71,7 +71,7 @@ type Cluster struct {
 	collector *hotspot.Collector
 	inTransit []delivery
 	running   []job
-	picture   placement.Picture
+	snapshot  placement.Snapshot
 	events    []Event
 	costs     Costs
 }

@@ -20,9 +20,9 @@ type job struct {
 }
 
 func (c *Cluster) plan() error {
-	c.picture = c.takePicture()
+	c.snapshot = c.takeSnapshot()
 	var plan placement.Plan
-	c.costs.Planning += stopwatch(func() { plan = c.planner.Plan(c.picture, c.Policy) })
+	c.costs.Planning += stopwatch(func() { plan = c.planner.Plan(c.snapshot, c.Policy) })
 	c.costs.Passes++
 	for _, step := range slices.Concat(plan.Observed, plan.Declined) {
 		c.events = append(c.events, Event{c.elapsed, step, true})

@@ -22,7 +22,7 @@ func (c *Cluster) dropTenancy(name keyspace.Tenant) {
 }
 
 func (c *Cluster) checkAboutTenant(step placement.Step) error {
-	switch t, listed := c.picture.TenancyOf(step.Tenant); {
+	switch t, listed := c.snapshot.TenancyOf(step.Tenant); {
 	case t.Named || t.Pin == placement.PinnedShared || t.Pin == placement.PinnedIsolated && step.Action == placement.Rejoin:
 		return errors.New("it overrules an operator")
 	case step.Action == placement.Rejoin:
@@ -30,7 +30,7 @@ func (c *Cluster) checkAboutTenant(step placement.Step) error {
 	case listed && slices.Equal(t.Nodes, step.Nodes):
 		return errors.New("it changes nothing")
 	case len(step.Nodes) > 0:
-		return c.picture.CheckOwnNodes(step.Tenant, step.Nodes)
+		return c.snapshot.CheckDedicatedNodes(step.Tenant, step.Nodes)
 	}
 	return nil
 }
@@ -40,6 +40,6 @@ func (c *Cluster) applyAboutTenant(step placement.Step) {
 		c.dropTenancy(step.Tenant)
 		return
 	}
-	t, _ := c.picture.TenancyOf(step.Tenant)
+	t, _ := c.snapshot.TenancyOf(step.Tenant)
 	c.setTenancy(placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
 }

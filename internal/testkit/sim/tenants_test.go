@@ -26,9 +26,9 @@ func shopAt(rate float64) Stream {
 // wantIsolated wants the usual tenant cut out, and so many nodes to hold all of it and nothing else.
 func (s *story) wantIsolated(nodes int) placement.Tenancy {
 	s.t.Helper()
-	picture := s.picture
-	t, listed := picture.TenancyOf(tenant)
-	if left := picture.Unisolated(t); !listed || !t.Isolated() || len(t.Nodes) != nodes || len(left) > 0 {
+	snapshot := s.snapshot
+	t, listed := snapshot.TenancyOf(tenant)
+	if left := snapshot.Unisolated(t); !listed || !t.Isolated() || len(t.Nodes) != nodes || len(left) > 0 {
 		s.t.Fatalf("the tenancy is %+v, want %d nodes; %d partitions are out of place", t, nodes, len(left))
 	}
 	return t
@@ -180,7 +180,7 @@ func TestTenThousandSmallTenantsShareAFewPartitions(t *testing.T) {
 	s.wantShared()
 	s.wantEven(1.2)
 	s.wantPartitions(6, 12)
-	if costs := s.Costs(); costs.ReportBytes/costs.Reports > 8<<10 || len(s.picture.Load.Tenants) > 6*24 {
-		t.Errorf("a report has %d bytes, and the view %d tenants", costs.ReportBytes/costs.Reports, len(s.picture.Load.Tenants))
+	if costs := s.Costs(); costs.ReportBytes/costs.Reports > 8<<10 || len(s.snapshot.Load.Tenants) > 6*24 {
+		t.Errorf("a report has %d bytes, and the view %d tenants", costs.ReportBytes/costs.Reports, len(s.snapshot.Load.Tenants))
 	}
 }

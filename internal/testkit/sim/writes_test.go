@@ -322,8 +322,8 @@ func TestLeadsThatMoveAreNoSequence(t *testing.T) {
 		c.Load = []Stream{{Rate: 8000, Pick: everywhere, Writes: 0.5}}
 		for c.elapsed < 16*second {
 			c.Node(1).Draining = c.elapsed >= 5*second
-			if _, err := c.Run(tick); err != nil || len(c.picture.Load.Sequences) > 0 {
-				t.Fatalf("seed %d, at %s: the sequences are %+v (%v)", config.Seed, c.elapsed, c.picture.Load.Sequences, err)
+			if _, err := c.Run(tick); err != nil || len(c.snapshot.Load.Sequences) > 0 {
+				t.Fatalf("seed %d, at %s: the sequences are %+v (%v)", config.Seed, c.elapsed, c.snapshot.Load.Sequences, err)
 			}
 		}
 	}

@@ -1,7 +1,7 @@
 // Package placement decides where partitions live and which remedies are in
 // force, and carries that out.
 //
-// The Planner is pure: a Picture of the cluster and a Policy go in, and Steps with
+// The Planner is pure: a Snapshot of the cluster and a Policy go in, and Steps with
 // reasons come out. It does no I/O, reads no clock and draws no random numbers, so
 // the simulator runs the very code that a cluster does. The files named loop*.go
 // record the steps and execute them.
@@ -14,9 +14,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// Picture is all that the planner knows of the cluster at one moment. Any of it
+// Snapshot is all that the planner knows of the cluster at one moment. Any of it
 // may be stale, which is why steps name the epoch that they expect.
-type Picture struct {
+type Snapshot struct {
 	Now time.Time
 	// Nodes is in order of id. A replica on a node that is not listed counts as dead.
 	Nodes []Node
