@@ -1,6 +1,10 @@
 package placement
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/heatsink-kv/heatsink/placement/reason"
+)
 
 // stepsPerNode bounds the steps that involve one node, as leader or as target.
 const stepsPerNode = 8
@@ -44,7 +48,7 @@ func (c *pass) start(p *part, step Step, format string, args ...any) bool {
 		p.note = fmt.Sprintf("Its next step, %s, has to wait: %s.", step.Action, why)
 		return false
 	}
-	step.Reason = fmt.Sprintf(format, args...)
+	step.Reason = reason.Verbatim(fmt.Sprintf(format, args...))
 	c.plan.Steps = append(c.plan.Steps, step)
 	c.steps++
 	c.occupy(p, &step)
@@ -80,32 +84,32 @@ func (c *pass) stir(p *part) {
 }
 
 // propose records a step that Observe mode holds back.
-func (c *pass) propose(step Step, reason string) {
+func (c *pass) propose(step Step, why string) {
 	if _, said := c.memory.proposedAt[step.topic()]; said {
 		return
 	}
 	c.memory.proposedAt[step.topic()] = c.Now
-	step.Reason = fmt.Sprintf("%s Not done, because %s.", reason, c.policy.setting(step.Action))
+	step.Reason = reason.Verbatim(fmt.Sprintf("%s Not done, because %s.", why, c.policy.setting(step.Action)))
 	c.plan.Observed = append(c.plan.Observed, step)
 }
 
 // startRouting is start for the steps that change no partition.
-func (c *pass) startRouting(step Step, reason string) bool {
+func (c *pass) startRouting(step Step, why string) bool {
 	if c.running[step.topic()] || c.isBackingOff(step) {
 		return false
 	}
-	step.Reason = reason
+	step.Reason = reason.Verbatim(why)
 	c.plan.Steps = append(c.plan.Steps, step)
 	return true
 }
 
 // startRemedy starts or proposes a step that changes no partition, as its mode says.
-func (c *pass) startRemedy(step Step, reason string) bool {
+func (c *pass) startRemedy(step Step, why string) bool {
 	switch c.policy.mode(step.Action) {
 	case On:
-		return c.startRouting(step, reason)
+		return c.startRouting(step, why)
 	case Observe:
-		c.propose(step, reason)
+		c.propose(step, why)
 	case Off:
 	}
 	return false

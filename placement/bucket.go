@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -70,16 +71,16 @@ func (c *pass) bucket(s hotspot.Sequence, m *sequenceMemory, p *part) {
 	step := p.newStep(Bucket)
 	step.Diagnosis, step.Lanes = s.Diagnosis, LanesFor(len(p.pool.usable))
 	step.Within, step.Earlier, step.Later = s.Range(), s.Earlier, s.Later
-	reason := fmt.Sprintf("%s Each lands in partition %d wherever that is split, so the empty range ahead of them is hashed over %d lanes, which scans merge. Older keys stay where they are.",
+	why := fmt.Sprintf("%s Each lands in partition %d wherever that is split, so the empty range ahead of them is hashed over %d lanes, which scans merge. Older keys stay where they are.",
 		c.describeSequence(s), p.ID, step.Lanes)
 	switch {
 	case c.policy.mode(Bucket) == Observe:
-		c.propose(step, reason)
+		c.propose(step, why)
 	case c.isOutOfSpans(s):
 		m.attempts = attempts{c.Now, longestWait}
-		step.Reason = fmt.Sprintf("%s They are not bucketed, because %s. One leader applies them, many at a time.", c.describeSequence(s), outOfSpans)
+		step.Reason = reason.Verbatim(fmt.Sprintf("%s They are not bucketed, because %s. One leader applies them, many at a time.", c.describeSequence(s), outOfSpans))
 		c.plan.Declined = append(c.plan.Declined, step)
-	case c.start(p, step, "%s", reason):
+	case c.start(p, step, "%s", why):
 		m.try(c.Now, firstBucketWait)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // Explain says, as of the last pass, what load a key and its partition take and
@@ -58,7 +59,7 @@ func (c *pass) explainPartition(p *part) string {
 	}
 	switch {
 	case p.step != nil:
-		return strings.TrimSpace(fmt.Sprintf("%s A %s is under way. %s", seen, p.step.Action, p.step.Reason))
+		return strings.TrimSpace(fmt.Sprintf("%s A %s is under way. %s", seen, p.step.Action, reason.Plain(p.step.Reason)))
 	case p.leader == nil:
 		return seen + " It has no leader that answers, and nothing can be changed until it has."
 	case p.blind:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -75,9 +76,9 @@ func (c *pass) setNodes(t *tenant, nodes []keyspace.NodeID, seen string) {
 	if slices.Equal(nodes, t.Nodes) {
 		return
 	}
-	done := fmt.Sprintf("Tenant %s gives back %s, because %s. It keeps partitions of its own.", t.Tenant, NodeList(t.Nodes), t.note)
+	done := fmt.Sprintf("Tenant %s gives back %s, because %s. It keeps partitions of its own.", t.Tenant, reason.NodeList(t.Nodes), t.note)
 	if len(nodes) > 0 {
-		done = fmt.Sprintf("Its load has earned tenant %s %d of the %d nodes, so it gets %s to itself.", t.Tenant, len(nodes), c.whole().members, NodeList(nodes))
+		done = fmt.Sprintf("Its load has earned tenant %s %d of the %d nodes, so it gets %s to itself.", t.Tenant, len(nodes), c.whole().members, reason.NodeList(nodes))
 	}
 	// Two tenants must not be given the same node.
 	granting := slices.ContainsFunc(slices.Concat(c.Running, c.plan.Steps), func(s Step) bool { return len(s.Nodes) > 0 })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -182,12 +183,12 @@ func (c *pass) explainIsolated(t *tenant) string {
 	case !t.cut && !c.allowsFor(t, Split):
 		nodes = fmt.Sprintf("It has no partitions of its own, because %s.", c.policy.setting(Split))
 	case len(t.Nodes) > 0:
-		nodes = fmt.Sprintf("It has %s to itself.", NodeList(t.Nodes))
+		nodes = fmt.Sprintf("It has %s to itself.", reason.NodeList(t.Nodes))
 	case t.note != "":
 		nodes = fmt.Sprintf("It has no nodes of its own, because %s.", t.note)
 	}
 	if len(t.leadNodes) > 0 {
-		nodes = sentences(nodes, fmt.Sprintf("Its leaders are kept on %s, and the other tenants' elsewhere, as far as an even load allows.", NodeList(t.leadNodes)))
+		nodes = sentences(nodes, fmt.Sprintf("Its leaders are kept on %s, and the other tenants' elsewhere, as far as an even load allows.", reason.NodeList(t.leadNodes)))
 	}
 	return sentences(state, nodes)
 }

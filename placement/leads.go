@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // An isolated tenant with no nodes of its own has some shared nodes lead for it, and those
@@ -134,7 +135,7 @@ func (c *pass) partLeaders(copies bool) {
 			what = "Moving the leader's replica of"
 		}
 		if c.start(p, step, "Tenant %s is isolated, and its leaders are kept on %s, apart from the other tenants'. %s partition %d (%s) from node %d to node %d.",
-			t.Tenant, NodeList(t.leadNodes), what, p.ID, c.traffic(p), m.from.ID, m.to.ID) {
+			t.Tenant, reason.NodeList(t.leadNodes), what, p.ID, c.traffic(p), m.from.ID, m.to.ID) {
 			p.moves++
 		}
 	}

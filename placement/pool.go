@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // pool is the nodes that are one tenant's own, or all the others. Load and counts are kept
@@ -142,12 +143,12 @@ func (c *pass) gather(p *part) bool {
 	if t := p.pool.owner; t != nil {
 		step.Diagnosis = t.diagnosis()
 		c.start(p, step, "Tenant %s has %s to itself. Moving the replica of its partition %d (%s) from node %d to node %d.",
-			t.Tenant, NodeList(t.Nodes), p.ID, size(p.SizeBytes), step.From, step.To)
+			t.Tenant, reason.NodeList(t.Nodes), p.ID, size(p.SizeBytes), step.From, step.To)
 	} else {
 		t = best.from.pool.owner
 		step.Diagnosis = t.diagnosis()
 		c.start(p, step, "Tenant %s has %s to itself. Moving the replica of partition %d (%s), which is not its own, from node %d to node %d.",
-			t.Tenant, NodeList(t.Nodes), p.ID, size(p.SizeBytes), step.From, step.To)
+			t.Tenant, reason.NodeList(t.Nodes), p.ID, size(p.SizeBytes), step.From, step.To)
 	}
 	return true
 }

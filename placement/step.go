@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // Action is what a step does, named as in events.
@@ -78,7 +79,7 @@ type Step struct {
 	// Diagnosis is empty for a step that is not a remedy for heat.
 	Diagnosis hotspot.Diagnosis
 	// Reason says what was seen, with figures, and what is being done about it.
-	Reason string
+	Reason reason.Reason
 }
 
 // Subject names what the step is about, for events.

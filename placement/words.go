@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -83,15 +82,6 @@ func (n *node) String() string {
 		return fmt.Sprintf("node %d", n.ID)
 	}
 	return fmt.Sprintf("node %d in zone %q", n.ID, n.Zone)
-}
-
-// NodeList names some nodes in a sentence.
-func NodeList(ids []keyspace.NodeID) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = fmt.Sprint(uint64(id))
-	}
-	return english.PluralWord(len(ids), "node", "") + " " + english.WordSeries(names, "and")
 }
 
 func (c *pass) describeNode(n *node) string {

@@ -57,11 +57,11 @@ func (c *Controller) discard(ctx context.Context, request *peerpb.DiscardRequest
 			if p.Epoch != compared.Epoch {
 				return "", refusal("partition %d has changed since its replicas were compared", p.ID)
 			}
-			step := placement.Step{Action: placement.RemoveReplica, From: node, Reason: "The replica differs from the others."}
+			step := placement.Step{Action: placement.RemoveReplica, From: node}
 			if others := slices.DeleteFunc(p.Voters(), func(n keyspace.NodeID) bool { return n == node }); p.Leader == node && len(others) > 0 {
 				step.Action, step.To = placement.MoveLeader, others[attempt%len(others)]
 			}
-			if err := o.take(layout, p, step); err != nil {
+			if err := o.take(layout, p, step, "The replica differs from the others."); err != nil {
 				failure = err
 			} else if step.Action == placement.RemoveReplica {
 				return "", nil

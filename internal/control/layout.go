@@ -64,7 +64,7 @@ func (c *Controller) HashTenant(ctx context.Context, tenant keyspace.Tenant, lan
 				continue
 			}
 			reason := fmt.Sprintf("An operator created tenant %s with the hash layout: all its keys are hashed over %d lanes.", tenant, lanes)
-			if err := o.take(layout, p, placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy, Reason: reason}); err != nil {
+			if err := o.take(layout, p, placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy}, reason); err != nil {
 				return "", err
 			}
 		}

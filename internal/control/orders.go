@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -125,11 +126,11 @@ func partitionIn(layout placement.Snapshot, id keyspace.PartitionID) (int, error
 }
 
 // take runs a step on a partition that the order holds.
-func (o *order) take(layout placement.Snapshot, p placement.Partition, step placement.Step) error {
+func (o *order) take(layout placement.Snapshot, p placement.Partition, step placement.Step, why string) error {
 	if live := liveVoters(layout, p, 0); live < p.Quorum() {
 		return refusal("partition %d cannot be changed: %d of its %d voters are up, and it takes %d", p.ID, live, len(p.Voters()), p.Quorum())
 	}
-	step.Partition, step.Epoch, step.Range = p.ID, p.Epoch, p.Range
+	step.Partition, step.Epoch, step.Range, step.Reason = p.ID, p.Epoch, p.Range, reason.Verbatim(why)
 	if err := o.loop.Execute(step, o.say); err != nil {
 		return status.Errorf(codes.Aborted, "the %s of partition %d was given up: %v", step.Action, p.ID, err)
 	}

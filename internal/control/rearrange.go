@@ -34,7 +34,7 @@ func (c *Controller) Split(ctx context.Context, at keyspace.Address, send func(*
 			return fmt.Sprintf("partition %d already starts at %s; that boundary now stays", p.ID, at), nil
 		}
 		reason := fmt.Sprintf("An operator asked for a boundary at %s. It stays until an operator merges it away.", at)
-		if err := o.take(layout, p, placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{at}, Reason: reason}); err != nil {
+		if err := o.take(layout, p, placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{at}}, reason); err != nil {
 			return "", err
 		}
 		if child, ok := (stepper{c: c}).Route(at); ok {
@@ -62,7 +62,7 @@ func (c *Controller) Lead(ctx context.Context, id keyspace.PartitionID, to keysp
 		}
 		if p.Leader != to {
 			reason := fmt.Sprintf("An operator asked for node %d to lead it. That stands for one cool-down.", to)
-			err = o.take(layout, p, placement.Step{Action: placement.MoveLeader, From: p.Leader, To: to, Reason: reason})
+			err = o.take(layout, p, placement.Step{Action: placement.MoveLeader, From: p.Leader, To: to}, reason)
 		}
 		return fmt.Sprintf("node %d leads partition %d", to, id), err
 	})
@@ -93,7 +93,7 @@ func (c *Controller) Move(ctx context.Context, id keyspace.PartitionID, from, to
 		}
 		if atSource {
 			reason := fmt.Sprintf("An operator asked for its replica on node %d to move to node %d. That stands for one cool-down.", from, to)
-			if err := o.take(layout, p, placement.Step{Action: placement.MoveReplica, From: from, To: to, Reason: reason}); err != nil {
+			if err := o.take(layout, p, placement.Step{Action: placement.MoveReplica, From: from, To: to}, reason); err != nil {
 				return "", err
 			}
 			err = o.pinPlacement(id) // the cool-down counts from the end of a long copy
@@ -163,11 +163,11 @@ func (o *order) approach(layout placement.Snapshot, left, right placement.Partit
 			return err
 		}
 		reason := fmt.Sprintf("An operator asked to merge it into partition %d, so its replica on node %d moves to node %d.", left.ID, from[0], to[0])
-		return o.take(layout, right, placement.Step{Action: placement.MoveReplica, From: from[0], To: to[0], Reason: reason})
+		return o.take(layout, right, placement.Step{Action: placement.MoveReplica, From: from[0], To: to[0]}, reason)
 	}
 	if err := o.unpin(&peerpb.Pin{Boundary: []byte(right.Range.Start)}); err != nil {
 		return err
 	}
 	reason := fmt.Sprintf("An operator asked it to absorb partition %d.", right.ID)
-	return o.take(layout, left, placement.Step{Action: placement.Merge, Right: right.Descriptor, Reason: reason})
+	return o.take(layout, left, placement.Step{Action: placement.Merge, Right: right.Descriptor}, reason)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -96,11 +97,11 @@ func (c *Controller) placeTenant(step placement.Step) error {
 // Isolate pins a tenant as isolated, and waits until it is. Any nodes are in order.
 func (c *Controller) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes []keyspace.NodeID, send func(*pb.Progress)) error {
 	wanted := placement.Tenancy{Tenant: tenant, Pin: placement.PinnedIsolated, Nodes: nodes, Named: len(nodes) > 0}
-	reason := "An operator has isolated it, so it gets partitions of its own."
+	why := "An operator has isolated it, so it gets partitions of its own."
 	if wanted.Named {
-		reason = fmt.Sprintf("An operator has isolated it, so it gets partitions of its own, and %s to itself.", placement.NodeList(nodes))
+		why = fmt.Sprintf("An operator has isolated it, so it gets partitions of its own, and %s to itself.", reason.NodeList(nodes))
 	}
-	err := c.pinTenant(ctx, tenant, placement.Isolate, reason, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
+	err := c.pinTenant(ctx, tenant, placement.Isolate, why, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
 		was, _ := layout.TenancyOf(tenant)
 		switch {
 		case was.Pin == wanted.Pin && (!wanted.Named || was.Named && slices.Equal(was.Nodes, nodes)): // nodes named earlier stay
@@ -138,7 +139,7 @@ func checkNamedNodes(layout placement.Snapshot, t placement.Tenancy) error {
 		}
 	}
 	if err := layout.CheckDedicatedNodes(t.Tenant, t.Nodes); err != nil {
-		return refusal("tenant %s cannot have %s to itself: %v", t.Tenant, placement.NodeList(t.Nodes), err)
+		return refusal("tenant %s cannot have %s to itself: %v", t.Tenant, reason.NodeList(t.Nodes), err)
 	}
 	return nil
 }
@@ -158,7 +159,7 @@ func (c *Controller) awaitIsolated(ctx context.Context, wanted placement.Tenancy
 		case len(left) == 0 && gap == nil:
 			result := fmt.Sprintf("tenant %s is isolated, in %s of its own", t.Tenant, plural(len(own), "partition"))
 			if t.Named {
-				result += " on " + placement.NodeList(t.Nodes)
+				result += " on " + reason.NodeList(t.Nodes)
 			}
 			send(&pb.Progress{Message: result})
 			return nil
@@ -182,8 +183,8 @@ func (c *Controller) Rejoin(ctx context.Context, tenant keyspace.Tenant, automat
 	if automatic {
 		after = "the cluster isolates it if it is big"
 	}
-	reason := fmt.Sprintf("An operator has it share partitions and nodes; %s.", after)
-	err := c.pinTenant(ctx, tenant, placement.Rejoin, reason, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
+	why := fmt.Sprintf("An operator has it share partitions and nodes; %s.", after)
+	err := c.pinTenant(ctx, tenant, placement.Rejoin, why, func(state *peerpb.ClusterState, layout placement.Snapshot) error {
 		switch was, listed := layout.TenancyOf(tenant); {
 		case automatic && !listed || !automatic && was.Pin == placement.PinnedShared:
 			return errUnchanged
@@ -202,12 +203,12 @@ func (c *Controller) Rejoin(ctx context.Context, tenant keyspace.Tenant, automat
 // pinTenant changes a tenant's entry and tells of it. The layout is taken inside the update,
 // so that two tenants cannot be given one node.
 func (c *Controller) pinTenant(
-	ctx context.Context, tenant keyspace.Tenant, action placement.Action, reason string, change func(*peerpb.ClusterState, placement.Snapshot) error,
+	ctx context.Context, tenant keyspace.Tenant, action placement.Action, why string, change func(*peerpb.ClusterState, placement.Snapshot) error,
 ) error {
 	if err := c.awaitWarm(ctx); err != nil {
 		return err
 	}
 	return c.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
-		return []*pb.Event{aboutTenant(string(action), tenant, reason)}, change(state, c.layout())
+		return []*pb.Event{aboutTenant(string(action), tenant, why)}, change(state, c.layout())
 	})
 }

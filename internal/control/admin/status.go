@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -64,7 +65,7 @@ func describeCluster(o *control.Overview) *pb.StatusResponse {
 		}
 	}
 	for _, step := range o.Running {
-		response.Steps = append(response.Steps, fmt.Sprintf("%s of %s: %s", step.Action, step.Subject(), step.Reason))
+		response.Steps = append(response.Steps, fmt.Sprintf("%s of %s: %s", step.Action, step.Subject(), reason.Plain(step.Reason)))
 	}
 	return response
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -62,7 +62,7 @@ func (s *Server) isolate(ctx context.Context, request *pb.IsolateTenantRequest, 
 		nodes = append(nodes, keyspace.NodeID(node))
 	}
 	if len(nodes) > 0 && len(nodes) < control.ReplicasWanted {
-		return invalid("nodes names only %s; a tenant's replicas need %d", placement.NodeList(nodes), control.ReplicasWanted)
+		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), control.ReplicasWanted)
 	}
 	return order(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *control.Controller, send func(*pb.Progress)) error {
 		return c.Isolate(ctx, tenant, nodes, send)

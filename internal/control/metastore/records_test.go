@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -101,7 +102,7 @@ func TestAStepComesBackAsItWasRecorded(t *testing.T) {
 	records := newRecords()
 	step := placement.Step{
 		Action: placement.Merge, Partition: 7, Epoch: 9, Range: keyspace.Range{Start: "a", End: "m\xff"}, From: 1, To: 2, Lead: true,
-		SplitAt: []keyspace.Address{"b", "c\x00"}, Diagnosis: hotspot.HotRange, Reason: "Because.",
+		SplitAt: []keyspace.Address{"b", "c\x00"}, Diagnosis: hotspot.HotRange, Reason: reason.Verbatim("Because."),
 		Right: keyspace.Descriptor{ID: 8, Epoch: 3, Range: keyspace.Range{Start: "m\xff", End: "z"}, Replicas: []keyspace.Replica{{Node: 1, ID: 4}}},
 	}
 	if err := records.RecordStep(t.Context(), step); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // Steps returns the steps that were recorded and have not been forgotten.
@@ -44,7 +45,7 @@ func stepRecord(step placement.Step) *peerpb.StepRecord {
 	record := &peerpb.StepRecord{
 		Action: string(step.Action), Partition: uint64(step.Partition), Epoch: uint64(step.Epoch), Range: SpanOf(step.Range),
 		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(),
-		Diagnosis: string(step.Diagnosis), Reason: step.Reason,
+		Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason),
 	}
 	for _, cut := range step.SplitAt {
 		record.SplitAt = append(record.SplitAt, []byte(cut))
@@ -58,7 +59,7 @@ func stepFrom(record *peerpb.StepRecord) placement.Step {
 		Epoch: keyspace.Epoch(record.GetEpoch()), Range: RangeOf(record.GetRange()),
 		From: keyspace.NodeID(record.GetFrom()), To: keyspace.NodeID(record.GetTo()), Lead: record.GetLead(),
 		Right:     keyspace.DescriptorFrom(record.GetRight()),
-		Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: record.GetReason(),
+		Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
 	}
 	for _, cut := range record.GetSplitAt() {
 		step.SplitAt = append(step.SplitAt, keyspace.Address(cut))

@@ -7,12 +7,13 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // check refuses a step that a real cluster would, or that would leave a partition less safe.
 func (c *Cluster) check(step placement.Step) error {
 	switch {
-	case step.Reason == "":
+	case reason.Plain(step.Reason) == "":
 		return errors.New("it gives no reason")
 	case step.Tenant != "":
 		return c.checkAboutTenant(step)

@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // tick is the grain of virtual time, and how often the planner runs.
@@ -84,7 +85,7 @@ type Event struct {
 }
 
 func (e Event) String() string {
-	return fmt.Sprintf("%6.2fs %s: %s", e.At.Seconds(), e.Action, e.Reason)
+	return fmt.Sprintf("%6.2fs %s: %s", e.At.Seconds(), e.Action, reason.Plain(e.Reason))
 }
 
 // New returns a cluster with the default policy and no load.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -30,7 +31,7 @@ func (c *Cluster) plan() error {
 	for _, step := range plan.Steps {
 		c.events = append(c.events, Event{At: c.elapsed, Step: step})
 		if err := c.begin(step); err != nil {
-			return fmt.Errorf("%s (%s): %w", step.Action, step.Reason, err)
+			return fmt.Errorf("%s (%s): %w", step.Action, reason.Plain(step.Reason), err)
 		}
 	}
 	return nil

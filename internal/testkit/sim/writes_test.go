@@ -158,7 +158,7 @@ func TestATenantWithAllItsSpansIsToldWhyItGetsNoMore(t *testing.T) {
 		s.bucket(keyspace.KeyRange(tenant, 0, fmt.Appendf(nil, "s/%04d/", i), fmt.Appendf(nil, "s/%04d0", i)), 6, "")
 	}
 	s.Named = []Named{timestamps("t/", 2000, false)}
-	if events := s.run("rising keys", 20*second); len(events) != 1 || !events[0].Observed || !strings.Contains(events[0].Reason, "1,024 bucketed spans") {
+	if events := s.run("rising keys", 20*second); len(events) != 1 || !events[0].Observed || !strings.Contains(events[0].String(), "1,024 bucketed spans") {
 		t.Errorf("want one event that says why, got %v", events)
 	}
 }
@@ -203,7 +203,7 @@ func TestAWriteHotKeyIsFunnelledAndReleased(t *testing.T) {
 	events := s.run("writes with if_version", 20*second)
 	s.wantFirst(events, placement.FunnelWrites, (3+2)*second)
 	s.wantCount(events, placement.Split, 0)
-	if len(events) > 0 && !strings.Contains(events[0].Reason, "Increment") {
+	if len(events) > 0 && !strings.Contains(events[0].String(), "Increment") {
 		t.Errorf("the event gives no advice: %s", events[0])
 	}
 	s.wantSaid("stock", "funnel-writes")
