@@ -24,7 +24,7 @@ func (c *pass) canCopy(n *node) bool {
 	return n.copies < max(c.policy.MaxCopies, 1) && n.steps < stepsPerNode
 }
 
-func (c *pass) isFull() bool { return c.policy.maxSteps > 0 && c.steps >= c.policy.maxSteps }
+func (c *pass) isFull() bool { return c.policy.MaxSteps > 0 && c.steps >= c.policy.MaxSteps }
 
 // obstacle says why a step cannot start now, or nothing if it can.
 func (c *pass) obstacle(p *part, step Step) string {

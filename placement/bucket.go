@@ -189,7 +189,7 @@ func (c *pass) explainSequence(address keyspace.Address) string {
 			return seen + " They are not bucketed, because there is no other node to take a part."
 		case c.isOutOfSpans(s):
 			return fmt.Sprintf("%s They are not bucketed, because %s.", seen, outOfSpans)
-		case m != nil && m.left(c.Now) > 0 && c.since(m.triedAt) > settleTime:
+		case m != nil && m.left(c.Now) > 0 && c.since(m.triedAt) > SettleTime:
 			return fmt.Sprintf("%s The last attempt to bucket them did not catch them, as the events show, and the next is in %s.", seen, span(m.left(c.Now)))
 		}
 		return seen + " They are about to be bucketed."

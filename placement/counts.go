@@ -17,7 +17,7 @@ func (c *pass) isCalm(n *node) bool { return c.since(n.stirredAt) >= 2*calmTime 
 // isHarmless reports whether a move for the counts leaves the load as even as it is.
 func (c *pass) isHarmless(m move) bool {
 	p := m.part
-	if !p.isFree() || p.dealt || c.isPinned(p) || c.since(p.changedAt) < settleTime || c.isShunned(m.to) || !c.isCalm(m.to) || m.mixes() || m.to.pool != m.from.pool {
+	if !p.isFree() || p.dealt || c.isPinned(p) || c.since(p.changedAt) < SettleTime || c.isShunned(m.to) || !c.isCalm(m.to) || m.mixes() || m.to.pool != m.from.pool {
 		return false
 	}
 	if c.policy.Adaptive == Off {

@@ -87,7 +87,7 @@ func (c *pass) funnelKeys() {
 			continue
 		}
 		// Summing may be about to take most of the load away.
-		if c.policy.mode(FunnelWrites) == On && key.Recent.Adds > p.heat/2 && c.since(w.funnelledAt) < settleTime {
+		if c.policy.mode(FunnelWrites) == On && key.Recent.Adds > p.heat/2 && c.since(w.funnelledAt) < SettleTime {
 			c.holdStill(p)
 		}
 		if !w.funnelledAt.IsZero() {

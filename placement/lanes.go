@@ -144,7 +144,7 @@ func (c *pass) spanAhead(s hotspot.Sequence) *keyspace.Span {
 	if p == nil {
 		return nil
 	}
-	if m := c.memory.sequences[s.Prefix]; !s.Bucketed && m != nil && c.since(m.triedAt) < settleTime {
+	if m := c.memory.sequences[s.Prefix]; !s.Bucketed && m != nil && c.since(m.triedAt) < SettleTime {
 		if spans := p.Spans.Within(keyspace.Range{Start: s.Stem, End: s.Stem + "\xff"}); len(spans) > 0 {
 			return &spans[0]
 		}

@@ -122,7 +122,7 @@ func newPass(memory *Planner, snapshot Snapshot, policy Policy) *pass {
 		searches: 4096,
 	}
 	if memory.last != nil {
-		c.elapsed = min(max(snapshot.Now.Sub(memory.last.Now), 0), settleTime)
+		c.elapsed = min(max(snapshot.Now.Sub(memory.last.Now), 0), SettleTime)
 	}
 	c.addNodes()
 	c.addParts()

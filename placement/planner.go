@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// settleTime is how long after a step the reported load takes to show its effect.
-	settleTime = 2 * time.Second
+	// SettleTime is how long after a step the reported load takes to show its effect.
+	SettleTime = 2 * time.Second
 	// A step that failed waits firstRetry, and then twice as long each time, up to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = 30 * time.Second
@@ -148,7 +148,7 @@ func (pl *Planner) Failed(now time.Time, step Step) {
 
 func (pl *Planner) forget(now time.Time) {
 	// After the clock was set back, every wait would last too long.
-	if pl.last != nil && pl.last.Now.Sub(now) > settleTime {
+	if pl.last != nil && pl.last.Now.Sub(now) > SettleTime {
 		*pl = *NewPlanner()
 	}
 	maps.DeleteFunc(pl.failures, func(_ topic, f failure) bool { return now.Sub(f.at) > 4*lastRetry })

@@ -40,9 +40,9 @@ type Policy struct {
 	SplitBytes int64
 	// MaxCopies is how many replicas one node may be sending or receiving at once.
 	MaxCopies int
-	// maxSteps is how many steps may run in the whole cluster. The loop sets it; 0 leaves
+	// MaxSteps is how many steps may run in the whole cluster. The loop sets it; 0 leaves
 	// only the limits of each node.
-	maxSteps int
+	MaxSteps int
 }
 
 // DefaultPolicy returns the policy of a new cluster.

@@ -136,9 +136,9 @@ func (c *pass) chooseStripes(key hotspot.KeyLoad, w *writtenKey) (int, string) {
 		return 0, "it takes other writes than Add, and each would unsalt it"
 	case t.Reads > t.Adds/2 || (t.Reads-t.Absorbed)*float64(stripes) > arriving(t):
 		return 0, fmt.Sprintf("it is read too often, and each read would have to ask %d stripes", stripes)
-	case c.since(w.hotSince) < settleTime || funnelling && (w.funnelledAt.IsZero() || c.since(w.funnelledAt) < settleTime):
+	case c.since(w.hotSince) < SettleTime || funnelling && (w.funnelledAt.IsZero() || c.since(w.funnelledAt) < SettleTime):
 		return 0, "it is too soon to tell whether that is needed"
-	case arriving(t) <= float64(c.policy.SaltFloor) && (w.starvedSince.IsZero() || c.since(w.starvedSince) < settleTime):
+	case arriving(t) <= float64(c.policy.SaltFloor) && (w.starvedSince.IsZero() || c.since(w.starvedSince) < SettleTime):
 		return 0, fmt.Sprintf("once summed, only %s writes a second reach it, salt-floor is %s, and its leader is not short of CPU beside the other nodes", number(arriving(t)), number(float64(c.policy.SaltFloor)))
 	case p == nil || p.leader == nil || c.excess(p.leader) == 0:
 		return 0, "its leader is no busier than the other nodes"
@@ -152,7 +152,7 @@ func (c *pass) unsaltCooled() {
 	for _, p := range c.parts {
 		for _, salt := range p.Salts {
 			w, t := c.written(salt.Address), c.Load.Key(salt.Address).Recent
-			if salt.State != Salted || salt.ByOperator || c.since(w.unsaltedAt) < settleTime {
+			if salt.State != Salted || salt.ByOperator || c.since(w.unsaltedAt) < SettleTime {
 				continue
 			}
 			why := c.policy.setting(Salt)

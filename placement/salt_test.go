@@ -22,7 +22,7 @@ func TestCounterThatIsTheWholeLoadGetsAStripeOnEveryNodeJustAfterItsRateFell(t *
 		if pass >= 15 {
 			adds = &peerpb.Traffic{Writes: 5000, Adds: 5000, Summed: 4000}
 		}
-		snapshot.Now = snapshot.Now.Add(planInterval)
+		snapshot.Now = snapshot.Now.Add(250 * time.Millisecond)
 		collector.Add(snapshot.Now, 1, &peerpb.LoadReport{
 			Total: &peerpb.Usage{Recent: adds}, Keys: []*peerpb.Usage{{Name: []byte(likes), Recent: adds}},
 			Partitions: []*peerpb.PartitionUsage{{Partition: uint64(keyspace.FirstPartition), Recent: adds}},
@@ -31,7 +31,7 @@ func TestCounterThatIsTheWholeLoadGetsAStripeOnEveryNodeJustAfterItsRateFell(t *
 		for _, step := range planner.Plan(snapshot, policy).Steps {
 			if step.Action == Salt {
 				if step.Lanes != 4 || pass < 15 {
-					t.Errorf("after %s: %s", time.Duration(pass)*planInterval, step.Reason)
+					t.Errorf("after %s: %s", time.Duration(pass)*250*time.Millisecond, step.Reason)
 				}
 				return
 			}

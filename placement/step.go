@@ -100,8 +100,8 @@ func (s Step) onlyRoutes() bool {
 
 func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
 
-// changes returns the partitions that the step changes.
-func (s Step) changes() []keyspace.PartitionID {
+// Changes returns the partitions that the step changes.
+func (s Step) Changes() []keyspace.PartitionID {
 	switch s.Action {
 	case SpreadReads, FunnelWrites, Release, Salt, Unsalt, Isolate, Rejoin:
 		return nil

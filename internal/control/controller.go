@@ -20,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -41,7 +42,7 @@ type Controller struct {
 	agent   *Agent
 	records metastore.Records
 	journal *metastore.Journal
-	loop    *placement.Loop
+	loop    *executor.Executor
 	load    hotspot.Collector
 	books   books
 	history heatmap.History
@@ -76,11 +77,11 @@ func takeOver(ctx context.Context, stop context.CancelCauseFunc, a *Agent, term 
 		warm: make(chan struct{}), orders: make(chan struct{}, maxOrders),
 	}
 	c.roster = newRoster(c.began)
-	var reached func(placement.CrashPoint)
+	var reached func(executor.CrashPoint)
 	if a.config.Reached != nil {
-		reached = func(point placement.CrashPoint) { a.config.Reached(string(point)) }
+		reached = func(point executor.CrashPoint) { a.config.Reached(string(point)) }
 	}
-	c.loop = placement.NewLoop(ctx, stepper{c, c.records}, reached)
+	c.loop = executor.New(ctx, stepper{c, c.records}, reached)
 	if err := c.fence(term); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -53,7 +54,7 @@ func TestWaitingForADrainThatCannotGoOnEnds(t *testing.T) {
 			state:   &peerpb.ClusterState{Members: []*peerpb.Member{{Id: 1}, {Id: 2, Draining: true}}},
 			catalog: newCatalog([]keyspace.Descriptor{{ID: 2, Epoch: 1, Range: keyspace.UserRange, Replicas: []keyspace.Replica{{Node: 1}, {Node: 2}}}}),
 		}
-		c.loop = placement.NewLoop(t.Context(), stepper{c: c}, nil)
+		c.loop = executor.New(t.Context(), stepper{c: c}, nil)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 		defer cancel()
 		err := c.awaitEmpty(ctx, 2, false, func(*pb.Progress) {})

@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -107,7 +108,7 @@ func (s stepper) spreadReads(step placement.Step) error {
 	})
 }
 
-func (s stepper) Report(_ context.Context, outcome placement.Outcome, step placement.Step, detail string) {
+func (s stepper) Report(_ context.Context, outcome executor.Outcome, step placement.Step, detail string) {
 	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: reason.Plain(step.Reason), Partition: uint64(step.Partition)}
 	if step.Key != "" {
 		aboutKey(event, step.Key)
@@ -118,14 +119,14 @@ func (s stepper) Report(_ context.Context, outcome placement.Outcome, step place
 		event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
 	}
 	switch outcome {
-	case placement.Done:
-	case placement.GivenUp:
+	case executor.Done:
+	case executor.GivenUp:
 		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up a %s: %s. The plan was: %s", step.Action, detail, reason.Plain(step.Reason))
-	case placement.OnlyObserved:
+	case executor.OnlyObserved:
 		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, reason.Plain(step.Reason))
-	case placement.Declined:
+	case executor.Declined:
 		event.Action = "give-up"
-	case placement.Settled:
+	case executor.Settled:
 		event.Action, event.Reason = "outcome", detail
 	}
 	s.c.tell(event)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -20,7 +20,7 @@ func TestATenantDeleteThatCannotFinishHasAnUnknownOutcome(t *testing.T) {
 		router := route.New(route.Config{Self: 1}) // it reaches no node, so it runs out of patience
 		defer router.Close()
 		c := &Controller{
-			ctx: t.Context(), agent: &Agent{config: Config{Router: router}}, loop: placement.NewLoop(t.Context(), nil, nil),
+			ctx: t.Context(), agent: &Agent{config: Config{Router: router}}, loop: executor.New(t.Context(), nil, nil),
 			catalog: newCatalog([]keyspace.Descriptor{{ID: keyspace.FirstPartition, Epoch: 1, Range: keyspace.UserRange}}),
 			warm:    make(chan struct{}), orders: make(chan struct{}, maxOrders),
 		}

@@ -21,7 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
-	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
 )
 
 // MinMemoryBytes is the least that a node can work in.
@@ -86,7 +86,7 @@ func CrashPoints() []string {
 	for _, point := range partition.CrashPoints() {
 		points = append(points, string(point))
 	}
-	for _, point := range placement.CrashPoints() {
+	for _, point := range executor.CrashPoints() {
 		points = append(points, string(point))
 	}
 	return append(points, salt.CrashPoints()...)

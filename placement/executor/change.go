@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // execute makes the changes of a step that have not been made.
-func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) error {
+func (e *Executor) execute(ctx context.Context, step placement.Step, progress func(string)) error {
 	var (
 		// An id is kept over attempts at one epoch only: at a later one it may have been used.
 		child      keyspace.PartitionID
@@ -30,7 +31,7 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		refusals   int
 	)
 	for ctx.Err() == nil {
-		now, known := l.cluster.Route(step.Range.Start)
+		now, known := e.cluster.Route(step.Range.Start)
 		if !known || now.Epoch < step.Epoch {
 			syncx.Sleep(ctx, retryInterval) // a new controller has yet to hear of it
 			continue
@@ -39,8 +40,8 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		if err != nil || next == nil {
 			return err
 		}
-		if step.Action == Merge {
-			if right, known := l.cluster.Route(step.Right.Range.Start); known && right.ID != step.Partition && right.Epoch > step.Right.Epoch {
+		if step.Action == placement.Merge {
+			if right, known := e.cluster.Route(step.Right.Range.Start); known && right.ID != step.Partition && right.Epoch > step.Right.Epoch {
 				return errOvertaken
 			}
 		}
@@ -51,17 +52,17 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 		if split := next.request.GetSplit(); split != nil {
 			if childEpoch != now.Epoch {
 				childEpoch = now.Epoch
-				if child, err = l.cluster.NewPartitionID(ctx); err != nil {
+				if child, err = e.cluster.NewPartitionID(ctx); err != nil {
 					return err
 				}
 			}
 			split.Child = uint64(child)
 		}
-		response, timedOut := l.attempt(ctx, now, next.request)
-		after, _ := l.cluster.Route(step.Range.Start)
+		response, timedOut := e.attempt(ctx, now, next.request)
+		after, _ := e.cluster.Route(step.Range.Start)
 		switch outcome := response.GetOutcome(); {
 		case outcome == peerpb.ChangeResponse_OUTCOME_DONE:
-			l.reached(next.after)
+			e.reached(next.after)
 			refusals = 0
 			if after.Epoch != now.Epoch || after.Leader != now.Leader {
 				continue
@@ -80,11 +81,11 @@ func (l *Loop) execute(ctx context.Context, step Step, progress func(string)) er
 	return fmt.Errorf("it took too long: %s", obstacle)
 }
 
-func (l *Loop) attempt(ctx context.Context, now keyspace.Route, request *peerpb.ChangeRequest) (response *peerpb.ChangeResponse, timedOut bool) {
+func (e *Executor) attempt(ctx context.Context, now keyspace.Route, request *peerpb.ChangeRequest) (response *peerpb.ChangeResponse, timedOut bool) {
 	deadline := time.Now().Add(attemptTimeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	request.Partition, request.Epoch = uint64(now.ID), uint64(now.Epoch)
-	response = l.cluster.Change(ctx, now.Range.Start, request)
+	response = e.cluster.Change(ctx, now.Range.Start, request)
 	return response, time.Until(deadline) < retryInterval
 }

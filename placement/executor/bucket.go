@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"context"
@@ -7,18 +7,19 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // bucket is one change, so there is nothing to record or resume: if the controller
 // stops, the next one finds either the span or the sequence.
-func (l *Loop) bucket(ctx context.Context, step Step) error {
+func (e *Executor) bucket(ctx context.Context, step placement.Step) error {
 	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Bucket{Bucket: &peerpb.Bucket{
 		Start: []byte(step.Within.Start), End: []byte(step.Within.End), Earlier: []byte(step.Earlier), Later: []byte(step.Later),
 		Lanes: uint32(step.Lanes), ShardBy: []byte(step.ShardBy),
 	}}}
-	before, _ := l.cluster.Route(step.Range.Start)
+	before, _ := e.cluster.Route(step.Range.Start)
 	for refusals := 0; ctx.Err() == nil; syncx.Sleep(ctx, retryInterval) {
-		now, known := l.cluster.Route(step.Range.Start)
+		now, known := e.cluster.Route(step.Range.Start)
 		switch {
 		case !known:
 			continue
@@ -27,7 +28,7 @@ func (l *Loop) bucket(ctx context.Context, step Step) error {
 		case now.ID != step.Partition || now.Epoch > step.Epoch:
 			return errOvertaken
 		}
-		switch response, timedOut := l.attempt(ctx, now, request); {
+		switch response, timedOut := e.attempt(ctx, now, request); {
 		case response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_DONE:
 			return nil
 		case response.GetOutcome() == peerpb.ChangeResponse_OUTCOME_REFUSED && !timedOut:

@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // CrashPoint names a moment in the life of a step, for fault tests.
@@ -23,7 +24,7 @@ const (
 	afterEvent   CrashPoint = "step/finished"
 )
 
-// CrashPoints lists the moments of which a Loop tells the function given to NewLoop.
+// CrashPoints lists the moments of which a Executor tells the function given to New.
 func CrashPoints() []CrashPoint {
 	return []CrashPoint{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
 }
@@ -42,7 +43,7 @@ var errOvertaken = errors.New("the partition has been changed by something else 
 // by the partition alone, which is why any controller can resume any step: the
 // descriptor shows how many of the step's own changes were made, and an epoch
 // beyond those means that the plan no longer holds.
-func nextStage(step Step, now keyspace.Route) (*stage, error) {
+func nextStage(step placement.Step, now keyspace.Route) (*stage, error) {
 	if now.ID != step.Partition {
 		return nil, errOvertaken
 	}
@@ -54,13 +55,13 @@ func nextStage(step Step, now keyspace.Route) (*stage, error) {
 }
 
 // remaining also returns by how much the step itself has raised the epoch.
-func remaining(step Step, now keyspace.Route) (next *stage, made int) {
+func remaining(step placement.Step, now keyspace.Route) (next *stage, made int) {
 	switch step.Action {
-	case AddReplica:
+	case placement.AddReplica:
 		return adding(step, now)
-	case RemoveReplica:
+	case placement.RemoveReplica:
 		return removing(step, now), 0
-	case MoveReplica:
+	case placement.MoveReplica:
 		if next, made = adding(step, now); next != nil {
 			return next, made
 		}
@@ -68,14 +69,14 @@ func remaining(step Step, now keyspace.Route) (next *stage, made int) {
 			next = leading(step)
 		}
 		return next, made
-	case MoveLeader:
+	case placement.MoveLeader:
 		if now.Leader != step.To {
 			next = leading(step)
 		}
 		return next, 0
-	case Split:
+	case placement.Split:
 		return splitting(step, now)
-	case Merge:
+	case placement.Merge:
 		if now.Range.End <= step.Right.Range.Start {
 			request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Merge{Merge: step.Right.Proto()}}
 			next = &stage{request, fmt.Sprintf("absorbing partition %d", step.Right.ID), afterMerge}
@@ -86,7 +87,7 @@ func remaining(step Step, now keyspace.Route) (next *stage, made int) {
 	}
 }
 
-func adding(step Step, now keyspace.Route) (*stage, int) {
+func adding(step placement.Step, now keyspace.Route) (*stage, int) {
 	switch replica, there := now.On(step.To); {
 	case !there:
 		request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_AddLearner{AddLearner: uint64(step.To)}}
@@ -98,7 +99,7 @@ func adding(step Step, now keyspace.Route) (*stage, int) {
 	return nil, 2
 }
 
-func removing(step Step, now keyspace.Route) *stage {
+func removing(step placement.Step, now keyspace.Route) *stage {
 	if _, there := now.On(step.From); !there {
 		return nil
 	}
@@ -106,12 +107,12 @@ func removing(step Step, now keyspace.Route) *stage {
 	return &stage{request, fmt.Sprintf("removing the replica on node %d", step.From), afterRemove}
 }
 
-func leading(step Step) *stage {
+func leading(step placement.Step) *stage {
 	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Lead{Lead: uint64(step.To)}}
 	return &stage{request, fmt.Sprintf("handing the lead to node %d", step.To), afterLead}
 }
 
-func splitting(step Step, now keyspace.Route) (*stage, int) {
+func splitting(step placement.Step, now keyspace.Route) (*stage, int) {
 	left, found := slices.BinarySearch(step.SplitAt, now.Range.End)
 	made := len(step.SplitAt) - left
 	if !found && made > 0 {

@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // afterChange is what a leader makes of a change.
@@ -39,17 +40,17 @@ func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
 		ID: 7, Epoch: 10, Range: keyspace.Range{Start: "a", End: "m"}, Replicas: []keyspace.Replica{{Node: 1}, {Node: 2}, {Node: 3}},
 	}}
 	for name, test := range map[string]struct {
-		step Step
+		step placement.Step
 		want []CrashPoint
 	}{
-		"add":             {Step{Action: AddReplica, To: 4}, []CrashPoint{afterLearner, afterPromote}},
-		"remove":          {Step{Action: RemoveReplica, From: 3}, []CrashPoint{afterRemove}},
-		"move a follower": {Step{Action: MoveReplica, From: 3, To: 4}, []CrashPoint{afterLearner, afterPromote, afterRemove}},
-		"move the leader": {Step{Action: MoveReplica, From: 1, To: 4}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
-		"move and lead":   {Step{Action: MoveReplica, From: 3, To: 4, Lead: true}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
-		"lead":            {Step{Action: MoveLeader, From: 1, To: 2}, []CrashPoint{afterLead}},
-		"split in three":  {Step{Action: Split, SplitAt: []keyspace.Address{"c", "f"}}, []CrashPoint{afterSplit, afterSplit}},
-		"merge":           {Step{Action: Merge, Right: keyspace.Descriptor{ID: 8, Range: keyspace.Range{Start: "m", End: "z"}}}, []CrashPoint{afterMerge}},
+		"add":             {placement.Step{Action: placement.AddReplica, To: 4}, []CrashPoint{afterLearner, afterPromote}},
+		"remove":          {placement.Step{Action: placement.RemoveReplica, From: 3}, []CrashPoint{afterRemove}},
+		"move a follower": {placement.Step{Action: placement.MoveReplica, From: 3, To: 4}, []CrashPoint{afterLearner, afterPromote, afterRemove}},
+		"move the leader": {placement.Step{Action: placement.MoveReplica, From: 1, To: 4}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
+		"move and lead":   {placement.Step{Action: placement.MoveReplica, From: 3, To: 4, Lead: true}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
+		"lead":            {placement.Step{Action: placement.MoveLeader, From: 1, To: 2}, []CrashPoint{afterLead}},
+		"split in three":  {placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{"c", "f"}}, []CrashPoint{afterSplit, afterSplit}},
+		"merge":           {placement.Step{Action: placement.Merge, Right: keyspace.Descriptor{ID: 8, Range: keyspace.Range{Start: "m", End: "z"}}}, []CrashPoint{afterMerge}},
 	} {
 		step, now := test.step, begin
 		step.Partition, step.Epoch, step.Range = now.ID, now.Epoch, now.Range
@@ -73,7 +74,7 @@ func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
 }
 
 func TestASplitIsNotMistakenForAnotherOne(t *testing.T) {
-	step := Step{Action: Split, Partition: 7, Epoch: 10, SplitAt: []keyspace.Address{"c", "f"}}
+	step := placement.Step{Action: placement.Split, Partition: 7, Epoch: 10, SplitAt: []keyspace.Address{"c", "f"}}
 	for _, end := range []keyspace.Address{"b", "d", "g"} {
 		now := keyspace.Route{Descriptor: keyspace.Descriptor{ID: 7, Epoch: 11, Range: keyspace.Range{Start: "a", End: end}}}
 		if next, err := nextStage(step, now); !errors.Is(err, errOvertaken) {

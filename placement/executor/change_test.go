@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 type numbering struct {
@@ -29,8 +30,8 @@ func TestSplitWhoseReplyIsLostDoesNotGiveItsChildsIDToTheNext(t *testing.T) {
 			return peerpb.ChangeResponse_OUTCOME_UNKNOWN
 		})
 		whole := cluster.directory[0]
-		step := Step{Action: Split, Partition: whole.ID, Epoch: whole.Epoch, Range: whole.Range, SplitAt: []keyspace.Address{"d", "h"}}
-		if err := NewLoop(t.Context(), cluster, nil).Execute(step, nil); err != nil || len(children) != 2 || children[0] == children[1] {
+		step := placement.Step{Action: placement.Split, Partition: whole.ID, Epoch: whole.Epoch, Range: whole.Range, SplitAt: []keyspace.Address{"d", "h"}}
+		if err := New(t.Context(), cluster, nil).Execute(step, nil); err != nil || len(children) != 2 || children[0] == children[1] {
 			t.Errorf("got error %v, and the children %v", err, children)
 		}
 	})

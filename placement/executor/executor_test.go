@@ -1,4 +1,4 @@
-package placement
+package executor
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // scripted is two partitions whose leader answers as it is told to. It serves one
@@ -34,12 +35,12 @@ func (s *scripted) note(call string) error {
 	return nil
 }
 
-func (s *scripted) Now() time.Time                         { return time.Now() }
-func (s *scripted) Timeout(Step) time.Duration             { return time.Minute }
-func (s *scripted) RecordStep(context.Context, Step) error { return s.note("record") }
-func (s *scripted) ForgetStep(context.Context, Step) error { return s.note("forget") }
+func (s *scripted) Now() time.Time                                   { return time.Now() }
+func (s *scripted) Timeout(placement.Step) time.Duration             { return time.Minute }
+func (s *scripted) RecordStep(context.Context, placement.Step) error { return s.note("record") }
+func (s *scripted) ForgetStep(context.Context, placement.Step) error { return s.note("forget") }
 
-func (s *scripted) Report(_ context.Context, outcome Outcome, _ Step, _ string) {
+func (s *scripted) Report(_ context.Context, outcome Outcome, _ placement.Step, _ string) {
 	_ = s.note(map[Outcome]string{Done: "done", GivenUp: "given up"}[outcome])
 }
 
@@ -56,9 +57,9 @@ func (s *scripted) Change(_ context.Context, _ keyspace.Address, request *peerpb
 	return &peerpb.ChangeResponse{Outcome: outcome, Reason: "so it says"}
 }
 
-func (s *scripted) mergeStep() Step {
+func (s *scripted) mergeStep() placement.Step {
 	left := s.directory[0]
-	return Step{Action: Merge, Partition: left.ID, Epoch: left.Epoch, Range: left.Range, Right: s.directory[1].Descriptor}
+	return placement.Step{Action: placement.Merge, Partition: left.ID, Epoch: left.Epoch, Range: left.Range, Right: s.directory[1].Descriptor}
 }
 
 func TestAStepIsRecordedFirstAndEndsInBoundedTime(t *testing.T) {
@@ -79,7 +80,7 @@ func TestAStepIsRecordedFirstAndEndsInBoundedTime(t *testing.T) {
 			cluster := newScripted(func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome { return test.answer })
 			step, began := cluster.mergeStep(), time.Now()
 			cluster.directory[1].Epoch = test.rightEpoch
-			err := NewLoop(t.Context(), cluster, nil).Execute(step, nil)
+			err := New(t.Context(), cluster, nil).Execute(step, nil)
 			if (err == nil) != (test.err == "") || err != nil && !strings.Contains(err.Error(), test.err) || time.Since(began) > test.within {
 				t.Errorf("%s: after %s, got error %v; want %q within %s", name, time.Since(began), err, test.err, test.within)
 			}
@@ -97,7 +98,7 @@ func TestAStoppedLoopLeavesItsRecordsToTheNext(t *testing.T) {
 		stop()
 		return peerpb.ChangeResponse_OUTCOME_UNKNOWN
 	})
-	if err := NewLoop(ctx, cluster, nil).Execute(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
+	if err := New(ctx, cluster, nil).Execute(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
 		t.Errorf("got error %v after the calls %q", err, cluster.calls)
 	}
 }
