@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // Mode says whether a remedy is applied. The empty mode means On.
@@ -40,8 +41,8 @@ type Policy struct {
 	SplitBytes int64
 	// MaxCopies is how many replicas one node may be sending or receiving at once.
 	MaxCopies int
-	// MaxSteps is how many steps may run in the whole cluster. The loop sets it; 0 leaves
-	// only the limits of each node.
+	// MaxSteps is how many steps may run in the whole cluster. The executor sets it.
+	// At 0, only the limits of each node apply.
 	MaxSteps int
 }
 
@@ -50,7 +51,8 @@ func DefaultPolicy() Policy {
 	return Policy{Adaptive: On, HotFloor: 500, SaltFloor: 20000, CoolDown: 5 * time.Minute, SplitBytes: 256 << 20, MaxCopies: 2}
 }
 
-func (p Policy) mode(remedy Action) Mode {
+// Mode returns the stricter of a remedy's own mode and that of Adaptive.
+func (p *Policy) Mode(remedy Action) Mode {
 	switch own := p.Remedies[remedy]; {
 	case p.Adaptive == Off || own == Off:
 		return Off
@@ -60,11 +62,17 @@ func (p Policy) mode(remedy Action) Mode {
 	return On
 }
 
-// setting names the setting that holds a remedy back, with its value.
-func (p Policy) setting(remedy Action) string {
-	mode := p.mode(remedy)
+// IsOn reports whether a remedy is applied.
+func (p *Policy) IsOn(remedy Action) bool { return p.Mode(remedy) == On }
+
+// IsOff reports whether a remedy is neither applied nor observed.
+func (p *Policy) IsOff(remedy Action) bool { return p.Mode(remedy) == Off }
+
+// Setting names the setting that decides a remedy's mode, with its value.
+func (p *Policy) Setting(remedy Action) reason.Setting {
+	mode := p.Mode(remedy)
 	if p.Adaptive == mode {
-		return "adaptive is set to " + string(mode)
+		return reason.Setting{Name: "adaptive", Value: string(mode)}
 	}
-	return "remedy." + string(remedy) + " is set to " + string(mode)
+	return reason.Setting{Name: "remedy." + string(remedy), Value: string(mode)}
 }

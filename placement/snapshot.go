@@ -1,10 +1,9 @@
-// Package placement decides where partitions live and which remedies are in
-// force, and carries that out.
+// Package placement defines what goes into and comes out of the decision where partitions
+// live and which remedies are in force: a Snapshot of the cluster and a Policy go in, and a
+// Plan of Steps comes out. They are all plain data.
 //
-// The Planner is pure: a Snapshot of the cluster and a Policy go in, and Steps with
-// reasons come out. It does no I/O, reads no clock and draws no random numbers, so
-// the simulator runs the very code that a cluster does. The files named loop*.go
-// record the steps and execute them.
+// The package decides nothing itself. Package planner makes plans, package executor carries
+// their steps out, and package reason puts the reasons for them into words.
 package placement
 
 import (
@@ -14,27 +13,28 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// Snapshot is all that the planner knows of the cluster at one moment. Any of it
-// may be stale, which is why steps name the epoch that they expect.
+// Snapshot is all that the planner knows of the cluster at one moment. Any of it may be
+// stale, which is why a step names the epoch that it expects.
 type Snapshot struct {
 	Now time.Time
-	// Nodes is in order of id. A replica on a node that is not listed counts as dead.
+	// Nodes is sorted by id. A replica on a node that is not listed counts as dead.
 	Nodes []Node
-	// Partitions is in order of address, the system partition included. It may
-	// have gaps, but no overlaps.
+	// Partitions is sorted by address and includes the system partition. It may have gaps,
+	// but no overlaps.
 	Partitions []Partition
 	// Load is nil before any node has reported.
 	Load *hotspot.View
-	// Running is the steps that were begun and have not ended, an operator's too.
+	// Running holds the steps that have begun and not ended, including an operator's.
 	Running []Step
 	// SpreadKeys and SpreadRanges are where spread-reads is in force.
 	SpreadKeys   []keyspace.Address
 	SpreadRanges []keyspace.Range
-	// Funnelled is where funnel-writes is in force.
+	// Funnelled holds the keys for which funnel-writes is in force.
 	Funnelled []keyspace.Address
-	// Unsalted is when an operator unsalted a counter, which stands for one cool-down.
+	// Unsalted says when an operator unsalted each counter. The planner does not salt it again
+	// for one cool-down.
 	Unsalted map[keyspace.Address]time.Time
-	// Tenancies is in order of name.
+	// Tenancies is sorted by name.
 	Tenancies []Tenancy
 	Stored    Stored
 }
@@ -45,9 +45,9 @@ type Liveness int
 const (
 	// Live nodes answer.
 	Live Liveness = iota
-	// Down nodes do not, but keep their replicas in case they return.
+	// Down nodes do not answer, but keep their replicas in case they return.
 	Down
-	// Dead nodes have been down for dead-after, or were removed.
+	// Dead nodes have been down for longer than the dead-after setting, or were removed.
 	Dead
 )
 
@@ -57,28 +57,34 @@ type Node struct {
 	Zone     string
 	Liveness Liveness
 	Draining bool
-	// The size of the disk is 0 if it is not known.
+	// DiskBytes is 0 if the size of the disk is not known.
 	DiskBytes, FreeBytes uint64
-	// RoundTrip is that of the node's fastest link to a live peer, or 0 if unknown.
+	// RoundTrip is that of the node's fastest link to a live peer, or 0 if it is not known.
 	RoundTrip time.Duration
-	// CPUWait is how long its work has waited for a CPU of late, on average.
+	// CPUWait is the recent average of how long the node's work waits for a CPU.
 	CPUWait time.Duration
 }
+
+// IsUsable reports whether the node may be given replicas.
+func (n *Node) IsUsable() bool { return n.Liveness == Live && !n.Draining }
+
+// IsLeaving reports whether the node's replicas have to be replaced.
+func (n *Node) IsLeaving() bool { return n.Liveness == Dead || n.Draining }
 
 // Partition is a partition as its leader last described it.
 type Partition struct {
 	keyspace.Route
 	SizeBytes int64
-	// Middle halves the partition by size. It is empty if nothing does.
+	// Middle is the split key that halves the partition by size, or empty if there is none.
 	Middle keyspace.Address
 	// Lagging names the replicas that are unreachable or far behind.
 	Lagging []keyspace.NodeID
-	// Salts are the counters whose homes it holds.
+	// Salts holds the salted counters whose own keys lie in the partition.
 	Salts []SaltedKey
 	// Merging is set on both sides of a merge that is under way.
 	Merging bool
-	// OperatorSplit says that an operator made the boundary at the partition's
-	// start, which is then never merged away.
+	// OperatorSplit says that an operator made the boundary at the partition's start. The
+	// planner never merges such a boundary away.
 	OperatorSplit bool
 	// OperatorMoved is when an operator last moved a replica or the leader. For one
 	// cool-down after that, only repairs move them.

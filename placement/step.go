@@ -17,31 +17,32 @@ const (
 	// RemoveReplica removes the replica on From, which is not the leader.
 	RemoveReplica Action = "remove-replica"
 	// MoveReplica adds a replica on To and removes that on From. In between, To
-	// takes the lead if Lead is set or if From has it.
+	// becomes the leader if Lead is set or if From was the leader.
 	MoveReplica Action = "move-replica"
-	// MoveLeader hands the lead from From to the voter on To.
+	// MoveLeader transfers leadership from From to the voter on To.
 	MoveLeader Action = "move-leader"
-	// Split cuts the partition at every address of SplitAt.
+	// Split splits the partition at every address of SplitAt.
 	Split Action = "split"
 	// Merge has the partition absorb Right, whose replicas are on the same nodes.
 	Merge Action = "merge"
-	// SpreadReads lets other nodes than the leader answer reads of Key or, if that
+	// SpreadReads lets nodes other than the leader answer reads of Key or, if that
 	// is empty, of Range.
 	SpreadReads Action = "spread-reads"
-	// FunnelWrites has other nodes than the leader gather the writes of Key.
+	// FunnelWrites has nodes other than the leader gather the writes of Key.
 	FunnelWrites Action = "funnel-writes"
-	// Release takes SpreadReads or FunnelWrites back.
+	// Release ends SpreadReads or FunnelWrites.
 	Release Action = "release"
 	// Salt spreads the counter at Key over stripes.
 	Salt Action = "salt"
-	// Unsalt folds them back.
+	// Unsalt folds the stripes back into the counter.
 	Unsalt Action = "unsalt"
-	// Bucket has the partition hash an empty part of Within over lanes: that ahead of
-	// the sequence from Earlier to Later or, without those, all of it.
+	// Bucket has the partition hash an empty part of Within over lanes. That is the part
+	// ahead of the sequence from Earlier to Later or, if those are empty, all of Within.
 	Bucket Action = "bucket"
-	// Isolate marks Tenant as isolated, with Nodes as its own. Other steps then make it so.
+	// Isolate marks Tenant as isolated, with Nodes as its dedicated nodes. Later steps split
+	// and move the partitions.
 	Isolate Action = "isolate"
-	// Rejoin takes that back.
+	// Rejoin ends Tenant's isolation.
 	Rejoin Action = "rejoin"
 )
 
@@ -59,20 +60,20 @@ type Step struct {
 
 	From, To keyspace.NodeID
 	Lead     bool
-	// SplitAt is in rising order. Cutting from the last to the first keeps every
-	// cut inside Partition, whose epoch rises by one with each.
+	// SplitAt is in rising order. Splitting from the last key to the first keeps every
+	// remaining key inside Partition, whose epoch rises by one with each split.
 	SplitAt []keyspace.Address
 	Right   keyspace.Descriptor
 	Key     keyspace.Address
-	// Releases is FunnelWrites in a Release of that, and empty in one of SpreadReads.
+	// Releases says which remedy a Release ends: FunnelWrites or, if it is empty, SpreadReads.
 	Releases Action
-	// Lanes is how many a Bucket makes, or how many stripes a Salt does.
+	// Lanes is how many lanes a Bucket makes, or how many stripes a Salt makes.
 	Lanes int
-	// These are a Bucket's.
+	// Only a Bucket has these fields.
 	Within         keyspace.Range
 	Earlier, Later keyspace.Address
 	ShardBy        string
-	// These are an Isolate's or a Rejoin's.
+	// Only an Isolate or a Rejoin has these fields.
 	Tenant keyspace.Tenant
 	Nodes  []keyspace.NodeID
 
@@ -93,12 +94,13 @@ func (s Step) Subject() string {
 	return fmt.Sprintf("partition %d", s.Partition)
 }
 
-// onlyRoutes reports whether the step changes where requests go, and no partition.
-func (s Step) onlyRoutes() bool {
+// OnlyRoutes reports whether the step changes where requests go, and no partition.
+func (s Step) OnlyRoutes() bool {
 	return s.Key != "" || s.Tenant != "" || s.Action == SpreadReads || s.Action == Release
 }
 
-func (s Step) copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
+// Copies reports whether the step copies a replica to another node.
+func (s Step) Copies() bool { return s.Action == AddReplica || s.Action == MoveReplica }
 
 // Changes returns the partitions that the step changes.
 func (s Step) Changes() []keyspace.PartitionID {
@@ -119,6 +121,6 @@ type Plan struct {
 	// Observed is what would be done if the policy did not say Observe. It is to be
 	// logged and not executed. The same proposal is not repeated within a minute.
 	Observed []Step
-	// Declined is remedies that a limit rules out. They are only to be logged, too.
+	// Declined holds the remedies that a limit rules out. They too are only to be logged.
 	Declined []Step
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/planner"
 )
 
 const (
@@ -70,7 +71,7 @@ type Executor struct {
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
-	planner  *placement.Planner
+	planner  *planner.Planner
 	jobs     []*job
 	reserved map[keyspace.PartitionID]bool
 	settling []settling // by time
@@ -97,7 +98,7 @@ func New(ctx context.Context, cluster Cluster, reached func(CrashPoint)) *Execut
 	}
 	return &Executor{
 		ctx: ctx, cluster: cluster, reached: reached, wake: make(chan struct{}, 1),
-		planner: placement.NewPlanner(), reserved: map[keyspace.PartitionID]bool{},
+		planner: planner.New(), reserved: map[keyspace.PartitionID]bool{},
 	}
 }
 

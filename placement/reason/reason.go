@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
@@ -28,6 +30,11 @@ type Verbatim string
 
 func (v Verbatim) template() string { return string(v) }
 
+// Fixed is a reason that has no figures. Each is a constant of this package.
+type Fixed string
+
+func (f Fixed) template() string { return string(f) }
+
 var placeholder = regexp.MustCompile(`\{[A-Z]\w*\}`)
 
 // Text puts a reason into words, and calls showKey for every key in it. The text of a nil
@@ -40,9 +47,9 @@ func Text(r Reason, showKey func(keyspace.Address) string) string {
 	if fields.Kind() != reflect.Struct {
 		return r.template()
 	}
-	return placeholder.ReplaceAllStringFunc(r.template(), func(name string) string {
+	return strings.TrimSpace(placeholder.ReplaceAllStringFunc(r.template(), func(name string) string {
 		return show(fields.FieldByName(name[1:len(name)-1]).Interface(), showKey)
-	})
+	}))
 }
 
 // Plain puts a reason into words with its keys shown.
@@ -56,4 +63,9 @@ func Sprintf(format string, values ...any) string {
 		shown[i] = show(value, ShowKey)
 	}
 	return fmt.Sprintf(format, shown...)
+}
+
+// Join joins those sentences that are not empty.
+func Join(sentences ...string) string {
+	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
 }

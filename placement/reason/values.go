@@ -21,6 +21,8 @@ type (
 	Share float64
 	// Ratio is a multiple of a mean.
 	Ratio float64
+	// Count is a number that may run into the thousands.
+	Count int
 	// Bytes is a size.
 	Bytes int64
 	// Zone is the name of a failure domain.
@@ -30,6 +32,8 @@ type (
 // show puts one field of a reason into words.
 func show(value any, showKey func(keyspace.Address) string) string {
 	switch v := value.(type) {
+	case nil:
+		return ""
 	case Reason:
 		return Text(v, showKey)
 	case keyspace.Address:
@@ -57,6 +61,8 @@ func show(value any, showKey func(keyspace.Address) string) string {
 		return fmt.Sprintf("%.2f×", v)
 	case float64:
 		return fmt.Sprintf("%.1f", v)
+	case Count:
+		return humanize.Comma(int64(v))
 	case Bytes:
 		return humanize.IBytes(uint64(max(v, 0)))
 	case Zone:

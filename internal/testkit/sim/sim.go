@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/planner"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
@@ -68,7 +69,7 @@ type Cluster struct {
 	// pace is the part of the offered load that gets through.
 	pace float64
 
-	planner   *placement.Planner
+	planner   *planner.Planner
 	collector *hotspot.Collector
 	inTransit []delivery
 	running   []job
@@ -107,7 +108,7 @@ func New(config Config) *Cluster {
 
 // replaceController loses all that the controller held in memory.
 func (c *Cluster) replaceController() {
-	c.planner, c.collector = placement.NewPlanner(), &hotspot.Collector{}
+	c.planner, c.collector = planner.New(), &hotspot.Collector{}
 }
 
 // Run lets time pass and returns the steps planned in it. It fails if a step is one

@@ -1,0 +1,151 @@
+package goal
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/internal/model"
+	"github.com/heatsink-kv/heatsink/placement/reason"
+)
+
+// maxChainNodes bounds the search for a chain of leadership transfers.
+const maxChainNodes = 32
+
+// evenCounts evens out how many replicas and how many leaders the nodes of each pool have, as far as
+// that leaves their load as even as it is.
+type evenCounts struct {
+	idle
+	leaders leaderPreference
+}
+
+func (g evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
+	for _, pool := range c.Pools() {
+		// Each node gives one replica in a pass, so that the fullest few do not give all that is taken.
+		nodes := mostFirst(pool, (*model.Node).Replicas)
+		for _, from := range nodes {
+			if plan.IsFull() || !plan.CanSearch() || !isUneven(from.Replicas(), nodes[len(nodes)-1].Replicas()) {
+				break
+			}
+			if isCalm(c, from) {
+				g.giveReplica(c, plan, from)
+			}
+		}
+		nodes = slices.DeleteFunc(mostFirst(pool, (*model.Node).Leaders), func(n *model.Node) bool { return !n.MayLead() })
+		for _, from := range nodes {
+			for isCalm(c, from) && plan.CanSearch() && isUneven(from.Leaders(), nodes[len(nodes)-1].Leaders()) && g.giveLeader(c, plan, from) {
+			}
+		}
+	}
+}
+
+func mostFirst(pool *model.Pool, count func(*model.Node) int) []*model.Node {
+	nodes := slices.Clone(pool.Usable())
+	slices.SortStableFunc(nodes, func(a, b *model.Node) int { return cmp.Compare(count(b), count(a)) })
+	return nodes
+}
+
+// isUneven reports whether one count is far enough above another for something to be moved.
+func isUneven(more, fewer int) bool { return more-fewer > max(1, more/20) }
+
+// isCalm reports whether a node's counts and load are no longer a passing state of some remedy.
+func isCalm(c *model.Cluster, n *model.Node) bool { return c.Since(n.DisturbedAt()) >= 2*calmTime }
+
+// isHarmless reports whether a move for the counts would undo nothing that was done for load.
+func (g evenCounts) isHarmless(c *model.Cluster, m model.Move) bool {
+	p, pool := m.Partition, m.To.Pool()
+	if !p.IsFree() || p.IsScattered() || c.IsPinned(p) || c.Since(p.ResizedAt()) < placement.SettleTime ||
+		c.IsAvoided(m.To) || !isCalm(c, m.To) || pool != m.From.Pool() || g.leaders.mixes(m) {
+		return false
+	}
+	if c.Policy.Adaptive == placement.Off {
+		return true
+	}
+	if p.IsPlacedForLoad() {
+		return false
+	}
+	moved := m.Work()
+	after := m.To.Work().Plus(moved)
+	afterRatio, _ := pool.Ratio(after)
+	movedRatio, _ := pool.Ratio(moved)
+	return !c.IsAboveFloor(after) || afterRatio <= 1+c.Tolerance(pool)/2 || movedRatio < model.Negligible/2
+}
+
+func (g evenCounts) giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
+	targets := lowestScoring(plan, from, func(n *model.Node) float64 {
+		if !c.CanCopy(n) {
+			return float64(from.Replicas())
+		}
+		return float64(n.Replicas())
+	})
+	for _, to := range targets {
+		if !isUneven(from.Replicas(), to.Replicas()) || !c.CanCopy(to) {
+			continue
+		}
+		// The cheapest replica to move is a small one that takes leadership along only if that helps.
+		cost := func(p *model.Partition) int64 {
+			if (p.Leader() == from) == isUneven(from.Leaders(), to.Leaders()) {
+				return p.SizeBytes
+			}
+			return 2*p.SizeBytes + 1
+		}
+		var best *model.Partition
+		for _, p := range from.Partitions() {
+			if m := model.ReplicaMove(p, from, to); (best == nil || cost(p) < cost(best)) && g.isHarmless(c, m) && m.IsAllowed() && plan.CanStart(m) {
+				best = p
+			}
+		}
+		if best != nil {
+			plan.Start(best, model.ReplicaMove(best, from, to).Step(),
+				reason.UnevenReplicas{Partition: best.ID, Size: sizeOf(best), From: from.ID, To: to.ID, Most: from.Replicas(), Fewest: to.Replicas()})
+			return
+		}
+	}
+}
+
+// giveLeader passes one leader from a node to another that has clearly fewer, and reports whether it
+// did. If the two share no partition, each node in between takes one leader and passes one on.
+func (g evenCounts) giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
+	reachedBy := map[*model.Node]model.Move{from: {}}
+	for queue := []*model.Node{from}; len(queue) > 0 && len(reachedBy) <= maxChainNodes; queue = queue[1:] {
+		plan.CountSearch()
+		var last model.Move
+		for m := range leaderMoves(queue[0]) {
+			if _, reached := reachedBy[m.To]; reached || !g.isHarmless(c, m) || !plan.CanStart(m) {
+				continue
+			}
+			reachedBy[m.To], queue = m, append(queue, m.To)
+			if isUneven(from.Leaders(), m.To.Leaders()) && (last.To == nil || m.To.Leaders() < last.To.Leaders()) {
+				last = m
+			}
+		}
+		if last.To == nil {
+			continue
+		}
+		why := reason.UnevenLeaders{Giver: from.ID, Taker: last.To.ID, Most: from.Leaders(), Fewest: last.To.Leaders()}
+		for m := last; m.To != nil; m = reachedBy[m.From] {
+			if why.Partition, why.From, why.To = m.Partition.ID, m.From.ID, m.To.ID; !plan.Start(m.Partition, m.Step(), why) {
+				return false
+			}
+		}
+		return true
+	}
+	return false
+}
+
+// leaderMoves yields every allowed transfer of leadership away from a node.
+func leaderMoves(n *model.Node) iter.Seq[model.Move] {
+	return func(yield func(model.Move) bool) {
+		for _, p := range n.Partitions() {
+			if p.Leader() != n || !p.IsFree() {
+				continue
+			}
+			for _, to := range p.Voters() {
+				if m := model.LeaderMove(p, to); m.IsAllowed() && !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}

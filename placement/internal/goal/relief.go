@@ -1,0 +1,104 @@
+package goal
+
+import (
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/internal/model"
+)
+
+// A move must leave its target this far below where its source was, as a fraction of the mean.
+const moveMargin = 0.03
+
+// relief searches, within one pass, for the moves and splits that would take load off one node.
+type relief struct {
+	c       *model.Cluster
+	plan    *model.Plan
+	leaders leaderPreference
+	from    *model.Node
+	// targets holds the nodes that are most worth trying as targets for a replica.
+	targets []*model.Node
+}
+
+func newRelief(c *model.Cluster, plan *model.Plan, leaders leaderPreference, from *model.Node) relief {
+	return relief{c, plan, leaders, from, lowestScoring(plan, from, func(n *model.Node) float64 {
+		work, mean := n.Work(), n.Pool().Mean()
+		return work[model.Answered]/mean[model.Answered] + work[model.Spent]/mean[model.Spent] + float64(n.Copies())*0.01
+	})}
+}
+
+// scoredMove is a move and how much it evens the load. A gain of 0 stands for no move.
+type scoredMove struct {
+	model.Move
+	gain float64
+}
+
+// bestMoves returns the move that gains most, and the best move that can start now and is not a poor
+// substitute for that one.
+func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMove) {
+	try := func(m model.Move) {
+		if !m.IsAllowed() {
+			return
+		}
+		scored := scoredMove{m, r.gain(m)}
+		if scored.gain > best.gain {
+			best = scored
+		}
+		if scored.gain > ready.gain && !m.Partition.IsResting() && r.plan.CanStart(m) {
+			ready = scored
+		}
+	}
+	for _, p := range partitions {
+		if r.c.IsPinned(p) {
+			continue
+		}
+		if p.Leader() == r.from && !r.c.Policy.IsOff(placement.MoveLeader) {
+			for _, to := range p.Voters() {
+				try(model.LeaderMove(p, to))
+			}
+		}
+		if !r.c.Policy.IsOff(placement.MoveReplica) {
+			for _, to := range r.targets {
+				try(model.ReplicaMove(p, r.from, to))
+			}
+		}
+	}
+	if ready.Copies && ready.gain < best.gain/2 {
+		ready = scoredMove{}
+	}
+	return best, ready
+}
+
+// leastRelief returns the share of a node's load that a move must take off it. The share is smaller
+// if the load comes in many small partitions.
+func leastRelief(n *model.Node) float64 { return min(0.03, 0.5/float64(len(n.Partitions())+1)) }
+
+// gain returns how much a move evens the load, or 0 if the move is not worth making.
+func (r relief) gain(m model.Move) float64 {
+	pool, mixes := m.From.Pool(), r.leaders.mixes(m)
+	if m.To.Pool() != pool || mixes && !r.leaders.isCrowded(r.c, m.From) {
+		return 0
+	}
+	moved, from, to, mean := m.Work(), m.From.Work(), m.To.Work(), pool.Mean()
+	if _, by := pool.Ratio(from); moved[by] < from[by]*leastRelief(m.From) {
+		return 0
+	}
+	var gain, size float64
+	for by := range moved {
+		x := moved[by] / mean[by]
+		gain += x * ((from[by]-to[by])/mean[by] - x)
+		size += x
+	}
+	// The margin grows with the load that is moved, as the error in measuring that load does.
+	if gain < size*moveMargin*max(1, 2*size) {
+		return 0
+	}
+	if m.Copies { // A transfer of leadership costs nothing, and a small replica less than a large one.
+		gain *= 0.8 / (1 + float64(m.Partition.SizeBytes)/(256<<20))
+	}
+	if r.c.IsAvoided(m.To) {
+		gain /= 4
+	}
+	if mixes {
+		gain /= 4
+	}
+	return gain
+}

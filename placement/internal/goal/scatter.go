@@ -1,0 +1,191 @@
+package goal
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/internal/model"
+	"github.com/heatsink-kv/heatsink/placement/reason"
+)
+
+// scatterer plans, for one pass, the moves that give every node an equal number of the replicas and
+// of the leaders of some equally loaded lanes.
+type scatterer struct {
+	c     *model.Cluster
+	plan  *model.Plan
+	lanes busyLanes
+	// partitions holds the lanes, and is not empty.
+	partitions []*model.Partition
+}
+
+// newScatterer returns nil if the directory has a gap among the lanes.
+func newScatterer(c *model.Cluster, plan *model.Plan, lanes busyLanes, edges []keyspace.Address) *scatterer {
+	s := &scatterer{c: c, plan: plan, lanes: lanes}
+	for _, edge := range edges[:len(edges)-1] {
+		p := c.Owner(edge)
+		if p == nil {
+			return nil
+		}
+		if !slices.Contains(s.partitions, p) {
+			s.partitions = append(s.partitions, p)
+		}
+	}
+	return s
+}
+
+func (s *scatterer) replicas(n *model.Node) int {
+	return count(s.partitions, func(p *model.Partition) bool { return p.IsOn(n) })
+}
+
+func (s *scatterer) leaders(n *model.Node) int {
+	return count(s.partitions, func(p *model.Partition) bool { return p.Leader() == n })
+}
+
+// isStuck reports whether a node has long been overloaded while it leads more than its share of the
+// lanes. Moves for load can get stuck there, because each lane is too heavy to move alone. A hot key
+// rules this out, since that is a good reason for its node to lead fewer lanes than the others.
+func (s *scatterer) isStuck() bool {
+	if slices.ContainsFunc(s.c.Load.Keys, func(k hotspot.KeyLoad) bool {
+		return k.Diagnosis != "" && !s.c.IsSpread(k) && !s.c.Salt(k.Address).IsStriped()
+	}) {
+		return false
+	}
+	nodes := max(len(s.partitions[0].Pool().Usable()), 1)
+	return slices.ContainsFunc(s.partitions, func(p *model.Partition) bool {
+		n := p.Leader()
+		return n != nil && n.IsOverloaded() && isCalm(s.c, n) && s.leaders(n) > (len(s.partitions)+nodes-1)/nodes
+	})
+}
+
+// scatter starts the moves that it can, and reports whether scattering is still under way.
+func (s *scatterer) scatter() (underWay bool) {
+	// Replicas go first, because a follower costs about two thirds as much as a leader.
+	waiting := s.lanes.allow(s.c, placement.MoveReplica) && s.scatterReplicas()
+	waiting = s.lanes.allow(s.c, placement.MoveLeader) && s.scatterLeaders() || waiting
+	if underWay = waiting || slices.ContainsFunc(s.partitions, func(p *model.Partition) bool { return !p.IsFree() || !p.IsHealthy() }); underWay {
+		for _, p := range s.partitions {
+			s.plan.Freeze(p)
+		}
+	}
+	return underWay
+}
+
+// byShare returns the usable nodes, from the one with the smallest share of the lanes to the one with
+// the largest. Among equals, the node with less other work comes first.
+func (s *scatterer) byShare(share func(*model.Node) int) []*model.Node {
+	s.plan.CountSearch()
+	shares, ofLanes := map[*model.Node]int{}, map[*model.Node]float64{}
+	for _, p := range s.partitions {
+		for _, n := range p.Voters() {
+			shares[n], ofLanes[n] = share(n), ofLanes[n]+p.WorkOn(n)[model.Spent]
+		}
+	}
+	nodes := slices.Clone(s.partitions[0].Pool().Usable())
+	slices.SortStableFunc(nodes, func(a, b *model.Node) int {
+		return cmp.Or(cmp.Compare(shares[a], shares[b]), cmp.Compare(a.Work()[model.Spent]-ofLanes[a], b.Work()[model.Spent]-ofLanes[b]))
+	})
+	return nodes
+}
+
+// scatterReplicas starts the moves that it can, and reports whether others have to wait.
+func (s *scatterer) scatterReplicas() (waiting bool) {
+	for s.plan.CanSearch() {
+		m, blocked := s.nextReplicaMove()
+		if m.Partition == nil {
+			return blocked
+		}
+		step := m.Step()
+		step.Diagnosis = s.lanes.diagnosis
+		// If leadership goes along, that saves a step and frees the old leader from sending every copy.
+		step.Lead = step.Lead || m.To.MayLead() && s.lanes.allow(s.c, placement.MoveLeader) && s.leaders(m.Partition.Leader()) > s.leaders(m.To)+1
+		s.plan.Start(m.Partition, step, reason.ScatterReplica{
+			Lanes: s.lanes.load, Partition: m.Partition.ID, From: m.From.ID, To: m.To.ID, Most: s.replicas(m.From), Fewest: s.replicas(m.To),
+		})
+	}
+	return true
+}
+
+// nextReplicaMove returns a move that can start now or, if there is none, whether one could start later.
+func (s *scatterer) nextReplicaMove() (next model.Move, blocked bool) {
+	nodes := s.byShare(s.replicas)
+	for _, from := range slices.Backward(nodes) {
+		held := s.replicas(from)
+		for _, to := range nodes {
+			if held-s.replicas(to) < 2 {
+				break
+			}
+			for _, p := range s.partitions {
+				m := model.ReplicaMove(p, from, to)
+				if !p.IsFree() || !p.IsOn(from) || s.c.IsPinned(p) || !m.IsAllowed() {
+					continue
+				}
+				if s.plan.CanStart(m) {
+					return m, false
+				}
+				blocked = true
+			}
+		}
+	}
+	return model.Move{}, blocked
+}
+
+// scatterLeaders starts the transfers that it can, and reports whether others have to wait.
+func (s *scatterer) scatterLeaders() (waiting bool) {
+	for s.plan.CanSearch() {
+		chain := s.nextLeaderChain()
+		if len(chain) == 0 {
+			return false
+		}
+		giver, taker := chain[0].From, chain[len(chain)-1].To
+		why := reason.ScatterLeader{Lanes: s.lanes.load, Giver: giver.ID, Taker: taker.ID, Most: s.leaders(giver), Fewest: s.leaders(taker)}
+		for _, m := range chain {
+			step := m.Step()
+			step.Diagnosis, why.Partition, why.From, why.To = s.lanes.diagnosis, m.Partition.ID, m.From.ID, m.To.ID
+			if !s.plan.Start(m.Partition, step, why) {
+				return true
+			}
+		}
+	}
+	return true
+}
+
+// nextLeaderChain returns transfers that together pass one leader from a node to another that has at
+// least two fewer. They go by way of other nodes if the two share no partition.
+func (s *scatterer) nextLeaderChain() []model.Move {
+	for _, from := range slices.Backward(s.byShare(s.leaders)) {
+		if s.leaders(from) < 2 {
+			break
+		}
+		if chain := s.shortestChain(from, s.leaders(from)-2); len(chain) > 0 {
+			return chain
+		}
+	}
+	return nil
+}
+
+// shortestChain returns the fewest transfers that pass one leader from a node to any node that leads
+// no more than atMost of the partitions.
+func (s *scatterer) shortestChain(from *model.Node, atMost int) []model.Move {
+	chains := map[*model.Node][]model.Move{from: nil}
+	for queue := []*model.Node{from}; len(queue) > 0; queue = queue[1:] {
+		for _, p := range s.partitions {
+			if p.Leader() != queue[0] || !p.IsFree() || s.c.IsPinned(p) {
+				continue
+			}
+			for _, to := range p.Voters() {
+				m := model.LeaderMove(p, to)
+				if _, reached := chains[to]; reached || to.Pool() != p.Pool() || !m.IsAllowed() {
+					continue
+				}
+				chains[to], queue = append(slices.Clone(chains[m.From]), m), append(queue, to)
+				if s.leaders(to) <= atMost {
+					return chains[to]
+				}
+			}
+		}
+	}
+	return nil
+}
