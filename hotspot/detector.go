@@ -15,14 +15,14 @@ const (
 	// samplesPerSlot bounds the detector's work. Below it, every request counts.
 	samplesPerSlot = 2048
 
-	keyPlaces       = 1024
-	partitionPlaces = 1024
-	tenantPlaces    = 256
-	callerPlaces    = 256
-	maxCallerBytes  = 128
+	keyEntries       = 1024
+	partitionEntries = 1024
+	tenantEntries    = 256
+	callerEntries    = 256
+	maxCallerBytes   = 128
 
-	// golden is SplitMix64's step.
-	golden = 0x9e3779b97f4a7c15
+	// splitMixStep is SplitMix64's step.
+	splitMixStep = 0x9e3779b97f4a7c15
 )
 
 // Detector samples one node's requests into tables of a fixed size. It is safe
@@ -34,13 +34,13 @@ type Detector struct {
 	// Neither needs the lock, which only scans and sampled requests take.
 	draws, stride atomic.Uint64
 
-	mu      sync.Mutex
-	last    time.Time
-	age     age
-	sampled int // in the short slot that is filling, as if at the present stride
-	total   history
-	trail   trail
-	sweeps  sweeps
+	mu         sync.Mutex
+	last       time.Time
+	age        age
+	sampled    int // in the short slot that is filling, as if at the present stride
+	total      history
+	keySamples keySamples
+	sweeps     sweeps
 
 	newInserts, olderInserts inserts
 
@@ -50,12 +50,12 @@ type Detector struct {
 // NewDetector returns a detector whose sampling is decided by the seed.
 func NewDetector(seed uint64) *Detector {
 	d := &Detector{
-		seed:       mix(seed + golden),
+		seed:       mix(seed + splitMixStep),
 		total:      newHistory(true),
-		keys:       newTable(keyPlaces, true),
-		partitions: newTable(partitionPlaces, false),
-		tenants:    newTable(tenantPlaces, false),
-		callers:    newTable(callerPlaces, false),
+		keys:       newTable(keyEntries, true),
+		partitions: newTable(partitionEntries, false),
+		tenants:    newTable(tenantEntries, false),
+		callers:    newTable(callerEntries, false),
 
 		newInserts:   newInserts(shortSlot, shortSlots, shortInsertsPerSlot),
 		olderInserts: newInserts(longSlot, longSlots, longInsertsPerSlot),
@@ -71,7 +71,7 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 	locked := false
 	for i := range requests {
 		r := &requests[i]
-		random, units := mix(d.seed+(draw+uint64(i))*golden), r.units()
+		random, units := mix(d.seed+(draw+uint64(i))*splitMixStep), r.units()
 		sampled, scan := random&(stride-1) < units, r.Kind == pb.Kind_KIND_SCAN
 		if !sampled && !scan {
 			continue
@@ -95,12 +95,12 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 	}
 }
 
-func (d *Detector) record(r *Request, place page, weight, luck float32) {
-	s := sample{counts: r.counts(weight), at: d.age, luck: luck}
+func (d *Detector) record(r *Request, place page, weight, random float32) {
+	s := sample{counts: r.counts(weight), at: d.age, random: random}
 	s.heat = s.reads + s.writes + (s.readBytes+s.writeBytes)/bytesPerOp
 
 	d.total.add(d.age, &s.counts)
-	d.trail.add(r, place, &s)
+	d.keySamples.add(r, place, &s)
 	if key := string(cmp.Or(r.Key, r.Address)); r.Kind != pb.Kind_KIND_SCAN && !r.Part {
 		d.keys.add(key, hashString(d.seed, key), &s)
 	}

@@ -52,8 +52,8 @@ func (w *inserts) add(r *Request, s *sample) {
 		slot.number, slot.seen, slot.kept = number, 0, slot.kept[:0]
 	}
 	slot.seen++
-	place, places := int(s.luck*float32(slot.seen)), w.perSlot
-	if len(r.Address) > maxTrailAddress { // fewer of the longest keys, to bound memory
+	place, places := int(s.random*float32(slot.seen)), w.perSlot
+	if len(r.Address) > maxSampledAddress { // fewer of the longest keys, to bound memory
 		places /= 3
 	}
 	if len(slot.kept) < places {

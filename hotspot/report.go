@@ -33,7 +33,7 @@ func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
 		Keys:    d.busiestKeys(),
 		Tenants: d.busiestNames(&d.tenants),
 		Callers: d.busiestNames(&d.callers),
-		Profile: d.trail.profile(d.age, d.total.recent(d.age).Heat(), &d.sweeps),
+		Profile: d.keySamples.profile(d.age, d.total.recent(d.age).Heat(), &d.sweeps),
 
 		Sequences: d.sequences(),
 	}

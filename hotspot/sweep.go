@@ -43,9 +43,9 @@ type cursor struct {
 
 // follow must be given every scan, and not only a sample.
 func (s *sweeps) follow(seed uint64, r *Request) page {
-	scanner := scannerID(mix(hashString(seed, r.Caller)+hashString(seed, string(r.Address.Tenant()))*golden) | 1)
+	scanner := scannerID(mix(hashString(seed, r.Caller)+hashString(seed, string(r.Address.Tenant()))*splitMixStep) | 1)
 	last := &s.slots[(uint64(scanner)+uint64(r.Address.Lane()))%sweepSlots]
-	start, end := r.Address[:min(len(r.Address), maxTrailAddress)], r.ScanEnd[:min(len(r.ScanEnd), maxTrailAddress)]
+	start, end := r.Address[:min(len(r.Address), maxSampledAddress)], r.ScanEnd[:min(len(r.ScanEnd), maxSampledAddress)]
 
 	// A page of a bucketed span overlaps the last one, since what was read ahead in each lane is
 	// dropped. A sweep may also skip, over the partitions that other nodes serve.
@@ -65,7 +65,7 @@ func (s *sweeps) follow(seed uint64, r *Request) page {
 
 // mark sets swept on the pages of the hottest sweeper of each partition, its first pages
 // included. Any other sweeper counts as ordinary load: a split can part the two.
-func (s *sweeps) mark(order []rank) {
+func (s *sweeps) flag(order []sortKey) {
 	// A run that has not ended may be the beginning of a sweep. Among many scans, it weighs little.
 	long := map[runID]bool{}
 	for i := range s.slots {
@@ -74,8 +74,8 @@ func (s *sweeps) mark(order []rank) {
 		}
 	}
 	for _, r := range order {
-		if r.mark.page.number >= sweepPages {
-			long[r.mark.page.run] = true
+		if r.sample.page.number >= sweepPages {
+			long[r.sample.page.run] = true
 		}
 	}
 	type sweeper struct {
@@ -84,7 +84,7 @@ func (s *sweeps) mark(order []rank) {
 	}
 	heats, hottest := map[sweeper]float32{}, map[keyspace.PartitionID]sweeper{}
 	for _, r := range order {
-		if m := r.mark; m.page.number > 0 && long[m.page.run] {
+		if m := r.sample; m.page.number > 0 && long[m.page.run] {
 			who := sweeper{m.partition, m.page.scanner}
 			if heats[who] += m.heat; heats[who] > heats[hottest[m.partition]] {
 				hottest[m.partition] = who
@@ -92,7 +92,7 @@ func (s *sweeps) mark(order []rank) {
 		}
 	}
 	for _, r := range order {
-		m := r.mark
+		m := r.sample
 		m.swept = m.page.number > 0 && long[m.page.run] && hottest[m.partition].scanner == m.page.scanner
 	}
 }

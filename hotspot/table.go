@@ -35,16 +35,16 @@ type entry struct {
 	history
 }
 
-func newTable(places int, keepLong bool) table {
-	return table{sets: make([]set, places/ways), keepLong: keepLong}
+func newTable(entries int, keepLong bool) table {
+	return table{sets: make([]set, entries/ways), keepLong: keepLong}
 }
 
 // sample is one sampled request, scaled to stand for those that were passed over.
 type sample struct {
 	counts
-	heat float32
-	at   age
-	luck float32 // uniform in [0, 1)
+	heat   float32
+	at     age
+	random float32 // uniform in [0, 1)
 }
 
 // add counts a sample under a name. Names with equal hashes count as one.
@@ -53,7 +53,7 @@ func (t *table) add(name string, hash uint64, s *sample) {
 	way := slices.Index(set.hashes[:], hash)
 	if way < 0 || set.entries[way] == nil {
 		way = set.weakest()
-		if s.luck*(set.scores[way]+s.heat) > s.heat {
+		if s.random*(set.scores[way]+s.heat) > s.heat {
 			return
 		}
 		if set.entries[way] == nil {

@@ -20,8 +20,8 @@ const (
 	maxRefusals = 8
 )
 
-// execute makes the changes of a step that have not been made.
-func (e *Executor) execute(ctx context.Context, step placement.Step, progress func(string)) error {
+// makeChanges makes the changes of a step that have not been made.
+func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progress func(string)) error {
 	var (
 		// An id is kept over attempts at one epoch only: at a later one it may have been used.
 		child      keyspace.PartitionID

@@ -26,7 +26,7 @@ func TestSplitWhoseReplyIsLostDoesNotGiveItsChildsIDToTheNext(t *testing.T) {
 		cluster := &numbering{last: 10}
 		cluster.scripted = newScripted(func(request *peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome {
 			children = append(children, request.GetSplit().GetChild())
-			cluster.directory[0] = afterChange(cluster.directory[0], request)
+			cluster.directory[0] = applyChange(cluster.directory[0], request)
 			return peerpb.ChangeResponse_OUTCOME_UNKNOWN
 		})
 		whole := cluster.directory[0]

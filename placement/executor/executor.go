@@ -137,7 +137,7 @@ func (e *Executor) pass() {
 	e.mu.Lock()
 	snapshot, policy := e.cluster.Snapshot()
 	snapshot.Running = e.running()
-	e.abandonDoomed(snapshot.Nodes)
+	e.cancelStepsToDownNodes(snapshot.Nodes)
 	policy.MaxSteps = baseStepLimit + len(snapshot.Nodes)
 	plan := e.planner.Plan(snapshot, policy)
 	for _, step := range plan.Steps {
@@ -164,8 +164,8 @@ func (e *Executor) pass() {
 	}
 }
 
-// abandonDoomed cancels the steps whose target is gone. The caller holds mu.
-func (e *Executor) abandonDoomed(nodes []placement.Node) {
+// cancelStepsToDownNodes cancels the steps whose target is gone. The caller holds mu.
+func (e *Executor) cancelStepsToDownNodes(nodes []placement.Node) {
 	for _, j := range e.jobs {
 		live := slices.ContainsFunc(nodes, func(n placement.Node) bool { return n.ID == j.step.To && n.Liveness == placement.Live })
 		if j.step.To != 0 && !live {
@@ -202,7 +202,7 @@ func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress f
 		err = e.cluster.Reroute(ctx, step)
 	} else if err = e.cluster.RecordStep(e.ctx, step); err == nil {
 		e.reached(afterRecord)
-		err = e.execute(ctx, step, progress)
+		err = e.makeChanges(ctx, step, progress)
 	}
 	if e.ctx.Err() != nil {
 		return e.ctx.Err()

@@ -52,7 +52,7 @@ func (s *scripted) Change(_ context.Context, _ keyspace.Address, request *peerpb
 	_ = s.note("change")
 	outcome := s.answer(request)
 	if outcome == peerpb.ChangeResponse_OUTCOME_DONE {
-		s.directory, _ = s.directory.With(afterChange(s.directory[0], request))
+		s.directory, _ = s.directory.With(applyChange(s.directory[0], request))
 	}
 	return &peerpb.ChangeResponse{Outcome: outcome, Reason: "so it says"}
 }

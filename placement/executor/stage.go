@@ -122,7 +122,7 @@ func splitting(step placement.Step, now keyspace.Route) (*stage, int) {
 	if left == 0 {
 		return nil, made
 	}
-	cut := step.SplitAt[left-1]
-	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Split{Split: &peerpb.SplitAt{Address: []byte(cut)}}}
-	return &stage{request, "splitting at " + cut.String(), afterSplit}, made
+	key := step.SplitAt[left-1]
+	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Split{Split: &peerpb.SplitAt{Address: []byte(key)}}}
+	return &stage{request, "splitting at " + key.String(), afterSplit}, made
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// afterChange is what a leader makes of a change.
-func afterChange(now keyspace.Route, request *peerpb.ChangeRequest) keyspace.Route {
+// applyChange is what a leader makes of a change.
+func applyChange(now keyspace.Route, request *peerpb.ChangeRequest) keyspace.Route {
 	now.Replicas = slices.Clone(now.Replicas)
 	on := func(node uint64) int {
 		return slices.IndexFunc(now.Replicas, func(r keyspace.Replica) bool { return uint64(r.Node) == node })
@@ -64,7 +64,7 @@ func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
 			if err != nil || next == nil || next.after != want {
 				t.Fatalf("%s: the next stage is %+v (error: %v); want that before %s", name, next, err, want)
 			}
-			now = afterChange(now, next.request)
+			now = applyChange(now, next.request)
 		}
 		now.Epoch += 5 // what happens later does not undo a step
 		if next, err := nextStage(step, now); next != nil || err != nil {

@@ -83,7 +83,7 @@ func TestGrowingFromThreeNodesToSixAndCoolingDown(t *testing.T) {
 	s.run("no load for a cool-down", 20*second)
 	s.wantPartitions(1, 1)
 	s.still("no load", 60*second)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestViralKeyIsSpreadAndReleased(t *testing.T) {
@@ -178,7 +178,7 @@ func TestHalfOfAllReportsLostAndStepsFailing(t *testing.T) {
 	s.run("all load in 1% of the keys", 90*second)
 	s.still("the same", 45*second)
 	s.wantEven(1.15)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestThirtyNodes(t *testing.T) {
@@ -193,5 +193,5 @@ func TestThirtyNodes(t *testing.T) {
 	s.run("a hot range and a hot key beside even load", 100*second)
 	s.still("the same", 20*second)
 	s.wantEven(1.15)
-	s.wantSound()
+	s.wantHealthy()
 }

@@ -16,7 +16,7 @@ func TestReplicationRisesAndCountsEvenOutAsNodesJoin(t *testing.T) {
 	s.addNodes(5)
 	s.run("one node becomes six", 25*second)
 	s.still("idle", 30*second)
-	s.wantSound()
+	s.wantHealthy()
 	for _, n := range s.nodes {
 		if leaders, replicas := s.holdings(n.ID); leaders != 2 || replicas != 6 {
 			t.Errorf("node %d leads %d and holds %d, want 2 and 6", n.ID, leaders, replicas)
@@ -33,7 +33,7 @@ func TestDeadNodeIsReplacedOnlyAfterItsTime(t *testing.T) {
 	}
 	s.run("node 2 is dead", 20*second)
 	s.still("idle", 30*second)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestDrainedNodeEndsEmptyUnderLoad(t *testing.T) {
@@ -42,7 +42,7 @@ func TestDrainedNodeEndsEmptyUnderLoad(t *testing.T) {
 	s.run("even load", 5*second)
 	s.Node(1).Draining = true
 	s.run("node 1 drains", 10*second)
-	s.wantSound()
+	s.wantHealthy()
 	s.kill(1)
 	s.run("it is stopped", 50*second)
 	s.still("the same", 30*second)
@@ -54,7 +54,7 @@ func TestReplicasSpreadOverNewZones(t *testing.T) {
 	s.addNodes(2)
 	s.run("zones b and c get a node each", 20*second)
 	s.still("idle", 30*second)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestReplicasLeaveAFullDiskAndStayAway(t *testing.T) {
@@ -104,7 +104,7 @@ func TestNewControllerWaitsOutAWholeCoolDown(t *testing.T) {
 }
 
 // Whatever happens, no step is unsafe, and once it is over the cluster mends and rests.
-func TestAnyHistoryEndsSoundAndStill(t *testing.T) {
+func TestAnyHistoryEndsHealthyAndStill(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		c := New(Config{

@@ -16,7 +16,7 @@ func TestThousandNodes(t *testing.T) {
 	s.Load = []Stream{{Rate: 12_000, Pick: Uniform(Keys/3, Keys/3+10_000)}, {Rate: 5000, Pick: one(viralKey)}}
 	events := s.run("a hot range, a hot key and a dead node", 40*second)
 	s.still("the same", 8*second)
-	s.wantSound()
+	s.wantHealthy()
 	if count(events, placement.SpreadReads) != 1 {
 		t.Error("want spread-reads for the hot key alone")
 	}

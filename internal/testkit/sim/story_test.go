@@ -124,7 +124,7 @@ func (s *story) wantFirst(events []Event, action placement.Action, by time.Durat
 	}
 }
 
-func (s *story) wantSound() {
+func (s *story) wantHealthy() {
 	s.t.Helper()
 	for _, p := range s.all() {
 		zones := map[string]bool{}

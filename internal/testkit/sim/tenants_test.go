@@ -59,7 +59,7 @@ func TestATenantWithHalfTheLoadGetsThreeOfSixNodesAndRejoins(t *testing.T) {
 	s.run("the cool-down ends", 60*time.Second)
 	s.wantShared()
 	s.wantPartitions(1, 1)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestATenantWithFourFifthsOfTheLoadIsSpreadOverAllNodes(t *testing.T) {
@@ -119,7 +119,7 @@ func TestOtherRemediesWorkInsideNodesThatAnOperatorNamed(t *testing.T) {
 	s.DeadAfter = time.Second
 	s.kill(5)
 	s.run("one of its nodes dies", 10*time.Second)
-	s.wantSound()
+	s.wantHealthy()
 	s.still("at rest", 15*time.Second)
 	s.restart(5)
 	s.run("the node returns", 10*time.Second)
@@ -131,11 +131,11 @@ func TestATenantGivesBackItsNodesWhenOneDrains(t *testing.T) {
 	s.Load = []Stream{shopAt(2000), crowd(49, 2000)}
 	s.run("one tenant of 50 sends half", 45*time.Second)
 	own := s.wantIsolated(3).Nodes
-	s.wantSound()
+	s.wantHealthy()
 	s.Node(own[0]).Draining = true
 	s.run("one of its nodes drains", 15*time.Second)
 	s.wantIsolated(0)
-	s.wantSound()
+	s.wantHealthy()
 }
 
 func TestATenantIsIsolatedForItsSize(t *testing.T) {

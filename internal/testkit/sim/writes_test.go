@@ -49,8 +49,8 @@ func (s *story) wantSaid(key, words string) {
 	}
 }
 
-// wantCutsAtLaneEdges wants no boundary inside a lane, or under a prefix of lane 0.
-func (s *story) wantCutsAtLaneEdges(prefix string) {
+// wantSplitsAtLaneEdges wants no boundary inside a lane, or under a prefix of lane 0.
+func (s *story) wantSplitsAtLaneEdges(prefix string) {
 	s.t.Helper()
 	for _, p := range s.partitions {
 		if _, lane, key := p.Range.Start.Decode(); lane != 0 && len(key) > 0 || len(key) > len(prefix) && strings.HasPrefix(string(key), prefix) {
@@ -70,7 +70,7 @@ func TestASequenceIsBucketedAndItsLanesMergeWhenItEnds(t *testing.T) {
 	s.wantCount(events, placement.Split, 1)
 	s.still("the same", 45*second)
 	s.wantEven(1.05)
-	s.wantCutsAtLaneEdges("t/")
+	s.wantSplitsAtLaneEdges("t/")
 	s.wantSaid("t/9", "hashed over lanes")
 
 	s.Named = nil
@@ -102,7 +102,7 @@ func TestSeveralSequencesBesideOtherLoadComeToRest(t *testing.T) {
 	s.run("two hot sequences and a slow one", 40*second)
 	s.still("the same", 20*second)
 	s.wantEven(1.12)
-	s.wantCutsAtLaneEdges("t/1/")
+	s.wantSplitsAtLaneEdges("t/1/")
 	for key, want := range map[string]bool{"t/1/9": true, "t/2/1": true, "t/3/9": false} {
 		if bucketed := s.homeOf(key).Lane() != 0; bucketed != want {
 			t.Errorf("%s is bucketed: %t", key, bucketed)
@@ -110,7 +110,7 @@ func TestSeveralSequencesBesideOtherLoadComeToRest(t *testing.T) {
 	}
 }
 
-func TestLanesAreDealtAgainWhenNoSingleMoveHelps(t *testing.T) {
+func TestLanesAreScatteredAgainWhenNoSingleMoveHelps(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12})
 	s.Load = []Stream{{Rate: 2000, Pick: everywhere, Writes: 0.5}}
 	s.Named = []Named{timestamps("t/", 4000, false)}
@@ -137,7 +137,7 @@ func TestANewControllerFinishesSpreadingLanes(t *testing.T) {
 	s.run("under a new controller", 30*second)
 	s.still("the same", 15*second)
 	s.wantEven(1.15)
-	s.wantCutsAtLaneEdges("t/")
+	s.wantSplitsAtLaneEdges("t/")
 }
 
 func TestASequenceThatMayNotBeBucketedIsNotChased(t *testing.T) {
@@ -170,7 +170,7 @@ func TestAHashedTenantIsSplitAtLaneEdges(t *testing.T) {
 	s.run("even writes", 15*second)
 	s.still("the same", 15*second)
 	s.wantEven(1.05)
-	s.wantCutsAtLaneEdges("")
+	s.wantSplitsAtLaneEdges("")
 }
 
 func TestKeysThatHashIntoOneLaneAreCuredBySplittingIt(t *testing.T) {
@@ -313,7 +313,7 @@ func TestAnOperatorsSaltIsSpreadAndStays(t *testing.T) {
 }
 
 // To one node, leads that come and go look like load that moves across the keys.
-func TestLeadsThatMoveAreNoSequence(t *testing.T) {
+func TestLeadersThatMoveAreNoSequence(t *testing.T) {
 	t.Parallel()
 	for run := range uint64(3) {
 		config := sixCapped

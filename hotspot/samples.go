@@ -14,25 +14,25 @@ import (
 )
 
 const (
-	trailLength = 4096
-	trailAge    = age(1500 * time.Millisecond)
+	maxKeySamples   = 4096
+	maxKeySampleAge = age(1500 * time.Millisecond)
 	// Keys that differ only past this length look like one key in a profile.
-	maxTrailAddress = 896
+	maxSampledAddress = 896
 
 	profileSlices = 128
 	profileBytes  = 48 << 10
 )
 
-// trail keeps the addresses of the latest samples. Sorted, they show where in
+// keySamples keeps the addresses of the latest samples. Sorted, they show where in
 // the key space the load falls. It knows nothing of partitions, so a split does
 // not make it stale.
-type trail struct {
-	marks []mark // a ring, once it is full
+type keySamples struct {
+	ring  []keySample // a ring, once it is full
 	next  int
-	order []rank // scratch space for sorting
+	order []sortKey // scratch space for sorting
 }
 
-type mark struct {
+type keySample struct {
 	address []byte
 	scanEnd []byte // empty but for scans
 	at      age
@@ -44,54 +44,54 @@ type mark struct {
 	swept     bool // as of the latest profile
 }
 
-// rank stands for a mark while sorting. Comparing the first eight bytes past the
+// sortKey stands for a mark while sorting. Comparing the first eight bytes past the
 // common prefix as a number settles nearly every comparison.
-type rank struct {
-	head uint64
-	mark *mark
+type sortKey struct {
+	head   uint64
+	sample *keySample
 }
 
-func (t *trail) add(r *Request, place page, s *sample) {
+func (t *keySamples) add(r *Request, place page, s *sample) {
 	// At a low rate the ring stays short: a mark that has expired is reused.
-	if t.next == len(t.marks) {
-		if len(t.marks) == trailLength || len(t.marks) > 0 && s.at-t.marks[0].at > trailAge {
+	if t.next == len(t.ring) {
+		if len(t.ring) == maxKeySamples || len(t.ring) > 0 && s.at-t.ring[0].at > maxKeySampleAge {
 			t.next = 0
 		} else {
-			t.marks = append(t.marks, mark{})
+			t.ring = append(t.ring, keySample{})
 		}
 	}
-	m := &t.marks[t.next]
+	m := &t.ring[t.next]
 	t.next++
-	m.address = append(m.address[:0], r.Address[:min(len(r.Address), maxTrailAddress)]...)
+	m.address = append(m.address[:0], r.Address[:min(len(r.Address), maxSampledAddress)]...)
 	m.scanEnd = m.scanEnd[:0]
 	if r.Kind == pb.Kind_KIND_SCAN {
-		m.scanEnd = append(m.scanEnd, r.ScanEnd[:min(len(r.ScanEnd), maxTrailAddress)]...)
+		m.scanEnd = append(m.scanEnd, r.ScanEnd[:min(len(r.ScanEnd), maxSampledAddress)]...)
 	}
 	m.heat, m.at = s.heat, s.at
 	m.partition, m.page, m.absent = r.Partition, place, r.Absent
 }
 
-// sorted returns the marks that have not expired, in address order.
-func (t *trail) sorted(now age) []rank {
-	order, shared := t.order[:0], maxTrailAddress
-	for i := range t.marks {
-		if m := &t.marks[i]; now-m.at <= trailAge {
-			order = append(order, rank{mark: m})
-			if first := order[0].mark.address; shared > len(first) || !bytes.HasPrefix(m.address, first[:shared]) {
+// sorted returns the ring that have not expired, in address order.
+func (t *keySamples) sorted(now age) []sortKey {
+	order, shared := t.order[:0], maxSampledAddress
+	for i := range t.ring {
+		if m := &t.ring[i]; now-m.at <= maxKeySampleAge {
+			order = append(order, sortKey{sample: m})
+			if first := order[0].sample.address; shared > len(first) || !bytes.HasPrefix(m.address, first[:shared]) {
 				shared = min(shared, sharedPrefix(first, m.address))
 			}
 		}
 	}
 	for i := range order {
 		var head [8]byte
-		copy(head[:], order[i].mark.address[shared:])
+		copy(head[:], order[i].sample.address[shared:])
 		order[i].head = binary.BigEndian.Uint64(head[:])
 	}
-	slices.SortFunc(order, func(a, b rank) int {
+	slices.SortFunc(order, func(a, b sortKey) int {
 		if a.head != b.head {
 			return cmp.Compare(a.head, b.head)
 		}
-		return bytes.Compare(a.mark.address, b.mark.address)
+		return bytes.Compare(a.sample.address, b.sample.address)
 	})
 	t.order = order
 	return order
@@ -104,7 +104,7 @@ type slice struct {
 }
 
 // addKind counts a mark towards the part of the heat that it belongs to, if any.
-func (s *slice) addKind(m *mark) {
+func (s *slice) addKind(m *keySample) {
 	if m.swept {
 		s.swept += m.heat
 	} else if m.absent {
@@ -112,17 +112,17 @@ func (s *slice) addKind(m *mark) {
 	}
 }
 
-// profile divides the trail into slices of about equal heat, which add up to total.
-func (t *trail) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice {
+// profile divides the keySamples into slices of about equal heat, which add up to total.
+func (t *keySamples) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice {
 	order := t.sorted(now)
 	var sum float32
 	for _, r := range order {
-		sum += r.mark.heat
+		sum += r.sample.heat
 	}
 	if sum == 0 || total == 0 {
 		return nil
 	}
-	sweeps.mark(order)
+	sweeps.flag(order)
 	// Few samples make few slices, and long keys make fewer still.
 	for n := min(profileSlices, 8+len(order)/8); ; n /= 2 {
 		parts := divide(order, sum/float32(n))
@@ -135,12 +135,12 @@ func (t *trail) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice
 
 // divide fills slices up to about the given heat. A key that is as hot as that by
 // itself gets a slice of its own.
-func divide(order []rank, each float32) []slice {
+func divide(order []sortKey, each float32) []slice {
 	var parts []slice
 	for i := 0; i < len(order); {
-		first, address, heat := i, order[i].mark.address, float32(0)
-		for ; i < len(order) && bytes.Equal(order[i].mark.address, address); i++ {
-			heat += order[i].mark.heat
+		first, address, heat := i, order[i].sample.address, float32(0)
+		for ; i < len(order) && bytes.Equal(order[i].sample.address, address); i++ {
+			heat += order[i].sample.heat
 		}
 		if len(parts) == 0 || heat >= each || parts[len(parts)-1].heat >= each {
 			parts = append(parts, slice{start: address})
@@ -148,15 +148,15 @@ func divide(order []rank, each float32) []slice {
 		part := &parts[len(parts)-1]
 		part.heat += heat
 		for _, r := range order[first:i] {
-			part.addKind(r.mark)
+			part.addKind(r.sample)
 		}
 	}
 	return parts
 }
 
-func countCrossings(parts []slice, order []rank) {
+func countCrossings(parts []slice, order []sortKey) {
 	for _, r := range order {
-		m := r.mark
+		m := r.sample
 		if len(m.scanEnd) == 0 {
 			continue
 		}
