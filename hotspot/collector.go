@@ -10,7 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// reportLife is how long a report stands in for the ones that fail to follow it.
+// reportLife is how long a node's report is used if no newer one arrives.
 const reportLife = 3 * time.Second
 
 // Collector keeps the newest report of each node. The zero value is ready, and it
@@ -27,8 +27,8 @@ type received struct {
 
 func (r received) fresh(now time.Time) bool { return now.Sub(r.at).Abs() <= reportLife }
 
-// Add takes a report that arrived at now, unless it was overtaken by a later one.
-// The caller must not change it afterwards.
+// Add stores a report that arrived at now, unless a later report of the node has already arrived.
+// The caller must not change the report afterwards.
 func (c *Collector) Add(now time.Time, node keyspace.NodeID, report *peerpb.LoadReport) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,7 +41,7 @@ func (c *Collector) Add(now time.Time, node keyspace.NodeID, report *peerpb.Load
 	c.reports[node] = received{report, now}
 }
 
-// Scale is what heat is judged against.
+// Scale holds what is needed to judge whether some heat is hot.
 type Scale struct {
 	LiveNodes int
 	// Floor is the heat below which nothing is hot.

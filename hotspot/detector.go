@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// samplesPerSlot bounds the detector's work. Below it, every request counts.
+	// samplesPerSlot bounds the detector's work. With fewer requests than this in a slot, every
+	// request is sampled.
 	samplesPerSlot = 2048
 
 	keyEntries       = 1024
@@ -21,7 +22,7 @@ const (
 	callerEntries    = 256
 	maxCallerBytes   = 128
 
-	// splitMixStep is SplitMix64's step.
+	// splitMixStep is the increment of the SplitMix64 random number generator.
 	splitMixStep = 0x9e3779b97f4a7c15
 )
 
@@ -29,15 +30,15 @@ const (
 // for concurrent use.
 type Detector struct {
 	seed uint64
-	// draws feeds the random numbers. A request is sampled with a chance of its
-	// units over stride, a power of two, so a heavy one is never passed over.
-	// Neither needs the lock, which only scans and sampled requests take.
+	// draws counts the random numbers that have been drawn. A request is sampled with a chance of
+	// its units divided by stride, which is a power of two, so a heavy request is never passed
+	// over. Neither field needs mu, which only scans and sampled requests take.
 	draws, stride atomic.Uint64
 
 	mu         sync.Mutex
 	last       time.Time
 	age        age
-	sampled    int // in the short slot that is filling, as if at the present stride
+	sampled    int // samples in the current short slot, as if all were taken at the present stride
 	total      history
 	keySamples keySamples
 	sweeps     sweeps
@@ -64,7 +65,7 @@ func NewDetector(seed uint64) *Detector {
 	return d
 }
 
-// Observe counts requests that were served at now. It keeps none of their memory.
+// Observe counts requests that were served at now. It keeps no reference to their memory.
 func (d *Detector) Observe(now time.Time, requests ...Request) {
 	n := uint64(len(requests))
 	draw, stride := d.draws.Add(n)-n, d.stride.Load()
@@ -117,15 +118,15 @@ func (d *Detector) record(r *Request, place page, weight, random float32) {
 		d.callers.add(caller, hashString(d.seed, caller), &s)
 	}
 
-	// A burst does not wait for the slot's end to be thinned.
+	// During a burst, the sampling rate is halved without waiting for the end of the slot.
 	if d.sampled++; d.sampled > samplesPerSlot*3/2 {
 		d.stride.Store(min(d.stride.Load()*2, 1<<24))
 		d.sampled /= 2
 	}
 }
 
-// advance moves the windows on to now. Callers race, so a time may be a little
-// behind the last; one that is far behind means that the clock was set back.
+// advance moves the windows on to now. Callers race, so now may be a little earlier than the last
+// time seen. If it is much earlier, the clock was set back.
 func (d *Detector) advance(now time.Time) {
 	passed := now.Sub(d.last)
 	if d.last.IsZero() || passed < -time.Second {

@@ -8,8 +8,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// The short sample shows a sequence at once. The long one is for keys that advance
-// in coarse steps, such as a time in whole seconds with a random tail.
+// Inserts are sampled in two windows. The short one shows a sequence at once. The long one is for
+// keys that advance in coarse steps, such as a time in whole seconds with a random tail.
 const (
 	shortInsertsPerSlot = 192
 	longInsertsPerSlot  = 48
@@ -21,7 +21,7 @@ func (r *Request) isInsert() bool {
 	return writes && !r.Bulk && !r.Conflict && r.Address.Whole() && !r.Address.Lane().IsStripe()
 }
 
-// inserts is an even sample of the new keys of each slot of a window.
+// inserts holds a uniform sample of the keys that were written in each slot of a window.
 type inserts struct {
 	slotLength time.Duration
 	perSlot    int
@@ -35,7 +35,8 @@ type insertSlot struct {
 }
 
 type insert struct {
-	// address has lane 1 for any lane of a span, which puts a span's keys back in order.
+	// In address, every lane of a span is replaced by lane 1, which puts the span's keys back in
+	// order.
 	address       []byte
 	at            age
 	writes, bytes float32
@@ -53,7 +54,7 @@ func (w *inserts) add(r *Request, s *sample) {
 	}
 	slot.seen++
 	place, places := int(s.random*float32(slot.seen)), w.perSlot
-	if len(r.Address) > maxSampledAddress { // fewer of the longest keys, to bound memory
+	if len(r.Address) > maxSampledAddress { // Fewer of the longest keys are kept, to bound memory.
 		places /= 3
 	}
 	if len(slot.kept) < places {
@@ -71,8 +72,8 @@ func (w *inserts) add(r *Request, s *sample) {
 // keyStart returns where the key begins in a whole address.
 func keyStart(address []byte) int { return bytes.IndexByte(address, 0) + 2 }
 
-// sorted returns the window's inserts in address order, each address once, and each
-// scaled to stand for those that were not kept.
+// sorted returns the window's inserts in address order, with each address once. Each insert is
+// scaled up to stand for those that were not kept.
 func (w *inserts) sorted(now age) []insert {
 	var all []insert
 	for _, slot := range w.slots {

@@ -13,7 +13,8 @@ import (
 const (
 	// A key with this share of all operations is measured well by a single second.
 	prominentShare = 0.05
-	// A share that has risen or fallen by this factor has changed, not drifted.
+	// If a key's share has risen or fallen by this factor, its last ten seconds no longer describe
+	// it.
 	sharpChange = 4
 )
 
@@ -31,7 +32,7 @@ func (u usage) plus(p *peerpb.Usage) usage {
 type merger struct {
 	view             *View
 	total            usage
-	keys             []usage // in step with view.Keys
+	keys             []usage // indexed like view.Keys
 	tenants, callers map[string]Traffic
 	sequences        map[sequenceID]int // positions in view.Sequences
 }
@@ -127,8 +128,9 @@ func (m *merger) finishKeys() {
 	}
 }
 
-// keyLoad picks the window to trust. Shares are compared, not rates, so a change
-// in the cluster's whole load does not look like a change in each key's.
+// keyLoad chooses between the short and the long window for a key. It compares shares and not
+// rates, so that a change in the cluster's whole load does not look like a change in each key's
+// load.
 func (m *merger) keyLoad(u usage) Load {
 	recent := fraction(u.recent.Ops(), m.total.recent.Ops())
 	lately := fraction(u.lately, m.total.lately)
@@ -143,7 +145,7 @@ func diagnoseKey(t Traffic, hot Heat) Diagnosis {
 	switch {
 	case t.Heat() <= hot:
 		return ""
-	case t.ReadHeat() >= 2*t.WriteHeat(): // a write is the work of several reads
+	case t.ReadHeat() >= 2*t.WriteHeat(): // A write costs as much as several reads.
 		return ReadHotKey
 	case t.Adds > t.Writes/2:
 		return WriteHotCounter

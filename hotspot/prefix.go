@@ -9,9 +9,10 @@ import (
 	"unicode/utf8"
 )
 
-// A second's keys share the high digits of their id, which will change in time. To cut
-// those off takes a guess at the id's format. A wrong guess is safe: too long a prefix
-// needs another span one day, and too short a one buckets more of an empty range.
+// The keys that a sequence writes in one second share the high digits of their id, but those
+// digits will change in time. Finding the prefix without them takes a guess at the id's format. A
+// wrong guess is safe: a prefix that is too long needs another span one day, and one that is too
+// short buckets more of an empty range.
 
 const (
 	digits    = "0123456789"
@@ -21,7 +22,7 @@ const (
 	idBytes = 8
 )
 
-// alphabets are those that ids are written in, the narrowest first.
+// alphabets holds the character sets that ids are written in, the narrowest first.
 var alphabets = []string{digits, digits + "abcdef", digits + upperCase, digits + upperCase + lowerCase}
 
 // compoundIDs are the formats that have separators inside: a UUID, a date with any
@@ -51,7 +52,8 @@ func idStart(keys [][]byte) int {
 	return start
 }
 
-// alphabetOf returns the narrowest alphabet that the keys go on in, up to a separator.
+// alphabetOf returns the narrowest alphabet that covers what follows the shared bytes of every
+// key, up to a separator.
 func alphabetOf(keys [][]byte, shared int) string {
 	widest := len(alphabets) - 1
 	for _, alphabet := range alphabets[:widest] {
@@ -65,8 +67,9 @@ func alphabetOf(keys [][]byte, shared int) string {
 	return alphabets[widest]
 }
 
-// binaryIDStart takes a big-endian number to begin where text ends, or else to be the
-// key's last bytes, or else to have all but two of its bytes in common.
+// binaryIDStart guesses where a big-endian number begins. Its first guess is where the key's text
+// ends, its second is that the number ends the key, and its last is that all but two of the
+// number's bytes are shared.
 func binaryIDStart(key []byte, shared int) int {
 	text, last := textBytes(key[:shared]), len(key)-idBytes
 	// A number's first byte or two may happen to be text.
@@ -84,7 +87,7 @@ func binaryIDStart(key []byte, shared int) int {
 	return shared - (idBytes - 2)
 }
 
-// textBytes returns how long a key goes on as UTF-8 text.
+// textBytes returns the length of the printable UTF-8 text that a key begins with.
 func textBytes(key []byte) int {
 	if n := bytes.IndexFunc(key, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }); n >= 0 {
 		return n
@@ -92,7 +95,8 @@ func textBytes(key []byte) int {
 	return len(key)
 }
 
-// isWritten reports whether the common part ends in digits, as a binary number's hardly does.
+// isWritten reports whether the keys' common prefix ends in digits, which is unlikely if the id is
+// a binary number.
 func isWritten(common []byte) bool { return len(common)-len(bytes.TrimRight(common, digits)) >= 3 }
 
 func isBinary(c byte) bool              { return c < ' ' || c > '~' }

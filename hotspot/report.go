@@ -12,17 +12,17 @@ import (
 // ReportInterval is how often a node should report.
 const ReportInterval = 500 * time.Millisecond
 
-// The most that one report names.
+// These limits bound how much one report names.
 const (
 	reportedRecentKeys = 16
 	reportedSteadyKeys = 32
 	reportedPartitions = 256
 	reportedNames      = 24
-	// Long keys end the list of keys early.
+	// The list of keys ends early once the keys add up to this size.
 	reportedKeyBytes = 32 << 10
 )
 
-// Report says what the node has served of late, in under 128 KiB.
+// Report says what the node has served recently. It is smaller than 128 KiB.
 func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,17 +12,18 @@ type Request struct {
 	Kind      pb.Kind
 	// Bytes is the size of what was read or written.
 	Bytes int
-	// Count is at least 1, and more for a read or an Add that stands for others that
-	// were collapsed, cached or summed. Absorbed of them never reached this node.
+	// Count is at least 1. It is more for a read or an Add that stands for others that were
+	// collapsed, cached or summed. Absorbed is how many of those never reached this node.
 	Count, Absorbed int
 	Caller          string
-	// A scan read from Address up to ScanEnd.
+	// ScanEnd is set for a scan, which read from Address up to ScanEnd.
 	ScanEnd keyspace.Address
 
-	// Key, if set, is credited instead of Address: it is the home of a stripe.
+	// Key is set for a request to a stripe. It is the counter's own key, which the load is
+	// credited to instead of Address.
 	Key keyspace.Address
-	// Part marks one of several operations behind one call, such as the read of a
-	// stripe. It is load on its node and partition, but on no key.
+	// Part marks one of several operations behind one call, such as the read of a stripe. It
+	// counts towards its node and its partition, but not towards any key.
 	Part bool
 	// Absent marks a read that found nothing.
 	Absent bool

@@ -11,9 +11,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// A sequence is a set of keys whose order is that of their arrival. Sorted, a sample
-// of inserts is a trie, and each branch is tested for a correlation between position
-// and time. That needs no knowledge of the keys' format, and forgives some disorder.
+// A sequence is a set of keys that sort in the order of their arrival. A sorted sample of inserts
+// is treated as a trie, and each branch is tested for a correlation between position and time.
+// That needs no knowledge of the keys' format, and tolerates some disorder.
 const (
 	leastCorrelation = 0.7
 	// leastSignificance is in standard deviations of the correlation of shuffled keys.
@@ -23,13 +23,14 @@ const (
 	// one range to another.
 	parts                = 4
 	leastPartCorrelation = 0.25
-	// mostLingering is the part of a run's newest inserts that may lie in its older half, and
-	// the reverse. More means ranges that stay busy while others come and go.
+	// mostLingering is the share of a run's newest inserts that may lie in its older half, and of
+	// its oldest inserts in its newer half. More than that indicates ranges that stay busy while
+	// others come and go.
 	mostLingering = 0.1
-	// A run must go on this long, so that one sorted batch is none.
+	// A run must last this long, so that one sorted batch does not count as a run.
 	shortestRunTime = age(300 * time.Millisecond)
-	// A branch with this much of its parent would make the parent look like a run,
-	// whatever else is there, so it is tried first.
+	// A branch with this share of its parent's inserts would make the parent look like a run,
+	// whatever else is there, so such a branch is tested before its parent.
 	dominantBranch = 0.75
 	// carryBytes is how far before the bytes that vary a carry is expected to reach.
 	carryBytes = 2
@@ -41,7 +42,8 @@ const (
 // run is a sequence as one sample shows it.
 type run struct {
 	earlier, later []byte
-	// How much of later all the sequence's keys share, and how much its recent ones do.
+	// prefixBytes is how many bytes of later all the sequence's keys share, and stemBytes is how
+	// many its recent keys share.
 	prefixBytes, stemBytes int
 }
 
@@ -118,7 +120,7 @@ func advances(sorted []insert) bool {
 	return true
 }
 
-// correlation is that between the inserts' positions and their times.
+// correlation returns the correlation between the inserts' positions and their times.
 func correlation(sorted []insert) float64 {
 	n := float64(len(sorted))
 	var sum, squares, products float64
@@ -133,14 +135,15 @@ func correlation(sorted []insert) float64 {
 	return products / math.Sqrt(spread)
 }
 
-// ends returns the positions of the oldest inserts and of the newest, each in order.
-// Their medians pass over the strays that lie in a run's range.
+// ends returns the positions of the oldest inserts and those of the newest, each sorted. The
+// caller takes their medians, which ignore unrelated keys that lie in a run's range.
 func ends(sorted []insert) (oldest, newest []int) {
 	byTime := make([]int, len(sorted))
 	for i := range byTime {
 		byTime[i] = i
 	}
-	// Those of one batch are shuffled, or their order would be taken for that of time.
+	// The inserts of one batch have the same time. They are shuffled, or their key order would be
+	// taken for their order in time.
 	slices.SortFunc(byTime, func(a, b int) int {
 		return cmp.Or(cmp.Compare(sorted[a].at, sorted[b].at), cmp.Compare(mix(uint64(a)), mix(uint64(b))))
 	})

@@ -23,36 +23,36 @@ const (
 	profileBytes  = 48 << 10
 )
 
-// keySamples keeps the addresses of the latest samples. Sorted, they show where in
-// the key space the load falls. It knows nothing of partitions, so a split does
-// not make it stale.
+// keySamples keeps the addresses of the latest sampled requests. Sorted, they show where in the
+// key space the load falls. They are not grouped by partition, so a split does not make them
+// stale.
 type keySamples struct {
-	ring  []keySample // a ring, once it is full
+	ring  []keySample // grows up to maxKeySamples
 	next  int
 	order []sortKey // scratch space for sorting
 }
 
 type keySample struct {
 	address []byte
-	scanEnd []byte // empty but for scans
+	scanEnd []byte // empty unless the request is a scan
 	at      age
 
 	partition keyspace.PartitionID
 	heat      float32
-	page      page // zero but for scans
+	page      page // zero unless the request is a scan
 	absent    bool
 	swept     bool // as of the latest profile
 }
 
-// sortKey stands for a mark while sorting. Comparing the first eight bytes past the
-// common prefix as a number settles nearly every comparison.
+// sortKey stands for a sample during sorting. Its head is the first eight bytes after the common
+// prefix, as a number, which settles nearly every comparison.
 type sortKey struct {
 	head   uint64
 	sample *keySample
 }
 
 func (t *keySamples) add(r *Request, place page, s *sample) {
-	// At a low rate the ring stays short: a mark that has expired is reused.
+	// At a low rate the ring stays short, because an expired sample is reused.
 	if t.next == len(t.ring) {
 		if len(t.ring) == maxKeySamples || len(t.ring) > 0 && s.at-t.ring[0].at > maxKeySampleAge {
 			t.next = 0
@@ -71,7 +71,7 @@ func (t *keySamples) add(r *Request, place page, s *sample) {
 	m.partition, m.page, m.absent = r.Partition, place, r.Absent
 }
 
-// sorted returns the ring that have not expired, in address order.
+// sorted returns the samples that have not expired, in address order.
 func (t *keySamples) sorted(now age) []sortKey {
 	order, shared := t.order[:0], maxSampledAddress
 	for i := range t.ring {
@@ -103,7 +103,7 @@ type slice struct {
 	absent, swept  float32
 }
 
-// addKind counts a mark towards the part of the heat that it belongs to, if any.
+// addKind adds a sample to the slice's swept or absent heat, if it is of either kind.
 func (s *slice) addKind(m *keySample) {
 	if m.swept {
 		s.swept += m.heat
@@ -112,7 +112,8 @@ func (s *slice) addKind(m *keySample) {
 	}
 }
 
-// profile divides the keySamples into slices of about equal heat, which add up to total.
+// profile divides the samples into slices of about equal heat, scaled so that they add up to
+// total.
 func (t *keySamples) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice {
 	order := t.sorted(now)
 	var sum float32
@@ -123,7 +124,8 @@ func (t *keySamples) profile(now age, total Heat, sweeps *sweeps) []*peerpb.Load
 		return nil
 	}
 	sweeps.flag(order)
-	// Few samples make few slices, and long keys make fewer still.
+	// With few samples there are few slices, and their number is halved until long keys fit the
+	// report.
 	for n := min(profileSlices, 8+len(order)/8); ; n /= 2 {
 		parts := divide(order, sum/float32(n))
 		countCrossings(parts, order)

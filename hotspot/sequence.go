@@ -8,8 +8,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Sequence is a run of new keys that keep rising or falling, with its load over the
-// last second. All its addresses are of lane 0, wherever the keys are stored.
+// Sequence is a run of new keys that keep rising or falling, with its load over the last second.
+// All its addresses are in lane 0, wherever the keys are stored.
 type Sequence struct {
 	// Prefix is what comes before the id or timestamp. Stem is what the recent keys
 	// share, so no boundary under it divides the load for long.
@@ -19,7 +19,7 @@ type Sequence struct {
 	// Bucketed says that the keys go to the lanes of a span.
 	Bucketed bool
 	Load
-	// Diagnosis is Sequential if it is hot, bucketed or not.
+	// Diagnosis is Sequential if the sequence is hot, whether or not it is bucketed.
 	Diagnosis Diagnosis
 }
 
@@ -53,7 +53,8 @@ func inLaneZero(address keyspace.Address) keyspace.Address {
 	return address[:lane] + "\x00" + address[lane+1:]
 }
 
-// addSequence sums what shares a prefix, and keeps the keys of the busier part.
+// addSequence sums the reported sequences that share a prefix, and keeps the sample keys of the
+// busier one.
 func (m *merger) addSequence(u *peerpb.SequenceUsage) {
 	s, ok := sequenceFrom(u)
 	if !ok {

@@ -3,9 +3,10 @@ package hotspot
 import "github.com/heatsink-kv/heatsink/internal/keyspace"
 
 const (
-	// sweepPages is how many pages in a row make a sweep. Unrelated scans rarely line up so.
+	// sweepPages is how many consecutive pages make a sweep. Unrelated scans rarely line up that
+	// often.
 	sweepPages = 4
-	// With a slot for each lane, the lanes of one scan never share one.
+	// There is a slot for each lane, so the lanes of one scan never share a slot.
 	sweepSlots = keyspace.MaxLanes + 1
 )
 
@@ -13,15 +14,16 @@ const (
 // does. It can be very hot, but it asks for one page at a time and never comes back,
 // so no split can share it among nodes.
 //
-// sweeps recognises them by where their pages begin, which works for any client. The
-// pages of scans that one caller runs side by side arrive mixed up, and make no sweep.
+// The sweeps type recognises sweeps by where their pages begin, which works for any client. If one
+// caller runs several scans side by side, their pages arrive interleaved and do not count as a
+// sweep.
 type sweeps struct {
 	slots   [sweepSlots]cursor
 	lastRun runID
 }
 
 type (
-	// scannerID stands for a caller and a tenant. It is 0 for a request that is no scan.
+	// scannerID is a hash of a caller and a tenant. It is 0 for a request that is not a scan.
 	scannerID uint32
 	runID     uint32
 )
@@ -41,7 +43,8 @@ type cursor struct {
 	reverse    bool
 }
 
-// follow must be given every scan, and not only a sample.
+// follow returns a scan's place in its run of pages. It must be given every scan, and not only a
+// sample.
 func (s *sweeps) follow(seed uint64, r *Request) page {
 	scanner := scannerID(mix(hashString(seed, r.Caller)+hashString(seed, string(r.Address.Tenant()))*splitMixStep) | 1)
 	last := &s.slots[(uint64(scanner)+uint64(r.Address.Lane()))%sweepSlots]
@@ -63,10 +66,11 @@ func (s *sweeps) follow(seed uint64, r *Request) page {
 	return last.page
 }
 
-// mark sets swept on the pages of the hottest sweeper of each partition, its first pages
-// included. Any other sweeper counts as ordinary load: a split can part the two.
+// flag sets swept on the pages of each partition's hottest sweep, including its first pages. Any
+// other sweep counts as ordinary load, because a split can separate the two.
 func (s *sweeps) flag(order []sortKey) {
-	// A run that has not ended may be the beginning of a sweep. Among many scans, it weighs little.
+	// A run that has not ended may be the beginning of a sweep. If it is one among many scans, it
+	// adds little heat.
 	long := map[runID]bool{}
 	for i := range s.slots {
 		if last := &s.slots[i]; last.number > 0 {

@@ -8,17 +8,17 @@ import (
 
 const (
 	ways = 8
-	// Scores halve this often, so that what was busy once gives way.
+	// Scores halve this often, so that a name that is no longer busy can be evicted.
 	scoreHalfLife = 2 * time.Second
 )
 
-// table tracks the busiest of any number of names in a fixed number of places.
+// table tracks the busiest of any number of names in a fixed number of entries. It works like a
+// set-associative cache.
 //
-// A name can live only in the eight places that its hash picks. A newcomer takes
-// the one with the lowest score, with a chance of its own heat over that score.
-// A busy name thus gets in after a few requests, while a long tail of names seen
-// once only ever displaces its own kind. Counting starts on entry, so a table
-// never overstates a name.
+// A name can be stored only in the set of eight entries that its hash picks. A new name evicts the
+// entry with the lowest score, with a chance of about its own heat divided by that score. A busy
+// name thus gets in after a few requests, while the many names that are seen once only evict each
+// other. Counting starts when a name gets in, so a table never overstates a name.
 type table struct {
 	sets     []set
 	keepLong bool

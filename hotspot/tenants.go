@@ -1,18 +1,18 @@
 package hotspot
 
 const (
-	// BigShare is the part of the cluster's load, or data, that makes a tenant big.
+	// BigShare is the share of the cluster's load, or of its data, that makes a tenant big.
 	BigShare = 0.4
 	// In a large cluster a tenant is big sooner: once it fills bigNodes nodes, if it is also
 	// bigFactor times as busy as the other tenants are on average.
 	bigNodes  = 3
 	bigFactor = 2
-	// The other tenants count as idle below this part of the floor.
+	// The other tenants count as idle if their heat is below this fraction of the floor.
 	idleOthers = 0.02
 )
 
-// finishTenants diagnoses the tenants that crowd others. The remedy for a hot key touches
-// that key alone, so a tenant is big only if it is so without its hot keys.
+// finishTenants diagnoses the tenants that crowd others. The remedy for a hot key touches that key
+// alone, so a tenant is big only if it would be big without its hot keys.
 func (m *merger) finishTenants(scale Scale) {
 	v := m.view
 	var named Heat

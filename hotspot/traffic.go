@@ -21,12 +21,12 @@ type Traffic struct {
 	Reads, Writes float64
 	// Adds is the part of Writes that are Adds to counters.
 	Adds float64
-	// Absorbed is the part of Reads that clients collapsed or answered from their
-	// caches. It is heat, or a remedy would hide its own cause, but no node's work.
+	// Absorbed is the part of Reads that clients collapsed or answered from their caches. It
+	// causes no node any work, but it counts as heat, or a remedy would hide its own cause.
 	Absorbed              float64
 	ReadBytes, WriteBytes float64
-	// Summed is the part of Adds that were summed into others on their way: like
-	// Absorbed, heat but no work.
+	// Summed is the part of Adds that were summed into other Adds on their way. Like Absorbed, it
+	// counts as heat but not as work.
 	Summed float64
 	// Conflicts is the part of Writes whose if_version failed.
 	Conflicts float64
@@ -41,9 +41,9 @@ func (t Traffic) Served() float64 { return t.Ops() - t.Absorbed - t.Summed }
 // Heat returns the heat of reads and writes together.
 func (t Traffic) Heat() Heat { return t.ReadHeat() + t.WriteHeat() }
 
-// sharedHeat is the heat that fair shares are taken of. Calls that never reached a node count
-// for no more than those that did: a client's cache can answer millions a second, or claim to,
-// and beside that nothing else would be hot.
+// sharedHeat is the heat from which a node's fair share is worked out. Calls that never reached a
+// node count for no more than those that did: a client's cache can answer millions a second, or
+// claim to, and beside that nothing else would be hot.
 func (t Traffic) sharedHeat() Heat { return t.Heat() - Heat(max(t.Absorbed+t.Summed-t.Served(), 0)) }
 
 // ReadHeat returns the heat of the reads.
@@ -78,7 +78,8 @@ func trafficFrom(p *peerpb.Traffic) Traffic {
 	}
 }
 
-// rate turns nonsense into 0: one NaN would spread to every sum of the cluster.
+// rate turns a negative, huge or NaN rate into 0. One NaN would otherwise spread to every sum in
+// the cluster.
 func rate(f float32) float64 {
 	if f > 0 && f < 1e18 {
 		return float64(f)

@@ -26,13 +26,14 @@ const (
 // can be shared freely. The zero View is that of a cluster that has not reported.
 type View struct {
 	Total Traffic
-	// Hot is the heat at which a key or partition is hot: the floor, or half a
-	// node's fair share if that is more. Below half of it, it has cooled.
+	// Hot is the heat at which a key or partition is hot: the floor, or half of a node's fair
+	// share if that is more. Something that was hot has cooled once it is below half of Hot.
 	Hot Heat
-	// Nodes holds the nodes whose reports are fresh. Traffic.Served is their work.
+	// Nodes holds the traffic of each node whose report is fresh. Traffic.Served is the work that
+	// the node did.
 	Nodes map[keyspace.NodeID]Traffic
-	// Each list has the busiest first. Partitions may name one that has just been
-	// merged away.
+	// Each of these lists has the busiest first. Partitions may name a partition that has just
+	// been merged away.
 	Keys       []KeyLoad
 	Partitions []PartitionLoad
 	Tenants    []TenantLoad
@@ -57,7 +58,7 @@ type KeyLoad struct {
 	// Load is for ranking and showing: the key's share of the last ten seconds or,
 	// if that has just changed sharply, of the last second.
 	Load
-	// Recent is the last second alone, which the diagnosis goes by.
+	// Recent is the traffic of the last second alone. The diagnosis is based on it.
 	Recent    Traffic
 	Diagnosis Diagnosis
 }
@@ -66,8 +67,8 @@ type KeyLoad struct {
 type PartitionLoad struct {
 	ID keyspace.PartitionID
 	Load
-	// Diagnosis is Sequential if it takes a hot sequence, and HotRange only if it is hot
-	// without its hot keys.
+	// Diagnosis is Sequential if the partition takes a hot sequence. It is HotRange only if the
+	// partition would be hot even without its hot keys.
 	Diagnosis Diagnosis
 }
 
@@ -75,8 +76,8 @@ type PartitionLoad struct {
 type TenantLoad struct {
 	Name string
 	Load
-	// Dominance is the heat over that at which the tenant would be big, or 0 if no other
-	// is active. Below a half, it has cooled.
+	// Dominance is the tenant's heat divided by the heat at which it would be big, or 0 if no
+	// other tenant is active. The tenant has cooled once this is below a half.
 	Dominance float64
 	Diagnosis Diagnosis
 }
@@ -113,14 +114,14 @@ func (v *View) Partition(id keyspace.PartitionID) PartitionLoad {
 type Slice struct {
 	Start keyspace.Address
 	Heat  Heat
-	// Crossing is the heat of the scans that a boundary at Start would cut in two.
+	// Crossing is the heat of the scans that a split at Start would divide in two.
 	Crossing Heat
-	// Absent is the part of Heat that is reads which found nothing, and Swept the part that
-	// is one caller's scan going through the partition page by page.
+	// Absent is the part of Heat that comes from reads which found nothing. Swept is the part that
+	// comes from one caller's scan going through the partition page by page.
 	Absent, Swept Heat
 }
 
-// Add takes in the load of another slice.
+// Add adds the load of another slice to this one.
 func (s *Slice) Add(other Slice) {
 	s.Heat, s.Absent, s.Swept = s.Heat+other.Heat, s.Absent+other.Absent, s.Swept+other.Swept
 }
@@ -135,7 +136,8 @@ func (v *View) Profile(partition keyspace.Descriptor) []Slice {
 		for _, s := range report.GetProfile() {
 			start = append(start[:min(int(s.GetShared()), len(start))], s.GetSuffix()...)
 			if address := keyspace.Address(start); partition.Range.Contains(address) {
-				// A slice knows the scans of its own node only. Others see the like.
+				// A node reports only the scans that it served. The partition's other nodes are
+				// assumed to serve as many.
 				all = append(all, Slice{
 					Start: address, Heat: Heat(rate(s.GetHeat())), Crossing: Heat(rate(s.GetCrossing()) * float64(len(reports))),
 					Absent: Heat(rate(s.GetAbsent())), Swept: Heat(rate(s.GetSwept())),

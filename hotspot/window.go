@@ -2,31 +2,32 @@ package hotspot
 
 import "time"
 
-// A window is some whole slots and the slot that is filling. The short window
-// shows an onset at once. The long one ranks keys whose popularity drifts.
+// A window covers some whole time slots and the current one. The short window shows new heat at
+// once. The long one ranks keys whose popularity drifts.
 const (
 	shortSlot  = 250 * time.Millisecond
 	shortSlots = 4
 	longSlot   = time.Second
 	longSlots  = 10
-	// latelySlots of the long slots tell a key that has stopped from one that pauses.
+	// The last latelySlots of the long window distinguish a key whose load has stopped from one
+	// whose load only pauses.
 	latelySlots = 3
 
 	// RecentWindow is the longest that a request counts towards a recent rate.
 	RecentWindow = shortSlot * (shortSlots + 1)
 )
 
-// age is how long a detector has run. Unlike the time, it never goes back.
+// age is how long a detector has run. Unlike the clock, it never goes back.
 type age time.Duration
 
 func (a age) slot(length time.Duration) int64 { return int64(time.Duration(a) / length) }
 
-// span returns the seconds that some whole slots and the filling one cover.
+// span returns the seconds that some whole slots and the current one cover.
 func (a age) span(length time.Duration, whole int) float64 {
 	return (time.Duration(whole)*length + time.Duration(a)%length).Seconds()
 }
 
-// counts is Traffic before it is divided by time, at half the size.
+// counts is Traffic before it is divided by time. It uses float32 to halve its size.
 type counts struct {
 	reads, writes, adds, absorbed, readBytes, writeBytes, summed, conflicts float32
 }
@@ -49,7 +50,7 @@ func (c *counts) over(seconds float64) Traffic {
 	}.times(1 / seconds)
 }
 
-// window is a ring of slots, which are cleared only when it is next written.
+// window is a ring of slots. Expired slots are cleared only when the window is next written.
 type window struct {
 	slots  []counts // nil in a window that is not kept
 	newest int64
@@ -79,7 +80,7 @@ func (w *window) rate(now age, length time.Duration, whole int) Traffic {
 	return sum.over(now.span(length, whole))
 }
 
-// history is the traffic of one thing in both windows.
+// history is the traffic of one key, partition, tenant or caller in both windows.
 type history struct{ short, long window }
 
 func newHistory(keepLong bool) history {

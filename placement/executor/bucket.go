@@ -10,8 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// bucket is one change, so there is nothing to record or resume: if the controller
-// stops, the next one finds either the span or the sequence.
+// bucket carries out a Bucket step. That is a single change, so there is nothing to record or
+// resume: if the controller stops, the next one finds either the span or the sequence.
 func (e *Executor) bucket(ctx context.Context, step placement.Step) error {
 	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Bucket{Bucket: &peerpb.Bucket{
 		Start: []byte(step.Within.Start), End: []byte(step.Within.End), Earlier: []byte(step.Earlier), Later: []byte(step.Later),
@@ -24,7 +24,7 @@ func (e *Executor) bucket(ctx context.Context, step placement.Step) error {
 		case !known:
 			continue
 		case now.ID == step.Partition && len(now.Spans) > len(before.Spans):
-			return nil // an attempt whose reply was lost
+			return nil // An earlier attempt succeeded, but its reply was lost.
 		case now.ID != step.Partition || now.Epoch > step.Epoch:
 			return errOvertaken
 		}

@@ -15,15 +15,16 @@ import (
 const (
 	attemptTimeout = 10 * time.Second
 	retryInterval  = 100 * time.Millisecond
-	// A leader refuses some changes only because it has just been elected, or is
-	// finishing another, so a step takes this many refusals in a row.
+	// A leader refuses some changes only because it has just been elected, or is finishing another
+	// change. So a step is given up only after this many refusals in a row.
 	maxRefusals = 8
 )
 
-// makeChanges makes the changes of a step that have not been made.
+// makeChanges makes those changes of a step that have not been made yet.
 func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progress func(string)) error {
 	var (
-		// An id is kept over attempts at one epoch only: at a later one it may have been used.
+		// The id for a split's new partition is reused only for attempts at the same epoch. At a
+		// later epoch, it may have been taken.
 		child      keyspace.PartitionID
 		childEpoch keyspace.Epoch
 		doing      string
@@ -33,7 +34,7 @@ func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progres
 	for ctx.Err() == nil {
 		now, known := e.cluster.Route(step.Range.Start)
 		if !known || now.Epoch < step.Epoch {
-			syncx.Sleep(ctx, retryInterval) // a new controller has yet to hear of it
+			syncx.Sleep(ctx, retryInterval) // A new controller may not have heard of the partition yet.
 			continue
 		}
 		next, err := nextStage(step, now)

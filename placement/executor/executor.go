@@ -1,3 +1,9 @@
+// Package executor runs the planner and carries out its steps, and those of an operator.
+//
+// A step that changes a partition is recorded before it starts, and each of its changes names the
+// epoch that it expects. So any later controller can finish the step, and a step that something else
+// has overtaken is given up. The package decides nothing, and reaches the cluster only through the
+// Cluster interface.
 package executor
 
 import (
@@ -28,25 +34,25 @@ type Outcome int
 const (
 	// Done steps were carried out.
 	Done Outcome = iota
-	// GivenUp steps could not be. The planner removes any replica that they added.
+	// GivenUp steps could not be carried out. The planner removes any learner that they left.
 	GivenUp
-	// OnlyObserved steps would have been, had the policy allowed it.
+	// OnlyObserved steps were not carried out, because their remedy is in observe mode.
 	OnlyObserved
-	// Declined steps would have been, but for a limit.
+	// Declined steps were not carried out, because a limit rules them out.
 	Declined
 	// Settled follows Done for a remedy, once its effect can be measured.
 	Settled
 )
 
-// Cluster is what a Executor sees and acts on. It is safe for concurrent use.
+// Cluster is what an Executor sees and acts on. It must be safe for concurrent use.
 type Cluster interface {
-	// Now is the time that snapshots go by.
+	// Now returns the time by the clock that snapshots use.
 	Now() time.Time
-	// Snapshot leaves Running to the loop.
+	// Snapshot returns the cluster without its Running steps, which the executor fills in.
 	Snapshot() (placement.Snapshot, placement.Policy)
 	// Route returns the owner of an address, as of the latest report or Change.
 	Route(keyspace.Address) (keyspace.Route, bool)
-	// Change goes to the leader of the owner of an address.
+	// Change sends a request to the leader of the partition that owns an address.
 	Change(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
 	NewPartitionID(context.Context) (keyspace.PartitionID, error)
 	// Reroute carries out a step that changes where requests go, and no partition.
@@ -56,13 +62,13 @@ type Cluster interface {
 
 	RecordStep(context.Context, placement.Step) error
 	ForgetStep(context.Context, placement.Step) error
-	// Report makes an event. The detail is why a step was given up, or the load afterwards.
+	// Report records an event. The detail says why a step was given up, or what load it left.
 	Report(ctx context.Context, outcome Outcome, step placement.Step, detail string)
 }
 
-// Executor runs the planner and carries out its steps, for one term of a controller.
-// Two loops may overlap for a moment: each change names an epoch, so at most one
-// of two conflicting ones is made.
+// Executor runs the planner and carries out its steps, for one term of a controller. Two executors
+// may overlap for a moment. That is safe because each change names an epoch, so at most one of two
+// conflicting changes is made.
 type Executor struct {
 	ctx     context.Context
 	cluster Cluster
@@ -74,7 +80,7 @@ type Executor struct {
 	planner  *planner.Planner
 	jobs     []*job
 	reserved map[keyspace.PartitionID]bool
-	settling []settling // by time
+	settling []settling // oldest first
 	stopped  bool
 }
 
@@ -91,7 +97,8 @@ type settling struct {
 	at   time.Time
 }
 
-// New returns a loop that works until ctx ends. Reached is nil but in fault tests.
+// New returns an executor that works until ctx ends. Only fault tests pass a reached function,
+// which is called at each CrashPoint.
 func New(ctx context.Context, cluster Cluster, reached func(CrashPoint)) *Executor {
 	if reached == nil {
 		reached = func(CrashPoint) {}
@@ -111,8 +118,8 @@ func (e *Executor) Resume(steps []placement.Step) {
 	}
 }
 
-// Run plans until the loop's context ends, and then waits for the steps to stop.
-// Their records stay, for the next controller.
+// Run plans until the executor's context ends, and then waits for the steps to stop. Their records
+// stay, for the next controller.
 func (e *Executor) Run() {
 	ticker := time.NewTicker(planInterval)
 	defer ticker.Stop()
@@ -131,8 +138,9 @@ func (e *Executor) Run() {
 	e.workers.Wait()
 }
 
-// pass takes the snapshot under mu. A step that ended between the snapshot and the
-// list of those running would otherwise be in neither, and be planned again.
+// pass plans once and starts the steps. It takes the snapshot under mu, because a step that ended
+// between the snapshot and the listing of running steps would be in neither, and would be planned
+// again.
 func (e *Executor) pass() {
 	e.mu.Lock()
 	snapshot, policy := e.cluster.Snapshot()
@@ -164,7 +172,7 @@ func (e *Executor) pass() {
 	}
 }
 
-// cancelStepsToDownNodes cancels the steps whose target is gone. The caller holds mu.
+// cancelStepsToDownNodes cancels the steps whose target is not live. The caller holds mu.
 func (e *Executor) cancelStepsToDownNodes(nodes []placement.Node) {
 	for _, j := range e.jobs {
 		live := slices.ContainsFunc(nodes, func(n placement.Node) bool { return n.ID == j.step.To && n.Liveness == placement.Live })
@@ -190,8 +198,8 @@ func (e *Executor) start(step placement.Step, progress func(string)) *job {
 	return j
 }
 
-// carryOut tells of a step before it forgets it, so that a crash can repeat an
-// event but not lose one.
+// carryOut runs a step to its end. It reports the outcome before it deletes the step's record, so
+// that a crash can repeat an event but not lose one.
 func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress func(string)) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, e.cluster.Timeout(step))
 	defer cancel()
@@ -214,7 +222,8 @@ func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress f
 	}
 	if recorded {
 		e.reached(afterEvent)
-		// A record that stays is harmless: its epoch has passed, or it gets a second try.
+		// A record that cannot be deleted is harmless: either its epoch has passed, or the step
+		// gets a second try.
 		_ = e.cluster.ForgetStep(e.ctx, step)
 	}
 	return err

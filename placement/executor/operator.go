@@ -10,8 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// Reserve takes partitions out of the planner's hands, for an operator's steps. It
-// waits for the steps that are changing them, and for any earlier reservation.
+// Reserve keeps the planner's steps off some partitions, so that an operator's steps can change
+// them. It waits for any earlier reservation, and for the steps that are changing them.
 func (e *Executor) Reserve(ctx context.Context, progress func(string), ids ...keyspace.PartitionID) (release func(), err error) {
 	for !e.tryReserve(ids) {
 		if syncx.Sleep(ctx, minPlanGap); ctx.Err() != nil {
@@ -60,8 +60,8 @@ func (e *Executor) jobOn(ids []keyspace.PartitionID) *job {
 	return nil
 }
 
-// Execute carries out a step on partitions that the caller has reserved, just as
-// one of the planner's, and returns once it has ended.
+// Execute carries out a step on partitions that the caller has reserved, in the same way as one of
+// the planner's steps. It returns once the step has ended.
 func (e *Executor) Execute(step placement.Step, progress func(string)) error {
 	e.mu.Lock()
 	if e.stopped {

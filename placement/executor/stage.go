@@ -24,14 +24,14 @@ const (
 	afterEvent   CrashPoint = "step/finished"
 )
 
-// CrashPoints lists the moments of which a Executor tells the function given to New.
+// CrashPoints lists the moments at which an Executor calls the function that was given to New.
 func CrashPoints() []CrashPoint {
 	return []CrashPoint{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
 }
 
 // stage is one change that a step asks of a partition's leader.
 type stage struct {
-	// request lacks the partition, the epoch and, for a split, the child.
+	// request does not yet name the partition, the epoch or a split's new partition.
 	request *peerpb.ChangeRequest
 	doing   string
 	after   CrashPoint
@@ -39,10 +39,10 @@ type stage struct {
 
 var errOvertaken = errors.New("the partition has been changed by something else since the step was planned")
 
-// nextStage returns what is left to do first, or nil if the step is done. It goes
-// by the partition alone, which is why any controller can resume any step: the
-// descriptor shows how many of the step's own changes were made, and an epoch
-// beyond those means that the plan no longer holds.
+// nextStage returns a step's next change, or nil if the step is done. It looks only at the
+// partition, which is why any controller can resume any step: the descriptor shows how many of the
+// step's own changes were made, and a higher epoch than those explain means that the plan no
+// longer holds.
 func nextStage(step placement.Step, now keyspace.Route) (*stage, error) {
 	if now.ID != step.Partition {
 		return nil, errOvertaken
@@ -54,7 +54,7 @@ func nextStage(step placement.Step, now keyspace.Route) (*stage, error) {
 	return next, nil
 }
 
-// remaining also returns by how much the step itself has raised the epoch.
+// remaining returns a step's next change, and by how much the step itself has raised the epoch.
 func remaining(step placement.Step, now keyspace.Route) (next *stage, made int) {
 	switch step.Action {
 	case placement.AddReplica:
@@ -82,7 +82,7 @@ func remaining(step placement.Step, now keyspace.Route) (next *stage, made int) 
 			next = &stage{request, fmt.Sprintf("absorbing partition %d", step.Right.ID), afterMerge}
 		}
 		return next, 0
-	default: // no other step is recorded
+	default: // No other kind of step is recorded.
 		return nil, 0
 	}
 }
@@ -116,7 +116,7 @@ func splitting(step placement.Step, now keyspace.Route) (*stage, int) {
 	left, found := slices.BinarySearch(step.SplitAt, now.Range.End)
 	made := len(step.SplitAt) - left
 	if !found && made > 0 {
-		// The partition ends where this step would not have cut it.
+		// The partition ends at a key that is not one of this step's split keys.
 		left, made = len(step.SplitAt), 0
 	}
 	if left == 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// applyChange is what a leader makes of a change.
+// applyChange returns the partition as it is after its leader has made a change.
 func applyChange(now keyspace.Route, request *peerpb.ChangeRequest) keyspace.Route {
 	now.Replicas = slices.Clone(now.Replicas)
 	on := func(node uint64) int {

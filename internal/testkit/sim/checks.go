@@ -10,7 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
-// check refuses a step that a real cluster would, or that would leave a partition less safe.
+// check returns an error for a step that a real cluster would refuse, or that would leave a
+// partition less safe.
 func (c *Cluster) check(step placement.Step) error {
 	switch {
 	case reason.Plain(step.Reason) == "":

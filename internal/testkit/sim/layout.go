@@ -91,7 +91,7 @@ func (c *Cluster) liveVoters(p *partition) []keyspace.NodeID {
 	return slices.DeleteFunc(p.Voters(), func(id keyspace.NodeID) bool { return c.Node(id).down })
 }
 
-// elect replaces leaders that are down, and deposes those without a majority.
+// elect replaces the leaders that are down, and leaves a partition without a majority leaderless.
 func (c *Cluster) elect() {
 	anyDown := slices.ContainsFunc(c.nodes, func(n *Node) bool { return n.down })
 	for _, p := range c.all() {

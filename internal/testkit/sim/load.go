@@ -48,10 +48,10 @@ type Stream struct {
 	// Rate is in requests a second.
 	Rate float64
 	Pick func(*rand.Rand) Key
-	// Tenants, if there are any, share the stream evenly in place of the usual one. They
-	// hold no data, and make no scans.
+	// Tenants, if there are any, share the stream evenly in place of the default tenant. They hold
+	// no data, and make no scans.
 	Tenants []keyspace.Tenant
-	// Writes is the part of the requests that are puts.
+	// Writes is the fraction of the requests that are puts.
 	Writes     float64
 	ValueBytes int
 	// Inserts says that the puts are of new keys, which make partitions grow.
@@ -86,8 +86,8 @@ func zipf(n int, exponent float64) func(*rand.Rand) Key {
 	return func(r *rand.Rand) Key { return Key(sort.SearchFloat64s(upTo, r.Float64()*sum)+1) * 61_803_399 % Keys }
 }
 
-// The model's own costs, in reads. They differ a little from the planner's, which
-// has to work without knowing them exactly.
+// These are the simulation's costs, in reads. They differ a little from the planner's, because the
+// planner has to work without knowing the true costs exactly.
 const (
 	leaderWriteCost   = 2.5
 	followerWriteCost = leaderWriteCost * 2 / 3

@@ -103,7 +103,8 @@ func TestNewControllerWaitsOutAWholeCoolDown(t *testing.T) {
 	}
 }
 
-// Whatever happens, no step is unsafe, and once it is over the cluster mends and rests.
+// Whatever happens, no step is unsafe, and afterwards the cluster repairs itself and comes to
+// rest.
 func TestAnyHistoryEndsHealthyAndStill(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {

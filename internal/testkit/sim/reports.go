@@ -11,8 +11,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Costs is what the controller has had to do since the start. The durations are
-// real time, and the one thing here that the seed does not decide.
+// Costs is the work that the controller has done since the start. The durations are real time, so
+// they are the one thing here that the seed does not decide.
 type Costs struct {
 	Passes            int
 	Planning, Merging time.Duration
@@ -35,7 +35,8 @@ type delivery struct {
 	report *peerpb.LoadReport
 }
 
-// report has the nodes whose turn it is report, and delivers what has arrived.
+// report collects a report from each node whose turn it is, and delivers the reports that are due
+// to arrive.
 func (c *Cluster) report() {
 	for _, n := range c.nodes {
 		if n.down || (c.elapsed+time.Duration(n.ID)*tick)%hotspot.ReportInterval != 0 {

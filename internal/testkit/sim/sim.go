@@ -18,7 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
-// tick is the grain of virtual time, and how often the planner runs.
+// tick is the step of virtual time, and how often the planner runs.
 const tick = 250 * time.Millisecond
 
 var epoch = time.Unix(1_000_000_000, 0)
@@ -27,18 +27,18 @@ var epoch = time.Unix(1_000_000_000, 0)
 type Config struct {
 	Seed  uint64
 	Nodes int
-	// Zones are dealt to the nodes in turn.
+	// Zones are assigned to the nodes in turn.
 	Zones []string
-	// Partitions of equal size are placed evenly, as if an operator had split them.
-	// The default is one.
+	// Partitions is how many partitions of equal size there are, by default one. They are placed
+	// evenly, as if an operator had split them.
 	Partitions int
-	// DataBytes lie evenly over the keys.
+	// DataBytes is the size of the data, which is spread evenly over the keys.
 	DataBytes int64
-	// Capacity, if set, closes the loop: callers wait for their replies, so all load
-	// slows until the busiest node does no more than this many reads' worth a second.
+	// Capacity, if set, makes the load closed-loop: callers wait for their replies, so all load
+	// slows down until the busiest node does no more work than this many reads a second.
 	Capacity float64
 
-	// ReportLoss and StepFailure are chances. A report is up to ReportDelay late.
+	// ReportLoss and StepFailure are probabilities. A report arrives up to ReportDelay late.
 	ReportLoss, StepFailure float64
 	ReportDelay             time.Duration
 }
@@ -64,9 +64,9 @@ type Cluster struct {
 	spreadKeys   []keyspace.Address
 	spreadRanges []keyspace.Range
 	funnelled    []keyspace.Address
-	salts        map[keyspace.Address]placement.SaltedKey // by home
+	salts        map[keyspace.Address]placement.SaltedKey // by the counter's own key
 	tenancies    []placement.Tenancy
-	// pace is the part of the offered load that gets through.
+	// pace is the fraction of the offered load that gets through.
 	pace float64
 
 	planner   *planner.Planner
@@ -106,7 +106,8 @@ func New(config Config) *Cluster {
 	return c
 }
 
-// replaceController loses all that the controller held in memory.
+// replaceController simulates a new controller, which has lost all that the old one held in
+// memory.
 func (c *Cluster) replaceController() {
 	c.planner, c.collector = planner.New(), &hotspot.Collector{}
 }
@@ -133,8 +134,8 @@ func (c *Cluster) Run(d time.Duration) ([]Event, error) {
 
 func (c *Cluster) now() time.Time { return epoch.Add(c.elapsed) }
 
-// imbalance returns the busiest live node over the mean during the last Run, by
-// requests answered and by work done. Both are counted, not taken from the detector.
+// imbalance returns the busiest live node's load as a multiple of the mean during the last Run, by
+// requests answered and by work done. Both are counted exactly, and not taken from the detector.
 func (c *Cluster) imbalance() (answered, spent float64) {
 	var live, allAnswered, allSpent float64
 	for _, n := range c.nodes {

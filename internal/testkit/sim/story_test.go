@@ -85,7 +85,7 @@ func (s *story) run(what string, d time.Duration) []Event {
 	return events
 }
 
-// still runs on, and wants no step at all.
+// still lets more time pass, and fails the test if any step is planned.
 func (s *story) still(what string, d time.Duration) {
 	s.t.Helper()
 	if events := s.run(what, d); len(events) > 0 {

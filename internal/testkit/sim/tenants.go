@@ -16,7 +16,8 @@ func (c *Cluster) setTenancy(t placement.Tenancy) {
 	slices.SortFunc(c.tenancies, func(a, b placement.Tenancy) int { return cmp.Compare(a.Tenant, b.Tenant) })
 }
 
-// dropTenancy leaves a tenant shared, and to the planner.
+// dropTenancy removes a tenant's entry, so that it shares partitions and the planner decides about
+// it.
 func (c *Cluster) dropTenancy(name keyspace.Tenant) {
 	c.tenancies = slices.DeleteFunc(c.tenancies, func(t placement.Tenancy) bool { return t.Tenant == name })
 }

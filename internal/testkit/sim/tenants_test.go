@@ -10,7 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// crowd is the traffic of many small tenants, whose names lie on both sides of the usual one's.
+// crowd is the traffic of many small tenants, whose names sort on both sides of the default
+// tenant's.
 func crowd(tenants int, rate float64) Stream {
 	s := Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5, Grain: 2}
 	for i := range tenants {
@@ -23,7 +24,8 @@ func shopAt(rate float64) Stream {
 	return Stream{Rate: rate, Pick: Uniform(0, Keys), Writes: 0.5, Grain: 2}
 }
 
-// wantIsolated wants the usual tenant cut out, and so many nodes to hold all of it and nothing else.
+// wantIsolated checks that the default tenant has partitions of its own, and that the given number
+// of nodes hold all of it and nothing else.
 func (s *story) wantIsolated(nodes int) placement.Tenancy {
 	s.t.Helper()
 	snapshot := s.snapshot

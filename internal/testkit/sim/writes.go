@@ -21,7 +21,7 @@ type Named struct {
 	Rate float64
 	Kind pb.Kind
 	Key  func(random *rand.Rand, now time.Time) string
-	// Conflicts is the part of the requests whose if_version fails.
+	// Conflicts is the fraction of the requests whose if_version fails.
 	Conflicts float64
 	// Summed is how many Adds to a funnelled or salted key arrive as one.
 	Summed int
@@ -130,7 +130,7 @@ func (c *Cluster) applyAboutWrites(step placement.Step) {
 	}
 }
 
-// salt spreads the counter at a home over stripes.
+// salt spreads a counter over stripes.
 func (c *Cluster) salt(home keyspace.Address, stripes int, byOperator bool) {
 	if c.salts == nil {
 		c.salts = map[keyspace.Address]placement.SaltedKey{}
@@ -156,7 +156,8 @@ func checkBucket(p *partition, step placement.Step) error {
 	return unless(len(p.Spans.Within(gapAhead(p, step))) == 0, "the range is bucketed already")
 }
 
-// gapAhead leaves out the walk to the frontier, since the model keeps no keys.
+// gapAhead returns the range that a Bucket step hashes. A real leader first looks for the
+// sequence's newest key, but the simulation stores no keys.
 func gapAhead(p *partition, step placement.Step) keyspace.Range {
 	gap := step.Within.Intersect(p.Range)
 	if step.Later < step.Earlier {

@@ -18,7 +18,7 @@ func on(key string, kind pb.Kind, rate float64) Named {
 	return Named{Rate: rate, Kind: kind, Key: func(*rand.Rand, time.Time) string { return key }}
 }
 
-// timestamps are up to 50 ms out of order.
+// timestamps returns puts whose keys are times, which arrive up to 50 ms out of order.
 func timestamps(prefix string, rate float64, falling bool) Named {
 	return Named{Rate: rate, Kind: pb.Kind_KIND_PUT, Key: func(r *rand.Rand, now time.Time) string {
 		at := now.UnixNano() - r.Int64N(50e6)
@@ -312,7 +312,7 @@ func TestAnOperatorsSaltIsSpreadAndStays(t *testing.T) {
 	s.wantEven(1.1)
 }
 
-// To one node, leads that come and go look like load that moves across the keys.
+// To one node, leaders that come and go look like load that moves across the keys.
 func TestLeadersThatMoveAreNoSequence(t *testing.T) {
 	t.Parallel()
 	for run := range uint64(3) {
