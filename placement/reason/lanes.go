@@ -81,17 +81,5 @@ type ScatterReplica struct {
 }
 
 func (ScatterReplica) template() string {
-	return "{Lanes}. Node {From} holds {Most} of their replicas and node {To} holds {Fewest}. Moving that of partition {Partition} to even them out."
-}
-
-// ScatterLeader is UnevenLeaders among the partitions of some busy lanes.
-type ScatterLeader struct {
-	Lanes                  Lanes
-	Partition              keyspace.PartitionID
-	From, To, Giver, Taker keyspace.NodeID
-	Most, Fewest           int
-}
-
-func (ScatterLeader) template() string {
-	return "{Lanes}. Node {Giver} leads {Most} of their partitions, more than its share. Handing the lead of partition {Partition} from node {From} to node {To}."
+	return "{Lanes}. Node {From} holds {Most} of their replicas and node {To} holds {Fewest}. Moving the replica of partition {Partition} to even them out."
 }

@@ -8,7 +8,7 @@ import (
 // These clauses say why nothing is moved off an overloaded node.
 const (
 	LoadChanging  Fixed = "its load has just changed, and is being measured anew"
-	StepsPending  Fixed = "the steps before have to finish and show in the figures first"
+	StepsPending  Fixed = "the planner is waiting for earlier steps to finish or for the figures to settle"
 	JustSplit     Fixed = "its partitions were split only a moment ago"
 	NoMoveHelps   Fixed = "any move would only make another node as busy"
 	NoNodeForLoad Fixed = "no other node can take load"
@@ -53,19 +53,25 @@ func (OneKey) template() string {
 }
 
 // BusyNode says how much busier than the mean a node is. ByReplication says that Ratio counts
-// the writes that the node replicates, and not only the requests that it answers.
+// the writes that the node replicates, and not only the requests that it answers. If the node is
+// dedicated to Tenant, the mean is that of the tenant's nodes.
 type BusyNode struct {
 	Node           keyspace.NodeID
 	Ratio          Ratio
 	Answered, Mean Rate
 	ByReplication  bool
+	Tenant         keyspace.Tenant
 }
 
 func (r BusyNode) template() string {
-	if r.ByReplication {
-		return "Node {Node} works {Ratio} as hard as the mean, counting the writes that it replicates."
+	of := ""
+	if r.Tenant != "" {
+		of = " of tenant {Tenant}'s nodes"
 	}
-	return "Node {Node} carries {Ratio} the mean load: {Answered} against {Mean} operations a second."
+	if r.ByReplication {
+		return "Node {Node} works {Ratio} as hard as the mean" + of + ", counting the writes that it replicates."
+	}
+	return "Node {Node} carries {Ratio} the mean load" + of + ": {Answered} against {Mean} operations a second."
 }
 
 // MoveForLoad is why leadership, a replica or both move off an overloaded node.
@@ -79,13 +85,13 @@ type MoveForLoad struct {
 }
 
 func (r MoveForLoad) template() string {
-	what := "the lead of partition {Partition}"
-	if r.Copies {
-		if what = "its replica of partition {Partition}"; r.Leads {
-			what += " and the lead"
-		}
+	what := "leadership"
+	if r.Copies && r.Leads {
+		what = "its replica and leadership"
+	} else if r.Copies {
+		what = "its replica"
 	}
-	return "{Busy} Moving " + what + " ({Traffic}) to node {To} should bring node {From} to {FromAfter} and node {To} to {ToAfter}."
+	return "{Busy} Moving " + what + " of partition {Partition} ({Traffic}) to node {To} should bring node {From} to {FromAfter} and node {To} to {ToAfter}."
 }
 
 // SplitForLoad is why a partition is split into pieces that get the given shares of its load.
@@ -103,7 +109,7 @@ func (r SplitForLoad) template() string {
 	if r.Pieces == 2 {
 		how = "at {FirstKey}, into {Shares}"
 	}
-	return "{Busy} Partition {Partition} takes {Traffic}, and no node has room for all of that. Splitting it by load " + how + ", so that it can be shared."
+	return "{Busy} Partition {Partition} takes {Traffic}, and moving all of it would not even the load. Splitting it by load " + how + ", so that it can be shared."
 }
 
 // ReadHotRange is why all replicas of a partition answer its reads.

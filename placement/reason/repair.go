@@ -36,7 +36,7 @@ type UnderReplicated struct {
 
 func (r UnderReplicated) template() string {
 	if r.HasLearner {
-		return "Partition {Partition} has {Replicas} of its {Wanted} replicas, and a half-made one on {To}. Finishing that."
+		return "Partition {Partition} has {Replicas} of its {Wanted} replicas on nodes that are staying, and a learner on {To}, left by a step that did not finish. Promoting it."
 	}
 	return "Partition {Partition} has {Replicas} of its {Wanted} replicas. Adding one ({Size}) on {To}."
 }
@@ -48,7 +48,7 @@ type LeftoverLearner struct {
 }
 
 func (LeftoverLearner) template() string {
-	return "Partition {Partition} has a half-made replica on node {Node}, left by a step that did not finish. Removing it."
+	return "Partition {Partition} has a learner on node {Node}, left by a step that did not finish. Removing it."
 }
 
 // OverReplicated is why the replica on From is removed or, if NewLeader is set, first gives up leadership.
@@ -61,7 +61,7 @@ type OverReplicated struct {
 
 func (r OverReplicated) template() string {
 	if r.NewLeader != 0 {
-		return "Partition {Partition} has {Replicas} replicas, and the one to go is its leader's on {From}. Handing the lead to node {NewLeader} first."
+		return "Partition {Partition} has {Replicas} replicas, and the one to go is its leader's on {From}. Transferring leadership to node {NewLeader} first."
 	}
 	return "Partition {Partition} has {Replicas} replicas and needs {Wanted}. Removing the one on {From}."
 }
@@ -75,7 +75,7 @@ type DeadNode struct {
 }
 
 func (DeadNode) template() string {
-	return "Node {Node} is gone for good, which leaves partition {Partition} a replica short. Making a new one ({Size}) on {To}."
+	return "Node {Node} has been down for longer than dead-after or was removed, which leaves partition {Partition} a replica short. Making a new one ({Size}) on {To}."
 }
 
 // RemovedNode is why a replica is removed with none to replace it.
@@ -115,7 +115,7 @@ func (r Draining) template() string {
 	if r.Copies {
 		return "Node {Node} is draining. Moving its replica of partition {Partition} ({Size}) to {To}."
 	}
-	return "Node {Node} is draining. Handing the lead of partition {Partition} to {To}."
+	return "Node {Node} is draining. Transferring leadership of partition {Partition} to {To}."
 }
 
 // SlowLinks is why leadership leaves a node that is slow to reach its peers.
@@ -126,7 +126,7 @@ type SlowLinks struct {
 }
 
 func (SlowLinks) template() string {
-	return "Node {From}'s fastest link to a peer took {RoundTrip}, against {Usual} for most nodes, and every request to partition {Partition} waits for it. Handing the lead to node {To}."
+	return "Node {From}'s fastest link to a peer took {RoundTrip}, against {Usual} for most nodes, and every request to partition {Partition} waits for it. Transferring leadership to node {To}."
 }
 
 // SharedZone is why a replica moves to a zone that has none.

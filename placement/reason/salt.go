@@ -49,9 +49,9 @@ func (r Unsalted) template() string {
 // These clauses say why a hot counter is not salted.
 const (
 	JustUnsalted  Fixed = "it has only just been unsalted"
-	NotOnlyAdds   Fixed = "it takes other writes than Add, and each would unsalt it"
+	NotOnlyAdds   Fixed = "it takes writes other than Add, and each would unsalt it"
 	TooSoonToSalt Fixed = "it is too soon to tell whether that is needed"
-	LeaderNotBusy Fixed = "its leader is no busier than the other nodes"
+	LeaderNotBusy Fixed = "it has no leader that is busier than the other nodes"
 )
 
 // TooFewNodesToSalt is a clause on a counter whose every stripe would be on every node.
@@ -79,7 +79,7 @@ func (ReadTooOften) template() string {
 type BelowSaltFloor struct{ Arriving, Floor Rate }
 
 func (BelowSaltFloor) template() string {
-	return "once summed, only {Arriving} writes a second reach it, salt-floor is {Floor}, and its leader is not short of CPU beside the other nodes"
+	return "once summed, only {Arriving} writes a second reach it, salt-floor is {Floor}, and its leader is no shorter of CPU than the other nodes"
 }
 
 // SaltBackoff is a clause on a counter whose last salting did not last.

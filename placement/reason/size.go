@@ -45,19 +45,29 @@ type UnevenReplicas struct {
 }
 
 func (UnevenReplicas) template() string {
-	return "Node {From} holds {Most} replicas and node {To} holds {Fewest}. Moving that of partition {Partition} ({Size}) to even them out."
+	return "Node {From} holds {Most} replicas and node {To} holds {Fewest}. Moving the replica of partition {Partition} ({Size}) to even them out."
 }
 
 // UnevenLeaders is why leadership goes from From to To. That may be one link in a chain of transfers,
 // which leaves Giver with one leader fewer and Taker with one more.
 type UnevenLeaders struct {
+	// Lanes is nil unless only the partitions of some busy lanes are counted.
+	Lanes                  Reason
 	Partition              keyspace.PartitionID
 	From, To, Giver, Taker keyspace.NodeID
 	Most, Fewest           int
 }
 
-func (UnevenLeaders) template() string {
-	return "Node {Giver} leads {Most} partitions and node {Taker} leads {Fewest}. Handing the lead of partition {Partition} from node {From} to node {To} to even them out."
+func (r UnevenLeaders) template() string {
+	seen := "Node {Giver} leads {Most} partitions and node {Taker} leads {Fewest}."
+	if r.Lanes != nil {
+		seen = "{Lanes}. Node {Giver} leads {Most} of their partitions and node {Taker} leads {Fewest}."
+	}
+	const done = " Transferring leadership of partition {Partition} from node {From} to node {To}"
+	if r.From != r.Giver || r.To != r.Taker {
+		return seen + done + ", as one link in a chain of transfers from node {Giver} to node {Taker}."
+	}
+	return seen + done + " to even them out."
 }
 
 // Cooled is why two partitions are merged or, if Moved is set, why a replica of that one moves first.

@@ -26,7 +26,7 @@ func (r BigTenant) template() string {
 type Isolated struct{ Big Reason }
 
 func (Isolated) template() string {
-	return "{Big} It gets partitions of its own, led by other nodes than the rest as far as an even load allows."
+	return "{Big} It gets partitions of its own, and its leaders are kept apart from the other tenants' as far as an even load allows."
 }
 
 // Rejoined is why a tenant's isolation ends.
@@ -57,7 +57,7 @@ type SplitAtTenant struct {
 func (r SplitAtTenant) template() string {
 	const atEdge = "Tenant {Tenant} is isolated, and partition {Partition} reaches past it. Splitting that at the tenant's edge"
 	if r.Pieces > 1 {
-		return atEdge + ", and the tenant's part of it by load into {Pieces} pieces, since no node has room for its {Traffic}."
+		return atEdge + ", and the tenant's part of it by load into {Pieces} pieces, since its {Traffic} are too much for one node."
 	}
 	return atEdge + "."
 }
@@ -71,7 +71,7 @@ type Dedicated struct {
 }
 
 func (Dedicated) template() string {
-	return "{Trigger} Its load has earned tenant {Tenant} {Count} of the {OutOf} nodes, so it gets {Nodes} to itself."
+	return "{Trigger} The load of tenant {Tenant} would fill {Count} of the {OutOf} nodes, so it gets {Nodes} to itself."
 }
 
 // Undedicated is why a tenant gives its dedicated nodes back. Trigger may be nil.
@@ -91,7 +91,9 @@ const NodeLeaving Fixed = "A node is leaving."
 // HalfIdle is a trigger for a change of dedicated nodes.
 type HalfIdle struct{ For time.Duration }
 
-func (HalfIdle) template() string { return "Its nodes have been half idle for {For}." }
+func (HalfIdle) template() string {
+	return "The tenant's load has needed less than half of its nodes for {For}."
+}
 
 // TenantWork is a trigger for a change of dedicated nodes.
 type TenantWork struct {
@@ -114,7 +116,7 @@ const (
 type TooFewNodes struct{ Needed, Nodes int }
 
 func (TooFewNodes) template() string {
-	return "that takes {Needed} nodes to share out, and there are {Nodes}"
+	return "dedicating nodes needs at least {Needed} that are usable and not another tenant's, and there are {Nodes}"
 }
 
 // EarnedTooFew is a clause on a tenant whose load would not fill a node for each replica.
@@ -124,7 +126,7 @@ type EarnedTooFew struct {
 }
 
 func (EarnedTooFew) template() string {
-	return "its load has earned {Earned} nodes, and its replicas need {Replicas}"
+	return "its load would fill {Earned} nodes, and its replicas need {Replicas}"
 }
 
 // EarnedTooMany is a clause on a tenant whose load would leave the others too few nodes.
@@ -134,7 +136,7 @@ type EarnedTooMany struct {
 }
 
 func (EarnedTooMany) template() string {
-	return "its load has earned {Earned} of {Nodes} nodes, which would leave fewer than {Replicas} for the other tenants"
+	return "its load would fill {Earned} of {Nodes} nodes, which would leave fewer than {Replicas} for the other tenants"
 }
 
 // TooFewZones is a clause on nodes that cannot be divided without losing a zone.
@@ -176,7 +178,7 @@ type SeparateLeaders struct {
 }
 
 func (r SeparateLeaders) template() string {
-	what := "Handing the lead of"
+	what := "Transferring leadership of"
 	if r.Copies {
 		what = "Moving the leader's replica of"
 	}

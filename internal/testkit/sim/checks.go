@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -13,9 +14,11 @@ import (
 // check returns an error for a step that a real cluster would refuse, or that would leave a
 // partition less safe.
 func (c *Cluster) check(step placement.Step) error {
-	switch {
-	case reason.Plain(step.Reason) == "":
+	switch text := reason.Text(step.Reason, func(keyspace.Address) string { return "a key" }); {
+	case text == "":
 		return errors.New("it gives no reason")
+	case strings.Contains(text, `/"`):
+		return errors.New("its reason shows a key that was to be hidden")
 	case step.Tenant != "":
 		return c.checkAboutTenant(step)
 	case isAboutWrites(step):

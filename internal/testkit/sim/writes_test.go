@@ -267,9 +267,9 @@ func TestACounterThatWouldNotGainIsOnlyFunnelled(t *testing.T) {
 		nodes int
 		load  []Named
 	}{
-		"no more than 3 nodes": {3, []Named{adds}},
-		"read too often":       {6, []Named{adds, on("likes", pb.Kind_KIND_GET, 2500)}},
-		"other writes":         {6, []Named{adds, on("likes", pb.Kind_KIND_INCREMENT, 30)}},
+		"no more than 3 nodes":  {3, []Named{adds}},
+		"read too often":        {6, []Named{adds, on("likes", pb.Kind_KIND_GET, 2500)}},
+		"writes other than Add": {6, []Named{adds, on("likes", pb.Kind_KIND_INCREMENT, 30)}},
 	} {
 		c := New(Config{Seed: *seed, Nodes: test.nodes})
 		c.Policy.SaltFloor, c.Named = 1000, test.load

@@ -202,8 +202,10 @@ func (g *balanceLoad) divide(r relief, p *model.Partition, by model.Measure) boo
 	}
 	g.unsplit[p.ID] = refusal
 	// Spreading does not help one sequential scan either.
-	_, oneScan := refusal.why.(reason.OneScan)
-	return !(refusal.futile && oneScan) && spreadRange(c, r.plan, p, r.from, refusal.why)
+	if _, oneScan := refusal.why.(reason.OneScan); oneScan && refusal.futile {
+		return false
+	}
+	return spreadRange(c, r.plan, p, r.from, refusal.why)
 }
 
 func (g *balanceLoad) startSplit(r relief, p *model.Partition, split loadSplit) {
@@ -246,7 +248,7 @@ func (g *balanceLoad) Explain(c *model.Cluster, key keyspace.Address) string {
 	}
 	switch {
 	case p.Step() != nil:
-		state = reason.Join(reason.Sprintf("A %s is under way.", p.Step().Action), reason.Plain(p.Step().Reason))
+		state = reason.Join(reason.Sprintf("Its %s step is under way.", p.Step().Action), reason.Plain(p.Step().Reason))
 	case p.Leader() == nil:
 		state = "It has no leader that answers, and nothing can be changed until it has."
 	case p.IsUnreported():
@@ -282,7 +284,7 @@ func (g *balanceLoad) explainLeader(c *model.Cluster, p *model.Partition) string
 	case c.IsPinned(p):
 		text += reason.Sprintf(" It stays where an operator put it for another %s.", coolDownLeft(c, p.OperatorMoved))
 	case p.IsResting():
-		text += " It has moved often of late, and rests."
+		text += " It has been moved several times lately, so it stays where it is for now."
 	case g.stuck[n.ID] != nil:
 		text += reason.Sprintf(" Nothing is moved, because %s.", g.stuck[n.ID])
 	}

@@ -148,7 +148,7 @@ func (g *bucketSequences) Explain(c *model.Cluster, key keyspace.Address) string
 		case s.Bucketed:
 			return reason.Sprintf("%s They are hashed over lanes (bucket).", seen)
 		case s.Diagnosis == "":
-			return reason.Sprintf("%s That is not hot, which takes %s a second.", seen, c.Load.Hot)
+			return reason.Sprintf("%s That is not hot: the threshold is %s a second.", seen, c.Load.Hot)
 		case !c.Policy.IsOn(placement.Bucket):
 			return reason.Sprintf("%s They are not bucketed, because %s.", seen, c.Policy.Setting(placement.Bucket))
 		case len(c.Usable()) < 2:

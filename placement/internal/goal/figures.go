@@ -11,10 +11,14 @@ import (
 // busyNode returns the figures that show how much busier than the mean a node is.
 func busyNode(n *model.Node) reason.BusyNode {
 	ratio, by := n.Pool().Ratio(n.Work())
-	return reason.BusyNode{
+	busy := reason.BusyNode{
 		Node: n.ID, Ratio: reason.Ratio(ratio), ByReplication: by == model.Spent,
 		Answered: reason.Rate(n.Work()[model.Answered]), Mean: reason.Rate(n.Pool().Mean()[model.Answered]),
 	}
+	if t := n.Pool().Owner(); t != nil {
+		busy.Tenant = t.Tenant
+	}
+	return busy
 }
 
 // trafficOf returns what a partition's own nodes serve: its smoothed load in operations or, if

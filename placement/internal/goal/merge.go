@@ -55,6 +55,7 @@ const (
 	tenantEdge
 	tooLarge
 	tooWarm
+	unmeasured
 	movedByOperator
 	unhealthy
 )
@@ -69,8 +70,10 @@ func mergeObstacleOf(c *model.Cluster, left, right *model.Partition) mergeObstac
 		return tenantEdge
 	case left.SizeBytes+right.SizeBytes > c.Policy.SplitBytes/2: // The result would soon be split again.
 		return tooLarge
-	case c.Since(right.WarmAt()) < c.Policy.CoolDown || !left.IsMeasured() || !right.IsMeasured():
+	case c.Since(right.WarmAt()) < c.Policy.CoolDown:
 		return tooWarm
+	case !left.IsMeasured() || !right.IsMeasured():
+		return unmeasured
 	case c.IsPinned(left) || c.IsPinned(right):
 		return movedByOperator
 	case left.Step() == nil && !left.IsHealthy() || right.Step() == nil && !right.IsHealthy():
@@ -145,6 +148,8 @@ func (mergeCooled) Explain(c *model.Cluster, key keyspace.Address) string {
 		why = reason.Sprintf("together they hold %s, over half the split size", sizeOf(left)+sizeOf(right))
 	case tooWarm:
 		why = reason.Sprintf("they have been cool for %s of the %s that it takes", c.Since(right.WarmAt()), c.Policy.CoolDown)
+	case unmeasured:
+		why = "the load of one of them is still being measured"
 	case movedByOperator:
 		why = "an operator has moved one of them lately"
 	case unhealthy:

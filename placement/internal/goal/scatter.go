@@ -140,7 +140,7 @@ func (s *scatterer) scatterLeaders() (waiting bool) {
 			return false
 		}
 		giver, taker := chain[0].From, chain[len(chain)-1].To
-		why := reason.ScatterLeader{Lanes: s.lanes.load, Giver: giver.ID, Taker: taker.ID, Most: s.leaders(giver), Fewest: s.leaders(taker)}
+		why := reason.UnevenLeaders{Lanes: s.lanes.load, Giver: giver.ID, Taker: taker.ID, Most: s.leaders(giver), Fewest: s.leaders(taker)}
 		for _, m := range chain {
 			step := m.Step()
 			step.Diagnosis, why.Partition, why.From, why.To = s.lanes.diagnosis, m.Partition.ID, m.From.ID, m.To.ID

@@ -144,7 +144,7 @@ func (g *spreadReads) Explain(c *model.Cluster, address keyspace.Address) string
 	case key.Heat() == 0:
 		return seen
 	case key.Diagnosis == "":
-		return reason.Sprintf("%s That is not hot, which takes %s a second.", seen, c.Load.Hot)
+		return reason.Sprintf("%s That is not hot: the threshold is %s a second.", seen, c.Load.Hot)
 	case key.Diagnosis != hotspot.ReadHotKey:
 		return reason.Sprintf("%s It is a %s.", seen, key.Diagnosis)
 	case !c.Policy.IsOn(placement.SpreadReads):

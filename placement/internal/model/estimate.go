@@ -75,7 +75,7 @@ func estimateLoad(c *Cluster) {
 			t := c.Load.Partition(p.ID).Traffic
 			p.heat = float64(t.Heat())
 			seen := Load{max(0, servedReads(t)-ofSpreadKeys[p]), float64(t.WriteHeat()) - t.Summed}
-			p.estimate.update(c, seen, total, usual)
+			p.update(c, seen, total, usual)
 			p.pool.reported += seen.Sum() + ofSpreadKeys[p]
 		}
 		p.load = Load{p.share.Reads * c.smoothedHeat, p.share.Writes * c.smoothedHeat}
