@@ -27,15 +27,15 @@ import (
 // MinMemoryBytes is the least that a node can work in.
 const MinMemoryBytes = 128 << 20
 
-// Config is kvd's flags.
+// Config holds kvd's flags.
 type Config struct {
 	DataDir string
 	Listen  string
 	// HTTP is empty for no HTTP server.
 	HTTP string
-	// HTTPHosts are further names under which it answers when there is no TLS.
+	// HTTPHosts are further names under which the HTTP server answers when there is no TLS.
 	HTTPHosts []string
-	// Pprof adds Go's profiles to it.
+	// Pprof adds Go's profiles to the HTTP server.
 	Pprof bool
 	// Advertise is how others reach the node. It defaults to Listen.
 	Advertise string
@@ -55,7 +55,7 @@ type Config struct {
 	Seams    Seams
 }
 
-// Seams are where tests put faults. A normally started node has none.
+// Seams are the hooks through which tests inject faults. A normally started node has none.
 type Seams struct {
 	FS   vfs.FS
 	Wall func() time.Time

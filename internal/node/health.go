@@ -5,6 +5,7 @@ import (
 
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -18,7 +19,7 @@ func (n *Node) unready() string {
 	case n.leaving.Load() || n.serving.Err() != nil:
 		return "the node is shutting down"
 	case m == nil:
-		return n.lobbyReason()
+		return n.bootstrap.Reason()
 	case !m.agent.Ready() && !m.clock.Usable():
 		return "the node waits for a peer to tell it the cluster's time, or for the wall clocks to hold steady"
 	case !m.agent.Ready():
@@ -39,7 +40,7 @@ func (n *Node) publishHealth() {
 // watchHealth keeps gRPC's health service and the log in step with Ready.
 func (n *Node) watchHealth() {
 	wasReady, interval := false, 50*time.Millisecond
-	for n.pause(interval) {
+	for syncx.Sleep(n.serving, interval) {
 		reason := n.unready()
 		if ready := reason == ""; ready == wasReady {
 			continue

@@ -35,14 +35,14 @@ func (n *Node) serveHTTP(listener net.Listener) {
 		}),
 		BaseContext: func(net.Listener) context.Context { return n.serving },
 		ErrorLog:    slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
-		// A profile extends its own time to write.
+		// The pprof handlers extend their own write deadline.
 		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10,
 	}
 	n.tasks.Go(func() {
-		// After Close this cause is too late to count.
+		// After Close the node has stopped already, so this error is dropped.
 		n.stop(fmt.Errorf("serve %s: %w", listener.Addr(), n.http.Serve(listener)))
-		handling.Lock() // for good
+		handling.Lock() // never unlocked, so that no handler starts later
 	})
 }
 
@@ -63,7 +63,7 @@ func (n *Node) pages() http.Handler {
 		if m := n.member.Load(); m != nil {
 			return m.admin, nil
 		}
-		return nil, errors.New(n.lobbyReason())
+		return nil, errors.New(n.bootstrap.Reason())
 	})
 	if n.config.Pprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)

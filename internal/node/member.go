@@ -1,10 +1,9 @@
 package node
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -18,6 +17,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
+	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -25,12 +26,12 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// member is the parts of a node that need its id.
+// member holds the parts of a node that can be built only once it has an id.
 type member struct {
 	id        keyspace.NodeID
 	version   *version.Active
 	clock     *clock.Clock
-	trust     *trust
+	files     memberFiles
 	transport *transport.Transport
 	router    *route.Router
 	host      *partition.Host
@@ -40,67 +41,72 @@ type member struct {
 	admin     *admin.Server
 }
 
-// becomeMember builds those parts, for the identity on disk, and binds their
-// services.
+// becomeMember builds the member that the stored identity names, and binds its services.
 func (n *Node) becomeMember() error {
-	identity := n.identity.get()
+	identity := n.dir.Identity.Get()
 	cluster, id := keyspace.ClusterID(identity.GetClusterId()), keyspace.NodeID(identity.GetNode())
-	state, err := control.LoadState(n.store)
+	state, err := control.LoadState(n.dir.Store)
 	if err != nil {
 		return err
 	}
 	if err := version.CheckActive("this node", n.config.build(), control.ActiveVersion(state)); err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
-	if err := errors.Join(control.MarkDirectory(n.store, n.config.build(), state), n.openPast(state)); err != nil {
+	// The directory gets its label before the member can take a replica.
+	files := memberFiles{label: datadir.NewLabelFile(n.dir)}
+	if err := errors.Join(control.MarkDirectory(n.dir.Store, n.config.build(), state), files.label.Update(state)); err != nil {
 		return err
 	}
-	keeper, err := openClock(n.store, n.config.Seams.Wall, identity.GetFounding())
-	if err != nil {
+	if files.former, err = datadir.OpenFormerStores(n.dir.Store, cluster, n.config.Logger); err != nil {
 		return err
 	}
-	trust, err := openTrust(n.store, cluster, id)
-	if err != nil {
+	var now *clock.Clock
+	if now, files.clock, err = datadir.OpenClock(n.dir.Store, n.config.Seams.Wall, identity.GetFounding()); err != nil {
+		return err
+	}
+	if files.watchdog, err = datadir.OpenWatchdog(n.dir.Store, cluster, id); err != nil {
 		return err
 	}
 	if identity.GetFounding() {
-		partition.Found(n.store, id)
-		n.identity.update(func(id *peerpb.Identity) { id.Founding = false })
+		partition.Found(n.dir.Store, id)
+		n.dir.Identity.Update(func(id *peerpb.Identity) { id.Founding = false })
 	}
-	m := n.startMember(cluster, id, state, keeper.clock, trust)
+	m := n.startMember(cluster, id, state, now, files)
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
 	m.gateway.Register(n.services)
 	n.member.Store(m)
-	search := &peerSearch{cluster: cluster, join: n.config.Join, member: m, identify: n.identify, logger: n.config.Logger.With("node", id)}
-	n.tasks.Go(func() { search.run(n.serving) })
+	search := &bootstrap.PeerSearch{
+		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),
+	}
+	n.tasks.Go(func() { search.Run(n.serving) })
 	n.tasks.Go(func() { m.admin.Scrub(n.serving) })
-	n.tasks.Go(func() { trust.rememberPeers(n.serving, m) })
-	n.tasks.Go(func() { n.upkeep(m, keeper) })
+	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
+	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })
 	return nil
 }
 
-func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState, now *clock.Clock, trust *trust) *member {
+func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state *peerpb.ClusterState, now *clock.Clock, files memberFiles) *member {
 	config := n.config
 	logger := n.redactingLogger(state).With("node", id)
-	m := &member{id: id, clock: now, trust: trust, version: version.NewActive(config.build())}
+	m := &member{id: id, clock: now, files: files, version: version.NewActive(config.build())}
 	m.version.Raise(control.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
-		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialOptions(), Mistaken: n.mistaken,
-		Inspector: trust,
+		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialer(), Mistaken: n.mistaken,
+		Inspector: files.watchdog,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	hostConfig := partition.Config{
-		Node: id, Store: n.store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
-		Version: m.version, Fatal: n.fatal, Suspicion: trust.saved.Suspicion,
+		Node: id, Store: n.dir.Store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
+		Version: m.version, Fatal: config.fatal, Suspicion: files.watchdog.SavedSuspicion(),
 	}
 	if reached := config.Seams.Reached; reached != nil {
 		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
 	}
 	m.host = partition.Open(hostConfig)
-	trust.quarantine = m.host.Quarantine()
+	files.watchdog.Watch(m.host.Quarantine())
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,
@@ -109,36 +115,40 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = control.Start(control.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
-		Version: m.version, Store: n.store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
-		Identify: func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
-			return n.identify(ctx, address)
-		},
+		Version: m.version, Store: n.dir.Store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
+		Identify:     n.dialer().Identify,
 		Removed:      n.removed,
-		FormerSelves: n.formerSelves,
+		FormerSelves: files.former.List,
 		Reached:      config.Seams.Reached,
 	})
 	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
 	return m
 }
 
-// fatal ends the process at once, because it could not go on without doing harm.
-func (n *Node) fatal(err error) {
-	if n.config.Seams.Fatal != nil {
-		n.config.Seams.Fatal(err)
+// mistaken is called when a member of another cluster has taken this node for one of its own.
+// Only a cluster that has never had a second node gives way.
+func (n *Node) mistaken(keyspace.ClusterID, keyspace.NodeID) {
+	if m := n.member.Load(); m != nil && m.agent.State().GetLastNode() <= 1 && n.serving.Err() == nil {
+		n.bootstrap.Contest()
 	}
-	n.config.Logger.Error("this node stops", "error", err)
-	os.Exit(1)
 }
 
-// removed stops the node after a moment, since the operator who removed it may be
-// waiting for the answer through this very node.
+// removed stops a node that is no longer a member. It waits a moment first, since the operator
+// who removed it may be waiting for the answer through this very node.
 func (n *Node) removed() {
-	const lastWords = 500 * time.Millisecond
-	if !n.identity.get().GetRemoved() {
-		n.identity.update(func(id *peerpb.Identity) { id.Removed = true })
+	const grace = 500 * time.Millisecond
+	if !n.dir.Identity.Get().GetRemoved() {
+		n.dir.Identity.Update(func(id *peerpb.Identity) { id.Removed = true })
 		n.leaving.Store(true)
-		time.AfterFunc(lastWords, func() { n.stop(n.removedError()) })
+		time.AfterFunc(grace, func() { n.stop(n.removedError()) })
 	}
+}
+
+func (n *Node) removedError() error {
+	id := n.dir.Identity.Get()
+	return fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, start it with --join and a new --data-dir. "+
+		"Keep %s until `kvctl status` shows that the cluster is healthy without it",
+		id.GetNode(), id.GetClusterId(), n.config.DataDir)
 }
 
 func (m *member) close() {
@@ -148,5 +158,5 @@ func (m *member) close() {
 	m.router.Close()
 	m.host.Close()
 	m.transport.Close()
-	_ = m.trust.save(m) // if not, the node remembers a second less
+	_ = m.files.watchdog.Save(m.agent) // a failure loses at most a second of what the node knows about its peers
 }

@@ -14,7 +14,7 @@ import (
 const scrapeTimeout = time.Second
 
 func (n *Node) readMetrics() metrics.Node {
-	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.store)}
+	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.dir.Store)}
 	if n.certs != nil {
 		read.CertificateExpiry = n.certs.Expiry()
 	}
@@ -26,7 +26,7 @@ func (n *Node) readMetrics() metrics.Node {
 	defer cancel()
 	admission := m.gateway.Admitter().Gauges()
 	read.Member = &metrics.Member{
-		Cluster: keyspace.ClusterID(n.identity.get().GetClusterId()), ID: m.id, ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
+		Cluster: keyspace.ClusterID(n.dir.Identity.Get().GetClusterId()), ID: m.id, ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
 		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
 		Raft: raftMetrics(m.host), Scrubbed: m.admin.Scrubbed(), InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
 	}

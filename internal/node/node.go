@@ -1,6 +1,9 @@
-// Package node wires a node together: its disk, its servers, and its way into a
-// cluster. Until it has founded or joined one it waits in the lobby; from then on
-// it is a member, for as long as its disk lasts.
+// Package node wires a node together: it opens the ports and the data directory, builds the
+// other packages' parts, and starts and stops them in order.
+//
+// A node listens from the start, but refuses most calls until it has founded or joined a
+// cluster. From then on it is a member for as long as its disk lasts. The bootstrap package
+// gets it into a cluster, and the datadir package looks after its data directory.
 package node
 
 import (
@@ -20,30 +23,29 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
+	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 const (
 	handOverTimeout = 5 * time.Second
-	// lastCalls is how long calls in flight get to finish after a hand-over.
-	lastCalls = 250 * time.Millisecond
+	// drainTimeout is how long calls in flight get to finish after a hand-over.
+	drainTimeout = 250 * time.Millisecond
 )
 
 // Node is a running kvd.
 type Node struct {
-	config   Config // with Advertise and Logger filled in
-	store    *storage.Store
-	identity *identity
-	past     past
-	server   *ingress.Server
-	services *services
-	health   *health.Server
-	http     *http.Server // nil without Config.HTTP
+	config    Config // with Advertise and Logger filled in
+	dir       *datadir.Dir
+	bootstrap *bootstrap.Bootstrap
+	server    *ingress.Server
+	services  *services
+	health    *health.Server
+	http      *http.Server // nil without Config.HTTP
 
 	// certs and guard are nil without Config.TLS.
 	certs   *certs.Store
@@ -57,10 +59,7 @@ type Node struct {
 	close   func() error
 	leaving atomic.Bool
 
-	entering sync.Mutex // held while the node becomes a member
-	member   atomic.Pointer[member]
-	// sought is set once a member of some cluster has called the node in the lobby.
-	sought atomic.Bool
+	member atomic.Pointer[member] // nil until the node is a member
 }
 
 var errClosed = errors.New("the node was closed")
@@ -80,6 +79,10 @@ func Start(config Config) (*Node, error) {
 	}
 	n.serving, n.stop = context.WithCancelCause(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
+	n.bootstrap = &bootstrap.Bootstrap{Config: bootstrap.Config{
+		Advertise: n.config.Advertise, Zone: config.Zone, Join: n.config.Join, Build: config.build(), Wall: config.wall, Dir: n.dir, Dialer: n.dialer(), Logger: config.Logger,
+		Serving: n.serving, Stop: n.stop, Err: n.Err, BecomeMember: n.becomeMember, IsMember: func() bool { return n.ID() != 0 },
+	}}
 	n.declare()
 	if err := n.enter(); err != nil {
 		closeAll(listener, web)
@@ -114,7 +117,7 @@ func (n *Node) open() (listener, web net.Listener, err error) {
 	if err = n.openCertificates(); err != nil {
 		return listener, web, err
 	}
-	n.store, err = n.openStore()
+	n.dir, err = config.openDir()
 	return listener, web, err
 }
 
@@ -128,13 +131,28 @@ func closeAll(listeners ...net.Listener) {
 
 func (n *Node) declare() {
 	n.server = ingress.NewServer(n.guard, n.config.MemoryBytes)
-	n.services = declareServices(n.server, n.refuseInLobby,
+	n.services = declareServices(n.server, n.bootstrap.Refuse,
 		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc,
 		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc)
 	peerpb.RegisterMembershipServer(n.server, membership{node: n})
 	healthpb.RegisterHealthServer(n.server, n.health)
 	reflection.Register(n.server)
 	n.publishHealth()
+}
+
+// enter makes the node a member if its disk says that it is one, and otherwise starts the
+// bootstrap. The gRPC server starts afterwards, so that a member that restarts never answers as
+// if it had no cluster.
+func (n *Node) enter() error {
+	switch id := n.dir.Identity.Get(); {
+	case id.GetRemoved():
+		return n.removedError()
+	case id.GetNode() != 0 && !id.GetContested():
+		return n.becomeMember()
+	}
+	n.services.bindOnly(&pb.Admin_ServiceDesc, "Init", n.bootstrap)
+	n.tasks.Go(n.bootstrap.Run)
+	return nil
 }
 
 func (n *Node) serve(listener, web net.Listener) {
@@ -157,7 +175,7 @@ func (n *Node) serve(listener, web net.Listener) {
 	n.config.Logger.Info("listening", attrs...)
 }
 
-// ID returns the node's id, or 0 while it is in the lobby.
+// ID returns the node's id, or 0 until it is a member.
 func (n *Node) ID() keyspace.NodeID {
 	if m := n.member.Load(); m != nil {
 		return m.id
@@ -198,7 +216,7 @@ func (n *Node) HandOver(ctx context.Context) {
 	m.agent.Leave(ctx)
 	m.host.HandOver(ctx)
 
-	// Streams between members never end by themselves, so this is cut short.
+	// Streams between members never end by themselves, so the graceful stop is cut short.
 	finished := make(chan struct{})
 	go func() {
 		n.server.GracefulStop()
@@ -207,7 +225,7 @@ func (n *Node) HandOver(ctx context.Context) {
 	select {
 	case <-finished:
 	case <-ctx.Done():
-	case <-time.After(lastCalls):
+	case <-time.After(drainTimeout):
 	}
 }
 
@@ -224,8 +242,5 @@ func (n *Node) shutDown() error {
 	if m := n.member.Load(); m != nil {
 		m.close()
 	}
-	return n.store.Close()
+	return n.dir.Store.Close()
 }
-
-// pause waits, and reports whether the node is still serving.
-func (n *Node) pause(d time.Duration) bool { return syncx.Sleep(n.serving, d) }

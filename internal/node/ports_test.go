@@ -108,7 +108,7 @@ func TestWithoutTLSPagesAreServedOnlyUnderTheNodesOwnNames(t *testing.T) {
 func TestNodesUseNoProxyFromTheEnvironment(t *testing.T) {
 	const peerVariable = "HEATSINK_TEST_PEER"
 	if peer := os.Getenv(peerVariable); peer != "" {
-		conn, err := new(Node).dial(peer)
+		conn, err := new(Node).dialer().Dial(peer)
 		if err == nil {
 			defer func() { _ = conn.Close() }()
 			_, err = peerpb.NewMembershipClient(conn).Identify(t.Context(), new(peerpb.IdentifyRequest))

@@ -8,8 +8,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
 )
 
-// redactingLogger follows redact-keys. Until the node is a member, it goes by the state
-// that was on disk.
+// redactingLogger returns a logger that follows the redact-keys setting. Until the node is a member,
+// it goes by the state that was on disk.
 func (n *Node) redactingLogger(stored *peerpb.ClusterState) *slog.Logger {
 	return redact.Logger(n.config.Logger, func() bool {
 		state := stored

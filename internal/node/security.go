@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
@@ -40,7 +41,7 @@ func exposed(flag, address string) error {
 		"give --tls-ca, --tls-cert and --tls-key, which `kvctl cert create` makes, or accept that with --insecure", flag, address)
 }
 
-// isLoopback looks up no name, since what one stands for can change.
+// isLoopback does not resolve host names, since the address behind a name can change.
 func isLoopback(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
@@ -68,7 +69,7 @@ func (c Config) ownNames() []string {
 	return slices.Concat([]string{c.HTTP, c.Listen, c.Advertise, machine}, c.Join, c.HTTPHosts)
 }
 
-// openCertificates has to wait until the node knows the address that they must be for.
+// openCertificates loads the TLS files. It needs the advertised address, which the certificate must name.
 func (n *Node) openCertificates() error {
 	if !n.config.secure() {
 		return nil
@@ -85,7 +86,7 @@ func (n *Node) openCertificates() error {
 	return nil
 }
 
-// watchCertificates lasts while the node serves.
+// watchCertificates reloads the TLS files when they change, until the node stops.
 func (n *Node) watchCertificates() {
 	if n.certs != nil {
 		n.certs.Watch(n.serving, n.config.Logger)
@@ -94,8 +95,8 @@ func (n *Node) watchCertificates() {
 	}
 }
 
-// dialOptions apply to every connection to another node. A proxy in a node's environment is there
+// dialer returns the options for every connection to another node. A proxy in a node's environment is there
 // for other programs, and must not carry the cluster's data.
-func (n *Node) dialOptions() []grpc.DialOption {
+func (n *Node) dialer() bootstrap.Dialer {
 	return slices.Concat([]grpc.DialOption{rpc.Direct()}, n.guard.DialOptions(), n.config.Seams.DialOptions)
 }

@@ -1,4 +1,4 @@
-package node
+package bootstrap
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -29,32 +28,41 @@ const (
 	searchGrace = 5 * time.Second
 )
 
-// peerSearch finds members that have changed their addresses.
+// Agent is the part of the node's control agent that a PeerSearch uses.
+type Agent interface {
+	// InTouch reports whether the node reaches a controller.
+	InTouch() bool
+	// Met is told the addresses at which members were found.
+	Met(map[keyspace.NodeID]string)
+}
+
+// PeerSearch finds members that have changed their addresses.
 //
-// Normally each node reports its address to the controller, which tells all others.
-// That fails for a node that cannot find the controller, and there is no controller
-// until a majority of the system partition have found each other. So a node without one
-// keeps asking its --join addresses and its live peers which members they are connected
-// to, and where. Connecting to a member tells it our own address in turn, so any one
-// node that all others can reach brings them together.
-type peerSearch struct {
-	cluster  keyspace.ClusterID
-	join     []string
-	member   *member
-	identify func(context.Context, string, ...grpc.CallOption) (*peerpb.IdentifyResponse, error)
-	logger   *slog.Logger
+// Normally each node reports its address to the controller, which tells all others. That fails
+// for a node that cannot find the controller, and there is no controller until a majority of the
+// system partition's replicas have found each other. So a node without a controller keeps asking
+// its --join addresses and its live peers which members they are connected to, and where.
+// Connecting to a member tells it this node's address in turn, so any one node that all others
+// can reach brings them together.
+type PeerSearch struct {
+	Cluster   keyspace.ClusterID
+	Join      []string
+	Agent     Agent
+	Transport *transport.Transport
+	Dialer    Dialer
+	Logger    *slog.Logger
 
 	mu sync.Mutex
-	// answers holds what came of the latest call to each --join address.
+	// answers holds the outcome of the latest call to each --join address.
 	answers map[string]string
 }
 
-// run returns when ctx ends. Each source is asked on its own, so that an address that
-// does not answer delays no other.
-func (s *peerSearch) run(ctx context.Context) {
+// Run searches until ctx ends. Each source has its own goroutine, so that an address that does
+// not answer delays no other.
+func (s *PeerSearch) Run(ctx context.Context) {
 	s.answers = map[string]string{}
 	var sources sync.WaitGroup
-	for _, address := range s.join {
+	for _, address := range s.Join {
 		sources.Go(func() { s.repeat(ctx, func() { s.askJoinAddress(ctx, address) }) })
 	}
 	sources.Go(func() { s.repeat(ctx, func() { s.askLivePeer(ctx) }) })
@@ -63,15 +71,15 @@ func (s *peerSearch) run(ctx context.Context) {
 }
 
 // repeat asks once, and then again whenever the node has no controller.
-func (s *peerSearch) repeat(ctx context.Context, ask func()) {
+func (s *PeerSearch) repeat(ctx context.Context, ask func()) {
 	for ask(); syncx.Sleep(ctx, searchInterval); {
-		if !s.member.agent.InTouch() {
+		if !s.Agent.InTouch() {
 			ask()
 		}
 	}
 }
 
-func (s *peerSearch) askJoinAddress(ctx context.Context, address string) {
+func (s *PeerSearch) askJoinAddress(ctx context.Context, address string) {
 	there, err := s.ask(ctx, address)
 	theirs := keyspace.ClusterID(there.GetClusterId())
 	answer := fmt.Sprintf("node %d of cluster %s", there.GetNode(), theirs)
@@ -83,49 +91,50 @@ func (s *peerSearch) askJoinAddress(ctx context.Context, address string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The disk decides where a node belongs, whatever --join says.
-	if _, asked := s.answers[address]; !asked && theirs != "" && theirs != s.cluster {
-		s.logger.Warn("--join names a node of another cluster, and is ignored; to join that one, keep this data directory and start with a new --data-dir",
-			"address", address, "its_cluster", theirs, "our_cluster", s.cluster)
+	if _, asked := s.answers[address]; !asked && theirs != "" && theirs != s.Cluster {
+		s.Logger.Warn("--join names a node of another cluster, and is ignored; to join that one, keep this data directory and start with a new --data-dir",
+			"address", address, "its_cluster", theirs, "our_cluster", s.Cluster)
 	}
 	s.answers[address] = answer
 }
 
-func (s *peerSearch) askLivePeer(ctx context.Context) {
-	if peers := s.member.livePeers(); len(peers) > 0 {
+func (s *PeerSearch) askLivePeer(ctx context.Context) {
+	if peers := LivePeers(s.Transport); len(peers) > 0 {
 		_, _ = s.ask(ctx, peers[rand.IntN(len(peers))].GetAddress()) // the next round picks another
 	}
 }
 
-// ask passes on to the agent all that a node of our cluster says of where members are.
-func (s *peerSearch) ask(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
+// ask identifies the node at an address. If that node is of our cluster, the agent is told all
+// the members' addresses that it knows.
+func (s *PeerSearch) ask(ctx context.Context, address string) (*peerpb.IdentifyResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
-	there, err := s.identify(ctx, address)
-	if keyspace.ClusterID(there.GetClusterId()) == s.cluster {
+	there, err := s.Dialer.Identify(ctx, address)
+	if keyspace.ClusterID(there.GetClusterId()) == s.Cluster {
 		found := map[keyspace.NodeID]string{keyspace.NodeID(there.GetNode()): there.GetAddress()}
 		for _, peer := range there.GetLivePeers() {
 			found[keyspace.NodeID(peer.GetNode())] = peer.GetAddress()
 		}
-		s.member.agent.Met(found)
+		s.Agent.Met(found)
 	}
 	return there, err
 }
 
 // logOutages warns at a bounded rate while the node has no controller, and says when
 // an outage that it has warned of is over.
-func (s *peerSearch) logOutages(ctx context.Context) {
-	warnings, warned := rate.Sometimes{Interval: laterComplaints}, false
+func (s *PeerSearch) logOutages(ctx context.Context) {
+	warnings, warned := rate.Sometimes{Interval: warningInterval}, false
 	for inTouchAt := time.Now(); syncx.Sleep(ctx, searchInterval); {
-		if s.member.agent.InTouch() {
+		if s.Agent.InTouch() {
 			if warned {
-				s.logger.Info("this node reaches its cluster again")
+				s.Logger.Info("this node reaches its cluster again")
 			}
 			inTouchAt, warned = time.Now(), false
 		} else if outage := time.Since(inTouchAt); outage > searchGrace {
 			warnings.Do(func() {
 				warned = true
-				s.logger.Warn("this node cannot reach its cluster's controller, and keeps looking; if the other nodes have new addresses, name one of them with --join",
-					"for", outage.Round(time.Second), "unreachable", describeUnreachable(s.member.transport.Peers()), "join", s.describeAnswers())
+				s.Logger.Warn("this node cannot reach its cluster's controller, and keeps looking; if the other nodes have new addresses, name one of them with --join",
+					"for", outage.Round(time.Second), "unreachable", describeUnreachable(s.Transport.Peers()), "join", s.describeAnswers())
 			})
 		}
 	}
@@ -145,11 +154,11 @@ func describeUnreachable(peers []transport.PeerStatus) string {
 	return strings.Join(names, ", ")
 }
 
-func (s *peerSearch) describeAnswers() string {
+func (s *PeerSearch) describeAnswers() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var answers []string
-	for _, address := range s.join {
+	for _, address := range s.Join {
 		answer, ok := s.answers[address]
 		if !ok {
 			answer = "no answer yet"
@@ -159,10 +168,10 @@ func (s *peerSearch) describeAnswers() string {
 	return strings.Join(answers, "; ")
 }
 
-// livePeers leaves out the members that this node is not connected to, since the
-// addresses that it has for those may be out of date.
-func (m *member) livePeers() (live []*peerpb.PeerAddress) {
-	for _, peer := range m.transport.Peers() {
+// LivePeers returns the addresses of the members that this node is connected to. The addresses
+// that it has for the others may be out of date.
+func LivePeers(links *transport.Transport) (live []*peerpb.PeerAddress) {
+	for _, peer := range links.Peers() {
 		if peer.Alive {
 			live = append(live, &peerpb.PeerAddress{Node: uint64(peer.Node), Address: peer.Address})
 		}

@@ -1,4 +1,4 @@
-package node
+package bootstrap
 
 import (
 	"context"
@@ -9,11 +9,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// dyingFounder answers the roll call, and dies once it has been asked to found a cluster.
+// dyingFounder answers the probe, and dies once it has been asked to found a cluster.
 type dyingFounder struct {
 	peerpb.UnimplementedMembershipServer
 	server *grpc.Server
@@ -38,8 +39,8 @@ func TestAnInitThatLosesItsFounderHasAnUnknownOutcome(t *testing.T) {
 	peerpb.RegisterMembershipServer(server, dyingFounder{server: server})
 	go func() { _ = server.Serve(listener) }()
 
-	lobby := lobbyAdmin{node: &Node{config: Config{Join: []string{listener.Addr().String()}}}}
-	if _, err := lobby.Init(t.Context(), &pb.InitRequest{}); status.Code(err) != codes.Unknown {
+	b := &Bootstrap{Config: Config{Join: []string{listener.Addr().String()}, Dir: new(datadir.Dir)}}
+	if _, err := b.Init(t.Context(), &pb.InitRequest{}); status.Code(err) != codes.Unknown {
 		t.Errorf("the init ended with %v; want an unknown outcome", err)
 	}
 }
