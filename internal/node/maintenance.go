@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
@@ -46,7 +46,7 @@ func (m *member) maintain(ctx context.Context, store *storage.Store, stop func(e
 		if err := m.checkMajority(); err != nil {
 			stop(err)
 		}
-		err := errors.Join(control.MarkDirectory(store, m.version.Build(), m.agent.State()), m.files.label.Update(m.agent.State()),
+		err := errors.Join(agent.MarkDirectory(store, m.version.Build(), m.agent.State()), m.files.label.Update(m.agent.State()),
 			m.files.clock.Update(), m.files.watchdog.Check(m.agent, handOver))
 		if err == nil {
 			err = m.files.former.Prune(m.agent.State(), func(node keyspace.NodeID) bool { return m.clusterWorksWithout(ctx, node) })

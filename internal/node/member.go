@@ -10,8 +10,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/clock"
-	"github.com/heatsink-kv/heatsink/internal/control"
 	"github.com/heatsink-kv/heatsink/internal/control/admin"
+	"github.com/heatsink-kv/heatsink/internal/control/agent"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -37,7 +38,7 @@ type member struct {
 	host      *partition.Host
 	gateway   *gateway.Gateway
 	salts     *salt.Driver
-	agent     *control.Agent
+	agent     *agent.Agent
 	admin     *admin.Server
 }
 
@@ -45,16 +46,16 @@ type member struct {
 func (n *Node) becomeMember() error {
 	identity := n.dir.Identity.Get()
 	cluster, id := keyspace.ClusterID(identity.GetClusterId()), keyspace.NodeID(identity.GetNode())
-	state, err := control.LoadState(n.dir.Store)
+	state, err := agent.LoadState(n.dir.Store)
 	if err != nil {
 		return err
 	}
-	if err := version.CheckActive("this node", n.config.build(), control.ActiveVersion(state)); err != nil {
+	if err := version.CheckActive("this node", n.config.build(), metastore.ActiveVersion(state)); err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
 	// The directory gets its label before the member can take a replica.
 	files := memberFiles{label: datadir.NewLabelFile(n.dir)}
-	if err := errors.Join(control.MarkDirectory(n.dir.Store, n.config.build(), state), files.label.Update(state)); err != nil {
+	if err := errors.Join(agent.MarkDirectory(n.dir.Store, n.config.build(), state), files.label.Update(state)); err != nil {
 		return err
 	}
 	if files.former, err = datadir.OpenFormerStores(n.dir.Store, cluster, n.config.Logger); err != nil {
@@ -92,7 +93,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	config := n.config
 	logger := n.redactingLogger(state).With("node", id)
 	m := &member{id: id, clock: now, files: files, version: version.NewActive(config.build())}
-	m.version.Raise(control.ActiveVersion(state))
+	m.version.Raise(metastore.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialer(), Mistaken: n.mistaken,
 		Inspector: files.watchdog,
@@ -113,7 +114,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		MemoryBytes: config.MemoryBytes,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
-	m.agent = control.Start(control.Config{
+	m.agent = agent.Start(agent.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
 		Version: m.version, Store: n.dir.Store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify:     n.dialer().Identify,

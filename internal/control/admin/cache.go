@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -25,13 +25,13 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *control.Controller) (*pb.CacheKeyResponse, error) {
-		until, err := c.Cache(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
+	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *controller.Controller) (*pb.CacheKeyResponse, error) {
+		until, err := c.CachedKeys.Allow(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
 		return &pb.CacheKeyResponse{ExpireTime: timestamppb.New(until)}, err
 	})
 }
 
-func cached(o *control.Overview, address keyspace.Address) *peerpb.CachedKey {
+func cached(o *controller.Overview, address keyspace.Address) *peerpb.CachedKey {
 	for _, key := range o.State.GetCachedKeys() {
 		if keyspace.Address(key.GetAddress()) == address && key.GetUntil() > o.Now.UnixNano() {
 			return key

@@ -9,7 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -20,7 +21,7 @@ func (s *Server) ResetClock(ctx context.Context, request *pb.ResetClockRequest) 
 	if err := s.requireVersion(ctx, version.RenewedRequests, "resetting the clock"); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.ResetClock, func(c *control.Controller) (*pb.ResetClockResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.ResetClock, func(c *controller.Controller) (*pb.ResetClockResponse, error) {
 		now, step, err := c.ResetClock()
 		return &pb.ResetClockResponse{Time: timestamppb.New(now), Step: durationpb.New(step)}, err
 	})
@@ -29,18 +30,18 @@ func (s *Server) ResetClock(ctx context.Context, request *pb.ResetClockRequest) 
 // requireVersion refuses a call that needs a protocol which is not active yet.
 func (s *Server) requireVersion(ctx context.Context, needed version.Protocol, what string) error {
 	state := s.config.Agent.State()
-	if control.ActiveVersion(state) >= needed {
+	if metastore.ActiveVersion(state) >= needed {
 		return nil
 	}
 	cluster, err := s.Status(ctx, &pb.StatusRequest{})
 	if err != nil {
 		return err
 	}
-	return control.RequireVersion(cluster, state, needed, what)
+	return controller.RequireVersion(cluster, state, needed, what)
 }
 
 // clockProblems tells of a cluster's time that is too far off to mend itself.
-func clockProblems(o *control.Overview) []string {
+func clockProblems(o *controller.Overview) []string {
 	const remedy = "if the wall clocks are right, run `kvctl clock reset`"
 	for _, node := range o.Nodes {
 		condition := o.Reports[node.ID].GetCondition().GetClock()

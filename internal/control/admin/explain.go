@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -24,7 +24,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.Explain, func(c *control.Controller) (*pb.ExplainResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.Explain, func(c *controller.Controller) (*pb.ExplainResponse, error) {
 		o, err := c.Overview(ctx)
 		if err != nil {
 			return nil, err

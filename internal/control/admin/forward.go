@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -19,7 +19,7 @@ import (
 // unavailable, so every call must be safe to repeat. One that a member has passed
 // on is never passed on again.
 func (s *Server) atController(
-	ctx context.Context, patience time.Duration, here func(*control.Controller) error, there func(context.Context, pb.AdminClient) error,
+	ctx context.Context, patience time.Duration, here func(*controller.Controller) error, there func(context.Context, pb.AdminClient) error,
 ) error {
 	if err := s.checkCluster(ctx); err != nil {
 		return err
@@ -29,9 +29,9 @@ func (s *Server) atController(
 		patience = min(patience, time.Until(deadline)*3/4) // leaves time to say why
 	}
 	for since := time.Now(); ; {
-		began, err := time.Now(), control.ErrNoController
-		if controller := s.config.Agent.Controller(); controller != nil {
-			err = here(controller)
+		began, err := time.Now(), controller.ErrNoController
+		if c := s.config.Agent.Controller(); c != nil {
+			err = here(c)
 		} else if stranger != nil {
 			err = s.forward(ctx, there)
 		}
@@ -51,11 +51,11 @@ func (s *Server) atController(
 func (s *Server) forward(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
 	contact := s.config.Agent.Contact()
 	if contact == nil {
-		return control.ErrNoController
+		return controller.ErrNoController
 	}
 	conn, err := s.config.Transport.Conn(contact.Node)
 	if err != nil {
-		return control.ErrNoController
+		return controller.ErrNoController
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -63,7 +63,7 @@ func (s *Server) forward(ctx context.Context, call func(context.Context, pb.Admi
 	err = call(ctx, pb.NewAdminClient(conn))
 	// PERMISSION_DENIED comes from another node that has taken the address.
 	if code := status.Code(err); code == codes.PermissionDenied || code == codes.Canceled {
-		return control.ErrNoController
+		return controller.ErrNoController
 	}
 	return err
 }
@@ -72,10 +72,10 @@ func (s *Server) forward(ctx context.Context, call func(context.Context, pb.Admi
 func ask[Request, Response any](
 	ctx context.Context, s *Server, request *Request,
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (*Response, error),
-	here func(*control.Controller) (*Response, error),
+	here func(*controller.Controller) (*Response, error),
 ) (response *Response, err error) {
-	err = s.atController(ctx, electionPatience, func(controller *control.Controller) (err error) {
-		response, err = here(controller)
+	err = s.atController(ctx, electionPatience, func(c *controller.Controller) (err error) {
+		response, err = here(c)
 		return err
 	}, func(ctx context.Context, admin pb.AdminClient) (err error) {
 		response, err = there(admin, ctx, request)
@@ -90,7 +90,7 @@ type progressStream = grpc.ServerStreamingServer[pb.Progress]
 func command[Request any](
 	s *Server, request *Request, stream progressStream,
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
-	here func(*control.Controller, func(*pb.Progress)) error,
+	here func(*controller.Controller, func(*pb.Progress)) error,
 ) error {
 	return order(stream.Context(), s, request, sender(stream), there, here)
 }
@@ -104,10 +104,10 @@ func sender(stream progressStream) func(*pb.Progress) {
 func order[Request any](
 	ctx context.Context, s *Server, request *Request, send func(*pb.Progress),
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
-	here func(*control.Controller, func(*pb.Progress)) error,
+	here func(*controller.Controller, func(*pb.Progress)) error,
 ) error {
-	return s.atController(ctx, electionPatience, func(controller *control.Controller) error {
-		return here(controller, send)
+	return s.atController(ctx, electionPatience, func(c *controller.Controller) error {
+		return here(c, send)
 	}, func(ctx context.Context, admin pb.AdminClient) error {
 		lines, err := there(admin, ctx, request)
 		for err == nil {

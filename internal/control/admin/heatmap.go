@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -30,7 +30,7 @@ func (s *Server) HeatMap(ctx context.Context, request *pb.HeatMapRequest) (*pb.H
 	if rows > maxHeatRows {
 		return nil, status.Errorf(codes.InvalidArgument, "rows is %d; the limit is %d", rows, maxHeatRows)
 	}
-	return ask(ctx, s, request, pb.AdminClient.HeatMap, func(c *control.Controller) (*pb.HeatMapResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.HeatMap, func(c *controller.Controller) (*pb.HeatMapResponse, error) {
 		return c.HeatMap(window, int(rows)), nil
 	})
 }

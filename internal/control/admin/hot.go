@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -22,7 +22,7 @@ const (
 
 // Hot implements pb.AdminServer.
 func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.Hot, func(c *control.Controller) (*pb.HotResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.Hot, func(c *controller.Controller) (*pb.HotResponse, error) {
 		o, err := c.Overview(ctx)
 		if err != nil {
 			return nil, err
@@ -35,7 +35,7 @@ func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotRespon
 
 func first[T any](list []T) []T { return list[:min(len(list), busiest)] }
 
-func describeHeat(o *control.Overview) *pb.HotResponse {
+func describeHeat(o *controller.Overview) *pb.HotResponse {
 	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops()}
 	for _, load := range first(o.Load.Keys) {
 		tenant, _, key := load.Address.Decode()
@@ -75,7 +75,7 @@ func heat(load hotspot.Load, diagnosis hotspot.Diagnosis, remedy placement.Actio
 	return &pb.Heat{ReadsPerS: load.Reads, WritesPerS: load.Writes, Share: load.Share, Diagnosis: string(diagnosis), Remedy: string(remedy)}
 }
 
-func keyHeat(o *control.Overview, load hotspot.KeyLoad) *pb.Heat {
+func keyHeat(o *controller.Overview, load hotspot.KeyLoad) *pb.Heat {
 	var remedy placement.Action
 	spread := slices.Contains(o.SpreadKeys, load.Address)
 	switch {
@@ -93,7 +93,7 @@ func keyHeat(o *control.Overview, load hotspot.KeyLoad) *pb.Heat {
 	return heat(load.Load, load.Diagnosis, remedy)
 }
 
-func partitionRemedy(o *control.Overview, p placement.Partition) placement.Action {
+func partitionRemedy(o *controller.Overview, p placement.Partition) placement.Action {
 	if slices.ContainsFunc(o.SpreadRanges, p.Range.Overlaps) {
 		return placement.SpreadReads
 	}

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -22,8 +22,8 @@ func (s *Server) UpdateLimit(ctx context.Context, request *pb.UpdateLimitRequest
 	if err := checkLimitScope(scope); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.UpdateLimit, func(c *control.Controller) (*pb.UpdateLimitResponse, error) {
-		updated, err := c.ChangeLimit(scope, func(was *pb.Limit, now time.Time) (*pb.Limit, error) { return updatedLimit(was, request, now) })
+	return ask(ctx, s, request, pb.AdminClient.UpdateLimit, func(c *controller.Controller) (*pb.UpdateLimitResponse, error) {
+		updated, err := c.Limits.Change(scope, func(was *pb.Limit, now time.Time) (*pb.Limit, error) { return updatedLimit(was, request, now) })
 		return &pb.UpdateLimitResponse{Limit: updated}, err
 	})
 }

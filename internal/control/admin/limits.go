@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -33,8 +33,8 @@ func (s *Server) SetLimit(ctx context.Context, request *pb.SetLimitRequest) (*pb
 	if err := cmp.Or(checkLimitScope(limit), checkLimitBounds(limit), checkWithin("duration", request.GetDuration(), time.Millisecond, longestLimit)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.SetLimit, func(c *control.Controller) (*pb.SetLimitResponse, error) {
-		set, err := c.SetLimit(proto.CloneOf(limit), request.GetDuration().AsDuration())
+	return ask(ctx, s, request, pb.AdminClient.SetLimit, func(c *controller.Controller) (*pb.SetLimitResponse, error) {
+		set, err := c.Limits.Set(proto.CloneOf(limit), request.GetDuration().AsDuration())
 		return &pb.SetLimitResponse{Limit: set}, err
 	})
 }
@@ -73,15 +73,15 @@ func checkLimitBounds(limit *pb.Limit) error {
 
 // ListLimits implements pb.AdminServer.
 func (s *Server) ListLimits(ctx context.Context, request *pb.ListLimitsRequest) (*pb.ListLimitsResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListLimits, func(c *control.Controller) (*pb.ListLimitsResponse, error) {
-		return &pb.ListLimitsResponse{Limits: c.Limits(), Throttles: c.Throttles()}, nil
+	return ask(ctx, s, request, pb.AdminClient.ListLimits, func(c *controller.Controller) (*pb.ListLimitsResponse, error) {
+		return &pb.ListLimitsResponse{Limits: c.Limits.List(), Throttles: c.Throttles.List()}, nil
 	})
 }
 
 // RemoveLimit implements pb.AdminServer.
 func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest) (*pb.RemoveLimitResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.RemoveLimit, func(c *control.Controller) (*pb.RemoveLimitResponse, error) {
-		removed, err := c.RemoveLimit(admission.LimitID(request.GetId()))
+	return ask(ctx, s, request, pb.AdminClient.RemoveLimit, func(c *controller.Controller) (*pb.RemoveLimitResponse, error) {
+		removed, err := c.Limits.Remove(admission.LimitID(request.GetId()))
 		return &pb.RemoveLimitResponse{Limit: removed}, err
 	})
 }

@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -29,7 +29,7 @@ func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 }
 
 // countRemedies leaves out splits and moves, which leave nothing in force, and limits that refuse nothing.
-func countRemedies(o *control.Overview, hot *pb.HotResponse) map[string]int {
+func countRemedies(o *controller.Overview, hot *pb.HotResponse) map[string]int {
 	type spanID struct{ tenant, start string }
 	salts, spans := 0, map[spanID]bool{} // a span is listed by each partition that it overlaps
 	for _, p := range o.Partitions {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -12,7 +12,7 @@ import (
 
 // ListPartitions implements pb.AdminServer.
 func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsRequest) (*pb.ListPartitionsResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListPartitions, func(c *control.Controller) (*pb.ListPartitionsResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.ListPartitions, func(c *controller.Controller) (*pb.ListPartitionsResponse, error) {
 		o, err := c.Overview(ctx)
 		if err != nil {
 			return nil, err
@@ -27,8 +27,8 @@ func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsR
 	})
 }
 
-func describePartition(o *control.Overview, p placement.Partition) *pb.PartitionStatus {
-	load, survey := o.Load.Partition(p.ID), o.Surveys[p.ID]
+func describePartition(o *controller.Overview, p placement.Partition) *pb.PartitionStatus {
+	load, survey := o.Load.Partition(p.ID), o.LeaderReports[p.ID]
 	described := &pb.PartitionStatus{
 		Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Epoch: uint64(p.Epoch),
 		ReadsPerS: load.Reads, WritesPerS: load.Writes, Bytes: uint64(p.SizeBytes), Keys: uint64(survey.GetKeys()),
@@ -58,7 +58,7 @@ func bound(address keyspace.Address) *pb.Bound {
 	return &pb.Bound{Tenant: string(tenant), Lane: uint32(lane), Key: key, Text: address.String()}
 }
 
-func owner(o *control.Overview, address keyspace.Address) (placement.Partition, bool) {
+func owner(o *controller.Overview, address keyspace.Address) (placement.Partition, bool) {
 	if at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.Range.Contains(address) }); at >= 0 {
 		return o.Partitions[at], true
 	}

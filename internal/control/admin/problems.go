@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -18,7 +18,7 @@ import (
 
 // conditionProblems tells of the live nodes' full and damaged disks, and of the
 // versions that they refuse.
-func conditionProblems(o *control.Overview) (problems []string) {
+func conditionProblems(o *controller.Overview) (problems []string) {
 	refused := map[keyspace.NodeID]string{}
 	for _, node := range o.Nodes {
 		if node.Liveness != placement.Live {
@@ -58,7 +58,7 @@ func conditionProblems(o *control.Overview) (problems []string) {
 }
 
 // nodeProblems takes what describeNodes returns.
-func nodeProblems(o *control.Overview, nodes []*pb.NodeStatus) (problems []string) {
+func nodeProblems(o *controller.Overview, nodes []*pb.NodeStatus) (problems []string) {
 	for i, node := range o.Nodes {
 		switch described := nodes[i]; {
 		case node.Liveness == placement.Down:
@@ -72,7 +72,7 @@ func nodeProblems(o *control.Overview, nodes []*pb.NodeStatus) (problems []strin
 
 // ailingPartitions returns those that are short of live voters, and those that have no leader
 // with a live majority. One partition may be both.
-func ailingPartitions(o *control.Overview) (short, leaderless []keyspace.PartitionID) {
+func ailingPartitions(o *controller.Overview) (short, leaderless []keyspace.PartitionID) {
 	live, staying := map[keyspace.NodeID]bool{}, 0
 	for _, node := range o.Nodes {
 		live[node.ID] = node.Liveness == placement.Live
@@ -82,7 +82,7 @@ func ailingPartitions(o *control.Overview) (short, leaderless []keyspace.Partiti
 	}
 	for _, p := range o.Partitions {
 		voters := len(slices.DeleteFunc(p.Voters(), func(node keyspace.NodeID) bool { return !live[node] }))
-		if voters < min(staying, control.ReplicasWanted) {
+		if voters < min(staying, metastore.ReplicasWanted) {
 			short = append(short, p.ID)
 		}
 		if !live[p.Leader] || voters < p.Quorum() {
@@ -92,7 +92,7 @@ func ailingPartitions(o *control.Overview) (short, leaderless []keyspace.Partiti
 	return short, leaderless
 }
 
-func partitionProblems(o *control.Overview, short, leaderless []keyspace.PartitionID) (problems []string) {
+func partitionProblems(o *controller.Overview, short, leaderless []keyspace.PartitionID) (problems []string) {
 	if len(leaderless) > 0 {
 		problems = append(problems, "there is no leader for "+nameSome(leaderless))
 	}

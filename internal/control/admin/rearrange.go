@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -19,11 +19,11 @@ func (s *Server) DrainNode(request *pb.DrainNodeRequest, stream progressStream) 
 	if err := checkID("node", request.GetNode()); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.DrainNode, func(c *control.Controller, send func(*pb.Progress)) error {
+	return command(s, request, stream, pb.AdminClient.DrainNode, func(c *controller.Controller, send func(*pb.Progress)) error {
 		if request.GetCancel() {
-			return c.Undrain(stream.Context(), keyspace.NodeID(request.GetNode()), send)
+			return c.Members.Undrain(stream.Context(), keyspace.NodeID(request.GetNode()), send)
 		}
-		return c.Drain(stream.Context(), keyspace.NodeID(request.GetNode()), send)
+		return c.Members.Drain(stream.Context(), keyspace.NodeID(request.GetNode()), send)
 	})
 }
 
@@ -32,8 +32,8 @@ func (s *Server) RemoveNode(request *pb.RemoveNodeRequest, stream progressStream
 	if err := checkID("node", request.GetNode()); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.RemoveNode, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Remove(stream.Context(), keyspace.NodeID(request.GetNode()), send)
+	return command(s, request, stream, pb.AdminClient.RemoveNode, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Members.Remove(stream.Context(), keyspace.NodeID(request.GetNode()), send)
 	})
 }
 
@@ -47,8 +47,8 @@ func (s *Server) SplitPartition(request *pb.SplitPartitionRequest, stream progre
 		return invalid("lane is %d; it must be at most %d", request.GetLane(), math.MaxUint8)
 	}
 	at = keyspace.Encode(at.Tenant(), keyspace.Lane(request.GetLane()), request.GetKey())
-	return command(s, request, stream, pb.AdminClient.SplitPartition, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Split(stream.Context(), at, send)
+	return command(s, request, stream, pb.AdminClient.SplitPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Partitions.Split(stream.Context(), at, send)
 	})
 }
 
@@ -69,8 +69,8 @@ func (s *Server) MergePartition(request *pb.MergePartitionRequest, stream progre
 		}
 		request.Right = uint64(right)
 	}
-	return command(s, request, stream, pb.AdminClient.MergePartition, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Merge(stream.Context(), left, keyspace.PartitionID(request.GetRight()), send)
+	return command(s, request, stream, pb.AdminClient.MergePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Partitions.Merge(stream.Context(), left, keyspace.PartitionID(request.GetRight()), send)
 	})
 }
 
@@ -82,7 +82,7 @@ func (s *Server) neighbour(ctx context.Context, left keyspace.PartitionID) (keys
 	partitions := list.GetPartitions()
 	switch at := slices.IndexFunc(partitions, func(p *pb.PartitionStatus) bool { return p.GetId() == uint64(left) }); at {
 	case -1:
-		return 0, control.NoSuchPartition(left)
+		return 0, controller.NoSuchPartition(left)
 	case len(partitions) - 1:
 		return 0, status.Errorf(codes.FailedPrecondition, "partition %d is the last one, so it has no right neighbour to absorb", left)
 	default:
@@ -98,8 +98,8 @@ func (s *Server) MovePartition(request *pb.MovePartitionRequest, stream progress
 	if request.GetFrom() == request.GetTo() {
 		return invalid("from and to are both node %d; they must differ", request.GetTo())
 	}
-	return command(s, request, stream, pb.AdminClient.MovePartition, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Move(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetFrom()), keyspace.NodeID(request.GetTo()), send)
+	return command(s, request, stream, pb.AdminClient.MovePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Partitions.Move(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetFrom()), keyspace.NodeID(request.GetTo()), send)
 	})
 }
 
@@ -108,7 +108,7 @@ func (s *Server) LeadPartition(request *pb.LeadPartitionRequest, stream progress
 	if err := cmp.Or(checkID("partition", request.GetPartition()), checkID("node", request.GetNode())); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.LeadPartition, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Lead(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetNode()), send)
+	return command(s, request, stream, pb.AdminClient.LeadPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Partitions.Lead(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetNode()), send)
 	})
 }

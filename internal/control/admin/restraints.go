@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -22,13 +22,13 @@ func throttleScope(t *pb.Throttle) admission.Scope {
 
 // markRestraints adds the throttles and the limits that are refusing calls, and marks whatever
 // they hold back, unless that has another remedy.
-func markRestraints(response *pb.HotResponse, c *control.Controller) {
-	response.Throttles = c.Throttles()
-	response.Limits = slices.DeleteFunc(c.Limits(), func(limit *pb.Limit) bool { return limit.RefusedPerS < leastRefusedPerS })
+func markRestraints(response *pb.HotResponse, c *controller.Controller) {
+	response.Throttles = c.Throttles.List()
+	response.Limits = slices.DeleteFunc(c.Limits.List(), func(limit *pb.Limit) bool { return limit.RefusedPerS < leastRefusedPerS })
 	for _, t := range response.Throttles {
 		for _, heat := range heatsIn(response, throttleScope(t)) {
 			if heat.Remedy == "" && heat.Diagnosis != string(hotspot.BigTenant) {
-				heat.Diagnosis, heat.Remedy = control.Overload, string(settings.Throttle)
+				heat.Diagnosis, heat.Remedy = controller.Overload, string(settings.Throttle)
 			}
 		}
 	}
@@ -60,24 +60,24 @@ func heatsIn(response *pb.HotResponse, scope admission.Scope) (heats []*pb.Heat)
 }
 
 // explainRestraints adds the limits and throttles that a key's calls can meet.
-func explainRestraints(response *pb.ExplainResponse, c *control.Controller, address keyspace.Address) {
+func explainRestraints(response *pb.ExplainResponse, c *controller.Controller, address keyspace.Address) {
 	tenant, _, key := address.Decode()
-	for _, limit := range c.Limits() {
+	for _, limit := range c.Limits.List() {
 		if scope := admission.ScopeOf(limit); scope.Tenant == tenant && scope.Covers(key) {
 			reason := fmt.Sprintf("Limit %d holds %s to %s; it admits %.0f operations a second and refuses %.0f.",
-				limit.Id, scope, control.DescribeLimit(limit), limit.AdmittedPerS, limit.RefusedPerS)
+				limit.Id, scope, controller.DescribeLimit(limit), limit.AdmittedPerS, limit.RefusedPerS)
 			if limit.StorageFull {
 				reason += " The storage is used up."
 			}
 			response.Reasons = append(response.Reasons, reason)
 		}
 	}
-	for _, t := range c.Throttles() {
+	for _, t := range c.Throttles.List() {
 		if scope := throttleScope(t); scope.Tenant == tenant && scope.Covers(key) {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("For overloading %s, %s is throttled there: %.0f operations a second are admitted and %.0f refused.",
-				control.NodeList(t.Nodes), scope, t.AdmittedPerS, t.RefusedPerS))
+				controller.NodeList(t.Nodes), scope, t.AdmittedPerS, t.RefusedPerS))
 			if scope.Key != "" && response.Heat.Remedy == "" {
-				response.Heat.Diagnosis, response.Heat.Remedy = control.Overload, string(settings.Throttle)
+				response.Heat.Diagnosis, response.Heat.Remedy = controller.Overload, string(settings.Throttle)
 			}
 		}
 	}

@@ -88,8 +88,8 @@ func (s *scrubber) compare(ctx context.Context, at keyspace.Address) {
 		}
 	}
 	s.mu.Unlock()
-	if controller := s.server.config.Agent.Controller(); controller != nil && result.GetVerdict() == verdictFailed && !wasKnown {
-		controller.Tell(&pb.Event{Action: "corrupt", Subject: fmt.Sprint("partition ", result.GetPartition()), Partition: result.GetPartition(),
+	if c := s.server.config.Agent.Controller(); c != nil && result.GetVerdict() == verdictFailed && !wasKnown {
+		c.Emit(&pb.Event{Action: "corrupt", Subject: fmt.Sprint("partition ", result.GetPartition()), Partition: result.GetPartition(),
 			Reason: "A comparison in the background found that " + result.GetDetail() + "."})
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/backup"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -32,7 +32,7 @@ const (
 type Config struct {
 	Cluster   keyspace.ClusterID
 	Node      keyspace.NodeID
-	Agent     *control.Agent
+	Agent     *agent.Agent
 	Host      *partition.Host
 	Router    *route.Router
 	Transport *transport.Transport

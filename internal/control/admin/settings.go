@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,8 +28,8 @@ func (s *Server) ListSettings(ctx context.Context, request *pb.ListSettingsReque
 		}
 		return response
 	}
-	response, err := ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *control.Controller) (*pb.ListSettingsResponse, error) {
-		return describe(c.Settings()), nil
+	response, err := ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *controller.Controller) (*pb.ListSettingsResponse, error) {
+		return describe(c.Settings.Get()), nil
 	})
 	if status.Code(err) == codes.NotFound { // the controller runs an older build
 		values, err := s.config.Agent.StoredSettings(ctx)
@@ -44,8 +44,8 @@ func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) 
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
-	response, err := ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *control.Controller) (*pb.Setting, error) {
-		values, err := c.Set(setting, request.GetValue())
+	response, err := ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *controller.Controller) (*pb.Setting, error) {
+		values, err := c.Settings.Set(setting, request.GetValue())
 		return describeSetting(setting, values), err
 	})
 	if status.Code(err) == codes.NotFound { // the controller runs an older build

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -19,8 +19,8 @@ func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.S
 	if err = cmp.Or(err, checkCount("stripes", request.GetStripes(), keyspace.MaxStripes)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.SaltKey, func(c *control.Controller) (*pb.SaltKeyResponse, error) {
-		stripes, err := c.Salt(ctx, address, int(request.GetStripes()))
+	return ask(ctx, s, request, pb.AdminClient.SaltKey, func(c *controller.Controller) (*pb.SaltKeyResponse, error) {
+		stripes, err := c.Salts.Salt(ctx, address, int(request.GetStripes()))
 		return &pb.SaltKeyResponse{Stripes: uint32(stripes)}, err
 	})
 }
@@ -31,8 +31,8 @@ func (s *Server) UnsaltKey(ctx context.Context, request *pb.UnsaltKeyRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.UnsaltKey, func(c *control.Controller) (*pb.UnsaltKeyResponse, error) {
-		wasSalted, err := c.Unsalt(ctx, address)
+	return ask(ctx, s, request, pb.AdminClient.UnsaltKey, func(c *controller.Controller) (*pb.UnsaltKeyResponse, error) {
+		wasSalted, err := c.Salts.Unsalt(ctx, address)
 		return &pb.UnsaltKeyResponse{WasSalted: wasSalted}, err
 	})
 }
@@ -74,7 +74,7 @@ func describeSpread(described *pb.PartitionStatus, p placement.Partition) {
 	}
 }
 
-func saltOf(o *control.Overview, home keyspace.Address) *placement.SaltedKey {
+func saltOf(o *controller.Overview, home keyspace.Address) *placement.SaltedKey {
 	p, _ := owner(o, home)
 	if at := slices.IndexFunc(p.Salts, func(s placement.SaltedKey) bool { return s.Address == home }); at >= 0 {
 		return &p.Salts[at]
@@ -83,12 +83,12 @@ func saltOf(o *control.Overview, home keyspace.Address) *placement.SaltedKey {
 }
 
 // spanOf returns the span that holds an address of lane 0, or nil.
-func spanOf(o *control.Overview, address keyspace.Address) *keyspace.Span {
+func spanOf(o *controller.Overview, address keyspace.Address) *keyspace.Span {
 	p, _ := owner(o, address)
 	return p.Spans.Find(keyspace.Position{Address: address})
 }
 
-func describeSequence(o *control.Overview, s hotspot.Sequence) *pb.HotSequence {
+func describeSequence(o *controller.Overview, s hotspot.Sequence) *pb.HotSequence {
 	tenant, _, prefix := s.Prefix.Decode()
 	described := &pb.HotSequence{Tenant: string(tenant), Prefix: prefix, Falling: s.Falling(), Heat: heat(s.Load, s.Diagnosis, "")}
 	if s.Bucketed {
@@ -98,7 +98,7 @@ func describeSequence(o *control.Overview, s hotspot.Sequence) *pb.HotSequence {
 }
 
 // explainSpread adds a key's lane and stripes. Its address is that in lane 0.
-func explainSpread(response *pb.ExplainResponse, o *control.Overview, address, home keyspace.Address) {
+func explainSpread(response *pb.ExplainResponse, o *controller.Overview, address, home keyspace.Address) {
 	response.Lane, response.Span, response.Salt = uint32(home.Lane()), describeSpan(spanOf(o, address)), describeSalt(saltOf(o, home))
 	tenant, _, key := address.Decode()
 	for i := range response.GetSalt().GetStripes() {

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -25,7 +25,7 @@ const statusPatience = 2 * time.Second
 // Status implements pb.AdminServer.
 func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
 	var response *pb.StatusResponse
-	err := s.atController(ctx, statusPatience, func(c *control.Controller) error {
+	err := s.atController(ctx, statusPatience, func(c *controller.Controller) error {
 		overview, err := c.Overview(ctx)
 		if err == nil {
 			response = describeCluster(overview)
@@ -50,12 +50,12 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 	return response, nil
 }
 
-func describeCluster(o *control.Overview) *pb.StatusResponse {
+func describeCluster(o *controller.Overview) *pb.StatusResponse {
 	nodes := describeNodes(o)
 	short, leaderless := ailingPartitions(o)
 	response := &pb.StatusResponse{
 		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
-		ActiveVersion: uint32(control.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
+		ActiveVersion: uint32(metastore.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
 		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
 	response.Healthy = len(response.Problems) == 0
@@ -71,7 +71,7 @@ func describeCluster(o *control.Overview) *pb.StatusResponse {
 }
 
 // describeNodes keeps the order of o.Nodes.
-func describeNodes(o *control.Overview) []*pb.NodeStatus {
+func describeNodes(o *controller.Overview) []*pb.NodeStatus {
 	nodes, byID := make([]*pb.NodeStatus, len(o.Nodes)), map[keyspace.NodeID]*pb.NodeStatus{}
 	for i, node := range o.Nodes {
 		report := o.Reports[node.ID]

@@ -8,7 +8,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -53,8 +54,8 @@ func (s *Server) ListTenants(ctx context.Context, request *pb.ListTenantsRequest
 	if err := checkQuery(request); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.ListTenants, func(c *control.Controller) (*pb.ListTenantsResponse, error) {
-		used, err := c.Usage(ctx)
+	return ask(ctx, s, request, pb.AdminClient.ListTenants, func(c *controller.Controller) (*pb.ListTenantsResponse, error) {
+		used, err := c.Usage.Read(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +73,7 @@ func (s *Server) ListTenants(ctx context.Context, request *pb.ListTenantsRequest
 }
 
 // existingTenants includes those whose first keys have yet to be counted.
-func existingTenants(o *control.Overview, used control.Usage) []keyspace.Tenant {
+func existingTenants(o *controller.Overview, used controller.Usage) []keyspace.Tenant {
 	names := slices.Collect(maps.Keys(used.Sizes))
 	for name, account := range used.Accounts {
 		if !account.Written.IsZero() && name != usage.Others {
@@ -92,12 +93,12 @@ func existingTenants(o *control.Overview, used control.Usage) []keyspace.Tenant 
 	return names
 }
 
-func describeTenant(o *control.Overview, name keyspace.Tenant, size usage.Size) *pb.TenantStatus {
+func describeTenant(o *controller.Overview, name keyspace.Tenant, size usage.Size) *pb.TenantStatus {
 	load := o.Load.Tenant(string(name))
 	tenancy, _ := o.TenancyOf(name)
 	described := &pb.TenantStatus{
 		Name: string(name), Bytes: uint64(size.Bytes), Keys: uint64(size.Keys), Partitions: uint32(len(o.PartitionsOf(name))),
-		ReadsPerS: load.Reads, WritesPerS: load.Writes, Isolated: tenantRemedy(o, name) != "", Pin: control.PinProto(tenancy.Pin),
+		ReadsPerS: load.Reads, WritesPerS: load.Writes, Isolated: tenantRemedy(o, name) != "", Pin: metastore.PinProto(tenancy.Pin),
 	}
 	for _, node := range tenancy.Nodes {
 		described.Nodes = append(described.Nodes, uint64(node))
@@ -108,7 +109,7 @@ func describeTenant(o *control.Overview, name keyspace.Tenant, size usage.Size) 
 	return described
 }
 
-func tenantRemedy(o *control.Overview, name keyspace.Tenant) placement.Action {
+func tenantRemedy(o *controller.Overview, name keyspace.Tenant) placement.Action {
 	if tenancy, listed := o.TenancyOf(name); listed && tenancy.Isolated() {
 		return placement.Isolate
 	}
@@ -120,8 +121,8 @@ func (s *Server) TenantUsage(ctx context.Context, request *pb.TenantUsageRequest
 	if err := checkQuery(request); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.TenantUsage, func(c *control.Controller) (*pb.TenantUsageResponse, error) {
-		used, err := c.Usage(ctx)
+	return ask(ctx, s, request, pb.AdminClient.TenantUsage, func(c *controller.Controller) (*pb.TenantUsageResponse, error) {
+		used, err := c.Usage.Read(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -19,11 +20,11 @@ func (s *Server) CreateTenant(ctx context.Context, request *pb.CreateTenantReque
 	if err = cmp.Or(err, checkLayout(request)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.CreateTenant, func(c *control.Controller) (*pb.CreateTenantResponse, error) {
+	return ask(ctx, s, request, pb.AdminClient.CreateTenant, func(c *controller.Controller) (*pb.CreateTenantResponse, error) {
 		if request.GetLayout() != pb.CreateTenantRequest_LAYOUT_HASH {
-			return new(pb.CreateTenantResponse), c.CheckRangeLayout(ctx, address.Tenant())
+			return new(pb.CreateTenantResponse), c.Tenants.CheckRangeLayout(ctx, address.Tenant())
 		}
-		lanes, err := c.HashTenant(ctx, address.Tenant(), int(request.GetLanes()), string(request.GetShardBy()))
+		lanes, err := c.Tenants.Hash(ctx, address.Tenant(), int(request.GetLanes()), string(request.GetShardBy()))
 		return &pb.CreateTenantResponse{Lanes: uint32(lanes)}, err
 	})
 }
@@ -61,11 +62,11 @@ func (s *Server) isolate(ctx context.Context, request *pb.IsolateTenantRequest, 
 		}
 		nodes = append(nodes, keyspace.NodeID(node))
 	}
-	if len(nodes) > 0 && len(nodes) < control.ReplicasWanted {
-		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), control.ReplicasWanted)
+	if len(nodes) > 0 && len(nodes) < metastore.ReplicasWanted {
+		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), metastore.ReplicasWanted)
 	}
-	return order(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Isolate(ctx, tenant, nodes, send)
+	return order(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Tenants.Isolate(ctx, tenant, nodes, send)
 	})
 }
 
@@ -79,8 +80,8 @@ func (s *Server) rejoin(ctx context.Context, request *pb.RejoinTenantRequest, se
 	if err != nil {
 		return err
 	}
-	return order(ctx, s, request, send, pb.AdminClient.RejoinTenant, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.Rejoin(ctx, tenant, request.GetAutomatic(), send)
+	return order(ctx, s, request, send, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Tenants.Rejoin(ctx, tenant, request.GetAutomatic(), send)
 	})
 }
 
@@ -90,7 +91,7 @@ func (s *Server) DeleteTenant(request *pb.DeleteTenantRequest, stream progressSt
 	if err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.DeleteTenant, func(c *control.Controller, send func(*pb.Progress)) error {
-		return c.DeleteTenant(stream.Context(), tenant, send)
+	return command(s, request, stream, pb.AdminClient.DeleteTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Tenants.Delete(stream.Context(), tenant, send)
 	})
 }

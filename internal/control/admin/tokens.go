@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,8 +28,8 @@ func (s *Server) CreateToken(ctx context.Context, request *pb.CreateTokenRequest
 		secret, hash = auth.NewSecret()
 	}
 	passed := &pb.CreateTokenRequest{Token: token, SecretSha256: hash}
-	response, err := ask(ctx, s, passed, pb.AdminClient.CreateToken, func(c *control.Controller) (*pb.CreateTokenResponse, error) {
-		return c.CreateToken(ctx, token, hash)
+	response, err := ask(ctx, s, passed, pb.AdminClient.CreateToken, func(c *controller.Controller) (*pb.CreateTokenResponse, error) {
+		return c.Tokens.Create(ctx, token, hash)
 	})
 	if err != nil {
 		return nil, err
@@ -40,8 +40,8 @@ func (s *Server) CreateToken(ctx context.Context, request *pb.CreateTokenRequest
 
 // ListTokens implements pb.AdminServer.
 func (s *Server) ListTokens(ctx context.Context, request *pb.ListTokensRequest) (*pb.ListTokensResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListTokens, func(c *control.Controller) (*pb.ListTokensResponse, error) {
-		return &pb.ListTokensResponse{Tokens: c.Tokens()}, nil
+	return ask(ctx, s, request, pb.AdminClient.ListTokens, func(c *controller.Controller) (*pb.ListTokensResponse, error) {
+		return &pb.ListTokensResponse{Tokens: c.Tokens.List()}, nil
 	})
 }
 
@@ -50,7 +50,7 @@ func (s *Server) RevokeToken(ctx context.Context, request *pb.RevokeTokenRequest
 	if err := auth.CheckName(request.GetName()); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return ask(ctx, s, request, pb.AdminClient.RevokeToken, func(c *control.Controller) (*pb.RevokeTokenResponse, error) {
-		return c.RevokeToken(ctx, request.GetName())
+	return ask(ctx, s, request, pb.AdminClient.RevokeToken, func(c *controller.Controller) (*pb.RevokeTokenResponse, error) {
+		return c.Tokens.Revoke(ctx, request.GetName())
 	})
 }

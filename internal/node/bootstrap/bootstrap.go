@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control"
+	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -90,7 +90,7 @@ func (b *Bootstrap) Refuse(service string) error {
 // enroll makes the node a member for good, or stops it. It writes the cluster state before the
 // identity, because a node that has an id must be able to find its peers. The caller holds entering.
 func (b *Bootstrap) enroll(cluster keyspace.ClusterID, node keyspace.NodeID, state *peerpb.ClusterState, founding bool) {
-	control.SaveState(b.Dir.Store, state)
+	agent.SaveState(b.Dir.Store, state)
 	b.Dir.Identity.Update(func(id *peerpb.Identity) {
 		id.ClusterId, id.Node, id.Founding = string(cluster), uint64(node), founding
 	})

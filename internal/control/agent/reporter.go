@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/hotspot"
+	"github.com/heatsink-kv/heatsink/internal/control/controller"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const (
+	reportTimeout = 2 * time.Second
+	searchTimeout = time.Second
+	// sweepInterval is how often the host is given the directory even if unchanged.
+	sweepInterval = 3 * time.Second
+)
+
+// reporter sends the node's reports from one goroutine. The controller remembers what it was told
+// in a session, so both directions carry only what has changed.
+type reporter struct {
+	agent            *Agent
+	session          controller.SessionID
+	directoryVersion controller.DirectoryVersion
+	sent             []partition.Status // in the order of their ranges
+	swept            time.Time
+}
+
+func (r *reporter) run() {
+	a := r.agent
+	backoff := fastInterval
+	for a.ctx.Err() == nil {
+		began, wait := time.Now(), hotspot.ReportInterval
+		if err := r.round(); err != nil {
+			r.session = 0
+			a.loseContact(err)
+			wait, backoff = backoff, min(backoff+fastInterval/2, hotspot.ReportInterval)
+		} else if backoff = fastInterval; !a.Ready() && time.Since(a.started) < startingTime {
+			wait = fastInterval
+		}
+		syncx.Sleep(a.ctx, wait-time.Since(began))
+	}
+}
+
+func (r *reporter) round() error {
+	a := r.agent
+	leader, err := a.findController()
+	if err != nil {
+		return err
+	}
+	request := a.baseReport()
+	request.Load = a.config.Detector.Report(a.config.Clock.Now())
+	request.Session, request.DirectoryVersion = uint64(r.session), uint64(r.directoryVersion)
+	request.Replicas = r.changedReplicas()
+	request.Usage = a.usage.report(r.session == 0)
+	request.Admission = a.config.Gateway.Admitter().Report()
+	ctx, cancel := context.WithTimeout(a.ctx, reportTimeout)
+	defer cancel()
+	response, err := a.send(ctx, leader, request)
+	if err != nil {
+		return err
+	}
+	if response.GetState() != nil {
+		a.adopt(response.GetState())
+	}
+	if r.session != 0 && r.session != controller.SessionID(response.GetSession()) {
+		r.session = 0
+		return r.round() // a new controller needs a whole report
+	}
+	r.session, r.directoryVersion = controller.SessionID(response.GetSession()), controller.DirectoryVersion(response.GetDirectoryVersion())
+	a.usage.settle(response.GetUsage())
+	a.keepContact(leader)
+	r.learn(response.GetRoutes())
+	return nil
+}
+
+func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
+	var changed []*peerpb.ReplicaReport
+	statuses := r.agent.config.Host.Statuses()
+	for _, status := range statuses {
+		at, found := slices.BinarySearchFunc(r.sent, status.Range.Start, func(s partition.Status, start keyspace.Address) int {
+			return cmp.Compare(s.Range.Start, start)
+		})
+		if r.session == 0 || !found || !reportedAlike(status, r.sent[at]) {
+			changed = append(changed, replicaReport(status))
+		}
+	}
+	r.sent = statuses
+	return changed
+}
+
+// reportedAlike compares the fields that replicaReport uses. Equal epochs imply equal descriptors.
+func reportedAlike(a, b partition.Status) bool {
+	return a.ID == b.ID && a.Epoch == b.Epoch && a.Leader == b.Leader && a.Term == b.Term && a.Frozen == b.Frozen && a.Merging == b.Merging &&
+		a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle && slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging) &&
+		slices.Equal(a.Salts, b.Salts)
+}
+
+func (r *reporter) learn(news []*pb.Route) {
+	config := r.agent.config
+	config.Router.Learn(metastore.RoutesFrom(news)...)
+	if len(news) > 0 || time.Since(r.swept) > sweepInterval {
+		r.swept = time.Now()
+		config.Host.Learn(config.Router.Directory())
+	}
+}
+
+func replicaReport(status partition.Status) *peerpb.ReplicaReport {
+	report := &peerpb.ReplicaReport{
+		Route: status.Proto(), Leading: status.Leading, Frozen: status.Frozen, Merging: status.Merging || status.Frozen,
+		SizeBytes: status.SizeBytes, Keys: status.Keys, Middle: []byte(status.Middle),
+	}
+	for _, tenant := range status.Tenants {
+		report.Tenants = append(report.Tenants, string(tenant.Tenant))
+	}
+	for _, s := range status.Salts {
+		report.Salts = append(report.Salts, &peerpb.SaltReport{
+			Address: []byte(s.Address), Generation: s.Generation, Stripes: uint32(s.Stripes), Phase: s.Phase, ByOperator: s.ByOperator, Interrupted: s.Interrupted,
+		})
+	}
+	for _, node := range status.Lagging {
+		report.Lagging = append(report.Lagging, uint64(node))
+	}
+	return report
+}
+
+// baseReport returns a report with neither load nor replicas.
+func (a *Agent) baseReport() *peerpb.ReportRequest {
+	counters := a.config.Host.Counters()
+	disk, _ := a.config.Store.Disk() // zero means unknown
+	request := &peerpb.ReportRequest{
+		Address: a.config.Address, Zone: a.config.Zone, StartTime: a.started.UnixNano(), Leaving: a.leaving.Load(),
+		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(), Condition: a.condition(),
+		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
+	}
+	for _, peer := range a.config.Transport.Peers() {
+		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
+			request.RoundTrip = trip
+		}
+	}
+	return request
+}
+
+// condition describes the node's program and disk.
+func (a *Agent) condition() *peerpb.Condition {
+	store := a.config.Store
+	condition := &peerpb.Condition{
+		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Format().Field(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
+		Clock:        &peerpb.ClockCondition{AheadOfMajority: int64(-a.config.Clock.WallsAhead()), ReplicasAhead: int64(a.config.Host.TimeAhead())},
+		Quarantine:   a.config.Host.Quarantine().Suspicion().Cause,
+		FormerSelves: a.config.FormerSelves(), Refused: map[uint64]*peerpb.Build{},
+	}
+	for node, build := range a.config.Transport.Refused() {
+		condition.Refused[uint64(node)] = build.Proto()
+	}
+	return condition
+}
+
+func (a *Agent) send(ctx context.Context, to keyspace.NodeID, request *peerpb.ReportRequest) (*peerpb.ReportResponse, error) {
+	if to == a.config.Node {
+		return a.takeReport(to, request)
+	}
+	conn, err := a.config.Transport.Conn(to)
+	if err != nil {
+		return nil, err
+	}
+	return peerpb.NewControlClient(conn).Report(ctx, request)
+}
+
+// Leave tells the controller that the node is shutting down, so that it is given no more replicas or leaderships.
+func (a *Agent) Leave(ctx context.Context) {
+	a.leaving.Store(true)
+	if contact := a.Contact(); contact != nil {
+		ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+		defer cancel()
+		_, _ = a.send(ctx, contact.Node, a.baseReport()) // if this fails, the controller soon notices the silence
+	}
+}

@@ -1,0 +1,147 @@
+package agent
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition"
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+const stateRecord = "cluster-state"
+
+// SaveState keeps the cluster's state on a node's own disk.
+func SaveState(store *storage.Store, state *peerpb.ClusterState) {
+	data, err := proto.Marshal(state)
+	if err != nil {
+		panic(fmt.Sprintf("agent: marshal state %v: %v", state, err))
+	}
+	store.SetLocal(stateRecord, data)
+}
+
+// LoadState returns what SaveState was last given.
+func LoadState(store *storage.Store) (*peerpb.ClusterState, error) {
+	state := new(peerpb.ClusterState)
+	if err := proto.Unmarshal(store.Local(stateRecord), state); err != nil {
+		return nil, fmt.Errorf("the cluster's state on disk is damaged: %w", err)
+	}
+	return state, nil
+}
+
+// MarkDirectory raises a node's data directory to the format that a state asks for.
+func MarkDirectory(store *storage.Store, build version.Build, state *peerpb.ClusterState) error {
+	return store.RaiseFormat(min(metastore.NextVersion(state), build.Newest))
+}
+
+// State returns the newest state that the node has seen. It must not be changed.
+func (a *Agent) State() *peerpb.ClusterState { return a.state.Load() }
+
+// Settings returns the settings as the node last saw them.
+func (a *Agent) Settings() settings.Settings { return metastore.Settings(a.State()) }
+
+// adopt puts a state in force, unless the node has seen a newer one.
+func (a *Agent) adopt(state *peerpb.ClusterState) {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if state.GetRevision() <= a.State().GetRevision() {
+		return
+	}
+	if metastore.Removed(state, a.config.Node) {
+		a.config.Removed()
+		return
+	}
+	a.apply(state)
+	SaveState(a.config.Store, state)
+	a.state.Store(state)
+}
+
+// apply passes a state on to the parts of the node that act on it.
+func (a *Agent) apply(state *peerpb.ClusterState) {
+	a.config.Version.Raise(metastore.ActiveVersion(state))
+	a.config.Clock.SetMembers(clockVoters(state))
+	a.config.Keyring.Set(state.GetAccess())
+	a.config.Transport.SetPeers(addresses(state))
+	values := metastore.Settings(state)
+	a.config.Host.Tune(partition.Tuning{
+		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
+	})
+	remedies := gateway.Remedies{SpreadKeys: metastore.Addresses(state.GetSpreadKeys()), SpreadRanges: metastore.SpreadRanges(state), Funnelled: metastore.Addresses(state.GetFunnelledKeys())}
+	for _, cached := range state.GetCachedKeys() {
+		remedies.Cached = append(remedies.Cached, gateway.CachedKey{
+			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),
+		})
+	}
+	a.config.Gateway.SetRemedies(remedies)
+	a.applyAdmission(state, values)
+}
+
+func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Settings) {
+	mode := admission.On
+	switch own := values.Remedies[settings.Throttle]; {
+	case values.Adaptive == placement.Off || own == placement.Off:
+		mode = admission.Off
+	case values.Adaptive == placement.Observe || own == placement.Observe:
+		mode = admission.Observe
+	}
+	a.config.Gateway.Admitter().SetMode(mode)
+	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
+	var isolated []keyspace.Tenant
+	for _, tenancy := range metastore.Tenancies(state) {
+		if tenancy.Isolated() {
+			isolated = append(isolated, tenancy.Tenant)
+		}
+	}
+	a.config.Gateway.Admitter().SetIsolated(isolated)
+}
+
+// Met tells the agent the addresses at which members were found. A member that the node is hearing
+// from keeps the address that it gave itself.
+func (a *Agent) Met(found map[keyspace.NodeID]string) {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	state := a.State()
+	peers := addresses(state)
+	// The transport knows better than the state, which may even lack members that joined later.
+	for node, address := range a.config.Transport.Addresses() {
+		if _, listed := peers[node]; listed || uint64(node) > state.GetLastNode() {
+			peers[node] = address
+		}
+	}
+	for node, address := range found {
+		if !metastore.Removed(state, node) {
+			peers[node] = address
+		}
+	}
+	a.config.Transport.SetPeers(peers)
+}
+
+// addresses returns the members' addresses, leaving out any member whose address another node has taken.
+func addresses(state *peerpb.ClusterState) map[keyspace.NodeID]string {
+	peers := map[keyspace.NodeID]string{}
+	for _, member := range state.GetMembers() {
+		if member.GetReplacedBy() == 0 {
+			peers[keyspace.NodeID(member.GetId())] = member.GetAddress()
+		}
+	}
+	return peers
+}
+
+// clockVoters counts the members that vote on the cluster's time.
+func clockVoters(state *peerpb.ClusterState) (voters int) {
+	for _, member := range state.GetMembers() {
+		if !member.GetDead() {
+			voters++
+		}
+	}
+	return max(voters, 1)
+}

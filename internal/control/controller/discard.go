@@ -1,0 +1,46 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// discardSteps bounds the steps of a discard. It allows for leadership that moves back, or that the snapshot had wrong.
+const discardSteps = 5
+
+// Discard removes a replica that differs from a majority. This is an ordinary removal, so the
+// leader refuses it unless a working majority remains, and the replica's id is never used again.
+func (ps *Partitions) Discard(ctx context.Context, request *peerpb.DiscardRequest) error {
+	compared, node := keyspace.DescriptorFrom(request.GetPartition()), keyspace.NodeID(request.GetNode())
+	return ps.commands.run(ctx, func(*pb.Progress) {}, func(cmd *command) (string, error) {
+		ps.events.emit(&pb.Event{Action: "corrupt", Subject: nodeSubject(node), Reason: fmt.Sprintf(
+			"Its replica of partition %d differs from a majority at index %d, so it is removed and made anew from the others.", compared.ID, request.GetIndex())})
+		failure := refusal("the lead of partition %d keeps returning to node %d", compared.ID, node)
+		for attempt := range discardSteps {
+			snapshot, p, err := cmd.reserveOne(compared.ID)
+			if err != nil {
+				return "", err
+			}
+			// Any other set of replicas may lack the majority that agreed, and a split leaves part of the difference elsewhere.
+			if p.Epoch != compared.Epoch {
+				return "", refusal("partition %d has changed since its replicas were compared", p.ID)
+			}
+			step := placement.Step{Action: placement.RemoveReplica, From: node}
+			if others := slices.DeleteFunc(p.Voters(), func(n keyspace.NodeID) bool { return n == node }); p.Leader == node && len(others) > 0 {
+				step.Action, step.To = placement.MoveLeader, others[attempt%len(others)]
+			}
+			if err := cmd.execute(snapshot, p, step, "The replica differs from the others."); err != nil {
+				failure = err
+			} else if step.Action == placement.RemoveReplica {
+				return "", nil
+			}
+		}
+		return "", failure
+	})
+}

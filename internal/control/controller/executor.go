@@ -1,0 +1,157 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/data/salt"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/executor"
+	"github.com/heatsink-kv/heatsink/placement/reason"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	stepTimeout = 20 * time.Second
+	// Copies share snapshot-rate, so the timeout of one allows it to be this many times slower.
+	copySlowdown = 10
+)
+
+// executorCluster implements executor.Cluster: it is how the executor sees the cluster and acts on it.
+type executorCluster struct {
+	metastore.Records
+	term      *term
+	view      *view
+	store     *stateStore
+	events    *eventLog
+	snapshots *snapshots
+	router    *route.Router
+}
+
+func (e *executorCluster) Route(address keyspace.Address) (keyspace.Route, bool) {
+	return e.view.route(address)
+}
+
+func (e *executorCluster) Now() time.Time { return e.term.now() }
+
+func (e *executorCluster) Snapshot() (placement.Snapshot, placement.Policy) {
+	return e.snapshots.loaded()
+}
+
+func (e *executorCluster) Change(ctx context.Context, at keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
+	response := e.router.ChangeAt(ctx, at, request)
+	e.view.mu.Lock()
+	defer e.view.mu.Unlock()
+	e.view.directory.learn(metastore.RoutesFrom(response.GetRoutes()))
+	return response
+}
+
+func (e *executorCluster) Timeout(step placement.Step) time.Duration {
+	if step.Action != placement.AddReplica && step.Action != placement.MoveReplica {
+		return stepTimeout
+	}
+	e.view.mu.Lock()
+	defer e.view.mu.Unlock()
+	seconds := copySlowdown * e.view.directory.entry(step.Partition).report.GetSizeBytes() / e.view.settings.SnapshotBytesPerSecond
+	return 3*stepTimeout + time.Duration(seconds)*time.Second
+}
+
+func (e *executorCluster) Reroute(ctx context.Context, step placement.Step) error {
+	tenant, _, key := step.Key.Decode()
+	switch {
+	case step.Tenant != "":
+		return e.placeTenant(step)
+	case step.Action == placement.Salt:
+		return salt.Salt(ctx, e.router, tenant, key, step.Lanes, false)
+	case step.Action == placement.Unsalt:
+		return salt.Unsalt(ctx, e.router, tenant, key)
+	case step.Action == placement.FunnelWrites || step.Releases == placement.FunnelWrites:
+		return e.funnelWrites(step)
+	}
+	return e.spreadReads(step)
+}
+
+// placeTenant carries out the planner's Isolate or Rejoin, unless an operator has decided first.
+func (e *executorCluster) placeTenant(step placement.Step) error {
+	return e.store.update(func(state *peerpb.ClusterState) error {
+		snapshot := e.snapshots.unloaded()
+		t, _ := snapshot.TenancyOf(step.Tenant)
+		switch {
+		case t.Named || t.Pin == placement.PinnedShared || t.Pin == placement.PinnedIsolated && step.Action == placement.Rejoin:
+			return errors.New("an operator has decided otherwise")
+		case step.Action == placement.Rejoin:
+			dropTenancy(state, step.Tenant)
+			return nil
+		case len(step.Nodes) > 0:
+			if err := snapshot.CheckDedicatedNodes(step.Tenant, step.Nodes); err != nil {
+				return err
+			}
+		}
+		return setTenancy(state, placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
+	})
+}
+
+func (e *executorCluster) funnelWrites(step placement.Step) error {
+	return e.store.update(func(state *peerpb.ClusterState) error {
+		state.FunnelledKeys = slices.DeleteFunc(state.FunnelledKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
+		switch {
+		case step.Action == placement.Release:
+		case len(state.FunnelledKeys) >= placement.MaxFunnelledKeys:
+			return fmt.Errorf("the writes of %d keys are funnelled already, which is the limit", placement.MaxFunnelledKeys)
+		default:
+			state.FunnelledKeys = append(state.FunnelledKeys, []byte(step.Key))
+		}
+		return nil
+	})
+}
+
+func (e *executorCluster) spreadReads(step placement.Step) error {
+	return e.store.update(func(state *peerpb.ClusterState) error {
+		if step.Key != "" {
+			state.SpreadKeys = slices.DeleteFunc(state.SpreadKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
+		} else {
+			state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return metastore.RangeOf(span) == step.Range })
+		}
+		switch {
+		case step.Action == placement.Release:
+		case len(state.SpreadKeys)+len(state.SpreadRanges) >= placement.MaxSpread:
+			return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", placement.MaxSpread)
+		case step.Key != "":
+			state.SpreadKeys = append(state.SpreadKeys, []byte(step.Key))
+		default:
+			state.SpreadRanges = append(state.SpreadRanges, metastore.SpanOf(step.Range))
+		}
+		return nil
+	})
+}
+
+func (e *executorCluster) Report(_ context.Context, outcome executor.Outcome, step placement.Step, detail string) {
+	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: reason.Plain(step.Reason), Partition: uint64(step.Partition)}
+	if step.Key != "" {
+		aboutKey(event, step.Key)
+	} else if step.Action == placement.Bucket {
+		event.Subject = "keys under " + step.Within.Start.String()
+		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
+	} else {
+		event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
+	}
+	switch outcome {
+	case executor.Done:
+	case executor.GivenUp:
+		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up a %s: %s. The plan was: %s", step.Action, detail, reason.Plain(step.Reason))
+	case executor.OnlyObserved:
+		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, reason.Plain(step.Reason))
+	case executor.Declined:
+		event.Action = "give-up"
+	case executor.Settled:
+		event.Action, event.Reason = "outcome", detail
+	}
+	e.events.emit(event)
+}

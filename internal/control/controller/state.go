@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// stateStore writes the cluster state to the system partition. Each write is conditional on the
+// version of the last one, so it fails if any other controller has written in between.
+type stateStore struct {
+	term    *term
+	records metastore.Records
+	view    *view
+	events  *eventLog
+	adopt   func(*peerpb.ClusterState) // gives each stored state to this node's agent
+
+	writing sync.Mutex // held over a change of the state; guards version
+	version metastore.Version
+}
+
+// fence reads the state and writes it back with a new raft term, so that any later write by an
+// earlier controller fails. Nothing else uses the view yet.
+func (s *stateStore) fence(raftTerm keyspace.Term, local func() *peerpb.ClusterState) (err error) {
+	if s.view.state, s.version, err = s.records.State(s.term.ctx); err != nil {
+		return err
+	}
+	if s.version == 0 {
+		s.view.state = local() // this node has just founded the cluster
+	}
+	if s.view.state.GetTerm() > uint64(raftTerm) {
+		return ErrDeposed
+	}
+	return s.update(func(state *peerpb.ClusterState) error {
+		state.Term = uint64(raftTerm)
+		return nil
+	})
+}
+
+// checkTerm fails, and stops this controller, if another one has taken over. It relies on no timer.
+func (s *stateStore) checkTerm(ctx context.Context) error {
+	stored, _, err := s.records.State(ctx)
+	if err == nil && stored.GetTerm() != s.view.currentState().GetTerm() {
+		s.term.stop(ErrDeposed)
+		return ErrDeposed
+	}
+	return err
+}
+
+// update changes a copy of the state and stores it. If change returns an error, update returns it
+// and nothing has changed. After a failed write the controller cannot know what is stored, so it
+// stops, and a new one reads the records again.
+func (s *stateStore) update(change func(*peerpb.ClusterState) error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	state := proto.CloneOf(s.view.currentState())
+	if err := change(state); err != nil {
+		return err
+	}
+	state.Revision++
+	version, err := s.records.SetState(s.term.ctx, state, s.version)
+	if err != nil {
+		s.term.stop(err)
+		return status.Errorf(codes.Unavailable, "the controller has stopped: %v", err)
+	}
+	s.version = version
+	s.view.mu.Lock()
+	s.view.state, s.view.settings = state, metastore.Settings(state)
+	s.view.mu.Unlock()
+	s.adopt(state)
+	return nil
+}
+
+// errUnchanged ends an update that has nothing to do.
+var errUnchanged = errors.New("nothing to change")
+
+// amend is like update, for a change that returns events. It emits them once the state is stored.
+// If the change returns no events or errUnchanged, amend stores nothing and succeeds.
+func (s *stateStore) amend(change func(*peerpb.ClusterState) ([]*pb.Event, error)) error {
+	var events []*pb.Event
+	err := s.update(func(state *peerpb.ClusterState) (err error) {
+		if events, err = change(state); err == nil && len(events) == 0 {
+			return errUnchanged
+		}
+		return err
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, event := range events {
+		s.events.emit(event)
+	}
+	return nil
+}

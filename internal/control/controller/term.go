@@ -1,0 +1,42 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// ErrNoController is the gRPC error of a node that neither runs the controller nor knows where it runs.
+var ErrNoController = status.Error(codes.Unavailable, "the cluster has no controller: the system partition has no leader that this node can reach")
+
+// ErrDeposed says that a controller has stopped because its raft term is over.
+var ErrDeposed = errors.New("this node no longer leads the system partition")
+
+// term is the lifetime of one controller.
+type term struct {
+	ctx  context.Context // ends when the controller stops
+	stop context.CancelCauseFunc
+	// began is read from the monotonic clock, and beganAt is the same moment on the cluster's clock.
+	began, beganAt time.Time
+	warm           chan struct{} // closed once the nodes have had time to report
+}
+
+// awaitWarm waits until the nodes have had time to report. It fails if the controller stops or the caller leaves.
+func (t *term) awaitWarm(ctx context.Context) error {
+	select {
+	case <-t.warm:
+	case <-t.ctx.Done():
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+	if t.ctx.Err() != nil {
+		return ErrNoController
+	}
+	return nil
+}
+
+// now returns the cluster's time. It never jumps, whatever the clocks do during the term.
+func (t *term) now() time.Time { return t.beganAt.Add(time.Since(t.began)) }

@@ -1,0 +1,118 @@
+package controller
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// These bound the state, which every node gets whole.
+	maxTokens      = 1000
+	maxAccessBytes = 256 << 10
+	// confirmTimeout is how long a change of the tokens waits for nodes that seem alive.
+	confirmTimeout = 5 * time.Second
+)
+
+// Tokens keeps the access tokens. The state holds only the hash of each token's secret.
+type Tokens struct {
+	term   *term
+	view   *view
+	store  *stateStore
+	events *eventLog
+}
+
+// List returns the tokens, in order of name.
+func (t *Tokens) List() []*pb.Token {
+	var tokens []*pb.Token
+	for _, stored := range t.view.currentState().GetAccess().GetTokens() {
+		tokens = append(tokens, stored.GetToken())
+	}
+	return tokens
+}
+
+// Create stores a token. A repeat with the same hash changes nothing.
+func (t *Tokens) Create(ctx context.Context, token *pb.Token, hash []byte) (*pb.CreateTokenResponse, error) {
+	stored := &peerpb.StoredToken{Token: proto.CloneOf(token), SecretSha256: hash}
+	stored.Token.CreateTime = timestamppb.New(t.term.now())
+	err := t.store.update(func(state *peerpb.ClusterState) (err error) {
+		state.Access, err = withToken(state.GetAccess(), stored)
+		return err
+	})
+	if err == nil {
+		t.events.emit(&pb.Event{Action: "token", Subject: "token " + token.GetName(), Reason: "An operator created it."})
+	} else if !errors.Is(err, errUnchanged) {
+		return nil, err
+	}
+	return &pb.CreateTokenResponse{Token: stored.Token, UnconfirmedNodes: t.confirm(ctx)}, nil
+}
+
+// Revoke removes a token.
+func (t *Tokens) Revoke(ctx context.Context, name string) (*pb.RevokeTokenResponse, error) {
+	err := t.store.update(func(state *peerpb.ClusterState) error {
+		at, found := findToken(state.GetAccess(), name)
+		if !found {
+			return status.Errorf(codes.NotFound, "there is no token %s; `kvctl token list` shows them", name)
+		}
+		state.Access.Tokens = slices.Delete(state.Access.Tokens, at, at+1)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.events.emit(&pb.Event{Action: "token", Subject: "token " + name, Reason: "An operator revoked it."})
+	return &pb.RevokeTokenResponse{UnconfirmedNodes: t.confirm(ctx)}, nil
+}
+
+func findToken(access *peerpb.Access, name string) (at int, found bool) {
+	return slices.BinarySearchFunc(access.GetTokens(), name, func(stored *peerpb.StoredToken, name string) int {
+		return strings.Compare(stored.GetToken().GetName(), name)
+	})
+}
+
+func withToken(access *peerpb.Access, stored *peerpb.StoredToken) (*peerpb.Access, error) {
+	tokens, name := access.GetTokens(), stored.GetToken().GetName()
+	at, found := findToken(access, name)
+	switch {
+	case found && bytes.Equal(tokens[at].GetSecretSha256(), stored.GetSecretSha256()):
+		return nil, errUnchanged
+	case found:
+		return nil, status.Errorf(codes.AlreadyExists, "there is already a token %s, and its secret cannot be shown again; choose another name, or revoke it first", name)
+	case len(tokens) >= maxTokens:
+		return nil, refusal("there are %d tokens, which is the limit; revoke one first", maxTokens)
+	case proto.Size(access)+proto.Size(stored) > maxAccessBytes:
+		return nil, refusal("the tokens, with the names of their tenants, would pass the limit of %d KiB; revoke one first", maxAccessBytes>>10)
+	}
+	return &peerpb.Access{Tokens: slices.Concat(tokens[:at], []*peerpb.StoredToken{stored}, tokens[at:])}, nil
+}
+
+// confirm waits until the nodes that can be reached have reported the present state,
+// so that the caller's next call finds it in force. It returns those that have not.
+func (t *Tokens) confirm(ctx context.Context) []uint64 {
+	wait, revision := confirmTimeout, t.view.currentState().GetRevision()
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2) // leaves time to answer
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		behind := t.view.nodesBehind(revision)
+		alive := func(node uint64) bool { return t.view.linked(keyspace.NodeID(node)) }
+		if !slices.ContainsFunc(behind, alive) || t.term.ctx.Err() != nil || !syncx.Sleep(ctx, pollInterval) {
+			return behind
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package controller
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
+)
+
+// view is what the controller knows about the cluster, in memory. One lock guards all of it, so
+// that a snapshot shows one moment.
+type view struct {
+	self   keyspace.NodeID
+	linked func(keyspace.NodeID) bool // reports whether this node's link to another one works
+
+	// The executor takes snapshots while it holds its own lock, so mu is never held over a call to the executor.
+	mu          sync.Mutex
+	state       *peerpb.ClusterState // replaced, never changed in place
+	settings    settings.Settings    // the settings in state
+	nodes       nodeReports
+	directory   directory
+	constraints constraints
+}
+
+func (v *view) currentState() *peerpb.ClusterState {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.state
+}
+
+// snapshot returns the cluster without its load and the steps in flight. The caller holds mu.
+func (v *view) snapshot(now time.Time) placement.Snapshot {
+	snapshot := placement.Snapshot{
+		Now: now, SpreadKeys: metastore.Addresses(v.state.GetSpreadKeys()), SpreadRanges: metastore.SpreadRanges(v.state),
+		Funnelled: metastore.Addresses(v.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(v.state), Tenancies: metastore.Tenancies(v.state),
+		Partitions: make([]placement.Partition, len(v.directory.routes)),
+	}
+	local := time.Now()
+	for _, member := range v.state.GetMembers() {
+		snapshot.Nodes = append(snapshot.Nodes, v.nodes.node(local, member, v.linked(keyspace.NodeID(member.GetId()))))
+	}
+	for i, route := range v.directory.routes {
+		p := v.directory.partition(route)
+		p.OperatorSplit, p.OperatorMoved = v.constraints.boundaries[route.Range.Start], v.constraints.moved[route.ID]
+		snapshot.Partitions[i] = p
+	}
+	return snapshot
+}
+
+// route returns the partition that owns an address.
+func (v *view) route(address keyspace.Address) (keyspace.Route, bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if route := v.directory.routes.Find(keyspace.Position{Address: address}); route != nil {
+		return *route, true
+	}
+	return keyspace.Route{}, false
+}
+
+// home returns the address at which a key is stored, given its address in lane 0.
+func (v *view) home(address keyspace.Address) keyspace.Address {
+	tenant, _, key := address.Decode()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.directory.routes.Home(tenant, key)
+}
+
+// allReported reports whether every member with a working link has reported in this term.
+func (v *view) allReported() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, member := range v.state.GetMembers() {
+		node := keyspace.NodeID(member.GetId())
+		if v.nodes.reports[node].ReportRequest == nil && v.linked(node) {
+			return false
+		}
+	}
+	return true
+}
+
+// allReportedSince reports whether every member with a working link has reported since a moment.
+func (v *view) allReportedSince(moment time.Time) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return !slices.ContainsFunc(v.state.GetMembers(), func(member *peerpb.Member) bool {
+		node := keyspace.NodeID(member.GetId())
+		return v.nodes.reports[node].at.Before(moment) && v.linked(node)
+	})
+}
+
+// nodesBehind returns the other members that have not yet reported a revision of the state.
+func (v *view) nodesBehind(revision uint64) []uint64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var behind []uint64
+	for _, member := range v.state.GetMembers() {
+		node := keyspace.NodeID(member.GetId())
+		if node != v.self && member.GetReplacedBy() == 0 && v.nodes.reports[node].GetRevision() < revision {
+			behind = append(behind, member.GetId())
+		}
+	}
+	return behind
+}
+
+// saltOf returns what was last reported about the salting of the counter at a home address, or nil.
+func (v *view) saltOf(home keyspace.Address) *placement.SaltedKey {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if owner := v.directory.routes.Find(keyspace.Position{Address: home}); owner != nil {
+		if salts := saltsIn(v.directory.entry(owner.ID).report, keyspace.Range{Start: home, End: home.Next()}); len(salts) > 0 {
+			return &salts[0]
+		}
+	}
+	return nil
+}
+
+// admissionReports adds up what the nodes have recently reported about limits and throttles.
+func (v *view) admissionReports() admissionReports {
+	all := admissionReports{map[admission.LimitID]admissionTraffic{}, map[throttleName]*throttleReports{}}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, node := range slices.Sorted(maps.Keys(v.nodes.reports)) {
+		if last := v.nodes.reports[node]; time.Since(last.at) < downAfter {
+			all.add(node, last.GetAdmission())
+		}
+	}
+	return all
+}

@@ -1,0 +1,91 @@
+package metastore
+
+import (
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/placement"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// ReplicasWanted is how many voters each partition has, given enough nodes.
+const ReplicasWanted = 3
+
+// The functions below decode the parts of the cluster state that both the controller and each
+// node's agent read.
+
+// ActiveVersion returns the protocol that the members of a cluster use.
+func ActiveVersion(state *peerpb.ClusterState) version.Protocol {
+	return version.Stored(state.GetActiveVersion())
+}
+
+// NextVersion returns the protocol that an upgrade is heading for, or else the active one.
+func NextVersion(state *peerpb.ClusterState) version.Protocol {
+	return max(version.Stored(state.GetNextVersion()), ActiveVersion(state))
+}
+
+// Settings returns the value of every setting, with defaults for those that no operator has set.
+func Settings(state *peerpb.ClusterState) settings.Settings {
+	return settings.Overrides(state.GetSettings()).Resolve()
+}
+
+// Addresses converts one of the state's lists of keys.
+func Addresses(stored [][]byte) []keyspace.Address {
+	var keys []keyspace.Address
+	for _, key := range stored {
+		keys = append(keys, keyspace.Address(key))
+	}
+	return keys
+}
+
+// SpreadRanges returns the ranges whose reads are spread over all replicas.
+func SpreadRanges(state *peerpb.ClusterState) []keyspace.Range {
+	var ranges []keyspace.Range
+	for _, span := range state.GetSpreadRanges() {
+		ranges = append(ranges, RangeOf(span))
+	}
+	return ranges
+}
+
+var pinsFrom = map[pb.TenantPin]placement.Pin{
+	pb.TenantPin_TENANT_PIN_ISOLATED: placement.PinnedIsolated,
+	pb.TenantPin_TENANT_PIN_SHARED:   placement.PinnedShared,
+}
+
+// PinProto converts an operator's choice for a tenant into the API's form.
+func PinProto(pin placement.Pin) pb.TenantPin {
+	for stored, meant := range pinsFrom {
+		if meant == pin {
+			return stored
+		}
+	}
+	return pb.TenantPin_TENANT_PIN_UNSPECIFIED
+}
+
+// Tenancies returns the tenants that are isolated or pinned. An operator's choice of nodes lapses
+// once too few of those nodes are still members.
+func Tenancies(state *peerpb.ClusterState) (all []placement.Tenancy) {
+	for _, stored := range state.GetTenancy().GetTenants() {
+		t := placement.Tenancy{Tenant: keyspace.Tenant(stored.GetName()), Pin: pinsFrom[stored.GetPin()], Named: stored.GetNamed()}
+		for _, node := range stored.GetNodes() {
+			if id := keyspace.NodeID(node); !t.Named || !Removed(state, id) {
+				t.Nodes = append(t.Nodes, id)
+			}
+		}
+		if len(t.Nodes) < ReplicasWanted {
+			t.Nodes, t.Named = nil, false
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
+// RoutesFrom converts the routes in a message.
+func RoutesFrom(protos []*pb.Route) []keyspace.Route {
+	routes := make([]keyspace.Route, len(protos))
+	for i, p := range protos {
+		routes[i] = keyspace.RouteFrom(p)
+	}
+	return routes
+}
