@@ -73,7 +73,7 @@ func alertsAndDocsNameRealMetrics(t *testing.T, c incident) {
 	// Only a node with TLS has this one.
 	samples = append(samples, "heatsink_certificate_expiry_timestamp_seconds")
 	documented := map[string]bool{}
-	for _, path := range []string{"../../../docs/guides/alerts.yml", "../../../docs/guides/monitoring.md"} {
+	for _, path := range []string{"../../../docs/guides/alerts.yml", "../../../docs/reference/metrics.md"} {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)

@@ -137,7 +137,7 @@ func TestEveryByteOfAFileIsCovered(t *testing.T) {
 	}
 }
 
-// byTheManual writes the format as docs/guides/backup.md gives it, and checks nothing.
+// byTheManual writes the format as docs/internals/backup.md gives it, and checks nothing.
 func byTheManual(version uint32, parts ...*part) []byte {
 	file := binary.BigEndian.AppendUint32([]byte("heatsink backup\n"), version)
 	for _, p := range parts {
