@@ -2,27 +2,27 @@ package partition
 
 import (
 	"fmt"
-	"io"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// applier is raft's state machine. It feeds entries to the machine, which only
+// applier is the group's state machine. It feeds entries to the machine, which only
 // raft's apply goroutine touches, and does what they mean for this node.
 type applier struct {
 	*Replica
 	machine *fsm.Machine
 }
 
-// A plain FSM would never see the configuration entries.
-var _ raft.BatchingFSM = (*applier)(nil)
+func (a *applier) State() consensus.State {
+	state := a.state.Load()
+	return consensus.State{Descriptor: state.Descriptor, Applied: state.Applied, AppliedTerm: state.AppliedTerm}
+}
 
-func (a *applier) ApplyBatch(entries []*raft.Log) []any {
+func (a *applier) Apply(entries []consensus.Entry) []any {
 	a.host.reached(beforeApply)
 	outcomes := make([]any, len(entries))
 	for i, entry := range entries {
@@ -33,17 +33,12 @@ func (a *applier) ApplyBatch(entries []*raft.Log) []any {
 	return outcomes
 }
 
-func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
-
-func (*applier) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoRaftSnapshots }
-func (*applier) Restore(io.ReadCloser) error         { return errNoRaftSnapshots }
-
-func (a *applier) apply(entry *raft.Log) *applied {
-	index, term := keyspace.Index(entry.Index), keyspace.Term(entry.Term)
+func (a *applier) apply(entry consensus.Entry) *applied {
+	index, term := entry.Index, entry.Term
 	outcome := &applied{index: index}
-	if entry.Type == raft.LogConfiguration {
+	if entry.Members != nil {
 		a.machine.Advance(index, term, nil)
-		a.machine.SetReplicas(replicasOf(raft.DecodeConfiguration(entry.Data)))
+		a.machine.SetReplicas(entry.Members)
 		a.host.judge(a.Replica, a.machine.Descriptor)
 		return outcome
 	}
@@ -56,7 +51,7 @@ func (a *applier) apply(entry *raft.Log) *applied {
 	}
 	a.machine.Advance(index, term, &command)
 	if alters(&command) {
-		a.altered.Store(entry.Index)
+		a.altered.Store(uint64(index))
 	}
 	// Nobody waits on a follower. A leader deposed just now tells its callers that
 	// the outcome is unknown.
@@ -99,7 +94,7 @@ func (a *applier) applyChange(command *peerpb.Command) bool {
 		a.machine.Sweep(sweep)
 		return true
 	}
-	a.announce() // something waits for the followers to apply this too
+	a.group.Heartbeats.SendNow() // something waits for the followers to apply this too
 	switch change := command.Change.(type) {
 	case *peerpb.Command_Split:
 		return a.split(change.Split)
@@ -136,9 +131,9 @@ func (a *applier) commit(sync bool) {
 	a.state.Store(new(a.machine.State))
 	if reshapes {
 		a.viewMu.Unlock()
-		a.host.saltNews.raise()
+		a.host.saltNews.Raise()
 	}
 	a.writtenBytes.Add(effects.WrittenBytes)
 	a.sweeper.expect(effects.FirstExpiry)
-	a.progress.ring()
+	a.group.Notify()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
@@ -39,7 +40,7 @@ func (h *Host) Change(ctx context.Context, request *peerpb.ChangeRequest) *peerp
 	}
 	response.Routes = append(response.Routes, r.Route().Proto())
 	if child := h.replicas()[keyspace.PartitionID(request.GetSplit().GetChild())]; child != nil && !child.empty() {
-		child.awaitFor(electionAllowance, func() bool { return child.Route().Leader != 0 })
+		child.group.AwaitFor(consensus.ElectionAllowance, func() bool { return child.Route().Leader != 0 })
 		response.Routes = append(response.Routes, child.Route().Proto())
 	}
 	return response
@@ -50,7 +51,7 @@ func outcomeOf(err error) peerpb.ChangeResponse_Outcome {
 	switch {
 	case err == nil:
 		return peerpb.ChangeResponse_OUTCOME_DONE
-	case errors.Is(err, errNotLeader) || notProposed(err):
+	case errors.Is(err, errNotLeader) || consensus.NotProposed(err):
 		return peerpb.ChangeResponse_OUTCOME_NOT_LEADER
 	case errors.Is(err, errStale):
 		return peerpb.ChangeResponse_OUTCOME_STALE
@@ -67,10 +68,10 @@ func (r *Replica) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	if !r.Leading() {
 		return 0, errNotLeader
 	}
-	if !r.changing.acquire(ctx) {
+	if !r.changing.Acquire(ctx) {
 		return 0, refuse("another change to partition %d is under way", r.id)
 	}
-	defer r.changing.release()
+	defer r.changing.Release()
 
 	switch change := request.Change.(type) {
 	case *peerpb.ChangeRequest_Digest:

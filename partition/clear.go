@@ -25,7 +25,7 @@ func (a *applier) clear(entry *peerpb.Clear) error {
 	if cleared.Empty() {
 		return nil
 	}
-	a.announce() // the followers have space to free too
+	a.group.Heartbeats.SendNow() // the followers have space to free too
 	a.commit(false)
 	a.clears.Add(1) // after the commit, so that a count that has seen this lacks the keys
 	a.loops.Go(func() { a.host.config.Store.Reclaim(a.ctx, cleared) })

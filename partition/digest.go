@@ -64,7 +64,7 @@ func (ds *digests) add(d *digest) {
 
 // digestAt waits for the hash as of an index. It returns nil if there is none.
 func (r *Replica) digestAt(ctx context.Context, index keyspace.Index) []byte {
-	if !r.await(ctx, func() bool { return r.state.Load().Applied >= index }) {
+	if !r.group.Await(ctx, func() bool { return r.state.Load().Applied >= index }) {
 		return nil
 	}
 	r.digests.mu.Lock()

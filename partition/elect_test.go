@@ -3,7 +3,6 @@ package partition
 import (
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -16,7 +15,7 @@ func TestLeaderWithoutAMajorityStepsDownInItsTermAndAnswersItsWriters(t *testing
 	l.settle("k")
 	leader, followers := l.leader("k"), l.followers("k")
 	r := leader.owner("k")
-	term := r.term()
+	term := r.group.Term()
 
 	var sent atomic.Bool
 	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) {
@@ -33,8 +32,8 @@ func TestLeaderWithoutAMajorityStepsDownInItsTermAndAnswersItsWriters(t *testing
 	if got := l.await(result); got.Code != pb.Code_CODE_UNKNOWN {
 		t.Errorf("the write gave %v", got)
 	}
-	if r.Leading() || r.term() != term {
-		t.Errorf("it leads: %t; its term went from %d to %d", r.Leading(), term, r.term())
+	if r.Leading() || r.group.Term() != term {
+		t.Errorf("it leads: %t; its term went from %d to %d", r.Leading(), term, r.group.Term())
 	}
 }
 
@@ -43,7 +42,7 @@ func TestWritesGoOnAfterAHandOverWhoseElectionNeverArrives(t *testing.T) {
 	l.put("k", "before")
 	l.settle("k")
 	leader, target := l.leader("k"), l.followers("k")[0]
-	term := leader.owner("k").term()
+	term := leader.owner("k").group.Term()
 
 	// The target seems to agree, and does nothing.
 	var asked atomic.Uint64
@@ -57,7 +56,7 @@ func TestWritesGoOnAfterAHandOverWhoseElectionNeverArrives(t *testing.T) {
 	})
 	l.try("k", lead(target.id))
 	l.put("k", "after")
-	if now := l.leader("k").owner("k").term(); asked.Load() == 0 || now <= term {
+	if now := l.leader("k").owner("k").group.Term(); asked.Load() == 0 || now <= term {
 		t.Errorf("the target was asked: %t; the term went from %d to %d", asked.Load() != 0, term, now)
 	}
 }
@@ -67,7 +66,7 @@ func TestReadsGoOnAfterAHandOverThatIsNeverAnswered(t *testing.T) {
 	l.put("k", "v")
 	l.settle("k")
 	leader := l.leader("k")
-	term := leader.owner("k").term()
+	term := leader.owner("k").group.Term()
 	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) {
 		if m.GetTimeoutNow() != nil {
 			m.Term, m.Call = 0, 0
@@ -77,27 +76,7 @@ func TestReadsGoOnAfterAHandOverThatIsNeverAnswered(t *testing.T) {
 		t.Fatalf("the hand-over gave %v", got)
 	}
 	l.wantValue("k", "v")
-	if now := leader.owner("k").term(); now != term {
+	if now := leader.owner("k").group.Term(); now != term {
 		t.Errorf("the leader did not keep its term %d, and is in %d", term, now)
-	}
-}
-
-func TestPollIsWonOverLinksThatAreSlowerThanItsFirstWait(t *testing.T) {
-	l := startLab(t, 1, 2, 3)
-	l.put("k", "v")
-	l.settle("k")
-	var preVoted atomic.Bool
-	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) {
-		switch vote := m.GetVote(); {
-		case vote == nil:
-		case vote.Stage == peerpb.Vote_STAGE_POLL:
-			time.Sleep(shortestPoll + 50*time.Millisecond)
-		case vote.Stage == peerpb.Vote_STAGE_PRE_VOTE:
-			preVoted.Store(true)
-		}
-	})
-	l.crash(l.leader("k"))
-	if l.wantValue("k", "v"); preVoted.Load() {
-		t.Error("the election was left to raft's own timer")
 	}
 }

@@ -35,7 +35,7 @@ func (r *Replica) fullVoter() keyspace.NodeID {
 		return r.node()
 	}
 	for _, member := range r.state.Load().Replicas {
-		if !member.Learner && r.host.config.Transport.DiskFull(member.Node) && !r.follower(member).needsSnapshot {
+		if !member.Learner && r.host.config.Transport.DiskFull(member.Node) && !r.group.Followers.Progress(member).NeedsSnapshot {
 			return member.Node
 		}
 	}

@@ -3,9 +3,7 @@
 // reads, and splits, merges and changes its members when told to. It decides none
 // of that itself, and does not route: what it does not own, it refuses.
 //
-// Raft is left to order and replicate the log. Heartbeats, the start of elections,
-// read checks, snapshots and truncation are done here, once for all groups where
-// that is possible. The file of each says why.
+// The log is replicated by package consensus.
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package partition
@@ -27,7 +25,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -72,16 +72,15 @@ type Host struct {
 	crampedUntil atomic.Int64 // the uptime before which no snapshot is taken in
 	queuedBytes  atomic.Int64
 	pinSessions  atomic.Int32
-	confirmers   confirmers
+	consensus    *consensus.Node
 	quotas       atomic.Pointer[quota.Quotas]
-	tallySlots   lock
+	tallySlots   wait.Semaphore
 	quarantine   Quarantine
-	scanSlots    lock
-	sendSlots    lock
-	receiveSlots lock
+	scanSlots    wait.Semaphore
+	receiveSlots wait.Semaphore
 	sendRate     *rate.Limiter
-	suspicion    signal // wakes the election watch
-	saltNews     signal
+	suspicion    wait.Signal // wakes the election watch
+	saltNews     wait.Signal
 
 	snapshots, truncations, followerReads atomic.Uint64
 }
@@ -104,15 +103,19 @@ func Open(config Config) *Host {
 	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
 	h := &Host{
 		config:       config,
-		tallySlots:   make(lock, maxTallyCounts),
-		scanSlots:    make(lock, maxScans),
-		sendSlots:    make(lock, maxSnapshots),
-		receiveSlots: make(lock, maxSnapshots),
+		tallySlots:   make(wait.Semaphore, maxTallyCounts),
+		scanSlots:    make(wait.Semaphore, maxScans),
+		receiveSlots: make(wait.Semaphore, maxSnapshots),
 		sendRate:     rate.NewLimiter(rate.Inf, snapshotBurstBytes),
-		saltNews:     newSignal(),
-		suspicion:    newSignal(),
+		saltNews:     wait.NewSignal(),
+		suspicion:    wait.NewSignal(),
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.consensus = &consensus.Node{
+		ID: config.Node, Store: config.Store, Network: config.Transport, Clock: config.Clock,
+		Stalled: h.stalled, Spawn: h.spawn, SnapshotSlots: make(wait.Semaphore, maxSnapshots),
+		BeforeAppend: func() { h.reached(beforeAppend) }, AfterAppend: func() { h.reached(afterAppend) },
+	}
 	h.quarantine.host = h
 	h.quarantine.suspicion.Store(&config.Suspicion)
 	h.Tune(Tuning{})

@@ -1,26 +1,18 @@
 package partition
 
 import (
-	"time"
-
-	"github.com/hashicorp/raft"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-// maxUnappliedEntries is how many committed entries may wait in a follower's memory before
-// it holds up the next append.
-const maxUnappliedEntries = 2 * maxAppendEntries
-
-var absent = &peerpb.Answer{Absent: true}
 
 // inbox takes the messages of all replicas from the transport.
 type inbox struct{ *Host }
 
 func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	if !in.config.Transport.Introduced() {
-		in.config.Transport.Reply(from, m, 0, absent)
+		in.config.Transport.Reply(from, m, 0, consensus.Absent)
 		return
 	}
 	switch body := m.Body.(type) {
@@ -34,20 +26,75 @@ func (in inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 		// Each group has one request under way to a peer. It gives up and sends another only
 		// if this node is stuck, and then none is taken.
 		if in.stalled() {
-			in.config.Transport.Reply(from, m, 0, absent)
+			in.config.Transport.Reply(from, m, 0, consensus.Absent)
 			return
 		}
 		in.spawn(func() {
-			term, answer := keyspace.Term(0), absent
+			term, answer := keyspace.Term(0), consensus.Absent
 			if r := in.addressee(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica)); r != nil {
-				term, answer = r.receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}, m)
+				term, answer = r.group.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}, m)
 			}
 			in.config.Transport.Reply(from, m, term, answer)
 		})
 	}
 }
 
-func (in inbox) Lost(keyspace.NodeID) { in.suspicion.raise() }
+func (in inbox) Lost(keyspace.NodeID) { in.suspicion.Raise() }
+
+// Claims returns the heartbeats of all partitions that this node leads, by peer.
+func (in inbox) Claims() map[keyspace.NodeID][]*peerpb.Claim {
+	if in.stalled() {
+		return nil
+	}
+	claims := map[keyspace.NodeID][]*peerpb.Claim{}
+	for _, r := range in.replicas() {
+		r.group.Heartbeats.Each(func(to keyspace.NodeID, claim *peerpb.Claim) { claims[to] = append(claims[to], claim) })
+	}
+	return claims
+}
+
+// Claimed takes a peer's heartbeats.
+func (in inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
+	if !in.config.Transport.Introduced() {
+		return
+	}
+	for _, claim := range claims {
+		if r := in.running(keyspace.PartitionID(claim.Partition), keyspace.ReplicaID(claim.ToReplica)); r != nil {
+			r.group.Heartbeats.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(claim.FromReplica)}, claim)
+		}
+	}
+}
+
+// answerConfirm takes part in other leaders' ReadIndex rounds. Only a running replica confirms a term.
+func (in inbox) answerConfirm(confirm *peerpb.Confirm) *peerpb.Answer {
+	answer := &peerpb.Answer{Confirmed: make([]bool, len(confirm.Claims))}
+	for i, question := range confirm.Claims {
+		r := in.running(keyspace.PartitionID(question.Partition), keyspace.ReplicaID(question.ToReplica))
+		answer.Confirmed[i] = r != nil && r.group.Reads.ConfirmsTerm(keyspace.Term(question.Term))
+	}
+	return answer
+}
+
+// answerReadIndex lets a follower's request share the leader's next round, unless it needs none.
+func (in inbox) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
+	r := in.running(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica))
+	reply := func(result *pb.Result) {
+		var answer *peerpb.Answer
+		if result.Code == pb.Code_CODE_OK {
+			answer = r.group.Reads.Answer(keyspace.Index(result.Version))
+		} else {
+			answer = &peerpb.Answer{Index: result.Version}
+		}
+		in.config.Transport.Reply(from, m, keyspace.Term(result.Number), answer)
+	}
+	if r == nil || !r.Leading() {
+		reply(misrouted)
+	} else if index, ok := r.group.Reads.IndexConfirmedBy(from, m); ok {
+		reply(&pb.Result{Version: uint64(index), Number: int64(m.Term)})
+	} else if refusal := r.reads.push(request{op: indexOnly, done: reply}); refusal != nil {
+		reply(refusal)
+	}
+}
 
 // addressee returns the replica that a peer means. If it is new, it starts empty:
 // it may be a voter that missed its partition's birth, and its vote may be needed
@@ -68,103 +115,4 @@ func (h *Host) addressee(id keyspace.PartitionID, replica keyspace.ReplicaID) *R
 		h.enrol(h.startEmpty(id, replica))
 	}
 	return h.running(id, replica)
-}
-
-func (r *Replica) receive(from keyspace.Replica, m *peerpb.Message) (keyspace.Term, *peerpb.Answer) {
-	term := keyspace.Term(m.Term)
-	switch body := m.Body.(type) {
-	case *peerpb.Message_Append:
-		return r.receiveAppend(from, term, body.Append)
-	case *peerpb.Message_Vote:
-		term, answer := r.receiveVote(from, term, body.Vote)
-		if answer.Ok {
-			answer.Committed = comparer{r}.committed(r.state.Load().Applied)
-		}
-		return term, answer
-	case *peerpb.Message_TimeoutNow:
-		return r.term(), &peerpb.Answer{Ok: term == r.term() && r.campaign()}
-	case *peerpb.Message_Stir:
-		r.raiseTerm(term)
-	case *peerpb.Message_Contradicted:
-		if term >= r.term() {
-			r.host.quarantine.diverged(r, errDiffers(keyspace.Index(body.Contradicted.Index)))
-		}
-	}
-	return r.term(), &peerpb.Answer{}
-}
-
-func (r *Replica) receiveAppend(from keyspace.Replica, term keyspace.Term, a *peerpb.Append) (keyspace.Term, *peerpb.Answer) {
-	r.heardLeader(from, term)
-	if r.empty() {
-		return r.term(), &peerpb.Answer{Empty: true}
-	}
-	r.awaitFor(time.Second, func() bool { return r.raft().AppliedIndex() <= uint64(r.state.Load().Applied)+maxUnappliedEntries })
-
-	applied := r.state.Load().Applied
-	if err := (comparer{r}).checkAppend(term, a); err != nil {
-		r.host.quarantine.diverged(r, err)
-		return 0, absent
-	}
-	request := appendRequest(a, applied)
-	request.RPCHeader, request.Term = headerFrom(from), uint64(term)
-	response := deliver[raft.AppendEntriesResponse](r, request)
-	if response == nil {
-		return 0, absent
-	}
-	r.progress.ring()
-	answer := &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
-	if answer.Ok {
-		r.matchedAt.Store(int64(r.uptime()))
-	}
-	if answer.Ok && uint64(applied) > a.PreviousIndex+uint64(len(a.Entries)) {
-		answer.Committed = comparer{r}.committed(applied)
-	}
-	return keyspace.Term(response.Term), answer
-}
-
-// appendRequest turns an append into what raft can safely be given.
-func appendRequest(a *peerpb.Append, applied keyspace.Index) *raft.AppendEntriesRequest {
-	last := a.PreviousIndex + uint64(len(a.Entries))
-	request := &raft.AppendEntriesRequest{
-		PrevLogEntry: a.PreviousIndex, PrevLogTerm: a.PreviousTerm,
-		// Raft would commit up to the end of its own log, where entries that this
-		// append did not check may be left from a deposed leader.
-		LeaderCommitIndex: min(a.Commit, last),
-	}
-	// What is applied has been compared as far as it can be. Raft could not check it once a
-	// snapshot or a truncation has taken the entries away.
-	if keyspace.Index(a.PreviousIndex) <= applied {
-		request.PrevLogEntry, request.PrevLogTerm = 0, 0
-	}
-	for i, entry := range a.Entries {
-		if index := a.PreviousIndex + 1 + uint64(i); keyspace.Index(index) > applied {
-			request.Entries = append(request.Entries, &raft.Log{Index: index, Term: entry.Term, Type: raft.LogType(entry.Type), Data: entry.Data})
-		}
-	}
-	return request
-}
-
-func (r *Replica) receiveVote(from keyspace.Replica, term keyspace.Term, vote *peerpb.Vote) (keyspace.Term, *peerpb.Answer) {
-	header := headerFrom(from)
-	switch vote.Stage {
-	case peerpb.Vote_STAGE_POLL:
-		return r.term(), r.answerPoll(from, vote)
-	case peerpb.Vote_STAGE_PRE_VOTE:
-		request := &raft.RequestPreVoteRequest{RPCHeader: header, Term: uint64(term), LastLogIndex: vote.LastIndex, LastLogTerm: vote.LastTerm}
-		if response := deliver[raft.RequestPreVoteResponse](r, request); response != nil {
-			return keyspace.Term(response.Term), &peerpb.Answer{Ok: response.Granted}
-		}
-	default:
-		// Given the candidate's id, raft refuses one that its own log does not yet list
-		// as a voter. That can leave a majority unable to elect anyone.
-		header.ID = nil
-		request := &raft.RequestVoteRequest{RPCHeader: header, Term: uint64(term), LastLogIndex: vote.LastIndex, LastLogTerm: vote.LastTerm, LeadershipTransfer: vote.Transfer}
-		if response := deliver[raft.RequestVoteResponse](r, request); response != nil {
-			if response.Granted {
-				r.holdPolls(electionAllowance)
-			}
-			return keyspace.Term(response.Term), &peerpb.Answer{Ok: response.Granted}
-		}
-	}
-	return 0, absent
 }

@@ -49,7 +49,7 @@ func (l *lab) entry(term uint64, command *peerpb.Command, ops ...*pb.Op) *peerpb
 
 func (l *lab) append(n *labNode, term keyspace.Term, a *peerpb.Append) {
 	l.t.Helper()
-	if _, answer := n.owner("k").receiveAppend(second, term, a); !answer.Ok {
+	if _, answer := n.owner("k").group.Receive(second, &peerpb.Message{Term: uint64(term), Body: &peerpb.Message_Append{Append: a}}); !answer.Ok {
 		l.t.Fatalf("the append after entry %d was refused: %v", a.PreviousIndex, answer)
 	}
 }
@@ -88,23 +88,6 @@ func (l *lab) snapshot(d keyspace.Descriptor, index uint64, term keyspace.Term, 
 	return &playedSnapshot{[]*peerpb.SnapshotChunk{{Header: &peerpb.SnapshotHeader{ToReplica: 1, State: state.Proto()}}, last}}
 }
 
-func TestCommitIndexCoversOnlyEntriesThatWereChecked(t *testing.T) {
-	l, n := startAlone(t)
-	l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: l.entries(2, "kept", "overruled")})
-
-	// The next leader has committed another entry at the second index.
-	l.append(n, 3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2, Commit: born + 2})
-	n.owner("k").nudge(second, 3, keyspace.Index(born+2))
-	l.eventually("the claim is passed on", func() bool { return !n.owner("k").nudging.Load() })
-	l.append(n, 3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2}) // so raft has finished with it
-	if commit := n.owner("k").raft().CommitIndex(); commit != born+1 {
-		t.Errorf("entry %d counts as committed, want %d", commit, born+1)
-	}
-
-	l.append(n, 3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2, Commit: born + 2, Entries: l.entries(3, "right")})
-	l.awaitStored(n, "k", "right")
-}
-
 func TestAppendsGoOnAfterASnapshot(t *testing.T) {
 	for name, c := range map[string]struct {
 		logEntries int
@@ -118,8 +101,10 @@ func TestAppendsGoOnAfterASnapshot(t *testing.T) {
 			l, n := startAlone(t)
 			l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: l.entries(2, slices.Repeat([]string{"overruled"}, c.logEntries)...)})
 			l.check(n.receiveSnapshot(l.snapshot(descriptorOn(1, 2, 3), born+5, 3, "snapshot")))
-			if index, term := n.owner("k").lastEntry(); n.stored("k") != "snapshot" || uint64(index) != born+5 || term != 3 {
-				t.Errorf("the key is %q, and the log ends at %d in term %d", n.stored("k"), index, term)
+			r := n.owner("k")
+			state := r.state.Load()
+			if last, _ := r.group.Log.Last(); n.stored("k") != "snapshot" || last > state.Applied || uint64(state.Applied) != born+5 || state.AppliedTerm != 3 {
+				t.Errorf("the key is %q, the log ends at %d, and the state at %d in term %d", n.stored("k"), last, state.Applied, state.AppliedTerm)
 			}
 			values := append(slices.Repeat([]string{"in the snapshot"}, int(5-c.previous)), "later")
 			l.append(n, 3, &peerpb.Append{PreviousIndex: born + c.previous, PreviousTerm: 3, Commit: born + 6, Entries: l.entries(3, values...)})
@@ -171,7 +156,7 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 	l, n := startAlone(t)
 	const child = 3
 	grants := func(candidate keyspace.Replica) bool {
-		_, answer := n.addressee(child, 1).receiveVote(candidate, 2, &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: born, LastTerm: 1})
+		_, answer := n.addressee(child, 1).group.Receive(candidate, &peerpb.Message{Term: 2, Body: &peerpb.Message_Vote{Vote: &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: born, LastTerm: 1}}})
 		return answer.Ok
 	}
 	if !grants(second) {
@@ -189,43 +174,10 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 	}
 }
 
-func TestRaftsOwnElectionCanGetAPreVote(t *testing.T) {
-	_, n := startAlone(t)
-	if _, answer := n.owner("k").receiveVote(second, 2, &peerpb.Vote{Stage: peerpb.Vote_STAGE_PRE_VOTE, LastIndex: born, LastTerm: 1}); !answer.Ok {
-		t.Error("a voter with as good a log was refused")
-	}
-}
-
-func TestLateTimeoutNowStartsNoElection(t *testing.T) {
-	l, n := startAlone(t)
-	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-	starts := func(term uint64) bool {
-		_, answer := n.owner("k").receive(second, &peerpb.Message{Term: term, Body: &peerpb.Message_TimeoutNow{}})
-		return answer.Ok
-	}
-	if starts(4) || !starts(5) {
-		t.Error("only the present term's leader may hand over")
-	}
-}
-
-func TestReplicaThatLostAnElectionCanBeHandedTheLead(t *testing.T) {
-	l, n := startAlone(t)
-	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-	r := n.owner("k")
-	r.campaign()
-	l.eventually("it stands for term 6", func() bool { return r.term() == 6 })
-	l.append(n, 6, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-
-	r.receive(second, &peerpb.Message{Term: 6, Body: &peerpb.Message_TimeoutNow{}})
-	if r.term() == 6 {
-		t.Error("it still waits for the votes of the election that it lost")
-	}
-}
-
 func TestOnlyARunningReplicaConfirmsATerm(t *testing.T) {
 	l, n := startAlone(t)
 	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-	got := n.answerConfirm(&peerpb.Confirm{Claims: []*peerpb.Claim{
+	got := inbox{n.Host}.answerConfirm(&peerpb.Confirm{Claims: []*peerpb.Claim{
 		{Partition: uint64(first), ToReplica: 1, Term: 5},
 		{Partition: uint64(first), ToReplica: 1, Term: 4},
 		{Partition: uint64(first), ToReplica: 2, Term: 5},

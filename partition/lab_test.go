@@ -25,6 +25,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -113,7 +114,7 @@ func (l *lab) openStore(id keyspace.NodeID) *storage.Store {
 	}
 	hang := errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if l.hung.Load() == uint64(id) && op.Kind == errorfs.OpFileSyncData {
-			poll(l.t.Context(), func() bool { return l.hung.Load() != uint64(id) })
+			wait.Poll(l.t.Context(), func() bool { return l.hung.Load() != uint64(id) })
 		}
 		return nil
 	})
@@ -249,7 +250,7 @@ func (l *lab) eventually(what string, holds func() bool) {
 	l.t.Helper()
 	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
 	defer cancel()
-	if !poll(ctx, holds) {
+	if !wait.Poll(ctx, holds) {
 		for _, n := range l.up() {
 			l.t.Logf("node %d has %+v", n.id, n.Statuses())
 		}
@@ -290,7 +291,7 @@ func (l *lab) followers(key string) []*labNode {
 // changeAt stands in for a node's router.
 func (l *lab) changeAt(ctx context.Context, from *labNode, at keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
 	response := &peerpb.ChangeResponse{Outcome: peerpb.ChangeResponse_OUTCOME_NOT_LEADER}
-	poll(ctx, func() bool {
+	wait.Poll(ctx, func() bool {
 		if n := l.leaderOf(at); n != nil && !from.down.Load() {
 			response = n.Change(ctx, request)
 		}
@@ -404,7 +405,7 @@ func (l *lab) settle(key string) {
 		leader := l.leader(key).owner(key)
 		return !slices.ContainsFunc(l.up(), func(n *labNode) bool {
 			status, _ := n.status(leader.id)
-			return uint64(status.applied) != leader.raft().LastIndex()
+			return status.applied != leader.group.LastIndex()
 		})
 	})
 }

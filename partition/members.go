@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 func (r *Replica) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
@@ -15,8 +14,7 @@ func (r *Replica) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.I
 		return 0, refuse("node %d already has a replica of partition %d", node, r.id)
 	}
 	// Epochs only rise, so this id is above any that the node has had.
-	id := serverID(keyspace.Replica{Node: node, ID: keyspace.ReplicaID(state.Epoch + 1)})
-	return r.reconfigure(func() raft.IndexFuture { return r.raft().AddNonvoter(id, raft.ServerAddress(id), 0, 0) })
+	return r.group.AddLearner(keyspace.Replica{Node: node, ID: keyspace.ReplicaID(state.Epoch + 1)})
 }
 
 // promote gives a learner its vote. Raft would do so at once, and the partition
@@ -26,17 +24,16 @@ func (r *Replica) promote(ctx context.Context, state *fsm.State, node keyspace.N
 	if !ok || !member.Learner {
 		return 0, refuse("node %d has no learner of partition %d", node, r.id)
 	}
-	caughtUp := poll(ctx, func() bool {
-		return r.term() != state.AppliedTerm || !r.Leading() || r.follower(member).match >= state.Applied && r.keepsUp(member)
+	caughtUp := wait.Poll(ctx, func() bool {
+		return r.group.Term() != state.AppliedTerm || !r.Leading() || r.group.Followers.Progress(member).Match >= state.Applied && r.group.Followers.KeepsUp(member)
 	})
 	switch {
 	case !caughtUp:
 		return 0, refuse("the learner of partition %d on node %d has not caught up", r.id, node)
-	case r.term() != state.AppliedTerm: // another leader may have changed anything
+	case r.group.Term() != state.AppliedTerm: // another leader may have changed anything
 		return 0, errNotLeader
 	}
-	id := serverID(member)
-	return r.reconfigure(func() raft.IndexFuture { return r.raft().AddVoter(id, raft.ServerAddress(id), 0, 0) })
+	return r.group.Promote(member)
 }
 
 func (r *Replica) removeMember(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
@@ -50,27 +47,12 @@ func (r *Replica) removeMember(state *fsm.State, node keyspace.NodeID) (keyspace
 	rest := keyspace.Descriptor{Replicas: slices.DeleteFunc(slices.Clone(state.Replicas), func(m keyspace.Replica) bool { return m == member })}
 	working := 0
 	for _, m := range rest.Replicas {
-		if !m.Learner && (m.Node == r.node() || r.keepsUp(m)) {
+		if !m.Learner && (m.Node == r.node() || r.group.Followers.KeepsUp(m)) {
 			working++
 		}
 	}
 	if !member.Learner && working < rest.Quorum() {
 		return 0, refuse("without node %d, partition %d would have %d working replicas of the %d that a majority needs", node, r.id, working, rest.Quorum())
 	}
-	return r.reconfigure(func() raft.IndexFuture { return r.raft().RemoveServer(serverID(member), 0, 0) })
-}
-
-// reconfigure is not cut short by its caller: a change that raft has yet to take could
-// otherwise land after the next one's check of the epoch.
-func (r *Replica) reconfigure(begin func() raft.IndexFuture) (keyspace.Index, error) {
-	var future raft.IndexFuture
-	err := r.outcome(r.ctx, func() raft.Future {
-		future = begin()
-		return future
-	})
-	if err != nil {
-		return 0, err
-	}
-	r.announce()
-	return keyspace.Index(future.Index()), nil
+	return r.group.Remove(member)
 }

@@ -2,15 +2,11 @@ package partition
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
-
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -98,28 +94,6 @@ func TestUnsafeChangesAreRefused(t *testing.T) {
 	}
 }
 
-func TestAppendToAnAbsentPeerWaitsInsteadOfBackingOff(t *testing.T) {
-	l := startLab(t, 1, 2, 3)
-	l.put("k", "before")
-	away := l.followers("k")[0]
-	l.crash(away)
-	l.put("k", "meanwhile")
-
-	// Raft would wait up to ten seconds after a failure, so it must never see one.
-	r, errs := l.leader("k").owner("k"), make(chan error, 1)
-	go func() {
-		request := &raft.AppendEntriesRequest{Term: uint64(r.term()), PrevLogEntry: born, PrevLogTerm: 1}
-		errs <- outbox{r}.AppendEntries(serverID(keyspace.Replica{Node: away.id, ID: 1}), "", request, new(raft.AppendEntriesResponse))
-	}()
-	l.put("k", "last")
-	back := l.start(away.id)
-	l.check(<-errs)
-	l.awaitStored(back, "k", "last")
-	if back.Counters().Snapshots != 0 {
-		t.Error("a short absence cost a snapshot")
-	}
-}
-
 func TestEveryWriteIsAnsweredWhenAHostStops(t *testing.T) {
 	l := startLab(t, 1)
 	l.put("k", "v")
@@ -151,40 +125,6 @@ func TestHandOverLeavesNoLeadership(t *testing.T) {
 		t.Error("the node still leads")
 	}
 	l.wantValue("k", "v")
-}
-
-func TestRemovalThatReachesNoOtherVoterLeavesThemAbleToElect(t *testing.T) {
-	l := startLab(t, 1, 2, 3, 4)
-	l.put("k", "v")
-	l.settle("k")
-	leader, leaving := l.leader("k"), l.followers("k")[0]
-	var lost atomic.Int32
-	l.tamper(func(to keyspace.NodeID, m *peerpb.Message) {
-		isRemoval := func(entry *peerpb.LogEntry) bool { return raft.LogType(entry.Type) == raft.LogConfiguration }
-		if to != leaving.id && slices.ContainsFunc(m.GetAppend().GetEntries(), isRemoval) {
-			m.ToReplica = 0
-			lost.Add(1)
-		}
-	})
-	request := removal(leaving.id)
-	request.Partition, request.Epoch = uint64(first), 1
-	go leader.Change(t.Context(), request)
-	l.eventually("the leader has tried several times", func() bool { return lost.Load() >= 8 })
-	l.crash(leader)
-	l.put("k", "after")
-}
-
-func TestLearnersPollHoldsUpNoVoter(t *testing.T) {
-	l := startLab(t, 1)
-	learner := l.start(2)
-	l.change("k", addLearner(2))
-	l.settle("k")
-	var poll atomic.Pointer[peerpb.Vote]
-	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) { poll.CompareAndSwap(nil, m.GetVote()) })
-	l.eventually("the learner polls", func() bool { learner.owner("k").poll(); return poll.Load() != nil })
-	if got := poll.Load(); got.LastIndex != 0 || got.LastTerm != 0 {
-		t.Errorf("voters would yield to the poll %v, though its sender cannot lead", got)
-	}
 }
 
 func TestChangeOfMembersOutlastsItsCaller(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 // A merge joins two neighbours that have their replicas on the same nodes. The left
@@ -60,7 +61,7 @@ func (r *Replica) checkMerge(left *fsm.State, right keyspace.Descriptor) error {
 	if !slices.Equal(left.Voters(), right.Voters()) {
 		return refuse("partitions %d and %d are not on the same nodes", left.ID, right.ID)
 	}
-	if lagging := r.lagging(); len(lagging) > 0 {
+	if lagging := r.group.Followers.Lagging(); len(lagging) > 0 {
 		return refuse("the replica of partition %d on node %d is unreachable or far behind", left.ID, lagging[0])
 	}
 	// The descriptor is the caller's word. The freeze checks its epoch; this checks
@@ -68,7 +69,7 @@ func (r *Replica) checkMerge(left *fsm.State, right keyspace.Descriptor) error {
 	var local *fsm.State
 	waiting, cancel := context.WithTimeout(r.ctx, time.Second)
 	defer cancel()
-	poll(waiting, func() bool {
+	wait.Poll(waiting, func() bool {
 		if neighbour := r.host.replicas()[right.ID]; neighbour != nil {
 			local = neighbour.state.Load()
 		}
@@ -114,7 +115,7 @@ func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []ke
 	var all errgroup.Group
 	for _, node := range nodes {
 		all.Go(func() error {
-			met := poll(ctx, func() bool {
+			met := wait.Poll(ctx, func() bool {
 				state := h.inspectOn(ctx, node, id)
 				return state != nil && condition(fsm.StateFrom(state))
 			})
@@ -133,13 +134,13 @@ func (r *Replica) endAttempt(ctx context.Context, end *peerpb.EndMerge) (keyspac
 
 // resumeMerge undoes an attempt that nobody is driving any more.
 func (r *Replica) resumeMerge() {
-	if r.state.Load().Merging != nil && r.changing.try() {
+	if r.state.Load().Merging != nil && r.changing.TryAcquire() {
 		started := r.host.spawn(func() {
-			defer r.changing.release()
+			defer r.changing.Release()
 			r.undoMerge()
 		})
 		if !started {
-			r.changing.release()
+			r.changing.Release()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -132,10 +133,10 @@ func (p *pinner) pause(ctx context.Context) (*peerpb.PinReply, error) {
 	paused, resume := context.WithTimeout(ctx, maxPause)
 	p.resume, p.states = resume, make([]*fsm.State, len(p.replicas))
 	if err := firstError(p.each(func(i int, r *Replica) error {
-		if !r.proposing.acquire(paused) {
+		if !r.proposing.Acquire(paused) {
 			return errLapsed
 		}
-		context.AfterFunc(paused, r.proposing.release)
+		context.AfterFunc(paused, r.proposing.Release)
 		if p.states[i] = r.state.Load(); p.states[i].Frozen != nil {
 			return errFrozen
 		}
@@ -156,7 +157,7 @@ func (p *pinner) pause(ctx context.Context) (*peerpb.PinReply, error) {
 func (p *pinner) check() error {
 	defer p.resume()
 	// A partition that nobody writes to passes even after its pause has lapsed.
-	ctx, cancel := context.WithTimeout(p.host.ctx, applyTimeout)
+	ctx, cancel := context.WithTimeout(p.host.ctx, consensus.ApplyTimeout)
 	defer cancel()
 	return firstError(p.each(func(i int, r *Replica) error {
 		if err := r.applyAllCommitted(ctx); err != nil {
@@ -178,7 +179,7 @@ func (r *Replica) applyAllCommitted(ctx context.Context) error {
 	}
 	select {
 	case result := <-results:
-		if result.Code != pb.Code_CODE_OK || !r.awaitApplied(keyspace.Index(result.Version)) {
+		if result.Code != pb.Code_CODE_OK || !r.group.Reads.AwaitApplied(keyspace.Index(result.Version)) {
 			return errNotLeader
 		}
 		return nil

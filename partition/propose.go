@@ -2,15 +2,13 @@ package partition
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -39,16 +37,15 @@ func (r *Replica) proposeLoop() {
 		select {
 		case <-r.ctx.Done():
 			return
-		case leading := <-r.raft().LeaderCh():
-			r.progress.ring()
-			if leading {
-				r.takeOffice()
+		case leading := <-r.group.LeaderChanges():
+			if r.group.LeaderChanged(leading, r.proposeEmpty) {
+				r.host.saltNews.Raise()
 			}
 		case <-r.writes.ready:
-			if r.proposing.acquire(r.ctx) {
+			if r.proposing.Acquire(r.ctx) {
 				began := r.uptime()
 				writes, bytes := r.proposeWrites()
-				r.proposing.release()
+				r.proposing.Release()
 				if writes > 1 { // a lone writer has nobody to wait for
 					time.Sleep(pacer.Rest(r.uptime() - began))
 				}
@@ -58,19 +55,9 @@ func (r *Replica) proposeLoop() {
 	}
 }
 
-// takeOffice applies an entry of the new term, which reads wait for: raft's own
-// first entry never reaches the state machine.
-func (r *Replica) takeOffice() {
-	var err error
-	poll(r.ctx, func() bool { // a transfer of an earlier term may not have ended yet
-		_, err = r.propose(r.ctx, new(peerpb.Command))
-		return !errors.Is(err, raft.ErrLeadershipTransferInProgress)
-	})
-	if err == nil {
-		r.logger.Debug("leading", "term", r.term())
-		r.announce()
-		r.host.saltNews.raise()
-	}
+func (r *Replica) proposeEmpty() error {
+	_, err := r.propose(r.ctx, new(peerpb.Command))
+	return err
 }
 
 func (r *Replica) proposeWrites() (writes int, bytes int64) {
@@ -78,7 +65,7 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 	if len(requests) == 0 {
 		return 0, 0
 	}
-	if !r.Leading() || !r.hasQuorum() {
+	if !r.Leading() || !r.group.HasQuorum() {
 		answerAll(requests, misrouted)
 		return 0, 0
 	}
@@ -93,7 +80,7 @@ func (r *Replica) proposeWrites() (writes int, bytes int64) {
 		ops[i] = request.op
 	}
 	switch outcome, err := r.propose(r.host.whileDiskWorks(), new(peerpb.Command), ops...); {
-	case notProposed(err):
+	case consensus.NotProposed(err):
 		answerAll(requests, misrouted)
 	case err != nil || len(outcome.results) != len(requests):
 		r.tallies.forget() // it may yet apply, unmeasured
@@ -117,16 +104,9 @@ func (r *Replica) propose(ctx context.Context, command *peerpb.Command, ops ...*
 	if err != nil {
 		return nil, err
 	}
-	var future raft.ApplyFuture
-	err = r.outcome(ctx, func() raft.Future {
-		future = r.raft().Apply(data, 0)
-		return future
-	})
-	if err != nil {
-		return nil, err
-	}
-	outcome, _ := future.Response().(*applied)
-	return outcome, nil
+	result, err := r.group.Propose(ctx, data)
+	outcome, _ := result.(*applied)
+	return outcome, err
 }
 
 // holdBack slows writers down while the partition outgrows its split, or its log
@@ -135,8 +115,8 @@ func (r *Replica) holdBack(bytes int64) {
 	tuning := r.host.tuning.Load()
 	s := r.survey.Load()
 	behind := s != nil && s.middle != "" && s.sizeBytes > 2*tuning.SplitBytes && s == r.currentSurvey() && r.id != keyspace.SystemPartition
-	if !behind && r.log.Bytes() > heldLogLimitBytes(tuning)/2 {
-		_, behind = r.heldIndex()
+	if !behind && r.group.Log.Bytes() > heldLogLimitBytes(tuning)/2 {
+		_, behind = r.group.Followers.HeldIndex()
 	}
 	if behind {
 		syncx.Sleep(r.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)

@@ -124,7 +124,7 @@ func (q *Quarantine) Dispensable() bool {
 			peer := config.Transport.Quarantine(node)
 			return node == config.Node || !config.Transport.Alive(node) || !peer.Runs(id) || peer.Leaving() && node < config.Node
 		})
-		if len(staying) < state.Quorum() || r.settledIndex() < q.owed[id] {
+		if len(staying) < state.Quorum() || r.group.Heartbeats.SettledIndex() < q.owed[id] {
 			return false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -33,7 +34,7 @@ type request struct {
 // queue holds requests until one loop takes all that are waiting.
 type queue struct {
 	host  *Host
-	ready signal
+	ready wait.Signal
 
 	mu      sync.Mutex
 	waiting []request
@@ -41,7 +42,7 @@ type queue struct {
 	closed  bool
 }
 
-func (q *queue) init(h *Host) { q.host, q.ready = h, newSignal() }
+func (q *queue) init(h *Host) { q.host, q.ready = h, wait.NewSignal() }
 
 // push returns a refusal if the request was not queued. An empty queue takes any
 // one request, so that no partition starves.
@@ -53,7 +54,7 @@ func (q *queue) push(r request) *pb.Result {
 	case q.closed:
 		return misrouted
 	case len(q.waiting) == 0:
-		q.ready.raise()
+		q.ready.Raise()
 	case q.bytes > memory/oneQueueShare || q.host.queuedBytes.Load() > memory/allQueuesShare:
 		return queueFull
 	}
@@ -78,7 +79,7 @@ func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
 			bytes += int64(operation.Weight(q.waiting[n].op))
 		}
 		taken, q.waiting = q.waiting[:n:n], append([]request(nil), q.waiting[n:]...)
-		q.ready.raise()
+		q.ready.Raise()
 	}
 	q.bytes -= bytes
 	q.host.queuedBytes.Add(-bytes)

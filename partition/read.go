@@ -10,6 +10,10 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
+// indexOnly marks a request that stands for a follower's reads. Its result has the
+// read index as its version, and the term as its number.
+var indexOnly = new(pb.Op)
+
 // readLoop answers all waiting reads with one read index. A read joins only a round
 // that begins after it has arrived.
 func (r *Replica) readLoop() {
@@ -27,12 +31,12 @@ func (r *Replica) readLoop() {
 }
 
 func (r *Replica) read(requests []request) {
-	term, leading := r.leadingTerm()
+	term, leading := r.group.LeadingTerm()
 	var index keyspace.Index
 	answer := misrouted
 	if leading {
 		var confirmed bool
-		if index, confirmed = r.leaderIndex(term); confirmed {
+		if index, confirmed = r.group.Reads.LeaderIndex(term); confirmed {
 			answer = &pb.Result{Version: uint64(index), Number: int64(term)}
 		}
 	}
@@ -44,9 +48,9 @@ func (r *Replica) read(requests []request) {
 	})
 	switch {
 	case len(requests) == 0:
-	case leading && answer != misrouted && r.awaitApplied(index):
+	case leading && answer != misrouted && r.group.Reads.AwaitApplied(index):
 		r.serve(requests)
-	case !leading && r.catchUp():
+	case !leading && r.group.Reads.CatchUp():
 		r.host.followerReads.Add(uint64(len(requests)))
 		r.serve(requests)
 	default:

@@ -74,7 +74,7 @@ func TestNewLeaderReadsOnlyOnceItHasCommitted(t *testing.T) {
 	l.put("k", "new")
 	old := l.leader("k")
 	for _, n := range l.followers("k") {
-		l.eventually("a follower has the write", func() bool { return n.owner("k").raft().LastIndex() == old.owner("k").raft().LastIndex() })
+		l.eventually("a follower has the write", func() bool { return n.owner("k").group.LastIndex() == old.owner("k").group.LastIndex() })
 	}
 	_, release := l.hold(afterAppend) // so that the next leader's first entry cannot commit
 	l.crash(old)

@@ -45,15 +45,15 @@ func (r *Replica) expiredIndex(tuning *Tuning, applied keyspace.Index) keyspace.
 	if short == applied && r.altered.Load() == uint64(applied) && r.Leading() {
 		r.host.spawn(r.proposeBlank)
 	}
-	return max(min(short+1, r.settledIndex()), long+1)
+	return max(min(short+1, r.group.Heartbeats.SettledIndex()), long+1)
 }
 
 // proposeBlank puts an entry without values at the end of the log, since the last one is never dropped.
 func (r *Replica) proposeBlank() {
-	if !r.proposing.try() {
+	if !r.proposing.TryAcquire() {
 		return
 	}
-	defer r.proposing.release()
+	defer r.proposing.Release()
 	ctx, cancel := context.WithTimeout(r.ctx, time.Second)
 	defer cancel()
 	_, _ = r.propose(ctx, new(peerpb.Command)) // the next truncation tries again

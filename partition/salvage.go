@@ -5,12 +5,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -49,20 +48,16 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 // replayWrites gives a machine the writes that follow its state, and returns their addresses.
 func replayWrites(m *fsm.Machine, log *storage.Log) (map[keyspace.Address]bool, error) {
 	written := map[keyspace.Address]bool{}
-	var entry raft.Log
-	for index := m.Applied + 1; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= m.AppliedTerm; index++ {
-		if entry.Type != raft.LogCommand {
-			continue
-		}
+	for entry := range consensus.Proposals(log, m.Applied, m.AppliedTerm) {
 		var command peerpb.Command
 		if err := decodeEntry(entry.Data, version.This.Newest, &command); err != nil {
-			return nil, fmt.Errorf("entry %d: %w", index, err)
+			return nil, fmt.Errorf("entry %d: %w", entry.Index, err)
 		}
-		m.Advance(index, keyspace.Term(entry.Term), &command)
+		m.Advance(entry.Index, entry.Term, &command)
 		for _, encoded := range command.Ops {
 			var op pb.Op
 			if err := decodeWrite(encoded, &op); err != nil {
-				return nil, fmt.Errorf("entry %d: %w", index, err)
+				return nil, fmt.Errorf("entry %d: %w", entry.Index, err)
 			}
 			if m.Write(&op, nil); m.Range.Contains(operation.Address(&op)) {
 				written[operation.Address(&op)] = true

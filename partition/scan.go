@@ -31,12 +31,12 @@ func (r *Replica) startScan(q request, state *fsm.State, now storage.Timestamp) 
 		q.done(&pb.Result{Scan: result})
 	}
 	slots := r.host.scanSlots
-	if scanLimit(q.op) <= shortScanItems || !slots.try() {
+	if scanLimit(q.op) <= shortScanItems || !slots.TryAcquire() {
 		run()
 		return
 	}
 	r.loops.Go(func() {
-		defer slots.release()
+		defer slots.Release()
 		run()
 	})
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
@@ -37,7 +35,7 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 		return errRemoved
 	case r.state.Load().Applied >= state.Applied:
 		return stream.Send(&peerpb.SnapshotReply{Needless: true})
-	case comparer{r}.leftBehind():
+	case r.group.LeftBehind():
 		h.quarantine.diverged(r, errors.New("the others went on without it after a rollback, and are too far ahead to compare"))
 		return errRemoved
 	}
@@ -48,10 +46,10 @@ func (h *Host) receiveSnapshot(stream snapshotStream) error {
 	if err := room(); err != nil {
 		return err
 	}
-	if !h.receiveSlots.try() {
+	if !h.receiveSlots.TryAcquire() {
 		return errors.New("this node is receiving enough snapshots")
 	}
-	defer h.receiveSlots.release()
+	defer h.receiveSlots.Release()
 	if err := stream.Send(&peerpb.SnapshotReply{}); err != nil {
 		return err
 	}
@@ -158,17 +156,4 @@ func (h *Host) install(self keyspace.ReplicaID, state fsm.State, retries *peerpb
 	h.snapshots.Add(1)
 	old.logger.Info("installed a snapshot", "index", state.Applied)
 	return nil
-}
-
-// dropSupersededLog empties a log that does not lead on from the state, which is what
-// a snapshot leaves. A log that has the snapshot's last entry is kept: the leader may
-// be counting on what follows it.
-func (r *Replica) dropSupersededLog() {
-	state := r.state.Load()
-	first, _ := r.log.FirstIndex()
-	var entry raft.Log
-	follows := first == 0 || keyspace.Index(first) == state.Applied+1
-	if !follows && (r.log.GetLog(uint64(state.Applied), &entry) != nil || keyspace.Term(entry.Term) != state.AppliedTerm) {
-		_ = r.log.DeleteRange(first, 0) // to the end; it fails only by way of Fatal
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -29,29 +28,11 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // sendSnapshot makes one attempt, and returns the index that the follower now has.
-func (r *Replica) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspace.Index, bool) {
-	h := r.host
-	r.followers.with(to, term, func(f *follower) { f.needsSnapshot = true })
-	if !h.config.Transport.Alive(to.Node) || !h.sendSlots.try() {
-		return 0, false
-	}
-	defer h.sendSlots.release()
-	hold := func(from keyspace.Index, d time.Duration) {
-		r.followers.with(to, term, func(f *follower) { f.heldFrom, f.heldUntil = from, r.uptime()+d })
-	}
-	hold(r.state.Load().Applied, never)
-
-	view := h.config.Store.View()
+func (r *Replica) sendSnapshot(to keyspace.Replica) (keyspace.Index, error) {
+	view := r.host.config.Store.View()
 	defer view.Close()
-	m := fsm.Load(h.config.Store, view, r.id)
-	if err := r.streamSnapshot(to, m, view); err != nil {
-		hold(0, 0)
-		r.logger.Debug("a snapshot was not taken", "to", to.Node, "error", err)
-		return 0, false
-	}
-	hold(m.Applied, catchUpAllowance)
-	r.followers.matched(to, term, m.Applied)
-	return m.Applied, true
+	m := fsm.Load(r.host.config.Store, view, r.id)
+	return m.Applied, r.streamSnapshot(to, m, view)
 }
 
 func (r *Replica) streamSnapshot(to keyspace.Replica, m *fsm.Machine, view *storage.View) error {

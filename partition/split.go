@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
@@ -53,9 +54,9 @@ func (a *applier) split(split *peerpb.Split) bool {
 
 	r := h.start(h.load(child.ID))
 	if a.Leading() {
-		h.spawn(func() { r.campaign() })
+		h.spawn(func() { r.group.Elections.Campaign() })
 	}
-	r.holdPolls(electionAllowance) // the parent's leader goes first
+	r.group.Elections.HoldPolls(consensus.ElectionAllowance) // the parent's leader goes first
 	h.enrol(r)
 	return true
 }

@@ -25,7 +25,7 @@ func TestLeaderWhoseDiskHangsSendsItsWritersToItsSuccessor(t *testing.T) {
 	l.eventually("the hung node names its successor", func() bool { return hung.owner("k").Route().Leader == successor.id })
 
 	// Appends are turned away. Were they left waiting for raft, they would pile up.
-	m := outbox{successor.owner("k")}.message(hung.owner("k").member(), successor.owner("k").term())
+	m := &peerpb.Message{Partition: uint64(first), FromReplica: 1, ToReplica: 1, Term: uint64(successor.owner("k").group.Term())}
 	m.Body = &peerpb.Message_Append{Append: &peerpb.Append{PreviousIndex: born, PreviousTerm: 1}}
 	if reply, err := successor.config.Transport.Call(t.Context(), hung.id, m); !reply.GetAnswer().GetAbsent() {
 		t.Errorf("an append got %v, %v", reply, err)

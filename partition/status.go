@@ -43,7 +43,7 @@ func (r *Replica) status() Status {
 	state := r.state.Load()
 	status := Status{Route: r.Route(), applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
 	if status.Leading = status.Leader == r.node(); status.Leading {
-		status.Lagging, status.Salts = r.lagging(), r.salts()
+		status.Lagging, status.Salts = r.group.Followers.Lagging(), r.salts()
 		if s := r.currentSurvey(); s != nil {
 			status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
 		}

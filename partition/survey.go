@@ -96,7 +96,7 @@ func (v *surveyor) step() {
 
 func (v *surveyor) due(r *Replica, splitBytes int64) bool {
 	s, now := r.currentSurvey(), r.uptime()
-	if s == nil || s.term != r.term() { // only a leader notes the rows of request ids
+	if s == nil || s.term != r.group.Term() { // only a leader notes the rows of request ids
 		return true
 	}
 	written := r.writtenBytes.Load() - s.writtenBytes
@@ -113,7 +113,7 @@ func (v *surveyor) due(r *Replica, splitBytes int64) bool {
 }
 
 func (r *Replica) takeSurvey() *survey {
-	began, term, written, clears := r.uptime(), r.term(), r.writtenBytes.Load(), r.clears.Load()
+	began, term, written, clears := r.uptime(), r.group.Term(), r.writtenBytes.Load(), r.clears.Load()
 	view := r.host.config.Store.View()
 	defer view.Close()
 	state := r.state.Load()

@@ -67,10 +67,10 @@ func (h *Host) sweep() {
 func (r *Replica) proposeSweep(sweep *peerpb.Sweep) bool {
 	ctx, cancel := context.WithTimeout(r.ctx, sweepInterval)
 	defer cancel()
-	if !r.proposing.acquire(ctx) {
+	if !r.proposing.Acquire(ctx) {
 		return false
 	}
-	defer r.proposing.release()
+	defer r.proposing.Release()
 	growth := r.newGrowthMeter()
 	growth.watchSweep(sweep)
 	defer growth.settle()

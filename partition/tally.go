@@ -44,7 +44,7 @@ func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
 		if within.Empty() {
 			continue
 		}
-		term, leading := r.leadingTerm()
+		term, leading := r.group.LeadingTerm()
 		if !leading {
 			continue
 		}
@@ -63,10 +63,10 @@ func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
 }
 
 func (r *Replica) countTally(t *tally, within keyspace.Range) {
-	if !r.host.tallySlots.acquire(r.ctx) {
+	if !r.host.tallySlots.Acquire(r.ctx) {
 		return
 	}
-	defer r.host.tallySlots.release()
+	defer r.host.tallySlots.Release()
 	view := r.beginTally(t)
 	if view == nil {
 		r.tallies.update(func() { delete(r.tallies.byTenant, t.account.Tenant()) }) // the next round begins anew
@@ -85,11 +85,11 @@ func (r *Replica) countTally(t *tally, within keyspace.Range) {
 func (r *Replica) beginTally(t *tally) *storage.View {
 	ctx, cancel := context.WithTimeout(r.ctx, time.Second)
 	defer cancel()
-	if !r.proposing.acquire(ctx) {
+	if !r.proposing.Acquire(ctx) {
 		return nil
 	}
-	defer r.proposing.release()
-	if last, _ := r.log.Last(); !r.await(ctx, func() bool { return r.state.Load().Applied >= last }) {
+	defer r.proposing.Release()
+	if last, _ := r.group.Log.Last(); !r.group.Await(ctx, func() bool { return r.state.Load().Applied >= last }) {
 		return nil
 	}
 	r.tallies.update(func() { t.bytes = 0 })

@@ -35,7 +35,7 @@ func (h *Host) truncateLogs() {
 	h.topology.Lock()
 	for r, below := range cuts {
 		if h.replicas()[r.id] == r {
-			r.log.Truncate(below)
+			r.group.Log.Truncate(below)
 			h.truncations.Add(1)
 		}
 	}
@@ -46,23 +46,23 @@ func (h *Host) truncateLogs() {
 // truncationPoint returns the index below which the log should go, or 0. It is never
 // past the applied index, whose entry is kept for the next append to be checked against.
 func (r *Replica) truncationPoint(tuning *Tuning) keyspace.Index {
-	applied, bytes := r.state.Load().Applied, r.log.Bytes()
-	r.log.Uncache(applied + 1)
+	applied, bytes := r.state.Load().Applied, r.group.Log.Bytes()
+	r.group.Log.Uncache(applied + 1)
 	needed := applied
-	if held, ok := r.heldIndex(); ok {
-		needed = min(needed, max(held, r.log.Fitting(heldLogLimitBytes(tuning))))
+	if held, ok := r.group.Followers.HeldIndex(); ok {
+		needed = min(needed, max(held, r.group.Log.Fitting(heldLogLimitBytes(tuning))))
 	}
 	below := min(r.expiredIndex(tuning, applied), needed)
 	if worth := min(worthTruncatingBytes, tuning.LogLimitBytes/2); bytes >= worth {
-		bySize := r.settledIndex()
+		bySize := r.group.Heartbeats.SettledIndex()
 		if bytes > tuning.LogLimitBytes { // whoever is away will need a snapshot
-			bySize = max(bySize, r.log.Fitting(tuning.LogLimitBytes/2))
+			bySize = max(bySize, r.group.Log.Fitting(tuning.LogLimitBytes/2))
 		}
-		if bySize = min(bySize, needed); bySize >= r.log.Fitting(bytes-worth/2) {
+		if bySize = min(bySize, needed); bySize >= r.group.Log.Fitting(bytes-worth/2) {
 			below = max(below, bySize)
 		}
 	}
-	if first, _ := r.log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
+	if first, _ := r.group.Log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
 		return 0
 	}
 	return below

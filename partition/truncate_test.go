@@ -6,9 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -25,7 +24,7 @@ func (l *lab) outgrowLog(key string) {
 	}
 	l.settle(key)
 	l.eventually("the logs are within their limit", func() bool {
-		return !slices.ContainsFunc(l.up(), func(n *labNode) bool { return n.owner(key).log.Bytes() > smallLogBytes })
+		return !slices.ContainsFunc(l.up(), func(n *labNode) bool { return n.owner(key).group.Log.Bytes() > smallLogBytes })
 	})
 }
 
@@ -64,12 +63,10 @@ func TestReplicaThatMissedASplitTakesBothHalvesBySnapshots(t *testing.T) {
 
 // logHolds reports whether a text is in any entry of the log of a key's partition.
 func (n *labNode) logHolds(key, text string) bool {
-	log := n.owner(key).log
+	log := n.owner(key).group.Log
 	first, _ := log.FirstIndex()
-	last, _ := log.LastIndex()
-	for index := first; index <= last; index++ {
-		var entry raft.Log
-		if log.GetLog(index, &entry) == nil && strings.Contains(string(entry.Data), text) {
+	for entry := range consensus.Proposals(log, keyspace.Index(first)-1, 0) {
+		if strings.Contains(string(entry.Data), text) {
 			return true
 		}
 	}

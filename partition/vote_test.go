@@ -26,7 +26,7 @@ func TestVoterThatWasBrieflyAbsentIsAskedAgainInTheSameTerm(t *testing.T) {
 	})
 	l.change("a", splitAt("m", 9))
 	l.put("z", "1")
-	if term := l.leader("z").owner("z").term(); term != 2 {
+	if term := l.leader("z").owner("z").group.Term(); term != 2 {
 		t.Fatalf("the child's first leader has term %d, not 2", term)
 	}
 }

@@ -1,6 +1,7 @@
-package partition
+package consensus
 
 import (
+	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -17,12 +18,12 @@ import (
 //   - a commit needs another voter too, and raft hears of no follower's copy until the
 //     leader's own is durable;
 //   - a leader that loses the entry in a crash never leads that term again;
-//   - before it answers or stands in a later term it stores that term, which syncs the entry.
+//   - before it answers or campaigns in a later term it stores that term, which syncs the entry.
 
-// replicaLog is a replica's log as raft sees it.
-type replicaLog struct {
+// logStore is a replica's log as raft sees it.
+type logStore struct {
 	*storage.Log
-	replica *Replica
+	group *instance
 	// early is the last append that returned before its sync. Raft's main goroutine sets it.
 	early atomic.Pointer[earlyAppend]
 }
@@ -32,10 +33,9 @@ type earlyAppend struct {
 	synced chan struct{}
 }
 
-func (l *replicaLog) StoreLogs(entries []*raft.Log) error {
-	host := l.replica.host
-	host.reached(beforeAppend)
-	defer host.reached(afterAppend)
+func (l *logStore) StoreLogs(entries []*raft.Log) error {
+	l.group.node.BeforeAppend()
+	defer l.group.node.AfterAppend()
 	l.awaitSync() // so that only one append is ever in doubt
 	if !l.mayReturnEarly(entries) {
 		return l.Log.StoreLogs(entries)
@@ -53,8 +53,8 @@ func (l *replicaLog) StoreLogs(entries []*raft.Log) error {
 
 // mayReturnEarly reports whether the entries cannot commit without a follower. A change of
 // members could make that untrue, for them and for all before them.
-func (l *replicaLog) mayReturnEarly(entries []*raft.Log) bool {
-	group := l.replica.raft() // nil while raft is being started
+func (l *logStore) mayReturnEarly(entries []*raft.Log) bool {
+	group := l.group.raft() // nil while raft is being started
 	if group == nil || group.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
 		return false
 	}
@@ -68,7 +68,7 @@ func (l *replicaLog) mayReturnEarly(entries []*raft.Log) bool {
 }
 
 // awaitSync waits until the whole log is durable.
-func (l *replicaLog) awaitSync() {
+func (l *logStore) awaitSync() {
 	if early := l.early.Load(); early != nil {
 		<-early.synced
 	}
@@ -76,7 +76,7 @@ func (l *replicaLog) awaitSync() {
 
 // awaitDurable waits until the log is durable up to an index. It reports false if the replica
 // stopped first.
-func (l *replicaLog) awaitDurable(index keyspace.Index) bool {
+func (l *logStore) awaitDurable(index keyspace.Index) bool {
 	early := l.early.Load()
 	if early == nil || index < early.first {
 		return true
@@ -84,7 +84,35 @@ func (l *replicaLog) awaitDurable(index keyspace.Index) bool {
 	select {
 	case <-early.synced:
 		return true
-	case <-l.replica.ctx.Done():
+	case <-l.group.ctx.Done():
 		return false
+	}
+}
+
+// dropIfSuperseded empties a log that does not continue from the state, as happens after a snapshot. A
+// log that has the snapshot's last entry is kept, because the leader may be counting on the entries
+// that follow it.
+func (l *logStore) dropIfSuperseded(state State) {
+	first, _ := l.FirstIndex()
+	var entry raft.Log
+	follows := first == 0 || keyspace.Index(first) == state.Applied+1
+	if !follows && (l.GetLog(uint64(state.Applied), &entry) != nil || keyspace.Term(entry.Term) != state.AppliedTerm) {
+		_ = l.DeleteRange(first, 0) // to the end; it fails only by way of Fatal
+	}
+}
+
+// Proposals returns the proposals that follow an entry in a log, whether or not they are committed. It
+// ends where the terms go back, since what follows is left from before a snapshot.
+func Proposals(log *storage.Log, after keyspace.Index, term keyspace.Term) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		var entry raft.Log
+		for index, term := after+1, term; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= term; index++ {
+			if entry.Type != raft.LogCommand {
+				continue
+			}
+			if term = keyspace.Term(entry.Term); !yield(entryOf(&entry)) {
+				return
+			}
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package partition
+package consensus
 
 import (
 	"fmt"
@@ -10,7 +10,38 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-func (r *Replica) member() keyspace.Replica { return keyspace.Replica{Node: r.node(), ID: r.self} }
+// AddLearner adds a member that has no vote, and returns the index of the change. The caller makes one
+// change of members at a time, which read indexes rely on.
+func (g *Group) AddLearner(member keyspace.Replica) (keyspace.Index, error) {
+	id := serverID(member)
+	return g.reconfigure(func() raft.IndexFuture { return g.raft().AddNonvoter(id, raft.ServerAddress(id), 0, 0) })
+}
+
+// Promote gives a learner its vote at once. The caller should first see that it has caught up.
+func (g *Group) Promote(member keyspace.Replica) (keyspace.Index, error) {
+	id := serverID(member)
+	return g.reconfigure(func() raft.IndexFuture { return g.raft().AddVoter(id, raft.ServerAddress(id), 0, 0) })
+}
+
+// Remove takes a member out of the group. The member is not told.
+func (g *Group) Remove(member keyspace.Replica) (keyspace.Index, error) {
+	return g.reconfigure(func() raft.IndexFuture { return g.raft().RemoveServer(serverID(member), 0, 0) })
+}
+
+// reconfigure takes no context from its caller. If the caller could leave early, a change that raft
+// has yet to take could land after the next change had checked the epoch.
+func (g *Group) reconfigure(begin func() raft.IndexFuture) (keyspace.Index, error) {
+	var future raft.IndexFuture
+	err := g.outcome(g.ctx, func() raft.Future {
+		future = begin()
+		return future
+	})
+	if err != nil {
+		return 0, err
+	}
+	g.Heartbeats.SendNow()
+	return keyspace.Index(future.Index()), nil
+}
 
 // serverID is a replica's name in raft's configuration, and its address there too.
 func serverID(member keyspace.Replica) raft.ServerID {
@@ -52,10 +83,4 @@ func replicasOf(c raft.Configuration) []keyspace.Replica {
 		replicas = append(replicas, member)
 	}
 	return replicas
-}
-
-// latestMembers returns the members by the end of the log, which is what raft goes
-// by. The descriptor has those by the applied index.
-func (r *Replica) latestMembers() keyspace.Descriptor {
-	return keyspace.Descriptor{Replicas: replicasOf(r.raft().GetConfiguration().Configuration())}
 }

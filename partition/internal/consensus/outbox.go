@@ -1,4 +1,4 @@
-package partition
+package consensus
 
 import (
 	"context"
@@ -25,10 +25,11 @@ var errUnreachable = errors.New("the replica is unreachable")
 // When an append or a snapshot fails, raft backs off for up to ten seconds and then
 // waits for its commit timer. So neither fails here: each keeps trying for as long
 // as this replica leads and the other is a member.
-type outbox struct{ *Replica }
-
-func (o outbox) message(to keyspace.Replica, term keyspace.Term) *peerpb.Message {
-	return &peerpb.Message{Partition: uint64(o.id), FromReplica: uint64(o.self), ToReplica: uint64(to.ID), Term: uint64(term)}
+type outbox struct {
+	*instance
+	followers *Followers
+	elections *Elections
+	comparer  *comparer
 }
 
 // persist calls attempt until it succeeds or there is no more point.
@@ -38,7 +39,7 @@ func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() 
 			return errStopped
 		}
 		member, _ := o.latestMembers().On(to.Node)
-		if now, leading := o.leadingTerm(); !leading || now != term || member.ID != to.ID {
+		if now, leading := o.LeadingTerm(); !leading || now != term || member.ID != to.ID {
 			return errUnreachable
 		}
 	}
@@ -48,8 +49,8 @@ func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() 
 func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	to := memberOf(id)
 	if request.PrevLogEntry == 0 && len(request.Entries) == 0 {
-		// A heartbeat. Claims have taken over telling the follower, so all that is left is
-		// raft's lease. No read depends on that, and watchMajority does its work.
+		// This is raft's heartbeat. Coalesced heartbeats tell the follower, so it only renews
+		// raft's lease. No read depends on that, and CheckQuorum does its work.
 		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
 		return nil
 	}
@@ -60,7 +61,7 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 	for {
 		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
 		// The log is this term's for as long as the term has not changed, so that is checked afterwards.
-		if part.PreviousFingerprint = uint32(o.log.Fingerprint(keyspace.Index(previous))); uint64(o.term()) != request.Term {
+		if part.PreviousFingerprint = uint32(o.log.Fingerprint(keyspace.Index(previous))); uint64(o.Term()) != request.Term {
 			return errUnreachable
 		}
 		for bytes := 0; len(entries) > 0 && bytes < appendBytes; entries = entries[1:] {
@@ -95,13 +96,13 @@ func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.App
 	return o.persist(to, term, func() bool {
 		m := o.message(to, term)
 		m.Body = &peerpb.Message_Append{Append: part}
-		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
+		reply, err := o.node.Network.Call(o.ctx, to.Node, m)
 		answer := reply.GetAnswer()
-		if err != nil || answer.GetAbsent() || answer.GetCommitted() != nil && comparer(o).contradicts(to, term, answer.Committed) {
+		if err != nil || answer.GetAbsent() || answer.GetCommitted() != nil && o.comparer.contradicts(to, term, answer.Committed) {
 			return false
 		}
 		if answer.GetEmpty() && keyspace.Term(reply.Term) <= term {
-			o.sendSnapshot(to, term)
+			o.followers.sendSnapshot(to, term)
 			return false
 		}
 		*response = raft.AppendEntriesResponse{Term: reply.Term, LastLog: answer.GetIndex(), Success: answer.GetOk(), NoRetryBackoff: true}
@@ -112,7 +113,7 @@ func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.App
 func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
 	to, term := memberOf(id), keyspace.Term(request.Term)
 	return o.persist(to, term, func() bool {
-		index, sent := o.sendSnapshot(to, term)
+		index, sent := o.followers.sendSnapshot(to, term)
 		if m, ok := data.(marker); ok && sent {
 			// Raft goes on from the marker's index, which it reads only now. What was
 			// sent is newer, perhaps by a long wait during which the log moved on.
@@ -130,9 +131,9 @@ func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, 
 	for pause := 2 * time.Millisecond; ; pause *= 2 {
 		m := o.message(to, keyspace.Term(term))
 		m.Body = &peerpb.Message_Vote{Vote: vote}
-		reply, err := o.host.config.Transport.Call(o.ctx, to.Node, m)
-		if !reply.GetAnswer().GetAbsent() || pause > electionAllowance/4 || !syncx.Sleep(o.ctx, pause) {
-			return reply.GetTerm(), comparer(o).granted(reply.GetAnswer()), err
+		reply, err := o.node.Network.Call(o.ctx, to.Node, m)
+		if !reply.GetAnswer().GetAbsent() || pause > ElectionAllowance/4 || !syncx.Sleep(o.ctx, pause) {
+			return reply.GetTerm(), o.elections.counts(reply.GetAnswer()), err
 		}
 	}
 }
@@ -150,14 +151,14 @@ func (o outbox) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *
 }
 
 // TimeoutNow adds the term that raft leaves out, so that a late one does no harm. Raft refuses
-// every entry until this returns, even in a later term, so it ends before electionPatience does.
+// every entry until this returns, even in a later term, so it ends before handOverTimeout does.
 func (o outbox) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
 	to := memberOf(id)
-	m := o.message(to, o.term())
+	m := o.message(to, o.Term())
 	m.Body = &peerpb.Message_TimeoutNow{TimeoutNow: &peerpb.TimeoutNow{}}
-	ctx, cancel := context.WithTimeout(o.ctx, electionPatience/2)
+	ctx, cancel := context.WithTimeout(o.ctx, handOverTimeout/2)
 	defer cancel()
-	reply, err := o.host.config.Transport.Call(ctx, to.Node, m)
+	reply, err := o.node.Network.Call(ctx, to.Node, m)
 	if err == nil && !reply.GetAnswer().GetOk() {
 		return errUnreachable
 	}
@@ -165,7 +166,7 @@ func (o outbox) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.Timeo
 }
 
 func (o outbox) Consumer() <-chan raft.RPC     { return o.rpcs }
-func (o outbox) LocalAddr() raft.ServerAddress { return raft.ServerAddress(serverID(o.member())) }
+func (o outbox) LocalAddr() raft.ServerAddress { return raft.ServerAddress(serverID(o.self)) }
 
 func (outbox) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte { return []byte(address) }
 func (outbox) DecodePeer(address []byte) raft.ServerAddress                  { return raft.ServerAddress(address) }

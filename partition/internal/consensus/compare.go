@@ -1,7 +1,8 @@
-package partition
+package consensus
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -20,30 +21,31 @@ import (
 //   - a leader checks a follower that says it has applied more than the append holds;
 //   - a candidate counts no vote from a replica whose committed entries it lacks.
 //
-// The last of these means that a majority agrees with any leader, so it is the follower that stops.
+// Because of the last rule a majority agrees with any leader, so it is the follower that stops.
 
-// lackingPause is how long a candidate that lacks a committed entry leaves elections to the others.
-const lackingPause = 3 * time.Second
-
-// comparer holds a replica's log against what its peers say of theirs.
-type comparer struct{ *Replica }
+// comparer checks a replica's log against what its peers say of theirs.
+type comparer struct {
+	*instance
+	// matchedAt is the uptime at which this follower last accepted an append.
+	matchedAt atomic.Int64
+}
 
 // committed names an entry of this replica that is known to be committed.
-func (c comparer) committed(index keyspace.Index) *peerpb.CommittedEntry {
+func (c *comparer) committed(index keyspace.Index) *peerpb.CommittedEntry {
 	return &peerpb.CommittedEntry{Index: uint64(index), Fingerprint: uint32(c.log.Fingerprint(index))}
 }
 
 // lacks reports whether this replica surely does not have an entry that a peer has committed.
-func (c comparer) lacks(entry *peerpb.CommittedEntry) bool {
+func (c *comparer) lacks(entry *peerpb.CommittedEntry) bool {
 	index := keyspace.Index(entry.GetIndex())
 	last, _ := c.lastEntry()
 	return index > last || c.log.Fingerprint(index).Differs(storage.Fingerprint(entry.GetFingerprint()))
 }
 
 // checkAppend returns an error if this replica and a leader do not have the same committed entries.
-func (c comparer) checkAppend(term keyspace.Term, a *peerpb.Append) error {
-	state := c.state.Load()
-	if term < c.term() { // raft refuses it, and a deposed leader may well lack committed entries
+func (c *comparer) checkAppend(term keyspace.Term, a *peerpb.Append) error {
+	state := c.state()
+	if term < c.Term() { // raft refuses it, and a deposed leader may well lack committed entries
 		return nil
 	}
 	check := func(index keyspace.Index, entryTerm keyspace.Term, theirs storage.Fingerprint) error {
@@ -75,23 +77,26 @@ func errDiffers(index keyspace.Index) error {
 // leftBehind reports whether the partition has gone on without this replica, with the help of a
 // voter that was rolled back. The end of this replica's log may then be committed without its
 // knowing, so it must not be overwritten.
-func (c comparer) leftBehind() bool {
+func (c *comparer) leftBehind() bool {
 	for _, node := range c.latestMembers().Voters() {
-		if peer := c.host.config.Transport.Quarantine(node); peer.ProvedAt > time.Duration(c.matchedAt.Load()) && peer.Runs(c.id) && !c.empty() {
+		if peer := c.node.Network.Quarantine(node); peer.ProvedAt > time.Duration(c.matchedAt.Load()) && peer.Runs(c.id) && !c.empty() {
 			return true
 		}
 	}
 	return false
 }
 
+// LeftBehind reports whether a snapshot could overwrite entries that only this replica still has.
+func (g *Group) LeftBehind() bool { return g.comparer.leftBehind() }
+
 // mayRead reports whether this follower, which has applied a read index, has the leader's entry there.
-func (c comparer) mayRead(term keyspace.Term, entry *peerpb.CommittedEntry) bool {
-	index, state := keyspace.Index(entry.GetIndex()), c.state.Load()
+func (c *comparer) mayRead(term keyspace.Term, entry *peerpb.CommittedEntry) bool {
+	index, state := keyspace.Index(entry.GetIndex()), c.state()
 	switch {
 	case entry == nil: // the leader speaks only the first protocol
 		return true
 	case c.lacks(entry):
-		c.host.quarantine.diverged(c.Replica, errDiffers(index))
+		c.config.Diverged(errDiffers(index))
 		return false
 	}
 	return c.log.Fingerprint(index) != 0 || state.Applied == index && state.AppliedTerm == term
@@ -99,25 +104,15 @@ func (c comparer) mayRead(term keyspace.Term, entry *peerpb.CommittedEntry) bool
 
 // contradicts reports whether a follower has applied an entry that this leader lacks, and tells it
 // so once an entry of the leader's own term has committed. Until then, the leader may be the stale one.
-func (c comparer) contradicts(follower keyspace.Replica, term keyspace.Term, applied *peerpb.CommittedEntry) bool {
-	current := c.state.Load().AppliedTerm == term
+func (c *comparer) contradicts(follower keyspace.Replica, term keyspace.Term, applied *peerpb.CommittedEntry) bool {
+	current := c.state().AppliedTerm == term
 	if !c.lacks(applied) {
 		return false
 	}
-	if now, leading := c.leadingTerm(); current && leading && now == term {
-		m := outbox(c).message(follower, term)
+	if now, leading := c.LeadingTerm(); current && leading && now == term {
+		m := c.message(follower, term)
 		m.Body = &peerpb.Message_Contradicted{Contradicted: applied}
-		c.host.config.Transport.Send(follower.Node, m)
+		c.node.Network.Send(follower.Node, m)
 	}
 	return true
-}
-
-// granted reports whether a voter's answer counts for this candidate.
-func (c comparer) granted(answer *peerpb.Answer) bool {
-	if !answer.GetOk() || !c.lacks(answer.GetCommitted()) {
-		return answer.GetOk()
-	}
-	c.logger.Warn("this replica lacks an entry that a voter has committed, so it does not count that vote", "index", answer.Committed.Index)
-	c.holdPolls(lackingPause)
-	return false
 }

@@ -1,4 +1,4 @@
-package partition
+package consensus
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ var errNoRaftSnapshots = errors.New("snapshots are taken and installed outside r
 
 // markers is raft's snapshot store. The only snapshot is the applied state itself,
 // so raft starts from there and replays nothing twice. Data never passes through it.
-type markers struct{ replica *Replica }
+type markers struct{ machine StateMachine }
 
 // marker stands in for a snapshot's content.
 type marker struct {
@@ -21,7 +21,7 @@ type marker struct {
 }
 
 func (m markers) meta() *raft.SnapshotMeta {
-	state := m.replica.state.Load()
+	state := m.machine.State()
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, ID: "applied", Index: uint64(state.Applied), Term: uint64(state.AppliedTerm),
 		Configuration: configurationOf(state.Replicas), ConfigurationIndex: uint64(state.Applied),
@@ -29,7 +29,7 @@ func (m markers) meta() *raft.SnapshotMeta {
 }
 
 func (m markers) List() ([]*raft.SnapshotMeta, error) {
-	if m.replica.empty() {
+	if m.machine.State().Applied == 0 {
 		return nil, nil
 	}
 	return []*raft.SnapshotMeta{m.meta()}, nil

@@ -1,0 +1,115 @@
+package consensus
+
+import (
+	"sync"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+const (
+	// laggingBytes is how much log a follower may lack and still count as keeping up.
+	laggingBytes = 8 << 20
+	// catchUpAllowance is how long after its snapshot the log is kept for a follower.
+	catchUpAllowance = 15 * time.Second
+)
+
+// Followers is what a leader knows of the other replicas' logs. Raft does not show this.
+type Followers struct {
+	*instance
+
+	mu   sync.Mutex
+	term keyspace.Term
+	byID map[keyspace.Replica]*Progress
+}
+
+// Progress is how far one follower has come in the present term.
+type Progress struct {
+	// Match is the last entry known to be in the follower's log, or 0.
+	Match keyspace.Index
+	// NeedsSnapshot is set from when the log is of no use to the follower until it has a snapshot.
+	NeedsSnapshot bool
+	// While a snapshot is sent, and until heldUntil, the follower needs the log from heldFrom on.
+	heldFrom  keyspace.Index
+	heldUntil time.Duration
+}
+
+// with runs visit on a follower. What was known in an earlier term is forgotten,
+// and what is reported from one is ignored.
+func (f *Followers) with(member keyspace.Replica, term keyspace.Term, visit func(*Progress)) {
+	member.Learner = false
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if term < f.term {
+		return
+	}
+	if term > f.term || len(f.byID) > 64 {
+		f.term, f.byID = term, map[keyspace.Replica]*Progress{}
+	}
+	if f.byID[member] == nil {
+		f.byID[member] = new(Progress)
+	}
+	visit(f.byID[member])
+}
+
+func (f *Followers) matched(member keyspace.Replica, term keyspace.Term, index keyspace.Index) {
+	f.with(member, term, func(p *Progress) { p.Match, p.NeedsSnapshot = max(p.Match, index), false })
+}
+
+// Progress returns what is known of a follower.
+func (f *Followers) Progress(member keyspace.Replica) (copied Progress) {
+	f.with(member, f.Term(), func(p *Progress) { copied = *p })
+	return copied
+}
+
+// HeldIndex returns the lowest index that a follower needs after its snapshot.
+func (f *Followers) HeldIndex() (index keyspace.Index, held bool) {
+	for _, member := range f.state().Replicas {
+		if p := f.Progress(member); p.heldUntil > f.uptime() {
+			if from := max(p.heldFrom, p.Match); !held || from < index {
+				index, held = from, true
+			}
+		}
+	}
+	return index, held
+}
+
+// KeepsUp reports whether a follower is alive and lacks little of the log.
+func (f *Followers) KeepsUp(member keyspace.Replica) bool {
+	p := f.Progress(member)
+	return f.node.Network.Alive(member.Node) && !p.NeedsSnapshot && (p.Match == 0 || f.log.BytesFrom(p.Match+1) < laggingBytes)
+}
+
+// Lagging returns the nodes of the followers that do not keep up.
+func (f *Followers) Lagging() []keyspace.NodeID {
+	var nodes []keyspace.NodeID
+	for _, member := range f.state().Replicas {
+		if member.Node != f.node.ID && !f.KeepsUp(member) {
+			nodes = append(nodes, member.Node)
+		}
+	}
+	return nodes
+}
+
+// sendSnapshot makes one attempt, and returns the index that the follower now has.
+func (f *Followers) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspace.Index, bool) {
+	f.with(to, term, func(p *Progress) { p.NeedsSnapshot = true })
+	if !f.node.Network.Alive(to.Node) || !f.node.SnapshotSlots.TryAcquire() {
+		return 0, false
+	}
+	defer f.node.SnapshotSlots.Release()
+	hold := func(from keyspace.Index, d time.Duration) {
+		f.with(to, term, func(p *Progress) { p.heldFrom, p.heldUntil = from, f.uptime()+d })
+	}
+	hold(f.state().Applied, never)
+
+	index, err := f.config.SendSnapshot(to)
+	if err != nil {
+		hold(0, 0)
+		f.config.Logger.Debug("a snapshot was not taken", "to", to.Node, "error", err)
+		return 0, false
+	}
+	hold(index, catchUpAllowance)
+	f.matched(to, term, index)
+	return index, true
+}

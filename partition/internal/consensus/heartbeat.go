@@ -1,0 +1,146 @@
+package consensus
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+)
+
+// Heartbeats are coalesced. Instead of one raft heartbeat for each partition, a node sends each peer
+// one message that lists all the partitions it leads. An item of that list, a peerpb.Claim, takes a
+// few bytes. It also carries the commit index, which raft's heartbeats do not.
+
+// A leader whose node is alive is doubted after this long without a heartbeat.
+const heartbeatTimeout = transport.Silence + transport.PulseInterval
+
+// Heartbeats makes a leader's heartbeats, and keeps what a follower learns from them.
+type Heartbeats struct {
+	*instance
+	followers *Followers
+
+	leader atomic.Pointer[leader]
+	// settled is the index below which no replica needs the log, as the leader last said.
+	settled atomic.Uint64
+	// passing is set while a heartbeat is on its way to raft.
+	passing atomic.Bool
+}
+
+// leader is the leader that was last heard from. At first it has only the time of the start.
+type leader struct {
+	keyspace.Replica
+	term    keyspace.Term
+	heardAt time.Duration
+}
+
+// heardLeader notes a message from a leader. It reports false if the leader's term is over.
+func (h *Heartbeats) heardLeader(from keyspace.Replica, term keyspace.Term) bool {
+	known := h.leader.Load()
+	if term < h.Term() || term < known.term {
+		return false
+	}
+	h.leader.Store(&leader{Replica: from, term: term, heardAt: h.uptime()})
+	if term != known.term {
+		h.Notify()
+	}
+	return true
+}
+
+// liveLeader returns another replica that leads, unless there is reason to doubt it.
+func (h *Heartbeats) liveLeader() *leader {
+	l := h.leader.Load()
+	if l.Node == 0 || l.term < h.Term() || h.uptime()-l.heardAt > heartbeatTimeout || !h.node.Network.Alive(l.Node) {
+		return nil
+	}
+	return l
+}
+
+// HasLeader reports whether another replica is known to lead.
+func (h *Heartbeats) HasLeader() bool { return h.liveLeader() != nil }
+
+// Leaderless returns how long ago this replica last heard from a leader.
+func (h *Heartbeats) Leaderless() time.Duration { return h.uptime() - h.leader.Load().heardAt }
+
+// SettledIndex returns the index below which no replica needs the log.
+func (h *Heartbeats) SettledIndex() keyspace.Index {
+	if !h.Leading() {
+		return keyspace.Index(h.settled.Load())
+	}
+	state := h.state()
+	settled := state.Applied
+	for _, member := range state.Replicas {
+		if member.Node != h.node.ID {
+			settled = min(settled, h.followers.Progress(member).Match)
+		}
+	}
+	return settled
+}
+
+// Each makes a heartbeat for each follower, if this replica leads.
+func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.Claim)) {
+	term, leading := h.LeadingTerm()
+	if !leading {
+		return
+	}
+	commit, _ := h.commitIndex(term)
+	settled := h.SettledIndex()
+	for _, member := range h.state().Replicas {
+		if member.Node != h.node.ID {
+			send(member.Node, &peerpb.Claim{
+				Partition: uint64(h.id), FromReplica: uint64(h.self.ID), ToReplica: uint64(member.ID),
+				Term: uint64(term), Commit: uint64(commit), Settled: uint64(settled),
+			})
+		}
+	}
+}
+
+// SendNow tells the followers of the commit index now, rather than with the node's next heartbeat.
+func (h *Heartbeats) SendNow() {
+	h.Each(func(to keyspace.NodeID, claim *peerpb.Claim) {
+		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: claim}})
+	})
+}
+
+// Receive takes a leader's heartbeat. A leader whose term is over is told so.
+func (h *Heartbeats) Receive(from keyspace.Replica, claim *peerpb.Claim) {
+	term, commit := keyspace.Term(claim.Term), keyspace.Index(claim.Commit)
+	if current := h.heardLeader(from, term); h.config.Quarantined() {
+		return // a quarantined replica only needs to know where to send its callers
+	} else if !current {
+		stir := h.message(from, h.Term())
+		stir.Body = &peerpb.Message_Stir{Stir: &peerpb.Stir{}}
+		h.node.Network.Send(from.Node, stir)
+		return
+	}
+	h.settled.Store(claim.Settled)
+	group := h.raft()
+	following := group.State() == raft.Follower && h.Term() == term && time.Since(group.LastContact()) < raftTimeout/2
+	if !following || h.mayCommit(commit) {
+		h.passToRaft(from, term, commit)
+	}
+}
+
+// passToRaft hands raft an empty append in the leader's name. The commit index, whose entry is of the
+// leader's term, goes in as the previous entry too, so that raft checks its log before it believes the
+// index. Raft may be busy, so this happens in the background, one at a time. Waiters are notified when
+// raft has accepted it.
+func (h *Heartbeats) passToRaft(from keyspace.Replica, term keyspace.Term, commit keyspace.Index) {
+	if !h.passing.CompareAndSwap(false, true) {
+		return
+	}
+	request := &raft.AppendEntriesRequest{RPCHeader: headerFrom(from), Term: uint64(term)}
+	if h.mayCommit(commit) {
+		request.PrevLogEntry, request.PrevLogTerm, request.LeaderCommitIndex = uint64(commit), uint64(term), uint64(commit)
+	}
+	h.node.Spawn(func() {
+		response := deliver[raft.AppendEntriesResponse](h.instance, request)
+		h.passing.Store(false)
+		if response != nil && response.Success {
+			h.Notify()
+		}
+	})
+}
