@@ -94,8 +94,8 @@ func TestAFullDiskRefusesWritesWhileReadsDeletesAndRestartsGoOn(t *testing.T) {
 	})
 	t.Logf("%d MiB were taken", next*crateBytes>>20)
 	c.wantEvent("disk-full", "reads and deletes go on")
-	c.wantExit(3, "is nearly full; delete keys", "put", "more", "x")
-	c.wantExit(3, "is nearly full; delete keys", "incr", "more")
+	c.wantExit(3, "is nearly full; give it more space", "put", "more", "x")
+	c.wantExit(3, "is nearly full; give it more space", "incr", "more")
 	c.ok("put", "receipt", "paid", "--request-id=r1") // a repeat still gets its first result
 	for _, node := range c.nodes {
 		wantPlainRefusal(t, node)
