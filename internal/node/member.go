@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/grpcapi"
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
@@ -77,7 +78,7 @@ func (n *Node) becomeMember() error {
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
-	m.gateway.Register(n.services)
+	grpcapi.Register(n.services, m.gateway, m.transport)
 	n.member.Store(m)
 	search := &bootstrap.PeerSearch{
 		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),

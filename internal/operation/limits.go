@@ -77,7 +77,7 @@ func CheckOp(op *pb.Op) error {
 		return err
 	}
 	switch {
-	case op.Kind < pb.Kind_KIND_GET || op.Kind > pb.Kind_KIND_SCAN:
+	case !Public.Of(op.Kind):
 		return fmt.Errorf("kind %d is not an operation", op.Kind)
 	case op.Salting != nil:
 		return errors.New("salting is for nodes only")
@@ -113,7 +113,7 @@ func CheckOp(op *pb.Op) error {
 func MaxVersionFloor(now time.Time) uint64 { return 2 * uint64(max(now.UnixMicro(), 0)) }
 
 func forStripe(op *pb.Op) bool {
-	return (op.Kind == pb.Kind_KIND_GET || op.Kind == pb.Kind_KIND_ADD) && op.Generation != 0 && op.RequestId == ""
+	return (Collapsible | Summable).Of(op.Kind) && op.Generation != 0 && op.RequestId == ""
 }
 
 func checkScan(op *pb.Op) error {

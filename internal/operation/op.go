@@ -8,16 +8,14 @@ import (
 )
 
 // IsWrite reports whether an operation may change a key.
-func IsWrite(op *pb.Op) bool {
-	return op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_SCAN
-}
+func IsWrite(op *pb.Op) bool { return !Reads.Of(op.Kind) }
 
 // Crowded reports whether a write's sender has begun so many since its oldest open one
 // that its own batches are likely as large as a funnel's, which would only add a hop. It is
 // never so of an Add, since whoever learns of a funnel also sums those.
 func Crowded(op *pb.Op) bool {
 	const ownBatchWrites = 32
-	return op.OpenBehind >= ownBatchWrites && op.Kind != pb.Kind_KIND_ADD
+	return op.OpenBehind >= ownBatchWrites && !Summable.Of(op.Kind)
 }
 
 // Address returns the address of an operation's key.
@@ -44,11 +42,8 @@ func Weight(op *pb.Op) int {
 	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
 }
 
-// AddsData reports whether an operation is one that a lack of space refuses. That leaves
-// out salting, whose steps a delete of a salted counter waits for.
-func AddsData(op *pb.Op) bool {
-	return op.Kind == pb.Kind_KIND_PUT || op.Kind == pb.Kind_KIND_INCREMENT || op.Kind == pb.Kind_KIND_ADD
-}
+// AddsData reports whether an operation is one that a lack of space refuses.
+func AddsData(op *pb.Op) bool { return Grows.Of(op.Kind) }
 
 // Final reports whether a result settles its operation, so that no retry could
 // change it.

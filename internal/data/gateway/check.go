@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -18,25 +16,11 @@ const (
 	maxUnknownBytes = 256
 )
 
-// checkPlain checks the operation of a plain call, and gives it its ttl.
-func checkPlain(op *pb.Op, ttl *durationpb.Duration) error {
-	if ttl != nil {
-		if err := ttl.CheckValid(); err != nil {
-			return errors.New("ttl is not a valid duration")
-		}
-		if err := operation.CheckTTL(ttl.AsDuration()); err != nil {
-			return err
-		}
-		op.Ttl = int64(ttl.AsDuration())
-	}
-	return operation.CheckOp(op)
-}
-
 // checkStreamed checks an operation that a client numbered itself, and clears what only
 // nodes may set.
 func checkStreamed(op *pb.Op, now time.Time) error {
 	op.Caller, op.Counted, op.UnlessRepeat, op.Absorbed = "", false, nil, min(op.Absorbed, maxAbsorbed)
-	if op.Kind != pb.Kind_KIND_GET && op.Kind != pb.Kind_KIND_ADD {
+	if !(operation.Collapsible | operation.Summable).Of(op.Kind) {
 		op.Absorbed = 0
 	}
 	if err := operation.CheckOp(op); err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -18,7 +17,6 @@ import (
 type origin struct {
 	// caller names the client. If it is empty, the operations do.
 	caller string
-	grant  *auth.Grant
 	// forwarded is set if another node sent them, so that they go no further.
 	forwarded bool
 	// hints is set if whoever gets the results has a map to correct. It bounds the routes
@@ -41,7 +39,7 @@ func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
 		return
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
-	if op.Kind == pb.Kind_KIND_GET && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
+	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
 	if remedies := g.remedies.Load(); operation.IsWrite(op) {

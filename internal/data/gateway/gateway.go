@@ -1,15 +1,15 @@
-// Package gateway is a node's data path. It serves the KV, Routing and Forwarding
-// services, checks what clients send, and gets each operation to a local replica or
-// forwards it, once. What comes from a client has to be allowed by its token, and
-// admitted. The gateway also counts the heat, and carries out the remedies that need no
-// rearranging: spreading reads and funnelling writes.
+// Package gateway is the request pipeline of a node, beneath its front ends. It checks, authorizes
+// and admits what clients send, and gets each operation to a local replica or forwards it, once.
+// It also counts the heat, and carries out the remedies that need no rearranging: spreading reads
+// and funnelling writes. It knows no protocol that clients speak.
 package gateway
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync/atomic"
-
-	"google.golang.org/grpc"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/clock"
@@ -18,7 +18,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -63,7 +62,7 @@ func New(config Config) *Gateway {
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
 	g.remedies.Store(new(remedies))
 	g.admitter = admission.New(admission.Config{
-		Node: config.Node, Peers: keepers{config.Node, config.Transport}, Now: config.Clock.Now,
+		Node: config.Node, Peers: bucketOwners{config.Node, config.Transport}, Now: config.Clock.Now,
 		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
 	})
 	config.Host.SetQuotas(g.admitter.Quotas())
@@ -71,11 +70,30 @@ func New(config Config) *Gateway {
 	return g
 }
 
-// Register adds the data path's services to a server, which must be an ingress.Server or lead to one.
-func (g *Gateway) Register(server grpc.ServiceRegistrar) {
-	pb.RegisterKVServer(server, kvService{gateway: g})
-	pb.RegisterRoutingServer(server, routingService{gateway: g})
-	peerpb.RegisterForwardingServer(server, forwardingService{gateway: g})
+// Cluster returns the id of the node's cluster.
+func (g *Gateway) Cluster() keyspace.ClusterID { return g.config.Cluster }
+
+// Now returns the cluster's time.
+func (g *Gateway) Now() time.Time { return g.config.Clock.Now() }
+
+// Open returns a context that ends when the gateway is closed.
+func (g *Gateway) Open() context.Context { return g.ctx }
+
+// Map returns what this node knows of the members, and of the partitions within a range.
+func (g *Gateway) Map(within keyspace.Range) *pb.MapResponse {
+	c := g.config
+	response := &pb.MapResponse{ClusterId: string(c.Cluster), Node: uint64(c.Node), Time: c.Clock.Now().UnixNano()}
+	addresses := c.Transport.Addresses()
+	for _, node := range slices.Sorted(maps.Keys(addresses)) {
+		response.Nodes = append(response.Nodes, &pb.NodeAddress{Id: uint64(node), Address: addresses[node]})
+	}
+	c.Router.Learn(c.Host.Routes()...)
+	for _, known := range c.Router.Directory() {
+		if known.Range.Overlaps(within) {
+			response.Routes = append(response.Routes, known.Proto())
+		}
+	}
+	return response
 }
 
 // Admitter returns what decides which of clients' operations go ahead.

@@ -1,230 +1,94 @@
 package gateway
 
 import (
-	"context"
-	"errors"
-	"io"
-	"runtime"
-	"sync"
+	"golang.org/x/time/rate"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	"github.com/heatsink-kv/heatsink/internal/data/ingress"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const (
-	// A response takes results until it has this many bytes.
-	responseBytes = 768 << 10
-	// A stream is not read while this many of its results wait to be sent.
-	maxUnsentResults = 4096
-	// resultOverheadBytes is more than the numbers and flags of a result take, in memory or encoded.
-	resultOverheadBytes = 256
-	// A stream may have this many bytes of results waiting before they count against the node's
-	// budget for replies. It takes from that budget in steps of the same size.
-	resultStepBytes = 32 << 10
-)
+// A stream is sent at most this many routes in a second.
+const hintsPerSecond = 50
 
-var noRoom = operation.Refusal(pb.Code_CODE_BUSY, "too many replies are waiting to be sent")
+var limitedHint = &pb.Hint{Limited: true}
 
-type opStream = grpc.BidiStreamingServer[pb.StreamRequest, pb.StreamResponse]
+// OpID numbers the operations of one stream from 0, in the order in which they were sent.
+type OpID uint64
 
-// session is one batched stream. Results are sent as they come, so a slow partition
-// holds up no other's.
-type session struct {
+// Stream takes the operations of a sender that numbers and retries them itself: a client library,
+// or another node that forwards them.
+type Stream struct {
 	gateway *Gateway
-	stream  opStream
+	client  Client
 	origin  origin
-	replies ingress.Replies
-	// wake tells the sender that there is news, and drained the receiver that there is room.
-	wake, drained chan struct{}
-
-	mu      sync.Mutex
-	ids     []uint64
-	results []*pb.Result
-	// bytes is the size of the results that wait or are being sent. heldBytes is how much of the
-	// node's budget is held for them, which is at least all but resultStepBytes of that.
-	bytes, heldBytes int64
-	pinged           bool
-	// open counts the operations without a result, and ended is why no more will come.
-	open  int
-	ended error
-	gone  bool // nothing more will be sent
+	answer  func(OpID, *pb.Result)
+	next    OpID
 }
 
-func (g *Gateway) serve(stream opStream, from origin) error {
-	s := &session{gateway: g, stream: stream, origin: from, replies: ingress.RepliesOf(stream.Context()), wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
-	ctx, cancel := context.WithCancel(stream.Context())
-	defer cancel()
-	defer context.AfterFunc(g.ctx, cancel)()
-	defer s.abandon()
-	go s.receive(ctx) // it ends with the stream, which is when this returns
+// ClientStream returns a stream that calls answer once for each operation, in any order and
+// on any goroutine. Answer must not block, nor change a result.
+func (g *Gateway) ClientStream(client Client, answer func(OpID, *pb.Result)) *Stream {
+	return &Stream{gateway: g, client: client, answer: answer, origin: origin{caller: client.Name, hints: rate.NewLimiter(hintsPerSecond, hintsPerSecond)}}
+}
 
-	for {
-		response, bytes, ended := s.nextResponse()
-		switch {
-		case response != nil:
-			if err := stream.Send(response); err != nil {
-				return err
-			}
-			s.sent(bytes)
-			continue
-		case errors.Is(ended, io.EOF):
-			return nil
-		case ended != nil:
-			return ended
-		}
-		select {
-		case <-s.wake:
-			runtime.Gosched() // more results may be about to come
-		case <-ctx.Done():
-			return status.Error(codes.Unavailable, "the stream was closed")
+// PeerStream is ClientStream for another node, which has checked and admitted the operations
+// already. They are not forwarded again.
+func (g *Gateway) PeerStream(answer func(OpID, *pb.Result)) *Stream {
+	s := g.ClientStream(Client{}, answer)
+	s.origin.forwarded = true
+	return s
+}
+
+// Submit makes one attempt at each of some operations, which it takes over. One goroutine calls it.
+func (s *Stream) Submit(ops []*pb.Op) {
+	from := s.arriving()
+	for _, op := range ops {
+		id := s.next
+		if s.next++; from.forwarded {
+			s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
+		} else if err := checkStreamed(op, from.at); err != nil {
+			s.answer(id, s.gateway.Invalid(op.Kind, err))
+		} else {
+			s.admit(from, id, s.gateway.begin(s.client, op))
 		}
 	}
 }
 
-func (s *session) receive(ctx context.Context) {
-	for nextID := uint64(0); s.awaitRoom(ctx); {
-		request, err := s.stream.Recv()
-		s.mu.Lock()
-		s.ended, s.open = err, s.open+len(request.GetOps())
-		s.pinged = s.pinged || err == nil && len(request.Ops) == 0
-		s.mu.Unlock()
-		if len(request.GetOps()) == 0 {
-			signal(s.wake)
-		}
-		if err != nil {
-			return
-		}
-		s.dispatch(request, nextID)
-		nextID += uint64(len(request.Ops))
-	}
-}
-
-func (s *session) dispatch(request *pb.StreamRequest, firstID uint64) {
+func (s *Stream) arriving() origin {
 	from := s.origin
 	from.at = s.gateway.config.Clock.Now()
-	for i, op := range request.Ops {
-		id := firstID + uint64(i)
-		var err error
-		if !from.forwarded {
-			err = checkStreamed(op, from.at)
-		}
-		switch {
-		case err != nil:
-			s.gateway.requests.End(metrics.Begin(op.Kind), pb.Code_CODE_INVALID)
-			s.answer(id, operation.Refusal(pb.Code_CODE_INVALID, err.Error()))
-		case from.forwarded:
-			s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
-		default:
-			s.admit(from, op, id)
-		}
+	return from
+}
+
+func (s *Stream) admit(from origin, id OpID, r request) {
+	if refusal, mustWait := r.enter(); mustWait {
+		r.wait(func(r request, refusal *pb.Result) { s.attempt(s.arriving(), id, r, refusal) })
+	} else {
+		s.attempt(from, id, r, refusal)
 	}
 }
 
-func (s *session) awaitRoom(ctx context.Context) bool {
-	for {
-		s.mu.Lock()
-		room := len(s.results) < maxUnsentResults
-		s.mu.Unlock()
-		if room {
-			return true
-		}
-		select {
-		case <-s.drained:
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-// resultBytes returns at least what a result adds to a response.
-func resultBytes(result *pb.Result) int64 {
-	return int64(resultOverheadBytes + len(result.Value) + len(result.Message) + result.Scan.SizeVT() + result.Hint.SizeVT())
-}
-
-func (s *session) answer(id uint64, result *pb.Result) {
-	bytes := resultBytes(result)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.open--; s.gone {
+func (s *Stream) attempt(from origin, id OpID, r request, refusal *pb.Result) {
+	if refusal != nil {
+		s.gateway.meterRefusal(r.op.Tenant, 1+int(r.op.Absorbed), refusal)
+		s.answer(id, r.end(refusal))
 		return
 	}
-	// A client that does not read its replies must not fill the node's memory. What a read found
-	// can be dropped, but the result of a write cannot. A peer always gets one read through.
-	droppable := (len(result.Value) > 0 || result.Scan != nil) && (!s.origin.forwarded || len(s.ids) > 0)
-	if !s.makeRoom(bytes, !droppable) {
-		result = noRoom
-		s.makeRoom(resultBytes(noRoom), true)
-	}
-	if s.ids, s.results = append(s.ids, id), append(s.results, result); len(s.ids) == 1 {
-		signal(s.wake)
-	}
-}
-
-// makeRoom counts a result, unless there is no room and it need not be kept. The caller holds mu.
-func (s *session) makeRoom(bytes int64, mustKeep bool) bool {
-	if lacking := s.bytes + bytes - s.heldBytes - resultStepBytes; lacking > 0 {
-		step := max(lacking, resultStepBytes)
-		if mustKeep {
-			s.replies.Hold(step)
-		} else if !s.replies.TryHold(step) {
-			return false
+	s.gateway.dispatch(from, r.op, func(result *pb.Result) {
+		if r.leave(result) {
+			result = asLimited(r.op, result)
 		}
-		s.heldBytes += step
-	}
-	s.bytes += bytes
-	return true
+		s.answer(id, r.end(result))
+	})
 }
 
-// nextResponse returns what there is to send, and the bytes of its results. Once all is sent,
-// it returns why the stream ends.
-func (s *session) nextResponse() (response *pb.StreamResponse, bytes int64, ended error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.ids) == 0 && !s.pinged {
-		if s.open > 0 && errors.Is(s.ended, io.EOF) {
-			return nil, 0, nil
-		}
-		return nil, 0, s.ended
+// asLimited tells a client to stop collapsing, caching or summing calls like this one.
+func asLimited(op *pb.Op, result *pb.Result) *pb.Result {
+	switch hint := result.Hint; {
+	case hint != nil:
+		return withHint(result, &pb.Hint{Routes: hint.Routes, SpreadPartition: hint.SpreadPartition, Funnel: hint.Funnel, Limited: true})
+	case operation.Summable.Of(op.Kind):
+		return withHint(result, limitedHint)
 	}
-	n := 0
-	for ; n < len(s.results) && bytes < responseBytes; n++ {
-		bytes += resultBytes(s.results[n])
-	}
-	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.config.Clock.Now().UnixNano()}
-	if len(s.results) >= maxUnsentResults {
-		signal(s.drained)
-	}
-	s.ids, s.results = append(make([]uint64, 0, len(s.ids)), s.ids[n:]...), append(make([]*pb.Result, 0, len(s.ids)), s.results[n:]...)
-	s.pinged = false
-	return response, bytes, nil
-}
-
-// sent stops counting results that gRPC has taken over, since their response is counted now.
-func (s *session) sent(bytes int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.bytes -= bytes; s.heldBytes > s.bytes {
-		s.replies.Release(s.heldBytes - s.bytes)
-		s.heldBytes = s.bytes
-	}
-}
-
-func (s *session) abandon() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.gone, s.ids, s.results = true, nil, nil
-	s.replies.Release(s.heldBytes)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return result
 }

@@ -1,4 +1,4 @@
-package gateway
+package grpcapi
 
 import (
 	"bytes"
@@ -10,10 +10,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -30,13 +28,12 @@ func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanRespons
 			return nil, rpc.Invalid("%v", err)
 		}
 	}
-	if err := s.gateway.checkCluster(ctx); err != nil {
+	client, err := clientOf(ctx, s.gateway.Cluster())
+	if err != nil {
 		return nil, err
 	}
-	scan.Caller = callerOf(ctx)
-	counted := metrics.Begin(pb.Kind_KIND_SCAN)
-	result, rest := s.gateway.scanPage(ctx, scan)
-	if s.gateway.requests.End(counted, result.Code); result.Code != pb.Code_CODE_OK {
+	result, rest := s.gateway.Scan(ctx, client, scan)
+	if result.Code != pb.Code_CODE_OK {
 		return nil, errorOf(result)
 	}
 	page := result.Scan.Entries
@@ -48,23 +45,6 @@ func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanRespons
 		response.NextPageToken = pageToken(whole, *rest)
 	}
 	return response, nil
-}
-
-// scanPage admits a page as one operation, from however many partitions it is read.
-func (g *Gateway) scanPage(ctx context.Context, scan route.Scan) (result *pb.Result, rest *route.Scan) {
-	op := &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
-	request := admission.Request{Op: op, Caller: scan.Caller}
-	pass, refusal := g.admitPlain(ctx, request)
-	if refusal != nil {
-		return refusal, nil
-	}
-	page, rest, err := g.config.Router.Scan(ctx, scan)
-	result = &pb.Result{Scan: &pb.ScanResult{Entries: page}}
-	if refused := new(route.Error); errors.As(err, &refused) {
-		result = refused.Result
-	}
-	g.leavePlain(ctx, request, pass, result)
-	return result, rest
 }
 
 func scanOf(r *pb.ScanRequest) (route.Scan, error) {

@@ -1,4 +1,4 @@
-package gateway_test
+package grpcapi_test
 
 import (
 	"bytes"

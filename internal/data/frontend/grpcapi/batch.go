@@ -1,4 +1,4 @@
-package gateway
+package grpcapi
 
 import (
 	"cmp"
@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
@@ -35,11 +35,11 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 	}
 	response := &pb.BatchResponse{Results: make([]*pb.CallResult, len(r.Calls))}
 	if batch, allowed := batchOf(ctx, r, proto.Size(r)); allowed {
-		if refusal := s.gateway.admitter.BeginBatch(batch); refusal != nil {
-			s.gateway.refuseBatch(ctx, r, refusal, response.Results)
+		if refusal := s.gateway.Admitter().BeginBatch(batch); refusal != nil {
+			s.refuseBatch(ctx, r, refusal, response.Results)
 			return response, nil
 		}
-		defer s.gateway.admitter.EndBatch(batch)
+		defer s.gateway.Admitter().EndBatch(batch)
 	}
 	s.batched = true
 	s.callAll(ctx, r, response)
@@ -95,19 +95,17 @@ func batchOf(ctx context.Context, r *pb.BatchRequest, sizeBytes int) (admission.
 }
 
 // refuseBatch gives every call the same status, which is encoded only once.
-func (g *Gateway) refuseBatch(ctx context.Context, r *pb.BatchRequest, refusal *pb.Result, results []*pb.CallResult) {
+func (s kvService) refuseBatch(ctx context.Context, r *pb.BatchRequest, refusal *pb.Result, results []*pb.CallResult) {
 	refused := failedCall(errorOf(refusal))
 	if encoded, err := proto.Marshal(refused); err == nil {
 		refused = new(pb.CallResult)
 		refused.ProtoReflect().SetUnknown(encoded)
 	}
-	grant := auth.From(ctx)
+	client := gateway.Client{Grant: auth.From(ctx)}
 	for i, call := range r.Calls {
 		kind, tenant := describeCall(r, call)
-		if results[i] = refused; grant.Allows(tenant, false) && operation.CheckTenant(tenant) == nil {
-			g.meterRefusal(tenant, 1, refusal)
-		}
-		g.requests.End(metrics.Begin(kind), refusal.Code)
+		results[i] = refused
+		s.gateway.Refused(client, kind, tenant, refusal)
 	}
 }
 

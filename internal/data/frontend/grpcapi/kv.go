@@ -1,14 +1,15 @@
-package gateway
+package grpcapi
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/data/admission"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -17,30 +18,33 @@ import (
 // client does its own.
 type kvService struct {
 	pb.UnimplementedKVServer
-	gateway *Gateway
+	gateway *gateway.Gateway
 	// batched is set while the calls of a batch are served.
 	batched bool
 }
 
-// do checks an operation, carries it out, and returns its result or a gRPC error.
+// do gives an operation its ttl, carries it out, and returns its result or a gRPC error.
 func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
-	counted := metrics.Begin(op.Kind)
-	if err := checkPlain(op, ttl); err != nil {
-		s.gateway.requests.End(counted, pb.Code_CODE_INVALID)
-		return nil, rpc.Invalid("%v", err)
+	if ttl != nil {
+		if err := checkTTL(ttl); err != nil {
+			return nil, errorOf(s.gateway.Invalid(op.Kind, err))
+		}
+		op.Ttl = int64(ttl.AsDuration())
 	}
-	if err := s.gateway.checkCluster(ctx); err != nil {
+	client, err := clientOf(ctx, s.gateway.Cluster())
+	if err != nil {
 		return nil, err
 	}
-	op.Caller = callerOf(ctx)
-	request := admission.Request{Op: op, Caller: op.Caller, Batched: s.batched}
-	pass, result := s.gateway.admitPlain(ctx, request)
-	if result == nil {
-		result = s.gateway.config.Router.Do(ctx, op)
-		s.gateway.leavePlain(ctx, request, pass, result)
-	}
-	s.gateway.requests.End(counted, result.Code)
+	client.Batched = s.batched
+	result := s.gateway.Do(ctx, client, op)
 	return result, errorOf(result)
+}
+
+func checkTTL(ttl *durationpb.Duration) error {
+	if ttl.CheckValid() != nil {
+		return errors.New("ttl is not a valid duration")
+	}
+	return operation.CheckTTL(ttl.AsDuration())
 }
 
 func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
