@@ -7,14 +7,28 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // applier is the group's state machine. It feeds entries to the machine, which only
 // raft's apply goroutine touches, and does what they mean for this node.
 type applier struct {
-	*Replica
+	*core
 	machine *fsm.Machine
+
+	// Splits and merges change which replicas the node has.
+	registry *registry
+	topology *topology
+	tasks    *wait.Tasks
+	// learn is given the descriptor after each change of members.
+	learn func(keyspace.Descriptor)
+
+	sizes    *maintenance.SizeEstimator
+	sweeper  *maintenance.Sweeper
+	digests  *digests
+	saltNews wait.Signal
 }
 
 func (a *applier) State() consensus.State {
@@ -23,13 +37,13 @@ func (a *applier) State() consensus.State {
 }
 
 func (a *applier) Apply(entries []consensus.Entry) []any {
-	a.host.reached(beforeApply)
+	a.config.reached(beforeApply)
 	outcomes := make([]any, len(entries))
 	for i, entry := range entries {
 		outcomes[i] = a.apply(entry)
 	}
 	a.commit(false)
-	a.host.reached(afterApply)
+	a.config.reached(afterApply)
 	return outcomes
 }
 
@@ -39,11 +53,11 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	if entry.Members != nil {
 		a.machine.Advance(index, term, nil)
 		a.machine.SetReplicas(entry.Members)
-		a.host.judge(a.Replica, a.machine.Descriptor)
+		a.learn(a.machine.Descriptor)
 		return outcome
 	}
 	var command peerpb.Command
-	a.mustUnderstand(index, decodeEntry(entry.Data, a.host.config.Version.Build().Newest, &command))
+	a.mustUnderstand(index, decodeEntry(entry.Data, a.config.Version.Build().Newest, &command))
 	// A change may read the store, which must then hold all earlier entries. A commit
 	// after Advance would count this one as applied before it had its effect.
 	if command.Change != nil && command.GetSweep() == nil {
@@ -55,7 +69,7 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	}
 	// Nobody waits on a follower. A leader deposed just now tells its callers that
 	// the outcome is unknown.
-	if a.Leading() {
+	if a.group.Leading() {
 		outcome.results = make([]pb.Result, len(command.Ops))
 	}
 	var op pb.Op
@@ -81,11 +95,17 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	return outcome
 }
 
+// alters reports whether an entry may change what a partition owns or what its keys read as.
+// A sweep removes only what reads as absent already.
+func alters(command *peerpb.Command) bool {
+	return len(command.Ops) > 0 || command.Change != nil && command.GetSweep() == nil && command.GetDigest() == nil
+}
+
 // mustUnderstand stops the node on an error in an entry. Nothing of that entry has been stored
 // by then, so a build that understands it can take over.
 func (a *applier) mustUnderstand(index keyspace.Index, err error) {
 	if err != nil {
-		a.host.config.Fatal(fmt.Errorf("kvd %s cannot apply entry %d of partition %d: %w; run a newer kvd", a.host.config.Version.Build(), index, a.id, err))
+		a.config.Fatal(fmt.Errorf("kvd %s cannot apply entry %d of partition %d: %w; run a newer kvd", a.config.Version.Build(), index, a.id, err))
 	}
 }
 
@@ -131,9 +151,9 @@ func (a *applier) commit(sync bool) {
 	a.state.Store(new(a.machine.State))
 	if reshapes {
 		a.viewMu.Unlock()
-		a.host.saltNews.Raise()
+		a.saltNews.Raise()
 	}
-	a.writtenBytes.Add(effects.WrittenBytes)
-	a.sweeper.expect(effects.FirstExpiry)
+	a.sizes.Wrote(effects.WrittenBytes)
+	a.sweeper.Expect(effects.FirstExpiry)
 	a.group.Notify()
 }

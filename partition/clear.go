@@ -9,12 +9,12 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-func (r *Replica) proposeClear(ctx context.Context, state *fsm.State, tenant string) (keyspace.Index, error) {
+func (c *changer) proposeClear(ctx context.Context, state *fsm.State, tenant string) (keyspace.Index, error) {
 	if err := operation.CheckTenant(tenant); err != nil {
 		return 0, refusedError(err.Error())
 	}
 	entry := &peerpb.Clear{Tenant: tenant, Epoch: uint64(state.Epoch)}
-	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Clear{Clear: entry}})
+	return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Clear{Clear: entry}})
 }
 
 func (a *applier) clear(entry *peerpb.Clear) error {
@@ -27,7 +27,7 @@ func (a *applier) clear(entry *peerpb.Clear) error {
 	}
 	a.group.Heartbeats.SendNow() // the followers have space to free too
 	a.commit(false)
-	a.clears.Add(1) // after the commit, so that a count that has seen this lacks the keys
-	a.loops.Go(func() { a.host.config.Store.Reclaim(a.ctx, cleared) })
+	a.sizes.Cleared() // after the commit, so that a count that has seen this lacks the keys
+	a.loops.Go(func() { a.config.Store.Reclaim(a.ctx, cleared) })
 	return nil
 }

@@ -37,8 +37,8 @@ func CrashPoints() []CrashPoint {
 	}
 }
 
-func (h *Host) reached(point CrashPoint) {
-	if h.config.Reached != nil {
-		h.config.Reached(point)
+func (c *Config) reached(point CrashPoint) {
+	if c.Reached != nil {
+		c.Reached(point)
 	}
 }

@@ -1,8 +1,10 @@
 package partition
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -16,6 +18,7 @@ const keptDigests = 4
 // digests are a replica's latest hashes of itself, each as of one log index. Replicas
 // that differ at the same index have diverged.
 type digests struct {
+	*core
 	mu     sync.Mutex
 	latest []*digest
 }
@@ -27,14 +30,14 @@ type digest struct {
 	sum    []byte // nil if it was cancelled
 }
 
-// digest pins the state as of the entry being applied, and hashes it in the background.
+// digest takes a view of the state as of the entry being applied, and hashes it in the background.
 func (a *applier) digest() {
 	ctx, cancel := context.WithCancel(a.ctx)
 	d := &digest{index: a.machine.Applied, cancel: cancel, done: make(chan struct{})}
 	a.digests.add(d) // before the index is published
 	a.commit(false)
 
-	view, owned := a.host.config.Store.View(), a.machine.Range
+	view, owned := a.config.Store.View(), a.machine.Range
 	head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: a.machine.State.Proto()}, Retries: a.machine.Retries()}).MarshalVT()
 	a.loops.Go(func() {
 		defer close(d.done)
@@ -62,14 +65,14 @@ func (ds *digests) add(d *digest) {
 	ds.latest = append(ds.latest, d)
 }
 
-// digestAt waits for the hash as of an index. It returns nil if there is none.
-func (r *Replica) digestAt(ctx context.Context, index keyspace.Index) []byte {
-	if !r.group.Await(ctx, func() bool { return r.state.Load().Applied >= index }) {
+// at waits for the hash as of an index. It returns nil if there is none.
+func (ds *digests) at(ctx context.Context, index keyspace.Index) []byte {
+	if !ds.group.Await(ctx, func() bool { return ds.state.Load().Applied >= index }) {
 		return nil
 	}
-	r.digests.mu.Lock()
-	latest := slices.Clone(r.digests.latest)
-	r.digests.mu.Unlock()
+	ds.mu.Lock()
+	latest := slices.Clone(ds.latest)
+	ds.mu.Unlock()
 	for _, d := range latest {
 		if d.index == index {
 			select {
@@ -80,4 +83,33 @@ func (r *Replica) digestAt(ctx context.Context, index keyspace.Index) []byte {
 		}
 	}
 	return nil
+}
+
+// Inspect reports on one of this node's replicas.
+func (h *Host) Inspect(ctx context.Context, request *peerpb.InspectRequest) *peerpb.InspectResponse {
+	response := new(peerpb.InspectResponse)
+	if r := h.registry.all()[keyspace.PartitionID(request.Partition)]; r != nil && !r.empty() && !r.quarantined.Load() {
+		if request.DigestIndex != 0 {
+			response.Digest = r.digests.at(ctx, keyspace.Index(request.DigestIndex))
+		}
+		if len(response.Digest) > 0 && len(request.AgreedDigest) > 0 && !bytes.Equal(response.Digest, request.AgreedDigest) {
+			h.quarantine.diverged(r, fmt.Errorf("its data at index %d is not that of a majority", request.DigestIndex))
+		}
+		response.State = r.state.Load().Proto()
+	}
+	return response
+}
+
+// inspectOn returns the state of a node's replica, or nil if that is not to be had.
+func (h *Host) inspectOn(ctx context.Context, node keyspace.NodeID, id keyspace.PartitionID) *peerpb.ReplicaState {
+	request := &peerpb.InspectRequest{Partition: uint64(id)}
+	if node == h.config.Node {
+		return h.Inspect(ctx, request).State
+	}
+	conn, err := h.config.Transport.Conn(node)
+	if err != nil {
+		return nil
+	}
+	response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
+	return response.GetState()
 }

@@ -1,9 +1,12 @@
-// Package partition runs a node's replicas. Each partition is one hashicorp/raft
-// group that owns a range of addresses; it takes writes, answers linearizable
-// reads, and splits, merges and changes its members when told to. It decides none
-// of that itself, and does not route: what it does not own, it refuses.
+// Package partition runs a node's replicas. Each partition is one raft group that owns a range of
+// addresses. It takes writes, answers linearizable reads, and splits, merges and changes its members
+// when it is told to. It decides none of that itself, and it does not route: it refuses what it does
+// not own.
 //
-// The log is replicated by package consensus.
+// A Host holds one Replica for each partition on the node. A write goes from Replica.Submit to the
+// writer (write.go), through the log (package consensus), and to the applier (apply.go), which runs it
+// on the state machine (package fsm). A read goes to the reader (read.go), and a rearrangement to the
+// changer (change.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package partition
@@ -13,20 +16,17 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/partition/internal/checkpoint"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/snapshot"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -45,48 +45,43 @@ type Config struct {
 	MemoryBytes int64
 	// ChangeAt takes a change to the leader of the partition that owns an address.
 	ChangeAt func(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
-	// Suspicion is what the quarantine of the last host had.
+	// Suspicion is what the Quarantine of the node's previous host had found.
 	Suspicion Suspicion
 	// Fatal stops the node, and does not return. It is given an entry that cannot be applied.
 	Fatal func(error)
-	// Reached is nil but in tests of crashes.
+	// Reached is nil except in tests of crashes.
 	Reached func(CrashPoint)
 }
 
+func (c *Config) now() storage.Timestamp { return storage.Timestamp(c.Clock.Now().UnixNano()) }
+
 // Host is all replicas of one node. It is safe for concurrent use.
 type Host struct {
-	config  Config
-	ctx     context.Context
-	cancel  context.CancelFunc
-	spawnMu sync.RWMutex // orders spawn before or after the end of ctx
-	workers sync.WaitGroup
+	config *Config
+	tasks  *wait.Tasks
 
-	// topology is held to change which replicas there are or what ranges they have,
-	// on disk and in roster together. No two ranges overlap. Applying an entry may
-	// take it, so only a replica that is empty or frozen for good is stopped under it.
-	topology sync.Mutex
-	roster   atomic.Pointer[roster]
+	registry    *registry
+	topology    *topology
+	quarantine  *Quarantine
+	disk        *diskWatch
+	inbox       *inbox
+	installer   *installer
+	maintainer  *maintainer
+	consensus   *consensus.Node
+	streams     *snapshot.Streams
+	checkpoints *checkpoint.Node
 
-	tuning       atomic.Pointer[Tuning]
-	disk         atomic.Pointer[diskHealth]
-	crampedUntil atomic.Int64 // the uptime before which no snapshot is taken in
-	queuedBytes  atomic.Int64
-	pinSessions  atomic.Int32
-	consensus    *consensus.Node
-	quotas       atomic.Pointer[quota.Quotas]
-	tallySlots   wait.Semaphore
-	quarantine   Quarantine
-	scanSlots    wait.Semaphore
-	receiveSlots wait.Semaphore
-	sendRate     *rate.Limiter
-	suspicion    wait.Signal // wakes the election watch
-	saltNews     wait.Signal
-
-	snapshots, truncations, followerReads atomic.Uint64
+	// The replicas share the rest.
+	tuning        atomic.Pointer[Tuning]
+	quotas        atomic.Pointer[quota.Quotas]
+	queues        queueBudget
+	tallySlots    wait.Semaphore
+	scanSlots     wait.Semaphore
+	saltNews      wait.Signal
+	followerReads atomic.Uint64
 }
 
-// Found makes a store the only replica of a new cluster's partitions, unless it
-// has been already.
+// Found makes a store the only replica of a new cluster's partitions, unless that was done before.
 func Found(store *storage.Store, node keyspace.NodeID) {
 	const first keyspace.ReplicaID = 1
 	ranges := map[keyspace.PartitionID]keyspace.Range{keyspace.SystemPartition: keyspace.SystemRange, keyspace.FirstPartition: keyspace.UserRange}
@@ -100,86 +95,79 @@ func Found(store *storage.Store, node keyspace.NodeID) {
 
 // Open starts the replicas that the store holds.
 func Open(config Config) *Host {
-	config.MemoryBytes = cmp.Or(config.MemoryBytes, 768<<20)
+	h := newHost(&config)
+	h.Tune(Tuning{})
+	h.registry.publish(nil)
+	h.disk.check()
+	config.Store.DropLogs()
+	h.topology.startStored()
+	h.quarantine.raise(func(*Suspicion) {})
+	config.Transport.SetHandler(h.inbox)
+	ticks := &ticker{transport: config.Transport, registry: h.registry, topology: h.topology, disk: h.disk, wake: h.inbox.linkLost}
+	h.tasks.Spawn(func() { ticks.run(h.tasks.Context()) })
+	h.maintainer.start(h.tasks)
+	return h
+}
+
+// newHost puts the parts of a host together.
+func newHost(config *Config) *Host {
 	h := &Host{
-		config:       config,
-		tallySlots:   make(wait.Semaphore, maxTallyCounts),
-		scanSlots:    make(wait.Semaphore, maxScans),
-		receiveSlots: make(wait.Semaphore, maxSnapshots),
-		sendRate:     rate.NewLimiter(rate.Inf, snapshotBurstBytes),
-		saltNews:     wait.NewSignal(),
-		suspicion:    wait.NewSignal(),
+		config: config, tasks: wait.NewTasks(), registry: new(registry), disk: &diskWatch{config: config},
+		queues:     queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
+		tallySlots: make(wait.Semaphore, maxTallyCounts), scanSlots: make(wait.Semaphore, maxScans), saltNews: wait.NewSignal(),
 	}
-	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.quarantine = &Quarantine{config: config, tasks: h.tasks, registry: h.registry}
+	h.quarantine.suspicion.Store(&config.Suspicion)
+	h.topology = &topology{config: config, tasks: h.tasks, registry: h.registry, quarantine: h.quarantine, start: h.startReplica}
+	h.inbox = &inbox{transport: config.Transport, tasks: h.tasks, registry: h.registry, topology: h.topology, disk: h.disk, linkLost: wait.NewSignal()}
+	h.maintainer = &maintainer{config: config, registry: h.registry, topology: h.topology, tuning: &h.tuning}
 	h.consensus = &consensus.Node{
 		ID: config.Node, Store: config.Store, Network: config.Transport, Clock: config.Clock,
-		Stalled: h.stalled, Spawn: h.spawn, SnapshotSlots: make(wait.Semaphore, maxSnapshots),
-		BeforeAppend: func() { h.reached(beforeAppend) }, AfterAppend: func() { h.reached(afterAppend) },
+		Stalled: h.disk.stalled, Spawn: h.tasks.Spawn, SnapshotSlots: make(wait.Semaphore, snapshot.MaxAtOnce),
+		BeforeAppend: func() { config.reached(beforeAppend) }, AfterAppend: func() { config.reached(afterAppend) },
 	}
-	h.quarantine.host = h
-	h.quarantine.suspicion.Store(&config.Suspicion)
-	h.Tune(Tuning{})
-	h.publish(nil)
-	h.watchDisk()
-	config.Store.DropLogs()
-
-	// A replica may apply a split before the last one has started.
-	h.topology.Lock()
-	replicas := map[keyspace.PartitionID]*Replica{}
-	for _, id := range config.Store.Replicas() {
-		replicas[id] = h.start(h.load(id))
-	}
-	h.publish(replicas)
-	h.topology.Unlock()
-	h.quarantine.raise(func(*Suspicion) {})
-	config.Transport.SetHandler(inbox{h})
-	h.spawn(h.watchLeaders)
-	h.every(truncateInterval, h.truncateLogs)
-	h.every(sweepInterval, h.sweep)
-	h.every(surveyInterval, (&surveyor{host: h}).step)
+	h.streams = snapshot.NewStreams(snapshot.Config{
+		Store: config.Store, Transport: config.Transport, Clock: config.Clock, Logger: config.Logger, Tasks: h.tasks,
+		Sending: func() { config.reached(sendingSnapshot) },
+	})
+	h.installer = &installer{config: config, registry: h.registry, topology: h.topology, quarantine: h.quarantine, streams: h.streams}
+	h.checkpoints = &checkpoint.Node{ID: config.Node, Store: config.Store, Tasks: h.tasks, Now: config.now, Leaders: h.registry.leadersForBackup}
 	return h
 }
 
 // Close stops all replicas. Operations under way get their results first.
 func (h *Host) Close() {
-	h.spawnMu.Lock()
-	h.cancel()
-	h.spawnMu.Unlock()
-	h.workers.Wait()
-	// A split that is being applied may yet start a child.
-	for last := (*roster)(nil); last != h.roster.Load(); {
-		last = h.roster.Load()
-		var stopping sync.WaitGroup
-		for _, r := range last.byID {
-			stopping.Go(r.stop)
+	h.tasks.Close()
+	h.topology.stopAll()
+}
+
+// Find returns the local replica that holds a position, or nil.
+func (h *Host) Find(p keyspace.Position) *Replica { return h.registry.find(p) }
+
+// Learn deletes the replicas that some routes prove to be removed or merged away.
+func (h *Host) Learn(routes []keyspace.Route) {
+	replicas := h.registry.all()
+	for _, route := range routes {
+		if r := replicas[route.ID]; r != nil {
+			h.topology.removeIfObsolete(r, route.Descriptor)
 		}
-		stopping.Wait()
+		for _, r := range h.registry.overlapping(route.Descriptor) {
+			h.topology.removeIfObsolete(r, route.Descriptor)
+		}
 	}
 }
 
-// spawn runs work that Close waits for. Once the host is closing, it reports false.
-func (h *Host) spawn(work func()) bool {
-	h.spawnMu.RLock()
-	defer h.spawnMu.RUnlock()
-	if h.ctx.Err() != nil {
-		return false
-	}
-	h.workers.Go(work)
-	return true
-}
+// SetQuotas has the host hold tenants to their storage limits.
+func (h *Host) SetQuotas(quotas *quota.Quotas) { h.quotas.Store(quotas) }
 
-func (h *Host) every(interval time.Duration, work func()) {
-	h.spawn(func() {
-		for syncx.Sleep(h.ctx, interval) {
-			work()
+// Stored returns what a tenant has in the partitions that the host leads. It marks those that it has
+// yet to count, and begins to count them.
+func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
+	homes := keyspace.HomesOf(account.Tenant())
+	for _, r := range h.registry.all() {
+		if stored := r.tallies.stored(account, homes); stored != nil {
+			ranges = append(ranges, stored)
 		}
-	})
-}
-
-func (h *Host) now() storage.Timestamp { return storage.Timestamp(h.config.Clock.Now().UnixNano()) }
-
-func (h *Host) load(id keyspace.PartitionID) *fsm.Machine {
-	view := h.config.Store.View()
-	defer view.Close()
-	return fsm.Load(h.config.Store, view, id)
+	}
+	return ranges
 }

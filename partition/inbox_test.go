@@ -81,7 +81,7 @@ func (l *lab) snapshot(d keyspace.Descriptor, index uint64, term keyspace.Term, 
 	b.Commit(false)
 	view, last := store.View(), new(peerpb.SnapshotChunk)
 	last.Rows = bytes.Join(slices.Collect(view.Chunks(d.Range)), nil)
-	last.Checksum = new(crc32.Checksum(last.Rows, castagnoli))
+	last.Checksum = new(crc32.Checksum(last.Rows, crc32.MakeTable(crc32.Castagnoli)))
 	view.Close()
 	l.check(store.Close())
 	state := fsm.State{Descriptor: d, Applied: keyspace.Index(index), AppliedTerm: term}
@@ -100,7 +100,7 @@ func TestAppendsGoOnAfterASnapshot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l, n := startAlone(t)
 			l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: l.entries(2, slices.Repeat([]string{"overruled"}, c.logEntries)...)})
-			l.check(n.receiveSnapshot(l.snapshot(descriptorOn(1, 2, 3), born+5, 3, "snapshot")))
+			l.check(n.installer.receive(l.snapshot(descriptorOn(1, 2, 3), born+5, 3, "snapshot")))
 			r := n.owner("k")
 			state := r.state.Load()
 			if last, _ := r.group.Log.Last(); n.stored("k") != "snapshot" || last > state.Applied || uint64(state.Applied) != born+5 || state.AppliedTerm != 3 {
@@ -116,7 +116,7 @@ func TestAppendsGoOnAfterASnapshot(t *testing.T) {
 func TestSnapshotKeepsAcknowledgedEntriesThatFollowIt(t *testing.T) {
 	l, n := startAlone(t)
 	l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: l.entries(2, "one", "two", "three")})
-	l.check(n.receiveSnapshot(l.snapshot(descriptorOn(1, 2, 3), born+2, 2, "two")))
+	l.check(n.installer.receive(l.snapshot(descriptorOn(1, 2, 3), born+2, 2, "two")))
 	l.append(n, 2, &peerpb.Append{PreviousIndex: born + 3, PreviousTerm: 2, Commit: born + 3})
 	l.awaitStored(n, "k", "three")
 }
@@ -126,19 +126,19 @@ func TestBadSnapshotsChangeNothing(t *testing.T) {
 	d := descriptorOn(1, 2, 3)
 	l.append(n, 2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Commit: born + 2, Entries: l.entries(2, "one", "two")})
 	l.settleAt(n, born+2)
-	l.check(n.receiveSnapshot(l.snapshot(d, born+1, 2, "older")))
+	l.check(n.installer.receive(l.snapshot(d, born+1, 2, "older")))
 
 	damaged, cutShort, child := l.snapshot(d, born+5, 2, "damaged"), l.snapshot(d, born+5, 2, "cut short"), d
 	damaged.chunks[1].Rows[len(damaged.chunks[1].Rows)-1]++
 	cutShort.chunks[1].Checksum = nil
 	child.ID, child.Epoch, child.Range.Start = 3, 2, address("c")
-	for want, snapshot := range map[string]*playedSnapshot{
+	for want, played := range map[string]*playedSnapshot{
 		"checksum":                      damaged,
 		"EOF":                           cutShort,
 		"overlaps":                      l.snapshot(child, born+5, 2, "of a child whose split is not applied here"),
 		"before this replica was added": l.snapshot(descriptorOn(2, 3), born+5, 2, "early"),
 	} {
-		if err := n.receiveSnapshot(snapshot); err == nil || !strings.Contains(err.Error(), want) {
+		if err := n.installer.receive(played); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
@@ -156,7 +156,7 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 	l, n := startAlone(t)
 	const child = 3
 	grants := func(candidate keyspace.Replica) bool {
-		_, answer := n.addressee(child, 1).group.Receive(candidate, &peerpb.Message{Term: 2, Body: &peerpb.Message_Vote{Vote: &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: born, LastTerm: 1}}})
+		_, answer := n.topology.findOrStart(child, 1).group.Receive(candidate, &peerpb.Message{Term: 2, Body: &peerpb.Message_Vote{Vote: &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: born, LastTerm: 1}}})
 		return answer.Ok
 	}
 	if !grants(second) {
@@ -177,7 +177,7 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 func TestOnlyARunningReplicaConfirmsATerm(t *testing.T) {
 	l, n := startAlone(t)
 	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-	got := inbox{n.Host}.answerConfirm(&peerpb.Confirm{Claims: []*peerpb.Claim{
+	got := n.inbox.answerConfirm(&peerpb.Confirm{Claims: []*peerpb.Claim{
 		{Partition: uint64(first), ToReplica: 1, Term: 5},
 		{Partition: uint64(first), ToReplica: 1, Term: 4},
 		{Partition: uint64(first), ToReplica: 2, Term: 5},

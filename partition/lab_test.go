@@ -262,7 +262,7 @@ func (n *labNode) owner(key string) *Replica { return n.Find(keyspace.Position{A
 
 // status describes one replica, if the node has data for it.
 func (n *labNode) status(id keyspace.PartitionID) (Status, bool) {
-	if r := n.replicas()[id]; r != nil && !r.empty() {
+	if r := n.registry.all()[id]; r != nil && !r.empty() {
 		return r.status(), true
 	}
 	return Status{}, false
@@ -419,7 +419,7 @@ func (l *lab) wantAgreement(key string) {
 	defer cancel()
 	digests := map[string]keyspace.NodeID{}
 	for _, n := range l.up() {
-		digests[string(n.owner(key).digestAt(ctx, keyspace.Index(response.Index)))] = n.id
+		digests[string(n.owner(key).digests.at(ctx, keyspace.Index(response.Index)))] = n.id
 	}
 	if len(digests) != 1 || digests[""] != 0 {
 		l.t.Errorf("the replicas of %s differ: %x", key, digests)

@@ -9,50 +9,50 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
-func (r *Replica) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (c *changer) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	if _, ok := state.On(node); ok {
-		return 0, refuse("node %d already has a replica of partition %d", node, r.id)
+		return 0, refuse("node %d already has a replica of partition %d", node, c.id)
 	}
 	// Epochs only rise, so this id is above any that the node has had.
-	return r.group.AddLearner(keyspace.Replica{Node: node, ID: keyspace.ReplicaID(state.Epoch + 1)})
+	return c.group.AddLearner(keyspace.Replica{Node: node, ID: keyspace.ReplicaID(state.Epoch + 1)})
 }
 
 // promote gives a learner its vote. Raft would do so at once, and the partition
 // might then stand still until the new voter had caught up.
-func (r *Replica) promote(ctx context.Context, state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (c *changer) promote(ctx context.Context, state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	member, ok := state.On(node)
 	if !ok || !member.Learner {
-		return 0, refuse("node %d has no learner of partition %d", node, r.id)
+		return 0, refuse("node %d has no learner of partition %d", node, c.id)
 	}
 	caughtUp := wait.Poll(ctx, func() bool {
-		return r.group.Term() != state.AppliedTerm || !r.Leading() || r.group.Followers.Progress(member).Match >= state.Applied && r.group.Followers.KeepsUp(member)
+		return c.group.Term() != state.AppliedTerm || !c.group.Leading() || c.group.Followers.Progress(member).Match >= state.Applied && c.group.Followers.KeepsUp(member)
 	})
 	switch {
 	case !caughtUp:
-		return 0, refuse("the learner of partition %d on node %d has not caught up", r.id, node)
-	case r.group.Term() != state.AppliedTerm: // another leader may have changed anything
+		return 0, refuse("the learner of partition %d on node %d has not caught up", c.id, node)
+	case c.group.Term() != state.AppliedTerm: // another leader may have changed anything
 		return 0, errNotLeader
 	}
-	return r.group.Promote(member)
+	return c.group.Promote(member)
 }
 
-func (r *Replica) removeMember(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
+func (c *changer) removeMember(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
 	member, ok := state.On(node)
 	switch {
 	case !ok:
-		return 0, refuse("node %d has no replica of partition %d", node, r.id)
-	case node == r.node():
-		return 0, refuse("node %d leads partition %d, and must hand over first", node, r.id)
+		return 0, refuse("node %d has no replica of partition %d", node, c.id)
+	case node == c.config.Node:
+		return 0, refuse("node %d leads partition %d, and must hand over first", node, c.id)
 	}
 	rest := keyspace.Descriptor{Replicas: slices.DeleteFunc(slices.Clone(state.Replicas), func(m keyspace.Replica) bool { return m == member })}
 	working := 0
 	for _, m := range rest.Replicas {
-		if !m.Learner && (m.Node == r.node() || r.group.Followers.KeepsUp(m)) {
+		if !m.Learner && (m.Node == c.config.Node || c.group.Followers.KeepsUp(m)) {
 			working++
 		}
 	}
 	if !member.Learner && working < rest.Quorum() {
-		return 0, refuse("without node %d, partition %d would have %d working replicas of the %d that a majority needs", node, r.id, working, rest.Quorum())
+		return 0, refuse("without node %d, partition %d would have %d working replicas of the %d that a majority needs", node, c.id, working, rest.Quorum())
 	}
-	return r.group.Remove(member)
+	return c.group.Remove(member)
 }

@@ -39,7 +39,7 @@ func TestRemovedReplicaIsDeletedAndStaysDead(t *testing.T) {
 	n.Learn(l.leader("k").Routes())
 	l.eventually("the replica is deleted", func() bool { return len(n.Statuses()) == 0 })
 	l.crash(n)
-	if n = l.start(n.id); n.addressee(first, 1) != nil || n.stored("k") != "" {
+	if n = l.start(n.id); n.topology.findOrStart(first, 1) != nil || n.stored("k") != "" {
 		t.Fatalf("a late message revived the replica, or its data is left: %q", n.stored("k"))
 	}
 

@@ -34,43 +34,55 @@ const (
 	undoTimeout   = 3 * time.Second
 )
 
-func (r *Replica) merge(ctx context.Context, state *fsm.State, right keyspace.Descriptor) (keyspace.Index, error) {
-	if err := r.checkMerge(state, right); err != nil {
+// merger drives a merge from the leader of the left partition.
+type merger struct {
+	*core
+	proposer *proposer
+	registry *registry
+	tasks    *wait.Tasks
+	// changing is the changer's lock.
+	changing wait.Semaphore
+	// inspect returns the state of a replica on any node, or nil.
+	inspect func(context.Context, keyspace.NodeID, keyspace.PartitionID) *peerpb.ReplicaState
+}
+
+func (m *merger) merge(ctx context.Context, state *fsm.State, right keyspace.Descriptor) (keyspace.Index, error) {
+	if err := m.check(state, right); err != nil {
 		return 0, err
 	}
 	begin := &peerpb.BeginMerge{Epoch: uint64(state.Epoch), Right: right.Proto()}
-	attempt, err := r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_BeginMerge{BeginMerge: begin}})
+	attempt, err := m.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_BeginMerge{BeginMerge: begin}})
 	if err != nil {
 		return 0, err
 	}
-	r.host.reached(mergeBegun)
+	m.config.reached(mergeBegun)
 
-	freezeIndex, err := r.freezeNeighbour(ctx, right, attempt)
+	freezeIndex, err := m.freezeNeighbour(ctx, right, attempt)
 	if err != nil {
-		r.undoMerge()
+		m.undo()
 		return 0, refuse("the merge was given up: %v", err)
 	}
-	r.host.reached(mergeFrozen)
-	return r.endAttempt(ctx, &peerpb.EndMerge{Attempt: uint64(attempt), Outcome: peerpb.EndMerge_OUTCOME_COMMIT, FreezeIndex: uint64(freezeIndex)})
+	m.config.reached(mergeFrozen)
+	return m.endAttempt(ctx, &peerpb.EndMerge{Attempt: uint64(attempt), Outcome: peerpb.EndMerge_OUTCOME_COMMIT, FreezeIndex: uint64(freezeIndex)})
 }
 
-func (r *Replica) checkMerge(left *fsm.State, right keyspace.Descriptor) error {
+func (m *merger) check(left *fsm.State, right keyspace.Descriptor) error {
 	if err := errors.Join(requireOnlyVoters(left.Descriptor), requireOnlyVoters(right)); err != nil {
 		return err
 	}
 	if !slices.Equal(left.Voters(), right.Voters()) {
 		return refuse("partitions %d and %d are not on the same nodes", left.ID, right.ID)
 	}
-	if lagging := r.group.Followers.Lagging(); len(lagging) > 0 {
+	if lagging := m.group.Followers.Lagging(); len(lagging) > 0 {
 		return refuse("the replica of partition %d on node %d is unreachable or far behind", left.ID, lagging[0])
 	}
 	// The descriptor is the caller's word. The freeze checks its epoch; this checks
 	// that it is what that epoch stands for.
 	var local *fsm.State
-	waiting, cancel := context.WithTimeout(r.ctx, time.Second)
+	waiting, cancel := context.WithTimeout(m.ctx, time.Second)
 	defer cancel()
 	wait.Poll(waiting, func() bool {
-		if neighbour := r.host.replicas()[right.ID]; neighbour != nil {
+		if neighbour := m.registry.all()[right.ID]; neighbour != nil {
 			local = neighbour.state.Load()
 		}
 		return local != nil && local.Epoch >= right.Epoch
@@ -86,37 +98,37 @@ func (r *Replica) checkMerge(left *fsm.State, right keyspace.Descriptor) error {
 	return nil
 }
 
-func (r *Replica) freezeFor(right keyspace.Descriptor, attempt keyspace.Index) *peerpb.Freeze {
-	return &peerpb.Freeze{Epoch: uint64(right.Epoch), Left: uint64(r.id), Attempt: uint64(attempt)}
+func (m *merger) freezeFor(right keyspace.Descriptor, attempt keyspace.Index) *peerpb.Freeze {
+	return &peerpb.Freeze{Epoch: uint64(right.Epoch), Left: uint64(m.id), Attempt: uint64(attempt)}
 }
 
 // freezeNeighbour returns the index of the freeze, once all nodes have synced it.
-func (r *Replica) freezeNeighbour(ctx context.Context, right keyspace.Descriptor, attempt keyspace.Index) (keyspace.Index, error) {
+func (m *merger) freezeNeighbour(ctx context.Context, right keyspace.Descriptor, attempt keyspace.Index) (keyspace.Index, error) {
 	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
 	// The right stays in service for as long as a left replica is slow.
-	err := r.host.awaitAll(ctx, r.id, right.Voters(), func(s fsm.State) bool { return s.Applied >= attempt })
+	err := m.awaitAll(ctx, m.id, right.Voters(), func(s fsm.State) bool { return s.Applied >= attempt })
 	if err != nil {
 		return 0, err
 	}
-	freeze := r.freezeFor(right, attempt)
+	freeze := m.freezeFor(right, attempt)
 	request := &peerpb.ChangeRequest{Partition: uint64(right.ID), Epoch: uint64(right.Epoch), Change: &peerpb.ChangeRequest_Freeze{Freeze: freeze}}
-	response := r.host.config.ChangeAt(ctx, right.Range.Start, request)
+	response := m.config.ChangeAt(ctx, right.Range.Start, request)
 	if response.Outcome != peerpb.ChangeResponse_OUTCOME_DONE {
 		return 0, fmt.Errorf("partition %d did not freeze: %s", right.ID, response.Reason)
 	}
-	return keyspace.Index(response.Index), r.host.awaitAll(ctx, right.ID, right.Voters(), func(s fsm.State) bool {
+	return keyspace.Index(response.Index), m.awaitAll(ctx, right.ID, right.Voters(), func(s fsm.State) bool {
 		return s.FrozenBy(freeze) && s.Frozen.Index == response.Index
 	})
 }
 
 // awaitAll waits until a partition's state meets a condition on each of some nodes.
-func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []keyspace.NodeID, condition func(fsm.State) bool) error {
+func (m *merger) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []keyspace.NodeID, condition func(fsm.State) bool) error {
 	var all errgroup.Group
 	for _, node := range nodes {
 		all.Go(func() error {
 			met := wait.Poll(ctx, func() bool {
-				state := h.inspectOn(ctx, node, id)
+				state := m.inspect(ctx, node, id)
 				return state != nil && condition(fsm.StateFrom(state))
 			})
 			if !met {
@@ -128,47 +140,47 @@ func (h *Host) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []ke
 	return all.Wait()
 }
 
-func (r *Replica) endAttempt(ctx context.Context, end *peerpb.EndMerge) (keyspace.Index, error) {
-	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_EndMerge{EndMerge: end}})
+func (m *merger) endAttempt(ctx context.Context, end *peerpb.EndMerge) (keyspace.Index, error) {
+	return m.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_EndMerge{EndMerge: end}})
 }
 
-// resumeMerge undoes an attempt that nobody is driving any more.
-func (r *Replica) resumeMerge() {
-	if r.state.Load().Merging != nil && r.changing.TryAcquire() {
-		started := r.host.spawn(func() {
-			defer r.changing.Release()
-			r.undoMerge()
+// resume undoes an attempt that nobody is driving any more.
+func (m *merger) resume() {
+	if m.state.Load().Merging != nil && m.changing.TryAcquire() {
+		started := m.tasks.Spawn(func() {
+			defer m.changing.Release()
+			m.undo()
 		})
 		if !started {
-			r.changing.Release()
+			m.changing.Release()
 		}
 	}
 }
 
-// undoMerge gets as far as it can; resumeMerge tries again. The caller holds changing.
-func (r *Replica) undoMerge() {
-	merging := r.state.Load().Merging
+// undo gets as far as it can; resume tries again. The caller holds changing.
+func (m *merger) undo() {
+	merging := m.state.Load().Merging
 	if merging == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, undoTimeout)
+	ctx, cancel := context.WithTimeout(m.ctx, undoTimeout)
 	defer cancel()
 	if !merging.GivenUp {
 		// This is refused if the merge turns out to have been committed before it.
-		if _, err := r.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_GIVE_UP}); err != nil {
+		if _, err := m.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_GIVE_UP}); err != nil {
 			return
 		}
 	}
 	right := keyspace.DescriptorFrom(merging.Right)
-	thaw := &peerpb.Thaw{Freeze: r.freezeFor(right, keyspace.Index(merging.Attempt))}
-	response := r.host.config.ChangeAt(ctx, right.Range.Start, &peerpb.ChangeRequest{Partition: uint64(right.ID), Change: &peerpb.ChangeRequest_Thaw{Thaw: thaw}})
+	thaw := &peerpb.Thaw{Freeze: m.freezeFor(right, keyspace.Index(merging.Attempt))}
+	response := m.config.ChangeAt(ctx, right.Range.Start, &peerpb.ChangeRequest{Partition: uint64(right.ID), Change: &peerpb.ChangeRequest_Thaw{Thaw: thaw}})
 	settled := response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE
 	for _, route := range response.Routes {
 		settled = settled || replaced(right, keyspace.DescriptorFrom(route.Partition))
 	}
 	if settled {
-		_, err := r.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_FORGET})
-		r.logger.Info("gave up a merge", "right", right.ID, "finished", err == nil)
+		_, err := m.endAttempt(ctx, &peerpb.EndMerge{Attempt: merging.Attempt, Outcome: peerpb.EndMerge_OUTCOME_FORGET})
+		m.logger.Info("gave up a merge", "right", right.ID, "finished", err == nil)
 	}
 }
 
@@ -176,9 +188,9 @@ func (a *applier) freeze(freeze *peerpb.Freeze) bool {
 	if !a.machine.Freeze(freeze) {
 		return false
 	}
-	a.host.reached(beforeFreeze)
+	a.config.reached(beforeFreeze)
 	a.commit(true)
-	a.host.reached(afterFreeze)
+	a.config.reached(afterFreeze)
 	return true
 }
 
@@ -195,18 +207,18 @@ func (a *applier) endMerge(end *peerpb.EndMerge) bool {
 }
 
 func (a *applier) absorb(freezeIndex keyspace.Index) bool {
-	h, id := a.host, keyspace.PartitionID(a.machine.Merging.Right.Id)
-	h.topology.Lock()
-	defer h.topology.Unlock()
-	if right := h.replicas()[id]; right != nil {
+	id := keyspace.PartitionID(a.machine.Merging.Right.Id)
+	a.topology.mu.Lock()
+	defer a.topology.mu.Unlock()
+	if right := a.registry.all()[id]; right != nil {
 		right.stop()
 	}
-	a.machine.Absorb(h.load(id), freezeIndex)
-	h.reached(beforeMerge)
+	a.machine.Absorb(a.topology.load(id), freezeIndex)
+	a.config.reached(beforeMerge)
 	a.commit(true)
-	h.reached(afterMerge)
-	h.enrol(nil, id)
-	h.config.Store.DropLogs(id)
-	a.sweeper.expect(1) // nothing is known of the neighbour's expiries
+	a.config.reached(afterMerge)
+	a.topology.register(nil, id)
+	a.config.Store.DropLogs(id)
+	a.sweeper.Expect(1) // nothing is known of the neighbour's expiries
 	return true
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -27,7 +28,9 @@ type Suspicion struct {
 // Quarantine stops the replicas that cannot be trusted. They neither vote, lead nor answer, and
 // their data is left as it is until the node gives up its whole store. It is safe for concurrent use.
 type Quarantine struct {
-	host      *Host
+	config    *Config
+	tasks     *wait.Tasks
+	registry  *registry
 	suspicion atomic.Pointer[Suspicion] // replaced under mu
 
 	mu sync.Mutex
@@ -35,8 +38,8 @@ type Quarantine struct {
 	owed map[keyspace.PartitionID]keyspace.Index
 }
 
-// Quarantine returns the host's.
-func (h *Host) Quarantine() *Quarantine { return &h.quarantine }
+// Quarantine returns the host's quarantine.
+func (h *Host) Quarantine() *Quarantine { return h.quarantine }
 
 // Suspicion returns what is known so far. The node stores it, and opens its next host with it.
 func (q *Quarantine) Suspicion() Suspicion { return *q.suspicion.Load() }
@@ -44,16 +47,16 @@ func (q *Quarantine) Suspicion() Suspicion { return *q.suspicion.Load() }
 func (q *Quarantine) inForce() bool { return q.suspicion.Load().Cause != "" }
 
 // RolledBack is told that a peer remembers more of this node's disk than it holds.
-func (q *Quarantine) RolledBack(witness keyspace.NodeID, forkedAt storage.Timestamp) {
+func (q *Quarantine) RolledBack(peer keyspace.NodeID, forkedAt storage.Timestamp) {
 	q.raise(func(s *Suspicion) {
-		s.Cause = cmp.Or(s.Cause, fmt.Sprintf("its data directory is an old copy, which lacks what node %d has seen it store", witness))
+		s.Cause = cmp.Or(s.Cause, fmt.Sprintf("its data directory is an old copy, which lacks what node %d has seen it store", peer))
 		s.ForkedAt = max(s.ForkedAt, forkedAt)
 	})
-	q.host.config.Logger.Error("the data directory was rolled back, so this node stops its replicas and will rejoin as a new node", "witness", witness)
+	q.config.Logger.Error("the data directory was rolled back, so this node stops its replicas and will rejoin as a new node", "witness", peer)
 }
 
 func (q *Quarantine) diverged(r *Replica, how error) {
-	if q.holds(r) {
+	if r.quarantined.Load() {
 		return
 	}
 	q.raise(func(s *Suspicion) {
@@ -73,7 +76,7 @@ func (q *Quarantine) raise(add func(*Suspicion)) {
 	add(&s)
 	q.suspicion.Store(&s)
 	q.owed = map[keyspace.PartitionID]keyspace.Index{}
-	for id, r := range q.host.replicas() {
+	for id, r := range q.registry.all() {
 		if q.admit(r) && s.ForkedAt != 0 {
 			q.owed[id] = r.state.Load().Applied
 		}
@@ -84,22 +87,20 @@ func (q *Quarantine) raise(add func(*Suspicion)) {
 func (q *Quarantine) admit(r *Replica) bool {
 	s := q.Suspicion()
 	if r.state.Load().Time >= s.ForkedAt && !slices.Contains(s.Diverged, r.id) {
-		return !q.holds(r)
+		return !r.quarantined.Load()
 	}
 	if !r.quarantined.Swap(true) {
 		r.cancel()
-		q.host.spawn(r.stop)
+		q.tasks.Spawn(r.stop)
 	}
 	return false
 }
 
-func (q *Quarantine) holds(r *Replica) bool { return r.quarantined.Load() }
-
 // Replicas lists the partitions whose replicas run and those whose replicas are stopped, in order.
 func (q *Quarantine) Replicas() (running, stopped []keyspace.PartitionID) {
-	replicas := q.host.replicas()
+	replicas := q.registry.all()
 	for _, id := range slices.Sorted(maps.Keys(replicas)) {
-		if q.holds(replicas[id]) {
+		if replicas[id].quarantined.Load() {
 			stopped = append(stopped, id)
 		} else if !replicas[id].empty() {
 			running = append(running, id)
@@ -114,9 +115,9 @@ func (q *Quarantine) Replicas() (running, stopped []keyspace.PartitionID) {
 func (q *Quarantine) Dispensable() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	config := q.host.config
-	for id, r := range q.host.replicas() {
-		if q.holds(r) || r.empty() {
+	config := q.config
+	for id, r := range q.registry.all() {
+		if r.quarantined.Load() || r.empty() {
 			continue
 		}
 		state := r.state.Load()

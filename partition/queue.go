@@ -3,6 +3,7 @@ package partition
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -31,10 +32,18 @@ type request struct {
 	done func(*pb.Result)
 }
 
+// queueBudget is shared by all queues of a node.
+type queueBudget struct {
+	memoryBytes int64
+	queuedBytes atomic.Int64
+}
+
+func (b *queueBudget) newQueue() *queue { return &queue{budget: b, ready: wait.NewSignal()} }
+
 // queue holds requests until one loop takes all that are waiting.
 type queue struct {
-	host  *Host
-	ready wait.Signal
+	budget *queueBudget
+	ready  wait.Signal
 
 	mu      sync.Mutex
 	waiting []request
@@ -42,12 +51,17 @@ type queue struct {
 	closed  bool
 }
 
-func (q *queue) init(h *Host) { q.host, q.ready = h, wait.NewSignal() }
+// submit queues a request, or answers it with the refusal.
+func (q *queue) submit(r request) {
+	if refusal := q.push(r); refusal != nil {
+		r.done(refusal)
+	}
+}
 
 // push returns a refusal if the request was not queued. An empty queue takes any
 // one request, so that no partition starves.
 func (q *queue) push(r request) *pb.Result {
-	weight, memory := int64(operation.Weight(r.op)), q.host.config.MemoryBytes
+	weight, memory := int64(operation.Weight(r.op)), q.budget.memoryBytes
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
@@ -55,12 +69,12 @@ func (q *queue) push(r request) *pb.Result {
 		return misrouted
 	case len(q.waiting) == 0:
 		q.ready.Raise()
-	case q.bytes > memory/oneQueueShare || q.host.queuedBytes.Load() > memory/allQueuesShare:
+	case q.bytes > memory/oneQueueShare || q.budget.queuedBytes.Load() > memory/allQueuesShare:
 		return queueFull
 	}
 	q.waiting = append(q.waiting, r)
 	q.bytes += weight
-	q.host.queuedBytes.Add(weight)
+	q.budget.queuedBytes.Add(weight)
 	return nil
 }
 
@@ -82,7 +96,7 @@ func (q *queue) take(limitBytes int64) (taken []request, bytes int64) {
 		q.ready.Raise()
 	}
 	q.bytes -= bytes
-	q.host.queuedBytes.Add(-bytes)
+	q.budget.queuedBytes.Add(-bytes)
 	return taken, bytes
 }
 

@@ -1,43 +1,28 @@
 package partition
 
 import (
-	"slices"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // For a tenant with a storage limit, the leader reads the rows that an entry touches before
-// and after it applies. So it knows which writes need room, and how much they took. Like a
-// full disk, a limit is the leader's business alone, and changes nothing in how entries apply.
+// and after it applies. So it knows which writes need room, and how much they took. As with
+// a full disk, only the leader enforces a limit, which changes nothing in how entries apply.
 
-const (
-	// requestOverheadBytes is counted for a remembered request beside its key and its id.
-	requestOverheadBytes = 64
-	// counterBytes is the length of the longest int64.
-	counterBytes = 20
-)
+// counterBytes is the length of the longest int64.
+const counterBytes = 20
 
-func keyBytes(a keyspace.Address) int64 {
-	return int64(len(a) - len(keyspace.Encode(a.Tenant(), 0, nil)))
-}
-
-// requestBytes is what a remembered request counts for in its tenant's storage.
-func requestBytes(r storage.Request) int64 {
-	return keyBytes(r.Address) + int64(len(r.ID)) + requestOverheadBytes
-}
-
-// SetQuotas has the host hold tenants to their storage limits.
-func (h *Host) SetQuotas(quotas *quota.Quotas) { h.quotas.Store(quotas) }
-
-// growthMeter measures what one entry does to the sizes of limited tenants. Its replica's
-// proposing lock is held throughout. A nil one measures nothing.
+// growthMeter measures what one entry does to the sizes of limited tenants. The proposer's
+// turn is held throughout. A nil one measures nothing.
 type growthMeter struct {
-	replica *Replica
+	*core
+	tallies *tallies
+	writes  *queue // takes back the writes that have waited for room
 	quotas  *quota.Quotas
 	tenants map[*quota.Account]*tenantGrowth
 }
@@ -57,18 +42,10 @@ type measuredRecord struct {
 	written, deleted bool
 }
 
-// newGrowthMeter returns nil if no tenant has a storage limit.
-func (r *Replica) newGrowthMeter() *growthMeter {
-	if quotas := r.host.quotas.Load(); quotas.Any() {
-		return &growthMeter{replica: r, quotas: quotas}
-	}
-	return nil
-}
-
 // of returns nils for an address that no limit counts.
 func (m *growthMeter) of(a keyspace.Address) (*quota.Account, *tenantGrowth) {
 	account := m.quotas.Of(a.Tenant())
-	if account == nil || a.Lane().IsStripe() || !m.replica.state.Load().Range.Contains(a) {
+	if account == nil || a.Lane().IsStripe() || !m.state.Load().Range.Contains(a) {
 		return nil, nil
 	}
 	if m.tenants == nil {
@@ -81,32 +58,15 @@ func (m *growthMeter) of(a keyspace.Address) (*quota.Account, *tenantGrowth) {
 }
 
 func (m *growthMeter) readRecord(a keyspace.Address) *measuredRecord {
-	record, found := m.replica.host.config.Store.Get(a)
+	record, found := m.config.Store.Get(a)
 	if !found {
 		return new(measuredRecord)
 	}
-	return &measuredRecord{bytes: keyBytes(a) + int64(len(record.Value)), version: record.Version, live: !record.Expired(m.replica.host.now())}
+	return &measuredRecord{bytes: maintenance.KeyBytes(a) + int64(len(record.Value)), version: record.Version, live: !record.Expired(m.config.now())}
 }
 
 func (m *growthMeter) readRequest(r storage.Request) *peerpb.Remembered {
-	return m.replica.host.config.Store.NewBatch().Remembered(r)
-}
-
-// admit returns the writes that their tenants' limits have room for. It refuses the others,
-// or has them submitted again once the tenant's size is known.
-func (m *growthMeter) admit(requests []request) []request {
-	if m == nil {
-		return requests
-	}
-	refusals := map[*pb.Op]*pb.Result{}
-	requests = slices.DeleteFunc(requests, func(q request) bool {
-		refusal, waits := m.reserve(q)
-		if refusal != nil {
-			refusals[q.op] = refusal
-		}
-		return waits
-	})
-	return m.replica.refuseUnlessRepeats(requests, func(q request) *pb.Result { return refusals[q.op] })
+	return m.config.Store.NewBatch().Remembered(r)
 }
 
 func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
@@ -126,10 +86,10 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 	bytes := addedBytes(q.op, old)
 	if q.op.RequestId != "" {
 		row := storage.Request{Address: q.at.Address, ID: q.op.RequestId}
-		if g.requests[row] = m.readRequest(row); storage.Timestamp(g.requests[row].GetExpireTime()) > m.replica.host.now() {
+		if g.requests[row] = m.readRequest(row); storage.Timestamp(g.requests[row].GetExpireTime()) > m.config.now() {
 			return nil, false // a repeat adds nothing
 		}
-		bytes += requestBytes(row)
+		bytes += maintenance.RequestBytes(row)
 	}
 	if q.op.Kind == pb.Kind_KIND_DELETE && old.live && !old.written && (q.op.IfVersion == nil || *q.op.IfVersion == old.version) {
 		return nil, false // this is the tenant's way out
@@ -137,10 +97,10 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 	if bytes == 0 || q.op.Restored {
 		return nil, false
 	}
-	replica := m.replica
+	writes := m.writes
 	refusal, waits = account.Reserve(quota.Write{
 		MaxBytes: bytes, WeightBytes: int64(operation.Weight(q.op)), OnlyRequestID: !operation.AddsData(q.op),
-		Retry: func() { replica.Submit(q.op, q.at, q.done) },
+		Retry: func() { writes.submit(q) },
 	})
 	if refusal == nil && !waits {
 		g.reservedBytes += bytes
@@ -193,13 +153,13 @@ func (m *growthMeter) settle() {
 		}
 		for row, old := range g.requests {
 			if stored := m.readRequest(row) != nil; stored && old == nil {
-				grown += requestBytes(row)
+				grown += maintenance.RequestBytes(row)
 			} else if !stored && old != nil {
-				grown -= requestBytes(row)
+				grown -= maintenance.RequestBytes(row)
 			}
 		}
 		// A round that begins after the account has grown must find that growth in the tally.
-		m.replica.tallies.add(account, grown)
+		m.tallies.add(account, grown)
 		account.Settle(g.reservedBytes, grown)
 	}
 }

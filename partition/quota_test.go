@@ -18,7 +18,7 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 	removeIf.Kind, removeIf.RequestId, removeIf.IfVersion = pb.Kind_KIND_DELETE, "new", &stored.Version
 
 	var replica *Replica
-	for _, r := range l.leader("k").replicas() {
+	for _, r := range l.leader("k").registry.all() {
 		if r.state.Load().Range.Contains(operation.Address(put)) {
 			replica = r
 		}
@@ -27,7 +27,7 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 		// These quotas make no rounds, so a write that needs room waits.
 		quotas := quota.New(quota.Config{WaitingBytes: 1 << 20})
 		quotas.Set(map[keyspace.Tenant]quota.Limit{"t": {Bytes: 1}})
-		meter := &growthMeter{replica: replica, quotas: quotas}
+		meter := &growthMeter{core: replica.core, quotas: quotas}
 		for i, op := range entry {
 			if _, waits := meter.reserve(request{op: op, at: keyspace.Position{Address: operation.Address(op)}}); waits != (i == 1) {
 				t.Errorf("%s: write %d waits for room: %t", name, i, waits)

@@ -1,36 +1,56 @@
 package partition
 
 import (
+	"context"
+	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// indexOnly marks a request that stands for a follower's reads. Its result has the
-// read index as its version, and the term as its number.
+// A scan of more than shortScanItems runs beside the read loop, so that it does not hold up gets. A
+// node runs only maxScans of those at once.
+const (
+	shortScanItems = 128
+	maxScans       = 8
+)
+
+// indexOnly marks a request that asks only for a read index, as a follower or a backup does. Its
+// result has the read index as its version, and the term as its number.
 var indexOnly = new(pb.Op)
 
-// readLoop answers all waiting reads with one read index. A read joins only a round
+// reader answers a replica's reads, as its leader or as a follower.
+type reader struct {
+	*core
+	queue *queue
+	// These are shared by all replicas of the node.
+	scanSlots     wait.Semaphore
+	followerReads *atomic.Uint64
+}
+
+// run answers all waiting reads with one read index. A read joins only a round
 // that begins after it has arrived.
-func (r *Replica) readLoop() {
-	defer r.reads.close()
+func (r *reader) run() {
+	defer r.queue.close()
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
-		case <-r.reads.ready:
+		case <-r.queue.ready:
 		}
-		if requests, _ := r.reads.take(math.MaxInt64); len(requests) > 0 {
+		if requests, _ := r.queue.take(math.MaxInt64); len(requests) > 0 {
 			r.read(requests)
 		}
 	}
 }
 
-func (r *Replica) read(requests []request) {
+func (r *reader) read(requests []request) {
 	term, leading := r.group.LeadingTerm()
 	var index keyspace.Index
 	answer := misrouted
@@ -51,19 +71,37 @@ func (r *Replica) read(requests []request) {
 	case leading && answer != misrouted && r.group.Reads.AwaitApplied(index):
 		r.serve(requests)
 	case !leading && r.group.Reads.CatchUp():
-		r.host.followerReads.Add(uint64(len(requests)))
+		r.followerReads.Add(uint64(len(requests)))
 		r.serve(requests)
 	default:
 		answerAll(requests, misrouted)
 	}
 }
 
+// applyAllCommitted waits, as a read on the leader does, until this replica has applied every
+// entry that was committed before the call.
+func (r *reader) applyAllCommitted(ctx context.Context) error {
+	results := make(chan *pb.Result, 1)
+	if refusal := r.queue.push(request{op: indexOnly, done: func(result *pb.Result) { results <- result }}); refusal != nil {
+		return errors.New(refusal.Message)
+	}
+	select {
+	case result := <-results:
+		if result.Code != pb.Code_CODE_OK || !r.group.Reads.AwaitApplied(keyspace.Index(result.Version)) {
+			return errNotLeader
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // serve reads from the store, which is known to be current.
-func (r *Replica) serve(requests []request) {
+func (r *reader) serve(requests []request) {
 	r.viewMu.RLock()
 	defer r.viewMu.RUnlock()
 	state := r.state.Load()
-	now := max(state.Time, r.host.now())
+	now := max(state.Time, r.config.now())
 	// A hot key is read from the store once, however many wait for it.
 	var hot, last struct {
 		address keyspace.Address
@@ -76,7 +114,7 @@ func (r *Replica) serve(requests []request) {
 		case q.op.Scan != nil:
 			r.startScan(q, state, now)
 		case keyspace.Lane(q.op.Lane).IsStripe():
-			record, _ := r.host.config.Store.Get(q.at.Address)
+			record, _ := r.config.Store.Get(q.at.Address)
 			q.done(fsm.ReadStripe(record, q.op.Generation))
 		case q.at.Address == hot.address:
 			q.done(hot.result)
@@ -107,10 +145,29 @@ var (
 	bucketed = &pb.Result{Code: pb.Code_CODE_BUCKETED}
 )
 
-func (r *Replica) get(state *fsm.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
-	record, found := r.host.config.Store.Get(address)
+func (r *reader) get(state *fsm.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
+	record, found := r.config.Store.Get(address)
 	if !found || record.Expired(now) {
 		return notFound
 	}
 	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime), Salt: state.SaltAt(address)}
+}
+
+// startScan takes its view while the caller holds viewMu.
+func (r *reader) startScan(q request, state *fsm.State, now storage.Timestamp) {
+	view := r.config.Store.View()
+	run := func() {
+		result := fsm.Scan(view, q.op, state, now)
+		view.Close()
+		q.done(&pb.Result{Scan: result})
+	}
+	slots := r.scanSlots
+	if fsm.ScanLimit(q.op) <= shortScanItems || !slots.TryAcquire() {
+		run()
+		return
+	}
+	r.loops.Go(func() {
+		defer slots.Release()
+		run()
+	})
 }

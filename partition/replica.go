@@ -5,82 +5,97 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Replica is this node's member of one partition, for as long as its raft instance
-// runs. A snapshot replaces it with a new one. An empty replica has no data yet,
-// and does nothing but vote.
-type Replica struct {
-	host   *Host
+// core is what all parts of a replica share: its identity, its raft group and its applied state.
+type core struct {
+	config *Config
 	id     keyspace.PartitionID
 	self   keyspace.ReplicaID
 	logger *slog.Logger
+	group  *consensus.Group
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	stopped sync.Once
-	loops   sync.WaitGroup
+	// ctx ends when the replica stops, which then waits for loops.
+	ctx   context.Context
+	loops sync.WaitGroup
 
-	group *consensus.Group
-
-	// state is published once it is in the store. A read holds viewMu while it
-	// checks the state and reads, and a commit that changes the range or a salt holds it too.
+	// state is published once it is in the store. A read holds viewMu while it checks the
+	// state and reads, and so does a commit that changes the range or a salt.
 	state  atomic.Pointer[fsm.State]
 	viewMu sync.RWMutex
-
-	writes, reads queue
-	// proposing is held from a proposal of writes or of a sweep until its outcome, and to keep
-	// writes waiting during a transfer or a backup's pause. changing is held for the whole of
-	// any change, and is taken first.
-	proposing, changing wait.Semaphore
-
-	digests   digests
-	sweeper   sweeper
-	retention retention
-	tallies   tallies
-	survey    atomic.Pointer[survey]
-
-	writtenBytes atomic.Int64
-	clears       atomic.Uint64
-	// altered is the index of the last entry that a backup's cut cannot span. It is set
+	// altered is the index of the last entry that changed the range or the data. It is set
 	// before that index is published.
-	altered     atomic.Uint64
+	altered atomic.Uint64
+}
+
+// Replica is this node's member of one partition, for as long as its raft group runs. A snapshot
+// replaces it with a new Replica. An empty replica has no data yet, and does nothing but vote.
+type Replica struct {
+	*core
+	writer    *writer
+	reader    *reader
+	changer   *changer
+	digests   *digests
+	tallies   *tallies
+	sizes     *maintenance.SizeEstimator
+	sweeper   *maintenance.Sweeper
+	truncator *maintenance.Truncator
+
+	cancel      context.CancelFunc
+	stopped     sync.Once
 	removing    atomic.Bool
 	quarantined atomic.Bool
 }
 
-// start runs a replica. The caller enrols it.
-func (h *Host) start(m *fsm.Machine) *Replica {
-	r := &Replica{
-		host: h, id: m.ID, self: m.Replica, logger: h.config.Logger.With("partition", m.ID),
-		proposing: wait.NewMutex(), changing: wait.NewMutex(),
-	}
-	r.ctx, r.cancel = context.WithCancel(h.ctx)
-	r.writes.init(h)
-	r.reads.init(h)
-	r.state.Store(new(m.State))
-	r.group = consensus.NewGroup(r.ctx, h.consensus, consensus.Config{
-		Partition: r.id, Replica: r.self, Logger: r.logger, Machine: &applier{r, m}, SendSnapshot: r.sendSnapshot,
-		Learn:       func(news keyspace.Descriptor) { h.judge(r, news) },
-		Diverged:    func(how error) { h.quarantine.diverged(r, how) },
-		Quarantined: r.quarantined.Load,
-	})
-	r.group.Start()
-	r.loops.Go(r.proposeLoop)
-	r.loops.Go(r.readLoop)
-	return r
-}
+// startReplica puts the parts of a replica together and runs them.
+func (h *Host) startReplica(m *fsm.Machine) *Replica {
+	config := h.config
+	c := &core{config: config, id: m.ID, self: m.Replica, logger: config.Logger.With("partition", m.ID)}
+	c.state.Store(new(m.State))
+	r := &Replica{core: c, digests: &digests{core: c}}
+	c.ctx, r.cancel = context.WithCancel(h.tasks.Context())
 
-func (h *Host) startEmpty(id keyspace.PartitionID, self keyspace.ReplicaID) *Replica {
-	return h.start(fsm.New(h.config.Store, self, fsm.State{Descriptor: keyspace.Descriptor{ID: id}}))
+	a := &applier{
+		core: c, machine: m, registry: h.registry, topology: h.topology, tasks: h.tasks, digests: r.digests, saltNews: h.saltNews,
+		learn: func(news keyspace.Descriptor) { h.topology.removeIfObsolete(r, news) },
+	}
+	c.group = consensus.NewGroup(c.ctx, h.consensus, consensus.Config{
+		Partition: c.id, Replica: c.self, Logger: c.logger, Machine: a, Learn: a.learn, Quarantined: r.quarantined.Load,
+		SendSnapshot: func(to keyspace.Replica) (keyspace.Index, error) { return h.streams.Send(c.ctx, c.id, to) },
+		Diverged:     func(how error) { h.quarantine.diverged(r, how) },
+	})
+
+	p, changing := &proposer{core: c, turn: wait.NewMutex()}, wait.NewMutex()
+	r.sizes = &maintenance.SizeEstimator{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock}
+	r.tallies = &tallies{core: c, proposer: p, tasks: h.tasks, slots: h.tallySlots}
+	r.writer = &writer{
+		core: c, queue: h.queues.newQueue(), proposer: p, sizes: r.sizes, tallies: r.tallies,
+		disk: h.disk, tuning: &h.tuning, quotas: &h.quotas, saltNews: h.saltNews,
+	}
+	r.reader = &reader{core: c, queue: h.queues.newQueue(), scanSlots: h.scanSlots, followerReads: &h.followerReads}
+	r.changer = &changer{
+		core: c, proposer: p, registry: h.registry, changing: changing,
+		merger: &merger{core: c, proposer: p, registry: h.registry, changing: changing, tasks: h.tasks, inspect: h.inspectOn},
+	}
+	r.sweeper = &maintenance.Sweeper{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock, Propose: r.writer.proposeSweep}
+	r.truncator = &maintenance.Truncator{
+		Group: c.group, State: c.state.Load, Clock: config.Clock, Altered: c.altered.Load,
+		AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) },
+	}
+	a.sizes, a.sweeper = r.sizes, r.sweeper
+
+	c.group.Start()
+	c.loops.Go(r.writer.run)
+	c.loops.Go(r.reader.run)
+	return r
 }
 
 // stop ends the replica, and returns once it touches the store no more.
@@ -92,9 +107,7 @@ func (r *Replica) stop() {
 	})
 }
 
-func (r *Replica) empty() bool           { return r.state.Load().Applied == 0 }
-func (r *Replica) node() keyspace.NodeID { return r.host.config.Node }
-func (r *Replica) uptime() time.Duration { return r.host.config.Clock.Uptime() }
+func (r *Replica) empty() bool { return r.state.Load().Applied == 0 }
 
 // ID returns the partition's id.
 func (r *Replica) ID() keyspace.PartitionID { return r.id }
@@ -109,15 +122,13 @@ func (r *Replica) Route() keyspace.Route { return r.group.Route() }
 // rather than refuse it.
 func (r *Replica) TakesReads() bool { return r.group.Reads.FollowerReady() }
 
-// Submit queues an operation at its position, and calls done with the result: once,
-// perhaps before Submit returns. done must not block, nor change a result, which
-// may be shared. Only a leader takes writes; a follower takes reads too.
+// Submit queues an operation at its position, and calls done once with the result, perhaps before
+// Submit returns. done must not block, and must not change the result, which may be shared. Only a
+// leader takes writes; a follower takes reads too.
 func (r *Replica) Submit(op *pb.Op, at keyspace.Position, done func(*pb.Result)) {
-	q := &r.reads
+	q := r.reader.queue
 	if operation.IsWrite(op) {
-		q = &r.writes
+		q = r.writer.queue
 	}
-	if refusal := q.push(request{op: op, at: at, done: done}); refusal != nil {
-		done(refusal)
-	}
+	q.submit(request{op: op, at: at, done: done})
 }

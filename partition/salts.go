@@ -32,10 +32,10 @@ func (r *Replica) salts() []Salt {
 	return salts
 }
 
-// Salts returns those of the partitions that this node leads.
+// Salts returns the salted counters of the partitions that this node leads.
 func (h *Host) Salts() []Salt {
 	var salts []Salt
-	for _, r := range h.replicas() {
+	for _, r := range h.registry.all() {
 		if r.Leading() {
 			salts = append(salts, r.salts()...)
 		}

@@ -13,18 +13,18 @@ import (
 // A split copies nothing. Each replica applies the same entry, and in one synced
 // batch shortens its own range and writes the state of a new replica for the rest.
 
-func (r *Replica) proposeSplit(ctx context.Context, state *fsm.State, split *peerpb.SplitAt) (keyspace.Index, error) {
+func (c *changer) proposeSplit(ctx context.Context, state *fsm.State, split *peerpb.SplitAt) (keyspace.Index, error) {
 	if err := requireOnlyVoters(state.Descriptor); err != nil {
 		return 0, err
 	}
 	switch at := keyspace.Address(split.Address); {
 	case at <= state.Range.Start || at >= state.Range.End:
-		return 0, refuse("the split point is not inside partition %d", r.id)
-	case split.Child == 0 || r.host.replicas()[keyspace.PartitionID(split.Child)] != nil:
+		return 0, refuse("the split point is not inside partition %d", c.id)
+	case split.Child == 0 || c.registry.all()[keyspace.PartitionID(split.Child)] != nil:
 		return 0, refuse("partition id %d is taken", split.Child)
 	}
 	entry := &peerpb.Split{Epoch: uint64(state.Epoch), At: split.Address, Child: split.Child}
-	return r.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Split{Split: entry}})
+	return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Split{Split: entry}})
 }
 
 func (a *applier) split(split *peerpb.Split) bool {
@@ -32,9 +32,8 @@ func (a *applier) split(split *peerpb.Split) bool {
 	if !ok {
 		return false
 	}
-	h := a.host
-	h.topology.Lock()
-	defer h.topology.Unlock()
+	a.topology.mu.Lock()
+	defer a.topology.mu.Unlock()
 
 	wanted := a.makeWayFor(child)
 	if wanted {
@@ -42,34 +41,34 @@ func (a *applier) split(split *peerpb.Split) bool {
 	} else {
 		a.machine.Discard(child)
 	}
-	h.reached(beforeSplit)
+	a.config.reached(beforeSplit)
 	// The child is synced before it starts: were it to vote or accept entries and
 	// then be seeded again after a crash, it would lose what it had applied.
 	a.commit(true)
-	h.reached(afterSplit)
+	a.config.reached(afterSplit)
 	if !wanted {
-		h.enrol(nil)
+		a.topology.register(nil)
 		return true
 	}
 
-	r := h.start(h.load(child.ID))
-	if a.Leading() {
-		h.spawn(func() { r.group.Elections.Campaign() })
+	r := a.topology.start(a.topology.load(child.ID))
+	if a.group.Leading() {
+		a.tasks.Spawn(func() { r.group.Elections.Campaign() })
 	}
 	r.group.Elections.HoldPolls(consensus.ElectionAllowance) // the parent's leader goes first
-	h.enrol(r)
+	a.topology.register(r)
 	return true
 }
 
 // makeWayFor reports whether this node is still to have the child, and if so stops
 // the empty replica that a quicker peer may have started for it. Its vote is kept.
 func (a *applier) makeWayFor(child keyspace.Descriptor) bool {
-	early := a.host.replicas()[child.ID]
+	early := a.registry.all()[child.ID]
 	if early != nil && !early.empty() { // its snapshot would have overlapped this replica
 		panic(fmt.Sprintf("partition %d splits off %d, which has data already: %+v", a.id, child.ID, early.state.Load()))
 	}
-	member, _ := child.On(a.node())
-	if member.ID != a.self || early != nil && early.self != a.self || a.host.config.Store.Buried(child.ID, a.self) {
+	member, _ := child.On(a.config.Node)
+	if member.ID != a.self || early != nil && early.self != a.self || a.config.Store.Buried(child.ID, a.self) {
 		return false
 	}
 	if early != nil {

@@ -1,6 +1,9 @@
 package partition
 
-import "github.com/heatsink-kv/heatsink/internal/keyspace"
+import (
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+)
 
 // Status describes one replica.
 type Status struct {
@@ -23,15 +26,30 @@ type Status struct {
 	Salts   []Salt
 }
 
-// TenantSize is what one tenant has in one partition.
-type TenantSize struct {
-	Tenant          keyspace.Tenant
-	SizeBytes, Keys int64
+type (
+	// TenantSize is what one tenant has in one partition.
+	TenantSize = maintenance.TenantSize
+	// Census is what each tenant had in a partition when it was last counted. It never changes.
+	Census = maintenance.Census
+)
+
+// Censuses returns the latest count of each of the partitions that the host leads. Each stays the same pointer
+// until its partition is counted again.
+func (h *Host) Censuses() []*Census {
+	var all []*Census
+	for _, r := range h.registry.all() {
+		if r.Leading() {
+			if s := r.sizes.Current(); s != nil {
+				all = append(all, &s.Census)
+			}
+		}
+	}
+	return all
 }
 
 // Statuses describes the replicas that have data, in the order of their ranges.
 func (h *Host) Statuses() []Status {
-	ranged := h.roster.Load().byRange
+	ranged := h.registry.current.Load().byRange
 	statuses := make([]Status, 0, len(ranged))
 	for _, entry := range ranged {
 		statuses = append(statuses, entry.replica.status())
@@ -42,10 +60,10 @@ func (h *Host) Statuses() []Status {
 func (r *Replica) status() Status {
 	state := r.state.Load()
 	status := Status{Route: r.Route(), applied: state.Applied, Frozen: state.Frozen != nil, Merging: state.Merging != nil}
-	if status.Leading = status.Leader == r.node(); status.Leading {
+	if status.Leading = status.Leader == r.config.Node; status.Leading {
 		status.Lagging, status.Salts = r.group.Followers.Lagging(), r.salts()
-		if s := r.currentSurvey(); s != nil {
-			status.SizeBytes, status.Keys, status.Middle, status.Tenants = s.estimate(r.writtenBytes.Load()), s.keys, s.middle, s.tenants
+		if s := r.sizes.Current(); s != nil {
+			status.SizeBytes, status.Keys, status.Middle, status.Tenants = r.sizes.Estimate(s), s.Keys, s.Middle, s.Largest
 		}
 	}
 	return status
@@ -54,7 +72,7 @@ func (r *Replica) status() Status {
 // Routes returns what this node's replicas know of their partitions.
 func (h *Host) Routes() []keyspace.Route {
 	var routes []keyspace.Route
-	for _, entry := range h.roster.Load().byRange {
+	for _, entry := range h.registry.current.Load().byRange {
 		routes = append(routes, entry.replica.Route())
 	}
 	return routes
@@ -69,5 +87,5 @@ type Counters struct {
 
 // Counters returns the present counts.
 func (h *Host) Counters() Counters {
-	return Counters{Snapshots: h.snapshots.Load(), Truncations: h.truncations.Load(), FollowerReads: h.followerReads.Load()}
+	return Counters{Snapshots: h.installer.installed.Load(), Truncations: h.maintainer.truncations.Load(), FollowerReads: h.followerReads.Load()}
 }

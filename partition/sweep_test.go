@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -34,7 +35,7 @@ func TestExpiredKeysAndRequestIDsLeaveEveryDisk(t *testing.T) {
 	l.do(expiring("lasting", time.Hour))
 	l.do(expiring("renewed", time.Minute))
 	l.put("renewed", "for good")
-	const brief = 2*sweepRemovals + 1 // more than one entry removes
+	const brief = 2*maintenance.SweepRemovals + 1 // more than one entry removes
 	var results []<-chan *pb.Result
 	leader := l.leader("k")
 	for i := range brief {

@@ -9,6 +9,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -16,9 +18,14 @@ import (
 // maxTallyCounts bounds the counts that a node runs at once.
 const maxTallyCounts = 2
 
-// tallies is the exact size of each limited tenant in one partition. The leader counts a tenant
+// tallies keeps the exact size of each limited tenant in one partition. The leader counts a tenant
 // when it is first asked, and from then on adds what each of its entries does.
 type tallies struct {
+	*core
+	proposer *proposer
+	tasks    *wait.Tasks
+	slots    wait.Semaphore // shared by all replicas of the node
+
 	mu sync.Mutex
 	// The tallies hold for one term and epoch. Under another leader entries went unmeasured, and
 	// a split, a merge and the deletion of a tenant all raise the epoch.
@@ -34,66 +41,63 @@ type tally struct {
 	counted bool
 }
 
-// Stored returns what a tenant has in the partitions that the host leads. It marks those
-// that it has yet to count, and begins to count them.
-func (h *Host) Stored(account *quota.Account) (ranges []*peerpb.StoredRange) {
-	homes := keyspace.HomesOf(account.Tenant())
-	for _, r := range h.replicas() {
-		state := r.state.Load()
-		within := state.Range.Intersect(homes)
-		if within.Empty() {
-			continue
-		}
-		term, leading := r.group.LeadingTerm()
-		if !leading {
-			continue
-		}
-		stored := &peerpb.StoredRange{Start: []byte(within.Start), End: []byte(within.End), Counting: true}
-		if ranges = append(ranges, stored); state.AppliedTerm != term {
-			continue
-		}
-		t, isNew := r.tallies.get(state, account)
-		if isNew {
-			h.spawn(func() { r.countTally(t, within) })
-		} else if bytes, counted := r.tallies.read(t); counted {
-			stored.Bytes, stored.Counting = bytes, false
-		}
+// stored returns what a tenant has here among the addresses of its homes. It returns nil if the
+// partition has none of those, or this replica does not lead.
+func (all *tallies) stored(account *quota.Account, homes keyspace.Range) *peerpb.StoredRange {
+	state := all.state.Load()
+	within := state.Range.Intersect(homes)
+	if within.Empty() {
+		return nil
 	}
-	return ranges
+	term, leading := all.group.LeadingTerm()
+	if !leading {
+		return nil
+	}
+	stored := &peerpb.StoredRange{Start: []byte(within.Start), End: []byte(within.End), Counting: true}
+	if state.AppliedTerm != term {
+		return stored
+	}
+	t, isNew := all.get(state, account)
+	if isNew {
+		all.tasks.Spawn(func() { all.count(t, within) })
+	} else if bytes, counted := all.read(t); counted {
+		stored.Bytes, stored.Counting = bytes, false
+	}
+	return stored
 }
 
-func (r *Replica) countTally(t *tally, within keyspace.Range) {
-	if !r.host.tallySlots.Acquire(r.ctx) {
+func (all *tallies) count(t *tally, within keyspace.Range) {
+	if !all.slots.Acquire(all.ctx) {
 		return
 	}
-	defer r.host.tallySlots.Release()
-	view := r.beginTally(t)
+	defer all.slots.Release()
+	view := all.begin(t)
 	if view == nil {
-		r.tallies.update(func() { delete(r.tallies.byTenant, t.account.Tenant()) }) // the next round begins anew
+		all.update(func() { delete(all.byTenant, t.account.Tenant()) }) // the next round begins anew
 		return
 	}
 	defer view.Close()
 	var bytes int64
-	for _, tenant := range count(r.ctx, view, within).tenants {
+	for _, tenant := range maintenance.CountRange(all.ctx, view, within).Largest {
 		bytes += tenant.SizeBytes
 	}
-	r.tallies.update(func() { t.bytes, t.counted = t.bytes+bytes, r.ctx.Err() == nil })
+	all.update(func() { t.bytes, t.counted = t.bytes+bytes, all.ctx.Err() == nil })
 }
 
-// beginTally returns a view from between two entries, so that each is either in the view or
+// begin returns a view from between two entries, so that each is either in the view or
 // added to the tally later. It returns nil if the partition does not come to rest.
-func (r *Replica) beginTally(t *tally) *storage.View {
-	ctx, cancel := context.WithTimeout(r.ctx, time.Second)
+func (all *tallies) begin(t *tally) *storage.View {
+	ctx, cancel := context.WithTimeout(all.ctx, time.Second)
 	defer cancel()
-	if !r.proposing.Acquire(ctx) {
+	if !all.proposer.turn.Acquire(ctx) {
 		return nil
 	}
-	defer r.proposing.Release()
-	if last, _ := r.group.Log.Last(); !r.group.Await(ctx, func() bool { return r.state.Load().Applied >= last }) {
+	defer all.proposer.turn.Release()
+	if last, _ := all.group.Log.Last(); !all.group.Await(ctx, func() bool { return all.state.Load().Applied >= last }) {
 		return nil
 	}
-	r.tallies.update(func() { t.bytes = 0 })
-	return r.host.config.Store.View()
+	all.update(func() { t.bytes = 0 })
+	return all.config.Store.View()
 }
 
 // forget has all tenants counted again.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -57,7 +58,7 @@ func TestTheTallyOfALimitedTenantAgreesWithACount(t *testing.T) {
 	l.eventually("the sweep has come, and the tallies add up to the count", func() bool {
 		view := n.config.Store.View()
 		defer view.Close()
-		bytes, ranges := count(t.Context(), view, keyspace.HomesOf("t")).tenants[0].SizeBytes, n.Stored(quotas.Of("t"))
+		bytes, ranges := maintenance.CountRange(t.Context(), view, keyspace.HomesOf("t")).Largest[0].SizeBytes, n.Stored(quotas.Of("t"))
 		return n.stored("expiring") == "" && len(ranges) == 2 && ranges[0].Bytes+ranges[1].Bytes == bytes
 	})
 }

@@ -24,7 +24,7 @@ func LatestTime(store *storage.Store) (latest storage.Timestamp, epoch clock.Epo
 // TimeAhead returns how far the latest time in any replica is ahead of the cluster's clock.
 func (h *Host) TimeAhead() (ahead time.Duration) {
 	now := h.config.Clock.Read()
-	for _, r := range h.replicas() {
+	for _, r := range h.registry.all() {
 		if state := r.state.Load(); now.Settled && state.ClockEpoch <= now.Epoch {
 			ahead = max(ahead, time.Unix(0, int64(state.Time)).Sub(now.Time))
 		}

@@ -105,14 +105,3 @@ func TestValuesLeaveTheLogsOfAnIdlePartition(t *testing.T) {
 	back := l.start(away.id)
 	l.eventually("it has caught up", func() bool { return back.stored("k") == "second secret" })
 }
-
-func TestAnEntryIsOldAfterOneToTwoTimesTheAge(t *testing.T) {
-	const age = 10
-	var mark ageMark
-	for now := time.Duration(100); now < 200; now++ { // the entry of each moment has that index
-		old := time.Duration(mark.advance(now, age, keyspace.Index(now)))
-		if now-old < age || now >= 100+age && now-old > 2*age {
-			t.Fatalf("at %d, the entries up to %d are old", now, old)
-		}
-	}
-}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 )
 
 // Tuning holds the settings that can change while a host runs. A zero field means
@@ -22,6 +22,10 @@ type Tuning struct {
 	SnapshotBytesPerSecond int64
 }
 
+func (t *Tuning) logLimits() maintenance.LogLimits {
+	return maintenance.LogLimits{Bytes: t.LogLimitBytes, Retention: t.LogRetention, AbsentRetention: t.AbsentLogRetention}
+}
+
 // Tune replaces the tuning.
 func (h *Host) Tune(t Tuning) {
 	t.LogLimitBytes = cmp.Or(t.LogLimitBytes, 64<<20)
@@ -30,5 +34,5 @@ func (h *Host) Tune(t Tuning) {
 	t.SplitBytes = cmp.Or(t.SplitBytes, 256<<20)
 	t.SnapshotBytesPerSecond = cmp.Or(t.SnapshotBytesPerSecond, 64<<20)
 	h.tuning.Store(&t)
-	h.sendRate.SetLimit(rate.Limit(t.SnapshotBytesPerSecond))
+	h.streams.SetRate(t.SnapshotBytesPerSecond)
 }

@@ -1,4 +1,4 @@
-package partition
+package fsm
 
 import (
 	"bytes"
@@ -6,45 +6,22 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
 const (
-	// Scans of more items than this run beside the read loop, so as not to hold up
-	// gets; but only maxScans at once.
-	shortScanItems = 128
-	maxScans       = 8
 	// maxScanRows ends a page that meets little but expired records.
 	maxScanRows = 4 * operation.MaxScanItems
 	// entryOverheadBytes is what a scanned item takes in a reply beside its key and value.
 	entryOverheadBytes = 32
 )
 
-// startScan takes its view while the caller holds the range still.
-func (r *Replica) startScan(q request, state *fsm.State, now storage.Timestamp) {
-	view := r.host.config.Store.View()
-	run := func() {
-		result := scan(view, q.op, state, now)
-		view.Close()
-		q.done(&pb.Result{Scan: result})
-	}
-	slots := r.host.scanSlots
-	if scanLimit(q.op) <= shortScanItems || !slots.TryAcquire() {
-		run()
-		return
-	}
-	r.loops.Go(func() {
-		defer slots.Release()
-		run()
-	})
-}
+// ScanLimit returns the most items that a scan may return.
+func ScanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
 
-func scanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
-
-// scan reads as much of a scan's range as a partition owns, up to any bucketed span.
-func scan(view *storage.View, op *pb.Op, state *fsm.State, now storage.Timestamp) *pb.ScanResult {
+// Scan reads as much of a scan's range as a partition owns, up to any bucketed span.
+func Scan(view *storage.View, op *pb.Op, state *State, now storage.Timestamp) *pb.ScanResult {
 	asked, reverse := operation.ScanRange(op), op.Scan.Reverse
 	within := asked.Intersect(state.Range)
 	if spans := state.Spans.Within(within); len(spans) > 0 && reverse {
@@ -60,7 +37,7 @@ func scan(view *storage.View, op *pb.Op, state *fsm.State, now storage.Timestamp
 	room, rows := min(int(cmp.Or(op.Scan.LimitBytes, operation.MaxScanBytes)), operation.MaxScanBytes), 0
 	for address, record := range view.Records(within, reverse) {
 		key := address[keyAt:]
-		if len(result.Entries) == scanLimit(op) || room <= 0 || rows == maxScanRows {
+		if len(result.Entries) == ScanLimit(op) || room <= 0 || rows == maxScanRows {
 			// This is the first key not read. A reverse scan's end lies just above it.
 			result.More, result.Resume = true, bytes.Clone(key)
 			if reverse {
@@ -84,6 +61,28 @@ func scan(view *storage.View, op *pb.Op, state *fsm.State, now storage.Timestamp
 		result.More, result.Resume = true, []byte(within.End[keyAt:])
 	}
 	return result
+}
+
+// ScanForBackup reads one page of what a partition owns of a range, with whole addresses as keys. It
+// leaves out stripes and expired records.
+func ScanForBackup(view *storage.View, within keyspace.Range, state *State, now storage.Timestamp) *pb.ScanResult {
+	page := new(pb.ScanResult)
+	room, rows := operation.MaxScanBytes, 0
+	for address, record := range view.Records(within.Intersect(state.Range), false) {
+		if room <= 0 || rows == maxScanRows {
+			page.More, page.Resume = true, bytes.Clone(address)
+			break
+		}
+		if rows++; !record.Expired(now) && !keyspace.Address(address).Lane().IsStripe() {
+			entry := newEntry(address, record, false)
+			if len(state.Salts) > 0 {
+				entry.Salt = state.SaltAt(keyspace.Address(address))
+			}
+			page.Entries = append(page.Entries, entry)
+			room -= len(entry.Key) + len(entry.Value) + entryOverheadBytes
+		}
+	}
+	return page
 }
 
 func newEntry(key []byte, record storage.Record, keysOnly bool) *pb.Entry {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/checkpoint"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -15,7 +16,7 @@ func pinStep(step peerpb.PinRequest_Step) *peerpb.PinRequest {
 }
 
 // pause takes the leader of a key through the first pass.
-func (l *lab) pause(ctx context.Context, key string) *PinSession {
+func (l *lab) pause(ctx context.Context, key string) *checkpoint.Session {
 	l.t.Helper()
 	session, err := l.leader(key).OpenPinSession(ctx)
 	l.check(err)
@@ -49,8 +50,8 @@ func TestCheckFailsIfAnythingCameBetweenThePasses(t *testing.T) {
 		between func(*lab)
 		want    error
 	}{
-		"a write, once the pause has lapsed": {func(l *lab) { l.put("k", "new") }, errAltered},
-		"a split":                            {func(l *lab) { l.change("k", splitAt("m", 9)) }, errAltered},
+		"a write, once the pause has lapsed": {func(l *lab) { l.put("k", "new") }, checkpoint.ErrAltered},
+		"a split":                            {func(l *lab) { l.change("k", splitAt("m", 9)) }, checkpoint.ErrAltered},
 		"another leader": {func(l *lab) {
 			l.change("k", lead(l.followers("k")[0].config.Node))
 		}, errNotLeader},
@@ -88,7 +89,7 @@ func TestPinsAreFewAndGoWithTheirCaller(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	l.pause(ctx, "k")
-	for range maxPinSessions - 1 {
+	for range checkpoint.MaxSessions - 1 {
 		_, err := n.OpenPinSession(ctx)
 		l.check(err)
 	}
@@ -100,5 +101,7 @@ func TestPinsAreFewAndGoWithTheirCaller(t *testing.T) {
 	if got := l.await(waiting); got.Code != pb.Code_CODE_OK {
 		t.Errorf("the write that waited gave %v", got)
 	}
-	l.eventually("all pins are released", func() bool { return n.pinSessions.Load() == 0 })
+	for range checkpoint.MaxSessions {
+		l.eventually("a session is released", func() bool { _, err := n.OpenPinSession(t.Context()); return err == nil })
+	}
 }

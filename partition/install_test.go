@@ -13,16 +13,16 @@ import (
 func TestSnapshotDoesNotAbsorbANeighbourThatWasSeenUnfrozen(t *testing.T) {
 	merged := fsm.State{Descriptor: keyspace.Descriptor{ID: first, Range: keyspace.UserRange, Epoch: 3}}
 	half := keyspace.Range{Start: address("m"), End: keyspace.UserRange.End}
-	h := new(Host)
-	left, right := &Replica{host: h}, &Replica{host: h, id: first + 1}
+	h := newHost(new(Config))
+	left, right := &Replica{core: new(core)}, &Replica{core: &core{id: first + 1}}
 	left.state.Store(new(fsm.State))
 	right.state.Store(&fsm.State{Descriptor: keyspace.Descriptor{ID: right.id, Range: half, Epoch: 2}, Applied: 1})
-	h.roster.Store(&roster{byID: map[keyspace.PartitionID]*Replica{0: left, right.id: right}, byRange: []rangedReplica{{half, right}}})
-	if !h.awaitsAbsorbing(right) {
+	h.registry.current.Store(&replicaSet{byID: map[keyspace.PartitionID]*Replica{0: left, right.id: right}, byRange: []rangedReplica{{half, right}}})
+	if !h.topology.awaitsAbsorbing(right) {
 		t.Fatal("the two looks agree, so this tests nothing")
 	}
 
-	if absorbed, err := h.absorbedBy(merged); err == nil {
+	if absorbed, err := h.installer.absorbedBy(merged); err == nil {
 		t.Errorf("the snapshot was accepted, and absorbs %d replicas", len(absorbed))
 	}
 }

@@ -1,0 +1,111 @@
+package partition
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
+	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
+)
+
+// An empty replica that nobody calls for this long leaves memory. Its vote stays on disk.
+const emptyLife = time.Minute
+
+// ticker looks at every replica several times a second, and starts whatever it is due for.
+type ticker struct {
+	transport *transport.Transport
+	registry  *registry
+	topology  *topology
+	disk      *diskWatch
+	// wake brings the next tick forward.
+	wake wait.Signal
+}
+
+func (t *ticker) run(ctx context.Context) {
+	ticks := time.NewTicker(consensus.TickInterval)
+	defer ticks.Stop()
+	for {
+		t.disk.check()
+		for _, r := range t.registry.all() {
+			t.tick(r)
+		}
+		select {
+		case <-ticks.C:
+		case <-t.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *ticker) tick(r *Replica) {
+	r.group.Elections.CheckQuorum()
+	switch {
+	case r.quarantined.Load(), !t.transport.Introduced():
+	case t.disk.stalled():
+		r.writer.queue.drain()
+	case r.group.Leading():
+		r.changer.merger.resume()
+	case r.group.Heartbeats.HasLeader():
+	case r.empty():
+		if r.group.Heartbeats.Leaderless() > emptyLife {
+			t.topology.unload(r)
+		}
+	default:
+		r.group.Elections.PollIfDue()
+	}
+}
+
+// maintainer runs the maintenance of all replicas. Each of its jobs has one goroutine.
+type maintainer struct {
+	config      *Config
+	registry    *registry
+	topology    *topology
+	tuning      *atomic.Pointer[Tuning]
+	truncations atomic.Uint64
+}
+
+func (m *maintainer) start(tasks *wait.Tasks) {
+	tasks.Every(maintenance.TruncateInterval, m.truncateLogs)
+	tasks.Every(maintenance.SweepInterval, func() {
+		for _, r := range m.registry.all() {
+			r.sweeper.Step()
+		}
+	})
+	var pacer maintenance.CountPacer
+	tasks.Every(maintenance.CountInterval, func() {
+		splitBytes := m.tuning.Load().SplitBytes
+		for _, r := range m.registry.all() {
+			pacer.CountIfDue(r.ctx, r.sizes, splitBytes)
+		}
+	})
+}
+
+func (m *maintainer) truncateLogs() {
+	limits := m.tuning.Load().logLimits()
+	points := map[*Replica]keyspace.Index{}
+	for _, r := range m.registry.all() {
+		if below := r.truncator.Point(limits); below != 0 {
+			points[r] = below
+		}
+	}
+	if len(points) == 0 {
+		return
+	}
+	m.config.Store.Sync() // what the entries did must outlast them
+	m.config.reached(beforeTruncate)
+	// The lock keeps a replica from being replaced by one that reads the same log.
+	m.topology.mu.Lock()
+	for r, below := range points {
+		if m.registry.all()[r.id] == r {
+			r.group.Log.Truncate(below)
+			m.truncations.Add(1)
+		}
+	}
+	m.topology.mu.Unlock()
+	m.config.reached(afterTruncate)
+}

@@ -1,0 +1,97 @@
+package maintenance
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// After a count, a node rests countRest times as long as the count took before the next one that can
+// wait. A partition that has changed little rests far longer.
+const (
+	countRest      = 50
+	quietCountRest = 1000
+)
+
+// SizeEstimator estimates the size of one partition. A put does not read the record that it replaces,
+// so no replica can keep the size up to date. The leader counts now and then, and estimates in between
+// from the bytes that were written. It is safe for concurrent use.
+type SizeEstimator struct {
+	Group Leadership
+	State func() *fsm.State
+	Store *storage.Store
+	Clock *clock.Clock
+
+	last         atomic.Pointer[Count]
+	writtenBytes atomic.Int64
+	clears       atomic.Uint64
+}
+
+// Wrote notes that some bytes were written, which brings the next count closer.
+func (e *SizeEstimator) Wrote(bytes int64) { e.writtenBytes.Add(bytes) }
+
+// Cleared voids the counts that have begun so far. It is called once a tenant's deletion is in the store.
+func (e *SizeEstimator) Cleared() { e.clears.Add(1) }
+
+// Estimate returns the size in a count, with an allowance for the writes since.
+func (e *SizeEstimator) Estimate(c *Count) int64 {
+	return c.SizeBytes + int64(c.growth*float64(e.writtenBytes.Load()-c.writtenBytes))
+}
+
+// Current returns the last count, or nil if the range has changed or been cleared since it began.
+func (e *SizeEstimator) Current() *Count {
+	if c := e.last.Load(); c != nil && c.covered == e.State().Range && c.clears == e.clears.Load() {
+		return c
+	}
+	return nil
+}
+
+func (e *SizeEstimator) count(ctx context.Context) *Count {
+	began, term, written, clears := e.Clock.Uptime(), e.Group.Term(), e.writtenBytes.Load(), e.clears.Load()
+	view := e.Store.View()
+	defer view.Close()
+	state := e.State()
+	c := CountRange(ctx, view, state.Range)
+	c.Census.Range, c.Census.Epoch = state.Range, state.Epoch
+	c.term, c.clears, c.writtenBytes, c.growth, c.endedAt = term, clears, written, 1, e.Clock.Uptime()
+	c.took = c.endedAt - began
+	if last := e.Current(); last != nil && written > last.writtenBytes {
+		c.growth = min(max(float64(c.SizeBytes-last.SizeBytes)/float64(written-last.writtenBytes), 0), 1)
+	}
+	e.last.Store(c)
+	return c
+}
+
+// CountPacer spaces out the counts of all partitions on a node. One goroutine uses it.
+type CountPacer struct{ restUntil time.Duration }
+
+// CountIfDue counts a partition if this node leads it and it is time to.
+func (p *CountPacer) CountIfDue(ctx context.Context, e *SizeEstimator, splitBytes int64) {
+	if e.Group.Leading() && p.due(e, splitBytes) {
+		c := e.count(ctx)
+		p.restUntil = c.endedAt + countRest*c.took
+	}
+}
+
+// due lets a partition that may be about to split go ahead of the node's rest.
+func (p *CountPacer) due(e *SizeEstimator, splitBytes int64) bool {
+	c, now := e.Current(), e.Clock.Uptime()
+	if c == nil || c.term != e.Group.Term() { // only a leader notes the rows of request ids
+		return true
+	}
+	written := e.writtenBytes.Load() - c.writtenBytes
+	much := written > c.SizeBytes/8
+	switch {
+	case written == 0:
+		return false
+	case much && c.SizeBytes+written > splitBytes && e.Estimate(c)+written/8 > splitBytes:
+		return now > c.endedAt+4*c.took
+	case much:
+		return now > p.restUntil
+	}
+	return now > p.restUntil && now > c.endedAt+quietCountRest*c.took
+}

@@ -1,0 +1,99 @@
+package maintenance
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+)
+
+// Raft truncates by the number of entries and ignores its followers, so logs are truncated here
+// instead, by bytes and by age. Age matters because a log holds the values that were written, even
+// after they have been deleted.
+
+// worthTruncatingBytes is the least that is dropped at once from a log within its limit.
+const worthTruncatingBytes = 1 << 20
+
+// LogLimits says how much log a replica keeps.
+type LogLimits struct {
+	// Bytes is the most that is kept for a replica that is away.
+	Bytes int64
+	// An entry goes after Retention if every replica has it, and after AbsentRetention in any case.
+	Retention, AbsentRetention time.Duration
+}
+
+// HeldBytes bounds the log that is kept for a follower that is taking a snapshot.
+func (l LogLimits) HeldBytes() int64 { return max(4*l.Bytes, 64<<20) }
+
+// Truncator decides how much of one replica's log can go. One goroutine uses it.
+type Truncator struct {
+	Group *consensus.Group
+	State func() *fsm.State
+	Clock *clock.Clock
+	// Altered returns the index of the last entry that changed data, and so may hold values.
+	Altered func() uint64
+	// AppendBlank has an entry without values appended in the background. The last entry of
+	// a log is never dropped, so it should be such a one.
+	AppendBlank func()
+
+	// short follows LogLimits.Retention, and long follows AbsentRetention.
+	short, long ageMark
+}
+
+// Point returns the index below which the log should go, or 0. It is never past the applied index,
+// whose entry is kept so that the next append can be checked against it.
+func (t *Truncator) Point(limits LogLimits) keyspace.Index {
+	applied, bytes := t.State().Applied, t.Group.Log.Bytes()
+	t.Group.Log.Uncache(applied + 1)
+	needed := applied
+	if held, ok := t.Group.Followers.HeldIndex(); ok {
+		needed = min(needed, max(held, t.Group.Log.Fitting(limits.HeldBytes())))
+	}
+	below := min(t.expiredIndex(limits, applied), needed)
+	if worth := min(worthTruncatingBytes, limits.Bytes/2); bytes >= worth {
+		bySize := t.Group.Heartbeats.SettledIndex()
+		if bytes > limits.Bytes { // whoever is away will need a snapshot
+			bySize = max(bySize, t.Group.Log.Fitting(limits.Bytes/2))
+		}
+		if bySize = min(bySize, needed); bySize >= t.Group.Log.Fitting(bytes-worth/2) {
+			below = max(below, bySize)
+		}
+	}
+	if first, _ := t.Group.Log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
+		return 0
+	}
+	return below
+}
+
+// expiredIndex returns the index below which the log is too old to keep, or 0.
+func (t *Truncator) expiredIndex(limits LogLimits, applied keyspace.Index) keyspace.Index {
+	if t.State().ID == keyspace.SystemPartition { // it holds no tenant's values
+		return 0
+	}
+	short := t.short.advance(t.Clock.Uptime(), limits.Retention, applied)
+	long := t.long.advance(t.Clock.Uptime(), limits.AbsentRetention, applied)
+	if short == applied && t.Altered() == uint64(applied) && t.Group.Leading() {
+		t.AppendBlank()
+	}
+	return max(min(short+1, t.Group.Heartbeats.SettledIndex()), long+1)
+}
+
+// ageMark finds old entries without a time for each. An entry is counted as old between
+// one and two times the given age after it was applied.
+type ageMark struct {
+	old, next keyspace.Index
+	nextAt    time.Duration
+}
+
+// advance returns the last index that is old.
+func (m *ageMark) advance(now, age time.Duration, applied keyspace.Index) keyspace.Index {
+	if now-m.nextAt >= age {
+		m.old = m.next
+	}
+	if m.old == m.next {
+		m.next, m.nextAt = applied, now
+	}
+	return m.old
+}
