@@ -8,8 +8,8 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-// OpenPinSession begins this node's part in a backup. The session lasts until the context ends.
-func (h *Host) OpenPinSession(ctx context.Context) (*checkpoint.Session, error) {
+// OpenCheckpoint begins this node's part in a backup. The session lasts until the context ends.
+func (h *Host) OpenCheckpoint(ctx context.Context) (*checkpoint.Session, error) {
 	return h.checkpoints.Open(ctx)
 }
 

@@ -18,7 +18,7 @@ func pinStep(step peerpb.PinRequest_Step) *peerpb.PinRequest {
 // pause takes the leader of a key through the first pass.
 func (l *lab) pause(ctx context.Context, key string) *checkpoint.Session {
 	l.t.Helper()
-	session, err := l.leader(key).OpenPinSession(ctx)
+	session, err := l.leader(key).OpenCheckpoint(ctx)
 	l.check(err)
 	for _, step := range []peerpb.PinRequest_Step{peerpb.PinRequest_STEP_FIND, peerpb.PinRequest_STEP_PAUSE} {
 		reply, err := session.Ask(pinStep(step))
@@ -90,10 +90,10 @@ func TestPinsAreFewAndGoWithTheirCaller(t *testing.T) {
 	defer leave()
 	l.pause(ctx, "k")
 	for range checkpoint.MaxSessions - 1 {
-		_, err := n.OpenPinSession(ctx)
+		_, err := n.OpenCheckpoint(ctx)
 		l.check(err)
 	}
-	if _, err := n.OpenPinSession(ctx); err == nil {
+	if _, err := n.OpenCheckpoint(ctx); err == nil {
 		t.Error("a session past the limit was opened")
 	}
 	waiting := n.submit(l.putOp("k", "new"))
@@ -102,6 +102,6 @@ func TestPinsAreFewAndGoWithTheirCaller(t *testing.T) {
 		t.Errorf("the write that waited gave %v", got)
 	}
 	for range checkpoint.MaxSessions {
-		l.eventually("a session is released", func() bool { _, err := n.OpenPinSession(t.Context()); return err == nil })
+		l.eventually("a session is released", func() bool { _, err := n.OpenCheckpoint(t.Context()); return err == nil })
 	}
 }

@@ -29,18 +29,18 @@ type Status struct {
 type (
 	// TenantSize is what one tenant has in one partition.
 	TenantSize = maintenance.TenantSize
-	// Census is what each tenant had in a partition when it was last counted. It never changes.
-	Census = maintenance.Census
+	// TenantSizes is what each tenant had in a partition when it was last counted. It never changes.
+	TenantSizes = maintenance.TenantSizes
 )
 
-// Censuses returns the latest count of each of the partitions that the host leads. Each stays the same pointer
+// TenantSizes returns the latest count of each of the partitions that the host leads. Each stays the same pointer
 // until its partition is counted again.
-func (h *Host) Censuses() []*Census {
-	var all []*Census
+func (h *Host) TenantSizes() []*TenantSizes {
+	var all []*TenantSizes
 	for _, r := range h.registry.all() {
 		if r.Leading() {
 			if s := r.sizes.Current(); s != nil {
-				all = append(all, &s.Census)
+				all = append(all, &s.ByTenant)
 			}
 		}
 	}

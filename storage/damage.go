@@ -46,7 +46,7 @@ func (d *Damage) mark() []byte {
 }
 
 // GiveUp treats a store as damaged although its files are sound, and does not return. With keep,
-// its Wreck says that it may hold writes which no other store has.
+// its Quarantined says that it may hold writes which no other store has.
 func (s *Store) GiveUp(cause string, keep bool) { s.must(&Damage{cause: cause, keep: keep}) }
 
 // condemn marks the store if an error shows it to be damaged, and returns the error

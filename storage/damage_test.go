@@ -204,18 +204,18 @@ func TestSettingAsideKeepsEverythingThroughACrashAtAnyStep(t *testing.T) {
 			s, err = Open(optionsOn(left))
 		}
 		check(t, err)
-		wrecks, err := s.Wrecks()
+		stores, err := s.ListQuarantined()
 		check(t, err)
-		if _, found := s.Get("1"); found || len(wrecks) != 1 || wrecks[0].Cause != "rust" || string(wrecks[0].Label) != "mine" {
-			t.Fatalf("after a crash at step %d: the old record is found: %t; the wrecks are %+v", step, found, wrecks)
+		if _, found := s.Get("1"); found || len(stores) != 1 || stores[0].Cause != "rust" || string(stores[0].Label) != "mine" {
+			t.Fatalf("after a crash at step %d: the old record is found: %t; the stores are %+v", step, found, stores)
 		}
 		options := optionsOn(left)
-		options.Dir = wrecks[0].Dir
+		options.Dir = stores[0].Dir
 		old, err := Open(options)
 		check(t, err)
-		check(t, errors.Join(old.checkRounds(), old.Close(), s.DeleteWreck(wrecks[0])))
-		if wrecks, _ := s.Wrecks(); len(wrecks) != 0 {
-			t.Fatalf("%v is left", wrecks)
+		check(t, errors.Join(old.checkRounds(), old.Close(), s.DeleteQuarantined(stores[0])))
+		if stores, _ := s.ListQuarantined(); len(stores) != 0 {
+			t.Fatalf("%v is left", stores)
 		}
 		check(t, s.Close())
 	}

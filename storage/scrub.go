@@ -19,7 +19,7 @@ import (
 //
 //   - A write-ahead log. Pebble keeps old ones to write over, and never shortens them.
 //   - A table, until a compaction brings the newer write down to it.
-//   - A table that was written while a Pin was open, beside the newer write.
+//   - A table that was written while a Checkpoint was open, beside the newer write.
 //
 // Scrubbing removes it from all three. A store in which no tenant's data has changed does none.
 
@@ -143,7 +143,7 @@ func (r replacingFS) ReuseForWrite(old, path string, category vfs.DiskWriteCateg
 }
 
 // overlapPinnedTables gives the next compaction a reason to rewrite the tables that kept old
-// values for a Pin. It deletes their range keys, of which the store has none.
+// values for a Checkpoint. It deletes their range keys, of which the store has none.
 func overlapPinnedTables(ctx context.Context, db *pebble.DB) error {
 	levels, err := db.SSTables(pebble.WithProperties())
 	if err != nil {

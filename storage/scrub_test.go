@@ -61,7 +61,7 @@ func TestOldValuesLeaveTheFilesOfAnIdleStore(t *testing.T) {
 		},
 		"overwritten under a pin": func(s *Store, secret string) {
 			setValue(s, "k", secret)
-			pin := s.Pin()
+			pin := s.Checkpoint()
 			setValue(s, "k", "new")
 			scrub(t, s)
 			pin.Close()

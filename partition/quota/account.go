@@ -178,7 +178,7 @@ func (a *Account) wantRound() {
 
 // endRound gives the node a new allowance. That counts from before the round, since the
 // reports may lack what has been written during it.
-func (a *Account) endRound(grownBefore int64, s survey) {
+func (a *Account) endRound(grownBefore int64, s roundResult) {
 	a.mu.Lock()
 	now := time.Now()
 	wasExact, afterPause := a.size.accuracy == exact, now.Sub(a.roundAt) > countTimeout
@@ -212,10 +212,10 @@ func (a *Account) endRound(grownBefore int64, s survey) {
 
 // countingBudget returns how much this node may add in all while partitions are being counted.
 // The nodes share half of the room that is known of, because that knowledge may be out of date.
-func (a *Account) countingBudget(s survey) int64 {
+func (a *Account) countingBudget(s roundResult) int64 {
 	sizeBytes := a.size.bytes
-	if census := s.census(); census != nil {
-		sizeBytes = max(sizeBytes, *census)
+	if count := s.controllerCount(); count != nil {
+		sizeBytes = max(sizeBytes, *count)
 	} else if !a.sizeKnown {
 		return 0
 	}

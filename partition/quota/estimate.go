@@ -8,16 +8,16 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// survey is what one round has heard about one tenant.
-type survey struct {
+// roundResult is what one round has heard about one tenant.
+type roundResult struct {
 	reports []*peerpb.StorageReport
 	// These count nodes. One that answers without a report does not measure the tenant: it
 	// runs an older release, or has yet to hear of the limit.
 	asked, answered int
 }
 
-// census returns the controller's last count, or nil if no report has it.
-func (s survey) census() *int64 {
+// controllerCount returns the controller's last count, or nil if no report has it.
+func (s roundResult) controllerCount() *int64 {
 	for _, report := range s.reports {
 		if report.CensusBytes != nil {
 			return report.CensusBytes
@@ -57,7 +57,7 @@ type part struct {
 }
 
 // next returns the estimate after a round.
-func (e estimate) next(tenant keyspace.Tenant, s survey) estimate {
+func (e estimate) next(tenant keyspace.Tenant, s roundResult) estimate {
 	counted, anyCounting := countedParts(s.reports)
 	next := estimate{accuracy: leaderless, parts: counted, countedBytes: sum(counted)}
 	_, anyGap := part{Range: keyspace.HomesOf(tenant)}.outside(counted)

@@ -46,8 +46,8 @@ type Config struct {
 	WaitingBytes int64
 }
 
-// Census returns the controller's last count of a tenant, if this node has a complete one.
-type Census func(keyspace.Tenant) (sizeBytes int64, known bool)
+// ControllerCount returns the controller's last count of a tenant, if this node has a complete one.
+type ControllerCount func(keyspace.Tenant) (sizeBytes int64, known bool)
 
 // Limit is one tenant's.
 type Limit struct {
@@ -60,10 +60,10 @@ type Limit struct {
 
 // Quotas is the accounts of all tenants that have a storage limit. It is safe for concurrent use.
 type Quotas struct {
-	config   Config
-	accounts atomic.Pointer[map[keyspace.Tenant]*Account] // never changed in place
-	wake     chan struct{}
-	census   atomic.Pointer[Census]
+	config          Config
+	accounts        atomic.Pointer[map[keyspace.Tenant]*Account] // never changed in place
+	wake            chan struct{}
+	controllerCount atomic.Pointer[ControllerCount]
 	// waitingBytes is the sum of the accounts' own.
 	waitingBytes atomic.Int64
 
@@ -75,12 +75,14 @@ type Quotas struct {
 func New(config Config) *Quotas {
 	q := &Quotas{config: config, wake: make(chan struct{}, 1)}
 	q.accounts.Store(new(map[keyspace.Tenant]*Account))
-	q.SetCensus(func(keyspace.Tenant) (int64, bool) { return 0, false })
+	q.SetControllerCount(func(keyspace.Tenant) (int64, bool) { return 0, false })
 	return q
 }
 
-// SetCensus has the node's reports carry the controller's counts.
-func (q *Quotas) SetCensus(census Census) { q.census.Store(&census) }
+// SetControllerCount has the node's reports carry the controller's counts.
+func (q *Quotas) SetControllerCount(controllerCount ControllerCount) {
+	q.controllerCount.Store(&controllerCount)
+}
 
 // Set replaces the limits. Calls must not overlap.
 func (q *Quotas) Set(limits map[keyspace.Tenant]Limit) {
@@ -109,7 +111,7 @@ func (q *Quotas) Report(tenants []string) (reports []*peerpb.StorageReport) {
 	for _, tenant := range tenants {
 		if a := q.Of(keyspace.Tenant(tenant)); a != nil {
 			report := &peerpb.StorageReport{Tenant: tenant, Ranges: q.config.Stored(a)}
-			if sizeBytes, known := (*q.census.Load())(a.tenant); known {
+			if sizeBytes, known := (*q.controllerCount.Load())(a.tenant); known {
 				report.CensusBytes = &sizeBytes
 			}
 			reports = append(reports, report)
@@ -188,7 +190,7 @@ func (q *Quotas) round(ctx context.Context, accounts []*Account) {
 		}
 	}
 	for i, a := range accounts {
-		a.endRound(grownBefore[i], survey{reports: reports[a.tenant], asked: len(live), answered: answered})
+		a.endRound(grownBefore[i], roundResult{reports: reports[a.tenant], asked: len(live), answered: answered})
 	}
 }
 

@@ -206,7 +206,7 @@ func TestWaitingWritesGoOnWhenTheLimitIsRemoved(t *testing.T) {
 func TestATenantThatIsFarBelowItsLimitWritesWhileItIsCounted(t *testing.T) {
 	const limitBytes, writes = 1 << 30, 100 << 20 / writeBytes
 	for name, learnSize := range map[string]func(*fleet){
-		"by the controller's count": func(f *fleet) { f[2].SetCensus(func(keyspace.Tenant) (int64, bool) { return 1 << 20, true }) },
+		"by the controller's count": func(f *fleet) { f[2].SetControllerCount(func(keyspace.Tenant) (int64, bool) { return 1 << 20, true }) },
 		"by the last round":         func(f *fleet) { f.write(0) },
 	} {
 		t.Run(name, func(t *testing.T) {

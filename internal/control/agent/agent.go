@@ -89,7 +89,7 @@ func Start(config Config) *Agent {
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.state.Store(config.State)
 	a.apply(config.State)
-	config.Gateway.Admitter().Quotas().SetCensus(a.tenantSize)
+	config.Gateway.Admitter().Quotas().SetControllerCount(a.tenantSize)
 	a.workers.Go((&reporter{agent: a}).run)
 	a.workers.Go(a.supervise)
 	a.workers.Go(func() { a.usage.run(a.ctx, a.InTouch) })

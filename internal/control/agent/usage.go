@@ -31,7 +31,7 @@ type usageReporter struct {
 	outbox *usage.Outbox
 	// sent holds the size estimates that the controller has been given. After a report that
 	// fails, the next one begins anew.
-	sent map[*partition.Census]bool
+	sent map[*partition.TenantSizes]bool
 }
 
 func newUsageReporter(config Config) *usageReporter {
@@ -74,8 +74,8 @@ func (u *usageReporter) report(anew bool) *peerpb.TenantUsageReport {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	report := &peerpb.TenantUsageReport{Batches: u.outbox.Next(u.config.Clock.Now(), anew)}
-	sent, rows := map[*partition.Census]bool{}, 0
-	for _, census := range u.config.Host.Censuses() {
+	sent, rows := map[*partition.TenantSizes]bool{}, 0
+	for _, census := range u.config.Host.TenantSizes() {
 		switch {
 		case census.Range == keyspace.SystemRange:
 		case !anew && u.sent[census]:
@@ -96,7 +96,7 @@ func (u *usageReporter) settle(receipt *peerpb.TenantUsageReceipt) {
 	u.outbox.Settle(receipt)
 }
 
-func censusProto(census *partition.Census) *peerpb.Census {
+func censusProto(census *partition.TenantSizes) *peerpb.Census {
 	p := &peerpb.Census{Start: []byte(census.Range.Start), End: []byte(census.Range.End), Epoch: uint64(census.Epoch)}
 	for _, t := range census.Tenants {
 		p.Tenants = append(p.Tenants, &peerpb.TenantSize{Tenant: string(t.Tenant), SizeBytes: t.SizeBytes, Keys: t.Keys})

@@ -16,7 +16,7 @@ import (
 )
 
 // A cut is made in three rounds, each to all nodes at once: find the leaders, pause and pin
-// their partitions, and check that none has changed. partition/pin.go says why that gives one
+// their partitions, and check that none has changed. Package checkpoint says why that gives one
 // moment. The timers here only decide when to try again.
 
 const (

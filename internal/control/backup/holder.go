@@ -31,7 +31,7 @@ func onNode(node keyspace.NodeID, err error) error {
 
 func (s *Service) openHolder(ctx context.Context, node keyspace.NodeID) (*holder, error) {
 	if node == s.config.Node {
-		session, err := s.config.Host.OpenPinSession(ctx)
+		session, err := s.config.Host.OpenCheckpoint(ctx)
 		return &holder{node, session.Ask}, err
 	}
 	conn, err := s.config.Peers.Conn(node)

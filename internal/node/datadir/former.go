@@ -14,14 +14,14 @@ import (
 
 // formerStore is a quarantined store, with the id that the node had when it used that store.
 type formerStore struct {
-	storage.Wreck
+	storage.Quarantined
 	node keyspace.NodeID
 }
 
 // formerStoresOf returns the quarantined stores that are known to be from a cluster. It leaves
 // out all others, so they are never deleted.
 func formerStoresOf(store *storage.Store, cluster keyspace.ClusterID) (ours []formerStore, err error) {
-	all, err := store.Wrecks()
+	all, err := store.ListQuarantined()
 	for _, w := range all {
 		var l label
 		if json.Unmarshal(w.Label, &l) == nil && l.Cluster == cluster {
@@ -72,7 +72,7 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 	stores := *f.stores.Load()
 	i := slices.IndexFunc(stores, func(s formerStore) bool {
 		if s.Keep {
-			return f.store.WreckGone(s.Wreck)
+			return f.store.QuarantinedGone(s.Quarantined)
 		}
 		return metastore.Removed(state, s.node) || f.needsSpaceOf(s) && worksWithout(s.node)
 	})
@@ -80,7 +80,7 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 		return nil
 	}
 	if !stores[i].Keep {
-		if err := f.store.DeleteWreck(stores[i].Wreck); err != nil {
+		if err := f.store.DeleteQuarantined(stores[i].Quarantined); err != nil {
 			return err
 		}
 		f.logger.Info("deleted a damaged store, whose data the peers hold", "dir", stores[i].Dir)

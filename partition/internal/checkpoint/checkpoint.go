@@ -59,7 +59,7 @@ type checkpoint struct {
 
 	// The rest is set by the pause. states has one for each replica.
 	states []*fsm.State
-	data   *storage.Pin
+	data   *storage.Checkpoint
 	time   storage.Timestamp
 	resume context.CancelFunc
 }
@@ -148,7 +148,7 @@ func (c *checkpoint) pause(ctx context.Context) (*peerpb.PinReply, error) {
 	}
 	// The data is checkpointed after the states were read, so it has all that they have. The check
 	// shows that it has no more.
-	c.data, c.time = c.node.Store.Pin(), c.node.Now()
+	c.data, c.time = c.node.Store.Checkpoint(), c.node.Now()
 	reply := &peerpb.PinReply{Time: int64(c.time)}
 	for _, state := range c.states {
 		reply.States = append(reply.States, state.Proto())

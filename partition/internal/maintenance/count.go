@@ -27,8 +27,8 @@ type Count struct {
 	// Middle divides the bytes in two. It is empty if no address does.
 	Middle keyspace.Address
 	// Largest has the largest tenants, in the order of their names.
-	Largest []TenantSize
-	Census  Census
+	Largest  []TenantSize
+	ByTenant TenantSizes
 
 	// The count holds for this range, and began in this term after this many clears.
 	covered keyspace.Range
@@ -42,8 +42,8 @@ type Count struct {
 	took         time.Duration
 }
 
-// Census is what each tenant had in a partition when it was last counted. It never changes.
-type Census struct {
+// TenantSizes is what each tenant had in a partition when it was last counted. It never changes.
+type TenantSizes struct {
 	Range   keyspace.Range
 	Epoch   keyspace.Epoch
 	Tenants []TenantSize
@@ -96,8 +96,8 @@ func CountRange(ctx context.Context, view *storage.View, within keyspace.Range) 
 	if len(samples) > 0 {
 		s.Middle = samples[len(samples)/2]
 	}
-	s.Census.Tenants = largest(withRequests(ctx, s.Largest, view, within), maxTenants, maxTenants)
-	s.Largest = slices.Clone(largest(s.Census.Tenants, largestTenants, largestTenants))
+	s.ByTenant.Tenants = largest(withRequests(ctx, s.Largest, view, within), maxTenants, maxTenants)
+	s.Largest = slices.Clone(largest(s.ByTenant.Tenants, largestTenants, largestTenants))
 	slices.SortFunc(s.Largest, func(a, b TenantSize) int { return cmp.Compare(a.Tenant, b.Tenant) })
 	return s
 }

@@ -56,7 +56,7 @@ func (e *SizeEstimator) count(ctx context.Context) *Count {
 	defer view.Close()
 	state := e.State()
 	c := CountRange(ctx, view, state.Range)
-	c.Census.Range, c.Census.Epoch = state.Range, state.Epoch
+	c.ByTenant.Range, c.ByTenant.Epoch = state.Range, state.Epoch
 	c.term, c.clears, c.writtenBytes, c.growth, c.endedAt = term, clears, written, 1, e.Clock.Uptime()
 	c.took = c.endedAt - began
 	if last := e.Current(); last != nil && written > last.writtenBytes {

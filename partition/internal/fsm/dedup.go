@@ -26,7 +26,7 @@ const (
 // result, which a replica that nobody waits for passes as nil.
 func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	address := operation.Address(op)
-	outcome := m.writeOnce(address, op)
+	outcome := m.writeDeduplicated(address, op)
 	if result == nil {
 		return
 	}
@@ -49,7 +49,7 @@ func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	}
 }
 
-func (m *Machine) writeOnce(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) writeDeduplicated(address keyspace.Address, op *pb.Op) dedup.Outcome {
 	switch {
 	case !m.Range.Contains(address): // a split may have overtaken the proposal
 		return dedup.Outcome{Code: pb.Code_CODE_MISROUTED}

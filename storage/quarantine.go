@@ -12,8 +12,8 @@ import (
 const (
 	// causeFile is what DamageFile is called once the store has been set aside.
 	causeFile = "CAUSE"
-	// maxWrecks bounds the damaged stores that one directory keeps.
-	maxWrecks = 3
+	// maxQuarantined bounds the damaged stores that one directory keeps.
+	maxQuarantined = 3
 )
 
 // SetAside moves a store that is marked as damaged into a subdirectory, which is a
@@ -38,7 +38,7 @@ func SetAside(options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	aside, err := placeForWreck(fsys, dir, label)
+	aside, err := placeInQuarantine(fsys, dir, label)
 	if err != nil {
 		return err
 	}
@@ -60,26 +60,26 @@ func SetAside(options Options) (err error) {
 	return errors.Join(syncDirectory(fsys, aside), syncDirectory(fsys, dir))
 }
 
-func wreckDir(fsys vfs.FS, dir string, i int) string {
+func quarantineDir(fsys vfs.FS, dir string, i int) string {
 	return fsys.PathJoin(dir, fmt.Sprint("damaged-", i+1))
 }
 
-// placeForWreck returns the first place that is free, or that a crash left half filled.
-func placeForWreck(fsys vfs.FS, dir string, label []byte) (string, error) {
+// placeInQuarantine returns the first place that is free, or that a crash left half filled.
+func placeInQuarantine(fsys vfs.FS, dir string, label []byte) (string, error) {
 	moved := treeBytes(fsys, fsys.PathJoin(dir, dataDir))+treeBytes(fsys, fsys.PathJoin(dir, logsDir)) == 0
-	for i := range maxWrecks {
-		if damage, err := markedDamage(fsys, wreckDir(fsys, dir, i), causeFile); damage == nil {
-			return wreckDir(fsys, dir, i), err
+	for i := range maxQuarantined {
+		if damage, err := markedDamage(fsys, quarantineDir(fsys, dir, i), causeFile); damage == nil {
+			return quarantineDir(fsys, dir, i), err
 		}
-		if theirs, _ := readFile(fsys, wreckDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
-			return wreckDir(fsys, dir, i), nil
+		if theirs, _ := readFile(fsys, quarantineDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
+			return quarantineDir(fsys, dir, i), nil
 		}
 	}
-	return "", fmt.Errorf("%s holds %d stores that were set aside already; move them elsewhere, and check the disk", dir, maxWrecks)
+	return "", fmt.Errorf("%s holds %d stores that were set aside already; move them elsewhere, and check the disk", dir, maxQuarantined)
 }
 
-// Wreck is a damaged store that has been set aside.
-type Wreck struct {
+// Quarantined is a damaged store that has been set aside.
+type Quarantined struct {
 	Dir, Cause string
 	Label      []byte
 	SizeBytes  uint64
@@ -87,11 +87,11 @@ type Wreck struct {
 	Keep bool
 }
 
-// Wrecks returns those in the data directory.
-func (s *Store) Wrecks() (wrecks []Wreck, err error) {
+// ListQuarantined returns those in the data directory.
+func (s *Store) ListQuarantined() (stores []Quarantined, err error) {
 	fsys := s.options.FS
-	for i := range maxWrecks {
-		dir := wreckDir(fsys, s.options.Dir, i)
+	for i := range maxQuarantined {
+		dir := quarantineDir(fsys, s.options.Dir, i)
 		damage, err := markedDamage(fsys, dir, causeFile)
 		if err != nil {
 			return nil, err
@@ -102,13 +102,13 @@ func (s *Store) Wrecks() (wrecks []Wreck, err error) {
 		if err != nil {
 			return nil, err
 		}
-		wrecks = append(wrecks, Wreck{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: treeBytes(fsys, dir)})
+		stores = append(stores, Quarantined{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: treeBytes(fsys, dir)})
 	}
-	return wrecks, nil
+	return stores, nil
 }
 
-// DeleteWreck removes a wreck. The engines go first, so that a crash leaves it listed.
-func (s *Store) DeleteWreck(w Wreck) error {
+// DeleteQuarantined removes a wreck. The engines go first, so that a crash leaves it listed.
+func (s *Store) DeleteQuarantined(w Quarantined) error {
 	fsys := s.options.FS
 	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(w.Dir, dataDir)), fsys.RemoveAll(fsys.PathJoin(w.Dir, logsDir)), syncDirectory(fsys, w.Dir)); err != nil {
 		return err
@@ -116,8 +116,8 @@ func (s *Store) DeleteWreck(w Wreck) error {
 	return fsys.RemoveAll(w.Dir)
 }
 
-// WreckGone reports whether somebody has moved or deleted a wreck.
-func (s *Store) WreckGone(w Wreck) bool {
+// QuarantinedGone reports whether somebody has moved or deleted a wreck.
+func (s *Store) QuarantinedGone(w Quarantined) bool {
 	_, err := s.options.FS.Stat(w.Dir)
 	return errors.Is(err, fs.ErrNotExist)
 }
