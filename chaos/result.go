@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	searchPatience = time.Minute
+	searchTimeout = time.Minute
 	// One bug tends to leave many traces, of which the first few tell the most.
 	findingsShown = 3
 )
@@ -75,7 +75,7 @@ func Check(dir string) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w run: %w", ErrInvalid, err)
 	}
-	reports := check.All(record, searchPatience)
+	reports := check.All(record, searchTimeout)
 	result := &Result{
 		Verdict: Verdict(check.Overall(reports)), Seed: record.Seed, Operations: len(record.Calls),
 		Faults: map[string]int{}, Actions: record.Actions, Dir: dir,

@@ -15,8 +15,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// completionPatience is as long as anyone waits after pressing Tab.
-const completionPatience = 2 * time.Second
+// completionTimeout is as long as anyone waits after pressing Tab.
+const completionTimeout = 2 * time.Second
 
 // addCompletion says which values arguments and flags can take. Cobra does the rest.
 func addCompletion(a *app, root *cobra.Command) {
@@ -124,7 +124,7 @@ func traceChoices(_ *cobra.Command, args []string, _ string) ([]string, cobra.Sh
 func (a *app) asking(list func(context.Context, pb.AdminClient) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (choices []string, _ cobra.ShellCompDirective) {
 		if !cmd.Flags().Changed("timeout") {
-			a.timeout = completionPatience
+			a.timeout = completionTimeout
 		}
 		_ = a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
 			choices = list(ctx, admin)

@@ -14,7 +14,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// adminSource gets a glance over gRPC.
+// adminSource gets a summary over gRPC.
 type adminSource struct{ admin pb.AdminClient }
 
 func (s adminSource) Status(ctx context.Context, r *pb.StatusRequest) (*pb.StatusResponse, error) {
@@ -48,8 +48,8 @@ Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
 			return usagef("--interval is %s; it must be at least 100ms", *interval)
 		}
 		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
-			take := func(request *pb.HeatMapRequest) (*summary.Glance, error) {
-				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, summary.Patience))
+			take := func(request *pb.HeatMapRequest) (*summary.Summary, error) {
+				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, summary.Timeout))
 				defer cancel()
 				return summary.Take(ctx, adminSource{admin}, request)
 			}

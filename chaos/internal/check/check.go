@@ -66,8 +66,8 @@ func (r *Report) doubt(format string, args ...any) {
 	r.Findings = append(r.Findings, Finding{Verdict: Inconclusive, Message: fmt.Sprintf(format, args...)})
 }
 
-// All runs every check. The search for linearizations gives up after patience.
-func All(record *history.Record, patience time.Duration) []Report {
+// All runs every check. The search for linearizations gives up after timeout.
+func All(record *history.Record, timeout time.Duration) []Report {
 	sent := applyPermits(record.Calls, record.Permits)
 	calls, repeats := foldRepeats(sent)
 	of := func(workload history.Workload) []history.Call {
@@ -78,7 +78,7 @@ func All(record *history.Record, patience time.Duration) []Report {
 	scanned := slices.Concat(of(history.Set), of(history.Sequence), twins)
 	apart, refusals := checkTenants(calls)
 	return []Report{
-		checkRegisters(of(history.Register), patience),
+		checkRegisters(of(history.Register), timeout),
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),

@@ -11,7 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-const drawingPatience = 10 * time.Second
+const drawingTimeout = 10 * time.Second
 
 // Drawable reports whether the finding is about calls, and so has a picture.
 func (f Finding) Drawable() bool { return len(f.searched)+len(f.Witnesses) > 0 }
@@ -23,7 +23,7 @@ func (f Finding) Draw(w io.Writer, faults []history.Fault) error {
 	if calls == nil {
 		model, calls = rejecting(f.Witnesses[len(f.Witnesses)-1], f.Message), f.Witnesses
 	}
-	_, info := porcupine.CheckOperationsVerbose(model, operations(calls), drawingPatience)
+	_, info := porcupine.CheckOperationsVerbose(model, operations(calls), drawingTimeout)
 	from, to := span(calls)
 	var notes []porcupine.Annotation
 	for _, fault := range faults {

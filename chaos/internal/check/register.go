@@ -13,19 +13,19 @@ import (
 // checkRegisters searches each key's calls for an order that one plain variable
 // could have produced. A write that was refused as unavailable or throttled is left out, so
 // any trace of it makes the search fail.
-func checkRegisters(calls []history.Call, patience time.Duration) Report {
+func checkRegisters(calls []history.Call, timeout time.Duration) Report {
 	calls = filter(calls, func(c history.Call) bool {
 		return c.Reply.Answered() || c.Request.IsWrite() && c.Reply.Outcome == history.Unknown
 	})
 	keys := byKey(calls)
 	report := Report{Name: "linearizability", Covered: fmt.Sprintf("%d calls on %d keys", len(calls), len(keys))}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	undecided := 0
 	for _, calls := range keys {
 		result := porcupine.Unknown
 		if left := time.Until(deadline); left > 0 {
 			// One hard key must not use up the time of all the others.
-			result = porcupine.CheckOperationsTimeout(registerModel, operations(calls), min(left, patience/4+1))
+			result = porcupine.CheckOperationsTimeout(registerModel, operations(calls), min(left, timeout/4+1))
 		}
 		switch result {
 		case porcupine.Illegal:

@@ -26,7 +26,7 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 	after := &history.Aftermath{Healed: r.now()}
 	r.record.Aftermath = after
 	wait := func(condition func(context.Context) error) history.Wait {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 		defer cancel()
 		said := r.now()
 		err := persist(ctx, func() error {
@@ -57,7 +57,7 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 		after.Settled = wait(r.settled)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	after.Unread = r.traffic.ReadBack(ctx)
 	if err := persist(ctx, func() error { return r.compare(ctx, after) }); err != nil {

@@ -22,8 +22,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// patience bounds each of the waits before and after the faults.
-const patience = 30 * time.Second
+// waitTimeout bounds each of the waits before and after the faults.
+const waitTimeout = 30 * time.Second
 
 // smallThresholds make a light load cause splits, merges, snapshots, truncation
 // and remedies all the time.
@@ -107,7 +107,7 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 
 // found makes a healthy cluster of the machines, and connects the traffic to it.
 func (r *runner) found(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	err := persist(ctx, func() error {
 		_, err := r.console.adminAt(0).Init(ctx, &pb.InitRequest{})

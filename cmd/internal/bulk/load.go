@@ -20,7 +20,7 @@ const (
 	windowBytes = 4 << 20
 	putBytes    = 4 << 10
 	// Throttled puts are repeated until none at all has got through for this long.
-	throttledPatience = 30 * time.Second
+	throttledTimeout = 30 * time.Second
 )
 
 // Putter is a client.Tenant.
@@ -110,7 +110,7 @@ func (l *loader) put(ctx context.Context, r Record) error {
 	for !l.failedBefore(r.Line) {
 		_, err := l.tenant.Put(ctx, r.Key, r.Value, options...)
 		var refusal *client.Error
-		if !errors.Is(err, client.ErrThrottled) || !errors.As(err, &refusal) || l.stalledFor()+refusal.RetryAfter > throttledPatience {
+		if !errors.Is(err, client.ErrThrottled) || !errors.As(err, &refusal) || l.stalledFor()+refusal.RetryAfter > throttledTimeout {
 			return err
 		}
 		if !syncx.Sleep(ctx, refusal.RetryAfter+rand.N(time.Second)) {

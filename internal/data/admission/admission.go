@@ -85,7 +85,7 @@ type Admitter struct {
 	window    atomic.Int64                // work
 	anyQueued atomic.Bool                 // written under mu
 	cpuWait   atomic.Int64                // a time.Duration, smoothed over four ticks
-	census    census
+	sampler   sampler
 	stalls    stalls
 
 	mu       sync.Mutex
@@ -147,8 +147,8 @@ func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait boo
 	if a.throttleOf(r) != nil {
 		return pass, nil, true
 	}
-	if rand.Uint32()&a.census.mask.Load() == 0 {
-		a.census.add(r, pass.work)
+	if rand.Uint32()&a.sampler.mask.Load() == 0 {
+		a.sampler.add(r, pass.work)
 		pass.since = a.uptime()
 	}
 	if a.anyQueued.Load() || a.underWay.Load() >= a.window.Load() {
@@ -166,7 +166,7 @@ func (a *Admitter) Leave(r Request, pass Pass, result *pb.Result) (limited bool)
 		signal(a.roomMade)
 	}
 	if pass.since != 0 && operation.Final(result) {
-		a.census.timed(a.uptime() - pass.since)
+		a.sampler.timed(a.uptime() - pass.since)
 	}
 	return len(pass.limits) > 0 && a.conclude(pass.limits, r, result)
 }

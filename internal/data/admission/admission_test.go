@@ -52,11 +52,11 @@ func (p fleetPeers) Live() (live []keyspace.NodeID) {
 	return live
 }
 
-func (p fleetPeers) Draw(_ context.Context, keeper keyspace.NodeID, request *peerpb.DrawRequest) (*peerpb.DrawResponse, error) {
+func (p fleetPeers) Draw(_ context.Context, owner keyspace.NodeID, request *peerpb.DrawRequest) (*peerpb.DrawResponse, error) {
 	if time.Sleep(time.Millisecond); p.cut.Load() {
 		return nil, errors.New("cut off")
 	}
-	return p.nodes[keeper-1].Draw(p.self, request), nil
+	return p.nodes[owner-1].Draw(p.self, request), nil
 }
 
 func read(tenant, caller, key string) Request {

@@ -29,8 +29,8 @@ type allowance struct {
 	usedAt  time.Duration
 	turns   turns
 
-	// kept is the bucket while this node is the keeper. standIn is this node's part of it,
-	// for when the keeper does not answer.
+	// kept is the bucket while this node is the owner. standIn is this node's part of it,
+	// for when the owner does not answer.
 	kept, standIn bucket
 }
 

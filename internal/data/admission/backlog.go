@@ -17,8 +17,8 @@ const (
 // backlog is the operations that wait for room in the window.
 type backlog struct {
 	queue
-	// spell began when the queue was last empty.
-	spell
+	// busyPeriod began when the queue was last empty.
+	busyPeriod
 	// drained counts the operations taken since the last tick, and drainRate is smoothed.
 	drained   int
 	drainRate float64
@@ -38,7 +38,7 @@ func (b *backlog) fullness(now time.Duration) float64 {
 
 func (b *backlog) add(now time.Duration, w *waiter) {
 	if b.count == 0 {
-		b.spell = spell{since: now}
+		b.busyPeriod = busyPeriod{since: now}
 	}
 	b.push(w)
 }

@@ -30,8 +30,8 @@ type Batch struct {
 type openBatches struct {
 	calls, bytes int
 	tenants      map[keyspace.Tenant]*tenantBatches
-	// spell began when there last were too few to refuse any, and refusedAt is 0 until one is.
-	spell
+	// busyPeriod began when there last were too few to refuse any, and refusedAt is 0 until one is.
+	busyPeriod
 	refusedAt time.Duration
 	// finished counts calls since the last tick, and finishRate is smoothed.
 	finished   int
@@ -77,7 +77,7 @@ func (o *openBatches) refuse(now time.Duration, b Batch) (state crowding, retryA
 
 func (o *openBatches) begin(now time.Duration, b Batch) {
 	if o.calls < leastBatched {
-		o.spell = spell{since: now}
+		o.busyPeriod = busyPeriod{since: now}
 	}
 	if o.tenants == nil {
 		o.tenants = map[keyspace.Tenant]*tenantBatches{}

@@ -9,7 +9,7 @@ import (
 )
 
 // A rate holds for the whole cluster because it has one token bucket, on one node: its
-// keeper. Other nodes never wait for that one. While the bucket has tokens to spare they
+// owner. Other nodes never wait for that one. While the bucket has tokens to spare they
 // admit on credit, and say afterwards what they owe. Once it has none they get short leases,
 // in the order in which they ask. Every token is charged sooner or later, so over any
 // longer time the cluster admits the rate and one burst, wherever the load falls.
@@ -28,7 +28,7 @@ func newPace(rate float64, saved time.Duration) pace {
 	return pace{rate, max(1, rate*saved.Seconds())}
 }
 
-// bucket is the keeper's side of a rate. The zero value is full.
+// bucket is the owner's side of a rate. The zero value is full.
 type bucket struct {
 	missing float64 // above the burst while the bucket is in debt
 	at      time.Duration

@@ -22,19 +22,19 @@ type Peers interface {
 	Draw(context.Context, keyspace.NodeID, *peerpb.DrawRequest) (*peerpb.DrawResponse, error)
 }
 
-// keeperOf picks by rendezvous hashing, so that nodes that see the same members agree,
+// ownerOf picks by rendezvous hashing, so that nodes that see the same members agree,
 // and one that comes or goes moves few buckets.
-func keeperOf(id LimitID, live []keyspace.NodeID) (keeper keyspace.NodeID) {
+func ownerOf(id LimitID, live []keyspace.NodeID) (owner keyspace.NodeID) {
 	var best uint64
 	for _, node := range live {
 		if score := rand.NewPCG(uint64(id), uint64(node)).Uint64(); score >= best {
-			keeper, best = node, score
+			owner, best = node, score
 		}
 	}
-	return keeper
+	return owner
 }
 
-// errand is the draws for one keeper, and the limit of each.
+// errand is the draws for one owner, and the limit of each.
 type errand struct {
 	limits []*limit
 	draws  []*peerpb.Draw
@@ -48,8 +48,8 @@ func (a *Admitter) drawLoop() {
 			return
 		}
 		live := a.config.Peers.Live()
-		for keeper, e := range a.errands(live) {
-			a.workers.Go(func() { a.run(e, keeper, len(live)) })
+		for owner, e := range a.errands(live) {
+			a.workers.Go(func() { a.run(e, owner, len(live)) })
 		}
 		time.Sleep(drawPause)
 	}
@@ -65,8 +65,8 @@ func (a *Admitter) errands(live []keyspace.NodeID) map[keyspace.NodeID]errand {
 			}
 			if draw := l.allowance(bytes).nextDraw(now); draw != nil {
 				draw.Limit, draw.Bytes = uint64(id), bytes
-				keeper := keeperOf(id, live)
-				errands[keeper] = errand{append(errands[keeper].limits, l), append(errands[keeper].draws, draw)}
+				owner := ownerOf(id, live)
+				errands[owner] = errand{append(errands[owner].limits, l), append(errands[owner].draws, draw)}
 			}
 		}
 		l.mu.Unlock()
@@ -74,9 +74,9 @@ func (a *Admitter) errands(live []keyspace.NodeID) map[keyspace.NodeID]errand {
 	return errands
 }
 
-// run makes some draws. If the keeper cannot answer, this node goes by an equal part of the rate.
-func (a *Admitter) run(e errand, keeper keyspace.NodeID, liveNodes int) {
-	shares := a.ask(keeper, &peerpb.DrawRequest{Draws: e.draws})
+// run makes some draws. If the owner cannot answer, this node goes by an equal part of the rate.
+func (a *Admitter) run(e errand, owner keyspace.NodeID, liveNodes int) {
+	shares := a.ask(owner, &peerpb.DrawRequest{Draws: e.draws})
 	now := a.uptime()
 	for i, l := range e.limits {
 		l.mu.Lock()
@@ -86,7 +86,7 @@ func (a *Admitter) run(e errand, keeper keyspace.NodeID, liveNodes int) {
 		} else {
 			nodes := float64(liveNodes)
 			part := pace{own.rate / nodes, max(1, own.burst/nodes)}
-			// A large debt would take this part too long to repay, so the rest waits for the keeper.
+			// A large debt would take this part too long to repay, so the rest waits for the owner.
 			draw.Owed = min(draw.Owed, part.burst)
 			own.settle(now, draw, own.standIn.draw(now, part, a.config.Node, draw))
 		}
@@ -94,17 +94,17 @@ func (a *Admitter) run(e errand, keeper keyspace.NodeID, liveNodes int) {
 	}
 }
 
-func (a *Admitter) ask(keeper keyspace.NodeID, request *peerpb.DrawRequest) []*peerpb.Share {
-	if keeper == a.config.Node {
-		return a.Draw(keeper, request).Shares
+func (a *Admitter) ask(owner keyspace.NodeID, request *peerpb.DrawRequest) []*peerpb.Share {
+	if owner == a.config.Node {
+		return a.Draw(owner, request).Shares
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, drawTimeout)
 	defer cancel()
-	response, _ := a.config.Peers.Draw(ctx, keeper, request) // no shares is answer enough
+	response, _ := a.config.Peers.Draw(ctx, owner, request) // no shares is answer enough
 	return response.GetShares()
 }
 
-// Draw answers a node that takes this one for the keeper of some limits, or that asks
+// Draw answers a node that takes this one for the owner of some limits, or that asks
 // about tenants' storage.
 func (a *Admitter) Draw(by keyspace.NodeID, request *peerpb.DrawRequest) *peerpb.DrawResponse {
 	response, table := &peerpb.DrawResponse{Storage: a.quotas.Report(request.StorageOf)}, a.limits.Load()

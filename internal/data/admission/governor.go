@@ -114,7 +114,7 @@ func (g *governor) step(now time.Duration, o observation) {
 	var culprits []flowRate
 	switch {
 	case g.short() && total >= leastCulprit:
-		culprits, g.usual.pending = blame(o, &g.usual), nil
+		culprits, g.usual.pending = findCulprits(o, &g.usual), nil
 	case !g.short() && len(g.verdicts) == 0:
 		g.usual.note(o.samples, o.elapsed)
 	}

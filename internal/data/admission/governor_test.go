@@ -154,7 +154,7 @@ func TestATenantThatIsMerelyLargeOrIsIsolatedIsBlamedOnlyOnceWorkQueues(t *testi
 		"isolated, queued": {observation{isolated: isolated, queued: true}, quiet, 1},
 	} {
 		c.seen.samples = samples
-		if got := blame(c.seen, c.usual); len(got) != c.blamed {
+		if got := findCulprits(c.seen, c.usual); len(got) != c.blamed {
 			t.Errorf("%s: it blames %v", story, got)
 		}
 	}

@@ -49,11 +49,11 @@ func TestALimitHoldsForTheWholeCluster(t *testing.T) {
 	}
 }
 
-func TestNodesThatCannotReachTheKeeperShareTheRate(t *testing.T) {
+func TestNodesThatCannotReachTheOwnerShareTheRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, l := newFleet(t, 3, &pb.Limit{Id: 1, Tenant: "shop", OpsPerS: 300}), loadFor(10*time.Second)
 		f.cut.Store(true)
-		others := []*Admitter{f.nodes[keeperOf(1, fleetPeers{fleet: f}.Live())%3], f.nodes[(keeperOf(1, fleetPeers{fleet: f}.Live())+1)%3]}
+		others := []*Admitter{f.nodes[ownerOf(1, fleetPeers{fleet: f}.Live())%3], f.nodes[(ownerOf(1, fleetPeers{fleet: f}.Live())+1)%3]}
 		got := l.paced(1000, func(n int) *pb.Result { return call(others[n%2], read("shop", "app", "k"), instantly) })
 		l.Wait()
 		wantNear(t, "admitted by two nodes of three", got.admitted, 2000, 0.2)

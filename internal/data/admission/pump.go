@@ -65,7 +65,7 @@ func (a *Admitter) advance(releaseDue bool) (decided []*waiter, anyHeld bool) {
 
 func (a *Admitter) tick(now, elapsed time.Duration) {
 	a.tickLimits(elapsed)
-	samples, took := a.census.take(elapsed)
+	samples, took := a.sampler.take(elapsed)
 	seen := observation{elapsed: elapsed, cpuWait: a.config.CPUWait(), samples: samples, usage: map[Scope]throttleUsage{}}
 	a.cpuWait.Store((3*a.cpuWait.Load() + int64(seen.cpuWait)) / 4)
 

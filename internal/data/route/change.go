@@ -32,7 +32,7 @@ func (r *Router) ChangeAt(ctx context.Context, address keyspace.Address, request
 		}
 		response := r.members.change(ctx, route.Leader, request)
 		r.learnProtos(response.Routes)
-		if response.Outcome != peerpb.ChangeResponse_OUTCOME_NOT_LEADER || r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
+		if response.Outcome != peerpb.ChangeResponse_OUTCOME_NOT_LEADER || r.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
 			return response
 		}
 		r.Refresh()

@@ -97,7 +97,7 @@ func (r *Router) refreshAndWait(ctx context.Context) bool {
 
 // Locate returns the route of an address's owner, with a leader that seems alive.
 func (r *Router) Locate(ctx context.Context, address keyspace.Address) (keyspace.Route, error) {
-	ctx, cancel := context.WithTimeout(ctx, defaultPatience)
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	for {
 		route := r.Directory().Find(keyspace.Position{Address: address})

@@ -13,7 +13,7 @@ import (
 
 const (
 	// A call without a deadline is retried for this long.
-	defaultPatience = 30 * time.Second
+	defaultTimeout = 30 * time.Second
 	// longestDoubt is how long a write that may have been applied is retried, whatever its deadline.
 	// Retry tables forget it after that, and its stamp would not protect it across a reset of the clock.
 	longestDoubt = 10 * time.Minute
@@ -50,7 +50,7 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.uptime()-began > longestDoubt:
 			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
-			if !r.sitOut(ctx, op, result, doubt != nil, patience(ctx, r.uptime()-began)) {
+			if !r.sitOut(ctx, op, result, doubt != nil, timeLeft(ctx, r.uptime()-began)) {
 				return giveUp(doubt, last)
 			}
 			continue // the way was right, so this counts as no try
@@ -76,19 +76,19 @@ func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
 			}
 		}
 		_, bounded := ctx.Deadline()
-		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultPatience || !backOff(ctx, tries) {
+		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
 			return giveUp(doubt, last)
 		}
 		tries++
 	}
 }
 
-// patience returns how much longer a call may be retried, given how long it has been.
-func patience(ctx context.Context, retried time.Duration) time.Duration {
+// timeLeft returns how much longer a call may be retried, given how long it has been.
+func timeLeft(ctx context.Context, retried time.Duration) time.Duration {
 	if deadline, bounded := ctx.Deadline(); bounded {
 		return time.Until(deadline)
 	}
-	return defaultPatience - retried
+	return defaultTimeout - retried
 }
 
 func because(last *pb.Result) string {

@@ -31,7 +31,7 @@ const (
 // sitOut waits as a refusal asks, and reports whether to try again. A write in doubt is
 // always worth that. Otherwise only a client retries, and only what was throttled: a node
 // leaves the choice to its caller.
-func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDoubt bool, patience time.Duration) bool {
+func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
 	asked := operation.RetryAfter(refusal)
 	wait := asked + rand.N(asked/4+1)
 	if r.members == nil && refusal.Code == pb.Code_CODE_THROTTLED {
@@ -39,7 +39,7 @@ func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDo
 	} else if !inDoubt {
 		return false
 	}
-	if wait >= patience || !inDoubt && (asked > longestWait || !r.budget.spend(r.uptime())) {
+	if wait >= left || !inDoubt && (asked > longestWait || !r.budget.spend(r.uptime())) {
 		return false
 	}
 	return syncx.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.ctx.Err() == nil

@@ -1,5 +1,5 @@
 // Package dashboard is the page that every node serves at /. The page holds no data: it
-// asks /api/glance for that, so only /api/ needs a token. Checking one is left to the caller.
+// asks /api/summary for that, so only /api/ needs a token. Checking one is left to the caller.
 package dashboard
 
 import (
@@ -27,8 +27,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 const (
-	maxGlances = 16
-	rows       = 56
+	maxSummaries = 16
+	rows         = 56
 )
 
 // Register adds the page and its API. While the node has no source, it says why.
@@ -36,7 +36,7 @@ func Register(mux *http.ServeMux, source func() (summary.Source, error)) {
 	page := withHeaders(http.FileServerFS(files))
 	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /static/{file}", page)
-	mux.Handle("GET /api/glance", withHeaders(api{source, make(chan struct{}, maxGlances)}))
+	mux.Handle("GET /api/summary", withHeaders(api{source, make(chan struct{}, maxSummaries)}))
 }
 
 func withHeaders(next http.Handler) http.Handler {
@@ -52,7 +52,7 @@ func withHeaders(next http.Handler) http.Handler {
 
 type api struct {
 	source func() (summary.Source, error)
-	// taking holds a token for each glance that is being taken.
+	// taking holds a token for each summary that is being taken.
 	taking chan struct{}
 }
 
@@ -77,7 +77,7 @@ func (a api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 var errCrowded = errors.New("too many dashboards are asking this node at once")
 
-func (a api) take(ctx context.Context, request *pb.HeatMapRequest) (*summary.Glance, error) {
+func (a api) take(ctx context.Context, request *pb.HeatMapRequest) (*summary.Summary, error) {
 	source, err := a.source()
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (a api) take(ctx context.Context, request *pb.HeatMapRequest) (*summary.Gla
 	default:
 		return nil, errCrowded
 	}
-	ctx, cancel := context.WithTimeout(ctx, summary.Patience)
+	ctx, cancel := context.WithTimeout(ctx, summary.Timeout)
 	defer cancel()
 	return summary.Take(ctx, source, request)
 }

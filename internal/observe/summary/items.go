@@ -29,7 +29,7 @@ func item(kind, name, where string, heat *pb.Heat) Item {
 	}
 }
 
-func (g *Glance) list(hot *pb.HotResponse) {
+func (g *Summary) list(hot *pb.HotResponse) {
 	g.OpsPerS = hot.GetOpsPerS()
 	sequences := each(hot.GetSequences(), func(s *pb.HotSequence) Item {
 		return item("sequence", string(s.GetPrefix())+"*", s.GetTenant(), s.GetHeat())

@@ -50,7 +50,7 @@ func theDashboardShowsIt(t *testing.T, c incident) {
 
 	b.do(chromedp.Click(chromedp.CSS(`[data-seconds="3600"]`)))
 	awaitText(t, func() string { requested, _ := b.noted(); return fmt.Sprint(requested) }, "window=3600s")
-	if code, body := c.fetch(c.nodes[1], "/api/glance?window=2h"); code != http.StatusBadRequest || !strings.Contains(body, "1s to 1h") {
+	if code, body := c.fetch(c.nodes[1], "/api/summary?window=2h"); code != http.StatusBadRequest || !strings.Contains(body, "1s to 1h") {
 		t.Errorf("too long a window gives %d: %s", code, body)
 	}
 

@@ -33,7 +33,7 @@ type timeline struct {
 func (t timeline) cellAt(at time.Time) int { return int(at.Sub(t.start) / t.cell) }
 
 func (s Screen) heatMap() []string {
-	m := s.glance.Map
+	m := s.latest.Map
 	if len(m.Rows) == 0 {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (s Screen) draw() string {
 
 // Snapshot is the overview without the map, for a pipe.
 func (s Screen) Snapshot() string {
-	g := s.glance
+	g := s.latest
 	s.width = 200
 	return s.clip(slices.Concat(s.header(), []string{""}, stack(s.nodes(len(g.Nodes)), s.busiest(max(len(g.Findings), 10)), s.restraints(len(g.Restraints)), s.events(10)))) + "\n"
 }
@@ -48,7 +48,7 @@ func (s Screen) clip(lines []string) string {
 }
 
 func (s Screen) header() []string {
-	g := s.glance
+	g := s.latest
 	health, load := good("healthy"), "load not known"
 	if !g.Healthy {
 		health = bad("NOT healthy")
@@ -84,7 +84,7 @@ func (s Screen) footer() string {
 }
 
 func (s Screen) body(room int) []string {
-	g := s.glance
+	g := s.latest
 	switch s.view {
 	case mapView:
 		return s.heatMap()

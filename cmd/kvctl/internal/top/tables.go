@@ -16,7 +16,7 @@ import (
 // nodes shows those in trouble and then the busiest, if there is no room for all.
 func (s Screen) nodes(most int) []string {
 	const form = "%-4v %s %s %7v %9s %s"
-	all := slices.Clone(s.glance.Nodes)
+	all := slices.Clone(s.latest.Nodes)
 	busiest, addressWidth := 1.0, len("ADDRESS")
 	for _, n := range all {
 		busiest, addressWidth = max(busiest, n.OpsPerS), min(max(addressWidth, len(n.Address)), 28)
@@ -50,7 +50,7 @@ func urgency(n summary.Node) float64 {
 
 // busiest is whatever is hot, and then other keys.
 func (s Screen) busiest(most int) []string {
-	g := s.glance
+	g := s.latest
 	if g.Measured && g.OpsPerS == 0 {
 		return []string{dim("No traffic. To make some: kvctl bench viral-item")}
 	}
@@ -77,12 +77,12 @@ func (s Screen) items(title string, items []summary.Item) []string {
 
 // restraints is empty unless something is held back.
 func (s Screen) restraints(most int) []string {
-	if len(s.glance.Restraints) == 0 {
+	if len(s.latest.Restraints) == 0 {
 		return nil
 	}
 	const form = "%s %10s %12s  %s"
 	lines := []string{dim(fmt.Sprintf(form, fit("HELD BACK", s.nameWidth()), "ADMITTED/S", "REFUSED/S", "BY"))}
-	for _, r := range first(s.glance.Restraints, most) {
+	for _, r := range first(s.latest.Restraints, most) {
 		lines = append(lines, fmt.Sprintf(form, fit(dim(r.Kind)+" "+r.Name+" "+dim(r.Where), s.nameWidth()), count(r.AdmittedPerS), count(r.RefusedPerS), remedy(r.By)))
 	}
 	return lines
@@ -94,7 +94,7 @@ func (s Screen) nameWidth() int { return min(max(s.width-57, 12), 60) }
 // events gives each of the newest one line, and leaves the details to fullEvents.
 func (s Screen) events(most int) []string {
 	lines := []string{dim("EVENTS, newest first")}
-	notable := slices.DeleteFunc(slices.Clone(s.glance.Events), func(event summary.Event) bool { return event.Detail })
+	notable := slices.DeleteFunc(slices.Clone(s.latest.Events), func(event summary.Event) bool { return event.Detail })
 	for _, event := range first(notable, most) {
 		lines = append(lines, eventTitle(event)+": "+dim(event.Reason))
 	}
@@ -104,10 +104,10 @@ func (s Screen) events(most int) []string {
 // fullEvents wraps their reasons.
 func (s Screen) fullEvents(room int) (lines []string) {
 	const indent = "          "
-	for _, step := range s.glance.Steps {
+	for _, step := range s.latest.Steps {
 		lines = append(lines, remedy("under way ")+step)
 	}
-	for _, event := range first(s.glance.Events, room) {
+	for _, event := range first(s.latest.Events, room) {
 		lines = append(lines, eventTitle(event)+" "+heat(event.Diagnosis))
 		for line := range strings.SplitSeq(ansi.Wrap(event.Reason, max(s.width-len(indent), 10), ""), "\n") {
 			lines = append(lines, indent+dim(line))

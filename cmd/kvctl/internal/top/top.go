@@ -1,4 +1,4 @@
-// Package top is the screen of kvctl top: a Bubble Tea model that draws a glance. It
+// Package top is the screen of kvctl top: a Bubble Tea model that draws a summary. It
 // leaves the connection and the terminal to its caller.
 package top
 
@@ -31,7 +31,7 @@ var (
 
 // Screen is a tea.Model.
 type Screen struct {
-	take     func(*pb.HeatMapRequest) (*summary.Glance, error)
+	take     func(*pb.HeatMapRequest) (*summary.Summary, error)
 	interval time.Duration
 
 	width, height int
@@ -42,11 +42,11 @@ type Screen struct {
 	// there is only ever one chain of them.
 	round int
 
-	glance *summary.Glance
-	// shownWindow is the one that glance was taken with.
+	latest *summary.Summary
+	// shownWindow is the one that summary was taken with.
 	shownWindow time.Duration
 	takenAt     time.Time
-	// failure says why glance is not the present.
+	// failure says why summary is not the present.
 	failure string
 }
 
@@ -54,18 +54,18 @@ type (
 	answer struct {
 		round  int
 		window time.Duration
-		glance *summary.Glance
+		latest *summary.Summary
 		err    error
 	}
 	tick struct{ round int }
 )
 
-// New takes the first glance, and returns it too.
-func New(take func(*pb.HeatMapRequest) (*summary.Glance, error), interval time.Duration) (Screen, *summary.Glance, error) {
+// New takes the first summary, and returns it too.
+func New(take func(*pb.HeatMapRequest) (*summary.Summary, error), interval time.Duration) (Screen, *summary.Summary, error) {
 	s := Screen{take: take, interval: interval, width: 120, height: 40}
 	first := s.ask()
 	s.accept(first)
-	return s, first.glance, first.err
+	return s, first.latest, first.err
 }
 
 func (s Screen) ask() answer {
@@ -79,7 +79,7 @@ func (s *Screen) accept(a answer) {
 		s.failure = plain.Text(status.Convert(a.err).Message())
 		return
 	}
-	s.glance, s.shownWindow, s.takenAt, s.failure = a.glance, a.window, time.Now(), ""
+	s.latest, s.shownWindow, s.takenAt, s.failure = a.latest, a.window, time.Now(), ""
 }
 
 // refresh begins a new round.

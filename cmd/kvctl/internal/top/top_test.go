@@ -17,9 +17,9 @@ import (
 
 var noon = time.Date(2026, 3, 9, 12, 0, 0, 0, time.UTC)
 
-func busyGlance(columns, stepSeconds int) *summary.Glance {
+func busySummary(columns, stepSeconds int) *summary.Summary {
 	key := summary.Item{Kind: "key", Name: strings.Repeat("熱い", 99), Where: "shop", Share: 0.9, Diagnosis: "read-hot-key", Remedy: "spread-reads"}
-	return &summary.Glance{
+	return &summary.Summary{
 		Measured: true, OpsPerS: 9000, Problems: []string{"node 2 is down"},
 		Nodes:    []summary.Node{{ID: 1, State: "live", OpsPerS: 9000}, {ID: 2, State: "down"}},
 		Findings: []summary.Item{key}, Keys: []summary.Item{key},
@@ -33,14 +33,14 @@ func busyGlance(columns, stepSeconds int) *summary.Glance {
 	}
 }
 
-func showing(g *summary.Glance) Screen {
-	s, _, _ := New(func(*pb.HeatMapRequest) (*summary.Glance, error) { return g, nil }, time.Second)
+func showing(g *summary.Summary) Screen {
+	s, _, _ := New(func(*pb.HeatMapRequest) (*summary.Summary, error) { return g, nil }, time.Second)
 	return s
 }
 
 func TestEveryViewFillsAnyScreenExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := showing(busyGlance(rapid.IntRange(1, 150).Draw(t, "columns"), rapid.IntRange(1, 24).Draw(t, "step")))
+		s := showing(busySummary(rapid.IntRange(1, 150).Draw(t, "columns"), rapid.IntRange(1, 24).Draw(t, "step")))
 		s.width, s.height = rapid.IntRange(1, 300).Draw(t, "width"), rapid.IntRange(1, 80).Draw(t, "height")
 		s.view, s.shownWindow = view(rapid.IntRange(0, int(views)-1).Draw(t, "view")), rapid.SampledFrom(windows).Draw(t, "window")
 		lines := strings.Split(s.draw(), "\n")
@@ -51,8 +51,8 @@ func TestEveryViewFillsAnyScreenExactly(t *testing.T) {
 }
 
 func TestASmallTerminalShowsWhatIsHotAndHeldBack(t *testing.T) {
-	s := showing(busyGlance(60, 1))
-	s.glance.Map.Rows = slices.Repeat(s.glance.Map.Rows, Screen{height: 24}.mapRows())
+	s := showing(busySummary(60, 1))
+	s.latest.Map.Rows = slices.Repeat(s.latest.Map.Rows, Screen{height: 24}.mapRows())
 	s.width, s.height = 80, 24
 	for _, want := range []string{"spread-reads▾", "read-hot-key", "caller bot", "1,234", "throttle", "down"} {
 		if shown := ansi.Strip(s.draw()); !strings.Contains(shown, want) {
@@ -71,8 +71,8 @@ func TestARemedyIsNamedBeforeItsMoves(t *testing.T) {
 	}
 }
 
-func TestAFailureLeavesTheLastGlanceMarkedAsOld(t *testing.T) {
-	var model tea.Model = showing(busyGlance(60, 1))
+func TestAFailureLeavesTheLastSummaryMarkedAsOld(t *testing.T) {
+	var model tea.Model = showing(busySummary(60, 1))
 	model, next := model.Update(answer{err: errors.New("gone\x1b")})
 	shown := ansi.Strip(model.View().Content)
 	if next == nil || !strings.Contains(shown, `no answer: gone\x1b`) || !strings.Contains(shown, "as of") || !strings.Contains(shown, "read-hot-key") {

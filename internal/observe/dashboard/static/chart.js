@@ -16,8 +16,8 @@ const pen = canvas.getContext("2d");
 let chart; // what was last drawn
 let pointer; // where the pointer is, while it is over the canvas
 
-export function showChart(glance, seconds) {
-  chart = layOut(glance, seconds);
+export function showChart(summary, seconds) {
+  chart = layOut(summary, seconds);
   canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
   canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
   pen.scale(devicePixelRatio, devicePixelRatio);
@@ -31,8 +31,8 @@ export function showChart(glance, seconds) {
   showTip();
 }
 
-function layOut(glance, seconds) {
-  const { map } = glance;
+function layOut(summary, seconds) {
+  const { map } = summary;
   const start = Date.parse(map.start);
   const step = 1000 * map.step_s;
   const end = map.columns > 0 ? start + map.columns * step : Date.now();
@@ -44,7 +44,7 @@ function layOut(glance, seconds) {
   const height = loadTop - gap - top;
   const x = (time) => Math.round(left + width * (1 - (end - time) / span));
   return {
-    glance, map, start, step, end, span, left, width, top, height, loadTop, x,
+    summary, map, start, step, end, span, left, width, top, height, loadTop, x,
     columnX: (column) => x(start + column * step),
     rowY: (row) => Math.round(top + (height * row) / Math.max(map.rows.length, 1)),
   };
@@ -69,7 +69,7 @@ function drawCells() {
     });
     if (r > 0 && row.tenant !== map.rows[r - 1].tenant) box(left, rowY(r), width, 1, "#ffffff20");
   });
-  if (map.rows.length === 0) write(chart.glance.measured ? "No load in this time" : "No history to show", left + width / 2, top + height / 2, theme("dim"), "center");
+  if (map.rows.length === 0) write(chart.summary.measured ? "No load in this time" : "No history to show", left + width / 2, top + height / 2, theme("dim"), "center");
 }
 
 // There is no room to name every row. Hot keys come first, then where tenants begin.
@@ -98,14 +98,14 @@ function shorten(text, room) {
 }
 
 function drawLoad() {
-  const { glance, left, width, loadTop, columnX } = chart;
-  const most = glance.nodes.reduce((sofar, node) => Math.max(sofar, ...node.history), 1);
+  const { summary, left, width, loadTop, columnX } = chart;
+  const most = summary.nodes.reduce((sofar, node) => Math.max(sofar, ...node.history), 1);
   box(left, loadTop, width, 1, theme("line"));
   box(left, loadTop + loadHeight, width, 1, theme("line"));
   write("Load per node", 0, loadTop + loadHeight / 2, theme("text"), "left", `bold 13px ${theme("sans")}`);
   write(`${compact(most)}/s`, left - 6, loadTop + 2, theme("dim"), "right");
   write("0", left - 6, loadTop + loadHeight - 2, theme("dim"), "right");
-  for (const node of glance.nodes) {
+  for (const node of summary.nodes) {
     pen.beginPath();
     node.history.forEach((ops, c) => pen.lineTo((columnX(c) + columnX(c + 1)) / 2, loadTop + loadHeight * (1 - ops / most)));
     Object.assign(pen, { strokeStyle: nodeColour(node.id), lineWidth: 1.5, lineJoin: "round" });
@@ -192,13 +192,13 @@ function showTip() {
 }
 
 function cellLines() {
-  const { glance, map, start, step, end, span, left, width, top, height, loadTop } = chart;
+  const { summary, map, start, step, end, span, left, width, top, height, loadTop } = chart;
   const column = Math.floor((end - span * (1 - (pointer.x - left) / width) - start) / step);
   if (!(column >= 0 && column < map.columns)) return [];
   const time = element("div", "dim", clock(start + column * step));
   if (pointer.y >= loadTop) {
     const load = (node) => node.history[column] ?? 0;
-    const busiest = glance.nodes.toSorted((a, b) => load(b) - load(a)).slice(0, 8);
+    const busiest = summary.nodes.toSorted((a, b) => load(b) - load(a)).slice(0, 8);
     return [time, ...busiest.map((node) => element("div", "", `Node ${node.id}: `, element("b", "", `${count(load(node))}/s`)))];
   }
   const row = map.rows[Math.floor(((pointer.y - top) / height) * map.rows.length)];
@@ -208,9 +208,9 @@ function cellLines() {
 }
 
 function markLines() {
-  const { glance, map } = chart;
+  const { summary, map } = chart;
   return map.marks.filter((mark) => Math.abs(markX(mark) - pointer.x) <= 5).slice(0, 3).map((mark) => {
-    const event = glance.events.find(({ sequence }) => sequence === mark.sequence);
+    const event = summary.events.find(({ sequence }) => sequence === mark.sequence);
     return element("div", "", pill(mark.tone, mark.action), " ", event ? `${event.subject}: ${event.reason}` : clock(mark.time));
   });
 }

@@ -1,27 +1,27 @@
-// Asks the node for a glance once a second, and holds the token.
+// Asks the node for a summary once a second, and holds the token.
 
 import { showChart } from "./chart.js";
 import { showHealth, showPanels } from "./panels.js";
 import { byId, clock, fill } from "./text.js";
 
 const interval = 1000;
-const patience = 15000;
+const timeoutMs = 15000;
 const windows = [...document.querySelectorAll("[data-seconds]")];
 
 let seconds = 300;
 let paused = false;
-let shown; // the glance on the page, its window, and when it came
+let shown; // the summary on the page, its window, and when it came
 let round = 0; // an answer to an earlier round is dropped
 let timer;
 
 async function ask() {
   const token = sessionStorage.getItem("token");
   try {
-    const response = await fetch(`api/glance?window=${seconds}s`, {
+    const response = await fetch(`api/summary?window=${seconds}s`, {
       headers: token ? { Authorization: `Bearer ${token}` } : {},
-      signal: AbortSignal.timeout(patience),
+      signal: AbortSignal.timeout(timeoutMs),
     });
-    if (response.ok) return { glance: await response.json() };
+    if (response.ok) return { summary: await response.json() };
     return { refused: response.status === 401 || response.status === 403, problem: await response.text() };
   } catch {
     return { problem: "This node does not answer. Every other node serves the same page." };
@@ -31,18 +31,18 @@ async function ask() {
 async function refresh() {
   clearTimeout(timer);
   const mine = ++round;
-  const { glance, refused, problem } = await ask();
+  const { summary, refused, problem } = await ask();
   if (mine !== round) return;
   if (refused) return askForToken(sessionStorage.getItem("token") ? problem : "");
   timer = setTimeout(tick, interval);
   byId("login").hidden = true;
-  byId("cluster").classList.toggle("stale", !glance);
-  if (!glance) return showHealth("trouble", shown ? `as of ${clock(shown.at)}` : "no data", [problem]);
-  shown = { glance, seconds, at: Date.now() };
+  byId("cluster").classList.toggle("stale", !summary);
+  if (!summary) return showHealth("trouble", shown ? `as of ${clock(shown.at)}` : "no data", [problem]);
+  shown = { summary, seconds, at: Date.now() };
   byId("cluster").hidden = byId("controls").hidden = false;
   byId("forget").hidden = !sessionStorage.getItem("token");
-  showPanels(glance);
-  showChart(glance, seconds);
+  showPanels(summary);
+  showChart(summary, seconds);
 }
 
 function tick() {
@@ -91,7 +91,7 @@ byId("forget").addEventListener("click", () => {
 });
 byId("pause").addEventListener("click", () => setPaused(!paused));
 for (const button of windows) button.addEventListener("click", () => setWindow(Number(button.dataset.seconds)));
-byId("everything").addEventListener("change", () => showPanels(shown.glance));
-addEventListener("resize", () => shown && showChart(shown.glance, shown.seconds));
+byId("everything").addEventListener("change", () => showPanels(shown.summary));
+addEventListener("resize", () => shown && showChart(shown.summary, shown.seconds));
 
 setWindow(seconds);

@@ -14,34 +14,34 @@ export function showHealth(kind, text, problems) {
   }
 }
 
-export function showPanels(glance) {
-  const problems = [...glance.problems, ...glance.missing];
-  showHealth(glance.healthy ? "good" : "trouble", glance.healthy ? "healthy" : "not healthy", problems);
-  const live = glance.nodes.filter((node) => node.state !== "down" && node.state !== "dead").length;
+export function showPanels(summary) {
+  const problems = [...summary.problems, ...summary.missing];
+  showHealth(summary.healthy ? "good" : "trouble", summary.healthy ? "healthy" : "not healthy", problems);
+  const live = summary.nodes.filter((node) => node.state !== "down" && node.state !== "dead").length;
   fill("totals",
-    element("span", "", element("b", "", glance.measured ? count(glance.ops_per_s) : "?"), " operations/s"),
-    element("span", "", element("b", "", `${live} of ${glance.nodes.length}`), " nodes up"),
-    element("span", "", plural(glance.partition_count, "partition")),
-    element("span", "", `cluster ${glance.cluster_id.slice(0, 8)}`));
-  fill("findings", ...findings(glance));
-  byId("restraints").hidden = glance.restraints.length === 0;
-  fill("restraints", ...restraints(glance.restraints));
-  const busiest = Math.max(1, ...glance.nodes.map((node) => node.ops_per_s));
-  fill("nodes", ...glance.nodes.map((node) => nodeCard(node, busiest)));
-  fill("keys", table("Key", glance.keys, 9));
-  fill("tenants", table("Tenant", glance.tenants, 3));
-  fill("callers", table("Caller", glance.callers, 3));
-  fill("partitions", table("Partition", glance.partitions, 3));
-  fill("steps", ...glance.steps.map((step) => element("p", "", pill("remedy", "under way"), " ", step)));
+    element("span", "", element("b", "", summary.measured ? count(summary.ops_per_s) : "?"), " operations/s"),
+    element("span", "", element("b", "", `${live} of ${summary.nodes.length}`), " nodes up"),
+    element("span", "", plural(summary.partition_count, "partition")),
+    element("span", "", `cluster ${summary.cluster_id.slice(0, 8)}`));
+  fill("findings", ...findings(summary));
+  byId("restraints").hidden = summary.restraints.length === 0;
+  fill("restraints", ...restraints(summary.restraints));
+  const busiest = Math.max(1, ...summary.nodes.map((node) => node.ops_per_s));
+  fill("nodes", ...summary.nodes.map((node) => nodeCard(node, busiest)));
+  fill("keys", table("Key", summary.keys, 9));
+  fill("tenants", table("Tenant", summary.tenants, 3));
+  fill("callers", table("Caller", summary.callers, 3));
+  fill("partitions", table("Partition", summary.partitions, 3));
+  fill("steps", ...summary.steps.map((step) => element("p", "", pill("remedy", "under way"), " ", step)));
   const everything = byId("everything").checked;
-  fill("events", element("table", "", ...glance.events.filter((event) => everything || !event.detail).map(eventRow)));
+  fill("events", element("table", "", ...summary.events.filter((event) => everything || !event.detail).map(eventRow)));
 }
 
-function findings(glance) {
-  const all = glance.findings;
+function findings(summary) {
+  const all = summary.findings;
   const calm = (title, hint) => element("div", "panel finding calm", element("b", "", title), element("span", "dim", hint));
-  if (!glance.measured) return [calm("The load is not known", "The controller measures it, and does not answer.")];
-  if (glance.ops_per_s === 0) return [calm("No traffic", "To make some: kvctl bench viral-item")];
+  if (!summary.measured) return [calm("The load is not known", "The controller measures it, and does not answer.")];
+  if (summary.ops_per_s === 0) return [calm("No traffic", "To make some: kvctl bench viral-item")];
   if (all.length === 0) return [calm("Nothing is hot", "No key, range, tenant or caller takes more than its share.")];
   if (all.length <= shownFindings) return all.map(finding);
   return [...all.slice(0, shownFindings - 1).map(finding), calm(`${all.length - shownFindings + 1} more`, "They are in the tables below.")];

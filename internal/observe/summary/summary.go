@@ -1,5 +1,5 @@
 // Package summary gathers what the dashboard and kvctl top show, so that both tell the
-// same story. Every string in a Glance has been through plain.Text. Drawing is left to them.
+// same story. Every string in a Summary has been through plain.Text. Drawing is left to them.
 package summary
 
 import (
@@ -18,12 +18,12 @@ import (
 )
 
 const (
-	// Patience is how long to give Take: more than a node needs to fall back on its own view.
-	Patience     = 5 * time.Second
+	// Timeout is how long to give Take: more than a node needs to fall back on its own view.
+	Timeout      = 5 * time.Second
 	latestEvents = 100
 )
 
-// Source is the part of the Admin service that a glance needs.
+// Source is the part of the Admin service that a summary needs.
 type Source interface {
 	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
 	Hot(context.Context, *pb.HotRequest) (*pb.HotResponse, error)
@@ -31,8 +31,8 @@ type Source interface {
 	LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error)
 }
 
-// Glance is the cluster at one moment.
-type Glance struct {
+// Summary is the cluster at one moment.
+type Summary struct {
 	ClusterID string   `json:"cluster_id"`
 	Healthy   bool     `json:"healthy"`
 	Problems  []string `json:"problems"`
@@ -72,7 +72,7 @@ type Node struct {
 
 // Take fails only if there is no status. A node gives one even when it is cut off, and that
 // is when the rest may be missing.
-func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glance, error) {
+func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Summary, error) {
 	var (
 		hot                       *pb.HotResponse
 		drawn                     *pb.HeatMapResponse
@@ -88,7 +88,7 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Glan
 	if err != nil {
 		return nil, err
 	}
-	g := &Glance{
+	g := &Summary{
 		ClusterID: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
 		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
 		Missing: append(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)...),

@@ -109,11 +109,11 @@ func (u *usual) learn(tick tickRates) {
 	}
 }
 
-// blame returns the flows that stand out from the rest. A key is blamed only within a tenant
+// findCulprits returns the flows that stand out from the rest. A key is blamed only within a tenant
 // that is: a hot key that all callers share has better remedies. So has a whole tenant that
 // is merely large, or is isolated, until work queues: holding it back would hide the load that is
 // to be placed, and punish it for where the planner has put it.
-func blame(o observation, u *usual) []flowRate {
+func findCulprits(o observation, u *usual) []flowRate {
 	samples := o.samples
 	tenants, total := tally(samples, byTenant)
 	culprits := u.grown(tenants, total)

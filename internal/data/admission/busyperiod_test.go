@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-func TestOnlyAYoungSpellGoesByItsOwnRate(t *testing.T) {
-	s := spell{since: time.Hour, done: 1000}
+func TestOnlyAYoungBusyPeriodGoesByItsOwnRate(t *testing.T) {
+	s := busyPeriod{since: time.Hour, done: 1000}
 	for story, c := range map[string]struct {
 		age            time.Duration
 		smoothed, want float64

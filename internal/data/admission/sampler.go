@@ -12,8 +12,8 @@ import (
 // A tick takes about so many samples, and at most so many.
 const usualSamples, mostSamples = 128, 512
 
-// census samples operations, at a fixed cost whatever the load.
-type census struct {
+// sampler samples operations, at a fixed cost whatever the load.
+type sampler struct {
 	// One operation in mask + 1 is sampled.
 	mask atomic.Uint32
 
@@ -23,7 +23,7 @@ type census struct {
 	took    []time.Duration
 }
 
-func (c *census) add(r Request, w work) {
+func (c *sampler) add(r Request, w work) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.offered++; len(c.samples) < mostSamples {
@@ -31,7 +31,7 @@ func (c *census) add(r Request, w work) {
 	}
 }
 
-func (c *census) timed(took time.Duration) {
+func (c *sampler) timed(took time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.took) < mostSamples {
@@ -39,7 +39,7 @@ func (c *census) timed(took time.Duration) {
 	}
 }
 
-func (c *census) take(elapsed time.Duration) ([]sample, []time.Duration) {
+func (c *sampler) take(elapsed time.Duration) ([]sample, []time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	samples, took, operations := c.samples, c.took, c.offered*int(c.mask.Load()+1)
