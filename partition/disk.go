@@ -31,7 +31,7 @@ func (d *diskWatch) stalled() bool { return d.health.Load().hangs }
 func (d *diskWatch) whileWorking() context.Context { return d.health.Load().ctx }
 
 func (d *diskWatch) check() {
-	last, hangs := d.health.Load(), d.config.Store.Stalled() > stallLimit
+	last, hangs := d.health.Load(), d.config.Store.Logs().Stalled() > stallLimit
 	// Once the disk hangs, the others do better to go on without this node.
 	d.config.Transport.SetDiskFull(!hangs && d.config.Store.Room() == storage.Full)
 	switch {

@@ -122,7 +122,7 @@ func newHost(config *Config) *Host {
 	h.inbox = &inbox{transport: config.Transport, tasks: h.tasks, registry: h.registry, topology: h.topology, disk: h.disk, linkLost: wait.NewSignal()}
 	h.maintainer = &maintainer{config: config, registry: h.registry, topology: h.topology, tuning: &h.tuning}
 	h.consensus = &consensus.Node{
-		ID: config.Node, Store: config.Store, Network: config.Transport, Clock: config.Clock,
+		ID: config.Node, Logs: config.Store.Logs(), Network: config.Transport, Clock: config.Clock,
 		Stalled: h.disk.stalled, Spawn: h.tasks.Spawn, SnapshotSlots: make(wait.Semaphore, snapshot.MaxAtOnce),
 		BeforeAppend: func() { config.reached(beforeAppend) }, AfterAppend: func() { config.reached(afterAppend) },
 	}

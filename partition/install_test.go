@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // A neighbour may freeze between absorbedBy's look at its state and awaitsAbsorbing's, so that
@@ -13,7 +14,7 @@ import (
 func TestSnapshotDoesNotAbsorbANeighbourThatWasSeenUnfrozen(t *testing.T) {
 	merged := fsm.State{Descriptor: keyspace.Descriptor{ID: first, Range: keyspace.UserRange, Epoch: 3}}
 	half := keyspace.Range{Start: address("m"), End: keyspace.UserRange.End}
-	h := newHost(new(Config))
+	h := newHost(&Config{Store: new(storage.Store)})
 	left, right := &Replica{core: new(core)}, &Replica{core: &core{id: first + 1}}
 	left.state.Store(new(fsm.State))
 	right.state.Store(&fsm.State{Descriptor: keyspace.Descriptor{ID: right.id, Range: half, Epoch: 2}, Applied: 1})

@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Salvage visits every record in a store on which no host runs, and changes none. It includes the
@@ -23,7 +24,7 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 	defer view.Close()
 	for _, id := range store.Replicas() {
 		m := fsm.Load(store, view, id)
-		written, err := replayWrites(m, store.OpenLog(id, m.Replica))
+		written, err := replayWrites(m, store.Logs().OpenLog(id, m.Replica))
 		if err != nil {
 			return fmt.Errorf("partition %d: %w", id, err)
 		}
@@ -46,7 +47,7 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 }
 
 // replayWrites gives a machine the writes that follow its state, and returns their addresses.
-func replayWrites(m *fsm.Machine, log *storage.Log) (map[keyspace.Address]bool, error) {
+func replayWrites(m *fsm.Machine, log *raftlog.Log) (map[keyspace.Address]bool, error) {
 	written := map[keyspace.Address]bool{}
 	for entry := range consensus.Proposals(log, m.Applied, m.AppliedTerm) {
 		var command peerpb.Command

@@ -60,7 +60,7 @@ func (b *Batch) Reindex(a keyspace.Address) {
 	b.stage(a, pendingRecord{Record: record, deleted: !found, unindex: true})
 }
 
-// stage keeps replicas identical however they group entries into batches: the
+// stage keeps replicas identical however they group entries into batches, because the
 // expiry index ends up as if each write had been committed by itself.
 func (b *Batch) stage(a keyspace.Address, pending pendingRecord) {
 	if b.records == nil {
@@ -86,7 +86,7 @@ func (b *Batch) Remembered(r Request) *peerpb.Remembered {
 	if pending, ok := b.requests[r]; ok {
 		return pending
 	}
-	if stored := b.store.get(b.store.data, requestKey(r)); stored != nil {
+	if stored := b.store.get(requestKey(r)); stored != nil {
 		return b.store.parseRemembered(stored)
 	}
 	return nil

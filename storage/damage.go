@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 // All replicas share the engines' files, and one of those can hold votes, tombstones
@@ -45,8 +47,8 @@ func (d *Damage) mark() []byte {
 	return []byte(d.cause + "\n")
 }
 
-// GiveUp treats a store as damaged although its files are sound, and does not return. With keep,
-// its Quarantined says that it may hold writes which no other store has.
+// GiveUp treats a store as damaged although its files are sound, and does not return. With keep, the
+// store is marked as one that may hold writes which no other store has.
 func (s *Store) GiveUp(cause string, keep bool) { s.must(&Damage{cause: cause, keep: keep}) }
 
 // condemn marks the store if an error shows it to be damaged, and returns the error
@@ -61,7 +63,7 @@ func (s *Store) condemn(err error) error {
 	}
 	s.condemning.Lock()
 	defer s.condemning.Unlock()
-	if failed := writeFile(s.space.impatient(), s.options.Dir, DamageFile, damage.mark()); failed != nil {
+	if failed := files.Write(s.space.FailingFS(), s.options.Dir, DamageFile, damage.mark()); failed != nil {
 		return fmt.Errorf("%s, and that could not be recorded: %w", damage.Error(), failed)
 	}
 	return damage
@@ -84,7 +86,7 @@ func whyNotOpened(engine string, err error) error {
 }
 
 func markedDamage(fsys vfs.FS, dir, mark string) (*Damage, error) {
-	cause, err := readFile(fsys, dir, mark)
+	cause, err := files.Read(fsys, dir, mark)
 	if cause == nil {
 		return nil, err
 	}

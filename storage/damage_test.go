@@ -16,6 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 )
 
 const usedRounds = 12
@@ -29,9 +31,9 @@ func usedDisk(t failer) *vfs.MemFS {
 	s, err := Open(optionsOn(disk))
 	check(t, err)
 	check(t, s.WriteFile(MemberFile, []byte("mine")))
-	votes, log := s.OpenVotes(2, 1, 0), s.OpenLog(2, 1)
+	votes, log := s.Logs().OpenVotes(2, 1, 0), s.Logs().OpenLog(2, 1)
 	for round := 1; round <= usedRounds; round++ {
-		check(t, votes.SetUint64([]byte(currentTermKey), uint64(round)))
+		check(t, votes.SetUint64([]byte("CurrentTerm"), uint64(round)))
 		check(t, log.StoreLog(&raft.Log{Index: uint64(round), Term: uint64(round), Data: roundValue(round)}))
 		b := s.NewBatch()
 		b.Set(keyspace.Address(fmt.Sprint(round)), Record{Value: roundValue(round), Version: 1})
@@ -69,10 +71,10 @@ func readBack(disk vfs.FS) error {
 }
 
 func (s *Store) checkRounds() error {
-	if term, _ := s.OpenVotes(2, 1, 0).GetUint64([]byte(currentTermKey)); term != usedRounds {
+	if term, _ := s.Logs().OpenVotes(2, 1, 0).GetUint64([]byte("CurrentTerm")); term != usedRounds {
 		return fmt.Errorf("the term went back to %d", term)
 	}
-	log := s.OpenLog(2, 1)
+	log := s.Logs().OpenLog(2, 1)
 	for round := 1; round <= usedRounds; round++ {
 		var entry raft.Log
 		record, _ := s.Get(keyspace.Address(fmt.Sprint(round)))
@@ -104,7 +106,7 @@ func TestDamageToAnyFileIsNoticedOrHarmless(t *testing.T) {
 		dir, name := disk.PathDir(path), disk.PathBase(path)
 		var content []byte
 		if dir != "data" {
-			content, _ = readFile(disk, dir, name)
+			content, _ = files.Read(disk, dir, name)
 		}
 		if how := rapid.SampledFrom([]string{"flip", "zero", "cut", "delete"}).Draw(t, "how"); how == "delete" || len(content) == 0 {
 			check(t, disk.RemoveAll(path))
@@ -117,7 +119,7 @@ func TestDamageToAnyFileIsNoticedOrHarmless(t *testing.T) {
 			default:
 				content = content[:at]
 			}
-			check(t, writeFile(disk, dir, name, content))
+			check(t, files.Write(disk, dir, name, content))
 		}
 		if err := readBack(disk); errors.As(err, new(*Damage)) {
 			noticed++
@@ -133,23 +135,23 @@ func TestDamageToAnyFileIsNoticedOrHarmless(t *testing.T) {
 	}
 }
 
-// This is why there is a witness. If Pebble comes to notice by itself, it can go.
+// This is why there are sync markers. If Pebble comes to notice by itself, they can go.
 func TestPebbleAloneTakesADamagedLogForATornOne(t *testing.T) {
 	disk := usedDisk(t)
 	for _, path := range engineFiles(t, disk) {
-		if strings.HasPrefix(path, "data/logs/") && strings.HasSuffix(path, walSuffix) {
-			content, err := readFile(disk, "data/logs", disk.PathBase(path))
+		if strings.HasPrefix(path, "data/logs/") && strings.HasSuffix(path, ".log") {
+			content, err := files.Read(disk, "data/logs", disk.PathBase(path))
 			check(t, err)
 			content[len(content)/2] ^= 1
-			check(t, writeFile(disk, "data/logs", disk.PathBase(path), content))
+			check(t, files.Write(disk, "data/logs", disk.PathBase(path), content))
 		}
 	}
 	if err := readBack(everything(disk)); !errors.As(err, new(*Damage)) {
-		t.Errorf("with the witness: %v", err)
+		t.Errorf("with the sync markers: %v", err)
 	}
-	check(t, disk.Remove("data/"+witnessFile))
+	check(t, disk.Remove("data/"+integrity.MarkerFile))
 	if err := readBack(disk); err == nil || errors.As(err, new(*Damage)) {
-		t.Errorf("without the witness, terms should be lost in silence, but: %v", err)
+		t.Errorf("without the sync markers, terms should be lost in silence, but: %v", err)
 	}
 }
 
@@ -190,7 +192,7 @@ func TestAPowerCutIsNeverTakenForDamage(t *testing.T) {
 
 func TestSettingAsideKeepsEverythingThroughACrashAtAnyStep(t *testing.T) {
 	marked := usedDisk(t)
-	check(t, writeFile(marked, "data", DamageFile, []byte("rust")))
+	check(t, files.Write(marked, "data", DamageFile, []byte("rust")))
 	for step, finished := int32(0), false; !finished; step++ {
 		disk := everything(marked)
 		var left *vfs.MemFS
@@ -233,7 +235,7 @@ func TestTheLossOfAnOlderLogIsNoticed(t *testing.T) {
 	}
 	check(t, s.Close())
 	logs := slices.DeleteFunc(engineFiles(t, used), func(path string) bool {
-		return !strings.HasPrefix(path, "data/data/") || !strings.HasSuffix(path, walSuffix)
+		return !strings.HasPrefix(path, "data/data/") || !strings.HasSuffix(path, ".log")
 	})
 	if len(logs) < 2 {
 		t.Fatalf("there are only the logs %v", logs)
@@ -247,9 +249,9 @@ func TestTheLossOfAnOlderLogIsNoticed(t *testing.T) {
 	}
 }
 
-func TestRecordsWithoutLogsAreDamageEvenWithoutTheWitness(t *testing.T) {
+func TestRecordsWithoutLogsAreDamageEvenWithoutSyncMarkers(t *testing.T) {
 	disk := usedDisk(t)
-	check(t, errors.Join(disk.RemoveAll("data/"+logsDir), disk.Remove("data/"+witnessFile)))
+	check(t, errors.Join(disk.RemoveAll("data/"+files.LogsDir), disk.Remove("data/"+integrity.MarkerFile)))
 	if err := readBack(disk); !errors.As(err, new(*Damage)) {
 		t.Error(err)
 	}

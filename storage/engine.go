@@ -1,10 +1,15 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Shares of the node's memory budget. Pebble charges memtables to the cache, so
@@ -16,23 +21,22 @@ const (
 	maxMemtableBytes  = 128 << 20
 )
 
-const (
-	dataDir   = "data"
-	logsDir   = "logs"
-	intakeDir = "incoming"
-)
+const intakeDir = "incoming"
 
 func (s *Store) openEngines() (err error) {
-	fsys := s.space.patient()
+	fsys := s.space.WaitingFS()
 	if damage, err := markedDamage(fsys, s.options.Dir, DamageFile); err != nil {
 		return err
 	} else if damage != nil {
 		return damage
 	}
-	if s.witness, err = openWitness(replacingFS{fsys, &s.scrubber.replacing}, s.options.Dir); err != nil {
+	if s.markers, err = integrity.Open(replacingFS{fsys, &s.scrubber.replacing}, s.options.Dir); err != nil {
 		return err
 	}
-	if err := s.witness.check(); err != nil {
+	var mismatch integrity.Mismatch
+	if err := s.markers.Check(); errors.As(err, &mismatch) {
+		return s.condemn(&Damage{cause: string(mismatch)})
+	} else if err != nil {
 		return s.condemn(err)
 	}
 	// Snapshots that were half received are of no use after a restart.
@@ -47,22 +51,23 @@ func (s *Store) openEngines() (err error) {
 
 	logs := s.engineOptions(logMemtableShare)
 	logs.Cache = cache
-	_, err = fsys.Stat(s.path(dataDir))
+	_, err = fsys.Stat(s.path(files.DataDir))
 	logs.ErrorIfNotExists = err == nil // the logs are made first
 	logs.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	if s.logs, err = s.openEngine(logsDir, logs); err != nil {
+	if s.logs, err = s.openEngine(files.LogsDir, logs); err != nil {
 		return err
 	}
+	s.raftLogs = raftlog.NewEngine(s.logs, s.must, func() { s.scrubber.logsChanged.Store(true) })
 	data := s.dataOptions()
 	data.Cache = cache
-	if s.data, err = s.openEngine(dataDir, data); err != nil {
+	if s.data, err = s.openEngine(files.DataDir, data); err != nil {
 		return err
 	}
-	return s.witness.sync()
+	return s.markers.Sync()
 }
 
 func (s *Store) openEngine(dir string, options *pebble.Options) (*pebble.DB, error) {
-	options.ErrorIfNotExists = options.ErrorIfNotExists || s.witness.knows(dir)
+	options.ErrorIfNotExists = options.ErrorIfNotExists || s.markers.Knows(dir)
 	db, err := pebble.Open(s.path(dir), options)
 	if err != nil {
 		return nil, s.condemn(whyNotOpened(dir, err))
@@ -85,7 +90,7 @@ func (s *Store) dataOptions() *pebble.Options {
 func (s *Store) engineOptions(memtableShare float64) *pebble.Options {
 	memtableBytes := memtableBytes(s.options, memtableShare)
 	return &pebble.Options{
-		FS:                 s.witness,
+		FS:                 s.markers,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             engineLogger{s},
 		MemTableSize:       memtableBytes,

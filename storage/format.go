@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 // A directory's format is the newest protocol whose entries and records it may hold. A new
@@ -23,9 +24,9 @@ const (
 	lockFile      = "LOCK"
 )
 
-// claimDirectory locks the directory, having checked that it is ours or empty. A
+// lockDirectory locks the directory, having checked that it is ours or empty. A
 // directory that is refused is left as it was.
-func claimDirectory(fsys vfs.FS, dir string) (io.Closer, error) {
+func lockDirectory(fsys vfs.FS, dir string) (io.Closer, error) {
 	if err := fsys.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot create data directory %s (%w); choose another with --data-dir", dir, err)
 	}
@@ -77,12 +78,12 @@ func readFormat(fsys vfs.FS, dir string) (format version.Protocol, err error) {
 }
 
 func writeFormat(fsys vfs.FS, dir string, format version.Protocol) error {
-	if err := writeFile(fsys, dir, formatFile, fmt.Appendf(nil, formatPattern, format)); err != nil {
+	if err := files.Write(fsys, dir, formatFile, fmt.Appendf(nil, formatPattern, format)); err != nil {
 		return err
 	}
 	// The directory itself may be new. Its parent may be closed to us, but then
 	// we did not create it.
-	if err := syncDirectory(fsys, fsys.PathDir(dir)); !errors.Is(err, fs.ErrPermission) {
+	if err := files.SyncDirectory(fsys, fsys.PathDir(dir)); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	return nil
@@ -102,7 +103,7 @@ func (s *Store) RaiseFormat(format version.Protocol) error {
 	if format <= s.format {
 		return nil
 	}
-	if err := writeFormat(s.space.impatient(), s.options.Dir, format); err != nil {
+	if err := writeFormat(s.space.FailingFS(), s.options.Dir, format); err != nil {
 		return fmt.Errorf("mark data directory %s as format %d: %w", s.options.Dir, format, err)
 	}
 	s.format = format

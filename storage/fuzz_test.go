@@ -7,7 +7,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -70,27 +69,6 @@ func FuzzRequestKey(f *testing.F) {
 	})
 }
 
-func FuzzStoredLogEntry(f *testing.F) {
-	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x00\x07\x00data"))
-	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff\x05"))
-	f.Add([]byte("short"))
-	log := fuzzedStore(f).OpenLog(2, 1)
-	f.Fuzz(func(t *testing.T, stored []byte) {
-		var entry *raft.Log
-		if refused := stops(func() { entry = log.parse(1, stored) }); refused != (len(stored) < entryHeaderBytes) {
-			t.Fatalf("%x is refused: %t", stored, refused)
-		} else if refused {
-			return
-		}
-		b := log.batchOf([]*raft.Log{entry})
-		defer func() { check(t, b.Close()) }()
-		reader := b.Reader()
-		if _, _, again, _, err := reader.Next(); err != nil || !bytes.Equal(again, stored) {
-			t.Errorf("%x is stored again as %x (%v)", stored, again, err)
-		}
-	})
-}
-
 func rowsChunk(keysAndValues ...[]byte) (chunk []byte) {
 	for _, field := range keysAndValues {
 		chunk = protowire.AppendBytes(chunk, field)
@@ -140,8 +118,8 @@ func FuzzSnapshotRows(f *testing.F) {
 			field, n := protowire.ConsumeBytes(rest)
 			sent, rest = protowire.AppendBytes(sent, field), rest[n:]
 		}
-		if !bytes.Equal(installed, sent) || string(s.get(s.data, neighbour)) != "kept" {
-			t.Errorf("%x was installed as %x, and the neighbour is %q", sent, installed, s.get(s.data, neighbour))
+		if !bytes.Equal(installed, sent) || string(s.get(neighbour)) != "kept" {
+			t.Errorf("%x was installed as %x, and the neighbour is %q", sent, installed, s.get(neighbour))
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// The first byte of every key. All of this is disk format.
+// These are the first bytes of the keys of the data instance. All of this is disk format.
 //
 // The first three are ordered by address, so a partition is one range of each and
 // a split moves nothing. They must sort before the others, since the files of
@@ -20,10 +20,6 @@ const (
 	replicaPrefix   = 'p' // partition → StoredReplica
 	retryPrefix     = 'r' // partition, page → RetryPage
 	tombstonePrefix = 't' // partition → the highest replica id that is gone
-
-	// In the logs' instance.
-	entryPrefix = 'l' // partition, replica, index → log entry
-	votePrefix  = 'v' // partition, replica → term and vote
 )
 
 // span is the keys from one up to, but not including, another.
@@ -69,8 +65,4 @@ func partitionKey(prefix byte, id keyspace.PartitionID) []byte {
 
 func retryKey(id keyspace.PartitionID, page uint32) []byte {
 	return binary.BigEndian.AppendUint32(partitionKey(retryPrefix, id), page)
-}
-
-func replicaKey(prefix byte, id keyspace.PartitionID, replica keyspace.ReplicaID) []byte {
-	return binary.BigEndian.AppendUint64(partitionKey(prefix, id), uint64(replica))
 }

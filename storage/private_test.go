@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 func eachFile(t *testing.T, dir string, visit func(path string, info fs.FileInfo)) {
@@ -40,13 +41,13 @@ func TestADataDirectoryIsPrivateWhateverTheUmask(t *testing.T) {
 	check(t, err)
 	setValue(s, "k", "value")
 	check(t, s.data.Flush())
-	check(t, writeFile(s.options.FS, options.Dir, labelFile, []byte("label")))
+	check(t, files.Write(s.options.FS, options.Dir, labelFile, []byte("label")))
 	intake := s.NewIntake(keyspace.UserRange)
 	check(t, intake.Finish())
 	check(t, s.Close())
 	wantPrivate("in a directory that existed")
 
-	check(t, os.MkdirAll(filepath.Join(dir, "damaged-1", dataDir), 0o777))
+	check(t, os.MkdirAll(filepath.Join(dir, "damaged-1", files.DataDir), 0o777))
 	eachFile(t, dir, func(path string, info fs.FileInfo) { check(t, os.Chmod(path, info.Mode()|0o066)) })
 	s, err = Open(options)
 	check(t, err)

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 )
 
 const (
@@ -16,17 +19,17 @@ const (
 	maxQuarantined = 3
 )
 
-// SetAside moves a store that is marked as damaged into a subdirectory, which is a
-// whole data directory of its own. What remains opens as a new store with the old
-// one's Label. It deletes nothing, and can be repeated after a crash.
+// SetAside quarantines a store that is marked as damaged: it moves it into a subdirectory, which is a
+// whole data directory of its own. What remains opens as a new store with the old one's MemberFile. It
+// deletes nothing, and can be repeated after a crash.
 func SetAside(options Options) (err error) {
 	options = options.withDefaults()
-	lock, err := claimDirectory(options.FS, options.Dir)
+	lock, err := lockDirectory(options.FS, options.Dir)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	fsys, dir := newSpace(options).impatient(), options.Dir
+	fsys, dir := newSpace(options).FailingFS(), options.Dir
 	if damage, err := markedDamage(fsys, dir, DamageFile); damage == nil {
 		return errors.Join(fmt.Errorf("%s is not marked as damaged", dir), err)
 	}
@@ -42,22 +45,22 @@ func SetAside(options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside, format), writeFile(fsys, aside, labelFile, label)); err != nil {
+	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside, format), files.Write(fsys, aside, labelFile, label)); err != nil {
 		return err
 	}
-	for _, name := range []string{dataDir, logsDir, witnessFile} {
+	for _, name := range []string{files.DataDir, files.LogsDir, integrity.MarkerFile} {
 		if err := fsys.Rename(fsys.PathJoin(dir, name), fsys.PathJoin(aside, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	// The mark goes last: without it, whatever is left here would be opened.
-	if err := errors.Join(syncDirectory(fsys, aside), syncDirectory(fsys, dir)); err != nil {
+	if err := errors.Join(files.SyncDirectory(fsys, aside), files.SyncDirectory(fsys, dir)); err != nil {
 		return err
 	}
 	if err := fsys.Rename(fsys.PathJoin(dir, DamageFile), fsys.PathJoin(aside, causeFile)); err != nil {
 		return err
 	}
-	return errors.Join(syncDirectory(fsys, aside), syncDirectory(fsys, dir))
+	return errors.Join(files.SyncDirectory(fsys, aside), files.SyncDirectory(fsys, dir))
 }
 
 func quarantineDir(fsys vfs.FS, dir string, i int) string {
@@ -66,12 +69,12 @@ func quarantineDir(fsys vfs.FS, dir string, i int) string {
 
 // placeInQuarantine returns the first place that is free, or that a crash left half filled.
 func placeInQuarantine(fsys vfs.FS, dir string, label []byte) (string, error) {
-	moved := treeBytes(fsys, fsys.PathJoin(dir, dataDir))+treeBytes(fsys, fsys.PathJoin(dir, logsDir)) == 0
+	moved := files.TreeBytes(fsys, fsys.PathJoin(dir, files.DataDir))+files.TreeBytes(fsys, fsys.PathJoin(dir, files.LogsDir)) == 0
 	for i := range maxQuarantined {
 		if damage, err := markedDamage(fsys, quarantineDir(fsys, dir, i), causeFile); damage == nil {
 			return quarantineDir(fsys, dir, i), err
 		}
-		if theirs, _ := readFile(fsys, quarantineDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
+		if theirs, _ := files.Read(fsys, quarantineDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
 			return quarantineDir(fsys, dir, i), nil
 		}
 	}
@@ -87,7 +90,7 @@ type Quarantined struct {
 	Keep bool
 }
 
-// ListQuarantined returns those in the data directory.
+// ListQuarantined returns the quarantined stores in the data directory.
 func (s *Store) ListQuarantined() (stores []Quarantined, err error) {
 	fsys := s.options.FS
 	for i := range maxQuarantined {
@@ -98,26 +101,27 @@ func (s *Store) ListQuarantined() (stores []Quarantined, err error) {
 		} else if damage == nil {
 			continue
 		}
-		label, err := readFile(fsys, dir, labelFile)
+		label, err := files.Read(fsys, dir, labelFile)
 		if err != nil {
 			return nil, err
 		}
-		stores = append(stores, Quarantined{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: treeBytes(fsys, dir)})
+		stores = append(stores, Quarantined{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: files.TreeBytes(fsys, dir)})
 	}
 	return stores, nil
 }
 
-// DeleteQuarantined removes a wreck. The engines go first, so that a crash leaves it listed.
-func (s *Store) DeleteQuarantined(w Quarantined) error {
+// DeleteQuarantined removes a quarantined store. Its engines go first, so that a crash leaves it
+// listed.
+func (s *Store) DeleteQuarantined(q Quarantined) error {
 	fsys := s.options.FS
-	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(w.Dir, dataDir)), fsys.RemoveAll(fsys.PathJoin(w.Dir, logsDir)), syncDirectory(fsys, w.Dir)); err != nil {
+	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(q.Dir, files.DataDir)), fsys.RemoveAll(fsys.PathJoin(q.Dir, files.LogsDir)), files.SyncDirectory(fsys, q.Dir)); err != nil {
 		return err
 	}
-	return fsys.RemoveAll(w.Dir)
+	return fsys.RemoveAll(q.Dir)
 }
 
-// QuarantinedGone reports whether somebody has moved or deleted a wreck.
-func (s *Store) QuarantinedGone(w Quarantined) bool {
-	_, err := s.options.FS.Stat(w.Dir)
+// QuarantinedGone reports whether somebody has moved or deleted a quarantined store.
+func (s *Store) QuarantinedGone(q Quarantined) bool {
+	_, err := s.options.FS.Stat(q.Dir)
 	return errors.Is(err, fs.ErrNotExist)
 }

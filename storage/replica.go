@@ -10,7 +10,7 @@ import (
 
 // Replicas returns the partitions that this node has data for.
 func (s *Store) Replicas() []keyspace.PartitionID {
-	it := s.iterate(s.data, prefixSpan([]byte{replicaPrefix}))
+	it := s.iterate(prefixSpan([]byte{replicaPrefix}))
 	var ids []keyspace.PartitionID
 	for it.First(); it.Valid(); it.Next() {
 		ids = append(ids, keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:])))
@@ -72,6 +72,6 @@ func tombstone(last keyspace.ReplicaID) []byte {
 
 // Buried reports whether a replica has a tombstone, and so must never run again.
 func (s *Store) Buried(id keyspace.PartitionID, replica keyspace.ReplicaID) bool {
-	stored := s.get(s.data, partitionKey(tombstonePrefix, id))
+	stored := s.get(partitionKey(tombstonePrefix, id))
 	return stored != nil && uint64(replica) <= binary.BigEndian.Uint64(stored)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 )
 
 // A value that has been deleted or overwritten stays in Pebble's files until later writes
@@ -36,7 +38,7 @@ const (
 	maxRotations = 8
 )
 
-// scrubber belongs to one goroutine, but for the atomic fields.
+// scrubber belongs to one goroutine, except for the atomic fields.
 type scrubber struct {
 	store *Store
 	// The flags are set after a change that may have left a tenant's old value behind.
@@ -78,14 +80,14 @@ func (c *scrubber) run(ctx context.Context) {
 func (c *scrubber) pass(ctx context.Context) error {
 	s := c.store
 	if c.logsChanged.Swap(false) {
-		if err := errors.Join(c.replaceWALs(ctx, s.logs, logsDir), compactTables(ctx, s.logs)); err != nil {
+		if err := errors.Join(c.replaceWALs(ctx, s.logs, files.LogsDir), compactTables(ctx, s.logs)); err != nil {
 			c.logsChanged.Store(true)
 			return err
 		}
 	}
 	if c.recordsChanged.Swap(false) {
 		c.tablesDue = true
-		if err := c.replaceWALs(ctx, s.data, dataDir); err != nil {
+		if err := c.replaceWALs(ctx, s.data, files.DataDir); err != nil {
 			c.recordsChanged.Store(true)
 			return err
 		}
@@ -120,7 +122,7 @@ func (c *scrubber) replaceWALs(ctx context.Context, db *pebble.DB, dir string) e
 
 func (c *scrubber) walsOf(dir string) ([]string, error) {
 	names, err := c.store.options.FS.List(c.store.path(dir))
-	return slices.DeleteFunc(names, func(name string) bool { return series{dir, "", walSuffix}.number(name) == 0 }), err
+	return slices.DeleteFunc(names, func(name string) bool { return !integrity.IsWAL(name) }), err
 }
 
 // replacingFS gives Pebble a new file in place of an old write-ahead log, while the scrubber

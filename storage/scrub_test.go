@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 func setValue(s *Store, key, value string) {
@@ -35,7 +36,7 @@ func filesHolding(t *testing.T, disk vfs.FS, dir, text string) (found []string) 
 		path := disk.PathJoin(dir, name)
 		if info, err := disk.Stat(path); err == nil && info.IsDir() {
 			found = append(found, filesHolding(t, disk, path, text)...)
-		} else if content, err := readFile(disk, dir, name); bytes.Contains(content, []byte(text)) {
+		} else if content, err := files.Read(disk, dir, name); bytes.Contains(content, []byte(text)) {
 			found = append(found, path)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			check(t, err)
@@ -74,7 +75,7 @@ func TestOldValuesLeaveTheFilesOfAnIdleStore(t *testing.T) {
 			s.Reclaim(t.Context(), keyspace.HomesOf("t"))
 		},
 		"truncated from a raft log": func(s *Store, secret string) {
-			log := s.OpenLog(2, 1)
+			log := s.Logs().OpenLog(2, 1)
 			s.must(log.StoreLogs([]*raft.Log{{Index: 1, Data: []byte(secret)}, {Index: 2}}))
 			s.must(s.logs.Flush())
 			log.Truncate(2)

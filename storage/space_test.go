@@ -12,6 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/diskspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 // smallDisk refuses writes while its files, and what others have taken, fill it.
@@ -35,17 +37,16 @@ func newSmallDisk() *smallDisk {
 }
 
 func (d *smallDisk) freeBytes() int64 {
-	return max(0, smallDiskBytes-d.takenBytes.Load()-int64(treeBytes(d.files, "data")))
+	return max(0, smallDiskBytes-d.takenBytes.Load()-int64(files.TreeBytes(d.files, "data")))
 }
 
 func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{TotalBytes: smallDiskBytes, AvailBytes: uint64(d.freeBytes())}, nil
 }
 
-func (sp *space) ballast() int {
-	sp.mu.Lock()
-	defer sp.mu.Unlock()
-	return sp.pieces
+func (d *smallDisk) ballast() int {
+	names, _ := d.files.List("data/ballast")
+	return len(names)
 }
 
 func await(t *testing.T, what string, holds func() bool) {
@@ -68,7 +69,7 @@ func TestDeletingFromAFullStoreMakesRoom(t *testing.T) {
 		_, _ = rand.Read(value)
 		b.Set(keyspace.Address(fmt.Sprintf("%06d", written)), Record{Value: value})
 		b.Commit(true)
-		s.space.measure()
+		s.space.Measure()
 	}
 	for i := range written {
 		b.Delete(keyspace.Address(fmt.Sprintf("%06d", i)))
@@ -89,7 +90,7 @@ func TestADiskFilledByOthersCostsBallastAndThenTime(t *testing.T) {
 
 	disk.takenBytes.Add(disk.freeBytes())
 	s.SetLocal("first", []byte("1"))
-	if left := s.space.ballast(); left == ballastPieces || left == 0 {
+	if left := disk.ballast(); left == diskspace.BallastPieces || left == 0 {
 		t.Errorf("%d pieces of ballast are left after one small write", left)
 	}
 	check(t, s.Close())
@@ -106,8 +107,8 @@ func TestADiskFilledByOthersCostsBallastAndThenTime(t *testing.T) {
 		s.SetLocal("second", []byte("2"))
 		close(written)
 	}()
-	await(t, "the ballast is gone", func() bool { return s.space.ballast() == 0 })
+	await(t, "the ballast is gone", func() bool { return disk.ballast() == 0 })
 	disk.takenBytes.Store(0)
 	<-written
-	await(t, "the ballast is back", func() bool { return s.space.ballast() == ballastPieces && s.Room() == Ample })
+	await(t, "the ballast is back", func() bool { return disk.ballast() == diskspace.BallastPieces && s.Room() == Ample })
 }

@@ -49,7 +49,7 @@ func BenchmarkGet(b *testing.B) {
 
 func BenchmarkAppend(b *testing.B) {
 	s, _ := loadedStore(b, 0)
-	log, data := s.OpenLog(2, 1), make([]byte, 64<<10)
+	log, data := s.Logs().OpenLog(2, 1), make([]byte, 64<<10)
 	b.SetBytes(int64(len(data)))
 	for index := uint64(1); b.Loop(); index++ {
 		if err := log.StoreLog(&raft.Log{Index: index, Term: 1, Data: data}); err != nil {

@@ -1,6 +1,10 @@
 package storage
 
-import "github.com/cockroachdb/pebble/v2"
+import (
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
+)
 
 // Stats is how one of the store's two Pebble instances is doing.
 type Stats struct {
@@ -15,7 +19,7 @@ type Stats struct {
 // Stats returns the figures of both instances, and those of the cache that they share.
 func (s *Store) Stats() (engines []Stats, cacheHits, cacheMisses int64) {
 	data := s.data.Metrics()
-	return []Stats{statsOf(dataDir, data), statsOf(logsDir, s.logs.Metrics())}, data.BlockCache.Hits, data.BlockCache.Misses
+	return []Stats{statsOf(files.DataDir, data), statsOf(files.LogsDir, s.logs.Metrics())}, data.BlockCache.Hits, data.BlockCache.Misses
 }
 
 func statsOf(engine string, m *pebble.Metrics) Stats {

@@ -1,15 +1,15 @@
 // Package storage is a node's disk: the records, raft logs and votes of all its
 // replicas, on Pebble.
 //
-// Logs and votes are in one Pebble instance, which syncs every append and vote.
+// Logs and votes are in one Pebble instance (package raftlog), which syncs every append and vote.
 // Records and replica state are in another, and are synced only on request: what
 // a crash takes from there is applied again from the logs. Keeping the two apart
 // lets most log entries be dropped before they are ever flushed or compacted.
 //
 // A node cannot go on with a disk that fails, so once the store is open, reads and
 // writes of Pebble return no I/O errors. They call Options.Fatal. A disk that is
-// merely full is no failure (space.go), and a corrupt one is marked (damage.go) and
-// set aside (wreck.go). The files are private to the user (private.go), and deleted
+// merely full is no failure (package diskspace), and a corrupt one is marked (damage.go) and
+// quarantined (quarantine.go). The files are private to the user (private.go), and deleted
 // values leave them within a bounded time (scrub.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
@@ -25,12 +25,15 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/storage/internal/diskspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Options says where and how a store is opened.
@@ -50,35 +53,29 @@ type Options struct {
 
 // Store is an open data directory. It is safe for concurrent use.
 type Store struct {
-	options Options
-	lock    io.Closer
-	data    *pebble.DB
-	logs    *pebble.DB
-	intakes atomic.Uint64 // names the files of incoming snapshots
+	options  Options
+	lock     io.Closer
+	data     *pebble.DB
+	logs     *pebble.DB
+	raftLogs *raftlog.Engine // over logs
+	intakes  atomic.Uint64   // names the files of incoming snapshots
 
 	formatMu sync.Mutex
 	format   version.Protocol
 
-	space      *space
-	witness    *witness
+	space      *diskspace.Monitor
+	markers    *integrity.FS
 	scrubber   scrubber
 	condemning sync.Mutex // held while the store is marked as damaged
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
-
-	syncMu sync.Mutex
-	// syncing counts the log writes under way, and progress is when one last
-	// finished or the first began.
-	syncing  int
-	progress time.Time
-	synced   atomic.Uint64 // a Sequence; it is stored under syncMu
 }
 
 // Open opens a data directory, and creates it if it is missing or empty. The
 // error may hold a *Damage.
 func Open(options Options) (*Store, error) {
 	options = options.withDefaults()
-	lock, err := claimDirectory(options.FS, options.Dir)
+	lock, err := lockDirectory(options.FS, options.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -90,16 +87,16 @@ func Open(options Options) (*Store, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{options: options, lock: lock, space: newSpace(options), stop: stop}
 	s.scrubber.init(s)
-	s.space.measure()
+	s.space.Measure()
 	if s.format, err = readFormat(options.FS, options.Dir); err == nil {
 		err = s.openEngines()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", options.Dir, err), s.Close())
 	}
-	s.space.waits.Store(true)
-	s.workers.Go(func() { s.space.watch(ctx) })
-	s.workers.Go(func() { s.squeeze(ctx) })
+	s.space.SetWaiting(true)
+	s.workers.Go(func() { s.space.Watch(ctx) })
+	s.workers.Go(func() { s.compactWhileFull(ctx) })
 	s.workers.Go(func() { s.scrubber.run(ctx) })
 	return s, nil
 }
@@ -134,8 +131,8 @@ func (s *Store) Close() error {
 			errs = append(errs, db.Close())
 		}
 	}
-	if s.witness != nil {
-		errs = append(errs, s.witness.close())
+	if s.markers != nil {
+		errs = append(errs, s.markers.Close())
 	}
 	return errors.Join(append(errs, s.lock.Close())...)
 }
@@ -143,8 +140,15 @@ func (s *Store) Close() error {
 // Sync makes every batch committed so far durable.
 func (s *Store) Sync() { s.must(s.data.LogData(nil, pebble.Sync)) }
 
+// Logs returns the raft logs and votes.
+func (s *Store) Logs() *raftlog.Engine { return s.raftLogs }
+
+// DropLogs removes the logs and votes of the buried replicas of some partitions or, given none, of
+// all. It is called after the tombstone is written, so a crash in between leaves only garbage for the next call.
+func (s *Store) DropLogs(only ...keyspace.PartitionID) { s.raftLogs.Drop(s.Buried, only...) }
+
 // Local returns one of the node's own records, or nil.
-func (s *Store) Local(name string) []byte { return s.get(s.data, localKey(name)) }
+func (s *Store) Local(name string) []byte { return s.get(localKey(name)) }
 
 // SetLocal durably sets one of the node's own records.
 func (s *Store) SetLocal(name string, value []byte) {
@@ -152,8 +156,8 @@ func (s *Store) SetLocal(name string, value []byte) {
 }
 
 // get returns a copy of a value, or nil if the key is absent.
-func (s *Store) get(db *pebble.DB, key []byte) []byte {
-	value, closer, err := db.Get(key)
+func (s *Store) get(key []byte) []byte {
+	value, closer, err := s.data.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil
 	}
@@ -163,8 +167,8 @@ func (s *Store) get(db *pebble.DB, key []byte) []byte {
 	return value
 }
 
-func (s *Store) iterate(db *pebble.DB, within span) *pebble.Iterator {
-	it, err := db.NewIter(&pebble.IterOptions{LowerBound: within.from, UpperBound: within.to})
+func (s *Store) iterate(within span) *pebble.Iterator {
+	it, err := s.data.NewIter(&pebble.IterOptions{LowerBound: within.from, UpperBound: within.to})
 	s.must(err)
 	return it
 }

@@ -77,8 +77,8 @@ func TestCrashKeepsWhatWasSynced(t *testing.T) {
 func TestTombstoneCoversEarlierReplicasOnlyAndTakesTheirLogs(t *testing.T) {
 	s := newCrashable(t)
 	for replica := keyspace.ReplicaID(3); replica <= 4; replica++ {
-		s.OpenVotes(5, replica, 1)
-		check(t, s.OpenLog(5, replica).StoreLog(&raft.Log{Index: 11, Term: 1}))
+		s.Logs().OpenVotes(5, replica, 1)
+		check(t, s.Logs().OpenLog(5, replica).StoreLog(&raft.Log{Index: 11, Term: 1}))
 	}
 	b := s.NewBatch()
 	b.Bury(5, 3)
@@ -88,7 +88,7 @@ func TestTombstoneCoversEarlierReplicasOnlyAndTakesTheirLogs(t *testing.T) {
 	if !s.Buried(5, 2) || !s.Buried(5, 3) || s.Buried(5, 4) || s.Buried(6, 3) {
 		t.Error("the tombstone does not cover just replicas up to 3 of partition 5")
 	}
-	if buried, later := s.OpenLog(5, 3).Bytes(), s.OpenLog(5, 4).Bytes(); buried != 0 || later == 0 {
+	if buried, later := s.Logs().OpenLog(5, 3).Bytes(), s.Logs().OpenLog(5, 4).Bytes(); buried != 0 || later == 0 {
 		t.Errorf("the buried replica has %d bytes of log, and its successor %d", buried, later)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // tornRound is one round of a replica's work: it stores a term and an entry, and applies the
@@ -69,14 +70,14 @@ func workThroughCuts(t *rapid.T, from tornDisk, rounds []tornRound, tearing vfs.
 		return nil
 	}))))
 	check(t, err)
-	votes, log := s.OpenVotes(2, 1, 0), s.OpenLog(2, 1)
+	votes, log := s.Logs().OpenVotes(2, 1, 0), s.Logs().OpenLog(2, 1)
 	last, kept, err := from.wantIn(s, votes, log)
 	if err != nil {
 		t.Fatal(errors.Join(err, s.Close()))
 	}
 	for _, round := range rounds {
 		last, kept = last+1, kept+1
-		check(t, votes.SetUint64([]byte(currentTermKey), last))
+		check(t, votes.SetUint64([]byte("CurrentTerm"), last))
 		check(t, log.StoreLog(&raft.Log{Index: last, Term: last, Data: tornValue(last, round.ValueBytes)}))
 		logged.Store(last)
 		b := s.NewBatch()
@@ -97,9 +98,9 @@ func workThroughCuts(t *rapid.T, from tornDisk, rounds []tornRound, tearing vfs.
 
 // wantIn returns the last entry and the last batch that a store has. The store must have all
 // that was durable. Of the rest it may have lost the end, but nothing from the middle.
-func (d tornDisk) wantIn(s *Store, votes *Votes, log *Log) (last, kept uint64, err error) {
+func (d tornDisk) wantIn(s *Store, votes *raftlog.Votes, log *raftlog.Log) (last, kept uint64, err error) {
 	last, _ = log.LastIndex()
-	if term, _ := votes.GetUint64([]byte(currentTermKey)); last < d.logged || term < last {
+	if term, _ := votes.GetUint64([]byte("CurrentTerm")); last < d.logged || term < last {
 		return 0, 0, fmt.Errorf("the log ends at %d and the term is %d, but both were synced up to %d", last, term, d.logged)
 	}
 	for index := uint64(1); index <= last; index++ {

@@ -18,7 +18,7 @@ type View struct {
 }
 
 // View returns the present state.
-func (s *Store) View() *View { return &View{store: s, it: s.iterate(s.data, span{})} }
+func (s *Store) View() *View { return &View{store: s, it: s.iterate(span{})} }
 
 // Close releases the view.
 func (v *View) Close() { v.store.must(v.it.Close()) }

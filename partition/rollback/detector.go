@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 const historyRecord = "runs"
@@ -46,7 +47,7 @@ func Open(store *storage.Store, applied storage.Timestamp, remembered Positions)
 			return nil, fmt.Errorf("the list of the node's runs on disk is damaged: %w", err)
 		}
 	}
-	d.history = d.history.next(rand.Uint32(), applied, store.AdvanceSynced())
+	d.history = d.history.next(rand.Uint32(), applied, store.Logs().AdvanceSynced())
 	stored, err := json.Marshal(d.history)
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func Open(store *storage.Store, applied storage.Timestamp, remembered Positions)
 
 // Stamp adds this node's position to a frame for a peer and, to a pulse, what it remembers of that peer.
 func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
-	frame.Synced = uint64(d.store.Synced())
+	frame.Synced = uint64(d.store.Logs().Synced())
 	if frame.Pulse == nil {
 		return
 	}
@@ -83,7 +84,7 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 			position = Position{Run: run}
 		}
 	}
-	position.Synced = max(position.Synced, storage.Sequence(frame.Synced))
+	position.Synced = max(position.Synced, raftlog.Sequence(frame.Synced))
 	if d.vouched[from] && position != d.positions[from] {
 		d.positions[from] = position
 		select {
@@ -98,8 +99,8 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 func (d *Detector) Changed() <-chan struct{} { return d.changed }
 
 func (d *Detector) check(witness keyspace.NodeID, remembered *peerpb.DiskPosition) (forkedAt storage.Timestamp) {
-	p := Position{Run(remembered.GetRun()), storage.Sequence(remembered.GetSynced())}
-	if remembered == nil || d.witnesses[witness] || d.history.holds(p, d.store.Synced()) {
+	p := Position{Run(remembered.GetRun()), raftlog.Sequence(remembered.GetSynced())}
+	if remembered == nil || d.witnesses[witness] || d.history.holds(p, d.store.Logs().Synced()) {
 		return 0
 	}
 	d.witnesses[witness] = true

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // maxRuns bounds a history. A peer that has been away for more restarts than this proves nothing.
@@ -25,7 +26,7 @@ func (r Run) number() uint64 { return uint64(r >> 32) }
 // Position is a point in the history of a node's disk.
 type Position struct {
 	Run    Run              `json:"run"`
-	Synced storage.Sequence `json:"synced"`
+	Synced raftlog.Sequence `json:"synced"`
 }
 
 // run is a Run as the node itself remembers it.
@@ -34,7 +35,7 @@ type run struct {
 	// Applied is the latest time that any replica had applied when the run began.
 	Applied storage.Timestamp `json:"applied"`
 	// End is the first number that the run did not sync. It is 0 for the present run.
-	End storage.Sequence `json:"end"`
+	End raftlog.Sequence `json:"end"`
 }
 
 // history is the runs that a disk has been through, oldest first.
@@ -43,7 +44,7 @@ type history []run
 func (h history) current() run { return h[len(h)-1] }
 
 // next returns the history with one more run, which begins with the disk synced so far.
-func (h history) next(random uint32, applied storage.Timestamp, synced storage.Sequence) history {
+func (h history) next(random uint32, applied storage.Timestamp, synced raftlog.Sequence) history {
 	h, number := slices.Clone(h[max(0, len(h)-maxRuns+1):]), uint64(1)
 	if len(h) > 0 {
 		h[len(h)-1].End, number = synced, h.current().ID.number()+1
@@ -52,7 +53,7 @@ func (h history) next(random uint32, applied storage.Timestamp, synced storage.S
 }
 
 // holds reports whether the disk, which is now synced so far, may have been at a position.
-func (h history) holds(p Position, synced storage.Sequence) bool {
+func (h history) holds(p Position, synced raftlog.Sequence) bool {
 	if p.Run == h.current().ID {
 		return p.Synced <= synced
 	}

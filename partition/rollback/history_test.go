@@ -5,13 +5,13 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // disk is a data directory, with every position that it has really been at.
 type disk struct {
 	history history
-	synced  storage.Sequence
+	synced  raftlog.Sequence
 	reached map[Position]bool
 }
 
@@ -62,7 +62,7 @@ func TestAHistoryHoldsExactlyThePositionsThatItsDiskWasAt(t *testing.T) {
 func TestAHistoryIsBoundedAndAccusesNobodyOfWhatItForgot(t *testing.T) {
 	h := history{}.next(0, 0, 1)
 	oldest := Position{h.current().ID, 1}
-	for run := range storage.Sequence(3 * maxRuns) {
+	for run := range raftlog.Sequence(3 * maxRuns) {
 		h = h.next(0, 0, run+2)
 	}
 	if len(h) > maxRuns || !h.holds(oldest, 0) || h.holds(Position{Run: h.current().ID + 1}, 0) {

@@ -160,6 +160,7 @@ type testNode struct {
 	Node
 	cluster *cluster
 	disk    *vfs.MemFS
+	store   *storage.Store
 	up      atomic.Bool
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -188,8 +189,9 @@ func (c *cluster) start(id keyspace.NodeID) *testNode {
 	if err != nil {
 		c.t.Fatal(err)
 	}
+	n.store = store
 	n.Node = Node{
-		ID: id, Store: store, Network: n, Clock: c, Stalled: func() bool { return false }, Spawn: n.spawn,
+		ID: id, Logs: store.Logs(), Network: n, Clock: c, Stalled: func() bool { return false }, Spawn: n.spawn,
 		SnapshotSlots: wait.NewMutex(), BeforeAppend: func() {}, AfterAppend: func() {},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -259,7 +261,7 @@ func (n *testNode) crash() {
 	n.spawnMu.Unlock()
 	n.group().Stop()
 	n.workers.Wait()
-	if err := n.Store.Close(); err != nil {
+	if err := n.store.Close(); err != nil {
 		n.cluster.t.Error(err)
 	}
 }

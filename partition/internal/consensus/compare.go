@@ -9,7 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Raft takes two entries with the same index and term to be the same, and a committed entry to be
@@ -39,7 +39,7 @@ func (c *comparer) committed(index keyspace.Index) *peerpb.CommittedEntry {
 func (c *comparer) lacks(entry *peerpb.CommittedEntry) bool {
 	index := keyspace.Index(entry.GetIndex())
 	last, _ := c.lastEntry()
-	return index > last || c.log.Fingerprint(index).Differs(storage.Fingerprint(entry.GetFingerprint()))
+	return index > last || c.log.Fingerprint(index).Differs(raftlog.Fingerprint(entry.GetFingerprint()))
 }
 
 // checkAppend returns an error if this replica and a leader do not have the same committed entries.
@@ -48,7 +48,7 @@ func (c *comparer) checkAppend(term keyspace.Term, a *peerpb.Append) error {
 	if term < c.Term() { // raft refuses it, and a deposed leader may well lack committed entries
 		return nil
 	}
-	check := func(index keyspace.Index, entryTerm keyspace.Term, theirs storage.Fingerprint) error {
+	check := func(index keyspace.Index, entryTerm keyspace.Term, theirs raftlog.Fingerprint) error {
 		if index <= state.Applied && entryTerm > state.AppliedTerm {
 			return errDiffers(index)
 		}
@@ -56,16 +56,16 @@ func (c *comparer) checkAppend(term keyspace.Term, a *peerpb.Append) error {
 		if !c.log.Fingerprint(index).Differs(theirs) || c.log.GetLog(uint64(index), &ours) != nil {
 			return nil
 		}
-		differs := storage.FingerprintOf(keyspace.Term(ours.Term), ours.Data) != theirs
+		differs := raftlog.FingerprintOf(keyspace.Term(ours.Term), ours.Data) != theirs
 		if differs && (index <= state.Applied || keyspace.Term(ours.Term) == entryTerm || c.leftBehind()) {
 			return errDiffers(index)
 		}
 		return nil
 	}
-	err := check(keyspace.Index(a.PreviousIndex), keyspace.Term(a.PreviousTerm), storage.Fingerprint(a.PreviousFingerprint))
+	err := check(keyspace.Index(a.PreviousIndex), keyspace.Term(a.PreviousTerm), raftlog.Fingerprint(a.PreviousFingerprint))
 	for i := 0; err == nil && i < len(a.Entries); i++ {
 		entryTerm := keyspace.Term(a.Entries[i].Term)
-		err = check(keyspace.Index(a.PreviousIndex)+keyspace.Index(1+i), entryTerm, storage.FingerprintOf(entryTerm, a.Entries[i].Data))
+		err = check(keyspace.Index(a.PreviousIndex)+keyspace.Index(1+i), entryTerm, raftlog.FingerprintOf(entryTerm, a.Entries[i].Data))
 	}
 	return err
 }

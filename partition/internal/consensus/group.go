@@ -13,7 +13,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
-	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Config connects a group to the replica that it serves.
@@ -36,7 +36,7 @@ type Config struct {
 type Group struct {
 	*instance
 	// Log is for measuring and truncating. Only the group appends to it.
-	Log        *storage.Log
+	Log        *raftlog.Log
 	Followers  *Followers
 	Heartbeats *Heartbeats
 	Elections  *Elections
@@ -51,7 +51,7 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 		node: node, config: config, ctx: ctx, rpcs: make(chan raft.RPC),
 		id: config.Partition, self: keyspace.Replica{Node: node.ID, ID: config.Replica},
 	}
-	r.log = &logStore{Log: node.Store.OpenLog(r.id, r.self.ID), group: r}
+	r.log = &logStore{Log: node.Logs.OpenLog(r.id, r.self.ID), group: r}
 	g := &Group{instance: r, Log: r.log.Log, Followers: &Followers{instance: r}, comparer: &comparer{instance: r}}
 	g.Heartbeats = &Heartbeats{instance: r, followers: g.Followers}
 	g.Elections = &Elections{instance: r, heartbeats: g.Heartbeats, comparer: g.comparer}
@@ -64,7 +64,7 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 func (g *Group) Start() {
 	state := g.state()
 	g.log.dropIfSuperseded(state)
-	votes := g.node.Store.OpenVotes(g.id, g.self.ID, state.AppliedTerm)
+	votes := g.node.Logs.OpenVotes(g.id, g.self.ID, state.AppliedTerm)
 	running, err := raft.NewRaft(g.raftConfig(), &raftFSM{machine: g.config.Machine}, g.log, votes, markers{g.config.Machine}, g.outbox())
 	if err != nil { // the stores fail only by way of Fatal, so this is our own mistake
 		panic(fmt.Sprintf("partition %d: start raft: %v", g.id, err))

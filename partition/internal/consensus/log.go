@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Raft replicates an entry only once the leader's log has stored it, so a commit would cost
@@ -22,7 +22,7 @@ import (
 
 // logStore is a replica's log as raft sees it.
 type logStore struct {
-	*storage.Log
+	*raftlog.Log
 	group *instance
 	// early is the last append that returned before its sync. Raft's main goroutine sets it.
 	early atomic.Pointer[earlyAppend]
@@ -103,7 +103,7 @@ func (l *logStore) dropIfSuperseded(state State) {
 
 // Proposals returns the proposals that follow an entry in a log, whether or not they are committed. It
 // ends where the terms go back, since what follows is left from before a snapshot.
-func Proposals(log *storage.Log, after keyspace.Index, term keyspace.Term) iter.Seq[Entry] {
+func Proposals(log *raftlog.Log, after keyspace.Index, term keyspace.Term) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		var entry raft.Log
 		for index, term := after+1, term; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= term; index++ {

@@ -21,7 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
-	"github.com/heatsink-kv/heatsink/storage"
+	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
 // Network carries messages to other nodes, and knows which of them are alive. It is a part of
@@ -43,7 +43,7 @@ type Clock interface {
 // Node is what all groups of one node share. Every exported field must be set.
 type Node struct {
 	ID      keyspace.NodeID
-	Store   *storage.Store
+	Logs    *raftlog.Engine
 	Network Network
 	Clock   Clock
 	// Stalled reports whether the disk has hung. A stalled node leads nothing.

@@ -30,8 +30,8 @@ package consensus
 //     partition: TestVoterThatWasBrieflyAbsentIsAskedAgainInTheSameTerm.
 //   - A voter refuses a candidate that its own log does not list yet. receiveVote hides the id.
 //     TestVoteGoesToACandidateThatTheLogDoesNotListYet.
-//   - A vote is stored in two writes, which a crash can tear apart. storage.Votes makes them one.
-//     storage: TestCrashBetweenTheHalvesOfAVoteLeavesTheOldVote.
+//   - A vote is stored in two writes, which a crash can tear apart. raftlog.Votes makes them one.
+//     raftlog: TestCrashBetweenTheHalvesOfAVoteLeavesTheOldVote.
 //
 // # Leadership transfers
 //

@@ -1,4 +1,4 @@
-package storage
+package raftlog
 
 import (
 	"encoding/binary"
@@ -21,9 +21,9 @@ const (
 	maxTailBytes       = 2 << 20
 )
 
-// Log is one replica's raft log. It implements raft.LogStore.
+// Log is one replica'e raft log. It implements raft.LogStore.
 type Log struct {
-	store  *Store
+	engine *Engine
 	prefix []byte
 
 	// writeMu orders writes, so that mu is never held while the disk syncs.
@@ -40,45 +40,17 @@ type Log struct {
 	tailBytes int
 }
 
-// OpenLog returns a replica's log, which may be empty.
-func (s *Store) OpenLog(id keyspace.PartitionID, replica keyspace.ReplicaID) *Log {
-	l := &Log{store: s, prefix: replicaKey(entryPrefix, id, replica)}
-	it := s.iterate(s.logs, prefixSpan(l.prefix))
+// OpenLog returns a replica'e log, which may be empty.
+func (e *Engine) OpenLog(id keyspace.PartitionID, replica keyspace.ReplicaID) *Log {
+	l := &Log{engine: e, prefix: replicaKey(entryPrefix, id, replica)}
+	it := e.iterate(l.prefix)
 	for it.First(); it.Valid(); it.Next() {
-		l.note(l.parse(binary.BigEndian.Uint64(it.Key()[len(l.prefix):]), s.value(it)))
+		stored, err := it.ValueAndErr()
+		e.must(err)
+		l.note(l.parse(binary.BigEndian.Uint64(it.Key()[len(l.prefix):]), stored))
 	}
-	s.must(it.Close())
+	e.must(it.Close())
 	return l
-}
-
-// DropLogs removes the logs and votes of all buried replicas of a partition or,
-// given none, of all partitions. It follows the tombstone, so a crash in between
-// leaves only garbage for the next call.
-func (s *Store) DropLogs(only ...keyspace.PartitionID) {
-	votes := []span{prefixSpan([]byte{votePrefix})}
-	if len(only) > 0 {
-		votes = nil
-	}
-	for _, id := range only {
-		votes = append(votes, prefixSpan(partitionKey(votePrefix, id)))
-	}
-	b := s.logs.NewBatch()
-	for _, within := range votes {
-		it := s.iterate(s.logs, within)
-		for it.First(); it.Valid(); it.Next() {
-			id := keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:]))
-			replica := keyspace.ReplicaID(binary.BigEndian.Uint64(it.Key()[9:]))
-			if s.Buried(id, replica) {
-				entries := prefixSpan(replicaKey(entryPrefix, id, replica))
-				s.must(b.DeleteRange(entries.from, entries.to, nil))
-				s.must(b.Delete(it.Key(), nil))
-			}
-		}
-		s.must(it.Close())
-	}
-	s.must(b.Commit(pebble.NoSync))
-	s.must(b.Close())
-	s.scrubber.logsChanged.Store(true)
 }
 
 func (l *Log) key(index uint64) []byte {
@@ -87,7 +59,7 @@ func (l *Log) key(index uint64) []byte {
 
 func (l *Log) parse(index uint64, stored []byte) *raft.Log {
 	if len(stored) < entryHeaderBytes {
-		l.store.must(fmt.Errorf("log entry %d is cut short", index))
+		l.engine.must(fmt.Errorf("log entry %d is cut short", index))
 	}
 	return &raft.Log{Index: index, Term: binary.BigEndian.Uint64(stored), Type: raft.LogType(stored[8]), Data: stored[entryHeaderBytes:]}
 }
@@ -100,7 +72,7 @@ func (l *Log) note(entry *raft.Log) {
 		l.first = keyspace.Index(entry.Index)
 	}
 	if keyspace.Index(entry.Index) != l.next() {
-		l.store.must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
+		l.engine.must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
 	}
 	size := uint32(len(entry.Data) + entryOverheadBytes)
 	l.sizes, l.fingerprints = append(l.sizes, size), append(l.fingerprints, FingerprintOf(keyspace.Term(entry.Term), entry.Data))
@@ -118,7 +90,7 @@ func (l *Log) Last() (keyspace.Index, keyspace.Term) {
 	return l.next() - 1, l.lastTerm
 }
 
-// Fingerprint returns that of an entry, or 0 if the log does not hold it.
+// Fingerprint returns the fingerprint of an entry, or 0 if the log does not hold it.
 func (l *Log) Fingerprint(index keyspace.Index) Fingerprint {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -155,7 +127,7 @@ func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 	}
 	l.mu.Unlock()
 	if held {
-		if stored := l.store.get(l.store.logs, l.key(index)); stored != nil {
+		if stored := l.engine.get(l.key(index)); stored != nil {
 			*entry = *l.parse(index, stored)
 			return nil
 		}
@@ -170,7 +142,7 @@ func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{e
 func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	l.store.commitLogs(l.batchOf(entries))
+	l.engine.commit(l.batchOf(entries))
 	l.remember(entries)
 	return nil
 }
@@ -181,20 +153,20 @@ func (l *Log) BeginLogs(entries []*raft.Log) (finish func()) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	b := l.batchOf(entries)
-	l.store.beginLogs(b)
+	l.engine.begin(b)
 	l.remember(entries)
-	return func() { l.store.finishLogs(b) }
+	return func() { l.engine.finish(b) }
 }
 
 func (l *Log) batchOf(entries []*raft.Log) *pebble.Batch {
-	b := l.store.logs.NewBatch()
+	b := l.engine.db.NewBatch()
 	for _, entry := range entries {
 		op := b.SetDeferred(len(l.prefix)+8, entryHeaderBytes+len(entry.Data))
 		binary.BigEndian.PutUint64(op.Key[copy(op.Key, l.prefix):], entry.Index)
 		binary.BigEndian.PutUint64(op.Value, entry.Term)
 		op.Value[8] = byte(entry.Type)
 		copy(op.Value[entryHeaderBytes:], entry.Data)
-		l.store.must(op.Finish())
+		l.engine.must(op.Finish())
 	}
 	return b
 }
@@ -234,10 +206,10 @@ func (l *Log) DeleteRange(from, _ uint64) error {
 	defer l.writeMu.Unlock()
 	var before raft.Log // stays zero if no entry remains
 	_ = l.GetLog(from-1, &before)
-	b := l.store.logs.NewBatch()
-	l.store.must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
-	l.store.commitLogs(b)
-	l.store.scrubber.logsChanged.Store(true)
+	b := l.engine.db.NewBatch()
+	l.engine.must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
+	l.engine.commit(b)
+	l.engine.removed()
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -264,8 +236,8 @@ func (l *Log) Truncate(below keyspace.Index) {
 	to := l.first
 	l.mu.Unlock()
 	if from < to {
-		l.store.must(l.store.logs.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
-		l.store.scrubber.logsChanged.Store(true)
+		l.engine.must(l.engine.db.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
+		l.engine.removed()
 	}
 }
 

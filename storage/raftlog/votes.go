@@ -1,4 +1,4 @@
-package storage
+package raftlog
 
 import (
 	"encoding/binary"
@@ -17,14 +17,14 @@ const (
 	candidateKey   = "LastVoteCand"
 )
 
-// Votes is one replica's term and vote. It implements raft.StableStore.
+// Votes is one replica'e term and vote. It implements raft.StableStore.
 //
 // Raft stores a vote in two calls, the term and then the candidate. A crash between
 // them would turn the previous vote into one for the new term, without the check
-// of the candidate's log. So the first call is only noted, and the second writes both.
+// of the candidate'e log. So the first call is only noted, and the second writes both.
 type Votes struct {
-	store *Store
-	key   []byte
+	engine *Engine
+	key    []byte
 
 	mu           sync.Mutex
 	term         uint64
@@ -33,11 +33,11 @@ type Votes struct {
 	candidate    []byte
 }
 
-// OpenVotes returns a replica's votes. Its term is at least floor, the term of the
+// OpenVotes returns a replica'e votes. Its term is at least floor, the term of the
 // state that it starts from; a stored term or vote is never lowered.
-func (s *Store) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, floor keyspace.Term) *Votes {
-	v := &Votes{store: s, key: replicaKey(votePrefix, id, replica)}
-	stored := s.get(s.logs, v.key)
+func (e *Engine) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, floor keyspace.Term) *Votes {
+	v := &Votes{engine: e, key: replicaKey(votePrefix, id, replica)}
+	stored := e.get(v.key)
 	if len(stored) >= 16 {
 		v.term, v.voteTerm = binary.BigEndian.Uint64(stored), binary.BigEndian.Uint64(stored[8:])
 	}
@@ -46,8 +46,8 @@ func (s *Store) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, f
 	}
 	v.term = max(v.term, uint64(floor))
 	if stored == nil {
-		// DropLogs finds a replica's log by this key. The first entry syncs it.
-		s.must(s.logs.Set(v.key, make([]byte, 16), pebble.NoSync))
+		// Drop finds a replica'e log by this key. The first entry syncs it.
+		e.must(e.db.Set(v.key, make([]byte, 16), pebble.NoSync))
 	}
 	return v
 }
@@ -107,9 +107,9 @@ func (v *Votes) Set(key, value []byte) error {
 
 func (v *Votes) write() {
 	stored := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, v.term), v.voteTerm)
-	b := v.store.logs.NewBatch()
-	v.store.must(b.Set(v.key, append(stored, v.candidate...), nil))
-	v.store.commitLogs(b)
+	b := v.engine.db.NewBatch()
+	v.engine.must(b.Set(v.key, append(stored, v.candidate...), nil))
+	v.engine.commit(b)
 }
 
 func unknownKey(key []byte) error { return fmt.Errorf("raft asked for the unknown stable key %q", key) }

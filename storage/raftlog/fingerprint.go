@@ -1,4 +1,4 @@
-package storage
+package raftlog
 
 import (
 	"encoding/binary"
@@ -11,11 +11,13 @@ import (
 // nanosecond at which it was proposed, so that much tells apart what two leaders have written.
 const fingerprintBytes = 64
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 // Fingerprint tells apart two log entries that have the same index. It is 0 for an entry that is
 // not known. Nodes compare them, so the way it is made is part of the protocol.
 type Fingerprint uint32
 
-// FingerprintOf returns that of an entry.
+// FingerprintOf returns the fingerprint of an entry.
 func FingerprintOf(term keyspace.Term, data []byte) Fingerprint {
 	var head [16]byte
 	binary.BigEndian.PutUint64(head[:], uint64(term))

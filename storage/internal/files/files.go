@@ -1,4 +1,5 @@
-package storage
+// Package files has the small operations on files that the parts of a store share.
+package files
 
 import (
 	"bytes"
@@ -9,8 +10,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// readFile returns nil if there is no such file.
-func readFile(fsys vfs.FS, dir, name string) ([]byte, error) {
+// These are the subdirectories of a store's two Pebble instances.
+const (
+	DataDir = "data"
+	LogsDir = "logs"
+)
+
+// Read returns the content of a small file, or nil if there is no such file.
+func Read(fsys vfs.FS, dir, name string) ([]byte, error) {
 	file, err := fsys.Open(fsys.PathJoin(dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -24,8 +31,8 @@ func readFile(fsys vfs.FS, dir, name string) ([]byte, error) {
 	return content, nil
 }
 
-// writeFile replaces a small file, durably and all at once.
-func writeFile(fsys vfs.FS, dir, name string, content []byte) error {
+// Write replaces a small file, durably and all at once.
+func Write(fsys vfs.FS, dir, name string, content []byte) error {
 	path := fsys.PathJoin(dir, name+".new")
 	file, err := fsys.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -38,11 +45,11 @@ func writeFile(fsys vfs.FS, dir, name string, content []byte) error {
 	if err := fsys.Rename(path, fsys.PathJoin(dir, name)); err != nil {
 		return err
 	}
-	return syncDirectory(fsys, dir)
+	return SyncDirectory(fsys, dir)
 }
 
-// treeBytes adds up the files under a path, but for those that vanish meanwhile.
-func treeBytes(fsys vfs.FS, path string) (total uint64) {
+// TreeBytes adds up the files under a path, except for those that vanish meanwhile.
+func TreeBytes(fsys vfs.FS, path string) (total uint64) {
 	info, err := fsys.Stat(path)
 	if err != nil {
 		return 0
@@ -52,12 +59,13 @@ func treeBytes(fsys vfs.FS, path string) (total uint64) {
 	}
 	names, _ := fsys.List(path)
 	for _, name := range names {
-		total += treeBytes(fsys, fsys.PathJoin(path, name))
+		total += TreeBytes(fsys, fsys.PathJoin(path, name))
 	}
 	return total
 }
 
-func syncDirectory(fsys vfs.FS, dir string) error {
+// SyncDirectory makes the names in a directory durable.
+func SyncDirectory(fsys vfs.FS, dir string) error {
 	file, err := fsys.OpenDir(dir)
 	if err != nil {
 		return err

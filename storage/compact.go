@@ -11,54 +11,55 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-// A deletion frees space only when a compaction brings it down to what it deletes,
-// and Pebble compacts as writes come. A full store has few, so it compacts by itself.
+// A deletion frees space only when a compaction brings it down to the value that it deletes, and
+// Pebble compacts only as writes come. A full store gets few writes, so it runs reclaiming compactions
+// of its own.
 
 const (
-	squeezeInterval = time.Second
+	compactInterval = time.Second
 	// Flushing stops well short of the depth at which Pebble holds writers up.
-	maxSqueezeDepth = 8
+	maxFlushDepth = 8
 )
 
-func (s *Store) squeeze(ctx context.Context) {
-	engines := []*squeezer{{store: s, db: s.logs}, {store: s, db: s.data}}
-	for pause := squeezeInterval; syncx.Sleep(ctx, pause); {
+func (s *Store) compactWhileFull(ctx context.Context) {
+	engines := []*compactor{{store: s, db: s.logs}, {store: s, db: s.data}}
+	for pause := compactInterval; syncx.Sleep(ctx, pause); {
 		began := time.Now()
 		for _, engine := range engines {
 			if err := engine.pass(ctx); err != nil && ctx.Err() == nil {
 				s.options.Logger.Warn("could not free the space of deleted data", "error", err)
 			}
 		}
-		pause = max(squeezeInterval, time.Since(began))
+		pause = max(compactInterval, time.Since(began))
 	}
 }
 
-type squeezer struct {
+type compactor struct {
 	store *Store
 	db    *pebble.DB
 	// flushedBytes is how much the engine had been given by the last flush.
 	flushedBytes uint64
 }
 
-func (r *squeezer) pass(ctx context.Context) error {
-	if r.store.Room() != Full {
+func (c *compactor) pass(ctx context.Context) error {
+	if c.store.Room() != Full {
 		return nil
 	}
-	if m := r.db.Metrics(); m.WAL.BytesIn != r.flushedBytes && m.Levels[0].Sublevels < maxSqueezeDepth {
-		if err := flush(ctx, r.db); err != nil {
+	if m := c.db.Metrics(); m.WAL.BytesIn != c.flushedBytes && m.Levels[0].Sublevels < maxFlushDepth {
+		if err := flush(ctx, c.db); err != nil {
 			return err
 		}
-		r.flushedBytes = m.WAL.BytesIn
+		c.flushedBytes = m.WAL.BytesIn
 	}
-	levels, err := r.db.SSTables(pebble.WithProperties())
+	levels, err := c.db.SSTables(pebble.WithProperties())
 	if err != nil {
 		return err
 	}
 	for _, slice := range slicesBelow(levels, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 }) {
-		if r.store.Room() == Ample {
+		if c.store.Room() == Ample {
 			break
 		}
-		if err := r.db.Compact(ctx, slice.from, slice.to, false); err != nil {
+		if err := c.db.Compact(ctx, slice.from, slice.to, false); err != nil {
 			return err
 		}
 	}
