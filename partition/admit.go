@@ -34,8 +34,8 @@ func (w *writer) fullVoter() keyspace.NodeID {
 	return 0
 }
 
-// withoutGrowth refuses the writes for which a disk or their tenant's limit has no room, and
-// returns the rest.
+// withoutGrowth refuses the writes that would add data while a voter's disk is full, and those that
+// came already marked for refusal by their tenant's limit. It returns the rest.
 func (w *writer) withoutGrowth(requests []request) []request {
 	var diskFull *pb.Result
 	if node := w.fullVoter(); node != 0 {
@@ -69,11 +69,11 @@ func (w *writer) withinLimits(requests []request, growth *growthMeter) []request
 
 // refuseUnlessRepeats answers the writes that have a refusal, and returns the rest.
 //
-// A router knows of its own earlier attempts, and does not take the refusal for the
-// write's outcome after one that is in doubt. Of a caller's request_id only the
-// partition knows, so a repeat is let through to get its first result.
+// A refusal must not hide that an earlier attempt was applied. A router knows of its own earlier
+// attempts, and allows for them. Only the partition knows whether a caller has used a request_id
+// before, so a repeat is let through to get its first result.
 func (w *writer) refuseUnlessRepeats(requests []request, refusalOf func(request) *pb.Result) []request {
-	// The barrier settles all earlier entries, and shows that no other leader has any.
+	// The barrier waits for all earlier entries, and shows that no other leader has committed any.
 	if slices.ContainsFunc(requests, func(q request) bool { return q.op.RequestId != "" && refusalOf(q) != nil }) {
 		if _, err := w.proposer.barrier(w.disk.whileWorking()); err != nil {
 			answerAll(requests, misrouted)

@@ -12,8 +12,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// applier is the group's state machine. It feeds entries to the machine, which only
-// raft's apply goroutine touches, and does what they mean for this node.
+// applier is the state machine of a replica's raft group. It feeds committed entries to an
+// fsm.Machine, and carries out what they mean for this node, such as starting the child of a split.
+// Only the group's apply goroutine touches the machine.
 type applier struct {
 	*core
 	machine *fsm.Machine
@@ -67,8 +68,8 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	if alters(&command) {
 		a.altered.Store(uint64(index))
 	}
-	// Nobody waits on a follower. A leader deposed just now tells its callers that
-	// the outcome is unknown.
+	// A follower keeps no results, since nobody waits for them there. If a leader was deposed just
+	// now, its callers are told that the outcome is unknown.
 	if a.group.Leading() {
 		outcome.results = make([]pb.Result, len(command.Ops))
 	}
@@ -132,7 +133,7 @@ func (a *applier) applyChange(command *peerpb.Command) bool {
 	return true
 }
 
-// durably syncs a change, if there was one, before anyone can learn of it.
+// durably syncs a change, if one was made, before anyone can learn of it.
 func (a *applier) durably(changed bool) bool {
 	if changed {
 		a.commit(true)
@@ -142,7 +143,8 @@ func (a *applier) durably(changed bool) bool {
 
 // commit stores what has been applied, and only then publishes it.
 func (a *applier) commit(sync bool) {
-	// A split, and a fold, change how the records that they commit are to be read.
+	// A split, and the folding of a salted counter, change how the records that they commit are to be
+	// read.
 	reshapes := a.machine.SaltsChanged() || a.machine.Range != a.state.Load().Range
 	if reshapes {
 		a.viewMu.Lock()

@@ -33,8 +33,8 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	case *peerpb.Message_ReadIndex:
 		in.answerReadIndex(from, m)
 	default:
-		// Each group has one request under way to a peer. It gives up and sends another only
-		// if this node is stuck, and then none is taken.
+		// Each group has one request under way to a peer. It gives up and sends another only if this
+		// node is stuck, so a stuck node takes none, or they would pile up.
 		if in.disk.stalled() {
 			in.transport.Reply(from, m, 0, consensus.Absent)
 			return
@@ -56,21 +56,21 @@ func (in *inbox) Claims() map[keyspace.NodeID][]*peerpb.Claim {
 	if in.disk.stalled() {
 		return nil
 	}
-	claims := map[keyspace.NodeID][]*peerpb.Claim{}
+	heartbeats := map[keyspace.NodeID][]*peerpb.Claim{}
 	for _, r := range in.registry.all() {
-		r.group.Heartbeats.Each(func(to keyspace.NodeID, claim *peerpb.Claim) { claims[to] = append(claims[to], claim) })
+		r.group.Heartbeats.Each(func(to keyspace.NodeID, heartbeat *peerpb.Claim) { heartbeats[to] = append(heartbeats[to], heartbeat) })
 	}
-	return claims
+	return heartbeats
 }
 
 // Claimed takes a peer's heartbeats.
-func (in *inbox) Claimed(from keyspace.NodeID, claims []*peerpb.Claim) {
+func (in *inbox) Claimed(from keyspace.NodeID, heartbeats []*peerpb.Claim) {
 	if !in.transport.Introduced() {
 		return
 	}
-	for _, claim := range claims {
-		if r := in.registry.running(keyspace.PartitionID(claim.Partition), keyspace.ReplicaID(claim.ToReplica)); r != nil {
-			r.group.Heartbeats.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(claim.FromReplica)}, claim)
+	for _, heartbeat := range heartbeats {
+		if r := in.registry.running(keyspace.PartitionID(heartbeat.Partition), keyspace.ReplicaID(heartbeat.ToReplica)); r != nil {
+			r.group.Heartbeats.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(heartbeat.FromReplica)}, heartbeat)
 		}
 	}
 }

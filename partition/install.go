@@ -58,7 +58,8 @@ func (in *installer) absorbedBy(incoming fsm.State) ([]*Replica, error) {
 	others := in.registry.overlapping(incoming.Descriptor)
 	for _, other := range others {
 		state := other.state.Load()
-		// Only a merge into this very replica is sure never to be thawed here.
+		// A frozen neighbour may be replaced only if it was merged into this very replica, since only
+		// then is it sure never to be thawed here.
 		if !replaced(state.Descriptor, incoming.Descriptor) || !in.topology.awaitsAbsorbing(other) || keyspace.PartitionID(state.Frozen.GetFreeze().GetLeft()) != incoming.ID {
 			in.topology.removeIfObsolete(other, incoming.Descriptor)
 			return nil, fmt.Errorf("the snapshot overlaps this node's replica of partition %d", other.id)

@@ -31,8 +31,8 @@ import (
 )
 
 const (
-	patience = 30 * time.Second
-	first    = keyspace.FirstPartition
+	testTimeout = 30 * time.Second
+	first       = keyspace.FirstPartition
 )
 
 func address(key string) keyspace.Address { return keyspace.Encode("t", 0, []byte(key)) }
@@ -186,11 +186,11 @@ func (s tappedStream) RecvMsg(m any) error {
 	return err
 }
 
-// tamper runs change on every message and claim that any node receives from now on.
+// tamper runs change on every message and heartbeat that any node receives from now on.
 func (l *lab) tamper(change func(to keyspace.NodeID, m *peerpb.Message)) {
 	l.onFrame.Store(new(func(to keyspace.NodeID, frame *peerpb.Frame) bool {
-		for _, claim := range frame.GetPulse().GetClaims() {
-			change(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: claim}})
+		for _, heartbeat := range frame.GetPulse().GetClaims() {
+			change(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: heartbeat}})
 		}
 		for _, m := range frame.Messages {
 			change(to, m)
@@ -248,7 +248,7 @@ func (l *lab) up() []*labNode {
 
 func (l *lab) eventually(what string, holds func() bool) {
 	l.t.Helper()
-	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(l.t.Context(), testTimeout)
 	defer cancel()
 	if !wait.Poll(ctx, holds) {
 		for _, n := range l.up() {
@@ -306,7 +306,7 @@ func (l *lab) try(key string, request *peerpb.ChangeRequest) *peerpb.ChangeRespo
 	n := l.leader(key)
 	route := n.owner(key).Route()
 	request.Partition, request.Epoch = uint64(route.ID), cmp.Or(request.Epoch, uint64(route.Epoch))
-	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(l.t.Context(), testTimeout)
 	defer cancel()
 	return n.Change(ctx, request)
 }
@@ -362,7 +362,7 @@ func (l *lab) await(results <-chan *pb.Result) *pb.Result {
 	select {
 	case result := <-results:
 		return result
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		l.t.Fatal("an operation was never answered")
 		return nil
 	}
@@ -415,7 +415,7 @@ func (l *lab) wantAgreement(key string) {
 	l.t.Helper()
 	l.settle(key)
 	response := l.change(key, &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Digest{Digest: &peerpb.Digest{}}})
-	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(l.t.Context(), testTimeout)
 	defer cancel()
 	digests := map[string]keyspace.NodeID{}
 	for _, n := range l.up() {

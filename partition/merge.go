@@ -76,8 +76,8 @@ func (m *merger) check(left *fsm.State, right keyspace.Descriptor) error {
 	if lagging := m.group.Followers.Lagging(); len(lagging) > 0 {
 		return refuse("the replica of partition %d on node %d is unreachable or far behind", left.ID, lagging[0])
 	}
-	// The descriptor is the caller's word. The freeze checks its epoch; this checks
-	// that it is what that epoch stands for.
+	// The descriptor comes from the caller. The freeze checks only its epoch, so this checks that the
+	// rest of it is what the partition has at that epoch.
 	var local *fsm.State
 	waiting, cancel := context.WithTimeout(m.ctx, time.Second)
 	defer cancel()
@@ -106,7 +106,8 @@ func (m *merger) freezeFor(right keyspace.Descriptor, attempt keyspace.Index) *p
 func (m *merger) freezeNeighbour(ctx context.Context, right keyspace.Descriptor, attempt keyspace.Index) (keyspace.Index, error) {
 	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
-	// The right stays in service for as long as a left replica is slow.
+	// The right partition is not frozen until every left replica has the attempt, so that a slow
+	// replica does not keep it out of service.
 	err := m.awaitAll(ctx, m.id, right.Voters(), func(s fsm.State) bool { return s.Applied >= attempt })
 	if err != nil {
 		return 0, err
@@ -157,7 +158,8 @@ func (m *merger) resume() {
 	}
 }
 
-// undo gets as far as it can; resume tries again. The caller holds changing.
+// undo gives up an attempt and thaws the right partition. If it cannot finish, resume tries again
+// later. The caller holds changing.
 func (m *merger) undo() {
 	merging := m.state.Load().Merging
 	if merging == nil {

@@ -13,12 +13,13 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// Suspicion is why a node cannot trust some of its replicas. The zero value is none.
+// Suspicion says why a node cannot trust some of its replicas. The zero value means that it trusts
+// all.
 type Suspicion struct {
 	Cause string `json:"cause,omitempty"`
-	// ForkedAt is set if the disk was rolled back: replicas whose time is earlier are stopped. The others
-	// have followed a leader since the node first ran on the old copy, and their partitions may have
-	// come to depend on them.
+	// ForkedAt is set if the disk was rolled back. Replicas whose time is earlier are stopped. The
+	// others keep running: they have followed a leader since the node first ran on the old copy, and
+	// their partitions may have come to depend on them.
 	ForkedAt storage.Timestamp `json:"forked_at,omitempty"`
 	// Diverged lists the replicas that differ from their leaders. They may hold acknowledged
 	// writes that no other replica has.
@@ -46,7 +47,7 @@ func (q *Quarantine) Suspicion() Suspicion { return *q.suspicion.Load() }
 
 func (q *Quarantine) inForce() bool { return q.suspicion.Load().Cause != "" }
 
-// RolledBack is told that a peer remembers more of this node's disk than it holds.
+// RolledBack reports that a peer has seen this node's disk hold more than it does now.
 func (q *Quarantine) RolledBack(peer keyspace.NodeID, forkedAt storage.Timestamp) {
 	q.raise(func(s *Suspicion) {
 		s.Cause = cmp.Or(s.Cause, fmt.Sprintf("its data directory is an old copy, which lacks what node %d has seen it store", peer))
@@ -68,7 +69,7 @@ func (q *Quarantine) diverged(r *Replica, how error) {
 	r.logger.Error("this replica differs from the others, so it stops; its data is kept, and this node will rejoin as a new node", "how", how)
 }
 
-// raise adds to the suspicion. The replicas that it concerns answer nothing once it returns.
+// raise adds to the suspicion. Once it returns, the replicas under suspicion answer nothing.
 func (q *Quarantine) raise(add func(*Suspicion)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

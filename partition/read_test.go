@@ -13,16 +13,16 @@ import (
 
 // withhold makes a replica deny a confirmation, as one in a later term would.
 func withhold(m *peerpb.Message) {
-	for _, claim := range m.GetConfirm().GetClaims() {
-		claim.Term = 0
+	for _, question := range m.GetConfirm().GetClaims() {
+		question.Term = 0
 	}
 }
 
 // hideCommit leaves followers to learn of a commit only by asking. Appends with entries
 // are changed too, since a slow follower may be sent an entry that has already committed.
 func hideCommit(_ keyspace.NodeID, m *peerpb.Message) {
-	if claim := m.GetClaim(); claim != nil {
-		claim.Commit = 0
+	if heartbeat := m.GetClaim(); heartbeat != nil {
+		heartbeat.Commit = 0
 	}
 	if a := m.GetAppend(); a != nil {
 		a.Commit = 0

@@ -68,8 +68,8 @@ func (s service) Snapshot(stream peerpb.Partitions_SnapshotServer) error {
 	}
 }
 
-// Pin keeps a checkpoint for as long as its stream lasts, which
-// gRPC's keepalive ends if the caller's node is gone.
+// Pin keeps a checkpoint for as long as its stream lasts, and
+// gRPC's keepalive ends the stream if the caller's node is gone.
 func (s service) Pin(stream peerpb.Partitions_PinServer) error {
 	if _, err := s.transport.Caller(stream.Context()); err != nil {
 		return err

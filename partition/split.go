@@ -60,8 +60,8 @@ func (a *applier) split(split *peerpb.Split) bool {
 	return true
 }
 
-// makeWayFor reports whether this node is still to have the child, and if so stops
-// the empty replica that a quicker peer may have started for it. Its vote is kept.
+// makeWayFor reports whether this node is still a member of the child. If so, it stops any empty
+// replica that a message from a quicker peer has started for the child. That replica's vote is kept.
 func (a *applier) makeWayFor(child keyspace.Descriptor) bool {
 	early := a.registry.all()[child.ID]
 	if early != nil && !early.empty() { // its snapshot would have overlapped this replica

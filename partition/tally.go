@@ -35,7 +35,7 @@ type tallies struct {
 }
 
 type tally struct {
-	// account is another one if the limit was removed and set again.
+	// account is replaced if the tenant's limit is removed and set again.
 	account *quota.Account
 	bytes   int64
 	counted bool

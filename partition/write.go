@@ -19,7 +19,7 @@ import (
 const (
 	// An entry takes waiting writes until it has this many bytes.
 	entryBytes = 512 << 10
-	// What writers are held to while a follower or a split is behind.
+	// heldBytesPerSecond is the rate that writers are held to while a follower or a split is behind.
 	heldBytesPerSecond = 2 << 20
 )
 
@@ -96,8 +96,8 @@ func (w *writer) proposeWrites() (writes int, bytes int64) {
 	return len(requests), bytes
 }
 
-// noteRequestIDs counts the rows that some writes may have left as written, so that the
-// partition is counted again.
+// noteRequestIDs tells the size estimator of the rows that writes with request ids may have added, so
+// that the partition is counted again.
 func (w *writer) noteRequestIDs(requests []request) {
 	for _, q := range requests {
 		if q.op.RequestId != "" {

@@ -60,12 +60,12 @@ func TestOldValuesLeaveTheFilesOfAnIdleStore(t *testing.T) {
 			b.Delete(k)
 			b.Commit(false)
 		},
-		"overwritten under a pin": func(s *Store, secret string) {
+		"overwritten under a checkpoint": func(s *Store, secret string) {
 			setValue(s, "k", secret)
-			pin := s.Checkpoint()
+			checkpoint := s.Checkpoint()
 			setValue(s, "k", "new")
 			scrub(t, s)
-			pin.Close()
+			checkpoint.Close()
 		},
 		"cleared with its tenant": func(s *Store, secret string) {
 			setValue(s, "k", secret)

@@ -39,9 +39,9 @@ type Account struct {
 
 	mu    sync.Mutex
 	limit Limit
-	// grown is what the writes that this node led have added in all, less what they freed.
-	// reserved is the most that those under way may add. Writes go ahead while the two
-	// together are below ceiling, which the last round put allowance above grownAtRound.
+	// grown is the net number of bytes that the writes led by this node have added. reserved is the
+	// most that the writes under way may add. Writes go ahead while the sum of the two is below
+	// ceiling, which the last round set to grownAtRound plus allowance.
 	grown, reserved, ceiling int64
 	grownAtRound, allowance  int64
 	// graceSpent is how much of graceBytes is in use.
@@ -70,7 +70,7 @@ type Account struct {
 	closed atomic.Bool
 }
 
-// Write is one that makes its tenant larger.
+// Write is a write that makes its tenant larger.
 type Write struct {
 	// MaxBytes is the most that it can add.
 	MaxBytes int64
@@ -82,7 +82,7 @@ type Write struct {
 	Retry func()
 }
 
-// Tenant returns whose account it is.
+// Tenant returns the tenant that the account is for.
 func (a *Account) Tenant() keyspace.Tenant { return a.tenant }
 
 // Closed reports whether the limit has ended.
@@ -176,8 +176,8 @@ func (a *Account) wantRound() {
 	}
 }
 
-// endRound gives the node a new allowance. That counts from before the round, since the
-// reports may lack what has been written during it.
+// endRound gives the node a new allowance. The allowance counts from before the round, since the
+// reports may lack what was written during it.
 func (a *Account) endRound(grownBefore int64, s roundResult) {
 	a.mu.Lock()
 	now := time.Now()

@@ -100,8 +100,8 @@ func countedParts(reports []*peerpb.StorageReport) (counted []part, anyCounting 
 	return counted, anyCounting
 }
 
-// outside returns the first stretch of p that the ordered parts do not cover, if there is one.
-// That gets all the bytes that they do not account for.
+// outside returns the first stretch of p that the ordered parts do not cover, if there is one. That
+// stretch gets all the bytes of p that the parts do not account for.
 func (p part) outside(ordered []part) (rest part, left bool) {
 	rest = p
 	for _, other := range ordered {

@@ -35,7 +35,7 @@ type Peers interface {
 	Draw(context.Context, keyspace.NodeID, *peerpb.DrawRequest) (*peerpb.DrawResponse, error)
 }
 
-// Config is the node that quotas are kept for.
+// Config connects the quotas to their node.
 type Config struct {
 	Node  keyspace.NodeID
 	Peers Peers
@@ -49,7 +49,7 @@ type Config struct {
 // ControllerCount returns the controller's last count of a tenant, if this node has a complete one.
 type ControllerCount func(keyspace.Tenant) (sizeBytes int64, known bool)
 
-// Limit is one tenant's.
+// Limit is one tenant's storage limit.
 type Limit struct {
 	Bytes int64
 	// MarkedFull says that the controller has found the limit to be reached.

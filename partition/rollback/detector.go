@@ -27,11 +27,12 @@ type Detector struct {
 
 	mu        sync.Mutex
 	positions Positions
-	// vouched holds the peers that have found our memory of them in their history, on their
-	// present link. Only their word replaces that memory.
+	// vouched holds the peers that, on their present link, have found the position that this node
+	// remembers of them in their own history. Only a position from such a peer replaces the remembered
+	// one.
 	vouched map[keyspace.NodeID]bool
-	// witnesses holds the peers whose memory proves this node rolled back.
-	witnesses map[keyspace.NodeID]bool
+	// provedBy holds the peers that remember a position which proves that this node was rolled back.
+	provedBy map[keyspace.NodeID]bool
 }
 
 // Open records that a new run begins, and returns a detector that remembers some positions. Applied
@@ -39,7 +40,7 @@ type Detector struct {
 func Open(store *storage.Store, applied storage.Timestamp, remembered Positions) (*Detector, error) {
 	d := &Detector{
 		store: store, changed: make(chan struct{}, 1),
-		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, witnesses: map[keyspace.NodeID]bool{},
+		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, provedBy: map[keyspace.NodeID]bool{},
 	}
 	maps.Copy(d.positions, remembered)
 	if stored := store.Local(historyRecord); stored != nil {
@@ -56,7 +57,8 @@ func Open(store *storage.Store, applied storage.Timestamp, remembered Positions)
 	return d, nil
 }
 
-// Stamp adds this node's position to a frame for a peer and, to a pulse, what it remembers of that peer.
+// Stamp adds this node's position to a frame for a peer. If the frame has a heartbeat, it also adds
+// the position that this node remembers of that peer.
 func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
 	frame.Synced = uint64(d.store.Logs().Synced())
 	if frame.Pulse == nil {
@@ -64,23 +66,24 @@ func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	frame.Pulse.Run, frame.Pulse.RolledBack = uint64(d.history.current().ID), d.witnesses[to]
+	frame.Pulse.Run, frame.Pulse.RolledBack = uint64(d.history.current().ID), d.provedBy[to]
 	if p, known := d.positions[to]; known {
 		frame.Pulse.YourPosition = &peerpb.DiskPosition{Run: uint64(p.Run), Synced: uint64(p.Synced)}
 	}
 }
 
-// Inspect takes in a peer's frame. If that is the first to prove this node rolled back, it returns
-// a time that only the replicas which have applied an entry since then have reached, and otherwise 0.
+// Inspect takes in a peer's frame. If the frame is that peer's first to prove that this node was
+// rolled back, it returns a time that only the replicas which have applied an entry since the rollback
+// have reached. Otherwise it returns 0.
 func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt storage.Timestamp) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	position := d.positions[from]
-	if pulse := frame.Pulse; pulse != nil {
-		forkedAt = d.check(from, pulse.YourPosition)
-		// A peer that echoes our pulses has checked the position in them.
-		d.vouched[from] = pulse.Run != 0 && pulse.Echo != 0 && !pulse.RolledBack
-		if run := Run(pulse.Run); run != position.Run {
+	if heartbeat := frame.Pulse; heartbeat != nil {
+		forkedAt = d.check(from, heartbeat.YourPosition)
+		// A peer that echoes this node's heartbeats has checked the position in them.
+		d.vouched[from] = heartbeat.Run != 0 && heartbeat.Echo != 0 && !heartbeat.RolledBack
+		if run := Run(heartbeat.Run); run != position.Run {
 			position = Position{Run: run}
 		}
 	}
@@ -98,12 +101,12 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 // Changed receives when Positions has news.
 func (d *Detector) Changed() <-chan struct{} { return d.changed }
 
-func (d *Detector) check(witness keyspace.NodeID, remembered *peerpb.DiskPosition) (forkedAt storage.Timestamp) {
+func (d *Detector) check(peer keyspace.NodeID, remembered *peerpb.DiskPosition) (forkedAt storage.Timestamp) {
 	p := Position{Run(remembered.GetRun()), raftlog.Sequence(remembered.GetSynced())}
-	if remembered == nil || d.witnesses[witness] || d.history.holds(p, d.store.Logs().Synced()) {
+	if remembered == nil || d.provedBy[peer] || d.history.holds(p, d.store.Logs().Synced()) {
 		return 0
 	}
-	d.witnesses[witness] = true
+	d.provedBy[peer] = true
 	return d.history.forkedAt(p)
 }
 

@@ -1,10 +1,11 @@
-// Package rollback finds out a node that has come back on an old copy of its data directory, as
-// it does when a virtual machine or a volume is restored from a snapshot. Such a node has forgotten
-// votes that it gave and entries that it acknowledged, and raft cannot cope with that.
+// Package rollback detects that a node has come back on an old copy of its data directory, as it does
+// when a virtual machine or a volume is restored from a snapshot. Such a node has forgotten votes that
+// it gave and entries that it acknowledged, and raft cannot cope with that.
 //
-// Every message that a node sends says how far its disk has got, and its peers remember that.
-// Whenever they meet it again they tell it what they remember, and the node checks that its own
-// history holds that position. The package only detects. What follows is up to the node.
+// Every message that a node sends says how far its disk has synced, and its peers remember that
+// position. Whenever they meet the node again they tell it what they remember, and the node checks
+// that its own history holds that position. The package only detects a rollback. What follows is up to
+// the node.
 package rollback
 
 import (

@@ -175,7 +175,7 @@ func (e *Elections) answerPoll(from keyspace.Replica, poll *peerpb.Vote) *peerpb
 	}
 	index, term := e.lastEntry()
 	order := cmp.Or(cmp.Compare(keyspace.Term(poll.LastTerm), term), cmp.Compare(keyspace.Index(poll.LastIndex), index))
-	// Of two that poll at once with equal logs only one may win, or they split the vote.
+	// If two replicas with equal logs poll at once, only one may win, or they would split the vote.
 	yields := !e.polling.Load() || !e.mayLead() || e.rank(from.Node) < e.rank(e.node.ID)
 	answer.Ok = order > 0 || order == 0 && yields
 	if answer.Ok {

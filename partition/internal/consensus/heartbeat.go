@@ -100,14 +100,14 @@ func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.Claim)) {
 
 // SendNow tells the followers of the commit index now, rather than with the node's next heartbeat.
 func (h *Heartbeats) SendNow() {
-	h.Each(func(to keyspace.NodeID, claim *peerpb.Claim) {
-		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: claim}})
+	h.Each(func(to keyspace.NodeID, heartbeat *peerpb.Claim) {
+		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: heartbeat}})
 	})
 }
 
 // Receive takes a leader's heartbeat. A leader whose term is over is told so.
-func (h *Heartbeats) Receive(from keyspace.Replica, claim *peerpb.Claim) {
-	term, commit := keyspace.Term(claim.Term), keyspace.Index(claim.Commit)
+func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.Claim) {
+	term, commit := keyspace.Term(heartbeat.Term), keyspace.Index(heartbeat.Commit)
 	if current := h.heardLeader(from, term); h.config.Quarantined() {
 		return // a quarantined replica only needs to know where to send its callers
 	} else if !current {
@@ -116,7 +116,7 @@ func (h *Heartbeats) Receive(from keyspace.Replica, claim *peerpb.Claim) {
 		h.node.Network.Send(from.Node, stir)
 		return
 	}
-	h.settled.Store(claim.Settled)
+	h.settled.Store(heartbeat.Settled)
 	group := h.raft()
 	following := group.State() == raft.Follower && h.Term() == term && time.Since(group.LastContact()) < raftTimeout/2
 	if !following || h.mayCommit(commit) {

@@ -79,8 +79,8 @@ func appendRequest(a *peerpb.Append, applied keyspace.Index) *raft.AppendEntries
 		// append did not check may be left from a deposed leader.
 		LeaderCommitIndex: min(a.Commit, last),
 	}
-	// What is applied has been compared as far as it can be. Raft could not check it once a
-	// snapshot or a truncation has taken the entries away.
+	// Entries that are applied have already been compared by their fingerprints. Raft could not check
+	// them once a snapshot or a truncation has removed them from the log.
 	if keyspace.Index(a.PreviousIndex) <= applied {
 		request.PrevLogEntry, request.PrevLogTerm = 0, 0
 	}

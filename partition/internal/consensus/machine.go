@@ -13,7 +13,7 @@ type StateMachine interface {
 	// State returns what has been applied and stored. Any goroutine may call it.
 	State() State
 	// Apply applies entries and returns an outcome for each, which Propose passes on. One
-	// goroutine calls it, and reuses the slice. It must call Group.Notify once State has changed.
+	// goroutine calls it, and reuses the slice. It must call the group's Notify once State has changed.
 	Apply([]Entry) []any
 }
 

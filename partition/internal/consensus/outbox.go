@@ -60,7 +60,8 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 	previous, previousTerm, entries := request.PrevLogEntry, request.PrevLogTerm, request.Entries
 	for {
 		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
-		// The log is this term's for as long as the term has not changed, so that is checked afterwards.
+		// The log belongs to this term only while the term has not changed, so the term is checked
+		// after the log is read.
 		if part.PreviousFingerprint = uint32(o.log.Fingerprint(keyspace.Index(previous))); uint64(o.Term()) != request.Term {
 			return errUnreachable
 		}
@@ -82,9 +83,9 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 	}
 }
 
-// removes reports whether entries hold a replica's own removal, which raft would send it. Were
-// it the only one to get that entry, it could neither lead nor, with its longer log, vote for
-// anyone; and the others would still need its vote.
+// removes reports whether entries hold a replica's own removal, which raft would send to it. If that
+// replica were the only one to get the entry, it could not lead, and with its longer log it could not
+// vote for anyone either, while the others would still need its vote.
 func removes(entries []*raft.Log, id raft.ServerID) bool {
 	return slices.ContainsFunc(entries, func(entry *raft.Log) bool {
 		return entry.Type == raft.LogConfiguration &&
@@ -115,8 +116,8 @@ func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request 
 	return o.persist(to, term, func() bool {
 		index, sent := o.followers.sendSnapshot(to, term)
 		if m, ok := data.(marker); ok && sent {
-			// Raft goes on from the marker's index, which it reads only now. What was
-			// sent is newer, perhaps by a long wait during which the log moved on.
+			// Raft goes on from the marker's index, which it reads only now. The snapshot that was
+			// sent may be newer than the marker, if the log moved on during a long wait.
 			m.meta.Index = uint64(index)
 		}
 		*response = raft.InstallSnapshotResponse{Term: request.Term, Success: sent}
@@ -124,8 +125,8 @@ func (o outbox) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request 
 	})
 }
 
-// vote asks again if the voter was absent. Just after a split it is, for the moment in which
-// the seeded replica takes the place of an empty one; and raft never asks twice.
+// vote asks again if the voter was absent, because raft never asks twice. A voter is absent just after
+// a split, for the moment in which the child's replica takes the place of an empty one.
 func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, bool, error) {
 	to := memberOf(id)
 	for pause := 2 * time.Millisecond; ; pause *= 2 {

@@ -43,8 +43,8 @@ func (r *round) count(confirmed bool) {
 // confirmTerm reports whether this replica's term was still the latest at some moment after the call
 // began.
 func (r *Reads) confirmTerm(term keyspace.Term) bool {
-	// The applied members are at most one change behind the log's, since changes are
-	// made one at a time. So their majorities meet those of any successor.
+	// The applied members are at most one change behind those of the log, since changes are made one
+	// at a time. So any majority of them overlaps any majority that could elect a successor.
 	state := r.state()
 	others, missing, now := make([]voter, 0, 4), state.Quorum(), r.uptime()
 	for _, member := range state.Replicas {

@@ -10,7 +10,7 @@ const (
 	// maxSize bounds writers and rows together, and evictedSize is what an eviction aims for.
 	maxSize     = 100_000
 	evictedSize = maxSize * 3 / 4
-	// fairRows is how many rows a writer may have without being taken for the cause of a full table.
+	// fairRows is how many rows a writer may have before it counts as the cause of a full table.
 	fairRows = 4096
 )
 

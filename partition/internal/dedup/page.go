@@ -11,9 +11,9 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// On disk the table is page 0, which is whole, and a page of additions for each
-// batch since. That costs one key a batch instead of one a write, and deletes
-// nothing: after maxPages the table is written whole again and the numbers reused.
+// On disk, page 0 holds the whole table as it once was, and each later batch adds a page with its
+// additions. That costs one key for each batch instead of one for each write. No page is ever deleted:
+// after maxPages, the whole table is written again and the page numbers are reused.
 const maxPages = 256
 
 // A packed row is five uvarints: the sequence, the code shifted left with found
@@ -44,8 +44,8 @@ func parseRow(packed []byte) (row, []byte, error) {
 	return row{Sequence(f[0]), outcome}, packed, nil
 }
 
-// Join adds pages to the table: its own from disk, or another partition's. The
-// next Save writes it whole.
+// Join adds pages to the table, either its own from disk or another partition's. The next Save writes
+// the whole table.
 func (t *Table) Join(pages ...*peerpb.RetryPage) error {
 	t.rewrite = true
 	for _, page := range pages {

@@ -1,10 +1,11 @@
-// Package dedup is a partition's memory of recent writes, which is what makes a
-// retry safe. It is replicated state: the same entries give the same table.
+// Package dedup deduplicates writes. Its table is a partition's memory of recent writes, which is what
+// makes a retry safe. The table is replicated state: the same entries give the same table. The package
+// does no I/O.
 //
-// A writer numbers its writes and reports the lowest that it still waits for. The
-// table keeps the outcomes from that one on. When it drops a writer altogether it
-// remembers the newest stamp dropped, and from then on cannot vouch for any write
-// that old.
+// A writer numbers its writes, and reports the lowest number that it still waits for. The table keeps
+// the outcomes from that number on. Each write also has a stamp, which is a time. When the table drops
+// a writer altogether, it remembers the newest stamp that it dropped, and from then on cannot tell
+// whether a write that old was applied.
 package dedup
 
 import (
@@ -22,7 +23,7 @@ const life = 10 * time.Minute
 type (
 	// Writer is the random id of whoever numbers a write.
 	Writer uint64
-	// Sequence is a write's number with its writer.
+	// Sequence is the number that a writer gave to a write.
 	Sequence uint64
 )
 
@@ -152,8 +153,8 @@ func (t *Table) Age(now storage.Timestamp) {
 }
 
 // Rewind follows a clock that has been set back. Otherwise the table would refuse all new stamps,
-// now or once it drops a writer. A retry with a stamp from before is safe all the same: it is
-// refused as too new, upon which its sender gives up.
+// either now or once it drops a writer. A retry with a stamp from before the reset is still safe: it
+// is refused as too new, and its sender then gives up.
 func (t *Table) Rewind(now storage.Timestamp) {
 	t.dropped, t.rewrite = min(t.dropped, now), true
 	for _, h := range t.writers {

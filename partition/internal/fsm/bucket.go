@@ -10,20 +10,22 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// maxFrontierWalk bounds the keys that a sequence may have gained since it was seen.
+// maxFrontierWalk bounds how many keys are walked to find the present end of a sequence, which has
+// grown since the planner saw it.
 const maxFrontierWalk = 1 << 20
 
 var (
 	errNoGap = errors.New("there is no empty range ahead of the sequence")
-	// A span between two neighbours would catch nothing, and slow their scans for good.
+	// A span between two neighbouring keys would catch no writes, and would slow scans there for good.
 	errRewriting = errors.New("older keys lie just ahead, so the writes go over existing keys in order")
-	// Whether older keys lie beyond the edge, only the next partition can tell.
+	// Only the next partition can tell whether older keys lie beyond this one's edge.
 	errAtTheEdge = errors.New("the sequence is about to go on in the next partition")
 	errNotEmpty  = errors.New("it holds keys already")
 )
 
-// Bucket makes a bucketed span out of an empty gap, as of a view that holds all earlier
-// entries. The gap is worked out only now, so no record has to move and no write is missed.
+// Bucket makes a bucketed span out of an empty gap between keys. The view must hold all earlier
+// entries. The gap is worked out only as the entry is applied, so no record has to move and no write
+// is missed.
 func (m *Machine) Bucket(bucket *peerpb.Bucket, view *storage.View) error {
 	span := keyspace.Span{
 		Range: m.Range.Intersect(keyspace.Range{Start: keyspace.Address(bucket.Start), End: keyspace.Address(bucket.End)}),
@@ -51,7 +53,8 @@ func (m *Machine) Bucket(bucket *peerpb.Bucket, view *storage.View) error {
 	return nil
 }
 
-// sameLayout lets a tenant's creation be repeated.
+// sameLayout returns nil if existing spans already cover a range in the way that is wanted, so that
+// the creation of a tenant can be repeated.
 func sameLayout(existing keyspace.Spans, want keyspace.Span) error {
 	covered := want.Start
 	for _, s := range existing {
@@ -76,11 +79,12 @@ func firstOccupied(view *storage.View, r keyspace.Range) (keyspace.Address, bool
 	return "", false
 }
 
-// sequence tells the keys of a sequence from the others that lie ahead of it.
+// sequence describes keys that are written in rising or falling order, so that they can be told from
+// other keys that lie ahead of them. later is the most recent key that was seen.
 type sequence struct {
 	later   keyspace.Address
 	falling bool
-	// nearBytes is how much of later a key shares that is only a few steps on.
+	// A key that is only a few steps past later shares its first nearBytes bytes.
 	nearBytes int
 	// since is a version from before the keys beyond later were written.
 	since uint64
@@ -100,7 +104,8 @@ func (m *Machine) sequenceOf(bucket *peerpb.Bucket) sequence {
 	return s
 }
 
-// resembles goes by length too, since a carry changes many bytes at once.
+// resembles reports whether an address looks like one of the sequence. The same length counts too,
+// since a carry in a counter changes many bytes at once.
 func (s sequence) resembles(a keyspace.Address) bool {
 	return len(a) == len(s.later) || s.isNear(a)
 }
@@ -109,8 +114,8 @@ func (s sequence) isNear(a keyspace.Address) bool {
 	return len(a) >= s.nearBytes && a[:s.nearBytes] == s.later[:s.nearBytes]
 }
 
-// isAboutToLeave reports whether the gap ends at the partition's edge, and that is nearer
-// still than isNear asks.
+// isAboutToLeave reports whether the gap ends at the partition's edge, and that edge shares even more
+// bytes with the sequence than isNear asks for.
 func (s sequence) isAboutToLeave(gap, partition keyspace.Range) bool {
 	end, edge := gap.End, partition.End
 	if s.falling {
@@ -129,7 +134,8 @@ func (s sequence) passOver(gap *keyspace.Range, a keyspace.Address, member bool)
 	}
 }
 
-// gapAhead runs from the sequence's frontier to the next record, remembered request or span.
+// gapAhead returns the empty range from the last key of the sequence to the next record, remembered
+// request or span.
 func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (keyspace.Range, error) {
 	if !gap.Contains(s.later) || m.Spans.Find(keyspace.Position{Address: s.later}) != nil {
 		return gap, errNoGap

@@ -38,8 +38,8 @@ func hasUnknownFields(command *peerpb.Command) bool {
 	return err != nil || proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, known) != nil || known.SizeVT() != len(encoded)
 }
 
-// CheckWrite is CheckCommand for one of a command's operations. Fields that it does not know are
-// no error here. They came from a client, and the entry's protocol gives them no meaning.
+// CheckWrite is CheckCommand for one of a command's operations. Unknown fields are not an error here,
+// because they came from a client and the entry's protocol gives them no meaning.
 func CheckWrite(op *pb.Op) error {
 	switch op.Kind {
 	case pb.Kind_KIND_PUT, pb.Kind_KIND_DELETE, pb.Kind_KIND_EXPIRE, pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:

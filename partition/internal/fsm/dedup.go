@@ -16,14 +16,15 @@ import (
 )
 
 const (
-	// requestLife is the promised ten minutes, and a margin for the clocks.
+	// requestLife is how long a request id is remembered: the promised ten minutes, and a margin for
+	// the clocks.
 	requestLife = 10*time.Minute + 15*time.Second
 	// stampTolerance is how far ahead of an entry's time a stamp may be.
 	stampTolerance = 5 * time.Second
 )
 
-// Write applies one write, at most once however often it comes. It fills in the
-// result, which a replica that nobody waits for passes as nil.
+// Write applies one write, and deduplicates it so that it takes effect at most once however often it
+// comes. It fills in the result, which is nil on a replica where nobody waits for it.
 func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	address := operation.Address(op)
 	outcome := m.writeDeduplicated(address, op)
@@ -90,13 +91,13 @@ func (m *Machine) boundRetries() {
 	}
 }
 
-// bucketed reports whether a write belongs in a lane. A salt's last steps do not: they stay
-// with its record, which can outlive the key.
+// bucketed reports whether a write belongs in a lane of a bucketed span. The last steps of unsalting
+// do not: they stay with the salt record, which can outlive the key.
 func (m *Machine) bucketed(address keyspace.Address, op *pb.Op) bool {
 	return len(m.Spans) > 0 && m.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
 }
 
-// writeRequest applies a write that its caller named, unless it is remembered.
+// writeRequest applies a write that has a request id, unless that id is remembered.
 func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) dedup.Outcome {
 	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
 	if first := m.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
@@ -126,8 +127,8 @@ func (m *Machine) remember(request storage.Request, fingerprint []byte, result *
 	m.noteExpiry(expiry)
 }
 
-// fingerprint tells apart the requests that one id may be given to. It is stored,
-// so it is part of the disk format.
+// fingerprint tells apart different requests that were given the same id. It is stored, so it is part
+// of the disk format.
 func fingerprint(op *pb.Op) []byte {
 	head := fmt.Appendf(nil, "%d %d %d %t%d %t%d %t%d ", op.Kind, op.Delta, op.Ttl,
 		op.Min != nil, op.GetMin(), op.Max != nil, op.GetMax(), op.IfVersion != nil, op.GetIfVersion())

@@ -10,8 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// execute carries a write out. A refusal is an outcome, since every replica
-// refuses alike.
+// execute carries out a write. A refusal is an outcome and not an error, since every replica refuses
+// alike.
 func (m *Machine) execute(address keyspace.Address, op *pb.Op) dedup.Outcome {
 	m.Version = max(m.Version, op.VersionFloor)
 	switch {

@@ -67,11 +67,11 @@ func (m *Machine) joinRetries(pages ...*peerpb.RetryPage) {
 // Retries returns the whole retry table.
 func (m *Machine) Retries() *peerpb.RetryPage { return m.retries.Whole() }
 
-// Advance begins an entry, whose command is nil if it has none. The calls that follow are its content.
+// Advance begins an entry, whose command may be nil. The calls that follow apply the entry's content.
 func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
 	m.Applied, m.AppliedTerm, m.rules = index, term, version.Stored(command.GetVersion())
-	// Replicas of a frozen partition are absorbed at different indexes, so all
-	// that a merge takes from them must stand still.
+	// The replicas of a frozen partition are absorbed at different indexes, so nothing that a merge
+	// takes from them may change while they are frozen.
 	if m.Frozen == nil {
 		m.tellTime(storage.Timestamp(command.GetTime()), clock.Epoch(command.GetClockEpoch()))
 	}

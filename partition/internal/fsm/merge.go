@@ -19,13 +19,13 @@ func (m *Machine) BeginMerge(begin *peerpb.BeginMerge) bool {
 	return true
 }
 
-// MayAbsorb reports whether an attempt is the present one and can still commit.
+// MayAbsorb reports whether an attempt to merge is the present one and can still commit.
 func (m *Machine) MayAbsorb(attempt keyspace.Index) bool {
 	return keyspace.Index(m.Merging.GetAttempt()) == attempt && !m.Merging.GivenUp && keyspace.Epoch(m.Merging.Epoch) == m.Epoch
 }
 
-// GiveUpMerge settles that an attempt never commits. It reports false if that
-// attempt is over, one way or the other.
+// GiveUpMerge records that an attempt will never commit. It reports false if that attempt has already
+// been committed or forgotten.
 func (m *Machine) GiveUpMerge(attempt keyspace.Index) bool {
 	if keyspace.Index(m.Merging.GetAttempt()) != attempt {
 		return false
@@ -76,7 +76,7 @@ func (s State) FrozenBy(freeze *peerpb.Freeze) bool {
 	return held != nil && held.Left == freeze.GetLeft() && held.Attempt == freeze.GetAttempt()
 }
 
-// Thaw undoes a freeze. Raising the epoch refuses one that is still on its way.
+// Thaw undoes a freeze. It raises the epoch, so that a freeze which is still on its way is refused.
 func (m *Machine) Thaw(freeze *peerpb.Freeze) {
 	if m.FrozenBy(freeze) || m.Frozen == nil && keyspace.Epoch(freeze.GetEpoch()) == m.Epoch {
 		m.Frozen = nil

@@ -13,17 +13,19 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// This is a salted counter's home. Its salt record says what is left to do, and
-// whoever leads the partition does it (see internal/data/salt).
+// This file applies the steps of salting at a counter's home, the address of the key itself. The
+// counter's salt record says which steps are left, and the partition's leader carries them out (see
+// internal/data/salt).
 
 const (
-	// maxSalts bounds the records that a partition begins. They are part of its state.
+	// maxSalts bounds the counters that a partition begins to salt, since their records are part of
+	// its state.
 	maxSalts = 64
-	// saltRest is how long a call that needed the exact value holds salting off.
+	// saltRest is how long a counter stays unsalted after a call has needed its exact value.
 	saltRest = 30 * time.Second
 )
 
-// whyNot is the reason for which a counter is not salted. It is an outcome's number.
+// whyNot is the reason why a counter is not salted. It is sent as the number of an outcome.
 type whyNot int64
 
 const (
@@ -86,8 +88,8 @@ func (m *Machine) setSalt(address keyspace.Address, record *peerpb.SaltRecord) {
 	}
 }
 
-// SaltsChanged reports whether the next commit changes how some home is to be read, so
-// that no read may see the records from after it with the state from before.
+// SaltsChanged reports whether the next commit changes how some counter is to be read. If so, no read
+// may see the records from after that commit together with the state from before it.
 func (m *Machine) SaltsChanged() bool { return m.saltsChanged }
 
 func (m *Machine) advanceSalt(record *peerpb.SaltRecord, phase peerpb.SaltRecord_Phase) *peerpb.SaltRecord {
@@ -114,7 +116,8 @@ func (m *Machine) admitsWhileSalted(address keyspace.Address, op *pb.Op) bool {
 	return fits
 }
 
-// stepSalt applies a step at the home. One that is late or repeated changes nothing.
+// stepSalt applies a step of salting at the counter's home. A step that is late or repeated changes
+// nothing.
 func (m *Machine) stepSalt(address keyspace.Address, op *pb.Op) dedup.Outcome {
 	record, step := m.saltRecord(address), op.GetSalting().GetStep()
 	at := func(phase peerpb.SaltRecord_Phase) bool {

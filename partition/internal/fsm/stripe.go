@@ -19,9 +19,11 @@ type stripePhase byte
 
 const (
 	stripeOpen stripePhase = iota + 1
-	// stripeSealed takes no more adds, and keeps its sum for readers and the fold.
+	// A stripe that is stripeSealed takes no more adds. It keeps its sum for readers, and to be folded
+	// into the home.
 	stripeSealed
-	// stripeMarker has been folded. It stays to refuse its generation for good.
+	// A stripe that is stripeMarker has been folded. It stays so that it can refuse its generation for
+	// good.
 	stripeMarker
 )
 
@@ -85,12 +87,12 @@ func (m *Machine) executeAtStripe(address keyspace.Address, op *pb.Op) dedup.Out
 func (s stripe) after(op *pb.Op) (stripe, dedup.Outcome) {
 	current, older := s.generation == op.Generation, s.generation < op.Generation
 	if op.Kind == pb.Kind_KIND_ADD {
-		// Clients hear of a generation only once all its stripes are open, so one that is
-		// not open now never will be.
+		// Clients hear of a generation only once all its stripes are open, so a stripe that is not
+		// open now never will be.
 		if !current || s.phase != stripeOpen {
 			return s, stripeClosed
 		}
-		// The add will go to the home, so no late copy of it may ever fit here.
+		// The add will be retried at the home, so this stripe must never accept a late copy of it.
 		if !withinShare(s.sum, op.Delta) {
 			s.phase = stripeSealed
 			return s, stripeClosed

@@ -6,8 +6,8 @@ import (
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
-// Sweep removes what has expired. The leader found these, but each is checked
-// again, since a write may have come between.
+// Sweep removes rows that have expired. The leader found them, but each is checked again, since it may
+// have been written since.
 func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 	if m.Frozen != nil {
 		return

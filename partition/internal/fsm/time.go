@@ -11,7 +11,7 @@ import (
 // A partition's time is the latest that an entry has carried. It goes back only when an operator
 // resets the cluster's clock, which begins a new epoch.
 
-// tellTime takes the time of an entry.
+// tellTime advances the partition's time to that of an entry.
 func (m *Machine) tellTime(at storage.Timestamp, epoch clock.Epoch) {
 	const minute = storage.Timestamp(time.Minute)
 	switch {
@@ -26,7 +26,8 @@ func (m *Machine) tellTime(at storage.Timestamp, epoch clock.Epoch) {
 	}
 }
 
-// joinTime takes the time of a neighbour whose salts and retry table have been absorbed.
+// joinTime combines the partition's time with that of a neighbour whose salts and retry table have
+// been absorbed.
 func (m *Machine) joinTime(right State) {
 	if right.ClockEpoch == m.ClockEpoch {
 		m.Time = max(m.Time, right.Time)
@@ -38,8 +39,9 @@ func (m *Machine) joinTime(right State) {
 	m.rewind()
 }
 
-// rewind brings back the moments that an earlier epoch has left in the future. Remembered requests
-// are too many for one entry, so sweeps see to those. Keys keep their expiry.
+// rewind follows a reset of the clock, which may have left stored times in the future. It moves those
+// of the retry table and of the salts back. Remembered requests are too many for one entry, so sweeps
+// remove them later. Keys keep their expiry.
 func (m *Machine) rewind() {
 	m.retries.Rewind(m.Time)
 	m.noteExpiry(1)
@@ -52,8 +54,8 @@ func (m *Machine) rewind() {
 	}
 }
 
-// OutlivesReset reports whether a remembered request has an expiry that only a clock which has
-// since been set back could have given it.
+// OutlivesReset reports whether a remembered request expires so late that it must date from before the
+// clock was set back.
 func (s State) OutlivesReset(expiry storage.Timestamp) bool {
 	return s.ClockEpoch > 0 && expiry > s.Time.Add(requestLife+time.Minute)
 }
