@@ -90,6 +90,11 @@ linters:
             - github.com/heatsink-kv/heatsink/proto
           deny:
             - { pkg: github.com/heatsink-kv/heatsink, desc: it is a higher layer }
+        # Raft is driven from one place. The store only implements its interfaces for logs and votes.
+        raft:
+          files: ["$all", "!${base-path}/partition/internal/consensus/**", "!${base-path}/storage/**"]
+          deny:
+            - { pkg: github.com/hashicorp/raft, desc: only partition/internal/consensus drives raft }
         # A program that uses the client links neither Pebble nor raft.
         client:
           files: ["${base-path}/client/**", "${base-path}/internal/data/route/**", "!$test"]
