@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
+	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/grpcapi"
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -41,6 +42,7 @@ type member struct {
 	salts     *salt.Driver
 	agent     *agent.Agent
 	admin     *admin.Server
+	scrubber  *verify.Scrubber
 }
 
 // becomeMember builds the member that the stored identity names, and binds its services.
@@ -84,7 +86,7 @@ func (n *Node) becomeMember() error {
 		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),
 	}
 	n.tasks.Go(func() { search.Run(n.serving) })
-	n.tasks.Go(func() { m.admin.Scrub(n.serving) })
+	n.tasks.Go(func() { m.scrubber.Run(n.serving) })
 	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
 	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })
 	return nil
@@ -123,7 +125,11 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		FormerSelves: files.former.List,
 		Reached:      config.Seams.Reached,
 	})
-	m.admin = admin.New(admin.Config{Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport})
+	verifier := &verify.Verifier{Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport}
+	m.scrubber = verify.NewScrubber(verifier)
+	m.admin = admin.New(admin.Config{
+		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
+	})
 	return m
 }
 

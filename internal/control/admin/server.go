@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/backup"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
@@ -36,21 +37,21 @@ type Config struct {
 	Host      *partition.Host
 	Router    *route.Router
 	Transport *transport.Transport
+	Verifier  *verify.Verifier
+	Scrubber  *verify.Scrubber
 }
 
 // Server implements pb.AdminServer.
 type Server struct {
 	pb.UnimplementedAdminServer
-	config   Config
-	records  metastore.Records
-	backups  *backup.Service
-	scrubber *scrubber
+	config  Config
+	records metastore.Records
+	backups *backup.Service
 }
 
 // New returns the service of a member.
 func New(config Config) *Server {
 	s := &Server{config: config, records: metastore.New(config.Router)}
-	s.scrubber = &scrubber{server: s, differing: map[keyspace.Address]finding{}}
 	s.backups = backup.New(backup.Config{
 		Cluster: config.Cluster, Node: config.Node, Host: config.Host, Router: config.Router, Peers: config.Transport, Records: backedUpRecords{s},
 	})

@@ -1,4 +1,4 @@
-package admin
+package verify
 
 import (
 	"slices"
@@ -28,7 +28,7 @@ func TestDigestsThatDifferFailAndMissingOnesDoNotPass(t *testing.T) {
 
 func TestTheWorkOfVerifyingLeavesNoGapWhereTheDirectoryHasOne(t *testing.T) {
 	known := keyspace.Directory{{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: "f", End: "m"}}}}
-	if got, want := stretches(known), []keyspace.Range{{Start: "\x00", End: "f"}, {Start: "f", End: "\xff"}}; !slices.Equal(got, want) {
+	if got, want := segments(known), []keyspace.Range{{Start: "\x00", End: "f"}, {Start: "f", End: "\xff"}}; !slices.Equal(got, want) {
 		t.Errorf("got %q; want %q", got, want)
 	}
 }

@@ -1,4 +1,4 @@
-package admin
+package verify
 
 import (
 	"cmp"
@@ -14,19 +14,19 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// verifyCoverage goes by what the leaders say they own. No directory can show an
-// overlap, since it drops the older side. The nodes answer at different moments, so
-// only the same fault in every look counts as one.
-func (s *Server) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
+// verifyCoverage checks the ranges that the leaders say they own. A directory could not show an
+// overlap, since it drops the older side. The nodes answer at different moments, so a fault counts
+// only if every attempt finds the same one.
+func (v *Verifier) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
 	var last *pb.VerifyResponse
 	steady := true
-	for range looks {
-		result := judgeCoverage(s.allReplicas(ctx))
+	for range attempts {
+		result := judgeCoverage(v.allReplicas(ctx))
 		if result.GetVerdict() == verdictOK {
 			return result
 		}
 		steady = steady && (last == nil || last.GetDetail() == result.GetDetail())
-		if last = result; !syncx.Sleep(ctx, lookInterval) {
+		if last = result; !syncx.Sleep(ctx, attemptInterval) {
 			steady = false
 		}
 	}
@@ -36,15 +36,15 @@ func (s *Server) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
 	return last
 }
 
-// allReplicas has nil for a node that did not answer.
-func (s *Server) allReplicas(ctx context.Context) map[keyspace.NodeID]*peerpb.ReplicasResponse {
+// allReplicas asks every member for its replicas. The entry of a node that did not answer is nil.
+func (v *Verifier) allReplicas(ctx context.Context) map[keyspace.NodeID]*peerpb.ReplicasResponse {
 	var nodes []keyspace.NodeID
-	for _, member := range s.config.Agent.State().GetMembers() {
+	for _, member := range v.Agent.State().GetMembers() {
 		nodes = append(nodes, keyspace.NodeID(member.GetId()))
 	}
-	return fromEach(ctx, s, nodes, askTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) *peerpb.ReplicasResponse {
+	return fromEach(ctx, v, nodes, askTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) *peerpb.ReplicasResponse {
 		if conn == nil {
-			return &peerpb.ReplicasResponse{Replicas: s.config.Agent.LocalReplicas()}
+			return &peerpb.ReplicasResponse{Replicas: v.Agent.LocalReplicas()}
 		}
 		response, _ := peerpb.NewControlClient(conn).Replicas(ctx, &peerpb.ReplicasRequest{})
 		return response

@@ -1,4 +1,4 @@
-package admin_test
+package verify_test
 
 import (
 	"context"
