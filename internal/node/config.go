@@ -92,7 +92,7 @@ func CrashPoints() []string {
 	return append(points, salt.CrashPoints()...)
 }
 
-// Check returns an error that names the flag, unless a node can start with c.
+// Check returns an error that names the flag at fault, unless a node can start with c.
 func (c Config) Check() error {
 	if c.DataDir == "" {
 		return errors.New("--data-dir is empty; name a directory")
@@ -138,7 +138,7 @@ func checkListen(address string) error {
 	return nil
 }
 
-// Listen opens a port, or says in one line what to do about flag.
+// Listen opens a port. Its error says in one line how to choose another with the given flag.
 func Listen(flag, address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {

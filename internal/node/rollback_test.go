@@ -190,7 +190,7 @@ func TestARollbackThatNobodyCouldKnowOfGivesOneAnswerAndKeepsTheOther(t *testing
 }
 
 // The copy has no replica of the new partition, and must not be taken to have helped it along.
-func TestANodeThatIsMerelyBehindIsNotBlamedForARollback(t *testing.T) {
+func TestANodeThatIsMerelyBehindIsNotSuspectedOfARollback(t *testing.T) {
 	s := startStory(t, testcluster.Setting("log-limit", "16KiB"))
 	copied := s.CopyDisk(2)
 	s.Split(string(keyspace.DefaultTenant), "a")

@@ -25,7 +25,7 @@ func (s *Server) Backup(request *pb.BackupRequest, stream pb.Admin_BackupServer)
 	return s.backups.Backup(stream.Context(), keyspace.Tenant(request.GetOnly()), stream.Send)
 }
 
-// Restore runs on the node that was called, and takes only tenants' settings to the controller.
+// Restore runs on the node that was called. It needs the controller only for the tenants' settings.
 func (s *Server) Restore(stream pb.Admin_RestoreServer) error {
 	if err := s.checkCluster(stream.Context()); err != nil {
 		return err
@@ -36,9 +36,10 @@ func (s *Server) Restore(stream pb.Admin_RestoreServer) error {
 // backedUpRecords implements backup.Records.
 type backedUpRecords struct{ server *Server }
 
-// Settings goes by this node's own copy while the system partition is down.
+// Settings reads the stored state, and falls back on this node's own copy while the system partition
+// is down.
 func (b backedUpRecords) Settings(ctx context.Context) (map[string]string, []*pb.BackupTenant) {
-	ctx, cancel := context.WithTimeout(ctx, electionPatience)
+	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
 	state, _, err := b.server.records.State(ctx)
 	if err != nil {
@@ -62,9 +63,10 @@ func (b backedUpRecords) Settings(ctx context.Context) (map[string]string, []*pb
 	return state.GetSettings(), slices.Collect(maps.Values(tenants))
 }
 
-// RestoreSettings notes what the cluster has no room for, so that the keys are restored all the same.
+// RestoreSettings returns a note, not an error, for a setting that the cluster has no room for, so
+// that the keys are restored all the same.
 func (b backedUpRecords) RestoreSettings(ctx context.Context, tenant *pb.BackupTenant) (notes []string, err error) {
-	errs := []error{b.restorePin(ctx, tenant)}
+	errs := []error{b.restoreIsolation(ctx, tenant)}
 	for _, limit := range tenant.GetLimits() {
 		errs = append(errs, b.restoreLimit(ctx, tenant.GetName(), limit))
 	}
@@ -78,8 +80,9 @@ func (b backedUpRecords) RestoreSettings(ctx context.Context, tenant *pb.BackupT
 	return notes, nil
 }
 
-// restorePin leaves a tenant that has the pin already on its nodes.
-func (b backedUpRecords) restorePin(ctx context.Context, tenant *pb.BackupTenant) error {
+// restoreIsolation pins a tenant as isolated or shared. A tenant that is already pinned that way stays
+// on its nodes.
+func (b backedUpRecords) restoreIsolation(ctx context.Context, tenant *pb.BackupTenant) error {
 	for _, placed := range b.server.config.Agent.State().GetTenancy().GetTenants() {
 		if placed.GetName() == tenant.GetName() && placed.GetPin() == tenant.GetPin() {
 			return nil

@@ -25,7 +25,7 @@ func checkID(field string, id uint64) error {
 	return nil
 }
 
-// tenantOf wants a name: these calls do too much to take the default tenant for granted.
+// tenantOf refuses an empty name, because these calls do too much to assume the default tenant.
 func tenantOf(name string) (keyspace.Tenant, error) {
 	if name == "" {
 		return "", invalid("tenant is empty; name one")
@@ -54,7 +54,7 @@ func checkDuration(field string, given *durationpb.Duration, most time.Duration)
 	return nil
 }
 
-// checkWithin allows a duration that is unset.
+// checkWithin refuses a duration that is out of bounds. An unset duration passes.
 func checkWithin(field string, d *durationpb.Duration, least, most time.Duration) error {
 	if d != nil && (d.CheckValid() != nil || d.AsDuration() < least || d.AsDuration() > most) {
 		return invalid("%s is %s; it must be %s to %s", field, d.AsDuration(), settings.FormatDuration(least), settings.FormatDuration(most))
@@ -62,7 +62,7 @@ func checkWithin(field string, d *durationpb.Duration, least, most time.Duration
 	return nil
 }
 
-// checkCount refuses a number of stripes or lanes that spreads nothing, or too far.
+// checkCount refuses a number of stripes or lanes that is too small to spread anything, or too large.
 func checkCount(field string, count, most uint32) error {
 	if count == 1 || count > most {
 		return invalid("%s is %d; it must be 2 to %d, or 0 to let the cluster choose", field, count, most)

@@ -40,7 +40,7 @@ func (s *Server) requireVersion(ctx context.Context, needed version.Protocol, wh
 	return controller.RequireVersion(cluster, state, needed, what)
 }
 
-// clockProblems tells of a cluster's time that is too far off to mend itself.
+// clockProblems reports a cluster time that is too far from the wall clocks to correct itself.
 func clockProblems(o *controller.Overview) []string {
 	const remedy = "if the wall clocks are right, run `kvctl clock reset`"
 	for _, node := range o.Nodes {

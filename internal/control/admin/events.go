@@ -17,8 +17,8 @@ import (
 
 const followInterval = 200 * time.Millisecond
 
-// Events reads the system partition and needs no controller. Once it follows, it
-// sits out any outage.
+// Events reads the system partition and needs no controller. A call that follows the events waits out
+// any outage.
 func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingServer[pb.Event]) error {
 	ctx := stream.Context()
 	if err := s.checkCluster(ctx); err != nil {
@@ -47,19 +47,19 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 }
 
 func (s *Server) readEvents(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, electionPatience)
+	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
 	events, err := s.records.Events(ctx, after, limit)
 	return s.shown(events), err
 }
 
-// LatestEvents returns the newest so many events, oldest first.
+// LatestEvents returns up to limit of the newest events, oldest first.
 func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
 	return s.readEvents(ctx, 0, limit)
 }
 
-// shown applies redact-keys. Events are stored with their keys, so every one that
-// leaves the cluster passes through here.
+// shown applies the redact-keys setting. Events are stored with their keys, so every event that leaves
+// the cluster must pass through here.
 func (s *Server) shown(events []*pb.Event) []*pb.Event {
 	if s.redacting() {
 		for i, event := range events {

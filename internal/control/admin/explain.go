@@ -15,7 +15,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Explain shows so many events, from among the newest so many.
+// Explain shows up to explainEvents events, which it looks for among the newest explainSearch.
 const explainEvents, explainSearch = 10, 1000
 
 // Explain implements pb.AdminServer.
@@ -36,7 +36,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		}
 		response := &pb.ExplainResponse{Partition: describePartition(o, p), Heat: keyHeat(o, o.Load.Key(home)), Reasons: []string{c.Explain(home)}}
 		explainSpread(response, o, address, home)
-		explainRestraints(response, c, address)
+		explainLimitsAndThrottles(response, c, address)
 		if key := cached(o, home); key != nil {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("An operator allows reads that set no max_staleness to be up to %s old, for another %s.",
 				settings.FormatDuration(time.Duration(key.GetStaleness())), settings.FormatDuration(time.Unix(0, key.GetUntil()).Sub(o.Now).Round(time.Second))))
@@ -51,8 +51,8 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 	})
 }
 
-// concerns reports whether an event is about a key, or about the partition that then held it.
-// The address is the key's in lane 0, and its home is where it is stored.
+// concerns reports whether an event is about a key, or about the partition that held the key at the
+// time. The address is the key's address in lane 0, and home is where the key is stored.
 func concerns(event *pb.Event, address, home keyspace.Address) bool {
 	if len(event.GetKey()) > 0 {
 		return keyspace.Encode(keyspace.Tenant(event.GetTenant()), 0, event.GetKey()) == address

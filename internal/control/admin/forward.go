@@ -15,39 +15,40 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// atController runs a call here or at the controller, and again while that is
-// unavailable, so every call must be safe to repeat. One that a member has passed
-// on is never passed on again.
+// atController runs a call on the controller: through here if this node runs it, and otherwise through
+// there. It retries while the controller is unavailable, so every call must be safe to repeat. A call
+// that another member has forwarded is never forwarded again.
 func (s *Server) atController(
-	ctx context.Context, patience time.Duration, here func(*controller.Controller) error, there func(context.Context, pb.AdminClient) error,
+	ctx context.Context, timeout time.Duration, here func(*controller.Controller) error, there func(context.Context, pb.AdminClient) error,
 ) error {
 	if err := s.checkCluster(ctx); err != nil {
 		return err
 	}
-	_, stranger := s.config.Transport.Caller(ctx)
+	_, notPeer := s.config.Transport.Caller(ctx)
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)*3/4) // leaves time to say why
+		timeout = min(timeout, time.Until(deadline)*3/4) // leaves time to say why
 	}
 	for since := time.Now(); ; {
 		began, err := time.Now(), controller.ErrNoController
 		if c := s.config.Agent.Controller(); c != nil {
 			err = here(c)
-		} else if stranger != nil {
+		} else if notPeer != nil {
 			err = s.forward(ctx, there)
 		}
-		if status.Code(err) != codes.Unavailable || stranger == nil {
+		if status.Code(err) != codes.Unavailable || notPeer == nil {
 			return err
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > timeout {
 			since = time.Now() // a long call that was cut short gets to wait anew
 		}
-		if time.Since(since) > patience || !syncx.Sleep(ctx, retryInterval) {
+		if time.Since(since) > timeout || !syncx.Sleep(ctx, retryInterval) {
 			return err
 		}
 	}
 }
 
-// forward gives up as soon as the node stops taking this one's reports.
+// forward sends a call to the controller's node. It gives up as soon as that node stops taking this
+// one's reports.
 func (s *Server) forward(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
 	contact := s.config.Agent.Contact()
 	if contact == nil {
@@ -74,7 +75,7 @@ func ask[Request, Response any](
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (*Response, error),
 	here func(*controller.Controller) (*Response, error),
 ) (response *Response, err error) {
-	err = s.atController(ctx, electionPatience, func(c *controller.Controller) (err error) {
+	err = s.atController(ctx, electionTimeout, func(c *controller.Controller) (err error) {
 		response, err = here(c)
 		return err
 	}, func(ctx context.Context, admin pb.AdminClient) (err error) {
@@ -92,21 +93,22 @@ func command[Request any](
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
 	here func(*controller.Controller, func(*pb.Progress)) error,
 ) error {
-	return order(stream.Context(), s, request, sender(stream), there, here)
+	return runCommand(stream.Context(), s, request, sender(stream), there, here)
 }
 
-// sender drops errors: a send fails only when the caller has left, which ends the stream's context.
+// sender returns a function that sends progress and ignores errors. A send fails only when the caller
+// has left, which also ends the stream's context.
 func sender(stream progressStream) func(*pb.Progress) {
 	return func(progress *pb.Progress) { _ = stream.Send(progress) }
 }
 
-// order is command for a caller that may have no stream.
-func order[Request any](
+// runCommand is like command, for a caller that may have no stream.
+func runCommand[Request any](
 	ctx context.Context, s *Server, request *Request, send func(*pb.Progress),
 	there func(pb.AdminClient, context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[pb.Progress], error),
 	here func(*controller.Controller, func(*pb.Progress)) error,
 ) error {
-	return s.atController(ctx, electionPatience, func(c *controller.Controller) error {
+	return s.atController(ctx, electionTimeout, func(c *controller.Controller) error {
 		return here(c, send)
 	}, func(ctx context.Context, admin pb.AdminClient) error {
 		lines, err := there(admin, ctx, request)

@@ -11,10 +11,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// busiest is how many of each kind Hot lists.
+// busiest is how many rows of each kind Hot lists.
 const busiest = 20
 
-// These remedies are an operator's alone, so the planner has no name for them.
+// Only operators apply these remedies, so the planner has no names for them.
 const (
 	cacheRemedy placement.Action = "cache"
 	limitRemedy placement.Action = "limit"
@@ -28,7 +28,7 @@ func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotRespon
 			return nil, err
 		}
 		response := describeHeat(o)
-		markRestraints(response, c)
+		markLimitsAndThrottles(response, c)
 		return response, nil
 	})
 }
@@ -68,7 +68,7 @@ func describeHeat(o *controller.Overview) *pb.HotResponse {
 	return response
 }
 
-// text makes a name fit for a protobuf string, which a bad one would make unsendable.
+// text replaces invalid UTF-8 in a name, since a protobuf message with such a string cannot be sent.
 func text(name string) string { return string([]rune(name)) }
 
 func heat(load hotspot.Load, diagnosis hotspot.Diagnosis, remedy placement.Action) *pb.Heat {

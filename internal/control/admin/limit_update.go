@@ -38,7 +38,7 @@ func updatedLimit(was *pb.Limit, request *pb.UpdateLimitRequest, now time.Time) 
 	switch {
 	case request.Burst.AsDuration() != 0:
 		limit.Burst = request.Burst
-	case request.Burst != nil || !rated: // a burst goes with the last rate
+	case request.Burst != nil || !rated: // removing the last rate removes the burst too
 		limit.Burst = nil
 	}
 	switch {
@@ -59,8 +59,9 @@ func updatedLimit(was *pb.Limit, request *pb.UpdateLimitRequest, now time.Time) 
 	return nil, status.Errorf(codes.FailedPrecondition, "that would leave limit %d with no bound; `kvctl limit remove %[1]d` lifts it", was.Id)
 }
 
-// checkNothingElseEnds is for a request with a duration. A limit ends as a whole, so a rate
-// that is meant for ten minutes would take a standing bound on storage with it.
+// checkNothingElseEnds refuses a request with a duration that would also end parts which it does not
+// name. A limit expires as a whole, so a rate that is meant for ten minutes would take a permanent
+// storage bound with it.
 func checkNothingElseEnds(was *pb.Limit, request *pb.UpdateLimitRequest) error {
 	var unnamed []string
 	if was.OpsPerS > 0 && request.OpsPerS == nil {

@@ -10,8 +10,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Metrics returns the whole cluster's figures if this node runs the controller, and
-// otherwise nil, so that each is told once.
+// Metrics returns the whole cluster's figures if this node runs the controller, and otherwise nil, so
+// that only one node exports them.
 func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 	c := s.config.Agent.Controller()
 	if c == nil {
@@ -28,7 +28,8 @@ func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: s.redacting()}
 }
 
-// countRemedies leaves out splits and moves, which leave nothing in force, and limits that refuse nothing.
+// countRemedies counts the remedies in force. It leaves out splits and moves, which leave nothing in
+// force, and limits that refuse nothing.
 func countRemedies(o *controller.Overview, hot *pb.HotResponse) map[string]int {
 	type spanID struct{ tenant, start string }
 	salts, spans := 0, map[spanID]bool{} // a span is listed by each partition that it overlaps

@@ -28,16 +28,16 @@ func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsR
 }
 
 func describePartition(o *controller.Overview, p placement.Partition) *pb.PartitionStatus {
-	load, survey := o.Load.Partition(p.ID), o.LeaderReports[p.ID]
+	load, report := o.Load.Partition(p.ID), o.LeaderReports[p.ID]
 	described := &pb.PartitionStatus{
 		Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Epoch: uint64(p.Epoch),
-		ReadsPerS: load.Reads, WritesPerS: load.Writes, Bytes: uint64(p.SizeBytes), Keys: uint64(survey.GetKeys()),
+		ReadsPerS: load.Reads, WritesPerS: load.Writes, Bytes: uint64(p.SizeBytes), Keys: uint64(report.GetKeys()),
 	}
 	if slices.ContainsFunc(o.Nodes, func(n placement.Node) bool { return n.ID == p.Leader && n.Liveness == placement.Live }) {
 		described.Leader = uint64(p.Leader)
 	}
-	for _, tenant := range survey.GetTenants() {
-		if keyspace.TenantRange(keyspace.Tenant(tenant)).Overlaps(p.Range) { // the survey may predate a split
+	for _, tenant := range report.GetTenants() {
+		if keyspace.TenantRange(keyspace.Tenant(tenant)).Overlaps(p.Range) { // the report may predate a split
 			described.Tenants = append(described.Tenants, tenant)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// conditionProblems tells of the live nodes' full and damaged disks, and of the
-// versions that they refuse.
+// conditionProblems reports the live nodes' full and damaged disks, and the versions that those nodes
+// refuse.
 func conditionProblems(o *controller.Overview) (problems []string) {
 	refused := map[keyspace.NodeID]string{}
 	for _, node := range o.Nodes {
@@ -57,7 +57,7 @@ func conditionProblems(o *controller.Overview) (problems []string) {
 	return problems
 }
 
-// nodeProblems takes what describeNodes returns.
+// nodeProblems reports the problems of nodes, as describeNodes has described them.
 func nodeProblems(o *controller.Overview, nodes []*pb.NodeStatus) (problems []string) {
 	for i, node := range o.Nodes {
 		switch described := nodes[i]; {
@@ -70,9 +70,9 @@ func nodeProblems(o *controller.Overview, nodes []*pb.NodeStatus) (problems []st
 	return problems
 }
 
-// ailingPartitions returns those that are short of live voters, and those that have no leader
-// with a live majority. One partition may be both.
-func ailingPartitions(o *controller.Overview) (short, leaderless []keyspace.PartitionID) {
+// unhealthyPartitions returns the partitions that are short of live voters, and those that have no
+// leader with a live majority. A partition may be in both lists.
+func unhealthyPartitions(o *controller.Overview) (short, leaderless []keyspace.PartitionID) {
 	live, staying := map[keyspace.NodeID]bool{}, 0
 	for _, node := range o.Nodes {
 		live[node.ID] = node.Liveness == placement.Live

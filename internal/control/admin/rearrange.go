@@ -52,8 +52,8 @@ func (s *Server) SplitPartition(request *pb.SplitPartitionRequest, stream progre
 	})
 }
 
-// MergePartition names the neighbour before it begins, or a repeat would absorb
-// the next one too.
+// MergePartition implements pb.AdminServer. It resolves the right neighbour's id before it begins,
+// because a retry would otherwise absorb the next neighbour too.
 func (s *Server) MergePartition(request *pb.MergePartitionRequest, stream progressStream) error {
 	if err := checkID("partition", request.GetPartition()); err != nil {
 		return err

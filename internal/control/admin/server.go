@@ -1,6 +1,6 @@
-// Package admin is the Admin service, on any node. It checks requests, gets them
-// to the controller where one is needed, and puts what that knows into the shapes
-// of the API. What is safe to do is for the controller to decide.
+// Package admin implements the Admin service, which every member offers. It validates requests,
+// forwards them to the controller where one is needed, and converts the answers into the API's
+// messages. The controller decides what is safe to do.
 package admin
 
 import (
@@ -24,12 +24,12 @@ import (
 )
 
 const (
-	// electionPatience is how long a call waits for there to be a controller.
-	electionPatience = 8 * time.Second
-	retryInterval    = 50 * time.Millisecond
+	// electionTimeout is how long a call waits for there to be a controller.
+	electionTimeout = 8 * time.Second
+	retryInterval   = 50 * time.Millisecond
 )
 
-// Config is the node that the service runs on.
+// Config describes the node that the service runs on.
 type Config struct {
 	Cluster   keyspace.ClusterID
 	Node      keyspace.NodeID
@@ -58,12 +58,12 @@ func New(config Config) *Server {
 	return s
 }
 
-// Init has nothing to do on a member.
+// Init refuses, because a member already has a cluster.
 func (s *Server) Init(context.Context, *pb.InitRequest) (*pb.InitResponse, error) {
 	return nil, status.Errorf(codes.AlreadyExists, "this node already belongs to cluster %s; there is nothing to do", s.config.Cluster)
 }
 
-// checkCluster refuses a caller that has pinned another cluster.
+// checkCluster refuses a caller whose request names another cluster.
 func (s *Server) checkCluster(ctx context.Context) error {
 	for _, pinned := range metadata.ValueFromIncomingContext(ctx, rpc.ClusterHeader) {
 		if keyspace.ClusterID(pinned) != s.config.Cluster {

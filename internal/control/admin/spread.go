@@ -97,7 +97,7 @@ func describeSequence(o *controller.Overview, s hotspot.Sequence) *pb.HotSequenc
 	return described
 }
 
-// explainSpread adds a key's lane and stripes. Its address is that in lane 0.
+// explainSpread adds a key's lane and stripes to a response. It takes the key's address in lane 0.
 func explainSpread(response *pb.ExplainResponse, o *controller.Overview, address, home keyspace.Address) {
 	response.Lane, response.Span, response.Salt = uint32(home.Lane()), describeSpan(spanOf(o, address)), describeSalt(saltOf(o, home))
 	tenant, _, key := address.Decode()

@@ -19,13 +19,13 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// statusPatience is short: status is what people ask for when things are broken.
-const statusPatience = 2 * time.Second
+// statusTimeout is short, because operators ask for the status when things are broken.
+const statusTimeout = 2 * time.Second
 
 // Status implements pb.AdminServer.
 func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
 	var response *pb.StatusResponse
-	err := s.atController(ctx, statusPatience, func(c *controller.Controller) error {
+	err := s.atController(ctx, statusTimeout, func(c *controller.Controller) error {
 		overview, err := c.Overview(ctx)
 		if err == nil {
 			response = describeCluster(overview)
@@ -52,7 +52,7 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 
 func describeCluster(o *controller.Overview) *pb.StatusResponse {
 	nodes := describeNodes(o)
-	short, leaderless := ailingPartitions(o)
+	short, leaderless := unhealthyPartitions(o)
 	response := &pb.StatusResponse{
 		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
 		ActiveVersion: uint32(metastore.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
@@ -70,7 +70,7 @@ func describeCluster(o *controller.Overview) *pb.StatusResponse {
 	return response
 }
 
-// describeNodes keeps the order of o.Nodes.
+// describeNodes returns the status of each node, in the order of o.Nodes.
 func describeNodes(o *controller.Overview) []*pb.NodeStatus {
 	nodes, byID := make([]*pb.NodeStatus, len(o.Nodes)), map[keyspace.NodeID]*pb.NodeStatus{}
 	for i, node := range o.Nodes {

@@ -18,7 +18,8 @@ import (
 
 const usualTenantPage, largestTenantPage = 1000, 10000
 
-// tenantQuery is a request for a page of tenants. A token is the last name of the page before.
+// tenantQuery is a request for a page of tenants. Its page token is the last name of the previous
+// page.
 type tenantQuery interface {
 	GetTenant() string
 	GetLimit() uint32
@@ -72,7 +73,7 @@ func (s *Server) ListTenants(ctx context.Context, request *pb.ListTenantsRequest
 	})
 }
 
-// existingTenants includes those whose first keys have yet to be counted.
+// existingTenants lists the tenants, including those whose first keys are in no size estimate yet.
 func existingTenants(o *controller.Overview, used controller.Usage) []keyspace.Tenant {
 	names := slices.Collect(maps.Keys(used.Sizes))
 	for name, account := range used.Accounts {

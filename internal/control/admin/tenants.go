@@ -65,7 +65,7 @@ func (s *Server) isolate(ctx context.Context, request *pb.IsolateTenantRequest, 
 	if len(nodes) > 0 && len(nodes) < metastore.ReplicasWanted {
 		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), metastore.ReplicasWanted)
 	}
-	return order(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return runCommand(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Tenants.Isolate(ctx, tenant, nodes, send)
 	})
 }
@@ -80,7 +80,7 @@ func (s *Server) rejoin(ctx context.Context, request *pb.RejoinTenantRequest, se
 	if err != nil {
 		return err
 	}
-	return order(ctx, s, request, send, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return runCommand(ctx, s, request, send, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Tenants.Rejoin(ctx, tenant, request.GetAutomatic(), send)
 	})
 }

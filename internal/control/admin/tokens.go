@@ -19,7 +19,7 @@ func (s *Server) CreateToken(ctx context.Context, request *pb.CreateTokenRequest
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	// Anyone could leave a token here, to use once the cluster has been locked.
+	// Without TLS anyone could create a token now, and use it after the cluster has been secured.
 	if auth.From(ctx) == nil {
 		return nil, status.Error(codes.FailedPrecondition, "this cluster runs without TLS, so it checks no tokens; start its nodes with the certificates of `kvctl cert create`")
 	}

@@ -10,9 +10,9 @@ import (
 
 const (
 	readinessInterval = time.Second
-	// For this long after its start, a node is ready only if it can serve every key.
-	// After that some will do: one partition without a leader must not make a load
-	// balancer drop all nodes.
+	// For startingTime after its start, a node is ready only if it can serve every key. After that, it is
+	// enough to serve some, because one partition without a leader must not make a load balancer drop all
+	// nodes.
 	startingTime = 5 * time.Second
 )
 

@@ -111,7 +111,8 @@ func (a *Agent) Met(found map[keyspace.NodeID]string) {
 	defer a.adopting.Unlock()
 	state := a.State()
 	peers := addresses(state)
-	// The transport knows better than the state, which may even lack members that joined later.
+	// The transport's addresses are fresher than the state's, and the state may even lack members that
+	// joined later.
 	for node, address := range a.config.Transport.Addresses() {
 		if _, listed := peers[node]; listed || uint64(node) > state.GetLastNode() {
 			peers[node] = address

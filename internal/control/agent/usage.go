@@ -75,14 +75,14 @@ func (u *usageReporter) report(anew bool) *peerpb.TenantUsageReport {
 	defer u.mu.Unlock()
 	report := &peerpb.TenantUsageReport{Batches: u.outbox.Next(u.config.Clock.Now(), anew)}
 	sent, rows := map[*partition.TenantSizes]bool{}, 0
-	for _, census := range u.config.Host.TenantSizes() {
+	for _, estimate := range u.config.Host.TenantSizes() {
 		switch {
-		case census.Range == keyspace.SystemRange:
-		case !anew && u.sent[census]:
-			sent[census] = true
+		case estimate.Range == keyspace.SystemRange:
+		case !anew && u.sent[estimate]:
+			sent[estimate] = true
 		case rows < maxSizeRows:
-			sent[census], rows = true, rows+len(census.Tenants)
-			report.Censuses = append(report.Censuses, censusProto(census))
+			sent[estimate], rows = true, rows+len(estimate.Tenants)
+			report.Censuses = append(report.Censuses, estimateProto(estimate))
 		}
 	}
 	u.sent = sent
@@ -96,9 +96,9 @@ func (u *usageReporter) settle(receipt *peerpb.TenantUsageReceipt) {
 	u.outbox.Settle(receipt)
 }
 
-func censusProto(census *partition.TenantSizes) *peerpb.Census {
-	p := &peerpb.Census{Start: []byte(census.Range.Start), End: []byte(census.Range.End), Epoch: uint64(census.Epoch)}
-	for _, t := range census.Tenants {
+func estimateProto(estimate *partition.TenantSizes) *peerpb.Census {
+	p := &peerpb.Census{Start: []byte(estimate.Range.Start), End: []byte(estimate.Range.End), Epoch: uint64(estimate.Epoch)}
+	for _, t := range estimate.Tenants {
 		p.Tenants = append(p.Tenants, &peerpb.TenantSize{Tenant: string(t.Tenant), SizeBytes: t.SizeBytes, Keys: t.Keys})
 	}
 	return p

@@ -1,9 +1,9 @@
-// Package backup streams a cluster's data as of one moment, and loads such a stream into
-// another cluster. It runs on whichever node was called, and needs no controller to copy
-// keys. The file, and the caller's side, are in package archive.
+// Package backup streams a cluster's data as of one moment, the backup point, and loads such a stream
+// into another cluster. It runs on whichever node was called, and needs no controller to copy keys.
+// The archive package has the file format and the caller's side.
 //
-// A backup holds keys, not partitions, so it fits a cluster of any size. It leaves out
-// versions, remembered requests, tokens and all that the controller works out by itself.
+// A backup holds keys, not partitions, so it fits a cluster of any size. It leaves out the keys'
+// versions, the deduplication records, tokens, and all that the controller works out by itself.
 package backup
 
 import (
@@ -21,7 +21,7 @@ import (
 // maxAtOnce bounds the backups and restores that one node runs.
 const maxAtOnce = 4
 
-// Config is the node that a service runs on.
+// Config describes the node that a service runs on.
 type Config struct {
 	Cluster keyspace.ClusterID
 	Node    keyspace.NodeID
@@ -31,15 +31,16 @@ type Config struct {
 	Records Records
 }
 
-// Records is the cluster's own records, as far as a backup has them.
+// Records reads and restores those of the cluster's own records that a backup includes.
 type Records interface {
 	// Settings returns the cluster's settings, and the tenants that have any of their own.
 	Settings(context.Context) (cluster map[string]string, tenants []*pb.BackupTenant)
-	// RestoreSettings sets a tenant's limits and pin, and says which it could not.
+	// RestoreSettings sets a tenant's limits and isolation, and returns a note for each that it could not
+	// set.
 	RestoreSettings(context.Context, *pb.BackupTenant) (notes []string, err error)
 }
 
-// Service is safe for concurrent use. Its errors are gRPC statuses.
+// Service takes and restores backups. It is safe for concurrent use, and its errors are gRPC statuses.
 type Service struct {
 	config Config
 	slots  chan struct{}
@@ -50,7 +51,7 @@ func New(config Config) *Service {
 	return &Service{config: config, slots: make(chan struct{}, maxAtOnce)}
 }
 
-// inSlot runs work, unless too much is running.
+// inSlot runs work, unless the node is already running as many backups and restores as it may.
 func (s *Service) inSlot(work func() error) error {
 	select {
 	case s.slots <- struct{}{}:

@@ -10,7 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// holder is a node that holds part of a cut, until the context that it was opened with
+// holder is a node that holds checkpoints of a backup point, until the context that it was opened with
 // ends. It answers one request at a time.
 type holder struct {
 	node keyspace.NodeID
@@ -45,7 +45,7 @@ func (s *Service) openHolder(ctx context.Context, node keyspace.NodeID) (*holder
 	}}, err
 }
 
-// liveNodes returns this node and those that it hears.
+// liveNodes returns this node and the peers to which its link works.
 func (s *Service) liveNodes() []keyspace.NodeID {
 	nodes := []keyspace.NodeID{s.config.Node}
 	for node := range s.config.Peers.Addresses() {

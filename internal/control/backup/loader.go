@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	// The puts under way weigh at most windowBytes, and each putBytes more than its data.
+	// The puts in flight total at most windowBytes. Each one counts as its data plus putBytes.
 	windowBytes = 4 << 20
 	putBytes    = 4 << 10
 	// maxSalted bounds the counters that are salted again.
 	maxSalted = 1024
 )
 
-// loader writes records as ordinary puts, which are routed, retried and slowed like any other.
-// Being marked as bulk, their order is not taken for a sequence.
+// loader writes records as ordinary puts, which are routed, retried and throttled like any other. They
+// are marked as bulk, so that the hot spot detector does not take their order for sequential writes.
 type loader struct {
 	router       *route.Router
 	versionFloor uint64
@@ -38,7 +38,7 @@ type loader struct {
 
 	keys, bytes atomic.Uint64 // written so far
 	salted      []saltedKey
-	// unsalted counts those that salted had no room for.
+	// unsalted counts the counters that did not fit into salted.
 	unsalted int
 }
 
@@ -54,7 +54,7 @@ func newLoader(ctx context.Context, router *route.Router, versionFloor uint64) *
 	return l
 }
 
-// load returns once the last of the records is under way.
+// load starts a put for each record, and returns once the last one is in flight.
 func (l *loader) load(tenant keyspace.Tenant, records []*pb.BackupRecord) error {
 	for _, record := range records {
 		op := &pb.Op{
@@ -89,8 +89,8 @@ func (l *loader) load(tenant keyspace.Tenant, records []*pb.BackupRecord) error 
 // drain waits for all puts. Nothing can be loaded afterwards.
 func (l *loader) drain() error { return l.puts.Wait() }
 
-// saltAgain salts the counters that an operator had, and says which it could not. Those
-// have their whole value all the same.
+// saltAgain salts the counters that an operator had salted in the source cluster, and returns a note
+// for each that it could not. Those counters have their whole value all the same.
 func (l *loader) saltAgain(ctx context.Context) (notes []string) {
 	for _, s := range l.salted {
 		if err := salt.Salt(ctx, l.router, s.tenant, s.key, s.stripes, true); err != nil {

@@ -73,7 +73,7 @@ func TestKeysThatAreCopiedWithoutAPauseAreNotOfOneMoment(t *testing.T) {
 	c.must(oneMoment(c.scan("a", "m", "z")))
 }
 
-// rearrange makes one of the changes that can come between the passes of a cut.
+// rearrange makes one of the changes that can come between the rounds of making a backup point.
 func (c cluster) rearrange(ctx context.Context, round int) error {
 	listed, err := c.Admin().ListPartitions(ctx, new(pb.ListPartitionsRequest))
 	if err != nil {
@@ -104,7 +104,7 @@ func TestBackupIsOfOneMomentThroughSplitsMergesSaltsAndNewLeaders(t *testing.T) 
 	for i, p := range c.Partitions() {
 		c.must(testcluster.Finish(c.Admin().LeadPartition(t.Context(), &pb.LeadPartitionRequest{Partition: p.GetId(), Node: uint64(c.ID(i % 3))})))
 	}
-	c.Delay(0, 1, 10*time.Millisecond) // so that the nodes pin at moments that are writes apart
+	c.Delay(0, 1, 10*time.Millisecond) // so that the nodes take their checkpoints at moments that are writes apart
 	stopWriters := c.startWriters()
 	var changes atomic.Int64
 	stopChanges := c.Repeat(1, 20*time.Millisecond, func(ctx context.Context, _, _ int) error {

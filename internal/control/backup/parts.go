@@ -37,7 +37,8 @@ func continues(last, next *pb.BackupSpan) bool {
 	return slices.Equal(last.End, next.Start) && last.Lanes == next.Lanes && slices.Equal(last.ShardBy, next.ShardBy)
 }
 
-// parts sends each tenant before its records, and those without any in their places.
+// parts sends the body of a backup. It sends each tenant before its records, and the tenants that have
+// no records at their places in the order.
 type parts struct {
 	send func(*pb.BackupResponse) error
 	// waiting are the tenants with settings or spans that are yet to be sent, in order.
@@ -46,7 +47,7 @@ type parts struct {
 	end     pb.BackupEnd
 }
 
-// records takes tenants in order.
+// records sends some of a tenant's records. The caller must go through the tenants in order.
 func (p *parts) records(tenant keyspace.Tenant, records []*pb.BackupRecord) error {
 	for p.current != tenant {
 		next := &pb.BackupTenant{Name: string(tenant)}

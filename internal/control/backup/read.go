@@ -12,26 +12,26 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func (c *cut) header() *pb.BackupHeader {
-	header := &pb.BackupHeader{Time: timestamppb.New(c.time)}
-	for _, p := range c.pins {
+func (bp *point) header() *pb.BackupHeader {
+	header := &pb.BackupHeader{Time: timestamppb.New(bp.time)}
+	for _, p := range bp.checkpoints {
 		header.HighestVersion = max(header.HighestVersion, p.state.GetVersion())
 	}
 	return header
 }
 
-func (c *cut) spans() keyspace.Spans {
+func (bp *point) spans() keyspace.Spans {
 	var spans keyspace.Spans
-	for _, p := range c.pins {
+	for _, p := range bp.checkpoints {
 		spans = append(spans, p.Spans...)
 	}
 	return spans.With()
 }
 
-// read hands over the keys of a range, a page at a time and tenant by tenant.
-func (c *cut) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.BackupRecord) error, progressed func()) error {
-	spans := c.spans()
-	for _, p := range c.pins {
+// read passes the keys of a range to use, a page at a time and tenant by tenant.
+func (bp *point) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.BackupRecord) error, progressed func()) error {
+	spans := bp.spans()
+	for _, p := range bp.checkpoints {
 		rest := p.Range.Intersect(within)
 		for more := true; more; progressed() {
 			reply, err := p.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ, Start: []byte(rest.Start), End: []byte(rest.End)})
@@ -39,7 +39,7 @@ func (c *cut) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Backup
 				return err
 			}
 			page := reply.GetPage()
-			if err := c.usePage(p, page.GetEntries(), spans, use); err != nil {
+			if err := bp.usePage(p, page.GetEntries(), spans, use); err != nil {
 				return err
 			}
 			more, rest.Start = page.GetMore(), keyspace.Address(page.GetResume())
@@ -48,7 +48,7 @@ func (c *cut) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Backup
 	return nil
 }
 
-func (c *cut) usePage(p pin, entries []*pb.Entry, spans keyspace.Spans, use func(keyspace.Tenant, []*pb.BackupRecord) error) error {
+func (bp *point) usePage(p checkpoint, entries []*pb.Entry, spans keyspace.Spans, use func(keyspace.Tenant, []*pb.BackupRecord) error) error {
 	var current keyspace.Tenant
 	var records []*pb.BackupRecord
 	for _, entry := range entries {
@@ -67,7 +67,7 @@ func (c *cut) usePage(p pin, entries []*pb.Entry, spans keyspace.Spans, use func
 		if entry.Salt != nil {
 			salt := p.saltOf(address)
 			sealing := salt.GetPhase() == peerpb.SaltRecord_PHASE_SEALING
-			if err := c.addStripes(record, tenant, entry.Salt, sealing); err != nil {
+			if err := bp.addStripes(record, tenant, entry.Salt, sealing); err != nil {
 				return err
 			}
 			if salt.GetByOperator() && !sealing {
@@ -82,14 +82,14 @@ func (c *cut) usePage(p pin, entries []*pb.Entry, spans keyspace.Spans, use func
 	return use(current, records)
 }
 
-// belongs reports whether a key is read from this lane. A faulty client can write to another,
-// and what no read finds must not take the real value's place in a restore.
+// belongs reports whether reads look for a key in this lane. A faulty client can write a key to
+// another lane, and such a value, which no read finds, must not replace the real one in a restore.
 func belongs(spans keyspace.Spans, tenant keyspace.Tenant, lane keyspace.Lane, key []byte) bool {
 	span := spans.Find(keyspace.Position{Address: keyspace.Encode(tenant, 0, key)})
 	return span != nil && span.Lane(key) == lane
 }
 
-func (p pin) saltOf(home keyspace.Address) *peerpb.SaltRecord {
+func (p checkpoint) saltOf(home keyspace.Address) *peerpb.SaltRecord {
 	for _, salt := range p.state.GetSalts() {
 		if keyspace.Address(salt.Address) == home {
 			return salt
@@ -98,15 +98,15 @@ func (p pin) saltOf(home keyspace.Address) *peerpb.SaltRecord {
 	return nil
 }
 
-// addStripes completes a counter whose home was salted or sealing. All stripes of a salted home
-// are open. One that is sealing may have come straight from opening, and lack some, which then
-// have taken no adds. In the other phases the home has it all: before, no client knows of the
-// stripes, and after, it has their sum.
-func (c *cut) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *pb.Salt, sealing bool) error {
+// addStripes adds the stripes to the value of a counter whose home was salted or sealing. All stripes
+// of a salted home are open. A home that is sealing may have come straight from the opening phase and
+// lack some stripes, which have then taken no adds. In the other phases the home holds the whole
+// value: earlier no client knows of the stripes, and later the home has their sum.
+func (bp *point) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, salt *pb.Salt, sealing bool) error {
 	sum, _ := strconv.ParseInt(string(record.Value), 10, 64) // a salted key is a number
 	for i := range salt.Stripes {
 		at := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), record.Key)
-		owner := c.pins[slices.IndexFunc(c.pins, func(p pin) bool { return p.Range.Contains(at) })]
+		owner := bp.checkpoints[slices.IndexFunc(bp.checkpoints, func(p checkpoint) bool { return p.Range.Contains(at) })]
 		reply, err := owner.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
 		if err != nil {
 			return err

@@ -49,8 +49,9 @@ func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 	})
 }
 
-// receive gives up when the stream's context ends, as it does when the caller's token is
-// revoked. Recv heeds only the connection, and a silent caller would keep its slot.
+// receive returns the next request, or gives up when the stream's context ends, as it does when the
+// caller's token is revoked. Recv alone heeds only the connection, so a silent caller would keep its
+// slot.
 func receive(stream pb.Admin_RestoreServer) (*pb.RestoreRequest, error) {
 	var request *pb.RestoreRequest
 	received := make(chan error, 1)
@@ -77,11 +78,11 @@ func asStatus(ctx context.Context, err error) error {
 	return status.Error(codes.Aborted, err.Error())
 }
 
-// restore is one under way.
+// restore is the state of one restore in progress.
 type restore struct {
 	Config
 	replace bool
-	// loader is nil until it has begun, and tenant empty until one has been prepared.
+	// loader is nil until the restore has begun, and tenant is empty until one has been prepared.
 	loader *loader
 	tenant keyspace.Tenant
 	// notes go out with the next response.
@@ -141,8 +142,8 @@ func (r *restore) check(ctx context.Context, name string) (occupied bool, err er
 	return occupied, nil
 }
 
-// prepare gives a tenant its spans and settings while it is empty: a span can be made
-// only then, and isolating it has no data to move.
+// prepare gives a tenant its spans and settings while it is still empty. A span can be created only
+// then, and isolating an empty tenant moves no data.
 func (r *restore) prepare(ctx context.Context, tenant *pb.BackupTenant) error {
 	occupied, err := r.check(ctx, tenant.GetName())
 	if err != nil {
@@ -153,7 +154,7 @@ func (r *restore) prepare(ctx context.Context, tenant *pb.BackupTenant) error {
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	// What deleted and expired keys leave behind is in a span's way too.
+	// The remains of deleted and expired keys also keep a span from being created.
 	if occupied || r.replace && len(spans) > 0 {
 		if err := (purge.Job{Router: r.Router, Tenant: r.tenant}).Run(ctx); err != nil {
 			return err

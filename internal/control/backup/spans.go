@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// bucketPatience outlasts a merge or a move's last steps, during which a span is refused.
-	bucketPatience = 30 * time.Second
+	// bucketTimeout outlasts a merge or the last steps of a move, during which a partition refuses a new
+	// span.
+	bucketTimeout  = 30 * time.Second
 	bucketInterval = 50 * time.Millisecond
 )
 
@@ -29,8 +30,9 @@ func spansOf(tenant *pb.BackupTenant) (keyspace.Spans, error) {
 	return spans, nil
 }
 
-// bucketAll makes the current tenant's spans. One that it has already stays, as spans do:
-// it may be from an interrupted restore, or the layout that an operator chose for this cluster.
+// bucketAll creates the current tenant's spans. A span that the tenant already has stays, since spans
+// are never removed. It may come from an interrupted restore, or be the layout that an operator chose
+// for this cluster.
 func (r *restore) bucketAll(ctx context.Context, spans keyspace.Spans) error {
 	differs := false
 	for _, rest := range spans {
@@ -49,10 +51,10 @@ func (r *restore) bucketAll(ctx context.Context, spans keyspace.Spans) error {
 	return nil
 }
 
-// bucketStart returns the span that holds the start of the one wanted, and makes it if there
-// is none. That ends where its partition does, or where another span begins.
+// bucketStart returns the span that holds the start of the wanted one, and creates it if there is
+// none. A new span ends early where its partition ends or another span begins.
 func (r *restore) bucketStart(ctx context.Context, want keyspace.Span) (keyspace.Span, error) {
-	ctx, cancel := context.WithTimeout(ctx, bucketPatience)
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
 	for {
 		owner, err := r.Router.Locate(ctx, want.Start)

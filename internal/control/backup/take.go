@@ -14,12 +14,12 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// stallLimit is how long a backup keeps its pins while it gets no further.
-const stallLimit = time.Minute
+// stallTimeout is how long a backup keeps its checkpoints while it makes no progress.
+const stallTimeout = time.Minute
 
-var errStalled = fmt.Errorf("it got no further for %s", stallLimit)
+var errStalled = fmt.Errorf("it got no further for %s", stallTimeout)
 
-// Backup sends the parts of a backup: of one tenant or, given none, of all.
+// Backup sends the parts of a backup of one tenant or, if only is empty, of all tenants.
 func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*pb.BackupResponse) error) error {
 	within := keyspace.UserRange
 	if only != "" {
@@ -31,10 +31,10 @@ func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*p
 	return s.inSlot(func() error {
 		holding, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		watchdog := time.AfterFunc(cutPatience+stallLimit, func() { cancel(errStalled) })
+		watchdog := time.AfterFunc(pointTimeout+stallTimeout, func() { cancel(errStalled) })
 		defer watchdog.Stop()
 
-		err := s.take(holding, within, send, func() { watchdog.Reset(stallLimit) })
+		err := s.take(holding, within, send, func() { watchdog.Reset(stallTimeout) })
 		switch {
 		case err == nil:
 			return nil
@@ -53,7 +53,7 @@ var errNothing = errors.New("the tenant has nothing to back up")
 
 func (s *Service) take(ctx context.Context, within keyspace.Range, send func(*pb.BackupResponse) error, progressed func()) error {
 	settings, tenants := s.config.Records.Settings(ctx)
-	made, err := cutter{within: within, nodes: s.liveNodes, open: s.openHolder}.cut(ctx)
+	made, err := pointMaker{within: within, nodes: s.liveNodes, open: s.openHolder}.create(ctx)
 	if err != nil {
 		return err
 	}

@@ -15,12 +15,12 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// A restored cluster must not hand out the versions of its source, or of another restore of
-// the same backup, or else an if_version from there could match another value here. Those
-// clusters cannot be asked, so the clock keeps them apart: versions start at the time in
-// microseconds, and no partition takes a write each microsecond. Where that would be too
-// close to the source, whole gaps are added. Their number depends on the backup alone, so a
-// later restore of it always starts higher.
+// A restored cluster must not hand out the versions of its source, or of another restore of the same
+// backup. Otherwise an if_version from there could match a different value here. Those clusters cannot
+// be asked, so the clock keeps them apart: versions start at the time in microseconds, and no
+// partition takes a write every microsecond. Where that would be too close to the source's versions,
+// multiples of versionGap are added. Their number depends on the backup alone, so a later restore of
+// the same backup always starts higher.
 
 const (
 	// versionGap is more writes than a partition is likely to take after a backup.
@@ -36,8 +36,8 @@ const (
 	raiseInterval = 50 * time.Millisecond
 )
 
-// versionFloor returns the version above which a restore counts. random returns a number
-// below its argument.
+// versionFloor returns the version above which the restored cluster's versions begin. The random
+// function returns a number below its argument.
 func versionFloor(header *pb.BackupHeader, now time.Time, random func(uint64) uint64) (uint64, error) {
 	highest, taken, ceiling := header.GetHighestVersion(), header.GetTime().AsTime(), operation.MaxVersionFloor(now)
 	if highest < ceiling { // so nothing below overflows
@@ -58,21 +58,22 @@ func versionFloor(header *pb.BackupHeader, now time.Time, random func(uint64) ui
 
 func micros(t time.Time) uint64 { return uint64(max(t.UnixMicro(), 0)) }
 
-// clockFloor takes its times in microseconds. Near the ceiling, where a client can push a
-// cluster, it uses only half of the room that is left, so that the next restore has some too.
+// clockFloor derives the floor from the clock, with times in microseconds. A client can push a
+// cluster's versions close to the ceiling. There clockFloor uses only half of the room that is left,
+// so that the next restore has some too.
 func clockFloor(highest, taken, now, ceiling uint64) uint64 {
 	lead := highest + versionGap - min(highest+versionGap, taken)
 	gaps := (lead + versionGap - 1) / versionGap
 	return min(now+gaps*versionGap, (highest+now-taken+ceiling+1)/2)
 }
 
-// randomFloor is for a clock that may show the same time to two restores.
+// randomFloor picks the floor at random, because a wrong clock may show the same time to two restores.
 func randomFloor(highest, taken uint64, random func(uint64) uint64) uint64 {
 	return max(highest+versionGap, taken) + random(randomVersions)
 }
 
-// raiseVersions brings every partition up to the floor. The restored keys have done so only
-// where there were some, and a key that the backup lacks may have had a version too.
+// raiseVersions brings every partition's version up to the floor. The restored keys have done so only
+// in the partitions that got some, and a key that is not in the backup may have had a version too.
 func (r *restore) raiseVersions(ctx context.Context, floor uint64) error {
 	for at := firstKeyFrom(keyspace.UserRange.Start); at < keyspace.UserRange.End; {
 		next, err := r.raiseOwner(ctx, at, floor)
@@ -90,7 +91,7 @@ func (r *restore) raiseVersions(ctx context.Context, floor uint64) error {
 	return nil
 }
 
-// firstKeyFrom returns the lowest address from a bound on that is whole, and not a stripe's.
+// firstKeyFrom returns the lowest address at or after a bound that is a whole key, and not a stripe.
 func firstKeyFrom(bound keyspace.Address) keyspace.Address {
 	if bound.Lane().IsStripe() {
 		bound = keyspace.TenantRange(bound.Tenant()).End
@@ -101,8 +102,9 @@ func firstKeyFrom(bound keyspace.Address) keyspace.Address {
 	return bound
 }
 
-// raiseOwner returns the end of the addresses that it has dealt with. It goes by what a replica
-// shows afterwards, since the map of partitions may be out of date.
+// raiseOwner raises the version of the partition that owns an address, and returns the end of the
+// addresses that it has dealt with. It checks the result on the replica itself, since the directory
+// may be out of date.
 func (r *restore) raiseOwner(ctx context.Context, at keyspace.Address, floor uint64) (keyspace.Address, error) {
 	ctx, cancel := context.WithTimeout(ctx, raiseTimeout)
 	defer cancel()
@@ -136,7 +138,8 @@ func isSalted(state *peerpb.ReplicaState, at keyspace.Address) bool {
 	return slices.ContainsFunc(state.GetSalts(), func(salt *peerpb.SaltRecord) bool { return keyspace.Address(salt.GetAddress()) == at })
 }
 
-// sendFloor sends a delete at a version that no key has, so all that it does is to carry the floor.
+// sendFloor sends a delete that is conditional on a version that no key has, so its only effect is to
+// carry the floor.
 func (r *restore) sendFloor(ctx context.Context, at keyspace.Address, floor uint64) {
 	tenant, lane, key := at.Decode()
 	r.Router.DoAt(ctx, &pb.Op{
@@ -145,7 +148,7 @@ func (r *restore) sendFloor(ctx context.Context, at keyspace.Address, floor uint
 	})
 }
 
-// inspect returns the state of a partition's leader, or nil if that is not to be had.
+// inspect returns the state of a partition's leader, or nil if the leader does not answer.
 func (r *restore) inspect(ctx context.Context, owner keyspace.Route) *peerpb.ReplicaState {
 	request := &peerpb.InspectRequest{Partition: uint64(owner.ID)}
 	if owner.Leader == r.Node {

@@ -29,7 +29,7 @@ func (c *Controller) ResetClock() (now time.Time, step time.Duration, err error)
 	now = c.clock.Now()
 	c.events.record(&pb.Event{Time: timestamppb.New(now), Action: "clock", Subject: "cluster", Reason: fmt.Sprintf(
 		"An operator reset the cluster's time to that of the nodes' wall clocks, which changed it by %s.", step.Round(time.Millisecond))})
-	// A controller's own time never jumps, so a new one takes over, on this node.
+	// A controller's time never jumps, so this one stops, and a new one takes over on the same node.
 	c.term.stop(errClockReset)
 	return now, step, nil
 }

@@ -26,7 +26,7 @@ type entry struct {
 	changed DirectoryVersion // the version at which the partition's route last changed
 	// report is the leader's last report, which may be about an older epoch.
 	report *peerpb.ReplicaReport
-	// vacant is the last term whose leader has said that it does not lead.
+	// vacant is the last raft term whose leader has reported that it no longer leads.
 	vacant keyspace.Term
 }
 
@@ -56,8 +56,8 @@ func (d *directory) learn(routes []keyspace.Route) {
 	}
 }
 
-// find returns the directory's route of a partition. A partition keeps its start
-// through splits and merges.
+// find returns the directory's route of a partition, or nil. It looks the partition up by its start,
+// which no split or merge changes.
 func (d *directory) find(of keyspace.Descriptor) *keyspace.Route {
 	if route := d.routes.Find(keyspace.Position{Address: of.Range.Start}); route != nil && route.ID == of.ID {
 		return route

@@ -27,7 +27,8 @@ func (ps *Partitions) Discard(ctx context.Context, request *peerpb.DiscardReques
 			if err != nil {
 				return "", err
 			}
-			// Any other set of replicas may lack the majority that agreed, and a split leaves part of the difference elsewhere.
+			// After a change of replicas, the majority that agreed may be gone. After a split, part of the
+			// difference lies in another partition.
 			if p.Epoch != compared.Epoch {
 				return "", refusal("partition %d has changed since its replicas were compared", p.ID)
 			}

@@ -61,7 +61,7 @@ func (m *Members) Remove(ctx context.Context, node keyspace.NodeID, send func(*p
 				return err
 			}
 			if n, _ := nodeIn(snapshot, node); n.Liveness != placement.Live {
-				return nil // going on without it loses nothing
+				return nil // the node is down already, so removing it loses no working replica
 			}
 			return checkRoom(snapshot, node)
 		})

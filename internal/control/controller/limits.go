@@ -68,7 +68,7 @@ func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Tim
 		if limit.ExpireTime != nil {
 			lasting = ", for the next " + settings.FormatDuration(limit.ExpireTime.AsTime().Sub(now).Round(time.Millisecond))
 		}
-		// A tenant that was full stays so until it is known to be under the bound.
+		// A tenant that was full stays full until it is known to be under the limit.
 		limit.StorageFull = limit.StorageBytes > 0 && was.StorageFull && limit.StorageBytes <= was.StorageBytes
 		if l.crossed(limit) {
 			limit.StorageFull = !limit.StorageFull

@@ -115,8 +115,8 @@ func (ps *Partitions) Move(ctx context.Context, id keyspace.PartitionID, from, t
 // same nodes. If that neighbour is no longer there, it is taken to be absorbed.
 func (ps *Partitions) Merge(ctx context.Context, left, right keyspace.PartitionID, send func(*pb.Progress)) error {
 	return ps.commands.run(ctx, send, func(cmd *command) (string, error) {
-		// One round for each replica that may have to move, one to merge, and one to
-		// spare: the last controller's last change can land after this one has looked.
+		// There is one round for each replica that may have to move, one for the merge, and a spare one,
+		// because the previous controller's last change can still land after this one has taken its snapshot.
 		spare := true
 		for range metastore.ReplicasWanted + 2 {
 			snapshot, pair, err := cmd.reserve(func(snapshot placement.Snapshot) ([]placement.Partition, error) { return pairIn(snapshot, left, right) })

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	// maxUnsaltedKeys bounds the state, which every node gets whole. The oldest gives way.
+	// maxUnsaltedKeys bounds the state, which every node gets whole. When the list is full, the oldest key
+	// is dropped.
 	maxUnsaltedKeys = 64
 	// saltReportTimeout is how long a command waits for reports to show what it did.
 	saltReportTimeout = 2 * time.Second
@@ -113,7 +114,7 @@ func (ss *Salts) Unsalt(ctx context.Context, address keyspace.Address) (wasSalte
 	}); err != nil {
 		return false, err
 	}
-	// Reports lag, and lapse while the home changes leaders, so the home itself is asked.
+	// Reports lag, and stop while the home partition changes leaders, so that partition is asked directly.
 	tenant, _, key := address.Decode()
 	if wasSalted, err = salt.IsSalted(ctx, ss.router, tenant, key); err == nil {
 		err = salt.Unsalt(ctx, ss.router, tenant, key)

@@ -102,7 +102,7 @@ func TestAnOperatorsSaltStaysUntilACallNeedsTheExactValue(t *testing.T) {
 	c.AwaitEvent("unsalt", "exact value")
 
 	// The next controller finds the counter resting, and has nothing new to tell. Its
-	// upkeep has run by the time that it tells of a permission's end.
+	// maintenance loop has run by the time that it tells of a permission's end.
 	c.Stop(c.Controller())
 	c.Eventually("a new controller takes a command", func() bool {
 		_, err := c.Admin().CacheKey(ctx, &pb.CacheKeyRequest{Key: []byte("k"), Staleness: durationpb.New(time.Second), Duration: durationpb.New(time.Second)})

@@ -16,12 +16,14 @@ const stallTimeout = 30 * time.Second
 type stallWatch struct {
 	left     int
 	lastLook time.Time
-	// idle is the time since left last changed in which no replica was being copied. A copy
-	// only pauses this count, or one that fails again and again would pass for progress.
+	// idle is the time since left last changed, not counting the time in which a replica was being copied.
+	// A copy pauses this count and does not reset it, or a copy that keeps failing would pass for
+	// progress.
 	idle time.Duration
 }
 
-// stalled takes the number of partitions that are left to deal with, and the steps in flight.
+// stalled reports whether the work has stood still for too long, given the number of partitions that
+// are left and the steps in flight.
 func (w *stallWatch) stalled(now time.Time, left int, running []placement.Step) bool {
 	copying := slices.ContainsFunc(running, func(s placement.Step) bool {
 		return s.Action == placement.MoveReplica || s.Action == placement.AddReplica

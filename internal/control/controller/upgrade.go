@@ -136,8 +136,8 @@ func (o *Overview) upgrade() upgrade {
 	return upgradeOf(o.State, conditions)
 }
 
-// UpgradeWaitsFor says what keeps the active version below the newest protocol that some
-// member speaks. It is empty if nothing does, and in a node's own overview.
+// UpgradeWaitsFor says what keeps the active version below the newest protocol that some member
+// speaks. It returns "" if nothing does, or if the overview does not come from the controller.
 func (o *Overview) UpgradeWaitsFor() string {
 	u, wanted := o.upgrade(), version.First
 	for _, m := range u.members {

@@ -47,8 +47,8 @@ func (u *UsageLedger) open() error {
 func (u *UsageLedger) take(from keyspace.NodeID, report *peerpb.TenantUsageReport) *peerpb.TenantUsageReceipt {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for _, census := range report.GetCensuses() {
-		u.sizes.Take(census)
+	for _, estimate := range report.GetCensuses() {
+		u.sizes.Take(estimate)
 	}
 	receipt := u.accounts.Add(from, report.GetBatches())
 	if report != nil {

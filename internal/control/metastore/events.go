@@ -13,8 +13,8 @@ import (
 // KeptEvents is how many events are kept.
 const KeptEvents = 5000
 
-// Events returns the events after a sequence, oldest first: all of them or, with
-// a limit, the newest so many.
+// Events returns the events after a sequence number, oldest first. With a limit, it returns only that
+// many of the newest.
 func (r Records) Events(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
 	if after == math.MaxUint64 {
 		return nil, nil
@@ -26,8 +26,8 @@ func (r Records) Events(ctx context.Context, after uint64, limit int) ([]*pb.Eve
 	return events, err
 }
 
-// Journal appends events. Each takes the lowest free sequence, so there are no
-// gaps, and one who follows the events misses none even while two controllers write.
+// Journal appends events. Each event takes the lowest free sequence number, so there are no gaps, and
+// a reader who follows the events misses none even while two controllers write.
 type Journal struct {
 	records Records
 	kept    uint64
@@ -36,7 +36,7 @@ type Journal struct {
 	last uint64
 }
 
-// Journal returns one that goes on after the last event.
+// Journal returns a journal that goes on after the last stored event.
 func (r Records) Journal(ctx context.Context) (*Journal, error) {
 	journal := &Journal{records: r, kept: KeptEvents}
 	newest, err := r.Events(ctx, 0, 1)
@@ -46,7 +46,7 @@ func (r Records) Journal(ctx context.Context) (*Journal, error) {
 	return journal, err
 }
 
-// Append gives an event its sequence and stores it, having made room.
+// Append gives an event its sequence number and stores it, after deleting the oldest event if need be.
 func (j *Journal) Append(ctx context.Context, event *pb.Event) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -16,9 +16,9 @@ func (r Records) NewPartitionID(ctx context.Context) (keyspace.PartitionID, erro
 	return keyspace.FirstPartition + keyspace.PartitionID(result.GetNumber()), err
 }
 
-// Descriptors returns the stored directory. It trails the partitions, and may hold
-// some that have been merged away. It is what a new controller knows of a
-// partition whose replicas are all down.
+// Descriptors returns the stored directory. It lags behind the partitions, and may list some that have
+// been merged away. It is all that a new controller knows about a partition whose replicas are all
+// down.
 func (r Records) Descriptors(ctx context.Context) ([]keyspace.Descriptor, error) {
 	records, err := list[pb.Descriptor](ctx, r, under(descriptorPrefix), 0)
 	descriptors := make([]keyspace.Descriptor, len(records))
@@ -39,7 +39,8 @@ func (r Records) DeleteDescriptor(ctx context.Context, id keyspace.PartitionID) 
 	return r.delete(ctx, numbered(descriptorPrefix, id))
 }
 
-// Pins returns what operators have pinned.
+// Pins returns the operators' constraints on boundaries and placements, which the planner must
+// respect.
 func (r Records) Pins(ctx context.Context) ([]*peerpb.Pin, error) {
 	return list[peerpb.Pin](ctx, r, under(pinPrefix), 0)
 }
@@ -57,7 +58,7 @@ func (r Records) DeletePin(ctx context.Context, pin *peerpb.Pin) error {
 
 func pinKey(pin *peerpb.Pin) string {
 	if len(pin.GetBoundary()) > 0 {
-		// An address can be longer than a key.
+		// The key holds a hash, because an address can be longer than a key may be.
 		return fmt.Sprintf("%sboundary/%x", pinPrefix, sha256.Sum256(pin.GetBoundary()))
 	}
 	return numbered(pinPrefix+"partition/", pin.GetPartition())

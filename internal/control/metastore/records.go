@@ -1,6 +1,6 @@
-// Package metastore keeps the cluster's own records in the system partition. They
-// are ordinary keys, so each write stands alone; where two controllers could
-// overlap, it is conditional.
+// Package metastore keeps the cluster's own records in the system partition, and decodes the cluster
+// state. The records are ordinary keys, so no write is atomic with any other. Where two controllers
+// could overlap, a write is conditional on the record's version.
 package metastore
 
 import (
@@ -15,7 +15,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// The keys, and prefixes of keys. They are part of the disk format.
+// These are the records' keys and key prefixes. They are part of the disk format.
 const (
 	stateKey         = "state"
 	lastPartitionKey = "last-partition"
@@ -29,7 +29,7 @@ const (
 // ErrConflict says that someone else has written the record since it was read.
 var ErrConflict = errors.New("another controller has changed the record")
 
-// Version is that of a record, or 0 if there is none.
+// Version is the version of a record, or 0 if the record does not exist.
 type Version uint64
 
 // Router gets operations to the system partition.
@@ -38,8 +38,8 @@ type Router interface {
 	Scan(context.Context, route.Scan) ([]*pb.Entry, *route.Scan, error)
 }
 
-// Records is safe for concurrent use. After any error but ErrConflict, a write may
-// or may not have been made.
+// Records reads and writes the records. It is safe for concurrent use. After any error but
+// ErrConflict, a write may or may not have been applied.
 type Records struct{ router Router }
 
 // New returns the records that a router leads to.
@@ -68,7 +68,7 @@ func (r Records) get(ctx context.Context, key string, into proto.Message) (Versi
 	return Version(result.GetVersion()), decode([]byte(key), result.GetValue(), into)
 }
 
-// put writes whatever the record's version, unless one is given.
+// put writes a record. The write is conditional only if a version is given.
 func (r Records) put(ctx context.Context, key string, record proto.Message, ifVersion *Version) (Version, error) {
 	value, err := proto.Marshal(record)
 	if err != nil {
@@ -111,7 +111,7 @@ func (r Records) entries(ctx context.Context, scan route.Scan, limit int) ([]*pb
 	return entries, nil
 }
 
-// list is entries, decoded.
+// list is like entries, and decodes each one.
 func list[T any, P interface {
 	*T
 	proto.Message

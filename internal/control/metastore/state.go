@@ -65,7 +65,7 @@ func CheckZone(zone string) error {
 	return nil
 }
 
-// only reports whether text is all ASCII letters, digits and such punctuation.
+// only reports whether text consists of ASCII letters, digits and the given punctuation.
 func only(text, punctuation string) bool {
 	return !strings.ContainsFunc(text, func(c rune) bool {
 		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'

@@ -47,8 +47,8 @@ func stepRecord(step placement.Step) *peerpb.StepRecord {
 		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(),
 		Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason),
 	}
-	for _, cut := range step.SplitAt {
-		record.SplitAt = append(record.SplitAt, []byte(cut))
+	for _, splitKey := range step.SplitAt {
+		record.SplitAt = append(record.SplitAt, []byte(splitKey))
 	}
 	return record
 }
@@ -61,8 +61,8 @@ func stepFrom(record *peerpb.StepRecord) placement.Step {
 		Right:     keyspace.DescriptorFrom(record.GetRight()),
 		Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
 	}
-	for _, cut := range record.GetSplitAt() {
-		step.SplitAt = append(step.SplitAt, keyspace.Address(cut))
+	for _, splitKey := range record.GetSplitAt() {
+		step.SplitAt = append(step.SplitAt, keyspace.Address(splitKey))
 	}
 	return step
 }

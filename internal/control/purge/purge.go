@@ -1,10 +1,10 @@
 // Package purge deletes all keys of a tenant, with one log entry for each partition that
 // has part of it.
 //
-// Every key that was written before the call is gone when it returns; one that is written
-// meanwhile may stay. It is no single moment, and a call that fails may have deleted some
-// keys, so it is simply made again. The tenant keeps its bucketed spans, and with them its
-// layout: partition/internal/fsm/clear.go says why.
+// Every key that was written before the call is gone when it returns, and a key that is written
+// meanwhile may stay. The deletion is not atomic: a call that fails may have deleted some keys, and is
+// simply made again. The tenant keeps its bucketed spans, and with them its layout;
+// partition/internal/fsm/clear.go says why.
 package purge
 
 import (
@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// patience is how long one partition may go on refusing, as it does during a merge and
-	// while it unsalts the tenant's counters.
-	patience      = time.Minute
+	// clearTimeout is how long one partition may go on refusing, as it does during a merge and while it
+	// unsalts the tenant's counters.
+	clearTimeout  = time.Minute
 	retryInterval = 50 * time.Millisecond
 )
 
@@ -34,9 +34,9 @@ type Router interface {
 type Job struct {
 	Router Router
 	Tenant keyspace.Tenant
-	// Current, if it is set, fails once someone else may have taken the job over. It is asked
-	// after a partition's epoch has been read. The successor's clear raises that epoch, so
-	// this one's cannot come later and take keys that were written since.
+	// Current, if it is set, fails once another controller may have taken the job over. It is called after
+	// a partition's epoch has been read. The successor's clear raises that epoch, so this job's clear
+	// cannot arrive later and delete keys that were written since.
 	Current func(context.Context) error
 	// Cleared, if it is set, is told of each partition that is done.
 	Cleared func(keyspace.Descriptor)
@@ -57,9 +57,10 @@ func (j Job) Run(ctx context.Context) error {
 	return nil
 }
 
-// clearOwner returns the partition as of the epoch at which it was cleared.
+// clearOwner clears the partition that owns an address, and returns its descriptor as of the epoch at
+// which it was cleared.
 func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Descriptor, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, clearTimeout)
 	defer cancel()
 	for {
 		owner, err := j.Router.Locate(ctx, at)

@@ -144,8 +144,8 @@ func (d Definition) Set(overrides Overrides, text string) (Overrides, error) {
 	return changed, nil
 }
 
-// Resolve returns the value of every setting. What this version of the program
-// cannot read, because a later one wrote it, keeps its default.
+// Resolve returns the value of every setting. A value that this build cannot parse, because a later
+// build wrote it, keeps its default.
 func (o Overrides) Resolve() Settings {
 	s := defaults()
 	for _, d := range Definitions() {

@@ -114,7 +114,7 @@ func (v duration) Set(text string) error {
 	return nil
 }
 
-// FormatDuration leaves out the zeros that end "5m0s".
+// FormatDuration formats a duration without trailing zero units, so "5m0s" becomes "5m".
 func FormatDuration(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {

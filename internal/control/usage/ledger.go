@@ -10,11 +10,10 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// The system partition writes one record at a time, so a batch cannot be stored all at
-// once. Instead each page holds, with its accounts, the last batch of each node that they
-// include. A node sends its batches in order, and again to each new controller until all
-// pages are stored. Whichever pages a crash has left behind then catch up, and the others
-// ignore the batch.
+// The system partition writes one record at a time, so a batch cannot be stored atomically. Instead
+// each page of accounts also records the last batch of each node that it includes. A node sends its
+// batches in order, and sends them again to each new controller until all pages are stored. The pages
+// that a crash has left behind then catch up, and the others ignore the batch.
 
 const (
 	// pageCount and the hash that picks a page are part of the disk format.
@@ -25,12 +24,12 @@ const (
 	retention = 90 * 24 * time.Hour
 )
 
-// Account is what a tenant has used since it was opened.
+// Account is what a tenant has used since the account was opened.
 type Account struct {
 	Counts
 	ByteHours float64
 	Opened    time.Time
-	// Written is shortly before its last write, unless it has been deleted since.
+	// Written is a time shortly before the tenant's last write, unless the tenant has been deleted since.
 	Written       time.Time
 	used, deleted time.Time
 }
@@ -46,7 +45,7 @@ type page struct {
 	// marks is the last batch of each node that the accounts include.
 	marks   map[keyspace.NodeID]sequence
 	charged time.Time
-	// changes counts up, and stored is the count that the system partition has.
+	// changes counts the changes of the page, and stored is the count that the system partition has.
 	changes, stored uint64
 }
 
@@ -76,8 +75,7 @@ func (l *Ledger) page(tenant keyspace.Tenant) *page {
 	return &l.pages[crc32.ChecksumIEEE([]byte(tenant))%pageCount]
 }
 
-// open returns a tenant's account or, if the page is full, that of the others. It is about
-// to be changed.
+// open returns a tenant's account for changing or, if the page is full, the account of Others.
 func (p *page) open(tenant keyspace.Tenant, now time.Time) *Account {
 	if p.accounts[tenant] == nil && len(p.accounts) >= pageAccounts {
 		tenant = Others
@@ -90,7 +88,7 @@ func (p *page) open(tenant keyspace.Tenant, now time.Time) *Account {
 	return p.accounts[tenant]
 }
 
-// Add counts what it has not seen of a node's batches, and returns the node's receipt.
+// Add counts those of a node's batches that it has not seen yet, and returns the node's receipt.
 func (l *Ledger) Add(node keyspace.NodeID, batches []*peerpb.UsageBatch) *peerpb.TenantUsageReceipt {
 	for _, batch := range batches {
 		since, touched := time.Unix(0, batch.GetSince()), map[*page]bool{}
@@ -132,8 +130,8 @@ func (l *Ledger) Charge(now time.Time, sizes map[keyspace.Tenant]Size) {
 		}
 		before := len(p.accounts)
 		maps.DeleteFunc(p.accounts, func(_ keyspace.Tenant, a *Account) bool { return now.Sub(a.used) > retention })
-		// A page with accounts is stored even if none holds a key, or one that came to
-		// hold some would be charged, after a restart, from long before.
+		// A page with accounts is stored even if none of its tenants has keys. Otherwise, after a restart, a
+		// tenant that had since got some would be charged from long before.
 		if before > 0 {
 			p.changes++
 		}
@@ -147,7 +145,7 @@ func (l *Ledger) Deleted(tenant keyspace.Tenant, now time.Time) {
 	a.Written, a.deleted = time.Time{}, now
 }
 
-// Accounts returns a copy of all that are not blank.
+// Accounts returns a copy of all accounts that are not blank.
 func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
 	all := map[keyspace.Tenant]Account{}
 	for i := range l.pages {
@@ -168,8 +166,8 @@ func (l *Ledger) Accounts() map[keyspace.Tenant]Account {
 	return all
 }
 
-// Unstored returns the pages that have changed, and what to call once all are stored. It
-// forgets the nodes that are members no longer, whose batches must not be added again.
+// Unstored returns the pages that have changed, and a function to call once all of them are stored. It
+// forgets the nodes that are no longer members, whose batches must therefore not be added again.
 func (l *Ledger) Unstored(isMember func(keyspace.NodeID) bool) (records []*peerpb.UsagePage, stored func()) {
 	hasLeft := func(node keyspace.NodeID, _ sequence) bool { return !isMember(node) }
 	maps.DeleteFunc(l.received, hasLeft)

@@ -25,22 +25,22 @@ type Counts struct {
 	Refused               uint64
 }
 
-func (c Counts) plus(d Counts) Counts {
-	return Counts{c.Reads + d.Reads, c.Writes + d.Writes, c.ReadBytes + d.ReadBytes, c.WriteBytes + d.WriteBytes, c.Refused + d.Refused}
+func (c Counts) plus(tc Counts) Counts {
+	return Counts{c.Reads + tc.Reads, c.Writes + tc.Writes, c.ReadBytes + tc.ReadBytes, c.WriteBytes + tc.WriteBytes, c.Refused + tc.Refused}
 }
 
-// Meter counts exactly. For a tenant that is in use it takes no lock and allocates
-// nothing. The zero value is ready, a nil one counts nothing, and it is safe for
+// Meter counts each tenant's operations exactly. For a tenant that is in use it takes no lock and
+// allocates nothing. The zero value is ready, a nil Meter counts nothing, and it is safe for
 // concurrent use.
 type Meter struct {
-	dials sync.Map // of keyspace.Tenant to *dial
-	size  atomic.Int64
+	tenants sync.Map // of keyspace.Tenant to *counters
+	size    atomic.Int64
 }
 
-type dial struct {
+type counters struct {
 	reads, writes, readBytes, writeBytes, refused atomic.Uint64
-	// retired is set before the dial is read for the last time. Whoever adds to it and
-	// then finds this set carries what is left over to its successor.
+	// retired is set before the counters are read for the last time. A goroutine that adds to them and
+	// then finds retired set moves what is left over to the tenant's new counters.
 	retired atomic.Bool
 }
 
@@ -63,27 +63,27 @@ func (m *Meter) add(tenant keyspace.Tenant, counts Counts) {
 		return
 	}
 	for counts != (Counts{}) {
-		d := m.dial(tenant)
-		if d.add(counts); !d.retired.Load() {
+		tc := m.countersOf(tenant)
+		if tc.add(counts); !tc.retired.Load() {
 			return
 		}
-		counts = d.take()
+		counts = tc.take()
 	}
 }
 
-func (m *Meter) dial(tenant keyspace.Tenant) *dial {
-	if d, ok := m.dials.Load(tenant); ok {
-		return d.(*dial)
+func (m *Meter) countersOf(tenant keyspace.Tenant) *counters {
+	if tc, ok := m.tenants.Load(tenant); ok {
+		return tc.(*counters)
 	}
 	if tenant != Others && m.size.Load() >= maxMetered {
-		return m.dial(Others)
+		return m.countersOf(Others)
 	}
-	// The name may be part of a large request.
-	d, known := m.dials.LoadOrStore(keyspace.Tenant(strings.Clone(string(tenant))), new(dial))
+	// The name is cloned because it may share its memory with a large request.
+	tc, known := m.tenants.LoadOrStore(keyspace.Tenant(strings.Clone(string(tenant))), new(counters))
 	if !known {
 		m.size.Add(1)
 	}
-	return d.(*dial)
+	return tc.(*counters)
 }
 
 // drain returns what was counted since the last call, and forgets the tenants that
@@ -93,14 +93,14 @@ func (m *Meter) drain() map[keyspace.Tenant]Counts {
 	if m == nil {
 		return drained
 	}
-	for key, value := range m.dials.Range {
-		tenant, d := key.(keyspace.Tenant), value.(*dial)
-		counts := d.take()
+	for key, value := range m.tenants.Range {
+		tenant, tc := key.(keyspace.Tenant), value.(*counters)
+		counts := tc.take()
 		if counts == (Counts{}) {
-			m.dials.Delete(tenant)
+			m.tenants.Delete(tenant)
 			m.size.Add(-1)
-			d.retired.Store(true)
-			counts = d.take()
+			tc.retired.Store(true)
+			counts = tc.take()
 		}
 		if counts != (Counts{}) {
 			drained[tenant] = drained[tenant].plus(counts)
@@ -109,12 +109,12 @@ func (m *Meter) drain() map[keyspace.Tenant]Counts {
 	return drained
 }
 
-func (d *dial) add(c Counts) {
-	raise(&d.reads, c.Reads)
-	raise(&d.writes, c.Writes)
-	raise(&d.readBytes, c.ReadBytes)
-	raise(&d.writeBytes, c.WriteBytes)
-	raise(&d.refused, c.Refused)
+func (tc *counters) add(c Counts) {
+	raise(&tc.reads, c.Reads)
+	raise(&tc.writes, c.Writes)
+	raise(&tc.readBytes, c.ReadBytes)
+	raise(&tc.writeBytes, c.WriteBytes)
+	raise(&tc.refused, c.Refused)
 }
 
 func raise(counter *atomic.Uint64, by uint64) {
@@ -123,6 +123,6 @@ func raise(counter *atomic.Uint64, by uint64) {
 	}
 }
 
-func (d *dial) take() Counts {
-	return Counts{d.reads.Swap(0), d.writes.Swap(0), d.readBytes.Swap(0), d.writeBytes.Swap(0), d.refused.Swap(0)}
+func (tc *counters) take() Counts {
+	return Counts{tc.reads.Swap(0), tc.writes.Swap(0), tc.readBytes.Swap(0), tc.writeBytes.Swap(0), tc.refused.Swap(0)}
 }

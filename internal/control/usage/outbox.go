@@ -16,7 +16,7 @@ const (
 	backlogRows = 1 << 17
 )
 
-// sequence orders one node's batches. Its high half counts the node's runs.
+// sequence orders one node's batches. Its high half counts how often the node has started.
 type sequence uint64
 
 func sequenceOf(batch *peerpb.UsageBatch) sequence { return sequence(batch.GetSequence()) }
@@ -33,8 +33,8 @@ type Outbox struct {
 	received sequence
 }
 
-// NewOutbox goes on from what was last saved. It must itself be saved before anything
-// is sent, or a later run could use its sequences again.
+// NewOutbox goes on from what was last saved. The new outbox must be saved before anything is sent, or
+// a later run could reuse its sequence numbers.
 func NewOutbox(meter *Meter, saved *peerpb.UsageOutbox, now time.Time) *Outbox {
 	run := saved.GetRun() + 1
 	return &Outbox{meter: meter, run: run, last: sequence(run) << 32, since: now, batches: slices.Clone(saved.GetBatches())}
@@ -59,7 +59,8 @@ func (o *Outbox) Collect(now time.Time) bool {
 	return len(rows) > 0
 }
 
-// Full reports whether more should be collected only to save it from being lost.
+// Full reports whether the backlog is so large that counts should be collected only to keep them from
+// being lost.
 func (o *Outbox) Full() bool {
 	rows := 0
 	for _, batch := range o.batches {
@@ -68,8 +69,8 @@ func (o *Outbox) Full() bool {
 	return rows >= backlogRows
 }
 
-// Next returns the batches for a report. Anew says that the controller may be another
-// than the last, and have none.
+// Next returns the batches for a report. If anew is set, the controller may have changed, and may have
+// none of them.
 func (o *Outbox) Next(now time.Time, anew bool) []*peerpb.UsageBatch {
 	if anew {
 		o.received = 0

@@ -10,15 +10,15 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Size is the keys and values that a tenant has, in one replica.
+// Size is how much a tenant stores, counting one replica.
 type Size struct{ Bytes, Keys int64 }
 
-// Sizes sums the newest census of each partition. The zero value is ready. It is not safe
-// for concurrent use.
+// Sizes sums the newest size estimate of each partition. The zero value is ready. It is not safe for
+// concurrent use.
 type Sizes struct {
-	censuses []*peerpb.Census // in order, and none overlaps another
-	totals   map[keyspace.Tenant]Size
-	bytes    int64
+	estimates []*peerpb.Census // in order, and none overlaps another
+	totals    map[keyspace.Tenant]Size
+	bytes     int64
 	// largest is nil when it has to be worked out again.
 	largest []keyspace.Tenant
 }
@@ -27,31 +27,31 @@ func covered(c *peerpb.Census) keyspace.Range {
 	return keyspace.Range{Start: keyspace.Address(c.GetStart()), End: keyspace.Address(c.GetEnd())}
 }
 
-// Take puts a census in place of those that it overlaps, unless a split or merge has
-// overtaken it. After a split, one half is thus missing until it has been counted too.
-func (s *Sizes) Take(census *peerpb.Census) {
-	r := covered(census)
+// Take replaces the size estimates that a new one overlaps, unless the new one predates a split or
+// merge. After a split, one half is therefore missing until its own estimate arrives.
+func (s *Sizes) Take(estimate *peerpb.Census) {
+	r := covered(estimate)
 	if r.Empty() {
 		return
 	}
-	from := sort.Search(len(s.censuses), func(i int) bool { return string(s.censuses[i].GetEnd()) > string(r.Start) })
-	to := sort.Search(len(s.censuses), func(i int) bool { return string(s.censuses[i].GetStart()) >= string(r.End) })
-	replaced := s.censuses[from:to]
-	if slices.ContainsFunc(replaced, func(old *peerpb.Census) bool { return covered(old) != r && old.GetEpoch() > census.GetEpoch() }) {
+	from := sort.Search(len(s.estimates), func(i int) bool { return string(s.estimates[i].GetEnd()) > string(r.Start) })
+	to := sort.Search(len(s.estimates), func(i int) bool { return string(s.estimates[i].GetStart()) >= string(r.End) })
+	replaced := s.estimates[from:to]
+	if slices.ContainsFunc(replaced, func(old *peerpb.Census) bool { return covered(old) != r && old.GetEpoch() > estimate.GetEpoch() }) {
 		return
 	}
 	for _, old := range replaced {
 		s.add(old, -1)
 	}
-	s.add(census, 1)
-	s.censuses, s.largest = slices.Replace(s.censuses, from, to, census), nil
+	s.add(estimate, 1)
+	s.estimates, s.largest = slices.Replace(s.estimates, from, to, estimate), nil
 }
 
-func (s *Sizes) add(census *peerpb.Census, sign int64) {
+func (s *Sizes) add(estimate *peerpb.Census, sign int64) {
 	if s.totals == nil {
 		s.totals = map[keyspace.Tenant]Size{}
 	}
-	for _, row := range census.GetTenants() {
+	for _, row := range estimate.GetTenants() {
 		tenant := keyspace.Tenant(row.GetTenant())
 		size := s.totals[tenant]
 		s.bytes += sign * row.GetSizeBytes()
@@ -87,14 +87,14 @@ func (s *Sizes) Largest() []keyspace.Tenant {
 // All yields the tenants that have keys, in no order.
 func (s *Sizes) All(yield func(keyspace.Tenant, Size) bool) { maps.All(s.totals)(yield) }
 
-// Complete reports whether every partition has been counted.
+// Complete reports whether every partition has a size estimate.
 func (s *Sizes) Complete() bool {
 	at := keyspace.UserRange.Start
-	for _, census := range s.censuses {
-		if string(census.GetStart()) != string(at) {
+	for _, estimate := range s.estimates {
+		if string(estimate.GetStart()) != string(at) {
 			return false
 		}
-		at = keyspace.Address(census.GetEnd())
+		at = keyspace.Address(estimate.GetEnd())
 	}
 	return at == keyspace.UserRange.End
 }

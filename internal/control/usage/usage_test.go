@@ -182,7 +182,7 @@ func TestALateBatchDoesNotReviveADeletedTenant(t *testing.T) {
 }
 
 func TestSizesFollowASplit(t *testing.T) {
-	census := func(start, end keyspace.Address, epoch uint64, tenant string, bytes int64) *peerpb.Census {
+	estimate := func(start, end keyspace.Address, epoch uint64, tenant string, bytes int64) *peerpb.Census {
 		return &peerpb.Census{Start: []byte(start), End: []byte(end), Epoch: epoch, Tenants: []*peerpb.TenantSize{{Tenant: tenant, SizeBytes: bytes, Keys: 1}}}
 	}
 	var sizes Sizes
@@ -193,11 +193,11 @@ func TestSizesFollowASplit(t *testing.T) {
 		}
 	}
 	all := keyspace.UserRange
-	sizes.Take(census(all.Start, all.End, 1, "a", 30))
+	sizes.Take(estimate(all.Start, all.End, 1, "a", 30))
 	want("whole", 30, true, "a")
-	sizes.Take(census(all.Start, "m", 2, "a", 10))
+	sizes.Take(estimate(all.Start, "m", 2, "a", 10))
 	want("one half", 10, false, "a")
-	sizes.Take(census("m", all.End, 2, "z", 20))
-	sizes.Take(census(all.Start, all.End, 1, "a", 30))
-	want("both halves, and a late census of the whole", 30, true, "z", "a")
+	sizes.Take(estimate("m", all.End, 2, "z", 20))
+	sizes.Take(estimate(all.Start, all.End, 1, "a", 30))
+	want("both halves, and a late estimate of the whole", 30, true, "z", "a")
 }

@@ -90,7 +90,7 @@ func (s *PeerSearch) askJoinAddress(ctx context.Context, address string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The disk decides where a node belongs, whatever --join says.
+	// A node belongs to the cluster that its stored identity names, whatever --join says.
 	if _, asked := s.answers[address]; !asked && theirs != "" && theirs != s.Cluster {
 		s.Logger.Warn("--join names a node of another cluster, and is ignored; to join that one, keep this data directory and start with a new --data-dir",
 			"address", address, "its_cluster", theirs, "our_cluster", s.Cluster)

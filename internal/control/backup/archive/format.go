@@ -1,8 +1,10 @@
-// Package archive is a backup as a file, and the caller's side of making and restoring one.
+// Package archive reads and writes backup files, and is the caller's side of taking and restoring a
+// backup.
 //
-// The file is a line of magic, a format version, and frames. A frame is a length, one
-// BackupResponse, and the SHA-256 of all the file before that sum. So no frame is used until
-// it and all before it are known to be whole and in place, and only the end frame ends a file.
+// A file consists of a magic line, a format version, and frames. A frame is a length, one
+// BackupResponse, and the SHA-256 of everything in the file before that sum. So no frame is used until
+// it and all earlier ones are known to be intact and in place. A file is complete only if it ends with
+// the end frame.
 package archive
 
 import (
@@ -28,7 +30,7 @@ const (
 	maxFrameBytes = 16 << 20
 )
 
-// ErrUnusable is matched by every error that is about what a file holds.
+// ErrUnusable matches every error that is about the content of a file.
 var ErrUnusable = errors.New("no usable backup")
 
 type unusableError string
@@ -38,7 +40,7 @@ func (unusableError) Is(target error) bool { return target == ErrUnusable }
 
 func unusable(format string, args ...any) error { return unusableError(fmt.Sprintf(format, args...)) }
 
-// writer writes only what a reader will take.
+// writer writes a backup file, and refuses any part that a reader would refuse.
 type writer struct {
 	out     *bufio.Writer
 	sum     hash.Hash
@@ -80,8 +82,8 @@ type reader struct {
 	grammar grammar
 }
 
-// read yields a file's parts, and then an error unless the file was whole. The end comes
-// only once nothing is known to follow it.
+// read yields a file's parts, followed by an error if the file is not intact. It yields the end frame
+// only once it knows that nothing follows.
 func read(in io.Reader) iter.Seq2[*pb.BackupResponse, error] {
 	return func(yield func(*pb.BackupResponse, error) bool) {
 		r := &reader{in: bufio.NewReader(in), sum: sha256.New()}
@@ -97,7 +99,7 @@ func read(in io.Reader) iter.Seq2[*pb.BackupResponse, error] {
 	}
 }
 
-// take returns what there was, also with an error.
+// take returns the bytes that it could read, even together with an error.
 func (r *reader) take(n int) ([]byte, error) {
 	data := make([]byte, n)
 	n, err := io.ReadFull(r.in, data)

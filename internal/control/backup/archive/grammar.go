@@ -8,10 +8,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Totals counts a backup, or part of one.
+// Totals counts what is in a backup, or in part of one.
 type Totals struct {
 	Tenants, Keys uint64
-	// Bytes is keys and values.
+	// Bytes is the size of the keys and values.
 	Bytes uint64
 }
 
@@ -25,10 +25,11 @@ func (t *Totals) count(part *pb.BackupResponse) {
 	}
 }
 
-// grammar checks that parts come in their order, are within the limits and add up.
+// grammar checks that the parts of a backup come in the right order, are within the limits, and match
+// the totals at the end.
 type grammar struct {
 	header *pb.BackupHeader
-	tenant string // the latest
+	tenant string // the tenant that the next records belong to
 	totals Totals
 	ended  bool
 }

@@ -24,7 +24,8 @@ type Checked struct {
 	tenants []string
 }
 
-// Check reads a whole file. What it returns stands for one tenant of it or, given none, for all.
+// Check reads a whole file and verifies it. The result stands for one tenant in the file or, if none
+// is given, for all.
 func Check(file io.ReaderAt, only string, progress func(Totals)) (*Checked, error) {
 	c := &Checked{file: file, only: only}
 	for part, err := range c.parts() {
@@ -65,8 +66,8 @@ type PartlyRestored struct{ Cause error }
 
 func (e *PartlyRestored) Error() string { return e.Cause.Error() }
 
-// Restore loads the file into a cluster, and tells progress of each response. It writes
-// nothing if any tenant has keys there, unless those are to be replaced.
+// Restore loads the file into a cluster, and calls progress with each response. It writes nothing if
+// any of the tenants has keys there, unless those are to be replaced.
 func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, replace bool, progress func(*pb.RestoreResponse)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -74,7 +75,8 @@ func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, replace boo
 	if err != nil {
 		return err
 	}
-	// A node answers once a request's last put is under way, so waiting for that leaves no gap.
+	// A node answers as soon as a request's last put is in flight, so waiting for the answer does not
+	// leave it idle.
 	ask := func(request *pb.RestoreRequest) error {
 		if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) { // then Recv says why
 			return err

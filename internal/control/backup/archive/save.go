@@ -17,7 +17,8 @@ type Summary struct {
 	Totals
 }
 
-// Download writes a backup of one tenant or, given none, of all. It tells progress of each part.
+// Download writes a backup of one tenant or, if none is given, of all. It calls progress for each
+// part.
 func Download(ctx context.Context, admin pb.AdminClient, only string, out io.Writer, progress func(Totals)) (Summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -42,8 +43,8 @@ func Download(ctx context.Context, admin pb.AdminClient, only string, out io.Wri
 	return Summary{w.grammar.header, w.grammar.totals}, nil
 }
 
-// Replace gives a path what write writes, once all of that is on disk. If it fails before,
-// whatever was at the path is still there. Only the owner can read the new file.
+// Replace atomically replaces the file at a path with what write writes, once all of that is on disk.
+// If it fails earlier, the old file is still there. Only the owner can read the new file.
 func Replace(path string, write func(io.Writer) error) (err error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file, so a backup cannot take its place", path)

@@ -12,27 +12,27 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-func owning(start, end keyspace.Address) pin {
-	return pin{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: start, End: end}}}
+func owning(start, end keyspace.Address) checkpoint {
+	return checkpoint{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: start, End: end}}}
 }
 
-func TestPinsMustOwnEachAddressOnce(t *testing.T) {
+func TestCheckpointsMustOwnEachAddressOnce(t *testing.T) {
 	within := keyspace.Range{Start: "b", End: "y"}
 	for _, story := range []struct {
-		pins []pin
-		want string
+		checkpoints []checkpoint
+		want        string
 	}{
-		{[]pin{owning("m", "z"), owning("a", "m")}, ""},
-		{[]pin{owning("b", "y")}, ""},
+		{[]checkpoint{owning("m", "z"), owning("a", "m")}, ""},
+		{[]checkpoint{owning("b", "y")}, ""},
 		{nil, "no leader"},
-		{[]pin{owning("c", "z")}, "no leader"},
-		{[]pin{owning("a", "x")}, "no leader"},
-		{[]pin{owning("a", "k"), owning("m", "z")}, "no leader"},
-		{[]pin{owning("a", "z"), owning("m", "z")}, "overlap"},
-		{[]pin{owning("a", "z"), owning("a", "z")}, "overlap"},
+		{[]checkpoint{owning("c", "z")}, "no leader"},
+		{[]checkpoint{owning("a", "x")}, "no leader"},
+		{[]checkpoint{owning("a", "k"), owning("m", "z")}, "no leader"},
+		{[]checkpoint{owning("a", "z"), owning("m", "z")}, "overlap"},
+		{[]checkpoint{owning("a", "z"), owning("a", "z")}, "overlap"},
 	} {
-		if err := tile(story.pins, within); (err == nil) != (story.want == "") || err != nil && !strings.Contains(err.Error(), story.want) {
-			t.Errorf("%v gave %v, want %q", story.pins, err, story.want)
+		if err := checkTiling(story.checkpoints, within); (err == nil) != (story.want == "") || err != nil && !strings.Contains(err.Error(), story.want) {
+			t.Errorf("%v gave %v, want %q", story.checkpoints, err, story.want)
 		}
 	}
 }
@@ -46,8 +46,8 @@ type script struct {
 	spoil func(step peerpb.PinRequest_Step, reply *peerpb.PinReply) error
 }
 
-func (s *script) cutter() cutter {
-	halves := map[keyspace.NodeID]pin{1: owning("a", "m"), 2: owning("m", "z")}
+func (s *script) pointMaker() pointMaker {
+	halves := map[keyspace.NodeID]checkpoint{1: owning("a", "m"), 2: owning("m", "z")}
 	open := func(ctx context.Context, node keyspace.NodeID) (*holder, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -63,7 +63,7 @@ func (s *script) cutter() cutter {
 			return reply, err
 		}}, nil
 	}
-	return cutter{within: keyspace.Range{Start: "a", End: "z"}, nodes: func() []keyspace.NodeID { return []keyspace.NodeID{1, 2} }, open: open}
+	return pointMaker{within: keyspace.Range{Start: "a", End: "z"}, nodes: func() []keyspace.NodeID { return []keyspace.NodeID{1, 2} }, open: open}
 }
 
 func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
@@ -86,7 +86,7 @@ func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
 			spoilt = true
 			return story.spoil(reply)
 		}
-		made, err := s.cutter().cut(t.Context())
+		made, err := s.pointMaker().create(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -94,7 +94,7 @@ func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
 			t.Errorf("spoilt at %s, the steps were %v, want %v", story.at, s.steps, want)
 		}
 		if s.opened[0].Err() == nil || s.opened[2].Err() != nil {
-			t.Errorf("spoilt at %s, the attempts' pins ended with %v and %v", story.at, s.opened[0].Err(), s.opened[2].Err())
+			t.Errorf("spoilt at %s, the attempts' checkpoints ended with %v and %v", story.at, s.opened[0].Err(), s.opened[2].Err())
 		}
 		made.release()
 	}

@@ -20,9 +20,9 @@ func throttleScope(t *pb.Throttle) admission.Scope {
 	return admission.Scope{Tenant: keyspace.Tenant(t.Tenant), Key: string(t.Key), Caller: t.Caller}
 }
 
-// markRestraints adds the throttles and the limits that are refusing calls, and marks whatever
-// they hold back, unless that has another remedy.
-func markRestraints(response *pb.HotResponse, c *controller.Controller) {
+// markLimitsAndThrottles adds the throttles, and the limits that are refusing calls, to a response. It
+// marks each row that they hold back, unless the row has another remedy.
+func markLimitsAndThrottles(response *pb.HotResponse, c *controller.Controller) {
 	response.Throttles = c.Throttles.List()
 	response.Limits = slices.DeleteFunc(c.Limits.List(), func(limit *pb.Limit) bool { return limit.RefusedPerS < leastRefusedPerS })
 	for _, t := range response.Throttles {
@@ -59,8 +59,8 @@ func heatsIn(response *pb.HotResponse, scope admission.Scope) (heats []*pb.Heat)
 	return heats
 }
 
-// explainRestraints adds the limits and throttles that a key's calls can meet.
-func explainRestraints(response *pb.ExplainResponse, c *controller.Controller, address keyspace.Address) {
+// explainLimitsAndThrottles adds the limits and throttles that a key's calls can meet.
+func explainLimitsAndThrottles(response *pb.ExplainResponse, c *controller.Controller, address keyspace.Address) {
 	tenant, _, key := address.Decode()
 	for _, limit := range c.Limits.List() {
 		if scope := admission.ScopeOf(limit); scope.Tenant == tenant && scope.Covers(key) {
