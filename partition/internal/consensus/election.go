@@ -167,7 +167,7 @@ func (e *Elections) answerPoll(from keyspace.Replica, poll *peerpb.Vote) *peerpb
 	answer := new(peerpb.Answer)
 	state := e.state()
 	if !e.empty() {
-		answer.Partition = state.Descriptor.Proto()
+		answer.Partition = state.Proto()
 	}
 	// A leader that polls has stepped down, whatever its last heartbeat said.
 	if l := e.heartbeats.liveLeader(); e.Leading() || l != nil && l.Node != from.Node {
