@@ -145,7 +145,7 @@ func (e *executorCluster) Report(_ context.Context, outcome executor.Outcome, st
 	switch outcome {
 	case executor.Done:
 	case executor.GivenUp:
-		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up a %s: %s. The plan was: %s", step.Action, detail, reason.Plain(step.Reason))
+		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up the %s: %s. The plan was: %s", step.Action, detail, reason.Plain(step.Reason))
 	case executor.OnlyObserved:
 		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, reason.Plain(step.Reason))
 	case executor.Declined:
