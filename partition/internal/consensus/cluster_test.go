@@ -157,6 +157,8 @@ type listState struct {
 
 // testNode is one run of a node. It is its group's state machine and network.
 type testNode struct {
+	// provedAt is the uptime at which this node proved its peers rolled back, or 0.
+	provedAt atomic.Int64
 	Node
 	cluster *cluster
 	disk    *vfs.MemFS
@@ -355,7 +357,9 @@ func (n *testNode) handle(from keyspace.NodeID, m *peerpb.Message) (keyspace.Ter
 	return 0, Absent
 }
 
-func (n *testNode) Quarantine(keyspace.NodeID) (none transport.PeerQuarantine) { return none }
+func (n *testNode) Quarantine(keyspace.NodeID) transport.PeerQuarantine {
+	return transport.PeerQuarantine{ProvedAt: time.Duration(n.provedAt.Load())}
+}
 
 func (n *testNode) Alive(id keyspace.NodeID) bool {
 	peer, isolated := n.cluster.node(id), keyspace.NodeID(n.cluster.isolated.Load())

@@ -26,7 +26,7 @@ import (
 // comparer checks a replica's log against what its peers say of theirs.
 type comparer struct {
 	*instance
-	// matchedAt is the uptime at which this follower last accepted an append.
+	// matchedAt is the uptime at which an append last showed the whole log to be the leader's.
 	matchedAt atomic.Int64
 }
 

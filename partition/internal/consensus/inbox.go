@@ -61,10 +61,11 @@ func (g *Group) receiveAppend(from keyspace.Replica, term keyspace.Term, a *peer
 	}
 	g.Notify()
 	answer := &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
-	if answer.Ok {
+	checked := keyspace.Index(a.PreviousIndex) + keyspace.Index(len(a.Entries))
+	if last, _ := g.lastEntry(); answer.Ok && last <= checked {
 		g.comparer.matchedAt.Store(int64(g.uptime()))
 	}
-	if answer.Ok && uint64(applied) > a.PreviousIndex+uint64(len(a.Entries)) {
+	if answer.Ok && applied > checked {
 		answer.Committed = g.comparer.committed(applied)
 	}
 	return keyspace.Term(response.Term), answer

@@ -204,3 +204,18 @@ func TestLogStoresWhatRaftAppendsWhileItIsBeingStarted(t *testing.T) {
 		}
 	})
 }
+
+// A new leader's first append may hold no entry, and then checks nothing beyond its own log.
+func TestTailThatARollbackLeftBehindIsKeptAfterAnEmptyAppend(t *testing.T) {
+	withOneOfThree(t, func(c *cluster, n *testNode) {
+		n.append(2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: entries(2, "shared", "acknowledged")})
+		time.Sleep(time.Millisecond)
+		n.provedAt.Store(int64(n.group().uptime()))
+		time.Sleep(time.Millisecond)
+
+		n.append(3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2})
+		if n.group().comparer.checkAppend(3, &peerpb.Append{PreviousIndex: born + 1, PreviousTerm: 2, Entries: entries(3, "other")}) == nil {
+			c.t.Error("the end of the log would be overwritten")
+		}
+	})
+}
