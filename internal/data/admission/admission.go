@@ -137,7 +137,6 @@ func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
 // Enter refuses an operation, lets it go ahead, or else reports that Wait must follow.
 // Whatever goes ahead must Leave.
 func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait bool) {
-	r.Op.Restored = false // whatever its client says
 	pass = Pass{limits: a.limits.Load().byTenant[r.Op.Tenant], work: workOf(r.Op)}
 	if len(pass.limits) > 0 {
 		if refusal := a.charge(pass.limits, r); refusal != nil {

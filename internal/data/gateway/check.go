@@ -19,7 +19,7 @@ const (
 // checkStreamed checks an operation that a client numbered itself, and clears what only
 // nodes may set.
 func checkStreamed(op *pb.Op, now time.Time) error {
-	op.Caller, op.Counted, op.UnlessRepeat, op.Absorbed = "", false, nil, min(op.Absorbed, maxAbsorbed)
+	op.Caller, op.Counted, op.Restored, op.UnlessRepeat, op.Absorbed = "", false, false, nil, min(op.Absorbed, maxAbsorbed)
 	if !(operation.Collapsible | operation.Summable).Of(op.Kind) {
 		op.Absorbed = 0
 	}
