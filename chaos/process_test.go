@@ -28,7 +28,7 @@ import (
 
 func eventually(t *testing.T, what string, try func(context.Context) error) {
 	t.Helper()
-	for deadline := time.Now().Add(testcluster.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testcluster.Timeout); ; time.Sleep(50 * time.Millisecond) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		err := try(ctx)
 		if cancel(); err == nil {
@@ -157,7 +157,7 @@ func TestPausedLeaderNeverReturnsTheOldValue(t *testing.T) {
 	must(pb.NewAdminClient(c.conns[0]).MovePartition(t.Context(), move))
 	select {
 	case <-sprung:
-	case <-time.After(testcluster.Patience):
+	case <-time.After(testcluster.Timeout):
 		t.Fatal("no learner was added")
 	}
 	leader, learner := c.machine[c.partition.GetLeader()], c.machine[move.To]

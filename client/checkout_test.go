@@ -33,7 +33,7 @@ func dialExampleNode(ctx context.Context) (c *client.Client, stop func()) {
 	if err != nil {
 		panic(err)
 	}
-	for deadline := time.Now().Add(testcluster.Patience); !n.Ready() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(testcluster.Timeout); !n.Ready() && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if c, err = client.Dial(ctx, []string{listener.Addr().String()}); err != nil {
@@ -62,7 +62,7 @@ func TestCheckoutIsSafeToRetry(t *testing.T) {
 
 	var unknown atomic.Int64
 	buy := func(shop client.Tenant, orderID string) (err error) {
-		for limit := 20 * time.Microsecond; limit < testcluster.Patience; limit += limit / 2 {
+		for limit := 20 * time.Microsecond; limit < testcluster.Timeout; limit += limit / 2 {
 			ctx, cancel := context.WithTimeout(t.Context(), limit+rand.N(limit))
 			err = checkout(ctx, shop, orderID, "lamp")
 			if cancel(); err == nil || errors.Is(err, errSoldOut) {

@@ -157,7 +157,7 @@ func TestFollowedEventsGoOnAcrossControllers(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 3)
 	controller := c.Controller()
-	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Timeout)
 	defer cancel()
 	stream, err := c.AdminAt((controller+1)%3).Events(ctx, &pb.EventsRequest{Follow: true, Limit: 1})
 	must(t, err)

@@ -17,7 +17,7 @@ func TestVerifyEndsWhenAReplicaIsUpButCutOffFromItsLeader(t *testing.T) {
 	leader := c.Index(keyspace.NodeID(partition.GetLeader()))
 	c.Sever(leader, (leader+1)%3)
 
-	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Timeout)
 	defer cancel()
 	results, err := testcluster.Collect(c.AdminAt((leader+2)%3).Verify(ctx, &pb.VerifyRequest{}))
 	if err != nil || !slices.ContainsFunc(results, func(r *pb.VerifyResponse) bool {

@@ -3,7 +3,7 @@
 //
 // Nodes are named by index, from 0. A node keeps its index and address through
 // restarts and wipes, while its id changes with a wipe. All methods are safe for
-// concurrent use; those that wait fail the test when Patience runs out.
+// concurrent use; those that wait fail the test when Timeout runs out.
 package testcluster
 
 import (
@@ -22,8 +22,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Patience is how long a test waits for anything.
-const Patience = 30 * time.Second
+// Timeout is how long a test waits for anything.
+const Timeout = 30 * time.Second
 
 // Cluster is a running cluster, which stops when its test ends.
 type Cluster struct {
@@ -233,8 +233,8 @@ func (c *Cluster) close() {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(Patience):
-		c.t.Errorf("a node did not shut down in %s:\n%s", Patience, goroutines())
+	case <-time.After(Timeout):
+		c.t.Errorf("a node did not shut down in %s:\n%s", Timeout, goroutines())
 	}
 }
 

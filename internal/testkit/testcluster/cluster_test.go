@@ -59,7 +59,7 @@ func TestAnIsolatedNodeServesNothingUntilItIsHealed(t *testing.T) {
 	}
 	c.Eventually("it is not ready", func() bool { return !c.Node(leader).Ready() })
 	c.Heal()
-	if err := put(Patience); err != nil {
+	if err := put(Timeout); err != nil {
 		t.Error(err)
 	}
 }

@@ -19,7 +19,7 @@ func (c *Cluster) Repeat(callers int, pause time.Duration, call func(ctx context
 	for caller := range callers {
 		calling.Go(func() {
 			for round := 0; round == 0 || going.Err() == nil; round++ {
-				ctx, cancel := context.WithTimeout(context.Background(), Patience)
+				ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 				err := call(ctx, caller, round)
 				if cancel(); err != nil {
 					c.t.Errorf("caller %d, round %d: %v", caller, round, err)

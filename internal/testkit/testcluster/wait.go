@@ -12,9 +12,9 @@ import (
 
 const pollInterval = 25 * time.Millisecond
 
-// context returns one that lasts for Patience.
+// context returns one that lasts for Timeout.
 func (c *Cluster) context() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	c.t.Cleanup(cancel)
 	return ctx
 }
@@ -22,10 +22,10 @@ func (c *Cluster) context() context.Context {
 // Eventually waits for a condition, and fails the test if it does not come.
 func (c *Cluster) Eventually(what string, holds func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
 			state, err := c.Admin().Status(c.context(), &pb.StatusRequest{})
-			c.t.Fatalf("waited %s in vain until %s\nstatus: %v (error: %v)", Patience, what, state, err)
+			c.t.Fatalf("waited %s in vain until %s\nstatus: %v (error: %v)", Timeout, what, state, err)
 		}
 	}
 }
@@ -33,7 +33,7 @@ func (c *Cluster) Eventually(what string, holds func() bool) {
 // ask makes an Admin call, waiting for the cluster to be able to answer it.
 func ask[T any](c *Cluster, what string, call func(context.Context, pb.AdminClient) (T, error)) T {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	for {
 		answer, err := call(ctx, c.Admin())

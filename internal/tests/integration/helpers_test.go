@@ -79,7 +79,7 @@ func (c cluster) tryPut(via int, key, value string, limit time.Duration) error {
 // put writes a number to the key, through a node.
 func (c cluster) put(via, number int) {
 	c.t.Helper()
-	if err := c.tryPut(via, key, strconv.Itoa(number), testcluster.Patience); err != nil {
+	if err := c.tryPut(via, key, strconv.Itoa(number), testcluster.Timeout); err != nil {
 		c.t.Errorf("put %d through node index %d: %v", number, via, err)
 	}
 }
@@ -96,7 +96,7 @@ func (c cluster) tryGet(via int, staleness, limit time.Duration) (int, error) {
 
 func (c cluster) want(via int, staleness time.Duration, want int) {
 	c.t.Helper()
-	if got, err := c.tryGet(via, staleness, testcluster.Patience); err != nil || got != want {
+	if got, err := c.tryGet(via, staleness, testcluster.Timeout); err != nil || got != want {
 		c.t.Fatalf("node index %d returned %d, %v; want %d", via, got, err, want)
 	}
 }

@@ -35,7 +35,7 @@ func TestReadsAlternateBetweenNodesDuringWritesAndTransfers(t *testing.T) {
 	var last int64
 	defer c.keepOn(0, func() {
 		via, low := int(reads.Add(1))%c.Size(), max(last, done.Load())
-		got, err := c.tryGet(via, 0, testcluster.Patience)
+		got, err := c.tryGet(via, 0, testcluster.Timeout)
 		if last = int64(got); err != nil || last < low || last > begun.Load() {
 			t.Errorf("node index %d returned %d, %v; want %d to %d", via, got, err, low, begun.Load())
 		}
@@ -124,8 +124,8 @@ func TestClientThatLosesItsConnectionKeepsTheStalenessBound(t *testing.T) {
 	}
 	c.Eventually("the client answers from its cache, with its cable pulled", func() bool {
 		network.set(false)
-		_, _ = read(testcluster.Patience)
-		_, _ = read(testcluster.Patience)
+		_, _ = read(testcluster.Timeout)
+		_, _ = read(testcluster.Timeout)
 		network.set(true)
 		_, err := read(50 * time.Millisecond)
 		return err == nil
@@ -140,7 +140,7 @@ func TestClientThatLosesItsConnectionKeepsTheStalenessBound(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	network.set(false)
-	if item, err := read(testcluster.Patience); err != nil || string(item.Value) != "2" {
+	if item, err := read(testcluster.Timeout); err != nil || string(item.Value) != "2" {
 		t.Errorf("connected again, it returned %q, %v", item.Value, err)
 	}
 }

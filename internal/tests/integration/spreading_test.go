@@ -39,7 +39,7 @@ func (c cluster) must(err error) {
 // insist repeats an operator's command, which a step of the controller may be in the way of.
 func (c cluster) insist(what string, command func(context.Context, pb.AdminClient) error) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), testcluster.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), testcluster.Timeout)
 	defer cancel()
 	for err := command(ctx, c.Admin()); err != nil; err = command(ctx, c.Admin()) {
 		if time.Sleep(50 * time.Millisecond); ctx.Err() != nil {

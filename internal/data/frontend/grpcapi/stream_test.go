@@ -56,7 +56,7 @@ func (f fixture) settle(t *testing.T, node int, op *pb.Op) (result *pb.Result) {
 
 func (fixture) eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testcluster.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testcluster.Timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}
