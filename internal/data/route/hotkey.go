@@ -9,7 +9,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -29,7 +28,6 @@ var tooManyReads = operation.Refusal(pb.Code_CODE_BUSY, "too many reads are wait
 type hotKey struct {
 	table   *HotKeys
 	address keyspace.Address
-	pacer   syncx.Pacer // belongs to fetchAll
 
 	mu       sync.Mutex
 	waiting  []func(*pb.Result)
@@ -116,10 +114,6 @@ func (k *hotKey) fetchAll() {
 		}
 		for _, done := range waiting {
 			done(result)
-		}
-		// A node's fetches are the leader's whole load. A client's are spread anyway.
-		if rest := k.pacer.Rest(k.table.uptime() - sentAt); !k.table.config.followHints {
-			time.Sleep(rest)
 		}
 		k.mu.Lock()
 		more = len(k.waiting) > 0
