@@ -20,12 +20,9 @@ func (c *Cluster) check(step placement.Step) error {
 	case strings.Contains(text, `/"`):
 		return errors.New("its reason shows a key that was to be hidden")
 	case step.Tenant != "":
-		return c.checkAboutTenant(step)
-	case isAboutWrites(step):
-		return c.checkAboutWrites(step)
-	case isAboutReads(step):
-		spread := slices.Contains(c.spreadKeys, step.Key) || step.Key == "" && slices.Contains(c.spreadRanges, step.Range)
-		return unless(spread == (step.Action == placement.Release), "it changes nothing")
+		return checkAboutTenant(&c.snapshot, step)
+	case step.OnlyRoutes():
+		return c.remedies.check(step)
 	}
 	return c.checkAboutPartition(step)
 }
@@ -79,7 +76,26 @@ func unless(ok bool, problem string) error {
 }
 
 func (c *Cluster) isBusy(id keyspace.PartitionID) bool {
-	return slices.ContainsFunc(c.running, func(j job) bool {
-		return j.step.Tenant == "" && !isAboutReads(j.step) && !isAboutWrites(j.step) && (j.step.Partition == id || j.step.Right.ID == id)
-	})
+	return slices.ContainsFunc(c.running, func(j job) bool { return slices.Contains(j.step.Changes(), id) })
+}
+
+func checkBucket(p *partition, step placement.Step) error {
+	if step.Later.Lane() != 0 || !p.Range.Contains(step.Later) || !step.Within.Contains(step.Later) || step.Earlier == step.Later {
+		return errors.New("the sequence is not there")
+	}
+	return unless(len(p.Spans.Within(gapAhead(p, step))) == 0, "the range is bucketed already")
+}
+
+func checkAboutTenant(snapshot *placement.Snapshot, step placement.Step) error {
+	switch t, listed := snapshot.TenancyOf(step.Tenant); {
+	case t.Named || t.Pin == placement.PinnedShared || t.Pin == placement.PinnedIsolated && step.Action == placement.Rejoin:
+		return errors.New("it overrules an operator")
+	case step.Action == placement.Rejoin:
+		return unless(listed, "it changes nothing")
+	case listed && slices.Equal(t.Nodes, step.Nodes):
+		return errors.New("it changes nothing")
+	case len(step.Nodes) > 0:
+		return snapshot.CheckDedicatedNodes(step.Tenant, step.Nodes)
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"time"
@@ -26,124 +27,119 @@ type Node struct {
 	spentInTick     float64
 }
 
+// layout is the nodes and the partitions on them.
+type layout struct {
+	nodes []*Node // by id, from 1
+	// partitions is in key order, without the system partition.
+	partitions []*partition
+	system     *partition
+	lastID     keyspace.PartitionID
+}
+
 type partition struct {
 	placement.Partition
 	from, to Key
 }
 
-// AddNode lets an empty node join.
-func (c *Cluster) AddNode() *Node {
-	n := &Node{ID: keyspace.NodeID(len(c.nodes) + 1), RoundTrip: time.Millisecond, detector: hotspot.NewDetector(c.random.Uint64())}
-	if zones := c.config.Zones; len(zones) > 0 {
-		n.Zone = zones[len(c.nodes)%len(zones)]
-	}
-	c.nodes = append(c.nodes, n)
-	return n
-}
-
 // Node returns a node by its id, which counts from 1.
-func (c *Cluster) Node(id keyspace.NodeID) *Node { return c.nodes[id-1] }
+func (l *layout) Node(id keyspace.NodeID) *Node { return l.nodes[id-1] }
 
-// kill stops a node.
-func (c *Cluster) kill(id keyspace.NodeID) { c.Node(id).down, c.Node(id).downAt = true, c.elapsed }
-
-// restart brings a node back with its disk.
-func (c *Cluster) restart(id keyspace.NodeID) {
-	c.Node(id).down, c.Node(id).detector = false, hotspot.NewDetector(c.random.Uint64())
-}
-
-func (c *Cluster) layOut() {
-	c.system = c.newPartition(keyspace.SystemRange, 0)
-	count := max(c.config.Partitions, 1)
+func (l *layout) layOut(config Config) {
+	l.system = l.newPartition(keyspace.SystemRange, 0)
+	count := max(config.Partitions, 1)
 	for i := range count {
 		from, to := Keys*Key(i)/Key(count), Keys*Key(i+1)/Key(count)
-		p := c.newPartition(keyspace.Range{Start: from.bound(), End: to.bound()}, i)
-		p.from, p.to, p.SizeBytes, p.OperatorSplit = from, to, c.config.DataBytes/int64(count), i > 0
-		c.partitions = append(c.partitions, p)
+		p := l.newPartition(keyspace.Range{Start: from.bound(), End: to.bound()}, i)
+		p.from, p.to, p.SizeBytes, p.OperatorSplit = from, to, config.DataBytes/int64(count), i > 0
+		l.partitions = append(l.partitions, p)
 	}
 }
 
-func (c *Cluster) newPartition(span keyspace.Range, firstNode int) *partition {
-	c.lastID++
+func (l *layout) newPartition(span keyspace.Range, firstNode int) *partition {
+	l.lastID++
 	p := &partition{}
-	p.ID, p.Range, p.Epoch = c.lastID, span, 1
-	for i := range min(3, len(c.nodes)) {
-		p.Replicas = append(p.Replicas, keyspace.Replica{Node: c.nodes[(firstNode+i)%len(c.nodes)].ID})
+	p.ID, p.Range, p.Epoch = l.lastID, span, 1
+	for i := range min(3, len(l.nodes)) {
+		p.Replicas = append(p.Replicas, keyspace.Replica{Node: l.nodes[(firstNode+i)%len(l.nodes)].ID})
 	}
 	p.Leader = p.Replicas[0].Node
 	return p
 }
 
-func (c *Cluster) index(address keyspace.Address) int {
-	return sort.Search(len(c.partitions), func(i int) bool { return c.partitions[i].Range.End > address })
+func (l *layout) index(address keyspace.Address) int {
+	return sort.Search(len(l.partitions), func(i int) bool { return l.partitions[i].Range.End > address })
 }
 
-func (c *Cluster) owner(address keyspace.Address) *partition {
+func (l *layout) owner(address keyspace.Address) *partition {
 	if keyspace.SystemRange.Contains(address) {
-		return c.system
+		return l.system
 	}
-	return c.partitions[c.index(address)]
+	return l.partitions[l.index(address)]
 }
 
-func (c *Cluster) all() []*partition { return append([]*partition{c.system}, c.partitions...) }
+func (l *layout) all() []*partition { return append([]*partition{l.system}, l.partitions...) }
 
-func (c *Cluster) liveVoters(p *partition) []keyspace.NodeID {
-	return slices.DeleteFunc(p.Voters(), func(id keyspace.NodeID) bool { return c.Node(id).down })
+func (l *layout) liveVoters(p *partition) []keyspace.NodeID {
+	return slices.DeleteFunc(p.Voters(), func(id keyspace.NodeID) bool { return l.Node(id).down })
 }
 
 // elect replaces the leaders that are down, and leaves a partition without a majority leaderless.
-func (c *Cluster) elect() {
-	anyDown := slices.ContainsFunc(c.nodes, func(n *Node) bool { return n.down })
-	for _, p := range c.all() {
+func (l *layout) elect(random *rand.Rand) {
+	anyDown := slices.ContainsFunc(l.nodes, func(n *Node) bool { return n.down })
+	for _, p := range l.all() {
 		if !anyDown && p.Leader != 0 {
 			continue
 		}
-		switch live := c.liveVoters(p); {
+		switch live := l.liveVoters(p); {
 		case len(live) < p.Quorum():
 			p.Leader = 0
 		case !slices.Contains(live, p.Leader):
-			p.Leader = live[c.random.IntN(len(live))]
+			p.Leader = live[random.IntN(len(live))]
 		}
 	}
 }
 
-func (c *Cluster) takeSnapshot() placement.Snapshot {
-	snapshot := placement.Snapshot{
-		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
-		Partitions: make([]placement.Partition, 0, len(c.partitions)+1), Tenancies: slices.Clone(c.tenancies), Stored: c.Stored,
+func (p *partition) setReplicas(replicas []keyspace.Replica) {
+	p.Replicas = replicas
+	p.Epoch++
+}
+
+func without(replicas []keyspace.Replica, node keyspace.NodeID) []keyspace.Replica {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r keyspace.Replica) bool { return r.Node == node })
+}
+
+func (l *layout) split(left *partition, at keyspace.Address) {
+	key := keyAt(at)
+	l.lastID++
+	left.Epoch++
+	right := *left
+	right.ID, right.Range.Start, right.from, right.OperatorSplit, right.OperatorMoved = l.lastID, at, key, false, time.Time{}
+	right.SizeBytes = int64(float64(left.SizeBytes) * float64(left.to-key) / float64(max(left.to-left.from, 1)))
+	l.partitions = slices.Insert(l.partitions, l.index(at)+1, &right)
+	left.Range.End, left.to, left.SizeBytes = at, key, left.SizeBytes-right.SizeBytes
+	left.Spans, right.Spans = left.Spans.Within(left.Range), right.Spans.Within(right.Range)
+}
+
+func (l *layout) merge(left *partition) {
+	i := l.index(left.Range.End)
+	right := l.partitions[i]
+	left.Range.End, left.to, left.Epoch = right.Range.End, right.to, max(left.Epoch, right.Epoch)+1
+	left.SizeBytes, left.Spans = left.SizeBytes+right.SizeBytes, left.Spans.With(right.Spans...)
+	l.partitions = slices.Delete(l.partitions, i, i+1)
+}
+
+// bucket hashes a range of one partition over lanes.
+func (l *layout) bucket(r keyspace.Range, lanes int, shardBy string) {
+	p := l.owner(r.Start)
+	p.Spans = p.Spans.With(keyspace.Span{Range: r, Lanes: lanes, ShardBy: shardBy})
+	p.Epoch++
+}
+
+// homeOf returns where a named key is stored.
+func (l *layout) homeOf(key string) keyspace.Address {
+	address := keyspace.Encode(tenant, 0, []byte(key))
+	if span := l.owner(address).Spans.Find(keyspace.Position{Address: address}); span != nil {
+		return keyspace.Encode(tenant, span.Lane([]byte(key)), []byte(key))
 	}
-	usedBytes := make([]uint64, len(c.nodes)+1)
-	directory := make(keyspace.Directory, 0, len(c.partitions)+1)
-	for _, p := range c.all() {
-		described := p.Partition
-		described.Salts = c.saltsIn(p)
-		if described.SizeBytes > c.Policy.SplitBytes && p.to-p.from > 1 {
-			described.Middle = ((p.from + p.to) / 2).address()
-		}
-		for _, r := range p.Replicas {
-			usedBytes[r.Node] += uint64(p.SizeBytes)
-		}
-		snapshot.Partitions, directory = append(snapshot.Partitions, described), append(directory, p.Route)
-	}
-	scale := hotspot.Scale{Floor: c.Policy.HotFloor, Directory: directory}
-	for _, n := range c.nodes {
-		described := placement.Node{
-			ID: n.ID, Zone: n.Zone, Draining: n.Draining, RoundTrip: n.RoundTrip, CPUWait: n.CPUWait,
-			DiskBytes: n.DiskBytes, FreeBytes: n.DiskBytes - min(n.DiskBytes, usedBytes[n.ID]),
-		}
-		switch {
-		case !n.down:
-			scale.LiveNodes++
-		case c.elapsed-n.downAt < c.DeadAfter:
-			described.Liveness = placement.Down
-		default:
-			described.Liveness = placement.Dead
-		}
-		snapshot.Nodes = append(snapshot.Nodes, described)
-	}
-	for _, j := range c.running {
-		snapshot.Running = append(snapshot.Running, j.step)
-	}
-	c.costs.Merging += stopwatch(func() { snapshot.Load = c.collector.View(c.now(), scale) })
-	return snapshot
+	return address
 }

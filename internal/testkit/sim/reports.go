@@ -9,6 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // Costs is the work that the controller has done since the start. The durations are real time, so
@@ -56,4 +57,45 @@ func (c *Cluster) report() {
 		}
 		return d.at <= c.elapsed
 	})
+}
+
+func (c *Cluster) takeSnapshot() placement.Snapshot {
+	snapshot := placement.Snapshot{
+		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
+		Partitions: make([]placement.Partition, 0, len(c.partitions)+1), Tenancies: slices.Clone(c.tenancies), Stored: c.Stored,
+	}
+	usedBytes := make([]uint64, len(c.nodes)+1)
+	directory := make(keyspace.Directory, 0, len(c.partitions)+1)
+	for _, p := range c.all() {
+		described := p.Partition
+		described.Salts = c.saltsIn(p)
+		if described.SizeBytes > c.Policy.SplitBytes && p.to-p.from > 1 {
+			described.Middle = ((p.from + p.to) / 2).address()
+		}
+		for _, r := range p.Replicas {
+			usedBytes[r.Node] += uint64(p.SizeBytes)
+		}
+		snapshot.Partitions, directory = append(snapshot.Partitions, described), append(directory, p.Route)
+	}
+	scale := hotspot.Scale{Floor: c.Policy.HotFloor, Directory: directory}
+	for _, n := range c.nodes {
+		described := placement.Node{
+			ID: n.ID, Zone: n.Zone, Draining: n.Draining, RoundTrip: n.RoundTrip, CPUWait: n.CPUWait,
+			DiskBytes: n.DiskBytes, FreeBytes: n.DiskBytes - min(n.DiskBytes, usedBytes[n.ID]),
+		}
+		switch {
+		case !n.down:
+			scale.LiveNodes++
+		case c.elapsed-n.downAt < c.DeadAfter:
+			described.Liveness = placement.Down
+		default:
+			described.Liveness = placement.Dead
+		}
+		snapshot.Nodes = append(snapshot.Nodes, described)
+	}
+	for _, j := range c.running {
+		snapshot.Running = append(snapshot.Running, j.step)
+	}
+	c.costs.Merging += stopwatch(func() { snapshot.Load = c.collector.View(c.now(), scale) })
+	return snapshot
 }

@@ -55,17 +55,8 @@ type Cluster struct {
 	config  Config
 	random  *rand.Rand
 	elapsed time.Duration
-	nodes   []*Node // by id, from 1
-	// partitions is in key order, without the system partition.
-	partitions []*partition
-	system     *partition
-	lastID     keyspace.PartitionID
-
-	spreadKeys   []keyspace.Address
-	spreadRanges []keyspace.Range
-	funnelled    []keyspace.Address
-	salts        map[keyspace.Address]placement.SaltedKey // by the counter's own key
-	tenancies    []placement.Tenancy
+	layout
+	remedies
 	// pace is the fraction of the offered load that gets through.
 	pace float64
 
@@ -97,11 +88,12 @@ func New(config Config) *Cluster {
 		config:    config,
 		random:    rand.New(rand.NewPCG(config.Seed, 1)),
 		pace:      1,
+		remedies:  remedies{salts: map[keyspace.Address]placement.SaltedKey{}},
 	}
 	for range config.Nodes {
 		c.AddNode()
 	}
-	c.layOut()
+	c.layOut(config)
 	c.replaceController()
 	return c
 }
@@ -122,7 +114,7 @@ func (c *Cluster) Run(d time.Duration) ([]Event, error) {
 	for end := c.elapsed + d; c.elapsed < end; {
 		c.serve()
 		c.elapsed += tick
-		c.elect()
+		c.elect(c.random)
 		c.finishSteps()
 		c.report()
 		if err := c.plan(); err != nil {
@@ -149,4 +141,22 @@ func (c *Cluster) imbalance() (answered, spent float64) {
 		return 1, 1
 	}
 	return answered * live / allAnswered, spent * live / allSpent
+}
+
+// AddNode lets an empty node join.
+func (c *Cluster) AddNode() *Node {
+	n := &Node{ID: keyspace.NodeID(len(c.nodes) + 1), RoundTrip: time.Millisecond, detector: hotspot.NewDetector(c.random.Uint64())}
+	if zones := c.config.Zones; len(zones) > 0 {
+		n.Zone = zones[len(c.nodes)%len(zones)]
+	}
+	c.nodes = append(c.nodes, n)
+	return n
+}
+
+// kill stops a node.
+func (c *Cluster) kill(id keyspace.NodeID) { c.Node(id).down, c.Node(id).downAt = true, c.elapsed }
+
+// restart brings a node back with its disk.
+func (c *Cluster) restart(id keyspace.NodeID) {
+	c.Node(id).down, c.Node(id).detector = false, hotspot.NewDetector(c.random.Uint64())
 }

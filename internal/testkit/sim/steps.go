@@ -37,21 +37,13 @@ func (c *Cluster) plan() error {
 	return nil
 }
 
-func isAboutReads(s placement.Step) bool {
-	return s.Action == placement.SpreadReads || s.Action == placement.Release
-}
-
-func copies(s placement.Step) bool {
-	return s.Action == placement.AddReplica || s.Action == placement.MoveReplica
-}
-
 // begin starts a step, or says why it is wrong.
 func (c *Cluster) begin(step placement.Step) error {
 	if err := c.check(step); err != nil {
 		return err
 	}
 	ends := c.elapsed + tick
-	if copies(step) {
+	if step.Copies() {
 		p := c.owner(step.Range.Start)
 		if _, there := p.On(step.To); !there {
 			p.setReplicas(append(slices.Clone(p.Replicas), keyspace.Replica{Node: step.To, Learner: true}))
@@ -60,11 +52,6 @@ func (c *Cluster) begin(step placement.Step) error {
 	}
 	c.running = append(c.running, job{step, ends})
 	return nil
-}
-
-func (p *partition) setReplicas(replicas []keyspace.Replica) {
-	p.Replicas = replicas
-	p.Epoch++
 }
 
 // finishSteps ends the steps that are due. One that fails leaves its learner behind.
@@ -82,20 +69,8 @@ func (c *Cluster) finishSteps() {
 }
 
 func (c *Cluster) apply(step placement.Step) bool {
-	if step.Tenant != "" {
-		c.applyAboutTenant(step)
-		return true
-	}
-	if isAboutWrites(step) {
-		c.applyAboutWrites(step)
-		return true
-	}
-	if isAboutReads(step) {
-		if step.Key != "" {
-			c.spreadKeys = with(c.spreadKeys, step.Key, step.Action == placement.SpreadReads)
-		} else {
-			c.spreadRanges = with(c.spreadRanges, step.Range, step.Action == placement.SpreadReads)
-		}
+	if step.OnlyRoutes() {
+		c.remedies.apply(step)
 		return true
 	}
 	p := c.owner(step.Range.Start)
@@ -105,7 +80,7 @@ func (c *Cluster) apply(step placement.Step) bool {
 	if step.Action == placement.MoveLeader || step.Action == placement.MoveReplica && (step.Lead || p.Leader == step.From) {
 		p.Leader = step.To
 	}
-	if copies(step) {
+	if step.Copies() {
 		p.setReplicas(append(without(p.Replicas, step.To), keyspace.Replica{Node: step.To}))
 	}
 	switch step.Action {
@@ -122,36 +97,4 @@ func (c *Cluster) apply(step placement.Step) bool {
 	default:
 	}
 	return true
-}
-
-func with[T comparable](set []T, member T, in bool) []T {
-	set = slices.DeleteFunc(set, func(t T) bool { return t == member })
-	if in {
-		set = append(set, member)
-	}
-	return set
-}
-
-func without(replicas []keyspace.Replica, node keyspace.NodeID) []keyspace.Replica {
-	return slices.DeleteFunc(slices.Clone(replicas), func(r keyspace.Replica) bool { return r.Node == node })
-}
-
-func (c *Cluster) split(left *partition, at keyspace.Address) {
-	key := keyAt(at)
-	c.lastID++
-	left.Epoch++
-	right := *left
-	right.ID, right.Range.Start, right.from, right.OperatorSplit, right.OperatorMoved = c.lastID, at, key, false, time.Time{}
-	right.SizeBytes = int64(float64(left.SizeBytes) * float64(left.to-key) / float64(max(left.to-left.from, 1)))
-	c.partitions = slices.Insert(c.partitions, c.index(at)+1, &right)
-	left.Range.End, left.to, left.SizeBytes = at, key, left.SizeBytes-right.SizeBytes
-	left.Spans, right.Spans = left.Spans.Within(left.Range), right.Spans.Within(right.Range)
-}
-
-func (c *Cluster) merge(left *partition) {
-	i := c.index(left.Range.End)
-	right := c.partitions[i]
-	left.Range.End, left.to, left.Epoch = right.Range.End, right.to, max(left.Epoch, right.Epoch)+1
-	left.SizeBytes, left.Spans = left.SizeBytes+right.SizeBytes, left.Spans.With(right.Spans...)
-	c.partitions = slices.Delete(c.partitions, i, i+1)
 }

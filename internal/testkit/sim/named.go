@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"cmp"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -25,15 +23,6 @@ type Named struct {
 	Conflicts float64
 	// Summed is how many Adds to a funnelled or salted key arrive as one.
 	Summed int
-}
-
-// homeOf returns where a named key is stored.
-func (c *Cluster) homeOf(key string) keyspace.Address {
-	address := keyspace.Encode(tenant, 0, []byte(key))
-	if span := c.owner(address).Spans.Find(keyspace.Position{Address: address}); span != nil {
-		return keyspace.Encode(tenant, span.Lane([]byte(key)), []byte(key))
-	}
-	return address
 }
 
 // serveNamed runs one tick's requests in the order of their times, which sequences need.
@@ -103,59 +92,6 @@ func (c *Cluster) execute(r hotspot.Request, now time.Time) {
 	}
 }
 
-func isAboutWrites(s placement.Step) bool {
-	return s.Action == placement.FunnelWrites || s.Releases == placement.FunnelWrites || s.Action == placement.Salt || s.Action == placement.Unsalt
-}
-
-func (c *Cluster) checkAboutWrites(step placement.Step) error {
-	_, salted := c.salts[step.Key]
-	switch step.Action {
-	case placement.Salt:
-		return unless(!salted && step.Lanes >= 2 && step.Lanes <= keyspace.MaxStripes, "it cannot be salted so")
-	case placement.Unsalt:
-		return unless(salted && !c.salts[step.Key].ByOperator, "it has no salt of the planner's")
-	default:
-		return unless(slices.Contains(c.funnelled, step.Key) == (step.Action == placement.Release), "it changes nothing")
-	}
-}
-
-func (c *Cluster) applyAboutWrites(step placement.Step) {
-	switch step.Action {
-	case placement.Salt:
-		c.salt(step.Key, step.Lanes, false)
-	case placement.Unsalt:
-		delete(c.salts, step.Key)
-	default:
-		c.funnelled = with(c.funnelled, step.Key, step.Action == placement.FunnelWrites)
-	}
-}
-
-// salt spreads a counter over stripes.
-func (c *Cluster) salt(home keyspace.Address, stripes int, byOperator bool) {
-	if c.salts == nil {
-		c.salts = map[keyspace.Address]placement.SaltedKey{}
-	}
-	c.salts[home] = placement.SaltedKey{Address: home, Stripes: stripes, State: placement.Salted, ByOperator: byOperator}
-}
-
-func (c *Cluster) saltsIn(p *partition) []placement.SaltedKey {
-	var salts []placement.SaltedKey
-	for home, salt := range c.salts {
-		if p.Range.Contains(home) {
-			salts = append(salts, salt)
-		}
-	}
-	slices.SortFunc(salts, func(a, b placement.SaltedKey) int { return cmp.Compare(a.Address, b.Address) })
-	return salts
-}
-
-func checkBucket(p *partition, step placement.Step) error {
-	if step.Later.Lane() != 0 || !p.Range.Contains(step.Later) || !step.Within.Contains(step.Later) || step.Earlier == step.Later {
-		return errors.New("the sequence is not there")
-	}
-	return unless(len(p.Spans.Within(gapAhead(p, step))) == 0, "the range is bucketed already")
-}
-
 // gapAhead returns the range that a Bucket step hashes. A real leader first looks for the
 // sequence's newest key, but the simulation stores no keys.
 func gapAhead(p *partition, step placement.Step) keyspace.Range {
@@ -166,11 +102,4 @@ func gapAhead(p *partition, step placement.Step) keyspace.Range {
 		gap.Start = step.Later.Next()
 	}
 	return gap
-}
-
-// bucket hashes a range of one partition over lanes.
-func (c *Cluster) bucket(r keyspace.Range, lanes int, shardBy string) {
-	p := c.owner(r.Start)
-	p.Spans = p.Spans.With(keyspace.Span{Range: r, Lanes: lanes, ShardBy: shardBy})
-	p.Epoch++
 }
