@@ -23,7 +23,7 @@ func (w *writer) fullVoter() keyspace.NodeID {
 	if w.id == keyspace.SystemPartition { // it is small, and repairs depend on it
 		return 0
 	}
-	if w.config.Store.Room() == storage.Full {
+	if w.config.Store.Space.Room() == storage.Full {
 		return w.config.Node
 	}
 	for _, member := range w.state.Load().Replicas {

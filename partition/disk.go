@@ -33,7 +33,7 @@ func (d *diskWatch) whileWorking() context.Context { return d.health.Load().ctx 
 func (d *diskWatch) check() {
 	last, hangs := d.health.Load(), d.config.Store.Logs().Stalled() > stallLimit
 	// Once the disk hangs, the others do better to go on without this node.
-	d.config.Transport.SetDiskFull(!hangs && d.config.Store.Room() == storage.Full)
+	d.config.Transport.SetDiskFull(!hangs && d.config.Store.Space.Room() == storage.Full)
 	switch {
 	case last != nil && last.hangs == hangs:
 	case hangs:

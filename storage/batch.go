@@ -60,8 +60,8 @@ func (b *Batch) Reindex(a keyspace.Address) {
 	b.stage(a, pendingRecord{Record: record, deleted: !found, unindex: true})
 }
 
-// stage keeps replicas identical however they group entries into batches, because the
-// expiry index ends up as if each write had been committed by itself.
+// stage notes a write. The expiry index ends up as if each write had been committed by itself,
+// so replicas stay identical however they group entries into batches.
 func (b *Batch) stage(a keyspace.Address, pending pendingRecord) {
 	if b.records == nil {
 		b.records = map[keyspace.Address]pendingRecord{}
@@ -86,7 +86,7 @@ func (b *Batch) Remembered(r Request) *peerpb.Remembered {
 	if pending, ok := b.requests[r]; ok {
 		return pending
 	}
-	if stored := b.store.get(requestKey(r)); stored != nil {
+	if stored := b.store.data.Value(requestKey(r)); stored != nil {
 		return b.store.parseRemembered(stored)
 	}
 	return nil
@@ -116,7 +116,7 @@ func (b *Batch) Commit(sync bool) {
 	b.store.must(b.batch.Close())
 	b.batch = nil
 	if b.changesRecords {
-		b.store.scrubber.recordsChanged.Store(true)
+		b.store.data.NeedsScrub.Store(true)
 		b.changesRecords = false
 	}
 }

@@ -3,7 +3,7 @@ package storage
 import "github.com/cockroachdb/pebble/v2"
 
 // Checkpoint holds the records as of one moment, for longer than a View should be held. It takes no
-// memory, but keeps on disk what has been replaced since.
+// memory, but the values that have been replaced since stay on disk until it is closed.
 type Checkpoint struct {
 	store    *Store
 	snapshot *pebble.Snapshot
@@ -15,14 +15,10 @@ func (s *Store) Checkpoint() *Checkpoint {
 }
 
 // View returns the state as of the checkpoint.
-func (c *Checkpoint) View() *View {
-	it, err := c.snapshot.NewIter(nil)
-	c.store.must(err)
-	return &View{store: c.store, it: it}
-}
+func (c *Checkpoint) View() *View { return c.store.viewOf(c.snapshot) }
 
 // Close releases the checkpoint. Its views must be closed.
 func (c *Checkpoint) Close() {
 	c.store.must(c.snapshot.Close())
-	c.store.scrubber.recordsChanged.Store(true)
+	c.store.data.NeedsScrub.Store(true)
 }

@@ -3,12 +3,16 @@ package storage
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/storage/internal/diskspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 // A deletion frees space only when a compaction brings it down to the value that it deletes, and
@@ -21,53 +25,65 @@ const (
 	maxFlushDepth = 8
 )
 
-func (s *Store) compactWhileFull(ctx context.Context) {
-	engines := []*compactor{{store: s, db: s.logs}, {store: s, db: s.data}}
+// Reclaim gives the space of a cleared range back to the file system. Left alone, Pebble
+// would do so only once enough other writes had filled its memtable. Files that an open
+// view uses go when that is closed, and the write-ahead logs are scrubbed soon after.
+func (s *Store) Reclaim(ctx context.Context, r keyspace.Range) {
+	s.scrubber.prompt.Store(true)
+	for _, within := range rangeSpans(r) {
+		if err := s.data.Compact(ctx, within.from, within.to, false); err != nil {
+			if ctx.Err() == nil {
+				s.options.Logger.Warn("deleted keys keep their space until a later compaction", "error", err)
+			}
+			return
+		}
+	}
+}
+
+func compactWhileFull(ctx context.Context, space *diskspace.Monitor, logger *slog.Logger, engines ...*engine.DB) {
+	flushedBytes := map[*engine.DB]uint64{} // how much each engine had been given when it was last flushed
+	reclaim := func(db *engine.DB) error {
+		if space.Room() != Full {
+			return nil
+		}
+		if m := db.Metrics(); m.WAL.BytesIn != flushedBytes[db] && m.Levels[0].Sublevels < maxFlushDepth {
+			if err := flush(ctx, db); err != nil {
+				return err
+			}
+			flushedBytes[db] = m.WAL.BytesIn
+		}
+		return compactDown(ctx, db, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 }, func() bool { return space.Room() == Ample })
+	}
 	for pause := compactInterval; syncx.Sleep(ctx, pause); {
 		began := time.Now()
-		for _, engine := range engines {
-			if err := engine.pass(ctx); err != nil && ctx.Err() == nil {
-				s.options.Logger.Warn("could not free the space of deleted data", "error", err)
+		for _, db := range engines {
+			if err := reclaim(db); err != nil && ctx.Err() == nil {
+				logger.Warn("could not free the space of deleted data", "error", err)
 			}
 		}
 		pause = max(compactInterval, time.Since(began))
 	}
 }
 
-type compactor struct {
-	store *Store
-	db    *pebble.DB
-	// flushedBytes is how much the engine had been given by the last flush.
-	flushedBytes uint64
-}
-
-func (c *compactor) pass(ctx context.Context) error {
-	if c.store.Room() != Full {
-		return nil
-	}
-	if m := c.db.Metrics(); m.WAL.BytesIn != c.flushedBytes && m.Levels[0].Sublevels < maxFlushDepth {
-		if err := flush(ctx, c.db); err != nil {
-			return err
-		}
-		c.flushedBytes = m.WAL.BytesIn
-	}
-	levels, err := c.db.SSTables(pebble.WithProperties())
+// compactDown compacts the wanted tables into the bottom level, a slice of keys at a time, until enough is done.
+func compactDown(ctx context.Context, db *engine.DB, wanted func(pebble.SSTableInfo) bool, enough func() bool) error {
+	levels, err := db.SSTables(pebble.WithProperties())
 	if err != nil {
 		return err
 	}
-	for _, slice := range slicesBelow(levels, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 }) {
-		if c.store.Room() == Ample {
+	for _, slice := range slicesBelow(levels, wanted) {
+		if enough() {
 			break
 		}
-		if err := c.db.Compact(ctx, slice.from, slice.to, false); err != nil {
+		if err := db.Compact(ctx, slice.from, slice.to, false); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// slicesBelow cuts the keys at the tables of the bottom level, so that no
-// compaction needs much room, and returns the slices that have a wanted table above them.
+// slicesBelow divides the keys at the boundaries of the bottom level's tables, so that no single
+// compaction needs much room. It returns the slices that a wanted table of a higher level overlaps.
 func slicesBelow(levels [][]pebble.SSTableInfo, wanted func(pebble.SSTableInfo) bool) (found []span) {
 	bottom := len(levels) - 1
 	above := slices.DeleteFunc(slices.Concat(levels[:bottom]...), func(t pebble.SSTableInfo) bool { return !wanted(t) })

@@ -1,21 +1,23 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
-// All replicas share the engines' files, and one of those can hold votes, tombstones
-// and records of any of them. So damage anywhere condemns the whole store. It is
-// marked on disk, and Open refuses the store for as long as the mark is there.
+// All replicas share Pebble's files, and one file can hold the votes, tombstones and records of
+// any of them. So damage anywhere makes the whole store unusable. The store is then marked on
+// disk, and Open refuses it for as long as the mark is there.
 
 // DamageFile marks a store as damaged, and holds the cause.
 const DamageFile = "DAMAGED"
@@ -30,7 +32,7 @@ type Damage struct {
 	keep bool
 }
 
-// keepMark ends the cause in the file of a store that is to be kept.
+// keepMark follows the cause in DamageFile if the store is to be kept.
 const keepMark = "\nThis store may hold writes that the cluster has lost, so only an operator deletes it."
 
 func (d *Damage) Error() string {
@@ -47,37 +49,18 @@ func (d *Damage) mark() []byte {
 	return []byte(d.cause + "\n")
 }
 
-// GiveUp treats a store as damaged although its files are sound, and does not return. With keep, the
-// store is marked as one that may hold writes which no other store has.
-func (s *Store) GiveUp(cause string, keep bool) { s.must(&Damage{cause: cause, keep: keep}) }
-
-// condemn marks the store if an error shows it to be damaged, and returns the error
-// to report. Other errors may be a bug, which every node would meet alike.
-func (s *Store) condemn(err error) error {
-	var damage *Damage
-	if !errors.As(err, &damage) {
-		if !pebble.IsCorruptionError(err) {
-			return err
-		}
-		damage = &Damage{cause: "a table is corrupt", detail: err}
+// markedDamage returns the damage that a marker file records, or nil if there is no such file.
+func markedDamage(dir files.Dir, mark string) (*Damage, error) {
+	cause, err := dir.Read(mark)
+	if cause == nil {
+		return nil, err
 	}
-	s.condemning.Lock()
-	defer s.condemning.Unlock()
-	if failed := files.Write(s.space.FailingFS(), s.options.Dir, DamageFile, damage.mark()); failed != nil {
-		return fmt.Errorf("%s, and that could not be recorded: %w", damage.Error(), failed)
-	}
-	return damage
+	text, keep := strings.CutSuffix(strings.TrimSpace(string(cause)), keepMark)
+	return &Damage{cause: text, keep: keep}, nil
 }
 
-// damagedTable is called by Pebble, from whichever read, flush or compaction met the
-// damage, before that goes on.
-func (s *Store) damagedTable(info pebble.DataCorruptionInfo) {
-	fsys := s.options.FS
-	s.must(&Damage{cause: fsys.PathJoin(fsys.PathBase(fsys.PathDir(info.Path)), fsys.PathBase(info.Path)) + " is corrupt", detail: info.Details})
-}
-
-// whyNotOpened tells damage from a system that refuses. Pebble does not mark all
-// damage that it finds on opening, such as a table that is missing or cut short.
+// whyNotOpened tells damage apart from a refusal by the operating system. Pebble does not flag
+// all the damage that it finds on opening as corruption, such as a missing or truncated table.
 func whyNotOpened(engine string, err error) error {
 	if errors.As(err, new(syscall.Errno)) && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -85,11 +68,71 @@ func whyNotOpened(engine string, err error) error {
 	return &Damage{cause: "the files in " + engine + "/ are corrupt or incomplete", detail: err}
 }
 
-func markedDamage(fsys vfs.FS, dir, mark string) (*Damage, error) {
-	cause, err := files.Read(fsys, dir, mark)
-	if cause == nil {
-		return nil, err
+// failureHandler stops the node after an I/O error, and first marks the store if the error shows
+// damage. It is also Pebble's logger, since Pebble reports some failures only by logging them.
+type failureHandler struct {
+	dir         files.Dir
+	logger      *slog.Logger
+	fatal       func(error)
+	stopWorkers context.CancelFunc
+	marking     sync.Mutex // held while DamageFile is written
+}
+
+// must returns only if there is no error.
+func (h *failureHandler) must(err error) {
+	if err != nil {
+		h.stopWorkers() // Pebble panics if the scrubber makes it rotate a log that has failed
+		h.fatal(h.markIfDamaged(err))
+		panic(fmt.Sprintf("storage: Fatal returned after %v", err))
 	}
-	text, keep := strings.CutSuffix(strings.TrimSpace(string(cause)), keepMark)
-	return &Damage{cause: text, keep: keep}, nil
+}
+
+// markIfDamaged marks the store if an error shows damage, and returns the error to report. Any
+// other error leaves the store unmarked, because it may be a bug that every node would meet alike.
+func (h *failureHandler) markIfDamaged(err error) error {
+	damage, ok := errors.AsType[*Damage](err)
+	if !ok {
+		if !pebble.IsCorruptionError(err) {
+			return err
+		}
+		damage = &Damage{cause: "a table is corrupt", detail: err}
+	}
+	h.marking.Lock()
+	defer h.marking.Unlock()
+	if failed := h.dir.Write(DamageFile, damage.mark()); failed != nil {
+		return fmt.Errorf("%s, and that could not be recorded: %w", damage.Error(), failed)
+	}
+	return damage
+}
+
+// corruptTable is called by the read, flush or compaction that met a corrupt table, before it goes on.
+func (h *failureHandler) corruptTable(info pebble.DataCorruptionInfo) {
+	fsys := h.dir.FS
+	h.must(&Damage{cause: fsys.PathJoin(fsys.PathBase(fsys.PathDir(info.Path)), fsys.PathBase(info.Path)) + " is corrupt", detail: info.Details})
+}
+
+// backgroundError is told of a failed flush or compaction, which Pebble would retry for ever.
+// Damage that no checksum showed, such as keys out of order, is reported only here.
+func (h *failureHandler) backgroundError(err error) {
+	if pebble.IsCorruptionError(err) {
+		h.must(err)
+	}
+	h.logger.Error("storage background work failed", "error", err)
+}
+
+func (h *failureHandler) Infof(format string, args ...any) {
+	h.logger.Debug("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+func (h *failureHandler) Errorf(format string, args ...any) {
+	h.logger.Error("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+func (h *failureHandler) Fatalf(format string, args ...any) {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && pebble.IsCorruptionError(err) {
+			h.must(err)
+		}
+	}
+	h.must(fmt.Errorf(format, args...))
 }

@@ -30,7 +30,7 @@ func usedDisk(t failer) *vfs.MemFS {
 	disk := vfs.NewCrashableMem()
 	s, err := Open(optionsOn(disk))
 	check(t, err)
-	check(t, s.WriteFile(MemberFile, []byte("mine")))
+	check(t, s.Dir.Write(MemberFile, []byte("mine")))
 	votes, log := s.Logs().OpenVotes(2, 1, 0), s.Logs().OpenLog(2, 1)
 	for round := 1; round <= usedRounds; round++ {
 		check(t, votes.SetUint64([]byte("CurrentTerm"), uint64(round)))
@@ -62,7 +62,7 @@ func readBack(disk vfs.FS) error {
 	go func() {
 		s, err := Open(options)
 		if err == nil {
-			s.stop() // a store that meets damage can never be closed
+			s.failures.stopWorkers() // a store that meets damage can never be closed
 			err = errors.Join(s.checkRounds(), s.Close())
 		}
 		outcomes <- err
@@ -106,7 +106,7 @@ func TestDamageToAnyFileIsNoticedOrHarmless(t *testing.T) {
 		dir, name := disk.PathDir(path), disk.PathBase(path)
 		var content []byte
 		if dir != "data" {
-			content, _ = files.Read(disk, dir, name)
+			content, _ = files.Dir{FS: disk, Path: dir}.Read(name)
 		}
 		if how := rapid.SampledFrom([]string{"flip", "zero", "cut", "delete"}).Draw(t, "how"); how == "delete" || len(content) == 0 {
 			check(t, disk.RemoveAll(path))
@@ -119,11 +119,11 @@ func TestDamageToAnyFileIsNoticedOrHarmless(t *testing.T) {
 			default:
 				content = content[:at]
 			}
-			check(t, files.Write(disk, dir, name, content))
+			check(t, files.Dir{FS: disk, Path: dir}.Write(name, content))
 		}
 		if err := readBack(disk); errors.As(err, new(*Damage)) {
 			noticed++
-			if mark, _ := markedDamage(disk, "data", DamageFile); mark == nil {
+			if mark, _ := markedDamage(optionsOn(disk).dir(), DamageFile); mark == nil {
 				t.Fatalf("the store is not marked after %v", err)
 			}
 		} else if err != nil {
@@ -140,10 +140,10 @@ func TestPebbleAloneTakesADamagedLogForATornOne(t *testing.T) {
 	disk := usedDisk(t)
 	for _, path := range engineFiles(t, disk) {
 		if strings.HasPrefix(path, "data/logs/") && strings.HasSuffix(path, ".log") {
-			content, err := files.Read(disk, "data/logs", disk.PathBase(path))
+			content, err := files.Dir{FS: disk, Path: "data/logs"}.Read(disk.PathBase(path))
 			check(t, err)
 			content[len(content)/2] ^= 1
-			check(t, files.Write(disk, "data/logs", disk.PathBase(path), content))
+			check(t, files.Dir{FS: disk, Path: "data/logs"}.Write(disk.PathBase(path), content))
 		}
 	}
 	if err := readBack(everything(disk)); !errors.As(err, new(*Damage)) {
@@ -192,31 +192,31 @@ func TestAPowerCutIsNeverTakenForDamage(t *testing.T) {
 
 func TestSettingAsideKeepsEverythingThroughACrashAtAnyStep(t *testing.T) {
 	marked := usedDisk(t)
-	check(t, files.Write(marked, "data", DamageFile, []byte("rust")))
+	check(t, files.Dir{FS: marked, Path: "data"}.Write(DamageFile, []byte("rust")))
 	for step, finished := int32(0), false; !finished; step++ {
 		disk := everything(marked)
 		var left *vfs.MemFS
-		check(t, SetAside(optionsOn(at(disk, step, func() { left = disk.CrashClone(vfs.CrashCloneCfg{}) }))))
+		check(t, Quarantine(optionsOn(at(disk, step, func() { left = disk.CrashClone(vfs.CrashCloneCfg{}) }))))
 		if finished = left == nil; finished {
 			left = disk
 		}
 		s, err := Open(optionsOn(left))
 		if errors.As(err, new(*Damage)) {
-			check(t, SetAside(optionsOn(left)))
+			check(t, Quarantine(optionsOn(left)))
 			s, err = Open(optionsOn(left))
 		}
 		check(t, err)
-		stores, err := s.ListQuarantined()
+		stores, err := s.Dir.ListQuarantined()
 		check(t, err)
 		if _, found := s.Get("1"); found || len(stores) != 1 || stores[0].Cause != "rust" || string(stores[0].Label) != "mine" {
 			t.Fatalf("after a crash at step %d: the old record is found: %t; the stores are %+v", step, found, stores)
 		}
 		options := optionsOn(left)
-		options.Dir = stores[0].Dir
+		options.Dir = stores[0].Dir.Path
 		old, err := Open(options)
 		check(t, err)
-		check(t, errors.Join(old.checkRounds(), old.Close(), s.DeleteQuarantined(stores[0])))
-		if stores, _ := s.ListQuarantined(); len(stores) != 0 {
+		check(t, errors.Join(old.checkRounds(), old.Close(), stores[0].Delete()))
+		if stores, _ := s.Dir.ListQuarantined(); len(stores) != 0 {
 			t.Fatalf("%v is left", stores)
 		}
 		check(t, s.Close())

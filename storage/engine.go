@@ -2,18 +2,18 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 	"github.com/heatsink-kv/heatsink/storage/internal/files"
 	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
-// Shares of the node's memory budget. Pebble charges memtables to the cache, so
-// the cache's size bounds all three.
+// These are shares of the node's memory budget. Pebble counts its memtables against the block
+// cache, so the cache's share includes the other two.
 const (
 	cacheShare        = 0.4
 	dataMemtableShare = 1.0 / 16
@@ -24,114 +24,76 @@ const (
 const intakeDir = "incoming"
 
 func (s *Store) openEngines() (err error) {
-	fsys := s.space.WaitingFS()
-	if damage, err := markedDamage(fsys, s.options.Dir, DamageFile); err != nil {
+	if damage, err := markedDamage(s.Dir.Dir, DamageFile); err != nil {
 		return err
 	} else if damage != nil {
 		return damage
 	}
-	if s.markers, err = integrity.Open(replacingFS{fsys, &s.scrubber.replacing}, s.options.Dir); err != nil {
+	fsys := s.Space.WaitingFS()
+	if s.markers, err = integrity.Open(files.Dir{FS: replacingFS{fsys, &s.scrubber.replacing}, Path: s.Dir.Path}); err != nil {
 		return err
 	}
-	var mismatch integrity.Mismatch
-	if err := s.markers.Check(); errors.As(err, &mismatch) {
-		return s.condemn(&Damage{cause: string(mismatch)})
-	} else if err != nil {
-		return s.condemn(err)
+	if err := s.markers.Check(); err != nil {
+		if mismatch, ok := errors.AsType[integrity.Mismatch](err); ok {
+			err = &Damage{cause: string(mismatch)}
+		}
+		return s.failures.markIfDamaged(err)
 	}
 	// Snapshots that were half received are of no use after a restart.
-	if err := fsys.RemoveAll(s.path(intakeDir)); err != nil {
-		return err
-	}
-	if err := fsys.MkdirAll(s.path(intakeDir), 0o700); err != nil {
+	if err := errors.Join(fsys.RemoveAll(s.Dir.Join(intakeDir)), fsys.MkdirAll(s.Dir.Join(intakeDir), 0o700)); err != nil {
 		return err
 	}
 	cache := pebble.NewCache(int64(cacheShare * float64(s.options.MemoryBytes)))
 	defer cache.Unref()
 
-	logs := s.engineOptions(logMemtableShare)
-	logs.Cache = cache
-	_, err = fsys.Stat(s.path(files.DataDir))
-	logs.ErrorIfNotExists = err == nil // the logs are made first
-	logs.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	if s.logs, err = s.openEngine(files.LogsDir, logs); err != nil {
+	logs := s.engineOptions(logMemtableShare, pebble.DBCompressionNone)
+	_, err = fsys.Stat(s.Dir.Join(files.DataDir))
+	logs.ErrorIfNotExists = err == nil // a new store creates the logs first, so records without logs are damage
+	if s.logs, err = s.openEngine(files.LogsDir, logs, cache); err != nil {
 		return err
 	}
-	s.raftLogs = raftlog.NewEngine(s.logs, s.must, func() { s.scrubber.logsChanged.Store(true) })
-	data := s.dataOptions()
-	data.Cache = cache
-	if s.data, err = s.openEngine(files.DataDir, data); err != nil {
+	s.raftLogs = raftlog.NewEngine(s.logs)
+	if s.data, err = s.openEngine(files.DataDir, s.dataOptions(), cache); err != nil {
 		return err
 	}
 	return s.markers.Sync()
 }
 
-func (s *Store) openEngine(dir string, options *pebble.Options) (*pebble.DB, error) {
-	options.ErrorIfNotExists = options.ErrorIfNotExists || s.markers.Knows(dir)
-	db, err := pebble.Open(s.path(dir), options)
+func (s *Store) openEngine(name string, options *pebble.Options, cache *pebble.Cache) (*engine.DB, error) {
+	options.Cache, options.ErrorIfNotExists = cache, options.ErrorIfNotExists || s.markers.Knows(name)
+	opened, err := pebble.Open(s.Dir.Join(name), options)
 	if err != nil {
-		return nil, s.condemn(whyNotOpened(dir, err))
+		return nil, s.failures.markIfDamaged(whyNotOpened(name, err))
 	}
+	db := &engine.DB{DB: opened, Dir: s.Dir.Sub(name), Must: s.failures.must}
+	db.NeedsScrub.Store(true) // the last run may have left old values
 	return db, nil
 }
 
-func memtableBytes(options Options, share float64) uint64 {
-	return min(uint64(share*float64(options.MemoryBytes)), maxMemtableBytes)
+func (o Options) memtableBytes(share float64) int64 {
+	return min(int64(share*float64(o.MemoryBytes)), maxMemtableBytes)
 }
 
 func (s *Store) dataOptions() *pebble.Options {
-	options := s.engineOptions(dataMemtableShare)
+	options := s.engineOptions(dataMemtableShare, pebble.DBCompressionFastest)
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	options.EnsureDefaults()
 	return options
 }
 
-func (s *Store) engineOptions(memtableShare float64) *pebble.Options {
-	memtableBytes := memtableBytes(s.options, memtableShare)
-	return &pebble.Options{
+func (s *Store) engineOptions(memtableShare float64, compression pebble.DBCompressionSettings) *pebble.Options {
+	memtableBytes := s.options.memtableBytes(memtableShare)
+	options := &pebble.Options{
 		FS:                 s.markers,
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		Logger:             engineLogger{s},
-		MemTableSize:       memtableBytes,
+		Logger:             s.failures,
+		MemTableSize:       uint64(memtableBytes),
 		// When flushes or compactions fall behind, writers wait.
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       24,
-		LBaseMaxBytes:               int64(4 * memtableBytes),
-		EventListener: &pebble.EventListener{
-			BackgroundError: s.backgroundError,
-			DataCorruption:  s.damagedTable,
-		},
+		LBaseMaxBytes:               4 * memtableBytes,
+		EventListener:               &pebble.EventListener{BackgroundError: s.failures.backgroundError, DataCorruption: s.failures.corruptTable},
 	}
-}
-
-// backgroundError is told of a failed flush or compaction, which Pebble tries again
-// for ever. Damage that no checksum showed, such as keys out of order, comes only here.
-func (s *Store) backgroundError(err error) {
-	if pebble.IsCorruptionError(err) {
-		s.must(err)
-	}
-	s.options.Logger.Error("storage background work failed", "error", err)
-}
-
-func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
-
-// engineLogger passes Pebble's log on to ours.
-type engineLogger struct{ store *Store }
-
-func (l engineLogger) Infof(format string, args ...any) {
-	l.store.options.Logger.Debug("pebble", "message", fmt.Sprintf(format, args...))
-}
-
-func (l engineLogger) Errorf(format string, args ...any) {
-	l.store.options.Logger.Error("pebble", "message", fmt.Sprintf(format, args...))
-}
-
-func (l engineLogger) Fatalf(format string, args ...any) {
-	for _, arg := range args {
-		if err, ok := arg.(error); ok && pebble.IsCorruptionError(err) {
-			l.store.must(err)
-		}
-	}
-	l.store.must(fmt.Errorf(format, args...))
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return compression })
+	return options
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 // These are the first bytes of the keys of the data instance. All of this is disk format.
@@ -59,10 +60,6 @@ func rangeSpans(r keyspace.Range) []span {
 
 func localKey(name string) []byte { return append([]byte{localPrefix}, name...) }
 
-func partitionKey(prefix byte, id keyspace.PartitionID) []byte {
-	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 25), prefix), uint64(id))
-}
-
 func retryKey(id keyspace.PartitionID, page uint32) []byte {
-	return binary.BigEndian.AppendUint32(partitionKey(retryPrefix, id), page)
+	return binary.BigEndian.AppendUint32(engine.PartitionKey(retryPrefix, id), page)
 }

@@ -16,15 +16,15 @@ import (
 const (
 	privateFileMode fs.FileMode = 0o600
 	privateDirMode  fs.FileMode = 0o700
-	// lostAndFound belongs to the file system, where the directory is a whole volume.
+	// lostAndFound is the file system's own directory, which is there if the data directory is a whole volume.
 	lostAndFound = "lost+found"
 )
 
 // privateFS is the real file system. It closes each file to others before anything is written to it.
 type privateFS struct{ vfs.FS }
 
-// restrict ignores a failure, since some file systems have no modes. makePrivate has
-// reported that at the start.
+// restrict sets the mode of a file that has just been created. It ignores a failure, since some
+// file systems have no modes, and makePrivate has reported that at the start.
 func restrict(path string, mode fs.FileMode, created error) error {
 	if created == nil {
 		_ = os.Chmod(path, mode)

@@ -41,7 +41,7 @@ func TestADataDirectoryIsPrivateWhateverTheUmask(t *testing.T) {
 	check(t, err)
 	setValue(s, "k", "value")
 	check(t, s.data.Flush())
-	check(t, files.Write(s.options.FS, options.Dir, labelFile, []byte("label")))
+	check(t, files.Dir{FS: s.options.FS, Path: options.Dir}.Write(MemberFile, []byte("label")))
 	intake := s.NewIntake(keyspace.UserRange)
 	check(t, intake.Finish())
 	check(t, s.Close())

@@ -6,122 +6,113 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/heatsink-kv/heatsink/storage/internal/files"
 	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 )
 
 const (
-	// causeFile is what DamageFile is called once the store has been set aside.
+	// causeFile is the name that DamageFile has in a quarantined store.
 	causeFile = "CAUSE"
 	// maxQuarantined bounds the damaged stores that one directory keeps.
 	maxQuarantined = 3
 )
 
-// SetAside quarantines a store that is marked as damaged: it moves it into a subdirectory, which is a
-// whole data directory of its own. What remains opens as a new store with the old one's MemberFile. It
-// deletes nothing, and can be repeated after a crash.
-func SetAside(options Options) (err error) {
-	options = options.withDefaults()
-	lock, err := lockDirectory(options.FS, options.Dir)
+// Quarantine moves a store that is marked as damaged into a subdirectory, which is then a whole data
+// directory of its own. What remains opens as a new store that has the old one's side files.
+// Quarantine deletes nothing, and can be repeated after a crash.
+func Quarantine(options Options) (err error) {
+	d, err := lockDirectory(options.withDefaults().newSpace())
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	fsys, dir := newSpace(options).FailingFS(), options.Dir
-	if damage, err := markedDamage(fsys, dir, DamageFile); damage == nil {
-		return errors.Join(fmt.Errorf("%s is not marked as damaged", dir), err)
+	defer func() { err = errors.Join(err, d.lock.Close()) }()
+	if damage, err := markedDamage(d.Dir, DamageFile); damage == nil {
+		return errors.Join(fmt.Errorf("%s is not marked as damaged", d.Path), err)
 	}
-	label, err := ReadLabel(options)
+	label, err := d.Read(MemberFile)
 	if err != nil {
 		return err
 	}
-	format, err := readFormat(fsys, dir)
+	aside, err := d.placeInQuarantine(label)
 	if err != nil {
 		return err
 	}
-	aside, err := placeInQuarantine(fsys, dir, label)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(fsys.MkdirAll(aside, 0o700), writeFormat(fsys, aside, format), files.Write(fsys, aside, labelFile, label)); err != nil {
+	if err := errors.Join(d.FS.MkdirAll(aside.Path, 0o700), writeFormat(aside, d.format), aside.Write(MemberFile, label)); err != nil {
 		return err
 	}
 	for _, name := range []string{files.DataDir, files.LogsDir, integrity.MarkerFile} {
-		if err := fsys.Rename(fsys.PathJoin(dir, name), fsys.PathJoin(aside, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := d.FS.Rename(d.Join(name), aside.Join(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	// The mark goes last: without it, whatever is left here would be opened.
-	if err := errors.Join(files.SyncDirectory(fsys, aside), files.SyncDirectory(fsys, dir)); err != nil {
+	// The mark moves last, because without it the next start would open whatever is left here.
+	if err := errors.Join(aside.Sync(), d.Sync()); err != nil {
 		return err
 	}
-	if err := fsys.Rename(fsys.PathJoin(dir, DamageFile), fsys.PathJoin(aside, causeFile)); err != nil {
+	if err := d.FS.Rename(d.Join(DamageFile), aside.Join(causeFile)); err != nil {
 		return err
 	}
-	return errors.Join(files.SyncDirectory(fsys, aside), files.SyncDirectory(fsys, dir))
+	return errors.Join(aside.Sync(), d.Sync())
 }
 
-func quarantineDir(fsys vfs.FS, dir string, i int) string {
-	return fsys.PathJoin(dir, fmt.Sprint("damaged-", i+1))
-}
+func (d *Directory) quarantineDir(i int) files.Dir { return d.Sub(fmt.Sprint("damaged-", i+1)) }
 
-// placeInQuarantine returns the first place that is free, or that a crash left half filled.
-func placeInQuarantine(fsys vfs.FS, dir string, label []byte) (string, error) {
-	moved := files.TreeBytes(fsys, fsys.PathJoin(dir, files.DataDir))+files.TreeBytes(fsys, fsys.PathJoin(dir, files.LogsDir)) == 0
+// placeInQuarantine returns the first subdirectory that is free, or that a crash left half filled.
+func (d *Directory) placeInQuarantine(label []byte) (files.Dir, error) {
+	moved := d.Sub(files.DataDir).Bytes()+d.Sub(files.LogsDir).Bytes() == 0
 	for i := range maxQuarantined {
-		if damage, err := markedDamage(fsys, quarantineDir(fsys, dir, i), causeFile); damage == nil {
-			return quarantineDir(fsys, dir, i), err
+		place := d.quarantineDir(i)
+		if damage, err := markedDamage(place, causeFile); damage == nil {
+			return place, err
 		}
-		if theirs, _ := files.Read(fsys, quarantineDir(fsys, dir, i), labelFile); moved && bytes.Equal(theirs, label) {
-			return quarantineDir(fsys, dir, i), nil
+		if theirs, _ := place.Read(MemberFile); moved && bytes.Equal(theirs, label) {
+			return place, nil
 		}
 	}
-	return "", fmt.Errorf("%s holds %d stores that were set aside already; move them elsewhere, and check the disk", dir, maxQuarantined)
+	return files.Dir{}, fmt.Errorf("%s holds %d stores that were set aside already; move them elsewhere, and check the disk", d.Path, maxQuarantined)
 }
 
-// Quarantined is a damaged store that has been set aside.
+// Quarantined is a damaged store that has been moved out of the way.
 type Quarantined struct {
-	Dir, Cause string
-	Label      []byte
-	SizeBytes  uint64
+	Dir   files.Dir
+	Cause string
+	// Label is the content of its MemberFile.
+	Label     []byte
+	SizeBytes uint64
 	// Keep is set if it may hold writes that no other store has.
 	Keep bool
 }
 
-// ListQuarantined returns the quarantined stores in the data directory.
-func (s *Store) ListQuarantined() (stores []Quarantined, err error) {
-	fsys := s.options.FS
+// ListQuarantined returns the quarantined stores in the directory.
+func (d *Directory) ListQuarantined() (stores []Quarantined, err error) {
 	for i := range maxQuarantined {
-		dir := quarantineDir(fsys, s.options.Dir, i)
-		damage, err := markedDamage(fsys, dir, causeFile)
+		dir := d.quarantineDir(i)
+		damage, err := markedDamage(dir, causeFile)
 		if err != nil {
 			return nil, err
 		} else if damage == nil {
 			continue
 		}
-		label, err := files.Read(fsys, dir, labelFile)
+		label, err := dir.Read(MemberFile)
 		if err != nil {
 			return nil, err
 		}
-		stores = append(stores, Quarantined{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: files.TreeBytes(fsys, dir)})
+		stores = append(stores, Quarantined{Dir: dir, Cause: damage.cause, Keep: damage.keep, Label: label, SizeBytes: dir.Bytes()})
 	}
 	return stores, nil
 }
 
-// DeleteQuarantined removes a quarantined store. Its engines go first, so that a crash leaves it
-// listed.
-func (s *Store) DeleteQuarantined(q Quarantined) error {
-	fsys := s.options.FS
-	if err := errors.Join(fsys.RemoveAll(fsys.PathJoin(q.Dir, files.DataDir)), fsys.RemoveAll(fsys.PathJoin(q.Dir, files.LogsDir)), files.SyncDirectory(fsys, q.Dir)); err != nil {
+// Delete removes the store. Pebble's files go first, so that the store is still listed after a crash.
+func (q Quarantined) Delete() error {
+	fsys := q.Dir.FS
+	if err := errors.Join(fsys.RemoveAll(q.Dir.Join(files.DataDir)), fsys.RemoveAll(q.Dir.Join(files.LogsDir)), q.Dir.Sync()); err != nil {
 		return err
 	}
-	return fsys.RemoveAll(q.Dir)
+	return fsys.RemoveAll(q.Dir.Path)
 }
 
-// QuarantinedGone reports whether somebody has moved or deleted a quarantined store.
-func (s *Store) QuarantinedGone(q Quarantined) bool {
-	_, err := s.options.FS.Stat(q.Dir)
+// Gone reports whether somebody has moved or deleted the store.
+func (q Quarantined) Gone() bool {
+	_, err := q.Dir.FS.Stat(q.Dir.Path)
 	return errors.Is(err, fs.ErrNotExist)
 }

@@ -54,7 +54,7 @@ func (s *Store) parseRecord(stored []byte) Record {
 
 // Get returns the record at an address, expired or not.
 func (s *Store) Get(a keyspace.Address) (Record, bool) {
-	stored := s.get(addressKey(recordPrefix, a))
+	stored := s.data.Value(addressKey(recordPrefix, a))
 	if stored == nil {
 		return Record{}, false
 	}

@@ -6,24 +6,22 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 // Replicas returns the partitions that this node has data for.
-func (s *Store) Replicas() []keyspace.PartitionID {
-	it := s.iterate(prefixSpan([]byte{replicaPrefix}))
-	var ids []keyspace.PartitionID
-	for it.First(); it.Valid(); it.Next() {
-		ids = append(ids, keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:])))
+func (s *Store) Replicas() (ids []keyspace.PartitionID) {
+	for key := range s.data.Rows([]byte{replicaPrefix}) {
+		ids = append(ids, keyspace.PartitionID(binary.BigEndian.Uint64(key[1:])))
 	}
-	s.must(it.Close())
 	return ids
 }
 
-// Replica returns a replica's record and the pages of its retry table, or nil if
+// Replica returns a replica's record and the pages of its deduplication table, or nil if
 // the node has no data for the partition.
 func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerpb.RetryPage) {
 	var stored *peerpb.StoredReplica
-	for _, value := range v.rows(prefixSpan(partitionKey(replicaPrefix, id))) {
+	for _, value := range v.rows(prefixSpan(engine.PartitionKey(replicaPrefix, id))) {
 		stored = new(peerpb.StoredReplica)
 		v.store.must(stored.UnmarshalVT(value))
 	}
@@ -45,25 +43,25 @@ func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerp
 
 // SetReplica writes a replica's record.
 func (b *Batch) SetReplica(stored *peerpb.StoredReplica) {
-	b.store.must(b.raw().Set(partitionKey(replicaPrefix, partitionOf(stored)), b.store.marshal(stored), nil))
+	b.store.must(b.raw().Set(engine.PartitionKey(replicaPrefix, partitionOf(stored)), b.store.marshal(stored), nil))
 }
 
 func partitionOf(stored *peerpb.StoredReplica) keyspace.PartitionID {
 	return keyspace.PartitionID(stored.GetState().GetPartition().GetId())
 }
 
-// SetRetryPage writes one page of a replica's retry table.
+// SetRetryPage writes one page of a replica's deduplication table.
 func (b *Batch) SetRetryPage(id keyspace.PartitionID, number uint32, page *peerpb.RetryPage) {
 	b.store.must(b.raw().Set(retryKey(id, number), b.store.marshal(page), nil))
 }
 
-// Bury removes a replica's record and retry table, and leaves a tombstone for all
+// Bury removes a replica's record and deduplication table, and leaves a tombstone for all
 // replica ids up to last. It leaves the range's data alone.
 func (b *Batch) Bury(id keyspace.PartitionID, last keyspace.ReplicaID) {
-	retries := prefixSpan(partitionKey(retryPrefix, id))
-	b.store.must(b.raw().Delete(partitionKey(replicaPrefix, id), nil))
+	retries := prefixSpan(engine.PartitionKey(retryPrefix, id))
+	b.store.must(b.raw().Delete(engine.PartitionKey(replicaPrefix, id), nil))
 	b.store.must(b.raw().DeleteRange(retries.from, retries.to, nil))
-	b.store.must(b.raw().Set(partitionKey(tombstonePrefix, id), tombstone(last), nil))
+	b.store.must(b.raw().Set(engine.PartitionKey(tombstonePrefix, id), tombstone(last), nil))
 }
 
 func tombstone(last keyspace.ReplicaID) []byte {
@@ -72,6 +70,6 @@ func tombstone(last keyspace.ReplicaID) []byte {
 
 // Buried reports whether a replica has a tombstone, and so must never run again.
 func (s *Store) Buried(id keyspace.PartitionID, replica keyspace.ReplicaID) bool {
-	stored := s.get(partitionKey(tombstonePrefix, id))
+	stored := s.data.Value(engine.PartitionKey(tombstonePrefix, id))
 	return stored != nil && uint64(replica) <= binary.BigEndian.Uint64(stored)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/internal/syncx"
-	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 )
 
@@ -23,12 +24,12 @@ import (
 //   - A table, until a compaction brings the newer write down to it.
 //   - A table that was written while a Checkpoint was open, beside the newer write.
 //
-// Scrubbing removes it from all three. A store in which no tenant's data has changed does none.
+// Scrubbing removes it from all three. A store is scrubbed only after a tenant's data has changed.
 
 const (
 	scrubInterval = 5 * time.Minute
-	// promptScrubDelay follows a start or the deletion of a tenant. By then the raft logs
-	// have been truncated too.
+	// promptScrubDelay is how soon a pass follows a start or the deletion of a tenant. By then
+	// the raft logs have been truncated too.
 	promptScrubDelay = 45 * time.Second
 	// Scrubbing the records may rewrite all their tables. So it is followed by a rest that
 	// is scrubRest times as long, up to a limit.
@@ -38,11 +39,9 @@ const (
 	maxRotations = 8
 )
 
-// scrubber belongs to one goroutine, except for the atomic fields.
+// scrubber removes old values from the files. One goroutine owns it, except for the atomic fields.
 type scrubber struct {
-	store *Store
-	// The flags are set after a change that may have left a tenant's old value behind.
-	recordsChanged, logsChanged atomic.Bool
+	data, logs *engine.DB
 	// prompt asks for a pass after promptScrubDelay.
 	prompt atomic.Bool
 	// replacing is set while no write-ahead log may be reused.
@@ -53,15 +52,7 @@ type scrubber struct {
 	restUntil time.Time
 }
 
-// init asks for a pass, since nothing is known of what the last run left.
-func (c *scrubber) init(s *Store) {
-	c.store = s
-	c.recordsChanged.Store(true)
-	c.logsChanged.Store(true)
-	c.prompt.Store(true)
-}
-
-func (c *scrubber) run(ctx context.Context) {
+func (c *scrubber) run(ctx context.Context, logger *slog.Logger) {
 	for last := time.Now(); syncx.Sleep(ctx, time.Second); {
 		prompt := c.prompt.Swap(false)
 		if prompt && !syncx.Sleep(ctx, promptScrubDelay) {
@@ -70,30 +61,29 @@ func (c *scrubber) run(ctx context.Context) {
 		if prompt || time.Since(last) >= scrubInterval {
 			last = time.Now()
 			if err := c.pass(ctx); err != nil && ctx.Err() == nil {
-				c.store.options.Logger.Warn("deleted values stay on disk until the next attempt to remove them", "error", err)
+				logger.Warn("deleted values stay on disk until the next attempt to remove them", "error", err)
 			}
 		}
 	}
 }
 
-// pass leaves whatever fails to the next one.
+// pass scrubs whatever has changed. The next pass repeats anything that fails.
 func (c *scrubber) pass(ctx context.Context) error {
-	s := c.store
-	if c.logsChanged.Swap(false) {
-		if err := errors.Join(c.replaceWALs(ctx, s.logs, files.LogsDir), compactTables(ctx, s.logs)); err != nil {
-			c.logsChanged.Store(true)
+	if c.logs.NeedsScrub.Swap(false) {
+		if err := errors.Join(c.replaceWALs(ctx, c.logs), compactAll(ctx, c.logs)); err != nil {
+			c.logs.NeedsScrub.Store(true)
 			return err
 		}
 	}
-	if c.recordsChanged.Swap(false) {
+	if c.data.NeedsScrub.Swap(false) {
 		c.tablesDue = true
-		if err := c.replaceWALs(ctx, s.data, files.DataDir); err != nil {
-			c.recordsChanged.Store(true)
+		if err := c.replaceWALs(ctx, c.data); err != nil {
+			c.data.NeedsScrub.Store(true)
 			return err
 		}
 	}
 	if began := time.Now(); c.tablesDue && !began.Before(c.restUntil) {
-		if err := errors.Join(overlapPinnedTables(ctx, s.data), compactTables(ctx, s.data)); err != nil {
+		if err := errors.Join(overlapPinnedTables(ctx, c.data), compactAll(ctx, c.data)); err != nil {
 			return err
 		}
 		c.tablesDue, c.restUntil = false, time.Now().Add(min(scrubRest*time.Since(began), maxScrubRest))
@@ -103,26 +93,21 @@ func (c *scrubber) pass(ctx context.Context) error {
 
 // replaceWALs flushes until all of an engine's present write-ahead logs are gone. Each flush
 // begins a new log in place of the oldest.
-func (c *scrubber) replaceWALs(ctx context.Context, db *pebble.DB, dir string) error {
+func (c *scrubber) replaceWALs(ctx context.Context, db *engine.DB) error {
 	c.replacing.Store(true)
 	defer c.replacing.Store(false)
-	old, err := c.walsOf(dir)
-	for rotations := 0; err == nil && len(old) > 0; rotations++ {
+	old, err := db.Dir.FS.List(db.Dir.Path)
+	for rotations := 0; err == nil && slices.ContainsFunc(old, integrity.IsWAL); rotations++ {
 		if rotations == maxRotations {
 			return errors.New("an old write-ahead log is still there")
 		}
 		var left []string
 		if err = flush(ctx, db); err == nil {
-			left, err = c.walsOf(dir)
+			left, err = db.Dir.FS.List(db.Dir.Path)
 		}
 		old = slices.DeleteFunc(old, func(name string) bool { return !slices.Contains(left, name) })
 	}
 	return err
-}
-
-func (c *scrubber) walsOf(dir string) ([]string, error) {
-	names, err := c.store.options.FS.List(c.store.path(dir))
-	return slices.DeleteFunc(names, func(name string) bool { return !integrity.IsWAL(name) }), err
 }
 
 // replacingFS gives Pebble a new file in place of an old write-ahead log, while the scrubber
@@ -145,8 +130,9 @@ func (r replacingFS) ReuseForWrite(old, path string, category vfs.DiskWriteCateg
 }
 
 // overlapPinnedTables gives the next compaction a reason to rewrite the tables that kept old
-// values for a Checkpoint. It deletes their range keys, of which the store has none.
-func overlapPinnedTables(ctx context.Context, db *pebble.DB) error {
+// values for a Checkpoint. To that end it deletes their range keys, which changes nothing,
+// since the store uses no range keys.
+func overlapPinnedTables(ctx context.Context, db *engine.DB) error {
 	levels, err := db.SSTables(pebble.WithProperties())
 	if err != nil {
 		return err
@@ -163,21 +149,12 @@ func overlapPinnedTables(ctx context.Context, db *pebble.DB) error {
 	return flush(ctx, db)
 }
 
-// compactTables brings all that has been flushed down to whatever it replaces.
-func compactTables(ctx context.Context, db *pebble.DB) error {
-	levels, err := db.SSTables()
-	if err != nil {
-		return err
-	}
-	for _, slice := range slicesBelow(levels, func(pebble.SSTableInfo) bool { return true }) {
-		if err := db.Compact(ctx, slice.from, slice.to, false); err != nil {
-			return err
-		}
-	}
-	return nil
+// compactAll compacts every table down to the bottom level, which drops the values that it replaces.
+func compactAll(ctx context.Context, db *engine.DB) error {
+	return compactDown(ctx, db, func(pebble.SSTableInfo) bool { return true }, func() bool { return false })
 }
 
-func flush(ctx context.Context, db *pebble.DB) error {
+func flush(ctx context.Context, db *engine.DB) error {
 	flushed, err := db.AsyncFlush()
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ func filesHolding(t *testing.T, disk vfs.FS, dir, text string) (found []string) 
 		path := disk.PathJoin(dir, name)
 		if info, err := disk.Stat(path); err == nil && info.IsDir() {
 			found = append(found, filesHolding(t, disk, path, text)...)
-		} else if content, err := files.Read(disk, dir, name); bytes.Contains(content, []byte(text)) {
+		} else if content, err := (files.Dir{FS: disk, Path: dir}).Read(name); bytes.Contains(content, []byte(text)) {
 			found = append(found, path)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			check(t, err)

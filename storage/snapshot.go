@@ -16,6 +16,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 const (
@@ -47,10 +48,10 @@ func (v *View) Chunks(r keyspace.Range) iter.Seq[[]byte] {
 
 // Intake writes an incoming snapshot to files, which Pebble then takes in as one
 // atomic change. Each file also deletes whatever its part of the range held
-// before. Until Install, the store is untouched, so errors are merely returned.
+// before. The store is untouched until Install, so errors are returned and are not fatal.
 type Intake struct {
 	store *Store
-	// spans is what remains to be written. The open file begins where the first does.
+	// spans holds the keys that remain to be written. The open file begins where the first span does.
 	spans     []span
 	end       keyspace.Address
 	file      *sstable.Writer
@@ -123,7 +124,7 @@ func (in *Intake) openFile() error {
 		return nil
 	}
 	s := in.store
-	path := s.options.FS.PathJoin(s.path(intakeDir), fmt.Sprintf("%d.sst", s.intakes.Add(1)))
+	path := s.Dir.Sub(intakeDir).Join(fmt.Sprintf("%d.sst", s.intakes.Add(1)))
 	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
@@ -166,11 +167,11 @@ func (in *Intake) Finish() error {
 // Installation is what changes together with a snapshot's data.
 type Installation struct {
 	Replica *peerpb.StoredReplica
-	// Retries is the only page of the retry table.
+	// Retries is the only page of the deduplication table.
 	Retries *peerpb.RetryPage
 	// ClearTo may lie past the snapshot's range. Data up to there is removed.
 	ClearTo keyspace.Address
-	// Absorbed are the partitions that were merged into this one. They are buried.
+	// Absorbed are the partitions that were merged into this one. They get tombstones.
 	Absorbed []keyspace.PartitionID
 }
 
@@ -187,7 +188,7 @@ func (in *Intake) Install(install Installation) error {
 		return err
 	}
 	in.store.must(in.store.data.Ingest(context.Background(), in.paths))
-	in.store.scrubber.recordsChanged.Store(true)
+	in.store.data.NeedsScrub.Store(true)
 	in.paths = nil
 	return nil
 }
@@ -196,13 +197,13 @@ func (in *Intake) writeReplicas(install Installation) error {
 	id := partitionOf(install.Replica)
 	type row struct{ key, value []byte } // a nil value deletes
 	rows := []row{
-		{partitionKey(replicaPrefix, id), in.store.marshal(install.Replica)},
+		{engine.PartitionKey(replicaPrefix, id), in.store.marshal(install.Replica)},
 		{retryKey(id, 0), append([]byte{}, in.store.marshal(install.Retries)...)},
 	}
 	var cleared []span
 	for _, gone := range slices.Sorted(slices.Values(install.Absorbed)) {
-		rows = append(rows, row{partitionKey(replicaPrefix, gone), nil}, row{partitionKey(tombstonePrefix, gone), tombstone(math.MaxUint64)})
-		cleared = append(cleared, prefixSpan(partitionKey(retryPrefix, gone)))
+		rows = append(rows, row{engine.PartitionKey(replicaPrefix, gone), nil}, row{engine.PartitionKey(tombstonePrefix, gone), tombstone(math.MaxUint64)})
+		cleared = append(cleared, prefixSpan(engine.PartitionKey(retryPrefix, gone)))
 	}
 	slices.SortFunc(rows, func(a, b row) int { return bytes.Compare(a.key, b.key) })
 

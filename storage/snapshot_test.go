@@ -112,7 +112,7 @@ func TestBadSnapshotIsRefusedAndLeavesNoFiles(t *testing.T) {
 		t.Error("half a row was taken")
 	}
 	intake.Close()
-	if names, _ := to.disk.List(to.path(intakeDir)); len(names) > 0 {
+	if names, _ := to.disk.List(to.Dir.Join(intakeDir)); len(names) > 0 {
 		t.Errorf("left %v", names)
 	}
 }

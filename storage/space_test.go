@@ -37,7 +37,7 @@ func newSmallDisk() *smallDisk {
 }
 
 func (d *smallDisk) freeBytes() int64 {
-	return max(0, smallDiskBytes-d.takenBytes.Load()-int64(files.TreeBytes(d.files, "data")))
+	return max(0, smallDiskBytes-d.takenBytes.Load()-int64(files.Dir{FS: d.files, Path: "data"}.Bytes()))
 }
 
 func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
@@ -64,20 +64,20 @@ func TestDeletingFromAFullStoreMakesRoom(t *testing.T) {
 	check(t, err)
 	defer func() { check(t, s.Close()) }()
 	b, written := s.NewBatch(), 0
-	for ; s.Room() != Full; written++ {
+	for ; s.Space.Room() != Full; written++ {
 		value := make([]byte, 32<<10)
 		_, _ = rand.Read(value)
 		b.Set(keyspace.Address(fmt.Sprintf("%06d", written)), Record{Value: value})
 		b.Commit(true)
-		s.space.Measure()
+		s.Space.Measure()
 	}
 	for i := range written {
 		b.Delete(keyspace.Address(fmt.Sprintf("%06d", i)))
 	}
 	b.Commit(true)
 	await(t, "a quarter of the disk is free", func() bool {
-		usage, _ := s.Disk()
-		return s.Room() == Ample && usage.FreeBytes > smallDiskBytes/4
+		usage, _ := s.Space.Usage()
+		return s.Space.Room() == Ample && usage.FreeBytes > smallDiskBytes/4
 	})
 }
 
@@ -97,8 +97,8 @@ func TestADiskFilledByOthersCostsBallastAndThenTime(t *testing.T) {
 	disk.takenBytes.Add(disk.freeBytes())
 	s, err = Open(optionsOn(disk))
 	check(t, err)
-	if s.Room() != Full || string(s.Local("first")) != "1" {
-		t.Errorf("after a restart the room is %d, and the record %q", s.Room(), s.Local("first"))
+	if s.Space.Room() != Full || string(s.Local("first")) != "1" {
+		t.Errorf("after a restart the room is %d, and the record %q", s.Space.Room(), s.Local("first"))
 	}
 
 	disk.takenBytes.Store(smallDiskBytes)
@@ -110,5 +110,5 @@ func TestADiskFilledByOthersCostsBallastAndThenTime(t *testing.T) {
 	await(t, "the ballast is gone", func() bool { return disk.ballast() == 0 })
 	disk.takenBytes.Store(0)
 	<-written
-	await(t, "the ballast is back", func() bool { return disk.ballast() == diskspace.BallastPieces && s.Room() == Ample })
+	await(t, "the ballast is back", func() bool { return disk.ballast() == diskspace.BallastPieces && s.Space.Room() == Ample })
 }

@@ -2,25 +2,23 @@
 // replicas, on Pebble.
 //
 // Logs and votes are in one Pebble instance (package raftlog), which syncs every append and vote.
-// Records and replica state are in another, and are synced only on request: what
-// a crash takes from there is applied again from the logs. Keeping the two apart
+// Records and replica state are in another, which is synced only on request: whatever
+// a crash takes from it is applied again from the logs. Keeping the two apart
 // lets most log entries be dropped before they are ever flushed or compacted.
 //
-// A node cannot go on with a disk that fails, so once the store is open, reads and
-// writes of Pebble return no I/O errors. They call Options.Fatal. A disk that is
-// merely full is no failure (package diskspace), and a corrupt one is marked (damage.go) and
-// quarantined (quarantine.go). The files are private to the user (private.go), and deleted
-// values leave them within a bounded time (scrub.go).
+// A node cannot go on with a disk that fails. So once the store is open, reads and writes
+// return no I/O errors, and call Options.Fatal instead. A full disk does not count as a failure
+// (package diskspace). A corrupt store is marked (damage.go) and later quarantined
+// (quarantine.go). Only the user can read the files (private.go), and deleted values leave
+// them within a bounded time (scrub.go).
 //
 // The package serves the rest of Heatsink and is of no use to applications.
 package storage
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -30,8 +28,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/storage/internal/diskspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
@@ -51,32 +50,37 @@ type Options struct {
 	Fatal func(error)
 }
 
+// These are the values of Store.Space.Room that callers tell apart.
+const (
+	// Ample means that there is room for a snapshot as well as for writes.
+	Ample = diskspace.Ample
+	// Full means that no data may be added.
+	Full = diskspace.Full
+)
+
 // Store is an open data directory. It is safe for concurrent use.
 type Store struct {
-	options  Options
-	lock     io.Closer
-	data     *pebble.DB
-	logs     *pebble.DB
-	raftLogs *raftlog.Engine // over logs
-	intakes  atomic.Uint64   // names the files of incoming snapshots
+	Dir *Directory
+	// Space measures the free space, as far as Options.MaxDiskBytes lets the store use it.
+	Space *diskspace.Monitor
 
-	formatMu sync.Mutex
-	format   version.Protocol
-
-	space      *diskspace.Monitor
+	options    Options
 	markers    *integrity.FS
-	scrubber   scrubber
-	condemning sync.Mutex // held while the store is marked as damaged
-	stop       context.CancelFunc
-	workers    sync.WaitGroup
+	data, logs *engine.DB
+	raftLogs   *raftlog.Engine
+	intakes    atomic.Uint64 // numbers the files of incoming snapshots
+
+	failures *failureHandler
+	scrubber scrubber
+	workers  sync.WaitGroup
 }
 
 // Open opens a data directory, and creates it if it is missing or empty. The
 // error may hold a *Damage.
-func Open(options Options) (*Store, error) {
+func Open(options Options) (_ *Store, err error) {
 	options = options.withDefaults()
-	lock, err := lockDirectory(options.FS, options.Dir)
-	if err != nil {
+	s := &Store{options: options, Space: options.newSpace()}
+	if s.Dir, err = lockDirectory(s.Space); err != nil {
 		return nil, err
 	}
 	if _, onDisk := options.FS.(privateFS); onDisk {
@@ -85,19 +89,17 @@ func Open(options Options) (*Store, error) {
 		}
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{options: options, lock: lock, space: newSpace(options), stop: stop}
-	s.scrubber.init(s)
-	s.space.Measure()
-	if s.format, err = readFormat(options.FS, options.Dir); err == nil {
-		err = s.openEngines()
-	}
-	if err != nil {
+	s.failures = &failureHandler{dir: s.Dir.Dir, logger: options.Logger, fatal: options.Fatal, stopWorkers: stop}
+	s.Space.Measure()
+	if err := s.openEngines(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", options.Dir, err), s.Close())
 	}
-	s.space.SetWaiting(true)
-	s.workers.Go(func() { s.space.Watch(ctx) })
-	s.workers.Go(func() { s.compactWhileFull(ctx) })
-	s.workers.Go(func() { s.scrubber.run(ctx) })
+	s.Space.SetWaiting(true)
+	s.scrubber.data, s.scrubber.logs = s.data, s.logs
+	s.scrubber.prompt.Store(true)
+	s.workers.Go(func() { s.Space.Watch(ctx) })
+	s.workers.Go(func() { compactWhileFull(ctx, s.Space, options.Logger, s.logs, s.data) })
+	s.workers.Go(func() { s.scrubber.run(ctx, options.Logger) })
 	return s, nil
 }
 
@@ -120,13 +122,19 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+func (o Options) dir() files.Dir { return files.Dir{FS: o.FS, Path: o.Dir} }
+
+func (o Options) newSpace() *diskspace.Monitor {
+	return diskspace.NewMonitor(diskspace.Config{Dir: o.dir(), MaxBytes: o.MaxDiskBytes, MemtableBytes: o.memtableBytes(dataMemtableShare), Logger: o.Logger})
+}
+
 // Close closes the store. All views and batches must be finished.
 func (s *Store) Close() error {
-	s.StopWaiting()
-	s.stop()
+	s.Space.SetWaiting(false)
+	s.failures.stopWorkers()
 	s.workers.Wait()
 	var errs []error
-	for _, db := range []*pebble.DB{s.data, s.logs} {
+	for _, db := range []*engine.DB{s.data, s.logs} {
 		if db != nil {
 			errs = append(errs, db.Close())
 		}
@@ -134,7 +142,7 @@ func (s *Store) Close() error {
 	if s.markers != nil {
 		errs = append(errs, s.markers.Close())
 	}
-	return errors.Join(append(errs, s.lock.Close())...)
+	return errors.Join(append(errs, s.Dir.lock.Close())...)
 }
 
 // Sync makes every batch committed so far durable.
@@ -143,46 +151,20 @@ func (s *Store) Sync() { s.must(s.data.LogData(nil, pebble.Sync)) }
 // Logs returns the raft logs and votes.
 func (s *Store) Logs() *raftlog.Engine { return s.raftLogs }
 
-// DropLogs removes the logs and votes of the buried replicas of some partitions or, given none, of
-// all. It is called after the tombstone is written, so a crash in between leaves only garbage for the next call.
+// DropLogs removes the logs and votes of replicas that have a tombstone, in some partitions or, given none,
+// in all. A crash between writing a tombstone and this call leaves only garbage, which the next call removes.
 func (s *Store) DropLogs(only ...keyspace.PartitionID) { s.raftLogs.Drop(s.Buried, only...) }
 
 // Local returns one of the node's own records, or nil.
-func (s *Store) Local(name string) []byte { return s.get(localKey(name)) }
+func (s *Store) Local(name string) []byte { return s.data.Value(localKey(name)) }
 
 // SetLocal durably sets one of the node's own records.
 func (s *Store) SetLocal(name string, value []byte) {
 	s.must(s.data.Set(localKey(name), value, pebble.Sync))
 }
 
-// get returns a copy of a value, or nil if the key is absent.
-func (s *Store) get(key []byte) []byte {
-	value, closer, err := s.data.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
-	}
-	s.must(err)
-	value = bytes.Clone(value)
-	s.must(closer.Close())
-	return value
-}
+// GiveUp treats the store as damaged although its files are sound, and does not return. With keep, it
+// marks the store as one that may hold writes which no other store has.
+func (s *Store) GiveUp(cause string, keep bool) { s.must(&Damage{cause: cause, keep: keep}) }
 
-func (s *Store) iterate(within span) *pebble.Iterator {
-	it, err := s.data.NewIter(&pebble.IterOptions{LowerBound: within.from, UpperBound: within.to})
-	s.must(err)
-	return it
-}
-
-func (s *Store) value(it *pebble.Iterator) []byte {
-	value, err := it.ValueAndErr()
-	s.must(err)
-	return value
-}
-
-func (s *Store) must(err error) {
-	if err != nil {
-		s.stop() // Pebble panics if the scrubber has it rotate a log that has failed
-		s.options.Fatal(s.condemn(err))
-		panic(fmt.Sprintf("storage: Fatal returned after %v", err))
-	}
-}
+func (s *Store) must(err error) { s.failures.must(err) }

@@ -10,15 +10,21 @@ import (
 )
 
 // View is the records and replica state as of one moment. It holds memory and
-// files until it is closed. One goroutine uses it, for one loop at a time, and the
-// bytes that a loop yields last only until its next turn.
+// files until it is closed. One goroutine uses it, for one loop at a time. The
+// bytes that a loop yields are valid only until its next iteration.
 type View struct {
 	store *Store
 	it    *pebble.Iterator
 }
 
 // View returns the present state.
-func (s *Store) View() *View { return &View{store: s, it: s.iterate(span{})} }
+func (s *Store) View() *View { return s.viewOf(s.data) }
+
+func (s *Store) viewOf(state pebble.Reader) *View {
+	it, err := state.NewIter(nil)
+	s.must(err)
+	return &View{store: s, it: it}
+}
 
 // Close releases the view.
 func (v *View) Close() { v.store.must(v.it.Close()) }
@@ -30,7 +36,7 @@ func (v *View) rows(within span) iter.Seq2[[]byte, []byte] {
 func (v *View) walk(within span, first, next func(*pebble.Iterator) bool) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		v.it.SetBounds(within.from, within.to)
-		for ok := first(v.it); ok && yield(v.it.Key(), v.store.value(v.it)); ok = next(v.it) {
+		for ok := first(v.it); ok && yield(v.it.Key(), v.store.data.ValueAt(v.it)); ok = next(v.it) {
 		}
 		v.store.must(v.it.Error())
 	}

@@ -47,7 +47,7 @@ counter shows only the part of its value that its own record holds.`,
 
 // salvage prints one tenant's keys, and returns how many each tenant has.
 func salvage(dir string, wanted keyspace.Tenant, to io.Writer) (keys map[keyspace.Tenant]int, err error) {
-	if _, err := os.Stat(filepath.Join(dir, string(storage.MemberFile))); err != nil { // Open would make a new one
+	if _, err := os.Stat(filepath.Join(dir, storage.MemberFile)); err != nil { // Open would make a new one
 		return nil, fmt.Errorf("%s is not the data directory of a node: %w", dir, err)
 	}
 	store, err := storage.Open(storage.Options{Dir: dir, Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))})

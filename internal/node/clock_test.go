@@ -109,7 +109,7 @@ func TestAResetBringsBackAClusterThatRanAhead(t *testing.T) {
 
 	c.Crash(0, 1, 2)
 	for i := range 3 {
-		c.OnDisk(i, func(disk vfs.FS) { must(t, disk.Remove(disk.PathJoin("data", string(storage.ClockFile)))) })
+		c.OnDisk(i, func(disk vfs.FS) { must(t, disk.Remove(disk.PathJoin("data", storage.ClockFile))) })
 		c.Restart(i)
 	}
 	c.WaitHealthy()

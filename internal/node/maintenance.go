@@ -36,7 +36,7 @@ type memberFiles struct {
 // maintain keeps the member's data directory up to date until ctx ends. It calls stop if most
 // members run a version that this node cannot work with.
 func (m *member) maintain(ctx context.Context, store *storage.Store, stop func(error), logger *slog.Logger) {
-	defer store.StopWaiting()
+	defer store.Space.SetWaiting(false) // writes that wait for disk space would keep the node from stopping
 	handOver := func() {
 		ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()

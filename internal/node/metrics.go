@@ -42,7 +42,7 @@ func (n *Node) readMetrics() metrics.Node {
 }
 
 func storageMetrics(store *storage.Store) metrics.Storage {
-	disk, _ := store.Disk() // zero means unknown
+	disk, _ := store.Space.Usage() // zero means unknown
 	engines, hits, misses := store.Stats()
 	read := metrics.Storage{TotalBytes: disk.TotalBytes, FreeBytes: disk.FreeBytes, Stalled: store.Logs().Stalled(), CacheHits: hits, CacheMisses: misses}
 	for _, engine := range engines {

@@ -77,7 +77,7 @@ func (s story) awaitMemoryOfPeers(i int) {
 	s.Eventually("the node stores its peers' positions", func() bool {
 		s.put(i, "filler", "")
 		s.OnDisk(i, func(disk vfs.FS) {
-			file, err := disk.Open(disk.PathJoin("data", string(storage.PeersFile)))
+			file, err := disk.Open(disk.PathJoin("data", storage.PeersFile))
 			must(s.t, err)
 			content, err := io.ReadAll(file)
 			must(s.t, errors.Join(err, file.Close()))

@@ -5,9 +5,7 @@
 package raftlog
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 // These are the first bytes of the keys, and are part of the disk format.
@@ -26,9 +25,7 @@ const (
 
 // Engine holds all logs and votes. It is safe for concurrent use.
 type Engine struct {
-	db      *pebble.DB
-	must    func(error)
-	removed func()
+	db *engine.DB
 
 	syncMu sync.Mutex
 	// syncing counts the writes under way, and progress is when one last finished or the first began.
@@ -37,62 +34,34 @@ type Engine struct {
 	synced   atomic.Uint64 // a Sequence; it is stored under syncMu
 }
 
-// NewEngine uses an open instance. It passes every result of I/O to must, which does not return from
-// an error. It calls removed after it has deleted entries, whose values may still be in the files.
-func NewEngine(db *pebble.DB, must func(error), removed func()) *Engine {
-	return &Engine{db: db, must: must, removed: removed}
-}
+// NewEngine keeps logs and votes in an open instance.
+func NewEngine(db *engine.DB) *Engine { return &Engine{db: db} }
 
-// Drop removes the logs and votes of the buried replicas of some partitions or, given none, of all.
+// Drop removes the logs and votes of replicas that have a tombstone, in some partitions or, given none, in all.
 func (e *Engine) Drop(buried func(keyspace.PartitionID, keyspace.ReplicaID) bool, only ...keyspace.PartitionID) {
 	votes := [][]byte{{votePrefix}}
 	if len(only) > 0 {
 		votes = nil
 	}
 	for _, id := range only {
-		votes = append(votes, partitionKey(votePrefix, id))
+		votes = append(votes, engine.PartitionKey(votePrefix, id))
 	}
 	b := e.db.NewBatch()
 	for _, prefix := range votes {
-		it := e.iterate(prefix)
-		for it.First(); it.Valid(); it.Next() {
-			id := keyspace.PartitionID(binary.BigEndian.Uint64(it.Key()[1:]))
-			replica := keyspace.ReplicaID(binary.BigEndian.Uint64(it.Key()[9:]))
+		for key := range e.db.Rows(prefix) {
+			id, replica := keyspace.PartitionID(binary.BigEndian.Uint64(key[1:])), keyspace.ReplicaID(binary.BigEndian.Uint64(key[9:]))
 			if buried(id, replica) {
 				entries := replicaKey(entryPrefix, id, replica)
-				e.must(b.DeleteRange(entries, keyspace.PrefixEnd(entries), nil))
-				e.must(b.Delete(it.Key(), nil))
+				e.db.Must(b.DeleteRange(entries, keyspace.PrefixEnd(entries), nil))
+				e.db.Must(b.Delete(key, nil))
 			}
 		}
-		e.must(it.Close())
 	}
-	e.must(b.Commit(pebble.NoSync))
-	e.must(b.Close())
-	e.removed()
-}
-
-// get returns a copy of a value, or nil if the key is absent.
-func (e *Engine) get(key []byte) []byte {
-	value, closer, err := e.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
-	}
-	e.must(err)
-	value = bytes.Clone(value)
-	e.must(closer.Close())
-	return value
-}
-
-func (e *Engine) iterate(prefix []byte) *pebble.Iterator {
-	it, err := e.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: keyspace.PrefixEnd(prefix)})
-	e.must(err)
-	return it
-}
-
-func partitionKey(prefix byte, id keyspace.PartitionID) []byte {
-	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 25), prefix), uint64(id))
+	e.db.Must(b.Commit(pebble.NoSync))
+	e.db.Must(b.Close())
+	e.db.NeedsScrub.Store(true)
 }
 
 func replicaKey(prefix byte, id keyspace.PartitionID, replica keyspace.ReplicaID) []byte {
-	return binary.BigEndian.AppendUint64(partitionKey(prefix, id), uint64(replica))
+	return binary.BigEndian.AppendUint64(engine.PartitionKey(prefix, id), uint64(replica))
 }

@@ -3,6 +3,8 @@ package raftlog
 import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
 // failer is a test or a run of a property.
@@ -32,7 +34,7 @@ func (quietLogger) Infof(string, ...any) {}
 func (c *crashable) open(disk *vfs.MemFS) {
 	db, err := pebble.Open("", &pebble.Options{FS: disk, Logger: quietLogger{pebble.DefaultLogger}})
 	check(c.t, err)
-	c.Engine, c.disk = NewEngine(db, func(err error) { check(c.t, err) }, func() {}), disk
+	c.Engine, c.disk = NewEngine(&engine.DB{DB: db, Must: func(err error) { check(c.t, err) }}), disk
 }
 
 // crash opens the engine again, without what was not synced.

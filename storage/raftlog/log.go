@@ -21,7 +21,7 @@ const (
 	maxTailBytes       = 2 << 20
 )
 
-// Log is one replica'e raft log. It implements raft.LogStore.
+// Log is one replica's raft log. It implements raft.LogStore.
 type Log struct {
 	engine *Engine
 	prefix []byte
@@ -40,16 +40,12 @@ type Log struct {
 	tailBytes int
 }
 
-// OpenLog returns a replica'e log, which may be empty.
+// OpenLog returns a replica's log, which may be empty.
 func (e *Engine) OpenLog(id keyspace.PartitionID, replica keyspace.ReplicaID) *Log {
 	l := &Log{engine: e, prefix: replicaKey(entryPrefix, id, replica)}
-	it := e.iterate(l.prefix)
-	for it.First(); it.Valid(); it.Next() {
-		stored, err := it.ValueAndErr()
-		e.must(err)
-		l.note(l.parse(binary.BigEndian.Uint64(it.Key()[len(l.prefix):]), stored))
+	for key, stored := range e.db.Rows(l.prefix) {
+		l.note(l.parse(binary.BigEndian.Uint64(key[len(l.prefix):]), stored))
 	}
-	e.must(it.Close())
 	return l
 }
 
@@ -59,7 +55,7 @@ func (l *Log) key(index uint64) []byte {
 
 func (l *Log) parse(index uint64, stored []byte) *raft.Log {
 	if len(stored) < entryHeaderBytes {
-		l.engine.must(fmt.Errorf("log entry %d is cut short", index))
+		l.engine.db.Must(fmt.Errorf("log entry %d is cut short", index))
 	}
 	return &raft.Log{Index: index, Term: binary.BigEndian.Uint64(stored), Type: raft.LogType(stored[8]), Data: stored[entryHeaderBytes:]}
 }
@@ -72,7 +68,7 @@ func (l *Log) note(entry *raft.Log) {
 		l.first = keyspace.Index(entry.Index)
 	}
 	if keyspace.Index(entry.Index) != l.next() {
-		l.engine.must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
+		l.engine.db.Must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
 	}
 	size := uint32(len(entry.Data) + entryOverheadBytes)
 	l.sizes, l.fingerprints = append(l.sizes, size), append(l.fingerprints, FingerprintOf(keyspace.Term(entry.Term), entry.Data))
@@ -127,7 +123,7 @@ func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 	}
 	l.mu.Unlock()
 	if held {
-		if stored := l.engine.get(l.key(index)); stored != nil {
+		if stored := l.engine.db.Value(l.key(index)); stored != nil {
 			*entry = *l.parse(index, stored)
 			return nil
 		}
@@ -166,7 +162,7 @@ func (l *Log) batchOf(entries []*raft.Log) *pebble.Batch {
 		binary.BigEndian.PutUint64(op.Value, entry.Term)
 		op.Value[8] = byte(entry.Type)
 		copy(op.Value[entryHeaderBytes:], entry.Data)
-		l.engine.must(op.Finish())
+		l.engine.db.Must(op.Finish())
 	}
 	return b
 }
@@ -207,9 +203,9 @@ func (l *Log) DeleteRange(from, _ uint64) error {
 	var before raft.Log // stays zero if no entry remains
 	_ = l.GetLog(from-1, &before)
 	b := l.engine.db.NewBatch()
-	l.engine.must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
+	l.engine.db.Must(b.DeleteRange(l.key(from), l.key(math.MaxUint64), nil))
 	l.engine.commit(b)
-	l.engine.removed()
+	l.engine.db.NeedsScrub.Store(true)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -236,8 +232,8 @@ func (l *Log) Truncate(below keyspace.Index) {
 	to := l.first
 	l.mu.Unlock()
 	if from < to {
-		l.engine.must(l.engine.db.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
-		l.engine.removed()
+		l.engine.db.Must(l.engine.db.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
+		l.engine.db.NeedsScrub.Store(true)
 	}
 }
 

@@ -21,14 +21,14 @@ func (e *Engine) begin(b *pebble.Batch) {
 		e.progress = time.Now()
 	}
 	e.syncMu.Unlock()
-	e.must(e.db.ApplyNoSyncWait(b, pebble.Sync))
+	e.db.Must(e.db.ApplyNoSyncWait(b, pebble.Sync))
 }
 
 // finish waits for that sync.
 func (e *Engine) finish(b *pebble.Batch) {
-	e.must(b.SyncWait())
+	e.db.Must(b.SyncWait())
 	sequence := Sequence(b.SeqNum())
-	e.must(b.Close())
+	e.db.Must(b.Close())
 
 	e.syncMu.Lock()
 	e.synced.Store(uint64(max(sequence, e.Synced())))
@@ -47,7 +47,7 @@ func (e *Engine) Stalled() time.Duration {
 	return time.Since(e.progress)
 }
 
-// Sequence numbers the writes to the logs and votes. It is Pebble'e own number, which never
+// Sequence numbers the writes to the logs and votes. It is Pebble's own number, which never
 // goes back for what has been synced, across restarts too.
 type Sequence uint64
 
@@ -58,7 +58,7 @@ func (e *Engine) Synced() Sequence { return Sequence(e.synced.Load()) }
 // has ever returned for this store.
 func (e *Engine) AdvanceSynced() Sequence {
 	b := e.db.NewBatch()
-	e.must(b.Delete([]byte{unusedKey}, nil))
+	e.db.Must(b.Delete([]byte{unusedKey}, nil))
 	e.commit(b)
 	return e.Synced()
 }

@@ -17,11 +17,11 @@ const (
 	candidateKey   = "LastVoteCand"
 )
 
-// Votes is one replica'e term and vote. It implements raft.StableStore.
+// Votes is one replica's term and vote. It implements raft.StableStore.
 //
 // Raft stores a vote in two calls, the term and then the candidate. A crash between
 // them would turn the previous vote into one for the new term, without the check
-// of the candidate'e log. So the first call is only noted, and the second writes both.
+// of the candidate's log. So the first call is only noted, and the second writes both.
 type Votes struct {
 	engine *Engine
 	key    []byte
@@ -33,11 +33,11 @@ type Votes struct {
 	candidate    []byte
 }
 
-// OpenVotes returns a replica'e votes. Its term is at least floor, the term of the
+// OpenVotes returns a replica's votes. Its term is at least floor, the term of the
 // state that it starts from; a stored term or vote is never lowered.
 func (e *Engine) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, floor keyspace.Term) *Votes {
 	v := &Votes{engine: e, key: replicaKey(votePrefix, id, replica)}
-	stored := e.get(v.key)
+	stored := e.db.Value(v.key)
 	if len(stored) >= 16 {
 		v.term, v.voteTerm = binary.BigEndian.Uint64(stored), binary.BigEndian.Uint64(stored[8:])
 	}
@@ -46,8 +46,8 @@ func (e *Engine) OpenVotes(id keyspace.PartitionID, replica keyspace.ReplicaID, 
 	}
 	v.term = max(v.term, uint64(floor))
 	if stored == nil {
-		// Drop finds a replica'e log by this key. The first entry syncs it.
-		e.must(e.db.Set(v.key, make([]byte, 16), pebble.NoSync))
+		// Drop finds a replica's log by this key. The sync of the log's first entry makes it durable.
+		e.db.Must(e.db.Set(v.key, make([]byte, 16), pebble.NoSync))
 	}
 	return v
 }
@@ -108,7 +108,7 @@ func (v *Votes) Set(key, value []byte) error {
 func (v *Votes) write() {
 	stored := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, v.term), v.voteTerm)
 	b := v.engine.db.NewBatch()
-	v.engine.must(b.Set(v.key, append(stored, v.candidate...), nil))
+	v.engine.db.Must(b.Set(v.key, append(stored, v.candidate...), nil))
 	v.engine.commit(b)
 }
 

@@ -135,7 +135,7 @@ func replicaReport(status partition.Status) *peerpb.ReplicaReport {
 // baseReport returns a report with neither load nor replicas.
 func (a *Agent) baseReport() *peerpb.ReportRequest {
 	counters := a.config.Host.Counters()
-	disk, _ := a.config.Store.Disk() // zero means unknown
+	disk, _ := a.config.Store.Space.Usage() // zero means unknown
 	request := &peerpb.ReportRequest{
 		Address: a.config.Address, Zone: a.config.Zone, StartTime: a.started.UnixNano(), Leaving: a.leaving.Load(),
 		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(), Condition: a.condition(),
@@ -153,7 +153,7 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 func (a *Agent) condition() *peerpb.Condition {
 	store := a.config.Store
 	condition := &peerpb.Condition{
-		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Format().Field(), DiskFull: store.Room() == storage.Full, DiskReserveBytes: store.ReserveBytes(),
+		Build: a.config.Version.Build().Proto(), MarkedVersion: store.Dir.Format().Field(), DiskFull: store.Space.Room() == storage.Full, DiskReserveBytes: store.Space.ReserveBytes(),
 		Clock:        &peerpb.ClockCondition{AheadOfMajority: int64(-a.config.Clock.WallsAhead()), ReplicasAhead: int64(a.config.Host.TimeAhead())},
 		Quarantine:   a.config.Host.Quarantine().Suspicion().Cause,
 		FormerSelves: a.config.FormerSelves(), Refused: map[uint64]*peerpb.Build{},

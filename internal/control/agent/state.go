@@ -40,7 +40,7 @@ func LoadState(store *storage.Store) (*peerpb.ClusterState, error) {
 
 // MarkDirectory raises a node's data directory to the format that a state asks for.
 func MarkDirectory(store *storage.Store, build version.Build, state *peerpb.ClusterState) error {
-	return store.RaiseFormat(min(metastore.NextVersion(state), build.Newest))
+	return store.Dir.RaiseFormat(min(metastore.NextVersion(state), build.Newest))
 }
 
 // State returns the newest state that the node has seen. It must not be changed.

@@ -66,7 +66,7 @@ func quarantine(options storage.Options, damage *storage.Damage) error {
 			"to serve until the damage is met again, and run `kvctl backup` at once",
 			options.Dir, damage, filepath.Join(options.Dir, storage.DamageFile))
 	}
-	if err := storage.SetAside(options); err != nil {
+	if err := storage.Quarantine(options); err != nil {
 		return fmt.Errorf("the store is damaged (%w), and could not be set aside: %w", damage, err)
 	}
 	options.Logger.Error("set a damaged store aside; the node will join under a new id and be rebuilt from its peers", "was_node", l.Node, "cause", damage.Error())
@@ -93,8 +93,8 @@ func (d *Dir) findFormerSelf(options storage.Options) error {
 }
 
 // readJSON decodes one of the files beside the store, and reports whether it exists.
-func readJSON[T any](store *storage.Store, name storage.SideFile, into *T) (found bool, err error) {
-	stored, err := store.ReadFile(name)
+func readJSON[T any](store *storage.Store, name string, into *T) (found bool, err error) {
+	stored, err := store.Dir.Read(name)
 	if stored != nil {
 		err = json.Unmarshal(stored, into)
 	}
@@ -104,10 +104,10 @@ func readJSON[T any](store *storage.Store, name storage.SideFile, into *T) (foun
 	return stored != nil, nil
 }
 
-func writeJSON[T any](store *storage.Store, name storage.SideFile, content T) error {
+func writeJSON[T any](store *storage.Store, name string, content T) error {
 	stored, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	return store.WriteFile(name, append(stored, '\n'))
+	return store.Dir.Write(name, append(stored, '\n'))
 }

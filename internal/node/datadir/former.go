@@ -21,20 +21,20 @@ type formerStore struct {
 // formerStoresOf returns the quarantined stores that are known to be from a cluster. It leaves
 // out all others, so they are never deleted.
 func formerStoresOf(store *storage.Store, cluster keyspace.ClusterID) (ours []formerStore, err error) {
-	all, err := store.ListQuarantined()
-	for _, w := range all {
+	all, err := store.Dir.ListQuarantined()
+	for _, s := range all {
 		var l label
-		if json.Unmarshal(w.Label, &l) == nil && l.Cluster == cluster {
-			ours = append(ours, formerStore{w, l.Node})
+		if json.Unmarshal(s.Label, &l) == nil && l.Cluster == cluster {
+			ours = append(ours, formerStore{s, l.Node})
 		}
 	}
 	return ours, err
 }
 
-func (w formerStore) formerSelf() *peerpb.FormerSelf {
-	former := &peerpb.FormerSelf{Node: uint64(w.node), Cause: w.Cause}
-	if w.Keep {
-		former.KeptIn = w.Dir
+func (s formerStore) formerSelf() *peerpb.FormerSelf {
+	former := &peerpb.FormerSelf{Node: uint64(s.node), Cause: s.Cause}
+	if s.Keep {
+		former.KeptIn = s.Dir.Path
 	}
 	return former
 }
@@ -72,7 +72,7 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 	stores := *f.stores.Load()
 	i := slices.IndexFunc(stores, func(s formerStore) bool {
 		if s.Keep {
-			return f.store.QuarantinedGone(s.Quarantined)
+			return s.Gone()
 		}
 		return metastore.Removed(state, s.node) || f.needsSpaceOf(s) && worksWithout(s.node)
 	})
@@ -80,10 +80,10 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 		return nil
 	}
 	if !stores[i].Keep {
-		if err := f.store.DeleteQuarantined(stores[i].Quarantined); err != nil {
+		if err := stores[i].Delete(); err != nil {
 			return err
 		}
-		f.logger.Info("deleted a damaged store, whose data the peers hold", "dir", stores[i].Dir)
+		f.logger.Info("deleted a damaged store, whose data the peers hold", "dir", stores[i].Dir.Path)
 	}
 	f.stores.Store(new(slices.Delete(slices.Clone(stores), i, i+1)))
 	return nil
@@ -91,6 +91,6 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 
 // needsSpaceOf reports whether a second copy of a store would leave the disk too full to be given replicas.
 func (f *FormerStores) needsSpaceOf(s formerStore) bool {
-	disk, err := f.store.Disk()
-	return err == nil && disk.FreeBytes < s.SizeBytes+max(disk.TotalBytes/4, 2*f.store.ReserveBytes())
+	disk, err := f.store.Space.Usage()
+	return err == nil && disk.FreeBytes < s.SizeBytes+max(disk.TotalBytes/4, 2*f.store.Space.ReserveBytes())
 }

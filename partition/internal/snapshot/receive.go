@@ -83,7 +83,7 @@ func (s *Streams) checkRoom(id keyspace.PartitionID) error {
 		return nil
 	case now < time.Duration(s.noRoomUntil.Load()):
 		return errNoRoom
-	case s.config.Store.Room() != storage.Ample:
+	case s.config.Store.Space.Room() != storage.Ample:
 		s.noRoomUntil.Store(int64(now + noRoomPause))
 		s.config.Logger.Warn("refused a snapshot for want of disk space", "partition", id)
 		return errNoRoom

@@ -61,8 +61,7 @@ type Usage struct {
 
 // Config says which directory a Monitor watches.
 type Config struct {
-	FS  vfs.FS
-	Dir string
+	Dir files.Dir
 	// MaxBytes, if set, is taken for the size of the disk.
 	MaxBytes int64
 	// MemtableBytes sizes the reserve and the ballast.
@@ -87,7 +86,7 @@ type Monitor struct {
 func NewMonitor(config Config) *Monitor {
 	m := &Monitor{config: config}
 	for ; m.pieces < BallastPieces; m.pieces++ {
-		if _, err := config.FS.Stat(m.piecePath(m.pieces)); err != nil {
+		if _, err := config.Dir.FS.Stat(m.piecePath(m.pieces)); err != nil {
 			break
 		}
 	}
@@ -100,11 +99,12 @@ func (m *Monitor) Room() Room { return Room(m.room.Load()) }
 // ReserveBytes returns the free space below which the store is Full.
 func (m *Monitor) ReserveBytes() uint64 { return uint64(m.reserveBytes.Load()) }
 
-// SetWaiting says whether writes to a WaitingFS wait for disk space, or fail.
+// SetWaiting says whether writes to a WaitingFS wait for disk space, or fail. A node that is
+// stopping turns waiting off.
 func (m *Monitor) SetWaiting(waits bool) { m.waits.Store(waits) }
 
 func (m *Monitor) piecePath(i int) string {
-	return m.config.FS.PathJoin(m.config.Dir, ballastDir, fmt.Sprint(i))
+	return m.config.Dir.Sub(ballastDir).Join(fmt.Sprint(i))
 }
 
 // pieceBytes makes the ballast enough to flush both engines' memtables.
@@ -112,11 +112,11 @@ func (m *Monitor) pieceBytes() int64 { return 2 * m.config.MemtableBytes / Balla
 
 // Usage measures the file system.
 func (m *Monitor) Usage() (Usage, error) {
-	measured, err := m.config.FS.GetDiskUsage(m.config.Dir)
+	measured, err := m.config.Dir.FS.GetDiskUsage(m.config.Dir.Path)
 	usage := Usage{TotalBytes: measured.TotalBytes, FreeBytes: measured.AvailBytes}
 	if limit := uint64(m.config.MaxBytes); limit > 0 && err == nil {
 		usage.TotalBytes = min(usage.TotalBytes, limit)
-		usage.FreeBytes = min(usage.FreeBytes, limit-min(limit, files.TreeBytes(m.config.FS, m.config.Dir)))
+		usage.FreeBytes = min(usage.FreeBytes, limit-min(limit, m.config.Dir.Bytes()))
 	}
 	return usage, err
 }
@@ -147,13 +147,13 @@ func (m *Monitor) Measure() {
 	} else if room != Full && last == Full {
 		m.config.Logger.Info("the disk has room again", "free", humanize.IBytes(usage.FreeBytes))
 	}
-	for room != Full && m.pieces < BallastPieces && m.addPiece() == nil { // or else next time
+	for room != Full && m.pieces < BallastPieces && m.addPiece() == nil { // after a failure, the next measurement tries again
 		m.pieces++
 	}
 }
 
 func (m *Monitor) addPiece() error {
-	fsys, path := m.config.FS, m.piecePath(m.pieces)
+	fsys, path := m.config.Dir.FS, m.piecePath(m.pieces)
 	if err := fsys.MkdirAll(fsys.PathDir(path), 0o700); err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (m *Monitor) release(keep int) bool {
 		return false
 	}
 	m.pieces--
-	err := m.config.FS.Remove(m.piecePath(m.pieces))
+	err := m.config.Dir.FS.Remove(m.piecePath(m.pieces))
 	m.config.Logger.Warn("the disk has no space left, so a piece of ballast was given up", "left", m.pieces, "error", err)
 	return true
 }

@@ -5,13 +5,15 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/heatsink-kv/heatsink/storage/internal/files"
 )
 
 // compactionWrites is Pebble's name for the files that compactions write.
 const compactionWrites vfs.DiskWriteCategory = "pebble-compaction"
 
-// retryFS repeats what fails for want of space, for as long as again says so. A
-// sync is never repeated, since one that fails may have dropped the data.
+// retryFS repeats an operation that fails on a full disk, for as long as again returns true. It
+// never repeats a sync, since one that fails may have dropped the data.
 type retryFS struct {
 	vfs.FS
 	space *Monitor
@@ -21,7 +23,7 @@ type retryFS struct {
 // WaitingFS returns a file system that gives up ballast when the disk is full, and then waits for
 // space. To the node, that looks like a disk that hangs.
 func (m *Monitor) WaitingFS() vfs.FS {
-	return retryFS{m.config.FS, m, func() bool {
+	return retryFS{m.config.Dir.FS, m, func() bool {
 		if m.release(0) {
 			return true
 		}
@@ -30,15 +32,15 @@ func (m *Monitor) WaitingFS() vfs.FS {
 	}}
 }
 
-// FailingFS returns a file system that gives up ballast when the disk is full, and then fails.
-func (m *Monitor) FailingFS() vfs.FS {
-	return retryFS{m.config.FS, m, func() bool { return m.release(0) }}
+// FailingDir returns the directory on a file system that gives up ballast when the disk is full, and then fails.
+func (m *Monitor) FailingDir() files.Dir {
+	return files.Dir{FS: retryFS{m.config.Dir.FS, m, func() bool { return m.release(0) }}, Path: m.config.Dir.Path}
 }
 
-// forCompaction leaves half the ballast to the logs, and then fails, which frees what
-// the compaction has written. Pebble starts it again at once, hence the pause.
+// forCompaction returns a file system that leaves half the ballast for the logs, and then fails. That
+// frees what the compaction has written. It pauses first, because Pebble retries the compaction at once.
 func (m *Monitor) forCompaction() retryFS {
-	return retryFS{m.config.FS, m, func() bool {
+	return retryFS{m.config.Dir.FS, m, func() bool {
 		if m.release(BallastPieces / 2) {
 			return true
 		}
@@ -105,7 +107,7 @@ func (f *retryFile) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-// Preallocate would let one log take all that is left.
+// Preallocate does nothing on a disk that is nearly full, where one log could take all that is left.
 func (f *retryFile) Preallocate(offset, length int64) error {
 	if f.fsys.space.Room() != Ample {
 		return nil

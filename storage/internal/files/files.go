@@ -16,9 +16,21 @@ const (
 	LogsDir = "logs"
 )
 
+// Dir is a directory on a file system.
+type Dir struct {
+	FS   vfs.FS
+	Path string
+}
+
+// Join returns the path of a name in the directory.
+func (d Dir) Join(name string) string { return d.FS.PathJoin(d.Path, name) }
+
+// Sub returns a subdirectory, which need not exist.
+func (d Dir) Sub(name string) Dir { return Dir{d.FS, d.Join(name)} }
+
 // Read returns the content of a small file, or nil if there is no such file.
-func Read(fsys vfs.FS, dir, name string) ([]byte, error) {
-	file, err := fsys.Open(fsys.PathJoin(dir, name))
+func (d Dir) Read(name string) ([]byte, error) {
+	file, err := d.FS.Open(d.Join(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -31,10 +43,9 @@ func Read(fsys vfs.FS, dir, name string) ([]byte, error) {
 	return content, nil
 }
 
-// Write replaces a small file, durably and all at once.
-func Write(fsys vfs.FS, dir, name string, content []byte) error {
-	path := fsys.PathJoin(dir, name+".new")
-	file, err := fsys.Create(path, vfs.WriteCategoryUnspecified)
+// Write replaces a small file, durably and atomically.
+func (d Dir) Write(name string, content []byte) error {
+	file, err := d.FS.Create(d.Join(name+".new"), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -42,31 +53,31 @@ func Write(fsys vfs.FS, dir, name string, content []byte) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := fsys.Rename(path, fsys.PathJoin(dir, name)); err != nil {
+	if err := d.FS.Rename(d.Join(name+".new"), d.Join(name)); err != nil {
 		return err
 	}
-	return SyncDirectory(fsys, dir)
+	return d.Sync()
 }
 
-// TreeBytes adds up the files under a path, except for those that vanish meanwhile.
-func TreeBytes(fsys vfs.FS, path string) (total uint64) {
-	info, err := fsys.Stat(path)
+// Bytes adds up the sizes of all files under the path. It skips those that vanish meanwhile.
+func (d Dir) Bytes() (total uint64) {
+	info, err := d.FS.Stat(d.Path)
 	if err != nil {
 		return 0
 	}
 	if !info.IsDir() {
 		return uint64(info.Size())
 	}
-	names, _ := fsys.List(path)
+	names, _ := d.FS.List(d.Path)
 	for _, name := range names {
-		total += TreeBytes(fsys, fsys.PathJoin(path, name))
+		total += d.Sub(name).Bytes()
 	}
 	return total
 }
 
-// SyncDirectory makes the names in a directory durable.
-func SyncDirectory(fsys vfs.FS, dir string) error {
-	file, err := fsys.OpenDir(dir)
+// Sync makes the names in the directory durable.
+func (d Dir) Sync() error {
+	file, err := d.FS.OpenDir(d.Path)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// series is the files of one kind in one engine, of which only the newest grows.
+// series stands for the manifests or the write-ahead logs of one engine. Only its newest file grows.
 type series struct{ dir, prefix, suffix string }
 
 const manifestPrefix, walSuffix = "MANIFEST-", ".log"
@@ -97,7 +97,7 @@ func parseMarker(stored []byte) marker {
 // FS is the file system of both Pebble instances. It keeps the sync markers of their files.
 type FS struct {
 	vfs.FS
-	dir  string
+	dir  files.Dir
 	file vfs.File
 
 	mu      sync.Mutex
@@ -106,12 +106,12 @@ type FS struct {
 }
 
 // Open reads the markers of a data directory.
-func Open(fsys vfs.FS, dir string) (*FS, error) {
-	file, err := fsys.OpenReadWrite(fsys.PathJoin(dir, MarkerFile), vfs.WriteCategoryUnspecified)
+func Open(dir files.Dir) (*FS, error) {
+	file, err := dir.FS.OpenReadWrite(dir.Join(MarkerFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, err
 	}
-	m := &FS{FS: fsys, dir: dir, file: file}
+	m := &FS{FS: dir.FS, dir: dir, file: file}
 	var stored [len(watched) * markersPerSeries * markerBytes]byte
 	n, err := file.ReadAt(stored[:], 0)
 	if n < len(stored) && (err == nil || errors.Is(err, io.EOF)) { // so that no marker needs room on a full disk
@@ -154,7 +154,7 @@ func (m *FS) Check() error {
 
 func (m *FS) checkFile(s series, n marker) error {
 	name := m.PathJoin(s.dir, s.name(n.number))
-	file, err := m.Open(m.PathJoin(m.dir, name))
+	file, err := m.Open(m.dir.Join(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return Mismatch(name + " is missing")
 	} else if err != nil {
@@ -204,8 +204,8 @@ func (m *FS) find(path string) (series int, number uint64) {
 	return 0, 0
 }
 
-// release ends a file's marker for good. It syncs even if there is none, since one that
-// has made way for another may still be on disk.
+// release durably ends a file's marker. It syncs even if the file has none, because a marker that
+// was overwritten in memory may still be on disk.
 func (m *FS) release(path string) error {
 	series, number := m.find(path)
 	if number == 0 {
@@ -215,9 +215,7 @@ func (m *FS) release(path string) error {
 }
 
 // Sync makes the markers durable.
-func (m *FS) Sync() error {
-	return errors.Join(m.file.Sync(), files.SyncDirectory(m.FS, m.dir))
-}
+func (m *FS) Sync() error { return errors.Join(m.file.Sync(), m.dir.Sync()) }
 
 // Close syncs the markers and closes their file.
 func (m *FS) Close() error { return errors.Join(m.Sync(), m.file.Close()) }
@@ -233,38 +231,29 @@ func (m *FS) Remove(path string) error {
 	return m.FS.Remove(path)
 }
 
-// Create implements vfs.FS.
+// Create implements vfs.FS. A crash may have left a file of the same name, with a marker.
 func (m *FS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if err := m.release(path); err != nil { // a crash may have left one of this name
-		return nil, err
-	}
-	file, err := m.FS.Create(path, category)
-	if err != nil {
-		return nil, err
-	}
-	return m.watch(path, file)
+	return m.replace(path, path, func() (vfs.File, error) { return m.FS.Create(path, category) })
 }
 
 // ReuseForWrite implements vfs.FS.
 func (m *FS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return m.replace(old, path, func() (vfs.File, error) { return m.FS.ReuseForWrite(old, path, category) })
+}
+
+// replace ends the marker of an old file, opens a new file, and keeps a marker for that if it needs one.
+func (m *FS) replace(old, path string, open func() (vfs.File, error)) (vfs.File, error) {
 	if err := m.release(old); err != nil {
 		return nil, err
 	}
-	file, err := m.FS.ReuseForWrite(old, path, category)
-	if err != nil {
-		return nil, err
-	}
-	return m.watch(path, file)
-}
-
-func (m *FS) watch(path string, file vfs.File) (vfs.File, error) {
+	file, err := open()
 	series, number := m.find(path)
-	if number == 0 {
-		return file, nil
+	if err != nil || number == 0 {
+		return file, err
 	}
 	// Pebble makes a log's name durable before its first sync, but not a manifest's.
 	if watched[series].prefix == manifestPrefix {
-		if err := files.SyncDirectory(m.FS, m.PathDir(path)); err != nil {
+		if err := m.dir.Sub(watched[series].dir).Sync(); err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
 	}
