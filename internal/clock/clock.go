@@ -179,7 +179,7 @@ func (c *Clock) adjust() {
 		return
 	}
 	s := *c.setting.Load()
-	seen := c.survey(s.epoch)
+	seen := c.knownClocks(s.epoch)
 	if s.settled {
 		s.origin = c.steerer.steer(s.origin, seen)
 	} else if to, believed, settled := c.starter.choose(s.origin, seen); believed {
@@ -193,7 +193,7 @@ func (c *Clock) adjust() {
 	c.setting.Store(&s)
 }
 
-func (c *Clock) survey(epoch Epoch) clocks {
+func (c *Clock) knownClocks(epoch Epoch) clocks {
 	// In this order, a pause between the two readings errs towards the past.
 	wall, now := c.wall(), c.Uptime()
 	maps.DeleteFunc(c.reports, func(_ keyspace.NodeID, r report) bool { return now-r.at > readingLife })
@@ -226,7 +226,7 @@ func (c *Clock) Reset() (time.Duration, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.setting.Load()
-	seen := c.survey(old.epoch)
+	seen := c.knownClocks(old.epoch)
 	to, ok := agreed(seen.walls, seen.quorum)
 	if !ok {
 		return 0, ErrNoAgreement

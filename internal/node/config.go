@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -45,7 +44,7 @@ type Config struct {
 	MemoryBytes int64
 	// MaxDiskBytes, if set, is all that DataDir may take of its disk.
 	MaxDiskBytes int64
-	// Restart, if set, runs the program anew when its store turns out to be damaged.
+	// Restart, if set, restarts the program when its store turns out to be damaged.
 	Restart func() error
 	// TLS, if set, also makes the node check who every caller is.
 	TLS certs.Files
@@ -166,6 +165,6 @@ func (c Config) advertised(bound net.Addr) (string, error) {
 			return "", fmt.Errorf("%w; say how others reach this node with --advertise", err)
 		}
 	}
-	port := bound.String()[strings.LastIndexByte(bound.String(), ':')+1:]
+	_, port, _ := net.SplitHostPort(bound.String())
 	return net.JoinHostPort(host, port), nil
 }

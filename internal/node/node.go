@@ -7,6 +7,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type Node struct {
 	services  *services
 	health    *health.Server
 	http      *http.Server // nil without Config.HTTP
+	// httpPort is nil without Config.HTTP.
+	grpcPort, httpPort net.Listener
 
 	// certs and guard are nil without Config.TLS.
 	certs   *certs.Store
@@ -69,62 +72,56 @@ func Start(config Config) (*Node, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	if config.Logger == nil {
-		config.Logger = slog.Default()
-	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
 	n := &Node{config: config, health: health.NewServer()}
-	listener, web, err := n.open()
-	if err != nil {
+	if err := n.open(); err != nil {
+		n.closePorts()
 		return nil, err
 	}
 	n.serving, n.stop = context.WithCancelCause(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
-	n.bootstrap = &bootstrap.Bootstrap{Config: bootstrap.Config{
+	n.bootstrap = &bootstrap.Bootstrap{
 		Advertise: n.config.Advertise, Zone: config.Zone, Join: n.config.Join, Build: config.build(), Wall: config.wall, Dir: n.dir, Dialer: n.dialer(), Logger: config.Logger,
 		Serving: n.serving, Stop: n.stop, Err: n.Err, BecomeMember: n.becomeMember, IsMember: func() bool { return n.ID() != 0 },
-	}}
+	}
 	n.declare()
 	if err := n.enter(); err != nil {
-		closeAll(listener, web)
+		n.closePorts()
 		return nil, errors.Join(err, n.Close())
 	}
-	n.serve(listener, web)
+	n.serve()
 	return n, nil
 }
 
 // open takes the ports and certificates before the disk, so that a start that fails
 // on them leaves no data directory behind.
-func (n *Node) open() (listener, web net.Listener, err error) {
+func (n *Node) open() (err error) {
 	config := &n.config
-	defer func() {
-		if err != nil {
-			closeAll(listener, web)
-		}
-	}()
-	if listener = config.Seams.Listener; listener == nil {
-		if listener, err = Listen("--listen", config.Listen); err != nil {
-			return listener, web, err
+	if n.grpcPort = config.Seams.Listener; n.grpcPort == nil {
+		if n.grpcPort, err = Listen("--listen", config.Listen); err != nil {
+			return err
 		}
 	}
 	if config.HTTP != "" {
-		if web, err = Listen("--http", config.HTTP); err != nil {
-			return listener, web, err
+		if n.httpPort, err = Listen("--http", config.HTTP); err != nil {
+			return err
 		}
 	}
-	if config.Advertise, err = config.advertised(listener.Addr()); err != nil {
-		return listener, web, err
+	if config.Advertise, err = config.advertised(n.grpcPort.Addr()); err != nil {
+		return err
 	}
-	if err = n.openCertificates(); err != nil {
-		return listener, web, err
+	if err := n.openCertificates(); err != nil {
+		return err
 	}
 	n.dir, err = config.openDir()
-	return listener, web, err
+	return err
 }
 
-func closeAll(listeners ...net.Listener) {
-	for _, listener := range listeners {
-		if listener != nil {
-			_ = listener.Close()
+// closePorts is for a start that fails. Once the servers run, they close the ports themselves.
+func (n *Node) closePorts() {
+	for _, port := range []net.Listener{n.grpcPort, n.httpPort} {
+		if port != nil {
+			_ = port.Close()
 		}
 	}
 }
@@ -155,10 +152,10 @@ func (n *Node) enter() error {
 	return nil
 }
 
-func (n *Node) serve(listener, web net.Listener) {
+func (n *Node) serve() {
 	n.tasks.Go(func() {
-		if err := n.server.Serve(listener); err != nil && !n.leaving.Load() {
-			n.stop(fmt.Errorf("serve %s: %w", listener.Addr(), err))
+		if err := n.server.Serve(n.grpcPort); err != nil && !n.leaving.Load() {
+			n.stop(fmt.Errorf("serve %s: %w", n.grpcPort.Addr(), err))
 		}
 	})
 	n.tasks.Go(func() {
@@ -167,10 +164,10 @@ func (n *Node) serve(listener, web net.Listener) {
 	})
 	n.tasks.Go(n.watchHealth)
 	n.tasks.Go(n.watchCertificates)
-	attrs := []any{"grpc", listener.Addr().String(), "advertise", n.config.Advertise, "data", n.config.DataDir, "tls", n.config.secure()}
-	if web != nil {
-		n.serveHTTP(n.guard.Listener(web))
-		attrs = append(attrs, "http", web.Addr().String())
+	attrs := []any{"grpc", n.grpcPort.Addr().String(), "advertise", n.config.Advertise, "data", n.config.DataDir, "tls", n.config.secure()}
+	if n.httpPort != nil {
+		n.serveHTTP(n.guard.Listener(n.httpPort))
+		attrs = append(attrs, "http", n.httpPort.Addr().String())
 	}
 	n.config.Logger.Info("listening", attrs...)
 }
@@ -217,16 +214,12 @@ func (n *Node) HandOver(ctx context.Context) {
 	m.host.HandOver(ctx)
 
 	// Streams between members never end by themselves, so the graceful stop is cut short.
-	finished := make(chan struct{})
+	draining, drained := context.WithTimeout(ctx, drainTimeout)
 	go func() {
+		defer drained()
 		n.server.GracefulStop()
-		close(finished)
 	}()
-	select {
-	case <-finished:
-	case <-ctx.Done():
-	case <-time.After(drainTimeout):
-	}
+	<-draining.Done()
 }
 
 // Close stops the node at once, and waits until it has.

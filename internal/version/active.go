@@ -10,8 +10,8 @@ type Protocol uint32
 const (
 	// First is assumed wherever a message or a record names no protocol.
 	First Protocol = 1
-	// RenewedRequests lets a repeat renew its request_id, makes the writer that floods a retry
-	// table pay for it, and lets an operator reset the cluster's time.
+	// RenewedRequests lets a repeat renew its request_id, makes the writer that floods a
+	// deduplication table pay for it, and lets an operator reset the cluster's time.
 	RenewedRequests Protocol = 2
 )
 

@@ -24,8 +24,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Config describes the node that is to become a member.
-type Config struct {
+// Bootstrap is one node's way into a cluster. Its exported fields describe that node. It is safe for concurrent use.
+type Bootstrap struct {
+	pb.UnimplementedAdminServer // Init is the only Admin call that a node takes before it is a member
+
 	Advertise, Zone string
 	Join            []string
 	Build           version.Build
@@ -41,12 +43,6 @@ type Config struct {
 	// BecomeMember starts the member that the stored identity names. IsMember is true once it has.
 	BecomeMember func() error
 	IsMember     func() bool
-}
-
-// Bootstrap is one node's way into a cluster. It is safe for concurrent use.
-type Bootstrap struct {
-	pb.UnimplementedAdminServer // Init is the only Admin call that a node takes before it is a member
-	Config
 
 	entering sync.Mutex // held while the node becomes a member
 	// expected is set once a member of some cluster has called this node as one of its peers.

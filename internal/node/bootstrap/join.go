@@ -43,11 +43,11 @@ func (b *Bootstrap) join() {
 	for !b.IsMember() {
 		var refusals []string
 		for i, conn := range conns {
-			if err := b.askToJoin(conn); err != nil {
-				refusals = append(refusals, b.Join[i]+": "+status.Convert(err).Message())
-				continue
+			err := b.askToJoin(conn)
+			if err == nil {
+				return
 			}
-			return
+			refusals = append(refusals, b.Join[i]+": "+status.Convert(err).Message())
 		}
 		if !b.IsMember() && time.Now().After(warnAt) {
 			b.Logger.Warn("waiting to join a cluster, or for `kvctl init`", "answers", strings.Join(refusals, "; "))
@@ -66,29 +66,19 @@ func (b *Bootstrap) askToJoin(conn *grpc.ClientConn) error {
 	}
 	ctx, cancel := context.WithTimeout(b.Serving, joinTimeout)
 	defer cancel()
-	admitted, err := peerpb.NewMembershipClient(conn).Join(ctx, b.joinRequest())
-	if err != nil {
-		return b.joinRefused(err)
+	admitted, err := peerpb.NewMembershipClient(conn).Join(ctx, &peerpb.JoinRequest{
+		Token: b.Dir.Identity.Get().GetToken(), Address: b.Advertise, Zone: b.Zone, Build: b.Build.Proto(), FormerSelf: b.Dir.Returning,
+	})
+	if version.IsMismatch(err) {
+		b.Stop(errors.New(status.Convert(err).Message()))
+		return nil
+	} else if err != nil {
+		return err
 	}
 	b.entering.Lock()
 	defer b.entering.Unlock()
 	if !b.IsMember() {
 		b.enroll(keyspace.ClusterID(admitted.GetClusterId()), keyspace.NodeID(admitted.GetNode()), admitted.GetState(), false)
 	}
-	return nil
-}
-
-func (b *Bootstrap) joinRequest() *peerpb.JoinRequest {
-	return &peerpb.JoinRequest{
-		Token: b.Dir.Identity.Get().GetToken(), Address: b.Advertise, Zone: b.Zone, Build: b.Build.Proto(), FormerSelf: b.Dir.Returning,
-	}
-}
-
-// joinRefused returns the error if it is worth trying again, and otherwise stops the node.
-func (b *Bootstrap) joinRefused(err error) error {
-	if !version.IsMismatch(err) {
-		return err
-	}
-	b.Stop(errors.New(status.Convert(err).Message()))
 	return nil
 }

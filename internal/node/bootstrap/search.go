@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -159,11 +160,7 @@ func (s *PeerSearch) describeAnswers() string {
 	defer s.mu.Unlock()
 	var answers []string
 	for _, address := range s.Join {
-		answer, ok := s.answers[address]
-		if !ok {
-			answer = "no answer yet"
-		}
-		answers = append(answers, address+": "+answer)
+		answers = append(answers, address+": "+cmp.Or(s.answers[address], "no answer yet"))
 	}
 	return strings.Join(answers, "; ")
 }

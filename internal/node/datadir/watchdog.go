@@ -22,7 +22,7 @@ const (
 	// What the node learns about its peers is saved at once, but under steady load only at this
 	// interval. A crash therefore loses at most one interval of it.
 	peersSaveInterval, peersSaveBurst = time.Second, 20
-	// leavingNotice is how long the node announces that it is about to give up its store, so that
+	// For leavingNotice before a node gives up its store, it announces that it is about to, so that
 	// two nodes never do so at the same time.
 	leavingNotice = time.Second
 )
@@ -67,7 +67,7 @@ func OpenWatchdog(store *storage.Store, cluster keyspace.ClusterID, node keyspac
 	if _, err := readJSON(store, storage.PeersFile, &w.saved); err != nil {
 		return nil, err
 	}
-	if w.saved.Cluster != cluster || w.saved.Node != node { // a former self left the file
+	if w.saved.Cluster != cluster || w.saved.Node != node { // the file dates from when the node had another id
 		w.saved = peersFile{Cluster: cluster, Node: node}
 	}
 	applied, _ := partition.LatestTime(store)

@@ -13,7 +13,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Credentials returns what secures the connections of a gRPC server.
+// Credentials returns the transport credentials of the node's gRPC server.
 func (g *Guard) Credentials() credentials.TransportCredentials {
 	if g == nil {
 		return insecure.NewCredentials()
@@ -21,56 +21,43 @@ func (g *Guard) Credentials() credentials.TransportCredentials {
 	return handshaker{g}
 }
 
-// nobody is the grant of a call that needs no credentials.
-var nobody = &Grant{lasts: context.Background()}
-
-func (g *Guard) admit(ctx context.Context, method string) (*Grant, error) {
-	least := rankForMethod(method)
-	if least == rankAnyone {
-		return nobody, nil
-	}
-	caller, _ := peer.FromContext(ctx)
-	grant, err := g.identify(metadata.ValueFromIncomingContext(ctx, rpc.AuthorizationHeader), caller.AuthInfo.(visitor).bearer)
-	if err != nil {
-		return nil, err
-	}
-	return grant, grant.reaches(least, method[1:])
-}
-
-// Admit checks a call by its headers and its connection alone, and returns a context with its
-// grant. A unary call that has begun may finish even if the grant is withdrawn, since a refusal
-// promises that nothing was applied.
+// Admit checks a call by its headers and its connection alone, and returns a context that carries its
+// grant. A unary call that has begun may finish even if the grant is withdrawn meanwhile, because a
+// refusal promises that nothing was applied.
 func (g *Guard) Admit(ctx context.Context, method string) (context.Context, error) {
 	if g == nil {
 		return ctx, nil
 	}
-	grant, err := g.admit(ctx, method)
+	grant, err := g.authorize(rankForMethod(method), method[1:], metadata.ValueFromIncomingContext(ctx, rpc.AuthorizationHeader), func() certified {
+		caller, _ := peer.FromContext(ctx)
+		return caller.AuthInfo.(connectionInfo).certificate
+	})
 	if err != nil {
 		return nil, err
 	}
-	return withGrant(ctx, grant), nil
+	return context.WithValue(ctx, grantKey{}, grant), nil
 }
 
-// Stream runs the handler of a stream whose context is from Admit, until the grant is withdrawn.
+// Stream runs a stream's handler, and ends the stream if its grant is withdrawn. The stream's context must come from Admit.
 func (g *Guard) Stream(server any, stream grpc.ServerStream, handle grpc.StreamHandler) error {
 	if g == nil {
 		return handle(server, stream)
 	}
 	grant := From(stream.Context())
-	ctx, cancel := lasting(stream.Context(), grant)
+	ctx, cancel := boundTo(stream.Context(), grant)
 	defer cancel()
 	err := handle(server, &guardedStream{ServerStream: stream, ctx: ctx, grant: grant})
 	switch {
 	case grant.revoked.Load():
 		return errRevoked
-	case err != nil && grant.lasts.Err() != nil: // as when its connection is closed first
+	case err != nil && grant.lasts.Err() != nil: // the handler may have seen only that its connection was closed
 		return errDistrusted
 	}
 	return err
 }
 
-// guardedStream carries nothing either way once its token is revoked, whether or not
-// its handler heeds the context.
+// guardedStream refuses to send or receive once its token is revoked, even if its handler
+// ignores the context.
 type guardedStream struct {
 	grpc.ServerStream
 	ctx   context.Context

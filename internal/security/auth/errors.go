@@ -19,13 +19,9 @@ var (
 )
 
 func unauthenticated(message string) error {
-	return refusal(codes.Unauthenticated, "UNAUTHENTICATED", message)
+	return rpc.Failure{Code: codes.Unauthenticated, Reason: "UNAUTHENTICATED", Message: message}.Err()
 }
 
 func deniedf(format string, args ...any) error {
-	return refusal(codes.PermissionDenied, "PERMISSION_DENIED", fmt.Sprintf(format, args...))
-}
-
-func refusal(code codes.Code, reason, message string) error {
-	return rpc.Failure{Code: code, Reason: reason, Message: message}.Err()
+	return rpc.Failure{Code: codes.PermissionDenied, Reason: "PERMISSION_DENIED", Message: fmt.Sprintf(format, args...)}.Err()
 }

@@ -1,7 +1,6 @@
-// Package auth decides who a caller is and what it may do. A Guard stands before
-// every gRPC call and HTTP request of a node that has TLS, and leaves a Grant in the
-// context. Which tenant an operation touches is known only to the data path, so
-// that asks the Grant itself.
+// Package auth decides who a caller is and what it may do. On a node that has TLS, a Guard checks
+// every gRPC call and HTTP request, and puts the caller's Grant into the context. Only the data
+// path knows which tenant an operation touches, so it checks the tenant against the Grant itself.
 //
 // Every node checks tokens against its own copy of their hashes, so no call waits
 // for the controller.
@@ -12,10 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// rank orders callers. Each may make all the calls of those below it.
+// rank orders callers. A caller may make every call that a lower rank may make.
 type rank uint8
 
 const (
@@ -26,35 +24,31 @@ const (
 	rankNode
 )
 
-// Grant is what one caller may do. A nil Grant, which is what a node without TLS
-// gives everyone, allows all.
+// Grant holds one caller's permissions. A node without TLS gives every caller the nil Grant,
+// which allows everything.
 type Grant struct {
 	name string
 	rank rank
-	// writable has the tenants that may be read, and says which may be written too.
+	// writable has a key for each tenant that the caller may read. The value says whether it may write too.
 	writable map[keyspace.Tenant]bool
-	// ranges are those tenants' addresses, in order.
+	// ranges holds the address ranges of those tenants, in order.
 	ranges []keyspace.Range
 
-	// lasts ends when the grant is withdrawn. For a token, revoked is set before that.
+	// lasts is cancelled when the grant is withdrawn. Revoking a token sets revoked, and then calls cancel.
 	lasts   context.Context
+	cancel  context.CancelFunc
 	revoked atomic.Bool
 }
 
 type grantKey struct{}
 
-// From returns the grant of the caller behind a context.
+// From returns the grant that a call's context carries.
 func From(ctx context.Context) *Grant {
 	grant, _ := ctx.Value(grantKey{}).(*Grant)
 	return grant
 }
 
-// withGrant returns a context for calls made under a grant.
-func withGrant(ctx context.Context, grant *Grant) context.Context {
-	return context.WithValue(ctx, grantKey{}, grant)
-}
-
-// Name returns the token's name, or "cert:" and the certificate's. It is empty for nil.
+// Name returns the token's name, or "cert:" followed by the certificate's name. A nil Grant has none.
 func (g *Grant) Name() string {
 	if g == nil {
 		return ""
@@ -79,15 +73,5 @@ func (g *Grant) Allows(tenant string, write bool) bool {
 	return writable || readable && !write
 }
 
-// MayBeNode reports whether the caller is to be believed if it says that it is a node.
+// MayBeNode reports whether the caller may claim to be a node of the cluster.
 func (g *Grant) MayBeNode() bool { return g == nil || g.rank == rankNode }
-
-func rankOf(token *pb.Token) rank {
-	switch {
-	case token.GetAdmin():
-		return rankAdmin
-	case token.GetMonitor():
-		return rankMonitor
-	}
-	return rankTenant
-}

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"strings"
 	"time"
@@ -13,21 +14,21 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
-// Guard is the door of a node. A nil Guard, for a node without TLS, lets all through.
+// Guard authenticates and authorizes every call to a node. A node without TLS has a nil Guard, which allows everything.
 type Guard struct {
 	certs   *certs.Store
 	keyring *Keyring
 	logger  *slog.Logger
-	// complaints spaces the warnings of peers with bad certificates, which are dialled again and again.
-	complaints rate.Sometimes
+	// warnings limits how often a peer with a bad certificate is logged, since gRPC dials it again and again.
+	warnings rate.Sometimes
 }
 
 // NewGuard returns the guard of a node that has certificates.
 func NewGuard(certs *certs.Store, keyring *Keyring, logger *slog.Logger) *Guard {
-	return &Guard{certs: certs, keyring: keyring, logger: logger, complaints: rate.Sometimes{Interval: 30 * time.Second}}
+	return &Guard{certs: certs, keyring: keyring, logger: logger, warnings: rate.Sometimes{Interval: 30 * time.Second}}
 }
 
-// DialOptions returns what a connection to another node needs.
+// DialOptions returns the options that secure a connection to another node.
 func (g *Guard) DialOptions() []grpc.DialOption {
 	if g == nil {
 		return nil
@@ -35,39 +36,57 @@ func (g *Guard) DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{grpc.WithTransportCredentials(handshaker{g})}
 }
 
-// bearer is who a connection's certificate says that its caller is.
-type bearer struct {
+// certified is the result of checking a client's certificate: a grant, or the reason why there is none.
+type certified struct {
 	grant *Grant
-	err   error // why there is no grant
+	err   error
 }
 
-func bearerOf(holder certs.Holder, err error) bearer {
+// checkCertificate verifies the client's certificate after the handshake, which has proved only that
+// the client has the certificate's key. A client with a bad certificate thus gets an error that explains
+// the problem, where a failed handshake would leave it with a broken pipe.
+func (g *Guard) checkCertificate(state *tls.ConnectionState) certified {
+	if state == nil || len(state.PeerCertificates) == 0 {
+		return certified{err: errNoCredentials}
+	}
+	holder, err := g.certs.Verify(state.PeerCertificates)
 	if err != nil {
-		return bearer{err: unauthenticated("the client's certificate is refused: " + err.Error())}
+		return certified{err: unauthenticated("the client's certificate is refused: " + err.Error())}
 	}
 	grant := &Grant{name: "cert:" + holder.Name, rank: rankAdmin, lasts: holder.Trusted}
 	if holder.Role == certs.Node {
 		grant.rank = rankNode
 	}
-	return bearer{grant: grant}
+	return certified{grant: grant}
 }
 
-// identify goes by the token if there is one, so that a caller never gets more than
-// it asked for through a certificate that it also has.
-func (g *Guard) identify(authorization []string, certificate bearer) (*Grant, error) {
+// anonymous is the grant of a call that needs no credentials.
+var anonymous = &Grant{lasts: context.Background()}
+
+// authorize returns the caller's grant, or an error unless that has the rank which a method or page
+// needs. A token takes precedence over a certificate, so a caller that has both never gets more than
+// its token allows.
+func (g *Guard) authorize(least rank, what string, authorization []string, certificate func() certified) (*Grant, error) {
+	if least == rankAnyone {
+		return anonymous, nil
+	}
+	var caller certified
 	if len(authorization) == 0 {
-		return certificate.grant, certificate.err
+		caller = certificate()
+	} else if scheme, secret, _ := strings.Cut(authorization[0], " "); len(authorization) == 1 && strings.EqualFold(scheme, rpc.BearerScheme) {
+		caller.grant, caller.err = g.keyring.find(secret)
+	} else {
+		caller.err = errNotBearer
 	}
-	scheme, secret, _ := strings.Cut(authorization[0], " ")
-	if len(authorization) > 1 || !strings.EqualFold(scheme, rpc.BearerScheme) {
-		return nil, errNotBearer
+	if caller.err != nil {
+		return nil, caller.err
 	}
-	return g.keyring.find(secret)
+	return caller.grant, caller.grant.checkRank(least, what)
 }
 
-// lasting returns a context that has the grant, and ends with it.
-func lasting(ctx context.Context, grant *Grant) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(withGrant(ctx, grant))
+// boundTo returns a context that carries a grant, and is cancelled when the grant is withdrawn.
+func boundTo(ctx context.Context, grant *Grant) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, grantKey{}, grant))
 	stop := context.AfterFunc(grant.lasts, cancel)
 	return ctx, func() {
 		stop()

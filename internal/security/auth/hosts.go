@@ -8,11 +8,11 @@ import (
 	"strings"
 )
 
-// OnlyUnder answers requests only under some host names, "localhost" and IP addresses. It is for
-// pages that need no token. Any web site can point its own name at a node's address, and a
-// browser then lets that site read the pages, but it sends the site's name as the host.
+// OnlyUnder protects pages that need no token against DNS rebinding. It answers a request only if its
+// Host header is one of some names, "localhost" or an IP address. Any web site can point its own name at
+// a node's address, and a browser then lets that site read the pages, but it sends the site's name as the host.
 //
-// Health probes are answered under any name, since load balancers make names up.
+// Health probes are answered under any name, since load balancers send arbitrary ones.
 func OnlyUnder(names []string, pages http.Handler) http.Handler {
 	// Browsers always name a host, so a request without one is from something else.
 	allowed := map[string]bool{"": true, "localhost": true}

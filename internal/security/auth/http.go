@@ -11,9 +11,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 )
 
-// Listener returns an HTTP listener with TLS on it.
+// Listener adds TLS to the listener of the HTTP server.
 func (g *Guard) Listener(plain net.Listener) net.Listener {
-	if g == nil || plain == nil {
+	if g == nil {
 		return plain
 	}
 	return tls.NewListener(plain, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
@@ -21,34 +21,22 @@ func (g *Guard) Listener(plain net.Listener) net.Listener {
 	}})
 }
 
-// Protect puts the guard before all of a node's pages. A request's context ends when
-// its token is revoked.
+// Protect checks every request before it reaches a node's pages. A request's context is
+// cancelled when its token is revoked.
 func (g *Guard) Protect(pages http.Handler) http.Handler {
 	if g == nil {
 		return pages
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, err := g.admitRequest(r)
+		grant, err := g.authorize(rankForRequest(r), "this page", r.Header.Values(rpc.AuthorizationHeader), func() certified { return g.checkCertificate(r.TLS) })
 		if err != nil {
 			refuseRequest(w, status.Convert(err))
 			return
 		}
-		ctx, cancel := lasting(r.Context(), grant)
+		ctx, cancel := boundTo(r.Context(), grant)
 		defer cancel()
 		pages.ServeHTTP(w, r.WithContext(ctx))
 	})
-}
-
-func (g *Guard) admitRequest(r *http.Request) (*Grant, error) {
-	least := rankForRequest(r)
-	if least == rankAnyone {
-		return nobody, nil
-	}
-	grant, err := g.identify(r.Header.Values(rpc.AuthorizationHeader), bearerOn(g.certs, r.TLS))
-	if err != nil {
-		return nil, err
-	}
-	return grant, grant.reaches(least, "this page")
 }
 
 func refuseRequest(w http.ResponseWriter, why *status.Status) {

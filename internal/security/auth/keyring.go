@@ -1,9 +1,9 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,68 +15,59 @@ import (
 
 type digest = [sha256.Size]byte
 
-// Keyring is a node's copy of the cluster's tokens. The zero value has not been
-// told of them yet. It is safe for concurrent use.
+// Keyring is a node's copy of the cluster's tokens. Until the first Set, it answers that it does not
+// know them yet. It is safe for concurrent use.
 type Keyring struct {
 	setting sync.Mutex
-	keys    atomic.Pointer[map[digest]key] // replaced, never changed in place
+	grants  atomic.Pointer[map[digest]*Grant] // by the hash of the secret; replaced, never changed in place
 }
 
-type key struct {
-	grant *Grant
-	end   context.CancelFunc
-}
-
-// Set replaces the tokens, and revokes the grants of those that are gone. What a
-// secret allows never changes, so the others keep theirs.
+// Set replaces the tokens, and revokes the grants of those that are gone. The other tokens keep
+// their grants, since a token's permissions never change.
 func (k *Keyring) Set(access *peerpb.Access) {
 	k.setting.Lock()
 	defer k.setting.Unlock()
-	var old map[digest]key
-	if keys := k.keys.Load(); keys != nil {
-		old = *keys
-	}
-	next := make(map[digest]key, len(access.GetTokens()))
+	old := *cmp.Or(k.grants.Load(), new(map[digest]*Grant))
+	next := make(map[digest]*Grant, len(access.GetTokens()))
 	for _, stored := range access.GetTokens() {
 		hash := digest(stored.GetSecretSha256())
-		if next[hash] = old[hash]; next[hash].grant == nil {
-			next[hash] = newKey(stored.GetToken())
+		if next[hash] = old[hash]; next[hash] == nil {
+			next[hash] = grantOf(stored.GetToken())
 		}
 	}
-	k.keys.Store(&next)
-	for hash, key := range old {
-		if next[hash].grant == nil {
-			key.grant.revoked.Store(true)
-			key.end()
+	k.grants.Store(&next)
+	for hash, grant := range old {
+		if next[hash] == nil {
+			grant.revoked.Store(true)
+			grant.cancel()
 		}
 	}
 }
 
-// find returns the grant of a secret, or an error for its bearer. The look-up goes
-// by the hash, so its timing says nothing about any secret.
+// find returns the grant of a secret, or the error to send to the caller. It looks the secret up
+// by its hash, so the time that it takes reveals nothing about any secret.
 func (k *Keyring) find(secret string) (*Grant, error) {
-	keys := k.keys.Load()
-	if keys == nil {
+	grants := k.grants.Load()
+	if grants == nil {
 		return nil, errNoTokensYet
 	}
-	if key, ok := (*keys)[sha256.Sum256([]byte(secret))]; ok {
-		return key.grant, nil
+	if grant, ok := (*grants)[sha256.Sum256([]byte(secret))]; ok {
+		return grant, nil
 	}
 	return nil, errUnknownToken
 }
 
-func newKey(token *pb.Token) key {
-	grant := &Grant{name: token.GetName(), rank: rankOf(token), writable: map[keyspace.Tenant]bool{}}
-	for _, tenant := range token.GetRead() {
-		grant.writable[keyspace.Tenant(tenant)] = false
+func grantOf(token *pb.Token) *Grant {
+	grant := &Grant{name: token.GetName(), rank: rankTenant, writable: map[keyspace.Tenant]bool{}}
+	if token.GetAdmin() {
+		grant.rank = rankAdmin
+	} else if token.GetMonitor() {
+		grant.rank = rankMonitor
 	}
-	for _, tenant := range token.GetWrite() {
-		grant.writable[keyspace.Tenant(tenant)] = true
+	for _, tenant := range sortedSet(slices.Concat(token.GetRead(), token.GetWrite())) {
+		grant.writable[keyspace.Tenant(tenant)] = slices.Contains(token.GetWrite(), tenant)
+		grant.ranges = append(grant.ranges, keyspace.TenantRange(keyspace.Tenant(tenant)))
 	}
-	for _, tenant := range slices.Sorted(maps.Keys(grant.writable)) {
-		grant.ranges = append(grant.ranges, keyspace.TenantRange(tenant))
-	}
-	lasts, end := context.WithCancel(context.Background())
-	grant.lasts = lasts
-	return key{grant, end}
+	grant.lasts, grant.cancel = context.WithCancel(context.Background())
+	return grant
 }

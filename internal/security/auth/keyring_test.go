@@ -12,8 +12,8 @@ import (
 )
 
 func TestWhatAGrantAllows(t *testing.T) {
-	checkout := newKey(&pb.Token{Read: []string{"catalog", "default"}, Write: []string{"shop"}}).grant
-	admin, monitor := newKey(&pb.Token{Admin: true}).grant, newKey(&pb.Token{Monitor: true}).grant
+	checkout := grantOf(&pb.Token{Read: []string{"catalog", "default"}, Write: []string{"shop"}})
+	admin, monitor := grantOf(&pb.Token{Admin: true}), grantOf(&pb.Token{Monitor: true})
 	for i, test := range []struct {
 		grant       *Grant
 		tenant      string
@@ -25,7 +25,7 @@ func TestWhatAGrantAllows(t *testing.T) {
 		{checkout, "shop2", false, false},
 		{checkout, "Shop", false, false},
 		{monitor, "shop", false, false},
-		{nobody, "shop", false, false},
+		{anonymous, "shop", false, false},
 		{admin, "shop", true, true},
 		{admin, "_system", false, false},
 		{nil, "shop", true, true},

@@ -11,8 +11,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// serviceRanks gives the least rank for a service's methods. A service that is not
-// here is for nodes alone.
+// serviceRanks gives the lowest rank that may call each service. Only nodes may call a service
+// that is not listed.
 var serviceRanks = map[string]rank{
 	healthpb.Health_ServiceDesc.ServiceName:               rankAnyone,
 	reflectionpb.ServerReflection_ServiceDesc.ServiceName: rankTenant,
@@ -22,7 +22,7 @@ var serviceRanks = map[string]rank{
 	pb.Admin_ServiceDesc.ServiceName:                      rankAdmin,
 }
 
-// monitorMethods change nothing, cost little and show no values.
+// monitorMethods are the Admin methods that a monitor may call. They change nothing, cost little and show no values.
 var monitorMethods = map[string]bool{
 	pb.Admin_Status_FullMethodName:         true,
 	pb.Admin_ListPartitions_FullMethodName: true,
@@ -36,7 +36,7 @@ var monitorMethods = map[string]bool{
 	pb.Admin_ListLimits_FullMethodName:     true,
 }
 
-// rankForMethod takes a name of the form /SERVICE/METHOD.
+// rankForMethod returns the lowest rank that may call a method, which is named /SERVICE/METHOD.
 func rankForMethod(method string) rank {
 	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
 	least, listed := serviceRanks[service]
@@ -49,16 +49,17 @@ func rankForMethod(method string) rank {
 	return least
 }
 
-// rankForRequest leaves to admins all that it does not name, Go's profiles included.
+// rankForRequest returns the lowest rank that may make an HTTP request. Any page that it does not
+// name, such as Go's profiles, needs an admin.
 func rankForRequest(r *http.Request) rank {
 	switch page := r.URL.Path; {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return rankAdmin
-	case page != path.Clean(page) || r.URL.RawPath != "": // the mux may read such a path otherwise
+	case page != path.Clean(page) || r.URL.RawPath != "": // the mux may route such a path to another page
 		return rankAdmin
 	case isProbe(page):
 		return rankAnyone
-	case page == "/", strings.HasPrefix(page, "/static/"): // the dashboard's own files, which ask for a token
+	case page == "/", strings.HasPrefix(page, "/static/"): // the dashboard's static files, which prompt the user for a token
 		return rankAnyone
 	case page == "/metrics", strings.HasPrefix(page, "/api/"):
 		return rankMonitor
@@ -66,8 +67,8 @@ func rankForRequest(r *http.Request) rank {
 	return rankAdmin
 }
 
-// reaches returns an error that says what is lacking, unless the grant has the rank.
-func (g *Grant) reaches(least rank, what string) error {
+// checkRank returns an error that says which credentials are needed, unless the grant has the rank.
+func (g *Grant) checkRank(least rank, what string) error {
 	switch {
 	case g.rank >= least:
 		return nil

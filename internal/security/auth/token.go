@@ -15,23 +15,23 @@ import (
 )
 
 const (
-	// secretPrefix lets people and scanners tell what they have found.
+	// secretPrefix lets people and secret scanners recognise a leaked token.
 	secretPrefix = "heatsink_"
 	maxTenants   = 256
 )
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,63}$`)
 
-// NewSecret returns a secret of 130 random bits, and its hash. With that many, a
-// slow or salted hash would add nothing.
+// NewSecret returns a secret of 130 random bits, and its hash. A secret that long cannot be
+// guessed, so a slow or salted hash would add nothing.
 func NewSecret() (secret string, hash []byte) {
 	secret = secretPrefix + rand.Text()
 	sum := sha256.Sum256([]byte(secret))
 	return secret, sum[:]
 }
 
-// CheckName returns an error unless a token may have the name. It does not repeat the
-// name, which may be a secret given by mistake.
+// CheckName returns an error unless a token may have the name. The error does not repeat
+// the name, which may be a secret that was given by mistake.
 func CheckName(name string) error {
 	if !tokenName.MatchString(name) {
 		return errors.New("a token's name must be 1 to 63 of A-Z, a-z, 0-9, '.', '_' and '-'")
@@ -42,8 +42,8 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Tidy returns a token as it is stored, with each tenant once and in order, or an
-// error that says what is wrong with it.
+// Tidy validates a token, and returns it in the form in which it is stored: with each tenant
+// listed once, and in order.
 func Tidy(token *pb.Token) (*pb.Token, error) {
 	tidy := &pb.Token{Name: token.GetName(), Admin: token.GetAdmin(), Monitor: token.GetMonitor(), Write: sortedSet(token.GetWrite())}
 	tidy.Read = slices.DeleteFunc(sortedSet(token.GetRead()), func(tenant string) bool {

@@ -7,15 +7,15 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// A partition's bounds and its spans are keys, and often another tenant's. So a
-// caller is told of each partition only from the first to the last of its own tenants
-// there. Such routes overlap only where the true ones do, and cover all that the
-// caller may touch, so it finds its way as well as with the whole map.
+// A partition's bounds and its spans are keys, which often belong to another tenant. So each route
+// that a caller is shown is clipped to the part from the first to the last of the caller's own
+// tenants in that partition. Clipped routes overlap only where the true ones do, and they cover
+// every key that the caller may touch, so the caller routes as well as it would with the whole map.
 
-// seesAllKeys holds for those to whom the Admin service shows the same.
+// seesAllKeys is true for callers that can see all partitions' bounds through the Admin service anyway.
 func (g *Grant) seesAllKeys() bool { return g == nil || g.rank >= rankMonitor }
 
-// Visible returns what the caller may know of routes, which it leaves unchanged.
+// Visible returns the routes as the caller may see them. It does not change its argument.
 func (g *Grant) Visible(routes []*pb.Route) []*pb.Route {
 	if g.seesAllKeys() {
 		return routes
@@ -38,7 +38,7 @@ func (g *Grant) Visible(routes []*pb.Route) []*pb.Route {
 	return shown
 }
 
-// ownPart returns the least range that has all the caller's addresses in [start, end).
+// ownPart returns the smallest range that holds all of the caller's addresses in [start, end).
 func (g *Grant) ownPart(start, end []byte) keyspace.Range {
 	whole := keyspace.Range{Start: keyspace.Address(start), End: keyspace.Address(end)}
 	var own keyspace.Range
@@ -54,8 +54,8 @@ func (g *Grant) ownPart(start, end []byte) keyspace.Range {
 	return own
 }
 
-// trimHints replaces the results that carry routes, since a result may be shared
-// with other callers.
+// trimHints clips the routes in results' hints. It replaces each such result with a copy, since
+// a result may be shared with other callers.
 func (g *Grant) trimHints(results []*pb.Result) {
 	if g.seesAllKeys() {
 		return

@@ -45,7 +45,7 @@ func learn(directory keyspace.Directory, routes []*pb.Route) keyspace.Directory 
 func TestATrimmedMapNamesNoOtherTenantAndRoutesAlike(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		own := rapid.SliceOfN(rapid.SampledFrom(tenants), 1, 3).Draw(t, "own")
-		grant := newKey(&pb.Token{Read: own}).grant
+		grant := grantOf(&pb.Token{Read: own})
 		before, now := layout(t, 1), layout(t, 2)
 		whole, trimmed := learn(nil, now), learn(learn(nil, grant.Visible(before)), grant.Visible(now))
 
@@ -77,7 +77,7 @@ func TestTrimmingAHintLeavesTheSharedResultAlone(t *testing.T) {
 	route := keyspace.Route{Descriptor: keyspace.Descriptor{ID: 2, Range: keyspace.Range{Start: keyspace.Encode("a", 0, []byte("private")), End: keyspace.UserRange.End}}}
 	shared := &pb.Result{Value: []byte("v"), Hint: &pb.Hint{Routes: []*pb.Route{route.Proto()}, Funnel: true}}
 	before, results := proto.CloneOf(shared), []*pb.Result{{}, shared}
-	newKey(&pb.Token{Read: []string{"b"}}).grant.trimHints(results)
+	grantOf(&pb.Token{Read: []string{"b"}}).trimHints(results)
 	route.Range = keyspace.TenantRange("b")
 	want := &pb.Result{Value: []byte("v"), Hint: &pb.Hint{Routes: []*pb.Route{route.Proto()}, Funnel: true}}
 	if !proto.Equal(results[1], want) || !proto.Equal(shared, before) {

@@ -13,7 +13,7 @@ import (
 
 const (
 	authorityLife = 10 * 365 * 24 * time.Hour
-	// backdating makes a new certificate good on a machine whose clock is behind.
+	// backdating makes a new certificate valid on a machine whose clock is behind.
 	backdating = time.Hour
 )
 
@@ -25,15 +25,15 @@ type pair struct {
 
 func newAuthority(now time.Time) (pair, error) {
 	return pair{}.sign(&x509.Certificate{
-		// Two CAs share a bundle while one replaces the other, so their names differ.
+		// Two CAs share a bundle while one replaces the other, so each gets a name of its own.
 		Subject:   pkix.Name{CommonName: "Heatsink CA " + rand.Text()[:8]},
 		NotBefore: now.Add(-backdating), NotAfter: now.Add(authorityLife),
 		KeyUsage: x509.KeyUsageCertSign, BasicConstraintsValid: true, IsCA: true, MaxPathLenZero: true,
 	})
 }
 
-// issue returns a certificate that is called by the first of its names. An admin's is
-// for no host, so that it cannot stand in for a node before a client.
+// issue returns a certificate whose common name is the first of its names. An admin's certificate
+// is valid for no host, so that an admin cannot pose as a node towards a client.
 func (ca pair) issue(role Role, names []string, now time.Time, life time.Duration) (pair, error) {
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: names[0], OrganizationalUnit: []string{role.unit()}},
@@ -53,7 +53,7 @@ func (ca pair) issue(role Role, names []string, now time.Time, life time.Duratio
 	return ca.sign(template)
 }
 
-// sign gives a template a new key. The zero pair has it sign itself.
+// sign makes a certificate from a template, with a new key. If ca is the zero pair, the certificate is self-signed.
 func (ca pair) sign(template *x509.Certificate) (pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"os"
@@ -10,8 +11,8 @@ import (
 	"time"
 )
 
-// ClientFiles keeps a client's CA bundle, and its own certificate if it has one, current
-// as their files change. It is safe for concurrent use.
+// ClientFiles holds a client's CA bundle and, if it has one, its own certificate. It reloads
+// them when their files change. It is safe for concurrent use.
 type ClientFiles struct {
 	files Files
 
@@ -20,13 +21,13 @@ type ClientFiles struct {
 	read time.Time // when the files were last read
 }
 
-// clientSet has nil in place of whatever the client has no file for.
+// clientSet is the parsed files. A field is nil if the client has no such file.
 type clientSet struct {
 	authorities []*x509.Certificate
 	own         []tls.Certificate
 }
 
-// OpenClient reads a client's files. Without a CA, the system's are trusted. The
+// OpenClient reads a client's files. Without a CA file, the client trusts the system's CAs. The
 // certificate and the key may both be left out.
 func OpenClient(files Files) (*ClientFiles, error) {
 	c := &ClientFiles{read: time.Now()}
@@ -45,8 +46,8 @@ func OpenClient(files Files) (*ClientFiles, error) {
 	return c, nil
 }
 
-// rereadable returns a path that stays good if the program changes its directory. It
-// returns "", which cannot be opened, for a pipe, since reading that again could block.
+// rereadable returns an absolute path, which stays valid if the program changes its directory. For a
+// pipe it returns "", which cannot be opened, since reading a pipe again could block.
 func rereadable(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
@@ -56,12 +57,9 @@ func rereadable(path string) string {
 }
 
 func readOwn(files Files) ([]tls.Certificate, error) {
-	cert, err := readPEM(files.Cert)
-	if err != nil {
-		return nil, err
-	}
-	key, err := readPEM(files.Key)
-	if err != nil {
+	cert, noCert := readPEM(files.Cert)
+	key, noKey := readPEM(files.Key)
+	if err := cmp.Or(noCert, noKey); err != nil {
 		return nil, err
 	}
 	own, err := keyPair(files, cert, key)

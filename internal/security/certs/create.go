@@ -11,16 +11,16 @@ import (
 	"time"
 )
 
-// Order is what Create is asked for.
+// Order says which certificates Create is to make.
 type Order struct {
-	// Hosts each get a node's certificate, in place of any that they have.
+	// Each of Hosts gets a node's certificate, which replaces any that it has.
 	Hosts []string
-	// Aliases are further names for all of those. Without any, each keeps the ones that it had.
+	// Aliases are further names to put into all those certificates. If there are none, each host keeps its old aliases.
 	Aliases []string
 	Life    time.Duration
 }
 
-// Made is a certificate in a folder, and what Create did about it.
+// Made describes a certificate in a folder, and says whether Create made it.
 type Made struct {
 	Files Files
 	// Kind is "ca", or the holder's role.
@@ -30,7 +30,7 @@ type Made struct {
 	Action Action
 }
 
-// Action is what Create did about a certificate, as kvctl prints it.
+// Action says whether Create created, renewed or kept a certificate. kvctl prints it.
 type Action string
 
 const (
@@ -44,8 +44,7 @@ var hostName = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9
 // maxHostBytes leaves room for the rest of a file's name.
 const maxHostBytes = 240
 
-// Tidy returns the order with each name once and in its usual form, or an error that
-// says what is wrong with it.
+// Tidy validates an order, and returns it with each name listed once and in its canonical form.
 func (o Order) Tidy() (tidy Order, err error) {
 	switch {
 	case len(o.Hosts) == 0:
@@ -72,20 +71,23 @@ func tidyHosts(given []string) ([]string, error) {
 		case len(host) > maxHostBytes || !hostName.MatchString(host):
 			return nil, fmt.Errorf("%.80q is not a host's name or IP address, without a port", host)
 		}
-		hosts = withName(hosts, host)
+		hosts = append(hosts, host)
 	}
-	return hosts, nil
+	return unique(hosts), nil
 }
 
-func withName(names []string, name string) []string {
-	if slices.Contains(names, name) {
-		return names
+// unique removes repeated names, and keeps the order of the rest.
+func unique(names []string) (kept []string) {
+	for _, name := range names {
+		if !slices.Contains(kept, name) {
+			kept = append(kept, name)
+		}
 	}
-	return append(names, name)
+	return kept
 }
 
-// Create makes a CA unless the folder has one, an admin's certificate unless it has one
-// with half of the order's life left, and the nodes'. It never replaces a CA.
+// Create makes the nodes' certificates. It also makes a CA unless the folder has one, and an admin's
+// certificate unless the folder has one with half of the order's life left. It never replaces a CA.
 func (f Folder) Create(order Order, now time.Time) ([]Made, error) {
 	order, err := order.Tidy()
 	if err != nil {
@@ -95,7 +97,7 @@ func (f Folder) Create(order Order, now time.Time) ([]Made, error) {
 	if err != nil {
 		return nil, err
 	}
-	admin, err := f.tendAdmin(ca, now, order.Life)
+	admin, err := f.renewAdmin(ca, now, order.Life)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +137,7 @@ func (f Folder) authority(now time.Time) (pair, Action, error) {
 	return ca, kept, nil
 }
 
-func (f Folder) tendAdmin(ca pair, now time.Time, life time.Duration) (Made, error) {
+func (f Folder) renewAdmin(ca pair, now time.Time, life time.Duration) (Made, error) {
 	admin, err := f.load(adminStem)
 	if err == nil && admin.certificate.CheckSignatureFrom(ca.certificate) == nil && admin.certificate.NotAfter.Sub(now) > life/2 {
 		return f.made(adminStem, string(Admin), admin, kept), nil
@@ -147,11 +149,7 @@ func (f Folder) namesFor(host string, aliases []string) []string {
 	if old, err := readBundle(f.Node(host).Cert); err == nil && len(aliases) == 0 {
 		aliases = namesOf(old[0])
 	}
-	names := []string{host}
-	for _, alias := range aliases {
-		names = withName(names, alias)
-	}
-	return names
+	return unique(append([]string{host}, aliases...))
 }
 
 func (f Folder) issue(ca pair, stem string, role Role, names []string, now time.Time, life time.Duration) (Made, error) {

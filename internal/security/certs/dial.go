@@ -6,14 +6,15 @@ import (
 	"crypto/x509"
 	"net"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-// DialOption has gRPC make each new connection with base and what the files hold at that
-// moment, and closes a connection once the CA that it rests on has left the bundle.
+// DialOption makes gRPC secure each new connection with base and the current contents of the files.
+// A connection is closed once the CA that signed the server's certificate has left the bundle.
 func (c *ClientFiles) DialOption(base *tls.Config) grpc.DialOption {
 	return grpc.WithTransportCredentials(clientHandshaker{credentials.NewTLS(base), c, base.Clone()})
 }
@@ -36,38 +37,40 @@ func (h clientHandshaker) ClientHandshake(ctx context.Context, authority string,
 		return conn, info, nil
 	}
 	watching, stop := context.WithCancel(context.Background())
-	watched := &watchedConn{Conn: conn, stop: stop}
-	watched.watcher.Go(func() { h.closeOnceDistrusted(watching, conn, chains) })
-	return watched, info, nil
+	var watcher sync.WaitGroup
+	watcher.Go(func() { h.closeOnceDistrusted(watching, conn, chains) })
+	return hookedConn{conn, func() {
+		stop()
+		watcher.Wait()
+	}}, info, nil
 }
 
-// closeOnceDistrusted wants the CA missing at two looks in a row, since a bundle that is
-// being written may lack it for a moment.
+// closeOnceDistrusted closes a connection when two polls in a row have not found its CA. One is not
+// enough, since a bundle that is being written may lack the CA for a moment.
 func (h clientHandshaker) closeOnceDistrusted(ctx context.Context, conn net.Conn, chains [][]*x509.Certificate) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for misses := 0; misses < 2; {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	for misses := 0; syncx.Sleep(ctx, pollInterval); {
 		if misses++; h.files.trusts(chains) {
 			misses = 0
+		} else if misses == 2 {
+			_ = conn.Close() // gRPC notices that, and dials again
+			return
 		}
 	}
-	_ = conn.Close() // gRPC finds that out, and dials again
 }
 
-// watchedConn ends the goroutine that watches it when it is closed.
-type watchedConn struct {
+// CloseWith returns a connection that is also closed when ctx ends.
+func CloseWith(ctx context.Context, conn net.Conn) net.Conn {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return hookedConn{conn, func() { stop() }}
+}
+
+// hookedConn calls a function after it has been closed.
+type hookedConn struct {
 	net.Conn
-	stop    context.CancelFunc
-	watcher sync.WaitGroup
+	closed func()
 }
 
-func (c *watchedConn) Close() error {
-	c.stop()
-	defer c.watcher.Wait()
+func (c hookedConn) Close() error {
+	defer c.closed()
 	return c.Conn.Close()
 }

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,10 +13,10 @@ import (
 	"strings"
 )
 
-// Folder is a directory that Create fills.
+// Folder is a directory that holds a cluster's CA and the certificates that it has signed.
 type Folder string
 
-// The names of a folder's pairs of files, without .crt and .key.
+// A stem is the name of a certificate's two files, without .crt and .key.
 const authorityStem, adminStem = "ca", "admin"
 
 func nodeStem(host string) string { return "node-" + strings.ReplaceAll(host, ":", "_") }
@@ -37,14 +38,13 @@ func (f Folder) lacks(stem string) bool {
 	return errors.Is(noCertificate, fs.ErrNotExist) && errors.Is(noKey, fs.ErrNotExist)
 }
 
-// load takes the certificate that the key belongs to, since ca.crt may be a bundle.
+// load returns a key with the certificate that it belongs to. That need not be the first in its file,
+// since ca.crt may be a bundle.
 func (f Folder) load(stem string) (pair, error) {
 	files := f.files(stem)
-	certificates, err := readBundle(files.Cert)
-	if err != nil {
-		return pair{}, err
-	}
-	key, err := readPEM(files.Key)
+	certificates, noCertificates := readBundle(files.Cert)
+	key, noKey := readPEM(files.Key)
+	err := cmp.Or(noCertificates, noKey)
 	if err != nil {
 		return pair{}, err
 	}
@@ -72,7 +72,7 @@ func encode(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }
 
-// replaceFile never shows half a file, or one with a wider mode than was asked for.
+// replaceFile writes a file atomically. At no moment is it half written, or has a wider mode than was asked for.
 func replaceFile(path string, data []byte, mode fs.FileMode) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
 	if err != nil {

@@ -1,11 +1,9 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -15,7 +13,7 @@ import (
 
 const certificateBlock = "CERTIFICATE"
 
-// pemRepairs undoes what editors and `cat` do to PEM files, and encoding/pem does not allow for:
+// pemRepairs removes what editors and `cat` leave in PEM files and encoding/pem does not accept:
 // a byte-order mark at the start of each file that was joined, a missing last newline, and CRs.
 var pemRepairs = strings.NewReplacer("\ufeff", "", "-----BEGIN", "\n-----BEGIN", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
@@ -49,25 +47,25 @@ func keyPair(files Files, cert, key string) (tls.Certificate, error) {
 	return both, nil
 }
 
-// parseBundle refuses a file that is cut short, which would otherwise read as one with
-// fewer certificates.
-func parseBundle(data []byte) ([]*x509.Certificate, error) {
+// parseBundle returns the certificates in the text of a file. It refuses a truncated file, which
+// would otherwise look like one with fewer certificates.
+func parseBundle(path, text string) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != certificateBlock {
-			return nil, fmt.Errorf("it holds a %.40q, where only certificates belong", block.Type)
+			return nil, fmt.Errorf("%s: it holds a %.40q, where only certificates belong", path, block.Type)
 		}
 		certificate, err := x509.ParseCertificate(block.Bytes)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		certificates = append(certificates, certificate)
 	}
 	switch {
-	case max(bytes.Count(data, []byte("-----BEGIN")), bytes.Count(data, []byte("-----END"))) > len(certificates):
-		return nil, errors.New("a certificate in it is damaged or cut short")
+	case max(strings.Count(text, "-----BEGIN"), strings.Count(text, "-----END")) > len(certificates):
+		return nil, fmt.Errorf("%s: a certificate in it is damaged or cut short", path)
 	case len(certificates) == 0:
-		return nil, errors.New("it holds no certificate in PEM form")
+		return nil, fmt.Errorf("%s: it holds no certificate in PEM form", path)
 	}
 	return certificates, nil
 }
@@ -85,9 +83,5 @@ func readBundle(path string) ([]*x509.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificates, err := parseBundle([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return certificates, nil
+	return parseBundle(path, text)
 }

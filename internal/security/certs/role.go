@@ -1,7 +1,7 @@
-// Package certs makes a cluster's certificates, and keeps a node's or a client's current
-// as their files change. A certificate counts if it leads to one of the cluster's CAs,
-// and its subject's organizational unit says what its holder is. There are no
-// revocation lists: a certificate is withdrawn by replacing its CA.
+// Package certs creates a cluster's certificates, and reloads those of a node or a client when
+// their files change. A certificate is trusted if it chains to one of the cluster's CAs, and the
+// organizational unit in its subject gives its holder's role. There are no revocation lists: to
+// withdraw a certificate, an operator replaces its CA.
 package certs
 
 import (
@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// Role is what a certificate's holder is.
+// Role says whether a certificate belongs to a node or to an admin.
 type Role string
 
 // The roles.
@@ -20,7 +20,7 @@ const (
 	Admin Role = "admin"
 )
 
-// unit is the role as a subject has it.
+// unit returns the organizational unit that stands for the role in a certificate's subject.
 func (r Role) unit() string { return "heatsink-" + string(r) }
 
 // Holder is the owner of a certificate that has been verified.
@@ -28,7 +28,7 @@ type Holder struct {
 	Role Role
 	// Name is the subject's common name.
 	Name string
-	// Trusted ends when the certificate's CA leaves the bundle.
+	// Trusted is cancelled when the certificate's CA leaves the bundle.
 	Trusted context.Context
 }
 

@@ -1,10 +1,12 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -12,30 +14,28 @@ import (
 // Files are the paths of a node's CA bundle, certificate and key, all in PEM form.
 type Files struct{ CA, Cert, Key string }
 
-// contents is what the files hold.
+// contents holds the text of the three files.
 type contents struct{ ca, cert, key string }
 
 func (f Files) read() (contents, error) {
-	var held [3]string
-	for i, path := range []string{f.CA, f.Cert, f.Key} {
-		text, err := readPEM(path)
-		if err != nil {
-			return contents{}, err
-		}
-		held[i] = text
+	ca, noCA := readPEM(f.CA)
+	cert, noCert := readPEM(f.Cert)
+	key, noKey := readPEM(f.Key)
+	if err := cmp.Or(noCA, noCert, noKey); err != nil {
+		return contents{}, err
 	}
-	return contents{ca: held[0], cert: held[1], key: held[2]}, nil
+	return contents{ca, cert, key}, nil
 }
 
-// Store has the last set of a node's files that made sense together. It is safe for
-// concurrent use.
+// Store holds the last version of a node's files in which the CAs, the certificate and the key
+// matched each other. It is safe for concurrent use.
 type Store struct {
 	files   Files
 	host    string
 	current atomic.Pointer[set]
 }
 
-// set is never changed once it is in a store.
+// set is one version of the files, parsed. It never changes once it is in a store.
 type set struct {
 	contents contents
 	own      tls.Certificate
@@ -43,12 +43,13 @@ type set struct {
 	trust    map[string]trust // by the CA's certificate, in DER
 }
 
+// trust is a context that is cancelled when a CA leaves the bundle.
 type trust struct {
 	lasts context.Context
 	end   context.CancelFunc
 }
 
-// Open reads the files of a node that others reach under a host's name or address.
+// Open reads a node's files. The certificate must be valid for host, the name or address at which others reach the node.
 func Open(files Files, host string) (*Store, error) {
 	s := &Store{files: files, host: host}
 	s.current.Store(new(set))
@@ -62,12 +63,12 @@ func Open(files Files, host string) (*Store, error) {
 	return s, nil
 }
 
-// adopt changes nothing unless other nodes with the same bundle would accept the
-// certificate. Only one goroutine calls it at a time.
+// adopt makes new contents the current ones, provided that other nodes with the same bundle would
+// accept the certificate. Only one goroutine calls it at a time.
 func (s *Store) adopt(held contents) error {
-	authorities, err := parseBundle([]byte(held.ca))
+	authorities, err := parseBundle(s.files.CA, held.ca)
 	if err != nil {
-		return fmt.Errorf("%s: %w", s.files.CA, err)
+		return err
 	}
 	old, next := s.current.Load(), &set{contents: held, roots: poolOf(authorities), trust: map[string]trust{}}
 	if next.own, err = keyPair(s.files, held.cert, held.key); err != nil {
@@ -93,13 +94,9 @@ func (s *Store) adopt(held contents) error {
 }
 
 func (s *set) checkOwn(host string) error {
-	var chain []*x509.Certificate
-	for _, der := range s.own.Certificate {
-		certificate, err := x509.ParseCertificate(der)
-		if err != nil {
-			return err
-		}
-		chain = append(chain, certificate)
+	chain, err := x509.ParseCertificates(slices.Concat(s.own.Certificate...))
+	if err != nil {
+		return err
 	}
 	if role, _ := roleOf(chain[0]); role != Node {
 		return fmt.Errorf("its subject, %s, lacks OU=%s", chain[0].Subject, Node.unit())
@@ -120,7 +117,7 @@ func (s *set) rootOf(chain []*x509.Certificate, usage x509.ExtKeyUsage) (*x509.C
 	return paths[0][len(paths[0])-1], nil
 }
 
-// Verify returns the holder of the first certificate of a chain.
+// Verify checks a chain against the current CAs, and returns the holder of its first certificate.
 func (s *Store) Verify(chain []*x509.Certificate) (Holder, error) {
 	current := s.current.Load()
 	root, err := current.rootOf(chain, x509.ExtKeyUsageClientAuth)
@@ -134,11 +131,11 @@ func (s *Store) Verify(chain []*x509.Certificate) (Holder, error) {
 	return Holder{Role: role, Name: chain[0].Subject.CommonName, Trusted: current.trust[string(root.Raw)].lasts}, nil
 }
 
-// Expiry returns when the node's certificate runs out.
+// Expiry returns when the node's certificate expires.
 func (s *Store) Expiry() time.Time { return s.current.Load().own.Leaf.NotAfter }
 
-// ServerConfig is for one handshake. It asks for the client's certificate, and leaves
-// that to Verify.
+// ServerConfig returns the configuration for one handshake. It requests the client's certificate,
+// but does not check it: the caller does that with Verify.
 func (s *Store) ServerConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{s.current.Load().own}, ClientAuth: tls.RequestClientCert,
@@ -146,15 +143,15 @@ func (s *Store) ServerConfig() *tls.Config {
 	}
 }
 
-// BrowserConfig is ServerConfig with the CAs named, so that a browser does not offer
-// its user every certificate that it has.
+// BrowserConfig is like ServerConfig, but tells the client which CAs it accepts. Without that, a
+// browser would offer its user every certificate that it has.
 func (s *Store) BrowserConfig() *tls.Config {
 	config := s.ServerConfig()
 	config.ClientCAs = s.current.Load().roots
 	return config
 }
 
-// ClientConfig is for one handshake with another node.
+// ClientConfig returns the configuration for one handshake with another node.
 func (s *Store) ClientConfig() *tls.Config {
 	current := s.current.Load()
 	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{current.own}, RootCAs: current.roots}

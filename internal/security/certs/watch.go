@@ -4,38 +4,33 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const (
 	pollInterval = 500 * time.Millisecond
-	// From warnWithin before its certificate expires, a node says so once in warnInterval.
+	// A node whose certificate expires within warnWithin logs a warning at every warnInterval.
 	warnWithin   = 30 * 24 * time.Hour
 	warnInterval = 24 * time.Hour
 )
 
-// Watch follows the files until ctx ends. Reading them, where notifications would have
-// to cope with renames and swapped links, works wherever they are mounted.
+// Watch reloads the files when they change, until ctx ends. It polls them, which works however they
+// are mounted. File notifications would have to cope with renames and swapped symbolic links.
 func (s *Store) Watch(ctx context.Context, logger *slog.Logger) {
 	w := watcher{store: s, logger: logger}
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
+	for w.look(time.Now()); syncx.Sleep(ctx, pollInterval); {
 		w.look(time.Now())
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 
 type watcher struct {
 	store  *Store
 	logger *slog.Logger
-	// last is what the files held at the look before. They count once they have stood
-	// still for two, so that a bundle is not taken while it is being written.
+	// last is what the files held at the previous poll. New contents are used only once two polls
+	// in a row have seen them, so that a bundle is never loaded while it is being written.
 	last       contents
-	complained bool // of last
+	complained bool // set once an error has been logged for last
 	warned     time.Time
 }
 
@@ -52,7 +47,7 @@ func (w *watcher) look(now time.Time) {
 	}
 }
 
-// reload tries again at each look, since a certificate may just not be valid yet.
+// reload is repeated at each poll until it succeeds, since a certificate may just not be valid yet.
 func (w *watcher) reload(held contents, err error) {
 	if err == nil {
 		err = w.store.adopt(held)
