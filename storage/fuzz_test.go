@@ -118,8 +118,8 @@ func FuzzSnapshotRows(f *testing.F) {
 			field, n := protowire.ConsumeBytes(rest)
 			sent, rest = protowire.AppendBytes(sent, field), rest[n:]
 		}
-		if !bytes.Equal(installed, sent) || string(s.get(neighbour)) != "kept" {
-			t.Errorf("%x was installed as %x, and the neighbour is %q", sent, installed, s.get(neighbour))
+		if !bytes.Equal(installed, sent) || string(s.data.Value(neighbour)) != "kept" {
+			t.Errorf("%x was installed as %x, and the neighbour is %q", sent, installed, s.data.Value(neighbour))
 		}
 	})
 }

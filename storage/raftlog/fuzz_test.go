@@ -26,7 +26,7 @@ func FuzzStoredLogEntry(f *testing.F) {
 	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff\x05"))
 	f.Add([]byte("short"))
 	log := newCrashable(f).OpenLog(2, 1)
-	log.engine.must = func(err error) {
+	log.engine.db.Must = func(err error) {
 		if err != nil {
 			panic(stopped{err})
 		}

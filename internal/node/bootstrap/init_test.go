@@ -39,7 +39,7 @@ func TestAnInitThatLosesItsFounderHasAnUnknownOutcome(t *testing.T) {
 	peerpb.RegisterMembershipServer(server, dyingFounder{server: server})
 	go func() { _ = server.Serve(listener) }()
 
-	b := &Bootstrap{Config: Config{Join: []string{listener.Addr().String()}, Dir: new(datadir.Dir)}}
+	b := &Bootstrap{Join: []string{listener.Addr().String()}, Dir: new(datadir.Dir)}
 	if _, err := b.Init(t.Context(), &pb.InitRequest{}); status.Code(err) != codes.Unknown {
 		t.Errorf("the init ended with %v; want an unknown outcome", err)
 	}
