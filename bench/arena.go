@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
@@ -50,13 +49,8 @@ func (a *arena) entrant(ctx context.Context, name string, s side) (*entrant, err
 	}
 	e := a.entrants[i]
 	e.workload = w
-	loader, err := e.dialer(side{pipelined: true})(ctx, 0)
-	if err != nil {
-		return nil, e.explain(err)
-	}
-	defer func() { _ = loader.Close() }()
 	began := time.Now()
-	written, err := w.Load(ctx, loader, nil)
+	written, err := load(ctx, e.dialer(side{pipelined: true}), w)
 	if err != nil {
 		return nil, e.explain(err)
 	}
@@ -76,8 +70,8 @@ func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
 		e.servers, err = at.startEtcd(ctx, a.etcd, e.dir)
 	case valkey:
 		e.servers, err = at.startValkeyReplicas(ctx, e.dir)
-	case heatsink:
-		if e.cluster, err = at.startCluster(e.dir, peerNodes); err == nil {
+	case heatsink, otherBuild:
+		if e.cluster, err = at.startCluster(kind, e.dir, peerNodes); err == nil {
 			e.servers, err = e.cluster.servers, e.cluster.await(ctx, replicated)
 		}
 	}
@@ -148,16 +142,14 @@ func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err
 		return t, e.explain(err)
 	}
 	defer func() { _ = clients.Close() }()
-	d := &driver{workload: e.workload, clients: clients, options: workload.Options{Callers: s.callers}}
+	d := &driver{workload: e.workload, clients: clients}
 	var report workload.Report
 	for _, lasting := range []time.Duration{a.warmUp, a.measure} {
-		d.start(ctx, false, false)
-		if !syncx.Sleep(ctx, lasting) {
-			err = ctx.Err()
-		}
+		d.start(ctx, workload.Options{Callers: s.callers})
+		err = sleep(ctx, lasting)
 		report = d.stop()
 	}
-	t = trial{opsPerS: report.OpsPerS, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
+	t = trial{period: period{opsPerS: report.OpsPerS}, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
 	if err = e.explain(err); err == nil && s.weighed {
 		t.memoryBytes, err = e.mostMemory(peakResident)
 	}

@@ -50,9 +50,9 @@ func TestTheRatioChartShowsMissesAndOnlyThroughput(t *testing.T) {
 	in := incident{name: "put", checks: []check{uncapped("", "fast", oneClient, etcdOneClient, 3), oneCallerCheck()}}
 	trials := pair{}
 	for i, s := range in.sides() {
-		trials[s] = trial{opsPerS: float64(200 - 100*i), p50Ms: 1}
+		trials[s] = trial{period: period{opsPerS: float64(200 - 100*i)}, p50Ms: 1}
 	}
-	texts := strings.Join(parse(t, ratioChart(in.rows([]pair{trials}, 0))).Texts, "\n")
+	texts := strings.Join(parse(t, ratioChart(in.rows([]pair{trials}))).Texts, "\n")
 	if !strings.Contains(texts, "put: fast\n2.00, missed") || strings.Contains(texts, "p50") {
 		t.Errorf("the chart says\n%s", texts)
 	}

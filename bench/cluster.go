@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +27,7 @@ type cluster struct {
 }
 
 // startCluster founds a cluster in dir, or restarts the one that is there.
-func (s *site) startCluster(dir string, nodes int) (*cluster, error) {
+func (s *site) startCluster(kind store, dir string, nodes int) (*cluster, error) {
 	conn, err := dialNode(s.address(0))
 	if err != nil {
 		return nil, err
@@ -39,7 +41,7 @@ func (s *site) startCluster(dir string, nodes int) (*cluster, error) {
 		if i > 0 {
 			args = append(args, "--join", s.address(0))
 		}
-		if err := s.launch(&c.servers, s.address(2*i), s.kvd, args...); err != nil {
+		if err := s.launch(&c.servers, s.address(2*i), s.program(kind), args...); err != nil {
 			return nil, errors.Join(err, conn.Close())
 		}
 	}
@@ -60,7 +62,7 @@ func (c *cluster) stop() error {
 // await waits until all nodes are up, healthy and idle, and nothing else is amiss.
 func (c *cluster) await(ctx context.Context, amiss func(*pb.StatusResponse) string) error {
 	return c.awaitReady(ctx, func(ctx context.Context) error {
-		switch s, err := c.admin.Status(ctx, &pb.StatusRequest{}); {
+		switch s, err := c.status(ctx); {
 		case err != nil:
 			return err
 		case len(s.Nodes) != len(c.servers):
@@ -91,4 +93,67 @@ func (c *cluster) set(ctx context.Context, name, value string) error {
 	defer cancel()
 	_, err := c.admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
 	return err
+}
+
+// configure gives the cluster a side's settings.
+func (c *cluster) configure(ctx context.Context, s side) error {
+	if s.setting != "" {
+		if err := c.set(ctx, s.setting, s.value); err != nil {
+			return err
+		}
+	}
+	if s.adaptive {
+		return c.set(ctx, "adaptive", "on")
+	}
+	return c.set(ctx, "adaptive", "off")
+}
+
+func (c *cluster) status(ctx context.Context) (*pb.StatusResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	return c.admin.Status(ctx, &pb.StatusRequest{})
+}
+
+// shares returns each node's share of the operations, in the order of the cluster's processes.
+func (c *cluster) shares(status *pb.StatusResponse) []float64 {
+	total := 0.0
+	for _, node := range status.GetNodes() {
+		total += node.OpsPerS
+	}
+	shares := make([]float64, len(c.servers))
+	for _, node := range status.GetNodes() {
+		if i := slices.Index(c.addresses(), node.Address); i >= 0 && total > 0 {
+			shares[i] = *finite(node.OpsPerS / total)
+		}
+	}
+	return shares
+}
+
+// balance turns adaptation on, and lets the cluster share out the even load that is running.
+// It returns once the shares have been nearly equal for hold, with no step under way. After
+// longest it says that they are not, and returns too: that layout is what users would have.
+func (c *cluster) balance(ctx context.Context, hold, longest time.Duration) error {
+	const poll, mostOverMean = 500 * time.Millisecond, 1.25
+	err := c.set(ctx, "adaptive", "on")
+	for began, since := time.Now(), time.Now(); err == nil && time.Since(since) < hold; err = cmp.Or(err, sleep(ctx, poll)) {
+		var status *pb.StatusResponse
+		status, err = c.status(ctx)
+		shares := c.shares(status)
+		if len(status.GetSteps()) > 0 || slices.Max(shares)*float64(len(shares)) > mostOverMean {
+			since = time.Now()
+		}
+		if time.Since(began) > longest {
+			progressf("  after %s of even load, the nodes' shares are still %s", longest, formatShares(shares))
+			break
+		}
+	}
+	return err
+}
+
+// salted reports whether any counter has stripes.
+func (c *cluster) salted(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	list, err := c.admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
+	return slices.ContainsFunc(list.GetPartitions(), func(p *pb.PartitionStatus) bool { return len(p.Salts) > 0 }), err
 }

@@ -12,29 +12,19 @@ import (
 type driver struct {
 	workload *workload.Workload
 	clients  workload.Clients
-	options  workload.Options
-	verbose  bool
 
 	run               *workload.Run // nil between runs
+	paced             bool          // the run has a fixed rate
 	failures          workload.Report
 	bystandersRefused int64
 }
 
-func (d *driver) start(ctx context.Context, even, alone bool) {
-	d.options.Even, d.options.Alone = even, alone
-	d.run = d.workload.Start(ctx, d.clients, d.options)
-}
-
-// setOff ends the lead-in, and begins the incident.
-func (d *driver) setOff(ctx context.Context) {
-	// One that moves on counts its stay from the start of a run.
-	if d.options.Alone || d.workload.Stay() > 0 {
-		if d.run != nil {
-			d.stop()
-		}
-		d.start(ctx, false, false)
+// start ends the present run, if there is one, and begins the next.
+func (d *driver) start(ctx context.Context, options workload.Options) {
+	if d.run != nil {
+		d.stop()
 	}
-	d.run.SetEven(false)
+	d.run, d.paced = d.workload.Start(ctx, d.clients, options), options.Rate > 0
 }
 
 func (d *driver) stop() workload.Report {
@@ -45,13 +35,6 @@ func (d *driver) stop() workload.Report {
 	f.Refused += report.Refused
 	if b := report.Bystanders; b != nil {
 		d.bystandersRefused += max(b.Refused, b.RefusedAttempts)
-	}
-	if d.verbose {
-		var rates []int
-		for _, second := range report.Timeline {
-			rates = append(rates, int(second.OpsPerS))
-		}
-		progressf("    each second: %v", rates)
 	}
 	return report
 }

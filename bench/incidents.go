@@ -1,9 +1,10 @@
 package main
 
 import (
-	"math"
 	"slices"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 // side is one way to run an incident's workload.
@@ -12,20 +13,18 @@ type side struct {
 	store    store
 	nodes    int
 	adaptive bool
-	even     bool
 	unary    bool
-	// paced load comes at one fixed rate, so that latencies can be compared.
-	paced bool
-	// alone leaves out all but the bystanders.
+	// pace, if above 0, offers the incident at a fixed rate, so that latencies can be compared.
+	// It is the rate's share of what even load reached just before.
+	pace float64
+	// alone leaves the offender out of that even load. That is for a bot, which keeps to no rate.
 	alone bool
 	// flooded load is batches of writes, at several times the capacity.
 	flooded bool
-	// hashed gives the tenant the hash layout, with a partition for each lane.
-	hashed bool
+	// equal starts from twelve equal partitions. With hashed, they are the lanes of a hashed tenant.
+	equal, hashed bool
 	// setting, if it is named, is given this value.
 	setting, value string
-	// withPrelude also measures the load that comes before the incident.
-	withPrelude bool
 
 	// The rest is for the peers and scale commands.
 	clients, callers    int
@@ -35,28 +34,29 @@ type side struct {
 }
 
 var (
-	adapted    = side{name: "adaptive on", nodes: 6, adaptive: true}
-	unadapted  = side{name: "adaptive off", nodes: 6}
-	even       = side{name: "even", nodes: 6, adaptive: true, even: true}
-	evenOff    = side{name: "even, adaptive off", nodes: 6, even: true}
+	adapted    = side{name: "adaptive on", nodes: labNodes, adaptive: true}
+	unadapted  = side{name: "adaptive off", nodes: labNodes}
 	threeNodes = side{name: "three nodes", nodes: 3, adaptive: true}
-	unary      = side{name: "unary", nodes: 6, adaptive: true, unary: true}
-	unaryEven  = side{name: "unary, even", nodes: 6, adaptive: true, even: true, unary: true}
-	funnelled  = side{name: "funnelled only", nodes: 6, adaptive: true, setting: "remedy.salt", value: "off"}
-	salted     = side{name: "salted", nodes: 6, adaptive: true, setting: "salt-floor", value: "1"}
+	unary      = side{name: "unary", nodes: labNodes, adaptive: true, unary: true}
+	funnelled  = side{name: "funnelled only", nodes: labNodes, adaptive: true, setting: "remedy.salt", value: "off"}
+	salted     = side{name: "salted", nodes: labNodes, adaptive: true, setting: "salt-floor", value: "1"}
 
-	pacedRange   = side{name: "range, adaptive off", nodes: 6, paced: true}
-	pacedHash    = side{name: "hash, adaptive off", nodes: 6, paced: true, hashed: true}
-	pacedAdapted = side{name: "range, adaptive on", nodes: 6, paced: true, adaptive: true}
+	pacedRange   = side{name: "range, adaptive off", nodes: labNodes, pace: 0.7, equal: true}
+	pacedHash    = side{name: "hash, adaptive off", nodes: labNodes, pace: 0.7, equal: true, hashed: true}
+	pacedAdapted = side{name: "range, adaptive on", nodes: labNodes, pace: 0.7, equal: true, adaptive: true}
 
-	crowded = side{name: "beside the offender", nodes: 6, paced: true, adaptive: true}
-	alone   = side{name: "bystanders alone", nodes: 6, paced: true, adaptive: true, alone: true}
-	flooded = side{name: "overloaded", nodes: 6, adaptive: true, flooded: true}
+	besideTenant = side{name: "beside the tenant", nodes: labNodes, pace: 0.7, adaptive: true}
+	besideBot    = side{name: "beside the bot", nodes: labNodes, pace: 0.5, adaptive: true, alone: true}
+	flooded      = side{name: "overloaded", nodes: labNodes, adaptive: true, flooded: true, equal: true}
 )
 
-// preludes gives the side that an incident's lead-in amounts to. If both are wanted, one
-// cluster serves for both: before the onset, and after it.
-var preludes = map[side]side{adapted: even, unary: unaryEven, crowded: alone}
+// onOtherBuild returns the side as the other build runs it. A peer's side stays as it is.
+func (s side) onOtherBuild() side {
+	if s.store == heatsink {
+		s.store, s.name = otherBuild, s.name+", other build"
+	}
+	return s
+}
 
 // check is one row of the table: a figure, and the target that it is held against.
 type check struct {
@@ -84,53 +84,75 @@ func (c check) ofWorstPair() check {
 // incident is a workload of internal/testkit/workload, if it needs one, and what must hold under it.
 type incident struct {
 	name, workload string
-	checks         []check
+	// stay is how long the heat stays in one place, if it moves.
+	stay   time.Duration
+	checks []check
 }
+
+// hasOnset reports whether even load comes first, and then something else.
+func (in incident) hasOnset() bool {
+	w, err := workload.New(in.workload, workload.MinKeys)
+	return err == nil && len(w.HotKeys()) > 0 && in.checks[0].sides[0].nodes > 0
+}
+
+// The targets for the time from the onset until a remedy is in force.
+const (
+	keyRemedyWithin   = 300 * time.Millisecond
+	otherRemedyWithin = 2 * time.Second
+)
 
 var incidents = []incident{
-	{"viral-item", "viral-item", append(hotspotChecks(2.5, 3*time.Second), valkeyChecks()...)},
-	{"hot-counter", "hot-counter", slices.Concat(hotspotChecks(1.5, 3*time.Second), []check{saltComparison()}, valkeyChecks())},
+	{name: "viral-item", workload: "viral-item", checks: append(hotspotChecks(0.9, keyRemedyWithin), valkeyChecks(atLeast)...)},
+	{name: "hot-counter", workload: "hot-counter", checks: slices.Concat(hotspotChecks(0.9, keyRemedyWithin), []check{saltComparison()}, valkeyChecks(unbound))},
 	// One key whose writes stay in step cannot gain from more nodes.
-	{"flash-sale", "flash-sale", without("scale", hotspotChecks(1.5, 3*time.Second))},
-	{"feed-fan-in", "feed-fan-in", hotspotChecks(1.5, 5*time.Second)},
-	{"newest-range", "newest-range", append(hotspotChecks(1.5, 5*time.Second), layoutComparison()...)},
-	{"bad-boundary", "bad-boundary", hotspotChecks(1.5, 5*time.Second)},
-	{"big-tenant", "big-tenant", bigTenantChecks()},
-	{"bot", "bot", botChecks()},
-	{"moving-hotspot", "moving-hotspot", hotspotChecks(1.5, 3*time.Second)},
-	{"overload", "put", overloadChecks()},
-	{"put", "put", overheadChecks()},
-	{"get", "get", overheadChecks()},
-	{"hot-counter-10", "hot-counter-10", neverSlowerChecks()},
-	{"hot-counter-50", "hot-counter-50", neverSlowerChecks()},
+	{name: "flash-sale", workload: "flash-sale", checks: without("scale", hotspotChecks(0.9, keyRemedyWithin))},
+	{name: "feed-fan-in", workload: "feed-fan-in", checks: hotspotChecks(0.9, otherRemedyWithin)},
+	{name: "newest-range", workload: "newest-range", checks: append(hotspotChecks(0.9, otherRemedyWithin), layoutComparison()...)},
+	{name: "bad-boundary", workload: "bad-boundary", checks: hotspotChecks(0.9, otherRemedyWithin)},
+	{name: "big-tenant", workload: "big-tenant", checks: append(hotspotChecks(0.9, otherRemedyWithin), bystanderChecks(besideTenant)...)},
+	{name: "bot", workload: "bot", checks: append(responseChecks(besideBot, otherRemedyWithin), bystanderChecks(besideBot)...)},
+	{name: "moving-hotspot", workload: "moving-hotspot", stay: 20 * time.Second, checks: hotspotChecks(0.9, otherRemedyWithin)},
+	{name: "moving-hotspot-5s", workload: "moving-hotspot", stay: 5 * time.Second, checks: hotspotChecks(0.8, otherRemedyWithin)},
+	{name: "overload", workload: "put", checks: overloadChecks()},
+	{name: "put", workload: "put", checks: evenLoadChecks()},
+	{name: "get", workload: "get", checks: evenLoadChecks()},
+	{name: "hot-counter-10", workload: "hot-counter-10", checks: []check{neverSlower}},
+	{name: "hot-counter-50", workload: "hot-counter-50", checks: []check{neverSlower}},
 }
 
-func hotspotChecks(overOff float64, remedyWithin time.Duration) []check {
+var (
+	neverSlower  = ratio("off", "throughput ÷ adaptive off", adapted, unadapted, 1)
+	sixOverThree = ratio("scale", "throughput on six nodes ÷ three", adapted, threeNodes, 1.6)
+)
+
+// hotspotChecks takes the target for the throughput from the onset ÷ that of even load.
+func hotspotChecks(ofEven float64, remedyWithin time.Duration) []check {
+	worst := overEven("worst", "the worst second ÷ even load", adapted, 0.6)
+	worst.figure = func(trials []trial) float64 { return slices.Min(trials[0].seconds) / trials[0].even.opsPerS }
 	return append([]check{
-		ratio("even", "throughput ÷ even load", adapted, even, 0.9),
-		ratio("off", "throughput ÷ adaptive off", adapted, unadapted, overOff),
-		ratio("scale", "throughput on six nodes ÷ three", adapted, threeNodes, 1.6),
-		ratio("unary", "unary throughput ÷ even load", unary, unaryEven, 0.9),
+		overEven("even", "throughput ÷ even load", adapted, ofEven),
+		worst,
+		neverSlower,
+		sixOverThree,
+		overEven("unary", "unary throughput ÷ even load", unary, ofEven),
 	}, responseChecks(adapted, remedyWithin)...)
 }
 
 func responseChecks(s side, remedyWithin time.Duration) []check {
 	return []check{
-		delay("named", "seconds from onset until named", s, time.Second, func(t trial) time.Duration { return t.named }),
-		delay("remedy", "seconds from onset until the first remedy", s, remedyWithin, func(t trial) time.Duration { return t.remedied }),
+		reading("named", "seconds from onset until named", s, atMost, 1, func(t trial) float64 { return seconds(t.named) }),
+		reading("remedy", "seconds from onset until a remedy is in force", s, atMost, remedyWithin.Seconds(), func(t trial) float64 { return seconds(t.remedied) }),
 	}
+}
+
+func evenLoadChecks() []check {
+	rate := reading("even", "thousands of operations a second", adapted, unbound, 0, func(t trial) float64 { return t.opsPerS / 1000 })
+	rate.throughput = true
+	return []check{rate, ratio("overhead", "even load with adaptive on ÷ off", adapted, unadapted, 0.97), sixOverThree}
 }
 
 func without(id string, checks []check) []check {
 	return slices.DeleteFunc(checks, func(c check) bool { return c.id == id })
-}
-
-func overheadChecks() []check {
-	return []check{ratio("overhead", "even load with adaptive on ÷ off", even, evenOff, 0.97)}
-}
-
-func neverSlowerChecks() []check {
-	return []check{ratio("off", "throughput ÷ adaptive off", adapted, unadapted, 1)}
 }
 
 // saltComparison lowers salt-floor, so that it also shows what salting would do at a load
@@ -162,6 +184,20 @@ func ratio(id, title string, over, under side, target float64) check {
 	}
 }
 
+// evenRatio compares two sides by the even load before their onsets.
+func evenRatio(id, title string, over, under side, target float64) check {
+	c := ratio(id, title, over, under, target)
+	c.figure = func(trials []trial) float64 { return trials[0].even.opsPerS / trials[1].even.opsPerS }
+	return c
+}
+
+// overEven compares an incident with the even load that came before it, on the same cluster.
+func overEven(id, title string, s side, target float64) check {
+	c := reading(id, title, s, atLeast, target, func(t trial) float64 { return t.opsPerS / t.even.opsPerS })
+	c.throughput = true
+	return c
+}
+
 func uncapped(id, title string, over, under side, target float64) check {
 	c := ratio(id, title, over, under, target)
 	c.uncapped = true
@@ -176,13 +212,4 @@ func comparison(c check) check {
 // reading is a figure of one side alone.
 func reading(id, title string, s side, b bound, target float64, of func(trial) float64) check {
 	return check{id: id, title: title, sides: []side{s}, bound: b, target: target, figure: func(trials []trial) float64 { return of(trials[0]) }}
-}
-
-func delay(id, title string, s side, target time.Duration, of func(trial) time.Duration) check {
-	return reading(id, title, s, atMost, target.Seconds(), func(t trial) float64 {
-		if of(t) == never {
-			return math.Inf(1)
-		}
-		return of(t).Seconds()
-	})
 }

@@ -18,16 +18,20 @@ import (
 )
 
 const (
+	labNodes           = 6
 	startingPartitions = 12
 	replicasEach       = 3
 	layoutTimeout      = 90 * time.Second
+	// A new cluster has made its layout once its load has been even for layoutHold.
+	layoutHold = 10 * time.Second
+	// A restarted cluster has this long to even its load out again.
+	longestLeadIn = 20 * time.Second
 )
 
 // lab prepares each cluster once, uncapped, and gives every trial a copy of it.
 type lab struct {
 	site
 	options labOptions
-	rate    float64 // of the paced sides, in operations a second
 	// unprepared has the reason for each directory that could not be prepared.
 	unprepared map[string]error
 }
@@ -43,13 +47,17 @@ func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*
 	if err := errors.Join(os.RemoveAll(dir), copyData(prepared, dir)); err != nil {
 		return nil, err
 	}
-	return l.reopen(ctx, dir, w, s.nodes)
+	return l.reopen(ctx, dir, w, s)
 }
 
 // prepared returns the directory of a stopped cluster, and makes that if it is not there.
 func (l *lab) prepared(ctx context.Context, w *workload.Workload, s side) (string, error) {
-	// The nodes remember their addresses.
-	name := fmt.Sprintf("%s-%d-keys-%d-nodes-port-%d-hashed-%t", strings.TrimSuffix(w.Tenant(), "-*"), len(w.Keys()), s.nodes, l.basePort, s.hashed)
+	// Equal partitions suit every workload of a tenant. The nodes remember their addresses.
+	layout := w.Name
+	if s.equal {
+		layout = fmt.Sprintf("%s-equal-hashed-%t", strings.TrimSuffix(w.Tenant(), "-*"), s.hashed)
+	}
+	name := fmt.Sprintf("%s-%s-%d-keys-%d-nodes-port-%d", cmp.Or(s.store, "measured"), layout, len(w.Keys()), s.nodes, l.basePort)
 	dir := filepath.Join(cmp.Or(l.options.prepared, l.dir), name)
 	if _, err := os.Stat(dir); err == nil || l.unprepared[dir] != nil {
 		return dir, l.unprepared[dir]
@@ -67,17 +75,17 @@ func (l *lab) prepared(ctx context.Context, w *workload.Workload, s side) (strin
 	return dir, os.Rename(partial, dir)
 }
 
-func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, nodes int) (*cluster, error) {
-	c, err := l.startCluster(dir, nodes)
+func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, s side) (*cluster, error) {
+	c, err := l.startCluster(s.store, dir, s.nodes)
 	if err != nil {
 		return nil, err
 	}
-	lost, began := 0, time.Now()
-	if err = c.await(ctx, evenLayout); err == nil {
-		ready := time.Now()
-		if lost, err = load(ctx, c, w); l.options.verbose { // reads every key
-			progressf("    started in %.1f s, and read every key in %.1f s", ready.Sub(began).Seconds(), time.Since(ready).Seconds())
-		}
+	lost, layout := 0, anyLayout
+	if s.equal {
+		layout = evenLayout
+	}
+	if err = c.await(ctx, layout); err == nil {
+		lost, err = load(ctx, workload.Stream(c.addresses()), w) // reads every key
 	}
 	if err == nil && lost > 0 {
 		err = fmt.Errorf("%d keys were lost in a restart", lost)
@@ -89,26 +97,43 @@ func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, node
 }
 
 func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, s side) error {
-	c, err := l.startCluster(dir, s.nodes)
+	c, err := l.startCluster(s.store, dir, s.nodes)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(c.explain(layOut(ctx, c, w, s.hashed)), c.stop()); err != nil {
+	if err = c.await(ctx, anyLayout); err == nil && s.equal {
+		err = splitEqually(ctx, c, w, s.hashed)
+	} else if err == nil {
+		err = l.grow(ctx, c, w)
+	}
+	if err := errors.Join(c.explain(err), c.stop()); err != nil {
 		return err
 	}
 	// Recover from the write-ahead logs here, once, and not in every trial.
-	if c, err = l.reopen(ctx, dir, w, s.nodes); err != nil {
+	if c, err = l.reopen(ctx, dir, w, s); err != nil {
 		return err
 	}
 	return c.stop()
 }
 
-// layOut cuts the keys into equal partitions and leaves their placement to the
-// cluster, since a move by hand would pin its partition.
-func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) error {
-	if err := c.await(ctx, anyLayout); err != nil {
+// grow loads the keys into a new cluster, and lets it make its own layout under even load.
+func (l *lab) grow(ctx context.Context, c *cluster, w *workload.Workload) error {
+	dial := workload.Stream(c.addresses())
+	if _, err := load(ctx, dial, w); err != nil {
 		return err
 	}
+	t, err := l.drive(ctx, w, dial, workload.Options{}, func(*driver) (trial, error) {
+		return trial{}, errors.Join(c.balance(ctx, layoutHold, layoutTimeout), c.set(ctx, "adaptive", "off"))
+	})
+	if err == nil && t.failure != "" {
+		err = errors.New(t.failure)
+	}
+	return cmp.Or(err, c.await(ctx, anyLayout))
+}
+
+// splitEqually cuts the keys into equal partitions and leaves their placement to the
+// cluster, since a move by hand would pin its partition.
+func splitEqually(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) error {
 	if err := c.set(ctx, "adaptive", "off"); err != nil {
 		return err
 	}
@@ -134,7 +159,7 @@ func layOut(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) 
 	if err := c.await(ctx, evenLayout); err != nil {
 		return err
 	}
-	_, err := load(ctx, c, w)
+	_, err := load(ctx, workload.Stream(c.addresses()), w)
 	return err
 }
 
@@ -152,8 +177,9 @@ func evenLayout(s *pb.StatusResponse) string {
 	return ""
 }
 
-func load(ctx context.Context, c *cluster, w *workload.Workload) (written int, err error) {
-	store, err := workload.Stream(c.addresses())(ctx, 0)
+// load writes those of the workload's keys that the store lacks.
+func load(ctx context.Context, dial workload.Dialer, w *workload.Workload) (written int, err error) {
+	store, err := dial(ctx, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -9,16 +10,13 @@ import (
 // leaderships is the raft term of each partition at some moment, and the events since.
 type leaderships struct {
 	terms map[uint64]uint64
-	since *watcher
+	since eventLog
 }
 
-func (l *lab) leaderships(ctx context.Context, c *cluster) (leaderships, error) {
-	watch := &watcher{admin: c.admin, verbose: l.options.verbose}
-	if err := watch.skipPast(ctx); err != nil {
-		return leaderships{}, err
-	}
+func (c *cluster) leaderships(ctx context.Context) (leaderships, error) {
+	log, logErr := openEventLog(ctx, c.admin)
 	terms, err := c.terms(ctx)
-	return leaderships{terms, watch}, err
+	return leaderships{terms, log}, errors.Join(logErr, err)
 }
 
 // lost counts the elections since then that the cluster did not order.
@@ -31,7 +29,7 @@ func (l leaderships) lost(ctx context.Context, c *cluster) (int, error) {
 	if err := c.await(ctx, anyLayout); err != nil {
 		return 0, err
 	}
-	events, err := l.since.events(ctx, &pb.EventsRequest{After: l.since.after})
+	events, err := l.since.read(ctx)
 	return unplannedElections(l.terms, now, events), err
 }
 

@@ -15,6 +15,8 @@ const (
 	overloadFactor = 5
 	// How long a load of batches runs before it is measured.
 	rampUp = time.Second
+	// How long it is measured, unless it is the overload itself.
+	peakTime = 4 * time.Second
 )
 
 // The peak is the best throughput of so many batches at a time.
@@ -47,18 +49,9 @@ func overloadChecks() []check {
 	}
 }
 
-// overload finds the capped cluster's peak, offers it several times that, and then
-// sees whether it has recovered.
-func (l *lab) overload(ctx context.Context, w *workload.Workload, s side) (t trial, err error) {
-	c, err := l.freshCluster(ctx, w, s)
-	if err != nil {
-		return t, err
-	}
-	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
-	return l.flood(ctx, c, w, s)
-}
-
-func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s side) (t trial, err error) {
+// flood finds the capped cluster's peak, offers it several times that, and then sees whether
+// it has recovered.
+func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s side, lasting time.Duration) (t trial, err error) {
 	writers, err := dialBatchWriters(c.addresses(), w)
 	if err != nil {
 		return t, err
@@ -68,44 +61,40 @@ func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s sid
 	if err := errors.Join(c.configure(ctx, s), l.caps.limit(l.options.cpuPercent)); err != nil {
 		return t, err
 	}
-	measure := func(callers int, rate float64, lasting time.Duration) (t trial, load *batchLoad, err error) {
-		load = writers.start(ctx, callers, rate)
+	measure := func(callers int, rate float64, lasting time.Duration) (period, *batchLoad, error) {
+		load := writers.start(ctx, callers, rate)
 		defer load.stop()
-		if !syncx.Sleep(ctx, rampUp) {
-			return t, load, ctx.Err()
-		}
-		err = l.measure(ctx, load.useful.Load, lasting, s.nodes, &t)
-		return t, load, err
+		syncx.Sleep(ctx, rampUp) // measuring fails if the context has ended
+		p, err := l.measure(ctx, load.useful.Load, lasting)
+		return p, load, err
 	}
 
 	var peaks []float64
 	for _, callers := range peakCallers {
-		t, _, err := measure(callers, 0, l.options.measure)
+		p, _, err := measure(callers, 0, peakTime)
 		if err != nil {
 			return t, err
 		}
-		peaks = append(peaks, t.opsPerS)
+		peaks = append(peaks, p.opsPerS)
 	}
 	peak := slices.Max(peaks)
 	if peak == 0 {
 		return t, errors.New("no batch was written in time, even without overload")
 	}
-	before, err := l.leaderships(ctx, c)
+	before, err := c.leaderships(ctx)
 	if err != nil {
 		return t, err
 	}
 	// Enough callers to keep up the rate even if every batch takes until its deadline.
 	rate := overloadFactor * peak
-	t, load, err := measure(1+int(rate/batchWrites*batchDeadline.Seconds()), rate, l.options.flood)
+	var load *batchLoad
+	t.period, load, err = measure(1+int(rate/batchWrites*batchDeadline.Seconds()), rate, lasting)
 	if err != nil {
 		return t, err
 	}
 	t.overload = overload{peakOpsPerS: peak, refusedWrites: load.refused.Load(), lateWrites: load.late.Load()}
-	t.offeredOpsPerS, t.failure = float64(load.sent.Load())/(rampUp+l.options.flood).Seconds(), load.failure()
-	if t.shares, err = nodeShares(ctx, c); err != nil {
-		return t, err
-	}
-	after, _, err := measure(peakCallers[slices.Index(peaks, peak)], 0, l.options.measure)
+	t.offeredOpsPerS, t.failure = float64(load.sent.Load())/(rampUp+lasting).Seconds(), load.failure()
+	after, _, err := measure(peakCallers[slices.Index(peaks, peak)], 0, peakTime)
 	if t.afterOpsPerS = after.opsPerS; err != nil {
 		return t, err
 	}

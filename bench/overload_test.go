@@ -25,7 +25,7 @@ func TestAFloodThatCannotBeSetUpLeavesNoCapOn(t *testing.T) {
 	dir := t.TempDir()
 	l := &lab{site: site{caps: &caps{v2: true, dirs: []string{dir}}}, options: labOptions{cpuPercent: 10}}
 
-	_, err := l.flood(t.Context(), &cluster{admin: refusingAdmin{}}, nil, side{adaptive: true})
+	_, err := l.flood(t.Context(), &cluster{admin: refusingAdmin{}}, nil, side{adaptive: true}, 0)
 	if !errors.Is(err, errNoSettings) {
 		t.Fatalf("got %v, want the setting's error", err)
 	}

@@ -19,21 +19,22 @@ const (
 type store string
 
 const (
-	heatsink store = ""
-	etcd     store = "etcd"
-	valkey   store = "valkey"
+	heatsink   store = ""
+	otherBuild store = "other" // of Heatsink, which --against names
+	etcd       store = "etcd"
+	valkey     store = "valkey"
 )
 
 var peerIncidents = []incident{
-	{"put", "put", append(peerChecks(3), oneCallerCheck())},
-	{"get", "get", append(peerChecks(5), oneCallerCheck())},
-	{"ycsb-a", "ycsb-a", peerChecks(3)},
-	{"ycsb-b", "ycsb-b", peerChecks(5)},
-	{"increments", "hot-increment", []check{
+	{name: "put", workload: "put", checks: append(peerChecks(3), oneCallerCheck())},
+	{name: "get", workload: "get", checks: append(peerChecks(5), oneCallerCheck())},
+	{name: "ycsb-a", workload: "ycsb-a", checks: peerChecks(3)},
+	{name: "ycsb-b", workload: "ycsb-b", checks: peerChecks(5)},
+	{name: "increments", workload: "hot-increment", checks: []check{
 		uncapped("valkey", "throughput on one key ÷ Valkey, unpipelined", oneClient, valkeyPlain, 3),
 		comparison(uncapped("valkey", "throughput on one key ÷ Valkey, pipelined", oneClient, valkeyPipelined, 0)),
 	}},
-	{"failover", "put", []check{failoverCheck()}},
+	{name: "failover", workload: "put", checks: []check{failoverCheck()}},
 }
 
 var (
@@ -84,6 +85,7 @@ for one replica; its reads are not linearizable. It needs Linux.`,
 		Example: "  go -C bench run . peers\n  go -C bench run . peers put get --rows etcd --pairs 1",
 	}
 	a, t := newArena(cmd), &table{incidents: peerIncidents}
+	t.compareBuilds(cmd, &a.site)
 	cmd.Flags().IntVar(&a.keys, "keys", workload.DefaultKeys, "keys to load")
 	cmd.Flags().StringVar(&a.etcd, "etcd", "", "the etcd to measure (default: built from bench/etcd)")
 	return t.command(cmd, func(chosen []incident) error {
@@ -98,7 +100,7 @@ for one replica; its reads are not linearizable. It needs Linux.`,
 						return err
 					}
 				}
-				err := t.runPairs(ctx, in, 0, func(s side) (trial, error) { return a.runTrial(ctx, in.workload, s) })
+				err := t.runPairs(ctx, in, func(s side) (trial, error) { return a.runTrial(ctx, in.workload, s) })
 				if err := errors.Join(err, a.clear()); err != nil {
 					return err
 				}

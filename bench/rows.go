@@ -35,7 +35,6 @@ type row struct {
 	// Counted is the number of valid pairs. With none, the figure is of the invalid
 	// ones, and meets no target.
 	Counted int       `json:"counted"`
-	Rate    float64   `json:"rate,omitzero"` // offered, if it was fixed
 	Note    string    `json:"note,omitempty"`
 	Sides   []sideRow `json:"sides,omitempty"`
 
@@ -44,18 +43,22 @@ type row struct {
 
 // sideRow is the median trial of one side.
 type sideRow struct {
-	Name       string    `json:"name"`
-	OpsPerS    float64   `json:"ops_per_s,omitzero"`
-	P50Ms      float64   `json:"p50_ms,omitzero"`
-	P99Ms      float64   `json:"p99_ms,omitzero"`
-	NodeShares []float64 `json:"node_shares,omitempty"`
-	Seconds    float64   `json:"seconds,omitzero"`
-	MemoryMiB  float64   `json:"memory_mib,omitzero"`
+	Name        string    `json:"name"`
+	OpsPerS     float64   `json:"ops_per_s,omitzero"`
+	EvenOpsPerS float64   `json:"even_ops_per_s,omitzero"` // before the onset
+	Rate        float64   `json:"rate,omitzero"`           // offered, if it was fixed
+	P50Ms       float64   `json:"p50_ms,omitzero"`
+	P99Ms       float64   `json:"p99_ms,omitzero"`
+	AloneP99Ms  float64   `json:"alone_p99_ms,omitzero"`
+	NodeShares  []float64 `json:"node_shares,omitempty"`
+	Seconds     float64   `json:"seconds,omitzero"`
+	MemoryMiB   float64   `json:"memory_mib,omitzero"`
 }
 
 func (t trial) row(name string) sideRow {
 	return sideRow{
-		Name: name, OpsPerS: math.Round(t.opsPerS), P50Ms: t.p50Ms, P99Ms: t.p99Ms, NodeShares: t.shares,
+		Name: name, OpsPerS: math.Round(t.opsPerS), EvenOpsPerS: math.Round(t.even.opsPerS), Rate: math.Round(t.rate),
+		P50Ms: t.p50Ms, P99Ms: t.p99Ms, AloneP99Ms: t.alone.p99Ms, NodeShares: t.shares,
 		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / mebibyte),
 	}
 }
@@ -68,25 +71,24 @@ func (s sideRow) String() string {
 		}
 	}
 	add("%.0f ops/s", s.OpsPerS)
+	add("%.0f offered", s.Rate)
+	add("%.0f under even load", s.EvenOpsPerS)
 	if s.NodeShares != nil {
 		parts = append(parts, "shares "+formatShares(s.NodeShares))
 	}
 	add("p50 %.2f ms", s.P50Ms)
 	add("p99 %.1f ms", s.P99Ms)
+	add("%.1f ms alone", s.AloneP99Ms)
 	add("%.3f s", s.Seconds)
 	add("%.2f MiB", s.MemoryMiB)
 	return strings.Join(parts, ", ")
 }
 
-func (in incident) rows(pairs []pair, rate float64) []row {
+func (in incident) rows(pairs []pair) []row {
 	var rows []row
 	for _, c := range in.checks {
 		r := c.row(pairs)
 		r.Name = in.name + ": " + c.title
-		if c.sides[0].paced {
-			r.Rate = rate
-			r.Note = strings.TrimSpace(fmt.Sprintf("of %.0f offered %s", rate, r.Note))
-		}
 		rows = append(rows, r)
 	}
 	return rows
@@ -118,10 +120,6 @@ func (c check) row(pairs []pair) row {
 		pairs = valid
 	}
 
-	if n := c.unsettled(pairs); n > 0 && (c.throughput || c.sides[0].paced) {
-		r.Note = strings.TrimSpace(fmt.Sprintf("%s (not settled in %d of %d pairs)", r.Note, n, len(pairs)))
-	}
-
 	var figures []float64
 	for _, p := range pairs {
 		figures = append(figures, c.figure(c.trials(p)))
@@ -137,7 +135,7 @@ func (c check) row(pairs []pair) row {
 		shown := r.Counted > 0 && (!c.worst || unfinished == "")
 		r.Met = new(shown && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
 	}
-	if c.throughput || c.sides[0].paced || len(c.sides) > 1 {
+	if c.throughput || c.sides[0].pace > 0 || len(c.sides) > 1 {
 		for _, s := range c.sides {
 			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int {
 				return cmp.Or(cmp.Compare(a[s].took, b[s].took), cmp.Compare(a[s].opsPerS, b[s].opsPerS))
@@ -146,16 +144,6 @@ func (c check) row(pairs []pair) row {
 		}
 	}
 	return r
-}
-
-// unsettled counts the pairs in which the cluster was still at work when it was measured.
-func (c check) unsettled(pairs []pair) (count int) {
-	for _, p := range pairs {
-		if slices.ContainsFunc(c.trials(p), func(t trial) bool { return t.lateSteps > 0 || t.steps > 0 && t.settled == never }) {
-			count++
-		}
-	}
-	return count
 }
 
 func (c check) hasSides(p pair) bool {
@@ -178,7 +166,7 @@ func (c check) flaw(p pair) string {
 		flaw := p[s].failure
 		if c.throughput && !c.uncapped {
 			flaw = cmp.Or(flaw, p[s].unsaturated())
-		} else if s.paced {
+		} else if s.pace > 0 {
 			flaw = cmp.Or(flaw, p[s].crowded())
 		}
 		if flaw != "" {

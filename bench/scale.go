@@ -35,18 +35,18 @@ func scaleIncidents(a *arena) []incident {
 		reading("memory", "peak memory ÷ budget", manyKeys, atMost, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
 	}
 	return []incident{
-		{"idle", "", []check{
+		{name: "idle", checks: []check{
 			reading("cpu", "percent of a core, on the busiest node", idle, atMost, 5, func(t trial) float64 { return 100 * t.cores }),
 			reading("memory", "MiB resident, on the largest node", idle, atMost, 150, func(t trial) float64 { return float64(t.memoryBytes) / mebibyte }),
 		}},
-		{"get", "get", ofKeys},
-		{"put", "put", ofKeys},
-		{"detector", "", []check{{
+		{name: "get", workload: "get", checks: ofKeys},
+		{name: "put", workload: "put", checks: ofKeys},
+		{name: "detector", checks: []check{{
 			// The heap is not measured to the byte.
 			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{vastWatch, wideWatch}, bound: atMost, target: 1.05,
 			figure: func(trials []trial) float64 { return float64(trials[0].memoryBytes) / float64(trials[1].memoryBytes) },
 		}}},
-		{"planner", "", []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, func(t trial) float64 { return t.took.Seconds() })}},
+		{name: "planner", checks: []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, func(t trial) float64 { return t.took.Seconds() })}},
 	}
 }
 
@@ -76,7 +76,7 @@ Linux, and for 10 million keys about 15 GB in the temporary directory.`,
 			defer func() { err = errors.Join(err, a.clear()) }()
 			for _, in := range chosen {
 				in.name += o.size(in, a.keys)
-				if err := t.runPairs(ctx, in, 0, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) }); err != nil {
+				if err := t.runPairs(ctx, in, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) }); err != nil {
 					return err
 				}
 			}

@@ -17,10 +17,12 @@ const productModule = "github.com/heatsink-kv/heatsink"
 
 // site is where servers run.
 type site struct {
-	dir, kvd  string
-	basePort  int
-	memoryMiB int64
-	caps      *caps // or nil
+	dir string
+	// kvd is the build that is measured, and against the one that it is compared with, if any.
+	kvd, against string
+	basePort     int
+	memoryMiB    int64
+	caps         *caps // or nil
 }
 
 func (s *site) addFlags(cmd *cobra.Command) {
@@ -63,6 +65,14 @@ func (s *site) build(ctx context.Context, name, module, pkg string) (string, err
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return program, nil
+}
+
+// program returns the kvd of one of the two builds.
+func (s *site) program(kind store) string {
+	if kind == otherBuild {
+		return s.against
+	}
+	return s.kvd
 }
 
 func (s *site) address(offset int) string { return "127.0.0.1:" + strconv.Itoa(s.basePort+offset) }

@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 func saturated(opsPerS float64) trial {
-	return trial{opsPerS: opsPerS, throttled: []float64{0.2, 0.95}, busy: 0.6}
+	return trial{period: period{opsPerS: opsPerS, throttled: []float64{0.2, 0.95}, busy: 0.6}}
 }
 
 func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
@@ -35,9 +37,9 @@ func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
 	} {
 		var pairs []pair
 		for _, over := range test.over {
-			pairs = append(pairs, pair{adapted: over, even: saturated(100)})
+			pairs = append(pairs, pair{adapted: over, unadapted: saturated(100)})
 		}
-		r := ratio("even", "", adapted, even, 0.9).row(pairs)
+		r := ratio("even", "", adapted, unadapted, 0.9).row(pairs)
 		if *r.Figure != test.figure || r.Counted != test.counted || *r.Met != test.met || (r.Note == "") != (r.Counted == len(pairs)) {
 			t.Errorf("%s: got figure %v in %+v", name, *r.Figure, r)
 		}
@@ -45,7 +47,7 @@ func TestRatioIsTheMedianOfValidPairs(t *testing.T) {
 }
 
 func TestWhatNeverHappenedMissesItsTarget(t *testing.T) {
-	named := delay("named", "", adapted, time.Second, func(t trial) time.Duration { return t.named })
+	named := responseChecks(adapted, 0)[0]
 	after := func(d time.Duration) pair { return pair{adapted: trial{response: response{named: d}}} }
 	rows := []row{
 		named.row([]pair{after(never), after(never), after(time.Millisecond)}),
@@ -101,7 +103,7 @@ func TestEveryIncidentIsAWorkloadThatCanBeNamed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if slices.Contains(in.sides(), adapted) && len(w.HotKeys()) == 0 {
+		if slices.ContainsFunc(in.checks, func(c check) bool { return c.id == "named" }) && len(w.HotKeys()) == 0 {
 			t.Errorf("%s has no hot keys", in.name)
 		}
 	}
@@ -166,7 +168,7 @@ func TestCapsWriteOnlyToTheirOwnCgroups(t *testing.T) {
 
 func TestOneRefusedBystanderMissesTheTarget(t *testing.T) {
 	for refused, met := range map[int64]bool{0: true, 1: false} {
-		r := bystandersRefused(crowded).row([]pair{{crowded: {}}, {crowded: {bystandersRefused: refused}}, {crowded: {}}})
+		r := bystanderChecks(besideBot)[1].row([]pair{{besideBot: {}}, {besideBot: {bystandersRefused: refused}}, {besideBot: {}}})
 		if *r.Figure != float64(refused) || *r.Met != met || *r.Target != 0 {
 			t.Errorf("%d refused in one pair of three: %+v", refused, r)
 		}
@@ -174,22 +176,45 @@ func TestOneRefusedBystanderMissesTheTarget(t *testing.T) {
 }
 
 func TestWhatMustAlwaysHoldIsNotMetWithAPairUnfinished(t *testing.T) {
-	r := bystandersRefused(crowded).row([]pair{{crowded: {}}, {}, {crowded: {failure: "1 wrong answer"}}})
+	r := bystanderChecks(besideBot)[1].row([]pair{{besideBot: {}}, {}, {besideBot: {failure: "1 wrong answer"}}})
 	if *r.Met || !strings.Contains(r.Note, "not finished") || !strings.Contains(r.Note, "not counted") {
 		t.Errorf("got %+v", r)
 	}
 }
 
-func TestUndoingAnEarlierRemedyIsNotTheFirstRemedy(t *testing.T) {
-	for action, want := range map[string]bool{"split": true, "spread-reads": true, "release": false, "merge": false} {
-		if isRemedy(&pb.Event{Action: action, Diagnosis: "hot-range"}) != want {
-			t.Errorf("%s counts: %t", action, !want)
+func TestARemedyIsInForceAtTheFirstHintOrFinishedStep(t *testing.T) {
+	onset := time.Now()
+	event := func(action string, after time.Duration) *pb.Event {
+		return &pb.Event{Action: action, Diagnosis: "hot-range", Time: timestamppb.New(onset.Add(after))}
+	}
+	events := []*pb.Event{event("split", -time.Second), event("release", 1), event("merge", 2), event("spread-reads", 3), event("split", time.Second)}
+	for hinted, want := range map[time.Duration]time.Duration{never: time.Second, time.Millisecond: time.Millisecond} {
+		w := &watcher{onset: onset, cancel: func() {}, hinted: hinted}
+		if r := w.stop(events); r.remedied != want || r.steps != 4 {
+			t.Errorf("with a hint after %s: %s", hinted, r)
+		}
+	}
+}
+
+func TestAnIncidentIsHeldAgainstTheEvenLoadBeforeIt(t *testing.T) {
+	// The incident leaves the nodes idle, which must not keep it from counting.
+	dip := trial{even: saturated(200).period, period: period{opsPerS: 100, seconds: []float64{180, 20, 100}, throttled: []float64{0.3}}}
+	rows := incident{checks: hotspotChecks(0.9, 0)}.rows([]pair{{adapted: dip}})
+	if whole, worst := rows[0], rows[1]; *whole.Figure != 0.5 || *worst.Figure != 0.1 || whole.Counted != 1 || *whole.Met || *worst.Met {
+		t.Errorf("got %+v and %+v", whole, worst)
+	}
+}
+
+func TestMovingHeatIsMeasuredOverFourStays(t *testing.T) {
+	for stay, want := range map[time.Duration]time.Duration{0: 30 * time.Second, 5 * time.Second: 30 * time.Second, 20 * time.Second: 80 * time.Second} {
+		if got := (labOptions{}).duration(incident{stay: stay}); got != want {
+			t.Errorf("stays of %s are measured for %s", stay, got)
 		}
 	}
 }
 
 func TestBystandersWhoGotNoAnswerMissTheirTarget(t *testing.T) {
-	if r := bystanderLatency().row([]pair{{crowded: {}, alone: {p99Ms: 10}}}); *r.Met {
+	if r := bystanderChecks(besideBot)[0].row([]pair{{besideBot: {alone: period{p99Ms: 10}}}}); *r.Met {
 		t.Errorf("got %+v", r)
 	}
 }

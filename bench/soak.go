@@ -71,7 +71,7 @@ It needs Linux.`,
 
 // run also says what went wrong with the calls, if anything did.
 func (s *soak) run(ctx context.Context) (samples []levels, failure string, err error) {
-	c, err := s.startCluster(s.dir, soakNodes)
+	c, err := s.startCluster(heatsink, s.dir, soakNodes)
 	if err != nil {
 		return nil, "", err
 	}
@@ -80,7 +80,7 @@ func (s *soak) run(ctx context.Context) (samples []levels, failure string, err e
 	if err = errors.Join(err, c.await(ctx, anyLayout)); err != nil {
 		return nil, "", err
 	}
-	if _, err := load(ctx, c, w); err != nil {
+	if _, err := load(ctx, workload.Stream(c.addresses()), w); err != nil {
 		return nil, "", err
 	}
 	clients, err := w.Connect(ctx, workload.Stream(c.addresses()), 16)
@@ -88,8 +88,8 @@ func (s *soak) run(ctx context.Context) (samples []levels, failure string, err e
 		return nil, "", err
 	}
 	defer func() { _ = clients.Close() }()
-	d := &driver{workload: w, clients: clients, options: workload.Options{Callers: peerCallers, Rate: s.rate}}
-	d.start(ctx, false, false)
+	d := &driver{workload: w, clients: clients}
+	d.start(ctx, workload.Options{Callers: peerCallers, Rate: s.rate})
 	defer func() { failure = d.finish(ctx) }()
 	for began := time.Now(); len(samples) < soakSamples; {
 		due := s.duration / soakSamples * time.Duration(len(samples)+1)

@@ -17,6 +17,7 @@ type table struct {
 	only                  []string // ids of checks
 	pairs                 int
 	output, chart, ledger string
+	site                  *site // set if the command can compare two builds
 
 	rows   []row
 	broken []error // of the trials that gave no result
@@ -49,6 +50,11 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) erro
 		if err != nil {
 			return err
 		}
+		for i, in := range chosen {
+			if t.site != nil && t.site.against != "" {
+				chosen[i] = in.againstOtherBuild()
+			}
+		}
 		err = measure(chosen)
 		if len(t.rows) > 0 {
 			err = errors.Join(err, printRows(cmd.OutOrStdout(), t.rows, t.output == "json"))
@@ -59,6 +65,12 @@ func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) erro
 		return errors.Join(append(t.broken, err)...)
 	}
 	return cmd
+}
+
+// compareBuilds gives the command the flag --against.
+func (t *table) compareBuilds(cmd *cobra.Command, s *site) {
+	t.site = s
+	cmd.Flags().StringVar(&s.against, "against", "", "also measure this other `kvd`, in turns with the first, and compare their throughputs")
 }
 
 func checkOutput(format string) error {
@@ -122,40 +134,62 @@ func (in incident) needs(kind store) bool {
 	return slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == kind })
 }
 
-// turns returns the trials that give all sides: a prelude needs none of its own.
-func (in incident) turns() []side {
-	sides := in.sides()
-	for after, prelude := range preludes {
-		if i := slices.Index(sides, after); i >= 0 && slices.Contains(sides, prelude) {
-			sides[i].withPrelude = true
-			sides = slices.DeleteFunc(sides, func(s side) bool { return s == prelude })
+// againstOtherBuild adds each check again for the other build, as a comparison. It also adds
+// the ratios of the two builds' throughputs on the incident's first side.
+func (in incident) againstOtherBuild() incident {
+	const noSlower = 0.97
+	checks := slices.Clone(in.checks)
+	for _, c := range in.checks {
+		if c.sides[0].store == heatsink {
+			c.title, c.sides = c.title+"; the other build", slices.Clone(c.sides)
+			for i, s := range c.sides {
+				c.sides[i] = s.onOtherBuild()
+			}
+			checks = append(checks, comparison(c))
 		}
 	}
-	return sides
+	if first := in.checks[0]; first.throughput && first.sides[0].store == heatsink {
+		s := first.sides[0]
+		whole := ratio("", "throughput ÷ the other build's", s, s.onOtherBuild(), noSlower)
+		whole.uncapped = first.uncapped
+		if checks = append(checks, whole); in.hasOnset() {
+			checks = append(checks, evenRatio("", "even load ÷ the other build's", s, s.onOtherBuild(), noSlower))
+		}
+	}
+	in.checks = checks
+	return in
 }
 
 // pair holds one trial of each side, but for those that broke.
 type pair map[side]trial
 
-// runPairs runs an incident's sides in turns, and adds its rows. Rate is that of the paced
-// ones. A trial that breaks costs only the figures that need it.
-func (t *table) runPairs(ctx context.Context, in incident, rate float64, run func(side) (trial, error)) error {
+// runPairs runs an incident's sides in turns, and adds its rows. A trial that breaks
+// costs only the figures that need it.
+func (t *table) runPairs(ctx context.Context, in incident, run func(side) (trial, error)) error {
 	var pairs []pair
 	var rows []row
-	turns, began := in.turns(), time.Now()
+	turns, began := in.sides(), time.Now()
 	for n := 0; n < t.pairs && ctx.Err() == nil; n++ {
 		progressf("%s, pair %d of %d", in.name, n+1, t.pairs)
 		trials := pair{}
 		for _, s := range turns {
-			if err := trials.run(s, run); ctx.Err() != nil {
+			began := time.Now()
+			switch result, err := run(s); {
+			case err == nil:
+				trials[s] = result
+				progressf("  %-24s %s (%.0f s)", s.name, result, time.Since(began).Seconds())
+			case ctx.Err() == nil:
+				err = fmt.Errorf("%s, %s: %w", in.name, s.name, err)
+				t.broken = append(t.broken, err)
+				progressf("  %v", err)
+			}
+			if ctx.Err() != nil {
 				break
-			} else if err != nil {
-				t.broke(fmt.Errorf("%s, %s: %w", in.name, s.name, err))
 			}
 		}
 		pairs = append(pairs, trials)
 		slices.Reverse(turns) // so that drift favours none
-		rows = in.rows(pairs, rate)
+		rows = in.rows(pairs)
 		for _, r := range rows {
 			progressf("  so far: %s = %s", r.Name, strings.TrimSpace(formatFigure(r.Figure)+" "+r.Note))
 		}
@@ -163,24 +197,4 @@ func (t *table) runPairs(ctx context.Context, in incident, rate float64, run fun
 	progressf("%s took %.0f s", in.name, time.Since(began).Seconds())
 	t.rows = append(t.rows, rows...)
 	return errors.Join(appendRows(t.ledger, rows), ctx.Err())
-}
-
-func (t *table) broke(err error) {
-	progressf("  %v", err)
-	t.broken = append(t.broken, err)
-}
-
-func (p pair) run(s side, run func(side) (trial, error)) error {
-	began := time.Now()
-	result, err := run(s)
-	if err != nil {
-		return err
-	}
-	if s.withPrelude = false; result.prelude != nil {
-		p[preludes[s]] = *result.prelude
-		progressf("  %-24s %s", preludes[s].name, result.prelude)
-	}
-	p[s] = result
-	progressf("  %-24s %s (%.0f s)", s.name, result, time.Since(began).Seconds())
-	return nil
 }

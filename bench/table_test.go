@@ -10,22 +10,22 @@ import (
 )
 
 func TestABrokenTrialCostsOnlyTheFiguresThatNeedIt(t *testing.T) {
-	in := incident{name: "x", checks: []check{ratio("", "even", adapted, even, 0.9), ratio("", "off", adapted, unadapted, 1.5), ratio("", "scale", adapted, threeNodes, 1.6)}}
+	in := incident{name: "x", checks: []check{overEven("", "even", adapted, 0.9), ratio("", "off", adapted, unadapted, 1.5), ratio("", "scale", adapted, threeNodes, 1.6)}}
 	table := &table{pairs: 3, ledger: filepath.Join(t.TempDir(), "rows")}
 	var ran []string
-	err := table.runPairs(t.Context(), in, 0, func(s side) (trial, error) {
+	err := table.runPairs(t.Context(), in, func(s side) (trial, error) {
 		ran = append(ran, s.name)
 		result := saturated(100)
-		if s.withPrelude {
+		if s == adapted {
 			result = saturated(200)
-			result.prelude = new(saturated(400))
+			result.even = saturated(400).period
 		}
 		if s == threeNodes || s == unadapted && len(ran) == 2 {
 			return trial{}, errors.New("a node exited")
 		}
 		return result, nil
 	})
-	if err != nil || len(table.broken) != 4 || len(ran) != 9 || slices.Contains(ran, even.name) {
+	if err != nil || len(table.broken) != 4 || len(ran) != 9 {
 		t.Fatalf("ran %q, of which %d broke: %v", ran, len(table.broken), err)
 	}
 	whole, dented, lost := table.rows[0], table.rows[1], table.rows[2]
@@ -44,14 +44,18 @@ func TestABrokenTrialCostsOnlyTheFiguresThatNeedIt(t *testing.T) {
 	parse(t, ratioChart(table.rows))
 }
 
-func TestARowSaysIfItWasMeasuredBeforeItHadSettled(t *testing.T) {
-	late, endless := saturated(1), saturated(1)
-	late.lateSteps, endless.response = 1, response{steps: 9, settled: never}
-	var pairs []pair
-	for _, over := range []trial{late, endless, saturated(1)} {
-		pairs = append(pairs, pair{adapted: over, even: saturated(1)})
+func TestTheOtherBuildGetsEachRowAndIsComparedWithTheFirst(t *testing.T) {
+	chosen, err := choose(incidents, []string{"viral-item"}, []string{"even"})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if r := ratio("", "", adapted, even, 0.9).row(pairs); r.Counted != 3 || r.Note != "(not settled in 2 of 3 pairs)" {
-		t.Errorf("got %+v", r)
+	first, other := saturated(300), saturated(100)
+	first.even, other.even = saturated(200).period, saturated(400).period
+	var figures []float64
+	for _, r := range chosen[0].againstOtherBuild().rows([]pair{{adapted: first, adapted.onOtherBuild(): other}}) {
+		figures = append(figures, *r.Figure)
+	}
+	if want := []float64{1.5, 0.25, 3, 0.5}; !slices.Equal(figures, want) {
+		t.Errorf("the figures are %v, want %v", figures, want)
 	}
 }

@@ -2,21 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/heatsink-kv/heatsink/internal/syncx"
-	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 func timelineCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "timeline WORKLOAD FILE",
+		Use:   "timeline INCIDENT FILE",
 		Short: "Draw throughput through an incident, with adaptation on and off",
 		Long: `Run even load and then an incident on capped nodes, as skew does, once with
 adaptation on and once with it off. Draw the throughput of each second, and the
@@ -25,29 +20,23 @@ cluster's steps, in an SVG file.`,
 		Args:    cobra.ExactArgs(2),
 	}
 	l := newLab(cmd)
-	var before, during time.Duration
-	cmd.Flags().DurationVar(&before, "before", 8*time.Second, "how long the load is even")
-	cmd.Flags().DurationVar(&during, "during", 22*time.Second, "how long the incident then lasts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if before < time.Second || during < time.Second {
-			return errors.New("--before and --during must be at least 1s")
-		}
-		if w, err := workload.New(args[0], workload.MinKeys); err != nil {
-			return err
-		} else if len(w.HotKeys()) == 0 {
-			return fmt.Errorf("%s is no incident", w.Name)
+		i := slices.IndexFunc(incidents, func(in incident) bool { return in.name == args[0] && in.hasOnset() })
+		if i < 0 {
+			return fmt.Errorf("%s is no incident; skew --help lists them", args[0])
 		}
 		return l.use(cmd.Context(), func() error {
 			story := story{
 				title: fmt.Sprintf("%s: operations a second on six nodes with %d%% of a core each", args[0], l.options.cpuPercent),
-				onset: before.Truncate(time.Second),
+				onset: l.options.before.Truncate(time.Second),
 			}
 			for _, s := range []side{adapted, unadapted} {
-				line, err := l.film(cmd.Context(), args[0], s, story.onset, during)
+				t, err := l.runTrial(cmd.Context(), incidents[i], s)
 				if err != nil {
 					return fmt.Errorf("%s: %w", s.name, err)
 				}
-				story.lines = append(story.lines, line)
+				progressf("  %-24s %s", s.name, t)
+				story.lines = append(story.lines, t.line(s.name))
 			}
 			return timelineChart(story).save(args[1])
 		})
@@ -74,44 +63,14 @@ type step struct {
 	action string
 }
 
-func (l *lab) film(ctx context.Context, name string, s side, before, during time.Duration) (line, error) {
-	result := line{name: s.name}
-	w, err := workload.New(name, l.options.keys)
-	if err != nil {
-		return result, err
+// line joins the even load and the whole incident.
+func (t trial) line(name string) line {
+	l := line{name: name, opsPerS: slices.Concat(t.even.seconds, t.seconds), flaw: cmp.Or(t.failure, t.unsaturated())}
+	for _, e := range t.events {
+		at := e.Time.AsTime().Sub(t.began) + time.Duration(len(t.even.seconds))*time.Second
+		if at >= 0 && at.Seconds() <= float64(len(l.opsPerS)) && slices.Contains(stepActions, e.Action) {
+			l.steps = append(l.steps, step{at, e.Action})
+		}
 	}
-	t, err := l.onFreshCluster(ctx, w, s, func(c *cluster, d *driver) (t trial, err error) {
-		watch := &watcher{admin: c.admin, verbose: l.options.verbose}
-		d.run.SetEven(true)
-		if !syncx.Sleep(ctx, leadIn) {
-			return t, ctx.Err()
-		}
-		if err := watch.skipPast(ctx); err != nil {
-			return t, err
-		}
-		d.stop()
-		d.start(ctx, true, false)
-		if !syncx.Sleep(ctx, before) {
-			return t, ctx.Err()
-		}
-		d.run.SetEven(false)
-		if err := l.measure(ctx, d.run.Completed, during, s.nodes, &t); err != nil {
-			return t, err
-		}
-		report := d.stop()
-		for _, second := range report.Timeline[:min(len(report.Timeline), int((before+during)/time.Second))] {
-			result.opsPerS = append(result.opsPerS, second.OpsPerS)
-		}
-		events, err := watch.newSteps(ctx)
-		for _, e := range events {
-			result.steps = append(result.steps, step{e.Time.AsTime().Sub(report.Start), e.Action})
-		}
-		result.steps = slices.DeleteFunc(result.steps, func(s step) bool { return s.at < 0 || s.at > before+during })
-		return t, err
-	})
-	if err == nil {
-		result.flaw = cmp.Or(t.failure, t.unsaturated())
-		progressf("  %-24s %s", s.name, t)
-	}
-	return result, err
+	return l
 }

@@ -108,19 +108,17 @@ func valkeyDo(address, command string, args ...any) (any, error) {
 	return conn.Do(command, args...)
 }
 
-// valkeyChecks are for the incidents on one key. That cluster does less than Heatsink: it
+// valkeyChecks are for the incidents on one key. That cluster does less than Heatsink, since it
 // has no replicas.
-func valkeyChecks() []check {
-	hot := side{name: "Valkey Cluster", store: valkey, nodes: 6}
-	spread := side{name: "Valkey Cluster, even", store: valkey, nodes: 6, even: true}
-	return []check{
-		comparison(ratio("valkey", "Valkey Cluster's throughput ÷ its even load", hot, spread, 0)),
-		comparison(ratio("valkey", "throughput ÷ Valkey Cluster without replicas", adapted, hot, 0)),
-	}
+func valkeyChecks(b bound) []check {
+	s := side{name: "Valkey Cluster", store: valkey, nodes: labNodes}
+	versus := ratio("valkey", "throughput ÷ Valkey Cluster without replicas", adapted, s, 1)
+	versus.bound = b
+	return []check{comparison(overEven("valkey", "Valkey Cluster's throughput ÷ its even load", s, 0)), versus}
 }
 
-// runValkeyTrial is runTrial for a capped Valkey Cluster, which has nothing to settle.
-func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, s side) (t trial, err error) {
+// runValkeyTrial is runTrial for a capped Valkey Cluster.
+func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, in incident, s side) (t trial, err error) {
 	dir := filepath.Join(l.dir, "valkey")
 	if err := os.RemoveAll(dir); err != nil {
 		return t, err
@@ -130,20 +128,17 @@ func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, s side) 
 		return t, err
 	}
 	defer func() { err = nodes.explain(err); nodes.kill() }()
-	clients, err := w.Connect(ctx, valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, pipelined: true}), l.options.clients)
-	if err != nil {
+	dial := valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, pipelined: true})
+	if _, err := load(ctx, dial, w); err != nil {
 		return t, err
 	}
-	defer func() { _ = clients.Close() }()
-	if _, err := w.Load(ctx, clients[0], nil); err != nil {
-		return t, err
-	}
-	l.open(ctx, w, clients)
-	return l.drive(ctx, w, clients, s, func(d *driver) (t trial, err error) {
-		if !syncx.Sleep(ctx, leadIn) {
-			return t, ctx.Err()
+	return l.drive(ctx, w, dial, workload.Options{}, func(d *driver) (t trial, err error) {
+		syncx.Sleep(ctx, leadIn) // measuring fails if the context has ended
+		if t.even, err = l.measure(ctx, d.run.Completed, l.options.before); err != nil {
+			return t, err
 		}
-		err = l.measure(ctx, d.run.Completed, l.options.measure, s.nodes, &t)
+		d.run.BeginIncident()
+		t.period, err = l.measure(ctx, d.run.Completed, l.options.duration(in))
 		return t, err
 	})
 }

@@ -3,124 +3,108 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
-	never time.Duration = -1
-	// Asking costs the capped controller CPU, so it is done often only until the
-	// incident has been named and remedied.
-	quickPoll = 100 * time.Millisecond
-	slowPoll  = 500 * time.Millisecond
+	never time.Duration = math.MaxInt64
+	// Asking costs the capped controller CPU, so a watcher stops once it has its answer,
+	// or after longestWatch.
+	quickPoll    = 100 * time.Millisecond
+	longestWatch = 10 * time.Second
+	// Hints are counted in this process, so looking for one is cheap.
+	hintPoll = 10 * time.Millisecond
 )
 
-// The actions of events that change where load goes.
-var stepActions = []string{"split", "merge", "move-leader", "move-replica", "add-replica", "remove-replica", "spread-reads", "funnel-writes", "release", "salt", "unsalt", "bucket", "isolate", "rejoin", "throttle"}
+var (
+	// remedyActions are those of the steps that are in force when their event is recorded.
+	// Spreading and funnelling are in force when clients are told, with or without an event.
+	remedyActions = []string{"split", "move-leader", "move-replica", "salt", "bucket", "isolate", "throttle"}
+	// stepActions are those of all events that change where load goes.
+	stepActions = append([]string{"spread-reads", "funnel-writes", "release", "unsalt", "rejoin", "merge", "add-replica", "remove-replica"}, remedyActions...)
+)
 
-// response is how the cluster met an incident. Times count from its onset until
-// an observer could see the thing, so they err on the late side.
+// response is how the cluster met an incident. Its times count from the onset.
 type response struct {
-	watched                  bool
-	named, remedied, settled time.Duration
-	steps                    int
+	watched         bool
+	named, remedied time.Duration
+	steps           int
 }
 
 func (r response) String() string {
-	seconds := func(d time.Duration) string {
-		if d == never {
-			return "never"
-		}
-		return fmt.Sprintf("%.1f s", d.Seconds())
-	}
-	return fmt.Sprintf("named %s, remedy %s, settled %s after %d steps", seconds(r.named), seconds(r.remedied), seconds(r.settled), r.steps)
+	return fmt.Sprintf("named after %.2f s, remedy after %.2f s, %d steps", seconds(r.named), seconds(r.remedied), r.steps)
 }
 
-// watcher follows a cluster as an operator would, with kvctl's calls.
+func seconds(d time.Duration) float64 {
+	if d == never {
+		return math.Inf(1)
+	}
+	return d.Seconds()
+}
+
+// watcher times a cluster's response, as an operator with kvctl and as the clients see it.
 type watcher struct {
-	admin   pb.AdminClient
-	hotKeys []string
-	// hotTenant, if set, is what must be named instead.
-	hotTenant string
-	// sequential says that the heat is on new keys after the hot key.
-	sequential bool
-	verbose    bool
-	after      uint64 // the last event seen
+	onset         time.Time
+	cancel        context.CancelFunc
+	polls         sync.WaitGroup
+	named, hinted time.Duration // owned by the polls until they end
 }
 
-// patience bounds the wait for an incident to settle.
-type patience struct{ still, untilFirstStep, longest time.Duration }
+// watch is called at the onset.
+func watch(ctx context.Context, admin pb.AdminClient, load *workload.Workload, clients workload.Clients) *watcher {
+	w := &watcher{onset: time.Now(), named: never, hinted: never}
+	ctx, w.cancel = context.WithTimeout(ctx, longestWatch)
+	poll := func(interval time.Duration, at *time.Duration, happened func() bool) {
+		w.polls.Go(func() {
+			for *at == never && sleep(ctx, interval) == nil {
+				if happened() {
+					*at = time.Since(w.onset)
+				}
+			}
+		})
+	}
+	hints := clients.Replies().RemedyHints
+	poll(hintPoll, &w.hinted, func() bool { return clients.Replies().RemedyHints > hints })
+	poll(quickPoll, &w.named, func() bool {
+		hot, _ := admin.Hot(ctx, &pb.HotRequest{}) // an operator who gets no answer has not been told
+		return namesIncident(hot, load)
+	})
+	return w
+}
 
-// settle is called at the onset. It returns once the cluster has acted and then
-// been still, or when patience has run out.
-func (w *watcher) settle(ctx context.Context, p patience) (response, error) {
-	r := response{watched: true, named: never, remedied: never, settled: never}
-	onset := time.Now()
-	var lastActive time.Duration
-	for time.Since(onset) < p.longest && (r.steps > 0 || time.Since(onset) < p.untilFirstStep) {
-		interval := slowPoll
-		if r.named == never || r.remedied == never {
-			interval = quickPoll
-		}
-		if !syncx.Sleep(ctx, interval) {
-			return r, ctx.Err()
-		}
-		if r.named == never {
-			named, err := w.named(ctx)
-			if err != nil {
-				return r, err
-			}
-			if named {
-				r.named = time.Since(onset)
-			}
-		}
-		steps, err := w.newSteps(ctx)
-		if err != nil {
-			return r, err
-		}
-		if r.steps += len(steps); len(steps) > 0 {
-			lastActive = time.Since(onset)
-		}
-		if r.remedied == never && slices.ContainsFunc(steps, isRemedy) {
-			r.remedied = lastActive
-		}
-		if r.remedied != never && time.Since(onset)-lastActive >= p.still {
-			if working, err := w.working(ctx); err != nil || !working {
-				r.settled = lastActive
-				return r, err
+// stop completes the response from the trial's events.
+func (w *watcher) stop(events []*pb.Event) response {
+	w.cancel()
+	w.polls.Wait()
+	r := response{watched: true, named: w.named, remedied: w.hinted}
+	for _, e := range events {
+		if at := e.Time.AsTime().Sub(w.onset); at >= 0 && slices.Contains(stepActions, e.Action) {
+			r.steps++
+			if e.Diagnosis != "" && slices.Contains(remedyActions, e.Action) {
+				r.remedied = min(r.remedied, at)
 			}
 		}
 	}
-	return r, nil
+	return r
 }
 
-func isRemedy(step *pb.Event) bool {
-	return step.Diagnosis != "" && !slices.Contains([]string{"release", "unsalt", "rejoin", "merge"}, step.Action)
-}
-
-// named reports whether kvctl hot has a diagnosis for the hot key or, if the
-// incident is about many keys, for a partition that holds some. Even load can earn
-// a partition a diagnosis too, so it must also have twice its even share.
-func (w *watcher) named(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	hot, err := w.admin.Hot(ctx, &pb.HotRequest{})
-	if w.hotTenant != "" {
-		diagnosed := func(t *pb.HotTenant) bool { return t.Tenant == w.hotTenant && t.Heat.GetDiagnosis() != "" }
-		return slices.ContainsFunc(hot.GetTenants(), diagnosed), unlessPassing(err)
+// namesIncident reports whether kvctl hot has a diagnosis for what the workload has made hot.
+func namesIncident(hot *pb.HotResponse, w *workload.Workload) bool {
+	switch {
+	case w.HotTenant() != "":
+		return slices.ContainsFunc(hot.GetTenants(), func(t *pb.HotTenant) bool { return t.Tenant == w.HotTenant() && t.Heat.GetDiagnosis() != "" })
+	case w.Sequential():
+		return namesSequence(hot, w.HotKeys()[0])
 	}
-	if w.sequential {
-		return namesSequence(hot, w.hotKeys[0]), unlessPassing(err)
-	}
-	return names(hot, w.hotKeys), unlessPassing(err)
+	return names(hot, w.HotKeys())
 }
 
 func namesSequence(hot *pb.HotResponse, head string) bool {
@@ -130,14 +114,8 @@ func namesSequence(hot *pb.HotResponse, head string) bool {
 	})
 }
 
-// salted reports whether any counter has stripes.
-func (w *watcher) salted(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	list, err := w.admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
-	return slices.ContainsFunc(list.GetPartitions(), func(p *pb.PartitionStatus) bool { return len(p.Salts) > 0 }), err
-}
-
+// names looks for one key or, if there are many, for a partition that holds some. Even load can
+// earn a partition a diagnosis too, so the partition must also have well over one node's share.
 func names(hot *pb.HotResponse, keys []string) bool {
 	first, last := keys[0], keys[len(keys)-1]
 	if first == last {
@@ -145,47 +123,25 @@ func names(hot *pb.HotResponse, keys []string) bool {
 	}
 	return slices.ContainsFunc(hot.GetPartitions(), func(p *pb.HotPartition) bool {
 		start, end := string(p.Start.GetKey()), string(p.End.GetKey())
-		return p.Heat.GetDiagnosis() != "" && p.Heat.GetShare() >= 2.0/startingPartitions && start <= last && (end == "" || first < end)
+		return p.Heat.GetDiagnosis() != "" && p.Heat.GetShare() >= 1.5/labNodes && start <= last && (end == "" || first < end)
 	})
 }
 
-func (w *watcher) working(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	reply, err := w.admin.Status(ctx, &pb.StatusRequest{})
-	return err != nil || len(reply.GetSteps()) > 0, unlessPassing(err)
+// eventLog gives the events that a cluster has recorded since the log was opened.
+type eventLog struct {
+	admin pb.AdminClient
+	after uint64
 }
 
-func (w *watcher) skipPast(ctx context.Context) error {
-	_, err := w.events(ctx, &pb.EventsRequest{Limit: 1})
-	return err
-}
-
-// newSteps returns the steps that were taken since the last call.
-func (w *watcher) newSteps(ctx context.Context) ([]*pb.Event, error) {
-	events, err := w.events(ctx, &pb.EventsRequest{After: w.after})
-	if w.verbose {
-		for _, e := range events {
-			progressf("    %s %s %s: %s", e.Time.AsTime().Local().Format("15:04:05.0"), e.Action, e.Subject, e.Reason)
-		}
+func openEventLog(ctx context.Context, admin pb.AdminClient) (eventLog, error) {
+	log := eventLog{admin: admin}
+	last, err := streams.Collect(admin.Events(ctx, &pb.EventsRequest{Limit: 1}))
+	if len(last) > 0 {
+		log.after = last[0].Sequence
 	}
-	return slices.DeleteFunc(events, func(e *pb.Event) bool { return !slices.Contains(stepActions, e.Action) }), unlessPassing(err)
+	return log, err
 }
 
-// unlessPassing lets a poll miss while the controller changes hands.
-func unlessPassing(err error) error {
-	if status.Code(err) == codes.Unavailable {
-		return nil
-	}
-	return err
-}
-
-func (w *watcher) events(ctx context.Context, request *pb.EventsRequest) ([]*pb.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	events, err := streams.Collect(w.admin.Events(ctx, request))
-	if len(events) > 0 {
-		w.after = events[len(events)-1].Sequence
-	}
-	return events, err
+func (l eventLog) read(ctx context.Context) ([]*pb.Event, error) {
+	return streams.Collect(l.admin.Events(ctx, &pb.EventsRequest{After: l.after}))
 }

@@ -47,6 +47,7 @@ func benchCommand(a *app) *cobra.Command {
 	flags.BoolVar(&f.unary, "unary", false, "use plain gRPC calls spread over all nodes, not the Go client")
 	flags.BoolVar(&f.Even, "even", false, "spread the workload's operations evenly over its keys")
 	flags.BoolVar(&f.Alone, "alone", false, "of big-tenant and bot, run only the bystanders")
+	flags.DurationVar(&f.Stay, "stay", workload.DefaultStay, "how long the heat of moving-hotspot stays in one place")
 	flags.IntVar(&f.keys, "keys", workload.DefaultKeys, "how many keys a built-in workload uses")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("callers") {
@@ -61,6 +62,9 @@ func benchCommand(a *app) *cobra.Command {
 		}
 		if f.Alone && !w.HasBystanders() {
 			return usagef("--alone needs a workload with bystanders: big-tenant or bot")
+		}
+		if flags.Changed("stay") && !w.Moves() {
+			return usagef("--stay needs a workload whose heat moves: moving-hotspot")
 		}
 		if flags.Changed("tenant") {
 			a.notef("--tenant is ignored: %s uses tenant %s", w.Name, w.Tenant())
@@ -90,6 +94,8 @@ func (f benchFlags) check() error {
 	switch {
 	case f.Duration <= 0:
 		return usagef("--duration is %s; it must be above zero", f.Duration)
+	case f.Stay <= 0:
+		return usagef("--stay is %s; it must be above zero", f.Stay)
 	case f.clients < 1 || f.clients > maxBenchClients:
 		return usagef("--clients is %d; it must be 1 to %d", f.clients, maxBenchClients)
 	case f.Callers < f.clients || f.Callers > maxBenchCallers:

@@ -111,13 +111,3 @@ func (c *crowd) teams(clients Clients, o Options) (teams []*team, bystanders Cli
 	}
 	return teams, others
 }
-
-// refusedAttempts is the total since the clients were opened.
-func (c Clients) refusedAttempts() (total int64) {
-	for _, store := range c {
-		if counting, ok := store.(interface{ RefusedAttempts() int64 }); ok {
-			total += counting.RefusedAttempts()
-		}
-	}
-	return total
-}

@@ -2,9 +2,11 @@ package workload
 
 import "time"
 
+// DefaultStay is how long a moving hot spot stays in one place.
+const DefaultStay = 20 * time.Second
+
 const (
 	rewriteInterval = 100 * time.Millisecond
-	hotspotStay     = 20 * time.Second
 	// Of the hundred equal parts of the keys, those in which incidents begin.
 	hotKeyPart, hotRangePart = 62, 37
 )
@@ -41,22 +43,24 @@ func badBoundary(keys int) traffic {
 // like bad-boundary's, and reads any key with the rest.
 func movingHotspot(keys int) traffic {
 	const stride = 29 // shares no factor with 100, so every part has its turn
-	hotKey := func(at time.Duration) int { return percentile(keys, hotKeyPart+stride*int(at/hotspotStay)) }
-	hotRange := func(at time.Duration) int { return percentile(keys, hotRangePart+stride*int(at/hotspotStay)) }
+	at := func(c *caller, firstPart int) int {
+		moves := max(0, c.due-time.Duration(c.run.onset.Load())) / c.run.options.Stay
+		return percentile(keys, firstPart+stride*int(moves%100))
+	}
 	return traffic{
 		next: func(c *caller) error {
 			switch draw := c.random.IntN(100); {
 			case draw < 45:
-				return c.read(c.keyIn(hotKey(c.due), 1))
+				return c.read(c.keyIn(at(c, hotKeyPart), 1))
 			case draw < 90:
-				return c.readOrWrite(c.keyIn(hotRange(c.due), keys/100), 50)
+				return c.readOrWrite(c.keyIn(at(c, hotRangePart), keys/100), 50)
 			}
 			return c.read(c.anyKey())
 		},
-		side:         func(c *caller) error { return c.write(c.keyIn(hotKey(c.due), 1)) },
+		side:         func(c *caller) error { return c.write(c.keyIn(at(c, hotKeyPart), 1)) },
 		sideInterval: rewriteInterval,
-		stay:         hotspotStay,
-		hotFirst:     hotKey(0),
+		moves:        true,
+		hotFirst:     percentile(keys, hotKeyPart),
 		hotCount:     1,
 	}
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -26,6 +27,8 @@ type Options struct {
 	Even bool
 	// Alone leaves out all but the bystanders, who send what they would have.
 	Alone bool
+	// Stay is how long a moving hot spot stays in one place. 0 means DefaultStay.
+	Stay time.Duration
 	// EachSecond, if set, is given each point of the timeline as it is made.
 	EachSecond func(Second)
 }
@@ -43,6 +46,8 @@ type Run struct {
 
 	even atomic.Bool
 	over atomic.Bool
+	// onset is when the even load ended, in nanoseconds from start.
+	onset atomic.Int64
 
 	stop   context.CancelFunc
 	done   chan struct{}
@@ -55,6 +60,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	if options.Duration == 0 {
 		options.Duration = math.MaxInt64
 	}
+	options.Stay = cmp.Or(options.Stay, DefaultStay)
 	r := &Run{
 		options: options, id: newRunID(), start: time.Now(),
 		histories: make([]history, len(w.data.keys)), done: make(chan struct{}),
@@ -82,7 +88,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	if w.crowd != nil {
 		teams, bystanders = w.crowd.teams(clients, options)
 	}
-	refusedBefore := bystanders.refusedAttempts()
+	refusedBefore := bystanders.Replies().Refusals
 	for _, t := range teams {
 		for range t.callers {
 			launch(func(c *caller) { r.loop(c, t) })
@@ -102,7 +108,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 		working.Wait()
 		r.report = r.summarize(w.Name, r.all, teams)
 		if w.crowd != nil {
-			r.report.Bystanders = &Bystanders{r.summarize(w.Name, r.apart, teams[:1]), bystanders.refusedAttempts() - refusedBefore}
+			r.report.Bystanders = &Bystanders{r.summarize(w.Name, r.apart, teams[:1]), bystanders.Replies().Refusals - refusedBefore}
 		}
 	}()
 	return r
@@ -118,8 +124,11 @@ func (r *Run) summarize(name string, t *tally, teams []*team) Report {
 	return t.report(name, r.start, unsent)
 }
 
-// SetEven switches a run between even load and the workload's own.
-func (r *Run) SetEven(even bool) { r.even.Store(even) }
+// BeginIncident switches a run from even load to the workload's own.
+func (r *Run) BeginIncident() {
+	r.onset.Store(int64(time.Since(r.start)))
+	r.even.Store(false)
+}
 
 // Completed returns the number of operations that have succeeded so far.
 func (r *Run) Completed() int64 {

@@ -274,10 +274,13 @@ func TestIncidentsHaveTheirShape(t *testing.T) {
 }
 
 func TestHotspotMoves(t *testing.T) {
-	w, s := builtIn(t, "moving-hotspot", 1000), newMemoryStore()
-	drive(t, w, s, 10*time.Millisecond, "", Options{Duration: 2 * hotspotStay, Callers: 1})
-	if got := shareOn(s.calls[len(s.calls)*3/5:], w.HotKeys()); got > 0.02 {
-		t.Errorf("the first hot key still takes %.2f of the load", got)
+	for stay, lasting := range map[time.Duration]time.Duration{0: 2 * DefaultStay, time.Second: 2 * time.Second} {
+		w, s := builtIn(t, "moving-hotspot", 1000), newMemoryStore()
+		drive(t, w, s, 10*time.Millisecond, "", Options{Duration: lasting, Callers: 1, Stay: stay})
+		first, second := shareOn(s.calls[:len(s.calls)*2/5], w.HotKeys()), shareOn(s.calls[len(s.calls)*3/5:], w.HotKeys())
+		if first < 0.3 || second > 0.02 {
+			t.Errorf("the first hot key takes %.2f of the load in the first half of %s, and %.2f in the second", first, lasting, second)
+		}
 	}
 }
 

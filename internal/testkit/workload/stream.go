@@ -14,7 +14,7 @@ import (
 // Stream dials Heatsink with the Go client.
 func Stream(endpoints []string, options ...client.Option) Dialer {
 	return func(ctx context.Context, number int) (Store, error) {
-		count := new(refusalCount)
+		count := new(replyCounts)
 		own := []client.Option{client.WithName(clientName(number)), client.WithDialOptions(grpc.WithChainStreamInterceptor(count.watchStream))}
 		c, err := client.Dial(ctx, endpoints, slices.Concat(options, own)...)
 		if err != nil {
@@ -33,7 +33,7 @@ func clientName(number int) string {
 
 type streamStore struct {
 	*client.Client
-	*refusalCount
+	*replyCounts
 }
 
 func (s streamStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {

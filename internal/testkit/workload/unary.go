@@ -40,7 +40,7 @@ func Unary(nodes []string, options ...grpc.DialOption) Dialer {
 }
 
 type unaryStore struct {
-	refusalCount
+	replyCounts
 	name  string
 	conns []*grpc.ClientConn
 	nodes []pb.KVClient
@@ -50,7 +50,7 @@ type unaryStore struct {
 func (s *unaryStore) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	err := invoke(metadata.AppendToOutgoingContext(ctx, rpc.ClientHeader, s.name), method, request, reply, conn, options...)
 	if err != nil && refused(err) {
-		s.attempts.Add(1)
+		s.refusals.Add(1)
 	}
 	return err
 }

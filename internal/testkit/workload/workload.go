@@ -49,8 +49,8 @@ type traffic struct {
 	hotFirst, hotCount int
 	// sequential says that the incident is not on its key, but on new ones just after it.
 	sequential bool
-	// stay, if above 0, is how long into a run the heat is still on those keys.
-	stay  time.Duration
+	// moves says that the heat leaves those keys after Options.Stay.
+	moves bool
 	audit auditor // or nil
 	// crowd, if set, takes the place of next.
 	crowd *crowd
@@ -92,7 +92,7 @@ func Kinds() []Kind {
 		{"bad-boundary", "reads and writes, half each, inside 1% of the keys", sharedTenant, badBoundary},
 		{"big-tenant", "reads and writes, half each, of 50 tenants, one of which sends 80%", manyTenants, bigTenant},
 		{"bot", "one client floods one key with reads and writes, beside ordinary traffic", sharedTenant, bot},
-		{"moving-hotspot", "a hot key and a hot range that change every 20 s", sharedTenant, movingHotspot},
+		{"moving-hotspot", "a hot key and a hot range that move every 20 s, or --stay", sharedTenant, movingHotspot},
 	}
 }
 
@@ -147,8 +147,8 @@ func (w *Workload) HotKeys() []string { return w.data.keys[w.hotFirst:][:w.hotCo
 // Sequential reports whether the incident is a run of new keys just after the hot key.
 func (w *Workload) Sequential() bool { return w.sequential }
 
-// Stay returns how long into a run the incident moves on to other keys, or 0 if it never does.
-func (w *Workload) Stay() time.Duration { return w.stay }
+// Moves reports whether the incident moves on to other keys after each Options.Stay.
+func (w *Workload) Moves() bool { return w.moves }
 
 func uniform(readPercent int) func(int) traffic {
 	return func(int) traffic {
