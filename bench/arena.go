@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
@@ -19,6 +21,25 @@ type arena struct {
 	keys            int
 	measure, warmUp time.Duration
 	entrants        []*entrant
+	// keepsData lets a store serve the next incident too, since loading it takes long.
+	// Otherwise each incident gets new stores, and latest is the one that they were made for.
+	keepsData bool
+	latest    string
+}
+
+func newArena(cmd *cobra.Command) *arena {
+	a := &arena{}
+	a.addFlags(cmd)
+	cmd.Flags().DurationVar(&a.measure, "measure", 10*time.Second, "how long each run is measured")
+	cmd.Flags().DurationVar(&a.warmUp, "warm-up", 3*time.Second, "how long its load runs before that")
+	return a
+}
+
+func (a *arena) use(ctx context.Context, work func() error) error {
+	if a.measure <= 0 || a.warmUp <= 0 {
+		return errors.New("--measure and --warm-up must be above zero")
+	}
+	return a.site.use(ctx, func() error { return errors.Join(work(), a.clear()) })
 }
 
 // entrant is a running store.
@@ -58,7 +79,7 @@ func (a *arena) entrant(ctx context.Context, name string, s side) (*entrant, err
 	return e, nil
 }
 
-// start leaves it to clear to stop what it has started.
+// start adds a new, empty store. Even if it fails, clear must follow.
 func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
 	e, at := &entrant{store: kind}, a.beside(len(a.entrants))
 	if e.dir, err = os.MkdirTemp(a.dir, "data-"); err != nil {
@@ -67,7 +88,12 @@ func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
 	a.entrants = append(a.entrants, e)
 	switch kind {
 	case etcd:
-		e.servers, err = at.startEtcd(ctx, a.etcd, e.dir)
+		if a.etcd == "" {
+			a.etcd, err = a.build(ctx, "etcd", "bench/etcd", "go.etcd.io/etcd/server/v3")
+		}
+		if err == nil {
+			e.servers, err = at.startEtcd(ctx, a.etcd, e.dir)
+		}
 	case valkey:
 		e.servers, err = at.startValkeyReplicas(ctx, e.dir)
 	case heatsink, otherBuild:
@@ -93,17 +119,17 @@ func (a *arena) clear() error {
 
 // awaitQuiet keeps the compactions that one side has left behind from slowing the next.
 func (a *arena) awaitQuiet(ctx context.Context) error {
-	const quietCores, glance, patience = 0.15, 500 * time.Millisecond, 5 * time.Minute
+	const quietCores, poll, timeout = 0.15, 500 * time.Millisecond, 5 * time.Minute
 	var all servers
 	for _, e := range a.entrants {
 		all = append(all, e.servers...)
 	}
-	for began := time.Now(); time.Since(began) < patience; {
-		if cores, err := all.mostCores(ctx, glance); err != nil || cores < quietCores {
+	for began := time.Now(); time.Since(began) < timeout; {
+		if cores, err := all.mostCores(ctx, poll); err != nil || cores < quietCores {
 			return err
 		}
 	}
-	return fmt.Errorf("a store was still at work after %s without load", patience)
+	return fmt.Errorf("a store was still at work after %s without load", timeout)
 }
 
 func (e *entrant) dialer(s side) workload.Dialer {
@@ -121,23 +147,28 @@ func (e *entrant) dialer(s side) workload.Dialer {
 	return workload.Stream(e.addresses())
 }
 
-func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err error) {
+func (a *arena) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
 	defer func() {
 		if s.failover || err != nil { // the next trial must not get a store that is broken
 			err = errors.Join(err, a.clear())
 		}
 	}()
-	if s.failover {
+	if in.name != a.latest && !a.keepsData {
+		if err := a.clear(); err != nil {
+			return t, err
+		}
+	}
+	if a.latest = in.name; s.failover {
 		return a.failover(ctx, s)
 	}
-	e, err := a.entrant(ctx, name, s)
+	e, err := a.entrant(ctx, in.workload, s)
 	if err != nil {
 		return t, err
 	}
 	if err := a.awaitQuiet(ctx); err != nil {
 		return t, e.explain(err)
 	}
-	clients, err := workload.Connect(ctx, e.dialer(s), s.clients)
+	clients, err := e.workload.Connect(ctx, e.dialer(s), s.clients)
 	if err != nil {
 		return t, e.explain(err)
 	}
@@ -150,6 +181,7 @@ func (a *arena) runTrial(ctx context.Context, name string, s side) (t trial, err
 		report = d.stop()
 	}
 	t = trial{period: period{opsPerS: report.OpsPerS}, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
+	t.detail = fmt.Sprintf("%d keys", len(e.workload.Keys()))
 	if err = e.explain(err); err == nil && s.weighed {
 		t.memoryBytes, err = e.mostMemory(peakResident)
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -28,29 +27,15 @@ const (
 
 // batchWriters send Batch calls of puts to all nodes, as clients in another language would.
 type batchWriters struct {
-	conns    []*grpc.ClientConn
+	conns    workload.Conns
 	workload *workload.Workload
 	noise    []byte
 }
 
-func dialBatchWriters(addresses []string, w *workload.Workload) (*batchWriters, error) {
-	b := &batchWriters{workload: w, noise: make([]byte, 1<<20)}
+func newBatchWriters(conns workload.Conns, w *workload.Workload) *batchWriters {
+	b := &batchWriters{conns: conns, workload: w, noise: make([]byte, 1<<20)}
 	_, _ = cryptorand.Read(b.noise) // never fails
-	for _, address := range addresses {
-		conn, err := dialNode(address)
-		if err != nil {
-			b.close()
-			return nil, err
-		}
-		b.conns = append(b.conns, conn)
-	}
-	return b, nil
-}
-
-func (b *batchWriters) close() {
-	for _, conn := range b.conns {
-		_ = conn.Close() // fails only if it is closed
-	}
+	return b
 }
 
 func (b *batchWriters) request() *pb.BatchRequest {

@@ -14,25 +14,25 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const adminTimeout = 20 * time.Second
 
+// callTimeout gives every call on a connection a deadline of at most adminTimeout.
+var callTimeout = grpc.WithDefaultServiceConfig(fmt.Sprintf(`{"methodConfig": [{"name": [{}], "timeout": "%s"}]}`, adminTimeout))
+
 // cluster is a set of kvd processes.
 type cluster struct {
 	servers
-	conn  *grpc.ClientConn
-	admin pb.AdminClient
+	conns workload.Conns
+	admin pb.AdminClient // of the first node
 }
 
 // startCluster founds a cluster in dir, or restarts the one that is there.
-func (s *site) startCluster(kind store, dir string, nodes int) (*cluster, error) {
-	conn, err := dialNode(s.address(0))
-	if err != nil {
-		return nil, err
-	}
-	c := &cluster{conn: conn, admin: pb.NewAdminClient(conn)}
+func (s *site) startCluster(kind store, dir string, nodes int) (_ *cluster, err error) {
+	c := &cluster{}
 	for i := range nodes {
 		args := []string{
 			"--data-dir", nodeDir(dir, i), "--listen", s.address(2 * i), "--http", s.address(2*i + 1),
@@ -42,21 +42,21 @@ func (s *site) startCluster(kind store, dir string, nodes int) (*cluster, error)
 			args = append(args, "--join", s.address(0))
 		}
 		if err := s.launch(&c.servers, s.address(2*i), s.program(kind), args...); err != nil {
-			return nil, errors.Join(err, conn.Close())
+			return nil, err
 		}
 	}
+	if c.conns, err = workload.DialAll(c.addresses(), append(rpc.DialOptions(), callTimeout)...); err != nil {
+		return nil, errors.Join(err, c.stop())
+	}
+	c.admin = pb.NewAdminClient(c.conns[0])
 	return c, nil
 }
 
 func nodeDir(dir string, node int) string { return filepath.Join(dir, "node-"+strconv.Itoa(node)) }
 
-func dialNode(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient(rpc.Target(address), rpc.DialOptions()...)
-}
-
 func (c *cluster) stop() error {
 	c.kill()
-	return c.conn.Close()
+	return c.conns.Close()
 }
 
 // await waits until all nodes are up, healthy and idle, and nothing else is amiss.
@@ -89,8 +89,6 @@ func replicated(s *pb.StatusResponse) string {
 }
 
 func (c *cluster) set(ctx context.Context, name, value string) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	_, err := c.admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
 	return err
 }
@@ -109,8 +107,6 @@ func (c *cluster) configure(ctx context.Context, s side) error {
 }
 
 func (c *cluster) status(ctx context.Context) (*pb.StatusResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	return c.admin.Status(ctx, &pb.StatusRequest{})
 }
 
@@ -152,8 +148,6 @@ func (c *cluster) balance(ctx context.Context, hold, longest time.Duration) erro
 
 // salted reports whether any counter has stripes.
 func (c *cluster) salted(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	list, err := c.admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
 	return slices.ContainsFunc(list.GetPartitions(), func(p *pb.PartitionStatus) bool { return len(p.Salts) > 0 }), err
 }

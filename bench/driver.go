@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -28,11 +27,9 @@ func (d *driver) start(ctx context.Context, options workload.Options) {
 }
 
 func (d *driver) stop() workload.Report {
-	report, f := d.run.Stop(), &d.failures
+	report := d.run.Stop()
 	d.run = nil
-	f.Errors, f.FirstError = f.Errors+report.Errors, cmp.Or(f.FirstError, report.FirstError)
-	f.Wrong, f.FirstWrong = f.Wrong+report.Wrong, cmp.Or(f.FirstWrong, report.FirstWrong)
-	f.Refused += report.Refused
+	d.failures.Add(report.Failures)
 	if b := report.Bystanders; b != nil {
 		d.bystandersRefused += max(b.Refused, b.RefusedAttempts)
 	}

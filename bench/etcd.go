@@ -13,11 +13,11 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
 // startEtcd starts three members with etcd's defaults, but for a quota that no run can fill.
+// The caller kills them, even if there is an error.
 func (s *site) startEtcd(ctx context.Context, program, dir string) (members servers, _ error) {
 	var initial []string
 	for i := range peerNodes {
@@ -32,14 +32,10 @@ func (s *site) startEtcd(ctx context.Context, program, dir string) (members serv
 			return nil, err
 		}
 	}
-	err := members.awaitReady(ctx, func(ctx context.Context) error {
+	return members, members.awaitReady(ctx, func(ctx context.Context) error {
 		_, err := etcdLeader(ctx, members)
 		return err
 	})
-	if err != nil {
-		members.kill()
-	}
-	return members, err
 }
 
 // etcdLeader needs all members to answer.
@@ -49,7 +45,7 @@ func etcdLeader(ctx context.Context, members servers) (leader *process, _ error)
 		return nil, err
 	}
 	defer func() { _ = store.Close() }()
-	for i, conn := range store.conns {
+	for i, conn := range store.Conns {
 		status, err := etcdserverpb.NewMaintenanceClient(conn).Status(ctx, &etcdserverpb.StatusRequest{})
 		if err != nil {
 			return nil, err
@@ -67,8 +63,8 @@ func etcdLeader(ctx context.Context, members servers) (leader *process, _ error)
 // etcdStore calls each connected member in turn, as etcd's own client does. Its reads are
 // linearizable.
 type etcdStore struct {
-	conns []*grpc.ClientConn
-	turn  atomic.Uint64
+	workload.Conns
+	turn atomic.Uint64
 }
 
 func etcdDialer(addresses []string) workload.Dialer {
@@ -76,22 +72,14 @@ func etcdDialer(addresses []string) workload.Dialer {
 }
 
 func newEtcdStore(addresses []string) (*etcdStore, error) {
-	s := &etcdStore{}
-	for _, address := range addresses {
-		conn, err := grpc.NewClient(rpc.Target(address), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		if err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
-		conn.Connect()
-		s.conns = append(s.conns, conn)
-	}
-	return s, nil
+	conns, err := workload.DialAll(addresses, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	return &etcdStore{Conns: conns}, err
 }
 
 func (s *etcdStore) next() etcdserverpb.KVClient {
 	var conn *grpc.ClientConn
-	for range s.conns {
-		if conn = s.conns[s.turn.Add(1)%uint64(len(s.conns))]; conn.GetState() == connectivity.Ready {
+	for range s.Conns {
+		if conn = s.Conns[s.turn.Add(1)%uint64(len(s.Conns))]; conn.GetState() == connectivity.Ready {
 			break
 		}
 	}
@@ -135,12 +123,4 @@ func (*etcdStore) Delete(context.Context, string, string) error     { return err
 func (*etcdStore) Add(context.Context, string, string, int64) error { return errors.ErrUnsupported }
 func (*etcdStore) Increment(context.Context, string, string, int64) (int64, bool, error) {
 	return 0, false, errors.ErrUnsupported
-}
-
-func (s *etcdStore) Close() error {
-	var errs []error
-	for _, conn := range s.conns {
-		errs = append(errs, conn.Close())
-	}
-	return errors.Join(errs...)
 }

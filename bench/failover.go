@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -44,29 +45,24 @@ func (a *arena) failover(ctx context.Context, s side) (t trial, err error) {
 	return trial{took: written.Sub(killed)}, err
 }
 
-func untilWritten(ctx context.Context, client workload.Store) (time.Time, error) {
+// untilWritten begins a write at every gapResolution, and returns when the first one succeeded.
+func untilWritten(ctx context.Context, client workload.Store) (written time.Time, err error) {
 	var writes sync.WaitGroup
-	defer writes.Wait()
+	var first sync.Once
 	ctx, cancel := context.WithTimeout(ctx, longestGap)
 	defer cancel()
-	written := make(chan time.Time, 1)
-	for ticks := time.Tick(gapResolution); ; {
+	for ; ctx.Err() == nil; syncx.Sleep(ctx, gapResolution) {
 		writes.Go(func() {
 			if client.Put(ctx, gapTenant, gapKey, make([]byte, valueBytes)) == nil {
-				select {
-				case written <- time.Now():
-				default:
-				}
+				first.Do(func() { written = time.Now() })
+				cancel()
 			}
 		})
-		select {
-		case at := <-written:
-			return at, nil
-		case <-ctx.Done():
-			return time.Time{}, fmt.Errorf("no write succeeded: %w", ctx.Err())
-		case <-ticks:
-		}
 	}
+	if writes.Wait(); written.IsZero() {
+		err = fmt.Errorf("no write succeeded: %w", ctx.Err())
+	}
+	return written, err
 }
 
 // leader returns the process that leads the key that failover writes.
@@ -80,7 +76,7 @@ func (e *entrant) leader(ctx context.Context) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	status, err := e.cluster.admin.Status(ctx, &pb.StatusRequest{})
+	status, err := e.cluster.status(ctx)
 	for _, node := range status.GetNodes() {
 		for _, p := range e.servers {
 			if node.Id == where.Partition.GetLeader() && node.Address == p.address {

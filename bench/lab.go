@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,7 +42,7 @@ func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*
 		return nil, err
 	}
 	dir := filepath.Join(l.dir, "trial")
-	if err := errors.Join(os.RemoveAll(dir), copyData(prepared, dir)); err != nil {
+	if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(prepared))); err != nil {
 		return nil, err
 	}
 	return l.reopen(ctx, dir, w, s)
@@ -137,8 +135,6 @@ func splitEqually(ctx context.Context, c *cluster, w *workload.Workload, hashed 
 	if err := c.set(ctx, "adaptive", "off"); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*layoutTimeout)
-	defer cancel()
 	if hashed {
 		request := &pb.CreateTenantRequest{Tenant: w.Tenant(), Layout: pb.CreateTenantRequest_LAYOUT_HASH, Lanes: startingPartitions}
 		if _, err := c.admin.CreateTenant(ctx, request); err != nil {
@@ -185,35 +181,4 @@ func load(ctx context.Context, dial workload.Dialer, w *workload.Workload) (writ
 	}
 	defer func() { _ = store.Close() }()
 	return w.Load(ctx, store, nil)
-}
-
-// copyData copies stopped nodes' directories. Pebble never changes a table, so
-// those are linked if they are on the same file system.
-func copyData(from, to string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		target := filepath.Join(to, strings.TrimPrefix(path, from))
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.MkdirAll(target, 0o700)
-		case filepath.Ext(path) == ".sst" && os.Link(path, target) == nil:
-			return nil
-		}
-		return copyFile(path, target)
-	})
-}
-
-func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
-	target, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
 }

@@ -55,16 +55,10 @@ func unplannedElections(before, after map[uint64]uint64, events []*pb.Event) (co
 
 // terms asks every node, since each is sure only of its own replicas.
 func (c *cluster) terms(ctx context.Context) (map[uint64]uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	terms := map[uint64]uint64{}
-	for _, address := range c.addresses() {
-		conn, err := dialNode(address)
-		if err != nil {
-			return nil, err
-		}
+	for _, conn := range c.conns {
 		reply, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
-		if _ = conn.Close(); err != nil {
+		if err != nil {
 			return nil, err
 		}
 		for _, route := range reply.Routes {

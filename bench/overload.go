@@ -52,11 +52,7 @@ func overloadChecks() []check {
 // flood finds the capped cluster's peak, offers it several times that, and then sees whether
 // it has recovered.
 func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s side, lasting time.Duration) (t trial, err error) {
-	writers, err := dialBatchWriters(c.addresses(), w)
-	if err != nil {
-		return t, err
-	}
-	defer writers.close()
+	writers := newBatchWriters(c.conns, w)
 	defer func() { err = errors.Join(err, l.caps.lift()) }()
 	if err := errors.Join(c.configure(ctx, s), l.caps.limit(l.options.cpuPercent)); err != nil {
 		return t, err

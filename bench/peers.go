@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
@@ -88,39 +85,5 @@ for one replica; its reads are not linearizable. It needs Linux.`,
 	t.compareBuilds(cmd, &a.site)
 	cmd.Flags().IntVar(&a.keys, "keys", workload.DefaultKeys, "keys to load")
 	cmd.Flags().StringVar(&a.etcd, "etcd", "", "the etcd to measure (default: built from bench/etcd)")
-	return t.command(cmd, func(chosen []incident) error {
-		ctx := cmd.Context()
-		if err := errors.Join(a.check(), needValkey(chosen)); err != nil {
-			return err
-		}
-		return a.use(ctx, func() (err error) {
-			for _, in := range chosen {
-				if a.etcd == "" && in.needs(etcd) {
-					if a.etcd, err = a.build(ctx, "etcd", "bench/etcd", "go.etcd.io/etcd/server/v3"); err != nil {
-						return err
-					}
-				}
-				err := t.runPairs(ctx, in, func(s side) (trial, error) { return a.runTrial(ctx, in.workload, s) })
-				if err := errors.Join(err, a.clear()); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-}
-
-func newArena(cmd *cobra.Command) *arena {
-	a := &arena{}
-	a.addFlags(cmd)
-	cmd.Flags().DurationVar(&a.measure, "measure", 10*time.Second, "how long each run is measured")
-	cmd.Flags().DurationVar(&a.warmUp, "warm-up", 3*time.Second, "how long its load runs before that")
-	return a
-}
-
-func (a *arena) check() error {
-	if a.measure <= 0 || a.warmUp <= 0 {
-		return errors.New("--measure and --warm-up must be above zero")
-	}
-	return nil
+	return t.command(cmd, a)
 }

@@ -41,9 +41,10 @@ type row struct {
 	isThroughput bool
 }
 
-// sideRow is the median trial of one side.
+// sideRow is one side's trial in the median pair.
 type sideRow struct {
 	Name        string    `json:"name"`
+	Detail      string    `json:"detail,omitempty"`
 	OpsPerS     float64   `json:"ops_per_s,omitzero"`
 	EvenOpsPerS float64   `json:"even_ops_per_s,omitzero"` // before the onset
 	Rate        float64   `json:"rate,omitzero"`           // offered, if it was fixed
@@ -57,7 +58,7 @@ type sideRow struct {
 
 func (t trial) row(name string) sideRow {
 	return sideRow{
-		Name: name, OpsPerS: math.Round(t.opsPerS), EvenOpsPerS: math.Round(t.even.opsPerS), Rate: math.Round(t.rate),
+		Name: name, Detail: t.detail, OpsPerS: math.Round(t.opsPerS), EvenOpsPerS: math.Round(t.even.opsPerS), Rate: math.Round(t.rate),
 		P50Ms: t.p50Ms, P99Ms: t.p99Ms, AloneP99Ms: t.alone.p99Ms, NodeShares: t.shares,
 		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / mebibyte),
 	}
@@ -65,6 +66,9 @@ func (t trial) row(name string) sideRow {
 
 func (s sideRow) String() string {
 	var parts []string
+	if s.Detail != "" {
+		parts = append(parts, s.Detail)
+	}
 	add := func(format string, figure float64) {
 		if figure != 0 {
 			parts = append(parts, fmt.Sprintf(format, figure))
@@ -96,85 +100,65 @@ func (in incident) rows(pairs []pair) []row {
 
 func (c check) row(pairs []pair) row {
 	r := row{Bound: c.bound, isThroughput: c.throughput}
-	ran := len(pairs)
-	pairs = slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool { return !c.hasSides(p) })
 	if c.bound != unbound {
 		r.Target, r.Met = &c.target, new(false)
 	}
-	var unfinished string
-	if len(pairs) < ran {
-		unfinished = fmt.Sprintf("(%d of %d pairs were not finished)", ran-len(pairs), ran)
+	// Each element has one pair's trials, in the order of the check's sides.
+	var finished, valid [][]trial
+	var flawed string
+	for _, p := range pairs {
+		if trials := p.of(c.sides); trials != nil {
+			finished = append(finished, trials)
+			if flaw := c.flaw(trials); flaw != "" {
+				flawed = fmt.Sprintf("(not counted: %s)", flaw)
+			} else {
+				valid = append(valid, trials)
+			}
+		}
 	}
-	if r.Note = unfinished; len(pairs) == 0 {
+	allFinished := len(finished) == len(pairs)
+	if r.Note = flawed; !allFinished {
+		r.Note = strings.TrimSpace(fmt.Sprintf("(%d of %d pairs were not finished) %s", len(pairs)-len(finished), len(pairs), flawed))
+	}
+	if len(finished) == 0 {
 		return r
 	}
-	var valid []pair
-	for _, p := range pairs {
-		if flaw := c.flaw(p); flaw != "" {
-			r.Note = strings.TrimSpace(fmt.Sprintf("%s (not counted: %s)", unfinished, flaw))
-		} else {
-			valid = append(valid, p)
-		}
-	}
+	used := finished
 	if r.Counted = len(valid); r.Counted > 0 && !c.worst {
-		pairs = valid
+		used = valid
 	}
-
-	var figures []float64
-	for _, p := range pairs {
-		figures = append(figures, c.figure(c.trials(p)))
-	}
-	slices.Sort(figures)
-	median := (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+	slices.SortFunc(used, func(a, b []trial) int { return cmp.Compare(c.figure(a), c.figure(b)) })
+	n := len(used)
+	figure := (c.figure(used[(n-1)/2]) + c.figure(used[n/2])) / 2
 	if c.worst {
-		median = figures[len(figures)-1]
+		figure = c.figure(used[n-1])
 	}
-	r.Figure, r.Min, r.Max = finite(median), finite(figures[0]), finite(figures[len(figures)-1])
-	if c.bound != unbound {
-		// What must hold in every pair is not shown by those that were left.
-		shown := r.Counted > 0 && (!c.worst || unfinished == "")
-		r.Met = new(shown && r.Figure != nil && (c.bound == atLeast && median >= c.target || c.bound == atMost && median <= c.target))
+	r.Figure, r.Min, r.Max = finite(figure), finite(c.figure(used[0])), finite(c.figure(used[n-1]))
+	// A figure that must hold in every pair is not shown by only some of them.
+	if c.bound != unbound && r.Counted > 0 && r.Figure != nil && (!c.worst || allFinished) {
+		r.Met = new(c.bound == atLeast && figure >= c.target || c.bound == atMost && figure <= c.target)
 	}
-	if c.throughput || c.sides[0].pace > 0 || len(c.sides) > 1 {
-		for _, s := range c.sides {
-			byThroughput := slices.SortedFunc(slices.Values(pairs), func(a, b pair) int {
-				return cmp.Or(cmp.Compare(a[s].took, b[s].took), cmp.Compare(a[s].opsPerS, b[s].opsPerS))
-			})
-			r.Sides = append(r.Sides, byThroughput[len(pairs)/2][s].row(s.name))
-		}
+	for i, s := range c.sides {
+		r.Sides = append(r.Sides, used[n/2][i].row(s.name))
 	}
 	return r
 }
 
-func (c check) hasSides(p pair) bool {
-	return !slices.ContainsFunc(c.sides, func(s side) bool {
-		_, ran := p[s]
-		return !ran
-	})
-}
-
-func (c check) trials(p pair) (trials []trial) {
-	for _, s := range c.sides {
-		trials = append(trials, p[s])
-	}
-	return trials
-}
-
-// flaw says why a pair does not count for this check, if it does not.
-func (c check) flaw(p pair) string {
-	for _, s := range c.sides {
-		flaw := p[s].failure
+// flaw says why a pair's trials do not count for this check, if they do not.
+func (c check) flaw(trials []trial) string {
+	for i, t := range trials {
+		flaw := t.failure
 		if c.throughput && !c.uncapped {
-			flaw = cmp.Or(flaw, p[s].unsaturated())
-		} else if s.pace > 0 {
-			flaw = cmp.Or(flaw, p[s].crowded())
+			flaw = cmp.Or(flaw, t.unsaturated())
+		} else if t.rate > 0 {
+			flaw = cmp.Or(flaw, t.crowded())
 		}
 		if flaw != "" {
-			return s.name + ": " + flaw
+			return c.sides[i].name + ": " + flaw
 		}
 	}
 	if c.void != nil {
-		return c.void(c.trials(p))
+		return c.void(trials)
 	}
 	return ""
 }

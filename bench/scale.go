@@ -17,8 +17,11 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// scaleOptions are the sizes at which the targets are stated, unless flags change them.
-type scaleOptions struct{ replicas, nodes int }
+// scaleRig is an arena with the sizes at which the targets are stated, unless flags change them.
+type scaleRig struct {
+	*arena
+	replicas, nodes int
+}
 
 var (
 	idle      = side{name: "idle"}
@@ -59,61 +62,38 @@ keys; the detector's memory; and a planning pass over a simulated cluster. It ne
 Linux, and for 10 million keys about 15 GB in the temporary directory.`,
 		Example: "  go -C bench run . scale\n  go -C bench run . scale idle planner --pairs 1",
 	}
-	a, o := newArena(cmd), scaleOptions{}
-	cmd.Flags().IntVar(&a.keys, "keys", 10_000_000, "keys in the larger cluster")
-	cmd.Flags().IntVar(&o.replicas, "replicas", 500, "replicas on each idle node")
-	cmd.Flags().IntVar(&o.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
-	t := &table{incidents: scaleIncidents(a)}
-	return t.command(cmd, func(chosen []incident) error {
-		ctx := cmd.Context()
-		if o.replicas < 1 || o.nodes < peerNodes {
-			return errors.New("--replicas must be at least 1, and --nodes at least 3")
-		}
-		if err := a.check(); err != nil {
-			return err
-		}
-		return a.use(ctx, func() (err error) {
-			defer func() { err = errors.Join(err, a.clear()) }()
-			for _, in := range chosen {
-				in.name += o.size(in, a.keys)
-				if err := t.runPairs(ctx, in, func(s side) (trial, error) { return o.runTrial(ctx, a, in.workload, s) }); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
+	r := &scaleRig{arena: newArena(cmd)}
+	r.keepsData = true
+	cmd.Flags().IntVar(&r.keys, "keys", 10_000_000, "keys in the larger cluster")
+	cmd.Flags().IntVar(&r.replicas, "replicas", 500, "replicas on each idle node")
+	cmd.Flags().IntVar(&r.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
+	return (&table{incidents: scaleIncidents(r.arena)}).command(cmd, r)
 }
 
-func (o scaleOptions) size(in incident, keys int) string {
-	switch in.name {
-	case "idle":
-		return fmt.Sprintf(", %d replicas", o.replicas)
-	case "planner":
-		return fmt.Sprintf(", %d nodes and %d partitions", o.nodes, partitionsPerNode*o.nodes)
-	case "detector":
-		return ""
+func (r *scaleRig) use(ctx context.Context, work func() error) error {
+	if r.replicas < 1 || r.nodes < peerNodes {
+		return errors.New("--replicas must be at least 1, and --nodes at least 3")
 	}
-	return fmt.Sprintf(", %d keys", keys)
+	return r.arena.use(ctx, work)
 }
 
-func (o scaleOptions) runTrial(ctx context.Context, a *arena, name string, s side) (t trial, err error) {
+func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, error) {
 	if s.callers > 0 {
-		return a.runTrial(ctx, name, s)
+		return r.arena.runTrial(ctx, in, s)
 	}
-	if err := a.clear(); err != nil { // so that nothing else is at work
-		return t, err
+	if err := r.clear(); err != nil { // so that nothing else is at work
+		return trial{}, err
 	}
 	switch s {
 	case idle:
-		defer func() { err = errors.Join(err, a.clear()) }()
-		return a.idle(ctx, o.replicas)
+		t, err := r.idle(ctx, r.replicas)
+		return t, errors.Join(err, r.clear())
 	case vastWatch:
 		return weighDetector(10_000_000), nil
 	case wideWatch:
 		return weighDetector(100_000), nil
 	}
-	return plan(o.nodes)
+	return plan(r.nodes)
 }
 
 // idle cuts a new cluster into partitions, and watches it do nothing.
@@ -123,6 +103,7 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 		return t, err
 	}
 	c := e.cluster
+	t.detail = fmt.Sprintf("%d replicas", replicas)
 	for i := 1; i < replicas; i++ {
 		request := &pb.SplitPartitionRequest{Tenant: gapTenant, Key: fmt.Appendf(nil, "key/%08d", i)}
 		if _, err := streams.Collect(c.admin.SplitPartition(ctx, request)); err != nil {
@@ -141,7 +122,7 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 	if t.memoryBytes, err = c.mostMemory(resident); err != nil {
 		return t, err
 	}
-	status, err := c.admin.Status(ctx, &pb.StatusRequest{})
+	status, err := c.status(ctx)
 	if err == nil && int(status.Partitions) != replicas {
 		t.failure = fmt.Sprintf("%d partitions were left", status.Partitions)
 	}
@@ -193,5 +174,6 @@ func plan(nodes int) (trial, error) {
 	before := c.Costs()
 	_, err := c.Run(2 * time.Second)
 	after := c.Costs()
-	return trial{took: (after.Planning - before.Planning) / time.Duration(max(1, after.Passes-before.Passes))}, err
+	detail := fmt.Sprintf("%d nodes and %d partitions", nodes, partitionsPerNode*nodes)
+	return trial{detail: detail, took: (after.Planning - before.Planning) / time.Duration(max(1, after.Passes-before.Passes))}, err
 }

@@ -39,20 +39,7 @@ the machine stayed under 85% busy, and no call failed or gave a wrong answer.`,
 	l, t := newLab(cmd), &table{incidents: incidents}
 	t.compareBuilds(cmd, &l.site)
 	cmd.Flags().Float64Var(&l.options.rate, "rate", 0, "operations a second at which latencies are compared (default: 70% of what even load reaches, or 50% beside a bot)")
-	return t.command(cmd, func(chosen []incident) error {
-		ctx := cmd.Context()
-		if err := needValkey(chosen); err != nil {
-			return err
-		}
-		return l.use(ctx, func() error {
-			for _, in := range chosen {
-				if err := t.runPairs(ctx, in, func(s side) (trial, error) { return l.runTrial(ctx, in, s) }); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
+	return t.command(cmd, l)
 }
 
 // newLab returns a lab whose options are the command's flags.

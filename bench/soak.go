@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -15,7 +16,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -29,6 +29,12 @@ const (
 type levels [4]float64
 
 var levelNames = [...]string{"MiB resident", "MiB on disk", "goroutines", "partitions"}
+
+func (l levels) String() string {
+	return fmt.Sprintf("%.0f MiB resident, %.0f MiB on disk, %.0f goroutines, %.0f partitions", l[0], l[1], l[2], l[3])
+}
+
+var soaking = side{name: "long run"}
 
 type soak struct {
 	site
@@ -44,93 +50,88 @@ func soakCommand() *cobra.Command {
 the last third of the run with those of the second. Each is a sum over the nodes.
 It needs Linux.`,
 		Example: "  go -C bench run . soak",
-		Args:    cobra.NoArgs,
 	}
 	s := &soak{}
 	s.addFlags(cmd)
 	cmd.Flags().DurationVar(&s.duration, "duration", 30*time.Minute, "how long to run")
 	cmd.Flags().Float64Var(&s.rate, "rate", 5000, "operations a second to offer")
-	output := cmd.Flags().StringP("output", "o", "table", "table or json")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if s.duration < time.Minute || !(s.rate > 0) {
-			return errors.New("--duration must be at least 1m, and --rate above zero")
-		}
-		if err := checkOutput(*output); err != nil {
-			return err
-		}
-		return s.use(cmd.Context(), func() error {
-			samples, failure, err := s.run(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return printRows(cmd.OutOrStdout(), levelRows(samples, failure), *output == "json")
-		})
-	}
-	return cmd
+	return (&table{incidents: []incident{{name: "soak", checks: levelChecks()}}, pairs: 1}).command(cmd, s)
 }
 
-// run also says what went wrong with the calls, if anything did.
-func (s *soak) run(ctx context.Context) (samples []levels, failure string, err error) {
-	c, err := s.startCluster(heatsink, s.dir, soakNodes)
+func levelChecks() (checks []check) {
+	for level, name := range levelNames {
+		growth := func(t trial) float64 { return t.levels[2][level] / t.levels[1][level] }
+		checks = append(checks, reading("growth", name+": the last third ÷ the second", soaking, atMost, soakGrowth, growth))
+	}
+	return checks
+}
+
+func (s *soak) use(ctx context.Context, work func() error) error {
+	if s.duration < time.Minute || !(s.rate > 0) {
+		return errors.New("--duration must be at least 1m, and --rate above zero")
+	}
+	return s.site.use(ctx, work)
+}
+
+func (s *soak) runTrial(ctx context.Context, _ incident, _ side) (t trial, err error) {
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dataDir())) }()
+	c, err := s.startCluster(heatsink, s.dataDir(), soakNodes)
 	if err != nil {
-		return nil, "", err
+		return t, err
 	}
 	defer func() { err = errors.Join(c.explain(err), c.stop()) }()
 	w, err := workload.New("moving-hotspot", workload.DefaultKeys)
 	if err = errors.Join(err, c.await(ctx, anyLayout)); err != nil {
-		return nil, "", err
+		return t, err
 	}
 	if _, err := load(ctx, workload.Stream(c.addresses()), w); err != nil {
-		return nil, "", err
+		return t, err
 	}
 	clients, err := w.Connect(ctx, workload.Stream(c.addresses()), 16)
 	if err != nil {
-		return nil, "", err
+		return t, err
 	}
 	defer func() { _ = clients.Close() }()
 	d := &driver{workload: w, clients: clients}
 	d.start(ctx, workload.Options{Callers: peerCallers, Rate: s.rate})
-	defer func() { failure = d.finish(ctx) }()
-	for began := time.Now(); len(samples) < soakSamples; {
-		due := s.duration / soakSamples * time.Duration(len(samples)+1)
-		if !syncx.Sleep(ctx, due-time.Since(began)) {
-			return nil, "", ctx.Err()
-		}
+	defer func() { t.failure = d.finish(ctx) }()
+	began := time.Now()
+	for n := range soakSamples {
+		due := s.duration / soakSamples * time.Duration(n+1)
+		syncx.Sleep(ctx, due-time.Since(began)) // reading fails if the context has ended
 		now, err := s.read(ctx, c)
 		if err != nil {
-			return nil, "", err
+			return t, err
 		}
-		if samples = append(samples, now); len(samples)%6 == 0 {
-			progressf("%8s  %d calls; %.0f MiB resident, %.0f MiB on disk, %.0f goroutines, %.0f partitions",
-				due.Round(time.Second), d.run.Completed(), now[0], now[1], now[2], now[3])
+		for level := range now {
+			t.levels[3*n/soakSamples][level] += now[level] / (soakSamples / 3)
+		}
+		if n%6 == 5 {
+			progressf("%8s  %d calls; %s", due.Round(time.Second), d.run.Completed(), now)
 		}
 	}
-	return samples, "", nil
+	t.detail = fmt.Sprintf("by thirds: %s; %s; %s", t.levels[0], t.levels[1], t.levels[2])
+	return t, nil
 }
 
+func (s *soak) dataDir() string { return filepath.Join(s.dir, "data") }
+
 func (s *soak) read(ctx context.Context, c *cluster) (levels, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	var memory, disk, goroutines float64
+	var memory, goroutines float64
 	for i, p := range c.servers {
 		bytes, memoryErr := servers{p}.mostMemory(resident)
-		count, err := countGoroutines(ctx, s.address(2*i+1))
+		count, err := countGoroutines(s.address(2*i + 1))
 		if err = errors.Join(memoryErr, err); err != nil {
 			return levels{}, err
 		}
 		memory, goroutines = memory+float64(bytes), goroutines+count
-		disk += float64(treeBytes(nodeDir(s.dir, i)))
 	}
-	status, err := c.admin.Status(ctx, &pb.StatusRequest{})
-	return levels{memory / mebibyte, disk / mebibyte, goroutines, float64(status.GetPartitions())}, err
+	status, err := c.status(ctx)
+	return levels{memory / mebibyte, float64(treeBytes(s.dataDir())) / mebibyte, goroutines, float64(status.GetPartitions())}, err
 }
 
-func countGoroutines(ctx context.Context, address string) (float64, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
-	if err != nil {
-		return 0, err
-	}
-	response, err := http.DefaultClient.Do(request)
+func countGoroutines(address string) (float64, error) {
+	response, err := (&http.Client{Timeout: adminTimeout}).Get("http://" + address + "/metrics")
 	if err != nil {
 		return 0, err
 	}
@@ -152,25 +153,4 @@ func treeBytes(dir string) (total int64) {
 		return nil
 	})
 	return total
-}
-
-func levelRows(samples []levels, failure string) (rows []row) {
-	third := len(samples) / 3
-	for level, name := range levelNames {
-		var means [3]float64
-		for i, sample := range samples[:3*third] {
-			means[i/third] += sample[level] / float64(third)
-		}
-		growth := finite(means[2] / means[1])
-		r := row{
-			Name: name + ": the last third ÷ the second", Figure: growth, Min: growth, Max: growth, Bound: atMost, Target: new(soakGrowth),
-			Counted: 1, Note: fmt.Sprintf("%.0f, %.0f and %.0f", means[0], means[1], means[2]),
-		}
-		if failure != "" {
-			r.Counted, r.Note = 0, r.Note+" (not counted: "+failure+")"
-		}
-		r.Met = new(r.Counted > 0 && growth != nil && *growth <= soakGrowth)
-		rows = append(rows, r)
-	}
-	return rows
 }

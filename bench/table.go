@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,18 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// rig is the servers on which a command runs its trials.
+type rig interface {
+	// use checks the flags, and calls work between setting up and clearing away.
+	use(ctx context.Context, work func() error) error
+	runTrial(ctx context.Context, in incident, s side) (trial, error)
+}
+
 // table is a command's incidents, what the user asked of them, and what has been measured.
 type table struct {
 	incidents             []incident
 	only                  []string // ids of checks
-	pairs                 int
+	pairs                 int      // by default 3
 	output, chart, ledger string
 	site                  *site // set if the command can compare two builds
 
@@ -23,39 +31,35 @@ type table struct {
 	broken []error // of the trials that gave no result
 }
 
-// command returns one that has measure produce the chosen rows. It prints those that were
-// measured even if that stops early.
-func (t *table) command(cmd *cobra.Command, measure func(chosen []incident) error) *cobra.Command {
+// command makes cmd measure the chosen rows on a rig. It prints those that were measured even
+// if it is stopped early.
+func (t *table) command(cmd *cobra.Command, r rig) *cobra.Command {
 	for _, in := range t.incidents {
 		cmd.ValidArgs = append(cmd.ValidArgs, in.name)
 	}
 	cmd.Long += "\n\nChoose from (default all): " + strings.Join(cmd.ValidArgs, ", ")
 	flags := cmd.Flags()
 	flags.StringSliceVar(&t.only, "rows", nil, "only these rows: "+strings.Join(checkIDs(t.incidents), ", "))
-	flags.IntVar(&t.pairs, "pairs", 3, "how often each side is run")
+	flags.IntVar(&t.pairs, "pairs", cmp.Or(t.pairs, 3), "how often each side is run")
 	flags.StringVarP(&t.output, "output", "o", "table", "table or json")
 	flags.StringVar(&t.chart, "chart", "", "also draw the throughput ratios in this SVG `file`")
 	flags.StringVar(&t.ledger, "append", "", "also add each row to this `file` as soon as it is known, as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkOutput(t.output); err != nil {
-			return err
-		}
-		if t.pairs < 1 {
-			return errors.New("--pairs must be above zero")
-		}
 		chosen, err := choose(t.incidents, args, t.only)
-		if err == nil {
-			err = appendRows(t.ledger, nil) // a bad path shows before anything is measured
-		}
-		if err != nil {
+		if err := cmp.Or(err, t.check(), needValkey(chosen)); err != nil {
 			return err
 		}
-		for i, in := range chosen {
-			if t.site != nil && t.site.against != "" {
-				chosen[i] = in.againstOtherBuild()
+		err = r.use(cmd.Context(), func() error {
+			for _, in := range chosen {
+				if t.site != nil && t.site.against != "" {
+					in = in.againstOtherBuild()
+				}
+				if err := t.runPairs(cmd.Context(), in, func(s side) (trial, error) { return r.runTrial(cmd.Context(), in, s) }); err != nil {
+					return err
+				}
 			}
-		}
-		err = measure(chosen)
+			return nil
+		})
 		if len(t.rows) > 0 {
 			err = errors.Join(err, printRows(cmd.OutOrStdout(), t.rows, t.output == "json"))
 		}
@@ -73,11 +77,14 @@ func (t *table) compareBuilds(cmd *cobra.Command, s *site) {
 	cmd.Flags().StringVar(&s.against, "against", "", "also measure this other `kvd`, in turns with the first, and compare their throughputs")
 }
 
-func checkOutput(format string) error {
-	if format != "table" && format != "json" {
-		return fmt.Errorf("--output is %q; it must be table or json", format)
+func (t *table) check() error {
+	switch {
+	case t.output != "table" && t.output != "json":
+		return fmt.Errorf("--output is %q; it must be table or json", t.output)
+	case t.pairs < 1:
+		return errors.New("--pairs must be above zero")
 	}
-	return nil
+	return appendRows(t.ledger, nil) // a bad path shows before anything is measured
 }
 
 func checkIDs(incidents []incident) []string {
@@ -130,10 +137,6 @@ func (in incident) sides() []side {
 	return sides
 }
 
-func (in incident) needs(kind store) bool {
-	return slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == kind })
-}
-
 // againstOtherBuild adds each check again for the other build, as a comparison. It also adds
 // the ratios of the two builds' throughputs on the incident's first side.
 func (in incident) againstOtherBuild() incident {
@@ -162,6 +165,18 @@ func (in incident) againstOtherBuild() incident {
 
 // pair holds one trial of each side, but for those that broke.
 type pair map[side]trial
+
+// of returns the trials of some sides, or nil if one of them broke.
+func (p pair) of(sides []side) (trials []trial) {
+	for _, s := range sides {
+		t, ran := p[s]
+		if !ran {
+			return nil
+		}
+		trials = append(trials, t)
+	}
+	return trials
+}
 
 // runPairs runs an incident's sides in turns, and adds its rows. A trial that breaks
 // costs only the figures that need it.

@@ -44,6 +44,8 @@ type trial struct {
 	p50Ms, cores float64
 	memoryBytes  int64
 	took         time.Duration
+	levels       [3]levels // the means over each third of a long run
+	detail       string    // says at what size the trial ran, or what else its row should show
 	response
 	overload
 }

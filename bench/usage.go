@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -64,28 +63,25 @@ func ticksOf(pid int) (int64, error) {
 	return user + system, err
 }
 
-// mostCores returns how many cores the busiest server uses over a period.
-func (s servers) mostCores(ctx context.Context, period time.Duration) (float64, error) {
+// cpuSeconds returns the CPU time that each server has used since it started.
+func (s servers) cpuSeconds() (used []float64, err error) {
 	const ticksPerSecond = 100 // whatever the kernel's own rate
-	used := make([]int64, len(s))
-	read := func() error {
-		for i, p := range s {
-			ticks, err := ticksOf(p.cmd.Process.Pid)
-			if err != nil {
-				return err
-			}
-			used[i] = ticks - used[i]
-		}
-		return nil
+	for _, p := range s {
+		ticks, readErr := ticksOf(p.cmd.Process.Pid)
+		used, err = append(used, float64(ticks)/ticksPerSecond), errors.Join(err, readErr)
 	}
-	if err := read(); err != nil {
-		return 0, err
+	return used, err
+}
+
+// mostCores returns how many cores the busiest server uses over a period.
+func (s servers) mostCores(ctx context.Context, period time.Duration) (most float64, _ error) {
+	before, firstErr := s.cpuSeconds()
+	syncx.Sleep(ctx, period)
+	after, err := s.cpuSeconds()
+	for i := range after {
+		most = max(most, (after[i]-before[i])/period.Seconds())
 	}
-	if !syncx.Sleep(ctx, period) {
-		return 0, ctx.Err()
-	}
-	err := read()
-	return float64(slices.Max(used)) / ticksPerSecond / period.Seconds(), err
+	return most, errors.Join(firstErr, err, ctx.Err())
 }
 
 // Lines of /proc/PID/status.

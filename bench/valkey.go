@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gomodule/redigo/redis"
@@ -22,7 +23,7 @@ const valkeyProgram = "valkey-server"
 // needValkey fails before anything is measured, and not in the middle.
 func needValkey(chosen []incident) error {
 	for _, in := range chosen {
-		if in.needs(valkey) {
+		if slices.ContainsFunc(in.sides(), func(s side) bool { return s.store == valkey }) {
 			if _, err := exec.LookPath(valkeyProgram); err != nil {
 				return fmt.Errorf("%w; install Valkey, or choose other --rows than valkey", err)
 			}
@@ -31,25 +32,21 @@ func needValkey(chosen []incident) error {
 	return nil
 }
 
-// startValkey starts servers that sync every write, and has join make a whole of them.
+// startValkey starts servers that sync every write, and calls join until they form one store.
+// The caller kills them, even if there is an error.
 func (s *site) startValkey(ctx context.Context, dir string, nodes int, flags func(i int) []string, join func(servers) error) (started servers, _ error) {
 	for i := range nodes {
 		host, port, _ := net.SplitHostPort(s.address(2 * i))
 		own := filepath.Join(dir, port)
 		if err := os.MkdirAll(own, 0o700); err != nil {
-			started.kill()
-			return nil, err
+			return started, err
 		}
 		args := append([]string{"--bind", host, "--port", port, "--dir", own, "--save", "", "--appendonly", "yes", "--appendfsync", "always"}, flags(i)...)
 		if err := s.launch(&started, s.address(2*i), valkeyProgram, args...); err != nil {
 			return nil, err
 		}
 	}
-	err := started.awaitReady(ctx, func(context.Context) error { return join(started) })
-	if err != nil {
-		started.kill()
-	}
-	return started, err
+	return started, started.awaitReady(ctx, func(context.Context) error { return join(started) })
 }
 
 // startValkeyReplicas starts a primary, which comes first, and its replicas.
@@ -124,10 +121,10 @@ func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, in incid
 		return t, err
 	}
 	nodes, err := l.startValkeyCluster(ctx, dir, s.nodes)
+	defer func() { err = nodes.explain(err); nodes.kill() }()
 	if err != nil {
 		return t, err
 	}
-	defer func() { err = nodes.explain(err); nodes.kill() }()
 	dial := valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, pipelined: true})
 	if _, err := load(ctx, dial, w); err != nil {
 		return t, err

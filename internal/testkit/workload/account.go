@@ -28,6 +28,18 @@ func (a *account) settled() settled {
 	return settled{a.addsDone.Load(), a.addsRefused.Load(), a.takesDone.Load(), a.refusals.Load()}
 }
 
+// add keeps the account of a call that raises the counter by delta.
+func (a *account) add(delta int64, call func() error) error {
+	a.addsBegun.Add(delta)
+	err := call()
+	if err == nil {
+		a.addsDone.Add(delta)
+	} else if refused(err) {
+		a.addsRefused.Add(delta)
+	}
+	return err
+}
+
 // check holds a value against the writes that were settled before it was asked for,
 // and those that have begun by now.
 func (a *account) check(key string, value int64, before settled) error {

@@ -1,9 +1,7 @@
 package workload
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 )
 
 // auditor checks what runs have left in the store, and passes each finding to wrong.
@@ -17,12 +15,7 @@ func (w *Workload) Audit(ctx context.Context, store Store, r *Report) {
 	if w.audit == nil {
 		return
 	}
-	err := w.audit(ctx, store, w.data, func(wrong error) {
-		r.Wrong++
-		r.FirstWrong = cmp.Or(r.FirstWrong, wrong.Error())
-	})
-	if err != nil {
-		r.Errors++
-		r.FirstError = cmp.Or(r.FirstError, fmt.Sprintf("check what the run left: %v", err))
+	if err := w.audit(ctx, store, w.data, r.count); err != nil {
+		r.Add(Failures{Errors: 1, FirstError: "check what the run left: " + err.Error()})
 	}
 }

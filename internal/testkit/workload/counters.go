@@ -36,39 +36,30 @@ func hotCounter(readPercent int) func(int) traffic {
 
 func (c *caller) add(i int) error {
 	// With equal deltas, a lost Add and a doubled one would cancel out.
-	a, delta := &c.data.accounts[i], 1+c.random.Int64N(9)
-	a.addsBegun.Add(delta)
-	if err := c.store.Add(c.ctx, c.data.tenant(), c.data.keys[i], delta); err != nil {
-		if refused(err) {
-			a.addsRefused.Add(delta)
-		}
-		return err
-	}
-	a.addsDone.Add(delta)
-	return nil
+	delta := 1 + c.random.Int64N(9)
+	return c.data.accounts[i].add(delta, func() error { return c.store.Add(c.ctx, c.data.tenant(), c.data.keys[i], delta) })
 }
 
-// hotIncrement is told the exact value each time.
-func hotIncrement(keys int) traffic {
-	hot := percentile(keys, hotKeyPart)
-	return traffic{
-		next:  func(c *caller) error { return c.increment(c.keyIn(hot, 1)) },
-		audit: auditCounters, hotFirst: hot, hotCount: 1,
+// onOneCounter makes all its calls on one counter.
+func onOneCounter(call func(c *caller, key int) error) func(int) traffic {
+	return func(keys int) traffic {
+		hot := percentile(keys, hotKeyPart)
+		return traffic{next: func(c *caller) error { return call(c, c.keyIn(hot, 1)) }, audit: auditCounters, hotFirst: hot, hotCount: 1}
 	}
 }
 
+// increment is told the counter's exact value, unlike add.
 func (c *caller) increment(i int) error {
 	key, a := c.data.keys[i], &c.data.accounts[i]
 	before := a.settled()
-	a.addsBegun.Add(1)
-	value, _, err := c.store.Increment(c.ctx, c.data.tenant(), key, 1)
+	var value int64
+	err := a.add(1, func() (err error) {
+		value, _, err = c.store.Increment(c.ctx, c.data.tenant(), key, 1)
+		return err
+	})
 	if err != nil {
-		if refused(err) {
-			a.addsRefused.Add(1)
-		}
 		return err
 	}
-	a.addsDone.Add(1)
 	before.adds++
 	return a.check(key, value, before)
 }
@@ -94,14 +85,6 @@ func (c *caller) readCounter(i int) error {
 	}
 	raise(&a.seen, count)
 	return nil
-}
-
-func flashSale(keys int) traffic {
-	hot := percentile(keys, hotKeyPart)
-	return traffic{
-		next:  func(c *caller) error { return c.buy(c.keyIn(hot, 1)) },
-		audit: auditCounters, hotFirst: hot, hotCount: 1,
-	}
 }
 
 // buy takes one unit. "Sold out" is a right answer too, and the first caller to get

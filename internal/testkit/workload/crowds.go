@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"context"
 	"fmt"
 )
 
@@ -56,19 +55,6 @@ func bot(keys int) traffic {
 
 // HasBystanders reports whether the workload's reports have any.
 func (w *Workload) HasBystanders() bool { return w.crowd != nil }
-
-// Connect opens n clients for the workload, or two if it has bystanders and n is one.
-func (w *Workload) Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
-	if w.crowd == nil {
-		return Connect(ctx, dial, n)
-	}
-	return Connect(ctx, func(ctx context.Context, number int) (Store, error) {
-		if w.crowd.isBot() && number == 0 {
-			number = botNumber
-		}
-		return dial(ctx, number)
-	}, max(2, n))
-}
 
 // divide gives each party at least one of n.
 func divide(n, offenderPercent int) (offender, bystanders int) {

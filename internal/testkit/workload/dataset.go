@@ -36,12 +36,7 @@ var defaultShape = shape{loadBytes: defaultValueBytes, minBytes: defaultValueByt
 func (s shape) fits(value []byte) bool { return s.minBytes <= len(value) && len(value) <= s.maxBytes }
 
 // tenantOf returns the tenant of a key.
-func (d *dataset) tenantOf(i int) string {
-	if len(d.tenants) == 1 {
-		return d.tenants[0]
-	}
-	return d.tenants[i*len(d.tenants)/len(d.keys)]
-}
+func (d *dataset) tenantOf(i int) string { return d.tenants[i*len(d.tenants)/len(d.keys)] }
 
 // tenant is for the workloads that have only one.
 func (d *dataset) tenant() string { return d.tenants[0] }

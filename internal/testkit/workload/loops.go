@@ -21,17 +21,14 @@ type team struct {
 	scheduled, sent atomic.Int64
 }
 
+// loop makes a caller's calls one after another or, if its team has a rate, as they fall due.
 func (r *Run) loop(c *caller, t *team) {
 	if t.rate > 0 {
 		r.openLoop(c, t)
-	} else {
-		r.closedLoop(c, t.next)
+		return
 	}
-}
-
-func (r *Run) closedLoop(c *caller, op action) {
 	for c.due = time.Since(r.start); !r.over.Load(); {
-		c.due = r.perform(c, op)
+		c.due = r.perform(c, t.next)
 	}
 }
 

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"cmp"
+	"errors"
 	"sort"
 	"time"
 )
@@ -17,6 +19,17 @@ type Report struct {
 	P99Ms      float64   `json:"p99_ms"`
 	MaxMs      float64   `json:"max_ms"`
 	Apdex      float64   `json:"apdex"`
+	Failures
+	// Unsent counts the operations of an open loop that fell due, but for which no
+	// caller came free before the end.
+	Unsent   int64    `json:"unsent"`
+	Timeline []Second `json:"timeline"`
+	// Bystanders is set for the workloads that have any. The figures above include them.
+	Bystanders *Bystanders `json:"bystanders,omitempty"`
+}
+
+// Failures counts the calls that did not succeed.
+type Failures struct {
 	// Refused counts the calls that ended throttled, Errors those that failed otherwise,
 	// and Wrong those that succeeded with a result that the workload knows to be false.
 	Refused    int64  `json:"refused"`
@@ -24,12 +37,22 @@ type Report struct {
 	Wrong      int64  `json:"wrong"`
 	FirstError string `json:"first_error,omitempty"`
 	FirstWrong string `json:"first_wrong,omitempty"`
-	// Unsent counts the operations of an open loop that fell due, but for which no
-	// caller came free before the end.
-	Unsent   int64    `json:"unsent"`
-	Timeline []Second `json:"timeline"`
-	// Bystanders is set for the workloads that have any. The figures above include them.
-	Bystanders *Bystanders `json:"bystanders,omitempty"`
+}
+
+// Add adds failures that came later.
+func (f *Failures) Add(later Failures) {
+	f.Refused, f.Errors, f.Wrong = f.Refused+later.Refused, f.Errors+later.Errors, f.Wrong+later.Wrong
+	f.FirstError, f.FirstWrong = cmp.Or(f.FirstError, later.FirstError), cmp.Or(f.FirstWrong, later.FirstWrong)
+}
+
+func (f *Failures) count(err error) {
+	if _, wrong := errors.AsType[*wrongResult](err); wrong {
+		f.Add(Failures{Wrong: 1, FirstWrong: err.Error()})
+	} else if refused(err) {
+		f.Refused++
+	} else {
+		f.Add(Failures{Errors: 1, FirstError: err.Error()})
+	}
 }
 
 // Bystanders is the part of a run that had nothing to do with its incident.

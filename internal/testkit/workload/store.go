@@ -3,6 +3,8 @@ package workload
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -37,20 +39,28 @@ type Dialer func(ctx context.Context, number int) (Store, error)
 // Clients are the stores that a run's callers share out among them.
 type Clients []Store
 
-// Connect opens n clients, or none.
-func Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
+// Connect opens n clients for the workload, or none if any fails. A workload with bystanders gets
+// at least two, since the offender and the bystanders never share one.
+func (w *Workload) Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
+	if w.crowd != nil {
+		n = max(2, n)
+	}
 	const dialsAtOnce = 16
 	clients := make(Clients, n)
 	dials, ctx := errgroup.WithContext(ctx)
 	dials.SetLimit(dialsAtOnce)
 	for i := range clients {
+		number := i
+		if i == 0 && w.crowd != nil && w.crowd.isBot() {
+			number = botNumber
+		}
 		dials.Go(func() (err error) {
-			clients[i], err = dial(ctx, i)
+			clients[i], err = dial(ctx, number)
 			return err
 		})
 	}
 	if err := dials.Wait(); err != nil {
-		_ = clients.Close() // why the dial failed matters more
+		_ = closeAll(slices.DeleteFunc(clients, func(s Store) bool { return s == nil })) // why the dial failed matters more
 		return nil, err
 	}
 	return clients, nil
@@ -59,12 +69,11 @@ func Connect(ctx context.Context, dial Dialer, n int) (Clients, error) {
 func (c Clients) at(n int) Store { return c[n%len(c)] }
 
 // Close closes every client.
-func (c Clients) Close() error {
-	var errs []error
-	for _, store := range c {
-		if store != nil {
-			errs = append(errs, store.Close())
-		}
+func (c Clients) Close() error { return closeAll(c) }
+
+func closeAll[T io.Closer](all []T) (err error) {
+	for _, one := range all {
+		err = errors.Join(err, one.Close())
 	}
-	return errors.Join(errs...)
+	return err
 }

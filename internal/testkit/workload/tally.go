@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"cmp"
-	"errors"
 	"math"
 	"sync"
 	"time"
@@ -22,20 +20,7 @@ type log struct {
 	mu        sync.Mutex
 	latencies []time.Duration
 	gathered  int64
-	failures  failures
-}
-
-type failures struct {
-	refused, errors, wrong int64
-	firstError, firstWrong error
-}
-
-func (f *failures) add(other failures) {
-	f.refused += other.refused
-	f.errors += other.errors
-	f.wrong += other.wrong
-	f.firstError = cmp.Or(f.firstError, other.firstError)
-	f.firstWrong = cmp.Or(f.firstWrong, other.firstWrong)
+	failures  Failures
 }
 
 func (l *log) success(latency time.Duration) {
@@ -47,13 +32,7 @@ func (l *log) success(latency time.Duration) {
 func (l *log) failure(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if wrong := (*wrongResult)(nil); errors.As(err, &wrong) {
-		l.failures.add(failures{wrong: 1, firstWrong: err})
-	} else if refused(err) {
-		l.failures.refused++
-	} else {
-		l.failures.add(failures{errors: 1, firstError: err})
-	}
+	l.failures.count(err)
 }
 
 func (l *log) completed() int64 {
@@ -63,12 +42,12 @@ func (l *log) completed() int64 {
 }
 
 // take empties the log, which goes on in the spare buffer.
-func (l *log) take(spare []time.Duration) ([]time.Duration, failures) {
+func (l *log) take(spare []time.Duration) ([]time.Duration, Failures) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	latencies, failed := l.latencies, l.failures
 	l.gathered += int64(len(latencies))
-	l.latencies, l.failures = spare[:0], failures{}
+	l.latencies, l.failures = spare[:0], Failures{}
 	return latencies, failed
 }
 
@@ -79,7 +58,7 @@ type tally struct {
 	inTime               int64                   // operations that succeeded within elapsed
 	whole, recent        *hdrhistogram.Histogram // microseconds
 	satisfied, tolerated int64
-	failures             failures
+	failures             Failures
 	timeline             []Second
 	spare                []time.Duration
 }
@@ -90,11 +69,11 @@ func newTally() *tally {
 }
 
 // gather moves the callers' logs into recent and the totals.
-func (t *tally) gather() (failed failures) {
+func (t *tally) gather() (failed Failures) {
 	t.recent.Reset()
 	for _, l := range t.logs {
 		latencies, f := l.take(t.spare)
-		failed.add(f)
+		failed.Add(f)
 		for _, latency := range latencies {
 			_ = t.recent.RecordValue(min(latency, longestLatency).Microseconds()) // fails only out of range
 			if latency <= apdexTarget {
@@ -106,7 +85,7 @@ func (t *tally) gather() (failed failures) {
 		t.spare = latencies
 	}
 	t.whole.Merge(t.recent)
-	t.failures.add(failed)
+	t.failures.Add(failed)
 	return failed
 }
 
@@ -116,7 +95,7 @@ func (t *tally) closeSecond(now time.Duration) Second {
 		Second:  int(t.elapsed / time.Second),
 		OpsPerS: perSecond(t.recent.TotalCount(), now-t.elapsed),
 		P50Ms:   milliseconds(t.recent, 50), P99Ms: milliseconds(t.recent, 99),
-		Refused: failed.refused, Errors: failed.errors, Wrong: failed.wrong, Events: []Event{},
+		Refused: failed.Refused, Errors: failed.Errors, Wrong: failed.Wrong, Events: []Event{},
 	}
 	t.elapsed, t.inTime = now, t.whole.TotalCount()
 	t.timeline = append(t.timeline, second)
@@ -128,9 +107,9 @@ func (t *tally) closeSecond(now time.Duration) Second {
 func (t *tally) closeLate() {
 	failed := t.gather()
 	if n := len(t.timeline); n > 0 {
-		t.timeline[n-1].Refused += failed.refused
-		t.timeline[n-1].Errors += failed.errors
-		t.timeline[n-1].Wrong += failed.wrong
+		t.timeline[n-1].Refused += failed.Refused
+		t.timeline[n-1].Errors += failed.Errors
+		t.timeline[n-1].Wrong += failed.Wrong
 	}
 }
 
@@ -139,9 +118,7 @@ func (t *tally) report(name string, start time.Time, unsent int64) Report {
 		Workload: name, Start: start, Seconds: t.elapsed.Round(time.Millisecond).Seconds(),
 		Operations: t.whole.TotalCount(), OpsPerS: perSecond(t.inTime, t.elapsed),
 		P50Ms: milliseconds(t.whole, 50), P99Ms: milliseconds(t.whole, 99), MaxMs: milliseconds(t.whole, 100),
-		Refused: t.failures.refused, Errors: t.failures.errors, Wrong: t.failures.wrong,
-		FirstError: message(t.failures.firstError), FirstWrong: message(t.failures.firstWrong),
-		Unsent: unsent, Timeline: t.timeline,
+		Failures: t.failures, Unsent: unsent, Timeline: t.timeline,
 	}
 	if all := r.Operations + r.Refused + r.Errors + r.Wrong + r.Unsent; all > 0 {
 		r.Apdex = math.Round(1000*(float64(t.satisfied)+float64(t.tolerated)/2)/float64(all)) / 1000
@@ -158,11 +135,4 @@ func perSecond(count int64, period time.Duration) float64 {
 
 func milliseconds(h *hdrhistogram.Histogram, percentile float64) float64 {
 	return float64(h.ValueAtPercentile(percentile)) / 1000
-}
-
-func message(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

@@ -26,25 +26,17 @@ func Unary(nodes []string, options ...grpc.DialOption) Dialer {
 		s := &unaryStore{name: clientName(number)}
 		options := slices.Concat(rpc.DialOptions(), options, []grpc.DialOption{grpc.WithChainUnaryInterceptor(s.intercept)})
 		s.turn.Store(uint64(number))
-		for _, address := range nodes {
-			conn, err := grpc.NewClient(rpc.Target(address), options...)
-			if err != nil {
-				return nil, errors.Join(err, s.Close())
-			}
-			conn.Connect()
-			s.conns = append(s.conns, conn)
-			s.nodes = append(s.nodes, pb.NewKVClient(conn))
-		}
-		return s, nil
+		var err error
+		s.Conns, err = DialAll(nodes, options...)
+		return s, err
 	}
 }
 
 type unaryStore struct {
 	replyCounts
-	name  string
-	conns []*grpc.ClientConn
-	nodes []pb.KVClient
-	turn  atomic.Uint64
+	Conns
+	name string
+	turn atomic.Uint64
 }
 
 func (s *unaryStore) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
@@ -55,7 +47,9 @@ func (s *unaryStore) intercept(ctx context.Context, method string, request, repl
 	return err
 }
 
-func (s *unaryStore) next() pb.KVClient { return s.nodes[s.turn.Add(1)%uint64(len(s.nodes))] }
+func (s *unaryStore) next() pb.KVClient {
+	return pb.NewKVClient(s.Conns[s.turn.Add(1)%uint64(len(s.Conns))])
+}
 
 func (s *unaryStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, error) {
 	reply, err := s.next().Get(ctx, &pb.GetRequest{Tenant: tenant, Key: []byte(key)})
@@ -110,12 +104,4 @@ func (s *unaryStore) Scan(ctx context.Context, tenant string, r Range, visit fun
 		}
 	}
 	return nil
-}
-
-func (s *unaryStore) Close() error {
-	var errs []error
-	for _, conn := range s.conns {
-		errs = append(errs, conn.Close())
-	}
-	return errors.Join(errs...)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"hash/fnv"
 	"math/rand/v2"
 	"sync"
 
@@ -50,11 +51,9 @@ func filler(keyHash uint32, o origin, sizeBytes int) []byte {
 
 // hashKey is FNV-1a. It is the same in every run, since values outlive a run.
 func hashKey(key string) uint32 {
-	hash := uint32(2166136261)
-	for i := range len(key) {
-		hash = (hash ^ uint32(key[i])) * 16777619
-	}
-	return hash
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(key)) // never fails
+	return hash.Sum32()
 }
 
 func makeValue(key string, o origin, sizeBytes int) []byte {
