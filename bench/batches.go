@@ -105,7 +105,8 @@ func (l *batchLoad) write(ctx context.Context, kv pb.KVClient, request *pb.Batch
 	return wait
 }
 
-// count sorts writes that did not succeed. One that found no node or leader counts as late.
+// count classifies writes that did not succeed. A write that found no node or no leader counts as
+// late.
 func (l *batchLoad) count(s *status.Status, writes int64) (wait time.Duration) {
 	switch s.Code() {
 	case codes.DeadlineExceeded, codes.Unavailable, codes.Canceled:

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	labNodes           = 6
+	cappedNodes        = 6
 	startingPartitions = 12
 	replicasEach       = 3
 	layoutTimeout      = 90 * time.Second
@@ -26,17 +26,18 @@ const (
 	longestLeadIn = 20 * time.Second
 )
 
-// lab prepares each cluster once, uncapped, and gives every trial a copy of it.
-type lab struct {
+// cappedRig runs trials on nodes with capped CPU. It prepares each cluster once, and gives every trial a
+// copy of it.
+type cappedRig struct {
 	site
-	options labOptions
+	options cappedOptions
 	// unprepared has the reason for each directory that could not be prepared.
 	unprepared map[string]error
 }
 
-// freshCluster starts nodes that hold the workload's keys in the starting layout,
-// with warm caches and adaptation off.
-func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*cluster, error) {
+// freshCluster starts a copy of the prepared cluster. Its nodes hold the workload's keys, their caches
+// are warm, and adaptation is off.
+func (l *cappedRig) freshCluster(ctx context.Context, w *workload.Workload, s side) (*cluster, error) {
 	prepared, err := l.prepared(ctx, w, s)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (l *lab) freshCluster(ctx context.Context, w *workload.Workload, s side) (*
 }
 
 // prepared returns the directory of a stopped cluster, and makes that if it is not there.
-func (l *lab) prepared(ctx context.Context, w *workload.Workload, s side) (string, error) {
+func (l *cappedRig) prepared(ctx context.Context, w *workload.Workload, s side) (string, error) {
 	// Equal partitions suit every workload of a tenant. The nodes remember their addresses.
 	layout := w.Name
 	if s.equal {
@@ -73,7 +74,7 @@ func (l *lab) prepared(ctx context.Context, w *workload.Workload, s side) (strin
 	return dir, os.Rename(partial, dir)
 }
 
-func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, s side) (*cluster, error) {
+func (l *cappedRig) reopen(ctx context.Context, dir string, w *workload.Workload, s side) (*cluster, error) {
 	c, err := l.startCluster(s.store, dir, s.nodes)
 	if err != nil {
 		return nil, err
@@ -94,7 +95,7 @@ func (l *lab) reopen(ctx context.Context, dir string, w *workload.Workload, s si
 	return c, nil
 }
 
-func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, s side) error {
+func (l *cappedRig) prepare(ctx context.Context, dir string, w *workload.Workload, s side) error {
 	c, err := l.startCluster(s.store, dir, s.nodes)
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func (l *lab) prepare(ctx context.Context, dir string, w *workload.Workload, s s
 }
 
 // grow loads the keys into a new cluster, and lets it make its own layout under even load.
-func (l *lab) grow(ctx context.Context, c *cluster, w *workload.Workload) error {
+func (l *cappedRig) grow(ctx context.Context, c *cluster, w *workload.Workload) error {
 	dial := workload.Stream(c.addresses())
 	if _, err := load(ctx, dial, w); err != nil {
 		return err

@@ -59,7 +59,8 @@ func (c *cluster) stop() error {
 	return c.conns.Close()
 }
 
-// await waits until all nodes are up, healthy and idle, and nothing else is amiss.
+// await waits until all nodes are up, healthy and taking no steps. The layout must also be right:
+// amiss says what is wrong with it, or returns "".
 func (c *cluster) await(ctx context.Context, amiss func(*pb.StatusResponse) string) error {
 	return c.awaitReady(ctx, func(ctx context.Context) error {
 		switch s, err := c.status(ctx); {
@@ -78,7 +79,7 @@ func (c *cluster) await(ctx context.Context, amiss func(*pb.StatusResponse) stri
 
 func anyLayout(*pb.StatusResponse) string { return "" }
 
-// replicated is for three nodes.
+// replicated requires every node to hold every partition, as each of three nodes should.
 func replicated(s *pb.StatusResponse) string {
 	for _, node := range s.Nodes {
 		if node.Replicas != s.Partitions {

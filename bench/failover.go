@@ -20,7 +20,7 @@ const (
 )
 
 // failover kills the leader of a new cluster, and times the first write that then begins and succeeds.
-func (a *arena) failover(ctx context.Context, s side) (t trial, err error) {
+func (a *uncappedRig) failover(ctx context.Context, s side) (t trial, err error) {
 	e, err := a.start(ctx, s.store)
 	if err != nil {
 		return t, err
@@ -66,7 +66,7 @@ func untilWritten(ctx context.Context, client workload.Store) (written time.Time
 }
 
 // leader returns the process that leads the key that failover writes.
-func (e *entrant) leader(ctx context.Context) (*process, error) {
+func (e *runningStore) leader(ctx context.Context) (*process, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	if e.store == etcd {

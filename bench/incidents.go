@@ -7,7 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
-// side is one way to run an incident's workload.
+// side is one configuration under which a workload is run. Most figures compare two sides.
 type side struct {
 	name     string
 	store    store
@@ -29,25 +29,25 @@ type side struct {
 	// The rest is for the peers and scale commands.
 	clients, callers    int
 	pipelined, failover bool
-	// fewKeys has a tenth of the keys, and weighed notes the nodes' peak memory.
-	fewKeys, weighed bool
+	// fewKeys has a tenth of the keys, and withMemory notes the nodes' peak memory.
+	fewKeys, withMemory bool
 }
 
 var (
-	adapted    = side{name: "adaptive on", nodes: labNodes, adaptive: true}
-	unadapted  = side{name: "adaptive off", nodes: labNodes}
+	adapted    = side{name: "adaptive on", nodes: cappedNodes, adaptive: true}
+	unadapted  = side{name: "adaptive off", nodes: cappedNodes}
 	threeNodes = side{name: "three nodes", nodes: 3, adaptive: true}
-	unary      = side{name: "unary", nodes: labNodes, adaptive: true, unary: true}
-	funnelled  = side{name: "funnelled only", nodes: labNodes, adaptive: true, setting: "remedy.salt", value: "off"}
-	salted     = side{name: "salted", nodes: labNodes, adaptive: true, setting: "salt-floor", value: "1"}
+	unary      = side{name: "unary", nodes: cappedNodes, adaptive: true, unary: true}
+	funnelled  = side{name: "funnelled only", nodes: cappedNodes, adaptive: true, setting: "remedy.salt", value: "off"}
+	salted     = side{name: "salted", nodes: cappedNodes, adaptive: true, setting: "salt-floor", value: "1"}
 
-	pacedRange   = side{name: "range, adaptive off", nodes: labNodes, pace: 0.7, equal: true}
-	pacedHash    = side{name: "hash, adaptive off", nodes: labNodes, pace: 0.7, equal: true, hashed: true}
-	pacedAdapted = side{name: "range, adaptive on", nodes: labNodes, pace: 0.7, equal: true, adaptive: true}
+	pacedRange   = side{name: "range, adaptive off", nodes: cappedNodes, pace: 0.7, equal: true}
+	pacedHash    = side{name: "hash, adaptive off", nodes: cappedNodes, pace: 0.7, equal: true, hashed: true}
+	pacedAdapted = side{name: "range, adaptive on", nodes: cappedNodes, pace: 0.7, equal: true, adaptive: true}
 
-	besideTenant = side{name: "beside the tenant", nodes: labNodes, pace: 0.7, adaptive: true}
-	besideBot    = side{name: "beside the bot", nodes: labNodes, pace: 0.5, adaptive: true, alone: true}
-	flooded      = side{name: "overloaded", nodes: labNodes, adaptive: true, flooded: true, equal: true}
+	besideTenant = side{name: "beside the tenant", nodes: cappedNodes, pace: 0.7, adaptive: true}
+	besideBot    = side{name: "beside the bot", nodes: cappedNodes, pace: 0.5, adaptive: true, alone: true}
+	flooded      = side{name: "overloaded", nodes: cappedNodes, adaptive: true, flooded: true, equal: true}
 )
 
 // onOtherBuild returns the side as the other build runs it. A peer's side stays as it is.
@@ -66,8 +66,8 @@ type check struct {
 	figure func(trials []trial) float64
 	bound  bound
 	target float64
-	// throughput marks a ratio of throughputs. Unless it is uncapped, it means nothing if
-	// the caps were not the limit.
+	// throughput marks a figure that is a throughput, or a ratio of them. Unless uncapped is set too,
+	// it counts only if the CPU caps were the limit.
 	throughput, uncapped bool
 	// worst marks a figure that must hold in every pair, and not only in the median one.
 	// The worst is the highest, so the bound must be atMost.
@@ -81,7 +81,7 @@ func (c check) ofWorstPair() check {
 	return c
 }
 
-// incident is a workload of internal/testkit/workload, if it needs one, and what must hold under it.
+// incident is a workload and the checks that must hold under it. Some incidents need no workload.
 type incident struct {
 	name, workload string
 	// stay is how long the heat stays in one place, if it moves.

@@ -7,7 +7,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// leaderships is the raft term of each partition at some moment, and the events since.
+// leaderships is the raft term of each partition at some moment, and the log of events from then on.
 type leaderships struct {
 	terms map[uint64]uint64
 	since eventLog

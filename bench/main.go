@@ -17,9 +17,10 @@ import (
 )
 
 func main() {
-	// The load generator shares the machine with the nodes, and has little to keep.
+	// The load generator shares the machine with the nodes, and its heap is small, so it collects
+	// rarely.
 	debug.SetGCPercent(400)
-	// However it is told to end, it has nodes and cgroups to remove first.
+	// Whichever signal ends the command, it must first remove its nodes and cgroups.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE)
 	root := &cobra.Command{Use: "bench", Short: "Measure Heatsink against its targets", SilenceUsage: true, SilenceErrors: true}

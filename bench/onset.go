@@ -24,12 +24,12 @@ const (
 )
 
 // duration is how long an incident is measured, from its onset.
-func (o labOptions) duration(in incident) time.Duration {
+func (o cappedOptions) duration(in incident) time.Duration {
 	return cmp.Or(o.during, max(incidentTime, incidentStays*in.stay))
 }
 
 // runTrial runs one side on capped nodes.
-func (l *lab) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
+func (l *cappedRig) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialSlack+2*l.options.before+l.options.duration(in))
 	defer cancel()
 	w, err := workload.New(in.workload, l.options.keys)
@@ -62,7 +62,7 @@ func (l *lab) runTrial(ctx context.Context, in incident, s side) (t trial, err e
 
 // drive connects the clients, puts the caps on, and calls observe while even load runs.
 // Afterwards it audits what the workload has left in the store.
-func (l *lab) drive(ctx context.Context, w *workload.Workload, dial workload.Dialer, options workload.Options, observe func(*driver) (trial, error)) (t trial, err error) {
+func (l *cappedRig) drive(ctx context.Context, w *workload.Workload, dial workload.Dialer, options workload.Options, observe func(*driver) (trial, error)) (t trial, err error) {
 	clients, err := w.Connect(ctx, dial, l.options.clients)
 	if err != nil {
 		return t, err
@@ -83,7 +83,7 @@ func (l *lab) drive(ctx context.Context, w *workload.Workload, dial workload.Dia
 }
 
 // observe measures the even load that is running, and then the incident from its onset.
-func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side, lasting time.Duration) (t trial, err error) {
+func (l *cappedRig) observe(ctx context.Context, c *cluster, d *driver, s side, lasting time.Duration) (t trial, err error) {
 	log, err := openEventLog(ctx, c.admin)
 	if err != nil {
 		return t, err
@@ -129,7 +129,7 @@ func (l *lab) observe(ctx context.Context, c *cluster, d *driver, s side, lastin
 
 // record measures the load that is running. If that has a fixed rate, record ends it, since
 // only a run that is over gives its latencies.
-func (l *lab) record(ctx context.Context, c *cluster, d *driver, lasting time.Duration) (period, error) {
+func (l *cappedRig) record(ctx context.Context, c *cluster, d *driver, lasting time.Duration) (period, error) {
 	p, err := l.measure(ctx, d.run.Completed, lasting)
 	if err != nil {
 		return p, err
@@ -148,7 +148,7 @@ func (l *lab) record(ctx context.Context, c *cluster, d *driver, lasting time.Du
 }
 
 // measure reads a count of completed operations each second, for the whole seconds in lasting.
-func (l *lab) measure(ctx context.Context, completed func() int64, lasting time.Duration) (p period, _ error) {
+func (l *cappedRig) measure(ctx context.Context, completed func() int64, lasting time.Duration) (p period, _ error) {
 	before, err := l.caps.usage()
 	if err != nil {
 		return p, err

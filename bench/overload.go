@@ -19,7 +19,7 @@ const (
 	peakTime = 4 * time.Second
 )
 
-// The peak is the best throughput of so many batches at a time.
+// The peak is the best throughput among these numbers of concurrent batches.
 var peakCallers = []int{6, 24, 96}
 
 // overload is what became of a cluster that was offered several times its capacity.
@@ -41,7 +41,7 @@ func overloadChecks() []check {
 	useful.throughput = true
 	return []check{
 		useful,
-		// Less than was due, if callers were held up or told to wait for long.
+		// This is below the overload factor if callers were held up, or were told to wait for long.
 		reading("useful", "writes sent ÷ its peak", flooded, unbound, 0, func(t trial) float64 { return t.offeredOpsPerS / t.peakOpsPerS }),
 		reading("useful", "throughput afterwards ÷ its peak", flooded, unbound, 0, func(t trial) float64 { return t.afterOpsPerS / t.peakOpsPerS }),
 		reading("memory", "peak memory ÷ budget", flooded, atMost, 1, func(t trial) float64 { return t.memoryShare }).ofWorstPair(),
@@ -51,7 +51,7 @@ func overloadChecks() []check {
 
 // flood finds the capped cluster's peak, offers it several times that, and then sees whether
 // it has recovered.
-func (l *lab) flood(ctx context.Context, c *cluster, w *workload.Workload, s side, lasting time.Duration) (t trial, err error) {
+func (l *cappedRig) flood(ctx context.Context, c *cluster, w *workload.Workload, s side, lasting time.Duration) (t trial, err error) {
 	writers := newBatchWriters(c.conns, w)
 	defer func() { err = errors.Join(err, l.caps.lift()) }()
 	if err := errors.Join(c.configure(ctx, s), l.caps.limit(l.options.cpuPercent)); err != nil {

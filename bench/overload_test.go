@@ -23,7 +23,7 @@ func (refusingAdmin) SetSetting(context.Context, *pb.SetSettingRequest, ...grpc.
 
 func TestAFloodThatCannotBeSetUpLeavesNoCapOn(t *testing.T) {
 	dir := t.TempDir()
-	l := &lab{site: site{caps: &caps{v2: true, dirs: []string{dir}}}, options: labOptions{cpuPercent: 10}}
+	l := &cappedRig{site: site{caps: &caps{v2: true, dirs: []string{dir}}}, options: cappedOptions{cpuPercent: 10}}
 
 	_, err := l.flood(t.Context(), &cluster{admin: refusingAdmin{}}, nil, side{adaptive: true}, 0)
 	if !errors.Is(err, errNoSettings) {

@@ -81,7 +81,7 @@ guarantees. Valkey is valkey-server on PATH, with appendfsync always and WAITAOF
 for one replica; its reads are not linearizable. It needs Linux.`,
 		Example: "  go -C bench run . peers\n  go -C bench run . peers put get --rows etcd --pairs 1",
 	}
-	a, t := newArena(cmd), &table{incidents: peerIncidents}
+	a, t := newUncappedRig(cmd), &table{incidents: peerIncidents}
 	t.compareBuilds(cmd, &a.site)
 	cmd.Flags().IntVar(&a.keys, "keys", workload.DefaultKeys, "keys to load")
 	cmd.Flags().StringVar(&a.etcd, "etcd", "", "the etcd to measure (default: built from bench/etcd)")

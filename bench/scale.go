@@ -17,22 +17,22 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// scaleRig is an arena with the sizes at which the targets are stated, unless flags change them.
+// scaleRig is an uncappedRig with the sizes at which the targets are stated, unless flags change them.
 type scaleRig struct {
-	*arena
+	*uncappedRig
 	replicas, nodes int
 }
 
 var (
-	idle      = side{name: "idle"}
-	manyKeys  = side{name: "all keys", clients: 1, callers: peerCallers, weighed: true}
-	fewKeys   = side{name: "a tenth of the keys", clients: 1, callers: peerCallers, fewKeys: true}
-	vastWatch = side{name: "10 million keys"}
-	wideWatch = side{name: "100,000 keys", fewKeys: true}
-	planning  = side{name: "planning"}
+	idle         = side{name: "idle"}
+	manyKeys     = side{name: "all keys", clients: 1, callers: peerCallers, withMemory: true}
+	fewKeys      = side{name: "a tenth of the keys", clients: 1, callers: peerCallers, fewKeys: true}
+	manyDetected = side{name: "10 million keys"}
+	fewDetected  = side{name: "100,000 keys", fewKeys: true}
+	planning     = side{name: "planning"}
 )
 
-func scaleIncidents(a *arena) []incident {
+func scaleIncidents(a *uncappedRig) []incident {
 	ofKeys := []check{
 		uncapped("throughput", "throughput ÷ that with a tenth of the keys", manyKeys, fewKeys, 0.7),
 		reading("memory", "peak memory ÷ budget", manyKeys, atMost, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
@@ -46,7 +46,7 @@ func scaleIncidents(a *arena) []incident {
 		{name: "put", workload: "put", checks: ofKeys},
 		{name: "detector", checks: []check{{
 			// The heap is not measured to the byte.
-			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{vastWatch, wideWatch}, bound: atMost, target: 1.05,
+			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{manyDetected, fewDetected}, bound: atMost, target: 1.05,
 			figure: func(trials []trial) float64 { return float64(trials[0].memoryBytes) / float64(trials[1].memoryBytes) },
 		}}},
 		{name: "planner", checks: []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, func(t trial) float64 { return t.took.Seconds() })}},
@@ -62,24 +62,24 @@ keys; the detector's memory; and a planning pass over a simulated cluster. It ne
 Linux, and for 10 million keys about 15 GB in the temporary directory.`,
 		Example: "  go -C bench run . scale\n  go -C bench run . scale idle planner --pairs 1",
 	}
-	r := &scaleRig{arena: newArena(cmd)}
+	r := &scaleRig{uncappedRig: newUncappedRig(cmd)}
 	r.keepsData = true
 	cmd.Flags().IntVar(&r.keys, "keys", 10_000_000, "keys in the larger cluster")
 	cmd.Flags().IntVar(&r.replicas, "replicas", 500, "replicas on each idle node")
 	cmd.Flags().IntVar(&r.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
-	return (&table{incidents: scaleIncidents(r.arena)}).command(cmd, r)
+	return (&table{incidents: scaleIncidents(r.uncappedRig)}).command(cmd, r)
 }
 
 func (r *scaleRig) use(ctx context.Context, work func() error) error {
 	if r.replicas < 1 || r.nodes < peerNodes {
 		return errors.New("--replicas must be at least 1, and --nodes at least 3")
 	}
-	return r.arena.use(ctx, work)
+	return r.uncappedRig.use(ctx, work)
 }
 
 func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, error) {
 	if s.callers > 0 {
-		return r.arena.runTrial(ctx, in, s)
+		return r.uncappedRig.runTrial(ctx, in, s)
 	}
 	if err := r.clear(); err != nil { // so that nothing else is at work
 		return trial{}, err
@@ -88,16 +88,16 @@ func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, er
 	case idle:
 		t, err := r.idle(ctx, r.replicas)
 		return t, errors.Join(err, r.clear())
-	case vastWatch:
-		return weighDetector(10_000_000), nil
-	case wideWatch:
-		return weighDetector(100_000), nil
+	case manyDetected:
+		return detectorMemory(10_000_000), nil
+	case fewDetected:
+		return detectorMemory(100_000), nil
 	}
 	return plan(r.nodes)
 }
 
 // idle cuts a new cluster into partitions, and watches it do nothing.
-func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
+func (a *uncappedRig) idle(ctx context.Context, replicas int) (t trial, err error) {
 	e, err := a.start(ctx, heatsink)
 	if err != nil {
 		return t, err
@@ -129,9 +129,9 @@ func (a *arena) idle(ctx context.Context, replicas int) (t trial, err error) {
 	return t, err
 }
 
-// weighDetector shows a detector the same number of requests whatever the keys, a hundred
-// of which make a tenant, and returns what it then holds.
-func weighDetector(keys int) trial {
+// detectorMemory measures the memory of a detector that has seen ten million requests over the given
+// number of keys. Each tenant has a hundred keys.
+func detectorMemory(keys int) trial {
 	const requests, perSecond, scatter = 10_000_000, 100_000, 7_368_787
 	heap := func() int64 {
 		var stats runtime.MemStats

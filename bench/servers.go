@@ -20,7 +20,7 @@ type process struct {
 }
 
 func (p *process) start(program string, args []string, capped bool) error {
-	// Otherwise the load might go to a server that is not ours.
+	// If another program has the port, the load must not go to it.
 	listener, err := net.Listen("tcp", p.address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another --base-port", err)
@@ -34,7 +34,8 @@ func (p *process) start(program string, args []string, capped bool) error {
 	p.cmd, p.exited = exec.Command(program, args...), make(chan struct{})
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, dieWithParent()
 	if capped {
-		// What Go would choose, had the node started inside its cap. The user's wins.
+		// This is what Go would choose if the node had started inside its cap. A GOMAXPROCS in the
+		// environment overrides it.
 		p.cmd.Env = append([]string{"GOMAXPROCS=2"}, os.Environ()...)
 	}
 	if err := p.cmd.Start(); err != nil {
@@ -55,7 +56,8 @@ func (s servers) addresses() []string {
 	return addresses
 }
 
-// kill is quicker than asking, and loses nothing.
+// kill ends the servers at once. That is quicker than a clean shutdown, and loses no acknowledged
+// write.
 func (s servers) kill() {
 	for _, p := range s {
 		_ = p.cmd.Process.Kill() // fails only if it has exited
@@ -65,8 +67,8 @@ func (s servers) kill() {
 	}
 }
 
-// casualty returns the last words of a server that has exited, if one has.
-func (s servers) casualty() error {
+// firstExit returns an error with the end of its log, if a server has exited.
+func (s servers) firstExit() error {
 	const lastBytes = 4000
 	for _, p := range s {
 		select {
@@ -79,21 +81,21 @@ func (s servers) casualty() error {
 	return nil
 }
 
-// explain puts a server's death, which is the likely cause, in place of err.
+// explain returns a server's exit in place of err, if one has exited, since that is the likely cause.
 func (s servers) explain(err error) error {
-	if death := s.casualty(); death != nil {
+	if death := s.firstExit(); death != nil {
 		return death
 	}
 	return err
 }
 
-// awaitReady waits until ready has nothing to object to.
+// awaitReady polls until ready returns nil.
 func (s servers) awaitReady(ctx context.Context, ready func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, layoutTimeout)
 	defer cancel()
 	for {
 		why := ready(ctx)
-		if err := s.casualty(); err != nil || why == nil {
+		if err := s.firstExit(); err != nil || why == nil {
 			return err
 		}
 		if !syncx.Sleep(ctx, quickPoll) {

@@ -15,7 +15,7 @@ import (
 
 const productModule = "github.com/heatsink-kv/heatsink"
 
-// site is where servers run.
+// site is the directory, ports and programs with which a command starts its servers.
 type site struct {
 	dir string
 	// kvd is the build that is measured, and against the one that it is compared with, if any.
@@ -85,8 +85,8 @@ func (s *site) beside(n int) *site {
 	return &other
 }
 
-// launch starts one more of some servers, in its cgroup if there are caps. If that fails
-// it kills them all.
+// launch starts a server and adds it to started. If there are caps, the server goes into its own
+// cgroup. If launch fails, it kills all of started.
 func (s *site) launch(started *servers, address, program string, args ...string) error {
 	p := &process{address: address, logPath: filepath.Join(s.dir, strings.ReplaceAll(address, ":", "-")+".log")}
 	err := p.start(program, args, s.caps != nil)

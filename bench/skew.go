@@ -11,8 +11,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
-// labOptions shape every run on capped nodes.
-type labOptions struct {
+// cappedOptions shape every run on capped nodes.
+type cappedOptions struct {
 	before, during         time.Duration
 	clients, callers, keys int
 	cpuPercent             int
@@ -36,15 +36,15 @@ the machine stayed under 85% busy, and no call failed or gave a wrong answer.`,
   go -C bench run . skew viral-item --rows even,worst,off --pairs 1 --during 10s -v
   go -C bench run . skew put get --rows even --against /usr/local/bin/kvd`,
 	}
-	l, t := newLab(cmd), &table{incidents: incidents}
+	l, t := newCappedRig(cmd), &table{incidents: incidents}
 	t.compareBuilds(cmd, &l.site)
 	cmd.Flags().Float64Var(&l.options.rate, "rate", 0, "operations a second at which latencies are compared (default: 70% of what even load reaches, or 50% beside a bot)")
 	return t.command(cmd, l)
 }
 
-// newLab returns a lab whose options are the command's flags.
-func newLab(cmd *cobra.Command) *lab {
-	l := &lab{unprepared: map[string]error{}}
+// newCappedRig returns a cappedRig whose options are the command's flags.
+func newCappedRig(cmd *cobra.Command) *cappedRig {
+	l := &cappedRig{unprepared: map[string]error{}}
 	l.addFlags(cmd)
 	o, flags := &l.options, cmd.Flags()
 	flags.DurationVar(&o.before, "before", 8*time.Second, "how long even load is measured before the onset")
@@ -60,7 +60,7 @@ func newLab(cmd *cobra.Command) *lab {
 	return l
 }
 
-func (o labOptions) check() error {
+func (o cappedOptions) check() error {
 	switch {
 	case o.before < time.Second || o.during != 0 && o.during < time.Second:
 		return errors.New("--before and --during must be at least 1s")
@@ -75,11 +75,11 @@ func (o labOptions) check() error {
 }
 
 // use calls work with the cgroups in place.
-func (l *lab) use(ctx context.Context, work func() error) (err error) {
+func (l *cappedRig) use(ctx context.Context, work func() error) (err error) {
 	if err := l.options.check(); err != nil {
 		return err
 	}
-	if l.caps, err = newCaps(l.options.cgroup, labNodes); err != nil {
+	if l.caps, err = newCaps(l.options.cgroup, cappedNodes); err != nil {
 		return fmt.Errorf("cannot cap the nodes' CPU, without which the figures would mean nothing: %w", err)
 	}
 	defer func() { err = errors.Join(err, l.caps.remove()) }()

@@ -207,7 +207,7 @@ func TestAnIncidentIsHeldAgainstTheEvenLoadBeforeIt(t *testing.T) {
 
 func TestMovingHeatIsMeasuredOverFourStays(t *testing.T) {
 	for stay, want := range map[time.Duration]time.Duration{0: 30 * time.Second, 5 * time.Second: 30 * time.Second, 20 * time.Second: 80 * time.Second} {
-		if got := (labOptions{}).duration(incident{stay: stay}); got != want {
+		if got := (cappedOptions{}).duration(incident{stay: stay}); got != want {
 			t.Errorf("stays of %s are measured for %s", stay, got)
 		}
 	}

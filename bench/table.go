@@ -21,11 +21,11 @@ type rig interface {
 
 // table is a command's incidents, what the user asked of them, and what has been measured.
 type table struct {
-	incidents             []incident
-	only                  []string // ids of checks
-	pairs                 int      // by default 3
-	output, chart, ledger string
-	site                  *site // set if the command can compare two builds
+	incidents                 []incident
+	only                      []string // ids of checks
+	pairs                     int      // by default 3
+	output, chart, appendPath string
+	site                      *site // set if the command can compare two builds
 
 	rows   []row
 	broken []error // of the trials that gave no result
@@ -43,7 +43,7 @@ func (t *table) command(cmd *cobra.Command, r rig) *cobra.Command {
 	flags.IntVar(&t.pairs, "pairs", cmp.Or(t.pairs, 3), "how often each side is run")
 	flags.StringVarP(&t.output, "output", "o", "table", "table or json")
 	flags.StringVar(&t.chart, "chart", "", "also draw the throughput ratios in this SVG `file`")
-	flags.StringVar(&t.ledger, "append", "", "also add each row to this `file` as soon as it is known, as a line of JSON")
+	flags.StringVar(&t.appendPath, "append", "", "also add each row to this `file` as soon as it is known, as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		chosen, err := choose(t.incidents, args, t.only)
 		if err := cmp.Or(err, t.check(), needValkey(chosen)); err != nil {
@@ -84,7 +84,7 @@ func (t *table) check() error {
 	case t.pairs < 1:
 		return errors.New("--pairs must be above zero")
 	}
-	return appendRows(t.ledger, nil) // a bad path shows before anything is measured
+	return appendRows(t.appendPath, nil) // a bad path shows before anything is measured
 }
 
 func checkIDs(incidents []incident) []string {
@@ -211,5 +211,5 @@ func (t *table) runPairs(ctx context.Context, in incident, run func(side) (trial
 	}
 	progressf("%s took %.0f s", in.name, time.Since(began).Seconds())
 	t.rows = append(t.rows, rows...)
-	return errors.Join(appendRows(t.ledger, rows), ctx.Err())
+	return errors.Join(appendRows(t.appendPath, rows), ctx.Err())
 }

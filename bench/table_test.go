@@ -11,7 +11,7 @@ import (
 
 func TestABrokenTrialCostsOnlyTheFiguresThatNeedIt(t *testing.T) {
 	in := incident{name: "x", checks: []check{overEven("", "even", adapted, 0.9), ratio("", "off", adapted, unadapted, 1.5), ratio("", "scale", adapted, threeNodes, 1.6)}}
-	table := &table{pairs: 3, ledger: filepath.Join(t.TempDir(), "rows")}
+	table := &table{pairs: 3, appendPath: filepath.Join(t.TempDir(), "rows")}
 	var ran []string
 	err := table.runPairs(t.Context(), in, func(s side) (trial, error) {
 		ran = append(ran, s.name)
@@ -38,8 +38,8 @@ func TestABrokenTrialCostsOnlyTheFiguresThatNeedIt(t *testing.T) {
 	if lost.Figure != nil || *lost.Met {
 		t.Errorf("with all broken: %+v", lost)
 	}
-	if ledger, err := os.ReadFile(table.ledger); err != nil || strings.Count(string(ledger), "\n") != 3 {
-		t.Errorf("the file holds %s, %v", ledger, err)
+	if lines, err := os.ReadFile(table.appendPath); err != nil || strings.Count(string(lines), "\n") != 3 {
+		t.Errorf("the file holds %s, %v", lines, err)
 	}
 	parse(t, ratioChart(table.rows))
 }

@@ -19,7 +19,7 @@ cluster's steps, in an SVG file.`,
 		Example: "  go -C bench run . timeline viral-item ../docs/images/viral-item.svg",
 		Args:    cobra.ExactArgs(2),
 	}
-	l := newLab(cmd)
+	l := newCappedRig(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		i := slices.IndexFunc(incidents, func(in incident) bool { return in.name == args[0] && in.hasOnset() })
 		if i < 0 {

@@ -13,37 +13,37 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
-// arena runs uncapped stores of three nodes. Each is started and loaded when a side first
-// needs it, and idles during the others' turns.
-type arena struct {
+// uncappedRig runs trials on uncapped stores of three nodes. It starts and loads each store when a side
+// first needs it, and the store then idles during the other sides' turns.
+type uncappedRig struct {
 	site
 	etcd            string
 	keys            int
 	measure, warmUp time.Duration
-	entrants        []*entrant
+	stores          []*runningStore
 	// keepsData lets a store serve the next incident too, since loading it takes long.
 	// Otherwise each incident gets new stores, and latest is the one that they were made for.
 	keepsData bool
 	latest    string
 }
 
-func newArena(cmd *cobra.Command) *arena {
-	a := &arena{}
+func newUncappedRig(cmd *cobra.Command) *uncappedRig {
+	a := &uncappedRig{}
 	a.addFlags(cmd)
 	cmd.Flags().DurationVar(&a.measure, "measure", 10*time.Second, "how long each run is measured")
 	cmd.Flags().DurationVar(&a.warmUp, "warm-up", 3*time.Second, "how long its load runs before that")
 	return a
 }
 
-func (a *arena) use(ctx context.Context, work func() error) error {
+func (a *uncappedRig) use(ctx context.Context, work func() error) error {
 	if a.measure <= 0 || a.warmUp <= 0 {
 		return errors.New("--measure and --warm-up must be above zero")
 	}
 	return a.site.use(ctx, func() error { return errors.Join(work(), a.clear()) })
 }
 
-// entrant is a running store.
-type entrant struct {
+// runningStore is a running store.
+type runningStore struct {
 	servers
 	store    store
 	dir      string
@@ -51,24 +51,24 @@ type entrant struct {
 	cluster  *cluster // of Heatsink only
 }
 
-func (a *arena) entrant(ctx context.Context, name string, s side) (*entrant, error) {
+func (a *uncappedRig) runningStore(ctx context.Context, name string, s side) (*runningStore, error) {
 	keys := a.keys
 	if s.fewKeys {
 		keys /= 10
 	}
-	i := slices.IndexFunc(a.entrants, func(e *entrant) bool { return e.store == s.store && len(e.workload.Keys()) == keys })
-	if i >= 0 && a.entrants[i].workload.Name == name {
-		return a.entrants[i], nil
+	i := slices.IndexFunc(a.stores, func(e *runningStore) bool { return e.store == s.store && len(e.workload.Keys()) == keys })
+	if i >= 0 && a.stores[i].workload.Name == name {
+		return a.stores[i], nil
 	}
 	w, err := workload.New(name, keys)
 	if err == nil && i < 0 {
-		i = len(a.entrants)
+		i = len(a.stores)
 		_, err = a.start(ctx, s.store)
 	}
 	if err != nil {
 		return nil, err
 	}
-	e := a.entrants[i]
+	e := a.stores[i]
 	e.workload = w
 	began := time.Now()
 	written, err := load(ctx, e.dialer(side{pipelined: true}), w)
@@ -80,12 +80,12 @@ func (a *arena) entrant(ctx context.Context, name string, s side) (*entrant, err
 }
 
 // start adds a new, empty store. Even if it fails, clear must follow.
-func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
-	e, at := &entrant{store: kind}, a.beside(len(a.entrants))
+func (a *uncappedRig) start(ctx context.Context, kind store) (_ *runningStore, err error) {
+	e, at := &runningStore{store: kind}, a.beside(len(a.stores))
 	if e.dir, err = os.MkdirTemp(a.dir, "data-"); err != nil {
 		return nil, err
 	}
-	a.entrants = append(a.entrants, e)
+	a.stores = append(a.stores, e)
 	switch kind {
 	case etcd:
 		if a.etcd == "" {
@@ -105,23 +105,23 @@ func (a *arena) start(ctx context.Context, kind store) (_ *entrant, err error) {
 }
 
 // clear stops all stores, and removes their data.
-func (a *arena) clear() error {
+func (a *uncappedRig) clear() error {
 	var errs []error
-	for _, e := range a.entrants {
+	for _, e := range a.stores {
 		if e.kill(); e.cluster != nil {
 			errs = append(errs, e.cluster.stop())
 		}
 		errs = append(errs, os.RemoveAll(e.dir))
 	}
-	a.entrants = nil
+	a.stores = nil
 	return errors.Join(errs...)
 }
 
 // awaitQuiet keeps the compactions that one side has left behind from slowing the next.
-func (a *arena) awaitQuiet(ctx context.Context) error {
+func (a *uncappedRig) awaitQuiet(ctx context.Context) error {
 	const quietCores, poll, timeout = 0.15, 500 * time.Millisecond, 5 * time.Minute
 	var all servers
-	for _, e := range a.entrants {
+	for _, e := range a.stores {
 		all = append(all, e.servers...)
 	}
 	for began := time.Now(); time.Since(began) < timeout; {
@@ -132,7 +132,7 @@ func (a *arena) awaitQuiet(ctx context.Context) error {
 	return fmt.Errorf("a store was still at work after %s without load", timeout)
 }
 
-func (e *entrant) dialer(s side) workload.Dialer {
+func (e *runningStore) dialer(s side) workload.Dialer {
 	const pipelines = 4
 	switch {
 	case e.store == etcd:
@@ -147,7 +147,7 @@ func (e *entrant) dialer(s side) workload.Dialer {
 	return workload.Stream(e.addresses())
 }
 
-func (a *arena) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
+func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
 	defer func() {
 		if s.failover || err != nil { // the next trial must not get a store that is broken
 			err = errors.Join(err, a.clear())
@@ -161,7 +161,7 @@ func (a *arena) runTrial(ctx context.Context, in incident, s side) (t trial, err
 	if a.latest = in.name; s.failover {
 		return a.failover(ctx, s)
 	}
-	e, err := a.entrant(ctx, in.workload, s)
+	e, err := a.runningStore(ctx, in.workload, s)
 	if err != nil {
 		return t, err
 	}
@@ -182,7 +182,7 @@ func (a *arena) runTrial(ctx context.Context, in incident, s side) (t trial, err
 	}
 	t = trial{period: period{opsPerS: report.OpsPerS}, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
 	t.detail = fmt.Sprintf("%d keys", len(e.workload.Keys()))
-	if err = e.explain(err); err == nil && s.weighed {
+	if err = e.explain(err); err == nil && s.withMemory {
 		t.memoryBytes, err = e.mostMemory(peakResident)
 	}
 	return t, err

@@ -108,14 +108,14 @@ func valkeyDo(address, command string, args ...any) (any, error) {
 // valkeyChecks are for the incidents on one key. That cluster does less than Heatsink, since it
 // has no replicas.
 func valkeyChecks(b bound) []check {
-	s := side{name: "Valkey Cluster", store: valkey, nodes: labNodes}
+	s := side{name: "Valkey Cluster", store: valkey, nodes: cappedNodes}
 	versus := ratio("valkey", "throughput ÷ Valkey Cluster without replicas", adapted, s, 1)
 	versus.bound = b
 	return []check{comparison(overEven("valkey", "Valkey Cluster's throughput ÷ its even load", s, 0)), versus}
 }
 
 // runValkeyTrial is runTrial for a capped Valkey Cluster.
-func (l *lab) runValkeyTrial(ctx context.Context, w *workload.Workload, in incident, s side) (t trial, err error) {
+func (l *cappedRig) runValkeyTrial(ctx context.Context, w *workload.Workload, in incident, s side) (t trial, err error) {
 	dir := filepath.Join(l.dir, "valkey")
 	if err := os.RemoveAll(dir); err != nil {
 		return t, err

@@ -123,7 +123,7 @@ func names(hot *pb.HotResponse, keys []string) bool {
 	}
 	return slices.ContainsFunc(hot.GetPartitions(), func(p *pb.HotPartition) bool {
 		start, end := string(p.Start.GetKey()), string(p.End.GetKey())
-		return p.Heat.GetDiagnosis() != "" && p.Heat.GetShare() >= 1.5/labNodes && start <= last && (end == "" || first < end)
+		return p.Heat.GetDiagnosis() != "" && p.Heat.GetShare() >= 1.5/cappedNodes && start <= last && (end == "" || first < end)
 	})
 }
 

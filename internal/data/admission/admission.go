@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -29,7 +31,7 @@ type Config struct {
 	Peers Peers
 	// Now is the cluster's time, by which limits end and deadlines pass.
 	Now func() time.Time
-	// CPUWait is as SchedulerWait returns.
+	// CPUWait says how long work has waited for a CPU since the last call. SchedulerWait gives one.
 	CPUWait func() time.Duration
 	// QueueBytes bounds the operations that wait.
 	QueueBytes int64
@@ -51,11 +53,13 @@ const (
 type Request struct {
 	Op     *pb.Op
 	Caller string
-	// Batched is set for a call of a batch that has been begun, which is best finished.
+	// Batched marks a call of a batch that the node has begun. The node avoids refusing such a call,
+	// which would waste the rest of its batch.
 	Batched bool
 }
 
-// Pass is what an admitted operation holds until it leaves.
+// Pass records what an admitted operation has been charged. The operation hands it back when it
+// leaves.
 type Pass struct {
 	limits []*limit
 	work   work
@@ -71,7 +75,7 @@ type Admitter struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// drawDue wakes drawLoop, and roomMade the pump.
+	// drawDue wakes drawLoop, and roomMade wakes the pump.
 	drawDue, roomMade chan struct{}
 
 	setting sync.Mutex // guards specs, and is held to replace limits
@@ -104,7 +108,8 @@ func New(config Config) *Admitter {
 	a.limits.Store(new(limitTable))
 	a.throttles.Store(new([]*throttle))
 	a.window.Store(int64(narrowestWindow))
-	a.stalls.init()
+	a.backlog.refused, a.batches.tenants = crowds{}, map[keyspace.Tenant]*tenantBatches{}
+	a.stalls.prompt = rate.NewLimiter(promptRefusals, 5*promptRefusals)
 	a.quotas = quota.New(quota.Config{Node: config.Node, Peers: config.Peers, Stored: config.Stored, WaitingBytes: config.QueueBytes})
 	a.workers.Go(func() { a.quotas.Run(a.ctx) })
 	a.workers.Go(a.pump)
@@ -121,21 +126,22 @@ func (a *Admitter) Close() {
 // Quotas returns the storage limits, for the partitions to hold their writes to.
 func (a *Admitter) Quotas() *quota.Quotas { return a.quotas }
 
-// SetMode takes effect within a tick.
+// SetMode turns throttles on or off, from the next tick.
 func (a *Admitter) SetMode(mode Mode) { a.mode.Store(int32(mode)) }
 
-// SetIsolated names the tenants that are isolated, and takes the list over.
+// SetIsolated names the tenants that the planner has isolated. The caller must not change the list
+// afterwards.
 func (a *Admitter) SetIsolated(tenants []keyspace.Tenant) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.isolated = tenants
 }
 
-// uptime is never 0.
+// uptime is the clock of this package. It is never 0, so that 0 can mean "not set".
 func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
 
-// Enter refuses an operation, lets it go ahead, or else reports that Wait must follow.
-// Whatever goes ahead must Leave.
+// Enter refuses an operation, lets it go ahead, or reports that the caller must call Wait. The caller
+// must call Leave for every operation that goes ahead.
 func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait bool) {
 	pass = Pass{limits: a.limits.Load().byTenant[r.Op.Tenant], work: workOf(r.Op)}
 	if len(pass.limits) > 0 {

@@ -7,19 +7,23 @@ import (
 )
 
 const (
-	// After a pause this long, a node supposes that the bucket has filled meanwhile.
+	// A node that has not used a rate for pauseTime assumes that the bucket has been refilling
+	// meanwhile.
 	pauseTime = 250 * time.Millisecond
 	// One operation is charged no more calls than the rate allows in this time, since a
 	// client's cache may have answered any number before it heard of the limit.
 	longestCharge = 2 * time.Second
 )
 
-// allowance is one node's side of a rate.
+// allowance is the tokens that one node may spend of a cluster-wide rate. A nil allowance stands for a
+// rate that has no bound.
 type allowance struct {
 	pace
-	// credit is the tokens that the node has, and below 0 what it owes, which may be up to spare.
+	// credit is the tokens that the node has. When it is negative, the node owes them to the bucket.
+	// The node may owe up to spare.
 	credit, spare float64
-	// lease is added to credit at dueAt. Until then the node draws no more.
+	// lease is the tokens that the bucket has granted for later. They are added to credit at dueAt,
+	// and until then the node does not draw again.
 	lease float64
 	dueAt time.Duration
 	// wanted is what has been refused since the last draw.
@@ -27,18 +31,18 @@ type allowance struct {
 	drawing bool
 	sharers float64
 	usedAt  time.Duration
-	turns   turns
+	retries retrySchedule
 
-	// kept is the bucket while this node is the owner. standIn is this node's part of it,
-	// for when the owner does not answer.
-	kept, standIn bucket
+	// owned is the bucket itself, used while this node is its owner. fallback holds an equal part of
+	// the rate, for when the owner does not answer.
+	owned, fallback bucket
 }
 
 func newAllowance(now time.Duration, p pace) *allowance {
 	return &allowance{pace: p, spare: p.burst, sharers: 1, usedAt: now}
 }
 
-func (a *allowance) mature(now time.Duration) {
+func (a *allowance) collectLease(now time.Duration) {
 	if now >= a.dueAt {
 		a.credit, a.lease = a.credit+a.lease, 0
 	}
@@ -46,7 +50,7 @@ func (a *allowance) mature(now time.Duration) {
 
 // admits reports whether there is a token. An operation that needs more leaves a debt.
 func (a *allowance) admits(now time.Duration) bool {
-	a.mature(now)
+	a.collectLease(now)
 	if pause := now - max(a.usedAt, a.dueAt); pause > pauseTime {
 		a.spare = min(a.burst, a.spare+a.rate*pause.Seconds())
 		a.usedAt = now
@@ -54,7 +58,7 @@ func (a *allowance) admits(now time.Duration) bool {
 	return a.credit+a.spare >= 1
 }
 
-// overdrawn reports whether there is an allowance, with a debt of more than a burst.
+// overdrawn reports whether the node owes more than a burst beyond what it may.
 func (a *allowance) overdrawn(now time.Duration) bool {
 	return a != nil && !a.admits(now) && a.credit+a.spare < -a.burst
 }
@@ -63,21 +67,26 @@ func (a *allowance) spend(now time.Duration, tokens float64) {
 	a.credit, a.usedAt = a.credit-tokens, now
 }
 
-// refuse returns when to try again.
+// refuse notes that an operation lacked tokens, and returns how long it should wait before it tries
+// again.
 func (a *allowance) refuse(now time.Duration, tokens float64) time.Duration {
 	a.wanted, a.usedAt = a.wanted+tokens, now
 	earliest := max(now, a.dueAt) + timeFor(max(0, 1-a.credit-a.lease-a.spare), a.rate)
-	return a.turns.take(now, earliest, timeFor(tokens*a.sharers, a.rate))
+	return a.retries.take(now, earliest, timeFor(tokens*a.sharers, a.rate), usualHorizon)
 }
 
-// pressing reports whether a draw should not wait for the next tick.
-func (a *allowance) pressing() bool {
-	return !a.drawing && a.lease == 0 && (a.wanted > 0 || -a.credit > a.spare/4)
+// urgent reports whether a draw should not wait for the next tick.
+func (a *allowance) urgent() bool {
+	return a != nil && !a.drawing && a.lease == 0 && (a.wanted > 0 || -a.credit > a.spare/4)
 }
 
-// nextDraw returns nil if there is nothing to ask. Otherwise settle must follow.
+// nextDraw returns what to ask of the bucket, or nil if there is nothing to ask. The caller must pass
+// the answer to settle.
 func (a *allowance) nextDraw(now time.Duration) *peerpb.Draw {
-	if a.mature(now); a.drawing || a.lease > 0 {
+	if a == nil || a.drawing {
+		return nil
+	}
+	if a.collectLease(now); a.lease > 0 {
 		return nil
 	}
 	owed, wanted := max(0, -a.credit), max(0, a.wanted-max(0, a.credit))
@@ -91,5 +100,5 @@ func (a *allowance) nextDraw(now time.Duration) *peerpb.Draw {
 func (a *allowance) settle(now time.Duration, d *peerpb.Draw, share *peerpb.Share) {
 	a.drawing, a.lease, a.dueAt = false, d.Owed+share.Granted, now+time.Duration(share.Wait)
 	a.spare, a.sharers = share.Spare, max(1, float64(share.Sharers))
-	a.mature(now)
+	a.collectLease(now)
 }

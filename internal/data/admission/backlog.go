@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// The queue is full when it has stood for queueTime, holds more than it drains in that
-	// time, and has more than leastQueued. So a burst is not refused, and nor are a few
+	// The queue is full when it has not been empty for queueTime, holds more than it drains in that
+	// time, and holds more than leastQueued. So the node refuses neither a short burst, nor a few
 	// hundred callers that each wait for their answer.
 	queueTime   = 250 * time.Millisecond
 	leastQueued = 640
@@ -22,13 +22,13 @@ type backlog struct {
 	// drained counts the operations taken since the last tick, and drainRate is smoothed.
 	drained   int
 	drainRate float64
-	// pent is set if the window has kept anything waiting since the last tick.
-	pent    bool
-	turns   turns
-	refused crowds
+	// anyWaited is set if the window has kept an operation waiting since the last tick.
+	anyWaited bool
+	retries   retrySchedule
+	refused   crowds
 }
 
-// fullness is 1 for a full queue.
+// fullness is the queue's length as a fraction of a full queue's.
 func (b *backlog) fullness(now time.Duration) float64 {
 	if b.count == 0 || now-b.since < queueTime {
 		return 0
@@ -58,13 +58,14 @@ func (b *backlog) refuse(now time.Duration, scope Scope, calls int) *pb.Result {
 	if tenant := b.root.children[string(scope.Tenant)]; tenant != nil {
 		state.share = float64(tenant.waiting) / float64(b.root.waiting)
 	}
-	return b.refused.refuse(now, scope, calls, state, b.turns.take(now, now+queueTime, timeFor(float64(calls), max(rate, leastQueued))))
+	return b.refused.refuse(now, scope, calls, state, b.retries.take(now, now+queueTime, timeFor(float64(calls), max(rate, leastQueued)), usualHorizon))
 }
 
-// tick reports whether the window has kept anything waiting since the last.
+// tick updates the rates. It reports whether the window has kept an operation waiting since the last
+// tick.
 func (b *backlog) tick(now, elapsed time.Duration) bool {
-	anyWaited, rate := b.pent, float64(b.drained)/elapsed.Seconds()
-	b.drainRate, b.drained, b.pent = max(rate, (b.drainRate+rate)/2), 0, b.count > 0
+	waited, rate := b.anyWaited, float64(b.drained)/elapsed.Seconds()
+	b.drainRate, b.drained, b.anyWaited = max(rate, (b.drainRate+rate)/2), 0, b.count > 0
 	b.refused.tick(now, elapsed)
-	return anyWaited
+	return waited
 }

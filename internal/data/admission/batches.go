@@ -7,14 +7,15 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// A batch is of use only once its last call is answered, and is cheapest to refuse whole.
-// So a node begins no more batches than it can finish in batchTime, and finishes
-// those that it has begun.
+// A batch is useful to its caller only once its last call is answered, and refusing it whole costs the
+// least. So a node begins only as many batches as it can finish in batchTime, and finishes those that
+// it has begun.
 const (
 	batchTime = 750 * time.Millisecond
-	// leastBatched calls are begun however slow the node is.
+	// However slow a node is, it begins batches of up to leastBatched calls in all.
 	leastBatched = 512
-	// Even a refused batch has to be read, so its sender is kept away for longer than others.
+	// The node has to read even a batch that it refuses, so it tells the sender to wait longer than
+	// others.
 	batchHorizon = 5 * time.Second
 )
 
@@ -26,17 +27,18 @@ type Batch struct {
 	Calls, Bytes int
 }
 
-// openBatches is the calls of the batches that have been begun. The zero value is empty.
+// openBatches counts the calls of the batches that the node has begun and not finished.
 type openBatches struct {
 	calls, bytes int
 	tenants      map[keyspace.Tenant]*tenantBatches
-	// busyPeriod began when there last were too few to refuse any, and refusedAt is 0 until one is.
+	// busyPeriod began when the open calls were last fewer than leastBatched. refusedAt is the time of
+	// the last refusal, or 0.
 	busyPeriod
 	refusedAt time.Duration
 	// finished counts calls since the last tick, and finishRate is smoothed.
 	finished   int
 	finishRate float64
-	turns      turns
+	retries    retrySchedule
 }
 
 type tenantBatches struct {
@@ -44,7 +46,8 @@ type tenantBatches struct {
 	callers map[string]int
 }
 
-// full gives a burst queueTime to show how fast it is served.
+// full reports whether the node has as many calls open as it should. A new burst is not refused for
+// its first queueTime, in which the node learns how fast it can serve the burst.
 func (o *openBatches) full(now time.Duration) bool {
 	lasting := now-o.since >= queueTime || o.refusedAt != 0 && now-o.refusedAt < releaseAfter
 	return lasting && o.calls >= max(leastBatched, o.finished, int(o.rate(now, o.finishRate)*batchTime.Seconds()))
@@ -65,22 +68,19 @@ func (o *openBatches) crowds(b Batch) (Scope, bool) {
 	return scope, (own.calls+b.Calls)*tenants >= o.calls+b.Calls && (mine+b.Calls)*callers >= own.calls+b.Calls
 }
 
-// refuse returns how things stand, and when to try again.
+// refuse notes a refusal. It returns the figures to report, and how long the sender should wait.
 func (o *openBatches) refuse(now time.Duration, b Batch) (state crowding, retryAfter time.Duration) {
 	rate := o.rate(now, o.finishRate)
 	o.refusedAt, state.wait = now, min(timeFor(float64(o.calls), max(rate, 1)), now-o.since)
 	if own := o.tenants[b.Tenant]; own != nil {
 		state.share = float64(own.calls) / float64(o.calls)
 	}
-	return state, o.turns.takeWithin(batchHorizon, now, now+queueTime, timeFor(float64(b.Calls), max(rate, leastBatched)))
+	return state, o.retries.take(now, now+queueTime, timeFor(float64(b.Calls), max(rate, leastBatched)), batchHorizon)
 }
 
 func (o *openBatches) begin(now time.Duration, b Batch) {
 	if o.calls < leastBatched {
 		o.busyPeriod = busyPeriod{since: now}
-	}
-	if o.tenants == nil {
-		o.tenants = map[keyspace.Tenant]*tenantBatches{}
 	}
 	own := o.tenants[b.Tenant]
 	if own == nil {
@@ -108,8 +108,8 @@ func (o *openBatches) tick(elapsed time.Duration) {
 	o.finishRate, o.finished = o.finishRate+(rate-o.finishRate)/3, 0
 }
 
-// BeginBatch returns a refusal for all calls of a batch, which must have some. Otherwise each
-// call has yet to Enter, and EndBatch must follow.
+// BeginBatch admits a batch, which must not be empty, or returns one refusal for all its calls. If it
+// admits the batch, each call must still Enter, and the caller must call EndBatch.
 func (a *Admitter) BeginBatch(b Batch) *pb.Result {
 	r, now := Request{Op: &pb.Op{Tenant: string(b.Tenant)}, Caller: b.Caller}, a.uptime()
 	a.mu.Lock()

@@ -8,27 +8,27 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// A rate holds for the whole cluster because it has one token bucket, on one node: its
-// owner. Other nodes never wait for that one. While the bucket has tokens to spare they
-// admit on credit, and say afterwards what they owe. Once it has none they get short leases,
-// in the order in which they ask. Every token is charged sooner or later, so over any
-// longer time the cluster admits the rate and one burst, wherever the load falls.
+// A rate holds for the whole cluster because it has one token bucket, which lives on one node, its
+// owner. Calls on other nodes never wait for the owner. While the bucket has tokens to spare, those
+// nodes admit calls on credit and report their debt afterwards. Once it is empty, they get short
+// leases of tokens, in the order in which they ask. Every token is charged sooner or later, so over
+// any longer time the cluster admits the rate plus one burst, wherever the load falls.
 
 const (
-	// An empty bucket leases what it gains in this time.
+	// An empty bucket leases out as many tokens as it gains in leaseTime.
 	leaseTime = 50 * time.Millisecond
-	// A node shares a bucket for this long after it drew on it.
+	// A node counts as sharing a bucket for this long after its last draw.
 	sharerLife = time.Second
 )
 
-// pace is a number of tokens a second, and how many can be saved up.
+// pace is a number of tokens a second, and the most tokens that can be saved up.
 type pace struct{ rate, burst float64 }
 
 func newPace(rate float64, saved time.Duration) pace {
 	return pace{rate, max(1, rate*saved.Seconds())}
 }
 
-// bucket is the owner's side of a rate. The zero value is full.
+// bucket is the token bucket of one rate, on the node that owns it. The zero value is a full bucket.
 type bucket struct {
 	missing float64 // above the burst while the bucket is in debt
 	at      time.Duration

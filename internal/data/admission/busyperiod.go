@@ -5,15 +5,15 @@ import "time"
 // A rate that is smoothed over ticks has caught up with a burst after this long.
 const youngBusyPeriod = 6 * tickInterval
 
-// busyPeriod is a time in which work has stood without a break.
+// busyPeriod is a stretch of time in which there has always been work waiting.
 type busyPeriod struct {
 	since time.Duration
 	// done counts the calls that have been dealt with in it.
 	done int
 }
 
-// rate returns the calls that are dealt with in a second. A smoothed rate still has the
-// quiet from before a young busy period in it, so such a busy period goes by its own, if that is higher.
+// rate returns how many calls the node deals with in a second. Early in a busy period, the smoothed
+// rate still reflects the quiet before it, so the period's own rate is used if that is higher.
 func (s busyPeriod) rate(now time.Duration, smoothed float64) float64 {
 	age := now - s.since
 	if age > youngBusyPeriod {

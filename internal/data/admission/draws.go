@@ -22,8 +22,8 @@ type Peers interface {
 	Draw(context.Context, keyspace.NodeID, *peerpb.DrawRequest) (*peerpb.DrawResponse, error)
 }
 
-// ownerOf picks by rendezvous hashing, so that nodes that see the same members agree,
-// and one that comes or goes moves few buckets.
+// ownerOf picks the node that keeps a limit's bucket. It uses rendezvous hashing, so that nodes that
+// see the same members agree, and a member that comes or goes moves few buckets.
 func ownerOf(id LimitID, live []keyspace.NodeID) (owner keyspace.NodeID) {
 	var best uint64
 	for _, node := range live {
@@ -34,8 +34,8 @@ func ownerOf(id LimitID, live []keyspace.NodeID) (owner keyspace.NodeID) {
 	return owner
 }
 
-// errand is the draws for one owner, and the limit of each.
-type errand struct {
+// drawBatch is the draws that go to one owner, and the limit that each draw is for.
+type drawBatch struct {
 	limits []*limit
 	draws  []*peerpb.Draw
 }
@@ -48,34 +48,32 @@ func (a *Admitter) drawLoop() {
 			return
 		}
 		live := a.config.Peers.Live()
-		for owner, e := range a.errands(live) {
-			a.workers.Go(func() { a.run(e, owner, len(live)) })
+		for owner, e := range a.dueDraws(live) {
+			a.workers.Go(func() { a.drawFrom(e, owner, len(live)) })
 		}
 		time.Sleep(drawPause)
 	}
 }
 
-func (a *Admitter) errands(live []keyspace.NodeID) map[keyspace.NodeID]errand {
-	errands, now := map[keyspace.NodeID]errand{}, a.uptime()
+func (a *Admitter) dueDraws(live []keyspace.NodeID) map[keyspace.NodeID]drawBatch {
+	dueDraws, now := map[keyspace.NodeID]drawBatch{}, a.uptime()
 	for id, l := range a.limits.Load().byID {
 		l.mu.Lock()
 		for _, bytes := range []bool{false, true} {
-			if l.allowance(bytes) == nil {
-				continue
-			}
 			if draw := l.allowance(bytes).nextDraw(now); draw != nil {
 				draw.Limit, draw.Bytes = uint64(id), bytes
 				owner := ownerOf(id, live)
-				errands[owner] = errand{append(errands[owner].limits, l), append(errands[owner].draws, draw)}
+				dueDraws[owner] = drawBatch{append(dueDraws[owner].limits, l), append(dueDraws[owner].draws, draw)}
 			}
 		}
 		l.mu.Unlock()
 	}
-	return errands
+	return dueDraws
 }
 
-// run makes some draws. If the owner cannot answer, this node goes by an equal part of the rate.
-func (a *Admitter) run(e errand, owner keyspace.NodeID, liveNodes int) {
+// drawFrom sends a batch of draws to their owner. If the owner cannot answer, this node allows itself
+// an equal part of each rate.
+func (a *Admitter) drawFrom(e drawBatch, owner keyspace.NodeID, liveNodes int) {
 	shares := a.ask(owner, &peerpb.DrawRequest{Draws: e.draws})
 	now := a.uptime()
 	for i, l := range e.limits {
@@ -88,7 +86,7 @@ func (a *Admitter) run(e errand, owner keyspace.NodeID, liveNodes int) {
 			part := pace{own.rate / nodes, max(1, own.burst/nodes)}
 			// A large debt would take this part too long to repay, so the rest waits for the owner.
 			draw.Owed = min(draw.Owed, part.burst)
-			own.settle(now, draw, own.standIn.draw(now, part, a.config.Node, draw))
+			own.settle(now, draw, own.fallback.draw(now, part, a.config.Node, draw))
 		}
 		l.mu.Unlock()
 	}
@@ -104,8 +102,8 @@ func (a *Admitter) ask(owner keyspace.NodeID, request *peerpb.DrawRequest) []*pe
 	return response.GetShares()
 }
 
-// Draw answers a node that takes this one for the owner of some limits, or that asks
-// about tenants' storage.
+// Draw answers a node that wants tokens from this node's buckets, or that asks how much some tenants
+// store here.
 func (a *Admitter) Draw(by keyspace.NodeID, request *peerpb.DrawRequest) *peerpb.DrawResponse {
 	response, table := &peerpb.DrawResponse{Storage: a.quotas.Report(request.StorageOf)}, a.limits.Load()
 	for _, draw := range request.Draws {
@@ -113,7 +111,7 @@ func (a *Admitter) Draw(by keyspace.NodeID, request *peerpb.DrawRequest) *peerpb
 		if l := table.byID[LimitID(draw.Limit)]; l != nil && l.allowance(draw.Bytes) != nil {
 			l.mu.Lock()
 			own := l.allowance(draw.Bytes)
-			share = own.kept.draw(a.uptime(), own.pace, by, draw)
+			share = own.owned.draw(a.uptime(), own.pace, by, draw)
 			l.mu.Unlock()
 		}
 		response.Shares = append(response.Shares, share)

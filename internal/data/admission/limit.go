@@ -18,7 +18,7 @@ const (
 	defaultBurst = 500 * time.Millisecond
 	// A limit counts as being reached for this long after a refusal.
 	reachedTime = 10 * time.Second
-	// storageRetry is long enough for the Go client not to wait.
+	// storageRetry is so long that the Go client returns the refusal instead of waiting to retry.
 	storageRetry = 10 * time.Second
 )
 
@@ -31,6 +31,7 @@ type limit struct {
 	scope         Scope
 	tooFast, full refuser
 	quotas        *quota.Quotas
+	drawDue       chan struct{}
 
 	mu sync.Mutex
 	// ops and bytes are nil where there is no bound.
@@ -39,8 +40,8 @@ type limit struct {
 	traffic      traffic
 }
 
-func newLimit(now time.Duration, spec *pb.Limit, quotas *quota.Quotas) *limit {
-	l := &limit{spec: spec, scope: ScopeOf(spec), quotas: quotas}
+func newLimit(now time.Duration, spec *pb.Limit, quotas *quota.Quotas, drawDue chan struct{}) *limit {
+	l := &limit{spec: spec, scope: ScopeOf(spec), quotas: quotas, drawDue: drawDue}
 	l.tooFast = newRefuser(l.scope, pb.Throttled_CAUSE_RATE_LIMIT, fmt.Sprintf("limit %d holds %s to %s", spec.Id, l.scope.noun(), DescribeRates(spec)))
 	l.full = newRefuser(l.scope, pb.Throttled_CAUSE_STORAGE_LIMIT,
 		fmt.Sprintf("limit %d holds this tenant to %s of storage; reads and deletes still work", spec.Id, humanize.IBytes(spec.StorageBytes)))
@@ -74,11 +75,12 @@ func DescribeRates(spec *pb.Limit) string {
 	return ""
 }
 
-// prepaid reports whether an operation is the read of a counter's stripe, for which the read of
-// its home has paid. It costs tokens only if there turns out to be no such stripe.
+// prepaid reports whether an operation reads a stripe of a salted counter. The read of the counter's
+// home has already paid for that, so it costs tokens only if the stripe turns out not to exist.
 func prepaid(op *pb.Op) bool { return op.Kind == pb.Kind_KIND_GET && keyspace.Lane(op.Lane).IsStripe() }
 
-// tried reports whether a result took a partition's work, and is not just a reason to send again.
+// tried reports whether a partition did work for a result, as opposed to a result that only tells the
+// sender to retry.
 func tried(result *pb.Result) bool {
 	return operation.Final(result) || operation.Elsewhere(result) || result.Code == pb.Code_CODE_UNKNOWN || result.Code == pb.Code_CODE_BAD_STAMP
 }
@@ -95,8 +97,9 @@ func (l *limit) price(op *pb.Op, valueBytes int) (ops, bytes float64) {
 	return ops, bytes
 }
 
-// storageFull lets a node refuse a full tenant's writes at once, which spares the partitions'
-// leaders. It goes by the controller's mark, unless the leaders are known to have room.
+// storageFull reports whether the node can refuse the tenant's writes at once, without troubling the
+// partitions' leaders. It trusts the controller's mark that the tenant is full, unless it knows that
+// the leaders have room.
 func (l *limit) storageFull() bool {
 	if !l.spec.StorageFull {
 		return false
@@ -105,17 +108,17 @@ func (l *limit) storageFull() bool {
 	return account == nil || !account.HasRoom()
 }
 
-// charge spends an operation's tokens or refuses it, and says whether to draw soon.
-func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result, pressing bool) {
+// charge spends an operation's tokens, or returns its refusal.
+func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result) {
 	ops, bytes := l.price(op, len(op.Value))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if operation.AddsData(op) && l.storageFull() {
 		if op.RequestId == "" {
 			l.traffic.refused += ops
-			return l.full.refuse(storageRetry), false
+			return l.full.refuse(storageRetry)
 		}
-		// Only its partition knows whether it has been applied already.
+		// This may be a retry of a write that was applied, and only its partition can tell.
 		op.UnlessRepeat = l.full.refuse(storageRetry)
 	}
 	switch {
@@ -130,12 +133,13 @@ func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result, pressi
 	if refusal != nil {
 		l.traffic.refused, l.reachedUntil = l.traffic.refused+ops, now+reachedTime
 	}
-	return refusal, l.pressing()
+	l.drawIfUrgent()
+	return refusal
 }
 
-// conclude charges for what was read, or gives back the tokens of what was not carried
-// out. It says whether the limit is being reached, and whether to draw soon.
-func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reached, pressing bool) {
+// conclude corrects the charge once the result is known. It charges for the bytes that were read, or
+// refunds an operation that was not carried out. It reports whether the limit is being reached.
+func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reached bool) {
 	ops, charged := l.price(op, len(op.Value))
 	_, due := l.price(op, len(op.Value)+len(result.Value)+result.Scan.SizeVT())
 	l.mu.Lock()
@@ -152,7 +156,8 @@ func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reach
 	if l.spec.StorageBytes > 0 && result.Hint.GetThrottled().GetCause() == pb.Throttled_CAUSE_STORAGE_LIMIT {
 		l.traffic.refused += ops
 	}
-	return now < l.reachedUntil, l.pressing()
+	l.drawIfUrgent()
+	return now < l.reachedUntil
 }
 
 func (l *limit) spend(now time.Duration, ops, bytes float64) {
@@ -164,8 +169,11 @@ func (l *limit) spend(now time.Duration, ops, bytes float64) {
 	}
 }
 
-func (l *limit) pressing() bool {
-	return l.ops != nil && l.ops.pressing() || l.bytes != nil && l.bytes.pressing()
+// drawIfUrgent wakes the draws if they should not wait for the next tick.
+func (l *limit) drawIfUrgent() {
+	if l.ops.urgent() || l.bytes.urgent() {
+		signal(l.drawDue)
+	}
 }
 
 func (l *limit) allowance(bytes bool) *allowance {

@@ -16,8 +16,8 @@ type limitTable struct {
 	byTenant map[string][]*limit
 }
 
-// SetLimits replaces the limits, which must not be changed afterwards. One that is as it
-// was keeps its tokens. Each ends at its expire_time, whether or not it is taken away.
+// SetLimits replaces the limits. The caller must not change them afterwards. A limit that has not
+// changed keeps its tokens. Each limit ends at its expire_time, even if no later call removes it.
 func (a *Admitter) SetLimits(specs []*pb.Limit) {
 	a.setting.Lock()
 	defer a.setting.Unlock()
@@ -35,7 +35,7 @@ func (a *Admitter) rebuildLimits() {
 		}
 		l := old.byID[LimitID(spec.Id)]
 		if l == nil || !proto.Equal(l.spec, spec) {
-			l = newLimit(a.uptime(), spec, a.quotas)
+			l = newLimit(a.uptime(), spec, a.quotas, a.drawDue)
 		}
 		if spec.StorageBytes > 0 {
 			storage[l.scope.Tenant] = quota.Limit{Bytes: int64(spec.StorageBytes), MarkedFull: spec.StorageFull, Refusal: l.full.refuse(storageRetry)}
@@ -73,11 +73,7 @@ func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 		if !l.scope.holds(r) {
 			continue
 		}
-		refusal, pressing := l.charge(now, r.Op)
-		if pressing {
-			signal(a.drawDue)
-		}
-		if refusal != nil {
+		if refusal := l.charge(now, r.Op); refusal != nil {
 			a.conclude(limits[:i], r, refusal)
 			return refusal
 		}
@@ -89,11 +85,8 @@ func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 func (a *Admitter) conclude(limits []*limit, r Request, result *pb.Result) (anyReached bool) {
 	now := a.uptime()
 	for _, l := range limits {
-		if l.scope.holds(r) {
-			reached, pressing := l.conclude(now, r.Op, result)
-			if anyReached = anyReached || reached; pressing {
-				signal(a.drawDue)
-			}
+		if l.scope.holds(r) && l.conclude(now, r.Op, result) {
+			anyReached = true
 		}
 	}
 	return anyReached

@@ -7,7 +7,7 @@ import (
 
 const tickInterval = 250 * time.Millisecond
 
-// pump lets operations go as there is room for them, and keeps the time.
+// pump is the goroutine that lets waiting operations go ahead as room appears. It also runs the ticks.
 func (a *Admitter) pump() {
 	defer a.refuseAll()
 	ticker, release := time.NewTicker(tickInterval), time.NewTimer(releaseInterval)
@@ -35,7 +35,8 @@ func (a *Admitter) pump() {
 	}
 }
 
-// advance returns the operations that wait no more, and whether a throttle holds any.
+// advance returns the operations that have stopped waiting, admitted or refused. It also reports
+// whether a throttle still holds any.
 func (a *Admitter) advance(releaseDue bool) (decided []*waiter, anyHeld bool) {
 	now, clusterTime := a.uptime(), a.config.Now()
 	a.mu.Lock()
@@ -46,7 +47,8 @@ func (a *Admitter) advance(releaseDue bool) (decided []*waiter, anyHeld bool) {
 		}
 		anyHeld = anyHeld || t.held.count > 0
 	}
-	// This comes before the look at the window, so that whatever leaves later wakes the pump.
+	// anyQueued is set before the window is checked, so that an operation that leaves after the check
+	// wakes the pump.
 	a.anyQueued.Store(a.backlog.count > 0)
 	for a.backlog.count > 0 && a.underWay.Load() < a.window.Load() {
 		w := a.backlog.next()
@@ -58,7 +60,7 @@ func (a *Admitter) advance(releaseDue bool) (decided []*waiter, anyHeld bool) {
 		decided = append(decided, w)
 	}
 	decided = a.trim(now, decided)
-	a.backlog.pent = a.backlog.pent || a.backlog.count > 0
+	a.backlog.anyWaited = a.backlog.anyWaited || a.backlog.count > 0
 	a.anyQueued.Store(a.backlog.count > 0)
 	return decided, anyHeld
 }
@@ -92,7 +94,8 @@ func (a *Admitter) tick(now, elapsed time.Duration) {
 	a.enforce(now, verdicts)
 }
 
-// enforce makes the throttles those of some verdicts.
+// enforce replaces the throttles with one for each verdict. The operations that an ended throttle held
+// join the queue.
 func (a *Admitter) enforce(now time.Duration, verdicts []*verdict) {
 	var next []*throttle
 	for _, t := range *a.throttles.Load() {

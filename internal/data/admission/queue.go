@@ -15,9 +15,9 @@ const (
 	waiterBytes = 768
 )
 
-// queue holds operations in a tree of flows: tenants, their callers, and those callers' keys.
-// The flows of each level take turns, so the one with the most waiting delays only itself,
-// and it is the one that loses operations when there are too many. The zero value is empty.
+// queue is a fair queue over a tree of flows: tenants, their callers, and those callers' keys. The
+// flows of each level take turns by deficit round robin. So the flow with the most waiting delays only
+// itself, and it is the one that loses operations when there are too many. The zero value is empty.
 type queue struct {
 	root  flow
 	count int
@@ -113,7 +113,7 @@ func (q *queue) remove(key *flow, e *list.Element) *waiter {
 
 func (f *flow) largest() *flow { return f.bySize[0] }
 
-// large reports whether there is such a flow, with at least half as much as its largest sibling.
+// large reports whether the flow exists, and has at least half as much waiting as its largest sibling.
 func (f *flow) large() bool { return f != nil && 2*f.waiting >= f.parent.largest().waiting }
 
 // most reports whether a flow has more than its siblings together.
@@ -140,8 +140,8 @@ func (q *queue) crowds(r Request) (Scope, bool) {
 	return crowd, crowd.holds(r)
 }
 
-// apart reports whether an operation has nothing in common with what waits: its tenant has
-// nothing in the queue, or only of one other caller or key for the most part.
+// apart reports whether an operation has no part in the cause of the queue. That is so if its tenant
+// has nothing waiting, or if most of what the tenant has waiting belongs to one other caller or key.
 func (q *queue) apart(r Request) bool {
 	tenant := q.root.children[r.Op.Tenant]
 	if tenant == nil {
@@ -154,7 +154,7 @@ func (q *queue) apart(r Request) bool {
 	return caller.largest().most() && caller.children[string(r.Op.Key)] == nil
 }
 
-// largestFirst is a heap.
+// largestFirst is a heap of flows, ordered by the work that they have waiting.
 type largestFirst []*flow
 
 func (h *largestFirst) Len() int           { return len(*h) }

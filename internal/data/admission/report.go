@@ -29,7 +29,7 @@ func (a *Admitter) Report() *peerpb.AdmissionReport {
 		observed.Observed = true
 		report.Throttles = append(report.Throttles, observed)
 	}
-	for scope, c := range a.backlog.refused.byScope {
+	for scope, c := range a.backlog.refused {
 		crowding := throttleReport(scope, c.traffic)
 		crowding.Share, crowding.Wait, crowding.QueueFull = float32(c.share), int64(c.wait), true
 		report.Throttles = append(report.Throttles, crowding)
@@ -55,12 +55,12 @@ type Gauges struct {
 	Limits    int
 }
 
-// Gauges is for metrics.
+// Gauges returns the figures that the node exports as metrics.
 func (a *Admitter) Gauges() Gauges {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	throttles := *a.throttles.Load()
-	g := Gauges{Waiting: a.backlog.count, Throttles: len(throttles) + len(a.backlog.refused.byScope), Limits: len(a.limits.Load().byID)}
+	g := Gauges{Waiting: a.backlog.count, Throttles: len(throttles) + len(a.backlog.refused), Limits: len(a.limits.Load().byID)}
 	for _, t := range throttles {
 		g.Waiting += t.held.count
 	}

@@ -7,22 +7,17 @@ const (
 	usualHorizon  = 1500 * time.Millisecond
 )
 
-// turns tells those who are refused when to come back: each later than the one before, so
-// that they return no faster than they can be served.
-type turns struct {
+// retrySchedule tells refused callers when to come back. It gives each a later slot than the one
+// before, so that they return no faster than they can be served.
+type retrySchedule struct {
 	next time.Duration
-	// scatter spreads those for whom no turn is left before the horizon.
+	// scatter spreads out the callers for whom no slot is left before the horizon.
 	scatter uint16
 }
 
-// take returns how long to wait for a turn of some length, which is not before earliest.
-func (t *turns) take(now, earliest, length time.Duration) time.Duration {
-	return t.takeWithin(usualHorizon, now, earliest, length)
-}
-
-// takeWithin gives out turns up to a horizon. Those who come too late for one are spread
-// around that.
-func (t *turns) takeWithin(horizon, now, earliest, length time.Duration) time.Duration {
+// take returns how long a refused call should wait. Its slot has the given length, and is not
+// before earliest. Once the slots reach past the horizon, calls are spread around that instead.
+func (t *retrySchedule) take(now, earliest, length, horizon time.Duration) time.Duration {
 	earliest = max(earliest, now+shortestRetry)
 	if t.next = max(t.next, earliest); t.next-earliest > horizon {
 		const golden = 40503 // 2^16 / φ
@@ -30,7 +25,7 @@ func (t *turns) takeWithin(horizon, now, earliest, length time.Duration) time.Du
 		return earliest - now + horizon/2 + horizon*time.Duration(t.scatter)>>16
 	}
 	turn := t.next
-	// The returning compete with new calls, so only every other turn is given out.
+	// Returning callers compete with new calls, so only every other slot is given out.
 	t.next += min(2*length, horizon)
 	return turn - now
 }

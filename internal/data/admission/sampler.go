@@ -9,7 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// A tick takes about so many samples, and at most so many.
+// The sampler aims at usualSamples in each tick, and keeps at most mostSamples.
 const usualSamples, mostSamples = 128, 512
 
 // sampler samples operations, at a fixed cost whatever the load.

@@ -32,7 +32,7 @@ func (s Scope) String() string {
 	return "tenant " + string(s.Tenant)
 }
 
-// noun is all that a refusal says of its scope, since a key can be long, and a secret.
+// noun is how a refusal refers to its scope. It leaves out the key, which can be long or secret.
 func (s Scope) noun() string {
 	switch {
 	case s.Key != "":
@@ -53,7 +53,8 @@ func (s Scope) Covers(key []byte) bool {
 	return len(key) >= len(s.Prefix) && string(key[:len(s.Prefix)]) == s.Prefix
 }
 
-// holds takes a scan to be at the key where its range starts.
+// holds reports whether an operation is in the scope. A scan counts as being at the first key of its
+// range.
 func (s Scope) holds(r Request) bool {
 	return string(s.Tenant) == r.Op.Tenant && (s.Caller == "" || s.Caller == r.Caller) && s.Covers(r.Op.Key)
 }

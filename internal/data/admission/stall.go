@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// A node that has been short of CPU within shortMemory makes this many refusals a second at once.
+	// A node that has been short of CPU within shortMemory sends only promptRefusals refusals a second
+	// without delay.
 	promptRefusals = 100
 	shortMemory    = 10 * time.Second
 	longestStall   = 250 * time.Millisecond
@@ -24,8 +25,6 @@ type stalls struct {
 	shortAt atomic.Int64 // an uptime, or 0
 	count   atomic.Int64
 }
-
-func (s *stalls) init() { s.prompt = rate.NewLimiter(promptRefusals, 5*promptRefusals) }
 
 // Stall delays the refusal of a plain call, if the node has no CPU to spare and is making very
 // many. Such a refusal costs about as much as a read, so nothing else would slow down a caller

@@ -25,7 +25,7 @@ type throttle struct {
 	held     queue
 	tokens   float64
 	filledAt time.Duration
-	turns    turns
+	retries  retrySchedule
 
 	traffic traffic
 	// These are since the last tick.
@@ -57,7 +57,7 @@ func (t *throttle) full(now time.Duration) bool {
 
 func (t *throttle) refuse(now time.Duration, calls int, w work) *pb.Result {
 	t.traffic.refused, t.heldBack = t.traffic.refused+float64(calls), true
-	return t.refuser.refuse(t.turns.take(now, now+holdTime, timeFor(float64(w), t.verdict.rate)))
+	return t.refuser.refuse(t.retries.take(now, now+holdTime, timeFor(float64(w), t.verdict.rate), usualHorizon))
 }
 
 // release passes on what the rate allows by now.

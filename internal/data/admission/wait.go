@@ -26,8 +26,8 @@ type waiter struct {
 
 func (w *waiter) calls() int { return 1 + int(w.Op.Absorbed) }
 
-// Wait calls then exactly once, and perhaps before it returns: with a refusal, or with none
-// when the operation may go ahead. then must not block.
+// Wait queues an operation. It calls then exactly once, perhaps before it returns. The refusal that it
+// passes is nil if the operation may go ahead. then must not block.
 func (a *Admitter) Wait(r Request, pass Pass, then func(Pass, *pb.Result)) {
 	w, now := &waiter{Request: r, pass: pass, then: then}, a.uptime()
 	a.mu.Lock()
@@ -37,7 +37,8 @@ func (a *Admitter) Wait(r Request, pass Pass, then func(Pass, *pb.Result)) {
 	a.tell(decided)
 }
 
-// place puts an operation where it waits, and returns those that wait no more.
+// place hands an operation to its throttle or to the queue. It returns the operations that have
+// stopped waiting, which may include this one.
 func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
 	t := a.throttleOf(w.Request)
 	if w.refusal = a.turnAway(now, t, w.Request, w.calls()); w.refusal != nil {
@@ -54,12 +55,12 @@ func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
 		return []*waiter{w}
 	}
 	a.backlog.add(now, w)
-	a.backlog.pent = a.backlog.pent || a.underWay.Load() >= a.window.Load()
+	a.backlog.anyWaited = a.backlog.anyWaited || a.underWay.Load() >= a.window.Load()
 	signal(a.roomMade) // the last operation under way may have left since Enter looked
 	return a.trim(now, nil)
 }
 
-// turnAway refuses calls that would add to a queue that their like have filled.
+// turnAway refuses calls whose own tenant, caller or key has filled its throttle or the queue.
 func (a *Admitter) turnAway(now time.Duration, t *throttle, r Request, calls int) *pb.Result {
 	switch {
 	case a.closed:
@@ -78,7 +79,7 @@ func (a *Admitter) turnAway(now time.Duration, t *throttle, r Request, calls int
 	return nil
 }
 
-// trim keeps the queue within its bounds, at the cost of whatever has the most in it.
+// trim keeps the queue within its bounds, by refusing operations of the flow that has the most in it.
 func (a *Admitter) trim(now time.Duration, decided []*waiter) []*waiter {
 	for b := &a.backlog; b.count > 1 && (b.bytes > a.config.QueueBytes || b.fullness(now) > 2); {
 		w, scope := b.evict()
@@ -94,7 +95,7 @@ func (a *Admitter) goAhead(now time.Duration, w *waiter) {
 	}
 }
 
-// tell is called without mu.
+// tell gives each waiter its outcome. The caller must not hold mu.
 func (a *Admitter) tell(decided []*waiter) {
 	for _, w := range decided {
 		if w.refusal != nil {

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// The window is how much work a node has under way before more has to wait its turn. It is
-// as wide as it can be while that work is still done promptly, since batches grow with it.
+// The window is the amount of work that a node has under way before further work must queue. A wider
+// window makes larger batches, so the node keeps it as wide as it can while that work still finishes
+// within promptTime.
 const (
 	narrowestWindow work = 768
 	widestWindow    work = 1 << 17
@@ -15,13 +16,15 @@ const (
 
 // sizer decides the window's size. The zero value is ready.
 type sizer struct {
-	// median is how long operations took when any last ended, which was silence ago.
+	// median is the latency of the operations in the last tick in which any ended. silence is the time
+	// since that tick.
 	median, silence time.Duration
 }
 
-// resize returns the next window, given how long some operations took that ended during a
-// tick, and whether any had to wait. Those that are stuck on one partition do not end, so the
-// window grows past them. A slow node's end in lumps, and a tick between two says nothing.
+// resize returns the next window. took has the latencies of some operations that ended during the
+// tick, and anyWaited says whether any had to queue. Operations that are stuck on one partition never
+// end, so the window grows to let others past them. On a slow node, operations end in bursts, so a
+// short silence changes nothing.
 func (s *sizer) resize(window work, elapsed time.Duration, took []time.Duration, anyWaited bool) work {
 	var median time.Duration
 	if slices.Sort(took); len(took) > 0 {

@@ -18,6 +18,7 @@ func workOf(op *pb.Op) work {
 	} else if operation.IsWrite(op) {
 		w = write
 	}
-	// One that stands for many calls travels alone, so it shares no message's cost.
+	// An operation that stands for many calls travels in a message of its own, so it bears that
+	// message's whole cost.
 	return w + work(len(op.Value)/bytesPerRead+bits.Len32(op.Absorbed))
 }

@@ -21,7 +21,7 @@ type account struct {
 	seen, leftSum atomic.Int64
 }
 
-// settled is the part of an account that was certain at some moment.
+// settled is the writes to a counter whose outcome was known at some moment.
 type settled struct{ adds, addsRefused, takes, refusals int64 }
 
 func (a *account) settled() settled {
@@ -40,8 +40,8 @@ func (a *account) add(delta int64, call func() error) error {
 	return err
 }
 
-// check holds a value against the writes that were settled before it was asked for,
-// and those that have begun by now.
+// check verifies a value that a call returned. The value must reflect every write that was settled
+// before the call, and no write that has not yet begun.
 func (a *account) check(key string, value int64, before settled) error {
 	low := max(0, a.opening+before.adds-(a.takesBegun.Load()-before.refusals))
 	high := a.opening + a.addsBegun.Load() - before.addsRefused - before.takes

@@ -32,10 +32,11 @@ type caller struct {
 	data   *dataset
 	store  Store
 	random *rand.Rand
-	// When the present operation was due, from the start of the run.
+	// due is when the present operation was to be sent, counted from the start of the run.
 	due time.Duration
 	log log
-	// A bystander's operation, which the present one may be, is also logged apart.
+	// bystander is set if the present operation is a bystander's. Such an operation is also logged in
+	// apart.
 	bystander bool
 	apart     log
 }

@@ -87,8 +87,8 @@ func (c *caller) readCounter(i int) error {
 	return nil
 }
 
-// buy takes one unit. "Sold out" is a right answer too, and the first caller to get
-// it restocks.
+// buy takes one unit of stock. "Sold out" is a correct answer too, and the first caller who gets it
+// restocks.
 func (c *caller) buy(i int) error {
 	key, a := c.data.keys[i], &c.data.accounts[i]
 	before := a.settled()
@@ -126,7 +126,8 @@ func (c *caller) buy(i int) error {
 	return nil
 }
 
-// countdownSum is the sum of what is left after each of so many sales.
+// countdownSum adds up the stock that is left after each sale, over the given number of sales and the
+// restocks between them.
 func countdownSum(opening, sales int64) int64 {
 	down := func(stock, sales int64) int64 { return sales*stock - sales*(sales+1)/2 }
 	first := min(opening, sales)
@@ -134,8 +135,8 @@ func countdownSum(opening, sales int64) int64 {
 	return down(opening, first) + later/restockUnits*down(restockUnits, restockUnits) + down(restockUnits, later%restockUnits)
 }
 
-// auditCounters holds every counter against its account. If no call failed, that
-// leaves one value for each.
+// auditCounters compares every counter with its account. If no call failed, the account allows exactly
+// one value.
 func auditCounters(ctx context.Context, store Store, d *dataset, wrong func(error)) error {
 	found := make([]bool, len(d.keys))
 	err := store.Scan(ctx, d.tenant(), Range{Start: d.keys[0]}, func(key string, value []byte) {

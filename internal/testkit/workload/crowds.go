@@ -12,8 +12,8 @@ const (
 	botNumber = -1
 )
 
-// crowd is traffic in which one party, the offender, causes the incident, and the
-// bystanders are measured apart. The two never share a client.
+// crowd is traffic from two parties. The offender causes the incident, and the bystanders are measured
+// separately. The two never share a client.
 type crowd struct {
 	offender, bystander action
 	// offenderPercent is the offender's share of the calls. At 0 it is a bot: one client
@@ -56,7 +56,7 @@ func bot(keys int) traffic {
 // HasBystanders reports whether the workload's reports have any.
 func (w *Workload) HasBystanders() bool { return w.crowd != nil }
 
-// divide gives each party at least one of n.
+// divide splits n between the parties, and gives each at least one.
 func divide(n, offenderPercent int) (offender, bystanders int) {
 	offender = max(1, min(n-1, n*offenderPercent/100))
 	return offender, max(1, n-offender)
@@ -75,7 +75,8 @@ func (c *crowd) teams(clients Clients, o Options) (teams []*team, bystanders Cli
 		return c.offender(caller)
 	}
 	if !c.isBot() && o.Rate == 0 && !o.Alone {
-		// With callers of their own, the bystanders would take more than their share.
+		// Each caller sends for both parties. With callers of their own, the faster bystanders would
+		// send more than their share.
 		either := func(caller *caller) error {
 			if caller.chance(c.offenderPercent) {
 				return offend(caller)
@@ -85,7 +86,8 @@ func (c *crowd) teams(clients Clients, o Options) (teams []*team, bystanders Cli
 		return []*team{{callers: o.Callers, next: either}}, others
 	}
 
-	// At a fixed rate they must have their own, or they would wait for the offender's.
+	// At a fixed rate each party needs its own callers, or the bystanders' calls would wait for the
+	// offender's to finish.
 	offender := &team{next: offend, rate: o.Rate * float64(c.offenderPercent) / 100}
 	bystander := &team{next: standBy, rate: o.Rate - offender.rate}
 	offender.callers, bystander.callers = divide(o.Callers, c.offenderPercent)

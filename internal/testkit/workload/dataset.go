@@ -12,7 +12,7 @@ import (
 
 // dataset is the keys that a workload expects to find.
 type dataset struct {
-	// The tenants have equal parts of the keys, and are sorted too.
+	// The tenants are sorted, and each has an equal part of the keys.
 	tenants []string
 	keys    []string // sorted
 	// shapes has an entry for each key, or is nil if all have the default shape.
@@ -74,7 +74,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	if err != nil {
 		return 0, fmt.Errorf("look for the keys of %s: %w", w.Tenant(), err)
 	}
-	// In order, the load would keep only one partition busy at a time.
+	// Loading the keys in order would keep only one partition busy at a time.
 	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
 
 	var cursor atomic.Int64
@@ -96,7 +96,7 @@ func (w *Workload) Load(ctx context.Context, store Store, progress func(done, to
 	return len(missing), group.Wait()
 }
 
-// open returns the value that a key is loaded with.
+// open returns the value that a key is loaded with. For a counter, it opens the account at that value.
 func (d *dataset) open(i int) []byte {
 	if d.accounts == nil {
 		return makeValue(d.keys[i], origin{}, d.shape(i).loadBytes)
@@ -105,7 +105,8 @@ func (d *dataset) open(i int) []byte {
 	return strconv.AppendInt(nil, d.opening, 10)
 }
 
-// adopt reports whether a run can go on from a value that it has found.
+// adopt reports whether a value that is already in the store is one that a run can use. For a counter,
+// it opens the account at that value.
 func (d *dataset) adopt(i int, value []byte) bool {
 	if d.accounts == nil {
 		_, valid := readValue(d.keys[i], value)

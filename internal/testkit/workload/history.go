@@ -9,8 +9,8 @@ import "sync/atomic"
 // was open lands after all that were numbered before it, so once it is
 // acknowledged, no read may return any of those.
 type history struct {
-	// The writes begun in the upper half, and those still open in the lower. One
-	// that failed, unless it was refused, stays open for good: it may yet apply.
+	// The upper half of writes counts the writes begun, and the lower half those still open. A write
+	// that failed, unless it was refused, stays open for good, since it may yet apply.
 	writes atomic.Uint64
 	// The lowest sequence that a read beginning now may return.
 	floor atomic.Uint32
@@ -22,7 +22,8 @@ func (h *history) begin() (sequence uint32, alone bool) {
 }
 
 func (h *history) acknowledge(sequence uint32, alone bool) {
-	// In this order, the next write that is alone cannot store its floor first.
+	// The floor is stored before the write is closed. Otherwise a later write could store a higher
+	// floor first, and this one would lower it.
 	if alone {
 		h.floor.Store(sequence)
 	}

@@ -6,18 +6,20 @@ import (
 )
 
 const (
-	// A store that refuses at once is not hammered.
+	// A caller pauses after a failure, so that it does not spin on a store that fails at once.
 	pauseAfterError = 10 * time.Millisecond
-	// How soon a sleeping caller sees that the run is over.
+	// A sleeping caller wakes this often to see whether the run is over.
 	longestSleep = 50 * time.Millisecond
 )
 
-// team is callers that do the same, at one rate between them if that is above 0.
+// team is a group of callers that perform the same action. If rate is above 0, they share that many
+// operations a second between them.
 type team struct {
 	callers int
 	rate    float64
 	next    action
-	// The operations of an open loop that callers have taken on, and have begun.
+	// In an open loop, scheduled counts the operations that callers are waiting to send or have sent,
+	// and sent those that they have sent.
 	scheduled, sent atomic.Int64
 }
 

@@ -25,7 +25,7 @@ type Options struct {
 	Rate float64
 	// Even spreads the workload's operations evenly over its keys.
 	Even bool
-	// Alone leaves out all but the bystanders, who send what they would have.
+	// Alone leaves out the offender. The bystanders send what they would have sent beside it.
 	Alone bool
 	// Stay is how long a moving hot spot stays in one place. 0 means DefaultStay.
 	Stay time.Duration
@@ -41,7 +41,7 @@ type Run struct {
 	unixStart uint32
 	histories []history // one for each key of the dataset
 	callers   []*caller
-	// all has every operation, and apart those of bystanders.
+	// all counts every operation. apart counts those of bystanders a second time.
 	all, apart *tally
 
 	even atomic.Bool

@@ -21,15 +21,15 @@ const (
 	timestampJitter = 10 * time.Millisecond
 )
 
-// sequences are runs of rising keys, each under one of the dataset's keys and a
-// slash. Like an account, they last over all of a workload's runs.
+// sequences are runs of rising keys. Each run's keys begin with one of the dataset's keys and a slash.
+// Like an account, this state lasts over all of a workload's runs.
 type sequences struct {
 	keys int   // of the dataset
 	id   runID // of all these inserts, whichever run makes them
 	all  []sequence
 	hot  int
-	// newID returns the next key's last part. lowestID is below all of those, if it
-	// is called first.
+	// newID returns the last part of the next key. lowestID is below every id that newID returns after
+	// lowestID's first call.
 	newID    func(c *caller, number int64) string
 	lowestID func() string
 
@@ -49,7 +49,8 @@ func newSequences(keys, hotPercentile int) *sequences {
 	return s
 }
 
-// head returns the key that a sequence follows. The last follows all others.
+// head returns the index of the dataset's key that sequence n follows. The last sequence follows the
+// last key.
 func (s *sequences) head(n int) int { return (n+1)*s.keys/len(s.all) - 1 }
 
 // bounds returns the range that holds a sequence.
@@ -77,7 +78,8 @@ func feedFanIn(keys int) traffic {
 
 func newestRange(keys int) traffic {
 	s := newSequences(keys, 100)
-	// By the monotonic clock, so that setting the time back loses no key from the audit.
+	// Timestamps follow the monotonic clock, so that setting the time back hides no key from the
+	// audit.
 	epoch := sync.OnceValue(time.Now)
 	stamp := func(since time.Duration) string { return strconv.FormatInt(epoch().Add(since).UnixMicro(), 10) }
 	s.lowestID = sync.OnceValue(func() string { return stamp(-timestampJitter) })
@@ -110,8 +112,8 @@ func (s *sequences) insert(c *caller, n int) error {
 	return nil
 }
 
-// readNewest wants every key that was acknowledged before it began, unless a whole
-// page is newer.
+// readNewest reads a sequence's newest page. The page must hold every key that was acknowledged before
+// the read began, unless all its keys are newer.
 func (s *sequences) readNewest(c *caller, n int) error {
 	var acknowledged, page []string
 	for i := range feedPage {
@@ -143,8 +145,8 @@ func (s *sequences) readNewest(c *caller, n int) error {
 	return err
 }
 
-// audit scans all that was inserted. Keys that come in order are distinct, and each
-// value names its key, so the right number of them is all of them.
+// audit scans everything that was inserted. Keys that come in order are distinct, and each value names
+// its key. So if their number is right, none is missing.
 func (s *sequences) audit(ctx context.Context, store Store, d *dataset, wrong func(error)) error {
 	inserted := s.bounds(d, s.hot)
 	if inserted.Start += s.lowestID(); s.scattered.Load() {

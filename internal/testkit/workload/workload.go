@@ -28,15 +28,15 @@ const (
 	stockTenant   = "bench-stock"
 	feedTenant    = "bench-feeds"
 	newestTenant  = "bench-newest"
-	// manyTenants stands for those of tenantNames.
+	// manyTenants is a pattern for the tenants that tenantNames returns.
 	manyTenants = "bench-tenant-*"
 )
 
-// openings has the tenants whose keys are counters, with the value that they begin at.
+// openings lists the tenants whose keys are counters, with the value that those counters begin at.
 var openings = map[string]int64{counterTenant: 0, stockTenant: openingStock}
 
-// action is one unit of load. It returns a *wrongResult if the store erred
-// without saying so.
+// action is one unit of load. It returns a *wrongResult if the store gave a false answer without an
+// error.
 type action func(*caller) error
 
 // traffic is what a workload's callers do.
@@ -45,7 +45,7 @@ type traffic struct {
 	// If set, one more caller does this every sideInterval.
 	side         action
 	sideInterval time.Duration
-	// The keys [hotFirst, hotFirst+hotCount) are where an incident begins.
+	// An incident begins on the keys [hotFirst, hotFirst+hotCount).
 	hotFirst, hotCount int
 	// sequential says that the incident is not on its key, but on new ones just after it.
 	sequential bool
