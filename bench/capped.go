@@ -112,7 +112,12 @@ func (l *cappedRig) prepare(ctx context.Context, dir string, w *workload.Workloa
 	if c, err = l.reopen(ctx, dir, w, s); err != nil {
 		return err
 	}
-	return c.stop()
+	// Each node makes its ballast again at no cost, whereas a copy would have to write it.
+	err = c.stop()
+	for i := range s.nodes {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(nodeDir(dir, i), "ballast")))
+	}
+	return err
 }
 
 // grow loads the keys into a new cluster, and lets it make its own layout under even load.

@@ -88,10 +88,9 @@ func (l *cappedRig) observe(ctx context.Context, c *cluster, d *driver, s side, 
 	if err != nil {
 		return t, err
 	}
-	// A restart has elected leaders anew, so the cluster may have to even its load out again.
-	if s.equal {
-		err = sleep(ctx, leadIn)
-	} else {
+	// The lead-in also lets the heat of reading every key fade, before the planner can see it.
+	if err = sleep(ctx, leadIn); err == nil && !s.equal {
+		// The restart has elected leaders anew, so the cluster may have to even its load out again.
 		err = c.balance(ctx, leadIn, longestLeadIn)
 	}
 	if err := errors.Join(err, c.configure(ctx, s)); err != nil {
