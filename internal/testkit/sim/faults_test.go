@@ -123,7 +123,7 @@ func TestJoiningNodeIsFilledAFewCopiesAtATime(t *testing.T) {
 		}
 		incoming := 0
 		for _, j := range s.running {
-			if copies(j.step) {
+			if j.step.Copies() {
 				incoming++
 			}
 		}
