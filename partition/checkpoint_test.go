@@ -11,8 +11,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func backupStep(step peerpb.PinRequest_Step) *peerpb.PinRequest {
-	return &peerpb.PinRequest{Step: step, Start: []byte(keyspace.UserRange.Start), End: []byte(keyspace.UserRange.End)}
+func backupStep(step peerpb.CheckpointRequest_Step) *peerpb.CheckpointRequest {
+	return &peerpb.CheckpointRequest{Step: step, Start: []byte(keyspace.UserRange.Start), End: []byte(keyspace.UserRange.End)}
 }
 
 // pause takes the leader of a key through the first pass.
@@ -20,7 +20,7 @@ func (l *lab) pause(ctx context.Context, key string) *checkpoint.Session {
 	l.t.Helper()
 	session, err := l.leader(key).OpenCheckpoint(ctx)
 	l.check(err)
-	for _, step := range []peerpb.PinRequest_Step{peerpb.PinRequest_STEP_FIND, peerpb.PinRequest_STEP_PAUSE} {
+	for _, step := range []peerpb.CheckpointRequest_Step{peerpb.CheckpointRequest_STEP_FIND, peerpb.CheckpointRequest_STEP_PAUSE} {
 		reply, err := session.Ask(backupStep(step))
 		if l.check(err); len(reply.States) != 1 {
 			l.t.Fatalf("%s gave %v", step, reply)
@@ -34,11 +34,11 @@ func TestCheckpointedKeysStayAsTheyWere(t *testing.T) {
 	l.put("k", "old")
 	session := l.pause(t.Context(), "k")
 	l.wantValue("k", "old") // reads go on
-	_, err := session.Ask(backupStep(peerpb.PinRequest_STEP_CHECK))
+	_, err := session.Ask(backupStep(peerpb.CheckpointRequest_STEP_CHECK))
 	l.check(err)
 	l.put("k", "new")
 	l.put("later", "new")
-	reply, err := session.Ask(backupStep(peerpb.PinRequest_STEP_READ))
+	reply, err := session.Ask(backupStep(peerpb.CheckpointRequest_STEP_READ))
 	l.check(err)
 	if got := reply.Page.Entries; len(got) != 1 || keyspace.Address(got[0].Key) != address("k") || string(got[0].Value) != "old" {
 		t.Errorf("got %v", got)
@@ -62,10 +62,10 @@ func TestCheckFailsIfAnythingCameBetweenThePasses(t *testing.T) {
 			l.settle("k")
 			session := l.pause(t.Context(), "k")
 			story.between(l)
-			if _, err := session.Ask(backupStep(peerpb.PinRequest_STEP_CHECK)); !errors.Is(err, story.want) {
+			if _, err := session.Ask(backupStep(peerpb.CheckpointRequest_STEP_CHECK)); !errors.Is(err, story.want) {
 				t.Errorf("the check gave %v, want %v", err, story.want)
 			}
-			if reply, err := session.Ask(backupStep(peerpb.PinRequest_STEP_READ)); err == nil {
+			if reply, err := session.Ask(backupStep(peerpb.CheckpointRequest_STEP_READ)); err == nil {
 				t.Errorf("what failed its check was read: %v", reply)
 			}
 		})
@@ -77,7 +77,7 @@ func TestLeaderThatNoMajorityConfirmsFailsTheCheck(t *testing.T) {
 	l.put("k", "old")
 	session := l.pause(t.Context(), "k")
 	l.tamper(func(_ keyspace.NodeID, m *peerpb.Message) { withhold(m) })
-	if _, err := session.Ask(backupStep(peerpb.PinRequest_STEP_CHECK)); err == nil {
+	if _, err := session.Ask(backupStep(peerpb.CheckpointRequest_STEP_CHECK)); err == nil {
 		t.Error("the check passed, though a successor may have taken writes")
 	}
 }

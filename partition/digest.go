@@ -36,7 +36,7 @@ func (a *applier) digest() {
 	a.commit(false)
 
 	view, owned := a.config.Store.View(), a.machine.Range
-	head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: a.machine.State.Proto()}, Retries: a.machine.Retries()}).MarshalVT()
+	head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: a.machine.State.Proto()}, Dedup: a.machine.Dedup()}).MarshalVT()
 	a.loops.Go(func() {
 		defer close(d.done)
 		defer cancel()

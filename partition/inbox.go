@@ -26,10 +26,10 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 		return
 	}
 	switch body := m.Body.(type) {
-	case *peerpb.Message_Confirm:
-		in.transport.Reply(from, m, 0, in.answerConfirm(body.Confirm))
-	case *peerpb.Message_Claim:
-		in.Claimed(from, []*peerpb.Claim{body.Claim})
+	case *peerpb.Message_TermCheck:
+		in.transport.Reply(from, m, 0, in.answerTermCheck(body.TermCheck))
+	case *peerpb.Message_GroupHeartbeat:
+		in.HandleHeartbeats(from, []*peerpb.GroupHeartbeat{body.GroupHeartbeat})
 	case *peerpb.Message_ReadIndex:
 		in.answerReadIndex(from, m)
 	default:
@@ -51,20 +51,22 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 
 func (in *inbox) Lost(keyspace.NodeID) { in.linkLost.Raise() }
 
-// Claims returns the heartbeats of all partitions that this node leads, by peer.
-func (in *inbox) Claims() map[keyspace.NodeID][]*peerpb.Claim {
+// GroupHeartbeats returns the heartbeats of all partitions that this node leads, by peer.
+func (in *inbox) GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat {
 	if in.disk.stalled() {
 		return nil
 	}
-	heartbeats := map[keyspace.NodeID][]*peerpb.Claim{}
+	heartbeats := map[keyspace.NodeID][]*peerpb.GroupHeartbeat{}
 	for _, r := range in.registry.all() {
-		r.group.Heartbeats.Each(func(to keyspace.NodeID, heartbeat *peerpb.Claim) { heartbeats[to] = append(heartbeats[to], heartbeat) })
+		r.group.Heartbeats.Each(func(to keyspace.NodeID, heartbeat *peerpb.GroupHeartbeat) {
+			heartbeats[to] = append(heartbeats[to], heartbeat)
+		})
 	}
 	return heartbeats
 }
 
-// Claimed takes a peer's heartbeats.
-func (in *inbox) Claimed(from keyspace.NodeID, heartbeats []*peerpb.Claim) {
+// HandleHeartbeats takes a peer's heartbeats.
+func (in *inbox) HandleHeartbeats(from keyspace.NodeID, heartbeats []*peerpb.GroupHeartbeat) {
 	if !in.transport.Introduced() {
 		return
 	}
@@ -75,10 +77,10 @@ func (in *inbox) Claimed(from keyspace.NodeID, heartbeats []*peerpb.Claim) {
 	}
 }
 
-// answerConfirm takes part in other leaders' ReadIndex rounds. Only a running replica confirms a term.
-func (in *inbox) answerConfirm(confirm *peerpb.Confirm) *peerpb.Answer {
-	answer := &peerpb.Answer{Confirmed: make([]bool, len(confirm.Claims))}
-	for i, question := range confirm.Claims {
+// answerTermCheck takes part in other leaders' ReadIndex rounds. Only a running replica confirms a term.
+func (in *inbox) answerTermCheck(check *peerpb.TermCheck) *peerpb.Answer {
+	answer := &peerpb.Answer{Confirmed: make([]bool, len(check.Groups))}
+	for i, question := range check.Groups {
 		r := in.registry.running(keyspace.PartitionID(question.Partition), keyspace.ReplicaID(question.ToReplica))
 		answer.Confirmed[i] = r != nil && r.group.Reads.ConfirmsTerm(keyspace.Term(question.Term))
 	}

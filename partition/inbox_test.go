@@ -177,7 +177,7 @@ func TestVoteCastBeforeASplitIsAppliedIsKept(t *testing.T) {
 func TestOnlyARunningReplicaConfirmsATerm(t *testing.T) {
 	l, n := startAlone(t)
 	l.append(n, 5, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
-	got := n.inbox.answerConfirm(&peerpb.Confirm{Claims: []*peerpb.Claim{
+	got := n.inbox.answerTermCheck(&peerpb.TermCheck{Groups: []*peerpb.GroupHeartbeat{
 		{Partition: uint64(first), ToReplica: 1, Term: 5},
 		{Partition: uint64(first), ToReplica: 1, Term: 4},
 		{Partition: uint64(first), ToReplica: 2, Term: 5},

@@ -47,7 +47,7 @@ func (in *installer) receive(stream snapshot.Stream) error {
 	if _, err := in.absorbedBy(state); err != nil {
 		return err
 	}
-	return in.streams.Receive(stream, state.Descriptor, func(retries *peerpb.RetryPage, intake *storage.Intake) error {
+	return in.streams.Receive(stream, state.Descriptor, func(retries *peerpb.DedupPage, intake *storage.Intake) error {
 		return in.install(self, state, retries, intake)
 	})
 }
@@ -69,7 +69,7 @@ func (in *installer) absorbedBy(incoming fsm.State) ([]*Replica, error) {
 }
 
 // install replaces a replica with one that starts from the snapshot.
-func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *peerpb.RetryPage, intake *storage.Intake) error {
+func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *peerpb.DedupPage, intake *storage.Intake) error {
 	old := in.topology.findOrStart(state.ID, self)
 	if old == nil {
 		return errRemoved
@@ -98,8 +98,8 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *
 	}
 	// A range that has shrunk leaves data behind, whose new owners start empty.
 	installation := storage.Installation{
-		Replica: &peerpb.StoredReplica{Replica: uint64(self), State: state.Proto(), RetryPages: 1},
-		Retries: retries, ClearTo: old.state.Load().Range.End,
+		Replica: &peerpb.StoredReplica{Replica: uint64(self), State: state.Proto(), DedupPages: 1},
+		Dedup:   retries, ClearTo: old.state.Load().Range.End,
 	}
 	for _, neighbour := range absorbed {
 		installation.Absorbed = append(installation.Absorbed, neighbour.id)

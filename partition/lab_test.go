@@ -189,8 +189,8 @@ func (s tappedStream) RecvMsg(m any) error {
 // tamper runs change on every message and heartbeat that any node receives from now on.
 func (l *lab) tamper(change func(to keyspace.NodeID, m *peerpb.Message)) {
 	l.onFrame.Store(new(func(to keyspace.NodeID, frame *peerpb.Frame) bool {
-		for _, heartbeat := range frame.GetPulse().GetClaims() {
-			change(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: heartbeat}})
+		for _, heartbeat := range frame.GetHeartbeat().GetGroups() {
+			change(to, &peerpb.Message{Body: &peerpb.Message_GroupHeartbeat{GroupHeartbeat: heartbeat}})
 		}
 		for _, m := range frame.Messages {
 			change(to, m)

@@ -13,7 +13,7 @@ import (
 
 // withhold makes a replica deny a confirmation, as one in a later term would.
 func withhold(m *peerpb.Message) {
-	for _, question := range m.GetConfirm().GetClaims() {
+	for _, question := range m.GetTermCheck().GetGroups() {
 		question.Term = 0
 	}
 }
@@ -21,7 +21,7 @@ func withhold(m *peerpb.Message) {
 // hideCommit leaves followers to learn of a commit only by asking. Appends with entries
 // are changed too, since a slow follower may be sent an entry that has already committed.
 func hideCommit(_ keyspace.NodeID, m *peerpb.Message) {
-	if heartbeat := m.GetClaim(); heartbeat != nil {
+	if heartbeat := m.GetGroupHeartbeat(); heartbeat != nil {
 		heartbeat.Commit = 0
 	}
 	if a := m.GetAppend(); a != nil {

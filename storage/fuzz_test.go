@@ -98,7 +98,7 @@ func FuzzSnapshotRows(f *testing.F) {
 			return
 		}
 		replica := &peerpb.StoredReplica{State: &peerpb.ReplicaState{Partition: &pb.Descriptor{Id: 2}}}
-		check(t, in.Install(Installation{Replica: replica, Retries: new(peerpb.RetryPage)}))
+		check(t, in.Install(Installation{Replica: replica, Dedup: new(peerpb.DedupPage)}))
 		view := s.View()
 		defer view.Close()
 		for range view.Records(within, false) {

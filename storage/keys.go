@@ -19,7 +19,7 @@ const (
 	requestPrefix   = 'f' // escaped address, request id → Remembered
 	localPrefix     = 'n' // name → one of the node's own records
 	replicaPrefix   = 'p' // partition → StoredReplica
-	retryPrefix     = 'r' // partition, page → RetryPage
+	retryPrefix     = 'r' // partition, page → DedupPage
 	tombstonePrefix = 't' // partition → the highest replica id that is gone
 )
 

@@ -19,7 +19,7 @@ func (s *Store) Replicas() (ids []keyspace.PartitionID) {
 
 // Replica returns a replica's record and the pages of its deduplication table, or nil if
 // the node has no data for the partition.
-func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerpb.RetryPage) {
+func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerpb.DedupPage) {
 	var stored *peerpb.StoredReplica
 	for _, value := range v.rows(prefixSpan(engine.PartitionKey(replicaPrefix, id))) {
 		stored = new(peerpb.StoredReplica)
@@ -29,14 +29,14 @@ func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerp
 		return nil, nil
 	}
 	// Pages past the count are left from before the table was last rewritten.
-	var pages []*peerpb.RetryPage
-	for _, value := range v.rows(span{retryKey(id, 0), retryKey(id, stored.RetryPages)}) {
-		page := new(peerpb.RetryPage)
+	var pages []*peerpb.DedupPage
+	for _, value := range v.rows(span{retryKey(id, 0), retryKey(id, stored.DedupPages)}) {
+		page := new(peerpb.DedupPage)
 		v.store.must(page.UnmarshalVT(value))
 		pages = append(pages, page)
 	}
-	if len(pages) != int(stored.RetryPages) {
-		v.store.must(fmt.Errorf("partition %d has %d of its %d retry pages", id, len(pages), stored.RetryPages))
+	if len(pages) != int(stored.DedupPages) {
+		v.store.must(fmt.Errorf("partition %d has %d of its %d retry pages", id, len(pages), stored.DedupPages))
 	}
 	return stored, pages
 }
@@ -50,8 +50,8 @@ func partitionOf(stored *peerpb.StoredReplica) keyspace.PartitionID {
 	return keyspace.PartitionID(stored.GetState().GetPartition().GetId())
 }
 
-// SetRetryPage writes one page of a replica's deduplication table.
-func (b *Batch) SetRetryPage(id keyspace.PartitionID, number uint32, page *peerpb.RetryPage) {
+// SetDedupPage writes one page of a replica's deduplication table.
+func (b *Batch) SetDedupPage(id keyspace.PartitionID, number uint32, page *peerpb.DedupPage) {
 	b.store.must(b.raw().Set(retryKey(id, number), b.store.marshal(page), nil))
 }
 

@@ -167,8 +167,8 @@ func (in *Intake) Finish() error {
 // Installation is what changes together with a snapshot's data.
 type Installation struct {
 	Replica *peerpb.StoredReplica
-	// Retries is the only page of the deduplication table.
-	Retries *peerpb.RetryPage
+	// Dedup is the only page of the deduplication table.
+	Dedup *peerpb.DedupPage
 	// ClearTo may lie past the snapshot's range. Data up to there is removed.
 	ClearTo keyspace.Address
 	// Absorbed are the partitions that were merged into this one. They get tombstones.
@@ -198,7 +198,7 @@ func (in *Intake) writeReplicas(install Installation) error {
 	type row struct{ key, value []byte } // a nil value deletes
 	rows := []row{
 		{engine.PartitionKey(replicaPrefix, id), in.store.marshal(install.Replica)},
-		{retryKey(id, 0), append([]byte{}, in.store.marshal(install.Retries)...)},
+		{retryKey(id, 0), append([]byte{}, in.store.marshal(install.Dedup)...)},
 	}
 	var cleared []span
 	for _, gone := range slices.Sorted(slices.Values(install.Absorbed)) {

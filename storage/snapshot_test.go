@@ -61,7 +61,7 @@ func transfer(from, to *Store, r keyspace.Range, in keyspace.Range) (*Intake, er
 }
 
 func storedReplica(id uint64) *peerpb.StoredReplica {
-	return &peerpb.StoredReplica{Replica: 1, RetryPages: 1, State: &peerpb.ReplicaState{Partition: &pb.Descriptor{Id: id}}}
+	return &peerpb.StoredReplica{Replica: 1, DedupPages: 1, State: &peerpb.ReplicaState{Partition: &pb.Descriptor{Id: id}}}
 }
 
 func TestSnapshotReplacesJustItsRangeAllAtOnce(t *testing.T) {
@@ -86,7 +86,7 @@ func TestSnapshotReplacesJustItsRangeAllAtOnce(t *testing.T) {
 		intake, err := transfer(from.Store, to.Store, sent, sent)
 		check(t, err)
 		want("before the installation", contents(to.Store, cleared.Contains), oldInside)
-		check(t, intake.Install(Installation{Replica: storedReplica(4), Retries: new(peerpb.RetryPage), ClearTo: cleared.End, Absorbed: []keyspace.PartitionID{9}}))
+		check(t, intake.Install(Installation{Replica: storedReplica(4), Dedup: new(peerpb.DedupPage), ClearTo: cleared.End, Absorbed: []keyspace.PartitionID{9}}))
 		intake.Close()
 		to.crash()
 

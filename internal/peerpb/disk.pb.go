@@ -4,7 +4,7 @@
 // 	protoc        (unknown)
 // source: heatsink/peer/v1/disk.proto
 
-// Messages between nodes and on their disks. They are no API for applications.
+// These messages travel between nodes and are stored on their disks. Applications do not use them.
 
 package peerpb
 
@@ -79,7 +79,7 @@ func (EndMerge_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7, 0}
 }
 
-// It only advances.
+// Within a generation, the phase only advances.
 type SaltRecord_Phase int32
 
 const (
@@ -91,7 +91,7 @@ const (
 	SaltRecord_PHASE_SEALING SaltRecord_Phase = 3
 	// The home has the whole value again, and the stripes are being shrunk.
 	SaltRecord_PHASE_FOLDED SaltRecord_Phase = 4
-	// Nothing is left to do but to hold salting off until rest_until.
+	// The salt has ended, and the counter is not salted again before rest_until.
 	SaltRecord_PHASE_RESTING SaltRecord_Phase = 5
 )
 
@@ -165,7 +165,7 @@ type Command struct {
 	// The protocol whose rules apply the entry, or 0 for the first. A replica that does not
 	// speak it, or that finds a field which it does not know, stops its node.
 	Version uint32 `protobuf:"varint,12,opt,name=version,proto3" json:"version,omitempty"`
-	// How often the cluster's time had been reset when time was read. From protocol 2 on.
+	// How often an operator had reset the cluster's time when the leader read it. Protocol 2 added it.
 	ClockEpoch    uint32 `protobuf:"varint,13,opt,name=clock_epoch,json=clockEpoch,proto3" json:"clock_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -379,7 +379,7 @@ func (*Command_Clear) isCommand_Change() {}
 type Clear struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// Set by the leader, from the request's.
+	// The leader copies it from the ChangeRequest.
 	Epoch         uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -436,8 +436,8 @@ type Bucket struct {
 	Start []byte `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
 	End   []byte `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
 	// The addresses of two recent keys of a sequence, the earlier first. The gap is the
-	// one just ahead of the sequence. If they are unset, all that the partition has of
-	// the range must be empty, and is the gap.
+	// one just ahead of the sequence. If they are unset, the gap is the partition's whole
+	// part of the range, which must be empty.
 	Earlier       []byte `protobuf:"bytes,3,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	Later         []byte `protobuf:"bytes,4,opt,name=later,proto3" json:"later,omitempty"`
 	Lanes         uint32 `protobuf:"varint,5,opt,name=lanes,proto3" json:"lanes,omitempty"`
@@ -624,6 +624,7 @@ func (x *RequestKey) GetId() []byte {
 	return nil
 }
 
+// Split gives the range from at onwards to a new partition, the child.
 type Split struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -684,6 +685,7 @@ func (x *Split) GetChild() uint64 {
 	return 0
 }
 
+// BeginMerge starts a partition's attempt to absorb its right neighbour.
 type BeginMerge struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -736,6 +738,7 @@ func (x *BeginMerge) GetRight() *v1.Descriptor {
 	return nil
 }
 
+// EndMerge commits an attempt to merge, or takes one of the two steps that undo it.
 type EndMerge struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -857,7 +860,7 @@ func (x *Freeze) GetAttempt() uint64 {
 	return 0
 }
 
-// Thaw undoes a freeze, or keeps it from happening if it comes late.
+// Thaw undoes a freeze. If the freeze has not arrived yet, Thaw makes the partition refuse it.
 type Thaw struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Freeze        *Freeze                `protobuf:"bytes,1,opt,name=freeze,proto3" json:"freeze,omitempty"`
@@ -952,9 +955,9 @@ type ReplicaState struct {
 	Version uint64   `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
 	Merging *Merging `protobuf:"bytes,6,opt,name=merging,proto3" json:"merging,omitempty"`
 	Frozen  *Frozen  `protobuf:"bytes,7,opt,name=frozen,proto3" json:"frozen,omitempty"`
-	// In order of address.
+	// The salted counters whose homes are in the partition, in order of address.
 	Salts []*SaltRecord `protobuf:"bytes,8,rep,name=salts,proto3" json:"salts,omitempty"`
-	// That of time.
+	// The epoch of the cluster's clock that time belongs to.
 	ClockEpoch    uint32 `protobuf:"varint,9,opt,name=clock_epoch,json=clockEpoch,proto3" json:"clock_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1209,6 +1212,7 @@ func (x *Merging) GetGivenUp() bool {
 	return false
 }
 
+// Frozen says for which attempt a partition is frozen, and at which log index it froze.
 type Frozen struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Freeze        *Freeze                `protobuf:"bytes,1,opt,name=freeze,proto3" json:"freeze,omitempty"`
@@ -1266,8 +1270,8 @@ type StoredReplica struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Replica uint64                 `protobuf:"varint,1,opt,name=replica,proto3" json:"replica,omitempty"`
 	State   *ReplicaState          `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// How many pages make up the retry table.
-	RetryPages    uint32 `protobuf:"varint,3,opt,name=retry_pages,json=retryPages,proto3" json:"retry_pages,omitempty"`
+	// How many pages make up the deduplication table.
+	DedupPages    uint32 `protobuf:"varint,3,opt,name=dedup_pages,json=dedupPages,proto3" json:"dedup_pages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1316,36 +1320,36 @@ func (x *StoredReplica) GetState() *ReplicaState {
 	return nil
 }
 
-func (x *StoredReplica) GetRetryPages() uint32 {
+func (x *StoredReplica) GetDedupPages() uint32 {
 	if x != nil {
-		return x.RetryPages
+		return x.DedupPages
 	}
 	return 0
 }
 
-// RetryPage is a whole retry table, or the changes since the page before.
-type RetryPage struct {
+// DedupPage is a whole deduplication table, or the changes since the page before.
+type DedupPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Writers       []*RetryWriter         `protobuf:"bytes,1,rep,name=writers,proto3" json:"writers,omitempty"`
+	Writers       []*DedupWriter         `protobuf:"bytes,1,rep,name=writers,proto3" json:"writers,omitempty"`
 	DroppedStamp  int64                  `protobuf:"varint,2,opt,name=dropped_stamp,json=droppedStamp,proto3" json:"dropped_stamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RetryPage) Reset() {
-	*x = RetryPage{}
+func (x *DedupPage) Reset() {
+	*x = DedupPage{}
 	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RetryPage) String() string {
+func (x *DedupPage) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RetryPage) ProtoMessage() {}
+func (*DedupPage) ProtoMessage() {}
 
-func (x *RetryPage) ProtoReflect() protoreflect.Message {
+func (x *DedupPage) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1357,50 +1361,51 @@ func (x *RetryPage) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RetryPage.ProtoReflect.Descriptor instead.
-func (*RetryPage) Descriptor() ([]byte, []int) {
+// Deprecated: Use DedupPage.ProtoReflect.Descriptor instead.
+func (*DedupPage) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *RetryPage) GetWriters() []*RetryWriter {
+func (x *DedupPage) GetWriters() []*DedupWriter {
 	if x != nil {
 		return x.Writers
 	}
 	return nil
 }
 
-func (x *RetryPage) GetDroppedStamp() int64 {
+func (x *DedupPage) GetDroppedStamp() int64 {
 	if x != nil {
 		return x.DroppedStamp
 	}
 	return 0
 }
 
-type RetryWriter struct {
+// DedupWriter is what the deduplication table holds for one writer.
+type DedupWriter struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Id          uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
 	LowestOpen  uint64                 `protobuf:"varint,2,opt,name=lowest_open,json=lowestOpen,proto3" json:"lowest_open,omitempty"`
 	NewestStamp int64                  `protobuf:"fixed64,3,opt,name=newest_stamp,json=newestStamp,proto3" json:"newest_stamp,omitempty"`
-	// Rows of sequence and outcome, packed as partition/internal/dedup describes.
+	// The sequence number and the outcome of each write, packed as partition/internal/dedup describes.
 	Rows          []byte `protobuf:"bytes,4,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RetryWriter) Reset() {
-	*x = RetryWriter{}
+func (x *DedupWriter) Reset() {
+	*x = DedupWriter{}
 	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RetryWriter) String() string {
+func (x *DedupWriter) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RetryWriter) ProtoMessage() {}
+func (*DedupWriter) ProtoMessage() {}
 
-func (x *RetryWriter) ProtoReflect() protoreflect.Message {
+func (x *DedupWriter) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1412,33 +1417,33 @@ func (x *RetryWriter) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RetryWriter.ProtoReflect.Descriptor instead.
-func (*RetryWriter) Descriptor() ([]byte, []int) {
+// Deprecated: Use DedupWriter.ProtoReflect.Descriptor instead.
+func (*DedupWriter) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *RetryWriter) GetId() uint64 {
+func (x *DedupWriter) GetId() uint64 {
 	if x != nil {
 		return x.Id
 	}
 	return 0
 }
 
-func (x *RetryWriter) GetLowestOpen() uint64 {
+func (x *DedupWriter) GetLowestOpen() uint64 {
 	if x != nil {
 		return x.LowestOpen
 	}
 	return 0
 }
 
-func (x *RetryWriter) GetNewestStamp() int64 {
+func (x *DedupWriter) GetNewestStamp() int64 {
 	if x != nil {
 		return x.NewestStamp
 	}
 	return 0
 }
 
-func (x *RetryWriter) GetRows() []byte {
+func (x *DedupWriter) GetRows() []byte {
 	if x != nil {
 		return x.Rows
 	}
@@ -1611,12 +1616,12 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\rStoredReplica\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x1f\n" +
-	"\vretry_pages\x18\x03 \x01(\rR\n" +
-	"retryPages\"i\n" +
-	"\tRetryPage\x127\n" +
-	"\awriters\x18\x01 \x03(\v2\x1d.heatsink.peer.v1.RetryWriterR\awriters\x12#\n" +
+	"\vdedup_pages\x18\x03 \x01(\rR\n" +
+	"dedupPages\"i\n" +
+	"\tDedupPage\x127\n" +
+	"\awriters\x18\x01 \x03(\v2\x1d.heatsink.peer.v1.DedupWriterR\awriters\x12#\n" +
 	"\rdropped_stamp\x18\x02 \x01(\x03R\fdroppedStamp\"u\n" +
-	"\vRetryWriter\x12\x0e\n" +
+	"\vDedupWriter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x1f\n" +
 	"\vlowest_open\x18\x02 \x01(\x04R\n" +
 	"lowestOpen\x12!\n" +
@@ -1662,8 +1667,8 @@ var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(*Merging)(nil),       // 15: heatsink.peer.v1.Merging
 	(*Frozen)(nil),        // 16: heatsink.peer.v1.Frozen
 	(*StoredReplica)(nil), // 17: heatsink.peer.v1.StoredReplica
-	(*RetryPage)(nil),     // 18: heatsink.peer.v1.RetryPage
-	(*RetryWriter)(nil),   // 19: heatsink.peer.v1.RetryWriter
+	(*DedupPage)(nil),     // 18: heatsink.peer.v1.DedupPage
+	(*DedupWriter)(nil),   // 19: heatsink.peer.v1.DedupWriter
 	(*Remembered)(nil),    // 20: heatsink.peer.v1.Remembered
 	(*v1.Descriptor)(nil), // 21: heatsink.v1.Descriptor
 	(*v1.Result)(nil),     // 22: heatsink.v1.Result
@@ -1690,7 +1695,7 @@ var file_heatsink_peer_v1_disk_proto_depIdxs = []int32{
 	21, // 18: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
 	10, // 19: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
 	13, // 20: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
-	19, // 21: heatsink.peer.v1.RetryPage.writers:type_name -> heatsink.peer.v1.RetryWriter
+	19, // 21: heatsink.peer.v1.DedupPage.writers:type_name -> heatsink.peer.v1.DedupWriter
 	22, // 22: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
 	23, // [23:23] is the sub-list for method output_type
 	23, // [23:23] is the sub-list for method input_type

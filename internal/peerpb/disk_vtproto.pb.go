@@ -466,7 +466,7 @@ func (m *StoredReplica) CloneVT() *StoredReplica {
 	r := new(StoredReplica)
 	r.Replica = m.Replica
 	r.State = m.State.CloneVT()
-	r.RetryPages = m.RetryPages
+	r.DedupPages = m.DedupPages
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -478,14 +478,14 @@ func (m *StoredReplica) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *RetryPage) CloneVT() *RetryPage {
+func (m *DedupPage) CloneVT() *DedupPage {
 	if m == nil {
-		return (*RetryPage)(nil)
+		return (*DedupPage)(nil)
 	}
-	r := new(RetryPage)
+	r := new(DedupPage)
 	r.DroppedStamp = m.DroppedStamp
 	if rhs := m.Writers; rhs != nil {
-		tmpContainer := make([]*RetryWriter, len(rhs))
+		tmpContainer := make([]*DedupWriter, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
@@ -498,15 +498,15 @@ func (m *RetryPage) CloneVT() *RetryPage {
 	return r
 }
 
-func (m *RetryPage) CloneMessageVT() proto.Message {
+func (m *DedupPage) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *RetryWriter) CloneVT() *RetryWriter {
+func (m *DedupWriter) CloneVT() *DedupWriter {
 	if m == nil {
-		return (*RetryWriter)(nil)
+		return (*DedupWriter)(nil)
 	}
-	r := new(RetryWriter)
+	r := new(DedupWriter)
 	r.Id = m.Id
 	r.LowestOpen = m.LowestOpen
 	r.NewestStamp = m.NewestStamp
@@ -522,7 +522,7 @@ func (m *RetryWriter) CloneVT() *RetryWriter {
 	return r
 }
 
-func (m *RetryWriter) CloneMessageVT() proto.Message {
+func (m *DedupWriter) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -1622,8 +1622,8 @@ func (m *StoredReplica) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.RetryPages != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RetryPages))
+	if m.DedupPages != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.DedupPages))
 		i--
 		dAtA[i] = 0x18
 	}
@@ -1645,7 +1645,7 @@ func (m *StoredReplica) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *RetryPage) MarshalVT() (dAtA []byte, err error) {
+func (m *DedupPage) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1658,12 +1658,12 @@ func (m *RetryPage) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *RetryPage) MarshalToVT(dAtA []byte) (int, error) {
+func (m *DedupPage) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *RetryPage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *DedupPage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1695,7 +1695,7 @@ func (m *RetryPage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *RetryWriter) MarshalVT() (dAtA []byte, err error) {
+func (m *DedupWriter) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1708,12 +1708,12 @@ func (m *RetryWriter) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *RetryWriter) MarshalToVT(dAtA []byte) (int, error) {
+func (m *DedupWriter) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *RetryWriter) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *DedupWriter) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -2275,14 +2275,14 @@ func (m *StoredReplica) SizeVT() (n int) {
 		l = m.State.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	if m.RetryPages != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.RetryPages))
+	if m.DedupPages != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.DedupPages))
 	}
 	n += len(m.unknownFields)
 	return n
 }
 
-func (m *RetryPage) SizeVT() (n int) {
+func (m *DedupPage) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -2301,7 +2301,7 @@ func (m *RetryPage) SizeVT() (n int) {
 	return n
 }
 
-func (m *RetryWriter) SizeVT() (n int) {
+func (m *DedupWriter) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -4821,9 +4821,9 @@ func (m *StoredReplica) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 3:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field RetryPages", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field DedupPages", wireType)
 			}
-			m.RetryPages = 0
+			m.DedupPages = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -4833,7 +4833,7 @@ func (m *StoredReplica) UnmarshalVT(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.RetryPages |= uint32(b&0x7F) << shift
+				m.DedupPages |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -4860,7 +4860,7 @@ func (m *StoredReplica) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RetryPage) UnmarshalVT(dAtA []byte) error {
+func (m *DedupPage) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -4883,10 +4883,10 @@ func (m *RetryPage) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RetryPage: wiretype end group for non-group")
+			return fmt.Errorf("proto: DedupPage: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RetryPage: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DedupPage: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -4918,7 +4918,7 @@ func (m *RetryPage) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Writers = append(m.Writers, &RetryWriter{})
+			m.Writers = append(m.Writers, &DedupWriter{})
 			if err := m.Writers[len(m.Writers)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -4964,7 +4964,7 @@ func (m *RetryPage) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RetryWriter) UnmarshalVT(dAtA []byte) error {
+func (m *DedupWriter) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -4987,10 +4987,10 @@ func (m *RetryWriter) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RetryWriter: wiretype end group for non-group")
+			return fmt.Errorf("proto: DedupWriter: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RetryWriter: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DedupWriter: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7679,9 +7679,9 @@ func (m *StoredReplica) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 3:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field RetryPages", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field DedupPages", wireType)
 			}
-			m.RetryPages = 0
+			m.DedupPages = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -7691,7 +7691,7 @@ func (m *StoredReplica) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.RetryPages |= uint32(b&0x7F) << shift
+				m.DedupPages |= uint32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -7718,7 +7718,7 @@ func (m *StoredReplica) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RetryPage) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *DedupPage) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7741,10 +7741,10 @@ func (m *RetryPage) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RetryPage: wiretype end group for non-group")
+			return fmt.Errorf("proto: DedupPage: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RetryPage: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DedupPage: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7776,7 +7776,7 @@ func (m *RetryPage) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Writers = append(m.Writers, &RetryWriter{})
+			m.Writers = append(m.Writers, &DedupWriter{})
 			if err := m.Writers[len(m.Writers)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
@@ -7822,7 +7822,7 @@ func (m *RetryPage) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RetryWriter) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *DedupWriter) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7845,10 +7845,10 @@ func (m *RetryWriter) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RetryWriter: wiretype end group for non-group")
+			return fmt.Errorf("proto: DedupWriter: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RetryWriter: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DedupWriter: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:

@@ -26,7 +26,7 @@ type Vote_Stage int32
 
 const (
 	Vote_STAGE_UNSPECIFIED Vote_Stage = 0
-	// Would you vote for me, given that the leader's node has gone quiet?
+	// The sender no longer hears the leader, and asks whether the receiver would vote for it.
 	Vote_STAGE_POLL     Vote_Stage = 1
 	Vote_STAGE_PRE_VOTE Vote_Stage = 2
 	Vote_STAGE_VOTE     Vote_Stage = 3
@@ -137,26 +137,26 @@ func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22, 0}
 }
 
-// The first three come once each, in this order.
-type PinRequest_Step int32
+// The first three steps come once each, in this order.
+type CheckpointRequest_Step int32
 
 const (
-	PinRequest_STEP_UNSPECIFIED PinRequest_Step = 0
+	CheckpointRequest_STEP_UNSPECIFIED CheckpointRequest_Step = 0
 	// Find the partitions that the node leads within the range.
-	PinRequest_STEP_FIND PinRequest_Step = 1
-	// Pause their writes, and pin their data.
-	PinRequest_STEP_PAUSE PinRequest_Step = 2
-	// Fail if any has changed since it was pinned. Either way, writes go on.
-	PinRequest_STEP_CHECK PinRequest_Step = 3
-	// Read a page of the range's keys, as they were pinned.
-	PinRequest_STEP_READ PinRequest_Step = 4
+	CheckpointRequest_STEP_FIND CheckpointRequest_Step = 1
+	// Pause their writes, and take a checkpoint of their data.
+	CheckpointRequest_STEP_PAUSE CheckpointRequest_Step = 2
+	// Fail if any of them has changed since the checkpoint. Either way, writes resume.
+	CheckpointRequest_STEP_CHECK CheckpointRequest_Step = 3
+	// Read a page of the range's keys from the checkpoint.
+	CheckpointRequest_STEP_READ CheckpointRequest_Step = 4
 	// Read the stripe at start, for a generation.
-	PinRequest_STEP_READ_STRIPE PinRequest_Step = 5
+	CheckpointRequest_STEP_READ_STRIPE CheckpointRequest_Step = 5
 )
 
-// Enum value maps for PinRequest_Step.
+// Enum value maps for CheckpointRequest_Step.
 var (
-	PinRequest_Step_name = map[int32]string{
+	CheckpointRequest_Step_name = map[int32]string{
 		0: "STEP_UNSPECIFIED",
 		1: "STEP_FIND",
 		2: "STEP_PAUSE",
@@ -164,7 +164,7 @@ var (
 		4: "STEP_READ",
 		5: "STEP_READ_STRIPE",
 	}
-	PinRequest_Step_value = map[string]int32{
+	CheckpointRequest_Step_value = map[string]int32{
 		"STEP_UNSPECIFIED": 0,
 		"STEP_FIND":        1,
 		"STEP_PAUSE":       2,
@@ -174,38 +174,40 @@ var (
 	}
 )
 
-func (x PinRequest_Step) Enum() *PinRequest_Step {
-	p := new(PinRequest_Step)
+func (x CheckpointRequest_Step) Enum() *CheckpointRequest_Step {
+	p := new(CheckpointRequest_Step)
 	*p = x
 	return p
 }
 
-func (x PinRequest_Step) String() string {
+func (x CheckpointRequest_Step) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (PinRequest_Step) Descriptor() protoreflect.EnumDescriptor {
+func (CheckpointRequest_Step) Descriptor() protoreflect.EnumDescriptor {
 	return file_heatsink_peer_v1_peer_proto_enumTypes[2].Descriptor()
 }
 
-func (PinRequest_Step) Type() protoreflect.EnumType {
+func (CheckpointRequest_Step) Type() protoreflect.EnumType {
 	return &file_heatsink_peer_v1_peer_proto_enumTypes[2]
 }
 
-func (x PinRequest_Step) Number() protoreflect.EnumNumber {
+func (x CheckpointRequest_Step) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use PinRequest_Step.Descriptor instead.
-func (PinRequest_Step) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use CheckpointRequest_Step.Descriptor instead.
+func (CheckpointRequest_Step) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25, 0}
 }
 
+// Frame holds all that a node had queued for one peer.
 type Frame struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Messages []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
-	Pulse    *Pulse                 `protobuf:"bytes,2,opt,name=pulse,proto3" json:"pulse,omitempty"`
-	// How far the sender's raft logs and votes are synced. It is a part of its DiskPosition.
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Messages  []*Message             `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	Heartbeat *Heartbeat             `protobuf:"bytes,2,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
+	// How far the sender's raft logs and votes are synced. With Heartbeat.run, it makes up the
+	// sender's DiskPosition.
 	Synced        uint64 `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -248,9 +250,9 @@ func (x *Frame) GetMessages() []*Message {
 	return nil
 }
 
-func (x *Frame) GetPulse() *Pulse {
+func (x *Frame) GetHeartbeat() *Heartbeat {
 	if x != nil {
-		return x.Pulse
+		return x.Heartbeat
 	}
 	return nil
 }
@@ -298,25 +300,28 @@ func (*LinkResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{1}
 }
 
-// Pulse opens a link and recurs several times a second.
-type Pulse struct {
+// Heartbeat tells a peer that the sender is alive. A node sends one when a link opens, and then
+// several times a second.
+type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sender's own wall clock, uncorrected.
 	WallTime int64 `protobuf:"varint,1,opt,name=wall_time,json=wallTime,proto3" json:"wall_time,omitempty"`
-	// The sender's monotonic clock; and the last such reading that it had from the
-	// receiver, plus the time for which it has held it. 0 if it hears nothing.
+	// The sender's monotonic clock.
 	Sent int64 `protobuf:"varint,2,opt,name=sent,proto3" json:"sent,omitempty"`
+	// The last value of sent that the sender had from the receiver, plus the time that has passed
+	// since it arrived. The receiver works out the round trip from it. It is 0 if the sender does not
+	// hear the receiver.
 	Echo int64 `protobuf:"varint,3,opt,name=echo,proto3" json:"echo,omitempty"`
-	// The partitions that the sender leads and shares with the receiver.
-	Claims []*Claim `protobuf:"bytes,4,rep,name=claims,proto3" json:"claims,omitempty"`
+	// One item for each partition that the sender leads and that has a replica on the receiver.
+	Groups []*GroupHeartbeat `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The sender's disk is nearly full.
 	DiskFull    bool         `protobuf:"varint,5,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	ClusterTime *ClusterTime `protobuf:"bytes,6,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
-	// The sender's present run. It is a part of its DiskPosition.
+	// The sender's present run. With Frame.synced, it makes up the sender's DiskPosition.
 	Run uint64 `protobuf:"fixed64,7,opt,name=run,proto3" json:"run,omitempty"`
-	// The furthest that the sender has seen the receiver's disk get.
+	// The furthest position that the sender has seen the receiver's disk reach.
 	YourPosition *DiskPosition `protobuf:"bytes,8,opt,name=your_position,json=yourPosition,proto3" json:"your_position,omitempty"`
-	// The sender's disk has gone back behind the position that the receiver remembers.
+	// The sender's disk has been rolled back to before the position that the receiver remembers.
 	RolledBack bool `protobuf:"varint,9,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	// Set if the sender cannot trust some of its replicas.
 	Quarantine    *Quarantine `protobuf:"bytes,10,opt,name=quarantine,proto3" json:"quarantine,omitempty"`
@@ -324,20 +329,20 @@ type Pulse struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Pulse) Reset() {
-	*x = Pulse{}
+func (x *Heartbeat) Reset() {
+	*x = Heartbeat{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Pulse) String() string {
+func (x *Heartbeat) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Pulse) ProtoMessage() {}
+func (*Heartbeat) ProtoMessage() {}
 
-func (x *Pulse) ProtoReflect() protoreflect.Message {
+func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -349,87 +354,88 @@ func (x *Pulse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Pulse.ProtoReflect.Descriptor instead.
-func (*Pulse) Descriptor() ([]byte, []int) {
+// Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
+func (*Heartbeat) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Pulse) GetWallTime() int64 {
+func (x *Heartbeat) GetWallTime() int64 {
 	if x != nil {
 		return x.WallTime
 	}
 	return 0
 }
 
-func (x *Pulse) GetSent() int64 {
+func (x *Heartbeat) GetSent() int64 {
 	if x != nil {
 		return x.Sent
 	}
 	return 0
 }
 
-func (x *Pulse) GetEcho() int64 {
+func (x *Heartbeat) GetEcho() int64 {
 	if x != nil {
 		return x.Echo
 	}
 	return 0
 }
 
-func (x *Pulse) GetClaims() []*Claim {
+func (x *Heartbeat) GetGroups() []*GroupHeartbeat {
 	if x != nil {
-		return x.Claims
+		return x.Groups
 	}
 	return nil
 }
 
-func (x *Pulse) GetDiskFull() bool {
+func (x *Heartbeat) GetDiskFull() bool {
 	if x != nil {
 		return x.DiskFull
 	}
 	return false
 }
 
-func (x *Pulse) GetClusterTime() *ClusterTime {
+func (x *Heartbeat) GetClusterTime() *ClusterTime {
 	if x != nil {
 		return x.ClusterTime
 	}
 	return nil
 }
 
-func (x *Pulse) GetRun() uint64 {
+func (x *Heartbeat) GetRun() uint64 {
 	if x != nil {
 		return x.Run
 	}
 	return 0
 }
 
-func (x *Pulse) GetYourPosition() *DiskPosition {
+func (x *Heartbeat) GetYourPosition() *DiskPosition {
 	if x != nil {
 		return x.YourPosition
 	}
 	return nil
 }
 
-func (x *Pulse) GetRolledBack() bool {
+func (x *Heartbeat) GetRolledBack() bool {
 	if x != nil {
 		return x.RolledBack
 	}
 	return false
 }
 
-func (x *Pulse) GetQuarantine() *Quarantine {
+func (x *Heartbeat) GetQuarantine() *Quarantine {
 	if x != nil {
 		return x.Quarantine
 	}
 	return nil
 }
 
-// Quarantine is what the peers of a node that waits to be rebuilt need to know.
+// Quarantine comes from a node that has stopped the replicas which it cannot trust, and that waits
+// to be rebuilt.
 type Quarantine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The partitions whose replicas still run there, in order. It takes no part in any other.
+	// The partitions whose replicas still run on the node, in order. It takes no part in any other.
 	Running []uint64 `protobuf:"varint,1,rep,packed,name=running,proto3" json:"running,omitempty"`
-	// It is about to give up its store.
+	// The node is about to give up its store.
 	Leaving       bool `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -486,7 +492,7 @@ type ClusterTime struct {
 	Time int64 `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
 	// How often an operator has reset the time.
 	Epoch uint32 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// False while the node has only just started, and has its time from too few clocks.
+	// False while the node has only just started, and has compared too few clocks.
 	Settled       bool `protobuf:"varint,3,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -549,7 +555,7 @@ type DiskPosition struct {
 	// One run of the node, from a start to a stop. The high half counts the starts, and the low
 	// half is random.
 	Run uint64 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
-	// It rises with every write that is synced, across runs.
+	// A number that rises with every synced write, also across runs.
 	Synced        uint64 `protobuf:"varint,2,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -599,8 +605,8 @@ func (x *DiskPosition) GetSynced() uint64 {
 	return 0
 }
 
-// Claim stands in for a raft heartbeat.
-type Claim struct {
+// GroupHeartbeat takes the place of a raft heartbeat from one partition's leader to one follower.
+type GroupHeartbeat struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Partition   uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
 	FromReplica uint64                 `protobuf:"varint,2,opt,name=from_replica,json=fromReplica,proto3" json:"from_replica,omitempty"`
@@ -614,20 +620,20 @@ type Claim struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Claim) Reset() {
-	*x = Claim{}
+func (x *GroupHeartbeat) Reset() {
+	*x = GroupHeartbeat{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Claim) String() string {
+func (x *GroupHeartbeat) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Claim) ProtoMessage() {}
+func (*GroupHeartbeat) ProtoMessage() {}
 
-func (x *Claim) ProtoReflect() protoreflect.Message {
+func (x *GroupHeartbeat) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -639,53 +645,54 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
-func (*Claim) Descriptor() ([]byte, []int) {
+// Deprecated: Use GroupHeartbeat.ProtoReflect.Descriptor instead.
+func (*GroupHeartbeat) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Claim) GetPartition() uint64 {
+func (x *GroupHeartbeat) GetPartition() uint64 {
 	if x != nil {
 		return x.Partition
 	}
 	return 0
 }
 
-func (x *Claim) GetFromReplica() uint64 {
+func (x *GroupHeartbeat) GetFromReplica() uint64 {
 	if x != nil {
 		return x.FromReplica
 	}
 	return 0
 }
 
-func (x *Claim) GetToReplica() uint64 {
+func (x *GroupHeartbeat) GetToReplica() uint64 {
 	if x != nil {
 		return x.ToReplica
 	}
 	return 0
 }
 
-func (x *Claim) GetTerm() uint64 {
+func (x *GroupHeartbeat) GetTerm() uint64 {
 	if x != nil {
 		return x.Term
 	}
 	return 0
 }
 
-func (x *Claim) GetCommit() uint64 {
+func (x *GroupHeartbeat) GetCommit() uint64 {
 	if x != nil {
 		return x.Commit
 	}
 	return 0
 }
 
-func (x *Claim) GetSettled() uint64 {
+func (x *GroupHeartbeat) GetSettled() uint64 {
 	if x != nil {
 		return x.Settled
 	}
 	return 0
 }
 
+// Message is one request from a replica to another, or the reply to one.
 type Message struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A request that wants a reply has a call number, which the reply repeats.
@@ -700,10 +707,10 @@ type Message struct {
 	//	*Message_Append
 	//	*Message_Vote
 	//	*Message_TimeoutNow
-	//	*Message_Confirm
+	//	*Message_TermCheck
 	//	*Message_ReadIndex
-	//	*Message_Claim
-	//	*Message_Stir
+	//	*Message_GroupHeartbeat
+	//	*Message_StaleTerm
 	//	*Message_Answer
 	//	*Message_Contradicted
 	Body          isMessage_Body `protobuf_oneof:"body"`
@@ -817,10 +824,10 @@ func (x *Message) GetTimeoutNow() *TimeoutNow {
 	return nil
 }
 
-func (x *Message) GetConfirm() *Confirm {
+func (x *Message) GetTermCheck() *TermCheck {
 	if x != nil {
-		if x, ok := x.Body.(*Message_Confirm); ok {
-			return x.Confirm
+		if x, ok := x.Body.(*Message_TermCheck); ok {
+			return x.TermCheck
 		}
 	}
 	return nil
@@ -835,19 +842,19 @@ func (x *Message) GetReadIndex() *ReadIndex {
 	return nil
 }
 
-func (x *Message) GetClaim() *Claim {
+func (x *Message) GetGroupHeartbeat() *GroupHeartbeat {
 	if x != nil {
-		if x, ok := x.Body.(*Message_Claim); ok {
-			return x.Claim
+		if x, ok := x.Body.(*Message_GroupHeartbeat); ok {
+			return x.GroupHeartbeat
 		}
 	}
 	return nil
 }
 
-func (x *Message) GetStir() *Stir {
+func (x *Message) GetStaleTerm() *StaleTerm {
 	if x != nil {
-		if x, ok := x.Body.(*Message_Stir); ok {
-			return x.Stir
+		if x, ok := x.Body.(*Message_StaleTerm); ok {
+			return x.StaleTerm
 		}
 	}
 	return nil
@@ -887,20 +894,21 @@ type Message_TimeoutNow struct {
 	TimeoutNow *TimeoutNow `protobuf:"bytes,9,opt,name=timeout_now,json=timeoutNow,proto3,oneof"`
 }
 
-type Message_Confirm struct {
-	Confirm *Confirm `protobuf:"bytes,10,opt,name=confirm,proto3,oneof"`
+type Message_TermCheck struct {
+	TermCheck *TermCheck `protobuf:"bytes,10,opt,name=term_check,json=termCheck,proto3,oneof"`
 }
 
 type Message_ReadIndex struct {
 	ReadIndex *ReadIndex `protobuf:"bytes,11,opt,name=read_index,json=readIndex,proto3,oneof"`
 }
 
-type Message_Claim struct {
-	Claim *Claim `protobuf:"bytes,12,opt,name=claim,proto3,oneof"`
+type Message_GroupHeartbeat struct {
+	// A leader sends one by itself when its followers should not wait for the next Heartbeat.
+	GroupHeartbeat *GroupHeartbeat `protobuf:"bytes,12,opt,name=group_heartbeat,json=groupHeartbeat,proto3,oneof"`
 }
 
-type Message_Stir struct {
-	Stir *Stir `protobuf:"bytes,13,opt,name=stir,proto3,oneof"`
+type Message_StaleTerm struct {
+	StaleTerm *StaleTerm `protobuf:"bytes,13,opt,name=stale_term,json=staleTerm,proto3,oneof"`
 }
 
 type Message_Answer struct {
@@ -908,7 +916,7 @@ type Message_Answer struct {
 }
 
 type Message_Contradicted struct {
-	// From a leader: the follower has applied this entry, which the leader does not have.
+	// A leader tells a follower that it does not have this entry, which the follower has applied.
 	Contradicted *CommittedEntry `protobuf:"bytes,15,opt,name=contradicted,proto3,oneof"`
 }
 
@@ -918,18 +926,19 @@ func (*Message_Vote) isMessage_Body() {}
 
 func (*Message_TimeoutNow) isMessage_Body() {}
 
-func (*Message_Confirm) isMessage_Body() {}
+func (*Message_TermCheck) isMessage_Body() {}
 
 func (*Message_ReadIndex) isMessage_Body() {}
 
-func (*Message_Claim) isMessage_Body() {}
+func (*Message_GroupHeartbeat) isMessage_Body() {}
 
-func (*Message_Stir) isMessage_Body() {}
+func (*Message_StaleTerm) isMessage_Body() {}
 
 func (*Message_Answer) isMessage_Body() {}
 
 func (*Message_Contradicted) isMessage_Body() {}
 
+// Append is raft's AppendEntries request.
 type Append struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PreviousIndex uint64                 `protobuf:"varint,1,opt,name=previous_index,json=previousIndex,proto3" json:"previous_index,omitempty"`
@@ -1067,6 +1076,7 @@ func (x *LogEntry) GetData() []byte {
 	return nil
 }
 
+// Vote is raft's RequestVote request, or one of the two questions that may come before it.
 type Vote struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stage         Vote_Stage             `protobuf:"varint,1,opt,name=stage,proto3,enum=heatsink.peer.v1.Vote_Stage" json:"stage,omitempty"`
@@ -1135,6 +1145,7 @@ func (x *Vote) GetTransfer() bool {
 	return false
 }
 
+// TimeoutNow tells a follower to start an election, so that it takes over the leadership.
 type TimeoutNow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1171,28 +1182,29 @@ func (*TimeoutNow) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
-// Confirm asks whether each of these terms still stands.
-type Confirm struct {
+// TermCheck is the ReadIndex round of several leaders at once. For each group, it asks the
+// receiver's replica to confirm that it has seen no later term.
+type TermCheck struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Claims        []*Claim               `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty"`
+	Groups        []*GroupHeartbeat      `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Confirm) Reset() {
-	*x = Confirm{}
+func (x *TermCheck) Reset() {
+	*x = TermCheck{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Confirm) String() string {
+func (x *TermCheck) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Confirm) ProtoMessage() {}
+func (*TermCheck) ProtoMessage() {}
 
-func (x *Confirm) ProtoReflect() protoreflect.Message {
+func (x *TermCheck) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1204,14 +1216,14 @@ func (x *Confirm) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
-func (*Confirm) Descriptor() ([]byte, []int) {
+// Deprecated: Use TermCheck.ProtoReflect.Descriptor instead.
+func (*TermCheck) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *Confirm) GetClaims() []*Claim {
+func (x *TermCheck) GetGroups() []*GroupHeartbeat {
 	if x != nil {
-		return x.Claims
+		return x.Groups
 	}
 	return nil
 }
@@ -1253,27 +1265,27 @@ func (*ReadIndex) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
-// Stir tells a leader that its claim found the follower out of step.
-type Stir struct {
+// StaleTerm answers a heartbeat from a leader whose term is over. Message.term has the later one.
+type StaleTerm struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stir) Reset() {
-	*x = Stir{}
+func (x *StaleTerm) Reset() {
+	*x = StaleTerm{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stir) String() string {
+func (x *StaleTerm) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stir) ProtoMessage() {}
+func (*StaleTerm) ProtoMessage() {}
 
-func (x *Stir) ProtoReflect() protoreflect.Message {
+func (x *StaleTerm) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1285,8 +1297,8 @@ func (x *Stir) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stir.ProtoReflect.Descriptor instead.
-func (*Stir) Descriptor() ([]byte, []int) {
+// Deprecated: Use StaleTerm.ProtoReflect.Descriptor instead.
+func (*StaleTerm) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
@@ -1298,14 +1310,15 @@ type Answer struct {
 	Index uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	// The replica is not there, or is stopping.
 	Absent bool `protobuf:"varint,3,opt,name=absent,proto3" json:"absent,omitempty"`
-	// The replica has no data yet, so the log is of no use to it.
+	// The replica has no data yet, so it needs a snapshot before it can use the log.
 	Empty bool `protobuf:"varint,4,opt,name=empty,proto3" json:"empty,omitempty"`
-	// For Confirm, one for each claim.
+	// The reply to a TermCheck has one item for each of its groups.
 	Confirmed []bool `protobuf:"varint,5,rep,packed,name=confirmed,proto3" json:"confirmed,omitempty"`
-	// For a poll, so that a replica that was removed learns of it.
+	// The reply to a poll has the voter's descriptor, from which a replica learns that it was removed.
 	Partition *v1.Descriptor `protobuf:"bytes,6,opt,name=partition,proto3" json:"partition,omitempty"`
-	// A committed entry, for the asker to compare with its own: the one at the read index, or
-	// the last that a voter, or a follower that is ahead of an append, has applied.
+	// A committed entry, which the asker compares with its own. In the reply to ReadIndex it is the
+	// entry at the read index. From a voter, or a follower that is ahead of an append, it is the last
+	// one applied.
 	Committed     *CommittedEntry `protobuf:"bytes,7,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1445,12 +1458,12 @@ func (x *CommittedEntry) GetFingerprint() uint32 {
 
 type SnapshotChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first chunk only.
+	// Only the first chunk has the header.
 	Header *SnapshotHeader `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	// Pages of the retry table come first, then the stored rows.
-	Retries *RetryPage `protobuf:"bytes,2,opt,name=retries,proto3" json:"retries,omitempty"`
-	Rows    []byte     `protobuf:"bytes,3,opt,name=rows,proto3" json:"rows,omitempty"`
-	// In the last chunk: the CRC-32C of all rows.
+	// The deduplication table comes next, and then the stored rows.
+	Dedup *DedupPage `protobuf:"bytes,2,opt,name=dedup,proto3" json:"dedup,omitempty"`
+	Rows  []byte     `protobuf:"bytes,3,opt,name=rows,proto3" json:"rows,omitempty"`
+	// The last chunk has the CRC-32C of all rows.
 	Checksum      *uint32 `protobuf:"fixed32,4,opt,name=checksum,proto3,oneof" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1493,9 +1506,9 @@ func (x *SnapshotChunk) GetHeader() *SnapshotHeader {
 	return nil
 }
 
-func (x *SnapshotChunk) GetRetries() *RetryPage {
+func (x *SnapshotChunk) GetDedup() *DedupPage {
 	if x != nil {
-		return x.Retries
+		return x.Dedup
 	}
 	return nil
 }
@@ -1614,8 +1627,7 @@ func (x *SnapshotReply) GetNeedless() bool {
 type ChangeRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
-	// The change is refused unless the partition is at this epoch. Digest and thaw
-	// ignore it.
+	// The leader refuses the change unless the partition is at this epoch. Digest and thaw ignore it.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Types that are valid to be assigned to Change:
 	//
@@ -1799,8 +1811,8 @@ type ChangeRequest_Merge struct {
 }
 
 type ChangeRequest_AddLearner struct {
-	// Each of these names a node. Promote waits until the learner has caught up.
-	// A leader does not remove itself: hand over with lead first.
+	// The next four each name a node. Promote waits until the learner has caught up. A leader does
+	// not remove itself, so transfer the leadership with lead first.
 	AddLearner uint64 `protobuf:"varint,5,opt,name=add_learner,json=addLearner,proto3,oneof"`
 }
 
@@ -1833,7 +1845,7 @@ type ChangeRequest_Bucket struct {
 }
 
 type ChangeRequest_Clear struct {
-	// Refused while the tenant's counters are being unsalted, which it sets off.
+	// If the tenant has salted counters, the leader begins to unsalt them and refuses the change.
 	Clear *Clear `protobuf:"bytes,13,opt,name=clear,proto3,oneof"`
 }
 
@@ -1862,7 +1874,7 @@ func (*ChangeRequest_Clear) isChangeRequest_Change() {}
 type SplitAt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// The id of the new right half, never used before.
+	// The id of the new right half. It must never have been used.
 	Child         uint64 `protobuf:"varint,2,opt,name=child,proto3" json:"child,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1916,7 +1928,7 @@ type ChangeResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Outcome ChangeResponse_Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=heatsink.peer.v1.ChangeResponse_Outcome" json:"outcome,omitempty"`
 	Reason  string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The partition as this node now knows it; after a split, both halves.
+	// The partition as this node now knows it. After a split, both halves are listed.
 	Routes []*v1.Route `protobuf:"bytes,3,rep,name=routes,proto3" json:"routes,omitempty"`
 	// The log index of the change.
 	Index         uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
@@ -1985,9 +1997,9 @@ func (x *ChangeResponse) GetIndex() uint64 {
 type InspectRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
-	// If set, wait for the hash that the digest entry at this index asked for.
+	// If set, the node waits for the hash that the digest entry at this index asked for.
 	DigestIndex uint64 `protobuf:"varint,2,opt,name=digest_index,json=digestIndex,proto3" json:"digest_index,omitempty"`
-	// If set, a majority has this hash instead, and a replica whose own differs stops.
+	// If set, this is the hash that a majority has. A replica whose own hash differs stops.
 	AgreedDigest  []byte `protobuf:"bytes,3,opt,name=agreed_digest,json=agreedDigest,proto3" json:"agreed_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2048,7 +2060,7 @@ type InspectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if the node has no data for the partition.
 	State *ReplicaState `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
-	// Unset if the replica skipped that entry by way of a snapshot, or restarted.
+	// Unset if the replica skipped that entry by way of a snapshot, or has restarted since.
 	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2098,9 +2110,9 @@ func (x *InspectResponse) GetDigest() []byte {
 	return nil
 }
 
-type PinRequest struct {
+type CheckpointRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          PinRequest_Step        `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.PinRequest_Step" json:"step,omitempty"`
+	Step          CheckpointRequest_Step `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.CheckpointRequest_Step" json:"step,omitempty"`
 	Start         []byte                 `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
 	End           []byte                 `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -2108,20 +2120,20 @@ type PinRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PinRequest) Reset() {
-	*x = PinRequest{}
+func (x *CheckpointRequest) Reset() {
+	*x = CheckpointRequest{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PinRequest) String() string {
+func (x *CheckpointRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PinRequest) ProtoMessage() {}
+func (*CheckpointRequest) ProtoMessage() {}
 
-func (x *PinRequest) ProtoReflect() protoreflect.Message {
+func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2133,66 +2145,66 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
-func (*PinRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
+func (*CheckpointRequest) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
-func (x *PinRequest) GetStep() PinRequest_Step {
+func (x *CheckpointRequest) GetStep() CheckpointRequest_Step {
 	if x != nil {
 		return x.Step
 	}
-	return PinRequest_STEP_UNSPECIFIED
+	return CheckpointRequest_STEP_UNSPECIFIED
 }
 
-func (x *PinRequest) GetStart() []byte {
+func (x *CheckpointRequest) GetStart() []byte {
 	if x != nil {
 		return x.Start
 	}
 	return nil
 }
 
-func (x *PinRequest) GetEnd() []byte {
+func (x *CheckpointRequest) GetEnd() []byte {
 	if x != nil {
 		return x.End
 	}
 	return nil
 }
 
-func (x *PinRequest) GetGeneration() uint64 {
+func (x *CheckpointRequest) GetGeneration() uint64 {
 	if x != nil {
 		return x.Generation
 	}
 	return 0
 }
 
-type PinReply struct {
+type CheckpointReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// After find and pause.
+	// The replies to find and pause have the partitions' states.
 	States []*ReplicaState `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty"`
-	// After pause, in Unix nanoseconds.
+	// The reply to pause has the time of the checkpoint, in Unix nanoseconds.
 	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
-	// After a read. Its keys are whole addresses.
+	// The reply to a read has a page, whose keys are whole addresses.
 	Page          *v1.ScanResult `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
 	Stripe        *v1.Result     `protobuf:"bytes,4,opt,name=stripe,proto3" json:"stripe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PinReply) Reset() {
-	*x = PinReply{}
+func (x *CheckpointReply) Reset() {
+	*x = CheckpointReply{}
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PinReply) String() string {
+func (x *CheckpointReply) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PinReply) ProtoMessage() {}
+func (*CheckpointReply) ProtoMessage() {}
 
-func (x *PinReply) ProtoReflect() protoreflect.Message {
+func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2204,33 +2216,33 @@ func (x *PinReply) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PinReply.ProtoReflect.Descriptor instead.
-func (*PinReply) Descriptor() ([]byte, []int) {
+// Deprecated: Use CheckpointReply.ProtoReflect.Descriptor instead.
+func (*CheckpointReply) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
-func (x *PinReply) GetStates() []*ReplicaState {
+func (x *CheckpointReply) GetStates() []*ReplicaState {
 	if x != nil {
 		return x.States
 	}
 	return nil
 }
 
-func (x *PinReply) GetTime() int64 {
+func (x *CheckpointReply) GetTime() int64 {
 	if x != nil {
 		return x.Time
 	}
 	return 0
 }
 
-func (x *PinReply) GetPage() *v1.ScanResult {
+func (x *CheckpointReply) GetPage() *v1.ScanResult {
 	if x != nil {
 		return x.Page
 	}
 	return nil
 }
 
-func (x *PinReply) GetStripe() *v1.Result {
+func (x *CheckpointReply) GetStripe() *v1.Result {
 	if x != nil {
 		return x.Stripe
 	}
@@ -2241,17 +2253,17 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x85\x01\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x91\x01\n" +
 	"\x05Frame\x125\n" +
-	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x12-\n" +
-	"\x05pulse\x18\x02 \x01(\v2\x17.heatsink.peer.v1.PulseR\x05pulse\x12\x16\n" +
+	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x129\n" +
+	"\theartbeat\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.HeartbeatR\theartbeat\x12\x16\n" +
 	"\x06synced\x18\x03 \x01(\x04R\x06synced\"\x0e\n" +
-	"\fLinkResponse\"\x92\x03\n" +
-	"\x05Pulse\x12\x1b\n" +
+	"\fLinkResponse\"\x9f\x03\n" +
+	"\tHeartbeat\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
-	"\x04echo\x18\x03 \x01(\x03R\x04echo\x12/\n" +
-	"\x06claims\x18\x04 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\x12\x1b\n" +
+	"\x04echo\x18\x03 \x01(\x03R\x04echo\x128\n" +
+	"\x06groups\x18\x04 \x03(\v2 .heatsink.peer.v1.GroupHeartbeatR\x06groups\x12\x1b\n" +
 	"\tdisk_full\x18\x05 \x01(\bR\bdiskFull\x12@\n" +
 	"\fcluster_time\x18\x06 \x01(\v2\x1d.heatsink.peer.v1.ClusterTimeR\vclusterTime\x12\x10\n" +
 	"\x03run\x18\a \x01(\x06R\x03run\x12C\n" +
@@ -2272,15 +2284,15 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\asettled\x18\x03 \x01(\bR\asettled\"8\n" +
 	"\fDiskPosition\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
-	"\x06synced\x18\x02 \x01(\x04R\x06synced\"\xad\x01\n" +
-	"\x05Claim\x12\x1c\n" +
+	"\x06synced\x18\x02 \x01(\x04R\x06synced\"\xb6\x01\n" +
+	"\x0eGroupHeartbeat\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
 	"\ffrom_replica\x18\x02 \x01(\x04R\vfromReplica\x12\x1d\n" +
 	"\n" +
 	"to_replica\x18\x03 \x01(\x04R\ttoReplica\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06commit\x18\x05 \x01(\x04R\x06commit\x12\x18\n" +
-	"\asettled\x18\x06 \x01(\x04R\asettled\"\xa2\x05\n" +
+	"\asettled\x18\x06 \x01(\x04R\asettled\"\xd5\x05\n" +
 	"\aMessage\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12\x14\n" +
 	"\x05reply\x18\x02 \x01(\bR\x05reply\x12\x1c\n" +
@@ -2292,13 +2304,15 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x06append\x18\a \x01(\v2\x18.heatsink.peer.v1.AppendH\x00R\x06append\x12,\n" +
 	"\x04vote\x18\b \x01(\v2\x16.heatsink.peer.v1.VoteH\x00R\x04vote\x12?\n" +
 	"\vtimeout_now\x18\t \x01(\v2\x1c.heatsink.peer.v1.TimeoutNowH\x00R\n" +
-	"timeoutNow\x125\n" +
-	"\aconfirm\x18\n" +
-	" \x01(\v2\x19.heatsink.peer.v1.ConfirmH\x00R\aconfirm\x12<\n" +
+	"timeoutNow\x12<\n" +
 	"\n" +
-	"read_index\x18\v \x01(\v2\x1b.heatsink.peer.v1.ReadIndexH\x00R\treadIndex\x12/\n" +
-	"\x05claim\x18\f \x01(\v2\x17.heatsink.peer.v1.ClaimH\x00R\x05claim\x12,\n" +
-	"\x04stir\x18\r \x01(\v2\x16.heatsink.peer.v1.StirH\x00R\x04stir\x122\n" +
+	"term_check\x18\n" +
+	" \x01(\v2\x1b.heatsink.peer.v1.TermCheckH\x00R\ttermCheck\x12<\n" +
+	"\n" +
+	"read_index\x18\v \x01(\v2\x1b.heatsink.peer.v1.ReadIndexH\x00R\treadIndex\x12K\n" +
+	"\x0fgroup_heartbeat\x18\f \x01(\v2 .heatsink.peer.v1.GroupHeartbeatH\x00R\x0egroupHeartbeat\x12<\n" +
+	"\n" +
+	"stale_term\x18\r \x01(\v2\x1b.heatsink.peer.v1.StaleTermH\x00R\tstaleTerm\x122\n" +
 	"\x06answer\x18\x0e \x01(\v2\x18.heatsink.peer.v1.AnswerH\x00R\x06answer\x12F\n" +
 	"\fcontradicted\x18\x0f \x01(\v2 .heatsink.peer.v1.CommittedEntryH\x00R\fcontradictedB\x06\n" +
 	"\x04body\"\xd5\x01\n" +
@@ -2326,11 +2340,11 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"STAGE_VOTE\x10\x03\"\f\n" +
 	"\n" +
-	"TimeoutNow\":\n" +
-	"\aConfirm\x12/\n" +
-	"\x06claims\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ClaimR\x06claims\"\v\n" +
-	"\tReadIndex\"\x06\n" +
-	"\x04Stir\"\xf1\x01\n" +
+	"TimeoutNow\"E\n" +
+	"\tTermCheck\x128\n" +
+	"\x06groups\x18\x01 \x03(\v2 .heatsink.peer.v1.GroupHeartbeatR\x06groups\"\v\n" +
+	"\tReadIndex\"\v\n" +
+	"\tStaleTerm\"\xf1\x01\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02ok\x18\x01 \x01(\bR\x02ok\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x16\n" +
@@ -2341,10 +2355,10 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\tcommitted\x18\a \x01(\v2 .heatsink.peer.v1.CommittedEntryR\tcommitted\"H\n" +
 	"\x0eCommittedEntry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12 \n" +
-	"\vfingerprint\x18\x02 \x01(\aR\vfingerprint\"\xc2\x01\n" +
+	"\vfingerprint\x18\x02 \x01(\aR\vfingerprint\"\xbe\x01\n" +
 	"\rSnapshotChunk\x128\n" +
-	"\x06header\x18\x01 \x01(\v2 .heatsink.peer.v1.SnapshotHeaderR\x06header\x125\n" +
-	"\aretries\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.RetryPageR\aretries\x12\x12\n" +
+	"\x06header\x18\x01 \x01(\v2 .heatsink.peer.v1.SnapshotHeaderR\x06header\x121\n" +
+	"\x05dedup\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.DedupPageR\x05dedup\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\fR\x04rows\x12\x1f\n" +
 	"\bchecksum\x18\x04 \x01(\aH\x00R\bchecksum\x88\x01\x01B\v\n" +
 	"\t_checksum\"e\n" +
@@ -2392,10 +2406,9 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\ragreed_digest\x18\x03 \x01(\fR\fagreedDigest\"_\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xfd\x01\n" +
-	"\n" +
-	"PinRequest\x125\n" +
-	"\x04step\x18\x01 \x01(\x0e2!.heatsink.peer.v1.PinRequest.StepR\x04step\x12\x14\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\x8b\x02\n" +
+	"\x11CheckpointRequest\x12<\n" +
+	"\x04step\x18\x01 \x01(\x0e2(.heatsink.peer.v1.CheckpointRequest.StepR\x04step\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x1e\n" +
 	"\n" +
@@ -2409,20 +2422,20 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"STEP_CHECK\x10\x03\x12\r\n" +
 	"\tSTEP_READ\x10\x04\x12\x14\n" +
-	"\x10STEP_READ_STRIPE\x10\x05\"\xb0\x01\n" +
-	"\bPinReply\x126\n" +
+	"\x10STEP_READ_STRIPE\x10\x05\"\xb7\x01\n" +
+	"\x0fCheckpointReply\x126\n" +
 	"\x06states\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x06states\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12+\n" +
 	"\x04page\x18\x03 \x01(\v2\x17.heatsink.v1.ScanResultR\x04page\x12+\n" +
 	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2J\n" +
 	"\x05Links\x12A\n" +
-	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\xc0\x02\n" +
+	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\xce\x02\n" +
 	"\n" +
 	"Partitions\x12P\n" +
 	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12K\n" +
 	"\x06Change\x12\x1f.heatsink.peer.v1.ChangeRequest\x1a .heatsink.peer.v1.ChangeResponse\x12N\n" +
-	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse\x12C\n" +
-	"\x03Pin\x12\x1c.heatsink.peer.v1.PinRequest\x1a\x1a.heatsink.peer.v1.PinReply(\x010\x012\xd4\x01\n" +
+	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse\x12Q\n" +
+	"\x03Pin\x12#.heatsink.peer.v1.CheckpointRequest\x1a!.heatsink.peer.v1.CheckpointReply(\x010\x012\xd4\x01\n" +
 	"\n" +
 	"Forwarding\x128\n" +
 	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
@@ -2446,22 +2459,22 @@ var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
-	(PinRequest_Step)(0),        // 2: heatsink.peer.v1.PinRequest.Step
+	(CheckpointRequest_Step)(0), // 2: heatsink.peer.v1.CheckpointRequest.Step
 	(*Frame)(nil),               // 3: heatsink.peer.v1.Frame
 	(*LinkResponse)(nil),        // 4: heatsink.peer.v1.LinkResponse
-	(*Pulse)(nil),               // 5: heatsink.peer.v1.Pulse
+	(*Heartbeat)(nil),           // 5: heatsink.peer.v1.Heartbeat
 	(*Quarantine)(nil),          // 6: heatsink.peer.v1.Quarantine
 	(*ClusterTime)(nil),         // 7: heatsink.peer.v1.ClusterTime
 	(*DiskPosition)(nil),        // 8: heatsink.peer.v1.DiskPosition
-	(*Claim)(nil),               // 9: heatsink.peer.v1.Claim
+	(*GroupHeartbeat)(nil),      // 9: heatsink.peer.v1.GroupHeartbeat
 	(*Message)(nil),             // 10: heatsink.peer.v1.Message
 	(*Append)(nil),              // 11: heatsink.peer.v1.Append
 	(*LogEntry)(nil),            // 12: heatsink.peer.v1.LogEntry
 	(*Vote)(nil),                // 13: heatsink.peer.v1.Vote
 	(*TimeoutNow)(nil),          // 14: heatsink.peer.v1.TimeoutNow
-	(*Confirm)(nil),             // 15: heatsink.peer.v1.Confirm
+	(*TermCheck)(nil),           // 15: heatsink.peer.v1.TermCheck
 	(*ReadIndex)(nil),           // 16: heatsink.peer.v1.ReadIndex
-	(*Stir)(nil),                // 17: heatsink.peer.v1.Stir
+	(*StaleTerm)(nil),           // 17: heatsink.peer.v1.StaleTerm
 	(*Answer)(nil),              // 18: heatsink.peer.v1.Answer
 	(*CommittedEntry)(nil),      // 19: heatsink.peer.v1.CommittedEntry
 	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
@@ -2472,10 +2485,10 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*ChangeResponse)(nil),      // 25: heatsink.peer.v1.ChangeResponse
 	(*InspectRequest)(nil),      // 26: heatsink.peer.v1.InspectRequest
 	(*InspectResponse)(nil),     // 27: heatsink.peer.v1.InspectResponse
-	(*PinRequest)(nil),          // 28: heatsink.peer.v1.PinRequest
-	(*PinReply)(nil),            // 29: heatsink.peer.v1.PinReply
+	(*CheckpointRequest)(nil),   // 28: heatsink.peer.v1.CheckpointRequest
+	(*CheckpointReply)(nil),     // 29: heatsink.peer.v1.CheckpointReply
 	(*v1.Descriptor)(nil),       // 30: heatsink.v1.Descriptor
-	(*RetryPage)(nil),           // 31: heatsink.peer.v1.RetryPage
+	(*DedupPage)(nil),           // 31: heatsink.peer.v1.DedupPage
 	(*ReplicaState)(nil),        // 32: heatsink.peer.v1.ReplicaState
 	(*Digest)(nil),              // 33: heatsink.peer.v1.Digest
 	(*Freeze)(nil),              // 34: heatsink.peer.v1.Freeze
@@ -2494,27 +2507,27 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
-	5,  // 1: heatsink.peer.v1.Frame.pulse:type_name -> heatsink.peer.v1.Pulse
-	9,  // 2: heatsink.peer.v1.Pulse.claims:type_name -> heatsink.peer.v1.Claim
-	7,  // 3: heatsink.peer.v1.Pulse.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
-	8,  // 4: heatsink.peer.v1.Pulse.your_position:type_name -> heatsink.peer.v1.DiskPosition
-	6,  // 5: heatsink.peer.v1.Pulse.quarantine:type_name -> heatsink.peer.v1.Quarantine
+	5,  // 1: heatsink.peer.v1.Frame.heartbeat:type_name -> heatsink.peer.v1.Heartbeat
+	9,  // 2: heatsink.peer.v1.Heartbeat.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
+	7,  // 3: heatsink.peer.v1.Heartbeat.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
+	8,  // 4: heatsink.peer.v1.Heartbeat.your_position:type_name -> heatsink.peer.v1.DiskPosition
+	6,  // 5: heatsink.peer.v1.Heartbeat.quarantine:type_name -> heatsink.peer.v1.Quarantine
 	11, // 6: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
 	13, // 7: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
 	14, // 8: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	15, // 9: heatsink.peer.v1.Message.confirm:type_name -> heatsink.peer.v1.Confirm
+	15, // 9: heatsink.peer.v1.Message.term_check:type_name -> heatsink.peer.v1.TermCheck
 	16, // 10: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	9,  // 11: heatsink.peer.v1.Message.claim:type_name -> heatsink.peer.v1.Claim
-	17, // 12: heatsink.peer.v1.Message.stir:type_name -> heatsink.peer.v1.Stir
+	9,  // 11: heatsink.peer.v1.Message.group_heartbeat:type_name -> heatsink.peer.v1.GroupHeartbeat
+	17, // 12: heatsink.peer.v1.Message.stale_term:type_name -> heatsink.peer.v1.StaleTerm
 	18, // 13: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
 	19, // 14: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
 	12, // 15: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 16: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	9,  // 17: heatsink.peer.v1.Confirm.claims:type_name -> heatsink.peer.v1.Claim
+	9,  // 17: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
 	30, // 18: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
 	19, // 19: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
 	21, // 20: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	31, // 21: heatsink.peer.v1.SnapshotChunk.retries:type_name -> heatsink.peer.v1.RetryPage
+	31, // 21: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
 	32, // 22: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
 	24, // 23: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
 	30, // 24: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
@@ -2526,15 +2539,15 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	1,  // 30: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
 	38, // 31: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
 	32, // 32: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 33: heatsink.peer.v1.PinRequest.step:type_name -> heatsink.peer.v1.PinRequest.Step
-	32, // 34: heatsink.peer.v1.PinReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	39, // 35: heatsink.peer.v1.PinReply.page:type_name -> heatsink.v1.ScanResult
-	40, // 36: heatsink.peer.v1.PinReply.stripe:type_name -> heatsink.v1.Result
+	2,  // 33: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
+	32, // 34: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	39, // 35: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	40, // 36: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
 	3,  // 37: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
 	20, // 38: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
 	23, // 39: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
 	26, // 40: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	28, // 41: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.PinRequest
+	28, // 41: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
 	41, // 42: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
 	42, // 43: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
 	43, // 44: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
@@ -2542,7 +2555,7 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	22, // 46: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
 	25, // 47: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
 	27, // 48: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	29, // 49: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.PinReply
+	29, // 49: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
 	44, // 50: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
 	45, // 51: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
 	46, // 52: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
@@ -2564,10 +2577,10 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
 		(*Message_TimeoutNow)(nil),
-		(*Message_Confirm)(nil),
+		(*Message_TermCheck)(nil),
 		(*Message_ReadIndex)(nil),
-		(*Message_Claim)(nil),
-		(*Message_Stir)(nil),
+		(*Message_GroupHeartbeat)(nil),
+		(*Message_StaleTerm)(nil),
 		(*Message_Answer)(nil),
 		(*Message_Contradicted)(nil),
 	}

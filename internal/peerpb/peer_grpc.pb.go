@@ -27,9 +27,9 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Links carries the small messages of all partitions.
+// Links carries the small messages of all partitions between two nodes.
 type LinksClient interface {
-	// Link runs one way. Replies travel on the link that runs the other way.
+	// Link carries frames in one direction. The receiver sends its replies on a link of its own.
 	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Frame, LinkResponse], error)
 }
 
@@ -58,9 +58,9 @@ type Links_LinkClient = grpc.ClientStreamingClient[Frame, LinkResponse]
 // All implementations must embed UnimplementedLinksServer
 // for forward compatibility.
 //
-// Links carries the small messages of all partitions.
+// Links carries the small messages of all partitions between two nodes.
 type LinksServer interface {
-	// Link runs one way. Replies travel on the link that runs the other way.
+	// Link carries frames in one direction. The receiver sends its replies on a link of its own.
 	Link(grpc.ClientStreamingServer[Frame, LinkResponse]) error
 	mustEmbedUnimplementedLinksServer()
 }
@@ -133,16 +133,17 @@ const (
 //
 // Partitions acts on the replicas of one node.
 type PartitionsClient interface {
-	// Snapshot replaces a replica's contents. The receiver answers the header, and
-	// then the last chunk.
+	// Snapshot replaces a replica's contents. The receiver replies twice: to the header, and to the
+	// last chunk.
 	Snapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SnapshotChunk, SnapshotReply], error)
 	// Change asks a partition's leader to rearrange it, and waits for the outcome.
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
-	// Pin is one node's part in a backup. Each request gets one reply, and what is
-	// pinned is released when the stream ends.
-	Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error)
+	// Pin takes a checkpoint of the node's data for a backup, and reads it. Each request gets one
+	// reply, and the node releases the checkpoint when the stream ends. Released nodes know the method
+	// by this name.
+	Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CheckpointRequest, CheckpointReply], error)
 }
 
 type partitionsClient struct {
@@ -186,18 +187,18 @@ func (c *partitionsClient) Inspect(ctx context.Context, in *InspectRequest, opts
 	return out, nil
 }
 
-func (c *partitionsClient) Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PinRequest, PinReply], error) {
+func (c *partitionsClient) Pin(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CheckpointRequest, CheckpointReply], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Partitions_ServiceDesc.Streams[1], Partitions_Pin_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[PinRequest, PinReply]{ClientStream: stream}
+	x := &grpc.GenericClientStream[CheckpointRequest, CheckpointReply]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Partitions_PinClient = grpc.BidiStreamingClient[PinRequest, PinReply]
+type Partitions_PinClient = grpc.BidiStreamingClient[CheckpointRequest, CheckpointReply]
 
 // PartitionsServer is the server API for Partitions service.
 // All implementations must embed UnimplementedPartitionsServer
@@ -205,16 +206,17 @@ type Partitions_PinClient = grpc.BidiStreamingClient[PinRequest, PinReply]
 //
 // Partitions acts on the replicas of one node.
 type PartitionsServer interface {
-	// Snapshot replaces a replica's contents. The receiver answers the header, and
-	// then the last chunk.
+	// Snapshot replaces a replica's contents. The receiver replies twice: to the header, and to the
+	// last chunk.
 	Snapshot(grpc.BidiStreamingServer[SnapshotChunk, SnapshotReply]) error
 	// Change asks a partition's leader to rearrange it, and waits for the outcome.
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
 	// Inspect reports on one replica.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
-	// Pin is one node's part in a backup. Each request gets one reply, and what is
-	// pinned is released when the stream ends.
-	Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error
+	// Pin takes a checkpoint of the node's data for a backup, and reads it. Each request gets one
+	// reply, and the node releases the checkpoint when the stream ends. Released nodes know the method
+	// by this name.
+	Pin(grpc.BidiStreamingServer[CheckpointRequest, CheckpointReply]) error
 	mustEmbedUnimplementedPartitionsServer()
 }
 
@@ -234,7 +236,7 @@ func (UnimplementedPartitionsServer) Change(context.Context, *ChangeRequest) (*C
 func (UnimplementedPartitionsServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
 }
-func (UnimplementedPartitionsServer) Pin(grpc.BidiStreamingServer[PinRequest, PinReply]) error {
+func (UnimplementedPartitionsServer) Pin(grpc.BidiStreamingServer[CheckpointRequest, CheckpointReply]) error {
 	return status.Error(codes.Unimplemented, "method Pin not implemented")
 }
 func (UnimplementedPartitionsServer) mustEmbedUnimplementedPartitionsServer() {}
@@ -302,11 +304,11 @@ func _Partitions_Inspect_Handler(srv interface{}, ctx context.Context, dec func(
 }
 
 func _Partitions_Pin_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(PartitionsServer).Pin(&grpc.GenericServerStream[PinRequest, PinReply]{ServerStream: stream})
+	return srv.(PartitionsServer).Pin(&grpc.GenericServerStream[CheckpointRequest, CheckpointReply]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Partitions_PinServer = grpc.BidiStreamingServer[PinRequest, PinReply]
+type Partitions_PinServer = grpc.BidiStreamingServer[CheckpointRequest, CheckpointReply]
 
 // Partitions_ServiceDesc is the grpc.ServiceDesc for Partitions service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -351,11 +353,12 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Forwarding is Routing for members. What arrives here is never forwarded again.
+// Forwarding does for other nodes what the Routing service does for clients. A node never forwards
+// an operation that reached it this way.
 type ForwardingClient interface {
 	Map(ctx context.Context, in *v1.MapRequest, opts ...grpc.CallOption) (*v1.MapResponse, error)
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse], error)
-	// Draw takes tokens from the buckets of the limits that this node keeps.
+	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
 }
 
@@ -404,11 +407,12 @@ func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...gr
 // All implementations must embed UnimplementedForwardingServer
 // for forward compatibility.
 //
-// Forwarding is Routing for members. What arrives here is never forwarded again.
+// Forwarding does for other nodes what the Routing service does for clients. A node never forwards
+// an operation that reached it this way.
 type ForwardingServer interface {
 	Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error)
 	Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error
-	// Draw takes tokens from the buckets of the limits that this node keeps.
+	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(context.Context, *DrawRequest) (*DrawResponse, error)
 	mustEmbedUnimplementedForwardingServer()
 }

@@ -27,7 +27,7 @@ func (m *Frame) CloneVT() *Frame {
 		return (*Frame)(nil)
 	}
 	r := new(Frame)
-	r.Pulse = m.Pulse.CloneVT()
+	r.Heartbeat = m.Heartbeat.CloneVT()
 	r.Synced = m.Synced
 	if rhs := m.Messages; rhs != nil {
 		tmpContainer := make([]*Message, len(rhs))
@@ -63,11 +63,11 @@ func (m *LinkResponse) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *Pulse) CloneVT() *Pulse {
+func (m *Heartbeat) CloneVT() *Heartbeat {
 	if m == nil {
-		return (*Pulse)(nil)
+		return (*Heartbeat)(nil)
 	}
-	r := new(Pulse)
+	r := new(Heartbeat)
 	r.WallTime = m.WallTime
 	r.Sent = m.Sent
 	r.Echo = m.Echo
@@ -77,12 +77,12 @@ func (m *Pulse) CloneVT() *Pulse {
 	r.YourPosition = m.YourPosition.CloneVT()
 	r.RolledBack = m.RolledBack
 	r.Quarantine = m.Quarantine.CloneVT()
-	if rhs := m.Claims; rhs != nil {
-		tmpContainer := make([]*Claim, len(rhs))
+	if rhs := m.Groups; rhs != nil {
+		tmpContainer := make([]*GroupHeartbeat, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
-		r.Claims = tmpContainer
+		r.Groups = tmpContainer
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -91,7 +91,7 @@ func (m *Pulse) CloneVT() *Pulse {
 	return r
 }
 
-func (m *Pulse) CloneMessageVT() proto.Message {
+func (m *Heartbeat) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -154,11 +154,11 @@ func (m *DiskPosition) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *Claim) CloneVT() *Claim {
+func (m *GroupHeartbeat) CloneVT() *GroupHeartbeat {
 	if m == nil {
-		return (*Claim)(nil)
+		return (*GroupHeartbeat)(nil)
 	}
-	r := new(Claim)
+	r := new(GroupHeartbeat)
 	r.Partition = m.Partition
 	r.FromReplica = m.FromReplica
 	r.ToReplica = m.ToReplica
@@ -172,7 +172,7 @@ func (m *Claim) CloneVT() *Claim {
 	return r
 }
 
-func (m *Claim) CloneMessageVT() proto.Message {
+func (m *GroupHeartbeat) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -228,12 +228,12 @@ func (m *Message_TimeoutNow) CloneVT() isMessage_Body {
 	return r
 }
 
-func (m *Message_Confirm) CloneVT() isMessage_Body {
+func (m *Message_TermCheck) CloneVT() isMessage_Body {
 	if m == nil {
-		return (*Message_Confirm)(nil)
+		return (*Message_TermCheck)(nil)
 	}
-	r := new(Message_Confirm)
-	r.Confirm = m.Confirm.CloneVT()
+	r := new(Message_TermCheck)
+	r.TermCheck = m.TermCheck.CloneVT()
 	return r
 }
 
@@ -246,21 +246,21 @@ func (m *Message_ReadIndex) CloneVT() isMessage_Body {
 	return r
 }
 
-func (m *Message_Claim) CloneVT() isMessage_Body {
+func (m *Message_GroupHeartbeat) CloneVT() isMessage_Body {
 	if m == nil {
-		return (*Message_Claim)(nil)
+		return (*Message_GroupHeartbeat)(nil)
 	}
-	r := new(Message_Claim)
-	r.Claim = m.Claim.CloneVT()
+	r := new(Message_GroupHeartbeat)
+	r.GroupHeartbeat = m.GroupHeartbeat.CloneVT()
 	return r
 }
 
-func (m *Message_Stir) CloneVT() isMessage_Body {
+func (m *Message_StaleTerm) CloneVT() isMessage_Body {
 	if m == nil {
-		return (*Message_Stir)(nil)
+		return (*Message_StaleTerm)(nil)
 	}
-	r := new(Message_Stir)
-	r.Stir = m.Stir.CloneVT()
+	r := new(Message_StaleTerm)
+	r.StaleTerm = m.StaleTerm.CloneVT()
 	return r
 }
 
@@ -368,17 +368,17 @@ func (m *TimeoutNow) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *Confirm) CloneVT() *Confirm {
+func (m *TermCheck) CloneVT() *TermCheck {
 	if m == nil {
-		return (*Confirm)(nil)
+		return (*TermCheck)(nil)
 	}
-	r := new(Confirm)
-	if rhs := m.Claims; rhs != nil {
-		tmpContainer := make([]*Claim, len(rhs))
+	r := new(TermCheck)
+	if rhs := m.Groups; rhs != nil {
+		tmpContainer := make([]*GroupHeartbeat, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
-		r.Claims = tmpContainer
+		r.Groups = tmpContainer
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
@@ -387,7 +387,7 @@ func (m *Confirm) CloneVT() *Confirm {
 	return r
 }
 
-func (m *Confirm) CloneMessageVT() proto.Message {
+func (m *TermCheck) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -407,11 +407,11 @@ func (m *ReadIndex) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *Stir) CloneVT() *Stir {
+func (m *StaleTerm) CloneVT() *StaleTerm {
 	if m == nil {
-		return (*Stir)(nil)
+		return (*StaleTerm)(nil)
 	}
-	r := new(Stir)
+	r := new(StaleTerm)
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -419,7 +419,7 @@ func (m *Stir) CloneVT() *Stir {
 	return r
 }
 
-func (m *Stir) CloneMessageVT() proto.Message {
+func (m *StaleTerm) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -474,7 +474,7 @@ func (m *SnapshotChunk) CloneVT() *SnapshotChunk {
 	}
 	r := new(SnapshotChunk)
 	r.Header = m.Header.CloneVT()
-	r.Retries = m.Retries.CloneVT()
+	r.Dedup = m.Dedup.CloneVT()
 	if rhs := m.Rows; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -743,11 +743,11 @@ func (m *InspectResponse) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *PinRequest) CloneVT() *PinRequest {
+func (m *CheckpointRequest) CloneVT() *CheckpointRequest {
 	if m == nil {
-		return (*PinRequest)(nil)
+		return (*CheckpointRequest)(nil)
 	}
-	r := new(PinRequest)
+	r := new(CheckpointRequest)
 	r.Step = m.Step
 	r.Generation = m.Generation
 	if rhs := m.Start; rhs != nil {
@@ -767,15 +767,15 @@ func (m *PinRequest) CloneVT() *PinRequest {
 	return r
 }
 
-func (m *PinRequest) CloneMessageVT() proto.Message {
+func (m *CheckpointRequest) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *PinReply) CloneVT() *PinReply {
+func (m *CheckpointReply) CloneVT() *CheckpointReply {
 	if m == nil {
-		return (*PinReply)(nil)
+		return (*CheckpointReply)(nil)
 	}
-	r := new(PinReply)
+	r := new(CheckpointReply)
 	r.Time = m.Time
 	r.Page = m.Page.CloneVT()
 	r.Stripe = m.Stripe.CloneVT()
@@ -793,7 +793,7 @@ func (m *PinReply) CloneVT() *PinReply {
 	return r
 }
 
-func (m *PinReply) CloneMessageVT() proto.Message {
+func (m *CheckpointReply) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -832,8 +832,8 @@ func (m *Frame) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x18
 	}
-	if m.Pulse != nil {
-		size, err := m.Pulse.MarshalToSizedBufferVT(dAtA[:i])
+	if m.Heartbeat != nil {
+		size, err := m.Heartbeat.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -890,7 +890,7 @@ func (m *LinkResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Pulse) MarshalVT() (dAtA []byte, err error) {
+func (m *Heartbeat) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -903,12 +903,12 @@ func (m *Pulse) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Pulse) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Heartbeat) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Pulse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Heartbeat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -976,9 +976,9 @@ func (m *Pulse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x28
 	}
-	if len(m.Claims) > 0 {
-		for iNdEx := len(m.Claims) - 1; iNdEx >= 0; iNdEx-- {
-			size, err := m.Claims[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+	if len(m.Groups) > 0 {
+		for iNdEx := len(m.Groups) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Groups[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
 			if err != nil {
 				return 0, err
 			}
@@ -1167,7 +1167,7 @@ func (m *DiskPosition) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Claim) MarshalVT() (dAtA []byte, err error) {
+func (m *GroupHeartbeat) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1180,12 +1180,12 @@ func (m *Claim) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Claim) MarshalToVT(dAtA []byte) (int, error) {
+func (m *GroupHeartbeat) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Claim) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *GroupHeartbeat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1376,15 +1376,15 @@ func (m *Message_TimeoutNow) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
-func (m *Message_Confirm) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Message_TermCheck) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Message_Confirm) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Message_TermCheck) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.Confirm != nil {
-		size, err := m.Confirm.MarshalToSizedBufferVT(dAtA[:i])
+	if m.TermCheck != nil {
+		size, err := m.TermCheck.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -1422,15 +1422,15 @@ func (m *Message_ReadIndex) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
-func (m *Message_Claim) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Message_GroupHeartbeat) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Message_Claim) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Message_GroupHeartbeat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.Claim != nil {
-		size, err := m.Claim.MarshalToSizedBufferVT(dAtA[:i])
+	if m.GroupHeartbeat != nil {
+		size, err := m.GroupHeartbeat.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -1445,15 +1445,15 @@ func (m *Message_Claim) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
-func (m *Message_Stir) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Message_StaleTerm) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Message_Stir) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Message_StaleTerm) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.Stir != nil {
-		size, err := m.Stir.MarshalToSizedBufferVT(dAtA[:i])
+	if m.StaleTerm != nil {
+		size, err := m.StaleTerm.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -1721,7 +1721,7 @@ func (m *TimeoutNow) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Confirm) MarshalVT() (dAtA []byte, err error) {
+func (m *TermCheck) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1734,12 +1734,12 @@ func (m *Confirm) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Confirm) MarshalToVT(dAtA []byte) (int, error) {
+func (m *TermCheck) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Confirm) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *TermCheck) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1751,9 +1751,9 @@ func (m *Confirm) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if len(m.Claims) > 0 {
-		for iNdEx := len(m.Claims) - 1; iNdEx >= 0; iNdEx-- {
-			size, err := m.Claims[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+	if len(m.Groups) > 0 {
+		for iNdEx := len(m.Groups) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Groups[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
 			if err != nil {
 				return 0, err
 			}
@@ -1799,7 +1799,7 @@ func (m *ReadIndex) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Stir) MarshalVT() (dAtA []byte, err error) {
+func (m *StaleTerm) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1812,12 +1812,12 @@ func (m *Stir) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Stir) MarshalToVT(dAtA []byte) (int, error) {
+func (m *StaleTerm) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Stir) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *StaleTerm) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -2020,8 +2020,8 @@ func (m *SnapshotChunk) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x1a
 	}
-	if m.Retries != nil {
-		size, err := m.Retries.MarshalToSizedBufferVT(dAtA[:i])
+	if m.Dedup != nil {
+		size, err := m.Dedup.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -2602,7 +2602,7 @@ func (m *InspectResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *PinRequest) MarshalVT() (dAtA []byte, err error) {
+func (m *CheckpointRequest) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -2615,12 +2615,12 @@ func (m *PinRequest) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *PinRequest) MarshalToVT(dAtA []byte) (int, error) {
+func (m *CheckpointRequest) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *PinRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *CheckpointRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -2659,7 +2659,7 @@ func (m *PinRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *PinReply) MarshalVT() (dAtA []byte, err error) {
+func (m *CheckpointReply) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -2672,12 +2672,12 @@ func (m *PinReply) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *PinReply) MarshalToVT(dAtA []byte) (int, error) {
+func (m *CheckpointReply) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *PinReply) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *CheckpointReply) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -2741,8 +2741,8 @@ func (m *Frame) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
-	if m.Pulse != nil {
-		l = m.Pulse.SizeVT()
+	if m.Heartbeat != nil {
+		l = m.Heartbeat.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.Synced != 0 {
@@ -2762,7 +2762,7 @@ func (m *LinkResponse) SizeVT() (n int) {
 	return n
 }
 
-func (m *Pulse) SizeVT() (n int) {
+func (m *Heartbeat) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -2777,8 +2777,8 @@ func (m *Pulse) SizeVT() (n int) {
 	if m.Echo != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Echo))
 	}
-	if len(m.Claims) > 0 {
-		for _, e := range m.Claims {
+	if len(m.Groups) > 0 {
+		for _, e := range m.Groups {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
@@ -2863,7 +2863,7 @@ func (m *DiskPosition) SizeVT() (n int) {
 	return n
 }
 
-func (m *Claim) SizeVT() (n int) {
+func (m *GroupHeartbeat) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -2964,14 +2964,14 @@ func (m *Message_TimeoutNow) SizeVT() (n int) {
 	}
 	return n
 }
-func (m *Message_Confirm) SizeVT() (n int) {
+func (m *Message_TermCheck) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.Confirm != nil {
-		l = m.Confirm.SizeVT()
+	if m.TermCheck != nil {
+		l = m.TermCheck.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 2
@@ -2992,28 +2992,28 @@ func (m *Message_ReadIndex) SizeVT() (n int) {
 	}
 	return n
 }
-func (m *Message_Claim) SizeVT() (n int) {
+func (m *Message_GroupHeartbeat) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.Claim != nil {
-		l = m.Claim.SizeVT()
+	if m.GroupHeartbeat != nil {
+		l = m.GroupHeartbeat.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 2
 	}
 	return n
 }
-func (m *Message_Stir) SizeVT() (n int) {
+func (m *Message_StaleTerm) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.Stir != nil {
-		l = m.Stir.SizeVT()
+	if m.StaleTerm != nil {
+		l = m.StaleTerm.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 2
@@ -3128,14 +3128,14 @@ func (m *TimeoutNow) SizeVT() (n int) {
 	return n
 }
 
-func (m *Confirm) SizeVT() (n int) {
+func (m *TermCheck) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if len(m.Claims) > 0 {
-		for _, e := range m.Claims {
+	if len(m.Groups) > 0 {
+		for _, e := range m.Groups {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
@@ -3154,7 +3154,7 @@ func (m *ReadIndex) SizeVT() (n int) {
 	return n
 }
 
-func (m *Stir) SizeVT() (n int) {
+func (m *StaleTerm) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -3223,8 +3223,8 @@ func (m *SnapshotChunk) SizeVT() (n int) {
 		l = m.Header.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	if m.Retries != nil {
-		l = m.Retries.SizeVT()
+	if m.Dedup != nil {
+		l = m.Dedup.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	l = len(m.Rows)
@@ -3502,7 +3502,7 @@ func (m *InspectResponse) SizeVT() (n int) {
 	return n
 }
 
-func (m *PinRequest) SizeVT() (n int) {
+func (m *CheckpointRequest) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -3526,7 +3526,7 @@ func (m *PinRequest) SizeVT() (n int) {
 	return n
 }
 
-func (m *PinReply) SizeVT() (n int) {
+func (m *CheckpointReply) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -3618,7 +3618,7 @@ func (m *Frame) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Pulse", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Heartbeat", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -3645,10 +3645,10 @@ func (m *Frame) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Pulse == nil {
-				m.Pulse = &Pulse{}
+			if m.Heartbeat == nil {
+				m.Heartbeat = &Heartbeat{}
 			}
-			if err := m.Pulse.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Heartbeat.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -3744,7 +3744,7 @@ func (m *LinkResponse) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Pulse) UnmarshalVT(dAtA []byte) error {
+func (m *Heartbeat) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -3767,10 +3767,10 @@ func (m *Pulse) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Pulse: wiretype end group for non-group")
+			return fmt.Errorf("proto: Heartbeat: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Pulse: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: Heartbeat: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -3832,7 +3832,7 @@ func (m *Pulse) UnmarshalVT(dAtA []byte) error {
 			}
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claims", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Groups", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -3859,8 +3859,8 @@ func (m *Pulse) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Claims = append(m.Claims, &Claim{})
-			if err := m.Claims[len(m.Claims)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			m.Groups = append(m.Groups, &GroupHeartbeat{})
+			if err := m.Groups[len(m.Groups)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -4371,7 +4371,7 @@ func (m *DiskPosition) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Claim) UnmarshalVT(dAtA []byte) error {
+func (m *GroupHeartbeat) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -4394,10 +4394,10 @@ func (m *Claim) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Claim: wiretype end group for non-group")
+			return fmt.Errorf("proto: GroupHeartbeat: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Claim: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: GroupHeartbeat: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -4805,7 +4805,7 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 10:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Confirm", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field TermCheck", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -4832,16 +4832,16 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Confirm); ok {
-				if err := oneof.Confirm.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_TermCheck); ok {
+				if err := oneof.TermCheck.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Confirm{}
+				v := &TermCheck{}
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Confirm{Confirm: v}
+				m.Body = &Message_TermCheck{TermCheck: v}
 			}
 			iNdEx = postIndex
 		case 11:
@@ -4887,7 +4887,7 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 12:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claim", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field GroupHeartbeat", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -4914,21 +4914,21 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Claim); ok {
-				if err := oneof.Claim.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_GroupHeartbeat); ok {
+				if err := oneof.GroupHeartbeat.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Claim{}
+				v := &GroupHeartbeat{}
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Claim{Claim: v}
+				m.Body = &Message_GroupHeartbeat{GroupHeartbeat: v}
 			}
 			iNdEx = postIndex
 		case 13:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Stir", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field StaleTerm", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -4955,16 +4955,16 @@ func (m *Message) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Stir); ok {
-				if err := oneof.Stir.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_StaleTerm); ok {
+				if err := oneof.StaleTerm.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Stir{}
+				v := &StaleTerm{}
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Stir{Stir: v}
+				m.Body = &Message_StaleTerm{StaleTerm: v}
 			}
 			iNdEx = postIndex
 		case 14:
@@ -5525,7 +5525,7 @@ func (m *TimeoutNow) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Confirm) UnmarshalVT(dAtA []byte) error {
+func (m *TermCheck) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -5548,15 +5548,15 @@ func (m *Confirm) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Confirm: wiretype end group for non-group")
+			return fmt.Errorf("proto: TermCheck: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Confirm: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: TermCheck: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claims", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Groups", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -5583,8 +5583,8 @@ func (m *Confirm) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Claims = append(m.Claims, &Claim{})
-			if err := m.Claims[len(m.Claims)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			m.Groups = append(m.Groups, &GroupHeartbeat{})
+			if err := m.Groups[len(m.Groups)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -5661,7 +5661,7 @@ func (m *ReadIndex) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Stir) UnmarshalVT(dAtA []byte) error {
+func (m *StaleTerm) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -5684,10 +5684,10 @@ func (m *Stir) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Stir: wiretype end group for non-group")
+			return fmt.Errorf("proto: StaleTerm: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Stir: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: StaleTerm: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		default:
@@ -6131,7 +6131,7 @@ func (m *SnapshotChunk) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Retries", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Dedup", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -6158,10 +6158,10 @@ func (m *SnapshotChunk) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Retries == nil {
-				m.Retries = &RetryPage{}
+			if m.Dedup == nil {
+				m.Dedup = &DedupPage{}
 			}
-			if err := m.Retries.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Dedup.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -7368,7 +7368,7 @@ func (m *InspectResponse) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *PinRequest) UnmarshalVT(dAtA []byte) error {
+func (m *CheckpointRequest) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7391,10 +7391,10 @@ func (m *PinRequest) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: PinRequest: wiretype end group for non-group")
+			return fmt.Errorf("proto: CheckpointRequest: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: PinRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: CheckpointRequest: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7411,7 +7411,7 @@ func (m *PinRequest) UnmarshalVT(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.Step |= PinRequest_Step(b&0x7F) << shift
+				m.Step |= CheckpointRequest_Step(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -7525,7 +7525,7 @@ func (m *PinRequest) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *PinReply) UnmarshalVT(dAtA []byte) error {
+func (m *CheckpointReply) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7548,10 +7548,10 @@ func (m *PinReply) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: PinReply: wiretype end group for non-group")
+			return fmt.Errorf("proto: CheckpointReply: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: PinReply: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: CheckpointReply: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7766,7 +7766,7 @@ func (m *Frame) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Pulse", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Heartbeat", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -7793,10 +7793,10 @@ func (m *Frame) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Pulse == nil {
-				m.Pulse = &Pulse{}
+			if m.Heartbeat == nil {
+				m.Heartbeat = &Heartbeat{}
 			}
-			if err := m.Pulse.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Heartbeat.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -7892,7 +7892,7 @@ func (m *LinkResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Pulse) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *Heartbeat) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7915,10 +7915,10 @@ func (m *Pulse) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Pulse: wiretype end group for non-group")
+			return fmt.Errorf("proto: Heartbeat: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Pulse: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: Heartbeat: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7980,7 +7980,7 @@ func (m *Pulse) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claims", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Groups", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -8007,8 +8007,8 @@ func (m *Pulse) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Claims = append(m.Claims, &Claim{})
-			if err := m.Claims[len(m.Claims)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			m.Groups = append(m.Groups, &GroupHeartbeat{})
+			if err := m.Groups[len(m.Groups)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -8519,7 +8519,7 @@ func (m *DiskPosition) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Claim) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *GroupHeartbeat) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -8542,10 +8542,10 @@ func (m *Claim) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Claim: wiretype end group for non-group")
+			return fmt.Errorf("proto: GroupHeartbeat: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Claim: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: GroupHeartbeat: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -8953,7 +8953,7 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 10:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Confirm", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field TermCheck", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -8980,16 +8980,16 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Confirm); ok {
-				if err := oneof.Confirm.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_TermCheck); ok {
+				if err := oneof.TermCheck.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Confirm{}
+				v := &TermCheck{}
 				if err := v.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Confirm{Confirm: v}
+				m.Body = &Message_TermCheck{TermCheck: v}
 			}
 			iNdEx = postIndex
 		case 11:
@@ -9035,7 +9035,7 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 12:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claim", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field GroupHeartbeat", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -9062,21 +9062,21 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Claim); ok {
-				if err := oneof.Claim.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_GroupHeartbeat); ok {
+				if err := oneof.GroupHeartbeat.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Claim{}
+				v := &GroupHeartbeat{}
 				if err := v.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Claim{Claim: v}
+				m.Body = &Message_GroupHeartbeat{GroupHeartbeat: v}
 			}
 			iNdEx = postIndex
 		case 13:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Stir", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field StaleTerm", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -9103,16 +9103,16 @@ func (m *Message) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Body.(*Message_Stir); ok {
-				if err := oneof.Stir.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Body.(*Message_StaleTerm); ok {
+				if err := oneof.StaleTerm.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
-				v := &Stir{}
+				v := &StaleTerm{}
 				if err := v.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Body = &Message_Stir{Stir: v}
+				m.Body = &Message_StaleTerm{StaleTerm: v}
 			}
 			iNdEx = postIndex
 		case 14:
@@ -9670,7 +9670,7 @@ func (m *TimeoutNow) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Confirm) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *TermCheck) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -9693,15 +9693,15 @@ func (m *Confirm) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Confirm: wiretype end group for non-group")
+			return fmt.Errorf("proto: TermCheck: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Confirm: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: TermCheck: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claims", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Groups", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -9728,8 +9728,8 @@ func (m *Confirm) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Claims = append(m.Claims, &Claim{})
-			if err := m.Claims[len(m.Claims)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			m.Groups = append(m.Groups, &GroupHeartbeat{})
+			if err := m.Groups[len(m.Groups)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -9806,7 +9806,7 @@ func (m *ReadIndex) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Stir) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *StaleTerm) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -9829,10 +9829,10 @@ func (m *Stir) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Stir: wiretype end group for non-group")
+			return fmt.Errorf("proto: StaleTerm: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Stir: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: StaleTerm: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		default:
@@ -10276,7 +10276,7 @@ func (m *SnapshotChunk) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 2:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Retries", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Dedup", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -10303,10 +10303,10 @@ func (m *SnapshotChunk) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Retries == nil {
-				m.Retries = &RetryPage{}
+			if m.Dedup == nil {
+				m.Dedup = &DedupPage{}
 			}
-			if err := m.Retries.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Dedup.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -11505,7 +11505,7 @@ func (m *InspectResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *PinRequest) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *CheckpointRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -11528,10 +11528,10 @@ func (m *PinRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: PinRequest: wiretype end group for non-group")
+			return fmt.Errorf("proto: CheckpointRequest: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: PinRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: CheckpointRequest: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -11548,7 +11548,7 @@ func (m *PinRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.Step |= PinRequest_Step(b&0x7F) << shift
+				m.Step |= CheckpointRequest_Step(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -11656,7 +11656,7 @@ func (m *PinRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *PinReply) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *CheckpointReply) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -11679,10 +11679,10 @@ func (m *PinReply) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: PinReply: wiretype end group for non-group")
+			return fmt.Errorf("proto: CheckpointReply: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: PinReply: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: CheckpointReply: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:

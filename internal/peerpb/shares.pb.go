@@ -263,9 +263,9 @@ type StorageReport struct {
 	Ranges []*StoredRange         `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	// The tenant's size in the whole cluster, by the controller's last count. Only the
 	// controller's node sets it, and only if that count covers every partition.
-	CensusBytes   *int64 `protobuf:"varint,3,opt,name=census_bytes,json=censusBytes,proto3,oneof" json:"census_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ControllerBytes *int64 `protobuf:"varint,3,opt,name=controller_bytes,json=controllerBytes,proto3,oneof" json:"controller_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StorageReport) Reset() {
@@ -312,9 +312,9 @@ func (x *StorageReport) GetRanges() []*StoredRange {
 	return nil
 }
 
-func (x *StorageReport) GetCensusBytes() int64 {
-	if x != nil && x.CensusBytes != nil {
-		return *x.CensusBytes
+func (x *StorageReport) GetControllerBytes() int64 {
+	if x != nil && x.ControllerBytes != nil {
+		return *x.ControllerBytes
 	}
 	return 0
 }
@@ -724,12 +724,12 @@ const file_heatsink_peer_v1_shares_proto_rawDesc = "" +
 	"\x06wanted\x18\x04 \x01(\x01R\x06wanted\"z\n" +
 	"\fDrawResponse\x12/\n" +
 	"\x06shares\x18\x01 \x03(\v2\x17.heatsink.peer.v1.ShareR\x06shares\x129\n" +
-	"\astorage\x18\x02 \x03(\v2\x1f.heatsink.peer.v1.StorageReportR\astorage\"\x97\x01\n" +
+	"\astorage\x18\x02 \x03(\v2\x1f.heatsink.peer.v1.StorageReportR\astorage\"\xa3\x01\n" +
 	"\rStorageReport\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x125\n" +
-	"\x06ranges\x18\x02 \x03(\v2\x1d.heatsink.peer.v1.StoredRangeR\x06ranges\x12&\n" +
-	"\fcensus_bytes\x18\x03 \x01(\x03H\x00R\vcensusBytes\x88\x01\x01B\x0f\n" +
-	"\r_census_bytes\"g\n" +
+	"\x06ranges\x18\x02 \x03(\v2\x1d.heatsink.peer.v1.StoredRangeR\x06ranges\x12.\n" +
+	"\x10controller_bytes\x18\x03 \x01(\x03H\x00R\x0fcontrollerBytes\x88\x01\x01B\x13\n" +
+	"\x11_controller_bytes\"g\n" +
 	"\vStoredRange\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +

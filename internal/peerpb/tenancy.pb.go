@@ -143,8 +143,8 @@ func (x *TenantPlacement) GetNamed() bool {
 type TenantUsageReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order, and with none left out before the last.
-	Batches       []*UsageBatch `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
-	Censuses      []*Census     `protobuf:"bytes,2,rep,name=censuses,proto3" json:"censuses,omitempty"`
+	Batches       []*UsageBatch   `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
+	SizeEstimates []*SizeEstimate `protobuf:"bytes,2,rep,name=size_estimates,json=sizeEstimates,proto3" json:"size_estimates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,9 +186,9 @@ func (x *TenantUsageReport) GetBatches() []*UsageBatch {
 	return nil
 }
 
-func (x *TenantUsageReport) GetCensuses() []*Census {
+func (x *TenantUsageReport) GetSizeEstimates() []*SizeEstimate {
 	if x != nil {
-		return x.Censuses
+		return x.SizeEstimates
 	}
 	return nil
 }
@@ -394,8 +394,8 @@ func (x *UsageCounts) GetRefused() uint64 {
 	return 0
 }
 
-// Census is what the tenants held in a partition when its leader last counted.
-type Census struct {
+// SizeEstimate is what the tenants held in a partition when its leader last counted.
+type SizeEstimate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Start         []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
 	End           []byte                 `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
@@ -405,20 +405,20 @@ type Census struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Census) Reset() {
-	*x = Census{}
+func (x *SizeEstimate) Reset() {
+	*x = SizeEstimate{}
 	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Census) String() string {
+func (x *SizeEstimate) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Census) ProtoMessage() {}
+func (*SizeEstimate) ProtoMessage() {}
 
-func (x *Census) ProtoReflect() protoreflect.Message {
+func (x *SizeEstimate) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_tenancy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -430,33 +430,33 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Census.ProtoReflect.Descriptor instead.
-func (*Census) Descriptor() ([]byte, []int) {
+// Deprecated: Use SizeEstimate.ProtoReflect.Descriptor instead.
+func (*SizeEstimate) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_tenancy_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Census) GetStart() []byte {
+func (x *SizeEstimate) GetStart() []byte {
 	if x != nil {
 		return x.Start
 	}
 	return nil
 }
 
-func (x *Census) GetEnd() []byte {
+func (x *SizeEstimate) GetEnd() []byte {
 	if x != nil {
 		return x.End
 	}
 	return nil
 }
 
-func (x *Census) GetEpoch() uint64 {
+func (x *SizeEstimate) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
 	}
 	return 0
 }
 
-func (x *Census) GetTenants() []*TenantSize {
+func (x *SizeEstimate) GetTenants() []*TenantSize {
 	if x != nil {
 		return x.Tenants
 	}
@@ -746,10 +746,10 @@ const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x03pin\x18\x02 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\x04R\x05nodes\x12\x14\n" +
-	"\x05named\x18\x04 \x01(\bR\x05named\"\x81\x01\n" +
+	"\x05named\x18\x04 \x01(\bR\x05named\"\x92\x01\n" +
 	"\x11TenantUsageReport\x126\n" +
-	"\abatches\x18\x01 \x03(\v2\x1c.heatsink.peer.v1.UsageBatchR\abatches\x124\n" +
-	"\bcensuses\x18\x02 \x03(\v2\x18.heatsink.peer.v1.CensusR\bcensuses\"H\n" +
+	"\abatches\x18\x01 \x03(\v2\x1c.heatsink.peer.v1.UsageBatchR\abatches\x12E\n" +
+	"\x0esize_estimates\x18\x02 \x03(\v2\x1e.heatsink.peer.v1.SizeEstimateR\rsizeEstimates\"H\n" +
 	"\x12TenantUsageReceipt\x12\x1a\n" +
 	"\breceived\x18\x01 \x01(\x04R\breceived\x12\x16\n" +
 	"\x06stored\x18\x02 \x01(\x04R\x06stored\"w\n" +
@@ -766,8 +766,8 @@ const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"read_bytes\x18\x04 \x01(\x04R\treadBytes\x12\x1f\n" +
 	"\vwrite_bytes\x18\x05 \x01(\x04R\n" +
 	"writeBytes\x12\x18\n" +
-	"\arefused\x18\x06 \x01(\x04R\arefused\"~\n" +
-	"\x06Census\x12\x14\n" +
+	"\arefused\x18\x06 \x01(\x04R\arefused\"\x84\x01\n" +
+	"\fSizeEstimate\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x126\n" +
@@ -819,7 +819,7 @@ var file_heatsink_peer_v1_tenancy_proto_goTypes = []any{
 	(*TenantUsageReceipt)(nil), // 3: heatsink.peer.v1.TenantUsageReceipt
 	(*UsageBatch)(nil),         // 4: heatsink.peer.v1.UsageBatch
 	(*UsageCounts)(nil),        // 5: heatsink.peer.v1.UsageCounts
-	(*Census)(nil),             // 6: heatsink.peer.v1.Census
+	(*SizeEstimate)(nil),       // 6: heatsink.peer.v1.SizeEstimate
 	(*TenantSize)(nil),         // 7: heatsink.peer.v1.TenantSize
 	(*UsageOutbox)(nil),        // 8: heatsink.peer.v1.UsageOutbox
 	(*UsagePage)(nil),          // 9: heatsink.peer.v1.UsagePage
@@ -831,9 +831,9 @@ var file_heatsink_peer_v1_tenancy_proto_depIdxs = []int32{
 	1,  // 0: heatsink.peer.v1.Tenancy.tenants:type_name -> heatsink.peer.v1.TenantPlacement
 	12, // 1: heatsink.peer.v1.TenantPlacement.pin:type_name -> heatsink.v1.TenantPin
 	4,  // 2: heatsink.peer.v1.TenantUsageReport.batches:type_name -> heatsink.peer.v1.UsageBatch
-	6,  // 3: heatsink.peer.v1.TenantUsageReport.censuses:type_name -> heatsink.peer.v1.Census
+	6,  // 3: heatsink.peer.v1.TenantUsageReport.size_estimates:type_name -> heatsink.peer.v1.SizeEstimate
 	5,  // 4: heatsink.peer.v1.UsageBatch.tenants:type_name -> heatsink.peer.v1.UsageCounts
-	7,  // 5: heatsink.peer.v1.Census.tenants:type_name -> heatsink.peer.v1.TenantSize
+	7,  // 5: heatsink.peer.v1.SizeEstimate.tenants:type_name -> heatsink.peer.v1.TenantSize
 	4,  // 6: heatsink.peer.v1.UsageOutbox.batches:type_name -> heatsink.peer.v1.UsageBatch
 	10, // 7: heatsink.peer.v1.UsagePage.accounts:type_name -> heatsink.peer.v1.UsageAccount
 	11, // 8: heatsink.peer.v1.UsagePage.marks:type_name -> heatsink.peer.v1.UsagePage.MarksEntry

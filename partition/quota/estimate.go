@@ -19,8 +19,8 @@ type roundResult struct {
 // controllerCount returns the controller's last count, or nil if no report has it.
 func (s roundResult) controllerCount() *int64 {
 	for _, report := range s.reports {
-		if report.CensusBytes != nil {
-			return report.CensusBytes
+		if report.ControllerBytes != nil {
+			return report.ControllerBytes
 		}
 	}
 	return nil

@@ -112,7 +112,7 @@ func (q *Quotas) Report(tenants []string) (reports []*peerpb.StorageReport) {
 		if a := q.Of(keyspace.Tenant(tenant)); a != nil {
 			report := &peerpb.StorageReport{Tenant: tenant, Ranges: q.config.Stored(a)}
 			if sizeBytes, known := (*q.controllerCount.Load())(a.tenant); known {
-				report.CensusBytes = &sizeBytes
+				report.ControllerBytes = &sizeBytes
 			}
 			reports = append(reports, report)
 		}

@@ -61,14 +61,14 @@ func Open(store *storage.Store, applied storage.Timestamp, remembered Positions)
 // the position that this node remembers of that peer.
 func (d *Detector) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
 	frame.Synced = uint64(d.store.Logs().Synced())
-	if frame.Pulse == nil {
+	if frame.Heartbeat == nil {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	frame.Pulse.Run, frame.Pulse.RolledBack = uint64(d.history.current().ID), d.provedBy[to]
+	frame.Heartbeat.Run, frame.Heartbeat.RolledBack = uint64(d.history.current().ID), d.provedBy[to]
 	if p, known := d.positions[to]; known {
-		frame.Pulse.YourPosition = &peerpb.DiskPosition{Run: uint64(p.Run), Synced: uint64(p.Synced)}
+		frame.Heartbeat.YourPosition = &peerpb.DiskPosition{Run: uint64(p.Run), Synced: uint64(p.Synced)}
 	}
 }
 
@@ -79,7 +79,7 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	position := d.positions[from]
-	if heartbeat := frame.Pulse; heartbeat != nil {
+	if heartbeat := frame.Heartbeat; heartbeat != nil {
 		forkedAt = d.check(from, heartbeat.YourPosition)
 		// A peer that echoes this node's heartbeats has checked the position in them.
 		d.vouched[from] = heartbeat.Run != 0 && heartbeat.Echo != 0 && !heartbeat.RolledBack

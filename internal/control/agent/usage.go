@@ -82,7 +82,7 @@ func (u *usageReporter) report(anew bool) *peerpb.TenantUsageReport {
 			sent[estimate] = true
 		case rows < maxSizeRows:
 			sent[estimate], rows = true, rows+len(estimate.Tenants)
-			report.Censuses = append(report.Censuses, estimateProto(estimate))
+			report.SizeEstimates = append(report.SizeEstimates, estimateProto(estimate))
 		}
 	}
 	u.sent = sent
@@ -96,8 +96,8 @@ func (u *usageReporter) settle(receipt *peerpb.TenantUsageReceipt) {
 	u.outbox.Settle(receipt)
 }
 
-func estimateProto(estimate *partition.TenantSizes) *peerpb.Census {
-	p := &peerpb.Census{Start: []byte(estimate.Range.Start), End: []byte(estimate.Range.End), Epoch: uint64(estimate.Epoch)}
+func estimateProto(estimate *partition.TenantSizes) *peerpb.SizeEstimate {
+	p := &peerpb.SizeEstimate{Start: []byte(estimate.Range.Start), End: []byte(estimate.Range.End), Epoch: uint64(estimate.Epoch)}
 	for _, t := range estimate.Tenants {
 		p.Tenants = append(p.Tenants, &peerpb.TenantSize{Tenant: string(t.Tenant), SizeBytes: t.SizeBytes, Keys: t.Keys})
 	}

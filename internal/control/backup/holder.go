@@ -14,10 +14,10 @@ import (
 // ends. It answers one request at a time.
 type holder struct {
 	node keyspace.NodeID
-	call func(*peerpb.PinRequest) (*peerpb.PinReply, error)
+	call func(*peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error)
 }
 
-func (h *holder) ask(request *peerpb.PinRequest) (*peerpb.PinReply, error) {
+func (h *holder) ask(request *peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error) {
 	reply, err := h.call(request)
 	return reply, onNode(h.node, err)
 }
@@ -39,7 +39,7 @@ func (s *Service) openHolder(ctx context.Context, node keyspace.NodeID) (*holder
 		return nil, err
 	}
 	stream, err := peerpb.NewPartitionsClient(conn).Pin(ctx)
-	return &holder{node, func(request *peerpb.PinRequest) (*peerpb.PinReply, error) {
+	return &holder{node, func(request *peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error) {
 		_ = stream.Send(request) // if it fails, Recv says why
 		return stream.Recv()
 	}}, err

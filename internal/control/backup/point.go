@@ -43,7 +43,7 @@ type checkpoint struct {
 	holder *holder
 }
 
-func checkpointsOf(h *holder, reply *peerpb.PinReply) []checkpoint {
+func checkpointsOf(h *holder, reply *peerpb.CheckpointReply) []checkpoint {
 	var checkpoints []checkpoint
 	for _, state := range reply.GetStates() {
 		checkpoints = append(checkpoints, checkpoint{keyspace.DescriptorFrom(state.GetPartition()), state, h})
@@ -134,7 +134,7 @@ func (m pointMaker) findLeaders(ctx context.Context) ([]*holder, error) {
 				findings <- finding{err: onNode(node, err)}
 				return
 			}
-			reply, err := h.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_FIND, Start: []byte(m.within.Start), End: []byte(m.within.End)})
+			reply, err := h.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_FIND, Start: []byte(m.within.Start), End: []byte(m.within.End)})
 			findings <- finding{h, checkpointsOf(h, reply), err}
 		}()
 	}
@@ -157,7 +157,7 @@ func (m pointMaker) findLeaders(ctx context.Context) ([]*holder, error) {
 }
 
 func (m pointMaker) pauseAndCheck(holders []*holder, release func()) (*point, error) {
-	replies, err := askAll(holders, peerpb.PinRequest_STEP_PAUSE, release)
+	replies, err := askAll(holders, peerpb.CheckpointRequest_STEP_PAUSE, release)
 	if err != nil {
 		return nil, err
 	}
@@ -171,21 +171,21 @@ func (m pointMaker) pauseAndCheck(holders []*holder, release func()) (*point, er
 		return nil, err
 	}
 	// No check may be sent until every checkpoint has been taken.
-	_, err = askAll(holders, peerpb.PinRequest_STEP_CHECK, release)
+	_, err = askAll(holders, peerpb.CheckpointRequest_STEP_CHECK, release)
 	return made, err
 }
 
 // askAll sends one step to all holders concurrently. It releases them all as soon as one fails, so
 // that writes go on.
-func askAll(holders []*holder, step peerpb.PinRequest_Step, release func()) ([]*peerpb.PinReply, error) {
-	replies := make([]*peerpb.PinReply, len(holders))
+func askAll(holders []*holder, step peerpb.CheckpointRequest_Step, release func()) ([]*peerpb.CheckpointReply, error) {
+	replies := make([]*peerpb.CheckpointReply, len(holders))
 	var asking sync.WaitGroup
 	var failing sync.Once
 	var failure error
 	for i, h := range holders {
 		asking.Go(func() {
 			var err error
-			if replies[i], err = h.ask(&peerpb.PinRequest{Step: step}); err != nil {
+			if replies[i], err = h.ask(&peerpb.CheckpointRequest{Step: step}); err != nil {
 				failing.Do(func() { failure = err })
 				release()
 			}

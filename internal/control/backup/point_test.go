@@ -40,10 +40,10 @@ func TestCheckpointsMustOwnEachAddressOnce(t *testing.T) {
 // script is two nodes that lead a half each, and fail as they are told to.
 type script struct {
 	mu     sync.Mutex
-	steps  []peerpb.PinRequest_Step
+	steps  []peerpb.CheckpointRequest_Step
 	opened []context.Context
 	// spoil may change the reply of node 2.
-	spoil func(step peerpb.PinRequest_Step, reply *peerpb.PinReply) error
+	spoil func(step peerpb.CheckpointRequest_Step, reply *peerpb.CheckpointReply) error
 }
 
 func (s *script) pointMaker() pointMaker {
@@ -52,11 +52,11 @@ func (s *script) pointMaker() pointMaker {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.opened = append(s.opened, ctx)
-		return &holder{node, func(request *peerpb.PinRequest) (reply *peerpb.PinReply, err error) {
+		return &holder{node, func(request *peerpb.CheckpointRequest) (reply *peerpb.CheckpointReply, err error) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.steps = append(s.steps, request.Step)
-			reply = &peerpb.PinReply{States: []*peerpb.ReplicaState{{Partition: halves[node].Proto()}}}
+			reply = &peerpb.CheckpointReply{States: []*peerpb.ReplicaState{{Partition: halves[node].Proto()}}}
 			if node == 2 {
 				err = s.spoil(request.Step, reply)
 			}
@@ -67,19 +67,19 @@ func (s *script) pointMaker() pointMaker {
 }
 
 func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {
-	const find, pause, check = peerpb.PinRequest_STEP_FIND, peerpb.PinRequest_STEP_PAUSE, peerpb.PinRequest_STEP_CHECK
-	split := func(reply *peerpb.PinReply) error {
+	const find, pause, check = peerpb.CheckpointRequest_STEP_FIND, peerpb.CheckpointRequest_STEP_PAUSE, peerpb.CheckpointRequest_STEP_CHECK
+	split := func(reply *peerpb.CheckpointReply) error {
 		reply.States[0].Partition.End = []byte("x")
 		return nil
 	}
-	fail := func(*peerpb.PinReply) error { return errors.New("it changed") }
-	whole := []peerpb.PinRequest_Step{find, find, pause, pause, check, check}
+	fail := func(*peerpb.CheckpointReply) error { return errors.New("it changed") }
+	whole := []peerpb.CheckpointRequest_Step{find, find, pause, pause, check, check}
 	for _, story := range []struct {
-		at    peerpb.PinRequest_Step
-		spoil func(*peerpb.PinReply) error
+		at    peerpb.CheckpointRequest_Step
+		spoil func(*peerpb.CheckpointReply) error
 	}{{find, split}, {pause, split}, {pause, fail}, {check, fail}} {
 		s, spoilt := new(script), false
-		s.spoil = func(step peerpb.PinRequest_Step, reply *peerpb.PinReply) error {
+		s.spoil = func(step peerpb.CheckpointRequest_Step, reply *peerpb.CheckpointReply) error {
 			if step != story.at || spoilt {
 				return nil
 			}

@@ -34,7 +34,7 @@ func (bp *point) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Bac
 	for _, p := range bp.checkpoints {
 		rest := p.Range.Intersect(within)
 		for more := true; more; progressed() {
-			reply, err := p.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ, Start: []byte(rest.Start), End: []byte(rest.End)})
+			reply, err := p.holder.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ, Start: []byte(rest.Start), End: []byte(rest.End)})
 			if err != nil {
 				return err
 			}
@@ -107,7 +107,7 @@ func (bp *point) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, sal
 	for i := range salt.Stripes {
 		at := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), record.Key)
 		owner := bp.checkpoints[slices.IndexFunc(bp.checkpoints, func(p checkpoint) bool { return p.Range.Contains(at) })]
-		reply, err := owner.holder.ask(&peerpb.PinRequest{Step: peerpb.PinRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
+		reply, err := owner.holder.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
 		if err != nil {
 			return err
 		}

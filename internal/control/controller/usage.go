@@ -47,7 +47,7 @@ func (u *UsageLedger) open() error {
 func (u *UsageLedger) take(from keyspace.NodeID, report *peerpb.TenantUsageReport) *peerpb.TenantUsageReceipt {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for _, estimate := range report.GetCensuses() {
+	for _, estimate := range report.GetSizeEstimates() {
 		u.sizes.Take(estimate)
 	}
 	receipt := u.accounts.Add(from, report.GetBatches())

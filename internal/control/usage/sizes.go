@@ -16,20 +16,20 @@ type Size struct{ Bytes, Keys int64 }
 // Sizes sums the newest size estimate of each partition. The zero value is ready. It is not safe for
 // concurrent use.
 type Sizes struct {
-	estimates []*peerpb.Census // in order, and none overlaps another
+	estimates []*peerpb.SizeEstimate // in order, and none overlaps another
 	totals    map[keyspace.Tenant]Size
 	bytes     int64
 	// largest is nil when it has to be worked out again.
 	largest []keyspace.Tenant
 }
 
-func covered(c *peerpb.Census) keyspace.Range {
+func covered(c *peerpb.SizeEstimate) keyspace.Range {
 	return keyspace.Range{Start: keyspace.Address(c.GetStart()), End: keyspace.Address(c.GetEnd())}
 }
 
 // Take replaces the size estimates that a new one overlaps, unless the new one predates a split or
 // merge. After a split, one half is therefore missing until its own estimate arrives.
-func (s *Sizes) Take(estimate *peerpb.Census) {
+func (s *Sizes) Take(estimate *peerpb.SizeEstimate) {
 	r := covered(estimate)
 	if r.Empty() {
 		return
@@ -37,7 +37,7 @@ func (s *Sizes) Take(estimate *peerpb.Census) {
 	from := sort.Search(len(s.estimates), func(i int) bool { return string(s.estimates[i].GetEnd()) > string(r.Start) })
 	to := sort.Search(len(s.estimates), func(i int) bool { return string(s.estimates[i].GetStart()) >= string(r.End) })
 	replaced := s.estimates[from:to]
-	if slices.ContainsFunc(replaced, func(old *peerpb.Census) bool { return covered(old) != r && old.GetEpoch() > estimate.GetEpoch() }) {
+	if slices.ContainsFunc(replaced, func(old *peerpb.SizeEstimate) bool { return covered(old) != r && old.GetEpoch() > estimate.GetEpoch() }) {
 		return
 	}
 	for _, old := range replaced {
@@ -47,7 +47,7 @@ func (s *Sizes) Take(estimate *peerpb.Census) {
 	s.estimates, s.largest = slices.Replace(s.estimates, from, to, estimate), nil
 }
 
-func (s *Sizes) add(estimate *peerpb.Census, sign int64) {
+func (s *Sizes) add(estimate *peerpb.SizeEstimate, sign int64) {
 	if s.totals == nil {
 		s.totals = map[keyspace.Tenant]Size{}
 	}

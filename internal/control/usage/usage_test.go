@@ -182,8 +182,8 @@ func TestALateBatchDoesNotReviveADeletedTenant(t *testing.T) {
 }
 
 func TestSizesFollowASplit(t *testing.T) {
-	estimate := func(start, end keyspace.Address, epoch uint64, tenant string, bytes int64) *peerpb.Census {
-		return &peerpb.Census{Start: []byte(start), End: []byte(end), Epoch: epoch, Tenants: []*peerpb.TenantSize{{Tenant: tenant, SizeBytes: bytes, Keys: 1}}}
+	estimate := func(start, end keyspace.Address, epoch uint64, tenant string, bytes int64) *peerpb.SizeEstimate {
+		return &peerpb.SizeEstimate{Start: []byte(start), End: []byte(end), Epoch: epoch, Tenants: []*peerpb.TenantSize{{Tenant: tenant, SizeBytes: bytes, Keys: 1}}}
 	}
 	var sizes Sizes
 	want := func(when string, bytes int64, complete bool, largest ...keyspace.Tenant) {

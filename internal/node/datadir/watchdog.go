@@ -85,18 +85,18 @@ func (w *Watchdog) Watch(quarantine *partition.Quarantine) { w.quarantine = quar
 func (w *Watchdog) Stamp(to keyspace.NodeID, frame *peerpb.Frame) {
 	w.inspecting.RLock()
 	defer w.inspecting.RUnlock()
-	if w.detector.Stamp(to, frame); frame.Pulse != nil && w.quarantine.Suspicion().Cause != "" {
-		frame.Pulse.Quarantine = &peerpb.Quarantine{Leaving: w.leaving.Load()}
+	if w.detector.Stamp(to, frame); frame.Heartbeat != nil && w.quarantine.Suspicion().Cause != "" {
+		frame.Heartbeat.Quarantine = &peerpb.Quarantine{Leaving: w.leaving.Load()}
 		running, _ := w.quarantine.Replicas()
 		for _, id := range running {
-			frame.Pulse.Quarantine.Running = append(frame.Pulse.Quarantine.Running, uint64(id))
+			frame.Heartbeat.Quarantine.Running = append(frame.Heartbeat.Quarantine.Running, uint64(id))
 		}
 	}
 }
 
 // Inspect implements transport.Inspector.
 func (w *Watchdog) Inspect(from keyspace.NodeID, frame *peerpb.Frame) {
-	if frame.Pulse != nil {
+	if frame.Heartbeat != nil {
 		w.inspecting.Lock()
 		defer w.inspecting.Unlock()
 	}

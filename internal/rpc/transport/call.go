@@ -87,7 +87,7 @@ func (p *peer) answered(reply *peerpb.Message) {
 func (p *peer) expireCalls() {
 	timeout := callTimeout
 	if !p.alive() {
-		timeout = PulseInterval
+		timeout = HeartbeatInterval
 	}
 	var expired []call
 	p.mu.Lock()

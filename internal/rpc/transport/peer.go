@@ -39,7 +39,7 @@ type peer struct {
 	hearsUs   atomic.Bool
 	up        atomic.Bool  // our link to it is open
 	roundTrip atomic.Int64 // a time.Duration
-	// echoOffset, added to our uptime, gives the echo of the peer's last pulse.
+	// echoOffset, added to our uptime, gives the echo of the peer's last heartbeat.
 	echoOffset atomic.Int64
 	// inbound numbers the peer's links to us, so that only the end of the latest counts.
 	inbound    atomic.Uint64
@@ -50,7 +50,7 @@ type peer struct {
 	mu          sync.Mutex
 	queue       []queued
 	queuedBytes int
-	pulse       *peerpb.Pulse
+	heartbeat   *peerpb.Heartbeat
 	calls       map[callID]call
 	// lastCall starts at random, so that a late reply to an earlier process or
 	// connection matches no call of this one.
@@ -80,7 +80,7 @@ func (p *peer) uptime() time.Duration { return p.transport.config.Clock.Uptime()
 
 func (p *peer) heard() bool {
 	at := time.Duration(p.heardAt.Load())
-	return at != 0 && p.uptime()-at < Silence
+	return at != 0 && p.uptime()-at < HeartbeatTimeout
 }
 
 func (p *peer) alive() bool { return p.up.Load() && p.hearsUs.Load() && p.heard() }
@@ -97,19 +97,19 @@ func (p *peer) enqueue(m *peerpb.Message) bool {
 	return true
 }
 
-func (p *peer) sendPulse(claims []*peerpb.Claim) {
+func (p *peer) sendHeartbeat(groups []*peerpb.GroupHeartbeat) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.pulse = &peerpb.Pulse{Claims: claims}
+	p.heartbeat = &peerpb.Heartbeat{Groups: groups}
 	p.signal()
 }
 
-// hurryPulse sends one now, unless one is waiting with its claims.
-func (p *peer) hurryPulse() {
+// hurryHeartbeat sends one now, unless one is waiting with its groups.
+func (p *peer) hurryHeartbeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pulse == nil {
-		p.pulse = new(peerpb.Pulse)
+	if p.heartbeat == nil {
+		p.heartbeat = new(peerpb.Heartbeat)
 		p.signal()
 	}
 }
@@ -155,7 +155,7 @@ func (p *peer) link() error {
 		defer close(ended)
 		cancel(stream.RecvMsg(new(peerpb.LinkResponse)))
 	}()
-	p.sendPulse(nil)
+	p.sendHeartbeat(nil)
 	p.up.Store(true)
 	for ctx.Err() == nil {
 		frame := p.nextFrame()
@@ -180,20 +180,20 @@ func (p *peer) link() error {
 func (p *peer) nextFrame() *peerpb.Frame {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pulse == nil && len(p.queue) == 0 {
+	if p.heartbeat == nil && len(p.queue) == 0 {
 		return nil
 	}
-	frame := &peerpb.Frame{Pulse: p.pulse}
-	if p.pulse != nil {
+	frame := &peerpb.Frame{Heartbeat: p.heartbeat}
+	if p.heartbeat != nil {
 		now := p.uptime()
-		p.pulse.WallTime, p.pulse.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
+		p.heartbeat.WallTime, p.heartbeat.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
 		reading := p.transport.config.Clock.Read()
-		p.pulse.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
-		p.pulse.DiskFull = p.transport.diskFull.Load()
+		p.heartbeat.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
+		p.heartbeat.DiskFull = p.transport.diskFull.Load()
 		if p.heard() {
-			p.pulse.Echo = max(1, p.echoOffset.Load()+int64(now))
+			p.heartbeat.Echo = max(1, p.echoOffset.Load()+int64(now))
 		}
-		p.pulse = nil
+		p.heartbeat = nil
 	}
 	bytes := 0
 	for _, q := range p.queue {

@@ -20,7 +20,7 @@ type Inspector interface {
 // introductionTimeout is the longest that a node which has just started waits to hear from a peer.
 const introductionTimeout = time.Second
 
-// Introduced reports whether every peer that can be reached has exchanged pulses with this node
+// Introduced reports whether every peer that can be reached has exchanged heartbeats with this node
 // since it started. Until then, one of them may yet prove that its disk was rolled back.
 func (t *Transport) Introduced() bool {
 	if t.introduced.Load() {
@@ -39,7 +39,7 @@ func (t *Transport) Introduced() bool {
 	return true
 }
 
-// PeerQuarantine is what a peer's last pulse said of the replicas that it cannot trust.
+// PeerQuarantine is what a peer's last heartbeat said of the replicas that it cannot trust.
 type PeerQuarantine struct {
 	// ProvedAt is the uptime at which the peer admitted that its disk has gone back behind what this
 	// node remembers, or 0.
@@ -56,9 +56,9 @@ func (q PeerQuarantine) Runs(id keyspace.PartitionID) bool {
 // Leaving reports whether the peer is about to give up its store.
 func (q PeerQuarantine) Leaving() bool { return q.said.GetLeaving() }
 
-func (p *peer) noteQuarantine(pulse *peerpb.Pulse) {
-	q := PeerQuarantine{said: pulse.Quarantine}
-	if pulse.RolledBack {
+func (p *peer) noteQuarantine(heartbeat *peerpb.Heartbeat) {
+	q := PeerQuarantine{said: heartbeat.Quarantine}
+	if heartbeat.RolledBack {
 		q.ProvedAt = cmp.Or(p.transport.Quarantine(p.node).ProvedAt, p.uptime())
 	}
 	p.quarantine.Store(&q)

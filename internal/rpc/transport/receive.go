@@ -56,27 +56,27 @@ func (p *peer) receive(frame *peerpb.Frame) {
 		inspector.Inspect(p.node, frame)
 	}
 	now, known := p.uptime(), p.heard()
-	if pulse := frame.Pulse; pulse != nil {
-		theirs := pulse.ClusterTime
-		p.transport.config.Clock.Observe(p.node, time.Unix(0, pulse.WallTime),
+	if heartbeat := frame.Heartbeat; heartbeat != nil {
+		theirs := heartbeat.ClusterTime
+		p.transport.config.Clock.Observe(p.node, time.Unix(0, heartbeat.WallTime),
 			clock.Reading{Time: time.Unix(0, theirs.GetTime()), Epoch: clock.Epoch(theirs.GetEpoch()), Settled: theirs.GetSettled()})
-		p.echoOffset.Store(pulse.Sent - int64(now))
-		p.diskFull.Store(pulse.DiskFull)
-		p.noteQuarantine(pulse)
-		p.hearsUs.Store(pulse.Echo != 0)
-		p.timeRoundTrip(now, time.Duration(pulse.Echo))
+		p.echoOffset.Store(heartbeat.Sent - int64(now))
+		p.diskFull.Store(heartbeat.DiskFull)
+		p.noteQuarantine(heartbeat)
+		p.hearsUs.Store(heartbeat.Echo != 0)
+		p.timeRoundTrip(now, time.Duration(heartbeat.Echo))
 	}
 	p.heardAt.Store(int64(now))
 	if !known {
-		p.sendPulse(nil) // so that it learns at once that we hear it
+		p.sendHeartbeat(nil) // so that it learns at once that we hear it
 	}
 
 	handler := p.transport.handler.Load()
 	if handler == nil {
 		return
 	}
-	if claims := frame.GetPulse().GetClaims(); len(claims) > 0 {
-		(*handler).Claimed(p.node, claims)
+	if groups := frame.GetHeartbeat().GetGroups(); len(groups) > 0 {
+		(*handler).HandleHeartbeats(p.node, groups)
 	}
 	for _, m := range frame.Messages {
 		if m.Reply {
@@ -92,6 +92,6 @@ func (p *peer) timeRoundTrip(now, echo time.Duration) {
 	if echo <= 1 || echo > now {
 		return
 	}
-	sample, average := min(now-echo, Silence), time.Duration(p.roundTrip.Load())
+	sample, average := min(now-echo, HeartbeatTimeout), time.Duration(p.roundTrip.Load())
 	p.roundTrip.Store(int64(average + (sample-average)/4))
 }

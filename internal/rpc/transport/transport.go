@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	// PulseInterval is how often a node tells each peer that it is there.
-	PulseInterval = 250 * time.Millisecond
-	// Silence is how long a peer may go unheard and still count as alive.
-	Silence = time.Second
+	// HeartbeatInterval is how often a node tells each peer that it is there.
+	HeartbeatInterval = 250 * time.Millisecond
+	// HeartbeatTimeout is how long a peer may go unheard and still count as alive.
+	HeartbeatTimeout = time.Second
 )
 
 // Config says who this node is.
@@ -51,10 +51,10 @@ type Config struct {
 type Handler interface {
 	// Handle takes a message that is not a reply.
 	Handle(from keyspace.NodeID, m *peerpb.Message)
-	// Claims returns what this node's next pulses should carry.
-	Claims() map[keyspace.NodeID][]*peerpb.Claim
-	// Claimed takes the claims of a pulse.
-	Claimed(from keyspace.NodeID, claims []*peerpb.Claim)
+	// GroupHeartbeats returns what this node's next heartbeats should carry.
+	GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat
+	// HandleHeartbeats takes the groups of a heartbeat.
+	HandleHeartbeats(from keyspace.NodeID, groups []*peerpb.GroupHeartbeat)
 	// Lost says that a peer's link broke.
 	Lost(keyspace.NodeID)
 }
@@ -84,7 +84,7 @@ func New(config Config) *Transport {
 	t := &Transport{config: config, started: config.Clock.Uptime()}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.peers.Store(&map[keyspace.NodeID]*peer{})
-	t.workers.Go(t.pulse)
+	t.workers.Go(t.sendHeartbeats)
 	return t
 }
 
@@ -155,11 +155,11 @@ func (t *Transport) Alive(node keyspace.NodeID) bool {
 	return node == t.config.Node || p != nil && p.alive()
 }
 
-// SetDiskFull says what this node's pulses tell of its disk.
+// SetDiskFull says what this node's heartbeats tell of its disk.
 func (t *Transport) SetDiskFull(full bool) {
 	if t.diskFull.Swap(full) != full {
 		for _, p := range *t.peers.Load() {
-			p.hurryPulse()
+			p.hurryHeartbeat()
 		}
 	}
 }
@@ -198,8 +198,8 @@ func (t *Transport) Addresses() map[keyspace.NodeID]string {
 	return addresses
 }
 
-func (t *Transport) pulse() {
-	ticker := time.NewTicker(PulseInterval)
+func (t *Transport) sendHeartbeats() {
+	ticker := time.NewTicker(HeartbeatInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -208,12 +208,12 @@ func (t *Transport) pulse() {
 		case <-ticker.C:
 		}
 		t.config.Clock.Adjust()
-		var claims map[keyspace.NodeID][]*peerpb.Claim
+		var groups map[keyspace.NodeID][]*peerpb.GroupHeartbeat
 		if h := t.handler.Load(); h != nil {
-			claims = (*h).Claims()
+			groups = (*h).GroupHeartbeats()
 		}
 		for node, p := range *t.peers.Load() {
-			p.sendPulse(claims[node])
+			p.sendHeartbeat(groups[node])
 			p.expireCalls()
 		}
 	}

@@ -35,9 +35,9 @@ func (e *echo) Handle(from keyspace.NodeID, m *peerpb.Message) {
 		e.Reply(from, m, keyspace.Term(m.Term), &peerpb.Answer{Ok: true})
 	}
 }
-func (*echo) Claims() map[keyspace.NodeID][]*peerpb.Claim { return nil }
-func (*echo) Claimed(keyspace.NodeID, []*peerpb.Claim)    {}
-func (*echo) Lost(keyspace.NodeID)                        {}
+func (*echo) GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat { return nil }
+func (*echo) HandleHeartbeats(keyspace.NodeID, []*peerpb.GroupHeartbeat)    {}
+func (*echo) Lost(keyspace.NodeID)                                          {}
 
 func startEcho(t *testing.T, cluster keyspace.ClusterID, id keyspace.NodeID) *echo {
 	t.Helper()

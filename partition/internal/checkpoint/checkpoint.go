@@ -54,7 +54,7 @@ var (
 type checkpoint struct {
 	node *Node
 	// last is the latest step that has succeeded, up to the check.
-	last     peerpb.PinRequest_Step
+	last     peerpb.CheckpointRequest_Step
 	replicas []Replica
 
 	// The rest is set by the pause. states has one for each replica.
@@ -64,21 +64,21 @@ type checkpoint struct {
 	resume context.CancelFunc
 }
 
-func (c *checkpoint) answer(ctx context.Context, request *peerpb.PinRequest) (reply *peerpb.PinReply, err error) {
+func (c *checkpoint) answer(ctx context.Context, request *peerpb.CheckpointRequest) (reply *peerpb.CheckpointReply, err error) {
 	within := keyspace.Range{Start: keyspace.Address(request.Start), End: keyspace.Address(request.End)}
 	switch step := request.Step; {
-	case c.last == peerpb.PinRequest_STEP_CHECK && step == peerpb.PinRequest_STEP_READ:
+	case c.last == peerpb.CheckpointRequest_STEP_CHECK && step == peerpb.CheckpointRequest_STEP_READ:
 		return c.readPage(within)
-	case c.last == peerpb.PinRequest_STEP_CHECK && step == peerpb.PinRequest_STEP_READ_STRIPE:
+	case c.last == peerpb.CheckpointRequest_STEP_CHECK && step == peerpb.CheckpointRequest_STEP_READ_STRIPE:
 		return c.readStripe(within.Start, request.Generation)
 	case step != c.last+1:
 		return nil, fmt.Errorf("%s cannot follow %s", step, c.last)
-	case step == peerpb.PinRequest_STEP_FIND:
+	case step == peerpb.CheckpointRequest_STEP_FIND:
 		reply = c.find(ctx, within)
-	case step == peerpb.PinRequest_STEP_PAUSE:
+	case step == peerpb.CheckpointRequest_STEP_PAUSE:
 		reply, err = c.pause(ctx)
 	default:
-		reply, err = new(peerpb.PinReply), c.check()
+		reply, err = new(peerpb.CheckpointReply), c.check()
 	}
 	if err == nil {
 		c.last++
@@ -119,9 +119,9 @@ func firstError(errs []error) error {
 
 // find keeps only the replicas whose leadership a majority confirms, so that no writes are paused for
 // a backup that cannot succeed.
-func (c *checkpoint) find(ctx context.Context, within keyspace.Range) *peerpb.PinReply {
+func (c *checkpoint) find(ctx context.Context, within keyspace.Range) *peerpb.CheckpointReply {
 	c.replicas = c.node.Leaders(within)
-	reply := new(peerpb.PinReply)
+	reply := new(peerpb.CheckpointReply)
 	var confirmed []Replica
 	for i, err := range c.each(func(_ int, r Replica) error { return r.ApplyAllCommitted(ctx) }) {
 		if state := c.replicas[i].State(); err == nil && state.Frozen == nil {
@@ -132,7 +132,7 @@ func (c *checkpoint) find(ctx context.Context, within keyspace.Range) *peerpb.Pi
 	return reply
 }
 
-func (c *checkpoint) pause(ctx context.Context) (*peerpb.PinReply, error) {
+func (c *checkpoint) pause(ctx context.Context) (*peerpb.CheckpointReply, error) {
 	paused, resume := context.WithTimeout(ctx, maxPause)
 	c.resume, c.states = resume, make([]*fsm.State, len(c.replicas))
 	if err := firstError(c.each(func(i int, r Replica) error {
@@ -149,7 +149,7 @@ func (c *checkpoint) pause(ctx context.Context) (*peerpb.PinReply, error) {
 	// The data is checkpointed after the states were read, so it has all that they have. The check
 	// shows that it has no more.
 	c.data, c.time = c.node.Store.Checkpoint(), c.node.Now()
-	reply := &peerpb.PinReply{Time: int64(c.time)}
+	reply := &peerpb.CheckpointReply{Time: int64(c.time)}
 	for _, state := range c.states {
 		reply.States = append(reply.States, state.Proto())
 	}

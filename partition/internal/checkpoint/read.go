@@ -21,24 +21,24 @@ func (c *checkpoint) ownerOf(at keyspace.Address) (*fsm.State, error) {
 }
 
 // readPage reads from the partition that has the start of a range.
-func (c *checkpoint) readPage(within keyspace.Range) (*peerpb.PinReply, error) {
+func (c *checkpoint) readPage(within keyspace.Range) (*peerpb.CheckpointReply, error) {
 	state, err := c.ownerOf(within.Start)
 	if err != nil {
 		return nil, err
 	}
 	view := c.data.View()
 	defer view.Close()
-	return &peerpb.PinReply{Page: fsm.ScanForBackup(view, within, state, max(c.time, state.Time))}, nil
+	return &peerpb.CheckpointReply{Page: fsm.ScanForBackup(view, within, state, max(c.time, state.Time))}, nil
 }
 
-func (c *checkpoint) readStripe(at keyspace.Address, generation uint64) (*peerpb.PinReply, error) {
+func (c *checkpoint) readStripe(at keyspace.Address, generation uint64) (*peerpb.CheckpointReply, error) {
 	if _, err := c.ownerOf(at); err != nil {
 		return nil, err
 	}
 	view := c.data.View()
 	defer view.Close()
 	for _, record := range view.Records(keyspace.Range{Start: at, End: at.Next()}, false) {
-		return &peerpb.PinReply{Stripe: fsm.ReadStripe(record, generation)}, nil
+		return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(record, generation)}, nil
 	}
-	return &peerpb.PinReply{Stripe: fsm.ReadStripe(storage.Record{}, generation)}, nil
+	return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(storage.Record{}, generation)}, nil
 }

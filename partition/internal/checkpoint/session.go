@@ -44,12 +44,12 @@ type Session struct {
 }
 
 type call struct {
-	request *peerpb.PinRequest
+	request *peerpb.CheckpointRequest
 	answer  chan<- result
 }
 
 type result struct {
-	reply *peerpb.PinReply
+	reply *peerpb.CheckpointReply
 	err   error
 }
 
@@ -87,7 +87,7 @@ func (s *Session) serve(c *checkpoint) {
 }
 
 // Ask carries out one step. An error ends the session.
-func (s *Session) Ask(request *peerpb.PinRequest) (*peerpb.PinReply, error) {
+func (s *Session) Ask(request *peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error) {
 	answers := make(chan result, 1)
 	select {
 	case s.calls <- call{request, answers}:

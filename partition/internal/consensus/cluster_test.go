@@ -208,7 +208,7 @@ func (c *cluster) start(id keyspace.NodeID) *testNode {
 			g.Elections.PollIfDue()
 		}
 	})
-	n.every(transport.PulseInterval, func(g *Group) { g.Heartbeats.SendNow() })
+	n.every(transport.HeartbeatInterval, func(g *Group) { g.Heartbeats.SendNow() })
 	return n
 }
 
@@ -341,10 +341,10 @@ func (n *testNode) leaderIndex() (index keyspace.Index, term keyspace.Term, ok b
 
 func (n *testNode) handle(from keyspace.NodeID, m *peerpb.Message) (keyspace.Term, *peerpb.Answer) {
 	switch g := n.group(); {
-	case m.GetClaim() != nil:
-		g.Heartbeats.Receive(member(from), m.GetClaim())
-	case m.GetConfirm() != nil:
-		return 0, &peerpb.Answer{Confirmed: []bool{g.Reads.ConfirmsTerm(keyspace.Term(m.GetConfirm().Claims[0].Term))}}
+	case m.GetGroupHeartbeat() != nil:
+		g.Heartbeats.Receive(member(from), m.GetGroupHeartbeat())
+	case m.GetTermCheck() != nil:
+		return 0, &peerpb.Answer{Confirmed: []bool{g.Reads.ConfirmsTerm(keyspace.Term(m.GetTermCheck().Groups[0].Term))}}
 	case m.GetReadIndex() != nil:
 		if index, ok := g.Reads.IndexConfirmedBy(from, m); ok {
 			return keyspace.Term(m.Term), g.Reads.Answer(index)
@@ -402,7 +402,7 @@ func (n *testNode) Ask(to keyspace.NodeID, m *peerpb.Message, done func(*peerpb.
 		select {
 		case reply := <-replies:
 			done(reply)
-		case <-time.After(transport.Silence):
+		case <-time.After(transport.HeartbeatTimeout):
 			done(nil)
 		}
 	})

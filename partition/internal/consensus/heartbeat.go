@@ -12,11 +12,11 @@ import (
 )
 
 // Heartbeats are coalesced. Instead of one raft heartbeat for each partition, a node sends each peer
-// one message that lists all the partitions it leads. An item of that list, a peerpb.Claim, takes a
+// one message that lists all the partitions it leads. An item of that list, a peerpb.GroupHeartbeat, takes a
 // few bytes. It also carries the commit index, which raft's heartbeats do not.
 
 // A leader whose node is alive is doubted after this long without a heartbeat.
-const heartbeatTimeout = transport.Silence + transport.PulseInterval
+const leaderTimeout = transport.HeartbeatTimeout + transport.HeartbeatInterval
 
 // Heartbeats makes a leader's heartbeats, and keeps what a follower learns from them.
 type Heartbeats struct {
@@ -53,7 +53,7 @@ func (h *Heartbeats) heardLeader(from keyspace.Replica, term keyspace.Term) bool
 // liveLeader returns another replica that leads, unless there is reason to doubt it.
 func (h *Heartbeats) liveLeader() *leader {
 	l := h.leader.Load()
-	if l.Node == 0 || l.term < h.Term() || h.uptime()-l.heardAt > heartbeatTimeout || !h.node.Network.Alive(l.Node) {
+	if l.Node == 0 || l.term < h.Term() || h.uptime()-l.heardAt > leaderTimeout || !h.node.Network.Alive(l.Node) {
 		return nil
 	}
 	return l
@@ -81,7 +81,7 @@ func (h *Heartbeats) SettledIndex() keyspace.Index {
 }
 
 // Each makes a heartbeat for each follower, if this replica leads.
-func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.Claim)) {
+func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.GroupHeartbeat)) {
 	term, leading := h.LeadingTerm()
 	if !leading {
 		return
@@ -90,7 +90,7 @@ func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.Claim)) {
 	settled := h.SettledIndex()
 	for _, member := range h.state().Replicas {
 		if member.Node != h.node.ID {
-			send(member.Node, &peerpb.Claim{
+			send(member.Node, &peerpb.GroupHeartbeat{
 				Partition: uint64(h.id), FromReplica: uint64(h.self.ID), ToReplica: uint64(member.ID),
 				Term: uint64(term), Commit: uint64(commit), Settled: uint64(settled),
 			})
@@ -100,20 +100,20 @@ func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.Claim)) {
 
 // SendNow tells the followers of the commit index now, rather than with the node's next heartbeat.
 func (h *Heartbeats) SendNow() {
-	h.Each(func(to keyspace.NodeID, heartbeat *peerpb.Claim) {
-		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_Claim{Claim: heartbeat}})
+	h.Each(func(to keyspace.NodeID, heartbeat *peerpb.GroupHeartbeat) {
+		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_GroupHeartbeat{GroupHeartbeat: heartbeat}})
 	})
 }
 
 // Receive takes a leader's heartbeat. A leader whose term is over is told so.
-func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.Claim) {
+func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.GroupHeartbeat) {
 	term, commit := keyspace.Term(heartbeat.Term), keyspace.Index(heartbeat.Commit)
 	if current := h.heardLeader(from, term); h.config.Quarantined() {
 		return // a quarantined replica only needs to know where to send its callers
 	} else if !current {
-		stir := h.message(from, h.Term())
-		stir.Body = &peerpb.Message_Stir{Stir: &peerpb.Stir{}}
-		h.node.Network.Send(from.Node, stir)
+		stale := h.message(from, h.Term())
+		stale.Body = &peerpb.Message_StaleTerm{StaleTerm: &peerpb.StaleTerm{}}
+		h.node.Network.Send(from.Node, stale)
 		return
 	}
 	h.settled.Store(heartbeat.Settled)

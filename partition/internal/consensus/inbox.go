@@ -31,7 +31,7 @@ func (g *Group) Receive(from keyspace.Replica, m *peerpb.Message) (keyspace.Term
 		return term, answer
 	case *peerpb.Message_TimeoutNow:
 		return g.Term(), &peerpb.Answer{Ok: term == g.Term() && g.Elections.Campaign()}
-	case *peerpb.Message_Stir:
+	case *peerpb.Message_StaleTerm:
 		g.Elections.raiseTerm(term)
 	case *peerpb.Message_Contradicted:
 		if term >= g.Term() {

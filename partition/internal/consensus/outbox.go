@@ -34,7 +34,7 @@ type outbox struct {
 
 // persist calls attempt until it succeeds or there is no more point.
 func (o outbox) persist(to keyspace.Replica, term keyspace.Term, attempt func() bool) error {
-	for pause := 5 * time.Millisecond; !attempt(); pause = min(2*pause, transport.PulseInterval) {
+	for pause := 5 * time.Millisecond; !attempt(); pause = min(2*pause, transport.HeartbeatInterval) {
 		if !syncx.Sleep(o.ctx, pause) {
 			return errStopped
 		}

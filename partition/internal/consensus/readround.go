@@ -69,7 +69,7 @@ func (r *Reads) confirmTerm(term keyspace.Term) bool {
 	slices.SortFunc(others, func(a, b voter) int { return cmp.Compare(a.delay, b.delay) })
 	ask := func(voters []voter) {
 		for _, v := range voters {
-			v.checker.ask(&peerpb.Claim{Partition: uint64(r.id), ToReplica: uint64(v.id), Term: uint64(term)}, question)
+			v.checker.ask(&peerpb.GroupHeartbeat{Partition: uint64(r.id), ToReplica: uint64(v.id), Term: uint64(term)}, question)
 		}
 	}
 	ask(others[:missing])
@@ -114,7 +114,7 @@ type termChecker struct {
 }
 
 type waitingRound struct {
-	question *peerpb.Claim
+	question *peerpb.GroupHeartbeat
 	round    *round
 }
 
@@ -143,7 +143,7 @@ func (c *termChecker) delay(now time.Duration) time.Duration {
 	return c.usual
 }
 
-func (c *termChecker) ask(question *peerpb.Claim, r *round) {
+func (c *termChecker) ask(question *peerpb.GroupHeartbeat, r *round) {
 	c.mu.Lock()
 	c.waiting[keyspace.PartitionID(question.Partition)] = waitingRound{question, r}
 	idle := !c.busy
@@ -161,15 +161,15 @@ func (c *termChecker) send() {
 		c.mu.Unlock()
 		return
 	}
-	confirm, rounds := new(peerpb.Confirm), make([]*round, 0, len(c.waiting))
+	check, rounds := new(peerpb.TermCheck), make([]*round, 0, len(c.waiting))
 	for _, w := range c.waiting {
-		confirm.Claims, rounds = append(confirm.Claims, w.question), append(rounds, w.round)
+		check.Groups, rounds = append(check.Groups, w.question), append(rounds, w.round)
 	}
 	clear(c.waiting)
 	c.sentAt = clock.Uptime()
 	c.mu.Unlock()
 
-	c.node.Network.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_Confirm{Confirm: confirm}}, func(reply *peerpb.Message) {
+	c.node.Network.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_TermCheck{TermCheck: check}}, func(reply *peerpb.Message) {
 		confirmed := reply.GetAnswer().GetConfirmed()
 		c.mu.Lock()
 		c.usual += (min(clock.Uptime()-c.sentAt, slowVoterTimeout) - c.usual) / 8

@@ -36,7 +36,7 @@ func parseRow(packed []byte) (row, []byte, error) {
 	for i := range f {
 		var n int
 		if f[i], n = binary.Uvarint(packed); n <= 0 {
-			return row{}, nil, errors.New("a row of the retry table is cut short")
+			return row{}, nil, errors.New("a row of the deduplication table is cut short")
 		}
 		packed = packed[n:]
 	}
@@ -46,7 +46,7 @@ func parseRow(packed []byte) (row, []byte, error) {
 
 // Join adds pages to the table, either its own from disk or another partition's. The next Save writes
 // the whole table.
-func (t *Table) Join(pages ...*peerpb.RetryPage) error {
+func (t *Table) Join(pages ...*peerpb.DedupPage) error {
 	t.rewrite = true
 	for _, page := range pages {
 		t.dropped = max(t.dropped, storage.Timestamp(page.GetDroppedStamp()))
@@ -66,8 +66,8 @@ func (t *Table) Join(pages ...*peerpb.RetryPage) error {
 }
 
 // Whole returns the table as one page. Equal tables give equal pages.
-func (t *Table) Whole() *peerpb.RetryPage {
-	page := &peerpb.RetryPage{DroppedStamp: int64(t.dropped)}
+func (t *Table) Whole() *peerpb.DedupPage {
+	page := &peerpb.DedupPage{DroppedStamp: int64(t.dropped)}
 	for _, writer := range slices.Sorted(maps.Keys(t.writers)) {
 		var packed []byte
 		for _, r := range t.writers[writer].rows {
@@ -78,17 +78,17 @@ func (t *Table) Whole() *peerpb.RetryPage {
 	return page
 }
 
-func (h *history) proto(writer Writer, rows []byte) *peerpb.RetryWriter {
-	return &peerpb.RetryWriter{Id: uint64(writer), LowestOpen: uint64(h.lowestOpen), NewestStamp: int64(h.newestStamp), Rows: rows}
+func (h *history) proto(writer Writer, rows []byte) *peerpb.DedupWriter {
+	return &peerpb.DedupWriter{Id: uint64(writer), LowestOpen: uint64(h.lowestOpen), NewestStamp: int64(h.newestStamp), Rows: rows}
 }
 
 // Save returns how many pages the table now has on disk, and the last of them if
 // that has to be written.
-func (t *Table) Save() (pages uint32, last *peerpb.RetryPage) {
+func (t *Table) Save() (pages uint32, last *peerpb.DedupPage) {
 	if !t.rewrite && len(t.changed) == 0 {
 		return t.pages, nil
 	}
-	last = new(peerpb.RetryPage)
+	last = new(peerpb.DedupPage)
 	for _, writer := range t.changed {
 		if h := t.writers[writer]; h != nil {
 			last.Writers = append(last.Writers, h.proto(writer, h.unsaved))

@@ -22,7 +22,7 @@ func wantVerdict(t *testing.T, table *Table, w Write, want Verdict) {
 }
 
 // pages keeps a table as a replica does.
-type pages []*peerpb.RetryPage
+type pages []*peerpb.DedupPage
 
 func (p *pages) save(table *Table) {
 	if count, last := table.Save(); last != nil {
@@ -30,7 +30,7 @@ func (p *pages) save(table *Table) {
 	}
 }
 
-func joined(t interface{ Fatal(...any) }, from ...*peerpb.RetryPage) *Table {
+func joined(t interface{ Fatal(...any) }, from ...*peerpb.DedupPage) *Table {
 	table := new(Table)
 	if err := table.Join(from...); err != nil {
 		t.Fatal(err)
@@ -150,7 +150,7 @@ func TestPagesAreReused(t *testing.T) {
 }
 
 func TestDamagedPageIsAnError(t *testing.T) {
-	if new(Table).Join(&peerpb.RetryPage{Writers: []*peerpb.RetryWriter{{Id: 1, Rows: []byte{1, 0}}}}) == nil {
+	if new(Table).Join(&peerpb.DedupPage{Writers: []*peerpb.DedupWriter{{Id: 1, Rows: []byte{1, 0}}}}) == nil {
 		t.Error("half a row was taken")
 	}
 }

@@ -11,7 +11,7 @@ import (
 // The rest stays, because a message from before may still arrive:
 //
 //   - The version counter, so that a key that is written again never repeats a version.
-//   - The retry table, so that a write from before is not applied a second time.
+//   - The deduplication table, so that a write from before is not applied a second time.
 //   - Spans. A lane takes a write on the sender's word, so a client with an older map
 //     would be told of a success that nobody else could read.
 //   - Stripes, which unsalting has shrunk to markers. Without its marker, a late step could

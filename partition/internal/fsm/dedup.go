@@ -34,7 +34,7 @@ func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	fill(result, outcome)
 	switch outcome.Code {
 	case pb.Code_CODE_BAD_STAMP:
-		result.Stamp = int64(max(m.Time, m.retries.Dropped()+1))
+		result.Stamp = int64(max(m.Time, m.dedup.Dropped()+1))
 	case pb.Code_CODE_BUSY:
 		if result.Message = "the counter is being unsalted"; m.Frozen != nil {
 			result.Message = "the partition is being merged"
@@ -61,7 +61,7 @@ func (m *Machine) writeDeduplicated(address keyspace.Address, op *pb.Op) dedup.O
 		Writer: dedup.Writer(op.Writer), Sequence: dedup.Sequence(op.Sequence),
 		LowestOpen: dedup.Sequence(op.Sequence - min(op.OpenBehind, op.Sequence)), Stamp: storage.Timestamp(op.Stamp),
 	}
-	verdict, outcome := m.retries.Check(write)
+	verdict, outcome := m.dedup.Check(write)
 	switch {
 	case verdict == dedup.Repeated:
 		return outcome
@@ -75,19 +75,19 @@ func (m *Machine) writeDeduplicated(address keyspace.Address, op *pb.Op) dedup.O
 		outcome = m.execute(address, op)
 	}
 	if outcome.Code < pb.Code_CODE_MISROUTED {
-		m.retries.Add(write, outcome)
-		m.boundRetries()
+		m.dedup.Add(write, outcome)
+		m.boundDedup()
 	}
 	return outcome
 }
 
-func (m *Machine) boundRetries() {
+func (m *Machine) boundDedup() {
 	switch {
-	case !m.retries.Full():
+	case !m.dedup.Full():
 	case m.rules >= version.RenewedRequests:
-		m.retries.EvictFlooders()
+		m.dedup.EvictFlooders()
 	default:
-		m.retries.EvictSilent()
+		m.dedup.EvictSilent()
 	}
 }
 

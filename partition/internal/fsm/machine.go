@@ -24,7 +24,7 @@ type Machine struct {
 
 	// rules is the protocol of the entry that is being applied.
 	rules   version.Protocol
-	retries dedup.Table
+	dedup   dedup.Table
 	batch   *storage.Batch
 	effects Effects
 
@@ -41,7 +41,7 @@ type Effects struct {
 	FirstExpiry storage.Timestamp
 }
 
-// New returns a machine with an empty retry table. Nothing is stored until Commit.
+// New returns a machine with an empty deduplication table. Nothing is stored until Commit.
 func New(store *storage.Store, replica keyspace.ReplicaID, state State) *Machine {
 	return &Machine{State: state, Replica: replica, batch: store.NewBatch()}
 }
@@ -54,18 +54,18 @@ func Load(store *storage.Store, view *storage.View, id keyspace.PartitionID) *Ma
 		return nil
 	}
 	m := New(store, keyspace.ReplicaID(stored.Replica), StateFrom(stored.State))
-	m.joinRetries(pages...)
+	m.joinDedup(pages...)
 	return m
 }
 
-func (m *Machine) joinRetries(pages ...*peerpb.RetryPage) {
-	if err := m.retries.Join(pages...); err != nil {
+func (m *Machine) joinDedup(pages ...*peerpb.DedupPage) {
+	if err := m.dedup.Join(pages...); err != nil {
 		panic(fmt.Sprintf("partition %d at index %d: %v", m.ID, m.Applied, err))
 	}
 }
 
-// Retries returns the whole retry table.
-func (m *Machine) Retries() *peerpb.RetryPage { return m.retries.Whole() }
+// Dedup returns the whole deduplication table.
+func (m *Machine) Dedup() *peerpb.DedupPage { return m.dedup.Whole() }
 
 // Advance begins an entry, whose command may be nil. The calls that follow apply the entry's content.
 func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
@@ -83,7 +83,7 @@ func (m *Machine) SetReplicas(replicas []keyspace.Replica) {
 	m.Epoch++
 }
 
-// Commit stores the records, the retry table and the applied index in one batch,
+// Commit stores the records, the deduplication table and the applied index in one batch,
 // so a crash keeps all or none.
 func (m *Machine) Commit(sync bool) Effects {
 	m.saveInto(m.batch)
@@ -94,11 +94,11 @@ func (m *Machine) Commit(sync bool) Effects {
 }
 
 func (m *Machine) saveInto(b *storage.Batch) {
-	pages, last := m.retries.Save()
+	pages, last := m.dedup.Save()
 	if last != nil {
-		b.SetRetryPage(m.ID, pages-1, last)
+		b.SetDedupPage(m.ID, pages-1, last)
 	}
-	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.Proto(), RetryPages: pages})
+	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.Proto(), DedupPages: pages})
 }
 
 func (m *Machine) noteExpiry(at storage.Timestamp) {

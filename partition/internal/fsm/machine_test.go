@@ -139,7 +139,7 @@ func (r *rig) contents() (all []byte) {
 	defer view.Close()
 	for _, m := range r.machines {
 		stored := r.load(m.ID)
-		head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: stored.State.Proto()}, Retries: stored.Retries()}).MarshalVT()
+		head, _ := (&peerpb.SnapshotChunk{Header: &peerpb.SnapshotHeader{State: stored.State.Proto()}, Dedup: stored.Dedup()}).MarshalVT()
 		all = append(all, head...)
 	}
 	for rows := range view.Chunks(keyspace.UserRange) {

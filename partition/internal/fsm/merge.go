@@ -55,7 +55,7 @@ func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 	m.Version = max(m.Version, right.Version)
 	m.Spans, m.Salts = m.Spans.With(right.Spans...), slices.Concat(m.Salts, right.Salts)
 	m.Merging = nil
-	m.joinRetries(right.Retries())
+	m.joinDedup(right.Dedup())
 	m.joinTime(right.State)
 	m.batch.Bury(right.ID, math.MaxUint64)
 }

@@ -23,11 +23,11 @@ func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
 }
 
 // Seed makes this node a replica of the child. The records are already where they
-// belong; the child inherits the time, the version counter and the retry table.
+// belong; the child inherits the time, the version counter and the deduplication table.
 func (m *Machine) Seed(child keyspace.Descriptor) {
 	seed := Machine{State: Newborn(child), Replica: m.Replica}
 	seed.Time, seed.ClockEpoch, seed.Version, seed.Salts = m.Time, m.ClockEpoch, m.Version, m.leaving
-	seed.joinRetries(m.Retries())
+	seed.joinDedup(m.Dedup())
 	seed.saveInto(m.batch)
 }
 

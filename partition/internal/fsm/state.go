@@ -15,7 +15,7 @@ const (
 	firstTerm  keyspace.Term  = 1
 )
 
-// State is what a replica knows beside its records and retry table. What its
+// State is what a replica knows beside its records and deduplication table. What its
 // pointers and slices refer to is replaced and never changed, so copies are safe.
 type State struct {
 	keyspace.Descriptor

@@ -20,13 +20,13 @@ func (m *Machine) tellTime(at storage.Timestamp, epoch clock.Epoch) {
 		m.rewind()
 	case epoch == m.ClockEpoch && at > m.Time:
 		if at/minute != m.Time/minute {
-			m.retries.Age(at)
+			m.dedup.Age(at)
 		}
 		m.Time = at
 	}
 }
 
-// joinTime combines the partition's time with that of a neighbour whose salts and retry table have
+// joinTime combines the partition's time with that of a neighbour whose salts and deduplication table have
 // been absorbed.
 func (m *Machine) joinTime(right State) {
 	if right.ClockEpoch == m.ClockEpoch {
@@ -40,10 +40,10 @@ func (m *Machine) joinTime(right State) {
 }
 
 // rewind follows a reset of the clock, which may have left stored times in the future. It moves those
-// of the retry table and of the salts back. Remembered requests are too many for one entry, so sweeps
+// of the deduplication table and of the salts back. Remembered requests are too many for one entry, so sweeps
 // remove them later. Keys keep their expiry.
 func (m *Machine) rewind() {
-	m.retries.Rewind(m.Time)
+	m.dedup.Rewind(m.Time)
 	m.noteExpiry(1)
 	for _, salt := range m.Salts {
 		if latest := int64(m.Time.Add(saltRest)); salt.RestUntil > latest {

@@ -23,7 +23,7 @@ type Stream interface {
 
 // Receive accepts a snapshot whose header has been read. It takes in the contents, has install put
 // them in place, and then tells the sender.
-func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*peerpb.RetryPage, *storage.Intake) error) error {
+func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*peerpb.DedupPage, *storage.Intake) error) error {
 	room := func() error { return s.checkRoom(of.ID) }
 	if err := room(); err != nil {
 		return err
@@ -48,8 +48,8 @@ func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*p
 	return stream.Send(&peerpb.SnapshotReply{})
 }
 
-func receiveContents(stream Stream, intake *storage.Intake, room func() error) (*peerpb.RetryPage, error) {
-	retries, checksum := new(peerpb.RetryPage), uint32(0)
+func receiveContents(stream Stream, intake *storage.Intake, room func() error) (*peerpb.DedupPage, error) {
+	retries, checksum := new(peerpb.DedupPage), uint32(0)
 	for {
 		chunk, err := stream.Recv()
 		if err != nil {
@@ -58,8 +58,8 @@ func receiveContents(stream Stream, intake *storage.Intake, room func() error) (
 		if err := room(); err != nil {
 			return nil, err
 		}
-		if chunk.Retries != nil {
-			retries = chunk.Retries
+		if chunk.Dedup != nil {
+			retries = chunk.Dedup
 		}
 		checksum = crc32.Update(checksum, castagnoli, chunk.Rows)
 		if err := intake.Add(chunk.Rows); err != nil {

@@ -47,7 +47,7 @@ func (s *Streams) stream(ctx context.Context, to keyspace.Replica, m *fsm.Machin
 }
 
 func (s *Streams) sendContents(ctx context.Context, stream peerpb.Partitions_SnapshotClient, m *fsm.Machine, view *storage.View) error {
-	if err := stream.Send(&peerpb.SnapshotChunk{Retries: m.Retries()}); err != nil {
+	if err := stream.Send(&peerpb.SnapshotChunk{Dedup: m.Dedup()}); err != nil {
 		return err
 	}
 	s.config.Sending()

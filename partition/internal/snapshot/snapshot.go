@@ -61,7 +61,7 @@ func (s *Streams) WhileAlive(ctx context.Context, peer keyspace.NodeID) (context
 	ctx, cancel := context.WithCancel(ctx)
 	s.config.Tasks.Spawn(func() {
 		defer cancel()
-		for misses := 0; misses < 2 && syncx.Sleep(ctx, transport.Silence); {
+		for misses := 0; misses < 2 && syncx.Sleep(ctx, transport.HeartbeatTimeout); {
 			if misses++; s.config.Transport.Alive(peer) {
 				misses = 0
 			}
