@@ -8,7 +8,6 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -20,16 +19,13 @@ type applier struct {
 	machine *fsm.Machine
 
 	// Splits and merges change which replicas the node has.
-	registry *registry
 	topology *topology
-	tasks    *wait.Tasks
 	// learn is given the descriptor after each change of members.
 	learn func(keyspace.Descriptor)
 
-	sizes    *maintenance.SizeEstimator
-	sweeper  *maintenance.Sweeper
-	digests  *digests
-	saltNews wait.Signal
+	sizes   *maintenance.SizeEstimator
+	sweeper *maintenance.Sweeper
+	digests *digests
 }
 
 func (a *applier) State() consensus.State {

@@ -1,15 +1,12 @@
 package partition
 
 import (
-	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 // An empty replica that nobody calls for this long leaves memory. Its vote stays on disk.
@@ -17,15 +14,12 @@ const emptyLife = time.Minute
 
 // ticker looks at every replica several times a second, and starts whatever it is due for.
 type ticker struct {
-	transport *transport.Transport
-	registry  *registry
-	topology  *topology
-	disk      *diskWatch
+	*topology
 	// wake brings the next tick forward.
-	wake wait.Signal
+	wake syncx.Signal
 }
 
-func (t *ticker) run(ctx context.Context) {
+func (t ticker) run() {
 	ticks := time.NewTicker(consensus.TickInterval)
 	defer ticks.Stop()
 	for {
@@ -36,16 +30,16 @@ func (t *ticker) run(ctx context.Context) {
 		select {
 		case <-ticks.C:
 		case <-t.wake:
-		case <-ctx.Done():
+		case <-t.tasks.Context().Done():
 			return
 		}
 	}
 }
 
-func (t *ticker) tick(r *Replica) {
+func (t ticker) tick(r *Replica) {
 	r.group.Elections.CheckQuorum()
 	switch {
-	case r.quarantined.Load(), !t.transport.Introduced():
+	case r.quarantined.Load(), !t.config.Transport.Introduced():
 	case t.disk.stalled():
 		r.writer.queue.drain()
 	case r.group.Leading():
@@ -53,7 +47,7 @@ func (t *ticker) tick(r *Replica) {
 	case r.group.Heartbeats.HasLeader():
 	case r.empty():
 		if r.group.Heartbeats.Leaderless() > emptyLife {
-			t.topology.unload(r)
+			t.unload(r)
 		}
 	default:
 		r.group.Elections.PollIfDue()
@@ -61,23 +55,17 @@ func (t *ticker) tick(r *Replica) {
 }
 
 // maintainer runs the maintenance of all replicas. Each of its jobs has one goroutine.
-type maintainer struct {
-	config      *Config
-	registry    *registry
-	topology    *topology
-	tuning      *atomic.Pointer[Tuning]
-	truncations atomic.Uint64
-}
+type maintainer struct{ *topology }
 
-func (m *maintainer) start(tasks *wait.Tasks) {
-	tasks.Every(maintenance.TruncateInterval, m.truncateLogs)
-	tasks.Every(maintenance.SweepInterval, func() {
+func (m maintainer) start() {
+	m.tasks.Every(maintenance.TruncateInterval, m.truncateLogs)
+	m.tasks.Every(maintenance.SweepInterval, func() {
 		for _, r := range m.registry.all() {
 			r.sweeper.Step()
 		}
 	})
 	var pacer maintenance.CountPacer
-	tasks.Every(maintenance.CountInterval, func() {
+	m.tasks.Every(maintenance.CountInterval, func() {
 		splitBytes := m.tuning.Load().SplitBytes
 		for _, r := range m.registry.all() {
 			pacer.CountIfDue(r.ctx, r.sizes, splitBytes)
@@ -85,7 +73,7 @@ func (m *maintainer) start(tasks *wait.Tasks) {
 	})
 }
 
-func (m *maintainer) truncateLogs() {
+func (m maintainer) truncateLogs() {
 	limits := m.tuning.Load().logLimits()
 	points := map[*Replica]keyspace.Index{}
 	for _, r := range m.registry.all() {

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 // refusedError says why a change was not made.
@@ -66,9 +67,8 @@ type changer struct {
 	*core
 	proposer *proposer
 	merger   *merger
-	registry *registry
 	// changing is held for the whole of any change, and is taken before the proposer's turn.
-	changing wait.Semaphore
+	changing *semaphore.Weighted
 }
 
 // change runs one change at a time: barrier, check the epoch, propose, wait for
@@ -78,10 +78,10 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	if !c.group.Leading() {
 		return 0, errNotLeader
 	}
-	if !c.changing.Acquire(ctx) {
+	if c.changing.Acquire(ctx, 1) != nil {
 		return 0, refuse("another change to partition %d is under way", c.id)
 	}
-	defer c.changing.Release()
+	defer c.changing.Release(1)
 
 	switch change := request.Change.(type) {
 	case *peerpb.ChangeRequest_Digest:

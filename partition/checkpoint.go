@@ -5,7 +5,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/checkpoint"
-	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // OpenCheckpoint begins this node's part in a backup. The session lasts until the context ends.
@@ -16,30 +15,10 @@ func (h *Host) OpenCheckpoint(ctx context.Context) (*checkpoint.Session, error) 
 func (g *registry) leadersForBackup(within keyspace.Range) (leaders []checkpoint.Replica) {
 	for _, r := range g.overlapping(keyspace.Descriptor{Range: within}) {
 		if r.Leading() && r.id != keyspace.SystemPartition {
-			leaders = append(leaders, backupSource{r.core, r.writer.proposer, r.reader})
+			leaders = append(leaders, checkpoint.Replica{
+				State: r.state.Load, Altered: r.altered.Load, Turn: r.writer.proposer.turn, ApplyAllCommitted: r.reader.applyAllCommitted,
+			})
 		}
 	}
 	return leaders
-}
-
-// backupSource is a replica as a checkpoint sees it.
-type backupSource struct {
-	*core
-	proposer *proposer
-	reader   *reader
-}
-
-func (b backupSource) State() *fsm.State       { return b.state.Load() }
-func (b backupSource) Altered() keyspace.Index { return keyspace.Index(b.altered.Load()) }
-
-func (b backupSource) ApplyAllCommitted(ctx context.Context) error {
-	return b.reader.applyAllCommitted(ctx)
-}
-
-func (b backupSource) PauseWrites(ctx context.Context) bool {
-	if !b.proposer.turn.Acquire(ctx) {
-		return false
-	}
-	context.AfterFunc(ctx, b.proposer.turn.Release)
-	return true
 }

@@ -18,10 +18,13 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/checkpoint"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
@@ -55,30 +58,32 @@ type Config struct {
 
 func (c *Config) now() storage.Timestamp { return storage.Timestamp(c.Clock.Now().UnixNano()) }
 
+// shared is the node's resources, which all parts of its host and of its replicas may use.
+type shared struct {
+	config   *Config
+	tasks    *wait.Tasks
+	registry registry
+	disk     diskWatch
+
+	tuning                atomic.Pointer[Tuning]
+	quotas                atomic.Pointer[quota.Quotas]
+	queues                queueBudget
+	tallySlots, scanSlots *semaphore.Weighted
+	saltNews              syncx.Signal
+
+	snapshots, truncations, followerReads atomic.Uint64
+}
+
 // Host is all replicas of one node. It is safe for concurrent use.
 type Host struct {
-	config *Config
-	tasks  *wait.Tasks
-
-	registry    *registry
+	*shared
 	topology    *topology
 	quarantine  *Quarantine
-	disk        *diskWatch
 	inbox       *inbox
 	installer   *installer
-	maintainer  *maintainer
 	consensus   *consensus.Node
 	streams     *snapshot.Streams
 	checkpoints *checkpoint.Node
-
-	// The replicas share the rest.
-	tuning        atomic.Pointer[Tuning]
-	quotas        atomic.Pointer[quota.Quotas]
-	queues        queueBudget
-	tallySlots    wait.Semaphore
-	scanSlots     wait.Semaphore
-	saltNews      wait.Signal
-	followerReads atomic.Uint64
 }
 
 // Found makes a store the only replica of a new cluster's partitions, unless that was done before.
@@ -103,34 +108,31 @@ func Open(config Config) *Host {
 	h.topology.startStored()
 	h.quarantine.raise(func(*Suspicion) {})
 	config.Transport.SetHandler(h.inbox)
-	ticks := &ticker{transport: config.Transport, registry: h.registry, topology: h.topology, disk: h.disk, wake: h.inbox.linkLost}
-	h.tasks.Spawn(func() { ticks.run(h.tasks.Context()) })
-	h.maintainer.start(h.tasks)
+	h.tasks.Spawn(ticker{h.topology, h.inbox.linkLost}.run)
+	maintainer{h.topology}.start()
 	return h
 }
 
 // newHost puts the parts of a host together.
 func newHost(config *Config) *Host {
-	h := &Host{
-		config: config, tasks: wait.NewTasks(), registry: new(registry), disk: &diskWatch{config: config},
-		queues:     queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
-		tallySlots: make(wait.Semaphore, maxTallyCounts), scanSlots: make(wait.Semaphore, maxScans), saltNews: wait.NewSignal(),
+	s := &shared{
+		config: config, tasks: wait.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
+		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(),
 	}
-	h.quarantine = &Quarantine{config: config, tasks: h.tasks, registry: h.registry}
+	h := &Host{shared: s, quarantine: &Quarantine{shared: s}}
 	h.quarantine.suspicion.Store(&config.Suspicion)
-	h.topology = &topology{config: config, tasks: h.tasks, registry: h.registry, quarantine: h.quarantine, start: h.startReplica}
-	h.inbox = &inbox{transport: config.Transport, tasks: h.tasks, registry: h.registry, topology: h.topology, disk: h.disk, linkLost: wait.NewSignal()}
-	h.maintainer = &maintainer{config: config, registry: h.registry, topology: h.topology, tuning: &h.tuning}
+	h.topology = &topology{shared: s, quarantine: h.quarantine, start: h.startReplica}
+	h.inbox = &inbox{shared: s, topology: h.topology, linkLost: syncx.NewSignal()}
 	h.consensus = &consensus.Node{
 		ID: config.Node, Logs: config.Store.Logs(), Network: config.Transport, Clock: config.Clock,
-		Stalled: h.disk.stalled, Spawn: h.tasks.Spawn, SnapshotSlots: make(wait.Semaphore, snapshot.MaxAtOnce),
+		Stalled: h.disk.stalled, Spawn: h.tasks.Spawn, SnapshotSlots: semaphore.NewWeighted(snapshot.MaxAtOnce),
 		BeforeAppend: func() { config.reached(beforeAppend) }, AfterAppend: func() { config.reached(afterAppend) },
 	}
 	h.streams = snapshot.NewStreams(snapshot.Config{
 		Store: config.Store, Transport: config.Transport, Clock: config.Clock, Logger: config.Logger, Tasks: h.tasks,
 		Sending: func() { config.reached(sendingSnapshot) },
 	})
-	h.installer = &installer{config: config, registry: h.registry, topology: h.topology, quarantine: h.quarantine, streams: h.streams}
+	h.installer = &installer{shared: s, topology: h.topology, streams: h.streams}
 	h.checkpoints = &checkpoint.Node{ID: config.Node, Store: config.Store, Tasks: h.tasks, Now: config.now, Leaders: h.registry.leadersForBackup}
 	return h
 }

@@ -3,31 +3,27 @@ package partition
 import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // inbox takes all messages from the transport, and hands each to its replica.
 type inbox struct {
-	transport *transport.Transport
-	tasks     *wait.Tasks
-	registry  *registry
-	topology  *topology
-	disk      *diskWatch
+	*shared
+	topology *topology
 	// linkLost is raised when a link breaks, since a leader may have gone with it.
-	linkLost wait.Signal
+	linkLost syncx.Signal
 }
 
 func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
-	if !in.transport.Introduced() {
-		in.transport.Reply(from, m, 0, consensus.Absent)
+	if !in.config.Transport.Introduced() {
+		in.config.Transport.Reply(from, m, 0, consensus.Absent)
 		return
 	}
 	switch body := m.Body.(type) {
 	case *peerpb.Message_TermCheck:
-		in.transport.Reply(from, m, 0, in.answerTermCheck(body.TermCheck))
+		in.config.Transport.Reply(from, m, 0, in.answerTermCheck(body.TermCheck))
 	case *peerpb.Message_GroupHeartbeat:
 		in.HandleHeartbeats(from, []*peerpb.GroupHeartbeat{body.GroupHeartbeat})
 	case *peerpb.Message_ReadIndex:
@@ -36,7 +32,7 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 		// Each group has one request under way to a peer. It gives up and sends another only if this
 		// node is stuck, so a stuck node takes none, or they would pile up.
 		if in.disk.stalled() {
-			in.transport.Reply(from, m, 0, consensus.Absent)
+			in.config.Transport.Reply(from, m, 0, consensus.Absent)
 			return
 		}
 		in.tasks.Spawn(func() {
@@ -44,7 +40,7 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 			if r := in.topology.findOrStart(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica)); r != nil {
 				term, answer = r.group.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}, m)
 			}
-			in.transport.Reply(from, m, term, answer)
+			in.config.Transport.Reply(from, m, term, answer)
 		})
 	}
 }
@@ -67,7 +63,7 @@ func (in *inbox) GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat 
 
 // HandleHeartbeats takes a peer's heartbeats.
 func (in *inbox) HandleHeartbeats(from keyspace.NodeID, heartbeats []*peerpb.GroupHeartbeat) {
-	if !in.transport.Introduced() {
+	if !in.config.Transport.Introduced() {
 		return
 	}
 	for _, heartbeat := range heartbeats {
@@ -97,7 +93,7 @@ func (in *inbox) answerReadIndex(from keyspace.NodeID, m *peerpb.Message) {
 		} else {
 			answer = &peerpb.Answer{Index: result.Version}
 		}
-		in.transport.Reply(from, m, keyspace.Term(result.Number), answer)
+		in.config.Transport.Reply(from, m, keyspace.Term(result.Number), answer)
 	}
 	if r == nil || !r.Leading() {
 		reply(misrouted)

@@ -3,7 +3,6 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -16,12 +15,9 @@ var errRemoved = errors.New("the replica has been removed")
 
 // installer decides whether a snapshot is wanted, and replaces the replica that it is for.
 type installer struct {
-	config     *Config
-	registry   *registry
-	topology   *topology
-	quarantine *Quarantine
-	streams    *snapshot.Streams
-	installed  atomic.Uint64
+	*shared
+	topology *topology
+	streams  *snapshot.Streams
 }
 
 func (in *installer) receive(stream snapshot.Stream) error {
@@ -41,14 +37,14 @@ func (in *installer) receive(stream snapshot.Stream) error {
 	case r.state.Load().Applied >= state.Applied:
 		return stream.Send(&peerpb.SnapshotReply{Needless: true})
 	case r.group.LeftBehind():
-		in.quarantine.diverged(r, errors.New("the others went on without it after a rollback, and are too far ahead to compare"))
+		in.topology.quarantine.diverged(r, errors.New("the others went on without it after a rollback, and are too far ahead to compare"))
 		return errRemoved
 	}
 	if _, err := in.absorbedBy(state); err != nil {
 		return err
 	}
-	return in.streams.Receive(stream, state.Descriptor, func(retries *peerpb.DedupPage, intake *storage.Intake) error {
-		return in.install(self, state, retries, intake)
+	return in.streams.Receive(stream, state.Descriptor, func(table *peerpb.DedupPage, intake *storage.Intake) error {
+		return in.install(self, state, table, intake)
 	})
 }
 
@@ -69,7 +65,7 @@ func (in *installer) absorbedBy(incoming fsm.State) ([]*Replica, error) {
 }
 
 // install replaces a replica with one that starts from the snapshot.
-func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *peerpb.DedupPage, intake *storage.Intake) error {
+func (in *installer) install(self keyspace.ReplicaID, state fsm.State, table *peerpb.DedupPage, intake *storage.Intake) error {
 	old := in.topology.findOrStart(state.ID, self)
 	if old == nil {
 		return errRemoved
@@ -99,7 +95,7 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *
 	// A range that has shrunk leaves data behind, whose new owners start empty.
 	installation := storage.Installation{
 		Replica: &peerpb.StoredReplica{Replica: uint64(self), State: state.Proto(), DedupPages: 1},
-		Dedup:   retries, ClearTo: old.state.Load().Range.End,
+		Dedup:   table, ClearTo: old.state.Load().Range.End,
 	}
 	for _, neighbour := range absorbed {
 		installation.Absorbed = append(installation.Absorbed, neighbour.id)
@@ -114,7 +110,7 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, retries *
 	if gone = installation.Absorbed; len(gone) > 0 {
 		in.config.Store.DropLogs(gone...)
 	}
-	in.installed.Add(1)
+	in.snapshots.Add(1)
 	old.logger.Info("installed a snapshot", "index", state.Applied)
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
@@ -38,10 +40,8 @@ const (
 type merger struct {
 	*core
 	proposer *proposer
-	registry *registry
-	tasks    *wait.Tasks
 	// changing is the changer's lock.
-	changing wait.Semaphore
+	changing *semaphore.Weighted
 	// inspect returns the state of a replica on any node, or nil.
 	inspect func(context.Context, keyspace.NodeID, keyspace.PartitionID) *peerpb.ReplicaState
 }
@@ -147,13 +147,13 @@ func (m *merger) endAttempt(ctx context.Context, end *peerpb.EndMerge) (keyspace
 
 // resume undoes an attempt that nobody is driving any more.
 func (m *merger) resume() {
-	if m.state.Load().Merging != nil && m.changing.TryAcquire() {
+	if m.state.Load().Merging != nil && m.changing.TryAcquire(1) {
 		started := m.tasks.Spawn(func() {
-			defer m.changing.Release()
+			defer m.changing.Release(1)
 			m.undo()
 		})
 		if !started {
-			m.changing.Release()
+			m.changing.Release(1)
 		}
 	}
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -17,7 +18,7 @@ type proposer struct {
 	*core
 	// turn is held from a proposal of writes or of a sweep until its outcome. It is also held
 	// to keep writes waiting during a transfer or a backup's pause.
-	turn wait.Semaphore
+	turn *semaphore.Weighted
 }
 
 // applied is the outcome of an entry.
@@ -52,10 +53,10 @@ func (p *proposer) proposeEmpty() error {
 
 // proposeBlank puts an entry without values at the end of the log, unless writes are under way.
 func (p *proposer) proposeBlank() {
-	if !p.turn.TryAcquire() {
+	if !p.turn.TryAcquire(1) {
 		return
 	}
-	defer p.turn.Release()
+	defer p.turn.Release(1)
 	ctx, cancel := context.WithTimeout(p.ctx, time.Second)
 	defer cancel()
 	_, _ = p.propose(ctx, new(peerpb.Command)) // the next truncation tries again

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -29,9 +28,7 @@ type Suspicion struct {
 // Quarantine stops the replicas that cannot be trusted. They neither vote, lead nor answer, and
 // their data is left as it is until the node gives up its whole store. It is safe for concurrent use.
 type Quarantine struct {
-	config    *Config
-	tasks     *wait.Tasks
-	registry  *registry
+	*shared
 	suspicion atomic.Pointer[Suspicion] // replaced under mu
 
 	mu sync.Mutex

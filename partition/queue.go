@@ -7,7 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,12 +38,12 @@ type queueBudget struct {
 	queuedBytes atomic.Int64
 }
 
-func (b *queueBudget) newQueue() *queue { return &queue{budget: b, ready: wait.NewSignal()} }
+func (b *queueBudget) newQueue() *queue { return &queue{budget: b, ready: syncx.NewSignal()} }
 
 // queue holds requests until one loop takes all that are waiting.
 type queue struct {
 	budget *queueBudget
-	ready  wait.Signal
+	ready  syncx.Signal
 
 	mu      sync.Mutex
 	waiting []request

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -29,9 +27,6 @@ var indexOnly = new(pb.Op)
 type reader struct {
 	*core
 	queue *queue
-	// These are shared by all replicas of the node.
-	scanSlots     wait.Semaphore
-	followerReads *atomic.Uint64
 }
 
 // run answers all waiting reads with one read index. A read joins only a round
@@ -161,13 +156,12 @@ func (r *reader) startScan(q request, state *fsm.State, now storage.Timestamp) {
 		view.Close()
 		q.done(&pb.Result{Scan: result})
 	}
-	slots := r.scanSlots
-	if fsm.ScanLimit(q.op) <= shortScanItems || !slots.TryAcquire() {
+	if fsm.ScanLimit(q.op) <= shortScanItems || !r.scanSlots.TryAcquire(1) {
 		run()
 		return
 	}
 	r.loops.Go(func() {
-		defer slots.Release()
+		defer r.scanSlots.Release(1)
 		run()
 	})
 }

@@ -6,18 +6,19 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // core is what all parts of a replica share: its identity, its raft group and its applied state.
 type core struct {
-	config *Config
+	*shared
 	id     keyspace.PartitionID
 	self   keyspace.ReplicaID
 	logger *slog.Logger
@@ -58,38 +59,27 @@ type Replica struct {
 // startReplica puts the parts of a replica together and runs them.
 func (h *Host) startReplica(m *fsm.Machine) *Replica {
 	config := h.config
-	c := &core{config: config, id: m.ID, self: m.Replica, logger: config.Logger.With("partition", m.ID)}
+	c := &core{shared: h.shared, id: m.ID, self: m.Replica, logger: config.Logger.With("partition", m.ID)}
 	c.state.Store(new(m.State))
 	r := &Replica{core: c, digests: &digests{core: c}}
 	c.ctx, r.cancel = context.WithCancel(h.tasks.Context())
 
-	a := &applier{
-		core: c, machine: m, registry: h.registry, topology: h.topology, tasks: h.tasks, digests: r.digests, saltNews: h.saltNews,
-		learn: func(news keyspace.Descriptor) { h.topology.removeIfObsolete(r, news) },
-	}
+	a := &applier{core: c, machine: m, topology: h.topology, digests: r.digests, learn: func(news keyspace.Descriptor) { h.topology.removeIfObsolete(r, news) }}
 	c.group = consensus.NewGroup(c.ctx, h.consensus, consensus.Config{
 		Partition: c.id, Replica: c.self, Logger: c.logger, Machine: a, Learn: a.learn, Quarantined: r.quarantined.Load,
 		SendSnapshot: func(to keyspace.Replica) (keyspace.Index, error) { return h.streams.Send(c.ctx, c.id, to) },
 		Diverged:     func(how error) { h.quarantine.diverged(r, how) },
 	})
 
-	p, changing := &proposer{core: c, turn: wait.NewMutex()}, wait.NewMutex()
-	r.sizes = &maintenance.SizeEstimator{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock}
-	r.tallies = &tallies{core: c, proposer: p, tasks: h.tasks, slots: h.tallySlots}
-	r.writer = &writer{
-		core: c, queue: h.queues.newQueue(), proposer: p, sizes: r.sizes, tallies: r.tallies,
-		disk: h.disk, tuning: &h.tuning, quotas: &h.quotas, saltNews: h.saltNews,
-	}
-	r.reader = &reader{core: c, queue: h.queues.newQueue(), scanSlots: h.scanSlots, followerReads: &h.followerReads}
-	r.changer = &changer{
-		core: c, proposer: p, registry: h.registry, changing: changing,
-		merger: &merger{core: c, proposer: p, registry: h.registry, changing: changing, tasks: h.tasks, inspect: h.inspectOn},
-	}
-	r.sweeper = &maintenance.Sweeper{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock, Propose: r.writer.proposeSweep}
-	r.truncator = &maintenance.Truncator{
-		Group: c.group, State: c.state.Load, Clock: config.Clock, Altered: c.altered.Load,
-		AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) },
-	}
+	p, changing := &proposer{core: c, turn: semaphore.NewWeighted(1)}, semaphore.NewWeighted(1)
+	maintained := maintenance.Replica{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock}
+	r.sizes = &maintenance.SizeEstimator{Replica: maintained}
+	r.tallies = &tallies{core: c, proposer: p}
+	r.writer = &writer{core: c, queue: h.queues.newQueue(), proposer: p, sizes: r.sizes, tallies: r.tallies}
+	r.reader = &reader{core: c, queue: h.queues.newQueue()}
+	r.changer = &changer{core: c, proposer: p, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.inspectOn}}
+	r.sweeper = &maintenance.Sweeper{Replica: maintained, Propose: r.writer.proposeSweep}
+	r.truncator = &maintenance.Truncator{Replica: maintained, Raft: c.group, Altered: c.altered.Load, AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) }}
 	a.sizes, a.sweeper = r.sizes, r.sweeper
 
 	c.group.Start()

@@ -11,25 +11,18 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
-	"github.com/heatsink-kv/heatsink/partition/internal/checkpoint"
-	"github.com/heatsink-kv/heatsink/partition/internal/snapshot"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 // Register adds the Partitions service to a server.
 func (h *Host) Register(server grpc.ServiceRegistrar) {
-	peerpb.RegisterPartitionsServer(server, service{transport: h.config.Transport, tasks: h.tasks, host: h, installer: h.installer, streams: h.streams, checkpoints: h.checkpoints})
+	peerpb.RegisterPartitionsServer(server, service{host: h, transport: h.config.Transport})
 }
 
-// service takes the calls of other nodes.
+// service takes the calls of other nodes to a host.
 type service struct {
 	peerpb.UnimplementedPartitionsServer
-	transport   *transport.Transport
-	tasks       *wait.Tasks
-	host        *Host
-	installer   *installer
-	streams     *snapshot.Streams
-	checkpoints *checkpoint.Node
+	host      *Host
+	transport *transport.Transport
 }
 
 func (s service) Change(ctx context.Context, request *peerpb.ChangeRequest) (*peerpb.ChangeResponse, error) {
@@ -53,10 +46,10 @@ func (s service) Snapshot(stream peerpb.Partitions_SnapshotServer) error {
 	if err != nil {
 		return err
 	}
-	alive, cancel := s.streams.WhileAlive(s.tasks.Context(), from)
+	alive, cancel := s.host.streams.WhileAlive(s.host.tasks.Context(), from)
 	defer cancel()
 	errs := make(chan error, 1)
-	s.tasks.Spawn(func() { errs <- s.installer.receive(stream) })
+	s.host.tasks.Spawn(func() { errs <- s.host.installer.receive(stream) })
 	select {
 	case err := <-errs:
 		if err != nil {
@@ -68,13 +61,13 @@ func (s service) Snapshot(stream peerpb.Partitions_SnapshotServer) error {
 	}
 }
 
-// Pin keeps a checkpoint for as long as its stream lasts, and
+// Pin keeps a checkpoint for as long as its stream lasts.
 // gRPC's keepalive ends the stream if the caller's node is gone.
 func (s service) Pin(stream peerpb.Partitions_PinServer) error {
 	if _, err := s.transport.Caller(stream.Context()); err != nil {
 		return err
 	}
-	session, err := s.checkpoints.Open(stream.Context())
+	session, err := s.host.checkpoints.Open(stream.Context())
 	if err != nil {
 		return status.Error(codes.ResourceExhausted, err.Error())
 	}

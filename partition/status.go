@@ -1,8 +1,14 @@
 package partition
 
 import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // Status describes one replica.
@@ -35,13 +41,10 @@ type (
 
 // TenantSizes returns the latest count of each of the partitions that the host leads. Each stays the same pointer
 // until its partition is counted again.
-func (h *Host) TenantSizes() []*TenantSizes {
-	var all []*TenantSizes
+func (h *Host) TenantSizes() (all []*TenantSizes) {
 	for _, r := range h.registry.all() {
-		if r.Leading() {
-			if s := r.sizes.Current(); s != nil {
-				all = append(all, &s.ByTenant)
-			}
+		if s := r.sizes.Current(); s != nil && r.Leading() {
+			all = append(all, &s.ByTenant)
 		}
 	}
 	return all
@@ -87,5 +90,68 @@ type Counters struct {
 
 // Counters returns the present counts.
 func (h *Host) Counters() Counters {
-	return Counters{Snapshots: h.installer.installed.Load(), Truncations: h.maintainer.truncations.Load(), FollowerReads: h.followerReads.Load()}
+	return Counters{Snapshots: h.snapshots.Load(), Truncations: h.truncations.Load(), FollowerReads: h.followerReads.Load()}
+}
+
+// Salt describes a counter that is salted, or on its way to or from that.
+type Salt struct {
+	// Address is the counter's home.
+	Address    keyspace.Address
+	Stripes    int
+	Generation uint64
+	Phase      peerpb.SaltRecord_Phase
+	ByOperator bool
+	// Interrupted says that a call that needed the exact value ended the salt, which
+	// holds salting off until RestUntil.
+	Interrupted bool
+	RestUntil   time.Time
+}
+
+func (r *Replica) salts() []Salt {
+	var salts []Salt
+	for _, record := range r.state.Load().Salts {
+		salts = append(salts, Salt{
+			Address: keyspace.Address(record.Address), Stripes: int(record.Stripes), Generation: record.Generation, Phase: record.Phase,
+			ByOperator: record.ByOperator, Interrupted: record.RestUntil != 0, RestUntil: time.Unix(0, record.RestUntil),
+		})
+	}
+	return salts
+}
+
+// Salts returns the salted counters of the partitions that this node leads.
+func (h *Host) Salts() []Salt {
+	var salts []Salt
+	for _, r := range h.registry.all() {
+		if r.Leading() {
+			salts = append(salts, r.salts()...)
+		}
+	}
+	return salts
+}
+
+// SaltNews receives when Salts may have changed. It has one reader.
+func (h *Host) SaltNews() <-chan struct{} { return h.saltNews }
+
+// LatestTime returns the latest time that any replica in a store has applied, or 0, and its epoch.
+func LatestTime(store *storage.Store) (latest storage.Timestamp, epoch clock.Epoch) {
+	view := store.View()
+	defer view.Close()
+	for _, id := range store.Replicas() {
+		stored, _ := view.Replica(id)
+		if state := fsm.StateFrom(stored.GetState()); state.ClockEpoch > epoch || state.ClockEpoch == epoch && state.Time > latest {
+			latest, epoch = state.Time, state.ClockEpoch
+		}
+	}
+	return latest, epoch
+}
+
+// TimeAhead returns how far the latest time in any replica is ahead of the cluster's clock.
+func (h *Host) TimeAhead() (ahead time.Duration) {
+	now := h.config.Clock.Read()
+	for _, r := range h.registry.all() {
+		if state := r.state.Load(); now.Settled && state.ClockEpoch <= now.Epoch {
+			ahead = max(ahead, time.Unix(0, int64(state.Time)).Sub(now.Time))
+		}
+	}
+	return ahead
 }

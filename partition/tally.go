@@ -4,13 +4,13 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -23,8 +23,6 @@ const maxTallyCounts = 2
 type tallies struct {
 	*core
 	proposer *proposer
-	tasks    *wait.Tasks
-	slots    wait.Semaphore // shared by all replicas of the node
 
 	mu sync.Mutex
 	// The tallies hold for one term and epoch. Under another leader entries went unmeasured, and
@@ -37,8 +35,9 @@ type tallies struct {
 type tally struct {
 	// account is replaced if the tenant's limit is removed and set again.
 	account *quota.Account
-	bytes   int64
-	counted bool
+	bytes   atomic.Int64
+	// counted is set once bytes has the result of the count.
+	counted atomic.Bool
 }
 
 // stored returns what a tenant has here among the addresses of its homes. It returns nil if the
@@ -60,28 +59,29 @@ func (all *tallies) stored(account *quota.Account, homes keyspace.Range) *peerpb
 	t, isNew := all.get(state, account)
 	if isNew {
 		all.tasks.Spawn(func() { all.count(t, within) })
-	} else if bytes, counted := all.read(t); counted {
-		stored.Bytes, stored.Counting = bytes, false
+	} else if t.counted.Load() {
+		stored.Bytes, stored.Counting = t.bytes.Load(), false
 	}
 	return stored
 }
 
 func (all *tallies) count(t *tally, within keyspace.Range) {
-	if !all.slots.Acquire(all.ctx) {
+	if all.tallySlots.Acquire(all.ctx, 1) != nil {
 		return
 	}
-	defer all.slots.Release()
+	defer all.tallySlots.Release(1)
 	view := all.begin(t)
 	if view == nil {
-		all.update(func() { delete(all.byTenant, t.account.Tenant()) }) // the next round begins anew
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		delete(all.byTenant, t.account.Tenant()) // the next round begins anew
 		return
 	}
 	defer view.Close()
-	var bytes int64
 	for _, tenant := range maintenance.CountRange(all.ctx, view, within).Largest {
-		bytes += tenant.SizeBytes
+		t.bytes.Add(tenant.SizeBytes)
 	}
-	all.update(func() { t.bytes, t.counted = t.bytes+bytes, all.ctx.Err() == nil })
+	t.counted.Store(all.ctx.Err() == nil)
 }
 
 // begin returns a view from between two entries, so that each is either in the view or
@@ -89,19 +89,23 @@ func (all *tallies) count(t *tally, within keyspace.Range) {
 func (all *tallies) begin(t *tally) *storage.View {
 	ctx, cancel := context.WithTimeout(all.ctx, time.Second)
 	defer cancel()
-	if !all.proposer.turn.Acquire(ctx) {
+	if all.proposer.turn.Acquire(ctx, 1) != nil {
 		return nil
 	}
-	defer all.proposer.turn.Release()
+	defer all.proposer.turn.Release(1)
 	if last, _ := all.group.Log.Last(); !all.group.Await(ctx, func() bool { return all.state.Load().Applied >= last }) {
 		return nil
 	}
-	all.update(func() { t.bytes = 0 })
+	t.bytes.Store(0)
 	return all.config.Store.View()
 }
 
 // forget has all tenants counted again.
-func (all *tallies) forget() { all.update(func() { clear(all.byTenant) }) }
+func (all *tallies) forget() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	clear(all.byTenant)
+}
 
 func (all *tallies) get(state *fsm.State, account *quota.Account) (t *tally, isNew bool) {
 	all.mu.Lock()
@@ -118,22 +122,10 @@ func (all *tallies) get(state *fsm.State, account *quota.Account) (t *tally, isN
 	return t, true
 }
 
-func (all *tallies) read(t *tally) (bytes int64, counted bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return t.bytes, t.counted
-}
-
-func (all *tallies) update(change func()) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	change()
-}
-
 func (all *tallies) add(account *quota.Account, bytes int64) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if t := all.byTenant[account.Tenant()]; t != nil {
-		t.bytes += bytes
+		t.bytes.Add(bytes)
 	}
 }

@@ -6,15 +6,12 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 // topology starts, replaces and deletes a node's replicas. It deletes a replica only on proof that it
 // is no longer a member, and the proof is always a newer descriptor.
 type topology struct {
-	config     *Config
-	tasks      *wait.Tasks
-	registry   *registry
+	*shared
 	quarantine *Quarantine
 	// start runs a replica, which the caller then registers.
 	start func(*fsm.Machine) *Replica

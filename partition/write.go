@@ -2,7 +2,6 @@ package partition
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -10,8 +9,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
-	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -30,10 +27,6 @@ type writer struct {
 	proposer *proposer
 	sizes    *maintenance.SizeEstimator
 	tallies  *tallies
-	disk     *diskWatch
-	tuning   *atomic.Pointer[Tuning]
-	quotas   *atomic.Pointer[quota.Quotas]
-	saltNews wait.Signal
 }
 
 // run keeps one entry of writes under way. Whatever arrives meanwhile makes up the next entry, so
@@ -50,10 +43,10 @@ func (w *writer) run() {
 				w.saltNews.Raise()
 			}
 		case <-w.queue.ready:
-			if w.proposer.turn.Acquire(w.ctx) {
+			if w.proposer.turn.Acquire(w.ctx, 1) == nil {
 				began := w.config.Clock.Uptime()
 				writes, bytes := w.proposeWrites()
-				w.proposer.turn.Release()
+				w.proposer.turn.Release(1)
 				if writes > 1 { // a lone writer has nobody to wait for
 					time.Sleep(pacer.Rest(w.config.Clock.Uptime() - began))
 				}
@@ -109,10 +102,10 @@ func (w *writer) noteRequestIDs(requests []request) {
 func (w *writer) proposeSweep(sweep *peerpb.Sweep) bool {
 	ctx, cancel := context.WithTimeout(w.ctx, maintenance.SweepInterval)
 	defer cancel()
-	if !w.proposer.turn.Acquire(ctx) {
+	if w.proposer.turn.Acquire(ctx, 1) != nil {
 		return false
 	}
-	defer w.proposer.turn.Release()
+	defer w.proposer.turn.Release(1)
 	growth := w.newGrowthMeter()
 	growth.watchSweep(sweep)
 	defer growth.settle()

@@ -11,8 +11,8 @@ import (
 
 // codec is the ordinary protobuf codec, with generated code in place of
 // reflection for the messages that have it. The bytes and strings of such a
-// message point into the buffer that it arrived in, so whoever keeps one for
-// long copies it.
+// message point into the buffer that it arrived in, so code that keeps one for
+// long should copy it.
 type codec struct{}
 
 type generated interface {

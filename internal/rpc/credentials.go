@@ -20,11 +20,11 @@ const (
 // zero value is for a cluster without TLS.
 type Credentials struct {
 	TLS *tls.Config
-	// Token never travels in the clear: without TLS above, the system's CAs are used.
+	// Token never travels in the clear. If it is set and TLS is nil, TLS is used with the system's CAs.
 	Token string
 }
 
-// Check returns an error, which does not repeat the token, unless that fits in a header.
+// Check returns an error if the token cannot be sent in a header. The error does not contain the token.
 func (c Credentials) Check() error {
 	if strings.ContainsFunc(c.Token, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return errors.New("the token holds a space, a line break or another character that no token has")

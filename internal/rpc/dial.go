@@ -22,9 +22,10 @@ func dialDirect(ctx context.Context, address string) (net.Conn, error) {
 	return dialStaggered(ctx, new(net.Dialer).DialContext, address)
 }
 
-// dialStaggered returns what the first attempt to end gives. Earlier attempts go on, so that a
-// slow answer is still of use. Later ones look the name up again and spare TCP's long pauses
-// between tries, so a node that returns, perhaps at another IP address, is reached at once.
+// dialStaggered starts a new attempt every redialInterval, and returns the result of the first one to
+// finish. Earlier attempts keep running, so a slow answer can still be used. Each new attempt looks the
+// name up again and does not wait for TCP's long retransmission pauses. So a node that returns, perhaps
+// at another IP address, is reached at once.
 func dialStaggered(ctx context.Context, dial dialFunc, address string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

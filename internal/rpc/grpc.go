@@ -12,7 +12,7 @@ import (
 
 // Metadata that a caller may send.
 const (
-	// ClusterHeader pins the cluster that the caller means.
+	// ClusterHeader names the cluster that the caller means. A node of another cluster refuses the call.
 	ClusterHeader = "heatsink-cluster"
 	// ClientHeader is the name that a client gives itself.
 	ClientHeader = "heatsink-client"
@@ -22,8 +22,8 @@ const (
 	// MaxReceiveBytes bounds the messages of the Admin service and those between nodes, which
 	// may be larger than MaxMessageBytes.
 	MaxReceiveBytes = 16 << 20
-	// StreamWindowBytes is how much a stream's sender may send ahead of what has been read. Fixed
-	// windows spare gRPC's bandwidth probes, which cost a round trip for every few messages.
+	// StreamWindowBytes is how much a stream's sender may send ahead of what has been read. With a
+	// fixed window gRPC sends no bandwidth probes, which cost a round trip for every few messages.
 	StreamWindowBytes     = 4 << 20
 	connectionWindowBytes = 8 << 20
 	streamWorkers         = 256
@@ -42,7 +42,7 @@ func DialOptions() []grpc.DialOption {
 		grpc.WithStaticStreamWindowSize(StreamWindowBytes),
 		grpc.WithStaticConnWindowSize(connectionWindowBytes),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-		// A node that returns is wanted back at once, however long it was away.
+		// The backoff stays short, so that a node which returns is reached at once however long it was away.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: ConnectTimeout,

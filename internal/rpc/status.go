@@ -51,12 +51,12 @@ func Invalid(format string, args ...any) error {
 	return Failure{Code: codes.InvalidArgument, Reason: "INVALID_ARGUMENT", Message: fmt.Sprintf(format, args...)}.Err()
 }
 
-// Busy returns the gRPC error for a call that was not applied for want of room.
+// Busy returns the gRPC error for a call that was not applied because a queue or a budget was full.
 func Busy(message string) error {
 	return Failure{Code: codes.ResourceExhausted, Reason: "BUSY", Message: message, RetryAfter: operation.BusyRetry}.Err()
 }
 
-// Shorten returns a message as valid UTF-8 of at most so many bytes, ending in dots if it was cut.
+// Shorten returns a message as valid UTF-8 of at most maxBytes, ending in dots if it was cut.
 func Shorten(message string, maxBytes int) string {
 	const dots = "..."
 	switch {

@@ -62,7 +62,7 @@ type Limit struct {
 type Quotas struct {
 	config          Config
 	accounts        atomic.Pointer[map[keyspace.Tenant]*Account] // never changed in place
-	wake            chan struct{}
+	wake            syncx.Signal
 	controllerCount atomic.Pointer[ControllerCount]
 	// waitingBytes is the sum of the accounts' own.
 	waitingBytes atomic.Int64
@@ -73,7 +73,7 @@ type Quotas struct {
 
 // New returns quotas with no limits. Writes wait for Run.
 func New(config Config) *Quotas {
-	q := &Quotas{config: config, wake: make(chan struct{}, 1)}
+	q := &Quotas{config: config, wake: syncx.NewSignal()}
 	q.accounts.Store(new(map[keyspace.Tenant]*Account))
 	q.SetControllerCount(func(keyspace.Tenant) (int64, bool) { return 0, false })
 	return q
@@ -148,10 +148,7 @@ func (q *Quotas) enqueue(a *Account) {
 	q.mu.Lock()
 	q.due = append(q.due, a)
 	q.mu.Unlock()
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	q.wake.Raise()
 }
 
 func (q *Quotas) takeDue() []*Account {

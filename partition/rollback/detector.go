@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/storage"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
@@ -23,7 +24,7 @@ type Positions map[keyspace.NodeID]Position
 type Detector struct {
 	store   *storage.Store
 	history history
-	changed chan struct{}
+	changed syncx.Signal
 
 	mu        sync.Mutex
 	positions Positions
@@ -39,7 +40,7 @@ type Detector struct {
 // is the latest time that any replica in the store has applied.
 func Open(store *storage.Store, applied storage.Timestamp, remembered Positions) (*Detector, error) {
 	d := &Detector{
-		store: store, changed: make(chan struct{}, 1),
+		store: store, changed: syncx.NewSignal(),
 		positions: Positions{}, vouched: map[keyspace.NodeID]bool{}, provedBy: map[keyspace.NodeID]bool{},
 	}
 	maps.Copy(d.positions, remembered)
@@ -90,10 +91,7 @@ func (d *Detector) Inspect(from keyspace.NodeID, frame *peerpb.Frame) (forkedAt 
 	position.Synced = max(position.Synced, raftlog.Sequence(frame.Synced))
 	if d.vouched[from] && position != d.positions[from] {
 		d.positions[from] = position
-		select {
-		case d.changed <- struct{}{}:
-		default:
-		}
+		d.changed.Raise()
 	}
 	return forkedAt
 }

@@ -38,7 +38,7 @@ func (t *Transport) Reply(to keyspace.NodeID, request *peerpb.Message, term keys
 	}
 }
 
-// Ask sends a request, which it takes over, and calls done exactly once: with the
+// Ask sends a request, which the caller must not use again. It calls done exactly once: with the
 // reply, or with nil if none will come. done must not block, and may be called
 // before Ask returns.
 func (t *Transport) Ask(to keyspace.NodeID, m *peerpb.Message, done func(*peerpb.Message)) {
@@ -47,7 +47,7 @@ func (t *Transport) Ask(to keyspace.NodeID, m *peerpb.Message, done func(*peerpb
 	}
 }
 
-// Call is Ask for those who wait. After an error, the request may or may not have arrived.
+// Call sends a request and waits for its reply. After an error, the request may or may not have arrived.
 func (t *Transport) Call(ctx context.Context, to keyspace.NodeID, m *peerpb.Message) (*peerpb.Message, error) {
 	replies := make(chan *peerpb.Message, 1)
 	t.Ask(to, m, func(reply *peerpb.Message) { replies <- reply })

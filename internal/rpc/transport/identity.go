@@ -2,7 +2,9 @@ package transport
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -11,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 const (
@@ -39,8 +42,8 @@ func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]str
 func (identity) RequireTransportSecurity() bool { return false }
 
 // Caller returns the member that made a call. It returns a gRPC error if the
-// caller is of another cluster, meant another node, or speaks no protocol of ours.
-// With TLS, what a caller says of itself counts only if it has a node's certificate.
+// caller is of another cluster, meant another node, or has no protocol in common with this node.
+// With TLS, the caller must also have presented a node's certificate.
 func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 	cluster := keyspace.ClusterID(header(ctx, rpc.ClusterHeader))
 	from, to := nodeHeader(ctx, fromHeader), nodeHeader(ctx, toHeader)
@@ -70,9 +73,44 @@ func header(ctx context.Context, name string) string {
 
 // nodeHeader returns 0, which is no node's id, for anything malformed.
 func nodeHeader(ctx context.Context, name string) keyspace.NodeID {
-	id, err := strconv.ParseUint(header(ctx, name), 10, 64)
-	if err != nil {
-		return 0
+	if id, err := strconv.ParseUint(header(ctx, name), 10, 64); err == nil {
+		return keyspace.NodeID(id)
 	}
-	return keyspace.NodeID(id)
+	return 0
+}
+
+// refusalLife is how long a refusal is reported. It is longer than a refused peer waits to try again.
+const refusalLife = 3 * time.Second
+
+// refusal records the last call of a peer that was refused because of its build, and the uptime then.
+type refusal struct {
+	build version.Build
+	at    time.Duration
+}
+
+// checkBuild returns a gRPC error unless this node can work with a caller.
+func (t *Transport) checkBuild(from keyspace.NodeID, header string) error {
+	ours := t.config.Version.Spoken()
+	if header == ours.Header() {
+		return nil
+	}
+	theirs := version.Parse(header)
+	err := version.Check(fmt.Sprint("node ", from), theirs, fmt.Sprint("node ", t.config.Node), ours)
+	if p := t.peer(from); p != nil && err != nil {
+		if last := p.refused.Swap(&refusal{theirs, p.uptime()}); last == nil || last.build != theirs {
+			t.config.Logger.Error("refused a peer that has no protocol in common with this node", "peer", from, "its_version", theirs, "our_version", ours)
+		}
+	}
+	return err
+}
+
+// Refused returns the peers that keep calling with a build that this node cannot work with.
+func (t *Transport) Refused() map[keyspace.NodeID]version.Build {
+	builds := map[keyspace.NodeID]version.Build{}
+	for node, p := range *t.peers.Load() {
+		if last := p.refused.Load(); last != nil && p.uptime()-last.at < refusalLife && !p.heard() {
+			builds[node] = last.build
+		}
+	}
+	return builds
 }

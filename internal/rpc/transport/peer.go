@@ -19,7 +19,7 @@ import (
 const (
 	// A frame takes messages until it has this many bytes.
 	frameBytes = 1 << 20
-	// Past this, messages to a peer are dropped as if the link had lost them.
+	// Once this much is queued for a peer, further messages are dropped as if the link had lost them.
 	maxQueuedBytes = 32 << 20
 	redialInterval = 100 * time.Millisecond
 )
@@ -32,16 +32,17 @@ type peer struct {
 	conn      *grpc.ClientConn
 	ctx       context.Context
 	cancel    context.CancelFunc
-	wake      chan struct{}
+	wake      syncx.Signal
 
-	// heardAt is an uptime of this node, or 0 for "not since the link broke".
+	// heardAt is this node's uptime when the peer's last frame arrived. It is 0 after the link broke.
 	heardAt   atomic.Int64
 	hearsUs   atomic.Bool
-	up        atomic.Bool  // our link to it is open
+	up        atomic.Bool  // this node's link to the peer is open
 	roundTrip atomic.Int64 // a time.Duration
-	// echoOffset, added to our uptime, gives the echo of the peer's last heartbeat.
+	// echoOffset plus this node's uptime is the value to send as Heartbeat.Echo.
 	echoOffset atomic.Int64
-	// inbound numbers the peer's links to us, so that only the end of the latest counts.
+	// inbound counts the links that the peer has opened to this node. When an older one ends, the peer
+	// is not taken to be gone.
 	inbound    atomic.Uint64
 	diskFull   atomic.Bool
 	refused    atomic.Pointer[refusal]
@@ -70,7 +71,7 @@ func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
 	}
 	p := &peer{
 		transport: t, node: node, address: address, conn: conn,
-		wake: make(chan struct{}, 1), calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8),
+		wake: syncx.NewSignal(), calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8),
 	}
 	p.ctx, p.cancel = context.WithCancel(t.ctx)
 	return p, nil
@@ -93,7 +94,7 @@ func (p *peer) enqueue(m *peerpb.Message) bool {
 	bytes := m.SizeVT()
 	p.queue = append(p.queue, queued{m, bytes})
 	p.queuedBytes += bytes
-	p.signal()
+	p.wake.Raise()
 	return true
 }
 
@@ -101,23 +102,16 @@ func (p *peer) sendHeartbeat(groups []*peerpb.GroupHeartbeat) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.heartbeat = &peerpb.Heartbeat{Groups: groups}
-	p.signal()
+	p.wake.Raise()
 }
 
-// hurryHeartbeat sends one now, unless one is waiting with its groups.
+// hurryHeartbeat sends a heartbeat now, unless one is waiting to be sent already.
 func (p *peer) hurryHeartbeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.heartbeat == nil {
 		p.heartbeat = new(peerpb.Heartbeat)
-		p.signal()
-	}
-}
-
-func (p *peer) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
+		p.wake.Raise()
 	}
 }
 
@@ -132,7 +126,7 @@ func (p *peer) run() {
 		if p.ctx.Err() != nil {
 			return
 		}
-		// A peer that stays away would otherwise fill the log.
+		// A repeated error is logged only once, or a peer that stays away would fill the log.
 		if err.Error() != refusal {
 			refusal = err.Error()
 			p.transport.config.Logger.Info("the link to a peer broke", "peer", p.node, "address", p.address, "error", refusal)

@@ -11,7 +11,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Inspector sees every frame last on its way out, and first on its way in. Its methods must not block.
+// Inspector sees each outgoing frame just before it is sent, and each incoming one before anything else
+// does. Its methods must not block.
 type Inspector interface {
 	Stamp(to keyspace.NodeID, frame *peerpb.Frame)
 	Inspect(from keyspace.NodeID, frame *peerpb.Frame)
@@ -64,7 +65,7 @@ func (p *peer) noteQuarantine(heartbeat *peerpb.Heartbeat) {
 	p.quarantine.Store(&q)
 }
 
-// Quarantine returns what a peer last said. It is the zero value for nearly all.
+// Quarantine returns what a peer last said of its replicas. A healthy peer has the zero value.
 func (t *Transport) Quarantine(node keyspace.NodeID) PeerQuarantine {
 	if p := t.peer(node); p != nil {
 		if q := p.quarantine.Load(); q != nil {

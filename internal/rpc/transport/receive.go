@@ -68,7 +68,7 @@ func (p *peer) receive(frame *peerpb.Frame) {
 	}
 	p.heardAt.Store(int64(now))
 	if !known {
-		p.sendHeartbeat(nil) // so that it learns at once that we hear it
+		p.sendHeartbeat(nil) // so that the peer learns at once that this node hears it
 	}
 
 	handler := p.transport.handler.Load()
@@ -87,7 +87,8 @@ func (p *peer) receive(frame *peerpb.Frame) {
 	}
 }
 
-// timeRoundTrip keeps a moving average in which one pause counts for little.
+// timeRoundTrip updates the moving average of the round trip. It caps each sample, so that one long
+// pause does not dominate the average.
 func (p *peer) timeRoundTrip(now, echo time.Duration) {
 	if echo <= 1 || echo > now {
 		return

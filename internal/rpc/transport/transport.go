@@ -1,8 +1,10 @@
-// Package transport connects the members of a cluster. It keeps one connection to
-// each, packs the small messages of all partitions into shared frames, tells which
-// members are alive, and keeps strangers out.
+// Package transport connects a node to the other members of its cluster. It keeps one gRPC
+// connection to each member, and batches the small messages of all partitions into frames on one
+// stream, the link. Heartbeats on the links show which members are alive. Calls from anyone who is not
+// a member are refused.
 //
-// Messages may be lost, and across a reconnection reordered. They are never retried.
+// A message may be lost, and messages may be reordered when a link is reopened. The transport never
+// retries one.
 package transport
 
 import (
@@ -30,7 +32,7 @@ const (
 	HeartbeatTimeout = time.Second
 )
 
-// Config says who this node is.
+// Config identifies this node to its peers.
 type Config struct {
 	Cluster keyspace.ClusterID
 	Node    keyspace.NodeID
@@ -42,20 +44,20 @@ type Config struct {
 	DialOptions []grpc.DialOption
 	// Inspector, if set, sees every frame.
 	Inspector Inspector
-	// Mistaken, if set, is told when a member of another cluster calls this
-	// address and takes it for one of its nodes.
+	// Mistaken, if set, is called when a member of another cluster calls this address, believing that
+	// one of its own nodes is here. It gets that cluster and that node.
 	Mistaken func(keyspace.ClusterID, keyspace.NodeID)
 }
 
-// Handler is the receiving end of the messages. Its methods must not block.
+// Handler receives the messages that arrive. Its methods must not block.
 type Handler interface {
 	// Handle takes a message that is not a reply.
 	Handle(from keyspace.NodeID, m *peerpb.Message)
-	// GroupHeartbeats returns what this node's next heartbeats should carry.
+	// GroupHeartbeats returns the items for this node's next heartbeat to each peer.
 	GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat
-	// HandleHeartbeats takes the groups of a heartbeat.
+	// HandleHeartbeats takes the items of a peer's heartbeat.
 	HandleHeartbeats(from keyspace.NodeID, groups []*peerpb.GroupHeartbeat)
-	// Lost says that a peer's link broke.
+	// Lost is called when a link to or from a peer has broken.
 	Lost(keyspace.NodeID)
 }
 
@@ -88,7 +90,7 @@ func New(config Config) *Transport {
 	return t
 }
 
-// SetHandler says where messages go. Until then they are dropped.
+// SetHandler sets the receiver of messages. Those that arrive before it is called are dropped.
 func (t *Transport) SetHandler(h Handler) { t.handler.Store(&h) }
 
 // Close ends all links.
@@ -101,8 +103,8 @@ func (t *Transport) Close() {
 
 func (t *Transport) peer(node keyspace.NodeID) *peer { return (*t.peers.Load())[node] }
 
-// SetPeers gives the members' addresses. One that was given before and is now
-// left out is dropped. What a live peer says of its own address takes precedence.
+// SetPeers gives the members' addresses. A member that an earlier call listed and this
+// one leaves out is dropped. A live peer keeps the address that it has given for itself.
 func (t *Transport) SetPeers(addresses map[keyspace.NodeID]string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -119,7 +121,7 @@ func (t *Transport) SetPeers(addresses map[keyspace.NodeID]string) {
 	t.listed = maps.Clone(addresses)
 }
 
-// replace gives a peer an address or, given none, drops it. The caller holds mu.
+// replace connects to a peer at a new address, or drops the peer if the address is empty. The caller holds mu.
 func (t *Transport) replace(node keyspace.NodeID, address string) {
 	old := t.peer(node)
 	if node == t.config.Node || t.ctx.Err() != nil || old != nil && old.address == address {
@@ -141,7 +143,7 @@ func (t *Transport) replace(node keyspace.NodeID, address string) {
 	t.peers.Store(&peers)
 }
 
-// Conn returns the connection to a member. Calls on it name both ends.
+// Conn returns the connection to a member. Each call on it carries the ids of both nodes.
 func (t *Transport) Conn(node keyspace.NodeID) (grpc.ClientConnInterface, error) {
 	if p := t.peer(node); p != nil {
 		return p.conn, nil
@@ -155,7 +157,7 @@ func (t *Transport) Alive(node keyspace.NodeID) bool {
 	return node == t.config.Node || p != nil && p.alive()
 }
 
-// SetDiskFull says what this node's heartbeats tell of its disk.
+// SetDiskFull sets whether this node's heartbeats report that its disk is nearly full.
 func (t *Transport) SetDiskFull(full bool) {
 	if t.diskFull.Swap(full) != full {
 		for _, p := range *t.peers.Load() {

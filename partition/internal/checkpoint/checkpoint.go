@@ -14,12 +14,14 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -32,25 +34,25 @@ import (
 const maxPause = 900 * time.Millisecond
 
 // Replica is what a checkpoint needs of a partition's leader.
-type Replica interface {
-	State() *fsm.State
+type Replica struct {
+	State func() *fsm.State
 	// Altered returns the index of the last entry that changed the partition's range or data.
-	Altered() keyspace.Index
-	// PauseWrites holds writes back until the context ends. It reports false if that came first.
-	PauseWrites(context.Context) bool
+	Altered func() uint64
+	// Turn is held to keep writes waiting.
+	Turn *semaphore.Weighted
 	// ApplyAllCommitted waits until every entry that was committed before the call is applied.
-	ApplyAllCommitted(context.Context) error
+	ApplyAllCommitted func(context.Context) error
 }
 
 var (
 	// ErrAltered says that a partition failed the check.
-	ErrAltered = errors.New("it changed after it was pinned")
+	ErrAltered = errors.New("it changed after its checkpoint")
 	errLapsed  = errors.New("the pause lapsed first")
 	// A frozen partition's range may take writes in its neighbour, which its own log would not show.
 	errFrozen = errors.New("it is being merged")
 )
 
-// checkpoint takes some replicas through the steps of one backup. One goroutine uses it.
+// checkpoint takes some replicas through the steps of one backup. Its session guards it.
 type checkpoint struct {
 	node *Node
 	// last is the latest step that has succeeded, up to the check.
@@ -86,15 +88,6 @@ func (c *checkpoint) answer(ctx context.Context, request *peerpb.CheckpointReque
 	return reply, err
 }
 
-func (c *checkpoint) close() {
-	if c.resume != nil {
-		c.resume()
-	}
-	if c.data != nil {
-		c.data.Close()
-	}
-}
-
 // each runs work for all replicas at once, and returns their errors in order.
 func (c *checkpoint) each(work func(i int, r Replica) error) []error {
 	errs := make([]error, len(c.replicas))
@@ -108,13 +101,6 @@ func (c *checkpoint) each(work func(i int, r Replica) error) []error {
 	}
 	working.Wait()
 	return errs
-}
-
-func firstError(errs []error) error {
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
 }
 
 // find keeps only the replicas whose leadership a majority confirms, so that no writes are paused for
@@ -135,15 +121,16 @@ func (c *checkpoint) find(ctx context.Context, within keyspace.Range) *peerpb.Ch
 func (c *checkpoint) pause(ctx context.Context) (*peerpb.CheckpointReply, error) {
 	paused, resume := context.WithTimeout(ctx, maxPause)
 	c.resume, c.states = resume, make([]*fsm.State, len(c.replicas))
-	if err := firstError(c.each(func(i int, r Replica) error {
-		if !r.PauseWrites(paused) {
+	if err := cmp.Or(c.each(func(i int, r Replica) error {
+		if r.Turn.Acquire(paused, 1) != nil {
 			return errLapsed
 		}
+		context.AfterFunc(paused, func() { r.Turn.Release(1) })
 		if c.states[i] = r.State(); c.states[i].Frozen != nil {
 			return errFrozen
 		}
 		return nil
-	})); err != nil {
+	})...); err != nil {
 		return nil, err
 	}
 	// The data is checkpointed after the states were read, so it has all that they have. The check
@@ -161,13 +148,47 @@ func (c *checkpoint) check() error {
 	// A partition that nobody writes to passes even after its pause has lapsed.
 	ctx, cancel := context.WithTimeout(c.node.Tasks.Context(), consensus.ApplyTimeout)
 	defer cancel()
-	return firstError(c.each(func(i int, r Replica) error {
+	return cmp.Or(c.each(func(i int, r Replica) error {
 		if err := r.ApplyAllCommitted(ctx); err != nil {
 			return err
 		}
-		if r.Altered() > c.states[i].Applied {
+		if keyspace.Index(r.Altered()) > c.states[i].Applied {
 			return ErrAltered
 		}
 		return nil
-	}))
+	})...)
+}
+
+// ownerOf returns the state of the partition that has an address. The store's checkpoint holds the
+// node's other data too, but that is no part of the backup.
+func (c *checkpoint) ownerOf(at keyspace.Address) (*fsm.State, error) {
+	for _, state := range c.states {
+		if state.Range.Contains(at) {
+			return state, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is in no checkpoint on node %d", at, c.node.ID)
+}
+
+// readPage reads from the partition that has the start of a range.
+func (c *checkpoint) readPage(within keyspace.Range) (*peerpb.CheckpointReply, error) {
+	state, err := c.ownerOf(within.Start)
+	if err != nil {
+		return nil, err
+	}
+	view := c.data.View()
+	defer view.Close()
+	return &peerpb.CheckpointReply{Page: fsm.ScanForBackup(view, within, state, max(c.time, state.Time))}, nil
+}
+
+func (c *checkpoint) readStripe(at keyspace.Address, generation uint64) (*peerpb.CheckpointReply, error) {
+	if _, err := c.ownerOf(at); err != nil {
+		return nil, err
+	}
+	view := c.data.View()
+	defer view.Close()
+	for _, record := range view.Records(keyspace.Range{Start: at, End: at.Next()}, false) {
+		return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(record, generation)}, nil
+	}
+	return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(storage.Record{}, generation)}, nil
 }

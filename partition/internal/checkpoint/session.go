@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +21,8 @@ const (
 )
 
 var (
-	errReleased = errors.New("the pinned data has been released")
-	errTooOld   = fmt.Errorf("a node keeps data pinned for at most %s", maxLife)
+	errReleased = errors.New("the checkpoint has been released")
+	errTooOld   = fmt.Errorf("a node keeps a checkpoint for at most %s", maxLife)
 )
 
 // Node keeps the checkpoints of one node. It is safe for concurrent use.
@@ -36,21 +37,13 @@ type Node struct {
 	sessions atomic.Int32
 }
 
-// Session is one backup's hold on this node. Its work is done by one of the node's tasks, so that the
-// checkpoint is released before the store closes.
+// Session is one backup's hold on this node.
 type Session struct {
-	ctx   context.Context
-	calls chan call
-}
-
-type call struct {
-	request *peerpb.CheckpointRequest
-	answer  chan<- result
-}
-
-type result struct {
-	reply *peerpb.CheckpointReply
-	err   error
+	ctx context.Context
+	end context.CancelFunc
+	// mu is held during a step, and to release the checkpoint once ctx has ended.
+	mu         sync.Mutex
+	checkpoint checkpoint
 }
 
 // Open returns a session that lasts until the context ends.
@@ -60,43 +53,36 @@ func (n *Node) Open(ctx context.Context) (*Session, error) {
 		return nil, fmt.Errorf("it takes part in %d backups already", MaxSessions)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxLife, errTooOld)
-	stop := context.AfterFunc(n.Tasks.Context(), cancel)
-	s := &Session{ctx: ctx, calls: make(chan call)}
-	n.Tasks.Spawn(func() { // if the node is closing, so is the session
+	s := &Session{ctx: ctx, end: cancel, checkpoint: checkpoint{node: n}}
+	// The node waits for its tasks, so the checkpoint is released before the store closes.
+	running := n.Tasks.Spawn(func() {
 		defer n.sessions.Add(-1)
-		defer stop()
-		defer cancel()
-		s.serve(&checkpoint{node: n})
-	})
-	return s, nil
-}
-
-func (s *Session) serve(c *checkpoint) {
-	defer c.close()
-	for {
-		select {
-		case call := <-s.calls:
-			reply, err := c.answer(s.ctx, call.request)
-			if call.answer <- (result{reply, err}); err != nil {
-				return
-			}
-		case <-s.ctx.Done():
-			return
+		defer context.AfterFunc(n.Tasks.Context(), cancel)()
+		<-ctx.Done()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if data := s.checkpoint.data; data != nil {
+			data.Close()
 		}
+	})
+	if !running {
+		cancel()
 	}
+	return s, nil
 }
 
 // Ask carries out one step. An error ends the session.
 func (s *Session) Ask(request *peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error) {
-	answers := make(chan result, 1)
-	select {
-	case s.calls <- call{request, answers}:
-		answer := <-answers
-		return answer.reply, answer.err
-	case <-s.ctx.Done():
-	}
-	if errors.Is(context.Cause(s.ctx), errTooOld) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cause := context.Cause(s.ctx); errors.Is(cause, errTooOld) {
 		return nil, errTooOld
+	} else if cause != nil {
+		return nil, errReleased
 	}
-	return nil, errReleased
+	reply, err := s.checkpoint.answer(s.ctx, request)
+	if err != nil {
+		s.end()
+	}
+	return reply, err
 }

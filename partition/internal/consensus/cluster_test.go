@@ -14,6 +14,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
@@ -168,20 +170,20 @@ type testNode struct {
 	cancel  context.CancelFunc
 	spawnMu sync.Mutex // orders Spawn before or after the end of ctx
 	workers sync.WaitGroup
-	reading wait.Semaphore // held during a ReadIndex round
+	reading *semaphore.Weighted // held during a ReadIndex round
 
 	current atomic.Pointer[Group]
 	state   atomic.Pointer[listState]
 
 	// replacing is held to replace or stop the group, and guards the fields below it.
-	replacing wait.Semaphore
+	replacing *semaphore.Weighted
 	stopGroup context.CancelFunc
 	synced    *listState // what is left of the state after a crash
 }
 
 // start runs a node from what its last run has synced, or empty if it is new.
 func (c *cluster) start(id keyspace.NodeID) *testNode {
-	n := &testNode{cluster: c, disk: vfs.NewCrashableMem(), synced: new(listState), replacing: wait.NewMutex(), reading: wait.NewMutex()}
+	n := &testNode{cluster: c, disk: vfs.NewCrashableMem(), synced: new(listState), replacing: semaphore.NewWeighted(1), reading: semaphore.NewWeighted(1)}
 	if last := c.node(id); last != nil {
 		n.disk, n.synced = last.disk, last.synced
 	}
@@ -194,7 +196,7 @@ func (c *cluster) start(id keyspace.NodeID) *testNode {
 	n.store = store
 	n.Node = Node{
 		ID: id, Logs: store.Logs(), Network: n, Clock: c, Stalled: func() bool { return false }, Spawn: n.spawn,
-		SnapshotSlots: wait.NewMutex(), BeforeAppend: func() {}, AfterAppend: func() {},
+		SnapshotSlots: semaphore.NewWeighted(1), BeforeAppend: func() {}, AfterAppend: func() {},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.state.Store(n.synced)
@@ -255,7 +257,7 @@ func (n *testNode) every(interval time.Duration, work func(*Group)) {
 
 // crash silences a node, and only then takes what its disk has synced.
 func (n *testNode) crash() {
-	n.replacing.Acquire(context.Background())
+	_ = n.replacing.Acquire(context.Background(), 1)
 	n.up.Store(false)
 	n.disk = n.disk.CrashClone(vfs.CrashCloneCfg{})
 	n.spawnMu.Lock()
@@ -270,8 +272,8 @@ func (n *testNode) crash() {
 
 // truncate syncs the state, and drops the log that led to it.
 func (n *testNode) truncate() {
-	n.replacing.Acquire(context.Background())
-	defer n.replacing.Release()
+	_ = n.replacing.Acquire(context.Background(), 1)
+	defer n.replacing.Release(1)
 	n.synced = n.state.Load()
 	n.group().Log.Truncate(n.synced.Applied)
 }
@@ -303,13 +305,13 @@ func (n *testNode) Apply(entries []Entry) (outcomes []any) {
 
 func (n *testNode) sendSnapshot(to keyspace.Replica) (keyspace.Index, error) {
 	state, peer := n.state.Load(), n.cluster.node(to.Node)
-	if _, listed := state.On(to.Node); !listed || !peer.replacing.TryAcquire() {
+	if _, listed := state.On(to.Node); !listed || !peer.replacing.TryAcquire(1) {
 		return 0, errUnreachable
 	}
 	done := make(chan struct{})
 	peer.spawn(func() {
 		defer close(done)
-		defer peer.replacing.Release()
+		defer peer.replacing.Release(1)
 		peer.stopGroup()
 		peer.group().Stop()
 		if peer.State().Applied < state.Applied {
@@ -328,10 +330,10 @@ func (n *testNode) sendSnapshot(to keyspace.Replica) (keyspace.Index, error) {
 
 // leaderIndex returns a read index, if this node leads.
 func (n *testNode) leaderIndex() (index keyspace.Index, term keyspace.Term, ok bool) {
-	if !n.reading.Acquire(n.ctx) {
+	if n.reading.Acquire(n.ctx, 1) != nil {
 		return 0, 0, false
 	}
-	defer n.reading.Release()
+	defer n.reading.Release(1)
 	g := n.group()
 	if term, ok = g.LeadingTerm(); ok {
 		index, ok = g.Reads.LeaderIndex(term)

@@ -94,10 +94,10 @@ func (f *Followers) Lagging() []keyspace.NodeID {
 // sendSnapshot makes one attempt, and returns the index that the follower now has.
 func (f *Followers) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspace.Index, bool) {
 	f.with(to, term, func(p *Progress) { p.NeedsSnapshot = true })
-	if !f.node.Network.Alive(to.Node) || !f.node.SnapshotSlots.TryAcquire() {
+	if !f.node.Network.Alive(to.Node) || !f.node.SnapshotSlots.TryAcquire(1) {
 		return 0, false
 	}
-	defer f.node.SnapshotSlots.Release()
+	defer f.node.SnapshotSlots.Release(1)
 	hold := func(from keyspace.Index, d time.Duration) {
 		f.with(to, term, func(p *Progress) { p.heldFrom, p.heldUntil = from, f.uptime()+d })
 	}

@@ -45,12 +45,7 @@ func (g *Group) reconfigure(begin func() raft.IndexFuture) (keyspace.Index, erro
 
 // serverID is a replica's name in raft's configuration, and its address there too.
 func serverID(member keyspace.Replica) raft.ServerID {
-	var id [41]byte
-	return raft.ServerID(appendMember(id[:0], member))
-}
-
-func appendMember(id []byte, member keyspace.Replica) []byte {
-	return strconv.AppendUint(append(strconv.AppendUint(id, uint64(member.Node), 10), '/'), uint64(member.ID), 10)
+	return raft.ServerID(strconv.FormatUint(uint64(member.Node), 10) + "/" + strconv.FormatUint(uint64(member.ID), 10))
 }
 
 func memberOf(id raft.ServerID) keyspace.Replica {

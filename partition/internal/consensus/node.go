@@ -17,10 +17,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
@@ -51,7 +52,7 @@ type Node struct {
 	// Spawn runs work on a goroutine that the node waits for, unless the node is closing.
 	Spawn func(work func()) bool
 	// SnapshotSlots bounds the snapshots that the node sends at once.
-	SnapshotSlots wait.Semaphore
+	SnapshotSlots *semaphore.Weighted
 	// BeforeAppend and AfterAppend surround each write to a log, so that tests can crash there.
 	BeforeAppend, AfterAppend func()
 

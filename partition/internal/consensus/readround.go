@@ -9,7 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // This is the ReadIndex round. Before a leader answers reads it must hear from a majority of voters,
@@ -29,7 +29,7 @@ type round struct {
 	missing, spare atomic.Int32
 	verdict        chan bool
 	// doubt receives when one has failed to.
-	doubt wait.Signal
+	doubt syncx.Signal
 }
 
 func (r *round) count(confirmed bool) {
@@ -63,7 +63,7 @@ func (r *Reads) confirmTerm(term keyspace.Term) bool {
 	if missing == 0 {
 		return true
 	}
-	question := &round{verdict: make(chan bool, 1), doubt: wait.NewSignal()}
+	question := &round{verdict: make(chan bool, 1), doubt: syncx.NewSignal()}
 	question.missing.Store(int32(missing))
 	question.spare.Store(int32(len(others) - missing))
 	slices.SortFunc(others, func(a, b voter) int { return cmp.Compare(a.delay, b.delay) })

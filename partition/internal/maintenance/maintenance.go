@@ -6,7 +6,10 @@ package maintenance
 import (
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // These say how often the host calls Truncator.Point, Sweeper.Step and CountPacer.CountIfDue.
@@ -16,8 +19,13 @@ const (
 	CountInterval    = 250 * time.Millisecond
 )
 
-// Leadership is what a replica's raft group says of who leads.
-type Leadership interface {
-	Leading() bool
-	Term() keyspace.Term
+// Replica is what maintenance needs of the replica that it looks after.
+type Replica struct {
+	Group interface {
+		Leading() bool
+		Term() keyspace.Term
+	}
+	State func() *fsm.State
+	Store *storage.Store
+	Clock *clock.Clock
 }

@@ -4,10 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-
-	"github.com/heatsink-kv/heatsink/internal/clock"
-	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	"github.com/heatsink-kv/heatsink/storage"
 )
 
 // After a count, a node rests countRest times as long as the count took before the next one that can
@@ -21,10 +17,7 @@ const (
 // so no replica can keep the size up to date. The leader counts now and then, and estimates in between
 // from the bytes that were written. It is safe for concurrent use.
 type SizeEstimator struct {
-	Group Leadership
-	State func() *fsm.State
-	Store *storage.Store
-	Clock *clock.Clock
+	Replica
 
 	last         atomic.Pointer[Count]
 	writtenBytes atomic.Int64

@@ -25,7 +25,7 @@ func TestCountThatEndsAfterAClearIsTakenAgain(t *testing.T) {
 	}
 	defer store.Close()
 	state := fsm.Newborn(keyspace.Descriptor{Range: keyspace.UserRange})
-	e := &SizeEstimator{Group: leading{}, State: func() *fsm.State { return &state }, Store: store, Clock: clock.New(time.Now)}
+	e := &SizeEstimator{Replica: Replica{Group: leading{}, State: func() *fsm.State { return &state }, Store: store, Clock: clock.New(time.Now)}}
 
 	slow := e.count(t.Context())
 	if e.Current() != slow {

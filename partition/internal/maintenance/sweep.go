@@ -4,10 +4,8 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -24,10 +22,7 @@ const (
 // Sweeper frees the space of one replica's expired rows, which already read as absent. A pass goes
 // over the records first, and then over the remembered requests. One goroutine calls Step.
 type Sweeper struct {
-	Group Leadership
-	State func() *fsm.State
-	Store *storage.Store
-	Clock *clock.Clock
+	Replica
 	// Propose commits a sweep, and reports whether it took effect.
 	Propose func(*peerpb.Sweep) bool
 

@@ -3,10 +3,8 @@ package maintenance
 import (
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
-	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // Raft truncates by the number of entries and ignores its followers, so logs are truncated here
@@ -29,9 +27,8 @@ func (l LogLimits) HeldBytes() int64 { return max(4*l.Bytes, 64<<20) }
 
 // Truncator decides how much of one replica's log can go. One goroutine uses it.
 type Truncator struct {
-	Group *consensus.Group
-	State func() *fsm.State
-	Clock *clock.Clock
+	Replica
+	Raft *consensus.Group
 	// Altered returns the index of the last entry that changed data, and so may hold values.
 	Altered func() uint64
 	// AppendBlank has an entry without values appended in the background. The last entry of
@@ -45,23 +42,23 @@ type Truncator struct {
 // Point returns the index below which the log should go, or 0. It is never past the applied index,
 // whose entry is kept so that the next append can be checked against it.
 func (t *Truncator) Point(limits LogLimits) keyspace.Index {
-	applied, bytes := t.State().Applied, t.Group.Log.Bytes()
-	t.Group.Log.Uncache(applied + 1)
+	applied, bytes := t.State().Applied, t.Raft.Log.Bytes()
+	t.Raft.Log.Uncache(applied + 1)
 	needed := applied
-	if held, ok := t.Group.Followers.HeldIndex(); ok {
-		needed = min(needed, max(held, t.Group.Log.Fitting(limits.HeldBytes())))
+	if held, ok := t.Raft.Followers.HeldIndex(); ok {
+		needed = min(needed, max(held, t.Raft.Log.Fitting(limits.HeldBytes())))
 	}
 	below := min(t.expiredIndex(limits, applied), needed)
 	if worth := min(worthTruncatingBytes, limits.Bytes/2); bytes >= worth {
-		bySize := t.Group.Heartbeats.SettledIndex()
+		bySize := t.Raft.Heartbeats.SettledIndex()
 		if bytes > limits.Bytes { // whoever is away will need a snapshot
-			bySize = max(bySize, t.Group.Log.Fitting(limits.Bytes/2))
+			bySize = max(bySize, t.Raft.Log.Fitting(limits.Bytes/2))
 		}
-		if bySize = min(bySize, needed); bySize >= t.Group.Log.Fitting(bytes-worth/2) {
+		if bySize = min(bySize, needed); bySize >= t.Raft.Log.Fitting(bytes-worth/2) {
 			below = max(below, bySize)
 		}
 	}
-	if first, _ := t.Group.Log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
+	if first, _ := t.Raft.Log.FirstIndex(); first == 0 || below <= keyspace.Index(first) { // it never fails
 		return 0
 	}
 	return below
@@ -77,7 +74,7 @@ func (t *Truncator) expiredIndex(limits LogLimits, applied keyspace.Index) keysp
 	if short == applied && t.Altered() == uint64(applied) && t.Group.Leading() {
 		t.AppendBlank()
 	}
-	return max(min(short+1, t.Group.Heartbeats.SettledIndex()), long+1)
+	return max(min(short+1, t.Raft.Heartbeats.SettledIndex()), long+1)
 }
 
 // ageMark finds old entries without a time for each. An entry is counted as old between

@@ -24,42 +24,41 @@ type Stream interface {
 // Receive accepts a snapshot whose header has been read. It takes in the contents, has install put
 // them in place, and then tells the sender.
 func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*peerpb.DedupPage, *storage.Intake) error) error {
-	room := func() error { return s.checkRoom(of.ID) }
-	if err := room(); err != nil {
+	if err := s.checkRoom(of.ID); err != nil {
 		return err
 	}
-	if !s.receiveSlots.TryAcquire() {
+	if !s.receiveSlots.TryAcquire(1) {
 		return errors.New("this node is receiving enough snapshots")
 	}
-	defer s.receiveSlots.Release()
+	defer s.receiveSlots.Release(1)
 	if err := stream.Send(&peerpb.SnapshotReply{}); err != nil {
 		return err
 	}
 
 	intake := s.config.Store.NewIntake(of.Range)
 	defer intake.Close()
-	retries, err := receiveContents(stream, intake, room)
+	table, err := s.receiveContents(stream, of.ID, intake)
 	if err != nil {
 		return err
 	}
-	if err := install(retries, intake); err != nil {
+	if err := install(table, intake); err != nil {
 		return err
 	}
 	return stream.Send(&peerpb.SnapshotReply{})
 }
 
-func receiveContents(stream Stream, intake *storage.Intake, room func() error) (*peerpb.DedupPage, error) {
-	retries, checksum := new(peerpb.DedupPage), uint32(0)
+func (s *Streams) receiveContents(stream Stream, id keyspace.PartitionID, intake *storage.Intake) (*peerpb.DedupPage, error) {
+	table, checksum := new(peerpb.DedupPage), uint32(0)
 	for {
 		chunk, err := stream.Recv()
 		if err != nil {
 			return nil, err
 		}
-		if err := room(); err != nil {
+		if err := s.checkRoom(id); err != nil {
 			return nil, err
 		}
 		if chunk.Dedup != nil {
-			retries = chunk.Dedup
+			table = chunk.Dedup
 		}
 		checksum = crc32.Update(checksum, castagnoli, chunk.Rows)
 		if err := intake.Add(chunk.Rows); err != nil {
@@ -69,7 +68,7 @@ func receiveContents(stream Stream, intake *storage.Intake, room func() error) (
 			if *chunk.Checksum != checksum {
 				return nil, errors.New("the snapshot's checksum does not match")
 			}
-			return retries, intake.Finish()
+			return table, intake.Finish()
 		}
 	}
 }

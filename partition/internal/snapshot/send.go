@@ -31,18 +31,15 @@ func (s *Streams) stream(ctx context.Context, to keyspace.Replica, m *fsm.Machin
 	if err != nil {
 		return err
 	}
-	// The reason why a send failed comes with the reply.
-	exchange := func(sendErr error) (*peerpb.SnapshotReply, error) {
-		if sendErr != nil && !errors.Is(sendErr, io.EOF) {
-			return nil, sendErr
-		}
-		return stream.Recv()
-	}
 	header := &peerpb.SnapshotHeader{ToReplica: uint64(to.ID), State: m.Proto()}
-	if reply, err := exchange(stream.Send(&peerpb.SnapshotChunk{Header: header})); err != nil || reply.Needless {
+	_ = stream.Send(&peerpb.SnapshotChunk{Header: header}) // if it fails, Recv says why
+	if reply, err := stream.Recv(); err != nil || reply.Needless {
 		return err
 	}
-	_, err = exchange(s.sendContents(ctx, stream, m, view))
+	if err := s.sendContents(ctx, stream, m, view); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	_, err = stream.Recv()
 	return err
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
@@ -43,13 +45,13 @@ type Config struct {
 type Streams struct {
 	config       Config
 	rate         *rate.Limiter
-	receiveSlots wait.Semaphore
+	receiveSlots *semaphore.Weighted
 	noRoomUntil  atomic.Int64 // the uptime before which no snapshot is received
 }
 
 // NewStreams sets no limit on the rate.
 func NewStreams(config Config) *Streams {
-	return &Streams{config: config, rate: rate.NewLimiter(rate.Inf, burstBytes), receiveSlots: make(wait.Semaphore, MaxAtOnce)}
+	return &Streams{config: config, rate: rate.NewLimiter(rate.Inf, burstBytes), receiveSlots: semaphore.NewWeighted(MaxAtOnce)}
 }
 
 // SetRate bounds all snapshots that the node sends, together.
