@@ -1,7 +1,6 @@
 package testcluster
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -19,33 +19,25 @@ import (
 // Set changes a setting.
 func (c *Cluster) Set(name, value string) {
 	c.t.Helper()
-	ask(c, "set "+name, func(ctx context.Context, admin pb.AdminClient) (*pb.Setting, error) {
-		return admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
-	})
+	ask(c, "set "+name, pb.AdminClient.SetSetting, &pb.SetSettingRequest{Name: name, Value: value})
 }
 
 // Status returns the cluster's status.
 func (c *Cluster) Status() *pb.StatusResponse {
 	c.t.Helper()
-	return ask(c, "status", func(ctx context.Context, admin pb.AdminClient) (*pb.StatusResponse, error) {
-		return admin.Status(ctx, &pb.StatusRequest{})
-	})
+	return ask(c, "status", pb.AdminClient.Status, &pb.StatusRequest{})
 }
 
 // Partitions lists the partitions, without the system partition.
 func (c *Cluster) Partitions() []*pb.PartitionStatus {
 	c.t.Helper()
-	return ask(c, "list partitions", func(ctx context.Context, admin pb.AdminClient) (*pb.ListPartitionsResponse, error) {
-		return admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
-	}).GetPartitions()
+	return ask(c, "list partitions", pb.AdminClient.ListPartitions, &pb.ListPartitionsRequest{}).GetPartitions()
 }
 
 // Events returns the events so far, oldest first.
 func (c *Cluster) Events() []*pb.Event {
 	c.t.Helper()
-	return ask(c, "events", func(ctx context.Context, admin pb.AdminClient) ([]*pb.Event, error) {
-		return Collect(admin.Events(ctx, &pb.EventsRequest{}))
-	})
+	return ask(c, "events", admincall.Collected(pb.AdminClient.Events), &pb.EventsRequest{})
 }
 
 // Controller waits until there is a controller, and returns its index.
@@ -62,9 +54,7 @@ func (c *Cluster) Controller() int {
 // Split starts a partition at a key, as an operator does.
 func (c *Cluster) Split(tenant, key string) {
 	c.t.Helper()
-	ask(c, "split at "+key, func(ctx context.Context, admin pb.AdminClient) ([]*pb.Progress, error) {
-		return Collect(admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)}))
-	})
+	ask(c, "split at "+key, admincall.Collected(pb.AdminClient.SplitPartition), &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)})
 }
 
 // WaitHealthy waits until the cluster is healthy, with no step in flight and every running
@@ -89,9 +79,7 @@ func (c *Cluster) Verify() {
 	c.t.Helper()
 	c.Eventually("every replica can be compared", func() bool {
 		complete := true
-		for _, result := range ask(c, "verify", func(ctx context.Context, admin pb.AdminClient) ([]*pb.VerifyResponse, error) {
-			return Collect(admin.Verify(ctx, &pb.VerifyRequest{}))
-		}) {
+		for _, result := range ask(c, "verify", admincall.Collected(pb.AdminClient.Verify), &pb.VerifyRequest{}) {
 			if result.GetVerdict() == pb.VerifyResponse_VERDICT_FAILED {
 				c.t.Fatalf("verify: partition %d: %s", result.GetPartition(), result.GetDetail())
 			}

@@ -1,25 +1,14 @@
 package testcluster
 
 import (
-	"google.golang.org/grpc"
-
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-func (c *Cluster) dial(p *port) *grpc.ClientConn {
-	conn, err := grpc.NewClient(rpc.Target(p.listener.Addr().String()), rpc.DialOptions()...)
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return conn
-}
 
 // Client returns a new Go client, which is closed when the test ends.
 func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	c.t.Helper()
-	kv, err := client.Dial(c.context(), c.Endpoints(), opts...)
+	kv, err := client.Dial(withTimeout(c.t), c.Endpoints(), opts...)
 	if err != nil {
 		c.t.Fatalf("dial: %v", err)
 	}
@@ -27,24 +16,18 @@ func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	return kv
 }
 
-// Conn returns the connection to a node, for plain gRPC calls.
-func (c *Cluster) Conn(i int) *grpc.ClientConn { return c.machine(i).conn }
-
 // AdminAt returns an Admin client of one node.
 func (c *Cluster) AdminAt(i int) pb.AdminClient { return pb.NewAdminClient(c.Conn(i)) }
 
-// Admin returns an Admin client of the first node that is ready, or else runs.
+// Admin returns an Admin client of the first node that is ready or, if none is, the first that runs.
 func (c *Cluster) Admin() pb.AdminClient {
-	best := 0
-	for i := c.Size() - 1; i >= 0; i-- {
-		if n := c.Node(i); n != nil && (n.Ready() || !c.ready(best)) {
-			best = i
+	running := -1
+	for i := range c.Size() {
+		if n := c.Node(i); n != nil && n.Ready() {
+			return c.AdminAt(i)
+		} else if n != nil && running < 0 {
+			running = i
 		}
 	}
-	return c.AdminAt(best)
-}
-
-func (c *Cluster) ready(i int) bool {
-	n := c.Node(i)
-	return n != nil && n.Ready()
+	return c.AdminAt(max(running, 0))
 }

@@ -12,26 +12,26 @@ import (
 
 // Crash cuts the power to some nodes, all at once. They lose what they had not
 // synced or, with TornWrites, a part of it.
-func (c *Cluster) Crash(nodes ...int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.powerOff(nodes...)
+func (ms *Machines) Crash(nodes ...int) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ms.powerOff(nodes...)
 }
 
 // Wipe crashes a node and leaves it an empty disk.
-func (c *Cluster) Wipe(i int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.powerOff(i)
-	c.machines[i].disk, c.machines[i].id = vfs.NewCrashableMem(), 0
+func (ms *Machines) Wipe(i int) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ms.powerOff(i)
+	ms.all[i].disk, ms.all[i].id = vfs.NewCrashableMem(), 0
 }
 
 // crash ends one run of a node, unless that is over already.
-func (c *Cluster) crash(i int, r *run) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.machines[i].run == r {
-		c.powerOff(i)
+func (ms *Machines) crash(i int, r *run) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.all[i].run == r {
+		ms.powerOff(i)
 	}
 }
 
@@ -39,23 +39,23 @@ func (c *Cluster) crash(i int, r *run) {
 // acknowledge a write that the copy lacks. What is left of them runs on, unheard
 // and on a disk that nobody will read, until it has been shut down. The caller
 // holds mu.
-func (c *Cluster) powerOff(nodes ...int) {
+func (ms *Machines) powerOff(nodes ...int) {
 	for _, i := range nodes {
-		if r := c.machines[i].run; r != nil {
-			r.plug.pull()
+		if r := ms.all[i].run; r != nil {
+			r.endpoint.detach()
 		}
 	}
 	for _, i := range nodes {
-		m := c.machines[i]
+		m := ms.all[i]
 		r := m.run
 		if r == nil {
 			continue
 		}
 		m.id = m.nodeID()
-		cut := c.nextCut()
+		cut := ms.nextPowerCut()
 		m.disk, m.run = m.disk.CrashClone(cut), nil
 		_, _ = fmt.Fprintf(m.logs, "time=%s crashed, keeping %d%% of what was not synced\n", time.Now().Format(logTime), cut.UnsyncedDataPercent)
-		c.closing.Go(func() {
+		ms.closing.Go(func() {
 			if <-r.started; r.node != nil {
 				_ = r.node.Close()
 			}
@@ -63,9 +63,9 @@ func (c *Cluster) powerOff(nodes ...int) {
 	}
 }
 
-// nextCut says what a power cut leaves of one disk. The caller holds mu.
-func (c *Cluster) nextCut() vfs.CrashCloneCfg {
-	random := c.options.tearing
+// nextPowerCut says what a power cut leaves of one disk. The caller holds mu.
+func (ms *Machines) nextPowerCut() vfs.CrashCloneCfg {
+	random := ms.options.tearing
 	if random == nil {
 		return vfs.CrashCloneCfg{}
 	}
@@ -73,58 +73,58 @@ func (c *Cluster) nextCut() vfs.CrashCloneCfg {
 }
 
 // fatal stands in for the exit of a node whose disk has failed.
-func (c *Cluster) fatal(i int, r *run, err error) {
-	_, _ = fmt.Fprintf(c.machine(i).logs, "time=%s fatal: %v\n", time.Now().Format(logTime), err)
-	c.mu.Lock()
-	c.fatals++
-	c.mu.Unlock()
-	c.crash(i, r)
+func (ms *Machines) fatal(i int, r *run, err error) {
+	_, _ = fmt.Fprintf(ms.machine(i).logs, "time=%s fatal: %v\n", time.Now().Format(logTime), err)
+	ms.mu.Lock()
+	ms.fatals++
+	ms.mu.Unlock()
+	ms.crash(i, r)
 	select {}
 }
 
 // Fatals returns how often a node has given up on its disk.
-func (c *Cluster) Fatals() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.fatals
+func (ms *Machines) Fatals() int {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	return ms.fatals
 }
 
 // Trap is a crash that waits for a node to reach a named point.
 type Trap struct {
-	cluster *Cluster
-	point   string
-	nodes   []int
-	fired   chan struct{}
-	victim  int // set before fired is closed
+	machines *Machines
+	point    string
+	nodes    []int
+	fired    chan struct{}
+	victim   int // set before fired is closed
 }
 
 // CrashAt crashes the first of some nodes, or else of all, that reaches one of
 // node.CrashPoints.
-func (c *Cluster) CrashAt(point string, nodes ...int) *Trap {
-	c.t.Helper()
+func (ms *Machines) CrashAt(point string, nodes ...int) *Trap {
+	ms.t.Helper()
 	if !slices.Contains(node.CrashPoints(), point) {
-		c.t.Errorf("there is no crash point %q", point)
+		ms.t.Errorf("there is no crash point %q", point)
 	}
-	trap := &Trap{cluster: c, point: point, nodes: nodes, fired: make(chan struct{})}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.traps = append(c.traps, trap)
+	trap := &Trap{machines: ms, point: point, nodes: nodes, fired: make(chan struct{})}
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ms.traps = append(ms.traps, trap)
 	return trap
 }
 
 // reached lets its caller go on after a crash, so that nothing hangs the shutdown.
-func (c *Cluster) reached(i int, r *run, point string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	at := slices.IndexFunc(c.traps, func(t *Trap) bool {
+func (ms *Machines) reached(i int, r *run, point string) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	at := slices.IndexFunc(ms.traps, func(t *Trap) bool {
 		return t.point == point && (len(t.nodes) == 0 || slices.Contains(t.nodes, i))
 	})
-	if at < 0 || c.machines[i].run != r {
+	if at < 0 || ms.all[i].run != r {
 		return
 	}
-	trap := c.traps[at]
-	c.traps = slices.Delete(c.traps, at, at+1)
-	c.powerOff(i)
+	trap := ms.traps[at]
+	ms.traps = slices.Delete(ms.traps, at, at+1)
+	ms.powerOff(i)
 	trap.victim = i
 	close(trap.fired)
 }
@@ -144,15 +144,19 @@ func (t *Trap) Node() int {
 
 // Wait returns the index of the node that crashed, and fails the test if none does.
 func (t *Trap) Wait() int {
-	t.cluster.t.Helper()
-	t.cluster.Eventually("a node reaches "+t.point, func() bool { return t.Node() >= 0 })
+	t.machines.t.Helper()
+	select {
+	case <-t.fired:
+	case <-time.After(Timeout):
+		t.machines.t.Fatalf("waited %s in vain until a node reaches %s", Timeout, t.point)
+	}
 	return t.victim
 }
 
 // Cancel disarms the trap.
 func (t *Trap) Cancel() {
-	c := t.cluster
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.traps = slices.DeleteFunc(c.traps, func(other *Trap) bool { return other == t })
+	ms := t.machines
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ms.traps = slices.DeleteFunc(ms.traps, func(other *Trap) bool { return other == t })
 }

@@ -2,58 +2,35 @@ package testcluster
 
 import (
 	"bytes"
-	"context"
 	"net"
+	"sync"
 	"time"
 )
 
-// delayedConn adds latency to writes without lowering their rate, until its
-// queue is full.
+// delayedConn adds latency to writes without lowering their rate. The flow control of gRPC
+// bounds the bytes that wait here.
 type delayedConn struct {
 	net.Conn
 	delay time.Duration
-	queue chan delayedWrite
-	open  context.Context
-	close context.CancelFunc
-}
 
-type delayedWrite struct {
-	due  time.Time
-	data []byte
-}
-
-func delayed(c net.Conn, delay time.Duration) net.Conn {
-	d := &delayedConn{Conn: c, delay: delay, queue: make(chan delayedWrite, 1024)}
-	d.open, d.close = context.WithCancel(context.Background())
-	go d.deliver()
-	return d
+	mu      sync.Mutex
+	waiting [][]byte // oldest first
 }
 
 func (d *delayedConn) Write(data []byte) (int, error) {
-	select {
-	case d.queue <- delayedWrite{due: time.Now().Add(d.delay), data: bytes.Clone(data)}:
-		return len(data), nil
-	case <-d.open.Done():
-		return 0, net.ErrClosed
-	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.waiting = append(d.waiting, bytes.Clone(data))
+	time.AfterFunc(d.delay, d.sendOldest)
+	return len(data), nil
 }
 
-func (d *delayedConn) deliver() {
-	defer d.close()
-	for {
-		select {
-		case write := <-d.queue:
-			time.Sleep(time.Until(write.due))
-			if _, err := d.Conn.Write(write.data); err != nil {
-				return
-			}
-		case <-d.open.Done():
-			return
-		}
+// sendOldest keeps the writes in order, whichever of their timers runs first.
+func (d *delayedConn) sendOldest() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, err := d.Conn.Write(d.waiting[0]); err != nil {
+		_ = d.Close() // the reader then reports the failure
 	}
-}
-
-func (d *delayedConn) Close() error {
-	d.close()
-	return d.Conn.Close()
+	d.waiting = d.waiting[1:]
 }

@@ -34,10 +34,10 @@ func (b *logBuffer) String() string {
 	return string(b.text)
 }
 
-func (c *Cluster) dumpLogs() {
-	for i := range c.Size() {
-		lines := strings.SplitAfter(c.machine(i).logs.String(), "\n")
-		c.t.Logf("the log of node index %d (id %d) ends:\n%s", i, c.ID(i), strings.Join(lines[max(0, len(lines)-dumpLines):], ""))
+func (ms *Machines) dumpLogs() {
+	for i := range ms.Size() {
+		lines := strings.SplitAfter(ms.machine(i).logs.String(), "\n")
+		ms.t.Logf("the log of node index %d (id %d) ends:\n%s", i, ms.ID(i), strings.Join(lines[max(0, len(lines)-dumpLines):], ""))
 	}
 }
 
@@ -46,3 +46,6 @@ func goroutines() string {
 	_ = pprof.Lookup("goroutine").WriteTo(&text, 1)
 	return text.String()
 }
+
+// Log returns the end of what a node has logged, over all its runs.
+func (ms *Machines) Log(i int) string { return ms.machine(i).logs.String() }

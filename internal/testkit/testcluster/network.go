@@ -3,7 +3,9 @@ package testcluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -11,9 +13,9 @@ import (
 // link is the connections that one node makes to another.
 type link struct{ from, to int }
 
-// network is loopback TCP with faults. It sees both ends of every connection, so
+// Network is loopback TCP with faults. It sees both ends of every connection, so
 // that a crashed node can be silenced while its goroutines still run.
-type network struct {
+type Network struct {
 	mu      sync.Mutex
 	indexes map[string]int // by address
 	cut     map[link]bool
@@ -21,8 +23,8 @@ type network struct {
 	conns   map[*conn]struct{}
 }
 
-func newNetwork() *network {
-	return &network{indexes: map[string]int{}, cut: map[link]bool{}, delays: map[link]time.Duration{}, conns: map[*conn]struct{}{}}
+func newNetwork() *Network {
+	return &Network{indexes: map[string]int{}, cut: map[link]bool{}, delays: map[link]time.Duration{}, conns: map[*conn]struct{}{}}
 }
 
 var errCut = errors.New("the link is cut")
@@ -30,13 +32,13 @@ var errCut = errors.New("the link is cut")
 // port is a node's address. It stays bound while the node is down, so that no
 // other process can take it, and then drops whatever connects.
 type port struct {
-	network  *network
+	network  *Network
 	index    int
 	listener net.Listener
-	current  *plug // guarded by network.mu
+	current  *endpoint // guarded by Network.mu
 }
 
-func (n *network) listen(index int) (*port, error) {
+func (n *Network) listen(index int) (*port, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -65,23 +67,23 @@ func (p *port) serve() {
 	}
 }
 
-// plug is one run of a node on the network. It is that run's net.Listener.
-type plug struct {
+// endpoint connects one run of a node to the network. It is that run's listener and dialer.
+type endpoint struct {
 	port     *port
 	accepted chan net.Conn
 	closed   chan struct{}
 	close    sync.Once
-	pulled   bool // guarded by network.mu
+	detached bool // guarded by Network.mu
 }
 
-func (p *port) plugIn() *plug {
+func (p *port) attach() *endpoint {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()
-	p.current = &plug{port: p, accepted: make(chan net.Conn), closed: make(chan struct{})}
+	p.current = &endpoint{port: p, accepted: make(chan net.Conn), closed: make(chan struct{})}
 	return p.current
 }
 
-func (p *plug) offer(raw net.Conn) {
+func (p *endpoint) offer(raw net.Conn) {
 	c, err := p.track(raw, nil)
 	if err != nil {
 		return
@@ -93,7 +95,7 @@ func (p *plug) offer(raw net.Conn) {
 	}
 }
 
-func (p *plug) Accept() (net.Conn, error) {
+func (p *endpoint) Accept() (net.Conn, error) {
 	select {
 	case c := <-p.accepted:
 		return c, nil
@@ -102,15 +104,15 @@ func (p *plug) Accept() (net.Conn, error) {
 	}
 }
 
-func (p *plug) Close() error {
+func (p *endpoint) Close() error {
 	p.close.Do(func() { close(p.closed) })
 	return nil
 }
 
-func (p *plug) Addr() net.Addr { return p.port.listener.Addr() }
+func (p *endpoint) Addr() net.Addr { return p.port.listener.Addr() }
 
 // dial reaches only the nodes of this cluster.
-func (p *plug) dial(ctx context.Context, address string) (net.Conn, error) {
+func (p *endpoint) dial(ctx context.Context, address string) (net.Conn, error) {
 	n := p.port.network
 	n.mu.Lock()
 	to, known := n.indexes[address]
@@ -126,28 +128,28 @@ func (p *plug) dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // track takes over a connection, which was dialled over a link or else accepted.
-func (p *plug) track(raw net.Conn, over *link) (net.Conn, error) {
+func (p *endpoint) track(raw net.Conn, over *link) (net.Conn, error) {
 	n := p.port.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p.pulled || over != nil && n.cut[*over] {
+	if p.detached || over != nil && n.cut[*over] {
 		_ = raw.Close()
 		return nil, errCut
 	}
 	c := &conn{Conn: raw, owner: p, over: over}
 	n.conns[c] = struct{}{}
 	if over != nil && n.delays[*over] > 0 {
-		return delayed(c, n.delays[*over]), nil
+		return &delayedConn{Conn: c, delay: n.delays[*over]}, nil
 	}
 	return c, nil
 }
 
-// pull returns once nothing more can leave or reach this run of the node.
-func (p *plug) pull() {
+// detach returns once nothing more can leave or reach this run of the node.
+func (p *endpoint) detach() {
 	n := p.port.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p.pulled = true
+	p.detached = true
 	if p.port.current == p {
 		p.port.current = nil
 	}
@@ -156,7 +158,7 @@ func (p *plug) pull() {
 }
 
 // drop closes connections. The caller holds mu.
-func (n *network) drop(matches func(*conn) bool) {
+func (n *Network) drop(matches func(*conn) bool) {
 	for c := range n.conns {
 		if matches(c) {
 			_ = c.Conn.Close()
@@ -165,33 +167,9 @@ func (n *network) drop(matches func(*conn) bool) {
 	}
 }
 
-// cutLink breaks the link's connections, and refuses new ones.
-func (n *network) cutLink(l link) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.cut[l] = true
-	n.drop(func(c *conn) bool { return c.over != nil && *c.over == l })
-}
-
-// delayLink drops the link's connections, since a delay is fixed on dialling.
-func (n *network) delayLink(l link, delay time.Duration) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.delays[l] = delay
-	n.drop(func(c *conn) bool { return c.over != nil && *c.over == l })
-}
-
-func (n *network) heal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.drop(func(c *conn) bool { return c.over != nil && n.delays[*c.over] > 0 })
-	clear(n.cut)
-	clear(n.delays)
-}
-
 type conn struct {
 	net.Conn
-	owner *plug
+	owner *endpoint
 	over  *link // nil if it was accepted
 }
 
@@ -203,21 +181,42 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
+// Sever cuts two nodes off from each other until Heal. Both still reach all others.
+func (n *Network) Sever(a, b int) { n.change(a, b, func(l link) { n.cut[l] = true }) }
+
+// Delay holds back what each of two nodes sends on its connections to the other.
+func (n *Network) Delay(a, b int, delay time.Duration) {
+	n.change(a, b, func(l link) { n.delays[l] = delay })
+}
+
+// change sets a fault on both links between two nodes. It closes their connections, because a
+// connection gets its faults when it is dialled.
+func (n *Network) change(a, b int, set func(link)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, l := range []link{{a, b}, {b, a}} {
+		set(l)
+		n.drop(func(c *conn) bool { return c.over != nil && *c.over == l })
+	}
+}
+
 // Isolate cuts a node off from all others. Clients still reach it.
-func (c *Cluster) Isolate(i int) {
-	for other := range c.Size() {
+func (n *Network) Isolate(i int) {
+	n.mu.Lock()
+	all := slices.Collect(maps.Values(n.indexes))
+	n.mu.Unlock()
+	for _, other := range all {
 		if other != i {
-			c.network.cutLink(link{i, other})
-			c.network.cutLink(link{other, i})
+			n.Sever(i, other)
 		}
 	}
 }
 
-// Delay holds back what each of two nodes sends on its connections to the other.
-func (c *Cluster) Delay(a, b int, delay time.Duration) {
-	c.network.delayLink(link{a, b}, delay)
-	c.network.delayLink(link{b, a}, delay)
-}
-
 // Heal ends all cuts and delays.
-func (c *Cluster) Heal() { c.network.heal() }
+func (n *Network) Heal() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.drop(func(c *conn) bool { return c.over != nil && n.delays[*c.over] > 0 })
+	clear(n.cut)
+	clear(n.delays)
+}

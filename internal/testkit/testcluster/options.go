@@ -14,9 +14,7 @@ type Option func(*options)
 
 type options struct {
 	settings  []*pb.SetSettingRequest
-	zones     []string
-	wrapFS    func(int, vfs.FS) vfs.FS
-	tearing   *rand.Rand // used under Cluster.mu
+	tearing   *rand.Rand // used under Machines.mu
 	configure []func(int, *node.Config)
 }
 
@@ -26,10 +24,14 @@ func Setting(name, value string) Option {
 }
 
 // Zones puts the nodes in these zones, in turn.
-func Zones(zones ...string) Option { return func(o *options) { o.zones = zones } }
+func Zones(zones ...string) Option {
+	return Configure(func(i int, config *node.Config) { config.Zone = zones[i%len(zones)] })
+}
 
 // WrapFS puts something between a node and its disk, each time that it starts.
-func WrapFS(wrap func(i int, fs vfs.FS) vfs.FS) Option { return func(o *options) { o.wrapFS = wrap } }
+func WrapFS(wrap func(i int, fs vfs.FS) vfs.FS) Option {
+	return Configure(func(i int, config *node.Config) { config.Seams.FS = wrap(i, config.Seams.FS) })
+}
 
 // Configure changes a node's configuration, each time that it starts.
 func Configure(configure func(i int, config *node.Config)) Option {

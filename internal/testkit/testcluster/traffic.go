@@ -73,7 +73,7 @@ func (l *Ledger) Check() {
 	l.stop()
 	for writer, prefix := range ledgerPrefixes {
 		found := 0
-		for item, err := range l.tenant.Scan(c.context(), client.Prefix(prefix+"entry/")) {
+		for item, err := range l.tenant.Scan(withTimeout(c.t), client.Prefix(prefix+"entry/")) {
 			if err != nil || string(item.Value) != strconv.Itoa(found) {
 				c.t.Fatalf("entry %d under %s is %q (error: %v)", found, prefix, item.Value, err)
 			}

@@ -2,20 +2,22 @@ package testcluster
 
 import (
 	"context"
+	"testing"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const pollInterval = 25 * time.Millisecond
 
-// context returns one that lasts for Timeout.
-func (c *Cluster) context() context.Context {
+// withTimeout returns a context that lasts for Timeout.
+func withTimeout(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	c.t.Cleanup(cancel)
+	t.Cleanup(cancel)
 	return ctx
 }
 
@@ -24,19 +26,19 @@ func (c *Cluster) Eventually(what string, holds func() bool) {
 	c.t.Helper()
 	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
-			state, err := c.Admin().Status(c.context(), &pb.StatusRequest{})
+			state, err := c.Admin().Status(withTimeout(c.t), &pb.StatusRequest{})
 			c.t.Fatalf("waited %s in vain until %s\nstatus: %v (error: %v)", Timeout, what, state, err)
 		}
 	}
 }
 
 // ask makes an Admin call, waiting for the cluster to be able to answer it.
-func ask[T any](c *Cluster, what string, call func(context.Context, pb.AdminClient) (T, error)) T {
+func ask[Request, Response any](c *Cluster, what string, method admincall.Method[Request, Response], request Request) Response {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	for {
-		answer, err := call(ctx, c.Admin())
+		answer, err := method(c.Admin(), ctx, request)
 		if err == nil {
 			return answer
 		}
