@@ -18,23 +18,20 @@ that is a feed. Without VALUE, it is read from standard input, byte for byte.`,
 	}
 	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var options []client.AppendOption
-		if cmd.Flags().Changed("ttl") {
-			options = append(options, client.TTL(*ttl))
-		}
+		options := given(cmd, map[string]client.AppendOption{"ttl": client.TTL(*ttl)})
 		value, err := a.valueOf(cmd.Context(), args[1:])
 		if err != nil {
 			return err
 		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			key, err := t.Append(ctx, args[0], value, options...)
 			if err != nil {
 				if key != "" && exitCodeOf(err) == exitUnknown {
-					a.notef("if the value was written, its key is %q", key)
+					a.out.notef("if the value was written, its key is %q", key)
 				}
 				return err
 			}
-			return a.print(jsonKey(key), func(w io.Writer) { row(w, key) })
+			return a.out.print(jsonKey(key), func(w io.Writer) { row(w, key) })
 		})
 	}
 	return cmd

@@ -51,3 +51,13 @@ func parseID(what, text string) (uint64, error) {
 	}
 	return id, nil
 }
+
+// given returns the options whose flags are on the command line.
+func given[Option any](cmd *cobra.Command, byFlag map[string]Option) (options []Option) {
+	for name, option := range byFlag {
+		if cmd.Flags().Changed(name) {
+			options = append(options, option)
+		}
+	}
+	return options
+}

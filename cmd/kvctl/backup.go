@@ -59,29 +59,31 @@ standard output.`,
 		if err := checkOnly(cmd, *only); err != nil {
 			return err
 		}
-		if args[0] == "" || args[0] == "-" && (a.stdoutIsTerminal || a.json()) {
+		if args[0] == "" || args[0] == "-" && (a.out.stdoutIsTerminal || a.out.json()) {
 			return usagef("name a FILE, or give - without -o json and send standard output to a file or a pipe")
 		}
-		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error { return a.backup(ctx, admin, args[0], *only) })
+		return a.conn.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+			return backup(ctx, a.out, admin, args[0], *only)
+		})
 	}
 	return cmd
 }
 
-func (a *app) backup(ctx context.Context, admin pb.AdminClient, file, only string) error {
+func backup(ctx context.Context, out *output, admin pb.AdminClient, file, only string) error {
 	var saved archive.Summary
 	pace := everySecond()
-	download := func(out io.Writer) (err error) {
-		saved, err = archive.Download(ctx, admin, only, out, func(t archive.Totals) {
+	download := func(w io.Writer) (err error) {
+		saved, err = archive.Download(ctx, admin, only, w, func(t archive.Totals) {
 			if pace.Allow() {
-				a.progressf("saved %s so far", keysAndBytes(t.Keys, t.Bytes))
+				out.progressf("saved %s so far", keysAndBytes(t.Keys, t.Bytes))
 			}
 		})
 		return err
 	}
 	if file == "-" {
-		err := download(a.stdout)
+		err := download(out.stdout)
 		if err == nil {
-			a.notef("saved %s", jsonBackup(file, saved))
+			out.notef("saved %s", jsonBackup(file, saved))
 		}
 		return err
 	}
@@ -89,5 +91,5 @@ func (a *app) backup(ctx context.Context, admin pb.AdminClient, file, only strin
 		return err
 	}
 	result := jsonBackup(file, saved)
-	return a.print(result, func(w io.Writer) { linef(w, "saved %s, in %s", result, file) })
+	return out.print(result, func(w io.Writer) { linef(w, "saved %s, in %s", result, file) })
 }

@@ -8,12 +8,14 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -58,7 +60,7 @@ func benchCommand(a *app) *cobra.Command {
 		}
 		w, err := chooseWorkload(args, f.keys)
 		if err != nil {
-			return exit(exitUsage, err)
+			return asUsage(err)
 		}
 		if f.Alone && !w.HasBystanders() {
 			return usagef("--alone needs a workload with bystanders: big-tenant or bot")
@@ -67,9 +69,9 @@ func benchCommand(a *app) *cobra.Command {
 			return usagef("--stay needs a workload whose heat moves: moving-hotspot")
 		}
 		if flags.Changed("tenant") {
-			a.notef("--tenant is ignored: %s uses tenant %s", w.Name, w.Tenant())
+			a.out.notef("--tenant is ignored: %s uses tenant %s", w.Name, w.Tenant())
 		}
-		return a.bench(cmd.Context(), w, f)
+		return bench(cmd.Context(), a.conn, a.out, w, f)
 	}
 	return cmd
 }
@@ -125,46 +127,44 @@ func chooseWorkload(args []string, keys int) (*workload.Workload, error) {
 	return w, nil
 }
 
-func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) error {
-	conn, err := a.connect(ctx)
+// bench connects, loads the workload's keys, runs it, audits the result and prints the report.
+func bench(ctx context.Context, c *connector, out *output, w *workload.Workload, f benchFlags) error {
+	conn, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
 	admin := pb.NewAdminClient(conn)
-	clients, err := a.benchClients(ctx, admin, w, f)
+	clients, loader, err := benchClients(ctx, c, admin, w, f)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = clients.Close() }()
+	defer func() { _, _ = clients.Close(), loader.Close() }()
+
 	// The generator's heap is small, and collecting it often would take CPU from
 	// any nodes on this machine.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	// Loading and auditing use the Go client even for a --unary run, since that is quicker.
-	keeper, err := a.benchKeeper(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = keeper.Close() }()
-	if err := a.benchLoad(ctx, w, keeper); err != nil {
+	if err := benchLoad(ctx, out, w, loader); err != nil {
 		return err
 	}
 
-	a.notef("running %s for %s in tenant %s: %s on %s", w.Name, f.Duration, w.Tenant(), plural(f.Callers, "caller"), plural(len(clients), "client"))
-	if a.stderrIsTerminal {
+	out.notef("running %s for %s in tenant %s: %s on %s", w.Name, f.Duration, w.Tenant(), plural(f.Callers, "caller"), plural(len(clients), "client"))
+	if out.stderrIsTerminal {
 		f.EachSecond = func(s workload.Second) {
-			a.progressf("%d s: %s operations a second, p99 %.1f ms, %s", s.Second+1, perSecond(s.OpsPerS), s.P99Ms, plural(s.Errors, "error"))
+			out.progressf("%d s: %s operations a second, p99 %.1f ms, %s", s.Second+1, perSecond(s.OpsPerS), s.P99Ms, plural(s.Errors, "error"))
 		}
 	}
 	report := w.Start(ctx, clients, f.Options).Wait()
 	if interrupted(ctx) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
 	}
-	w.Audit(ctx, keeper, &report)
-	a.markEvents(context.WithoutCancel(ctx), admin, &report)
-	if err := a.print(report, func(w io.Writer) { benchTables(w, report) }); err != nil {
+	w.Audit(ctx, loader, &report)
+	if err := markEvents(context.WithoutCancel(ctx), admin, c.timeout, &report); err != nil {
+		out.notef("the timeline lacks the cluster's events: %s", c.adminError(err, reads))
+	}
+	if err := out.print(report, func(w io.Writer) { benchTables(w, report) }); err != nil {
 		return err
 	}
 	switch {
@@ -176,63 +176,57 @@ func (a *app) bench(ctx context.Context, w *workload.Workload, f benchFlags) err
 	return nil
 }
 
-func (a *app) benchClients(ctx context.Context, admin pb.AdminClient, w *workload.Workload, f benchFlags) (workload.Clients, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+// benchClients connects the clients that make the load, and one more that loads and audits the
+// keys. That one is the Go client even in a --unary run, because it is quicker.
+func benchClients(ctx context.Context, c *connector, admin pb.AdminClient, w *workload.Workload, f benchFlags) (workload.Clients, workload.Store, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	cluster, err := admin.Status(ctx, &pb.StatusRequest{})
 	if err != nil {
-		return nil, a.adminError(err, reads)
+		return nil, nil, c.adminError(err, reads)
 	}
-	options, err := a.dialOptions()
+	credentials, _ := c.credentials() // connect has loaded them
+	options := credentials.DialOptions()
+	stream := workload.Stream(c.endpoints, client.WithDialOptions(options...))
+	dial := stream
+	if f.unary {
+		up := slices.DeleteFunc(cluster.Nodes, func(n *pb.NodeStatus) bool { return n.State == "down" || n.State == "dead" })
+		dial = workload.Unary(each(up, (*pb.NodeStatus).GetAddress), options...)
+	}
+	clients, err := w.Connect(ctx, dial, f.clients)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if !f.unary {
-		return w.Connect(ctx, workload.Stream(a.endpoints, client.WithDialOptions(options...)), f.clients)
+	loader, err := stream(ctx, 0)
+	if err != nil {
+		_ = clients.Close()
 	}
-	var nodes []string
-	for _, node := range cluster.Nodes {
-		if node.State != "down" && node.State != "dead" {
-			nodes = append(nodes, node.Address)
-		}
-	}
-	return w.Connect(ctx, workload.Unary(nodes, options...), f.clients)
+	return clients, loader, err
 }
 
-func (a *app) benchKeeper(ctx context.Context) (workload.Store, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
-	options, err := a.dialOptions()
-	if err != nil {
-		return nil, err
-	}
-	return workload.Stream(a.endpoints, client.WithDialOptions(options...))(ctx, 0)
-}
-
-func (a *app) benchLoad(ctx context.Context, w *workload.Workload, store workload.Store) error {
+func benchLoad(ctx context.Context, out *output, w *workload.Workload, store workload.Store) error {
 	began, progress := time.Now(), everySecond()
 	loaded, err := w.Load(ctx, store, func(done, total int) {
 		if progress.Allow() {
-			a.progressf("loading: %s of %s keys", count(done), count(total))
+			out.progressf("loading: %s of %s keys", count(done), count(total))
 		}
 	})
 	switch {
 	case interrupted(ctx):
 		return errors.New("interrupted while loading")
 	case err == nil && loaded > 0:
-		a.notef("loaded %s in %.1f s", plural(loaded, "key"), time.Since(began).Seconds())
+		out.notef("loaded %s in %.1f s", plural(loaded, "key"), time.Since(began).Seconds())
 	}
 	return err
 }
 
-func (a *app) markEvents(ctx context.Context, admin pb.AdminClient, report *workload.Report) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+// markEvents adds the cluster's events to the report's timeline.
+func markEvents(ctx context.Context, admin pb.AdminClient, timeout time.Duration, report *workload.Report) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	events, err := listEvents(ctx, admin, &pb.EventsRequest{})
-	if err != nil {
-		a.notef("the timeline lacks the cluster's events: %s", a.adminError(err, reads))
-	}
+	events, err := streams.Collect(admin.Events(ctx, &pb.EventsRequest{}))
 	for _, e := range events {
 		report.Mark(workload.Event{Time: e.Time.AsTime(), Action: e.Action, Diagnosis: e.Diagnosis, Subject: e.Subject, Reason: e.Reason})
 	}
+	return err
 }

@@ -50,13 +50,13 @@ files; a client needs ca.crt. Whoever has ca.key can make any of them.`,
 			return usagef("the directory's name is empty")
 		}
 		if _, err := order.Tidy(); err != nil {
-			return exit(exitUsage, err)
+			return asUsage(err)
 		}
 		made, err := certs.Folder(args[0]).Create(order, time.Now())
 		if err != nil {
 			return err
 		}
-		return a.print(each(made, jsonCert), func(w io.Writer) { certTable(w, made) })
+		return a.out.print(each(made, jsonCert), func(w io.Writer) { certTable(w, made) })
 	}
 	return cmd
 }

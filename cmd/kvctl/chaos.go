@@ -20,7 +20,7 @@ func chaosCommand(a *app) *cobra.Command {
 }
 
 func chaosRunCommand(a *app) *cobra.Command {
-	options := chaos.Options{Progress: func(line string) { a.notef("%s", line) }}
+	options := chaos.Options{Progress: func(line string) { a.out.notef("%s", line) }}
 	var runs int
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -42,9 +42,10 @@ Faults:
 				options.Seed = rand.Uint64N(1_000_000_000)
 			}
 			if cmd.Flags().Changed("runs") {
-				return a.runChaosSeries(cmd.Context(), options, runs)
+				return runChaosSeries(cmd.Context(), a.out, options, runs)
 			}
-			return a.printChaos(chaos.Run(cmd.Context(), options))
+			result, err := chaos.Run(cmd.Context(), options)
+			return printChaos(a.out, result, err)
 		},
 	}
 	flags := cmd.Flags()
@@ -64,22 +65,25 @@ func chaosCheckCommand(a *app) *cobra.Command {
 		Short:   "Judge a saved run again",
 		Example: "  kvctl chaos check /tmp/heatsink-chaos-7-1234",
 		Args:    arguments(1, 1),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.printChaos(chaos.Check(args[0])) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			result, err := chaos.Check(args[0])
+			return printChaos(a.out, result, err)
+		},
 	}
 }
 
 func chaosError(err error) error {
 	if errors.Is(err, chaos.ErrInvalid) {
-		return exit(exitUsage, err)
+		return asUsage(err)
 	}
 	return err
 }
 
-func (a *app) printChaos(result *chaos.Result, err error) error {
+func printChaos(out *output, result *chaos.Result, err error) error {
 	if err != nil {
 		return chaosError(err)
 	}
-	err = a.print(result, func(w io.Writer) {
+	err = out.print(result, func(w io.Writer) {
 		linef(w, "")
 		row(w, "CHECK", "VERDICT", "COVERED")
 		for _, check := range result.Checks {

@@ -11,23 +11,23 @@ import (
 )
 
 // runChaosSeries prints a line as each run ends. With JSON, which comes at the end, those go to stderr.
-func (a *app) runChaosSeries(ctx context.Context, options chaos.Options, runs int) error {
+func runChaosSeries(ctx context.Context, out *output, options chaos.Options, runs int) error {
 	options.Progress = nil
 	var writeErr error
 	done := 0
 	series, err := chaos.RunSeries(ctx, options, runs, func(run chaos.SeriesRun) {
 		done++
 		line := fmt.Sprintf("%d/%d %s", done, runs, describeChaosRun(run))
-		if a.json() {
-			a.notef("%s", line)
+		if out.json() {
+			out.notef("%s", line)
 		} else {
-			writeErr = cmp.Or(writeErr, a.printText(func(w io.Writer) { row(w, line) }))
+			writeErr = cmp.Or(writeErr, out.printText(func(w io.Writer) { row(w, line) }))
 		}
 	})
 	if err != nil {
 		return chaosError(err)
 	}
-	err = cmp.Or(writeErr, a.print(series, func(w io.Writer) {
+	err = cmp.Or(writeErr, out.print(series, func(w io.Writer) {
 		linef(w, "")
 		linef(w, "%s: %d of %s passed, %d failed, %d inconclusive", strings.ToUpper(string(series.Verdict)),
 			series.Passed, plural(series.Planned, "run"), series.Failed, series.Inconclusive)

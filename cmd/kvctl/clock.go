@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"time"
 
@@ -25,13 +24,9 @@ that they differ, and you have checked that the wall clocks are right. Setting t
 forward expires all keys that are due by then.`,
 		Example: "  kvctl clock reset",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				reset, err := admin.ResetClock(ctx, &pb.ResetClockRequest{})
-				if err != nil {
-					return err
-				}
+			return call(a.conn, cmd, changes, pb.AdminClient.ResetClock, &pb.ResetClockRequest{}, func(reset *pb.ResetClockResponse) error {
 				now, step := reset.Time.AsTime(), reset.Step.AsDuration()
-				return a.print(clockResetJSON{now, step.Seconds()}, func(w io.Writer) {
+				return a.out.print(clockResetJSON{now, step.Seconds()}, func(w io.Writer) {
 					linef(w, "The cluster's time is now %s, a change of %s.", now.Format(time.RFC3339), step.Round(time.Millisecond))
 				})
 			})

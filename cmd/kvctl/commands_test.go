@@ -149,7 +149,7 @@ func TestFollowedEventsOutliveTheirNode(t *testing.T) {
 	s.endpoints[0], s.endpoints[doomed] = s.endpoints[doomed], s.endpoints[0]
 	printed, stdout := io.Pipe()
 	a := s.app()
-	a.stdout, a.stderr = stdout, io.Discard
+	a.out.stdout, a.out.stderr = stdout, io.Discard
 	ctx, stop := context.WithCancel(t.Context())
 	var following sync.WaitGroup
 	following.Go(func() {

@@ -20,7 +20,11 @@ const completionTimeout = 2 * time.Second
 
 // addCompletion says which values arguments and flags can take. Cobra does the rest.
 func addCompletion(a *app, root *cobra.Command) {
-	nodes, partitions, tenants, hotKeys := a.asking(nodeChoices), a.asking(partitionChoices), a.asking(tenantChoices), a.asking(a.hotKeyChoices)
+	nodes, partitions := a.conn.choicesFrom(nodeChoices), a.conn.choicesFrom(partitionChoices)
+	tenants, hotKeys := a.conn.choicesFrom(tenantChoices), a.conn.choicesFrom(a.conn.hotKeyChoices)
+	settingChoices := words(each(settings.Definitions(), func(d settings.Definition) string { return cobra.CompletionWithDesc(d.Name, d.Description) })...)
+	workloads := each(workload.Kinds(), func(k workload.Kind) string { return cobra.CompletionWithDesc(k.Name, k.Summary) })
+	workloadChoices := words(append(workloads, cobra.CompletionWithDesc("replay", "a trace from a file"))...)
 	// The arguments of a command, in order. Those of any other are file names, if its form says so.
 	arguments := map[string][]cobra.CompletionFunc{
 		"node drain": {nodes}, "node remove": {nodes},
@@ -70,13 +74,13 @@ needs the bash-completion package.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root := cmd.Root(); args[0] {
 			case "bash":
-				return root.GenBashCompletionV2(a.stdout, true)
+				return root.GenBashCompletionV2(a.out.stdout, true)
 			case "zsh":
-				return root.GenZshCompletion(a.stdout)
+				return root.GenZshCompletion(a.out.stdout)
 			case "fish":
-				return root.GenFishCompletion(a.stdout, true)
+				return root.GenFishCompletion(a.out.stdout, true)
 			case "powershell":
-				return root.GenPowerShellCompletionWithDesc(a.stdout)
+				return root.GenPowerShellCompletionWithDesc(a.out.stdout)
 			}
 			return usagef("there is no script for %q; choose from bash, zsh, fish and powershell", args[0])
 		},
@@ -96,21 +100,12 @@ func words(choices ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
 }
 
-func settingChoices(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return each(settings.Definitions(), func(d settings.Definition) string { return cobra.CompletionWithDesc(d.Name, d.Description) }), cobra.ShellCompDirectiveNoFileComp
-}
-
 func valueChoices(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	setting, err := settings.Lookup(args[0])
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	return append(setting.Choices(), cobra.CompletionWithDesc(settings.Reset, setting.Default())), cobra.ShellCompDirectiveNoFileComp
-}
-
-func workloadChoices(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	choices := each(workload.Kinds(), func(k workload.Kind) string { return cobra.CompletionWithDesc(k.Name, k.Summary) })
-	return append(choices, cobra.CompletionWithDesc("replay", "a trace from a file")), cobra.ShellCompDirectiveNoFileComp
 }
 
 func traceChoices(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
@@ -120,13 +115,13 @@ func traceChoices(_ *cobra.Command, args []string, _ string) ([]string, cobra.Sh
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-// asking gets choices from the cluster. If it cannot, there are none: Tab is no place for errors.
-func (a *app) asking(list func(context.Context, pb.AdminClient) []string) cobra.CompletionFunc {
+// choicesFrom gets choices from the cluster. If it cannot, there are none: Tab is no place for errors.
+func (c *connector) choicesFrom(list func(context.Context, pb.AdminClient) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (choices []string, _ cobra.ShellCompDirective) {
 		if !cmd.Flags().Changed("timeout") {
-			a.timeout = completionTimeout
+			c.timeout = completionTimeout
 		}
-		_ = a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+		_ = c.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
 			choices = list(ctx, admin)
 			return nil
 		})
@@ -157,10 +152,10 @@ func tenantChoices(ctx context.Context, admin pb.AdminClient) []string {
 // command line, and some expand it first, so no other key is offered.
 var inertKey = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9/._:@+-]*$`)
 
-func (a *app) hotKeyChoices(ctx context.Context, admin pb.AdminClient) (keys []string) {
+func (c *connector) hotKeyChoices(ctx context.Context, admin pb.AdminClient) (keys []string) {
 	hot, _ := admin.Hot(ctx, new(pb.HotRequest))
 	for _, key := range hot.GetKeys() {
-		if key.GetTenant() == a.tenant && inertKey.Match(key.GetKey()) {
+		if key.GetTenant() == c.tenant && inertKey.Match(key.GetKey()) {
 			keys = append(keys, string(key.GetKey()))
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 
@@ -30,12 +29,8 @@ func configListCommand(a *app) *cobra.Command {
 		Use: "list", Short: "List the settings", Args: arguments(0, 0),
 		Example: "  kvctl config list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				list, err := admin.ListSettings(ctx, &pb.ListSettingsRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(each(list.Settings, jsonSetting), func(w io.Writer) {
+			return call(a.conn, cmd, reads, pb.AdminClient.ListSettings, &pb.ListSettingsRequest{}, func(list *pb.ListSettingsResponse) error {
+				return a.out.print(each(list.Settings, jsonSetting), func(w io.Writer) {
 					row(w, "NAME", "VALUE", "DEFAULT", "DESCRIPTION")
 					for _, s := range list.Settings {
 						row(w, s.Name, s.Value, s.DefaultValue, s.Description)
@@ -51,16 +46,12 @@ func configGetCommand(a *app) *cobra.Command {
 		Use: "get NAME", Short: "Print one setting", Args: arguments(1, 1),
 		Example: "  kvctl config get cool-down",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				list, err := admin.ListSettings(ctx, &pb.ListSettingsRequest{Name: args[0]})
-				if err != nil {
-					return err
-				}
+			return call(a.conn, cmd, reads, pb.AdminClient.ListSettings, &pb.ListSettingsRequest{Name: args[0]}, func(list *pb.ListSettingsResponse) error {
 				if len(list.Settings) != 1 {
 					return fmt.Errorf("there is no setting %q; `kvctl config list` shows them", args[0])
 				}
 				s := list.Settings[0]
-				return a.print(jsonSetting(s), func(w io.Writer) { row(w, s.Value) })
+				return a.out.print(jsonSetting(s), func(w io.Writer) { row(w, s.Value) })
 			})
 		},
 	}
@@ -72,12 +63,9 @@ func configSetCommand(a *app) *cobra.Command {
 		Long:    `Change a setting on all nodes, within a second. The value "default" resets it.`,
 		Example: "  kvctl config set adaptive observe\n  kvctl config set cool-down default",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				s, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: args[0], Value: args[1]})
-				if err != nil {
-					return err
-				}
-				return a.print(jsonSetting(s), func(w io.Writer) { linef(w, "%s is now %s", s.Name, s.Value) })
+			request := &pb.SetSettingRequest{Name: args[0], Value: args[1]}
+			return call(a.conn, cmd, changes, pb.AdminClient.SetSetting, request, func(s *pb.Setting) error {
+				return a.out.print(jsonSetting(s), func(w io.Writer) { linef(w, "%s is now %s", s.Name, s.Value) })
 			})
 		},
 	}

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -36,26 +37,36 @@ const (
 	long    callKind = 2 // --timeout bounds only the connecting, unless it was given
 )
 
+// connector connects commands to the cluster, as the global flags say.
+type connector struct {
+	endpoints    []string
+	tenant       string
+	timeout      time.Duration
+	timeoutGiven bool
+	// credentials reads the files on its first call, so a command that needs no cluster never does.
+	credentials func() (credentials, error)
+}
+
 // callContext applies --timeout as a kind of command does.
-func (a *app) callContext(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
-	if kind&long != 0 && !a.timeoutGiven {
+func (c *connector) callContext(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
+	if kind&long != 0 && !c.timeoutGiven {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, a.timeout)
+	return context.WithTimeout(ctx, c.timeout)
 }
 
 // connect reaches a node that is in a cluster or, if no endpoint is, the first that answers.
-func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
-	first, err := a.connectFrom(ctx, 0)
-	if err != nil || len(a.endpoints) == 1 || !inLobby(ctx, first) {
+func (c *connector) connect(ctx context.Context) (*grpc.ClientConn, error) {
+	first, err := c.connectFrom(ctx, 0)
+	if err != nil || len(c.endpoints) == 1 || !awaitsInit(ctx, first) {
 		return first, err
 	}
-	for i := 1; i < len(a.endpoints); i++ {
-		other, err := a.connectFrom(ctx, i)
+	for i := 1; i < len(c.endpoints); i++ {
+		other, err := c.connectFrom(ctx, i)
 		if err != nil {
 			break
 		}
-		if !inLobby(ctx, other) {
+		if !awaitsInit(ctx, other) {
 			_ = first.Close()
 			return other, nil
 		}
@@ -64,8 +75,8 @@ func (a *app) connect(ctx context.Context) (*grpc.ClientConn, error) {
 	return first, nil
 }
 
-// inLobby reports whether a node has yet to found or join a cluster.
-func inLobby(ctx context.Context, conn *grpc.ClientConn) bool {
+// awaitsInit reports whether a node has yet to found or join a cluster.
+func awaitsInit(ctx context.Context, conn *grpc.ClientConn) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	_, err := pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
@@ -74,13 +85,13 @@ func inLobby(ctx context.Context, conn *grpc.ClientConn) bool {
 
 // connectFrom reaches the first endpoint that answers, beginning at one of them. If all
 // refuse, it says so at once. Should that node go away later, the connection moves to another.
-func (a *app) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, error) {
-	credentials, err := a.credentials()
+func (c *connector) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, error) {
+	credentials, err := c.credentials()
 	if err != nil {
 		return nil, err
 	}
 	var addresses []resolver.Address
-	for _, endpoint := range slices.Concat(a.endpoints[start:], a.endpoints[:start]) {
+	for _, endpoint := range slices.Concat(c.endpoints[start:], c.endpoints[:start]) {
 		addresses = append(addresses, resolver.Address{Addr: endpoint, ServerName: endpoint})
 	}
 	endpoints := manual.NewBuilderWithScheme("endpoints")
@@ -90,76 +101,76 @@ func (a *app) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, err
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	conn.Connect()
 	for state := conn.GetState(); state != connectivity.Ready; state = conn.GetState() {
 		if state == connectivity.TransientFailure || !conn.WaitForStateChange(ctx, state) {
 			_ = conn.Close() // nothing was sent on it
-			if err := a.whyNoHandshake(ctx, credentials); err != nil {
+			if err := c.whyNoHandshake(ctx, credentials); err != nil {
 				return nil, err
 			}
 			return nil, fmt.Errorf("no node answers at %s; start a cluster with `kvd dev`, or name a node's --listen address with --endpoints or HEATSINK_ENDPOINTS",
-				strings.Join(a.endpoints, ", "))
+				strings.Join(c.endpoints, ", "))
 		}
 	}
 	return conn, nil
 }
 
 // withAdmin runs a command's calls to the Admin service.
-func (a *app) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Context, pb.AdminClient) error) error {
-	ctx, cancel := a.callContext(cmd.Context(), kind)
+func (c *connector) withAdmin(cmd *cobra.Command, kind callKind, calls func(context.Context, pb.AdminClient) error) error {
+	ctx, cancel := c.callContext(cmd.Context(), kind)
 	defer cancel()
-	conn, err := a.connect(ctx)
+	conn, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
 	// UNAVAILABLE is also what a change gets when its node, or the controller behind that, dies
 	// midway. Only from a node that has no cluster is it sure to be a refusal.
-	atStake := kind&changes != 0 && !inLobby(ctx, conn)
+	atStake := kind&changes != 0 && !awaitsInit(ctx, conn)
 	err = calls(ctx, pb.NewAdminClient(conn))
 	if atStake && status.Code(err) == codes.Unavailable {
 		return unknownOutcome(status.Convert(err).Message())
 	}
-	return a.adminError(err, kind)
+	return c.adminError(err, kind)
 }
 
 // withTenant runs a command's calls on the keys of --tenant.
-func (a *app) withTenant(cmd *cobra.Command, kind callKind, calls func(context.Context, client.Tenant) error) error {
-	ctx, cancel := a.callContext(cmd.Context(), kind)
+func (c *connector) withTenant(cmd *cobra.Command, kind callKind, calls func(context.Context, client.Tenant) error) error {
+	ctx, cancel := c.callContext(cmd.Context(), kind)
 	defer cancel()
-	c, err := a.dial(ctx)
+	kv, err := c.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = c.Close() }()
-	return calls(ctx, c.Tenant(a.tenant))
+	defer func() { _ = kv.Close() }()
+	return calls(ctx, kv.Tenant(c.tenant))
 }
 
-func (a *app) dial(ctx context.Context) (*client.Client, error) {
-	options, err := a.dialOptions()
+func (c *connector) dial(ctx context.Context) (*client.Client, error) {
+	credentials, err := c.credentials()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	c, err := client.Dial(ctx, a.endpoints, client.WithName("kvctl"), client.WithDialOptions(options...))
+	kv, err := client.Dial(ctx, c.endpoints, client.WithName("kvctl"), client.WithDialOptions(credentials.DialOptions()...))
 	if err != nil {
-		return nil, cmp.Or(a.whyNoCluster(ctx), err)
+		return nil, cmp.Or(c.whyNoCluster(ctx), err)
 	}
-	return c, nil
+	return kv, nil
 }
 
 // whyNoCluster gives one reason, where the client lists one for each endpoint.
-func (a *app) whyNoCluster(ctx context.Context) error {
-	conn, err := a.connect(ctx)
+func (c *connector) whyNoCluster(ctx context.Context) error {
+	conn, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
 	_, err = pb.NewRoutingClient(conn).Map(ctx, &pb.MapRequest{})
-	return a.adminError(err, reads)
+	return c.adminError(err, reads)
 }
 
 // receive hands each message of a stream to use, until the stream ends.
@@ -180,3 +191,14 @@ func receive[T any](stream grpc.ServerStreamingClient[T], use func(*T) error) er
 
 // pause waits before another try, and reports false if ctx ends first.
 func pause(ctx context.Context) bool { return syncx.Sleep(ctx, 200*time.Millisecond) }
+
+// call runs a command that is one call to the Admin service, and passes the response to show.
+func call[Request, Response any](c *connector, cmd *cobra.Command, kind callKind, method admincall.Method[Request, Response], request Request, show func(Response) error) error {
+	return c.withAdmin(cmd, kind, func(ctx context.Context, admin pb.AdminClient) error {
+		response, err := method(admin, ctx, request)
+		if err != nil {
+			return err
+		}
+		return show(response)
+	})
+}

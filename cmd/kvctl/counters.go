@@ -24,22 +24,15 @@ func incrCommand(a *app) *cobra.Command {
 	ttl := flags.Duration("ttl", 0, counterTTLUsage)
 	requestID := requestIDFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options := []client.IncrementOption{client.RequestID(*requestID)}
-		if flags.Changed("min") {
-			options = append(options, client.Min(*lowest))
-		}
-		if flags.Changed("max") {
-			options = append(options, client.Max(*highest))
-		}
-		if flags.Changed("ttl") {
-			options = append(options, client.TTL(*ttl))
-		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+		options := given(cmd, map[string]client.IncrementOption{
+			"min": client.Min(*lowest), "max": client.Max(*highest), "ttl": client.TTL(*ttl), "request-id": client.RequestID(*requestID),
+		})
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			value, err := t.Increment(ctx, args[0], *by, options...)
 			if err != nil {
 				return err
 			}
-			return a.print(struct {
+			return a.out.print(struct {
 				keyJSON
 				Value int64 `json:"value"`
 			}{jsonKey(args[0]), value}, func(w io.Writer) { linef(w, "%d", value) })
@@ -57,15 +50,12 @@ func addCommand(a *app) *cobra.Command {
 	ttl := cmd.Flags().Duration("ttl", 0, counterTTLUsage)
 	requestID := requestIDFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options := []client.AddOption{client.RequestID(*requestID)}
-		if cmd.Flags().Changed("ttl") {
-			options = append(options, client.TTL(*ttl))
-		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+		options := given(cmd, map[string]client.AddOption{"ttl": client.TTL(*ttl), "request-id": client.RequestID(*requestID)})
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			if err := t.Add(ctx, args[0], *by, options...); err != nil {
 				return err
 			}
-			return a.print(struct {
+			return a.out.print(struct {
 				keyJSON
 				Added int64 `json:"added"`
 			}{jsonKey(args[0]), *by}, func(w io.Writer) { linef(w, "added %d", *by) })

@@ -94,27 +94,12 @@ func (f credentialFlags) secret() (string, error) {
 	return secret, nil
 }
 
-// dialOptions returns what every connection to the cluster needs, after wire.DialOptions
-// or through client.WithDialOptions. Commands that call no cluster never read the files.
-func (a *app) dialOptions() ([]grpc.DialOption, error) {
-	credentials, err := a.credentials()
-	return credentials.DialOptions(), err
-}
-
-func (a *app) loadCredentials() (credentials, error) {
-	loaded, err := a.credentialFlags.withEnvironment(a.getenv).load()
-	if err != nil {
-		return credentials{}, exit(exitUsage, err)
-	}
-	return loaded, nil
-}
-
 // whyNoHandshake says if TLS is what keeps kvctl from the endpoints, since gRPC gives
 // that only as text, or as a closed connection. It sends them no token.
-func (a *app) whyNoHandshake(ctx context.Context, credentials credentials) error {
+func (c *connector) whyNoHandshake(ctx context.Context, credentials credentials) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	for _, endpoint := range a.endpoints {
+	for _, endpoint := range c.endpoints {
 		conn, err := (&tls.Dialer{Config: credentials.TLS}).DialContext(ctx, "tcp", endpoint)
 		if err == nil {
 			_ = conn.Close()

@@ -29,20 +29,21 @@ func delCommand(a *app) *cobra.Command {
 		case byPrefix == (len(args) == 1):
 			return usagef("give either a KEY or --prefix")
 		case byPrefix && *prefix == "":
-			return usagef("--prefix is empty, which would delete every key of tenant %s", a.tenant)
+			return usagef("--prefix is empty, which would delete every key of tenant %s", a.conn.tenant)
 		case byPrefix:
-			return a.withTenant(cmd, changes|long, func(ctx context.Context, t client.Tenant) error { return a.deletePrefix(ctx, t, *prefix) })
+			return a.conn.withTenant(cmd, changes|long, func(ctx context.Context, t client.Tenant) error { return deletePrefix(ctx, a.out, t, *prefix) })
 		}
-		options := []client.DeleteOption{client.RequestID(*requestID)}
-		if cmd.Flags().Changed("if-version") {
-			options = append(options, client.IfVersion(client.Version(*version)))
-		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error { return a.deleteKey(ctx, t, args[0], options) })
+		options := given(cmd, map[string]client.DeleteOption{
+			"if-version": client.IfVersion(client.Version(*version)), "request-id": client.RequestID(*requestID),
+		})
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+			return deleteKey(ctx, a.conn, a.out, t, args[0], options)
+		})
 	}
 	return cmd
 }
 
-func (a *app) deleteKey(ctx context.Context, t client.Tenant, key string, options []client.DeleteOption) error {
+func deleteKey(ctx context.Context, conn *connector, out *output, t client.Tenant, key string, options []client.DeleteOption) error {
 	deleted, err := t.Delete(ctx, key, options...)
 	result := struct {
 		keyJSON
@@ -52,12 +53,12 @@ func (a *app) deleteKey(ctx context.Context, t client.Tenant, key string, option
 	case err != nil:
 		return err
 	case !deleted:
-		return a.notFound(key, result)
+		return notFound(conn, out, key, result)
 	}
-	return a.print(result, func(w io.Writer) { row(w, "deleted") })
+	return out.print(result, func(w io.Writer) { row(w, "deleted") })
 }
 
-func (a *app) deletePrefix(ctx context.Context, t client.Tenant, prefix string) error {
+func deletePrefix(ctx context.Context, out *output, t client.Tenant, prefix string) error {
 	const deletesAtOnce = 256
 	deletes, ctx := errgroup.WithContext(ctx)
 	deletes.SetLimit(deletesAtOnce)
@@ -76,13 +77,13 @@ func (a *app) deletePrefix(ctx context.Context, t client.Tenant, prefix string) 
 			return err
 		})
 		if progress.Allow() {
-			a.progressf("deleted %s so far", plural(deleted.Load(), "key"))
+			out.progressf("deleted %s so far", plural(deleted.Load(), "key"))
 		}
 	}
 	if err := cmp.Or(deletes.Wait(), scanErr); err != nil {
 		return fmt.Errorf("stopped after deleting %s: %w", plural(deleted.Load(), "key"), err)
 	}
-	return a.print(struct {
+	return out.print(struct {
 		Deleted int64 `json:"deleted"`
 	}{deleted.Load()}, func(w io.Writer) { row(w, "deleted "+plural(deleted.Load(), "key")) })
 }

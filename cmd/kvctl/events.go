@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -49,34 +50,20 @@ func eventsCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		request := &pb.EventsRequest{Limit: *limit, Follow: *follow}
 		if *follow {
-			return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error { return a.followEvents(ctx, admin, request) })
+			return a.conn.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+				return followEvents(ctx, a.conn, a.out, admin, request)
+			})
 		}
-		return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-			events, err := listEvents(ctx, admin, request)
-			if err != nil {
-				return err
-			}
-			return a.print(each(events, jsonEvent), func(w io.Writer) { eventLines(w, events...) })
+		return call(a.conn, cmd, reads, admincall.Collected(pb.AdminClient.Events), request, func(events []*pb.Event) error {
+			return a.out.print(each(events, jsonEvent), func(w io.Writer) { eventLines(w, events...) })
 		})
 	}
 	return cmd
 }
 
-func listEvents(ctx context.Context, admin pb.AdminClient, request *pb.EventsRequest) (events []*pb.Event, err error) {
-	stream, err := admin.Events(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	err = receive(stream, func(e *pb.Event) error {
-		events = append(events, e)
-		return nil
-	})
-	return events, err
-}
-
 // followEvents carries on where it was when its node or the controller goes away,
 // since that is when events matter most. It gives up after --timeout without any.
-func (a *app) followEvents(ctx context.Context, admin pb.AdminClient, request *pb.EventsRequest) error {
+func followEvents(ctx context.Context, conn *connector, out *output, admin pb.AdminClient, request *pb.EventsRequest) error {
 	var lost time.Time
 	for {
 		began := time.Now()
@@ -84,7 +71,7 @@ func (a *app) followEvents(ctx context.Context, admin pb.AdminClient, request *p
 		if err == nil {
 			err = receive(stream, func(e *pb.Event) error {
 				request.After, request.Limit, lost = e.Sequence, 0, time.Time{}
-				return a.printEvent(e)
+				return printEvent(out, e)
 			})
 		}
 		switch {
@@ -92,23 +79,23 @@ func (a *app) followEvents(ctx context.Context, admin pb.AdminClient, request *p
 			return nil
 		case err != nil && status.Code(err) != codes.Unavailable:
 			return err
-		case lost.IsZero() || time.Since(began) > a.timeout:
+		case lost.IsZero() || time.Since(began) > conn.timeout:
 			lost = time.Now()
-			a.notef("lost the stream of events; trying again")
-		case time.Since(lost) > a.timeout:
-			return fmt.Errorf("no events for %s: %s", a.timeout, status.Convert(err).Message())
+			out.notef("lost the stream of events; trying again")
+		case time.Since(lost) > conn.timeout:
+			return fmt.Errorf("no events for %s: %s", conn.timeout, status.Convert(err).Message())
 		}
 		pause(ctx)
 	}
 }
 
-func (a *app) printEvent(e *pb.Event) error {
-	if !a.json() {
-		return a.printText(func(w io.Writer) { eventLines(w, e) })
+func printEvent(out *output, e *pb.Event) error {
+	if !out.json() {
+		return out.printText(func(w io.Writer) { eventLines(w, e) })
 	}
 	line, err := plain.JSON(jsonEvent(e), "")
 	if err != nil {
 		return err
 	}
-	return a.write(line)
+	return out.write(line)
 }

@@ -40,8 +40,8 @@ func exit(code exitCode, err error) error { return &exitError{code, err} }
 func usagef(format string, args ...any) error { return exit(exitUsage, fmt.Errorf(format, args...)) }
 
 // finish reports a command's error, if any, and returns its exit code.
-func (a *app) finish(err error) exitCode {
-	a.clearProgress()
+func (o *output) finish(err error) exitCode {
+	o.clearProgress()
 	if err == nil {
 		return exitDone
 	}
@@ -49,9 +49,9 @@ func (a *app) finish(err error) exitCode {
 	if explicit := (*exitError)(nil); errors.As(err, &explicit) && explicit.err == nil {
 		return code
 	}
-	a.notef("kvctl: %s", err)
-	if a.json() && !a.printed {
-		_ = a.print(struct { // stderr has the message, should stdout be broken
+	o.notef("kvctl: %s", err)
+	if o.json() && !o.printed {
+		_ = o.print(struct { // stderr has the message, should stdout be broken
 			Error    string   `json:"error"`
 			ExitCode exitCode `json:"exit_code"`
 		}{err.Error(), code}, nil)
@@ -77,7 +77,7 @@ func exitCodeOf(err error) exitCode {
 
 // adminError puts the failure of an Admin call into words, with its exit code.
 // If the call changes the cluster, no answer means an unknown outcome.
-func (a *app) adminError(err error, kind callKind) error {
+func (c *connector) adminError(err error, kind callKind) error {
 	s, isStatus := status.FromError(err)
 	if err == nil || !isStatus {
 		return err
@@ -93,7 +93,7 @@ func (a *app) adminError(err error, kind callKind) error {
 	case codes.Unimplemented:
 		return exit(exitRefused, fmt.Errorf("the server is not a Heatsink node of this version (%s); check --endpoints", message))
 	case codes.DeadlineExceeded:
-		message = fmt.Sprintf("no answer within %s (--timeout)", a.timeout)
+		message = fmt.Sprintf("no answer within %s (--timeout)", c.timeout)
 	case codes.Canceled:
 		message = "interrupted"
 	}
@@ -108,3 +108,11 @@ func unknownOutcome(why string) error {
 }
 
 func interrupted(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
+
+// asUsage marks an error, if there is one, as a mistake in the command line.
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exit(exitUsage, err)
+}

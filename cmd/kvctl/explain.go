@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -36,12 +35,9 @@ func explainCommand(a *app) *cobra.Command {
 		Use: "explain KEY", Short: "Show where a key lives, its load, and what was done about it", Args: arguments(1, 1),
 		Example: "  kvctl explain --tenant shop product/7",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				e, err := admin.Explain(ctx, &pb.ExplainRequest{Tenant: a.tenant, Key: []byte(args[0])})
-				if err != nil {
-					return err
-				}
-				return a.print(jsonExplain(a.tenant, args[0], e), func(w io.Writer) { explanation(w, a.tenant, args[0], e) })
+			request := &pb.ExplainRequest{Tenant: a.conn.tenant, Key: []byte(args[0])}
+			return call(a.conn, cmd, reads, pb.AdminClient.Explain, request, func(e *pb.ExplainResponse) error {
+				return a.out.print(jsonExplain(a.conn.tenant, args[0], e), func(w io.Writer) { explanation(w, a.conn.tenant, args[0], e) })
 			})
 		},
 	}

@@ -23,33 +23,33 @@ back exactly the same. An export is not one point in time; a backup is.`,
 	}
 	prefix := cmd.Flags().String("prefix", "", "only keys that begin with this `text`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.withTenant(cmd, reads|long, func(ctx context.Context, t client.Tenant) error {
-			return a.export(t.Scan(ctx, client.Prefix(*prefix)))
+		return a.conn.withTenant(cmd, reads|long, func(ctx context.Context, t client.Tenant) error {
+			return export(a.out, a.conn.tenant, t.Scan(ctx, client.Prefix(*prefix)))
 		})
 	}
 	return cmd
 }
 
-func (a *app) export(items iter.Seq2[client.Item, error]) error {
-	a.printed = true // not even an error goes among the records
-	out, pace := bufio.NewWriterSize(a.stdout, scanPartBytes), everySecond()
+func export(out *output, tenant string, items iter.Seq2[client.Item, error]) error {
+	out.printed = true // not even an error goes among the records
+	buffered, pace := bufio.NewWriterSize(out.stdout, scanPartBytes), everySecond()
 	var keys, bytes uint64
 	var failure error
 	for item, err := range items {
 		if err == nil {
-			err = bulk.Write(out, bulk.Record{Key: item.Key, Value: item.Value, ExpireTime: item.ExpireTime})
+			err = bulk.Write(buffered, bulk.Record{Key: item.Key, Value: item.Value, ExpireTime: item.ExpireTime})
 		}
 		if failure = err; failure != nil {
 			break
 		}
 		keys, bytes = keys+1, bytes+uint64(len(item.Key)+len(item.Value))
-		if !a.stdoutIsTerminal && pace.Allow() {
-			a.progressf("exported %s so far", keysAndBytes(keys, bytes))
+		if !out.stdoutIsTerminal && pace.Allow() {
+			out.progressf("exported %s so far", keysAndBytes(keys, bytes))
 		}
 	}
-	if err := cmp.Or(failure, out.Flush()); err != nil {
+	if err := cmp.Or(failure, buffered.Flush()); err != nil {
 		return fmt.Errorf("the export is incomplete: %w", err)
 	}
-	a.notef("exported %s from tenant %s", keysAndBytes(keys, bytes), a.tenant)
+	out.notef("exported %s from tenant %s", keysAndBytes(keys, bytes), tenant)
 	return nil
 }

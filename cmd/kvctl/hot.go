@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -91,12 +90,8 @@ has 20 keys and 5 of each of the others; -o json has 20 of all.
 Below them are the throttles in force, and the limits that are refusing calls.`,
 		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				hot, err := admin.Hot(ctx, &pb.HotRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(jsonHot(hot), func(w io.Writer) { hotTables(w, hot) })
+			return call(a.conn, cmd, reads, pb.AdminClient.Hot, &pb.HotRequest{}, func(hot *pb.HotResponse) error {
+				return a.out.print(jsonHot(hot), func(w io.Writer) { hotTables(w, hot) })
 			})
 		},
 	}

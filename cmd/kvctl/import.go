@@ -32,11 +32,11 @@ written as it comes. An import that has stopped is safe to run again.`,
 	cmd.Flags().BoolVar(&options.IgnoreOthers, "ignore-others", false, "drop other columns or fields, instead of refusing the file")
 	check := cmd.Flags().Bool("check", false, "only check the file, which needs no cluster")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		in := &importing{app: a, name: "standard input", source: a.stdin, options: options}
+		in := &importer{conn: a.conn, out: a.out, name: "standard input", source: a.stdin, options: options}
 		if args[0] != "-" {
 			file, err := os.Open(args[0])
 			if err != nil {
-				return exit(exitUsage, err)
+				return asUsage(err)
 			}
 			defer func() { _ = file.Close() }()
 			in.name, in.source = args[0], file
@@ -47,14 +47,15 @@ written as it comes. An import that has stopped is safe to run again.`,
 			}
 			return in.report(in.whole, in.name+" can be imported: ", "")
 		}
-		return a.withTenant(cmd, changes|long, in.run)
+		return a.conn.withTenant(cmd, changes|long, in.run)
 	}
 	return cmd
 }
 
-// importing is one run of import.
-type importing struct {
-	*app
+// importer is one run of the import command.
+type importer struct {
+	conn    *connector
+	out     *output
 	name    string
 	source  io.Reader
 	options bulk.Options
@@ -62,7 +63,7 @@ type importing struct {
 	whole bulk.Totals
 }
 
-func (in *importing) run(ctx context.Context, t client.Tenant) error {
+func (in *importer) run(ctx context.Context, t client.Tenant) error {
 	if err := in.checkIfRereadable(ctx); err != nil {
 		return err
 	}
@@ -73,18 +74,18 @@ func (in *importing) run(ctx context.Context, t client.Tenant) error {
 			return
 		}
 		if in.whole.Keys > 0 {
-			in.progressf("imported %s of %s", count(so.Keys), keysAndBytes(in.whole.Keys, in.whole.Bytes))
+			in.out.progressf("imported %s of %s", count(so.Keys), keysAndBytes(in.whole.Keys, in.whole.Bytes))
 		} else {
-			in.progressf("imported %s so far", keysAndBytes(so.Keys, so.Bytes))
+			in.out.progressf("imported %s so far", keysAndBytes(so.Keys, so.Bytes))
 		}
 	})
 	if err == nil {
-		return in.report(written, "imported ", " into tenant "+in.tenant)
+		return in.report(written, "imported ", " into tenant "+in.conn.tenant)
 	}
 	return in.failure(ctx, err, fmt.Sprintf("stopped after importing %s, and it is safe to run again", plural(written.Keys, "key")))
 }
 
-func (in *importing) checkIfRereadable(ctx context.Context) error {
+func (in *importer) checkIfRereadable(ctx context.Context) error {
 	file, isFile := in.source.(*os.File)
 	if !isFile {
 		return nil
@@ -102,7 +103,7 @@ func (in *importing) checkIfRereadable(ctx context.Context) error {
 	return err
 }
 
-func (in *importing) check(ctx context.Context) error {
+func (in *importer) check(ctx context.Context) error {
 	source, pace := interruptible(ctx, in.source), everySecond()
 	defer func() { _ = source.Close() }()
 	for record, err := range bulk.Read(source, in.options) {
@@ -110,19 +111,19 @@ func (in *importing) check(ctx context.Context) error {
 			return in.failure(ctx, err, "nothing was written")
 		}
 		if in.whole.Add(record); pace.Allow() {
-			in.progressf("checked %s so far", keysAndBytes(in.whole.Keys, in.whole.Bytes))
+			in.out.progressf("checked %s so far", keysAndBytes(in.whole.Keys, in.whole.Bytes))
 		}
 	}
 	return nil
 }
 
-func (in *importing) failure(ctx context.Context, err error, consequence string) error {
+func (in *importer) failure(ctx context.Context, err error, consequence string) error {
 	code := exitCodeOf(err)
 	switch {
 	case interrupted(ctx):
 		err = errors.New("interrupted")
 	case ctx.Err() != nil:
-		err = fmt.Errorf("not finished within %s (--timeout): %w", in.timeout, err)
+		err = fmt.Errorf("not finished within %s (--timeout): %w", in.conn.timeout, err)
 	case errors.As(err, new(*os.PathError)):
 		code = exitUsage
 	case errors.As(err, new(*bulk.LineError)):
@@ -131,8 +132,8 @@ func (in *importing) failure(ctx context.Context, err error, consequence string)
 	return exit(code, fmt.Errorf("%s: %w (%s)", in.name, err, consequence))
 }
 
-func (in *importing) report(t bulk.Totals, before, after string) error {
-	return in.print(struct {
+func (in *importer) report(t bulk.Totals, before, after string) error {
+	return in.out.print(struct {
 		Keys    uint64 `json:"keys"`
 		Bytes   uint64 `json:"bytes"`
 		Expired uint64 `json:"expired"`

@@ -33,7 +33,7 @@ func TestWhatIsExportedIsReadBackExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		items := rapid.SliceOf(item).Draw(t, "items")
 		var file bytes.Buffer
-		err := (&app{stdout: &file, stderr: io.Discard}).export(func(yield func(client.Item, error) bool) {
+		err := export(&output{stdout: &file, stderr: io.Discard}, "default", func(yield func(client.Item, error) bool) {
 			_ = slices.ContainsFunc(items, func(item client.Item) bool { return !yield(item, nil) })
 		})
 		var records []bulk.Record
@@ -63,7 +63,7 @@ func TestASilentPipeDoesNotOutlastAnInterrupt(t *testing.T) {
 	defer func() { _ = unused.Close() }()
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
-	if err := (&importing{app: &app{}, source: silent}).check(ctx); err == nil || !strings.Contains(err.Error(), "interrupted") {
+	if err := (&importer{source: silent}).check(ctx); err == nil || !strings.Contains(err.Error(), "interrupted") {
 		t.Errorf("the check gives %v", err)
 	}
 }

@@ -18,7 +18,7 @@ func initCommand(a *app) *cobra.Command {
 		Use: "init", Short: "Found a cluster among nodes that were all started with --join", Args: arguments(0, 0),
 		Example: "  kvctl init --endpoints 10.0.0.1:7400",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
+			return a.conn.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
 				// This is the one change that a node without a cluster makes. Its refusal has a
 				// trailer, which a lost connection has not.
 				var trailer metadata.MD
@@ -29,7 +29,7 @@ func initCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.print(struct {
+				return a.out.print(struct {
 					ClusterID string `json:"cluster_id"`
 					Founder   string `json:"founder"`
 				}{founded.ClusterId, founded.Founder}, func(w io.Writer) {

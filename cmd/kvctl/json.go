@@ -2,6 +2,8 @@ package main
 
 import (
 	"unicode/utf8"
+
+	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 )
 
 // These are embedded wherever JSON carries bytes, which need not be UTF-8.
@@ -24,25 +26,19 @@ type (
 	}
 )
 
-func jsonKey(key string) keyJSON {
-	if utf8.ValidString(key) {
-		return keyJSON{Key: &key}
-	}
-	return keyJSON{KeyBase64: []byte(key)}
+func jsonKey(key string) (j keyJSON) {
+	j.Key, j.KeyBase64 = bulk.TextOrBytes([]byte(key))
+	return j
 }
 
-func jsonValue(value []byte) valueJSON {
-	if utf8.Valid(value) {
-		return valueJSON{Value: new(string(value))}
-	}
-	return valueJSON{ValueBase64: value}
+func jsonValue(value []byte) (j valueJSON) {
+	j.Value, j.ValueBase64 = bulk.TextOrBytes(value)
+	return j
 }
 
-func jsonPrefix(prefix []byte) prefixJSON {
-	if utf8.Valid(prefix) {
-		return prefixJSON{Prefix: new(string(prefix))}
-	}
-	return prefixJSON{PrefixBase64: prefix}
+func jsonPrefix(prefix []byte) (j prefixJSON) {
+	j.Prefix, j.PrefixBase64 = bulk.TextOrBytes(prefix)
+	return j
 }
 
 func jsonShardBy(separator []byte) shardByJSON {

@@ -28,13 +28,13 @@ func jsonItem(item client.Item) itemJSON {
 }
 
 // notFound ends a command whose key does not exist. JSON still gets its result.
-func (a *app) notFound(key string, result any) error {
-	if a.json() {
-		if err := a.print(result, nil); err != nil {
+func notFound(conn *connector, out *output, key string, result any) error {
+	if out.json() {
+		if err := out.print(result, nil); err != nil {
 			return err
 		}
 	}
-	return exit(exitNo, fmt.Errorf("key %q not found in tenant %s", key, a.tenant))
+	return exit(exitNo, fmt.Errorf("key %q not found in tenant %s", key, conn.tenant))
 }
 
 type foundJSON struct {
@@ -55,42 +55,39 @@ escaped in a terminal. -o json adds its version and expiry.`,
 	}
 	staleness := cmd.Flags().Duration("max-staleness", 0, "accept a cached value up to this old; 0s insists on the latest")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var options []client.GetOption
-		if cmd.Flags().Changed("max-staleness") {
-			options = append(options, client.MaxStaleness(*staleness))
-		}
-		return a.withTenant(cmd, reads, func(ctx context.Context, t client.Tenant) error {
+		options := given(cmd, map[string]client.GetOption{"max-staleness": client.MaxStaleness(*staleness)})
+		return a.conn.withTenant(cmd, reads, func(ctx context.Context, t client.Tenant) error {
 			item, err := t.Get(ctx, args[0], options...)
 			switch {
 			case errors.Is(err, client.ErrNotFound):
-				return a.notFound(args[0], foundJSON{keyJSON: jsonKey(args[0])})
+				return notFound(a.conn, a.out, args[0], foundJSON{keyJSON: jsonKey(args[0])})
 			case err != nil:
 				return err
 			}
-			return a.printItem(item)
+			return printItem(a.out, item)
 		})
 	}
 	return cmd
 }
 
-func (a *app) printItem(item client.Item) error {
-	if a.json() {
-		return a.print(struct {
+func printItem(out *output, item client.Item) error {
+	if out.json() {
+		return out.print(struct {
 			itemJSON
 			Found bool `json:"found"`
 		}{jsonItem(item), true}, nil)
 	}
 	if item.Age > 0 {
-		a.notef("from a cache; at most %s old", item.Age.Round(time.Millisecond))
+		out.notef("from a cache; at most %s old", item.Age.Round(time.Millisecond))
 	}
-	if !a.stdoutIsTerminal {
-		return a.write(item.Value)
+	if !out.stdoutIsTerminal {
+		return out.write(item.Value)
 	}
 	text := []byte(plain.TextExcept(string(item.Value), "\n\t"))
 	if len(text) == 0 || text[len(text)-1] != '\n' {
 		text = append(text, '\n')
 	}
-	return a.write(text)
+	return out.write(text)
 }
 
 func putCommand(a *app) *cobra.Command {
@@ -103,23 +100,19 @@ func putCommand(a *app) *cobra.Command {
 	version := cmd.Flags().Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
 	requestID := requestIDFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options := []client.PutOption{client.RequestID(*requestID)}
-		if cmd.Flags().Changed("ttl") {
-			options = append(options, client.TTL(*ttl))
-		}
-		if cmd.Flags().Changed("if-version") {
-			options = append(options, client.IfVersion(client.Version(*version)))
-		}
+		options := given(cmd, map[string]client.PutOption{
+			"ttl": client.TTL(*ttl), "if-version": client.IfVersion(client.Version(*version)), "request-id": client.RequestID(*requestID),
+		})
 		value, err := a.valueOf(cmd.Context(), args[1:])
 		if err != nil {
 			return err
 		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			written, err := t.Put(ctx, args[0], value, options...)
 			if err != nil {
 				return err
 			}
-			return a.print(struct {
+			return a.out.print(struct {
 				keyJSON
 				Version client.Version `json:"version"`
 			}{jsonKey(args[0]), written}, func(w io.Writer) { linef(w, "written at version %d", written) })
@@ -134,7 +127,7 @@ func (a *app) valueOf(ctx context.Context, args []string) ([]byte, error) {
 		return []byte(args[0]), nil
 	}
 	if a.stdinIsTerminal {
-		a.notef("Type the value, then Ctrl-D.")
+		a.out.notef("Type the value, then Ctrl-D.")
 	}
 	var value []byte
 	read := make(chan error, 1)
@@ -175,16 +168,16 @@ func expireCommand(a *app) *cobra.Command {
 			outcome = "expires in " + ttl.String()
 			change = func(ctx context.Context, t client.Tenant) (bool, error) { return t.Expire(ctx, key, ttl, once) }
 		}
-		return a.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
+		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			found, err := change(ctx, t)
 			result := foundJSON{jsonKey(key), found}
 			switch {
 			case err != nil:
 				return err
 			case !found:
-				return a.notFound(key, result)
+				return notFound(a.conn, a.out, key, result)
 			}
-			return a.print(result, func(w io.Writer) { row(w, outcome) })
+			return a.out.print(result, func(w io.Writer) { row(w, outcome) })
 		})
 	}
 	return cmd

@@ -33,14 +33,14 @@ type outcome struct {
 
 func (s shell) app() *app {
 	env := map[string]string{"HEATSINK_ENDPOINTS": strings.Join(s.endpoints, ",")}
-	return &app{getenv: func(name string) string { return env[name] }, stdin: strings.NewReader(s.stdin), stdoutIsTerminal: s.terminal}
+	return &app{getenv: func(name string) string { return env[name] }, stdin: strings.NewReader(s.stdin), conn: new(connector), out: &output{stdoutIsTerminal: s.terminal}}
 }
 
 // run splits the line at spaces.
 func (s shell) run(line string) outcome {
 	var stdout, stderr strings.Builder
 	a := s.app()
-	a.stdout, a.stderr = &stdout, &stderr
+	a.out.stdout, a.out.stderr = &stdout, &stderr
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 	defer cancel()
 	code := a.run(ctx, append([]string{}, strings.Fields(line)...))
@@ -271,9 +271,9 @@ func TestVerifyExitsWithItsWorstVerdict(t *testing.T) {
 	for want, verdicts := range map[exitCode][]pb.VerifyResponse_Verdict{
 		exitDone: {ok, ok}, exitRefused: {incomplete, ok}, exitNo: {incomplete, failed, incomplete, ok},
 	} {
-		a := &app{stdout: io.Discard, stderr: io.Discard}
+		out := &output{stdout: io.Discard, stderr: io.Discard}
 		checks := each(verdicts, func(v pb.VerifyResponse_Verdict) *pb.VerifyResponse { return &pb.VerifyResponse{Verdict: v} })
-		if got := a.finish(a.printChecks(checks)); got != want {
+		if got := out.finish(printChecks(out, checks)); got != want {
 			t.Errorf("%v gives exit code %d, want %d", verdicts, got, want)
 		}
 	}

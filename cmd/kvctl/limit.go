@@ -1,8 +1,8 @@
 package main
 
 import (
-	"context"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,18 +19,9 @@ func limitListCommand(a *app) *cobra.Command {
 		Long:    "List the limits of all tenants, or of --tenant if that is given, with what each admits and refuses.",
 		Example: "  kvctl limit list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				list, err := admin.ListLimits(ctx, &pb.ListLimitsRequest{})
-				if err != nil {
-					return err
-				}
-				var limits []*pb.Limit
-				for _, limit := range list.Limits {
-					if !cmd.Flags().Changed("tenant") || limit.Tenant == a.tenant {
-						limits = append(limits, limit)
-					}
-				}
-				return a.print(each(limits, jsonLimit), func(w io.Writer) {
+			return call(a.conn, cmd, reads, pb.AdminClient.ListLimits, &pb.ListLimitsRequest{}, func(list *pb.ListLimitsResponse) error {
+				limits := slices.DeleteFunc(list.Limits, func(l *pb.Limit) bool { return cmd.Flags().Changed("tenant") && l.Tenant != a.conn.tenant })
+				return a.out.print(each(limits, jsonLimit), func(w io.Writer) {
 					if len(limits) == 0 {
 						row(w, "There are no limits.")
 					}
@@ -50,12 +41,8 @@ func limitRemoveCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				removed, err := admin.RemoveLimit(ctx, &pb.RemoveLimitRequest{Id: id})
-				if err != nil {
-					return err
-				}
-				return a.print(jsonLimit(removed.Limit), func(w io.Writer) { linef(w, "Limit %d on %s is lifted.", id, limitSubject(removed.Limit)) })
+			return call(a.conn, cmd, changes, pb.AdminClient.RemoveLimit, &pb.RemoveLimitRequest{Id: id}, func(removed *pb.RemoveLimitResponse) error {
+				return a.out.print(jsonLimit(removed.Limit), func(w io.Writer) { linef(w, "Limit %d on %s is lifted.", id, limitSubject(removed.Limit)) })
 			})
 		},
 	}

@@ -66,19 +66,19 @@ so to give an end to one that has none, use --for alone or name all of its bound
   kvctl limit set --tenant shop --ops 5000 --bytes 20MiB --storage 10GiB
   kvctl limit set --tenant shop --ops none`,
 	}
-	var given limitFlags
-	given.ops.parse = input.Float
-	given.bytes.parse, given.storage.parse = input.Size, input.Size
-	given.burst.parse, given.duration.parse = input.Duration, input.Duration
+	var parts limitFlags
+	parts.ops.parse = input.Float
+	parts.bytes.parse, parts.storage.parse = input.Size, input.Size
+	parts.burst.parse, parts.duration.parse = input.Duration, input.Duration
 	flags := cmd.Flags()
-	flags.StringVar(&given.key, "key", "", "limit only this `key`")
-	flags.StringVar(&given.prefix, "prefix", "", "limit only the keys with this `prefix`, together")
-	flags.StringVar(&given.caller, "caller", "", "limit only the caller with this token `name`, client name or IP address")
-	flags.Var(&given.ops, "ops", "the `number` of operations a second, which may be a fraction")
-	flags.Var(&given.bytes, "bytes", "the `size` of the keys and values read and written in a second, such as 10MiB")
-	flags.Var(&given.storage, "storage", "the `size` that the whole tenant may store, such as 5GiB")
-	flags.Var(&given.burst, "burst", "the `duration` for which an unused rate is saved up (500ms for a new limit)")
-	flags.Var(&given.duration, "for", "the `duration` for which the limit holds (a new one holds until it is removed)")
+	flags.StringVar(&parts.key, "key", "", "limit only this `key`")
+	flags.StringVar(&parts.prefix, "prefix", "", "limit only the keys with this `prefix`, together")
+	flags.StringVar(&parts.caller, "caller", "", "limit only the caller with this token `name`, client name or IP address")
+	flags.Var(&parts.ops, "ops", "the `number` of operations a second, which may be a fraction")
+	flags.Var(&parts.bytes, "bytes", "the `size` of the keys and values read and written in a second, such as 10MiB")
+	flags.Var(&parts.storage, "storage", "the `size` that the whole tenant may store, such as 5GiB")
+	flags.Var(&parts.burst, "burst", "the `duration` for which an unused rate is saved up (500ms for a new limit)")
+	flags.Var(&parts.duration, "for", "the `duration` for which the limit holds (a new one holds until it is removed)")
 	cmd.MarkFlagsMutuallyExclusive("key", "prefix", "caller")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, name := range []string{"key", "prefix", "caller"} {
@@ -86,11 +86,11 @@ so to give an end to one that has none, use --for alone or name all of its bound
 				return usagef("--%s is empty; leave it out to limit the whole tenant", name)
 			}
 		}
-		request := given.request(a.tenant)
+		request := parts.request(a.conn.tenant)
 		if request.OpsPerS == nil && request.BytesPerS == nil && request.StorageBytes == nil && request.Burst == nil && request.Duration == nil {
 			return usagef("say what to limit, with --ops, --bytes or --storage")
 		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error { return a.updateLimit(ctx, admin, request) })
+		return a.conn.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error { return updateLimit(ctx, a.out, admin, request) })
 	}
 	return cmd
 }
@@ -115,7 +115,7 @@ func (f limitFlags) request(tenant string) *pb.UpdateLimitRequest {
 	}
 }
 
-func (a *app) updateLimit(ctx context.Context, admin pb.AdminClient, request *pb.UpdateLimitRequest) error {
+func updateLimit(ctx context.Context, out *output, admin pb.AdminClient, request *pb.UpdateLimitRequest) error {
 	updated, err := admin.UpdateLimit(ctx, request)
 	if status.Code(err) == codes.Unimplemented {
 		return errors.New("this node or the controller runs an older release, which can only replace a whole limit; finish the upgrade, or use that release's kvctl and name every part")
@@ -124,7 +124,7 @@ func (a *app) updateLimit(ctx context.Context, admin pb.AdminClient, request *pb
 		return err
 	}
 	limit := updated.GetLimit()
-	return a.print(jsonLimit(limit), func(w io.Writer) {
+	return out.print(jsonLimit(limit), func(w io.Writer) {
 		until := "it is removed"
 		if limit.ExpireTime != nil {
 			until = clock(limit.ExpireTime.AsTime())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 
 	"github.com/dustin/go-humanize"
@@ -60,12 +59,8 @@ func nodeListCommand(a *app) *cobra.Command {
 		Use: "list", Short: "List the nodes", Args: arguments(0, 0),
 		Example: "  kvctl node list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				s, err := admin.Status(ctx, &pb.StatusRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(each(s.Nodes, jsonNode), func(w io.Writer) { nodeTable(w, s) })
+			return call(a.conn, cmd, reads, pb.AdminClient.Status, &pb.StatusRequest{}, func(s *pb.StatusResponse) error {
+				return a.out.print(each(s.Nodes, jsonNode), func(w io.Writer) { nodeTable(w, s) })
 			})
 		},
 	}
@@ -83,9 +78,7 @@ func nodeDrainCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-			return admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: node, Cancel: *cancel})
-		})
+		return longChange(a, cmd, pb.AdminClient.DrainNode, &pb.DrainNodeRequest{Node: node, Cancel: *cancel})
 	}
 	return cmd
 }
@@ -100,9 +93,7 @@ func nodeRemoveCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: node})
-			})
+			return longChange(a, cmd, pb.AdminClient.RemoveNode, &pb.RemoveNodeRequest{Node: node})
 		},
 	}
 }

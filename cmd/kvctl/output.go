@@ -8,6 +8,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -16,41 +17,54 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/plain"
 )
 
-func (a *app) json() bool { return a.output == "json" }
+// output writes a command's result to stdout, as a table or as JSON, and its notes and
+// progress to stderr.
+type output struct {
+	stdout, stderr                     io.Writer
+	stdoutIsTerminal, stderrIsTerminal bool
+
+	format  string // --output
+	printed bool   // something has gone to stdout
+
+	notes         sync.Mutex // guards stderr and progressShown
+	progressShown bool       // the terminal's last line is one to overwrite
+}
+
+func (o *output) json() bool { return o.format == "json" }
 
 // print writes a command's result: the value as JSON, or else what text writes,
 // with tabs lined up as columns.
-func (a *app) print(value any, text func(w io.Writer)) error {
-	if a.json() {
+func (o *output) print(value any, text func(w io.Writer)) error {
+	if o.json() {
 		encoded, err := plain.JSON(value, "  ")
 		if err != nil {
 			return err
 		}
-		return a.write(encoded)
+		return o.write(encoded)
 	}
-	return a.printText(text)
+	return o.printText(text)
 }
 
-func (a *app) printText(text func(w io.Writer)) error {
-	var out bytes.Buffer
-	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+func (o *output) printText(text func(w io.Writer)) error {
+	var buffer bytes.Buffer
+	columns := tabwriter.NewWriter(&buffer, 0, 0, 2, ' ', 0)
 	text(columns)
-	return cmp.Or(columns.Flush(), a.write(out.Bytes()))
+	return cmp.Or(columns.Flush(), o.write(buffer.Bytes()))
 }
 
-func (a *app) write(data []byte) error {
-	a.clearProgress()
-	a.printed = true
-	_, err := a.stdout.Write(data)
+func (o *output) write(data []byte) error {
+	o.clearProgress()
+	o.printed = true
+	_, err := o.stdout.Write(data)
 	return err
 }
 
 // notef writes a line to stderr.
-func (a *app) notef(format string, args ...any) {
-	a.clearProgress()
-	a.notes.Lock()
-	defer a.notes.Unlock()
-	_, _ = fmt.Fprintln(a.stderr, plain.Text(fmt.Sprintf(format, args...)))
+func (o *output) notef(format string, args ...any) {
+	o.clearProgress()
+	o.notes.Lock()
+	defer o.notes.Unlock()
+	_, _ = fmt.Fprintln(o.stderr, plain.Text(fmt.Sprintf(format, args...)))
 }
 
 // row writes one line of a table, each cell as printable text.
@@ -58,11 +72,7 @@ func row(w io.Writer, cells ...string) {
 	for len(cells) > 0 && cells[len(cells)-1] == "" {
 		cells = cells[:len(cells)-1]
 	}
-	line := make([]string, len(cells))
-	for i, cell := range cells {
-		line[i] = plain.Text(cell)
-	}
-	_, _ = io.WriteString(w, strings.Join(line, "\t")+"\n") // print gives it a buffer
+	_, _ = io.WriteString(w, strings.Join(each(cells, plain.Text), "\t")+"\n") // print gives it a buffer
 }
 
 func linef(w io.Writer, format string, args ...any) { row(w, fmt.Sprintf(format, args...)) }
@@ -90,3 +100,25 @@ func percent(fraction float64) string { return fmt.Sprintf("%.1f%%", 100*fractio
 func orDash(s string) string { return cmp.Or(s, "-") }
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// progressf is notef for a line that, in a terminal, the next one replaces.
+func (o *output) progressf(format string, args ...any) {
+	if !o.stderrIsTerminal {
+		o.notef(format, args...)
+		return
+	}
+	const narrowTerminal = 79 // a line that wraps cannot be replaced
+	o.notes.Lock()
+	defer o.notes.Unlock()
+	o.progressShown = true
+	_, _ = fmt.Fprintf(o.stderr, "\r\x1b[K%.*s", narrowTerminal, plain.Text(fmt.Sprintf(format, args...)))
+}
+
+func (o *output) clearProgress() {
+	o.notes.Lock()
+	defer o.notes.Unlock()
+	if o.progressShown {
+		o.progressShown = false
+		_, _ = io.WriteString(o.stderr, "\r\x1b[K")
+	}
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -81,12 +80,8 @@ func partitionListCommand(a *app) *cobra.Command {
 		Long:    "List the partitions in key order, and then any bucketed spans and salted counters.\nA replica marked + is still being filled.",
 		Example: "  kvctl partition list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				list, err := admin.ListPartitions(ctx, &pb.ListPartitionsRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(each(list.Partitions, jsonPartition), func(w io.Writer) {
+			return call(a.conn, cmd, reads, pb.AdminClient.ListPartitions, &pb.ListPartitionsRequest{}, func(list *pb.ListPartitionsResponse) error {
+				return a.out.print(each(list.Partitions, jsonPartition), func(w io.Writer) {
 					partitionTable(w, list.Partitions...)
 					spanTable(w, list.Partitions)
 					saltTable(w, list.Partitions)
@@ -103,9 +98,7 @@ func splitCommand(a *app) *cobra.Command {
 		Long:    "Start a new partition at a key of --tenant. The cluster never undoes this by\nitself; `kvctl partition merge` does.",
 		Example: "  kvctl partition split --tenant shop order/5000\n  kvctl partition split --tenant users --lane 3 m",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: a.tenant, Key: []byte(args[0]), Lane: uint32(lane)})
-			})
+			return longChange(a, cmd, pb.AdminClient.SplitPartition, &pb.SplitPartitionRequest{Tenant: a.conn.tenant, Key: []byte(args[0]), Lane: uint32(lane)})
 		},
 	}
 	cmd.Flags().Uint8Var(&lane, "lane", 0, "split this lane of bucketed keys (1 to 127) or of stripes (128 and up)")
@@ -121,9 +114,7 @@ func mergeCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.MergePartition(ctx, &pb.MergePartitionRequest{Partition: partition})
-			})
+			return longChange(a, cmd, pb.AdminClient.MergePartition, &pb.MergePartitionRequest{Partition: partition})
 		},
 	}
 }
@@ -146,9 +137,7 @@ func moveCommand(a *app) *cobra.Command {
 		if err := cmp.Or(badPartition, badFrom, badTo); err != nil {
 			return err
 		}
-		return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-			return admin.MovePartition(ctx, &pb.MovePartitionRequest{Partition: partition, From: from, To: to})
-		})
+		return longChange(a, cmd, pb.AdminClient.MovePartition, &pb.MovePartitionRequest{Partition: partition, From: from, To: to})
 	}
 	return cmd
 }
@@ -164,9 +153,7 @@ func leadCommand(a *app) *cobra.Command {
 			if err := cmp.Or(badPartition, badNode); err != nil {
 				return err
 			}
-			return a.withProgress(cmd, func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.LeadPartition(ctx, &pb.LeadPartitionRequest{Partition: partition, Node: node})
-			})
+			return longChange(a, cmd, pb.AdminClient.LeadPartition, &pb.LeadPartitionRequest{Partition: partition, Node: node})
 		},
 	}
 }

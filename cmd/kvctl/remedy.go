@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"time"
 
@@ -29,15 +28,12 @@ call needs its exact value: incr, put, del or expire.`,
 		if cmd.Flags().Changed("stripes") && (*stripes < 2 || *stripes > keyspace.MaxStripes) {
 			return usagef("--stripes is %d; it must be 2 to %d", *stripes, keyspace.MaxStripes)
 		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-			salted, err := admin.SaltKey(ctx, &pb.SaltKeyRequest{Tenant: a.tenant, Key: []byte(args[0]), Stripes: *stripes})
-			if err != nil {
-				return err
-			}
+		request := &pb.SaltKeyRequest{Tenant: a.conn.tenant, Key: []byte(args[0]), Stripes: *stripes}
+		return call(a.conn, cmd, changes, pb.AdminClient.SaltKey, request, func(salted *pb.SaltKeyResponse) error {
 			if *stripes != 0 && *stripes != salted.Stripes {
-				a.notef("it was salted already, and keeps its stripes; unsalt it to change their number")
+				a.out.notef("it was salted already, and keeps its stripes; unsalt it to change their number")
 			}
-			return a.print(struct {
+			return a.out.print(struct {
 				keyJSON
 				Stripes uint32 `json:"stripes"`
 			}{jsonKey(args[0]), salted.Stripes}, func(w io.Writer) { linef(w, "%q is salted over %d stripes.", args[0], salted.Stripes) })
@@ -52,16 +48,13 @@ func unsaltCommand(a *app) *cobra.Command {
 		Long:    "Fold a counter's stripes back into it. The cluster then does not salt it by itself\nfor one cool-down.",
 		Example: "  kvctl key unsalt likes/7",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				folded, err := admin.UnsaltKey(ctx, &pb.UnsaltKeyRequest{Tenant: a.tenant, Key: []byte(args[0])})
-				if err != nil {
-					return err
-				}
+			request := &pb.UnsaltKeyRequest{Tenant: a.conn.tenant, Key: []byte(args[0])}
+			return call(a.conn, cmd, changes, pb.AdminClient.UnsaltKey, request, func(folded *pb.UnsaltKeyResponse) error {
 				outcome := "was not salted"
 				if folded.WasSalted {
 					outcome = "is no longer salted"
 				}
-				return a.print(struct {
+				return a.out.print(struct {
 					keyJSON
 					WasSalted bool `json:"was_salted"`
 				}{jsonKey(args[0]), folded.WasSalted}, func(w io.Writer) { linef(w, "%q %s.", args[0], outcome) })
@@ -84,15 +77,10 @@ own bound. It is logged as an event, and ends by itself.`,
 		if !cmd.Flags().Changed("staleness") || !cmd.Flags().Changed("for") {
 			return usagef("give both --staleness and --for, such as --staleness 5s --for 10m")
 		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-			cached, err := admin.CacheKey(ctx, &pb.CacheKeyRequest{
-				Tenant: a.tenant, Key: []byte(args[0]), Staleness: durationpb.New(*staleness), Duration: durationpb.New(*duration),
-			})
-			if err != nil {
-				return err
-			}
+		request := &pb.CacheKeyRequest{Tenant: a.conn.tenant, Key: []byte(args[0]), Staleness: durationpb.New(*staleness), Duration: durationpb.New(*duration)}
+		return call(a.conn, cmd, changes, pb.AdminClient.CacheKey, request, func(cached *pb.CacheKeyResponse) error {
 			until := cached.ExpireTime.AsTime()
-			return a.print(struct {
+			return a.out.print(struct {
 				keyJSON
 				ExpireTime time.Time `json:"expire_time"`
 			}{jsonKey(args[0]), until}, func(w io.Writer) {

@@ -38,19 +38,19 @@ Keys get new versions. Tokens and the cluster's settings are not restored.`,
 		}
 		file, err := openBackup(args[0])
 		if err != nil {
-			return exit(exitUsage, err)
+			return asUsage(err)
 		}
 		defer func() { _ = file.Close() }()
-		checked, err := a.checkBackup(cmd.Context(), file, *only)
+		checked, err := checkBackup(cmd.Context(), a.out, file, *only)
 		if err != nil {
 			return err
 		}
 		result := jsonBackup(args[0], checked.Summary)
 		if *check {
-			return a.print(result, func(w io.Writer) { linef(w, "%s is whole: %s", result.File, result) })
+			return a.out.print(result, func(w io.Writer) { linef(w, "%s is whole: %s", result.File, result) })
 		}
-		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
-			return a.restore(ctx, admin, checked, result, *replace)
+		return a.conn.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+			return restore(ctx, a.conn, a.out, admin, checked, result, *replace)
 		})
 	}
 	return cmd
@@ -63,12 +63,12 @@ func openBackup(path string) (*os.File, error) {
 	return os.Open(path)
 }
 
-func (a *app) checkBackup(ctx context.Context, file *os.File, only string) (*archive.Checked, error) {
+func checkBackup(ctx context.Context, out *output, file *os.File, only string) (*archive.Checked, error) {
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // ends the reading
 	pace := everySecond()
 	checked, err := archive.Check(file, only, func(t archive.Totals) {
 		if pace.Allow() {
-			a.progressf("checked %s so far", keysAndBytes(t.Keys, t.Bytes))
+			out.progressf("checked %s so far", keysAndBytes(t.Keys, t.Bytes))
 		}
 	})
 	switch {
@@ -80,19 +80,19 @@ func (a *app) checkBackup(ctx context.Context, file *os.File, only string) (*arc
 	return checked, err
 }
 
-func (a *app) restore(ctx context.Context, admin pb.AdminClient, checked *archive.Checked, result backupJSON, replace bool) error {
+func restore(ctx context.Context, conn *connector, out *output, admin pb.AdminClient, checked *archive.Checked, result backupJSON, replace bool) error {
 	notes, pace := []string{}, everySecond()
 	var written uint64
 	err := checked.Restore(ctx, admin, replace, func(response *pb.RestoreResponse) {
 		if notes, written = append(notes, response.GetNotes()...), response.GetKeys(); pace.Allow() {
-			a.progressf("restored %s of %s", count(written), keysAndBytes(result.Keys, result.Bytes))
+			out.progressf("restored %s of %s", count(written), keysAndBytes(result.Keys, result.Bytes))
 		}
 	})
 	var partly *archive.PartlyRestored
 	switch {
 	case errors.As(err, &partly):
 		return exit(exitUnknown, fmt.Errorf("the restore stopped after about %s of %s: %w; to begin it anew, run it again with --replace",
-			count(written), plural(result.Keys, "key"), a.adminError(partly.Cause, reads)))
+			count(written), plural(result.Keys, "key"), conn.adminError(partly.Cause, reads)))
 	case status.Code(err) == codes.AlreadyExists:
 		return fmt.Errorf("%s, so nothing was written; restore another with --only, or save those tenants with `kvctl backup` and then use --replace, which deletes their keys",
 			status.Convert(err).Message())
@@ -103,7 +103,7 @@ func (a *app) restore(ctx context.Context, admin pb.AdminClient, checked *archiv
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		notes = append(notes, fmt.Sprintf("settings are not restored; the old cluster had `kvctl config set %s %s`", name, settings[name]))
 	}
-	return a.print(struct {
+	return out.print(struct {
 		backupJSON
 		Notes []string `json:"notes"`
 	}{result, notes}, func(w io.Writer) {

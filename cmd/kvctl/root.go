@@ -22,42 +22,29 @@ import (
 
 const defaultEndpoint = "127.0.0.1:7400"
 
-// app is one invocation of kvctl: its surroundings and its global flags.
+// app is one invocation of kvctl. Its commands reach the cluster through conn, and print through out.
 type app struct {
-	getenv         func(string) string
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	getenv          func(string) string
+	stdin           io.Reader
+	stdinIsTerminal bool
 
-	stdinIsTerminal, stdoutIsTerminal, stderrIsTerminal bool
+	conn *connector
+	out  *output
 
-	endpoints    []string
-	tenant       string
-	timeout      time.Duration
-	timeoutGiven bool
-	output       string
-
-	credentialFlags credentialFlags
-	credentials     func() (credentials, error) // opens the files once
-
-	// started is set once the command line has been accepted, so that any error
-	// before then is one of usage.
+	// started is set once the command line has been accepted. Any error before then is a usage error.
 	started bool
-	printed bool // something has gone to stdout
-
-	notes         sync.Mutex // guards stderr and progressShown
-	progressShown bool       // the terminal's last line is one to overwrite
 }
 
 func (a *app) run(ctx context.Context, args []string) exitCode {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetOut(a.out.stdout)
+	root.SetErr(a.out.stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
 		err = usagef("%v; see `%s --help`", err, cmd.CommandPath())
 	}
-	return a.finish(err)
+	return a.out.finish(err)
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -73,12 +60,16 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 
 	global := root.PersistentFlags()
 	endpoints := strings.Split(cmp.Or(a.getenv("HEATSINK_ENDPOINTS"), defaultEndpoint), ",")
-	global.StringSliceVar(&a.endpoints, "endpoints", endpoints, "`addresses` of one or more nodes ($HEATSINK_ENDPOINTS)")
-	global.StringVar(&a.tenant, "tenant", string(keyspace.DefaultTenant), "`name` of the tenant that keys belong to")
-	global.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait; long commands have no limit unless this is given")
-	global.StringVarP(&a.output, "output", "o", "table", "`format`: table or json")
-	a.credentialFlags.declare(global)
-	a.credentials = sync.OnceValues(a.loadCredentials)
+	global.StringSliceVar(&a.conn.endpoints, "endpoints", endpoints, "`addresses` of one or more nodes ($HEATSINK_ENDPOINTS)")
+	global.StringVar(&a.conn.tenant, "tenant", string(keyspace.DefaultTenant), "`name` of the tenant that keys belong to")
+	global.DurationVar(&a.conn.timeout, "timeout", 10*time.Second, "how long to wait; long commands have no limit unless this is given")
+	global.StringVarP(&a.out.format, "output", "o", "table", "`format`: table or json")
+	var access credentialFlags
+	access.declare(global)
+	a.conn.credentials = sync.OnceValues(func() (credentials, error) {
+		loaded, err := access.withEnvironment(a.getenv).load()
+		return loaded, asUsage(err)
+	})
 
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -100,24 +91,24 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 
 // accept checks the global flags, and what cobra would check only later.
 func (a *app) accept(cmd *cobra.Command, _ []string) error {
-	a.tenant = cmp.Or(a.tenant, string(keyspace.DefaultTenant))
-	a.timeoutGiven = cmd.Flags().Changed("timeout")
+	a.conn.tenant = cmp.Or(a.conn.tenant, string(keyspace.DefaultTenant))
+	a.conn.timeoutGiven = cmd.Flags().Changed("timeout")
 	switch {
-	case a.output != "table" && a.output != "json":
-		return fmt.Errorf("--output is %q; it must be table or json", a.output)
-	case a.timeout <= 0:
-		return fmt.Errorf("--timeout is %s; it must be above zero", a.timeout)
-	case len(a.endpoints) == 0:
+	case a.out.format != "table" && a.out.format != "json":
+		return fmt.Errorf("--output is %q; it must be table or json", a.out.format)
+	case a.conn.timeout <= 0:
+		return fmt.Errorf("--timeout is %s; it must be above zero", a.conn.timeout)
+	case len(a.conn.endpoints) == 0:
 		return errors.New("--endpoints is empty")
 	}
-	for i, endpoint := range a.endpoints {
-		a.endpoints[i] = strings.TrimSpace(endpoint)
-		_, port, _ := net.SplitHostPort(a.endpoints[i])
+	for i, endpoint := range a.conn.endpoints {
+		a.conn.endpoints[i] = strings.TrimSpace(endpoint)
+		_, port, _ := net.SplitHostPort(a.conn.endpoints[i])
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return fmt.Errorf("endpoint %q is not HOST:PORT, such as %s", endpoint, defaultEndpoint)
 		}
 	}
-	err := cmp.Or(operation.CheckTenant(a.tenant), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	err := cmp.Or(operation.CheckTenant(a.conn.tenant), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 	a.started = err == nil
 	return err
 }

@@ -49,11 +49,11 @@ gives the exact bytes, versions and expiries. A scan is not a snapshot.`,
 		if *limit > 0 {
 			options = append(options, client.Limit(*limit))
 		}
-		return a.withTenant(cmd, reads|long, func(ctx context.Context, t client.Tenant) error {
-			if a.json() {
-				return a.printScanJSON(t.Scan(ctx, options...), *keysOnly)
+		return a.conn.withTenant(cmd, reads|long, func(ctx context.Context, t client.Tenant) error {
+			if a.out.json() {
+				return printScanJSON(a.out, t.Scan(ctx, options...), *keysOnly)
 			}
-			return a.printScan(t.Scan(ctx, options...), *keysOnly)
+			return printScan(a.out, t.Scan(ctx, options...))
 		})
 	}
 	return cmd
@@ -62,27 +62,15 @@ gives the exact bytes, versions and expiries. A scan is not a snapshot.`,
 // A scan may be larger than memory, so it is printed in parts of this size.
 const scanPartBytes = 256 << 10
 
-func (a *app) printScan(items iter.Seq2[client.Item, error], keysOnly bool) error {
-	var part []client.Item
-	partBytes := 0
-	flush := func() error {
-		defer func() { part, partBytes = part[:0], 0 }()
-		return a.printText(func(w io.Writer) {
-			for _, item := range part {
-				if keysOnly {
-					row(w, item.Key)
-				} else {
-					row(w, item.Key, string(item.Value))
-				}
-			}
-		})
-	}
+func printScan(out *output, items iter.Seq2[client.Item, error]) error {
+	var part bytes.Buffer
+	flush := func() error { return out.printText(func(w io.Writer) { _, _ = part.WriteTo(w) }) }
 	for item, err := range items {
 		if err != nil {
 			return cmp.Or(flush(), err)
 		}
-		part, partBytes = append(part, item), partBytes+len(item.Key)+len(item.Value)
-		if partBytes >= scanPartBytes {
+		// With --keys-only the value is empty, and row leaves it out.
+		if row(&part, item.Key, string(item.Value)); part.Len() >= scanPartBytes {
 			if err := flush(); err != nil {
 				return err
 			}
@@ -93,7 +81,7 @@ func (a *app) printScan(items iter.Seq2[client.Item, error], keysOnly bool) erro
 
 // printScanJSON leaves the array open if the scan fails part way, so that no
 // script takes a part for the whole.
-func (a *app) printScanJSON(items iter.Seq2[client.Item, error], keysOnly bool) error {
+func printScanJSON(out *output, items iter.Seq2[client.Item, error], keysOnly bool) error {
 	part, before, closing := []byte("["), "\n  ", "]\n"
 	for item, err := range items {
 		if err != nil {
@@ -110,11 +98,11 @@ func (a *app) printScanJSON(items iter.Seq2[client.Item, error], keysOnly bool) 
 		part = append(append(part, before...), bytes.TrimSpace(encoded)...)
 		before, closing = ",\n  ", "\n]\n"
 		if len(part) >= scanPartBytes {
-			if err := a.write(part); err != nil {
+			if err := out.write(part); err != nil {
 				return err
 			}
 			part = part[:0]
 		}
 	}
-	return a.write(append(part, closing...))
+	return out.write(append(part, closing...))
 }

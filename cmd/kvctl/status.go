@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -35,22 +34,17 @@ func statusCommand(a *app) *cobra.Command {
 	wait := cmd.Flags().Bool("wait", false, "wait until the cluster is healthy; exit with 1 if it is not within --timeout")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var s *pb.StatusResponse
-		ask := func(ctx context.Context, admin pb.AdminClient) error {
-			answer, err := admin.Status(ctx, &pb.StatusRequest{})
-			if err == nil {
-				s = answer
-			}
-			return err
-		}
-		deadline := time.Now().Add(a.timeout)
-		err := a.withAdmin(cmd, reads, ask)
+		keep := func(answer *pb.StatusResponse) error { s = answer; return nil }
+		ask := func() error { return call(a.conn, cmd, reads, pb.AdminClient.Status, &pb.StatusRequest{}, keep) }
+		deadline := time.Now().Add(a.conn.timeout)
+		err := ask()
 		for *wait && !s.GetHealthy() && time.Now().Before(deadline) && pause(cmd.Context()) {
-			err = a.withAdmin(cmd, reads, ask)
+			err = ask()
 		}
 		if s == nil {
 			return err
 		}
-		if err := a.printStatus(s); err != nil || !*wait || s.Healthy {
+		if err := printStatus(a.out, s); err != nil || !*wait || s.Healthy {
 			return err
 		}
 		return exit(exitNo, errors.New("the cluster did not become healthy in time"))
@@ -58,8 +52,8 @@ func statusCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) printStatus(s *pb.StatusResponse) error {
-	return a.print(statusJSON{
+func printStatus(out *output, s *pb.StatusResponse) error {
+	return out.print(statusJSON{
 		Healthy: s.Healthy, ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
 		ActiveVersion: uint32(version.Stored(s.ActiveVersion)), UpgradeWaitsFor: s.UpgradeWaitsFor,
 		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -40,7 +39,7 @@ so that a scan within it reads that lane alone.`,
 		chosen, known := layouts[*layout]
 		switch err := operation.CheckTenant(name); {
 		case err != nil:
-			return exit(exitUsage, err)
+			return asUsage(err)
 		case !known:
 			return usagef("--layout is %q; it must be range or hash", *layout)
 		case chosen != pb.CreateTenantRequest_LAYOUT_HASH && (flags.Changed("shard-by") || flags.Changed("lanes")):
@@ -50,12 +49,9 @@ so that a scan within it reads that lane alone.`,
 		case flags.Changed("lanes") && (*lanes < 2 || *lanes > keyspace.MaxLanes):
 			return usagef("--lanes is %d; it must be 2 to %d", *lanes, keyspace.MaxLanes)
 		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-			created, err := admin.CreateTenant(ctx, &pb.CreateTenantRequest{Tenant: name, Layout: chosen, ShardBy: []byte(*shardBy), Lanes: *lanes})
-			if err != nil {
-				return err
-			}
-			return a.print(struct {
+		request := &pb.CreateTenantRequest{Tenant: name, Layout: chosen, ShardBy: []byte(*shardBy), Lanes: *lanes}
+		return call(a.conn, cmd, changes, pb.AdminClient.CreateTenant, request, func(created *pb.CreateTenantResponse) error {
+			return a.out.print(struct {
 				Tenant string `json:"tenant"`
 				Layout string `json:"layout"`
 				Lanes  uint32 `json:"lanes"`

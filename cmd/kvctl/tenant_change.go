@@ -1,23 +1,22 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// changeTenant runs a long change of the tenant that is named.
-func (a *app) changeTenant(cmd *cobra.Command, name string, begin func(context.Context, pb.AdminClient) (progressStream, error)) error {
-	if name == "" {
+// changeTenant is longChange for a request that names a tenant. It checks the name first.
+func changeTenant[Request interface{ GetTenant() string }](a *app, cmd *cobra.Command, method admincall.Method[Request, progressStream], request Request) error {
+	if request.GetTenant() == "" {
 		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
 	}
-	if err := operation.CheckTenant(name); err != nil {
-		return exit(exitUsage, err)
+	if err := operation.CheckTenant(request.GetTenant()); err != nil {
+		return asUsage(err)
 	}
-	return a.withProgress(cmd, begin)
+	return longChange(a, cmd, method, request)
 }
 
 func tenantIsolateCommand(a *app) *cobra.Command {
@@ -43,9 +42,7 @@ command is interrupted.`,
 			}
 			request.Nodes = append(request.Nodes, node)
 		}
-		return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-			return admin.IsolateTenant(ctx, request)
-		})
+		return changeTenant(a, cmd, pb.AdminClient.IsolateTenant, request)
 	}
 	return cmd
 }
@@ -60,9 +57,7 @@ they are small and cool.`,
 	}
 	automatic := cmd.Flags().Bool("auto", false, "leave no pin, so that the cluster isolates it again if it is big")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-			return admin.RejoinTenant(ctx, &pb.RejoinTenantRequest{Tenant: args[0], Automatic: *automatic})
-		})
+		return changeTenant(a, cmd, pb.AdminClient.RejoinTenant, &pb.RejoinTenantRequest{Tenant: args[0], Automatic: *automatic})
 	}
 	return cmd
 }
@@ -76,9 +71,7 @@ brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
 copy, first run "kvctl backup FILE --only NAME".`,
 		Example: "  kvctl tenant delete acme",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.changeTenant(cmd, args[0], func(ctx context.Context, admin pb.AdminClient) (progressStream, error) {
-				return admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: args[0]})
-			})
+			return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})
 		},
 	}
 }

@@ -55,28 +55,33 @@ func (t tenantJSON) placement() string {
 	return text
 }
 
+// tenantPage is one page of the response that lists tenants, or of the one that lists their usage.
 type tenantPage interface {
 	GetNextPageToken() string
 	GetIncomplete() bool
 }
 
-// readTenants fetches all pages: of the one tenant that args names, or else of all.
-func (a *app) readTenants(args []string, fetch func(only, token string) (page tenantPage, rows int, err error)) error {
-	only, token, found, incomplete := strings.Join(args, ""), "", 0, false
-	for more := true; more; more = token != "" {
-		page, rows, err := fetch(only, token)
-		if err != nil {
-			return err
+// printTenants fetches all pages, of the one tenant that args names or else of all, and prints their rows.
+func printTenants[Row any](a *app, cmd *cobra.Command, args []string, table func(io.Writer, []Row),
+	fetch func(ctx context.Context, admin pb.AdminClient, only, token string) (tenantPage, []Row, error),
+) error {
+	return a.conn.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
+		only, token, all, incomplete := strings.Join(args, ""), "", []Row{}, false
+		for more := true; more; more = token != "" {
+			page, rows, err := fetch(ctx, admin, only, token)
+			if err != nil {
+				return err
+			}
+			token, all, incomplete = page.GetNextPageToken(), append(all, rows...), incomplete || page.GetIncomplete()
 		}
-		token, found, incomplete = page.GetNextPageToken(), found+rows, incomplete || page.GetIncomplete()
-	}
-	if incomplete {
-		a.notef("some partition has not been counted yet, so keys and sizes may be too low")
-	}
-	if only != "" && found == 0 {
-		return exit(exitRefused, fmt.Errorf("there is no tenant %s; `kvctl tenant list` shows those there are", only))
-	}
-	return nil
+		if incomplete {
+			a.out.notef("some partition has not been counted yet, so keys and sizes may be too low")
+		}
+		if only != "" && len(all) == 0 {
+			return exit(exitRefused, fmt.Errorf("there is no tenant %s; `kvctl tenant list` shows those there are", only))
+		}
+		return a.out.print(all, func(w io.Writer) { table(w, all) })
+	})
 }
 
 func tenantListCommand(a *app) *cobra.Command {
@@ -86,17 +91,9 @@ func tenantListCommand(a *app) *cobra.Command {
 one replica, as last counted. Only the busiest tenants show a load.`,
 		Example: "  kvctl tenant list\n  kvctl tenant list acme -o json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				tenants := []tenantJSON{}
-				err := a.readTenants(args, func(only, token string) (tenantPage, int, error) {
-					page, err := admin.ListTenants(ctx, &pb.ListTenantsRequest{Tenant: only, Limit: tenantsPerPage, PageToken: token})
-					tenants = append(tenants, each(page.GetTenants(), jsonTenant)...)
-					return page, len(page.GetTenants()), err
-				})
-				if err != nil {
-					return err
-				}
-				return a.print(tenants, func(w io.Writer) { tenantTable(w, tenants) })
+			return printTenants(a, cmd, args, tenantTable, func(ctx context.Context, admin pb.AdminClient, only, token string) (tenantPage, []tenantJSON, error) {
+				page, err := admin.ListTenants(ctx, &pb.ListTenantsRequest{Tenant: only, Limit: tenantsPerPage, PageToken: token})
+				return page, each(page.GetTenants(), jsonTenant), err
 			})
 		},
 	}

@@ -38,22 +38,14 @@ six seconds if the controller is lost too. Storage is charged once a minute, by 
 keys and values in one replica as last counted.`,
 		Example: "  kvctl tenant usage\n  kvctl tenant usage acme -o json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				totals := []tenantUsageJSON{}
-				err := a.readTenants(args, func(only, token string) (tenantPage, int, error) {
-					page, err := admin.TenantUsage(ctx, &pb.TenantUsageRequest{Tenant: only, Limit: tenantsPerPage, PageToken: token})
-					for _, u := range page.GetTenants() {
-						totals = append(totals, tenantUsageJSON{
-							Tenant: u.Tenant, Reads: u.Reads, Writes: u.Writes, ReadBytes: u.ReadBytes, WriteBytes: u.WriteBytes, Refused: u.Refused,
-							Keys: u.Keys, StoredBytes: u.StoredBytes, ByteHours: u.ByteHours, Since: u.Since.AsTime(), Time: page.Time.AsTime(),
-						})
+			return printTenants(a, cmd, args, tenantUsageTable, func(ctx context.Context, admin pb.AdminClient, only, token string) (tenantPage, []tenantUsageJSON, error) {
+				page, err := admin.TenantUsage(ctx, &pb.TenantUsageRequest{Tenant: only, Limit: tenantsPerPage, PageToken: token})
+				return page, each(page.GetTenants(), func(u *pb.TenantUsage) tenantUsageJSON {
+					return tenantUsageJSON{
+						Tenant: u.Tenant, Reads: u.Reads, Writes: u.Writes, ReadBytes: u.ReadBytes, WriteBytes: u.WriteBytes, Refused: u.Refused,
+						Keys: u.Keys, StoredBytes: u.StoredBytes, ByteHours: u.ByteHours, Since: u.Since.AsTime(), Time: page.Time.AsTime(),
 					}
-					return page, len(page.GetTenants()), err
-				})
-				if err != nil {
-					return err
-				}
-				return a.print(totals, func(w io.Writer) { tenantUsageTable(w, totals) })
+				}), err
 			})
 		},
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"strings"
 	"time"
@@ -66,16 +65,12 @@ The first token is made with the admin's certificate of "kvctl cert create".`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		token.Name = args[0]
 		if _, err := auth.Tidy(token); err != nil {
-			return exit(exitUsage, err)
+			return asUsage(err)
 		}
-		return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-			created, err := admin.CreateToken(ctx, &pb.CreateTokenRequest{Token: token})
-			if err != nil {
-				return err
-			}
-			a.notef("created token %s (%s); its secret is shown only this once", token.Name, allowance(created.Token))
-			a.noteUnconfirmed(created.UnconfirmedNodes, "refuse")
-			return a.print(struct {
+		return call(a.conn, cmd, changes, pb.AdminClient.CreateToken, &pb.CreateTokenRequest{Token: token}, func(created *pb.CreateTokenResponse) error {
+			a.out.notef("created token %s (%s); its secret is shown only this once", token.Name, allowance(created.Token))
+			noteUnconfirmed(a.out, created.UnconfirmedNodes, "refuse")
+			return a.out.print(struct {
 				tokenJSON
 				Secret           string   `json:"secret"`
 				UnconfirmedNodes []uint64 `json:"unconfirmed_nodes"`
@@ -85,9 +80,9 @@ The first token is made with the admin's certificate of "kvctl cert create".`,
 	return cmd
 }
 
-func (a *app) noteUnconfirmed(nodes []uint64, verb string) {
+func noteUnconfirmed(out *output, nodes []uint64, verb string) {
 	for _, node := range nodes {
-		a.notef("node %d has not confirmed; it may %s the token until it reaches the controller again", node, verb)
+		out.notef("node %d has not confirmed; it may %s the token until it reaches the controller again", node, verb)
 	}
 }
 
@@ -96,12 +91,8 @@ func tokenListCommand(a *app) *cobra.Command {
 		Use: "list", Short: "List the tokens and what each allows", Args: arguments(0, 0),
 		Example: "  kvctl token list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withAdmin(cmd, reads, func(ctx context.Context, admin pb.AdminClient) error {
-				list, err := admin.ListTokens(ctx, &pb.ListTokensRequest{})
-				if err != nil {
-					return err
-				}
-				return a.print(each(list.Tokens, jsonToken), func(w io.Writer) {
+			return call(a.conn, cmd, reads, pb.AdminClient.ListTokens, &pb.ListTokensRequest{}, func(list *pb.ListTokensResponse) error {
+				return a.out.print(each(list.Tokens, jsonToken), func(w io.Writer) {
 					row(w, "NAME", "CREATED", "ALLOWS")
 					for _, t := range list.Tokens {
 						row(w, t.Name, clock(t.CreateTime.AsTime()), allowance(t))
@@ -121,15 +112,11 @@ node that can be reached has confirmed, and names those that have not.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := args[0]
 			if err := auth.CheckName(name); err != nil {
-				return exit(exitUsage, err)
+				return asUsage(err)
 			}
-			return a.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				revoked, err := admin.RevokeToken(ctx, &pb.RevokeTokenRequest{Name: name})
-				if err != nil {
-					return err
-				}
-				a.noteUnconfirmed(revoked.UnconfirmedNodes, "take")
-				return a.print(struct {
+			return call(a.conn, cmd, changes, pb.AdminClient.RevokeToken, &pb.RevokeTokenRequest{Name: name}, func(revoked *pb.RevokeTokenResponse) error {
+				noteUnconfirmed(a.out, revoked.UnconfirmedNodes, "take")
+				return a.out.print(struct {
 					Name             string   `json:"name"`
 					UnconfirmedNodes []uint64 `json:"unconfirmed_nodes"`
 				}{name, listJSON(revoked.UnconfirmedNodes)}, func(w io.Writer) { linef(w, "revoked token %s", name) })

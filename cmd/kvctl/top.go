@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/cmd/kvctl/internal/top"
 	"github.com/heatsink-kv/heatsink/internal/observe/summary"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -30,7 +31,7 @@ func (s adminSource) HeatMap(ctx context.Context, r *pb.HeatMapRequest) (*pb.Hea
 }
 
 func (s adminSource) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
-	return listEvents(ctx, s.admin, &pb.EventsRequest{Limit: uint32(limit)})
+	return streams.Collect(s.admin.Events(ctx, &pb.EventsRequest{Limit: uint32(limit)}))
 }
 
 func topCommand(a *app) *cobra.Command {
@@ -47,9 +48,9 @@ Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
 		if *interval < 100*time.Millisecond {
 			return usagef("--interval is %s; it must be at least 100ms", *interval)
 		}
-		return a.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
+		return a.conn.withAdmin(cmd, reads|long, func(ctx context.Context, admin pb.AdminClient) error {
 			take := func(request *pb.HeatMapRequest) (*summary.Summary, error) {
-				ctx, cancel := context.WithTimeout(ctx, min(a.timeout, summary.Timeout))
+				ctx, cancel := context.WithTimeout(ctx, min(a.conn.timeout, summary.Timeout))
 				defer cancel()
 				return summary.Take(ctx, adminSource{admin}, request)
 			}
@@ -58,12 +59,12 @@ Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
 			switch {
 			case err != nil:
 				return err
-			case a.json():
-				return a.print(first, nil)
-			case !a.stdoutIsTerminal || !a.stdinIsTerminal:
-				return a.write([]byte(ansi.Strip(screen.Snapshot())))
+			case a.out.json():
+				return a.out.print(first, nil)
+			case !a.out.stdoutIsTerminal || !a.stdinIsTerminal:
+				return a.out.write([]byte(ansi.Strip(screen.Snapshot())))
 			}
-			_, err = tea.NewProgram(screen, tea.WithContext(ctx), tea.WithInput(a.stdin), tea.WithOutput(a.stdout), tea.WithoutSignalHandler()).Run()
+			_, err = tea.NewProgram(screen, tea.WithContext(ctx), tea.WithInput(a.stdin), tea.WithOutput(a.out.stdout), tea.WithoutSignalHandler()).Run()
 			if ctx.Err() != nil && errors.Is(err, tea.ErrProgramKilled) {
 				return nil
 			}

@@ -1,11 +1,13 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"google.golang.org/grpc"
 
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -41,22 +43,18 @@ names while that node is stopped.`,
 			if repair {
 				kind = changes | long
 			}
-			return a.withAdmin(cmd, kind, func(ctx context.Context, admin pb.AdminClient) error {
-				stream, err := admin.Verify(ctx, &pb.VerifyRequest{Repair: repair})
-				if err != nil {
-					return err
-				}
+			return call(a.conn, cmd, kind, pb.AdminClient.Verify, &pb.VerifyRequest{Repair: repair}, func(stream grpc.ServerStreamingClient[pb.VerifyResponse]) error {
 				var checks []*pb.VerifyResponse
 				progress := everySecond()
 				if err := receive(stream, func(check *pb.VerifyResponse) error {
 					if checks = append(checks, check); progress.Allow() {
-						a.progressf("checked %d of %d partitions", check.Done, check.Total)
+						a.out.progressf("checked %d of %d partitions", check.Done, check.Total)
 					}
 					return nil
 				}); err != nil {
 					return err
 				}
-				return a.printChecks(checks)
+				return printChecks(a.out, checks)
 			})
 		},
 	}
@@ -64,7 +62,7 @@ names while that node is stopped.`,
 	return cmd
 }
 
-func (a *app) printChecks(checks []*pb.VerifyResponse) error {
+func printChecks(out *output, checks []*pb.VerifyResponse) error {
 	var outcome error
 	for _, check := range checks {
 		if check.Verdict == pb.VerifyResponse_VERDICT_FAILED {
@@ -77,7 +75,7 @@ func (a *app) printChecks(checks []*pb.VerifyResponse) error {
 		OK     bool        `json:"ok"`
 		Checks []checkJSON `json:"checks"`
 	}{outcome == nil, each(checks, func(c *pb.VerifyResponse) checkJSON { return checkJSON{c.Partition, verdicts[c.Verdict], c.Detail} })}
-	if err := a.print(result, func(w io.Writer) {
+	return cmp.Or(out.print(result, func(w io.Writer) {
 		row(w, "PARTITION", "VERDICT", "DETAIL")
 		for _, check := range result.Checks {
 			name := "all"
@@ -86,8 +84,5 @@ func (a *app) printChecks(checks []*pb.VerifyResponse) error {
 			}
 			row(w, name, check.Verdict, check.Detail)
 		}
-	}); err != nil {
-		return err
-	}
-	return outcome
+	}), outcome)
 }

@@ -20,8 +20,8 @@ type jsonRecord struct {
 // Write writes a record as one line of JSON, from which Read gives back exactly the same.
 func Write(w io.Writer, record Record) error {
 	l := jsonRecord{ExpireTime: record.ExpireTime.UTC()}
-	l.Key, l.KeyBase64 = textOrBytes([]byte(record.Key))
-	l.Value, l.ValueBase64 = textOrBytes(record.Value)
+	l.Key, l.KeyBase64 = TextOrBytes([]byte(record.Key))
+	l.Value, l.ValueBase64 = TextOrBytes(record.Value)
 	encoded, err := plain.JSON(l, "")
 	if err == nil {
 		_, err = w.Write(encoded)
@@ -29,7 +29,8 @@ func Write(w io.Writer, record Record) error {
 	return err
 }
 
-func textOrBytes(content []byte) (*string, []byte) {
+// TextOrBytes returns content as a string if it is UTF-8, and otherwise as bytes, which JSON shows as base64.
+func TextOrBytes(content []byte) (*string, []byte) {
 	if utf8.Valid(content) {
 		return new(string(content)), nil
 	}
