@@ -74,9 +74,7 @@ func backup(ctx context.Context, out *output, admin pb.AdminClient, file, only s
 	pace := everySecond()
 	download := func(w io.Writer) (err error) {
 		saved, err = archive.Download(ctx, admin, only, w, func(t archive.Totals) {
-			if pace.Allow() {
-				out.progressf("saved %s so far", keysAndBytes(t.Keys, t.Bytes))
-			}
+			pace.Do(func() { out.progressf("saved %s so far", keysAndBytes(t.Keys, t.Bytes)) })
 		})
 		return err
 	}

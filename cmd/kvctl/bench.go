@@ -207,9 +207,7 @@ func benchClients(ctx context.Context, c *connector, admin pb.AdminClient, w *wo
 func benchLoad(ctx context.Context, out *output, w *workload.Workload, store workload.Store) error {
 	began, progress := time.Now(), everySecond()
 	loaded, err := w.Load(ctx, store, func(done, total int) {
-		if progress.Allow() {
-			out.progressf("loading: %s of %s keys", count(done), count(total))
-		}
+		progress.Do(func() { out.progressf("loading: %s of %s keys", count(done), count(total)) })
 	})
 	switch {
 	case interrupted(ctx):

@@ -37,25 +37,17 @@ func delCommand(a *app) *cobra.Command {
 			"if-version": client.IfVersion(client.Version(*version)), "request-id": client.RequestID(*requestID),
 		})
 		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
-			return deleteKey(ctx, a.conn, a.out, t, args[0], options)
+			deleted, err := t.Delete(ctx, args[0], options...)
+			if err != nil {
+				return err
+			}
+			return printFound(a, args[0], deleted, struct {
+				keyJSON
+				Deleted bool `json:"deleted"`
+			}{jsonKey(args[0]), deleted}, "deleted")
 		})
 	}
 	return cmd
-}
-
-func deleteKey(ctx context.Context, conn *connector, out *output, t client.Tenant, key string, options []client.DeleteOption) error {
-	deleted, err := t.Delete(ctx, key, options...)
-	result := struct {
-		keyJSON
-		Deleted bool `json:"deleted"`
-	}{jsonKey(key), deleted}
-	switch {
-	case err != nil:
-		return err
-	case !deleted:
-		return notFound(conn, out, key, result)
-	}
-	return out.print(result, func(w io.Writer) { row(w, "deleted") })
 }
 
 func deletePrefix(ctx context.Context, out *output, t client.Tenant, prefix string) error {
@@ -76,9 +68,7 @@ func deletePrefix(ctx context.Context, out *output, t client.Tenant, prefix stri
 			}
 			return err
 		})
-		if progress.Allow() {
-			out.progressf("deleted %s so far", plural(deleted.Load(), "key"))
-		}
+		progress.Do(func() { out.progressf("deleted %s so far", plural(deleted.Load(), "key")) })
 	}
 	if err := cmp.Or(deletes.Wait(), scanErr); err != nil {
 		return fmt.Errorf("stopped after deleting %s: %w", plural(deleted.Load(), "key"), err)

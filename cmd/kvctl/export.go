@@ -43,8 +43,8 @@ func export(out *output, tenant string, items iter.Seq2[client.Item, error]) err
 			break
 		}
 		keys, bytes = keys+1, bytes+uint64(len(item.Key)+len(item.Value))
-		if !out.stdoutIsTerminal && pace.Allow() {
-			out.progressf("exported %s so far", keysAndBytes(keys, bytes))
+		if !out.stdoutIsTerminal {
+			pace.Do(func() { out.progressf("exported %s so far", keysAndBytes(keys, bytes)) })
 		}
 	}
 	if err := cmp.Or(failure, buffered.Flush()); err != nil {

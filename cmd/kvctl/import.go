@@ -70,13 +70,12 @@ func (in *importer) run(ctx context.Context, t client.Tenant) error {
 	source, pace := interruptible(ctx, in.source), everySecond()
 	defer func() { _ = source.Close() }()
 	written, err := bulk.Load(ctx, t, bulk.Read(source, in.options), func(so bulk.Totals) {
-		if !pace.Allow() {
-			return
-		}
 		if in.whole.Keys > 0 {
-			in.out.progressf("imported %s of %s", count(so.Keys), keysAndBytes(in.whole.Keys, in.whole.Bytes))
+			pace.Do(func() {
+				in.out.progressf("imported %s of %s", count(so.Keys), keysAndBytes(in.whole.Keys, in.whole.Bytes))
+			})
 		} else {
-			in.out.progressf("imported %s so far", keysAndBytes(so.Keys, so.Bytes))
+			pace.Do(func() { in.out.progressf("imported %s so far", keysAndBytes(so.Keys, so.Bytes)) })
 		}
 	})
 	if err == nil {
@@ -110,9 +109,8 @@ func (in *importer) check(ctx context.Context) error {
 		if err != nil {
 			return in.failure(ctx, err, "nothing was written")
 		}
-		if in.whole.Add(record); pace.Allow() {
-			in.out.progressf("checked %s so far", keysAndBytes(in.whole.Keys, in.whole.Bytes))
-		}
+		in.whole.Add(record)
+		pace.Do(func() { in.out.progressf("checked %s so far", keysAndBytes(in.whole.Keys, in.whole.Bytes)) })
 	}
 	return nil
 }

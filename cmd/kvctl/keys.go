@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,14 +28,17 @@ func jsonItem(item client.Item) itemJSON {
 	return itemJSON{jsonKey(item.Key), jsonValue(item.Value), item.Version, item.ExpireTime.UTC(), item.Age.Seconds() * 1000}
 }
 
-// notFound ends a command whose key does not exist. JSON still gets its result.
-func notFound(conn *connector, out *output, key string, result any) error {
-	if out.json() {
-		if err := out.print(result, nil); err != nil {
-			return err
-		}
+// printFound prints the result of a command on a key. If the key does not exist, the command
+// fails, and only JSON still gets the result.
+func printFound(a *app, key string, found bool, result any, text string) error {
+	var err error
+	if found || a.out.json() {
+		err = a.out.print(result, func(w io.Writer) { row(w, text) })
 	}
-	return exit(exitNo, fmt.Errorf("key %q not found in tenant %s", key, conn.tenant))
+	if err == nil && !found {
+		return exit(exitNo, fmt.Errorf("key %q not found in tenant %s", key, a.conn.tenant))
+	}
+	return err
 }
 
 type foundJSON struct {
@@ -60,7 +64,7 @@ escaped in a terminal. -o json adds its version and expiry.`,
 			item, err := t.Get(ctx, args[0], options...)
 			switch {
 			case errors.Is(err, client.ErrNotFound):
-				return notFound(a.conn, a.out, args[0], foundJSON{keyJSON: jsonKey(args[0])})
+				return printFound(a, args[0], false, foundJSON{keyJSON: jsonKey(args[0])}, "")
 			case err != nil:
 				return err
 			}
@@ -83,11 +87,8 @@ func printItem(out *output, item client.Item) error {
 	if !out.stdoutIsTerminal {
 		return out.write(item.Value)
 	}
-	text := []byte(plain.TextExcept(string(item.Value), "\n\t"))
-	if len(text) == 0 || text[len(text)-1] != '\n' {
-		text = append(text, '\n')
-	}
-	return out.write(text)
+	text := plain.TextExcept(string(item.Value), "\n\t")
+	return out.write([]byte(strings.TrimSuffix(text, "\n") + "\n"))
 }
 
 func putCommand(a *app) *cobra.Command {
@@ -129,22 +130,15 @@ func (a *app) valueOf(ctx context.Context, args []string) ([]byte, error) {
 	if a.stdinIsTerminal {
 		a.out.notef("Type the value, then Ctrl-D.")
 	}
-	var value []byte
-	read := make(chan error, 1)
-	go func() { // a read cannot be interrupted, so Ctrl-C leaves it to the exit
-		var err error
-		value, err = io.ReadAll(io.LimitReader(a.stdin, operation.MaxValueBytes+1))
-		read <- err
-	}()
-	select {
-	case <-ctx.Done():
+	stdin := interruptible(ctx, io.LimitReader(a.stdin, operation.MaxValueBytes+1))
+	defer func() { _ = stdin.Close() }()
+	value, err := io.ReadAll(stdin)
+	switch {
+	case ctx.Err() != nil:
 		return nil, errors.New("interrupted; nothing was written")
-	case err := <-read:
-		if err != nil {
-			return nil, usagef("read the value: %w", err)
-		}
-	}
-	if len(value) > operation.MaxValueBytes {
+	case err != nil:
+		return nil, usagef("read the value: %w", err)
+	case len(value) > operation.MaxValueBytes:
 		return nil, usagef("value is over the limit of %d bytes (1 MiB)", operation.MaxValueBytes)
 	}
 	return value, nil
@@ -170,14 +164,10 @@ func expireCommand(a *app) *cobra.Command {
 		}
 		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
 			found, err := change(ctx, t)
-			result := foundJSON{jsonKey(key), found}
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case !found:
-				return notFound(a.conn, a.out, key, result)
 			}
-			return a.out.print(result, func(w io.Writer) { row(w, outcome) })
+			return printFound(a, key, found, foundJSON{jsonKey(key), found}, outcome)
 		})
 	}
 	return cmd

@@ -51,9 +51,9 @@ func (o *output) showProgress(stream progressStream) (last *pb.Progress, err err
 	return last, err
 }
 
-// everySecond paces progress, of which quick work shows none.
-func everySecond() *rate.Limiter {
-	limiter := rate.NewLimiter(rate.Every(time.Second), 1)
-	limiter.Allow()
-	return limiter
+// everySecond paces lines of progress. It allows none in the first second, so quick work shows none.
+func everySecond() *rate.Sometimes {
+	pace := &rate.Sometimes{Interval: time.Second}
+	pace.Do(func() {})
+	return pace
 }

@@ -67,9 +67,7 @@ func checkBackup(ctx context.Context, out *output, file *os.File, only string) (
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // ends the reading
 	pace := everySecond()
 	checked, err := archive.Check(file, only, func(t archive.Totals) {
-		if pace.Allow() {
-			out.progressf("checked %s so far", keysAndBytes(t.Keys, t.Bytes))
-		}
+		pace.Do(func() { out.progressf("checked %s so far", keysAndBytes(t.Keys, t.Bytes)) })
 	})
 	switch {
 	case interrupted(ctx):
@@ -84,9 +82,8 @@ func restore(ctx context.Context, conn *connector, out *output, admin pb.AdminCl
 	notes, pace := []string{}, everySecond()
 	var written uint64
 	err := checked.Restore(ctx, admin, replace, func(response *pb.RestoreResponse) {
-		if notes, written = append(notes, response.GetNotes()...), response.GetKeys(); pace.Allow() {
-			out.progressf("restored %s of %s", count(written), keysAndBytes(result.Keys, result.Bytes))
-		}
+		notes, written = append(notes, response.GetNotes()...), response.GetKeys()
+		pace.Do(func() { out.progressf("restored %s of %s", count(written), keysAndBytes(result.Keys, result.Bytes)) })
 	})
 	var partly *archive.PartlyRestored
 	switch {

@@ -56,14 +56,12 @@ func jsonSalt(s *pb.SaltStatus) *saltJSON {
 }
 
 func saltTable(w io.Writer, partitions []*pb.PartitionStatus) {
-	titled := false
+	if slices.ContainsFunc(partitions, func(p *pb.PartitionStatus) bool { return len(p.Salts) > 0 }) {
+		row(w)
+		row(w, "SALTED KEY", "TENANT", "HOME PARTITION", "STRIPES", "STATE", "ASKED BY")
+	}
 	for _, p := range partitions {
 		for _, s := range p.Salts {
-			if !titled {
-				row(w)
-				row(w, "SALTED KEY", "TENANT", "HOME PARTITION", "STRIPES", "STATE", "ASKED BY")
-				titled = true
-			}
 			asker := "cluster"
 			if s.ByOperator {
 				asker = "operator"

@@ -47,9 +47,8 @@ names while that node is stopped.`,
 				var checks []*pb.VerifyResponse
 				progress := everySecond()
 				if err := receive(stream, func(check *pb.VerifyResponse) error {
-					if checks = append(checks, check); progress.Allow() {
-						a.out.progressf("checked %d of %d partitions", check.Done, check.Total)
-					}
+					checks = append(checks, check)
+					progress.Do(func() { a.out.progressf("checked %d of %d partitions", check.Done, check.Total) })
 					return nil
 				}); err != nil {
 					return err

@@ -99,11 +99,6 @@ func checkTenants(calls []history.Call) (apart, refusals Report) {
 	return apart, refusals
 }
 
-func refusedWrites(calls []history.Call, reason history.Reason) (count int) {
-	for _, call := range calls {
-		if call.Request.IsWrite() && call.Reply.Reason == reason {
-			count++
-		}
-	}
-	return count
+func refusedWrites(calls []history.Call, reason history.Reason) int {
+	return len(filter(calls, func(c history.Call) bool { return c.Request.IsWrite() && c.Reply.Reason == reason }))
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 const (
@@ -94,17 +95,12 @@ func loadCalls(path string) ([]Call, error) {
 }
 
 func (c Call) validate() error {
-	switch c.Request.Kind {
-	case Get, Put, Delete, Expire, Increment, Add, Scan:
-	default:
+	switch {
+	case !slices.Contains([]Kind{Get, Put, Delete, Expire, Increment, Add, Scan}, c.Request.Kind):
 		return fmt.Errorf("%q is no kind of call", c.Request.Kind)
-	}
-	switch c.Reply.Outcome {
-	case Done, Refused, Unknown:
-	default:
+	case !slices.Contains([]Outcome{Done, Refused, Unknown}, c.Reply.Outcome):
 		return fmt.Errorf("%q is no outcome", c.Reply.Outcome)
-	}
-	if c.End < c.Start {
+	case c.End < c.Start:
 		return errors.New("it ends before it starts")
 	}
 	return nil

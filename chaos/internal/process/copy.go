@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"slices"
 )
 
 // copyAttempts bounds the copies that are thrown away because the node was still writing.
@@ -17,7 +16,7 @@ const copyAttempts = 20
 func (m *Machines) CopyDisk(i int) (putBack func() error, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if p := m.machines[i].process; p != nil && !p.paused() {
+	if p := m.machines[i].process; p != nil && !p.paused {
 		if err := p.cmd.Process.Signal(pauseSignal); err != nil {
 			return nil, err
 		}
@@ -32,16 +31,6 @@ func (m *Machines) CopyDisk(i int) (putBack func() error, err error) {
 		}
 	}
 	return nil, err
-}
-
-// paused reports whether a fault has paused the process. The caller holds Machines.mu.
-func (p *process) paused() bool {
-	for _, signal := range slices.Backward(p.signals) {
-		if signal == pauseSignal || signal == resumeSignal {
-			return signal == pauseSignal
-		}
-	}
-	return false
 }
 
 // copyUnchanged fails if the directory changes while it is copied. A process goes on for a

@@ -149,6 +149,7 @@ func (m *Machines) signal(signal os.Signal, machines ...int) []*process {
 		if p := m.machines[i].process; p != nil && p.cmd.Process.Signal(signal) == nil {
 			m.machines[i].note("signal: %s", signal)
 			p.signals = append(p.signals, signal)
+			p.paused = signal == pauseSignal || p.paused && signal != resumeSignal
 			signalled = append(signalled, p)
 		}
 	}

@@ -20,9 +20,12 @@ import (
 type process struct {
 	cmd     *exec.Cmd
 	orders  io.Writer
-	logFrom int64       // where its part of the log begins
-	signals []os.Signal // guarded by Machines.mu
+	logFrom int64 // where its part of the log begins
 	ended   chan struct{}
+
+	// Guarded by Machines.mu.
+	signals []os.Signal
+	paused  bool // by a fault
 }
 
 // Start implements run.Machines.

@@ -5,6 +5,7 @@ package proxy
 
 import (
 	"context"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -90,11 +91,7 @@ func (n *Network) Up(party Party, address string) {
 // Down refuses new connections to a party and resets those that it has.
 func (n *Network) Down(party Party) {
 	n.mu.Lock()
-	for address, p := range n.parties {
-		if p == party {
-			delete(n.parties, address)
-		}
-	}
+	maps.DeleteFunc(n.parties, func(_ string, p Party) bool { return p == party })
 	n.mu.Unlock()
 	n.Reset(func(f Flow) bool { return f.To == party && !f.Reply })
 }

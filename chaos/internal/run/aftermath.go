@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -145,11 +145,7 @@ func (r *runner) atRest(ctx context.Context) error {
 // compare runs Admin.Verify, and returns an error if another try could tell more.
 // A difference is final.
 func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
-	var results []*pb.VerifyResponse
-	err := r.console.ask(func(admin pb.AdminClient) (err error) {
-		results, err = streams.Collect(admin.Verify(ctx, &pb.VerifyRequest{}))
-		return err
-	})
+	results, err := ask(ctx, r.console, admincall.Collected(pb.AdminClient.Verify), &pb.VerifyRequest{})
 	after.Comparisons, after.Partitions = nil, nil
 	compared := map[keyspace.PartitionID]bool{}
 	for _, result := range results {

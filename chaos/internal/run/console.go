@@ -2,7 +2,7 @@ package run
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -10,8 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
-	"github.com/heatsink-kv/heatsink/internal/rpc"
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -21,73 +20,49 @@ const (
 	commandLimit             = 3 * time.Second
 )
 
-// console is the harness's own way to the nodes, for all but the traffic.
+// console makes the harness's own calls to the nodes, which are all but the traffic.
 type console struct {
-	fleet   *fleet
-	network *proxy.Network
-
-	mu    sync.Mutex
-	conns map[int]*grpc.ClientConn // by machine
-	asked int                      // moves on to the next machine when one fails to answer
-}
-
-func newConsole(fleet *fleet, network *proxy.Network) *console {
-	return &console{fleet: fleet, network: network, conns: map[int]*grpc.ClientConn{}}
-}
-
-func (c *console) close() {
-	for _, conn := range c.conns {
-		_ = conn.Close()
-	}
+	fleet *fleet
+	conns *proxy.Conns
+	// turn picks the machine to ask. It moves on to the next one when a call fails.
+	turn atomic.Int64
 }
 
 func (c *console) conn(machine int) *grpc.ClientConn {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.conns[machine] == nil {
-		options := append(rpc.DialOptions(), grpc.WithContextDialer(c.network.Dialer(consoleParty)))
-		conn, err := grpc.NewClient(rpc.Target(c.fleet.machines.Addresses()[machine]), options...)
-		if err != nil {
-			panic(err) // the target and the options are our own
-		}
-		c.conns[machine] = conn
-	}
-	return c.conns[machine]
+	return c.conns.To(c.fleet.machines.Addresses()[machine])
 }
 
-func (c *console) adminAt(machine int) pb.AdminClient { return pb.NewAdminClient(c.conn(machine)) }
-
-// ask makes Admin calls at one node, and turns to another for next time if they fail.
-func (c *console) ask(call func(pb.AdminClient) error) error {
-	machines := c.fleet.inService()
-	c.mu.Lock()
-	asked := c.asked
-	c.mu.Unlock()
-	err := call(c.adminAt(machines[asked%len(machines)]))
+// withAdmin makes Admin calls at one node. If they fail, the next ones go to another.
+func (c *console) withAdmin(calls func(pb.AdminClient) error) error {
+	machines, turn := c.fleet.inService(), c.turn.Load()
+	err := calls(pb.NewAdminClient(c.conn(machines[int(turn)%len(machines)])))
 	if err != nil {
-		c.mu.Lock()
-		c.asked = asked + 1
-		c.mu.Unlock()
+		c.turn.Store(turn + 1)
 	}
 	return err
 }
 
-// askBriefly is ask for calls that may take commandLimit.
-func (c *console) askBriefly(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
-	ctx, cancel := context.WithTimeout(ctx, commandLimit)
-	defer cancel()
-	return c.ask(func(admin pb.AdminClient) error { return call(ctx, admin) })
-}
-
-// progress is the stream of a long Admin call.
-type progress = grpc.ServerStreamingClient[pb.Progress]
-
-// command makes a long Admin call and waits for its end.
-func (c *console) command(call func(pb.AdminClient) (progress, error)) error {
-	return c.ask(func(admin pb.AdminClient) error {
-		_, err := streams.Collect(call(admin))
+// ask is withAdmin for one call.
+func ask[Request, Response any](ctx context.Context, c *console, method admincall.Method[Request, Response], request Request) (response Response, err error) {
+	err = c.withAdmin(func(admin pb.AdminClient) error {
+		response, err = method(admin, ctx, request)
 		return err
 	})
+	return response, err
+}
+
+// command is ask for a call whose response is of no interest. It gives up after commandTimeout.
+func command[Request, Response any](ctx context.Context, c *console, method admincall.Method[Request, Response], request Request) error {
+	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	defer cancel()
+	_, err := ask(ctx, c, method, request)
+	return err
+}
+
+// longCommand is ask for a call that streams its progress. It waits for the end of the stream.
+func longCommand[Request any](ctx context.Context, c *console, method admincall.Method[Request, grpc.ServerStreamingClient[pb.Progress]], request Request) error {
+	_, err := ask(ctx, c, admincall.Collected(method), request)
+	return err
 }
 
 // unless returns the error unless it has a code that says there is nothing left to do.

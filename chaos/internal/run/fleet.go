@@ -23,10 +23,6 @@ type fleet struct {
 	retired map[int]bool
 }
 
-func newFleet(machines Machines, network *proxy.Network) *fleet {
-	return &fleet{machines: machines, network: network, holds: map[int]int{}, retired: map[int]bool{}}
-}
-
 func (f *fleet) tend(ctx context.Context) {
 	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		f.revive()

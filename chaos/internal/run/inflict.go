@@ -20,20 +20,20 @@ type strike struct {
 // Each of these returns once its fault is over. It calls fired when the fault has
 // hit something; if it returns an error before that, it is tried again.
 var faults = map[plan.Name]func(*strike, context.Context) error{
-	plan.KillLeader:        (*strike).killLeader,
-	plan.KillFollower:      (*strike).killFollower,
-	plan.KillController:    (*strike).killController,
+	plan.KillLeader:        aimedAt((*strike).leader, (*strike).killOne),
+	plan.KillFollower:      aimedAt((*strike).follower, (*strike).killOne),
+	plan.KillController:    aimedAt((*strike).controller, (*strike).killOne),
 	plan.KillMajority:      (*strike).killMajority,
 	plan.KillAll:           (*strike).killAll,
-	plan.Terminate:         (*strike).terminate,
-	plan.Pause:             (*strike).pause,
-	plan.ClockJump:         (*strike).jumpClock,
+	plan.Terminate:         aimedAt((*strike).anyRole, (*strike).terminate),
+	plan.Pause:             aimedAt((*strike).mostlyLeader, (*strike).pause),
+	plan.ClockJump:         aimedAt((*strike).anyRole, (*strike).jumpClock),
 	plan.ClockJumpMajority: (*strike).jumpMostClocks,
-	plan.DiskError:         (*strike).failDisk,
-	plan.Partition:         (*strike).partition,
-	plan.PartitionOneWay:   (*strike).partitionOneWay,
-	plan.PartitionPartial:  (*strike).partitionPartial,
-	plan.Delay:             (*strike).delay,
+	plan.DiskError:         aimedAt((*strike).anyRole, (*strike).failDisk),
+	plan.Partition:         aimedAt((*strike).anyRole, (*strike).partition),
+	plan.PartitionOneWay:   aimedAt((*strike).anyRole, (*strike).partitionOneWay),
+	plan.PartitionPartial:  aimedAt((*strike).anyRole, (*strike).partitionPartial),
+	plan.Delay:             aimedAt((*strike).anyRole, (*strike).delay),
 	plan.Reset:             (*strike).reset,
 	plan.DropReplies:       (*strike).dropReplies,
 	plan.CutClient:         (*strike).cutClient,
@@ -41,7 +41,7 @@ var faults = map[plan.Name]func(*strike, context.Context) error{
 	plan.KillMoveSource:    (*strike).killInMove,
 	plan.KillMoveTarget:    (*strike).killInMove,
 	plan.Join:              (*strike).join,
-	plan.Drain:             (*strike).drain,
+	plan.Drain:             aimedAt((*strike).anyRole, (*strike).drain),
 	plan.Wipe:              (*strike).wipe,
 	plan.Rollback:          (*strike).rollBack,
 }
@@ -71,3 +71,6 @@ func (s *strike) fired(format string, args ...any) {
 	s.entry.Fired, s.entry.Detail = true, fmt.Sprintf(format, args...)
 	s.say("%s: %s", s.Name, s.entry.Detail)
 }
+
+// processes is for the faults that need real processes. Only runs on those plan such faults.
+func (s *strike) processes() Processes { return s.Machines.(Processes) }

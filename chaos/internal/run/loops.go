@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -19,10 +20,10 @@ func background(ctx context.Context, loop func(context.Context)) (stop func()) {
 	}
 }
 
-// persist tries until it succeeds or ctx ends. Then it returns the last error that
-// was not caused by that end.
+// persist calls try until it succeeds or ctx ends. It then returns the last error, but prefers
+// one from before ctx ended, which says more.
 func persist(ctx context.Context, try func() error) error {
-	last := ctx.Err()
+	var last error
 	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		if err := try(); err == nil {
 			return nil
@@ -30,8 +31,5 @@ func persist(ctx context.Context, try func() error) error {
 			last = err
 		}
 	}
-	if last == nil {
-		return ctx.Err()
-	}
-	return last
+	return cmp.Or(last, ctx.Err())
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 )
 
@@ -58,7 +57,3 @@ type Exit struct {
 func Name(machine int) string { return fmt.Sprintf("kvd-%d", machine+1) }
 
 func party(machine int) proxy.Party { return proxy.Party(Name(machine)) }
-
-func clientParty(client history.ClientID) proxy.Party {
-	return proxy.Party(fmt.Sprintf("client-%d", client))
-}

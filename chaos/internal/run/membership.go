@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -28,21 +28,17 @@ func (s *strike) join(ctx context.Context) error {
 }
 
 // drain empties a node, switches it off for good and removes it.
-func (s *strike) drain(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) drain(ctx context.Context, v victim) error {
 	node := s.watcher.view().node(v.machine)
 	// From here on the victim stays the same: a call that failed may have begun the drain.
-	err = persist(ctx, func() error {
-		return s.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-			reports, err := streams.Collect(admin.DrainNode(ctx, &pb.DrainNodeRequest{Node: uint64(node)}))
-			if len(reports) > 0 && !s.entry.Fired {
-				s.fired("%s", v)
-			}
-			return err
-		})
+	err := persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		defer cancel()
+		reports, err := ask(ctx, s.console, admincall.Collected(pb.AdminClient.DrainNode), &pb.DrainNodeRequest{Node: uint64(node)})
+		if len(reports) > 0 && !s.entry.Fired {
+			s.fired("%s", v)
+		}
+		return err
 	})
 	if err != nil {
 		return err
@@ -82,11 +78,7 @@ func (s *strike) wipe(ctx context.Context) error {
 // it is taken up again after the faults.
 func (r *runner) dismiss(ctx context.Context, node keyspace.NodeID) error {
 	err := persist(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, commandLimit)
-		defer cancel()
-		return unless(r.console.command(func(admin pb.AdminClient) (progress, error) {
-			return admin.RemoveNode(ctx, &pb.RemoveNodeRequest{Node: uint64(node)})
-		}), codes.NotFound)
+		return unless(command(ctx, r.console, admincall.Collected(pb.AdminClient.RemoveNode), &pb.RemoveNodeRequest{Node: uint64(node)}), codes.NotFound)
 	})
 	if err == nil {
 		return nil

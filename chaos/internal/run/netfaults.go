@@ -49,11 +49,7 @@ func (s *strike) impose(ctx context.Context, rule *proxy.Rule, detail string) er
 func (s *strike) others(machines ...int) []int { return without(s.fleet.inService(), machines...) }
 
 // partition leaves clients their way to both sides, where a deposed leader can mislead them.
-func (s *strike) partition(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) partition(ctx context.Context, v victim) error {
 	side, detail := []int{v.machine}, v.String()+", from all others"
 	if others := s.others(v.machine); len(others) > 2 && s.random.IntN(2) == 0 {
 		side = append(side, pick(s.random, others))
@@ -62,11 +58,7 @@ func (s *strike) partition(ctx context.Context) error {
 	return s.impose(ctx, &proxy.Rule{Matches: bothWays(between(side, s.others(side...))), Hold: true}, detail)
 }
 
-func (s *strike) partitionOneWay(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) partitionOneWay(ctx context.Context, v victim) error {
 	one, others := []int{v.machine}, s.others(v.machine)
 	if s.random.IntN(2) == 0 {
 		return s.impose(ctx, &proxy.Rule{Matches: between(one, others), Hold: true}, v.String()+", is not heard")
@@ -75,28 +67,20 @@ func (s *strike) partitionOneWay(ctx context.Context) error {
 }
 
 // partitionPartial leaves the victim one node that can still reach everybody.
-func (s *strike) partitionPartial(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) partitionPartial(ctx context.Context, v victim) error {
 	bridge := pick(s.random, s.others(v.machine))
 	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, s.others(v.machine, bridge))), Hold: true}
 	return s.impose(ctx, rule, fmt.Sprintf("%s, from all but %s", v, Name(bridge)))
 }
 
-func (s *strike) delay(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) delay(ctx context.Context, v victim) error {
 	delay := pick(s.random, []time.Duration{20 * time.Millisecond, 80 * time.Millisecond, 300 * time.Millisecond})
 	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, s.others(v.machine))), Delay: delay}
 	return s.impose(ctx, rule, fmt.Sprintf("%s, by %s each way", v, delay))
 }
 
 func (s *strike) cutClient(ctx context.Context) error {
-	client := clientParty(history.ClientID(1 + s.random.IntN(traffic.Clients)))
+	client := traffic.Party(history.ClientID(1 + s.random.IntN(traffic.Clients)))
 	rule := &proxy.Rule{Matches: bothWays(func(f proxy.Flow) bool { return f.From == client }), Hold: true}
 	return s.impose(ctx, rule, string(client)+" from all nodes")
 }

@@ -12,16 +12,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-func (s *strike) killLeader(ctx context.Context) error     { return s.killOne(ctx, s.leader) }
-func (s *strike) killFollower(ctx context.Context) error   { return s.killOne(ctx, s.follower) }
-func (s *strike) killController(ctx context.Context) error { return s.killOne(ctx, s.controller) }
-
-func (s *strike) killOne(ctx context.Context, find func() (victim, error)) error {
-	v, err := find()
-	if err == nil {
-		s.kill(ctx, v.String(), v.machine)
-	}
-	return err
+func (s *strike) killOne(ctx context.Context, v victim) error {
+	s.kill(ctx, v.String(), v.machine)
+	return nil
 }
 
 func (s *strike) kill(ctx context.Context, detail string, machines ...int) {
@@ -59,11 +52,7 @@ func (s *strike) killAll(ctx context.Context) error {
 	return nil
 }
 
-func (s *strike) terminate(ctx context.Context) error {
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) terminate(ctx context.Context, v victim) error {
 	defer s.fleet.hold(v.machine)()
 	if err := s.Machines.Terminate(v.machine); err != nil {
 		return err
@@ -74,18 +63,8 @@ func (s *strike) terminate(ctx context.Context) error {
 	return nil
 }
 
-var errNoProcesses = errors.New("this fault needs real processes")
-
-func (s *strike) pause(ctx context.Context) error {
-	processes, ok := s.Machines.(Processes)
-	if !ok {
-		return errNoProcesses
-	}
-	v, err := pick(s.random, []func() (victim, error){s.leader, s.anyRole})()
-	if err != nil {
-		return err
-	}
-	resume, ok := processes.Pause(v.machine)
+func (s *strike) pause(ctx context.Context, v victim) error {
+	resume, ok := s.processes().Pause(v.machine)
 	if !ok {
 		return errors.New("the node went down first")
 	}
@@ -98,19 +77,11 @@ func (s *strike) pause(ctx context.Context) error {
 // clockJumps are all far beyond what the check of expiry allows.
 var clockJumps = []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour, 365 * 24 * time.Hour}
 
-func (s *strike) jumpClock(ctx context.Context) error {
-	processes, ok := s.Machines.(Processes)
-	if !ok {
-		return errNoProcesses
-	}
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) jumpClock(ctx context.Context, v victim) error {
 	offset := pick(s.random, clockJumps)
 	offset = pick(s.random, []time.Duration{offset, -offset})
-	processes.SetClock(v.machine, offset)
-	defer processes.SetClock(v.machine, 0)
+	s.processes().SetClock(v.machine, offset)
+	defer s.processes().SetClock(v.machine, 0)
 	s.fired("%s, by %s", v, offset)
 	syncx.Sleep(ctx, s.For)
 	return nil
@@ -118,10 +89,6 @@ func (s *strike) jumpClock(ctx context.Context) error {
 
 // jumpMostClocks moves a majority of the clocks, or all of them, forward together.
 func (s *strike) jumpMostClocks(ctx context.Context) error {
-	processes, ok := s.Machines.(Processes)
-	if !ok {
-		return errNoProcesses
-	}
 	machines := s.fleet.inService()
 	s.random.Shuffle(len(machines), func(i, j int) { machines[i], machines[j] = machines[j], machines[i] })
 	jumping := machines[:pick(s.random, []int{len(machines)/2 + 1, len(machines)})]
@@ -130,27 +97,19 @@ func (s *strike) jumpMostClocks(ctx context.Context) error {
 	}
 	offset := pick(s.random, clockJumps)
 	for _, machine := range jumping {
-		processes.SetClock(machine, offset)
+		s.processes().SetClock(machine, offset)
 	}
 	s.fired("%d of %d nodes, by %s", len(jumping), len(machines), offset)
 	syncx.Sleep(ctx, s.For)
 	for _, machine := range jumping {
-		processes.SetClock(machine, 0)
+		s.processes().SetClock(machine, 0)
 	}
 	return nil
 }
 
-func (s *strike) failDisk(ctx context.Context) error {
-	disks, ok := s.Machines.(Disks)
-	if !ok {
-		return errors.New("this fault needs simulated disks")
-	}
-	v, err := s.anyRole()
-	if err != nil {
-		return err
-	}
+func (s *strike) failDisk(ctx context.Context, v victim) error {
 	defer s.fleet.hold(v.machine)()
-	what, err := disks.FailDisk(ctx, v.machine, s.Seed)
+	what, err := s.Machines.(Disks).FailDisk(ctx, v.machine, s.Seed)
 	if err == nil {
 		s.fired("%s, %s", v, what)
 		syncx.Sleep(ctx, s.For)

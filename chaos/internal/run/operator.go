@@ -55,10 +55,7 @@ func (r *runner) steerSplits(ctx context.Context) {
 }
 
 func (r *runner) split(ctx context.Context) error {
-	at := r.traffic.SplitPoint()
-	return r.console.command(func(admin pb.AdminClient) (progress, error) {
-		return admin.SplitPartition(ctx, at)
-	})
+	return longCommand(ctx, r.console, pb.AdminClient.SplitPartition, r.traffic.SplitPoint())
 }
 
 func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
@@ -70,9 +67,7 @@ func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
 		return errors.Join(errors.New("there was only one partition"), r.split(ctx))
 	}
 	left := pick(random, v.partitions[:len(v.partitions)-1])
-	return r.console.command(func(admin pb.AdminClient) (progress, error) {
-		return admin.MergePartition(ctx, &pb.MergePartitionRequest{Partition: left.GetId()})
-	})
+	return longCommand(ctx, r.console, pb.AdminClient.MergePartition, &pb.MergePartitionRequest{Partition: left.GetId()})
 }
 
 func (r *runner) pickMove(ctx context.Context, random *rand.Rand, ofLeader bool) (*pb.MovePartitionRequest, error) {
@@ -93,24 +88,17 @@ func (r *runner) pickMove(ctx context.Context, random *rand.Rand, ofLeader bool)
 }
 
 func (r *runner) move(ctx context.Context, m *pb.MovePartitionRequest) error {
-	return r.console.command(func(admin pb.AdminClient) (progress, error) {
-		return admin.MovePartition(ctx, m)
-	})
+	return longCommand(ctx, r.console, pb.AdminClient.MovePartition, m)
 }
 
 func (r *runner) lead(ctx context.Context, random *rand.Rand) error {
 	p := r.watcher.view().target(random)
 	request := &pb.LeadPartitionRequest{Partition: p.GetId(), Node: pick(random, without(p.GetReplicas(), p.GetLeader()))}
-	return r.console.command(func(admin pb.AdminClient) (progress, error) {
-		return admin.LeadPartition(ctx, request)
-	})
+	return longCommand(ctx, r.console, pb.AdminClient.LeadPartition, request)
 }
 
 func (r *runner) set(ctx context.Context, name, value string) error {
 	return persist(ctx, func() error {
-		return r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-			_, err := admin.SetSetting(ctx, &pb.SetSettingRequest{Name: name, Value: value})
-			return err
-		})
+		return command(ctx, r.console, pb.AdminClient.SetSetting, &pb.SetSettingRequest{Name: name, Value: value})
 	})
 }

@@ -11,10 +11,6 @@ import (
 // peers must find that out, and it must rejoin under a new id. If it has not done so when the
 // faults end, the cluster does not count as settled.
 func (s *strike) rollBack(ctx context.Context) error {
-	processes, ok := s.Machines.(Processes)
-	if !ok {
-		return errNoProcesses
-	}
 	seen, err := s.healthyView(ctx)
 	if err != nil {
 		return err
@@ -27,7 +23,7 @@ func (s *strike) rollBack(ctx context.Context) error {
 	if s.random.IntN(2) == 0 {
 		how, release = "while it was down", s.fleet.kill(v.machine)
 	}
-	putBack, err := processes.CopyDisk(v.machine)
+	putBack, err := s.processes().CopyDisk(v.machine)
 	if release(); err != nil {
 		return err
 	}

@@ -3,10 +3,10 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -71,20 +71,19 @@ type runner struct {
 // Run returns an error if it could not get as far as the first fault. If ctx ends
 // after that, it returns the record so far.
 func Run(ctx context.Context, config Config) (*history.Record, error) {
-	r := &runner{Config: config, fleet: newFleet(config.Machines, config.Network), disks: newDisks()}
-	r.console = newConsole(r.fleet, config.Network)
-	defer r.console.close()
-	r.watcher = newWatcher(r.fleet, r.console, r.disks)
+	r := &runner{Config: config, disks: newDisks()}
+	r.fleet = &fleet{machines: config.Machines, network: config.Network, holds: map[int]int{}, retired: map[int]bool{}}
+	r.console = &console{fleet: r.fleet, conns: config.Network.Conns(consoleParty)}
+	defer r.console.conns.Close()
+	r.watcher = &watcher{console: r.console, disks: r.disks, actions: map[string]int{}, counters: map[life]*pb.NodeCounters{}}
 	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
-	stopTending := background(ctx, r.fleet.tend)
-	defer stopTending()
+	defer background(ctx, r.fleet.tend)()
 	if err := r.found(ctx); err != nil {
 		return nil, err
 	}
 	defer r.traffic.Close()
-	stopWatching := background(ctx, r.watcher.watch)
-	defer stopWatching()
+	defer background(ctx, r.watcher.watch)()
 
 	r.began = time.Now()
 	r.record.Began = r.began
@@ -96,12 +95,12 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 		r.record.Troubles = append(r.record.Troubles, "the run was interrupted")
 	}
 
-	r.record.Calls, r.record.Actions = r.traffic.Calls(), r.watcher.actions()
-	r.record.Events = r.watcher.timeline()
+	r.record.Calls = r.traffic.Calls()
+	r.record.Events, r.record.Actions = r.watcher.results()
 	for _, exit := range slices.Concat(r.Machines.Exits(), r.disks.abandoned()) {
 		r.record.Exits = append(r.record.Exits, history.Exit{At: exit.At.Sub(r.began), Node: Name(exit.Machine), Detail: exit.Detail})
 	}
-	slices.SortFunc(r.record.Faults, func(a, b history.Fault) int { return int(a.Planned.Milliseconds() - b.Planned.Milliseconds()) })
+	slices.SortFunc(r.record.Faults, func(a, b history.Fault) int { return cmp.Compare(a.Planned, b.Planned) })
 	return &r.record, nil
 }
 
@@ -110,33 +109,24 @@ func (r *runner) found(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	err := persist(ctx, func() error {
-		_, err := r.console.adminAt(0).Init(ctx, &pb.InitRequest{})
+		_, err := pb.NewAdminClient(r.console.conn(0)).Init(ctx, &pb.InitRequest{})
 		return unless(err, codes.AlreadyExists)
 	})
+	// Each step is tried until ctx ends, so once one has failed the others return at once.
 	for _, name := range slices.Sorted(maps.Keys(smallThresholds)) {
-		if err == nil {
-			err = r.set(ctx, name, smallThresholds[name])
-		}
+		err = cmp.Or(err, r.set(ctx, name, smallThresholds[name]))
 	}
-	if err == nil {
-		err = persist(ctx, func() error { return r.console.askBriefly(ctx, r.prepareTenants) })
-	}
-	if err == nil {
-		err = persist(ctx, func() error { return r.atRest(ctx) })
-	}
+	err = cmp.Or(err, persist(ctx, func() error { return r.prepareTenants(ctx) }))
+	err = cmp.Or(err, persist(ctx, func() error { return r.atRest(ctx) }))
 	if err == nil {
 		r.traffic, err = traffic.Connect(ctx, traffic.Config{
-			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Dialer: r.clientDialer,
+			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Network: r.Network,
 		})
 	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not form: %w", err)
 	}
 	return nil
-}
-
-func (r *runner) clientDialer(client history.ClientID) func(context.Context, string) (net.Conn, error) {
-	return r.Network.Dialer(clientParty(client))
 }
 
 // storm runs the plan, beside an operator who keeps rearranging the partitions.

@@ -47,15 +47,9 @@ func (r *runner) saltAndUnsalt(ctx context.Context, random *rand.Rand) error {
 }
 
 func (r *runner) salt(ctx context.Context, random *rand.Rand, tenant, key string) error {
-	return r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-		_, err := admin.SaltKey(ctx, &pb.SaltKeyRequest{Tenant: tenant, Key: []byte(key), Stripes: 2 + random.Uint32N(2)})
-		return err
-	})
+	return command(ctx, r.console, pb.AdminClient.SaltKey, &pb.SaltKeyRequest{Tenant: tenant, Key: []byte(key), Stripes: 2 + random.Uint32N(2)})
 }
 
 func (r *runner) unsalt(ctx context.Context, tenant, key string) error {
-	return r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-		_, err := admin.UnsaltKey(ctx, &pb.UnsaltKeyRequest{Tenant: tenant, Key: []byte(key)})
-		return err
-	})
+	return command(ctx, r.console, pb.AdminClient.UnsaltKey, &pb.UnsaltKeyRequest{Tenant: tenant, Key: []byte(key)})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -23,13 +24,12 @@ const (
 	cacheFor       = 3 * time.Second
 )
 
-// prepareTenants does what the traffic expects to have been done.
-func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error {
-	if _, err := admin.CreateTenant(ctx, traffic.HashedTenant()); unless(err, codes.AlreadyExists) != nil {
+// prepareTenants creates the tenant and sets the limit that the traffic expects.
+func (r *runner) prepareTenants(ctx context.Context) error {
+	if err := command(ctx, r.console, pb.AdminClient.CreateTenant, traffic.HashedTenant()); unless(err, codes.AlreadyExists) != nil {
 		return err
 	}
-	_, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: traffic.StandingLimit()})
-	return err
+	return command(ctx, r.console, pb.AdminClient.SetLimit, &pb.SetLimitRequest{Limit: traffic.StandingLimit()})
 }
 
 // keepLimiting sets one brief limit after another, and removes some early. Under faults,
@@ -37,15 +37,12 @@ func (r *runner) prepareTenants(ctx context.Context, admin pb.AdminClient) error
 func (r *runner) keepLimiting(ctx context.Context) {
 	random := rand.New(rand.NewPCG(r.Seed, 5))
 	for syncx.Sleep(ctx, time.Second); ctx.Err() == nil; syncx.Sleep(ctx, 2*limitFor) {
-		_ = r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-			set, err := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
-			if err != nil || random.IntN(3) > 0 {
-				return err
-			}
-			syncx.Sleep(ctx, limitFor*2/3)
-			_, err = admin.RemoveLimit(ctx, &pb.RemoveLimitRequest{Id: set.GetLimit().GetId()})
-			return err
-		})
+		limited, cancel := context.WithTimeout(ctx, commandLimit)
+		set, err := ask(limited, r.console, pb.AdminClient.SetLimit, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
+		if err == nil && random.IntN(3) == 0 && syncx.Sleep(limited, limitFor*2/3) {
+			_ = command(limited, r.console, pb.AdminClient.RemoveLimit, &pb.RemoveLimitRequest{Id: set.GetLimit().GetId()})
+		}
+		cancel()
 	}
 }
 
@@ -60,15 +57,11 @@ func (r *runner) keepIsolating(ctx context.Context) {
 			random.Shuffle(len(live), func(i, j int) { live[i], live[j] = live[j], live[i] })
 			request.Nodes = live[:ownNodes]
 		}
-		limited, cancel := context.WithTimeout(ctx, commandLimit)
-		_ = r.console.command(func(admin pb.AdminClient) (progress, error) { return admin.IsolateTenant(limited, request) })
-		cancel()
+		_ = command(ctx, r.console, admincall.Collected(pb.AdminClient.IsolateTenant), request)
 		syncx.Sleep(ctx, 3*time.Second)
-		limited, cancel = context.WithTimeout(ctx, commandLimit)
+		limited, cancel := context.WithTimeout(ctx, commandLimit)
 		_ = persist(limited, func() error {
-			return r.console.command(func(admin pb.AdminClient) (progress, error) {
-				return admin.RejoinTenant(limited, &pb.RejoinTenantRequest{Tenant: request.Tenant, Automatic: true})
-			})
+			return longCommand(limited, r.console, pb.AdminClient.RejoinTenant, &pb.RejoinTenantRequest{Tenant: request.Tenant, Automatic: true})
 		})
 		cancel()
 	}
@@ -83,10 +76,7 @@ func (r *runner) keepCaching(ctx context.Context) {
 		}
 		permit := history.Permit{Tenant: tenant, Key: key, Staleness: cacheStaleness, From: r.now(), Until: math.MaxInt64}
 		request := &pb.CacheKeyRequest{Tenant: tenant, Key: []byte(key), Staleness: durationpb.New(cacheStaleness), Duration: durationpb.New(cacheFor)}
-		if r.console.askBriefly(ctx, func(ctx context.Context, admin pb.AdminClient) error {
-			_, err := admin.CacheKey(ctx, request)
-			return err
-		}) == nil {
+		if command(ctx, r.console, pb.AdminClient.CacheKey, request) == nil {
 			last, permit.Until = key, r.now()+cacheFor
 		}
 		r.mu.Lock()

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -43,4 +44,20 @@ func (s *strike) controller() (victim, error) {
 // anyRole picks a leader half of the time.
 func (s *strike) anyRole() (victim, error) {
 	return pick(s.random, []func() (victim, error){s.leader, s.leader, s.follower, s.controller})()
+}
+
+// mostlyLeader picks a leader three times in four.
+func (s *strike) mostlyLeader() (victim, error) {
+	return pick(s.random, []func() (victim, error){s.leader, s.anyRole})()
+}
+
+// aimedAt makes a fault that first chooses its victim, and then hits it.
+func aimedAt(choose func(*strike) (victim, error), hit func(*strike, context.Context, victim) error) func(*strike, context.Context) error {
+	return func(s *strike, ctx context.Context) error { //nolint:revive // a method expression takes its receiver first
+		v, err := choose(s)
+		if err != nil {
+			return err
+		}
+		return hit(s, ctx, v)
+	}
 }

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -21,13 +21,14 @@ const lookLimit = time.Second
 // watcher follows the cluster through its Admin service, to aim faults and to count
 // what the cluster does.
 type watcher struct {
-	fleet   *fleet
 	console *console
 	disks   *disks
 
 	mu       sync.Mutex
 	latest   view
-	events   []*pb.Event
+	events   []history.Event
+	sequence uint64         // of the last event
+	actions  map[string]int // how many events there were of each kind
 	counters map[life]*pb.NodeCounters
 }
 
@@ -35,10 +36,6 @@ type watcher struct {
 type life struct {
 	node            keyspace.NodeID
 	startedUnixNano int64
-}
-
-func newWatcher(fleet *fleet, console *console, disks *disks) *watcher {
-	return &watcher{fleet: fleet, console: console, disks: disks, counters: map[life]*pb.NodeCounters{}}
 }
 
 func (w *watcher) watch(ctx context.Context) {
@@ -54,7 +51,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
 	var v view
-	err := w.console.ask(func(admin pb.AdminClient) (err error) {
+	err := w.console.withAdmin(func(admin pb.AdminClient) (err error) {
 		if v.status, err = admin.Status(ctx, &pb.StatusRequest{}); err != nil {
 			return err
 		}
@@ -70,7 +67,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	v.addresses = w.fleet.machines.Addresses()
+	v.addresses = w.console.fleet.machines.Addresses()
 	w.disks.see(v)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -90,69 +87,49 @@ func (w *watcher) view() view {
 	return w.latest
 }
 
+// readEvents fetches the cluster's new events, and counts those that are more than a comment.
 func (w *watcher) readEvents(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	return w.console.ask(func(admin pb.AdminClient) error {
-		w.mu.Lock()
-		after := w.lastSequence()
-		w.mu.Unlock()
-		events, err := streams.Collect(admin.Events(ctx, &pb.EventsRequest{After: after}))
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		for _, event := range events {
-			if event.GetSequence() > w.lastSequence() {
-				w.events = append(w.events, event)
+	w.mu.Lock()
+	request := &pb.EventsRequest{After: w.sequence}
+	w.mu.Unlock()
+	events, err := ask(ctx, w.console, admincall.Collected(pb.AdminClient.Events), request)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, e := range events {
+		if e.GetSequence() <= w.sequence {
+			continue // a concurrent call has fetched it too
+		}
+		w.sequence = e.GetSequence()
+		w.events = append(w.events, history.Event{Time: e.GetTime().AsTime(), Action: e.GetAction(), Subject: e.GetSubject(), Reason: e.GetReason()})
+		if !slices.Contains([]string{"outcome", "observe", "config"}, e.GetAction()) {
+			w.actions[e.GetAction()]++
+			if e.GetDiagnosis() != "" {
+				w.actions[e.GetAction()+"/"+e.GetDiagnosis()]++
 			}
 		}
-		return err
-	})
-}
-
-// lastSequence is called with mu held.
-func (w *watcher) lastSequence() uint64 {
-	if len(w.events) == 0 {
-		return 0
 	}
-	return w.events[len(w.events)-1].GetSequence()
+	return err
 }
 
 func (w *watcher) bucketed(prefix string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.events, func(e *pb.Event) bool { return e.GetAction() == "bucket" && strings.Contains(e.GetSubject(), prefix) })
+	return slices.ContainsFunc(w.events, func(e history.Event) bool { return e.Action == "bucket" && strings.Contains(e.Subject, prefix) })
 }
 
-// actions counts the cluster's events, apart from those that only comment, and adds
-// the nodes' counters. What a node counted after it was last looked at is missed.
-func (w *watcher) actions() map[string]int {
+// results returns the cluster's events, and how often it did each thing, by those events and by
+// the nodes' counters. What a node counted after the last look at it is missed.
+func (w *watcher) results() ([]history.Event, map[string]int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	seen := map[string]int{}
-	for _, event := range w.events {
-		if slices.Contains([]string{"outcome", "observe", "config"}, event.GetAction()) {
-			continue
-		}
-		seen[event.GetAction()]++
-		if event.GetDiagnosis() != "" {
-			seen[event.GetAction()+"/"+event.GetDiagnosis()]++
-		}
-	}
+	seen := maps.Clone(w.actions)
 	for _, counters := range w.counters {
 		seen["snapshot"] += int(counters.GetSnapshots())
 		seen["truncation"] += int(counters.GetTruncations())
 		seen["follower-read"] += int(counters.GetFollowerReads())
 	}
 	maps.DeleteFunc(seen, func(_ string, count int) bool { return count == 0 })
-	return seen
-}
-
-func (w *watcher) timeline() []history.Event {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var events []history.Event
-	for _, e := range w.events {
-		events = append(events, history.Event{Time: e.GetTime().AsTime(), Action: e.GetAction(), Subject: e.GetSubject(), Reason: e.GetReason()})
-	}
-	return events
+	return slices.Clone(w.events), seen
 }

@@ -56,11 +56,8 @@ func (b *backups) take(ctx context.Context) {
 func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	conn, err := b.plain.pick()
-	if err != nil {
-		return nil, err
-	}
-	parts, err := streams.Collect(pb.NewAdminClient(conn).Backup(ctx, &pb.BackupRequest{}))
+
+	parts, err := streams.Collect(pb.NewAdminClient(b.plain.pick()).Backup(ctx, &pb.BackupRequest{}))
 	if err != nil {
 		return nil, err
 	}
@@ -87,10 +84,7 @@ func readsOf(records []*pb.BackupRecord) (reads []history.Call) {
 			get := history.Request{Workload: history.Counter, Kind: history.Get, Key: key}
 			reads = append(reads, history.Call{Request: get, Reply: history.Reply{Found: true, Value: value}})
 		} else if i := slices.IndexFunc(backedUp, func(scan history.Request) bool { return scan.Covers(key) }); i >= 0 {
-			reply := &reads[i].Reply
-			if reply.Keys = append(reply.Keys, key); backedUp[i].Workload == history.Twin {
-				reply.Values = append(reply.Values, value)
-			}
+			addScanned(&reads[i].Reply, backedUp[i], key, record.GetValue(), 0)
 		}
 	}
 	return reads

@@ -61,15 +61,10 @@ func (b *batched) sendAll(ctx context.Context, calls []*history.Call) {
 		}
 		request.Calls = append(request.Calls, callOf(r))
 	}
-	var response *pb.BatchResponse
-	via := "batch"
-	conn, err := b.plain.pick()
-	if err == nil {
-		via += " " + addressOf(conn)
-		response, err = pb.NewKVClient(conn).Batch(named(ctx), request)
-	}
+	conn := b.plain.pick()
+	response, err := pb.NewKVClient(conn).Batch(named(ctx), request)
 	for i, call := range calls {
-		switch call.Via = via; {
+		switch call.Via = "batch " + addressOf(conn); {
 		case err != nil:
 			call.Reply = grpcFailure(call.Request, err)
 		case len(response.Results) != len(calls):

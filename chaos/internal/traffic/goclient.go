@@ -16,20 +16,17 @@ type goClient struct {
 }
 
 func (g goClient) send(ctx context.Context, call *history.Call) {
-	call.Via, call.Client = fmt.Sprintf("client %d", g.id), g.id
 	reply, err := g.call(ctx, call.Request)
-	if err != nil {
-		call.Reply = clientFailure(err)
-		return
+	if reply.Outcome = history.Done; err != nil {
+		reply = clientFailure(err)
 	}
-	reply.Outcome = history.Done
-	call.Reply = reply
+	call.Via, call.Client, call.Reply = fmt.Sprintf("client %d", g.id), g.id, reply
 }
 
 func (g goClient) call(ctx context.Context, r history.Request) (reply history.Reply, err error) {
 	tenant := g.client.Tenant(r.Tenant)
 	if r.ByScan {
-		return scanOne(ctx, tenant, r)
+		r.Kind = history.Scan
 	}
 	switch r.Kind {
 	case history.Get:
@@ -59,23 +56,10 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 			if err != nil {
 				return reply, err
 			}
-			reply.Keys = append(reply.Keys, item.Key)
-			if r.Workload == history.Twin {
-				reply.Values = append(reply.Values, string(item.Value))
-			}
+			addScanned(&reply, r, item.Key, item.Value, history.Version(item.Version))
 		}
 	}
 	return reply, err
-}
-
-func scanOne(ctx context.Context, tenant client.Tenant, r history.Request) (reply history.Reply, _ error) {
-	for item, err := range tenant.Scan(ctx, append(options[client.ScanOption](r), client.Start(r.Key), client.End(r.Key+"\x00"))...) {
-		if err != nil {
-			return reply, err
-		}
-		reply = history.Reply{Found: true, Value: string(item.Value), Version: history.Version(item.Version), Keys: append(reply.Keys, item.Key)}
-	}
-	return reply, nil
 }
 
 // options returns what the request asks for, as options of one kind of call.
@@ -90,7 +74,7 @@ func options[Option any](r history.Request) []Option {
 	add(r.TTL != 0, client.TTL(r.TTL))
 	add(r.RequestID != "", client.RequestID(r.RequestID))
 	add(r.Kind == history.Scan, client.Start(r.Key))
-	add(r.Kind == history.Scan, client.End(r.EndKey))
+	add(r.Kind == history.Scan, client.End(scanEnd(r)))
 	add(r.Reverse, client.Reverse())
 	if r.IfVersion != nil {
 		add(true, client.IfVersion(client.Version(*r.IfVersion)))

@@ -83,3 +83,22 @@ func grpcFailure(r history.Request, err error) history.Reply {
 	}
 	return reply
 }
+
+// scanEnd returns where the range of a scan ends, or of a get that is made by a scan.
+func scanEnd(r history.Request) string {
+	if r.ByScan {
+		return r.Key + "\x00"
+	}
+	return r.EndKey
+}
+
+// addScanned records one item of a scan, with as much of it as the request's checks need.
+func addScanned(reply *history.Reply, r history.Request, key string, value []byte, version history.Version) {
+	reply.Keys = append(reply.Keys, key)
+	if r.Workload == history.Twin {
+		reply.Values = append(reply.Values, string(value))
+	}
+	if r.ByScan {
+		reply.Found, reply.Value, reply.Version = true, string(value), version
+	}
+}

@@ -6,8 +6,8 @@ package traffic
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -40,8 +41,8 @@ type Config struct {
 	Addresses func() []string
 	// Bucketed reports whether the cluster is known to have bucketed keys under a prefix.
 	Bucketed func(prefix string) bool
-	// Dialer returns the way to the nodes for a client.
-	Dialer func(history.ClientID) func(context.Context, string) (net.Conn, error)
+	// Network carries all calls, so that faults can hit them.
+	Network *proxy.Network
 }
 
 // Traffic is all workloads together.
@@ -80,14 +81,17 @@ func Workloads() []history.Workload {
 	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
 }
 
+// Party returns what a client is called at the proxy.
+func Party(client history.ClientID) proxy.Party { return proxy.Party(fmt.Sprintf("client-%d", client)) }
+
 // Connect opens the clients.
 func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	t := &Traffic{now: config.Now, slowdown: max(1, config.Slowdown), random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
-	t.plain = &plainGRPC{addresses: config.Addresses, dial: config.Dialer(0), random: t.random, conns: map[string]*grpc.ClientConn{}}
+	t.plain = &plainGRPC{addresses: config.Addresses, conns: config.Network.Conns(Party(0)), random: t.random}
 	t.batched = &batched{plain: t.plain}
 	for id := history.ClientID(1); id <= Clients; id++ {
 		c, err := client.Dial(ctx, config.Addresses(), client.WithName(clientName(id)),
-			client.WithDialOptions(grpc.WithContextDialer(config.Dialer(id))))
+			client.WithDialOptions(grpc.WithContextDialer(config.Network.Dialer(Party(id)))))
 		if err != nil {
 			t.Close()
 			return nil, err
@@ -104,7 +108,7 @@ func (t *Traffic) Close() {
 	for _, c := range t.clients {
 		_ = c.client.Close()
 	}
-	t.plain.close()
+	t.plain.conns.Close()
 }
 
 // Run sends all workloads until ctx ends, and waits for the calls in flight.

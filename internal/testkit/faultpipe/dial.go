@@ -2,11 +2,9 @@ package faultpipe
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"strings"
 )
 
 const maxGreetingBytes = 256
@@ -33,17 +31,8 @@ func Dialer(proxy, name string) func(context.Context, string) (net.Conn, error) 
 
 // ReadGreeting reads who is calling which address, and not a byte more.
 func ReadGreeting(conn io.Reader) (name, address string, err error) {
-	line := make([]byte, maxGreetingBytes)
-	for i := range line {
-		if _, err := io.ReadFull(conn, line[i:i+1]); err != nil {
-			return "", "", err
-		}
-		if line[i] == '\n' {
-			name, address, _ = strings.Cut(string(line[:i]), " ")
-			return name, address, nil
-		}
-	}
-	return "", "", errors.New("the greeting is too long")
+	_, err = fmt.Fscanln(io.LimitReader(conn, maxGreetingBytes), &name, &address)
+	return name, address, err
 }
 
 // Welcome tells the caller that it is connected.

@@ -114,17 +114,12 @@ func (c *Cluster) NodeStatus(id keyspace.NodeID) *pb.NodeStatus {
 // AwaitEvent returns the first event with an action whose reason holds some text.
 func (c *Cluster) AwaitEvent(action, text string) *pb.Event {
 	c.t.Helper()
-	var found *pb.Event
+	var found []*pb.Event
 	c.Eventually(fmt.Sprintf("a %s event says %q", action, text), func() bool {
-		for _, event := range c.Events() {
-			if event.GetAction() == action && strings.Contains(event.GetReason(), text) {
-				found = event
-				return true
-			}
-		}
-		return false
+		found = slices.DeleteFunc(c.Events(), func(e *pb.Event) bool { return e.GetAction() != action || !strings.Contains(e.GetReason(), text) })
+		return len(found) > 0
 	})
-	return found
+	return found[0]
 }
 
 // WantCode fails the test unless err has a gRPC code and its message holds some text.
