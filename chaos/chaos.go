@@ -80,18 +80,18 @@ func prepare(ctx context.Context, options Options, seeds []uint64) (_ Options, p
 	if options.Progress == nil {
 		options.Progress = func(string) {}
 	}
-	wish, err := options.wish()
+	spec, err := options.spec()
 	if err != nil {
 		return options, nil, nil, fmt.Errorf("%w options: %w", ErrInvalid, err)
 	}
 	if options.Kvd, discard, err = findKvd(ctx, options); err != nil {
 		return options, nil, nil, err
 	}
-	wish.Points, err = process.CrashPoints(ctx, options.Kvd)
+	spec.Points, err = process.CrashPoints(ctx, options.Kvd)
 	plans = make([]plan.Plan, len(seeds))
 	for i := 0; i < len(seeds) && err == nil; i++ {
-		wish.Seed = seeds[i]
-		plans[i], err = plan.Make(wish)
+		spec.Seed = seeds[i]
+		plans[i], err = plan.Make(spec)
 	}
 	if err != nil {
 		discard()
@@ -100,20 +100,20 @@ func prepare(ctx context.Context, options Options, seeds []uint64) (_ Options, p
 	return options, plans, discard, nil
 }
 
-func (o Options) wish() (plan.Wish, error) {
-	wish := plan.Wish{Duration: o.Duration, Nodes: o.Nodes}
+func (o Options) spec() (plan.Spec, error) {
+	spec := plan.Spec{Duration: o.Duration, Nodes: o.Nodes}
 	for _, name := range o.Faults {
-		wish.Only = append(wish.Only, plan.Name(name))
+		spec.Only = append(spec.Only, plan.Name(name))
 	}
 	switch {
 	case !process.Supported:
-		return wish, errors.New("a chaos run needs a Unix system")
+		return spec, errors.New("a chaos run needs a Unix system")
 	case o.Nodes < minNodes || o.Nodes > maxNodes:
-		return wish, fmt.Errorf("nodes is %d; it must be %d to %d", o.Nodes, minNodes, maxNodes)
+		return spec, fmt.Errorf("nodes is %d; it must be %d to %d", o.Nodes, minNodes, maxNodes)
 	case o.Duration < minDuration || o.Duration > maxDuration:
-		return wish, fmt.Errorf("duration is %s; it must be %s to %s", o.Duration, minDuration, maxDuration)
+		return spec, fmt.Errorf("duration is %s; it must be %s to %s", o.Duration, minDuration, maxDuration)
 	}
-	return wish, nil
+	return spec, nil
 }
 
 // makeDir insists on an empty directory, since a run deletes data directories in it.

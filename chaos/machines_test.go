@@ -38,7 +38,7 @@ type simulated struct {
 
 type hold struct {
 	point   string
-	sprung  chan int
+	reached chan int
 	release chan struct{}
 }
 
@@ -71,20 +71,20 @@ func (s *simulated) Exits() []run.Exit {
 }
 
 func (s *simulated) Trap(point string, wait bool, machines ...int) (<-chan int, func()) {
-	h := &hold{point: point, sprung: make(chan int, 1), release: make(chan struct{})}
+	h := &hold{point: point, reached: make(chan int, 1), release: make(chan struct{})}
 	if wait {
 		s.held.Store(h)
-		return h.sprung, func() { s.held.Store(nil); close(h.release) }
+		return h.reached, func() { s.held.Store(nil); close(h.release) }
 	}
 	trap := s.CrashAt(point, machines...)
 	go func() {
 		select {
 		case <-trap.Fired():
-			h.sprung <- trap.Node()
+			h.reached <- trap.Node()
 		case <-h.release:
 		}
 	}()
-	return h.sprung, func() { trap.Cancel(); close(h.release) }
+	return h.reached, func() { trap.Cancel(); close(h.release) }
 }
 
 func (s *simulated) configure(i int, config *node.Config) {
@@ -93,7 +93,7 @@ func (s *simulated) configure(i int, config *node.Config) {
 		crash(point)
 		if h := s.held.Load(); h != nil && h.point == point {
 			select {
-			case h.sprung <- i:
+			case h.reached <- i:
 			default:
 			}
 			<-h.release

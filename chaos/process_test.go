@@ -66,7 +66,7 @@ func TestOrdinaryKvdTakesNoOrders(t *testing.T) {
 	defer func() { _ = log.Close() }()
 	cmd := exec.CommandContext(t.Context(), kvd(), "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "HEATSINK_CHAOS_NAME=x"), log
-	cmd.Stdin = strings.NewReader(string(must(json.Marshal(faultpipe.Orders{ClockOffset: 1000 * time.Hour, CrashAt: "append/before"}))))
+	cmd.Stdin = strings.NewReader(string(must(json.Marshal(faultpipe.Faults{ClockOffset: 1000 * time.Hour, CrashAt: "append/before"}))))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -152,11 +152,11 @@ func TestPausedLeaderNeverReturnsTheOldValue(t *testing.T) {
 			move.To = node
 		}
 	}
-	sprung, disarm := c.Trap("step/learner-added", true, 0, 1, 2, 3)
+	reached, disarm := c.Trap("step/learner-added", true, 0, 1, 2, 3)
 	defer disarm()
 	must(pb.NewAdminClient(c.conns[0]).MovePartition(t.Context(), move))
 	select {
-	case <-sprung:
+	case <-reached:
 	case <-time.After(testcluster.Timeout):
 		t.Fatal("no learner was added")
 	}

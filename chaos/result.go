@@ -101,7 +101,7 @@ func present(report check.Report, faults []history.Fault, dir string) CheckResul
 	result.Omitted = max(0, len(findings)-findingsShown)
 	for i, finding := range findings[:len(findings)-result.Omitted] {
 		shown := Finding{Message: finding.Message}
-		for _, call := range finding.Witnesses {
+		for _, call := range finding.Evidence {
 			shown.Calls = append(shown.Calls, call.String())
 		}
 		if finding.Drawable() {

@@ -128,9 +128,9 @@ func (c *connector) withAdmin(cmd *cobra.Command, kind callKind, calls func(cont
 	defer func() { _ = conn.Close() }()
 	// UNAVAILABLE is also what a change gets when its node, or the controller behind that, dies
 	// midway. Only from a node that has no cluster is it sure to be a refusal.
-	atStake := kind&changes != 0 && !awaitsInit(ctx, conn)
+	mayApply := kind&changes != 0 && !awaitsInit(ctx, conn)
 	err = calls(ctx, pb.NewAdminClient(conn))
-	if atStake && status.Code(err) == codes.Unavailable {
+	if mayApply && status.Code(err) == codes.Unavailable {
 		return unknownOutcome(status.Convert(err).Message())
 	}
 	return c.adminError(err, kind)

@@ -69,8 +69,8 @@ func jsonThrottle(t *pb.Throttle) throttleJSON {
 	return throttleJSON{jsonScope(t.Tenant, t.Key, nil, t.Caller), listJSON(t.Nodes), t.AdmittedPerS, t.RefusedPerS}
 }
 
-// narrowing is empty for a whole tenant.
-func narrowing(key, prefix []byte, caller string) string {
+// scopeText is empty for a whole tenant.
+func scopeText(key, prefix []byte, caller string) string {
 	switch {
 	case len(key) > 0:
 		return fmt.Sprintf("key %q", key)
@@ -83,7 +83,7 @@ func narrowing(key, prefix []byte, caller string) string {
 }
 
 func limitSubject(l *pb.Limit) string {
-	if part := narrowing(l.Key, l.Prefix, l.Caller); part != "" {
+	if part := scopeText(l.Key, l.Prefix, l.Caller); part != "" {
 		return part + " of tenant " + l.Tenant
 	}
 	return "tenant " + l.Tenant
@@ -119,7 +119,7 @@ func printLimits(w io.Writer, limits []*pb.Limit) {
 		if l.ExpireTime != nil {
 			until = clock(l.ExpireTime.AsTime())
 		}
-		row(w, id(l.Id), l.Tenant, cmp.Or(narrowing(l.Key, l.Prefix, l.Caller), "all"), limitBounds(l), perSecond(l.AdmittedPerS), perSecond(l.RefusedPerS), until)
+		row(w, id(l.Id), l.Tenant, cmp.Or(scopeText(l.Key, l.Prefix, l.Caller), "all"), limitBounds(l), perSecond(l.AdmittedPerS), perSecond(l.RefusedPerS), until)
 	}
 }
 
@@ -130,7 +130,7 @@ func printRestraints(w io.Writer, limits []*pb.Limit, throttles []*pb.Throttle) 
 		row(w, "THROTTLED TENANT", "APPLIES TO", "ON NODES", "ADMITTED/S", "REFUSED/S")
 	}
 	for _, t := range throttles {
-		row(w, t.Tenant, cmp.Or(narrowing(t.Key, nil, t.Caller), "all"), strings.Join(each(t.Nodes, id), ","), perSecond(t.AdmittedPerS), perSecond(t.RefusedPerS))
+		row(w, t.Tenant, cmp.Or(scopeText(t.Key, nil, t.Caller), "all"), strings.Join(each(t.Nodes, id), ","), perSecond(t.AdmittedPerS), perSecond(t.RefusedPerS))
 	}
 	if len(limits) > 0 {
 		row(w)

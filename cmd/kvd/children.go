@@ -27,29 +27,29 @@ type child struct {
 	logPath      string
 	command      *exec.Cmd
 	// The node stops when this is closed, which happens however we end.
-	lifeline io.Closer
+	stdin io.Closer
 }
 
 // startChildren returns those that it started, also with an error.
 func startChildren(options devOptions) (*children, error) {
-	family := &children{exited: make(chan *child, options.nodes)}
+	started := &children{exited: make(chan *child, options.nodes)}
 	if err := os.MkdirAll(options.dataDir, 0o700); err != nil {
-		return family, fmt.Errorf("%w; choose another --data-dir", err)
+		return started, fmt.Errorf("%w; choose another --data-dir", err)
 	}
 	for i := range options.nodes {
 		dir := filepath.Join(options.dataDir, fmt.Sprintf("node-%d", i+1))
 		c := &child{listen: options.address(2 * i), http: options.address(2*i + 1), logPath: dir + ".log"}
 		c.args = []string{"--data-dir", dir, "--listen", c.listen, "--http", c.http, "--join", options.endpoints(), "--memory", options.memory.String()}
 		if err := c.start(); err != nil {
-			return family, fmt.Errorf("start the node at %s: %w", c.listen, err)
+			return started, fmt.Errorf("start the node at %s: %w", c.listen, err)
 		}
-		family.all = append(family.all, c)
-		family.running.Go(func() {
-			_ = c.command.Wait() // lastWords tells how it ended
-			family.exited <- c
+		started.all = append(started.all, c)
+		started.running.Go(func() {
+			_ = c.command.Wait() // exitReason tells how it ended
+			started.exited <- c
 		})
 	}
-	return family, nil
+	return started, nil
 }
 
 func (c *child) start() error {
@@ -68,14 +68,14 @@ func (c *child) start() error {
 	c.command.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, envPrefix) && !strings.HasPrefix(v, envPrefix+"LOG_")
 	})
-	if c.lifeline, err = c.command.StdinPipe(); err != nil {
+	if c.stdin, err = c.command.StdinPipe(); err != nil {
 		return err
 	}
 	return c.command.Start()
 }
 
-// lastWords says why a node that has exited did so.
-func (c *child) lastWords() string {
+// exitReason says why a node that has exited did so.
+func (c *child) exitReason() string {
 	state := c.command.ProcessState
 	log, err := os.ReadFile(c.logPath)
 	if err != nil || state.ExitCode() != exitFailure {
@@ -87,7 +87,7 @@ func (c *child) lastWords() string {
 
 func (f *children) stop() {
 	for _, c := range f.all {
-		_ = c.lifeline.Close()
+		_ = c.stdin.Close()
 	}
 	kill := time.AfterFunc(childStopTimeout, func() {
 		for _, c := range f.all {

@@ -98,25 +98,25 @@ func runDev(ctx context.Context, out io.Writer, options devOptions) error {
 		defer func() { _ = os.RemoveAll(dir) }()
 		options.dataDir, fate = dir, "deleted on exit; keep them with --data-dir"
 	}
-	family, err := startChildren(options)
-	defer family.stop()
+	started, err := startChildren(options)
+	defer started.stop()
 	if err != nil {
 		return err
 	}
-	state, err := awaitCluster(ctx, family, options.address(0))
+	state, err := awaitCluster(ctx, started, options.address(0))
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	welcome(out, options, family, state, fate)
-	return supervise(ctx, out, family)
+	welcome(out, options, started, state, fate)
+	return supervise(ctx, out, started)
 }
 
 // awaitCluster founds the cluster if it is new, and waits until it is healthy. One
 // that has kept data may never be, so after a while it is taken as it is.
-func awaitCluster(ctx context.Context, family *children, address string) (*pb.StatusResponse, error) {
+func awaitCluster(ctx context.Context, started *children, address string) (*pb.StatusResponse, error) {
 	conn, err := grpc.NewClient(rpc.Target(address), rpc.DialOptions()...)
 	if err != nil {
 		return nil, err
@@ -133,12 +133,12 @@ func awaitCluster(ctx context.Context, family *children, address string) (*pb.St
 				state = latest
 			}
 		}
-		if state.GetHealthy() && len(state.GetNodes()) >= len(family.all) {
+		if state.GetHealthy() && len(state.GetNodes()) >= len(started.all) {
 			return state, nil
 		}
 		select {
-		case child := <-family.exited:
-			return nil, fmt.Errorf("the node at %s stopped: %s", child.listen, child.lastWords())
+		case child := <-started.exited:
+			return nil, fmt.Errorf("the node at %s stopped: %s", child.listen, child.exitReason())
 		case <-ctx.Done():
 			if state != nil {
 				return state, nil
@@ -149,12 +149,12 @@ func awaitCluster(ctx context.Context, family *children, address string) (*pb.St
 	}
 }
 
-func welcome(out io.Writer, options devOptions, family *children, state *pb.StatusResponse, fate string) {
+func welcome(out io.Writer, options devOptions, started *children, state *pb.StatusResponse, fate string) {
 	var text strings.Builder
 	text.WriteString("Heatsink is running.\n\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "  NODE\tGRPC\tHTTP\tPID")
-	for _, child := range family.all {
+	for _, child := range started.all {
 		id := "?"
 		if at := slices.IndexFunc(state.GetNodes(), func(n *pb.NodeStatus) bool { return n.GetAddress() == child.listen }); at >= 0 {
 			id = fmt.Sprint(state.GetNodes()[at].GetId())
@@ -179,18 +179,18 @@ Try, in another terminal (in a checkout, kvctl is "go run ./cmd/kvctl"):
   kvctl events --follow
 
 Ctrl-C stops the cluster.
-`, family.all[0].http, options.dataDir, fate, options.endpoints())
+`, started.all[0].http, options.dataDir, fate, options.endpoints())
 	_, _ = io.WriteString(out, text.String())
 }
 
 // supervise lets nodes die, since killing one is a fair thing to try.
-func supervise(ctx context.Context, out io.Writer, family *children) error {
-	for range family.all {
+func supervise(ctx context.Context, out io.Writer, started *children) error {
+	for range started.all {
 		select {
 		case <-ctx.Done():
 			return nil
-		case child := <-family.exited:
-			_, _ = fmt.Fprintf(out, "\nThe node at %s stopped: %s.\nIts command was:\n  kvd %s\n", child.listen, child.lastWords(), strings.Join(child.args, " "))
+		case child := <-started.exited:
+			_, _ = fmt.Fprintf(out, "\nThe node at %s stopped: %s.\nIts command was:\n  kvd %s\n", child.listen, child.exitReason(), strings.Join(child.args, " "))
 		}
 	}
 	return errors.New("all nodes have stopped")

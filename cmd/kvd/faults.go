@@ -14,7 +14,7 @@ import (
 )
 
 // underChaosCommand is the only code that fills a node's fault seams. It takes its
-// orders from the process that started it, never from the network or the environment.
+// faults from the process that started it, never from the network or the environment.
 func underChaosCommand() *cobra.Command {
 	var proxy, name string
 	cmd := serveCommand(func(config *node.Config) error {
@@ -22,14 +22,14 @@ func underChaosCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("%s is started by `kvctl chaos run` alone: %w", faultpipe.Subcommand, err)
 		}
-		subject := faultpipe.Obey(os.Stdin, os.Stdout, os.Exit)
+		receiver := faultpipe.Receive(os.Stdin, os.Stdout, os.Exit)
 		config.HTTP = ""
 		config.Restart = func() error { os.Exit(faultpipe.StartOverExitCode); return nil }
 		config.Seams = node.Seams{
 			Listener:    listener,
 			DialOptions: []grpc.DialOption{grpc.WithContextDialer(faultpipe.Dialer(proxy, name))},
-			Wall:        func() time.Time { return time.Now().Add(subject.ClockOffset()) },
-			Reached:     subject.Reached,
+			Wall:        func() time.Time { return time.Now().Add(receiver.ClockOffset()) },
+			Reached:     receiver.Reached,
 		}
 		return nil
 	})

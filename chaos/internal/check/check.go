@@ -27,8 +27,8 @@ const (
 type Finding struct {
 	Verdict Verdict
 	Message string
-	// Witnesses are the calls that show it. The last is the one that cannot be right.
-	Witnesses []history.Call
+	// Evidence are the calls that show it. The last is the one that cannot be right.
+	Evidence []history.Call
 	// searched is set instead if porcupine found no order for these calls.
 	searched []history.Call
 }
@@ -58,8 +58,8 @@ func Overall(reports []Report) Verdict {
 	return verdict
 }
 
-func (r *Report) fail(message string, witnesses ...history.Call) {
-	r.Findings = append(r.Findings, Finding{Verdict: Fail, Message: message, Witnesses: witnesses})
+func (r *Report) fail(message string, evidence ...history.Call) {
+	r.Findings = append(r.Findings, Finding{Verdict: Fail, Message: message, Evidence: evidence})
 }
 
 func (r *Report) doubt(format string, args ...any) {
@@ -89,10 +89,10 @@ func All(record *history.Record, timeout time.Duration) []Report {
 		refusals,
 		repeats,
 		checkReplies(sent),
-		checkReplicas(record.Aftermath),
-		checkCoverage(record.Aftermath),
+		checkReplicas(record.Recovery),
+		checkCoverage(record.Recovery),
 		checkExits(record.Exits),
-		checkRecovery(record.Aftermath),
+		checkRecovery(record.Recovery),
 		checkEffort(record),
 	}
 }

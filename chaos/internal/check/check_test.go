@@ -70,7 +70,7 @@ func soundRecord() *history.Record {
 		Duration:  time.Second,
 		Workloads: []history.Workload{history.Counter},
 		Faults:    []history.Fault{{Name: "pause", Fired: true, End: time.Second, Detail: "kvd-2"}},
-		Aftermath: &history.Aftermath{
+		Recovery: &history.Recovery{
 			Healed:      time.Second,
 			Serving:     history.Wait{Took: 9 * time.Second},
 			Partitions:  []history.Partition{{ID: 2, Start: "(start)", End: "m"}, {ID: 3, Start: "m", End: "(end)"}},
@@ -216,23 +216,23 @@ func TestRecords(t *testing.T) {
 	}{
 		{Pass, "", func(*record) {}},
 		{Fail, "partition 3: node 2 differs", func(r *record) {
-			r.Aftermath.Comparisons[1] = history.Comparison{Partition: 3, Differs: true, Detail: "node 2 differs"}
+			r.Recovery.Comparisons[1] = history.Comparison{Partition: 3, Differs: true, Detail: "node 2 differs"}
 		}},
-		{Fail, "starts at n, not at m", func(r *record) { r.Aftermath.Partitions[1].Start = "n" }},
-		{Fail, "starts at a, not at (start)", func(r *record) { r.Aftermath.Partitions[0].Start = "a" }},
-		{Fail, "what follows z", func(r *record) { r.Aftermath.Partitions[1].End = "z" }},
-		{Fail, "kvd-1 ended by itself", func(r *record) { r.Exits, r.Aftermath = []history.Exit{{Node: "kvd-1"}}, nil }},
-		{Fail, "took 11.0s", func(r *record) { r.Aftermath.Serving.Took = 11 * time.Second }},
-		{Fail, "did not serve: no leader", func(r *record) { r.Aftermath.Serving.Obstacle = "no leader" }},
-		{Fail, "had not settled: draining", func(r *record) { r.Aftermath.Settled.Obstacle = "draining" }},
-		{Inconclusive, "partition 2: ", func(r *record) { r.Aftermath.Comparisons[0].Complete = false }},
-		{Inconclusive, "partition 3 were not compared", func(r *record) { r.Aftermath.Comparisons = r.Aftermath.Comparisons[:1] }},
-		{Inconclusive, "not healed", func(r *record) { r.Aftermath = nil }},
+		{Fail, "starts at n, not at m", func(r *record) { r.Recovery.Partitions[1].Start = "n" }},
+		{Fail, "starts at a, not at (start)", func(r *record) { r.Recovery.Partitions[0].Start = "a" }},
+		{Fail, "what follows z", func(r *record) { r.Recovery.Partitions[1].End = "z" }},
+		{Fail, "kvd-1 ended by itself", func(r *record) { r.Exits, r.Recovery = []history.Exit{{Node: "kvd-1"}}, nil }},
+		{Fail, "took 11.0s", func(r *record) { r.Recovery.Serving.Took = 11 * time.Second }},
+		{Fail, "did not serve: no leader", func(r *record) { r.Recovery.Serving.Obstacle = "no leader" }},
+		{Fail, "had not settled: draining", func(r *record) { r.Recovery.Settled.Obstacle = "draining" }},
+		{Inconclusive, "partition 2: ", func(r *record) { r.Recovery.Comparisons[0].Complete = false }},
+		{Inconclusive, "partition 3 were not compared", func(r *record) { r.Recovery.Comparisons = r.Recovery.Comparisons[:1] }},
+		{Inconclusive, "not healed", func(r *record) { r.Recovery = nil }},
 		{Inconclusive, "never fired", func(r *record) { r.Faults[0].Fired = false }},
 		{Inconclusive, "too little traffic", func(r *record) { r.Calls = r.Calls[:19] }},
-		{Inconclusive, "too little traffic", func(r *record) { r.Aftermath.Healed = 0 }},
+		{Inconclusive, "too little traffic", func(r *record) { r.Recovery.Healed = 0 }},
 		{Inconclusive, "no workload", func(r *record) { r.Workloads = nil }},
-		{Inconclusive, "last readings", func(r *record) { r.Aftermath.Unread = 1 }},
+		{Inconclusive, "last readings", func(r *record) { r.Recovery.Unread = 1 }},
 		{Inconclusive, "interrupted", func(r *record) { r.Troubles = []string{"interrupted"} }},
 	} {
 		t.Run(story.text, func(t *testing.T) {

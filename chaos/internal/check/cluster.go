@@ -11,7 +11,7 @@ import (
 // recoveryLimit is how soon a healed cluster must serve again.
 const recoveryLimit = 10 * time.Second
 
-func checkReplicas(after *history.Aftermath) Report {
+func checkReplicas(after *history.Recovery) Report {
 	report := Report{Name: "replicas agree"}
 	if after == nil || len(after.Comparisons) == 0 {
 		report.doubt("the replicas were not compared")
@@ -38,7 +38,7 @@ func checkReplicas(after *history.Aftermath) Report {
 	return report
 }
 
-func checkCoverage(after *history.Aftermath) Report {
+func checkCoverage(after *history.Recovery) Report {
 	report := Report{Name: "key space covered"}
 	if after == nil || len(after.Partitions) == 0 {
 		report.doubt("the partitions were not listed")
@@ -66,7 +66,7 @@ func checkExits(exits []history.Exit) Report {
 	return report
 }
 
-func checkRecovery(after *history.Aftermath) Report {
+func checkRecovery(after *history.Recovery) Report {
 	report := Report{Name: "recovery"}
 	if after == nil {
 		report.doubt("the cluster was not healed")

@@ -41,7 +41,7 @@ func checkEffort(record *history.Record) Report {
 			report.doubt("no tenant was isolated")
 		}
 	}
-	if after := record.Aftermath; after != nil && after.Unread > 0 {
+	if after := record.Recovery; after != nil && after.Unread > 0 {
 		report.doubt("%d of the last readings got no answer", after.Unread)
 	}
 	return report
@@ -54,7 +54,7 @@ func checkTraffic(report *Report, record *history.Record, workload history.Workl
 	for _, call := range record.Calls {
 		switch {
 		case call.Request.Workload != workload || !done(call) || call.Backup != 0:
-		case record.Aftermath != nil && call.End > record.Aftermath.Healed:
+		case record.Recovery != nil && call.End > record.Recovery.Healed:
 		case call.Request.IsWrite():
 			writes++
 		default:

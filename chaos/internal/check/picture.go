@@ -14,14 +14,14 @@ import (
 const drawingTimeout = 10 * time.Second
 
 // Drawable reports whether the finding is about calls, and so has a picture.
-func (f Finding) Drawable() bool { return len(f.searched)+len(f.Witnesses) > 0 }
+func (f Finding) Drawable() bool { return len(f.searched)+len(f.Evidence) > 0 }
 
 // Draw writes porcupine's HTML picture of the finding, with the faults that were
 // in force around its calls.
 func (f Finding) Draw(w io.Writer, faults []history.Fault) error {
 	model, calls := registerModel, f.searched
 	if calls == nil {
-		model, calls = rejecting(f.Witnesses[len(f.Witnesses)-1], f.Message), f.Witnesses
+		model, calls = rejecting(f.Evidence[len(f.Evidence)-1], f.Message), f.Evidence
 	}
 	_, info := porcupine.CheckOperationsVerbose(model, operations(calls), drawingTimeout)
 	from, to := span(calls)

@@ -12,7 +12,7 @@ import (
 func saved(t *testing.T) (*Record, string) {
 	t.Helper()
 	record := &Record{
-		Seed: 1<<64 - 1, Actions: map[string]int{"split": 2}, Aftermath: &Aftermath{Healed: time.Second},
+		Seed: 1<<64 - 1, Actions: map[string]int{"split": 2}, Recovery: &Recovery{Healed: time.Second},
 		Faults: []Fault{{Name: "pause", Fired: true}},
 		Calls: []Call{
 			{End: 5, Request: Request{Kind: Put, Key: "k", IfVersion: new(Version)}, Reply: Reply{Outcome: Unknown}},

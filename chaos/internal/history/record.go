@@ -28,8 +28,8 @@ type Record struct {
 	Events []Event `json:"events"`
 	// Troubles are what kept the harness from doing its own job.
 	Troubles []string `json:"troubles,omitempty"`
-	// Aftermath is nil if the run ended before the cluster was healed.
-	Aftermath *Aftermath `json:"aftermath,omitempty"`
+	// Recovery is nil if the run ended before the cluster was healed.
+	Recovery *Recovery `json:"aftermath,omitempty"`
 	// Calls are saved in a file of their own.
 	Calls []Call `json:"-"`
 }
@@ -69,8 +69,8 @@ type Exit struct {
 	Detail string        `json:"detail"`
 }
 
-// Aftermath is what was seen once all faults had ended.
-type Aftermath struct {
+// Recovery is what was seen once all faults had ended.
+type Recovery struct {
 	// Healed is when the last fault ended.
 	Healed time.Duration `json:"healed_ns"`
 	// Serving is the wait from then until every node served every partition.

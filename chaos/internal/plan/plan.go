@@ -38,8 +38,8 @@ type Fault struct {
 // Plan is a number of tracks that run side by side, each one fault after another.
 type Plan [][]Fault
 
-// Wish says what kind of plan to make.
-type Wish struct {
+// Spec says what kind of plan to make.
+type Spec struct {
 	Seed     uint64
 	Duration time.Duration
 	Nodes    int
@@ -55,32 +55,32 @@ func Names() []Name {
 }
 
 // Make returns the same plan for the same wish.
-func Make(wish Wish) (Plan, error) {
-	for _, name := range wish.Only {
+func Make(spec Spec) (Plan, error) {
+	for _, name := range spec.Only {
 		if !slices.Contains(Names(), name) {
 			return nil, fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Trim(fmt.Sprint(Names()), "[]"))
 		}
-		if !wish.roomFor(name) {
+		if !spec.roomFor(name) {
 			return nil, fmt.Errorf("fault %s needs at least %d nodes", name, nodesForMoves)
 		}
 	}
-	p := planner{Wish: wish, random: rand.New(rand.NewPCG(wish.Seed, 0))}
-	process, network := p.storms()
+	p := planner{Spec: spec, random: rand.New(rand.NewPCG(spec.Seed, 0))}
+	process, network := p.rounds()
 	plan := Plan{process, network, p.crashes(), p.membership()}
-	for _, name := range wish.Only {
+	for _, name := range spec.Only {
 		if !slices.ContainsFunc(slices.Concat(plan...), func(f Fault) bool { return f.Name == name }) {
-			return nil, fmt.Errorf("a run of %s is too short to fit fault %s in; make it longer or name fewer faults", wish.Duration, name)
+			return nil, fmt.Errorf("a run of %s is too short to fit fault %s in; make it longer or name fewer faults", spec.Duration, name)
 		}
 	}
 	return plan, nil
 }
 
-func (w Wish) roomFor(name Name) bool {
+func (w Spec) roomFor(name Name) bool {
 	return w.Nodes >= nodesForMoves || name != Drain && name != KillMoveSource && name != KillMoveTarget
 }
 
 type planner struct {
-	Wish
+	Spec
 	random *rand.Rand
 }
 
@@ -90,34 +90,34 @@ func (p planner) wanted(deck []Name) []Name {
 	})
 }
 
-// deal returns count cards, or none from an empty deck.
-func deal[T any](random *rand.Rand, deck []T, count int) []T {
-	var hand []T
-	for len(deck) > 0 && len(hand) < count {
+// draw returns count cards, or none from an empty deck.
+func draw[T any](random *rand.Rand, deck []T, count int) []T {
+	var drawn []T
+	for len(deck) > 0 && len(drawn) < count {
 		for _, i := range random.Perm(len(deck)) {
-			hand = append(hand, deck[i])
+			drawn = append(drawn, deck[i])
 		}
 	}
-	return hand[:min(count, len(hand))]
+	return drawn[:min(count, len(drawn))]
 }
 
 func (p planner) between(low, high time.Duration) time.Duration {
 	return (low + time.Duration(p.random.Int64N(int64(high-low)+1))).Truncate(time.Millisecond)
 }
 
-// storms lets each network fault begin a little before the process fault that it
+// rounds lets each network fault begin a little before the process fault that it
 // overlaps, so that it meets traffic even if all nodes are then killed.
-func (p planner) storms() (process, network []Fault) {
+func (p planner) rounds() (process, network []Fault) {
 	rounds := int((p.Duration + longestRound - 1) / longestRound)
 	round := p.Duration / time.Duration(rounds)
-	for i, name := range deal(p.random, p.wanted(processDeck), rounds) {
+	for i, name := range draw(p.random, p.wanted(processDeck), rounds) {
 		length := p.between(round/8, round*4/10)
 		if name == Pause {
 			length = round * 4 / 10 // long enough for a successor to be elected and written to
 		}
 		process = append(process, Fault{Name: name, At: time.Duration(i+1)*round - length, For: length, Seed: p.random.Uint64()})
 	}
-	for i, name := range deal(p.random, p.wanted(networkDeck), rounds) {
+	for i, name := range draw(p.random, p.wanted(networkDeck), rounds) {
 		at := time.Duration(i)*round + p.between(round*45/100, round*55/100)
 		length := p.between(round*3/10, round*45/100)
 		if name == ClockJumpMajority {
@@ -136,14 +136,14 @@ func (p planner) crashes() []Fault {
 		return nil
 	}
 	count := max(1, int(p.Duration/crashEvery))
-	points = deal(p.random, points, count)
+	points = draw(p.random, points, count)
 	var track []Fault
-	for i, name := range deal(p.random, p.wanted(crashDeck), count) {
+	for i, name := range draw(p.random, p.wanted(crashDeck), count) {
 		fault := Fault{Name: name, Point: points[i], Seed: p.random.Uint64()}
 		fault.At = time.Duration(i)*crashEvery + p.between(time.Second, 2*time.Second)
 		fault.For = p.between(200*time.Millisecond, 1500*time.Millisecond)
 		if name != CrashPoint {
-			fault.Point = deal(p.random, MovePoints(), 1)[0]
+			fault.Point = draw(p.random, MovePoints(), 1)[0]
 		}
 		track = append(track, fault)
 	}

@@ -12,9 +12,9 @@ import (
 
 var points = []string{"append/before", "split/after", "snapshot/before"}
 
-func mustMake(t rapid.TB, wish Wish) Plan {
-	wish.Points = points
-	plan, err := Make(wish)
+func mustMake(t rapid.TB, spec Spec) Plan {
+	spec.Points = points
+	plan, err := Make(spec)
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -22,19 +22,19 @@ func mustMake(t rapid.TB, wish Wish) Plan {
 }
 
 func TestSeedFixesThePlan(t *testing.T) {
-	wish := Wish{Seed: 7, Duration: time.Minute, Nodes: 4}
-	first := mustMake(t, wish)
-	if !reflect.DeepEqual(first, mustMake(t, wish)) {
+	spec := Spec{Seed: 7, Duration: time.Minute, Nodes: 4}
+	first := mustMake(t, spec)
+	if !reflect.DeepEqual(first, mustMake(t, spec)) {
 		t.Error("one seed gave two plans")
 	}
-	if wish.Seed++; reflect.DeepEqual(first, mustMake(t, wish)) {
+	if spec.Seed++; reflect.DeepEqual(first, mustMake(t, spec)) {
 		t.Error("two seeds gave one plan")
 	}
 }
 
 func TestMinuteHasEveryFaultAndTheyOverlap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		plan := mustMake(t, Wish{Seed: rapid.Uint64().Draw(t, "seed"), Duration: time.Minute, Nodes: 4})
+		plan := mustMake(t, Spec{Seed: rapid.Uint64().Draw(t, "seed"), Duration: time.Minute, Nodes: 4})
 		for _, name := range Names() {
 			if !slices.ContainsFunc(slices.Concat(plan...), func(f Fault) bool { return f.Name == name }) {
 				t.Fatalf("there is no %s", name)
@@ -50,15 +50,15 @@ func TestMinuteHasEveryFaultAndTheyOverlap(t *testing.T) {
 
 func TestFaultsFitTheRunAndTheCluster(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		wish := Wish{Seed: rapid.Uint64().Draw(t, "seed"), Nodes: rapid.IntRange(3, 9).Draw(t, "nodes")}
-		wish.Duration = time.Duration(rapid.IntRange(5, 1800).Draw(t, "seconds")) * time.Second
-		for _, track := range mustMake(t, wish) {
+		spec := Spec{Seed: rapid.Uint64().Draw(t, "seed"), Nodes: rapid.IntRange(3, 9).Draw(t, "nodes")}
+		spec.Duration = time.Duration(rapid.IntRange(5, 1800).Draw(t, "seconds")) * time.Second
+		for _, track := range mustMake(t, spec) {
 			var free time.Duration
-			nodes := wish.Nodes
+			nodes := spec.Nodes
 			for _, fault := range track {
 				nodes += map[Name]int{Join: 1, Drain: -1}[fault.Name]
 				needsMove := fault.Point != "" && CauseOf(fault.Point) == Move
-				if fault.At < free || fault.At+fault.For > wish.Duration || nodes < 3 || nodes > wish.Nodes+1 || needsMove && nodes == 3 {
+				if fault.At < free || fault.At+fault.For > spec.Duration || nodes < 3 || nodes > spec.Nodes+1 || needsMove && nodes == 3 {
 					t.Fatalf("%+v does not fit", fault)
 				}
 				free = fault.At + fault.For
@@ -68,19 +68,19 @@ func TestFaultsFitTheRunAndTheCluster(t *testing.T) {
 }
 
 func TestOnlyTheNamedFaultsArePlanned(t *testing.T) {
-	faults := slices.Concat(mustMake(t, Wish{Duration: time.Minute, Nodes: 3, Only: []Name{Pause}})...)
+	faults := slices.Concat(mustMake(t, Spec{Duration: time.Minute, Nodes: 3, Only: []Name{Pause}})...)
 	if len(faults) != 10 || slices.ContainsFunc(faults, func(f Fault) bool { return f.Name != Pause }) {
 		t.Errorf("got %+v; want ten pauses", faults)
 	}
 }
 
 func TestImpossibleWishesAreRefused(t *testing.T) {
-	for want, wish := range map[string]Wish{
+	for want, spec := range map[string]Spec{
 		`no fault "flood"; the faults are kill-leader`: {Duration: time.Minute, Nodes: 4, Only: []Name{"flood"}},
 		"needs at least 4 nodes":                       {Duration: time.Minute, Nodes: 3, Only: []Name{Drain}},
 		"too short":                                    {Duration: 5 * time.Second, Nodes: 4, Only: []Name{Pause, KillAll}},
 	} {
-		if _, err := Make(wish); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Make(spec); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v; want %q", err, want)
 		}
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
-// terminateLimit is how long a node may take to obey SIGTERM.
-const terminateLimit = 20 * time.Second
+// terminateTimeout is how long a node may take to obey SIGTERM.
+const terminateTimeout = 20 * time.Second
 
 // Machines implements run.Machines and run.Processes.
 type Machines struct {
@@ -31,7 +31,7 @@ type Machines struct {
 	mu       sync.Mutex
 	machines []*machine
 	exits    []run.Exit
-	sprung   chan int // nil while no trap is set
+	reached  chan int // nil while no trap is set
 }
 
 // machine is what outlives a node's processes. It is guarded by Machines.mu.
@@ -40,7 +40,7 @@ type machine struct {
 	// socket stays open while the node is down, so that nobody else gets the port.
 	socket  *os.File
 	log     *os.File
-	orders  faultpipe.Orders
+	faults  faultpipe.Faults
 	process *process // nil while the node is down
 }
 
@@ -58,7 +58,7 @@ func New(kvd, dir, proxy string, count int) (*Machines, error) {
 
 // CrashPoints asks a kvd for its crash points, which also shows that it is one.
 func CrashPoints(ctx context.Context, kvd string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, terminateLimit)
+	ctx, cancel := context.WithTimeout(ctx, terminateTimeout)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, kvd, faultpipe.Subcommand, "points").Output()
 	points := strings.Fields(string(out))
@@ -171,7 +171,7 @@ func (m *Machines) Terminate(i int) error {
 	}
 	select {
 	case <-signalled[0].ended:
-	case <-time.After(terminateLimit):
+	case <-time.After(terminateTimeout):
 		m.signal(syscall.SIGQUIT, i) // leaves its goroutines in the log
 		<-signalled[0].ended
 	}
@@ -206,20 +206,20 @@ func (m *Machines) Pause(i int) (resume func(), ok bool) {
 func (m *Machines) SetClock(i int, offset time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.machines[i].orders.ClockOffset = offset
+	m.machines[i].faults.ClockOffset = offset
 	m.machines[i].note("clock offset: %s", offset)
-	m.machines[i].sendOrders()
+	m.machines[i].sendFaults()
 }
 
 // Trap implements run.Machines.
-func (m *Machines) Trap(point string, hold bool, machines ...int) (sprung <-chan int, disarm func()) {
-	arm := func(crashAt, holdAt string, sprung chan int) {
+func (m *Machines) Trap(point string, hold bool, machines ...int) (reached <-chan int, disarm func()) {
+	arm := func(crashAt, holdAt string, reached chan int) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.sprung = sprung
+		m.reached = reached
 		for _, i := range machines {
-			m.machines[i].orders.CrashAt, m.machines[i].orders.HoldAt = crashAt, holdAt
-			m.machines[i].sendOrders()
+			m.machines[i].faults.CrashAt, m.machines[i].faults.HoldAt = crashAt, holdAt
+			m.machines[i].sendFaults()
 		}
 	}
 	first := make(chan int, 1)
@@ -231,10 +231,10 @@ func (m *Machines) Trap(point string, hold bool, machines ...int) (sprung <-chan
 	return first, func() { arm("", "", nil) }
 }
 
-// spring is called with mu held.
-func (m *Machines) spring(i int) {
+// reportReached is called with mu held.
+func (m *Machines) reportReached(i int) {
 	select {
-	case m.sprung <- i:
+	case m.reached <- i:
 	default:
 	}
 }

@@ -19,7 +19,7 @@ import (
 // process is one life of a node.
 type process struct {
 	cmd     *exec.Cmd
-	orders  io.Writer
+	stdin   io.Writer
 	logFrom int64 // where its part of the log begins
 	ended   chan struct{}
 
@@ -48,7 +48,7 @@ func (m *Machines) start(i int) error {
 	// The user's own settings for kvd must not send this one elsewhere.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HEATSINK_") })
 	cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = machine.log, []*os.File{machine.socket}, attributes()
-	orders, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
@@ -61,9 +61,9 @@ func (m *Machines) start(i int) error {
 		return err
 	}
 	machine.note("started process %d at %s", cmd.Process.Pid, machine.address)
-	p := &process{cmd: cmd, orders: orders, logFrom: logFrom, ended: make(chan struct{})}
+	p := &process{cmd: cmd, stdin: stdin, logFrom: logFrom, ended: make(chan struct{})}
 	machine.process = p
-	machine.sendOrders()
+	machine.sendFaults()
 	m.waiting.Go(func() { m.follow(i, p, reports) })
 	return nil
 }
@@ -73,8 +73,8 @@ func (m *Machines) follow(i int, p *process, reports io.Reader) {
 	defer close(p.ended)
 	for lines := bufio.NewScanner(reports); lines.Scan(); {
 		m.mu.Lock()
-		if lines.Text() == m.machines[i].orders.HoldAt {
-			m.spring(i)
+		if lines.Text() == m.machines[i].faults.HoldAt {
+			m.reportReached(i)
 		}
 		m.mu.Unlock()
 	}
@@ -87,26 +87,26 @@ func (m *Machines) follow(i int, p *process, reports io.Reader) {
 	status, _ := state.Sys().(syscall.WaitStatus)
 	switch {
 	case state.ExitCode() == faultpipe.CrashExitCode:
-		machine.note("crashed at %s", machine.orders.CrashAt)
-		if machine.orders.CrashAt != "" {
-			m.spring(i)
+		machine.note("crashed at %s", machine.faults.CrashAt)
+		if machine.faults.CrashAt != "" {
+			m.reportReached(i)
 		}
-		machine.orders.CrashAt = ""
+		machine.faults.CrashAt = ""
 	case state.ExitCode() == faultpipe.StartOverExitCode: // the run judges whether it had a reason
 		machine.note("exited in order to start over")
 	case status.Signaled() && slices.Contains(p.signals, os.Signal(status.Signal())):
 	case state.Success() && slices.Contains(p.signals, os.Signal(syscall.SIGTERM)):
 	default:
-		detail := fmt.Sprintf("%s: %q", state, lastWords(m.logPath(i), p.logFrom))
+		detail := fmt.Sprintf("%s: %q", state, exitReason(m.logPath(i), p.logFrom))
 		m.exits = append(m.exits, run.Exit{Machine: i, At: time.Now(), Detail: detail})
 		machine.note("unplanned exit: %s", state)
 	}
 }
 
-// sendOrders ignores a process that has just ended; its successor gets them at its start.
-func (m *machine) sendOrders() {
+// sendFaults ignores a process that has just ended; its successor gets them at its start.
+func (m *machine) sendFaults() {
 	if m.process != nil {
-		_ = json.NewEncoder(m.process.orders).Encode(m.orders)
+		_ = json.NewEncoder(m.process.stdin).Encode(m.faults)
 	}
 }
 
@@ -117,8 +117,8 @@ func (m *machine) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(m.log, "%s%s %s\n", notePrefix, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }
 
-// lastWords returns the line of a log that best says why a process ended.
-func lastWords(path string, from int64) string {
+// exitReason returns the line of a log that best says why a process ended.
+func exitReason(path string, from int64) string {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err.Error()

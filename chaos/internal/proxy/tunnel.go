@@ -15,7 +15,7 @@ const (
 	// Past this many chunks in one direction, the sender feels TCP's back-pressure.
 	queuedChunks = 256
 	// A connection that cannot be made in this time is dropped.
-	connectLimit = 10 * time.Second
+	connectTimeout = 10 * time.Second
 )
 
 // tunnel is one connection through the proxy.
@@ -33,7 +33,7 @@ func (n *Network) serve(caller net.Conn) {
 	ctx, reset := context.WithCancel(n.ctx)
 	defer reset()
 	context.AfterFunc(ctx, func() { abort(caller) })
-	giveUp := time.AfterFunc(connectLimit, reset)
+	giveUp := time.AfterFunc(connectTimeout, reset)
 	defer giveUp.Stop()
 
 	from, address, err := faultpipe.ReadGreeting(caller)

@@ -16,8 +16,8 @@ import (
 
 const (
 	// No fault touches the console's own connections.
-	consoleParty proxy.Party = "console"
-	commandLimit             = 3 * time.Second
+	consoleParty   proxy.Party = "console"
+	commandTimeout             = 3 * time.Second
 )
 
 // console makes the harness's own calls to the nodes, which are all but the traffic.
@@ -53,7 +53,7 @@ func ask[Request, Response any](ctx context.Context, c *console, method admincal
 
 // command is ask for a call whose response is of no interest. It gives up after commandTimeout.
 func command[Request, Response any](ctx context.Context, c *console, method admincall.Method[Request, Response], request Request) error {
-	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	_, err := ask(ctx, c, method, request)
 	return err

@@ -18,12 +18,12 @@ type disks struct {
 	lost map[keyspace.NodeID]bool
 	// running is the latest node that has reported from each machine.
 	running map[int]keyspace.NodeID
-	// succeeded has the nodes whose machines went on to run another.
-	succeeded map[keyspace.NodeID]Exit
+	// replaced has the nodes whose machines went on to run another.
+	replaced map[keyspace.NodeID]Exit
 }
 
 func newDisks() *disks {
-	return &disks{lost: map[keyspace.NodeID]bool{}, running: map[int]keyspace.NodeID{}, succeeded: map[keyspace.NodeID]Exit{}}
+	return &disks{lost: map[keyspace.NodeID]bool{}, running: map[int]keyspace.NodeID{}, replaced: map[keyspace.NodeID]Exit{}}
 }
 
 func (d *disks) lose(node keyspace.NodeID) {
@@ -51,7 +51,7 @@ func (d *disks) see(v view) {
 		}
 		if former := d.running[machine]; former != 0 {
 			detail := fmt.Sprintf("node %d gave up a sound disk, and rejoined as node %d", former, node)
-			d.succeeded[former] = Exit{Machine: machine, At: time.Now(), Detail: detail}
+			d.replaced[former] = Exit{Machine: machine, At: time.Now(), Detail: detail}
 		}
 		d.running[machine] = node
 	}
@@ -62,9 +62,9 @@ func (d *disks) abandoned() []Exit {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var exits []Exit
-	for _, node := range slices.Sorted(maps.Keys(d.succeeded)) {
+	for _, node := range slices.Sorted(maps.Keys(d.replaced)) {
 		if !d.lost[node] {
-			exits = append(exits, d.succeeded[node])
+			exits = append(exits, d.replaced[node])
 		}
 	}
 	return exits

@@ -23,13 +23,13 @@ type fleet struct {
 	retired map[int]bool
 }
 
-func (f *fleet) tend(ctx context.Context) {
+func (f *fleet) keepRunning(ctx context.Context) {
 	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
-		f.revive()
+		f.startWanted()
 	}
 }
 
-func (f *fleet) revive() {
+func (f *fleet) startWanted() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, address := range f.machines.Addresses() {
@@ -50,7 +50,7 @@ func (f *fleet) hold(machines ...int) (release func()) {
 		}
 	}
 	change(1)
-	return func() { change(-1); f.revive() }
+	return func() { change(-1); f.startWanted() }
 }
 
 // kill takes machines down until release is called.

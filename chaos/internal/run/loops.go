@@ -20,9 +20,9 @@ func background(ctx context.Context, loop func(context.Context)) (stop func()) {
 	}
 }
 
-// persist calls try until it succeeds or ctx ends. It then returns the last error, but prefers
+// retry calls try until it succeeds or ctx ends. It then returns the last error, but prefers
 // one from before ctx ended, which says more.
-func persist(ctx context.Context, try func() error) error {
+func retry(ctx context.Context, try func() error) error {
 	var last error
 	for ; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		if err := try(); err == nil {

@@ -24,7 +24,7 @@ type Machines interface {
 	Wipe(i int) error
 	// Trap arms a crash point until disarm is called, and sends the first machine to
 	// reach it. That one crashes or, with hold, waits there. One trap is set at a time.
-	Trap(point string, hold bool, machines ...int) (sprung <-chan int, disarm func())
+	Trap(point string, hold bool, machines ...int) (reached <-chan int, disarm func())
 	// Exits lists the nodes that ended without being asked to.
 	Exits() []Exit
 }

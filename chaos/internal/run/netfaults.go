@@ -29,90 +29,90 @@ func bothWays(matches func(proxy.Flow) bool) func(proxy.Flow) bool {
 
 // impose keeps a rule in force for the length of the fault. What it held back then
 // either arrives late or is lost with its connection.
-func (s *strike) impose(ctx context.Context, rule *proxy.Rule, detail string) error {
-	ctx, cancel := context.WithTimeout(ctx, s.For)
+func (in *injection) impose(ctx context.Context, rule *proxy.Rule, detail string) error {
+	ctx, cancel := context.WithTimeout(ctx, in.For)
 	defer cancel()
-	defer s.Network.Impose(rule)()
+	defer in.Network.Impose(rule)()
 	for rule.Hits() == 0 {
 		if syncx.Sleep(ctx, 10*time.Millisecond); ctx.Err() != nil {
 			return errNoTraffic
 		}
 	}
-	s.fired("%s", detail)
+	in.fired("%s", detail)
 	<-ctx.Done()
-	if rule.Hold && s.random.IntN(3) == 0 {
-		s.Network.Reset(rule.Matches)
+	if rule.Hold && in.random.IntN(3) == 0 {
+		in.Network.Reset(rule.Matches)
 	}
 	return nil
 }
 
-func (s *strike) others(machines ...int) []int { return without(s.fleet.inService(), machines...) }
+func (in *injection) others(machines ...int) []int { return without(in.fleet.inService(), machines...) }
 
 // partition leaves clients their way to both sides, where a deposed leader can mislead them.
-func (s *strike) partition(ctx context.Context, v victim) error {
+func (in *injection) partition(ctx context.Context, v victim) error {
 	side, detail := []int{v.machine}, v.String()+", from all others"
-	if others := s.others(v.machine); len(others) > 2 && s.random.IntN(2) == 0 {
-		side = append(side, pick(s.random, others))
+	if others := in.others(v.machine); len(others) > 2 && in.random.IntN(2) == 0 {
+		side = append(side, pick(in.random, others))
 		detail = fmt.Sprintf("%s, and %s from all others", v, Name(side[1]))
 	}
-	return s.impose(ctx, &proxy.Rule{Matches: bothWays(between(side, s.others(side...))), Hold: true}, detail)
+	return in.impose(ctx, &proxy.Rule{Matches: bothWays(between(side, in.others(side...))), Hold: true}, detail)
 }
 
-func (s *strike) partitionOneWay(ctx context.Context, v victim) error {
-	one, others := []int{v.machine}, s.others(v.machine)
-	if s.random.IntN(2) == 0 {
-		return s.impose(ctx, &proxy.Rule{Matches: between(one, others), Hold: true}, v.String()+", is not heard")
+func (in *injection) partitionOneWay(ctx context.Context, v victim) error {
+	one, others := []int{v.machine}, in.others(v.machine)
+	if in.random.IntN(2) == 0 {
+		return in.impose(ctx, &proxy.Rule{Matches: between(one, others), Hold: true}, v.String()+", is not heard")
 	}
-	return s.impose(ctx, &proxy.Rule{Matches: between(others, one), Hold: true}, v.String()+", hears nothing")
+	return in.impose(ctx, &proxy.Rule{Matches: between(others, one), Hold: true}, v.String()+", hears nothing")
 }
 
 // partitionPartial leaves the victim one node that can still reach everybody.
-func (s *strike) partitionPartial(ctx context.Context, v victim) error {
-	bridge := pick(s.random, s.others(v.machine))
-	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, s.others(v.machine, bridge))), Hold: true}
-	return s.impose(ctx, rule, fmt.Sprintf("%s, from all but %s", v, Name(bridge)))
+func (in *injection) partitionPartial(ctx context.Context, v victim) error {
+	bridge := pick(in.random, in.others(v.machine))
+	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, in.others(v.machine, bridge))), Hold: true}
+	return in.impose(ctx, rule, fmt.Sprintf("%s, from all but %s", v, Name(bridge)))
 }
 
-func (s *strike) delay(ctx context.Context, v victim) error {
-	delay := pick(s.random, []time.Duration{20 * time.Millisecond, 80 * time.Millisecond, 300 * time.Millisecond})
-	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, s.others(v.machine))), Delay: delay}
-	return s.impose(ctx, rule, fmt.Sprintf("%s, by %s each way", v, delay))
+func (in *injection) delay(ctx context.Context, v victim) error {
+	delay := pick(in.random, []time.Duration{20 * time.Millisecond, 80 * time.Millisecond, 300 * time.Millisecond})
+	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, in.others(v.machine))), Delay: delay}
+	return in.impose(ctx, rule, fmt.Sprintf("%s, by %s each way", v, delay))
 }
 
-func (s *strike) cutClient(ctx context.Context) error {
-	client := traffic.Party(history.ClientID(1 + s.random.IntN(traffic.Clients)))
+func (in *injection) cutClient(ctx context.Context) error {
+	client := traffic.Party(history.ClientID(1 + in.random.IntN(traffic.Clients)))
 	rule := &proxy.Rule{Matches: bothWays(func(f proxy.Flow) bool { return f.From == client }), Hold: true}
-	return s.impose(ctx, rule, string(client)+" from all nodes")
+	return in.impose(ctx, rule, string(client)+" from all nodes")
 }
 
 // repeatedly makes brief blows for the length of the fault.
-func (s *strike) repeatedly(ctx context.Context, detail string, blow func() (hit bool)) error {
-	for end := s.now() + s.For; s.now() < end && ctx.Err() == nil; syncx.Sleep(ctx, min(300*time.Millisecond, end-s.now())) {
-		if blow() && !s.entry.Fired {
-			s.fired("%s", detail)
+func (in *injection) repeatedly(ctx context.Context, detail string, attempt func() (hit bool)) error {
+	for end := in.now() + in.For; in.now() < end && ctx.Err() == nil; syncx.Sleep(ctx, min(300*time.Millisecond, end-in.now())) {
+		if attempt() && !in.entry.Fired {
+			in.fired("%s", detail)
 		}
 	}
-	if !s.entry.Fired {
+	if !in.entry.Fired {
 		return errNoTraffic
 	}
 	return nil
 }
 
-func (s *strike) reset(ctx context.Context) error {
-	return s.repeatedly(ctx, "a third of all connections, again and again", func() bool {
-		return s.Network.Reset(func(f proxy.Flow) bool { return !f.Reply && f.From != consoleParty && s.random.IntN(3) == 0 }) > 0
+func (in *injection) reset(ctx context.Context) error {
+	return in.repeatedly(ctx, "a third of all connections, again and again", func() bool {
+		return in.Network.Reset(func(f proxy.Flow) bool { return !f.Reply && f.From != consoleParty && in.random.IntN(3) == 0 }) > 0
 	})
 }
 
 // dropReplies lets requests through, from clients and from nodes that forward them,
 // and loses the replies. Raft's messages are not replies in this sense, so the writes
 // commit meanwhile.
-func (s *strike) dropReplies(ctx context.Context) error {
+func (in *injection) dropReplies(ctx context.Context) error {
 	replies := func(f proxy.Flow) bool { return f.Reply && f.To != consoleParty }
-	return s.repeatedly(ctx, "those of all nodes, again and again", func() bool {
+	return in.repeatedly(ctx, "those of all nodes, again and again", func() bool {
 		rule := &proxy.Rule{Matches: replies, Hold: true}
-		defer s.Network.Impose(rule)()
+		defer in.Network.Impose(rule)()
 		syncx.Sleep(ctx, 250*time.Millisecond)
-		return s.Network.Reset(replies) > 0 && rule.Hits() > 0
+		return in.Network.Reset(replies) > 0 && rule.Hits() > 0
 	})
 }

@@ -36,8 +36,8 @@ func (r *runner) rearrange(ctx context.Context) {
 	lead := func(ctx context.Context) error { return r.lead(ctx, random) }
 	commands := []func(context.Context) error{split, split, move, lead, merge}
 	for turn := 0; ctx.Err() == nil; turn++ {
-		limited, cancel := context.WithTimeout(ctx, commandLimit)
-		_ = persist(limited, func() error { return commands[turn%len(commands)](limited) })
+		limited, cancel := context.WithTimeout(ctx, commandTimeout)
+		_ = retry(limited, func() error { return commands[turn%len(commands)](limited) })
 		cancel()
 		syncx.Sleep(ctx, 700*time.Millisecond)
 	}
@@ -59,7 +59,7 @@ func (r *runner) split(ctx context.Context) error {
 }
 
 func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
-	v, err := r.watcher.look(ctx)
+	v, err := r.watcher.refresh(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (r *runner) merge(ctx context.Context, random *rand.Rand) error {
 }
 
 func (r *runner) pickMove(ctx context.Context, random *rand.Rand, ofLeader bool) (*pb.MovePartitionRequest, error) {
-	v, err := r.watcher.look(ctx)
+	v, err := r.watcher.refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (r *runner) lead(ctx context.Context, random *rand.Rand) error {
 }
 
 func (r *runner) set(ctx context.Context, name, value string) error {
-	return persist(ctx, func() error {
+	return retry(ctx, func() error {
 		return command(ctx, r.console, pb.AdminClient.SetSetting, &pb.SetSettingRequest{Name: name, Value: value})
 	})
 }

@@ -9,43 +9,43 @@ import (
 
 // rollBack copies a node's disk, lets the node run on, and then restarts it on the copy. Its
 // peers must find that out, and it must rejoin under a new id. If it has not done so when the
-// faults end, the cluster does not count as settled.
-func (s *strike) rollBack(ctx context.Context) error {
-	seen, err := s.healthyView(ctx)
+// injectors end, the cluster does not count as settled.
+func (in *injection) rollBack(ctx context.Context) error {
+	seen, err := in.healthyView(ctx)
 	if err != nil {
 		return err
 	}
-	v, err := s.anyRole()
+	v, err := in.anyRole()
 	if err != nil {
 		return err
 	}
 	node, how, release := seen.node(v.machine), "while it ran", func() {}
-	if s.random.IntN(2) == 0 {
-		how, release = "while it was down", s.fleet.kill(v.machine)
+	if in.random.IntN(2) == 0 {
+		how, release = "while it was down", in.fleet.kill(v.machine)
 	}
-	putBack, err := s.processes().CopyDisk(v.machine)
+	putBack, err := in.processes().CopyDisk(v.machine)
 	if release(); err != nil {
 		return err
 	}
-	copied := s.now()
+	copied := in.now()
 
 	// No peer can tell the copy from the node's later self unless it has heard from that. The
 	// wait then gives the peers time to store what they heard, in case they are all killed.
-	if err := persist(ctx, func() error { return s.servesThrough(ctx, v.machine) }); err != nil {
+	if err := retry(ctx, func() error { return in.servesThrough(ctx, v.machine) }); err != nil {
 		return err
 	}
-	syncx.Sleep(ctx, s.For)
-	if err := persist(ctx, func() error { _, err := s.healthyView(ctx); return err }); err != nil {
+	syncx.Sleep(ctx, in.For)
+	if err := retry(ctx, func() error { _, err := in.healthyView(ctx); return err }); err != nil {
 		return err
 	}
-	s.disks.lose(node)
+	in.disks.lose(node)
 	if err := putBack(); err != nil {
 		return err
 	}
-	s.entry.Start = s.now()
-	s.fired("%s, to a copy made %.1fs ago %s", v, (s.now() - copied).Seconds(), how)
-	return persist(ctx, func() error {
-		if now := s.watcher.view().node(v.machine); now == node || now == 0 {
+	in.entry.Start = in.now()
+	in.fired("%s, to a copy made %.1fs ago %s", v, (in.now() - copied).Seconds(), how)
+	return retry(ctx, func() error {
+		if now := in.watcher.view().node(v.machine); now == node || now == 0 {
 			return fmt.Errorf("node %d has not rejoined under a new id", node)
 		}
 		return nil
@@ -53,8 +53,8 @@ func (s *strike) rollBack(ctx context.Context) error {
 }
 
 // servesThrough tries a read and a write of the first partition through one machine.
-func (s *strike) servesThrough(ctx context.Context, machine int) error {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+func (in *injection) servesThrough(ctx context.Context, machine int) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	return probe(ctx, s.console.conn(machine), s.watcher.view().partitions[0].GetStart())
+	return probe(ctx, in.console.conn(machine), in.watcher.view().partitions[0].GetStart())
 }

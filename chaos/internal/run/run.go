@@ -75,11 +75,11 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r.fleet = &fleet{machines: config.Machines, network: config.Network, holds: map[int]int{}, retired: map[int]bool{}}
 	r.console = &console{fleet: r.fleet, conns: config.Network.Conns(consoleParty)}
 	defer r.console.conns.Close()
-	r.watcher = &watcher{console: r.console, disks: r.disks, actions: map[string]int{}, counters: map[life]*pb.NodeCounters{}}
+	r.watcher = &watcher{console: r.console, disks: r.disks, actions: map[string]int{}, counters: map[nodeRun]*pb.NodeCounters{}}
 	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
-	defer background(ctx, r.fleet.tend)()
-	if err := r.found(ctx); err != nil {
+	defer background(ctx, r.fleet.keepRunning)()
+	if err := r.formCluster(ctx); err != nil {
 		return nil, err
 	}
 	defer r.traffic.Close()
@@ -88,10 +88,10 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r.began = time.Now()
 	r.record.Began = r.began
 	stopTraffic := background(ctx, r.traffic.Run)
-	r.storm(ctx)
-	r.aftermath(ctx, stopTraffic)
+	r.runPlan(ctx)
+	r.awaitRecovery(ctx, stopTraffic)
 	if ctx.Err() != nil {
-		r.record.Aftermath = nil
+		r.record.Recovery = nil
 		r.record.Troubles = append(r.record.Troubles, "the run was interrupted")
 	}
 
@@ -104,11 +104,11 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	return &r.record, nil
 }
 
-// found makes a healthy cluster of the machines, and connects the traffic to it.
-func (r *runner) found(ctx context.Context) error {
+// formCluster makes a healthy cluster of the machines, and connects the traffic to it.
+func (r *runner) formCluster(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
-	err := persist(ctx, func() error {
+	err := retry(ctx, func() error {
 		_, err := pb.NewAdminClient(r.console.conn(0)).Init(ctx, &pb.InitRequest{})
 		return unless(err, codes.AlreadyExists)
 	})
@@ -116,8 +116,8 @@ func (r *runner) found(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(smallThresholds)) {
 		err = cmp.Or(err, r.set(ctx, name, smallThresholds[name]))
 	}
-	err = cmp.Or(err, persist(ctx, func() error { return r.prepareTenants(ctx) }))
-	err = cmp.Or(err, persist(ctx, func() error { return r.atRest(ctx) }))
+	err = cmp.Or(err, retry(ctx, func() error { return r.prepareTenants(ctx) }))
+	err = cmp.Or(err, retry(ctx, func() error { return r.atRest(ctx) }))
 	if err == nil {
 		r.traffic, err = traffic.Connect(ctx, traffic.Config{
 			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Network: r.Network,
@@ -129,8 +129,8 @@ func (r *runner) found(ctx context.Context) error {
 	return nil
 }
 
-// storm runs the plan, beside an operator who keeps rearranging the partitions.
-func (r *runner) storm(ctx context.Context) {
+// runPlan runs the plan, beside an operator who keeps rearranging the partitions.
+func (r *runner) runPlan(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
 	defer cancel()
 	for _, operator := range []func(context.Context){r.rearrange, r.steerSplits, r.keepSalting, r.keepLimiting, r.keepIsolating, r.keepCaching} {
@@ -141,7 +141,7 @@ func (r *runner) storm(ctx context.Context) {
 		tracks.Go(func() {
 			for _, fault := range track {
 				syncx.Sleep(ctx, fault.At-r.now())
-				r.inflict(ctx, fault)
+				r.inject(ctx, fault)
 			}
 		})
 	}
@@ -151,6 +151,6 @@ func (r *runner) storm(ctx context.Context) {
 
 func (r *runner) now() time.Duration { return time.Since(r.began) }
 
-func (r *runner) say(format string, args ...any) {
+func (r *runner) logf(format string, args ...any) {
 	r.Progress(fmt.Sprintf("%5.1fs %6d calls  ", r.now().Seconds(), r.traffic.Count()) + fmt.Sprintf(format, args...))
 }

@@ -26,7 +26,7 @@ func (r *runner) keepSalting(ctx context.Context) {
 				if r.salt(ctx, random, tenant, key) == nil {
 					syncx.Sleep(ctx, time.Duration(random.Int64N(int64(2500*time.Millisecond))))
 				}
-				_ = persist(ctx, func() error { return r.unsalt(ctx, tenant, key) }) // fails only when ctx ends
+				_ = retry(ctx, func() error { return r.unsalt(ctx, tenant, key) }) // fails only when ctx ends
 			}
 		})
 	}

@@ -37,7 +37,7 @@ func (r *runner) prepareTenants(ctx context.Context) error {
 func (r *runner) keepLimiting(ctx context.Context) {
 	random := rand.New(rand.NewPCG(r.Seed, 5))
 	for syncx.Sleep(ctx, time.Second); ctx.Err() == nil; syncx.Sleep(ctx, 2*limitFor) {
-		limited, cancel := context.WithTimeout(ctx, commandLimit)
+		limited, cancel := context.WithTimeout(ctx, commandTimeout)
 		set, err := ask(limited, r.console, pb.AdminClient.SetLimit, &pb.SetLimitRequest{Limit: r.traffic.AnyLimit(), Duration: durationpb.New(limitFor)})
 		if err == nil && random.IntN(3) == 0 && syncx.Sleep(limited, limitFor*2/3) {
 			_ = command(limited, r.console, pb.AdminClient.RemoveLimit, &pb.RemoveLimitRequest{Id: set.GetLimit().GetId()})
@@ -59,8 +59,8 @@ func (r *runner) keepIsolating(ctx context.Context) {
 		}
 		_ = command(ctx, r.console, admincall.Collected(pb.AdminClient.IsolateTenant), request)
 		syncx.Sleep(ctx, 3*time.Second)
-		limited, cancel := context.WithTimeout(ctx, commandLimit)
-		_ = persist(limited, func() error {
+		limited, cancel := context.WithTimeout(ctx, commandTimeout)
+		_ = retry(limited, func() error {
 			return longCommand(limited, r.console, pb.AdminClient.RejoinTenant, &pb.RejoinTenantRequest{Tenant: request.Tenant, Automatic: true})
 		})
 		cancel()

@@ -10,74 +10,74 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-// trapLimit is how long a trap waits before its cause is tried anew.
-const trapLimit = 4 * time.Second
+// trapTimeout is how long a trap waits before its cause is tried anew.
+const trapTimeout = 4 * time.Second
 
-func (s *strike) crashAtPoint(ctx context.Context) error {
-	armed, cause := s.fleet.inService(), func(context.Context) error { return nil }
-	limit := trapLimit
-	switch plan.CauseOf(s.Point) {
+func (in *injection) crashAtPoint(ctx context.Context) error {
+	armed, cause := in.fleet.inService(), func(context.Context) error { return nil }
+	limit := trapTimeout
+	switch plan.CauseOf(in.Point) {
 	case plan.Writes:
 		// Every replica would reach this point at once.
-		v, err := s.anyRole()
+		v, err := in.anyRole()
 		if err != nil {
 			return err
 		}
 		armed = []int{v.machine}
 	case plan.Split:
-		cause = s.split
+		cause = in.split
 	case plan.Merge:
-		cause = func(ctx context.Context) error { return s.merge(ctx, s.random) }
+		cause = func(ctx context.Context) error { return in.merge(ctx, in.random) }
 	case plan.Salt:
-		cause = func(ctx context.Context) error { return s.saltAndUnsalt(ctx, s.random) }
+		cause = func(ctx context.Context) error { return in.saltAndUnsalt(ctx, in.random) }
 	case plan.Bucket:
-		limit = 2 * trapLimit // the controller has to notice first
-		cause = func(context.Context) error { s.traffic.BeginSequence(); return nil }
+		limit = 2 * trapTimeout // the controller has to notice first
+		cause = func(context.Context) error { in.traffic.BeginSequence(); return nil }
 	case plan.Move:
-		m, err := s.pickMove(ctx, s.random, s.Point == "step/led")
+		m, err := in.pickMove(ctx, in.random, in.Point == "step/led")
 		if err != nil {
 			return err
 		}
-		cause = func(ctx context.Context) error { return s.move(ctx, m) }
+		cause = func(ctx context.Context) error { return in.move(ctx, m) }
 	}
-	sprung, disarm := s.Machines.Trap(s.Point, false, armed...)
-	machine, err := s.await(ctx, limit, sprung, cause)
+	reached, disarm := in.Machines.Trap(in.Point, false, armed...)
+	machine, err := in.await(ctx, limit, reached, cause)
 	if disarm(); err != nil {
 		return err
 	}
-	s.kill(ctx, fmt.Sprintf("%s at %s", Name(machine), s.Point), machine)
+	in.kill(ctx, fmt.Sprintf("%s at %s", Name(machine), in.Point), machine)
 	return nil
 }
 
 // killInMove asks for a move, and kills its source or its target while the
 // controller waits between two of a move's changes.
-func (s *strike) killInMove(ctx context.Context) error {
-	m, err := s.pickMove(ctx, s.random, s.Point == "step/led")
+func (in *injection) killInMove(ctx context.Context) error {
+	m, err := in.pickMove(ctx, in.random, in.Point == "step/led")
 	if err != nil {
 		return err
 	}
 	node := m.GetFrom()
-	if s.Name == plan.KillMoveTarget {
+	if in.Name == plan.KillMoveTarget {
 		node = m.GetTo()
 	}
-	v, err := s.victim(s.watcher.view(), keyspace.NodeID(node), fmt.Sprintf("in the move of partition %d", m.GetPartition()))
+	v, err := in.victim(in.watcher.view(), keyspace.NodeID(node), fmt.Sprintf("in the move of partition %d", m.GetPartition()))
 	if err != nil {
 		return err
 	}
-	sprung, disarm := s.Machines.Trap(s.Point, true, s.fleet.inService()...)
-	if _, err := s.await(ctx, trapLimit, sprung, func(ctx context.Context) error { return s.move(ctx, m) }); err != nil {
+	reached, disarm := in.Machines.Trap(in.Point, true, in.fleet.inService()...)
+	if _, err := in.await(ctx, trapTimeout, reached, func(ctx context.Context) error { return in.move(ctx, m) }); err != nil {
 		disarm()
 		return err
 	}
-	defer s.fleet.kill(v.machine)()
+	defer in.fleet.kill(v.machine)()
 	disarm()
-	s.fired("%s, at %s", v, s.Point)
-	syncx.Sleep(ctx, s.For)
+	in.fired("%s, at %s", v, in.Point)
+	syncx.Sleep(ctx, in.For)
 	return nil
 }
 
 // await sets off the cause, and returns the machine that reaches the trap.
-func (s *strike) await(ctx context.Context, limit time.Duration, sprung <-chan int, cause func(context.Context) error) (int, error) {
+func (in *injection) await(ctx context.Context, limit time.Duration, reached <-chan int, cause func(context.Context) error) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var causeErr error
@@ -90,13 +90,13 @@ func (s *strike) await(ctx context.Context, limit time.Duration, sprung <-chan i
 	})
 	defer stop()
 	select {
-	case machine := <-sprung:
-		s.entry.Start = s.now()
+	case machine := <-reached:
+		in.entry.Start = in.now()
 		return machine, nil
 	case <-ctx.Done():
 	}
 	if stop(); causeErr != nil {
-		return 0, fmt.Errorf("no node reached %s: %w", s.Point, causeErr)
+		return 0, fmt.Errorf("no node reached %s: %w", in.Point, causeErr)
 	}
-	return 0, fmt.Errorf("no node reached %s", s.Point)
+	return 0, fmt.Errorf("no node reached %s", in.Point)
 }

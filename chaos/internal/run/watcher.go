@@ -16,7 +16,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const lookLimit = time.Second
+const refreshTimeout = time.Second
 
 // watcher follows the cluster through its Admin service, to aim faults and to count
 // what the cluster does.
@@ -29,26 +29,26 @@ type watcher struct {
 	events   []history.Event
 	sequence uint64         // of the last event
 	actions  map[string]int // how many events there were of each kind
-	counters map[life]*pb.NodeCounters
+	counters map[nodeRun]*pb.NodeCounters
 }
 
-// life is a node from one start to the next, over which its counters rise.
-type life struct {
+// nodeRun is a node from one start to the next, over which its counters rise.
+type nodeRun struct {
 	node            keyspace.NodeID
 	startedUnixNano int64
 }
 
 func (w *watcher) watch(ctx context.Context) {
 	for ; ctx.Err() == nil; syncx.Sleep(ctx, 500*time.Millisecond) {
-		if _, err := w.look(ctx); err == nil {
+		if _, err := w.refresh(ctx); err == nil {
 			_ = w.readEvents(ctx) // the next look catches up
 		}
 	}
 }
 
-// look returns a fresh view, as the controller has it.
-func (w *watcher) look(ctx context.Context) (view, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookLimit)
+// refresh returns a fresh view, as the controller has it.
+func (w *watcher) refresh(ctx context.Context) (view, error) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	var v view
 	err := w.console.withAdmin(func(admin pb.AdminClient) (err error) {
@@ -74,7 +74,7 @@ func (w *watcher) look(ctx context.Context) (view, error) {
 	w.latest = v
 	for _, node := range v.status.GetNodes() {
 		if node.GetCounters() != nil {
-			w.counters[life{keyspace.NodeID(node.GetId()), node.GetStartTime().AsTime().UnixNano()}] = node.GetCounters()
+			w.counters[nodeRun{keyspace.NodeID(node.GetId()), node.GetStartTime().AsTime().UnixNano()}] = node.GetCounters()
 		}
 	}
 	return v, nil
@@ -89,7 +89,7 @@ func (w *watcher) view() view {
 
 // readEvents fetches the cluster's new events, and counts those that are more than a comment.
 func (w *watcher) readEvents(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, lookLimit)
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	w.mu.Lock()
 	request := &pb.EventsRequest{After: w.sequence}

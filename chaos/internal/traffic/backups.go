@@ -54,7 +54,7 @@ func (b *backups) take(ctx context.Context) {
 
 // fetch returns the records of each tenant.
 func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 
 	parts, err := streams.Collect(pb.NewAdminClient(b.plain.pick()).Backup(ctx, &pb.BackupRequest{}))

@@ -23,7 +23,7 @@ func (e *expiry) run(ctx context.Context) {
 			}
 			for _, wait := range []time.Duration{0, ttl / 2, ttl} {
 				if syncx.Sleep(ctx, wait) {
-					e.do(ctx, e.anyWay(), get)
+					e.do(ctx, e.anySender(), get)
 				}
 			}
 		})

@@ -57,7 +57,7 @@ func (h *hot) run(ctx context.Context) {
 			reads++ // the surges rest meanwhile
 		}
 		for range reads {
-			start(func() { h.read(ctx, h.anyWay(), hotKey(phase, h.random.IntN(keysIn(phase)))) })
+			start(func() { h.read(ctx, h.anySender(), hotKey(phase, h.random.IntN(keysIn(phase)))) })
 		}
 		if now%hotPhase > absentFor && h.chance(0.3) {
 			start(func() { h.rewrite(ctx, hotKey(phase, h.random.IntN(keysIn(phase)))) })
@@ -65,7 +65,7 @@ func (h *hot) run(ctx context.Context) {
 	})
 }
 
-func (h *hot) read(ctx context.Context, via way, get history.Request) {
+func (h *hot) read(ctx context.Context, via sender, get history.Request) {
 	get.MaxStaleness = pick(h.random, []time.Duration{0, 0, 0, 0, 100 * time.Millisecond, 500 * time.Millisecond})
 	get.Strict = get.MaxStaleness == 0 && h.chance(0.5)
 	if h.chance(0.02) {
@@ -79,12 +79,12 @@ func (h *hot) read(ctx context.Context, via way, get history.Request) {
 func (h *hot) rewrite(ctx context.Context, get history.Request) {
 	put := get
 	put.Kind, put.Value = history.Put, h.unique("value")
-	writer := h.anyWay()
+	writer := h.anySender()
 	if h.do(ctx, writer, put).Outcome != history.Done {
 		return
 	}
 	if h.chance(0.5) {
-		h.do(ctx, h.anyWay(), get)
+		h.do(ctx, h.anySender(), get)
 		return
 	}
 	get.MaxStaleness = time.Second

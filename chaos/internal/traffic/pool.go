@@ -60,7 +60,7 @@ func (p *pool) call(ctx context.Context, slot int) {
 	if request.IsWrite() {
 		reply = p.write(ctx, request)
 	} else {
-		reply = p.do(ctx, p.anyWay(), request)
+		reply = p.do(ctx, p.anySender(), request)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -94,8 +94,8 @@ func (p *pool) begin(slot int) (*pooledKey, history.Request) {
 
 func (p *pool) lastReadings() []history.Request { return p.used }
 
-// outlast is a ttl that no run sees the end of.
-const outlast = 30 * 24 * time.Hour
+// longTTL is a ttl that no run sees the end of.
+const longTTL = 30 * 24 * time.Hour
 
 func newRegisters(t *Traffic) *pool {
 	choose := func(version history.Version) history.Request {
@@ -103,7 +103,7 @@ func newRegisters(t *Traffic) *pool {
 		number := int64(t.serial.Add(1)) * 1000
 		digits := strconv.FormatInt(number, 10)
 		value := pick(t.random, []string{digits, digits, digits, "text-" + digits})
-		ttl := pick(t.random, []time.Duration{0, 0, outlast})
+		ttl := pick(t.random, []time.Duration{0, 0, longTTL})
 		get := history.Request{Kind: history.Get}
 		return pick(t.random, []history.Request{
 			get, get, get, get, get,

@@ -15,7 +15,7 @@ func newSaltable(t *Traffic) *pool {
 		case draw == 0:
 			return history.Request{Kind: history.Increment, Delta: t.anyDelta()}
 		case draw < 15:
-			return t.byAnyMeans(history.Request{Kind: history.Get})
+			return t.maybeByScan(history.Request{Kind: history.Get})
 		}
 		return history.Request{Kind: history.Add, Delta: t.anyDelta()}
 	}
@@ -24,8 +24,8 @@ func newSaltable(t *Traffic) *pool {
 
 func (t *Traffic) anyDelta() int64 { return 1 + t.random.Int64N(1000) }
 
-// byAnyMeans has some reads of a counter made with a scan, which must sum stripes too.
-func (t *Traffic) byAnyMeans(get history.Request) history.Request {
+// maybeByScan has some reads of a counter made with a scan, which must sum stripes too.
+func (t *Traffic) maybeByScan(get history.Request) history.Request {
 	get.ByScan = t.chance(0.3)
 	get.Reverse = get.ByScan && t.chance(0.5)
 	return get
@@ -35,7 +35,7 @@ func (t *Traffic) byAnyMeans(get history.Request) history.Request {
 func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
 	counter.Kind, counter.Delta = history.Add, t.anyDelta()
 	if t.chance(0.8) {
-		t.do(ctx, t.anyWay(), counter)
+		t.do(ctx, t.anySender(), counter)
 	} else {
 		t.write(ctx, counter)
 	}

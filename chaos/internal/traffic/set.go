@@ -51,7 +51,7 @@ func (s *set) insert(ctx context.Context) {
 func (s *set) scan(ctx context.Context) {
 	prefix := pick(s.random, setPrefixes(max(0, s.generation()-s.random.IntN(4)/3)))
 	from := s.random.IntN(192)
-	s.do(ctx, s.anyWay(), history.Request{
+	s.do(ctx, s.anySender(), history.Request{
 		Workload: history.Set, Kind: history.Scan, Tenant: pick(s.random, tenants), Reverse: s.chance(0.5),
 		Key: fmt.Sprintf("%s/%02x", prefix, from), EndKey: fmt.Sprintf("%s/%02x~", prefix, from+s.random.IntN(256-from)),
 	})

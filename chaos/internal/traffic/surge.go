@@ -138,9 +138,9 @@ func (s *surges) run(ctx context.Context) {
 		case tick%6 == 2 && present.isSequence() && s.bucketed(present.prefix()):
 			s.endSoon(present)
 		case tick%3 == 0:
-			start(func() { s.do(ctx, s.anyWay(), s.window(sequence)) })
+			start(func() { s.do(ctx, s.anySender(), s.window(sequence)) })
 		case tick%6 == 1 && !present.isSequence():
-			start(func() { s.do(ctx, s.anyWay(), s.byAnyMeans(present.counter())) })
+			start(func() { s.do(ctx, s.anySender(), s.maybeByScan(present.counter())) })
 		}
 	})
 }
@@ -149,7 +149,7 @@ func (s *surges) insert(ctx context.Context, sequence surge, place int) {
 	key := fmt.Sprintf("%s-%07d", sequence.key(place+s.random.IntN(sequenceJitter)), place)
 	request := history.Request{Workload: history.Sequence, Kind: history.Put, Tenant: laneTenant, Key: key}
 	if s.chance(0.7) {
-		s.do(ctx, s.anyWay(), request)
+		s.do(ctx, s.anySender(), request)
 	} else if s.write(ctx, request).Outcome == history.Done && s.chance(0.1) && syncx.Sleep(ctx, time.Second) {
 		request.Kind = history.Delete
 		s.write(ctx, request)

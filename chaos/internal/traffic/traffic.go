@@ -26,8 +26,8 @@ import (
 const (
 	// Clients is the number of Go clients.
 	Clients = 2
-	// callLimit outlasts a pause, so that a resumed node finds callers waiting.
-	callLimit = 4 * time.Second
+	// callTimeout outlasts a pause, so that a resumed node finds callers waiting.
+	callTimeout = 4 * time.Second
 )
 
 // Config says where traffic goes.
@@ -70,8 +70,8 @@ type workload interface {
 	lastReadings() []history.Request
 }
 
-// way is a means of making a call.
-type way interface {
+// sender is a means of making a call.
+type sender interface {
 	// send fills in all of the call but its times and its request.
 	send(ctx context.Context, call *history.Call)
 }
@@ -130,7 +130,7 @@ func (t *Traffic) ReadBack(ctx context.Context) int {
 		for _, request := range w.lastReadings() {
 			readers.Go(func() error {
 				for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-					if t.do(ctx, t.anyWay(), request).Outcome == history.Done {
+					if t.do(ctx, t.anySender(), request).Outcome == history.Done {
 						return nil
 					}
 				}
@@ -176,8 +176,8 @@ func (t *Traffic) SplitPoint() *pb.SplitPartitionRequest {
 }
 
 // do makes one call and records it.
-func (t *Traffic) do(ctx context.Context, via way, request history.Request) history.Reply {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+func (t *Traffic) do(ctx context.Context, via sender, request history.Request) history.Reply {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	call := history.Call{Request: request, Start: t.now()}
 	via.send(ctx, &call)
@@ -192,25 +192,25 @@ func (t *Traffic) do(ctx context.Context, via way, request history.Request) hist
 // their outcome is unknown, and now and then even if it is not.
 func (t *Traffic) write(ctx context.Context, request history.Request) history.Reply {
 	if t.chance(0.5) {
-		return t.do(ctx, t.anyWay(), request)
+		return t.do(ctx, t.anySender(), request)
 	}
 	request.RequestID = t.unique("request")
-	reply := t.do(ctx, t.anyWay(), request)
+	reply := t.do(ctx, t.anySender(), request)
 	if reply.Answered() && t.chance(0.2) {
-		t.do(ctx, t.anyWay(), request)
+		t.do(ctx, t.anySender(), request)
 	}
 	for attempt := 0; attempt < 2 && reply.Outcome == history.Unknown && ctx.Err() == nil; attempt++ {
 		time.Sleep(200 * time.Millisecond)
-		if again := t.do(ctx, t.anyWay(), request); again.Answered() {
+		if again := t.do(ctx, t.anySender(), request); again.Answered() {
 			reply = again
 		}
 	}
 	return reply
 }
 
-func (t *Traffic) anyWay() way {
+func (t *Traffic) anySender() sender {
 	if i := t.random.IntN(Clients + 1); i < Clients {
 		return t.clients[i]
 	}
-	return pick(t.random, []way{t.plain, t.batched})
+	return pick(t.random, []sender{t.plain, t.batched})
 }

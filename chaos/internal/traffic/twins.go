@@ -38,7 +38,7 @@ func (t *twins) run(ctx context.Context) {
 			low, high := twinScans(t.generation())
 			scan := pick(t.random, []history.Request{low, high})
 			scan.Tenant, scan.Reverse = pick(t.random, tenants), t.chance(0.5)
-			start(func() { t.do(ctx, t.anyWay(), scan) })
+			start(func() { t.do(ctx, t.anySender(), scan) })
 		}
 	})
 }
@@ -46,7 +46,7 @@ func (t *twins) run(ctx context.Context) {
 // writeAndRead calls all tenants at once and by one way, so that their calls share batches.
 func (t *twins) writeAndRead(ctx context.Context) {
 	get := history.Request{Workload: history.Twin, Kind: history.Get, Key: t.twinKey()}
-	id, writer, reader := pick(t.random, []string{"", t.unique("request")}), t.anyWay(), t.anyWay()
+	id, writer, reader := pick(t.random, []string{"", t.unique("request")}), t.anySender(), t.anySender()
 	inEachTenant(get, func(put history.Request) {
 		if t.chance(0.7) {
 			put.Kind, put.Value, put.RequestID = history.Put, t.unique(put.Tenant+":"), id

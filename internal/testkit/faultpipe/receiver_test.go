@@ -9,34 +9,34 @@ import (
 )
 
 func TestSubjectFollowsOrdersAndExitsWhenTheyEnd(t *testing.T) {
-	orders, ordering := io.Pipe()
+	faults, ordering := io.Pipe()
 	hearing, reports := io.Pipe()
 	exits := make(chan int, 1)
-	order := func(o Orders) { _ = json.NewEncoder(ordering).Encode(o) }
-	go order(Orders{ClockOffset: time.Hour, CrashAt: "crash", HoldAt: "hold"})
-	subject := Obey(orders, reports, func(code int) { exits <- code })
-	if got := subject.ClockOffset(); got != time.Hour {
+	order := func(o Faults) { _ = json.NewEncoder(ordering).Encode(o) }
+	go order(Faults{ClockOffset: time.Hour, CrashAt: "crash", HoldAt: "hold"})
+	receiver := Receive(faults, reports, func(code int) { exits <- code })
+	if got := receiver.ClockOffset(); got != time.Hour {
 		t.Errorf("the clock is off by %s; want 1h", got)
 	}
 
-	if subject.Reached("other"); len(exits) > 0 {
+	if receiver.Reached("other"); len(exits) > 0 {
 		t.Fatal("it exited at a point that is not armed")
 	}
-	subject.Reached("crash")
+	receiver.Reached("crash")
 	if code := <-exits; code != CrashExitCode {
 		t.Errorf("the crash's exit code is %d", code)
 	}
 
 	offsetOnRelease := make(chan time.Duration)
 	go func() {
-		subject.Reached("hold")
-		offsetOnRelease <- subject.ClockOffset()
+		receiver.Reached("hold")
+		offsetOnRelease <- receiver.ClockOffset()
 	}()
 	if line, _ := bufio.NewReader(hearing).ReadString('\n'); line != "hold\n" {
 		t.Errorf("it reported %q", line)
 	}
-	order(Orders{ClockOffset: time.Minute, HoldAt: "hold"})
-	order(Orders{ClockOffset: time.Second})
+	order(Faults{ClockOffset: time.Minute, HoldAt: "hold"})
+	order(Faults{ClockOffset: time.Second})
 	if got := <-offsetOnRelease; got != time.Second {
 		t.Errorf("it went on under the orders with offset %s, which still held it", got)
 	}

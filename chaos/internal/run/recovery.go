@@ -17,23 +17,23 @@ import (
 )
 
 const (
-	probeLimit  = 2 * time.Second
-	remindEvery = 3 * time.Second
+	probeTimeout = 2 * time.Second
+	remindEvery  = 3 * time.Second
 )
 
-// aftermath records how the cluster recovers, under traffic, and what it then holds.
-func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
-	after := &history.Aftermath{Healed: r.now()}
-	r.record.Aftermath = after
+// awaitRecovery records how the cluster recovers, under traffic, and what it then holds.
+func (r *runner) awaitRecovery(ctx context.Context, stopTraffic func()) {
+	after := &history.Recovery{Healed: r.now()}
+	r.record.Recovery = after
 	wait := func(condition func(context.Context) error) history.Wait {
 		ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 		defer cancel()
-		said := r.now()
-		err := persist(ctx, func() error {
+		logged := r.now()
+		err := retry(ctx, func() error {
 			err := condition(ctx)
-			if err != nil && r.now() > said+remindEvery {
-				said = r.now()
-				r.say("still waiting: %v", err)
+			if err != nil && r.now() > logged+remindEvery {
+				logged = r.now()
+				r.logf("still waiting: %v", err)
 			}
 			return err
 		})
@@ -44,14 +44,14 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 		return w
 	}
 	if ctx.Err() == nil {
-		r.say("healed; waiting for every node to serve every partition")
+		r.logf("healed; waiting for every node to serve every partition")
 	}
 	after.Serving = wait(r.serving)
 	stopTraffic()
 	if ctx.Err() != nil {
 		return
 	}
-	r.say("waiting for repairs, then reading everything back and comparing the replicas")
+	r.logf("waiting for repairs, then reading everything back and comparing the replicas")
 	// Without remedies, the replicas hold still to be compared.
 	if after.Settled = wait(func(ctx context.Context) error { return r.set(ctx, "adaptive", "off") }); after.Settled.Obstacle == "" {
 		after.Settled = wait(r.settled)
@@ -60,21 +60,21 @@ func (r *runner) aftermath(ctx context.Context, stopTraffic func()) {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	after.Unread = r.traffic.ReadBack(ctx)
-	if err := persist(ctx, func() error { return r.compare(ctx, after) }); err != nil {
+	if err := retry(ctx, func() error { return r.compare(ctx, after) }); err != nil {
 		r.record.Troubles = append(r.record.Troubles, "the replicas could not all be compared: "+err.Error())
 	}
-	if err := persist(ctx, func() error { return r.watcher.readEvents(ctx) }); err != nil {
+	if err := retry(ctx, func() error { return r.watcher.readEvents(ctx) }); err != nil {
 		r.record.Troubles = append(r.record.Troubles, "the last events could not be read: "+err.Error())
 	}
 }
 
 // serving tries a read and a write of every partition through every node.
 func (r *runner) serving(ctx context.Context) error {
-	v, err := r.watcher.look(ctx)
+	v, err := r.watcher.refresh(ctx)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var probes errgroup.Group
 	for _, machine := range r.fleet.inService() {
@@ -96,7 +96,7 @@ func (r *runner) settled(ctx context.Context) error {
 	r.leaving = nil
 	var errs []error
 	for _, node := range leaving {
-		errs = append(errs, r.dismiss(ctx, node))
+		errs = append(errs, r.removeNode(ctx, node))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -106,7 +106,7 @@ func (r *runner) settled(ctx context.Context) error {
 
 // atRest returns what keeps the cluster from being healthy, whole and still.
 func (r *runner) atRest(ctx context.Context) error {
-	v, err := r.watcher.look(ctx)
+	v, err := r.watcher.refresh(ctx)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (r *runner) atRest(ctx context.Context) error {
 
 // compare runs Admin.Verify, and returns an error if another try could tell more.
 // A difference is final.
-func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
+func (r *runner) compare(ctx context.Context, after *history.Recovery) error {
 	results, err := ask(ctx, r.console, admincall.Collected(pb.AdminClient.Verify), &pb.VerifyRequest{})
 	after.Comparisons, after.Partitions = nil, nil
 	compared := map[keyspace.PartitionID]bool{}
@@ -153,7 +153,7 @@ func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
 		c.Complete, c.Differs = result.GetVerdict() == pb.VerifyResponse_VERDICT_OK, result.GetVerdict() == pb.VerifyResponse_VERDICT_FAILED
 		after.Comparisons, compared[c.Partition] = append(after.Comparisons, c), c.Complete
 	}
-	v, lookErr := r.watcher.look(ctx)
+	v, refreshErr := r.watcher.refresh(ctx)
 	for _, p := range v.partitions {
 		id := keyspace.PartitionID(p.GetId())
 		after.Partitions = append(after.Partitions, history.Partition{ID: id, Start: p.GetStart().GetText(), End: p.GetEnd().GetText()})
@@ -167,5 +167,5 @@ func (r *runner) compare(ctx context.Context, after *history.Aftermath) error {
 	if i := slices.IndexFunc(after.Comparisons, func(c history.Comparison) bool { return !c.Complete }); i >= 0 {
 		return errors.New(after.Comparisons[i].Detail)
 	}
-	return errors.Join(err, lookErr)
+	return errors.Join(err, refreshErr)
 }

@@ -18,10 +18,10 @@ const (
 	StartOverExitCode = 87
 )
 
-// Orders are JSON values on standard input, each of which replaces the one before.
+// Faults are JSON values on standard input, each of which replaces the one before.
 // kvd waits for the first before it starts. When standard input closes, the harness
 // is gone and kvd exits.
-type Orders struct {
+type Faults struct {
 	ClockOffset time.Duration `json:"clock_offset_ns"`
 	// CrashAt names a crash point at which kvd exits.
 	CrashAt string `json:"crash_at"`

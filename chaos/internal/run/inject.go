@@ -1,0 +1,76 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
+)
+
+// injection is one planned fault being carried out.
+type injection struct {
+	*runner
+	plan.Fault
+	random *rand.Rand
+	entry  history.Fault
+}
+
+// Each of these returns once its fault is over. It calls fired when the fault has
+// hit something; if it returns an error before that, it is tried again.
+var injectors = map[plan.Name]func(*injection, context.Context) error{
+	plan.KillLeader:        aimedAt((*injection).leader, (*injection).killOne),
+	plan.KillFollower:      aimedAt((*injection).follower, (*injection).killOne),
+	plan.KillController:    aimedAt((*injection).controller, (*injection).killOne),
+	plan.KillMajority:      (*injection).killMajority,
+	plan.KillAll:           (*injection).killAll,
+	plan.Terminate:         aimedAt((*injection).anyRole, (*injection).terminate),
+	plan.Pause:             aimedAt((*injection).mostlyLeader, (*injection).pause),
+	plan.ClockJump:         aimedAt((*injection).anyRole, (*injection).jumpClock),
+	plan.ClockJumpMajority: (*injection).jumpMostClocks,
+	plan.DiskError:         aimedAt((*injection).anyRole, (*injection).failDisk),
+	plan.Partition:         aimedAt((*injection).anyRole, (*injection).partition),
+	plan.PartitionOneWay:   aimedAt((*injection).anyRole, (*injection).partitionOneWay),
+	plan.PartitionPartial:  aimedAt((*injection).anyRole, (*injection).partitionPartial),
+	plan.Delay:             aimedAt((*injection).anyRole, (*injection).delay),
+	plan.Reset:             (*injection).reset,
+	plan.DropReplies:       (*injection).dropReplies,
+	plan.CutClient:         (*injection).cutClient,
+	plan.CrashPoint:        (*injection).crashAtPoint,
+	plan.KillMoveSource:    (*injection).killInMove,
+	plan.KillMoveTarget:    (*injection).killInMove,
+	plan.Join:              (*injection).join,
+	plan.Drain:             aimedAt((*injection).anyRole, (*injection).drain),
+	plan.Wipe:              (*injection).wipe,
+	plan.Rollback:          (*injection).rollBack,
+}
+
+func (r *runner) inject(ctx context.Context, fault plan.Fault) {
+	in := &injection{runner: r, Fault: fault, random: rand.New(rand.NewPCG(fault.Seed, 0))}
+	in.entry = history.Fault{Name: string(fault.Name), Planned: fault.At}
+	err := retry(ctx, func() error {
+		in.entry.Start = r.now()
+		err := injectors[fault.Name](in, ctx)
+		if err != nil && in.entry.Fired {
+			in.entry.Detail += "; then: " + err.Error()
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		in.entry.Detail = err.Error()
+	}
+	in.entry.End = r.now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.record.Faults = append(r.record.Faults, in.entry)
+}
+
+func (in *injection) fired(format string, args ...any) {
+	in.entry.Fired, in.entry.Detail = true, fmt.Sprintf(format, args...)
+	in.logf("%s: %s", in.Name, in.entry.Detail)
+}
+
+// processes is for the faults that need real processes. Only runs on those plan such faults.
+func (in *injection) processes() Processes { return in.Machines.(Processes) }
