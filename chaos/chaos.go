@@ -26,7 +26,7 @@ const (
 	minNodes, maxNodes = 3, 9
 	// The history is kept in memory until the run ends.
 	minDuration, maxDuration = 5 * time.Second, 30 * time.Minute
-	// grace is how much longer a run may go on for faults that are overdue.
+	// grace is how far a run may exceed its duration, so that faults which are late can still fire.
 	grace = 20 * time.Second
 )
 
@@ -116,8 +116,8 @@ func (o Options) spec() (plan.Spec, error) {
 	return spec, nil
 }
 
-// makeDir insists on an empty directory, since a run deletes data directories in it.
-// Given none, it makes a temporary one whose name begins with prefix.
+// makeDir creates the run's directory. It must be empty, because a run deletes data directories in
+// it. If dir is "", makeDir creates a temporary one whose name begins with prefix.
 func makeDir(dir, prefix string) (string, error) {
 	if dir == "" {
 		return os.MkdirTemp("", prefix)
@@ -156,7 +156,7 @@ func execute(ctx context.Context, options Options, schedule plan.Plan) (*Result,
 	if err := record.Save(options.Dir); err != nil {
 		return nil, err
 	}
-	// Judging the files, not the memory, makes sure that Check can tell the same.
+	// The run is judged from its saved files, so that a later Check gives the same verdict.
 	result, err := Check(options.Dir)
 	if err == nil && result.Verdict != Fail {
 		err = machines.RemoveData()

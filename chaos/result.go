@@ -15,7 +15,8 @@ import (
 
 const (
 	searchTimeout = time.Minute
-	// One bug tends to leave many traces, of which the first few tell the most.
+	// findingsShown bounds the findings of one check. One bug tends to cause many, and the first
+	// few tell the most.
 	findingsShown = 3
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
-// group returns a command that only holds others.
+// group returns a command that does nothing itself, and only has subcommands.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 2,
@@ -34,7 +34,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// arguments accepts from least to most arguments, and otherwise shows their form.
+// arguments accepts between least and most arguments. Its error shows the command's usage.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {

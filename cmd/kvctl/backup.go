@@ -34,7 +34,8 @@ func keysAndBytes(keys, bytes uint64) string {
 	return plural(keys, "key") + " (" + humanize.IBytes(bytes) + ")"
 }
 
-// checkOnly keeps a mistake from widening a command to all tenants.
+// checkOnly checks the --only flag. It refuses --tenant and an empty name, since ignoring either
+// would apply the command to all tenants.
 func checkOnly(cmd *cobra.Command, only string) error {
 	if cmd.Flags().Changed("tenant") {
 		return usagef("%s does not take --tenant; name one tenant with --only", cmd.Name())

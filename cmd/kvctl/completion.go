@@ -15,7 +15,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// completionTimeout is as long as anyone waits after pressing Tab.
+// completionTimeout bounds the calls that shell completion makes, since a user is waiting for them.
 const completionTimeout = 2 * time.Second
 
 // addCompletion says which values arguments and flags can take. Cobra does the rest.
@@ -25,7 +25,8 @@ func addCompletion(a *app, root *cobra.Command) {
 	settingChoices := words(each(settings.Definitions(), func(d settings.Definition) string { return cobra.CompletionWithDesc(d.Name, d.Description) })...)
 	workloads := each(workload.Kinds(), func(k workload.Kind) string { return cobra.CompletionWithDesc(k.Name, k.Summary) })
 	workloadChoices := words(append(workloads, cobra.CompletionWithDesc("replay", "a trace from a file"))...)
-	// The arguments of a command, in order. Those of any other are file names, if its form says so.
+	// These complete each command's arguments, in order. A command that is not listed completes
+	// file names if its usage has a FILE or a DIR.
 	arguments := map[string][]cobra.CompletionFunc{
 		"node drain": {nodes}, "node remove": {nodes},
 		"partition merge": {partitions}, "partition move": {partitions}, "partition lead": {partitions, nodes},
@@ -34,7 +35,7 @@ func addCompletion(a *app, root *cobra.Command) {
 		"config get": {settingChoices}, "config set": {settingChoices, valueChoices},
 		"bench": {workloadChoices, traceChoices},
 	}
-	// The flags of any command, by name.
+	// These complete flags by their name, whichever command has them.
 	flags := map[string]cobra.CompletionFunc{
 		"output": words("table", "json"), "layout": words("range", "hash"),
 		"tenant": tenants, "only": tenants, "read": tenants, "write": tenants, "from": nodes, "to": nodes,
@@ -115,7 +116,8 @@ func traceChoices(_ *cobra.Command, args []string, _ string) ([]string, cobra.Sh
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-// choicesFrom gets choices from the cluster. If it cannot, there are none: Tab is no place for errors.
+// choicesFrom makes a completion function that asks the cluster. If that fails, it offers nothing
+// and prints no error.
 func (c *connector) choicesFrom(list func(context.Context, pb.AdminClient) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (choices []string, _ cobra.ShellCompDirective) {
 		if !cmd.Flags().Changed("timeout") {

@@ -25,10 +25,10 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// probeTimeout bounds a look at an endpoint that only serves to choose one, or to explain a failure.
+// probeTimeout bounds a call that only helps to choose an endpoint, or to explain a failure.
 const probeTimeout = 2 * time.Second
 
-// callKind says how a command treats time and silence.
+// callKind says how long a command may take, and what it means if the command gets no answer.
 type callKind uint8
 
 const (
@@ -47,7 +47,7 @@ type connector struct {
 	credentials func() (credentials, error)
 }
 
-// callContext applies --timeout as a kind of command does.
+// callContext returns the context for a command's calls, with the timeout that its kind gets.
 func (c *connector) callContext(ctx context.Context, kind callKind) (context.Context, context.CancelFunc) {
 	if kind&long != 0 && !c.timeoutGiven {
 		return context.WithCancel(ctx)
@@ -55,7 +55,8 @@ func (c *connector) callContext(ctx context.Context, kind callKind) (context.Con
 	return context.WithTimeout(ctx, c.timeout)
 }
 
-// connect reaches a node that is in a cluster or, if no endpoint is, the first that answers.
+// connect connects to a node that belongs to a cluster. If no endpoint does, it connects to the
+// first one that answers.
 func (c *connector) connect(ctx context.Context) (*grpc.ClientConn, error) {
 	first, err := c.connectFrom(ctx, 0)
 	if err != nil || len(c.endpoints) == 1 || !awaitsInit(ctx, first) {
@@ -83,8 +84,8 @@ func awaitsInit(ctx context.Context, conn *grpc.ClientConn) bool {
 	return status.Code(err) == codes.Unavailable
 }
 
-// connectFrom reaches the first endpoint that answers, beginning at one of them. If all
-// refuse, it says so at once. Should that node go away later, the connection moves to another.
+// connectFrom connects to the first endpoint that answers, trying them from index start. It fails
+// at once if they all refuse. If the node goes away later, the connection moves to another.
 func (c *connector) connectFrom(ctx context.Context, start int) (*grpc.ClientConn, error) {
 	credentials, err := c.credentials()
 	if err != nil {
@@ -126,8 +127,8 @@ func (c *connector) withAdmin(cmd *cobra.Command, kind callKind, calls func(cont
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	// UNAVAILABLE is also what a change gets when its node, or the controller behind that, dies
-	// midway. Only from a node that has no cluster is it sure to be a refusal.
+	// A change also gets UNAVAILABLE if its node or the controller dies midway, so its outcome is
+	// then unknown. Only a node that has no cluster yet is sure not to have made the change.
 	mayApply := kind&changes != 0 && !awaitsInit(ctx, conn)
 	err = calls(ctx, pb.NewAdminClient(conn))
 	if mayApply && status.Code(err) == codes.Unavailable {
@@ -162,7 +163,8 @@ func (c *connector) dial(ctx context.Context) (*client.Client, error) {
 	return kv, nil
 }
 
-// whyNoCluster gives one reason, where the client lists one for each endpoint.
+// whyNoCluster finds one short reason why the client could not connect. The client's own error
+// lists a reason for every endpoint.
 func (c *connector) whyNoCluster(ctx context.Context) error {
 	conn, err := c.connect(ctx)
 	if err != nil {

@@ -31,9 +31,9 @@ func (f *credentialFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` that holds a token's secret ($HEATSINK_TOKEN_FILE)")
 }
 
-// withEnvironment fills in what the command line left out. The variables are not the
-// flags' defaults, which help would print. A flag that says who the caller is sets
-// aside a token in the environment.
+// withEnvironment fills in missing flags from environment variables. The variables are not used as
+// the flags' defaults, because --help would print a secret. If a flag gives a token or a
+// certificate, any token in the environment is ignored.
 func (f credentialFlags) withEnvironment(getenv func(string) string) credentialFlags {
 	if f.token == "" && f.tokenFile == "" && f.files.Cert == "" {
 		f.token, f.tokenFile = getenv("HEATSINK_TOKEN"), getenv("HEATSINK_TOKEN_FILE")
@@ -46,8 +46,8 @@ func (f credentialFlags) withEnvironment(getenv func(string) string) credentialF
 	return f
 }
 
-// credentials are what the flags name. They follow their files, so that a command that
-// runs for long, such as top, outlasts the replacement of the CA.
+// credentials are the token and the certificates that the flags name. The certificate files are
+// read again when they change, so a long command such as top survives a change of the CA.
 type credentials struct {
 	rpc.Credentials
 	files *certs.ClientFiles // nil without any --tls flag
@@ -94,8 +94,9 @@ func (f credentialFlags) secret() (string, error) {
 	return secret, nil
 }
 
-// whyNoHandshake says if TLS is what keeps kvctl from the endpoints, since gRPC gives
-// that only as text, or as a closed connection. It sends them no token.
+// whyNoHandshake returns an error if a TLS mismatch is why kvctl cannot connect. It makes a
+// handshake of its own, without a token, because gRPC reports the cause only as text or as a closed
+// connection.
 func (c *connector) whyNoHandshake(ctx context.Context, credentials credentials) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

@@ -28,7 +28,7 @@ func jsonEvent(e *pb.Event) eventJSON {
 	return eventJSON{e.Sequence, e.Time.AsTime(), e.Action, e.Diagnosis, e.Subject, e.Reason}
 }
 
-// eventLines pads by itself, since followed events are printed one at a time.
+// eventLines pads its columns to a fixed width, because --follow prints events one at a time.
 func eventLines(w io.Writer, events ...*pb.Event) {
 	for _, e := range events {
 		subject := e.Subject
@@ -61,8 +61,8 @@ func eventsCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// followEvents carries on where it was when its node or the controller goes away,
-// since that is when events matter most. It gives up after --timeout without any.
+// followEvents prints events as they happen. If its node or the controller goes away, it resumes
+// after the last event that it printed. It gives up if the stream stays lost for --timeout.
 func followEvents(ctx context.Context, conn *connector, out *output, admin pb.AdminClient, request *pb.EventsRequest) error {
 	var lost time.Time
 	for {

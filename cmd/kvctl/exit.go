@@ -75,8 +75,8 @@ func exitCodeOf(err error) exitCode {
 	return exitRefused
 }
 
-// adminError puts the failure of an Admin call into words, with its exit code.
-// If the call changes the cluster, no answer means an unknown outcome.
+// adminError turns the error of an Admin call into a message and an exit code. If a call that
+// changes the cluster got no answer, its outcome is unknown.
 func (c *connector) adminError(err error, kind callKind) error {
 	s, isStatus := status.FromError(err)
 	if err == nil || !isStatus {

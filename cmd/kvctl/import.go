@@ -59,7 +59,7 @@ type importer struct {
 	name    string
 	source  io.Reader
 	options bulk.Options
-	// whole is what the check found, if there was one.
+	// whole counts all records of the file. It is zero if the file could not be checked first.
 	whole bulk.Totals
 }
 
@@ -143,7 +143,8 @@ func (in *importer) report(t bulk.Totals, before, after string) error {
 	})
 }
 
-// interruptible ends a read when the context does, which a silent pipe would not.
+// interruptible returns a reader that fails when ctx ends. A plain read from an idle pipe or
+// terminal would block for ever.
 func interruptible(ctx context.Context, source io.Reader) io.ReadCloser {
 	r, w := io.Pipe()
 	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })

@@ -19,8 +19,9 @@ func initCommand(a *app) *cobra.Command {
 		Example: "  kvctl init --endpoints 10.0.0.1:7400",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.conn.withAdmin(cmd, changes, func(ctx context.Context, admin pb.AdminClient) error {
-				// This is the one change that a node without a cluster makes. Its refusal has a
-				// trailer, which a lost connection has not.
+				// withAdmin takes UNAVAILABLE from a node without a cluster for a refusal, but such
+				// a node can carry out an init. A real refusal comes with a trailer, and a lost
+				// connection does not.
 				var trailer metadata.MD
 				founded, err := admin.Init(ctx, &pb.InitRequest{}, grpc.Trailer(&trailer))
 				if status.Code(err) == codes.Unavailable && len(trailer) == 0 {

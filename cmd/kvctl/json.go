@@ -6,7 +6,8 @@ import (
 	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 )
 
-// These are embedded wherever JSON carries bytes, which need not be UTF-8.
+// These types are embedded wherever JSON carries bytes. Bytes that are not UTF-8 go into the base64
+// field.
 type (
 	keyJSON struct {
 		Key       *string `json:"key,omitempty"`

@@ -13,7 +13,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// scopeJSON leaves out what does not narrow a limit or throttle.
+// scopeJSON says what a limit or throttle applies to. It leaves out the fields that are not set.
 type scopeJSON struct {
 	Tenant string `json:"tenant"`
 	keyJSON
@@ -69,7 +69,8 @@ func jsonThrottle(t *pb.Throttle) throttleJSON {
 	return throttleJSON{jsonScope(t.Tenant, t.Key, nil, t.Caller), listJSON(t.Nodes), t.AdmittedPerS, t.RefusedPerS}
 }
 
-// scopeText is empty for a whole tenant.
+// scopeText names the key, prefix or caller that a limit applies to. It is empty for a whole
+// tenant.
 func scopeText(key, prefix []byte, caller string) string {
 	switch {
 	case len(key) > 0:
@@ -123,7 +124,7 @@ func printLimits(w io.Writer, limits []*pb.Limit) {
 	}
 }
 
-// printRestraints adds a table of each, if there are any.
+// printRestraints prints a table of the throttles and one of the limits, unless it would be empty.
 func printRestraints(w io.Writer, limits []*pb.Limit, throttles []*pb.Throttle) {
 	if len(throttles) > 0 {
 		row(w)

@@ -43,7 +43,7 @@ func (p *limitPart[T]) Set(text string) error {
 	return err
 }
 
-// limitFlags are those of limit set.
+// limitFlags are the flags of "kvctl limit set".
 type limitFlags struct {
 	key, prefix, caller string
 	ops                 limitPart[float64]

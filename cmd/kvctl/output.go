@@ -101,7 +101,7 @@ func orDash(s string) string { return cmp.Or(s, "-") }
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// progressf is notef for a line that, in a terminal, the next one replaces.
+// progressf writes a line of progress to stderr. In a terminal, the next line overwrites it.
 func (o *output) progressf(format string, args ...any) {
 	if !o.stderrIsTerminal {
 		o.notef(format, args...)

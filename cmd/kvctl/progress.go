@@ -15,7 +15,8 @@ import (
 
 type progressStream = grpc.ServerStreamingClient[pb.Progress]
 
-// longChange makes an Admin call that reports its progress. It shows its progress and then its result.
+// longChange makes an Admin call that streams its progress. It shows the progress, and then prints
+// the result.
 func longChange[Request any](a *app, cmd *cobra.Command, method admincall.Method[Request, progressStream], request Request) error {
 	return call(a.conn, cmd, changes|long, method, request, func(stream progressStream) error {
 		last, err := a.out.showProgress(stream)
@@ -28,8 +29,8 @@ func longChange[Request any](a *app, cmd *cobra.Command, method admincall.Method
 	})
 }
 
-// showProgress returns the stream's last line. That one is the result, and is not
-// also shown as progress: each line is held back briefly, in case the end follows.
+// showProgress shows a stream's messages as progress, and returns the last one, which is the
+// result. It holds each message back briefly, so that the result is not shown as progress too.
 func (o *output) showProgress(stream progressStream) (last *pb.Progress, err error) {
 	const holdBack = 100 * time.Millisecond
 	show, timer := func() {}, time.NewTimer(holdBack)

@@ -89,7 +89,8 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 	return root
 }
 
-// accept checks the global flags, and what cobra would check only later.
+// accept checks the global flags. It also checks required and conflicting flags, which cobra would
+// do only after this hook, so that those count as usage errors.
 func (a *app) accept(cmd *cobra.Command, _ []string) error {
 	a.conn.tenant = cmp.Or(a.conn.tenant, string(keyspace.DefaultTenant))
 	a.conn.timeoutGiven = cmd.Flags().Changed("timeout")

@@ -7,7 +7,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// spanJSON has an empty key at an end that has no bound.
+// spanJSON is a bucketed span. An empty Start or End means that it has no bound on that side.
 type spanJSON struct {
 	Tenant string  `json:"tenant"`
 	Start  keyJSON `json:"start"`
@@ -23,7 +23,7 @@ func jsonSpan(s *pb.SpanStatus) *spanJSON {
 	return &spanJSON{s.Tenant, jsonKey(string(s.Start)), jsonKey(string(s.End)), s.Lanes, jsonShardBy(s.ShardBy)}
 }
 
-// spanTable shows each span once, though neighbours both list one that they share.
+// spanTable shows each span once. A span that crosses partitions is listed by each of them.
 func spanTable(w io.Writer, partitions []*pb.PartitionStatus) {
 	var spans []*pb.SpanStatus
 	for _, p := range partitions {

@@ -54,7 +54,8 @@ Into a pipe, or with -o json, it prints the present once, with keys escaped.`,
 				defer cancel()
 				return summary.Take(ctx, adminSource{admin}, request)
 			}
-			// A refusal is better said here than on a screen that is then wiped.
+			// The first summary is fetched before the screen starts, so that an error stays
+			// visible.
 			screen, first, err := top.New(take, *interval)
 			switch {
 			case err != nil:

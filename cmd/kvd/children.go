@@ -14,7 +14,7 @@ import (
 
 const childStopTimeout = 10 * time.Second
 
-// children is the nodes of "kvd dev".
+// children are the processes that "kvd dev" has started, one for each node.
 type children struct {
 	all     []*child
 	exited  chan *child // has room for all
@@ -26,11 +26,12 @@ type child struct {
 	args         []string
 	logPath      string
 	command      *exec.Cmd
-	// The node stops when this is closed, which happens however we end.
+	// The node stops when its stdin is closed. The system closes it even if "kvd dev" is killed.
 	stdin io.Closer
 }
 
-// startChildren returns those that it started, also with an error.
+// startChildren starts the nodes. If it fails, it still returns those that it has started, so that
+// the caller can stop them.
 func startChildren(options devOptions) (*children, error) {
 	started := &children{exited: make(chan *child, options.nodes)}
 	if err := os.MkdirAll(options.dataDir, 0o700); err != nil {

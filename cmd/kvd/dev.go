@@ -114,8 +114,8 @@ func runDev(ctx context.Context, out io.Writer, options devOptions) error {
 	return supervise(ctx, out, started)
 }
 
-// awaitCluster founds the cluster if it is new, and waits until it is healthy. One
-// that has kept data may never be, so after a while it is taken as it is.
+// awaitCluster founds the cluster if it is new, and waits until it is healthy. A cluster with data
+// from an earlier run may never become healthy, so after devStartTimeout any status will do.
 func awaitCluster(ctx context.Context, started *children, address string) (*pb.StatusResponse, error) {
 	conn, err := grpc.NewClient(rpc.Target(address), rpc.DialOptions()...)
 	if err != nil {
@@ -183,7 +183,8 @@ Ctrl-C stops the cluster.
 	_, _ = io.WriteString(out, text.String())
 }
 
-// supervise lets nodes die, since killing one is a fair thing to try.
+// supervise reports nodes that stop, and does not restart them: a user may have killed one to see
+// what happens. It returns when ctx ends or all nodes have stopped.
 func supervise(ctx context.Context, out io.Writer, started *children) error {
 	for range started.all {
 		select {

@@ -13,8 +13,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
-// underChaosCommand is the only code that fills a node's fault seams. It takes its
-// faults from the process that started it, never from the network or the environment.
+// underChaosCommand runs a node for the chaos harness. It is the only part of kvd that injects
+// faults. It takes them from the process that started it, never from the network or the
+// environment.
 func underChaosCommand() *cobra.Command {
 	var proxy, name string
 	cmd := serveCommand(func(config *node.Config) error {

@@ -25,8 +25,7 @@ func (s *byteSize) Set(text string) error {
 	return err
 }
 
-// limitMemory has the collector work as often as it must near the budget's limit.
-// GOMEMLIMIT and GOGC win.
+// limitMemory sets the garbage collector's memory limit and pace, unless GOMEMLIMIT or GOGC does.
 func limitMemory(ctx context.Context, budgetBytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(runtimeShare * float64(budgetBytes)))
@@ -36,8 +35,8 @@ func limitMemory(ctx context.Context, budgetBytes int64) {
 	}
 }
 
-// paceCollector lets a busy node trade memory for fewer collections. An idle one
-// would gain nothing by that, and only look five times its size.
+// paceCollector lets a busy node use more memory in return for fewer collections. An idle node
+// would gain nothing from that, and would appear to need five times its memory.
 func paceCollector(ctx context.Context) {
 	const (
 		idlePercent, busyPercent = 100, 400

@@ -49,8 +49,8 @@ func (o *serveOptions) declare(flags *pflag.FlagSet) {
 	flags.Lookup(supervisedFlag).Hidden = true
 }
 
-// serveCommand returns a command that runs a node. If there is an adjust, it has
-// the last word on the configuration.
+// serveCommand returns a command that runs a node. If adjust is not nil, it may change the
+// configuration after the flags have been read.
 func serveCommand(adjust func(*node.Config) error) *cobra.Command {
 	options := serveOptions{memory: defaultMemoryBytes}
 	command := &cobra.Command{Use: "kvd", Args: cobra.NoArgs}

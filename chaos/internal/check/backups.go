@@ -8,9 +8,9 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkBackups wants each backup to be of one moment, across partitions and tenants: with
-// a put, it must hold every put that was acknowledged before that one began. The other
-// checks see its reads too, and hold them to what any read must show.
+// checkBackups requires each backup to show one point in time, across partitions and tenants. If a
+// backup holds a put, it must hold every put that was acknowledged before that one began. The other
+// checks judge a backup's contents too, as ordinary reads.
 func checkBackups(calls []history.Call) Report {
 	scans, deleted := map[history.BackupID][]history.Call{}, map[tenantKey]bool{}
 	for _, call := range calls {

@@ -27,9 +27,9 @@ const (
 type Finding struct {
 	Verdict Verdict
 	Message string
-	// Evidence are the calls that show it. The last is the one that cannot be right.
+	// Evidence has the calls that show the finding. The last one is the call that cannot be right.
 	Evidence []history.Call
-	// searched is set instead if porcupine found no order for these calls.
+	// searched is set in place of Evidence if porcupine found no linearization of these calls.
 	searched []history.Call
 }
 

@@ -7,9 +7,9 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkCounters holds each reading of a counter between the writes that were
-// acknowledged before it began and those that had begun when it ended. Deltas are
-// positive. An Increment is a write, and a reading that includes it.
+// checkCounters requires each reading of a counter to include all writes that were acknowledged
+// before it began, and none that began after it ended. Deltas are positive. An Increment counts as
+// a write, and as a reading that includes that write.
 func checkCounters(calls []history.Call) Report {
 	report := Report{Name: "counters"}
 	keys := byKey(calls)

@@ -8,7 +8,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkEffort asks whether the run tried enough for its silence to mean anything.
+// checkEffort makes a run inconclusive if it had too few faults or calls for a pass to mean
+// anything.
 func checkEffort(record *history.Record) Report {
 	report := Report{Name: "enough was tried"}
 	for _, trouble := range record.Troubles {
@@ -47,8 +48,9 @@ func checkEffort(record *history.Record) Report {
 	return report
 }
 
-// checkTraffic wants a read and a write done for every two seconds, and ten at
-// least, before the cluster was healed. That is well below the pace of any workload.
+// checkTraffic requires that a workload finished one read and one write for every two seconds of
+// the run, and at least ten of each, before the faults ended. Every workload normally does far
+// more.
 func checkTraffic(report *Report, record *history.Record, workload history.Workload) {
 	var reads, writes int
 	for _, call := range record.Calls {

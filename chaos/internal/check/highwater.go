@@ -9,8 +9,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// highWater holds, in the order of their ends, the calls that showed something
-// higher than all calls that had ended before them.
+// highWater is a running maximum over time. It holds each call that returned a higher value than
+// all calls that ended before it, in the order in which they ended.
 type highWater []history.Call
 
 func newHighWater[T cmp.Ordered](calls []history.Call, height func(history.Call) T) highWater {

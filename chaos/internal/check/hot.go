@@ -6,11 +6,11 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkHot judges keys whose histories are too long and too concurrent for a
-// search. None is needed: each put has its own value, and versions give the order
-// of the puts. The history is linearizable if every read returns a put that had
-// begun, and no call shows a lower version than one that ended before it began.
-// For a cached read, "before it began" is moved back by the age that it admits.
+// checkHot judges hot keys, whose histories are too long and too concurrent for porcupine's search.
+// They need no search, because each put writes a unique value and versions give the order of the
+// puts. A history is linearizable if every read returns a put that had begun, and no call shows a
+// lower version than a call that ended before it began. A cached read counts as having begun
+// earlier, by the age that it reports.
 func checkHot(calls []history.Call) (fresh, stale Report) {
 	fresh, stale = Report{Name: "hot reads"}, Report{Name: "staleness"}
 	var strict, lenient, cached int

@@ -6,8 +6,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// applyPermits gives each read that left its staleness to the operator what the operator
-// may have allowed at the time. All others stay as strict as they were.
+// applyPermits relaxes the reads that "kvctl key cache" may have made stale: those that set no
+// max_staleness, and overlap a permit for their key. All other reads stay strict.
 func applyPermits(calls []history.Call, permits []history.Permit) []history.Call {
 	calls = slices.Clone(calls)
 	for _, permit := range permits {

@@ -35,8 +35,8 @@ func (f Finding) Draw(w io.Writer, faults []history.Fault) error {
 	return porcupine.Visualize(model, info, w)
 }
 
-// rejecting returns a model that only marks a call which another checker has
-// already found to be wrong.
+// rejecting returns a model that accepts every call but the culprit. It lets porcupine draw a
+// finding that another check has made.
 func rejecting(culprit history.Call, why string) porcupine.Model {
 	return porcupine.Model{
 		Init:              func() any { return why },
@@ -50,8 +50,8 @@ func describeOperation(input, _ any) string {
 	return call.Via + ": " + call.Summary()
 }
 
-// operations puts each call on the first row of the picture that is free. A call
-// of unknown outcome lasts until after all others.
+// operations converts calls for porcupine, and puts each on the first free row of the picture. A
+// call with an unknown outcome is taken to end after all others.
 func operations(calls []history.Call) []porcupine.Operation {
 	_, last := span(calls)
 	var ops []porcupine.Operation

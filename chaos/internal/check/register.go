@@ -10,9 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkRegisters searches each key's calls for an order that one plain variable
-// could have produced. A write that was refused as unavailable or throttled is left out, so
-// any trace of it makes the search fail.
+// checkRegisters checks each key's calls for linearizability. It leaves out writes that were
+// refused as unavailable or throttled, so the search fails if such a write had any effect.
 func checkRegisters(calls []history.Call, timeout time.Duration) Report {
 	calls = filter(calls, func(c history.Call) bool {
 		return c.Reply.Answered() || c.Request.IsWrite() && c.Reply.Outcome == history.Unknown
@@ -140,7 +139,8 @@ func (r register) number() (int64, bool) {
 	return number, err == nil
 }
 
-// seenAt takes note of the key's version, which rises with every new value.
+// seenAt records a version that a reply showed, and reports whether it is possible. The version
+// must have risen if, and only if, the key has been written since.
 func (r register) seenAt(version history.Version) (register, bool) {
 	ok := r.newer && version > r.version || !r.newer && version == r.version
 	r.version, r.newer = version, false

@@ -8,9 +8,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// foldRepeats turns the calls that share a request_id into the one write that
-// they are promised to be, so that the other checkers notice if it applied twice.
-// That write lasts from the first attempt until the first answer.
+// foldRepeats merges the calls that share a request_id into one write, which lasts from the first
+// attempt until the first answer. The other checks then notice if it was applied twice.
 func foldRepeats(calls []history.Call) ([]history.Call, Report) {
 	type request struct {
 		tenantKey

@@ -7,14 +7,14 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// member is the life of a key that is put once and deleted at most once, after
-// that put was acknowledged.
+// member has the calls on a key that is put once, and deleted at most once after that put was
+// acknowledged.
 type member struct {
 	put, del *history.Call
 }
 
-// checkScans requires of every finished scan: its keys in order, each once, all
-// that existed throughout, and none that existed at no time during it.
+// checkScans requires every finished scan to return its keys in order and each once. It must return
+// all keys that existed throughout the scan, and none that did not exist at any time during it.
 func checkScans(calls []history.Call) Report {
 	members := map[tenantKey]member{}
 	keys := map[string][]string{}

@@ -14,7 +14,8 @@ type sighting struct {
 	by       *history.Call
 }
 
-// sightings covers the workloads in which every put can be told by its key or its value.
+// sightings lists all keys that reads returned, in the workloads where a key or a value identifies
+// its put.
 func sightings(calls []history.Call) (all []sighting) {
 	for i := range calls {
 		call := &calls[i]
@@ -76,7 +77,8 @@ func (p puts) explaining(seen sighting) (own, foreign *history.Call) {
 	return own, foreign
 }
 
-// checkTenants traces all that reads returned to a put of the same tenant that was not refused.
+// checkTenants requires that everything a read returned was written by a put of the same tenant,
+// and that this put was not refused.
 func checkTenants(calls []history.Call) (apart, refusals Report) {
 	apart, refusals = Report{Name: "tenants apart"}, Report{Name: "refused writes"}
 	index, shared := indexPuts(calls), 0

@@ -125,7 +125,7 @@ type Reply struct {
 type Call struct {
 	// Via says how the call was sent, for people.
 	Via string `json:"via"`
-	// Client is who sent it.
+	// Client is the Go client that sent the call, or 0 for plain gRPC.
 	Client ClientID `json:"client,omitempty"`
 	// Backup is set for the reads that make up one backup.
 	Backup  BackupID      `json:"backup,omitempty"`

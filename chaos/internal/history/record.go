@@ -11,7 +11,8 @@ type Record struct {
 	Seed     uint64        `json:"seed"`
 	Nodes    int           `json:"nodes"`
 	Duration time.Duration `json:"duration_ns"`
-	// Began is what all other times count from, to match them with the nodes' logs.
+	// Began is the wall time from which all other times count. It helps to match them with the
+	// nodes' logs.
 	Began time.Time `json:"began"`
 	// Workloads are those that ran, each of which must have got enough done.
 	Workloads []Workload `json:"workloads"`
@@ -26,7 +27,7 @@ type Record struct {
 	Actions map[string]int `json:"actions"`
 	// Events are the cluster's own, for whoever looks into a failure.
 	Events []Event `json:"events"`
-	// Troubles are what kept the harness from doing its own job.
+	// Troubles are failures of the harness itself. They make the run inconclusive.
 	Troubles []string `json:"troubles,omitempty"`
 	// Recovery is nil if the run ended before the cluster was healed.
 	Recovery *Recovery `json:"aftermath,omitempty"`
@@ -45,7 +46,8 @@ type Fault struct {
 	Detail string `json:"detail"`
 }
 
-// Permit is an operator's "key cache". One whose outcome is unknown lasts for ever.
+// Permit records a "kvctl key cache" command, which allows stale reads of a key for a time. If the
+// command's outcome is unknown, the permit never ends.
 type Permit struct {
 	Tenant    string        `json:"tenant"`
 	Key       string        `json:"key"`

@@ -43,11 +43,12 @@ const (
 	DiskError Name = "disk-error"
 )
 
-// BriefJump is for how long most clocks can be ahead without the cluster believing them.
+// BriefJump is how long a majority of the wall clocks can be ahead before the cluster's time
+// follows them.
 const BriefJump = 2 * time.Second
 
-// A deck is dealt out before any of its faults comes again. Pauses are what finds
-// stale reads, so there are more of them.
+// Faults are drawn from these lists as from shuffled decks of cards, so none comes again until its
+// deck is used up. Pause is listed three times, because pauses are what finds stale reads.
 var (
 	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause}
 	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump, ClockJumpMajority}
@@ -75,7 +76,8 @@ const (
 	Move
 	// Salt is salting a counter and then unsalting it.
 	Salt
-	// Bucket is not asked for, but follows from a flood of sequential keys.
+	// Bucket is no command. The controller buckets keys by itself, after a flood of sequential
+	// ones.
 	Bucket
 )
 

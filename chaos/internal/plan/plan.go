@@ -11,14 +11,16 @@ import (
 )
 
 const (
-	// A round is a calm, in which the cluster can rearrange itself, and then a storm
-	// of overlapping faults. The last storm ends with the run.
+	// A round begins without faults, so that the cluster can rearrange itself, and ends with faults
+	// that overlap. The last round ends with the run.
 	longestRound = 6 * time.Second
 	crashEvery   = 8 * time.Second
 	// Join, drain, wipe and rollback come once in a cycle, if the run is long enough to finish them.
 	membershipCycle = time.Minute
 	shortestCycle   = 20 * time.Second
-	// A peer that crashes may forget the last second of what it knew of a node's disk.
+	// youngestCopy is the least age of the copy that a rollback puts back. A peer that crashes may
+	// forget the last second of what it knew about the node's disk, and could not detect a younger
+	// copy.
 	youngestCopy = 1500 * time.Millisecond
 	// Moving a replica needs a node beside the three that have one.
 	nodesForMoves = 4
@@ -35,7 +37,8 @@ type Fault struct {
 	Seed uint64
 }
 
-// Plan is a number of tracks that run side by side, each one fault after another.
+// Plan is a list of tracks. The tracks run concurrently, and each runs its faults one after
+// another.
 type Plan [][]Fault
 
 // Spec says what kind of plan to make.
@@ -54,7 +57,7 @@ func Names() []Name {
 	return slices.Compact(slices.Concat(processDeck, networkDeck, crashDeck, membershipOrder))
 }
 
-// Make returns the same plan for the same wish.
+// Make returns a plan, which is always the same for the same spec.
 func Make(spec Spec) (Plan, error) {
 	for _, name := range spec.Only {
 		if !slices.Contains(Names(), name) {
@@ -90,7 +93,8 @@ func (p planner) wanted(deck []Name) []Name {
 	})
 }
 
-// draw returns count cards, or none from an empty deck.
+// draw returns count cards from a deck, which it shuffles anew whenever it is used up. An empty
+// deck gives none.
 func draw[T any](random *rand.Rand, deck []T, count int) []T {
 	var drawn []T
 	for len(deck) > 0 && len(drawn) < count {
@@ -105,8 +109,8 @@ func (p planner) between(low, high time.Duration) time.Duration {
 	return (low + time.Duration(p.random.Int64N(int64(high-low)+1))).Truncate(time.Millisecond)
 }
 
-// rounds lets each network fault begin a little before the process fault that it
-// overlaps, so that it meets traffic even if all nodes are then killed.
+// rounds plans one process fault and one network fault for each round. The network fault begins a
+// little earlier, so that it meets traffic even if the process fault kills all nodes.
 func (p planner) rounds() (process, network []Fault) {
 	rounds := int((p.Duration + longestRound - 1) / longestRound)
 	round := p.Duration / time.Duration(rounds)

@@ -34,7 +34,8 @@ type Machines struct {
 	reached  chan int // nil while no trap is set
 }
 
-// machine is what outlives a node's processes. It is guarded by Machines.mu.
+// machine is the part of a node that lasts through restarts: its address, log and faults. It is
+// guarded by Machines.mu.
 type machine struct {
 	address string
 	// socket stays open while the node is down, so that nobody else gets the port.
@@ -140,7 +141,7 @@ func (m *Machines) Exits() []run.Exit {
 	return slices.Clone(m.exits)
 }
 
-// signal returns the processes that got it.
+// signal sends a signal to the machines that are running, and returns the processes that got it.
 func (m *Machines) signal(signal os.Signal, machines ...int) []*process {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -231,7 +232,8 @@ func (m *Machines) Trap(point string, hold bool, machines ...int) (reached <-cha
 	return first, func() { arm("", "", nil) }
 }
 
-// reportReached is called with mu held.
+// reportReached tells the caller of Trap that a machine has reached the crash point. The caller
+// holds mu.
 func (m *Machines) reportReached(i int) {
 	select {
 	case m.reached <- i:

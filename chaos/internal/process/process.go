@@ -16,7 +16,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
-// process is one life of a node.
+// process is one run of a node, from its start to its exit.
 type process struct {
 	cmd     *exec.Cmd
 	stdin   io.Writer
@@ -68,7 +68,8 @@ func (m *Machines) start(i int) error {
 	return nil
 }
 
-// follow hears a process's reports until it ends, and notes whether that was planned.
+// follow reads a process's reports until the process ends, and then records whether that exit was
+// planned.
 func (m *Machines) follow(i int, p *process, reports io.Reader) {
 	defer close(p.ended)
 	for lines := bufio.NewScanner(reports); lines.Scan(); {
@@ -103,7 +104,8 @@ func (m *Machines) follow(i int, p *process, reports io.Reader) {
 	}
 }
 
-// sendFaults ignores a process that has just ended; its successor gets them at its start.
+// sendFaults tells the running process which faults are in force. An error means that the process
+// has just ended, and the next one is told when it starts.
 func (m *machine) sendFaults() {
 	if m.process != nil {
 		_ = json.NewEncoder(m.process.stdin).Encode(m.faults)
@@ -112,7 +114,7 @@ func (m *machine) sendFaults() {
 
 const notePrefix = "--- chaos "
 
-// note puts what the harness did among what the node said.
+// note adds a line about what the harness did to the node's log.
 func (m *machine) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(m.log, "%s%s %s\n", notePrefix, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }

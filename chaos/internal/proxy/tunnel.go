@@ -87,7 +87,8 @@ func (n *Network) forget(t *tunnel) {
 	delete(n.tunnels, t)
 }
 
-// receive is apart from deliver so that a delay does not limit the bandwidth.
+// receive reads from a connection into a queue. It runs apart from deliver, so that a delay does
+// not limit the bandwidth.
 func receive(ctx context.Context, from net.Conn, queue chan<- chunk) {
 	defer close(queue)
 	buffer := make([]byte, chunkBytes)
@@ -115,7 +116,7 @@ func (n *Network) deliver(ctx context.Context, flow Flow, queue <-chan chunk, to
 	}
 }
 
-// abort closes with a TCP reset, which also leaves no port waiting.
+// abort closes a connection with a TCP reset, which leaves no port in TIME_WAIT.
 func abort(conn net.Conn) {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

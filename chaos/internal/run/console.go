@@ -65,7 +65,7 @@ func longCommand[Request any](ctx context.Context, c *console, method admincall.
 	return err
 }
 
-// unless returns the error unless it has a code that says there is nothing left to do.
+// unless returns err, or nil if err has the given code.
 func unless(err error, code codes.Code) error {
 	if status.Code(err) == code {
 		return nil

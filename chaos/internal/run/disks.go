@@ -10,15 +10,15 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// disks knows which nodes have lost their disks to a fault. Those must come back under a new
-// id, and no others may. A node that wrongly takes its disk for damaged or rolled back is
-// rebuilt by its peers, so nothing in the traffic would show it.
+// disks tracks which nodes have lost their disks to a fault. Those must come back under a new id,
+// and no others may. This needs its own check: a node that wrongly takes its disk for damaged or
+// rolled back is rebuilt by its peers, so the traffic would not show it.
 type disks struct {
 	mu   sync.Mutex
 	lost map[keyspace.NodeID]bool
 	// running is the latest node that has reported from each machine.
 	running map[int]keyspace.NodeID
-	// replaced has the nodes whose machines went on to run another.
+	// replaced has the nodes whose machines have since joined under a new id.
 	replaced map[keyspace.NodeID]Exit
 }
 

@@ -12,8 +12,8 @@ import (
 // A node that keeps ending by itself is left down after this many exits in all.
 const maxExits = 10
 
-// fleet keeps every machine running that no fault wants down. So faults that
-// overlap on one machine need not know of each other.
+// fleet restarts every machine that is down, unless a fault holds it down. So faults that overlap
+// on one machine need not know of each other.
 type fleet struct {
 	machines Machines
 	network  *proxy.Network

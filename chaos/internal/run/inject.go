@@ -17,8 +17,9 @@ type injection struct {
 	entry  history.Fault
 }
 
-// Each of these returns once its fault is over. It calls fired when the fault has
-// hit something; if it returns an error before that, it is tried again.
+// injectors has the function that carries out each kind of fault. It calls fired once the fault has
+// hit something, and returns when the fault is over. If it fails before it has called fired, it is
+// tried again.
 var injectors = map[plan.Name]func(*injection, context.Context) error{
 	plan.KillLeader:        aimedAt((*injection).leader, (*injection).killOne),
 	plan.KillFollower:      aimedAt((*injection).follower, (*injection).killOne),

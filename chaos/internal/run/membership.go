@@ -47,8 +47,9 @@ func (in *injection) drain(ctx context.Context, v victim) error {
 	return in.removeNode(ctx, node)
 }
 
-// healthyView comes before every loss of a disk, because the promise holds only while a
-// majority of every partition's replicas survives.
+// healthyView returns a fresh view, or an error if the cluster is not healthy. A fault calls it
+// before it destroys a disk, because writes are safe only while a majority of every partition's
+// replicas survives.
 func (in *injection) healthyView(ctx context.Context) (view, error) {
 	seen, err := in.watcher.refresh(ctx)
 	if err == nil && !seen.status.GetHealthy() {

@@ -48,7 +48,8 @@ func (in *injection) impose(ctx context.Context, rule *proxy.Rule, detail string
 
 func (in *injection) others(machines ...int) []int { return without(in.fleet.inService(), machines...) }
 
-// partition leaves clients their way to both sides, where a deposed leader can mislead them.
+// partition cuts one or two nodes off from the others. Clients still reach both sides, so a deposed
+// leader has the chance to give them stale answers.
 func (in *injection) partition(ctx context.Context, v victim) error {
 	side, detail := []int{v.machine}, v.String()+", from all others"
 	if others := in.others(v.machine); len(others) > 2 && in.random.IntN(2) == 0 {
@@ -66,7 +67,7 @@ func (in *injection) partitionOneWay(ctx context.Context, v victim) error {
 	return in.impose(ctx, &proxy.Rule{Matches: between(others, one), Hold: true}, v.String()+", hears nothing")
 }
 
-// partitionPartial leaves the victim one node that can still reach everybody.
+// partitionPartial cuts the victim off from all nodes but one, which still reaches everybody.
 func (in *injection) partitionPartial(ctx context.Context, v victim) error {
 	bridge := pick(in.random, in.others(v.machine))
 	rule := &proxy.Rule{Matches: bothWays(between([]int{v.machine}, in.others(v.machine, bridge))), Hold: true}
@@ -85,7 +86,8 @@ func (in *injection) cutClient(ctx context.Context) error {
 	return in.impose(ctx, rule, string(client)+" from all nodes")
 }
 
-// repeatedly makes brief blows for the length of the fault.
+// repeatedly makes a brief attempt every 300 ms, for the length of the fault. The fault has fired
+// once an attempt hits some traffic.
 func (in *injection) repeatedly(ctx context.Context, detail string, attempt func() (hit bool)) error {
 	for end := in.now() + in.For; in.now() < end && ctx.Err() == nil; syncx.Sleep(ctx, min(300*time.Millisecond, end-in.now())) {
 		if attempt() && !in.entry.Fired {
@@ -104,9 +106,8 @@ func (in *injection) reset(ctx context.Context) error {
 	})
 }
 
-// dropReplies lets requests through, from clients and from nodes that forward them,
-// and loses the replies. Raft's messages are not replies in this sense, so the writes
-// commit meanwhile.
+// dropReplies loses the replies to clients and to nodes that forward calls, and lets their requests
+// through. Raft's messages do not travel as replies, so the writes still commit.
 func (in *injection) dropReplies(ctx context.Context) error {
 	replies := func(f proxy.Flow) bool { return f.Reply && f.To != consoleParty }
 	return in.repeatedly(ctx, "those of all nodes, again and again", func() bool {

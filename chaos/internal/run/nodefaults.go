@@ -74,7 +74,7 @@ func (in *injection) pause(ctx context.Context, v victim) error {
 	return nil
 }
 
-// clockJumps are all far beyond what the check of expiry allows.
+// clockJumps are all much larger than the error that the check of expiry allows.
 var clockJumps = []time.Duration{20 * time.Second, time.Hour, 1000 * time.Hour, 365 * 24 * time.Hour}
 
 func (in *injection) jumpClock(ctx context.Context, v victim) error {

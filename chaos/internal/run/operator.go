@@ -43,8 +43,8 @@ func (r *runner) rearrange(ctx context.Context) {
 	}
 }
 
-// steerSplits forbids splits by load while the traffic wants a hot range kept whole.
-// The controller spreads a range's reads only if it cannot split it.
+// steerSplits turns splits by load off while the traffic needs a hot range to stay in one
+// partition. The controller spreads a range's reads only if it cannot split the range.
 func (r *runner) steerSplits(ctx context.Context) {
 	for whole := false; ctx.Err() == nil; syncx.Sleep(ctx, 100*time.Millisecond) {
 		if whole != r.traffic.WantsRangeWhole() {

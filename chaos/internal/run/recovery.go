@@ -52,7 +52,7 @@ func (r *runner) awaitRecovery(ctx context.Context, stopTraffic func()) {
 		return
 	}
 	r.logf("waiting for repairs, then reading everything back and comparing the replicas")
-	// Without remedies, the replicas hold still to be compared.
+	// Remedies are turned off, so that replicas stay where they are while they are compared.
 	if after.Settled = wait(func(ctx context.Context) error { return r.set(ctx, "adaptive", "off") }); after.Settled.Obstacle == "" {
 		after.Settled = wait(r.settled)
 	}
@@ -90,7 +90,8 @@ func (r *runner) serving(ctx context.Context) error {
 	return probes.Wait()
 }
 
-// settled finishes the removals that are left, and then asks whether all is at rest.
+// settled removes the nodes that faults could not remove in time, and then checks that the cluster
+// is at rest.
 func (r *runner) settled(ctx context.Context) error {
 	leaving := r.leaving
 	r.leaving = nil
@@ -104,7 +105,8 @@ func (r *runner) settled(ctx context.Context) error {
 	return r.atRest(ctx)
 }
 
-// atRest returns what keeps the cluster from being healthy, whole and still.
+// atRest returns an error that lists what is wrong, unless the cluster is healthy, has all its
+// nodes and replicas, and has no change under way.
 func (r *runner) atRest(ctx context.Context) error {
 	v, err := r.watcher.refresh(ctx)
 	if err != nil {

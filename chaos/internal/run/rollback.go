@@ -29,8 +29,8 @@ func (in *injection) rollBack(ctx context.Context) error {
 	}
 	copied := in.now()
 
-	// No peer can tell the copy from the node's later self unless it has heard from that. The
-	// wait then gives the peers time to store what they heard, in case they are all killed.
+	// A peer can detect the rollback only if it has heard from the node since the copy was made.
+	// The sleep then gives the peers time to store what they heard, in case they are all killed.
 	if err := retry(ctx, func() error { return in.servesThrough(ctx, v.machine) }); err != nil {
 		return err
 	}

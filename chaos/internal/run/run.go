@@ -33,7 +33,8 @@ var smallThresholds = map[string]string{
 	"cool-down":  "2s",
 	"dead-after": "4s",
 	"split-size": "256KiB",
-	// Lanes and stripes add small partitions, and a drain has only the calms to move them in.
+	// Lanes and stripes add many small partitions, which a drain must move in the gaps between
+	// faults.
 	"max-copies": "8",
 	"log-limit":  "32KiB",
 }
@@ -129,7 +130,8 @@ func (r *runner) formCluster(ctx context.Context) error {
 	return nil
 }
 
-// runPlan runs the plan, beside an operator who keeps rearranging the partitions.
+// runPlan injects the planned faults. Meanwhile it acts as an operator, who keeps rearranging
+// partitions, salting keys, setting limits and isolating tenants.
 func (r *runner) runPlan(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
 	defer cancel()

@@ -22,7 +22,8 @@ func (r *runner) keepSalting(ctx context.Context) {
 				if key == "" {
 					continue
 				}
-				// A register is often no number. Under faults, a salt that failed may yet apply.
+				// Salting often fails, because a register may not hold a number. A salt that failed
+				// under a fault may still apply, so the key is unsalted either way.
 				if r.salt(ctx, random, tenant, key) == nil {
 					syncx.Sleep(ctx, time.Duration(random.Int64N(int64(2500*time.Millisecond))))
 				}

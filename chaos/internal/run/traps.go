@@ -10,7 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-// trapTimeout is how long a trap waits before its cause is tried anew.
+// trapTimeout is how long a fault waits for a node to reach a crash point, before it starts over.
 const trapTimeout = 4 * time.Second
 
 func (in *injection) crashAtPoint(ctx context.Context) error {
@@ -76,13 +76,15 @@ func (in *injection) killInMove(ctx context.Context) error {
 	return nil
 }
 
-// await sets off the cause, and returns the machine that reaches the trap.
+// await runs cause, which should lead a node to the armed crash point, and returns the machine that
+// reaches it.
 func (in *injection) await(ctx context.Context, limit time.Duration, reached <-chan int, cause func(context.Context) error) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var causeErr error
 	stop := background(ctx, func(ctx context.Context) {
-		// A cause that fails may have failed because the trap has sprung.
+		// The cause may have failed because the node has just crashed at the point, so wait a
+		// little for that report.
 		if causeErr = cause(ctx); causeErr != nil {
 			syncx.Sleep(ctx, 200*time.Millisecond)
 			cancel()

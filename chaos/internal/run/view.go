@@ -37,7 +37,7 @@ func (v view) node(machine int) keyspace.NodeID {
 	return id
 }
 
-// live returns ids as Admin requests take them.
+// live returns the ids of the live nodes, in the type that Admin requests use.
 func (v view) live() []uint64 {
 	var nodes []uint64
 	for _, n := range v.status.GetNodes() {

@@ -32,7 +32,7 @@ type watcher struct {
 	counters map[nodeRun]*pb.NodeCounters
 }
 
-// nodeRun is a node from one start to the next, over which its counters rise.
+// nodeRun is one run of a node. Its counters begin at zero with each run.
 type nodeRun struct {
 	node            keyspace.NodeID
 	startedUnixNano int64

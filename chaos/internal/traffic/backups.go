@@ -13,14 +13,16 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// backupEvery is no multiple of a round of faults, so that backups meet every part of one.
+// backupEvery does not divide a round of faults, so backups meet every part of a round.
 const backupEvery = 2600 * time.Millisecond
 
-// backups takes one after another through any node, and records each that ends well as
-// the reads that it amounts to. Those are then judged like any others.
+// backups takes one backup after another, through any node. It records each that succeeds as the
+// scans and gets that would have returned its contents, so the checks judge it like any other
+// reads.
 type backups struct{ *Traffic }
 
-// backedUp are the ranges that a backup is held to. All keys in them are put once.
+// backedUp are the ranges in which a backup's contents are checked. Each key in them is put only
+// once.
 var backedUp = []history.Request{
 	{Workload: history.Twin, Kind: history.Scan, Key: "!/", EndKey: "!0"},
 	{Workload: history.Set, Kind: history.Scan, Key: "set/", EndKey: "set0"},

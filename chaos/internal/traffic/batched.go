@@ -27,7 +27,8 @@ type batch struct {
 	done  chan struct{}
 }
 
-// send has the first caller of a batch send it for all.
+// send adds a call to the open batch. The first caller of a batch waits for others, and then sends
+// it for all.
 func (b *batched) send(ctx context.Context, call *history.Call) {
 	if call.Request.Kind == history.Scan || call.Request.ByScan {
 		b.plain.send(ctx, call)

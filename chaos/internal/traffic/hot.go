@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// The heat is on one key and on a range of keys by turns, and on new ones each
-	// time, so that remedies are applied and taken back throughout a run. A phase is
-	// no multiple of a round of faults, so these meet it at every stage.
+	// Each hot phase floods either one key or a range of keys, by turns. The keys are new each
+	// time, so remedies are applied and released throughout a run. A phase is not a multiple of a
+	// round of faults, so faults meet it at every stage.
 	hotPhase     = 10 * time.Second
 	hotRangeKeys = 40
 	// A hot key is first read while it does not exist.
@@ -32,8 +32,8 @@ func keysIn(phase int) int {
 	return hotRangeKeys
 }
 
-// WantsRangeWhole reports whether the heat is now on one of the ranges that should
-// not be split, so that their reads are spread instead. That is two in three.
+// WantsRangeWhole reports whether the hot range should now stay in one partition, so that the
+// cluster spreads its reads instead of splitting it. That holds for two in three hot ranges.
 func (t *Traffic) WantsRangeWhole() bool {
 	phase := int(t.now() / hotPhase)
 	return keysIn(phase) > 1 && phase%6 != 3

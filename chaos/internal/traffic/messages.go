@@ -12,7 +12,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// callOf takes any request but a scan.
+// callOf converts a request to its gRPC form. The request must not be a scan.
 func callOf(r history.Request) *pb.Call {
 	key, call := []byte(r.Key), &pb.Call{}
 	switch r.Kind {
@@ -64,7 +64,8 @@ func optional(d time.Duration) *durationpb.Duration {
 	return durationpb.New(d)
 }
 
-// grpcFailure believes just the codes that the API says mean "not applied".
+// grpcFailure converts a gRPC error to a reply. Only the codes that the API defines as "not
+// applied" count as a refusal, and all others as an unknown outcome.
 func grpcFailure(r history.Request, err error) history.Reply {
 	reply := history.Reply{Outcome: history.Refused, Error: err.Error()}
 	switch code := status.Code(err); {

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// pace calls tick at an interval until ctx ends, and waits for all that it started.
-// Tick starts a job with start, which leaves it out if limit jobs are running.
+// pace calls tick at an interval until ctx ends, and then waits for the jobs. The function that
+// tick is given starts a job, or drops it if limit jobs are running already.
 func (t *Traffic) pace(ctx context.Context, every time.Duration, limit int, tick func(start func(job func()))) {
 	var jobs errgroup.Group
 	jobs.SetLimit(limit)

@@ -9,8 +9,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// A key gives way to a new one after so many calls or unknown outcomes. That keeps
-// the search for a linearization quick, and the bounds on a counter tight.
+// A pool replaces a key with a new one after this many calls or unknown outcomes. That keeps the
+// search for a linearization quick, and the bounds on a counter tight.
 const (
 	callsPerKey    = 120
 	unknownsPerKey = 2
@@ -94,7 +94,7 @@ func (p *pool) begin(slot int) (*pooledKey, history.Request) {
 
 func (p *pool) lastReadings() []history.Request { return p.used }
 
-// longTTL is a ttl that no run sees the end of.
+// longTTL is a ttl that does not run out during any run.
 const longTTL = 30 * 24 * time.Hour
 
 func newRegisters(t *Traffic) *pool {

@@ -24,14 +24,15 @@ func newSaltable(t *Traffic) *pool {
 
 func (t *Traffic) anyDelta() int64 { return 1 + t.random.Int64N(1000) }
 
-// maybeByScan has some reads of a counter made with a scan, which must sum stripes too.
+// maybeByScan turns some reads of a counter into scans, which must sum its stripes too.
 func (t *Traffic) maybeByScan(get history.Request) history.Request {
 	get.ByScan = t.chance(0.3)
 	get.Reverse = get.ByScan && t.chance(0.5)
 	return get
 }
 
-// addTo mostly gives no request_id, since an Add that has one goes to no stripe.
+// addTo adds to a counter. Most of its Adds have no request_id, because an Add with one never goes
+// to a stripe.
 func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
 	counter.Kind, counter.Delta = history.Add, t.anyDelta()
 	if t.chance(0.8) {
@@ -41,7 +42,7 @@ func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
 	}
 }
 
-// CounterToSalt returns one that is taking Adds, or an empty key if there is none yet.
+// CounterToSalt returns a counter that is taking Adds, or an empty key if there is none yet.
 func (t *Traffic) CounterToSalt() (tenant, key string) { return t.saltable.anyLive() }
 
 // RegisterToSalt returns a key that takes every call but Add, or now and then an

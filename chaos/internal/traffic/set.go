@@ -22,7 +22,8 @@ type set struct{ *Traffic }
 
 func (t *Traffic) generation() int { return int(t.now() / setGeneration) }
 
-// setPrefixes has one inside the generation's hot range, where followers answer scans.
+// setPrefixes returns the prefixes of a generation's keys. One lies inside the generation's hot
+// range, where followers answer scans.
 func setPrefixes(generation int) []string {
 	apart := fmt.Sprintf("set/%03d", generation)
 	return []string{apart, apart, hotKey(2*generation+1, hotRangeKeys/2).Key + "/set"}

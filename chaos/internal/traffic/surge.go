@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// A surge is no multiple of a round of faults or of a hot phase, so all meet.
+	// surgeTime is how long a counter is flooded. It is not a multiple of a round of faults or of a
+	// hot phase, so surges meet every part of those.
 	surgeTime = 8500 * time.Millisecond
-	// A sequence instead goes on until it is bucketed, and then this much longer.
+	// A sequence is flooded until it is bucketed, and then for afterBucketing more.
 	afterBucketing  = 3 * time.Second
 	longestSequence = 30 * time.Second
 	surgeTick       = 50 * time.Millisecond
@@ -35,7 +36,8 @@ type surges struct {
 	mu   sync.Mutex
 	all  []*surge
 	ends time.Duration // the last one
-	// urgentUntil keeps a sequence that a fault is waiting for hot, whatever would slow it.
+	// Until urgentUntil, the sequence gets its full rate of writes, because a fault is waiting for
+	// it to be bucketed.
 	urgentUntil time.Duration
 }
 
@@ -75,7 +77,7 @@ func (s *surges) begin() {
 	}
 }
 
-// BeginSequence turns the flood of writes on a new sequence now.
+// BeginSequence ends the present surge, and starts a new sequence at once.
 func (t *Traffic) BeginSequence() {
 	s := t.surges
 	s.mu.Lock()
@@ -86,8 +88,8 @@ func (t *Traffic) BeginSequence() {
 	}
 }
 
-// writesDue is none while a hot range is to have the cluster to itself: its reads are
-// spread only if writes are few, and its followers are not busy.
+// writesDue returns how many writes to send in this tick. It is none while a hot range's reads are
+// to be spread, because the cluster does that only if writes are few and followers are not busy.
 func (s *surges) writesDue() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,8 +103,8 @@ func (s *surges) writesDue() int {
 	return writesPerTick
 }
 
-// latest returns the present surge and the latest sequence, and moves the former on by
-// some writes.
+// latest returns the present surge and the latest sequence. It first adds some writes to the
+// present surge's count.
 func (s *surges) latest(writes int) (present, sequence surge) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

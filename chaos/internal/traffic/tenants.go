@@ -29,15 +29,16 @@ func HashedTenant() *pb.CreateTenantRequest {
 	return &pb.CreateTenantRequest{Tenant: hashedTenant, Layout: pb.CreateTenantRequest_LAYOUT_HASH, Lanes: hashedLanes}
 }
 
-// AnyTenant returns one that has traffic.
+// AnyTenant returns one of the tenants that have traffic.
 func (t *Traffic) AnyTenant() string { return pick(t.random, tenants) }
 
-// StandingLimit has some writes throttled from start to end. Other callers can read everything back.
+// StandingLimit returns a limit for the whole run, so that some writes are always throttled. It
+// applies to one caller only, so the others can still read everything back.
 func StandingLimit() *pb.Limit {
 	return &pb.Limit{Tenant: plainTenant, Caller: plainCaller, OpsPerS: 1}
 }
 
-// AnyLimit returns one that is well below some of the traffic.
+// AnyLimit returns a random limit that is well below the rate of some of the traffic.
 func (t *Traffic) AnyLimit() *pb.Limit {
 	tenant := pick(t.random, []string{plainTenant, hashedTenant})
 	return pick(t.random, []*pb.Limit{

@@ -55,7 +55,7 @@ type Traffic struct {
 	batched   *batched
 	workloads []workload
 	serial    atomic.Uint64
-	// Those of the workloads that the operator and the faults take their keys from.
+	// The operator's commands and the faults take their keys from these workloads.
 	registers, saltable *pool
 	surges              *surges
 
@@ -70,7 +70,7 @@ type workload interface {
 	lastReadings() []history.Request
 }
 
-// sender is a means of making a call.
+// sender makes a call in one way: through a Go client, as a plain gRPC call, or in a batch.
 type sender interface {
 	// send fills in all of the call but its times and its request.
 	send(ctx context.Context, call *history.Call)
@@ -188,8 +188,8 @@ func (t *Traffic) do(ctx context.Context, via sender, request history.Request) h
 	return call.Reply
 }
 
-// write gives half of all writes a request_id. It repeats those, by any way, if
-// their outcome is unknown, and now and then even if it is not.
+// write sends a write, with a request_id half of the time. It repeats such a write through any
+// sender if its outcome is unknown, and sometimes even if it is known.
 func (t *Traffic) write(ctx context.Context, request history.Request) history.Reply {
 	if t.chance(0.5) {
 		return t.do(ctx, t.anySender(), request)

@@ -9,9 +9,9 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// twins writes the same keys, with the same request ids, in some of the tenants, and
-// reads them in all. The keys lie at both ends of each tenant, newest outermost, so
-// a short scan without a bound runs right up to the next tenant.
+// twins checks that tenants are kept apart. It writes the same keys with the same request ids in
+// several tenants, and reads them in all. The keys lie at both ends of each tenant, with the newest
+// outermost, so a short scan without a bound runs right up to the next tenant.
 type twins struct{ *Traffic }
 
 const lastGeneration = 999
@@ -43,7 +43,7 @@ func (t *twins) run(ctx context.Context) {
 	})
 }
 
-// writeAndRead calls all tenants at once and by one way, so that their calls share batches.
+// writeAndRead calls all tenants at once and through one sender, so that their calls share batches.
 func (t *twins) writeAndRead(ctx context.Context) {
 	get := history.Request{Workload: history.Twin, Kind: history.Get, Key: t.twinKey()}
 	id, writer, reader := pick(t.random, []string{"", t.unique("request")}), t.anySender(), t.anySender()

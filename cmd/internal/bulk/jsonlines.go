@@ -39,7 +39,8 @@ func (j *jsonLines) next() (Record, error) {
 	return Record{}, &LineError{j.lines.at, err}
 }
 
-// object goes member by member, since Unmarshal would silently take the last of two with one name.
+// object parses a JSON object one member at a time, because Unmarshal would silently take the last
+// of two members with the same name.
 func (j *jsonLines) object(line []byte) (fields, error) {
 	if !utf8.Valid(line) {
 		return nil, errNotText
@@ -63,7 +64,8 @@ func (j *jsonLines) object(line []byte) (fields, error) {
 	return fs, nil
 }
 
-// member takes null for no member, a string for its text, and anything else for its JSON.
+// member reads one member into fs. A null is skipped, a string gives its text, and any other value
+// gives its JSON.
 func (j *jsonLines) member(d *json.Decoder, fs fields) error {
 	token, err := d.Token()
 	if err != nil {

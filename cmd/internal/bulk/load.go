@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// The puts under way weigh at most windowBytes, and each putBytes more than its data.
+	// windowBytes bounds the puts in flight. Each put counts as its key and value plus putBytes.
 	windowBytes = 4 << 20
 	putBytes    = 4 << 10
 	// Throttled puts are repeated until none at all has got through for this long.
@@ -35,7 +35,7 @@ type Totals struct {
 	Expired uint64
 }
 
-// Add counts one more.
+// Add counts one more record.
 func (t *Totals) Add(r Record) {
 	t.Keys++
 	t.Bytes += uint64(len(r.Key) + len(r.Value))
@@ -51,18 +51,19 @@ type loader struct {
 	stop context.CancelFunc
 
 	mu sync.Mutex
-	// latest has the last put of each key that is under way, which closes it when it ends.
+	// latest has a channel for each key with a put in flight. The key's newest put closes it when
+	// it ends.
 	latest     map[string]chan struct{}
 	written    Totals
 	progressed time.Time
-	// failure is that of the lowest line, failedAt.
+	// failure is the error of the earliest line that failed, and failedAt is that line.
 	failure  error
 	failedAt Line
 }
 
-// Load writes many records at once, but those of one key in order, so the last stays.
-// It stops at the first error, and has by then written all lines before the one that the
-// error names. It calls progress after each record, never concurrently.
+// Load writes many records concurrently. It writes the records of one key in order, so the last one
+// wins. It stops at the first error, by when it has written all lines before the one that the error
+// names. It calls progress after each record, never concurrently.
 func Load(ctx context.Context, tenant Putter, records iter.Seq2[Record, error], progress func(Totals)) (Totals, error) {
 	going, stop := context.WithCancel(ctx)
 	defer stop()

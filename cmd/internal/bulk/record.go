@@ -15,7 +15,7 @@ import (
 
 // Record is one key of a file, within the limits of the API.
 type Record struct {
-	// Line is where it begins.
+	// Line is the line of the file on which the record begins.
 	Line  Line
 	Key   string
 	Value []byte
@@ -50,7 +50,8 @@ func (f field) known() bool {
 	return f == key || f == value || f == expireTime || f == version || f == key.base64() || f == value.base64()
 }
 
-// errUnknown keeps a misspelt expire_time from making keys last for ever.
+// errUnknown refuses an unknown column or member. If it were ignored, a misspelt expire_time would
+// make keys last for ever.
 func errUnknown(name string) error {
 	return fmt.Errorf("%.60q is not key, value or expire_time; rename it, or drop it with --ignore-others", name)
 }

@@ -19,8 +19,8 @@ type received struct {
 	replaced chan struct{}
 }
 
-// Receive waits for the first orders, and follows later ones for as long as the
-// process lives. It calls exit when they end or tell it to crash.
+// Receive waits for the first Faults, and follows later ones for as long as the process lives. It
+// calls exit when the input ends, or when kvd is to crash.
 func Receive(faults io.Reader, reports io.Writer, exit func(code int)) *Receiver {
 	r := &Receiver{reports: reports, exit: exit}
 	first := make(chan struct{})
@@ -42,7 +42,7 @@ func Receive(faults io.Reader, reports io.Writer, exit func(code int)) *Receiver
 // ClockOffset returns how far the wall clock is to be off.
 func (r *Receiver) ClockOffset() time.Duration { return r.current.Load().ClockOffset }
 
-// Reached does what is ordered for a crash point.
+// Reached crashes or waits at a crash point, if the faults name it.
 func (r *Receiver) Reached(point string) {
 	faults := r.current.Load()
 	switch point {

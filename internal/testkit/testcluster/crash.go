@@ -112,7 +112,8 @@ func (ms *Machines) CrashAt(point string, nodes ...int) *Trap {
 	return trap
 }
 
-// reached lets its caller go on after a crash, so that nothing hangs the shutdown.
+// reached crashes a node if a trap is set for this point. It returns even then, so that the node's
+// goroutine does not hang its shutdown.
 func (ms *Machines) reached(i int, r *run, point string) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()

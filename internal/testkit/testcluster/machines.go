@@ -31,7 +31,7 @@ type Machines struct {
 	sockets []io.Closer // closed when the test ends
 }
 
-// machine is what outlives a node's crashes.
+// machine is the part of a node that lasts through crashes: its address, log and disk.
 type machine struct {
 	port *port
 	logs *logBuffer
@@ -43,7 +43,7 @@ type machine struct {
 	id   keyspace.NodeID // as of its last run
 }
 
-// run is one life of a node, from start to stop or crash.
+// run is one run of a node, from its start until it stops or crashes.
 type run struct {
 	endpoint *endpoint
 	started  chan struct{} // closed once node is set, or never will be

@@ -13,7 +13,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/observe/summary"
 )
 
-// mapFrameLines is the line of marks above the rows, and that of times below.
+// mapFrameLines counts the heat map's lines that are not rows: the events above, and the times
+// below.
 const mapFrameLines = 2
 
 // shades differ in shape as well as colour, for terminals that have none.
@@ -80,8 +81,8 @@ func heatRow(m summary.Map, row int, t timeline) string {
 	return strings.Join(cells, "")
 }
 
-// flags names marks, each to the left of its time. Where there is no room for all, the
-// weightier get it, and then the later.
+// flags labels the events on the timeline, each to the left of its time. If not all labels fit,
+// important events win, and then later ones.
 func flags(marks []summary.Mark, t timeline) string {
 	const free = " "
 	cells := slices.Repeat([]string{free}, t.cells)

@@ -33,7 +33,7 @@ func (s Screen) draw() string {
 	return s.clip(first(slices.Concat(lines, body, []string{s.footer()}), s.height))
 }
 
-// Snapshot is the overview without the map, for a pipe.
+// Snapshot returns the overview without the heat map, for output that goes to a pipe.
 func (s Screen) Snapshot() string {
 	g := s.latest
 	s.width = 200

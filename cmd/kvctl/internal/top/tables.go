@@ -13,7 +13,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/observe/summary"
 )
 
-// nodes shows those in trouble and then the busiest, if there is no room for all.
+// nodes returns the table of nodes. If not all fit, it shows those that are not live, and then the
+// busiest.
 func (s Screen) nodes(most int) []string {
 	const form = "%-4v %s %s %7v %9s %s"
 	all := slices.Clone(s.latest.Nodes)
@@ -48,7 +49,7 @@ func urgency(n summary.Node) float64 {
 	return n.OpsPerS
 }
 
-// busiest is whatever is hot, and then other keys.
+// busiest returns a table of everything that is hot, followed by the busiest other keys.
 func (s Screen) busiest(most int) []string {
 	g := s.latest
 	if g.Measured && g.OpsPerS == 0 {
@@ -75,7 +76,7 @@ func (s Screen) items(title string, items []summary.Item) []string {
 	return lines
 }
 
-// restraints is empty unless something is held back.
+// restraints returns the table of throttles and limits that are refusing calls, if there are any.
 func (s Screen) restraints(most int) []string {
 	if len(s.latest.Restraints) == 0 {
 		return nil
@@ -88,7 +89,7 @@ func (s Screen) restraints(most int) []string {
 	return lines
 }
 
-// nameWidth is what a table's figures leave.
+// nameWidth is the width that a table has left for names, beside its columns of numbers.
 func (s Screen) nameWidth() int { return min(max(s.width-57, 12), 60) }
 
 // events gives each of the newest one line, and leaves the details to fullEvents.
@@ -101,7 +102,7 @@ func (s Screen) events(most int) []string {
 	return lines
 }
 
-// fullEvents wraps their reasons.
+// fullEvents returns the steps under way, and then the events with their whole reasons.
 func (s Screen) fullEvents(room int) (lines []string) {
 	const indent = "          "
 	for _, step := range s.latest.Steps {

@@ -38,15 +38,15 @@ type Screen struct {
 	view          view
 	window        int // in windows
 	paused        bool
-	// round rises with each request. Answers and ticks of earlier rounds are dropped, so
-	// there is only ever one chain of them.
+	// round counts the requests for a summary. Answers and ticks of earlier rounds are dropped, so
+	// only one refresh loop is ever running.
 	round int
 
 	latest *summary.Summary
-	// shownWindow is the one that summary was taken with.
+	// shownWindow is the window that latest was requested with.
 	shownWindow time.Duration
 	takenAt     time.Time
-	// failure says why summary is not the present.
+	// failure is the error of the last request, if it failed. Then latest is out of date.
 	failure string
 }
 
@@ -60,7 +60,7 @@ type (
 	tick struct{ round int }
 )
 
-// New takes the first summary, and returns it too.
+// New fetches the first summary, and returns it along with a screen that shows it.
 func New(take func(*pb.HeatMapRequest) (*summary.Summary, error), interval time.Duration) (Screen, *summary.Summary, error) {
 	s := Screen{take: take, interval: interval, width: 120, height: 40}
 	first := s.ask()
