@@ -26,7 +26,7 @@ func (r BigTenant) template() string {
 type Isolated struct{ Big Reason }
 
 func (Isolated) template() string {
-	return "{Big} It gets partitions of its own, and its leaders are kept apart from the other tenants' as far as an even load allows."
+	return "{Big} It gets partitions of its own, so that its load can be placed apart from the other tenants'."
 }
 
 // Rejoined is why a tenant's isolation ends.
@@ -165,22 +165,4 @@ func (r Misplaced) template() string {
 		return "Tenant {Tenant} has {Nodes} to itself. Moving the replica of partition {Partition} ({Size}), which is not its own, from node {From} to node {To}."
 	}
 	return "Tenant {Tenant} has {Nodes} to itself. Moving the replica of its partition {Partition} ({Size}) from node {From} to node {To}."
-}
-
-// SeparateLeaders is why a leader moves so that an isolated tenant's leaders are apart from the others.
-type SeparateLeaders struct {
-	Tenant    keyspace.Tenant
-	Nodes     []keyspace.NodeID
-	Partition keyspace.PartitionID
-	Traffic   hotspot.Traffic
-	From, To  keyspace.NodeID
-	Copies    bool
-}
-
-func (r SeparateLeaders) template() string {
-	what := "Transferring leadership of"
-	if r.Copies {
-		what = "Moving the leader's replica of"
-	}
-	return "Tenant {Tenant} is isolated, and its leaders are kept on {Nodes}, apart from the other tenants'. " + what + " partition {Partition} ({Traffic}) from node {From} to node {To}."
 }

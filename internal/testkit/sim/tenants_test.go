@@ -76,22 +76,14 @@ func TestATenantWithFourFifthsOfTheLoadIsSpreadOverAllNodes(t *testing.T) {
 	s.wantExplained(0, "would leave fewer than 3")
 }
 
-func TestOnThreeNodesATenantsLeadersAreKeptApart(t *testing.T) {
+func TestOnThreeNodesATenantGetsPartitionsButNoNodes(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.Load = []Stream{shopAt(2000), crowd(49, 1000)}
 	s.run("one tenant of 50 sends two thirds", 45*time.Second)
 	s.wantIsolated(0)
 	s.still("at rest", 15*time.Second)
 	s.wantEven(1.2)
-	own := map[keyspace.NodeID]bool{}
-	for _, p := range s.partitions {
-		inside := p.Range.Overlaps(keyspace.TenantRange(tenant))
-		if other, seen := own[p.Leader]; seen && other != inside {
-			t.Errorf("node %d leads both for the tenant and for others", p.Leader)
-		}
-		own[p.Leader] = inside
-	}
-	s.wantExplained(0, "Its leaders are kept on")
+	s.wantExplained(0, "It has no nodes of its own")
 }
 
 func TestOtherRemediesWorkInsideNodesThatAnOperatorNamed(t *testing.T) {

@@ -29,7 +29,6 @@ const (
 // moves must come to an end.
 type balanceLoad struct {
 	idle
-	leaders leaderPreference
 	// unsplit holds the partitions that could not be split within the last splitRetryTime.
 	unsplit map[keyspace.PartitionID]splitRefusal
 	// stuck says why each node could not be relieved in this pass.
@@ -45,8 +44,8 @@ type splitRefusal struct {
 	futile bool
 }
 
-func newBalanceLoad(leaders leaderPreference) *balanceLoad {
-	return &balanceLoad{leaders: leaders, unsplit: map[keyspace.PartitionID]splitRefusal{}, stuck: map[keyspace.NodeID]reason.Reason{}}
+func newBalanceLoad() *balanceLoad {
+	return &balanceLoad{unsplit: map[keyspace.PartitionID]splitRefusal{}, stuck: map[keyspace.NodeID]reason.Reason{}}
 }
 
 func (g *balanceLoad) Watch(c *model.Cluster) {
@@ -90,7 +89,7 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 		return false
 	}
 	partitions, waiting := candidates(n)
-	r := newRelief(c, plan, g.leaders, n)
+	r := newRelief(c, plan, n)
 	for _, p := range partitions {
 		if p.Leader() == n && isOversized(c, p) && g.divide(r, p, model.Answered) {
 			return p.Step() != nil

@@ -15,12 +15,9 @@ const maxChainNodes = 32
 
 // evenCounts evens out how many replicas and how many leaders the nodes of each pool have, as far as
 // that leaves their load as even as it is.
-type evenCounts struct {
-	idle
-	leaders leaderPreference
-}
+type evenCounts struct{ idle }
 
-func (g evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
+func (evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
 	for _, pool := range c.Pools() {
 		// Each node gives one replica in a pass, so that the fullest few do not give all that is taken.
 		nodes := mostFirst(pool, (*model.Node).Replicas)
@@ -29,12 +26,12 @@ func (g evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
 				break
 			}
 			if isCalm(c, from) {
-				g.giveReplica(c, plan, from)
+				giveReplica(c, plan, from)
 			}
 		}
 		nodes = slices.DeleteFunc(mostFirst(pool, (*model.Node).Leaders), func(n *model.Node) bool { return !n.MayLead() })
 		for _, from := range nodes {
-			for isCalm(c, from) && plan.CanSearch() && isUneven(from.Leaders(), nodes[len(nodes)-1].Leaders()) && g.giveLeader(c, plan, from) {
+			for isCalm(c, from) && plan.CanSearch() && isUneven(from.Leaders(), nodes[len(nodes)-1].Leaders()) && giveLeader(c, plan, from) {
 			}
 		}
 	}
@@ -53,10 +50,10 @@ func isUneven(more, fewer int) bool { return more-fewer > max(1, more/20) }
 func isCalm(c *model.Cluster, n *model.Node) bool { return c.Since(n.DisturbedAt()) >= 2*calmTime }
 
 // isHarmless reports whether a move for the counts would undo nothing that was done for load.
-func (g evenCounts) isHarmless(c *model.Cluster, m model.Move) bool {
+func isHarmless(c *model.Cluster, m model.Move) bool {
 	p, pool := m.Partition, m.To.Pool()
 	if !p.IsFree() || p.IsScattered() || c.IsPinned(p) || c.Since(p.ResizedAt()) < placement.SettleTime ||
-		c.IsAvoided(m.To) || !isCalm(c, m.To) || pool != m.From.Pool() || g.leaders.mixes(m) {
+		c.IsAvoided(m.To) || !isCalm(c, m.To) || pool != m.From.Pool() {
 		return false
 	}
 	if c.Policy.Adaptive == placement.Off {
@@ -72,7 +69,7 @@ func (g evenCounts) isHarmless(c *model.Cluster, m model.Move) bool {
 	return !c.IsAboveFloor(after) || afterRatio <= 1+c.Tolerance(pool)/2 || movedRatio < model.Negligible/2
 }
 
-func (g evenCounts) giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
+func giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
 	targets := lowestScoring(plan, from, func(n *model.Node) float64 {
 		if !c.CanCopy(n) {
 			return float64(from.Replicas())
@@ -92,7 +89,7 @@ func (g evenCounts) giveReplica(c *model.Cluster, plan *model.Plan, from *model.
 		}
 		var best *model.Partition
 		for _, p := range from.Partitions() {
-			if m := model.ReplicaMove(p, from, to); (best == nil || cost(p) < cost(best)) && g.isHarmless(c, m) && m.IsAllowed() && plan.CanStart(m) {
+			if m := model.ReplicaMove(p, from, to); (best == nil || cost(p) < cost(best)) && isHarmless(c, m) && m.IsAllowed() && plan.CanStart(m) {
 				best = p
 			}
 		}
@@ -106,13 +103,13 @@ func (g evenCounts) giveReplica(c *model.Cluster, plan *model.Plan, from *model.
 
 // giveLeader passes one leader from a node to another that has clearly fewer, and reports whether it
 // did. If the two share no partition, each node in between takes one leader and passes one on.
-func (g evenCounts) giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
+func giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
 	reachedBy := map[*model.Node]model.Move{from: {}}
 	for queue := []*model.Node{from}; len(queue) > 0 && len(reachedBy) <= maxChainNodes; queue = queue[1:] {
 		plan.CountSearch()
 		var last model.Move
 		for m := range leaderMoves(queue[0]) {
-			if _, reached := reachedBy[m.To]; reached || !g.isHarmless(c, m) || !plan.CanStart(m) {
+			if _, reached := reachedBy[m.To]; reached || !isHarmless(c, m) || !plan.CanStart(m) {
 				continue
 			}
 			reachedBy[m.To], queue = m, append(queue, m.To)

@@ -43,8 +43,8 @@ func (d *dedication) watch(c *model.Cluster, t *model.Tenant) {
 }
 
 // adjust gives a tenant the nodes that its load has earned, if those are enough for all its replicas
-// and leave enough for everyone else's. It prefers the nodes that are leading for the tenant.
-func (d *dedication) adjust(c *model.Cluster, plan *model.Plan, t *model.Tenant, leading []keyspace.NodeID) {
+// and leave enough for everyone else's.
+func (d *dedication) adjust(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
 	if t.Named {
 		return
 	}
@@ -65,7 +65,7 @@ func (d *dedication) adjust(c *model.Cluster, plan *model.Plan, t *model.Tenant,
 		d.neededAt = c.Now
 	}
 	var nodes []keyspace.NodeID
-	nodes, d.whyNone = chooseDedicatedNodes(c, t, earned, leading)
+	nodes, d.whyNone = chooseDedicatedNodes(c, t, earned)
 	switch has, own, shared := len(t.Nodes) > 0, t.Pool(), c.SharedPool(); {
 	case has && (own.Members() < len(t.Nodes) || shared.Members() < placement.ReplicationFactor):
 		d.change(c, plan, t, nodes, reason.NodeLeaving)
@@ -121,7 +121,7 @@ func needsDisksOf(pool, other *model.Pool) bool {
 }
 
 // chooseDedicatedNodes returns the nodes that a tenant should have, or why it should have none.
-func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64, leading []keyspace.NodeID) ([]keyspace.NodeID, reason.Reason) {
+func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]keyspace.NodeID, reason.Reason) {
 	const replicas = placement.ReplicationFactor
 	open := c.SharedPool().Usable()
 	if t.Pool() != c.SharedPool() {
@@ -138,7 +138,7 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64, lea
 	case len(open)-wanted < replicas:
 		return nil, reason.EarnedTooMany{Earned: earned, Nodes: len(open), Replicas: replicas}
 	}
-	own, rest := takeAcrossZones(nearestTo(t, leading, open), wanted)
+	own, rest := takeAcrossZones(nearestTo(t, open), wanted)
 	var ownBytes, restBytes int64
 	for _, p := range c.Partitions() {
 		if p.Tenant() == t {

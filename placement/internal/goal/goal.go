@@ -35,7 +35,6 @@ func All() []Goal {
 	writes := &watchWrites{keys: map[keyspace.Address]*writtenKey{}}
 	salt := newSaltCounters(writes)
 	bucket := newBucketSequences()
-	leaders := &separateLeaders{}
 	return []Goal{
 		// A split by size comes first because it takes milliseconds, and cannot be done during
 		// the copy that a repair starts.
@@ -48,11 +47,10 @@ func All() []Goal {
 		salt,
 		newScatterLanes(bucket.busyLanes, salt.busyLanesIn),
 		bucket,
-		newIsolateTenants(leaders),
-		leaders,
-		newBalanceLoad(leaders),
+		newIsolateTenants(),
+		newBalanceLoad(),
 		mergeCooled{},
-		evenCounts{leaders: leaders},
+		evenCounts{},
 	}
 }
 

@@ -20,7 +20,6 @@ const bigTenantTime = time.Second
 // It ends the isolation once the tenant has cooled.
 type isolateTenants struct {
 	idle
-	leaders leaderPreference
 	// big holds the tenants that are big, or were a moment ago, and are not isolated yet.
 	big map[keyspace.Tenant]bigTenant
 	// dedications has an entry for each isolated tenant.
@@ -29,24 +28,17 @@ type isolateTenants struct {
 
 type bigTenant struct{ since, seenAt time.Time }
 
-func newIsolateTenants(leaders leaderPreference) *isolateTenants {
-	return &isolateTenants{leaders: leaders, big: map[keyspace.Tenant]bigTenant{}}
+func newIsolateTenants() *isolateTenants {
+	return &isolateTenants{big: map[keyspace.Tenant]bigTenant{}}
 }
 
 func (g *isolateTenants) Watch(c *model.Cluster) {
-	g.dedications = perTenant(c, g.dedications)
+	old := g.dedications
+	g.dedications = map[keyspace.Tenant]*dedication{}
 	for _, t := range c.Tenants() {
+		g.dedications[t.Tenant] = cmp.Or(old[t.Tenant], new(dedication))
 		g.dedications[t.Tenant].watch(c, t)
 	}
-}
-
-// perTenant returns a map with an entry for each isolated tenant, which is that in old if it has one.
-func perTenant[T any](c *model.Cluster, old map[keyspace.Tenant]*T) map[keyspace.Tenant]*T {
-	entries := map[keyspace.Tenant]*T{}
-	for _, t := range c.Tenants() {
-		entries[t.Tenant] = cmp.Or(old[t.Tenant], new(T))
-	}
-	return entries
 }
 
 func (g *isolateTenants) Act(c *model.Cluster, plan *model.Plan) {
@@ -58,8 +50,8 @@ func (g *isolateTenants) Act(c *model.Cluster, plan *model.Plan) {
 	for _, t := range c.Tenants() {
 		d := g.dedications[t.Tenant]
 		if !rejoin(c, plan, t) {
-			g.splitOff(c, plan, t)
-			d.adjust(c, plan, t, g.leaders.leaderNodes(t.Tenant))
+			splitOff(c, plan, t)
+			d.adjust(c, plan, t)
 		}
 		justChanged = justChanged || c.Since(d.changedAt) < regroupTime
 	}
@@ -131,7 +123,7 @@ func rejoin(c *model.Cluster, plan *model.Plan, t *model.Tenant) bool {
 }
 
 // splitOff splits the partitions that reach past a tenant's edges.
-func (g *isolateTenants) splitOff(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
+func splitOff(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
 	if t.IsSplitOff() || !allowsFor(c, t, placement.Split) {
 		return
 	}
@@ -142,7 +134,7 @@ func (g *isolateTenants) splitOff(c *model.Cluster, plan *model.Plan, t *model.T
 			continue
 		}
 		if p.Step() == nil && p.Leader() != nil && !p.Merging && p.HasOnlyVoters() {
-			byLoad := inside(r, g.urgentSplitKeys(c, plan, p))
+			byLoad := inside(r, urgentSplitKeys(c, plan, p))
 			step.SplitAt = slices.Sorted(slices.Values(slices.Concat(step.SplitAt, byLoad)))
 			if plan.Start(p, step, reason.SplitAtTenant{Tenant: t.Tenant, Partition: p.ID, Pieces: len(byLoad) + 1, Traffic: trafficOf(c, p)}) {
 				plan.MarkSplitForLoad(byLoad)
@@ -154,11 +146,11 @@ func (g *isolateTenants) splitOff(c *model.Cluster, plan *model.Plan, t *model.T
 
 // urgentSplitKeys returns where to split a partition for load as well, if that is plainly due. Waiting
 // for the tenant's new partition to be measured would leave its node swamped for seconds more.
-func (g *isolateTenants) urgentSplitKeys(c *model.Cluster, plan *model.Plan, p *model.Partition) []keyspace.Address {
+func urgentSplitKeys(c *model.Cluster, plan *model.Plan, p *model.Partition) []keyspace.Address {
 	if !c.Policy.IsOn(placement.Split) || p.IsUnreported() || p.Load().Sum() <= float64(c.Policy.HotFloor) || !isOversized(c, p) {
 		return nil
 	}
-	split, _ := newRelief(c, plan, g.leaders, p.Leader()).chooseSplit(p, model.Answered)
+	split, _ := newRelief(c, plan, p.Leader()).chooseSplit(p, model.Answered)
 	return split.keys
 }
 

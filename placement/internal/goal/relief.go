@@ -10,16 +10,15 @@ const moveMargin = 0.03
 
 // relief searches, within one pass, for the moves and splits that would take load off one node.
 type relief struct {
-	c       *model.Cluster
-	plan    *model.Plan
-	leaders leaderPreference
-	from    *model.Node
+	c    *model.Cluster
+	plan *model.Plan
+	from *model.Node
 	// targets holds the nodes that are most worth trying as targets for a replica.
 	targets []*model.Node
 }
 
-func newRelief(c *model.Cluster, plan *model.Plan, leaders leaderPreference, from *model.Node) relief {
-	return relief{c, plan, leaders, from, lowestScoring(plan, from, func(n *model.Node) float64 {
+func newRelief(c *model.Cluster, plan *model.Plan, from *model.Node) relief {
+	return relief{c, plan, from, lowestScoring(plan, from, func(n *model.Node) float64 {
 		work, mean := n.Work(), n.Pool().Mean()
 		return work[model.Answered]/mean[model.Answered] + work[model.Spent]/mean[model.Spent] + float64(n.Copies())*0.01
 	})}
@@ -73,8 +72,8 @@ func leastRelief(n *model.Node) float64 { return min(0.03, 0.5/float64(len(n.Par
 
 // gain returns how much a move evens the load, or 0 if the move is not worth making.
 func (r relief) gain(m model.Move) float64 {
-	pool, mixes := m.From.Pool(), r.leaders.mixes(m)
-	if m.To.Pool() != pool || mixes && !r.leaders.isCrowded(r.c, m.From) {
+	pool := m.From.Pool()
+	if m.To.Pool() != pool {
 		return 0
 	}
 	moved, from, to, mean := m.Work(), m.From.Work(), m.To.Work(), pool.Mean()
@@ -95,9 +94,6 @@ func (r relief) gain(m model.Move) float64 {
 		gain *= 0.8 / (1 + float64(m.Partition.SizeBytes)/(256<<20))
 	}
 	if r.c.IsAvoided(m.To) {
-		gain /= 4
-	}
-	if mixes {
 		gain /= 4
 	}
 	return gain

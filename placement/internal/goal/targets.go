@@ -53,8 +53,8 @@ func (l *shortlist) offer(n *model.Node, score float64, size int) {
 }
 
 // nearestTo sorts nodes by how little would have to move to give them to a tenant. Its dedicated
-// nodes, and those that already lead for it, come first.
-func nearestTo(t *model.Tenant, leading []keyspace.NodeID, nodes []*model.Node) []*model.Node {
+// nodes come first.
+func nearestTo(t *model.Tenant, nodes []*model.Node) []*model.Node {
 	works, replicas := map[*model.Node]float64{}, map[*model.Node]int{}
 	for _, p := range t.Partitions() {
 		for _, n := range p.Voters() {
@@ -62,7 +62,7 @@ func nearestTo(t *model.Tenant, leading []keyspace.NodeID, nodes []*model.Node) 
 		}
 		replicas[p.Leader()]++
 	}
-	held := func(n *model.Node) int { return rank(n.Pool().Owner() == t || slices.Contains(leading, n.ID)) }
+	held := func(n *model.Node) int { return rank(n.Pool().Owner() == t) }
 	nodes = slices.Clone(nodes)
 	slices.SortStableFunc(nodes, func(a, b *model.Node) int {
 		return cmp.Or(cmp.Compare(held(b), held(a)), cmp.Compare(works[b], works[a]), cmp.Compare(replicas[b], replicas[a]))

@@ -126,6 +126,9 @@ func (p *Partition) Piece(share float64) *Partition {
 
 // charge adds the partition to its nodes' counts and work or, with a sign of -1, takes it off them.
 func (p *Partition) charge(sign int) {
+	if p.IsSystem() {
+		return
+	}
 	for _, n := range p.voters {
 		n.replicas += sign
 		n.work = n.work.Plus(p.WorkOn(n).times(float64(sign)))

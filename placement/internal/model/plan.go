@@ -18,7 +18,6 @@ type Plan struct {
 	// steps counts the running and planned steps that change a partition.
 	steps    int
 	searches int
-	onCharge func(p *Partition, sign int)
 }
 
 // newPlan applies the running steps to the model.
@@ -59,9 +58,9 @@ func (pl *Plan) Start(p *Partition, step placement.Step, why reason.Reason) bool
 	pl.result.Steps = append(pl.result.Steps, step)
 	pl.steps++
 	pl.occupy(p, &step)
-	pl.charge(p, -1)
+	p.charge(-1)
 	pl.rearrange(p, &step)
-	pl.charge(p, 1)
+	p.charge(1)
 	if step.Action == placement.Merge {
 		pl.c.Owner(step.Right.Range.Start).step = &step
 	}
@@ -127,9 +126,9 @@ func (pl *Plan) MarkDisturbed(p *Partition) {
 
 // MarkSpread shows a partition as it will be once all its voters answer its reads, and reserves it.
 func (pl *Plan) MarkSpread(p *Partition) {
-	pl.charge(p, -1)
+	p.charge(-1)
 	p.spread, p.reserved = true, true
-	pl.charge(p, 1)
+	p.charge(1)
 }
 
 // MarkMoved counts a move towards the point at which the partition rests.
@@ -151,20 +150,6 @@ func (pl *Plan) MarkScattered(p *Partition) {
 	p.warmAt, p.usedAt, p.placed, p.scattered = pl.c.Now, pl.c.Now, true, true
 	if next := pl.c.Owner(p.Range.End); next != nil {
 		next.warmAt = pl.c.Now
-	}
-}
-
-// OnCharge lets one goal keep a sum of its own up to date for the rest of the pass. Whenever a user
-// partition changes, f is called with a sign of -1 before the change and of 1 after it.
-func (pl *Plan) OnCharge(f func(p *Partition, sign int)) { pl.onCharge = f }
-
-func (pl *Plan) charge(p *Partition, sign int) {
-	if p.IsSystem() {
-		return
-	}
-	p.charge(sign)
-	if pl.onCharge != nil {
-		pl.onCharge(p, sign)
 	}
 }
 
