@@ -95,13 +95,6 @@ func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Setti
 	}
 	a.config.Gateway.Admitter().SetMode(mode)
 	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
-	var isolated []keyspace.Tenant
-	for _, tenancy := range metastore.Tenancies(state) {
-		if tenancy.Isolated() {
-			isolated = append(isolated, tenancy.Tenant)
-		}
-	}
-	a.config.Gateway.Admitter().SetIsolated(isolated)
 }
 
 // Met tells the agent the addresses at which members were found. A member that the node is hearing

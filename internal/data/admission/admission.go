@@ -1,9 +1,10 @@
 // Package admission decides which of the operations that clients send to a node go ahead,
-// which wait, and which are refused. An operation has to pass three things in turn:
+// which wait, and which are refused. An operation has to pass two things in turn:
 //
 //   - the limits that operators have set, which hold for the whole cluster;
-//   - the throttles that the node puts on whatever leaves it short of CPU;
 //   - a window on the work under way, behind which tenants, callers and keys take turns.
+//
+// A tenant, caller or key that the queue refuses while others go on is said to be throttled.
 //
 // What nodes send each other, and what they do for themselves, never comes here. Nothing
 // here waits for the controller.
@@ -11,7 +12,6 @@ package admission
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,7 +67,7 @@ type Pass struct {
 	since time.Duration
 }
 
-// Admitter is safe for concurrent use. An operation that meets no limit, throttle or queue
+// Admitter is safe for concurrent use. An operation that meets no limit or queue
 // takes no lock, unless it is sampled.
 type Admitter struct {
 	config  Config
@@ -84,21 +84,18 @@ type Admitter struct {
 	quotas  *quota.Quotas
 
 	mode      atomic.Int32
-	throttles atomic.Pointer[[]*throttle] // replaced under mu
-	underWay  atomic.Int64                // work
-	window    atomic.Int64                // work
-	anyQueued atomic.Bool                 // written under mu
-	cpuWait   atomic.Int64                // a time.Duration, smoothed over four ticks
+	underWay  atomic.Int64 // work
+	window    atomic.Int64 // work
+	anyQueued atomic.Bool  // written under mu
+	cpuWait   atomic.Int64 // a time.Duration, smoothed over four ticks
 	sampler   sampler
 	stalls    stalls
 
-	mu       sync.Mutex
-	backlog  backlog
-	batches  openBatches
-	sizer    sizer
-	governor governor
-	isolated []keyspace.Tenant
-	closed   bool
+	mu      sync.Mutex
+	backlog backlog
+	batches openBatches
+	sizer   sizer
+	closed  bool
 }
 
 // New returns an admitter with no limits.
@@ -106,7 +103,6 @@ func New(config Config) *Admitter {
 	a := &Admitter{config: config, started: time.Now(), drawDue: make(chan struct{}, 1), roomMade: make(chan struct{}, 1)}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.limits.Store(new(limitTable))
-	a.throttles.Store(new([]*throttle))
 	a.window.Store(int64(narrowestWindow))
 	a.backlog.refused, a.batches.tenants = crowds{}, map[keyspace.Tenant]*tenantBatches{}
 	a.stalls.prompt = rate.NewLimiter(promptRefusals, 5*promptRefusals)
@@ -129,14 +125,6 @@ func (a *Admitter) Quotas() *quota.Quotas { return a.quotas }
 // SetMode turns throttles on or off, from the next tick.
 func (a *Admitter) SetMode(mode Mode) { a.mode.Store(int32(mode)) }
 
-// SetIsolated names the tenants that the planner has isolated. The caller must not change the list
-// afterwards.
-func (a *Admitter) SetIsolated(tenants []keyspace.Tenant) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.isolated = tenants
-}
-
 // uptime is the clock of this package. It is never 0, so that 0 can mean "not set".
 func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
 
@@ -149,11 +137,7 @@ func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait boo
 			return pass, refusal, false
 		}
 	}
-	if a.throttleOf(r) != nil {
-		return pass, nil, true
-	}
-	if rand.Uint32()&a.sampler.mask.Load() == 0 {
-		a.sampler.add(r, pass.work)
+	if a.sampler.pick() {
 		pass.since = a.uptime()
 	}
 	if a.anyQueued.Load() || a.underWay.Load() >= a.window.Load() {
@@ -171,7 +155,7 @@ func (a *Admitter) Leave(r Request, pass Pass, result *pb.Result) (limited bool)
 		signal(a.roomMade)
 	}
 	if pass.since != 0 && operation.Final(result) {
-		a.sampler.timed(a.uptime() - pass.since)
+		a.sampler.add(a.uptime() - pass.since)
 	}
 	return len(pass.limits) > 0 && a.conclude(pass.limits, r, result)
 }

@@ -120,7 +120,7 @@ func (a *Admitter) BeginBatch(b Batch) *pb.Result {
 		state, retryAfter := open.refuse(now, b)
 		return a.backlog.refused.refuse(now, scope, b.Calls, state, retryAfter)
 	}
-	if refusal := a.turnAway(now, a.throttleOf(r), r, b.Calls); refusal != nil {
+	if refusal := a.turnAway(now, r, b.Calls); refusal != nil {
 		return refusal
 	}
 	open.begin(now, b)

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// A node is short of CPU while its goroutines wait longer than this for one, on average.
+const shortWait = time.Millisecond
+
 // SchedulerWait returns a function that tells how long this process's goroutines have waited
 // for a CPU since it was last called, on average. That includes the time for which a CPU quota
 // stopped the process. The runtime measures it anyway, so asking costs no probe.

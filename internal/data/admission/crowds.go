@@ -7,7 +7,11 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const maxCrowds = 16
+const (
+	maxCrowds = 16
+	// A crowd is forgotten once it has not been refused for this long.
+	releaseAfter = 5 * time.Second
+)
 
 // crowd is a tenant, caller or key whose operations were refused because they filled the queue.
 type crowd struct {
@@ -32,7 +36,8 @@ func (all crowds) refuse(now time.Duration, scope Scope, calls int, state crowdi
 	c := all[scope]
 	if c == nil {
 		scope = scope.detached()
-		if c = (&crowd{refuser: overloadRefuser(scope), crowding: state}); len(all) < maxCrowds {
+		c = &crowd{refuser: newRefuser(scope, pb.Throttled_CAUSE_OVERLOAD, scope.noun()+" is overloading the node"), crowding: state}
+		if len(all) < maxCrowds {
 			all[scope] = c
 		}
 	}

@@ -17,10 +17,6 @@ func newRefuser(s Scope, cause pb.Throttled_Cause, message string) refuser {
 	return refuser{message, &pb.Hint{Throttled: throttled, Limited: cause == pb.Throttled_CAUSE_RATE_LIMIT}}
 }
 
-func overloadRefuser(s Scope) refuser {
-	return newRefuser(s, pb.Throttled_CAUSE_OVERLOAD, s.noun()+" is overloading the node")
-}
-
 func (r refuser) refuse(retryAfter time.Duration) *pb.Result {
 	return &pb.Result{Code: pb.Code_CODE_THROTTLED, Message: r.message, RetryAfter: int64(retryAfter), Hint: r.hint}
 }

@@ -63,5 +63,3 @@ func (s Scope) holds(r Request) bool {
 func (s Scope) detached() Scope {
 	return Scope{keyspace.Tenant(strings.Clone(string(s.Tenant))), strings.Clone(s.Key), strings.Clone(s.Prefix), strings.Clone(s.Caller)}
 }
-
-func (s Scope) wholeTenant() bool { return s.Key+s.Prefix+s.Caller == "" }

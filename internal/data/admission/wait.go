@@ -37,20 +37,13 @@ func (a *Admitter) Wait(r Request, pass Pass, then func(Pass, *pb.Result)) {
 	a.tell(decided)
 }
 
-// place hands an operation to its throttle or to the queue. It returns the operations that have
-// stopped waiting, which may include this one.
+// place queues an operation. It returns the operations that have stopped waiting, which may include
+// this one.
 func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
-	t := a.throttleOf(w.Request)
-	if w.refusal = a.turnAway(now, t, w.Request, w.calls()); w.refusal != nil {
+	if w.refusal = a.turnAway(now, w.Request, w.calls()); w.refusal != nil {
 		return []*waiter{w}
 	}
-	switch {
-	case t != nil && t.hold(now, w):
-		if t.held.count == 1 {
-			signal(a.roomMade)
-		}
-		return nil
-	case a.backlog.apart(w.Request) && a.underWay.Load() < a.window.Load()*5/4:
+	if a.backlog.apart(w.Request) && a.underWay.Load() < a.window.Load()*5/4 {
 		a.goAhead(now, w) // some room is kept for those who are not the cause
 		return []*waiter{w}
 	}
@@ -60,16 +53,10 @@ func (a *Admitter) place(now time.Duration, w *waiter) (decided []*waiter) {
 	return a.trim(now, nil)
 }
 
-// turnAway refuses calls whose own tenant, caller or key has filled its throttle or the queue.
-func (a *Admitter) turnAway(now time.Duration, t *throttle, r Request, calls int) *pb.Result {
-	switch {
-	case a.closed:
+// turnAway refuses calls whose own tenant, caller or key has filled the queue.
+func (a *Admitter) turnAway(now time.Duration, r Request, calls int) *pb.Result {
+	if a.closed {
 		return stopping
-	case t == nil:
-	case t.full(now) && (!r.Batched || t.held.count > leastQueued) || t.held.bytes > a.config.QueueBytes/maxThrottles:
-		return t.refuse(now, calls, workOf(r.Op))
-	default:
-		return nil
 	}
 	if !r.Batched && a.backlog.fullness(now) >= 1 {
 		if scope, crowds := a.backlog.crowds(r); crowds {
