@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // Each call has its own type of option, so that one that it would ignore does not compile.
@@ -70,11 +70,11 @@ type (
 	}
 )
 
-type option interface{ apply(*pb.Op) error }
+type option interface{ apply(*peerpb.Op) error }
 
-type setter func(*pb.Op) error
+type setter func(*peerpb.Op) error
 
-func (s setter) apply(op *pb.Op) error { return s(op) }
+func (s setter) apply(op *peerpb.Op) error { return s(op) }
 
 func (setter) forGet()       {}
 func (setter) forPut()       {}
@@ -84,8 +84,8 @@ func (setter) forIncrement() {}
 func (setter) forAdd()       {}
 func (setter) forAppend()    {}
 
-func set(change func(*pb.Op)) setter {
-	return func(op *pb.Op) error {
+func set(change func(*peerpb.Op)) setter {
+	return func(op *peerpb.Op) error {
 		change(op)
 		return nil
 	}
@@ -96,13 +96,13 @@ func set(change func(*pb.Op)) setter {
 // has expired. Zero insists on a linearizable read, even of a key that an operator has
 // asked to be cached.
 func MaxStaleness(d time.Duration) GetOption {
-	return set(func(op *pb.Op) { op.MaxStaleness = (*int64)(&d) })
+	return set(func(op *peerpb.Op) { op.MaxStaleness = (*int64)(&d) })
 }
 
 // TTL makes the key expire after a time above zero. For a counter it counts only if the
 // call creates the key.
 func TTL(d time.Duration) TTLOption {
-	return setter(func(op *pb.Op) error {
+	return setter(func(op *peerpb.Op) error {
 		op.Ttl = int64(d)
 		return operation.CheckTTL(d)
 	})
@@ -111,7 +111,7 @@ func TTL(d time.Duration) TTLOption {
 // ExpireAt makes the key expire at a time on the cluster's clock, in place of a [TTL]. If
 // that has passed, the put leaves the key absent.
 func ExpireAt(t time.Time) PutOption {
-	return setter(func(op *pb.Op) error {
+	return setter(func(op *peerpb.Op) error {
 		if !t.After(time.Unix(0, 0)) || t.After(time.Unix(0, math.MaxInt64)) {
 			return fmt.Errorf("expire_time is %s; it must lie between 1970 and 2262", t.Format(time.RFC3339))
 		}
@@ -122,20 +122,20 @@ func ExpireAt(t time.Time) PutOption {
 
 // IfVersion makes a write depend on the key's version; 0 means that it must be absent.
 func IfVersion(v Version) VersionOption {
-	return set(func(op *pb.Op) { op.IfVersion = (*uint64)(&v) })
+	return set(func(op *peerpb.Op) { op.IfVersion = (*uint64)(&v) })
 }
 
 // RequestID names a write, in at most 128 bytes. For ten minutes, a repeat of it on the same
 // key gets the first result, from whichever client or process it comes. Each repeat that
 // gets that result starts the ten minutes again.
-func RequestID(id string) WriteOption { return set(func(op *pb.Op) { op.RequestId = id }) }
+func RequestID(id string) WriteOption { return set(func(op *peerpb.Op) { op.RequestId = id }) }
 
 // Bulk marks a put as part of a bulk load, such as an import. Its keys may then come in order
 // without being taken for an ever-rising sequence, which would spread them and slow their scans.
-func Bulk() PutOption { return set(func(op *pb.Op) { op.Bulk = true }) }
+func Bulk() PutOption { return set(func(op *peerpb.Op) { op.Bulk = true }) }
 
 // Min refuses an increment that would leave the counter below n.
-func Min(n int64) IncrementOption { return set(func(op *pb.Op) { op.Min = &n }) }
+func Min(n int64) IncrementOption { return set(func(op *peerpb.Op) { op.Min = &n }) }
 
 // Max refuses an increment that would leave the counter above n.
-func Max(n int64) IncrementOption { return set(func(op *pb.Op) { op.Max = &n }) }
+func Max(n int64) IncrementOption { return set(func(op *peerpb.Op) { op.Max = &n }) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -34,7 +35,7 @@ type Item struct {
 	Age time.Duration
 }
 
-func do[O option](ctx context.Context, t Tenant, key string, op *pb.Op, options []O) (*pb.Result, error) {
+func do[O option](ctx context.Context, t Tenant, key string, op *peerpb.Op, options []O) (*pb.Result, error) {
 	op.Tenant, op.Key = t.name, []byte(key)
 	for _, o := range options {
 		if any(o) == nil {
@@ -57,7 +58,7 @@ func do[O option](ctx context.Context, t Tenant, key string, op *pb.Op, options 
 // Get reads a key. If it is absent the error is [ErrNotFound], and the item has only its key
 // and age.
 func (t Tenant) Get(ctx context.Context, key string, options ...GetOption) (Item, error) {
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_GET}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_GET}, options)
 	if err != nil {
 		return Item{}, err
 	}
@@ -71,7 +72,7 @@ func (t Tenant) Get(ctx context.Context, key string, options ...GetOption) (Item
 // Put writes a key and returns its new version. Without [TTL] it clears any expiry.
 func (t Tenant) Put(ctx context.Context, key string, value []byte, options ...PutOption) (Version, error) {
 	// The value is copied because the write may still be queued when a cancelled call returns.
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
 	return Version(result.GetVersion()), err
 }
 
@@ -79,13 +80,13 @@ func (t Tenant) Put(ctx context.Context, key string, value []byte, options ...Pu
 // [ErrUnknownOutcome]. Keys sort by the time of their making, so with a reverse scan the prefix is a feed.
 func (t Tenant) Append(ctx context.Context, prefix string, value []byte, options ...AppendOption) (string, error) {
 	key := prefix + uuid.Must(uuid.NewV7()).String() // crypto/rand never fails
-	_, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
+	_, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
 	return key, err
 }
 
 // Delete removes a key, and reports whether it was there.
 func (t Tenant) Delete(ctx context.Context, key string, options ...DeleteOption) (bool, error) {
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_DELETE}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_DELETE}, options)
 	return result.GetFound(), err
 }
 
@@ -94,25 +95,25 @@ func (t Tenant) Expire(ctx context.Context, key string, ttl time.Duration, optio
 	if err := operation.CheckTTL(ttl); err != nil {
 		return false, invalid(err)
 	}
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_EXPIRE, Ttl: int64(ttl)}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_EXPIRE, Ttl: int64(ttl)}, options)
 	return result.GetFound(), err
 }
 
 // Persist clears a key's expiry, and reports whether it is there.
 func (t Tenant) Persist(ctx context.Context, key string, options ...ExpireOption) (bool, error) {
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_EXPIRE}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_EXPIRE}, options)
 	return result.GetFound(), err
 }
 
 // Increment changes a counter and returns its exact new value. A counter is a value that
 // reads as a decimal int64, and an absent key counts as 0.
 func (t Tenant) Increment(ctx context.Context, key string, delta int64, options ...IncrementOption) (int64, error) {
-	result, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: delta}, options)
+	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: delta}, options)
 	return result.GetNumber(), err
 }
 
 // Add changes a counter without reporting its value, which lets a busy one be spread over nodes.
 func (t Tenant) Add(ctx context.Context, key string, delta int64, options ...AddOption) error {
-	_, err := do(ctx, t, key, &pb.Op{Kind: pb.Kind_KIND_ADD, Delta: delta}, options)
+	_, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_ADD, Delta: delta}, options)
 	return err
 }

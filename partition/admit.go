@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -56,7 +57,7 @@ func (w *writer) withinLimits(requests []request, growth *growthMeter) []request
 	if growth == nil {
 		return requests
 	}
-	refusals := map[*pb.Op]*pb.Result{}
+	refusals := map[*peerpb.Op]*pb.Result{}
 	requests = slices.DeleteFunc(requests, func(q request) bool {
 		refusal, waits := growth.reserve(q)
 		if refusal != nil {

@@ -69,7 +69,7 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	if a.group.Leading() {
 		outcome.results = make([]pb.Result, len(command.Ops))
 	}
-	var op pb.Op
+	var op peerpb.Write
 	for i, encoded := range command.Ops {
 		a.mustUnderstand(index, decodeWrite(encoded, &op))
 		if outcome.results != nil {

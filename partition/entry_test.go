@@ -16,8 +16,8 @@ import (
 )
 
 func TestEntryGivesBackItsOperationsWithNothingCarriedOver(t *testing.T) {
-	anOp := rapid.Custom(func(t *rapid.T) *pb.Op {
-		return &pb.Op{
+	anOp := rapid.Custom(func(t *rapid.T) *peerpb.Op {
+		return &peerpb.Op{
 			Kind:      pb.Kind_KIND_PUT,
 			Key:       rapid.SliceOfN(rapid.Byte(), 0, 3).Draw(t, "key"),
 			Value:     make([]byte, rapid.IntRange(0, 20_000).Draw(t, "value bytes")),
@@ -31,9 +31,9 @@ func TestEntryGivesBackItsOperationsWithNothingCarriedOver(t *testing.T) {
 		if err != nil || command.UnmarshalVTUnsafe(data) != nil || command.Time != time || len(command.Ops) != len(ops) {
 			t.Fatalf("the entry reads as %v (%v)", &command, err)
 		}
-		op := new(pb.Op)
+		op, want := new(peerpb.Write), new(peerpb.Write)
 		for i, encoded := range command.Ops {
-			if decodeWrite(encoded, op) != nil || !proto.Equal(op, ops[i]) {
+			if operation.ToWrite(ops[i], want); decodeWrite(encoded, op) != nil || !proto.Equal(op, want) {
 				t.Fatalf("operation %d is %v, want %v", i, op, ops[i])
 			}
 		}
@@ -41,9 +41,9 @@ func TestEntryGivesBackItsOperationsWithNothingCarriedOver(t *testing.T) {
 }
 
 func BenchmarkEntry(b *testing.B) {
-	ops := make([]*pb.Op, 256)
+	ops := make([]*peerpb.Op, 256)
 	for i := range ops {
-		ops[i] = &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("key/00000001"), Value: make([]byte, 256), Writer: 1, Sequence: 1}
+		ops[i] = &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("key/00000001"), Value: make([]byte, 256), Writer: 1, Sequence: 1}
 	}
 	b.ReportAllocs()
 	for b.Loop() {
@@ -52,7 +52,7 @@ func BenchmarkEntry(b *testing.B) {
 		if err != nil || command.UnmarshalVTUnsafe(data) != nil {
 			b.Fatal("the entry cannot be read")
 		}
-		var op pb.Op
+		var op peerpb.Write
 		for _, encoded := range command.Ops {
 			if err := decodeWrite(encoded, &op); err != nil {
 				b.Fatal(err)
@@ -62,7 +62,7 @@ func BenchmarkEntry(b *testing.B) {
 }
 
 func unknownEntries(t testing.TB) map[string][]byte {
-	encode := func(command *peerpb.Command, ops ...*pb.Op) []byte {
+	encode := func(command *peerpb.Command, ops ...*peerpb.Op) []byte {
 		data, err := encodeEntry(command, ops)
 		if err != nil {
 			t.Fatal(err)
@@ -72,13 +72,13 @@ func unknownEntries(t testing.TB) map[string][]byte {
 	laterField := protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), nil)
 	split := new(peerpb.Split)
 	split.ProtoReflect().SetUnknown(laterField)
-	put := &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), Value: []byte("half"), Writer: 1, Sequence: 1, Stamp: 1}
+	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), Value: []byte("half"), Writer: 1, Sequence: 1, Stamp: 1}
 	return map[string][]byte{
 		"a later protocol":          encode(&peerpb.Command{Version: uint32(version.This.Newest + 1)}, put),
 		"an unknown command":        append(encode(new(peerpb.Command)), laterField...),
 		"a command with more to it": encode(&peerpb.Command{Change: &peerpb.Command_Split{Split: split}}),
-		"an unknown kind of write":  encode(new(peerpb.Command), put, &pb.Op{Kind: 99}),
-		"an unknown salting step":   encode(new(peerpb.Command), &pb.Op{Kind: pb.Kind_KIND_SALTING, Salting: &pb.SaltingOp{Step: 99}}),
+		"an unknown kind of write":  encode(new(peerpb.Command), put, &peerpb.Op{Kind: 99}),
+		"an unknown salting step":   encode(new(peerpb.Command), &peerpb.Op{Kind: pb.Kind_KIND_SALTING, Salting: &peerpb.SaltingOp{Step: 99}}),
 		"an unknown end of a merge": encode(&peerpb.Command{Change: &peerpb.Command_EndMerge{EndMerge: &peerpb.EndMerge{Outcome: 99}}}),
 		"no command at all":         {0xff},
 	}
@@ -106,7 +106,7 @@ func FuzzEntry(f *testing.F) {
 	for _, data := range unknownEntries(f) {
 		f.Add(data)
 	}
-	known, _ := encodeEntry(&peerpb.Command{Time: 1, Version: 2}, []*pb.Op{{Kind: pb.Kind_KIND_ADD, Key: []byte("k"), Delta: 1}})
+	known, _ := encodeEntry(&peerpb.Command{Time: 1, Version: 2}, []*peerpb.Op{{Kind: pb.Kind_KIND_ADD, Key: []byte("k"), Delta: 1}})
 	f.Add(known)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var command, again peerpb.Command
@@ -114,7 +114,7 @@ func FuzzEntry(f *testing.F) {
 			return
 		}
 		for _, encoded := range command.Ops {
-			if op := new(pb.Op); decodeWrite(encoded, op) == nil && !operation.IsWrite(op) {
+			if op := new(peerpb.Write); decodeWrite(encoded, op) == nil && !operation.Writes.Of(op.Kind) {
 				t.Fatalf("%v is taken for a write", op)
 			}
 		}

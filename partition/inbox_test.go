@@ -13,7 +13,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -40,7 +39,7 @@ func (l *lab) entries(term uint64, values ...string) (entries []*peerpb.LogEntry
 	return entries
 }
 
-func (l *lab) entry(term uint64, command *peerpb.Command, ops ...*pb.Op) *peerpb.LogEntry {
+func (l *lab) entry(term uint64, command *peerpb.Command, ops ...*peerpb.Op) *peerpb.LogEntry {
 	command.Time = time.Now().UnixNano()
 	data, err := encodeEntry(command, ops)
 	l.check(err)

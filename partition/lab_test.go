@@ -340,18 +340,20 @@ func lead(id keyspace.NodeID) *peerpb.ChangeRequest {
 	return &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Lead{Lead: uint64(id)}}
 }
 
-func getOp(key string) *pb.Op { return &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: "t", Key: []byte(key)} }
+func getOp(key string) *peerpb.Op {
+	return &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: "t", Key: []byte(key)}
+}
 
-func (l *lab) putOp(key, value string) *pb.Op {
+func (l *lab) putOp(key, value string) *peerpb.Op {
 	sequence := l.sequence.Add(1)
-	return &pb.Op{
+	return &peerpb.Op{
 		Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte(key), Value: []byte(value),
 		Writer: 1, Sequence: sequence, OpenBehind: sequence - 1, Stamp: time.Now().UnixNano() + l.skew.Load(),
 	}
 }
 
 // submit makes one attempt at one node.
-func (n *labNode) submit(op *pb.Op) <-chan *pb.Result {
+func (n *labNode) submit(op *peerpb.Op) <-chan *pb.Result {
 	results := make(chan *pb.Result, 1)
 	n.Find(operation.Position(op)).Submit(op, operation.Position(op), func(result *pb.Result) { results <- result })
 	return results
@@ -369,7 +371,7 @@ func (l *lab) await(results <-chan *pb.Result) *pb.Result {
 }
 
 // do tries an operation at the leader until it is settled.
-func (l *lab) do(op *pb.Op) (result *pb.Result) {
+func (l *lab) do(op *peerpb.Op) (result *pb.Result) {
 	l.t.Helper()
 	l.eventually("an operation is settled", func() bool {
 		result = l.await(l.leader(string(op.Key)).submit(op))

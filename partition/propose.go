@@ -31,7 +31,7 @@ type applied struct {
 }
 
 // propose appends a command, with any operations, and waits until it is applied.
-func (p *proposer) propose(ctx context.Context, command *peerpb.Command, ops ...*pb.Op) (*applied, error) {
+func (p *proposer) propose(ctx context.Context, command *peerpb.Command, ops ...*peerpb.Op) (*applied, error) {
 	rules, now := p.config.Version.Protocol(), p.config.Clock.Read()
 	command.Version, command.Time = rules.Field(), now.Time.UnixNano()
 	if rules >= version.RenewedRequests {

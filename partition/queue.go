@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -27,7 +28,7 @@ var (
 )
 
 type request struct {
-	op   *pb.Op
+	op   *peerpb.Op
 	at   keyspace.Position
 	done func(*pb.Result)
 }

@@ -109,7 +109,7 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 }
 
 // addedBytes returns the most that a write can add to a record.
-func addedBytes(op *pb.Op, old *measuredRecord) int64 {
+func addedBytes(op *peerpb.Op, old *measuredRecord) int64 {
 	replacedBytes := old.bytes
 	if old.deleted { // the delete may have spent that room on its request id
 		replacedBytes = 0

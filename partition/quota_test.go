@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -23,7 +24,7 @@ func TestAPutAndADeleteInOneEntryNeedRoomForTheRequestID(t *testing.T) {
 			replica = r
 		}
 	}
-	for name, entry := range map[string][]*pb.Op{"the key is put back": {remove, put}, "the delete fails": {put, removeIf}} {
+	for name, entry := range map[string][]*peerpb.Op{"the key is put back": {remove, put}, "the delete fails": {put, removeIf}} {
 		// These quotas make no rounds, so a write that needs room waits.
 		quotas := quota.New(quota.Config{WaitingBytes: 1 << 20})
 		quotas.Set(map[keyspace.Tenant]quota.Limit{"t": {Bytes: 1}})

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -21,7 +22,7 @@ const (
 
 // indexOnly marks a request that asks only for a read index, as a follower or a backup does. Its
 // result has the read index as its version, and the term as its number.
-var indexOnly = new(pb.Op)
+var indexOnly = new(peerpb.Op)
 
 // reader answers a replica's reads, as its leader or as a follower.
 type reader struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
@@ -115,7 +116,7 @@ func (r *Replica) TakesReads() bool { return r.group.Reads.FollowerReady() }
 // Submit queues an operation at its position, and calls done once with the result, perhaps before
 // Submit returns. done must not block, and must not change the result, which may be shared. Only a
 // leader takes writes; a follower takes reads too.
-func (r *Replica) Submit(op *pb.Op, at keyspace.Position, done func(*pb.Result)) {
+func (r *Replica) Submit(op *peerpb.Op, at keyspace.Position, done func(*pb.Result)) {
 	q := r.reader.queue
 	if operation.IsWrite(op) {
 		q = r.writer.queue

@@ -11,7 +11,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
@@ -56,12 +55,12 @@ func replayWrites(m *fsm.Machine, log *raftlog.Log) (map[keyspace.Address]bool, 
 		}
 		m.Advance(entry.Index, entry.Term, &command)
 		for _, encoded := range command.Ops {
-			var op pb.Op
+			var op peerpb.Write
 			if err := decodeWrite(encoded, &op); err != nil {
 				return nil, fmt.Errorf("entry %d: %w", entry.Index, err)
 			}
-			if m.Write(&op, nil); m.Range.Contains(operation.Address(&op)) {
-				written[operation.Address(&op)] = true
+			if m.Write(&op, nil); m.Range.Contains(operation.WriteAddress(&op)) {
+				written[operation.WriteAddress(&op)] = true
 			}
 		}
 	}

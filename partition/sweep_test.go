@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -27,7 +28,7 @@ func (n *labNode) rows() (counts [3]int) {
 
 func TestExpiredKeysAndRequestIDsLeaveEveryDisk(t *testing.T) {
 	l := startLab(t, 1, 2, 3)
-	expiring := func(key string, ttl time.Duration) *pb.Op {
+	expiring := func(key string, ttl time.Duration) *peerpb.Op {
 		op := l.putOp(key, "v")
 		op.Ttl, op.RequestId = int64(ttl), "id"
 		return op

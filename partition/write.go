@@ -9,7 +9,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -71,7 +70,7 @@ func (w *writer) proposeWrites() (writes int, bytes int64) {
 		return 0, 0
 	}
 	defer w.noteRequestIDs(requests)
-	ops := make([]*pb.Op, len(requests))
+	ops := make([]*peerpb.Op, len(requests))
 	for i, request := range requests {
 		ops[i] = request.op
 	}

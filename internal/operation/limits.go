@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -69,7 +70,7 @@ func CheckValueSize(bytes uint64) error {
 
 // CheckOp returns an error that names the field and the limit, unless a client
 // may send the operation. An empty tenant is first replaced by the default.
-func CheckOp(op *pb.Op) error {
+func CheckOp(op *peerpb.Op) error {
 	if op.Tenant == "" {
 		op.Tenant = string(keyspace.DefaultTenant)
 	}
@@ -79,8 +80,6 @@ func CheckOp(op *pb.Op) error {
 	switch {
 	case !Public.Of(op.Kind):
 		return fmt.Errorf("kind %d is not an operation", op.Kind)
-	case op.Salting != nil:
-		return errors.New("salting is for nodes only")
 	case op.Lane > math.MaxUint8:
 		return fmt.Errorf("lane is %d; the limit is %d", op.Lane, math.MaxUint8)
 	case keyspace.Lane(op.Lane).IsStripe() && !forStripe(op):
@@ -112,11 +111,11 @@ func CheckOp(op *pb.Op) error {
 // been raised to it is soon below it again, and so is the floor of a span made from there.
 func MaxVersionFloor(now time.Time) uint64 { return 2 * uint64(max(now.UnixMicro(), 0)) }
 
-func forStripe(op *pb.Op) bool {
+func forStripe(op *peerpb.Op) bool {
 	return (Collapsible | Summable).Of(op.Kind) && op.Generation != 0 && op.RequestId == ""
 }
 
-func checkScan(op *pb.Op) error {
+func checkScan(op *peerpb.Op) error {
 	// A scan resumes just above the last key that it returned.
 	const maxBound = MaxKeyBytes + 1
 	switch {

@@ -4,32 +4,33 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // IsWrite reports whether an operation may change a key.
-func IsWrite(op *pb.Op) bool { return !Reads.Of(op.Kind) }
+func IsWrite(op *peerpb.Op) bool { return !Reads.Of(op.Kind) }
 
 // Crowded reports whether a write's sender has begun so many since its oldest open one
 // that its own batches are likely as large as a funnel's, which would only add a hop. It is
 // never so of an Add, since whoever learns of a funnel also sums those.
-func Crowded(op *pb.Op) bool {
+func Crowded(op *peerpb.Op) bool {
 	const ownBatchWrites = 32
 	return op.OpenBehind >= ownBatchWrites && !Summable.Of(op.Kind)
 }
 
 // Address returns the address of an operation's key.
-func Address(op *pb.Op) keyspace.Address {
+func Address(op *peerpb.Op) keyspace.Address {
 	return keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key)
 }
 
 // ScanRange returns the addresses that a scan asks for.
-func ScanRange(op *pb.Op) keyspace.Range {
+func ScanRange(op *peerpb.Op) keyspace.Range {
 	return keyspace.KeyRange(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), op.Key, op.GetScan().GetEnd())
 }
 
 // Position returns what picks the partition that executes an operation.
-func Position(op *pb.Op) keyspace.Position {
+func Position(op *peerpb.Op) keyspace.Position {
 	if op.GetScan().GetReverse() {
 		return keyspace.Position{Address: ScanRange(op).End, Before: true}
 	}
@@ -37,13 +38,13 @@ func Position(op *pb.Op) keyspace.Position {
 }
 
 // Weight estimates the memory and the message space that an operation takes.
-func Weight(op *pb.Op) int {
+func Weight(op *peerpb.Op) int {
 	const overhead = 128
 	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
 }
 
 // AddsData reports whether an operation is one that a lack of space refuses.
-func AddsData(op *pb.Op) bool { return Grows.Of(op.Kind) }
+func AddsData(op *peerpb.Op) bool { return Grows.Of(op.Kind) }
 
 // Final reports whether a result settles its operation, so that no retry could
 // change it.

@@ -148,7 +148,7 @@ type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's clock, in Unix nanoseconds.
 	Time int64 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	// Each is a heatsink.v1.Op. They are left encoded so that apply can decode one at a time.
+	// Each is a Write. They are left encoded so that apply can decode one at a time.
 	Ops [][]byte `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
 	// Types that are valid to be assigned to Change:
 	//

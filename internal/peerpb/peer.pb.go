@@ -2253,7 +2253,7 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x91\x01\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x91\x01\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x129\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.HeartbeatR\theartbeat\x12\x16\n" +
@@ -2435,11 +2435,11 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12K\n" +
 	"\x06Change\x12\x1f.heatsink.peer.v1.ChangeRequest\x1a .heatsink.peer.v1.ChangeResponse\x12N\n" +
 	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse\x12Q\n" +
-	"\x03Pin\x12#.heatsink.peer.v1.CheckpointRequest\x1a!.heatsink.peer.v1.CheckpointReply(\x010\x012\xd4\x01\n" +
+	"\x03Pin\x12#.heatsink.peer.v1.CheckpointRequest\x1a!.heatsink.peer.v1.CheckpointReply(\x010\x012\xd3\x01\n" +
 	"\n" +
 	"Forwarding\x128\n" +
-	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
-	"\x06Stream\x12\x1a.heatsink.v1.StreamRequest\x1a\x1b.heatsink.v1.StreamResponse(\x010\x01\x12E\n" +
+	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12D\n" +
+	"\x06Stream\x12\x19.heatsink.peer.v1.OpBatch\x1a\x1b.heatsink.v1.StreamResponse(\x010\x01\x12E\n" +
 	"\x04Draw\x12\x1d.heatsink.peer.v1.DrawRequest\x1a\x1e.heatsink.peer.v1.DrawResponseB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
@@ -2499,7 +2499,7 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*v1.ScanResult)(nil),       // 39: heatsink.v1.ScanResult
 	(*v1.Result)(nil),           // 40: heatsink.v1.Result
 	(*v1.MapRequest)(nil),       // 41: heatsink.v1.MapRequest
-	(*v1.StreamRequest)(nil),    // 42: heatsink.v1.StreamRequest
+	(*OpBatch)(nil),             // 42: heatsink.peer.v1.OpBatch
 	(*DrawRequest)(nil),         // 43: heatsink.peer.v1.DrawRequest
 	(*v1.MapResponse)(nil),      // 44: heatsink.v1.MapResponse
 	(*v1.StreamResponse)(nil),   // 45: heatsink.v1.StreamResponse
@@ -2549,7 +2549,7 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	26, // 40: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
 	28, // 41: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
 	41, // 42: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	42, // 43: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.v1.StreamRequest
+	42, // 43: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
 	43, // 44: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
 	4,  // 45: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
 	22, // 46: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
@@ -2572,6 +2572,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		return
 	}
 	file_heatsink_peer_v1_disk_proto_init()
+	file_heatsink_peer_v1_op_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
 	file_heatsink_peer_v1_peer_proto_msgTypes[7].OneofWrappers = []any{
 		(*Message_Append)(nil),

@@ -357,7 +357,7 @@ const (
 // an operation that reached it this way.
 type ForwardingClient interface {
 	Map(ctx context.Context, in *v1.MapRequest, opts ...grpc.CallOption) (*v1.MapResponse, error)
-	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse], error)
+	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[OpBatch, v1.StreamResponse], error)
 	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
 }
@@ -380,18 +380,18 @@ func (c *forwardingClient) Map(ctx context.Context, in *v1.MapRequest, opts ...g
 	return out, nil
 }
 
-func (c *forwardingClient) Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse], error) {
+func (c *forwardingClient) Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[OpBatch, v1.StreamResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Forwarding_ServiceDesc.Streams[0], Forwarding_Stream_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[v1.StreamRequest, v1.StreamResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[OpBatch, v1.StreamResponse]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Forwarding_StreamClient = grpc.BidiStreamingClient[v1.StreamRequest, v1.StreamResponse]
+type Forwarding_StreamClient = grpc.BidiStreamingClient[OpBatch, v1.StreamResponse]
 
 func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -411,7 +411,7 @@ func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...gr
 // an operation that reached it this way.
 type ForwardingServer interface {
 	Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error)
-	Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error
+	Stream(grpc.BidiStreamingServer[OpBatch, v1.StreamResponse]) error
 	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(context.Context, *DrawRequest) (*DrawResponse, error)
 	mustEmbedUnimplementedForwardingServer()
@@ -427,7 +427,7 @@ type UnimplementedForwardingServer struct{}
 func (UnimplementedForwardingServer) Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Map not implemented")
 }
-func (UnimplementedForwardingServer) Stream(grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]) error {
+func (UnimplementedForwardingServer) Stream(grpc.BidiStreamingServer[OpBatch, v1.StreamResponse]) error {
 	return status.Error(codes.Unimplemented, "method Stream not implemented")
 }
 func (UnimplementedForwardingServer) Draw(context.Context, *DrawRequest) (*DrawResponse, error) {
@@ -473,11 +473,11 @@ func _Forwarding_Map_Handler(srv interface{}, ctx context.Context, dec func(inte
 }
 
 func _Forwarding_Stream_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(ForwardingServer).Stream(&grpc.GenericServerStream[v1.StreamRequest, v1.StreamResponse]{ServerStream: stream})
+	return srv.(ForwardingServer).Stream(&grpc.GenericServerStream[OpBatch, v1.StreamResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Forwarding_StreamServer = grpc.BidiStreamingServer[v1.StreamRequest, v1.StreamResponse]
+type Forwarding_StreamServer = grpc.BidiStreamingServer[OpBatch, v1.StreamResponse]
 
 func _Forwarding_Draw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrawRequest)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/input"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -68,7 +69,7 @@ func (fs fields) record(line Line) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	if err := operation.CheckOp(&pb.Op{Kind: pb.Kind_KIND_PUT, Key: k, Value: v}); err != nil {
+	if err := operation.CheckOp(&peerpb.Op{Kind: pb.Kind_KIND_PUT, Key: k, Value: v}); err != nil {
 		return Record{}, err
 	}
 	expires, err := parseExpiry(strings.TrimSpace(fs[expireTime]))

@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -57,7 +58,7 @@ func newLoader(ctx context.Context, router *route.Router, versionFloor uint64) *
 // load starts a put for each record, and returns once the last one is in flight.
 func (l *loader) load(tenant keyspace.Tenant, records []*pb.BackupRecord) error {
 	for _, record := range records {
-		op := &pb.Op{
+		op := &peerpb.Op{
 			Kind: pb.Kind_KIND_PUT, Tenant: string(tenant), Key: record.GetKey(), Value: record.GetValue(),
 			ExpireTime: record.GetExpireTime(), VersionFloor: l.versionFloor, Bulk: true, Restored: true,
 		}

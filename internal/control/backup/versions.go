@@ -142,7 +142,7 @@ func isSalted(state *peerpb.ReplicaState, at keyspace.Address) bool {
 // carry the floor.
 func (r *restore) sendFloor(ctx context.Context, at keyspace.Address, floor uint64) {
 	tenant, lane, key := at.Decode()
-	r.Router.DoAt(ctx, &pb.Op{
+	r.Router.DoAt(ctx, &peerpb.Op{
 		Kind: pb.Kind_KIND_DELETE, Tenant: string(tenant), Lane: uint32(lane), Key: key,
 		IfVersion: new(uint64(math.MaxUint64)), VersionFloor: floor, Counted: true,
 	})

@@ -12,7 +12,7 @@ import (
 
 // NewPartitionID returns an id that has never been used.
 func (r Records) NewPartitionID(ctx context.Context) (keyspace.PartitionID, error) {
-	result, err := r.do(ctx, lastPartitionKey, &pb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: 1})
+	result, err := r.do(ctx, lastPartitionKey, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: 1})
 	return keyspace.FirstPartition + keyspace.PartitionID(result.GetNumber()), err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -34,7 +35,7 @@ type Version uint64
 
 // Router gets operations to the system partition.
 type Router interface {
-	Do(context.Context, *pb.Op) *pb.Result
+	Do(context.Context, *peerpb.Op) *pb.Result
 	Scan(context.Context, route.Scan) ([]*pb.Entry, *route.Scan, error)
 }
 
@@ -48,7 +49,7 @@ func New(router Router) Records { return Records{router: router} }
 // numbered returns a key that sorts by its number.
 func numbered[N ~uint64](prefix string, n N) string { return fmt.Sprintf("%s%020d", prefix, uint64(n)) }
 
-func (r Records) do(ctx context.Context, key string, op *pb.Op) (*pb.Result, error) {
+func (r Records) do(ctx context.Context, key string, op *peerpb.Op) (*pb.Result, error) {
 	op.Tenant, op.Key = string(keyspace.SystemTenant), []byte(key)
 	result := r.router.Do(ctx, op)
 	if result.GetCode() == pb.Code_CODE_VERSION_MISMATCH {
@@ -61,7 +62,7 @@ func (r Records) do(ctx context.Context, key string, op *pb.Op) (*pb.Result, err
 }
 
 func (r Records) get(ctx context.Context, key string, into proto.Message) (Version, error) {
-	result, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_GET})
+	result, err := r.do(ctx, key, &peerpb.Op{Kind: pb.Kind_KIND_GET})
 	if err != nil || !result.GetFound() {
 		return 0, err
 	}
@@ -74,12 +75,12 @@ func (r Records) put(ctx context.Context, key string, record proto.Message, ifVe
 	if err != nil {
 		return 0, fmt.Errorf("record %s: %w", key, err)
 	}
-	result, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_PUT, Value: value, IfVersion: (*uint64)(ifVersion)})
+	result, err := r.do(ctx, key, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Value: value, IfVersion: (*uint64)(ifVersion)})
 	return Version(result.GetVersion()), err
 }
 
 func (r Records) delete(ctx context.Context, key string) error {
-	_, err := r.do(ctx, key, &pb.Op{Kind: pb.Kind_KIND_DELETE})
+	_, err := r.do(ctx, key, &peerpb.Op{Kind: pb.Kind_KIND_DELETE})
 	return err
 }
 

@@ -25,7 +25,7 @@ type table struct {
 
 func newRecords() Records { return New(&table{entries: map[string]*pb.Entry{}}) }
 
-func (t *table) Do(_ context.Context, op *pb.Op) *pb.Result {
+func (t *table) Do(_ context.Context, op *peerpb.Op) *pb.Result {
 	old := t.entries[string(op.GetKey())]
 	switch {
 	case op.IfVersion != nil && op.GetIfVersion() != old.GetVersion():

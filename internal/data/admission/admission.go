@@ -51,7 +51,7 @@ const (
 
 // Request is an operation and who sent it.
 type Request struct {
-	Op     *pb.Op
+	Op     *peerpb.Op
 	Caller string
 	// Batched marks a call of a batch that the node has begun. The node avoids refusing such a call,
 	// which would waste the rest of its batch.

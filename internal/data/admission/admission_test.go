@@ -60,11 +60,11 @@ func (p fleetPeers) Draw(_ context.Context, owner keyspace.NodeID, request *peer
 }
 
 func read(tenant, caller, key string) Request {
-	return Request{Op: &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: tenant, Key: []byte(key)}, Caller: caller}
+	return Request{Op: &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: tenant, Key: []byte(key)}, Caller: caller}
 }
 
 func write(tenant, caller, key string, valueBytes int) Request {
-	return Request{Op: &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte(key), Value: make([]byte, valueBytes)}, Caller: caller}
+	return Request{Op: &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte(key), Value: make([]byte, valueBytes)}, Caller: caller}
 }
 
 func instantly() *pb.Result { return served }

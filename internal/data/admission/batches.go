@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -111,7 +112,7 @@ func (o *openBatches) tick(elapsed time.Duration) {
 // BeginBatch admits a batch, which must not be empty, or returns one refusal for all its calls. If it
 // admits the batch, each call must still Enter, and the caller must call EndBatch.
 func (a *Admitter) BeginBatch(b Batch) *pb.Result {
-	r, now := Request{Op: &pb.Op{Tenant: string(b.Tenant)}, Caller: b.Caller}, a.uptime()
+	r, now := Request{Op: &peerpb.Op{Tenant: string(b.Tenant)}, Caller: b.Caller}, a.uptime()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	open := &a.batches

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -77,7 +78,9 @@ func DescribeRates(spec *pb.Limit) string {
 
 // prepaid reports whether an operation reads a stripe of a salted counter. The read of the counter's
 // home has already paid for that, so it costs tokens only if the stripe turns out not to exist.
-func prepaid(op *pb.Op) bool { return op.Kind == pb.Kind_KIND_GET && keyspace.Lane(op.Lane).IsStripe() }
+func prepaid(op *peerpb.Op) bool {
+	return op.Kind == pb.Kind_KIND_GET && keyspace.Lane(op.Lane).IsStripe()
+}
 
 // tried reports whether a partition did work for a result, as opposed to a result that only tells the
 // sender to retry.
@@ -86,7 +89,7 @@ func tried(result *pb.Result) bool {
 }
 
 // price returns the tokens of an operation that moves so many bytes of values.
-func (l *limit) price(op *pb.Op, valueBytes int) (ops, bytes float64) {
+func (l *limit) price(op *peerpb.Op, valueBytes int) (ops, bytes float64) {
 	ops, each := 1+float64(op.Absorbed), float64(len(op.Key)+valueBytes)
 	if l.ops != nil {
 		ops = min(ops, max(1, l.ops.rate*longestCharge.Seconds()))
@@ -109,7 +112,7 @@ func (l *limit) storageFull() bool {
 }
 
 // charge spends an operation's tokens, or returns its refusal.
-func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result) {
+func (l *limit) charge(now time.Duration, op *peerpb.Op) (refusal *pb.Result) {
 	ops, bytes := l.price(op, len(op.Value))
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -139,7 +142,7 @@ func (l *limit) charge(now time.Duration, op *pb.Op) (refusal *pb.Result) {
 
 // conclude corrects the charge once the result is known. It charges for the bytes that were read, or
 // refunds an operation that was not carried out. It reports whether the limit is being reached.
-func (l *limit) conclude(now time.Duration, op *pb.Op, result *pb.Result) (reached bool) {
+func (l *limit) conclude(now time.Duration, op *peerpb.Op, result *pb.Result) (reached bool) {
 	ops, charged := l.price(op, len(op.Value))
 	_, due := l.price(op, len(op.Value)+len(result.Value)+result.Scan.SizeVT())
 	l.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -129,7 +130,7 @@ func TestAFullTenantCanStillReadAndDelete(t *testing.T) {
 			pb.Kind_KIND_PUT: true, pb.Kind_KIND_ADD: true, pb.Kind_KIND_INCREMENT: true,
 			pb.Kind_KIND_GET: false, pb.Kind_KIND_SCAN: false, pb.Kind_KIND_DELETE: false, pb.Kind_KIND_EXPIRE: false,
 		} {
-			result := call(a, Request{Op: &pb.Op{Kind: kind, Tenant: "shop"}}, instantly)
+			result := call(a, Request{Op: &peerpb.Op{Kind: kind, Tenant: "shop"}}, instantly)
 			if (result.Hint.GetThrottled().GetCause() == pb.Throttled_CAUSE_STORAGE_LIMIT) != refused {
 				t.Errorf("%s got {%v}", kind, result)
 			}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -14,7 +15,9 @@ var (
 )
 
 // Overdue reports whether an operation's deadline has passed, by the cluster's time.
-func Overdue(op *pb.Op, now time.Time) bool { return op.Deadline != 0 && now.UnixNano() > op.Deadline }
+func Overdue(op *peerpb.Op, now time.Time) bool {
+	return op.Deadline != 0 && now.UnixNano() > op.Deadline
+}
 
 type waiter struct {
 	Request

@@ -4,13 +4,13 @@ import (
 	"math/bits"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // work is an estimate of what operations cost a cluster, in small reads.
 type work int64
 
-func workOf(op *pb.Op) work {
+func workOf(op *peerpb.Op) work {
 	const write, scan, bytesPerRead = 3, 8, 2 << 10
 	w := work(1)
 	if op.Scan != nil {

@@ -4,6 +4,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,7 +39,7 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 }
 
 // scanned returns the part of a scan's range that a result covers.
-func scanned(op *pb.Op, result *pb.ScanResult) keyspace.Range {
+func scanned(op *peerpb.Op, result *pb.ScanResult) keyspace.Range {
 	read := operation.ScanRange(op)
 	resume := keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), result.GetResume())
 	if result.GetMore() && op.Scan.Reverse {

@@ -9,6 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,12 +29,12 @@ type origin struct {
 var notHere = operation.Refusal(pb.Code_CODE_MISROUTED, "the key's partition has no leader")
 
 // attempt is how this node's own router tries an operation.
-func (g *Gateway) attempt(op *pb.Op, done func(*pb.Result)) {
+func (g *Gateway) attempt(op *peerpb.Op, done func(*pb.Result)) {
 	g.dispatch(origin{at: g.config.Clock.Now()}, op, done)
 }
 
 // dispatch makes one attempt at an operation.
-func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
+func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 	if admission.Overdue(op, from.at) {
 		done(admission.Expired)
 		return
@@ -51,7 +52,7 @@ func (g *Gateway) dispatch(from origin, op *pb.Op, done func(*pb.Result)) {
 }
 
 // fetch reads a hot key on behalf of all its waiting reads.
-func (g *Gateway) fetch(op *pb.Op, done func(*pb.Result)) {
+func (g *Gateway) fetch(op *peerpb.Op, done func(*pb.Result)) {
 	d := &delivery{gateway: g, op: op, at: operation.Position(op), done: done}
 	d.start(true)
 }
@@ -60,7 +61,7 @@ func (g *Gateway) fetch(op *pb.Op, done func(*pb.Result)) {
 type delivery struct {
 	gateway *Gateway
 	origin  origin
-	op      *pb.Op
+	op      *peerpb.Op
 	at      keyspace.Position
 	done    func(*pb.Result)
 	// spread is set for a read of a range whose reads are spread.

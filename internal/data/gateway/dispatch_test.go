@@ -8,6 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -19,7 +20,7 @@ func TestOnlyACrowdedWriterOfAFunnelledKeyIsToldItsLeader(t *testing.T) {
 		ID: keyspace.FirstPartition, Epoch: 1, Range: keyspace.UserRange, Replicas: []keyspace.Replica{{Node: leader, ID: 1}},
 	}})
 	hintFor := func(openBehind uint64) (hint *pb.Hint) {
-		op := &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), OpenBehind: openBehind}
+		op := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), OpenBehind: openBehind}
 		d := &delivery{
 			gateway: &Gateway{config: Config{Router: router}}, origin: origin{hints: rate.NewLimiter(rate.Inf, 0)},
 			op: op, at: operation.Position(op), funnel: new(funnel), done: func(result *pb.Result) { hint = result.Hint },

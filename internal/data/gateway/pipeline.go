@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -38,12 +39,12 @@ type Client struct {
 type request struct {
 	gateway *Gateway
 	client  Client
-	op      *pb.Op
+	op      *peerpb.Op
 	timer   metrics.Request
 	pass    admission.Pass
 }
 
-func (g *Gateway) begin(client Client, op *pb.Op) request {
+func (g *Gateway) begin(client Client, op *peerpb.Op) request {
 	return request{gateway: g, client: client, op: op, timer: metrics.Begin(op.Kind)}
 }
 
@@ -107,7 +108,7 @@ func (g *Gateway) Refused(client Client, kind pb.Kind, tenant string, refusal *p
 }
 
 // Do carries out an operation on one key, which it takes over, and returns its final result.
-func (g *Gateway) Do(ctx context.Context, client Client, op *pb.Op) *pb.Result {
+func (g *Gateway) Do(ctx context.Context, client Client, op *peerpb.Op) *pb.Result {
 	if err := operation.CheckOp(op); err != nil {
 		return g.Invalid(op.Kind, err)
 	}
@@ -119,7 +120,7 @@ func (g *Gateway) Do(ctx context.Context, client Client, op *pb.Op) *pb.Result {
 // It also returns the scan that goes on after that page, if there is more.
 func (g *Gateway) Scan(ctx context.Context, client Client, scan route.Scan) (result *pb.Result, rest *route.Scan) {
 	scan.Caller = client.Name
-	op := &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
+	op := &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
 	result = g.begin(client, op).run(ctx, func() *pb.Result {
 		page, more, err := g.config.Router.Scan(ctx, scan)
 		if refused := new(route.Error); errors.As(err, &refused) {

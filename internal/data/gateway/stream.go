@@ -4,6 +4,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -40,7 +41,7 @@ func (g *Gateway) PeerStream(answer func(OpID, *pb.Result)) *Stream {
 }
 
 // Submit makes one attempt at each of some operations, which it takes over. One goroutine calls it.
-func (s *Stream) Submit(ops []*pb.Op) {
+func (s *Stream) Submit(ops []*peerpb.Op) {
 	from := s.arriving()
 	for _, op := range ops {
 		id := s.next
@@ -83,7 +84,7 @@ func (s *Stream) attempt(from origin, id OpID, r request, refusal *pb.Result) {
 }
 
 // asLimited tells a client to stop collapsing, caching or summing calls like this one.
-func asLimited(op *pb.Op, result *pb.Result) *pb.Result {
+func asLimited(op *peerpb.Op, result *pb.Result) *pb.Result {
 	switch hint := result.Hint; {
 	case hint != nil:
 		return withHint(result, &pb.Hint{Routes: hint.Routes, SpreadPartition: hint.SpreadPartition, Funnel: hint.Funnel, Limited: true})

@@ -17,6 +17,7 @@ const maxDepth = 32
 var fieldLimits = map[protoreflect.FullName]int{
 	"heatsink.v1.BatchRequest.calls": operation.MaxBatchCalls,
 	"heatsink.v1.StreamRequest.ops":  operation.MaxStreamOps,
+	"heatsink.peer.v1.OpBatch.ops":   operation.MaxStreamOps,
 }
 
 var errMalformed = errors.New("request is not a valid protobuf message")

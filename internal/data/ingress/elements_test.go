@@ -17,7 +17,7 @@ import (
 // samples have every sort of element between them.
 var samples = []proto.Message{
 	&pb.BatchRequest{Tenant: "t", Calls: []*pb.Call{{}, {Request: &pb.Call_Put{Put: &pb.PutRequest{Key: []byte("k"), Value: []byte("v")}}}}},
-	&pb.StreamRequest{Ops: []*pb.Op{{Writer: 1, UnlessRepeat: &pb.Result{Hint: &pb.Hint{Routes: []*pb.Route{{}, {}}}}}}},
+	&peerpb.OpBatch{Ops: []*peerpb.Op{{Writer: 1, UnlessRepeat: &pb.Result{Hint: &pb.Hint{Routes: []*pb.Route{{}, {}}}}}}},
 	&pb.RestoreRequest{Step: &pb.RestoreRequest_Check{Check: &pb.RestoreCheck{Tenants: []string{"", "a"}}}},
 	&pb.RestoreRequest{Step: &pb.RestoreRequest_Begin{Begin: &pb.RestoreBegin{Header: &pb.BackupHeader{Settings: map[string]string{"a": "b"}}}}},
 	&pb.IsolateTenantRequest{Nodes: []uint64{1, 300, 1 << 60}},
@@ -65,13 +65,13 @@ func TestElementsAreCountedExactlyAndWithoutAllocating(t *testing.T) {
 }
 
 func TestEveryServiceRefusesTooManyElements(t *testing.T) {
-	routes := &pb.Result{Hint: &pb.Hint{Routes: slices.Repeat([]*pb.Route{{}}, 1<<16)}}
+	scan := encodeSample(t, &pb.Op{Scan: new(pb.ScanOp)})
 	records := &pb.BackupRecords{Records: slices.Repeat([]*pb.BackupRecord{{}}, 1<<17)}
 	for _, c := range []struct {
 		service, method string
 		encoded         []byte
 	}{
-		{"heatsink.v1.Routing", "Stream", encodeSample(t, &pb.StreamRequest{Ops: []*pb.Op{{UnlessRepeat: routes}}})},
+		{"heatsink.v1.Routing", "Stream", encodeSample(t, &peerpb.EncodedBatch{Ops: [][]byte{bytes.Repeat(scan, 1<<16)}})},
 		{"heatsink.v1.Admin", "Restore", encodeSample(t, &pb.RestoreRequest{Step: &pb.RestoreRequest_Records{Records: records}})},
 		{"heatsink.v1.Admin", "IsolateTenant", encodeSample(t, &pb.IsolateTenantRequest{Nodes: make([]uint64, 1<<18)})},
 		{"heatsink.peer.v1.Links", "Link", bytes.Repeat(encodeSample(t, samples[6]), 1<<20)},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -31,7 +32,7 @@ type chooser struct {
 	anySpread atomic.Int64
 }
 
-func (c *chooser) attempt(op *pb.Op, tries int, done func(*pb.Result)) {
+func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
 	at := operation.Position(op)
 	if op.Kind == pb.Kind_KIND_GET && op.Generation == 0 {
 		if c.hot.Read(at.Address, op, done) {
@@ -39,7 +40,7 @@ func (c *chooser) attempt(op *pb.Op, tries int, done func(*pb.Result)) {
 		}
 		// A node's cache knows nothing of this client's writes, so only the client's own
 		// may answer. The operation is not changed, since a retry may find the key hot.
-		op = &pb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable, Deadline: op.Deadline}
+		op = &peerpb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable, Deadline: op.Deadline}
 	}
 	route := c.Directory().Find(at)
 	node := c.choose(route, op, tries)
@@ -59,7 +60,7 @@ func (c *chooser) attempt(op *pb.Op, tries int, done func(*pb.Result)) {
 	}
 }
 
-func (c *chooser) choose(route *keyspace.Route, op *pb.Op, tries int) keyspace.NodeID {
+func (c *chooser) choose(route *keyspace.Route, op *peerpb.Op, tries int) keyspace.NodeID {
 	if route == nil {
 		return c.anyOf(c.endpoints.nodes())
 	}
@@ -140,7 +141,7 @@ func (c *chooser) whyNone() *pb.Result {
 
 // fetch reads a hot key from any node. The leader also serves all the other nodes' fetches,
 // so it gets a smaller share.
-func (c *chooser) fetch(op *pb.Op, done func(*pb.Result)) {
+func (c *chooser) fetch(op *peerpb.Op, done func(*pb.Result)) {
 	node := c.lessLoaded(c.endpoints.nodes())
 	if route := c.Directory().Find(operation.Position(op)); route != nil && node == route.Leader && rand.IntN(3) > 0 {
 		node = c.lessLoaded(c.endpoints.nodes())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -44,7 +45,7 @@ func Err(result *pb.Result) error {
 // may have been applied or may yet be. Otherwise it is CODE_UNREACHABLE, or the last refusal:
 // CODE_BUSY, CODE_THROTTLED, CODE_DISK_FULL or CODE_DENIED. The result may be shared, and must
 // not be changed.
-func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	switch op.Kind {
 	case pb.Kind_KIND_GET:
 		return r.get(ctx, op)
@@ -57,7 +58,7 @@ func (r *Router) Do(ctx context.Context, op *pb.Op) *pb.Result {
 
 // atHome carries an operation out where its key is stored: in lane 0 or, if that has been
 // bucketed, in the key's lane.
-func (r *Router) atHome(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) atHome(ctx context.Context, op *peerpb.Op) *pb.Result {
 	for refused := false; ; refused = true {
 		placed := r.place(op)
 		if refused && placed == op && !r.refreshAndWait(ctx) {
@@ -74,7 +75,7 @@ func (r *Router) atHome(ctx context.Context, op *pb.Op) *pb.Result {
 }
 
 // place returns the operation with its key's lane, if that is known not to be 0.
-func (r *Router) place(op *pb.Op) *pb.Op {
+func (r *Router) place(op *peerpb.Op) *peerpb.Op {
 	if !r.anySpans.Load() {
 		return op
 	}
@@ -89,7 +90,7 @@ func (r *Router) place(op *pb.Op) *pb.Op {
 
 // DoAt is Do at just the address that the operation names. It may also return a refusal
 // that says to go elsewhere.
-func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) DoAt(ctx context.Context, op *peerpb.Op) *pb.Result {
 	if ctx.Err() != nil {
 		return tooLate
 	}
@@ -111,7 +112,7 @@ func (r *Router) DoAt(ctx context.Context, op *pb.Op) *pb.Result {
 }
 
 // writeOnce numbers a write, and retries it under that number.
-func (r *Router) writeOnce(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) writeOnce(ctx context.Context, op *peerpb.Op) *pb.Result {
 	r.writer.begin(op)
 	defer r.writer.finish(op.Sequence)
 	op.Stamp = r.network.now().UnixNano()
@@ -119,7 +120,7 @@ func (r *Router) writeOnce(ctx context.Context, op *pb.Op) *pb.Result {
 }
 
 // wrote keeps this router from reading, out of its cache, what a write replaced.
-func (r *Router) wrote(op *pb.Op) {
+func (r *Router) wrote(op *peerpb.Op) {
 	if r.hot.any() {
 		r.hot.outdate(r.Directory().Home(keyspace.Tenant(op.Tenant), op.Key))
 		r.hot.outdate(operation.Address(op))
@@ -128,7 +129,7 @@ func (r *Router) wrote(op *pb.Op) {
 }
 
 // SetDeadline tells the nodes when the caller will stop waiting.
-func (r *Router) SetDeadline(ctx context.Context, op *pb.Op) {
+func (r *Router) SetDeadline(ctx context.Context, op *peerpb.Op) {
 	if deadline, bounded := ctx.Deadline(); bounded {
 		if left := time.Until(deadline); left < longestDeadline {
 			op.Deadline = r.network.now().Add(left).UnixNano()

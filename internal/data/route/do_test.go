@@ -15,6 +15,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -32,7 +33,7 @@ func routerWith(t *testing.T, attempt Attempt) *Router {
 	return r
 }
 
-func put() *pb.Op { return &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k")} }
+func put() *peerpb.Op { return &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k")} }
 
 func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 	var (
@@ -49,7 +50,7 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 	)
 	type script = []*pb.Result // the last one repeats
 	for name, c := range map[string]struct {
-		op        *pb.Op
+		op        *peerpb.Op
 		script    script
 		want      pb.Code
 		restamped bool
@@ -77,8 +78,8 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var sent []*pb.Op
-				r := routerWith(t, func(op *pb.Op, done func(*pb.Result)) {
+				var sent []*peerpb.Op
+				r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) {
 					result := c.script[min(len(sent), len(c.script)-1)]
 					if sent = append(sent, op.CloneVT()); result != silence {
 						done(result)
@@ -102,20 +103,20 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 
 // doInBubble empties the pool afterwards: a channel made on one fake clock cannot be
 // used on another.
-func doInBubble(ctx context.Context, r *Router, op *pb.Op) *pb.Result {
+func doInBubble(ctx context.Context, r *Router, op *peerpb.Op) *pb.Result {
 	defer func() { waiters = sync.Pool{New: waiters.New} }()
 	return r.Do(ctx, op)
 }
 
 func TestANodeRetriesOnlySoManyCallsAtOnce(t *testing.T) {
-	r := routerWith(t, func(_ *pb.Op, done func(*pb.Result)) { done(noLeader) })
+	r := routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) { done(noLeader) })
 	ctx, cancel := context.WithCancel(t.Context())
 	defer func() { waiters = sync.Pool{New: waiters.New} }() // as in doInBubble
 	const excess = 10
 	results := make(chan *pb.Result)
 	for range maxLingering + excess {
 		go func() {
-			results <- r.Do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), Caller: "app"})
+			results <- r.Do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k"), Caller: "app"})
 		}()
 	}
 	for range excess {
@@ -138,7 +139,7 @@ func TestANodeRetriesOnlySoManyCallsAtOnce(t *testing.T) {
 func TestCallWithoutADeadlineEndsAndBacksOffMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		attempts, began := 0, time.Now()
-		got := doInBubble(t.Context(), routerWith(t, func(_ *pb.Op, done func(*pb.Result)) { attempts++; done(noLeader) }), put())
+		got := doInBubble(t.Context(), routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) { attempts++; done(noLeader) }), put())
 		if took := time.Since(began).Round(time.Second); got.Code != pb.Code_CODE_UNREACHABLE || took != 30*time.Second || attempts > 1000 {
 			t.Errorf("got %v after %s and %d attempts", got, took, attempts)
 		}
@@ -170,7 +171,7 @@ func TestWriterReportsItsLowestOpenWrite(t *testing.T) {
 }
 
 func TestAWriteWhoseNumberWasEvictedIsSentAsANewOne(t *testing.T) {
-	r := routerWith(t, func(op *pb.Op, done func(*pb.Result)) {
+	r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) {
 		if op.Sequence == 1 {
 			done(&pb.Result{Code: pb.Code_CODE_BAD_STAMP, Stamp: op.Stamp + 1})
 		} else {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -139,7 +140,9 @@ func (e *endpoints) open(ctx context.Context, node keyspace.NodeID) (opStream, e
 	if err != nil {
 		return nil, err
 	}
-	return routing.Stream(ctx)
+	// A client sets only public fields, so its OpBatch is encoded exactly as a StreamRequest is.
+	stream, err := routing.Stream(ctx)
+	return &grpc.GenericClientStream[peerpb.OpBatch, pb.StreamResponse]{ClientStream: stream}, err
 }
 
 // maps asks the known nodes, and the endpoints behind which no node is known: the

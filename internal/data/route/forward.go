@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -12,7 +13,7 @@ var noLeader = operation.Refusal(pb.Code_CODE_MISROUTED, "the key's partition ha
 
 // Forward makes one attempt at another node: the one given or, given 0, the leader by
 // the directory. That node does not forward it again.
-func (r *Router) Forward(op *pb.Op, to keyspace.NodeID, done func(*pb.Result)) {
+func (r *Router) Forward(op *peerpb.Op, to keyspace.NodeID, done func(*pb.Result)) {
 	if route := r.Directory().Find(operation.Position(op)); to == 0 && route != nil {
 		if to = route.Leader; !r.usablePeer(to) {
 			to = r.AnyVoter(route) // its refusal will name the new leader

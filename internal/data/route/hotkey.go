@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -55,7 +56,7 @@ func newHotKey(table *HotKeys, address keyspace.Address) *hotKey {
 	return &hotKey{table: table, address: address, sentAt: table.uptime()}
 }
 
-func (k *hotKey) read(op *pb.Op, done func(*pb.Result)) {
+func (k *hotKey) read(op *peerpb.Op, done func(*pb.Result)) {
 	k.mu.Lock()
 	answer, due := k.fromCache(op)
 	switch {
@@ -80,7 +81,7 @@ func (k *hotKey) read(op *pb.Op, done func(*pb.Result)) {
 
 // fromCache returns an answer if the read allows its age, and whether a fetch is due
 // all the same. The caller holds mu.
-func (k *hotKey) fromCache(op *pb.Op) (answer *pb.Result, due bool) {
+func (k *hotKey) fromCache(op *peerpb.Op) (answer *pb.Result, due bool) {
 	c, staleness := k.cached, time.Duration(op.GetMaxStaleness())
 	if c == nil || staleness == 0 && (op.MaxStaleness != nil || k.allowedStaleness == 0) {
 		return nil, false
@@ -123,9 +124,9 @@ func (k *hotKey) fetchAll() {
 }
 
 // nextFetch takes all who wait now.
-func (k *hotKey) nextFetch() (op *pb.Op, waiting []func(*pb.Result), before *cached, sentAt time.Duration) {
+func (k *hotKey) nextFetch() (op *peerpb.Op, waiting []func(*pb.Result), before *cached, sentAt time.Duration) {
 	tenant, lane, key := k.address.Decode()
-	op = &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(tenant), Lane: uint32(lane), Key: key, MaxStaleness: linearizable}
+	op = &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(tenant), Lane: uint32(lane), Key: key, MaxStaleness: linearizable}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	waiting, k.waiting, k.sentAt = k.waiting, nil, k.table.uptime()

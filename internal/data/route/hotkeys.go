@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -60,7 +61,7 @@ func NewHotKeys(config HotKeysConfig) *HotKeys {
 func (h *HotKeys) uptime() time.Duration { return time.Since(h.started) + 1 }
 
 // Read answers a get, unless its key is not hot: then it reports false.
-func (h *HotKeys) Read(address keyspace.Address, op *pb.Op, done func(*pb.Result)) bool {
+func (h *HotKeys) Read(address keyspace.Address, op *peerpb.Op, done func(*pb.Result)) bool {
 	key := (*h.keys.Load())[address]
 	if key != nil {
 		key.read(op, done)

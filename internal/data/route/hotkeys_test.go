@@ -10,13 +10,14 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 var viral = keyspace.Encode("t", 0, []byte("viral"))
 
-func get(staleness *time.Duration) *pb.Op {
-	return &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: "t", Key: []byte("viral"), MaxStaleness: (*int64)(staleness)}
+func get(staleness *time.Duration) *peerpb.Op {
+	return &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: "t", Key: []byte("viral"), MaxStaleness: (*int64)(staleness)}
 }
 
 func found(value string, version uint64) *pb.Result {
@@ -35,7 +36,7 @@ type desk struct {
 func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &desk{t: t, fetches: make(chan call, 1000)}
-		config.Fetch = func(op *pb.Op, done func(*pb.Result)) { d.fetches <- call{op: op, done: done} }
+		config.Fetch = func(op *peerpb.Op, done func(*pb.Result)) { d.fetches <- call{op: op, done: done} }
 		config.Now, config.CacheBytes = time.Now, cmp.Or(config.CacheBytes, 1<<20)
 		d.HotKeys = NewHotKeys(config)
 		d.Set(map[keyspace.Address]Allowance{viral: {}})
@@ -49,7 +50,7 @@ func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 }
 
 // read returns the answer if there is one at once.
-func (d *desk) read(op *pb.Op) *pb.Result {
+func (d *desk) read(op *peerpb.Op) *pb.Result {
 	d.t.Helper()
 	i := len(d.answers)
 	d.answers = append(d.answers, nil)
@@ -67,7 +68,7 @@ func (*desk) rest() {
 }
 
 // answer ends the only fetch under way, and returns what it asked.
-func (d *desk) answer(result *pb.Result) *pb.Op {
+func (d *desk) answer(result *pb.Result) *peerpb.Op {
 	d.t.Helper()
 	if len(d.fetches) == 0 {
 		d.rest()
@@ -84,7 +85,7 @@ func (d *desk) answer(result *pb.Result) *pb.Op {
 	return fetch.op
 }
 
-func (d *desk) fill(result *pb.Result) *pb.Op {
+func (d *desk) fill(result *pb.Result) *peerpb.Op {
 	d.t.Helper()
 	d.read(get(new(time.Duration)))
 	return d.answer(result)
@@ -101,14 +102,14 @@ func (d *desk) wantValues(want ...string) {
 	}
 }
 
-func (d *desk) wantMiss(why string, op *pb.Op) {
+func (d *desk) wantMiss(why string, op *peerpb.Op) {
 	d.t.Helper()
 	if got := d.read(op); got != nil {
 		d.t.Errorf("%s, but the cache answered %v", why, got)
 	}
 }
 
-func (d *desk) wantHit(op *pb.Op, age time.Duration) {
+func (d *desk) wantHit(op *peerpb.Op, age time.Duration) {
 	d.t.Helper()
 	if got := d.read(op); time.Duration(got.GetAge()) != age {
 		d.t.Errorf("got %v, want an answer from the cache that is %s old", got, age)

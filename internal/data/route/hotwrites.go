@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -36,19 +37,19 @@ func (k *hotWrite) currentSalt() *pb.Salt {
 	return k.salt.Load()
 }
 
-func plainAddress(op *pb.Op) keyspace.Address {
+func plainAddress(op *peerpb.Op) keyspace.Address {
 	return keyspace.Encode(keyspace.Tenant(op.Tenant), 0, op.Key)
 }
 
 // find returns nil for a key that is not hot.
-func (h *hotWrites) find(op *pb.Op) *hotWrite {
+func (h *hotWrites) find(op *peerpb.Op) *hotWrite {
 	if keys := h.keys.Load(); keys != nil && len(*keys) > 0 {
 		return (*keys)[plainAddress(op)]
 	}
 	return nil
 }
 
-func (h *hotWrites) funnels(op *pb.Op) bool {
+func (h *hotWrites) funnels(op *peerpb.Op) bool {
 	if !operation.IsWrite(op) || operation.Crowded(op) || keyspace.Lane(op.Lane).IsStripe() {
 		return false
 	}
@@ -57,7 +58,7 @@ func (h *hotWrites) funnels(op *pb.Op) bool {
 }
 
 // learn takes the home's answer to a write.
-func (h *hotWrites) learn(op *pb.Op, result *pb.Result) {
+func (h *hotWrites) learn(op *peerpb.Op, result *pb.Result) {
 	if !operation.IsWrite(op) || operation.Crowded(op) || op.Salting != nil || !operation.Final(result) || len(result.Hint.GetRoutes()) > 0 {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -38,7 +39,7 @@ var (
 )
 
 type call struct {
-	op     *pb.Op
+	op     *peerpb.Op
 	done   func(*pb.Result)
 	weight int
 	sentAt time.Duration
@@ -80,7 +81,7 @@ func (l *link) usable() bool {
 	return true
 }
 
-func (l *link) send(op *pb.Op, done func(*pb.Result)) {
+func (l *link) send(op *peerpb.Op, done func(*pb.Result)) {
 	weight := operation.Weight(op)
 	l.mu.Lock()
 	refusal := l.down.Load()
@@ -126,7 +127,7 @@ func (l *link) stream(parent context.Context) error {
 
 	stream, err := l.router.network.open(ctx, l.node)
 	if err == nil {
-		_ = stream.Send(new(pb.StreamRequest)) // if it fails, Recv says why
+		_ = stream.Send(new(peerpb.OpBatch)) // if it fails, Recv says why
 		err = l.receive(stream)
 	}
 	if err != nil {
@@ -169,17 +170,17 @@ func (l *link) transmit(ctx context.Context, stream opStream) {
 	}
 }
 
-func (l *link) nextRequest(nextID *uint64) *pb.StreamRequest {
+func (l *link) nextRequest(nextID *uint64) *peerpb.OpBatch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pinging {
 		l.pinging = false
-		return new(pb.StreamRequest)
+		return new(peerpb.OpBatch)
 	}
 	if len(l.queue) == 0 {
 		return nil
 	}
-	request, bytes, now := &pb.StreamRequest{Ops: make([]*pb.Op, 0, len(l.queue))}, 0, l.router.uptime()
+	request, bytes, now := &peerpb.OpBatch{Ops: make([]*peerpb.Op, 0, len(l.queue))}, 0, l.router.uptime()
 	for _, c := range l.queue {
 		if bytes >= requestBytes {
 			break

@@ -44,7 +44,7 @@ func New(config Config) *Router {
 // SetLocal makes a node's router try operations by way of the node's own data path.
 func (r *Router) SetLocal(local Local, attempt Attempt, hot *HotKeys) {
 	r.members.local, r.hot = local, hot
-	r.attempt = func(op *pb.Op, _ int, done func(*pb.Result)) { attempt(op, done) }
+	r.attempt = func(op *peerpb.Op, _ int, done func(*pb.Result)) { attempt(op, done) }
 	close(r.wired)
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -15,7 +16,7 @@ func TestOwnWriteToALaneOutdatesWhatWasCachedBeforeTheSpan(t *testing.T) {
 		r.hot = d.HotKeys
 		d.fill(new(pb.Result))
 		r.Learn(bucketedRoute())
-		r.wrote(&pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Lane: 1, Key: []byte("viral")})
+		r.wrote(&peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Lane: 1, Key: []byte("viral")})
 		time.Sleep(time.Nanosecond)
 		d.wantMiss("the key was written", get(new(time.Hour)))
 	})

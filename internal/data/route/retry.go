@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -24,7 +25,7 @@ const (
 )
 
 // retry makes attempts until one settles the operation or sends it elsewhere, or it gives up.
-func (r *Router) retry(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
 	var doubt, last *pb.Result
 	var began time.Duration
@@ -131,7 +132,7 @@ var waiters = sync.Pool{New: func() any {
 }}
 
 // try makes one attempt. It returns nil if the context ends first.
-func (r *Router) try(ctx context.Context, op *pb.Op, tries int) *pb.Result {
+func (r *Router) try(ctx context.Context, op *peerpb.Op, tries int) *pb.Result {
 	w, _ := waiters.Get().(*waiter)
 	r.attempt(op, tries, w.done)
 	select {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -21,7 +22,7 @@ const tickInterval = 250 * time.Millisecond
 
 // Attempt sends an operation once and calls done with the result: exactly once, and
 // perhaps before it returns. done must not block, nor change the result.
-type Attempt func(op *pb.Op, done func(*pb.Result))
+type Attempt func(op *peerpb.Op, done func(*pb.Result))
 
 // network is how a router reaches the nodes: as a client, or as one of them.
 type network interface {
@@ -37,7 +38,7 @@ type network interface {
 }
 
 type (
-	opStream = grpc.BidiStreamingClient[pb.StreamRequest, pb.StreamResponse]
+	opStream = grpc.BidiStreamingClient[peerpb.OpBatch, pb.StreamResponse]
 	mapFetch func(context.Context) (*pb.MapResponse, error)
 )
 
@@ -49,7 +50,7 @@ type Router struct {
 	// wired is closed once attempt and the fields above are set for good.
 	wired chan struct{}
 	// attempt is one try of Do. tries counts those before it.
-	attempt func(op *pb.Op, tries int, done func(*pb.Result))
+	attempt func(op *peerpb.Op, tries int, done func(*pb.Result))
 	started time.Time
 
 	ctx     context.Context
@@ -111,7 +112,7 @@ func (r *Router) link(node keyspace.NodeID) *link {
 	return links[node]
 }
 
-func (r *Router) send(node keyspace.NodeID, op *pb.Op, done func(*pb.Result)) {
+func (r *Router) send(node keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) {
 	if l := r.link(node); l != nil {
 		l.send(op, done)
 	} else {

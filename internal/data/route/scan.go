@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -62,8 +63,8 @@ func (r *Router) Scan(ctx context.Context, s Scan) (page []*pb.Entry, rest *Scan
 	return page, &s, nil
 }
 
-func (s Scan) op(lane keyspace.Lane, limit, limitBytes int) *pb.Op {
-	return &pb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Lane: uint32(lane), Key: s.Start, Caller: s.Caller, Scan: &pb.ScanOp{
+func (s Scan) op(lane keyspace.Lane, limit, limitBytes int) *peerpb.Op {
+	return &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Lane: uint32(lane), Key: s.Start, Caller: s.Caller, Scan: &pb.ScanOp{
 		End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: uint32(limit), LimitBytes: uint32(limitBytes),
 	}}
 }
@@ -90,7 +91,7 @@ func (r *Router) sumSalted(ctx context.Context, s Scan, entries []*pb.Entry) ([]
 	kept := entries[:0]
 	for _, entry := range entries {
 		if entry.Salt != nil {
-			result := r.get(ctx, &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(s.Tenant), Key: entry.Key, MaxStaleness: linearizable, Caller: s.Caller})
+			result := r.get(ctx, &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(s.Tenant), Key: entry.Key, MaxStaleness: linearizable, Caller: s.Caller})
 			if err := Err(result); err != nil {
 				return nil, err
 			}

@@ -7,11 +7,12 @@ import (
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // get reads a key's home and then, only if that says so, its stripes.
-func (r *Router) get(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) get(ctx context.Context, op *peerpb.Op) *pb.Result {
 	for tries := 0; ; tries++ {
 		home := r.atHome(ctx, op)
 		if home.Salt == nil {
@@ -27,7 +28,7 @@ func (r *Router) get(ctx context.Context, op *pb.Op) *pb.Result {
 	}
 }
 
-func (r *Router) addStripes(ctx context.Context, op *pb.Op, home *pb.Result) *pb.Result {
+func (r *Router) addStripes(ctx context.Context, op *peerpb.Op, home *pb.Result) *pb.Result {
 	parts := make([]*pb.Result, min(home.Salt.Stripes, keyspace.MaxStripes))
 	var reads sync.WaitGroup
 	for i := range parts {
@@ -45,15 +46,15 @@ func (r *Router) addStripes(ctx context.Context, op *pb.Op, home *pb.Result) *pb
 	return &pb.Result{Found: true, Value: strconv.AppendInt(nil, value, 10), Version: version}
 }
 
-func atStripe(op *pb.Op, salt *pb.Salt, stripe int) *pb.Op {
-	return &pb.Op{
+func atStripe(op *peerpb.Op, salt *pb.Salt, stripe int) *peerpb.Op {
+	return &peerpb.Op{
 		Kind: op.Kind, Tenant: op.Tenant, Lane: uint32(keyspace.FirstStripe) + uint32(stripe), Key: op.Key,
 		Delta: op.Delta, Generation: salt.Generation, Absorbed: op.Absorbed, Caller: op.Caller,
 	}
 }
 
 // addOnce carries out one add, or one sum of them. The key is nil unless it is hot.
-func (r *Router) addOnce(ctx context.Context, op *pb.Op, key *hotWrite) *pb.Result {
+func (r *Router) addOnce(ctx context.Context, op *peerpb.Op, key *hotWrite) *pb.Result {
 	result := r.addAnywhere(ctx, op, key)
 	if key != nil {
 		key.limited.Store(result.Hint.GetLimited())
@@ -63,7 +64,7 @@ func (r *Router) addOnce(ctx context.Context, op *pb.Op, key *hotWrite) *pb.Resu
 
 // addAnywhere sends an add to a stripe if the key is known to have any, and to the home only if
 // not, or once that stripe has refused it for good.
-func (r *Router) addAnywhere(ctx context.Context, op *pb.Op, key *hotWrite) *pb.Result {
+func (r *Router) addAnywhere(ctx context.Context, op *peerpb.Op, key *hotWrite) *pb.Result {
 	if salt := key.currentSalt(); salt != nil && op.RequestId == "" {
 		stripe := rand.IntN(int(min(max(salt.Stripes, 1), keyspace.MaxStripes)))
 		if result := r.DoAt(ctx, atStripe(op, salt, stripe)); result.Code != pb.Code_CODE_STRIPE_CLOSED {

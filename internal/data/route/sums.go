@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -27,13 +28,13 @@ type sums struct {
 
 type sum struct {
 	// op gains each add's delta until it is sent.
-	op     *pb.Op
+	op     *peerpb.Op
 	adds   uint32
 	done   chan struct{}
 	result *pb.Result
 }
 
-func (r *Router) add(ctx context.Context, op *pb.Op) *pb.Result {
+func (r *Router) add(ctx context.Context, op *peerpb.Op) *pb.Result {
 	key := r.hotWrites.find(op)
 	if key == nil || key.limited.Load() || op.RequestId != "" || op.Ttl != 0 || op.Delta > maxSummedDelta || op.Delta < -maxSummedDelta || ctx.Err() != nil {
 		return r.addOnce(ctx, op, key)
@@ -60,11 +61,11 @@ func (r *Router) add(ctx context.Context, op *pb.Op) *pb.Result {
 }
 
 // join returns the sum that an add is now part of, and whether the caller must start the writer.
-func (s *sums) join(op *pb.Op) (joined *sum, first bool) {
+func (s *sums) join(op *peerpb.Op) (joined *sum, first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.next == nil {
-		s.next = &sum{op: &pb.Op{Kind: op.Kind, Tenant: op.Tenant, Key: op.Key, Caller: op.Caller}, done: make(chan struct{})}
+		s.next = &sum{op: &peerpb.Op{Kind: op.Kind, Tenant: op.Tenant, Key: op.Key, Caller: op.Caller}, done: make(chan struct{})}
 	}
 	if s.next.adds == maxSummedAdds {
 		return nil, false
@@ -76,7 +77,7 @@ func (s *sums) join(op *pb.Op) (joined *sum, first bool) {
 }
 
 // withdraw takes an add out of its sum, unless that has been sent.
-func (s *sums) withdraw(joined *sum, op *pb.Op) bool {
+func (s *sums) withdraw(joined *sum, op *peerpb.Op) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.next != joined {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -31,7 +32,7 @@ const (
 // sitOut waits as a refusal asks, and reports whether to try again. A write in doubt is
 // always worth that. Otherwise only a client retries, and only what was throttled: a node
 // leaves the choice to its caller.
-func (r *Router) sitOut(ctx context.Context, op *pb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
+func (r *Router) sitOut(ctx context.Context, op *peerpb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
 	asked := operation.RetryAfter(refusal)
 	wait := asked + rand.N(asked/4+1)
 	if r.members == nil && refusal.Code == pb.Code_CODE_THROTTLED {
@@ -87,7 +88,7 @@ type gate struct {
 	opened         chan struct{}
 }
 
-func (g *gates) find(op *pb.Op) *gate {
+func (g *gates) find(op *peerpb.Op) *gate {
 	if all := g.all.Load(); all != nil {
 		for _, one := range *all {
 			n := len(one.prefix)
@@ -100,7 +101,7 @@ func (g *gates) find(op *pb.Op) *gate {
 }
 
 // await returns nil once an operation may be sent, or why it was held if the context ends first.
-func (g *gates) await(ctx context.Context, op *pb.Op) *pb.Result {
+func (g *gates) await(ctx context.Context, op *peerpb.Op) *pb.Result {
 	shut := g.find(op)
 	if shut == nil {
 		return nil
@@ -113,7 +114,7 @@ func (g *gates) await(ctx context.Context, op *pb.Op) *pb.Result {
 	}
 }
 
-func (g *gates) shut(op *pb.Op, refusal *pb.Result) {
+func (g *gates) shut(op *peerpb.Op, refusal *pb.Result) {
 	throttled := refusal.Hint.GetThrottled()
 	if throttled == nil || throttled.Cause == pb.Throttled_CAUSE_STORAGE_LIMIT { // reads and deletes go on
 		return

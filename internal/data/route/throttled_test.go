@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -18,11 +19,11 @@ func throttledFor(wait time.Duration, key string) *pb.Result {
 }
 
 // asClient runs a story in virtual time, with a router that retries as a client's does.
-func asClient(t *testing.T, answer func(*pb.Op) *pb.Result, story func(*testing.T, *Router)) {
+func asClient(t *testing.T, answer func(*peerpb.Op) *pb.Result, story func(*testing.T, *Router)) {
 	t.Helper()
 	defer func() { waiters = sync.Pool{New: waiters.New} }()
 	synctest.Test(t, func(t *testing.T) {
-		r := routerWith(t, func(op *pb.Op, done func(*pb.Result)) { done(answer(op)) })
+		r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) { done(answer(op)) })
 		r.members = nil
 		story(t, r)
 	})
@@ -30,7 +31,7 @@ func asClient(t *testing.T, answer func(*pb.Op) *pb.Result, story func(*testing.
 
 func TestThrottledCallsWaitAsToldWithJitter(t *testing.T) {
 	var seen sync.Map
-	asClient(t, func(op *pb.Op) *pb.Result {
+	asClient(t, func(op *peerpb.Op) *pb.Result {
 		if _, again := seen.LoadOrStore(op.Sequence, true); again {
 			return new(pb.Result)
 		}
@@ -53,7 +54,7 @@ func TestThrottledCallsWaitAsToldWithJitter(t *testing.T) {
 
 func TestACallThatCannotWaitLongEnoughFailsAtOnce(t *testing.T) {
 	for wait, timeout := range map[time.Duration]time.Duration{time.Second: time.Second / 2, time.Minute: time.Hour} {
-		asClient(t, func(*pb.Op) *pb.Result { return throttledFor(wait, "other") }, func(t *testing.T, r *Router) {
+		asClient(t, func(*peerpb.Op) *pb.Result { return throttledFor(wait, "other") }, func(t *testing.T, r *Router) {
 			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			began := time.Now()
@@ -67,7 +68,7 @@ func TestACallThatCannotWaitLongEnoughFailsAtOnce(t *testing.T) {
 func TestRetriesStayWithinTheBudget(t *testing.T) {
 	const calls = 3000
 	var attempts atomic.Int64
-	asClient(t, func(*pb.Op) *pb.Result { attempts.Add(1); return throttledFor(200*time.Millisecond, "") }, func(t *testing.T, r *Router) {
+	asClient(t, func(*peerpb.Op) *pb.Result { attempts.Add(1); return throttledFor(200*time.Millisecond, "") }, func(t *testing.T, r *Router) {
 		began := time.Now()
 		var callers sync.WaitGroup
 		for range calls {
@@ -86,7 +87,7 @@ func TestRetriesStayWithinTheBudget(t *testing.T) {
 }
 
 func TestOnlyCallsLikeTheRefusedOneAreHeldBack(t *testing.T) {
-	asClient(t, func(op *pb.Op) *pb.Result {
+	asClient(t, func(op *peerpb.Op) *pb.Result {
 		if op.Sequence == 1 {
 			return throttledFor(time.Minute, "k")
 		}
@@ -94,8 +95,8 @@ func TestOnlyCallsLikeTheRefusedOneAreHeldBack(t *testing.T) {
 	}, func(t *testing.T, r *Router) {
 		r.Do(t.Context(), put())
 		began := time.Now()
-		r.Do(t.Context(), &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k2")})
-		r.Do(t.Context(), &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t2", Key: []byte("k")})
+		r.Do(t.Context(), &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k2")})
+		r.Do(t.Context(), &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t2", Key: []byte("k")})
 		if took := time.Since(began); took > 0 {
 			t.Errorf("other keys were held for %s", took)
 		}
@@ -107,7 +108,7 @@ func TestOnlyCallsLikeTheRefusedOneAreHeldBack(t *testing.T) {
 
 func TestAnOperationCarriesItsCallsDeadline(t *testing.T) {
 	var got int64
-	asClient(t, func(op *pb.Op) *pb.Result { got = op.Deadline; return new(pb.Result) }, func(t *testing.T, r *Router) {
+	asClient(t, func(op *peerpb.Op) *pb.Result { got = op.Deadline; return new(pb.Result) }, func(t *testing.T, r *Router) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 		defer cancel()
 		if r.Do(ctx, put()); got != time.Now().Add(3*time.Second).UnixNano() {

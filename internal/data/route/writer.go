@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // writer numbers a router's writes, and knows the lowest that is still open.
@@ -20,7 +20,7 @@ type writer struct {
 
 func newWriter() writer { return writer{id: rand.Uint64() | 1, lowest: 1} }
 
-func (w *writer) begin(op *pb.Op) {
+func (w *writer) begin(op *peerpb.Op) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	op.Writer, op.OpenBehind = w.id, uint64(len(w.finished))

@@ -116,24 +116,24 @@ func (d *Driver) attempt(ctx context.Context, s partition.Salt) {
 // finishPhase does a phase's work at every stripe, and only then advances the home.
 func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
 	var before, after string
-	var atStripes pb.SaltingOp_Step
-	atHome := new(pb.SaltingOp)
+	var atStripes peerpb.SaltingOp_Step
+	atHome := new(peerpb.SaltingOp)
 	switch s.Phase {
 	case peerpb.SaltRecord_PHASE_OPENING:
-		before, atStripes, after, atHome.Step = begun, pb.SaltingOp_STEP_OPEN, opened, pb.SaltingOp_STEP_OPENED
+		before, atStripes, after, atHome.Step = begun, peerpb.SaltingOp_STEP_OPEN, opened, peerpb.SaltingOp_STEP_OPENED
 	case peerpb.SaltRecord_PHASE_SEALING:
-		before, atStripes, after, atHome.Step = asked, pb.SaltingOp_STEP_SEAL, sealed, pb.SaltingOp_STEP_FOLD
+		before, atStripes, after, atHome.Step = asked, peerpb.SaltingOp_STEP_SEAL, sealed, peerpb.SaltingOp_STEP_FOLD
 	case peerpb.SaltRecord_PHASE_FOLDED:
-		before, atStripes, after, atHome.Step = folded, pb.SaltingOp_STEP_SHRINK, shrunk, pb.SaltingOp_STEP_SHRUNK
+		before, atStripes, after, atHome.Step = folded, peerpb.SaltingOp_STEP_SHRINK, shrunk, peerpb.SaltingOp_STEP_SHRUNK
 	default:
-		return route.Err(d.step(ctx, s, s.Address.Lane(), &pb.SaltingOp{Step: pb.SaltingOp_STEP_FORGET}))
+		return route.Err(d.step(ctx, s, s.Address.Lane(), &peerpb.SaltingOp{Step: peerpb.SaltingOp_STEP_FORGET}))
 	}
 	d.config.Reached(before)
 	results := make([]*pb.Result, s.Stripes)
 	var steps errgroup.Group
 	for i := range results {
 		steps.Go(func() error {
-			results[i] = d.step(ctx, s, keyspace.FirstStripe+keyspace.Lane(i), &pb.SaltingOp{Step: atStripes})
+			results[i] = d.step(ctx, s, keyspace.FirstStripe+keyspace.Lane(i), &peerpb.SaltingOp{Step: atStripes})
 			return route.Err(results[i])
 		})
 	}
@@ -147,9 +147,9 @@ func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
 	return route.Err(d.step(ctx, s, s.Address.Lane(), atHome))
 }
 
-func (d *Driver) step(ctx context.Context, s partition.Salt, lane keyspace.Lane, step *pb.SaltingOp) *pb.Result {
+func (d *Driver) step(ctx context.Context, s partition.Salt, lane keyspace.Lane, step *peerpb.SaltingOp) *pb.Result {
 	tenant, _, key := s.Address.Decode()
-	return d.config.Router.DoAt(ctx, &pb.Op{
+	return d.config.Router.DoAt(ctx, &peerpb.Op{
 		Kind: pb.Kind_KIND_SALTING, Tenant: string(tenant), Lane: uint32(lane), Key: key, Generation: s.Generation, Salting: step, Counted: true,
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -22,7 +23,7 @@ const pollInterval = 10 * time.Millisecond
 // Salt spreads a counter over some stripes, and returns once clients are told of them. A
 // counter that is salted already stays as it is.
 func Salt(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte, stripes int, byOperator bool) error {
-	begin := &pb.SaltingOp{Step: pb.SaltingOp_STEP_BEGIN, Stripes: uint32(stripes), ByOperator: byOperator}
+	begin := &peerpb.SaltingOp{Step: peerpb.SaltingOp_STEP_BEGIN, Stripes: uint32(stripes), ByOperator: byOperator}
 	return askHome(ctx, router, tenant, key, begin, func(now *pb.Result, generation uint64) (bool, error) {
 		switch {
 		case now.Salt.GetGeneration() >= generation:
@@ -36,14 +37,14 @@ func Salt(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key
 
 // Unsalt folds a counter's stripes into its home, if it has any.
 func Unsalt(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte) error {
-	return askHome(ctx, router, tenant, key, &pb.SaltingOp{Step: pb.SaltingOp_STEP_UNSALT}, func(now *pb.Result, generation uint64) (bool, error) {
+	return askHome(ctx, router, tenant, key, &peerpb.SaltingOp{Step: peerpb.SaltingOp_STEP_UNSALT}, func(now *pb.Result, generation uint64) (bool, error) {
 		return now.Salt == nil || now.Salt.Generation != generation, nil
 	})
 }
 
 // IsSalted asks a counter's home whether its stripes are open, or being opened.
 func IsSalted(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte) (salted bool, err error) {
-	err = askHome(ctx, router, tenant, key, new(pb.SaltingOp), func(now *pb.Result, _ uint64) (bool, error) {
+	err = askHome(ctx, router, tenant, key, new(peerpb.SaltingOp), func(now *pb.Result, _ uint64) (bool, error) {
 		salted = now.Found
 		return true, nil
 	})
@@ -53,12 +54,12 @@ func IsSalted(ctx context.Context, router *route.Router, tenant keyspace.Tenant,
 // askHome applies a step, and then watches the home with empty ones until it has had its
 // effect. A step's result has the record's generation as its version, and is found while
 // the stripes are being opened or are open.
-func askHome(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte, step *pb.SaltingOp, done func(now *pb.Result, generation uint64) (bool, error)) error {
-	send := func(step *pb.SaltingOp) *pb.Result {
-		return router.Do(ctx, &pb.Op{Kind: pb.Kind_KIND_SALTING, Tenant: string(tenant), Key: key, Salting: step, Counted: true})
+func askHome(ctx context.Context, router *route.Router, tenant keyspace.Tenant, key []byte, step *peerpb.SaltingOp, done func(now *pb.Result, generation uint64) (bool, error)) error {
+	send := func(step *peerpb.SaltingOp) *pb.Result {
+		return router.Do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_SALTING, Tenant: string(tenant), Key: key, Salting: step, Counted: true})
 	}
 	asked := send(step)
-	for now := asked; ; now = send(new(pb.SaltingOp)) {
+	for now := asked; ; now = send(new(peerpb.SaltingOp)) {
 		if err := route.Err(now); err != nil {
 			return err
 		}

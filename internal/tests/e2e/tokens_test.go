@@ -89,7 +89,7 @@ func eachOperationIsChecked(t *testing.T, c locked) {
 			if kind == pb.Kind_KIND_SCAN {
 				op.Scan = &pb.ScanOp{Limit: 1}
 			}
-			if tenant == "prices" && !operation.IsWrite(op) {
+			if tenant == "prices" && !operation.Writes.Of(kind) {
 				code = pb.Code_CODE_OK
 			}
 			ops, want = append(ops, op), append(want, code)

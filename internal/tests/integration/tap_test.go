@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -82,7 +83,7 @@ type tappedStream struct {
 }
 
 func (s *tappedStream) SendMsg(message any) error {
-	ops := message.(*pb.StreamRequest).GetOps()
+	ops := message.(*peerpb.OpBatch).GetOps()
 	s.tap.mu.Lock()
 	for _, op := range ops {
 		s.lanes, s.tap.lanes = append(s.lanes, op.GetLane()), append(s.tap.lanes, op.GetLane())

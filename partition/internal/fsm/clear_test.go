@@ -78,30 +78,30 @@ func TestClearWaitsForTheFoldAndLeavesStripesClosed(t *testing.T) {
 	r := newRig(t)
 	m := r.machines[0]
 	var sequence, generation uint64
-	send := func(kind pb.Kind, lane keyspace.Lane, step *pb.SaltingOp) *pb.Result {
+	send := func(kind pb.Kind, lane keyspace.Lane, step *peerpb.SaltingOp) *pb.Result {
 		sequence++
 		op := r.put("a", sequence)
 		op.Kind, op.Lane, op.Generation, op.Salting, op.Delta = kind, uint32(lane), generation, step, 1
 		return r.write(op)
 	}
-	step := func(lane keyspace.Lane, step pb.SaltingOp_Step) *pb.Result {
-		return send(pb.Kind_KIND_SALTING, lane, &pb.SaltingOp{Step: step, Stripes: 1, Sum: 1, Adds: 1000})
+	step := func(lane keyspace.Lane, step peerpb.SaltingOp_Step) *pb.Result {
+		return send(pb.Kind_KIND_SALTING, lane, &peerpb.SaltingOp{Step: step, Stripes: 1, Sum: 1, Adds: 1000})
 	}
 	send(pb.Kind_KIND_ADD, 0, nil)
-	generation = step(0, pb.SaltingOp_STEP_BEGIN).Version
-	step(keyspace.FirstStripe, pb.SaltingOp_STEP_OPEN)
-	step(0, pb.SaltingOp_STEP_OPENED)
+	generation = step(0, peerpb.SaltingOp_STEP_BEGIN).Version
+	step(keyspace.FirstStripe, peerpb.SaltingOp_STEP_OPEN)
+	step(0, peerpb.SaltingOp_STEP_OPENED)
 
 	if err := r.clear(m, m.Epoch); !errors.Is(err, errSalted) || m.Salts[0].Phase != peerpb.SaltRecord_PHASE_SEALING {
 		t.Fatalf("got %v, with salts %v", err, m.Salts)
 	}
-	step(keyspace.FirstStripe, pb.SaltingOp_STEP_SEAL)
-	step(0, pb.SaltingOp_STEP_FOLD)
+	step(keyspace.FirstStripe, peerpb.SaltingOp_STEP_SEAL)
+	step(0, peerpb.SaltingOp_STEP_FOLD)
 	if err := r.clear(m, m.Epoch); err != nil {
 		t.Fatal(err)
 	}
-	step(0, pb.SaltingOp_STEP_FOLD)
-	step(keyspace.FirstStripe, pb.SaltingOp_STEP_OPEN)
+	step(0, peerpb.SaltingOp_STEP_FOLD)
+	step(keyspace.FirstStripe, peerpb.SaltingOp_STEP_OPEN)
 	if late := send(pb.Kind_KIND_ADD, keyspace.FirstStripe, nil); late.Code != pb.Code_CODE_STRIPE_CLOSED {
 		t.Errorf("an add at the stripe, after late steps, gave %v", late)
 	}

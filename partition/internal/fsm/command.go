@@ -39,14 +39,14 @@ func hasUnknownFields(command *peerpb.Command) bool {
 }
 
 // CheckWrite is CheckCommand for one of a command's operations. Unknown fields are not an error here,
-// because they came from a client and the entry's protocol gives them no meaning.
-func CheckWrite(op *pb.Op) error {
+// because earlier releases logged all that a client sent, and the entry's protocol gives them no meaning.
+func CheckWrite(op *peerpb.Write) error {
 	switch op.Kind {
 	case pb.Kind_KIND_PUT, pb.Kind_KIND_DELETE, pb.Kind_KIND_EXPIRE, pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
 		return nil
 	case pb.Kind_KIND_SALTING:
 		// An operation with no step only asks how the salt stands.
-		if step := op.GetSalting().GetStep(); step < pb.SaltingOp_STEP_UNSPECIFIED || step > pb.SaltingOp_STEP_SHRINK {
+		if step := op.GetSalting().GetStep(); step < peerpb.SaltingOp_STEP_UNSPECIFIED || step > peerpb.SaltingOp_STEP_SHRINK {
 			return fmt.Errorf("it holds the unknown salting step %d", step)
 		}
 		return nil

@@ -25,8 +25,8 @@ const (
 
 // Write applies one write, and deduplicates it so that it takes effect at most once however often it
 // comes. It fills in the result, which is nil on a replica where nobody waits for it.
-func (m *Machine) Write(op *pb.Op, result *pb.Result) {
-	address := operation.Address(op)
+func (m *Machine) Write(op *peerpb.Write, result *pb.Result) {
+	address := operation.WriteAddress(op)
 	outcome := m.writeDeduplicated(address, op)
 	if result == nil {
 		return
@@ -50,7 +50,7 @@ func (m *Machine) Write(op *pb.Op, result *pb.Result) {
 	}
 }
 
-func (m *Machine) writeDeduplicated(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) writeDeduplicated(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	switch {
 	case !m.Range.Contains(address): // a split may have overtaken the proposal
 		return dedup.Outcome{Code: pb.Code_CODE_MISROUTED}
@@ -93,12 +93,12 @@ func (m *Machine) boundDedup() {
 
 // bucketed reports whether a write belongs in a lane of a bucketed span. The last steps of unsalting
 // do not: they stay with the salt record, which can outlive the key.
-func (m *Machine) bucketed(address keyspace.Address, op *pb.Op) bool {
+func (m *Machine) bucketed(address keyspace.Address, op *peerpb.Write) bool {
 	return len(m.Spans) > 0 && m.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
 }
 
 // writeRequest applies a write that has a request id, unless that id is remembered.
-func (m *Machine) writeRequest(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) writeRequest(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
 	if first := m.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
 		if !bytes.Equal(first.Fingerprint, mark) {
@@ -129,7 +129,7 @@ func (m *Machine) remember(request storage.Request, fingerprint []byte, result *
 
 // fingerprint tells apart different requests that were given the same id. It is stored, so it is part
 // of the disk format.
-func fingerprint(op *pb.Op) []byte {
+func fingerprint(op *peerpb.Write) []byte {
 	head := fmt.Appendf(nil, "%d %d %d %t%d %t%d %t%d ", op.Kind, op.Delta, op.Ttl,
 		op.Min != nil, op.GetMin(), op.Max != nil, op.GetMax(), op.IfVersion != nil, op.GetIfVersion())
 	if op.ExpireTime != 0 {
@@ -145,7 +145,7 @@ func fill(result *pb.Result, o dedup.Outcome) {
 	result.Code, result.Found, result.Version, result.Number, result.ExpireTime = o.Code, o.Found, o.Version, o.Number, int64(o.ExpireTime)
 }
 
-func explain(op *pb.Op, o dedup.Outcome) string {
+func explain(op *peerpb.Write, o dedup.Outcome) string {
 	switch o.Code {
 	case pb.Code_CODE_VERSION_MISMATCH:
 		switch {

@@ -4,12 +4,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func (r *rig) increment(writer, sequence uint64) *pb.Op {
-	return &pb.Op{
+func (r *rig) increment(writer, sequence uint64) *peerpb.Write {
+	return &peerpb.Write{
 		Kind: pb.Kind_KIND_INCREMENT, Tenant: tenant, Key: []byte("stock"), Delta: 1,
 		Writer: writer, Sequence: sequence, OpenBehind: sequence - 1, Stamp: int64(r.now),
 	}

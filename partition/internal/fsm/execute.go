@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -12,7 +13,7 @@ import (
 
 // execute carries out a write. A refusal is an outcome and not an error, since every replica refuses
 // alike.
-func (m *Machine) execute(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) execute(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	m.Version = max(m.Version, op.VersionFloor)
 	switch {
 	case keyspace.Lane(op.Lane).IsStripe():
@@ -57,7 +58,7 @@ func (m *Machine) live(address keyspace.Address) (storage.Record, bool) {
 	return storage.Record{}, false
 }
 
-func (m *Machine) expiry(op *pb.Op) storage.Timestamp {
+func (m *Machine) expiry(op *peerpb.Write) storage.Timestamp {
 	if op.Ttl == 0 {
 		return storage.Timestamp(op.ExpireTime)
 	}
@@ -81,7 +82,7 @@ func (m *Machine) remove(address keyspace.Address, record storage.Record) {
 	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
 }
 
-func (m *Machine) count(address keyspace.Address, op *pb.Op, record storage.Record, found bool) dedup.Outcome {
+func (m *Machine) count(address keyspace.Address, op *peerpb.Write, record storage.Record, found bool) dedup.Outcome {
 	var current int64
 	if found {
 		var err error
@@ -103,7 +104,7 @@ func (m *Machine) count(address keyspace.Address, op *pb.Op, record storage.Reco
 }
 
 // bounded returns the counter's next value, or the name of the bound it would pass.
-func bounded(current int64, op *pb.Op) (next int64, passed string) {
+func bounded(current int64, op *peerpb.Write) (next int64, passed string) {
 	next = current + op.Delta
 	switch {
 	case (next > current) != (op.Delta > 0):

@@ -59,7 +59,7 @@ func (r *rig) owner(key string) int {
 	return slices.IndexFunc(r.machines, func(m *Machine) bool { return m.Range.Contains(address(key)) })
 }
 
-func (r *rig) write(op *pb.Op) *pb.Result {
+func (r *rig) write(op *peerpb.Write) *pb.Result {
 	result := new(pb.Result)
 	r.entry(r.machines[r.owner(string(op.Key))]).Write(op, result)
 	result.Message = ""
@@ -163,7 +163,7 @@ func (x *trial) both(step func(*rig)) {
 	x.eager.commit()
 }
 
-func (x *trial) apply(t *rapid.T, op *pb.Op) *pb.Result {
+func (x *trial) apply(t *rapid.T, op *peerpb.Write) *pb.Result {
 	var results []*pb.Result
 	x.both(func(r *rig) { results = append(results, r.write(op)) })
 	if !proto.Equal(results[0], results[1]) {
@@ -172,7 +172,7 @@ func (x *trial) apply(t *rapid.T, op *pb.Op) *pb.Result {
 	return results[0]
 }
 
-func (x *trial) call(t *rapid.T, request *pb.Op) {
+func (x *trial) call(t *rapid.T, request *peerpb.Write) {
 	op := request.CloneVT()
 	op.Writer, op.Sequence, op.OpenBehind, op.Stamp = 1, uint64(len(x.sent)+1), uint64(len(x.sent)), x.now
 	got := x.apply(t, op)
@@ -271,8 +271,8 @@ func TestMachineBehavesLikeAMapHoweverEntriesAreBatched(t *testing.T) {
 	})
 }
 
-func (r *rig) put(key string, sequence uint64) *pb.Op {
-	return &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte(key), Writer: 1, Sequence: sequence, Stamp: int64(r.now)}
+func (r *rig) put(key string, sequence uint64) *peerpb.Write {
+	return &peerpb.Write{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte(key), Writer: 1, Sequence: sequence, Stamp: int64(r.now)}
 }
 
 func TestTimeNeverGoesBack(t *testing.T) {

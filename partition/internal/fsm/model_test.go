@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -22,7 +23,7 @@ type model struct {
 }
 
 type firstRequest struct {
-	op     *pb.Op
+	op     *peerpb.Write
 	result *pb.Result
 	at     int64
 }
@@ -37,7 +38,7 @@ func (m *model) live(key string) (storage.Record, bool) {
 
 // write returns what an operation must give. Versions are the machine's to choose,
 // so the model is told the one that it chose.
-func (m *model) write(op *pb.Op, version uint64) *pb.Result {
+func (m *model) write(op *peerpb.Write, version uint64) *pb.Result {
 	id := [2]string{string(op.Key), op.RequestId}
 	if first, ok := m.requests[id]; ok && op.RequestId != "" && m.now < first.at+int64(requestLife) {
 		if !proto.Equal(first.op, op) {
@@ -51,7 +52,7 @@ func (m *model) write(op *pb.Op, version uint64) *pb.Result {
 	return result
 }
 
-func (m *model) execute(op *pb.Op, version uint64) *pb.Result {
+func (m *model) execute(op *peerpb.Write, version uint64) *pb.Result {
 	key := string(op.Key)
 	old, found := m.live(key)
 	refusal := func(code pb.Code, number int64) *pb.Result {
@@ -94,8 +95,8 @@ var (
 	requestIDs = []string{"", "", "", "x", "y"}
 )
 
-func (m *model) drawOp(t *rapid.T) *pb.Op {
-	op := &pb.Op{
+func (m *model) drawOp(t *rapid.T) *peerpb.Write {
+	op := &peerpb.Write{
 		Kind: pb.Kind(rapid.Int32Range(int32(pb.Kind_KIND_PUT), int32(pb.Kind_KIND_ADD)).Draw(t, "kind")), Tenant: tenant,
 		Key: []byte(rapid.SampledFrom(keys).Draw(t, "key")), RequestId: rapid.SampledFrom(requestIDs).Draw(t, "request id"),
 	}

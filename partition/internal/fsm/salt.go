@@ -101,7 +101,7 @@ func (m *Machine) advanceSalt(record *peerpb.SaltRecord, phase peerpb.SaltRecord
 
 // admitsWhileSalted reports whether a write can be applied to the home's part alone. If
 // not, the counter is unsalted and the write is tried again.
-func (m *Machine) admitsWhileSalted(address keyspace.Address, op *pb.Op) bool {
+func (m *Machine) admitsWhileSalted(address keyspace.Address, op *peerpb.Write) bool {
 	record := m.saltRecord(address)
 	if record == nil || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
 		return true
@@ -118,32 +118,32 @@ func (m *Machine) admitsWhileSalted(address keyspace.Address, op *pb.Op) bool {
 
 // stepSalt applies a step of salting at the counter's home. A step that is late or repeated changes
 // nothing.
-func (m *Machine) stepSalt(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) stepSalt(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	record, step := m.saltRecord(address), op.GetSalting().GetStep()
 	at := func(phase peerpb.SaltRecord_Phase) bool {
 		return record.GetPhase() == phase && record.Generation == op.Generation
 	}
 	switch {
-	case step == pb.SaltingOp_STEP_BEGIN:
+	case step == peerpb.SaltingOp_STEP_BEGIN:
 		return m.beginSalt(address, record, op.Salting)
-	case step == pb.SaltingOp_STEP_UNSALT && record != nil && record.Phase < peerpb.SaltRecord_PHASE_SEALING:
+	case step == peerpb.SaltingOp_STEP_UNSALT && record != nil && record.Phase < peerpb.SaltRecord_PHASE_SEALING:
 		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING)
-	case step == pb.SaltingOp_STEP_OPENED && at(peerpb.SaltRecord_PHASE_OPENING):
+	case step == peerpb.SaltingOp_STEP_OPENED && at(peerpb.SaltRecord_PHASE_OPENING):
 		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SALTED)
-	case step == pb.SaltingOp_STEP_FOLD && at(peerpb.SaltRecord_PHASE_SEALING):
+	case step == peerpb.SaltingOp_STEP_FOLD && at(peerpb.SaltRecord_PHASE_SEALING):
 		m.fold(address, op.Salting)
 		m.advanceSalt(record, peerpb.SaltRecord_PHASE_FOLDED)
-	case step == pb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED) && record.RestUntil != 0:
+	case step == peerpb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED) && record.RestUntil != 0:
 		m.advanceSalt(record, peerpb.SaltRecord_PHASE_RESTING)
-	case step == pb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED),
-		step == pb.SaltingOp_STEP_FORGET && at(peerpb.SaltRecord_PHASE_RESTING):
+	case step == peerpb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED),
+		step == peerpb.SaltingOp_STEP_FORGET && at(peerpb.SaltRecord_PHASE_RESTING):
 		m.setSalt(address, nil)
 	}
 	record = m.saltRecord(address)
 	return dedup.Outcome{Version: record.GetGeneration(), Found: record != nil && record.Phase <= peerpb.SaltRecord_PHASE_SALTED}
 }
 
-func (m *Machine) beginSalt(address keyspace.Address, record *peerpb.SaltRecord, begin *pb.SaltingOp) dedup.Outcome {
+func (m *Machine) beginSalt(address keyspace.Address, record *peerpb.SaltRecord, begin *peerpb.SaltingOp) dedup.Outcome {
 	switch record.GetPhase() {
 	case peerpb.SaltRecord_PHASE_OPENING, peerpb.SaltRecord_PHASE_SALTED:
 		if begin.ByOperator {
@@ -164,7 +164,7 @@ func (m *Machine) beginSalt(address keyspace.Address, record *peerpb.SaltRecord,
 	return dedup.Outcome{Version: m.Version, Found: true}
 }
 
-func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord, begin *pb.SaltingOp) whyNot {
+func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord, begin *peerpb.SaltingOp) whyNot {
 	home, found := m.live(address)
 	value, err := strconv.ParseInt(string(home.Value), 10, 64)
 	switch {
@@ -185,7 +185,7 @@ func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord,
 }
 
 // fold moves the stripes' sum into the home. The version that readers saw is kept.
-func (m *Machine) fold(address keyspace.Address, fold *pb.SaltingOp) {
+func (m *Machine) fold(address keyspace.Address, fold *peerpb.SaltingOp) {
 	home, _ := m.batch.Get(address)
 	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
 	version := home.Version + fold.Adds

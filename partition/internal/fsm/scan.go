@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -18,10 +19,10 @@ const (
 )
 
 // ScanLimit returns the most items that a scan may return.
-func ScanLimit(op *pb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
+func ScanLimit(op *peerpb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
 
 // Scan reads as much of a scan's range as a partition owns, up to any bucketed span.
-func Scan(view *storage.View, op *pb.Op, state *State, now storage.Timestamp) *pb.ScanResult {
+func Scan(view *storage.View, op *peerpb.Op, state *State, now storage.Timestamp) *pb.ScanResult {
 	asked, reverse := operation.ScanRange(op), op.Scan.Reverse
 	within := asked.Intersect(state.Range)
 	if spans := state.Spans.Within(within); len(spans) > 0 && reverse {

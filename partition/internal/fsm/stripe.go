@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -74,7 +75,7 @@ func withinShare(value, delta int64) bool {
 	return -share <= delta && delta <= share && -share <= value+delta && value+delta <= share
 }
 
-func (m *Machine) executeAtStripe(address keyspace.Address, op *pb.Op) dedup.Outcome {
+func (m *Machine) executeAtStripe(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	record, _ := m.batch.Get(address)
 	before := stripeOf(record)
 	s, outcome := before.after(op)
@@ -84,7 +85,7 @@ func (m *Machine) executeAtStripe(address keyspace.Address, op *pb.Op) dedup.Out
 	return outcome
 }
 
-func (s stripe) after(op *pb.Op) (stripe, dedup.Outcome) {
+func (s stripe) after(op *peerpb.Write) (stripe, dedup.Outcome) {
 	current, older := s.generation == op.Generation, s.generation < op.Generation
 	if op.Kind == pb.Kind_KIND_ADD {
 		// Clients hear of a generation only once all its stripes are open, so a stripe that is not
@@ -101,16 +102,16 @@ func (s stripe) after(op *pb.Op) (stripe, dedup.Outcome) {
 		return s, dedup.Outcome{}
 	}
 	switch step := op.GetSalting().GetStep(); {
-	case step == pb.SaltingOp_STEP_OPEN && older:
+	case step == peerpb.SaltingOp_STEP_OPEN && older:
 		s = stripe{phase: stripeOpen, generation: op.Generation}
-	case step == pb.SaltingOp_STEP_SEAL:
+	case step == peerpb.SaltingOp_STEP_SEAL:
 		if older { // it was never opened, and now cannot be
 			s = stripe{phase: stripeSealed, generation: op.Generation}
 		} else if current {
 			s.phase = max(s.phase, stripeSealed)
 		}
 		return s, s.outcome(op.Generation)
-	case step == pb.SaltingOp_STEP_SHRINK && current:
+	case step == peerpb.SaltingOp_STEP_SHRINK && current:
 		s = stripe{phase: stripeMarker, generation: op.Generation}
 	}
 	return s, dedup.Outcome{}

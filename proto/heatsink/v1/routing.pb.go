@@ -193,78 +193,6 @@ func (Code) EnumDescriptor() ([]byte, []int) {
 	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{1}
 }
 
-type SaltingOp_Step int32
-
-const (
-	SaltingOp_STEP_UNSPECIFIED SaltingOp_Step = 0
-	// At the home, in this order. Begin and unsalt are asked for; the rest follow.
-	SaltingOp_STEP_BEGIN  SaltingOp_Step = 1
-	SaltingOp_STEP_OPENED SaltingOp_Step = 2
-	SaltingOp_STEP_UNSALT SaltingOp_Step = 3
-	SaltingOp_STEP_FOLD   SaltingOp_Step = 4
-	SaltingOp_STEP_SHRUNK SaltingOp_Step = 5
-	SaltingOp_STEP_FORGET SaltingOp_Step = 6
-	// At a stripe, in this order.
-	SaltingOp_STEP_OPEN   SaltingOp_Step = 7
-	SaltingOp_STEP_SEAL   SaltingOp_Step = 8
-	SaltingOp_STEP_SHRINK SaltingOp_Step = 9
-)
-
-// Enum value maps for SaltingOp_Step.
-var (
-	SaltingOp_Step_name = map[int32]string{
-		0: "STEP_UNSPECIFIED",
-		1: "STEP_BEGIN",
-		2: "STEP_OPENED",
-		3: "STEP_UNSALT",
-		4: "STEP_FOLD",
-		5: "STEP_SHRUNK",
-		6: "STEP_FORGET",
-		7: "STEP_OPEN",
-		8: "STEP_SEAL",
-		9: "STEP_SHRINK",
-	}
-	SaltingOp_Step_value = map[string]int32{
-		"STEP_UNSPECIFIED": 0,
-		"STEP_BEGIN":       1,
-		"STEP_OPENED":      2,
-		"STEP_UNSALT":      3,
-		"STEP_FOLD":        4,
-		"STEP_SHRUNK":      5,
-		"STEP_FORGET":      6,
-		"STEP_OPEN":        7,
-		"STEP_SEAL":        8,
-		"STEP_SHRINK":      9,
-	}
-)
-
-func (x SaltingOp_Step) Enum() *SaltingOp_Step {
-	p := new(SaltingOp_Step)
-	*p = x
-	return p
-}
-
-func (x SaltingOp_Step) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (SaltingOp_Step) Descriptor() protoreflect.EnumDescriptor {
-	return file_heatsink_v1_routing_proto_enumTypes[2].Descriptor()
-}
-
-func (SaltingOp_Step) Type() protoreflect.EnumType {
-	return &file_heatsink_v1_routing_proto_enumTypes[2]
-}
-
-func (x SaltingOp_Step) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use SaltingOp_Step.Descriptor instead.
-func (SaltingOp_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11, 0}
-}
-
 type Throttled_Cause int32
 
 const (
@@ -301,11 +229,11 @@ func (x Throttled_Cause) String() string {
 }
 
 func (Throttled_Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_heatsink_v1_routing_proto_enumTypes[3].Descriptor()
+	return file_heatsink_v1_routing_proto_enumTypes[2].Descriptor()
 }
 
 func (Throttled_Cause) Type() protoreflect.EnumType {
-	return &file_heatsink_v1_routing_proto_enumTypes[3]
+	return &file_heatsink_v1_routing_proto_enumTypes[2]
 }
 
 func (x Throttled_Cause) Number() protoreflect.EnumNumber {
@@ -314,7 +242,7 @@ func (x Throttled_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Throttled_Cause.Descriptor instead.
 func (Throttled_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17, 0}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type MapRequest struct {
@@ -967,21 +895,11 @@ type Op struct {
 	// How many further calls this get or add stands for, because the sender collapsed,
 	// cached or summed them. They count as heat, and against limits.
 	Absorbed uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
-	// Set by a node that forwards, and ignored from clients: who asked, and whether
-	// the operation has been counted as heat already.
-	Caller  string `protobuf:"bytes,20,opt,name=caller,proto3" json:"caller,omitempty"`
-	Counted bool   `protobuf:"varint,21,opt,name=counted,proto3" json:"counted,omitempty"`
-	// Likewise, for a write with a request_id: its refusal, unless it repeats an earlier one.
-	UnlessRepeat *Result `protobuf:"bytes,27,opt,name=unless_repeat,json=unlessRepeat,proto3" json:"unless_repeat,omitempty"`
-	// Likewise: the write is part of a restore, which no storage limit refuses.
-	Restored bool `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
 	// For a write to a lane of a bucketed span: the span's.
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
 	// salt whose stripe has just refused it.
 	Generation uint64 `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
-	// For nodes only.
-	Salting *SaltingOp `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
 	// As in PutRequest.
 	Bulk bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	// When the caller stops waiting, or 0. Past it, a node may drop the operation.
@@ -1160,34 +1078,6 @@ func (x *Op) GetAbsorbed() uint32 {
 	return 0
 }
 
-func (x *Op) GetCaller() string {
-	if x != nil {
-		return x.Caller
-	}
-	return ""
-}
-
-func (x *Op) GetCounted() bool {
-	if x != nil {
-		return x.Counted
-	}
-	return false
-}
-
-func (x *Op) GetUnlessRepeat() *Result {
-	if x != nil {
-		return x.UnlessRepeat
-	}
-	return nil
-}
-
-func (x *Op) GetRestored() bool {
-	if x != nil {
-		return x.Restored
-	}
-	return false
-}
-
 func (x *Op) GetVersionFloor() uint64 {
 	if x != nil {
 		return x.VersionFloor
@@ -1200,13 +1090,6 @@ func (x *Op) GetGeneration() uint64 {
 		return x.Generation
 	}
 	return 0
-}
-
-func (x *Op) GetSalting() *SaltingOp {
-	if x != nil {
-		return x.Salting
-	}
-	return nil
 }
 
 func (x *Op) GetBulk() bool {
@@ -1278,85 +1161,6 @@ func (x *Salt) GetStripes() uint32 {
 	return 0
 }
 
-// SaltingOp is one step of salting a counter, or of undoing that.
-type SaltingOp struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Step  SaltingOp_Step         `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.v1.SaltingOp_Step" json:"step,omitempty"`
-	// For begin.
-	Stripes    uint32 `protobuf:"varint,2,opt,name=stripes,proto3" json:"stripes,omitempty"`
-	ByOperator bool   `protobuf:"varint,3,opt,name=by_operator,json=byOperator,proto3" json:"by_operator,omitempty"`
-	// For fold: the stripes' values and versions, added up.
-	Sum           int64  `protobuf:"zigzag64,4,opt,name=sum,proto3" json:"sum,omitempty"`
-	Adds          uint64 `protobuf:"varint,5,opt,name=adds,proto3" json:"adds,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SaltingOp) Reset() {
-	*x = SaltingOp{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SaltingOp) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SaltingOp) ProtoMessage() {}
-
-func (x *SaltingOp) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SaltingOp.ProtoReflect.Descriptor instead.
-func (*SaltingOp) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *SaltingOp) GetStep() SaltingOp_Step {
-	if x != nil {
-		return x.Step
-	}
-	return SaltingOp_STEP_UNSPECIFIED
-}
-
-func (x *SaltingOp) GetStripes() uint32 {
-	if x != nil {
-		return x.Stripes
-	}
-	return 0
-}
-
-func (x *SaltingOp) GetByOperator() bool {
-	if x != nil {
-		return x.ByOperator
-	}
-	return false
-}
-
-func (x *SaltingOp) GetSum() int64 {
-	if x != nil {
-		return x.Sum
-	}
-	return 0
-}
-
-func (x *SaltingOp) GetAdds() uint64 {
-	if x != nil {
-		return x.Adds
-	}
-	return 0
-}
-
 // ScanOp reads from one partition: the one that owns the start of the range or,
 // in reverse, its end.
 type ScanOp struct {
@@ -1376,7 +1180,7 @@ type ScanOp struct {
 
 func (x *ScanOp) Reset() {
 	*x = ScanOp{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1192,7 @@ func (x *ScanOp) String() string {
 func (*ScanOp) ProtoMessage() {}
 
 func (x *ScanOp) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1205,7 @@ func (x *ScanOp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanOp.ProtoReflect.Descriptor instead.
 func (*ScanOp) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScanOp) GetEnd() []byte {
@@ -1470,7 +1274,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1286,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1299,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Result) GetCode() Code {
@@ -1609,7 +1413,7 @@ type ScanResult struct {
 
 func (x *ScanResult) Reset() {
 	*x = ScanResult{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1425,7 @@ func (x *ScanResult) String() string {
 func (*ScanResult) ProtoMessage() {}
 
 func (x *ScanResult) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1438,7 @@ func (x *ScanResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResult.ProtoReflect.Descriptor instead.
 func (*ScanResult) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ScanResult) GetEntries() []*Entry {
@@ -1672,7 +1476,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1684,7 +1488,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1697,7 +1501,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Entry) GetKey() []byte {
@@ -1761,7 +1565,7 @@ type Hint struct {
 
 func (x *Hint) Reset() {
 	*x = Hint{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1577,7 @@ func (x *Hint) String() string {
 func (*Hint) ProtoMessage() {}
 
 func (x *Hint) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1590,7 @@ func (x *Hint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hint.ProtoReflect.Descriptor instead.
 func (*Hint) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Hint) GetRoutes() []*Route {
@@ -1859,7 +1663,7 @@ type Throttled struct {
 
 func (x *Throttled) Reset() {
 	*x = Throttled{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1675,7 @@ func (x *Throttled) String() string {
 func (*Throttled) ProtoMessage() {}
 
 func (x *Throttled) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1688,7 @@ func (x *Throttled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Throttled.ProtoReflect.Descriptor instead.
 func (*Throttled) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Throttled) GetCause() Throttled_Cause {
@@ -1957,7 +1761,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\x98\a\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfc\x05\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1983,46 +1787,22 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"request_id\x18\x10 \x01(\tR\trequestId\x12'\n" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
-	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x16\n" +
-	"\x06caller\x18\x14 \x01(\tR\x06caller\x12\x18\n" +
-	"\acounted\x18\x15 \x01(\bR\acounted\x128\n" +
-	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12\x1a\n" +
-	"\brestored\x18( \x01(\bR\brestored\x12#\n" +
+	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
-	"generation\x120\n" +
-	"\asalting\x18\x18 \x01(\v2\x16.heatsink.v1.SaltingOpR\asalting\x12\x12\n" +
+	"generation\x12\x12\n" +
 	"\x04bulk\x18\x19 \x01(\bR\x04bulk\x12\x1a\n" +
 	"\bdeadline\x18\x1a \x01(\x10R\bdeadlineB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
-	"\x0e_max_staleness\"@\n" +
+	"\x0e_max_stalenessJ\x04\b\x14\x10\x15J\x04\b\x15\x10\x16J\x04\b\x18\x10\x19J\x04\b\x1b\x10\x1cJ\x04\b(\x10)\"@\n" +
 	"\x04Salt\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x18\n" +
-	"\astripes\x18\x02 \x01(\rR\astripes\"\xce\x02\n" +
-	"\tSaltingOp\x12/\n" +
-	"\x04step\x18\x01 \x01(\x0e2\x1b.heatsink.v1.SaltingOp.StepR\x04step\x12\x18\n" +
-	"\astripes\x18\x02 \x01(\rR\astripes\x12\x1f\n" +
-	"\vby_operator\x18\x03 \x01(\bR\n" +
-	"byOperator\x12\x10\n" +
-	"\x03sum\x18\x04 \x01(\x12R\x03sum\x12\x12\n" +
-	"\x04adds\x18\x05 \x01(\x04R\x04adds\"\xae\x01\n" +
-	"\x04Step\x12\x14\n" +
-	"\x10STEP_UNSPECIFIED\x10\x00\x12\x0e\n" +
-	"\n" +
-	"STEP_BEGIN\x10\x01\x12\x0f\n" +
-	"\vSTEP_OPENED\x10\x02\x12\x0f\n" +
-	"\vSTEP_UNSALT\x10\x03\x12\r\n" +
-	"\tSTEP_FOLD\x10\x04\x12\x0f\n" +
-	"\vSTEP_SHRUNK\x10\x05\x12\x0f\n" +
-	"\vSTEP_FORGET\x10\x06\x12\r\n" +
-	"\tSTEP_OPEN\x10\a\x12\r\n" +
-	"\tSTEP_SEAL\x10\b\x12\x0f\n" +
-	"\vSTEP_SHRINK\x10\t\"\x88\x01\n" +
+	"\astripes\x18\x02 \x01(\rR\astripes\"\x88\x01\n" +
 	"\x06ScanOp\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\fR\x03end\x12\x18\n" +
 	"\areverse\x18\x02 \x01(\bR\areverse\x12\x1b\n" +
@@ -2123,63 +1903,58 @@ func file_heatsink_v1_routing_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_routing_proto_rawDescData
 }
 
-var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_heatsink_v1_routing_proto_goTypes = []any{
 	(Kind)(0),              // 0: heatsink.v1.Kind
 	(Code)(0),              // 1: heatsink.v1.Code
-	(SaltingOp_Step)(0),    // 2: heatsink.v1.SaltingOp.Step
-	(Throttled_Cause)(0),   // 3: heatsink.v1.Throttled.Cause
-	(*MapRequest)(nil),     // 4: heatsink.v1.MapRequest
-	(*MapResponse)(nil),    // 5: heatsink.v1.MapResponse
-	(*NodeAddress)(nil),    // 6: heatsink.v1.NodeAddress
-	(*Descriptor)(nil),     // 7: heatsink.v1.Descriptor
-	(*Span)(nil),           // 8: heatsink.v1.Span
-	(*Replica)(nil),        // 9: heatsink.v1.Replica
-	(*Route)(nil),          // 10: heatsink.v1.Route
-	(*StreamRequest)(nil),  // 11: heatsink.v1.StreamRequest
-	(*StreamResponse)(nil), // 12: heatsink.v1.StreamResponse
-	(*Op)(nil),             // 13: heatsink.v1.Op
-	(*Salt)(nil),           // 14: heatsink.v1.Salt
-	(*SaltingOp)(nil),      // 15: heatsink.v1.SaltingOp
-	(*ScanOp)(nil),         // 16: heatsink.v1.ScanOp
-	(*Result)(nil),         // 17: heatsink.v1.Result
-	(*ScanResult)(nil),     // 18: heatsink.v1.ScanResult
-	(*Entry)(nil),          // 19: heatsink.v1.Entry
-	(*Hint)(nil),           // 20: heatsink.v1.Hint
-	(*Throttled)(nil),      // 21: heatsink.v1.Throttled
+	(Throttled_Cause)(0),   // 2: heatsink.v1.Throttled.Cause
+	(*MapRequest)(nil),     // 3: heatsink.v1.MapRequest
+	(*MapResponse)(nil),    // 4: heatsink.v1.MapResponse
+	(*NodeAddress)(nil),    // 5: heatsink.v1.NodeAddress
+	(*Descriptor)(nil),     // 6: heatsink.v1.Descriptor
+	(*Span)(nil),           // 7: heatsink.v1.Span
+	(*Replica)(nil),        // 8: heatsink.v1.Replica
+	(*Route)(nil),          // 9: heatsink.v1.Route
+	(*StreamRequest)(nil),  // 10: heatsink.v1.StreamRequest
+	(*StreamResponse)(nil), // 11: heatsink.v1.StreamResponse
+	(*Op)(nil),             // 12: heatsink.v1.Op
+	(*Salt)(nil),           // 13: heatsink.v1.Salt
+	(*ScanOp)(nil),         // 14: heatsink.v1.ScanOp
+	(*Result)(nil),         // 15: heatsink.v1.Result
+	(*ScanResult)(nil),     // 16: heatsink.v1.ScanResult
+	(*Entry)(nil),          // 17: heatsink.v1.Entry
+	(*Hint)(nil),           // 18: heatsink.v1.Hint
+	(*Throttled)(nil),      // 19: heatsink.v1.Throttled
 }
 var file_heatsink_v1_routing_proto_depIdxs = []int32{
-	6,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
-	10, // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
-	9,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
-	8,  // 3: heatsink.v1.Descriptor.spans:type_name -> heatsink.v1.Span
-	7,  // 4: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
-	13, // 5: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
-	17, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
+	5,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
+	9,  // 1: heatsink.v1.MapResponse.routes:type_name -> heatsink.v1.Route
+	8,  // 2: heatsink.v1.Descriptor.replicas:type_name -> heatsink.v1.Replica
+	7,  // 3: heatsink.v1.Descriptor.spans:type_name -> heatsink.v1.Span
+	6,  // 4: heatsink.v1.Route.partition:type_name -> heatsink.v1.Descriptor
+	12, // 5: heatsink.v1.StreamRequest.ops:type_name -> heatsink.v1.Op
+	15, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
 	0,  // 7: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
-	16, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	17, // 9: heatsink.v1.Op.unless_repeat:type_name -> heatsink.v1.Result
-	15, // 10: heatsink.v1.Op.salting:type_name -> heatsink.v1.SaltingOp
-	2,  // 11: heatsink.v1.SaltingOp.step:type_name -> heatsink.v1.SaltingOp.Step
-	1,  // 12: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	18, // 13: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	20, // 14: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
-	14, // 15: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
-	19, // 16: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	14, // 17: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
-	10, // 18: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	21, // 19: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
-	3,  // 20: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
-	4,  // 21: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	11, // 22: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	5,  // 23: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	12, // 24: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	23, // [23:25] is the sub-list for method output_type
-	21, // [21:23] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	14, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
+	1,  // 9: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
+	16, // 10: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	18, // 11: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	13, // 12: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
+	17, // 13: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	13, // 14: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	9,  // 15: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	19, // 16: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
+	2,  // 17: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
+	3,  // 18: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	10, // 19: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	4,  // 20: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	11, // 21: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	20, // [20:22] is the sub-list for method output_type
+	18, // [18:20] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }
@@ -2193,8 +1968,8 @@ func file_heatsink_v1_routing_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_routing_proto_rawDesc), len(file_heatsink_v1_routing_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   18,
+			NumEnums:      3,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

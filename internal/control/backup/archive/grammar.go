@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -66,7 +67,7 @@ func (g *grammar) checkRecords(records []*pb.BackupRecord) error {
 	if g.tenant == "" {
 		return errors.New("records come before any tenant")
 	}
-	put := &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: g.tenant}
+	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: g.tenant}
 	for _, record := range records {
 		put.Key, put.Value, put.ExpireTime = record.GetKey(), record.GetValue(), record.GetExpireTime()
 		if err := operation.CheckOp(put); err != nil {

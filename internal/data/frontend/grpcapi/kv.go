@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -24,7 +25,7 @@ type kvService struct {
 }
 
 // do gives an operation its ttl, carries it out, and returns its result or a gRPC error.
-func (s kvService) do(ctx context.Context, op *pb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
+func (s kvService) do(ctx context.Context, op *peerpb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
 	if ttl != nil {
 		if err := checkTTL(ttl); err != nil {
 			return nil, errorOf(s.gateway.Invalid(op.Kind, err))
@@ -48,7 +49,7 @@ func checkTTL(ttl *durationpb.Duration) error {
 }
 
 func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
-	op := &pb.Op{Kind: pb.Kind_KIND_GET, Tenant: r.Tenant, Key: r.Key}
+	op := &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: r.Tenant, Key: r.Key}
 	if r.MaxStaleness != nil {
 		if err := r.MaxStaleness.CheckValid(); err != nil {
 			return nil, rpc.Invalid("max_staleness is not a valid duration")
@@ -67,7 +68,7 @@ func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, 
 }
 
 func (s kvService) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
-	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
+	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func (s kvService) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, 
 }
 
 func (s kvService) Delete(ctx context.Context, r *pb.DeleteRequest) (*pb.DeleteResponse, error) {
-	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: r.Tenant, Key: r.Key, IfVersion: r.IfVersion, RequestId: r.RequestId}, nil)
+	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: r.Tenant, Key: r.Key, IfVersion: r.IfVersion, RequestId: r.RequestId}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (s kvService) Delete(ctx context.Context, r *pb.DeleteRequest) (*pb.DeleteR
 }
 
 func (s kvService) Expire(ctx context.Context, r *pb.ExpireRequest) (*pb.ExpireResponse, error) {
-	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_EXPIRE, Tenant: r.Tenant, Key: r.Key, RequestId: r.RequestId}, r.Ttl)
+	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_EXPIRE, Tenant: r.Tenant, Key: r.Key, RequestId: r.RequestId}, r.Ttl)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (s kvService) Expire(ctx context.Context, r *pb.ExpireRequest) (*pb.ExpireR
 }
 
 func (s kvService) Increment(ctx context.Context, r *pb.IncrementRequest) (*pb.IncrementResponse, error) {
-	result, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_INCREMENT, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, Min: r.Min, Max: r.Max, RequestId: r.RequestId}, r.Ttl)
+	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, Min: r.Min, Max: r.Max, RequestId: r.RequestId}, r.Ttl)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func (s kvService) Increment(ctx context.Context, r *pb.IncrementRequest) (*pb.I
 }
 
 func (s kvService) Add(ctx context.Context, r *pb.AddRequest) (*pb.AddResponse, error) {
-	if _, err := s.do(ctx, &pb.Op{Kind: pb.Kind_KIND_ADD, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, RequestId: r.RequestId}, r.Ttl); err != nil {
+	if _, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_ADD, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, RequestId: r.RequestId}, r.Ttl); err != nil {
 		return nil, err
 	}
 	return new(pb.AddResponse), nil

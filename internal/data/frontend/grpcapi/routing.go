@@ -28,7 +28,7 @@ func (s routingService) Map(ctx context.Context, request *pb.MapRequest) (*pb.Ma
 	return response, nil
 }
 
-func (s routingService) Stream(stream opStream) error {
+func (s routingService) Stream(stream pb.Routing_StreamServer) error {
 	client, err := clientOf(stream.Context(), s.gateway.Cluster())
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (s forwardingService) Map(ctx context.Context, request *pb.MapRequest) (*pb
 	return response, nil
 }
 
-func (s forwardingService) Stream(stream opStream) error {
+func (s forwardingService) Stream(stream peerpb.Forwarding_StreamServer) error {
 	if _, err := s.peers.Caller(stream.Context()); err != nil {
 		return err
 	}

@@ -10,10 +10,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -31,13 +33,19 @@ const (
 
 var noRoom = operation.Refusal(pb.Code_CODE_BUSY, "too many replies are waiting to be sent")
 
-type opStream = grpc.BidiStreamingServer[pb.StreamRequest, pb.StreamResponse]
+// clientBatch is a client's StreamRequest, which the codec decodes straight into a node's operations.
+type clientBatch struct{ peerpb.OpBatch }
+
+func (b *clientBatch) UnmarshalVTUnsafe(request []byte) (err error) {
+	b.Ops, err = operation.DecodePublic(request)
+	return err
+}
 
 // session is one batched stream. Results are sent as they come, so a slow partition
 // holds up no other's.
 type session struct {
 	gateway  *gateway.Gateway
-	stream   opStream
+	stream   grpc.ServerStream
 	fromPeer bool
 	replies  ingress.Replies
 	// wake tells the sender that there is news, and drained the receiver that there is room.
@@ -56,7 +64,7 @@ type session struct {
 	gone  bool // nothing more will be sent
 }
 
-func newSession(g *gateway.Gateway, stream opStream) *session {
+func newSession(g *gateway.Gateway, stream grpc.ServerStream) *session {
 	return &session{gateway: g, stream: stream, replies: ingress.RepliesOf(stream.Context()), wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
 }
 
@@ -72,7 +80,7 @@ func (s *session) serve(ops *gateway.Stream) error {
 		response, bytes, ended := s.nextResponse()
 		switch {
 		case response != nil:
-			if err := s.stream.Send(response); err != nil {
+			if err := s.stream.SendMsg(response); err != nil {
 				return err
 			}
 			s.sent(bytes)
@@ -93,19 +101,31 @@ func (s *session) serve(ops *gateway.Stream) error {
 
 func (s *session) receive(ctx context.Context, ops *gateway.Stream) {
 	for s.awaitRoom(ctx) {
-		request, err := s.stream.Recv()
+		batch, err := s.nextBatch()
 		s.mu.Lock()
-		s.ended, s.open = err, s.open+len(request.GetOps())
-		s.pinged = s.pinged || err == nil && len(request.Ops) == 0
+		s.ended, s.open = err, s.open+len(batch)
+		s.pinged = s.pinged || err == nil && len(batch) == 0
 		s.mu.Unlock()
-		if len(request.GetOps()) == 0 {
+		if len(batch) == 0 {
 			signal(s.wake)
 		}
 		if err != nil {
 			return
 		}
-		ops.Submit(request.Ops)
+		ops.Submit(batch)
 	}
+}
+
+func (s *session) nextBatch() ([]*peerpb.Op, error) {
+	var batch clientBatch
+	var message proto.Message = &batch
+	if s.fromPeer {
+		message = &batch.OpBatch
+	}
+	if err := s.stream.RecvMsg(message); err != nil {
+		return nil, err
+	}
+	return batch.Ops, nil
 }
 
 func (s *session) awaitRoom(ctx context.Context) bool {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -17,9 +16,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-type opStream = grpc.BidiStreamingClient[pb.StreamRequest, pb.StreamResponse]
-
-func firstError(stream opStream, err error) error {
+func firstError[Request any](stream grpc.BidiStreamingClient[Request, pb.StreamResponse], err error) error {
 	if err != nil {
 		return err
 	}
@@ -65,8 +62,6 @@ func (fixture) eventually(t *testing.T, what string, holds func() bool) {
 
 func malformedOpsDoNotHarmTheirStream(t *testing.T, f fixture) {
 	const get, put, scan = pb.Kind_KIND_GET, pb.Kind_KIND_PUT, pb.Kind_KIND_SCAN
-	padded := &pb.Op{Kind: put, Key: k, Writer: 1, Sequence: 1}
-	padded.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, 999, protowire.BytesType), long(4096)))
 	var messages []string
 	var ops []*pb.Op
 	for message, op := range map[string]*pb.Op{
@@ -82,7 +77,6 @@ func malformedOpsDoNotHarmTheirStream(t *testing.T, f fixture) {
 		"needs a writer":   {Kind: put, Key: k, Sequence: 1},
 		"open_behind":      {Kind: put, Key: k, Writer: 1, Sequence: 1, OpenBehind: 1},
 		"version_floor":    {Kind: put, Key: k, Writer: 1, Sequence: 1, VersionFloor: 1 << 62},
-		"unknown fields":   padded,
 	} {
 		op.Tenant = cmp.Or(op.Tenant, f.tenant)
 		messages, ops = append(messages, message), append(ops, op)
