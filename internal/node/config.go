@@ -21,6 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement/executor"
+	"slices"
 )
 
 // MinMemoryBytes is the least that a node can work in.
@@ -85,10 +86,7 @@ func CrashPoints() []string {
 	for _, point := range partition.CrashPoints() {
 		points = append(points, string(point))
 	}
-	for _, point := range executor.CrashPoints() {
-		points = append(points, string(point))
-	}
-	return append(points, salt.CrashPoints()...)
+	return slices.Concat(points, executor.CrashPoints(), salt.CrashPoints())
 }
 
 // Check returns an error that names the flag at fault, unless a node can start with c.

@@ -22,6 +22,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ReasonPart_Kind int32
+
+const (
+	// Wording and figures, which contain no key.
+	ReasonPart_KIND_WORDS ReasonPart_Kind = 0
+	// The address of a key.
+	ReasonPart_KIND_KEY ReasonPart_Kind = 1
+	// Text from elsewhere, such as an error message, which may quote keys.
+	ReasonPart_KIND_VERBATIM ReasonPart_Kind = 2
+)
+
+// Enum value maps for ReasonPart_Kind.
+var (
+	ReasonPart_Kind_name = map[int32]string{
+		0: "KIND_WORDS",
+		1: "KIND_KEY",
+		2: "KIND_VERBATIM",
+	}
+	ReasonPart_Kind_value = map[string]int32{
+		"KIND_WORDS":    0,
+		"KIND_KEY":      1,
+		"KIND_VERBATIM": 2,
+	}
+)
+
+func (x ReasonPart_Kind) Enum() *ReasonPart_Kind {
+	p := new(ReasonPart_Kind)
+	*p = x
+	return p
+}
+
+func (x ReasonPart_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReasonPart_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_peer_v1_control_proto_enumTypes[0].Descriptor()
+}
+
+func (ReasonPart_Kind) Type() protoreflect.EnumType {
+	return &file_heatsink_peer_v1_control_proto_enumTypes[0]
+}
+
+func (x ReasonPart_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReasonPart_Kind.Descriptor instead.
+func (ReasonPart_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{20, 0}
+}
+
 type IdentifyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1452,18 +1504,20 @@ func (x *CachedKey) GetUntil() int64 {
 
 // StepRecord is a step in flight.
 type StepRecord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Action        string                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
-	Partition     uint64                 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Range         *Span                  `protobuf:"bytes,4,opt,name=range,proto3" json:"range,omitempty"`
-	From          uint64                 `protobuf:"varint,5,opt,name=from,proto3" json:"from,omitempty"`
-	To            uint64                 `protobuf:"varint,6,opt,name=to,proto3" json:"to,omitempty"`
-	Lead          bool                   `protobuf:"varint,7,opt,name=lead,proto3" json:"lead,omitempty"`
-	SplitAt       [][]byte               `protobuf:"bytes,8,rep,name=split_at,json=splitAt,proto3" json:"split_at,omitempty"`
-	Right         *v1.Descriptor         `protobuf:"bytes,9,opt,name=right,proto3" json:"right,omitempty"`
-	Diagnosis     string                 `protobuf:"bytes,10,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
-	Reason        string                 `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Action    string                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	Partition uint64                 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	Epoch     uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Range     *Span                  `protobuf:"bytes,4,opt,name=range,proto3" json:"range,omitempty"`
+	From      uint64                 `protobuf:"varint,5,opt,name=from,proto3" json:"from,omitempty"`
+	To        uint64                 `protobuf:"varint,6,opt,name=to,proto3" json:"to,omitempty"`
+	Lead      bool                   `protobuf:"varint,7,opt,name=lead,proto3" json:"lead,omitempty"`
+	SplitAt   [][]byte               `protobuf:"bytes,8,rep,name=split_at,json=splitAt,proto3" json:"split_at,omitempty"`
+	Right     *v1.Descriptor         `protobuf:"bytes,9,opt,name=right,proto3" json:"right,omitempty"`
+	Diagnosis string                 `protobuf:"bytes,10,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
+	// A controller of protocol 1 reads only the text, and later ones read the parts.
+	Reason        string        `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	ReasonParts   []*ReasonPart `protobuf:"bytes,12,rep,name=reason_parts,json=reasonParts,proto3" json:"reason_parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1575,6 +1629,130 @@ func (x *StepRecord) GetReason() string {
 	return ""
 }
 
+func (x *StepRecord) GetReasonParts() []*ReasonPart {
+	if x != nil {
+		return x.ReasonParts
+	}
+	return nil
+}
+
+// EventRecord is how an event is stored from protocol 2 on. Before that, the record is a
+// heatsink.v1.Event, whose field numbers this message leaves free so that the two can be told apart.
+type EventRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The event without its subject and reason.
+	Event         *v1.Event     `protobuf:"bytes,100,opt,name=event,proto3" json:"event,omitempty"`
+	Subject       []*ReasonPart `protobuf:"bytes,101,rep,name=subject,proto3" json:"subject,omitempty"`
+	Reason        []*ReasonPart `protobuf:"bytes,102,rep,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventRecord) Reset() {
+	*x = EventRecord{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventRecord) ProtoMessage() {}
+
+func (x *EventRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
+func (*EventRecord) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *EventRecord) GetEvent() *v1.Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *EventRecord) GetSubject() []*ReasonPart {
+	if x != nil {
+		return x.Subject
+	}
+	return nil
+}
+
+func (x *EventRecord) GetReason() []*ReasonPart {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
+// ReasonPart is one piece of a stored reason. Keys are pieces of their own, so that
+// they can be shown or hidden when the reason is read.
+type ReasonPart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          ReasonPart_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=heatsink.peer.v1.ReasonPart_Kind" json:"kind,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasonPart) Reset() {
+	*x = ReasonPart{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasonPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasonPart) ProtoMessage() {}
+
+func (x *ReasonPart) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasonPart.ProtoReflect.Descriptor instead.
+func (*ReasonPart) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReasonPart) GetKind() ReasonPart_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return ReasonPart_KIND_WORDS
+}
+
+func (x *ReasonPart) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 // Pin keeps the planner from undoing what an operator did: a boundary, or else
 // the placement of a partition as of a time, in Unix nanoseconds.
 type Pin struct {
@@ -1588,7 +1766,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1778,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1791,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Pin) GetBoundary() []byte {
@@ -1773,7 +1951,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\tCachedKey\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1c\n" +
 	"\tstaleness\x18\x02 \x01(\x03R\tstaleness\x12\x14\n" +
-	"\x05until\x18\x03 \x01(\x03R\x05until\"\xbe\x02\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"\xff\x02\n" +
 	"\n" +
 	"StepRecord\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x1c\n" +
@@ -1787,7 +1965,21 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05right\x18\t \x01(\v2\x17.heatsink.v1.DescriptorR\x05right\x12\x1c\n" +
 	"\tdiagnosis\x18\n" +
 	" \x01(\tR\tdiagnosis\x12\x16\n" +
-	"\x06reason\x18\v \x01(\tR\x06reason\"S\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x12?\n" +
+	"\freason_parts\x18\f \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\vreasonParts\"\xab\x01\n" +
+	"\vEventRecord\x12(\n" +
+	"\x05event\x18d \x01(\v2\x12.heatsink.v1.EventR\x05event\x126\n" +
+	"\asubject\x18e \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\asubject\x124\n" +
+	"\x06reason\x18f \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\x06reasonJ\x04\b\x01\x10d\"\x92\x01\n" +
+	"\n" +
+	"ReasonPart\x125\n" +
+	"\x04kind\x18\x01 \x01(\x0e2!.heatsink.peer.v1.ReasonPart.KindR\x04kind\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"7\n" +
+	"\x04Kind\x12\x0e\n" +
+	"\n" +
+	"KIND_WORDS\x10\x00\x12\f\n" +
+	"\bKIND_KEY\x10\x01\x12\x11\n" +
+	"\rKIND_VERBATIM\x10\x02\"S\n" +
 	"\x03Pin\x12\x1a\n" +
 	"\bboundary\x18\x01 \x01(\fR\bboundary\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x04R\tpartition\x12\x12\n" +
@@ -1815,95 +2007,105 @@ func file_heatsink_peer_v1_control_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_control_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_heatsink_peer_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_heatsink_peer_v1_control_proto_goTypes = []any{
-	(*IdentifyRequest)(nil),    // 0: heatsink.peer.v1.IdentifyRequest
-	(*IdentifyResponse)(nil),   // 1: heatsink.peer.v1.IdentifyResponse
-	(*PeerAddress)(nil),        // 2: heatsink.peer.v1.PeerAddress
-	(*FoundRequest)(nil),       // 3: heatsink.peer.v1.FoundRequest
-	(*JoinRequest)(nil),        // 4: heatsink.peer.v1.JoinRequest
-	(*JoinResponse)(nil),       // 5: heatsink.peer.v1.JoinResponse
-	(*ReportRequest)(nil),      // 6: heatsink.peer.v1.ReportRequest
-	(*ReplicaReport)(nil),      // 7: heatsink.peer.v1.ReplicaReport
-	(*SaltReport)(nil),         // 8: heatsink.peer.v1.SaltReport
-	(*ReportResponse)(nil),     // 9: heatsink.peer.v1.ReportResponse
-	(*ReplicasRequest)(nil),    // 10: heatsink.peer.v1.ReplicasRequest
-	(*ReplicasResponse)(nil),   // 11: heatsink.peer.v1.ReplicasResponse
-	(*Identity)(nil),           // 12: heatsink.peer.v1.Identity
-	(*ClusterState)(nil),       // 13: heatsink.peer.v1.ClusterState
-	(*UnsaltedKey)(nil),        // 14: heatsink.peer.v1.UnsaltedKey
-	(*Member)(nil),             // 15: heatsink.peer.v1.Member
-	(*Span)(nil),               // 16: heatsink.peer.v1.Span
-	(*CachedKey)(nil),          // 17: heatsink.peer.v1.CachedKey
-	(*StepRecord)(nil),         // 18: heatsink.peer.v1.StepRecord
-	(*Pin)(nil),                // 19: heatsink.peer.v1.Pin
-	nil,                        // 20: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*Build)(nil),              // 21: heatsink.peer.v1.Build
-	(*FormerSelf)(nil),         // 22: heatsink.peer.v1.FormerSelf
-	(*v1.NodeCounters)(nil),    // 23: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),         // 24: heatsink.peer.v1.LoadReport
-	(*AdmissionReport)(nil),    // 25: heatsink.peer.v1.AdmissionReport
-	(*TenantUsageReport)(nil),  // 26: heatsink.peer.v1.TenantUsageReport
-	(*Condition)(nil),          // 27: heatsink.peer.v1.Condition
-	(*v1.Route)(nil),           // 28: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 29: heatsink.peer.v1.SaltRecord.Phase
-	(*TenantUsageReceipt)(nil), // 30: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 31: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 32: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 33: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 34: heatsink.v1.Descriptor
-	(*DiscardRequest)(nil),     // 35: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 36: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 37: heatsink.peer.v1.DiscardResponse
+	(ReasonPart_Kind)(0),       // 0: heatsink.peer.v1.ReasonPart.Kind
+	(*IdentifyRequest)(nil),    // 1: heatsink.peer.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),   // 2: heatsink.peer.v1.IdentifyResponse
+	(*PeerAddress)(nil),        // 3: heatsink.peer.v1.PeerAddress
+	(*FoundRequest)(nil),       // 4: heatsink.peer.v1.FoundRequest
+	(*JoinRequest)(nil),        // 5: heatsink.peer.v1.JoinRequest
+	(*JoinResponse)(nil),       // 6: heatsink.peer.v1.JoinResponse
+	(*ReportRequest)(nil),      // 7: heatsink.peer.v1.ReportRequest
+	(*ReplicaReport)(nil),      // 8: heatsink.peer.v1.ReplicaReport
+	(*SaltReport)(nil),         // 9: heatsink.peer.v1.SaltReport
+	(*ReportResponse)(nil),     // 10: heatsink.peer.v1.ReportResponse
+	(*ReplicasRequest)(nil),    // 11: heatsink.peer.v1.ReplicasRequest
+	(*ReplicasResponse)(nil),   // 12: heatsink.peer.v1.ReplicasResponse
+	(*Identity)(nil),           // 13: heatsink.peer.v1.Identity
+	(*ClusterState)(nil),       // 14: heatsink.peer.v1.ClusterState
+	(*UnsaltedKey)(nil),        // 15: heatsink.peer.v1.UnsaltedKey
+	(*Member)(nil),             // 16: heatsink.peer.v1.Member
+	(*Span)(nil),               // 17: heatsink.peer.v1.Span
+	(*CachedKey)(nil),          // 18: heatsink.peer.v1.CachedKey
+	(*StepRecord)(nil),         // 19: heatsink.peer.v1.StepRecord
+	(*EventRecord)(nil),        // 20: heatsink.peer.v1.EventRecord
+	(*ReasonPart)(nil),         // 21: heatsink.peer.v1.ReasonPart
+	(*Pin)(nil),                // 22: heatsink.peer.v1.Pin
+	nil,                        // 23: heatsink.peer.v1.ClusterState.SettingsEntry
+	(*Build)(nil),              // 24: heatsink.peer.v1.Build
+	(*FormerSelf)(nil),         // 25: heatsink.peer.v1.FormerSelf
+	(*v1.NodeCounters)(nil),    // 26: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),         // 27: heatsink.peer.v1.LoadReport
+	(*AdmissionReport)(nil),    // 28: heatsink.peer.v1.AdmissionReport
+	(*TenantUsageReport)(nil),  // 29: heatsink.peer.v1.TenantUsageReport
+	(*Condition)(nil),          // 30: heatsink.peer.v1.Condition
+	(*v1.Route)(nil),           // 31: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 32: heatsink.peer.v1.SaltRecord.Phase
+	(*TenantUsageReceipt)(nil), // 33: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 34: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 35: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 36: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 37: heatsink.v1.Descriptor
+	(*v1.Event)(nil),           // 38: heatsink.v1.Event
+	(*DiscardRequest)(nil),     // 39: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 40: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 41: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
-	21, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
-	2,  // 1: heatsink.peer.v1.IdentifyResponse.live_peers:type_name -> heatsink.peer.v1.PeerAddress
-	21, // 2: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
-	22, // 3: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
-	13, // 4: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	23, // 5: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
-	24, // 6: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	25, // 7: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
-	26, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
-	27, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
-	7,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	28, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	8,  // 12: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	29, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	13, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	28, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	30, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	7,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	15, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	20, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	16, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	17, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	14, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	31, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	32, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	33, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	16, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	34, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	0,  // 28: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	3,  // 29: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	4,  // 30: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	6,  // 31: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	4,  // 32: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	10, // 33: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	35, // 34: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	1,  // 35: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	36, // 36: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	5,  // 37: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	9,  // 38: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	5,  // 39: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	11, // 40: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	37, // 41: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	35, // [35:42] is the sub-list for method output_type
-	28, // [28:35] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	24, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
+	3,  // 1: heatsink.peer.v1.IdentifyResponse.live_peers:type_name -> heatsink.peer.v1.PeerAddress
+	24, // 2: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
+	25, // 3: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
+	14, // 4: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	26, // 5: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
+	27, // 6: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
+	28, // 7: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
+	29, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
+	30, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
+	8,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	31, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	9,  // 12: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	32, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	14, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	31, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	33, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	8,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	16, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	23, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	17, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	18, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	15, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	34, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	35, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	36, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	17, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	37, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	21, // 28: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
+	38, // 29: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
+	21, // 30: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
+	21, // 31: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
+	0,  // 32: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
+	1,  // 33: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	4,  // 34: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	5,  // 35: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	7,  // 36: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	5,  // 37: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	11, // 38: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	39, // 39: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	2,  // 40: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	40, // 41: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	6,  // 42: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 43: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	6,  // 44: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	12, // 45: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	41, // 46: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	40, // [40:47] is the sub-list for method output_type
+	33, // [33:40] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -1922,13 +2124,14 @@ func file_heatsink_peer_v1_control_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_control_proto_rawDesc), len(file_heatsink_peer_v1_control_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   21,
+			NumEnums:      1,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
 		GoTypes:           file_heatsink_peer_v1_control_proto_goTypes,
 		DependencyIndexes: file_heatsink_peer_v1_control_proto_depIdxs,
+		EnumInfos:         file_heatsink_peer_v1_control_proto_enumTypes,
 		MessageInfos:      file_heatsink_peer_v1_control_proto_msgTypes,
 	}.Build()
 	File_heatsink_peer_v1_control_proto = out.File

@@ -13,6 +13,8 @@ const (
 	// RenewedRequests lets a repeat renew its request_id, makes the writer that floods a
 	// deduplication table pay for it, and lets an operator reset the cluster's time.
 	RenewedRequests Protocol = 2
+	// EventRecords stores the reason of an event with its keys apart from its wording.
+	EventRecords Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

@@ -13,13 +13,13 @@ const maxPiecesShown = 16
 
 // effect describes the load that a step has left, in a snapshot taken at least
 // SettleTime after it ended.
-func effect(step placement.Step, snapshot placement.Snapshot) string {
+func effect(step placement.Step, snapshot placement.Snapshot) reason.Reason {
 	view := snapshot.Load
 	if view == nil || len(view.Nodes) == 0 {
-		return "No node has reported its load since."
+		return reason.Fixed("No node has reported its load since.")
 	}
 	if view.Total.Served() < 0.5 {
-		return "Afterwards the cluster is idle."
+		return reason.Fixed("Afterwards the cluster is idle.")
 	}
 	var busiest keyspace.NodeID
 	for _, n := range snapshot.Nodes {
@@ -28,19 +28,19 @@ func effect(step placement.Step, snapshot placement.Snapshot) string {
 		}
 	}
 	most := view.Nodes[busiest].Served()
-	return reason.Sprintf("Afterwards %s; the busiest is node %s with %s, %s the mean.",
+	return reason.Format("Afterwards %s; the busiest is node %s with %s, %s the mean.",
 		effectOnSubject(step, snapshot), busiest, reason.Rate(most), reason.Ratio(most*float64(len(view.Nodes))/view.Total.Served()))
 }
 
-func effectOnSubject(step placement.Step, snapshot placement.Snapshot) string {
+func effectOnSubject(step placement.Step, snapshot placement.Snapshot) reason.Reason {
 	view := snapshot.Load
 	switch {
 	case step.Key != "":
-		return reason.Sprintf("the key takes %s", view.Key(step.Key).Recent)
+		return reason.Format("the key takes %s", view.Key(step.Key).Recent)
 	case step.Tenant != "":
-		return reason.Sprintf("the tenant takes %s", view.Tenant(string(step.Tenant)).Traffic)
+		return reason.Format("the tenant takes %s", view.Tenant(string(step.Tenant)).Traffic)
 	case step.From != 0 && step.To != 0:
-		return reason.Sprintf("node %s answers %s and node %s %s operations a second",
+		return reason.Format("node %s answers %s and node %s %s operations a second",
 			step.From, reason.Rate(view.Nodes[step.From].Served()), step.To, reason.Rate(view.Nodes[step.To].Served()))
 	case step.Action == placement.Split:
 		var rates []string
@@ -50,8 +50,8 @@ func effectOnSubject(step placement.Step, snapshot placement.Snapshot) string {
 			}
 		}
 		if len(rates) > 0 {
-			return "the pieces take " + strings.Join(rates, " / ") + " operations a second"
+			return reason.Format("the pieces take %s operations a second", strings.Join(rates, " / "))
 		}
 	}
-	return reason.Sprintf("partition %s takes %s", step.Partition, view.Partition(step.Partition).Traffic)
+	return reason.Format("partition %s takes %s", step.Partition, view.Partition(step.Partition).Traffic)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/planner"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -63,7 +64,7 @@ type Cluster interface {
 	RecordStep(context.Context, placement.Step) error
 	ForgetStep(context.Context, placement.Step) error
 	// Report records an event. The detail says why a step was given up, or what load it left.
-	Report(ctx context.Context, outcome Outcome, step placement.Step, detail string)
+	Report(outcome Outcome, step placement.Step, detail reason.Reason)
 }
 
 // Executor runs the planner and carries out its steps, for one term of a controller. Two executors
@@ -72,7 +73,7 @@ type Cluster interface {
 type Executor struct {
 	ctx     context.Context
 	cluster Cluster
-	reached func(CrashPoint)
+	reached func(point string)
 	wake    chan struct{}
 	workers sync.WaitGroup
 
@@ -98,10 +99,10 @@ type settling struct {
 }
 
 // New returns an executor that works until ctx ends. Only fault tests pass a reached function,
-// which is called at each CrashPoint.
-func New(ctx context.Context, cluster Cluster, reached func(CrashPoint)) *Executor {
+// which is called at each crash point.
+func New(ctx context.Context, cluster Cluster, reached func(point string)) *Executor {
 	if reached == nil {
-		reached = func(CrashPoint) {}
+		reached = func(point string) {}
 	}
 	return &Executor{
 		ctx: ctx, cluster: cluster, reached: reached, wake: make(chan struct{}, 1),
@@ -162,13 +163,13 @@ func (e *Executor) pass() {
 	e.mu.Unlock()
 
 	for _, step := range plan.Observed {
-		e.cluster.Report(e.ctx, OnlyObserved, step, "")
+		e.cluster.Report(OnlyObserved, step, nil)
 	}
 	for _, step := range plan.Declined {
-		e.cluster.Report(e.ctx, Declined, step, "")
+		e.cluster.Report(Declined, step, nil)
 	}
 	for _, s := range settled {
-		e.cluster.Report(e.ctx, Settled, s.step, effect(s.step, snapshot))
+		e.cluster.Report(Settled, s.step, effect(s.step, snapshot))
 	}
 }
 
@@ -216,9 +217,9 @@ func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress f
 		return e.ctx.Err()
 	}
 	if err != nil {
-		e.cluster.Report(e.ctx, GivenUp, step, err.Error())
+		e.cluster.Report(GivenUp, step, reason.Verbatim(err.Error()))
 	} else {
-		e.cluster.Report(e.ctx, Done, step, "")
+		e.cluster.Report(Done, step, nil)
 	}
 	if recorded {
 		e.reached(afterEvent)

@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // scripted is two partitions whose leader answers as it is told to. It serves one
@@ -40,7 +41,7 @@ func (s *scripted) Timeout(placement.Step) time.Duration             { return ti
 func (s *scripted) RecordStep(context.Context, placement.Step) error { return s.note("record") }
 func (s *scripted) ForgetStep(context.Context, placement.Step) error { return s.note("forget") }
 
-func (s *scripted) Report(_ context.Context, outcome Outcome, _ placement.Step, _ string) {
+func (s *scripted) Report(outcome Outcome, _ placement.Step, _ reason.Reason) {
 	_ = s.note(map[Outcome]string{Done: "done", GivenUp: "given up"}[outcome])
 }
 

@@ -10,23 +10,21 @@ import (
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
-// CrashPoint names a moment in the life of a step, for fault tests.
-type CrashPoint string
-
+// These crash points name moments in the life of a step, for fault tests.
 const (
-	afterRecord  CrashPoint = "step/recorded"
-	afterLearner CrashPoint = "step/learner-added"
-	afterPromote CrashPoint = "step/promoted"
-	afterLead    CrashPoint = "step/led"
-	afterRemove  CrashPoint = "step/removed"
-	afterSplit   CrashPoint = "step/split"
-	afterMerge   CrashPoint = "step/merged"
-	afterEvent   CrashPoint = "step/finished"
+	afterRecord  = "step/recorded"
+	afterLearner = "step/learner-added"
+	afterPromote = "step/promoted"
+	afterLead    = "step/led"
+	afterRemove  = "step/removed"
+	afterSplit   = "step/split"
+	afterMerge   = "step/merged"
+	afterEvent   = "step/finished"
 )
 
 // CrashPoints lists the moments at which an Executor calls the function that was given to New.
-func CrashPoints() []CrashPoint {
-	return []CrashPoint{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
+func CrashPoints() []string {
+	return []string{afterRecord, afterLearner, afterPromote, afterLead, afterRemove, afterSplit, afterMerge, afterEvent}
 }
 
 // stage is one change that a step asks of a partition's leader.
@@ -34,7 +32,7 @@ type stage struct {
 	// request does not yet name the partition, the epoch or a split's new partition.
 	request *peerpb.ChangeRequest
 	doing   string
-	after   CrashPoint
+	after   string // the crash point that follows the change
 }
 
 var errOvertaken = errors.New("the partition has been changed by something else since the step was planned")

@@ -41,16 +41,16 @@ func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
 	}}
 	for name, test := range map[string]struct {
 		step placement.Step
-		want []CrashPoint
+		want []string
 	}{
-		"add":             {placement.Step{Action: placement.AddReplica, To: 4}, []CrashPoint{afterLearner, afterPromote}},
-		"remove":          {placement.Step{Action: placement.RemoveReplica, From: 3}, []CrashPoint{afterRemove}},
-		"move a follower": {placement.Step{Action: placement.MoveReplica, From: 3, To: 4}, []CrashPoint{afterLearner, afterPromote, afterRemove}},
-		"move the leader": {placement.Step{Action: placement.MoveReplica, From: 1, To: 4}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
-		"move and lead":   {placement.Step{Action: placement.MoveReplica, From: 3, To: 4, Lead: true}, []CrashPoint{afterLearner, afterPromote, afterLead, afterRemove}},
-		"lead":            {placement.Step{Action: placement.MoveLeader, From: 1, To: 2}, []CrashPoint{afterLead}},
-		"split in three":  {placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{"c", "f"}}, []CrashPoint{afterSplit, afterSplit}},
-		"merge":           {placement.Step{Action: placement.Merge, Right: keyspace.Descriptor{ID: 8, Range: keyspace.Range{Start: "m", End: "z"}}}, []CrashPoint{afterMerge}},
+		"add":             {placement.Step{Action: placement.AddReplica, To: 4}, []string{afterLearner, afterPromote}},
+		"remove":          {placement.Step{Action: placement.RemoveReplica, From: 3}, []string{afterRemove}},
+		"move a follower": {placement.Step{Action: placement.MoveReplica, From: 3, To: 4}, []string{afterLearner, afterPromote, afterRemove}},
+		"move the leader": {placement.Step{Action: placement.MoveReplica, From: 1, To: 4}, []string{afterLearner, afterPromote, afterLead, afterRemove}},
+		"move and lead":   {placement.Step{Action: placement.MoveReplica, From: 3, To: 4, Lead: true}, []string{afterLearner, afterPromote, afterLead, afterRemove}},
+		"lead":            {placement.Step{Action: placement.MoveLeader, From: 1, To: 2}, []string{afterLead}},
+		"split in three":  {placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{"c", "f"}}, []string{afterSplit, afterSplit}},
+		"merge":           {placement.Step{Action: placement.Merge, Right: keyspace.Descriptor{ID: 8, Range: keyspace.Range{Start: "m", End: "z"}}}, []string{afterMerge}},
 	} {
 		step, now := test.step, begin
 		step.Partition, step.Epoch, step.Range = now.ID, now.Epoch, now.Range

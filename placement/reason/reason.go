@@ -1,20 +1,17 @@
-// Package reason holds, as data, the planner's reasons for taking or refusing a step, and
-// is the one place that puts them into words.
+// Package reason holds, as data, the reasons for what the cluster does or declines to do, and is
+// the one place that puts them into words.
 //
-// A reason is a struct whose fields are the figures, nodes, keys and tenant that the planner
-// saw. It stays data until Text is called, and Text shows every key through a function that
-// the caller supplies, so keys can be hidden without parsing English. The package decides
-// nothing, and does not say how a reason is stored: records and events hold its text.
+// A reason is a struct whose fields are the figures, nodes, keys and tenant that were seen, or a
+// Format with its values. It is stored as Parts, which keep the keys apart from the wording. So
+// whoever shows a reason can hide its keys without parsing English. The package decides nothing.
 package reason
 
 import (
-	"fmt"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
 )
 
 // Reason says why a step is taken, in full sentences, or why it is not, in a clause that
@@ -24,46 +21,43 @@ type Reason interface {
 	template() string
 }
 
-// Verbatim is a reason that is already in words, such as that of an operator's step or of
-// a step that was read back from its record. Text cannot hide the keys in it.
+// Verbatim is text from elsewhere, such as an error message or an event that protocol 1 stored.
+// Nothing says where its keys are, so Redacted hides all that it quotes.
 type Verbatim string
 
 func (v Verbatim) template() string { return string(v) }
 
-// Fixed is a reason that has no figures. Each is a constant of this package.
+// Fixed is a reason that has no figures. Each is a constant.
 type Fixed string
 
 func (f Fixed) template() string { return string(f) }
 
-var placeholder = regexp.MustCompile(`\{[A-Z]\w*\}`)
+// formatted is a reason that has a format and values in place of a type of its own.
+type formatted struct {
+	format string
+	values []any
+}
+
+func (f formatted) template() string { return f.format }
+
+// Format returns a reason whose wording is a constant format. The only verb is %s, which shows a
+// value as a reason's field would be shown. A key must be passed as an Address, never as a string.
+func Format(format string, values ...any) Reason { return formatted{format, values} }
 
 // Text puts a reason into words, and calls showKey for every key in it. The text of a nil
 // reason is empty.
 func Text(r Reason, showKey func(keyspace.Address) string) string {
-	if r == nil {
-		return ""
-	}
-	fields := reflect.ValueOf(r)
-	if fields.Kind() != reflect.Struct {
-		return r.template()
-	}
-	return strings.TrimSpace(placeholder.ReplaceAllStringFunc(r.template(), func(name string) string {
-		return show(fields.FieldByName(name[1:len(name)-1]).Interface(), showKey)
-	}))
+	return PartsOf(r).text(showKey, func(verbatim string) string { return verbatim })
 }
+
+// Redacted puts a reason into words, with a digest in place of each key.
+func Redacted(r Reason) string { return PartsOf(r).text(redact.Key, redact.Quoted) }
 
 // Plain puts a reason into words with its keys shown.
 func Plain(r Reason) string { return Text(r, ShowKey) }
 
-// Sprintf is fmt.Sprintf for text that is shown at once and never stored as a Reason, such as
-// an explanation. Its only verb is %s, which shows a value as a reason's field would be shown.
-func Sprintf(format string, values ...any) string {
-	shown := make([]any, len(values))
-	for i, value := range values {
-		shown[i] = show(value, ShowKey)
-	}
-	return fmt.Sprintf(format, shown...)
-}
+// Sprintf is Format for text that is shown at once and never stored, such as an explanation.
+func Sprintf(format string, values ...any) string { return Plain(Format(format, values...)) }
 
 // Join joins those sentences that are not empty.
 func Join(sentences ...string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // The type of a figure decides how it is rounded and shown.
@@ -29,15 +30,9 @@ type (
 	Zone string
 )
 
-// show puts one field of a reason into words.
-func show(value any, showKey func(keyspace.Address) string) string {
+// show puts a figure or a name into words.
+func show(value any) string {
 	switch v := value.(type) {
-	case nil:
-		return ""
-	case Reason:
-		return Text(v, showKey)
-	case keyspace.Address:
-		return showKey(v)
 	case []keyspace.NodeID:
 		return NodeList(v)
 	case Rate:
@@ -49,10 +44,7 @@ func show(value any, showKey func(keyspace.Address) string) string {
 	case Share:
 		return percent(v)
 	case []Share:
-		shown := make([]string, len(v))
-		for i, share := range v {
-			shown[i] = percent(share)
-		}
+		shown := slicex.Map(v, percent)
 		if len(v) == 2 {
 			return strings.Join(shown, " and ")
 		}
@@ -84,10 +76,7 @@ func ShowKey(a keyspace.Address) string {
 
 // NodeList names some nodes in a sentence, as in "nodes 1, 2 and 3".
 func NodeList(ids []keyspace.NodeID) string {
-	names := make([]string, len(ids))
-	for i, id := range ids {
-		names[i] = fmt.Sprint(uint64(id))
-	}
+	names := slicex.Map(ids, func(id keyspace.NodeID) string { return fmt.Sprint(uint64(id)) })
 	return english.PluralWord(len(ids), "node", "") + " " + english.WordSeries(names, "and")
 }
 

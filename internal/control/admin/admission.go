@@ -10,6 +10,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -64,18 +66,18 @@ func explainLimitsAndThrottles(response *pb.ExplainResponse, c *controller.Contr
 	tenant, _, key := address.Decode()
 	for _, limit := range c.Limits.List() {
 		if scope := admission.ScopeOf(limit); scope.Tenant == tenant && scope.Covers(key) {
-			reason := fmt.Sprintf("Limit %d holds %s to %s; it admits %.0f operations a second and refuses %.0f.",
+			text := fmt.Sprintf("Limit %d holds %s to %s; it admits %.0f operations a second and refuses %.0f.",
 				limit.Id, scope, controller.DescribeLimit(limit), limit.AdmittedPerS, limit.RefusedPerS)
 			if limit.StorageFull {
-				reason += " The storage is used up."
+				text += " The storage is used up."
 			}
-			response.Reasons = append(response.Reasons, reason)
+			response.Reasons = append(response.Reasons, text)
 		}
 	}
 	for _, t := range c.Throttles.List() {
 		if scope := throttleScope(t); scope.Tenant == tenant && scope.Covers(key) {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("For overloading %s, %s is throttled there: %.0f operations a second are admitted and %.0f refused.",
-				controller.NodeList(t.Nodes), scope, t.AdmittedPerS, t.RefusedPerS))
+				reason.NodeList(slicex.Numbers[keyspace.NodeID](t.Nodes)), scope, t.AdmittedPerS, t.RefusedPerS))
 			if scope.Key != "" && response.Heat.Remedy == "" {
 				response.Heat.Diagnosis, response.Heat.Remedy = controller.Overload, string(settings.Throttle)
 			}

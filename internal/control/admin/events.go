@@ -9,8 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
-	"github.com/heatsink-kv/heatsink/internal/control/settings"
-	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -58,17 +57,8 @@ func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, erro
 	return s.readEvents(ctx, 0, limit)
 }
 
-// shown applies the redact-keys setting. Events are stored with their keys, so every event that leaves
-// the cluster must pass through here.
-func (s *Server) shown(events []*pb.Event) []*pb.Event {
-	if s.redacting() {
-		for i, event := range events {
-			events[i] = redact.Event(event)
-		}
-	}
-	return events
-}
-
-func (s *Server) redacting() bool {
-	return settings.Overrides(s.config.Agent.State().GetSettings()).Resolve().RedactKeys
+// shown puts events into words, as the redact-keys setting says.
+func (s *Server) shown(events []metastore.Event) []*pb.Event {
+	redacted := s.config.Agent.Settings().RedactKeys
+	return slicex.Map(events, func(event metastore.Event) *pb.Event { return event.InWords(redacted) })
 }

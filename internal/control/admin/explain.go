@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -45,7 +46,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		if err != nil {
 			return nil, status.Error(codes.Unavailable, err.Error())
 		}
-		events = slices.DeleteFunc(events, func(event *pb.Event) bool { return !concerns(event, address, home) })
+		events = slices.DeleteFunc(events, func(event metastore.Event) bool { return !concerns(event.Event, address, home) })
 		response.Events = s.shown(events[max(0, len(events)-explainEvents):])
 		return response, nil
 	})

@@ -25,7 +25,7 @@ func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 	if err != nil {
 		return nil
 	}
-	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: s.redacting()}
+	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: s.config.Agent.Settings().RedactKeys}
 }
 
 // countRemedies counts the remedies in force. It leaves out splits and moves, which leave nothing in

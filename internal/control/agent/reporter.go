@@ -8,9 +8,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
-	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -106,7 +106,7 @@ func reportedAlike(a, b partition.Status) bool {
 
 func (r *reporter) learn(news []*pb.Route) {
 	config := r.agent.config
-	config.Router.Learn(metastore.RoutesFrom(news)...)
+	config.Router.Learn(slicex.Map(news, keyspace.RouteFrom)...)
 	if len(news) > 0 || time.Since(r.swept) > sweepInterval {
 		r.swept = time.Now()
 		config.Host.Learn(config.Router.Directory())

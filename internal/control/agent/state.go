@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -75,7 +76,7 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Host.Tune(partition.Tuning{
 		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
 	})
-	remedies := gateway.Remedies{SpreadKeys: metastore.Addresses(state.GetSpreadKeys()), SpreadRanges: metastore.SpreadRanges(state), Funnelled: metastore.Addresses(state.GetFunnelledKeys())}
+	remedies := gateway.Remedies{SpreadKeys: slicex.Texts[keyspace.Address](state.GetSpreadKeys()), SpreadRanges: slicex.Map(state.GetSpreadRanges(), metastore.RangeOf), Funnelled: slicex.Texts[keyspace.Address](state.GetFunnelledKeys())}
 	for _, cached := range state.GetCachedKeys() {
 		remedies.Cached = append(remedies.Cached, gateway.CachedKey{
 			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),

@@ -2,13 +2,11 @@ package controller
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 var errClockReset = errors.New("the cluster's time was reset")
@@ -27,8 +25,9 @@ func (c *Controller) ResetClock() (now time.Time, step time.Duration, err error)
 		return now, 0, err
 	}
 	now = c.clock.Now()
-	c.events.record(&pb.Event{Time: timestamppb.New(now), Action: "clock", Subject: "cluster", Reason: fmt.Sprintf(
-		"An operator reset the cluster's time to that of the nodes' wall clocks, which changed it by %s.", step.Round(time.Millisecond))})
+	event := about("clock", "cluster", "An operator reset the cluster's time to that of the nodes' wall clocks, which changed it by %s.", step.Round(time.Millisecond).String())
+	event.Time = timestamppb.New(now)
+	c.events.emit(event)
 	// A controller's time never jumps, so this one stops, and a new one takes over on the same node.
 	c.term.stop(errClockReset)
 	return now, step, nil

@@ -135,12 +135,12 @@ func (cmd *command) reserveOne(id keyspace.PartitionID) (placement.Snapshot, pla
 	return snapshot, held[0], nil
 }
 
-// execute runs a step on a partition that the command has reserved.
-func (cmd *command) execute(snapshot placement.Snapshot, p placement.Partition, step placement.Step, why string) error {
+// execute runs a step on a partition that the command has reserved. The format and values give its reason.
+func (cmd *command) execute(snapshot placement.Snapshot, p placement.Partition, step placement.Step, format string, values ...any) error {
 	if live := liveVoters(snapshot, p, 0); live < p.Quorum() {
 		return refusal("partition %d cannot be changed: %d of its %d voters are up, and it takes %d", p.ID, live, len(p.Voters()), p.Quorum())
 	}
-	step.Partition, step.Epoch, step.Range, step.Reason = p.ID, p.Epoch, p.Range, reason.Verbatim(why)
+	step.Partition, step.Epoch, step.Range, step.Reason = p.ID, p.Epoch, p.Range, reason.Format(format, values...)
 	if err := cmd.runner.executor.Execute(step, cmd.progress); err != nil {
 		return status.Errorf(codes.Aborted, "the %s of partition %d was given up: %v", step.Action, p.ID, err)
 	}

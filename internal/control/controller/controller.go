@@ -12,7 +12,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -29,7 +28,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -113,18 +112,14 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	v := &view{self: config.Node, linked: config.Linked, nodes: newNodeReports(t.began)}
 	records, router := metastore.New(config.Router), config.Router
 	c := &Controller{term: t, view: v, records: records, clock: config.Clock, logger: config.Logger, session: SessionID(rand.Uint64() | 1)}
-	c.events = &eventLog{term: t, history: &c.history, logger: c.logger}
+	c.events = &eventLog{term: t, view: v, history: &c.history, logger: c.logger}
 	c.store = &stateStore{term: t, records: records, view: v, events: c.events, adopt: config.Adopt}
 	c.Usage = &UsageLedger{term: t, records: records, view: v, logger: c.logger}
 	c.snapshots = &snapshots{term: t, view: v, load: &c.load, ledger: c.Usage}
 	c.constraints = &constraintStore{term: t, records: records, view: v}
 
-	var reached func(executor.CrashPoint)
-	if config.Reached != nil {
-		reached = func(point executor.CrashPoint) { config.Reached(string(point)) }
-	}
 	cluster := &executorCluster{Records: records, term: t, view: v, store: c.store, events: c.events, snapshots: c.snapshots, router: router}
-	c.executor = executor.New(ctx, cluster, reached)
+	c.executor = executor.New(ctx, cluster, config.Reached)
 	c.snapshots.executor = c.executor
 	c.commands = &commandRunner{term: t, snapshots: c.snapshots, executor: c.executor, slots: make(chan struct{}, maxCommands)}
 
@@ -134,14 +129,14 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	}
 	c.Partitions = &Partitions{view: v, events: c.events, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints}
 	c.Tenants = &Tenants{
-		term: t, store: c.store, events: c.events, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints, ledger: c.Usage, router: router,
+		term: t, store: c.store, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints, ledger: c.Usage, router: router,
 	}
-	c.Limits = &Limits{view: v, store: c.store, events: c.events, ledger: c.Usage, clock: c.clock}
+	c.Limits = &Limits{view: v, store: c.store, ledger: c.Usage, clock: c.clock}
 	c.Throttles = &Throttles{view: v, events: c.events, announced: announcedThrottles{}}
 	c.Salts = &Salts{term: t, records: records, view: v, store: c.store, events: c.events, snapshots: c.snapshots, router: router}
-	c.CachedKeys = &CachedKeys{store: c.store, events: c.events, clock: c.clock}
-	c.Settings = &Settings{view: v, store: c.store, events: c.events}
-	c.Tokens = &Tokens{term: t, view: v, store: c.store, events: c.events}
+	c.CachedKeys = &CachedKeys{store: c.store, clock: c.clock}
+	c.Settings = &Settings{view: v, store: c.store}
+	c.Tokens = &Tokens{term: t, view: v, store: c.store}
 	c.upgrader = &upgrader{view: v, store: c.store}
 	return c
 }
@@ -171,11 +166,11 @@ func (c *Controller) readRecords() error {
 // Run does the controller's background work. It returns once the controller has stopped, and all
 // its goroutines and commands with it.
 func (c *Controller) Run() {
-	reason := "It leads the system partition, so it runs the controller."
+	var resumes reason.Reason
 	if len(c.resumed) > 0 {
-		reason += fmt.Sprintf(" It resumes %s that the last one left unfinished.", plural(len(c.resumed), "step"))
+		resumes = reason.Format("It resumes %s that the previous controller left unfinished.", plural(len(c.resumed), "step"))
 	}
-	c.events.emit(&pb.Event{Action: "controller", Subject: nodeSubject(c.view.self), Reason: reason})
+	c.events.emit(aboutNode("controller", c.view.self, "It leads the system partition, so it runs the controller. %s", resumes))
 	for !c.view.allReported() && time.Since(c.term.began) <= warmUpTime {
 		if !syncx.Sleep(c.term.ctx, pollInterval/2) {
 			return
@@ -228,7 +223,7 @@ func (c *Controller) Report(from keyspace.NodeID, request *peerpb.ReportRequest)
 }
 
 // Emit records an event that something outside the controller has seen.
-func (c *Controller) Emit(event *pb.Event) { c.events.emit(event) }
+func (c *Controller) Emit(event metastore.Event) { c.events.emit(event) }
 
 // Explain says what the planner is doing about an address, or why it does nothing.
 func (c *Controller) Explain(address keyspace.Address) string { return c.executor.Explain(address) }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -19,8 +18,8 @@ const discardSteps = 5
 func (ps *Partitions) Discard(ctx context.Context, request *peerpb.DiscardRequest) error {
 	compared, node := keyspace.DescriptorFrom(request.GetPartition()), keyspace.NodeID(request.GetNode())
 	return ps.commands.run(ctx, func(*pb.Progress) {}, func(cmd *command) (string, error) {
-		ps.events.emit(&pb.Event{Action: "corrupt", Subject: nodeSubject(node), Reason: fmt.Sprintf(
-			"Its replica of partition %d differs from a majority at index %d, so it is removed and made anew from the others.", compared.ID, request.GetIndex())})
+		ps.events.emit(aboutNode("corrupt", node,
+			"Its replica of partition %s differs from a majority at index %s. An operator asked for it to be removed and rebuilt from the others.", compared.ID, request.GetIndex()))
 		failure := refusal("the lead of partition %d keeps returning to node %d", compared.ID, node)
 		for attempt := range discardSteps {
 			snapshot, p, err := cmd.reserveOne(compared.ID)

@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -36,7 +37,7 @@ func (m *Members) Drain(ctx context.Context, node keyspace.NodeID, send func(*pb
 
 // Undrain lets a node take replicas again, and calls off its removal.
 func (m *Members) Undrain(ctx context.Context, node keyspace.NodeID, send func(*pb.Progress)) error {
-	err := m.mark(ctx, node, "An operator has ended its draining, so it takes replicas again.", func(member *peerpb.Member, _ placement.Snapshot) error {
+	err := m.mark(ctx, node, "An operator has cancelled its drain or removal, so it takes replicas again.", func(member *peerpb.Member, _ placement.Snapshot) error {
 		if !member.GetDraining() && !member.GetRemoving() {
 			return errUnchanged
 		}
@@ -74,17 +75,17 @@ func (m *Members) Remove(ctx context.Context, node keyspace.NodeID, send func(*p
 
 // mark changes a member's entry and emits an event. It takes the snapshot inside the update, so
 // that two operators cannot each count on the node that the other is draining.
-func (m *Members) mark(ctx context.Context, node keyspace.NodeID, reason string, change func(*peerpb.Member, placement.Snapshot) error) error {
+func (m *Members) mark(ctx context.Context, node keyspace.NodeID, why reason.Fixed, change func(*peerpb.Member, placement.Snapshot) error) error {
 	if err := m.term.awaitWarm(ctx); err != nil {
 		return err
 	}
-	return m.store.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
+	return m.store.update(func(state *peerpb.ClusterState) error {
 		member := metastore.Member(state, node)
 		if member == nil {
-			return nil, noSuchNode(node)
+			return noSuchNode(node)
 		}
-		return []*pb.Event{{Action: "drain", Subject: nodeSubject(node), Reason: reason}}, change(member, m.snapshots.unloaded())
-	})
+		return change(member, m.snapshots.unloaded())
+	}, aboutNode("drain", node, "%s", why))
 }
 
 // checkMajorities refuses to give up a node that a partition cannot do without.

@@ -1,68 +1,78 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 
+	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
+	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // eventLog records the cluster's events in the node's log, in the system partition and on the heat map.
 type eventLog struct {
 	term    *term
+	view    *view
 	journal *metastore.Journal // set before the controller is used
 	history *heatmap.History
 	logger  *slog.Logger
 }
 
-// emit records an event that happens now.
-func (l *eventLog) emit(event *pb.Event) {
-	event.Time = timestamppb.New(l.term.now())
-	l.record(event)
-}
-
-// record logs and stores an event that already has its time.
-func (l *eventLog) record(event *pb.Event) {
-	l.logger.Info("event", "action", event.GetAction(), "subject", event.GetSubject(), "reason", event.GetReason())
-	if err := l.journal.Append(l.term.ctx, event); err != nil && l.term.ctx.Err() == nil {
-		l.logger.Warn("an event could not be stored", "error", err)
+// emit records events, which happen now unless they have a time. It must not be called with view.mu held.
+func (l *eventLog) emit(events ...metastore.Event) {
+	for _, event := range events {
+		event.Time = cmp.Or(event.Time, timestamppb.New(l.term.now()))
+		state := l.view.currentState()
+		shown := event.InWords(metastore.Settings(state).RedactKeys)
+		l.logger.Info("event", "action", shown.GetAction(), "subject", shown.GetSubject(), "reason", shown.GetReason())
+		if err := l.journal.Append(l.term.ctx, event, metastore.ActiveVersion(state)); err != nil && l.term.ctx.Err() == nil {
+			l.logger.Warn("an event could not be stored", "error", err)
+		}
+		l.history.Mark(event.Event)
 	}
-	l.history.Mark(event)
 }
 
-func nodeSubject(node keyspace.NodeID) string { return fmt.Sprintf("node %d", node) }
+// about returns an event whose subject holds no key. The format and values are those of reason.Format.
+func about(action, subject, format string, values ...any) metastore.Event {
+	return metastore.Event{Event: &pb.Event{Action: action}, About: reason.Format("%s", subject), Why: reason.Format(format, values...)}
+}
 
-func aboutKey(event *pb.Event, address keyspace.Address) *pb.Event {
+func aboutNode(action string, node keyspace.NodeID, format string, values ...any) metastore.Event {
+	return about(action, fmt.Sprintf("node %d", node), format, values...)
+}
+
+func aboutKey(action placement.Action, address keyspace.Address, format string, values ...any) metastore.Event {
 	tenant, _, key := address.Decode()
-	event.Subject, event.Tenant, event.Key = "key "+address.String(), string(tenant), key
+	event := about(string(action), "", format, values...)
+	event.About, event.Tenant, event.Key = reason.Format("key %s", address), string(tenant), key
 	return event
 }
 
-func aboutTenant(action string, tenant keyspace.Tenant, reason string) *pb.Event {
-	r := keyspace.TenantRange(tenant)
-	return &pb.Event{Action: action, Subject: "tenant " + string(tenant), Tenant: string(tenant), Start: []byte(r.Start), End: []byte(r.End), Reason: reason}
+func aboutTenant(action placement.Action, tenant keyspace.Tenant, format string, values ...any) metastore.Event {
+	event, r := about(string(action), "tenant "+string(tenant), format, values...), keyspace.TenantRange(tenant)
+	event.Tenant, event.Start, event.End = string(tenant), []byte(r.Start), []byte(r.End)
+	return event
 }
 
-func aboutScope(action string, scope admission.Scope, reason string) *pb.Event {
-	event := &pb.Event{Action: action, Subject: scope.String(), Tenant: string(scope.Tenant), Reason: reason}
+func aboutScope(action placement.Action, scope admission.Scope, format string, values ...any) metastore.Event {
 	if scope.Key != "" {
-		event.Key = []byte(scope.Key)
-	} else {
-		keys := keyspace.KeyRange(scope.Tenant, 0, []byte(scope.Prefix), keyspace.PrefixEnd([]byte(scope.Prefix)))
-		event.Start, event.End = []byte(keys.Start), []byte(keys.End)
+		return aboutKey(action, keyspace.Encode(scope.Tenant, 0, []byte(scope.Key)), format, values...)
+	}
+	keys := keyspace.KeyRange(scope.Tenant, 0, []byte(scope.Prefix), keyspace.PrefixEnd([]byte(scope.Prefix)))
+	event := about(string(action), scope.String(), format, values...)
+	event.Tenant, event.Start, event.End = string(scope.Tenant), []byte(keys.Start), []byte(keys.End)
+	if scope.Prefix != "" {
+		event.About = reason.Format("prefix %s", keys.Start)
 	}
 	return event
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func plural(n int, noun string) string { return english.Plural(n, noun, "") }

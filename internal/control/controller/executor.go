@@ -12,10 +12,10 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
 	"github.com/heatsink-kv/heatsink/placement/reason"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -49,7 +49,7 @@ func (e *executorCluster) Change(ctx context.Context, at keyspace.Address, reque
 	response := e.router.ChangeAt(ctx, at, request)
 	e.view.mu.Lock()
 	defer e.view.mu.Unlock()
-	e.view.directory.learn(metastore.RoutesFrom(response.GetRoutes()))
+	e.view.directory.learn(slicex.Map(response.GetRoutes(), keyspace.RouteFrom))
 	return response
 }
 
@@ -132,26 +132,33 @@ func (e *executorCluster) spreadReads(step placement.Step) error {
 	})
 }
 
-func (e *executorCluster) Report(_ context.Context, outcome executor.Outcome, step placement.Step, detail string) {
-	event := &pb.Event{Action: string(step.Action), Diagnosis: string(step.Diagnosis), Subject: step.Subject(), Reason: reason.Plain(step.Reason), Partition: uint64(step.Partition)}
-	if step.Key != "" {
-		aboutKey(event, step.Key)
-	} else if step.Action == placement.Bucket {
-		event.Subject = "keys under " + step.Within.Start.String()
-		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
-	} else {
-		event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
-	}
+func (e *executorCluster) Report(outcome executor.Outcome, step placement.Step, detail reason.Reason) {
+	event := eventOf(step)
+	event.Diagnosis, event.Partition = string(step.Diagnosis), uint64(step.Partition)
 	switch outcome {
 	case executor.Done:
 	case executor.GivenUp:
-		event.Action, event.Reason = "give-up", fmt.Sprintf("Gave up the %s: %s. The plan was: %s", step.Action, detail, reason.Plain(step.Reason))
+		event.Action, event.Why = "give-up", reason.Format("Gave up the %s: %s. The plan was: %s", step.Action, detail, step.Reason)
 	case executor.OnlyObserved:
-		event.Action, event.Reason = "observe", fmt.Sprintf("Would %s, but only observing: %s", step.Action, reason.Plain(step.Reason))
+		event.Action, event.Why = "observe", reason.Format("Would %s, but only observing: %s", step.Action, step.Reason)
 	case executor.Declined:
 		event.Action = "give-up"
 	case executor.Settled:
-		event.Action, event.Reason = "outcome", detail
+		event.Action, event.Why = "outcome", detail
 	}
 	e.events.emit(event)
+}
+
+// eventOf returns the event that says that a step was carried out.
+func eventOf(step placement.Step) metastore.Event {
+	if step.Key != "" {
+		return aboutKey(step.Action, step.Key, "%s", step.Reason)
+	}
+	event := about(string(step.Action), step.Subject(), "%s", step.Reason)
+	event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
+	if step.Action == placement.Bucket {
+		event.About = reason.Format("keys under %s", step.Within.Start)
+		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
+	}
+	return event
 }

@@ -1,13 +1,13 @@
 package controller
 
 import (
-	"fmt"
+	"bytes"
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // interruption is a salt that a call ended because it needed the exact value.
@@ -18,7 +18,7 @@ type interruption struct {
 
 // announceInterruptions emits one event for each interruption.
 func (ss *Salts) announceInterruptions() {
-	var events []*pb.Event
+	var events []metastore.Event
 	seen := map[interruption]time.Time{}
 	ss.view.mu.Lock()
 	for id, at := range ss.interruptions {
@@ -33,31 +33,28 @@ func (ss *Salts) announceInterruptions() {
 				continue
 			}
 			if _, announced := seen[id]; !announced {
-				reason := fmt.Sprintf("A call needed the counter's exact value, as Increment, Put, Delete and Expire do, so its %d stripes are folded back into it. That holds salting off for a while.", s.GetStripes())
-				events = append(events, aboutKey(&pb.Event{Action: string(placement.Unsalt), Partition: uint64(owner.ID), Reason: reason}, id.home))
+				event := aboutKey(placement.Unsalt, id.home,
+					"A call needed the counter's exact value, as Increment, Put, Delete and Expire do, so its %s stripes are folded back into it. It is not salted again for a while.", s.GetStripes())
+				event.Partition, events = uint64(owner.ID), append(events, event)
 			}
 			seen[id] = time.Now()
 		}
 	}
 	ss.interruptions = seen
 	ss.view.mu.Unlock()
-	for _, event := range events {
-		if !ss.wasAnnounced(event) {
-			ss.events.emit(event)
-		}
-	}
+	ss.events.emit(slices.DeleteFunc(events, ss.wasAnnounced)...)
 }
 
 // wasAnnounced reports whether an earlier controller has announced an interruption. If it has, the
 // last event about the key's salt says that the salt has ended.
-func (ss *Salts) wasAnnounced(unsalt *pb.Event) bool {
+func (ss *Salts) wasAnnounced(unsalt metastore.Event) bool {
 	const recentEvents = 1000
 	if time.Since(ss.term.began) > 2*warmUpTime {
 		return false
 	}
 	events, _ := ss.records.Events(ss.term.ctx, 0, recentEvents) // without them, it is announced twice
 	for _, e := range slices.Backward(events) {
-		if action := placement.Action(e.GetAction()); e.GetSubject() == unsalt.GetSubject() && (action == placement.Salt || action == placement.Unsalt) {
+		if action := placement.Action(e.GetAction()); e.Tenant == unsalt.Tenant && bytes.Equal(e.Key, unsalt.Key) && (action == placement.Salt || action == placement.Unsalt) {
 			return action == placement.Unsalt
 		}
 	}

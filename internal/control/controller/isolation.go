@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -25,11 +26,11 @@ import (
 // Isolate pins a tenant as isolated, and waits until it is. The nodes, if any are given, must be sorted.
 func (ts *Tenants) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes []keyspace.NodeID, send func(*pb.Progress)) error {
 	wanted := placement.Tenancy{Tenant: tenant, Pin: placement.PinnedIsolated, Nodes: nodes, Named: len(nodes) > 0}
-	why := "An operator has isolated it, so it gets partitions of its own."
+	event := aboutTenant(placement.Isolate, tenant, "An operator has isolated it, so it gets partitions of its own.")
 	if wanted.Named {
-		why = fmt.Sprintf("An operator has isolated it, so it gets partitions of its own, and %s to itself.", reason.NodeList(nodes))
+		event.Why = reason.Format("An operator has isolated it, so it gets partitions of its own, and %s to itself.", nodes)
 	}
-	err := ts.changeTenancy(ctx, tenant, placement.Isolate, why, func(state *peerpb.ClusterState, snapshot placement.Snapshot) error {
+	err := ts.changeTenancy(ctx, event, func(state *peerpb.ClusterState, snapshot placement.Snapshot) error {
 		was, _ := snapshot.TenancyOf(tenant)
 		switch {
 		case was.Pin == wanted.Pin && (!wanted.Named || was.Named && slices.Equal(was.Nodes, nodes)): // nodes named earlier stay
@@ -111,8 +112,8 @@ func (ts *Tenants) Rejoin(ctx context.Context, tenant keyspace.Tenant, automatic
 	if automatic {
 		after = "the cluster isolates it if it is big"
 	}
-	why := fmt.Sprintf("An operator has it share partitions and nodes; %s.", after)
-	err := ts.changeTenancy(ctx, tenant, placement.Rejoin, why, func(state *peerpb.ClusterState, snapshot placement.Snapshot) error {
+	event := aboutTenant(placement.Rejoin, tenant, "An operator has set it to share partitions and nodes with other tenants; %s.", after)
+	err := ts.changeTenancy(ctx, event, func(state *peerpb.ClusterState, snapshot placement.Snapshot) error {
 		switch was, listed := snapshot.TenancyOf(tenant); {
 		case automatic && !listed || !automatic && was.Pin == placement.PinnedShared:
 			return errUnchanged
@@ -130,25 +131,18 @@ func (ts *Tenants) Rejoin(ctx context.Context, tenant keyspace.Tenant, automatic
 
 // changeTenancy changes a tenant's entry and emits an event. It takes the snapshot inside the
 // update, so that one node cannot be dedicated to two tenants.
-func (ts *Tenants) changeTenancy(
-	ctx context.Context, tenant keyspace.Tenant, action placement.Action, why string, change func(*peerpb.ClusterState, placement.Snapshot) error,
-) error {
+func (ts *Tenants) changeTenancy(ctx context.Context, event metastore.Event, change func(*peerpb.ClusterState, placement.Snapshot) error) error {
 	if err := ts.term.awaitWarm(ctx); err != nil {
 		return err
 	}
-	return ts.store.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
-		return []*pb.Event{aboutTenant(string(action), tenant, why)}, change(state, ts.snapshots.unloaded())
-	})
+	return ts.store.update(func(state *peerpb.ClusterState) error { return change(state, ts.snapshots.unloaded()) }, event)
 }
 
 func setTenancy(state *peerpb.ClusterState, t placement.Tenancy) error {
 	if dropTenancy(state, t.Tenant); len(state.Tenancy.Tenants) >= placement.MaxTenancies {
 		return refusal("%d tenants are isolated or pinned, which is the limit; free one with `kvctl tenant rejoin NAME --auto`", placement.MaxTenancies)
 	}
-	stored := &peerpb.TenantPlacement{Name: string(t.Tenant), Pin: metastore.PinProto(t.Pin), Named: t.Named}
-	for _, node := range t.Nodes {
-		stored.Nodes = append(stored.Nodes, uint64(node))
-	}
+	stored := &peerpb.TenantPlacement{Name: string(t.Tenant), Pin: metastore.PinProto(t.Pin), Named: t.Named, Nodes: slicex.Numbers[uint64](t.Nodes)}
 	state.Tenancy.Tenants = append(state.Tenancy.Tenants, stored)
 	slices.SortFunc(state.Tenancy.Tenants, func(a, b *peerpb.TenantPlacement) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return nil

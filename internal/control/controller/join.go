@@ -15,7 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/version"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // callBackTimeout has to cover making a new connection, DNS included.
@@ -36,40 +36,28 @@ func (m *Members) Admit(ctx context.Context, request *peerpb.JoinRequest) (*peer
 	if there, err := m.identify(ctx, request.GetAddress()); err != nil || there.GetToken() != request.GetToken() || there.GetNode() != 0 {
 		return nil, status.Errorf(codes.FailedPrecondition, "the cluster does not find this node at %s; give it an --advertise address that other nodes can reach", request.GetAddress())
 	}
-	var (
-		node     keyspace.NodeID
-		replaced []keyspace.NodeID
-		repeated bool
-	)
-	err := m.store.update(func(state *peerpb.ClusterState) error {
+	var node keyspace.NodeID
+	err := m.store.amend(func(state *peerpb.ClusterState) (events []metastore.Event, _ error) {
 		// This is checked within the change, since the version may rise at any moment before it.
 		for _, needed := range []version.Protocol{metastore.ActiveVersion(state), metastore.NextVersion(state)} {
 			if err := version.CheckActive("the joining node", version.From(request.GetBuild()), needed); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		last := keyspace.NodeID(state.GetLastNode())
+		var replaced []keyspace.NodeID
 		node, replaced = enroll(state, request)
-		repeated = node <= last
 		m.view.mu.Lock()
 		defer m.view.mu.Unlock()
 		m.view.nodes.reports[node] = lastReport{at: time.Now()}
-		return nil
+		if former := request.GetFormerSelf(); former != nil && node > last {
+			events = append(events, corruptStore(former, node))
+		}
+		return append(events, joined(node, request, replaced)), nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	if former := request.GetFormerSelf(); former != nil && !repeated {
-		m.events.emit(corruptStore(former, node))
-	}
-	reason := "It joined at " + request.GetAddress()
-	if request.GetZone() != "" {
-		reason += ", in zone " + request.GetZone()
-	}
-	for _, old := range replaced {
-		reason += fmt.Sprintf(". That was the address of node %d, whose disk must be gone, so its replicas are replaced at once", old)
-	}
-	m.events.emit(&pb.Event{Action: "join", Subject: nodeSubject(node), Reason: reason + "."})
 	return &peerpb.JoinResponse{ClusterId: string(m.cluster), Node: uint64(node), State: m.view.currentState()}, nil
 }
 
@@ -91,7 +79,7 @@ func (m *Members) checkJoiner(request *peerpb.JoinRequest) error {
 		if build == nil || member.GetDead() || member.GetAddress() == request.GetAddress() {
 			continue
 		}
-		if err := version.Check("the joining node", version.From(request.GetBuild()), nodeSubject(node), version.From(build)); err != nil {
+		if err := version.Check("the joining node", version.From(request.GetBuild()), fmt.Sprintf("node %d", node), version.From(build)); err != nil {
 			return err
 		}
 	}
@@ -117,10 +105,27 @@ func enroll(state *peerpb.ClusterState, request *peerpb.JoinRequest) (node keysp
 	return keyspace.NodeID(member.GetId()), replaced
 }
 
-func corruptStore(former *peerpb.FormerSelf, successor keyspace.NodeID) *pb.Event {
-	reason := fmt.Sprintf("Its store is damaged: %.200s. It has set those files aside, and is rebuilt from its peers as node %d.", former.GetCause(), successor)
-	if former.GetKeptIn() != "" {
-		reason += fmt.Sprintf(" They may hold acknowledged writes that the cluster has lost, and are kept in %.200s.", former.GetKeptIn())
+func joined(node keyspace.NodeID, request *peerpb.JoinRequest, replaced []keyspace.NodeID) metastore.Event {
+	var takesOver reason.Reason
+	if len(replaced) > 0 {
+		takesOver = reason.Format("That was the address of %s, which is taken to have lost its disk, so its replicas are replaced at once.", replaced)
 	}
-	return &pb.Event{Action: "corrupt", Subject: nodeSubject(keyspace.NodeID(former.GetNode())), Reason: reason}
+	return aboutNode("join", node, "It joined at %s. %s", location(request.GetAddress(), request.GetZone()), takesOver)
+}
+
+// location names a node's address, and its zone if it has one.
+func location(address, zone string) string {
+	if zone == "" {
+		return address
+	}
+	return address + ", in zone " + zone
+}
+
+func corruptStore(former *peerpb.FormerSelf, successor keyspace.NodeID) metastore.Event {
+	var kept reason.Reason
+	if former.GetKeptIn() != "" {
+		kept = reason.Format("They may hold acknowledged writes that the cluster has lost, and are kept in %s.", fmt.Sprintf("%.200s", former.GetKeptIn()))
+	}
+	return aboutNode("corrupt", keyspace.NodeID(former.GetNode()), "Its store is damaged: %s. It has set those files aside, and is rebuilt from its peers as node %s. %s",
+		reason.Verbatim(fmt.Sprintf("%.200s", former.GetCause())), successor, kept)
 }

@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -64,8 +63,8 @@ func (ts *Tenants) Hash(ctx context.Context, tenant keyspace.Tenant, lanes int, 
 			if !slices.ContainsFunc(gaps, p.Range.Overlaps) {
 				continue
 			}
-			reason := fmt.Sprintf("An operator created tenant %s with the hash layout: all its keys are hashed over %d lanes.", tenant, lanes)
-			if err := cmd.execute(snapshot, p, placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy}, reason); err != nil {
+			step := placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy}
+			if err := cmd.execute(snapshot, p, step, "An operator created tenant %s with the hash layout: all its keys are hashed over %s lanes.", tenant, lanes); err != nil {
 				return "", err
 			}
 		}

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,10 +11,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -31,7 +32,6 @@ const (
 type Limits struct {
 	view   *view
 	store  *stateStore
-	events *eventLog
 	ledger *UsageLedger
 	clock  *clock.Clock
 }
@@ -50,9 +50,9 @@ func (l *Limits) Set(limit *pb.Limit, duration time.Duration) (*pb.Limit, error)
 // Change passes change the limit in force on the scope of blank, or blank itself if there is none,
 // and stores the result. No other change can come between the read and the write.
 func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Time) (*pb.Limit, error)) (*pb.Limit, error) {
-	scope, lasting := admission.ScopeOf(blank), ""
+	scope := admission.ScopeOf(blank)
 	var limit *pb.Limit
-	err := l.store.update(func(state *peerpb.ClusterState) (err error) {
+	err := l.store.amend(func(state *peerpb.ClusterState) (events []metastore.Event, err error) {
 		if state.Limits == nil {
 			state.Limits = new(peerpb.Limits)
 		}
@@ -63,8 +63,9 @@ func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Tim
 			}
 		}
 		if limit, err = change(was, now); err != nil {
-			return err
+			return nil, err
 		}
+		lasting := ""
 		if limit.ExpireTime != nil {
 			lasting = ", for the next " + settings.FormatDuration(limit.ExpireTime.AsTime().Sub(now).Round(time.Millisecond))
 		}
@@ -73,14 +74,15 @@ func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Tim
 		if l.crossed(limit) {
 			limit.StorageFull = !limit.StorageFull
 		}
-		return addLimit(state.Limits, limit)
+		err = addLimit(state.Limits, limit) // this gives the limit its id
+		events = append(events, aboutScope("limit", scope, "An operator set limit %s: %s%s.", limit.Id, DescribeLimit(limit), lasting))
+		if limit.StorageFull {
+			events = append(events, l.storageEvent(limit))
+		}
+		return events, err
 	})
 	if err != nil {
 		return nil, err
-	}
-	l.events.emit(aboutScope("limit", scope, fmt.Sprintf("An operator set limit %d: %s%s.", limit.Id, DescribeLimit(limit), lasting)))
-	if limit.StorageFull {
-		l.events.emit(l.storageEvent(limit))
 	}
 	return l.withFigures(limit, l.view.admissionReports()), nil
 }
@@ -121,37 +123,24 @@ func DescribeLimit(limit *pb.Limit) string {
 
 // Remove deletes a limit, and returns it as it was.
 func (l *Limits) Remove(id admission.LimitID) (removed *pb.Limit, err error) {
-	err = l.store.update(func(state *peerpb.ClusterState) error {
+	err = l.store.amend(func(state *peerpb.ClusterState) ([]metastore.Event, error) {
 		taken := takeLimits(state, func(limit *pb.Limit) bool { return admission.LimitID(limit.Id) == id })
 		if len(taken) == 0 {
-			return status.Errorf(codes.NotFound, "there is no limit %d; `kvctl limit list` shows them", id)
+			return nil, status.Errorf(codes.NotFound, "there is no limit %d; `kvctl limit list` shows them", id)
 		}
 		removed = taken[0]
-		return nil
+		return []metastore.Event{aboutScope("limit", admission.ScopeOf(removed), "An operator removed limit %s, which allowed %s.", id, DescribeLimit(removed))}, nil
 	})
-	if err == nil {
-		l.events.emit(aboutScope("limit", admission.ScopeOf(removed), fmt.Sprintf("An operator removed limit %d: %s.", id, DescribeLimit(removed))))
-	}
 	return removed, err
 }
 
 // takeLimits removes the limits that match from the state, and returns them.
-func takeLimits(state *peerpb.ClusterState, goes func(*pb.Limit) bool) (taken []*pb.Limit) {
-	if state.Limits != nil {
-		state.Limits.Limits = slices.DeleteFunc(state.Limits.Limits, func(limit *pb.Limit) bool {
-			if goes(limit) {
-				taken = append(taken, limit)
-				return true
-			}
-			return false
-		})
+func takeLimits(state *peerpb.ClusterState, goes func(*pb.Limit) bool) []*pb.Limit {
+	taken := slicex.Filter(state.GetLimits().GetLimits(), goes)
+	if len(taken) > 0 {
+		state.Limits.Limits = slices.DeleteFunc(state.Limits.Limits, func(limit *pb.Limit) bool { return slices.Contains(taken, limit) })
 	}
 	return taken
-}
-
-// dropLimits removes all of a tenant's limits from the state.
-func dropLimits(state *peerpb.ClusterState, tenant keyspace.Tenant) {
-	takeLimits(state, func(limit *pb.Limit) bool { return keyspace.Tenant(limit.Tenant) == tenant })
 }
 
 // List returns the limits in force, with their current traffic and sizes.
@@ -200,9 +189,9 @@ func (l *Limits) reconcile() error {
 	if !slices.ContainsFunc(l.view.currentState().GetLimits().GetLimits(), func(limit *pb.Limit) bool { return l.ended(limit) || l.crossed(limit) }) {
 		return nil
 	}
-	return l.store.amend(func(state *peerpb.ClusterState) (events []*pb.Event, _ error) {
+	return l.store.review(func(state *peerpb.ClusterState) (events []metastore.Event) {
 		for _, limit := range takeLimits(state, l.ended) {
-			events = append(events, aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("The time of limit %d is over: %s.", limit.Id, DescribeLimit(limit))))
+			events = append(events, aboutScope("limit", admission.ScopeOf(limit), "Limit %s has expired. It allowed %s.", limit.Id, DescribeLimit(limit)))
 		}
 		for _, limit := range state.GetLimits().GetLimits() {
 			if l.crossed(limit) {
@@ -210,15 +199,15 @@ func (l *Limits) reconcile() error {
 				events = append(events, l.storageEvent(limit))
 			}
 		}
-		return events, nil
+		return events
 	})
 }
 
-func (l *Limits) storageEvent(limit *pb.Limit) *pb.Event {
-	outcome := "Its writes are taken again."
+func (l *Limits) storageEvent(limit *pb.Limit) metastore.Event {
+	outcome := "Its writes are accepted again."
 	if limit.StorageFull {
 		outcome = "Its writes are refused; it can still read and delete."
 	}
-	return aboutScope("limit", admission.ScopeOf(limit), fmt.Sprintf("It stores %s, and limit %d allows %s. %s",
-		humanize.IBytes(l.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome))
+	return aboutScope("limit", admission.ScopeOf(limit), "It stores %s, and limit %s allows %s. %s",
+		humanize.IBytes(l.stored(limit)), limit.Id, humanize.IBytes(limit.StorageBytes), outcome)
 }

@@ -12,8 +12,11 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
+
+const standsForAWhile reason.Fixed = "The cluster does not undo that for one cool-down."
 
 // Partitions carries out operators' commands to split, merge and move partitions. Each command
 // stores its constraint before it acts. In the other order, a crash in between would let the
@@ -42,8 +45,8 @@ func (ps *Partitions) Split(ctx context.Context, at keyspace.Address, send func(
 		if p.Range.Start == at {
 			return fmt.Sprintf("partition %d already starts at %s; that boundary now stays", p.ID, at), nil
 		}
-		reason := fmt.Sprintf("An operator asked for a boundary at %s. It stays until an operator merges it away.", at)
-		if err := cmd.execute(snapshot, p, placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{at}}, reason); err != nil {
+		step := placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{at}}
+		if err := cmd.execute(snapshot, p, step, "An operator asked for a boundary at %s. It stays until an operator merges it away.", at); err != nil {
 			return "", err
 		}
 		if child, ok := ps.view.route(at); ok {
@@ -70,8 +73,7 @@ func (ps *Partitions) Lead(ctx context.Context, id keyspace.PartitionID, to keys
 			return "", err
 		}
 		if p.Leader != to {
-			reason := fmt.Sprintf("An operator asked for node %d to lead it. That stands for one cool-down.", to)
-			err = cmd.execute(snapshot, p, placement.Step{Action: placement.MoveLeader, From: p.Leader, To: to}, reason)
+			err = cmd.execute(snapshot, p, placement.Step{Action: placement.MoveLeader, From: p.Leader, To: to}, "An operator asked for node %s to lead it. %s", to, standsForAWhile)
 		}
 		return fmt.Sprintf("node %d leads partition %d", to, id), err
 	})
@@ -101,8 +103,8 @@ func (ps *Partitions) Move(ctx context.Context, id keyspace.PartitionID, from, t
 			return "", err
 		}
 		if atSource {
-			reason := fmt.Sprintf("An operator asked for its replica on node %d to move to node %d. That stands for one cool-down.", from, to)
-			if err := cmd.execute(snapshot, p, placement.Step{Action: placement.MoveReplica, From: from, To: to}, reason); err != nil {
+			step := placement.Step{Action: placement.MoveReplica, From: from, To: to}
+			if err := cmd.execute(snapshot, p, step, "An operator asked for its replica on node %s to move to node %s. %s", from, to, standsForAWhile); err != nil {
 				return "", err
 			}
 			err = ps.constraints.keepPlacement(id) // the cool-down counts from the end of a long copy
@@ -171,12 +173,11 @@ func (ps *Partitions) mergeStep(cmd *command, snapshot placement.Snapshot, left,
 		if err := checkTarget(snapshot, to[0]); err != nil {
 			return err
 		}
-		reason := fmt.Sprintf("An operator asked to merge it into partition %d, so its replica on node %d moves to node %d.", left.ID, from[0], to[0])
-		return cmd.execute(snapshot, right, placement.Step{Action: placement.MoveReplica, From: from[0], To: to[0]}, reason)
+		return cmd.execute(snapshot, right, placement.Step{Action: placement.MoveReplica, From: from[0], To: to[0]},
+			"An operator asked to merge it into partition %s, so its replica on node %s moves to node %s.", left.ID, from[0], to[0])
 	}
 	if err := ps.constraints.remove(&peerpb.Pin{Boundary: []byte(right.Range.Start)}); err != nil {
 		return err
 	}
-	reason := fmt.Sprintf("An operator asked it to absorb partition %d.", right.ID)
-	return cmd.execute(snapshot, left, placement.Step{Action: placement.Merge, Right: right.Descriptor}, reason)
+	return cmd.execute(snapshot, left, placement.Step{Action: placement.Merge, Right: right.Descriptor}, "An operator asked it to absorb partition %s.", right.ID)
 }

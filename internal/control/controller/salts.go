@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -92,8 +91,8 @@ func (ss *Salts) Salt(ctx context.Context, address keyspace.Address, stripes int
 		stripes = after.Stripes
 	}
 	if !before.IsStriped() || !before.ByOperator {
-		reason := fmt.Sprintf("An operator asked for the counter to be spread over %d stripes. They stay until it is unsalted, or a call needs its exact value.", stripes)
-		ss.events.emit(aboutKey(&pb.Event{Action: string(placement.Salt), Reason: reason}, home))
+		ss.events.emit(aboutKey(placement.Salt, home,
+			"An operator asked for the counter to be spread over %s stripes. They stay until it is unsalted, or a call needs its exact value.", stripes))
 	}
 	return stripes, nil
 }
@@ -125,8 +124,7 @@ func (ss *Salts) Unsalt(ctx context.Context, address keyspace.Address) (wasSalte
 	if !wasSalted {
 		return false, nil
 	}
-	reason := "An operator asked for the counter's stripes to be folded back into it. That stands for one cool-down."
-	ss.events.emit(aboutKey(&pb.Event{Action: string(placement.Unsalt), Reason: reason}, home))
+	ss.events.emit(aboutKey(placement.Unsalt, home, "An operator asked for the counter's stripes to be folded back into it. %s", standsForAWhile))
 	ss.awaitSalt(ctx, home, func(s *placement.SaltedKey) bool { return s == nil || s.State == placement.Resting })
 	return true, nil
 }

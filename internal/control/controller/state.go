@@ -12,7 +12,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // stateStore writes the cluster state to the system partition. Each write is conditional on the
@@ -56,14 +55,18 @@ func (s *stateStore) checkTerm(ctx context.Context) error {
 	return err
 }
 
-// update changes a copy of the state and stores it. If change returns an error, update returns it
-// and nothing has changed. After a failed write the controller cannot know what is stored, so it
-// stops, and a new one reads the records again.
-func (s *stateStore) update(change func(*peerpb.ClusterState) error) error {
+// amend changes a copy of the state, stores it, and then emits the events that change has returned.
+// If change returns an error, nothing has changed, and amend returns that error unless it is
+// errUnchanged. After a failed write the controller cannot know what is stored, so it stops, and a
+// new one reads the records again.
+func (s *stateStore) amend(change func(*peerpb.ClusterState) ([]metastore.Event, error)) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	state := proto.CloneOf(s.view.currentState())
-	if err := change(state); err != nil {
+	events, err := change(state)
+	if errors.Is(err, errUnchanged) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	state.Revision++
@@ -77,30 +80,24 @@ func (s *stateStore) update(change func(*peerpb.ClusterState) error) error {
 	s.view.state, s.view.settings = state, metastore.Settings(state)
 	s.view.mu.Unlock()
 	s.adopt(state)
+	s.events.emit(events...)
 	return nil
 }
 
-// errUnchanged ends an update that has nothing to do.
+// errUnchanged ends a change of the state that has nothing to do.
 var errUnchanged = errors.New("nothing to change")
 
-// amend is like update, for a change that returns events. It emits them once the state is stored.
-// If the change returns no events or errUnchanged, amend stores nothing and succeeds.
-func (s *stateStore) amend(change func(*peerpb.ClusterState) ([]*pb.Event, error)) error {
-	var events []*pb.Event
-	err := s.update(func(state *peerpb.ClusterState) (err error) {
-		if events, err = change(state); err == nil && len(events) == 0 {
-			return errUnchanged
+// update is like amend, for a change whose events are known beforehand.
+func (s *stateStore) update(change func(*peerpb.ClusterState) error, events ...metastore.Event) error {
+	return s.amend(func(state *peerpb.ClusterState) ([]metastore.Event, error) { return events, change(state) })
+}
+
+// review is like amend, for a change that has done nothing unless it returns events.
+func (s *stateStore) review(change func(*peerpb.ClusterState) []metastore.Event) error {
+	return s.amend(func(state *peerpb.ClusterState) ([]metastore.Event, error) {
+		if events := change(state); len(events) > 0 {
+			return events, nil
 		}
-		return err
+		return nil, errUnchanged
 	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	for _, event := range events {
-		s.events.emit(event)
-	}
-	return nil
 }

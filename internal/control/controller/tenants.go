@@ -22,7 +22,6 @@ import (
 type Tenants struct {
 	term        *term
 	store       *stateStore
-	events      *eventLog
 	snapshots   *snapshots
 	commands    *commandRunner
 	constraints *constraintStore
@@ -38,17 +37,16 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 		if err := ts.clear(cmd, tenant); err != nil {
 			return "", err
 		}
+		held := fmt.Sprintf("%s (%s) when last counted", plural(int(had.Keys), "key"), humanize.IBytes(uint64(had.Bytes)))
 		err := ts.store.update(func(state *peerpb.ClusterState) error {
 			dropTenancy(state, tenant)
-			dropLimits(state, tenant)
+			takeLimits(state, func(limit *pb.Limit) bool { return keyspace.Tenant(limit.Tenant) == tenant })
 			return nil
-		})
+		}, aboutTenant("delete", tenant, "An operator deleted it, with its limits and isolation. It had %s.", held))
 		if err != nil {
 			return "", err
 		}
 		ts.ledger.deleted(tenant, ts.term.now())
-		held := fmt.Sprintf("%s (%s) when last counted", plural(int(had.Keys), "key"), humanize.IBytes(uint64(had.Bytes)))
-		ts.events.emit(aboutTenant("delete", tenant, fmt.Sprintf("An operator deleted it, with its limits and isolation. It had %s.", held)))
 		// Wait for new size estimates, so that a listing straight afterwards does not show the tenant.
 		for began := time.Now(); ts.ledger.sizeOf(tenant).Keys > 0 && time.Since(began) < sizeTimeout && syncx.Sleep(ts.term.ctx, pollInterval); {
 		}

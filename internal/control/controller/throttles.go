@@ -2,21 +2,19 @@ package controller
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -54,7 +52,7 @@ type throttleName struct {
 
 type throttleReports struct {
 	admissionTraffic
-	nodes []uint64
+	nodes []keyspace.NodeID
 	first *peerpb.ThrottleReport
 }
 
@@ -66,10 +64,10 @@ func (all admissionReports) add(node keyspace.NodeID, report *peerpb.AdmissionRe
 	for _, t := range report.GetThrottles() {
 		name := throttleName{admission.Scope{Tenant: keyspace.Tenant(t.Tenant), Key: string(t.Key), Caller: t.Caller}, t.Observed}
 		sum := cmp.Or(all.throttles[name], &throttleReports{first: t})
-		if all.throttles[name] = sum; slices.Contains(sum.nodes, uint64(node)) {
+		if all.throttles[name] = sum; slices.Contains(sum.nodes, node) {
 			sum.refused += float64(t.Refused) // what a rate admits then passes through the queue too, and must not count twice
 		} else {
-			sum.admissionTraffic, sum.nodes = sum.plus(t.Admitted, t.Refused), append(sum.nodes, uint64(node))
+			sum.admissionTraffic, sum.nodes = sum.plus(t.Admitted, t.Refused), append(sum.nodes, node)
 		}
 	}
 }
@@ -87,7 +85,7 @@ func (ts *Throttles) List() []*pb.Throttle {
 	for _, name := range sortedThrottles(reported) {
 		if t := reported[name]; !name.observed {
 			throttles = append(throttles, &pb.Throttle{
-				Tenant: string(name.Tenant), Key: []byte(name.Key), Caller: name.Caller, Nodes: t.nodes, AdmittedPerS: t.admitted, RefusedPerS: t.refused,
+				Tenant: string(name.Tenant), Key: []byte(name.Key), Caller: name.Caller, Nodes: slicex.Numbers[uint64](t.nodes), AdmittedPerS: t.admitted, RefusedPerS: t.refused,
 			})
 		}
 	}
@@ -96,9 +94,7 @@ func (ts *Throttles) List() []*pb.Throttle {
 
 // announce emits an event for each throttle that has begun or ended.
 func (ts *Throttles) announce() {
-	for _, event := range ts.announced.news(time.Now(), ts.view.admissionReports().throttles) {
-		ts.events.emit(event)
-	}
+	ts.events.emit(ts.announced.news(time.Now(), ts.view.admissionReports().throttles)...)
 }
 
 // announcedThrottles holds the throttles whose beginning an event has announced.
@@ -111,7 +107,7 @@ type announcedThrottle struct {
 }
 
 // news returns the events that the latest reports call for.
-func (announced announcedThrottles) news(now time.Time, reported map[throttleName]*throttleReports) (events []*pb.Event) {
+func (announced announcedThrottles) news(now time.Time, reported map[throttleName]*throttleReports) (events []metastore.Event) {
 	for _, name := range sortedThrottles(reported) {
 		t := reported[name]
 		if announced[name] == nil {
@@ -127,42 +123,25 @@ func (announced announcedThrottles) news(now time.Time, reported map[throttleNam
 			continue
 		}
 		if delete(announced, name); !name.observed {
-			event := aboutScope(string(placement.Release), name.Scope, fmt.Sprintf("No node holds it back any more. In the %s that it was throttled, about %s operations were admitted and %s refused.",
-				settings.FormatDuration(known.reportedAt.Sub(known.since).Round(time.Second)), wholeNumber(known.admitted), wholeNumber(known.refused)))
+			event := aboutScope(placement.Release, name.Scope, "No node holds it back any more. In the %s that it was throttled, about %s operations were admitted and %s refused.",
+				settings.FormatDuration(known.reportedAt.Sub(known.since).Round(time.Second)), reason.Count(math.Round(known.admitted)), reason.Count(math.Round(known.refused)))
 			event.Diagnosis, events = Overload, append(events, event)
 		}
 	}
 	return events
 }
 
-func throttleEvent(name throttleName, t *throttleReports) *pb.Event {
-	share, wait := 100*t.first.Share, time.Duration(t.first.Wait)
-	action := string(settings.Throttle)
-	reason := fmt.Sprintf("It was %.0f%% of the work that came to node %d, where everything waited %s for a CPU at each step. ", share, t.nodes[0], wait.Round(100*time.Microsecond))
+func throttleEvent(name throttleName, t *throttleReports) metastore.Event {
+	share, wait := reason.Share(t.first.Share), time.Duration(t.first.Wait)
+	seen := reason.Format("It was %s of the work that came to node %s, where a task had to wait %s for a CPU.", share, t.nodes[0], wait.Round(100*time.Microsecond).String())
+	event := aboutScope(settings.Throttle, name.Scope, "%s It is slowed down on %s, and what it sends beyond that is refused, so that the others go on.", seen, t.nodes)
 	switch {
 	case t.first.QueueFull:
-		reason = fmt.Sprintf("Its tenant had %.0f%% of the queue of node %d, which was %s long. What it sends beyond its turn is refused on %s.",
-			share, t.nodes[0], wait.Round(10*time.Millisecond), NodeList(t.nodes))
+		event.Why = reason.Format("Its tenant had %s of the queue of node %s, which was %s long. What it sends beyond its turn is refused on %s.",
+			share, t.nodes[0], wait.Round(10*time.Millisecond).String(), t.nodes)
 	case name.observed:
-		action, reason = "observe", reason+"It would be throttled, but adaptive or remedy.throttle is set to observe."
-	default:
-		reason += fmt.Sprintf("It is slowed down on %s, and what it sends beyond that is refused, so that the others go on.", NodeList(t.nodes))
+		event.Action, event.Why = "observe", reason.Format("%s It would be throttled, but adaptive or remedy.throttle is set to observe.", seen)
 	}
-	event := aboutScope(action, name.Scope, reason)
 	event.Diagnosis = Overload
 	return event
 }
-
-// NodeList names some nodes in a sentence.
-func NodeList(nodes []uint64) string {
-	ids := make([]string, len(nodes))
-	for i, node := range nodes {
-		ids[i] = strconv.FormatUint(node, 10)
-	}
-	if len(ids) == 1 {
-		return "node " + ids[0]
-	}
-	return "nodes " + strings.Join(ids, ", ")
-}
-
-func wholeNumber(n float64) string { return humanize.Comma(int64(math.Round(n))) }

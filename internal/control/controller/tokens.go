@@ -3,7 +3,6 @@ package controller
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -29,19 +29,14 @@ const (
 
 // Tokens keeps the access tokens. The state holds only the hash of each token's secret.
 type Tokens struct {
-	term   *term
-	view   *view
-	store  *stateStore
-	events *eventLog
+	term  *term
+	view  *view
+	store *stateStore
 }
 
 // List returns the tokens, in order of name.
 func (t *Tokens) List() []*pb.Token {
-	var tokens []*pb.Token
-	for _, stored := range t.view.currentState().GetAccess().GetTokens() {
-		tokens = append(tokens, stored.GetToken())
-	}
-	return tokens
+	return slicex.Map(t.view.currentState().GetAccess().GetTokens(), (*peerpb.StoredToken).GetToken)
 }
 
 // Create stores a token. A repeat with the same hash changes nothing.
@@ -51,10 +46,8 @@ func (t *Tokens) Create(ctx context.Context, token *pb.Token, hash []byte) (*pb.
 	err := t.store.update(func(state *peerpb.ClusterState) (err error) {
 		state.Access, err = withToken(state.GetAccess(), stored)
 		return err
-	})
-	if err == nil {
-		t.events.emit(&pb.Event{Action: "token", Subject: "token " + token.GetName(), Reason: "An operator created it."})
-	} else if !errors.Is(err, errUnchanged) {
+	}, about("token", "token "+token.GetName(), "An operator created it."))
+	if err != nil {
 		return nil, err
 	}
 	return &pb.CreateTokenResponse{Token: stored.Token, UnconfirmedNodes: t.confirm(ctx)}, nil
@@ -69,11 +62,10 @@ func (t *Tokens) Revoke(ctx context.Context, name string) (*pb.RevokeTokenRespon
 		}
 		state.Access.Tokens = slices.Delete(state.Access.Tokens, at, at+1)
 		return nil
-	})
+	}, about("token", "token "+name, "An operator revoked it."))
 	if err != nil {
 		return nil, err
 	}
-	t.events.emit(&pb.Event{Action: "token", Subject: "token " + name, Reason: "An operator revoked it."})
 	return &pb.RevokeTokenResponse{UnconfirmedNodes: t.confirm(ctx)}, nil
 }
 

@@ -32,20 +32,16 @@ type upgrader struct {
 // advance takes the next step of an upgrade, if one is due. It decides inside the update of the
 // state, so that no member can join in between.
 func (up *upgrader) advance() error {
-	return up.store.amend(func(state *peerpb.ClusterState) ([]*pb.Event, error) {
+	return up.store.review(func(state *peerpb.ClusterState) (events []metastore.Event) {
 		u := up.observe(state)
 		active, next := u.advance()
 		state.ActiveVersion, state.NextVersion = active.Field(), next.Field()
-		event := &pb.Event{Action: "upgrade", Subject: "cluster"}
-		switch {
-		case active > u.active:
-			event.Reason = fmt.Sprintf("The active version is now %d. A kvd that does not speak that protocol can no longer take part.", active)
-		case next > u.next:
-			event.Reason = fmt.Sprintf("Every node speaks protocol %d, so each marks its data directory for it.", next)
-		default:
-			return nil, errUnchanged
+		if active > u.active {
+			events = append(events, about("upgrade", "cluster", "The active version is now %s. A kvd that does not speak that protocol can no longer take part.", active))
+		} else if next > u.next {
+			events = append(events, about("upgrade", "cluster", "Every node speaks protocol %s, so each marks its data directory for it.", next))
 		}
-		return []*pb.Event{event}, nil
+		return events
 	})
 }
 

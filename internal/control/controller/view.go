@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -38,8 +39,8 @@ func (v *view) currentState() *peerpb.ClusterState {
 // snapshot returns the cluster without its load and the steps in flight. The caller holds mu.
 func (v *view) snapshot(now time.Time) placement.Snapshot {
 	snapshot := placement.Snapshot{
-		Now: now, SpreadKeys: metastore.Addresses(v.state.GetSpreadKeys()), SpreadRanges: metastore.SpreadRanges(v.state),
-		Funnelled: metastore.Addresses(v.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(v.state), Tenancies: metastore.Tenancies(v.state),
+		Now: now, SpreadKeys: slicex.Texts[keyspace.Address](v.state.GetSpreadKeys()), SpreadRanges: slicex.Map(v.state.GetSpreadRanges(), metastore.RangeOf),
+		Funnelled: slicex.Texts[keyspace.Address](v.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(v.state), Tenancies: metastore.Tenancies(v.state),
 		Partitions: make([]placement.Partition, len(v.directory.routes)),
 	}
 	local := time.Now()

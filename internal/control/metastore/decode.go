@@ -30,24 +30,6 @@ func Settings(state *peerpb.ClusterState) settings.Settings {
 	return settings.Overrides(state.GetSettings()).Resolve()
 }
 
-// Addresses converts one of the state's lists of keys.
-func Addresses(stored [][]byte) []keyspace.Address {
-	var keys []keyspace.Address
-	for _, key := range stored {
-		keys = append(keys, keyspace.Address(key))
-	}
-	return keys
-}
-
-// SpreadRanges returns the ranges whose reads are spread over all replicas.
-func SpreadRanges(state *peerpb.ClusterState) []keyspace.Range {
-	var ranges []keyspace.Range
-	for _, span := range state.GetSpreadRanges() {
-		ranges = append(ranges, RangeOf(span))
-	}
-	return ranges
-}
-
 var pinsFrom = map[pb.TenantPin]placement.Pin{
 	pb.TenantPin_TENANT_PIN_ISOLATED: placement.PinnedIsolated,
 	pb.TenantPin_TENANT_PIN_SHARED:   placement.PinnedShared,
@@ -79,13 +61,4 @@ func Tenancies(state *peerpb.ClusterState) (all []placement.Tenancy) {
 		all = append(all, t)
 	}
 	return all
-}
-
-// RoutesFrom converts the routes in a message.
-func RoutesFrom(protos []*pb.Route) []keyspace.Route {
-	routes := make([]keyspace.Route, len(protos))
-	for i, p := range protos {
-		routes[i] = keyspace.RouteFrom(p)
-	}
-	return routes
 }

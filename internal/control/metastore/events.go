@@ -7,21 +7,65 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // KeptEvents is how many events are kept.
 const KeptEvents = 5000
 
+// Event is something that the cluster did. Its subject and reason stay data until InWords is called.
+type Event struct {
+	*pb.Event  // without Subject and Reason
+	About, Why reason.Reason
+}
+
+// InWords returns the event as the API shows it, with its keys or with digests in their place.
+func (e Event) InWords(redacted bool) *pb.Event {
+	shown := proto.CloneOf(e.Event)
+	shown.Subject, shown.Reason = reason.Text(e.About, keyspace.Address.String), reason.Plain(e.Why)
+	if redacted {
+		shown.Subject, shown.Reason = reason.Redacted(e.About), reason.Redacted(e.Why)
+		redact.Fields(shown)
+	}
+	return shown
+}
+
+// record returns the event as it is stored. A node of protocol 1 would find no words in an
+// EventRecord, and would pass on the keys in it without redacting them.
+func (e Event) record(active version.Protocol) proto.Message {
+	if active < version.EventRecords {
+		return e.InWords(false)
+	}
+	return &peerpb.EventRecord{Event: e.Event, Subject: reason.PartsOf(e.About), Reason: reason.PartsOf(e.Why)}
+}
+
 // Events returns the events after a sequence number, oldest first. With a limit, it returns only that
 // many of the newest.
-func (r Records) Events(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
+func (r Records) Events(ctx context.Context, after uint64, limit int) (events []Event, err error) {
 	if after == math.MaxUint64 {
 		return nil, nil
 	}
 	scan := under(eventPrefix)
-	scan.Start, scan.Reverse = []byte(numbered(eventPrefix, after+1)), true
-	events, err := list[pb.Event](ctx, r, scan, limit)
+	scan.Start, scan.Reverse, scan.Limit = []byte(numbered(eventPrefix, after+1)), true, limit
+	err = each(ctx, r, scan, func(record *peerpb.EventRecord, entry *pb.Entry) error {
+		event := Event{record.Event, reason.Parts(record.Subject), reason.Parts(record.Reason)}
+		if event.Event == nil { // protocol 1 stored it
+			event.Event = new(pb.Event)
+			if err := decode(entry.GetKey(), entry.GetValue(), event.Event); err != nil {
+				return err
+			}
+			event.About, event.Why = reason.Verbatim(event.Subject), reason.Verbatim(event.Reason)
+		}
+		events = append(events, event)
+		return nil
+	})
 	slices.Reverse(events)
 	return events, err
 }
@@ -47,7 +91,7 @@ func (r Records) Journal(ctx context.Context) (*Journal, error) {
 }
 
 // Append gives an event its sequence number and stores it, after deleting the oldest event if need be.
-func (j *Journal) Append(ctx context.Context, event *pb.Event) error {
+func (j *Journal) Append(ctx context.Context, event Event, active version.Protocol) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for {
@@ -57,7 +101,7 @@ func (j *Journal) Append(ctx context.Context, event *pb.Event) error {
 				return err
 			}
 		}
-		_, err := j.records.put(ctx, numbered(eventPrefix, event.Sequence), event, new(Version))
+		_, err := j.records.put(ctx, numbered(eventPrefix, event.Sequence), event.record(active), new(Version))
 		if err != nil && !errors.Is(err, ErrConflict) {
 			return err
 		}

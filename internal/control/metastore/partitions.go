@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -20,12 +21,8 @@ func (r Records) NewPartitionID(ctx context.Context) (keyspace.PartitionID, erro
 // been merged away. It is all that a new controller knows about a partition whose replicas are all
 // down.
 func (r Records) Descriptors(ctx context.Context) ([]keyspace.Descriptor, error) {
-	records, err := list[pb.Descriptor](ctx, r, under(descriptorPrefix), 0)
-	descriptors := make([]keyspace.Descriptor, len(records))
-	for i, record := range records {
-		descriptors[i] = keyspace.DescriptorFrom(record)
-	}
-	return descriptors, err
+	records, err := list[pb.Descriptor](ctx, r, descriptorPrefix)
+	return slicex.Map(records, keyspace.DescriptorFrom), err
 }
 
 // SetDescriptor stores a partition's descriptor.
@@ -42,7 +39,7 @@ func (r Records) DeleteDescriptor(ctx context.Context, id keyspace.PartitionID) 
 // Pins returns the operators' constraints on boundaries and placements, which the planner must
 // respect.
 func (r Records) Pins(ctx context.Context) ([]*peerpb.Pin, error) {
-	return list[peerpb.Pin](ctx, r, under(pinPrefix), 0)
+	return list[peerpb.Pin](ctx, r, pinPrefix)
 }
 
 // SetPin replaces any pin on the same boundary or partition.

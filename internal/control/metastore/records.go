@@ -4,9 +4,11 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"google.golang.org/protobuf/proto"
 
@@ -95,39 +97,39 @@ func under(prefix string) route.Scan {
 	return route.Scan{Tenant: keyspace.SystemTenant, Start: []byte(prefix), End: keyspace.PrefixEnd([]byte(prefix))}
 }
 
-// entries reads the entries of a scan: all of them, or the first limit.
-func (r Records) entries(ctx context.Context, scan route.Scan, limit int) ([]*pb.Entry, error) {
-	var entries []*pb.Entry
-	scan.Limit = limit
-	for rest := &scan; rest != nil; {
-		page, next, err := r.router.Scan(ctx, *rest)
-		if err != nil {
-			return nil, fmt.Errorf("the system partition: %w", err)
-		}
-		if entries = append(entries, page...); limit > 0 && len(entries) >= limit {
-			return entries[:limit], nil
-		}
-		rest = next
-	}
-	return entries, nil
-}
-
-// list is like entries, and decodes each one.
-func list[T any, P interface {
+// message is a pointer to a generated struct.
+type message[T any] interface {
 	*T
 	proto.Message
-}](ctx context.Context, r Records, scan route.Scan, limit int) ([]P, error) {
-	entries, err := r.entries(ctx, scan, limit)
-	if err != nil {
-		return nil, err
-	}
-	var records []P
-	for _, entry := range entries {
-		record := P(new(T))
-		if err := decode(entry.GetKey(), entry.GetValue(), record); err != nil {
-			return nil, err
+}
+
+// each decodes the records of a scan, up to its limit if it has one, and passes each to use.
+func each[T any, P message[T]](ctx context.Context, r Records, scan route.Scan, use func(P, *pb.Entry) error) error {
+	left := cmp.Or(scan.Limit, math.MaxInt)
+	for rest := &scan; rest != nil && left > 0; {
+		page, next, err := r.router.Scan(ctx, *rest)
+		if err != nil {
+			return fmt.Errorf("the system partition: %w", err)
 		}
-		records = append(records, record)
+		for _, entry := range page[:min(len(page), left)] {
+			record := P(new(T))
+			if err := decode(entry.GetKey(), entry.GetValue(), record); err != nil {
+				return err
+			}
+			if err := use(record, entry); err != nil {
+				return err
+			}
+		}
+		rest, left = next, left-len(page)
 	}
-	return records, nil
+	return nil
+}
+
+// list returns all records under a prefix.
+func list[T any, P message[T]](ctx context.Context, r Records, prefix string) (records []P, err error) {
+	err = each(ctx, r, under(prefix), func(record P, _ *pb.Entry) error {
+		records = append(records, record)
+		return nil
+	})
+	return records, err
 }

@@ -6,12 +6,15 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -76,7 +79,7 @@ func TestEventsOfTwoControllersHaveNoGapsAndAreBounded(t *testing.T) {
 	records := newRecords()
 	journals := []*Journal{{records: records, kept: 5}, {records: records, kept: 5}}
 	for i := range 12 {
-		if err := journals[i%2].Append(t.Context(), &pb.Event{Partition: uint64(i + 1)}); err != nil {
+		if err := journals[i%2].Append(t.Context(), Event{Event: &pb.Event{Partition: uint64(i + 1)}}, version.First+version.Protocol(i%3/2)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -102,14 +105,18 @@ func TestAStepComesBackAsItWasRecorded(t *testing.T) {
 	records := newRecords()
 	step := placement.Step{
 		Action: placement.Merge, Partition: 7, Epoch: 9, Range: keyspace.Range{Start: "a", End: "m\xff"}, From: 1, To: 2, Lead: true,
-		SplitAt: []keyspace.Address{"b", "c\x00"}, Diagnosis: hotspot.HotRange, Reason: reason.Verbatim("Because."),
+		SplitAt: []keyspace.Address{"b", "c\x00"}, Diagnosis: hotspot.HotRange, Reason: reason.Format("Because of %s.", keyspace.Encode("shop", 0, []byte("k"))),
 		Right: keyspace.Descriptor{ID: 8, Epoch: 3, Range: keyspace.Range{Start: "m\xff", End: "z"}, Replicas: []keyspace.Replica{{Node: 1, ID: 4}}},
 	}
 	if err := records.RecordStep(t.Context(), step); err != nil {
 		t.Fatal(err)
 	}
-	if steps, err := records.Steps(t.Context()); err != nil || !reflect.DeepEqual(steps, []placement.Step{step}) {
-		t.Errorf("got %+v (error: %v)", steps, err)
+	steps, err := records.Steps(t.Context())
+	if err != nil || len(steps) != 1 || reason.Text(steps[0].Reason, func(keyspace.Address) string { return "a key" }) != "Because of a key." {
+		t.Fatalf("got %+v (error: %v)", steps, err)
+	}
+	if steps[0].Reason = step.Reason; !reflect.DeepEqual(steps[0], step) {
+		t.Errorf("got %+v", steps[0])
 	}
 	if err := records.ForgetStep(t.Context(), step); err != nil {
 		t.Fatal(err)
@@ -127,6 +134,37 @@ func TestAddressesMustBeDiallable(t *testing.T) {
 	} {
 		if err := CheckAddress(address); (err == nil) != good {
 			t.Errorf("%q gives error %v", address, err)
+		}
+	}
+}
+
+func TestEventsOfEitherProtocolAreShownAndRedactedAlike(t *testing.T) {
+	key := []byte(`a "secret"`)
+	address := keyspace.Encode("shop", 0, key)
+	event := Event{
+		Event: &pb.Event{Action: "give-up", Tenant: "shop", Key: key}, About: reason.Format("key %s", address),
+		Why: reason.Format("In zone %s at %s: %s.", reason.Zone("east"), address, errors.New("no room at "+address.String())),
+	}
+	const plain = `In zone "east" at shop/"a \"secret\"": no room at shop/"a \"secret\"".`
+	for _, active := range []version.Protocol{version.First, version.EventRecords} {
+		records := newRecords()
+		if err := (&Journal{records: records, kept: 5}).Append(t.Context(), event, active); err != nil {
+			t.Fatal(err)
+		}
+		events, err := records.Events(t.Context(), 0, 0)
+		if err != nil || len(events) != 1 {
+			t.Fatalf("protocol %d: got %v (error: %v)", active, events, err)
+		}
+		hidden := events[0].InWords(true)
+		if strings.Contains(hidden.String(), "secret") || strings.Count(hidden.String(), redact.Digest(key)) != 4 || !strings.Contains(hidden.Reason, `"east"`) {
+			t.Errorf("protocol %d: redacted, it is %v", active, hidden)
+		}
+		if shown := events[0].InWords(false); shown.Reason != plain || shown.Subject != "key "+address.String() {
+			t.Errorf("protocol %d: it is shown as %v", active, shown)
+		}
+		old, err := list[pb.Event](t.Context(), records, eventPrefix)
+		if active == version.First && (err != nil || old[0].Reason != plain || len(old[0].ProtoReflect().GetUnknown()) > 0) {
+			t.Errorf("a node of protocol 1 reads %v (error: %v)", old, err)
 		}
 	}
 }

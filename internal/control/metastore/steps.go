@@ -6,18 +6,15 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 // Steps returns the steps that were recorded and have not been forgotten.
 func (r Records) Steps(ctx context.Context) ([]placement.Step, error) {
-	records, err := list[peerpb.StepRecord](ctx, r, under(stepPrefix), 0)
-	steps := make([]placement.Step, len(records))
-	for i, record := range records {
-		steps[i] = stepFrom(record)
-	}
-	return steps, err
+	records, err := list[peerpb.StepRecord](ctx, r, stepPrefix)
+	return slicex.Map(records, stepFrom), err
 }
 
 // RecordStep stores a step that changes a partition, in place of any earlier one.
@@ -42,15 +39,11 @@ func RangeOf(span *peerpb.Span) keyspace.Range {
 }
 
 func stepRecord(step placement.Step) *peerpb.StepRecord {
-	record := &peerpb.StepRecord{
+	return &peerpb.StepRecord{
 		Action: string(step.Action), Partition: uint64(step.Partition), Epoch: uint64(step.Epoch), Range: SpanOf(step.Range),
-		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(),
-		Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason),
+		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(), SplitAt: slicex.Texts[[]byte](step.SplitAt),
+		Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason), ReasonParts: reason.PartsOf(step.Reason),
 	}
-	for _, splitKey := range step.SplitAt {
-		record.SplitAt = append(record.SplitAt, []byte(splitKey))
-	}
-	return record
 }
 
 func stepFrom(record *peerpb.StepRecord) placement.Step {
@@ -58,11 +51,11 @@ func stepFrom(record *peerpb.StepRecord) placement.Step {
 		Action: placement.Action(record.GetAction()), Partition: keyspace.PartitionID(record.GetPartition()),
 		Epoch: keyspace.Epoch(record.GetEpoch()), Range: RangeOf(record.GetRange()),
 		From: keyspace.NodeID(record.GetFrom()), To: keyspace.NodeID(record.GetTo()), Lead: record.GetLead(),
-		Right:     keyspace.DescriptorFrom(record.GetRight()),
+		Right: keyspace.DescriptorFrom(record.GetRight()), SplitAt: slicex.Texts[keyspace.Address](record.GetSplitAt()),
 		Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
 	}
-	for _, splitKey := range record.GetSplitAt() {
-		step.SplitAt = append(step.SplitAt, keyspace.Address(splitKey))
+	if parts := record.GetReasonParts(); len(parts) > 0 {
+		step.Reason = reason.Parts(parts)
 	}
 	return step
 }

@@ -4,24 +4,17 @@ import (
 	"context"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // UsagePages returns the pages of the tenants' accounts, and the version of each by its number.
-func (r Records) UsagePages(ctx context.Context) ([]*peerpb.UsagePage, map[uint32]Version, error) {
-	entries, err := r.entries(ctx, under(usagePrefix), 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	var pages []*peerpb.UsagePage
-	versions := map[uint32]Version{}
-	for _, entry := range entries {
-		page := new(peerpb.UsagePage)
-		if err := decode(entry.GetKey(), entry.GetValue(), page); err != nil {
-			return nil, nil, err
-		}
+func (r Records) UsagePages(ctx context.Context) (pages []*peerpb.UsagePage, versions map[uint32]Version, err error) {
+	versions = map[uint32]Version{}
+	err = each(ctx, r, under(usagePrefix), func(page *peerpb.UsagePage, entry *pb.Entry) error {
 		pages, versions[page.GetNumber()] = append(pages, page), Version(entry.GetVersion())
-	}
-	return pages, versions, nil
+		return nil
+	})
+	return pages, versions, err
 }
 
 // SetUsagePage replaces a page, provided that it is still at a version.

@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -91,8 +93,10 @@ func (s *Scrubber) compare(ctx context.Context, at keyspace.Address) {
 	}
 	s.mu.Unlock()
 	if c := s.verifier.Agent.Controller(); c != nil && result.GetVerdict() == verdictFailed && !wasKnown {
-		c.Emit(&pb.Event{Action: "corrupt", Subject: fmt.Sprint("partition ", result.GetPartition()), Partition: result.GetPartition(),
-			Reason: "A comparison in the background found that " + result.GetDetail() + "."})
+		c.Emit(metastore.Event{
+			Event: &pb.Event{Action: "corrupt", Partition: result.GetPartition()}, About: reason.Format("partition %s", result.GetPartition()),
+			Why: reason.Format("A comparison in the background found that %s.", reason.Verbatim(result.GetDetail())),
+		})
 	}
 }
 

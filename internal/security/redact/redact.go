@@ -1,8 +1,8 @@
 // Package redact puts digests in place of keys, for the redact-keys setting.
 //
-// It works on finished text, so that those who write messages have one rule to keep: a
-// key is always quoted, by Address.String or %q. Whatever is quoted is taken for a key,
-// unless the words before it say that it is something else.
+// The reasons of events keep their keys apart, and Key hides each one. Log lines, error messages
+// and the events that protocol 1 stored are finished text, which Quoted deals with. So those who
+// write such text have one rule to keep: a key is always quoted, by Address.String or %q.
 package redact
 
 import (
@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -27,8 +25,8 @@ func Digest(key []byte) string {
 	return fmt.Sprintf("sha256:%x", sum[:6])
 }
 
-// withoutKeys replaces every quoted key.
-func withoutKeys(text string) string {
+// Quoted replaces whatever a text quotes, unless the words before the quote say that it is no key.
+func Quoted(text string) string {
 	var out strings.Builder
 	for {
 		at := strings.IndexByte(text, '"')
@@ -51,18 +49,24 @@ func withoutKeys(text string) string {
 	}
 }
 
-// Event returns a copy of an event with no key left in it.
-func Event(event *pb.Event) *pb.Event {
-	event = proto.CloneOf(event)
-	event.Subject, event.Reason = withoutKeys(event.Subject), withoutKeys(event.Reason)
+// Key shows an address as Address.String does, with a digest in place of the key.
+func Key(address keyspace.Address) string {
+	tenant, lane, key := address.Decode()
+	if len(key) == 0 {
+		return address.String()
+	}
+	return strings.TrimSuffix(keyspace.Encode(tenant, lane, nil).String(), `""`) + Digest(key)
+}
+
+// Fields replaces the keys in an event's key, start and end.
+func Fields(event *pb.Event) {
 	if len(event.Key) > 0 {
 		event.Key = []byte(Digest(event.Key))
 	}
 	event.Start, event.End = address(event.Start), address(event.End)
-	return event
 }
 
-// address keeps the tenant and the lane.
+// address replaces the key in an encoded address, and keeps its tenant and lane.
 func address(encoded []byte) []byte {
 	tenant, lane, key := keyspace.Address(encoded).Decode()
 	if len(key) == 0 {

@@ -27,14 +27,14 @@ func TestAnyKeyIsReplacedAndNothingElse(t *testing.T) {
 		const form = "Node 1 in zone %q, for caller %q: split at %s and %s, under %s."
 		text := fmt.Sprintf(form, name, name, keyspace.Encode("shop", 0, key), keyspace.Encode("shop", 3, key), fmt.Sprintf("%q", key))
 		want := fmt.Sprintf(form, name, name, "shop/"+Digest(key), "shop/lane 3/"+Digest(key), Digest(key))
-		if got := withoutKeys(text); got != want || withoutKeys(got) != got {
+		if got := Quoted(text); got != want || Quoted(got) != got {
 			t.Fatalf("%s\nbecomes %s\nwant    %s", text, got, want)
 		}
 	})
 }
 
 func TestAKeyThatWasCutShortIsStillHidden(t *testing.T) {
-	if got := withoutKeys(`at shop/"secr`); got != "at shop/"+Digest([]byte("secr")) {
+	if got := Quoted(`at shop/"secr`); got != "at shop/"+Digest([]byte("secr")) {
 		t.Errorf("got %s", got)
 	}
 }
@@ -42,15 +42,13 @@ func TestAKeyThatWasCutShortIsStillHidden(t *testing.T) {
 func TestNoFieldOfAnEventKeepsAKey(t *testing.T) {
 	key := []byte("secret")
 	address := keyspace.Encode("shop", 2, key)
-	event := &pb.Event{Subject: "key " + address.String(), Reason: "at " + address.String(), Tenant: "shop", Key: key, Start: []byte(address), End: []byte(address)}
-	redacted := Event(event)
-	if strings.Contains(redacted.String(), "secret") || strings.Count(redacted.String(), Digest(key)) != 5 {
-		t.Errorf("got %v", redacted)
+	event := &pb.Event{Subject: "key " + Key(address), Tenant: "shop", Key: key, Start: []byte(address), End: []byte(address)}
+	Fields(event)
+	if strings.Contains(event.String(), "secret") || strings.Count(event.String(), Digest(key)) != 4 || Key(address) != Quoted(address.String()) {
+		t.Errorf("got %v", event)
 	}
-	if string(event.Key) != "secret" {
-		t.Errorf("the original has become %v", event)
-	}
-	whole := Event(&pb.Event{Start: []byte(keyspace.UserRange.Start), End: []byte(keyspace.UserRange.End)})
+	whole := &pb.Event{Start: []byte(keyspace.UserRange.Start), End: []byte(keyspace.UserRange.End)}
+	Fields(whole)
 	if (keyspace.Range{Start: keyspace.Address(whole.Start), End: keyspace.Address(whole.End)}) != keyspace.UserRange {
 		t.Errorf("bounds without a key have become %v", whole)
 	}
