@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/admin"
 	"github.com/heatsink-kv/heatsink/internal/observe/dashboard"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/observe/summary"
@@ -61,7 +62,7 @@ func (n *Node) pages() http.Handler {
 	mux.Handle("GET /metrics", metrics.Handler(n.readMetrics))
 	dashboard.Register(mux, func() (summary.Source, error) {
 		if m := n.member.Load(); m != nil {
-			return m.admin, nil
+			return admin.Monitor{Server: m.admin}, nil
 		}
 		return nil, errors.New(n.bootstrap.Reason())
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/control/admin"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -28,7 +29,7 @@ func (n *Node) readMetrics() metrics.Node {
 	read.Member = &metrics.Member{
 		Cluster: keyspace.ClusterID(n.dir.Identity.Get().GetClusterId()), ID: m.id, ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
 		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
-		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: m.admin.Metrics(ctx),
+		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {

@@ -39,3 +39,13 @@ func Filter[E any](list []E, matches func(E) bool) (matching []E) {
 	}
 	return matching
 }
+
+// Count returns how many elements match.
+func Count[E any](list []E, matches func(E) bool) (count int) {
+	for _, element := range list {
+		if matches(element) {
+			count++
+		}
+	}
+	return count
+}

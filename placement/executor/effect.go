@@ -1,9 +1,10 @@
 package executor
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
@@ -15,18 +16,15 @@ const maxPiecesShown = 16
 // SettleTime after it ended.
 func effect(step placement.Step, snapshot placement.Snapshot) reason.Reason {
 	view := snapshot.Load
-	if view == nil || len(view.Nodes) == 0 {
+	if view == nil || len(view.Nodes) == 0 || len(snapshot.Nodes) == 0 {
 		return reason.Fixed("No node has reported its load since.")
 	}
 	if view.Total.Served() < 0.5 {
 		return reason.Fixed("Afterwards the cluster is idle.")
 	}
-	var busiest keyspace.NodeID
-	for _, n := range snapshot.Nodes {
-		if busiest == 0 || view.Nodes[n.ID].Served() > view.Nodes[busiest].Served() {
-			busiest = n.ID
-		}
-	}
+	busiest := slices.MaxFunc(snapshot.Nodes, func(a, b placement.Node) int {
+		return cmp.Compare(view.Nodes[a.ID].Served(), view.Nodes[b.ID].Served())
+	}).ID
 	most := view.Nodes[busiest].Served()
 	return reason.Format("Afterwards %s; the busiest is node %s with %s, %s the mean.",
 		effectOnSubject(step, snapshot), busiest, reason.Rate(most), reason.Ratio(most*float64(len(view.Nodes))/view.Total.Served()))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/planner"
@@ -154,10 +155,7 @@ func (e *Executor) pass() {
 			e.start(step, nil)
 		}
 	}
-	due := 0
-	for due < len(e.settling) && time.Since(e.settling[due].at) >= placement.SettleTime {
-		due++
-	}
+	due := slicex.Count(e.settling, func(s settling) bool { return time.Since(s.at) >= placement.SettleTime })
 	settled := e.settling[:due]
 	e.settling = e.settling[due:]
 	e.mu.Unlock()
@@ -247,11 +245,7 @@ func (e *Executor) end(j *job) {
 }
 
 func (e *Executor) running() []placement.Step {
-	steps := make([]placement.Step, len(e.jobs))
-	for i, j := range e.jobs {
-		steps[i] = j.step
-	}
-	return steps
+	return slicex.Map(e.jobs, func(j *job) placement.Step { return j.step })
 }
 
 // Running returns the steps in flight, oldest first.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 )
@@ -25,7 +26,13 @@ func (e *Executor) Reserve(ctx context.Context, progress func(string), ids ...ke
 			delete(e.reserved, id)
 		}
 	}
-	for j := e.jobOn(ids); j != nil; j = e.jobOn(ids) {
+	// The planner starts no further step on these partitions, so one look at the steps in flight is enough.
+	e.mu.Lock()
+	running := slicex.Filter(e.jobs, func(j *job) bool {
+		return slices.ContainsFunc(j.step.Changes(), func(id keyspace.PartitionID) bool { return slices.Contains(ids, id) })
+	})
+	e.mu.Unlock()
+	for _, j := range running {
 		progress(fmt.Sprintf("%s: waiting for a %s that is under way", j.step.Subject(), j.step.Action))
 		select {
 		case <-j.done:
@@ -47,17 +54,6 @@ func (e *Executor) tryReserve(ids []keyspace.PartitionID) bool {
 		e.reserved[id] = true
 	}
 	return true
-}
-
-func (e *Executor) jobOn(ids []keyspace.PartitionID) *job {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, j := range e.jobs {
-		if slices.ContainsFunc(j.step.Changes(), func(id keyspace.PartitionID) bool { return slices.Contains(ids, id) }) {
-			return j
-		}
-	}
-	return nil
 }
 
 // Execute carries out a step on partitions that the caller has reserved, in the same way as one of

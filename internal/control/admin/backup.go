@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -19,7 +20,7 @@ import (
 
 // Backup runs on the node that was called, so it needs no controller.
 func (s *Server) Backup(request *pb.BackupRequest, stream pb.Admin_BackupServer) error {
-	if err := s.checkCluster(stream.Context()); err != nil {
+	if err := s.forwarder.checkCluster(stream.Context()); err != nil {
 		return err
 	}
 	return s.backups.Backup(stream.Context(), keyspace.Tenant(request.GetOnly()), stream.Send)
@@ -27,7 +28,7 @@ func (s *Server) Backup(request *pb.BackupRequest, stream pb.Admin_BackupServer)
 
 // Restore runs on the node that was called. It needs the controller only for the tenants' settings.
 func (s *Server) Restore(stream pb.Admin_RestoreServer) error {
-	if err := s.checkCluster(stream.Context()); err != nil {
+	if err := s.forwarder.checkCluster(stream.Context()); err != nil {
 		return err
 	}
 	return s.backups.Restore(stream)
@@ -88,12 +89,11 @@ func (b backedUpRecords) restoreIsolation(ctx context.Context, tenant *pb.Backup
 			return nil
 		}
 	}
-	ignore := func(*pb.Progress) {}
 	switch tenant.GetPin() {
 	case pb.TenantPin_TENANT_PIN_ISOLATED:
-		return b.server.isolate(ctx, &pb.IsolateTenantRequest{Tenant: tenant.GetName()}, ignore)
+		return b.server.IsolateTenant(&pb.IsolateTenantRequest{Tenant: tenant.GetName()}, ignoredProgress{ctx: ctx})
 	case pb.TenantPin_TENANT_PIN_SHARED:
-		return b.server.rejoin(ctx, &pb.RejoinTenantRequest{Tenant: tenant.GetName()}, ignore)
+		return b.server.RejoinTenant(&pb.RejoinTenantRequest{Tenant: tenant.GetName()}, ignoredProgress{ctx: ctx})
 	default:
 		return nil
 	}
@@ -112,3 +112,12 @@ func (b backedUpRecords) restoreLimit(ctx context.Context, tenant string, limit 
 	_, err := b.server.SetLimit(ctx, request)
 	return err
 }
+
+// ignoredProgress is the stream of a command that this node gives itself. Commands use no other methods than these.
+type ignoredProgress struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (p ignoredProgress) Context() context.Context { return p.ctx }
+func (ignoredProgress) Send(*pb.Progress) error    { return nil }

@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -25,17 +26,16 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.CacheKey, func(c *controller.Controller) (*pb.CacheKeyResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.CacheKey, func(c *controller.Controller) (*pb.CacheKeyResponse, error) {
 		until, err := c.CachedKeys.Allow(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
 		return &pb.CacheKeyResponse{ExpireTime: timestamppb.New(until)}, err
 	})
 }
 
+// cached returns an operator's permission for stale reads of a key, or nil.
 func cached(o *controller.Overview, address keyspace.Address) *peerpb.CachedKey {
-	for _, key := range o.State.GetCachedKeys() {
-		if keyspace.Address(key.GetAddress()) == address && key.GetUntil() > o.Now.UnixNano() {
-			return key
-		}
-	}
-	return nil
+	key, _ := slicex.Find(o.State.GetCachedKeys(), func(key *peerpb.CachedKey) bool {
+		return keyspace.Address(key.GetAddress()) == address && key.GetUntil() > o.Now.UnixNano()
+	})
+	return key
 }

@@ -18,17 +18,17 @@ import (
 
 // ResetClock implements pb.AdminServer.
 func (s *Server) ResetClock(ctx context.Context, request *pb.ResetClockRequest) (*pb.ResetClockResponse, error) {
-	if err := s.requireVersion(ctx, version.RenewedRequests, "resetting the clock"); err != nil {
+	if err := requireVersion(ctx, s, version.RenewedRequests, "resetting the clock"); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.ResetClock, func(c *controller.Controller) (*pb.ResetClockResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.ResetClock, func(c *controller.Controller) (*pb.ResetClockResponse, error) {
 		now, step, err := c.ResetClock()
 		return &pb.ResetClockResponse{Time: timestamppb.New(now), Step: durationpb.New(step)}, err
 	})
 }
 
 // requireVersion refuses a call that needs a protocol which is not active yet.
-func (s *Server) requireVersion(ctx context.Context, needed version.Protocol, what string) error {
+func requireVersion(ctx context.Context, s *Server, needed version.Protocol, what string) error {
 	state := s.config.Agent.State()
 	if metastore.ActiveVersion(state) >= needed {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
@@ -20,11 +21,11 @@ const followInterval = 200 * time.Millisecond
 // any outage.
 func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingServer[pb.Event]) error {
 	ctx := stream.Context()
-	if err := s.checkCluster(ctx); err != nil {
+	if err := s.forwarder.checkCluster(ctx); err != nil {
 		return err
 	}
 	after := request.GetAfter()
-	events, err := s.readEvents(ctx, after, int(min(request.GetLimit(), metastore.KeptEvents)))
+	events, err := s.events.read(ctx, after, int(min(request.GetLimit(), metastore.KeptEvents)))
 	if err != nil {
 		return status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
 	}
@@ -41,24 +42,25 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 		if !syncx.Sleep(ctx, followInterval) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		events, _ = s.readEvents(ctx, after, 0)
+		events, _ = s.events.read(ctx, after, 0)
 	}
 }
 
-func (s *Server) readEvents(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
-	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
-	defer cancel()
-	events, err := s.records.Events(ctx, after, limit)
-	return s.shown(events), err
+// eventReader reads the stored events and puts them into words.
+type eventReader struct {
+	records metastore.Records
+	agent   *agent.Agent
 }
 
-// LatestEvents returns up to limit of the newest events, oldest first.
-func (s *Server) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
-	return s.readEvents(ctx, 0, limit)
+func (r eventReader) read(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
+	defer cancel()
+	events, err := r.records.Events(ctx, after, limit)
+	return r.shown(events), err
 }
 
 // shown puts events into words, as the redact-keys setting says.
-func (s *Server) shown(events []metastore.Event) []*pb.Event {
-	redacted := s.config.Agent.Settings().RedactKeys
+func (r eventReader) shown(events []metastore.Event) []*pb.Event {
+	redacted := r.agent.Settings().RedactKeys
 	return slicex.Map(events, func(event metastore.Event) *pb.Event { return event.InWords(redacted) })
 }

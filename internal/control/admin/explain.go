@@ -25,13 +25,9 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.Explain, func(c *controller.Controller) (*pb.ExplainResponse, error) {
-		o, err := c.Overview(ctx)
-		if err != nil {
-			return nil, err
-		}
+	return askOverview(ctx, s.forwarder, request, pb.AdminClient.Explain, func(c *controller.Controller, o *controller.Overview) (*pb.ExplainResponse, error) {
 		home := c.Home(address)
-		p, known := owner(o, home)
+		p, known := o.Owner(home)
 		if !known {
 			return nil, status.Errorf(codes.Unavailable, "no node has reported the partition that holds %s", home)
 		}
@@ -47,7 +43,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 			return nil, status.Error(codes.Unavailable, err.Error())
 		}
 		events = slices.DeleteFunc(events, func(event metastore.Event) bool { return !concerns(event.Event, address, home) })
-		response.Events = s.shown(events[max(0, len(events)-explainEvents):])
+		response.Events = s.events.shown(events[max(0, len(events)-explainEvents):])
 		return response, nil
 	})
 }

@@ -5,9 +5,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -25,12 +22,12 @@ func (s *Server) HeatMap(ctx context.Context, request *pb.HeatMapRequest) (*pb.H
 		window = request.GetWindow().AsDuration()
 	}
 	if window < heatmap.Interval || window > heatmap.MaxWindow {
-		return nil, status.Errorf(codes.InvalidArgument, "window is %s; it must be from 1s to 1h", window)
+		return nil, invalid("window is %s; it must be from 1s to 1h", window)
 	}
 	if rows > maxHeatRows {
-		return nil, status.Errorf(codes.InvalidArgument, "rows is %d; the limit is %d", rows, maxHeatRows)
+		return nil, invalid("rows is %d; the limit is %d", rows, maxHeatRows)
 	}
-	return ask(ctx, s, request, pb.AdminClient.HeatMap, func(c *controller.Controller) (*pb.HeatMapResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.HeatMap, func(c *controller.Controller) (*pb.HeatMapResponse, error) {
 		return c.HeatMap(window, int(rows)), nil
 	})
 }

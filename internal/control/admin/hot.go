@@ -7,6 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -22,24 +23,18 @@ const (
 
 // Hot implements pb.AdminServer.
 func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.Hot, func(c *controller.Controller) (*pb.HotResponse, error) {
-		o, err := c.Overview(ctx)
-		if err != nil {
-			return nil, err
-		}
-		response := describeHeat(o)
-		markLimitsAndThrottles(response, c)
-		return response, nil
+	return askOverview(ctx, s.forwarder, request, pb.AdminClient.Hot, func(c *controller.Controller, o *controller.Overview) (*pb.HotResponse, error) {
+		return describeHeat(c, o), nil
 	})
 }
 
 func first[T any](list []T) []T { return list[:min(len(list), busiest)] }
 
-func describeHeat(o *controller.Overview) *pb.HotResponse {
+func describeHeat(c *controller.Controller, o *controller.Overview) *pb.HotResponse {
 	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops()}
 	for _, load := range first(o.Load.Keys) {
 		tenant, _, key := load.Address.Decode()
-		p, _ := owner(o, load.Address)
+		p, _ := o.Owner(load.Address)
 		response.Keys = append(response.Keys, &pb.HotKey{
 			Tenant: string(tenant), Key: key, Partition: uint64(p.ID), Heat: keyHeat(o, load), Stripes: describeSalt(saltOf(o, load.Address)).GetStripes(),
 		})
@@ -48,11 +43,10 @@ func describeHeat(o *controller.Overview) *pb.HotResponse {
 		response.Sequences = append(response.Sequences, describeSequence(o, sequence))
 	}
 	for _, load := range first(o.Load.Partitions) {
-		at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.ID == load.ID })
-		if at < 0 {
+		p, known := slicex.Find(o.Partitions, func(p placement.Partition) bool { return p.ID == load.ID })
+		if !known {
 			continue // it has just been merged away
 		}
-		p := o.Partitions[at]
 		response.Partitions = append(response.Partitions, &pb.HotPartition{
 			Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Leader: uint64(p.Leader),
 			Heat: heat(load.Load, load.Diagnosis, partitionRemedy(o, p)),
@@ -65,6 +59,7 @@ func describeHeat(o *controller.Overview) *pb.HotResponse {
 	for _, load := range first(o.Load.Callers) {
 		response.Callers = append(response.Callers, &pb.HotCaller{Caller: text(load.Name), Heat: heat(load.Load, "", "")})
 	}
+	markLimitsAndThrottles(response, c)
 	return response
 }
 
@@ -97,10 +92,6 @@ func partitionRemedy(o *controller.Overview, p placement.Partition) placement.Ac
 	if slices.ContainsFunc(o.SpreadRanges, p.Range.Overlaps) {
 		return placement.SpreadReads
 	}
-	for _, step := range o.Running {
-		if step.Partition == p.ID && step.Key == "" && step.Diagnosis != "" {
-			return step.Action
-		}
-	}
-	return ""
+	step, _ := slicex.Find(o.Running, func(s placement.Step) bool { return s.Partition == p.ID && s.Key == "" && s.Diagnosis != "" })
+	return step.Action
 }

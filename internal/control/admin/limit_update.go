@@ -22,7 +22,7 @@ func (s *Server) UpdateLimit(ctx context.Context, request *pb.UpdateLimitRequest
 	if err := checkLimitScope(scope); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.UpdateLimit, func(c *controller.Controller) (*pb.UpdateLimitResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.UpdateLimit, func(c *controller.Controller) (*pb.UpdateLimitResponse, error) {
 		updated, err := c.Limits.Change(scope, func(was *pb.Limit, now time.Time) (*pb.Limit, error) { return updatedLimit(was, request, now) })
 		return &pb.UpdateLimitResponse{Limit: updated}, err
 	})

@@ -33,7 +33,7 @@ func (s *Server) SetLimit(ctx context.Context, request *pb.SetLimitRequest) (*pb
 	if err := cmp.Or(checkLimitScope(limit), checkLimitBounds(limit), checkWithin("duration", request.GetDuration(), time.Millisecond, longestLimit)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.SetLimit, func(c *controller.Controller) (*pb.SetLimitResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.SetLimit, func(c *controller.Controller) (*pb.SetLimitResponse, error) {
 		set, err := c.Limits.Set(proto.CloneOf(limit), request.GetDuration().AsDuration())
 		return &pb.SetLimitResponse{Limit: set}, err
 	})
@@ -73,14 +73,14 @@ func checkLimitBounds(limit *pb.Limit) error {
 
 // ListLimits implements pb.AdminServer.
 func (s *Server) ListLimits(ctx context.Context, request *pb.ListLimitsRequest) (*pb.ListLimitsResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListLimits, func(c *controller.Controller) (*pb.ListLimitsResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.ListLimits, func(c *controller.Controller) (*pb.ListLimitsResponse, error) {
 		return &pb.ListLimitsResponse{Limits: c.Limits.List(), Throttles: c.Throttles.List()}, nil
 	})
 }
 
 // RemoveLimit implements pb.AdminServer.
 func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest) (*pb.RemoveLimitResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.RemoveLimit, func(c *controller.Controller) (*pb.RemoveLimitResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.RemoveLimit, func(c *controller.Controller) (*pb.RemoveLimitResponse, error) {
 		removed, err := c.Limits.Remove(admission.LimitID(request.GetId()))
 		return &pb.RemoveLimitResponse{Limit: removed}, err
 	})

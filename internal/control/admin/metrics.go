@@ -6,14 +6,23 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
+// Monitor gives this node's dashboard and metrics what they need beyond the service's calls.
+type Monitor struct{ *Server }
+
+// LatestEvents returns up to limit of the newest events, oldest first.
+func (m Monitor) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
+	return m.events.read(ctx, 0, limit)
+}
+
 // Metrics returns the whole cluster's figures if this node runs the controller, and otherwise nil, so
 // that only one node exports them.
-func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
-	c := s.config.Agent.Controller()
+func (m Monitor) Metrics(ctx context.Context) *metrics.Controller {
+	c := m.config.Agent.Controller()
 	if c == nil {
 		return nil
 	}
@@ -21,11 +30,8 @@ func (s *Server) Metrics(ctx context.Context) *metrics.Controller {
 	if err != nil {
 		return nil
 	}
-	hot, err := s.Hot(ctx, new(pb.HotRequest))
-	if err != nil {
-		return nil
-	}
-	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: s.config.Agent.Settings().RedactKeys}
+	hot := describeHeat(c, o)
+	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: m.config.Agent.Settings().RedactKeys}
 }
 
 // countRemedies counts the remedies in force. It leaves out splits and moves, which leave nothing in
@@ -40,14 +46,8 @@ func countRemedies(o *controller.Overview, hot *pb.HotResponse) map[string]int {
 			spans[spanID{span.GetTenant(), string(span.GetStart())}] = true
 		}
 	}
-	isolated := 0
-	for _, tenancy := range o.Tenancies {
-		if tenancy.Isolated() {
-			isolated++
-		}
-	}
 	return map[string]int{
-		string(placement.Isolate):      isolated,
+		string(placement.Isolate):      slicex.Count(o.Tenancies, placement.Tenancy.Isolated),
 		string(settings.Throttle):      len(hot.GetThrottles()),
 		string(limitRemedy):            len(hot.GetLimits()),
 		string(placement.SpreadReads):  len(o.SpreadKeys) + len(o.SpreadRanges),

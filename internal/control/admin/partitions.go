@@ -6,26 +6,23 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // ListPartitions implements pb.AdminServer.
 func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsRequest) (*pb.ListPartitionsResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListPartitions, func(c *controller.Controller) (*pb.ListPartitionsResponse, error) {
-		o, err := c.Overview(ctx)
-		if err != nil {
-			return nil, err
-		}
+	return askOverview(ctx, s.forwarder, request, pb.AdminClient.ListPartitions, func(_ *controller.Controller, o *controller.Overview) (*pb.ListPartitionsResponse, error) {
 		response := new(pb.ListPartitionsResponse)
-		for _, p := range o.Partitions {
-			if p.ID != keyspace.SystemPartition {
-				response.Partitions = append(response.Partitions, describePartition(o, p))
-			}
+		for _, p := range slicex.Filter(o.Partitions, holdsUserData) {
+			response.Partitions = append(response.Partitions, describePartition(o, p))
 		}
 		return response, nil
 	})
 }
+
+func holdsUserData(p placement.Partition) bool { return p.ID != keyspace.SystemPartition }
 
 func describePartition(o *controller.Overview, p placement.Partition) *pb.PartitionStatus {
 	load, report := o.Load.Partition(p.ID), o.LeaderReports[p.ID]
@@ -33,7 +30,7 @@ func describePartition(o *controller.Overview, p placement.Partition) *pb.Partit
 		Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Epoch: uint64(p.Epoch),
 		ReadsPerS: load.Reads, WritesPerS: load.Writes, Bytes: uint64(p.SizeBytes), Keys: uint64(report.GetKeys()),
 	}
-	if slices.ContainsFunc(o.Nodes, func(n placement.Node) bool { return n.ID == p.Leader && n.Liveness == placement.Live }) {
+	if o.IsLive(p.Leader) {
 		described.Leader = uint64(p.Leader)
 	}
 	for _, tenant := range report.GetTenants() {
@@ -56,11 +53,4 @@ func describePartition(o *controller.Overview, p placement.Partition) *pb.Partit
 func bound(address keyspace.Address) *pb.Bound {
 	tenant, lane, key := address.Decode()
 	return &pb.Bound{Tenant: string(tenant), Lane: uint32(lane), Key: key, Text: address.String()}
-}
-
-func owner(o *controller.Overview, address keyspace.Address) (placement.Partition, bool) {
-	if at := slices.IndexFunc(o.Partitions, func(p placement.Partition) bool { return p.Range.Contains(address) }); at >= 0 {
-		return o.Partitions[at], true
-	}
-	return placement.Partition{}, false
 }

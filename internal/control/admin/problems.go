@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -30,10 +32,9 @@ func conditionProblems(o *controller.Overview) (problems []string) {
 			problems = append(problems, fmt.Sprintf("the disk of node %d is nearly full (%s free, %s in reserve), so its partitions refuse writes that add data",
 				node.ID, humanize.IBytes(report.GetDiskFreeBytes()), humanize.IBytes(condition.GetDiskReserveBytes())))
 		}
-		if i := slices.IndexFunc(condition.GetFormerSelves(), func(former *peerpb.FormerSelf) bool {
+		if former, found := slicex.Find(condition.GetFormerSelves(), func(former *peerpb.FormerSelf) bool {
 			return metastore.Member(o.State, keyspace.NodeID(former.GetNode())) != nil
-		}); i >= 0 {
-			former := condition.GetFormerSelves()[i]
+		}); found {
 			problems = append(problems, fmt.Sprintf("the store of node %d was damaged (%s); it is being rebuilt as node %d", former.GetNode(), former.GetCause(), node.ID))
 		}
 		if cause := condition.GetQuarantine(); cause != "" {
@@ -73,19 +74,13 @@ func nodeProblems(o *controller.Overview, nodes []*pb.NodeStatus) (problems []st
 // unhealthyPartitions returns the partitions that are short of live voters, and those that have no
 // leader with a live majority. A partition may be in both lists.
 func unhealthyPartitions(o *controller.Overview) (short, leaderless []keyspace.PartitionID) {
-	live, staying := map[keyspace.NodeID]bool{}, 0
-	for _, node := range o.Nodes {
-		live[node.ID] = node.Liveness == placement.Live
-		if member := metastore.Member(o.State, node.ID); !member.GetRemoving() && member.GetReplacedBy() == 0 {
-			staying++
-		}
-	}
+	staying := slicex.Count(o.State.GetMembers(), func(member *peerpb.Member) bool { return !member.GetRemoving() && member.GetReplacedBy() == 0 })
 	for _, p := range o.Partitions {
-		voters := len(slices.DeleteFunc(p.Voters(), func(node keyspace.NodeID) bool { return !live[node] }))
+		voters := slicex.Count(p.Voters(), o.IsLive)
 		if voters < min(staying, metastore.ReplicasWanted) {
 			short = append(short, p.ID)
 		}
-		if !live[p.Leader] || voters < p.Quorum() {
+		if !o.IsLive(p.Leader) || voters < p.Quorum() {
 			leaderless = append(leaderless, p.ID)
 		}
 	}
@@ -99,10 +94,7 @@ func partitionProblems(o *controller.Overview, short, leaderless []keyspace.Part
 	if len(short) > 0 {
 		problems = append(problems, "there are too few live replicas of "+nameSome(short))
 	}
-	directory := make(keyspace.Directory, len(o.Partitions))
-	for i, p := range o.Partitions {
-		directory[i] = p.Route
-	}
+	directory := keyspace.Directory(slicex.Map(o.Partitions, func(p placement.Partition) keyspace.Route { return p.Route }))
 	if gaps := directory.Gaps(keyspace.UserRange); len(gaps) > 0 {
 		problems = append(problems, fmt.Sprintf("no partition is known for %s", gaps[0]))
 	}
@@ -111,17 +103,12 @@ func partitionProblems(o *controller.Overview, short, leaderless []keyspace.Part
 
 func nameSome(ids []keyspace.PartitionID) string {
 	const most = 5
-	text := ""
-	for i, id := range ids[:min(len(ids), most)] {
-		if i > 0 {
-			text += ", "
-		}
+	text := strings.Join(slicex.Map(ids[:min(len(ids), most)], func(id keyspace.PartitionID) string {
 		if id == keyspace.SystemPartition {
-			text += "the system partition"
-		} else {
-			text += fmt.Sprintf("partition %d", id)
+			return "the system partition"
 		}
-	}
+		return fmt.Sprintf("partition %d", id)
+	}), ", ")
 	if len(ids) > most {
 		text += fmt.Sprintf(" and %d more", len(ids)-most)
 	}

@@ -19,7 +19,7 @@ func (s *Server) DrainNode(request *pb.DrainNodeRequest, stream progressStream) 
 	if err := checkID("node", request.GetNode()); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.DrainNode, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.DrainNode, func(c *controller.Controller, send func(*pb.Progress)) error {
 		if request.GetCancel() {
 			return c.Members.Undrain(stream.Context(), keyspace.NodeID(request.GetNode()), send)
 		}
@@ -32,7 +32,7 @@ func (s *Server) RemoveNode(request *pb.RemoveNodeRequest, stream progressStream
 	if err := checkID("node", request.GetNode()); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.RemoveNode, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.RemoveNode, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Members.Remove(stream.Context(), keyspace.NodeID(request.GetNode()), send)
 	})
 }
@@ -47,7 +47,7 @@ func (s *Server) SplitPartition(request *pb.SplitPartitionRequest, stream progre
 		return invalid("lane is %d; it must be at most %d", request.GetLane(), math.MaxUint8)
 	}
 	at = keyspace.Encode(at.Tenant(), keyspace.Lane(request.GetLane()), request.GetKey())
-	return command(s, request, stream, pb.AdminClient.SplitPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.SplitPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Partitions.Split(stream.Context(), at, send)
 	})
 }
@@ -63,18 +63,18 @@ func (s *Server) MergePartition(request *pb.MergePartitionRequest, stream progre
 		return status.Error(codes.FailedPrecondition, "the system partition never splits or merges")
 	}
 	if request.GetRight() == 0 {
-		right, err := s.neighbour(stream.Context(), left)
+		right, err := rightNeighbour(stream.Context(), s, left)
 		if err != nil {
 			return err
 		}
 		request.Right = uint64(right)
 	}
-	return command(s, request, stream, pb.AdminClient.MergePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.MergePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Partitions.Merge(stream.Context(), left, keyspace.PartitionID(request.GetRight()), send)
 	})
 }
 
-func (s *Server) neighbour(ctx context.Context, left keyspace.PartitionID) (keyspace.PartitionID, error) {
+func rightNeighbour(ctx context.Context, s *Server, left keyspace.PartitionID) (keyspace.PartitionID, error) {
 	list, err := s.ListPartitions(ctx, &pb.ListPartitionsRequest{})
 	if err != nil {
 		return 0, err
@@ -98,7 +98,7 @@ func (s *Server) MovePartition(request *pb.MovePartitionRequest, stream progress
 	if request.GetFrom() == request.GetTo() {
 		return invalid("from and to are both node %d; they must differ", request.GetTo())
 	}
-	return command(s, request, stream, pb.AdminClient.MovePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.MovePartition, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Partitions.Move(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetFrom()), keyspace.NodeID(request.GetTo()), send)
 	})
 }
@@ -108,7 +108,7 @@ func (s *Server) LeadPartition(request *pb.LeadPartitionRequest, stream progress
 	if err := cmp.Or(checkID("partition", request.GetPartition()), checkID("node", request.GetNode())); err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.LeadPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.LeadPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Partitions.Lead(stream.Context(), keyspace.PartitionID(request.GetPartition()), keyspace.NodeID(request.GetNode()), send)
 	})
 }

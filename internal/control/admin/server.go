@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
@@ -17,7 +16,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -41,17 +39,20 @@ type Config struct {
 	Scrubber  *verify.Scrubber
 }
 
-// Server implements pb.AdminServer.
+// Server implements pb.AdminServer. Its only methods are that service's calls.
 type Server struct {
 	pb.UnimplementedAdminServer
-	config  Config
-	records metastore.Records
-	backups *backup.Service
+	config    Config
+	forwarder forwarder
+	records   metastore.Records
+	events    eventReader
+	backups   *backup.Service
 }
 
 // New returns the service of a member.
 func New(config Config) *Server {
-	s := &Server{config: config, records: metastore.New(config.Router)}
+	s := &Server{config: config, forwarder: forwarder{config.Cluster, config.Agent, config.Transport}, records: metastore.New(config.Router)}
+	s.events = eventReader{s.records, config.Agent}
 	s.backups = backup.New(backup.Config{
 		Cluster: config.Cluster, Node: config.Node, Host: config.Host, Router: config.Router, Peers: config.Transport, Records: backedUpRecords{s},
 	})
@@ -61,14 +62,4 @@ func New(config Config) *Server {
 // Init refuses, because a member already has a cluster.
 func (s *Server) Init(context.Context, *pb.InitRequest) (*pb.InitResponse, error) {
 	return nil, status.Errorf(codes.AlreadyExists, "this node already belongs to cluster %s; there is nothing to do", s.config.Cluster)
-}
-
-// checkCluster refuses a caller whose request names another cluster.
-func (s *Server) checkCluster(ctx context.Context) error {
-	for _, pinned := range metadata.ValueFromIncomingContext(ctx, rpc.ClusterHeader) {
-		if keyspace.ClusterID(pinned) != s.config.Cluster {
-			return status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %.64q", s.config.Cluster, pinned)
-		}
-	}
-	return nil
 }

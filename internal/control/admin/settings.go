@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -22,13 +23,9 @@ func (s *Server) ListSettings(ctx context.Context, request *pb.ListSettingsReque
 		wanted = []settings.Definition{setting}
 	}
 	describe := func(values settings.Overrides) *pb.ListSettingsResponse {
-		response := new(pb.ListSettingsResponse)
-		for _, setting := range wanted {
-			response.Settings = append(response.Settings, describeSetting(setting, values))
-		}
-		return response
+		return &pb.ListSettingsResponse{Settings: slicex.Map(wanted, func(d settings.Definition) *pb.Setting { return describeSetting(d, values) })}
 	}
-	response, err := ask(ctx, s, request, pb.AdminClient.ListSettings, func(c *controller.Controller) (*pb.ListSettingsResponse, error) {
+	response, err := ask(ctx, s.forwarder, request, pb.AdminClient.ListSettings, func(c *controller.Controller) (*pb.ListSettingsResponse, error) {
 		return describe(c.Settings.Get()), nil
 	})
 	if status.Code(err) == codes.NotFound { // the controller runs an older build
@@ -44,7 +41,7 @@ func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) 
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
-	response, err := ask(ctx, s, request, pb.AdminClient.SetSetting, func(c *controller.Controller) (*pb.Setting, error) {
+	response, err := ask(ctx, s.forwarder, request, pb.AdminClient.SetSetting, func(c *controller.Controller) (*pb.Setting, error) {
 		values, err := c.Settings.Set(setting, request.GetValue())
 		return describeSetting(setting, values), err
 	})

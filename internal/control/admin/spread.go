@@ -19,7 +19,7 @@ func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.S
 	if err = cmp.Or(err, checkCount("stripes", request.GetStripes(), keyspace.MaxStripes)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.SaltKey, func(c *controller.Controller) (*pb.SaltKeyResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.SaltKey, func(c *controller.Controller) (*pb.SaltKeyResponse, error) {
 		stripes, err := c.Salts.Salt(ctx, address, int(request.GetStripes()))
 		return &pb.SaltKeyResponse{Stripes: uint32(stripes)}, err
 	})
@@ -31,7 +31,7 @@ func (s *Server) UnsaltKey(ctx context.Context, request *pb.UnsaltKeyRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.UnsaltKey, func(c *controller.Controller) (*pb.UnsaltKeyResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.UnsaltKey, func(c *controller.Controller) (*pb.UnsaltKeyResponse, error) {
 		wasSalted, err := c.Salts.Unsalt(ctx, address)
 		return &pb.UnsaltKeyResponse{WasSalted: wasSalted}, err
 	})
@@ -75,7 +75,7 @@ func describeSpread(described *pb.PartitionStatus, p placement.Partition) {
 }
 
 func saltOf(o *controller.Overview, home keyspace.Address) *placement.SaltedKey {
-	p, _ := owner(o, home)
+	p, _ := o.Owner(home)
 	if at := slices.IndexFunc(p.Salts, func(s placement.SaltedKey) bool { return s.Address == home }); at >= 0 {
 		return &p.Salts[at]
 	}
@@ -84,7 +84,7 @@ func saltOf(o *controller.Overview, home keyspace.Address) *placement.SaltedKey 
 
 // spanOf returns the span that holds an address of lane 0, or nil.
 func spanOf(o *controller.Overview, address keyspace.Address) *keyspace.Span {
-	p, _ := owner(o, address)
+	p, _ := o.Owner(address)
 	return p.Spans.Find(keyspace.Position{Address: address})
 }
 
@@ -102,7 +102,7 @@ func explainSpread(response *pb.ExplainResponse, o *controller.Overview, address
 	response.Lane, response.Span, response.Salt = uint32(home.Lane()), describeSpan(spanOf(o, address)), describeSalt(saltOf(o, home))
 	tenant, _, key := address.Decode()
 	for i := range response.GetSalt().GetStripes() {
-		p, _ := owner(o, keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), key))
+		p, _ := o.Owner(keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), key))
 		response.Stripes = append(response.Stripes, describePartition(o, p))
 	}
 }

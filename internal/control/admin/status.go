@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -25,7 +26,7 @@ const statusTimeout = 2 * time.Second
 // Status implements pb.AdminServer.
 func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
 	var response *pb.StatusResponse
-	err := s.atController(ctx, statusTimeout, func(c *controller.Controller) error {
+	err := s.forwarder.atController(ctx, statusTimeout, func(c *controller.Controller) error {
 		overview, err := c.Overview(ctx)
 		if err == nil {
 			response = describeCluster(overview)
@@ -37,7 +38,7 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 		response, err = admin.Status(ctx, request)
 		return err
 	})
-	if _, stranger := s.config.Transport.Caller(ctx); status.Code(err) == codes.Unavailable && stranger != nil {
+	if status.Code(err) == codes.Unavailable && !s.forwarder.fromMember(ctx) {
 		response, err = describeCluster(s.config.Agent.Overview()), nil
 		problem := fmt.Sprintf("there is no controller, because node %d cannot reach a majority of the system partition; this is that node's own view", s.config.Node)
 		response.Healthy, response.Problems = false, slices.Insert(response.Problems, 0, problem)
@@ -59,11 +60,7 @@ func describeCluster(o *controller.Overview) *pb.StatusResponse {
 		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
 	response.Healthy = len(response.Problems) == 0
-	for _, p := range o.Partitions {
-		if p.ID != keyspace.SystemPartition {
-			response.Partitions++
-		}
-	}
+	response.Partitions = uint32(slicex.Count(o.Partitions, holdsUserData))
 	for _, step := range o.Running {
 		response.Steps = append(response.Steps, fmt.Sprintf("%s of %s: %s", step.Action, step.Subject(), reason.Plain(step.Reason)))
 	}

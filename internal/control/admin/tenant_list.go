@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -55,7 +56,7 @@ func (s *Server) ListTenants(ctx context.Context, request *pb.ListTenantsRequest
 	if err := checkQuery(request); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.ListTenants, func(c *controller.Controller) (*pb.ListTenantsResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.ListTenants, func(c *controller.Controller) (*pb.ListTenantsResponse, error) {
 		used, err := c.Usage.Read(ctx)
 		if err != nil {
 			return nil, err
@@ -99,10 +100,7 @@ func describeTenant(o *controller.Overview, name keyspace.Tenant, size usage.Siz
 	tenancy, _ := o.TenancyOf(name)
 	described := &pb.TenantStatus{
 		Name: string(name), Bytes: uint64(size.Bytes), Keys: uint64(size.Keys), Partitions: uint32(len(o.PartitionsOf(name))),
-		ReadsPerS: load.Reads, WritesPerS: load.Writes, Isolated: tenantRemedy(o, name) != "", Pin: metastore.PinProto(tenancy.Pin),
-	}
-	for _, node := range tenancy.Nodes {
-		described.Nodes = append(described.Nodes, uint64(node))
+		ReadsPerS: load.Reads, WritesPerS: load.Writes, Isolated: tenantRemedy(o, name) != "", Pin: metastore.PinProto(tenancy.Pin), Nodes: slicex.Numbers[uint64](tenancy.Nodes),
 	}
 	if span := o.HashOf(name); span != nil {
 		described.Lanes, described.ShardBy = uint32(span.Lanes), []byte(span.ShardBy)
@@ -122,7 +120,7 @@ func (s *Server) TenantUsage(ctx context.Context, request *pb.TenantUsageRequest
 	if err := checkQuery(request); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.TenantUsage, func(c *controller.Controller) (*pb.TenantUsageResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.TenantUsage, func(c *controller.Controller) (*pb.TenantUsageResponse, error) {
 		used, err := c.Usage.Read(ctx)
 		if err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -20,7 +21,7 @@ func (s *Server) CreateTenant(ctx context.Context, request *pb.CreateTenantReque
 	if err = cmp.Or(err, checkLayout(request)); err != nil {
 		return nil, err
 	}
-	return ask(ctx, s, request, pb.AdminClient.CreateTenant, func(c *controller.Controller) (*pb.CreateTenantResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.CreateTenant, func(c *controller.Controller) (*pb.CreateTenantResponse, error) {
 		if request.GetLayout() != pb.CreateTenantRequest_LAYOUT_HASH {
 			return new(pb.CreateTenantResponse), c.Tenants.CheckRangeLayout(ctx, address.Tenant())
 		}
@@ -47,41 +48,30 @@ func checkLayout(request *pb.CreateTenantRequest) error {
 
 // IsolateTenant implements pb.AdminServer.
 func (s *Server) IsolateTenant(request *pb.IsolateTenantRequest, stream progressStream) error {
-	return s.isolate(stream.Context(), request, sender(stream))
-}
-
-func (s *Server) isolate(ctx context.Context, request *pb.IsolateTenantRequest, send func(*pb.Progress)) error {
 	tenant, err := tenantOf(request.GetTenant())
 	if err != nil {
 		return err
 	}
-	var nodes []keyspace.NodeID
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(request.GetNodes()))) {
-		if err := checkID("node", node); err != nil {
-			return err
-		}
-		nodes = append(nodes, keyspace.NodeID(node))
+	nodes := slicex.Numbers[keyspace.NodeID](slices.Compact(slices.Sorted(slices.Values(request.GetNodes()))))
+	if slices.Contains(nodes, 0) {
+		return checkID("node", 0)
 	}
 	if len(nodes) > 0 && len(nodes) < metastore.ReplicasWanted {
 		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), metastore.ReplicasWanted)
 	}
-	return runCommand(ctx, s, request, send, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
-		return c.Tenants.Isolate(ctx, tenant, nodes, send)
+	return command(s.forwarder, request, stream, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Tenants.Isolate(stream.Context(), tenant, nodes, send)
 	})
 }
 
 // RejoinTenant implements pb.AdminServer.
 func (s *Server) RejoinTenant(request *pb.RejoinTenantRequest, stream progressStream) error {
-	return s.rejoin(stream.Context(), request, sender(stream))
-}
-
-func (s *Server) rejoin(ctx context.Context, request *pb.RejoinTenantRequest, send func(*pb.Progress)) error {
 	tenant, err := tenantOf(request.GetTenant())
 	if err != nil {
 		return err
 	}
-	return runCommand(ctx, s, request, send, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
-		return c.Tenants.Rejoin(ctx, tenant, request.GetAutomatic(), send)
+	return command(s.forwarder, request, stream, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		return c.Tenants.Rejoin(stream.Context(), tenant, request.GetAutomatic(), send)
 	})
 }
 
@@ -91,7 +81,7 @@ func (s *Server) DeleteTenant(request *pb.DeleteTenantRequest, stream progressSt
 	if err != nil {
 		return err
 	}
-	return command(s, request, stream, pb.AdminClient.DeleteTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+	return command(s.forwarder, request, stream, pb.AdminClient.DeleteTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Tenants.Delete(stream.Context(), tenant, send)
 	})
 }

@@ -24,11 +24,11 @@ func (s *Server) CreateToken(ctx context.Context, request *pb.CreateTokenRequest
 		return nil, status.Error(codes.FailedPrecondition, "this cluster runs without TLS, so it checks no tokens; start its nodes with the certificates of `kvctl cert create`")
 	}
 	secret, hash := "", request.GetSecretSha256()
-	if _, stranger := s.config.Transport.Caller(ctx); stranger != nil || len(hash) != sha256.Size {
+	if !s.forwarder.fromMember(ctx) || len(hash) != sha256.Size {
 		secret, hash = auth.NewSecret()
 	}
 	passed := &pb.CreateTokenRequest{Token: token, SecretSha256: hash}
-	response, err := ask(ctx, s, passed, pb.AdminClient.CreateToken, func(c *controller.Controller) (*pb.CreateTokenResponse, error) {
+	response, err := ask(ctx, s.forwarder, passed, pb.AdminClient.CreateToken, func(c *controller.Controller) (*pb.CreateTokenResponse, error) {
 		return c.Tokens.Create(ctx, token, hash)
 	})
 	if err != nil {
@@ -40,7 +40,7 @@ func (s *Server) CreateToken(ctx context.Context, request *pb.CreateTokenRequest
 
 // ListTokens implements pb.AdminServer.
 func (s *Server) ListTokens(ctx context.Context, request *pb.ListTokensRequest) (*pb.ListTokensResponse, error) {
-	return ask(ctx, s, request, pb.AdminClient.ListTokens, func(c *controller.Controller) (*pb.ListTokensResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.ListTokens, func(c *controller.Controller) (*pb.ListTokensResponse, error) {
 		return &pb.ListTokensResponse{Tokens: c.Tokens.List()}, nil
 	})
 }
@@ -50,7 +50,7 @@ func (s *Server) RevokeToken(ctx context.Context, request *pb.RevokeTokenRequest
 	if err := auth.CheckName(request.GetName()); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return ask(ctx, s, request, pb.AdminClient.RevokeToken, func(c *controller.Controller) (*pb.RevokeTokenResponse, error) {
+	return ask(ctx, s.forwarder, request, pb.AdminClient.RevokeToken, func(c *controller.Controller) (*pb.RevokeTokenResponse, error) {
 		return c.Tokens.Revoke(ctx, request.GetName())
 	})
 }

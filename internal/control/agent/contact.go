@@ -3,9 +3,10 @@ package agent
 import (
 	"context"
 
+	"google.golang.org/grpc"
+
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // Contact is the node that takes this one's reports.
@@ -68,15 +69,12 @@ func (a *Agent) loseContact(err error) {
 	}
 }
 
-// remoteController returns a client of the node that takes this one's reports.
-func (a *Agent) remoteController() (peerpb.ControlClient, error) {
-	contact := a.Contact()
-	if contact == nil {
-		return nil, controller.ErrNoController
+// ControllerConn returns the connection to the node that takes this one's reports, and that contact.
+func (a *Agent) ControllerConn() (grpc.ClientConnInterface, *Contact, error) {
+	if contact := a.Contact(); contact != nil {
+		if conn, err := a.config.Transport.Conn(contact.Node); err == nil {
+			return conn, contact, nil
+		}
 	}
-	conn, err := a.config.Transport.Conn(contact.Node)
-	if err != nil {
-		return nil, controller.ErrNoController
-	}
-	return peerpb.NewControlClient(conn), nil
+	return nil, nil, controller.ErrNoController
 }

@@ -116,7 +116,7 @@ func (r *reporter) learn(news []*pb.Route) {
 func replicaReport(status partition.Status) *peerpb.ReplicaReport {
 	report := &peerpb.ReplicaReport{
 		Route: status.Proto(), Leading: status.Leading, Frozen: status.Frozen, Merging: status.Merging || status.Frozen,
-		SizeBytes: status.SizeBytes, Keys: status.Keys, Middle: []byte(status.Middle),
+		SizeBytes: status.SizeBytes, Keys: status.Keys, Middle: []byte(status.Middle), Lagging: slicex.Numbers[uint64](status.Lagging),
 	}
 	for _, tenant := range status.Tenants {
 		report.Tenants = append(report.Tenants, string(tenant.Tenant))
@@ -125,9 +125,6 @@ func replicaReport(status partition.Status) *peerpb.ReplicaReport {
 		report.Salts = append(report.Salts, &peerpb.SaltReport{
 			Address: []byte(s.Address), Generation: s.Generation, Stripes: uint32(s.Stripes), Phase: s.Phase, ByOperator: s.ByOperator, Interrupted: s.Interrupted,
 		})
-	}
-	for _, node := range status.Lagging {
-		report.Lagging = append(report.Lagging, uint64(node))
 	}
 	return report
 }
@@ -165,8 +162,10 @@ func (a *Agent) condition() *peerpb.Condition {
 }
 
 func (a *Agent) send(ctx context.Context, to keyspace.NodeID, request *peerpb.ReportRequest) (*peerpb.ReportResponse, error) {
-	if to == a.config.Node {
-		return a.takeReport(to, request)
+	if c := a.Controller(); c != nil && to == a.config.Node {
+		return c.Report(to, request), nil
+	} else if to == a.config.Node {
+		return nil, controller.ErrNoController
 	}
 	conn, err := a.config.Transport.Conn(to)
 	if err != nil {

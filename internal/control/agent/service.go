@@ -6,21 +6,24 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
+
+// calledController returns the member that is calling, and the controller if this node runs it.
+func (a *Agent) calledController(ctx context.Context) (keyspace.NodeID, *controller.Controller, error) {
+	from, err := a.config.Transport.Caller(ctx)
+	c := a.Controller()
+	if err == nil && c == nil {
+		err = controller.ErrNoController
+	}
+	return from, c, err
+}
 
 // Report implements peerpb.ControlServer.
 func (a *Agent) Report(ctx context.Context, request *peerpb.ReportRequest) (*peerpb.ReportResponse, error) {
-	from, err := a.config.Transport.Caller(ctx)
+	from, c, err := a.calledController(ctx)
 	if err != nil {
 		return nil, err
-	}
-	return a.takeReport(from, request)
-}
-
-func (a *Agent) takeReport(from keyspace.NodeID, request *peerpb.ReportRequest) (*peerpb.ReportResponse, error) {
-	c := a.Controller()
-	if c == nil {
-		return nil, controller.ErrNoController
 	}
 	return c.Report(from, request), nil
 }
@@ -30,33 +33,27 @@ func (a *Agent) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.
 	if c := a.Controller(); c != nil {
 		return c.Members.Admit(ctx, request)
 	}
-	remote, err := a.remoteController()
+	conn, _, err := a.ControllerConn()
 	if err != nil {
 		return nil, err
 	}
-	return remote.Admit(ctx, request)
+	return peerpb.NewControlClient(conn).Admit(ctx, request)
 }
 
 // Admit implements peerpb.ControlServer.
 func (a *Agent) Admit(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.JoinResponse, error) {
-	if _, err := a.config.Transport.Caller(ctx); err != nil {
+	_, c, err := a.calledController(ctx)
+	if err != nil {
 		return nil, err
-	}
-	c := a.Controller()
-	if c == nil {
-		return nil, controller.ErrNoController
 	}
 	return c.Members.Admit(ctx, request)
 }
 
 // Discard implements peerpb.ControlServer.
 func (a *Agent) Discard(ctx context.Context, request *peerpb.DiscardRequest) (*peerpb.DiscardResponse, error) {
-	if _, err := a.config.Transport.Caller(ctx); err != nil {
+	_, c, err := a.calledController(ctx)
+	if err != nil {
 		return nil, err
-	}
-	c := a.Controller()
-	if c == nil {
-		return nil, controller.ErrNoController
 	}
 	return &peerpb.DiscardResponse{}, c.Partitions.Discard(ctx, request)
 }
@@ -67,11 +64,11 @@ func (a *Agent) Diverged(ctx context.Context, request *peerpb.DiscardRequest) er
 	if c := a.Controller(); c != nil {
 		return c.Partitions.Discard(ctx, request)
 	}
-	remote, err := a.remoteController()
+	conn, _, err := a.ControllerConn()
 	if err != nil {
 		return err
 	}
-	_, err = remote.Discard(ctx, request)
+	_, err = peerpb.NewControlClient(conn).Discard(ctx, request)
 	return err
 }
 
@@ -85,9 +82,5 @@ func (a *Agent) Replicas(ctx context.Context, _ *peerpb.ReplicasRequest) (*peerp
 
 // LocalReplicas describes the replicas on this node.
 func (a *Agent) LocalReplicas() []*peerpb.ReplicaReport {
-	var replicas []*peerpb.ReplicaReport
-	for _, status := range a.config.Host.Statuses() {
-		replicas = append(replicas, replicaReport(status))
-	}
-	return replicas
+	return slicex.Map(a.config.Host.Statuses(), replicaReport)
 }

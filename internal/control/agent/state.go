@@ -69,7 +69,8 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 // apply passes a state on to the parts of the node that act on it.
 func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Version.Raise(metastore.ActiveVersion(state))
-	a.config.Clock.SetMembers(clockVoters(state))
+	// Dead members have no vote on the cluster's time.
+	a.config.Clock.SetMembers(max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() })))
 	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := metastore.Settings(state)
@@ -87,14 +88,8 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 }
 
 func (a *Agent) applyAdmission(state *peerpb.ClusterState, values settings.Settings) {
-	mode := admission.On
-	switch own := values.Remedies[settings.Throttle]; {
-	case values.Adaptive == placement.Off || own == placement.Off:
-		mode = admission.Off
-	case values.Adaptive == placement.Observe || own == placement.Observe:
-		mode = admission.Observe
-	}
-	a.config.Gateway.Admitter().SetMode(mode)
+	modes := map[placement.Mode]admission.Mode{placement.On: admission.On, placement.Observe: admission.Observe, placement.Off: admission.Off}
+	a.config.Gateway.Admitter().SetMode(modes[values.Mode(settings.Throttle)])
 	a.config.Gateway.Admitter().SetLimits(state.GetLimits().GetLimits())
 }
 
@@ -129,14 +124,4 @@ func addresses(state *peerpb.ClusterState) map[keyspace.NodeID]string {
 		}
 	}
 	return peers
-}
-
-// clockVoters counts the members that vote on the cluster's time.
-func clockVoters(state *peerpb.ClusterState) (voters int) {
-	for _, member := range state.GetMembers() {
-		if !member.GetDead() {
-			voters++
-		}
-	}
-	return max(voters, 1)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
@@ -44,11 +45,9 @@ type checkpoint struct {
 }
 
 func checkpointsOf(h *holder, reply *peerpb.CheckpointReply) []checkpoint {
-	var checkpoints []checkpoint
-	for _, state := range reply.GetStates() {
-		checkpoints = append(checkpoints, checkpoint{keyspace.DescriptorFrom(state.GetPartition()), state, h})
-	}
-	return checkpoints
+	return slicex.Map(reply.GetStates(), func(state *peerpb.ReplicaState) checkpoint {
+		return checkpoint{keyspace.DescriptorFrom(state.GetPartition()), state, h}
+	})
 }
 
 // checkTiling sorts checkpoints, and returns an error unless exactly one of them owns each address of

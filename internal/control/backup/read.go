@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -65,7 +66,7 @@ func (bp *point) usePage(p checkpoint, entries []*pb.Entry, spans keyspace.Spans
 		}
 		record := &pb.BackupRecord{Key: key, Value: entry.Value, ExpireTime: entry.ExpireTime}
 		if entry.Salt != nil {
-			salt := p.saltOf(address)
+			salt := saltAt(p.state, address)
 			sealing := salt.GetPhase() == peerpb.SaltRecord_PHASE_SEALING
 			if err := bp.addStripes(record, tenant, entry.Salt, sealing); err != nil {
 				return err
@@ -89,13 +90,10 @@ func belongs(spans keyspace.Spans, tenant keyspace.Tenant, lane keyspace.Lane, k
 	return span != nil && span.Lane(key) == lane
 }
 
-func (p checkpoint) saltOf(home keyspace.Address) *peerpb.SaltRecord {
-	for _, salt := range p.state.GetSalts() {
-		if keyspace.Address(salt.Address) == home {
-			return salt
-		}
-	}
-	return nil
+// saltAt returns a replica's record of the salted counter at a home address, or nil.
+func saltAt(state *peerpb.ReplicaState, home keyspace.Address) *peerpb.SaltRecord {
+	salt, _ := slicex.Find(state.GetSalts(), func(salt *peerpb.SaltRecord) bool { return keyspace.Address(salt.GetAddress()) == home })
+	return salt
 }
 
 // addStripes adds the stripes to the value of a counter whose home was salted or sealing. All stripes

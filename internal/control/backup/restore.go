@@ -129,12 +129,8 @@ func (r *restore) check(ctx context.Context, name string) (occupied bool, err er
 	if err := operation.CheckTenant(name); err != nil {
 		return false, status.Error(codes.InvalidArgument, err.Error())
 	}
-	for scan := (&route.Scan{Tenant: keyspace.Tenant(name), KeysOnly: true, Limit: 1}); scan != nil && !occupied; {
-		var page []*pb.Entry
-		if page, scan, err = r.Router.Scan(ctx, *scan); err != nil {
-			return false, status.Errorf(codes.Unavailable, "tenant %s could not be read: %v", name, err)
-		}
-		occupied = len(page) > 0
+	if occupied, err = purge.HasKeys(ctx, r.Router, route.Scan{Tenant: keyspace.Tenant(name)}); err != nil {
+		return false, status.Errorf(codes.Unavailable, "tenant %s could not be read: %v", name, err)
 	}
 	if occupied && !r.replace {
 		return true, status.Errorf(codes.AlreadyExists, "tenant %s has keys already", name)

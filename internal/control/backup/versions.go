@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -121,7 +120,7 @@ func (r *restore) raiseOwner(ctx context.Context, at keyspace.Address, floor uin
 			if state.GetVersion() >= floor {
 				return owned.End, nil
 			}
-			if isSalted(state, at) { // a delete would unsalt it, even one that fails
+			if saltAt(state, at) != nil { // a delete would unsalt it, even one that fails
 				return at.Next(), nil
 			}
 			if r.sendFloor(ctx, at, floor); r.inspect(ctx, owner).GetVersion() >= floor {
@@ -132,10 +131,6 @@ func (r *restore) raiseOwner(ctx context.Context, at keyspace.Address, floor uin
 			return "", errors.New("its partition does not answer")
 		}
 	}
-}
-
-func isSalted(state *peerpb.ReplicaState, at keyspace.Address) bool {
-	return slices.ContainsFunc(state.GetSalts(), func(salt *peerpb.SaltRecord) bool { return keyspace.Address(salt.GetAddress()) == at })
 }
 
 // sendFloor sends a delete that is conditional on a version that no key has, so its only effect is to

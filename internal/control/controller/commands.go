@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -105,10 +106,7 @@ func (cmd *command) reserve(pick func(placement.Snapshot) ([]placement.Partition
 		if err != nil {
 			return snapshot, nil, err
 		}
-		ids := make([]keyspace.PartitionID, len(picked))
-		for i, p := range picked {
-			ids[i] = p.ID
-		}
+		ids := slicex.Map(picked, func(p placement.Partition) keyspace.PartitionID { return p.ID })
 		if slices.Equal(ids, held) {
 			return snapshot, picked, nil
 		}

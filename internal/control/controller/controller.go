@@ -37,7 +37,7 @@ const (
 	// warmUpTime is the longest that a new controller waits for the first reports.
 	warmUpTime = 2 * time.Second
 	// pollInterval is how often a call that waits for reports looks at them again.
-	pollInterval = 50 * time.Millisecond
+	pollInterval = 25 * time.Millisecond
 )
 
 // SessionID tells one controller from the next. A node that has no session sends 0, and reports everything.
@@ -171,10 +171,8 @@ func (c *Controller) Run() {
 		resumes = reason.Format("It resumes %s that the previous controller left unfinished.", plural(len(c.resumed), "step"))
 	}
 	c.events.emit(aboutNode("controller", c.view.self, "It leads the system partition, so it runs the controller. %s", resumes))
-	for !c.view.allReported() && time.Since(c.term.began) <= warmUpTime {
-		if !syncx.Sleep(c.term.ctx, pollInterval/2) {
-			return
-		}
+	if c.term.await(c.term.ctx, warmUpTime-time.Since(c.term.began), func() bool { return c.view.allReportedSince(c.term.began) }); c.term.ctx.Err() != nil {
+		return
 	}
 	c.executor.Resume(c.resumed)
 	close(c.term.warm)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -74,10 +75,7 @@ func (d *directory) entry(id keyspace.PartitionID) *entry {
 
 // take learns from the replicas that one node has reported.
 func (d *directory) take(node keyspace.NodeID, replicas []*peerpb.ReplicaReport) {
-	routes := make([]keyspace.Route, len(replicas))
-	for i, replica := range replicas {
-		routes[i] = keyspace.RouteFrom(replica.GetRoute())
-	}
+	routes := slicex.Map(replicas, func(replica *peerpb.ReplicaReport) keyspace.Route { return keyspace.RouteFrom(replica.GetRoute()) })
 	d.learn(routes)
 	for i, replica := range replicas {
 		known := d.find(routes[i].Descriptor)

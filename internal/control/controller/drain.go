@@ -61,7 +61,7 @@ func (m *Members) Remove(ctx context.Context, node keyspace.NodeID, send func(*p
 			if err := checkMajorities(snapshot, node); err != nil {
 				return err
 			}
-			if n, _ := nodeIn(snapshot, node); n.Liveness != placement.Live {
+			if !isLive(snapshot, node) {
 				return nil // the node is down already, so removing it loses no working replica
 			}
 			return checkRoom(snapshot, node)
@@ -101,12 +101,7 @@ func checkMajorities(snapshot placement.Snapshot, node keyspace.NodeID) error {
 
 // checkRoom refuses to empty a node whose replicas would have nowhere to go.
 func checkRoom(snapshot placement.Snapshot, node keyspace.NodeID) error {
-	others := 0
-	for _, other := range snapshot.Nodes {
-		if other.ID != node && other.Liveness == placement.Live && !other.Draining {
-			others++
-		}
-	}
+	others := usableNodes(snapshot, node)
 	for _, p := range snapshot.Partitions {
 		if needed := min(len(p.Voters()), metastore.ReplicasWanted); slices.Contains(p.Voters(), node) && others < needed {
 			return refusal("the replicas of node %d have nowhere to go: partition %d has %d, and without that node %s could hold them; add a node first",
@@ -154,7 +149,7 @@ func (m *Members) drainStalled(snapshot placement.Snapshot, node keyspace.NodeID
 	why := "`kvctl status` shows what is down."
 	for _, p := range snapshot.Partitions {
 		if _, there := p.On(node); there {
-			why = m.snapshots.explain(p.Range.Start)
+			why = m.snapshots.executor.Explain(p.Range.Start)
 			break
 		}
 	}

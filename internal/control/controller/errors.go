@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"fmt"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -11,7 +9,7 @@ import (
 
 // refusal returns the gRPC error for a command that the cluster's present state rules out.
 func refusal(format string, args ...any) error {
-	return status.Error(codes.FailedPrecondition, fmt.Sprintf(format, args...))
+	return status.Errorf(codes.FailedPrecondition, format, args...)
 }
 
 // NoSuchPartition returns the gRPC error for an unknown partition id.

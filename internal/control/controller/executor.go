@@ -54,7 +54,7 @@ func (e *executorCluster) Change(ctx context.Context, at keyspace.Address, reque
 }
 
 func (e *executorCluster) Timeout(step placement.Step) time.Duration {
-	if step.Action != placement.AddReplica && step.Action != placement.MoveReplica {
+	if !step.Copies() {
 		return stepTimeout
 	}
 	e.view.mu.Lock()
@@ -73,9 +73,41 @@ func (e *executorCluster) Reroute(ctx context.Context, step placement.Step) erro
 	case step.Action == placement.Unsalt:
 		return salt.Unsalt(ctx, e.router, tenant, key)
 	case step.Action == placement.FunnelWrites || step.Releases == placement.FunnelWrites:
-		return e.funnelWrites(step)
+		return e.store.update(func(state *peerpb.ClusterState) error { return funnelWrites(state, step) })
 	}
-	return e.spreadReads(step)
+	return e.store.update(func(state *peerpb.ClusterState) error { return spreadReads(state, step) })
+}
+
+// funnelWrites adds a step's key to the funnelled keys or, for a Release, removes it.
+func funnelWrites(state *peerpb.ClusterState, step placement.Step) error {
+	if state.FunnelledKeys = setKey(state.FunnelledKeys, step); len(state.FunnelledKeys) > placement.MaxFunnelledKeys {
+		return fmt.Errorf("the writes of %d keys are funnelled already, which is the limit", placement.MaxFunnelledKeys)
+	}
+	return nil
+}
+
+// spreadReads adds a step's key or range to those whose reads are spread or, for a Release, removes it.
+func spreadReads(state *peerpb.ClusterState, step placement.Step) error {
+	if step.Key != "" {
+		state.SpreadKeys = setKey(state.SpreadKeys, step)
+	} else {
+		state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return metastore.RangeOf(span) == step.Range })
+		if step.Action != placement.Release {
+			state.SpreadRanges = append(state.SpreadRanges, metastore.SpanOf(step.Range))
+		}
+	}
+	if len(state.SpreadKeys)+len(state.SpreadRanges) > placement.MaxSpread {
+		return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", placement.MaxSpread)
+	}
+	return nil
+}
+
+func setKey(keys [][]byte, step placement.Step) [][]byte {
+	keys = slices.DeleteFunc(keys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
+	if step.Action == placement.Release {
+		return keys
+	}
+	return append(keys, []byte(step.Key))
 }
 
 // placeTenant carries out the planner's Isolate or Rejoin, unless an operator has decided first.
@@ -95,40 +127,6 @@ func (e *executorCluster) placeTenant(step placement.Step) error {
 			}
 		}
 		return setTenancy(state, placement.Tenancy{Tenant: step.Tenant, Pin: t.Pin, Nodes: step.Nodes})
-	})
-}
-
-func (e *executorCluster) funnelWrites(step placement.Step) error {
-	return e.store.update(func(state *peerpb.ClusterState) error {
-		state.FunnelledKeys = slices.DeleteFunc(state.FunnelledKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
-		switch {
-		case step.Action == placement.Release:
-		case len(state.FunnelledKeys) >= placement.MaxFunnelledKeys:
-			return fmt.Errorf("the writes of %d keys are funnelled already, which is the limit", placement.MaxFunnelledKeys)
-		default:
-			state.FunnelledKeys = append(state.FunnelledKeys, []byte(step.Key))
-		}
-		return nil
-	})
-}
-
-func (e *executorCluster) spreadReads(step placement.Step) error {
-	return e.store.update(func(state *peerpb.ClusterState) error {
-		if step.Key != "" {
-			state.SpreadKeys = slices.DeleteFunc(state.SpreadKeys, func(key []byte) bool { return keyspace.Address(key) == step.Key })
-		} else {
-			state.SpreadRanges = slices.DeleteFunc(state.SpreadRanges, func(span *peerpb.Span) bool { return metastore.RangeOf(span) == step.Range })
-		}
-		switch {
-		case step.Action == placement.Release:
-		case len(state.SpreadKeys)+len(state.SpreadRanges) >= placement.MaxSpread:
-			return fmt.Errorf("reads are already spread for %d keys and ranges, which is the limit", placement.MaxSpread)
-		case step.Key != "":
-			state.SpreadKeys = append(state.SpreadKeys, []byte(step.Key))
-		default:
-			state.SpreadRanges = append(state.SpreadRanges, metastore.SpanOf(step.Range))
-		}
-		return nil
 	})
 }
 

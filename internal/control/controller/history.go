@@ -3,7 +3,6 @@ package controller
 import (
 	"time"
 
-	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
@@ -16,29 +15,30 @@ import (
 func (c *Controller) sampleLoad() {
 	for {
 		snapshot, _ := c.snapshots.loaded()
-		c.history.Add(heatmap.Take(snapshot.Now, heatOf(snapshot.Load, snapshot.Partitions)))
+		c.history.Add(sampleOf(snapshot))
 		if now := c.term.now(); !syncx.Sleep(c.term.ctx, now.Truncate(heatmap.Interval).Add(heatmap.Interval).Sub(now)) {
 			return
 		}
 	}
 }
 
-func heatOf(view *hotspot.View, partitions []placement.Partition) heatmap.Load {
-	load := heatmap.Load{Nodes: map[keyspace.NodeID]float64{}}
+func sampleOf(snapshot placement.Snapshot) heatmap.Sample {
+	var profile, hotKeys []heatmap.Point
+	view, nodes := snapshot.Load, map[keyspace.NodeID]float32{}
 	for node, traffic := range view.Nodes {
-		load.Nodes[node] = traffic.Served()
+		nodes[node] = float32(traffic.Served())
 	}
-	for _, p := range partitions {
+	for _, p := range snapshot.Partitions {
 		for _, slice := range view.Profile(p.Descriptor) {
-			load.Slices = append(load.Slices, heatmap.Heat{Address: slice.Start, Heat: float64(slice.Heat)})
+			profile = append(profile, heatmap.Point{Address: slice.Start, Heat: float32(slice.Heat)})
 		}
 	}
 	for _, key := range view.Keys {
 		if key.Diagnosis != "" {
-			load.HotKeys = append(load.HotKeys, heatmap.Heat{Address: key.Address, Heat: float64(key.Heat())})
+			hotKeys = append(hotKeys, heatmap.Point{Address: key.Address, Heat: float32(key.Heat())})
 		}
 	}
-	return load
+	return heatmap.Take(snapshot.Now, nodes, profile, hotKeys)
 }
 
 // HeatMap draws the load of the latest window.

@@ -95,7 +95,7 @@ func (ts *Tenants) awaitIsolated(ctx context.Context, wanted placement.Tenancy, 
 		case stalled && len(left) == 0:
 			return refusal("tenant %s is pinned as isolated, but %s", t.Tenant, status.Convert(gap).Message())
 		case stalled:
-			return refusal("tenant %s is pinned as isolated, but that cannot be finished yet; the cluster goes on trying. %s", t.Tenant, ts.snapshots.explain(left[0].Range.Start))
+			return refusal("tenant %s is pinned as isolated, but that cannot be finished yet; the cluster goes on trying. %s", t.Tenant, ts.snapshots.executor.Explain(left[0].Range.Start))
 		case len(left) > 0 && len(left) != told:
 			send(&pb.Progress{Message: fmt.Sprintf("%s left to split or move", plural(len(left), "partition"))})
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -54,7 +55,7 @@ func (ts *Tenants) Hash(ctx context.Context, tenant keyspace.Tenant, lanes int, 
 				return "", refusal("tenant %s is hashed over %d lanes with shard-by %q already, and a layout cannot be changed", tenant, span.Lanes, span.ShardBy)
 			}
 		}
-		lanes = cmp.Or(lanes, placement.LanesFor(usableNodes(snapshot)))
+		lanes = cmp.Or(lanes, placement.LanesFor(usableNodes(snapshot, 0)))
 		chosen <- lanes
 		if err := ts.checkEmpty(tenant, gaps); err != nil {
 			return "", err
@@ -81,14 +82,10 @@ func (ts *Tenants) Hash(ctx context.Context, tenant keyspace.Tenant, lanes int, 
 func (ts *Tenants) checkEmpty(tenant keyspace.Tenant, gaps []keyspace.Range) error {
 	for _, gap := range gaps {
 		start, end := (&keyspace.Span{Range: gap}).Keys()
-		for scan := (&route.Scan{Tenant: tenant, Start: start, End: end, KeysOnly: true, Limit: 1}); scan != nil; {
-			page, rest, err := ts.router.Scan(ts.term.ctx, *scan)
-			if err != nil {
-				return unavailable(err)
-			}
-			if scan = rest; len(page) > 0 {
-				return refusal("tenant %s has keys already, in the range layout; only an empty tenant can be given another", tenant)
-			}
+		if occupied, err := purge.HasKeys(ts.term.ctx, ts.router, route.Scan{Tenant: tenant, Start: start, End: end}); err != nil {
+			return unavailable(err)
+		} else if occupied {
+			return refusal("tenant %s has keys already, in the range layout; only an empty tenant can be given another", tenant)
 		}
 	}
 	return nil

@@ -145,14 +145,9 @@ func takeLimits(state *peerpb.ClusterState, goes func(*pb.Limit) bool) []*pb.Lim
 
 // List returns the limits in force, with their current traffic and sizes.
 func (l *Limits) List() []*pb.Limit {
-	var limits []*pb.Limit
 	reports := l.view.admissionReports()
-	for _, limit := range l.view.currentState().GetLimits().GetLimits() {
-		if !l.ended(limit) {
-			limits = append(limits, l.withFigures(limit, reports))
-		}
-	}
-	return limits
+	limits := slicex.Map(l.view.currentState().GetLimits().GetLimits(), func(limit *pb.Limit) *pb.Limit { return l.withFigures(limit, reports) })
+	return slices.DeleteFunc(limits, l.ended)
 }
 
 func (l *Limits) withFigures(limit *pb.Limit, reports admissionReports) *pb.Limit {

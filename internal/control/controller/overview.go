@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -44,6 +45,14 @@ func (c *Controller) Overview(ctx context.Context) (*Overview, error) {
 	}
 	return o, nil
 }
+
+// Owner returns the partition that owns an address.
+func (o *Overview) Owner(address keyspace.Address) (placement.Partition, bool) {
+	return slicex.Find(o.Partitions, func(p placement.Partition) bool { return p.Range.Contains(address) })
+}
+
+// IsLive reports whether a node is a member that is up.
+func (o *Overview) IsLive(node keyspace.NodeID) bool { return isLive(o.Snapshot, node) }
 
 // PartitionsOf returns the partitions that a tenant's range overlaps.
 func (o *Overview) PartitionsOf(tenant keyspace.Tenant) []placement.Partition {

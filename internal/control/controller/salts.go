@@ -14,7 +14,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -64,11 +63,8 @@ func saltsIn(report *peerpb.ReplicaReport, within keyspace.Range) []placement.Sa
 
 // awaitSalt waits briefly until the reports show a command's effect, so that the next command sees it.
 func (ss *Salts) awaitSalt(ctx context.Context, home keyspace.Address, shown func(*placement.SaltedKey) bool) *placement.SaltedKey {
-	for began := time.Now(); ; {
-		if s := ss.view.saltOf(home); shown(s) || time.Since(began) > saltReportTimeout || !syncx.Sleep(ctx, pollInterval) {
-			return s
-		}
-	}
+	ss.term.await(ctx, saltReportTimeout, func() bool { return shown(ss.view.saltOf(home)) })
+	return ss.view.saltOf(home)
 }
 
 // Salt spreads a counter over stripes until an operator, or a call that needs the exact value,
@@ -78,7 +74,7 @@ func (ss *Salts) Salt(ctx context.Context, address keyspace.Address, stripes int
 		return 0, err
 	}
 	if stripes == 0 {
-		stripes = min(max(usableNodes(ss.snapshots.unloaded()), 2), keyspace.MaxStripes)
+		stripes = min(max(usableNodes(ss.snapshots.unloaded(), 0), 2), keyspace.MaxStripes)
 	}
 	home := ss.view.home(address)
 	before := ss.view.saltOf(home)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
 )
@@ -37,58 +38,38 @@ func (s *snapshots) loaded() (placement.Snapshot, placement.Policy) {
 	s.view.mu.Lock()
 	snapshot, policy, directory := s.view.snapshot(s.term.now()), s.view.settings.Policy, s.view.directory.routes
 	s.view.mu.Unlock()
-	scale := hotspot.Scale{Floor: policy.HotFloor, Directory: directory}
-	for _, node := range snapshot.Nodes {
-		if node.Liveness == placement.Live {
-			scale.LiveNodes++
-		}
-	}
+	live := slicex.Count(snapshot.Nodes, func(n placement.Node) bool { return n.Liveness == placement.Live })
+	scale := hotspot.Scale{Floor: policy.HotFloor, Directory: directory, LiveNodes: live}
 	snapshot.Load, snapshot.Stored = s.load.View(snapshot.Now, scale), s.ledger.stored()
 	return snapshot, policy
 }
 
-// explain says what the planner is doing about an address, or why it does nothing.
-func (s *snapshots) explain(address keyspace.Address) string { return s.executor.Explain(address) }
-
 func nodeIn(snapshot placement.Snapshot, id keyspace.NodeID) (placement.Node, bool) {
-	if at := slices.IndexFunc(snapshot.Nodes, func(n placement.Node) bool { return n.ID == id }); at >= 0 {
-		return snapshot.Nodes[at], true
-	}
-	return placement.Node{Liveness: placement.Dead}, false
+	return slicex.Find(snapshot.Nodes, func(n placement.Node) bool { return n.ID == id })
+}
+
+// isLive reports whether a node is a member that is up.
+func isLive(snapshot placement.Snapshot, id keyspace.NodeID) bool {
+	node, member := nodeIn(snapshot, id)
+	return member && node.Liveness == placement.Live
 }
 
 // liveVoters counts a partition's voters that are up, leaving out one node.
 func liveVoters(snapshot placement.Snapshot, p placement.Partition, without keyspace.NodeID) int {
-	count := 0
-	for _, voter := range p.Voters() {
-		if node, _ := nodeIn(snapshot, voter); voter != without && node.Liveness == placement.Live {
-			count++
-		}
-	}
-	return count
+	return slicex.Count(p.Voters(), func(voter keyspace.NodeID) bool { return voter != without && isLive(snapshot, voter) })
 }
 
 // replicasOn counts a node's replicas, including those that steps in flight are about to add.
 func replicasOn(snapshot placement.Snapshot, node keyspace.NodeID) int {
-	count := 0
-	for _, p := range snapshot.Partitions {
+	return slicex.Count(snapshot.Partitions, func(p placement.Partition) bool {
 		_, there := p.On(node)
-		if there || slices.ContainsFunc(snapshot.Running, func(s placement.Step) bool { return s.Partition == p.ID && s.To == node }) {
-			count++
-		}
-	}
-	return count
+		return there || slices.ContainsFunc(snapshot.Running, func(s placement.Step) bool { return s.Partition == p.ID && s.To == node })
+	})
 }
 
-// usableNodes counts the nodes that can be given replicas.
-func usableNodes(snapshot placement.Snapshot) int {
-	usable := 0
-	for _, node := range snapshot.Nodes {
-		if node.Liveness == placement.Live && !node.Draining {
-			usable++
-		}
-	}
-	return usable
+// usableNodes counts the nodes that can be given replicas, leaving out one node.
+func usableNodes(snapshot placement.Snapshot, without keyspace.NodeID) int {
+	return slicex.Count(snapshot.Nodes, func(n placement.Node) bool { return n.ID != without && n.Liveness == placement.Live && !n.Draining })
 }
 
 // partitionIn returns the index of a partition in a snapshot.

@@ -25,9 +25,7 @@ type stallWatch struct {
 // stalled reports whether the work has stood still for too long, given the number of partitions that
 // are left and the steps in flight.
 func (w *stallWatch) stalled(now time.Time, left int, running []placement.Step) bool {
-	copying := slices.ContainsFunc(running, func(s placement.Step) bool {
-		return s.Action == placement.MoveReplica || s.Action == placement.AddReplica
-	})
+	copying := slices.ContainsFunc(running, placement.Step.Copies)
 	if left != w.left || w.lastLook.IsZero() {
 		w.idle = 0
 	} else if !copying {

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc/codes"
@@ -13,7 +12,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -48,8 +46,7 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 		}
 		ts.ledger.deleted(tenant, ts.term.now())
 		// Wait for new size estimates, so that a listing straight afterwards does not show the tenant.
-		for began := time.Now(); ts.ledger.sizeOf(tenant).Keys > 0 && time.Since(began) < sizeTimeout && syncx.Sleep(ts.term.ctx, pollInterval); {
-		}
+		ts.term.await(ts.term.ctx, sizeTimeout, func() bool { return ts.ledger.sizeOf(tenant).Keys == 0 })
 		if had.Keys == 0 {
 			return fmt.Sprintf("tenant %s has no keys, limits or pin now; it had no keys when last counted, so check the name", tenant), nil
 		}

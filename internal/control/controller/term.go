@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // ErrNoController is the gRPC error of a node that neither runs the controller nor knows where it runs.
@@ -40,3 +42,10 @@ func (t *term) awaitWarm(ctx context.Context) error {
 
 // now returns the cluster's time. It never jumps, whatever the clocks do during the term.
 func (t *term) now() time.Time { return t.beganAt.Add(time.Since(t.began)) }
+
+// await waits until done returns true, for at most a timeout, and only while the caller and the
+// controller last.
+func (t *term) await(ctx context.Context, timeout time.Duration, done func() bool) {
+	for began := time.Now(); !done() && time.Since(began) < timeout && t.ctx.Err() == nil && syncx.Sleep(ctx, pollInterval); {
+	}
+}

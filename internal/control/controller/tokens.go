@@ -12,10 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -98,13 +96,6 @@ func (t *Tokens) confirm(ctx context.Context) []uint64 {
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, time.Until(deadline)/2) // leaves time to answer
 	}
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	for {
-		behind := t.view.nodesBehind(revision)
-		alive := func(node uint64) bool { return t.view.linked(keyspace.NodeID(node)) }
-		if !slices.ContainsFunc(behind, alive) || t.term.ctx.Err() != nil || !syncx.Sleep(ctx, pollInterval) {
-			return behind
-		}
-	}
+	t.term.await(ctx, wait, func() bool { return !slices.ContainsFunc(t.view.nodesBehind(revision), t.view.linked) })
+	return slicex.Numbers[uint64](t.view.nodesBehind(revision))
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -116,33 +117,23 @@ func (u upgrade) obstacles(wanted version.Protocol) string {
 	if u.held && u.next < wanted {
 		found = append(found, "set "+settings.HoldUpgrade+" to off")
 	}
-	if len(found) == 0 {
-		return "wait until every node has marked its data directory"
-	}
-	return strings.Join(found, "; ")
-}
-
-func (o *Overview) upgrade() upgrade {
-	conditions := map[keyspace.NodeID]*peerpb.Condition{}
-	for _, node := range o.Nodes {
-		if node.Liveness == placement.Live {
-			conditions[node.ID] = o.Reports[node.ID].GetCondition()
-		}
-	}
-	return upgradeOf(o.State, conditions)
+	return cmp.Or(strings.Join(found, "; "), "wait until every node has marked its data directory")
 }
 
 // UpgradeWaitsFor says what keeps the active version below the newest protocol that some member
 // speaks. It returns "" if nothing does, or if the overview does not come from the controller.
 func (o *Overview) UpgradeWaitsFor() string {
-	u, wanted := o.upgrade(), version.First
-	for _, m := range u.members {
-		wanted = max(wanted, m.newest)
-	}
 	if o.Controller == 0 {
 		return ""
 	}
-	return u.obstacles(wanted)
+	conditions, wanted := map[keyspace.NodeID]*peerpb.Condition{}, version.First
+	for _, node := range o.Nodes {
+		if node.Liveness == placement.Live {
+			conditions[node.ID] = o.Reports[node.ID].GetCondition()
+			wanted = max(wanted, version.From(conditions[node.ID].GetBuild()).Newest)
+		}
+	}
+	return upgradeOf(o.State, conditions).obstacles(wanted)
 }
 
 // RequireVersion returns a gRPC error that says what to do, unless a protocol is active. It takes

@@ -97,14 +97,12 @@ func (u *UsageLedger) save() error {
 		writers.Go(func() { versions[i], errs[i] = u.records.SetUsagePage(u.term.ctx, page, u.versions[page.GetNumber()]) })
 	}
 	writers.Wait()
-	var failure error
 	for i, page := range pages {
 		if errs[i] == nil {
 			u.versions[page.GetNumber()] = versions[i]
-		} else if !errors.Is(failure, metastore.ErrConflict) {
-			failure = errs[i]
 		}
 	}
+	failure := errors.Join(errs...)
 	if failure == nil {
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -144,12 +142,11 @@ func (u *UsageLedger) deleted(tenant keyspace.Tenant, now time.Time) {
 	u.accounts.Deleted(tenant, now)
 }
 
-// SizeOf returns how much a tenant stores, if every partition has a size estimate.
+// SizeOf returns how much a tenant stores, and whether every partition has a size estimate.
 func (u *UsageLedger) SizeOf(tenant keyspace.Tenant) (sizeBytes int64, known bool) {
-	if !u.counted() {
-		return 0, false
-	}
-	return u.sizeOf(tenant).Bytes, true
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.sizes.Of(tenant).Bytes, u.sizes.Complete()
 }
 
 // Usage is what all tenants have used and hold, at one moment.
@@ -167,8 +164,8 @@ func (u *UsageLedger) Read(ctx context.Context) (Usage, error) {
 	if err := u.term.awaitWarm(ctx); err != nil {
 		return Usage{}, err
 	}
-	for began := time.Now(); (!u.view.allReportedSince(began) || !u.counted()) && time.Since(began) < sizeTimeout && syncx.Sleep(ctx, pollInterval); {
-	}
+	began := time.Now()
+	u.term.await(ctx, sizeTimeout, func() bool { return u.view.allReportedSince(began) && u.counted() })
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return Usage{At: u.term.now(), Accounts: u.accounts.Accounts(), Sizes: maps.Collect(u.sizes.All), Complete: u.sizes.Complete()}, nil

@@ -41,16 +41,14 @@ func (v *view) snapshot(now time.Time) placement.Snapshot {
 	snapshot := placement.Snapshot{
 		Now: now, SpreadKeys: slicex.Texts[keyspace.Address](v.state.GetSpreadKeys()), SpreadRanges: slicex.Map(v.state.GetSpreadRanges(), metastore.RangeOf),
 		Funnelled: slicex.Texts[keyspace.Address](v.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(v.state), Tenancies: metastore.Tenancies(v.state),
-		Partitions: make([]placement.Partition, len(v.directory.routes)),
+		Partitions: slicex.Map(v.directory.routes, v.directory.partition),
 	}
-	local := time.Now()
 	for _, member := range v.state.GetMembers() {
-		snapshot.Nodes = append(snapshot.Nodes, v.nodes.node(local, member, v.linked(keyspace.NodeID(member.GetId()))))
+		snapshot.Nodes = append(snapshot.Nodes, v.nodes.node(time.Now(), member, v.linked(keyspace.NodeID(member.GetId()))))
 	}
-	for i, route := range v.directory.routes {
-		p := v.directory.partition(route)
-		p.OperatorSplit, p.OperatorMoved = v.constraints.boundaries[route.Range.Start], v.constraints.moved[route.ID]
-		snapshot.Partitions[i] = p
+	for i := range snapshot.Partitions {
+		p := &snapshot.Partitions[i]
+		p.OperatorSplit, p.OperatorMoved = v.constraints.boundaries[p.Range.Start], v.constraints.moved[p.ID]
 	}
 	return snapshot
 }
@@ -73,19 +71,6 @@ func (v *view) home(address keyspace.Address) keyspace.Address {
 	return v.directory.routes.Home(tenant, key)
 }
 
-// allReported reports whether every member with a working link has reported in this term.
-func (v *view) allReported() bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for _, member := range v.state.GetMembers() {
-		node := keyspace.NodeID(member.GetId())
-		if v.nodes.reports[node].ReportRequest == nil && v.linked(node) {
-			return false
-		}
-	}
-	return true
-}
-
 // allReportedSince reports whether every member with a working link has reported since a moment.
 func (v *view) allReportedSince(moment time.Time) bool {
 	v.mu.Lock()
@@ -97,14 +82,13 @@ func (v *view) allReportedSince(moment time.Time) bool {
 }
 
 // nodesBehind returns the other members that have not yet reported a revision of the state.
-func (v *view) nodesBehind(revision uint64) []uint64 {
+func (v *view) nodesBehind(revision uint64) (behind []keyspace.NodeID) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	var behind []uint64
 	for _, member := range v.state.GetMembers() {
 		node := keyspace.NodeID(member.GetId())
 		if node != v.self && member.GetReplacedBy() == 0 && v.nodes.reports[node].GetRevision() < revision {
-			behind = append(behind, member.GetId())
+			behind = append(behind, node)
 		}
 	}
 	return behind

@@ -1,9 +1,12 @@
 package metastore
 
 import (
+	"slices"
+
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -50,11 +53,7 @@ func PinProto(pin placement.Pin) pb.TenantPin {
 func Tenancies(state *peerpb.ClusterState) (all []placement.Tenancy) {
 	for _, stored := range state.GetTenancy().GetTenants() {
 		t := placement.Tenancy{Tenant: keyspace.Tenant(stored.GetName()), Pin: pinsFrom[stored.GetPin()], Named: stored.GetNamed()}
-		for _, node := range stored.GetNodes() {
-			if id := keyspace.NodeID(node); !t.Named || !Removed(state, id) {
-				t.Nodes = append(t.Nodes, id)
-			}
-		}
+		t.Nodes = slices.DeleteFunc(slicex.Numbers[keyspace.NodeID](stored.GetNodes()), func(node keyspace.NodeID) bool { return t.Named && Removed(state, node) })
 		if len(t.Nodes) < ReplicasWanted {
 			t.Nodes, t.Named = nil, false
 		}

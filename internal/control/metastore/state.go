@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const (
@@ -31,12 +32,8 @@ func (r Records) SetState(ctx context.Context, state *peerpb.ClusterState, versi
 
 // Member returns a node's entry in a state, or nil.
 func Member(state *peerpb.ClusterState, node keyspace.NodeID) *peerpb.Member {
-	for _, member := range state.GetMembers() {
-		if member.GetId() == uint64(node) {
-			return member
-		}
-	}
-	return nil
+	member, _ := slicex.Find(state.GetMembers(), func(member *peerpb.Member) bool { return member.GetId() == uint64(node) })
+	return member
 }
 
 // Removed reports whether a node has been a member, and is one no longer.

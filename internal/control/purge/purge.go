@@ -12,9 +12,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -80,4 +82,14 @@ func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Desc
 			return keyspace.Descriptor{}, fmt.Errorf("partition %d: %s", owner.ID, response.Reason)
 		}
 	}
+}
+
+// HasKeys reports whether a scan finds any key.
+func HasKeys(ctx context.Context, router *route.Router, scan route.Scan) (found bool, err error) {
+	scan.KeysOnly, scan.Limit = true, 1
+	var page []*pb.Entry
+	for rest := &scan; rest != nil && len(page) == 0 && err == nil; {
+		page, rest, err = router.Scan(ctx, *rest)
+	}
+	return len(page) > 0, err
 }

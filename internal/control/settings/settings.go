@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -107,12 +108,9 @@ func Definitions() []Definition {
 // Lookup returns the setting with a name, or an error that lists the names.
 func Lookup(name string) (Definition, error) {
 	all := Definitions()
-	if at := slices.IndexFunc(all, func(d Definition) bool { return d.Name == name }); at >= 0 {
+	names := slicex.Map(all, func(d Definition) string { return d.Name })
+	if at := slices.Index(names, name); at >= 0 {
 		return all[at], nil
-	}
-	names := make([]string, len(all))
-	for i, d := range all {
-		names[i] = d.Name
 	}
 	return Definition{}, fmt.Errorf("there is no setting %.64q; there are %s", name, strings.Join(names, ", "))
 }

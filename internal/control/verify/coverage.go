@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -38,10 +39,7 @@ func (v *Verifier) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
 
 // allReplicas asks every member for its replicas. The entry of a node that did not answer is nil.
 func (v *Verifier) allReplicas(ctx context.Context) map[keyspace.NodeID]*peerpb.ReplicasResponse {
-	var nodes []keyspace.NodeID
-	for _, member := range v.Agent.State().GetMembers() {
-		nodes = append(nodes, keyspace.NodeID(member.GetId()))
-	}
+	nodes := slicex.Numbers[keyspace.NodeID](slicex.Map(v.Agent.State().GetMembers(), (*peerpb.Member).GetId))
 	return fromEach(ctx, v, nodes, askTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) *peerpb.ReplicasResponse {
 		if conn == nil {
 			return &peerpb.ReplicasResponse{Replicas: v.Agent.LocalReplicas()}

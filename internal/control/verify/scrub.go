@@ -61,11 +61,9 @@ func (s *Scrubber) step(ctx context.Context) {
 		return
 	}
 	slot := max(s.verifier.Agent.Settings().VerifyInterval/time.Duration(len(directory)), 2*scrubTick)
-	if turn := time.Now().UnixNano() / int64(slot); turn == s.turn+1 {
-		s.turn = turn
-		s.compare(ctx, directory[turn%int64(len(directory))].Range.Start)
-	} else {
-		s.turn = turn
+	previous := s.turn
+	if s.turn = time.Now().UnixNano() / int64(slot); s.turn == previous+1 {
+		s.compare(ctx, directory[s.turn%int64(len(directory))].Range.Start)
 	}
 	for at, found := range s.findings() {
 		if time.Since(found.at) > min(scrubAgain, slot) {

@@ -29,7 +29,7 @@ func newAxis(samples []Sample, rows int) axis {
 	seen := map[keyspace.Address]struct{}{}
 	for _, s := range samples {
 		for _, p := range s.points {
-			seen[p.address] = struct{}{}
+			seen[p.Address] = struct{}{}
 		}
 	}
 	if len(seen) == 0 {
@@ -57,7 +57,7 @@ func hottest(samples []Sample, most int) []keyspace.Address {
 	heat := map[keyspace.Address]float32{}
 	for _, s := range samples {
 		for _, key := range s.hotKeys {
-			heat[key.address] += key.heat
+			heat[key.Address] += key.Heat
 		}
 	}
 	keys := slices.SortedFunc(maps.Keys(heat), func(a, b keyspace.Address) int { return cmp.Or(cmp.Compare(heat[b], heat[a]), cmp.Compare(a, b)) })

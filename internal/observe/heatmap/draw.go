@@ -59,7 +59,7 @@ func drawRows(keys axis, columns [][]Sample) []*pb.HeatMapRow {
 	for i, column := range columns {
 		for _, s := range column {
 			for _, p := range s.points {
-				rows[keys.find(p.address)].Heat[i] += p.heat / float32(len(column))
+				rows[keys.find(p.Address)].Heat[i] += p.Heat / float32(len(column))
 			}
 		}
 	}

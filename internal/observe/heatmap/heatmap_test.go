@@ -27,18 +27,18 @@ func item(n int) keyspace.Address {
 func even(second int) Sample {
 	s := Sample{time: at(second), nodes: map[keyspace.NodeID]float32{1: 100}}
 	for n := range 100 {
-		s.points = append(s.points, point{item(100 * n), 1})
+		s.points = append(s.points, Point{item(100 * n), 1})
 	}
 	return s
 }
 
 func TestAKeyThatWasHotKeepsItsRowAndItsMark(t *testing.T) {
 	var h History
-	viral := point{item(4242), 900}
+	viral := Point{item(4242), 900}
 	for second := range 60 {
 		s := even(second)
 		if second >= 20 && second < 40 {
-			s.points, s.hotKeys = append(s.points, viral), []point{viral}
+			s.points, s.hotKeys = append(s.points, viral), []Point{viral}
 		}
 		h.Add(s)
 	}
@@ -68,7 +68,7 @@ func TestAKeyThatWasHotKeepsItsRowAndItsMark(t *testing.T) {
 func TestAHotRangeStaysNarrow(t *testing.T) {
 	s := even(0)
 	for n := 3001; n < 3100; n++ {
-		s.points = append(s.points, point{item(n), 1})
+		s.points = append(s.points, Point{item(n), 1})
 	}
 	var h History
 	h.Add(s)
@@ -85,7 +85,7 @@ func TestTheHistoryIsBoundedAndHasNoHoles(t *testing.T) {
 	var h History
 	const seconds = 2 * 3600
 	for second := range seconds {
-		h.Add(Sample{time: at(second), points: []point{{item(1), 5}}, nodes: map[keyspace.NodeID]float32{1: 5}})
+		h.Add(Sample{time: at(second), points: []Point{{item(1), 5}}, nodes: map[keyspace.NodeID]float32{1: 5}})
 		h.Mark(&pb.Event{Action: "split", Time: timestamppb.New(at(second))})
 	}
 	if len(h.samples) > 520 || len(h.marks) > maxMarks {
@@ -115,11 +115,11 @@ func TestAllHeatIsDrawnWithinTheRowsAskedFor(t *testing.T) {
 		return keyspace.Encode(rapid.SampledFrom([]keyspace.Tenant{"a", "ab", "b"}).Draw(t, "tenant"), keyspace.Lane(rapid.IntRange(0, 2).Draw(t, "lane")), []byte(key))
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		var points []point
+		var points []Point
 		var total float64
 		for range rapid.SampledFrom([]int{1, 5, 40, maxPoints + 1, 300}).Draw(t, "points") {
-			p := point{shorten(addresses.Draw(t, "address")), float32(rapid.IntRange(1, 1000).Draw(t, "heat"))}
-			points, total = append(points, p), total+float64(p.heat)
+			p := Point{shorten(addresses.Draw(t, "address")), float32(rapid.IntRange(1, 1000).Draw(t, "heat"))}
+			points, total = append(points, p), total+float64(p.Heat)
 		}
 		s := Sample{time: noon, hotKeys: slices.Clone(points[:min(len(points), maxHotKeys)]), points: thin(points)}
 		rows := rapid.IntRange(1, 80).Draw(t, "rows")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // These bound a sample, whatever the size of the cluster and of its keys.
@@ -22,48 +23,22 @@ const (
 // Sample is the load at one moment. It is never changed.
 type Sample struct {
 	time    time.Time
-	points  []point
-	hotKeys []point
+	points  []Point
+	hotKeys []Point
 	nodes   map[keyspace.NodeID]float32
 }
 
-// point is the heat at an address and just beyond it.
-type point struct {
-	address keyspace.Address
-	heat    float32
-}
-
-// Load is the traffic of a cluster at one moment.
-type Load struct {
-	// Nodes has the operations that each serves in a second.
-	Nodes map[keyspace.NodeID]float64
-	// Slices divides the key space, and HotKeys has the hottest first.
-	Slices, HotKeys []Heat
-}
-
-// Heat is that of a key, or of the slice of the key space that begins at an address.
-type Heat struct {
+// Point is the heat of a key, or of the slice of the key space that begins at an address.
+type Point struct {
 	Address keyspace.Address
-	Heat    float64
+	Heat    float32
 }
 
-// Take reduces a load to a sample.
-func Take(now time.Time, load Load) Sample {
-	s := Sample{time: now, nodes: map[keyspace.NodeID]float32{}}
-	for node, served := range load.Nodes {
-		s.nodes[node] = float32(served)
-	}
-	var points []point
-	for _, slice := range load.Slices {
-		points = append(points, point{slice.Address, float32(slice.Heat)})
-	}
-	for _, p := range thin(points) {
-		s.points = append(s.points, point{shorten(p.address), p.heat})
-	}
-	for _, key := range load.HotKeys[:min(len(load.HotKeys), maxHotKeys)] {
-		s.hotKeys = append(s.hotKeys, point{shorten(key.Address), float32(key.Heat)})
-	}
-	return s
+// Take reduces a cluster's load to a sample. It takes the operations that each node serves in a second,
+// a profile that divides the key space, and the hot keys with the hottest first.
+func Take(now time.Time, nodes map[keyspace.NodeID]float32, profile, hotKeys []Point) Sample {
+	shortened := func(p Point) Point { return Point{shorten(p.Address), p.Heat} }
+	return Sample{now, slicex.Map(thin(profile), shortened), slicex.Map(hotKeys[:min(len(hotKeys), maxHotKeys)], shortened), nodes}
 }
 
 // shorten copies, so that the rest of a long address can be freed.
@@ -71,13 +46,13 @@ func shorten(address keyspace.Address) keyspace.Address {
 	return keyspace.Address(strings.Clone(string(address[:min(len(address), maxAddressBytes)])))
 }
 
-func byAddress(a, b point) int { return cmp.Compare(a.address, b.address) }
+func byAddress(a, b Point) int { return cmp.Compare(a.Address, b.Address) }
 
-func heaviestFirst(a, b point) int { return cmp.Or(cmp.Compare(b.heat, a.heat), byAddress(a, b)) }
+func heaviestFirst(a, b Point) int { return cmp.Or(cmp.Compare(b.Heat, a.Heat), byAddress(a, b)) }
 
 // thin leaves at most maxPoints, with the same heat between them. It joins points by
 // number and not by heat, or cold keys would vanish from the map beside a hot one.
-func thin(points []point) []point {
+func thin(points []Point) []Point {
 	if len(points) <= maxPoints {
 		return points
 	}
@@ -87,9 +62,9 @@ func thin(points []point) []point {
 	const runs = maxPoints - heavyPoints
 	for i := range runs {
 		run := light[i*len(light)/runs : (i+1)*len(light)/runs]
-		joined := point{address: slices.MinFunc(run, heaviestFirst).address}
+		joined := Point{Address: slices.MinFunc(run, heaviestFirst).Address}
 		for _, p := range run {
-			joined.heat += p.heat
+			joined.Heat += p.Heat
 		}
 		kept = append(kept, joined)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -24,40 +25,25 @@ type Controller struct {
 	RedactKeys bool
 }
 
-var (
-	healthy         = describe("cluster_healthy", "Whether kvctl status calls the cluster healthy.")
-	members         = describe("cluster_nodes", "Members, by state.", "state")
-	partitions      = describe("cluster_partitions", "Partitions, without the system partition.")
-	underReplicated = describe("cluster_under_replicated_partitions", "Partitions with fewer live replicas than they should have.")
-	unavailable     = describe("cluster_unavailable_partitions", "Partitions with no leader.")
-	steps           = describe("cluster_steps", "Splits, moves and other steps that are under way.")
-	load            = describe("cluster_operations_per_second", "All operations, with those that clients collapsed, cached or summed.")
-	imbalance       = describe("cluster_load_imbalance_ratio", "The busiest live node's operations over the mean.")
-	remedies        = describe("cluster_remedies", "Remedies in force.", "remedy")
-	diagnoses       = describe("cluster_diagnoses", "Keys, sequences, partitions, tenants and callers that are hot, among the busiest 20 of each.", "diagnosis")
-	hotKey          = describe("hot_key_operations_per_second", "The load of up to ten keys that are hot or have a remedy.", "tenant", "key", "diagnosis", "remedy")
-	hotTenant       = describe("hot_tenant_operations_per_second", "The load of up to ten tenants that are hot or have a remedy.", "tenant", "diagnosis", "remedy")
-)
-
 func (c *Controller) collect(out sink) {
-	out.flag(healthy, c.Status.GetHealthy())
-	out.gauge(partitions, float64(c.Status.GetPartitions()))
-	out.gauge(underReplicated, float64(c.Status.GetUnderReplicated()))
-	out.gauge(unavailable, float64(c.Status.GetUnavailable()))
-	out.gauge(steps, float64(len(c.Status.GetSteps())))
-	out.gauge(load, c.Hot.GetOpsPerS())
+	out.flag(describe("cluster_healthy", "Whether kvctl status calls the cluster healthy."), c.Status.GetHealthy())
+	out.gauge(describe("cluster_partitions", "Partitions, without the system partition."), float64(c.Status.GetPartitions()))
+	out.gauge(describe("cluster_under_replicated_partitions", "Partitions with fewer live replicas than they should have."), float64(c.Status.GetUnderReplicated()))
+	out.gauge(describe("cluster_unavailable_partitions", "Partitions with no leader."), float64(c.Status.GetUnavailable()))
+	out.gauge(describe("cluster_steps", "Splits, moves and other steps that are under way."), float64(len(c.Status.GetSteps())))
+	out.gauge(describe("cluster_operations_per_second", "All operations, with those that clients collapsed, cached or summed."), c.Hot.GetOpsPerS())
 	for remedy, n := range c.Remedies {
-		out.gauge(remedies, float64(n), remedy)
+		out.gauge(describe("cluster_remedies", "Remedies in force.", "remedy"), float64(n), remedy)
 	}
 	c.collectNodes(out)
 	c.collectDiagnoses(out)
 	for _, key := range named(c.Hot.GetKeys()) {
 		heat := key.GetHeat()
-		out.gauge(hotKey, operations(heat), key.GetTenant(), c.keyLabel(key.GetKey()), heat.GetDiagnosis(), heat.GetRemedy())
+		out.gauge(describe("hot_key_operations_per_second", "The load of up to ten keys that are hot or have a remedy.", "tenant", "key", "diagnosis", "remedy"), operations(heat), key.GetTenant(), c.keyLabel(key.GetKey()), heat.GetDiagnosis(), heat.GetRemedy())
 	}
 	for _, tenant := range named(c.Hot.GetTenants()) {
 		heat := tenant.GetHeat()
-		out.gauge(hotTenant, operations(heat), tenant.GetTenant(), heat.GetDiagnosis(), heat.GetRemedy())
+		out.gauge(describe("hot_tenant_operations_per_second", "The load of up to ten tenants that are hot or have a remedy.", "tenant", "diagnosis", "remedy"), operations(heat), tenant.GetTenant(), heat.GetDiagnosis(), heat.GetRemedy())
 	}
 }
 
@@ -70,13 +56,13 @@ func (c *Controller) collectNodes(out sink) {
 		}
 	}
 	for state, n := range states {
-		out.gauge(members, n, state)
+		out.gauge(describe("cluster_nodes", "Members, by state.", "state"), n, state)
 	}
 	ratio := 1.0
 	if sum > 0 {
 		ratio = most * states["live"] / sum
 	}
-	out.gauge(imbalance, ratio)
+	out.gauge(describe("cluster_load_imbalance_ratio", "The busiest live node's operations over the mean."), ratio)
 }
 
 type heated interface{ GetHeat() *pb.Heat }
@@ -89,7 +75,7 @@ func (c *Controller) collectDiagnoses(out sink) {
 	tally(counts, c.Hot.GetTenants())
 	tally(counts, c.Hot.GetCallers())
 	for diagnosis, n := range counts {
-		out.gauge(diagnoses, n, diagnosis)
+		out.gauge(describe("cluster_diagnoses", "Keys, sequences, partitions, tenants and callers that are hot, among the busiest 20 of each.", "diagnosis"), n, diagnosis)
 	}
 }
 
@@ -101,13 +87,10 @@ func tally[T heated](counts map[string]float64, list []T) {
 	}
 }
 
-func named[T heated](list []T) (picked []T) {
-	for _, item := range list {
-		if heat := item.GetHeat(); len(picked) < maxNamed && (heat.GetDiagnosis() != "" || heat.GetRemedy() != "") {
-			picked = append(picked, item)
-		}
-	}
-	return picked
+// named picks the items that get a series of their own.
+func named[T heated](list []T) []T {
+	hot := slicex.Filter(list, func(item T) bool { return item.GetHeat().GetDiagnosis() != "" || item.GetHeat().GetRemedy() != "" })
+	return hot[:min(len(hot), maxNamed)]
 }
 
 func operations(heat *pb.Heat) float64 { return heat.GetReadsPerS() + heat.GetWritesPerS() }

@@ -6,7 +6,6 @@ package metrics
 import (
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -33,8 +32,15 @@ func (read collector) Collect(out chan<- prometheus.Metric) {
 	samples.flush(out)
 }
 
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("heatsink_"+name, help, labels, nil)
+// metric is the name of a metric, its help text, and the names of its labels, which are joined by spaces.
+type metric struct{ name, help, labels string }
+
+func describe(name, help string, labels ...string) metric {
+	return metric{name, help, strings.Join(labels, " ")}
+}
+
+func (m metric) desc() *prometheus.Desc {
+	return prometheus.NewDesc("heatsink_"+m.name, m.help, strings.Fields(m.labels), nil)
 }
 
 // sink takes the samples of one scrape. Prometheus fails a whole scrape for two samples with
@@ -47,7 +53,7 @@ type sink struct {
 }
 
 type series struct {
-	desc      *prometheus.Desc
+	metric
 	valueType prometheus.ValueType
 	// labels has each value followed by labelEnd.
 	labels string
@@ -56,35 +62,33 @@ type series struct {
 // labelEnd occurs in no UTF-8 text.
 const labelEnd = "\xff"
 
-func (s sink) add(desc *prometheus.Desc, valueType prometheus.ValueType, value float64, labels []string) {
+func (s sink) add(m metric, valueType prometheus.ValueType, value float64, labels []string) {
 	var joined strings.Builder
 	for _, label := range labels {
 		joined.WriteString(strings.ToValidUTF8(label, "\ufffd") + labelEnd)
 	}
-	s.values[series{desc, valueType, joined.String()}] += value
+	s.values[series{m, valueType, joined.String()}] += value
 }
 
 func (s sink) flush(out chan<- prometheus.Metric) {
 	for series, value := range s.values {
 		labels := strings.Split(series.labels, labelEnd)
-		out <- prometheus.MustNewConstMetric(series.desc, series.valueType, value, labels[:len(labels)-1]...)
+		out <- prometheus.MustNewConstMetric(series.desc(), series.valueType, value, labels[:len(labels)-1]...)
 	}
 }
 
-func (s sink) counter(desc *prometheus.Desc, value float64, labels ...string) {
-	s.add(desc, prometheus.CounterValue, value, labels)
+func (s sink) counter(m metric, value float64, labels ...string) {
+	s.add(m, prometheus.CounterValue, value, labels)
 }
 
-func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
-	s.add(desc, prometheus.GaugeValue, value, labels)
+func (s sink) gauge(m metric, value float64, labels ...string) {
+	s.add(m, prometheus.GaugeValue, value, labels)
 }
 
-func (s sink) flag(desc *prometheus.Desc, set bool) {
+func (s sink) flag(m metric, set bool) {
 	if set {
-		s.gauge(desc, 1)
+		s.gauge(m, 1)
 	} else {
-		s.gauge(desc, 0)
+		s.gauge(m, 0)
 	}
 }
-
-func (s sink) timestamp(desc *prometheus.Desc, t time.Time) { s.gauge(desc, float64(t.Unix())) }

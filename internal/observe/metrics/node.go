@@ -64,45 +64,10 @@ type Raft struct {
 	Snapshots, Truncations, FollowerReads uint64
 }
 
-var (
-	ready             = describe("ready", "Whether the node can serve, as /readyz says.")
-	certificateExpiry = describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out.")
-
-	diskSize       = describe("disk_size_bytes", "The size of the disk that holds the data directory.")
-	diskFree       = describe("disk_free_bytes", "The free space on that disk.")
-	diskStall      = describe("disk_stall_seconds", "For how long log writes have waited with none finishing.")
-	storageSize    = describe("storage_size_bytes", "The files of a Pebble instance.", "engine")
-	compactionDebt = describe("storage_compaction_debt_bytes", "What a Pebble instance has yet to compact.", "engine")
-	readAmp        = describe("storage_read_amplification", "How many tables a read may have to look in.", "engine")
-	flushes        = describe("storage_flushes_total", "Memtables written to disk.", "engine")
-	compactions    = describe("storage_compactions_total", "Compactions finished.", "engine")
-	cacheHits      = describe("storage_cache_hits_total", "Blocks found in Pebble's cache.")
-	cacheMisses    = describe("storage_cache_misses_total", "Blocks that had to be read from disk.")
-
-	nodeInfo      = describe("node_info", "Which member of which cluster the node is.", "cluster_id", "node")
-	activeVersion = describe("active_version", "The protocol that the cluster uses, as far as the node knows.")
-	clockOffset   = describe("clock_offset_seconds", "How far the node's wall clock is ahead of the cluster's time.")
-	inTouch       = describe("controller_reachable", "Whether a controller takes the node's reports.")
-	peers         = describe("peers", "Other members, by whether messages get through to them and back.", "state")
-	peerRoundTrip = describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up.")
-
-	admissionWaiting   = describe("admission_waiting", "Operations that wait their turn, or that a throttle holds.")
-	admissionThrottles = describe("admission_throttles", "Tenants, keys and callers that the node holds back for overloading it.")
-	admissionLimits    = describe("admission_limits", "Operators' limits that the node applies.")
-
-	replicas      = describe("raft_replicas", "The node's replicas: leader, follower, or leaderless if it knows of no leader.", "role")
-	lagging       = describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads.")
-	quarantined   = describe("raft_quarantined_replicas", "Replicas that are stopped because they were rolled back or differ from the others.")
-	scrubbed      = describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller.")
-	snapshots     = describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed.")
-	truncations   = describe("raft_log_truncations_total", "Times that a replica's log was shortened.")
-	followerReads = describe("raft_follower_reads_total", "Reads answered by a replica that did not lead.")
-)
-
 func (n Node) collect(out sink) {
-	out.flag(ready, n.Ready)
+	out.flag(describe("ready", "Whether the node can serve, as /readyz says."), n.Ready)
 	if !n.CertificateExpiry.IsZero() {
-		out.timestamp(certificateExpiry, n.CertificateExpiry)
+		out.gauge(describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out."), float64(n.CertificateExpiry.Unix()))
 	}
 	n.Storage.collect(out)
 	if n.Member != nil {
@@ -112,36 +77,37 @@ func (n Node) collect(out sink) {
 
 func (s Storage) collect(out sink) {
 	if s.TotalBytes > 0 {
-		out.gauge(diskSize, float64(s.TotalBytes))
-		out.gauge(diskFree, float64(s.FreeBytes))
+		out.gauge(describe("disk_size_bytes", "The size of the disk that holds the data directory."), float64(s.TotalBytes))
+		out.gauge(describe("disk_free_bytes", "The free space on that disk."), float64(s.FreeBytes))
 	}
-	out.gauge(diskStall, s.Stalled.Seconds())
+	out.gauge(describe("disk_stall_seconds", "For how long log writes have waited with none finishing."), s.Stalled.Seconds())
 	for _, e := range s.Engines {
-		out.gauge(storageSize, float64(e.DiskBytes), e.Engine)
-		out.gauge(compactionDebt, float64(e.CompactionDebtBytes), e.Engine)
-		out.gauge(readAmp, float64(e.ReadAmplification), e.Engine)
-		out.counter(flushes, float64(e.Flushes), e.Engine)
-		out.counter(compactions, float64(e.Compactions), e.Engine)
+		out.gauge(describe("storage_size_bytes", "The files of a Pebble instance.", "engine"), float64(e.DiskBytes), e.Engine)
+		out.gauge(describe("storage_compaction_debt_bytes", "What a Pebble instance has yet to compact.", "engine"), float64(e.CompactionDebtBytes), e.Engine)
+		out.gauge(describe("storage_read_amplification", "How many tables a read may have to look in.", "engine"), float64(e.ReadAmplification), e.Engine)
+		out.counter(describe("storage_flushes_total", "Memtables written to disk.", "engine"), float64(e.Flushes), e.Engine)
+		out.counter(describe("storage_compactions_total", "Compactions finished.", "engine"), float64(e.Compactions), e.Engine)
 	}
-	out.counter(cacheHits, float64(s.CacheHits))
-	out.counter(cacheMisses, float64(s.CacheMisses))
+	out.counter(describe("storage_cache_hits_total", "Blocks found in Pebble's cache."), float64(s.CacheHits))
+	out.counter(describe("storage_cache_misses_total", "Blocks that had to be read from disk."), float64(s.CacheMisses))
 }
 
 func (m *Member) collect(out sink) {
-	out.gauge(nodeInfo, 1, string(m.Cluster), fmt.Sprint(m.ID))
-	out.gauge(activeVersion, float64(m.ActiveVersion))
-	out.gauge(clockOffset, m.WallAhead.Seconds())
+	out.gauge(describe("node_info", "Which member of which cluster the node is.", "cluster_id", "node"), 1, string(m.Cluster), fmt.Sprint(m.ID))
+	out.gauge(describe("active_version", "The protocol that the cluster uses, as far as the node knows."), float64(m.ActiveVersion))
+	out.gauge(describe("clock_offset_seconds", "How far the node's wall clock is ahead of the cluster's time."), m.WallAhead.Seconds())
 	if m.Requests != nil {
 		m.Requests.collect(out)
 	}
-	out.gauge(admissionWaiting, float64(m.Waiting))
-	out.gauge(admissionThrottles, float64(m.Throttles))
-	out.gauge(admissionLimits, float64(m.Limits))
+	out.gauge(describe("admission_waiting", "Operations that wait their turn, or that a throttle holds."), float64(m.Waiting))
+	out.gauge(describe("admission_throttles", "Tenants, keys and callers that the node holds back for overloading it."), float64(m.Throttles))
+	out.gauge(describe("admission_limits", "Operators' limits that the node applies."), float64(m.Limits))
+	peers := describe("peers", "Other members, by whether messages get through to them and back.", "state")
 	out.gauge(peers, float64(m.PeersUp), "up")
 	out.gauge(peers, float64(m.PeersDown), "down")
-	out.gauge(peerRoundTrip, m.SlowestRoundTrip.Seconds())
-	out.flag(inTouch, m.InTouch)
-	out.counter(scrubbed, float64(m.Scrubbed))
+	out.gauge(describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up."), m.SlowestRoundTrip.Seconds())
+	out.flag(describe("controller_reachable", "Whether a controller takes the node's reports."), m.InTouch)
+	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))
 	m.Raft.collect(out)
 	if m.Controller != nil {
 		m.Controller.collect(out)
@@ -149,12 +115,13 @@ func (m *Member) collect(out sink) {
 }
 
 func (r Raft) collect(out sink) {
+	replicas := describe("raft_replicas", "The node's replicas: leader, follower, or leaderless if it knows of no leader.", "role")
 	out.gauge(replicas, float64(r.Leaders), "leader")
 	out.gauge(replicas, float64(r.Followers), "follower")
 	out.gauge(replicas, float64(r.Leaderless), "leaderless")
-	out.gauge(quarantined, float64(r.Quarantined))
-	out.gauge(lagging, float64(r.Lagging))
-	out.counter(snapshots, float64(r.Snapshots))
-	out.counter(truncations, float64(r.Truncations))
-	out.counter(followerReads, float64(r.FollowerReads))
+	out.gauge(describe("raft_quarantined_replicas", "Replicas that are stopped because they were rolled back or differ from the others."), float64(r.Quarantined))
+	out.gauge(describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads."), float64(r.Lagging))
+	out.counter(describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed."), float64(r.Snapshots))
+	out.counter(describe("raft_log_truncations_total", "Times that a replica's log was shortened."), float64(r.Truncations))
+	out.counter(describe("raft_follower_reads_total", "Reads answered by a replica that did not lead."), float64(r.FollowerReads))
 }

@@ -89,7 +89,7 @@ func (r *Requests) collect(out sink) {
 			buckets[bound.Seconds()] = count
 		}
 		count += kind.buckets[len(latencyBounds)].Load()
-		out.histograms <- prometheus.MustNewConstHistogram(requestSeconds, count, time.Duration(kind.elapsed.Load()).Seconds(), buckets, label)
+		out.histograms <- prometheus.MustNewConstHistogram(requestSeconds.desc(), count, time.Duration(kind.elapsed.Load()).Seconds(), buckets, label)
 	}
 }
 
