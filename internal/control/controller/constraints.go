@@ -9,25 +9,25 @@ import (
 )
 
 // constraints holds what operators have done to partitions, which the planner must leave alone: the
-// boundaries that they made, and when they last moved a partition. Each is stored as a peerpb.Pin.
+// boundaries that they made, and when they last moved a partition. Each is stored as a peerpb.Constraint.
 type constraints struct {
 	boundaries map[keyspace.Address]bool
 	moved      map[keyspace.PartitionID]time.Time
 }
 
-func newConstraints(stored []*peerpb.Pin) constraints {
+func newConstraints(stored []*peerpb.Constraint) constraints {
 	p := constraints{boundaries: map[keyspace.Address]bool{}, moved: map[keyspace.PartitionID]time.Time{}}
-	for _, pin := range stored {
-		p.add(pin)
+	for _, constraint := range stored {
+		p.add(constraint)
 	}
 	return p
 }
 
-func (p constraints) add(pin *peerpb.Pin) {
-	if boundary := pin.GetBoundary(); len(boundary) > 0 {
+func (p constraints) add(constraint *peerpb.Constraint) {
+	if boundary := constraint.GetBoundary(); len(boundary) > 0 {
 		p.boundaries[keyspace.Address(boundary)] = true
 	} else {
-		p.moved[keyspace.PartitionID(pin.GetPartition())] = time.Unix(0, pin.GetTime())
+		p.moved[keyspace.PartitionID(constraint.GetPartition())] = time.Unix(0, constraint.GetTime())
 	}
 }
 
@@ -38,39 +38,39 @@ type constraintStore struct {
 	view    *view
 }
 
-func (s *constraintStore) add(pin *peerpb.Pin) error {
-	if err := s.records.SetPin(s.term.ctx, pin); err != nil {
+func (s *constraintStore) add(constraint *peerpb.Constraint) error {
+	if err := s.records.SetConstraint(s.term.ctx, constraint); err != nil {
 		return unavailable(err)
 	}
 	s.view.mu.Lock()
 	defer s.view.mu.Unlock()
-	s.view.constraints.add(pin)
+	s.view.constraints.add(constraint)
 	return nil
 }
 
 // keepPlacement keeps the planner from moving a partition's replicas or leader for one cool-down.
 func (s *constraintStore) keepPlacement(id keyspace.PartitionID) error {
-	return s.add(&peerpb.Pin{Partition: uint64(id), Time: s.term.now().UnixNano()})
+	return s.add(&peerpb.Constraint{Partition: uint64(id), Time: s.term.now().UnixNano()})
 }
 
-func (s *constraintStore) remove(pin *peerpb.Pin) error {
-	if err := s.records.DeletePin(s.term.ctx, pin); err != nil {
+func (s *constraintStore) remove(constraint *peerpb.Constraint) error {
+	if err := s.records.DeleteConstraint(s.term.ctx, constraint); err != nil {
 		return unavailable(err)
 	}
 	s.view.mu.Lock()
 	defer s.view.mu.Unlock()
-	delete(s.view.constraints.boundaries, keyspace.Address(pin.GetBoundary()))
-	delete(s.view.constraints.moved, keyspace.PartitionID(pin.GetPartition()))
+	delete(s.view.constraints.boundaries, keyspace.Address(constraint.GetBoundary()))
+	delete(s.view.constraints.moved, keyspace.PartitionID(constraint.GetPartition()))
 	return nil
 }
 
 // expire removes one constraint on a placement whose cool-down is over, if there is any.
 func (s *constraintStore) expire() error {
-	var old *peerpb.Pin
+	var old *peerpb.Constraint
 	s.view.mu.Lock()
 	for id, at := range s.view.constraints.moved {
 		if s.term.now().Sub(at).Abs() > s.view.settings.CoolDown { // the clock may have been set back
-			old = &peerpb.Pin{Partition: uint64(id)}
+			old = &peerpb.Constraint{Partition: uint64(id)}
 		}
 	}
 	s.view.mu.Unlock()

@@ -148,11 +148,11 @@ func (c *Controller) readRecords() error {
 		return err
 	}
 	c.view.directory = newDirectory(descriptors)
-	pinned, err := c.records.Pins(c.term.ctx)
+	constraints, err := c.records.Constraints(c.term.ctx)
 	if err != nil {
 		return err
 	}
-	c.view.constraints = newConstraints(pinned)
+	c.view.constraints = newConstraints(constraints)
 	if c.resumed, err = c.records.Steps(c.term.ctx); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (ps *Partitions) Discard(ctx context.Context, request *peerpb.DiscardReques
 	return ps.commands.run(ctx, func(*pb.Progress) {}, func(cmd *command) (string, error) {
 		ps.events.emit(aboutNode("corrupt", node,
 			"Its replica of partition %s differs from a majority at index %s. An operator asked for it to be removed and rebuilt from the others.", compared.ID, request.GetIndex()))
-		failure := refusal("the lead of partition %d keeps returning to node %d", compared.ID, node)
+		failure := refusal("the leadership of partition %d keeps returning to node %d", compared.ID, node)
 		for attempt := range discardSteps {
 			snapshot, p, err := cmd.reserveOne(compared.ID)
 			if err != nil {

@@ -50,7 +50,7 @@ func (ts *Tenants) Isolate(ctx context.Context, tenant keyspace.Tenant, nodes []
 	snapshot := ts.snapshots.unloaded()
 	for _, p := range snapshot.Unisolated(wanted) {
 		if wanted.Named && !p.OperatorMoved.IsZero() {
-			if err := ts.constraints.remove(&peerpb.Pin{Partition: uint64(p.ID)}); err != nil {
+			if err := ts.constraints.remove(&peerpb.Constraint{Partition: uint64(p.ID)}); err != nil {
 				return err
 			}
 		}

@@ -38,7 +38,7 @@ func (ps *Partitions) Split(ctx context.Context, at keyspace.Address, send func(
 		if err != nil {
 			return "", err
 		}
-		if err := ps.constraints.add(&peerpb.Pin{Boundary: []byte(at)}); err != nil {
+		if err := ps.constraints.add(&peerpb.Constraint{Boundary: []byte(at)}); err != nil {
 			return "", err
 		}
 		p := held[0]
@@ -176,7 +176,7 @@ func (ps *Partitions) mergeStep(cmd *command, snapshot placement.Snapshot, left,
 		return cmd.execute(snapshot, right, placement.Step{Action: placement.MoveReplica, From: from[0], To: to[0]},
 			"An operator asked to merge it into partition %s, so its replica on node %s moves to node %s.", left.ID, from[0], to[0])
 	}
-	if err := ps.constraints.remove(&peerpb.Pin{Boundary: []byte(right.Range.Start)}); err != nil {
+	if err := ps.constraints.remove(&peerpb.Constraint{Boundary: []byte(right.Range.Start)}); err != nil {
 		return err
 	}
 	return cmd.execute(snapshot, left, placement.Step{Action: placement.Merge, Right: right.Descriptor}, "An operator asked it to absorb partition %s.", right.ID)

@@ -36,27 +36,27 @@ func (r Records) DeleteDescriptor(ctx context.Context, id keyspace.PartitionID) 
 	return r.delete(ctx, numbered(descriptorPrefix, id))
 }
 
-// Pins returns the operators' constraints on boundaries and placements, which the planner must
+// Constraints returns the operators' constraints on boundaries and placements, which the planner must
 // respect.
-func (r Records) Pins(ctx context.Context) ([]*peerpb.Pin, error) {
-	return list[peerpb.Pin](ctx, r, pinPrefix)
+func (r Records) Constraints(ctx context.Context) ([]*peerpb.Constraint, error) {
+	return list[peerpb.Constraint](ctx, r, constraintPrefix)
 }
 
-// SetPin replaces any pin on the same boundary or partition.
-func (r Records) SetPin(ctx context.Context, pin *peerpb.Pin) error {
-	_, err := r.put(ctx, pinKey(pin), pin, nil)
+// SetConstraint replaces any constraint on the same boundary or partition.
+func (r Records) SetConstraint(ctx context.Context, constraint *peerpb.Constraint) error {
+	_, err := r.put(ctx, constraintKey(constraint), constraint, nil)
 	return err
 }
 
-// DeletePin removes any pin on the same boundary or partition.
-func (r Records) DeletePin(ctx context.Context, pin *peerpb.Pin) error {
-	return r.delete(ctx, pinKey(pin))
+// DeleteConstraint removes any constraint on the same boundary or partition.
+func (r Records) DeleteConstraint(ctx context.Context, constraint *peerpb.Constraint) error {
+	return r.delete(ctx, constraintKey(constraint))
 }
 
-func pinKey(pin *peerpb.Pin) string {
-	if len(pin.GetBoundary()) > 0 {
+func constraintKey(constraint *peerpb.Constraint) string {
+	if len(constraint.GetBoundary()) > 0 {
 		// The key holds a hash, because an address can be longer than a key may be.
-		return fmt.Sprintf("%sboundary/%x", pinPrefix, sha256.Sum256(pin.GetBoundary()))
+		return fmt.Sprintf("%sboundary/%x", constraintPrefix, sha256.Sum256(constraint.GetBoundary()))
 	}
-	return numbered(pinPrefix+"partition/", pin.GetPartition())
+	return numbered(constraintPrefix+"partition/", constraint.GetPartition())
 }

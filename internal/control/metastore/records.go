@@ -24,7 +24,7 @@ const (
 	lastPartitionKey = "last-partition"
 	descriptorPrefix = "descriptor/"
 	stepPrefix       = "step/"
-	pinPrefix        = "pin/"
+	constraintPrefix = "pin/"
 	eventPrefix      = "event/"
 	usagePrefix      = "usage/"
 )

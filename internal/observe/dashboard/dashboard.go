@@ -1,4 +1,4 @@
-// Package dashboard is the page that every node serves at /. The page holds no data: it
+// Package dashboard serves the page at / on every node. The page holds no data: it
 // asks /api/summary for that, so only /api/ needs a token. Checking one is left to the caller.
 package dashboard
 
@@ -31,7 +31,7 @@ const (
 	rows         = 56
 )
 
-// Register adds the page and its API. While the node has no source, it says why.
+// Register adds the page and its API. The API answers with source's error while there is one.
 func Register(mux *http.ServeMux, source func() (summary.Source, error)) {
 	page := withHeaders(http.FileServerFS(files))
 	mux.Handle("GET /{$}", page)

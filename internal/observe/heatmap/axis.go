@@ -9,22 +9,21 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// Keys have no distance between them, so the rows have to be chosen. Rows of equal load
-// would make every map look even. Instead each prefix under which load was seen shares its
-// rows equally among the prefixes that are one byte longer, however much load each has: a
-// hot range stays narrow and bright, and a quiet tenant keeps its room. A hot key is then
-// given a row to itself.
+// Keys have no natural scale, so the map has to choose which keys share a row. Rows of equal load
+// would make every map look even. Instead, each prefix under which load was seen divides its rows
+// equally among the prefixes that are one byte longer, whatever their load. A hot range then stays
+// narrow and bright, and a quiet tenant keeps its rows. Finally each hot key gets a row to itself.
 
-// row is the addresses from first to last, both included, at which load was seen.
+// row covers the addresses from first to last, both included, at which load was seen.
 type row struct {
 	first, last keyspace.Address
 	hotKey      bool
 }
 
-// axis is in address order.
+// axis is the rows of a map, in address order.
 type axis []row
 
-// newAxis has a place for every point of the samples, in at most so many rows.
+// newAxis returns up to the given number of rows, which cover every point of the samples.
 func newAxis(samples []Sample, rows int) axis {
 	seen := map[keyspace.Address]struct{}{}
 	for _, s := range samples {
@@ -35,7 +34,7 @@ func newAxis(samples []Sample, rows int) axis {
 	if len(seen) == 0 {
 		return nil
 	}
-	// A hot key may cut a row in three.
+	// A hot key may divide a row in three.
 	hot := hottest(samples, min(maxHotKeys, rows/4))
 	var a axis
 	for _, run := range divide(slices.Sorted(maps.Keys(seen)), rows-2*len(hot)) {
@@ -52,7 +51,7 @@ func newAxis(samples []Sample, rows int) axis {
 	return a
 }
 
-// hottest picks among the keys that have been hot, by their heat over time.
+// hottest returns the hot keys that have had the most heat over all samples.
 func hottest(samples []Sample, most int) []keyspace.Address {
 	heat := map[keyspace.Address]float32{}
 	for _, s := range samples {
@@ -64,7 +63,7 @@ func hottest(samples []Sample, most int) []keyspace.Address {
 	return keys[:min(len(keys), most)]
 }
 
-// divide cuts sorted, distinct addresses into at most so many runs.
+// divide groups sorted, distinct addresses into runs, of which there are no more than most.
 func divide(addresses []keyspace.Address, most int) (runs [][]keyspace.Address) {
 	if most == 1 || len(addresses) == 1 {
 		return [][]keyspace.Address{addresses}
@@ -96,19 +95,19 @@ func branches(addresses []keyspace.Address) (groups [][]keyspace.Address) {
 	return groups
 }
 
-// shares deals rows to the groups in turn, and to none more than it has addresses.
+// shares returns how many rows each group gets. The groups take turns, and none gets more rows than it has addresses.
 func shares(groups [][]keyspace.Address, rows int) []int {
-	dealt := make([]int, len(groups))
+	given := make([]int, len(groups))
 	for before := -1; before != rows; {
 		before = rows
 		for i, group := range groups {
-			if rows > 0 && dealt[i] < len(group) {
-				dealt[i]++
+			if rows > 0 && given[i] < len(group) {
+				given[i]++
 				rows--
 			}
 		}
 	}
-	return dealt
+	return given
 }
 
 // find returns the first row that reaches as far as an address.

@@ -14,7 +14,7 @@ import (
 
 const maxColumns = 150
 
-// Draw lays out the window that ends now, in at least one and at most so many rows.
+// Draw lays out the window that ends now. The number of rows is an upper bound, and must be at least 1.
 // Columns begin at multiples of their length, so they stay the same from call to call.
 func (h *History) Draw(now time.Time, window time.Duration, rows int) *pb.HeatMapResponse {
 	step := (window + maxColumns*Interval - 1).Truncate(maxColumns*Interval) / maxColumns
@@ -34,8 +34,8 @@ func (h *History) Draw(now time.Time, window time.Duration, rows int) *pb.HeatMa
 	return drawn
 }
 
-// intoColumns groups samples by time, from the first one on. A column in which none was
-// taken gets the one before.
+// intoColumns groups samples by time, from the first one on. A column in which no sample was
+// taken repeats the previous sample.
 func intoColumns(samples []Sample, step time.Duration, end time.Time) (columns [][]Sample) {
 	if len(samples) == 0 {
 		return nil

@@ -1,6 +1,6 @@
 // Package heatmap remembers where in the key space the load has fallen, and lays that out
-// as a table of keys by time. It does no I/O, and its memory is bounded. It is for people:
-// nothing is decided by it.
+// as a table of keys by time. It does no I/O, and its memory is bounded. The map is only for
+// operators to look at; the planner does not use it.
 package heatmap
 
 import (
@@ -20,7 +20,7 @@ const (
 	maxMarks  = 512
 )
 
-// History is safe for concurrent use. The zero value is empty.
+// History holds the samples and events of the last hour. It is safe for concurrent use, and the zero value is empty.
 type History struct {
 	mu      sync.Mutex
 	samples []Sample // oldest first
@@ -35,8 +35,8 @@ type mark struct {
 	about             keyspace.Range
 }
 
-// spacing is the time between the samples that are kept at an age: a column's length in
-// the longest window that the next spacing does not serve.
+// spacing returns the time between the samples that are kept at an age. Old samples appear only in long
+// windows, whose columns are long too, so fewer of them are needed.
 func spacing(age time.Duration) time.Duration {
 	switch {
 	case age <= 5*time.Minute:
@@ -62,7 +62,7 @@ func (h *History) Add(sample Sample) {
 	})
 }
 
-// Mark notes an event, unless it tells of no change.
+// Mark places an event on the map, unless the event changed nothing.
 func (h *History) Mark(event *pb.Event) {
 	if slices.Contains([]string{"outcome", "observe", "controller"}, event.GetAction()) {
 		return

@@ -41,7 +41,7 @@ func Take(now time.Time, nodes map[keyspace.NodeID]float32, profile, hotKeys []P
 	return Sample{now, slicex.Map(thin(profile), shortened), slicex.Map(hotKeys[:min(len(hotKeys), maxHotKeys)], shortened), nodes}
 }
 
-// shorten copies, so that the rest of a long address can be freed.
+// shorten returns a copy of the start of an address, so that the rest of a long one can be freed.
 func shorten(address keyspace.Address) keyspace.Address {
 	return keyspace.Address(strings.Clone(string(address[:min(len(address), maxAddressBytes)])))
 }
@@ -50,8 +50,8 @@ func byAddress(a, b Point) int { return cmp.Compare(a.Address, b.Address) }
 
 func heaviestFirst(a, b Point) int { return cmp.Or(cmp.Compare(b.Heat, a.Heat), byAddress(a, b)) }
 
-// thin leaves at most maxPoints, with the same heat between them. It joins points by
-// number and not by heat, or cold keys would vanish from the map beside a hot one.
+// thin joins points until at most maxPoints are left, and keeps their total heat. It joins equal numbers
+// of points rather than equal amounts of heat, or cold keys would vanish from the map beside a hot one.
 func thin(points []Point) []Point {
 	if len(points) <= maxPoints {
 		return points

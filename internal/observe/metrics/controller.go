@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// Only so many keys and tenants are named, and only while they are hot.
+	// At most maxNamed keys and as many tenants get a series of their own, and only while they are hot.
 	maxNamed    = 10
 	maxKeyBytes = 128
 )
 
-// Controller is the whole cluster, which only the controller's node tells of.
+// Controller describes the whole cluster. Only the controller's node exports these figures.
 type Controller struct {
 	Status *pb.StatusResponse
 	Hot    *pb.HotResponse
-	// Remedies counts those in force, by name.
+	// Remedies counts the remedies in force, by name.
 	Remedies   map[string]int
 	RedactKeys bool
 }
@@ -95,8 +95,8 @@ func named[T heated](list []T) []T {
 
 func operations(heat *pb.Heat) float64 { return heat.GetReadsPerS() + heat.GetWritesPerS() }
 
-// keyLabel gives a key that cannot be shown as it is its digest too, so that the loads of
-// different keys are not added up.
+// keyLabel returns the label of a key. If the key has to be shortened or escaped, the label also has
+// its digest, so that the loads of different keys are not added up.
 func (c *Controller) keyLabel(key []byte) string {
 	if c.RedactKeys {
 		return redact.Digest(key)

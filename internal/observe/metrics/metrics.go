@@ -1,6 +1,6 @@
-// Package metrics is what a node tells Prometheus. Apart from Requests, all of it is read
-// from other packages when it is asked for, so the data path pays nothing. No label takes
-// more values as keys, tenants, callers or partitions grow in number.
+// Package metrics exports a node's figures to Prometheus. Apart from Requests, they are read from
+// other packages at each scrape, so they cost the data path nothing. The number of series does not
+// grow with the number of keys, tenants, callers or partitions.
 package metrics
 
 import (
@@ -23,7 +23,7 @@ func Handler(read func() Node) http.Handler {
 
 type collector func() Node
 
-// Describe promises nothing, since which metrics there are depends on the node's role.
+// Describe lists no metrics, since the set depends on the node's role.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (read collector) Collect(out chan<- prometheus.Metric) {
@@ -44,7 +44,7 @@ func (m metric) desc() *prometheus.Desc {
 }
 
 // sink takes the samples of one scrape. Prometheus fails a whole scrape for two samples with
-// the same labels, or for one label that is not UTF-8. So the sink mends labels, and adds up
+// the same labels, or for one label that is not UTF-8. So the sink repairs labels, and adds up
 // the samples that share theirs, as those of one key in two lanes do.
 type sink struct {
 	values map[series]float64

@@ -35,7 +35,7 @@ type Engine struct {
 	Flushes, Compactions           int64
 }
 
-// Member is the part that needs a cluster.
+// Member holds the figures that only a member of a cluster has.
 type Member struct {
 	Cluster       keyspace.ClusterID
 	ID            keyspace.NodeID

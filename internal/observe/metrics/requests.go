@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Reading the clock twice costs more than all the rest, so one in this many is timed.
+	// Reading the clock twice costs more than all the rest, so only one operation in this many is timed.
 	timedOneIn = 8
 	// Kinds and codes are counted in arrays of these sizes. They leave room for new ones.
 	kindSlots, codeSlots = 16, 64
@@ -72,7 +72,7 @@ func (r *Requests) End(request Request, code pb.Code) {
 	}
 }
 
-// collect gives every series from the start, even at 0, or a rate would miss the first burst.
+// collect exports every series even while it is 0, since a rate would otherwise miss the first burst.
 func (r *Requests) collect(out sink) {
 	for number, name := range pb.Kind_name {
 		if pb.Kind(number) == pb.Kind_KIND_SALTING {

@@ -67,7 +67,7 @@ func mapOf(drawn *pb.HeatMapResponse) Map {
 // Weight says which marks to name where there is no room for all.
 type Weight int
 
-// A remedy comes before the splits and moves that carry it out.
+// A remedy outweighs the splits and moves that carry it out.
 const (
 	Unnamed Weight = iota
 	MoveWeight

@@ -29,28 +29,28 @@ func item(kind, name, where string, heat *pb.Heat) Item {
 	}
 }
 
-func (g *Summary) list(hot *pb.HotResponse) {
-	g.OpsPerS = hot.GetOpsPerS()
-	sequences := each(hot.GetSequences(), func(s *pb.HotSequence) Item {
-		return item("sequence", string(s.GetPrefix())+"*", s.GetTenant(), s.GetHeat())
+func (s *Summary) list(hot *pb.HotResponse) {
+	s.OpsPerS = hot.GetOpsPerS()
+	sequences := each(hot.GetSequences(), func(q *pb.HotSequence) Item {
+		return item("sequence", string(q.GetPrefix())+"*", q.GetTenant(), q.GetHeat())
 	})
 	keys := each(hot.GetKeys(), func(k *pb.HotKey) Item { return item("key", string(k.GetKey()), k.GetTenant(), k.GetHeat()) })
-	g.Keys = append(sequences, keys...)
-	slices.SortStableFunc(g.Keys, busiestFirst)
-	g.Partitions = each(hot.GetPartitions(), func(p *pb.HotPartition) Item {
+	s.Keys = append(sequences, keys...)
+	slices.SortStableFunc(s.Keys, busiestFirst)
+	s.Partitions = each(hot.GetPartitions(), func(p *pb.HotPartition) Item {
 		return item("partition", fmt.Sprint(p.GetId()), p.GetStart().GetText(), p.GetHeat())
 	})
-	g.Tenants = each(hot.GetTenants(), func(t *pb.HotTenant) Item { return item("tenant", t.GetTenant(), "", t.GetHeat()) })
-	g.Callers = each(hot.GetCallers(), func(c *pb.HotCaller) Item { return item("caller", c.GetCaller(), "", c.GetHeat()) })
+	s.Tenants = each(hot.GetTenants(), func(t *pb.HotTenant) Item { return item("tenant", t.GetTenant(), "", t.GetHeat()) })
+	s.Callers = each(hot.GetCallers(), func(c *pb.HotCaller) Item { return item("caller", c.GetCaller(), "", c.GetHeat()) })
 	diagnosed, remedied := []Item{}, []Item{}
-	for _, i := range slices.Concat(g.Keys, g.Tenants, g.Callers, g.Partitions) {
+	for _, i := range slices.Concat(s.Keys, s.Tenants, s.Callers, s.Partitions) {
 		if i.Diagnosis != "" {
 			diagnosed = append(diagnosed, i)
 		} else if i.Remedy != "" {
 			remedied = append(remedied, i)
 		}
 	}
-	g.Findings = append(diagnosed, remedied...)
+	s.Findings = append(diagnosed, remedied...)
 }
 
 func busiestFirst(a, b Item) int { return cmp.Compare(b.Share, a.Share) }

@@ -31,7 +31,7 @@ type scoped interface {
 	GetRefusedPerS() float64
 }
 
-// restraints has those that refuse most first.
+// restraints lists the throttles and limits, beginning with the one that refuses most.
 func restraints(hot *pb.HotResponse) []Restraint {
 	all := append(
 		each(hot.GetThrottles(), func(t *pb.Throttle) Restraint { return restraint("throttle", t, nil) }),

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// Timeout is how long to give Take: more than a node needs to fall back on its own view.
+	// Timeout is how long to allow for Take. It is longer than a node needs to fall back on its own view.
 	Timeout      = 5 * time.Second
 	latestEvents = 100
 )
@@ -70,8 +70,8 @@ type Node struct {
 	History []float32 `json:"history"`
 }
 
-// Take fails only if there is no status. A node gives one even when it is cut off, and that
-// is when the rest may be missing.
+// Take gathers a summary. It fails only if there is no status. A node that is cut off still gives
+// a status, and the other parts are then listed as missing.
 func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Summary, error) {
 	var (
 		hot                       *pb.HotResponse
@@ -88,15 +88,15 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Summ
 	if err != nil {
 		return nil, err
 	}
-	g := &Summary{
+	s := &Summary{
 		ClusterID: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
 		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
 		Missing: append(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)...),
 		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: each(events, eventOf),
 	}
-	slices.Reverse(g.Events)
-	g.list(hot)
-	return g, nil
+	slices.Reverse(s.Events)
+	s.list(hot)
+	return s, nil
 }
 
 func missing(what string, err error) []string {
@@ -119,7 +119,7 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 	})
 }
 
-// each never returns nil, so JSON has [] and not null.
+// each converts a list. Unlike slicex.Map it never returns nil, so the JSON has [] and not null.
 func each[From, To any](list []From, convert func(From) To) []To {
 	converted := make([]To, len(list))
 	for i, item := range list {
