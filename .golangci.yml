@@ -76,13 +76,14 @@ linters:
             - { pkg: github.com/heatsink-kv/heatsink/storage, desc: it is a higher layer }
         # The ground floor imports only itself and the public messages.
         ground-floor:
-          files: ["${base-path}/internal/keyspace/**", "${base-path}/internal/operation/**", "${base-path}/internal/clock/**", "${base-path}/internal/version/**", "${base-path}/internal/syncx/**", "${base-path}/internal/input/**", "${base-path}/internal/plain/**", "!$test"]
+          files: ["${base-path}/internal/keyspace/**", "${base-path}/internal/operation/**", "${base-path}/internal/clock/**", "${base-path}/internal/version/**", "${base-path}/internal/slicex/**", "${base-path}/internal/syncx/**", "${base-path}/internal/input/**", "${base-path}/internal/plain/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/heatsink-kv/heatsink/internal/keyspace
             - github.com/heatsink-kv/heatsink/internal/operation
             - github.com/heatsink-kv/heatsink/internal/clock
             - github.com/heatsink-kv/heatsink/internal/version
+            - github.com/heatsink-kv/heatsink/internal/slicex
             - github.com/heatsink-kv/heatsink/internal/syncx
             - github.com/heatsink-kv/heatsink/internal/input
             - github.com/heatsink-kv/heatsink/internal/plain

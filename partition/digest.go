@@ -100,16 +100,15 @@ func (h *Host) Inspect(ctx context.Context, request *peerpb.InspectRequest) *pee
 	return response
 }
 
-// inspectOn returns the state of a node's replica, or nil if that is not to be had.
-func (h *Host) inspectOn(ctx context.Context, node keyspace.NodeID, id keyspace.PartitionID) *peerpb.ReplicaState {
-	request := &peerpb.InspectRequest{Partition: uint64(id)}
+// InspectOn is Inspect for a replica on any node. It returns nil if that node does not answer.
+func (h *Host) InspectOn(ctx context.Context, node keyspace.NodeID, request *peerpb.InspectRequest) *peerpb.InspectResponse {
 	if node == h.config.Node {
-		return h.Inspect(ctx, request).State
+		return h.Inspect(ctx, request)
 	}
 	conn, err := h.config.Transport.Conn(node)
 	if err != nil {
 		return nil
 	}
 	response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
-	return response.GetState()
+	return response
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -43,7 +42,7 @@ type merger struct {
 	// changing is the changer's lock.
 	changing *semaphore.Weighted
 	// inspect returns the state of a replica on any node, or nil.
-	inspect func(context.Context, keyspace.NodeID, keyspace.PartitionID) *peerpb.ReplicaState
+	inspect func(context.Context, keyspace.NodeID, *peerpb.InspectRequest) *peerpb.InspectResponse
 }
 
 func (m *merger) merge(ctx context.Context, state *fsm.State, right keyspace.Descriptor) (keyspace.Index, error) {
@@ -129,7 +128,7 @@ func (m *merger) awaitAll(ctx context.Context, id keyspace.PartitionID, nodes []
 	for _, node := range nodes {
 		all.Go(func() error {
 			met := wait.Poll(ctx, func() bool {
-				state := m.inspect(ctx, node, id)
+				state := m.inspect(ctx, node, &peerpb.InspectRequest{Partition: uint64(id)}).GetState()
 				return state != nil && condition(fsm.StateFrom(state))
 			})
 			if !met {

@@ -78,7 +78,7 @@ func (h *Host) startReplica(m *fsm.Machine) *Replica {
 	r.tallies = &tallies{core: c, proposer: p}
 	r.writer = &writer{core: c, queue: h.queues.newQueue(), proposer: p, sizes: r.sizes, tallies: r.tallies}
 	r.reader = &reader{core: c, queue: h.queues.newQueue()}
-	r.changer = &changer{core: c, proposer: p, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.inspectOn}}
+	r.changer = &changer{core: c, proposer: p, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.InspectOn}}
 	r.sweeper = &maintenance.Sweeper{Replica: maintained, Propose: r.writer.proposeSweep}
 	r.truncator = &maintenance.Truncator{Replica: maintained, Raft: c.group, Altered: c.altered.Load, AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) }}
 	a.sizes, a.sweeper = r.sizes, r.sweeper

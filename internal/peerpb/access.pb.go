@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Access is who may call the cluster, beside the holders of certificates.
+// Access lists the tokens that may call the cluster. The holders of certificates need none.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of name.

@@ -89,17 +89,17 @@ func (x *Build) GetNewestProtocol() uint32 {
 type Condition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Build *Build                 `protobuf:"bytes,1,opt,name=build,proto3" json:"build,omitempty"`
-	// Less than disk_reserve_bytes is free, or was a moment ago.
+	// Set while less than disk_reserve_bytes is free, and for a moment afterwards.
 	DiskFull         bool   `protobuf:"varint,2,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	DiskReserveBytes uint64 `protobuf:"varint,3,opt,name=disk_reserve_bytes,json=diskReserveBytes,proto3" json:"disk_reserve_bytes,omitempty"`
-	// The earlier selves of the node whose damaged files it still keeps.
+	// The members that this node used to be, and whose damaged files it still keeps.
 	FormerSelves []*FormerSelf `protobuf:"bytes,4,rep,name=former_selves,json=formerSelves,proto3" json:"former_selves,omitempty"`
-	// The peers whose calls it has just refused for their protocols, by id.
+	// The peers, by id, whose calls the node has just refused because they share no protocol with it.
 	Refused map[uint64]*Build `protobuf:"bytes,5,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The format of its data directory, or 0 for the first. No build that lacks this protocol opens it.
 	MarkedVersion uint32          `protobuf:"varint,6,opt,name=marked_version,json=markedVersion,proto3" json:"marked_version,omitempty"`
 	Clock         *ClockCondition `protobuf:"bytes,7,opt,name=clock,proto3" json:"clock,omitempty"`
-	// Set if the node has stopped replicas that it cannot trust, and waits to be rebuilt: why.
+	// Why the node has stopped replicas that it cannot trust and waits to be rebuilt, or empty.
 	Quarantine    string `protobuf:"bytes,8,opt,name=quarantine,proto3" json:"quarantine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -246,14 +246,14 @@ func (x *ClockCondition) GetReplicasAhead() int64 {
 	return 0
 }
 
-// FormerSelf is the member that a node was until it gave its store up.
+// FormerSelf is the member that a node was until it set a damaged store aside and joined anew.
 type FormerSelf struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	Node      uint64                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
 	// How the store was damaged.
 	Cause string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
-	// Set if the store may hold writes that the cluster has lost: the directory in which it is kept.
+	// The directory in which the store is kept. Set only if it may hold writes that the cluster has lost.
 	KeptIn        string `protobuf:"bytes,4,opt,name=kept_in,json=keptIn,proto3" json:"kept_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

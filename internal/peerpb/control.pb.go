@@ -456,7 +456,7 @@ type ReportRequest struct {
 	Leaving        bool   `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	DiskTotalBytes uint64 `protobuf:"varint,5,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
 	DiskFreeBytes  uint64 `protobuf:"varint,6,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
-	// Nanoseconds, on the node's fastest link; 0 if it has none.
+	// The round trip of the node's fastest link in nanoseconds, or 0 if it has no link.
 	RoundTrip int64              `protobuf:"varint,7,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	Counters  *v1.NodeCounters   `protobuf:"bytes,8,opt,name=counters,proto3" json:"counters,omitempty"`
 	Load      *LoadReport        `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
@@ -465,8 +465,8 @@ type ReportRequest struct {
 	Condition *Condition         `protobuf:"bytes,20,opt,name=condition,proto3" json:"condition,omitempty"`
 	// The revision of the ClusterState that the node has.
 	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
-	// From the reply to the previous report, or 0 if there was none. With a session,
-	// replicas holds only what changed since then.
+	// The session in the reply to the previous report, or 0 if there was no reply. Within
+	// a session, replicas lists only those that have changed since the previous report.
 	Session          uint64           `protobuf:"fixed64,11,opt,name=session,proto3" json:"session,omitempty"`
 	DirectoryVersion uint64           `protobuf:"varint,12,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	Replicas         []*ReplicaReport `protobuf:"bytes,13,rep,name=replicas,proto3" json:"replicas,omitempty"`
@@ -621,7 +621,7 @@ type ReplicaReport struct {
 	Route   *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
 	Leading bool                   `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
 	Frozen  bool                   `protobuf:"varint,3,opt,name=frozen,proto3" json:"frozen,omitempty"`
-	// The rest comes from leaders only.
+	// Only a leader sets the remaining fields.
 	Merging       bool          `protobuf:"varint,4,opt,name=merging,proto3" json:"merging,omitempty"`
 	SizeBytes     int64         `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	Keys          int64         `protobuf:"varint,6,opt,name=keys,proto3" json:"keys,omitempty"`
@@ -824,7 +824,7 @@ type ReportResponse struct {
 	// Names this run of the controller. If the request had another, the report was
 	// of no use and the node sends a whole one.
 	Session uint64 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
-	// Unset if the node has it.
+	// Unset if the node already has the newest state.
 	State *ClusterState `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The routes that have changed since the request's version.
 	DirectoryVersion uint64              `protobuf:"varint,3,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
@@ -988,7 +988,7 @@ type Identity struct {
 	Node      uint64 `protobuf:"varint,3,opt,name=node,proto3" json:"node,omitempty"`
 	// The first partitions may not have been created yet.
 	Founding bool `protobuf:"varint,4,opt,name=founding,proto3" json:"founding,omitempty"`
-	// Another cluster has called this cluster of one as its own member.
+	// This node is a cluster by itself, but another cluster has called it as one of its members.
 	Contested     bool `protobuf:"varint,5,opt,name=contested,proto3" json:"contested,omitempty"`
 	Removed       bool `protobuf:"varint,6,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1290,13 +1290,13 @@ type Member struct {
 	Token   string                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	Address string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Zone    string                 `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
-	// It takes no replicas, and gives up those that it has.
+	// The node takes no new replicas, and its replicas move to other nodes.
 	Draining bool `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
-	// It is dropped once it has none.
+	// The node stops being a member once it has no replicas.
 	Removing bool `protobuf:"varint,6,opt,name=removing,proto3" json:"removing,omitempty"`
-	// It has been down for dead-after, and has not been heard from since.
+	// The node has been down for dead-after, and has not been heard from since.
 	Dead bool `protobuf:"varint,7,opt,name=dead,proto3" json:"dead,omitempty"`
-	// The node that joined at its address. It is then dead and being removed.
+	// The node that has since joined at this one's address. This one is then dead and being removed.
 	ReplacedBy    uint64 `protobuf:"varint,8,opt,name=replaced_by,json=replacedBy,proto3" json:"replaced_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1444,7 +1444,7 @@ func (x *Span) GetEnd() []byte {
 type CachedKey struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// Nanoseconds, and Unix nanoseconds.
+	// Reads may be staleness nanoseconds old, until a time in Unix nanoseconds.
 	Staleness     int64 `protobuf:"varint,2,opt,name=staleness,proto3" json:"staleness,omitempty"`
 	Until         int64 `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1753,9 +1753,9 @@ func (x *ReasonPart) GetValue() []byte {
 	return nil
 }
 
-// Pin keeps the planner from undoing what an operator did: a boundary, or else
-// the placement of a partition as of a time, in Unix nanoseconds.
-type Pin struct {
+// Constraint keeps the planner from undoing what an operator did. It names either a
+// boundary, or a partition that was moved at a time in Unix nanoseconds.
+type Constraint struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Boundary      []byte                 `protobuf:"bytes,1,opt,name=boundary,proto3" json:"boundary,omitempty"`
 	Partition     uint64                 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -1764,20 +1764,20 @@ type Pin struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Pin) Reset() {
-	*x = Pin{}
+func (x *Constraint) Reset() {
+	*x = Constraint{}
 	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Pin) String() string {
+func (x *Constraint) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Pin) ProtoMessage() {}
+func (*Constraint) ProtoMessage() {}
 
-func (x *Pin) ProtoReflect() protoreflect.Message {
+func (x *Constraint) ProtoReflect() protoreflect.Message {
 	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1789,26 +1789,26 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
-func (*Pin) Descriptor() ([]byte, []int) {
+// Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
+func (*Constraint) Descriptor() ([]byte, []int) {
 	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *Pin) GetBoundary() []byte {
+func (x *Constraint) GetBoundary() []byte {
 	if x != nil {
 		return x.Boundary
 	}
 	return nil
 }
 
-func (x *Pin) GetPartition() uint64 {
+func (x *Constraint) GetPartition() uint64 {
 	if x != nil {
 		return x.Partition
 	}
 	return 0
 }
 
-func (x *Pin) GetTime() int64 {
+func (x *Constraint) GetTime() int64 {
 	if x != nil {
 		return x.Time
 	}
@@ -1979,8 +1979,9 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"KIND_WORDS\x10\x00\x12\f\n" +
 	"\bKIND_KEY\x10\x01\x12\x11\n" +
-	"\rKIND_VERBATIM\x10\x02\"S\n" +
-	"\x03Pin\x12\x1a\n" +
+	"\rKIND_VERBATIM\x10\x02\"Z\n" +
+	"\n" +
+	"Constraint\x12\x1a\n" +
 	"\bboundary\x18\x01 \x01(\fR\bboundary\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time2\xea\x01\n" +
@@ -2032,7 +2033,7 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*StepRecord)(nil),         // 19: heatsink.peer.v1.StepRecord
 	(*EventRecord)(nil),        // 20: heatsink.peer.v1.EventRecord
 	(*ReasonPart)(nil),         // 21: heatsink.peer.v1.ReasonPart
-	(*Pin)(nil),                // 22: heatsink.peer.v1.Pin
+	(*Constraint)(nil),         // 22: heatsink.peer.v1.Constraint
 	nil,                        // 23: heatsink.peer.v1.ClusterState.SettingsEntry
 	(*Build)(nil),              // 24: heatsink.peer.v1.Build
 	(*FormerSelf)(nil),         // 25: heatsink.peer.v1.FormerSelf

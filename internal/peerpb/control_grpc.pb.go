@@ -29,7 +29,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Membership is the way into a cluster. Its callers need not be members.
+// Membership lets a node found or join a cluster. Its callers need not be members.
 type MembershipClient interface {
 	// Identify tells who the node is, whether or not it has a cluster.
 	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
@@ -81,7 +81,7 @@ func (c *membershipClient) Join(ctx context.Context, in *JoinRequest, opts ...gr
 // All implementations must embed UnimplementedMembershipServer
 // for forward compatibility.
 //
-// Membership is the way into a cluster. Its callers need not be members.
+// Membership lets a node found or join a cluster. Its callers need not be members.
 type MembershipServer interface {
 	// Identify tells who the node is, whether or not it has a cluster.
 	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
@@ -223,9 +223,9 @@ const (
 type ControlClient interface {
 	// Report tells the controller how a node is doing, and fetches what has changed.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// Admit is Join, passed on.
+	// Admit is a Join that a member has forwarded to the controller.
 	Admit(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
-	// Replicas lists the replicas that any node has now.
+	// Replicas lists the replicas on the node that is called, which need not be the controller.
 	Replicas(ctx context.Context, in *ReplicasRequest, opts ...grpc.CallOption) (*ReplicasResponse, error)
 	// Discard has the controller remove a replica that has diverged.
 	Discard(ctx context.Context, in *DiscardRequest, opts ...grpc.CallOption) (*DiscardResponse, error)
@@ -288,9 +288,9 @@ func (c *controlClient) Discard(ctx context.Context, in *DiscardRequest, opts ..
 type ControlServer interface {
 	// Report tells the controller how a node is doing, and fetches what has changed.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// Admit is Join, passed on.
+	// Admit is a Join that a member has forwarded to the controller.
 	Admit(context.Context, *JoinRequest) (*JoinResponse, error)
-	// Replicas lists the replicas that any node has now.
+	// Replicas lists the replicas on the node that is called, which need not be the controller.
 	Replicas(context.Context, *ReplicasRequest) (*ReplicasResponse, error)
 	// Discard has the controller remove a replica that has diverged.
 	Discard(context.Context, *DiscardRequest) (*DiscardResponse, error)

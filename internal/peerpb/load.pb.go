@@ -21,14 +21,14 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// LoadReport is what one node has served of late. Each report stands alone, so a
-// lost one costs nothing but freshness. Every list is bounded.
+// LoadReport is what one node has served recently. No report depends on an
+// earlier one, so a lost one only leaves the figures older. Every list is bounded.
 type LoadReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When it was made, in Unix nanoseconds on the cluster's clock.
 	Time  int64  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	Total *Usage `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
-	// Named by address.
+	// The name of a key is its address.
 	Keys       []*Usage          `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
 	Tenants    []*Usage          `protobuf:"bytes,4,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	Callers    []*Usage          `protobuf:"bytes,5,rep,name=callers,proto3" json:"callers,omitempty"`
@@ -236,9 +236,9 @@ type Usage struct {
 	Name  []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Over the last second.
 	Recent *Traffic `protobuf:"bytes,2,opt,name=recent,proto3" json:"recent,omitempty"`
-	// Over the last ten seconds. Keys and the total have it.
+	// Over the last ten seconds. It is set only for keys and for the total.
 	Steady *Traffic `protobuf:"bytes,3,opt,name=steady,proto3" json:"steady,omitempty"`
-	// Operations a second over the last three seconds. Keys and the total have it.
+	// Operations a second over the last three seconds. It is set only for keys and for the total.
 	Lately        float32 `protobuf:"fixed32,4,opt,name=lately,proto3" json:"lately,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -363,9 +363,9 @@ type LoadSlice struct {
 	Suffix []byte `protobuf:"bytes,2,opt,name=suffix,proto3" json:"suffix,omitempty"`
 	// In operations a second, with bytes counted as operations.
 	Heat float32 `protobuf:"fixed32,3,opt,name=heat,proto3" json:"heat,omitempty"`
-	// The heat of the scans that a boundary at the start would cut in two.
+	// The heat of the scans that a split at the start would divide in two.
 	Crossing float32 `protobuf:"fixed32,4,opt,name=crossing,proto3" json:"crossing,omitempty"`
-	// The parts of heat that are reads which found nothing, and pages of one sequential scan.
+	// How much of heat is reads that found nothing, and how much is pages of one sequential scan.
 	Absent        float32 `protobuf:"fixed32,5,opt,name=absent,proto3" json:"absent,omitempty"`
 	Swept         float32 `protobuf:"fixed32,6,opt,name=swept,proto3" json:"swept,omitempty"`
 	unknownFields protoimpl.UnknownFields

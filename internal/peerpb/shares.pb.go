@@ -22,10 +22,10 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Limits is stored, as part of the cluster's state.
+// Limits holds the operators' limits. It is stored as part of the cluster state.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In order of id, without their figures.
+	// In order of id, without their measured rates and sizes.
 	Limits        []*v1.Limit `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
 	LastId        uint64      `protobuf:"varint,2,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -76,8 +76,8 @@ func (x *Limits) GetLastId() uint64 {
 	return 0
 }
 
-// DrawRequest asks the node that keeps some limits' buckets for tokens, or any node
-// for what it knows of some tenants' storage.
+// DrawRequest asks the node that holds some limits' token buckets for tokens. It can
+// also ask any node how much some tenants store in the partitions that it leads.
 type DrawRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Draws []*Draw                `protobuf:"bytes,1,rep,name=draws,proto3" json:"draws,omitempty"`
@@ -136,9 +136,9 @@ type Draw struct {
 	Limit uint64                 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The tokens are bytes, not operations.
 	Bytes bool `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	// What the caller has spent without having it.
+	// The tokens that the caller has already spent on credit.
 	Owed float64 `protobuf:"fixed64,3,opt,name=owed,proto3" json:"owed,omitempty"`
-	// What it would like beyond that.
+	// The tokens that it would like beyond those.
 	Wanted        float64 `protobuf:"fixed64,4,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -390,15 +390,15 @@ func (x *StoredRange) GetCounting() bool {
 
 type Share struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The keeper has not yet heard of the limit.
+	// The node that holds the bucket has not yet heard of the limit.
 	Unknown bool `protobuf:"varint,1,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	// How many of the wanted tokens the caller gets.
 	Granted float64 `protobuf:"fixed64,2,opt,name=granted,proto3" json:"granted,omitempty"`
-	// The nanoseconds after which it has them, and owes nothing.
+	// The nanoseconds until the caller may use them. By then its debt is paid too.
 	Wait int64 `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
 	// How much the caller may spend before it asks again.
 	Spare float64 `protobuf:"fixed64,4,opt,name=spare,proto3" json:"spare,omitempty"`
-	// How many nodes have drawn on the bucket of late.
+	// How many nodes have drawn on the bucket recently.
 	Sharers       uint32 `protobuf:"varint,5,opt,name=sharers,proto3" json:"sharers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -469,7 +469,7 @@ func (x *Share) GetSharers() uint32 {
 	return 0
 }
 
-// AdmissionReport is what a node has held back of late. Each stands alone.
+// AdmissionReport is what a node has held back recently. No report depends on an earlier one.
 type AdmissionReport struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Limits    []*LimitTraffic        `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
@@ -597,14 +597,14 @@ type ThrottleReport struct {
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	Caller string                 `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
-	// Operations a second, of late.
+	// Recent operations a second.
 	Admitted float32 `protobuf:"fixed32,4,opt,name=admitted,proto3" json:"admitted,omitempty"`
 	Refused  float32 `protobuf:"fixed32,5,opt,name=refused,proto3" json:"refused,omitempty"`
-	// As it began: its fraction of the node's work or else of its queue, and the
-	// nanoseconds that work waited for a CPU or else in the queue.
+	// When the throttle began, this traffic had this share of the node's work, and work waited
+	// this many nanoseconds for a CPU. With queue_full, both are about the queue instead.
 	Share float32 `protobuf:"fixed32,6,opt,name=share,proto3" json:"share,omitempty"`
 	Wait  int64   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
-	// It is not held to a rate, but fills the node's queue.
+	// The traffic is not held to a rate, but is refused because it fills the node's queue.
 	QueueFull bool `protobuf:"varint,8,opt,name=queue_full,json=queueFull,proto3" json:"queue_full,omitempty"`
 	// Nothing is done, since the remedy is set to observe.
 	Observed      bool `protobuf:"varint,9,opt,name=observed,proto3" json:"observed,omitempty"`

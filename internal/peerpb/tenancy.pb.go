@@ -22,10 +22,10 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Tenancy is the tenants that are isolated, or that an operator has pinned.
+// Tenancy lists the tenants that are isolated, or that an operator has pinned.
 type Tenancy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name.
+	// In order of name.
 	Tenants       []*TenantPlacement `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -73,9 +73,9 @@ type TenantPlacement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Pin   v1.TenantPin           `protobuf:"varint,2,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
-	// The nodes that are its own, in order.
+	// The tenant's dedicated nodes, in order.
 	Nodes []uint64 `protobuf:"varint,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
-	// An operator chose them.
+	// An operator chose those nodes.
 	Named         bool `protobuf:"varint,4,opt,name=named,proto3" json:"named,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -142,7 +142,7 @@ func (x *TenantPlacement) GetNamed() bool {
 // TenantUsageReport is what the controller has not yet received from a node.
 type TenantUsageReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In order, and with none left out before the last.
+	// The batches are in order, with no gaps.
 	Batches       []*UsageBatch   `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
 	SizeEstimates []*SizeEstimate `protobuf:"bytes,2,rep,name=size_estimates,json=sizeEstimates,proto3" json:"size_estimates,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -250,7 +250,7 @@ func (x *TenantUsageReceipt) GetStored() uint64 {
 // UsageBatch is what one node has counted for some time. It never changes.
 type UsageBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises with each batch of the node, also over restarts.
+	// Rises with each batch of the node, even across restarts.
 	Sequence uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// When the counting began, in Unix nanoseconds.
 	Since         int64          `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
@@ -583,7 +583,7 @@ type UsagePage struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Number   uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	Accounts []*UsageAccount        `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
-	// By node, the last batch that the accounts include.
+	// The last batch of each node that the accounts include.
 	Marks map[uint64]uint64 `protobuf:"bytes,3,rep,name=marks,proto3" json:"marks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Up to when storage has been charged, in Unix nanoseconds.
 	Charged       int64 `protobuf:"varint,4,opt,name=charged,proto3" json:"charged,omitempty"`
@@ -653,10 +653,10 @@ type UsageAccount struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Counts    *UsageCounts           `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
 	ByteHours float64                `protobuf:"fixed64,2,opt,name=byte_hours,json=byteHours,proto3" json:"byte_hours,omitempty"`
-	// In Unix seconds.
+	// When the account was opened and last used, in Unix seconds.
 	Opened int64 `protobuf:"varint,3,opt,name=opened,proto3" json:"opened,omitempty"`
 	Used   int64 `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
-	// In Unix nanoseconds. 0 once the tenant has been deleted.
+	// When the tenant was last written to and deleted, in Unix nanoseconds. A deletion sets written to 0.
 	Written       int64 `protobuf:"varint,5,opt,name=written,proto3" json:"written,omitempty"`
 	Deleted       int64 `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields

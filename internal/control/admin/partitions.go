@@ -33,11 +33,8 @@ func describePartition(o *controller.Overview, p placement.Partition) *pb.Partit
 	if o.IsLive(p.Leader) {
 		described.Leader = uint64(p.Leader)
 	}
-	for _, tenant := range report.GetTenants() {
-		if keyspace.TenantRange(keyspace.Tenant(tenant)).Overlaps(p.Range) { // the report may predate a split
-			described.Tenants = append(described.Tenants, tenant)
-		}
-	}
+	// The report may predate a split.
+	described.Tenants = slicex.Filter(report.GetTenants(), func(tenant string) bool { return keyspace.TenantRange(keyspace.Tenant(tenant)).Overlaps(p.Range) })
 	for _, replica := range p.Replicas {
 		if replica.Learner {
 			described.Learners = append(described.Learners, uint64(replica.Node))
@@ -46,7 +43,12 @@ func describePartition(o *controller.Overview, p placement.Partition) *pb.Partit
 		}
 	}
 	slices.Sort(described.Replicas)
-	describeSpread(described, p)
+	described.Spans = slicex.Map(p.Spans, func(span keyspace.Span) *pb.SpanStatus { return describeSpan(&span) })
+	for _, salt := range p.Salts {
+		if status := describeSalt(&salt); status != nil {
+			described.Salts = append(described.Salts, status)
+		}
+	}
 	return described
 }
 

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -63,21 +63,10 @@ func describeSalt(salt *placement.SaltedKey) *pb.SaltStatus {
 	return &pb.SaltStatus{Tenant: string(tenant), Key: key, Stripes: uint32(salt.Stripes), State: string(salt.State), ByOperator: salt.ByOperator}
 }
 
-func describeSpread(described *pb.PartitionStatus, p placement.Partition) {
-	for i := range p.Spans {
-		described.Spans = append(described.Spans, describeSpan(&p.Spans[i]))
-	}
-	for i := range p.Salts {
-		if salt := describeSalt(&p.Salts[i]); salt != nil {
-			described.Salts = append(described.Salts, salt)
-		}
-	}
-}
-
 func saltOf(o *controller.Overview, home keyspace.Address) *placement.SaltedKey {
 	p, _ := o.Owner(home)
-	if at := slices.IndexFunc(p.Salts, func(s placement.SaltedKey) bool { return s.Address == home }); at >= 0 {
-		return &p.Salts[at]
+	if salt, found := slicex.Find(p.Salts, func(s placement.SaltedKey) bool { return s.Address == home }); found {
+		return &salt
 	}
 	return nil
 }

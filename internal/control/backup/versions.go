@@ -145,14 +145,5 @@ func (r *restore) sendFloor(ctx context.Context, at keyspace.Address, floor uint
 
 // inspect returns the state of a partition's leader, or nil if the leader does not answer.
 func (r *restore) inspect(ctx context.Context, owner keyspace.Route) *peerpb.ReplicaState {
-	request := &peerpb.InspectRequest{Partition: uint64(owner.ID)}
-	if owner.Leader == r.Node {
-		return r.Host.Inspect(ctx, request).GetState()
-	}
-	conn, err := r.Peers.Conn(owner.Leader)
-	if err != nil {
-		return nil
-	}
-	response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
-	return response.GetState()
+	return r.Host.InspectOn(ctx, owner.Leader, &peerpb.InspectRequest{Partition: uint64(owner.ID)}).GetState()
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
@@ -15,19 +16,11 @@ type constraints struct {
 	moved      map[keyspace.PartitionID]time.Time
 }
 
-func newConstraints(stored []*peerpb.Constraint) constraints {
-	p := constraints{boundaries: map[keyspace.Address]bool{}, moved: map[keyspace.PartitionID]time.Time{}}
-	for _, constraint := range stored {
-		p.add(constraint)
-	}
-	return p
-}
-
-func (p constraints) add(constraint *peerpb.Constraint) {
+func (c constraints) add(constraint *peerpb.Constraint) {
 	if boundary := constraint.GetBoundary(); len(boundary) > 0 {
-		p.boundaries[keyspace.Address(boundary)] = true
+		c.boundaries[keyspace.Address(boundary)] = true
 	} else {
-		p.moved[keyspace.PartitionID(constraint.GetPartition())] = time.Unix(0, constraint.GetTime())
+		c.moved[keyspace.PartitionID(constraint.GetPartition())] = time.Unix(0, constraint.GetTime())
 	}
 }
 
@@ -66,16 +59,13 @@ func (s *constraintStore) remove(constraint *peerpb.Constraint) error {
 
 // expire removes one constraint on a placement whose cool-down is over, if there is any.
 func (s *constraintStore) expire() error {
-	var old *peerpb.Constraint
 	s.view.mu.Lock()
-	for id, at := range s.view.constraints.moved {
-		if s.term.now().Sub(at).Abs() > s.view.settings.CoolDown { // the clock may have been set back
-			old = &peerpb.Constraint{Partition: uint64(id)}
+	moved, coolDown := maps.Clone(s.view.constraints.moved), s.view.settings.CoolDown
+	s.view.mu.Unlock()
+	for id, at := range moved {
+		if s.term.now().Sub(at).Abs() > coolDown { // the clock may have been set back
+			return s.remove(&peerpb.Constraint{Partition: uint64(id)})
 		}
 	}
-	s.view.mu.Unlock()
-	if old == nil {
-		return nil
-	}
-	return s.remove(old)
+	return nil
 }

@@ -110,6 +110,7 @@ func TakeOver(ctx context.Context, stop context.CancelCauseFunc, config Config, 
 func newController(ctx context.Context, stop context.CancelCauseFunc, config Config) *Controller {
 	t := &term{ctx: ctx, stop: stop, began: time.Now(), beganAt: config.Clock.Now(), warm: make(chan struct{})}
 	v := &view{self: config.Node, linked: config.Linked, nodes: newNodeReports(t.began)}
+	v.constraints = constraints{map[keyspace.Address]bool{}, map[keyspace.PartitionID]time.Time{}}
 	records, router := metastore.New(config.Router), config.Router
 	c := &Controller{term: t, view: v, records: records, clock: config.Clock, logger: config.Logger, session: SessionID(rand.Uint64() | 1)}
 	c.events = &eventLog{term: t, view: v, history: &c.history, logger: c.logger}
@@ -148,11 +149,13 @@ func (c *Controller) readRecords() error {
 		return err
 	}
 	c.view.directory = newDirectory(descriptors)
-	constraints, err := c.records.Constraints(c.term.ctx)
+	stored, err := c.records.Constraints(c.term.ctx)
 	if err != nil {
 		return err
 	}
-	c.view.constraints = newConstraints(constraints)
+	for _, constraint := range stored {
+		c.view.constraints.add(constraint)
+	}
 	if c.resumed, err = c.records.Steps(c.term.ctx); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -80,7 +79,7 @@ func (u *UsageLedger) charge(now time.Time) bool {
 	if !u.sizes.Complete() {
 		return false
 	}
-	u.accounts.Charge(now, maps.Collect(u.sizes.All))
+	u.accounts.Charge(now, u.sizes.All())
 	return true
 }
 
@@ -168,5 +167,5 @@ func (u *UsageLedger) Read(ctx context.Context) (Usage, error) {
 	u.term.await(ctx, sizeTimeout, func() bool { return u.view.allReportedSince(began) && u.counted() })
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return Usage{At: u.term.now(), Accounts: u.accounts.Accounts(), Sizes: maps.Collect(u.sizes.All), Complete: u.sizes.Complete()}, nil
+	return Usage{At: u.term.now(), Accounts: u.accounts.Accounts(), Sizes: u.sizes.All(), Complete: u.sizes.Complete()}, nil
 }

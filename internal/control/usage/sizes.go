@@ -84,8 +84,8 @@ func (s *Sizes) Largest() []keyspace.Tenant {
 	return s.largest
 }
 
-// All yields the tenants that have keys, in no order.
-func (s *Sizes) All(yield func(keyspace.Tenant, Size) bool) { maps.All(s.totals)(yield) }
+// All returns the size of each tenant that has keys.
+func (s *Sizes) All() map[keyspace.Tenant]Size { return maps.Clone(s.totals) }
 
 // Complete reports whether every partition has a size estimate.
 func (s *Sizes) Complete() bool {

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/grpc"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
@@ -40,9 +38,13 @@ func (v *Verifier) verifyCoverage(ctx context.Context) *pb.VerifyResponse {
 // allReplicas asks every member for its replicas. The entry of a node that did not answer is nil.
 func (v *Verifier) allReplicas(ctx context.Context) map[keyspace.NodeID]*peerpb.ReplicasResponse {
 	nodes := slicex.Numbers[keyspace.NodeID](slicex.Map(v.Agent.State().GetMembers(), (*peerpb.Member).GetId))
-	return fromEach(ctx, v, nodes, askTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) *peerpb.ReplicasResponse {
-		if conn == nil {
+	return fromEach(ctx, v, nodes, askTimeout, func(ctx context.Context, node keyspace.NodeID) *peerpb.ReplicasResponse {
+		if node == v.Node {
 			return &peerpb.ReplicasResponse{Replicas: v.Agent.LocalReplicas()}
+		}
+		conn, err := v.Transport.Conn(node)
+		if err != nil {
+			return nil
 		}
 		response, _ := peerpb.NewControlClient(conn).Replicas(ctx, &peerpb.ReplicasRequest{})
 		return response

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
@@ -21,33 +19,21 @@ type digest string
 
 // digests returns each voter's hash of its data at a log index.
 func (v *Verifier) digests(ctx context.Context, d keyspace.Descriptor, index keyspace.Index) map[keyspace.NodeID]digest {
-	return fromEach(ctx, v, d.Voters(), hashTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) digest {
-		inspect := func(ctx context.Context, digestIndex keyspace.Index) *peerpb.InspectResponse {
-			return v.inspect(ctx, conn, &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(digestIndex)})
-		}
-		if !awaitApplied(ctx, index, func(ctx context.Context) *peerpb.ReplicaState { return inspect(ctx, 0).GetState() }) {
+	return fromEach(ctx, v, d.Voters(), hashTimeout, func(ctx context.Context, node keyspace.NodeID) digest {
+		if !v.awaitApplied(ctx, node, d.ID, index) {
 			return ""
 		}
-		return digest(inspect(ctx, index).GetDigest())
+		return digest(v.Host.InspectOn(ctx, node, &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(index)}).GetDigest())
 	})
-}
-
-// inspect asks a node, or this one if there is no connection. It returns nil if there is no answer.
-func (v *Verifier) inspect(ctx context.Context, conn grpc.ClientConnInterface, request *peerpb.InspectRequest) *peerpb.InspectResponse {
-	if conn == nil {
-		return v.Host.Inspect(ctx, request)
-	}
-	response, _ := peerpb.NewPartitionsClient(conn).Inspect(ctx, request)
-	return response
 }
 
 // awaitApplied reports whether a replica gets as far as an index. It waits for one that is
 // catching up, but not for one that stands still, as it does when cut off from its leader.
-func awaitApplied(ctx context.Context, index keyspace.Index, state func(context.Context) *peerpb.ReplicaState) bool {
+func (v *Verifier) awaitApplied(ctx context.Context, node keyspace.NodeID, id keyspace.PartitionID, index keyspace.Index) bool {
 	var applied keyspace.Index
 	for movedAt := time.Now(); ; {
 		asking, cancel := context.WithTimeout(ctx, standstillTimeout)
-		now := state(asking)
+		now := v.Host.InspectOn(asking, node, &peerpb.InspectRequest{Partition: uint64(id)}).GetState()
 		cancel()
 		if now == nil {
 			return false

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -63,10 +62,9 @@ func (v *Verifier) repair(ctx context.Context, m mismatch) string {
 // quarantine stops the replica that differs. It needs no operator's consent, because it deletes nothing.
 func (v *Verifier) quarantine(ctx context.Context, m mismatch) string {
 	request := &peerpb.InspectRequest{Partition: uint64(m.partition.ID), DigestIndex: uint64(m.index), AgreedDigest: []byte(m.agreed)}
-	told := fromEach(ctx, v, []keyspace.NodeID{m.odd}, askTimeout, func(ctx context.Context, conn grpc.ClientConnInterface) bool {
-		return v.inspect(ctx, conn, request) != nil
-	})
-	if !told[m.odd] {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if v.Host.InspectOn(ctx, m.odd, request) == nil {
 		return fmt.Sprintf("the one on node %d could not be told to stop", m.odd)
 	}
 	return fmt.Sprintf("the one on node %d is told to stop, and its data is kept", m.odd)

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
@@ -171,20 +170,15 @@ func (v *Verifier) compareReplicas(
 	return result, route
 }
 
-// fromEach calls ask for several nodes concurrently, with a nil connection for this node. The
-// answer of a node that is down is the zero value.
-func fromEach[T any](
-	ctx context.Context, v *Verifier, nodes []keyspace.NodeID, timeout time.Duration, ask func(context.Context, grpc.ClientConnInterface) T,
-) map[keyspace.NodeID]T {
+// fromEach calls ask for several nodes concurrently. The answer of a node that is down is the zero value.
+func fromEach[T any](ctx context.Context, v *Verifier, nodes []keyspace.NodeID, timeout time.Duration, ask func(context.Context, keyspace.NodeID) T) map[keyspace.NodeID]T {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answers := make([]T, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
-		if node == v.Node {
-			asking.Go(func() { answers[i] = ask(ctx, nil) })
-		} else if conn, err := v.Transport.Conn(node); err == nil && v.Transport.Alive(node) {
-			asking.Go(func() { answers[i] = ask(ctx, conn) })
+		if node == v.Node || v.Transport.Alive(node) {
+			asking.Go(func() { answers[i] = ask(ctx, node) })
 		}
 	}
 	asking.Wait()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/plain"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -42,15 +43,9 @@ func (s *Summary) list(hot *pb.HotResponse) {
 	})
 	s.Tenants = each(hot.GetTenants(), func(t *pb.HotTenant) Item { return item("tenant", t.GetTenant(), "", t.GetHeat()) })
 	s.Callers = each(hot.GetCallers(), func(c *pb.HotCaller) Item { return item("caller", c.GetCaller(), "", c.GetHeat()) })
-	diagnosed, remedied := []Item{}, []Item{}
-	for _, i := range slices.Concat(s.Keys, s.Tenants, s.Callers, s.Partitions) {
-		if i.Diagnosis != "" {
-			diagnosed = append(diagnosed, i)
-		} else if i.Remedy != "" {
-			remedied = append(remedied, i)
-		}
-	}
-	s.Findings = append(diagnosed, remedied...)
+	all := slices.Concat(s.Keys, s.Tenants, s.Callers, s.Partitions)
+	s.Findings = append([]Item{}, slicex.Filter(all, func(i Item) bool { return i.Diagnosis != "" })...)
+	s.Findings = append(s.Findings, slicex.Filter(all, func(i Item) bool { return i.Diagnosis == "" && i.Remedy != "" })...)
 }
 
 func busiestFirst(a, b Item) int { return cmp.Compare(b.Share, a.Share) }

@@ -91,7 +91,7 @@ func TestATenantAtItsStorageLimitCanDeleteItsWayOut(t *testing.T) {
 		_, err := shop.Put(t.Context(), "a", value)
 		return err == nil
 	})
-	c.AwaitEvent("limit", "Its writes are taken again")
+	c.AwaitEvent("limit", "Its writes are accepted again")
 }
 
 func TestARepeatGetsItsFirstResultAtTheStorageLimit(t *testing.T) {

@@ -264,13 +264,14 @@ type StatusResponse struct {
 	Problems []string `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The node that runs the controller, or 0 if none could be reached.
 	Controller uint64 `protobuf:"varint,4,opt,name=controller,proto3" json:"controller,omitempty"`
-	// Without the system partition.
+	// The number of partitions, without the system partition.
 	Partitions uint32 `protobuf:"varint,5,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// Partitions, the system one included, with fewer live voters than they should
-	// have (three, or one for each node of a smaller cluster); with no leader.
+	// The partitions with fewer live voters than they should have: three, or one for
+	// each node of a smaller cluster. This count and the next include the system partition.
 	UnderReplicated uint32 `protobuf:"varint,6,opt,name=under_replicated,json=underReplicated,proto3" json:"under_replicated,omitempty"`
-	Unavailable     uint32 `protobuf:"varint,7,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
-	// By id, without those that were removed.
+	// The partitions with no leader.
+	Unavailable uint32 `protobuf:"varint,7,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// In order of id, without the nodes that were removed.
 	Nodes []*NodeStatus `protobuf:"bytes,8,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The steps in flight, for people.
 	Steps []string `protobuf:"bytes,9,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -398,7 +399,7 @@ type NodeStatus struct {
 	// "live", "down" (not heard from), "dead" (down for dead-after, or replaced),
 	// "draining" or "drained".
 	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
-	// Without the system partition.
+	// These counts leave out the system partition.
 	Leaders  uint32 `protobuf:"varint,5,opt,name=leaders,proto3" json:"leaders,omitempty"`
 	Replicas uint32 `protobuf:"varint,6,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// The operations that the node executed or answered from a shared fetch or its
@@ -796,7 +797,7 @@ func (*ResetClockRequest) Descriptor() ([]byte, []int) {
 
 type ResetClockResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The cluster's time afterwards, and how far forward it was set; back, if negative.
+	// The cluster's time afterwards, and how far forward it was set. A negative step is backward.
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	Step          *durationpb.Duration   `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1846,7 +1847,7 @@ type HotSequence struct {
 	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Prefix  []byte                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	Falling bool                   `protobuf:"varint,3,opt,name=falling,proto3" json:"falling,omitempty"`
-	// Once it is bucketed.
+	// Set once the sequence is bucketed.
 	Span          *SpanStatus `protobuf:"bytes,4,opt,name=span,proto3" json:"span,omitempty"`
 	Heat          *Heat       `protobuf:"bytes,5,opt,name=heat,proto3" json:"heat,omitempty"`
 	unknownFields protoimpl.UnknownFields

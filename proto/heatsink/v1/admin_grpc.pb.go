@@ -93,9 +93,9 @@ type AdminClient interface {
 	SplitPartition(ctx context.Context, in *SplitPartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// MergePartition has a partition absorb its right neighbour.
 	MergePartition(ctx context.Context, in *MergePartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
-	// MovePartition moves one replica. The move stands for one cool-down.
+	// MovePartition moves one replica. The cluster does not undo that for one cool-down.
 	MovePartition(ctx context.Context, in *MovePartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
-	// LeadPartition hands leadership to a replica. It stands for one cool-down.
+	// LeadPartition transfers leadership. The cluster does not undo that for one cool-down.
 	LeadPartition(ctx context.Context, in *LeadPartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// Hot lists the busiest 20 keys, partitions, tenants and callers, hot or not.
 	Hot(ctx context.Context, in *HotRequest, opts ...grpc.CallOption) (*HotResponse, error)
@@ -141,7 +141,7 @@ type AdminClient interface {
 	ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
 	RemoveLimit(ctx context.Context, in *RemoveLimitRequest, opts ...grpc.CallOption) (*RemoveLimitResponse, error)
-	// CreateToken makes a token. Its secret is told this once. It fails with
+	// CreateToken makes a token. Only this call returns its secret. It fails with
 	// ALREADY_EXISTS if the name is taken.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// ListTokens lists the tokens and what each allows.
@@ -661,9 +661,9 @@ type AdminServer interface {
 	SplitPartition(*SplitPartitionRequest, grpc.ServerStreamingServer[Progress]) error
 	// MergePartition has a partition absorb its right neighbour.
 	MergePartition(*MergePartitionRequest, grpc.ServerStreamingServer[Progress]) error
-	// MovePartition moves one replica. The move stands for one cool-down.
+	// MovePartition moves one replica. The cluster does not undo that for one cool-down.
 	MovePartition(*MovePartitionRequest, grpc.ServerStreamingServer[Progress]) error
-	// LeadPartition hands leadership to a replica. It stands for one cool-down.
+	// LeadPartition transfers leadership. The cluster does not undo that for one cool-down.
 	LeadPartition(*LeadPartitionRequest, grpc.ServerStreamingServer[Progress]) error
 	// Hot lists the busiest 20 keys, partitions, tenants and callers, hot or not.
 	Hot(context.Context, *HotRequest) (*HotResponse, error)
@@ -709,7 +709,7 @@ type AdminServer interface {
 	ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error)
 	// RemoveLimit lifts a limit.
 	RemoveLimit(context.Context, *RemoveLimitRequest) (*RemoveLimitResponse, error)
-	// CreateToken makes a token. Its secret is told this once. It fails with
+	// CreateToken makes a token. Only this call returns its secret. It fails with
 	// ALREADY_EXISTS if the name is taken.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// ListTokens lists the tokens and what each allows.

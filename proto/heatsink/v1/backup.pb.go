@@ -186,7 +186,7 @@ func (*BackupResponse_End) isBackupResponse_Part() {}
 type BackupHeader struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// When the cut was made.
+	// The backup point: the moment that the backup shows.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The highest version that a partition had handed out.
 	HighestVersion uint64 `protobuf:"varint,3,opt,name=highest_version,json=highestVersion,proto3" json:"highest_version,omitempty"`
@@ -260,7 +260,7 @@ type BackupTenant struct {
 	// In order. The hash layout is spans that cover all keys.
 	Spans []*BackupSpan `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
 	Pin   TenantPin     `protobuf:"varint,3,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
-	// Without their ids and figures.
+	// The limits have no ids, and no measured rates or sizes.
 	Limits        []*Limit `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -34,7 +34,7 @@ type Limit struct {
 	// At most one of these three narrows the limit.
 	Key    []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	Prefix []byte `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	// As Hot names it.
+	// The name of a caller, as the Hot call shows it.
 	Caller string `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
 	// In each of these three, 0 means no bound. At least one must be above 0.
 	OpsPerS float64 `protobuf:"fixed64,6,opt,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
@@ -184,8 +184,8 @@ func (x *Limit) GetRefusedPerS() float64 {
 	return 0
 }
 
-// Throttle is a tenant, or a key or caller within it, that nodes hold back of their
-// own accord because it overloads them.
+// Throttle is a tenant, or a key or caller within it, that nodes hold back by
+// themselves because it overloads them.
 type Throttle struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`

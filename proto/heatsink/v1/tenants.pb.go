@@ -26,7 +26,7 @@ const (
 type TenantPin int32
 
 const (
-	// Nothing: the cluster decides.
+	// No operator has decided, so the cluster does.
 	TenantPin_TENANT_PIN_UNSPECIFIED TenantPin = 0
 	TenantPin_TENANT_PIN_ISOLATED    TenantPin = 1
 	TenantPin_TENANT_PIN_SHARED      TenantPin = 2
@@ -137,7 +137,7 @@ func (x *ListTenantsRequest) GetPageToken() string {
 
 type ListTenantsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name: those that have been written to and not deleted, or have the hash layout or a pin.
+	// In order of name, the tenants that have been written to and not deleted, or have the hash layout or a pin.
 	Tenants []*TenantStatus `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -214,7 +214,7 @@ type TenantStatus struct {
 	ShardBy  []byte    `protobuf:"bytes,8,opt,name=shard_by,json=shardBy,proto3" json:"shard_by,omitempty"`
 	Isolated bool      `protobuf:"varint,9,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	Pin      TenantPin `protobuf:"varint,10,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
-	// The nodes that are its own.
+	// The tenant's dedicated nodes.
 	Nodes         []uint64 `protobuf:"varint,11,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -390,7 +390,7 @@ func (x *TenantUsageRequest) GetPageToken() string {
 
 type TenantUsageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name. "_others" sums the tenants for which there was no room.
+	// In order of name. "_others" sums the tenants for which there was no room.
 	Tenants       []*TenantUsage `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	NextPageToken string         `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// Some partition has not been counted yet, so stored_bytes and keys may be too low.
