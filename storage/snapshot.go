@@ -81,10 +81,8 @@ func (in *Intake) Add(chunk []byte) error {
 }
 
 func (in *Intake) addRow(key, value []byte) error {
-	for len(in.spans) > 0 && bytes.Compare(key, in.spans[0].to) >= 0 {
-		if err := in.finishSpan(); err != nil {
-			return err
-		}
+	if err := in.finishSpansBefore(key); err != nil {
+		return err
 	}
 	if len(in.spans) == 0 || bytes.Compare(key, in.spans[0].from) < 0 {
 		return errors.New("snapshot has a row outside its range")
@@ -135,10 +133,12 @@ func (in *Intake) openFile() error {
 	return nil
 }
 
-func (in *Intake) finishSpan() error {
-	finished := in.spans[0]
-	in.spans = in.spans[1:]
-	return in.finishFile(finished)
+// finishSpansBefore finishes the files of all spans that end at or before a key.
+func (in *Intake) finishSpansBefore(key []byte) (err error) {
+	for ; err == nil && len(in.spans) > 0 && bytes.Compare(key, in.spans[0].to) >= 0; in.spans = in.spans[1:] {
+		err = in.finishFile(in.spans[0])
+	}
+	return err
 }
 
 func (in *Intake) finishFile(cleared ...span) error {
@@ -155,14 +155,7 @@ func (in *Intake) finishFile(cleared ...span) error {
 }
 
 // Finish ends the data.
-func (in *Intake) Finish() error {
-	for len(in.spans) > 0 {
-		if err := in.finishSpan(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (in *Intake) Finish() error { return in.finishSpansBefore([]byte{0xff}) }
 
 // Installation is what changes together with a snapshot's data.
 type Installation struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -29,15 +30,22 @@ type Log struct {
 	// writeMu orders writes, so that mu is never held while the disk syncs.
 	writeMu sync.Mutex
 	mu      sync.Mutex
-	// The log holds len(sizes) entries, from first on, and a fingerprint for each.
-	first        keyspace.Index
-	sizes        []uint32
-	fingerprints []Fingerprint
-	bytes        int64
-	lastTerm     keyspace.Term
+	// The log holds len(entries) entries, from first on.
+	first    keyspace.Index
+	entries  []summary
+	lastTerm keyspace.Term
+	// endBytes is the offset at which the next entry will begin.
+	endBytes int64
 	// tail caches the last entries, which raft reads back to replicate and apply.
 	tail      []*raft.Log
 	tailBytes int
+}
+
+// summary is what a log keeps in memory of each entry.
+type summary struct {
+	// offsetBytes is the size of the entries before this one, truncated ones included.
+	offsetBytes int64
+	fingerprint Fingerprint
 }
 
 // OpenLog returns a replica's log, which may be empty.
@@ -60,19 +68,18 @@ func (l *Log) parse(index uint64, stored []byte) *raft.Log {
 	return &raft.Log{Index: index, Term: binary.BigEndian.Uint64(stored), Type: raft.LogType(stored[8]), Data: stored[entryHeaderBytes:]}
 }
 
-func (l *Log) next() keyspace.Index { return l.first + keyspace.Index(len(l.sizes)) }
+func (l *Log) next() keyspace.Index { return l.first + keyspace.Index(len(l.entries)) }
 
 // note counts an entry that has been stored.
 func (l *Log) note(entry *raft.Log) {
-	if len(l.sizes) == 0 {
+	if len(l.entries) == 0 {
 		l.first = keyspace.Index(entry.Index)
 	}
 	if keyspace.Index(entry.Index) != l.next() {
 		l.engine.db.Must(fmt.Errorf("log entry %d follows entry %d", entry.Index, l.next()-1))
 	}
-	size := uint32(len(entry.Data) + entryOverheadBytes)
-	l.sizes, l.fingerprints = append(l.sizes, size), append(l.fingerprints, FingerprintOf(keyspace.Term(entry.Term), entry.Data))
-	l.bytes += int64(size)
+	l.entries = append(l.entries, summary{l.endBytes, FingerprintOf(keyspace.Term(entry.Term), entry.Data)})
+	l.endBytes += int64(len(entry.Data) + entryOverheadBytes)
 	l.lastTerm = keyspace.Term(entry.Term)
 }
 
@@ -80,7 +87,7 @@ func (l *Log) note(entry *raft.Log) {
 func (l *Log) Last() (keyspace.Index, keyspace.Term) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.sizes) == 0 {
+	if len(l.entries) == 0 {
 		return 0, 0
 	}
 	return l.next() - 1, l.lastTerm
@@ -93,7 +100,7 @@ func (l *Log) Fingerprint(index keyspace.Index) Fingerprint {
 	if index < l.first || index >= l.next() {
 		return 0
 	}
-	return l.fingerprints[index-l.first]
+	return l.entries[index-l.first].fingerprint
 }
 
 // LastIndex implements raft.LogStore.
@@ -106,7 +113,7 @@ func (l *Log) LastIndex() (uint64, error) {
 func (l *Log) FirstIndex() (uint64, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.sizes) == 0 {
+	if len(l.entries) == 0 {
 		return 0, nil
 	}
 	return uint64(l.first), nil
@@ -209,9 +216,8 @@ func (l *Log) DeleteRange(from, _ uint64) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.sizes) > 0 && l.next() > keyspace.Index(from) {
-		l.bytes -= int64(l.sizes[len(l.sizes)-1])
-		l.sizes, l.fingerprints = l.sizes[:len(l.sizes)-1], l.fingerprints[:len(l.sizes)-1]
+	if kept := l.countBelow(keyspace.Index(from)); kept < len(l.entries) {
+		l.entries, l.endBytes = l.entries[:kept], l.entries[kept].offsetBytes
 	}
 	l.lastTerm, l.tail, l.tailBytes = keyspace.Term(before.Term), nil, 0
 	return nil
@@ -224,44 +230,37 @@ func (l *Log) Truncate(below keyspace.Index) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.mu.Lock()
-	from := l.first
-	for len(l.sizes) > 1 && l.first < below {
-		l.bytes -= int64(l.sizes[0])
-		l.first, l.sizes, l.fingerprints = l.first+1, l.sizes[1:], l.fingerprints[1:]
-	}
-	to := l.first
+	from, removed := l.first, min(l.countBelow(below), max(len(l.entries)-1, 0))
+	to := from + keyspace.Index(removed)
+	l.first, l.entries = to, l.entries[removed:]
 	l.mu.Unlock()
-	if from < to {
+	if removed > 0 {
 		l.engine.db.Must(l.engine.db.DeleteRange(l.key(uint64(from)), l.key(uint64(to)), pebble.NoSync))
 		l.engine.db.NeedsScrub.Store(true)
 	}
 }
 
-// Bytes returns the size of the log.
-func (l *Log) Bytes() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.bytes
+// countBelow returns how many of the log's entries are below an index. The caller holds mu.
+func (l *Log) countBelow(index keyspace.Index) int {
+	return int(min(max(index, l.first), l.next()) - l.first)
 }
+
+// Bytes returns the size of the log.
+func (l *Log) Bytes() int64 { return l.BytesFrom(0) }
 
 // BytesFrom returns the size of the entries from an index on.
 func (l *Log) BytesFrom(index keyspace.Index) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var bytes int64
-	for i := len(l.sizes) - 1; i >= 0 && l.first+keyspace.Index(i) >= index; i-- {
-		bytes += int64(l.sizes[i])
+	if i := l.countBelow(index); i < len(l.entries) {
+		return l.endBytes - l.entries[i].offsetBytes
 	}
-	return bytes
+	return 0
 }
 
 // Fitting returns the lowest index from which the log takes at most limitBytes.
 func (l *Log) Fitting(limitBytes int64) keyspace.Index {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	index, bytes := l.first, l.bytes
-	for i := 0; i < len(l.sizes) && bytes > limitBytes; i++ {
-		index, bytes = index+1, bytes-int64(l.sizes[i])
-	}
-	return index
+	return l.first + keyspace.Index(sort.Search(len(l.entries), func(i int) bool { return l.endBytes-l.entries[i].offsetBytes <= limitBytes }))
 }
