@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

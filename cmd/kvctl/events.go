@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/plain"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/admincall"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
-	"github.com/heatsink-kv/heatsink/internal/admincall"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
-	"github.com/heatsink-kv/heatsink/internal/admincall"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

@@ -53,7 +53,7 @@ func (in *injection) mostlyLeader() (victim, error) {
 
 // aimedAt makes a fault that first chooses its victim, and then hits it.
 func aimedAt(choose func(*injection) (victim, error), hit func(*injection, context.Context, victim) error) func(*injection, context.Context) error {
-	return func(in *injection, ctx context.Context) error { //nolint:revive // a method expression takes its receiver first
+	return func(in *injection, ctx context.Context) error {
 		v, err := choose(in)
 		if err != nil {
 			return err

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/admincall"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )

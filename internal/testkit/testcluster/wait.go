@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/admincall"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 

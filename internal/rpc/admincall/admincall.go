@@ -17,7 +17,7 @@ type Method[Request, Response any] = func(pb.AdminClient, context.Context, Reque
 
 // Collected turns a streaming method into one that returns all messages of the stream.
 func Collected[Request, Message any](method Method[Request, grpc.ServerStreamingClient[Message]]) Method[Request, []*Message] {
-	return func(admin pb.AdminClient, ctx context.Context, request Request, options ...grpc.CallOption) ([]*Message, error) { //nolint:revive // a method expression takes its receiver first
+	return func(admin pb.AdminClient, ctx context.Context, request Request, options ...grpc.CallOption) ([]*Message, error) {
 		return streams.Collect(method(admin, ctx, request, options...))
 	}
 }
