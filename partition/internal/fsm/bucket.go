@@ -98,7 +98,7 @@ func (m *Machine) sequenceOf(bucket *peerpb.Bucket) sequence {
 	}
 	s := sequence{later: later, falling: later < earlier, nearBytes: min(max(shared-2, len(bucket.Start)+1), len(later))}
 	if m.Range.Contains(earlier) { // other partitions' records differ from node to node
-		record, _ := m.batch.Get(earlier)
+		record, _ := m.records.batch.Get(earlier)
 		s.since = record.Version
 	}
 	return s
@@ -136,12 +136,12 @@ func (s sequence) passOver(gap *keyspace.Range, a keyspace.Address, member bool)
 
 // gapAhead returns the empty range from the last key of the sequence to the next record, remembered
 // request or span.
-func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (keyspace.Range, error) {
-	if !gap.Contains(s.later) || m.Spans.Find(keyspace.Position{Address: s.later}) != nil {
+func (s *State) gapAhead(gap keyspace.Range, seq sequence, view *storage.View) (keyspace.Range, error) {
+	if !gap.Contains(seq.later) || s.Spans.Find(keyspace.Position{Address: seq.later}) != nil {
 		return gap, errNoGap
 	}
-	s.passOver(&gap, s.later, true)
-	if spans := m.Spans.Within(gap); len(spans) > 0 && s.falling {
+	seq.passOver(&gap, seq.later, true)
+	if spans := s.Spans.Within(gap); len(spans) > 0 && seq.falling {
 		gap.Start = spans[len(spans)-1].End
 	} else if len(spans) > 0 {
 		gap.End = spans[0].Start
@@ -150,13 +150,13 @@ func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (
 		return gap, errNoGap
 	}
 	walked := 0
-	for key, record := range view.Records(gap, s.falling) {
+	for key, record := range view.Records(gap, seq.falling) {
 		address := keyspace.Address(key)
-		member := record.Version >= s.since && s.resembles(address)
-		if !member && s.isNear(address) {
+		member := record.Version >= seq.since && seq.resembles(address)
+		if !member && seq.isNear(address) {
 			return gap, errRewriting
 		}
-		if s.passOver(&gap, address, member); !member {
+		if seq.passOver(&gap, address, member); !member {
 			break
 		}
 		if walked++; walked > maxFrontierWalk {
@@ -171,16 +171,16 @@ func (m *Machine) gapAhead(gap keyspace.Range, s sequence, view *storage.View) (
 			return gap, errNoGap
 		}
 	}
-	if s.falling {
+	if seq.falling {
 		slices.Reverse(requested)
 	}
 	for _, address := range requested {
-		member := s.resembles(address)
-		if s.passOver(&gap, address, member); !member {
+		member := seq.resembles(address)
+		if seq.passOver(&gap, address, member); !member {
 			break
 		}
 	}
-	if !gap.Empty() && s.isAboutToLeave(gap, m.Range) {
+	if !gap.Empty() && seq.isAboutToLeave(gap, s.Range) {
 		return gap, errAtTheEdge
 	}
 	return gap, nil

@@ -35,22 +35,22 @@ func (m *Machine) Clear(request *peerpb.Clear) (keyspace.Range, error) {
 	if cleared.Empty() {
 		return cleared, nil
 	}
-	if m.unsaltAll(cleared) {
+	if m.salter.unsaltAll(cleared) {
 		return keyspace.Range{}, errSalted
 	}
-	m.batch.ClearRange(cleared)
+	m.records.batch.ClearRange(cleared)
 	m.Epoch++ // refuses a late copy of the request, which would take newer keys
 	return cleared, nil
 }
 
 // unsaltAll reports whether any counter of a range still has value in its stripes.
-func (m *Machine) unsaltAll(within keyspace.Range) (striped bool) {
-	for _, record := range m.Salts {
+func (s *salter) unsaltAll(within keyspace.Range) (striped bool) {
+	for _, record := range s.Salts {
 		if !within.Contains(keyspace.Address(record.Address)) || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
 			continue
 		}
 		if striped = true; record.RestUntil == 0 {
-			m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(m.Time.Add(saltRest))
+			s.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(s.Time.Add(saltRest))
 		}
 	}
 	return striped

@@ -62,14 +62,14 @@ func TestNothingFromBeforeAClearHappensAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	repeated := r.write(r.put("a", 1))
-	if _, found := m.live(address("a")); found || !proto.Equal(repeated, first) {
+	if _, found := m.records.live(address("a")); found || !proto.Equal(repeated, first) {
 		t.Errorf("a retry gave %v after %v; the key is back: %t", repeated, first, found)
 	}
 	if next := r.write(r.put("a", 2)); next.Version <= first.Version {
 		t.Errorf("version %d follows %d", next.Version, first.Version)
 	}
 	err := r.clear(m, epoch)
-	if _, found := m.live(address("a")); !found || !errors.Is(err, errOvertaken) {
+	if _, found := m.records.live(address("a")); !found || !errors.Is(err, errOvertaken) {
 		t.Errorf("a late copy of the clear gave %v; the new key is there: %t", err, found)
 	}
 }

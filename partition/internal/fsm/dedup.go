@@ -93,14 +93,14 @@ func (m *Machine) boundDedup() {
 
 // bucketed reports whether a write belongs in a lane of a bucketed span. The last steps of unsalting
 // do not: they stay with the salt record, which can outlive the key.
-func (m *Machine) bucketed(address keyspace.Address, op *peerpb.Write) bool {
-	return len(m.Spans) > 0 && m.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
+func (s *State) bucketed(address keyspace.Address, op *peerpb.Write) bool {
+	return len(s.Spans) > 0 && s.Spans.Find(keyspace.Position{Address: address}) != nil && (op.Salting == nil || op.Generation == 0)
 }
 
 // writeRequest applies a write that has a request id, unless that id is remembered.
 func (m *Machine) writeRequest(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
-	if first := m.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
+	if first := m.records.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
 		if !bytes.Equal(first.Fingerprint, mark) {
 			return dedup.Outcome{Code: pb.Code_CODE_REQUEST_ID_REUSED}
 		}
@@ -123,8 +123,8 @@ func (m *Machine) writeRequest(address keyspace.Address, op *peerpb.Write) dedup
 // remember keeps a request's result for requestLife from now.
 func (m *Machine) remember(request storage.Request, fingerprint []byte, result *pb.Result) {
 	expiry := m.Time.Add(requestLife)
-	m.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
-	m.noteExpiry(expiry)
+	m.records.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
+	m.records.noteExpiry(expiry)
 }
 
 // fingerprint tells apart different requests that were given the same id. It is stored, so it is part

@@ -17,72 +17,85 @@ func (m *Machine) execute(address keyspace.Address, op *peerpb.Write) dedup.Outc
 	m.Version = max(m.Version, op.VersionFloor)
 	switch {
 	case keyspace.Lane(op.Lane).IsStripe():
-		return m.executeAtStripe(address, op)
+		return m.records.executeAtStripe(address, op)
 	case op.Kind == pb.Kind_KIND_SALTING:
-		return m.stepSalt(address, op)
-	case len(m.Salts) > 0 && !m.admitsWhileSalted(address, op):
+		return m.salter.stepSalt(address, op)
+	case len(m.Salts) > 0 && !m.salter.admitsWhileSalted(address, op):
 		return unsalting
-	case op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil:
-		return m.put(address, op.Value, m.expiry(op)) // needs no read
 	}
-	record, found := m.live(address)
+	return m.records.executePlain(address, op)
+}
+
+// records reads and writes a partition's records. Its writes wait in a batch until the machine commits.
+type records struct {
+	*State
+	batch   *storage.Batch
+	effects Effects
+}
+
+// executePlain carries out a write to an ordinary record.
+func (r *records) executePlain(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
+	if op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil {
+		return r.put(address, op.Value, r.expiry(op)) // needs no read
+	}
+	record, found := r.live(address)
 	if op.IfVersion != nil && *op.IfVersion != record.Version {
 		return refusal(pb.Code_CODE_VERSION_MISMATCH, record, found)
 	}
 	switch op.Kind {
 	case pb.Kind_KIND_PUT:
-		return m.put(address, op.Value, m.expiry(op))
+		return r.put(address, op.Value, r.expiry(op))
 	case pb.Kind_KIND_DELETE:
 		if found {
-			m.remove(address, record)
+			r.remove(address, record)
 		}
 		return dedup.Outcome{Found: found}
 	case pb.Kind_KIND_EXPIRE:
 		if found {
-			record.ExpireTime = m.expiry(op)
-			m.set(address, record)
+			record.ExpireTime = r.expiry(op)
+			r.set(address, record)
 		}
 		return dedup.Outcome{Found: found, Version: record.Version, ExpireTime: record.ExpireTime}
 	case pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
-		return m.count(address, op, record, found)
+		return r.count(address, op, record, found)
 	default:
 		return dedup.Outcome{Code: pb.Code_CODE_INVALID}
 	}
 }
 
 // live returns the record at an address, or a zero one if it is absent or expired.
-func (m *Machine) live(address keyspace.Address) (storage.Record, bool) {
-	if record, found := m.batch.Get(address); found && !record.Expired(m.Time) {
+func (r *records) live(address keyspace.Address) (storage.Record, bool) {
+	if record, found := r.batch.Get(address); found && !record.Expired(r.Time) {
 		return record, true
 	}
 	return storage.Record{}, false
 }
 
-func (m *Machine) expiry(op *peerpb.Write) storage.Timestamp {
+func (r *records) expiry(op *peerpb.Write) storage.Timestamp {
 	if op.Ttl == 0 {
 		return storage.Timestamp(op.ExpireTime)
 	}
-	return m.Time.Add(time.Duration(op.Ttl))
+	return r.Time.Add(time.Duration(op.Ttl))
 }
 
-func (m *Machine) put(address keyspace.Address, value []byte, expiry storage.Timestamp) dedup.Outcome {
-	m.Version++
-	m.set(address, storage.Record{Value: value, Version: m.Version, ExpireTime: expiry})
-	return dedup.Outcome{Found: true, Version: m.Version, ExpireTime: expiry}
+func (r *records) put(address keyspace.Address, value []byte, expiry storage.Timestamp) dedup.Outcome {
+	r.Version++
+	r.set(address, storage.Record{Value: value, Version: r.Version, ExpireTime: expiry})
+	return dedup.Outcome{Found: true, Version: r.Version, ExpireTime: expiry}
 }
 
-func (m *Machine) set(address keyspace.Address, record storage.Record) {
-	m.batch.Set(address, record)
-	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
-	m.noteExpiry(record.ExpireTime)
+func (r *records) set(address keyspace.Address, record storage.Record) {
+	r.batch.Set(address, record)
+	r.effects.WrittenBytes += int64(len(address) + len(record.Value))
+	r.noteExpiry(record.ExpireTime)
 }
 
-func (m *Machine) remove(address keyspace.Address, record storage.Record) {
-	m.batch.Delete(address)
-	m.effects.WrittenBytes += int64(len(address) + len(record.Value))
+func (r *records) remove(address keyspace.Address, record storage.Record) {
+	r.batch.Delete(address)
+	r.effects.WrittenBytes += int64(len(address) + len(record.Value))
 }
 
-func (m *Machine) count(address keyspace.Address, op *peerpb.Write, record storage.Record, found bool) dedup.Outcome {
+func (r *records) count(address keyspace.Address, op *peerpb.Write, record storage.Record, found bool) dedup.Outcome {
 	var current int64
 	if found {
 		var err error
@@ -90,7 +103,7 @@ func (m *Machine) count(address keyspace.Address, op *peerpb.Write, record stora
 			return refusal(pb.Code_CODE_NOT_A_NUMBER, record, found)
 		}
 	} else {
-		record.ExpireTime = m.expiry(op)
+		record.ExpireTime = r.expiry(op)
 	}
 	next, passed := bounded(current, op)
 	if passed != "" {
@@ -98,7 +111,7 @@ func (m *Machine) count(address keyspace.Address, op *peerpb.Write, record stora
 		outcome.Number = current
 		return outcome
 	}
-	outcome := m.put(address, strconv.AppendInt(nil, next, 10), record.ExpireTime)
+	outcome := r.put(address, strconv.AppendInt(nil, next, 10), record.ExpireTime)
 	outcome.Number = next
 	return outcome
 }

@@ -25,10 +25,9 @@ type Machine struct {
 	// rules is the protocol of the entry that is being applied.
 	rules   version.Protocol
 	dedup   dedup.Table
-	batch   *storage.Batch
-	effects Effects
+	records records
+	salter  salter
 
-	saltsChanged bool
 	// leaving holds the salts of a split's child, until it is seeded.
 	leaving []*peerpb.SaltRecord
 }
@@ -43,7 +42,10 @@ type Effects struct {
 
 // New returns a machine with an empty deduplication table. Nothing is stored until Commit.
 func New(store *storage.Store, replica keyspace.ReplicaID, state State) *Machine {
-	return &Machine{State: state, Replica: replica, batch: store.NewBatch()}
+	m := &Machine{State: state, Replica: replica}
+	m.records = records{State: &m.State, batch: store.NewBatch()}
+	m.salter.records = &m.records
+	return m
 }
 
 // Load returns a partition's machine as of a view, or nil if the node has no data
@@ -78,18 +80,18 @@ func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *pee
 }
 
 // SetReplicas applies a change of membership.
-func (m *Machine) SetReplicas(replicas []keyspace.Replica) {
-	m.Replicas = slices.Clone(replicas)
-	m.Epoch++
+func (s *State) SetReplicas(replicas []keyspace.Replica) {
+	s.Replicas = slices.Clone(replicas)
+	s.Epoch++
 }
 
 // Commit stores the records, the deduplication table and the applied index in one batch,
 // so a crash keeps all or none.
 func (m *Machine) Commit(sync bool) Effects {
-	m.saveInto(m.batch)
-	m.batch.Commit(sync)
-	effects := m.effects
-	m.effects, m.saltsChanged = Effects{}, false
+	m.saveInto(m.records.batch)
+	m.records.batch.Commit(sync)
+	effects := m.records.effects
+	m.records.effects, m.salter.changed = Effects{}, false
 	return effects
 }
 
@@ -101,13 +103,13 @@ func (m *Machine) saveInto(b *storage.Batch) {
 	b.SetReplica(&peerpb.StoredReplica{Replica: uint64(m.Replica), State: m.Proto(), DedupPages: pages})
 }
 
-func (m *Machine) noteExpiry(at storage.Timestamp) {
-	if at != 0 && (m.effects.FirstExpiry == 0 || at < m.effects.FirstExpiry) {
-		m.effects.FirstExpiry = at
+func (r *records) noteExpiry(at storage.Timestamp) {
+	if at != 0 && (r.effects.FirstExpiry == 0 || at < r.effects.FirstExpiry) {
+		r.effects.FirstExpiry = at
 	}
 }
 
 // Pending returns the record at an address as the next Commit would leave it.
 func (m *Machine) Pending(address keyspace.Address) (storage.Record, bool) {
-	return m.batch.Get(address)
+	return m.records.batch.Get(address)
 }

@@ -11,36 +11,36 @@ import (
 
 // BeginMerge starts an attempt to absorb the right neighbour, and reports whether
 // it did. The attempt is known by this entry's index.
-func (m *Machine) BeginMerge(begin *peerpb.BeginMerge) bool {
-	if keyspace.Epoch(begin.Epoch) != m.Epoch || !m.Steady() || keyspace.Address(begin.Right.GetStart()) != m.Range.End {
+func (s *State) BeginMerge(begin *peerpb.BeginMerge) bool {
+	if keyspace.Epoch(begin.Epoch) != s.Epoch || !s.Steady() || keyspace.Address(begin.Right.GetStart()) != s.Range.End {
 		return false
 	}
-	m.Merging = &peerpb.Merging{Attempt: uint64(m.Applied), Epoch: begin.Epoch, Right: begin.Right.CloneVT()}
+	s.Merging = &peerpb.Merging{Attempt: uint64(s.Applied), Epoch: begin.Epoch, Right: begin.Right.CloneVT()}
 	return true
 }
 
 // MayAbsorb reports whether an attempt to merge is the present one and can still commit.
-func (m *Machine) MayAbsorb(attempt keyspace.Index) bool {
-	return keyspace.Index(m.Merging.GetAttempt()) == attempt && !m.Merging.GivenUp && keyspace.Epoch(m.Merging.Epoch) == m.Epoch
+func (s *State) MayAbsorb(attempt keyspace.Index) bool {
+	return keyspace.Index(s.Merging.GetAttempt()) == attempt && !s.Merging.GivenUp && keyspace.Epoch(s.Merging.Epoch) == s.Epoch
 }
 
 // GiveUpMerge records that an attempt will never commit. It reports false if that attempt has already
 // been committed or forgotten.
-func (m *Machine) GiveUpMerge(attempt keyspace.Index) bool {
-	if keyspace.Index(m.Merging.GetAttempt()) != attempt {
+func (s *State) GiveUpMerge(attempt keyspace.Index) bool {
+	if keyspace.Index(s.Merging.GetAttempt()) != attempt {
 		return false
 	}
-	m.Merging = m.Merging.CloneVT()
-	m.Merging.GivenUp = true
+	s.Merging = s.Merging.CloneVT()
+	s.Merging.GivenUp = true
 	return true
 }
 
 // ForgetMerge ends an attempt that was given up, once its neighbour has thawed.
-func (m *Machine) ForgetMerge(attempt keyspace.Index) bool {
-	if keyspace.Index(m.Merging.GetAttempt()) != attempt || !m.Merging.GivenUp {
+func (s *State) ForgetMerge(attempt keyspace.Index) bool {
+	if keyspace.Index(s.Merging.GetAttempt()) != attempt || !s.Merging.GivenUp {
 		return false
 	}
-	m.Merging = nil
+	s.Merging = nil
 	return true
 }
 
@@ -57,16 +57,16 @@ func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 	m.Merging = nil
 	m.joinDedup(right.Dedup())
 	m.joinTime(right.State)
-	m.batch.Bury(right.ID, math.MaxUint64)
+	m.records.batch.Bury(right.ID, math.MaxUint64)
 }
 
 // Freeze stops all reads and writes for the left neighbour's attempt, and reports
 // whether it did.
-func (m *Machine) Freeze(freeze *peerpb.Freeze) bool {
-	if keyspace.Epoch(freeze.Epoch) != m.Epoch || !m.Steady() {
-		return m.FrozenBy(freeze)
+func (s *State) Freeze(freeze *peerpb.Freeze) bool {
+	if keyspace.Epoch(freeze.Epoch) != s.Epoch || !s.Steady() {
+		return s.FrozenBy(freeze)
 	}
-	m.Frozen = &peerpb.Frozen{Freeze: freeze.CloneVT(), Index: uint64(m.Applied)}
+	s.Frozen = &peerpb.Frozen{Freeze: freeze.CloneVT(), Index: uint64(s.Applied)}
 	return true
 }
 
@@ -77,9 +77,9 @@ func (s State) FrozenBy(freeze *peerpb.Freeze) bool {
 }
 
 // Thaw undoes a freeze. It raises the epoch, so that a freeze which is still on its way is refused.
-func (m *Machine) Thaw(freeze *peerpb.Freeze) {
-	if m.FrozenBy(freeze) || m.Frozen == nil && keyspace.Epoch(freeze.GetEpoch()) == m.Epoch {
-		m.Frozen = nil
-		m.Epoch++
+func (s *State) Thaw(freeze *peerpb.Freeze) {
+	if s.FrozenBy(freeze) || s.Frozen == nil && keyspace.Epoch(freeze.GetEpoch()) == s.Epoch {
+		s.Frozen = nil
+		s.Epoch++
 	}
 }

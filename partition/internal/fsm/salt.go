@@ -76,96 +76,103 @@ func (s *State) saltIn(address keyspace.Address, latest peerpb.SaltRecord_Phase)
 	return nil
 }
 
+// salter takes a partition's salted counters through their phases.
+type salter struct {
+	*records
+	// changed is set if a salt record has changed since the last commit.
+	changed bool
+}
+
 // setSalt replaces an address's record or, given nil, removes it.
-func (m *Machine) setSalt(address keyspace.Address, record *peerpb.SaltRecord) {
-	i, found := m.findSalt(address)
-	m.Salts, m.saltsChanged = slices.Clone(m.Salts), true
+func (s *salter) setSalt(address keyspace.Address, record *peerpb.SaltRecord) {
+	i, found := s.findSalt(address)
+	s.Salts, s.changed = slices.Clone(s.Salts), true
 	if found {
-		m.Salts = slices.Delete(m.Salts, i, i+1)
+		s.Salts = slices.Delete(s.Salts, i, i+1)
 	}
 	if record != nil {
-		m.Salts = slices.Insert(m.Salts, i, record)
+		s.Salts = slices.Insert(s.Salts, i, record)
 	}
 }
 
 // SaltsChanged reports whether the next commit changes how some counter is to be read. If so, no read
 // may see the records from after that commit together with the state from before it.
-func (m *Machine) SaltsChanged() bool { return m.saltsChanged }
+func (m *Machine) SaltsChanged() bool { return m.salter.changed }
 
-func (m *Machine) advanceSalt(record *peerpb.SaltRecord, phase peerpb.SaltRecord_Phase) *peerpb.SaltRecord {
+func (s *salter) advanceSalt(record *peerpb.SaltRecord, phase peerpb.SaltRecord_Phase) *peerpb.SaltRecord {
 	record = record.CloneVT()
 	record.Phase = phase
-	m.setSalt(keyspace.Address(record.Address), record)
+	s.setSalt(keyspace.Address(record.Address), record)
 	return record
 }
 
 // admitsWhileSalted reports whether a write can be applied to the home's part alone. If
 // not, the counter is unsalted and the write is tried again.
-func (m *Machine) admitsWhileSalted(address keyspace.Address, op *peerpb.Write) bool {
-	record := m.saltRecord(address)
+func (s *salter) admitsWhileSalted(address keyspace.Address, op *peerpb.Write) bool {
+	record := s.saltRecord(address)
 	if record == nil || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
 		return true
 	}
-	home, _ := m.batch.Get(address)
+	home, _ := s.batch.Get(address)
 	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
 	fits := op.Kind == pb.Kind_KIND_ADD && op.Min == nil && op.Max == nil && op.IfVersion == nil && withinShare(value, op.Delta)
 	stripeFull := op.Generation == record.Generation
 	if (!fits || stripeFull) && record.Phase < peerpb.SaltRecord_PHASE_SEALING {
-		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(m.Time.Add(saltRest))
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(s.Time.Add(saltRest))
 	}
 	return fits
 }
 
 // stepSalt applies a step of salting at the counter's home. A step that is late or repeated changes
 // nothing.
-func (m *Machine) stepSalt(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
-	record, step := m.saltRecord(address), op.GetSalting().GetStep()
+func (s *salter) stepSalt(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
+	record, step := s.saltRecord(address), op.GetSalting().GetStep()
 	at := func(phase peerpb.SaltRecord_Phase) bool {
 		return record.GetPhase() == phase && record.Generation == op.Generation
 	}
 	switch {
 	case step == peerpb.SaltingOp_STEP_BEGIN:
-		return m.beginSalt(address, record, op.Salting)
+		return s.beginSalt(address, record, op.Salting)
 	case step == peerpb.SaltingOp_STEP_UNSALT && record != nil && record.Phase < peerpb.SaltRecord_PHASE_SEALING:
-		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING)
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING)
 	case step == peerpb.SaltingOp_STEP_OPENED && at(peerpb.SaltRecord_PHASE_OPENING):
-		m.advanceSalt(record, peerpb.SaltRecord_PHASE_SALTED)
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_SALTED)
 	case step == peerpb.SaltingOp_STEP_FOLD && at(peerpb.SaltRecord_PHASE_SEALING):
-		m.fold(address, op.Salting)
-		m.advanceSalt(record, peerpb.SaltRecord_PHASE_FOLDED)
+		s.fold(address, op.Salting)
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_FOLDED)
 	case step == peerpb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED) && record.RestUntil != 0:
-		m.advanceSalt(record, peerpb.SaltRecord_PHASE_RESTING)
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_RESTING)
 	case step == peerpb.SaltingOp_STEP_SHRUNK && at(peerpb.SaltRecord_PHASE_FOLDED),
 		step == peerpb.SaltingOp_STEP_FORGET && at(peerpb.SaltRecord_PHASE_RESTING):
-		m.setSalt(address, nil)
+		s.setSalt(address, nil)
 	}
-	record = m.saltRecord(address)
+	record = s.saltRecord(address)
 	return dedup.Outcome{Version: record.GetGeneration(), Found: record != nil && record.Phase <= peerpb.SaltRecord_PHASE_SALTED}
 }
 
-func (m *Machine) beginSalt(address keyspace.Address, record *peerpb.SaltRecord, begin *peerpb.SaltingOp) dedup.Outcome {
+func (s *salter) beginSalt(address keyspace.Address, record *peerpb.SaltRecord, begin *peerpb.SaltingOp) dedup.Outcome {
 	switch record.GetPhase() {
 	case peerpb.SaltRecord_PHASE_OPENING, peerpb.SaltRecord_PHASE_SALTED:
 		if begin.ByOperator {
-			m.advanceSalt(record, record.Phase).ByOperator = true
+			s.advanceSalt(record, record.Phase).ByOperator = true
 		}
 		return dedup.Outcome{Version: record.Generation, Found: true}
 	case peerpb.SaltRecord_PHASE_SEALING, peerpb.SaltRecord_PHASE_FOLDED:
 		return unsalting
 	}
-	if why := m.whyNotSalt(address, record, begin); why != 0 {
+	if why := s.whyNotSalt(address, record, begin); why != 0 {
 		return dedup.Outcome{Code: pb.Code_CODE_INVALID, Number: int64(why)}
 	}
-	m.Version++
-	m.setSalt(address, &peerpb.SaltRecord{
-		Address: []byte(address), Generation: m.Version, Stripes: min(max(begin.Stripes, 1), keyspace.MaxStripes),
+	s.Version++
+	s.setSalt(address, &peerpb.SaltRecord{
+		Address: []byte(address), Generation: s.Version, Stripes: min(max(begin.Stripes, 1), keyspace.MaxStripes),
 		Phase: peerpb.SaltRecord_PHASE_OPENING, ByOperator: begin.ByOperator,
 	})
-	return dedup.Outcome{Version: m.Version, Found: true}
+	return dedup.Outcome{Version: s.Version, Found: true}
 }
 
-func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord, begin *peerpb.SaltingOp) whyNot {
-	home, found := m.live(address)
+func (s *salter) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord, begin *peerpb.SaltingOp) whyNot {
+	home, found := s.live(address)
 	value, err := strconv.ParseInt(string(home.Value), 10, 64)
 	switch {
 	case !found:
@@ -178,17 +185,17 @@ func (m *Machine) whyNotSalt(address keyspace.Address, rests *peerpb.SaltRecord,
 		return tooLarge
 	case rests != nil && !begin.ByOperator:
 		return resting
-	case rests == nil && len(m.Salts) >= maxSalts:
+	case rests == nil && len(s.Salts) >= maxSalts:
 		return tooMany
 	}
 	return 0
 }
 
 // fold moves the stripes' sum into the home. The version that readers saw is kept.
-func (m *Machine) fold(address keyspace.Address, fold *peerpb.SaltingOp) {
-	home, _ := m.batch.Get(address)
+func (s *salter) fold(address keyspace.Address, fold *peerpb.SaltingOp) {
+	home, _ := s.batch.Get(address)
 	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
 	version := home.Version + fold.Adds
-	m.Version = max(m.Version, version)
-	m.set(address, storage.Record{Value: strconv.AppendInt(nil, value+fold.Sum, 10), Version: version})
+	s.Version = max(s.Version, version)
+	s.set(address, storage.Record{Value: strconv.AppendInt(nil, value+fold.Sum, 10), Version: version})
 }

@@ -28,8 +28,8 @@ func (m *Machine) Seed(child keyspace.Descriptor) {
 	seed := Machine{State: Newborn(child), Replica: m.Replica}
 	seed.Time, seed.ClockEpoch, seed.Version, seed.Salts = m.Time, m.ClockEpoch, m.Version, m.leaving
 	seed.joinDedup(m.Dedup())
-	seed.saveInto(m.batch)
+	seed.saveInto(m.records.batch)
 }
 
 // Discard deletes the child's records, on a node that has left it already.
-func (m *Machine) Discard(child keyspace.Descriptor) { m.batch.ClearRange(child.Range) }
+func (m *Machine) Discard(child keyspace.Descriptor) { m.records.batch.ClearRange(child.Range) }

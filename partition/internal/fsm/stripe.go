@@ -75,12 +75,12 @@ func withinShare(value, delta int64) bool {
 	return -share <= delta && delta <= share && -share <= value+delta && value+delta <= share
 }
 
-func (m *Machine) executeAtStripe(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
-	record, _ := m.batch.Get(address)
+func (r *records) executeAtStripe(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
+	record, _ := r.batch.Get(address)
 	before := stripeOf(record)
 	s, outcome := before.after(op)
 	if s != before {
-		m.set(address, s.record())
+		r.set(address, s.record())
 	}
 	return outcome
 }

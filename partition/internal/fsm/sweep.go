@@ -17,20 +17,20 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 		if !m.Range.Contains(address) {
 			continue
 		}
-		if record, found := m.batch.Get(address); found && record.Expired(m.Time) {
-			m.remove(address, record)
+		if record, found := m.records.batch.Get(address); found && record.Expired(m.Time) {
+			m.records.remove(address, record)
 		}
-		m.batch.Reindex(address)
+		m.records.batch.Reindex(address)
 	}
 	for _, key := range sweep.Requests {
 		request := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
 		if !m.Range.Contains(request.Address) {
 			continue
 		}
-		switch r := m.batch.Remembered(request); {
+		switch r := m.records.batch.Remembered(request); {
 		case r == nil:
 		case storage.Timestamp(r.ExpireTime) <= m.Time:
-			m.batch.Remember(request, nil)
+			m.records.batch.Remember(request, nil)
 		case m.OutlivesReset(storage.Timestamp(r.ExpireTime)):
 			m.remember(request, r.Fingerprint, r.Result)
 		}

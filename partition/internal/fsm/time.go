@@ -44,12 +44,12 @@ func (m *Machine) joinTime(right State) {
 // remove them later. Keys keep their expiry.
 func (m *Machine) rewind() {
 	m.dedup.Rewind(m.Time)
-	m.noteExpiry(1)
+	m.records.noteExpiry(1)
 	for _, salt := range m.Salts {
 		if latest := int64(m.Time.Add(saltRest)); salt.RestUntil > latest {
 			salt = salt.CloneVT()
 			salt.RestUntil = latest
-			m.setSalt(keyspace.Address(salt.Address), salt)
+			m.salter.setSalt(keyspace.Address(salt.Address), salt)
 		}
 	}
 }
