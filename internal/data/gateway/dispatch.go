@@ -14,14 +14,14 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// origin is where operations come from, and when they did.
+// origin says where some operations came from, and when they arrived.
 type origin struct {
-	// caller names the client. If it is empty, the operations do.
+	// caller names the client. If it is empty, each operation names its own.
 	caller string
 	// forwarded is set if another node sent them, so that they go no further.
 	forwarded bool
-	// hints is set if whoever gets the results has a map to correct. It bounds the routes
-	// sent to one that goes on taking the long way, perhaps because it has to.
+	// hints is set if the sender keeps a map, which hints can correct. It limits the routes sent to
+	// one that keeps asking the wrong node, perhaps because it cannot reach the right one.
 	hints *rate.Limiter
 	at    time.Time
 }
@@ -103,7 +103,7 @@ func (d *delivery) executed(result *pb.Result) {
 	case operation.Final(result):
 		d.count(d.replica.ID(), result)
 		d.finish(result, nil)
-	case result.Code == pb.Code_CODE_STRIPE_CLOSED && d.op.Kind == pb.Kind_KIND_GET: // no read of a home stands for this one
+	case result.Code == pb.Code_CODE_STRIPE_CLOSED && d.op.Kind == pb.Kind_KIND_GET: // it is not part of a read that was counted
 		d.gateway.config.Meter.Served(keyspace.Tenant(d.op.Tenant), false, 1, len(d.op.Key))
 		d.done(result)
 	default:
@@ -144,7 +144,7 @@ func (d *delivery) toLeader() {
 }
 
 func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
-	if d.origin.caller != "" && d.op.Caller == "" { // it came by stream, so it is ours alone
+	if d.origin.caller != "" && d.op.Caller == "" { // it came on a stream, so no other goroutine holds it
 		d.op.Caller = d.origin.caller
 	}
 	d.gateway.config.Router.Forward(d.op, to, done)
@@ -179,8 +179,8 @@ func (d *delivery) routeHint() *pb.Hint {
 	return hint
 }
 
-// finish passes a result on, without a value that the caller has and with a hint if it
-// has use for one. The result may be shared, so any change is made to a copy.
+// finish passes a result on. It leaves out a value that the sender has already, and adds a hint if the
+// sender can use one. The result may be shared, so any change is made to a copy.
 func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
 	switch {
 	case hint != nil:

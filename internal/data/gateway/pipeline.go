@@ -153,7 +153,8 @@ func (r request) run(ctx context.Context, dispatch func() *pb.Result) *pb.Result
 	return r.end(result)
 }
 
-// awaitTurn waits even for a call that has ended, which the router then drops. Queues are short.
+// awaitTurn waits until the request is admitted or refused. It goes on waiting if the call ends, since
+// queues are short and the router then drops the operation.
 func (r request) awaitTurn(ctx context.Context) (admitted request, refusal *pb.Result) {
 	r.gateway.config.Router.SetDeadline(ctx, r.op)
 	decided := make(chan *pb.Result, 1)

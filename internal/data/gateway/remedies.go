@@ -10,8 +10,8 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// Remedies are those in force that a node carries out. None affects what a read may
-// return unless it says so, so nodes need not agree on them.
+// Remedies are the remedies in force that a gateway carries out. Only Cached changes what a read
+// may return, so the nodes need not agree on them.
 type Remedies struct {
 	// SpreadKeys are answered by every node.
 	SpreadKeys []keyspace.Address
@@ -23,7 +23,7 @@ type Remedies struct {
 	Funnelled []keyspace.Address
 }
 
-// CachedKey is an operator's leave to answer a key from memory.
+// CachedKey is an operator's permission to answer a key from memory.
 type CachedKey struct {
 	Address   keyspace.Address
 	Staleness time.Duration

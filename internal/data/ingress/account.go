@@ -20,7 +20,7 @@ type account struct {
 	// closed is set once all that was held has been given back, for good.
 	closed bool
 	// owed counts the bytes that only the caller can free, by sending or reading them. settled
-	// counts all such bytes that it ever has.
+	// counts all that the caller has freed so far.
 	owed, settled int64
 	// The caller has stalled unless settled reaches dueSettled by dueAt.
 	dueSettled int64
@@ -29,7 +29,7 @@ type account struct {
 
 func newAccount(b *budget, hangUp func()) *account {
 	a := &account{budget: b, hangUp: hangUp, turn: make(chan struct{}, 1)}
-	b.add(a)
+	b.accounts.Store(a, nil)
 	return a
 }
 
@@ -103,7 +103,7 @@ func (a *account) awaitReplyRoom(ctx context.Context, bytes int64) bool {
 func (a *account) overdrawn() bool {
 	m := &a.budget.meters[replyBytes]
 	limit := m.limit + m.reserve
-	if a.budget.patient || m.used.Load() <= limit {
+	if a.budget.keepsSlow || m.used.Load() <= limit {
 		return false
 	}
 	a.budget.sweep(time.Now())
@@ -152,6 +152,6 @@ func (a *account) close() {
 	}
 	a.closed = true
 	a.mu.Unlock()
-	a.budget.remove(a)
+	a.budget.accounts.Delete(a)
 	a.budget.wake()
 }

@@ -75,8 +75,9 @@ func (b *backlog) setState(state handlerState) {
 	b.holdConnection()
 }
 
-// holdConnection has the connection wait for the handler, until the window is counted. From then on
-// it must be read, since that is how the caller says that it takes replies again. The caller holds mu.
+// holdConnection stops the reading of the connection while the handler is not receiving. Once the
+// stream's window has been counted against the budget, the connection is read again, because that is
+// how the node learns that the client takes replies again. The caller holds mu.
 func (b *backlog) holdConnection() {
 	unread := b.state == handling || b.state == stopped && b.unsent > 0
 	switch hold := b.ahead != nil && unread && b.windowBytes == 0; {

@@ -1,8 +1,6 @@
 package ingress
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,14 +60,13 @@ func (m *meter) limitFor(amount int64) int64 {
 // budget is what the calls of one class may hold.
 type budget struct {
 	meters [resources]meter
-	// patient is set if connections are never closed for being slow.
-	patient bool
-	sweeps  *rate.Limiter
+	// keepsSlow is set if connections are never closed for being slow.
+	keepsSlow bool
+	sweeps    *rate.Limiter
 	// freed, if anyone waits for room, is closed when reply bytes are given back.
 	freed atomic.Pointer[chan struct{}]
-
-	mu       sync.Mutex
-	accounts map[*account]struct{}
+	// accounts has the *account of each open connection as a key.
+	accounts sync.Map
 }
 
 type budgets [classes]*budget
@@ -83,35 +80,17 @@ func newBudgets(memoryBytes int64) *budgets {
 		probeClass:       newBudget(1024, mib, mib),
 		healthWatchClass: newBudget(memoryBytes/callBytes/callsPerStream, mib, mib),
 	}
-	b[peerClass].patient = true // a peer's connection also carries raft
+	b[peerClass].keepsSlow = true // a peer's connection also carries raft
 	return b
 }
 
 func newBudget(maxCalls, maxRequestBytes, maxReplyBytes int64) *budget {
-	return &budget{sweeps: rate.NewLimiter(rate.Every(sweepInterval), 1), accounts: map[*account]struct{}{}, meters: [resources]meter{
+	return &budget{sweeps: rate.NewLimiter(rate.Every(sweepInterval), 1), meters: [resources]meter{
 		calls:         {limit: maxCalls},
 		requestBytes:  {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
 		streamedBytes: {limit: maxRequestBytes, reserve: maxRequestBytes / 4},
 		replyBytes:    {limit: maxReplyBytes, reserve: maxReplyBytes / 4},
 	}}
-}
-
-func (b *budget) add(a *account) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.accounts[a] = struct{}{}
-}
-
-func (b *budget) remove(a *account) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.accounts, a)
-}
-
-func (b *budget) open() []*account {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.accounts))
 }
 
 // nextFreed returns a channel that is closed when reply bytes are next given back.
@@ -133,11 +112,11 @@ func (b *budget) wake() {
 // sweep is called when the budget is found full. It closes the connections that have stalled,
 // since nothing else takes back a reply that gRPC is waiting to send.
 func (b *budget) sweep(now time.Time) {
-	if b.patient || !b.sweeps.AllowN(now, 1) {
+	if b.keepsSlow || !b.sweeps.AllowN(now, 1) {
 		return
 	}
-	for _, a := range b.open() {
-		if a.stalled(now) {
+	for key := range b.accounts.Range {
+		if a := key.(*account); a.stalled(now) {
 			a.hangUp()
 		}
 	}

@@ -137,10 +137,8 @@ func (r *reader) tooLarge(size int64) error {
 			}
 		}
 	}
-	return rpc.Invalid("request is %d bytes; the limit is %d (%s)", size, r.method.maxBytes, sizeInWords(r.method.maxBytes))
+	return rpc.Invalid("request is %d bytes; the limit is %d (%s)", size, r.method.maxBytes, humanize.IBytesN(uint64(r.method.maxBytes), 1))
 }
-
-func sizeInWords(bytes int) string { return humanize.IBytesN(uint64(bytes), 1) }
 
 // declaredValueBytes returns the length of the value that begins within the start of an encoded
 // PutRequest, or 0 if none does.

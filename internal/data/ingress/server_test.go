@@ -266,7 +266,7 @@ func TestStreamsThatSendAndNeverReadAreClosedOnceThereIsNoRoom(t *testing.T) {
 	flood()
 	r.await("the first stream's window is counted", func() bool { return r.used(streamedBytes) == 4<<20 })
 	second, err := flood(), error(nil)
-	r.await("the second stream is closed", func() bool { return len(r.data.open()) == 1 })
+	r.await("the second stream is closed", func() bool { return r.openConnections() == 1 })
 	for err == nil {
 		err = second.RecvMsg(new(pb.StreamResponse))
 	}
@@ -359,4 +359,11 @@ func TestPutsThatAreStuckLeaveRoomForStreams(t *testing.T) {
 	if err != nil {
 		t.Error(err)
 	}
+}
+
+func (r *rig) openConnections() (n int) {
+	for range r.data.accounts.Range {
+		n++
+	}
+	return n
 }

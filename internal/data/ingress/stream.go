@@ -46,7 +46,7 @@ func (s *Server) streamHandler(m *method, handle grpc.StreamHandler) grpc.Stream
 			return errTooManyCalls
 		}
 		defer account.give(calls, weight)
-		if c.replies = (replyPool{account}); m.manyRequests && !account.budget.patient {
+		if c.replies = (replyPool{account}); m.manyRequests && !account.budget.keepsSlow {
 			c.backlog = &backlog{pool: replyPool{account}}
 			if c.replies = c.backlog; m.class == dataClass {
 				c.backlog.ahead = c.reader.ahead

@@ -13,15 +13,15 @@ import (
 
 // ChangeAt takes a change to the leader of the partition that owns an address. It
 // retries only while the change has certainly not been made.
-func (r *Router) ChangeAt(ctx context.Context, address keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
-	if !r.awaitWiring() {
+func (f *Forwarder) ChangeAt(ctx context.Context, address keyspace.Address, request *peerpb.ChangeRequest) *peerpb.ChangeResponse {
+	if !f.life.awaitWiring() {
 		return &peerpb.ChangeResponse{Outcome: peerpb.ChangeResponse_OUTCOME_NOT_LEADER, Reason: "this node is stopping"}
 	}
-	began := r.uptime()
+	began := f.life.uptime()
 	for tries := 0; ; tries++ {
-		route, err := r.Locate(ctx, address)
-		if err == nil && uint64(route.ID) != request.Partition && r.refreshAndWait(ctx) {
-			route, err = r.Locate(ctx, address)
+		route, err := f.locator.Locate(ctx, address)
+		if err == nil && uint64(route.ID) != request.Partition && f.locator.refreshAndWait(ctx) {
+			route, err = f.locator.Locate(ctx, address)
 		}
 		if err != nil {
 			return &peerpb.ChangeResponse{Outcome: peerpb.ChangeResponse_OUTCOME_NOT_LEADER, Reason: err.Error()}
@@ -30,12 +30,12 @@ func (r *Router) ChangeAt(ctx context.Context, address keyspace.Address, request
 			reason := fmt.Sprintf("partition %d now owns what partition %d did", route.ID, request.Partition)
 			return &peerpb.ChangeResponse{Outcome: peerpb.ChangeResponse_OUTCOME_STALE, Reason: reason, Routes: []*pb.Route{route.Proto()}}
 		}
-		response := r.members.change(ctx, route.Leader, request)
-		r.learnProtos(response.Routes)
-		if response.Outcome != peerpb.ChangeResponse_OUTCOME_NOT_LEADER || r.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
+		response := f.members.change(ctx, route.Leader, request)
+		f.locator.learnProtos(response.Routes)
+		if response.Outcome != peerpb.ChangeResponse_OUTCOME_NOT_LEADER || f.life.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
 			return response
 		}
-		r.Refresh()
+		f.locator.Refresh()
 	}
 }
 

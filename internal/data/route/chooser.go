@@ -1,18 +1,19 @@
 package route
 
 import (
+	"hash/maphash"
+	"maps"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// spreadLife is how long a client goes by one hint that a partition's reads are spread.
+// spreadLife is how long a client follows one hint that a partition's reads are spread.
 const spreadLife = 2 * time.Second
 
 var (
@@ -21,15 +22,19 @@ var (
 	linearizable = new(int64)
 )
 
-// chooser is where a client sends each attempt. Any node takes any operation, so a
-// poor choice costs only a hop.
+// chooser picks the node for each of a client's attempts. Any node takes any operation, so a poor
+// choice costs only a hop.
 type chooser struct {
-	*Router
+	life      *lifetime
+	locator   *Locator
+	links     *links
 	endpoints *endpoints
-	// spread maps the partitions whose reads are spread to the uptime until which.
-	spread sync.Map
-	// anySpread is the latest of those uptimes, or 0 if there are none.
-	anySpread atomic.Int64
+	hot       *HotKeys
+	hotWrites *hotWrites
+	// seed makes different clients pick different nodes for their funnelled writes.
+	seed maphash.Seed
+	// spreadUntil has the partitions whose reads are spread, each with the uptime at which its hint runs out.
+	spreadUntil syncx.ReadMostly[keyspace.PartitionID, time.Duration]
 }
 
 func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
@@ -42,16 +47,16 @@ func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
 		// may answer. The operation is not changed, since a retry may find the key hot.
 		op = &peerpb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable, Deadline: op.Deadline}
 	}
-	route := c.Directory().Find(at)
+	route := c.locator.Directory().Find(at)
 	node := c.choose(route, op, tries)
 	switch {
 	case node == 0:
-		c.Refresh()
+		c.locator.Refresh()
 		done(c.whyNone())
 	case operation.IsWrite(op):
-		c.send(node, op, done)
+		c.links.send(node, op, done)
 	default:
-		c.send(node, op, func(result *pb.Result) {
+		c.links.send(node, op, func(result *pb.Result) {
 			if result.Hint != nil {
 				c.followHint(at.Address, route, result.Hint)
 			}
@@ -62,7 +67,7 @@ func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
 
 func (c *chooser) choose(route *keyspace.Route, op *peerpb.Op, tries int) keyspace.NodeID {
 	if route == nil {
-		return c.anyOf(c.endpoints.nodes())
+		return c.links.anyOf(c.endpoints.nodes())
 	}
 	if tries == 0 && !operation.IsWrite(op) && c.spreads(route.ID) {
 		return c.lessLoaded(route.Voters())
@@ -73,63 +78,47 @@ func (c *chooser) choose(route *keyspace.Route, op *peerpb.Op, tries int) keyspa
 		}
 	}
 	// If the leader keeps failing us, another node may know better, or reach it.
-	if (tries < 2 || tries%2 == 1) && c.usable(route.Leader) {
+	if (tries < 2 || tries%2 == 1) && c.links.usable(route.Leader) {
 		return route.Leader
 	}
-	if node := c.anyOf(route.Voters()); node != 0 && tries%4 != 0 {
+	if node := c.links.anyOf(route.Voters()); node != 0 && tries%4 != 0 {
 		return node
 	}
-	return c.anyOf(c.endpoints.nodes())
+	return c.links.anyOf(c.endpoints.nodes())
 }
 
-// funnel returns this client's node for funnelled writes. Keeping to one keeps its batches
-// large, and leaving the leader out leaves it to apply them.
+// funnel returns the node that this client sends its funnelled writes to. Keeping to one node keeps the
+// batches large. It is never the leader, which has enough to do applying them.
 func (c *chooser) funnel(leader keyspace.NodeID) keyspace.NodeID {
 	var best keyspace.NodeID
 	var bestScore uint64
 	for _, node := range c.endpoints.nodes() {
-		if score := mix(c.writer.id + uint64(node)); node != leader && score >= bestScore && c.usable(node) {
+		if score := maphash.Comparable(c.seed, node); node != leader && score >= bestScore && c.links.usable(node) {
 			best, bestScore = node, score
 		}
 	}
 	return best
 }
 
-// mix is the finaliser of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
-// anyOf returns one of the nodes that seems to work, or 0.
-func (c *chooser) anyOf(nodes []keyspace.NodeID) keyspace.NodeID {
-	for i, first := 0, rand.IntN(max(len(nodes), 1)); i < len(nodes); i++ {
-		if node := nodes[(first+i)%len(nodes)]; c.usable(node) {
-			return node
-		}
-	}
-	return 0
-}
-
 // lessLoaded picks at random, unless a second pick has been answering twice as fast.
 // Always taking the faster would pile reads onto the leader, which saves a hop.
 func (c *chooser) lessLoaded(nodes []keyspace.NodeID) keyspace.NodeID {
-	first, second := c.anyOf(nodes), c.anyOf(nodes)
-	links := *c.links.Load()
+	first, second := c.links.anyOf(nodes), c.links.anyOf(nodes)
+	links := c.links.open.Load()
 	if a, b := links[first], links[second]; a != nil && b != nil && 2*b.latency.Load() < a.latency.Load() {
 		return second
 	}
 	if first == 0 {
-		return c.anyOf(c.endpoints.nodes())
+		return c.links.anyOf(c.endpoints.nodes())
 	}
 	return first
 }
 
-// whyNone blames the token only now that no node is left, since one that lags may not know a new one.
+// whyNone says why no node is usable. A refused token is reported only here, once all nodes have
+// failed, because a single node may just not have heard of a new token yet.
 func (c *chooser) whyNone() *pb.Result {
 	refusal := noNode
-	for _, l := range *c.links.Load() {
+	for _, l := range c.links.open.Load() {
 		if why := l.down.Load(); why != nil && l.denied.Load() {
 			return operation.Refusal(pb.Code_CODE_DENIED, why.Message)
 		} else if why != nil {
@@ -143,11 +132,11 @@ func (c *chooser) whyNone() *pb.Result {
 // so it gets a smaller share.
 func (c *chooser) fetch(op *peerpb.Op, done func(*pb.Result)) {
 	node := c.lessLoaded(c.endpoints.nodes())
-	if route := c.Directory().Find(operation.Position(op)); route != nil && node == route.Leader && rand.IntN(3) > 0 {
+	if route := c.locator.Directory().Find(operation.Position(op)); route != nil && node == route.Leader && rand.IntN(3) > 0 {
 		node = c.lessLoaded(c.endpoints.nodes())
 	}
 	if node != 0 {
-		c.send(node, op, done)
+		c.links.send(node, op, done)
 	} else {
 		done(c.whyNone())
 	}
@@ -155,27 +144,19 @@ func (c *chooser) fetch(op *peerpb.Op, done func(*pb.Result)) {
 
 func (c *chooser) followHint(address keyspace.Address, route *keyspace.Route, hint *pb.Hint) {
 	if hint.SpreadKey && c.hot.add(address) {
-		c.Refresh() // there may be nodes that this client has not needed so far
+		c.locator.Refresh() // there may be nodes that this client has not needed so far
 	}
 	if hint.SpreadPartition && route != nil {
-		until := c.uptime() + spreadLife
-		if known, _ := c.spread.Load(route.ID); known == nil || until-known.(time.Duration) > spreadLife/4 {
-			c.spread.Store(route.ID, until)
-			c.anySpread.Store(int64(until))
+		if now := c.life.uptime(); c.spreadUntil.Load()[route.ID] < now+spreadLife*3/4 {
+			c.spreadUntil.Change(func(spread map[keyspace.PartitionID]time.Duration) {
+				maps.DeleteFunc(spread, func(_ keyspace.PartitionID, until time.Duration) bool { return until < now })
+				spread[route.ID] = now + spreadLife
+			})
 		}
 	}
 }
 
 func (c *chooser) spreads(id keyspace.PartitionID) bool {
-	latest := time.Duration(c.anySpread.Load())
-	if latest == 0 {
-		return false
-	}
-	now := c.uptime()
-	if now > latest {
-		c.anySpread.Store(0)
-		c.spread.Clear()
-	}
-	until, ok := c.spread.Load(id)
-	return ok && now < until.(time.Duration)
+	until, hinted := c.spreadUntil.Load()[id]
+	return hinted && c.life.uptime() < until
 }

@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"hash/maphash"
 	"time"
 
 	"google.golang.org/grpc"
@@ -30,11 +31,12 @@ func Dial(ctx context.Context, config ClientConfig) (*Router, error) {
 		e.close()
 		return nil, err
 	}
-	r := newRouter(e)
-	c := &chooser{Router: r, endpoints: e}
-	r.attempt, r.hot = c.attempt, NewHotKeys(HotKeysConfig{Fetch: c.fetch, Now: e.now, CacheBytes: config.CacheBytes, followHints: true})
+	r := newRouter(e, 0)
+	c := &chooser{life: r.life, locator: r.Locator, links: r.links, endpoints: e, hotWrites: &r.hotWrites, seed: maphash.MakeSeed()}
+	c.hot = NewHotKeys(HotKeysConfig{Fetch: c.fetch, Now: e.now, CacheBytes: config.CacheBytes, followHints: true})
+	r.attempt, r.hot, r.waitsWhenThrottled = c.attempt, c.hot, true
 	r.hotWrites.found = r.Refresh // there may be nodes that this client has not needed so far
 	r.learnProtos(response.Routes)
-	close(r.wired)
+	close(r.life.wired)
 	return r, nil
 }

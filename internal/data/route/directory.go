@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,57 +24,79 @@ const (
 	maxMapFetches  = 16
 )
 
-// Directory returns the routes as they are known now.
-func (r *Router) Directory() keyspace.Directory { return *r.directory.Load() }
+// Locator caches the partitions' routes. It learns them from hints, and by asking the nodes for their maps.
+type Locator struct {
+	life    *lifetime
+	network network
+	// mu is held to replace directory.
+	mu        sync.Mutex
+	directory atomic.Pointer[keyspace.Directory]
+	// anySpans is set once a route has had a bucketed span. Until then, no operation needs to search for one.
+	anySpans  atomic.Bool
+	refreshes syncx.Signal
+	// refreshed is closed when the next refresh ends.
+	refreshed atomic.Pointer[chan struct{}]
+}
 
-// Learn takes in routes, of which it keeps the ones that are news.
-func (r *Router) Learn(routes ...keyspace.Route) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if directory, changed := r.Directory().With(routes...); changed {
+func startLocator(life *lifetime, n network) *Locator {
+	l := &Locator{life: life, network: n, refreshes: syncx.NewSignal()}
+	l.directory.Store(new(keyspace.Directory))
+	l.refreshed.Store(new(make(chan struct{})))
+	life.workers.Go(l.refreshLoop)
+	return l
+}
+
+// Directory returns the routes as they are known now.
+func (l *Locator) Directory() keyspace.Directory { return *l.directory.Load() }
+
+// Learn keeps those of some routes that are newer than what the locator has.
+func (l *Locator) Learn(routes ...keyspace.Route) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if directory, changed := l.Directory().With(routes...); changed {
 		if slices.ContainsFunc(routes, func(route keyspace.Route) bool { return len(route.Spans) > 0 }) {
-			r.anySpans.Store(true)
+			l.anySpans.Store(true)
 		}
-		r.directory.Store(&directory)
+		l.directory.Store(&directory)
 	}
 }
 
-func (r *Router) learnProtos(protos []*pb.Route) {
+func (l *Locator) learnProtos(protos []*pb.Route) {
 	routes := make([]keyspace.Route, len(protos))
 	for i, p := range protos {
 		routes[i] = keyspace.RouteFrom(p)
 	}
-	r.Learn(routes...)
+	l.Learn(routes...)
 }
 
-// Refresh has every node asked for its map, soon. No node's is complete or current,
-// but each partition's own replicas know it, so this works without a controller.
-func (r *Router) Refresh() { signal(r.refreshes) }
+// Refresh makes the locator ask every node for its map soon. No single node's map is complete or
+// current, but each partition's own replicas know its route, so this works without a controller.
+func (l *Locator) Refresh() { l.refreshes.Raise() }
 
-func (r *Router) refreshLoop() {
-	for r.awaitWiring() {
+func (l *Locator) refreshLoop() {
+	for l.life.awaitWiring() {
 		select {
-		case <-r.refreshes:
-		case <-r.ctx.Done():
+		case <-l.refreshes:
+		case <-l.life.ctx.Done():
 			return
 		}
-		ended := r.refreshed.Swap(new(make(chan struct{})))
-		r.fetchMaps()
+		ended := l.refreshed.Swap(new(make(chan struct{})))
+		l.fetchMaps()
 		close(*ended)
-		syncx.Sleep(r.ctx, refreshPause)
+		syncx.Sleep(l.life.ctx, refreshPause)
 	}
 }
 
-func (r *Router) fetchMaps() {
+func (l *Locator) fetchMaps() {
 	var fetches errgroup.Group
 	fetches.SetLimit(maxMapFetches)
-	for _, fetch := range r.network.maps() {
+	for _, fetch := range l.network.maps() {
 		fetches.Go(func() error {
-			ctx, cancel := context.WithTimeout(r.ctx, lateMapTimeout)
-			r.workers.Go(func() {
+			ctx, cancel := context.WithTimeout(l.life.ctx, lateMapTimeout)
+			l.life.workers.Go(func() {
 				defer cancel()
 				if response, err := fetch(ctx); err == nil {
-					r.learnProtos(response.Routes)
+					l.learnProtos(response.Routes)
 				}
 			})
 			syncx.Sleep(ctx, refreshTimeout)
@@ -82,29 +106,29 @@ func (r *Router) fetchMaps() {
 	_ = fetches.Wait() // a node that does not answer is simply not heard
 }
 
-// refreshAndWait reports false if it was cut short.
-func (r *Router) refreshAndWait(ctx context.Context) bool {
-	ended := *r.refreshed.Load()
-	r.Refresh()
+// refreshAndWait waits for a whole refresh. It reports false if the context or the router ends first.
+func (l *Locator) refreshAndWait(ctx context.Context) bool {
+	ended := *l.refreshed.Load()
+	l.Refresh()
 	select {
 	case <-ended:
 		return true
 	case <-ctx.Done():
-	case <-r.ctx.Done():
+	case <-l.life.ctx.Done():
 	}
 	return false
 }
 
 // Locate returns the route of an address's owner, with a leader that seems alive.
-func (r *Router) Locate(ctx context.Context, address keyspace.Address) (keyspace.Route, error) {
+func (l *Locator) Locate(ctx context.Context, address keyspace.Address) (keyspace.Route, error) {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	for {
-		route := r.Directory().Find(keyspace.Position{Address: address})
-		if route != nil && route.Leader != 0 && r.network.alive(route.Leader) {
+		route := l.Directory().Find(keyspace.Position{Address: address})
+		if route != nil && route.Leader != 0 && l.network.alive(route.Leader) {
 			return *route, nil
 		}
-		if !r.refreshAndWait(ctx) {
+		if !l.refreshAndWait(ctx) {
 			if route != nil {
 				return keyspace.Route{}, fmt.Errorf("partition %d has no leader", route.ID)
 			}

@@ -2,25 +2,12 @@ package route
 
 import (
 	"context"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-// A deadline further off than this is not worth sending.
-const longestDeadline = time.Minute
-
-var tooLate = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
-
-// forgotten ends a write of which no attempt was applied, and whose number a partition no longer
-// takes: the router has sent so many since that their rows were evicted from the retry table.
-// The write is then sent as a new one, at most maxRenumberings times.
-var forgotten = operation.Refusal(pb.Code_CODE_BUSY, "the write waited while too many later ones went ahead")
-
-const maxRenumberings = 3
 
 // Error is a result that is not CODE_OK.
 type Error struct{ Result *pb.Result }
@@ -40,7 +27,7 @@ func Err(result *pb.Result) error {
 	return &Error{result}
 }
 
-// Do carries an operation out, which it takes over, and retries until it has a final
+// Do takes over an operation and carries it out. It retries until it has a final
 // result or the context ends. If it gives up, the code is CODE_UNKNOWN for a write that
 // may have been applied or may yet be. Otherwise it is CODE_UNREACHABLE, or the last refusal:
 // CODE_BUSY, CODE_THROTTLED, CODE_DISK_FULL or CODE_DENIED. The result may be shared, and must
@@ -91,48 +78,18 @@ func (r *Router) place(op *peerpb.Op) *peerpb.Op {
 // DoAt is Do at just the address that the operation names. It may also return a refusal
 // that says to go elsewhere.
 func (r *Router) DoAt(ctx context.Context, op *peerpb.Op) *pb.Result {
-	if ctx.Err() != nil {
-		return tooLate
+	result := r.settle(ctx, op)
+	if operation.IsWrite(op) {
+		r.wrote(op)
 	}
-	if refusal := r.gates.await(ctx, op); refusal != nil {
-		return refusal
-	}
-	if op.Deadline == 0 {
-		r.SetDeadline(ctx, op)
-	}
-	if !operation.IsWrite(op) {
-		return r.retry(ctx, op)
-	}
-	result := r.writeOnce(ctx, op)
-	for tries := 0; result == forgotten && tries < maxRenumberings; tries++ {
-		result = r.writeOnce(ctx, op.CloneVT())
-	}
-	r.wrote(op)
 	return result
 }
 
-// writeOnce numbers a write, and retries it under that number.
-func (r *Router) writeOnce(ctx context.Context, op *peerpb.Op) *pb.Result {
-	r.writer.begin(op)
-	defer r.writer.finish(op.Sequence)
-	op.Stamp = r.network.now().UnixNano()
-	return r.retry(ctx, op)
-}
-
-// wrote keeps this router from reading, out of its cache, what a write replaced.
+// wrote makes sure that this router's cache never returns the value that a write replaced.
 func (r *Router) wrote(op *peerpb.Op) {
 	if r.hot.any() {
 		r.hot.outdate(r.Directory().Home(keyspace.Tenant(op.Tenant), op.Key))
 		r.hot.outdate(operation.Address(op))
 		r.hot.outdate(plainAddress(op)) // it may have been cached before its span was known
-	}
-}
-
-// SetDeadline tells the nodes when the caller will stop waiting.
-func (r *Router) SetDeadline(ctx context.Context, op *peerpb.Op) {
-	if deadline, bounded := ctx.Deadline(); bounded {
-		if left := time.Until(deadline); left < longestDeadline {
-			op.Deadline = r.network.now().Add(left).UnixNano()
-		}
 	}
 }

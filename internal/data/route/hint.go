@@ -41,18 +41,18 @@ func fitsInHint(spans keyspace.Spans) bool {
 }
 
 // learnHint takes in a hint's routes, and asks for the map if a newer descriptor was left out.
-func (r *Router) learnHint(hint *pb.Hint) {
+func (l *Locator) learnHint(hint *pb.Hint) {
 	for _, hinted := range hint.GetRoutes() {
 		route := keyspace.RouteFrom(hinted)
 		if hinted.OmittedEpoch != 0 {
-			known := r.Directory().Find(keyspace.Position{Address: route.Range.Start})
+			known := l.Directory().Find(keyspace.Position{Address: route.Range.Start})
 			if known == nil || known.Epoch < keyspace.Epoch(hinted.OmittedEpoch) {
-				r.Refresh()
+				l.Refresh()
 			}
 			if known == nil {
 				continue
 			}
 		}
-		r.Learn(route)
+		l.Learn(route)
 	}
 }

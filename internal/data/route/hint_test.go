@@ -73,9 +73,9 @@ func (d distant) maps() []mapFetch {
 func TestAnOmittedDescriptorIsFetchedOnceEvenFromFarAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := distant{route: hashed(2, 7, 0, 200), asked: new(int)}
-		r := newRouter(node)
+		r := newRouter(node, 0)
 		defer r.Close()
-		close(r.wired)
+		close(r.life.wired)
 		r.Learn(hashed(2, 6, 0, 199))
 		for range 3 {
 			r.learnHint(&pb.Hint{Routes: []*pb.Route{ForHint(node.route, tenantAt(5))}})

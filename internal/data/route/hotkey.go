@@ -33,8 +33,8 @@ type hotKey struct {
 	mu       sync.Mutex
 	waiting  []func(*pb.Result)
 	fetching bool
-	// sentAt is when the latest fetch was, and absorbed counts the reads since that it
-	// has not reported.
+	// sentAt is when the latest fetch was sent. absorbed counts the reads that the cache has
+	// answered since then, which the next fetch reports.
 	sentAt   time.Duration
 	absorbed uint32
 
@@ -99,7 +99,7 @@ func (k *hotKey) fromCache(op *peerpb.Op) (answer *pb.Result, due bool) {
 	return answer, k.table.config.followHints && now-k.sentAt > heatInterval
 }
 
-// fetchAll fetches until nobody waits. Only one runs, which fetching stands for.
+// fetchAll fetches until no read waits. It runs on one goroutine at a time, while fetching is set.
 func (k *hotKey) fetchAll() {
 	results := make(chan *pb.Result, 1)
 	deliver := func(result *pb.Result) { results <- result }
@@ -123,7 +123,7 @@ func (k *hotKey) fetchAll() {
 	}
 }
 
-// nextFetch takes all who wait now.
+// nextFetch takes the reads that are waiting, and returns the fetch that will answer them.
 func (k *hotKey) nextFetch() (op *peerpb.Op, waiting []func(*pb.Result), before *cached, sentAt time.Duration) {
 	tenant, lane, key := k.address.Decode()
 	op = &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: string(tenant), Lane: uint32(lane), Key: key, MaxStaleness: linearizable}
@@ -141,7 +141,7 @@ func (k *hotKey) nextFetch() (op *peerpb.Op, waiting []func(*pb.Result), before 
 	return op, waiting, k.cached, k.sentAt
 }
 
-// fetched keeps a fetch's result, and returns it whole.
+// fetched caches a fetch's result, and returns it with the value put back if that was left out.
 func (k *hotKey) fetched(fetched *pb.Result, before *cached, sentAt time.Duration) *pb.Result {
 	result := &pb.Result{Found: fetched.Found, Version: fetched.Version, ExpireTime: fetched.ExpireTime, Salt: fetched.Salt}
 	if before != nil && fetched.Found && fetched.Version == before.result.Version {

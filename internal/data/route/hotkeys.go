@@ -2,12 +2,12 @@ package route
 
 import (
 	"maps"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -37,14 +37,11 @@ type HotKeys struct {
 	config      HotKeysConfig
 	started     time.Time
 	cachedBytes atomic.Int64
-
-	// keys is replaced under mu and never changed in place.
-	mu   sync.Mutex
-	keys atomic.Pointer[map[keyspace.Address]*hotKey]
+	keys        syncx.ReadMostly[keyspace.Address, *hotKey]
 }
 
-// Allowance is an operator's leave to answer reads that set no max_staleness from the
-// cache, until a moment of the cluster's time. The zero value allows nothing.
+// Allowance is an operator's permission to answer reads that set no max_staleness from the
+// cache, until a moment on the cluster's clock. The zero value allows nothing.
 type Allowance struct {
 	Staleness time.Duration
 	Until     time.Time
@@ -52,17 +49,15 @@ type Allowance struct {
 
 // NewHotKeys returns a table with no keys in it.
 func NewHotKeys(config HotKeysConfig) *HotKeys {
-	h := &HotKeys{config: config, started: time.Now()}
-	h.keys.Store(&map[keyspace.Address]*hotKey{})
-	return h
+	return &HotKeys{config: config, started: time.Now()}
 }
 
 // uptime is never 0. Ages are counted on it alone, so no clock's jump can stretch one.
 func (h *HotKeys) uptime() time.Duration { return time.Since(h.started) + 1 }
 
-// Read answers a get, unless its key is not hot: then it reports false.
+// Read answers a get of a hot key. For any other key it only reports false.
 func (h *HotKeys) Read(address keyspace.Address, op *peerpb.Op, done func(*pb.Result)) bool {
-	key := (*h.keys.Load())[address]
+	key := h.keys.Load()[address]
 	if key != nil {
 		key.read(op, done)
 	}
@@ -70,12 +65,12 @@ func (h *HotKeys) Read(address keyspace.Address, op *peerpb.Op, done func(*pb.Re
 }
 
 // Has reports whether a key is hot.
-func (h *HotKeys) Has(address keyspace.Address) bool { return (*h.keys.Load())[address] != nil }
+func (h *HotKeys) Has(address keyspace.Address) bool { return h.keys.Load()[address] != nil }
 
-func (h *HotKeys) any() bool { return len(*h.keys.Load()) > 0 }
+func (h *HotKeys) any() bool { return len(h.keys.Load()) > 0 }
 
 func (h *HotKeys) outdate(address keyspace.Address) {
-	if key := (*h.keys.Load())[address]; key != nil {
+	if key := h.keys.Load()[address]; key != nil {
 		key.outdate()
 	}
 }
@@ -120,16 +115,13 @@ func (h *HotKeys) drop(key *hotKey) {
 }
 
 func (h *HotKeys) change(edit func(map[keyspace.Address]*hotKey)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	before := *h.keys.Load()
-	after := maps.Clone(before)
-	edit(after)
-	// A write finds only the keys in the table, so one that leaves stops caching first.
-	for address, key := range before {
-		if after[address] != key {
-			key.retire()
+	h.keys.Change(func(after map[keyspace.Address]*hotKey) {
+		edit(after)
+		// A write can outdate only the keys in the table, so a key stops caching before it leaves.
+		for address, key := range h.keys.Load() {
+			if after[address] != key {
+				key.retire()
+			}
 		}
-	}
-	h.keys.Store(&after)
+	})
 }

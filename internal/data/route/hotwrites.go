@@ -1,13 +1,12 @@
 package route
 
 import (
-	"maps"
-	"sync"
 	"sync/atomic"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -17,9 +16,8 @@ type hotWrites struct {
 	// found, if set, is called when a key becomes hot.
 	found func()
 
-	// keys is by the address in lane 0. It is replaced under mu and never changed in place.
-	mu   sync.Mutex
-	keys atomic.Pointer[map[keyspace.Address]*hotWrite]
+	// keys is indexed by each key's address in lane 0.
+	keys syncx.ReadMostly[keyspace.Address, *hotWrite]
 }
 
 type hotWrite struct {
@@ -43,8 +41,8 @@ func plainAddress(op *peerpb.Op) keyspace.Address {
 
 // find returns nil for a key that is not hot.
 func (h *hotWrites) find(op *peerpb.Op) *hotWrite {
-	if keys := h.keys.Load(); keys != nil && len(*keys) > 0 {
-		return (*keys)[plainAddress(op)]
+	if keys := h.keys.Load(); len(keys) > 0 {
+		return keys[plainAddress(op)]
 	}
 	return nil
 }
@@ -57,7 +55,7 @@ func (h *hotWrites) funnels(op *peerpb.Op) bool {
 	return key != nil && key.funnelled.Load()
 }
 
-// learn takes the home's answer to a write.
+// learn notes whether a write's result says that its key is funnelled or salted.
 func (h *hotWrites) learn(op *peerpb.Op, result *pb.Result) {
 	if !operation.IsWrite(op) || operation.Crowded(op) || op.Salting != nil || !operation.Final(result) || len(result.Hint.GetRoutes()) > 0 {
 		return
@@ -72,22 +70,21 @@ func (h *hotWrites) learn(op *peerpb.Op, result *pb.Result) {
 	}
 }
 
-func (h *hotWrites) set(address keyspace.Address, hot bool) *hotWrite {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	keys := map[keyspace.Address]*hotWrite{}
-	// A full table starts over. The keys that are still hot return with their next reply.
-	if old := h.keys.Load(); old != nil && len(*old) < maxHintedKeys {
-		keys = maps.Clone(*old)
-	}
-	if !hot {
-		delete(keys, address)
-	} else if keys[address] == nil {
-		keys[address] = new(hotWrite)
-		if h.found != nil {
-			h.found()
+func (h *hotWrites) set(address keyspace.Address, hot bool) (key *hotWrite) {
+	h.keys.Change(func(keys map[keyspace.Address]*hotWrite) {
+		// A full table starts over. The keys that are still hot return with their next reply.
+		if len(keys) >= maxHintedKeys {
+			clear(keys)
 		}
-	}
-	h.keys.Store(&keys)
-	return keys[address]
+		if !hot {
+			delete(keys, address)
+		} else if keys[address] == nil {
+			keys[address] = new(hotWrite)
+			if h.found != nil {
+				h.found()
+			}
+		}
+		key = keys[address]
+	})
+	return key
 }

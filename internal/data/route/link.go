@@ -23,10 +23,10 @@ import (
 const (
 	// A request takes operations until it weighs this much.
 	requestBytes = 1 << 20
-	// Past this, unanswered operations to one node are refused as busy.
+	// Once the unanswered operations to one node weigh this much, further ones are refused as busy.
 	maxLinkBytes = 32 << 20
-	// A node that owes replies is pinged after this many silent ticks, and given up
-	// after that many. Counting ticks makes a pause of our own harmless.
+	// A node that owes replies is pinged after pingTicks of silence, and its stream is ended after
+	// giveUpTicks. Counting ticks instead of time means that a pause of this process blames no node.
 	pingTicks   = 2
 	giveUpTicks = 8
 	redialPause = 50 * time.Millisecond
@@ -48,14 +48,16 @@ type call struct {
 // link is the batched stream to one node. It sets no timer: whatever queued while the
 // last request was sent makes up the next.
 type link struct {
-	router *Router
-	node   keyspace.NodeID
-	wake   chan struct{}
+	life    *lifetime
+	network network
+	locator *Locator
+	node    keyspace.NodeID
+	wake    syncx.Signal
 
 	// down is why the stream last failed, until a new one has answered a ping. Nothing
 	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
 	down    atomic.Pointer[pb.Result]
-	denied  atomic.Bool  // that was for the client's token
+	denied  atomic.Bool  // the stream failed because of the client's token
 	latency atomic.Int64 // a moving average, in nanoseconds
 
 	mu          sync.Mutex
@@ -63,19 +65,15 @@ type link struct {
 	sent        map[uint64]call
 	bytes       int
 	pinging     bool
-	expecting   bool // a reply to a ping
+	expecting   bool // a ping has not been answered yet
 	silentTicks int
-	abort       context.CancelCauseFunc // of the present stream
+	abort       context.CancelCauseFunc // ends the present stream
 }
 
-func newLink(r *Router, node keyspace.NodeID) *link {
-	return &link{router: r, node: node, wake: make(chan struct{}, 1), sent: map[uint64]call{}}
-}
-
-// usable also sets about reconnecting, since someone would like to use the link.
+// usable reports whether the link is up. If not, it asks for a reconnect, since someone wants the link.
 func (l *link) usable() bool {
 	if l.down.Load() != nil {
-		signal(l.wake)
+		l.wake.Raise()
 		return false
 	}
 	return true
@@ -95,7 +93,7 @@ func (l *link) send(op *peerpb.Op, done func(*pb.Result)) {
 	first := len(l.queue) <= 1
 	l.mu.Unlock()
 	if first {
-		signal(l.wake)
+		l.wake.Raise()
 	}
 	if refusal != nil {
 		done(refusal)
@@ -103,7 +101,7 @@ func (l *link) send(op *peerpb.Op, done func(*pb.Result)) {
 }
 
 func (l *link) run() {
-	ctx := l.router.ctx
+	ctx := l.life.ctx
 	defer l.fail(errors.New(closed.Message))
 	for {
 		select {
@@ -112,7 +110,7 @@ func (l *link) run() {
 			return
 		}
 		l.fail(l.stream(ctx))
-		l.router.Refresh()
+		l.locator.Refresh()
 		syncx.Sleep(ctx, redialPause)
 	}
 }
@@ -125,7 +123,7 @@ func (l *link) stream(parent context.Context) error {
 	l.abort, l.expecting, l.silentTicks = abort, true, 0
 	l.mu.Unlock()
 
-	stream, err := l.router.network.open(ctx, l.node)
+	stream, err := l.network.open(ctx, l.node)
 	if err == nil {
 		_ = stream.Send(new(peerpb.OpBatch)) // if it fails, Recv says why
 		err = l.receive(stream)
@@ -180,7 +178,7 @@ func (l *link) nextRequest(nextID *uint64) *peerpb.OpBatch {
 	if len(l.queue) == 0 {
 		return nil
 	}
-	request, bytes, now := &peerpb.OpBatch{Ops: make([]*peerpb.Op, 0, len(l.queue))}, 0, l.router.uptime()
+	request, bytes, now := &peerpb.OpBatch{Ops: make([]*peerpb.Op, 0, len(l.queue))}, 0, l.life.uptime()
 	for _, c := range l.queue {
 		if bytes >= requestBytes {
 			break
@@ -201,7 +199,7 @@ func (l *link) receive(stream opStream) error {
 	if len(response.Ids) != len(response.Results) {
 		return errors.New("it sent a malformed reply")
 	}
-	l.router.network.heard(time.Unix(0, response.Time))
+	l.network.heard(time.Unix(0, response.Time))
 
 	var buffer [16]call
 	answered := buffer[:0]
@@ -217,19 +215,19 @@ func (l *link) receive(stream opStream) error {
 
 	for i, c := range answered {
 		result := response.Results[i]
-		l.router.learnHint(result.Hint)
+		l.locator.learnHint(result.Hint)
 		if c.done != nil {
 			c.done(result)
 		}
 	}
 	if len(answered) > 0 {
 		average := l.latency.Load()
-		l.latency.Store(average + (int64(l.router.uptime()-answered[0].sentAt)-average)/8)
+		l.latency.Store(average + (int64(l.life.uptime()-answered[0].sentAt)-average)/8)
 	}
 	return nil
 }
 
-// fail answers all that waits. What was sent may have been applied.
+// fail answers all waiting operations. Those that were sent may have been applied.
 func (l *link) fail(err error) {
 	why := fmt.Sprintf("node %d: %s", l.node, status.Convert(err).Message())
 	unsent, unknown := operation.Refusal(pb.Code_CODE_UNREACHABLE, why), operation.Refusal(pb.Code_CODE_UNKNOWN, why)
@@ -252,15 +250,15 @@ func (l *link) watch() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.abort == nil || len(l.sent) == 0 && !l.expecting {
-		// A node that was slow gets no traffic, and so no chance to show otherwise.
+		// The latency of an idle link decays, or a node that was slow once would never be tried again.
 		l.latency.Store(l.latency.Load() * 7 / 8)
 		return
 	}
 	switch l.silentTicks++; {
-	case l.silentTicks >= giveUpTicks || l.silentTicks >= pingTicks && !l.router.network.alive(l.node):
+	case l.silentTicks >= giveUpTicks || l.silentTicks >= pingTicks && !l.network.alive(l.node):
 		l.abort(errSilent)
 	case l.silentTicks == pingTicks && !l.expecting:
 		l.pinging, l.expecting = true, true
-		signal(l.wake)
+		l.wake.Raise()
 	}
 }

@@ -36,16 +36,16 @@ type Config struct {
 // New returns a node's router. Do must not be called before SetLocal.
 func New(config Config) *Router {
 	m := &members{Config: config}
-	r := newRouter(m)
-	r.members = m
+	r := newRouter(m, config.Self)
+	r.Forwarder = &Forwarder{life: r.life, members: m, locator: r.Locator, links: r.links}
 	return r
 }
 
-// SetLocal makes a node's router try operations by way of the node's own data path.
+// SetLocal connects a node's router to its replicas, and to the gateway that makes its attempts.
 func (r *Router) SetLocal(local Local, attempt Attempt, hot *HotKeys) {
 	r.members.local, r.hot = local, hot
 	r.attempt = func(op *peerpb.Op, _ int, done func(*pb.Result)) { attempt(op, done) }
-	close(r.wired)
+	close(r.life.wired)
 }
 
 // members is the network as a node sees it.

@@ -14,11 +14,12 @@ import (
 // mapPageBytes is the size at which a page of the map takes no more routes or spans.
 const mapPageBytes = 1 << 20
 
-// CutPage cuts a response with the whole map down to the page that a request asks for.
-func CutPage(response *pb.MapResponse, request *pb.MapRequest) {
+// Page cuts a response with the whole map down to the page that a request asks for, and returns it.
+func Page(response *pb.MapResponse, request *pb.MapRequest) *pb.MapResponse {
 	if request.Paged {
 		cutPage(response, request.Start, mapPageBytes)
 	}
+	return response
 }
 
 func cutPage(response *pb.MapResponse, start []byte, roomBytes int) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -16,7 +17,7 @@ const (
 	// A call without a deadline is retried for this long.
 	defaultTimeout = 30 * time.Second
 	// longestDoubt is how long a write that may have been applied is retried, whatever its deadline.
-	// Retry tables forget it after that, and its stamp would not protect it across a reset of the clock.
+	// Deduplication tables forget it after that, and its stamp would not protect it across a reset of the clock.
 	longestDoubt = 10 * time.Minute
 	maxBackoff   = 100 * time.Millisecond
 	// A node goes on retrying at most so many of its callers' calls. Each holds a handler, and
@@ -24,9 +25,74 @@ const (
 	maxLingering = 2048
 )
 
+// A deadline further off than this is not worth sending.
+const longestDeadline = time.Minute
+
+var tooLate = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
+
+// forgotten is the result of a write that no attempt applied, and whose number its partition no longer
+// accepts. That happens when the router has sent so many later writes that the deduplication table
+// evicted rows. The write is then sent as a new one, at most maxRenumberings times.
+var forgotten = operation.Refusal(pb.Code_CODE_BUSY, "the write waited while too many later ones went ahead")
+
+const maxRenumberings = 3
+
+// retrier repeats the attempts at one address until an operation is settled.
+type retrier struct {
+	life    *lifetime
+	network network
+	locator *Locator
+	// attempt makes one attempt, given the number of those before it.
+	attempt func(op *peerpb.Op, tries int, done func(*pb.Result))
+	// waitsWhenThrottled is set in a client. A node passes the refusal on, and leaves the choice to its caller.
+	waitsWhenThrottled bool
+
+	writer writer
+	budget budget
+	gates  gates
+	// lingering counts the callers' calls that have failed twice and are still being retried.
+	lingering atomic.Int32
+}
+
+// settle carries out an operation at the address that it names. It numbers a write first.
+func (r *retrier) settle(ctx context.Context, op *peerpb.Op) *pb.Result {
+	if ctx.Err() != nil {
+		return tooLate
+	}
+	if refusal := r.gates.await(ctx, op); refusal != nil {
+		return refusal
+	}
+	if op.Deadline == 0 {
+		r.SetDeadline(ctx, op)
+	}
+	if !operation.IsWrite(op) {
+		return r.retry(ctx, op)
+	}
+	result := r.writeOnce(ctx, op)
+	for tries := 0; result == forgotten && tries < maxRenumberings; tries++ {
+		result = r.writeOnce(ctx, op.CloneVT())
+	}
+	return result
+}
+
+// writeOnce numbers a write, and retries it under that number.
+func (r *retrier) writeOnce(ctx context.Context, op *peerpb.Op) *pb.Result {
+	r.writer.begin(op)
+	defer r.writer.finish(op.Sequence)
+	op.Stamp = r.network.now().UnixNano()
+	return r.retry(ctx, op)
+}
+
+// SetDeadline tells the nodes when the caller will stop waiting.
+func (r *retrier) SetDeadline(ctx context.Context, op *peerpb.Op) {
+	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < longestDeadline {
+		op.Deadline = r.network.now().Add(time.Until(deadline)).UnixNano()
+	}
+}
+
 // retry makes attempts until one settles the operation or sends it elsewhere, or it gives up.
-func (r *Router) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
-	// Once an attempt's outcome is unknown, only the retry table's answer settles it.
+func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
+	// Once an attempt's outcome is unknown, only the deduplication table's answer settles it.
 	var doubt, last *pb.Result
 	var began time.Duration
 	lingering, restamped := false, false
@@ -45,16 +111,16 @@ func (r *Router) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			result = operation.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
 		}
 		if first {
-			began = r.uptime()
+			began = r.life.uptime()
 		}
 		switch last = result; {
-		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.uptime()-began > longestDoubt:
+		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.life.uptime()-began > longestDoubt:
 			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
-			if !r.sitOut(ctx, op, result, doubt != nil, timeLeft(ctx, r.uptime()-began)) {
+			if !r.sitOut(ctx, op, result, doubt != nil, timeLeft(ctx, r.life.uptime()-began)) {
 				return giveUp(doubt, last)
 			}
-			continue // the way was right, so this counts as no try
+			continue // the route was right, so this does not count as a try
 		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
 			op = op.CloneVT()
 			r.SetDeadline(ctx, op)
@@ -69,7 +135,7 @@ func (r *Router) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		case result.Code == pb.Code_CODE_BAD_STAMP:
 			return doubt // the table has forgotten, or may have since the clock was set back
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
-			r.Refresh()
+			r.locator.Refresh()
 		}
 		if tries > 0 && !lingering && op.Caller != "" {
 			if lingering = true; r.lingering.Add(1) > maxLingering {
@@ -77,7 +143,7 @@ func (r *Router) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			}
 		}
 		_, bounded := ctx.Deadline()
-		if r.ctx.Err() != nil || !bounded && r.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
+		if r.life.ctx.Err() != nil || !bounded && r.life.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
 			return giveUp(doubt, last)
 		}
 		tries++
@@ -111,7 +177,7 @@ func giveUp(doubt, last *pb.Result) *pb.Result {
 	return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message)
 }
 
-// backOff retries at once the first time, when a refusal has just named the way.
+// backOff waits before a retry. The first retry goes at once, since its refusal has just given a better route.
 func backOff(ctx context.Context, tries int) bool {
 	if tries == 0 {
 		return ctx.Err() == nil
@@ -132,7 +198,7 @@ var waiters = sync.Pool{New: func() any {
 }}
 
 // try makes one attempt. It returns nil if the context ends first.
-func (r *Router) try(ctx context.Context, op *peerpb.Op, tries int) *pb.Result {
+func (r *retrier) try(ctx context.Context, op *peerpb.Op, tries int) *pb.Result {
 	w, _ := waiters.Get().(*waiter)
 	r.attempt(op, tries, w.done)
 	select {

@@ -1,27 +1,29 @@
-// Package route gets an operation to its partition and a definite answer back. It
-// keeps the map, one batched stream to each node, and the numbering that makes a
-// retried write safe. The Go client and the nodes both use it.
+// Package route gets an operation to its partition and a definite answer back. The Go client and the
+// nodes both use it. A Router has these parts:
+//
+//   - The Locator caches which partition owns each address, and which node leads it.
+//   - The links keep one batched stream to each node.
+//   - The retrier numbers a write and repeats its attempts, so that it is applied at most once.
+//   - On a client, the chooser picks the node for each attempt. On a node, the gateway makes the
+//     attempts, and the Forwarder takes them to other nodes.
+//
+// The Router itself knows where a key's data is: at its home, in a lane or in stripes.
 package route
 
 import (
 	"context"
-	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const tickInterval = 250 * time.Millisecond
-
-// Attempt sends an operation once and calls done with the result: exactly once, and
-// perhaps before it returns. done must not block, nor change the result.
+// Attempt sends an operation once. It calls done exactly once with the result, perhaps before it
+// returns. The done function must not block, nor change the result.
 type Attempt func(op *peerpb.Op, done func(*pb.Result))
 
 // network is how a router reaches the nodes: as a client, or as one of them.
@@ -29,9 +31,9 @@ type network interface {
 	// alive is false for a node that is known to be down.
 	alive(keyspace.NodeID) bool
 	open(context.Context, keyspace.NodeID) (opStream, error)
-	// maps returns a way to ask each node for its map.
+	// maps returns one function for each node, which asks that node for its map.
 	maps() []mapFetch
-	// now is the cluster's time, and heard takes a reading of it from a reply.
+	// now returns the cluster's time, and heard passes on the time that a reply gave.
 	now() time.Time
 	heard(time.Time)
 	close()
@@ -42,112 +44,62 @@ type (
 	mapFetch func(context.Context) (*pb.MapResponse, error)
 )
 
-// Router is safe for concurrent use.
+// Router carries out operations and scans. It is safe for concurrent use.
 type Router struct {
-	network network
-	// members is the network on a node, and nil in a client.
-	members *members
-	// wired is closed once attempt and the fields above are set for good.
-	wired chan struct{}
-	// attempt is one try of Do. tries counts those before it.
-	attempt func(op *peerpb.Op, tries int, done func(*pb.Result))
-	started time.Time
-
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-
-	writer    writer
+	*Locator
+	// Forwarder is nil in a client.
+	*Forwarder
+	*retrier
+	links     *links
 	hot       *HotKeys
 	hotWrites hotWrites
-	budget    budget
-	gates     gates
-	lingering atomic.Int32 // callers' calls that have failed twice, and are being retried
-	anySpans  atomic.Bool  // spares most clusters a search for each operation
-	directory atomic.Pointer[keyspace.Directory]
-	refreshes chan struct{}
-	refreshed atomic.Pointer[chan struct{}] // closed when the next refresh ends
-
-	// mu is held to replace directory or links, and to start a link.
-	mu    sync.Mutex
-	links atomic.Pointer[map[keyspace.NodeID]*link]
+	life      *lifetime
+	network   network
 }
 
-func newRouter(n network) *Router {
-	r := &Router{network: n, started: time.Now(), writer: newWriter(), refreshes: make(chan struct{}, 1), wired: make(chan struct{})}
-	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.directory.Store(new(keyspace.Directory))
-	r.links.Store(&map[keyspace.NodeID]*link{})
-	r.refreshed.Store(new(make(chan struct{})))
-	r.workers.Go(r.refreshLoop)
-	r.workers.Go(r.watchLinks)
-	return r
+func newRouter(n network, self keyspace.NodeID) *Router {
+	life := &lifetime{started: time.Now(), wired: make(chan struct{})}
+	life.ctx, life.cancel = context.WithCancel(context.Background())
+	locator := startLocator(life, n)
+	return &Router{
+		Locator: locator, links: startLinks(life, n, locator, self), life: life, network: n,
+		retrier: &retrier{life: life, network: n, locator: locator, writer: newWriter()},
+	}
 }
+
+// Now returns the cluster's time, as well as the router knows it.
+func (r *Router) Now() time.Time { return r.network.now() }
 
 // Close ends all streams. Operations under way fail.
 func (r *Router) Close() {
-	r.mu.Lock()
-	r.cancel()
-	r.mu.Unlock()
-	r.workers.Wait()
+	r.life.mu.Lock()
+	r.life.cancel()
+	r.life.mu.Unlock()
+	r.life.workers.Wait()
 	r.network.close()
 }
 
-func (r *Router) uptime() time.Duration { return time.Since(r.started) }
-
-// link returns the link to a node, or nil once the router is closed.
-func (r *Router) link(node keyspace.NodeID) *link {
-	if l := (*r.links.Load())[node]; l != nil {
-		return l
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	links := *r.links.Load()
-	if links[node] == nil && r.ctx.Err() == nil {
-		links = maps.Clone(links)
-		links[node] = newLink(r, node)
-		r.workers.Go(links[node].run)
-		r.links.Store(&links)
-	}
-	return links[node]
+// lifetime starts and ends the goroutines of a router's parts together.
+type lifetime struct {
+	started time.Time
+	// wired is closed once the router's parts are all set.
+	wired chan struct{}
+	// mu is held to cancel ctx, and to start a worker from a goroutine that is not one itself.
+	mu      sync.Mutex
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
 }
 
-func (r *Router) send(node keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) {
-	if l := r.link(node); l != nil {
-		l.send(op, done)
-	} else {
-		done(closed)
-	}
-}
+func (l *lifetime) uptime() time.Duration { return time.Since(l.started) }
 
-// usable reports whether a node is worth trying.
-func (r *Router) usable(node keyspace.NodeID) bool {
-	l := (*r.links.Load())[node]
-	return node != 0 && r.network.alive(node) && (l == nil || l.usable())
-}
-
-func (r *Router) watchLinks() {
-	for syncx.Sleep(r.ctx, tickInterval) {
-		for _, l := range *r.links.Load() {
-			l.watch()
-		}
-	}
-}
-
-func signal(c chan struct{}) {
+// awaitWiring reports false if the router was closed first. It is needed because a node's replicas
+// start before its gateway does, and may use the router at once.
+func (l *lifetime) awaitWiring() bool {
 	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// awaitWiring reports false if the router was closed first. A node's replicas start
-// before its data path does, and may at once need the router.
-func (r *Router) awaitWiring() bool {
-	select {
-	case <-r.wired:
+	case <-l.wired:
 		return true
-	case <-r.ctx.Done():
+	case <-l.ctx.Done():
 		return false
 	}
 }

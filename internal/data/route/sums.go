@@ -106,7 +106,7 @@ func (r *Router) writeSums(key *hotWrite) {
 			return
 		}
 		taken.op.Absorbed = taken.adds - 1
-		taken.result = r.addOnce(r.ctx, taken.op, key)
+		taken.result = r.addOnce(r.life.ctx, taken.op, key)
 		close(taken.done)
 	}
 }

@@ -3,7 +3,6 @@ package route
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,31 +18,30 @@ const (
 	// A call that is told to wait longer than this fails instead.
 	longestWait = 5 * time.Second
 
-	// The budget holds so many retries. It gains one for each call that is answered, and
+	// The budget holds budgetRetries retries. It gains one for each call that is answered, and
 	// a few each second, so retries at most double what a cluster manages to serve.
 	budgetRetries   = 1000
 	budgetPerSecond = 10
 
-	// A gate stays shut for this long at most, and a router has at most so many.
+	// A gate stays shut for gateTime at most, and a router has at most maxGates.
 	gateTime = 100 * time.Millisecond
 	maxGates = 64
 )
 
-// sitOut waits as a refusal asks, and reports whether to try again. A write in doubt is
-// always worth that. Otherwise only a client retries, and only what was throttled: a node
-// leaves the choice to its caller.
-func (r *Router) sitOut(ctx context.Context, op *peerpb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
+// sitOut waits as long as a refusal asks, and reports whether to try again. A write in doubt is
+// always tried again. Any other operation is retried only by a client, and only if it was throttled.
+func (r *retrier) sitOut(ctx context.Context, op *peerpb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
 	asked := operation.RetryAfter(refusal)
 	wait := asked + rand.N(asked/4+1)
-	if r.members == nil && refusal.Code == pb.Code_CODE_THROTTLED {
+	if r.waitsWhenThrottled && refusal.Code == pb.Code_CODE_THROTTLED {
 		r.gates.shut(op, refusal)
 	} else if !inDoubt {
 		return false
 	}
-	if wait >= left || !inDoubt && (asked > longestWait || !r.budget.spend(r.uptime())) {
+	if wait >= left || !inDoubt && (asked > longestWait || !r.budget.spend(r.life.uptime())) {
 		return false
 	}
-	return syncx.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.ctx.Err() == nil
+	return syncx.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.life.ctx.Err() == nil
 }
 
 // budget bounds the retries of throttled calls. The zero value is full.
@@ -76,25 +74,25 @@ func (b *budget) spend(now time.Duration) bool {
 // gates hold back, for a moment, the calls that would be refused as one just was. They
 // then leave together, and a node refuses one large request for far less than many small ones.
 type gates struct {
-	// all is replaced under mu and never changed in place.
-	mu  sync.Mutex
-	all atomic.Pointer[[]*gate]
+	all syncx.ReadMostly[keySet, *gate]
+}
+
+// keySet is a tenant's keys that begin with prefix or, with wholeKey, that are just it.
+type keySet struct {
+	tenant, prefix string
+	wholeKey       bool
 }
 
 type gate struct {
-	tenant, prefix string
-	wholeKey       bool
-	refusal        *pb.Result
-	opened         chan struct{}
+	refusal *pb.Result
+	opened  chan struct{}
 }
 
 func (g *gates) find(op *peerpb.Op) *gate {
-	if all := g.all.Load(); all != nil {
-		for _, one := range *all {
-			n := len(one.prefix)
-			if one.tenant == op.Tenant && len(op.Key) >= n && string(op.Key[:n]) == one.prefix && (!one.wholeKey || len(op.Key) == n) {
-				return one
-			}
+	for keys, one := range g.all.Load() {
+		n := len(keys.prefix)
+		if keys.tenant == op.Tenant && len(op.Key) >= n && string(op.Key[:n]) == keys.prefix && (!keys.wholeKey || len(op.Key) == n) {
+			return one
 		}
 	}
 	return nil
@@ -119,29 +117,18 @@ func (g *gates) shut(op *peerpb.Op, refusal *pb.Result) {
 	if throttled == nil || throttled.Cause == pb.Throttled_CAUSE_STORAGE_LIMIT { // reads and deletes go on
 		return
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	others := g.list()
-	if g.find(op) != nil || len(others) >= maxGates {
+	if g.find(op) != nil {
 		return
 	}
-	shut := &gate{
-		tenant: strings.Clone(op.Tenant), prefix: string(throttled.Prefix), wholeKey: throttled.WholeKey, refusal: refusal, opened: make(chan struct{}),
-	}
-	g.all.Store(new(append(others, shut)))
-	time.AfterFunc(min(operation.RetryAfter(refusal), gateTime), func() { g.open(shut) })
-}
-
-func (g *gates) open(shut *gate) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.all.Store(new(slices.DeleteFunc(g.list(), func(one *gate) bool { return one == shut })))
-	close(shut.opened)
-}
-
-func (g *gates) list() []*gate {
-	if all := g.all.Load(); all != nil {
-		return slices.Clone(*all)
-	}
-	return nil
+	keys := keySet{strings.Clone(op.Tenant), string(throttled.Prefix), throttled.WholeKey}
+	g.all.Change(func(all map[keySet]*gate) {
+		if all[keys] == nil && len(all) < maxGates {
+			shut := &gate{refusal: refusal, opened: make(chan struct{})}
+			all[keys] = shut
+			time.AfterFunc(min(operation.RetryAfter(refusal), gateTime), func() {
+				g.all.Change(func(all map[keySet]*gate) { delete(all, keys) })
+				close(shut.opened)
+			})
+		}
+	})
 }

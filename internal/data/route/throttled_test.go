@@ -24,7 +24,7 @@ func asClient(t *testing.T, answer func(*peerpb.Op) *pb.Result, story func(*test
 	defer func() { waiters = sync.Pool{New: waiters.New} }()
 	synctest.Test(t, func(t *testing.T) {
 		r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) { done(answer(op)) })
-		r.members = nil
+		r.waitsWhenThrottled = true
 		story(t, r)
 	})
 }

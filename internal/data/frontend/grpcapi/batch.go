@@ -41,7 +41,7 @@ func (s kvService) Batch(ctx context.Context, r *pb.BatchRequest) (*pb.BatchResp
 		}
 		defer s.gateway.Admitter().EndBatch(batch)
 	}
-	s.batched = true
+	s.batched, s.tenant = true, r.Tenant
 	s.callAll(ctx, r, response)
 	return response, nil
 }
@@ -55,7 +55,7 @@ func (s kvService) callAll(ctx context.Context, r *pb.BatchRequest, response *pb
 	for range min(len(r.Calls), batchWorkers) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(r.Calls)); i = next.Add(1) - 1 {
-				result, err := s.call(ctx, r.Tenant, r.Calls[i], values)
+				result, err := s.call(ctx, r.Calls[i], values)
 				if err != nil {
 					result = failedCall(err)
 				}
@@ -76,7 +76,7 @@ func failedCall(err error) *pb.CallResult {
 	return &pb.CallResult{Response: &pb.CallResult_Status{Status: failure}}
 }
 
-// batchOf puts a batch down to the tenant of most of its calls, if one has most. It reports
+// batchOf attributes a batch to the tenant of most of its calls, if one has most. It reports
 // whether the caller may use that tenant; if not, each call is admitted or denied on its own.
 func batchOf(ctx context.Context, r *pb.BatchRequest, sizeBytes int) (admission.Batch, bool) {
 	tenant, lead := "", 0 // Boyer and Moore's majority vote
@@ -127,30 +127,24 @@ func describeCall(r *pb.BatchRequest, call *pb.Call) (kind pb.Kind, tenant strin
 	return kind, cmp.Or(tenant, r.Tenant, string(keyspace.DefaultTenant))
 }
 
-func (s kvService) call(ctx context.Context, tenant string, call *pb.Call, values *batchValues) (*pb.CallResult, error) {
+func (s kvService) call(ctx context.Context, call *pb.Call, values *batchValues) (*pb.CallResult, error) {
 	switch c := call.Request.(type) {
 	case *pb.Call_Get:
-		c.Get.Tenant = cmp.Or(c.Get.Tenant, tenant)
 		response, err := values.read(func() (*pb.GetResponse, error) { return s.Get(ctx, c.Get) })
 		return &pb.CallResult{Response: &pb.CallResult_Get{Get: response}}, err
 	case *pb.Call_Put:
-		c.Put.Tenant = cmp.Or(c.Put.Tenant, tenant)
 		response, err := s.Put(ctx, c.Put)
 		return &pb.CallResult{Response: &pb.CallResult_Put{Put: response}}, err
 	case *pb.Call_Delete:
-		c.Delete.Tenant = cmp.Or(c.Delete.Tenant, tenant)
 		response, err := s.Delete(ctx, c.Delete)
 		return &pb.CallResult{Response: &pb.CallResult_Delete{Delete: response}}, err
 	case *pb.Call_Expire:
-		c.Expire.Tenant = cmp.Or(c.Expire.Tenant, tenant)
 		response, err := s.Expire(ctx, c.Expire)
 		return &pb.CallResult{Response: &pb.CallResult_Expire{Expire: response}}, err
 	case *pb.Call_Increment:
-		c.Increment.Tenant = cmp.Or(c.Increment.Tenant, tenant)
 		response, err := s.Increment(ctx, c.Increment)
 		return &pb.CallResult{Response: &pb.CallResult_Increment{Increment: response}}, err
 	case *pb.Call_Add:
-		c.Add.Tenant = cmp.Or(c.Add.Tenant, tenant)
 		response, err := s.Add(ctx, c.Add)
 		return &pb.CallResult{Response: &pb.CallResult_Add{Add: response}}, err
 	}

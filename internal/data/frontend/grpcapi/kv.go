@@ -1,6 +1,7 @@
 package grpcapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -20,8 +21,9 @@ import (
 type kvService struct {
 	pb.UnimplementedKVServer
 	gateway *gateway.Gateway
-	// batched is set while the calls of a batch are served.
+	// batched is set while the calls of a batch are served, and tenant is then their default.
 	batched bool
+	tenant  string
 }
 
 // do gives an operation its ttl, carries it out, and returns its result or a gRPC error.
@@ -36,7 +38,7 @@ func (s kvService) do(ctx context.Context, op *peerpb.Op, ttl *durationpb.Durati
 	if err != nil {
 		return nil, err
 	}
-	client.Batched = s.batched
+	client.Batched, op.Tenant = s.batched, cmp.Or(op.Tenant, s.tenant)
 	result := s.gateway.Do(ctx, client, op)
 	return result, errorOf(result)
 }

@@ -24,8 +24,7 @@ func (s routingService) Map(ctx context.Context, request *pb.MapRequest) (*pb.Ma
 	}
 	response := s.gateway.Map(keyspace.UserRange)
 	response.Routes = auth.From(ctx).Visible(response.Routes)
-	route.CutPage(response, request)
-	return response, nil
+	return route.Page(response, request), nil
 }
 
 func (s routingService) Stream(stream pb.Routing_StreamServer) error {
@@ -48,9 +47,7 @@ func (s forwardingService) Map(ctx context.Context, request *pb.MapRequest) (*pb
 	if _, err := s.peers.Caller(ctx); err != nil {
 		return nil, err
 	}
-	response := s.gateway.Map(keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End})
-	route.CutPage(response, request)
-	return response, nil
+	return route.Page(s.gateway.Map(keyspace.Range{Start: keyspace.SystemRange.Start, End: keyspace.UserRange.End}), request), nil
 }
 
 func (s forwardingService) Stream(stream peerpb.Forwarding_StreamServer) error {

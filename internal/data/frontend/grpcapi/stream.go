@@ -16,6 +16,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -48,8 +49,9 @@ type session struct {
 	stream   grpc.ServerStream
 	fromPeer bool
 	replies  ingress.Replies
-	// wake tells the sender that there is news, and drained the receiver that there is room.
-	wake, drained chan struct{}
+	// wake tells the sending goroutine that there is something to send, and drained tells the
+	// receiving one that there is room for more results.
+	wake, drained syncx.Signal
 
 	mu      sync.Mutex
 	ids     []uint64
@@ -65,7 +67,7 @@ type session struct {
 }
 
 func newSession(g *gateway.Gateway, stream grpc.ServerStream) *session {
-	return &session{gateway: g, stream: stream, replies: ingress.RepliesOf(stream.Context()), wake: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
+	return &session{gateway: g, stream: stream, replies: ingress.RepliesOf(stream.Context()), wake: syncx.NewSignal(), drained: syncx.NewSignal()}
 }
 
 // serve passes requests on to the gateway, and sends the results back until the stream ends.
@@ -107,7 +109,7 @@ func (s *session) receive(ctx context.Context, ops *gateway.Stream) {
 		s.pinged = s.pinged || err == nil && len(batch) == 0
 		s.mu.Unlock()
 		if len(batch) == 0 {
-			signal(s.wake)
+			s.wake.Raise()
 		}
 		if err != nil {
 			return
@@ -164,7 +166,7 @@ func (s *session) answer(id gateway.OpID, result *pb.Result) {
 		s.makeRoom(resultBytes(noRoom), true)
 	}
 	if s.ids, s.results = append(s.ids, uint64(id)), append(s.results, result); len(s.ids) == 1 {
-		signal(s.wake)
+		s.wake.Raise()
 	}
 }
 
@@ -200,7 +202,7 @@ func (s *session) nextResponse() (response *pb.StreamResponse, bytes int64, ende
 	}
 	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.Now().UnixNano()}
 	if len(s.results) >= maxUnsentResults {
-		signal(s.drained)
+		s.drained.Raise()
 	}
 	s.ids, s.results = append(make([]uint64, 0, len(s.ids)), s.ids[n:]...), append(make([]*pb.Result, 0, len(s.ids)), s.results[n:]...)
 	s.pinged = false
@@ -222,11 +224,4 @@ func (s *session) abandon() {
 	defer s.mu.Unlock()
 	s.gone, s.ids, s.results = true, nil, nil
 	s.replies.Release(s.heldBytes)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

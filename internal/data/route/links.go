@@ -1,0 +1,74 @@
+package route
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// tickInterval is how often each link is checked for a node that has gone silent.
+const tickInterval = 250 * time.Millisecond
+
+// links holds the link to each node. It opens one when the first operation is sent there.
+type links struct {
+	life    *lifetime
+	network network
+	locator *Locator
+	// self is 0 in a client.
+	self keyspace.NodeID
+	open syncx.ReadMostly[keyspace.NodeID, *link]
+}
+
+func startLinks(life *lifetime, n network, locator *Locator, self keyspace.NodeID) *links {
+	ls := &links{life: life, network: n, locator: locator, self: self}
+	life.workers.Go(func() {
+		for syncx.Sleep(life.ctx, tickInterval) {
+			for _, l := range ls.open.Load() {
+				l.watch()
+			}
+		}
+	})
+	return ls
+}
+
+func (ls *links) send(node keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) {
+	if ls.open.Load()[node] == nil {
+		ls.start(node)
+	}
+	if l := ls.open.Load()[node]; l != nil {
+		l.send(op, done)
+	} else {
+		done(closed)
+	}
+}
+
+// start opens the link to a node, unless there is one or the router is closed.
+func (ls *links) start(node keyspace.NodeID) {
+	ls.life.mu.Lock()
+	defer ls.life.mu.Unlock()
+	if ls.open.Load()[node] == nil && ls.life.ctx.Err() == nil {
+		l := &link{life: ls.life, network: ls.network, locator: ls.locator, node: node, wake: syncx.NewSignal(), sent: map[uint64]call{}}
+		ls.life.workers.Go(l.run)
+		ls.open.Change(func(open map[keyspace.NodeID]*link) { open[node] = l })
+	}
+}
+
+// usable reports whether a node is worth sending to.
+func (ls *links) usable(node keyspace.NodeID) bool {
+	l := ls.open.Load()[node]
+	return node != 0 && node != ls.self && ls.network.alive(node) && (l == nil || l.usable())
+}
+
+// anyOf returns one of the usable nodes at random, or 0.
+func (ls *links) anyOf(nodes []keyspace.NodeID) keyspace.NodeID {
+	for i, first := 0, rand.IntN(max(len(nodes), 1)); i < len(nodes); i++ {
+		if node := nodes[(first+i)%len(nodes)]; ls.usable(node) {
+			return node
+		}
+	}
+	return 0
+}
