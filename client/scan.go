@@ -10,7 +10,6 @@ import (
 	"math"
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 )
 
@@ -77,13 +76,10 @@ func (t Tenant) scanOf(options []ScanOption) (scan *route.Scan, limit int, err e
 			option.apply(&o)
 		}
 	}
-	scan = &route.Scan{Tenant: cmp.Or(keyspace.Tenant(t.name), keyspace.DefaultTenant), Reverse: o.reverse, KeysOnly: o.keysOnly}
-	if err := operation.CheckTenant(string(scan.Tenant)); err != nil {
-		return nil, 0, err
-	}
 	if o.limit < 0 {
 		return nil, 0, fmt.Errorf("limit is %d; it must be 0 or more", o.limit)
 	}
-	scan.Start, scan.End, err = operation.ScanBounds([]byte(o.prefix), []byte(o.start), []byte(o.end))
-	return scan, cmp.Or(o.limit, math.MaxInt), err
+	whole, err := route.NewScan(t.name, []byte(o.prefix), []byte(o.start), []byte(o.end))
+	whole.Reverse, whole.KeysOnly = o.reverse, o.keysOnly
+	return &whole, cmp.Or(o.limit, math.MaxInt), err
 }

@@ -11,9 +11,9 @@ import (
 // IsWrite reports whether an operation may change a key.
 func IsWrite(op *peerpb.Op) bool { return !Reads.Of(op.Kind) }
 
-// Crowded reports whether a write's sender has begun so many since its oldest open one
-// that its own batches are likely as large as a funnel's, which would only add a hop. It is
-// never so of an Add, since whoever learns of a funnel also sums those.
+// Crowded reports whether a write's sender has many other writes under way. Its own batches are
+// then about as large as a funnel's, so a funnel would only add a hop. An Add is never crowded,
+// because a sender that learns of a funnel also starts to sum its Adds.
 func Crowded(op *peerpb.Op) bool {
 	const ownBatchWrites = 32
 	return op.OpenBehind >= ownBatchWrites && !Summable.Of(op.Kind)

@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,8 +18,8 @@ type account struct {
 
 	mu   sync.Mutex
 	held [resources]int64
-	// closed is set once all that was held has been given back, for good.
-	closed bool
+	// closed is set, under mu, once all that was held has been given back for good.
+	closed atomic.Bool
 	// owed counts the bytes that only the caller can free, by sending or reading them. settled
 	// counts all that the caller has freed so far.
 	owed, settled int64
@@ -40,7 +41,7 @@ func (a *account) take(r resource, amount int64) bool {
 	a.mu.Lock()
 	taken, full := false, false
 	// Whatever is within the limit on messages has to fit when nothing else is held.
-	if !a.closed && (a.held[r] == 0 || a.held[r]+amount <= connectionShare(limit)) {
+	if !a.closed.Load() && (a.held[r] == 0 || a.held[r]+amount <= connectionShare(limit)) {
 		if used := m.used.Add(amount); used <= limit || used == amount {
 			a.held[r], taken = a.held[r]+amount, true
 		} else {
@@ -59,7 +60,7 @@ func (a *account) take(r resource, amount int64) bool {
 func (a *account) force(r resource, amount int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.closed {
+	if !a.closed.Load() {
 		a.held[r] += amount
 		a.budget.meters[r].used.Add(amount)
 	}
@@ -136,12 +137,6 @@ func (a *account) stalled(now time.Time) bool {
 	return !now.Before(a.dueAt)
 }
 
-func (a *account) isClosed() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.closed
-}
-
 // close gives back all that is held, since gRPC drops the buffers of a closed connection
 // without freeing them.
 func (a *account) close() {
@@ -150,7 +145,7 @@ func (a *account) close() {
 		a.budget.meters[r].used.Add(-a.held[r])
 		a.held[r] = 0
 	}
-	a.closed = true
+	a.closed.Store(true)
 	a.mu.Unlock()
 	a.budget.accounts.Delete(a)
 	a.budget.wake()

@@ -105,7 +105,7 @@ func (b *backlog) check() {
 		account.hangUp()
 	}
 	b.holdConnection()
-	if b.watching, b.moved = b.unsent > 0 && !account.isClosed(), false; b.watching {
+	if b.watching, b.moved = b.unsent > 0 && !account.closed.Load(), false; b.watching {
 		time.AfterFunc(backlogCheck, b.check)
 	}
 }

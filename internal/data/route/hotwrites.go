@@ -28,13 +28,6 @@ type hotWrite struct {
 	limited atomic.Bool
 }
 
-func (k *hotWrite) currentSalt() *pb.Salt {
-	if k == nil {
-		return nil
-	}
-	return k.salt.Load()
-}
-
 func plainAddress(op *peerpb.Op) keyspace.Address {
 	return keyspace.Encode(keyspace.Tenant(op.Tenant), 0, op.Key)
 }

@@ -56,8 +56,7 @@ type members struct {
 
 var errDown = errors.New("it is down")
 
-func (m *members) maps() []mapFetch {
-	var fetches []mapFetch
+func (m *members) maps() (fetches []mapFetch) {
 	for node := range m.Peers.Addresses() {
 		fetches = append(fetches, func(ctx context.Context) (*pb.MapResponse, error) { return m.fetchMap(ctx, node) })
 	}

@@ -25,6 +25,14 @@ type Scan struct {
 	Caller string
 }
 
+// NewScan checks a tenant, which may be empty for the default one, and returns the scan of a prefix
+// or else of the range from start to end.
+func NewScan(tenant string, prefix, start, end []byte) (Scan, error) {
+	tenant = cmp.Or(tenant, string(keyspace.DefaultTenant))
+	from, to, err := operation.ScanBounds(prefix, start, end)
+	return Scan{Tenant: keyspace.Tenant(tenant), Start: from, End: to}, cmp.Or(operation.CheckTenant(tenant), err)
+}
+
 func (s Scan) empty() bool { return len(s.End) > 0 && bytes.Compare(s.Start, s.End) >= 0 }
 
 // Resume returns the scan that goes on from a key: its start or, in reverse, its end.

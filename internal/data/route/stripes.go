@@ -53,19 +53,14 @@ func atStripe(op *peerpb.Op, salt *pb.Salt, stripe int) *peerpb.Op {
 	}
 }
 
-// addOnce carries out one add, or one sum of them. The key is nil unless it is hot.
-func (r *Router) addOnce(ctx context.Context, op *peerpb.Op, key *hotWrite) *pb.Result {
-	result := r.addAnywhere(ctx, op, key)
-	if key != nil {
-		key.limited.Store(result.Hint.GetLimited())
+// addOnce carries out one add, or one sum of them. The key is nil unless it is hot. The add goes to a
+// stripe if the key is known to have any, and to the home if not or once that stripe has refused it for good.
+func (r *Router) addOnce(ctx context.Context, op *peerpb.Op, key *hotWrite) (result *pb.Result) {
+	if key == nil {
+		return r.atHome(ctx, op)
 	}
-	return result
-}
-
-// addAnywhere sends an add to a stripe if the key is known to have any, and to the home only if
-// not, or once that stripe has refused it for good.
-func (r *Router) addAnywhere(ctx context.Context, op *peerpb.Op, key *hotWrite) *pb.Result {
-	if salt := key.currentSalt(); salt != nil && op.RequestId == "" {
+	defer func() { key.limited.Store(result.Hint.GetLimited()) }()
+	if salt := key.salt.Load(); salt != nil && op.RequestId == "" {
 		stripe := rand.IntN(int(min(max(salt.Stripes, 1), keyspace.MaxStripes)))
 		if result := r.DoAt(ctx, atStripe(op, salt, stripe)); result.Code != pb.Code_CODE_STRIPE_CLOSED {
 			return result

@@ -43,11 +43,11 @@ type Config struct {
 	Router *route.Router
 	Clock  *clock.Clock
 	Logger *slog.Logger
-	// Reached is nil but in tests of crashes.
+	// Reached is told of each crash point. Only tests set it.
 	Reached func(point string)
 }
 
-// Driver finishes what has been begun at the homes that its node leads.
+// Driver finishes the salting or unsalting of each counter whose home its node leads.
 type Driver struct {
 	config  Config
 	cancel  context.CancelFunc
@@ -72,8 +72,7 @@ func (d *Driver) Close() {
 }
 
 func (d *Driver) run(ctx context.Context) {
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(lookInterval)
 	busy, ended := map[keyspace.Address]bool{}, make(chan keyspace.Address, maxPhases)
 	for {
 		for _, s := range d.config.Host.Salts() {
@@ -90,7 +89,7 @@ func (d *Driver) run(ctx context.Context) {
 		case address := <-ended:
 			delete(busy, address)
 		case <-d.config.Host.SaltNews():
-		case <-ticker.C:
+		case <-ticks:
 		case <-ctx.Done():
 			return
 		}
@@ -141,7 +140,7 @@ func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
 		return err
 	}
 	d.config.Reached(after)
-	for _, result := range results { // only a seal gives any
+	for _, result := range results { // only the results of a seal hold a sum
 		atHome.Sum, atHome.Adds = atHome.Sum+result.Number, atHome.Adds+result.Version
 	}
 	return route.Err(d.step(ctx, s, s.Address.Lane(), atHome))

@@ -26,7 +26,8 @@ type kvService struct {
 	tenant  string
 }
 
-// do gives an operation its ttl, carries it out, and returns its result or a gRPC error.
+// do gives an operation its ttl, carries it out, and returns its result and any gRPC error. A handler
+// may return a response beside that error, since nobody looks at it then.
 func (s kvService) do(ctx context.Context, op *peerpb.Op, ttl *durationpb.Duration) (*pb.Result, error) {
 	if ttl != nil {
 		if err := checkTTL(ttl); err != nil {
@@ -71,41 +72,27 @@ func (s kvService) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, 
 
 func (s kvService) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
 	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
-	if err != nil {
-		return nil, err
-	}
-	return &pb.PutResponse{Version: result.Version}, nil
+	return &pb.PutResponse{Version: result.GetVersion()}, err
 }
 
 func (s kvService) Delete(ctx context.Context, r *pb.DeleteRequest) (*pb.DeleteResponse, error) {
 	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: r.Tenant, Key: r.Key, IfVersion: r.IfVersion, RequestId: r.RequestId}, nil)
-	if err != nil {
-		return nil, err
-	}
-	return &pb.DeleteResponse{Deleted: result.Found}, nil
+	return &pb.DeleteResponse{Deleted: result.GetFound()}, err
 }
 
 func (s kvService) Expire(ctx context.Context, r *pb.ExpireRequest) (*pb.ExpireResponse, error) {
 	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_EXPIRE, Tenant: r.Tenant, Key: r.Key, RequestId: r.RequestId}, r.Ttl)
-	if err != nil {
-		return nil, err
-	}
-	return &pb.ExpireResponse{Found: result.Found}, nil
+	return &pb.ExpireResponse{Found: result.GetFound()}, err
 }
 
 func (s kvService) Increment(ctx context.Context, r *pb.IncrementRequest) (*pb.IncrementResponse, error) {
 	result, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, Min: r.Min, Max: r.Max, RequestId: r.RequestId}, r.Ttl)
-	if err != nil {
-		return nil, err
-	}
-	return &pb.IncrementResponse{Value: result.Number, ExpireTime: timestamp(result.ExpireTime)}, nil
+	return &pb.IncrementResponse{Value: result.GetNumber(), ExpireTime: timestamp(result.GetExpireTime())}, err
 }
 
 func (s kvService) Add(ctx context.Context, r *pb.AddRequest) (*pb.AddResponse, error) {
-	if _, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_ADD, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, RequestId: r.RequestId}, r.Ttl); err != nil {
-		return nil, err
-	}
-	return new(pb.AddResponse), nil
+	_, err := s.do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_ADD, Tenant: r.Tenant, Key: r.Key, Delta: r.Delta, RequestId: r.RequestId}, r.Ttl)
+	return new(pb.AddResponse), err
 }
 
 func timestamp(unixNano int64) *timestamppb.Timestamp {

@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -11,7 +10,6 @@ import (
 	"hash/crc32"
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -48,15 +46,11 @@ func (s kvService) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.ScanRespons
 }
 
 func scanOf(r *pb.ScanRequest) (route.Scan, error) {
-	scan := route.Scan{Tenant: cmp.Or(keyspace.Tenant(r.Tenant), keyspace.DefaultTenant), Reverse: r.Reverse, KeysOnly: r.KeysOnly, Limit: int(r.Limit)}
-	if err := operation.CheckTenant(string(scan.Tenant)); err != nil {
-		return scan, err
-	}
+	scan, err := route.NewScan(r.Tenant, r.Prefix, r.Start, r.End)
+	scan.Reverse, scan.KeysOnly, scan.Limit = r.Reverse, r.KeysOnly, int(r.Limit)
 	if r.Limit < 0 || r.Limit > operation.MaxScanItems {
 		return scan, fmt.Errorf("limit is %d; it must be 0 to %d", r.Limit, operation.MaxScanItems)
 	}
-	var err error
-	scan.Start, scan.End, err = operation.ScanBounds(r.Prefix, r.Start, r.End)
 	return scan, err
 }
 
