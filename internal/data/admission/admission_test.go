@@ -106,12 +106,10 @@ func serverOf(perSecond int) func() *pb.Result {
 type outcomes struct {
 	mu                sync.Mutex
 	admitted, refused int
-	// These are of the admitted calls.
-	slowest, total time.Duration
-	refusal        *pb.Result
+	// slowest is of the admitted calls.
+	slowest time.Duration
+	refusal *pb.Result
 }
-
-func (o *outcomes) mean() time.Duration { return o.total / time.Duration(o.admitted) }
 
 func (o *outcomes) note(do func() *pb.Result) *pb.Result {
 	began := time.Now()
@@ -119,7 +117,7 @@ func (o *outcomes) note(do func() *pb.Result) *pb.Result {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if result.Code == pb.Code_CODE_OK {
-		o.admitted, o.slowest, o.total = o.admitted+1, max(o.slowest, time.Since(began)), o.total+time.Since(began)
+		o.admitted, o.slowest = o.admitted+1, max(o.slowest, time.Since(began))
 	} else {
 		o.refused, o.refusal = o.refused+1, result
 	}
