@@ -5,7 +5,6 @@ import (
 	cryptorand "crypto/rand"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,12 +58,7 @@ type batchLoad struct {
 // above 0. A caller that is refused waits for as long as it is told, and what fell due
 // meanwhile goes to the others.
 func (b *batchWriters) start(ctx context.Context, callers int, rate float64) *batchLoad {
-	var working sync.WaitGroup
-	running, stop := context.WithCancel(ctx)
-	load := &batchLoad{stop: func() {
-		stop()
-		working.Wait()
-	}}
+	load := new(batchLoad)
 	var scheduled atomic.Int64
 	began := time.Now()
 	untilDue := func() time.Duration {
@@ -73,16 +67,14 @@ func (b *batchWriters) start(ctx context.Context, callers int, rate float64) *ba
 		}
 		return time.Duration(float64(scheduled.Add(batchWrites))/rate*float64(time.Second)) - time.Since(began)
 	}
-	for n := range callers {
+	load.stop = syncx.Workers(ctx, callers, func(running context.Context, n int) {
 		kv := pb.NewKVClient(b.conns[n%len(b.conns)])
-		working.Go(func() {
-			for running.Err() == nil && syncx.Sleep(running, untilDue()) {
-				if wait := load.write(ctx, kv, b.request()); wait > 0 {
-					syncx.Sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
-				}
+		for running.Err() == nil && syncx.Sleep(running, untilDue()) {
+			if wait := load.write(ctx, kv, b.request()); wait > 0 {
+				syncx.Sleep(running, wait+rand.N(wait/2+1)) // the loop sees the end
 			}
-		})
-	}
+		}
+	})
 	return load
 }
 

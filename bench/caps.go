@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const (
@@ -98,10 +100,4 @@ func writeControl(dir, name, value string) error {
 }
 
 // remove is called once the nodes have exited.
-func (c *caps) remove() error {
-	var errs []error
-	for _, dir := range c.dirs {
-		errs = append(errs, os.Remove(dir))
-	}
-	return errors.Join(errs...)
-}
+func (c *caps) remove() error { return errors.Join(slicex.Map(c.dirs, os.Remove)...) }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
@@ -49,11 +51,7 @@ func (p *process) start(program string, args []string, capped bool) error {
 }
 
 func (s servers) addresses() []string {
-	var addresses []string
-	for _, p := range s {
-		addresses = append(addresses, p.address)
-	}
-	return addresses
+	return slicex.Map(s, func(p *process) string { return p.address })
 }
 
 // kill ends the servers at once. That is quicker than a clean shutdown, and loses no acknowledged
@@ -82,12 +80,7 @@ func (s servers) firstExit() error {
 }
 
 // explain returns a server's exit in place of err, if one has exited, since that is the likely cause.
-func (s servers) explain(err error) error {
-	if death := s.firstExit(); death != nil {
-		return death
-	}
-	return err
-}
+func (s servers) explain(err error) error { return cmp.Or(s.firstExit(), err) }
 
 // awaitReady polls until ready returns nil.
 func (s servers) awaitReady(ctx context.Context, ready func(context.Context) error) error {

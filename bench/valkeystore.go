@@ -10,6 +10,7 @@ import (
 	"github.com/gomodule/redigo/redis"
 	"github.com/mna/redisc"
 
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
@@ -184,10 +185,7 @@ func (s *valkeyStore) Scan(_ context.Context, tenant string, r workload.Range, v
 		keys = keys[:min(r.Limit, len(keys))]
 	}
 	for chunk := range slices.Chunk(keys, longestPipeline) {
-		var reads []*valkeyCommand
-		for _, key := range chunk {
-			reads = append(reads, submit(s.reads, "GET", tenant, key))
-		}
+		reads := slicex.Map(chunk, func(key string) *valkeyCommand { return submit(s.reads, "GET", tenant, key) })
 		for i, read := range reads {
 			if value, found, err := read.value(); err != nil {
 				return err

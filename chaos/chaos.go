@@ -20,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/process"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const (
@@ -52,13 +53,7 @@ type Options struct {
 }
 
 // Faults lists the names of the faults.
-func Faults() []string {
-	var names []string
-	for _, name := range plan.Names() {
-		names = append(names, string(name))
-	}
-	return names
-}
+func Faults() []string { return slicex.Texts[string](plan.Names()) }
 
 // Run makes one run, saves it and judges it. An error means that no run took place;
 // one that ctx cuts short is judged as far as it got, and cannot pass.
@@ -101,10 +96,7 @@ func prepare(ctx context.Context, options Options, seeds []uint64) (_ Options, p
 }
 
 func (o Options) spec() (plan.Spec, error) {
-	spec := plan.Spec{Duration: o.Duration, Nodes: o.Nodes}
-	for _, name := range o.Faults {
-		spec.Only = append(spec.Only, plan.Name(name))
-	}
+	spec := plan.Spec{Duration: o.Duration, Nodes: o.Nodes, Only: slicex.Texts[plan.Name](o.Faults)}
 	switch {
 	case !process.Supported:
 		return spec, errors.New("a chaos run needs a Unix system")

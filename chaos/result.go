@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/check"
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const (
@@ -88,9 +89,7 @@ func Check(dir string) (*Result, error) {
 		}
 		result.Faults[fault.Name] = count
 	}
-	for _, report := range reports {
-		result.Checks = append(result.Checks, present(report, record.Faults, dir))
-	}
+	result.Checks = slicex.Map(reports, func(report check.Report) CheckResult { return present(report, record.Faults, dir) })
 	return result, nil
 }
 
@@ -101,10 +100,7 @@ func present(report check.Report, faults []history.Fault, dir string) CheckResul
 	})
 	result.Omitted = max(0, len(findings)-findingsShown)
 	for i, finding := range findings[:len(findings)-result.Omitted] {
-		shown := Finding{Message: finding.Message}
-		for _, call := range finding.Evidence {
-			shown.Calls = append(shown.Calls, call.String())
-		}
+		shown := Finding{Message: finding.Message, Calls: slicex.Map(finding.Evidence, history.Call.String)}
 		if finding.Drawable() {
 			path := filepath.Join(dir, fmt.Sprintf("%s-%d.html", strings.ReplaceAll(report.Name, " ", "-"), i+1))
 			if err := draw(finding, faults, path); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // A sequence is a set of keys that sort in the order of their arrival. A sorted sample of inserts
@@ -98,10 +99,7 @@ func appendRun(runs []run, sorted []insert, shared int) []run {
 		return runs
 	}
 	between := sorted[min(earlier, later) : max(earlier, later)+1]
-	keys := make([][]byte, len(between))
-	for i, in := range between {
-		keys[i] = in.address[key:]
-	}
+	keys := slicex.Map(between, func(in insert) []byte { return in.address[key:] })
 	r := run{earlier: sorted[earlier].address, later: sorted[later].address, prefixBytes: key + idStart(keys)}
 	r.stemBytes = max(r.prefixBytes, shared-carryBytes)
 	return append(runs, r)

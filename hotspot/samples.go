@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -116,10 +117,7 @@ func (s *slice) addKind(m *keySample) {
 // total.
 func (t *keySamples) profile(now age, total Heat, sweeps *sweeps) []*peerpb.LoadSlice {
 	order := t.sorted(now)
-	var sum float32
-	for _, r := range order {
-		sum += r.sample.heat
-	}
+	sum := slicex.Sum(order, func(r sortKey) float32 { return r.sample.heat })
 	if sum == 0 || total == 0 {
 		return nil
 	}

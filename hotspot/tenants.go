@@ -1,5 +1,7 @@
 package hotspot
 
+import "github.com/heatsink-kv/heatsink/internal/slicex"
+
 const (
 	// BigShare is the share of the cluster's load, or of its data, that makes a tenant big.
 	BigShare = 0.4
@@ -15,10 +17,7 @@ const (
 // alone, so a tenant is big only if it would be big without its hot keys.
 func (m *merger) finishTenants(scale Scale) {
 	v := m.view
-	var named Heat
-	for _, t := range v.Tenants {
-		named += t.Heat()
-	}
+	named := slicex.Sum(v.Tenants, TenantLoad.Heat)
 	hotKeys := map[string]Heat{}
 	for _, k := range v.Keys {
 		if k.Diagnosis != "" {
@@ -42,10 +41,8 @@ func (m *merger) finishTenants(scale Scale) {
 
 // Tenant returns the load of a tenant, which is zero unless it is among some node's busiest.
 func (v *View) Tenant(name string) TenantLoad {
-	for _, t := range v.Tenants {
-		if t.Name == name {
-			return t
-		}
+	if t, found := slicex.Find(v.Tenants, func(t TenantLoad) bool { return t.Name == name }); found {
+		return t
 	}
 	return TenantLoad{Name: name}
 }

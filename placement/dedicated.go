@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // CheckDedicatedNodes returns an error that says why some nodes cannot be dedicated to a
@@ -49,15 +50,12 @@ func countDistinct(zones []string) int {
 
 // Unisolated returns the partitions that have to change before a tenant is isolated: those
 // that reach past its edges, and those with a replica on the wrong side of its dedicated nodes.
-func (p *Snapshot) Unisolated(t Tenancy) (partitions []Partition) {
+func (p *Snapshot) Unisolated(t Tenancy) []Partition {
 	r := keyspace.TenantRange(t.Tenant)
-	for _, part := range p.Partitions {
+	return slicex.Filter(p.Partitions, func(part Partition) bool {
 		inside := r.Overlaps(part.Range)
 		misplaced := len(t.Nodes) > 0 && part.ID != keyspace.SystemPartition &&
 			slices.ContainsFunc(part.Replicas, func(replica keyspace.Replica) bool { return slices.Contains(t.Nodes, replica.Node) != inside })
-		if misplaced || inside && r.Intersect(part.Range) != part.Range {
-			partitions = append(partitions, part)
-		}
-	}
-	return partitions
+		return misplaced || inside && r.Intersect(part.Range) != part.Range
+	})
 }

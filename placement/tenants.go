@@ -1,9 +1,8 @@
 package placement
 
 import (
-	"slices"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // Pin is what an operator has decided about a tenant. No setting overrules it.
@@ -32,10 +31,7 @@ func (t Tenancy) Isolated() bool { return t.Pin != PinnedShared }
 
 // TenancyOf returns a tenant's entry, if it has one.
 func (p *Snapshot) TenancyOf(name keyspace.Tenant) (Tenancy, bool) {
-	if at := slices.IndexFunc(p.Tenancies, func(t Tenancy) bool { return t.Tenant == name }); at >= 0 {
-		return p.Tenancies[at], true
-	}
-	return Tenancy{}, false
+	return slicex.Find(p.Tenancies, func(t Tenancy) bool { return t.Tenant == name })
 }
 
 // IsolatedAt returns the isolated tenant that begins or ends at a boundary, if any does.
@@ -65,8 +61,6 @@ type TenantBytes struct {
 
 // Of returns the bytes of a tenant, or 0 if it is not among the largest.
 func (s Stored) Of(name keyspace.Tenant) int64 {
-	if at := slices.IndexFunc(s.Largest, func(t TenantBytes) bool { return t.Tenant == name }); at >= 0 {
-		return s.Largest[at].Bytes
-	}
-	return 0
+	listed, _ := slicex.Find(s.Largest, func(t TenantBytes) bool { return t.Tenant == name })
+	return listed.Bytes
 }

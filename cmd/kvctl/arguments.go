@@ -61,3 +61,14 @@ func given[Option any](cmd *cobra.Command, byFlag map[string]Option) (options []
 	}
 	return options
 }
+
+// withID runs a command whose one argument is the id of a node, a partition or a limit.
+func withID(what string, run func(cmd *cobra.Command, id uint64) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		id, err := parseID(what, args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd, id)
+	}
+}

@@ -23,10 +23,6 @@ func jsonCert(m certs.Made) certJSON {
 	return certJSON{m.Kind, m.Files.Cert, m.Files.Key, m.Names, m.Expiry, m.Action}
 }
 
-func certCommand(a *app) *cobra.Command {
-	return group("cert", "Make a CA and certificates", certCreateCommand(a))
-}
-
 func certCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create DIR --hosts HOST,...", Short: "Make or renew the certificates of a cluster", Args: arguments(1, 1),

@@ -15,10 +15,6 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos"
 )
 
-func chaosCommand(a *app) *cobra.Command {
-	return group("chaos", "Try to break the promises, on a cluster of its own", chaosRunCommand(a), chaosCheckCommand(a))
-}
-
 func chaosRunCommand(a *app) *cobra.Command {
 	options := chaos.Options{Progress: func(line string) { a.out.notef("%s", line) }}
 	var runs int

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heatsink-kv/heatsink/chaos"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // runChaosSeries prints a line as each run ends. With JSON, which comes at the end, those go to stderr.
@@ -47,14 +48,9 @@ func describeChaosRun(run chaos.SeriesRun) string {
 		return line + ", " + run.Error
 	}
 	line += ", " + plural(run.Operations, "call")
-	var unmet []string
-	for _, check := range run.Checks {
-		if check.Verdict == run.Verdict && check.Verdict != chaos.Pass {
-			unmet = append(unmet, check.Name)
-		}
-	}
+	unmet := slicex.Filter(run.Checks, func(c chaos.CheckResult) bool { return c.Verdict == run.Verdict && c.Verdict != chaos.Pass })
 	if len(unmet) > 0 {
-		line += " (" + strings.Join(unmet, ", ") + ")"
+		line += " (" + strings.Join(each(unmet, func(c chaos.CheckResult) string { return c.Name }), ", ") + ")"
 	}
 	if run.Dir != "" {
 		line += ", saved in " + run.Dir

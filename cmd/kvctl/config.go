@@ -20,10 +20,6 @@ func jsonSetting(s *pb.Setting) settingJSON {
 	return settingJSON{s.Name, s.Value, s.DefaultValue, s.Description}
 }
 
-func configCommand(a *app) *cobra.Command {
-	return group("config", "Show and change the cluster's settings", configListCommand(a), configGetCommand(a), configSetCommand(a))
-}
-
 func configListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the settings", Args: arguments(0, 0),

@@ -4,6 +4,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // These types are embedded wherever JSON carries bytes. Bytes that are not UTF-8 go into the base64
@@ -51,11 +52,7 @@ func jsonShardBy(separator []byte) shardByJSON {
 
 // each converts a list. The result is never nil, so JSON shows [] and not null.
 func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
+	return listJSON(slicex.Map(list, convert))
 }
 
 func listJSON[T any](list []T) []T { return append([]T{}, list...) }

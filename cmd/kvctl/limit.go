@@ -9,10 +9,6 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func limitCommand(a *app) *cobra.Command {
-	return group("limit", "Hold a tenant, key, prefix or caller to a rate or a size", limitSetCommand(a), limitListCommand(a), limitRemoveCommand(a))
-}
-
 func limitListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the limits, with what each admits and refuses", Args: arguments(0, 0),
@@ -36,14 +32,10 @@ func limitRemoveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "remove ID", Short: "Lift a limit", Args: arguments(1, 1),
 		Example: "  kvctl limit remove 3",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := parseID("limit", args[0])
-			if err != nil {
-				return err
-			}
+		RunE: withID("limit", func(cmd *cobra.Command, id uint64) error {
 			return call(a.conn, cmd, changes, pb.AdminClient.RemoveLimit, &pb.RemoveLimitRequest{Id: id}, func(removed *pb.RemoveLimitResponse) error {
 				return a.out.print(jsonLimit(removed.Limit), func(w io.Writer) { linef(w, "Limit %d on %s is lifted.", id, limitSubject(removed.Limit)) })
 			})
-		},
+		}),
 	}
 }

@@ -50,10 +50,6 @@ func nodeTable(w io.Writer, s *pb.StatusResponse) {
 	}
 }
 
-func nodeCommand(a *app) *cobra.Command {
-	return group("node", "List, drain and remove nodes", nodeListCommand(a), nodeDrainCommand(a), nodeRemoveCommand(a))
-}
-
 func nodeListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the nodes", Args: arguments(0, 0),
@@ -73,13 +69,9 @@ func nodeDrainCommand(a *app) *cobra.Command {
 		Example: "  kvctl node drain 4\n  kvctl node drain 4 --cancel",
 	}
 	cancel := cmd.Flags().Bool("cancel", false, "let a draining or drained node take replicas again")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		node, err := parseID("node", args[0])
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withID("node", func(cmd *cobra.Command, node uint64) error {
 		return longChange(a, cmd, pb.AdminClient.DrainNode, &pb.DrainNodeRequest{Node: node, Cancel: *cancel})
-	}
+	})
 	return cmd
 }
 
@@ -88,12 +80,8 @@ func nodeRemoveCommand(a *app) *cobra.Command {
 		Use: "remove ID", Short: "Replace a node's replicas and take it out for good", Args: arguments(1, 1),
 		Long:    "Replace a node's replicas and take it out for good. This is refused, with the\nreason, if a partition's majority needs the node.",
 		Example: "  kvctl node remove 4",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			node, err := parseID("node", args[0])
-			if err != nil {
-				return err
-			}
+		RunE: withID("node", func(cmd *cobra.Command, node uint64) error {
 			return longChange(a, cmd, pb.AdminClient.RemoveNode, &pb.RemoveNodeRequest{Node: node})
-		},
+		}),
 	}
 }

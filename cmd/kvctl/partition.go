@@ -69,11 +69,6 @@ func fewOf(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ","), len(names)-few)
 }
 
-func partitionCommand(a *app) *cobra.Command {
-	return group("partition", "List and rearrange partitions",
-		partitionListCommand(a), splitCommand(a), mergeCommand(a), moveCommand(a), leadCommand(a))
-}
-
 func partitionListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the partitions in key order", Args: arguments(0, 0),
@@ -109,13 +104,9 @@ func mergeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "merge ID", Short: "Have a partition absorb its right neighbour", Args: arguments(1, 1),
 		Example: "  kvctl partition merge 2",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			partition, err := parseID("partition", args[0])
-			if err != nil {
-				return err
-			}
+		RunE: withID("partition", func(cmd *cobra.Command, partition uint64) error {
 			return longChange(a, cmd, pb.AdminClient.MergePartition, &pb.MergePartitionRequest{Partition: partition})
-		},
+		}),
 	}
 }
 

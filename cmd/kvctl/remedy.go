@@ -11,10 +11,6 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-func keyCommand(a *app) *cobra.Command {
-	return group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a))
-}
-
 func saltCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "salt KEY", Short: "Spread a counter's Adds over stripes", Args: arguments(1, 1),

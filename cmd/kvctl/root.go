@@ -71,6 +71,14 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 		return loaded, asUsage(err)
 	})
 
+	addCommands(a, root)
+	addCompletion(a, root)
+	flags.UseDecimal(root)
+	return root
+}
+
+// addCommands builds the tree of commands, in the order and under the headings of the help.
+func addCommands(a *app, root *cobra.Command) {
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
@@ -79,14 +87,23 @@ Exit codes: 0 done; 1 key not found, condition not met or check failed;
 		root.AddCommand(commands...)
 	}
 	section("Keys", getCommand(a), putCommand(a), delCommand(a), expireCommand(a), incrCommand(a), addCommand(a), appendCommand(a), scanCommand(a))
-	section("Heat", hotCommand(a), topCommand(a), eventsCommand(a), explainCommand(a), keyCommand(a), limitCommand(a))
-	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), nodeCommand(a), partitionCommand(a), tenantCommand(a), configCommand(a), clockCommand(a))
+	section("Heat", hotCommand(a), topCommand(a), eventsCommand(a), explainCommand(a),
+		group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a)),
+		group("limit", "Hold a tenant, key, prefix or caller to a rate or a size", limitSetCommand(a), limitListCommand(a), limitRemoveCommand(a)))
+	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a),
+		group("node", "List, drain and remove nodes", nodeListCommand(a), nodeDrainCommand(a), nodeRemoveCommand(a)),
+		group("partition", "List and rearrange partitions",
+			partitionListCommand(a), splitCommand(a), mergeCommand(a), moveCommand(a), leadCommand(a)),
+		group("tenant", "List, set up, isolate and delete tenants",
+			tenantListCommand(a), tenantUsageCommand(a), tenantCreateCommand(a), tenantIsolateCommand(a), tenantRejoinCommand(a), tenantDeleteCommand(a)),
+		group("config", "Show and change the cluster's settings", configListCommand(a), configGetCommand(a), configSetCommand(a)),
+		clockCommand(a))
 	section("In and out", importCommand(a), exportCommand(a), backupCommand(a), restoreCommand(a))
-	section("Access", certCommand(a), tokenCommand(a))
-	section("Tools", benchCommand(a), chaosCommand(a))
-	addCompletion(a, root)
-	flags.UseDecimal(root)
-	return root
+	section("Access",
+		group("cert", "Make a CA and certificates", certCreateCommand(a)),
+		group("token", "Say who may do what", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a)))
+	section("Tools", benchCommand(a),
+		group("chaos", "Try to break the promises, on a cluster of its own", chaosRunCommand(a), chaosCheckCommand(a)))
 }
 
 // accept checks the global flags. It also checks required and conflicting flags, which cobra would

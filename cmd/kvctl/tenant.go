@@ -15,11 +15,6 @@ var layouts = map[string]pb.CreateTenantRequest_Layout{
 	"hash":  pb.CreateTenantRequest_LAYOUT_HASH,
 }
 
-func tenantCommand(a *app) *cobra.Command {
-	return group("tenant", "List, set up, isolate and delete tenants",
-		tenantListCommand(a), tenantUsageCommand(a), tenantCreateCommand(a), tenantIsolateCommand(a), tenantRejoinCommand(a), tenantDeleteCommand(a))
-}
-
 func tenantCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create NAME [--layout range|hash]", Short: "Choose a tenant's layout before it has keys", Args: arguments(1, 1),

@@ -42,10 +42,6 @@ func allowance(t *pb.Token) string {
 	return strings.Join(parts, "; ")
 }
 
-func tokenCommand(a *app) *cobra.Command {
-	return group("token", "Say who may do what", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a))
-}
-
 func tokenCreateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create NAME (--admin | --monitor | --read TENANT | --write TENANT)", Short: "Make a token and print its secret", Args: arguments(1, 1),

@@ -3,6 +3,7 @@ package keyspace
 import (
 	"slices"
 
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -51,12 +52,7 @@ type Descriptor struct {
 
 // On returns the partition's replica on a node.
 func (d Descriptor) On(node NodeID) (Replica, bool) {
-	for _, r := range d.Replicas {
-		if r.Node == node {
-			return r, true
-		}
-	}
-	return Replica{}, false
+	return slicex.Find(d.Replicas, func(r Replica) bool { return r.Node == node })
 }
 
 // Voters returns the nodes that have a vote, in order.
@@ -73,12 +69,7 @@ func (d Descriptor) Voters() []NodeID {
 
 // Quorum returns the size of a majority of the voters.
 func (d Descriptor) Quorum() int {
-	voters := 0
-	for _, r := range d.Replicas {
-		if !r.Learner {
-			voters++
-		}
-	}
+	voters := slicex.Count(d.Replicas, func(r Replica) bool { return !r.Learner })
 	return voters/2 + 1
 }
 

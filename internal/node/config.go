@@ -15,13 +15,16 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 
+	"slices"
+
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement/executor"
-	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // MinMemoryBytes is the least that a node can work in.
@@ -82,11 +85,7 @@ func (c Config) build() version.Build { return cmp.Or(c.Seams.Build, version.Thi
 
 // CrashPoints lists the moments at which Seams.Reached is called.
 func CrashPoints() []string {
-	var points []string
-	for _, point := range partition.CrashPoints() {
-		points = append(points, string(point))
-	}
-	return slices.Concat(points, executor.CrashPoints(), salt.CrashPoints())
+	return slices.Concat(slicex.Texts[string](partition.CrashPoints()), executor.CrashPoints(), salt.CrashPoints())
 }
 
 // Check returns an error that names the flag at fault, unless a node can start with c.

@@ -49,3 +49,11 @@ func Count[E any](list []E, matches func(E) bool) (count int) {
 	}
 	return count
 }
+
+// Sum adds up an amount for each element, in order.
+func Sum[E any, N ~int | ~int64 | ~float32 | ~float64](list []E, amount func(E) N) (sum N) {
+	for _, element := range list {
+		sum += amount(element)
+	}
+	return sum
+}

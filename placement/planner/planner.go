@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/goal"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
@@ -68,9 +69,6 @@ func (pl *Planner) Explain(key keyspace.Address) string {
 	if pl.last.Owner(key) == nil {
 		return "The controller has not heard from this key's partition yet."
 	}
-	var sentences []string
-	for _, g := range pl.goals {
-		sentences = append(sentences, g.Explain(pl.last, key))
-	}
+	sentences := slicex.Map(pl.goals, func(g goal.Goal) string { return g.Explain(pl.last, key) })
 	return reason.Join(sentences...)
 }

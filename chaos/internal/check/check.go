@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // Verdict is the result of one check, or of all.
@@ -97,15 +98,7 @@ func All(record *history.Record, timeout time.Duration) []Report {
 	}
 }
 
-func filter(calls []history.Call, keep func(history.Call) bool) []history.Call {
-	var kept []history.Call
-	for _, call := range calls {
-		if keep(call) {
-			kept = append(kept, call)
-		}
-	}
-	return kept
-}
+var filter = slicex.Filter[history.Call]
 
 type tenantKey struct{ tenant, key string }
 
@@ -117,13 +110,10 @@ func byKey(calls []history.Call) [][]history.Call {
 	for _, call := range calls {
 		groups[keyOf(call)] = append(groups[keyOf(call)], call)
 	}
-	var sorted [][]history.Call
-	for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b tenantKey) int {
+	keys := slices.SortedFunc(maps.Keys(groups), func(a, b tenantKey) int {
 		return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.key, b.key))
-	}) {
-		sorted = append(sorted, groups[key])
-	}
-	return sorted
+	})
+	return slicex.Map(keys, func(key tenantKey) []history.Call { return groups[key] })
 }
 
 func done(call history.Call) bool { return call.Reply.Outcome == history.Done }

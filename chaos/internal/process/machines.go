@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/testkit/faultpipe"
 )
 
@@ -120,11 +121,7 @@ func (m *Machines) Addresses() []string {
 }
 
 func (m *Machines) addresses() []string {
-	var addresses []string
-	for _, machine := range m.machines {
-		addresses = append(addresses, machine.address)
-	}
-	return addresses
+	return slicex.Map(m.machines, func(m *machine) string { return m.address })
 }
 
 // Running implements run.Machines.

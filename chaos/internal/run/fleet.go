@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
@@ -89,9 +90,5 @@ func (f *fleet) inService() []int {
 }
 
 func (f *fleet) addresses() []string {
-	var addresses []string
-	for _, i := range f.inService() {
-		addresses = append(addresses, f.machines.Addresses()[i])
-	}
-	return addresses
+	return slicex.Map(f.inService(), func(i int) string { return f.machines.Addresses()[i] })
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -95,10 +96,7 @@ func (r *runner) serving(ctx context.Context) error {
 func (r *runner) settled(ctx context.Context) error {
 	leaving := r.leaving
 	r.leaving = nil
-	var errs []error
-	for _, node := range leaving {
-		errs = append(errs, r.removeNode(ctx, node))
-	}
+	errs := slicex.Map(leaving, func(node keyspace.NodeID) error { return r.removeNode(ctx, node) })
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}

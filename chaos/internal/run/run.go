@@ -79,16 +79,16 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r.watcher = &watcher{console: r.console, disks: r.disks, actions: map[string]int{}, counters: map[nodeRun]*pb.NodeCounters{}}
 	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
 
-	defer background(ctx, r.fleet.keepRunning)()
+	defer syncx.Background(ctx, r.fleet.keepRunning)()
 	if err := r.formCluster(ctx); err != nil {
 		return nil, err
 	}
 	defer r.traffic.Close()
-	defer background(ctx, r.watcher.watch)()
+	defer syncx.Background(ctx, r.watcher.watch)()
 
 	r.began = time.Now()
 	r.record.Began = r.began
-	stopTraffic := background(ctx, r.traffic.Run)
+	stopTraffic := syncx.Background(ctx, r.traffic.Run)
 	r.runPlan(ctx)
 	r.awaitRecovery(ctx, stopTraffic)
 	if ctx.Err() != nil {
@@ -136,7 +136,7 @@ func (r *runner) runPlan(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.Duration+r.Grace)
 	defer cancel()
 	for _, operator := range []func(context.Context){r.rearrange, r.steerSplits, r.keepSalting, r.keepLimiting, r.keepIsolating, r.keepCaching} {
-		defer background(ctx, operator)()
+		defer syncx.Background(ctx, operator)()
 	}
 	var tracks sync.WaitGroup
 	for _, track := range r.Plan {

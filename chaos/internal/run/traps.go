@@ -82,7 +82,7 @@ func (in *injection) await(ctx context.Context, limit time.Duration, reached <-c
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var causeErr error
-	stop := background(ctx, func(ctx context.Context) {
+	stop := syncx.Background(ctx, func(ctx context.Context) {
 		// The cause may have failed because the node has just crashed at the point, so wait a
 		// little for that report.
 		if causeErr = cause(ctx); causeErr != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -39,13 +40,8 @@ func (v view) node(machine int) keyspace.NodeID {
 
 // live returns the ids of the live nodes, in the type that Admin requests use.
 func (v view) live() []uint64 {
-	var nodes []uint64
-	for _, n := range v.status.GetNodes() {
-		if n.GetState() == "live" {
-			nodes = append(nodes, n.GetId())
-		}
-	}
-	return nodes
+	nodes := slicex.Filter(v.status.GetNodes(), func(n *pb.NodeStatus) bool { return n.GetState() == "live" })
+	return slicex.Map(nodes, (*pb.NodeStatus).GetId)
 }
 
 // target returns a partition to aim at: mostly the busiest, which has the hot keys.

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/heatsink-kv/heatsink/internal/input"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const separators = ",;\t|"
@@ -50,10 +51,7 @@ func (t *table) readHeader(header string) error {
 	for _, separator := range separators {
 		splitter := input.RowSplitter{Separator: separator, TrimLeadingSpace: separator != '\t' && strings.Contains(header, string(separator)+" ")}
 		t.names, _ = splitter.Split(header, input.NoMoreLines) // with the wrong separator, the columns are not found
-		t.columns = nil
-		for _, name := range t.names {
-			t.columns = append(t.columns, fieldNamed(name))
-		}
+		t.columns = slicex.Map(t.names, fieldNamed)
 		switch {
 		case t.has(key) && t.has(value):
 			t.splitter = splitter

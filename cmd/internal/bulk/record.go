@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -61,12 +62,9 @@ func errUnknown(name string) error {
 type fields map[field]string
 
 func (fs fields) record(line Line) (Record, error) {
-	k, err := fs.bytes(key)
-	if err != nil {
-		return Record{}, err
-	}
-	v, err := fs.bytes(value)
-	if err != nil {
+	k, badKey := fs.bytes(key)
+	v, badValue := fs.bytes(value)
+	if err := cmp.Or(badKey, badValue); err != nil {
 		return Record{}, err
 	}
 	if err := operation.CheckOp(&peerpb.Op{Kind: pb.Kind_KIND_PUT, Key: k, Value: v}); err != nil {

@@ -14,11 +14,8 @@ import (
 // ListPartitions implements pb.AdminServer.
 func (s *Server) ListPartitions(ctx context.Context, request *pb.ListPartitionsRequest) (*pb.ListPartitionsResponse, error) {
 	return askOverview(ctx, s.forwarder, request, pb.AdminClient.ListPartitions, func(_ *controller.Controller, o *controller.Overview) (*pb.ListPartitionsResponse, error) {
-		response := new(pb.ListPartitionsResponse)
-		for _, p := range slicex.Filter(o.Partitions, holdsUserData) {
-			response.Partitions = append(response.Partitions, describePartition(o, p))
-		}
-		return response, nil
+		describe := func(p placement.Partition) *pb.PartitionStatus { return describePartition(o, p) }
+		return &pb.ListPartitionsResponse{Partitions: slicex.Map(slicex.Filter(o.Partitions, holdsUserData), describe)}, nil
 	})
 }
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -15,6 +15,11 @@ import (
 const (
 	maxAddressBytes = 260
 	maxZoneBytes    = 63
+)
+
+var (
+	hostForm = regexp.MustCompile(`^[A-Za-z0-9._:%-]+$`)
+	zoneForm = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
 )
 
 // State returns the members, settings and remedies. Until the first controller
@@ -45,7 +50,7 @@ func Removed(state *peerpb.ClusterState, node keyspace.NodeID) bool {
 func CheckAddress(address string) error {
 	host, port, err := net.SplitHostPort(address)
 	number, badPort := strconv.ParseUint(port, 10, 16)
-	if err != nil || badPort != nil || number == 0 || host == "" || len(address) > maxAddressBytes || !only(host, ".-_:%") {
+	if err != nil || badPort != nil || number == 0 || len(address) > maxAddressBytes || !hostForm.MatchString(host) {
 		return fmt.Errorf("%.80q is not HOST:PORT", address)
 	}
 	if net.ParseIP(host).IsUnspecified() {
@@ -56,16 +61,8 @@ func CheckAddress(address string) error {
 
 // CheckZone returns an error unless a zone may have the name, which can be empty.
 func CheckZone(zone string) error {
-	if len(zone) > maxZoneBytes || !only(zone, "._-") {
+	if len(zone) > maxZoneBytes || !zoneForm.MatchString(zone) {
 		return fmt.Errorf("%.80q is not a zone's name, which is up to %d of A-Z, a-z, 0-9, '.', '_' and '-'", zone, maxZoneBytes)
 	}
 	return nil
-}
-
-// only reports whether text consists of ASCII letters, digits and the given punctuation.
-func only(text, punctuation string) bool {
-	return !strings.ContainsFunc(text, func(c rune) bool {
-		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-		return !alphanumeric && !strings.ContainsRune(punctuation, c)
-	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // A row is one tenant's counts in one batch.
@@ -62,10 +63,7 @@ func (o *Outbox) Collect(now time.Time) bool {
 // Full reports whether the backlog is so large that counts should be collected only to keep them from
 // being lost.
 func (o *Outbox) Full() bool {
-	rows := 0
-	for _, batch := range o.batches {
-		rows += len(batch.GetTenants())
-	}
+	rows := slicex.Sum(o.batches, func(batch *peerpb.UsageBatch) int { return len(batch.GetTenants()) })
 	return rows >= backlogRows
 }
 

@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -27,11 +29,12 @@ type Scrubber struct {
 	verifier *Verifier
 	// turn numbers the last time slot in which a partition was compared. Run owns it.
 	turn int64
+	// compared counts the comparisons that came to a verdict.
+	compared atomic.Uint64
 
 	mu sync.Mutex
 	// differing holds the partitions whose replicas differ, by their first address.
 	differing map[keyspace.Address]finding
-	compared  uint64
 }
 
 // NewScrubber returns a scrubber that has found nothing yet.
@@ -79,10 +82,10 @@ func (s *Scrubber) compare(ctx context.Context, at keyspace.Address) {
 	known, wasKnown := s.differing[at]
 	switch result.GetVerdict() {
 	case verdictOK:
-		s.compared++
+		s.compared.Add(1)
 		delete(s.differing, at)
 	case verdictFailed:
-		s.compared++
+		s.compared.Add(1)
 		s.differing[at] = finding{problem, time.Now()}
 	default:
 		if wasKnown {
@@ -105,17 +108,11 @@ func (s *Scrubber) findings() map[keyspace.Address]finding {
 }
 
 // Problems describes the partitions whose replicas differed when they were last compared.
-func (s *Scrubber) Problems() (problems []string) {
-	for _, found := range s.findings() {
-		problems = append(problems, found.problem)
-	}
+func (s *Scrubber) Problems() []string {
+	problems := slicex.Map(slices.Collect(maps.Values(s.findings())), func(f finding) string { return f.problem })
 	slices.Sort(problems)
 	return problems
 }
 
 // Compared returns how many comparisons this node has made in the background.
-func (s *Scrubber) Compared() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.compared
-}
+func (s *Scrubber) Compared() uint64 { return s.compared.Load() }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -40,9 +41,6 @@ func (a *Admitter) Stall(ctx context.Context, refusal *pb.Result) {
 	}
 	defer s.count.Add(-1)
 	if s.count.Add(1) <= maxStalled {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-		}
+		syncx.Sleep(ctx, delay)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -62,11 +63,7 @@ func (l *Locator) Learn(routes ...keyspace.Route) {
 }
 
 func (l *Locator) learnProtos(protos []*pb.Route) {
-	routes := make([]keyspace.Route, len(protos))
-	for i, p := range protos {
-		routes[i] = keyspace.RouteFrom(p)
-	}
-	l.Learn(routes...)
+	l.Learn(slicex.Map(protos, keyspace.RouteFrom)...)
 }
 
 // Refresh makes the locator ask every node for its map soon. No single node's map is complete or

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,10 +118,7 @@ func (e *endpoints) dial(address string) (*grpc.ClientConn, error) {
 func (e *endpoints) address(node keyspace.NodeID) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if address, ok := e.given[node]; ok {
-		return address
-	}
-	return e.addresses[node]
+	return cmp.Or(e.given[node], e.addresses[node])
 }
 
 func (e *endpoints) routing(ctx context.Context, address string) (context.Context, pb.RoutingClient, error) {

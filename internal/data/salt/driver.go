@@ -49,9 +49,8 @@ type Config struct {
 
 // Driver finishes the salting or unsalting of each counter whose home its node leads.
 type Driver struct {
-	config  Config
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	config Config
+	stop   func()
 }
 
 // Start starts a driver.
@@ -59,19 +58,17 @@ func Start(config Config) *Driver {
 	if config.Reached == nil {
 		config.Reached = func(string) {}
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	d := &Driver{config: config, cancel: cancel}
-	d.workers.Go(func() { d.run(ctx) })
+	d := &Driver{config: config}
+	d.stop = syncx.Background(context.Background(), d.run)
 	return d
 }
 
 // Close stops the driver and waits for it.
-func (d *Driver) Close() {
-	d.cancel()
-	d.workers.Wait()
-}
+func (d *Driver) Close() { d.stop() }
 
 func (d *Driver) run(ctx context.Context) {
+	var phases sync.WaitGroup
+	defer phases.Wait()
 	ticks := time.Tick(lookInterval)
 	busy, ended := map[keyspace.Address]bool{}, make(chan keyspace.Address, maxPhases)
 	for {
@@ -80,7 +77,7 @@ func (d *Driver) run(ctx context.Context) {
 				continue
 			}
 			busy[s.Address] = true
-			d.workers.Go(func() {
+			phases.Go(func() {
 				d.attempt(ctx, s)
 				ended <- s.Address
 			})

@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
@@ -158,10 +159,7 @@ func describeUnreachable(peers []transport.PeerStatus) string {
 func (s *PeerSearch) describeAnswers() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var answers []string
-	for _, address := range s.Join {
-		answers = append(answers, address+": "+cmp.Or(s.answers[address], "no answer yet"))
-	}
+	answers := slicex.Map(s.Join, func(address string) string { return address + ": " + cmp.Or(s.answers[address], "no answer yet") })
 	return strings.Join(answers, "; ")
 }
 

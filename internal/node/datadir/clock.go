@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -39,12 +40,8 @@ func OpenClock(store *storage.Store, wall func() time.Time, founding bool) (*clo
 
 // SaveFoundingTime makes a new cluster's time begin at the median of its founders' wall clocks.
 func SaveFoundingTime(store *storage.Store, own time.Time, founders []*peerpb.IdentifyResponse) error {
-	var walls []int64
-	for _, founder := range founders {
-		if wall := founder.GetWallTime(); wall != 0 {
-			walls = append(walls, wall)
-		}
-	}
+	walls := slicex.Map(founders, (*peerpb.IdentifyResponse).GetWallTime)
+	walls = slices.DeleteFunc(walls, func(wall int64) bool { return wall == 0 })
 	if slices.Sort(walls); len(walls) > 0 {
 		own = time.Unix(0, walls[(len(walls)-1)/2])
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -56,11 +57,8 @@ func OpenFormerStores(store *storage.Store, cluster keyspace.ClusterID, logger *
 }
 
 // List describes the members that the stores belonged to.
-func (f *FormerStores) List() (selves []*peerpb.FormerSelf) {
-	for _, s := range *f.stores.Load() {
-		selves = append(selves, s.formerSelf())
-	}
-	return selves
+func (f *FormerStores) List() []*peerpb.FormerSelf {
+	return slicex.Map(*f.stores.Load(), formerStore.formerSelf)
 }
 
 // Prune deletes at most one store. A store goes once its node has been removed from the cluster,

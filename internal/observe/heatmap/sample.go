@@ -62,11 +62,8 @@ func thin(points []Point) []Point {
 	const runs = maxPoints - heavyPoints
 	for i := range runs {
 		run := light[i*len(light)/runs : (i+1)*len(light)/runs]
-		joined := Point{Address: slices.MinFunc(run, heaviestFirst).Address}
-		for _, p := range run {
-			joined.Heat += p.Heat
-		}
-		kept = append(kept, joined)
+		heat := slicex.Sum(run, func(p Point) float32 { return p.Heat })
+		kept = append(kept, Point{slices.MinFunc(run, heaviestFirst).Address, heat})
 	}
 	return kept
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/plain"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -121,9 +122,5 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 
 // each converts a list. Unlike slicex.Map it never returns nil, so the JSON has [] and not null.
 func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
+	return append([]To{}, slicex.Map(list, convert)...)
 }

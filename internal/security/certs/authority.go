@@ -9,6 +9,8 @@ import (
 	"crypto/x509/pkix"
 	"net"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 const (
@@ -72,8 +74,5 @@ func (ca pair) sign(template *x509.Certificate) (pair, error) {
 
 func namesOf(certificate *x509.Certificate) []string {
 	names := append([]string{}, certificate.DNSNames...)
-	for _, ip := range certificate.IPAddresses {
-		names = append(names, ip.String())
-	}
-	return names
+	return append(names, slicex.Map(certificate.IPAddresses, net.IP.String)...)
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
-	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -36,13 +35,8 @@ func (h clientHandshaker) ClientHandshake(ctx context.Context, authority string,
 	if len(chains) == 0 { // the program has turned verification off
 		return conn, info, nil
 	}
-	watching, stop := context.WithCancel(context.Background())
-	var watcher sync.WaitGroup
-	watcher.Go(func() { h.closeOnceDistrusted(watching, conn, chains) })
-	return hookedConn{conn, func() {
-		stop()
-		watcher.Wait()
-	}}, info, nil
+	stop := syncx.Background(context.Background(), func(ctx context.Context) { h.closeOnceDistrusted(ctx, conn, chains) })
+	return hookedConn{conn, stop}, info, nil
 }
 
 // closeOnceDistrusted closes a connection when two polls in a row have not found its CA. One is not

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -27,10 +28,7 @@ type Named struct {
 
 // serveNamed runs one tick's requests in the order of their times, which sequences need.
 func (c *Cluster) serveNamed() {
-	total := 0.0
-	for _, s := range c.Named {
-		total += s.Rate
-	}
+	total := slicex.Sum(c.Named, func(s Named) float64 { return s.Rate })
 	draws := int(total * c.pace * tick.Seconds())
 	for i := range draws {
 		pick := c.random.Float64() * total

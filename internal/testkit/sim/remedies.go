@@ -2,9 +2,11 @@ package sim
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -85,12 +87,7 @@ func (r *remedies) salt(home keyspace.Address, stripes int, byOperator bool) {
 }
 
 func (r *remedies) saltsIn(p *partition) []placement.SaltedKey {
-	var salts []placement.SaltedKey
-	for home, salt := range r.salts {
-		if p.Range.Contains(home) {
-			salts = append(salts, salt)
-		}
-	}
+	salts := slicex.Filter(slices.Collect(maps.Values(r.salts)), func(s placement.SaltedKey) bool { return p.Range.Contains(s.Address) })
 	slices.SortFunc(salts, func(a, b placement.SaltedKey) int { return cmp.Compare(a.Address, b.Address) })
 	return salts
 }

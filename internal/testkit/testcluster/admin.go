@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -103,12 +104,8 @@ func Finish(stream grpc.ServerStreamingClient[pb.Progress], err error) error {
 // NodeStatus returns what the cluster says of a node, or nil if it is no member.
 func (c *Cluster) NodeStatus(id keyspace.NodeID) *pb.NodeStatus {
 	c.t.Helper()
-	for _, node := range c.Status().GetNodes() {
-		if node.GetId() == uint64(id) {
-			return node
-		}
-	}
-	return nil
+	node, _ := slicex.Find(c.Status().GetNodes(), func(n *pb.NodeStatus) bool { return n.GetId() == uint64(id) })
+	return node
 }
 
 // AwaitEvent returns the first event with an action whose reason holds some text.

@@ -4,35 +4,27 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // Repeat has some goroutines make a call over and over, with a pause in between.
 // Any error fails the test. The function that it returns stops them and waits.
 // Each makes the call at least once, even if it is stopped before it was scheduled.
 func (c *Cluster) Repeat(callers int, pause time.Duration, call func(ctx context.Context, caller, round int) error) (stop func()) {
-	going, cancel := context.WithCancel(context.Background())
-	var calling sync.WaitGroup
-	for caller := range callers {
-		calling.Go(func() {
-			for round := 0; round == 0 || going.Err() == nil; round++ {
-				ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-				err := call(ctx, caller, round)
-				if cancel(); err != nil {
-					c.t.Errorf("caller %d, round %d: %v", caller, round, err)
-					return
-				}
-				time.Sleep(pause)
+	stop = syncx.Workers(context.Background(), callers, func(going context.Context, caller int) {
+		for round := 0; round == 0 || going.Err() == nil; round++ {
+			ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+			err := call(ctx, caller, round)
+			if cancel(); err != nil {
+				c.t.Errorf("caller %d, round %d: %v", caller, round, err)
+				return
 			}
-		})
-	}
-	stop = func() {
-		cancel()
-		calling.Wait()
-	}
+			time.Sleep(pause)
+		}
+	})
 	c.t.Cleanup(stop)
 	return stop
 }

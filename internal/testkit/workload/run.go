@@ -8,6 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // How long the calls that are open at the end of a run have to finish, before
@@ -132,11 +135,7 @@ func (r *Run) BeginIncident() {
 
 // Completed returns the number of operations that have succeeded so far.
 func (r *Run) Completed() int64 {
-	var total int64
-	for _, c := range r.callers {
-		total += c.log.completed()
-	}
-	return total
+	return slicex.Sum(r.callers, func(c *caller) int64 { return c.log.completed() })
 }
 
 // Wait returns the report once the run is over.
@@ -155,10 +154,7 @@ func (r *Run) Stop() Report {
 func (r *Run) watch(ctx context.Context) {
 	for t := r.all; ctx.Err() == nil && t.elapsed < r.options.Duration; {
 		next := min(t.elapsed.Truncate(time.Second)+time.Second, r.options.Duration)
-		select {
-		case <-ctx.Done():
-		case <-time.After(next - time.Since(r.start)):
-		}
+		syncx.Sleep(ctx, next-time.Since(r.start))
 		now := time.Since(r.start)
 		second := t.closeSecond(now)
 		r.apart.closeSecond(now)

@@ -108,7 +108,7 @@ func giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
 	for queue := []*model.Node{from}; len(queue) > 0 && len(reachedBy) <= maxChainNodes; queue = queue[1:] {
 		plan.CountSearch()
 		var last model.Move
-		for m := range leaderMoves(queue[0]) {
+		for m := range leaderMoves(queue[0], queue[0].Partitions()) {
 			if _, reached := reachedBy[m.To]; reached || !isHarmless(c, m) || !plan.CanStart(m) {
 				continue
 			}
@@ -131,10 +131,10 @@ func giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
 	return false
 }
 
-// leaderMoves yields every allowed transfer of leadership away from a node.
-func leaderMoves(n *model.Node) iter.Seq[model.Move] {
+// leaderMoves yields every allowed transfer of the leadership of some partitions away from a node.
+func leaderMoves(n *model.Node, partitions []*model.Partition) iter.Seq[model.Move] {
 	return func(yield func(model.Move) bool) {
-		for _, p := range n.Partitions() {
+		for _, p := range partitions {
 			if p.Leader() != n || !p.IsFree() {
 				continue
 			}

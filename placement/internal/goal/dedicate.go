@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -160,10 +161,8 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]
 // hold now. As in Move.IsAllowed, a disk that is already tight may take a little more.
 func haveRoom(nodes []*model.Node, bytes int64) bool {
 	return !slices.ContainsFunc(nodes, func(n *model.Node) bool {
-		more := placement.ReplicationFactor * bytes / int64(len(nodes))
-		for _, p := range n.Partitions() {
-			more -= p.SizeBytes
-		}
+		held := slicex.Sum(n.Partitions(), func(p *model.Partition) int64 { return p.SizeBytes })
+		more := placement.ReplicationFactor*bytes/int64(len(nodes)) - held
 		return n.Fullness(more) >= max(model.TightDisk, min(n.Fullness(0)+0.01, model.FullDisk))
 	})
 }

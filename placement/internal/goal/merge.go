@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -109,7 +110,7 @@ func merge(c *model.Cluster, plan *model.Plan, left, right *model.Partition) {
 		return
 	}
 	why := cooled(c, left, right)
-	if count(smaller.Voters(), larger.IsOn) == len(smaller.Voters()) {
+	if slicex.Count(smaller.Voters(), larger.IsOn) == len(smaller.Voters()) {
 		plan.Start(left, mergeStep(left, right), why)
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -74,7 +75,7 @@ func (r repairer) removeReplica(p *model.Partition, from *model.Node, why reason
 // made because other copies have to finish first.
 func (r repairer) findTarget(p *model.Partition, from *model.Node) (best *model.Node, waiting bool) {
 	c := r.c
-	if count(p.Voters(), (*model.Node).IsUsable) == len(c.Usable()) {
+	if slicex.Count(p.Voters(), (*model.Node).IsUsable) == len(c.Usable()) {
 		return nil, false
 	}
 	if !c.CanCopy(p.Leader()) || r.plan.IsFull() || !r.plan.CanSearch() {
@@ -111,7 +112,7 @@ func rank(flaws ...bool) (rank int) {
 // resolveLearner promotes or removes a learner that a failed step left behind.
 func (r repairer) resolveLearner(p *model.Partition) bool {
 	learner := r.c.Node(p.Replicas[slices.IndexFunc(p.Replicas, func(r keyspace.Replica) bool { return r.Learner })].Node)
-	staying := len(p.Voters()) - count(p.Voters(), (*model.Node).IsLeaving)
+	staying := len(p.Voters()) - slicex.Count(p.Voters(), (*model.Node).IsLeaving)
 	if staying < placement.ReplicationFactor && learner.IsUsable() && !r.c.IsAvoided(learner) {
 		r.addReplica(p, learner, reason.UnderReplicated{Replicas: staying, To: reason.Node{ID: learner.ID}, HasLearner: true})
 	} else {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -37,11 +38,11 @@ func newScatterer(c *model.Cluster, plan *model.Plan, lanes busyLanes, edges []k
 }
 
 func (s *scatterer) replicas(n *model.Node) int {
-	return count(s.partitions, func(p *model.Partition) bool { return p.IsOn(n) })
+	return slicex.Count(s.partitions, func(p *model.Partition) bool { return p.IsOn(n) })
 }
 
 func (s *scatterer) leaders(n *model.Node) int {
-	return count(s.partitions, func(p *model.Partition) bool { return p.Leader() == n })
+	return slicex.Count(s.partitions, func(p *model.Partition) bool { return p.Leader() == n })
 }
 
 // isStuck reports whether a node has long been overloaded while it leads more than its share of the
@@ -171,19 +172,13 @@ func (s *scatterer) nextLeaderChain() []model.Move {
 func (s *scatterer) shortestChain(from *model.Node, atMost int) []model.Move {
 	chains := map[*model.Node][]model.Move{from: nil}
 	for queue := []*model.Node{from}; len(queue) > 0; queue = queue[1:] {
-		for _, p := range s.partitions {
-			if p.Leader() != queue[0] || !p.IsFree() || s.c.IsPinned(p) {
+		for m := range leaderMoves(queue[0], s.partitions) {
+			if _, reached := chains[m.To]; reached || s.c.IsPinned(m.Partition) || m.To.Pool() != m.Partition.Pool() {
 				continue
 			}
-			for _, to := range p.Voters() {
-				m := model.LeaderMove(p, to)
-				if _, reached := chains[to]; reached || to.Pool() != p.Pool() || !m.IsAllowed() {
-					continue
-				}
-				chains[to], queue = append(slices.Clone(chains[m.From]), m), append(queue, to)
-				if s.leaders(to) <= atMost {
-					return chains[to]
-				}
+			chains[m.To], queue = append(slices.Clone(chains[m.From]), m), append(queue, m.To)
+			if s.leaders(m.To) <= atMost {
+				return chains[m.To]
 			}
 		}
 	}

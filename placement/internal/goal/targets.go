@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 )
@@ -101,20 +102,8 @@ func countZones(nodes []*model.Node) int {
 	return len(zones)
 }
 
-func count[T any](all []T, matches func(T) bool) (count int) {
-	for _, one := range all {
-		if matches(one) {
-			count++
-		}
-	}
-	return count
-}
-
 func sortedIDs(nodes []*model.Node) []keyspace.NodeID {
-	ids := make([]keyspace.NodeID, len(nodes))
-	for i, n := range nodes {
-		ids[i] = n.ID
-	}
+	ids := slicex.Map(nodes, func(n *model.Node) keyspace.NodeID { return n.ID })
 	slices.Sort(ids)
 	return ids
 }

@@ -1,6 +1,10 @@
 package model
 
-import "github.com/heatsink-kv/heatsink/internal/keyspace"
+import (
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
+)
 
 // Pool is either one tenant's dedicated nodes or all the other nodes. Load and counts are kept
 // even within each pool, and only a repair puts a replica outside its partition's pool.
@@ -60,13 +64,8 @@ func (p *Pool) Ratio(w Work) (float64, Measure) {
 
 // average works out the mean, given the work that each node does for spread keys.
 func (p *Pool) average(ofSpreadKeys Work) {
-	able := 0.0
-	for _, n := range p.usable {
-		if !n.slow {
-			able++
-		}
-	}
-	p.mean = p.total.times(1 / max(able, 1)).Plus(ofSpreadKeys)
+	able := slicex.Count(p.usable, func(n *Node) bool { return !n.slow })
+	p.mean = p.total.times(1 / float64(max(able, 1))).Plus(ofSpreadKeys)
 }
 
 // addPools takes each tenant's dedicated nodes, and its partitions, out of the shared pool.

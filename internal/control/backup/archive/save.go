@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,10 +62,7 @@ func Replace(path string, write func(io.Writer) error) (err error) {
 	if err = write(partial); err == nil {
 		err = partial.Sync()
 	}
-	if closeErr := partial.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
+	if err = cmp.Or(err, partial.Close()); err == nil {
 		err = os.Rename(partial.Name(), path)
 	}
 	if err != nil {
