@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/rpc/admincall"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -65,4 +66,72 @@ func layoutText(tenant string, lanes uint32, shardBy string) string {
 		return "Tenant " + tenant + " hashes its keys over " + plural(lanes, "lane") + "."
 	}
 	return "Tenant " + tenant + " hashes its keys over " + plural(lanes, "lane") + `, by their part before "` + shardBy + `".`
+}
+
+// changeTenant is longChange for a request that names a tenant. It checks the name first.
+func changeTenant[Request interface{ GetTenant() string }](a *app, cmd *cobra.Command, method admincall.Method[Request, progressStream], request Request) error {
+	if request.GetTenant() == "" {
+		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
+	}
+	if err := operation.CheckTenant(request.GetTenant()); err != nil {
+		return asUsage(err)
+	}
+	return longChange(a, cmd, method, request)
+}
+
+func tenantIsolateCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "isolate NAME [--nodes ID,...]", Short: "Give a tenant partitions, and perhaps nodes, of its own", Args: arguments(1, 1),
+		Long: `Give a tenant partitions of its own, until "kvctl tenant rejoin". With --nodes, its
+replicas move to those nodes and all others' move off them. Without, it keeps the
+nodes that were named before (rejoin gives them up), or else gets nodes of its own
+if its load earns them. The tenant need not have keys yet. The work goes on if this
+command is interrupted.`,
+		Example: "  kvctl tenant isolate acme\n  kvctl tenant isolate acme --nodes 4,5,6",
+	}
+	nodes := cmd.Flags().StringSlice("nodes", nil, "the `ids` of at least three nodes, which leave three for the other tenants")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("nodes") && len(*nodes) == 0 {
+			return usagef("--nodes is empty; leave it out to let the cluster choose")
+		}
+		request := &pb.IsolateTenantRequest{Tenant: args[0]}
+		for _, text := range *nodes {
+			node, err := parseID("node", text)
+			if err != nil {
+				return err
+			}
+			request.Nodes = append(request.Nodes, node)
+		}
+		return changeTenant(a, cmd, pb.AdminClient.IsolateTenant, request)
+	}
+	return cmd
+}
+
+func tenantRejoinCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rejoin NAME [--auto]", Short: "Let a tenant share partitions and nodes again", Args: arguments(1, 1),
+		Long: `Let a tenant share partitions and nodes again, and keep the cluster from isolating
+it. Its nodes are shared at once; its partitions merge with their neighbours once
+they are small and cool.`,
+		Example: "  kvctl tenant rejoin acme\n  kvctl tenant rejoin acme --auto",
+	}
+	automatic := cmd.Flags().Bool("auto", false, "leave no pin, so that the cluster isolates it again if it is big")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return changeTenant(a, cmd, pb.AdminClient.RejoinTenant, &pb.RejoinTenantRequest{Tenant: args[0], Automatic: *automatic})
+	}
+	return cmd
+}
+
+func tenantDeleteCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "delete NAME", Short: "Delete all keys of a tenant and free their space", Args: arguments(1, 1),
+		Long: `Delete all keys of a tenant, with its limits and isolation, and free their space.
+This does not ask, and cannot be undone. Stop the tenant's writers first: a write
+brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
+copy, first run "kvctl backup FILE --only NAME".`,
+		Example: "  kvctl tenant delete acme",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})
+		},
+	}
 }

@@ -1,8 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc/codes"
@@ -70,6 +72,85 @@ func (ts *Tenants) clear(cmd *command, tenant keyspace.Tenant) error {
 	}.Run(ts.term.ctx)
 	if err != nil {
 		return status.Errorf(codes.Unknown, "%v; some may be gone, so run the command again", err)
+	}
+	return nil
+}
+
+// A tenant's layout is not recorded anywhere. A tenant has the hash layout if spans cover all its
+// keys, and otherwise the range layout.
+
+// spansOf returns a tenant's spans, and the ranges of its keys that no span covers.
+func spansOf(partitions []placement.Partition, tenant keyspace.Tenant) (spans keyspace.Spans, gaps []keyspace.Range) {
+	rest := keyspace.KeyRange(tenant, 0, nil, nil)
+	for _, p := range partitions {
+		spans = append(spans, p.Spans.Within(rest)...)
+	}
+	spans = spans.With()
+	for _, span := range spans {
+		gaps, rest.Start = append(gaps, keyspace.Range{Start: rest.Start, End: span.Start}), span.End
+	}
+	return spans, slices.DeleteFunc(append(gaps, rest), keyspace.Range.Empty)
+}
+
+// CheckRangeLayout refuses a tenant that has the hash layout.
+func (ts *Tenants) CheckRangeLayout(ctx context.Context, tenant keyspace.Tenant) error {
+	if err := ts.term.awaitWarm(ctx); err != nil {
+		return err
+	}
+	if _, gaps := spansOf(ts.snapshots.unloaded().Partitions, tenant); len(gaps) == 0 {
+		return refusal("tenant %s has the hash layout already, and a layout cannot be changed", tenant)
+	}
+	return nil
+}
+
+// Hash gives an empty tenant the hash layout, and returns the number of lanes. If lanes is 0, the
+// number is chosen from the size of the cluster.
+func (ts *Tenants) Hash(ctx context.Context, tenant keyspace.Tenant, lanes int, shardBy string) (int, error) {
+	whole := keyspace.KeyRange(tenant, 0, nil, nil)
+	chosen := make(chan int, 1)
+	err := ts.commands.run(ctx, func(*pb.Progress) {}, func(cmd *command) (string, error) {
+		snapshot, held, err := cmd.reserve(func(snapshot placement.Snapshot) ([]placement.Partition, error) { return covering(snapshot, whole) })
+		if err != nil {
+			return "", err
+		}
+		spans, gaps := spansOf(held, tenant)
+		for _, span := range spans {
+			if lanes = cmp.Or(lanes, span.Lanes); span.Lanes != lanes || span.ShardBy != shardBy {
+				return "", refusal("tenant %s is hashed over %d lanes with shard-by %q already, and a layout cannot be changed", tenant, span.Lanes, span.ShardBy)
+			}
+		}
+		lanes = cmp.Or(lanes, placement.LanesFor(usableNodes(snapshot, 0)))
+		chosen <- lanes
+		if err := ts.checkEmpty(tenant, gaps); err != nil {
+			return "", err
+		}
+		for _, p := range held {
+			if !slices.ContainsFunc(gaps, p.Range.Overlaps) {
+				continue
+			}
+			step := placement.Step{Action: placement.Bucket, Within: whole, Lanes: lanes, ShardBy: shardBy}
+			if err := cmd.execute(snapshot, p, step, "An operator created tenant %s with the hash layout: all its keys are hashed over %s lanes.", tenant, lanes); err != nil {
+				return "", err
+			}
+		}
+		return "", nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return <-chosen, nil
+}
+
+// checkEmpty refuses a tenant that has keys outside its spans, so that a tenant with keys in one
+// partition is not hashed in another. Each partition checks its own part again as it applies the change.
+func (ts *Tenants) checkEmpty(tenant keyspace.Tenant, gaps []keyspace.Range) error {
+	for _, gap := range gaps {
+		start, end := (&keyspace.Span{Range: gap}).Keys()
+		if occupied, err := purge.HasKeys(ts.term.ctx, ts.router, route.Scan{Tenant: tenant, Start: start, End: end}); err != nil {
+			return unavailable(err)
+		} else if occupied {
+			return refusal("tenant %s has keys already, in the range layout; only an empty tenant can be given another", tenant)
+		}
 	}
 	return nil
 }
