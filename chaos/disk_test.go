@@ -84,7 +84,7 @@ func TestTornWrites(t *testing.T) {
 		t.Parallel()
 	}
 	faults := []plan.Fault{{Name: plan.KillAll}, {Name: plan.DiskError}, {Name: plan.DiskError}}
-	for _, point := range []string{"append/after", "apply/after", "truncate/after", "snapshot/after-install", "split/after-commit"} {
+	for _, point := range []string{"append/after", "apply/after", "truncate/after", "snapshot/after-install", "split/after-commit", "split/piece-started"} {
 		faults = append(faults, plan.Fault{Name: plan.CrashPoint, Point: point})
 	}
 	faults = append(faults, plan.Fault{Name: plan.KillMajority}, plan.Fault{Name: plan.KillAll})

@@ -114,7 +114,9 @@ func (a *applier) applyChange(command *peerpb.Command) bool {
 	a.group.Heartbeats.SendNow() // something waits for the followers to apply this too
 	switch change := command.Change.(type) {
 	case *peerpb.Command_Split:
-		return a.split(change.Split)
+		return a.split(asMultiSplit(change.Split))
+	case *peerpb.Command_MultiSplit:
+		return a.split(change.MultiSplit)
 	case *peerpb.Command_BeginMerge:
 		return a.durably(a.machine.BeginMerge(change.BeginMerge))
 	case *peerpb.Command_EndMerge:

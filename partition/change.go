@@ -9,7 +9,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
 // refusedError says why a change was not made.
@@ -40,9 +42,13 @@ func (h *Host) Change(ctx context.Context, request *peerpb.ChangeRequest) *peerp
 		response.Reason = err.Error()
 	}
 	response.Routes = append(response.Routes, r.Route().Proto())
-	if child := h.registry.all()[keyspace.PartitionID(request.GetSplit().GetChild())]; child != nil && !child.empty() {
-		child.group.AwaitFor(consensus.ElectionAllowance, func() bool { return child.Route().Leader != 0 })
-		response.Routes = append(response.Routes, child.Route().Proto())
+	electing, cancel := context.WithTimeout(ctx, consensus.ElectionAllowance)
+	defer cancel()
+	for _, id := range append(slicex.Map(request.GetMultiSplit().GetPieces(), (*peerpb.Piece).GetPartition), request.GetSplit().GetChild()) {
+		if child := h.registry.all()[keyspace.PartitionID(id)]; child != nil && !child.empty() {
+			child.group.Await(electing, func() bool { return child.Route().Leader != 0 })
+			response.Routes = append(response.Routes, child.Route().Proto())
+		}
 	}
 	return response
 }
@@ -71,8 +77,8 @@ type changer struct {
 	changing *semaphore.Weighted
 }
 
-// change runs one change at a time: barrier, check the epoch, propose, wait for
-// apply. The check comes first because raft acts on a change of members as soon as
+// change runs one change at a time: it checks the epoch, proposes, and waits until the entry is
+// applied. The check comes first because raft acts on a change of members as soon as
 // it is appended, so applying it is too late to refuse.
 func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (keyspace.Index, error) {
 	if !c.group.Leading() {
@@ -89,7 +95,7 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	case *peerpb.ChangeRequest_Thaw:
 		return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Thaw{Thaw: change.Thaw}})
 	}
-	state, err := c.proposer.barrier(ctx)
+	state, err := c.settledState(ctx, keyspace.Epoch(request.Epoch))
 	switch {
 	case err != nil:
 		return 0, err
@@ -103,6 +109,8 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	switch change := request.Change.(type) {
 	case *peerpb.ChangeRequest_Split:
 		return c.proposeSplit(ctx, state, change.Split)
+	case *peerpb.ChangeRequest_MultiSplit:
+		return c.proposeMultiSplit(ctx, state, change.MultiSplit.GetPieces())
 	case *peerpb.ChangeRequest_Merge:
 		return c.merger.merge(ctx, state, keyspace.DescriptorFrom(change.Merge))
 	case *peerpb.ChangeRequest_Bucket:
@@ -119,6 +127,22 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 		return c.removeMember(state, keyspace.NodeID(change.Remove))
 	}
 	return 0, refuse("the request names no change")
+}
+
+// settledState returns the state once every earlier change has been applied. That takes no raft round
+// if this leader has applied an entry of its own term, and has seen the outcome of each change that it
+// proposed. An unexpected epoch is confirmed with a round, since this replica may have been deposed.
+// The caller holds changing.
+func (c *changer) settledState(ctx context.Context, expected keyspace.Epoch) (*fsm.State, error) {
+	term, leading := c.group.LeadingTerm()
+	if state := c.state.Load(); leading && state.AppliedTerm == term && state.Epoch == expected && !c.proposer.changeInDoubt.Load() {
+		return state, nil
+	}
+	state, err := c.proposer.barrier(ctx)
+	if err == nil {
+		c.proposer.changeInDoubt.Store(false)
+	}
+	return state, err
 }
 
 // requireOnlyVoters refuses a split or merge in the middle of a move.

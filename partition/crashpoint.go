@@ -15,6 +15,7 @@ const (
 	afterInstall    CrashPoint = "snapshot/after-install"
 	beforeSplit     CrashPoint = "split/before-commit"
 	afterSplit      CrashPoint = "split/after-commit"
+	pieceStarted    CrashPoint = "split/piece-started"
 	mergeBegun      CrashPoint = "merge/begun"
 	mergeFrozen     CrashPoint = "merge/frozen"
 	beforeMerge     CrashPoint = "merge/before-commit"
@@ -31,7 +32,7 @@ const (
 func CrashPoints() []CrashPoint {
 	return []CrashPoint{
 		beforeAppend, afterAppend, beforeApply, afterApply, beforeTruncate, afterTruncate,
-		sendingSnapshot, beforeInstall, afterInstall, beforeSplit, afterSplit,
+		sendingSnapshot, beforeInstall, afterInstall, beforeSplit, afterSplit, pieceStarted,
 		mergeBegun, mergeFrozen, beforeMerge, afterMerge, beforeFreeze, afterFreeze,
 		beforeBucket, afterBucket, beforeRemove, afterRemove,
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 func (c *changer) addLearner(state *fsm.State, node keyspace.NodeID) (keyspace.Index, error) {
@@ -29,7 +28,7 @@ func (c *changer) promote(ctx context.Context, state *fsm.State, node keyspace.N
 	if !ok || !member.Learner {
 		return 0, refuse("node %d has no learner of partition %d", node, c.id)
 	}
-	caughtUp := wait.Poll(ctx, func() bool {
+	caughtUp := c.group.Followers.AwaitProgress(ctx, func() bool {
 		return c.group.Term() != state.AppliedTerm || !c.group.Leading() || c.group.Followers.Progress(member).Match >= state.Applied && c.group.Followers.KeepsUp(member)
 	})
 	switch {
@@ -105,6 +104,8 @@ func (c *changer) transfer(ctx context.Context, node keyspace.NodeID) error {
 		return refuse("node %d has no voting replica of partition %d", node, c.id)
 	case !c.group.Followers.KeepsUp(member):
 		return refuse("the replica of partition %d on node %d is unreachable or far behind", c.id, node)
+	case !c.group.Followers.AwaitLog(ctx, member): // writes go on meanwhile, so that their pause is short
+		return refuse("the replica of partition %d on node %d did not catch up", c.id, node)
 	case c.proposer.turn.Acquire(ctx, 1) != nil:
 		return refuse("partition %d is not committing its writes", c.id)
 	}

@@ -3,7 +3,6 @@ package partition
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -132,9 +131,8 @@ func TestChangeOfMembersOutlastsItsCaller(t *testing.T) {
 	l.put("k", "v")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var appends atomic.Int32
 	l.onPoint.Store(new(func(_ *labNode, point CrashPoint) {
-		if point == beforeAppend && appends.Add(1) == 2 { // the first is the barrier
+		if point == beforeAppend {
 			cancel()
 			time.Sleep(100 * time.Millisecond)
 		}

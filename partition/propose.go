@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,6 +20,8 @@ type proposer struct {
 	// turn is held from a proposal of writes or of a sweep until its outcome. It is also held
 	// to keep writes waiting during a transfer or a backup's pause.
 	turn *semaphore.Weighted
+	// changeInDoubt is set when the wait for a change has ended without its outcome. The change may yet apply.
+	changeInDoubt atomic.Bool
 }
 
 // applied is the outcome of an entry.
@@ -75,6 +78,7 @@ func (p *proposer) proposeChange(ctx context.Context, command *peerpb.Command) (
 	outcome, err := p.propose(ctx, command)
 	switch {
 	case err != nil:
+		p.changeInDoubt.Store(true)
 		return 0, err
 	case outcome.refusal != nil:
 		return 0, outcome.refusal

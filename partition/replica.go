@@ -67,8 +67,8 @@ func (h *Host) startReplica(m *fsm.Machine) *Replica {
 
 	a := &applier{core: c, machine: m, topology: h.topology, digests: r.digests, learn: func(news keyspace.Descriptor) { h.topology.removeIfObsolete(r, news) }}
 	c.group = consensus.NewGroup(c.ctx, h.consensus, consensus.Config{
-		Partition: c.id, Replica: c.self, Logger: c.logger, Machine: a, Learn: a.learn, Quarantined: r.quarantined.Load,
-		SendSnapshot: func(to keyspace.Replica) (keyspace.Index, error) { return h.streams.Send(c.ctx, c.id, to) },
+		Partition: c.id, Replica: c.self, Logger: c.logger, Machine: a, FirstLeader: m.FirstLeader, Learn: a.learn, Quarantined: r.quarantined.Load,
+		SendSnapshot: func(to keyspace.Replica) (keyspace.Index, error) { return h.sendSnapshot(r, to) },
 		Diverged:     func(how error) { h.quarantine.diverged(r, how) },
 	})
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 )
@@ -37,6 +38,26 @@ func (s service) Inspect(ctx context.Context, request *peerpb.InspectRequest) (*
 		return nil, err
 	}
 	return s.host.Inspect(ctx, request), nil
+}
+
+// Copy does its work on a goroutine of the host's, which keeps the store open meanwhile.
+func (s service) Copy(ctx context.Context, request *peerpb.CopyRequest) (*peerpb.CopyResponse, error) {
+	if _, err := s.transport.Caller(ctx); err != nil {
+		return nil, err
+	}
+	var index keyspace.Index
+	errs := make(chan error, 1)
+	if !s.host.tasks.Spawn(func() {
+		var err error
+		index, err = s.host.copyForLeader(ctx, request)
+		errs <- err
+	}) {
+		return nil, status.Error(codes.Unavailable, "this node is stopping")
+	}
+	if err := <-errs; err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return &peerpb.CopyResponse{Index: uint64(index)}, nil
 }
 
 // Snapshot does its work on a goroutine of the host's. Returning from here is the only

@@ -63,6 +63,9 @@ type Step struct {
 	// SplitAt is in rising order. Splitting from the last key to the first keeps every
 	// remaining key inside Partition, whose epoch rises by one with each split.
 	SplitAt []keyspace.Address
+	// Leaders names the first leader of the piece that starts at each key of SplitAt. It must be one of
+	// Partition's voters. Where it is 0 or missing, or the active version is 1, Partition's leader leads.
+	Leaders []keyspace.NodeID
 	Right   keyspace.Descriptor
 	Key     keyspace.Address
 	// Releases says which remedy a Release ends: FunnelWrites or, if it is empty, SpreadReads.

@@ -71,7 +71,7 @@ func (x ReasonPart_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReasonPart_Kind.Descriptor instead.
 func (ReasonPart_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{20, 0}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{22, 0}
 }
 
 type IdentifyRequest struct {
@@ -470,8 +470,10 @@ type ReportRequest struct {
 	Session          uint64           `protobuf:"fixed64,11,opt,name=session,proto3" json:"session,omitempty"`
 	DirectoryVersion uint64           `protobuf:"varint,12,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	Replicas         []*ReplicaReport `protobuf:"bytes,13,rep,name=replicas,proto3" json:"replicas,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The node's load or replicas have changed enough that the controller should plan now.
+	Urgent        bool `protobuf:"varint,21,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportRequest) Reset() {
@@ -616,11 +618,20 @@ func (x *ReportRequest) GetReplicas() []*ReplicaReport {
 	return nil
 }
 
+func (x *ReportRequest) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
 type ReplicaReport struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Route   *v1.Route              `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Leading bool                   `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
-	Frozen  bool                   `protobuf:"varint,3,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From protocol 2 on, a leader whose route is the same as in its last report sets only partition.
+	Route     *v1.Route `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Partition uint64    `protobuf:"varint,11,opt,name=partition,proto3" json:"partition,omitempty"`
+	Leading   bool      `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
+	Frozen    bool      `protobuf:"varint,3,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// Only a leader sets the remaining fields.
 	Merging       bool          `protobuf:"varint,4,opt,name=merging,proto3" json:"merging,omitempty"`
 	SizeBytes     int64         `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
@@ -668,6 +679,13 @@ func (x *ReplicaReport) GetRoute() *v1.Route {
 		return x.Route
 	}
 	return nil
+}
+
+func (x *ReplicaReport) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
 }
 
 func (x *ReplicaReport) GetLeading() bool {
@@ -899,6 +917,87 @@ func (x *ReportResponse) GetUsage() *TenantUsageReceipt {
 	return nil
 }
 
+type PushRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the node already has the newest state.
+	State         *ClusterState `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PushRequest) Reset() {
+	*x = PushRequest{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PushRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PushRequest) ProtoMessage() {}
+
+func (x *PushRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PushRequest.ProtoReflect.Descriptor instead.
+func (*PushRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PushRequest) GetState() *ClusterState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type PushResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PushResponse) Reset() {
+	*x = PushResponse{}
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PushResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PushResponse) ProtoMessage() {}
+
+func (x *PushResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PushResponse.ProtoReflect.Descriptor instead.
+func (*PushResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
+}
+
 type ReplicasRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -907,7 +1006,7 @@ type ReplicasRequest struct {
 
 func (x *ReplicasRequest) Reset() {
 	*x = ReplicasRequest{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1018,7 @@ func (x *ReplicasRequest) String() string {
 func (*ReplicasRequest) ProtoMessage() {}
 
 func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1031,7 @@ func (x *ReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasRequest.ProtoReflect.Descriptor instead.
 func (*ReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 type ReplicasResponse struct {
@@ -944,7 +1043,7 @@ type ReplicasResponse struct {
 
 func (x *ReplicasResponse) Reset() {
 	*x = ReplicasResponse{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1055,7 @@ func (x *ReplicasResponse) String() string {
 func (*ReplicasResponse) ProtoMessage() {}
 
 func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1068,7 @@ func (x *ReplicasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicasResponse.ProtoReflect.Descriptor instead.
 func (*ReplicasResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReplicasResponse) GetReplicas() []*ReplicaReport {
@@ -997,7 +1096,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1108,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1121,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Identity) GetToken() string {
@@ -1098,7 +1197,7 @@ type ClusterState struct {
 
 func (x *ClusterState) Reset() {
 	*x = ClusterState{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1209,7 @@ func (x *ClusterState) String() string {
 func (*ClusterState) ProtoMessage() {}
 
 func (x *ClusterState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1222,7 @@ func (x *ClusterState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterState.ProtoReflect.Descriptor instead.
 func (*ClusterState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClusterState) GetRevision() uint64 {
@@ -1242,7 +1341,7 @@ type UnsaltedKey struct {
 
 func (x *UnsaltedKey) Reset() {
 	*x = UnsaltedKey{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1353,7 @@ func (x *UnsaltedKey) String() string {
 func (*UnsaltedKey) ProtoMessage() {}
 
 func (x *UnsaltedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1366,7 @@ func (x *UnsaltedKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltedKey.ProtoReflect.Descriptor instead.
 func (*UnsaltedKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UnsaltedKey) GetAddress() []byte {
@@ -1304,7 +1403,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1415,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1428,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1399,7 +1498,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1510,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1523,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1453,7 +1552,7 @@ type CachedKey struct {
 
 func (x *CachedKey) Reset() {
 	*x = CachedKey{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1564,7 @@ func (x *CachedKey) String() string {
 func (*CachedKey) ProtoMessage() {}
 
 func (x *CachedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1577,7 @@ func (x *CachedKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CachedKey.ProtoReflect.Descriptor instead.
 func (*CachedKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CachedKey) GetAddress() []byte {
@@ -1518,13 +1617,14 @@ type StepRecord struct {
 	// A controller of protocol 1 reads only the text, and later ones read the parts.
 	Reason        string        `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
 	ReasonParts   []*ReasonPart `protobuf:"bytes,12,rep,name=reason_parts,json=reasonParts,proto3" json:"reason_parts,omitempty"`
+	Leaders       []uint64      `protobuf:"varint,13,rep,packed,name=leaders,proto3" json:"leaders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1636,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1649,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StepRecord) GetAction() string {
@@ -1636,6 +1736,13 @@ func (x *StepRecord) GetReasonParts() []*ReasonPart {
 	return nil
 }
 
+func (x *StepRecord) GetLeaders() []uint64 {
+	if x != nil {
+		return x.Leaders
+	}
+	return nil
+}
+
 // EventRecord is how an event is stored from protocol 2 on. Before that, the record is a
 // heatsink.v1.Event, whose field numbers this message leaves free so that the two can be told apart.
 type EventRecord struct {
@@ -1650,7 +1757,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1769,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1782,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EventRecord) GetEvent() *v1.Event {
@@ -1711,7 +1818,7 @@ type ReasonPart struct {
 
 func (x *ReasonPart) Reset() {
 	*x = ReasonPart{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1830,7 @@ func (x *ReasonPart) String() string {
 func (*ReasonPart) ProtoMessage() {}
 
 func (x *ReasonPart) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1843,7 @@ func (x *ReasonPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReasonPart.ProtoReflect.Descriptor instead.
 func (*ReasonPart) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReasonPart) GetKind() ReasonPart_Kind {
@@ -1766,7 +1873,7 @@ type Constraint struct {
 
 func (x *Constraint) Reset() {
 	*x = Constraint{}
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1885,7 @@ func (x *Constraint) String() string {
 func (*Constraint) ProtoMessage() {}
 
 func (x *Constraint) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_control_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1898,7 @@ func (x *Constraint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
 func (*Constraint) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Constraint) GetBoundary() []byte {
@@ -1848,7 +1955,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xa7\x05\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xbf\x05\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1868,9 +1975,11 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	" \x01(\x04R\brevision\x12\x18\n" +
 	"\asession\x18\v \x01(\x06R\asession\x12+\n" +
 	"\x11directory_version\x18\f \x01(\x04R\x10directoryVersion\x12;\n" +
-	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xb8\x02\n" +
+	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\x12\x16\n" +
+	"\x06urgent\x18\x15 \x01(\bR\x06urgent\"\xd6\x02\n" +
 	"\rReplicaReport\x12(\n" +
-	"\x05route\x18\x01 \x01(\v2\x12.heatsink.v1.RouteR\x05route\x12\x18\n" +
+	"\x05route\x18\x01 \x01(\v2\x12.heatsink.v1.RouteR\x05route\x12\x1c\n" +
+	"\tpartition\x18\v \x01(\x04R\tpartition\x12\x18\n" +
 	"\aleading\x18\x02 \x01(\bR\aleading\x12\x16\n" +
 	"\x06frozen\x18\x03 \x01(\bR\x06frozen\x12\x18\n" +
 	"\amerging\x18\x04 \x01(\bR\amerging\x12\x1d\n" +
@@ -1898,7 +2007,10 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\x12+\n" +
 	"\x11directory_version\x18\x03 \x01(\x04R\x10directoryVersion\x12*\n" +
 	"\x06routes\x18\x04 \x03(\v2\x12.heatsink.v1.RouteR\x06routes\x12:\n" +
-	"\x05usage\x18\x06 \x01(\v2$.heatsink.peer.v1.TenantUsageReceiptR\x05usage\"\x11\n" +
+	"\x05usage\x18\x06 \x01(\v2$.heatsink.peer.v1.TenantUsageReceiptR\x05usage\"C\n" +
+	"\vPushRequest\x124\n" +
+	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\x0e\n" +
+	"\fPushResponse\"\x11\n" +
 	"\x0fReplicasRequest\"O\n" +
 	"\x10ReplicasResponse\x12;\n" +
 	"\breplicas\x18\x01 \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xa7\x01\n" +
@@ -1951,7 +2063,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\tCachedKey\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1c\n" +
 	"\tstaleness\x18\x02 \x01(\x03R\tstaleness\x12\x14\n" +
-	"\x05until\x18\x03 \x01(\x03R\x05until\"\xff\x02\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"\x99\x03\n" +
 	"\n" +
 	"StepRecord\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x1c\n" +
@@ -1966,7 +2078,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\tdiagnosis\x18\n" +
 	" \x01(\tR\tdiagnosis\x12\x16\n" +
 	"\x06reason\x18\v \x01(\tR\x06reason\x12?\n" +
-	"\freason_parts\x18\f \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\vreasonParts\"\xab\x01\n" +
+	"\freason_parts\x18\f \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\vreasonParts\x12\x18\n" +
+	"\aleaders\x18\r \x03(\x04R\aleaders\"\xab\x01\n" +
 	"\vEventRecord\x12(\n" +
 	"\x05event\x18d \x01(\v2\x12.heatsink.v1.EventR\x05event\x126\n" +
 	"\asubject\x18e \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\asubject\x124\n" +
@@ -1989,9 +2102,10 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"Membership\x12Q\n" +
 	"\bIdentify\x12!.heatsink.peer.v1.IdentifyRequest\x1a\".heatsink.peer.v1.IdentifyResponse\x12B\n" +
 	"\x05Found\x12\x1e.heatsink.peer.v1.FoundRequest\x1a\x19.heatsink.v1.InitResponse\x12E\n" +
-	"\x04Join\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse2\xc1\x02\n" +
+	"\x04Join\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse2\x88\x03\n" +
 	"\aControl\x12K\n" +
-	"\x06Report\x12\x1f.heatsink.peer.v1.ReportRequest\x1a .heatsink.peer.v1.ReportResponse\x12F\n" +
+	"\x06Report\x12\x1f.heatsink.peer.v1.ReportRequest\x1a .heatsink.peer.v1.ReportResponse\x12E\n" +
+	"\x04Push\x12\x1d.heatsink.peer.v1.PushRequest\x1a\x1e.heatsink.peer.v1.PushResponse\x12F\n" +
 	"\x05Admit\x12\x1d.heatsink.peer.v1.JoinRequest\x1a\x1e.heatsink.peer.v1.JoinResponse\x12Q\n" +
 	"\bReplicas\x12!.heatsink.peer.v1.ReplicasRequest\x1a\".heatsink.peer.v1.ReplicasResponse\x12N\n" +
 	"\aDiscard\x12 .heatsink.peer.v1.DiscardRequest\x1a!.heatsink.peer.v1.DiscardResponseB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
@@ -2009,7 +2123,7 @@ func file_heatsink_peer_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_heatsink_peer_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(ReasonPart_Kind)(0),       // 0: heatsink.peer.v1.ReasonPart.Kind
 	(*IdentifyRequest)(nil),    // 1: heatsink.peer.v1.IdentifyRequest
@@ -2022,91 +2136,96 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*ReplicaReport)(nil),      // 8: heatsink.peer.v1.ReplicaReport
 	(*SaltReport)(nil),         // 9: heatsink.peer.v1.SaltReport
 	(*ReportResponse)(nil),     // 10: heatsink.peer.v1.ReportResponse
-	(*ReplicasRequest)(nil),    // 11: heatsink.peer.v1.ReplicasRequest
-	(*ReplicasResponse)(nil),   // 12: heatsink.peer.v1.ReplicasResponse
-	(*Identity)(nil),           // 13: heatsink.peer.v1.Identity
-	(*ClusterState)(nil),       // 14: heatsink.peer.v1.ClusterState
-	(*UnsaltedKey)(nil),        // 15: heatsink.peer.v1.UnsaltedKey
-	(*Member)(nil),             // 16: heatsink.peer.v1.Member
-	(*Span)(nil),               // 17: heatsink.peer.v1.Span
-	(*CachedKey)(nil),          // 18: heatsink.peer.v1.CachedKey
-	(*StepRecord)(nil),         // 19: heatsink.peer.v1.StepRecord
-	(*EventRecord)(nil),        // 20: heatsink.peer.v1.EventRecord
-	(*ReasonPart)(nil),         // 21: heatsink.peer.v1.ReasonPart
-	(*Constraint)(nil),         // 22: heatsink.peer.v1.Constraint
-	nil,                        // 23: heatsink.peer.v1.ClusterState.SettingsEntry
-	(*Build)(nil),              // 24: heatsink.peer.v1.Build
-	(*FormerSelf)(nil),         // 25: heatsink.peer.v1.FormerSelf
-	(*v1.NodeCounters)(nil),    // 26: heatsink.v1.NodeCounters
-	(*LoadReport)(nil),         // 27: heatsink.peer.v1.LoadReport
-	(*AdmissionReport)(nil),    // 28: heatsink.peer.v1.AdmissionReport
-	(*TenantUsageReport)(nil),  // 29: heatsink.peer.v1.TenantUsageReport
-	(*Condition)(nil),          // 30: heatsink.peer.v1.Condition
-	(*v1.Route)(nil),           // 31: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 32: heatsink.peer.v1.SaltRecord.Phase
-	(*TenantUsageReceipt)(nil), // 33: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 34: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 35: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 36: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 37: heatsink.v1.Descriptor
-	(*v1.Event)(nil),           // 38: heatsink.v1.Event
-	(*DiscardRequest)(nil),     // 39: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 40: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 41: heatsink.peer.v1.DiscardResponse
+	(*PushRequest)(nil),        // 11: heatsink.peer.v1.PushRequest
+	(*PushResponse)(nil),       // 12: heatsink.peer.v1.PushResponse
+	(*ReplicasRequest)(nil),    // 13: heatsink.peer.v1.ReplicasRequest
+	(*ReplicasResponse)(nil),   // 14: heatsink.peer.v1.ReplicasResponse
+	(*Identity)(nil),           // 15: heatsink.peer.v1.Identity
+	(*ClusterState)(nil),       // 16: heatsink.peer.v1.ClusterState
+	(*UnsaltedKey)(nil),        // 17: heatsink.peer.v1.UnsaltedKey
+	(*Member)(nil),             // 18: heatsink.peer.v1.Member
+	(*Span)(nil),               // 19: heatsink.peer.v1.Span
+	(*CachedKey)(nil),          // 20: heatsink.peer.v1.CachedKey
+	(*StepRecord)(nil),         // 21: heatsink.peer.v1.StepRecord
+	(*EventRecord)(nil),        // 22: heatsink.peer.v1.EventRecord
+	(*ReasonPart)(nil),         // 23: heatsink.peer.v1.ReasonPart
+	(*Constraint)(nil),         // 24: heatsink.peer.v1.Constraint
+	nil,                        // 25: heatsink.peer.v1.ClusterState.SettingsEntry
+	(*Build)(nil),              // 26: heatsink.peer.v1.Build
+	(*FormerSelf)(nil),         // 27: heatsink.peer.v1.FormerSelf
+	(*v1.NodeCounters)(nil),    // 28: heatsink.v1.NodeCounters
+	(*LoadReport)(nil),         // 29: heatsink.peer.v1.LoadReport
+	(*AdmissionReport)(nil),    // 30: heatsink.peer.v1.AdmissionReport
+	(*TenantUsageReport)(nil),  // 31: heatsink.peer.v1.TenantUsageReport
+	(*Condition)(nil),          // 32: heatsink.peer.v1.Condition
+	(*v1.Route)(nil),           // 33: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 34: heatsink.peer.v1.SaltRecord.Phase
+	(*TenantUsageReceipt)(nil), // 35: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 36: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 37: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 38: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 39: heatsink.v1.Descriptor
+	(*v1.Event)(nil),           // 40: heatsink.v1.Event
+	(*DiscardRequest)(nil),     // 41: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 42: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 43: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
-	24, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
+	26, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
 	3,  // 1: heatsink.peer.v1.IdentifyResponse.live_peers:type_name -> heatsink.peer.v1.PeerAddress
-	24, // 2: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
-	25, // 3: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
-	14, // 4: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	26, // 5: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
-	27, // 6: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
-	28, // 7: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
-	29, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
-	30, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
+	26, // 2: heatsink.peer.v1.JoinRequest.build:type_name -> heatsink.peer.v1.Build
+	27, // 3: heatsink.peer.v1.JoinRequest.former_self:type_name -> heatsink.peer.v1.FormerSelf
+	16, // 4: heatsink.peer.v1.JoinResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	28, // 5: heatsink.peer.v1.ReportRequest.counters:type_name -> heatsink.v1.NodeCounters
+	29, // 6: heatsink.peer.v1.ReportRequest.load:type_name -> heatsink.peer.v1.LoadReport
+	30, // 7: heatsink.peer.v1.ReportRequest.admission:type_name -> heatsink.peer.v1.AdmissionReport
+	31, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
+	32, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
 	8,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	31, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	33, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
 	9,  // 12: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	32, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	14, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	31, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	33, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	8,  // 17: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	16, // 18: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	23, // 19: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	17, // 20: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	18, // 21: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	15, // 22: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	34, // 23: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	35, // 24: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	36, // 25: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	17, // 26: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	37, // 27: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	21, // 28: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
-	38, // 29: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
-	21, // 30: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
-	21, // 31: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
-	0,  // 32: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
-	1,  // 33: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	4,  // 34: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	5,  // 35: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	7,  // 36: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	5,  // 37: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	11, // 38: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	39, // 39: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	2,  // 40: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	40, // 41: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	6,  // 42: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 43: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	6,  // 44: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	12, // 45: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	41, // 46: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	40, // [40:47] is the sub-list for method output_type
-	33, // [33:40] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	34, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	16, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	33, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	35, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	16, // 17: heatsink.peer.v1.PushRequest.state:type_name -> heatsink.peer.v1.ClusterState
+	8,  // 18: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	18, // 19: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	25, // 20: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	19, // 21: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	20, // 22: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	17, // 23: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	36, // 24: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	37, // 25: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	38, // 26: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	19, // 27: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	39, // 28: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	23, // 29: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
+	40, // 30: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
+	23, // 31: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
+	23, // 32: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
+	0,  // 33: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
+	1,  // 34: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	4,  // 35: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	5,  // 36: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	7,  // 37: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	11, // 38: heatsink.peer.v1.Control.Push:input_type -> heatsink.peer.v1.PushRequest
+	5,  // 39: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	13, // 40: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	41, // 41: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	2,  // 42: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	42, // 43: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	6,  // 44: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 45: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	12, // 46: heatsink.peer.v1.Control.Push:output_type -> heatsink.peer.v1.PushResponse
+	6,  // 47: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	14, // 48: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	43, // 49: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	42, // [42:50] is the sub-list for method output_type
+	34, // [34:42] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }
@@ -2126,7 +2245,7 @@ func file_heatsink_peer_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_control_proto_rawDesc), len(file_heatsink_peer_v1_control_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -209,6 +209,7 @@ var Membership_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	Control_Report_FullMethodName   = "/heatsink.peer.v1.Control/Report"
+	Control_Push_FullMethodName     = "/heatsink.peer.v1.Control/Push"
 	Control_Admit_FullMethodName    = "/heatsink.peer.v1.Control/Admit"
 	Control_Replicas_FullMethodName = "/heatsink.peer.v1.Control/Replicas"
 	Control_Discard_FullMethodName  = "/heatsink.peer.v1.Control/Discard"
@@ -223,6 +224,8 @@ const (
 type ControlClient interface {
 	// Report tells the controller how a node is doing, and fetches what has changed.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
+	// Push gives a node the controller's newest state, and has it report at once.
+	Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error)
 	// Admit is a Join that a member has forwarded to the controller.
 	Admit(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	// Replicas lists the replicas on the node that is called, which need not be the controller.
@@ -243,6 +246,16 @@ func (c *controlClient) Report(ctx context.Context, in *ReportRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReportResponse)
 	err := c.cc.Invoke(ctx, Control_Report_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PushResponse)
+	err := c.cc.Invoke(ctx, Control_Push_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -288,6 +301,8 @@ func (c *controlClient) Discard(ctx context.Context, in *DiscardRequest, opts ..
 type ControlServer interface {
 	// Report tells the controller how a node is doing, and fetches what has changed.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
+	// Push gives a node the controller's newest state, and has it report at once.
+	Push(context.Context, *PushRequest) (*PushResponse, error)
 	// Admit is a Join that a member has forwarded to the controller.
 	Admit(context.Context, *JoinRequest) (*JoinResponse, error)
 	// Replicas lists the replicas on the node that is called, which need not be the controller.
@@ -306,6 +321,9 @@ type UnimplementedControlServer struct{}
 
 func (UnimplementedControlServer) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
+}
+func (UnimplementedControlServer) Push(context.Context, *PushRequest) (*PushResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Push not implemented")
 }
 func (UnimplementedControlServer) Admit(context.Context, *JoinRequest) (*JoinResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Admit not implemented")
@@ -351,6 +369,24 @@ func _Control_Report_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ControlServer).Report(ctx, req.(*ReportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Push_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PushRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Push(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Push_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Push(ctx, req.(*PushRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -419,6 +455,10 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Report",
 			Handler:    _Control_Report_Handler,
+		},
+		{
+			MethodName: "Push",
+			Handler:    _Control_Push_Handler,
 		},
 		{
 			MethodName: "Admit",

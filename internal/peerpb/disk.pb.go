@@ -76,7 +76,7 @@ func (x EndMerge_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EndMerge_Outcome.Descriptor instead.
 func (EndMerge_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7, 0}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Within a generation, the phase only advances.
@@ -139,7 +139,7 @@ func (x SaltRecord_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SaltRecord_Phase.Descriptor instead.
 func (SaltRecord_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12, 0}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Command is the payload of a raft entry. One without operations or a change
@@ -161,6 +161,7 @@ type Command struct {
 	//	*Command_Digest
 	//	*Command_Bucket
 	//	*Command_Clear
+	//	*Command_MultiSplit
 	Change isCommand_Change `protobuf_oneof:"change"`
 	// The protocol whose rules apply the entry, or 0 for the first. A replica that does not
 	// speak it, or that finds a field which it does not know, stops its node.
@@ -303,6 +304,15 @@ func (x *Command) GetClear() *Clear {
 	return nil
 }
 
+func (x *Command) GetMultiSplit() *MultiSplit {
+	if x != nil {
+		if x, ok := x.Change.(*Command_MultiSplit); ok {
+			return x.MultiSplit
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetVersion() uint32 {
 	if x != nil {
 		return x.Version
@@ -357,6 +367,11 @@ type Command_Clear struct {
 	Clear *Clear `protobuf:"bytes,11,opt,name=clear,proto3,oneof"`
 }
 
+type Command_MultiSplit struct {
+	// Protocol 2 added it.
+	MultiSplit *MultiSplit `protobuf:"bytes,20,opt,name=multi_split,json=multiSplit,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Change() {}
 
 func (*Command_Split) isCommand_Change() {}
@@ -374,6 +389,8 @@ func (*Command_Digest) isCommand_Change() {}
 func (*Command_Bucket) isCommand_Change() {}
 
 func (*Command_Clear) isCommand_Change() {}
+
+func (*Command_MultiSplit) isCommand_Change() {}
 
 // Clear removes all that the partition has of a tenant's keys.
 type Clear struct {
@@ -685,6 +702,124 @@ func (x *Split) GetChild() uint64 {
 	return 0
 }
 
+// MultiSplit is one Split for each piece, from the last to the first, so it raises the epoch by the
+// number of pieces. Either all are made or none is.
+type MultiSplit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The new partitions, in key order.
+	Pieces        []*Piece `protobuf:"bytes,2,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MultiSplit) Reset() {
+	*x = MultiSplit{}
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MultiSplit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MultiSplit) ProtoMessage() {}
+
+func (x *MultiSplit) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MultiSplit.ProtoReflect.Descriptor instead.
+func (*MultiSplit) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *MultiSplit) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *MultiSplit) GetPieces() []*Piece {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
+// Piece is a partition that a MultiSplit creates.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Start []byte                 `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	// An id that has never been used.
+	Partition uint64 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The node that leads the piece's first term, without an election.
+	Leader        uint64 `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Piece) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Piece) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Piece) GetLeader() uint64 {
+	if x != nil {
+		return x.Leader
+	}
+	return 0
+}
+
 // BeginMerge starts a partition's attempt to absorb its right neighbour.
 type BeginMerge struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -696,7 +831,7 @@ type BeginMerge struct {
 
 func (x *BeginMerge) Reset() {
 	*x = BeginMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +843,7 @@ func (x *BeginMerge) String() string {
 func (*BeginMerge) ProtoMessage() {}
 
 func (x *BeginMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +856,7 @@ func (x *BeginMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginMerge.ProtoReflect.Descriptor instead.
 func (*BeginMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *BeginMerge) GetEpoch() uint64 {
@@ -750,7 +885,7 @@ type EndMerge struct {
 
 func (x *EndMerge) Reset() {
 	*x = EndMerge{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +897,7 @@ func (x *EndMerge) String() string {
 func (*EndMerge) ProtoMessage() {}
 
 func (x *EndMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +910,7 @@ func (x *EndMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMerge.ProtoReflect.Descriptor instead.
 func (*EndMerge) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EndMerge) GetAttempt() uint64 {
@@ -811,7 +946,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +958,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +971,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Freeze) GetEpoch() uint64 {
@@ -870,7 +1005,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1017,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1030,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Thaw) GetFreeze() *Freeze {
@@ -914,7 +1049,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1061,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1074,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
 }
 
 // ReplicaState is written with every batch of applied entries. It is the same on
@@ -965,7 +1100,7 @@ type ReplicaState struct {
 
 func (x *ReplicaState) Reset() {
 	*x = ReplicaState{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1112,7 @@ func (x *ReplicaState) String() string {
 func (*ReplicaState) ProtoMessage() {}
 
 func (x *ReplicaState) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1125,7 @@ func (x *ReplicaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaState.ProtoReflect.Descriptor instead.
 func (*ReplicaState) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReplicaState) GetPartition() *v1.Descriptor {
@@ -1072,7 +1207,7 @@ type SaltRecord struct {
 
 func (x *SaltRecord) Reset() {
 	*x = SaltRecord{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1219,7 @@ func (x *SaltRecord) String() string {
 func (*SaltRecord) ProtoMessage() {}
 
 func (x *SaltRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1232,7 @@ func (x *SaltRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltRecord.ProtoReflect.Descriptor instead.
 func (*SaltRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SaltRecord) GetAddress() []byte {
@@ -1156,7 +1291,7 @@ type Merging struct {
 
 func (x *Merging) Reset() {
 	*x = Merging{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1303,7 @@ func (x *Merging) String() string {
 func (*Merging) ProtoMessage() {}
 
 func (x *Merging) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1316,7 @@ func (x *Merging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merging.ProtoReflect.Descriptor instead.
 func (*Merging) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Merging) GetAttempt() uint64 {
@@ -1223,7 +1358,7 @@ type Frozen struct {
 
 func (x *Frozen) Reset() {
 	*x = Frozen{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1370,7 @@ func (x *Frozen) String() string {
 func (*Frozen) ProtoMessage() {}
 
 func (x *Frozen) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1383,7 @@ func (x *Frozen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frozen.ProtoReflect.Descriptor instead.
 func (*Frozen) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Frozen) GetFreeze() *Freeze {
@@ -1278,7 +1413,7 @@ type StoredReplica struct {
 
 func (x *StoredReplica) Reset() {
 	*x = StoredReplica{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1425,7 @@ func (x *StoredReplica) String() string {
 func (*StoredReplica) ProtoMessage() {}
 
 func (x *StoredReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1438,7 @@ func (x *StoredReplica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredReplica.ProtoReflect.Descriptor instead.
 func (*StoredReplica) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StoredReplica) GetReplica() uint64 {
@@ -1338,7 +1473,7 @@ type DedupPage struct {
 
 func (x *DedupPage) Reset() {
 	*x = DedupPage{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1485,7 @@ func (x *DedupPage) String() string {
 func (*DedupPage) ProtoMessage() {}
 
 func (x *DedupPage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1498,7 @@ func (x *DedupPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DedupPage.ProtoReflect.Descriptor instead.
 func (*DedupPage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DedupPage) GetWriters() []*DedupWriter {
@@ -1394,7 +1529,7 @@ type DedupWriter struct {
 
 func (x *DedupWriter) Reset() {
 	*x = DedupWriter{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1541,7 @@ func (x *DedupWriter) String() string {
 func (*DedupWriter) ProtoMessage() {}
 
 func (x *DedupWriter) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1554,7 @@ func (x *DedupWriter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DedupWriter.ProtoReflect.Descriptor instead.
 func (*DedupWriter) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DedupWriter) GetId() uint64 {
@@ -1462,7 +1597,7 @@ type Remembered struct {
 
 func (x *Remembered) Reset() {
 	*x = Remembered{}
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1609,7 @@ func (x *Remembered) String() string {
 func (*Remembered) ProtoMessage() {}
 
 func (x *Remembered) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_disk_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1622,7 @@ func (x *Remembered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
 func (*Remembered) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_disk_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Remembered) GetExpireTime() int64 {
@@ -1515,7 +1650,7 @@ var File_heatsink_peer_v1_disk_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xcd\x04\n" +
+	"\x1bheatsink/peer/v1/disk.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\x8e\x05\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x10\n" +
 	"\x03ops\x18\x02 \x03(\fR\x03ops\x12/\n" +
@@ -1529,7 +1664,9 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\x06digest\x18\t \x01(\v2\x18.heatsink.peer.v1.DigestH\x00R\x06digest\x122\n" +
 	"\x06bucket\x18\n" +
 	" \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucket\x12/\n" +
-	"\x05clear\x18\v \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clear\x12\x18\n" +
+	"\x05clear\x18\v \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clear\x12?\n" +
+	"\vmulti_split\x18\x14 \x01(\v2\x1c.heatsink.peer.v1.MultiSplitH\x00R\n" +
+	"multiSplit\x12\x18\n" +
 	"\aversion\x18\f \x01(\rR\aversion\x12\x1f\n" +
 	"\vclock_epoch\x18\r \x01(\rR\n" +
 	"clockEpochB\b\n" +
@@ -1554,7 +1691,15 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\x05Split\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\fR\x02at\x12\x14\n" +
-	"\x05child\x18\x03 \x01(\x04R\x05child\"Q\n" +
+	"\x05child\x18\x03 \x01(\x04R\x05child\"S\n" +
+	"\n" +
+	"MultiSplit\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12/\n" +
+	"\x06pieces\x18\x02 \x03(\v2\x17.heatsink.peer.v1.PieceR\x06pieces\"S\n" +
+	"\x05Piece\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\fR\x05start\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x04R\tpartition\x12\x16\n" +
+	"\x06leader\x18\x03 \x01(\x04R\x06leader\"Q\n" +
 	"\n" +
 	"BeginMerge\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12-\n" +
@@ -1647,7 +1792,7 @@ func file_heatsink_peer_v1_disk_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_disk_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_heatsink_peer_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(EndMerge_Outcome)(0), // 0: heatsink.peer.v1.EndMerge.Outcome
 	(SaltRecord_Phase)(0), // 1: heatsink.peer.v1.SaltRecord.Phase
@@ -1657,51 +1802,55 @@ var file_heatsink_peer_v1_disk_proto_goTypes = []any{
 	(*Sweep)(nil),         // 5: heatsink.peer.v1.Sweep
 	(*RequestKey)(nil),    // 6: heatsink.peer.v1.RequestKey
 	(*Split)(nil),         // 7: heatsink.peer.v1.Split
-	(*BeginMerge)(nil),    // 8: heatsink.peer.v1.BeginMerge
-	(*EndMerge)(nil),      // 9: heatsink.peer.v1.EndMerge
-	(*Freeze)(nil),        // 10: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),          // 11: heatsink.peer.v1.Thaw
-	(*Digest)(nil),        // 12: heatsink.peer.v1.Digest
-	(*ReplicaState)(nil),  // 13: heatsink.peer.v1.ReplicaState
-	(*SaltRecord)(nil),    // 14: heatsink.peer.v1.SaltRecord
-	(*Merging)(nil),       // 15: heatsink.peer.v1.Merging
-	(*Frozen)(nil),        // 16: heatsink.peer.v1.Frozen
-	(*StoredReplica)(nil), // 17: heatsink.peer.v1.StoredReplica
-	(*DedupPage)(nil),     // 18: heatsink.peer.v1.DedupPage
-	(*DedupWriter)(nil),   // 19: heatsink.peer.v1.DedupWriter
-	(*Remembered)(nil),    // 20: heatsink.peer.v1.Remembered
-	(*v1.Descriptor)(nil), // 21: heatsink.v1.Descriptor
-	(*v1.Result)(nil),     // 22: heatsink.v1.Result
+	(*MultiSplit)(nil),    // 8: heatsink.peer.v1.MultiSplit
+	(*Piece)(nil),         // 9: heatsink.peer.v1.Piece
+	(*BeginMerge)(nil),    // 10: heatsink.peer.v1.BeginMerge
+	(*EndMerge)(nil),      // 11: heatsink.peer.v1.EndMerge
+	(*Freeze)(nil),        // 12: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),          // 13: heatsink.peer.v1.Thaw
+	(*Digest)(nil),        // 14: heatsink.peer.v1.Digest
+	(*ReplicaState)(nil),  // 15: heatsink.peer.v1.ReplicaState
+	(*SaltRecord)(nil),    // 16: heatsink.peer.v1.SaltRecord
+	(*Merging)(nil),       // 17: heatsink.peer.v1.Merging
+	(*Frozen)(nil),        // 18: heatsink.peer.v1.Frozen
+	(*StoredReplica)(nil), // 19: heatsink.peer.v1.StoredReplica
+	(*DedupPage)(nil),     // 20: heatsink.peer.v1.DedupPage
+	(*DedupWriter)(nil),   // 21: heatsink.peer.v1.DedupWriter
+	(*Remembered)(nil),    // 22: heatsink.peer.v1.Remembered
+	(*v1.Descriptor)(nil), // 23: heatsink.v1.Descriptor
+	(*v1.Result)(nil),     // 24: heatsink.v1.Result
 }
 var file_heatsink_peer_v1_disk_proto_depIdxs = []int32{
 	5,  // 0: heatsink.peer.v1.Command.sweep:type_name -> heatsink.peer.v1.Sweep
 	7,  // 1: heatsink.peer.v1.Command.split:type_name -> heatsink.peer.v1.Split
-	8,  // 2: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
-	9,  // 3: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
-	10, // 4: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
-	11, // 5: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
-	12, // 6: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
+	10, // 2: heatsink.peer.v1.Command.begin_merge:type_name -> heatsink.peer.v1.BeginMerge
+	11, // 3: heatsink.peer.v1.Command.end_merge:type_name -> heatsink.peer.v1.EndMerge
+	12, // 4: heatsink.peer.v1.Command.freeze:type_name -> heatsink.peer.v1.Freeze
+	13, // 5: heatsink.peer.v1.Command.thaw:type_name -> heatsink.peer.v1.Thaw
+	14, // 6: heatsink.peer.v1.Command.digest:type_name -> heatsink.peer.v1.Digest
 	4,  // 7: heatsink.peer.v1.Command.bucket:type_name -> heatsink.peer.v1.Bucket
 	3,  // 8: heatsink.peer.v1.Command.clear:type_name -> heatsink.peer.v1.Clear
-	6,  // 9: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
-	21, // 10: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
-	0,  // 11: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
-	10, // 12: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
-	21, // 13: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
-	15, // 14: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
-	16, // 15: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
-	14, // 16: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
-	1,  // 17: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	21, // 18: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
-	10, // 19: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
-	13, // 20: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
-	19, // 21: heatsink.peer.v1.DedupPage.writers:type_name -> heatsink.peer.v1.DedupWriter
-	22, // 22: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	8,  // 9: heatsink.peer.v1.Command.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	6,  // 10: heatsink.peer.v1.Sweep.requests:type_name -> heatsink.peer.v1.RequestKey
+	9,  // 11: heatsink.peer.v1.MultiSplit.pieces:type_name -> heatsink.peer.v1.Piece
+	23, // 12: heatsink.peer.v1.BeginMerge.right:type_name -> heatsink.v1.Descriptor
+	0,  // 13: heatsink.peer.v1.EndMerge.outcome:type_name -> heatsink.peer.v1.EndMerge.Outcome
+	12, // 14: heatsink.peer.v1.Thaw.freeze:type_name -> heatsink.peer.v1.Freeze
+	23, // 15: heatsink.peer.v1.ReplicaState.partition:type_name -> heatsink.v1.Descriptor
+	17, // 16: heatsink.peer.v1.ReplicaState.merging:type_name -> heatsink.peer.v1.Merging
+	18, // 17: heatsink.peer.v1.ReplicaState.frozen:type_name -> heatsink.peer.v1.Frozen
+	16, // 18: heatsink.peer.v1.ReplicaState.salts:type_name -> heatsink.peer.v1.SaltRecord
+	1,  // 19: heatsink.peer.v1.SaltRecord.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	23, // 20: heatsink.peer.v1.Merging.right:type_name -> heatsink.v1.Descriptor
+	12, // 21: heatsink.peer.v1.Frozen.freeze:type_name -> heatsink.peer.v1.Freeze
+	15, // 22: heatsink.peer.v1.StoredReplica.state:type_name -> heatsink.peer.v1.ReplicaState
+	21, // 23: heatsink.peer.v1.DedupPage.writers:type_name -> heatsink.peer.v1.DedupWriter
+	24, // 24: heatsink.peer.v1.Remembered.result:type_name -> heatsink.v1.Result
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_disk_proto_init() }
@@ -1719,6 +1868,7 @@ func file_heatsink_peer_v1_disk_proto_init() {
 		(*Command_Digest)(nil),
 		(*Command_Bucket)(nil),
 		(*Command_Clear)(nil),
+		(*Command_MultiSplit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1726,7 +1876,7 @@ func file_heatsink_peer_v1_disk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_disk_proto_rawDesc), len(file_heatsink_peer_v1_disk_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -134,7 +134,7 @@ func (x ChangeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeResponse_Outcome.Descriptor instead.
 func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // The first three steps come once each, in this order.
@@ -198,7 +198,7 @@ func (x CheckpointRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckpointRequest_Step.Descriptor instead.
 func (CheckpointRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27, 0}
 }
 
 // Frame holds all that a node had queued for one peer.
@@ -1624,6 +1624,121 @@ func (x *SnapshotReply) GetNeedless() bool {
 	return false
 }
 
+type CopyRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The learner that needs the snapshot.
+	ToNode    uint64 `protobuf:"varint,2,opt,name=to_node,json=toNode,proto3" json:"to_node,omitempty"`
+	ToReplica uint64 `protobuf:"varint,3,opt,name=to_replica,json=toReplica,proto3" json:"to_replica,omitempty"`
+	// The snapshot must reach this index, from which the leader keeps its log.
+	LeastIndex    uint64 `protobuf:"varint,4,opt,name=least_index,json=leastIndex,proto3" json:"least_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyRequest) Reset() {
+	*x = CopyRequest{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyRequest) ProtoMessage() {}
+
+func (x *CopyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyRequest.ProtoReflect.Descriptor instead.
+func (*CopyRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *CopyRequest) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *CopyRequest) GetToNode() uint64 {
+	if x != nil {
+		return x.ToNode
+	}
+	return 0
+}
+
+func (x *CopyRequest) GetToReplica() uint64 {
+	if x != nil {
+		return x.ToReplica
+	}
+	return 0
+}
+
+func (x *CopyRequest) GetLeastIndex() uint64 {
+	if x != nil {
+		return x.LeastIndex
+	}
+	return 0
+}
+
+type CopyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The index of the snapshot.
+	Index         uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyResponse) Reset() {
+	*x = CopyResponse{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyResponse) ProtoMessage() {}
+
+func (x *CopyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyResponse.ProtoReflect.Descriptor instead.
+func (*CopyResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CopyResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 type ChangeRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -1642,6 +1757,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Thaw
 	//	*ChangeRequest_Bucket
 	//	*ChangeRequest_Clear
+	//	*ChangeRequest_MultiSplit
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1649,7 +1765,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1777,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1790,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ChangeRequest) GetPartition() uint64 {
@@ -1797,6 +1913,15 @@ func (x *ChangeRequest) GetClear() *Clear {
 	return nil
 }
 
+func (x *ChangeRequest) GetMultiSplit() *MultiSplit {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_MultiSplit); ok {
+			return x.MultiSplit
+		}
+	}
+	return nil
+}
+
 type isChangeRequest_Change interface {
 	isChangeRequest_Change()
 }
@@ -1849,6 +1974,11 @@ type ChangeRequest_Clear struct {
 	Clear *Clear `protobuf:"bytes,13,opt,name=clear,proto3,oneof"`
 }
 
+type ChangeRequest_MultiSplit struct {
+	// The leader sets the epoch, and names itself for each piece whose leader is 0 or does not keep up.
+	MultiSplit *MultiSplit `protobuf:"bytes,20,opt,name=multi_split,json=multiSplit,proto3,oneof"`
+}
+
 func (*ChangeRequest_Split) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Merge) isChangeRequest_Change() {}
@@ -1871,6 +2001,8 @@ func (*ChangeRequest_Bucket) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Clear) isChangeRequest_Change() {}
 
+func (*ChangeRequest_MultiSplit) isChangeRequest_Change() {}
+
 type SplitAt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -1882,7 +2014,7 @@ type SplitAt struct {
 
 func (x *SplitAt) Reset() {
 	*x = SplitAt{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +2026,7 @@ func (x *SplitAt) String() string {
 func (*SplitAt) ProtoMessage() {}
 
 func (x *SplitAt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2039,7 @@ func (x *SplitAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitAt.ProtoReflect.Descriptor instead.
 func (*SplitAt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SplitAt) GetAddress() []byte {
@@ -1928,7 +2060,7 @@ type ChangeResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Outcome ChangeResponse_Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=heatsink.peer.v1.ChangeResponse_Outcome" json:"outcome,omitempty"`
 	Reason  string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The partition as this node now knows it. After a split, both halves are listed.
+	// The partition as this node now knows it. After a split, the new partitions follow.
 	Routes []*v1.Route `protobuf:"bytes,3,rep,name=routes,proto3" json:"routes,omitempty"`
 	// The log index of the change.
 	Index         uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
@@ -1938,7 +2070,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2082,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2095,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ChangeResponse) GetOutcome() ChangeResponse_Outcome {
@@ -2007,7 +2139,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2151,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2164,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *InspectRequest) GetPartition() uint64 {
@@ -2068,7 +2200,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2212,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2225,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *InspectResponse) GetState() *ReplicaState {
@@ -2122,7 +2254,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2134,7 +2266,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2147,7 +2279,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CheckpointRequest) GetStep() CheckpointRequest_Step {
@@ -2193,7 +2325,7 @@ type CheckpointReply struct {
 
 func (x *CheckpointReply) Reset() {
 	*x = CheckpointReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2337,7 @@ func (x *CheckpointReply) String() string {
 func (*CheckpointReply) ProtoMessage() {}
 
 func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2350,7 @@ func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointReply.ProtoReflect.Descriptor instead.
 func (*CheckpointReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CheckpointReply) GetStates() []*ReplicaState {
@@ -2367,7 +2499,16 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"to_replica\x18\x01 \x01(\x04R\ttoReplica\x124\n" +
 	"\x05state\x18\x02 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\"+\n" +
 	"\rSnapshotReply\x12\x1a\n" +
-	"\bneedless\x18\x01 \x01(\bR\bneedless\"\x9b\x04\n" +
+	"\bneedless\x18\x01 \x01(\bR\bneedless\"\x84\x01\n" +
+	"\vCopyRequest\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x17\n" +
+	"\ato_node\x18\x02 \x01(\x04R\x06toNode\x12\x1d\n" +
+	"\n" +
+	"to_replica\x18\x03 \x01(\x04R\ttoReplica\x12\x1f\n" +
+	"\vleast_index\x18\x04 \x01(\x04R\n" +
+	"leastIndex\"$\n" +
+	"\fCopyResponse\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\"\xdc\x04\n" +
 	"\rChangeRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
@@ -2383,7 +2524,9 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	" \x01(\v2\x18.heatsink.peer.v1.FreezeH\x00R\x06freeze\x12,\n" +
 	"\x04thaw\x18\v \x01(\v2\x16.heatsink.peer.v1.ThawH\x00R\x04thaw\x122\n" +
 	"\x06bucket\x18\f \x01(\v2\x18.heatsink.peer.v1.BucketH\x00R\x06bucket\x12/\n" +
-	"\x05clear\x18\r \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clearB\b\n" +
+	"\x05clear\x18\r \x01(\v2\x17.heatsink.peer.v1.ClearH\x00R\x05clear\x12?\n" +
+	"\vmulti_split\x18\x14 \x01(\v2\x1c.heatsink.peer.v1.MultiSplitH\x00R\n" +
+	"multiSplitB\b\n" +
 	"\x06change\"9\n" +
 	"\aSplitAt\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
@@ -2429,10 +2572,11 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x04page\x18\x03 \x01(\v2\x17.heatsink.v1.ScanResultR\x04page\x12+\n" +
 	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2J\n" +
 	"\x05Links\x12A\n" +
-	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\xce\x02\n" +
+	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\x95\x03\n" +
 	"\n" +
 	"Partitions\x12P\n" +
-	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12K\n" +
+	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12E\n" +
+	"\x04Copy\x12\x1d.heatsink.peer.v1.CopyRequest\x1a\x1e.heatsink.peer.v1.CopyResponse\x12K\n" +
 	"\x06Change\x12\x1f.heatsink.peer.v1.ChangeRequest\x1a .heatsink.peer.v1.ChangeResponse\x12N\n" +
 	"\aInspect\x12 .heatsink.peer.v1.InspectRequest\x1a!.heatsink.peer.v1.InspectResponse\x12Q\n" +
 	"\x03Pin\x12#.heatsink.peer.v1.CheckpointRequest\x1a!.heatsink.peer.v1.CheckpointReply(\x010\x012\xd3\x01\n" +
@@ -2455,7 +2599,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2480,30 +2624,33 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
 	(*SnapshotHeader)(nil),      // 21: heatsink.peer.v1.SnapshotHeader
 	(*SnapshotReply)(nil),       // 22: heatsink.peer.v1.SnapshotReply
-	(*ChangeRequest)(nil),       // 23: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 24: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 25: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 26: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 27: heatsink.peer.v1.InspectResponse
-	(*CheckpointRequest)(nil),   // 28: heatsink.peer.v1.CheckpointRequest
-	(*CheckpointReply)(nil),     // 29: heatsink.peer.v1.CheckpointReply
-	(*v1.Descriptor)(nil),       // 30: heatsink.v1.Descriptor
-	(*DedupPage)(nil),           // 31: heatsink.peer.v1.DedupPage
-	(*ReplicaState)(nil),        // 32: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 33: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 34: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 35: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 36: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 37: heatsink.peer.v1.Clear
-	(*v1.Route)(nil),            // 38: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 39: heatsink.v1.ScanResult
-	(*v1.Result)(nil),           // 40: heatsink.v1.Result
-	(*v1.MapRequest)(nil),       // 41: heatsink.v1.MapRequest
-	(*OpBatch)(nil),             // 42: heatsink.peer.v1.OpBatch
-	(*DrawRequest)(nil),         // 43: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 44: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 45: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 46: heatsink.peer.v1.DrawResponse
+	(*CopyRequest)(nil),         // 23: heatsink.peer.v1.CopyRequest
+	(*CopyResponse)(nil),        // 24: heatsink.peer.v1.CopyResponse
+	(*ChangeRequest)(nil),       // 25: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 26: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 27: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 28: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 29: heatsink.peer.v1.InspectResponse
+	(*CheckpointRequest)(nil),   // 30: heatsink.peer.v1.CheckpointRequest
+	(*CheckpointReply)(nil),     // 31: heatsink.peer.v1.CheckpointReply
+	(*v1.Descriptor)(nil),       // 32: heatsink.v1.Descriptor
+	(*DedupPage)(nil),           // 33: heatsink.peer.v1.DedupPage
+	(*ReplicaState)(nil),        // 34: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 35: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 36: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 37: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 38: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 39: heatsink.peer.v1.Clear
+	(*MultiSplit)(nil),          // 40: heatsink.peer.v1.MultiSplit
+	(*v1.Route)(nil),            // 41: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 42: heatsink.v1.ScanResult
+	(*v1.Result)(nil),           // 43: heatsink.v1.Result
+	(*v1.MapRequest)(nil),       // 44: heatsink.v1.MapRequest
+	(*OpBatch)(nil),             // 45: heatsink.peer.v1.OpBatch
+	(*DrawRequest)(nil),         // 46: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 47: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 48: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 49: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
@@ -2524,46 +2671,49 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	12, // 15: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 16: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
 	9,  // 17: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
-	30, // 18: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	32, // 18: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
 	19, // 19: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
 	21, // 20: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	31, // 21: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
-	32, // 22: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	24, // 23: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	30, // 24: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	33, // 25: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	34, // 26: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	35, // 27: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	36, // 28: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	37, // 29: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	1,  // 30: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	38, // 31: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	32, // 32: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 33: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
-	32, // 34: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	39, // 35: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
-	40, // 36: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
-	3,  // 37: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	20, // 38: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	23, // 39: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	26, // 40: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	28, // 41: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
-	41, // 42: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	42, // 43: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
-	43, // 44: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	4,  // 45: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	22, // 46: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	25, // 47: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	27, // 48: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	29, // 49: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
-	44, // 50: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	45, // 51: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	46, // 52: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	45, // [45:53] is the sub-list for method output_type
-	37, // [37:45] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	33, // 21: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
+	34, // 22: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	26, // 23: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	32, // 24: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	35, // 25: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	36, // 26: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	37, // 27: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	38, // 28: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	39, // 29: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	40, // 30: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	1,  // 31: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	41, // 32: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	34, // 33: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 34: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
+	34, // 35: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	42, // 36: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	43, // 37: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
+	3,  // 38: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	20, // 39: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	23, // 40: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
+	25, // 41: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	28, // 42: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	30, // 43: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
+	44, // 44: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	45, // 45: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
+	46, // 46: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	4,  // 47: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
+	22, // 48: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	24, // 49: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
+	27, // 50: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	29, // 51: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	31, // 52: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
+	47, // 53: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	48, // 54: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	49, // 55: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	47, // [47:56] is the sub-list for method output_type
+	38, // [38:47] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2586,7 +2736,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Contradicted)(nil),
 	}
 	file_heatsink_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
-	file_heatsink_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{
 		(*ChangeRequest_Split)(nil),
 		(*ChangeRequest_Merge)(nil),
 		(*ChangeRequest_AddLearner)(nil),
@@ -2598,6 +2748,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*ChangeRequest_Thaw)(nil),
 		(*ChangeRequest_Bucket)(nil),
 		(*ChangeRequest_Clear)(nil),
+		(*ChangeRequest_MultiSplit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2605,7 +2756,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -122,6 +122,7 @@ var Links_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	Partitions_Snapshot_FullMethodName = "/heatsink.peer.v1.Partitions/Snapshot"
+	Partitions_Copy_FullMethodName     = "/heatsink.peer.v1.Partitions/Copy"
 	Partitions_Change_FullMethodName   = "/heatsink.peer.v1.Partitions/Change"
 	Partitions_Inspect_FullMethodName  = "/heatsink.peer.v1.Partitions/Inspect"
 	Partitions_Pin_FullMethodName      = "/heatsink.peer.v1.Partitions/Pin"
@@ -136,6 +137,8 @@ type PartitionsClient interface {
 	// Snapshot replaces a replica's contents. The receiver replies twice: to the header, and to the
 	// last chunk.
 	Snapshot(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SnapshotChunk, SnapshotReply], error)
+	// Copy has a follower send a snapshot in its leader's place, and waits until it has been installed.
+	Copy(ctx context.Context, in *CopyRequest, opts ...grpc.CallOption) (*CopyResponse, error)
 	// Change asks a partition's leader to rearrange it, and waits for the outcome.
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
 	// Inspect reports on one replica.
@@ -166,6 +169,16 @@ func (c *partitionsClient) Snapshot(ctx context.Context, opts ...grpc.CallOption
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Partitions_SnapshotClient = grpc.BidiStreamingClient[SnapshotChunk, SnapshotReply]
+
+func (c *partitionsClient) Copy(ctx context.Context, in *CopyRequest, opts ...grpc.CallOption) (*CopyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CopyResponse)
+	err := c.cc.Invoke(ctx, Partitions_Copy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *partitionsClient) Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -209,6 +222,8 @@ type PartitionsServer interface {
 	// Snapshot replaces a replica's contents. The receiver replies twice: to the header, and to the
 	// last chunk.
 	Snapshot(grpc.BidiStreamingServer[SnapshotChunk, SnapshotReply]) error
+	// Copy has a follower send a snapshot in its leader's place, and waits until it has been installed.
+	Copy(context.Context, *CopyRequest) (*CopyResponse, error)
 	// Change asks a partition's leader to rearrange it, and waits for the outcome.
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
 	// Inspect reports on one replica.
@@ -229,6 +244,9 @@ type UnimplementedPartitionsServer struct{}
 
 func (UnimplementedPartitionsServer) Snapshot(grpc.BidiStreamingServer[SnapshotChunk, SnapshotReply]) error {
 	return status.Error(codes.Unimplemented, "method Snapshot not implemented")
+}
+func (UnimplementedPartitionsServer) Copy(context.Context, *CopyRequest) (*CopyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Copy not implemented")
 }
 func (UnimplementedPartitionsServer) Change(context.Context, *ChangeRequest) (*ChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Change not implemented")
@@ -266,6 +284,24 @@ func _Partitions_Snapshot_Handler(srv interface{}, stream grpc.ServerStream) err
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Partitions_SnapshotServer = grpc.BidiStreamingServer[SnapshotChunk, SnapshotReply]
+
+func _Partitions_Copy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CopyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PartitionsServer).Copy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Partitions_Copy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PartitionsServer).Copy(ctx, req.(*CopyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Partitions_Change_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ChangeRequest)
@@ -317,6 +353,10 @@ var Partitions_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "heatsink.peer.v1.Partitions",
 	HandlerType: (*PartitionsServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Copy",
+			Handler:    _Partitions_Copy_Handler,
+		},
 		{
 			MethodName: "Change",
 			Handler:    _Partitions_Change_Handler,

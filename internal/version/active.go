@@ -15,6 +15,9 @@ const (
 	RenewedRequests Protocol = 2
 	// EventRecords stores the reason of an event with its keys apart from its wording.
 	EventRecords Protocol = 2
+	// CheapSteps splits a partition many ways in one entry, which names each piece's first leader. It
+	// also lets a follower send a snapshot for its leader, and reports leave out unchanged routes.
+	CheapSteps Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

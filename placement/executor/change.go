@@ -23,13 +23,12 @@ const (
 // makeChanges makes those changes of a step that have not been made yet.
 func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progress func(string)) error {
 	var (
-		// The id for a split's new partition is reused only for attempts at the same epoch. At a
-		// later epoch, it may have been taken.
-		child      keyspace.PartitionID
-		childEpoch keyspace.Epoch
-		doing      string
-		obstacle   = "the partition's leader is not known"
-		refusals   int
+		// The ids for a split's new partitions are reused only for attempts at the same epoch. At a
+		// later epoch, they may have been taken.
+		named    *peerpb.ChangeRequest
+		doing    string
+		obstacle = "the partition's leader is not known"
+		refusals int
 	)
 	for ctx.Err() == nil {
 		now, known := e.cluster.Route(step.Range.Start)
@@ -37,7 +36,7 @@ func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progres
 			syncx.Sleep(ctx, retryInterval) // A new controller may not have heard of the partition yet.
 			continue
 		}
-		next, err := nextStage(step, now)
+		next, err := nextStage(step, now, e.cluster.ActiveVersion())
 		if err != nil || next == nil {
 			return err
 		}
@@ -50,14 +49,13 @@ func (e *Executor) makeChanges(ctx context.Context, step placement.Step, progres
 			doing = next.doing
 			progress(fmt.Sprintf("partition %d: %s", step.Partition, doing))
 		}
-		if split := next.request.GetSplit(); split != nil {
-			if childEpoch != now.Epoch {
-				childEpoch = now.Epoch
-				if child, err = e.cluster.NewPartitionID(ctx); err != nil {
+		if step.Action == placement.Split {
+			if named.GetEpoch() != uint64(now.Epoch) {
+				if named, err = next.request, e.namePieces(ctx, next.request); err != nil {
 					return err
 				}
 			}
-			split.Child = uint64(child)
+			next.request = named
 		}
 		response, timedOut := e.attempt(ctx, now, next.request)
 		after, _ := e.cluster.Route(step.Range.Start)
@@ -89,4 +87,21 @@ func (e *Executor) attempt(ctx context.Context, now keyspace.Route, request *pee
 	request.Partition, request.Epoch = uint64(now.ID), uint64(now.Epoch)
 	response = e.cluster.Change(ctx, now.Range.Start, request)
 	return response, time.Until(deadline) < retryInterval
+}
+
+// namePieces gives an id to each partition that a split is to create.
+func (e *Executor) namePieces(ctx context.Context, request *peerpb.ChangeRequest) error {
+	if split := request.GetSplit(); split != nil {
+		id, err := e.cluster.NewPartitionID(ctx)
+		split.Child = uint64(id)
+		return err
+	}
+	for _, piece := range request.GetMultiSplit().GetPieces() {
+		id, err := e.cluster.NewPartitionID(ctx)
+		if err != nil {
+			return err
+		}
+		piece.Partition = uint64(id)
+	}
+	return nil
 }

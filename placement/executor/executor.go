@@ -1,12 +1,13 @@
 // Package executor runs the planner and carries out its steps, and those of an operator.
 //
-// A step that changes a partition is recorded before it starts, and each of its changes names the
+// A step that takes several changes is recorded before it starts, and each change names the
 // epoch that it expects. So any later controller can finish the step, and a step that something else
 // has overtaken is given up. The package decides nothing, and reaches the cluster only through the
 // Cluster interface.
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/planner"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -50,6 +52,8 @@ const (
 type Cluster interface {
 	// Now returns the time by the clock that snapshots use.
 	Now() time.Time
+	// ActiveVersion returns the protocol that all members use.
+	ActiveVersion() version.Protocol
 	// Snapshot returns the cluster without its Running steps, which the executor fills in.
 	Snapshot() (placement.Snapshot, placement.Policy)
 	// Route returns the owner of an address, as of the latest report or Change.
@@ -191,32 +195,45 @@ func (e *Executor) start(step placement.Step, progress func(string)) *job {
 	e.jobs = append(e.jobs, j)
 	e.workers.Go(func() {
 		defer cancel(nil)
-		j.err = e.carryOut(ctx, step, progress)
-		e.end(j)
+		defer close(j.done)
+		e.carryOut(ctx, j, progress)
 	})
 	return j
 }
 
 // carryOut runs a step to its end. It reports the outcome before it deletes the step's record, so
-// that a crash can repeat an event but not lose one.
-func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress func(string)) (err error) {
+// that a crash can repeat the event of a recorded step but not lose it.
+func (e *Executor) carryOut(ctx context.Context, j *job, progress func(string)) {
+	step := j.step
 	ctx, cancel := context.WithTimeout(ctx, e.cluster.Timeout(step))
 	defer cancel()
-	recorded := len(step.Changes()) > 0 && step.Action != placement.Bucket
-	if step.Action == placement.Bucket {
-		err = e.bucket(ctx, step)
-	} else if !recorded {
-		err = e.cluster.Reroute(ctx, step)
-	} else if err = e.cluster.RecordStep(e.ctx, step); err == nil {
-		e.reached(afterRecord)
-		err = e.makeChanges(ctx, step, progress)
+	recorded := e.needsRecord(step)
+	switch {
+	case step.Action == placement.Bucket:
+		j.err = e.bucket(ctx, step)
+	case len(step.Changes()) == 0:
+		j.err = e.cluster.Reroute(ctx, step)
+	case !recorded:
+		j.err = e.makeChanges(ctx, step, progress)
+	default:
+		if j.err = e.cluster.RecordStep(e.ctx, step); j.err == nil {
+			e.reached(afterRecord)
+			j.err = e.makeChanges(ctx, step, progress)
+		}
 	}
-	if e.ctx.Err() != nil {
-		return e.ctx.Err()
-	}
-	if err != nil {
-		e.cluster.Report(GivenUp, step, reason.Verbatim(err.Error()))
+	stopped := e.ctx.Err()
+	j.err = cmp.Or(stopped, j.err)
+	if recorded {
+		defer e.end(j) // the partition's next step must not be recorded before this record is gone
 	} else {
+		e.end(j) // the planner need not wait for the event
+	}
+	switch {
+	case stopped != nil:
+		return
+	case j.err != nil:
+		e.cluster.Report(GivenUp, step, reason.Verbatim(j.err.Error()))
+	default:
 		e.cluster.Report(Done, step, nil)
 	}
 	if recorded {
@@ -225,9 +242,22 @@ func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress f
 		// gets a second try.
 		_ = e.cluster.ForgetStep(e.ctx, step)
 	}
-	return err
 }
 
+// needsRecord reports whether a step can be left half done. A step that is a single change cannot, so
+// it does not wait for the system partition.
+func (e *Executor) needsRecord(step placement.Step) bool {
+	switch step.Action {
+	case placement.Bucket, placement.MoveLeader:
+		return false
+	case placement.Split:
+		return len(step.SplitAt) > piecesPerEntry(e.cluster.ActiveVersion())
+	default:
+		return len(step.Changes()) > 0
+	}
+}
+
+// end takes a step off the list of those in flight, and has the planner look again.
 func (e *Executor) end(j *job) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -237,7 +267,6 @@ func (e *Executor) end(j *job) {
 	} else if j.step.Diagnosis != "" && j.step.Action != placement.Release && j.step.Action != placement.Unsalt && j.step.Action != placement.Rejoin {
 		e.settling = append(e.settling, settling{j.step, time.Now()})
 	}
-	close(j.done)
 	select {
 	case e.wake <- struct{}{}:
 	default:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
@@ -21,6 +22,7 @@ type scripted struct {
 	directory keyspace.Directory
 	answer    func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome
 	calls     []string
+	active    version.Protocol
 }
 
 func newScripted(answer func(*peerpb.ChangeRequest) peerpb.ChangeResponse_Outcome) *scripted {
@@ -36,6 +38,7 @@ func (s *scripted) note(call string) error {
 	return nil
 }
 
+func (s *scripted) ActiveVersion() version.Protocol                  { return s.active }
 func (s *scripted) Now() time.Time                                   { return time.Now() }
 func (s *scripted) Timeout(placement.Step) time.Duration             { return time.Minute }
 func (s *scripted) RecordStep(context.Context, placement.Step) error { return s.note("record") }

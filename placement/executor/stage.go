@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -29,7 +30,7 @@ func CrashPoints() []string {
 
 // stage is one change that a step asks of a partition's leader.
 type stage struct {
-	// request does not yet name the partition, the epoch or a split's new partition.
+	// request does not yet name the partition, the epoch or a split's new partitions.
 	request *peerpb.ChangeRequest
 	doing   string
 	after   string // the crash point that follows the change
@@ -41,11 +42,11 @@ var errOvertaken = errors.New("the partition has been changed by something else 
 // partition, which is why any controller can resume any step: the descriptor shows how many of the
 // step's own changes were made, and a higher epoch than those explain means that the plan no
 // longer holds.
-func nextStage(step placement.Step, now keyspace.Route) (*stage, error) {
+func nextStage(step placement.Step, now keyspace.Route, active version.Protocol) (*stage, error) {
 	if now.ID != step.Partition {
 		return nil, errOvertaken
 	}
-	next, made := remaining(step, now)
+	next, made := remaining(step, now, active)
 	if next != nil && now.Epoch > step.Epoch+keyspace.Epoch(made) {
 		return nil, errOvertaken
 	}
@@ -53,7 +54,7 @@ func nextStage(step placement.Step, now keyspace.Route) (*stage, error) {
 }
 
 // remaining returns a step's next change, and by how much the step itself has raised the epoch.
-func remaining(step placement.Step, now keyspace.Route) (next *stage, made int) {
+func remaining(step placement.Step, now keyspace.Route, active version.Protocol) (next *stage, made int) {
 	switch step.Action {
 	case placement.AddReplica:
 		return adding(step, now)
@@ -73,7 +74,7 @@ func remaining(step placement.Step, now keyspace.Route) (next *stage, made int) 
 		}
 		return next, 0
 	case placement.Split:
-		return splitting(step, now)
+		return splitting(step, now, active)
 	case placement.Merge:
 		if now.Range.End <= step.Right.Range.Start {
 			request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Merge{Merge: step.Right.Proto()}}
@@ -110,7 +111,16 @@ func leading(step placement.Step) *stage {
 	return &stage{request, fmt.Sprintf("handing the lead to node %d", step.To), afterLead}
 }
 
-func splitting(step placement.Step, now keyspace.Route) (*stage, int) {
+// piecesPerEntry returns how many partitions one change may create. There is a bound because each
+// piece gets a copy of the deduplication table, and all are stored in one batch.
+func piecesPerEntry(active version.Protocol) int {
+	if active < version.CheapSteps {
+		return 1
+	}
+	return 16
+}
+
+func splitting(step placement.Step, now keyspace.Route, active version.Protocol) (*stage, int) {
 	left, found := slices.BinarySearch(step.SplitAt, now.Range.End)
 	made := len(step.SplitAt) - left
 	if !found && made > 0 {
@@ -120,7 +130,23 @@ func splitting(step placement.Step, now keyspace.Route) (*stage, int) {
 	if left == 0 {
 		return nil, made
 	}
-	key := step.SplitAt[left-1]
-	request := &peerpb.ChangeRequest{Change: &peerpb.ChangeRequest_Split{Split: &peerpb.SplitAt{Address: []byte(key)}}}
-	return &stage{request, "splitting at " + key.String(), afterSplit}, made
+	first := max(0, left-piecesPerEntry(active))
+	next := &stage{new(peerpb.ChangeRequest), "splitting at " + step.SplitAt[first].String(), afterSplit}
+	if active < version.CheapSteps {
+		next.request.Change = &peerpb.ChangeRequest_Split{Split: &peerpb.SplitAt{Address: []byte(step.SplitAt[first])}}
+		return next, made
+	}
+	split := new(peerpb.MultiSplit)
+	for i := first; i < left; i++ {
+		piece := &peerpb.Piece{Start: []byte(step.SplitAt[i])}
+		if i < len(step.Leaders) {
+			piece.Leader = uint64(step.Leaders[i])
+		}
+		split.Pieces = append(split.Pieces, piece)
+	}
+	if left-first > 1 {
+		next.doing = fmt.Sprintf("splitting into %d pieces", left-first+1)
+	}
+	next.request.Change = &peerpb.ChangeRequest_MultiSplit{MultiSplit: split}
+	return next, made
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -28,6 +29,9 @@ func applyChange(now keyspace.Route, request *peerpb.ChangeRequest) keyspace.Rou
 		now.Replicas = slices.Delete(now.Replicas, on(change.Remove), on(change.Remove)+1)
 	case *peerpb.ChangeRequest_Split:
 		now.Range.End = keyspace.Address(change.Split.GetAddress())
+	case *peerpb.ChangeRequest_MultiSplit:
+		now.Range.End = keyspace.Address(change.MultiSplit.Pieces[0].Start)
+		now.Epoch += keyspace.Epoch(len(change.MultiSplit.Pieces) - 1)
 	case *peerpb.ChangeRequest_Merge:
 		now.Range.End = keyspace.Address(change.Merge.GetEnd())
 	}
@@ -57,17 +61,17 @@ func TestAStepResumesAtEveryStageUnlessOvertaken(t *testing.T) {
 		for _, want := range test.want {
 			overtaken := now
 			overtaken.Epoch++
-			if _, err := nextStage(step, overtaken); !errors.Is(err, errOvertaken) {
+			if _, err := nextStage(step, overtaken, version.First); !errors.Is(err, errOvertaken) {
 				t.Errorf("%s: before %s, a change by another gives error %v", name, want, err)
 			}
-			next, err := nextStage(step, now)
+			next, err := nextStage(step, now, version.First)
 			if err != nil || next == nil || next.after != want {
 				t.Fatalf("%s: the next stage is %+v (error: %v); want that before %s", name, next, err, want)
 			}
 			now = applyChange(now, next.request)
 		}
 		now.Epoch += 5 // what happens later does not undo a step
-		if next, err := nextStage(step, now); next != nil || err != nil {
+		if next, err := nextStage(step, now, version.First); next != nil || err != nil {
 			t.Errorf("%s: at the end, the next stage is %+v (error: %v)", name, next, err)
 		}
 	}
@@ -77,7 +81,7 @@ func TestASplitIsNotMistakenForAnotherOne(t *testing.T) {
 	step := placement.Step{Action: placement.Split, Partition: 7, Epoch: 10, SplitAt: []keyspace.Address{"c", "f"}}
 	for _, end := range []keyspace.Address{"b", "d", "g"} {
 		now := keyspace.Route{Descriptor: keyspace.Descriptor{ID: 7, Epoch: 11, Range: keyspace.Range{Start: "a", End: end}}}
-		if next, err := nextStage(step, now); !errors.Is(err, errOvertaken) {
+		if next, err := nextStage(step, now, version.First); !errors.Is(err, errOvertaken) {
 			t.Errorf("after a cut at %q, the next stage is %+v (error: %v)", end, next, err)
 		}
 	}

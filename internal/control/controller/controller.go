@@ -119,7 +119,10 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	c.snapshots = &snapshots{term: t, view: v, load: &c.load, ledger: c.Usage}
 	c.constraints = &constraintStore{term: t, records: records, view: v}
 
-	cluster := &executorCluster{Records: records, term: t, view: v, store: c.store, events: c.events, snapshots: c.snapshots, router: router}
+	cluster := &executorCluster{
+		Records: records, PartitionIDs: &metastore.PartitionIDs{Records: records},
+		term: t, view: v, store: c.store, events: c.events, snapshots: c.snapshots, router: router,
+	}
 	c.executor = executor.New(ctx, cluster, config.Reached)
 	c.snapshots.executor = c.executor
 	c.commands = &commandRunner{term: t, snapshots: c.snapshots, executor: c.executor, slots: make(chan struct{}, maxCommands)}

@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -27,6 +28,7 @@ const (
 // executorCluster implements executor.Cluster: it is how the executor sees the cluster and acts on it.
 type executorCluster struct {
 	metastore.Records
+	*metastore.PartitionIDs
 	term      *term
 	view      *view
 	store     *stateStore
@@ -37,6 +39,10 @@ type executorCluster struct {
 
 func (e *executorCluster) Route(address keyspace.Address) (keyspace.Route, bool) {
 	return e.view.route(address)
+}
+
+func (e *executorCluster) ActiveVersion() version.Protocol {
+	return metastore.ActiveVersion(e.view.currentState())
 }
 
 func (e *executorCluster) Now() time.Time { return e.term.now() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -11,10 +12,32 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// NewPartitionID returns an id that has never been used.
-func (r Records) NewPartitionID(ctx context.Context) (keyspace.PartitionID, error) {
-	result, err := r.do(ctx, lastPartitionKey, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: 1})
-	return keyspace.FirstPartition + keyspace.PartitionID(result.GetNumber()), err
+// reservedIDs is how many partition ids one write reserves. A controller that stops skips the rest of them.
+const reservedIDs = 32
+
+// PartitionIDs hands out ids that have never been used. It reserves many at a time, so that a split
+// seldom waits for the system partition. It is safe for concurrent use.
+type PartitionIDs struct {
+	Records Records
+
+	mu        sync.Mutex           // held over the write
+	last, end keyspace.PartitionID // the ids above last and up to end are reserved
+}
+
+// NewPartitionID returns the next id.
+func (p *PartitionIDs) NewPartitionID(ctx context.Context) (keyspace.PartitionID, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.last == p.end {
+		result, err := p.Records.do(ctx, lastPartitionKey, &peerpb.Op{Kind: pb.Kind_KIND_INCREMENT, Delta: reservedIDs})
+		if err != nil {
+			return 0, err
+		}
+		p.end = keyspace.FirstPartition + keyspace.PartitionID(result.GetNumber())
+		p.last = p.end - reservedIDs
+	}
+	p.last++
+	return p.last, nil
 }
 
 // Descriptors returns the stored directory. It lags behind the partitions, and may list some that have

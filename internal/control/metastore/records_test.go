@@ -105,7 +105,7 @@ func TestAStepComesBackAsItWasRecorded(t *testing.T) {
 	records := newRecords()
 	step := placement.Step{
 		Action: placement.Merge, Partition: 7, Epoch: 9, Range: keyspace.Range{Start: "a", End: "m\xff"}, From: 1, To: 2, Lead: true,
-		SplitAt: []keyspace.Address{"b", "c\x00"}, Diagnosis: hotspot.HotRange, Reason: reason.Format("Because of %s.", keyspace.Encode("shop", 0, []byte("k"))),
+		SplitAt: []keyspace.Address{"b", "c\x00"}, Leaders: []keyspace.NodeID{0, 2}, Diagnosis: hotspot.HotRange, Reason: reason.Format("Because of %s.", keyspace.Encode("shop", 0, []byte("k"))),
 		Right: keyspace.Descriptor{ID: 8, Epoch: 3, Range: keyspace.Range{Start: "m\xff", End: "z"}, Replicas: []keyspace.Replica{{Node: 1, ID: 4}}},
 	}
 	if err := records.RecordStep(t.Context(), step); err != nil {

@@ -42,7 +42,7 @@ func stepRecord(step placement.Step) *peerpb.StepRecord {
 	return &peerpb.StepRecord{
 		Action: string(step.Action), Partition: uint64(step.Partition), Epoch: uint64(step.Epoch), Range: SpanOf(step.Range),
 		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(), SplitAt: slicex.Texts[[]byte](step.SplitAt),
-		Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason), ReasonParts: reason.PartsOf(step.Reason),
+		Leaders: slicex.Numbers[uint64](step.Leaders), Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason), ReasonParts: reason.PartsOf(step.Reason),
 	}
 }
 
@@ -52,7 +52,7 @@ func stepFrom(record *peerpb.StepRecord) placement.Step {
 		Epoch: keyspace.Epoch(record.GetEpoch()), Range: RangeOf(record.GetRange()),
 		From: keyspace.NodeID(record.GetFrom()), To: keyspace.NodeID(record.GetTo()), Lead: record.GetLead(),
 		Right: keyspace.DescriptorFrom(record.GetRight()), SplitAt: slicex.Texts[keyspace.Address](record.GetSplitAt()),
-		Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
+		Leaders: slicex.Numbers[keyspace.NodeID](record.GetLeaders()), Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
 	}
 	if parts := record.GetReasonParts(); len(parts) > 0 {
 		step.Reason = reason.Parts(parts)

@@ -38,6 +38,9 @@ type Elections struct {
 	heartbeats *Heartbeats
 	comparer   *comparer
 
+	// unopposed is set before raft starts.
+	unopposed unopposed
+
 	polling atomic.Bool
 	// pollAfter is the uptime before which this replica starts no poll.
 	pollAfter atomic.Int64

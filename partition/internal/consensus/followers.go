@@ -1,7 +1,9 @@
 package consensus
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -21,6 +23,8 @@ type Followers struct {
 	mu   sync.Mutex
 	term keyspace.Term
 	byID map[keyspace.Replica]*Progress
+	// awaited counts the calls of AwaitProgress that are under way.
+	awaited atomic.Int32
 }
 
 // Progress is how far one follower has come in the present term.
@@ -54,6 +58,24 @@ func (f *Followers) with(member keyspace.Replica, term keyspace.Term, visit func
 
 func (f *Followers) matched(member keyspace.Replica, term keyspace.Term, index keyspace.Index) {
 	f.with(member, term, func(p *Progress) { p.Match, p.NeedsSnapshot = max(p.Match, index), false })
+	if f.awaited.Load() > 0 {
+		f.Notify()
+	}
+}
+
+// AwaitProgress is Await for a condition that also depends on the followers' progress.
+func (f *Followers) AwaitProgress(ctx context.Context, condition func() bool) bool {
+	f.awaited.Add(1)
+	defer f.awaited.Add(-1)
+	return f.Await(ctx, condition)
+}
+
+// AwaitLog reports whether a follower gets all that the log has now, within transferTimeout.
+func (f *Followers) AwaitLog(ctx context.Context, member keyspace.Replica) bool {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	last := f.LastIndex()
+	return f.AwaitProgress(ctx, func() bool { return f.Progress(member).Match >= last })
 }
 
 // Progress returns what is known of a follower.
@@ -94,6 +116,11 @@ func (f *Followers) Lagging() []keyspace.NodeID {
 // sendSnapshot makes one attempt, and returns the index that the follower now has.
 func (f *Followers) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspace.Index, bool) {
 	f.with(to, term, func(p *Progress) { p.NeedsSnapshot = true })
+	// A new learner takes only a snapshot that lists it, so the entry that adds it must be applied first.
+	f.AwaitFor(time.Second, func() bool {
+		member, _ := f.state().On(to.Node)
+		return member.ID == to.ID
+	})
 	if !f.node.Network.Alive(to.Node) || !f.node.SnapshotSlots.TryAcquire(1) {
 		return 0, false
 	}

@@ -22,6 +22,8 @@ type Config struct {
 	Replica   keyspace.ReplicaID
 	Logger    *slog.Logger
 	Machine   StateMachine
+	// FirstLeader is the node that leads without an election, or 0. unopposed.go says when it may be set.
+	FirstLeader keyspace.NodeID
 	// SendSnapshot copies the applied state to a follower, and returns the index of that state.
 	SendSnapshot func(to keyspace.Replica) (keyspace.Index, error)
 	// Learn is given the descriptors that peers report, which may show that this replica was removed.
@@ -64,7 +66,7 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 func (g *Group) Start() {
 	state := g.state()
 	g.log.dropIfSuperseded(state)
-	votes := g.node.Logs.OpenVotes(g.id, g.self.ID, state.AppliedTerm)
+	votes := g.node.Logs.OpenVotes(g.id, g.self.ID, g.expectFirstLeader(state))
 	running, err := raft.NewRaft(g.raftConfig(), &raftFSM{machine: g.config.Machine}, g.log, votes, markers{g.config.Machine}, g.outbox())
 	if err != nil { // the stores fail only by way of Fatal, so this is our own mistake
 		panic(fmt.Sprintf("partition %d: start raft: %v", g.id, err))

@@ -92,10 +92,12 @@ func (r *instance) lastEntry() (keyspace.Index, keyspace.Term) {
 // commitIndex returns a leader's commit index, once that is known to be current:
 // raft's is stale until an entry of the leader's own term has committed.
 func (r *instance) commitIndex(term keyspace.Term) (keyspace.Index, bool) {
-	if r.state().AppliedTerm != term {
+	state := r.state()
+	if state.AppliedTerm != term {
 		return 0, false
 	}
-	commit := keyspace.Index(r.raft().CommitIndex())
+	// Raft's is 0 until an unopposed leader has committed something. The state that it was born with is current.
+	commit := max(keyspace.Index(r.raft().CommitIndex()), state.Applied)
 	if r.Term() != term {
 		return 0, false
 	}

@@ -103,7 +103,9 @@ func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.App
 			return false
 		}
 		if answer.GetEmpty() && keyspace.Term(reply.Term) <= term {
-			o.followers.sendSnapshot(to, term)
+			if !o.elections.justBorn() {
+				o.followers.sendSnapshot(to, term)
+			}
 			return false
 		}
 		*response = raft.AppendEntriesResponse{Term: reply.Term, LastLog: answer.GetIndex(), Success: answer.GetOk(), NoRetryBackoff: true}
@@ -140,6 +142,10 @@ func (o outbox) vote(id raft.ServerID, term uint64, vote *peerpb.Vote) (uint64, 
 }
 
 func (o outbox) RequestVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) (err error) {
+	if keyspace.Term(request.Term) == o.elections.unopposed.term {
+		response.Term, response.Granted = request.Term, true
+		return nil
+	}
 	vote := &peerpb.Vote{Stage: peerpb.Vote_STAGE_VOTE, LastIndex: request.LastLogIndex, LastTerm: request.LastLogTerm, Transfer: request.LeadershipTransfer}
 	response.Term, response.Granted, err = o.vote(id, request.Term, vote)
 	return err

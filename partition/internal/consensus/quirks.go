@@ -30,6 +30,9 @@ package consensus
 //     partition: TestVoterThatWasBrieflyAbsentIsAskedAgainInTheSameTerm.
 //   - A voter refuses a candidate that its own log does not list yet. receiveVote hides the id.
 //     TestVoteGoesToACandidateThatTheLogDoesNotListYet.
+//   - A new group must hold an election, even if all its replicas know who is to lead. outbox.RequestVote
+//     grants the votes for the term that a split has reserved (unopposed.go).
+//     partition: TestPiecesAreLedAsNamedWithoutAnElection, TestANamedLeaderThatRestartsDoesNotTakeItsTermAgain.
 //   - A vote is stored in two writes, which a crash can tear apart. raftlog.Votes makes them one.
 //     raftlog: TestCrashBetweenTheHalvesOfAVoteLeavesTheOldVote.
 //

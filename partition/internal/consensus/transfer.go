@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 )
 
 const (
@@ -28,9 +27,7 @@ var (
 // that the target won, and refuses writes for long if it did not, so raft is asked only once the
 // target has the whole log.
 func (g *Group) Transfer(ctx context.Context, member keyspace.Replica) error {
-	waiting, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	if !wait.Poll(waiting, func() bool { return g.Followers.Progress(member).Match >= g.LastIndex() }) {
+	if !g.Followers.AwaitLog(ctx, member) {
 		return ErrTargetBehind
 	}
 	g.Heartbeats.SendNow()

@@ -21,7 +21,9 @@ type Machine struct {
 	State
 	// Replica is this node's id within the partition.
 	Replica keyspace.ReplicaID
-
+	// FirstLeader is the node that a split has named to lead this partition. It is never stored, so
+	// it is set only for a replica that the split itself starts.
+	FirstLeader keyspace.NodeID
 	// rules is the protocol of the entry that is being applied.
 	rules   version.Protocol
 	dedup   dedup.Table

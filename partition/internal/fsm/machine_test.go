@@ -90,7 +90,7 @@ func (r *rig) split(key string) {
 	parent := r.entry(r.machines[i])
 	r.lastID++
 	if child, ok := parent.Split(&peerpb.Split{Epoch: uint64(parent.Epoch), At: []byte(address(key)), Child: r.lastID}); ok {
-		parent.Seed(child)
+		parent.Seed(child, false)
 		parent.Commit(false)
 		r.machines = slices.Insert(r.machines, i+1, r.load(child.ID))
 	}

@@ -17,6 +17,9 @@ func (s *Streams) Send(ctx context.Context, id keyspace.PartitionID, to keyspace
 	view := s.config.Store.View()
 	defer view.Close()
 	m := fsm.Load(s.config.Store, view, id)
+	if m == nil {
+		return 0, errors.New("the replica has been removed")
+	}
 	return m.Applied, s.stream(ctx, to, m, view)
 }
 
