@@ -9,7 +9,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// ReportInterval is how often a node should report.
+// ReportInterval is how often a node should report for a while after its load has changed.
 const ReportInterval = 500 * time.Millisecond
 
 // These limits bound how much one report names.

@@ -148,7 +148,7 @@ func (a *applier) commit(sync bool) {
 		a.viewMu.Lock()
 	}
 	effects := a.machine.Commit(sync)
-	a.state.Store(new(a.machine.State))
+	before := a.state.Swap(new(a.machine.State))
 	if reshapes {
 		a.viewMu.Unlock()
 		a.saltNews.Raise()
@@ -156,4 +156,7 @@ func (a *applier) commit(sync bool) {
 	a.sizes.Wrote(effects.WrittenBytes)
 	a.sweeper.Expect(effects.FirstExpiry)
 	a.group.Notify()
+	if (reshapes || before.Epoch != a.machine.Epoch || before.AppliedTerm != a.machine.AppliedTerm) && a.group.Leading() {
+		a.news.Raise()
+	}
 }

@@ -68,7 +68,10 @@ func (m maintainer) start() {
 	m.tasks.Every(maintenance.CountInterval, func() {
 		splitBytes := m.tuning.Load().SplitBytes
 		for _, r := range m.registry.all() {
-			pacer.CountIfDue(r.ctx, r.sizes, splitBytes)
+			uncounted := r.sizes.Current() == nil
+			if pacer.CountIfDue(r.ctx, r.sizes, splitBytes); uncounted && r.sizes.Current() != nil {
+				m.news.Raise()
+			}
 		}
 	})
 }

@@ -65,12 +65,11 @@ type shared struct {
 	registry registry
 	disk     diskWatch
 
-	tuning                atomic.Pointer[Tuning]
-	quotas                atomic.Pointer[quota.Quotas]
-	queues                queueBudget
-	tallySlots, scanSlots *semaphore.Weighted
-	saltNews              syncx.Signal
-
+	tuning                                atomic.Pointer[Tuning]
+	quotas                                atomic.Pointer[quota.Quotas]
+	queues                                queueBudget
+	tallySlots, scanSlots                 *semaphore.Weighted
+	saltNews, news                        syncx.Signal
 	snapshots, truncations, followerReads atomic.Uint64
 }
 
@@ -117,7 +116,7 @@ func Open(config Config) *Host {
 func newHost(config *Config) *Host {
 	s := &shared{
 		config: config, tasks: wait.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
-		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(),
+		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(),
 	}
 	h := &Host{shared: s, quarantine: &Quarantine{shared: s}}
 	h.quarantine.suspicion.Store(&config.Suspicion)

@@ -50,6 +50,10 @@ func (h *Host) TenantSizes() (all []*TenantSizes) {
 	return all
 }
 
+// News receives when a partition that the host leads has a new descriptor, term or salt, or its first
+// size estimate. It has one reader.
+func (h *Host) News() <-chan struct{} { return h.news }
+
 // Statuses describes the replicas that have data, in the order of their ranges.
 func (h *Host) Statuses() []Status {
 	ranged := h.registry.current.Load().byRange

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
@@ -25,8 +27,14 @@ import (
 )
 
 const (
+	// The planner runs when it is woken, and otherwise every planInterval. Once nothing has been hot,
+	// running or new for calmTime, it runs every calmInterval.
 	planInterval = 250 * time.Millisecond
-	// minPlanGap keeps a run of quick steps from making the loop spin.
+	calmInterval = 750 * time.Millisecond
+	calmTime     = 3 * time.Second
+	// However often it is woken, the planner rests for planRest times as long as its last pass took,
+	// within minPlanGap and planInterval.
+	planRest   = 10
 	minPlanGap = 20 * time.Millisecond
 	// baseStepLimit, plus one for each node, bounds the steps in flight.
 	baseStepLimit = 32
@@ -79,7 +87,7 @@ type Executor struct {
 	ctx     context.Context
 	cluster Cluster
 	reached func(point string)
-	wake    chan struct{}
+	wake    syncx.Signal
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
@@ -110,7 +118,7 @@ func New(ctx context.Context, cluster Cluster, reached func(point string)) *Exec
 		reached = func(point string) {}
 	}
 	return &Executor{
-		ctx: ctx, cluster: cluster, reached: reached, wake: make(chan struct{}, 1),
+		ctx: ctx, cluster: cluster, reached: reached, wake: syncx.NewSignal(),
 		planner: planner.New(), reserved: map[keyspace.PartitionID]bool{},
 	}
 }
@@ -127,27 +135,38 @@ func (e *Executor) Resume(steps []placement.Step) {
 // Run plans until the executor's context ends, and then waits for the steps to stop. Their records
 // stay, for the next controller.
 func (e *Executor) Run() {
-	ticker := time.NewTicker(planInterval)
-	defer ticker.Stop()
-	for e.ctx.Err() == nil {
-		e.pass()
+	// The events of a pass are written beside the next passes, which wait only if they have events too.
+	var reporting errgroup.Group
+	reporting.SetLimit(1)
+	for busyAt := time.Now(); e.ctx.Err() == nil; {
+		began, interval := time.Now(), planInterval
+		if e.pass(&reporting) {
+			busyAt = began
+		} else if began.Sub(busyAt) > calmTime {
+			interval = calmInterval
+		}
+		syncx.Sleep(e.ctx, min(max(planRest*time.Since(began), minPlanGap), planInterval-time.Since(began)))
 		select {
-		case <-ticker.C:
+		case <-time.After(interval - time.Since(began)):
 		case <-e.wake:
-			syncx.Sleep(e.ctx, minPlanGap)
+			busyAt = time.Now()
 		case <-e.ctx.Done():
 		}
 	}
+	_ = reporting.Wait() // none returns an error
 	e.mu.Lock()
 	e.stopped = true
 	e.mu.Unlock()
 	e.workers.Wait()
 }
 
-// pass plans once and starts the steps. It takes the snapshot under mu, because a step that ended
+// Wake has the planner run soon, because something has changed. It takes no lock.
+func (e *Executor) Wake() { e.wake.Raise() }
+
+// pass plans once and starts the steps, and reports whether anything is hot or running. It takes the snapshot under mu, because a step that ended
 // between the snapshot and the listing of running steps would be in neither, and would be planned
 // again.
-func (e *Executor) pass() {
+func (e *Executor) pass(reporting *errgroup.Group) (busy bool) {
 	e.mu.Lock()
 	snapshot, policy := e.cluster.Snapshot()
 	snapshot.Running = e.running()
@@ -162,8 +181,20 @@ func (e *Executor) pass() {
 	due := slicex.Count(e.settling, func(s settling) bool { return time.Since(s.at) >= placement.SettleTime })
 	settled := e.settling[:due]
 	e.settling = e.settling[due:]
+	busy = len(e.jobs) > 0 || snapshot.Load.Diagnosed()
 	e.mu.Unlock()
 
+	if len(plan.Observed)+len(plan.Declined)+len(settled) > 0 {
+		reporting.Go(func() error {
+			e.report(plan, settled, snapshot)
+			return nil
+		})
+	}
+	return busy
+}
+
+// report records the events of a pass.
+func (e *Executor) report(plan placement.Plan, settled []settling, snapshot placement.Snapshot) {
 	for _, step := range plan.Observed {
 		e.cluster.Report(OnlyObserved, step, nil)
 	}
@@ -267,10 +298,7 @@ func (e *Executor) end(j *job) {
 	} else if j.step.Diagnosis != "" && j.step.Action != placement.Release && j.step.Action != placement.Unsalt && j.step.Action != placement.Rejoin {
 		e.settling = append(e.settling, settling{j.step, time.Now()})
 	}
-	select {
-	case e.wake <- struct{}{}:
-	default:
-	}
+	e.Wake()
 }
 
 func (e *Executor) running() []placement.Step {

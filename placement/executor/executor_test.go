@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -105,4 +107,40 @@ func TestAStoppedLoopLeavesItsRecordsToTheNext(t *testing.T) {
 	if err := New(ctx, cluster, nil).Execute(cluster.mergeStep(), nil); err == nil || !slices.Equal(cluster.calls, []string{"record", "change"}) {
 		t.Errorf("got error %v after the calls %q", err, cluster.calls)
 	}
+}
+
+// watched is an empty cluster that counts the planner's passes.
+type watched struct {
+	*scripted
+	passes atomic.Int32
+}
+
+func (w *watched) Snapshot() (placement.Snapshot, placement.Policy) {
+	w.passes.Add(1)
+	return placement.Snapshot{Now: time.Now(), Load: new(hotspot.View)}, placement.DefaultPolicy()
+}
+
+func TestThePlannerRunsWhenWokenAndSeldomInACalmCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &watched{scripted: newScripted(nil)}
+		e := New(t.Context(), cluster, nil)
+		go e.Run()
+		passesIn := func(d time.Duration) int32 {
+			before := cluster.passes.Load()
+			time.Sleep(d)
+			synctest.Wait()
+			return cluster.passes.Load() - before
+		}
+		passesIn(2*calmTime + 100*time.Millisecond)
+		if passes := passesIn(10 * calmInterval); passes != 10 {
+			t.Errorf("a calm cluster got %d passes in ten intervals", passes)
+		}
+		time.AfterFunc(time.Millisecond, e.Wake)
+		if passes := passesIn(minPlanGap); passes != 1 {
+			t.Errorf("a wake was followed by %d passes", passes)
+		}
+		if passes := passesIn(4 * planInterval); passes != 4 {
+			t.Errorf("just after a wake, there were %d passes in four intervals", passes)
+		}
+	})
 }

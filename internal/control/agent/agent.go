@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -24,6 +25,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -70,12 +72,15 @@ type Agent struct {
 	records metastore.Records
 	usage   *usageReporter
 	started time.Time
+	asked   syncx.Signal // raised when the controller wants a report
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
 	adopting sync.Mutex // keeps the order in which states are applied
 	state    atomic.Pointer[peerpb.ClusterState]
+
+	settings atomic.Pointer[settings.Settings] // those in state
 
 	controller atomic.Pointer[controller.Controller] // nil unless this node runs it
 	contact    atomic.Pointer[Contact]               // nil while the controller is not known
@@ -85,7 +90,7 @@ type Agent struct {
 
 // Start applies the state that the node has kept, and begins to report.
 func Start(config Config) *Agent {
-	a := &Agent{config: config, records: metastore.New(config.Router), usage: newUsageReporter(config), started: time.Now()}
+	a := &Agent{config: config, records: metastore.New(config.Router), usage: newUsageReporter(config), started: time.Now(), asked: syncx.NewSignal()}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	a.state.Store(config.State)
 	a.apply(config.State)

@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -31,33 +32,40 @@ type reporter struct {
 	session          controller.SessionID
 	directoryVersion controller.DirectoryVersion
 	sent             []partition.Status // in the order of their ranges
+	load             *peerpb.LoadReport // as last reported
 	swept            time.Time
 }
 
 func (r *reporter) run() {
 	a := r.agent
-	backoff := fastInterval
+	next := schedule{news: a.config.Host.News(), asked: a.asked, loadChanged: func() bool {
+		return a.config.Detector.ChangedSince(r.load, a.config.Clock.Now(), a.Settings().HotFloor)
+	}}
+	backoff, urgent := fastInterval, false
 	for a.ctx.Err() == nil {
-		began, wait := time.Now(), hotspot.ReportInterval
-		if err := r.round(); err != nil {
+		began := time.Now()
+		if err := r.round(urgent); err != nil {
 			r.session = 0
 			a.loseContact(err)
-			wait, backoff = backoff, min(backoff+fastInterval/2, hotspot.ReportInterval)
+			syncx.Sleep(a.ctx, backoff-time.Since(began))
+			backoff = min(backoff+fastInterval/2, hotspot.ReportInterval)
 		} else if backoff = fastInterval; !a.Ready() && time.Since(a.started) < startingTime {
-			wait = fastInterval
+			syncx.Sleep(a.ctx, fastInterval-time.Since(began))
+		} else {
+			urgent = next.await(a.ctx, began)
 		}
-		syncx.Sleep(a.ctx, wait-time.Since(began))
 	}
 }
 
-func (r *reporter) round() error {
+func (r *reporter) round(urgent bool) error {
 	a := r.agent
 	leader, err := a.findController()
 	if err != nil {
 		return err
 	}
 	request := a.baseReport()
-	request.Load = a.config.Detector.Report(a.config.Clock.Now())
+	r.load = a.config.Detector.Report(a.config.Clock.Now())
+	request.Load, request.Urgent = r.load, urgent
 	request.Session, request.DirectoryVersion = uint64(r.session), uint64(r.directoryVersion)
 	request.Replicas = r.changedReplicas()
 	request.Usage = a.usage.report(r.session == 0)
@@ -73,7 +81,7 @@ func (r *reporter) round() error {
 	}
 	if r.session != 0 && r.session != controller.SessionID(response.GetSession()) {
 		r.session = 0
-		return r.round() // a new controller needs a whole report
+		return r.round(urgent) // a new controller needs a whole report
 	}
 	r.session, r.directoryVersion = controller.SessionID(response.GetSession()), controller.DirectoryVersion(response.GetDirectoryVersion())
 	a.usage.settle(response.GetUsage())
@@ -89,7 +97,13 @@ func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
 		at, found := slices.BinarySearchFunc(r.sent, status.Range.Start, func(s partition.Status, start keyspace.Address) int {
 			return cmp.Compare(s.Range.Start, start)
 		})
-		if r.session == 0 || !found || !reportedAlike(status, r.sent[at]) {
+		switch {
+		case r.session == 0 || !found || !sameRoute(status, r.sent[at]):
+			changed = append(changed, replicaReport(status))
+		case sameFigures(status, r.sent[at]):
+		case status.Leading && r.agent.config.Version.Protocol() >= version.CheapSteps:
+			changed = append(changed, figuresReport(status))
+		default:
 			changed = append(changed, replicaReport(status))
 		}
 	}
@@ -97,11 +111,15 @@ func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
 	return changed
 }
 
-// reportedAlike compares the fields that replicaReport uses. Equal epochs imply equal descriptors.
-func reportedAlike(a, b partition.Status) bool {
-	return a.ID == b.ID && a.Epoch == b.Epoch && a.Leader == b.Leader && a.Term == b.Term && a.Frozen == b.Frozen && a.Merging == b.Merging &&
-		a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle && slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging) &&
-		slices.Equal(a.Salts, b.Salts)
+// sameRoute relies on equal epochs having equal descriptors.
+func sameRoute(a, b partition.Status) bool {
+	return a.ID == b.ID && a.Epoch == b.Epoch && a.Leader == b.Leader && a.Term == b.Term
+}
+
+// sameFigures compares the other fields that a report has.
+func sameFigures(a, b partition.Status) bool {
+	return a.Frozen == b.Frozen && a.Merging == b.Merging && a.SizeBytes == b.SizeBytes && a.Keys == b.Keys && a.Middle == b.Middle &&
+		slices.Equal(a.Tenants, b.Tenants) && slices.Equal(a.Lagging, b.Lagging) && slices.Equal(a.Salts, b.Salts)
 }
 
 func (r *reporter) learn(news []*pb.Route) {
@@ -114,8 +132,15 @@ func (r *reporter) learn(news []*pb.Route) {
 }
 
 func replicaReport(status partition.Status) *peerpb.ReplicaReport {
+	report := figuresReport(status)
+	report.Route, report.Partition = status.Proto(), 0
+	return report
+}
+
+// figuresReport names a replica's partition, and leaves out its route.
+func figuresReport(status partition.Status) *peerpb.ReplicaReport {
 	report := &peerpb.ReplicaReport{
-		Route: status.Proto(), Leading: status.Leading, Frozen: status.Frozen, Merging: status.Merging || status.Frozen,
+		Partition: uint64(status.ID), Leading: status.Leading, Frozen: status.Frozen, Merging: status.Merging || status.Frozen,
 		SizeBytes: status.SizeBytes, Keys: status.Keys, Middle: []byte(status.Middle), Lagging: slicex.Numbers[uint64](status.Lagging),
 	}
 	for _, tenant := range status.Tenants {

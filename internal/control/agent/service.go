@@ -28,6 +28,26 @@ func (a *Agent) Report(ctx context.Context, request *peerpb.ReportRequest) (*pee
 	return c.Report(from, request), nil
 }
 
+// Push implements peerpb.ControlServer.
+func (a *Agent) Push(ctx context.Context, request *peerpb.PushRequest) (*peerpb.PushResponse, error) {
+	if _, err := a.config.Transport.Caller(ctx); err != nil {
+		return nil, err
+	}
+	a.adopt(request.GetState())
+	a.asked.Raise()
+	return new(peerpb.PushResponse), nil
+}
+
+// push is how this node's controller calls Push on any member. A node that misses the call, or is
+// too old to know it, gets the state in the reply to its next report.
+func (a *Agent) push(ctx context.Context, to keyspace.NodeID, request *peerpb.PushRequest) {
+	if to == a.config.Node {
+		a.asked.Raise() // the controller has given its own node the state already
+	} else if conn, err := a.config.Transport.Conn(to); err == nil {
+		_, _ = peerpb.NewControlClient(conn).Push(ctx, request)
+	}
+}
+
 // Join has the controller admit a node, wherever it runs.
 func (a *Agent) Join(ctx context.Context, request *peerpb.JoinRequest) (*peerpb.JoinResponse, error) {
 	if c := a.Controller(); c != nil {

@@ -48,7 +48,7 @@ func MarkDirectory(store *storage.Store, build version.Build, state *peerpb.Clus
 func (a *Agent) State() *peerpb.ClusterState { return a.state.Load() }
 
 // Settings returns the settings as the node last saw them.
-func (a *Agent) Settings() settings.Settings { return metastore.Settings(a.State()) }
+func (a *Agent) Settings() settings.Settings { return *a.settings.Load() }
 
 // adopt puts a state in force, unless the node has seen a newer one.
 func (a *Agent) adopt(state *peerpb.ClusterState) {
@@ -74,6 +74,7 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := metastore.Settings(state)
+	a.settings.Store(&values)
 	a.config.Host.Tune(partition.Tuning{
 		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
 	})

@@ -56,7 +56,7 @@ func (a *Agent) runController(term keyspace.Term) error {
 	})
 	c, err := controller.TakeOver(ctx, stop, controller.Config{
 		Cluster: a.config.Cluster, Node: a.config.Node, Build: a.config.Version.Build(), Clock: a.config.Clock, Router: a.config.Router, Logger: a.config.Logger,
-		Linked: a.config.Transport.Alive, Identify: a.config.Identify, LocalState: a.State, Adopt: a.adopt, Reached: a.config.Reached,
+		Linked: a.config.Transport.Alive, Identify: a.config.Identify, LocalState: a.State, Adopt: a.adopt, Push: a.push, Reached: a.config.Reached,
 	}, term)
 	if err != nil {
 		return err

@@ -59,6 +59,8 @@ type Config struct {
 	// LocalState returns the state that the node has kept, and Adopt gives the node a newer one.
 	LocalState func() *peerpb.ClusterState
 	Adopt      func(*peerpb.ClusterState)
+	// Push gives a member the state, if it lacks it, and has that member report.
+	Push func(context.Context, keyspace.NodeID, *peerpb.PushRequest)
 	// Reached is called at each of the executor's crash points. Only fault tests set it.
 	Reached func(point string)
 }
@@ -87,6 +89,7 @@ type Controller struct {
 	commands    *commandRunner
 	constraints *constraintStore
 	upgrader    *upgrader
+	pusher      *pusher
 	clock       *clock.Clock
 	logger      *slog.Logger
 
@@ -114,8 +117,13 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	records, router := metastore.New(config.Router), config.Router
 	c := &Controller{term: t, view: v, records: records, clock: config.Clock, logger: config.Logger, session: SessionID(rand.Uint64() | 1)}
 	c.events = &eventLog{term: t, view: v, history: &c.history, logger: c.logger}
-	c.store = &stateStore{term: t, records: records, view: v, events: c.events, adopt: config.Adopt}
-	c.Usage = &UsageLedger{term: t, records: records, view: v, logger: c.logger}
+	c.pusher = &pusher{term: t, view: v, send: config.Push, due: syncx.NewSignal()}
+	c.store = &stateStore{term: t, records: records, view: v, events: c.events, stored: func(state *peerpb.ClusterState) {
+		config.Adopt(state)
+		c.pusher.due.Raise()
+		c.executor.Wake()
+	}}
+	c.Usage = &UsageLedger{term: t, records: records, view: v, logger: c.logger, askForReports: c.pusher.due}
 	c.snapshots = &snapshots{term: t, view: v, load: &c.load, ledger: c.Usage}
 	c.constraints = &constraintStore{term: t, records: records, view: v}
 
@@ -172,6 +180,9 @@ func (c *Controller) readRecords() error {
 // Run does the controller's background work. It returns once the controller has stopped, and all
 // its goroutines and commands with it.
 func (c *Controller) Run() {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(c.pusher.run)
 	var resumes reason.Reason
 	if len(c.resumed) > 0 {
 		resumes = reason.Format("It resumes %s that the previous controller left unfinished.", plural(len(c.resumed), "step"))
@@ -183,7 +194,6 @@ func (c *Controller) Run() {
 	c.executor.Resume(c.resumed)
 	close(c.term.warm)
 
-	var workers sync.WaitGroup
 	workers.Go(c.executor.Run)
 	workers.Go(c.Usage.run)
 	workers.Go(c.sampleLoad)
@@ -218,6 +228,9 @@ func (c *Controller) Report(from keyspace.NodeID, request *peerpb.ReportRequest)
 	c.view.directory.take(from, request.GetReplicas())
 	response.Usage = c.Usage.take(from, request.GetUsage())
 	c.view.nodes.take(time.Now(), from, request)
+	if request.GetUrgent() {
+		c.executor.Wake()
+	}
 	since := DirectoryVersion(request.GetDirectoryVersion())
 	if fresh {
 		since = 0

@@ -75,6 +75,7 @@ func (d *directory) entry(id keyspace.PartitionID) *entry {
 
 // take learns from the replicas that one node has reported.
 func (d *directory) take(node keyspace.NodeID, replicas []*peerpb.ReplicaReport) {
+	replicas = slicex.Filter(replicas, func(replica *peerpb.ReplicaReport) bool { return d.fillInRoute(node, replica) })
 	routes := slicex.Map(replicas, func(replica *peerpb.ReplicaReport) keyspace.Route { return keyspace.RouteFrom(replica.GetRoute()) })
 	d.learn(routes)
 	for i, replica := range replicas {
@@ -88,6 +89,15 @@ func (d *directory) take(node keyspace.NodeID, replicas []*peerpb.ReplicaReport)
 			e.vacant = known.Term
 		}
 	}
+}
+
+// fillInRoute gives a report that has no route the one that its node last reported as the leader. It
+// returns false if there is none, as when another leader has reported since.
+func (d *directory) fillInRoute(node keyspace.NodeID, replica *peerpb.ReplicaReport) bool {
+	if e := d.entries[keyspace.PartitionID(replica.GetPartition())]; replica.Route == nil && e != nil && e.report.GetRoute().GetLeader() == uint64(node) {
+		replica.Route = e.report.Route
+	}
+	return replica.Route != nil
 }
 
 // since returns the routes that have changed after a version.

@@ -68,3 +68,13 @@ func TestJoiningTwiceGivesOneIdAndTakingAnAddressReplacesItsOwner(t *testing.T) 
 		t.Errorf("the repeat made node %d replace %v, leaving %v", node, replaced, state)
 	}
 }
+
+func TestALeaderNeedNotRepeatItsRoute(t *testing.T) {
+	c, route := newDirectory(nil), routeOf(2, 1, "\x01", "\xff")
+	c.take(1, []*peerpb.ReplicaReport{{Route: route.Proto(), Leading: true, SizeBytes: 100}})
+	c.take(1, []*peerpb.ReplicaReport{{Partition: 2, Leading: true, SizeBytes: 200, Middle: []byte("t")}, {Partition: 9, Leading: true}})
+	c.take(2, []*peerpb.ReplicaReport{{Partition: 2, Leading: true, SizeBytes: 300}}) // from a leader that was deposed
+	if p := c.partition(c.routes[0]); len(c.routes) != 1 || p.Leader != 1 || p.SizeBytes != 200 || p.Middle != "t" {
+		t.Errorf("got %+v", p)
+	}
+}

@@ -9,9 +9,10 @@ import (
 )
 
 // A node is down when it has not reported for downAfter, or for suspectAfter if
-// the controller's link to it is dead as well. A busy node's reports can be late.
+// the controller's link to it is dead as well. A steady node reports once a second,
+// and a busy node's reports can be late.
 const (
-	suspectAfter = time.Second
+	suspectAfter = 1500 * time.Millisecond
 	downAfter    = 4 * time.Second
 )
 

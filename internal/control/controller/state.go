@@ -21,7 +21,7 @@ type stateStore struct {
 	records metastore.Records
 	view    *view
 	events  *eventLog
-	adopt   func(*peerpb.ClusterState) // gives each stored state to this node's agent
+	stored  func(*peerpb.ClusterState) // is given each state once it is stored
 
 	writing sync.Mutex // held over a change of the state; guards version
 	version metastore.Version
@@ -79,7 +79,7 @@ func (s *stateStore) amend(change func(*peerpb.ClusterState) ([]metastore.Event,
 	s.view.mu.Lock()
 	s.view.state, s.view.settings = state, metastore.Settings(state)
 	s.view.mu.Unlock()
-	s.adopt(state)
+	s.stored(state)
 	s.events.emit(events...)
 	return nil
 }

@@ -28,6 +28,8 @@ type UsageLedger struct {
 	records metastore.Records
 	view    *view
 	logger  *slog.Logger
+	// askForReports is raised to have every node report now.
+	askForReports syncx.Signal
 	// versions holds the version of each stored page. The goroutine that calls run owns it.
 	versions map[uint32]metastore.Version
 
@@ -164,6 +166,7 @@ func (u *UsageLedger) Read(ctx context.Context) (Usage, error) {
 		return Usage{}, err
 	}
 	began := time.Now()
+	u.askForReports.Raise()
 	u.term.await(ctx, sizeTimeout, func() bool { return u.view.allReportedSince(began) && u.counted() })
 	u.mu.Lock()
 	defer u.mu.Unlock()

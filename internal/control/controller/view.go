@@ -36,6 +36,16 @@ func (v *view) currentState() *peerpb.ClusterState {
 	return v.state
 }
 
+// stateFor returns the state, or nil if a node has reported that it has it.
+func (v *view) stateFor(node keyspace.NodeID) *peerpb.ClusterState {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.nodes.reports[node].GetRevision() >= v.state.GetRevision() {
+		return nil
+	}
+	return v.state
+}
+
 // snapshot returns the cluster without its load and the steps in flight. The caller holds mu.
 func (v *view) snapshot(now time.Time) placement.Snapshot {
 	snapshot := placement.Snapshot{
