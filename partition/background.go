@@ -64,6 +64,7 @@ func (m maintainer) start() {
 			r.sweeper.Step()
 		}
 	})
+	m.tasks.Spawn(func() { m.reclaimer.run(m.tasks.Context(), m.config.Store.Reclaim) })
 	var pacer maintenance.CountPacer
 	m.tasks.Every(maintenance.CountInterval, func() {
 		splitBytes := m.tuning.Load().SplitBytes

@@ -60,11 +60,11 @@ func (c *Config) now() storage.Timestamp { return storage.Timestamp(c.Clock.Now(
 
 // shared is the node's resources, which all parts of its host and of its replicas may use.
 type shared struct {
-	config   *Config
-	tasks    *wait.Tasks
-	registry registry
-	disk     diskWatch
-
+	config                                *Config
+	tasks                                 *wait.Tasks
+	registry                              registry
+	disk                                  diskWatch
+	reclaimer                             reclaimer
 	tuning                                atomic.Pointer[Tuning]
 	quotas                                atomic.Pointer[quota.Quotas]
 	queues                                queueBudget
@@ -116,7 +116,7 @@ func Open(config Config) *Host {
 func newHost(config *Config) *Host {
 	s := &shared{
 		config: config, tasks: wait.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
-		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(),
+		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(), reclaimer: reclaimer{due: syncx.NewSignal()},
 	}
 	h := &Host{shared: s, quarantine: &Quarantine{shared: s}}
 	h.quarantine.suspicion.Store(&config.Suspicion)

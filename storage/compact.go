@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -25,19 +26,45 @@ const (
 	maxFlushDepth = 8
 )
 
-// Reclaim gives the space of a cleared range back to the file system. Left alone, Pebble
+// joinedGapBytes is the most data between two cleared ranges for which they are compacted as one. Each
+// compaction rewrites whole tables, so apart they would rewrite the same ones again.
+const joinedGapBytes = 16 << 20
+
+// Reclaim gives the space of cleared ranges back to the file system. Left alone, Pebble
 // would do so only once enough other writes had filled its memtable. Files that an open
 // view uses go when that is closed, and the write-ahead logs are scrubbed soon after.
-func (s *Store) Reclaim(ctx context.Context, r keyspace.Range) {
+func (s *Store) Reclaim(ctx context.Context, cleared ...keyspace.Range) {
 	s.scrubber.prompt.Store(true)
-	for _, within := range rangeSpans(r) {
-		if err := s.data.Compact(ctx, within.from, within.to, false); err != nil {
-			if ctx.Err() == nil {
-				s.options.Logger.Warn("deleted keys keep their space until a later compaction", "error", err)
+	for _, r := range s.joinNeighbours(cleared) {
+		for _, within := range rangeSpans(r) {
+			if err := s.data.Compact(ctx, within.from, within.to, false); err != nil {
+				if ctx.Err() == nil {
+					s.options.Logger.Warn("deleted keys keep their space until a later compaction", "error", err)
+				}
+				return
 			}
-			return
 		}
 	}
+}
+
+// joinNeighbours sorts ranges, and joins those that have little data between them.
+func (s *Store) joinNeighbours(ranges []keyspace.Range) (joined []keyspace.Range) {
+	near := func(gap keyspace.Range) bool {
+		if gap.Empty() {
+			return true
+		}
+		records := addressSpan(recordPrefix, gap)
+		bytes, err := s.data.EstimateDiskUsage(records.from, records.to)
+		return err == nil && bytes <= joinedGapBytes
+	}
+	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b keyspace.Range) int { return cmp.Compare(a.Start, b.Start) }) {
+		if last := len(joined) - 1; last >= 0 && near(keyspace.Range{Start: joined[last].End, End: r.Start}) {
+			joined[last].End = max(joined[last].End, r.End)
+		} else {
+			joined = append(joined, r)
+		}
+	}
+	return joined
 }
 
 func compactWhileFull(ctx context.Context, space *diskspace.Monitor, logger *slog.Logger, engines ...*engine.DB) {

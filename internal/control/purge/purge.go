@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -24,6 +26,7 @@ const (
 	// unsalts the tenant's counters.
 	clearTimeout  = time.Minute
 	retryInterval = 50 * time.Millisecond
+	clearedAtOnce = 16
 )
 
 // Router finds partitions and changes them, as a node's route.Router does.
@@ -40,21 +43,49 @@ type Job struct {
 	// a partition's epoch has been read. The successor's clear raises that epoch, so this job's clear
 	// cannot arrive later and delete keys that were written since.
 	Current func(context.Context) error
-	// Cleared, if it is set, is told of each partition that is done.
+	// Cleared, if it is set, is told of each partition that is done. Its calls may overlap, as may those of Current.
 	Cleared func(keyspace.Descriptor)
 }
 
-// Run deletes the keys.
+// Run deletes the keys, in several partitions at once. The directory only divides the work: each
+// segment is cleared to its end, so that nothing is missed if a partition splits meanwhile.
 func (j Job) Run(ctx context.Context) error {
+	clearing, ctx := errgroup.WithContext(ctx)
+	clearing.SetLimit(clearedAtOnce)
 	for rest := keyspace.HomesOf(j.Tenant); !rest.Empty(); {
-		owner, err := j.clearOwner(ctx, rest.Start)
+		segment := j.firstSegment(ctx, rest)
+		clearing.Go(func() error { return j.clear(ctx, segment) })
+		rest.Start = segment.End
+	}
+	if err := clearing.Wait(); err != nil {
+		return fmt.Errorf("delete the keys of tenant %s: %w", j.Tenant, err)
+	}
+	return nil
+}
+
+// firstSegment returns the part of a range that its first partition owns or, if that is not known, all of it.
+func (j Job) firstSegment(ctx context.Context, r keyspace.Range) keyspace.Range {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if owner, err := j.Router.Locate(ctx, r.Start); err == nil && ctx.Err() == nil {
+		r.End = min(r.End, owner.Range.End)
+	}
+	return r
+}
+
+func (j Job) clear(ctx context.Context, segment keyspace.Range) error {
+	for !segment.Empty() {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		owner, err := j.clearOwner(ctx, segment.Start)
 		if err != nil {
-			return fmt.Errorf("delete the keys of tenant %s: %w", j.Tenant, err)
+			return err
 		}
 		if j.Cleared != nil {
 			j.Cleared(owner)
 		}
-		rest.Start = owner.Range.End
+		segment.Start = owner.Range.End
 	}
 	return nil
 }

@@ -20,10 +20,15 @@ type digest string
 // digests returns each voter's hash of its data at a log index.
 func (v *Verifier) digests(ctx context.Context, d keyspace.Descriptor, index keyspace.Index) map[keyspace.NodeID]digest {
 	return fromEach(ctx, v, d.Voters(), hashTimeout, func(ctx context.Context, node keyspace.NodeID) digest {
-		if !v.awaitApplied(ctx, node, d.ID, index) {
-			return ""
+		request := &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(index)}
+		// Most replicas answer at once. One that does not may be behind, or may have much to hash.
+		quickly, cancel := context.WithTimeout(ctx, quickTimeout)
+		defer cancel()
+		sum := v.Host.InspectOn(quickly, node, request).GetDigest()
+		if len(sum) == 0 && v.awaitApplied(ctx, node, d.ID, index) {
+			sum = v.Host.InspectOn(ctx, node, request).GetDigest()
 		}
-		return digest(v.Host.InspectOn(ctx, node, &peerpb.InspectRequest{Partition: uint64(d.ID), DigestIndex: uint64(index)}).GetDigest())
+		return digest(sum)
 	})
 }
 

@@ -30,12 +30,13 @@ const (
 	attempts        = 4
 	attemptInterval = 250 * time.Millisecond
 	pollInterval    = 50 * time.Millisecond
+	quickTimeout    = 500 * time.Millisecond
 	askTimeout      = 3 * time.Second
 	hashTimeout     = 2 * time.Minute
 	// standstillTimeout is how long a replica that is behind may go without applying anything.
 	standstillTimeout = 5 * time.Second
 
-	verifiedAtOnce = 8
+	verifiedAtOnce = 16
 
 	verdictOK         = pb.VerifyResponse_VERDICT_OK
 	verdictFailed     = pb.VerifyResponse_VERDICT_FAILED
@@ -63,17 +64,25 @@ func (v *Verifier) Verify(ctx context.Context, repair bool, send func(*pb.Verify
 		handle = v.repair
 	}
 	all := segments(v.Router.Directory())
+	walking, cancel := context.WithCancel(ctx)
+	var walkers sync.WaitGroup
+	defer walkers.Wait()
+	defer cancel()
+	// Up to verifiedAtOnce segments are walked at a time, and their results are sent in order.
+	results := make([]chan []*pb.VerifyResponse, len(all))
+	var started int
 	var done uint32
-	for batch := range slices.Chunk(all, verifiedAtOnce) {
-		results := make([][]*pb.VerifyResponse, len(batch))
-		var walking sync.WaitGroup
-		for i, segment := range batch {
-			walking.Go(func() { results[i] = v.walk(ctx, segment, handle) })
+	for i := range all {
+		for ; started < min(i+verifiedAtOnce, len(all)); started++ {
+			segment, walked := all[started], make(chan []*pb.VerifyResponse, 1)
+			results[started] = walked
+			walkers.Go(func() { walked <- v.walk(walking, segment, handle) })
 		}
-		if walking.Wait(); ctx.Err() != nil {
+		verdicts := <-results[i]
+		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		for _, result := range slices.Concat(results...) {
+		for _, result := range verdicts {
 			done++
 			result.Done, result.Total = done, max(done, uint32(len(all)))
 			if err := send(result); err != nil {
