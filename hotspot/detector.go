@@ -42,6 +42,7 @@ type Detector struct {
 	total      history
 	keySamples keySamples
 	sweeps     sweeps
+	surges     surges
 
 	newInserts, olderInserts inserts
 
@@ -66,7 +67,8 @@ func NewDetector(seed uint64) *Detector {
 }
 
 // Observe counts requests that were served at now. It keeps no reference to their memory.
-func (d *Detector) Observe(now time.Time, requests ...Request) {
+// About ten times a second, it returns the keys that have just surged, if there are any.
+func (d *Detector) Observe(now time.Time, requests ...Request) (surged []Surge) {
 	n := uint64(len(requests))
 	draw, stride := d.draws.Add(n)-n, d.stride.Load()
 	locked := false
@@ -92,8 +94,10 @@ func (d *Detector) Observe(now time.Time, requests ...Request) {
 		stride = d.stride.Load()
 	}
 	if locked {
+		surged = d.surges.take(d.age)
 		d.mu.Unlock()
 	}
+	return surged
 }
 
 func (d *Detector) record(r *Request, place page, weight, random float32) {
@@ -102,9 +106,15 @@ func (d *Detector) record(r *Request, place page, weight, random float32) {
 
 	d.total.add(d.age, &s.counts)
 	d.keySamples.add(r, place, &s)
+	var hash uint64
 	if key := string(cmp.Or(r.Key, r.Address)); r.Kind != pb.Kind_KIND_SCAN && !r.Part {
-		d.keys.add(key, hashString(d.seed, key), &s)
+		hash = hashString(d.seed, key)
+		d.keys.add(key, hash, &s)
 	}
+	if r.Key != "" { // a stripe is a remedy already
+		hash = 0
+	}
+	d.surges.add(r, hash, &s)
 	if r.isInsert() {
 		d.newInserts.add(r, &s)
 		d.olderInserts.add(r, &s)

@@ -68,6 +68,13 @@ func (m *merger) add(node keyspace.NodeID, report *peerpb.LoadReport) {
 		}
 		m.keys[i] = m.keys[i].plus(u)
 	}
+	for _, reflex := range report.GetReflexes() {
+		if i, ok := v.keyIndex[keyspace.Address(reflex.GetAddress())]; ok && reflex.GetWrites() {
+			v.Keys[i].FunnelledBy = node
+		} else if ok {
+			v.Keys[i].SpreadBy = node
+		}
+	}
 	for _, u := range report.GetPartitions() {
 		id := keyspace.PartitionID(u.GetPartition())
 		i, ok := v.partitionIndex[id]

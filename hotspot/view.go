@@ -61,6 +61,9 @@ type KeyLoad struct {
 	// Recent is the traffic of the last second alone. The diagnosis is based on it.
 	Recent    Traffic
 	Diagnosis Diagnosis
+	// SpreadBy and FunnelledBy name a node that spreads the key's reads, or funnels its writes, by
+	// reflex. They are 0 if none does, or if the controller has taken the remedy over.
+	SpreadBy, FunnelledBy keyspace.NodeID
 }
 
 // PartitionLoad is the load of one partition over the last second.

@@ -31,6 +31,7 @@ func (n *Node) readMetrics() metrics.Node {
 		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
 		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
+	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {
 			read.Member.PeersUp++

@@ -36,6 +36,7 @@ type LoadReport struct {
 	// Where in the key space the load falls, in address order.
 	Profile       []*LoadSlice     `protobuf:"bytes,7,rep,name=profile,proto3" json:"profile,omitempty"`
 	Sequences     []*SequenceUsage `protobuf:"bytes,8,rep,name=sequences,proto3" json:"sequences,omitempty"`
+	Reflexes      []*Reflex        `protobuf:"bytes,9,rep,name=reflexes,proto3" json:"reflexes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +127,67 @@ func (x *LoadReport) GetSequences() []*SequenceUsage {
 	return nil
 }
 
+func (x *LoadReport) GetReflexes() []*Reflex {
+	if x != nil {
+		return x.Reflexes
+	}
+	return nil
+}
+
+// Reflex is a remedy that the node began by itself, and that the controller has not taken over.
+type Reflex struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// The key's writes are funnelled. Otherwise its reads are spread.
+	Writes        bool `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reflex) Reset() {
+	*x = Reflex{}
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reflex) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reflex) ProtoMessage() {}
+
+func (x *Reflex) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reflex.ProtoReflect.Descriptor instead.
+func (*Reflex) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Reflex) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Reflex) GetWrites() bool {
+	if x != nil {
+		return x.Writes
+	}
+	return false
+}
+
 // Traffic is in operations and bytes a second.
 type Traffic struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -147,7 +209,7 @@ type Traffic struct {
 
 func (x *Traffic) Reset() {
 	*x = Traffic{}
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -159,7 +221,7 @@ func (x *Traffic) String() string {
 func (*Traffic) ProtoMessage() {}
 
 func (x *Traffic) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[1]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -172,7 +234,7 @@ func (x *Traffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
 func (*Traffic) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{1}
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Traffic) GetReads() float32 {
@@ -246,7 +308,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +320,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +333,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Usage) GetName() []byte {
@@ -313,7 +375,7 @@ type PartitionUsage struct {
 
 func (x *PartitionUsage) Reset() {
 	*x = PartitionUsage{}
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +387,7 @@ func (x *PartitionUsage) String() string {
 func (*PartitionUsage) ProtoMessage() {}
 
 func (x *PartitionUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +400,7 @@ func (x *PartitionUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionUsage.ProtoReflect.Descriptor instead.
 func (*PartitionUsage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PartitionUsage) GetPartition() uint64 {
@@ -374,7 +436,7 @@ type LoadSlice struct {
 
 func (x *LoadSlice) Reset() {
 	*x = LoadSlice{}
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +448,7 @@ func (x *LoadSlice) String() string {
 func (*LoadSlice) ProtoMessage() {}
 
 func (x *LoadSlice) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +461,7 @@ func (x *LoadSlice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadSlice.ProtoReflect.Descriptor instead.
 func (*LoadSlice) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LoadSlice) GetShared() uint32 {
@@ -463,7 +525,7 @@ type SequenceUsage struct {
 
 func (x *SequenceUsage) Reset() {
 	*x = SequenceUsage{}
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +537,7 @@ func (x *SequenceUsage) String() string {
 func (*SequenceUsage) ProtoMessage() {}
 
 func (x *SequenceUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_load_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +550,7 @@ func (x *SequenceUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceUsage.ProtoReflect.Descriptor instead.
 func (*SequenceUsage) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SequenceUsage) GetEarlier() []byte {
@@ -530,7 +592,7 @@ var File_heatsink_peer_v1_load_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/load.proto\x12\x10heatsink.peer.v1\"\x9a\x03\n" +
+	"\x1bheatsink/peer/v1/load.proto\x12\x10heatsink.peer.v1\"\xd0\x03\n" +
 	"\n" +
 	"LoadReport\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12-\n" +
@@ -542,7 +604,11 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"partitions\x18\x06 \x03(\v2 .heatsink.peer.v1.PartitionUsageR\n" +
 	"partitions\x125\n" +
 	"\aprofile\x18\a \x03(\v2\x1b.heatsink.peer.v1.LoadSliceR\aprofile\x12=\n" +
-	"\tsequences\x18\b \x03(\v2\x1f.heatsink.peer.v1.SequenceUsageR\tsequences\"\xdd\x01\n" +
+	"\tsequences\x18\b \x03(\v2\x1f.heatsink.peer.v1.SequenceUsageR\tsequences\x124\n" +
+	"\breflexes\x18\t \x03(\v2\x18.heatsink.peer.v1.ReflexR\breflexes\":\n" +
+	"\x06Reflex\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\bR\x06writes\"\xdd\x01\n" +
 	"\aTraffic\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\x02R\x05reads\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\x02R\x06writes\x12\x12\n" +
@@ -589,32 +655,34 @@ func file_heatsink_peer_v1_load_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_load_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_heatsink_peer_v1_load_proto_goTypes = []any{
 	(*LoadReport)(nil),     // 0: heatsink.peer.v1.LoadReport
-	(*Traffic)(nil),        // 1: heatsink.peer.v1.Traffic
-	(*Usage)(nil),          // 2: heatsink.peer.v1.Usage
-	(*PartitionUsage)(nil), // 3: heatsink.peer.v1.PartitionUsage
-	(*LoadSlice)(nil),      // 4: heatsink.peer.v1.LoadSlice
-	(*SequenceUsage)(nil),  // 5: heatsink.peer.v1.SequenceUsage
+	(*Reflex)(nil),         // 1: heatsink.peer.v1.Reflex
+	(*Traffic)(nil),        // 2: heatsink.peer.v1.Traffic
+	(*Usage)(nil),          // 3: heatsink.peer.v1.Usage
+	(*PartitionUsage)(nil), // 4: heatsink.peer.v1.PartitionUsage
+	(*LoadSlice)(nil),      // 5: heatsink.peer.v1.LoadSlice
+	(*SequenceUsage)(nil),  // 6: heatsink.peer.v1.SequenceUsage
 }
 var file_heatsink_peer_v1_load_proto_depIdxs = []int32{
-	2,  // 0: heatsink.peer.v1.LoadReport.total:type_name -> heatsink.peer.v1.Usage
-	2,  // 1: heatsink.peer.v1.LoadReport.keys:type_name -> heatsink.peer.v1.Usage
-	2,  // 2: heatsink.peer.v1.LoadReport.tenants:type_name -> heatsink.peer.v1.Usage
-	2,  // 3: heatsink.peer.v1.LoadReport.callers:type_name -> heatsink.peer.v1.Usage
-	3,  // 4: heatsink.peer.v1.LoadReport.partitions:type_name -> heatsink.peer.v1.PartitionUsage
-	4,  // 5: heatsink.peer.v1.LoadReport.profile:type_name -> heatsink.peer.v1.LoadSlice
-	5,  // 6: heatsink.peer.v1.LoadReport.sequences:type_name -> heatsink.peer.v1.SequenceUsage
-	1,  // 7: heatsink.peer.v1.Usage.recent:type_name -> heatsink.peer.v1.Traffic
-	1,  // 8: heatsink.peer.v1.Usage.steady:type_name -> heatsink.peer.v1.Traffic
-	1,  // 9: heatsink.peer.v1.PartitionUsage.recent:type_name -> heatsink.peer.v1.Traffic
-	1,  // 10: heatsink.peer.v1.SequenceUsage.recent:type_name -> heatsink.peer.v1.Traffic
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	3,  // 0: heatsink.peer.v1.LoadReport.total:type_name -> heatsink.peer.v1.Usage
+	3,  // 1: heatsink.peer.v1.LoadReport.keys:type_name -> heatsink.peer.v1.Usage
+	3,  // 2: heatsink.peer.v1.LoadReport.tenants:type_name -> heatsink.peer.v1.Usage
+	3,  // 3: heatsink.peer.v1.LoadReport.callers:type_name -> heatsink.peer.v1.Usage
+	4,  // 4: heatsink.peer.v1.LoadReport.partitions:type_name -> heatsink.peer.v1.PartitionUsage
+	5,  // 5: heatsink.peer.v1.LoadReport.profile:type_name -> heatsink.peer.v1.LoadSlice
+	6,  // 6: heatsink.peer.v1.LoadReport.sequences:type_name -> heatsink.peer.v1.SequenceUsage
+	1,  // 7: heatsink.peer.v1.LoadReport.reflexes:type_name -> heatsink.peer.v1.Reflex
+	2,  // 8: heatsink.peer.v1.Usage.recent:type_name -> heatsink.peer.v1.Traffic
+	2,  // 9: heatsink.peer.v1.Usage.steady:type_name -> heatsink.peer.v1.Traffic
+	2,  // 10: heatsink.peer.v1.PartitionUsage.recent:type_name -> heatsink.peer.v1.Traffic
+	2,  // 11: heatsink.peer.v1.SequenceUsage.recent:type_name -> heatsink.peer.v1.Traffic
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_load_proto_init() }
@@ -628,7 +696,7 @@ func file_heatsink_peer_v1_load_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_load_proto_rawDesc), len(file_heatsink_peer_v1_load_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

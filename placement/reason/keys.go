@@ -15,16 +15,22 @@ type HotKey struct {
 	Hot     hotspot.Heat
 	Leader  keyspace.NodeID
 	Writes  bool
+	// Reflex is the node that has begun the remedy by itself, or 0.
+	Reflex keyspace.NodeID
 	// Advice may be nil.
 	Advice Reason
 }
 
 func (r HotKey) template() string {
 	const seen = "Key {Key} takes {Traffic}, {Share} of all operations, and anything above {Hot} a second is hot. No split can divide one key, so "
-	if r.Writes {
-		return seen + "the other nodes will gather its writes, and node {Leader} will apply them in order, many at a time. {Advice}"
+	var begun string
+	if r.Reflex != 0 {
+		begun = " Node {Reflex} began this by itself, as soon as it saw the heat."
 	}
-	return seen + "every node will answer its reads, and not node {Leader} alone."
+	if r.Writes {
+		return seen + "the other nodes will gather its writes, and node {Leader} will apply them in order, many at a time." + begun + " {Advice}"
+	}
+	return seen + "every node will answer its reads, and not node {Leader} alone." + begun
 }
 
 // Conflicts is advice on a key whose heat is conditional writes that fail, which no remedy cures.

@@ -72,13 +72,13 @@ func heat(load hotspot.Load, diagnosis hotspot.Diagnosis, remedy placement.Actio
 
 func keyHeat(o *controller.Overview, load hotspot.KeyLoad) *pb.Heat {
 	var remedy placement.Action
-	spread := slices.Contains(o.SpreadKeys, load.Address)
+	spread := slices.Contains(o.SpreadKeys, load.Address) || load.SpreadBy != 0
 	switch {
 	case spread && load.Diagnosis == hotspot.ReadHotKey:
 		remedy = placement.SpreadReads
 	case saltOf(o, load.Address).IsStriped():
 		remedy = placement.Salt
-	case slices.Contains(o.Funnelled, load.Address):
+	case slices.Contains(o.Funnelled, load.Address) || load.FunnelledBy != 0:
 		remedy = placement.FunnelWrites
 	case spread:
 		remedy = placement.SpreadReads

@@ -65,6 +65,7 @@ func (r *reporter) round(urgent bool) error {
 	}
 	request := a.baseReport()
 	r.load = a.config.Detector.Report(a.config.Clock.Now())
+	r.load.Reflexes = a.config.Gateway.Remedies().Reflexes()
 	request.Load, request.Urgent = r.load, urgent
 	request.Session, request.DirectoryVersion = uint64(r.session), uint64(r.directoryVersion)
 	request.Replicas = r.changedReplicas()
@@ -163,6 +164,7 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(), Condition: a.condition(),
 		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
 	}
+	request.Counters.SpreadReflexes, request.Counters.FunnelReflexes = a.config.Gateway.Remedies().ReflexesBegun()
 	for _, peer := range a.config.Transport.Peers() {
 		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
 			request.RoundTrip = trip

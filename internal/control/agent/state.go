@@ -70,7 +70,8 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Version.Raise(metastore.ActiveVersion(state))
 	// Dead members have no vote on the cluster's time.
-	a.config.Clock.SetMembers(max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() })))
+	living := max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() }))
+	a.config.Clock.SetMembers(living)
 	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := metastore.Settings(state)
@@ -84,7 +85,10 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),
 		})
 	}
-	a.config.Gateway.SetRemedies(remedies)
+	remedies.Reflexes = gateway.ReflexPolicy{
+		SpreadReads: values.IsOn(placement.SpreadReads), FunnelWrites: values.IsOn(placement.FunnelWrites) && living > 1, Floor: values.HotFloor,
+	}
+	a.config.Gateway.Remedies().Set(remedies)
 	a.applyAdmission(state, values)
 }
 

@@ -32,7 +32,9 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
 		request.Absent = len(result.Scan.GetEntries()) == 0
 	}
-	d.gateway.config.Detector.Observe(d.origin.at, request)
+	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, request) {
+		d.gateway.remedies.surged(surge)
+	}
 	if !request.Part && op.Salting == nil {
 		d.gateway.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
 	}

@@ -40,10 +40,12 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 		return
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
-	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
+	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
+	d.spreadKey = operation.Collapsible.Of(op.Kind) && g.hot.Has(d.at.Address)
+	if d.spreadKey && !from.forwarded && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
-	if remedies := g.remedies.Load(); operation.IsWrite(op) {
+	if remedies := g.remedies.current.Load(); operation.IsWrite(op) {
 		d.funnel = remedies.funnels[d.at.Address]
 	} else {
 		d.spread = remedies.spreads(d.at)
@@ -64,8 +66,8 @@ type delivery struct {
 	op      *peerpb.Op
 	at      keyspace.Position
 	done    func(*pb.Result)
-	// spread is set for a read of a range whose reads are spread.
-	spread bool
+	// spread is set for a read of a range whose reads are spread, and spreadKey for one of such a key.
+	spread, spreadKey bool
 	// funnel is set for a write of a key whose writes are funnelled.
 	funnel *funnel
 	// replica is the local one that holds the position, if any.
@@ -150,12 +152,16 @@ func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
 	d.gateway.config.Router.Forward(d.op, to, done)
 }
 
-// relayed takes another node's result.
+// relayed takes another node's result. If that node has a remedy for the key, this one joins it. The
+// sender then came here on purpose, and must not be led back to the leader.
 func (d *delivery) relayed(result *pb.Result) {
 	if result.Code == pb.Code_CODE_MISROUTED {
 		d.gateway.config.Router.Refresh()
 	}
 	onPurpose := d.funnel != nil && !operation.Crowded(d.op)
+	if hint := result.Hint; hint.GetSpreadKey() || hint.GetFunnel() {
+		onPurpose = d.gateway.remedies.join(reflexKey{d.at.Address, hint.Funnel}) || onPurpose
+	}
 	if d.origin.hints != nil && (!operation.Final(result) || !onPurpose && d.origin.hints.Allow()) {
 		d.finish(result, d.routeHint())
 	} else {
@@ -184,6 +190,8 @@ func (d *delivery) routeHint() *pb.Hint {
 func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
 	switch {
 	case hint != nil:
+	case d.spreadKey:
+		hint = spreadKeyHint
 	case d.spread:
 		hint = spreadPartitionHint
 	case d.funnel != nil && !operation.Crowded(d.op):

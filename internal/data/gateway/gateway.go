@@ -8,7 +8,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -52,7 +51,7 @@ type Gateway struct {
 	admitter *admission.Admitter
 	requests metrics.Requests
 	hot      *route.HotKeys
-	remedies atomic.Pointer[remedies]
+	remedies *RemedyTable
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
@@ -60,7 +59,7 @@ func New(config Config) *Gateway {
 	g := &Gateway{config: config}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
-	g.remedies.Store(new(remedies))
+	g.remedies = newRemedyTable(g.hot)
 	g.admitter = admission.New(admission.Config{
 		Node: config.Node, Peers: bucketOwners{config.Node, config.Transport}, Now: config.Clock.Now,
 		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
@@ -98,6 +97,9 @@ func (g *Gateway) Map(within keyspace.Range) *pb.MapResponse {
 
 // Admitter returns what decides which of clients' operations go ahead.
 func (g *Gateway) Admitter() *admission.Admitter { return g.admitter }
+
+// Remedies returns the remedies in force on this node.
+func (g *Gateway) Remedies() *RemedyTable { return g.remedies }
 
 // Requests returns the counts of what clients have asked.
 func (g *Gateway) Requests() *metrics.Requests { return &g.requests }

@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
@@ -21,6 +24,8 @@ type Remedies struct {
 	Cached []CachedKey
 	// Funnelled have their writes gathered by every node, for the leader to take in batches.
 	Funnelled []keyspace.Address
+	// Reflexes says which remedies the node may also begin by itself.
+	Reflexes ReflexPolicy
 }
 
 // CachedKey is an operator's permission to answer a key from memory.
@@ -30,27 +35,65 @@ type CachedKey struct {
 	Until     time.Time
 }
 
+// RemedyTable holds the remedies in force on a node: those that the controller has set, and the node's
+// own reflexes. It is safe for concurrent use.
+type RemedyTable struct {
+	hot *route.HotKeys
+	// current is what each operation looks at. It is replaced under mu, and never changed.
+	current atomic.Pointer[remedies]
+
+	mu       sync.Mutex
+	set      Remedies
+	reflexes map[reflexKey]*reflex
+	// These count the reflexes that the node has begun on its own evidence.
+	spreadsBegun, funnelsBegun uint64
+}
+
 type remedies struct {
 	ranges  []keyspace.Range
 	keys    map[keyspace.Address]route.Allowance
 	funnels map[keyspace.Address]*funnel
+	policy  ReflexPolicy
 }
 
-// SetRemedies replaces the remedies.
-func (g *Gateway) SetRemedies(r Remedies) {
-	next := &remedies{ranges: slices.Clone(r.SpreadRanges), keys: map[keyspace.Address]route.Allowance{}}
-	for _, address := range r.SpreadKeys {
+func newRemedyTable(hot *route.HotKeys) *RemedyTable {
+	t := &RemedyTable{hot: hot, reflexes: map[reflexKey]*reflex{}}
+	t.current.Store(new(remedies))
+	return t
+}
+
+// Set takes over the controller's remedies, which replace the earlier ones. It ends each reflex that
+// they forbid or cover, so a reflex that the controller has taken over ends when that releases it.
+func (t *RemedyTable) Set(r Remedies) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.set = r
+	maps.DeleteFunc(t.reflexes, func(key reflexKey, _ *reflex) bool { return !r.Reflexes.allows(key) || r.cover(key) })
+	t.publish()
+}
+
+// publish puts the remedies and reflexes in force. The caller holds mu.
+func (t *RemedyTable) publish() {
+	next := &remedies{ranges: t.set.SpreadRanges, keys: map[keyspace.Address]route.Allowance{}, funnels: map[keyspace.Address]*funnel{}, policy: t.set.Reflexes}
+	spread, funnelled := slices.Clone(t.set.SpreadKeys), slices.Clone(t.set.Funnelled)
+	for key := range t.reflexes {
+		if key.writes {
+			funnelled = append(funnelled, key.address)
+		} else {
+			spread = append(spread, key.address)
+		}
+	}
+	for _, address := range spread {
 		next.keys[address] = route.Allowance{}
 	}
-	for _, key := range r.Cached {
+	for _, key := range t.set.Cached {
 		next.keys[key.Address] = route.Allowance{Staleness: key.Staleness, Until: key.Until}
 	}
-	next.funnels = map[keyspace.Address]*funnel{}
-	for _, address := range r.Funnelled {
-		next.funnels[address] = cmp.Or(g.remedies.Load().funnels[address], new(funnel))
+	for _, address := range funnelled {
+		next.funnels[address] = cmp.Or(t.current.Load().funnels[address], new(funnel))
 	}
-	g.hot.Set(next.keys)
-	g.remedies.Store(next)
+	t.hot.Set(next.keys)
+	t.current.Store(next)
 }
 
 func (r *remedies) spreads(at keyspace.Position) bool {
@@ -69,7 +112,7 @@ var (
 )
 
 func (g *Gateway) hotKeyHint(address keyspace.Address) *pb.Hint {
-	if allowance := g.remedies.Load().keys[address]; allowance.Staleness > 0 {
+	if allowance := g.remedies.current.Load().keys[address]; allowance.Staleness > 0 {
 		if left := allowance.Until.Sub(g.config.Clock.Now()); left > 0 {
 			return &pb.Hint{SpreadKey: true, CacheStaleness: int64(allowance.Staleness), CacheFor: int64(left)}
 		}

@@ -45,9 +45,11 @@ type Member struct {
 	Requests  *Requests
 	// These count what admission holds back, and the throttles and limits that it applies.
 	Waiting, Throttles, Limits int
-	PeersUp, PeersDown         int
-	SlowestRoundTrip           time.Duration
-	Raft                       Raft
+	// These count the remedies that the node has begun by itself.
+	SpreadReflexes, FunnelReflexes uint64
+	PeersUp, PeersDown             int
+	SlowestRoundTrip               time.Duration
+	Raft                           Raft
 	// Scrubbed counts the partitions that the node has compared in the background.
 	Scrubbed uint64
 	// InTouch is set while a controller takes the node's reports.
@@ -102,6 +104,9 @@ func (m *Member) collect(out sink) {
 	out.gauge(describe("admission_waiting", "Operations that wait their turn, or that a throttle holds."), float64(m.Waiting))
 	out.gauge(describe("admission_throttles", "Tenants, keys and callers that the node holds back for overloading it."), float64(m.Throttles))
 	out.gauge(describe("admission_limits", "Operators' limits that the node applies."), float64(m.Limits))
+	reflexes := describe("reflexes_total", "Times that the node began a remedy for a hot key by itself, without waiting for the controller.", "remedy")
+	out.counter(reflexes, float64(m.SpreadReflexes), "spread-reads")
+	out.counter(reflexes, float64(m.FunnelReflexes), "funnel-writes")
 	peers := describe("peers", "Other members, by whether messages get through to them and back.", "state")
 	out.gauge(peers, float64(m.PeersUp), "up")
 	out.gauge(peers, float64(m.PeersDown), "down")

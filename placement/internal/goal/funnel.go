@@ -36,14 +36,14 @@ func (g funnelWrites) Act(c *model.Cluster, plan *model.Plan) {
 		if !w.funnelledSince.IsZero() {
 			continue
 		}
-		if room--; room < 0 || c.Since(w.hotSince) < hotKeyTime {
+		if room--; room < 0 || key.FunnelledBy == 0 && c.Since(w.hotSince) < hotKeyTime {
 			continue
 		}
 		step, why := p.NewStep(placement.FunnelWrites), hotKey(c, key, p)
 		if step.Key, step.Diagnosis = key.Address, hotspot.WriteHotKey; key.Recent.Adds > key.Recent.Writes/2 {
 			step.Diagnosis = hotspot.WriteHotCounter
 		}
-		why.Writes, why.Advice = true, adviceOnConflicts(key.Recent)
+		why.Writes, why.Reflex, why.Advice = true, key.FunnelledBy, adviceOnConflicts(key.Recent)
 		plan.StartRemedy(step, why)
 	}
 }
@@ -80,6 +80,10 @@ func (g funnelWrites) Undo(c *model.Cluster, plan *model.Plan) {
 
 func (g funnelWrites) Explain(c *model.Cluster, key keyspace.Address) string {
 	w := g.writes.keys[key]
+	if node := c.Load.Key(key).FunnelledBy; node != 0 && (w == nil || w.funnelledSince.IsZero()) {
+		text := reason.Sprintf("Node %s saw its writes take much of its own load, and funnels them by reflex (funnel-writes) for as long as that lasts.", node)
+		return reason.Join(text, reason.Plain(adviceOnConflicts(c.Load.Key(key).Recent)))
+	}
 	if w == nil {
 		return ""
 	}

@@ -14,6 +14,7 @@ import (
 
 const (
 	// A key must stay hot for hotKeyTime before it gets a remedy, so that one burst causes none.
+	// A remedy that a node has begun by reflex is in force already, and is taken over at once.
 	hotKeyTime = 500 * time.Millisecond
 	// mostlyRead is the share of a partition's load that must be reads for them to be spread.
 	mostlyRead = 0.8
@@ -71,12 +72,12 @@ func (g *spreadReads) Act(c *model.Cluster, plan *model.Plan) {
 		}
 		g.hotSince[key.Address] = c.HeldSince(g.hotSince[key.Address], true)
 		p := c.Owner(key.Address)
-		if room--; room < 0 || p == nil || p.IsSystem() || c.Since(g.hotSince[key.Address]) < hotKeyTime {
+		if room--; room < 0 || p == nil || p.IsSystem() || key.SpreadBy == 0 && c.Since(g.hotSince[key.Address]) < hotKeyTime {
 			continue
 		}
-		step := p.NewStep(placement.SpreadReads)
-		step.Key, step.Diagnosis = key.Address, key.Diagnosis
-		plan.StartRemedy(step, hotKey(c, key, p))
+		step, why := p.NewStep(placement.SpreadReads), hotKey(c, key, p)
+		step.Key, step.Diagnosis, why.Reflex = key.Address, key.Diagnosis, key.SpreadBy
+		plan.StartRemedy(step, why)
 	}
 }
 
@@ -141,6 +142,8 @@ func (g *spreadReads) Explain(c *model.Cluster, address keyspace.Address) string
 		return reason.Sprintf("%s Every node answers its reads (spread-reads), until it has been cool for %s.", seen, c.Policy.CoolDown)
 	case spread:
 		return reason.Sprintf("%s Every node still answers its reads (spread-reads). It has cooled, and is released in %s if it stays so.", seen, coolDownLeft(c, warmAt))
+	case key.SpreadBy != 0:
+		return reason.Sprintf("%s Node %s saw it take much of its own load, and spreads its reads by reflex (spread-reads) for as long as that lasts.", seen, key.SpreadBy)
 	case key.Heat() == 0:
 		return seen
 	case key.Diagnosis == "":

@@ -579,8 +579,11 @@ type NodeCounters struct {
 	Snapshots     uint64                 `protobuf:"varint,1,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	Truncations   uint64                 `protobuf:"varint,2,opt,name=truncations,proto3" json:"truncations,omitempty"`
 	FollowerReads uint64                 `protobuf:"varint,3,opt,name=follower_reads,json=followerReads,proto3" json:"follower_reads,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How often the node began to spread a key's reads, or to funnel its writes, without waiting for the controller.
+	SpreadReflexes uint64 `protobuf:"varint,4,opt,name=spread_reflexes,json=spreadReflexes,proto3" json:"spread_reflexes,omitempty"`
+	FunnelReflexes uint64 `protobuf:"varint,5,opt,name=funnel_reflexes,json=funnelReflexes,proto3" json:"funnel_reflexes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeCounters) Reset() {
@@ -630,6 +633,20 @@ func (x *NodeCounters) GetTruncations() uint64 {
 func (x *NodeCounters) GetFollowerReads() uint64 {
 	if x != nil {
 		return x.FollowerReads
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetSpreadReflexes() uint64 {
+	if x != nil {
+		return x.SpreadReflexes
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetFunnelReflexes() uint64 {
+	if x != nil {
+		return x.FunnelReflexes
 	}
 	return 0
 }
@@ -3301,11 +3318,13 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\aversion\x18\x0e \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
 	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
-	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"u\n" +
+	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xc7\x01\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
-	"\x0efollower_reads\x18\x03 \x01(\x04R\rfollowerReads\"'\n" +
+	"\x0efollower_reads\x18\x03 \x01(\x04R\rfollowerReads\x12'\n" +
+	"\x0fspread_reflexes\x18\x04 \x01(\x04R\x0espreadReflexes\x12'\n" +
+	"\x0ffunnel_reflexes\x18\x05 \x01(\x04R\x0efunnelReflexes\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x8f\x02\n" +
 	"\x0eVerifyResponse\x12\x1c\n" +

@@ -1,0 +1,92 @@
+package hotspot
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+const (
+	// A window ends once it has lasted surgeWindow and held surgeWindowCalls, so that a quiet node
+	// does not judge by a handful of requests.
+	surgeWindow      = 80 * time.Millisecond
+	surgeWindowCalls = 32
+	// A key surges if it takes surgeShare of a window's heat. On an evenly loaded cluster, that is
+	// about where the controller finds it hot: at half of what its node serves otherwise.
+	surgeShare = 1.0 / 3
+	// It must also have had surgeCalls, so that one large value does not count as a surge.
+	surgeCalls = 12
+)
+
+// Surge is a key that has just taken a large share of one node's requests. A node can see that
+// within a fraction of a second, long before the controller has merged the nodes' reports.
+type Surge struct {
+	Address keyspace.Address
+	// Reads and Writes are the heat of each on this node.
+	Reads, Writes Heat
+}
+
+// Reflex returns the remedies that a surge calls for, given the heat below which nothing is hot.
+func (s Surge) Reflex(floor Heat) (spreadReads, funnelWrites bool) {
+	diagnosis := diagnoseKey(Traffic{Reads: float64(s.Reads), Writes: float64(s.Writes)}, floor)
+	return diagnosis == ReadHotKey, diagnosis != "" && diagnosis != ReadHotKey
+}
+
+// surges finds the keys that surge, one short window at a time. It counts a few candidates, and any
+// other key replaces the weakest. Counting starts when a key gets in, so none is ever overstated.
+type surges struct {
+	began      age
+	calls      int
+	heat       float32
+	candidates [8]candidate
+}
+
+type candidate struct {
+	hash                      uint64
+	address                   []byte
+	calls                     int
+	heat, readHeat, writeHeat float32
+}
+
+// add counts a sampled request. The hash is that of its address, or 0 if it can be part of no surge.
+func (w *surges) add(r *Request, hash uint64, s *sample) {
+	calls := max(r.Count, 1)
+	if w.calls, w.heat = w.calls+calls, w.heat+s.heat; hash == 0 {
+		return
+	}
+	c := &w.candidates[0]
+	for i := range w.candidates {
+		if other := &w.candidates[i]; other.hash == hash {
+			c = other
+			break
+		} else if other.heat < c.heat {
+			c = other
+		}
+	}
+	if c.hash != hash {
+		*c = candidate{hash: hash, address: append(c.address[:0], r.Address...)}
+	}
+	if c.calls, c.heat = c.calls+calls, c.heat+s.heat; s.writes > 0 {
+		c.writeHeat += s.heat
+	} else {
+		c.readHeat += s.heat
+	}
+}
+
+// take ends the window if it is due, and returns the keys that surged in it.
+func (w *surges) take(now age) (found []Surge) {
+	lasted := time.Duration(now - w.began)
+	if lasted < surgeWindow || w.calls < surgeWindowCalls {
+		return nil
+	}
+	for i := range w.candidates {
+		c := &w.candidates[i]
+		if c.calls >= surgeCalls && c.heat >= surgeShare*w.heat {
+			seconds := Heat(lasted.Seconds())
+			found = append(found, Surge{keyspace.Address(c.address), Heat(c.readHeat) / seconds, Heat(c.writeHeat) / seconds})
+		}
+		*c = candidate{address: c.address}
+	}
+	w.began, w.calls, w.heat = now, 0, 0
+	return found
+}
