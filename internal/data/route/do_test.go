@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,7 +86,7 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 				})
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
-				if got := doInBubble(ctx, r, c.op); got.Code != c.want {
+				if got := r.Do(ctx, c.op); got.Code != c.want {
 					t.Errorf("got %v, want %s", got, c.want)
 				}
 				if c.restamped {
@@ -101,17 +100,9 @@ func TestNotAppliedIsSaidOnlyWhenNoAttemptCanApply(t *testing.T) {
 	}
 }
 
-// doInBubble empties the pool afterwards: a channel made on one fake clock cannot be
-// used on another.
-func doInBubble(ctx context.Context, r *Router, op *peerpb.Op) *pb.Result {
-	defer func() { waiters = sync.Pool{New: waiters.New} }()
-	return r.Do(ctx, op)
-}
-
 func TestANodeRetriesOnlySoManyCallsAtOnce(t *testing.T) {
 	r := routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) { done(noLeader) })
 	ctx, cancel := context.WithCancel(t.Context())
-	defer func() { waiters = sync.Pool{New: waiters.New} }() // as in doInBubble
 	const excess = 10
 	results := make(chan *pb.Result)
 	for range maxLingering + excess {
@@ -139,7 +130,7 @@ func TestANodeRetriesOnlySoManyCallsAtOnce(t *testing.T) {
 func TestCallWithoutADeadlineEndsAndBacksOffMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		attempts, began := 0, time.Now()
-		got := doInBubble(t.Context(), routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) { attempts++; done(noLeader) }), put())
+		got := routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) { attempts++; done(noLeader) }).Do(t.Context(), put())
 		if took := time.Since(began).Round(time.Second); got.Code != pb.Code_CODE_UNREACHABLE || took != 30*time.Second || attempts > 1000 {
 			t.Errorf("got %v after %s and %d attempts", got, took, attempts)
 		}

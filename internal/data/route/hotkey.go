@@ -21,7 +21,10 @@ const (
 	maxWaitingReads = 1 << 16
 )
 
-var tooManyReads = operation.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting for this key")
+var (
+	tooManyReads = operation.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting for this key")
+	fetchOverdue = operation.Refusal(pb.Code_CODE_UNREACHABLE, overdue.Message)
+)
 
 // hotKey has one fetch under way at most. A read joins only the next one, which is sent
 // after it arrived; that is what keeps a collapsed read linearizable. All its times are
@@ -101,13 +104,14 @@ func (k *hotKey) fromCache(op *peerpb.Op) (answer *pb.Result, due bool) {
 
 // fetchAll fetches until no read waits. It runs on one goroutine at a time, while fetching is set.
 func (k *hotKey) fetchAll() {
-	results := make(chan *pb.Result, 1)
-	deliver := func(result *pb.Result) { results <- result }
+	limit := attemptTimeout
 	for more := true; more; {
 		runtime.Gosched() // let those who were just answered come again
 		op, waiting, before, sentAt := k.nextFetch()
-		k.table.config.Fetch(op, deliver)
-		result := <-results
+		result := k.fetch(op, limit)
+		if limit *= 2; result != fetchOverdue {
+			limit = attemptTimeout
+		}
 		if result.Code == pb.Code_CODE_OK {
 			result = k.fetched(result, before, sentAt)
 		} else if result.Hint.GetLimited() {
@@ -120,6 +124,19 @@ func (k *hotKey) fetchAll() {
 		more = len(k.waiting) > 0
 		k.fetching = more
 		k.mu.Unlock()
+	}
+}
+
+// fetch makes one attempt, and gives it up after a time so that one hung node does not stop all reads
+// of the key. The reads that waited for it are then retried, and join the next fetch.
+func (k *hotKey) fetch(op *peerpb.Op, limit time.Duration) *pb.Result {
+	results := make(chan *pb.Result, 1)
+	k.table.config.Fetch(op, func(result *pb.Result) { results <- result })
+	select {
+	case result := <-results:
+		return result
+	case <-time.After(limit):
+		return fetchOverdue
 	}
 }
 

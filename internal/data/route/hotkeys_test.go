@@ -42,7 +42,7 @@ func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 		d.Set(map[keyspace.Address]Allowance{viral: {}})
 		defer func() { // nothing may be left waiting
 			for d.rest(); len(d.fetches) > 0; d.rest() {
-				d.answer(noNode)
+				(<-d.fetches).done(noNode)
 			}
 		}()
 		story(t, d)
@@ -269,6 +269,20 @@ func TestHintedKeysAreBoundedAndIdleOnesMakeRoom(t *testing.T) {
 		time.Sleep(hintedKeyLife + 1)
 		if !full || !d.add("late") {
 			t.Errorf("was full: %t; took the key later: %t", full, d.Has("late"))
+		}
+	})
+}
+
+func TestAHungFetchHoldsUpTheNextOnlyForAWhile(t *testing.T) {
+	atDesk(t, HotKeysConfig{}, func(t *testing.T, d *desk) {
+		d.read(get(nil))
+		hung := <-d.fetches
+		d.read(get(nil))
+		time.Sleep(attemptTimeout + 1)
+		hung.done(found("read before the second arrived", 1))
+		d.answer(found("v", 2))
+		if d.wantValues("", "v"); d.answers[0] != fetchOverdue {
+			t.Errorf("the first read got %v", d.answers[0])
 		}
 	})
 }

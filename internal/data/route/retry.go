@@ -50,6 +50,8 @@ type retrier struct {
 	writer writer
 	budget budget
 	gates  gates
+	// idle holds *attempts for reuse.
+	idle sync.Pool
 	// lingering counts the callers' calls that have failed twice and are still being retried.
 	lingering atomic.Int32
 }
@@ -92,23 +94,44 @@ func (r *retrier) SetDeadline(ctx context.Context, op *peerpb.Op) {
 
 // retry makes attempts until one settles the operation or sends it elsewhere, or it gives up.
 func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
-	// Once an attempt's outcome is unknown, only the deduplication table's answer settles it.
-	var doubt, last *pb.Result
+	sent, _ := r.idle.Get().(*attempts)
+	if sent == nil {
+		sent = newAttempts()
+	}
+	// lost is set once a write's attempt has ended with an unknown outcome. From then on, only the
+	// deduplication table's answer settles the write.
+	var lost, last *pb.Result
 	var began time.Duration
 	lingering, restamped := false, false
 	defer func() {
 		if lingering {
 			r.lingering.Add(-1)
 		}
+		if sent.open == 0 {
+			r.idle.Put(sent)
+		}
 	}()
 	for tries, first := 0, true; ; first = false {
-		result := r.try(ctx, op, tries)
+		// A late result is looked at before anything more is sent. The budget keeps a cluster that is
+		// merely slow from being sent everything twice.
+		if len(sent.results) == 0 && (last != overdue || sent.open < maxOpenAttempts && r.budget.spend(r.life.uptime())) {
+			sent.open++
+			r.attempt(op, tries, sent.done)
+		}
+		result := sent.await(ctx)
 		if result != nil && (operation.Final(result) || operation.Elsewhere(result)) {
 			r.budget.earn()
 			return result
 		}
 		if result == nil {
 			result = operation.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
+		}
+		if result.Code == pb.Code_CODE_UNKNOWN && result != overdue && operation.IsWrite(op) {
+			lost = result
+		}
+		doubt := lost
+		if doubt == nil && sent.open > 0 && operation.IsWrite(op) {
+			doubt = overdue
 		}
 		if first {
 			began = r.life.uptime()
@@ -124,8 +147,10 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
 			op = op.CloneVT()
 			r.SetDeadline(ctx, op)
-		case result.Code == pb.Code_CODE_UNKNOWN && operation.IsWrite(op):
-			doubt = result
+		case result == overdue:
+			r.locator.Refresh()
+			op, tries = op.CloneVT(), tries|1 // makes the next try an even one, for which a client passes the leader over
+		case result == lost: // it is retried as it is
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil && restamped:
 			return forgotten
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil:
@@ -137,7 +162,7 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.locator.Refresh()
 		}
-		if tries > 0 && !lingering && op.Caller != "" {
+		if tries > 0 && result != overdue && !lingering && op.Caller != "" {
 			if lingering = true; r.lingering.Add(1) > maxLingering {
 				return giveUp(doubt, last)
 			}
@@ -184,28 +209,4 @@ func backOff(ctx context.Context, tries int) bool {
 	}
 	pause := min(2*time.Millisecond<<min(tries, 10), maxBackoff)
 	return syncx.Sleep(ctx, pause/2+rand.N(pause/2))
-}
-
-// waiter turns an attempt's callback into a wait, without allocating.
-type waiter struct {
-	results chan *pb.Result
-	done    func(*pb.Result)
-}
-
-var waiters = sync.Pool{New: func() any {
-	results := make(chan *pb.Result, 1)
-	return &waiter{results, func(result *pb.Result) { results <- result }}
-}}
-
-// try makes one attempt. It returns nil if the context ends first.
-func (r *retrier) try(ctx context.Context, op *peerpb.Op, tries int) *pb.Result {
-	w, _ := waiters.Get().(*waiter)
-	r.attempt(op, tries, w.done)
-	select {
-	case result := <-w.results:
-		waiters.Put(w)
-		return result
-	case <-ctx.Done():
-		return nil
-	}
 }

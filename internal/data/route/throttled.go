@@ -44,7 +44,7 @@ func (r *retrier) sitOut(ctx context.Context, op *peerpb.Op, refusal *pb.Result,
 	return syncx.Sleep(ctx, wait) && r.gates.await(ctx, op) == nil && r.life.ctx.Err() == nil
 }
 
-// budget bounds the retries of throttled calls. The zero value is full.
+// budget bounds the retries of throttled calls and of overdue attempts. The zero value is full.
 type budget struct {
 	spent atomic.Int64
 

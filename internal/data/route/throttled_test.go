@@ -21,7 +21,6 @@ func throttledFor(wait time.Duration, key string) *pb.Result {
 // asClient runs a story in virtual time, with a router that retries as a client's does.
 func asClient(t *testing.T, answer func(*peerpb.Op) *pb.Result, story func(*testing.T, *Router)) {
 	t.Helper()
-	defer func() { waiters = sync.Pool{New: waiters.New} }()
 	synctest.Test(t, func(t *testing.T) {
 		r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) { done(answer(op)) })
 		r.waitsWhenThrottled = true
