@@ -12,7 +12,7 @@ type Request struct {
 	Kind      pb.Kind
 	// Bytes is the size of what was read or written.
 	Bytes int
-	// Count is at least 1. It is more for a read or an Add that stands for others that were
+	// Count is at least 1. It is more for an operation that stands for others that were
 	// collapsed, cached or summed. Absorbed is how many of those never reached this node.
 	Count, Absorbed int
 	Caller          string
@@ -48,6 +48,6 @@ func (r *Request) counts(weight float32) counts {
 	case r.Conflict:
 		return counts{writes: ops, conflicts: ops, writeBytes: bytes}
 	default:
-		return counts{writes: ops, writeBytes: bytes}
+		return counts{writes: ops, summed: absorbed, writeBytes: bytes}
 	}
 }

@@ -25,7 +25,7 @@ type Traffic struct {
 	// causes no node any work, but it counts as heat, or a remedy would hide its own cause.
 	Absorbed              float64
 	ReadBytes, WriteBytes float64
-	// Summed is the part of Adds that were summed into other Adds on their way. Like Absorbed, it
+	// Summed is the part of Writes that are Adds or increments summed into others on their way. Like Absorbed, it
 	// counts as heat but not as work.
 	Summed float64
 	// Conflicts is the part of Writes whose if_version failed.

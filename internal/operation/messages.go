@@ -26,7 +26,7 @@ func DecodePublic(request []byte) ([]*peerpb.Op, error) {
 			Kind: p.Kind, Tenant: p.Tenant, Lane: p.Lane, Key: p.Key, Value: p.Value, RequestId: p.RequestId,
 			Writer: p.Writer, Sequence: p.Sequence, OpenBehind: p.OpenBehind, Stamp: p.Stamp, Deadline: p.Deadline,
 			Delta: p.Delta, Min: p.Min, Max: p.Max, IfVersion: p.IfVersion, Ttl: p.Ttl, ExpireTime: p.ExpireTime,
-			MaxStaleness: p.MaxStaleness, KnownVersion: p.KnownVersion, Absorbed: p.Absorbed,
+			MaxStaleness: p.MaxStaleness, KnownVersion: p.KnownVersion, Absorbed: p.Absorbed, Combined: p.Combined,
 			VersionFloor: p.VersionFloor, Generation: p.Generation, Bulk: p.Bulk,
 		}
 		if s := p.Scan; s != nil {

@@ -16,7 +16,7 @@ func IsWrite(op *peerpb.Op) bool { return !Reads.Of(op.Kind) }
 // because a sender that learns of a funnel also starts to sum its Adds.
 func Crowded(op *peerpb.Op) bool {
 	const ownBatchWrites = 32
-	return op.OpenBehind >= ownBatchWrites && !Summable.Of(op.Kind)
+	return op.OpenBehind+uint64(op.Absorbed) >= ownBatchWrites && !Summable.Of(op.Kind)
 }
 
 // Address returns the address of an operation's key.

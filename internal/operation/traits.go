@@ -22,15 +22,18 @@ const (
 	// Summable means that several for the same key can be sent as one. It is the only kind of
 	// write that needs no exact value, so a salted counter can take it at any stripe.
 	Summable
+	// Combinable means that several that wait for the same key can be sent as one, from whose result
+	// each can work out its own.
+	Combinable
 )
 
 var traits = [...]Trait{
-	pb.Kind_KIND_GET:       Public | Reads | Collapsible,
+	pb.Kind_KIND_GET:       Public | Reads | Collapsible | Combinable,
 	pb.Kind_KIND_SCAN:      Public | Reads,
 	pb.Kind_KIND_PUT:       Public | Writes | Grows,
 	pb.Kind_KIND_DELETE:    Public | Writes,
 	pb.Kind_KIND_EXPIRE:    Public | Writes,
-	pb.Kind_KIND_INCREMENT: Public | Writes | Grows,
+	pb.Kind_KIND_INCREMENT: Public | Writes | Grows | Combinable,
 	pb.Kind_KIND_ADD:       Public | Writes | Grows | Summable,
 	pb.Kind_KIND_SALTING:   Writes,
 }

@@ -118,6 +118,7 @@ type Op struct {
 	Scan         *v1.ScanOp             `protobuf:"bytes,17,opt,name=scan,proto3" json:"scan,omitempty"`
 	KnownVersion uint64                 `protobuf:"varint,18,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
 	Absorbed     uint32                 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	Combined     bool                   `protobuf:"varint,31,opt,name=combined,proto3" json:"combined,omitempty"`
 	VersionFloor uint64                 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	Generation   uint64                 `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
 	Bulk         bool                   `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
@@ -304,6 +305,13 @@ func (x *Op) GetAbsorbed() uint32 {
 		return x.Absorbed
 	}
 	return 0
+}
+
+func (x *Op) GetCombined() bool {
+	if x != nil {
+		return x.Combined
+	}
+	return false
 }
 
 func (x *Op) GetVersionFloor() uint64 {
@@ -731,7 +739,7 @@ var File_heatsink_peer_v1_op_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\x9d\a\n" +
+	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xb9\a\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -757,7 +765,8 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"request_id\x18\x10 \x01(\tR\trequestId\x12'\n" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
-	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12#\n" +
+	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x1a\n" +
+	"\bcombined\x18\x1f \x01(\bR\bcombined\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
@@ -776,7 +785,7 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\aOpBatch\x12&\n" +
 	"\x03ops\x18\x01 \x03(\v2\x14.heatsink.peer.v1.OpR\x03ops\" \n" +
 	"\fEncodedBatch\x12\x10\n" +
-	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xda\x04\n" +
+	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xe0\x04\n" +
 	"\x05Write\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -806,7 +815,7 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asaltingB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
-	"\v_if_versionJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b(\x10)\"\xd3\x02\n" +
+	"\v_if_versionJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b\x1f\x10 J\x04\b(\x10)\"\xd3\x02\n" +
 	"\tSaltingOp\x124\n" +
 	"\x04step\x18\x01 \x01(\x0e2 .heatsink.peer.v1.SaltingOp.StepR\x04step\x12\x18\n" +
 	"\astripes\x18\x02 \x01(\rR\astripes\x12\x1f\n" +

@@ -41,6 +41,7 @@ func (m *Op) CloneVT() *Op {
 	r.Scan = m.Scan.CloneVT()
 	r.KnownVersion = m.KnownVersion
 	r.Absorbed = m.Absorbed
+	r.Combined = m.Combined
 	r.VersionFloor = m.VersionFloor
 	r.Generation = m.Generation
 	r.Bulk = m.Bulk
@@ -249,6 +250,18 @@ func (m *Op) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		dAtA[i] = 0x2
 		i--
 		dAtA[i] = 0xc0
+	}
+	if m.Combined {
+		i--
+		if m.Combined {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
 	}
 	if m.ExpireTime != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExpireTime))
@@ -857,6 +870,9 @@ func (m *Op) SizeVT() (n int) {
 	}
 	if m.ExpireTime != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.ExpireTime))
+	}
+	if m.Combined {
+		n += 3
 	}
 	if m.Restored {
 		n += 3
@@ -1660,6 +1676,26 @@ func (m *Op) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Combined", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Combined = bool(v != 0)
 		case 40:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Restored", wireType)
@@ -3167,6 +3203,26 @@ func (m *Op) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Combined", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Combined = bool(v != 0)
 		case 40:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Restored", wireType)

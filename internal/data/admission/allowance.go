@@ -63,6 +63,11 @@ func (a *allowance) overdrawn(now time.Duration) bool {
 	return a != nil && !a.admits(now) && a.credit+a.spare < -a.burst
 }
 
+// lacks reports whether there is an allowance, with fewer tokens than these.
+func (a *allowance) lacks(now time.Duration, tokens float64) bool {
+	return a != nil && (!a.admits(now) || a.credit+a.spare < tokens)
+}
+
 func (a *allowance) spend(now time.Duration, tokens float64) {
 	a.credit, a.usedAt = a.credit-tokens, now
 }

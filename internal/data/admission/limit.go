@@ -91,6 +91,9 @@ func tried(result *pb.Result) bool {
 // price returns the tokens of an operation that moves so many bytes of values.
 func (l *limit) price(op *peerpb.Op, valueBytes int) (ops, bytes float64) {
 	ops, each := 1+float64(op.Absorbed), float64(len(op.Key)+valueBytes)
+	if op.Combined { // it goes ahead only if there are tokens for all its calls
+		return ops, ops * each
+	}
 	if l.ops != nil {
 		ops = min(ops, max(1, l.ops.rate*longestCharge.Seconds()))
 	}
@@ -126,6 +129,8 @@ func (l *limit) charge(now time.Duration, op *peerpb.Op) (refusal *pb.Result) {
 	}
 	switch {
 	case prepaid(op) && !l.ops.overdrawn(now) && !l.bytes.overdrawn(now):
+	case op.Combined && (l.ops.lacks(now, ops) || l.bytes.lacks(now, bytes)):
+		return operation.Separate
 	case l.ops != nil && !l.ops.admits(now):
 		refusal = l.tooFast.refuse(l.ops.refuse(now, ops))
 	case l.bytes != nil && !l.bytes.admits(now):
@@ -151,6 +156,8 @@ func (l *limit) conclude(now time.Duration, op *peerpb.Op, result *pb.Result) (r
 	case prepaid(op) && tried(result) && result.Code != pb.Code_CODE_OK:
 		l.spend(now, ops, charged)
 	case prepaid(op):
+	case operation.MayFitApart(op, result):
+		l.spend(now, 1-ops, due/ops-charged)
 	case tried(result):
 		l.spend(now, 0, due-charged)
 	default:

@@ -15,7 +15,8 @@ const maxAbsorbed = 1 << 24
 // checkStreamed checks an operation that a client numbered itself.
 func checkStreamed(op *peerpb.Op, now time.Time) error {
 	op.Absorbed = min(op.Absorbed, maxAbsorbed)
-	if !(operation.Collapsible | operation.Summable).Of(op.Kind) {
+	op.Combined = op.Combined && operation.Combinable.Of(op.Kind)
+	if !op.Combined && !(operation.Collapsible | operation.Summable).Of(op.Kind) {
 		op.Absorbed = 0
 	}
 	if err := operation.CheckOp(op); err != nil {

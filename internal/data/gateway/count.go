@@ -14,9 +14,13 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	if op.Counted || id == keyspace.SystemPartition {
 		return
 	}
+	calls := 1 + int(op.Absorbed)
+	if operation.MayFitApart(op, result) {
+		calls = 1
+	}
 	request := hotspot.Request{
 		Partition: id, Address: d.at.Address, Kind: op.Kind, Caller: d.origin.caller,
-		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: 1 + int(op.Absorbed), Absorbed: int(op.Absorbed),
+		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: calls, Absorbed: calls - 1,
 	}
 	if request.Caller == "" {
 		request.Caller = op.Caller

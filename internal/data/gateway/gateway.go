@@ -18,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -39,6 +40,7 @@ type Config struct {
 	Clock       *clock.Clock
 	Detector    *hotspot.Detector
 	Meter       *usage.Meter
+	Version     *version.Active
 	MemoryBytes int64
 }
 
@@ -74,6 +76,10 @@ func (g *Gateway) Cluster() keyspace.ClusterID { return g.config.Cluster }
 
 // Now returns the cluster's time.
 func (g *Gateway) Now() time.Time { return g.config.Clock.Now() }
+
+// TakesCombined reports whether senders may combine their calls. A released node would neither hold
+// such an operation to its limits nor keep the mark out of its log.
+func (g *Gateway) TakesCombined() bool { return g.config.Version.Protocol() > version.First }
 
 // Open returns a context that ends when the gateway is closed.
 func (g *Gateway) Open() context.Context { return g.ctx }

@@ -54,14 +54,15 @@ func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
 		c.locator.Refresh()
 		done(c.whyNone())
 	case operation.IsWrite(op):
-		c.links.send(node, op, done)
+		c.links.send(node, call{op: op, done: done})
 	default:
-		c.links.send(node, op, func(result *pb.Result) {
+		// A retry goes by itself, since a limit may have refused it for being combined.
+		c.links.send(node, call{op: op, mayJoin: tries == 0, done: func(result *pb.Result) {
 			if result.Hint != nil {
 				c.followHint(at.Address, route, result.Hint)
 			}
 			done(result)
-		})
+		}})
 	}
 }
 
@@ -136,7 +137,7 @@ func (c *chooser) fetch(op *peerpb.Op, done func(*pb.Result)) {
 		node = c.lessLoaded(c.endpoints.nodes())
 	}
 	if node != 0 {
-		c.links.send(node, op, done)
+		c.links.send(node, call{op: op, done: done})
 	} else {
 		done(c.whyNone())
 	}

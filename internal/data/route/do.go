@@ -36,6 +36,8 @@ func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	switch op.Kind {
 	case pb.Kind_KIND_GET:
 		return r.get(ctx, op)
+	case pb.Kind_KIND_INCREMENT:
+		return r.increment(ctx, op)
 	case pb.Kind_KIND_ADD:
 		return r.add(ctx, op)
 	default:

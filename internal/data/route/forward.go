@@ -30,7 +30,7 @@ func (f *Forwarder) Forward(op *peerpb.Op, to keyspace.NodeID, done func(*pb.Res
 		done(noLeader)
 		return
 	}
-	f.links.send(to, op, done)
+	f.links.send(to, call{op: op, done: done, mayJoin: true})
 }
 
 // AnyVoter returns one of a partition's voters on another node that seems alive, or 0.

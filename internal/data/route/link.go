@@ -38,21 +38,33 @@ var (
 	errSilent = errors.New("it stopped answering")
 )
 
+// call is one attempt on a link.
 type call struct {
-	op     *peerpb.Op
-	done   func(*pb.Result)
-	weight int
-	sentAt time.Duration
+	op   *peerpb.Op
+	done func(*pb.Result)
+	// mayJoin allows a get to be combined with others of its key. joined then has their done functions.
+	mayJoin bool
+	joined  []func(*pb.Result)
+	weight  int
+	sentAt  time.Duration
+}
+
+func (c *call) answer(result *pb.Result) {
+	c.done(result)
+	for _, done := range c.joined {
+		done(result)
+	}
 }
 
 // link is the batched stream to one node. It sets no timer: whatever queued while the
 // last request was sent makes up the next.
 type link struct {
-	life    *lifetime
-	network network
-	locator *Locator
-	node    keyspace.NodeID
-	wake    syncx.Signal
+	life          *lifetime
+	network       network
+	locator       *Locator
+	takesCombined *atomic.Bool
+	node          keyspace.NodeID
+	wake          syncx.Signal
 
 	// down is why the stream last failed, until a new one has answered a ping. Nothing
 	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
@@ -79,16 +91,16 @@ func (l *link) usable() bool {
 	return true
 }
 
-func (l *link) send(op *peerpb.Op, done func(*pb.Result)) {
-	weight := operation.Weight(op)
+func (l *link) send(c call) {
+	c.weight = operation.Weight(c.op)
 	l.mu.Lock()
 	refusal := l.down.Load()
 	if refusal == nil && l.bytes > maxLinkBytes {
 		refusal = linkFull
 	}
 	if refusal == nil {
-		l.queue = append(l.queue, call{op: op, done: done, weight: weight})
-		l.bytes += weight
+		l.queue = append(l.queue, c)
+		l.bytes += c.weight
 	}
 	first := len(l.queue) <= 1
 	l.mu.Unlock()
@@ -96,7 +108,7 @@ func (l *link) send(op *peerpb.Op, done func(*pb.Result)) {
 		l.wake.Raise()
 	}
 	if refusal != nil {
-		done(refusal)
+		c.done(refusal)
 	}
 }
 
@@ -178,16 +190,21 @@ func (l *link) nextRequest(nextID *uint64) *peerpb.OpBatch {
 	if len(l.queue) == 0 {
 		return nil
 	}
-	request, bytes, now := &peerpb.OpBatch{Ops: make([]*peerpb.Op, 0, len(l.queue))}, 0, l.life.uptime()
-	for _, c := range l.queue {
-		if bytes >= requestBytes {
-			break
-		}
-		c.sentAt, bytes = now, bytes+c.weight
-		request.Ops, l.sent[*nextID] = append(request.Ops, c.op), c
+	taken := 0
+	for bytes := 0; taken < len(l.queue) && bytes < requestBytes; taken++ {
+		bytes += l.queue[taken].weight
+	}
+	calls := l.queue[:taken]
+	if taken > 1 && l.takesCombined.Load() {
+		calls = combineGets(calls)
+	}
+	request, now := &peerpb.OpBatch{Ops: make([]*peerpb.Op, len(calls))}, l.life.uptime()
+	for i, c := range calls {
+		c.sentAt = now
+		request.Ops[i], l.sent[*nextID] = c.op, c
 		*nextID++
 	}
-	l.queue = slices.Delete(l.queue, 0, len(request.Ops))
+	l.queue = slices.Delete(l.queue, 0, taken)
 	return request
 }
 
@@ -200,6 +217,9 @@ func (l *link) receive(stream opStream) error {
 		return errors.New("it sent a malformed reply")
 	}
 	l.network.heard(time.Unix(0, response.Time))
+	if response.TakesCombined && !l.takesCombined.Load() {
+		l.takesCombined.Store(true)
+	}
 
 	var buffer [16]call
 	answered := buffer[:0]
@@ -217,7 +237,7 @@ func (l *link) receive(stream opStream) error {
 		result := response.Results[i]
 		l.locator.learnHint(result.Hint)
 		if c.done != nil {
-			c.done(result)
+			c.answer(result)
 		}
 	}
 	if len(answered) > 0 {
@@ -241,7 +261,7 @@ func (l *link) fail(err error) {
 		c.done(unsent)
 	}
 	for _, c := range sent {
-		c.done(unknown)
+		c.answer(unknown)
 	}
 }
 

@@ -2,12 +2,11 @@ package route
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // tickInterval is how often each link is checked for a node that has gone silent.
@@ -20,7 +19,9 @@ type links struct {
 	locator *Locator
 	// self is 0 in a client.
 	self keyspace.NodeID
-	open syncx.ReadMostly[keyspace.NodeID, *link]
+	// takesCombined is set once a node has said that the cluster takes combined operations.
+	takesCombined atomic.Bool
+	open          syncx.ReadMostly[keyspace.NodeID, *link]
 }
 
 func startLinks(life *lifetime, n network, locator *Locator, self keyspace.NodeID) *links {
@@ -35,14 +36,14 @@ func startLinks(life *lifetime, n network, locator *Locator, self keyspace.NodeI
 	return ls
 }
 
-func (ls *links) send(node keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) {
+func (ls *links) send(node keyspace.NodeID, c call) {
 	if ls.open.Load()[node] == nil {
 		ls.start(node)
 	}
 	if l := ls.open.Load()[node]; l != nil {
-		l.send(op, done)
+		l.send(c)
 	} else {
-		done(closed)
+		c.done(closed)
 	}
 }
 
@@ -51,7 +52,7 @@ func (ls *links) start(node keyspace.NodeID) {
 	ls.life.mu.Lock()
 	defer ls.life.mu.Unlock()
 	if ls.open.Load()[node] == nil && ls.life.ctx.Err() == nil {
-		l := &link{life: ls.life, network: ls.network, locator: ls.locator, node: node, wake: syncx.NewSignal(), sent: map[uint64]call{}}
+		l := &link{life: ls.life, network: ls.network, locator: ls.locator, takesCombined: &ls.takesCombined, node: node, wake: syncx.NewSignal(), sent: map[uint64]call{}}
 		ls.life.workers.Go(l.run)
 		ls.open.Change(func(open map[keyspace.NodeID]*link) { open[node] = l })
 	}

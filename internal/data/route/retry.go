@@ -137,6 +137,8 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			began = r.life.uptime()
 		}
 		switch last = result; {
+		case op.Combined && doubt == nil: // its calls go on by themselves, each within its own deadline
+			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.life.uptime()-began > longestDoubt:
 			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:

@@ -50,11 +50,12 @@ type Router struct {
 	// Forwarder is nil in a client.
 	*Forwarder
 	*retrier
-	links     *links
-	hot       *HotKeys
-	hotWrites hotWrites
-	life      *lifetime
-	network   network
+	links      *links
+	hot        *HotKeys
+	hotWrites  hotWrites
+	increments increments
+	life       *lifetime
+	network    network
 }
 
 func newRouter(n network, self keyspace.NodeID) *Router {

@@ -159,7 +159,7 @@ func explain(op *peerpb.Write, o dedup.Outcome) string {
 		return "the value is not a decimal int64"
 	case pb.Code_CODE_OUT_OF_RANGE:
 		_, bound := bounded(o.Number, op)
-		return fmt.Sprintf("the counter is %d, so adding %d would pass %s", o.Number, op.Delta, bound)
+		return operation.PassesBound(o.Number, op.Delta, bound)
 	case pb.Code_CODE_INVALID:
 		return whyNotText[whyNot(o.Number)]
 	case pb.Code_CODE_REQUEST_ID_REUSED:

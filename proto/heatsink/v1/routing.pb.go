@@ -802,9 +802,11 @@ func (x *StreamRequest) GetOps() []*Op {
 type StreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// ids[i] is the number of the operation that results[i] answers.
-	Ids           []uint64  `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
-	Results       []*Result `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
-	Time          int64     `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	Ids     []uint64  `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	Results []*Result `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
+	Time    int64     `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The cluster takes operations that are combined. Once this is set, it stays so.
+	TakesCombined bool `protobuf:"varint,4,opt,name=takes_combined,json=takesCombined,proto3" json:"takes_combined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -860,6 +862,13 @@ func (x *StreamResponse) GetTime() int64 {
 	return 0
 }
 
+func (x *StreamResponse) GetTakesCombined() bool {
+	if x != nil {
+		return x.TakesCombined
+	}
+	return false
+}
+
 // Op is one call of KV. Fields mean what they mean there.
 type Op struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -895,6 +904,10 @@ type Op struct {
 	// How many further calls this get or add stands for, because the sender collapsed,
 	// cached or summed them. They count as heat, and against limits.
 	Absorbed uint32 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	// This get or increment stands for 1 + absorbed calls that are all still waiting. A rate
+	// limit without room for them all refuses it with CODE_BUSY, and they are then sent one by
+	// one. An increment's delta is the sum of theirs. Set it only after takes_combined.
+	Combined bool `protobuf:"varint,31,opt,name=combined,proto3" json:"combined,omitempty"`
 	// For a write to a lane of a bucketed span: the span's.
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
@@ -1076,6 +1089,13 @@ func (x *Op) GetAbsorbed() uint32 {
 		return x.Absorbed
 	}
 	return 0
+}
+
+func (x *Op) GetCombined() bool {
+	if x != nil {
+		return x.Combined
+	}
+	return false
 }
 
 func (x *Op) GetVersionFloor() uint64 {
@@ -1757,11 +1777,12 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12#\n" +
 	"\romitted_epoch\x18\x04 \x01(\x04R\fomittedEpoch\"2\n" +
 	"\rStreamRequest\x12!\n" +
-	"\x03ops\x18\x01 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\"e\n" +
+	"\x03ops\x18\x01 \x03(\v2\x0f.heatsink.v1.OpR\x03ops\"\x8c\x01\n" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfc\x05\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\x12%\n" +
+	"\x0etakes_combined\x18\x04 \x01(\bR\rtakesCombined\"\x98\x06\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1787,7 +1808,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"request_id\x18\x10 \x01(\tR\trequestId\x12'\n" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
-	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12#\n" +
+	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x1a\n" +
+	"\bcombined\x18\x1f \x01(\bR\bcombined\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +

@@ -200,7 +200,7 @@ func (s *session) nextResponse() (response *pb.StreamResponse, bytes int64, ende
 	for ; n < len(s.results) && bytes < responseBytes; n++ {
 		bytes += resultBytes(s.results[n])
 	}
-	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.Now().UnixNano()}
+	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.Now().UnixNano(), TakesCombined: s.gateway.TakesCombined()}
 	if len(s.results) >= maxUnsentResults {
 		s.drained.Raise()
 	}
