@@ -101,4 +101,5 @@ func TestReadsAndWritesGoOnWithoutTheSystemPartition(t *testing.T) {
 	c.Eventually("a restarted node answers", func() bool { _, err := c.tryGet(rest[1], 0, time.Second); return err == nil })
 	c.want(rest[1], 0, 2)
 	c.put(rest[1], 3)
+	c.wantSpreadByReflex(rest)
 }
