@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -84,7 +83,7 @@ func (l *cappedRig) reopen(ctx context.Context, dir string, w *workload.Workload
 		layout = evenLayout
 	}
 	if err = c.await(ctx, layout); err == nil {
-		lost, err = load(ctx, workload.Stream(c.addresses()), w) // reads every key
+		lost, err = load(ctx, c.dialer(), w) // reads every key
 	}
 	if err == nil && lost > 0 {
 		err = fmt.Errorf("%d keys were lost in a restart", lost)
@@ -122,7 +121,7 @@ func (l *cappedRig) prepare(ctx context.Context, dir string, w *workload.Workloa
 
 // grow loads the keys into a new cluster, and lets it make its own layout under even load.
 func (l *cappedRig) grow(ctx context.Context, c *cluster, w *workload.Workload) error {
-	dial := workload.Stream(c.addresses())
+	dial := c.dialer()
 	if _, err := load(ctx, dial, w); err != nil {
 		return err
 	}
@@ -135,33 +134,21 @@ func (l *cappedRig) grow(ctx context.Context, c *cluster, w *workload.Workload) 
 	return cmp.Or(err, c.await(ctx, anyLayout))
 }
 
-// splitEqually cuts the keys into equal partitions and leaves their placement to the
-// cluster, since a move by hand would pin its partition.
+// splitEqually loads the keys into a new cluster, in equal partitions that are evenly placed.
 func splitEqually(ctx context.Context, c *cluster, w *workload.Workload, hashed bool) error {
-	if err := c.set(ctx, "adaptive", "off"); err != nil {
-		return err
-	}
 	if hashed {
 		request := &pb.CreateTenantRequest{Tenant: w.Tenant(), Layout: pb.CreateTenantRequest_LAYOUT_HASH, Lanes: startingPartitions}
 		if _, err := c.admin.CreateTenant(ctx, request); err != nil {
 			return err
 		}
 	}
-	keys := w.Keys()
-	for i := 1; i < startingPartitions; i++ {
-		at := i * len(keys) / startingPartitions
-		request := &pb.SplitPartitionRequest{Tenant: w.TenantOf(at), Key: []byte(keys[at])}
-		if hashed {
-			request.Key, request.Lane = nil, uint32(1+i)
-		}
-		if _, err := streams.Collect(c.admin.SplitPartition(ctx, request)); err != nil {
-			return fmt.Errorf("split at %q in lane %d: %w", request.Key, request.Lane, err)
-		}
+	if err := c.split(ctx, w, startingPartitions, hashed); err != nil {
+		return err
 	}
 	if err := c.await(ctx, evenLayout); err != nil {
 		return err
 	}
-	_, err := load(ctx, workload.Stream(c.addresses()), w)
+	_, err := load(ctx, c.dialer(), w)
 	return err
 }
 

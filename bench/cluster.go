@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,7 +14,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -28,21 +31,37 @@ type cluster struct {
 	servers
 	conns workload.Conns
 	admin pb.AdminClient // of the first node
+	// direct gives the nodes' own addresses by those of their relays, if they have any.
+	direct map[string]string
+	relays []*relay
 }
 
 // startCluster founds a cluster in dir, or restarts the one that is there.
 func (s *site) startCluster(kind store, dir string, nodes int) (_ *cluster, err error) {
-	c := &cluster{}
+	c := &cluster{direct: map[string]string{}}
+	advertised := func(i int) string {
+		if s.delayed {
+			return s.address(2*nodes + i)
+		}
+		return s.address(2 * i)
+	}
 	for i := range nodes {
 		args := []string{
 			"--data-dir", nodeDir(dir, i), "--listen", s.address(2 * i), "--http", s.address(2*i + 1),
-			"--memory", fmt.Sprintf("%dMiB", s.memoryMiB),
+			"--memory", fmt.Sprintf("%dMiB", s.memoryMiB), "--advertise", advertised(i),
 		}
 		if i > 0 {
-			args = append(args, "--join", s.address(0))
+			args = append(args, "--join", advertised(0))
+		}
+		if s.delayed {
+			r, err := startRelay(advertised(i), s.address(2*i))
+			if err != nil {
+				return nil, errors.Join(err, c.stop())
+			}
+			c.relays, c.direct[advertised(i)] = append(c.relays, r), s.address(2*i)
 		}
 		if err := s.launch(&c.servers, s.address(2*i), s.program(kind), args...); err != nil {
-			return nil, err
+			return nil, errors.Join(err, c.stop())
 		}
 	}
 	if c.conns, err = workload.DialAll(c.addresses(), append(rpc.DialOptions(), callTimeout)...); err != nil {
@@ -56,7 +75,36 @@ func nodeDir(dir string, node int) string { return filepath.Join(dir, "node-"+st
 
 func (c *cluster) stop() error {
 	c.kill()
-	return c.conns.Close()
+	err := c.conns.Close()
+	for _, r := range c.relays {
+		err = errors.Join(err, r.stop())
+	}
+	return err
+}
+
+// dialer opens Go clients. They bypass any relays, so only the links between nodes are delayed.
+func (c *cluster) dialer() workload.Dialer {
+	return workload.Stream(c.addresses(), client.WithDialOptions(grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", cmp.Or(c.direct[address], address))
+	})))
+}
+
+// split turns adaptation off, and splits the workload's keys into equal partitions. It leaves
+// their placement to the cluster, since a move by hand would pin its partition. If the
+// tenant is hashed, each partition is one lane.
+func (c *cluster) split(ctx context.Context, w *workload.Workload, partitions int, hashed bool) error {
+	err, keys := c.set(ctx, "adaptive", "off"), w.Keys()
+	for i := 1; i < partitions && err == nil; i++ {
+		at := i * len(keys) / partitions
+		request := &pb.SplitPartitionRequest{Tenant: w.TenantOf(at), Key: []byte(keys[at])}
+		if hashed {
+			request.Key, request.Lane = nil, uint32(1+i)
+		}
+		if _, err = streams.Collect(c.admin.SplitPartition(ctx, request)); err != nil {
+			err = fmt.Errorf("split at %q in lane %d: %w", request.Key, request.Lane, err)
+		}
+	}
+	return err
 }
 
 // await waits until all nodes are up, healthy and taking no steps. The layout must also be right:

@@ -21,7 +21,7 @@ const (
 
 // failover kills the leader of a new cluster, and times the first write that then begins and succeeds.
 func (a *uncappedRig) failover(ctx context.Context, s side) (t trial, err error) {
-	e, err := a.start(ctx, s.store)
+	e, err := a.start(ctx, storeSpec{store: s.store})
 	if err != nil {
 		return t, err
 	}

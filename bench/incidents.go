@@ -29,6 +29,9 @@ type side struct {
 	// The rest is for the peers and scale commands.
 	clients, callers    int
 	pipelined, failover bool
+	// partitions and delayed are as in storeSpec. tenants is the number that a restore replaces.
+	partitions, tenants int
+	delayed             bool
 	// fewKeys has a tenth of the keys, and withMemory notes the nodes' peak memory.
 	fewKeys, withMemory bool
 }
@@ -85,8 +88,10 @@ func (c check) ofWorstPair() check {
 type incident struct {
 	name, workload string
 	// stay is how long the heat stays in one place, if it moves.
-	stay   time.Duration
-	checks []check
+	stay time.Duration
+	// sharesStores keeps the stores of the incident before, since loading them takes long.
+	sharesStores bool
+	checks       []check
 }
 
 // hasOnset reports whether even load comes first, and then something else.
@@ -202,6 +207,14 @@ func uncapped(id, title string, over, under side, target float64) check {
 	c := ratio(id, title, over, under, target)
 	c.uncapped = true
 	return c
+}
+
+// cost compares what two sides spend, so the ratio must stay at or below the target.
+func cost(id, title string, over, under side, target float64, of func(trial) float64) check {
+	return check{
+		id: id, title: title, sides: []side{over, under}, bound: atMost, target: target,
+		figure: func(trials []trial) float64 { return of(trials[0]) / of(trials[1]) },
+	}
 }
 
 func comparison(c check) check {

@@ -48,7 +48,7 @@ func (l *cappedRig) runTrial(ctx context.Context, in incident, s side) (t trial,
 	if s.flooded {
 		return l.flood(ctx, c, w, s, l.options.duration(in))
 	}
-	dial := workload.Stream(c.addresses())
+	dial := c.dialer()
 	if s.unary {
 		dial = workload.Unary(c.addresses())
 	}

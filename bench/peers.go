@@ -23,13 +23,14 @@ const (
 )
 
 var peerIncidents = []incident{
-	{name: "put", workload: "put", checks: append(peerChecks(3), oneCallerCheck())},
-	{name: "get", workload: "get", checks: append(peerChecks(5), oneCallerCheck())},
-	{name: "ycsb-a", workload: "ycsb-a", checks: peerChecks(3)},
-	{name: "ycsb-b", workload: "ycsb-b", checks: peerChecks(5)},
+	{name: "put", workload: "put", checks: append(peerChecks(6), oneCallerCheck())},
+	{name: "get", workload: "get", checks: append(peerChecks(8), oneCallerCheck())},
+	{name: "ycsb-a", workload: "ycsb-a", checks: peerChecks(6)},
+	{name: "ycsb-b", workload: "ycsb-b", checks: peerChecks(6)},
 	{name: "increments", workload: "hot-increment", checks: []check{
 		uncapped("valkey", "throughput on one key ÷ Valkey, unpipelined", oneClient, valkeyPlain, 3),
-		comparison(uncapped("valkey", "throughput on one key ÷ Valkey, pipelined", oneClient, valkeyPipelined, 0)),
+		uncapped("valkey", "throughput on one key ÷ Valkey, pipelined", oneClient, valkeyPipelined, 1.5),
+		cpuCheck("cpu", oneClient), cpuCheck("valkey", valkeyPlain), cpuCheck("valkey", valkeyPipelined),
 	}},
 	{name: "failover", workload: "put", checks: []check{failoverCheck()}},
 }
@@ -48,28 +49,30 @@ func peerChecks(overEtcd float64) []check {
 	plain := side{name: "Heatsink, unary", clients: 1, callers: peerCallers, unary: true}
 	return []check{
 		uncapped("etcd", "throughput ÷ etcd", oneClient, etcdOneClient, overEtcd),
-		uncapped("clients", "throughput with 128 clients ÷ etcd", many, etcdMany, 1.5),
-		uncapped("unary", "unary throughput ÷ etcd", plain, etcdOneClient, 1),
+		uncapped("clients", "throughput with 128 clients ÷ etcd", many, etcdMany, 3),
+		uncapped("unary", "unary throughput ÷ etcd", plain, etcdOneClient, 2),
 		comparison(uncapped("valkey", "throughput ÷ Valkey, unpipelined"+caveat, oneClient, valkeyPlain, 0)),
 		comparison(uncapped("valkey", "throughput ÷ Valkey, pipelined"+caveat, oneClient, valkeyPipelined, 0)),
+		cpuCheck("cpu", oneClient), cpuCheck("etcd", etcdOneClient), cpuCheck("valkey", valkeyPlain), cpuCheck("valkey", valkeyPipelined),
 	}
+}
+
+// cpuCheck leaves out the load generator, which shares the machine and so limits throughput.
+func cpuCheck(id string, s side) check {
+	return reading(id, "µs of the store's own CPU for an operation; "+s.name, s, unbound, 0, func(t trial) float64 { return t.cpuMicros })
 }
 
 func oneCallerCheck() check {
-	sides := []side{{name: "Heatsink, one caller", clients: 1, callers: 1}, {name: "etcd, one caller", store: etcd, clients: 1, callers: 1}}
-	return check{
-		id: "latency", title: "p50 of one caller ÷ etcd", sides: sides, bound: atMost, target: 1,
-		figure: func(trials []trial) float64 { return trials[0].p50Ms / trials[1].p50Ms },
-	}
+	ours, theirs := side{name: "Heatsink, one caller", clients: 1, callers: 1}, side{name: "etcd, one caller", store: etcd, clients: 1, callers: 1}
+	return cost("latency", "p50 of one caller ÷ etcd", ours, theirs, 1, func(t trial) float64 { return t.p50Ms })
 }
 
 func failoverCheck() check {
-	sides := []side{{name: "Heatsink", failover: true}, {name: "etcd", store: etcd, failover: true}}
-	return check{
-		id: "etcd", title: "write gap after kill -9 of a leader ÷ etcd", sides: sides, bound: atMost, target: 1,
-		figure: func(trials []trial) float64 { return trials[0].took.Seconds() / trials[1].took.Seconds() },
-	}
+	ours, theirs := side{name: "Heatsink", failover: true}, side{name: "etcd", store: etcd, failover: true}
+	return cost("etcd", "write gap after kill -9 of a leader ÷ etcd", ours, theirs, 1, secondsTaken)
 }
+
+func secondsTaken(t trial) float64 { return t.took.Seconds() }
 
 func peersCommand() *cobra.Command {
 	cmd := &cobra.Command{

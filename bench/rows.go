@@ -51,6 +51,7 @@ type sideRow struct {
 	P50Ms       float64   `json:"p50_ms,omitzero"`
 	P99Ms       float64   `json:"p99_ms,omitzero"`
 	AloneP99Ms  float64   `json:"alone_p99_ms,omitzero"`
+	CPUMicros   float64   `json:"cpu_us_per_op,omitzero"`
 	NodeShares  []float64 `json:"node_shares,omitempty"`
 	Seconds     float64   `json:"seconds,omitzero"`
 	MemoryMiB   float64   `json:"memory_mib,omitzero"`
@@ -60,7 +61,7 @@ func (t trial) row(name string) sideRow {
 	return sideRow{
 		Name: name, Detail: t.detail, OpsPerS: math.Round(t.opsPerS), EvenOpsPerS: math.Round(t.even.opsPerS), Rate: math.Round(t.rate),
 		P50Ms: t.p50Ms, P99Ms: t.p99Ms, AloneP99Ms: t.alone.p99Ms, NodeShares: t.shares,
-		Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / mebibyte),
+		CPUMicros: *finite(t.cpuMicros), Seconds: *finite(t.took.Seconds()), MemoryMiB: *finite(float64(t.memoryBytes) / mebibyte),
 	}
 }
 
@@ -83,6 +84,7 @@ func (s sideRow) String() string {
 	add("p50 %.2f ms", s.P50Ms)
 	add("p99 %.1f ms", s.P99Ms)
 	add("%.1f ms alone", s.AloneP99Ms)
+	add("%.1f µs of CPU each", s.CPUMicros)
 	add("%.3f s", s.Seconds)
 	add("%.2f MiB", s.MemoryMiB)
 	return strings.Join(parts, ", ")

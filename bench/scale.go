@@ -20,7 +20,8 @@ import (
 // scaleRig is an uncappedRig with the sizes at which the targets are stated, unless flags change them.
 type scaleRig struct {
 	*uncappedRig
-	replicas, nodes int
+	replicas, nodes, partitions, tenants int
+	kvctl                                string
 }
 
 var (
@@ -30,57 +31,78 @@ var (
 	manyDetected = side{name: "10 million keys"}
 	fewDetected  = side{name: "100,000 keys", fewKeys: true}
 	planning     = side{name: "planning"}
+	distant      = side{name: "20 ms between nodes", clients: 1, callers: 64, delayed: true}
+	// The flags say how many "many" is.
+	manyPartitions = side{name: "many partitions", clients: 1, callers: peerCallers, partitions: 300}
+	onePartition   = side{name: "one partition", clients: 1, callers: peerCallers, partitions: 1}
+	manyTenants    = side{name: "many tenants", tenants: 1000}
+	tenTenants     = side{name: "ten tenants", tenants: 10}
 )
 
 func scaleIncidents(a *uncappedRig) []incident {
-	ofKeys := []check{
-		uncapped("throughput", "throughput ÷ that with a tenth of the keys", manyKeys, fewKeys, 0.7),
-		reading("memory", "peak memory ÷ budget", manyKeys, atMost, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
+	ofKeys := func(target float64) []check {
+		return []check{
+			uncapped("throughput", "throughput ÷ that with a tenth of the keys", manyKeys, fewKeys, target),
+			reading("memory", "peak memory ÷ budget", manyKeys, atMost, 1, func(t trial) float64 { return float64(t.memoryBytes) / float64(a.memoryMiB*mebibyte) }).ofWorstPair(),
+		}
 	}
+	roundTrips := []check{reading("latency", "p50 ÷ the round trip between nodes", distant, atMost, 1.4, func(t trial) float64 { return t.p50Ms / 1000 / (2 * linkDelay).Seconds() })}
 	return []incident{
 		{name: "idle", checks: []check{
-			reading("cpu", "percent of a core, on the busiest node", idle, atMost, 5, func(t trial) float64 { return 100 * t.cores }),
+			reading("cpu", "percent of a core, on the busiest node", idle, atMost, 2, func(t trial) float64 { return 100 * t.cores }),
 			reading("memory", "MiB resident, on the largest node", idle, atMost, 150, func(t trial) float64 { return float64(t.memoryBytes) / mebibyte }),
 		}},
-		{name: "get", workload: "get", checks: ofKeys},
-		{name: "put", workload: "put", checks: ofKeys},
-		{name: "detector", checks: []check{{
+		{name: "get", workload: "get", checks: ofKeys(0.5)},
+		{name: "put", workload: "put", checks: ofKeys(0.7), sharesStores: true},
+		{name: "partitions", workload: "put", checks: []check{
+			cost("cpu", "a put's CPU at many partitions ÷ at one", manyPartitions, onePartition, 3, func(t trial) float64 { return t.cpuMicros }),
+		}},
+		{name: "restore", checks: []check{cost("time", "restore --replace of the same keys in many tenants ÷ in ten", manyTenants, tenTenants, 1.5, secondsTaken)}},
+		{name: "distant-put", workload: "put", checks: roundTrips},
+		{name: "distant-get", workload: "get", checks: roundTrips},
+		{name: "detector", checks: []check{
 			// The heap is not measured to the byte.
-			id: "memory", title: "memory with 100 times the keys and tenants ÷ before", sides: []side{manyDetected, fewDetected}, bound: atMost, target: 1.05,
-			figure: func(trials []trial) float64 { return float64(trials[0].memoryBytes) / float64(trials[1].memoryBytes) },
-		}}},
-		{name: "planner", checks: []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, func(t trial) float64 { return t.took.Seconds() })}},
+			cost("memory", "memory with 100 times the keys and tenants ÷ before", manyDetected, fewDetected, 1.05, func(t trial) float64 { return float64(t.memoryBytes) }),
+		}},
+		{name: "planner", checks: []check{reading("pass", "seconds for one pass, simulated", planning, atMost, 1, secondsTaken)}},
 	}
 }
 
 func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scale [PART...]",
-		Short: "Measure many replicas, many keys and many nodes",
-		Long: `Measure three uncapped nodes that idle with many replicas, and that serve many
-keys; the detector's memory; and a planning pass over a simulated cluster. It needs
-Linux, and for 10 million keys about 15 GB in the temporary directory.`,
+		Short: "Measure many replicas, keys, tenants and nodes, and distant nodes",
+		Long: `Measure three uncapped nodes that idle with many replicas, that serve many keys or
+many partitions, that restore many tenants, and that are 20 ms apart. Also measure
+the detector's memory, and a planning pass over a simulated cluster. It needs Linux,
+and for 10 million keys about 15 GB in the temporary directory.`,
 		Example: "  go -C bench run . scale\n  go -C bench run . scale idle planner --pairs 1",
 	}
 	r := &scaleRig{uncappedRig: newUncappedRig(cmd)}
-	r.keepsData = true
-	cmd.Flags().IntVar(&r.keys, "keys", 10_000_000, "keys in the larger cluster")
+	cmd.Flags().IntVar(&r.keys, "keys", 10_000_000, "keys in the larger cluster of get and put; the other parts have at most 100,000")
+	cmd.Flags().IntVar(&r.partitions, "partitions", manyPartitions.partitions, "partitions over which puts are spread")
+	cmd.Flags().IntVar(&r.tenants, "tenants", manyTenants.tenants, "tenants that a restore replaces")
+	cmd.Flags().StringVar(&r.kvctl, "kvctl", "", "the kvctl that restores (default: built from this checkout)")
 	cmd.Flags().IntVar(&r.replicas, "replicas", 500, "replicas on each idle node")
 	cmd.Flags().IntVar(&r.nodes, "nodes", 1000, "simulated nodes, with 100 partitions for each")
 	return (&table{incidents: scaleIncidents(r.uncappedRig)}).command(cmd, r)
 }
 
 func (r *scaleRig) use(ctx context.Context, work func() error) error {
-	if r.replicas < 1 || r.nodes < peerNodes {
-		return errors.New("--replicas must be at least 1, and --nodes at least 3")
+	if min(r.replicas, r.partitions, r.tenants) < 1 || r.nodes < peerNodes {
+		return errors.New("--replicas, --partitions and --tenants must be at least 1, and --nodes at least 3")
 	}
 	return r.uncappedRig.use(ctx, work)
 }
 
 func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, error) {
+	if s == manyPartitions {
+		s.partitions = r.partitions
+	}
 	if s.callers > 0 {
 		return r.uncappedRig.runTrial(ctx, in, s)
 	}
+	r.latest = in.name
 	if err := r.clear(); err != nil { // so that nothing else is at work
 		return trial{}, err
 	}
@@ -88,6 +110,10 @@ func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, er
 	case idle:
 		t, err := r.idle(ctx, r.replicas)
 		return t, errors.Join(err, r.clear())
+	case manyTenants:
+		return r.restore(ctx, r.tenants)
+	case tenTenants:
+		return r.restore(ctx, s.tenants)
 	case manyDetected:
 		return detectorMemory(10_000_000), nil
 	case fewDetected:
@@ -98,7 +124,7 @@ func (r *scaleRig) runTrial(ctx context.Context, in incident, s side) (trial, er
 
 // idle cuts a new cluster into partitions, and watches it do nothing.
 func (a *uncappedRig) idle(ctx context.Context, replicas int) (t trial, err error) {
-	e, err := a.start(ctx, heatsink)
+	e, err := a.start(ctx, storeSpec{})
 	if err != nil {
 		return t, err
 	}

@@ -22,7 +22,9 @@ type site struct {
 	kvd, against string
 	basePort     int
 	memoryMiB    int64
-	caps         *caps // or nil
+	// delayed puts a relay before each node of a cluster.
+	delayed bool
+	caps    *caps // or nil
 }
 
 func (s *site) addFlags(cmd *cobra.Command) {

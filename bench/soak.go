@@ -21,14 +21,16 @@ import (
 const (
 	soakNodes   = 6
 	soakSamples = 180
-	// A level has stopped rising if its last third is at most this much above its second.
-	soakGrowth = 1.1
 )
 
 // levels is one reading of what must not grow for ever, in the order of levelNames.
 type levels [4]float64
 
-var levelNames = [...]string{"MiB resident", "MiB on disk", "goroutines", "partitions"}
+var (
+	levelNames = [...]string{"MiB resident", "MiB on disk", "goroutines", "partitions"}
+	// A level has stopped rising if its last third is at most this many times its second.
+	mostGrowth = levels{1.02, 1.1, 1.1, 1.1}
+)
 
 func (l levels) String() string {
 	return fmt.Sprintf("%.0f MiB resident, %.0f MiB on disk, %.0f goroutines, %.0f partitions", l[0], l[1], l[2], l[3])
@@ -61,9 +63,10 @@ It needs Linux.`,
 func levelChecks() (checks []check) {
 	for level, name := range levelNames {
 		growth := func(t trial) float64 { return t.levels[2][level] / t.levels[1][level] }
-		checks = append(checks, reading("growth", name+": the last third ÷ the second", soaking, atMost, soakGrowth, growth))
+		checks = append(checks, reading("growth", name+": the last third ÷ the second", soaking, atMost, mostGrowth[level], growth))
 	}
-	return checks
+	partitions := func(t trial) float64 { return max(t.levels[0][3], t.levels[1][3], t.levels[2][3]) }
+	return append(checks, reading("partitions", "partitions, in the third with the most", soaking, atMost, 50, partitions))
 }
 
 func (s *soak) use(ctx context.Context, work func() error) error {
@@ -84,10 +87,10 @@ func (s *soak) runTrial(ctx context.Context, _ incident, _ side) (t trial, err e
 	if err = errors.Join(err, c.await(ctx, anyLayout)); err != nil {
 		return t, err
 	}
-	if _, err := load(ctx, workload.Stream(c.addresses()), w); err != nil {
+	if _, err := load(ctx, c.dialer(), w); err != nil {
 		return t, err
 	}
-	clients, err := w.Connect(ctx, workload.Stream(c.addresses()), 16)
+	clients, err := w.Connect(ctx, c.dialer(), 16)
 	if err != nil {
 		return t, err
 	}

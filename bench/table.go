@@ -151,10 +151,9 @@ func (in incident) againstOtherBuild() incident {
 			checks = append(checks, comparison(c))
 		}
 	}
-	if first := in.checks[0]; first.throughput && first.sides[0].store == heatsink {
-		s := first.sides[0]
+	if s := in.checks[0].sides[0]; s.store == heatsink && (in.checks[0].throughput || s.callers > 0) {
 		whole := ratio("", "throughput ÷ the other build's", s, s.onOtherBuild(), noSlower)
-		whole.uncapped = first.uncapped
+		whole.uncapped = s.nodes == 0
 		if checks = append(checks, whole); in.hasOnset() {
 			checks = append(checks, evenRatio("", "even load ÷ the other build's", s, s.onOtherBuild(), noSlower))
 		}

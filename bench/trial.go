@@ -42,6 +42,7 @@ type trial struct {
 	refused, bystandersRefused int64
 	// These are for the peers and scale commands.
 	p50Ms, cores float64
+	cpuMicros    float64 // for one operation, summed over the store's servers
 	memoryBytes  int64
 	took         time.Duration
 	levels       [3]levels // the means over each third of a long run

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
@@ -21,10 +22,7 @@ type uncappedRig struct {
 	keys            int
 	measure, warmUp time.Duration
 	stores          []*runningStore
-	// keepsData lets a store serve the next incident too, since loading it takes long.
-	// Otherwise each incident gets new stores, and latest is the one that they were made for.
-	keepsData bool
-	latest    string
+	latest          string // the incident that the stores last served
 }
 
 func newUncappedRig(cmd *cobra.Command) *uncappedRig {
@@ -42,28 +40,45 @@ func (a *uncappedRig) use(ctx context.Context, work func() error) error {
 	return a.site.use(ctx, func() error { return errors.Join(work(), a.clear()) })
 }
 
-// runningStore is a running store.
+// storeSpec is what sets two stores apart. Sides that agree in it share one.
+type storeSpec struct {
+	store store
+	keys  int
+	// partitions, if above 0, is how many the keys are split into, with adaptation off.
+	partitions int
+	delayed    bool
+}
+
+// runningStore is the servers of one store, and the workload whose keys they hold.
 type runningStore struct {
 	servers
-	store    store
+	storeSpec
 	dir      string
 	workload *workload.Workload
 	cluster  *cluster // of Heatsink only
 }
 
-func (a *uncappedRig) runningStore(ctx context.Context, name string, s side) (*runningStore, error) {
-	keys := a.keys
+// usualKeys is the number of keys for the rows that vary something else.
+func (a *uncappedRig) usualKeys() int { return min(a.keys, workload.DefaultKeys) }
+
+// loadedStore returns the side's store, with the keys of a workload in it.
+func (a *uncappedRig) loadedStore(ctx context.Context, name string, s side) (*runningStore, error) {
+	spec := storeSpec{store: s.store, keys: a.keys, partitions: s.partitions, delayed: s.delayed}
 	if s.fewKeys {
-		keys /= 10
+		spec.keys /= 10
+	} else if s.partitions > 0 || s.delayed {
+		spec.keys = max(s.partitions, a.usualKeys())
 	}
-	i := slices.IndexFunc(a.stores, func(e *runningStore) bool { return e.store == s.store && len(e.workload.Keys()) == keys })
+	i := slices.IndexFunc(a.stores, func(e *runningStore) bool { return e.storeSpec == spec })
 	if i >= 0 && a.stores[i].workload.Name == name {
 		return a.stores[i], nil
 	}
-	w, err := workload.New(name, keys)
+	w, err := workload.New(name, spec.keys)
 	if err == nil && i < 0 {
 		i = len(a.stores)
-		_, err = a.start(ctx, s.store)
+		if _, err = a.start(ctx, spec); err == nil && spec.partitions > 0 {
+			err = a.stores[i].cluster.split(ctx, w, spec.partitions, false)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -80,13 +95,14 @@ func (a *uncappedRig) runningStore(ctx context.Context, name string, s side) (*r
 }
 
 // start adds a new, empty store. Even if it fails, clear must follow.
-func (a *uncappedRig) start(ctx context.Context, kind store) (_ *runningStore, err error) {
-	e, at := &runningStore{store: kind}, a.beside(len(a.stores))
+func (a *uncappedRig) start(ctx context.Context, spec storeSpec) (_ *runningStore, err error) {
+	e, at := &runningStore{storeSpec: spec}, a.beside(len(a.stores))
+	at.delayed = spec.delayed
 	if e.dir, err = os.MkdirTemp(a.dir, "data-"); err != nil {
 		return nil, err
 	}
 	a.stores = append(a.stores, e)
-	switch kind {
+	switch spec.store {
 	case etcd:
 		if a.etcd == "" {
 			a.etcd, err = a.build(ctx, "etcd", "bench/etcd", "go.etcd.io/etcd/server/v3")
@@ -97,7 +113,7 @@ func (a *uncappedRig) start(ctx context.Context, kind store) (_ *runningStore, e
 	case valkey:
 		e.servers, err = at.startValkeyReplicas(ctx, e.dir)
 	case heatsink, otherBuild:
-		if e.cluster, err = at.startCluster(kind, e.dir, peerNodes); err == nil {
+		if e.cluster, err = at.startCluster(spec.store, e.dir, peerNodes); err == nil {
 			e.servers, err = e.cluster.servers, e.cluster.await(ctx, replicated)
 		}
 	}
@@ -144,7 +160,7 @@ func (e *runningStore) dialer(s side) workload.Dialer {
 	case s.unary:
 		return workload.Unary(e.addresses())
 	}
-	return workload.Stream(e.addresses())
+	return e.cluster.dialer()
 }
 
 func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t trial, err error) {
@@ -153,7 +169,7 @@ func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t tria
 			err = errors.Join(err, a.clear())
 		}
 	}()
-	if in.name != a.latest && !a.keepsData {
+	if in.name != a.latest && !in.sharesStores {
 		if err := a.clear(); err != nil {
 			return t, err
 		}
@@ -161,7 +177,7 @@ func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t tria
 	if a.latest = in.name; s.failover {
 		return a.failover(ctx, s)
 	}
-	e, err := a.runningStore(ctx, in.workload, s)
+	e, err := a.loadedStore(ctx, in.workload, s)
 	if err != nil {
 		return t, err
 	}
@@ -174,14 +190,22 @@ func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t tria
 	}
 	defer func() { _ = clients.Close() }()
 	d := &driver{workload: e.workload, clients: clients}
-	var report workload.Report
-	for _, lasting := range []time.Duration{a.warmUp, a.measure} {
-		d.start(ctx, workload.Options{Callers: s.callers})
-		err = sleep(ctx, lasting)
-		report = d.stop()
-	}
+	d.start(ctx, workload.Options{Callers: s.callers})
+	syncx.Sleep(ctx, a.warmUp) // the next sleep fails if the context has ended
+	d.stop()
+	before, beforeErr := e.cpuSeconds()
+	d.start(ctx, workload.Options{Callers: s.callers})
+	err = sleep(ctx, a.measure)
+	report := d.stop()
+	after, afterErr := e.cpuSeconds()
 	t = trial{period: period{opsPerS: report.OpsPerS}, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
-	t.detail = fmt.Sprintf("%d keys", len(e.workload.Keys()))
+	for i := range after {
+		t.cpuMicros += 1e6 * (after[i] - before[i]) / float64(max(1, report.Operations))
+	}
+	if t.detail = fmt.Sprintf("%d keys", e.keys); s.partitions > 0 {
+		t.detail += fmt.Sprintf(", partitions: %d", s.partitions)
+	}
+	err = errors.Join(err, beforeErr, afterErr)
 	if err = e.explain(err); err == nil && s.withMemory {
 		t.memoryBytes, err = e.mostMemory(peakResident)
 	}

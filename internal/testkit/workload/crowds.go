@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"strconv"
 )
 
 const (
@@ -23,10 +24,10 @@ type crowd struct {
 
 func (c *crowd) isBot() bool { return c.offenderPercent == 0 }
 
-func tenantNames() []string {
-	names := make([]string, crowdTenants)
+func tenantNames(count int) []string {
+	names := make([]string, count)
 	for i := range names {
-		names[i] = fmt.Sprintf("bench-tenant-%02d", i)
+		names[i] = fmt.Sprintf("bench-tenant-%0*d", len(strconv.Itoa(count-1)), i)
 	}
 	return names
 }

@@ -106,7 +106,7 @@ func New(name string, keys int) (*Workload, error) {
 		if kind.Name == name {
 			data := &dataset{tenants: []string{kind.tenant}, keys: numberedKeys(keys)}
 			if kind.tenant == manyTenants {
-				data.tenants = tenantNames()
+				data.tenants = tenantNames(crowdTenants)
 			}
 			if opening, counters := openings[kind.tenant]; counters {
 				data.accounts, data.opening = make([]account, keys), opening
@@ -116,6 +116,12 @@ func New(name string, keys int) (*Workload, error) {
 		names = append(names, kind.Name)
 	}
 	return nil, fmt.Errorf("there is no workload %q; choose from %s", name, strings.Join(names, ", "))
+}
+
+// OfTenants returns the workload put, with its keys divided equally among some tenants. There
+// must be at least as many keys as tenants.
+func OfTenants(tenants, keys int) *Workload {
+	return &Workload{Name: "put", data: &dataset{tenants: tenantNames(tenants), keys: numberedKeys(keys)}, traffic: uniform(0)(keys)}
 }
 
 // Tenant returns the tenant that holds the workload's keys or, if many do, a pattern of their names.
