@@ -72,6 +72,8 @@ type check struct {
 	// throughput marks a figure that is a throughput, or a ratio of them. Unless uncapped is set too,
 	// it counts only if the CPU caps were the limit.
 	throughput, uncapped bool
+	// ofEven marks a figure that is made from the even load before the onset.
+	ofEven bool
 	// worst marks a figure that must hold in every pair, and not only in the median one.
 	// The worst is the highest, so the bound must be atMost.
 	worst bool
@@ -192,6 +194,7 @@ func ratio(id, title string, over, under side, target float64) check {
 // evenRatio compares two sides by the even load before their onsets.
 func evenRatio(id, title string, over, under side, target float64) check {
 	c := ratio(id, title, over, under, target)
+	c.ofEven = true
 	c.figure = func(trials []trial) float64 { return trials[0].even.opsPerS / trials[1].even.opsPerS }
 	return c
 }
@@ -199,7 +202,7 @@ func evenRatio(id, title string, over, under side, target float64) check {
 // overEven compares an incident with the even load that came before it, on the same cluster.
 func overEven(id, title string, s side, target float64) check {
 	c := reading(id, title, s, atLeast, target, func(t trial) float64 { return t.opsPerS / t.even.opsPerS })
-	c.throughput = true
+	c.throughput, c.ofEven = true, true
 	return c
 }
 

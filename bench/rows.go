@@ -151,7 +151,7 @@ func (c check) flaw(trials []trial) string {
 	for i, t := range trials {
 		flaw := t.failure
 		if c.throughput && !c.uncapped {
-			flaw = cmp.Or(flaw, t.unsaturated())
+			flaw = cmp.Or(flaw, t.unsaturated(c.ofEven))
 		} else if t.rate > 0 {
 			flaw = cmp.Or(flaw, t.crowded())
 		}

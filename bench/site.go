@@ -29,7 +29,7 @@ type site struct {
 
 func (s *site) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVar(&s.basePort, "base-port", 17400, "servers listen on up to 40 ports from this one")
+	flags.IntVar(&s.basePort, "base-port", 17400, "servers listen on up to 48 ports from this one")
 	flags.Int64Var(&s.memoryMiB, "memory", 768, "each node's budget, in MiB")
 	flags.StringVar(&s.kvd, "kvd", "", "the kvd to measure (default: built from this checkout)")
 }

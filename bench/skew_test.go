@@ -205,6 +205,15 @@ func TestAnIncidentIsHeldAgainstTheEvenLoadBeforeIt(t *testing.T) {
 	}
 }
 
+func TestEvenLoadBelowTheCapsSpoilsOnlyTheFiguresMadeFromIt(t *testing.T) {
+	run := saturated(100)
+	run.even = period{opsPerS: 200, throttled: []float64{0.3}}
+	pairs := []pair{{adapted: run, unadapted: run}}
+	if even, off := overEven("", "", adapted, 0.9).row(pairs), neverSlower.row(pairs); even.Counted != 0 || off.Counted != 1 {
+		t.Errorf("got %+v and %+v", even, off)
+	}
+}
+
 func TestMovingHeatIsMeasuredOverFourStays(t *testing.T) {
 	for stay, want := range map[time.Duration]time.Duration{0: 30 * time.Second, 5 * time.Second: 30 * time.Second, 20 * time.Second: 80 * time.Second} {
 		if got := (cappedOptions{}).duration(incident{stay: stay}); got != want {

@@ -65,7 +65,7 @@ type step struct {
 
 // line joins the even load and the whole incident.
 func (t trial) line(name string) line {
-	l := line{name: name, opsPerS: slices.Concat(t.even.seconds, t.seconds), flaw: cmp.Or(t.failure, t.unsaturated())}
+	l := line{name: name, opsPerS: slices.Concat(t.even.seconds, t.seconds), flaw: cmp.Or(t.failure, t.unsaturated(true))}
 	for _, e := range t.events {
 		at := e.Time.AsTime().Sub(t.began) + time.Duration(len(t.even.seconds))*time.Second
 		if at >= 0 && at.Seconds() <= float64(len(l.opsPerS)) && slices.Contains(stepActions, e.Action) {

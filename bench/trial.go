@@ -52,12 +52,13 @@ type trial struct {
 }
 
 // unsaturated says why the nodes' caps were not what limited throughput, if they were not.
-// Where even load came first, only that must reach the caps. An incident that leaves the
-// nodes idle is a result, and not a fault of the measurement.
-func (t trial) unsaturated() string {
-	throttled := t.throttled
-	if t.even.throttled != nil {
-		throttled = t.even.throttled
+// It is enough that the even load reached them, since an incident that then leaves the nodes
+// idle is a result, and not a fault of the measurement. Unless the figure is made from the even
+// load, it is also enough that the incident reached them.
+func (t trial) unsaturated(ofEven bool) string {
+	throttled := t.even.throttled
+	if !ofEven {
+		throttled = slices.Concat(throttled, t.throttled)
 	}
 	if busiest := slices.Max(throttled); busiest < leastThrottled {
 		return fmt.Sprintf("the busiest node was throttled in only %.0f%% of periods", 100*busiest)
