@@ -65,6 +65,9 @@ type Node struct {
 	CPUWait time.Duration
 }
 
+// StarvedWait is the CPUWait above which a node counts as short of CPU.
+const StarvedWait = time.Millisecond
+
 // IsUsable reports whether the node may be given replicas.
 func (n *Node) IsUsable() bool { return n.Liveness == Live && !n.Draining }
 

@@ -56,7 +56,7 @@ func (r Lanes) template() string {
 	case r.Counter != "":
 		return "The {Count} stripes of tenant {Tenant} take the Adds to counter {Counter}"
 	case r.Prefix != "":
-		return "The {Count} lanes of tenant {Tenant} take the new keys under {Prefix}"
+		return "The {Count} lanes of tenant {Tenant} are for the new keys under {Prefix}"
 	}
 	return "The {Count} lanes of tenant {Tenant} share {Heat} operations a second"
 }

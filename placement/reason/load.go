@@ -1,18 +1,40 @@
 package reason
 
 import (
+	"time"
+
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
 // These clauses say why nothing is moved off an overloaded node.
 const (
-	LoadChanging  Fixed = "its load has just changed, and is being measured anew"
-	StepsPending  Fixed = "the planner is waiting for earlier steps to finish or for the figures to settle"
-	JustSplit     Fixed = "its partitions were split only a moment ago"
-	NoMoveHelps   Fixed = "any move would only make another node as busy"
-	NoNodeForLoad Fixed = "no other node can take load"
+	LoadChanging    Fixed = "its load has just changed, and is being measured anew"
+	StepsPending    Fixed = "the planner is waiting for earlier steps to finish or for the figures to settle"
+	JustSplit       Fixed = "its partitions were split only a moment ago"
+	TooLittleExcess Fixed = "no move helps, and what is left is too little to be worth another partition"
+	NoMoveHelps     Fixed = "any move would only make another node as busy"
+	NoNodeForLoad   Fixed = "no other node can take load"
 )
+
+// Unharmed is a clause on an overloaded node whose callers are no worse off for it.
+type Unharmed struct {
+	Now    hotspot.Heat
+	Before Rate
+	Left   time.Duration
+}
+
+func (Unharmed) template() string {
+	return "the cluster serves {Now} operations a second, against {Before} when its load was last even, so a step would gain little. " +
+		"The load is evened out if it stays like this for another {Left}"
+}
+
+// CopyDoesNotPay is a clause on an overloaded node that only a copy would relieve.
+type CopyDoesNotPay struct{ Takes, Lasted time.Duration }
+
+func (CopyDoesNotPay) template() string {
+	return "copying a replica takes about {Takes}, and load that has lasted {Lasted} may be gone before that pays"
+}
 
 // These clauses say why a partition is not split for its load.
 const (

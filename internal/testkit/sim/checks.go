@@ -53,6 +53,9 @@ func (c *Cluster) checkAboutPartition(step placement.Step) error {
 	case placement.Split:
 		bounds := slices.Concat([]keyspace.Address{p.Range.Start}, step.SplitAt, []keyspace.Address{p.Range.End})
 		rising := slices.IsSorted(bounds) && len(slices.Compact(bounds)) == len(step.SplitAt)+2
+		if slices.ContainsFunc(step.Leaders, func(id keyspace.NodeID) bool { return !slices.Contains(voters, id) }) {
+			return errors.New("a first leader has no vote")
+		}
 		return unless(settled && rising && len(step.SplitAt) > 0 && p != c.system, "it cannot be split there")
 	case placement.Merge:
 		right := c.owner(p.Range.End)

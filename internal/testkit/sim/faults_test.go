@@ -9,6 +9,12 @@ import (
 
 // The scenarios here are faults that users have reported against other stores.
 
+func TestAStarvedNodeIsNotTakenForOneWithSlowLinks(t *testing.T) {
+	s := tell(t, Config{Nodes: 3, Partitions: 3})
+	s.Node(1).RoundTrip, s.Node(1).CPUWait = 70*time.Millisecond, 10*time.Millisecond
+	s.still("a node answers late because it waits for a CPU", 10*second)
+}
+
 func TestPauseInLoadCausesNoMerge(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.Policy.CoolDown = 15 * second

@@ -49,7 +49,7 @@ func TestReadHotRangeIsSplitOverThreeNodes(t *testing.T) {
 	s := tell(t, Config{Nodes: 3})
 	s.run("idle", 3*second)
 	s.Load = []Stream{{Rate: 6000, Pick: onePercent}}
-	s.wantFirst(s.run("reads of one range", 20*second), placement.Split, (3+4)*second)
+	s.wantFirst(s.run("reads of one range", 20*second), placement.Split, (3+2)*second)
 	s.still("the same", 40*second)
 	s.wantEven(1.1)
 	s.wantPartitions(3, 5)
@@ -59,7 +59,7 @@ func TestBadBoundaryIsSpreadOverSixNodes(t *testing.T) {
 	s := tell(t, sixCapped)
 	s.run("idle", 3*second)
 	s.Load = badBoundary(20_000)
-	s.wantFirst(s.run("all load in 1% of the keys", 12*second), placement.Split, (3+4)*second)
+	s.wantFirst(s.run("all load in 1% of the keys", 12*second), placement.Split, (3+2)*second)
 	s.run("the same", 3*second)
 	s.wantEven(1.25)
 	s.run("the same", 30*second)
@@ -120,6 +120,56 @@ func TestMovingHotspotLeavesFewPartitions(t *testing.T) {
 		s.wantEven(1.3)
 	}
 	s.wantPartitions(17, 36)
+}
+
+// movingHeat puts nine tenths of the load on a narrow range, which lies elsewhere on each call.
+func (s *story) movingHeat(stay Key, rate float64) {
+	from := Keys * ((3 + 17*stay) % 99) / 100
+	s.Load = []Stream{{Rate: 0.9 * rate, Pick: Uniform(from, from+Keys/100), Writes: 0.5, Grain: 2}, {Rate: 0.1 * rate, Pick: everywhere, Writes: 0.5}}
+}
+
+func TestHeatThatHarmsNobodyCostsNoStepUntilItLasts(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 12})
+	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that the nodes have room for", 12*second)
+	for stay := range Key(3) {
+		s.movingHeat(stay, 4000)
+		s.still("the heat moves, and the cluster serves as much as before", 20*second)
+	}
+	s.wantExplained(Keys*37/100, "a step would gain little")
+	s.wantFirst(s.run("the heat stays", 15*second), placement.Split, s.elapsed)
+}
+
+func TestHeatThatStarvesItsNodeIsSharedOutAtOnce(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 12})
+	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that the nodes have room for", 12*second)
+	s.movingHeat(0, 4000)
+	s.Node(s.owner((Keys * 3 / 100).address()).Leader).CPUWait = 5 * time.Millisecond
+	s.wantFirst(s.run("one node takes most of it, and runs out of CPU", 5*second), placement.Split, (12+3)*second)
+}
+
+func TestOneSplitSharesAHotRangeAmongItsReplicas(t *testing.T) {
+	s := tell(t, Config{Nodes: 3, Partitions: 3, Capacity: 3000})
+	s.Load = []Stream{{Rate: 20_000, Pick: everywhere}}
+	s.still("even load that fills the nodes", 10*second)
+	s.Load = []Stream{{Rate: 20_000, Pick: onePercent}}
+	events := s.run("all of it goes to one range", 10*second)
+	s.wantFirst(events, placement.Split, (10+3)*second)
+	if len(events) != 1 {
+		t.Errorf("%d steps, want the one", len(events))
+	}
+	s.still("the same", 10*second)
+	s.wantEven(1.15)
+}
+
+func TestALargeReplicaIsNotCopiedForHeatThatSoonMovesOn(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 6, DataBytes: 1200 << 20, Capacity: 3000})
+	s.Policy.Remedies = map[placement.Action]placement.Mode{placement.Split: placement.Off, placement.MoveLeader: placement.Off}
+	s.Load = []Stream{{Rate: 6000, Pick: Uniform(0, Keys/2), Writes: 1, Grain: 2}}
+	s.still("writes to three partitions of 200 MiB, which share a node", 8*second)
+	s.wantExplained(Keys*2/5, "may be gone before that pays")
+	s.wantFirst(s.run("they go on for longer than a copy takes", 30*second), placement.MoveReplica, s.elapsed)
 }
 
 func TestSwingingLoadIsNotChased(t *testing.T) {

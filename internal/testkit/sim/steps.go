@@ -87,8 +87,10 @@ func (c *Cluster) apply(step placement.Step) bool {
 	case placement.MoveReplica, placement.RemoveReplica:
 		p.setReplicas(without(p.Replicas, step.From))
 	case placement.Split:
-		for _, at := range slices.Backward(step.SplitAt) {
-			c.split(p, at)
+		for i, at := range slices.Backward(step.SplitAt) {
+			if c.split(p, at); i < len(step.Leaders) {
+				c.owner(at).Leader = step.Leaders[i]
+			}
 		}
 	case placement.Merge:
 		c.merge(p)

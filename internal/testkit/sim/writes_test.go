@@ -65,7 +65,8 @@ func TestASequenceIsBucketedAndItsLanesMergeWhenItEnds(t *testing.T) {
 	s.run("idle", 3*second)
 	s.Named = []Named{timestamps("t/", 6000, false)}
 	events := s.run("rising keys", 9*second)
-	s.wantFirst(events, placement.Bucket, (3+3)*second)
+	s.wantFirst(events, placement.Split, (3+2)*second)
+	s.wantFirst(events[len(events)-1:], placement.Bucket, (3+5)*second) // once the lanes are in place
 	s.wantCount(events, placement.Bucket, 1)
 	s.wantCount(events, placement.Split, 1)
 	s.still("the same", 45*second)

@@ -20,6 +20,9 @@ const (
 	maxCandidates = 48
 	// splitRetryTime is how long a partition with no good split key is left alone.
 	splitRetryTime = 5 * time.Second
+	// Uneven load that harms no caller is evened out only once it has lasted this long. Heat that moves
+	// on sooner costs no step, and heat that stays does not keep using up one node's headroom.
+	harmlessTime = 30 * time.Second
 )
 
 // balanceLoad relieves the overloaded nodes, always the busiest first. It moves leaders and replicas,
@@ -84,15 +87,14 @@ func (g *balanceLoad) Act(c *model.Cluster, plan *model.Plan) {
 
 // relieve plans one step that takes load off a node, and reports whether to try for another.
 func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node) bool {
-	if isLoadChanging(n) {
-		g.stuck[n.ID] = reason.LoadChanging
+	if g.stuck[n.ID] = whyWait(c, n); g.stuck[n.ID] != nil {
 		return false
 	}
 	partitions, waiting := candidates(n)
 	r := newRelief(c, plan, n)
 	for _, p := range partitions {
-		if p.Leader() == n && isOversized(c, p) && g.divide(r, p, model.Answered) {
-			return p.Step() != nil
+		if p.Leader() == n && p.IsMeasured() && isOversized(c, p) && g.divide(r, p, model.Answered) {
+			return false
 		}
 	}
 
@@ -100,8 +102,17 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 	if ready.gain > 0 {
 		return g.startMove(c, plan, ready.Move)
 	}
+	if best.Copies && !r.pays(best) {
+		g.stuck[n.ID] = reason.CopyDoesNotPay{Takes: c.CopyTime(best.Partition), Lasted: c.Since(n.BusySince())}
+		return false
+	}
 	if best.gain > 0 || waiting || c.Since(n.DisturbedAt()) < calmTime || c.Since(n.BusySince()) < calmTime {
 		g.stuck[n.ID] = reason.StepsPending
+		return false
+	}
+
+	if c.Excess(n) <= model.Slack {
+		g.stuck[n.ID] = reason.TooLittleExcess
 		return false
 	}
 
@@ -110,6 +121,11 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 	for _, p := range partitions[:min(len(partitions), 3)] {
 		if isNewPiece(c, p) {
 			g.stuck[n.ID] = reason.JustSplit
+			return false
+		}
+		// A small piece is of use only if a copy of it pays.
+		if !r.pays(scoredMove{model.Move{Partition: p.Piece(0), Copies: true}, min(c.Excess(n), fullGain)}) {
+			g.stuck[n.ID] = reason.StepsPending
 			return false
 		}
 		// The last second's profile says little about a load that swings.
@@ -130,15 +146,27 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 	return false
 }
 
-// isLoadChanging reports whether the estimates of much of a node's load are likely wrong.
-func isLoadChanging(n *model.Node) bool {
-	doubtful := 0.0
+// whyWait says why an overloaded node is not to be relieved yet, or returns nil.
+func whyWait(c *model.Cluster, n *model.Node) reason.Reason {
+	var changing, splitting float64
 	for _, p := range n.Partitions() {
-		if p.IsOn(n) && p.IsChanging() {
-			doubtful += p.WorkOn(n)[model.Spent]
+		switch step := p.Step(); {
+		case !p.IsOn(n):
+		case p.IsChanging():
+			changing += p.WorkOn(n)[model.Spent]
+		case step != nil && step.Action == placement.Split:
+			splitting += p.WorkOn(n)[model.Spent]
 		}
 	}
-	return doubtful > n.Work()[model.Spent]/4
+	switch much, lasted := n.Work()[model.Spent]/4, c.Since(n.BusySince()); {
+	case changing > much:
+		return reason.LoadChanging
+	case splitting > much:
+		return reason.StepsPending
+	case lasted < harmlessTime && c.IsUnharmed(n):
+		return reason.Unharmed{Now: c.Load.Total.Heat(), Before: reason.Rate(c.BaselineHeat()), Left: harmlessTime - lasted}
+	}
+	return nil
 }
 
 // candidates returns the partitions that load a node and can be given a step, the heaviest first.
@@ -148,7 +176,7 @@ func candidates(n *model.Node) (partitions []*model.Partition, waiting bool) {
 		if !p.IsOn(n) || p.WorkOn(n)[model.Spent] < n.Work()[model.Spent]*leastRelief(n) {
 			continue
 		}
-		if p.IsFree() && p.IsMeasured() && !p.IsUnreported() && !p.IsChanging() && p.HasOnlyVoters() {
+		if p.IsFree() && p.IsLoadKnown() && !p.IsUnreported() && !p.IsChanging() && p.HasOnlyVoters() {
 			partitions = append(partitions, p)
 		} else {
 			waiting = true
@@ -210,6 +238,7 @@ func (g *balanceLoad) divide(r relief, p *model.Partition, by model.Measure) boo
 func (g *balanceLoad) startSplit(r relief, p *model.Partition, split loadSplit) {
 	step := p.NewStep(placement.Split)
 	step.SplitAt, step.Diagnosis = split.keys, diagnose(r.c, p)
+	step.Leaders = firstLeaders(r.c, p, split.shares)
 	why := reason.SplitForLoad{
 		Busy: busyNode(r.from), Partition: p.ID, Traffic: trafficOf(r.c, p), Pieces: len(split.shares), FirstKey: split.keys[0], LastKey: split.keys[len(split.keys)-1],
 	}
@@ -220,8 +249,7 @@ func (g *balanceLoad) startSplit(r relief, p *model.Partition, split loadSplit) 
 		g.stuck[r.from.ID] = r.c.Policy.Setting(placement.Split)
 		r.plan.Propose(step, why)
 	} else if r.plan.Start(p, step, why) {
-		r.plan.MarkPlacedForLoad(p)
-		r.plan.MarkSplitForLoad(split.keys)
+		r.plan.MarkSplitForLoad(p, split.keys, split.shares)
 	}
 }
 
@@ -254,7 +282,7 @@ func (g *balanceLoad) Explain(c *model.Cluster, key keyspace.Address) string {
 		seen = reason.Sprintf("Partition %s's load is not known, because node %s has not reported lately.", p.ID, p.Route.Leader)
 	case c.Policy.Adaptive == placement.Off:
 		state = "Nothing is done about load, because adaptive is set to off."
-	case !p.IsMeasured():
+	case !p.IsLoadKnown():
 		state = "It is new to the controller, which is still measuring it."
 	default:
 		state = g.explainLeader(c, p)

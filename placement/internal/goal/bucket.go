@@ -2,7 +2,9 @@ package goal
 
 import (
 	"bytes"
+	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -13,8 +15,13 @@ import (
 )
 
 const (
-	// A span stays for good, so a sequence must stay hot for longer than a key before it gets one.
-	hotSequenceTime = time.Second
+	// The lanes are split apart and scattered before the sequence is bucketed, once it has been hot for
+	// prepareLanesTime. They are empty then and cheap to move, whereas a sequence whose lanes still share
+	// a partition is slower than it was without them.
+	prepareLanesTime = 250 * time.Millisecond
+	// A span stays for good, so a sequence must stay hot for hotSequenceTime before it gets one. It waits
+	// for its lanes until it has been hot for maxLanesWait.
+	hotSequenceTime, maxLanesWait = time.Second, 6 * time.Second
 	// If a sequence goes on outside its new span, it is bucketed again after firstBucketWait, and
 	// then after twice as long each time.
 	firstBucketWait = 3 * time.Second
@@ -37,11 +44,20 @@ func newBucketSequences() *bucketSequences {
 	return &bucketSequences{sequences: map[keyspace.Address]*hotSequence{}}
 }
 
-func (g *bucketSequences) Act(c *model.Cluster, plan *model.Plan) {
-	for _, s := range c.Load.Sequences {
-		if s.Diagnosis != hotspot.Sequential || s.Bucketed {
-			continue
+// unbucketed yields the hot sequences that lie outside any span, each with the partition that takes it.
+func unbucketed(c *model.Cluster) iter.Seq2[hotspot.Sequence, *model.Partition] {
+	return func(yield func(hotspot.Sequence, *model.Partition) bool) {
+		for _, s := range c.Load.Sequences {
+			p := c.Owner(s.Later)
+			if s.Diagnosis == hotspot.Sequential && !s.Bucketed && p != nil && !p.IsSystem() && p.Spans.Find(keyspace.Position{Address: s.Later}) == nil && !yield(s, p) {
+				return
+			}
 		}
+	}
+}
+
+func (g *bucketSequences) Watch(c *model.Cluster) {
+	for s := range unbucketed(c) {
 		h := g.sequences[s.Prefix]
 		if h == nil {
 			h = new(hotSequence)
@@ -52,17 +68,31 @@ func (g *bucketSequences) Act(c *model.Cluster, plan *model.Plan) {
 			h.hotSince = c.Now
 		}
 		h.seenAt = c.Now
-		if p := c.Owner(s.Later); p != nil && !p.IsSystem() {
-			h.bucket(c, plan, s, p)
-		}
 	}
 	maps.DeleteFunc(g.sequences, func(_ keyspace.Address, h *hotSequence) bool { return c.Since(h.seenAt) > time.Minute })
 }
 
-func (h *hotSequence) bucket(c *model.Cluster, plan *model.Plan, s hotspot.Sequence, p *model.Partition) {
-	if c.Policy.IsOff(placement.Bucket) || len(c.Usable()) < 2 || p.Spans.Find(keyspace.Position{Address: s.Later}) != nil {
+func (g *bucketSequences) Act(c *model.Cluster, plan *model.Plan) {
+	if c.Policy.IsOff(placement.Bucket) || len(c.Usable()) < 2 {
 		return
 	}
+	for s, p := range unbucketed(c) {
+		g.sequences[s.Prefix].bucket(c, plan, s, p)
+	}
+}
+
+// futureLanes returns the lanes that a sequence will get.
+func futureLanes(s hotspot.Sequence, p *model.Partition) laneSet {
+	return laneSet{s.Prefix.Tenant(), 1, placement.LanesFor(len(p.Pool().Usable()))}
+}
+
+// needsLanes reports whether a sequence's lanes should be made ready for it. That is done only before
+// the first attempt, because a job that rewrites keys in order looks like a sequence and is always refused.
+func (h *hotSequence) needsLanes(c *model.Cluster, s hotspot.Sequence) bool {
+	return h.wait == 0 && c.Since(h.hotSince) >= prepareLanesTime && c.Policy.IsOn(placement.Bucket) && !isOutOfSpans(c, s.Prefix.Tenant())
+}
+
+func (h *hotSequence) bucket(c *model.Cluster, plan *model.Plan, s hotspot.Sequence, p *model.Partition) {
 	// Until the first attempt has had its chance, a move of the sequence, or of other load away from
 	// it, would only have to be undone.
 	if c.Policy.IsOn(placement.Bucket) && (h.wait == 0 || h.wait == firstBucketWait && h.left(c.Now) > 0) {
@@ -71,8 +101,13 @@ func (h *hotSequence) bucket(c *model.Cluster, plan *model.Plan, s hotspot.Seque
 	if c.Since(h.hotSince) < hotSequenceTime || h.left(c.Now) > 0 || !p.IsFree() {
 		return
 	}
+	lanes := futureLanes(s, p)
+	unready := slices.ContainsFunc(c.Overlapping(lanes.whole()), func(p *model.Partition) bool { return !p.IsFree() })
+	if unready && h.needsLanes(c, s) && c.Since(h.hotSince) < maxLanesWait {
+		return
+	}
 	step := p.NewStep(placement.Bucket)
-	step.Diagnosis, step.Lanes = s.Diagnosis, placement.LanesFor(len(p.Pool().Usable()))
+	step.Diagnosis, step.Lanes = s.Diagnosis, lanes.count
 	step.Within, step.Earlier, step.Later = s.Range(), s.Earlier, s.Later
 	switch why := (reason.HotSequence{Sequence: describeSequence(s), Partition: p.ID, Lanes: step.Lanes}); {
 	case !c.Policy.IsOn(placement.Bucket):
@@ -106,13 +141,18 @@ func describeSequence(s hotspot.Sequence) reason.Sequence {
 	return reason.Sequence{Prefix: s.Prefix, Falling: s.Falling(), Traffic: s.Traffic, Share: reason.Share(s.Share)}
 }
 
-// busyLanes returns the lanes that take warm or hot sequences, for scatterLanes.
+// busyLanes returns the lanes that take warm or hot sequences, or are about to, for scatterLanes.
 func (g *bucketSequences) busyLanes(c *model.Cluster) (all []busyLanes) {
 	for _, s := range c.Load.Sequences {
 		if span := g.spanAhead(c, s); span != nil && s.Heat() >= c.Load.Hot/2 && !staysInOneLane(s, span) {
 			all = append(all, busyLanes{
 				laneSet: laneSet{s.Prefix.Tenant(), 1, span.Lanes}, diagnosis: hotspot.Sequential, hot: s.Heat() > c.Load.Hot, load: reason.Lanes{Prefix: s.Prefix},
 			})
+		}
+	}
+	for s, p := range unbucketed(c) {
+		if g.sequences[s.Prefix].needsLanes(c, s) {
+			all = append(all, busyLanes{laneSet: futureLanes(s, p), diagnosis: hotspot.Sequential, hot: true, load: reason.Lanes{Prefix: s.Prefix}})
 		}
 	}
 	return all

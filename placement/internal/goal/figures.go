@@ -28,8 +28,11 @@ func trafficOf(c *model.Cluster, p *model.Partition) hotspot.Traffic {
 	if float64(t.Heat()) > 1.5*t.Ops() {
 		return t
 	}
-	heat := max(float64(t.Heat()), 1)
-	return hotspot.Traffic{Reads: p.Load().Reads * t.Ops() / heat, Writes: p.Load().Writes * t.Ops() / heat}
+	opsPerHeat := 1.0 // A new piece has a predicted load, and no reports yet.
+	if t.Heat() > 0 {
+		opsPerHeat = t.Ops() / float64(t.Heat())
+	}
+	return hotspot.Traffic{Reads: p.Load().Reads * opsPerHeat, Writes: p.Load().Writes * opsPerHeat}
 }
 
 func hotKey(c *model.Cluster, key hotspot.KeyLoad, owner *model.Partition) reason.HotKey {

@@ -14,7 +14,7 @@ import (
 )
 
 // A tenant must stay big for bigTenantTime, so that one burst does not isolate it.
-const bigTenantTime = time.Second
+const bigTenantTime = 500 * time.Millisecond
 
 // isolateTenants gives a big tenant partitions of its own, and dedicated nodes if its load earns them.
 // It ends the isolation once the tenant has cooled.
@@ -136,8 +136,12 @@ func splitOff(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
 		if p.Step() == nil && p.Leader() != nil && !p.Merging && p.HasOnlyVoters() {
 			byLoad := inside(r, urgentSplitKeys(c, plan, p))
 			step.SplitAt = slices.Sorted(slices.Values(slices.Concat(step.SplitAt, byLoad)))
-			if plan.Start(p, step, reason.SplitAtTenant{Tenant: t.Tenant, Partition: p.ID, Pieces: len(byLoad) + 1, Traffic: trafficOf(c, p)}) {
-				plan.MarkSplitForLoad(byLoad)
+			shares := sharesAt(loadProfile(c, p), step.SplitAt)
+			if len(byLoad) > 0 {
+				step.Leaders = firstLeaders(c, p, shares)
+			}
+			if plan.Start(p, step, reason.SplitAtTenant{Tenant: t.Tenant, Partition: p.ID, Pieces: len(byLoad) + 1, Traffic: trafficOf(c, p)}) && len(byLoad) > 0 {
+				plan.MarkSplitForLoad(p, step.SplitAt, shares)
 			}
 		}
 		plan.Reserve(p)

@@ -63,6 +63,10 @@ func (l laneSet) lane(i int) keyspace.Range {
 	return keyspace.KeyRange(l.tenant, l.first+keyspace.Lane(i), nil, nil)
 }
 
+func (l laneSet) whole() keyspace.Range {
+	return keyspace.Range{Start: l.lane(0).Start, End: l.lane(l.count - 1).End}
+}
+
 // edges returns the boundaries of the partitions that the set should have. If the lanes divide evenly
 // among the nodes, each node's lanes stay together, because fewer partitions make larger batches.
 func (l laneSet) edges(c *model.Cluster) []keyspace.Address {
@@ -185,12 +189,14 @@ func (g *scatterLanes) splitAtEdges(c *model.Cluster, plan *model.Plan, lanes bu
 	if !lanes.allow(c, placement.Split) {
 		return false
 	}
-	for _, p := range c.Overlapping(keyspace.Range{Start: edges[0], End: edges[len(edges)-1]}) {
+	for _, p := range c.Overlapping(lanes.whole()) {
 		step := splitStep(p, lanes.diagnosis, edges...)
 		if len(step.SplitAt) == 0 {
 			continue
 		}
-		unsplit = true
+		if unsplit = true; p.IsFree() && lanes.allow(c, placement.MoveLeader) {
+			step.Leaders = shareOut(p, map[*model.Node]float64{}, lanePieces(p, step.SplitAt, edges))
+		}
 		if p.IsFree() && p.HasOnlyVoters() && plan.Start(p, step, reason.SplitLanes{Lanes: lanes.load, Partition: p.ID, Pieces: len(step.SplitAt) + 1}) {
 			g.underWay[lanes.laneSet] = scattering{lanes, c.Now}
 		}
@@ -199,4 +205,12 @@ func (g *scatterLanes) splitAtEdges(c *model.Cluster, plan *model.Plan, lanes bu
 		}
 	}
 	return unsplit
+}
+
+// lanePieces returns 1 for each piece of a split that holds lanes, and 0 for a piece beside them.
+func lanePieces(p *model.Partition, keys, edges []keyspace.Address) (pieces []float64) {
+	for _, start := range slices.Concat([]keyspace.Address{p.Range.Start}, keys) {
+		pieces = append(pieces, float64(rank(start >= edges[0] && start < edges[len(edges)-1])))
+	}
+	return pieces
 }

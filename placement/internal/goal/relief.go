@@ -1,12 +1,23 @@
 package goal
 
 import (
+	"time"
+
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 )
 
-// A move must leave its target this far below where its source was, as a fraction of the mean.
-const moveMargin = 0.03
+const (
+	// A move must leave its target this far below where its source was, as a fraction of the mean.
+	moveMargin = 0.03
+	// A copy slows its nodes while it runs, so it has to pay for itself in the time that the heat will
+	// last. That is taken to be as long again as the heat has lasted. A copy that gains fullGain waits
+	// until the heat is as old as the copy will take, and one that gains less waits longer in
+	// proportion, up to maxPayback times as long.
+	fullGain, maxPayback = 0.5, 12
+	// No copy waits longer than this, however large it is.
+	maxPaybackTime = time.Minute
+)
 
 // relief searches, within one pass, for the moves and splits that would take load off one node.
 type relief struct {
@@ -41,7 +52,7 @@ func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMov
 		if scored.gain > best.gain {
 			best = scored
 		}
-		if scored.gain > ready.gain && !m.Partition.IsResting() && r.plan.CanStart(m) {
+		if scored.gain > ready.gain && !m.Partition.IsResting() && r.pays(scored) && r.plan.CanStart(m) {
 			ready = scored
 		}
 	}
@@ -64,6 +75,12 @@ func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMov
 		ready = scoredMove{}
 	}
 	return best, ready
+}
+
+// pays reports whether the node's excess load has lasted long enough to be worth a move's cost.
+func (r relief) pays(m scoredMove) bool {
+	payback := time.Duration(min(max(fullGain/m.gain, 1), maxPayback) * float64(r.c.CopyTime(m.Partition)))
+	return !m.Copies || r.c.Since(r.from.BusySince()) >= min(payback, maxPaybackTime)
 }
 
 // leastRelief returns the share of a node's load that a move must take off it. The share is smaller
@@ -91,7 +108,7 @@ func (r relief) gain(m model.Move) float64 {
 		return 0
 	}
 	if m.Copies { // A transfer of leadership costs nothing, and a small replica less than a large one.
-		gain *= 0.8 / (1 + float64(m.Partition.SizeBytes)/(256<<20))
+		gain *= 0.8 / (1 + float64(m.Partition.SizeBytes)/(64<<20))
 	}
 	if r.c.IsAvoided(m.To) {
 		gain /= 4

@@ -19,8 +19,6 @@ const (
 	firstSaltWait = 5 * time.Second
 	// A salted counter has cooled below this share of what one leader can take.
 	cooledShare = 0.25
-	// A leader is starved of CPU while its work waits this long, and twice as long as some other node's.
-	starvedWait = time.Millisecond
 )
 
 // saltCounters spreads a counter over stripes if funnelling its Adds is not enough, and folds the
@@ -78,7 +76,7 @@ func (g *saltCounters) Watch(c *model.Cluster) {
 // isLeaderStarved is false if all nodes are equally short of CPU, because stripes would not help then.
 func isLeaderStarved(c *model.Cluster, key keyspace.Address) bool {
 	p := c.Owner(key)
-	return p != nil && p.Leader() != nil && p.Leader().CPUWait > starvedWait &&
+	return p != nil && p.Leader() != nil && p.Leader().CPUWait > placement.StarvedWait &&
 		slices.ContainsFunc(p.Pool().Usable(), func(n *model.Node) bool { return 2*n.CPUWait < p.Leader().CPUWait })
 }
 

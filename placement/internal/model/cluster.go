@@ -39,6 +39,9 @@ type Cluster struct {
 	smoothedHeat float64
 	// spreadKeyReads is the reads of all spread keys, which the usable nodes share equally.
 	spreadKeyReads float64
+	baseline       baseline
+	// slowness is how many times longer than their nominal time copies have lately taken.
+	slowness float64
 }
 
 // Nodes returns the members of the cluster, sorted by id.

@@ -16,6 +16,10 @@ const (
 	surpriseTime = time.Second
 	maxSwings    = 3
 	swingMemory  = 15 * time.Second
+	// A surge is one partition suddenly gaining surgeShare of the cluster's heat. The first surge in
+	// surgeMemory is believed at once.
+	surgeShare  = 0.25
+	surgeMemory = 10 * time.Second
 )
 
 // estimate smooths a partition's load. It holds a share of the cluster's heat and not a rate:
@@ -25,6 +29,8 @@ type estimate struct {
 	share                Load
 	heat                 float64
 	measured, unreported bool
+	// predicted says that the partition is a new piece, whose share was foreseen when it was split off.
+	predicted bool
 	// steadySince is when the present load began. surprisedAt is when the reports began to
 	// differ from the estimate, and zero while they agree.
 	steadySince, surprisedAt time.Time
@@ -36,6 +42,9 @@ func (p *Partition) Heat() float64 { return p.heat }
 
 // IsMeasured reports whether the reports cover only the time since the range last changed.
 func (p *Partition) IsMeasured() bool { return p.measured }
+
+// IsLoadKnown reports whether Load is either measured or predicted.
+func (p *Partition) IsLoadKnown() bool { return p.measured || p.predicted }
 
 // IsUnreported reports whether the partition's leader has sent no fresh report.
 func (p *Partition) IsUnreported() bool { return p.unreported }
@@ -49,7 +58,7 @@ func (p *Partition) IsSwinging() bool { return p.swings > 1 }
 // LoadHasStopped reports whether the estimates still hold a load that the reports no longer show.
 func (c *Cluster) LoadHasStopped() bool { return float64(c.Load.Total.Heat()) < c.smoothedHeat*0.6 }
 
-func estimateLoad(c *Cluster) {
+func (h *History) estimateLoad(c *Cluster) {
 	// The reads of a spread key are not its partition's to serve.
 	ofSpreadKeys := map[*Partition]float64{}
 	for _, key := range c.Load.Keys {
@@ -64,25 +73,56 @@ func estimateLoad(c *Cluster) {
 		if p.unreported = !ok; p.unreported {
 			total += p.heat
 		} else if !p.measured && reportedAt.Sub(p.resizedAt) >= hotspot.RecentWindow {
-			p.measured, p.steadySince = true, c.Now
+			p.measured, p.predicted, p.steadySince = true, false, c.Now
 		}
 	}
 	usual := c.smoothedHeat
 	c.smoothedHeat += (total - usual) * min(1, c.elapsed.Seconds())
 
-	for _, p := range c.partitions {
-		if !p.unreported {
-			t := c.Load.Partition(p.ID).Traffic
-			p.heat = float64(t.Heat())
-			seen := Load{max(0, servedReads(t)-ofSpreadKeys[p]), float64(t.WriteHeat()) - t.Summed}
-			p.update(c, seen, total, usual)
-			p.pool.reported += seen.Sum() + ofSpreadKeys[p]
+	seen := make([]Load, len(c.partitions))
+	for i, p := range c.partitions {
+		if p.unreported {
+			continue
 		}
-		p.load = Load{p.share.Reads * c.smoothedHeat, p.share.Writes * c.smoothedHeat}
+		t := c.Load.Partition(p.ID).Traffic
+		p.heat = float64(t.Heat())
+		seen[i] = Load{max(0, servedReads(t)-ofSpreadKeys[p]), float64(t.WriteHeat()) - t.Summed}
+		p.pool.reported += seen[i].Sum() + ofSpreadKeys[p]
+		if p.isSurprise(c, seen[i], total) && seen[i].Sum() > (p.share.Sum()+surgeShare)*total {
+			h.noteSurge(c)
+		}
+	}
+	for i, p := range c.partitions {
+		if !p.unreported && !p.predicted {
+			p.update(c, seen[i], total, usual)
+		}
+		p.load = p.share.times(c.smoothedHeat)
 	}
 	if total > 0 {
 		c.spreadKeyReads *= c.smoothedHeat / total
 	}
+}
+
+// noteSurge takes the first surge in a while for a new incident. All estimates then follow the reports
+// until those no longer cover the time before it, and the incident inherits none of the longer waits
+// that the last one caused.
+func (h *History) noteSurge(c *Cluster) {
+	if c.Since(h.surgedAt) >= surgeMemory {
+		for _, p := range c.partitions {
+			p.steadySince, p.surprisedAt = c.Now.Add(hotspot.RecentWindow), time.Time{}
+		}
+		for _, n := range c.nodes {
+			n.pressure = pressure{}
+		}
+	}
+	h.surgedAt = c.Now
+}
+
+// isSurprise reports whether a load differs from the estimate by a factor of two, and by more than noise.
+func (e *estimate) isSurprise(c *Cluster, seen Load, total float64) bool {
+	expected := e.share.Sum() * total
+	most, gap := max(expected, seen.Sum()), math.Abs(expected-seen.Sum())
+	return e.measured && !c.Now.Before(e.steadySince) && gap > most/2 && gap > 4*math.Sqrt(most*c.heatPerRequest())
 }
 
 func servedReads(t hotspot.Traffic) float64 { return float64(t.ReadHeat()) - t.Absorbed }
@@ -94,20 +134,12 @@ func (e *estimate) update(c *Cluster, seen Load, total, usual float64) {
 		return
 	}
 	e.swings = max(0, e.swings-c.elapsed.Seconds()/swingMemory.Seconds())
-	expected := e.share.Sum() * total
-	most, gap := max(expected, seen.Sum()), math.Abs(expected-seen.Sum())
-	switch surprised := e.measured && gap > most/2 && gap > 4*math.Sqrt(most*c.heatPerRequest()); {
-	case !surprised:
+	switch {
+	case !e.isSurprise(c, seen, total):
 		e.surprisedAt = time.Time{}
 	case e.surprisedAt.IsZero():
 		e.surprisedAt = c.Now
 	case c.Since(e.surprisedAt) >= surpriseTime<<int(math.Ceil(e.swings)):
-		// A new incident does not inherit the longer waits that the last one caused.
-		if e.swings == 0 && seen.Sum()-expected > total/2 {
-			for _, n := range c.nodes {
-				n.overloads = 0
-			}
-		}
 		e.surprisedAt, e.steadySince, e.swings = time.Time{}, c.Now, min(e.swings+1, maxSwings)
 	}
 	if usual < total/4 { // What a nearly idle cluster did says nothing about this load.

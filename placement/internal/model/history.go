@@ -16,21 +16,31 @@ type History struct {
 	nodes        map[keyspace.NodeID]*nodeHistory
 	partitions   map[keyspace.PartitionID]*partitionHistory
 	tenantWarmAt map[keyspace.Tenant]time.Time
-	// loadSplitKeys says when each recent split for load was planned, so that the partition
-	// that appears there is known to have been placed for its load.
-	loadSplitKeys map[keyspace.Address]time.Time
-	proposedAt    map[topic]time.Time
-	failures      map[topic]failure
+	// surgedAt is when a partition's load last surged.
+	surgedAt time.Time
+	baseline baseline
+	copies   copyTimes
+	// pieces holds the partitions that recent splits for load will make.
+	pieces     map[keyspace.Range]piece
+	proposedAt map[topic]time.Time
+	failures   map[topic]failure
+}
+
+// piece is a partition that a split for load will make, with the share of the heat that it should get.
+type piece struct {
+	share     Load
+	plannedAt time.Time
 }
 
 // NewHistory returns a history that has seen no pass yet.
 func NewHistory() *History {
 	return &History{
-		nodes:         map[keyspace.NodeID]*nodeHistory{},
-		partitions:    map[keyspace.PartitionID]*partitionHistory{},
-		loadSplitKeys: map[keyspace.Address]time.Time{},
-		proposedAt:    map[topic]time.Time{},
-		failures:      map[topic]failure{},
+		nodes:      map[keyspace.NodeID]*nodeHistory{},
+		partitions: map[keyspace.PartitionID]*partitionHistory{},
+		copies:     copyTimes{slowness: firstSlowness},
+		pieces:     map[keyspace.Range]piece{},
+		proposedAt: map[topic]time.Time{},
+		failures:   map[topic]failure{},
 	}
 }
 
@@ -51,11 +61,12 @@ func (h *History) Begin(snapshot placement.Snapshot, policy placement.Policy) (*
 	addPools(c)
 	plan := newPlan(c, h)
 
-	estimateLoad(c)
+	h.estimateLoad(c)
 	watchLinks(c) // before sumWork, because a pool's mean leaves out the nodes with slow links
 	c.sumWork()
 	watchPressure(c)
 	watchCooling(c)
+	c.baseline, c.slowness = h.baseline.watch(c), h.copies.watch(c)
 	h.watchTenants(c)
 	h.lastPass, h.smoothedHeat = c.Now, c.smoothedHeat
 	return c, plan
@@ -64,7 +75,7 @@ func (h *History) Begin(snapshot placement.Snapshot, policy placement.Policy) (*
 func (h *History) forget(now time.Time) {
 	maps.DeleteFunc(h.failures, func(_ topic, f failure) bool { return now.Sub(f.at) > 4*maxRetryWait })
 	maps.DeleteFunc(h.proposedAt, func(_ topic, at time.Time) bool { return now.Sub(at) >= proposalInterval })
-	maps.DeleteFunc(h.loadSplitKeys, func(_ keyspace.Address, at time.Time) bool { return now.Sub(at) > time.Minute })
+	maps.DeleteFunc(h.pieces, func(_ keyspace.Range, p piece) bool { return now.Sub(p.plannedAt) > time.Minute })
 }
 
 func (h *History) addNodes(c *Cluster) {
@@ -112,7 +123,6 @@ func (h *History) recall(c *Cluster, p *placement.Partition) *partitionHistory {
 	past := h.partitions[p.ID]
 	if past == nil {
 		past = &partitionHistory{cooling: cooling{warmAt: c.Now, usedAt: c.Now}}
-		_, past.placed = h.loadSplitKeys[p.Range.Start]
 		h.partitions[p.ID] = past
 	}
 	if past.lastRange != p.Range {
@@ -120,6 +130,11 @@ func (h *History) recall(c *Cluster, p *placement.Partition) *partitionHistory {
 			past.peak = 0
 		}
 		past.lastRange, past.resizedAt, past.measured = p.Range, c.Now, false
+		var foreseen piece
+		if foreseen, past.predicted = h.pieces[p.Range]; past.predicted {
+			past.share, past.placed, past.surprisedAt = foreseen.share, true, time.Time{}
+			delete(h.pieces, p.Range)
+		}
 	}
 	past.seenAt = c.Now
 	past.recentMoves = max(0, past.recentMoves-c.elapsed.Seconds()/moveMemory.Seconds())

@@ -3,6 +3,8 @@ package model
 import (
 	"slices"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/placement"
 )
 
 const (
@@ -10,7 +12,7 @@ const (
 	slowFactor  = 5
 	minSlowTrip = 30 * time.Millisecond
 	// A node that is short of CPU answers late too, and taking all its leaders away would only
-	// move that trouble to another node. So a node that is busier than the others has a higher limit.
+	// move that trouble to another node. So a node that is starved, or busier than the others, has a higher limit.
 	minBusySlowTrip = 250 * time.Millisecond
 	slowTime        = 5 * time.Second
 )
@@ -46,7 +48,7 @@ func watchLinks(c *Cluster) {
 	}
 	for _, n := range c.usable {
 		limit := max(minSlowTrip, slowFactor*usual)
-		if !n.busySince.IsZero() {
+		if !n.busySince.IsZero() || n.CPUWait > placement.StarvedWait {
 			limit = max(limit, minBusySlowTrip)
 		}
 		if n.slowSince = c.HeldSince(n.slowSince, n.RoundTrip >= limit); n.slowSince.IsZero() || c.Since(n.slowSince) < slowTime {

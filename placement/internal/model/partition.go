@@ -119,7 +119,7 @@ func (p *Partition) NewStep(action placement.Action) placement.Step {
 func (p *Partition) Piece(share float64) *Partition {
 	return &Partition{
 		Partition: &placement.Partition{Route: p.Route, Lagging: p.Lagging}, partitionHistory: &partitionHistory{},
-		leader: p.leader, voters: p.voters, load: Load{p.load.Reads * share, p.load.Writes * share},
+		leader: p.leader, voters: p.voters, load: p.load.times(share),
 		pool: p.pool, tenant: p.tenant, spread: p.spread, scattered: p.scattered,
 	}
 }

@@ -134,13 +134,15 @@ func (pl *Plan) MarkSpread(p *Partition) {
 // MarkMoved counts a move towards the point at which the partition rests.
 func (pl *Plan) MarkMoved(p *Partition) { p.recentMoves++ }
 
-// MarkPlacedForLoad records that a partition is being split or moved for its load.
+// MarkPlacedForLoad records that a partition is being moved for its load.
 func (pl *Plan) MarkPlacedForLoad(p *Partition) { p.placed = true }
 
-// MarkSplitForLoad does the same for the partitions that will begin at some split keys.
-func (pl *Plan) MarkSplitForLoad(keys []keyspace.Address) {
-	for _, key := range keys {
-		pl.history.loadSplitKeys[key] = pl.c.Now
+// MarkSplitForLoad records that a partition is being split for its load, into pieces that should get
+// the given shares of it. The pieces can then be moved without waiting until they have been measured.
+func (pl *Plan) MarkSplitForLoad(p *Partition, keys []keyspace.Address, shares []float64) {
+	bounds := slices.Concat([]keyspace.Address{p.Range.Start}, keys, []keyspace.Address{p.Range.End})
+	for i, share := range shares {
+		pl.history.pieces[keyspace.Range{Start: bounds[i], End: bounds[i+1]}] = piece{p.share.times(share), pl.c.Now}
 	}
 }
 

@@ -17,13 +17,6 @@ const (
 	// halves with each overloadMemory. That stops the planner from chasing a load that swings.
 	maxOverloads   = 5
 	overloadMemory = 30 * time.Second
-	// An excess within Slack is trimmed only to finish a rebalancing: if it has lasted trimTime,
-	// within trimWindow of the node's last step. After that it is accepted, or a node near the
-	// tolerance would set off a step at some random later time. Trimming also ends once the node
-	// has been overloaded maxTrims times.
-	trimTime   = 8 * time.Second
-	trimWindow = 25 * time.Second
-	maxTrims   = 3
 )
 
 // pressure tracks how far and how long a node has been busier than the mean.
@@ -82,8 +75,7 @@ func watchPressure(c *Cluster) {
 		n.busySince = c.HeldSince(n.busySince, true)
 		n.excessSeconds = max(0, n.excessSeconds+(excess-Slack)*c.elapsed.Seconds())
 		heavy := n.excessSeconds >= excessBudget*math.Exp2(n.overloads) && c.Since(n.busySince) >= shortestExcess
-		trim := c.Since(n.busySince) >= trimTime && c.Since(n.disturbedAt) < trimWindow && n.overloads < maxTrims
-		if !n.overloaded && (heavy || trim) {
+		if !n.overloaded && heavy {
 			n.overloaded, n.overloads = true, min(n.overloads+1, maxOverloads)
 		}
 	}

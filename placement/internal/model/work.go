@@ -12,6 +12,8 @@ type Load struct{ Reads, Writes float64 }
 // Sum returns the heat of reads and writes together.
 func (l Load) Sum() float64 { return l.Reads + l.Writes }
 
+func (l Load) times(f float64) Load { return Load{l.Reads * f, l.Writes * f} }
+
 // Work is a node's load by each Measure. The planner keeps both measures even.
 type Work [2]float64
 

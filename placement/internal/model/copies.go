@@ -1,0 +1,54 @@
+package model
+
+import (
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+)
+
+const (
+	// A copy's nominal time is copyRounds for its changes of membership, plus the time for its bytes.
+	copyRounds         = 250 * time.Millisecond
+	copyBytesPerSecond = 32 << 20
+	// Copies are taken to be firstSlowness times slower than that until one has been timed. One that hung
+	// counts as no slower than maxSlowness.
+	firstSlowness, maxSlowness = 2, 12
+)
+
+// copyTimes learns how long a replica takes to copy. That depends far more on how busy the nodes are
+// than on anything that could be known beforehand.
+type copyTimes struct {
+	slowness float64
+	running  map[keyspace.PartitionID]runningCopy
+}
+
+type runningCopy struct {
+	began   time.Time
+	nominal time.Duration
+}
+
+func nominalCopyTime(p *Partition) time.Duration {
+	return copyRounds + time.Duration(float64(p.SizeBytes)/copyBytesPerSecond*float64(time.Second))
+}
+
+// watch times the copies that have ended since the last pass, and returns the slowness.
+func (t *copyTimes) watch(c *Cluster) float64 {
+	ended := t.running
+	t.running = map[keyspace.PartitionID]runningCopy{}
+	for _, p := range c.partitions {
+		switch last, seen := ended[p.ID]; {
+		case p.step != nil && p.step.Copies() && seen:
+			t.running[p.ID] = last
+		case p.step != nil && p.step.Copies():
+			t.running[p.ID] = runningCopy{c.Now.Add(-c.elapsed), nominalCopyTime(p)}
+		case seen:
+			t.slowness += (min(c.Since(last.began).Seconds()/last.nominal.Seconds(), maxSlowness) - t.slowness) / 4
+		}
+	}
+	return t.slowness
+}
+
+// CopyTime returns how long moving one of a partition's replicas is likely to take.
+func (c *Cluster) CopyTime(p *Partition) time.Duration {
+	return time.Duration(c.slowness * float64(nominalCopyTime(p)))
+}
