@@ -94,6 +94,7 @@ func FuzzSnapshotRows(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		in := s.NewIntake(within)
 		defer in.Close()
+		in.roomBytes = 40 // so that both a batch and files are tried
 		if in.Add(first) != nil || in.Add(second) != nil || in.Finish() != nil {
 			return
 		}

@@ -43,6 +43,8 @@ func TestADataDirectoryIsPrivateWhateverTheUmask(t *testing.T) {
 	check(t, s.data.Flush())
 	check(t, files.Dir{FS: s.options.FS, Path: options.Dir}.Write(MemberFile, []byte("label")))
 	intake := s.NewIntake(keyspace.UserRange)
+	intake.roomBytes = 0 // so that it writes files
+	check(t, intake.Add(rowsChunk(addressKey(recordPrefix, "k"), pendingRecord{Record: Record{Version: 1}}.appendTo(nil))))
 	check(t, intake.Finish())
 	check(t, s.Close())
 	wantPrivate("in a directory that existed")

@@ -2,17 +2,15 @@ package storage
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -20,8 +18,10 @@ import (
 )
 
 const (
-	chunkBytes      = 256 << 10
-	intakeFileBytes = 64 << 20
+	chunkBytes = 256 << 10
+	// A snapshot of up to batchedSnapshotBytes is installed as one batch. Ingesting files makes Pebble
+	// flush its memtable and then compact, which costs far more than a small snapshot itself.
+	batchedSnapshotBytes = 1 << 20
 )
 
 // Chunks yields all data of a range, in the form that an Intake takes. Replicas
@@ -46,22 +46,25 @@ func (v *View) Chunks(r keyspace.Range) iter.Seq[[]byte] {
 	}
 }
 
-// Intake writes an incoming snapshot to files, which Pebble then takes in as one
-// atomic change. Each file also deletes whatever its part of the range held
-// before. The store is untouched until Install, so errors are returned and are not fatal.
+// Intake receives a snapshot, and then replaces the data of its range in one atomic change. The store
+// is untouched until Install, so errors are returned and are not fatal.
 type Intake struct {
-	store *Store
-	// spans holds the keys that remain to be written. The open file begins where the first span does.
-	spans     []span
-	end       keyspace.Address
-	file      *sstable.Writer
-	fileBytes int
-	paths     []string
+	store   *Store
+	within  keyspace.Range
+	spans   []span
+	lastKey []byte
+	// held has the rows while they fit in roomBytes. Then they move to files, which is nil until then.
+	held      []snapshotRow
+	roomBytes int
+	files     *intakeFiles
 }
+
+// snapshotRow is a key and its value. A nil value deletes the key.
+type snapshotRow struct{ key, value []byte }
 
 // NewIntake begins to receive the data of a range. The caller must Close it.
 func (s *Store) NewIntake(r keyspace.Range) *Intake {
-	return &Intake{store: s, spans: rangeSpans(r), end: r.End}
+	return &Intake{store: s, within: r, spans: rangeSpans(r), roomBytes: batchedSnapshotBytes}
 }
 
 // Add takes the next chunk.
@@ -81,26 +84,38 @@ func (in *Intake) Add(chunk []byte) error {
 }
 
 func (in *Intake) addRow(key, value []byte) error {
-	if err := in.finishSpansBefore(key); err != nil {
-		return err
-	}
-	if len(in.spans) == 0 || bytes.Compare(key, in.spans[0].from) < 0 {
+	if !slices.ContainsFunc(in.spans, func(s span) bool { return bytes.Compare(s.from, key) <= 0 && bytes.Compare(key, s.to) < 0 }) {
 		return errors.New("snapshot has a row outside its range")
+	}
+	if bytes.Compare(key, in.lastKey) <= 0 {
+		return errors.New("snapshot has a row out of order")
 	}
 	if err := checkRow(key, value); err != nil {
 		return fmt.Errorf("snapshot has a malformed row: %w", err)
 	}
-	if in.fileBytes >= intakeFileBytes {
-		if err := in.finishFile(span{in.spans[0].from, key}); err != nil {
+	if in.lastKey = append(in.lastKey[:0], key...); in.files != nil {
+		return in.files.add(key, value)
+	}
+	in.held = append(in.held, snapshotRow{bytes.Clone(key), append([]byte{}, value...)})
+	if in.roomBytes -= len(key) + len(value); in.roomBytes >= 0 {
+		return nil
+	}
+	held := in.held
+	in.held, in.files = nil, &intakeFiles{store: in.store, spans: slices.Clone(in.spans)}
+	for _, row := range held {
+		if err := in.files.add(row.key, row.value); err != nil {
 			return err
 		}
-		in.spans[0].from = bytes.Clone(key)
 	}
-	if err := in.openFile(); err != nil {
-		return err
+	return nil
+}
+
+// Finish ends the data.
+func (in *Intake) Finish() error {
+	if in.files == nil {
+		return nil
 	}
-	in.fileBytes += len(key) + len(value)
-	return in.file.Set(key, value)
+	return in.files.finish()
 }
 
 // checkRow refuses a row that would stop the node when it is read, at this start and every later one.
@@ -117,46 +132,6 @@ func checkRow(key, value []byte) (err error) {
 	return err
 }
 
-func (in *Intake) openFile() error {
-	if in.file != nil {
-		return nil
-	}
-	s := in.store
-	path := s.Dir.Sub(intakeDir).Join(fmt.Sprintf("%d.sst", s.intakes.Add(1)))
-	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	in.paths = append(in.paths, path)
-	options := s.dataOptions().MakeWriterOptions(0, s.data.TableFormat())
-	in.file = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
-	return nil
-}
-
-// finishSpansBefore finishes the files of all spans that end at or before a key.
-func (in *Intake) finishSpansBefore(key []byte) (err error) {
-	for ; err == nil && len(in.spans) > 0 && bytes.Compare(key, in.spans[0].to) >= 0; in.spans = in.spans[1:] {
-		err = in.finishFile(in.spans[0])
-	}
-	return err
-}
-
-func (in *Intake) finishFile(cleared ...span) error {
-	if err := in.openFile(); err != nil {
-		return err
-	}
-	file := in.file
-	in.file, in.fileBytes = nil, 0
-	var errs []error
-	for _, s := range cleared {
-		errs = append(errs, file.DeleteRange(s.from, s.to))
-	}
-	return errors.Join(append(errs, file.Close())...)
-}
-
-// Finish ends the data.
-func (in *Intake) Finish() error { return in.finishSpansBefore([]byte{0xff}) }
-
 // Installation is what changes together with a snapshot's data.
 type Installation struct {
 	Replica *peerpb.StoredReplica
@@ -171,59 +146,58 @@ type Installation struct {
 // Install makes the finished snapshot visible and durable, all at once. After an
 // error nothing has changed.
 func (in *Intake) Install(install Installation) error {
-	if leftover := (keyspace.Range{Start: in.end, End: install.ClearTo}); !leftover.Empty() {
-		in.spans = rangeSpans(leftover)
-		if err := in.Finish(); err != nil {
+	var leftover []span
+	if r := (keyspace.Range{Start: in.within.End, End: install.ClearTo}); !r.Empty() {
+		leftover = rangeSpans(r)
+	}
+	rows, cleared := in.store.replicaRows(install)
+	commit := func() { in.store.commitRows(slices.Concat(in.spans, leftover, cleared), append(in.held, rows...)) }
+	if in.files != nil {
+		if err := in.files.addLast(leftover, rows, cleared); err != nil {
 			return err
 		}
+		commit = in.files.ingest
 	}
-	if err := in.writeReplicas(install); err != nil {
-		return err
-	}
-	in.store.must(in.store.data.Ingest(context.Background(), in.paths))
+	commit()
 	in.store.data.NeedsScrub.Store(true)
-	in.paths = nil
 	return nil
 }
 
-func (in *Intake) writeReplicas(install Installation) error {
+// replicaRows returns what an installation writes and clears besides the range's data. The rows are sorted.
+func (s *Store) replicaRows(install Installation) (rows []snapshotRow, cleared []span) {
 	id := partitionOf(install.Replica)
-	type row struct{ key, value []byte } // a nil value deletes
-	rows := []row{
-		{engine.PartitionKey(replicaPrefix, id), in.store.marshal(install.Replica)},
-		{retryKey(id, 0), append([]byte{}, in.store.marshal(install.Dedup)...)},
+	rows = []snapshotRow{
+		{engine.PartitionKey(replicaPrefix, id), s.marshal(install.Replica)},
+		{retryKey(id, 0), append([]byte{}, s.marshal(install.Dedup)...)},
 	}
-	var cleared []span
 	for _, gone := range slices.Sorted(slices.Values(install.Absorbed)) {
-		rows = append(rows, row{engine.PartitionKey(replicaPrefix, gone), nil}, row{engine.PartitionKey(tombstonePrefix, gone), tombstone(math.MaxUint64)})
+		rows = append(rows, snapshotRow{engine.PartitionKey(replicaPrefix, gone), nil}, snapshotRow{engine.PartitionKey(tombstonePrefix, gone), tombstone(math.MaxUint64)})
 		cleared = append(cleared, prefixSpan(engine.PartitionKey(retryPrefix, gone)))
 	}
-	slices.SortFunc(rows, func(a, b row) int { return bytes.Compare(a.key, b.key) })
-
-	if err := in.openFile(); err != nil {
-		return err
-	}
-	var errs []error
-	for _, r := range rows {
-		if r.value == nil {
-			errs = append(errs, in.file.Delete(r.key))
-		} else {
-			errs = append(errs, in.file.Set(r.key, r.value))
-		}
-	}
-	return errors.Join(append(errs, in.finishFile(cleared...))...)
+	slices.SortFunc(rows, func(a, b snapshotRow) int { return bytes.Compare(a.key, b.key) })
+	return rows, cleared
 }
 
-// Close removes the files, unless they were installed.
+// commitRows clears some spans and then writes some rows, in one synced batch.
+func (s *Store) commitRows(cleared []span, rows []snapshotRow) {
+	batch := s.data.NewBatch()
+	for _, span := range cleared {
+		s.must(batch.DeleteRange(span.from, span.to, nil))
+	}
+	for _, row := range rows {
+		if row.value == nil {
+			s.must(batch.Delete(row.key, nil))
+		} else {
+			s.must(batch.Set(row.key, row.value, nil))
+		}
+	}
+	s.must(batch.Commit(pebble.Sync))
+	s.must(batch.Close())
+}
+
+// Close removes any files, unless they were installed.
 func (in *Intake) Close() {
-	var errs []error
-	if in.file != nil {
-		errs = append(errs, in.file.Close())
-	}
-	for _, path := range in.paths {
-		errs = append(errs, in.store.options.FS.Remove(path))
-	}
-	if err := errors.Join(errs...); err != nil {
-		in.store.options.Logger.Warn("could not remove a snapshot's files; the next start will", "error", err)
+	if in.files != nil {
+		in.files.close()
 	}
 }

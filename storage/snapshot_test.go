@@ -48,10 +48,11 @@ func contents(s *Store, wanted func(keyspace.Address) bool) (rows []string) {
 	return rows
 }
 
-func transfer(from, to *Store, r keyspace.Range, in keyspace.Range) (*Intake, error) {
+func transfer(from, to *Store, r keyspace.Range, in keyspace.Range, roomBytes int) (*Intake, error) {
 	view := from.View()
 	defer view.Close()
 	intake := to.NewIntake(in)
+	intake.roomBytes = roomBytes
 	for chunk := range view.Chunks(r) {
 		if err := intake.Add(chunk); err != nil {
 			return intake, err
@@ -83,7 +84,7 @@ func TestSnapshotReplacesJustItsRangeAllAtOnce(t *testing.T) {
 		}
 		oldInside, oldOutside := contents(to.Store, cleared.Contains), contents(to.Store, outside)
 
-		intake, err := transfer(from.Store, to.Store, sent, sent)
+		intake, err := transfer(from.Store, to.Store, sent, sent, rapid.SampledFrom([]int{0, 200, batchedSnapshotBytes}).Draw(t, "room before files"))
 		check(t, err)
 		want("before the installation", contents(to.Store, cleared.Contains), oldInside)
 		check(t, intake.Install(Installation{Replica: storedReplica(4), Dedup: new(peerpb.DedupPage), ClearTo: cleared.End, Absorbed: []keyspace.PartitionID{9}}))
@@ -104,7 +105,7 @@ func TestBadSnapshotIsRefusedAndLeavesNoFiles(t *testing.T) {
 	b.Set("b", Record{Version: 1})
 	b.Set("x", Record{Version: 1})
 	b.Commit(false)
-	intake, err := transfer(from.Store, to.Store, keyspace.UserRange, keyspace.Range{Start: "a", End: "c"})
+	intake, err := transfer(from.Store, to.Store, keyspace.UserRange, keyspace.Range{Start: "a", End: "c"}, 0)
 	if err == nil {
 		t.Error("a row outside the range was taken")
 	}
@@ -114,5 +115,20 @@ func TestBadSnapshotIsRefusedAndLeavesNoFiles(t *testing.T) {
 	intake.Close()
 	if names, _ := to.disk.List(to.Dir.Join(intakeDir)); len(names) > 0 {
 		t.Errorf("left %v", names)
+	}
+}
+
+func TestASmallSnapshotIsInstalledWithoutAFlush(t *testing.T) {
+	from, to := newCrashable(t), newCrashable(t)
+	setValue(from.Store, "k", "value")
+	b := to.NewBatch()
+	b.SetReplica(storedReplica(4))
+	b.Commit(false)
+	intake, err := transfer(from.Store, to.Store, keyspace.UserRange, keyspace.UserRange, batchedSnapshotBytes)
+	check(t, err)
+	defer intake.Close()
+	check(t, intake.Install(Installation{Replica: storedReplica(4), Dedup: new(peerpb.DedupPage)}))
+	if m := to.data.Metrics(); m.Ingest.Count > 0 || m.Total().TablesCount > 0 || m.MemTable.Count > 1 {
+		t.Errorf("%d ingests left %d tables and %d memtables", m.Ingest.Count, m.Total().TablesCount, m.MemTable.Count)
 	}
 }
