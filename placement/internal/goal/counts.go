@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
@@ -25,7 +26,7 @@ func (evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
 			if plan.IsFull() || !plan.CanSearch() || !isUneven(from.Replicas(), nodes[len(nodes)-1].Replicas()) {
 				break
 			}
-			if isCalm(c, from) {
+			if isCalm(c, from) && !isRecovering(c, from) {
 				giveReplica(c, plan, from)
 			}
 		}
@@ -48,6 +49,12 @@ func isUneven(more, fewer int) bool { return more-fewer > max(1, more/20) }
 
 // isCalm reports whether a node's counts and load are no longer a passing state of some remedy.
 func isCalm(c *model.Cluster, n *model.Node) bool { return c.Since(n.DisturbedAt()) >= 2*calmTime }
+
+// isRecovering reports whether a node that took part in a step for load within the last minute is still
+// short of CPU. A copy that only evens the counts would slow it again.
+func isRecovering(c *model.Cluster, n *model.Node) bool {
+	return n.CPUWait > placement.StarvedWait && c.Since(n.DisturbedAt()) < time.Minute
+}
 
 // isHarmless reports whether a move for the counts would undo nothing that was done for load.
 func isHarmless(c *model.Cluster, m model.Move) bool {
