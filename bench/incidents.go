@@ -29,6 +29,9 @@ type side struct {
 	// The rest is for the peers and scale commands.
 	clients, callers    int
 	pipelined, failover bool
+	// partitions and delayed are as in storeSpec. tenants is the number that a restore replaces.
+	partitions, tenants int
+	delayed             bool
 	// fewKeys has a tenth of the keys, and withMemory notes the nodes' peak memory.
 	fewKeys, withMemory bool
 }
@@ -69,6 +72,8 @@ type check struct {
 	// throughput marks a figure that is a throughput, or a ratio of them. Unless uncapped is set too,
 	// it counts only if the CPU caps were the limit.
 	throughput, uncapped bool
+	// ofEven marks a figure that is made from the even load before the onset.
+	ofEven bool
 	// worst marks a figure that must hold in every pair, and not only in the median one.
 	// The worst is the highest, so the bound must be atMost.
 	worst bool
@@ -85,8 +90,10 @@ func (c check) ofWorstPair() check {
 type incident struct {
 	name, workload string
 	// stay is how long the heat stays in one place, if it moves.
-	stay   time.Duration
-	checks []check
+	stay time.Duration
+	// sharesStores keeps the stores of the incident before, since loading them takes long.
+	sharesStores bool
+	checks       []check
 }
 
 // hasOnset reports whether even load comes first, and then something else.
@@ -187,6 +194,7 @@ func ratio(id, title string, over, under side, target float64) check {
 // evenRatio compares two sides by the even load before their onsets.
 func evenRatio(id, title string, over, under side, target float64) check {
 	c := ratio(id, title, over, under, target)
+	c.ofEven = true
 	c.figure = func(trials []trial) float64 { return trials[0].even.opsPerS / trials[1].even.opsPerS }
 	return c
 }
@@ -194,7 +202,7 @@ func evenRatio(id, title string, over, under side, target float64) check {
 // overEven compares an incident with the even load that came before it, on the same cluster.
 func overEven(id, title string, s side, target float64) check {
 	c := reading(id, title, s, atLeast, target, func(t trial) float64 { return t.opsPerS / t.even.opsPerS })
-	c.throughput = true
+	c.throughput, c.ofEven = true, true
 	return c
 }
 
@@ -202,6 +210,14 @@ func uncapped(id, title string, over, under side, target float64) check {
 	c := ratio(id, title, over, under, target)
 	c.uncapped = true
 	return c
+}
+
+// cost compares what two sides spend, so the ratio must stay at or below the target.
+func cost(id, title string, over, under side, target float64, of func(trial) float64) check {
+	return check{
+		id: id, title: title, sides: []side{over, under}, bound: atMost, target: target,
+		figure: func(trials []trial) float64 { return of(trials[0]) / of(trials[1]) },
+	}
 }
 
 func comparison(c check) check {

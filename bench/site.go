@@ -22,12 +22,14 @@ type site struct {
 	kvd, against string
 	basePort     int
 	memoryMiB    int64
-	caps         *caps // or nil
+	// delayed puts a relay before each node of a cluster.
+	delayed bool
+	caps    *caps // or nil
 }
 
 func (s *site) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVar(&s.basePort, "base-port", 17400, "servers listen on up to 40 ports from this one")
+	flags.IntVar(&s.basePort, "base-port", 17400, "servers listen on up to 48 ports from this one")
 	flags.Int64Var(&s.memoryMiB, "memory", 768, "each node's budget, in MiB")
 	flags.StringVar(&s.kvd, "kvd", "", "the kvd to measure (default: built from this checkout)")
 }

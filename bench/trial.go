@@ -42,6 +42,7 @@ type trial struct {
 	refused, bystandersRefused int64
 	// These are for the peers and scale commands.
 	p50Ms, cores float64
+	cpuMicros    float64 // for one operation, summed over the store's servers
 	memoryBytes  int64
 	took         time.Duration
 	levels       [3]levels // the means over each third of a long run
@@ -51,12 +52,13 @@ type trial struct {
 }
 
 // unsaturated says why the nodes' caps were not what limited throughput, if they were not.
-// Where even load came first, only that must reach the caps. An incident that leaves the
-// nodes idle is a result, and not a fault of the measurement.
-func (t trial) unsaturated() string {
-	throttled := t.throttled
-	if t.even.throttled != nil {
-		throttled = t.even.throttled
+// It is enough that the even load reached them, since an incident that then leaves the nodes
+// idle is a result, and not a fault of the measurement. Unless the figure is made from the even
+// load, it is also enough that the incident reached them.
+func (t trial) unsaturated(ofEven bool) string {
+	throttled := t.even.throttled
+	if !ofEven {
+		throttled = slices.Concat(throttled, t.throttled)
 	}
 	if busiest := slices.Max(throttled); busiest < leastThrottled {
 		return fmt.Sprintf("the busiest node was throttled in only %.0f%% of periods", 100*busiest)

@@ -114,7 +114,9 @@ func (a *applier) applyChange(command *peerpb.Command) bool {
 	a.group.Heartbeats.SendNow() // something waits for the followers to apply this too
 	switch change := command.Change.(type) {
 	case *peerpb.Command_Split:
-		return a.split(change.Split)
+		return a.split(asMultiSplit(change.Split))
+	case *peerpb.Command_MultiSplit:
+		return a.split(change.MultiSplit)
 	case *peerpb.Command_BeginMerge:
 		return a.durably(a.machine.BeginMerge(change.BeginMerge))
 	case *peerpb.Command_EndMerge:
@@ -146,7 +148,7 @@ func (a *applier) commit(sync bool) {
 		a.viewMu.Lock()
 	}
 	effects := a.machine.Commit(sync)
-	a.state.Store(new(a.machine.State))
+	before := a.state.Swap(new(a.machine.State))
 	if reshapes {
 		a.viewMu.Unlock()
 		a.saltNews.Raise()
@@ -154,4 +156,7 @@ func (a *applier) commit(sync bool) {
 	a.sizes.Wrote(effects.WrittenBytes)
 	a.sweeper.Expect(effects.FirstExpiry)
 	a.group.Notify()
+	if (reshapes || before.Epoch != a.machine.Epoch || before.AppliedTerm != a.machine.AppliedTerm) && a.group.Leading() {
+		a.news.Raise()
+	}
 }

@@ -64,11 +64,15 @@ func (m maintainer) start() {
 			r.sweeper.Step()
 		}
 	})
+	m.tasks.Spawn(func() { m.reclaimer.run(m.tasks.Context(), m.config.Store.Reclaim) })
 	var pacer maintenance.CountPacer
 	m.tasks.Every(maintenance.CountInterval, func() {
 		splitBytes := m.tuning.Load().SplitBytes
 		for _, r := range m.registry.all() {
-			pacer.CountIfDue(r.ctx, r.sizes, splitBytes)
+			uncounted := r.sizes.Current() == nil
+			if pacer.CountIfDue(r.ctx, r.sizes, splitBytes); uncounted && r.sizes.Current() != nil {
+				m.news.Raise()
+			}
 		}
 	})
 }

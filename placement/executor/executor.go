@@ -1,30 +1,40 @@
 // Package executor runs the planner and carries out its steps, and those of an operator.
 //
-// A step that changes a partition is recorded before it starts, and each of its changes names the
+// A step that takes several changes is recorded before it starts, and each change names the
 // epoch that it expects. So any later controller can finish the step, and a step that something else
 // has overtaken is given up. The package decides nothing, and reaches the cluster only through the
 // Cluster interface.
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/planner"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
+	// The planner runs when it is woken, and otherwise every planInterval. Once nothing has been hot,
+	// running or new for calmTime, it runs every calmInterval.
 	planInterval = 250 * time.Millisecond
-	// minPlanGap keeps a run of quick steps from making the loop spin.
+	calmInterval = 750 * time.Millisecond
+	calmTime     = 3 * time.Second
+	// However often it is woken, the planner rests for planRest times as long as its last pass took,
+	// within minPlanGap and planInterval.
+	planRest   = 10
 	minPlanGap = 20 * time.Millisecond
 	// baseStepLimit, plus one for each node, bounds the steps in flight.
 	baseStepLimit = 32
@@ -50,6 +60,8 @@ const (
 type Cluster interface {
 	// Now returns the time by the clock that snapshots use.
 	Now() time.Time
+	// ActiveVersion returns the protocol that all members use.
+	ActiveVersion() version.Protocol
 	// Snapshot returns the cluster without its Running steps, which the executor fills in.
 	Snapshot() (placement.Snapshot, placement.Policy)
 	// Route returns the owner of an address, as of the latest report or Change.
@@ -75,7 +87,7 @@ type Executor struct {
 	ctx     context.Context
 	cluster Cluster
 	reached func(point string)
-	wake    chan struct{}
+	wake    syncx.Signal
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
@@ -106,7 +118,7 @@ func New(ctx context.Context, cluster Cluster, reached func(point string)) *Exec
 		reached = func(point string) {}
 	}
 	return &Executor{
-		ctx: ctx, cluster: cluster, reached: reached, wake: make(chan struct{}, 1),
+		ctx: ctx, cluster: cluster, reached: reached, wake: syncx.NewSignal(),
 		planner: planner.New(), reserved: map[keyspace.PartitionID]bool{},
 	}
 }
@@ -123,27 +135,38 @@ func (e *Executor) Resume(steps []placement.Step) {
 // Run plans until the executor's context ends, and then waits for the steps to stop. Their records
 // stay, for the next controller.
 func (e *Executor) Run() {
-	ticker := time.NewTicker(planInterval)
-	defer ticker.Stop()
-	for e.ctx.Err() == nil {
-		e.pass()
+	// The events of a pass are written beside the next passes, which wait only if they have events too.
+	var reporting errgroup.Group
+	reporting.SetLimit(1)
+	for busyAt := time.Now(); e.ctx.Err() == nil; {
+		began, interval := time.Now(), planInterval
+		if e.pass(&reporting) {
+			busyAt = began
+		} else if began.Sub(busyAt) > calmTime {
+			interval = calmInterval
+		}
+		syncx.Sleep(e.ctx, min(max(planRest*time.Since(began), minPlanGap), planInterval-time.Since(began)))
 		select {
-		case <-ticker.C:
+		case <-time.After(interval - time.Since(began)):
 		case <-e.wake:
-			syncx.Sleep(e.ctx, minPlanGap)
+			busyAt = time.Now()
 		case <-e.ctx.Done():
 		}
 	}
+	_ = reporting.Wait() // none returns an error
 	e.mu.Lock()
 	e.stopped = true
 	e.mu.Unlock()
 	e.workers.Wait()
 }
 
-// pass plans once and starts the steps. It takes the snapshot under mu, because a step that ended
+// Wake has the planner run soon, because something has changed. It takes no lock.
+func (e *Executor) Wake() { e.wake.Raise() }
+
+// pass plans once and starts the steps, and reports whether anything is hot or running. It takes the snapshot under mu, because a step that ended
 // between the snapshot and the listing of running steps would be in neither, and would be planned
 // again.
-func (e *Executor) pass() {
+func (e *Executor) pass(reporting *errgroup.Group) (busy bool) {
 	e.mu.Lock()
 	snapshot, policy := e.cluster.Snapshot()
 	snapshot.Running = e.running()
@@ -158,8 +181,20 @@ func (e *Executor) pass() {
 	due := slicex.Count(e.settling, func(s settling) bool { return time.Since(s.at) >= placement.SettleTime })
 	settled := e.settling[:due]
 	e.settling = e.settling[due:]
+	busy = len(e.jobs) > 0 || snapshot.Load.Diagnosed()
 	e.mu.Unlock()
 
+	if len(plan.Observed)+len(plan.Declined)+len(settled) > 0 {
+		reporting.Go(func() error {
+			e.report(plan, settled, snapshot)
+			return nil
+		})
+	}
+	return busy
+}
+
+// report records the events of a pass.
+func (e *Executor) report(plan placement.Plan, settled []settling, snapshot placement.Snapshot) {
 	for _, step := range plan.Observed {
 		e.cluster.Report(OnlyObserved, step, nil)
 	}
@@ -191,32 +226,45 @@ func (e *Executor) start(step placement.Step, progress func(string)) *job {
 	e.jobs = append(e.jobs, j)
 	e.workers.Go(func() {
 		defer cancel(nil)
-		j.err = e.carryOut(ctx, step, progress)
-		e.end(j)
+		defer close(j.done)
+		e.carryOut(ctx, j, progress)
 	})
 	return j
 }
 
 // carryOut runs a step to its end. It reports the outcome before it deletes the step's record, so
-// that a crash can repeat an event but not lose one.
-func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress func(string)) (err error) {
+// that a crash can repeat the event of a recorded step but not lose it.
+func (e *Executor) carryOut(ctx context.Context, j *job, progress func(string)) {
+	step := j.step
 	ctx, cancel := context.WithTimeout(ctx, e.cluster.Timeout(step))
 	defer cancel()
-	recorded := len(step.Changes()) > 0 && step.Action != placement.Bucket
-	if step.Action == placement.Bucket {
-		err = e.bucket(ctx, step)
-	} else if !recorded {
-		err = e.cluster.Reroute(ctx, step)
-	} else if err = e.cluster.RecordStep(e.ctx, step); err == nil {
-		e.reached(afterRecord)
-		err = e.makeChanges(ctx, step, progress)
+	recorded := e.needsRecord(step)
+	switch {
+	case step.Action == placement.Bucket:
+		j.err = e.bucket(ctx, step)
+	case len(step.Changes()) == 0:
+		j.err = e.cluster.Reroute(ctx, step)
+	case !recorded:
+		j.err = e.makeChanges(ctx, step, progress)
+	default:
+		if j.err = e.cluster.RecordStep(e.ctx, step); j.err == nil {
+			e.reached(afterRecord)
+			j.err = e.makeChanges(ctx, step, progress)
+		}
 	}
-	if e.ctx.Err() != nil {
-		return e.ctx.Err()
-	}
-	if err != nil {
-		e.cluster.Report(GivenUp, step, reason.Verbatim(err.Error()))
+	stopped := e.ctx.Err()
+	j.err = cmp.Or(stopped, j.err)
+	if recorded {
+		defer e.end(j) // the partition's next step must not be recorded before this record is gone
 	} else {
+		e.end(j) // the planner need not wait for the event
+	}
+	switch {
+	case stopped != nil:
+		return
+	case j.err != nil:
+		e.cluster.Report(GivenUp, step, reason.Verbatim(j.err.Error()))
+	default:
 		e.cluster.Report(Done, step, nil)
 	}
 	if recorded {
@@ -225,9 +273,22 @@ func (e *Executor) carryOut(ctx context.Context, step placement.Step, progress f
 		// gets a second try.
 		_ = e.cluster.ForgetStep(e.ctx, step)
 	}
-	return err
 }
 
+// needsRecord reports whether a step can be left half done. A step that is a single change cannot, so
+// it does not wait for the system partition.
+func (e *Executor) needsRecord(step placement.Step) bool {
+	switch step.Action {
+	case placement.Bucket, placement.MoveLeader:
+		return false
+	case placement.Split:
+		return len(step.SplitAt) > piecesPerEntry(e.cluster.ActiveVersion())
+	default:
+		return len(step.Changes()) > 0
+	}
+}
+
+// end takes a step off the list of those in flight, and has the planner look again.
 func (e *Executor) end(j *job) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -237,11 +298,7 @@ func (e *Executor) end(j *job) {
 	} else if j.step.Diagnosis != "" && j.step.Action != placement.Release && j.step.Action != placement.Unsalt && j.step.Action != placement.Rejoin {
 		e.settling = append(e.settling, settling{j.step, time.Now()})
 	}
-	close(j.done)
-	select {
-	case e.wake <- struct{}{}:
-	default:
-	}
+	e.Wake()
 }
 
 func (e *Executor) running() []placement.Step {

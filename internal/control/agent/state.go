@@ -48,7 +48,7 @@ func MarkDirectory(store *storage.Store, build version.Build, state *peerpb.Clus
 func (a *Agent) State() *peerpb.ClusterState { return a.state.Load() }
 
 // Settings returns the settings as the node last saw them.
-func (a *Agent) Settings() settings.Settings { return metastore.Settings(a.State()) }
+func (a *Agent) Settings() settings.Settings { return *a.settings.Load() }
 
 // adopt puts a state in force, unless the node has seen a newer one.
 func (a *Agent) adopt(state *peerpb.ClusterState) {
@@ -70,10 +70,12 @@ func (a *Agent) adopt(state *peerpb.ClusterState) {
 func (a *Agent) apply(state *peerpb.ClusterState) {
 	a.config.Version.Raise(metastore.ActiveVersion(state))
 	// Dead members have no vote on the cluster's time.
-	a.config.Clock.SetMembers(max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() })))
+	living := max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() }))
+	a.config.Clock.SetMembers(living)
 	a.config.Keyring.Set(state.GetAccess())
 	a.config.Transport.SetPeers(addresses(state))
 	values := metastore.Settings(state)
+	a.settings.Store(&values)
 	a.config.Host.Tune(partition.Tuning{
 		LogLimitBytes: values.LogLimitBytes, SplitBytes: values.SplitBytes, SnapshotBytesPerSecond: values.SnapshotBytesPerSecond,
 	})
@@ -83,7 +85,10 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 			Address: keyspace.Address(cached.GetAddress()), Staleness: time.Duration(cached.GetStaleness()), Until: time.Unix(0, cached.GetUntil()),
 		})
 	}
-	a.config.Gateway.SetRemedies(remedies)
+	remedies.Reflexes = gateway.ReflexPolicy{
+		SpreadReads: values.IsOn(placement.SpreadReads), FunnelWrites: values.IsOn(placement.FunnelWrites) && living > 1, Floor: values.HotFloor,
+	}
+	a.config.Gateway.Remedies().Set(remedies)
 	a.applyAdmission(state, values)
 }
 

@@ -14,9 +14,13 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	if op.Counted || id == keyspace.SystemPartition {
 		return
 	}
+	calls := 1 + int(op.Absorbed)
+	if operation.MayFitApart(op, result) {
+		calls = 1
+	}
 	request := hotspot.Request{
 		Partition: id, Address: d.at.Address, Kind: op.Kind, Caller: d.origin.caller,
-		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: 1 + int(op.Absorbed), Absorbed: int(op.Absorbed),
+		Bytes: len(op.Key) + len(op.Value) + len(result.Value), Count: calls, Absorbed: calls - 1,
 	}
 	if request.Caller == "" {
 		request.Caller = op.Caller
@@ -32,7 +36,9 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
 		request.Absent = len(result.Scan.GetEntries()) == 0
 	}
-	d.gateway.config.Detector.Observe(d.origin.at, request)
+	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, request) {
+		d.gateway.remedies.surged(surge)
+	}
 	if !request.Part && op.Salting == nil {
 		d.gateway.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
 	}

@@ -8,7 +8,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -19,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -40,6 +40,7 @@ type Config struct {
 	Clock       *clock.Clock
 	Detector    *hotspot.Detector
 	Meter       *usage.Meter
+	Version     *version.Active
 	MemoryBytes int64
 }
 
@@ -52,7 +53,7 @@ type Gateway struct {
 	admitter *admission.Admitter
 	requests metrics.Requests
 	hot      *route.HotKeys
-	remedies atomic.Pointer[remedies]
+	remedies *RemedyTable
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
@@ -60,7 +61,7 @@ func New(config Config) *Gateway {
 	g := &Gateway{config: config}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
-	g.remedies.Store(new(remedies))
+	g.remedies = newRemedyTable(g.hot)
 	g.admitter = admission.New(admission.Config{
 		Node: config.Node, Peers: bucketOwners{config.Node, config.Transport}, Now: config.Clock.Now,
 		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
@@ -75,6 +76,10 @@ func (g *Gateway) Cluster() keyspace.ClusterID { return g.config.Cluster }
 
 // Now returns the cluster's time.
 func (g *Gateway) Now() time.Time { return g.config.Clock.Now() }
+
+// TakesCombined reports whether senders may combine their calls. A released node would neither hold
+// such an operation to its limits nor keep the mark out of its log.
+func (g *Gateway) TakesCombined() bool { return g.config.Version.Protocol() > version.First }
 
 // Open returns a context that ends when the gateway is closed.
 func (g *Gateway) Open() context.Context { return g.ctx }
@@ -98,6 +103,9 @@ func (g *Gateway) Map(within keyspace.Range) *pb.MapResponse {
 
 // Admitter returns what decides which of clients' operations go ahead.
 func (g *Gateway) Admitter() *admission.Admitter { return g.admitter }
+
+// Remedies returns the remedies in force on this node.
+func (g *Gateway) Remedies() *RemedyTable { return g.remedies }
 
 // Requests returns the counts of what clients have asked.
 func (g *Gateway) Requests() *metrics.Requests { return &g.requests }
