@@ -10,9 +10,6 @@ const (
 	ways = 8
 	// Scores halve this often, so that a name that is no longer busy can be evicted.
 	scoreHalfLife = 2 * time.Second
-	// Summing an entry's window is slow, so the hottest entries are looked for only among this many
-	// times as many with the highest scores. A search for fewer than minShortlisted counts as that many.
-	shortlistFactor, minShortlisted = 6, 16
 )
 
 // table tracks the busiest of any number of names in a fixed number of entries. It works like a
@@ -89,29 +86,16 @@ func (t *table) decay(factor float32) {
 	}
 }
 
-// scoreAtRank returns the score that only so many entries exceed, or 0 if the table has no more.
-func (t *table) scoreAtRank(rank int) float32 {
-	var scores []float32
-	for i := 0; i < len(t.sets) && rank < len(t.sets)*ways; i++ {
-		scores = append(scores, t.sets[i].scores[:]...)
-	}
-	if scores = slices.DeleteFunc(scores, func(s float32) bool { return s == 0 }); rank >= len(scores) {
-		return 0
-	}
-	slices.Sort(scores)
-	return scores[len(scores)-1-rank]
-}
-
 // top returns at most n entries with any heat, the hottest first.
 func (t *table) top(n int, heat func(*entry) Heat) []*entry {
 	type ranked struct {
 		*entry
 		heat Heat
 	}
-	best, least := make([]ranked, 0, n+1), t.scoreAtRank(max(n, minShortlisted)*shortlistFactor)
+	best := make([]ranked, 0, n+1)
 	for i := range t.sets {
-		for way, e := range t.sets[i].entries {
-			if e == nil || t.sets[i].scores[way] < least {
+		for _, e := range t.sets[i].entries {
+			if e == nil {
 				continue
 			}
 			h := heat(e)
