@@ -140,6 +140,23 @@ func TestHeatThatHarmsNobodyCostsNoStepUntilItLasts(t *testing.T) {
 	s.wantFirst(s.run("the heat stays", 15*second), placement.Split, s.elapsed)
 }
 
+func TestABriefDipOnAFullClusterCausesNoStep(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 12})
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that fills the nodes", 15*second)
+	s.movingHeat(0, 3800)
+	s.still("one node takes most of it, and serves nearly as much", 35*second)
+	s.movingHeat(0, 2400)
+	s.still("a dip", second)
+	s.movingHeat(0, 3800)
+	s.still("the dip is over", 5*second)
+	s.movingHeat(0, 1800)
+	s.wantFirst(s.run("throughput halves", 4*second), placement.Split, s.elapsed)
+}
+
 func TestHeatThatStarvesItsNodeIsSharedOutAtOnce(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12})
 	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}

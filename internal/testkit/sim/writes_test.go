@@ -66,7 +66,10 @@ func TestASequenceIsBucketedAndItsLanesMergeWhenItEnds(t *testing.T) {
 	s.Named = []Named{timestamps("t/", 6000, false)}
 	events := s.run("rising keys", 9*second)
 	s.wantFirst(events, placement.Split, (3+2)*second)
-	s.wantFirst(events[len(events)-1:], placement.Bucket, (3+5)*second) // once the lanes are in place
+	s.wantFirst(only(events, placement.Bucket), placement.Bucket, (3+5)*second)
+	if at := slices.IndexFunc(events, func(e Event) bool { return e.Action == placement.Bucket }); count(events[:max(at, 0)], placement.MoveReplica) < 9 {
+		t.Error("the sequence was bucketed before its lanes were in place")
+	}
 	s.wantCount(events, placement.Bucket, 1)
 	s.wantCount(events, placement.Split, 1)
 	s.still("the same", 45*second)

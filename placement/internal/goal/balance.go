@@ -20,9 +20,6 @@ const (
 	maxCandidates = 48
 	// splitRetryTime is how long a partition with no good split key is left alone.
 	splitRetryTime = 5 * time.Second
-	// Uneven load that harms no caller is evened out only once it has lasted this long. Heat that moves
-	// on sooner costs no step, and heat that stays does not keep using up one node's headroom.
-	harmlessTime = 30 * time.Second
 )
 
 // balanceLoad relieves the overloaded nodes, always the busiest first. It moves leaders and replicas,
@@ -158,13 +155,13 @@ func whyWait(c *model.Cluster, n *model.Node) reason.Reason {
 			splitting += p.WorkOn(n)[model.Spent]
 		}
 	}
-	switch much, lasted := n.Work()[model.Spent]/4, c.Since(n.BusySince()); {
+	switch much, left := n.Work()[model.Spent]/4, c.HarmlessFor(n); {
 	case changing > much:
 		return reason.LoadChanging
 	case splitting > much:
 		return reason.StepsPending
-	case lasted < harmlessTime && c.IsUnharmed(n):
-		return reason.Unharmed{Now: c.Load.Total.Heat(), Before: reason.Rate(c.BaselineHeat()), Left: harmlessTime - lasted}
+	case left > 0:
+		return reason.Unharmed{Now: c.Load.Total.Heat(), Before: reason.Rate(c.BaselineHeat()), Left: left}
 	}
 	return nil
 }

@@ -12,9 +12,14 @@ const (
 	evenRatio = 1.3
 	// The baseline is an average over about this much time of even load.
 	baselineTime = 4 * time.Second
-	// Throughput below keptShare of the baseline has been lost, and throughput above grownShare of it is
-	// new load, which the baseline says nothing about.
-	keptShare, grownShare = 0.9, 1.5
+	// Callers count as harmed once throughput has fallen short of keptShare of the baseline by a total of
+	// lossBudget seconds' worth: half the throughput takes one second, and a brief dip never counts.
+	keptShare, lossBudget = 0.8, 0.3
+	// Throughput above grownShare of the baseline is new load, which the baseline says nothing about.
+	grownShare = 1.5
+	// Uneven load that harms nobody is evened out once it has lasted harmlessTime, so that it does not
+	// keep using up one node's headroom. Heat that moves on sooner costs no step.
+	harmlessTime = 30 * time.Second
 )
 
 // baseline is how the cluster did when its load was last even, which is the best that evening the load
@@ -25,14 +30,18 @@ type baseline struct {
 	cpuWait time.Duration
 	// nodes is how many were usable. With more, the cluster could do better than it ever has.
 	nodes int
+	// lost is how much of lossBudget is used. Once all is, that stands until the load is even or surges anew,
+	// so that a rearrangement does not stop half way.
+	lost float64
 }
 
 // watch takes in one pass, and returns the baseline.
 func (b *baseline) watch(c *Cluster) baseline {
-	if len(c.usable) == 0 || len(c.Running) > 0 || slices.ContainsFunc(c.usable, func(n *Node) bool {
-		ratio, _ := n.pool.Ratio(n.work)
-		return ratio > evenRatio && c.IsAboveFloor(n.work)
-	}) {
+	heat := float64(c.Load.Total.Heat())
+	if len(c.usable) == 0 || len(c.Running) > 0 || slices.ContainsFunc(c.usable, c.isFarAboveMean) {
+		if b.lost < lossBudget && b.heat > 0 {
+			b.lost = max(0, b.lost+(keptShare-heat/b.heat)*c.elapsed.Seconds())
+		}
 		return *b
 	}
 	var cpuWait time.Duration
@@ -40,8 +49,8 @@ func (b *baseline) watch(c *Cluster) baseline {
 		cpuWait += n.CPUWait / time.Duration(len(c.usable))
 	}
 	weight := c.elapsed.Seconds() / baselineTime.Seconds()
-	b.nodes = len(c.usable)
-	b.heat += (float64(c.Load.Total.Heat()) - b.heat) * weight
+	b.nodes, b.lost = len(c.usable), 0
+	b.heat += (heat - b.heat) * weight
 	b.cpuWait += time.Duration(float64(cpuWait-b.cpuWait) * weight)
 	return *b
 }
@@ -49,14 +58,21 @@ func (b *baseline) watch(c *Cluster) baseline {
 // BaselineHeat returns what the cluster served when its load was last even.
 func (c *Cluster) BaselineHeat() float64 { return c.baseline.heat }
 
-// IsUnharmed reports whether there is evidence that callers are no worse off for a node's excess load.
-func (c *Cluster) IsUnharmed(n *Node) bool {
-	heat, before := float64(c.Load.Total.Heat()), c.baseline
-	switch {
-	case before.nodes < len(c.usable) || before.heat <= float64(c.Policy.HotFloor) || heat < keptShare*before.heat:
-		return false
-	case before.cpuWait > placement.StarvedWait: // The cluster was full even then, so only its throughput tells.
-		return true
+// HarmlessFor returns how much longer a node's excess load is to be left alone, because callers are no
+// worse off for it. That is not positive if they are, or if nothing shows that they are not.
+func (c *Cluster) HarmlessFor(n *Node) time.Duration {
+	switch before := c.baseline; {
+	case before.nodes < len(c.usable) || before.heat <= float64(c.Policy.HotFloor) || before.lost >= lossBudget:
+		return 0
+	case before.cpuWait > placement.StarvedWait: // The cluster was full even then, so there is no headroom to win back.
+		return max(harmlessTime, c.Policy.CoolDown) - c.Since(n.busySince)
+	case c.smoothedHeat > grownShare*before.heat || n.CPUWait > placement.StarvedWait:
+		return 0
 	}
-	return heat < grownShare*before.heat && n.CPUWait <= placement.StarvedWait
+	return harmlessTime - c.Since(n.busySince)
+}
+
+func (c *Cluster) isFarAboveMean(n *Node) bool {
+	ratio, _ := n.pool.Ratio(n.work)
+	return ratio > evenRatio && c.IsAboveFloor(n.work)
 }

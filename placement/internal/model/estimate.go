@@ -114,6 +114,7 @@ func (h *History) noteSurge(c *Cluster) {
 		for _, n := range c.nodes {
 			n.pressure = pressure{}
 		}
+		h.baseline.lost = min(h.baseline.lost, lossBudget/2)
 	}
 	h.surgedAt = c.Now
 }
