@@ -23,6 +23,7 @@ func startCluster(t *testing.T, nodes int, options ...testcluster.Option) (*test
 }
 
 func TestKeyCommands(t *testing.T) {
+	t.Parallel()
 	c, _ := startCluster(t, 1)
 	story := func(name string, tell func(s shell)) {
 		t.Run(name, func(t *testing.T) { tell(shell{t: t, endpoints: c.Endpoints()}) })
@@ -93,6 +94,7 @@ func TestKeyCommands(t *testing.T) {
 }
 
 func TestInitFoundsAWaitingCluster(t *testing.T) {
+	t.Parallel()
 	s := shell{t: t, endpoints: testcluster.Boot(t, 2).Endpoints()}
 	s.fails("get k", exitRefused, "kvctl init")
 	s.fails("status", exitRefused, "kvctl init")
@@ -102,6 +104,7 @@ func TestInitFoundsAWaitingCluster(t *testing.T) {
 }
 
 func TestRearrangingACluster(t *testing.T) {
+	t.Parallel()
 	c, s := startCluster(t, 4)
 	status := decode[object](s, "status")
 	hasShape(t, status, "healthy:bool under_replicated:number nodes:list")
@@ -144,6 +147,7 @@ func TestRearrangingACluster(t *testing.T) {
 }
 
 func TestFollowedEventsOutliveTheirNode(t *testing.T) {
+	t.Parallel()
 	c, s := startCluster(t, 3)
 	doomed := c.Controller()
 	s.endpoints[0], s.endpoints[doomed] = s.endpoints[doomed], s.endpoints[0]
@@ -182,6 +186,7 @@ func TestFollowedEventsOutliveTheirNode(t *testing.T) {
 	following.Wait()
 }
 
+// This test is not parallel, because its runs are so short that a busy process might finish no call in one.
 func TestBench(t *testing.T) {
 	c, s := startCluster(t, 3)
 	trace := filepath.Join(t.TempDir(), "trace.csv")

@@ -146,6 +146,7 @@ func (l *ledger) awaitProgress(t *testing.T) {
 }
 
 func TestKilledProcessesLoseNothingAndRepeatNothing(t *testing.T) {
+	t.Parallel()
 	kvd, dir, basePort := filepath.Join(t.TempDir(), "kvd"), t.TempDir(), freePorts(t, 6)
 	if output, err := exec.Command("go", "build", "-o", kvd, "../kvd").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

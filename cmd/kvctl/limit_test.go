@@ -6,6 +6,7 @@ import (
 )
 
 func TestLimitSetKeepsWhatIsNotNamed(t *testing.T) {
+	t.Parallel()
 	c, s := startCluster(t, 3)
 	const set = "limit set --tenant shop "
 	s.ok(set + "--ops 5000 --burst 2s")

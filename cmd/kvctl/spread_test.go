@@ -7,6 +7,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
+// This test is not parallel, for the same reason as TestBench.
 func TestSpreadingCommands(t *testing.T) {
 	c, _ := startCluster(t, 3, testcluster.Setting("hot-floor", "50"))
 	story := func(name string, tell func(s shell)) {

@@ -7,6 +7,7 @@ import (
 )
 
 func TestTenantCommands(t *testing.T) {
+	t.Parallel()
 	c, _ := startCluster(t, 1)
 	s := shell{t: t, endpoints: c.Endpoints()}
 	s.mentions("tenant list", "No tenants yet")

@@ -1,0 +1,12 @@
+package node_test
+
+import (
+	"testing"
+
+	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
+)
+
+func TestMain(m *testing.M) {
+	testcluster.TestsPerCPU(3)
+	m.Run()
+}
