@@ -44,6 +44,7 @@ type Group struct {
 	Elections  *Elections
 	Reads      *Reads
 	comparer   *comparer
+	raftLog    *stoppableLog
 }
 
 // NewGroup opens a replica's log. The group may be used once Start has returned, and works until the
@@ -66,8 +67,9 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 func (g *Group) Start() {
 	state := g.state()
 	g.log.dropIfSuperseded(state)
+	g.raftLog = &stoppableLog{logStore: g.log}
 	votes := g.node.Logs.OpenVotes(g.id, g.self.ID, g.expectFirstLeader(state))
-	running, err := raft.NewRaft(g.raftConfig(), &raftFSM{machine: g.config.Machine}, g.log, votes, markers{g.config.Machine}, g.outbox())
+	running, err := raft.NewRaft(g.raftConfig(), &raftFSM{machine: g.config.Machine}, g.raftLog, votes, markers{g.config.Machine}, g.outbox())
 	if err != nil { // the stores fail only by way of Fatal, so this is our own mistake
 		panic(fmt.Sprintf("partition %d: start raft: %v", g.id, err))
 	}
@@ -104,6 +106,7 @@ func (g *Group) Stop() {
 		}
 	}
 	_ = g.raft().Shutdown().Error() // always nil
+	g.raftLog.stop()
 	g.log.awaitSync()
 }
 

@@ -81,5 +81,7 @@ package consensus
 //     partition: TestLogIsTruncatedByBytesOnlyOnceItsEffectsAreSynced.
 //   - Raft's goroutines run before NewRaft has returned. logStore.mayReturnEarly allows for that.
 //     TestLogStoresWhatRaftAppendsWhileItIsBeingStarted.
+//   - Shutdown does not wait for a goroutine that reads the log. stoppableLog keeps it from the store.
+//     TestRaftCannotReadTheStoreOnceItsGroupHasStopped.
 //   - A future may never be answered after Shutdown. No caller waits on one directly (outcome).
 //     partition: TestEveryWriteIsAnsweredWhenAHostStops.
