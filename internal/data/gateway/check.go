@@ -15,8 +15,12 @@ const maxAbsorbed = 1 << 24
 // checkStreamed checks an operation that a client numbered itself.
 func checkStreamed(op *peerpb.Op, now time.Time) error {
 	op.Absorbed = min(op.Absorbed, maxAbsorbed)
-	op.Combined = op.Combined && operation.Combinable.Of(op.Kind)
-	if !op.Combined && !(operation.Collapsible | operation.Summable).Of(op.Kind) {
+	// Limits charge a combined operation in full, so it may cost no more than one request's calls could.
+	// A stripe's read is never combined, since it goes ahead without tokens.
+	op.Combined = op.Combined && operation.Combinable.Of(op.Kind) && op.Generation == 0
+	if op.Combined {
+		op.Absorbed = min(op.Absorbed, operation.MaxStreamOps-1)
+	} else if !(operation.Collapsible | operation.Summable).Of(op.Kind) {
 		op.Absorbed = 0
 	}
 	if err := operation.CheckOp(op); err != nil {
