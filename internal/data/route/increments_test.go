@@ -185,3 +185,27 @@ func TestAnIncrementThatGivesUpIsLeftOutOrInDoubt(t *testing.T) {
 		})
 	}
 }
+
+func TestASumInDoubtIsSettledThoughALimitHasNoRoomForIt(t *testing.T) {
+	const calls = 10
+	lost := false
+	c := &counter{trouble: func(op *peerpb.Op, apply func()) *pb.Result {
+		switch {
+		case !op.Combined:
+			return nil
+		case lost:
+			return operation.Separate
+		}
+		lost = true
+		apply()
+		return &pb.Result{Code: pb.Code_CODE_UNKNOWN}
+	}}
+	for i, result := range c.doAll(t, slices.Repeat([]*peerpb.Op{increment(1, nil, nil)}, calls)) {
+		if result.Code != pb.Code_CODE_OK || i >= incrementsUnderWay && result.Number != int64(i+1) {
+			t.Errorf("increment %d got %v", i, result)
+		}
+	}
+	if c.value != calls {
+		t.Errorf("the counter is %d", c.value)
+	}
+}

@@ -152,6 +152,11 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		case result == overdue:
 			r.locator.Refresh()
 			op, tries = op.CloneVT(), tries|1 // makes the next try an even one, for which a client passes the leader over
+		case op.Combined && result.Code == pb.Code_CODE_BUSY:
+			// A sum in doubt cannot be taken apart, and a limit may never again have room for all its
+			// calls at once. So it is repeated as one call.
+			op = op.CloneVT()
+			op.Combined, op.Absorbed = false, 0
 		case result == lost: // it is retried as it is
 		case result.Code == pb.Code_CODE_BAD_STAMP && doubt == nil && restamped:
 			return forgotten
