@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ const (
 	inFlightPerKey = 4
 	// Calls come in bursts on one key, or a paced load would seldom overlap.
 	burst = 3
+	// volleyCalls is enough for a Go client to combine some of its increments.
+	volleyCalls = 8
 )
 
 // pool is a workload on a few keys at a time, each with a short history.
@@ -57,9 +60,12 @@ func (p *pool) call(ctx context.Context, slot int) {
 		return
 	}
 	var reply history.Reply
-	if request.IsWrite() {
+	switch {
+	case p.name == history.Counter && request.Kind == history.Increment && p.chance(0.3):
+		reply = p.volley(ctx, request)
+	case request.IsWrite():
 		reply = p.write(ctx, request)
-	} else {
+	default:
 		reply = p.do(ctx, p.anySender(), request)
 	}
 	p.mu.Lock()
@@ -70,6 +76,20 @@ func (p *pool) call(ctx context.Context, slot int) {
 	} else if reply.Outcome == history.Unknown && request.IsWrite() {
 		key.unknowns++
 	}
+}
+
+// volley makes several increments at once through one Go client, which combines them. It returns one
+// of the replies, and one with an unknown outcome if there is any.
+func (p *pool) volley(ctx context.Context, increment history.Request) history.Reply {
+	via, replies := pick(p.random, p.clients), make([]history.Reply, volleyCalls)
+	var calls sync.WaitGroup
+	for i := range replies {
+		own := increment
+		own.Delta = p.anyDelta()
+		calls.Go(func() { replies[i] = p.do(ctx, via, own) })
+	}
+	calls.Wait()
+	return replies[max(0, slices.IndexFunc(replies, func(r history.Reply) bool { return r.Outcome == history.Unknown }))]
 }
 
 // begin returns nil if the slot's key has enough calls in flight.
