@@ -16,6 +16,10 @@ const (
 	surgeShare = 1.0 / 3
 	// It must also have had surgeCalls, so that one large value does not count as a surge.
 	surgeCalls = 12
+	// A key that has had plainCalls, and plainShare of the heat, is reported without waiting for the
+	// window's end. A node under a CPU quota may not run again until well after that.
+	plainCalls = 48
+	plainShare = 0.5
 )
 
 // Surge is a key that has just taken a large share of one node's requests. A node can see that
@@ -39,6 +43,9 @@ type surges struct {
 	calls      int
 	heat       float32
 	candidates [8]candidate
+	// plain is the first candidate that has surged plainly in this window, and told is set once take has returned it.
+	plain *candidate
+	told  bool
 }
 
 type candidate struct {
@@ -71,22 +78,32 @@ func (w *surges) add(r *Request, hash uint64, s *sample) {
 	} else {
 		c.readHeat += s.heat
 	}
+	if !w.told && c.calls >= plainCalls && c.heat >= plainShare*w.heat {
+		w.plain = c
+	}
 }
 
-// take ends the window if it is due, and returns the keys that surged in it.
+// take returns the keys that have surged, and ends the window if it is due.
 func (w *surges) take(now age) (found []Surge) {
 	lasted := time.Duration(now - w.began)
 	if lasted < surgeWindow || w.calls < surgeWindowCalls {
-		return nil
+		if w.plain != nil && !w.told {
+			found, w.told = []Surge{w.plain.over(surgeWindow)}, true
+		}
+		return found
 	}
 	for i := range w.candidates {
 		c := &w.candidates[i]
 		if c.calls >= surgeCalls && c.heat >= surgeShare*w.heat {
-			seconds := Heat(lasted.Seconds())
-			found = append(found, Surge{keyspace.Address(c.address), Heat(c.readHeat) / seconds, Heat(c.writeHeat) / seconds})
+			found = append(found, c.over(lasted))
 		}
 		*c = candidate{address: c.address}
 	}
-	w.began, w.calls, w.heat = now, 0, 0
+	*w = surges{began: now, candidates: w.candidates}
 	return found
+}
+
+func (c *candidate) over(window time.Duration) Surge {
+	seconds := Heat(window.Seconds())
+	return Surge{keyspace.Address(c.address), Heat(c.readHeat) / seconds, Heat(c.writeHeat) / seconds}
 }

@@ -38,7 +38,8 @@ func TestASurgeIsSeenWithinTwoWindowsOfItsOnset(t *testing.T) {
 				request.Address = viral
 			}
 			for _, surge := range d.Observe(start.Add(at), request) {
-				if spread, funnel = surge.Reflex(500); surge.Address != viral {
+				reads, writes := surge.Reflex(500)
+				if spread, funnel = spread || reads, funnel || writes; surge.Address != viral {
 					t.Errorf("%s: %v surged", name, surge)
 				}
 			}
@@ -46,5 +47,15 @@ func TestASurgeIsSeenWithinTwoWindowsOfItsOnset(t *testing.T) {
 		if spread != c.spread || funnel != c.funnel {
 			t.Errorf("%s: spread is %t and funnel is %t", name, spread, funnel)
 		}
+	}
+}
+
+func TestAPlainSurgeIsReportedOnceBeforeItsWindowEnds(t *testing.T) {
+	d, reported := NewDetector(1), 0
+	for range 3 * plainCalls {
+		reported += len(d.Observe(time.Unix(1e9, 0), Request{Kind: pb.Kind_KIND_GET, Address: keyspace.Encode("t", 0, []byte("viral"))}))
+	}
+	if reported != 1 {
+		t.Errorf("it was reported %d times", reported)
 	}
 }

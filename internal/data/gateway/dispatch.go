@@ -41,8 +41,7 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
 	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
-	d.spreadKey = operation.Collapsible.Of(op.Kind) && g.hot.Has(d.at.Address)
-	if d.spreadKey && !from.forwarded && g.hot.Read(d.at.Address, op, d.shared) {
+	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
 	if remedies := g.remedies.current.Load(); operation.IsWrite(op) {
@@ -66,8 +65,8 @@ type delivery struct {
 	op      *peerpb.Op
 	at      keyspace.Position
 	done    func(*pb.Result)
-	// spread is set for a read of a range whose reads are spread, and spreadKey for one of such a key.
-	spread, spreadKey bool
+	// spread is set for a read of a range whose reads are spread.
+	spread bool
 	// funnel is set for a write of a key whose writes are funnelled.
 	funnel *funnel
 	// replica is the local one that holds the position, if any.
@@ -185,17 +184,25 @@ func (d *delivery) routeHint() *pb.Hint {
 	return hint
 }
 
+// remedyHint goes by the remedies that are in force now. The operations that were already waiting when
+// a reflex began then carry its hint, which saves their senders a round trip.
+func (d *delivery) remedyHint() *pb.Hint {
+	switch g := d.gateway; {
+	case operation.Collapsible.Of(d.op.Kind) && g.hot.Has(d.at.Address):
+		return g.hotKeyHint(d.at.Address)
+	case d.spread:
+		return spreadPartitionHint
+	case operation.IsWrite(d.op) && g.remedies.current.Load().funnels[d.at.Address] != nil && !operation.Crowded(d.op):
+		return funnelHint
+	}
+	return nil
+}
+
 // finish passes a result on. It leaves out a value that the sender has already, and adds a hint if the
 // sender can use one. The result may be shared, so any change is made to a copy.
 func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
-	switch {
-	case hint != nil:
-	case d.spreadKey:
-		hint = spreadKeyHint
-	case d.spread:
-		hint = spreadPartitionHint
-	case d.funnel != nil && !operation.Crowded(d.op):
-		hint = funnelHint
+	if hint == nil {
+		hint = d.remedyHint()
 	}
 	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion
 	if hint != funnelHint && d.origin.hints == nil || hint == nil && !unchanged {
