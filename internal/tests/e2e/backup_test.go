@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,10 +68,11 @@ func loggedOrders(t *testing.T, shop client.Tenant) (total int64) {
 	return total
 }
 
-// bucketedRanges returns what `partition list` says of spans.
+// bucketedRanges returns what `partition list` says of spans and salts, but for the id of the counter's
+// home partition, which depends on the splits that a cluster happens to have made.
 func (c *cluster) bucketedRanges() string {
 	_, table, _ := strings.Cut(c.ok("partition", "list"), "BUCKETED FROM")
-	return strings.Join(strings.Fields(table), " ")
+	return regexp.MustCompile(`count shop \d+`).ReplaceAllString(strings.Join(strings.Fields(table), " "), "count shop")
 }
 
 func (c *cluster) wantExit(code int, text string, args ...string) {
