@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/storage/internal/recordcache"
 )
 
 // Batch is a set of changes that a crash keeps whole or not at all. It reads its
@@ -20,6 +21,10 @@ type Batch struct {
 	key, buf []byte
 	// changesRecords is set once a tenant's records are written or cleared.
 	changesRecords bool
+	// clears is set once a range is cleared.
+	clears bool
+	// writes is a buffer for commitRecords.
+	writes []recordcache.Write
 }
 
 type pendingRecord struct {
@@ -47,6 +52,14 @@ func (b *Batch) Get(a keyspace.Address) (Record, bool) {
 	return b.store.Get(a)
 }
 
+// GetUncached is Get for a record that nobody is likely to read again, and so leaves it out of the cache.
+func (b *Batch) GetUncached(a keyspace.Address) (Record, bool) {
+	if pending, ok := b.records[a]; ok {
+		return pending.Record, !pending.deleted
+	}
+	return b.store.recordIn(b.store.load(a))
+}
+
 // Set writes a record without reading the old one. If that was due to expire, it
 // stays in the expiry index until Reindex.
 func (b *Batch) Set(a keyspace.Address, record Record) { b.stage(a, pendingRecord{Record: record}) }
@@ -56,7 +69,7 @@ func (b *Batch) Delete(a keyspace.Address) { b.stage(a, pendingRecord{deleted: t
 
 // Reindex makes the expiry index agree with the record at an address.
 func (b *Batch) Reindex(a keyspace.Address) {
-	record, found := b.Get(a)
+	record, found := b.GetUncached(a)
 	b.stage(a, pendingRecord{Record: record, deleted: !found, unindex: true})
 }
 
@@ -103,7 +116,8 @@ func (b *Batch) Remember(r Request, outcome *peerpb.Remembered) {
 // ClearRange removes all data of a range, including what this batch has written.
 func (b *Batch) ClearRange(r keyspace.Range) {
 	b.flush()
-	b.changesRecords = true
+	b.reset()
+	b.changesRecords, b.clears = true, true
 	for _, s := range rangeSpans(r) {
 		b.store.must(b.raw().DeleteRange(s.from, s.to, nil))
 	}
@@ -112,15 +126,39 @@ func (b *Batch) ClearRange(r keyspace.Range) {
 // Commit makes the changes visible, and durable too if sync is set.
 func (b *Batch) Commit(sync bool) {
 	b.flush()
-	b.store.must(b.raw().Commit(&pebble.WriteOptions{Sync: sync}))
+	commit := func() { b.store.must(b.batch.Commit(&pebble.WriteOptions{Sync: sync})) }
+	if b.clears {
+		b.store.records.WriteAny(commit)
+	} else {
+		b.commitRecords(commit)
+	}
 	b.store.must(b.batch.Close())
-	b.batch = nil
 	if b.changesRecords {
 		b.store.data.NeedsScrub.Store(true)
-		b.changesRecords = false
+	}
+	b.batch, b.changesRecords, b.clears = nil, false, false
+	b.reset()
+}
+
+// commitRecords keeps the batch's records out of the cache while commit runs. Those that were cached
+// then go back in with their new values. The others stay out, so that writes alone never fill the cache.
+func (b *Batch) commitRecords(commit func()) {
+	for a := range b.records {
+		b.writes = append(b.writes, b.store.records.BeginWrite(a))
+	}
+	commit()
+	for _, write := range b.writes {
+		if write.WasCached {
+			if pending := b.records[write.Address()]; !pending.deleted {
+				b.buf = pending.appendTo(b.buf[:0])
+				write.Refill(b.buf)
+			}
+		}
+		write.End()
 	}
 }
 
+// flush copies the pending records and requests into Pebble's batch.
 func (b *Batch) flush() {
 	raw := b.raw()
 	for a, pending := range b.records {
@@ -142,12 +180,17 @@ func (b *Batch) flush() {
 			b.store.must(raw.Set(requestKey(r), b.store.marshal(outcome), nil))
 		}
 	}
+}
+
+// reset forgets the pending records and requests.
+func (b *Batch) reset() {
 	// A replica keeps its batch, so an idle one should not hold on to much.
 	if len(b.records) > 1024 || cap(b.buf) > 16<<10 {
-		b.records, b.buf = nil, nil
+		b.records, b.writes, b.buf = nil, nil, nil
 	}
 	clear(b.records)
-	b.requests = nil
+	clear(b.writes)
+	b.writes, b.requests = b.writes[:0], nil
 }
 
 func (s *Store) marshal(m interface{ MarshalVT() ([]byte, error) }) []byte {

@@ -15,11 +15,14 @@ import (
 // These are shares of the node's memory budget. Pebble counts its memtables against the block
 // cache, so the cache's share includes the other two.
 const (
-	cacheShare        = 0.4
+	cacheShare        = 1.0 / 3
 	dataMemtableShare = 1.0 / 16
 	logMemtableShare  = 1.0 / 32
 	maxMemtableBytes  = 128 << 20
 )
+
+// RecordCacheShare is the share of the memory budget that the record cache may take. It lies in Go's heap.
+const RecordCacheShare = 0.15
 
 const intakeDir = "incoming"
 

@@ -52,10 +52,16 @@ func (s *Store) parseRecord(stored []byte) Record {
 	return record
 }
 
-// Get returns the record at an address, expired or not.
+// Get returns the record at an address, expired or not. The record's value belongs to the caller.
 func (s *Store) Get(a keyspace.Address) (Record, bool) {
-	stored := s.data.Value(addressKey(recordPrefix, a))
-	if stored == nil {
+	return s.recordIn(s.records.Get(a, func() []byte { return s.load(a) }))
+}
+
+func (s *Store) load(a keyspace.Address) []byte { return s.data.Value(addressKey(recordPrefix, a)) }
+
+// recordIn decodes the result of a lookup, which is empty if there is no record.
+func (s *Store) recordIn(stored []byte) (Record, bool) {
+	if len(stored) == 0 {
 		return Record{}, false
 	}
 	return s.parseRecord(stored), true

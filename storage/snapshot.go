@@ -158,7 +158,7 @@ func (in *Intake) Install(install Installation) error {
 		}
 		commit = in.files.ingest
 	}
-	commit()
+	in.store.records.WriteAny(commit)
 	in.store.data.NeedsScrub.Store(true)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/heatsink-kv/heatsink/storage/internal/files"
+	"github.com/heatsink-kv/heatsink/storage/internal/recordcache"
 )
 
 // Stats is how one of the store's two Pebble instances is doing.
@@ -21,6 +22,9 @@ func (s *Store) Stats() (engines []Stats, cacheHits, cacheMisses int64) {
 	data := s.data.Metrics()
 	return []Stats{statsOf(files.DataDir, data), statsOf(files.LogsDir, s.logs.Metrics())}, data.BlockCache.Hits, data.BlockCache.Misses
 }
+
+// RecordCacheStats returns the figures of the record cache.
+func (s *Store) RecordCacheStats() recordcache.Stats { return s.records.Stats() }
 
 func statsOf(engine string, m *pebble.Metrics) Stats {
 	return Stats{

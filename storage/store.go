@@ -32,6 +32,7 @@ import (
 	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 	"github.com/heatsink-kv/heatsink/storage/internal/files"
 	"github.com/heatsink-kv/heatsink/storage/internal/integrity"
+	"github.com/heatsink-kv/heatsink/storage/internal/recordcache"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
@@ -68,7 +69,9 @@ type Store struct {
 	markers    *integrity.FS
 	data, logs *engine.DB
 	raftLogs   *raftlog.Engine
-	intakes    atomic.Uint64 // numbers the files of incoming snapshots
+	// records caches single records of data. Whatever changes a record must tell it.
+	records *recordcache.Cache
+	intakes atomic.Uint64 // numbers the files of incoming snapshots
 
 	failures *failureHandler
 	scrubber scrubber
@@ -79,7 +82,7 @@ type Store struct {
 // error may hold a *Damage.
 func Open(options Options) (_ *Store, err error) {
 	options = options.withDefaults()
-	s := &Store{options: options, Space: options.newSpace()}
+	s := &Store{options: options, Space: options.newSpace(), records: recordcache.New(int64(RecordCacheShare * float64(options.MemoryBytes)))}
 	if s.Dir, err = lockDirectory(s.Space); err != nil {
 		return nil, err
 	}

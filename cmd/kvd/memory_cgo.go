@@ -17,6 +17,8 @@ __attribute__((constructor)) static void use_one_arena(void) {
 */
 import "C"
 
-// runtimeShare is the part of --memory that the Go runtime may use. With cgo, the
-// storage engine's 40% lies outside it.
-const runtimeShare = 0.35
+import "github.com/heatsink-kv/heatsink/storage"
+
+// runtimeShare is the part of --memory that the Go runtime may use. That includes the record cache.
+// With cgo, Pebble's third lies outside it.
+const runtimeShare = 0.35 + storage.RecordCacheShare

@@ -47,6 +47,7 @@ func storageMetrics(store *storage.Store) metrics.Storage {
 	disk, _ := store.Space.Usage() // zero means unknown
 	engines, hits, misses := store.Stats()
 	read := metrics.Storage{TotalBytes: disk.TotalBytes, FreeBytes: disk.FreeBytes, Stalled: store.Logs().Stalled(), CacheHits: hits, CacheMisses: misses}
+	read.RecordCache = metrics.RecordCache(store.RecordCacheStats())
 	for _, engine := range engines {
 		read.Engines = append(read.Engines, metrics.Engine(engine))
 	}

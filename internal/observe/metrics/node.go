@@ -25,7 +25,11 @@ type Storage struct {
 	Stalled                time.Duration
 	Engines                []Engine
 	CacheHits, CacheMisses int64
+	RecordCache            RecordCache
 }
+
+// RecordCache describes the cache of single records above Pebble.
+type RecordCache struct{ Hits, Misses, Bytes int64 }
 
 // Engine describes one Pebble instance.
 type Engine struct {
@@ -92,6 +96,9 @@ func (s Storage) collect(out sink) {
 	}
 	out.counter(describe("storage_cache_hits_total", "Blocks found in Pebble's cache."), float64(s.CacheHits))
 	out.counter(describe("storage_cache_misses_total", "Blocks that had to be read from disk."), float64(s.CacheMisses))
+	out.counter(describe("storage_record_cache_hits_total", "Records found in the record cache."), float64(s.RecordCache.Hits))
+	out.counter(describe("storage_record_cache_misses_total", "Records that had to be looked up in Pebble."), float64(s.RecordCache.Misses))
+	out.gauge(describe("storage_record_cache_bytes", "The memory that the record cache has taken."), float64(s.RecordCache.Bytes))
 }
 
 func (m *Member) collect(out sink) {

@@ -17,7 +17,7 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 		if !m.Range.Contains(address) {
 			continue
 		}
-		if record, found := m.records.batch.Get(address); found && record.Expired(m.Time) {
+		if record, found := m.records.batch.GetUncached(address); found && record.Expired(m.Time) {
 			m.records.remove(address, record)
 		}
 		m.records.batch.Reindex(address)
