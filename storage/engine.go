@@ -33,7 +33,7 @@ func (s *Store) openEngines() (err error) {
 		return damage
 	}
 	fsys := s.Space.WaitingFS()
-	if s.markers, err = integrity.Open(files.Dir{FS: replacingFS{fsys, &s.scrubber.replacing}, Path: s.Dir.Path}); err != nil {
+	if s.markers, err = integrity.Open(files.Dir{FS: paddingFS{replacingFS{fsys, &s.scrubber.replacing}, s.Space}, Path: s.Dir.Path}); err != nil {
 		return err
 	}
 	if err := s.markers.Check(); err != nil {

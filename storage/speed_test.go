@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -58,5 +59,34 @@ func BenchmarkAppend(b *testing.B) {
 		if index%64 == 0 {
 			log.Truncate(keyspace.Index(index))
 		}
+	}
+}
+
+// BenchmarkAppendTogether appends to several logs at once, as a follower does with one message from a peer.
+func BenchmarkAppendTogether(b *testing.B) {
+	for _, partitions := range []keyspace.PartitionID{1, 4} {
+		b.Run(fmt.Sprint(partitions), func(b *testing.B) {
+			s, _ := loadedStore(b, 0)
+			var appends sync.WaitGroup
+			var logs []chan uint64
+			for id := range partitions {
+				log, indexes, data := s.Logs().OpenLog(id, 1), make(chan uint64, 1), make([]byte, 2<<10)
+				defer close(indexes)
+				logs = append(logs, indexes)
+				go func() {
+					for index := range indexes {
+						_ = log.StoreLog(&raft.Log{Index: index, Term: 1, Data: data}) // it fails only by way of Fatal
+						appends.Done()
+					}
+				}()
+			}
+			for index := uint64(1); b.Loop(); index++ {
+				appends.Add(len(logs))
+				for _, log := range logs {
+					log <- index
+				}
+				appends.Wait()
+			}
+		})
 	}
 }

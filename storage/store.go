@@ -136,6 +136,9 @@ func (s *Store) Close() error {
 	s.Space.SetWaiting(false)
 	s.failures.stopWorkers()
 	s.workers.Wait()
+	if s.raftLogs != nil {
+		s.raftLogs.AwaitSyncs()
+	}
 	var errs []error
 	for _, db := range []*engine.DB{s.data, s.logs} {
 		if db != nil {

@@ -48,6 +48,7 @@ func storageMetrics(store *storage.Store) metrics.Storage {
 	engines, hits, misses := store.Stats()
 	read := metrics.Storage{TotalBytes: disk.TotalBytes, FreeBytes: disk.FreeBytes, Stalled: store.Logs().Stalled(), CacheHits: hits, CacheMisses: misses}
 	read.RecordCache = metrics.RecordCache(store.RecordCacheStats())
+	read.LogSyncs = metrics.LogSyncs(store.Logs().SyncCounts())
 	for _, engine := range engines {
 		read.Engines = append(read.Engines, metrics.Engine(engine))
 	}

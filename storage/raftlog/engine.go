@@ -27,11 +27,16 @@ const (
 type Engine struct {
 	db *engine.DB
 
-	syncMu sync.Mutex
-	// syncing counts the writes under way, and progress is when one last finished or the first began.
-	syncing  int
+	mu sync.Mutex
+	// newest is the last sync that was asked for. Writes can join it while joinable is set.
+	newest   *sharedSync
+	joinable bool
+	// waiting counts the writes that are not durable yet. progress is when a sync last finished, or
+	// when the first of those writes began.
+	waiting  int
 	progress time.Time
-	synced   atomic.Uint64 // a Sequence; it is stored under syncMu
+	counts   SyncCounts
+	synced   atomic.Uint64 // a Sequence; it is stored under mu
 }
 
 // NewEngine keeps logs and votes in an open instance.

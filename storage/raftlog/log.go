@@ -150,15 +150,13 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	return nil
 }
 
-// BeginLogs is StoreLogs, but returns before the entries are durable. The caller must call
-// finish once, which waits until they are.
-func (l *Log) BeginLogs(entries []*raft.Log) (finish func()) {
+// BeginLogs is StoreLogs, but returns before the entries are durable. Before the log shows the entries to
+// anyone, it calls begun with a channel that is closed once they are durable.
+func (l *Log) BeginLogs(entries []*raft.Log, begun func(synced <-chan struct{})) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	b := l.batchOf(entries)
-	l.engine.begin(b)
+	begun(l.engine.begin(l.batchOf(entries)))
 	l.remember(entries)
-	return func() { l.engine.finish(b) }
 }
 
 func (l *Log) batchOf(entries []*raft.Log) *pebble.Batch {

@@ -26,7 +26,11 @@ type Storage struct {
 	Engines                []Engine
 	CacheHits, CacheMisses int64
 	RecordCache            RecordCache
+	LogSyncs               LogSyncs
 }
+
+// LogSyncs counts the writes to the raft logs, and the syncs that they shared.
+type LogSyncs struct{ Writes, Syncs int64 }
 
 // RecordCache describes the cache of single records above Pebble.
 type RecordCache struct{ Hits, Misses, Bytes int64 }
@@ -99,6 +103,8 @@ func (s Storage) collect(out sink) {
 	out.counter(describe("storage_record_cache_hits_total", "Records found in the record cache."), float64(s.RecordCache.Hits))
 	out.counter(describe("storage_record_cache_misses_total", "Records that had to be looked up in Pebble."), float64(s.RecordCache.Misses))
 	out.gauge(describe("storage_record_cache_bytes", "The memory that the record cache has taken."), float64(s.RecordCache.Bytes))
+	out.counter(describe("raft_log_writes_total", "Appends and votes that were made durable."), float64(s.LogSyncs.Writes))
+	out.counter(describe("raft_log_syncs_total", "Syncs of the raft logs, each of which serves all the writes that wait."), float64(s.LogSyncs.Syncs))
 }
 
 func (m *Member) collect(out sink) {

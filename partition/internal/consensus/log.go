@@ -30,7 +30,7 @@ type logStore struct {
 
 type earlyAppend struct {
 	first  keyspace.Index
-	synced chan struct{}
+	synced <-chan struct{}
 }
 
 func (l *logStore) StoreLogs(entries []*raft.Log) error {
@@ -41,13 +41,9 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 		return l.Log.StoreLogs(entries)
 	}
 	// A follower may be sent the entries as soon as the log has them.
-	early := &earlyAppend{first: keyspace.Index(entries[0].Index), synced: make(chan struct{})}
-	l.early.Store(early)
-	finish := l.BeginLogs(entries)
-	go func() {
-		finish()
-		close(early.synced)
-	}()
+	l.BeginLogs(entries, func(synced <-chan struct{}) {
+		l.early.Store(&earlyAppend{first: keyspace.Index(entries[0].Index), synced: synced})
+	})
 	return nil
 }
 

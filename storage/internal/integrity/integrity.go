@@ -9,7 +9,8 @@
 // So after every sync of such a file, a sync marker records the file's length and checksum, and before
 // Pebble opens, the files must match their markers. The markers themselves are not synced: a power cut
 // leaves older ones, which are still true. A marker holds until Pebble removes or reuses its file, and
-// the marker's end is synced before that happens.
+// the marker's end is synced before that happens. On Linux the markers' file is mapped into memory, so
+// that recording a marker takes no system call.
 package integrity
 
 import (
@@ -99,6 +100,8 @@ type FS struct {
 	vfs.FS
 	dir  files.Dir
 	file vfs.File
+	// mapped lets a marker be written without a system call.
+	mapped mapping
 
 	mu      sync.Mutex
 	markers [len(watched)][markersPerSeries]marker
@@ -125,6 +128,7 @@ func Open(dir files.Dir) (*FS, error) {
 			m.markers[series][slot] = parseMarker(stored[markerOffset(series, slot):])
 		}
 	}
+	m.mapped = mapFile(file, len(stored))
 	return m, nil
 }
 
@@ -187,11 +191,13 @@ func (m *FS) record(series int, n marker) error {
 	if slot < 0 || markers[slot] == n {
 		return nil
 	}
-	_, err := m.file.WriteAt(n.appendTo(m.buf[:0]), markerOffset(series, slot))
-	if err == nil {
-		markers[slot] = n
+	if stored := n.appendTo(m.buf[:0]); !m.mapped.store(stored, markerOffset(series, slot)) {
+		if _, err := m.file.WriteAt(stored, markerOffset(series, slot)); err != nil {
+			return err
+		}
 	}
-	return err
+	markers[slot] = n
+	return nil
 }
 
 // find returns the series and number of a file, or the number 0.
@@ -218,7 +224,7 @@ func (m *FS) release(path string) error {
 func (m *FS) Sync() error { return errors.Join(m.file.Sync(), m.dir.Sync()) }
 
 // Close syncs the markers and closes their file.
-func (m *FS) Close() error { return errors.Join(m.Sync(), m.file.Close()) }
+func (m *FS) Close() error { return errors.Join(m.Sync(), m.mapped.close(), m.file.Close()) }
 
 // Unwrap implements vfs.FS.
 func (m *FS) Unwrap() vfs.FS { return m.FS }
