@@ -154,6 +154,7 @@ func (a *applier) commit(sync bool) {
 		a.saltNews.Raise()
 	}
 	a.sizes.Wrote(effects.WrittenBytes)
+	a.sizes.Removed(effects.RemovedBytes)
 	a.sweeper.Expect(effects.FirstExpiry)
 	a.group.Notify()
 	if (reshapes || before.Epoch != a.machine.Epoch || before.AppliedTerm != a.machine.AppliedTerm) && a.group.Leading() {

@@ -59,11 +59,7 @@ type maintainer struct{ *topology }
 
 func (m maintainer) start() {
 	m.tasks.Every(maintenance.TruncateInterval, m.truncateLogs)
-	m.tasks.Every(maintenance.SweepInterval, func() {
-		for _, r := range m.registry.all() {
-			r.sweeper.Step()
-		}
-	})
+	m.tasks.Spawn(m.sweep)
 	m.tasks.Spawn(func() { m.reclaimer.run(m.tasks.Context(), m.config.Store.Reclaim) })
 	var pacer maintenance.CountPacer
 	m.tasks.Every(maintenance.CountInterval, func() {
@@ -75,6 +71,19 @@ func (m maintainer) start() {
 			}
 		}
 	})
+}
+
+// sweep gives each replica a turn, and rests. While any has a backlog, it rests only as long as it has worked.
+func (m maintainer) sweep() {
+	for rest := maintenance.SweepInterval; syncx.Sleep(m.tasks.Context(), rest); {
+		began, backlog := time.Now(), false
+		for _, r := range m.registry.all() {
+			backlog = r.sweeper.Step() || backlog
+		}
+		if rest = maintenance.SweepInterval; backlog {
+			rest = min(rest, time.Since(began))
+		}
+	}
 }
 
 func (m maintainer) truncateLogs() {

@@ -93,6 +93,7 @@ func (r *records) set(address keyspace.Address, record storage.Record) {
 func (r *records) remove(address keyspace.Address, record storage.Record) {
 	r.batch.Delete(address)
 	r.effects.WrittenBytes += int64(len(address) + len(record.Value))
+	r.effects.RemovedBytes += int64(len(address) + len(record.Value))
 }
 
 func (r *records) count(address keyspace.Address, op *peerpb.Write, record storage.Record, found bool) dedup.Outcome {

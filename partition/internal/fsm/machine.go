@@ -38,6 +38,8 @@ type Machine struct {
 type Effects struct {
 	// WrittenBytes counts keys and values, overwritten and deleted ones too.
 	WrittenBytes int64
+	// RemovedBytes is the part of WrittenBytes that was deleted or swept.
+	RemovedBytes int64
 	// FirstExpiry is the earliest expiry written, or 0.
 	FirstExpiry storage.Timestamp
 }

@@ -34,9 +34,10 @@ type Count struct {
 	covered keyspace.Range
 	term    keyspace.Term
 	clears  uint64
-	// writtenBytes is what the replica had written when the count began, and growth is the
+	// writtenBytes and removedBytes are the replica's totals when the count began. growth is the
 	// share of its recent writes that made the partition larger.
 	writtenBytes int64
+	removedBytes int64
 	growth       float64
 	endedAt      time.Duration
 	took         time.Duration

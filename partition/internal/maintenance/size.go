@@ -7,10 +7,12 @@ import (
 )
 
 // After a count, a node rests countRest times as long as the count took before the next one that can
-// wait. A partition that has changed little rests far longer.
+// wait. A partition that has changed little rests far longer. One that has shrunk by much is counted
+// sooner, since its tenants are charged for what the last count found.
 const (
-	countRest      = 50
-	quietCountRest = 1000
+	shrunkCountRest = 8
+	countRest       = 50
+	quietCountRest  = 1000
 )
 
 // SizeEstimator estimates the size of one partition. A put does not read the record that it replaces,
@@ -21,11 +23,15 @@ type SizeEstimator struct {
 
 	last         atomic.Pointer[Count]
 	writtenBytes atomic.Int64
+	removedBytes atomic.Int64
 	clears       atomic.Uint64
 }
 
 // Wrote notes that some bytes were written, which brings the next count closer.
 func (e *SizeEstimator) Wrote(bytes int64) { e.writtenBytes.Add(bytes) }
+
+// Removed notes that some of the bytes that were written were deletions.
+func (e *SizeEstimator) Removed(bytes int64) { e.removedBytes.Add(bytes) }
 
 // Cleared voids the counts that have begun so far. It is called once a tenant's deletion is in the store.
 func (e *SizeEstimator) Cleared() { e.clears.Add(1) }
@@ -45,13 +51,14 @@ func (e *SizeEstimator) Current() *Count {
 
 func (e *SizeEstimator) count(ctx context.Context) *Count {
 	began, term, written, clears := e.Clock.Uptime(), e.Group.Term(), e.writtenBytes.Load(), e.clears.Load()
+	removed := e.removedBytes.Load()
 	view := e.Store.View()
 	defer view.Close()
 	state := e.State()
 	c := CountRange(ctx, view, state.Range)
 	c.ByTenant.Range, c.ByTenant.Epoch = state.Range, state.Epoch
 	c.term, c.clears, c.writtenBytes, c.growth, c.endedAt = term, clears, written, 1, e.Clock.Uptime()
-	c.took = c.endedAt - began
+	c.removedBytes, c.took = removed, c.endedAt-began
 	if last := e.Current(); last != nil && written > last.writtenBytes {
 		c.growth = min(max(float64(c.SizeBytes-last.SizeBytes)/float64(written-last.writtenBytes), 0), 1)
 	}
@@ -60,13 +67,16 @@ func (e *SizeEstimator) count(ctx context.Context) *Count {
 }
 
 // CountPacer spaces out the counts of all partitions on a node. One goroutine uses it.
-type CountPacer struct{ restUntil time.Duration }
+type CountPacer struct {
+	// These describe the node's last count.
+	endedAt, took time.Duration
+}
 
 // CountIfDue counts a partition if this node leads it and it is time to.
 func (p *CountPacer) CountIfDue(ctx context.Context, e *SizeEstimator, splitBytes int64) {
 	if e.Group.Leading() && p.due(e, splitBytes) {
 		c := e.count(ctx)
-		p.restUntil = c.endedAt + countRest*c.took
+		p.endedAt, p.took = c.endedAt, c.took
 	}
 }
 
@@ -78,13 +88,19 @@ func (p *CountPacer) due(e *SizeEstimator, splitBytes int64) bool {
 	}
 	written := e.writtenBytes.Load() - c.writtenBytes
 	much := written > c.SizeBytes/8
+	// shrunk is the least by which the partition has shrunk. It is more if puts have replaced records.
+	removed := e.removedBytes.Load() - c.removedBytes
+	shrunk := removed - (written - removed)
+	rested := func(times time.Duration) bool { return now > p.endedAt+times*p.took }
 	switch {
 	case written == 0:
 		return false
 	case much && c.SizeBytes+written > splitBytes && e.Estimate(c)+written/8 > splitBytes:
 		return now > c.endedAt+4*c.took
-	case much:
-		return now > p.restUntil
+	case shrunk > c.SizeBytes/8:
+		return rested(shrunkCountRest)
+	case much, shrunk > 0:
+		return rested(countRest)
 	}
-	return now > p.restUntil && now > c.endedAt+quietCountRest*c.took
+	return rested(countRest) && now > c.endedAt+quietCountRest*c.took
 }

@@ -10,13 +10,15 @@ import (
 )
 
 const (
-	// In one interval a partition looks at up to sweepRows rows that are not due, and
+	// In one step a partition looks at up to sweepRows rows that are not due, and
 	// proposes up to sweepEntries entries.
 	sweepRows    = 20_000
 	sweepEntries = 32
 	sweepBytes   = 256 << 10
 	// SweepRemovals is the most rows that one entry removes.
 	SweepRemovals = 1000
+	// A step that removes this many rows has found about a tenth or more of its rows expired.
+	backlogRows = sweepRows / 10
 )
 
 // Sweeper frees the space of one replica's expired rows, which already read as absent. A pass goes
@@ -43,24 +45,30 @@ func (s *Sweeper) Expect(expiry storage.Timestamp) {
 	}
 }
 
-// Step does one interval's work, if this replica leads and anything may have expired.
-func (s *Sweeper) Step() {
+// Step does a bounded amount of work, if this replica leads and anything may have expired. It reports
+// whether there is a backlog, so that the next step should not wait for a whole interval.
+func (s *Sweeper) Step() (backlog bool) {
 	if s.Group.Leading() && s.State().ClockEpoch < s.Clock.Read().Epoch {
 		s.Propose(new(peerpb.Sweep)) // an idle partition must learn of a reset of the clock too
 	}
 	if !s.Group.Leading() || s.State().Frozen != nil || !s.passing && s.due.Load() > s.Clock.SurelyPast().UnixNano() {
-		return
+		return false
 	}
 	if !s.passing {
 		s.passing, s.requests, s.cursor = true, false, storage.Request{}
 		s.due.Store(math.MaxInt64)
 	}
+	removed := 0
 	for entries, rows := 0, sweepRows; s.passing && entries < sweepEntries && rows > 0; entries++ {
-		if sweep := s.collectExpired(&rows); len(sweep.Addresses)+len(sweep.Requests) > 0 && !s.Propose(sweep) {
+		sweep := s.collectExpired(&rows)
+		found := len(sweep.Addresses) + len(sweep.Requests)
+		if removed += found; found > 0 && !s.Propose(sweep) {
 			s.passing = false
 			s.due.Store(0)
+			return false
 		}
 	}
+	return removed >= backlogRows
 }
 
 // collectExpired goes on from the cursor until it has filled an entry, used up the rows that it may
