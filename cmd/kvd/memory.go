@@ -9,6 +9,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/input"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 const defaultMemoryBytes = 768 << 20
@@ -31,33 +32,43 @@ func limitMemory(ctx context.Context, budgetBytes int64) {
 		debug.SetMemoryLimit(int64(runtimeShare * float64(budgetBytes)))
 	}
 	if os.Getenv("GOGC") == "" {
-		go paceCollector(ctx)
+		go paceCollector(ctx, budgetBytes)
 	}
 }
 
-// paceCollector lets a busy node use more memory in return for fewer collections. An idle node
-// would gain nothing from that, and would appear to need five times its memory.
-func paceCollector(ctx context.Context) {
-	const (
-		idlePercent, busyPercent = 100, 400
-		busyBytesPerSecond       = 4 << 20
-	)
-	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	percent, before := idlePercent, uint64(0)
-	for seconds := time.Tick(time.Second); ; {
-		select {
-		case <-seconds:
-		case <-ctx.Done():
-			return
-		}
-		metrics.Read(allocated)
-		wanted, now := idlePercent, allocated[0].Value.Uint64()
-		if now-before > busyBytesPerSecond {
-			wanted = busyPercent
-		}
-		if before = now; wanted != percent {
+// paceCollector adjusts the garbage collector's pace once a second.
+func paceCollector(ctx context.Context, budgetBytes int64) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	for percent, before := idlePercent, int64(0); syncx.Sleep(ctx, time.Second); {
+		metrics.Read(samples)
+		allocated, live := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+		if wanted := collectorPercent(allocated-before, live, budgetBytes); wanted != percent {
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}
+		before = allocated
 	}
+}
+
+const (
+	idlePercent, busyPercent = 100, 400
+	busyBytesPerSecond       = 4 << 20
+	// garbageShare is the most of --memory that garbage may take before it is collected.
+	garbageShare = 0.2
+)
+
+// collectorPercent returns the GOGC for a node. A busy node uses more memory in return for fewer
+// collections. An idle node would gain nothing from that, and would appear to need five times its memory.
+//
+// GOGC is a share of the live heap, most of which can be caches: the record cache and, without cgo,
+// Pebble's too. They hold no pointers and so cost a collection nothing. Without the bound on garbage,
+// each byte that they gain would add five bytes to the process.
+func collectorPercent(bytesPerSecond, liveBytes, budgetBytes int64) int {
+	percent := idlePercent
+	if bytesPerSecond > busyBytesPerSecond {
+		percent = busyPercent
+	}
+	const step = 5 // each change stops the world for a moment
+	bound := int(100*garbageShare*float64(budgetBytes)/float64(max(liveBytes, 1<<20))) / step * step
+	return min(percent, max(bound, step))
 }

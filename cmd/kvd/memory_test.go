@@ -1,0 +1,15 @@
+package main
+
+import "testing"
+
+func TestGarbageDoesNotGrowWithTheCaches(t *testing.T) {
+	const busy, budget = 2 * busyBytesPerSecond, defaultMemoryBytes
+	if idle, working := collectorPercent(0, 20<<20, budget), collectorPercent(busy, 20<<20, budget); idle != idlePercent || working != busyPercent {
+		t.Errorf("a small heap has GOGC %d when idle and %d when busy", idle, working)
+	}
+	for live := int64(50 << 20); live < budget; live += 10 << 20 {
+		if garbage := live * int64(collectorPercent(busy, live, budget)) / 100; garbage > budget/5 || garbage < budget/7 {
+			t.Errorf("a heap of %d MiB may gather %d MiB of garbage", live>>20, garbage>>20)
+		}
+	}
+}
