@@ -73,7 +73,7 @@ func TestGetsAgreeWithAModelHoweverRecordsChange(t *testing.T) {
 				b.ClearRange(keyspace.UserRange)
 				b.Set(sent.Start, record)
 				b.Commit(false)
-				intake, err := transfer(sender.Store, s.Store, sent, sent)
+				intake, err := transfer(sender.Store, s.Store, sent, sent, rapid.SampledFrom([]int{0, batchedSnapshotBytes}).Draw(t, "room before files"))
 				check(t, err)
 				defer intake.Close()
 				clearTo := max(sent.End, someAddress.Draw(t, "clear to"))
