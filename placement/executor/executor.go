@@ -100,10 +100,11 @@ type Executor struct {
 
 // job is a step in flight.
 type job struct {
-	step   placement.Step
-	cancel context.CancelCauseFunc
-	done   chan struct{}
-	err    error // set before done is closed
+	step    placement.Step
+	resumed bool // an earlier controller recorded it
+	cancel  context.CancelCauseFunc
+	done    chan struct{}
+	err     error // set before done is closed
 }
 
 type settling struct {
@@ -128,7 +129,7 @@ func (e *Executor) Resume(steps []placement.Step) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, step := range steps {
-		e.start(step, nil)
+		e.startJob(step, true, nil) // its record must be deleted, even if a new step like it would have none
 	}
 }
 
@@ -218,11 +219,15 @@ func (e *Executor) cancelStepsToDownNodes(nodes []placement.Node) {
 
 // start runs a step in the background. The caller holds mu.
 func (e *Executor) start(step placement.Step, progress func(string)) *job {
+	return e.startJob(step, false, progress)
+}
+
+func (e *Executor) startJob(step placement.Step, resumed bool, progress func(string)) *job {
 	if progress == nil {
 		progress = func(string) {}
 	}
 	ctx, cancel := context.WithCancelCause(e.ctx)
-	j := &job{step: step, cancel: cancel, done: make(chan struct{})}
+	j := &job{step: step, resumed: resumed, cancel: cancel, done: make(chan struct{})}
 	e.jobs = append(e.jobs, j)
 	e.workers.Go(func() {
 		defer cancel(nil)
@@ -238,7 +243,7 @@ func (e *Executor) carryOut(ctx context.Context, j *job, progress func(string)) 
 	step := j.step
 	ctx, cancel := context.WithTimeout(ctx, e.cluster.Timeout(step))
 	defer cancel()
-	recorded := e.needsRecord(step)
+	recorded := j.resumed || e.needsRecord(step)
 	switch {
 	case step.Action == placement.Bucket:
 		j.err = e.bucket(ctx, step)

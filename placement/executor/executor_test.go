@@ -144,3 +144,18 @@ func TestThePlannerRunsWhenWokenAndSeldomInACalmCluster(t *testing.T) {
 		}
 	})
 }
+
+// The release recorded every step, and protocol 1 records a split that protocol 2 makes in one change.
+func TestAResumedStepIsForgottenEvenIfANewOneWouldNotBeRecorded(t *testing.T) {
+	for _, step := range []placement.Step{{Action: placement.MoveLeader, To: 1}, {Action: placement.Split, SplitAt: []keyspace.Address{"m"}}} {
+		cluster := newScripted(nil) // both steps have been made already
+		cluster.active = version.CheapSteps
+		left := cluster.directory[0]
+		step.Partition, step.Epoch, step.Range = left.ID, left.Epoch, left.Range
+		e := New(t.Context(), cluster, nil)
+		e.Resume([]placement.Step{step})
+		if e.workers.Wait(); !slices.Contains(cluster.calls, "forget") {
+			t.Errorf("%s: the calls were %q", step.Action, cluster.calls)
+		}
+	}
+}
