@@ -83,9 +83,12 @@ func (d *directory) take(node keyspace.NodeID, replicas []*peerpb.ReplicaReport)
 		if known == nil || known.Leader != node || routes[i].Term < known.Term {
 			continue
 		}
-		if e := d.entry(known.ID); replica.GetLeading() {
+		switch e := d.entry(known.ID); {
+		case uint64(routes[i].Epoch) < e.report.GetRoute().GetPartition().GetEpoch() && uint64(routes[i].Term) == e.report.GetRoute().GetTerm():
+			// A later report has overtaken this one. Its route must stay, since reports without one rely on it.
+		case replica.GetLeading():
 			e.report, e.vacant = replica, 0
-		} else {
+		default:
 			e.vacant = known.Term
 		}
 	}

@@ -78,3 +78,13 @@ func TestALeaderNeedNotRepeatItsRoute(t *testing.T) {
 		t.Errorf("got %+v", p)
 	}
 }
+
+func TestALateReportDoesNotLendItsRouteToLaterOnes(t *testing.T) {
+	c, before, after := newDirectory(nil), routeOf(2, 1, "\x01", "\xff"), routeOf(2, 2, "\x01", "m")
+	c.take(1, []*peerpb.ReplicaReport{{Route: after.Proto(), Leading: true}})
+	c.take(1, []*peerpb.ReplicaReport{{Route: before.Proto(), Leading: true, Middle: []byte("t")}})
+	c.take(1, []*peerpb.ReplicaReport{{Partition: 2, Leading: true, Middle: []byte("g"), Lagging: []uint64{2}}})
+	if p := c.partition(c.routes[0]); p.Middle != "g" || len(p.Lagging) != 1 {
+		t.Errorf("got %+v", p)
+	}
+}
