@@ -16,7 +16,7 @@ import (
 const (
 	// The leader copies a partition below leastDelegatedBytes itself, since asking would cost it as much.
 	leastDelegatedBytes = 1 << 20
-	// copyLagTimeout is how long a follower may take to apply the index that a copy must reach.
+	// copyLagTimeout is how long a follower or its leader may take to apply the index of a copy.
 	copyLagTimeout = time.Second
 )
 
@@ -62,8 +62,10 @@ func (h *Host) askToCopy(r *Replica, source keyspace.NodeID, to keyspace.Replica
 	request := &peerpb.CopyRequest{Partition: uint64(r.id), ToNode: uint64(to.Node), ToReplica: uint64(to.ID), LeastIndex: uint64(r.state.Load().Applied)}
 	r.group.Heartbeats.SendNow() // so that the follower applies that index
 	response, err := peerpb.NewPartitionsClient(conn).Copy(ctx, request)
-	if err == nil && keyspace.Index(response.Index) > r.group.LastIndex() {
-		err = errNotLeader // the follower has entries from a later leader
+	// The follower may have applied a later leader's entries, in places where this log has others. The
+	// snapshot is a copy of this log only as far as this replica has applied it.
+	if err == nil && !r.group.AwaitFor(copyLagTimeout, func() bool { return r.state.Load().Applied >= keyspace.Index(response.Index) }) {
+		err = errNotLeader
 	}
 	return keyspace.Index(response.GetIndex()), err
 }

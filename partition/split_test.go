@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -146,4 +147,35 @@ func TestALargePartitionIsCopiedByAFollowerInTwoEntries(t *testing.T) {
 		t.Errorf("the changes are entries %d and %d; the leader sent the snapshot: %t", added.Index, promoted.Index, sender.Load() == leader)
 	}
 	l.wantAgreement("a")
+}
+
+// Raft counts a learner's snapshot as a copy of the leader's log once the entry that promotes it is
+// appended. A deposed leader could then commit entries that its successor has replaced.
+func TestADeposedLeaderDoesNotTakeAFollowersSnapshotForItsOwnLog(t *testing.T) {
+	l := startLab(t, 1, 2, 3)
+	l.fillPieces()
+	deposed, others := l.leader("a"), l.followers("a")
+	r := deposed.owner("a")
+	term := uint64(r.group.Term())
+	l.tamper(func(to keyspace.NodeID, m *peerpb.Message) { // no replica has the id 0
+		if heartbeat := m.GetGroupHeartbeat(); heartbeat != nil && (to == deposed.id || heartbeat.Term == term) {
+			heartbeat.ToReplica = 0
+		} else if to == deposed.id || m.GetAppend() != nil && m.Term == term {
+			m.ToReplica = 0
+		}
+	})
+	const uncommitted = 20
+	applied := r.state.Load().Applied
+	for range uncommitted {
+		r.tasks.Spawn(func() { _ = r.changer.proposer.proposeEmpty() })
+	}
+	l.eventually("the logs have parted", func() bool {
+		return r.group.LastIndex() >= applied+uncommitted && !slices.ContainsFunc(others, func(n *labNode) bool {
+			return uint64(n.owner("a").state.Load().AppliedTerm) <= term
+		})
+	})
+	to, _ := r.state.Load().On(others[1].id)
+	if index, err := deposed.askToCopy(r, others[0].id, to); !errors.Is(err, errNotLeader) {
+		t.Errorf("a leader that has applied entry %d got a snapshot at %d, with error %v", applied, index, err)
+	}
 }
