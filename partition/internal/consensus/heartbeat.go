@@ -28,6 +28,8 @@ type Heartbeats struct {
 	settled atomic.Uint64
 	// passing is set while a heartbeat is on its way to raft.
 	passing atomic.Bool
+	// early is the last heartbeat whose commit index lay beyond this replica's log, or nil.
+	early atomic.Pointer[peerpb.GroupHeartbeat]
 }
 
 // leader is the leader that was last heard from. At first it has only the time of the start.
@@ -117,10 +119,21 @@ func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.GroupHeart
 		return
 	}
 	h.settled.Store(heartbeat.Settled)
+	if commit > h.LastIndex() {
+		h.early.Store(heartbeat) // before the log is looked at again, so that an append in between is not missed
+	}
 	group := h.raft()
 	following := group.State() == raft.Follower && h.Term() == term && time.Since(group.LastContact()) < raftTimeout/2
 	if !following || h.mayCommit(commit) {
 		h.passToRaft(from, term, commit)
+	}
+}
+
+// appended is called after a leader's append. The leader may have committed those entries with another
+// follower, and its heartbeat may have come first. They are then applied now, and not after the next heartbeat.
+func (h *Heartbeats) appended(from keyspace.Replica, term keyspace.Term) {
+	if early := h.early.Load(); keyspace.Term(early.GetTerm()) == term && h.mayCommit(keyspace.Index(early.GetCommit())) {
+		h.passToRaft(from, term, keyspace.Index(early.GetCommit()))
 	}
 }
 

@@ -60,6 +60,7 @@ func (g *Group) receiveAppend(from keyspace.Replica, term keyspace.Term, a *peer
 		return 0, Absent
 	}
 	g.Notify()
+	g.Heartbeats.appended(from, term)
 	answer := &peerpb.Answer{Ok: response.Success, Index: response.LastLog}
 	checked := keyspace.Index(a.PreviousIndex) + keyspace.Index(len(a.Entries))
 	if last, _ := g.lastEntry(); answer.Ok && last <= checked {

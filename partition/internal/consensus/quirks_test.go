@@ -51,6 +51,18 @@ func TestCommitIndexCoversOnlyEntriesThatWereChecked(t *testing.T) {
 	})
 }
 
+func TestEntryWhoseHeartbeatCameFirstIsAppliedWithoutAnother(t *testing.T) {
+	withOneOfThree(t, func(c *cluster, n *testNode) {
+		n.append(2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1})
+		n.group().Heartbeats.Receive(member(2), &peerpb.GroupHeartbeat{Term: 2, Commit: born + 1})
+		synctest.Wait()
+		n.append(2, &peerpb.Append{PreviousIndex: born, PreviousTerm: 1, Entries: entries(2, "late")})
+		if synctest.Wait(); !slices.Equal(n.state.Load().values, []string{"late"}) {
+			c.t.Errorf("it has applied %q", n.state.Load().values)
+		}
+	})
+}
+
 func TestRaftsOwnElectionCanGetAPreVote(t *testing.T) {
 	withOneOfThree(t, func(c *cluster, n *testNode) {
 		if _, answer := n.group().receiveVote(member(2), 2, &peerpb.Vote{Stage: peerpb.Vote_STAGE_PRE_VOTE, LastIndex: born, LastTerm: 1}); !answer.Ok {
