@@ -17,13 +17,17 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const checksAtOnce = 16
+const (
+	checksAtOnce = 16
+	// maxOccupied bounds the tenants of which a restore remembers that they have keys.
+	maxOccupied = 1 << 16
+)
 
 // Restore loads what a caller sends. If it fails, what has been written stays.
 func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 	return s.inSlot(func() error {
 		ctx, cancel := context.WithCancel(stream.Context())
-		r := &restore{Config: s.config}
+		r := &restore{Config: s.config, occupied: map[string]bool{}}
 		defer func() {
 			if cancel(); r.loader != nil {
 				_ = r.loader.drain() // the restore has ended already
@@ -82,6 +86,8 @@ func asStatus(ctx context.Context, err error) error {
 type restore struct {
 	Config
 	replace bool
+	// occupied holds the tenants in which a check has found keys, so that prepare need not look again.
+	occupied map[string]bool
 	// loader is nil until the restore has begun, and tenant is empty until one has been prepared.
 	loader *loader
 	tenant keyspace.Tenant
@@ -115,19 +121,31 @@ func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
 func (r *restore) checkAll(ctx context.Context, names []string) error {
 	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(checksAtOnce)
-	for _, name := range names {
-		checks.Go(func() error {
-			_, err := r.check(ctx, name)
+	found := make([]bool, len(names))
+	for i, name := range names {
+		checks.Go(func() (err error) {
+			found[i], err = r.check(ctx, name)
 			return err
 		})
 	}
-	return checks.Wait()
+	if err := checks.Wait(); err != nil {
+		return err
+	}
+	for i, name := range names {
+		if found[i] && len(r.occupied) < maxOccupied {
+			r.occupied[name] = true
+		}
+	}
+	return nil
 }
 
 // check reports whether a tenant has keys, which is an error unless they are to be replaced.
 func (r *restore) check(ctx context.Context, name string) (occupied bool, err error) {
 	if err := operation.CheckTenant(name); err != nil {
 		return false, status.Error(codes.InvalidArgument, err.Error())
+	}
+	if r.replace && r.occupied[name] {
+		return true, nil
 	}
 	if occupied, err = purge.HasKeys(ctx, r.Router, route.Scan{Tenant: keyspace.Tenant(name)}); err != nil {
 		return false, status.Errorf(codes.Unavailable, "tenant %s could not be read: %v", name, err)
