@@ -41,6 +41,7 @@ func (r *reporter) run() {
 	next := schedule{news: a.config.Host.News(), asked: a.asked, loadChanged: func() bool {
 		return a.config.Detector.ChangedSince(r.load, a.config.Clock.Now(), a.Settings().HotFloor)
 	}}
+	next.pushed = func() bool { return a.config.Version.Protocol() >= version.CheapSteps }
 	backoff, urgent := fastInterval, false
 	for a.ctx.Err() == nil {
 		began := time.Now()

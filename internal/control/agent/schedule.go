@@ -26,7 +26,8 @@ type schedule struct {
 	news, asked <-chan struct{}
 	// loadChanged reports whether the node's load is no longer what it last reported.
 	loadChanged func() bool
-
+	// pushed reports whether the controller is sure to push new states. If not, they come only with reports.
+	pushed    func() bool
 	changedAt time.Time
 }
 
@@ -34,7 +35,7 @@ type schedule struct {
 // reason is a change, on which the controller should plan at once.
 func (s *schedule) await(ctx context.Context, last time.Time) (changed bool) {
 	due := last.Add(steadyInterval)
-	if last.Sub(s.changedAt) < livelyTime {
+	if last.Sub(s.changedAt) < livelyTime || !s.pushed() {
 		due = last.Add(hotspot.ReportInterval)
 	}
 	syncx.Sleep(ctx, minReportGap-time.Since(last))

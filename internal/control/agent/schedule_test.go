@@ -12,7 +12,7 @@ import (
 func TestReportsFollowChangesAndAreOtherwiseRare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		news, asked, loadChanged := syncx.NewSignal(), syncx.NewSignal(), false
-		s := schedule{news: news, asked: asked, loadChanged: func() bool { return loadChanged }}
+		s := schedule{news: news, asked: asked, loadChanged: func() bool { return loadChanged }, pushed: func() bool { return true }}
 		want := func(what string, wait time.Duration, urgent bool) {
 			t.Helper()
 			last := time.Now()
@@ -33,5 +33,7 @@ func TestReportsFollowChangesAndAreOtherwiseRare(t *testing.T) {
 			want("just after a change", hotspot.ReportInterval, false)
 		}
 		want("settled", steadyInterval, false)
+		s.pushed = func() bool { return false }
+		want("under an older controller", hotspot.ReportInterval, false)
 	})
 }
