@@ -100,13 +100,13 @@ func (m maintainer) truncateLogs() {
 	m.config.Store.Sync() // what the entries did must outlast them
 	m.config.reached(beforeTruncate)
 	// The lock keeps a replica from being replaced by one that reads the same log.
-	m.topology.mu.Lock()
+	m.mu.Lock()
 	for r, below := range points {
 		if m.registry.all()[r.id] == r {
 			r.group.Log.Truncate(below)
 			m.truncations.Add(1)
 		}
 	}
-	m.topology.mu.Unlock()
+	m.mu.Unlock()
 	m.config.reached(afterTruncate)
 }
