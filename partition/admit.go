@@ -76,6 +76,7 @@ func (w *writer) withinLimits(requests []request, growth *growthMeter) []request
 func (w *writer) refuseUnlessRepeats(requests []request, refusalOf func(request) *pb.Result) []request {
 	// The barrier waits for all earlier entries, and shows that no other leader has committed any.
 	if slices.ContainsFunc(requests, func(q request) bool { return q.op.RequestId != "" && refusalOf(q) != nil }) {
+		w.overlapping.Wait() // raft may not have been given them yet
 		if _, err := w.proposer.barrier(w.disk.whileWorking()); err != nil {
 			answerAll(requests, misrouted)
 			return nil

@@ -88,6 +88,7 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 		return 0, refuse("another change to partition %d is under way", c.id)
 	}
 	defer c.changing.Release(1)
+	defer c.group.Hurry()()
 
 	switch change := request.Change.(type) {
 	case *peerpb.ChangeRequest_Digest:

@@ -46,6 +46,8 @@ type Config struct {
 	Logger  *slog.Logger
 	// MemoryBytes is the node's whole budget, of which the queues take their share.
 	MemoryBytes int64
+	// Shortage, if set, says whether the node is short of CPU.
+	Shortage *syncx.Shortage
 	// ChangeAt takes a change to the leader of the partition that owns an address.
 	ChangeAt func(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
 	// Suspicion is what the Quarantine of the node's previous host had found.
@@ -123,7 +125,7 @@ func newHost(config *Config) *Host {
 	h.topology = &topology{shared: s, quarantine: h.quarantine, start: h.startReplica}
 	h.inbox = &inbox{shared: s, topology: h.topology, linkLost: syncx.NewSignal()}
 	h.consensus = &consensus.Node{
-		ID: config.Node, Logs: config.Store.Logs(), Network: config.Transport, Clock: config.Clock,
+		ID: config.Node, Logs: config.Store.Logs(), Network: config.Transport, Clock: config.Clock, Shortage: config.Shortage,
 		Stalled: h.disk.stalled, Spawn: h.tasks.Spawn, SnapshotSlots: semaphore.NewWeighted(snapshot.MaxAtOnce),
 		BeforeAppend: func() { config.reached(beforeAppend) }, AfterAppend: func() { config.reached(afterAppend) },
 	}

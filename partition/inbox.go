@@ -29,20 +29,31 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	case *peerpb.Message_ReadIndex:
 		in.answerReadIndex(from, m)
 	default:
-		// Each group has one request under way to a peer. It gives up and sends another only if this
-		// node is stuck, so a stuck node takes none, or they would pile up.
-		if in.disk.stalled() {
+		if !in.passToGroup(from, m) {
 			in.config.Transport.Reply(from, m, 0, consensus.Absent)
-			return
 		}
-		in.tasks.Spawn(func() {
-			term, answer := keyspace.Term(0), consensus.Absent
-			if r := in.topology.findOrStart(keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica)); r != nil {
-				term, answer = r.group.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}, m)
-			}
-			in.config.Transport.Reply(from, m, term, answer)
-		})
 	}
+}
+
+// passToGroup has a message of raft's handled in the background, and reports false if it cannot be.
+func (in *inbox) passToGroup(from keyspace.NodeID, m *peerpb.Message) bool {
+	// A group has few requests under way to a peer. It gives up and sends others only if this node is
+	// stuck, so a stuck node takes none, or they would pile up.
+	if in.disk.stalled() {
+		return false
+	}
+	id, replica := keyspace.PartitionID(m.Partition), keyspace.ReplicaID(m.ToReplica)
+	handle := func() {
+		term, answer := keyspace.Term(0), consensus.Absent
+		if r := in.topology.findOrStart(id, replica); r != nil {
+			term, answer = r.group.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}, m)
+		}
+		in.config.Transport.Reply(from, m, term, answer)
+	}
+	if r := in.registry.running(id, replica); r != nil && m.GetAppend() != nil {
+		return r.appends.Run(in.tasks, 2*consensus.MaxInFlight, handle)
+	}
+	return in.tasks.Spawn(handle)
 }
 
 func (in *inbox) Lost(keyspace.NodeID) { in.linkLost.Raise() }

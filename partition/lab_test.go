@@ -134,7 +134,8 @@ func (l *lab) start(id keyspace.NodeID) *labNode {
 	now.SetMembers(1)
 	active := version.NewActive(version.This)
 	active.Raise(version.This.Newest)
-	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Version: active, Clock: now, Logger: logger})
+	links := transport.New(transport.Config{Cluster: "lab", Node: id, Address: listener.Addr().String(), Version: active, Clock: now, Logger: logger,
+		DialOptions: []grpc.DialOption{grpc.WithStreamInterceptor(l.tapDialled(id))}})
 	n.server = grpc.NewServer(append(rpc.ServerOptions(), grpc.StreamInterceptor(
 		func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			return handle(service, tappedStream{stream, l, id})
@@ -177,10 +178,29 @@ type tappedStream struct {
 	to  keyspace.NodeID
 }
 
-func (s tappedStream) RecvMsg(m any) error {
-	err := s.ServerStream.RecvMsg(m)
+func (s tappedStream) RecvMsg(m any) error { return s.lab.tap(s.to, m, s.ServerStream.RecvMsg(m)) }
+
+type tappedClientStream struct {
+	grpc.ClientStream
+	lab *lab
+	to  keyspace.NodeID
+}
+
+func (s tappedClientStream) RecvMsg(m any) error {
+	return s.lab.tap(s.to, m, s.ClientStream.RecvMsg(m))
+}
+
+// tapDialled taps the frames that come back on a node's own links.
+func (l *lab) tapDialled(id keyspace.NodeID) grpc.StreamClientInterceptor {
+	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, options...)
+		return tappedClientStream{stream, l, id}, err
+	}
+}
+
+func (l *lab) tap(to keyspace.NodeID, m any, err error) error {
 	frame, isFrame := m.(*peerpb.Frame)
-	if hook := s.lab.onFrame.Load(); err == nil && isFrame && hook != nil && !(*hook)(s.to, frame) {
+	if hook := l.onFrame.Load(); err == nil && isFrame && hook != nil && !(*hook)(to, frame) {
 		return errors.New("the link is cut")
 	}
 	return err

@@ -83,6 +83,7 @@ func (c *changer) handOver(ctx context.Context) {
 		return
 	}
 	defer c.changing.Release(1)
+	defer c.group.Hurry()()
 	voters := c.state.Load().Voters()
 	for _, i := range rand.Perm(len(voters)) {
 		if voters[i] != c.config.Node && c.group.Leading() {
@@ -106,10 +107,10 @@ func (c *changer) transfer(ctx context.Context, node keyspace.NodeID) error {
 		return refuse("the replica of partition %d on node %d is unreachable or far behind", c.id, node)
 	case !c.group.Followers.AwaitLog(ctx, member): // writes go on meanwhile, so that their pause is short
 		return refuse("the replica of partition %d on node %d did not catch up", c.id, node)
-	case c.proposer.turn.Acquire(ctx, 1) != nil:
+	case !c.proposer.turn.Take(ctx):
 		return refuse("partition %d is not committing its writes", c.id)
 	}
-	defer c.proposer.turn.Release(1)
+	defer c.proposer.turn.Give()
 
 	switch err := c.group.Transfer(ctx, member); {
 	case errors.Is(err, consensus.ErrTargetBehind):

@@ -5,21 +5,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // proposer puts commands in a replica's log and waits for their outcomes.
 type proposer struct {
 	*core
-	// turn is held from a proposal of writes or of a sweep until its outcome. It is also held
-	// to keep writes waiting during a transfer or a backup's pause.
-	turn *semaphore.Weighted
+	// turn is held from a proposal of writes or of a sweep until its outcome. Entries that overlap each
+	// hold a share. The whole turn is also held to keep writes waiting during a transfer or a backup's pause.
+	turn wait.Turn
 	// changeInDoubt is set when the wait for a change has ended without its outcome. The change may yet apply.
 	changeInDoubt atomic.Bool
 }
@@ -56,10 +55,10 @@ func (p *proposer) proposeEmpty() error {
 
 // proposeBlank puts an entry without values at the end of the log, unless writes are under way.
 func (p *proposer) proposeBlank() {
-	if !p.turn.TryAcquire(1) {
+	if !p.turn.TryTake() {
 		return
 	}
-	defer p.turn.Release(1)
+	defer p.turn.Give()
 	ctx, cancel := context.WithTimeout(p.ctx, time.Second)
 	defer cancel()
 	_, _ = p.propose(ctx, new(peerpb.Command)) // the next truncation tries again

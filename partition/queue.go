@@ -39,7 +39,14 @@ type queueBudget struct {
 	queuedBytes atomic.Int64
 }
 
-func (b *queueBudget) newQueue() *queue { return &queue{budget: b, ready: syncx.NewSignal()} }
+// newQueue returns a queue for a partition. The system partition has a budget of its own, so that
+// clients cannot crowd its requests out.
+func (b *queueBudget) newQueue(id keyspace.PartitionID) *queue {
+	if id == keyspace.SystemPartition {
+		b = &queueBudget{memoryBytes: b.memoryBytes}
+	}
+	return &queue{budget: b, ready: syncx.NewSignal()}
+}
 
 // queue holds requests until one loop takes all that are waiting.
 type queue struct {
@@ -110,9 +117,11 @@ func (q *queue) close() {
 }
 
 // drain refuses all that waits.
-func (q *queue) drain() {
-	left, _ := q.take(math.MaxInt64)
-	answerAll(left, misrouted)
+func (q *queue) drain() { answerAll(q.takeAll(), misrouted) }
+
+func (q *queue) takeAll() []request {
+	all, _ := q.take(math.MaxInt64)
+	return all
 }
 
 func answerAll(requests []request, result *pb.Result) {

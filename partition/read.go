@@ -3,11 +3,14 @@ package partition
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -31,22 +34,33 @@ type reader struct {
 }
 
 // run answers all waiting reads with one read index. A read joins only a round
-// that begins after it has arrived.
+// that begins after it has arrived. On a slow network, several rounds overlap.
 func (r *reader) run() {
 	defer r.queue.close()
+	rounds := semaphore.NewWeighted(consensus.MaxInFlight)
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
 		case <-r.queue.ready:
 		}
-		if requests, _ := r.queue.take(math.MaxInt64); len(requests) > 0 {
-			r.read(requests)
+		if gap := r.group.Spacing(); gap == 0 {
+			r.read(r.queue.takeAll())
+		} else if rounds.Acquire(r.ctx, 1) == nil {
+			requests := r.queue.takeAll()
+			r.loops.Go(func() {
+				defer rounds.Release(1)
+				r.read(requests)
+			})
+			syncx.Sleep(r.ctx, gap)
 		}
 	}
 }
 
 func (r *reader) read(requests []request) {
+	if len(requests) == 0 {
+		return
+	}
 	term, leading := r.group.LeadingTerm()
 	var index keyspace.Index
 	answer := misrouted

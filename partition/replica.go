@@ -14,6 +14,7 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -51,6 +52,9 @@ type Replica struct {
 	sweeper   *maintenance.Sweeper
 	truncator *maintenance.Truncator
 
+	// appends keeps the leader's appends in the order in which they arrived.
+	appends wait.Serial
+
 	cancel      context.CancelFunc
 	stopped     sync.Once
 	removing    atomic.Bool
@@ -72,12 +76,12 @@ func (h *Host) startReplica(m *fsm.Machine) *Replica {
 		Diverged:     func(how error) { h.quarantine.diverged(r, how) },
 	})
 
-	p, changing := &proposer{core: c, turn: semaphore.NewWeighted(1)}, semaphore.NewWeighted(1)
+	p, changing := &proposer{core: c, turn: wait.NewTurn(consensus.MaxInFlight)}, semaphore.NewWeighted(1)
 	maintained := maintenance.Replica{Group: c.group, State: c.state.Load, Store: config.Store, Clock: config.Clock}
 	r.sizes = &maintenance.SizeEstimator{Replica: maintained}
 	r.tallies = &tallies{core: c, proposer: p}
-	r.writer = &writer{core: c, queue: h.queues.newQueue(), proposer: p, sizes: r.sizes, tallies: r.tallies}
-	r.reader = &reader{core: c, queue: h.queues.newQueue()}
+	r.writer = &writer{core: c, queue: h.queues.newQueue(c.id), proposer: p, sizes: r.sizes, tallies: r.tallies}
+	r.reader = &reader{core: c, queue: h.queues.newQueue(c.id)}
 	r.changer = &changer{core: c, proposer: p, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.InspectOn}}
 	r.sweeper = &maintenance.Sweeper{Replica: maintained, Propose: r.writer.proposeSweep}
 	r.truncator = &maintenance.Truncator{Replica: maintained, Raft: c.group, Altered: c.altered.Load, AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) }}

@@ -89,10 +89,10 @@ func (all *tallies) count(t *tally, within keyspace.Range) {
 func (all *tallies) begin(t *tally) *storage.View {
 	ctx, cancel := context.WithTimeout(all.ctx, time.Second)
 	defer cancel()
-	if all.proposer.turn.Acquire(ctx, 1) != nil {
+	if !all.proposer.turn.Take(ctx) {
 		return nil
 	}
-	defer all.proposer.turn.Release(1)
+	defer all.proposer.turn.Give()
 	if last, _ := all.group.Log.Last(); !all.group.Await(ctx, func() bool { return all.state.Load().Applied >= last }) {
 		return nil
 	}

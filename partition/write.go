@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -26,13 +27,16 @@ type writer struct {
 	proposer *proposer
 	sizes    *maintenance.SizeEstimator
 	tallies  *tallies
+
+	// These belong to the goroutine of run. overlapping waits for the entries that it has left under way.
+	pacer       syncx.Pacer
+	overlapping sync.WaitGroup
 }
 
-// run keeps one entry of writes under way. Whatever arrives meanwhile makes up the next entry, so
-// entries grow with the load.
+// run proposes entries until the replica stops.
 func (w *writer) run() {
 	defer w.queue.close()
-	var pacer syncx.Pacer
+	defer w.overlapping.Wait()
 	for {
 		select {
 		case <-w.ctx.Done():
@@ -42,32 +46,68 @@ func (w *writer) run() {
 				w.saltNews.Raise()
 			}
 		case <-w.queue.ready:
-			if w.proposer.turn.Acquire(w.ctx, 1) == nil {
-				began := w.config.Clock.Uptime()
-				writes, bytes := w.proposeWrites()
-				w.proposer.turn.Release(1)
-				if writes > 1 { // a lone writer has nobody to wait for
-					time.Sleep(pacer.Rest(w.config.Clock.Uptime() - began))
-				}
-				w.holdBack(bytes)
+			if gap := w.group.Spacing(); gap == 0 || !w.beginEntry(gap) {
+				w.commitEntry()
 			}
 		}
 	}
 }
 
-func (w *writer) proposeWrites() (writes int, bytes int64) {
-	requests, bytes := w.queue.take(entryBytes)
-	if len(requests) == 0 {
-		return 0, 0
+// commitEntry proposes the waiting writes, and waits for their outcome. Whatever arrives meanwhile
+// makes up the next entry, so entries grow with the load.
+func (w *writer) commitEntry() {
+	if !w.proposer.turn.Take(w.ctx) {
+		return
 	}
-	if !w.group.Leading() || !w.group.HasQuorum() {
+	began, growth := w.config.Clock.Uptime(), w.newGrowthMeter()
+	requests, bytes := w.takeWrites(growth)
+	w.proposeWrites(requests)
+	growth.settle()
+	w.proposer.turn.Give()
+	if len(requests) > 1 { // a lone writer has nobody to wait for
+		time.Sleep(w.pacer.Rest(w.config.Clock.Uptime() - began))
+	}
+	w.holdBack(bytes)
+}
+
+// beginEntry proposes the waiting writes beside the entries that are under way, and returns after gap.
+// While any tenant has a storage limit it only reports false, since each entry's growth must then be
+// measured by itself.
+func (w *writer) beginEntry(gap time.Duration) bool {
+	turn := w.proposer.turn
+	if !turn.TakeShare(w.ctx) {
+		return false
+	}
+	if w.quotas.Load().Any() {
+		turn.GiveShare()
+		return false
+	}
+	requests, bytes := w.takeWrites(nil)
+	w.overlapping.Go(func() {
+		defer turn.GiveShare()
+		w.proposeWrites(requests)
+	})
+	syncx.Sleep(w.ctx, gap)
+	w.holdBack(bytes)
+	return true
+}
+
+// takeWrites returns the writes for one entry, and answers those that it refuses.
+func (w *writer) takeWrites(growth *growthMeter) (requests []request, bytes int64) {
+	if requests, bytes = w.queue.take(entryBytes); !w.group.Leading() || !w.group.HasQuorum() {
 		answerAll(requests, misrouted)
-		return 0, 0
+		return nil, 0
 	}
-	growth := w.newGrowthMeter()
-	defer growth.settle()
 	if requests = w.withinLimits(w.withoutGrowth(requests), growth); len(requests) == 0 {
-		return 0, 0
+		return nil, 0
+	}
+	return requests, bytes
+}
+
+// proposeWrites commits some writes as one entry, and answers them.
+func (w *writer) proposeWrites(requests []request) {
+	if len(requests) == 0 {
+		return
 	}
 	defer w.noteRequestIDs(requests)
 	ops := make([]*peerpb.Op, len(requests))
@@ -85,7 +125,6 @@ func (w *writer) proposeWrites() (writes int, bytes int64) {
 			request.done(&outcome.results[i])
 		}
 	}
-	return len(requests), bytes
 }
 
 // noteRequestIDs tells the size estimator of the rows that writes with request ids may have added, so
@@ -101,10 +140,10 @@ func (w *writer) noteRequestIDs(requests []request) {
 func (w *writer) proposeSweep(sweep *peerpb.Sweep) bool {
 	ctx, cancel := context.WithTimeout(w.ctx, maintenance.SweepInterval)
 	defer cancel()
-	if w.proposer.turn.Acquire(ctx, 1) != nil {
+	if !w.proposer.turn.Take(ctx) {
 		return false
 	}
-	defer w.proposer.turn.Release(1)
+	defer w.proposer.turn.Give()
 	growth := w.newGrowthMeter()
 	growth.watchSweep(sweep)
 	defer growth.settle()
@@ -135,7 +174,7 @@ func (w *writer) holdBack(bytes int64) {
 	if !behind && w.group.Log.Bytes() > tuning.logLimits().HeldBytes()/2 {
 		_, behind = w.group.Followers.HeldIndex()
 	}
-	if behind {
+	if behind && bytes > 0 {
 		syncx.Sleep(w.ctx, time.Duration(bytes)*time.Second/heldBytesPerSecond)
 	}
 }

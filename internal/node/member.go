@@ -24,6 +24,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -99,12 +100,13 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.version.Raise(metastore.ActiveVersion(state))
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialer(), Mistaken: n.mistaken,
-		Inspector: files.watchdog,
+		Inspector: files.watchdog, Combine: route.CombineForwarded,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
+	shortage := new(syncx.Shortage)
 	hostConfig := partition.Config{
 		Node: id, Store: n.dir.Store, Transport: m.transport, Clock: now, Logger: logger, MemoryBytes: config.MemoryBytes, ChangeAt: m.router.ChangeAt,
-		Version: m.version, Fatal: config.fatal, Suspicion: files.watchdog.SavedSuspicion(),
+		Version: m.version, Fatal: config.fatal, Suspicion: files.watchdog.SavedSuspicion(), Shortage: shortage,
 	}
 	if reached := config.Seams.Reached; reached != nil {
 		hostConfig.Reached = func(point partition.CrashPoint) { reached(string(point)) }
@@ -114,7 +116,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,
-		Version: m.version, MemoryBytes: config.MemoryBytes,
+		Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = agent.Start(agent.Config{

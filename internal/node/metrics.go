@@ -32,6 +32,7 @@ func (n *Node) readMetrics() metrics.Node {
 		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
+	read.Member.FramesSent = m.transport.Frames()
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {
 			read.Member.PeersUp++

@@ -72,7 +72,7 @@ func (x Vote_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Vote_Stage.Descriptor instead.
 func (Vote_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type ChangeResponse_Outcome int32
@@ -134,7 +134,7 @@ func (x ChangeResponse_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeResponse_Outcome.Descriptor instead.
 func (ChangeResponse_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23, 0}
 }
 
 // The first three steps come once each, in this order.
@@ -198,7 +198,7 @@ func (x CheckpointRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckpointRequest_Step.Descriptor instead.
 func (CheckpointRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26, 0}
 }
 
 // Frame holds all that a node had queued for one peer.
@@ -208,7 +208,12 @@ type Frame struct {
 	Heartbeat *Heartbeat             `protobuf:"bytes,2,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
 	// How far the sender's raft logs and votes are synced. With Heartbeat.run, it makes up the
 	// sender's DiskPosition.
-	Synced        uint64 `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
+	Synced uint64 `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
+	// Only a shared link carries forwarded operations and their results. They mean the same as on
+	// Forwarding.Stream, and each direction of the link numbers its operations from 0.
+	Ops           []*Op        `protobuf:"bytes,4,rep,name=ops,proto3" json:"ops,omitempty"`
+	ResultIds     []uint64     `protobuf:"varint,5,rep,packed,name=result_ids,json=resultIds,proto3" json:"result_ids,omitempty"`
+	Results       []*v1.Result `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,40 +269,25 @@ func (x *Frame) GetSynced() uint64 {
 	return 0
 }
 
-type LinkResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LinkResponse) Reset() {
-	*x = LinkResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LinkResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LinkResponse) ProtoMessage() {}
-
-func (x *LinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[1]
+func (x *Frame) GetOps() []*Op {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+		return x.Ops
 	}
-	return mi.MessageOf(x)
+	return nil
 }
 
-// Deprecated: Use LinkResponse.ProtoReflect.Descriptor instead.
-func (*LinkResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{1}
+func (x *Frame) GetResultIds() []uint64 {
+	if x != nil {
+		return x.ResultIds
+	}
+	return nil
+}
+
+func (x *Frame) GetResults() []*v1.Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
 }
 
 // Heartbeat tells a peer that the sender is alive. A node sends one when a link opens, and then
@@ -331,7 +321,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +333,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +346,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Heartbeat) GetWallTime() int64 {
@@ -443,7 +433,7 @@ type Quarantine struct {
 
 func (x *Quarantine) Reset() {
 	*x = Quarantine{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +445,7 @@ func (x *Quarantine) String() string {
 func (*Quarantine) ProtoMessage() {}
 
 func (x *Quarantine) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +458,7 @@ func (x *Quarantine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantine.ProtoReflect.Descriptor instead.
 func (*Quarantine) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Quarantine) GetRunning() []uint64 {
@@ -500,7 +490,7 @@ type ClusterTime struct {
 
 func (x *ClusterTime) Reset() {
 	*x = ClusterTime{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +502,7 @@ func (x *ClusterTime) String() string {
 func (*ClusterTime) ProtoMessage() {}
 
 func (x *ClusterTime) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +515,7 @@ func (x *ClusterTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterTime.ProtoReflect.Descriptor instead.
 func (*ClusterTime) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClusterTime) GetTime() int64 {
@@ -563,7 +553,7 @@ type DiskPosition struct {
 
 func (x *DiskPosition) Reset() {
 	*x = DiskPosition{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +565,7 @@ func (x *DiskPosition) String() string {
 func (*DiskPosition) ProtoMessage() {}
 
 func (x *DiskPosition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +578,7 @@ func (x *DiskPosition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskPosition.ProtoReflect.Descriptor instead.
 func (*DiskPosition) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DiskPosition) GetRun() uint64 {
@@ -622,7 +612,7 @@ type GroupHeartbeat struct {
 
 func (x *GroupHeartbeat) Reset() {
 	*x = GroupHeartbeat{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +624,7 @@ func (x *GroupHeartbeat) String() string {
 func (*GroupHeartbeat) ProtoMessage() {}
 
 func (x *GroupHeartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +637,7 @@ func (x *GroupHeartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupHeartbeat.ProtoReflect.Descriptor instead.
 func (*GroupHeartbeat) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GroupHeartbeat) GetPartition() uint64 {
@@ -713,14 +703,16 @@ type Message struct {
 	//	*Message_StaleTerm
 	//	*Message_Answer
 	//	*Message_Contradicted
-	Body          isMessage_Body `protobuf_oneof:"body"`
+	Body isMessage_Body `protobuf_oneof:"body"`
+	// The message is control traffic, so it goes ahead of clients' traffic. So does its reply.
+	Urgent        bool `protobuf:"varint,16,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +724,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +737,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Message) GetCall() uint64 {
@@ -878,6 +870,13 @@ func (x *Message) GetContradicted() *CommittedEntry {
 	return nil
 }
 
+func (x *Message) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
 type isMessage_Body interface {
 	isMessage_Body()
 }
@@ -953,7 +952,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +964,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +977,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Append) GetPreviousIndex() uint64 {
@@ -1027,7 +1026,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1038,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1051,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogEntry) GetTerm() uint64 {
@@ -1089,7 +1088,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1100,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1113,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Vote) GetStage() Vote_Stage {
@@ -1154,7 +1153,7 @@ type TimeoutNow struct {
 
 func (x *TimeoutNow) Reset() {
 	*x = TimeoutNow{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1165,7 @@ func (x *TimeoutNow) String() string {
 func (*TimeoutNow) ProtoMessage() {}
 
 func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1178,7 @@ func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutNow.ProtoReflect.Descriptor instead.
 func (*TimeoutNow) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 // TermCheck is the ReadIndex round of several leaders at once. For each group, it asks the
@@ -1193,7 +1192,7 @@ type TermCheck struct {
 
 func (x *TermCheck) Reset() {
 	*x = TermCheck{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1204,7 @@ func (x *TermCheck) String() string {
 func (*TermCheck) ProtoMessage() {}
 
 func (x *TermCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1217,7 @@ func (x *TermCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermCheck.ProtoReflect.Descriptor instead.
 func (*TermCheck) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TermCheck) GetGroups() []*GroupHeartbeat {
@@ -1237,7 +1236,7 @@ type ReadIndex struct {
 
 func (x *ReadIndex) Reset() {
 	*x = ReadIndex{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1248,7 @@ func (x *ReadIndex) String() string {
 func (*ReadIndex) ProtoMessage() {}
 
 func (x *ReadIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1261,7 @@ func (x *ReadIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndex.ProtoReflect.Descriptor instead.
 func (*ReadIndex) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 // StaleTerm answers a heartbeat from a leader whose term is over. Message.term has the later one.
@@ -1274,7 +1273,7 @@ type StaleTerm struct {
 
 func (x *StaleTerm) Reset() {
 	*x = StaleTerm{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1285,7 @@ func (x *StaleTerm) String() string {
 func (*StaleTerm) ProtoMessage() {}
 
 func (x *StaleTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1298,7 @@ func (x *StaleTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleTerm.ProtoReflect.Descriptor instead.
 func (*StaleTerm) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 // Answer is the reply to any request.
@@ -1326,7 +1325,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1337,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1350,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetOk() bool {
@@ -1414,7 +1413,7 @@ type CommittedEntry struct {
 
 func (x *CommittedEntry) Reset() {
 	*x = CommittedEntry{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1425,7 @@ func (x *CommittedEntry) String() string {
 func (*CommittedEntry) ProtoMessage() {}
 
 func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1438,7 @@ func (x *CommittedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommittedEntry.ProtoReflect.Descriptor instead.
 func (*CommittedEntry) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CommittedEntry) GetIndex() uint64 {
@@ -1471,7 +1470,7 @@ type SnapshotChunk struct {
 
 func (x *SnapshotChunk) Reset() {
 	*x = SnapshotChunk{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1482,7 @@ func (x *SnapshotChunk) String() string {
 func (*SnapshotChunk) ProtoMessage() {}
 
 func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1495,7 @@ func (x *SnapshotChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotChunk.ProtoReflect.Descriptor instead.
 func (*SnapshotChunk) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SnapshotChunk) GetHeader() *SnapshotHeader {
@@ -1537,7 +1536,7 @@ type SnapshotHeader struct {
 
 func (x *SnapshotHeader) Reset() {
 	*x = SnapshotHeader{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1548,7 @@ func (x *SnapshotHeader) String() string {
 func (*SnapshotHeader) ProtoMessage() {}
 
 func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1561,7 @@ func (x *SnapshotHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotHeader.ProtoReflect.Descriptor instead.
 func (*SnapshotHeader) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SnapshotHeader) GetToReplica() uint64 {
@@ -1589,7 +1588,7 @@ type SnapshotReply struct {
 
 func (x *SnapshotReply) Reset() {
 	*x = SnapshotReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1600,7 @@ func (x *SnapshotReply) String() string {
 func (*SnapshotReply) ProtoMessage() {}
 
 func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1613,7 @@ func (x *SnapshotReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotReply.ProtoReflect.Descriptor instead.
 func (*SnapshotReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SnapshotReply) GetNeedless() bool {
@@ -1638,7 +1637,7 @@ type CopyRequest struct {
 
 func (x *CopyRequest) Reset() {
 	*x = CopyRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1649,7 @@ func (x *CopyRequest) String() string {
 func (*CopyRequest) ProtoMessage() {}
 
 func (x *CopyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1662,7 @@ func (x *CopyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyRequest.ProtoReflect.Descriptor instead.
 func (*CopyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CopyRequest) GetPartition() uint64 {
@@ -1704,7 +1703,7 @@ type CopyResponse struct {
 
 func (x *CopyResponse) Reset() {
 	*x = CopyResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1715,7 @@ func (x *CopyResponse) String() string {
 func (*CopyResponse) ProtoMessage() {}
 
 func (x *CopyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1728,7 @@ func (x *CopyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyResponse.ProtoReflect.Descriptor instead.
 func (*CopyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CopyResponse) GetIndex() uint64 {
@@ -1765,7 +1764,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1776,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1789,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ChangeRequest) GetPartition() uint64 {
@@ -2014,7 +2013,7 @@ type SplitAt struct {
 
 func (x *SplitAt) Reset() {
 	*x = SplitAt{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2025,7 @@ func (x *SplitAt) String() string {
 func (*SplitAt) ProtoMessage() {}
 
 func (x *SplitAt) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2038,7 @@ func (x *SplitAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitAt.ProtoReflect.Descriptor instead.
 func (*SplitAt) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SplitAt) GetAddress() []byte {
@@ -2070,7 +2069,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2082,7 +2081,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2095,7 +2094,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ChangeResponse) GetOutcome() ChangeResponse_Outcome {
@@ -2139,7 +2138,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2150,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2163,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *InspectRequest) GetPartition() uint64 {
@@ -2200,7 +2199,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2211,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2224,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *InspectResponse) GetState() *ReplicaState {
@@ -2254,7 +2253,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2265,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2278,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CheckpointRequest) GetStep() CheckpointRequest_Step {
@@ -2325,7 +2324,7 @@ type CheckpointReply struct {
 
 func (x *CheckpointReply) Reset() {
 	*x = CheckpointReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2336,7 @@ func (x *CheckpointReply) String() string {
 func (*CheckpointReply) ProtoMessage() {}
 
 func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2349,7 @@ func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointReply.ProtoReflect.Descriptor instead.
 func (*CheckpointReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{28}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CheckpointReply) GetStates() []*ReplicaState {
@@ -2385,12 +2384,15 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x91\x01\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x87\x02\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x129\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.HeartbeatR\theartbeat\x12\x16\n" +
-	"\x06synced\x18\x03 \x01(\x04R\x06synced\"\x0e\n" +
-	"\fLinkResponse\"\x9f\x03\n" +
+	"\x06synced\x18\x03 \x01(\x04R\x06synced\x12&\n" +
+	"\x03ops\x18\x04 \x03(\v2\x14.heatsink.peer.v1.OpR\x03ops\x12\x1d\n" +
+	"\n" +
+	"result_ids\x18\x05 \x03(\x04R\tresultIds\x12-\n" +
+	"\aresults\x18\x06 \x03(\v2\x13.heatsink.v1.ResultR\aresults\"\x9f\x03\n" +
 	"\tHeartbeat\x12\x1b\n" +
 	"\twall_time\x18\x01 \x01(\x03R\bwallTime\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x03R\x04sent\x12\x12\n" +
@@ -2424,7 +2426,7 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"to_replica\x18\x03 \x01(\x04R\ttoReplica\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06commit\x18\x05 \x01(\x04R\x06commit\x12\x18\n" +
-	"\asettled\x18\x06 \x01(\x04R\asettled\"\xd5\x05\n" +
+	"\asettled\x18\x06 \x01(\x04R\asettled\"\xed\x05\n" +
 	"\aMessage\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12\x14\n" +
 	"\x05reply\x18\x02 \x01(\bR\x05reply\x12\x1c\n" +
@@ -2446,7 +2448,8 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"stale_term\x18\r \x01(\v2\x1b.heatsink.peer.v1.StaleTermH\x00R\tstaleTerm\x122\n" +
 	"\x06answer\x18\x0e \x01(\v2\x18.heatsink.peer.v1.AnswerH\x00R\x06answer\x12F\n" +
-	"\fcontradicted\x18\x0f \x01(\v2 .heatsink.peer.v1.CommittedEntryH\x00R\fcontradictedB\x06\n" +
+	"\fcontradicted\x18\x0f \x01(\v2 .heatsink.peer.v1.CommittedEntryH\x00R\fcontradicted\x12\x16\n" +
+	"\x06urgent\x18\x10 \x01(\bR\x06urgentB\x06\n" +
 	"\x04body\"\xd5\x01\n" +
 	"\x06Append\x12%\n" +
 	"\x0eprevious_index\x18\x01 \x01(\x04R\rpreviousIndex\x12#\n" +
@@ -2570,9 +2573,9 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x06states\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x06states\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12+\n" +
 	"\x04page\x18\x03 \x01(\v2\x17.heatsink.v1.ScanResultR\x04page\x12+\n" +
-	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2J\n" +
-	"\x05Links\x12A\n" +
-	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x1e.heatsink.peer.v1.LinkResponse(\x012\x95\x03\n" +
+	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2E\n" +
+	"\x05Links\x12<\n" +
+	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x17.heatsink.peer.v1.Frame(\x010\x012\x95\x03\n" +
 	"\n" +
 	"Partitions\x12P\n" +
 	"\bSnapshot\x12\x1f.heatsink.peer.v1.SnapshotChunk\x1a\x1f.heatsink.peer.v1.SnapshotReply(\x010\x01\x12E\n" +
@@ -2599,52 +2602,52 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
 	(CheckpointRequest_Step)(0), // 2: heatsink.peer.v1.CheckpointRequest.Step
 	(*Frame)(nil),               // 3: heatsink.peer.v1.Frame
-	(*LinkResponse)(nil),        // 4: heatsink.peer.v1.LinkResponse
-	(*Heartbeat)(nil),           // 5: heatsink.peer.v1.Heartbeat
-	(*Quarantine)(nil),          // 6: heatsink.peer.v1.Quarantine
-	(*ClusterTime)(nil),         // 7: heatsink.peer.v1.ClusterTime
-	(*DiskPosition)(nil),        // 8: heatsink.peer.v1.DiskPosition
-	(*GroupHeartbeat)(nil),      // 9: heatsink.peer.v1.GroupHeartbeat
-	(*Message)(nil),             // 10: heatsink.peer.v1.Message
-	(*Append)(nil),              // 11: heatsink.peer.v1.Append
-	(*LogEntry)(nil),            // 12: heatsink.peer.v1.LogEntry
-	(*Vote)(nil),                // 13: heatsink.peer.v1.Vote
-	(*TimeoutNow)(nil),          // 14: heatsink.peer.v1.TimeoutNow
-	(*TermCheck)(nil),           // 15: heatsink.peer.v1.TermCheck
-	(*ReadIndex)(nil),           // 16: heatsink.peer.v1.ReadIndex
-	(*StaleTerm)(nil),           // 17: heatsink.peer.v1.StaleTerm
-	(*Answer)(nil),              // 18: heatsink.peer.v1.Answer
-	(*CommittedEntry)(nil),      // 19: heatsink.peer.v1.CommittedEntry
-	(*SnapshotChunk)(nil),       // 20: heatsink.peer.v1.SnapshotChunk
-	(*SnapshotHeader)(nil),      // 21: heatsink.peer.v1.SnapshotHeader
-	(*SnapshotReply)(nil),       // 22: heatsink.peer.v1.SnapshotReply
-	(*CopyRequest)(nil),         // 23: heatsink.peer.v1.CopyRequest
-	(*CopyResponse)(nil),        // 24: heatsink.peer.v1.CopyResponse
-	(*ChangeRequest)(nil),       // 25: heatsink.peer.v1.ChangeRequest
-	(*SplitAt)(nil),             // 26: heatsink.peer.v1.SplitAt
-	(*ChangeResponse)(nil),      // 27: heatsink.peer.v1.ChangeResponse
-	(*InspectRequest)(nil),      // 28: heatsink.peer.v1.InspectRequest
-	(*InspectResponse)(nil),     // 29: heatsink.peer.v1.InspectResponse
-	(*CheckpointRequest)(nil),   // 30: heatsink.peer.v1.CheckpointRequest
-	(*CheckpointReply)(nil),     // 31: heatsink.peer.v1.CheckpointReply
-	(*v1.Descriptor)(nil),       // 32: heatsink.v1.Descriptor
-	(*DedupPage)(nil),           // 33: heatsink.peer.v1.DedupPage
-	(*ReplicaState)(nil),        // 34: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 35: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 36: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 37: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 38: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 39: heatsink.peer.v1.Clear
-	(*MultiSplit)(nil),          // 40: heatsink.peer.v1.MultiSplit
-	(*v1.Route)(nil),            // 41: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 42: heatsink.v1.ScanResult
-	(*v1.Result)(nil),           // 43: heatsink.v1.Result
+	(*Heartbeat)(nil),           // 4: heatsink.peer.v1.Heartbeat
+	(*Quarantine)(nil),          // 5: heatsink.peer.v1.Quarantine
+	(*ClusterTime)(nil),         // 6: heatsink.peer.v1.ClusterTime
+	(*DiskPosition)(nil),        // 7: heatsink.peer.v1.DiskPosition
+	(*GroupHeartbeat)(nil),      // 8: heatsink.peer.v1.GroupHeartbeat
+	(*Message)(nil),             // 9: heatsink.peer.v1.Message
+	(*Append)(nil),              // 10: heatsink.peer.v1.Append
+	(*LogEntry)(nil),            // 11: heatsink.peer.v1.LogEntry
+	(*Vote)(nil),                // 12: heatsink.peer.v1.Vote
+	(*TimeoutNow)(nil),          // 13: heatsink.peer.v1.TimeoutNow
+	(*TermCheck)(nil),           // 14: heatsink.peer.v1.TermCheck
+	(*ReadIndex)(nil),           // 15: heatsink.peer.v1.ReadIndex
+	(*StaleTerm)(nil),           // 16: heatsink.peer.v1.StaleTerm
+	(*Answer)(nil),              // 17: heatsink.peer.v1.Answer
+	(*CommittedEntry)(nil),      // 18: heatsink.peer.v1.CommittedEntry
+	(*SnapshotChunk)(nil),       // 19: heatsink.peer.v1.SnapshotChunk
+	(*SnapshotHeader)(nil),      // 20: heatsink.peer.v1.SnapshotHeader
+	(*SnapshotReply)(nil),       // 21: heatsink.peer.v1.SnapshotReply
+	(*CopyRequest)(nil),         // 22: heatsink.peer.v1.CopyRequest
+	(*CopyResponse)(nil),        // 23: heatsink.peer.v1.CopyResponse
+	(*ChangeRequest)(nil),       // 24: heatsink.peer.v1.ChangeRequest
+	(*SplitAt)(nil),             // 25: heatsink.peer.v1.SplitAt
+	(*ChangeResponse)(nil),      // 26: heatsink.peer.v1.ChangeResponse
+	(*InspectRequest)(nil),      // 27: heatsink.peer.v1.InspectRequest
+	(*InspectResponse)(nil),     // 28: heatsink.peer.v1.InspectResponse
+	(*CheckpointRequest)(nil),   // 29: heatsink.peer.v1.CheckpointRequest
+	(*CheckpointReply)(nil),     // 30: heatsink.peer.v1.CheckpointReply
+	(*Op)(nil),                  // 31: heatsink.peer.v1.Op
+	(*v1.Result)(nil),           // 32: heatsink.v1.Result
+	(*v1.Descriptor)(nil),       // 33: heatsink.v1.Descriptor
+	(*DedupPage)(nil),           // 34: heatsink.peer.v1.DedupPage
+	(*ReplicaState)(nil),        // 35: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 36: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 37: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 38: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 39: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 40: heatsink.peer.v1.Clear
+	(*MultiSplit)(nil),          // 41: heatsink.peer.v1.MultiSplit
+	(*v1.Route)(nil),            // 42: heatsink.v1.Route
+	(*v1.ScanResult)(nil),       // 43: heatsink.v1.ScanResult
 	(*v1.MapRequest)(nil),       // 44: heatsink.v1.MapRequest
 	(*OpBatch)(nil),             // 45: heatsink.peer.v1.OpBatch
 	(*DrawRequest)(nil),         // 46: heatsink.peer.v1.DrawRequest
@@ -2653,67 +2656,69 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*DrawResponse)(nil),        // 49: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
-	10, // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
-	5,  // 1: heatsink.peer.v1.Frame.heartbeat:type_name -> heatsink.peer.v1.Heartbeat
-	9,  // 2: heatsink.peer.v1.Heartbeat.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
-	7,  // 3: heatsink.peer.v1.Heartbeat.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
-	8,  // 4: heatsink.peer.v1.Heartbeat.your_position:type_name -> heatsink.peer.v1.DiskPosition
-	6,  // 5: heatsink.peer.v1.Heartbeat.quarantine:type_name -> heatsink.peer.v1.Quarantine
-	11, // 6: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
-	13, // 7: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
-	14, // 8: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
-	15, // 9: heatsink.peer.v1.Message.term_check:type_name -> heatsink.peer.v1.TermCheck
-	16, // 10: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
-	9,  // 11: heatsink.peer.v1.Message.group_heartbeat:type_name -> heatsink.peer.v1.GroupHeartbeat
-	17, // 12: heatsink.peer.v1.Message.stale_term:type_name -> heatsink.peer.v1.StaleTerm
-	18, // 13: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
-	19, // 14: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
-	12, // 15: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
-	0,  // 16: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
-	9,  // 17: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
-	32, // 18: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
-	19, // 19: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
-	21, // 20: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	33, // 21: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
-	34, // 22: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	26, // 23: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	32, // 24: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	35, // 25: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	36, // 26: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	37, // 27: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	38, // 28: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	39, // 29: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	40, // 30: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
-	1,  // 31: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	41, // 32: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	34, // 33: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 34: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
-	34, // 35: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	42, // 36: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
-	43, // 37: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
-	3,  // 38: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	20, // 39: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	23, // 40: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
-	25, // 41: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	28, // 42: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	30, // 43: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
-	44, // 44: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	45, // 45: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
-	46, // 46: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	4,  // 47: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.LinkResponse
-	22, // 48: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	24, // 49: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
-	27, // 50: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	29, // 51: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	31, // 52: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
-	47, // 53: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	48, // 54: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	49, // 55: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	47, // [47:56] is the sub-list for method output_type
-	38, // [38:47] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
+	4,  // 1: heatsink.peer.v1.Frame.heartbeat:type_name -> heatsink.peer.v1.Heartbeat
+	31, // 2: heatsink.peer.v1.Frame.ops:type_name -> heatsink.peer.v1.Op
+	32, // 3: heatsink.peer.v1.Frame.results:type_name -> heatsink.v1.Result
+	8,  // 4: heatsink.peer.v1.Heartbeat.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
+	6,  // 5: heatsink.peer.v1.Heartbeat.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
+	7,  // 6: heatsink.peer.v1.Heartbeat.your_position:type_name -> heatsink.peer.v1.DiskPosition
+	5,  // 7: heatsink.peer.v1.Heartbeat.quarantine:type_name -> heatsink.peer.v1.Quarantine
+	10, // 8: heatsink.peer.v1.Message.append:type_name -> heatsink.peer.v1.Append
+	12, // 9: heatsink.peer.v1.Message.vote:type_name -> heatsink.peer.v1.Vote
+	13, // 10: heatsink.peer.v1.Message.timeout_now:type_name -> heatsink.peer.v1.TimeoutNow
+	14, // 11: heatsink.peer.v1.Message.term_check:type_name -> heatsink.peer.v1.TermCheck
+	15, // 12: heatsink.peer.v1.Message.read_index:type_name -> heatsink.peer.v1.ReadIndex
+	8,  // 13: heatsink.peer.v1.Message.group_heartbeat:type_name -> heatsink.peer.v1.GroupHeartbeat
+	16, // 14: heatsink.peer.v1.Message.stale_term:type_name -> heatsink.peer.v1.StaleTerm
+	17, // 15: heatsink.peer.v1.Message.answer:type_name -> heatsink.peer.v1.Answer
+	18, // 16: heatsink.peer.v1.Message.contradicted:type_name -> heatsink.peer.v1.CommittedEntry
+	11, // 17: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
+	0,  // 18: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
+	8,  // 19: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
+	33, // 20: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	18, // 21: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
+	20, // 22: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
+	34, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
+	35, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	25, // 25: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	33, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	36, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	37, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	38, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	39, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	40, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	41, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	1,  // 33: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	42, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	35, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	2,  // 36: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
+	35, // 37: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	43, // 38: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	32, // 39: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
+	3,  // 40: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	19, // 41: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	22, // 42: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
+	24, // 43: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	27, // 44: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	29, // 45: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
+	44, // 46: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	45, // 47: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
+	46, // 48: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	3,  // 49: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
+	21, // 50: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	23, // 51: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
+	26, // 52: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	28, // 53: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	30, // 54: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
+	47, // 55: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	48, // 56: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	49, // 57: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	49, // [49:58] is the sub-list for method output_type
+	40, // [40:49] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2724,7 +2729,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_op_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
-	file_heatsink_peer_v1_peer_proto_msgTypes[7].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[6].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
 		(*Message_TimeoutNow)(nil),
@@ -2735,8 +2740,8 @@ func file_heatsink_peer_v1_peer_proto_init() {
 		(*Message_Answer)(nil),
 		(*Message_Contradicted)(nil),
 	}
-	file_heatsink_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
-	file_heatsink_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{
+	file_heatsink_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
+	file_heatsink_peer_v1_peer_proto_msgTypes[21].OneofWrappers = []any{
 		(*ChangeRequest_Split)(nil),
 		(*ChangeRequest_Merge)(nil),
 		(*ChangeRequest_AddLearner)(nil),
@@ -2756,7 +2761,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -29,8 +29,11 @@ const (
 //
 // Links carries the small messages of all partitions between two nodes.
 type LinksClient interface {
-	// Link carries frames in one direction. The receiver sends its replies on a link of its own.
-	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Frame, LinkResponse], error)
+	// Link carries frames between two nodes. Each node opens a link to the other. The one with the lower
+	// id offers, in its metadata, to share its link. The other node then sends all its frames back on
+	// that link, and its own stays silent. A node of the first release neither makes nor takes the offer,
+	// so both links are used, each in one direction.
+	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
 }
 
 type linksClient struct {
@@ -41,18 +44,18 @@ func NewLinksClient(cc grpc.ClientConnInterface) LinksClient {
 	return &linksClient{cc}
 }
 
-func (c *linksClient) Link(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Frame, LinkResponse], error) {
+func (c *linksClient) Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Links_ServiceDesc.Streams[0], Links_Link_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[Frame, LinkResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[Frame, Frame]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Links_LinkClient = grpc.ClientStreamingClient[Frame, LinkResponse]
+type Links_LinkClient = grpc.BidiStreamingClient[Frame, Frame]
 
 // LinksServer is the server API for Links service.
 // All implementations must embed UnimplementedLinksServer
@@ -60,8 +63,11 @@ type Links_LinkClient = grpc.ClientStreamingClient[Frame, LinkResponse]
 //
 // Links carries the small messages of all partitions between two nodes.
 type LinksServer interface {
-	// Link carries frames in one direction. The receiver sends its replies on a link of its own.
-	Link(grpc.ClientStreamingServer[Frame, LinkResponse]) error
+	// Link carries frames between two nodes. Each node opens a link to the other. The one with the lower
+	// id offers, in its metadata, to share its link. The other node then sends all its frames back on
+	// that link, and its own stays silent. A node of the first release neither makes nor takes the offer,
+	// so both links are used, each in one direction.
+	Link(grpc.BidiStreamingServer[Frame, Frame]) error
 	mustEmbedUnimplementedLinksServer()
 }
 
@@ -72,7 +78,7 @@ type LinksServer interface {
 // pointer dereference when methods are called.
 type UnimplementedLinksServer struct{}
 
-func (UnimplementedLinksServer) Link(grpc.ClientStreamingServer[Frame, LinkResponse]) error {
+func (UnimplementedLinksServer) Link(grpc.BidiStreamingServer[Frame, Frame]) error {
 	return status.Error(codes.Unimplemented, "method Link not implemented")
 }
 func (UnimplementedLinksServer) mustEmbedUnimplementedLinksServer() {}
@@ -97,11 +103,11 @@ func RegisterLinksServer(s grpc.ServiceRegistrar, srv LinksServer) {
 }
 
 func _Links_Link_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(LinksServer).Link(&grpc.GenericServerStream[Frame, LinkResponse]{ServerStream: stream})
+	return srv.(LinksServer).Link(&grpc.GenericServerStream[Frame, Frame]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Links_LinkServer = grpc.ClientStreamingServer[Frame, LinkResponse]
+type Links_LinkServer = grpc.BidiStreamingServer[Frame, Frame]
 
 // Links_ServiceDesc is the grpc.ServiceDesc for Links service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -114,6 +120,7 @@ var Links_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Link",
 			Handler:       _Links_Link_Handler,
+			ServerStreams: true,
 			ClientStreams: true,
 		},
 	},
@@ -397,6 +404,7 @@ const (
 // an operation that reached it this way.
 type ForwardingClient interface {
 	Map(ctx context.Context, in *v1.MapRequest, opts ...grpc.CallOption) (*v1.MapResponse, error)
+	// Stream is used only between nodes that do not share a link.
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[OpBatch, v1.StreamResponse], error)
 	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
@@ -451,6 +459,7 @@ func (c *forwardingClient) Draw(ctx context.Context, in *DrawRequest, opts ...gr
 // an operation that reached it this way.
 type ForwardingServer interface {
 	Map(context.Context, *v1.MapRequest) (*v1.MapResponse, error)
+	// Stream is used only between nodes that do not share a link.
 	Stream(grpc.BidiStreamingServer[OpBatch, v1.StreamResponse]) error
 	// Draw takes tokens from the rate limits' buckets that this node keeps.
 	Draw(context.Context, *DrawRequest) (*DrawResponse, error)

@@ -21,6 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -33,6 +34,8 @@ type Config struct {
 	Now func() time.Time
 	// CPUWait says how long work has waited for a CPU since the last call. SchedulerWait gives one.
 	CPUWait func() time.Duration
+	// Shortage, if set, is told on every tick whether the node is short of CPU.
+	Shortage *syncx.Shortage
 	// QueueBytes bounds the operations that wait.
 	QueueBytes int64
 	// Stored is as in quota.Config.

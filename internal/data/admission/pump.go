@@ -51,6 +51,7 @@ func (a *Admitter) advance() (decided []*waiter) {
 func (a *Admitter) tick(now, elapsed time.Duration) {
 	a.tickLimits(elapsed)
 	cpuWait := (3*time.Duration(a.cpuWait.Load()) + a.config.CPUWait()) / 4
+	a.config.Shortage.Set(cpuWait > shortWait)
 	if a.cpuWait.Store(int64(cpuWait)); cpuWait > shortWait && Mode(a.mode.Load()) == On {
 		a.stalls.shortAt.Store(int64(now))
 	}

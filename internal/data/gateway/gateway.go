@@ -18,6 +18,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -42,6 +43,8 @@ type Config struct {
 	Meter       *usage.Meter
 	Version     *version.Active
 	MemoryBytes int64
+	// Shortage is kept up to date by the gateway's admitter.
+	Shortage *syncx.Shortage
 }
 
 // Gateway is safe for concurrent use.
@@ -64,10 +67,11 @@ func New(config Config) *Gateway {
 	g.remedies = newRemedyTable(g.hot)
 	g.admitter = admission.New(admission.Config{
 		Node: config.Node, Peers: bucketOwners{config.Node, config.Transport}, Now: config.Clock.Now,
-		CPUWait: admission.SchedulerWait(), QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
+		CPUWait: admission.SchedulerWait(), Shortage: config.Shortage, QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
 	})
 	config.Host.SetQuotas(g.admitter.Quotas())
 	config.Router.SetLocal(config.Host, g.attempt, g.hot)
+	config.Transport.ServeOps(g.serveForwarded)
 	return g
 }
 

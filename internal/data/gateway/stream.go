@@ -5,6 +5,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -38,6 +39,11 @@ func (g *Gateway) PeerStream(answer func(OpID, *pb.Result)) *Stream {
 	s := g.ClientStream(Client{}, answer)
 	s.origin.forwarded = true
 	return s
+}
+
+// serveForwarded is PeerStream as a transport.OpServer.
+func (g *Gateway) serveForwarded(answer func(transport.OpID, *pb.Result)) func([]*peerpb.Op) {
+	return g.PeerStream(func(id OpID, result *pb.Result) { answer(transport.OpID(id), result) }).Submit
 }
 
 // Submit makes one attempt at each of some operations, which it takes over. One goroutine calls it.

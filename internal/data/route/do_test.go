@@ -21,9 +21,10 @@ import (
 // lonely is a node with no peers and no replicas.
 type lonely struct{}
 
-func (lonely) Conn(keyspace.NodeID) (grpc.ClientConnInterface, error) { return nil, errDown }
-func (lonely) Alive(keyspace.NodeID) bool                             { return false }
-func (lonely) Addresses() map[keyspace.NodeID]string                  { return nil }
+func (lonely) Conn(keyspace.NodeID) (grpc.ClientConnInterface, error)     { return nil, errDown }
+func (lonely) Forward(keyspace.NodeID, *peerpb.Op, func(*pb.Result)) bool { return false }
+func (lonely) Alive(keyspace.NodeID) bool                                 { return false }
+func (lonely) Addresses() map[keyspace.NodeID]string                      { return nil }
 
 func routerWith(t *testing.T, attempt Attempt) *Router {
 	r := New(Config{Self: 1, Peers: lonely{}, Clock: clock.New(nil)})

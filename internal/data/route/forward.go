@@ -30,7 +30,13 @@ func (f *Forwarder) Forward(op *peerpb.Op, to keyspace.NodeID, done func(*pb.Res
 		done(noLeader)
 		return
 	}
-	f.links.send(to, call{op: op, done: done, mayJoin: true})
+	answered := func(result *pb.Result) {
+		f.locator.learnHint(result.Hint)
+		done(result)
+	}
+	if !f.members.Peers.Forward(to, op, answered) {
+		f.links.send(to, call{op: op, done: done, mayJoin: true}) // a node of the first release needs a stream of its own
+	}
 }
 
 // AnyVoter returns one of a partition's voters on another node that seems alive, or 0.

@@ -50,3 +50,19 @@ func (c *call) join(other call) {
 	}
 	c.joined, c.weight = append(c.joined, other.done), c.weight+other.weight
 }
+
+// CombineForwarded is combineGets for the operations that a node is about to forward in one frame. Each
+// operation has the done function at its index. Both slices are shortened in place.
+func CombineForwarded(ops []*peerpb.Op, dones []func(*pb.Result)) ([]*peerpb.Op, []func(*pb.Result)) {
+	calls := make([]call, len(ops))
+	for i, op := range ops {
+		calls[i] = call{op: op, done: dones[i], mayJoin: true}
+	}
+	calls = combineGets(calls)
+	for i := range calls {
+		if ops[i], dones[i] = calls[i].op, calls[i].done; calls[i].joined != nil {
+			dones[i] = calls[i].answer
+		}
+	}
+	return ops[:len(calls)], dones[:len(calls)]
+}

@@ -24,6 +24,8 @@ type Peers interface {
 	Conn(keyspace.NodeID) (grpc.ClientConnInterface, error)
 	Alive(keyspace.NodeID) bool
 	Addresses() map[keyspace.NodeID]string
+	// Forward sends an operation on the link that also carries raft, or reports false if it cannot.
+	Forward(to keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool
 }
 
 // Config makes the router of a node.

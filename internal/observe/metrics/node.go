@@ -56,6 +56,7 @@ type Member struct {
 	// These count the remedies that the node has begun by itself.
 	SpreadReflexes, FunnelReflexes uint64
 	PeersUp, PeersDown             int
+	FramesSent                     uint64
 	SlowestRoundTrip               time.Duration
 	Raft                           Raft
 	// Scrubbed counts the partitions that the node has compared in the background.
@@ -123,6 +124,7 @@ func (m *Member) collect(out sink) {
 	peers := describe("peers", "Other members, by whether messages get through to them and back.", "state")
 	out.gauge(peers, float64(m.PeersUp), "up")
 	out.gauge(peers, float64(m.PeersDown), "down")
+	out.counter(describe("peer_frames_sent_total", "Frames that the node has sent to its peers. Each is one batch of messages."), float64(m.FramesSent))
 	out.gauge(describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up."), m.SlowestRoundTrip.Seconds())
 	out.flag(describe("controller_reachable", "Whether a controller takes the node's reports."), m.InTouch)
 	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))

@@ -34,7 +34,7 @@ func (t *Transport) Send(to keyspace.NodeID, m *peerpb.Message) {
 // Reply answers a request.
 func (t *Transport) Reply(to keyspace.NodeID, request *peerpb.Message, term keyspace.Term, answer *peerpb.Answer) {
 	if request.Call != 0 {
-		t.Send(to, &peerpb.Message{Call: request.Call, Reply: true, Term: uint64(term), Body: &peerpb.Message_Answer{Answer: answer}})
+		t.Send(to, &peerpb.Message{Call: request.Call, Reply: true, Urgent: request.Urgent, Term: uint64(term), Body: &peerpb.Message_Answer{Answer: answer}})
 	}
 }
 
@@ -84,10 +84,26 @@ func (p *peer) answered(reply *peerpb.Message) {
 	}
 }
 
+// failCalls ends all calls that wait for a reply.
+func (p *peer) failCalls() {
+	p.mu.Lock()
+	calls := p.calls
+	p.calls = map[callID]call{}
+	p.mu.Unlock()
+	for _, c := range calls {
+		c.done(nil)
+	}
+}
+
+// expireCalls ends the calls whose replies are overdue. If the peer is not alive, it also ends the
+// operations that were forwarded to it.
 func (p *peer) expireCalls() {
 	timeout := callTimeout
 	if !p.alive() {
 		timeout = HeartbeatInterval
+		if s := p.sending(); s != nil && s.shared.Load() {
+			s.failForwarded("it stopped answering")
+		}
 	}
 	var expired []call
 	p.mu.Lock()

@@ -13,18 +13,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-const (
-	// A frame takes messages until it has this many bytes.
-	frameBytes = 1 << 20
-	// Once this much is queued for a peer, further messages are dropped as if the link had lost them.
-	maxQueuedBytes = 32 << 20
-	redialInterval = 100 * time.Millisecond
-)
-
-// peer is the link to one member, and what has been heard from it.
+// peer is one member: the links to and from it, what waits to be sent to it, and what it has said.
 type peer struct {
 	transport *Transport
 	node      keyspace.NodeID
@@ -32,35 +23,31 @@ type peer struct {
 	conn      *grpc.ClientConn
 	ctx       context.Context
 	cancel    context.CancelFunc
-	wake      syncx.Signal
 
+	// dialled is this node's link to the peer, and accepted is the peer's latest link to this node. Each
+	// is nil while there is none, and is changed under mu.
+	dialled, accepted atomic.Pointer[stream]
+
+	// receiving is held while a frame is taken in, so that no frame of a stream that has ended can follow
+	// a frame of its successor.
+	receiving sync.Mutex
 	// heardAt is this node's uptime when the peer's last frame arrived. It is 0 after the link broke.
-	heardAt   atomic.Int64
-	hearsUs   atomic.Bool
-	up        atomic.Bool  // this node's link to the peer is open
-	roundTrip atomic.Int64 // a time.Duration
+	heardAt    atomic.Int64
+	hearsUs    atomic.Bool
+	roundTrips roundTrips
 	// echoOffset plus this node's uptime is the value to send as Heartbeat.Echo.
 	echoOffset atomic.Int64
-	// inbound counts the links that the peer has opened to this node. When an older one ends, the peer
-	// is not taken to be gone.
-	inbound    atomic.Uint64
 	diskFull   atomic.Bool
 	refused    atomic.Pointer[refusal]
 	quarantine atomic.Pointer[PeerQuarantine]
 
-	mu          sync.Mutex
-	queue       []queued
-	queuedBytes int
-	heartbeat   *peerpb.Heartbeat
-	calls       map[callID]call
+	mu        sync.Mutex
+	queue     messageQueue
+	heartbeat *peerpb.Heartbeat
+	calls     map[callID]call
 	// lastCall starts at random, so that a late reply to an earlier process or
 	// connection matches no call of this one.
 	lastCall callID
-}
-
-type queued struct {
-	message *peerpb.Message
-	bytes   int
 }
 
 func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
@@ -69,10 +56,7 @@ func (t *Transport) dial(node keyspace.NodeID, address string) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &peer{
-		transport: t, node: node, address: address, conn: conn,
-		wake: syncx.NewSignal(), calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8),
-	}
+	p := &peer{transport: t, node: node, address: address, conn: conn, calls: map[callID]call{}, lastCall: callID(rand.Uint64() >> 8)}
 	p.ctx, p.cancel = context.WithCancel(t.ctx)
 	return p, nil
 }
@@ -84,137 +68,123 @@ func (p *peer) heard() bool {
 	return at != 0 && p.uptime()-at < HeartbeatTimeout
 }
 
-func (p *peer) alive() bool { return p.up.Load() && p.hearsUs.Load() && p.heard() }
+func (p *peer) alive() bool { return p.dialled.Load() != nil && p.hearsUs.Load() && p.heard() }
+
+// sharesOwnLink reports whether the peer sends its frames on this node's link.
+func (p *peer) sharesOwnLink() bool {
+	s := p.dialled.Load()
+	return s != nil && s.shared.Load()
+}
+
+// sending returns the stream that frames go out on. It returns nil while this node's own link is down,
+// so that the peer does not count on a node that cannot call it.
+func (p *peer) sending() *stream {
+	dialled := p.dialled.Load()
+	if accepted := p.accepted.Load(); dialled != nil && accepted != nil && accepted.shared.Load() {
+		return accepted
+	}
+	return dialled
+}
+
+// use makes a stream the dialled or the accepted link, and ends the one that was.
+func (p *peer) use(role *atomic.Pointer[stream], s *stream) {
+	p.mu.Lock()
+	old := role.Swap(s)
+	p.queueHeartbeat()
+	p.mu.Unlock()
+	if old != nil {
+		old.end(errReplaced)
+		p.failCalls() // their replies may have been on their way
+	}
+}
+
+// stopUsing cleans up after a stream that has ended. It reports false if another had replaced it.
+func (p *peer) stopUsing(role *atomic.Pointer[stream], s *stream) (wasInUse bool) {
+	p.receiving.Lock() // its last frame may still be being taken in
+	defer p.receiving.Unlock()
+	p.mu.Lock()
+	wasInUse = role.CompareAndSwap(s, nil)
+	if p.dialled.Load() == nil {
+		p.queue = messageQueue{}
+	}
+	if accepted := p.accepted.Load(); role == &p.dialled && accepted != nil && accepted.shared.Load() {
+		accepted.end(errReplaced) // this node now sends nothing, and the peer should know at once
+	}
+	if s.shared.Load() { // frames may go out on the other link from now on
+		p.queueHeartbeat()
+	}
+	p.mu.Unlock()
+	s.failForwarded("the link broke")
+	return wasInUse
+}
+
+// lost is called when a link that was in use has broken.
+func (p *peer) lost() {
+	p.failCalls()
+	if h := p.transport.handler.Load(); h != nil {
+		(*h).Lost(p.node)
+	}
+}
 
 // enqueue reports whether the message was taken. The caller holds mu.
 func (p *peer) enqueue(m *peerpb.Message) bool {
-	if !p.up.Load() || p.queuedBytes > maxQueuedBytes {
+	s := p.sending()
+	if s == nil || !p.queue.push(m) {
 		return false
 	}
-	bytes := m.SizeVT()
-	p.queue = append(p.queue, queued{m, bytes})
-	p.queuedBytes += bytes
-	p.wake.Raise()
+	s.wake.Raise()
 	return true
 }
 
+// sendHeartbeat has the next frame carry a heartbeat with these groups, in place of any that waits.
 func (p *peer) sendHeartbeat(groups []*peerpb.GroupHeartbeat) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.heartbeat = &peerpb.Heartbeat{Groups: groups}
-	p.wake.Raise()
+	p.queueHeartbeat()
 }
 
 // hurryHeartbeat sends a heartbeat now, unless one is waiting to be sent already.
 func (p *peer) hurryHeartbeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.queueHeartbeat()
+}
+
+// queueHeartbeat is hurryHeartbeat for a caller that holds mu.
+func (p *peer) queueHeartbeat() {
 	if p.heartbeat == nil {
 		p.heartbeat = new(peerpb.Heartbeat)
-		p.wake.Raise()
+	}
+	if s := p.sending(); s != nil {
+		s.wake.Raise()
 	}
 }
 
-// run keeps the link open until the peer is dropped.
-func (p *peer) run() {
-	defer func() { _ = p.conn.Close() }()
-	var refusal string
-	for {
-		err := p.link()
-		p.up.Store(false)
-		p.reset()
-		if p.ctx.Err() != nil {
-			return
-		}
-		// A repeated error is logged only once, or a peer that stays away would fill the log.
-		if err.Error() != refusal {
-			refusal = err.Error()
-			p.transport.config.Logger.Info("the link to a peer broke", "peer", p.node, "address", p.address, "error", refusal)
-		}
-		if !syncx.Sleep(p.ctx, redialInterval) {
-			return
-		}
-	}
-}
-
-func (p *peer) link() error {
-	ctx, cancel := context.WithCancelCause(p.ctx)
-	defer cancel(nil)
-	stream, err := peerpb.NewLinksClient(p.conn).Link(ctx, grpc.WaitForReady(true))
-	if err != nil {
-		return err
-	}
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		cancel(stream.RecvMsg(new(peerpb.LinkResponse)))
-	}()
-	p.sendHeartbeat(nil)
-	p.up.Store(true)
-	for ctx.Err() == nil {
-		frame := p.nextFrame()
-		if frame == nil {
-			select {
-			case <-p.wake:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		if inspector := p.transport.config.Inspector; inspector != nil {
-			inspector.Stamp(p.node, frame)
-		}
-		if stream.Send(frame) != nil {
-			break // the reason comes from RecvMsg
-		}
-	}
-	<-ended
-	return context.Cause(ctx)
-}
-
-func (p *peer) nextFrame() *peerpb.Frame {
+// nextFrame returns what a stream should send now, or nil.
+func (p *peer) nextFrame(s *stream) *peerpb.Frame {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.heartbeat == nil && len(p.queue) == 0 {
+	if s != p.sending() || p.heartbeat == nil && p.queue.empty() && s.forwarding.empty() {
 		return nil
 	}
 	frame := &peerpb.Frame{Heartbeat: p.heartbeat}
 	if p.heartbeat != nil {
-		now := p.uptime()
-		p.heartbeat.WallTime, p.heartbeat.Sent = p.transport.config.Clock.Wall().UnixNano(), int64(now)
-		reading := p.transport.config.Clock.Read()
-		p.heartbeat.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
-		p.heartbeat.DiskFull = p.transport.diskFull.Load()
-		if p.heard() {
-			p.heartbeat.Echo = max(1, p.echoOffset.Load()+int64(now))
-		}
+		p.complete(p.heartbeat)
 		p.heartbeat = nil
 	}
-	bytes := 0
-	for _, q := range p.queue {
-		if bytes >= frameBytes {
-			break
-		}
-		frame.Messages = append(frame.Messages, q.message)
-		bytes += q.bytes
-	}
-	p.queue = slices.Delete(p.queue, 0, len(frame.Messages))
-	p.queuedBytes -= bytes
+	p.queue.fill(frame)
+	s.forwarding.fill(frame, &p.transport.config)
 	return frame
 }
 
-// reset drops what was queued and fails the open calls, after either link broke.
-func (p *peer) reset() {
-	p.mu.Lock()
-	calls := p.calls
-	p.calls = map[callID]call{}
-	if !p.up.Load() {
-		p.queue, p.queuedBytes = nil, 0
-	}
-	p.mu.Unlock()
-	for _, c := range calls {
-		c.done(nil)
-	}
-	if h := p.transport.handler.Load(); h != nil {
-		(*h).Lost(p.node)
+// complete adds to a heartbeat what must be current when it is sent.
+func (p *peer) complete(h *peerpb.Heartbeat) {
+	clock, now := p.transport.config.Clock, p.uptime()
+	h.WallTime, h.Sent, h.DiskFull = clock.Wall().UnixNano(), int64(now), p.transport.diskFull.Load()
+	reading := clock.Read()
+	h.ClusterTime = &peerpb.ClusterTime{Time: reading.Time.UnixNano(), Epoch: uint32(reading.Epoch), Settled: reading.Settled}
+	if p.heard() {
+		h.Echo = max(1, p.echoOffset.Load()+int64(now))
 	}
 }

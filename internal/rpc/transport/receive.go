@@ -1,57 +1,20 @@
 package transport
 
 import (
+	"sync/atomic"
 	"time"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-// Link implements peerpb.LinksServer: it receives one peer's frames.
-func (t *Transport) Link(stream peerpb.Links_LinkServer) error {
-	from, err := t.Caller(stream.Context())
-	if err != nil {
-		return err
+// receive takes in a frame, unless its stream has ended.
+func (p *peer) receive(s *stream, frame *peerpb.Frame) {
+	p.receiving.Lock()
+	defer p.receiving.Unlock()
+	if s.ctx.Err() != nil {
+		return
 	}
-	t.mu.Lock()
-	if address := header(stream.Context(), addressHeader); address != "" {
-		t.replace(from, address)
-	}
-	p := t.peer(from)
-	t.mu.Unlock()
-	if p == nil {
-		return status.Error(codes.Unavailable, "this node is stopping")
-	}
-	// The peer is evidently up, so our own link need not wait out its back-off. In any
-	// other state, this call would race with gRPC's first dial.
-	if p.conn.GetState() == connectivity.TransientFailure {
-		p.conn.ResetConnectBackoff()
-	}
-
-	number := p.inbound.Add(1)
-	defer func() {
-		if p.inbound.Load() == number {
-			p.heardAt.Store(0)
-			p.reset()
-		}
-	}()
-	for {
-		frame, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		if p.ctx.Err() != nil || p.inbound.Load() != number {
-			return status.Error(codes.Unavailable, "the link was replaced")
-		}
-		p.receive(frame)
-	}
-}
-
-func (p *peer) receive(frame *peerpb.Frame) {
 	if inspector := p.transport.config.Inspector; inspector != nil {
 		inspector.Inspect(p.node, frame)
 	}
@@ -64,35 +27,65 @@ func (p *peer) receive(frame *peerpb.Frame) {
 		p.diskFull.Store(heartbeat.DiskFull)
 		p.noteQuarantine(heartbeat)
 		p.hearsUs.Store(heartbeat.Echo != 0)
-		p.timeRoundTrip(now, time.Duration(heartbeat.Echo))
+		p.roundTrips.observe(now, time.Duration(heartbeat.Echo))
 	}
 	p.heardAt.Store(int64(now))
 	if !known {
-		p.sendHeartbeat(nil) // so that the peer learns at once that this node hears it
+		p.hurryHeartbeat() // so that the peer learns at once that this node hears it
 	}
 
-	handler := p.transport.handler.Load()
-	if handler == nil {
-		return
+	if handler := p.transport.handler.Load(); handler != nil {
+		p.handleMessages(*handler, frame)
 	}
+	if len(frame.Results) > 0 {
+		s.receiveResults(frame.ResultIds, frame.Results)
+	}
+	if len(frame.Ops) > 0 {
+		s.receiveOps(frame.Ops)
+	}
+}
+
+func (p *peer) handleMessages(handler Handler, frame *peerpb.Frame) {
 	if groups := frame.GetHeartbeat().GetGroups(); len(groups) > 0 {
-		(*handler).HandleHeartbeats(p.node, groups)
+		handler.HandleHeartbeats(p.node, groups)
 	}
 	for _, m := range frame.Messages {
 		if m.Reply {
 			p.answered(m)
 		} else {
-			(*handler).Handle(p.node, m)
+			handler.Handle(p.node, m)
 		}
 	}
 }
 
-// timeRoundTrip updates the moving average of the round trip. It caps each sample, so that one long
-// pause does not dominate the average.
-func (p *peer) timeRoundTrip(now, echo time.Duration) {
+// latencyWindow is how long a quick round trip is remembered, at least.
+const latencyWindow = 30 * time.Second
+
+// roundTrips sums up the round trips that a peer's heartbeats show. The peer's receiving lock is held
+// to call observe.
+type roundTrips struct {
+	// average includes the time for which either node was too busy to answer. shortest leaves that out:
+	// it is the quickest round trip of this window and the last. Both are time.Durations.
+	average, shortest atomic.Int64
+
+	windowEnd        time.Duration
+	shortestInWindow time.Duration
+}
+
+func (r *roundTrips) observe(now, echo time.Duration) {
 	if echo <= 1 || echo > now {
 		return
 	}
-	sample, average := min(now-echo, HeartbeatTimeout), time.Duration(p.roundTrip.Load())
-	p.roundTrip.Store(int64(average + (sample-average)/4))
+	// The cap keeps one long pause from dominating the average.
+	sample, average := min(now-echo, HeartbeatTimeout), time.Duration(r.average.Load())
+	r.average.Store(int64(average + (sample-average)/4))
+	shortest := time.Duration(r.shortest.Load())
+	switch {
+	case r.windowEnd == 0:
+		shortest, r.shortestInWindow, r.windowEnd = sample, sample, now+latencyWindow
+	case now > r.windowEnd:
+		shortest, r.shortestInWindow, r.windowEnd = r.shortestInWindow, sample, now+latencyWindow
+	}
+	r.shortestInWindow = min(r.shortestInWindow, sample)
+	r.shortest.Store(int64(min(shortest, sample)))
 }

@@ -1,10 +1,11 @@
 // Package transport connects a node to the other members of its cluster. It keeps one gRPC
-// connection to each member, and batches the small messages of all partitions into frames on one
-// stream, the link. Heartbeats on the links show which members are alive. Calls from anyone who is not
-// a member are refused.
+// connection to each member. Two nodes batch the small messages of all their partitions, and the
+// operations that they forward to each other, into frames on one stream, the link (link.go). Control
+// traffic goes first. Heartbeats on the links show which members are alive. Calls from anyone who is
+// not a member are refused.
 //
-// A message may be lost, and messages may be reordered when a link is reopened. The transport never
-// retries one.
+// A message may be lost, and messages may be reordered when a link is reopened or when one is urgent.
+// The transport never retries one.
 package transport
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const (
@@ -42,6 +44,9 @@ type Config struct {
 	Clock       *clock.Clock
 	Logger      *slog.Logger
 	DialOptions []grpc.DialOption
+	// Combine, if set, may replace the operations that are forwarded in one frame with fewer. Each has the
+	// function that takes its result at the same index. Combine is used from protocol 2 on.
+	Combine func([]*peerpb.Op, []func(*pb.Result)) ([]*peerpb.Op, []func(*pb.Result))
 	// Inspector, if set, sees every frame.
 	Inspector Inspector
 	// Mistaken, if set, is called when a member of another cluster calls this address, believing that
@@ -64,12 +69,14 @@ type Handler interface {
 // Transport is safe for concurrent use.
 type Transport struct {
 	peerpb.UnimplementedLinksServer
-	config  Config
-	handler atomic.Pointer[Handler]
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	config   Config
+	handler  atomic.Pointer[Handler]
+	opServer atomic.Pointer[OpServer]
+	ctx      context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
 
+	frames     atomic.Uint64
 	diskFull   atomic.Bool
 	started    time.Duration // an uptime
 	introduced atomic.Bool
@@ -172,6 +179,18 @@ func (t *Transport) DiskFull(node keyspace.NodeID) bool {
 	return p != nil && p.diskFull.Load() && p.alive()
 }
 
+// Latency returns the round trip to a node without any time spent waiting for a CPU, or 0 if that is not
+// known. A link that becomes slower takes up to a minute to show here.
+func (t *Transport) Latency(node keyspace.NodeID) time.Duration {
+	if p := t.peer(node); p != nil {
+		return time.Duration(p.roundTrips.shortest.Load())
+	}
+	return 0
+}
+
+// Frames returns how many frames this node has sent.
+func (t *Transport) Frames() uint64 { return t.frames.Load() }
+
 // PeerStatus is what this node sees of another.
 type PeerStatus struct {
 	Node      keyspace.NodeID
@@ -186,7 +205,7 @@ func (t *Transport) Peers() []PeerStatus {
 	statuses := make([]PeerStatus, 0, len(peers))
 	for _, node := range slices.Sorted(maps.Keys(peers)) {
 		p := peers[node]
-		statuses = append(statuses, PeerStatus{Node: node, Address: p.address, Alive: p.alive(), RoundTrip: time.Duration(p.roundTrip.Load())})
+		statuses = append(statuses, PeerStatus{Node: node, Address: p.address, Alive: p.alive(), RoundTrip: time.Duration(p.roundTrips.average.Load())})
 	}
 	return statuses
 }

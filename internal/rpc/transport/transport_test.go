@@ -39,7 +39,7 @@ func (*echo) GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat { re
 func (*echo) HandleHeartbeats(keyspace.NodeID, []*peerpb.GroupHeartbeat)    {}
 func (*echo) Lost(keyspace.NodeID)                                          {}
 
-func startEcho(t *testing.T, cluster keyspace.ClusterID, id keyspace.NodeID) *echo {
+func startEcho(t *testing.T, cluster keyspace.ClusterID, id keyspace.NodeID, options ...grpc.DialOption) *echo {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -48,7 +48,7 @@ func startEcho(t *testing.T, cluster keyspace.ClusterID, id keyspace.NodeID) *ec
 	e := &echo{server: grpc.NewServer(rpc.ServerOptions()...)}
 	e.Transport = New(Config{
 		Cluster: cluster, Node: id, Address: listener.Addr().String(), Version: version.NewActive(version.This), Clock: clock.New(nil), Logger: slog.New(slog.DiscardHandler),
-		Mistaken: func(_ keyspace.ClusterID, as keyspace.NodeID) { e.mistaken.Store(uint64(as)) },
+		DialOptions: options, Mistaken: func(_ keyspace.ClusterID, as keyspace.NodeID) { e.mistaken.Store(uint64(as)) },
 	})
 	e.SetHandler(e)
 	peerpb.RegisterLinksServer(e.server, e.Transport)
@@ -136,7 +136,7 @@ func TestStrangersAreRefused(t *testing.T) {
 			link, err := peerpb.NewLinksClient(conn).Link(metadata.NewOutgoingContext(t.Context(), metadata.New(c.headers)))
 			if err == nil {
 				_ = link.Send(&peerpb.Frame{Messages: []*peerpb.Message{{}}}) // the reason comes with the reply
-				_, err = link.CloseAndRecv()
+				_, err = link.Recv()
 			}
 			if status.Code(err) != codes.PermissionDenied || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want a refusal with %q", err, c.want)

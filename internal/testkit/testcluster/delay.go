@@ -2,10 +2,23 @@ package testcluster
 
 import (
 	"bytes"
+	"io"
 	"net"
 	"sync"
 	"time"
 )
+
+// delayedBothWays delays what is read from a connection as well as what is written to it.
+func delayedBothWays(c net.Conn, delay time.Duration) net.Conn {
+	near, far := net.Pipe()
+	carry := func(to, from net.Conn) {
+		_, _ = io.Copy(&delayedConn{Conn: to, delay: delay}, from) // until either end closes
+		_ = to.Close()
+	}
+	go carry(c, far)
+	go carry(far, c)
+	return near
+}
 
 // delayedConn adds latency to writes without lowering their rate. The flow control of gRPC
 // bounds the bytes that wait here.

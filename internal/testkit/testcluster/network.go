@@ -139,7 +139,7 @@ func (p *endpoint) track(raw net.Conn, over *link) (net.Conn, error) {
 	c := &conn{Conn: raw, owner: p, over: over}
 	n.conns[c] = struct{}{}
 	if over != nil && n.delays[*over] > 0 {
-		return &delayedConn{Conn: c, delay: n.delays[*over]}, nil
+		return delayedBothWays(c, n.delays[*over]), nil
 	}
 	return c, nil
 }
@@ -184,7 +184,7 @@ func (c *conn) Close() error {
 // Sever cuts two nodes off from each other until Heal. Both still reach all others.
 func (n *Network) Sever(a, b int) { n.change(a, b, func(l link) { n.cut[l] = true }) }
 
-// Delay holds back what each of two nodes sends on its connections to the other.
+// Delay holds back all that each of two nodes sends to the other.
 func (n *Network) Delay(a, b int, delay time.Duration) {
 	n.change(a, b, func(l link) { n.delays[l] = delay })
 }

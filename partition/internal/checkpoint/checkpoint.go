@@ -21,12 +21,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -39,7 +38,7 @@ type Replica struct {
 	// Altered returns the index of the last entry that changed the partition's range or data.
 	Altered func() uint64
 	// Turn is held to keep writes waiting.
-	Turn *semaphore.Weighted
+	Turn wait.Turn
 	// ApplyAllCommitted waits until every entry that was committed before the call is applied.
 	ApplyAllCommitted func(context.Context) error
 }
@@ -122,10 +121,10 @@ func (c *checkpoint) pause(ctx context.Context) (*peerpb.CheckpointReply, error)
 	paused, resume := context.WithTimeout(ctx, maxPause)
 	c.resume, c.states = resume, make([]*fsm.State, len(c.replicas))
 	if err := cmp.Or(c.each(func(i int, r Replica) error {
-		if r.Turn.Acquire(paused, 1) != nil {
+		if !r.Turn.Take(paused) {
 			return errLapsed
 		}
-		context.AfterFunc(paused, func() { r.Turn.Release(1) })
+		context.AfterFunc(paused, r.Turn.Give)
 		if c.states[i] = r.State(); c.states[i].Frozen != nil {
 			return errFrozen
 		}

@@ -37,6 +37,8 @@ type cluster struct {
 	route atomic.Pointer[func(from, to keyspace.NodeID, m *peerpb.Message) []time.Duration]
 	// isolated is the node that is cut off from all others, or 0.
 	isolated atomic.Uint64
+	// latency is the round trip that the network reports, whatever route does.
+	latency  atomic.Int64
 	inFlight sync.WaitGroup
 
 	mu    sync.Mutex
@@ -170,7 +172,6 @@ type testNode struct {
 	cancel  context.CancelFunc
 	spawnMu sync.Mutex // orders Spawn before or after the end of ctx
 	workers sync.WaitGroup
-	reading *semaphore.Weighted // held during a ReadIndex round
 
 	current atomic.Pointer[Group]
 	state   atomic.Pointer[listState]
@@ -183,7 +184,7 @@ type testNode struct {
 
 // start runs a node from what its last run has synced, or empty if it is new.
 func (c *cluster) start(id keyspace.NodeID) *testNode {
-	n := &testNode{cluster: c, disk: vfs.NewCrashableMem(), synced: new(listState), replacing: semaphore.NewWeighted(1), reading: semaphore.NewWeighted(1)}
+	n := &testNode{cluster: c, disk: vfs.NewCrashableMem(), synced: new(listState), replacing: semaphore.NewWeighted(1)}
 	if last := c.node(id); last != nil {
 		n.disk, n.synced = last.disk, last.synced
 	}
@@ -330,10 +331,6 @@ func (n *testNode) sendSnapshot(to keyspace.Replica) (keyspace.Index, error) {
 
 // leaderIndex returns a read index, if this node leads.
 func (n *testNode) leaderIndex() (index keyspace.Index, term keyspace.Term, ok bool) {
-	if n.reading.Acquire(n.ctx, 1) != nil {
-		return 0, 0, false
-	}
-	defer n.reading.Release(1)
 	g := n.group()
 	if term, ok = g.LeadingTerm(); ok {
 		index, ok = g.Reads.LeaderIndex(term)
@@ -422,4 +419,8 @@ func (n *testNode) Call(ctx context.Context, to keyspace.NodeID, m *peerpb.Messa
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+func (n *testNode) Latency(keyspace.NodeID) time.Duration {
+	return time.Duration(n.cluster.latency.Load())
 }

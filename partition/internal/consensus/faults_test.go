@@ -23,10 +23,15 @@ func TestPromisesHoldUnderLostRepeatedAndReorderedMessagesAndCrashes(t *testing.
 			withRunning(t, voters, func(c *cluster) {
 				c.route.Store(new(unreliable(rand.New(rand.NewPCG(seed, 1)))))
 				load := &workload{cluster: c}
+				steps := []func(*testNode){load.write, load.read}
+				if seed >= 3 { // several entries and rounds are under way at once
+					c.latency.Store(int64(10 * time.Millisecond))
+					steps = append(steps, load.write, load.write, load.read)
+				}
 				ctx, stop := context.WithCancel(c.t.Context())
 				var clients sync.WaitGroup
 				for _, id := range voters {
-					for _, step := range []func(*testNode){load.write, load.read} {
+					for _, step := range steps {
 						clients.Go(func() {
 							for syncx.Sleep(ctx, 40*time.Millisecond) {
 								step(c.node(id))

@@ -36,6 +36,7 @@ type Progress struct {
 	// While a snapshot is sent, and until heldUntil, the follower needs the log from heldFrom on.
 	heldFrom  keyspace.Index
 	heldUntil time.Duration
+	pipeline  *pipeline
 }
 
 // with runs visit on a follower. What was known in an earlier term is forgotten,
@@ -51,7 +52,7 @@ func (f *Followers) with(member keyspace.Replica, term keyspace.Term, visit func
 		f.term, f.byID = term, map[keyspace.Replica]*Progress{}
 	}
 	if f.byID[member] == nil {
-		f.byID[member] = new(Progress)
+		f.byID[member] = &Progress{pipeline: new(pipeline)}
 	}
 	visit(f.byID[member])
 }
@@ -76,6 +77,14 @@ func (f *Followers) AwaitLog(ctx context.Context, member keyspace.Replica) bool 
 	defer cancel()
 	last := f.LastIndex()
 	return f.AwaitProgress(ctx, func() bool { return f.Progress(member).Match >= last })
+}
+
+// pipeline returns a follower's pipeline. For a term that is over, it returns one that nobody else has.
+func (f *Followers) pipeline(member keyspace.Replica, term keyspace.Term) (found *pipeline) {
+	if f.with(member, term, func(p *Progress) { found = p.pipeline }); found == nil {
+		return new(pipeline)
+	}
+	return found
 }
 
 // Progress returns what is known of a follower.

@@ -56,6 +56,7 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 	}
 	r.log = &logStore{Log: node.Logs.OpenLog(r.id, r.self.ID), group: r}
 	g := &Group{instance: r, Log: r.log.Log, Followers: &Followers{instance: r}, comparer: &comparer{instance: r}}
+	r.log.followers = g.Followers
 	g.Heartbeats = &Heartbeats{instance: r, followers: g.Followers}
 	g.Elections = &Elections{instance: r, heartbeats: g.Heartbeats, comparer: g.comparer}
 	g.Reads = &Reads{instance: r, heartbeats: g.Heartbeats, comparer: g.comparer}
@@ -154,6 +155,7 @@ func (g *Group) LeaderChanged(leading bool, proposeEmpty func() error) bool {
 	if !leading {
 		return false
 	}
+	defer g.Hurry()()
 	var err error
 	wait.Poll(g.ctx, func() bool { // a transfer of an earlier term may not have ended yet
 		err = proposeEmpty()

@@ -103,7 +103,7 @@ func (h *Heartbeats) Each(send func(keyspace.NodeID, *peerpb.GroupHeartbeat)) {
 // SendNow tells the followers of the commit index now, rather than with the node's next heartbeat.
 func (h *Heartbeats) SendNow() {
 	h.Each(func(to keyspace.NodeID, heartbeat *peerpb.GroupHeartbeat) {
-		h.node.Network.Send(to, &peerpb.Message{Body: &peerpb.Message_GroupHeartbeat{GroupHeartbeat: heartbeat}})
+		h.node.Network.Send(to, &peerpb.Message{Urgent: true, Body: &peerpb.Message_GroupHeartbeat{GroupHeartbeat: heartbeat}})
 	})
 }
 

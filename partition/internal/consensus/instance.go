@@ -39,6 +39,8 @@ type instance struct {
 	progress wait.Broadcast
 	// futures counts the waits for raft that are under way.
 	futures atomic.Int32
+	// hurrying counts the callers of Hurry that have not finished.
+	hurrying atomic.Int32
 }
 
 func (r *instance) raft() *raft.Raft      { return r.running.Load() }
@@ -143,8 +145,19 @@ func (r *instance) AwaitFor(limit time.Duration, condition func() bool) bool {
 	return r.Await(ctx, condition)
 }
 
+// Hurry makes the group's messages control traffic, which goes ahead of clients' traffic, until the
+// caller calls done.
+func (r *instance) Hurry() (done func()) {
+	r.hurrying.Add(1)
+	return func() { r.hurrying.Add(-1) }
+}
+
+func (r *instance) hurried() bool { return r.id == keyspace.SystemPartition || r.hurrying.Load() > 0 }
+
+// message returns a message for another member, with no body yet. It is urgent, as all but appends and
+// the messages of reads always are.
 func (r *instance) message(to keyspace.Replica, term keyspace.Term) *peerpb.Message {
-	return &peerpb.Message{Partition: uint64(r.id), FromReplica: uint64(r.self.ID), ToReplica: uint64(to.ID), Term: uint64(term)}
+	return &peerpb.Message{Partition: uint64(r.id), FromReplica: uint64(r.self.ID), ToReplica: uint64(to.ID), Term: uint64(term), Urgent: true}
 }
 
 // deliver hands raft a request as if it had come from the network, and returns its

@@ -23,7 +23,8 @@ import (
 // logStore is a replica's log as raft sees it.
 type logStore struct {
 	*raftlog.Log
-	group *instance
+	group     *instance
+	followers *Followers
 	// early is the last append that returned before its sync. Raft's main goroutine sets it.
 	early atomic.Pointer[earlyAppend]
 }
@@ -44,6 +45,9 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	l.BeginLogs(entries, func(synced <-chan struct{}) {
 		l.early.Store(&earlyAppend{first: keyspace.Index(entries[0].Index), synced: synced})
 	})
+	if last := entries[len(entries)-1]; l.group.futures.Load() > 1 {
+		l.followers.sendAhead(keyspace.Term(last.Term), keyspace.Index(last.Index))
+	}
 	return nil
 }
 

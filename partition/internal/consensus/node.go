@@ -22,6 +22,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/storage/raftlog"
 )
 
@@ -29,6 +30,7 @@ import (
 // *transport.Transport, which documents the methods.
 type Network interface {
 	Alive(keyspace.NodeID) bool
+	Latency(keyspace.NodeID) time.Duration
 	Quarantine(keyspace.NodeID) transport.PeerQuarantine
 	Send(keyspace.NodeID, *peerpb.Message)
 	Ask(keyspace.NodeID, *peerpb.Message, func(*peerpb.Message))
@@ -41,7 +43,7 @@ type Clock interface {
 	Usable() bool
 }
 
-// Node is what all groups of one node share. Every exported field must be set.
+// Node is what all groups of one node share. Every exported field must be set, unless it says otherwise.
 type Node struct {
 	ID      keyspace.NodeID
 	Logs    *raftlog.Engine
@@ -49,6 +51,8 @@ type Node struct {
 	Clock   Clock
 	// Stalled reports whether the disk has hung. A stalled node leads nothing.
 	Stalled func() bool
+	// Shortage, which may be nil, says whether the node is short of CPU.
+	Shortage *syncx.Shortage
 	// Spawn runs work on a goroutine that the node waits for, unless the node is closing.
 	Spawn func(work func()) bool
 	// SnapshotSlots bounds the snapshots that the node sends at once.

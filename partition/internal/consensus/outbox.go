@@ -57,6 +57,9 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 	if removes(request.Entries, id) {
 		return errUnreachable
 	}
+	if o.useAhead(to, request, response) {
+		return nil
+	}
 	previous, previousTerm, entries := request.PrevLogEntry, request.PrevLogTerm, request.Entries
 	for {
 		part := &peerpb.Append{PreviousIndex: previous, PreviousTerm: previousTerm, Commit: request.LeaderCommitIndex}
@@ -94,12 +97,23 @@ func removes(entries []*raft.Log, id raft.ServerID) bool {
 }
 
 func (o outbox) append(to keyspace.Replica, term keyspace.Term, part *peerpb.Append, response *raft.AppendEntriesResponse) error {
+	pipeline := o.followers.pipeline(to, term)
 	return o.persist(to, term, func() bool {
 		m := o.message(to, term)
-		m.Body = &peerpb.Message_Append{Append: part}
-		reply, err := o.node.Network.Call(o.ctx, to.Node, m)
+		m.Urgent, m.Body = o.hurried(), &peerpb.Message_Append{Append: part}
+		replies := make(chan *peerpb.Message, 1)
+		o.node.Network.Ask(to.Node, m, func(reply *peerpb.Message) { replies <- reply })
+		pipeline.restart(term, keyspace.Index(part.PreviousIndex)+keyspace.Index(len(part.Entries)))
+		var reply *peerpb.Message
+		select {
+		case reply = <-replies:
+		case <-o.ctx.Done():
+		}
+		if !reply.GetAnswer().GetOk() {
+			pipeline.restart(term, 0)
+		}
 		answer := reply.GetAnswer()
-		if err != nil || answer.GetAbsent() || answer.GetCommitted() != nil && o.comparer.contradicts(to, term, answer.Committed) {
+		if reply == nil || answer.GetAbsent() || answer.GetCommitted() != nil && o.comparer.contradicts(to, term, answer.Committed) {
 			return false
 		}
 		if answer.GetEmpty() && keyspace.Term(reply.Term) <= term {

@@ -52,6 +52,10 @@ package consensus
 //
 //   - The leader syncs an entry before it replicates it. logStore.StoreLogs returns early.
 //     partition: TestLeaderReplicatesBesideItsSyncButCommitsOnlyAfterIt.
+//   - The leader has one append under way to each follower, or else a pipeline that stalls after a
+//     failure. Followers.sendAhead sends entries before raft asks, and outbox.useAhead shortens raft's
+//     request, which raft reads again afterwards.
+//     TestOverlappingEntriesEachTakeOneRoundTrip, TestEntryThatWasSentAheadAndLostIsSentAgain.
 //   - After a failed append the leader backs off for up to ten seconds. outbox.persist hides failures.
 //     TestAppendToAnAbsentPeerWaitsInsteadOfBackingOff.
 //   - A follower commits up to the end of its own log, past what the append has checked.

@@ -20,7 +20,7 @@ import (
 // requests that were sent before the call.
 
 // A leader asks only as many voters as it needs, the quickest first. It asks the rest too if one of
-// those declines, or has not answered in this time.
+// those declines, or is this late with its answer.
 const slowVoterTimeout = 25 * time.Millisecond
 
 // round counts the voters' answers to one leader.
@@ -30,6 +30,8 @@ type round struct {
 	verdict        chan bool
 	// doubt receives when one has failed to.
 	doubt syncx.Signal
+	// over is set once nobody waits for the verdict.
+	over atomic.Bool
 }
 
 func (r *round) count(confirmed bool) {
@@ -64,16 +66,17 @@ func (r *Reads) confirmTerm(term keyspace.Term) bool {
 		return true
 	}
 	question := &round{verdict: make(chan bool, 1), doubt: syncx.NewSignal()}
+	defer question.over.Store(true)
 	question.missing.Store(int32(missing))
 	question.spare.Store(int32(len(others) - missing))
 	slices.SortFunc(others, func(a, b voter) int { return cmp.Compare(a.delay, b.delay) })
 	ask := func(voters []voter) {
 		for _, v := range voters {
-			v.checker.ask(&peerpb.GroupHeartbeat{Partition: uint64(r.id), ToReplica: uint64(v.id), Term: uint64(term)}, question)
+			v.checker.ask(termQuestion{r.id, v.id, term}, question, r.hurried())
 		}
 	}
 	ask(others[:missing])
-	timeout := time.NewTimer(slowVoterTimeout)
+	timeout := time.NewTimer(slowVoterTimeout + 2*r.node.Network.Latency(others[missing-1].checker.peer))
 	defer timeout.Stop()
 	for spare := others[missing:]; ; spare = nil {
 		select {
@@ -98,30 +101,37 @@ type voter struct {
 	delay   time.Duration
 }
 
-// termChecker batches the rounds of all partitions that ask one peer. It has one message under way,
-// and the questions that come meanwhile go in the next. A slow peer delays only its own answers.
+// termChecker batches the rounds of all partitions that ask one peer. It has one message under way to
+// a peer that is near, and the questions that come meanwhile go in the next. To a distant peer it
+// sends several in one round trip. A slow peer delays only its own answers.
 type termChecker struct {
 	node *Node
 	peer keyspace.NodeID
 
-	mu     sync.Mutex
-	busy   bool
-	sentAt time.Duration
-	usual  time.Duration // a moving average of the round trips
-	// A replica asks again only once its last round is decided, so a later question
-	// replaces an earlier one.
-	waiting map[keyspace.PartitionID]waitingRound
+	mu sync.Mutex
+	// inFlight counts the messages under way. progressAt is when the first of them was sent, or when the
+	// last reply came.
+	inFlight   int
+	progressAt time.Duration
+	usual      time.Duration // a moving average of the round trips
+	// spacing runs from when a message is sent to a distant peer until the next may be.
+	spacing bool
+	// waiting has the rounds that wait for the next message, and urgent says that one of them is.
+	waiting map[termQuestion][]*round
+	urgent  bool
 }
 
-type waitingRound struct {
-	question *peerpb.GroupHeartbeat
-	round    *round
+// termQuestion asks a replica whether it has seen no term after this one.
+type termQuestion struct {
+	partition keyspace.PartitionID
+	replica   keyspace.ReplicaID
+	term      keyspace.Term
 }
 
 func (n *Node) termChecker(peer keyspace.NodeID) *termChecker {
 	found, ok := n.termCheckers.Load(peer)
 	if !ok {
-		found, _ = n.termCheckers.LoadOrStore(peer, &termChecker{node: n, peer: peer, waiting: map[keyspace.PartitionID]waitingRound{}})
+		found, _ = n.termCheckers.LoadOrStore(peer, &termChecker{node: n, peer: peer, waiting: map[termQuestion][]*round{}})
 	}
 	typed, _ := found.(*termChecker)
 	return typed
@@ -135,48 +145,61 @@ func (c *termChecker) delay(now time.Duration) time.Duration {
 	switch {
 	case !c.node.Network.Alive(c.peer):
 		return never
-	case c.busy && now-c.sentAt > slowVoterTimeout:
-		return now - c.sentAt
+	case c.inFlight > 0 && now-c.progressAt > slowVoterTimeout+c.node.Network.Latency(c.peer):
+		return now - c.progressAt
 	case len(c.waiting) > 0:
 		return c.usual / 4
 	}
 	return c.usual
 }
 
-func (c *termChecker) ask(question *peerpb.GroupHeartbeat, r *round) {
+func (c *termChecker) ask(question termQuestion, r *round, urgent bool) {
 	c.mu.Lock()
-	c.waiting[keyspace.PartitionID(question.Partition)] = waitingRound{question, r}
-	idle := !c.busy
-	c.busy = true
-	c.mu.Unlock()
-	if idle {
-		c.send()
-	}
+	// Rounds that other voters have decided would pile up behind a slow peer.
+	rounds := slices.DeleteFunc(c.waiting[question], func(old *round) bool { return old.over.Load() })
+	c.waiting[question], c.urgent = append(rounds, r), c.urgent || urgent
+	c.unlockAndSend()
 }
 
-func (c *termChecker) send() {
-	clock := c.node.Clock
-	c.mu.Lock()
-	if c.busy = len(c.waiting) > 0; !c.busy {
+// unlockAndSend sends the waiting questions, if another message may go now.
+func (c *termChecker) unlockAndSend() {
+	latency := c.node.Network.Latency(c.peer)
+	gap := c.node.Spacing(latency)
+	if len(c.waiting) == 0 || c.inFlight > 0 && (gap == 0 || c.spacing || c.inFlight >= 4*MaxInFlight) {
 		c.mu.Unlock()
 		return
 	}
-	check, rounds := new(peerpb.TermCheck), make([]*round, 0, len(c.waiting))
-	for _, w := range c.waiting {
-		check.Groups, rounds = append(check.Groups, w.question), append(rounds, w.round)
+	check, rounds := new(peerpb.TermCheck), make([][]*round, 0, len(c.waiting))
+	for q, waiting := range c.waiting {
+		check.Groups = append(check.Groups, &peerpb.GroupHeartbeat{Partition: uint64(q.partition), ToReplica: uint64(q.replica), Term: uint64(q.term)})
+		rounds = append(rounds, waiting)
 	}
+	m, sentAt := &peerpb.Message{Urgent: c.urgent, Body: &peerpb.Message_TermCheck{TermCheck: check}}, c.node.Clock.Uptime()
 	clear(c.waiting)
-	c.sentAt = clock.Uptime()
+	if c.inFlight++; c.inFlight == 1 {
+		c.progressAt = sentAt
+	}
+	if c.urgent = false; gap > 0 && !c.spacing {
+		c.spacing = true
+		// Each partition has waited for up to a gap already, so messages are spaced more closely.
+		time.AfterFunc(gap/4, func() {
+			c.mu.Lock()
+			c.spacing = false
+			c.unlockAndSend()
+		})
+	}
 	c.mu.Unlock()
 
-	c.node.Network.Ask(c.peer, &peerpb.Message{Body: &peerpb.Message_TermCheck{TermCheck: check}}, func(reply *peerpb.Message) {
+	c.node.Network.Ask(c.peer, m, func(reply *peerpb.Message) {
 		confirmed := reply.GetAnswer().GetConfirmed()
-		c.mu.Lock()
-		c.usual += (min(clock.Uptime()-c.sentAt, slowVoterTimeout) - c.usual) / 8
-		c.mu.Unlock()
-		for i, r := range rounds {
-			r.count(i < len(confirmed) && confirmed[i])
+		for i, waiting := range rounds {
+			for _, r := range waiting {
+				r.count(i < len(confirmed) && confirmed[i])
+			}
 		}
-		c.send()
+		c.mu.Lock()
+		c.inFlight, c.progressAt = c.inFlight-1, c.node.Clock.Uptime()
+		c.usual += (min(c.progressAt-sentAt, slowVoterTimeout+latency) - c.usual) / 8
+		c.unlockAndSend()
 	})
 }

@@ -28,8 +28,8 @@ type Reads struct {
 	laggingUntil atomic.Int64
 }
 
-// LeaderIndex returns a read index on the leader of a term. Calls must not overlap, so the caller
-// gathers the reads that arrive during one call for the next.
+// LeaderIndex returns a read index on the leader of a term. It holds only for the reads that arrived
+// before the call. Calls may overlap.
 func (r *Reads) LeaderIndex(term keyspace.Term) (index keyspace.Index, ok bool) {
 	r.AwaitFor(ApplyTimeout, func() bool {
 		index, ok = r.commitIndex(term)
@@ -56,7 +56,7 @@ func (r *Reads) CatchUp() bool {
 	}
 	// liveLeader has just seen that this replica's own term is no later.
 	m := r.message(l.Replica, l.term)
-	m.Body = &peerpb.Message_ReadIndex{ReadIndex: &peerpb.ReadIndex{}}
+	m.Urgent, m.Body = r.hurried(), &peerpb.Message_ReadIndex{ReadIndex: &peerpb.ReadIndex{}}
 	reply, err := r.node.Network.Call(r.ctx, l.Node, m)
 	if err != nil || !reply.GetAnswer().GetOk() {
 		return false
