@@ -157,6 +157,17 @@ func TestABriefDipOnAFullClusterCausesNoStep(t *testing.T) {
 	s.wantFirst(s.run("throughput halves", 4*second), placement.Split, s.elapsed)
 }
 
+func TestAnUnevenLoadBelowTheFloorIsNotTakenForTheBestThatTheClusterCanDo(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 6})
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.Load = []Stream{{Rate: 1200, Pick: Uniform(0, Keys/2)}}
+	s.still("three slow nodes take all the load, just below the floor", 15*second)
+	s.Load = []Stream{{Rate: 1800, Pick: Uniform(0, Keys/2)}}
+	s.wantFirst(s.run("it rises above the floor", 8*second), placement.Split, s.elapsed)
+}
+
 func TestHeatThatStarvesItsNodeIsSharedOutAtOnce(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12})
 	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}

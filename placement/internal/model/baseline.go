@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -38,11 +39,18 @@ type baseline struct {
 // watch takes in one pass, and returns the baseline.
 func (b *baseline) watch(c *Cluster) baseline {
 	heat := float64(c.Load.Total.Heat())
-	if len(c.usable) == 0 || len(c.Running) > 0 || slices.ContainsFunc(c.usable, c.isFarAboveMean) {
+	busy := slicex.Filter(c.usable, func(n *Node) bool {
+		ratio, _ := n.pool.Ratio(n.work)
+		return ratio > evenRatio
+	})
+	if len(c.Running) > 0 || slices.ContainsFunc(busy, func(n *Node) bool { return c.IsAboveFloor(n.work) }) {
 		if b.lost < lossBudget && b.heat > 0 {
 			b.lost = max(0, b.lost+(keptShare-heat/b.heat)*c.elapsed.Seconds())
 		}
 		return *b
+	}
+	if len(busy) > 0 { // A load that is too light to be evened says nothing of what an even one could do.
+		heat = 0
 	}
 	var cpuWait time.Duration
 	for _, n := range c.usable {
@@ -70,9 +78,4 @@ func (c *Cluster) HarmlessFor(n *Node) time.Duration {
 		return 0
 	}
 	return harmlessTime - c.Since(n.busySince)
-}
-
-func (c *Cluster) isFarAboveMean(n *Node) bool {
-	ratio, _ := n.pool.Ratio(n.work)
-	return ratio > evenRatio && c.IsAboveFloor(n.work)
 }
