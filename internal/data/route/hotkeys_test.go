@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,6 +32,8 @@ type desk struct {
 	fetches chan call
 	// answers has one for each read so far, nil while it waits.
 	answers []*pb.Result
+	// mu orders a read before an answer that a timer gives.
+	mu sync.Mutex
 }
 
 func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
@@ -52,9 +55,15 @@ func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 // read returns the answer if there is one at once.
 func (d *desk) read(op *peerpb.Op) *pb.Result {
 	d.t.Helper()
+	d.mu.Lock()
 	i := len(d.answers)
 	d.answers = append(d.answers, nil)
-	if !d.Read(operation.Address(op), op, func(result *pb.Result) { d.answers[i] = result }) {
+	d.mu.Unlock()
+	if !d.Read(operation.Address(op), op, func(result *pb.Result) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.answers[i] = result
+	}) {
 		d.t.Fatal("the key is not hot")
 	}
 	synctest.Wait()
