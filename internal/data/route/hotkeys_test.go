@@ -30,9 +30,9 @@ type desk struct {
 	*HotKeys
 	t       *testing.T
 	fetches chan call
-	// answers has one for each read so far, nil while it waits.
-	answers []*pb.Result
-	// mu orders a read before an answer that a timer gives.
+	// given has an answer for each read so far, nil while it waits.
+	given []*pb.Result
+	// mu guards given, since a timer may answer a read.
 	mu sync.Mutex
 }
 
@@ -56,18 +56,26 @@ func atDesk(t *testing.T, config HotKeysConfig, story func(*testing.T, *desk)) {
 func (d *desk) read(op *peerpb.Op) *pb.Result {
 	d.t.Helper()
 	d.mu.Lock()
-	i := len(d.answers)
-	d.answers = append(d.answers, nil)
+	i := len(d.given)
+	d.given = append(d.given, nil)
 	d.mu.Unlock()
 	if !d.Read(operation.Address(op), op, func(result *pb.Result) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.answers[i] = result
+		d.given[i] = result
 	}) {
 		d.t.Fatal("the key is not hot")
 	}
 	synctest.Wait()
-	return d.answers[i]
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.given[i]
+}
+
+func (d *desk) answers() []*pb.Result {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.given)
 }
 
 // rest outlasts a node's pause between two fetches.
@@ -103,7 +111,7 @@ func (d *desk) fill(result *pb.Result) *peerpb.Op {
 func (d *desk) wantValues(want ...string) {
 	d.t.Helper()
 	var got []string
-	for _, answer := range d.answers {
+	for _, answer := range d.answers() {
 		got = append(got, string(answer.GetValue()))
 	}
 	if !slices.Equal(got, want) {
@@ -142,7 +150,7 @@ func TestUnchangedValueIsNotSentAgainButItsExpiryIs(t *testing.T) {
 		d.fill(found("large", 7))
 		asked := d.fill(&pb.Result{Found: true, Version: 7, Unchanged: true, ExpireTime: 99})
 		d.wantValues("large", "large")
-		if got := d.answers[1]; asked.KnownVersion != 7 || got.ExpireTime != 99 || got.Unchanged {
+		if got := d.answers()[1]; asked.KnownVersion != 7 || got.ExpireTime != 99 || got.Unchanged {
 			t.Errorf("asked %v and answered %v", asked, got)
 		}
 	})
@@ -241,8 +249,8 @@ func TestFailedFetchFailsOnlyThoseWhoJoinedIt(t *testing.T) {
 		d.read(get(nil))
 		d.answer(noNode)
 		d.answer(found("v", 1))
-		if d.wantValues("", "v"); d.answers[0] != noNode {
-			t.Errorf("the first read got %v", d.answers[0])
+		if d.wantValues("", "v"); d.answers()[0] != noNode {
+			t.Errorf("the first read got %v", d.answers()[0])
 		}
 	})
 }
@@ -263,8 +271,8 @@ func TestClientReportsEveryReadOnceAndLetsGoWhenTheHintEnds(t *testing.T) {
 		}
 		reported += 1 + d.answer(hot).Absorbed
 		reported += 1 + d.answer(found("v", 1)).Absorbed
-		if int(reported) != len(d.answers) || d.Has(viral) {
-			t.Errorf("reported %d of %d reads; still hot: %t", reported, len(d.answers), d.Has(viral))
+		if int(reported) != len(d.answers()) || d.Has(viral) {
+			t.Errorf("reported %d of %d reads; still hot: %t", reported, len(d.answers()), d.Has(viral))
 		}
 	})
 }
@@ -290,8 +298,8 @@ func TestAHungFetchHoldsUpTheNextOnlyForAWhile(t *testing.T) {
 		time.Sleep(attemptTimeout + 1)
 		hung.done(found("read before the second arrived", 1))
 		d.answer(found("v", 2))
-		if d.wantValues("", "v"); d.answers[0] != fetchOverdue {
-			t.Errorf("the first read got %v", d.answers[0])
+		if d.wantValues("", "v"); d.answers()[0] != fetchOverdue {
+			t.Errorf("the first read got %v", d.answers()[0])
 		}
 	})
 }
