@@ -17,7 +17,7 @@ const (
 	paddingBytes = 256 << 10
 	// Padding writes every byte twice. That pays only for a log that is synced often, and in small pieces.
 	minSyncsToPad   = 64
-	maxBytesPerSync = 32 << 10
+	maxBytesPerSync = 16 << 10
 )
 
 var zeros [paddingBytes]byte
@@ -57,7 +57,8 @@ type paddedFile struct {
 	space *diskspace.Monitor
 	// writtenBytes is how much Pebble has written. The file may be longer.
 	writtenBytes, sizeBytes int64
-	syncs                   int64
+	// syncedBytes is how much Pebble had written by the last sync.
+	syncs, syncedBytes int64
 }
 
 func (f *paddedFile) Write(p []byte) (int, error) {
@@ -68,8 +69,9 @@ func (f *paddedFile) Write(p []byte) (int, error) {
 
 // SyncData adds padding if this sync has to make the file longer anyway.
 func (f *paddedFile) SyncData() error {
-	f.syncs++
-	if f.writtenBytes > f.sizeBytes && f.syncs >= minSyncsToPad && f.writtenBytes/f.syncs <= maxBytesPerSync && f.space.Room() == Ample {
+	small := f.writtenBytes-f.syncedBytes <= maxBytesPerSync
+	f.syncs, f.syncedBytes = f.syncs+1, f.writtenBytes
+	if f.writtenBytes > f.sizeBytes && f.syncs >= minSyncsToPad && small && f.space.Room() == Ample {
 		n, _ := f.WriteAt(zeros[:], f.writtenBytes) // a failure only makes the next syncs slower
 		f.sizeBytes = f.writtenBytes + int64(n)
 	}

@@ -63,3 +63,21 @@ func TestAPaddedLogSurvivesPowerCutsAndItsLostEndIsStillNoticed(t *testing.T) {
 		check(t, restarted.Close())
 	}
 }
+
+func TestLargeAppendsAreNotPaddedEvenAfterManySmallOnes(t *testing.T) {
+	s := newCrashable(t)
+	_, name, _ := newestWAL(t, s.disk)
+	disk := paddingFS{s.disk, s.Space}
+	file, err := disk.Create(s.Dir.Sub(files.LogsDir).Join("9"+name), vfs.WriteCategoryUnspecified)
+	check(t, err)
+	defer file.Close()
+	writtenBytes := 0
+	for _, size := range append(slices.Repeat([]int{10}, 2*minSyncsToPad), 2*paddingBytes) {
+		_, err := file.Write(make([]byte, size))
+		check(t, errors.Join(err, file.SyncData()))
+		writtenBytes += size
+	}
+	if info, err := file.Stat(); err != nil || info.Size() != int64(writtenBytes) {
+		t.Errorf("after %d bytes the file is %v (%v)", writtenBytes, info, err)
+	}
+}
