@@ -13,7 +13,7 @@ import (
 
 // startDistantPair runs two nodes whose heartbeats show a slow network. change sees every message.
 func startDistantPair(t *testing.T, change func(*peerpb.Message)) *lab {
-	const roundTrip = 10 * time.Millisecond
+	const roundTrip = 100 * time.Millisecond
 	l := newLab(t, 1, 2)
 	l.onFrame.Store(new(func(_ keyspace.NodeID, frame *peerpb.Frame) bool {
 		if frame.Heartbeat.GetEcho() != 0 {
@@ -26,8 +26,11 @@ func startDistantPair(t *testing.T, change func(*peerpb.Message)) *lab {
 	}))
 	l.start(1)
 	l.start(2)
-	l.put("k", "v")
-	l.eventually("the leader finds its follower distant", func() bool { return l.leader("k").owner("k").group.Spacing() > 0 })
+	l.eventually("the leader finds its follower distant, and the disks quick", func() bool {
+		l.put("k", "v")
+		gap := l.leader("k").owner("k").group.EntrySpacing()
+		return gap > 0 && gap < roundTrip/4
+	})
 	return l
 }
 

@@ -46,7 +46,7 @@ func (w *writer) run() {
 				w.saltNews.Raise()
 			}
 		case <-w.queue.ready:
-			if gap := w.group.Spacing(); gap == 0 || !w.beginEntry(gap) {
+			if gap := w.group.EntrySpacing(); gap == 0 || !w.beginEntry(gap) {
 				w.commitEntry()
 			}
 		}

@@ -38,7 +38,9 @@ type cluster struct {
 	// isolated is the node that is cut off from all others, or 0.
 	isolated atomic.Uint64
 	// latency is the round trip that the network reports, whatever route does.
-	latency  atomic.Int64
+	latency atomic.Int64
+	// far is a node to which the network reports farFactor times that latency, or 0.
+	far      atomic.Uint64
 	inFlight sync.WaitGroup
 
 	mu    sync.Mutex
@@ -421,6 +423,9 @@ func (n *testNode) Call(ctx context.Context, to keyspace.NodeID, m *peerpb.Messa
 	}
 }
 
-func (n *testNode) Latency(keyspace.NodeID) time.Duration {
+func (n *testNode) Latency(to keyspace.NodeID) time.Duration {
+	if to == keyspace.NodeID(n.cluster.far.Load()) {
+		return farFactor * time.Duration(n.cluster.latency.Load())
+	}
 	return time.Duration(n.cluster.latency.Load())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -45,6 +46,8 @@ type Group struct {
 	Reads      *Reads
 	comparer   *comparer
 	raftLog    *stoppableLog
+	// usualProposal is a moving average of how long a proposal takes, as a time.Duration.
+	usualProposal atomic.Int64
 }
 
 // NewGroup opens a replica's log. The group may be used once Start has returned, and works until the
@@ -128,6 +131,7 @@ func (g *Group) Route() keyspace.Route {
 // outcome. After an error the entry may yet be applied, unless NotProposed says otherwise.
 func (g *Group) Propose(ctx context.Context, data []byte) (any, error) {
 	var future raft.ApplyFuture
+	began := g.uptime()
 	err := g.outcome(ctx, func() raft.Future {
 		future = g.raft().Apply(data, 0)
 		return future
@@ -135,6 +139,8 @@ func (g *Group) Propose(ctx context.Context, data []byte) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	usual := g.usualProposal.Load()
+	g.usualProposal.Store(usual + (int64(g.uptime()-began)-usual)/4) // a sample that is lost in a race does no harm
 	return future.Response(), nil
 }
 

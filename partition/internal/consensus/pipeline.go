@@ -39,8 +39,29 @@ func (n *Node) Spacing(latency time.Duration) time.Duration {
 	return latency / roundsPerTrip
 }
 
-// Spacing is Node.Spacing for this group's proposals and read rounds.
+// Spacing is Node.Spacing for this group's read rounds.
 func (g *Group) Spacing() time.Duration { return g.node.Spacing(g.latency()) }
+
+// EntrySpacing is Spacing for a leader's proposals. They may have to be further apart than read rounds,
+// because every follower must take each of them, and syncs them one at a time.
+func (g *Group) EntrySpacing() time.Duration {
+	latency := g.latency()
+	if g.node.Spacing(latency) == 0 {
+		return 0
+	}
+	// Entries that came faster than the disks take them would only queue there.
+	gap := time.Duration(g.usualProposal.Load()) - latency
+	// A follower gets only so many entries in its own round trip, so the farthest one sets the pace.
+	for _, member := range g.state().Replicas {
+		if g.node.Network.Alive(member.Node) {
+			gap = max(gap, g.node.Network.Latency(member.Node)/roundsPerTrip)
+		}
+	}
+	if gap >= latency {
+		return 0
+	}
+	return max(gap, 0)
+}
 
 // pipeline is the appends that a leader has sent ahead to one follower.
 type pipeline struct {

@@ -5,14 +5,20 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
-const roundTrip = 40 * time.Millisecond
+const (
+	roundTrip = 40 * time.Millisecond
+	farFactor = 5
+)
 
 // slowDown gives each message half of roundTrip, unless lose returns true for it.
 func (c *cluster) slowDown(lose func(*peerpb.Message) bool) {
@@ -60,6 +66,9 @@ func TestOverlappingEntriesEachTakeOneRoundTrip(t *testing.T) {
 		if slowest := c.proposeOverlapping(30); slowest != roundTrip {
 			c.t.Errorf("in virtual time, the slowest entry took %s", slowest)
 		}
+		if gap := c.leader().group().EntrySpacing(); gap != roundTrip/roundsPerTrip {
+			c.t.Errorf("with quick disks and equally distant followers, entries are %s apart", gap)
+		}
 		if sent.Load() != 2*30 {
 			c.t.Errorf("30 entries were sent %d times to two followers", sent.Load())
 		}
@@ -100,5 +109,63 @@ func TestRoundsOverlapOnlyOnASlowNetworkWithCPUToSpare(t *testing.T) {
 	}
 	if n.Shortage.Set(true); n.Spacing(roundTrip) != 0 {
 		t.Error("rounds overlap on a node that is short of CPU")
+	}
+}
+
+// proposeSteadily paces some entries as a busy writer does, and returns how long the last one took.
+func (c *cluster) proposeSteadily(entries int) time.Duration {
+	leader, shares := c.leader().group(), semaphore.NewWeighted(MaxInFlight)
+	var took atomic.Int64
+	var running sync.WaitGroup
+	for i := range entries {
+		gap, weight := leader.EntrySpacing(), int64(1)
+		if gap == 0 {
+			weight = MaxInFlight
+		}
+		_ = shares.Acquire(c.t.Context(), weight)
+		running.Go(func() {
+			defer shares.Release(weight)
+			began := time.Now()
+			if _, err := leader.Propose(c.t.Context(), fmt.Append(nil, i)); err != nil {
+				c.t.Errorf("proposal %d: %v", i, err)
+			}
+			took.Store(int64(time.Since(began)))
+		})
+		time.Sleep(gap)
+	}
+	running.Wait()
+	return time.Duration(took.Load())
+}
+
+func TestFarFollowerKeepsUpWithOverlappingEntries(t *testing.T) {
+	withRunning(t, three, func(c *cluster) {
+		far := c.followers()[0]
+		c.latency.Store(int64(roundTrip))
+		c.far.Store(uint64(far.ID))
+		c.route.Store(new(func(from, to keyspace.NodeID, _ *peerpb.Message) []time.Duration {
+			if from == far.ID || to == far.ID {
+				return []time.Duration{farFactor * roundTrip / 2}
+			}
+			return []time.Duration{roundTrip / 2}
+		}))
+		c.proposeSteadily(200)
+		if behind := c.leader().group().LastIndex() - far.group().LastIndex(); behind > MaxInFlight {
+			c.t.Errorf("the far follower is %d entries behind", behind)
+		}
+	})
+}
+
+func TestOverlappingEntriesDoNotQueueAtASlowDisk(t *testing.T) {
+	for _, syncTime := range []time.Duration{roundTrip / 2, 2 * roundTrip} {
+		withRunning(t, three, func(c *cluster) {
+			synctest.Wait()
+			for _, follower := range c.followers() {
+				follower.BeforeAppend = func() { time.Sleep(syncTime) }
+			}
+			c.slowDown(func(*peerpb.Message) bool { return false })
+			if took := c.proposeSteadily(60); took > roundTrip+2*syncTime {
+				c.t.Errorf("in virtual time, with syncs of %s, an entry took %s", syncTime, took)
+			}
+		})
 	}
 }
