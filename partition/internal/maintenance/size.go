@@ -91,7 +91,7 @@ func (p *CountPacer) due(e *SizeEstimator, splitBytes int64) bool {
 	// shrunk is the least by which the partition has shrunk. It is more if puts have replaced records.
 	removed := e.removedBytes.Load() - c.removedBytes
 	shrunk := removed - (written - removed)
-	rested := func(times time.Duration) bool { return now > p.endedAt+times*p.took }
+	rested := func(times int) bool { return now > p.endedAt+time.Duration(times)*p.took }
 	switch {
 	case written == 0:
 		return false
