@@ -14,7 +14,10 @@ require (
 	google.golang.org/grpc v1.85.0
 )
 
-require github.com/prometheus/common v0.72.0
+require (
+	github.com/prometheus/common v0.72.0
+	google.golang.org/protobuf v1.36.12
+)
 
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0 // indirect
@@ -32,7 +35,6 @@ require (
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20260817212433-ac3dfec99bb1 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
 )
 
 replace github.com/heatsink-kv/heatsink => ../
