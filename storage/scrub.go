@@ -28,7 +28,7 @@ import (
 
 const (
 	scrubInterval = 5 * time.Minute
-	// promptScrubDelay is how soon a pass follows a start or the deletion of a tenant. By then
+	// promptScrubDelay is how soon a pass follows the deletion of a tenant. By then
 	// the raft logs have been truncated too.
 	promptScrubDelay = 45 * time.Second
 	// Scrubbing the records may rewrite all their tables. So it is followed by a rest that

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -119,4 +121,18 @@ func TestAStoreWhoseTenantsWriteNothingIsNotScrubbed(t *testing.T) {
 	if after := flushes(); before == 0 || after != before {
 		t.Errorf("there were %d flushes, and then %d", before, after)
 	}
+}
+
+func TestAStoreThatHasJustOpenedWaitsAWholeIntervalToScrub(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := Open(Options{Dir: "data", FS: vfs.NewMem(), Logger: slog.New(slog.DiscardHandler)})
+		check(t, err)
+		defer func() { check(t, s.Close()) }()
+		if time.Sleep(scrubInterval - 2*time.Second); !s.data.NeedsScrub.Load() {
+			t.Error("it was scrubbed early")
+		}
+		if time.Sleep(4 * time.Second); s.data.NeedsScrub.Load() {
+			t.Error("it was not scrubbed")
+		}
+	})
 }

@@ -99,7 +99,6 @@ func Open(options Options) (_ *Store, err error) {
 	}
 	s.Space.SetWaiting(true)
 	s.scrubber.data, s.scrubber.logs = s.data, s.logs
-	s.scrubber.prompt.Store(true)
 	s.workers.Go(func() { s.Space.Watch(ctx) })
 	s.workers.Go(func() { compactWhileFull(ctx, s.Space, options.Logger, s.logs, s.data) })
 	s.workers.Go(func() { s.scrubber.run(ctx, options.Logger) })
