@@ -117,7 +117,7 @@ func (c *changer) change(ctx context.Context, request *peerpb.ChangeRequest) (ke
 	case *peerpb.ChangeRequest_Bucket:
 		return c.proposeBucket(ctx, change.Bucket)
 	case *peerpb.ChangeRequest_Clear:
-		return c.proposeClear(ctx, state, change.Clear.GetTenant())
+		return c.proposeClear(ctx, state, change.Clear)
 	case *peerpb.ChangeRequest_Freeze:
 		return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Freeze{Freeze: change.Freeze}})
 	case *peerpb.ChangeRequest_AddLearner:

@@ -9,14 +9,24 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-func (c *changer) proposeClear(ctx context.Context, state *fsm.State, tenant string) (keyspace.Index, error) {
-	if err := operation.CheckTenant(tenant); err != nil {
-		return 0, refusedError(err.Error())
+// ClearsMany reports whether one Clear may name several tenants. Until then, a leader may be of a
+// release that would clear only the first.
+func (h *Host) ClearsMany() bool { return h.config.Version.Protocol() >= version.CheapSteps }
+
+func (c *changer) proposeClear(ctx context.Context, state *fsm.State, request *peerpb.Clear) (keyspace.Index, error) {
+	entry := &peerpb.Clear{Tenant: request.GetTenant(), MoreTenants: request.GetMoreTenants(), Epoch: uint64(state.Epoch)}
+	if len(entry.MoreTenants) > 0 && c.config.Version.Protocol() < version.CheapSteps {
+		return 0, refuse("node %d has not yet learnt that protocol %d is active", c.config.Node, version.CheapSteps)
 	}
-	entry := &peerpb.Clear{Tenant: tenant, Epoch: uint64(state.Epoch)}
+	for _, tenant := range append([]string{entry.Tenant}, entry.MoreTenants...) {
+		if err := operation.CheckTenant(tenant); err != nil {
+			return 0, refusedError(err.Error())
+		}
+	}
 	return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Clear{Clear: entry}})
 }
 
@@ -25,13 +35,15 @@ func (a *applier) clear(entry *peerpb.Clear) error {
 	if err != nil {
 		return refusedError(err.Error())
 	}
-	if cleared.Empty() {
+	if len(cleared) == 0 {
 		return nil
 	}
 	a.group.Heartbeats.SendNow() // the followers have space to free too
 	a.commit(false)
 	a.sizes.Cleared() // after the commit, so that a count that has seen this lacks the keys
-	a.reclaimer.add(cleared)
+	for _, r := range cleared {
+		a.reclaimer.add(r)
+	}
 	return nil
 }
 

@@ -397,7 +397,9 @@ type Clear struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// The leader copies it from the ChangeRequest.
-	Epoch         uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Further tenants, whose keys go in the same entry. Protocol 2 added it.
+	MoreTenants   []string `protobuf:"bytes,3,rep,name=more_tenants,json=moreTenants,proto3" json:"more_tenants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +446,13 @@ func (x *Clear) GetEpoch() uint64 {
 		return x.Epoch
 	}
 	return 0
+}
+
+func (x *Clear) GetMoreTenants() []string {
+	if x != nil {
+		return x.MoreTenants
+	}
+	return nil
 }
 
 // Bucket turns an empty gap of lane 0 into a bucketed span.
@@ -1670,10 +1679,11 @@ const file_heatsink_peer_v1_disk_proto_rawDesc = "" +
 	"\aversion\x18\f \x01(\rR\aversion\x12\x1f\n" +
 	"\vclock_epoch\x18\r \x01(\rR\n" +
 	"clockEpochB\b\n" +
-	"\x06change\"5\n" +
+	"\x06change\"X\n" +
 	"\x05Clear\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\x91\x01\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12!\n" +
+	"\fmore_tenants\x18\x03 \x03(\tR\vmoreTenants\"\x91\x01\n" +
 	"\x06Bucket\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x18\n" +

@@ -86,11 +86,12 @@ func asStatus(ctx context.Context, err error) error {
 type restore struct {
 	Config
 	replace bool
-	// occupied holds the tenants in which a check has found keys, so that prepare need not look again.
+	// occupied holds the tenants in which a check has found keys, so that beginTenant need not look again.
 	occupied map[string]bool
 	// loader is nil until the restore has begun, and tenant is empty until one has been prepared.
 	loader *loader
 	tenant keyspace.Tenant
+	held   heldTenants
 	// notes go out with the next response.
 	notes []string
 }
@@ -109,7 +110,10 @@ func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
 	case request.GetCheck() != nil:
 		return r.checkAll(ctx, request.GetCheck().GetTenants())
 	case request.GetTenant() != nil:
-		return r.prepare(ctx, request.GetTenant())
+		return r.beginTenant(ctx, request.GetTenant())
+	case request.GetRecords() != nil && len(r.held.tenants) > 0:
+		r.held.addRecords(request.GetRecords())
+		return r.releaseIfDue(ctx)
 	case request.GetRecords() != nil && r.tenant != "":
 		return r.loader.load(r.tenant, request.GetRecords().GetRecords())
 	case request.GetFinish() != nil:
@@ -156,33 +160,10 @@ func (r *restore) check(ctx context.Context, name string) (occupied bool, err er
 	return occupied, nil
 }
 
-// prepare gives a tenant its spans and settings while it is still empty. A span can be created only
-// then, and isolating an empty tenant moves no data.
-func (r *restore) prepare(ctx context.Context, tenant *pb.BackupTenant) error {
-	occupied, err := r.check(ctx, tenant.GetName())
-	if err != nil {
-		return err
-	}
-	r.tenant = keyspace.Tenant(tenant.GetName())
-	spans, err := spansOf(tenant)
-	if err != nil {
-		return status.Error(codes.InvalidArgument, err.Error())
-	}
-	// The remains of deleted and expired keys also keep a span from being created.
-	if occupied || r.replace && len(spans) > 0 {
-		if err := (purge.Job{Router: r.Router, Tenant: r.tenant}).Run(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.bucketAll(ctx, spans); err != nil {
-		return err
-	}
-	notes, err := r.Records.RestoreSettings(ctx, tenant)
-	r.notes = append(r.notes, notes...)
-	return err
-}
-
 func (r *restore) finish(ctx context.Context) error {
+	if err := r.release(ctx); err != nil {
+		return err
+	}
 	if err := r.loader.drain(); err != nil {
 		return err
 	}

@@ -242,3 +242,41 @@ func TestARestoreKeepsTheSaltOfACounterThatBeginsAPartition(t *testing.T) {
 		t.Errorf("%d of 3 counters are salted", salted)
 	}
 }
+
+func TestReplacingManyTenantsDoesNotClearThemOneByOne(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1)
+	var tenants []string
+	for i := range 12 {
+		tenants = append(tenants, fmt.Sprintf("t%02d", i))
+		c.put(tenants[i], "k", "backed up")
+	}
+	file, err := c.download("")
+	c.must(err)
+	c.Split("t05", "m")
+	c.put("t03.new", "k", "not in the backup")
+	want := c.scan(append(tenants, "t03.new")...)
+	for _, tenant := range tenants {
+		c.put(tenant, "a", "stray")
+		c.put(tenant, "z", "stray")
+	}
+	c.add("t09", "count", 1)
+	c.must(c.salt(t.Context(), "t09", "count"))
+	epochs := func() (sum uint64) {
+		for _, partition := range c.Partitions() {
+			sum += partition.GetEpoch()
+		}
+		return sum
+	}
+
+	before := epochs()
+	_, err = c.restore(bytes.NewReader(file), "", true)
+	c.must(err)
+	if got := c.scan(append(tenants, "t03.new")...); !maps.Equal(got, want) {
+		t.Errorf("the cluster has %q, want %q", got, want)
+	}
+	// Each clear raises an epoch. The first listing may not have shown the split yet.
+	if rise := epochs() - before; rise >= uint64(len(tenants)) {
+		t.Errorf("the epochs rose by %d for %d tenants", rise, len(tenants))
+	}
+}

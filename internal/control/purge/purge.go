@@ -1,5 +1,5 @@
-// Package purge deletes all keys of a tenant, with one log entry for each partition that
-// has part of it.
+// Package purge deletes all keys of one or more tenants, with one log entry for each partition that
+// has part of them.
 //
 // Every key that was written before the call is gone when it returns, and a key that is written
 // meanwhile may stay. The deletion is not atomic: a call that fails may have deleted some keys, and is
@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -35,10 +36,12 @@ type Router interface {
 	ChangeAt(context.Context, keyspace.Address, *peerpb.ChangeRequest) *peerpb.ChangeResponse
 }
 
-// Job is the deletion of one tenant's keys.
+// Job is the deletion of a tenant's keys.
 type Job struct {
 	Router Router
 	Tenant keyspace.Tenant
+	// More are further tenants to delete. It must be empty until partition.Host.ClearsMany says otherwise.
+	More []keyspace.Tenant
 	// Current, if it is set, fails once another controller may have taken the job over. It is called after
 	// a partition's epoch has been read. The successor's clear raises that epoch, so this job's clear
 	// cannot arrive later and delete keys that were written since.
@@ -52,15 +55,38 @@ type Job struct {
 func (j Job) Run(ctx context.Context) error {
 	clearing, ctx := errgroup.WithContext(ctx)
 	clearing.SetLimit(clearedAtOnce)
-	for rest := keyspace.HomesOf(j.Tenant); !rest.Empty(); {
+	for rest := j.skipOthers(keyspace.UserRange); !rest.Empty(); rest = j.skipOthers(rest) {
 		segment := j.firstSegment(ctx, rest)
 		clearing.Go(func() error { return j.clear(ctx, segment) })
 		rest.Start = segment.End
 	}
 	if err := clearing.Wait(); err != nil {
-		return fmt.Errorf("delete the keys of tenant %s: %w", j.Tenant, err)
+		return fmt.Errorf("delete the keys of %s: %w", j.subject(), err)
 	}
 	return nil
+}
+
+func (j Job) subject() string {
+	if len(j.More) > 0 {
+		return fmt.Sprintf("tenant %s and %d more", j.Tenant, len(j.More))
+	}
+	return fmt.Sprintf("tenant %s", j.Tenant)
+}
+
+// tenantsIn returns those of the job's tenants that may have keys in a range.
+func (j Job) tenantsIn(r keyspace.Range) []keyspace.Tenant {
+	return slicex.Filter(append([]keyspace.Tenant{j.Tenant}, j.More...), func(tenant keyspace.Tenant) bool {
+		return !r.Intersect(keyspace.HomesOf(tenant)).Empty()
+	})
+}
+
+// skipOthers returns a range from the first address on that belongs to one of the job's tenants.
+func (j Job) skipOthers(r keyspace.Range) keyspace.Range {
+	first := r.End
+	for _, tenant := range j.tenantsIn(r) {
+		first = min(first, keyspace.HomesOf(tenant).Start)
+	}
+	return keyspace.Range{Start: max(r.Start, first), End: r.End}
 }
 
 // firstSegment returns the part of a range that its first partition owns or, if that is not known, all of it.
@@ -74,7 +100,7 @@ func (j Job) firstSegment(ctx context.Context, r keyspace.Range) keyspace.Range 
 }
 
 func (j Job) clear(ctx context.Context, segment keyspace.Range) error {
-	for !segment.Empty() {
+	for ; !segment.Empty(); segment = j.skipOthers(segment) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -103,8 +129,10 @@ func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Desc
 		if err != nil {
 			return keyspace.Descriptor{}, err
 		}
+		tenants := slicex.Texts[string](j.tenantsIn(owner.Range)) // never none, since one of them has the address
 		response := j.Router.ChangeAt(ctx, at, &peerpb.ChangeRequest{
-			Partition: uint64(owner.ID), Epoch: uint64(owner.Epoch), Change: &peerpb.ChangeRequest_Clear{Clear: &peerpb.Clear{Tenant: string(j.Tenant)}},
+			Partition: uint64(owner.ID), Epoch: uint64(owner.Epoch),
+			Change: &peerpb.ChangeRequest_Clear{Clear: &peerpb.Clear{Tenant: tenants[0], MoreTenants: tenants[1:]}},
 		})
 		if response.Outcome == peerpb.ChangeResponse_OUTCOME_DONE {
 			return owner.Descriptor, nil

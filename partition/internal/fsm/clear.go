@@ -22,23 +22,28 @@ var (
 	errSalted    = errors.New("the tenant's salted counters are being folded first")
 )
 
-// Clear returns the range that it has emptied. The caller commits before the next entry,
+// Clear returns the ranges that it has emptied. The caller commits before the next entry,
 // since a batch does not see its own range deletions.
 //
 // A salted counter is unsalted first, as for a Delete, or its stripes would go on taking
 // adds. Until then Clear removes nothing, and has to be asked for again.
-func (m *Machine) Clear(request *peerpb.Clear) (keyspace.Range, error) {
+func (m *Machine) Clear(request *peerpb.Clear) (cleared []keyspace.Range, err error) {
 	if keyspace.Epoch(request.Epoch) != m.Epoch || !m.Steady() {
-		return keyspace.Range{}, errOvertaken
+		return nil, errOvertaken
 	}
-	cleared := m.Range.Intersect(keyspace.HomesOf(keyspace.Tenant(request.Tenant)))
-	if cleared.Empty() {
-		return cleared, nil
+	for _, tenant := range append([]string{request.Tenant}, request.MoreTenants...) {
+		if homes := m.Range.Intersect(keyspace.HomesOf(keyspace.Tenant(tenant))); !homes.Empty() {
+			if cleared = append(cleared, homes); m.salter.unsaltAll(homes) {
+				err = errSalted
+			}
+		}
 	}
-	if m.salter.unsaltAll(cleared) {
-		return keyspace.Range{}, errSalted
+	if err != nil || len(cleared) == 0 {
+		return nil, err
 	}
-	m.records.batch.ClearRange(cleared)
+	for _, homes := range cleared {
+		m.records.batch.ClearRange(homes)
+	}
 	m.Epoch++ // refuses a late copy of the request, which would take newer keys
 	return cleared, nil
 }
