@@ -40,3 +40,12 @@ func TestAMinuteWithoutABackupOrAnIsolationIsInconclusive(t *testing.T) {
 	wantFinding(t, All(record, time.Minute), Inconclusive, "no backup")
 	wantFinding(t, All(record, time.Minute), Inconclusive, "no tenant was isolated")
 }
+
+func TestAMinuteNeedsBothReflexes(t *testing.T) {
+	record := soundRecord()
+	record.Duration = time.Minute
+	for seen, missing := range map[string]string{history.SpreadReflex: "funnelled a key's writes", history.FunnelReflex: "spread a key's reads"} {
+		record.Actions = map[string]int{"isolate": 1, seen: 1}
+		wantFinding(t, All(record, time.Minute), Inconclusive, missing)
+	}
+}

@@ -3,10 +3,16 @@ package check
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
+
+// wantedActions are what the cluster must be seen to do in a run of full length.
+var wantedActions = []struct{ action, doubt string }{
+	{"isolate", "no tenant was isolated"},
+	{history.SpreadReflex, "no node spread a key's reads by reflex"},
+	{history.FunnelReflex, "no node funnelled a key's writes by reflex"},
+}
 
 // checkEffort makes a run inconclusive if it had too few faults or calls for a pass to mean
 // anything.
@@ -34,12 +40,14 @@ func checkEffort(record *history.Record) Report {
 		report.doubt("limits were set, but no write was throttled")
 	}
 	// A shorter run may have too few calm moments for these.
-	if record.Duration >= time.Minute {
+	if record.Duration >= history.FullLength {
 		if !slices.ContainsFunc(record.Calls, func(c history.Call) bool { return c.Backup != 0 }) {
 			report.doubt("no backup was finished")
 		}
-		if record.Actions["isolate"] == 0 {
-			report.doubt("no tenant was isolated")
+		for _, wanted := range wantedActions {
+			if record.Actions[wanted.action] == 0 {
+				report.doubt("%s", wanted.doubt)
+			}
 		}
 	}
 	if after := record.Recovery; after != nil && after.Unread > 0 {

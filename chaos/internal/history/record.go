@@ -6,6 +6,15 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
+// FullLength is the duration from which a run must have tried everything.
+const FullLength = time.Minute
+
+// The names of the reflexes among a record's actions.
+const (
+	SpreadReflex = "reflex/spread-reads"
+	FunnelReflex = "reflex/funnel-writes"
+)
+
 // Record is everything that a run observed. It holds no judgement.
 type Record struct {
 	Seed     uint64        `json:"seed"`

@@ -44,8 +44,8 @@ var injectors = map[plan.Name]func(*injection, context.Context) error{
 	plan.KillMoveTarget:    (*injection).killInMove,
 	plan.Join:              (*injection).join,
 	plan.Drain:             aimedAt((*injection).anyRole, (*injection).drain),
-	plan.Wipe:              (*injection).wipe,
-	plan.Rollback:          (*injection).rollBack,
+	plan.Wipe:              aimedAtDisk((*injection).wipe),
+	plan.Rollback:          aimedAtDisk((*injection).rollBack),
 }
 
 func (r *runner) inject(ctx context.Context, fault plan.Fault) {

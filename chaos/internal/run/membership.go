@@ -59,21 +59,28 @@ func (in *injection) healthyView(ctx context.Context) (view, error) {
 	return seen, err
 }
 
-func (in *injection) wipe(ctx context.Context) error {
-	seen, err := in.healthyView(ctx)
-	if err != nil {
-		return err
+// aimedAtDisk makes a fault that waits for a healthy cluster, and then hits the disk of any node.
+func aimedAtDisk(hit func(*injection, context.Context, victim, keyspace.NodeID) error) func(*injection, context.Context) error {
+	return func(in *injection, ctx context.Context) error {
+		seen, err := in.healthyView(ctx)
+		if err != nil {
+			return err
+		}
+		v, err := in.anyRole()
+		if err != nil {
+			return err
+		}
+		return hit(in, ctx, v, seen.node(v.machine))
 	}
-	v, err := in.anyRole()
-	if err != nil {
-		return err
-	}
-	in.disks.lose(seen.node(v.machine))
+}
+
+func (in *injection) wipe(ctx context.Context, v victim, node keyspace.NodeID) error {
+	in.disks.lose(node)
 	if err := in.Machines.Wipe(v.machine); err != nil {
 		return err
 	}
 	in.fired("%s", v)
-	return in.removeNode(ctx, seen.node(v.machine))
+	return in.removeNode(ctx, node)
 }
 
 // removeNode removes a node that will not come back. If that is not done when ctx ends,
@@ -94,16 +101,8 @@ func (r *runner) removeNode(ctx context.Context, node keyspace.NodeID) error {
 // rollBack copies a node's disk, lets the node run on, and then restarts it on the copy. Its
 // peers must find that out, and it must rejoin under a new id. If it has not done so when the
 // injectors end, the cluster does not count as settled.
-func (in *injection) rollBack(ctx context.Context) error {
-	seen, err := in.healthyView(ctx)
-	if err != nil {
-		return err
-	}
-	v, err := in.anyRole()
-	if err != nil {
-		return err
-	}
-	node, how, release := seen.node(v.machine), "while it ran", func() {}
+func (in *injection) rollBack(ctx context.Context, v victim, node keyspace.NodeID) error {
+	how, release := "while it ran", func() {}
 	if in.random.IntN(2) == 0 {
 		how, release = "while it was down", in.fleet.kill(v.machine)
 	}

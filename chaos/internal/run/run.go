@@ -124,6 +124,11 @@ func (r *runner) formCluster(ctx context.Context) error {
 			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Network: r.Network,
 		})
 	}
+	if err == nil && r.Duration >= history.FullLength {
+		if err = retry(ctx, func() error { return r.traffic.PutBallast(ctx) }); err != nil {
+			r.traffic.Close()
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not form: %w", err)
 	}

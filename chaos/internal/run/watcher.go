@@ -128,8 +128,8 @@ func (w *watcher) results() ([]history.Event, map[string]int) {
 	for _, counters := range w.counters {
 		seen["snapshot"] += int(counters.GetSnapshots())
 		seen["truncation"] += int(counters.GetTruncations())
-		seen["reflex/spread-reads"] += int(counters.GetSpreadReflexes())
-		seen["reflex/funnel-writes"] += int(counters.GetFunnelReflexes())
+		seen[history.SpreadReflex] += int(counters.GetSpreadReflexes())
+		seen[history.FunnelReflex] += int(counters.GetFunnelReflexes())
 		seen["follower-read"] += int(counters.GetFollowerReads())
 	}
 	maps.DeleteFunc(seen, func(_ string, count int) bool { return count == 0 })
