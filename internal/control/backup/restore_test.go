@@ -16,8 +16,10 @@ import (
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/control/backup/archive"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -278,5 +280,19 @@ func TestReplacingManyTenantsDoesNotClearThemOneByOne(t *testing.T) {
 	// Each clear raises an epoch. The first listing may not have shown the split yet.
 	if rise := epochs() - before; rise >= uint64(len(tenants)) {
 		t.Errorf("the epochs rose by %d for %d tenants", rise, len(tenants))
+	}
+}
+
+func TestProtocolOneReplacesTenantsOneByOne(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1, testcluster.Configure(func(_ int, config *node.Config) { config.Seams.Build = version.Parse("1-1 old") }))
+	c.put("a", "k", "v")
+	c.put("b", "k", "v")
+	file, err := c.download("")
+	c.must(err)
+	c.put("b", "stray", "v")
+	_, err = c.restore(bytes.NewReader(file), "", true) // the leader refuses a clear of both
+	if c.must(err); !maps.Equal(c.scan("a", "b"), values{"a:k": "v", "b:k": "v"}) {
+		t.Errorf("the cluster has %q", c.scan("a", "b"))
 	}
 }
