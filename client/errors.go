@@ -23,7 +23,8 @@ var (
 	ErrNotANumber = errors.New("not a number")
 	// ErrOutOfRange means that the counter would pass [Min], [Max] or the range of int64.
 	ErrOutOfRange = errors.New("out of range")
-	// ErrUnavailable means that the cluster could not take the call in time.
+	// ErrUnavailable means that the cluster could not take the call in time, or has to finish an
+	// upgrade first.
 	ErrUnavailable = errors.New("unavailable")
 	// ErrThrottled means that the call is past an operator's limit, or is among those that
 	// overload a node, and that waiting for its turn would have taken too long.
@@ -45,6 +46,8 @@ type Error struct {
 	Version    Version
 	Value      int64
 	ExpireTime time.Time
+	// Index is the place, from 0, of the call that made a transaction fail. It is -1 if no one call did.
+	Index int
 	// RetryAfter is how long to wait before trying again, after [ErrThrottled] or [ErrDiskFull].
 	RetryAfter time.Duration
 
@@ -63,7 +66,7 @@ func (e *Error) Unwrap() []error {
 	return []error{e.kind, e.cause}
 }
 
-func invalid(err error) error { return &Error{kind: ErrInvalid, message: err.Error()} }
+func invalid(err error) error { return errorOf(context.Background(), operation.Invalid(err)) }
 
 func dialError(ctx context.Context, credentials rpc.Credentials, err error) error {
 	if refused := new(route.Error); errors.As(err, &refused) && refused.Result.Code == pb.Code_CODE_DENIED {
@@ -73,14 +76,17 @@ func dialError(ctx context.Context, credentials rpc.Credentials, err error) erro
 	if !credentials.Secure() {
 		failure += " without TLS" // a node with TLS just hangs up
 	}
-	return &Error{kind: ErrUnavailable, message: failure + ": " + err.Error(), cause: ctx.Err()}
+	return &Error{Index: -1, kind: ErrUnavailable, message: failure + ": " + err.Error(), cause: ctx.Err()}
 }
 
 func errorOf(ctx context.Context, result *pb.Result) error {
 	if result.Code == pb.Code_CODE_OK {
 		return nil
 	}
-	e := &Error{Version: Version(result.Version), Value: result.Number, ExpireTime: timeOf(result.ExpireTime), message: result.Message}
+	e := &Error{Version: Version(result.Version), Value: result.Number, ExpireTime: timeOf(result.ExpireTime), Index: -1, message: result.Message}
+	if result.Index != nil {
+		e.Index = int(*result.Index)
+	}
 	switch result.Code {
 	case pb.Code_CODE_INVALID, pb.Code_CODE_REQUEST_ID_REUSED:
 		e.kind = ErrInvalid
@@ -90,7 +96,7 @@ func errorOf(ctx context.Context, result *pb.Result) error {
 		e.kind = ErrNotANumber
 	case pb.Code_CODE_OUT_OF_RANGE:
 		e.kind = ErrOutOfRange
-	case pb.Code_CODE_UNREACHABLE, pb.Code_CODE_BUSY:
+	case pb.Code_CODE_UNREACHABLE, pb.Code_CODE_BUSY, pb.Code_CODE_UPGRADE_PENDING:
 		e.kind, e.cause = ErrUnavailable, ctx.Err()
 	case pb.Code_CODE_THROTTLED:
 		e.kind, e.cause, e.RetryAfter = ErrThrottled, ctx.Err(), operation.RetryAfter(result)

@@ -48,6 +48,12 @@ type (
 		forAppend()
 	}
 
+	// TxnOption is [RequestID].
+	TxnOption interface {
+		option
+		forTxn()
+	}
+
 	// TTLOption is what [TTL] returns.
 	TTLOption interface {
 		PutOption
@@ -67,6 +73,7 @@ type (
 		AddOption
 		DeleteOption
 		ExpireOption
+		TxnOption
 	}
 )
 
@@ -83,6 +90,7 @@ func (setter) forExpire()    {}
 func (setter) forIncrement() {}
 func (setter) forAdd()       {}
 func (setter) forAppend()    {}
+func (setter) forTxn()       {}
 
 func set(change func(*peerpb.Op)) setter {
 	return func(op *peerpb.Op) error {

@@ -36,15 +36,27 @@ type Item struct {
 }
 
 func do[O option](ctx context.Context, t Tenant, key string, op *peerpb.Op, options []O) (*pb.Result, error) {
-	op.Tenant, op.Key = t.name, []byte(key)
+	op.Key = []byte(key)
+	if err := applyOptions(op, options); err != nil {
+		return nil, invalid(err)
+	}
+	return t.send(ctx, op)
+}
+
+func applyOptions[O option](op *peerpb.Op, options []O) error {
 	for _, o := range options {
 		if any(o) == nil {
 			continue
 		}
 		if err := o.apply(op); err != nil {
-			return nil, invalid(err)
+			return err
 		}
 	}
+	return nil
+}
+
+func (t Tenant) send(ctx context.Context, op *peerpb.Op) (*pb.Result, error) {
+	op.Tenant = t.name
 	if err := operation.CheckOp(op); err != nil {
 		return nil, invalid(err)
 	}
@@ -62,6 +74,10 @@ func (t Tenant) Get(ctx context.Context, key string, options ...GetOption) (Item
 	if err != nil {
 		return Item{}, err
 	}
+	return itemOf(key, result)
+}
+
+func itemOf(key string, result *pb.Result) (Item, error) {
 	item := Item{Key: key, Value: bytes.Clone(result.Value), Version: Version(result.Version), ExpireTime: timeOf(result.ExpireTime), Age: time.Duration(result.Age)}
 	if !result.Found {
 		return item, ErrNotFound

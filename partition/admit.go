@@ -8,6 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -17,6 +18,8 @@ import (
 // Only the leader refuses: what is in the log is applied everywhere, full or not.
 
 const fullRetryAfter = 5 * time.Second
+
+var notYetActive = operation.Refusal(pb.Code_CODE_BUSY, "the leader has not yet learnt that transactions are active")
 
 // fullVoter returns a node whose disk stops the partition from growing, or 0. It passes over a voter
 // that is away or already needs a snapshot, which would gain nothing from the stop.
@@ -46,6 +49,9 @@ func (w *writer) withoutGrowth(requests []request) []request {
 	return w.refuseUnlessRepeats(requests, func(q request) *pb.Result {
 		if diskFull != nil && operation.AddsData(q.op) {
 			return diskFull
+		}
+		if q.op.Step != nil && w.config.Version.Protocol() < version.Transactions {
+			return notYetActive
 		}
 		return q.op.UnlessRepeat
 	})
@@ -92,13 +98,13 @@ func (w *writer) refuseUnlessRepeats(requests []request, refusalOf func(request)
 	})
 }
 
-// mayRepeat reports whether a write with a request id is remembered here, or belongs elsewhere and may
-// be remembered there. Applying it adds no data in either case.
+// mayRepeat reports whether a write with a request id is remembered here or about to be, or belongs
+// elsewhere and may be remembered there. Applying it adds no data in any of these cases.
 func (w *writer) mayRepeat(q request) bool {
 	w.viewMu.RLock()
 	defer w.viewMu.RUnlock()
 	state := w.state.Load()
-	if !state.Range.Holds(q.at) || state.Frozen != nil || state.Spans.Find(q.at) != nil {
+	if !state.Range.Holds(q.at) || state.Frozen != nil || state.Spans.Find(q.at) != nil || w.txns.Intents.At(q.at.Address).GetRequest() != nil {
 		return true
 	}
 	first := w.config.Store.NewBatch().Remembered(storage.Request{Address: q.at.Address, ID: q.op.RequestId})

@@ -26,6 +26,7 @@ type applier struct {
 	sizes   *maintenance.SizeEstimator
 	sweeper *maintenance.Sweeper
 	digests *digests
+	locks   *locks
 }
 
 func (a *applier) State() consensus.State {
@@ -144,13 +145,17 @@ func (a *applier) commit(sync bool) {
 	// A split, and the folding of a salted counter, change how the records that they commit are to be
 	// read.
 	reshapes := a.machine.SaltsChanged() || a.machine.Range != a.state.Load().Range
-	if reshapes {
+	intentsChanged := a.txns.IntentsChanged()
+	if reshapes || intentsChanged {
 		a.viewMu.Lock()
 	}
 	effects := a.machine.Commit(sync)
 	before := a.state.Swap(new(a.machine.State))
-	if reshapes {
+	if reshapes || intentsChanged {
 		a.viewMu.Unlock()
+		a.locks.changed.Raise()
+	}
+	if reshapes {
 		a.saltNews.Raise()
 	}
 	a.sizes.Wrote(effects.WrittenBytes)

@@ -72,6 +72,7 @@ func outcomeOf(err error) peerpb.ChangeResponse_Outcome {
 type changer struct {
 	*core
 	proposer *proposer
+	locks    *locks
 	merger   *merger
 	// changing is held for the whole of any change, and is taken before the proposer's turn.
 	changing *semaphore.Weighted

@@ -26,6 +26,7 @@ func (c *changer) proposeClear(ctx context.Context, state *fsm.State, request *p
 		if err := operation.CheckTenant(tenant); err != nil {
 			return 0, refusedError(err.Error())
 		}
+		c.locks.refusePrepares(keyspace.Tenant(tenant))
 	}
 	return c.proposer.proposeChange(ctx, &peerpb.Command{Change: &peerpb.Command_Clear{Clear: entry}})
 }

@@ -69,6 +69,8 @@ type shared struct {
 	reclaimer                             reclaimer
 	tuning                                atomic.Pointer[Tuning]
 	quotas                                atomic.Pointer[quota.Quotas]
+	deciders                              atomic.Pointer[Deciders]
+	lookupSlots                           *semaphore.Weighted
 	queues                                queueBudget
 	tallySlots, scanSlots                 *semaphore.Weighted
 	saltNews, news                        syncx.Signal
@@ -118,7 +120,8 @@ func Open(config Config) *Host {
 func newHost(config *Config) *Host {
 	s := &shared{
 		config: config, tasks: wait.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
-		tallySlots: semaphore.NewWeighted(maxTallyCounts), scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(), reclaimer: reclaimer{due: syncx.NewSignal()},
+		tallySlots: semaphore.NewWeighted(maxTallyCounts), lookupSlots: semaphore.NewWeighted(maxLookups),
+		scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(), reclaimer: reclaimer{due: syncx.NewSignal()},
 	}
 	h := &Host{shared: s, quarantine: &Quarantine{shared: s}}
 	h.quarantine.suspicion.Store(&config.Suspicion)

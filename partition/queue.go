@@ -31,6 +31,10 @@ type request struct {
 	op   *peerpb.Op
 	at   keyspace.Position
 	done func(*pb.Result)
+	// waited is set for a write that has waited for an intent, and whose turn has come.
+	waited bool
+	// asked is set for a read that has met intents, and has asked their deciders.
+	asked *verdicts
 }
 
 // queueBudget is shared by all queues of a node.

@@ -4,6 +4,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -35,9 +36,10 @@ type tenantGrowth struct {
 }
 
 type measuredRecord struct {
-	bytes   int64
-	version uint64
-	live    bool
+	// heldBytes is what the key's intent adds.
+	bytes, heldBytes int64
+	version          uint64
+	live             bool
 	// written is set once the entry has a write to the record, and deleted once it has a delete.
 	written, deleted bool
 }
@@ -58,11 +60,19 @@ func (m *growthMeter) of(a keyspace.Address) (*quota.Account, *tenantGrowth) {
 }
 
 func (m *growthMeter) readRecord(a keyspace.Address) *measuredRecord {
-	record, found := m.config.Store.Get(a)
-	if !found {
-		return new(measuredRecord)
+	measured := &measuredRecord{heldBytes: maintenance.IntentBytes(a, m.txns.Intents.At(a))}
+	if record, found := m.config.Store.Get(a); found {
+		measured.bytes, measured.version, measured.live = maintenance.KeyBytes(a)+int64(len(record.Value)), record.Version, !record.Expired(m.config.now())
 	}
-	return &measuredRecord{bytes: maintenance.KeyBytes(a) + int64(len(record.Value)), version: record.Version, live: !record.Expired(m.config.now())}
+	return measured
+}
+
+// watch returns a record as it was before the entry.
+func (m *growthMeter) watch(g *tenantGrowth, a keyspace.Address) *measuredRecord {
+	if g.records[a] == nil {
+		g.records[a] = m.readRecord(a)
+	}
+	return g.records[a]
 }
 
 func (m *growthMeter) readRequest(r storage.Request) *peerpb.Remembered {
@@ -70,14 +80,14 @@ func (m *growthMeter) readRequest(r storage.Request) *peerpb.Remembered {
 }
 
 func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
+	if q.op.Step != nil {
+		return m.reserveStep(q)
+	}
 	account, g := m.of(q.at.Address)
 	if account == nil {
 		return nil, false
 	}
-	if g.records[q.at.Address] == nil {
-		g.records[q.at.Address] = m.readRecord(q.at.Address)
-	}
-	old := g.records[q.at.Address]
+	old := m.watch(g, q.at.Address)
 	defer func() {
 		if refusal == nil && !waits {
 			old.written, old.deleted = true, old.deleted || q.op.Kind == pb.Kind_KIND_DELETE
@@ -89,11 +99,55 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 		if g.requests[row] = m.readRequest(row); storage.Timestamp(g.requests[row].GetExpireTime()) > m.config.now() {
 			return nil, false // a repeat adds nothing
 		}
-		bytes += maintenance.RequestBytes(row)
+		bytes += maintenance.RequestBytes(row, nil)
 	}
 	if q.op.Kind == pb.Kind_KIND_DELETE && old.live && !old.written && (q.op.IfVersion == nil || *q.op.IfVersion == old.version) {
 		return nil, false // this is the tenant's way out
 	}
+	return m.reserveBytes(q, account, bytes)
+}
+
+// reserveStep is reserve for a step of a transaction. Only a prepare or a decide needs room.
+func (m *growthMeter) reserveStep(q request) (refusal *pb.Result, waits bool) {
+	step := q.op.Step
+	for _, ending := range step.Endings {
+		address := keyspace.Address(ending.Address)
+		if _, g := m.of(address); g != nil && step.Kind == peerpb.TxnStep_KIND_RESOLVE {
+			m.watch(g, address).deleted = true // so that a later write of the entry counts on no room
+			if request := m.txns.Intents.At(address).GetRequest(); request != nil {
+				m.watchRequest(g, storage.Request{Address: address, ID: request.Id})
+			}
+		}
+	}
+	account, g := m.of(q.at.Address)
+	if account == nil || step.Kind != peerpb.TxnStep_KIND_PREPARE && step.Kind != peerpb.TxnStep_KIND_DECIDE {
+		return nil, false
+	}
+	var bytes int64
+	deletes := false
+	for _, call := range q.op.Calls {
+		old := m.watch(g, operation.CallAddress(q.op, call))
+		bytes += addedBytes(call, old)
+		if call.Kind == pb.Kind_KIND_DELETE {
+			old.deleted, deletes = true, deletes || old.live
+		}
+		old.written = old.written || operation.IsWrite(call)
+	}
+	m.watchRequest(g, fsm.LargeResultRow(q.at.Address, q.op.Writer, q.op.Sequence))
+	if request := step.Request; request != nil {
+		row := storage.Request{Address: keyspace.Address(request.Address), ID: request.Id}
+		if m.watchRequest(g, row); bytes > 0 || !deletes { // a delete is the tenant's way out
+			bytes += maintenance.RequestBytes(row, nil)
+		}
+	}
+	return m.reserveBytes(q, account, bytes)
+}
+
+func (m *growthMeter) watchRequest(g *tenantGrowth, row storage.Request) {
+	g.requests[row] = m.readRequest(row)
+}
+
+func (m *growthMeter) reserveBytes(q request, account *quota.Account, bytes int64) (refusal *pb.Result, waits bool) {
 	if bytes == 0 || q.op.Restored {
 		return nil, false
 	}
@@ -103,7 +157,7 @@ func (m *growthMeter) reserve(q request) (refusal *pb.Result, waits bool) {
 		Retry: func() { writes.submit(q) },
 	})
 	if refusal == nil && !waits {
-		g.reservedBytes += bytes
+		m.tenants[account].reservedBytes += bytes
 	}
 	return refusal, waits
 }
@@ -130,13 +184,13 @@ func (m *growthMeter) watchSweep(sweep *peerpb.Sweep) {
 	}
 	for _, raw := range sweep.Addresses {
 		if _, g := m.of(keyspace.Address(raw)); g != nil {
-			g.records[keyspace.Address(raw)] = m.readRecord(keyspace.Address(raw))
+			m.watch(g, keyspace.Address(raw))
 		}
 	}
 	for _, key := range sweep.Requests {
 		row := storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}
 		if _, g := m.of(row.Address); g != nil {
-			g.requests[row] = m.readRequest(row)
+			m.watchRequest(g, row)
 		}
 	}
 }
@@ -149,13 +203,15 @@ func (m *growthMeter) settle() {
 	for account, g := range m.tenants {
 		var grown int64
 		for address, old := range g.records {
-			grown += m.readRecord(address).bytes - old.bytes
+			now := m.readRecord(address)
+			grown += now.bytes + now.heldBytes - old.bytes - old.heldBytes
 		}
 		for row, old := range g.requests {
-			if stored := m.readRequest(row) != nil; stored && old == nil {
-				grown += maintenance.RequestBytes(row)
-			} else if !stored && old != nil {
-				grown -= maintenance.RequestBytes(row)
+			if now := m.readRequest(row); now != nil {
+				grown += maintenance.RequestBytes(row, now)
+			}
+			if old != nil {
+				grown -= maintenance.RequestBytes(row, old)
 			}
 		}
 		// A round that begins after the account has grown must find that growth in the tally.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
@@ -117,12 +118,21 @@ func (r *reader) serve(requests []request) {
 		address keyspace.Address
 		result  *pb.Result
 	}
+	var unsettled unsettledReads
 	for _, q := range requests {
-		switch refusal := refuseRead(state, q.at); {
+		switch refusal := refuseRead(state, q); {
 		case refusal != nil:
 			q.done(refusal)
 		case q.op.Scan != nil:
 			r.startScan(q, state, now)
+		case q.op.Step != nil:
+			reading := q.reading(now)
+			unsettled.answer(q, r.readStep(q.op, state, reading), reading)
+		case r.txns.Intents.At(q.at.Address) != nil:
+			reading := q.reading(now)
+			record, stored := r.config.Store.Get(q.at.Address)
+			record, alive := reading.See(record, stored, r.txns.Intents.At(q.at.Address))
+			unsettled.answer(q, resultOf(record, alive, nil), reading)
 		case keyspace.Lane(q.op.Lane).IsStripe():
 			record, _ := r.config.Store.Get(q.at.Address)
 			q.done(fsm.ReadStripe(record, q.op.Generation))
@@ -136,15 +146,16 @@ func (r *reader) serve(requests []request) {
 			q.done(last.result)
 		}
 	}
+	r.askDeciders(unsettled)
 }
 
-func refuseRead(state *fsm.State, at keyspace.Position) *pb.Result {
+func refuseRead(state *fsm.State, q request) *pb.Result {
 	switch {
-	case !state.Range.Holds(at):
+	case !state.Range.Holds(q.at):
 		return misrouted
 	case state.Frozen != nil:
 		return merging
-	case len(state.Spans) > 0 && state.Spans.Find(at) != nil:
+	case len(state.Spans) > 0 && q.op.Step == nil && state.Spans.Find(q.at) != nil:
 		return bucketed
 	}
 	return nil
@@ -157,19 +168,32 @@ var (
 
 func (r *reader) get(state *fsm.State, address keyspace.Address, now storage.Timestamp) *pb.Result {
 	record, found := r.config.Store.Get(address)
-	if !found || record.Expired(now) {
+	return resultOf(record, found && !record.Expired(now), state.SaltAt(address))
+}
+
+func resultOf(record storage.Record, alive bool, salt *pb.Salt) *pb.Result {
+	if !alive {
 		return notFound
 	}
-	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime), Salt: state.SaltAt(address)}
+	return &pb.Result{Found: true, Value: record.Value, Version: record.Version, ExpireTime: int64(record.ExpireTime), Salt: salt}
 }
 
 // startScan takes its view while the caller holds viewMu.
 func (r *reader) startScan(q request, state *fsm.State, now storage.Timestamp) {
-	view := r.config.Store.View()
+	view, reading := r.config.Store.View(), q.reading(now)
+	if r.txns.Intents.Any() {
+		reading.Held = r.txns.HeldWithin(operation.ScanRange(q.op))
+	}
+	if q.asked != nil { // it goes no further than the page whose intents it has asked about
+		state = new(*state)
+		state.Range = state.Range.Intersect(q.asked.within)
+	}
 	run := func() {
-		result := fsm.Scan(view, q.op, state, now)
+		result := fsm.Scan(view, q.op, state, reading)
 		view.Close()
-		q.done(&pb.Result{Scan: result})
+		var unsettled unsettledReads
+		unsettled.answer(q, &pb.Result{Scan: result}, reading)
+		r.askDeciders(unsettled)
 	}
 	if fsm.ScanLimit(q.op) <= shortScanItems || !r.scanSlots.TryAcquire(1) {
 		run()

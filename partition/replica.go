@@ -11,6 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
@@ -31,12 +32,14 @@ type core struct {
 	loops sync.WaitGroup
 
 	// state is published once it is in the store. A read holds viewMu while it checks the
-	// state and reads, and so does a commit that changes the range or a salt.
+	// state and reads, and so does a commit that changes the range, a salt or an intent.
 	state  atomic.Pointer[fsm.State]
 	viewMu sync.RWMutex
 	// altered is the index of the last entry that changed the range or the data. It is set
 	// before that index is published.
 	altered atomic.Uint64
+	// txns is published with the state. Its intents change only while viewMu is held.
+	txns *fsm.Txns
 }
 
 // Replica is this node's member of one partition, for as long as its raft group runs. A snapshot
@@ -64,7 +67,7 @@ type Replica struct {
 // startReplica puts the parts of a replica together and runs them.
 func (h *Host) startReplica(m *fsm.Machine) *Replica {
 	config := h.config
-	c := &core{shared: h.shared, id: m.ID, self: m.Replica, logger: config.Logger.With("partition", m.ID)}
+	c := &core{shared: h.shared, id: m.ID, self: m.Replica, txns: m.Txns, logger: config.Logger.With("partition", m.ID)}
 	c.state.Store(new(m.State))
 	r := &Replica{core: c, digests: &digests{core: c}}
 	c.ctx, r.cancel = context.WithCancel(h.tasks.Context())
@@ -81,11 +84,12 @@ func (h *Host) startReplica(m *fsm.Machine) *Replica {
 	r.sizes = &maintenance.SizeEstimator{Replica: maintained}
 	r.tallies = &tallies{core: c, proposer: p}
 	r.writer = &writer{core: c, queue: h.queues.newQueue(c.id), proposer: p, sizes: r.sizes, tallies: r.tallies}
+	r.writer.locks = &locks{core: c, writes: r.writer.queue, changed: syncx.NewSignal()}
 	r.reader = &reader{core: c, queue: h.queues.newQueue(c.id)}
-	r.changer = &changer{core: c, proposer: p, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.InspectOn}}
+	r.changer = &changer{core: c, proposer: p, locks: r.writer.locks, changing: changing, merger: &merger{core: c, proposer: p, changing: changing, inspect: h.InspectOn}}
 	r.sweeper = &maintenance.Sweeper{Replica: maintained, Propose: r.writer.proposeSweep}
 	r.truncator = &maintenance.Truncator{Replica: maintained, Raft: c.group, Altered: c.altered.Load, AppendBlank: func() { h.tasks.Spawn(p.proposeBlank) }}
-	a.sizes, a.sweeper = r.sizes, r.sweeper
+	a.sizes, a.sweeper, a.locks = r.sizes, r.sweeper, r.writer.locks
 
 	c.group.Start()
 	c.loops.Go(r.writer.run)

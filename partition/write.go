@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -27,6 +28,7 @@ type writer struct {
 	proposer *proposer
 	sizes    *maintenance.SizeEstimator
 	tallies  *tallies
+	locks    *locks
 
 	// These belong to the goroutine of run. overlapping waits for the entries that it has left under way.
 	pacer       syncx.Pacer
@@ -98,7 +100,7 @@ func (w *writer) takeWrites(growth *growthMeter) (requests []request, bytes int6
 		answerAll(requests, misrouted)
 		return nil, 0
 	}
-	if requests = w.withinLimits(w.withoutGrowth(requests), growth); len(requests) == 0 {
+	if requests = w.withinLimits(w.withoutGrowth(w.locks.withoutBlocked(requests)), growth); len(requests) == 0 {
 		return nil, 0
 	}
 	return requests, bytes
@@ -122,7 +124,11 @@ func (w *writer) proposeWrites(requests []request) {
 		answerAll(requests, undecided)
 	default:
 		for i, request := range requests {
-			request.done(&outcome.results[i])
+			if result := &outcome.results[i]; result.Code == pb.Code_CODE_LOCKED && !request.waited {
+				w.locks.wait(request)
+			} else {
+				request.done(result)
+			}
 		}
 	}
 }
@@ -132,7 +138,9 @@ func (w *writer) proposeWrites(requests []request) {
 func (w *writer) noteRequestIDs(requests []request) {
 	for _, q := range requests {
 		if q.op.RequestId != "" {
-			w.sizes.Wrote(maintenance.RequestBytes(storage.Request{Address: q.at.Address, ID: q.op.RequestId}))
+			w.sizes.Wrote(maintenance.RequestBytes(storage.Request{Address: q.at.Address, ID: q.op.RequestId}, nil))
+		} else if request := q.op.Step.GetRequest(); request != nil {
+			w.sizes.Wrote(maintenance.RequestBytes(storage.Request{Address: keyspace.Address(request.Address), ID: request.Id}, nil))
 		}
 	}
 }
@@ -152,7 +160,7 @@ func (w *writer) proposeSweep(sweep *peerpb.Sweep) bool {
 		w.tallies.forget() // it may yet apply, unmeasured
 	}
 	for _, key := range sweep.Requests { // so that the partition is counted again
-		w.sizes.Wrote(maintenance.RequestBytes(storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}))
+		w.sizes.Wrote(maintenance.RequestBytes(storage.Request{Address: keyspace.Address(key.Address), ID: string(key.Id)}, nil))
 	}
 	return err == nil && w.state.Load().Frozen == nil
 }

@@ -114,11 +114,16 @@ func (b *Batch) Remember(r Request, outcome *peerpb.Remembered) {
 }
 
 // ClearRange removes all data of a range, including what this batch has written.
-func (b *Batch) ClearRange(r keyspace.Range) {
+func (b *Batch) ClearRange(r keyspace.Range) { b.clearSpans(rangeSpans(r)) }
+
+// ClearKeys is ClearRange, but leaves the intents and decisions of transactions.
+func (b *Batch) ClearKeys(r keyspace.Range) { b.clearSpans(keySpans(r)) }
+
+func (b *Batch) clearSpans(spans []span) {
 	b.flush()
 	b.reset()
 	b.changesRecords, b.clears = true, true
-	for _, s := range rangeSpans(r) {
+	for _, s := range spans {
 		b.store.must(b.raw().DeleteRange(s.from, s.to, nil))
 	}
 }

@@ -128,6 +128,10 @@ func checkRow(key, value []byte) (err error) {
 			return errors.New("the key of a request is not escaped")
 		}
 		err = new(peerpb.Remembered).UnmarshalVT(value)
+	case intentPrefix:
+		err = new(peerpb.Intent).UnmarshalVT(value)
+	case decisionPrefix:
+		err = new(peerpb.Decision).UnmarshalVT(value)
 	}
 	return err
 }

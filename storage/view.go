@@ -1,12 +1,14 @@
 package storage
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
 // View is the records and replica state as of one moment. It holds memory and
@@ -57,6 +59,15 @@ func (v *View) Records(r keyspace.Range, reverse bool) iter.Seq2[[]byte, Record]
 	}
 }
 
+// Record returns the record at an address, expired or not. Its value belongs to the caller.
+func (v *View) Record(a keyspace.Address) (Record, bool) {
+	for _, record := range v.Records(keyspace.Range{Start: a, End: a.Next()}, false) {
+		record.Value = bytes.Clone(record.Value)
+		return record, true
+	}
+	return Record{}, false
+}
+
 // Expiries yields the expiry index of a range. It has every record that expires,
 // and some that no longer do.
 func (v *View) Expiries(r keyspace.Range) iter.Seq2[keyspace.Address, Timestamp] {
@@ -70,15 +81,14 @@ func (v *View) Expiries(r keyspace.Range) iter.Seq2[keyspace.Address, Timestamp]
 	}
 }
 
-// Requests yields the remembered requests from one of them up to an address, each
-// with its expiry.
-func (v *View) Requests(from Request, end keyspace.Address) iter.Seq2[Request, Timestamp] {
-	return func(yield func(Request, Timestamp) bool) {
+// Requests yields the remembered requests from one of them up to an address.
+func (v *View) Requests(from Request, end keyspace.Address) iter.Seq2[Request, *peerpb.Remembered] {
+	return func(yield func(Request, *peerpb.Remembered) bool) {
 		if from.Address >= end {
 			return
 		}
-		for key, value := range v.rows(span{requestKey(from), requestBound(end)}) {
-			if !yield(parseRequestKey(key), Timestamp(v.store.parseRemembered(value).ExpireTime)) {
+		for key, value := range v.rows(span{requestKey(from), escapedBound(requestPrefix, end)}) {
+			if !yield(parseRequestKey(key), v.store.parseRemembered(value)) {
 				return
 			}
 		}

@@ -116,7 +116,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,
-		Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage,
+		Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage, Reached: config.Seams.Reached,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
 	m.agent = agent.Start(agent.Config{

@@ -80,20 +80,33 @@ func CheckOp(op *peerpb.Op) error {
 	switch {
 	case !Public.Of(op.Kind):
 		return fmt.Errorf("kind %d is not an operation", op.Kind)
+	case Compound.Of(op.Kind) != (len(op.Calls) > 0):
+		return errors.New("a transaction must have calls, and nothing else may")
 	case op.Lane > math.MaxUint8:
 		return fmt.Errorf("lane is %d; the limit is %d", op.Lane, math.MaxUint8)
 	case keyspace.Lane(op.Lane).IsStripe() && !forStripe(op):
 		return fmt.Errorf("lane %d holds stripes, which take only a get or a plain add with a generation", op.Lane)
 	case (op.Kind == pb.Kind_KIND_SCAN) != (op.Scan != nil):
 		return errors.New("scan must be set for a scan, and for nothing else")
-	case len(op.Value) > MaxValueBytes:
-		return CheckValueSize(uint64(len(op.Value)))
 	case len(op.RequestId) > maxRequestIDBytes:
 		return fmt.Errorf("request_id is %d bytes; the limit is %d", len(op.RequestId), maxRequestIDBytes)
+	case len(op.Value) > MaxValueBytes:
+		return CheckValueSize(uint64(len(op.Value)))
 	case op.Scan != nil:
 		return checkScan(op)
+	case len(op.Calls) > 0:
+		return checkTxn(op)
+	}
+	return checkKeyed(op)
+}
+
+// checkKeyed checks a call on one key, whether it stands alone or in a transaction.
+func checkKeyed(op *peerpb.Op) error {
+	switch {
 	case len(op.Key) == 0 || len(op.Key) > MaxKeyBytes:
 		return fmt.Errorf("key is %d bytes; it must be 1 to %d", len(op.Key), MaxKeyBytes)
+	case op.IfExpireTime != nil && op.Kind != pb.Kind_KIND_CHECK:
+		return errors.New("if_expire_time is for a check in a transaction")
 	case op.GetMaxStaleness() < 0:
 		return fmt.Errorf("max_staleness is %s; it must be zero or more", time.Duration(op.GetMaxStaleness()))
 	case op.Min != nil && op.Max != nil && *op.Min > *op.Max:

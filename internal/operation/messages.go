@@ -22,19 +22,31 @@ func DecodePublic(request []byte) ([]*peerpb.Op, error) {
 		if err := p.UnmarshalVTUnsafe(encoded); err != nil {
 			return nil, err
 		}
-		slab[i] = peerpb.Op{
-			Kind: p.Kind, Tenant: p.Tenant, Lane: p.Lane, Key: p.Key, Value: p.Value, RequestId: p.RequestId,
-			Writer: p.Writer, Sequence: p.Sequence, OpenBehind: p.OpenBehind, Stamp: p.Stamp, Deadline: p.Deadline,
-			Delta: p.Delta, Min: p.Min, Max: p.Max, IfVersion: p.IfVersion, Ttl: p.Ttl, ExpireTime: p.ExpireTime,
-			MaxStaleness: p.MaxStaleness, KnownVersion: p.KnownVersion, Absorbed: p.Absorbed, Combined: p.Combined,
-			VersionFloor: p.VersionFloor, Generation: p.Generation, Bulk: p.Bulk,
-		}
-		if s := p.Scan; s != nil {
-			slab[i].Scan = &pb.ScanOp{End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: s.Limit, LimitBytes: s.LimitBytes}
-		}
+		fromPublic(&p, &slab[i])
 		ops[i] = &slab[i]
 	}
 	return ops, nil
+}
+
+func fromPublic(p *pb.Op, op *peerpb.Op) {
+	*op = peerpb.Op{
+		Kind: p.Kind, Tenant: p.Tenant, Lane: p.Lane, Key: p.Key, Value: p.Value, RequestId: p.RequestId,
+		Writer: p.Writer, Sequence: p.Sequence, OpenBehind: p.OpenBehind, Stamp: p.Stamp, Deadline: p.Deadline,
+		Delta: p.Delta, Min: p.Min, Max: p.Max, IfVersion: p.IfVersion, IfExpireTime: p.IfExpireTime, Ttl: p.Ttl, ExpireTime: p.ExpireTime,
+		MaxStaleness: p.MaxStaleness, KnownVersion: p.KnownVersion, Absorbed: p.Absorbed, Combined: p.Combined,
+		VersionFloor: p.VersionFloor, Generation: p.Generation, Bulk: p.Bulk,
+	}
+	if s := p.Scan; s != nil {
+		op.Scan = &pb.ScanOp{End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: s.Limit, LimitBytes: s.LimitBytes}
+	}
+	if len(p.Calls) > 0 {
+		slab := make([]peerpb.Op, len(p.Calls))
+		op.Calls = make([]*peerpb.Op, len(p.Calls))
+		for i, call := range p.Calls {
+			fromPublic(call, &slab[i])
+			op.Calls[i] = &slab[i]
+		}
+	}
 }
 
 // ToWrite sets a log's message to the part of an operation that apply reads.
@@ -43,7 +55,15 @@ func ToWrite(op *peerpb.Op, write *peerpb.Write) {
 		Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, Value: op.Value, RequestId: op.RequestId,
 		Writer: op.Writer, Sequence: op.Sequence, OpenBehind: op.OpenBehind, Stamp: op.Stamp,
 		Delta: op.Delta, Min: op.Min, Max: op.Max, IfVersion: op.IfVersion, Ttl: op.Ttl, ExpireTime: op.ExpireTime,
-		VersionFloor: op.VersionFloor, Generation: op.Generation, Salting: op.Salting,
+		VersionFloor: op.VersionFloor, Generation: op.Generation, Salting: op.Salting, IfExpireTime: op.IfExpireTime, Step: op.Step,
+	}
+	if len(op.Calls) > 0 {
+		slab := make([]peerpb.Write, len(op.Calls))
+		write.Calls = make([]*peerpb.Write, len(op.Calls))
+		for i, call := range op.Calls {
+			ToWrite(call, &slab[i])
+			write.Calls[i] = &slab[i]
+		}
 	}
 }
 

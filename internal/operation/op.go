@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -40,20 +41,26 @@ func Position(op *peerpb.Op) keyspace.Position {
 // Weight estimates the memory and the message space that an operation takes.
 func Weight(op *peerpb.Op) int {
 	const overhead = 128
-	return overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd())
+	weight := overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd()) + op.Step.SizeVT()
+	for _, call := range op.Calls {
+		weight += overhead + len(call.Key) + len(call.Value)
+	}
+	return weight
 }
 
 // AddsData reports whether an operation is one that a lack of space refuses.
-func AddsData(op *peerpb.Op) bool { return Grows.Of(op.Kind) }
+func AddsData(op *peerpb.Op) bool {
+	return Grows.Of(op.Kind) || slices.ContainsFunc(op.Calls, AddsData)
+}
 
 // Final reports whether a result settles its operation, so that no retry could
 // change it.
 func Final(result *pb.Result) bool { return result.Code < pb.Code_CODE_MISROUTED }
 
 // Elsewhere reports whether a result says that its operation was never applied at this
-// address, and has to go to another.
+// address, and has to go to another or be planned again.
 func Elsewhere(result *pb.Result) bool {
-	return result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_STRIPE_CLOSED
+	return result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_STRIPE_CLOSED || result.Code == pb.Code_CODE_START_OVER
 }
 
 // Refusal returns a result that has only a code and its explanation.
@@ -73,4 +80,16 @@ func RetryAfter(result *pb.Result) time.Duration {
 		return 5 * time.Second
 	}
 	return BusyRetry
+}
+
+// Scanned returns the part of a scan's range that a result covers.
+func Scanned(op *peerpb.Op, result *pb.ScanResult) keyspace.Range {
+	read := ScanRange(op)
+	resume := keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), result.GetResume())
+	if result.GetMore() && op.Scan.Reverse {
+		read.Start = resume
+	} else if result.GetMore() {
+		read.End = resume
+	}
+	return read
 }

@@ -119,6 +119,8 @@ type Op struct {
 	KnownVersion uint64                 `protobuf:"varint,18,opt,name=known_version,json=knownVersion,proto3" json:"known_version,omitempty"`
 	Absorbed     uint32                 `protobuf:"varint,19,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
 	Combined     bool                   `protobuf:"varint,31,opt,name=combined,proto3" json:"combined,omitempty"`
+	Calls        []*Op                  `protobuf:"bytes,32,rep,name=calls,proto3" json:"calls,omitempty"`
+	IfExpireTime *int64                 `protobuf:"varint,33,opt,name=if_expire_time,json=ifExpireTime,proto3,oneof" json:"if_expire_time,omitempty"`
 	VersionFloor uint64                 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	Generation   uint64                 `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
 	Bulk         bool                   `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
@@ -132,7 +134,8 @@ type Op struct {
 	// unless it repeats an earlier write.
 	UnlessRepeat *v1.Result `protobuf:"bytes,27,opt,name=unless_repeat,json=unlessRepeat,proto3" json:"unless_repeat,omitempty"`
 	// The write is part of a restore, so no storage limit refuses it.
-	Restored      bool `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored      bool     `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
+	Step          *TxnStep `protobuf:"bytes,28,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -314,6 +317,20 @@ func (x *Op) GetCombined() bool {
 	return false
 }
 
+func (x *Op) GetCalls() []*Op {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *Op) GetIfExpireTime() int64 {
+	if x != nil && x.IfExpireTime != nil {
+		return *x.IfExpireTime
+	}
+	return 0
+}
+
 func (x *Op) GetVersionFloor() uint64 {
 	if x != nil {
 		return x.VersionFloor
@@ -375,6 +392,13 @@ func (x *Op) GetRestored() bool {
 		return x.Restored
 	}
 	return false
+}
+
+func (x *Op) GetStep() *TxnStep {
+	if x != nil {
+		return x.Step
+	}
+	return nil
 }
 
 // OpBatch is a heatsink.v1.StreamRequest whose operations are Ops.
@@ -489,6 +513,9 @@ type Write struct {
 	VersionFloor  uint64                 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	Generation    uint64                 `protobuf:"varint,23,opt,name=generation,proto3" json:"generation,omitempty"`
 	Salting       *SaltingOp             `protobuf:"bytes,24,opt,name=salting,proto3" json:"salting,omitempty"`
+	Calls         []*Write               `protobuf:"bytes,32,rep,name=calls,proto3" json:"calls,omitempty"`
+	IfExpireTime  *int64                 `protobuf:"varint,33,opt,name=if_expire_time,json=ifExpireTime,proto3,oneof" json:"if_expire_time,omitempty"`
+	Step          *TxnStep               `protobuf:"bytes,28,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +683,27 @@ func (x *Write) GetSalting() *SaltingOp {
 	return nil
 }
 
+func (x *Write) GetCalls() []*Write {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *Write) GetIfExpireTime() int64 {
+	if x != nil && x.IfExpireTime != nil {
+		return *x.IfExpireTime
+	}
+	return 0
+}
+
+func (x *Write) GetStep() *TxnStep {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
 // SaltingOp is one step of salting a counter, or of undoing that.
 type SaltingOp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -739,7 +787,7 @@ var File_heatsink_peer_v1_op_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xb9\a\n" +
+	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x19heatsink/v1/routing.proto\"\xd2\b\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -766,7 +814,9 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
 	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x1a\n" +
-	"\bcombined\x18\x1f \x01(\bR\bcombined\x12#\n" +
+	"\bcombined\x18\x1f \x01(\bR\bcombined\x12*\n" +
+	"\x05calls\x18  \x03(\v2\x14.heatsink.peer.v1.OpR\x05calls\x12)\n" +
+	"\x0eif_expire_time\x18! \x01(\x03H\x04R\fifExpireTime\x88\x01\x01\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
@@ -777,15 +827,17 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\acounted\x18\x15 \x01(\bR\acounted\x125\n" +
 	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asalting\x128\n" +
 	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12\x1a\n" +
-	"\brestored\x18( \x01(\bR\brestoredB\x06\n" +
+	"\brestored\x18( \x01(\bR\brestored\x12-\n" +
+	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04stepB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
-	"\x0e_max_staleness\"1\n" +
+	"\x0e_max_stalenessB\x11\n" +
+	"\x0f_if_expire_time\"1\n" +
 	"\aOpBatch\x12&\n" +
 	"\x03ops\x18\x01 \x03(\v2\x14.heatsink.peer.v1.OpR\x03ops\" \n" +
 	"\fEncodedBatch\x12\x10\n" +
-	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xe0\x04\n" +
+	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xfc\x05\n" +
 	"\x05Write\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -812,10 +864,14 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
 	"generation\x125\n" +
-	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asaltingB\x06\n" +
+	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asalting\x12-\n" +
+	"\x05calls\x18  \x03(\v2\x17.heatsink.peer.v1.WriteR\x05calls\x12)\n" +
+	"\x0eif_expire_time\x18! \x01(\x03H\x03R\fifExpireTime\x88\x01\x01\x12-\n" +
+	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04stepB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
-	"\v_if_versionJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b\x1f\x10 J\x04\b(\x10)\"\xd3\x02\n" +
+	"\v_if_versionB\x11\n" +
+	"\x0f_if_expire_timeJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b\x1f\x10 J\x04\b(\x10)\"\xd3\x02\n" +
 	"\tSaltingOp\x124\n" +
 	"\x04step\x18\x01 \x01(\x0e2 .heatsink.peer.v1.SaltingOp.StepR\x04step\x12\x18\n" +
 	"\astripes\x18\x02 \x01(\rR\astripes\x12\x1f\n" +
@@ -860,21 +916,26 @@ var file_heatsink_peer_v1_op_proto_goTypes = []any{
 	(v1.Kind)(0),         // 6: heatsink.v1.Kind
 	(*v1.ScanOp)(nil),    // 7: heatsink.v1.ScanOp
 	(*v1.Result)(nil),    // 8: heatsink.v1.Result
+	(*TxnStep)(nil),      // 9: heatsink.peer.v1.TxnStep
 }
 var file_heatsink_peer_v1_op_proto_depIdxs = []int32{
-	6, // 0: heatsink.peer.v1.Op.kind:type_name -> heatsink.v1.Kind
-	7, // 1: heatsink.peer.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	5, // 2: heatsink.peer.v1.Op.salting:type_name -> heatsink.peer.v1.SaltingOp
-	8, // 3: heatsink.peer.v1.Op.unless_repeat:type_name -> heatsink.v1.Result
-	1, // 4: heatsink.peer.v1.OpBatch.ops:type_name -> heatsink.peer.v1.Op
-	6, // 5: heatsink.peer.v1.Write.kind:type_name -> heatsink.v1.Kind
-	5, // 6: heatsink.peer.v1.Write.salting:type_name -> heatsink.peer.v1.SaltingOp
-	0, // 7: heatsink.peer.v1.SaltingOp.step:type_name -> heatsink.peer.v1.SaltingOp.Step
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6,  // 0: heatsink.peer.v1.Op.kind:type_name -> heatsink.v1.Kind
+	7,  // 1: heatsink.peer.v1.Op.scan:type_name -> heatsink.v1.ScanOp
+	1,  // 2: heatsink.peer.v1.Op.calls:type_name -> heatsink.peer.v1.Op
+	5,  // 3: heatsink.peer.v1.Op.salting:type_name -> heatsink.peer.v1.SaltingOp
+	8,  // 4: heatsink.peer.v1.Op.unless_repeat:type_name -> heatsink.v1.Result
+	9,  // 5: heatsink.peer.v1.Op.step:type_name -> heatsink.peer.v1.TxnStep
+	1,  // 6: heatsink.peer.v1.OpBatch.ops:type_name -> heatsink.peer.v1.Op
+	6,  // 7: heatsink.peer.v1.Write.kind:type_name -> heatsink.v1.Kind
+	5,  // 8: heatsink.peer.v1.Write.salting:type_name -> heatsink.peer.v1.SaltingOp
+	4,  // 9: heatsink.peer.v1.Write.calls:type_name -> heatsink.peer.v1.Write
+	9,  // 10: heatsink.peer.v1.Write.step:type_name -> heatsink.peer.v1.TxnStep
+	0,  // 11: heatsink.peer.v1.SaltingOp.step:type_name -> heatsink.peer.v1.SaltingOp.Step
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_op_proto_init() }
@@ -882,6 +943,7 @@ func file_heatsink_peer_v1_op_proto_init() {
 	if File_heatsink_peer_v1_op_proto != nil {
 		return
 	}
+	file_heatsink_peer_v1_txn_proto_init()
 	file_heatsink_peer_v1_op_proto_msgTypes[0].OneofWrappers = []any{}
 	file_heatsink_peer_v1_op_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

@@ -152,6 +152,8 @@ const (
 	CheckpointRequest_STEP_READ CheckpointRequest_Step = 4
 	// Read the stripe at start, for a generation.
 	CheckpointRequest_STEP_READ_STRIPE CheckpointRequest_Step = 5
+	// Say whether the attempt had committed.
+	CheckpointRequest_STEP_READ_DECISION CheckpointRequest_Step = 6
 )
 
 // Enum value maps for CheckpointRequest_Step.
@@ -163,14 +165,16 @@ var (
 		3: "STEP_CHECK",
 		4: "STEP_READ",
 		5: "STEP_READ_STRIPE",
+		6: "STEP_READ_DECISION",
 	}
 	CheckpointRequest_Step_value = map[string]int32{
-		"STEP_UNSPECIFIED": 0,
-		"STEP_FIND":        1,
-		"STEP_PAUSE":       2,
-		"STEP_CHECK":       3,
-		"STEP_READ":        4,
-		"STEP_READ_STRIPE": 5,
+		"STEP_UNSPECIFIED":   0,
+		"STEP_FIND":          1,
+		"STEP_PAUSE":         2,
+		"STEP_CHECK":         3,
+		"STEP_READ":          4,
+		"STEP_READ_STRIPE":   5,
+		"STEP_READ_DECISION": 6,
 	}
 )
 
@@ -2242,11 +2246,14 @@ func (x *InspectResponse) GetDigest() []byte {
 }
 
 type CheckpointRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          CheckpointRequest_Step `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.CheckpointRequest_Step" json:"step,omitempty"`
-	Start         []byte                 `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
-	End           []byte                 `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
-	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Step       CheckpointRequest_Step `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.CheckpointRequest_Step" json:"step,omitempty"`
+	Start      []byte                 `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	End        []byte                 `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	Generation uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	Attempt    *Attempt               `protobuf:"bytes,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// For a read: whether each attempt of the last reply's undecided had committed, by its id.
+	Committed     map[uint64]bool `protobuf:"bytes,6,rep,name=committed,proto3" json:"committed,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2309,6 +2316,20 @@ func (x *CheckpointRequest) GetGeneration() uint64 {
 	return 0
 }
 
+func (x *CheckpointRequest) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *CheckpointRequest) GetCommitted() map[uint64]bool {
+	if x != nil {
+		return x.Committed
+	}
+	return nil
+}
+
 type CheckpointReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The replies to find and pause have the partitions' states.
@@ -2316,8 +2337,11 @@ type CheckpointReply struct {
 	// The reply to pause has the time of the checkpoint, in Unix nanoseconds.
 	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The reply to a read has a page, whose keys are whole addresses.
-	Page          *v1.ScanResult `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
-	Stripe        *v1.Result     `protobuf:"bytes,4,opt,name=stripe,proto3" json:"stripe,omitempty"`
+	Page   *v1.ScanResult `protobuf:"bytes,3,opt,name=page,proto3" json:"page,omitempty"`
+	Stripe *v1.Result     `protobuf:"bytes,4,opt,name=stripe,proto3" json:"stripe,omitempty"`
+	// In place of a page: the attempts whose intents lie in it. The read is repeated with their fates.
+	Undecided     []*Attempt `protobuf:"bytes,5,rep,name=undecided,proto3" json:"undecided,omitempty"`
+	Committed     bool       `protobuf:"varint,6,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2380,11 +2404,25 @@ func (x *CheckpointReply) GetStripe() *v1.Result {
 	return nil
 }
 
+func (x *CheckpointReply) GetUndecided() []*Attempt {
+	if x != nil {
+		return x.Undecided
+	}
+	return nil
+}
+
+func (x *CheckpointReply) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
 var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x19heatsink/v1/routing.proto\"\x87\x02\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x19heatsink/v1/routing.proto\"\x87\x02\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x129\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.HeartbeatR\theartbeat\x12\x16\n" +
@@ -2552,14 +2590,19 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\ragreed_digest\x18\x03 \x01(\fR\fagreedDigest\"_\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\x8b\x02\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xe9\x03\n" +
 	"\x11CheckpointRequest\x12<\n" +
 	"\x04step\x18\x01 \x01(\x0e2(.heatsink.peer.v1.CheckpointRequest.StepR\x04step\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x04 \x01(\x04R\n" +
-	"generation\"p\n" +
+	"generation\x123\n" +
+	"\aattempt\x18\x05 \x01(\v2\x19.heatsink.peer.v1.AttemptR\aattempt\x12P\n" +
+	"\tcommitted\x18\x06 \x03(\v22.heatsink.peer.v1.CheckpointRequest.CommittedEntryR\tcommitted\x1a<\n" +
+	"\x0eCommittedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x88\x01\n" +
 	"\x04Step\x12\x14\n" +
 	"\x10STEP_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSTEP_FIND\x10\x01\x12\x0e\n" +
@@ -2568,12 +2611,15 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"STEP_CHECK\x10\x03\x12\r\n" +
 	"\tSTEP_READ\x10\x04\x12\x14\n" +
-	"\x10STEP_READ_STRIPE\x10\x05\"\xb7\x01\n" +
+	"\x10STEP_READ_STRIPE\x10\x05\x12\x16\n" +
+	"\x12STEP_READ_DECISION\x10\x06\"\x8e\x02\n" +
 	"\x0fCheckpointReply\x126\n" +
 	"\x06states\x18\x01 \x03(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x06states\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12+\n" +
 	"\x04page\x18\x03 \x01(\v2\x17.heatsink.v1.ScanResultR\x04page\x12+\n" +
-	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe2E\n" +
+	"\x06stripe\x18\x04 \x01(\v2\x13.heatsink.v1.ResultR\x06stripe\x127\n" +
+	"\tundecided\x18\x05 \x03(\v2\x19.heatsink.peer.v1.AttemptR\tundecided\x12\x1c\n" +
+	"\tcommitted\x18\x06 \x01(\bR\tcommitted2E\n" +
 	"\x05Links\x12<\n" +
 	"\x04Link\x12\x17.heatsink.peer.v1.Frame\x1a\x17.heatsink.peer.v1.Frame(\x010\x012\x95\x03\n" +
 	"\n" +
@@ -2602,7 +2648,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2635,31 +2681,33 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*InspectResponse)(nil),     // 28: heatsink.peer.v1.InspectResponse
 	(*CheckpointRequest)(nil),   // 29: heatsink.peer.v1.CheckpointRequest
 	(*CheckpointReply)(nil),     // 30: heatsink.peer.v1.CheckpointReply
-	(*Op)(nil),                  // 31: heatsink.peer.v1.Op
-	(*v1.Result)(nil),           // 32: heatsink.v1.Result
-	(*v1.Descriptor)(nil),       // 33: heatsink.v1.Descriptor
-	(*DedupPage)(nil),           // 34: heatsink.peer.v1.DedupPage
-	(*ReplicaState)(nil),        // 35: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 36: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 37: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 38: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 39: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 40: heatsink.peer.v1.Clear
-	(*MultiSplit)(nil),          // 41: heatsink.peer.v1.MultiSplit
-	(*v1.Route)(nil),            // 42: heatsink.v1.Route
-	(*v1.ScanResult)(nil),       // 43: heatsink.v1.ScanResult
-	(*v1.MapRequest)(nil),       // 44: heatsink.v1.MapRequest
-	(*OpBatch)(nil),             // 45: heatsink.peer.v1.OpBatch
-	(*DrawRequest)(nil),         // 46: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 47: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 48: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 49: heatsink.peer.v1.DrawResponse
+	nil,                         // 31: heatsink.peer.v1.CheckpointRequest.CommittedEntry
+	(*Op)(nil),                  // 32: heatsink.peer.v1.Op
+	(*v1.Result)(nil),           // 33: heatsink.v1.Result
+	(*v1.Descriptor)(nil),       // 34: heatsink.v1.Descriptor
+	(*DedupPage)(nil),           // 35: heatsink.peer.v1.DedupPage
+	(*ReplicaState)(nil),        // 36: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 37: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 38: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 39: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 40: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 41: heatsink.peer.v1.Clear
+	(*MultiSplit)(nil),          // 42: heatsink.peer.v1.MultiSplit
+	(*v1.Route)(nil),            // 43: heatsink.v1.Route
+	(*Attempt)(nil),             // 44: heatsink.peer.v1.Attempt
+	(*v1.ScanResult)(nil),       // 45: heatsink.v1.ScanResult
+	(*v1.MapRequest)(nil),       // 46: heatsink.v1.MapRequest
+	(*OpBatch)(nil),             // 47: heatsink.peer.v1.OpBatch
+	(*DrawRequest)(nil),         // 48: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 49: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 50: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 51: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
 	4,  // 1: heatsink.peer.v1.Frame.heartbeat:type_name -> heatsink.peer.v1.Heartbeat
-	31, // 2: heatsink.peer.v1.Frame.ops:type_name -> heatsink.peer.v1.Op
-	32, // 3: heatsink.peer.v1.Frame.results:type_name -> heatsink.v1.Result
+	32, // 2: heatsink.peer.v1.Frame.ops:type_name -> heatsink.peer.v1.Op
+	33, // 3: heatsink.peer.v1.Frame.results:type_name -> heatsink.v1.Result
 	8,  // 4: heatsink.peer.v1.Heartbeat.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
 	6,  // 5: heatsink.peer.v1.Heartbeat.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
 	7,  // 6: heatsink.peer.v1.Heartbeat.your_position:type_name -> heatsink.peer.v1.DiskPosition
@@ -2676,49 +2724,52 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	11, // 17: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 18: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
 	8,  // 19: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
-	33, // 20: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	34, // 20: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
 	18, // 21: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
 	20, // 22: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	34, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
-	35, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	35, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
+	36, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
 	25, // 25: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	33, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	36, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	37, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	38, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	39, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	40, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	41, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	34, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	37, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	38, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	39, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	40, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	41, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	42, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
 	1,  // 33: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	42, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	35, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	43, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	36, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
 	2,  // 36: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
-	35, // 37: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	43, // 38: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
-	32, // 39: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
-	3,  // 40: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	19, // 41: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	22, // 42: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
-	24, // 43: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	27, // 44: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	29, // 45: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
-	44, // 46: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	45, // 47: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
-	46, // 48: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	3,  // 49: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
-	21, // 50: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	23, // 51: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
-	26, // 52: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	28, // 53: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	30, // 54: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
-	47, // 55: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	48, // 56: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	49, // 57: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	49, // [49:58] is the sub-list for method output_type
-	40, // [40:49] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	44, // 37: heatsink.peer.v1.CheckpointRequest.attempt:type_name -> heatsink.peer.v1.Attempt
+	31, // 38: heatsink.peer.v1.CheckpointRequest.committed:type_name -> heatsink.peer.v1.CheckpointRequest.CommittedEntry
+	36, // 39: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	45, // 40: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	33, // 41: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
+	44, // 42: heatsink.peer.v1.CheckpointReply.undecided:type_name -> heatsink.peer.v1.Attempt
+	3,  // 43: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	19, // 44: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	22, // 45: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
+	24, // 46: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	27, // 47: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	29, // 48: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
+	46, // 49: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	47, // 50: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
+	48, // 51: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	3,  // 52: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
+	21, // 53: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	23, // 54: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
+	26, // 55: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	28, // 56: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	30, // 57: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
+	49, // 58: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	50, // 59: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	51, // 60: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	52, // [52:61] is the sub-list for method output_type
+	43, // [43:52] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2729,6 +2780,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	file_heatsink_peer_v1_disk_proto_init()
 	file_heatsink_peer_v1_op_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
+	file_heatsink_peer_v1_txn_proto_init()
 	file_heatsink_peer_v1_peer_proto_msgTypes[6].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),
@@ -2761,7 +2813,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

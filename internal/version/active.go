@@ -18,6 +18,8 @@ const (
 	// CheapSteps splits a partition many ways in one entry, which names each piece's first leader. It
 	// also lets a follower send a snapshot for its leader, and reports leave out unchanged routes.
 	CheapSteps Protocol = 2
+	// Transactions adds their steps to the log, and their intents and decisions to the disk.
+	Transactions Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

@@ -35,11 +35,10 @@ func (bp *point) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Bac
 	for _, p := range bp.checkpoints {
 		rest := p.Range.Intersect(within)
 		for more := true; more; progressed() {
-			reply, err := p.holder.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ, Start: []byte(rest.Start), End: []byte(rest.End)})
+			page, err := bp.readPage(p, rest)
 			if err != nil {
 				return err
 			}
-			page := reply.GetPage()
 			if err := bp.usePage(p, page.GetEntries(), spans, use); err != nil {
 				return err
 			}
@@ -47,6 +46,29 @@ func (bp *point) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Bac
 		}
 	}
 	return nil
+}
+
+// readPage returns the first page of a range, with the writes of every transaction that had committed.
+func (bp *point) readPage(p checkpoint, within keyspace.Range) (*pb.ScanResult, error) {
+	request := &peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ, Start: []byte(within.Start), End: []byte(within.End), Committed: map[uint64]bool{}}
+	for {
+		reply, err := p.holder.ask(request)
+		if len(reply.GetUndecided()) == 0 {
+			return reply.GetPage(), err
+		}
+		for _, attempt := range reply.Undecided {
+			decision, err := bp.holderOf(keyspace.Address(attempt.Decider)).ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ_DECISION, Attempt: attempt})
+			if err != nil {
+				return nil, err
+			}
+			request.Committed[attempt.Id] = decision.Committed
+		}
+	}
+}
+
+// holderOf takes an address of a tenant that the point covers.
+func (bp *point) holderOf(at keyspace.Address) *holder {
+	return bp.checkpoints[slices.IndexFunc(bp.checkpoints, func(p checkpoint) bool { return p.Range.Contains(at) })].holder
 }
 
 func (bp *point) usePage(p checkpoint, entries []*pb.Entry, spans keyspace.Spans, use func(keyspace.Tenant, []*pb.BackupRecord) error) error {
@@ -104,8 +126,7 @@ func (bp *point) addStripes(record *pb.BackupRecord, tenant keyspace.Tenant, sal
 	sum, _ := strconv.ParseInt(string(record.Value), 10, 64) // a salted key is a number
 	for i := range salt.Stripes {
 		at := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), record.Key)
-		owner := bp.checkpoints[slices.IndexFunc(bp.checkpoints, func(p checkpoint) bool { return p.Range.Contains(at) })]
-		reply, err := owner.holder.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
+		reply, err := bp.holderOf(at).ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_READ_STRIPE, Start: []byte(at), Generation: salt.Generation})
 		if err != nil {
 			return err
 		}

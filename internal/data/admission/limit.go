@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -90,6 +91,9 @@ func tried(result *pb.Result) bool {
 
 // price returns the tokens of an operation that moves so many bytes of values.
 func (l *limit) price(op *peerpb.Op, valueBytes int) (ops, bytes float64) {
+	if len(op.Calls) > 0 {
+		return float64(len(op.Calls)), float64(valueBytes + slicex.Sum(op.Calls, func(call *peerpb.Op) int { return len(call.Key) + len(call.Value) }))
+	}
 	ops, each := 1+float64(op.Absorbed), float64(len(op.Key)+valueBytes)
 	if op.Combined { // it goes ahead only if there are tokens for all its calls
 		return ops, ops * each
@@ -149,7 +153,7 @@ func (l *limit) charge(now time.Duration, op *peerpb.Op) (refusal *pb.Result) {
 // refunds an operation that was not carried out. It reports whether the limit is being reached.
 func (l *limit) conclude(now time.Duration, op *peerpb.Op, result *pb.Result) (reached bool) {
 	ops, charged := l.price(op, len(op.Value))
-	_, due := l.price(op, len(op.Value)+len(result.Value)+result.Scan.SizeVT())
+	_, due := l.price(op, len(op.Value)+operation.ValueBytes(result)+result.Scan.SizeVT())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {

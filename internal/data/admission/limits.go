@@ -70,12 +70,16 @@ func (a *Admitter) tickLimits(elapsed time.Duration) {
 func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 	now := a.uptime()
 	for i, l := range limits {
-		if !l.scope.holds(r) {
+		share := l.scope.shareOf(r)
+		if share == nil {
 			continue
 		}
-		if refusal := l.charge(now, r.Op); refusal != nil {
+		if refusal := l.charge(now, share); refusal != nil {
 			a.conclude(limits[:i], r, refusal)
 			return refusal
+		}
+		if share != r.Op && share.UnlessRepeat != nil {
+			r.Op.UnlessRepeat = share.UnlessRepeat
 		}
 	}
 	return nil
@@ -85,7 +89,7 @@ func (a *Admitter) charge(limits []*limit, r Request) *pb.Result {
 func (a *Admitter) conclude(limits []*limit, r Request, result *pb.Result) (anyReached bool) {
 	now := a.uptime()
 	for _, l := range limits {
-		if l.scope.holds(r) && l.conclude(now, r.Op, result) {
+		if share := l.scope.shareOf(r); share != nil && l.conclude(now, share, result) {
 			anyReached = true
 		}
 	}

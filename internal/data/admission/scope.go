@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -57,6 +59,25 @@ func (s Scope) Covers(key []byte) bool {
 // range.
 func (s Scope) holds(r Request) bool {
 	return string(s.Tenant) == r.Op.Tenant && (s.Caller == "" || s.Caller == r.Caller) && s.Covers(r.Op.Key)
+}
+
+// shareOf returns the operation if the scope holds it, and otherwise nil. Of a transaction, it returns
+// just the calls that the scope holds.
+func (s Scope) shareOf(r Request) *peerpb.Op {
+	if len(r.Op.Calls) == 0 {
+		if s.holds(r) {
+			return r.Op
+		}
+		return nil
+	}
+	if string(s.Tenant) != r.Op.Tenant || s.Caller != "" && s.Caller != r.Caller {
+		return nil
+	}
+	calls := slicex.Filter(r.Op.Calls, func(call *peerpb.Op) bool { return s.Covers(call.Key) })
+	if len(calls) == 0 {
+		return nil
+	}
+	return &peerpb.Op{Kind: r.Op.Kind, Tenant: r.Op.Tenant, Calls: calls, RequestId: r.Op.RequestId}
 }
 
 // detached returns the scope without ties to the buffers that requests arrive in.

@@ -13,6 +13,12 @@ type work int64
 func workOf(op *peerpb.Op) work {
 	const write, scan, bytesPerRead = 3, 8, 2 << 10
 	w := work(1)
+	if len(op.Calls) > 0 {
+		for _, call := range op.Calls {
+			w += workOf(call)
+		}
+		return w
+	}
 	if op.Scan != nil {
 		w = scan
 	} else if operation.IsWrite(op) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -23,7 +24,7 @@ func checkStreamed(op *peerpb.Op, now time.Time) error {
 	} else if !(operation.Collapsible | operation.Summable).Of(op.Kind) {
 		op.Absorbed = 0
 	}
-	if err := operation.CheckOp(op); err != nil {
+	if err := cmp.Or(operation.CheckTxnCalls(len(op.Calls), operation.MaxBatchCalls), operation.CheckOp(op)); err != nil {
 		return err
 	}
 	if op.VersionFloor != 0 && op.VersionFloor > operation.MaxVersionFloor(now) {

@@ -4,7 +4,6 @@ import (
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
-	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -12,6 +11,10 @@ import (
 func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	op := d.op
 	if op.Counted || id == keyspace.SystemPartition {
+		return
+	}
+	if op.Step != nil {
+		d.countStep(id, result)
 		return
 	}
 	calls := 1 + int(op.Absorbed)
@@ -32,7 +35,7 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Absent = false // a stripe that has taken no Add yet belongs to a counter that exists
 	}
 	if op.Scan != nil {
-		read := scanned(op, result.Scan)
+		read := operation.Scanned(op, result.Scan)
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
 		request.Absent = len(result.Scan.GetEntries()) == 0
 	}
@@ -44,14 +47,32 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	}
 }
 
-// scanned returns the part of a scan's range that a result covers.
-func scanned(op *peerpb.Op, result *pb.ScanResult) keyspace.Range {
-	read := operation.ScanRange(op)
-	resume := keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(op.Lane), result.GetResume())
-	if result.GetMore() && op.Scan.Reverse {
-		read.Start = resume
-	} else if result.GetMore() {
-		read.End = resume
+// countStep reports the calls of a transaction's step as heat. Usage is counted by the coordinator, once
+// for all attempts.
+func (d *delivery) countStep(id keyspace.PartitionID, result *pb.Result) {
+	op, requests := d.op, make([]hotspot.Request, len(d.op.Calls))
+	for i, call := range op.Calls {
+		r := &requests[i]
+		*r = hotspot.Request{
+			Partition: id, Address: operation.CallAddress(op, call), Kind: call.Kind, Caller: op.Caller, Count: 1,
+			Bytes: len(call.Key) + len(call.Value) + operation.ValueBytes(result)/len(op.Calls), Bulk: call.Bulk,
+		}
+		switch {
+		case !operation.IsWrite(op):
+			r.Kind = pb.Kind_KIND_GET
+		case call.Kind == pb.Kind_KIND_GET: // it goes through the log, so spreading reads would not help
+			r.Kind = pb.Kind_KIND_CHECK
+		case call.Kind == pb.Kind_KIND_ADD: // it needs the exact value, so salting would not help
+			r.Kind = pb.Kind_KIND_INCREMENT
+		}
+		if place := uint32(i); result.Code == pb.Code_CODE_VERSION_MISMATCH {
+			if len(op.Step.Places) > 0 {
+				place = op.Step.Places[i]
+			}
+			r.Conflict = place == result.GetIndex()
+		}
 	}
-	return read
+	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, requests...) {
+		d.gateway.remedies.surged(surge)
+	}
 }

@@ -39,15 +39,20 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 		done(admission.Expired)
 		return
 	}
+	if operation.Compound.Of(op.Kind) {
+		g.coordinate(from, op, done)
+		return
+	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
 	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
 	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
-	if remedies := g.remedies.current.Load(); operation.IsWrite(op) {
+	switch remedies := g.remedies.current.Load(); {
+	case !operation.IsWrite(op):
+		d.spread = remedies.spreads(d.at) || op.Step != nil && g.hot.Has(d.at.Address)
+	case op.Step == nil: // in a funnel, a step could be stuck behind a write that waits for it
 		d.funnel = remedies.funnels[d.at.Address]
-	} else {
-		d.spread = remedies.spreads(d.at)
 	}
 	d.start(d.spread)
 }
@@ -98,7 +103,7 @@ func (d *delivery) executed(result *pb.Result) {
 	case result.Code == pb.Code_CODE_MISROUTED:
 		d.replica = d.gateway.config.Host.Find(d.at)
 		d.toLeader()
-	case result.Code == pb.Code_CODE_BUCKETED:
+	case result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_START_OVER:
 		d.gateway.config.Router.Learn(d.replica.Route())
 		d.finish(result, d.routeHint())
 	case operation.Final(result):
@@ -188,6 +193,7 @@ func (d *delivery) routeHint() *pb.Hint {
 // a reflex began then carry its hint, which saves their senders a round trip.
 func (d *delivery) remedyHint() *pb.Hint {
 	switch g := d.gateway; {
+	case d.op.Step != nil:
 	case operation.Collapsible.Of(d.op.Kind) && g.hot.Has(d.at.Address):
 		return g.hotKeyHint(d.at.Address)
 	case d.spread:
@@ -220,6 +226,6 @@ func withHint(result *pb.Result, hint *pb.Hint) *pb.Result {
 	return &pb.Result{
 		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
 		Unchanged: result.Unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt,
-		RetryAfter: result.RetryAfter, Hint: hint,
+		RetryAfter: result.RetryAfter, Results: result.Results, Index: result.Index, Repeated: result.Repeated, Hint: hint,
 	}
 }

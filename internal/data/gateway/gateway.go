@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/data/txn"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
@@ -45,6 +46,8 @@ type Config struct {
 	MemoryBytes int64
 	// Shortage is kept up to date by the gateway's admitter.
 	Shortage *syncx.Shortage
+	// Reached is told of each crash point. Only tests set it.
+	Reached func(point string)
 }
 
 // Gateway is safe for concurrent use.
@@ -57,6 +60,7 @@ type Gateway struct {
 	requests metrics.Requests
 	hot      *route.HotKeys
 	remedies *RemedyTable
+	txns     *txn.Coordinator
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
@@ -70,7 +74,9 @@ func New(config Config) *Gateway {
 		CPUWait: admission.SchedulerWait(), Shortage: config.Shortage, QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
 	})
 	config.Host.SetQuotas(g.admitter.Quotas())
+	g.txns = txn.New(txn.Config{Host: config.Host, Router: config.Router, Attempt: g.attempt, Clock: config.Clock, Reached: config.Reached})
 	config.Router.SetLocal(config.Host, g.attempt, g.hot)
+	g.txns.Start()
 	config.Transport.ServeOps(g.serveForwarded)
 	return g
 }
@@ -114,8 +120,12 @@ func (g *Gateway) Remedies() *RemedyTable { return g.remedies }
 // Requests returns the counts of what clients have asked.
 func (g *Gateway) Requests() *metrics.Requests { return &g.requests }
 
+// Txns returns the counts of the transactions that this node has coordinated or finished.
+func (g *Gateway) Txns() *txn.Counts { return g.txns.Counts() }
+
 // Close ends all streams.
 func (g *Gateway) Close() {
 	g.cancel()
 	g.admitter.Close()
+	g.txns.Close()
 }

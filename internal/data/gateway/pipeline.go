@@ -77,7 +77,7 @@ func (r request) wait(decided func(request, *pb.Result)) {
 
 // leave charges a request that went ahead, and reports whether it is under a limit that is being reached.
 func (r request) leave(result *pb.Result) (limited bool) {
-	r.gateway.meterRefusal(r.op.Tenant, 1, result)
+	r.gateway.meterRefusal(r.op.Tenant, max(1, len(r.op.Calls)), result)
 	return r.gateway.admitter.Leave(r.admission(), r.pass, result)
 }
 
@@ -96,7 +96,7 @@ func (g *Gateway) meterRefusal(tenant string, calls int, refusal *pb.Result) {
 // Invalid counts an operation that cannot be carried out as it stands, and returns its result.
 func (g *Gateway) Invalid(kind pb.Kind, why error) *pb.Result {
 	g.requests.End(metrics.Begin(kind), pb.Code_CODE_INVALID)
-	return operation.Refusal(pb.Code_CODE_INVALID, why.Error())
+	return operation.Invalid(why)
 }
 
 // Refused counts a call whose whole batch was refused.
@@ -107,7 +107,7 @@ func (g *Gateway) Refused(client Client, kind pb.Kind, tenant string, refusal *p
 	g.requests.End(metrics.Begin(kind), refusal.Code)
 }
 
-// Do carries out an operation on one key, which it takes over, and returns its final result.
+// Do carries out an operation on one key or a transaction, which it takes over, and returns its final result.
 func (g *Gateway) Do(ctx context.Context, client Client, op *peerpb.Op) *pb.Result {
 	if err := operation.CheckOp(op); err != nil {
 		return g.Invalid(op.Kind, err)
@@ -139,7 +139,7 @@ func (r request) run(ctx context.Context, dispatch func() *pb.Result) *pb.Result
 		r, refusal = r.awaitTurn(ctx)
 	}
 	if refusal != nil {
-		if r.gateway.meterRefusal(r.op.Tenant, 1, refusal); !r.client.Batched && refusal.Code != pb.Code_CODE_DENIED {
+		if r.gateway.meterRefusal(r.op.Tenant, max(1, len(r.op.Calls)), refusal); !r.client.Batched && refusal.Code != pb.Code_CODE_DENIED {
 			r.gateway.admitter.Stall(ctx, refusal)
 		}
 		return r.end(refusal)

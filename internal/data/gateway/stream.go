@@ -77,7 +77,7 @@ func (s *Stream) admit(from origin, id OpID, r request) {
 
 func (s *Stream) attempt(from origin, id OpID, r request, refusal *pb.Result) {
 	if refusal != nil {
-		s.gateway.meterRefusal(r.op.Tenant, 1+int(r.op.Absorbed), refusal)
+		s.gateway.meterRefusal(r.op.Tenant, max(1+int(r.op.Absorbed), len(r.op.Calls)), refusal)
 		s.answer(id, r.end(refusal))
 		return
 	}

@@ -16,6 +16,7 @@ const maxDepth = 32
 // fieldLimits has the repeated fields with a documented limit of their own.
 var fieldLimits = map[protoreflect.FullName]int{
 	"heatsink.v1.BatchRequest.calls": operation.MaxBatchCalls,
+	"heatsink.v1.TxnRequest.calls":   operation.MaxBatchCalls,
 	"heatsink.v1.StreamRequest.ops":  operation.MaxStreamOps,
 	"heatsink.peer.v1.OpBatch.ops":   operation.MaxStreamOps,
 }

@@ -48,6 +48,9 @@ func (c *chooser) attempt(op *peerpb.Op, tries int, done func(*pb.Result)) {
 		op = &peerpb.Op{Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, MaxStaleness: linearizable, Deadline: op.Deadline}
 	}
 	route := c.locator.Directory().Find(at)
+	if len(op.Calls) > 0 {
+		route = BestCoordinator(c.locator.Directory(), op)
+	}
 	node := c.choose(route, op, tries)
 	switch {
 	case node == 0:
@@ -73,7 +76,7 @@ func (c *chooser) choose(route *keyspace.Route, op *peerpb.Op, tries int) keyspa
 	if tries == 0 && !operation.IsWrite(op) && c.spreads(route.ID) {
 		return c.lessLoaded(route.Voters())
 	}
-	if tries == 0 && c.hotWrites.funnels(op) {
+	if tries == 0 && len(op.Calls) == 0 && c.hotWrites.funnels(op) {
 		if node := c.funnel(route.Leader); node != 0 {
 			return node
 		}

@@ -30,7 +30,7 @@ func Err(result *pb.Result) error {
 // Do takes over an operation and carries it out. It retries until it has a final
 // result or the context ends. If it gives up, the code is CODE_UNKNOWN for a write that
 // may have been applied or may yet be. Otherwise it is CODE_UNREACHABLE, or the last refusal:
-// CODE_BUSY, CODE_THROTTLED, CODE_DISK_FULL or CODE_DENIED. The result may be shared, and must
+// CODE_BUSY, CODE_THROTTLED, CODE_DISK_FULL, CODE_DENIED or CODE_UPGRADE_PENDING. The result may be shared, and must
 // not be changed.
 func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	switch op.Kind {
@@ -40,6 +40,9 @@ func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 		return r.increment(ctx, op)
 	case pb.Kind_KIND_ADD:
 		return r.add(ctx, op)
+	case pb.Kind_KIND_TXN, pb.Kind_KIND_READ_TXN:
+		op.Key = r.hottestKey(op)
+		return r.atHome(ctx, op)
 	default:
 		return r.atHome(ctx, op)
 	}
@@ -93,5 +96,10 @@ func (r *Router) wrote(op *peerpb.Op) {
 		r.hot.outdate(r.Directory().Home(keyspace.Tenant(op.Tenant), op.Key))
 		r.hot.outdate(operation.Address(op))
 		r.hot.outdate(plainAddress(op)) // it may have been cached before its span was known
+		for _, call := range op.Calls {
+			if operation.IsWrite(call) {
+				r.wrote(&peerpb.Op{Tenant: op.Tenant, Lane: call.Lane, Key: call.Key})
+			}
+		}
 	}
 }

@@ -50,7 +50,7 @@ func (h *hotWrites) funnels(op *peerpb.Op) bool {
 
 // learn notes whether a write's result says that its key is funnelled or salted.
 func (h *hotWrites) learn(op *peerpb.Op, result *pb.Result) {
-	if !operation.IsWrite(op) || operation.Crowded(op) || op.Salting != nil || !operation.Final(result) || len(result.Hint.GetRoutes()) > 0 {
+	if !operation.IsWrite(op) || operation.Crowded(op) || op.Salting != nil || len(op.Calls) > 0 || !operation.Final(result) || len(result.Hint.GetRoutes()) > 0 {
 		return
 	}
 	key, funnelled := h.find(op), result.Hint.GetFunnel()

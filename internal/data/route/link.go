@@ -192,7 +192,9 @@ func (l *link) nextRequest(nextID *uint64) *peerpb.OpBatch {
 	}
 	taken := 0
 	for bytes := 0; taken < len(l.queue) && bytes < requestBytes; taken++ {
-		bytes += l.queue[taken].weight
+		if bytes += l.queue[taken].weight; taken > 0 && bytes > operation.MaxMessageBytes { // a large transaction goes alone
+			break
+		}
 	}
 	calls := l.queue[:taken]
 	if taken > 1 && l.takesCombined.Load() {

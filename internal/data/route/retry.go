@@ -139,7 +139,7 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		switch last = result; {
 		case op.Combined && doubt == nil: // its calls go on by themselves, each within its own deadline
 			return giveUp(doubt, last)
-		case result.Code == pb.Code_CODE_DENIED, doubt != nil && r.life.uptime()-began > longestDoubt:
+		case result.Code == pb.Code_CODE_DENIED, result.Code == pb.Code_CODE_UPGRADE_PENDING && doubt == nil, doubt != nil && r.life.uptime()-began > longestDoubt:
 			return giveUp(doubt, last)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
 			if !r.sitOut(ctx, op, result, doubt != nil, timeLeft(ctx, r.life.uptime()-began)) {
@@ -201,7 +201,8 @@ func giveUp(doubt, last *pb.Result) *pb.Result {
 	switch {
 	case doubt != nil:
 		return doubt
-	case last.Code == pb.Code_CODE_BUSY, last.Code == pb.Code_CODE_THROTTLED, last.Code == pb.Code_CODE_DISK_FULL, last.Code == pb.Code_CODE_DENIED:
+	case last.Code == pb.Code_CODE_BUSY, last.Code == pb.Code_CODE_THROTTLED, last.Code == pb.Code_CODE_DISK_FULL, last.Code == pb.Code_CODE_DENIED,
+		last.Code == pb.Code_CODE_UPGRADE_PENDING:
 		return last
 	case last.Message == "":
 		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")

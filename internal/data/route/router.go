@@ -54,6 +54,7 @@ type Router struct {
 	hot        *HotKeys
 	hotWrites  hotWrites
 	increments increments
+	txnKeys    popularKeys
 	life       *lifetime
 	network    network
 }

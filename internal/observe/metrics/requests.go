@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -75,12 +76,14 @@ func (r *Requests) End(request Request, code pb.Code) {
 // collect exports every series even while it is 0, since a rate would otherwise miss the first burst.
 func (r *Requests) collect(out sink) {
 	for number, name := range pb.Kind_name {
-		if pb.Kind(number) == pb.Kind_KIND_SALTING {
+		if number != 0 && !operation.Public.Of(pb.Kind(number)) {
 			continue
 		}
 		kind, label := &r.kinds[number], enumLabel(name)
 		for code, name := range pb.Code_name {
-			out.counter(requestsTotal, float64(kind.codes[code].Load()), label, enumLabel(name))
+			if code := pb.Code(code); code != pb.Code_CODE_LOCKED && code != pb.Code_CODE_START_OVER { // no client gets those
+				out.counter(requestsTotal, float64(kind.codes[code].Load()), label, enumLabel(name))
+			}
 		}
 		var count uint64
 		buckets := map[float64]uint64{}

@@ -117,7 +117,7 @@ func (s *stream) answer(id OpID, result *pb.Result) {
 	if s.forwarding.results.bytes > maxResultBytes && (len(result.Value) > 0 || result.Scan != nil) {
 		result = tooManyResults
 	}
-	s.forwarding.results.push(answered{id, result}, resultOverheadBytes+len(result.Value)+len(result.Message)+result.Scan.SizeVT()+result.Hint.SizeVT())
+	s.forwarding.results.push(answered{id, result}, resultOverheadBytes+operation.ResultBytes(result))
 	s.wake.Raise()
 }
 

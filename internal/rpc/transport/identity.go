@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -90,18 +91,35 @@ type refusal struct {
 
 // checkBuild returns a gRPC error unless this node can work with a caller.
 func (t *Transport) checkBuild(from keyspace.NodeID, header string) error {
-	ours := t.config.Version.Spoken()
-	if header == ours.Header() {
+	ours, p := t.config.Version.Spoken(), t.peer(from)
+	theirs := ours
+	if header != ours.Header() {
+		theirs = version.Parse(header)
+	}
+	if p != nil {
+		p.newest.Store(uint32(theirs.Newest))
+	}
+	if theirs == ours {
 		return nil
 	}
-	theirs := version.Parse(header)
 	err := version.Check(fmt.Sprint("node ", from), theirs, fmt.Sprint("node ", t.config.Node), ours)
-	if p := t.peer(from); p != nil && err != nil {
+	if p != nil && err != nil {
 		if last := p.refused.Swap(&refusal{theirs, p.uptime()}); last == nil || last.build != theirs {
 			t.config.Logger.Error("refused a peer that has no protocol in common with this node", "peer", from, "its_version", theirs, "our_version", ours)
 		}
 	}
 	return err
+}
+
+// Behind returns, in order, the peers whose last call showed a build that does not speak a protocol.
+func (t *Transport) Behind(protocol version.Protocol) (nodes []keyspace.NodeID) {
+	for node, p := range *t.peers.Load() {
+		if newest := version.Protocol(p.newest.Load()); newest != 0 && newest < protocol {
+			nodes = append(nodes, node)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
 }
 
 // Refused returns the peers that keep calling with a build that this node cannot work with.

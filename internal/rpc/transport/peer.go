@@ -39,6 +39,8 @@ type peer struct {
 	echoOffset atomic.Int64
 	diskFull   atomic.Bool
 	refused    atomic.Pointer[refusal]
+	// newest is the newest protocol of the build that the peer last called with, or 0.
+	newest     atomic.Uint32
 	quarantine atomic.Pointer[PeerQuarantine]
 
 	mu        sync.Mutex

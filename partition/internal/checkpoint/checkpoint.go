@@ -18,10 +18,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
@@ -69,7 +72,9 @@ func (c *checkpoint) answer(ctx context.Context, request *peerpb.CheckpointReque
 	within := keyspace.Range{Start: keyspace.Address(request.Start), End: keyspace.Address(request.End)}
 	switch step := request.Step; {
 	case c.last == peerpb.CheckpointRequest_STEP_CHECK && step == peerpb.CheckpointRequest_STEP_READ:
-		return c.readPage(within)
+		return c.readPage(within, request.Committed)
+	case c.last == peerpb.CheckpointRequest_STEP_CHECK && step == peerpb.CheckpointRequest_STEP_READ_DECISION:
+		return c.readDecision(request.Attempt)
 	case c.last == peerpb.CheckpointRequest_STEP_CHECK && step == peerpb.CheckpointRequest_STEP_READ_STRIPE:
 		return c.readStripe(within.Start, request.Generation)
 	case step != c.last+1:
@@ -169,15 +174,38 @@ func (c *checkpoint) ownerOf(at keyspace.Address) (*fsm.State, error) {
 	return nil, fmt.Errorf("%s is in no checkpoint on node %d", at, c.node.ID)
 }
 
-// readPage reads from the partition that has the start of a range.
-func (c *checkpoint) readPage(within keyspace.Range) (*peerpb.CheckpointReply, error) {
+// readPage reads from the partition that has the start of a range. If the page has intents of attempts
+// whose fates are not among those given, it returns those attempts instead.
+func (c *checkpoint) readPage(within keyspace.Range, committed map[uint64]bool) (*peerpb.CheckpointReply, error) {
 	state, err := c.ownerOf(within.Start)
 	if err != nil {
 		return nil, err
 	}
 	view := c.data.View()
 	defer view.Close()
-	return &peerpb.CheckpointReply{Page: fsm.ScanForBackup(view, within, state, max(c.time, state.Time))}, nil
+	reading := &fsm.Reading{Now: max(c.time, state.Time), Committed: map[operation.AttemptID]bool{}}
+	for id, fate := range committed {
+		reading.Committed[operation.AttemptID(id)] = fate
+	}
+	for address, intent := range view.Intents(within.Intersect(state.Range)) {
+		reading.Held = append(reading.Held, fsm.HeldKey{Address: address, Intent: intent})
+	}
+	page := fsm.ScanForBackup(view, within, state, reading)
+	if len(reading.Unasked) > 0 {
+		return &peerpb.CheckpointReply{Undecided: slices.Collect(maps.Values(reading.Unasked))}, nil
+	}
+	return &peerpb.CheckpointReply{Page: page}, nil
+}
+
+// readDecision relies on all checkpoints being of one moment. A decision is dropped only after its
+// intents, so one of those cannot be in a checkpoint without it.
+func (c *checkpoint) readDecision(attempt *peerpb.Attempt) (*peerpb.CheckpointReply, error) {
+	if _, err := c.ownerOf(keyspace.Address(attempt.GetDecider())); err != nil {
+		return nil, err
+	}
+	view := c.data.View()
+	defer view.Close()
+	return &peerpb.CheckpointReply{Committed: view.Decision(attempt).GetOutcome() == peerpb.Decision_OUTCOME_COMMITTED}, nil
 }
 
 func (c *checkpoint) readStripe(at keyspace.Address, generation uint64) (*peerpb.CheckpointReply, error) {
@@ -186,8 +214,6 @@ func (c *checkpoint) readStripe(at keyspace.Address, generation uint64) (*peerpb
 	}
 	view := c.data.View()
 	defer view.Close()
-	for _, record := range view.Records(keyspace.Range{Start: at, End: at.Next()}, false) {
-		return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(record, generation)}, nil
-	}
-	return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(storage.Record{}, generation)}, nil
+	record, _ := view.Record(at)
+	return &peerpb.CheckpointReply{Stripe: fsm.ReadStripe(record, generation)}, nil
 }

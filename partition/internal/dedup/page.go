@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -18,29 +20,48 @@ const maxPages = 256
 
 // A packed row is five uvarints: the sequence, the code shifted left with found
 // as its lowest bit, the version, the number and the expiry.
-const rowFields = 5
+// If the second has the bit hasDetails too, the details follow, after their length.
+const (
+	rowFields  = 5
+	hasDetails = 1 << 13
+)
 
 func (r row) appendTo(packed []byte) []byte {
 	flags := uint64(r.Code) << 1
 	if r.Found {
 		flags |= 1
 	}
+	if r.Details != "" {
+		flags |= hasDetails
+	}
 	for _, field := range [rowFields]uint64{uint64(r.sequence), flags, r.Version, uint64(r.Number), uint64(r.ExpireTime)} {
 		packed = binary.AppendUvarint(packed, field)
 	}
+	if r.Details != "" {
+		packed = protowire.AppendString(packed, r.Details)
+	}
 	return packed
 }
+
+var errCutShort = errors.New("a row of the deduplication table is cut short")
 
 func parseRow(packed []byte) (row, []byte, error) {
 	var f [rowFields]uint64
 	for i := range f {
 		var n int
 		if f[i], n = binary.Uvarint(packed); n <= 0 {
-			return row{}, nil, errors.New("a row of the deduplication table is cut short")
+			return row{}, nil, errCutShort
 		}
 		packed = packed[n:]
 	}
-	outcome := Outcome{Code: pb.Code(f[1] >> 1), Found: f[1]&1 == 1, Version: f[2], Number: int64(f[3]), ExpireTime: storage.Timestamp(f[4])}
+	outcome := Outcome{Code: pb.Code(f[1] &^ hasDetails >> 1), Found: f[1]&1 == 1, Version: f[2], Number: int64(f[3]), ExpireTime: storage.Timestamp(f[4])}
+	if f[1]&hasDetails != 0 {
+		details, n := protowire.ConsumeString(packed)
+		if n < 0 {
+			return row{}, nil, errCutShort
+		}
+		outcome.Details, packed = details, packed[n:]
+	}
 	return row{Sequence(f[0]), outcome}, packed, nil
 }
 

@@ -42,7 +42,12 @@ type Outcome struct {
 	Version    uint64
 	Number     int64
 	ExpireTime storage.Timestamp
+	// Details is a transaction's encoded result, of at most MaxDetailsBytes.
+	Details string
 }
+
+// MaxDetailsBytes keeps the rows of the table small.
+const MaxDetailsBytes = 192
 
 // Verdict is what the table knows of a write.
 type Verdict int

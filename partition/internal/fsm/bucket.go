@@ -76,6 +76,9 @@ func firstOccupied(view *storage.View, r keyspace.Range) (keyspace.Address, bool
 	for request := range view.Requests(storage.Request{Address: r.Start}, r.End) {
 		return request.Address, true
 	}
+	for address := range view.Intents(r) {
+		return address, true
+	}
 	return "", false
 }
 
@@ -135,7 +138,7 @@ func (s sequence) passOver(gap *keyspace.Range, a keyspace.Address, member bool)
 }
 
 // gapAhead returns the empty range from the last key of the sequence to the next record, remembered
-// request or span.
+// request, intent or span.
 func (s *State) gapAhead(gap keyspace.Range, seq sequence, view *storage.View) (keyspace.Range, error) {
 	if !gap.Contains(seq.later) || s.Spans.Find(keyspace.Position{Address: seq.later}) != nil {
 		return gap, errNoGap
@@ -164,14 +167,18 @@ func (s *State) gapAhead(gap keyspace.Range, seq sequence, view *storage.View) (
 		}
 	}
 
-	// A request is remembered where its key was, so it counts as a record.
+	// A request is remembered where its key was, and an intent lies where its key will be. So both count
+	// as records.
 	var requested []keyspace.Address
+	for address := range view.Intents(gap) {
+		requested = append(requested, address)
+	}
 	for request := range view.Requests(storage.Request{Address: gap.Start}, gap.End) {
 		if requested = append(requested, request.Address); len(requested) > maxFrontierWalk {
 			return gap, errNoGap
 		}
 	}
-	if seq.falling {
+	if slices.Sort(requested); seq.falling {
 		slices.Reverse(requested)
 	}
 	for _, address := range requested {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -50,6 +51,20 @@ func CheckWrite(op *peerpb.Write) error {
 			return fmt.Errorf("it holds the unknown salting step %d", step)
 		}
 		return nil
+	case pb.Kind_KIND_WRITE_STEP:
+		return checkStep(op)
 	}
 	return fmt.Errorf("it holds a write of the unknown kind %d", op.Kind)
+}
+
+func checkStep(op *peerpb.Write) error {
+	if kind := op.GetStep().GetKind(); kind < peerpb.TxnStep_KIND_PREPARE || kind > peerpb.TxnStep_KIND_RECALL {
+		return fmt.Errorf("it holds the unknown step %d of a transaction", kind)
+	}
+	for _, call := range op.Calls {
+		if !operation.InTxn.Of(call.Kind) {
+			return fmt.Errorf("it holds a transaction with a call of the unknown kind %d", call.Kind)
+		}
+	}
+	return nil
 }

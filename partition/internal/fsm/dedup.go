@@ -21,16 +21,22 @@ const (
 	requestLife = 10*time.Minute + 15*time.Second
 	// stampTolerance is how far ahead of an entry's time a stamp may be.
 	stampTolerance = 5 * time.Second
+
+	requestReused = "request_id was already used for a different request on this key"
 )
 
 // Write applies one write, and deduplicates it so that it takes effect at most once however often it
 // comes. It fills in the result, which is nil on a replica where nobody waits for it.
 func (m *Machine) Write(op *peerpb.Write, result *pb.Result) {
 	address := operation.WriteAddress(op)
-	outcome := m.writeDeduplicated(address, op)
-	if result == nil {
-		return
+	if op.Kind == pb.Kind_KIND_WRITE_STEP {
+		m.writeStep(address, op, result)
+	} else if outcome := m.writeDeduplicated(address, op); result != nil {
+		m.describe(address, op, outcome, result)
 	}
+}
+
+func (m *Machine) describe(address keyspace.Address, op *peerpb.Write, outcome dedup.Outcome, result *pb.Result) {
 	fill(result, outcome)
 	switch outcome.Code {
 	case pb.Code_CODE_BAD_STAMP:
@@ -51,37 +57,62 @@ func (m *Machine) Write(op *peerpb.Write, result *pb.Result) {
 }
 
 func (m *Machine) writeDeduplicated(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
+	outcome, fresh := m.screen(address, op)
 	switch {
-	case !m.Range.Contains(address): // a split may have overtaken the proposal
-		return dedup.Outcome{Code: pb.Code_CODE_MISROUTED}
-	case m.Frozen != nil:
-		return dedup.Outcome{Code: pb.Code_CODE_BUSY}
-	}
-	write := dedup.Write{
-		Writer: dedup.Writer(op.Writer), Sequence: dedup.Sequence(op.Sequence),
-		LowestOpen: dedup.Sequence(op.Sequence - min(op.OpenBehind, op.Sequence)), Stamp: storage.Timestamp(op.Stamp),
-	}
-	verdict, outcome := m.dedup.Check(write)
-	switch {
-	case verdict == dedup.Repeated:
+	case !fresh:
 		return outcome
-	case verdict == dedup.Forgotten || write.Stamp > m.Time.Add(stampTolerance):
-		return dedup.Outcome{Code: pb.Code_CODE_BAD_STAMP}
-	case m.bucketed(address, op):
-		return dedup.Outcome{Code: pb.Code_CODE_BUCKETED}
+	case m.Txns.Intents.pendingAt(address) != nil:
+		return dedup.Outcome{Code: pb.Code_CODE_LOCKED}
 	case op.RequestId != "":
 		outcome = m.writeRequest(address, op)
 	default:
 		outcome = m.execute(address, op)
 	}
 	if outcome.Code < pb.Code_CODE_MISROUTED {
-		m.dedup.Add(write, outcome)
-		m.boundDedup()
+		m.addToDedup(op, outcome)
 	}
 	return outcome
 }
 
-func (m *Machine) boundDedup() {
+// refuseWrite returns why the partition takes no write at an address now, or CODE_OK.
+func (s *State) refuseWrite(address keyspace.Address) pb.Code {
+	switch {
+	case !s.Range.Contains(address): // a split may have overtaken the proposal
+		return pb.Code_CODE_MISROUTED
+	case s.Frozen != nil:
+		return pb.Code_CODE_BUSY
+	}
+	return pb.Code_CODE_OK
+}
+
+// screen reports whether a write belongs here and is new. If not, it returns the refusal, or the
+// outcome that the write had before.
+func (m *Machine) screen(address keyspace.Address, op *peerpb.Write) (outcome dedup.Outcome, fresh bool) {
+	if code := m.refuseWrite(address); code != pb.Code_CODE_OK {
+		return dedup.Outcome{Code: code}, false
+	}
+	write := numberOf(op)
+	verdict, outcome := m.dedup.Check(write)
+	switch {
+	case verdict == dedup.Repeated:
+		return outcome, false
+	case verdict == dedup.Forgotten || write.Stamp > m.Time.Add(stampTolerance):
+		return dedup.Outcome{Code: pb.Code_CODE_BAD_STAMP}, false
+	case m.bucketed(address, op):
+		return dedup.Outcome{Code: pb.Code_CODE_BUCKETED}, false
+	}
+	return dedup.Outcome{}, true
+}
+
+func numberOf(op *peerpb.Write) dedup.Write {
+	return dedup.Write{
+		Writer: dedup.Writer(op.Writer), Sequence: dedup.Sequence(op.Sequence),
+		LowestOpen: dedup.Sequence(op.Sequence - min(op.OpenBehind, op.Sequence)), Stamp: storage.Timestamp(op.Stamp),
+	}
+}
+
+func (m *Machine) addToDedup(op *peerpb.Write, outcome dedup.Outcome) {
+	m.dedup.Add(numberOf(op), outcome)
 	switch {
 	case !m.dedup.Full():
 	case m.rules >= version.RenewedRequests:
@@ -100,13 +131,13 @@ func (s *State) bucketed(address keyspace.Address, op *peerpb.Write) bool {
 // writeRequest applies a write that has a request id, unless that id is remembered.
 func (m *Machine) writeRequest(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	request, mark := storage.Request{Address: address, ID: op.RequestId}, fingerprint(op)
-	if first := m.records.batch.Remembered(request); first != nil && storage.Timestamp(first.ExpireTime) > m.Time {
+	if first := m.records.remembered(request); first != nil {
 		if !bytes.Equal(first.Fingerprint, mark) {
 			return dedup.Outcome{Code: pb.Code_CODE_REQUEST_ID_REUSED}
 		}
 		r := first.GetResult()
 		if m.rules >= version.RenewedRequests {
-			m.remember(request, mark, r)
+			m.records.remember(request, mark, r)
 		}
 		return dedup.Outcome{Code: r.GetCode(), Found: r.GetFound(), Version: r.GetVersion(), Number: r.GetNumber(), ExpireTime: storage.Timestamp(r.GetExpireTime())}
 	}
@@ -116,15 +147,27 @@ func (m *Machine) writeRequest(address keyspace.Address, op *peerpb.Write) dedup
 	}
 	result := new(pb.Result)
 	fill(result, outcome)
-	m.remember(request, mark, result)
+	m.records.remember(request, mark, result)
 	return outcome
 }
 
+// remembered returns a request's row, or nil if there is none or it has expired.
+func (r *records) remembered(request storage.Request) *peerpb.Remembered {
+	if row := r.batch.Remembered(request); storage.Timestamp(row.GetExpireTime()) > r.Time {
+		return row
+	}
+	return nil
+}
+
 // remember keeps a request's result for requestLife from now.
-func (m *Machine) remember(request storage.Request, fingerprint []byte, result *pb.Result) {
-	expiry := m.Time.Add(requestLife)
-	m.records.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
-	m.records.noteExpiry(expiry)
+func (r *records) remember(request storage.Request, fingerprint []byte, result *pb.Result) {
+	r.rememberFor(requestLife, request, fingerprint, result)
+}
+
+func (r *records) rememberFor(life time.Duration, request storage.Request, fingerprint []byte, result *pb.Result) {
+	expiry := r.Time.Add(life)
+	r.batch.Remember(request, &peerpb.Remembered{ExpireTime: int64(expiry), Fingerprint: fingerprint, Result: result})
+	r.noteExpiry(expiry)
 }
 
 // fingerprint tells apart different requests that were given the same id. It is stored, so it is part
@@ -148,13 +191,7 @@ func fill(result *pb.Result, o dedup.Outcome) {
 func explain(op *peerpb.Write, o dedup.Outcome) string {
 	switch o.Code {
 	case pb.Code_CODE_VERSION_MISMATCH:
-		switch {
-		case !o.Found:
-			return fmt.Sprintf("the key is absent, not at version %d", op.GetIfVersion())
-		case op.GetIfVersion() == 0:
-			return fmt.Sprintf("the key exists, at version %d", o.Version)
-		}
-		return fmt.Sprintf("the key is at version %d, not %d", o.Version, op.GetIfVersion())
+		return operation.Mismatch(op.GetIfVersion(), o.Version)
 	case pb.Code_CODE_NOT_A_NUMBER:
 		return "the value is not a decimal int64"
 	case pb.Code_CODE_OUT_OF_RANGE:
@@ -163,7 +200,7 @@ func explain(op *peerpb.Write, o dedup.Outcome) string {
 	case pb.Code_CODE_INVALID:
 		return whyNotText[whyNot(o.Number)]
 	case pb.Code_CODE_REQUEST_ID_REUSED:
-		return "request_id was already used for a different request on this key"
+		return requestReused
 	default:
 		return ""
 	}

@@ -31,36 +31,85 @@ type records struct {
 	*State
 	batch   *storage.Batch
 	effects Effects
+	// unversioned is told of the changes that leave no new version behind.
+	unversioned *Unversioned
+}
+
+// slot is a key as a call finds it, and as the call leaves it.
+type slot struct {
+	address keyspace.Address
+	// Record is zero unless found is set.
+	storage.Record
+	found, written bool
+	// seenAlive is set if the stored record was read, and had not expired.
+	seenAlive bool
+}
+
+// open returns a key as its first call finds it. A put without a condition needs no read.
+func (r *records) open(address keyspace.Address, first *peerpb.Write) slot {
+	if first.Kind == pb.Kind_KIND_PUT && first.IfVersion == nil {
+		return slot{address: address}
+	}
+	record, found := r.live(address)
+	return slot{address: address, Record: record, found: found, seenAlive: found}
 }
 
 // executePlain carries out a write to an ordinary record.
 func (r *records) executePlain(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
-	if op.Kind == pb.Kind_KIND_PUT && op.IfVersion == nil {
-		return r.put(address, op.Value, r.expiry(op)) // needs no read
-	}
-	record, found := r.live(address)
-	if op.IfVersion != nil && *op.IfVersion != record.Version {
-		return refusal(pb.Code_CODE_VERSION_MISMATCH, record, found)
+	key := r.open(address, op)
+	outcome := r.call(&key, op)
+	r.keep(key)
+	return outcome
+}
+
+// call carries a call out on a slot. Nothing is stored until the slot is kept.
+func (r *records) call(key *slot, op *peerpb.Write) dedup.Outcome {
+	if op.IfVersion != nil && *op.IfVersion != key.Version {
+		return key.outcome(pb.Code_CODE_VERSION_MISMATCH)
 	}
 	switch op.Kind {
+	case pb.Kind_KIND_GET:
+	case pb.Kind_KIND_CHECK:
+		if op.IfExpireTime != nil && storage.Timestamp(*op.IfExpireTime) != key.ExpireTime {
+			return key.outcome(pb.Code_CODE_VERSION_MISMATCH)
+		}
 	case pb.Kind_KIND_PUT:
-		return r.put(address, op.Value, r.expiry(op))
+		r.put(key, op.Value, r.expiry(op))
 	case pb.Kind_KIND_DELETE:
-		if found {
-			r.remove(address, record)
+		if !key.found {
+			break
 		}
-		return dedup.Outcome{Found: found}
+		key.Record, key.found, key.written = storage.Record{}, false, true
+		r.unversioned.note(key.address, r.Applied)
+		return dedup.Outcome{Found: true}
 	case pb.Kind_KIND_EXPIRE:
-		if found {
-			record.ExpireTime = r.expiry(op)
-			r.set(address, record)
+		if key.found {
+			key.ExpireTime, key.written = r.expiry(op), true
+			r.unversioned.note(key.address, r.Applied)
 		}
-		return dedup.Outcome{Found: found, Version: record.Version, ExpireTime: record.ExpireTime}
 	case pb.Kind_KIND_INCREMENT, pb.Kind_KIND_ADD:
-		return r.count(address, op, record, found)
+		return r.count(key, op)
 	default:
 		return dedup.Outcome{Code: pb.Code_CODE_INVALID}
 	}
+	return key.outcome(pb.Code_CODE_OK)
+}
+
+// keep stores what the calls have made of a key.
+func (r *records) keep(key slot) {
+	switch {
+	case !key.written:
+	case key.found:
+		r.set(key.address, key.Record)
+	default:
+		if record, stored := r.batch.Get(key.address); stored {
+			r.remove(key.address, record)
+		}
+	}
+}
+
+func (key *slot) outcome(code pb.Code) dedup.Outcome {
+	return dedup.Outcome{Code: code, Found: key.found, Version: key.Version, ExpireTime: key.ExpireTime}
 }
 
 // live returns the record at an address, or a zero one if it is absent or expired.
@@ -78,10 +127,9 @@ func (r *records) expiry(op *peerpb.Write) storage.Timestamp {
 	return r.Time.Add(time.Duration(op.Ttl))
 }
 
-func (r *records) put(address keyspace.Address, value []byte, expiry storage.Timestamp) dedup.Outcome {
+func (r *records) put(key *slot, value []byte, expiry storage.Timestamp) {
 	r.Version++
-	r.set(address, storage.Record{Value: value, Version: r.Version, ExpireTime: expiry})
-	return dedup.Outcome{Found: true, Version: r.Version, ExpireTime: expiry}
+	key.Record, key.found, key.written = storage.Record{Value: value, Version: r.Version, ExpireTime: expiry}, true, true
 }
 
 func (r *records) set(address keyspace.Address, record storage.Record) {
@@ -96,23 +144,24 @@ func (r *records) remove(address keyspace.Address, record storage.Record) {
 	r.effects.RemovedBytes += int64(len(address) + len(record.Value))
 }
 
-func (r *records) count(address keyspace.Address, op *peerpb.Write, record storage.Record, found bool) dedup.Outcome {
+func (r *records) count(key *slot, op *peerpb.Write) dedup.Outcome {
 	var current int64
-	if found {
+	expiry := r.expiry(op)
+	if key.found {
 		var err error
-		if current, err = strconv.ParseInt(string(record.Value), 10, 64); err != nil {
-			return refusal(pb.Code_CODE_NOT_A_NUMBER, record, found)
+		if current, err = strconv.ParseInt(string(key.Value), 10, 64); err != nil {
+			return key.outcome(pb.Code_CODE_NOT_A_NUMBER)
 		}
-	} else {
-		record.ExpireTime = r.expiry(op)
+		expiry = key.ExpireTime
 	}
 	next, passed := bounded(current, op)
 	if passed != "" {
-		outcome := refusal(pb.Code_CODE_OUT_OF_RANGE, record, found)
+		outcome := key.outcome(pb.Code_CODE_OUT_OF_RANGE)
 		outcome.Number = current
 		return outcome
 	}
-	outcome := r.put(address, strconv.AppendInt(nil, next, 10), record.ExpireTime)
+	r.put(key, strconv.AppendInt(nil, next, 10), expiry)
+	outcome := key.outcome(pb.Code_CODE_OK)
 	outcome.Number = next
 	return outcome
 }
@@ -129,11 +178,4 @@ func bounded(current int64, op *peerpb.Write) (next int64, passed string) {
 		return 0, "max"
 	}
 	return next, ""
-}
-
-func refusal(code pb.Code, record storage.Record, found bool) dedup.Outcome {
-	if !found {
-		return dedup.Outcome{Code: code}
-	}
-	return dedup.Outcome{Code: code, Found: true, Version: record.Version, ExpireTime: record.ExpireTime}
 }

@@ -24,11 +24,14 @@ type Machine struct {
 	// FirstLeader is the node that a split has named to lead this partition. It is never stored, so
 	// it is set only for a replica that the split itself starts.
 	FirstLeader keyspace.NodeID
+	// Txns is the part of the machine that other goroutines may read.
+	Txns *Txns
 	// rules is the protocol of the entry that is being applied.
 	rules   version.Protocol
 	dedup   dedup.Table
 	records records
 	salter  salter
+	steps   transactor
 
 	// leaving holds the salts of a split's child, until it is seeded.
 	leaving []*peerpb.SaltRecord
@@ -46,9 +49,11 @@ type Effects struct {
 
 // New returns a machine with an empty deduplication table. Nothing is stored until Commit.
 func New(store *storage.Store, replica keyspace.ReplicaID, state State) *Machine {
-	m := &Machine{State: state, Replica: replica}
-	m.records = records{State: &m.State, batch: store.NewBatch()}
+	m := &Machine{State: state, Replica: replica, Txns: new(Txns)}
+	m.Txns.Unversioned.since = state.Applied
+	m.records = records{State: &m.State, batch: store.NewBatch(), unversioned: &m.Txns.Unversioned}
 	m.salter.records = &m.records
+	m.steps = transactor{salter: &m.salter, Txns: m.Txns}
 	return m
 }
 
@@ -61,6 +66,7 @@ func Load(store *storage.Store, view *storage.View, id keyspace.PartitionID) *Ma
 	}
 	m := New(store, keyspace.ReplicaID(stored.Replica), StateFrom(stored.State))
 	m.joinDedup(pages...)
+	m.Txns.load(view, m.Range)
 	return m
 }
 
@@ -94,6 +100,7 @@ func (s *State) SetReplicas(replicas []keyspace.Replica) {
 func (m *Machine) Commit(sync bool) Effects {
 	m.saveInto(m.records.batch)
 	m.records.batch.Commit(sync)
+	m.Txns.publish()
 	effects := m.records.effects
 	m.records.effects, m.salter.changed = Effects{}, false
 	return effects

@@ -56,6 +56,7 @@ func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 	m.Spans, m.Salts = m.Spans.With(right.Spans...), slices.Concat(m.Salts, right.Salts)
 	m.Merging = nil
 	m.joinDedup(right.Dedup())
+	m.Txns.absorb(right.Txns)
 	m.joinTime(right.State)
 	m.records.batch.Bury(right.ID, math.MaxUint64)
 }

@@ -117,10 +117,22 @@ func (s *salter) admitsWhileSalted(address keyspace.Address, op *peerpb.Write) b
 	value, _ := strconv.ParseInt(string(home.Value), 10, 64)
 	fits := op.Kind == pb.Kind_KIND_ADD && op.Min == nil && op.Max == nil && op.IfVersion == nil && withinShare(value, op.Delta)
 	stripeFull := op.Generation == record.Generation
-	if (!fits || stripeFull) && record.Phase < peerpb.SaltRecord_PHASE_SEALING {
-		s.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(s.Time.Add(saltRest))
+	if !fits || stripeFull {
+		s.needsExactValue(address)
 	}
 	return fits
+}
+
+// needsExactValue reports whether a counter has value in its stripes, and if so has it unsalted.
+func (s *salter) needsExactValue(address keyspace.Address) bool {
+	record := s.saltRecord(address)
+	if record == nil || record.Phase >= peerpb.SaltRecord_PHASE_FOLDED {
+		return false
+	}
+	if record.Phase < peerpb.SaltRecord_PHASE_SEALING {
+		s.advanceSalt(record, peerpb.SaltRecord_PHASE_SEALING).RestUntil = int64(s.Time.Add(saltRest))
+	}
+	return true
 }
 
 // stepSalt applies a step of salting at the counter's home. A step that is late or repeated changes

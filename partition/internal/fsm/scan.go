@@ -22,7 +22,7 @@ const (
 func ScanLimit(op *peerpb.Op) int { return int(cmp.Or(op.Scan.Limit, operation.DefaultScanItems)) }
 
 // Scan reads as much of a scan's range as a partition owns, up to any bucketed span.
-func Scan(view *storage.View, op *peerpb.Op, state *State, now storage.Timestamp) *pb.ScanResult {
+func Scan(view *storage.View, op *peerpb.Op, state *State, reading *Reading) *pb.ScanResult {
 	asked, reverse := operation.ScanRange(op), op.Scan.Reverse
 	within := asked.Intersect(state.Range)
 	if spans := state.Spans.Within(within); len(spans) > 0 && reverse {
@@ -36,7 +36,7 @@ func Scan(view *storage.View, op *peerpb.Op, state *State, now storage.Timestamp
 	}
 	keyAt := len(asked.Start) - len(op.Key)
 	room, rows := min(int(cmp.Or(op.Scan.LimitBytes, operation.MaxScanBytes)), operation.MaxScanBytes), 0
-	for address, record := range view.Records(within, reverse) {
+	for address, record := range reading.rows(view, within, reverse) {
 		key := address[keyAt:]
 		if len(result.Entries) == ScanLimit(op) || room <= 0 || rows == maxScanRows {
 			// This is the first key not read. A reverse scan's end lies just above it.
@@ -46,8 +46,8 @@ func Scan(view *storage.View, op *peerpb.Op, state *State, now storage.Timestamp
 			}
 			return result
 		}
-		if rows++; !record.Expired(now) {
-			entry := newEntry(key, record, op.Scan.KeysOnly)
+		if rows++; record.alive {
+			entry := newEntry(key, record.Record, op.Scan.KeysOnly)
 			if len(state.Salts) > 0 {
 				entry.Salt = state.SaltAt(keyspace.Address(address))
 			}
@@ -66,16 +66,16 @@ func Scan(view *storage.View, op *peerpb.Op, state *State, now storage.Timestamp
 
 // ScanForBackup reads one page of what a partition owns of a range, with whole addresses as keys. It
 // leaves out stripes and expired records.
-func ScanForBackup(view *storage.View, within keyspace.Range, state *State, now storage.Timestamp) *pb.ScanResult {
+func ScanForBackup(view *storage.View, within keyspace.Range, state *State, reading *Reading) *pb.ScanResult {
 	page := new(pb.ScanResult)
 	room, rows := operation.MaxScanBytes, 0
-	for address, record := range view.Records(within.Intersect(state.Range), false) {
+	for address, record := range reading.rows(view, within.Intersect(state.Range), false) {
 		if room <= 0 || rows == maxScanRows {
 			page.More, page.Resume = true, bytes.Clone(address)
 			break
 		}
-		if rows++; !record.Expired(now) && !keyspace.Address(address).Lane().IsStripe() {
-			entry := newEntry(address, record, false)
+		if rows++; record.alive && !keyspace.Address(address).Lane().IsStripe() {
+			entry := newEntry(address, record.Record, false)
 			if len(state.Salts) > 0 {
 				entry.Salt = state.SaltAt(keyspace.Address(address))
 			}

@@ -34,6 +34,7 @@ func (m *Machine) Split(split *peerpb.Split) (keyspace.Descriptor, bool) {
 	child := m.Descriptor
 	child.ID, child.Range.Start, m.Range.End = keyspace.PartitionID(split.Child), at, at
 	m.Spans, child.Spans = m.Spans.Within(m.Range), m.Spans.Within(child.Range)
+	m.Txns.giveUp(child.Range)
 	kept, _ := m.findSalt(at)
 	m.Salts, m.leaving = m.Salts[:kept], m.Salts[kept:]
 	return child, true

@@ -17,8 +17,13 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 		if !m.Range.Contains(address) {
 			continue
 		}
-		if record, found := m.records.batch.GetUncached(address); found && record.Expired(m.Time) {
+		switch record, found := m.records.batch.GetUncached(address); {
+		case !found || !record.Expired(m.Time):
+		case m.Txns.Intents.pendingAt(address) != nil:
+			m.records.noteExpiry(record.ExpireTime) // for a later sweep
+		default:
 			m.records.remove(address, record)
+			m.Txns.Unversioned.note(address, m.Applied)
 		}
 		m.records.batch.Reindex(address)
 	}
@@ -32,7 +37,7 @@ func (m *Machine) Sweep(sweep *peerpb.Sweep) {
 		case storage.Timestamp(r.ExpireTime) <= m.Time:
 			m.records.batch.Remember(request, nil)
 		case m.OutlivesReset(storage.Timestamp(r.ExpireTime)):
-			m.remember(request, r.Fingerprint, r.Result)
+			m.records.remember(request, r.Fingerprint, r.Result)
 		}
 	}
 }

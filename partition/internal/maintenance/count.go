@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -61,9 +62,22 @@ func KeyBytes(a keyspace.Address) int64 {
 	return int64(len(a) - len(keyspace.Encode(a.Tenant(), 0, nil)))
 }
 
-// RequestBytes is what a remembered request counts for in its tenant's storage.
-func RequestBytes(r storage.Request) int64 {
-	return KeyBytes(r.Address) + int64(len(r.ID)) + requestOverheadBytes
+// RequestBytes is what a remembered request counts for in its tenant's storage. The row may be nil.
+// Only the results of a transaction add to the count.
+func RequestBytes(r storage.Request, row *peerpb.Remembered) int64 {
+	bytes := KeyBytes(r.Address) + int64(len(r.ID)) + requestOverheadBytes
+	if result := row.GetResult(); len(result.GetResults()) > 0 {
+		bytes += int64(result.SizeVT())
+	}
+	return bytes
+}
+
+// IntentBytes is what an intent, which may be nil, counts for: as much as the record that it would write.
+func IntentBytes(a keyspace.Address, intent *peerpb.Intent) int64 {
+	if !intent.GetFound() {
+		return 0
+	}
+	return KeyBytes(a) + int64(len(intent.Value))
 }
 
 // CountRange reads all of a range. If the context ends first, the count is too low.
@@ -103,16 +117,22 @@ func CountRange(ctx context.Context, view *storage.View, within keyspace.Range) 
 	return s
 }
 
-// withRequests adds the remembered requests of a range to their tenants' sizes.
+// withRequests adds the remembered requests and the intents of a range to their tenants' sizes.
 func withRequests(ctx context.Context, tenants []TenantSize, view *storage.View, within keyspace.Range) []TenantSize {
 	var requests []TenantSize
-	for request := range view.Requests(storage.Request{Address: within.Start}, within.End) {
-		if tenant := request.Address.Tenant(); len(requests) == 0 || requests[len(requests)-1].Tenant != tenant {
+	add := func(tenant keyspace.Tenant, bytes int64) {
+		if len(requests) == 0 || requests[len(requests)-1].Tenant != tenant {
 			requests = append(largest(requests, 2*maxTenants, maxTenants), TenantSize{Tenant: keyspace.Tenant(strings.Clone(string(tenant)))})
 		}
-		if requests[len(requests)-1].SizeBytes += RequestBytes(request); ctx.Err() != nil {
+		requests[len(requests)-1].SizeBytes += bytes
+	}
+	for request, row := range view.Requests(storage.Request{Address: within.Start}, within.End) {
+		if add(request.Address.Tenant(), RequestBytes(request, row)); ctx.Err() != nil {
 			break
 		}
+	}
+	for address, intent := range view.Intents(within) {
+		add(address.Tenant(), IntentBytes(address, intent))
 	}
 	if len(requests) == 0 {
 		return tenants

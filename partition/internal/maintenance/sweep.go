@@ -96,11 +96,11 @@ func (s *Sweeper) collectExpired(rows *int) *peerpb.Sweep {
 	}
 
 	if s.requests {
-		for request, expiry := range view.Requests(s.cursor, owned.End) {
+		for request, row := range view.Requests(s.cursor, owned.End) {
 			if s.cursor = request; full() {
 				return sweep
 			}
-			if expired(request, expiry) {
+			if expired(request, storage.Timestamp(row.ExpireTime)) {
 				sweep.Requests = append(sweep.Requests, &peerpb.RequestKey{Address: []byte(request.Address), Id: []byte(request.ID)})
 			}
 		}

@@ -1078,6 +1078,7 @@ type Call struct {
 	//	*Call_Expire
 	//	*Call_Increment
 	//	*Call_Add
+	//	*Call_Check
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1174,6 +1175,15 @@ func (x *Call) GetAdd() *AddRequest {
 	return nil
 }
 
+func (x *Call) GetCheck() *CheckRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Check); ok {
+			return x.Check
+		}
+	}
+	return nil
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -1202,6 +1212,11 @@ type Call_Add struct {
 	Add *AddRequest `protobuf:"bytes,6,opt,name=add,proto3,oneof"`
 }
 
+type Call_Check struct {
+	// Only in a transaction.
+	Check *CheckRequest `protobuf:"bytes,7,opt,name=check,proto3,oneof"`
+}
+
 func (*Call_Get) isCall_Request() {}
 
 func (*Call_Put) isCall_Request() {}
@@ -1214,6 +1229,98 @@ func (*Call_Increment) isCall_Request() {}
 
 func (*Call_Add) isCall_Request() {}
 
+func (*Call_Check) isCall_Request() {}
+
+// CheckRequest makes a transaction depend on a key that it does not write.
+type CheckRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The key must be at this version; 0 means that it must be absent.
+	IfVersion     uint64 `protobuf:"varint,2,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckRequest) Reset() {
+	*x = CheckRequest{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckRequest) ProtoMessage() {}
+
+func (x *CheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
+func (*CheckRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CheckRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *CheckRequest) GetIfVersion() uint64 {
+	if x != nil {
+		return x.IfVersion
+	}
+	return 0
+}
+
+type CheckResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckResponse) Reset() {
+	*x = CheckResponse{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckResponse) ProtoMessage() {}
+
+func (x *CheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
+func (*CheckResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{18}
+}
+
 type BatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each call, in the order of the calls.
@@ -1224,7 +1331,7 @@ type BatchResponse struct {
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_heatsink_v1_kv_proto_msgTypes[17]
+	mi := &file_heatsink_v1_kv_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1343,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_kv_proto_msgTypes[17]
+	mi := &file_heatsink_v1_kv_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1356,7 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{17}
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BatchResponse) GetResults() []*CallResult {
@@ -1270,6 +1377,7 @@ type CallResult struct {
 	//	*CallResult_Increment
 	//	*CallResult_Add
 	//	*CallResult_Status
+	//	*CallResult_Check
 	Response      isCallResult_Response `protobuf_oneof:"response"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1277,7 +1385,7 @@ type CallResult struct {
 
 func (x *CallResult) Reset() {
 	*x = CallResult{}
-	mi := &file_heatsink_v1_kv_proto_msgTypes[18]
+	mi := &file_heatsink_v1_kv_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1397,7 @@ func (x *CallResult) String() string {
 func (*CallResult) ProtoMessage() {}
 
 func (x *CallResult) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_kv_proto_msgTypes[18]
+	mi := &file_heatsink_v1_kv_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1410,7 @@ func (x *CallResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResult.ProtoReflect.Descriptor instead.
 func (*CallResult) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{18}
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CallResult) GetResponse() isCallResult_Response {
@@ -1375,6 +1483,15 @@ func (x *CallResult) GetStatus() *status.Status {
 	return nil
 }
 
+func (x *CallResult) GetCheck() *CheckResponse {
+	if x != nil {
+		if x, ok := x.Response.(*CallResult_Check); ok {
+			return x.Check
+		}
+	}
+	return nil
+}
+
 type isCallResult_Response interface {
 	isCallResult_Response()
 }
@@ -1408,6 +1525,10 @@ type CallResult_Status struct {
 	Status *status.Status `protobuf:"bytes,7,opt,name=status,proto3,oneof"`
 }
 
+type CallResult_Check struct {
+	Check *CheckResponse `protobuf:"bytes,8,opt,name=check,proto3,oneof"`
+}
+
 func (*CallResult_Get) isCallResult_Response() {}
 
 func (*CallResult_Put) isCallResult_Response() {}
@@ -1421,6 +1542,116 @@ func (*CallResult_Increment) isCallResult_Response() {}
 func (*CallResult_Add) isCallResult_Response() {}
 
 func (*CallResult_Status) isCallResult_Response() {}
+
+func (*CallResult_Check) isCallResult_Response() {}
+
+type TxnRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Each call sees the effects of those before it. It may not have a request_id or a
+	// max_staleness, nor name another tenant.
+	Calls []*Call `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
+	// It is scoped to the tenant and the first key that the transaction writes.
+	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TxnRequest) Reset() {
+	*x = TxnRequest{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TxnRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TxnRequest) ProtoMessage() {}
+
+func (x *TxnRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TxnRequest.ProtoReflect.Descriptor instead.
+func (*TxnRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *TxnRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *TxnRequest) GetCalls() []*Call {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *TxnRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+type TxnResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each call, in the order of the calls. None is a status.
+	Results       []*CallResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TxnResponse) Reset() {
+	*x = TxnResponse{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TxnResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TxnResponse) ProtoMessage() {}
+
+func (x *TxnResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TxnResponse.ProtoReflect.Descriptor instead.
+func (*TxnResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *TxnResponse) GetResults() []*CallResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
 
 var File_heatsink_v1_kv_proto protoreflect.FileDescriptor
 
@@ -1516,17 +1747,23 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"expireTime\"O\n" +
 	"\fBatchRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12'\n" +
-	"\x05calls\x18\x02 \x03(\v2\x11.heatsink.v1.CallR\x05calls\"\xc3\x02\n" +
+	"\x05calls\x18\x02 \x03(\v2\x11.heatsink.v1.CallR\x05calls\"\xf6\x02\n" +
 	"\x04Call\x12+\n" +
 	"\x03get\x18\x01 \x01(\v2\x17.heatsink.v1.GetRequestH\x00R\x03get\x12+\n" +
 	"\x03put\x18\x02 \x01(\v2\x17.heatsink.v1.PutRequestH\x00R\x03put\x124\n" +
 	"\x06delete\x18\x03 \x01(\v2\x1a.heatsink.v1.DeleteRequestH\x00R\x06delete\x124\n" +
 	"\x06expire\x18\x04 \x01(\v2\x1a.heatsink.v1.ExpireRequestH\x00R\x06expire\x12=\n" +
 	"\tincrement\x18\x05 \x01(\v2\x1d.heatsink.v1.IncrementRequestH\x00R\tincrement\x12+\n" +
-	"\x03add\x18\x06 \x01(\v2\x17.heatsink.v1.AddRequestH\x00R\x03addB\t\n" +
-	"\arequest\"B\n" +
+	"\x03add\x18\x06 \x01(\v2\x17.heatsink.v1.AddRequestH\x00R\x03add\x121\n" +
+	"\x05check\x18\a \x01(\v2\x19.heatsink.v1.CheckRequestH\x00R\x05checkB\t\n" +
+	"\arequest\"?\n" +
+	"\fCheckRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1d\n" +
+	"\n" +
+	"if_version\x18\x02 \x01(\x04R\tifVersion\"\x0f\n" +
+	"\rCheckResponse\"B\n" +
 	"\rBatchResponse\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.heatsink.v1.CallResultR\aresults\"\xfe\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.heatsink.v1.CallResultR\aresults\"\xb2\x03\n" +
 	"\n" +
 	"CallResult\x12,\n" +
 	"\x03get\x18\x01 \x01(\v2\x18.heatsink.v1.GetResponseH\x00R\x03get\x12,\n" +
@@ -1535,9 +1772,18 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"\x06expire\x18\x04 \x01(\v2\x1b.heatsink.v1.ExpireResponseH\x00R\x06expire\x12>\n" +
 	"\tincrement\x18\x05 \x01(\v2\x1e.heatsink.v1.IncrementResponseH\x00R\tincrement\x12,\n" +
 	"\x03add\x18\x06 \x01(\v2\x18.heatsink.v1.AddResponseH\x00R\x03add\x12,\n" +
-	"\x06status\x18\a \x01(\v2\x12.google.rpc.StatusH\x00R\x06statusB\n" +
+	"\x06status\x18\a \x01(\v2\x12.google.rpc.StatusH\x00R\x06status\x122\n" +
+	"\x05check\x18\b \x01(\v2\x1a.heatsink.v1.CheckResponseH\x00R\x05checkB\n" +
 	"\n" +
-	"\bresponse2\x81\x04\n" +
+	"\bresponse\"l\n" +
+	"\n" +
+	"TxnRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12'\n" +
+	"\x05calls\x18\x02 \x03(\v2\x11.heatsink.v1.CallR\x05calls\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\"@\n" +
+	"\vTxnResponse\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.heatsink.v1.CallResultR\aresults2\xbb\x04\n" +
 	"\x02KV\x128\n" +
 	"\x03Get\x12\x17.heatsink.v1.GetRequest\x1a\x18.heatsink.v1.GetResponse\x128\n" +
 	"\x03Put\x12\x17.heatsink.v1.PutRequest\x1a\x18.heatsink.v1.PutResponse\x12A\n" +
@@ -1546,7 +1792,8 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"\tIncrement\x12\x1d.heatsink.v1.IncrementRequest\x1a\x1e.heatsink.v1.IncrementResponse\x128\n" +
 	"\x03Add\x12\x17.heatsink.v1.AddRequest\x1a\x18.heatsink.v1.AddResponse\x12;\n" +
 	"\x04Scan\x12\x18.heatsink.v1.ScanRequest\x1a\x19.heatsink.v1.ScanResponse\x12>\n" +
-	"\x05Batch\x12\x19.heatsink.v1.BatchRequest\x1a\x1a.heatsink.v1.BatchResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x05Batch\x12\x19.heatsink.v1.BatchRequest\x1a\x1a.heatsink.v1.BatchResponse\x128\n" +
+	"\x03Txn\x12\x17.heatsink.v1.TxnRequest\x1a\x18.heatsink.v1.TxnResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_kv_proto_rawDescOnce sync.Once
@@ -1560,7 +1807,7 @@ func file_heatsink_v1_kv_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_kv_proto_rawDescData
 }
 
-var file_heatsink_v1_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_heatsink_v1_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_heatsink_v1_kv_proto_goTypes = []any{
 	(*GetRequest)(nil),            // 0: heatsink.v1.GetRequest
 	(*GetResponse)(nil),           // 1: heatsink.v1.GetResponse
@@ -1579,23 +1826,27 @@ var file_heatsink_v1_kv_proto_goTypes = []any{
 	(*Item)(nil),                  // 14: heatsink.v1.Item
 	(*BatchRequest)(nil),          // 15: heatsink.v1.BatchRequest
 	(*Call)(nil),                  // 16: heatsink.v1.Call
-	(*BatchResponse)(nil),         // 17: heatsink.v1.BatchResponse
-	(*CallResult)(nil),            // 18: heatsink.v1.CallResult
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*status.Status)(nil),         // 21: google.rpc.Status
+	(*CheckRequest)(nil),          // 17: heatsink.v1.CheckRequest
+	(*CheckResponse)(nil),         // 18: heatsink.v1.CheckResponse
+	(*BatchResponse)(nil),         // 19: heatsink.v1.BatchResponse
+	(*CallResult)(nil),            // 20: heatsink.v1.CallResult
+	(*TxnRequest)(nil),            // 21: heatsink.v1.TxnRequest
+	(*TxnResponse)(nil),           // 22: heatsink.v1.TxnResponse
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*status.Status)(nil),         // 25: google.rpc.Status
 }
 var file_heatsink_v1_kv_proto_depIdxs = []int32{
-	19, // 0: heatsink.v1.GetRequest.max_staleness:type_name -> google.protobuf.Duration
-	20, // 1: heatsink.v1.GetResponse.expire_time:type_name -> google.protobuf.Timestamp
-	19, // 2: heatsink.v1.GetResponse.age:type_name -> google.protobuf.Duration
-	19, // 3: heatsink.v1.PutRequest.ttl:type_name -> google.protobuf.Duration
-	19, // 4: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
-	19, // 5: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
-	20, // 6: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
-	19, // 7: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
+	23, // 0: heatsink.v1.GetRequest.max_staleness:type_name -> google.protobuf.Duration
+	24, // 1: heatsink.v1.GetResponse.expire_time:type_name -> google.protobuf.Timestamp
+	23, // 2: heatsink.v1.GetResponse.age:type_name -> google.protobuf.Duration
+	23, // 3: heatsink.v1.PutRequest.ttl:type_name -> google.protobuf.Duration
+	23, // 4: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
+	23, // 5: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
+	24, // 6: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
+	23, // 7: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
 	14, // 8: heatsink.v1.ScanResponse.items:type_name -> heatsink.v1.Item
-	20, // 9: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
+	24, // 9: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
 	16, // 10: heatsink.v1.BatchRequest.calls:type_name -> heatsink.v1.Call
 	0,  // 11: heatsink.v1.Call.get:type_name -> heatsink.v1.GetRequest
 	2,  // 12: heatsink.v1.Call.put:type_name -> heatsink.v1.PutRequest
@@ -1603,35 +1854,41 @@ var file_heatsink_v1_kv_proto_depIdxs = []int32{
 	6,  // 14: heatsink.v1.Call.expire:type_name -> heatsink.v1.ExpireRequest
 	8,  // 15: heatsink.v1.Call.increment:type_name -> heatsink.v1.IncrementRequest
 	10, // 16: heatsink.v1.Call.add:type_name -> heatsink.v1.AddRequest
-	18, // 17: heatsink.v1.BatchResponse.results:type_name -> heatsink.v1.CallResult
-	1,  // 18: heatsink.v1.CallResult.get:type_name -> heatsink.v1.GetResponse
-	3,  // 19: heatsink.v1.CallResult.put:type_name -> heatsink.v1.PutResponse
-	5,  // 20: heatsink.v1.CallResult.delete:type_name -> heatsink.v1.DeleteResponse
-	7,  // 21: heatsink.v1.CallResult.expire:type_name -> heatsink.v1.ExpireResponse
-	9,  // 22: heatsink.v1.CallResult.increment:type_name -> heatsink.v1.IncrementResponse
-	11, // 23: heatsink.v1.CallResult.add:type_name -> heatsink.v1.AddResponse
-	21, // 24: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
-	0,  // 25: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
-	2,  // 26: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
-	4,  // 27: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
-	6,  // 28: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
-	8,  // 29: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
-	10, // 30: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
-	12, // 31: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
-	15, // 32: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
-	1,  // 33: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
-	3,  // 34: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
-	5,  // 35: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
-	7,  // 36: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
-	9,  // 37: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
-	11, // 38: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
-	13, // 39: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
-	17, // 40: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
-	33, // [33:41] is the sub-list for method output_type
-	25, // [25:33] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	17, // 17: heatsink.v1.Call.check:type_name -> heatsink.v1.CheckRequest
+	20, // 18: heatsink.v1.BatchResponse.results:type_name -> heatsink.v1.CallResult
+	1,  // 19: heatsink.v1.CallResult.get:type_name -> heatsink.v1.GetResponse
+	3,  // 20: heatsink.v1.CallResult.put:type_name -> heatsink.v1.PutResponse
+	5,  // 21: heatsink.v1.CallResult.delete:type_name -> heatsink.v1.DeleteResponse
+	7,  // 22: heatsink.v1.CallResult.expire:type_name -> heatsink.v1.ExpireResponse
+	9,  // 23: heatsink.v1.CallResult.increment:type_name -> heatsink.v1.IncrementResponse
+	11, // 24: heatsink.v1.CallResult.add:type_name -> heatsink.v1.AddResponse
+	25, // 25: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
+	18, // 26: heatsink.v1.CallResult.check:type_name -> heatsink.v1.CheckResponse
+	16, // 27: heatsink.v1.TxnRequest.calls:type_name -> heatsink.v1.Call
+	20, // 28: heatsink.v1.TxnResponse.results:type_name -> heatsink.v1.CallResult
+	0,  // 29: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
+	2,  // 30: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
+	4,  // 31: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
+	6,  // 32: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
+	8,  // 33: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
+	10, // 34: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
+	12, // 35: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
+	15, // 36: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
+	21, // 37: heatsink.v1.KV.Txn:input_type -> heatsink.v1.TxnRequest
+	1,  // 38: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
+	3,  // 39: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
+	5,  // 40: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
+	7,  // 41: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
+	9,  // 42: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
+	11, // 43: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
+	13, // 44: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
+	19, // 45: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
+	22, // 46: heatsink.v1.KV.Txn:output_type -> heatsink.v1.TxnResponse
+	38, // [38:47] is the sub-list for method output_type
+	29, // [29:38] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_kv_proto_init() }
@@ -1649,8 +1906,9 @@ func file_heatsink_v1_kv_proto_init() {
 		(*Call_Expire)(nil),
 		(*Call_Increment)(nil),
 		(*Call_Add)(nil),
+		(*Call_Check)(nil),
 	}
-	file_heatsink_v1_kv_proto_msgTypes[18].OneofWrappers = []any{
+	file_heatsink_v1_kv_proto_msgTypes[20].OneofWrappers = []any{
 		(*CallResult_Get)(nil),
 		(*CallResult_Put)(nil),
 		(*CallResult_Delete)(nil),
@@ -1658,6 +1916,7 @@ func file_heatsink_v1_kv_proto_init() {
 		(*CallResult_Increment)(nil),
 		(*CallResult_Add)(nil),
 		(*CallResult_Status)(nil),
+		(*CallResult_Check)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1665,7 +1924,7 @@ func file_heatsink_v1_kv_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_kv_proto_rawDesc), len(file_heatsink_v1_kv_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,7 @@ const (
 	KV_Add_FullMethodName       = "/heatsink.v1.KV/Add"
 	KV_Scan_FullMethodName      = "/heatsink.v1.KV/Scan"
 	KV_Batch_FullMethodName     = "/heatsink.v1.KV/Batch"
+	KV_Txn_FullMethodName       = "/heatsink.v1.KV/Txn"
 )
 
 // KVClient is the client API for KV service.
@@ -75,6 +76,11 @@ type KVClient interface {
 	// A get whose value would take the reply past 3 MiB fails on its own. Once
 	// 8 MiB of values have failed so, the remaining gets fail without being read.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
+	// Txn runs up to 1,000 calls of one tenant in order, as one transaction: whole or
+	// not at all, at one moment. If a call's condition fails, nothing is applied. The
+	// error is then the one that this call would give alone, and its ErrorInfo also
+	// has "index", the call's place from 0.
+	Txn(ctx context.Context, in *TxnRequest, opts ...grpc.CallOption) (*TxnResponse, error)
 }
 
 type kVClient struct {
@@ -165,6 +171,16 @@ func (c *kVClient) Batch(ctx context.Context, in *BatchRequest, opts ...grpc.Cal
 	return out, nil
 }
 
+func (c *kVClient) Txn(ctx context.Context, in *TxnRequest, opts ...grpc.CallOption) (*TxnResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TxnResponse)
+	err := c.cc.Invoke(ctx, KV_Txn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // KVServer is the server API for KV service.
 // All implementations must embed UnimplementedKVServer
 // for forward compatibility.
@@ -211,6 +227,11 @@ type KVServer interface {
 	// A get whose value would take the reply past 3 MiB fails on its own. Once
 	// 8 MiB of values have failed so, the remaining gets fail without being read.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
+	// Txn runs up to 1,000 calls of one tenant in order, as one transaction: whole or
+	// not at all, at one moment. If a call's condition fails, nothing is applied. The
+	// error is then the one that this call would give alone, and its ErrorInfo also
+	// has "index", the call's place from 0.
+	Txn(context.Context, *TxnRequest) (*TxnResponse, error)
 	mustEmbedUnimplementedKVServer()
 }
 
@@ -244,6 +265,9 @@ func (UnimplementedKVServer) Scan(context.Context, *ScanRequest) (*ScanResponse,
 }
 func (UnimplementedKVServer) Batch(context.Context, *BatchRequest) (*BatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Batch not implemented")
+}
+func (UnimplementedKVServer) Txn(context.Context, *TxnRequest) (*TxnResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Txn not implemented")
 }
 func (UnimplementedKVServer) mustEmbedUnimplementedKVServer() {}
 func (UnimplementedKVServer) testEmbeddedByValue()            {}
@@ -410,6 +434,24 @@ func _KV_Batch_Handler(srv interface{}, ctx context.Context, dec func(interface{
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KV_Txn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TxnRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KVServer).Txn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KV_Txn_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KVServer).Txn(ctx, req.(*TxnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // KV_ServiceDesc is the grpc.ServiceDesc for KV service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -448,6 +490,10 @@ var KV_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Batch",
 			Handler:    _KV_Batch_Handler,
+		},
+		{
+			MethodName: "Txn",
+			Handler:    _KV_Txn_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -34,20 +34,34 @@ const (
 	Kind_KIND_SCAN        Kind = 7
 	// For nodes only.
 	Kind_KIND_SALTING Kind = 8
+	// A transaction that has a write among its calls. It is numbered like any write.
+	Kind_KIND_TXN Kind = 9
+	// A transaction that has none.
+	Kind_KIND_READ_TXN Kind = 10
+	// Only as a call of a transaction.
+	Kind_KIND_CHECK Kind = 11
+	// For nodes only.
+	Kind_KIND_WRITE_STEP Kind = 12
+	Kind_KIND_READ_STEP  Kind = 13
 )
 
 // Enum value maps for Kind.
 var (
 	Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "KIND_GET",
-		2: "KIND_PUT",
-		3: "KIND_DELETE",
-		4: "KIND_EXPIRE",
-		5: "KIND_INCREMENT",
-		6: "KIND_ADD",
-		7: "KIND_SCAN",
-		8: "KIND_SALTING",
+		0:  "KIND_UNSPECIFIED",
+		1:  "KIND_GET",
+		2:  "KIND_PUT",
+		3:  "KIND_DELETE",
+		4:  "KIND_EXPIRE",
+		5:  "KIND_INCREMENT",
+		6:  "KIND_ADD",
+		7:  "KIND_SCAN",
+		8:  "KIND_SALTING",
+		9:  "KIND_TXN",
+		10: "KIND_READ_TXN",
+		11: "KIND_CHECK",
+		12: "KIND_WRITE_STEP",
+		13: "KIND_READ_STEP",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -59,6 +73,11 @@ var (
 		"KIND_ADD":         6,
 		"KIND_SCAN":        7,
 		"KIND_SALTING":     8,
+		"KIND_TXN":         9,
+		"KIND_READ_TXN":    10,
+		"KIND_CHECK":       11,
+		"KIND_WRITE_STEP":  12,
+		"KIND_READ_STEP":   13,
 	}
 )
 
@@ -115,11 +134,17 @@ const (
 	Code_CODE_DENIED Code = 22
 	// This attempt was not applied, because its deadline had passed.
 	Code_CODE_EXPIRED Code = 23
+	// This attempt was not applied, because it needs a newer active version.
+	Code_CODE_UPGRADE_PENDING Code = 26
 	// No attempt at this address was applied, or ever will be, so the operation may go
 	// to another. The key is in a span that the result's routes name, or else Map does.
 	Code_CODE_BUCKETED Code = 24
 	// The stripe is closed. An add goes to the home, and a read starts again there.
 	Code_CODE_STRIPE_CLOSED Code = 25
+	// For nodes only. The write met a transaction's intent, and was not applied.
+	Code_CODE_LOCKED Code = 27
+	// For nodes only. The step was not applied, and its attempt at a transaction cannot go on.
+	Code_CODE_START_OVER Code = 28
 	// This attempt may have been applied, or may yet be. Retry it unchanged.
 	Code_CODE_UNKNOWN Code = 32
 )
@@ -141,8 +166,11 @@ var (
 		21: "CODE_DISK_FULL",
 		22: "CODE_DENIED",
 		23: "CODE_EXPIRED",
+		26: "CODE_UPGRADE_PENDING",
 		24: "CODE_BUCKETED",
 		25: "CODE_STRIPE_CLOSED",
+		27: "CODE_LOCKED",
+		28: "CODE_START_OVER",
 		32: "CODE_UNKNOWN",
 	}
 	Code_value = map[string]int32{
@@ -160,8 +188,11 @@ var (
 		"CODE_DISK_FULL":         21,
 		"CODE_DENIED":            22,
 		"CODE_EXPIRED":           23,
+		"CODE_UPGRADE_PENDING":   26,
 		"CODE_BUCKETED":          24,
 		"CODE_STRIPE_CLOSED":     25,
+		"CODE_LOCKED":            27,
+		"CODE_START_OVER":        28,
 		"CODE_UNKNOWN":           32,
 	}
 )
@@ -874,7 +905,8 @@ type Op struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Kind   Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=heatsink.v1.Kind" json:"kind,omitempty"`
 	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// For a scan, the start of its range.
+	// For a scan, the start of its range. For a transaction, the key of one of its calls,
+	// best the hottest, which is then never locked. Every retry names the same one.
 	Key   []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	Value []byte `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
 	// Every write names its sender (a random id) and its number there, from 1. A
@@ -908,6 +940,10 @@ type Op struct {
 	// limit without room for them all refuses it with CODE_BUSY, and they are then sent one by
 	// one. An increment's delta is the sum of theirs. Set it only after takes_combined.
 	Combined bool `protobuf:"varint,31,opt,name=combined,proto3" json:"combined,omitempty"`
+	// A transaction's calls, at most 1,000. They have no tenant, lane, number or request_id.
+	Calls []*Op `protobuf:"bytes,32,rep,name=calls,proto3" json:"calls,omitempty"`
+	// For a check: the key must also expire at this moment, or never if it is 0.
+	IfExpireTime *int64 `protobuf:"varint,33,opt,name=if_expire_time,json=ifExpireTime,proto3,oneof" json:"if_expire_time,omitempty"`
 	// For a write to a lane of a bucketed span: the span's.
 	VersionFloor uint64 `protobuf:"varint,22,opt,name=version_floor,json=versionFloor,proto3" json:"version_floor,omitempty"`
 	// For a get or an add at a stripe: the salt's. For an add at the home: that of the
@@ -1096,6 +1132,20 @@ func (x *Op) GetCombined() bool {
 		return x.Combined
 	}
 	return false
+}
+
+func (x *Op) GetCalls() []*Op {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *Op) GetIfExpireTime() int64 {
+	if x != nil && x.IfExpireTime != nil {
+		return *x.IfExpireTime
+	}
+	return 0
 }
 
 func (x *Op) GetVersionFloor() uint64 {
@@ -1287,7 +1337,13 @@ type Result struct {
 	// After a get, the value is only the home's part. After an add, the stripes are open.
 	Salt *Salt `protobuf:"bytes,13,opt,name=salt,proto3" json:"salt,omitempty"`
 	// With CODE_THROTTLED or CODE_DISK_FULL: how long to wait before trying again.
-	RetryAfter    int64 `protobuf:"varint,14,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	RetryAfter int64 `protobuf:"varint,14,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	// After a transaction: one for each call.
+	Results []*Result `protobuf:"bytes,15,rep,name=results,proto3" json:"results,omitempty"`
+	// After a transaction whose call failed: its place from 0. The other fields are that call's.
+	Index *uint32 `protobuf:"varint,16,opt,name=index,proto3,oneof" json:"index,omitempty"`
+	// For nodes only. An earlier attempt or request gave this result, and this step did nothing.
+	Repeated      bool `protobuf:"varint,17,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1418,6 +1474,27 @@ func (x *Result) GetRetryAfter() int64 {
 		return x.RetryAfter
 	}
 	return 0
+}
+
+func (x *Result) GetResults() []*Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *Result) GetIndex() uint32 {
+	if x != nil && x.Index != nil {
+		return *x.Index
+	}
+	return 0
+}
+
+func (x *Result) GetRepeated() bool {
+	if x != nil {
+		return x.Repeated
+	}
+	return false
 }
 
 type ScanResult struct {
@@ -1782,7 +1859,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12-\n" +
 	"\aresults\x18\x02 \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12%\n" +
-	"\x0etakes_combined\x18\x04 \x01(\bR\rtakesCombined\"\x98\x06\n" +
+	"\x0etakes_combined\x18\x04 \x01(\bR\rtakesCombined\"\x83\a\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1809,7 +1886,9 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x04scan\x18\x11 \x01(\v2\x13.heatsink.v1.ScanOpR\x04scan\x12#\n" +
 	"\rknown_version\x18\x12 \x01(\x04R\fknownVersion\x12\x1a\n" +
 	"\babsorbed\x18\x13 \x01(\rR\babsorbed\x12\x1a\n" +
-	"\bcombined\x18\x1f \x01(\bR\bcombined\x12#\n" +
+	"\bcombined\x18\x1f \x01(\bR\bcombined\x12%\n" +
+	"\x05calls\x18  \x03(\v2\x0f.heatsink.v1.OpR\x05calls\x12)\n" +
+	"\x0eif_expire_time\x18! \x01(\x03H\x04R\fifExpireTime\x88\x01\x01\x12#\n" +
 	"\rversion_floor\x18\x16 \x01(\x04R\fversionFloor\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x17 \x01(\x04R\n" +
@@ -1819,7 +1898,8 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
-	"\x0e_max_stalenessJ\x04\b\x14\x10\x15J\x04\b\x15\x10\x16J\x04\b\x18\x10\x19J\x04\b\x1b\x10\x1cJ\x04\b(\x10)\"@\n" +
+	"\x0e_max_stalenessB\x11\n" +
+	"\x0f_if_expire_timeJ\x04\b\x14\x10\x15J\x04\b\x15\x10\x16J\x04\b\x18\x10\x19J\x04\b\x1b\x10\x1cJ\x04\b\x1c\x10\x1dJ\x04\b(\x10)\"@\n" +
 	"\x04Salt\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1831,7 +1911,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\tkeys_only\x18\x03 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x1f\n" +
 	"\vlimit_bytes\x18\x05 \x01(\rR\n" +
-	"limitBytes\"\xaa\x03\n" +
+	"limitBytes\"\x9a\x04\n" +
 	"\x06Result\x12%\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x11.heatsink.v1.CodeR\x04code\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12\x14\n" +
@@ -1849,7 +1929,11 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x05stamp\x18\f \x01(\x03R\x05stamp\x12%\n" +
 	"\x04salt\x18\r \x01(\v2\x11.heatsink.v1.SaltR\x04salt\x12\x1f\n" +
 	"\vretry_after\x18\x0e \x01(\x03R\n" +
-	"retryAfter\"f\n" +
+	"retryAfter\x12-\n" +
+	"\aresults\x18\x0f \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x19\n" +
+	"\x05index\x18\x10 \x01(\rH\x00R\x05index\x88\x01\x01\x12\x1a\n" +
+	"\brepeated\x18\x11 \x01(\bR\brepeatedB\b\n" +
+	"\x06_index\"f\n" +
 	"\n" +
 	"ScanResult\x12,\n" +
 	"\aentries\x18\x01 \x03(\v2\x12.heatsink.v1.EntryR\aentries\x12\x12\n" +
@@ -1880,7 +1964,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCAUSE_OVERLOAD\x10\x01\x12\x14\n" +
 	"\x10CAUSE_RATE_LIMIT\x10\x02\x12\x17\n" +
-	"\x13CAUSE_STORAGE_LIMIT\x10\x03*\x9d\x01\n" +
+	"\x13CAUSE_STORAGE_LIMIT\x10\x03*\xf7\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bKIND_GET\x10\x01\x12\f\n" +
@@ -1890,7 +1974,14 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eKIND_INCREMENT\x10\x05\x12\f\n" +
 	"\bKIND_ADD\x10\x06\x12\r\n" +
 	"\tKIND_SCAN\x10\a\x12\x10\n" +
-	"\fKIND_SALTING\x10\b*\xdf\x02\n" +
+	"\fKIND_SALTING\x10\b\x12\f\n" +
+	"\bKIND_TXN\x10\t\x12\x11\n" +
+	"\rKIND_READ_TXN\x10\n" +
+	"\x12\x0e\n" +
+	"\n" +
+	"KIND_CHECK\x10\v\x12\x13\n" +
+	"\x0fKIND_WRITE_STEP\x10\f\x12\x12\n" +
+	"\x0eKIND_READ_STEP\x10\r*\x9f\x03\n" +
 	"\x04Code\x12\v\n" +
 	"\aCODE_OK\x10\x00\x12\x10\n" +
 	"\fCODE_INVALID\x10\x01\x12\x19\n" +
@@ -1905,9 +1996,12 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\x0eCODE_THROTTLED\x10\x14\x12\x12\n" +
 	"\x0eCODE_DISK_FULL\x10\x15\x12\x0f\n" +
 	"\vCODE_DENIED\x10\x16\x12\x10\n" +
-	"\fCODE_EXPIRED\x10\x17\x12\x11\n" +
+	"\fCODE_EXPIRED\x10\x17\x12\x18\n" +
+	"\x14CODE_UPGRADE_PENDING\x10\x1a\x12\x11\n" +
 	"\rCODE_BUCKETED\x10\x18\x12\x16\n" +
-	"\x12CODE_STRIPE_CLOSED\x10\x19\x12\x10\n" +
+	"\x12CODE_STRIPE_CLOSED\x10\x19\x12\x0f\n" +
+	"\vCODE_LOCKED\x10\x1b\x12\x13\n" +
+	"\x0fCODE_START_OVER\x10\x1c\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10 2\x8a\x01\n" +
 	"\aRouting\x128\n" +
 	"\x03Map\x12\x17.heatsink.v1.MapRequest\x1a\x18.heatsink.v1.MapResponse\x12E\n" +
@@ -1959,24 +2053,26 @@ var file_heatsink_v1_routing_proto_depIdxs = []int32{
 	15, // 6: heatsink.v1.StreamResponse.results:type_name -> heatsink.v1.Result
 	0,  // 7: heatsink.v1.Op.kind:type_name -> heatsink.v1.Kind
 	14, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
-	1,  // 9: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	16, // 10: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	18, // 11: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
-	13, // 12: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
-	17, // 13: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	13, // 14: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
-	9,  // 15: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	19, // 16: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
-	2,  // 17: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
-	3,  // 18: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	10, // 19: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	4,  // 20: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	11, // 21: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	12, // 9: heatsink.v1.Op.calls:type_name -> heatsink.v1.Op
+	1,  // 10: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
+	16, // 11: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	18, // 12: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	13, // 13: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
+	15, // 14: heatsink.v1.Result.results:type_name -> heatsink.v1.Result
+	17, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	13, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	9,  // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	19, // 18: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
+	2,  // 19: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
+	3,  // 20: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	10, // 21: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	4,  // 22: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	11, // 23: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }
@@ -1985,6 +2081,7 @@ func file_heatsink_v1_routing_proto_init() {
 		return
 	}
 	file_heatsink_v1_routing_proto_msgTypes[9].OneofWrappers = []any{}
+	file_heatsink_v1_routing_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -132,21 +132,13 @@ func (s kvService) call(ctx context.Context, call *pb.Call, values *batchValues)
 	case *pb.Call_Get:
 		response, err := values.read(func() (*pb.GetResponse, error) { return s.Get(ctx, c.Get) })
 		return &pb.CallResult{Response: &pb.CallResult_Get{Get: response}}, err
-	case *pb.Call_Put:
-		response, err := s.Put(ctx, c.Put)
-		return &pb.CallResult{Response: &pb.CallResult_Put{Put: response}}, err
-	case *pb.Call_Delete:
-		response, err := s.Delete(ctx, c.Delete)
-		return &pb.CallResult{Response: &pb.CallResult_Delete{Delete: response}}, err
-	case *pb.Call_Expire:
-		response, err := s.Expire(ctx, c.Expire)
-		return &pb.CallResult{Response: &pb.CallResult_Expire{Expire: response}}, err
-	case *pb.Call_Increment:
-		response, err := s.Increment(ctx, c.Increment)
-		return &pb.CallResult{Response: &pb.CallResult_Increment{Increment: response}}, err
-	case *pb.Call_Add:
-		response, err := s.Add(ctx, c.Add)
-		return &pb.CallResult{Response: &pb.CallResult_Add{Add: response}}, err
+	case *pb.Call_Check:
+		return nil, rpc.Invalid("a check is only for a transaction; a batch is not atomic")
 	}
-	return nil, rpc.Invalid("the call has no request")
+	t := callOp(call)
+	result, err := s.do(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	return callResult(t.op.Kind, result), nil
 }

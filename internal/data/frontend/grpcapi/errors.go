@@ -25,6 +25,7 @@ var refusals = map[pb.Code]struct {
 	pb.Code_CODE_THROTTLED:         {codes.ResourceExhausted, "THROTTLED"},
 	pb.Code_CODE_DISK_FULL:         {codes.ResourceExhausted, "DISK_FULL"},
 	pb.Code_CODE_DENIED:            {codes.PermissionDenied, "PERMISSION_DENIED"},
+	pb.Code_CODE_UPGRADE_PENDING:   {codes.FailedPrecondition, "UPGRADE_PENDING"},
 	pb.Code_CODE_EXPIRED:           {codes.DeadlineExceeded, "DEADLINE_PASSED"},
 	pb.Code_CODE_UNREACHABLE:       {codes.Unavailable, "UNREACHABLE"},
 	pb.Code_CODE_UNKNOWN:           {codes.Unavailable, "OUTCOME_UNKNOWN"},
@@ -39,8 +40,15 @@ func errorOf(result *pb.Result) error {
 	if !ok {
 		refusal = refusals[pb.Code_CODE_UNKNOWN]
 	}
+	metadata := particulars(result)
+	if result.Index != nil {
+		if metadata == nil {
+			metadata = map[string]string{}
+		}
+		metadata["index"] = strconv.FormatUint(uint64(*result.Index), 10)
+	}
 	return rpc.Failure{
-		Code: refusal.code, Reason: refusal.reason, Metadata: particulars(result), Message: result.Message, RetryAfter: operation.RetryAfter(result),
+		Code: refusal.code, Reason: refusal.reason, Metadata: metadata, Message: result.Message, RetryAfter: operation.RetryAfter(result),
 	}.Err()
 }
 

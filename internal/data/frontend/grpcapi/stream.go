@@ -148,7 +148,7 @@ func (s *session) awaitRoom(ctx context.Context) bool {
 
 // resultBytes returns at least what a result adds to a response.
 func resultBytes(result *pb.Result) int64 {
-	return int64(resultOverheadBytes + len(result.Value) + len(result.Message) + result.Scan.SizeVT() + result.Hint.SizeVT())
+	return int64(resultOverheadBytes + operation.ResultBytes(result))
 }
 
 func (s *session) answer(id gateway.OpID, result *pb.Result) {
@@ -198,6 +198,9 @@ func (s *session) nextResponse() (response *pb.StreamResponse, bytes int64, ende
 	}
 	n := 0
 	for ; n < len(s.results) && bytes < responseBytes; n++ {
+		if n > 0 && bytes+resultBytes(s.results[n]) > operation.MaxMessageBytes { // a large transaction's result goes alone
+			break
+		}
 		bytes += resultBytes(s.results[n])
 	}
 	response = &pb.StreamResponse{Ids: s.ids[:n:n], Results: s.results[:n:n], Time: s.gateway.Now().UnixNano(), TakesCombined: s.gateway.TakesCombined()}

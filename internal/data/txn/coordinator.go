@@ -1,0 +1,232 @@
+// Package txn coordinates transactions, and finishes those whose coordinators have gone.
+// docs/internals/transactions.md explains the protocol.
+//
+// To a transaction's sender, all that a coordinator does is one attempt at a numbered write. The sender
+// retries it like any other, perhaps at another node, and the decider's deduplication table makes that
+// safe. So a coordinator keeps nothing that matters if it dies.
+package txn
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/clock"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/partition"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+const (
+	// A coordinator begins no new attempt after retryTime, but tells the sender to retry. That is before
+	// the sender would give it up as slow.
+	retryTime = time.Second
+	// stepTimeout bounds the wait for one round of steps.
+	stepTimeout = 5 * time.Second
+	maxBackoff  = 50 * time.Millisecond
+)
+
+// The moments at which tests stop a node.
+const (
+	afterPrepare = "txn/prepared"
+	afterDecide  = "txn/decided"
+	afterResolve = "txn/resolved"
+)
+
+// CrashPoints returns all that Config.Reached may be told of.
+func CrashPoints() []string { return []string{afterPrepare, afterDecide, afterResolve} }
+
+var closing = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the node is stopping")
+
+// Config is the node that a coordinator works for.
+type Config struct {
+	Host   *partition.Host
+	Router *route.Router
+	// Attempt sends an operation once, under the number that it has.
+	Attempt route.Attempt
+	Clock   *clock.Clock
+	// Reached is told of each crash point. Only tests set it.
+	Reached func(point string)
+}
+
+// Counts is what a node has done since it started.
+type Counts struct {
+	// OnePartition and Across count the transactions that it saw decided, and Unlogged those that only
+	// read and needed no intents.
+	OnePartition, Across, Unlogged atomic.Uint64
+	// Retries counts the attempts and readings that had to start over.
+	Retries atomic.Uint64
+	// Aborts counts the attempts that it asked deciders to abort for a waiting write.
+	Aborts atomic.Uint64
+	// Recovered counts the attempts that it finished in place of their coordinators.
+	Recovered atomic.Uint64
+}
+
+// node is what the parts of a coordinator share.
+type node struct {
+	Config
+	counts Counts
+
+	// mu is held to cancel ctx, and to start a worker.
+	mu      sync.RWMutex
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// spawn reports false if the node is stopping.
+func (n *node) spawn(work func()) bool {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if n.ctx.Err() != nil {
+		return false
+	}
+	n.workers.Go(work)
+	return true
+}
+
+// Coordinator carries out the transactions that its node receives. It is safe for concurrent use.
+type Coordinator struct {
+	*node
+	finisher *finisher
+}
+
+// New returns a coordinator, and makes it the host's way to deciders.
+func New(config Config) *Coordinator {
+	if config.Reached == nil {
+		config.Reached = func(string) {}
+	}
+	n := &node{Config: config}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	c := &Coordinator{node: n, finisher: newFinisher(n)}
+	config.Host.SetDeciders(c.finisher)
+	return c
+}
+
+// Start begins to look for abandoned attempts. The router must be able to send by then.
+func (c *Coordinator) Start() { c.spawn(c.finisher.recoverAbandoned) }
+
+// Close stops all work. Other nodes finish what is left.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	c.cancel()
+	c.mu.Unlock()
+	c.workers.Wait()
+}
+
+// Counts returns the coordinator's counts.
+func (c *Coordinator) Counts() *Counts { return &c.counts }
+
+// Coordinate carries out a transaction that has been checked and, if it writes, numbered. It does not
+// change it. It calls done once, perhaps before it returns, with a result that may be shared.
+func (c *Coordinator) Coordinate(op *peerpb.Op, done func(*pb.Result)) {
+	inBackground := func(work func() *pb.Result) {
+		if !c.spawn(func() { done(work()) }) {
+			done(closing)
+		}
+	}
+	p := newPlan(c.Router.Directory(), op)
+	if !operation.IsWrite(op) || op.UnlessRepeat != nil || p.unlocated != "" || len(p.others) > 0 {
+		inBackground(func() *pb.Result { return c.run(p) })
+		return
+	}
+	// One partition has all the keys, so nearly always no goroutine is needed.
+	c.Attempt(p.decide(nil), func(result *pb.Result) {
+		switch {
+		case result.Code == pb.Code_CODE_START_OVER:
+			inBackground(func() *pb.Result { return c.run(newPlan(c.Router.Directory(), op)) })
+		case lacksRoom(result) && p.request != nil:
+			inBackground(func() *pb.Result { return c.unlessRepeat(p, result) })
+		default:
+			done(counted(&c.counts.OnePartition, result))
+		}
+	})
+}
+
+func counted(counter *atomic.Uint64, result *pb.Result) *pb.Result {
+	if operation.Final(result) && !result.Repeated {
+		counter.Add(1)
+	}
+	return result
+}
+
+// run makes attempts until one gives something for the sender to act on.
+func (c *Coordinator) run(p *plan) *pb.Result {
+	op, began := p.op, c.Clock.Uptime()
+	for tries := 0; ; tries++ {
+		var result *pb.Result
+		switch {
+		case p.unlocated != "":
+			result = c.locate(p)
+		case op.UnlessRepeat != nil:
+			result = c.unlessRepeat(p, op.UnlessRepeat)
+		case !operation.IsWrite(op) && tries < unloggedTries:
+			result = counted(&c.counts.Unlogged, c.readUnlogged(p))
+		case !operation.IsWrite(op):
+			return c.readUnderIntents(op)
+		default:
+			if result = c.commit(p); lacksRoom(result) {
+				result = c.unlessRepeat(p, result)
+			}
+		}
+		if result.Code != pb.Code_CODE_START_OVER {
+			return result
+		}
+		if p.unlocated == "" {
+			c.counts.Retries.Add(1)
+		}
+		if tries > 0 {
+			c.Router.Refresh()
+		}
+		overdue := op.Deadline != 0 && c.Clock.Now().UnixNano() > op.Deadline
+		if overdue || c.Clock.Uptime()-began > retryTime && operation.IsWrite(op) || !syncx.Sleep(c.ctx, backoff(tries)) {
+			return operation.Refusal(pb.Code_CODE_BUSY, result.Message)
+		}
+		p = newPlan(c.Router.Directory(), op)
+	}
+}
+
+func backoff(tries int) time.Duration {
+	return rand.N(min(500*time.Microsecond<<min(tries, 10), maxBackoff))
+}
+
+var located = operation.Refusal(pb.Code_CODE_START_OVER, "the partitions of the transaction's keys were being looked for")
+
+// locate waits until the router knows the partition that a plan lacked.
+func (c *Coordinator) locate(p *plan) *pb.Result {
+	ctx, cancel := context.WithTimeout(c.ctx, retryTime)
+	defer cancel()
+	if _, err := c.Router.Locate(ctx, p.unlocated); err != nil {
+		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "a key's partition could not be reached")
+	}
+	return located
+}
+
+func lacksRoom(result *pb.Result) bool {
+	return result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL
+}
+
+// unlessRepeat returns a refusal for want of room, unless the transaction repeats a request. "Not applied"
+// must not hide that the first one was.
+func (c *Coordinator) unlessRepeat(p *plan, refusal *pb.Result) *pb.Result {
+	if p.request == nil {
+		return refusal
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
+	defer cancel()
+	op := stepAt(p.request.Address, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_RECALL, Request: p.request})
+	op.RequestId, op.UnlessRepeat = p.request.Id, refusal // the leader logs it only if it may be remembered
+	switch result := c.Router.DoAt(ctx, op); {
+	case result.Repeated || result.Code == pb.Code_CODE_START_OVER:
+		return result
+	case result.Code == pb.Code_CODE_OK || lacksRoom(result):
+		return refusal
+	default:
+		return operation.Refusal(pb.Code_CODE_UNREACHABLE, result.Message)
+	}
+}

@@ -1,0 +1,157 @@
+package partition
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+	"github.com/heatsink-kv/heatsink/storage"
+)
+
+// A read that meets an intent asks the decider, and then goes through the queue again. The second
+// reading has a later read index. So if an attempt without a decision still has its intent then, its
+// decision was not dropped in between, and it was undecided when the decider answered. Any other
+// intent that the second reading meets was laid during the read, so the record beneath it will do.
+
+const (
+	// A node has at most maxLookups groups of reads that wait for deciders, each for lookupTimeout.
+	maxLookups    = 1024
+	lookupsAtOnce = 64
+	lookupTimeout = 1500 * time.Millisecond
+)
+
+var (
+	tooManyLookups = operation.Refusal(pb.Code_CODE_BUSY, "too many reads are waiting for transactions")
+	noDecider      = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the key is held by a transaction whose deciding partition cannot be reached")
+	readAgain      = operation.Refusal(pb.Code_CODE_START_OVER, "the keys kept changing while they were read")
+)
+
+// verdicts is what a read has learnt from deciders.
+type verdicts struct {
+	committed map[operation.AttemptID]bool
+	// within is the part of a scan's range that its first reading covered.
+	within keyspace.Range
+}
+
+func (q request) reading(now storage.Timestamp) *fsm.Reading {
+	if q.asked == nil {
+		return &fsm.Reading{Now: now}
+	}
+	return &fsm.Reading{Now: now, Committed: q.asked.committed}
+}
+
+// unsettledReads gathers the reads that have met intents, and the attempts to ask about.
+type unsettledReads struct {
+	requests []request
+	attempts map[operation.AttemptID]*peerpb.Attempt
+}
+
+// answer gives a read its result, unless that depends on attempts that it has yet to ask about.
+func (u *unsettledReads) answer(q request, result *pb.Result, reading *fsm.Reading) {
+	if len(reading.Unasked) == 0 || q.asked != nil || result.Code != pb.Code_CODE_OK {
+		q.done(result)
+		return
+	}
+	if q.asked = new(verdicts); q.op.Scan != nil {
+		q.asked.within = operation.Scanned(q.op, result.Scan)
+	}
+	if u.requests = append(u.requests, q); u.attempts == nil {
+		u.attempts = reading.Unasked
+	} else {
+		maps.Copy(u.attempts, reading.Unasked)
+	}
+}
+
+// askDeciders queues the reads again once it has the fates of their attempts. It does not block.
+func (r *reader) askDeciders(u unsettledReads) {
+	if len(u.requests) == 0 {
+		return
+	}
+	if !r.lookupSlots.TryAcquire(1) {
+		answerAll(u.requests, tooManyLookups)
+		return
+	}
+	r.loops.Go(func() {
+		defer r.lookupSlots.Release(1)
+		committed, err := r.lookUp(slices.Collect(maps.Values(u.attempts)))
+		if err != nil {
+			answerAll(u.requests, noDecider)
+			return
+		}
+		for _, q := range u.requests {
+			q.asked.committed = committed
+			r.queue.submit(q)
+		}
+	})
+}
+
+func (r *reader) lookUp(attempts []*peerpb.Attempt) (map[operation.AttemptID]bool, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, lookupTimeout)
+	defer cancel()
+	deciders, fates := *r.deciders.Load(), make([]bool, len(attempts))
+	var lookups errgroup.Group
+	lookups.SetLimit(lookupsAtOnce)
+	for i, attempt := range attempts {
+		lookups.Go(func() (err error) {
+			fates[i], err = deciders.Committed(ctx, attempt)
+			return err
+		})
+	}
+	err := lookups.Wait()
+	committed := make(map[operation.AttemptID]bool, len(attempts))
+	for i, attempt := range attempts {
+		committed[operation.AttemptID(attempt.Id)] = fates[i]
+	}
+	return committed, err
+}
+
+// readStep answers a lookup, or one partition's part of a transaction that only reads. In that part, an
+// absent key's result has the version of its expired record, if one is stored. The caller holds viewMu.
+func (r *reader) readStep(op *peerpb.Op, state *fsm.State, reading *fsm.Reading) *pb.Result {
+	step := op.Step
+	if step.Kind == peerpb.TxnStep_KIND_LOOKUP {
+		return r.txns.LookUp(step.Attempt)
+	}
+	mark := &peerpb.ReadMark{Partition: uint64(state.ID), Epoch: uint64(state.Epoch), Index: uint64(state.Applied)}
+	if since := step.Since; since != nil && (since.Partition != mark.Partition || since.Epoch != mark.Epoch) {
+		return readAgain
+	}
+	get, atomic := r.config.Store.Get, step.Atomic && len(op.Calls) > 1
+	if atomic {
+		view := r.config.Store.View()
+		defer view.Close()
+		get = view.Record
+	}
+	result, readBytes := new(pb.Result), 0
+	for i, call := range op.Calls {
+		address := operation.CallAddress(op, call)
+		if !state.Range.Contains(address) || state.Spans.Find(keyspace.Position{Address: address}) != nil || state.SaltAt(address) != nil {
+			return readAgain
+		}
+		record, stored := get(address)
+		if step.Since != nil && r.txns.Unversioned.After(keyspace.Index(step.Since.Index), address) {
+			return readAgain
+		}
+		record, alive := reading.See(record, stored, r.txns.Intents.At(address))
+		one := &pb.Result{Found: alive, Version: record.Version, ExpireTime: int64(record.ExpireTime)}
+		if alive && call.Kind == pb.Kind_KIND_GET && step.Since == nil {
+			if one.Value, readBytes = record.Value, readBytes+len(record.Value); readBytes > operation.MaxTxnReadBytes {
+				return operation.ReadsTooMuch(step.Places[i])
+			}
+		}
+		result.Results = append(result.Results, one)
+	}
+	if atomic && len(reading.Unasked) > 0 { // each decider would answer as of a different moment
+		return readAgain
+	}
+	result.Value, _ = mark.MarshalVT() // it has only numbers
+	return result
+}
