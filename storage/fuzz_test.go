@@ -63,7 +63,7 @@ func FuzzRequestKey(f *testing.F) {
 		if got := parseRequestKey(key); got != request {
 			t.Errorf("%q is read as %q", request, got)
 		}
-		if below := bytes.Compare(key, requestBound(keyspace.Address(other))) < 0; below != (address < other) {
+		if below := bytes.Compare(key, escapedBound(requestPrefix, keyspace.Address(other))) < 0; below != (address < other) {
 			t.Errorf("%q is on the wrong side of %q", request, other)
 		}
 	})

@@ -42,8 +42,8 @@ func contents(s *Store, wanted func(keyspace.Address) bool) (rows []string) {
 	for a, due := range view.Expiries(keyspace.UserRange) {
 		add(a, fmt.Sprint(" due ", due))
 	}
-	for r, due := range view.Requests(Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
-		add(r.Address, fmt.Sprintf(" request %q %d", r.ID, due))
+	for r, row := range view.Requests(Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
+		add(r.Address, fmt.Sprintf(" request %q %d", r.ID, row.ExpireTime))
 	}
 	return rows
 }

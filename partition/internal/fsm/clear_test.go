@@ -49,7 +49,7 @@ func TestClearTakesOneTenantsKeysFromOnePartition(t *testing.T) {
 		t.Errorf("the expiry index has %v", index)
 	}
 	requests := maps.Collect(view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End))
-	if len(requests) != 1 || requests[storage.Request{Address: address("z"), ID: "x"}] == 0 {
+	if len(requests) != 1 || requests[storage.Request{Address: address("z"), ID: "x"}] == nil {
 		t.Errorf("the remembered requests are %v", requests)
 	}
 }

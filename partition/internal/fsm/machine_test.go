@@ -215,8 +215,8 @@ func (x *trial) sweep(t *rapid.T) {
 			t.Fatalf("after a sweep, %s is still indexed as due at %d", a, due)
 		}
 	}
-	for request, due := range view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
-		if int64(due) <= x.now {
+	for request, row := range view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
+		if int64(row.ExpireTime) <= x.now {
 			t.Fatalf("after a sweep, %v is still remembered", request)
 		}
 	}

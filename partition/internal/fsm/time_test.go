@@ -50,7 +50,8 @@ func TestAResetSetsAPartitionsTimeBackWithoutApplyingAnythingTwice(t *testing.T)
 			}
 			view := r.store.View()
 			defer view.Close()
-			for _, due := range view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
+			for _, row := range view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
+				due := storage.Timestamp(row.ExpireTime)
 				if due > r.now.Add(requestLife) {
 					t.Errorf("the request is remembered for %s", time.Duration(due-r.now))
 				}
