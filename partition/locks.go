@@ -111,6 +111,7 @@ func (l *locks) wait(q request) {
 	room := l.bytes == 0 || l.bytes <= budget.memoryBytes/oneQueueShare && budget.queuedBytes.Load() <= budget.memoryBytes/allQueuesShare
 	if room = room && l.waiting.Add(write, q, l.config.Clock.Uptime()); room {
 		l.charge(weight)
+		l.waitingWrites.Add(1)
 		if !l.running.Swap(true) {
 			l.loops.Go(l.run)
 		}
@@ -176,6 +177,8 @@ func (l *locks) answer(w *lockqueue.Waiter[request], result *pb.Result) {
 	}
 	l.mu.Unlock()
 	if l.changed.Raise(); !again {
+		l.waitingWrites.Add(-1)
+		l.waited.Add(int64(l.config.Clock.Uptime() - w.Since))
 		w.Request.done(result)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/control/admin"
+	"github.com/heatsink-kv/heatsink/internal/data/txn"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -32,6 +33,7 @@ func (n *Node) readMetrics() metrics.Node {
 		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
+	read.Member.Transactions = transactionMetrics(m.gateway.Txns(), m.host.TxnStatus())
 	read.Member.FramesSent = m.transport.Frames()
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {
@@ -72,4 +74,12 @@ func raftMetrics(host *partition.Host) metrics.Raft {
 		}
 	}
 	return read
+}
+
+func transactionMetrics(counts *txn.Counts, status partition.TxnStatus) metrics.Transactions {
+	return metrics.Transactions{
+		OnePartition: counts.OnePartition.Load(), Across: counts.Across.Load(), Unlogged: counts.Unlogged.Load(),
+		Retries: counts.Retries.Load(), Aborts: counts.Aborts.Load(), Recoveries: counts.Recovered.Load(),
+		Intents: status.Intents, Decisions: status.Decisions, WaitingWrites: status.WaitingWrites, Waited: status.Waited,
+	}
 }

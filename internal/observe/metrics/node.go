@@ -59,6 +59,7 @@ type Member struct {
 	FramesSent                     uint64
 	SlowestRoundTrip               time.Duration
 	Raft                           Raft
+	Transactions                   Transactions
 	// Scrubbed counts the partitions that the node has compared in the background.
 	Scrubbed uint64
 	// InTouch is set while a controller takes the node's reports.
@@ -129,6 +130,7 @@ func (m *Member) collect(out sink) {
 	out.flag(describe("controller_reachable", "Whether a controller takes the node's reports."), m.InTouch)
 	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))
 	m.Raft.collect(out)
+	m.Transactions.collect(out)
 	if m.Controller != nil {
 		m.Controller.collect(out)
 	}

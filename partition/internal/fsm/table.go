@@ -33,6 +33,13 @@ type table[K comparable, R tableRow] struct {
 // Any reports whether there are published rows, without taking a lock.
 func (t *table[K, R]) Any() bool { return t.inUse.Load() }
 
+// Len returns the number of published rows.
+func (t *table[K, R]) Len() int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.published)
+}
+
 // At returns a published row, or nil.
 func (t *table[K, R]) At(key K) (row R) {
 	if !t.Any() {
