@@ -28,6 +28,9 @@ func TestTheThreeMessagesAgreeOnNumbersAndTypes(t *testing.T) {
 				continue
 			}
 			a, b := protodesc.ToFieldDescriptorProto(got), protodesc.ToFieldDescriptorProto(want)
+			if got.Message() == part && want.Message() == want.ContainingMessage() { // each nests itself
+				a.TypeName, b.TypeName = nil, nil
+			}
 			if a.OneofIndex, b.OneofIndex = nil, nil; !proto.Equal(a, b) {
 				t.Errorf("%s has %v, but Op has %v", part.FullName(), a, b)
 			}

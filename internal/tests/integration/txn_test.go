@@ -11,20 +11,10 @@ import (
 	"testing"
 
 	"github.com/heatsink-kv/heatsink/client"
-	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
-// splitShop returns a tenant whose keys lie in three partitions, which begin at "", "h" and "p".
-func splitShop(t *testing.T) (*testcluster.Cluster, client.Tenant) {
-	c := testcluster.Start(t, 3, testcluster.Setting("adaptive", "off"))
-	c.Split("shop", "h")
-	c.Split("shop", "p")
-	return c, c.Client().Tenant("shop")
-}
-
 func TestCheckoutsSellExactlyTheStock(t *testing.T) {
-	t.Parallel()
-	_, shop := splitShop(t)
+	_, shop := startShop(t)
 	const stock, buyers = 100, 160
 	if _, err := shop.Increment(t.Context(), "stock", stock); err != nil {
 		t.Fatal(err)
@@ -59,8 +49,7 @@ func TestCheckoutsSellExactlyTheStock(t *testing.T) {
 }
 
 func TestTransfersKeepTheTotalInEveryReading(t *testing.T) {
-	t.Parallel()
-	c, shop := splitShop(t)
+	c, shop := startShop(t)
 	accounts := []string{"a", "b", "i", "j", "x", "y"}
 	var transfers, readings atomic.Int32
 	stop := c.Repeat(12, 0, func(ctx context.Context, caller, _ int) error {
