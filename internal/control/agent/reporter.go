@@ -166,6 +166,8 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
 	}
 	request.Counters.SpreadReflexes, request.Counters.FunnelReflexes = a.config.Gateway.Remedies().ReflexesBegun()
+	txns := a.config.Gateway.Txns()
+	request.Counters.TransactionsAcross, request.Counters.TransactionRecoveries = txns.Across.Load(), txns.Recovered.Load()
 	for _, peer := range a.config.Transport.Peers() {
 		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
 			request.RoundTrip = trip

@@ -582,8 +582,12 @@ type NodeCounters struct {
 	// How often the node began to spread a key's reads, or to funnel its writes, without waiting for the controller.
 	SpreadReflexes uint64 `protobuf:"varint,4,opt,name=spread_reflexes,json=spreadReflexes,proto3" json:"spread_reflexes,omitempty"`
 	FunnelReflexes uint64 `protobuf:"varint,5,opt,name=funnel_reflexes,json=funnelReflexes,proto3" json:"funnel_reflexes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The transactions across partitions that the node coordinated to their decision.
+	TransactionsAcross uint64 `protobuf:"varint,6,opt,name=transactions_across,json=transactionsAcross,proto3" json:"transactions_across,omitempty"`
+	// How often the node finished an attempt at a transaction in place of its coordinator.
+	TransactionRecoveries uint64 `protobuf:"varint,7,opt,name=transaction_recoveries,json=transactionRecoveries,proto3" json:"transaction_recoveries,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *NodeCounters) Reset() {
@@ -647,6 +651,20 @@ func (x *NodeCounters) GetSpreadReflexes() uint64 {
 func (x *NodeCounters) GetFunnelReflexes() uint64 {
 	if x != nil {
 		return x.FunnelReflexes
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetTransactionsAcross() uint64 {
+	if x != nil {
+		return x.TransactionsAcross
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetTransactionRecoveries() uint64 {
+	if x != nil {
+		return x.TransactionRecoveries
 	}
 	return 0
 }
@@ -3318,13 +3336,15 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\aversion\x18\x0e \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
 	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
-	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xc7\x01\n" +
+	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xaf\x02\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
 	"\x0efollower_reads\x18\x03 \x01(\x04R\rfollowerReads\x12'\n" +
 	"\x0fspread_reflexes\x18\x04 \x01(\x04R\x0espreadReflexes\x12'\n" +
-	"\x0ffunnel_reflexes\x18\x05 \x01(\x04R\x0efunnelReflexes\"'\n" +
+	"\x0ffunnel_reflexes\x18\x05 \x01(\x04R\x0efunnelReflexes\x12/\n" +
+	"\x13transactions_across\x18\x06 \x01(\x04R\x12transactionsAcross\x125\n" +
+	"\x16transaction_recoveries\x18\a \x01(\x04R\x15transactionRecoveries\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x8f\x02\n" +
 	"\x0eVerifyResponse\x12\x1c\n" +
