@@ -88,6 +88,7 @@ type Host struct {
 	consensus   *consensus.Node
 	streams     *snapshot.Streams
 	checkpoints *checkpoint.Node
+	summaries   summaries
 }
 
 // Found makes a store the only replica of a new cluster's partitions, unless that was done before.

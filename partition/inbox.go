@@ -1,6 +1,9 @@
 package partition
 
 import (
+	"sync"
+	"time"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
@@ -14,6 +17,19 @@ type inbox struct {
 	topology *topology
 	// linkLost is raised when a link breaks, since a leader may have gone with it.
 	linkLost syncx.Signal
+	// led keeps the heartbeats of each replica. It belongs to the goroutine that calls GroupHeartbeats.
+	led rota[[]addressedHeartbeat]
+
+	// repeats has an item for each place in each peer's last list of heartbeats. It holds for the
+	// replicas of repeatsFor.
+	repeatsMu  sync.Mutex
+	repeats    map[keyspace.NodeID][]consensus.Repeat
+	repeatsFor *replicaSet
+}
+
+type addressedHeartbeat struct {
+	to        keyspace.NodeID
+	heartbeat *peerpb.GroupHeartbeat
 }
 
 func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
@@ -25,7 +41,7 @@ func (in *inbox) Handle(from keyspace.NodeID, m *peerpb.Message) {
 	case *peerpb.Message_TermCheck:
 		in.config.Transport.Reply(from, m, 0, in.answerTermCheck(body.TermCheck))
 	case *peerpb.Message_GroupHeartbeat:
-		in.HandleHeartbeats(from, []*peerpb.GroupHeartbeat{body.GroupHeartbeat})
+		in.receiveHeartbeat(from, body.GroupHeartbeat)
 	case *peerpb.Message_ReadIndex:
 		in.answerReadIndex(from, m)
 	default:
@@ -63,25 +79,50 @@ func (in *inbox) GroupHeartbeats() map[keyspace.NodeID][]*peerpb.GroupHeartbeat 
 	if in.disk.stalled() {
 		return nil
 	}
-	heartbeats := map[keyspace.NodeID][]*peerpb.GroupHeartbeat{}
-	for _, r := range in.registry.all() {
+	in.led.visit(in.shared, func(r *Replica, kept *[]addressedHeartbeat) time.Duration {
+		*kept = (*kept)[:0]
 		r.group.Heartbeats.Each(func(to keyspace.NodeID, heartbeat *peerpb.GroupHeartbeat) {
-			heartbeats[to] = append(heartbeats[to], heartbeat)
+			*kept = append(*kept, addressedHeartbeat{to, heartbeat})
 		})
+		return restIf(len(*kept) == 0 || r.group.Idle())
+	})
+	heartbeats := map[keyspace.NodeID][]*peerpb.GroupHeartbeat{}
+	for i := range in.led.places {
+		for _, item := range in.led.places[i].kept {
+			heartbeats[item.to] = append(heartbeats[item.to], item.heartbeat)
+		}
 	}
 	return heartbeats
 }
 
-// HandleHeartbeats takes a peer's heartbeats.
+// HandleHeartbeats takes a peer's heartbeats. An idle peer sends the same list each time.
 func (in *inbox) HandleHeartbeats(from keyspace.NodeID, heartbeats []*peerpb.GroupHeartbeat) {
 	if !in.config.Transport.Introduced() {
 		return
 	}
-	for _, heartbeat := range heartbeats {
-		if r := in.registry.running(keyspace.PartitionID(heartbeat.Partition), keyspace.ReplicaID(heartbeat.ToReplica)); r != nil {
-			r.group.Heartbeats.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(heartbeat.FromReplica)}, heartbeat)
+	in.repeatsMu.Lock()
+	defer in.repeatsMu.Unlock()
+	if set := in.registry.current.Load(); set != in.repeatsFor {
+		in.repeats, in.repeatsFor = map[keyspace.NodeID][]consensus.Repeat{}, set
+	}
+	repeats, now := in.repeats[from], in.config.Clock.Uptime()
+	if len(repeats) != len(heartbeats) {
+		repeats = make([]consensus.Repeat, len(heartbeats))
+		in.repeats[from] = repeats
+	}
+	for i, heartbeat := range heartbeats {
+		if !repeats[i].Takes(heartbeat, now) {
+			repeats[i] = in.receiveHeartbeat(from, heartbeat)
 		}
 	}
+}
+
+func (in *inbox) receiveHeartbeat(from keyspace.NodeID, heartbeat *peerpb.GroupHeartbeat) consensus.Repeat {
+	r := in.registry.running(keyspace.PartitionID(heartbeat.Partition), keyspace.ReplicaID(heartbeat.ToReplica))
+	if r == nil {
+		return consensus.Repeat{}
+	}
+	return r.group.Heartbeats.Receive(keyspace.Replica{Node: from, ID: keyspace.ReplicaID(heartbeat.FromReplica)}, heartbeat)
 }
 
 // answerTermCheck takes part in other leaders' ReadIndex rounds. Only a running replica confirms a term.

@@ -16,6 +16,7 @@ type registry struct{ current atomic.Pointer[replicaSet] }
 type replicaSet struct {
 	byID    map[keyspace.PartitionID]*Replica
 	byRange []rangedReplica // those with data, in order
+	empty   []*Replica
 }
 
 type rangedReplica struct {
@@ -63,7 +64,9 @@ func (g *registry) running(id keyspace.PartitionID, replica keyspace.ReplicaID) 
 func (g *registry) publish(replicas map[keyspace.PartitionID]*Replica) {
 	next := &replicaSet{byID: replicas}
 	for _, r := range replicas {
-		if !r.empty() {
+		if r.empty() {
+			next.empty = append(next.empty, r)
+		} else {
 			next.byRange = append(next.byRange, rangedReplica{r.state.Load().Range, r})
 		}
 	}

@@ -175,7 +175,7 @@ func TestADeposedLeaderDoesNotTakeAFollowersSnapshotForItsOwnLog(t *testing.T) {
 		})
 	})
 	to, _ := r.state.Load().On(others[1].id)
-	if index, err := deposed.askToCopy(r, others[0].id, to); !errors.Is(err, errNotLeader) {
+	if index, err := deposed.askToCopy(r.ctx, r, others[0].id, to); !errors.Is(err, errNotLeader) {
 		t.Errorf("a leader that has applied entry %d got a snapshot at %d, with error %v", applied, index, err)
 	}
 }

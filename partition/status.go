@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
@@ -39,14 +40,46 @@ type (
 	TenantSizes = maintenance.TenantSizes
 )
 
+// summaries keeps what the host reports of each replica, so that a report need not ask the idle ones.
+type summaries struct {
+	mu       sync.Mutex
+	replicas rota[summary]
+}
+
+// summary is handed out in parts, so its slices are never changed.
+type summary struct {
+	Status
+	time       storage.Timestamp
+	clockEpoch clock.Epoch
+	// leading is set even if the replica has no majority, unlike Status.Leading.
+	leading bool
+	count   *maintenance.Count
+	salts   []Salt
+}
+
+// eachSummary visits the replicas that have data, in the order of their ranges.
+func (h *Host) eachSummary(visit func(*summary)) {
+	h.summaries.mu.Lock()
+	defer h.summaries.mu.Unlock()
+	replicas := &h.summaries.replicas
+	replicas.visit(h.shared, func(r *Replica, kept *summary) time.Duration {
+		state := r.state.Load()
+		*kept = summary{Status: r.status(), time: state.Time, clockEpoch: state.ClockEpoch, leading: r.Leading(), count: r.sizes.Current(), salts: r.salts()}
+		return restIf(kept.Leader != 0 && len(kept.Lagging) == 0)
+	})
+	for i := range replicas.set.byRange {
+		visit(&replicas.places[i].kept)
+	}
+}
+
 // TenantSizes returns the latest count of each of the partitions that the host leads. Each stays the same pointer
 // until its partition is counted again.
 func (h *Host) TenantSizes() (all []*TenantSizes) {
-	for _, r := range h.registry.all() {
-		if s := r.sizes.Current(); s != nil && r.Leading() {
-			all = append(all, &s.ByTenant)
+	h.eachSummary(func(s *summary) {
+		if s.count != nil && s.leading {
+			all = append(all, &s.count.ByTenant)
 		}
-	}
+	})
 	return all
 }
 
@@ -56,11 +89,8 @@ func (h *Host) News() <-chan struct{} { return h.news }
 
 // Statuses describes the replicas that have data, in the order of their ranges.
 func (h *Host) Statuses() []Status {
-	ranged := h.registry.current.Load().byRange
-	statuses := make([]Status, 0, len(ranged))
-	for _, entry := range ranged {
-		statuses = append(statuses, entry.replica.status())
-	}
+	statuses := make([]Status, 0, len(h.registry.all()))
+	h.eachSummary(func(s *summary) { statuses = append(statuses, s.Status) })
 	return statuses
 }
 
@@ -78,10 +108,8 @@ func (r *Replica) status() Status {
 
 // Routes returns what this node's replicas know of their partitions.
 func (h *Host) Routes() []keyspace.Route {
-	var routes []keyspace.Route
-	for _, entry := range h.registry.current.Load().byRange {
-		routes = append(routes, entry.replica.Route())
-	}
+	routes := make([]keyspace.Route, 0, len(h.registry.all()))
+	h.eachSummary(func(s *summary) { routes = append(routes, s.Route) })
 	return routes
 }
 
@@ -125,11 +153,11 @@ func (r *Replica) salts() []Salt {
 // Salts returns the salted counters of the partitions that this node leads.
 func (h *Host) Salts() []Salt {
 	var salts []Salt
-	for _, r := range h.registry.all() {
-		if r.Leading() {
-			salts = append(salts, r.salts()...)
+	h.eachSummary(func(s *summary) {
+		if s.leading {
+			salts = append(salts, s.salts...)
 		}
-	}
+	})
 	return salts
 }
 
@@ -152,10 +180,10 @@ func LatestTime(store *storage.Store) (latest storage.Timestamp, epoch clock.Epo
 // TimeAhead returns how far the latest time in any replica is ahead of the cluster's clock.
 func (h *Host) TimeAhead() (ahead time.Duration) {
 	now := h.config.Clock.Read()
-	for _, r := range h.registry.all() {
-		if state := r.state.Load(); now.Settled && state.ClockEpoch <= now.Epoch {
-			ahead = max(ahead, time.Unix(0, int64(state.Time)).Sub(now.Time))
+	h.eachSummary(func(s *summary) {
+		if now.Settled && s.clockEpoch <= now.Epoch {
+			ahead = max(ahead, time.Unix(0, int64(s.time)).Sub(now.Time))
 		}
-	}
+	})
 	return ahead
 }

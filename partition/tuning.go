@@ -20,6 +20,8 @@ type Tuning struct {
 	SplitBytes int64
 	// SnapshotBytesPerSecond bounds all snapshots that the node sends, together.
 	SnapshotBytesPerSecond int64
+	// CopyGrace is how long a follower may take to send a snapshot for its leader, however small.
+	CopyGrace time.Duration
 }
 
 func (t *Tuning) logLimits() maintenance.LogLimits {
@@ -33,6 +35,7 @@ func (h *Host) Tune(t Tuning) {
 	t.AbsentLogRetention = cmp.Or(t.AbsentLogRetention, 5*time.Minute)
 	t.SplitBytes = cmp.Or(t.SplitBytes, 256<<20)
 	t.SnapshotBytesPerSecond = cmp.Or(t.SnapshotBytesPerSecond, 64<<20)
+	t.CopyGrace = cmp.Or(t.CopyGrace, 10*time.Second)
 	h.tuning.Store(&t)
 	h.streams.SetRate(t.SnapshotBytesPerSecond)
 }

@@ -88,7 +88,7 @@ func compactWhileFull(ctx context.Context, space *diskspace.Monitor, logger *slo
 				logger.Warn("could not free the space of deleted data", "error", err)
 			}
 		}
-		pause = max(compactInterval, time.Since(began))
+		pause = max(syncx.UntilBeat(compactInterval), time.Since(began))
 	}
 }
 

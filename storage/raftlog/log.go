@@ -20,6 +20,8 @@ const (
 	// limit in bytes also bounds the number of entries.
 	entryOverheadBytes = 64
 	maxTailBytes       = 2 << 20
+	// keptBytes is the most data that the last entry may have to stay in memory for good.
+	keptBytes = 256
 )
 
 // Log is one replica's raft log. It implements raft.LogStore.
@@ -191,11 +193,17 @@ func (l *Log) uncacheOldest() {
 	l.tail = l.tail[1:]
 }
 
-// Uncache frees the memory of the entries below an index.
+// Uncache frees the memory of the entries below an index. A small last entry stays, since an idle
+// leader's raft reads it again and again.
 func (l *Log) Uncache(below keyspace.Index) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.tail) > 0 && keyspace.Index(l.tail[0].Index) < below {
+		if last := l.tail[0]; len(l.tail) == 1 && len(last.Data) <= keptBytes {
+			last.Data = slices.Clone(last.Data) // it may point into a whole frame
+			l.tail = []*raft.Log{last}
+			return
+		}
 		l.uncacheOldest()
 	}
 }

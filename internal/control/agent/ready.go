@@ -30,7 +30,7 @@ func (a *Agent) watchReadiness() {
 		if !a.Ready() && starting {
 			wait = fastInterval
 		}
-		if !syncx.Sleep(a.ctx, wait) {
+		if !syncx.AwaitBeat(a.ctx, wait) {
 			return
 		}
 		if gaps := directory.Gaps(keyspace.UserRange); len(gaps) > 0 && !a.InTouch() {

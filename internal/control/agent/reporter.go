@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -95,12 +94,13 @@ func (r *reporter) round(urgent bool) error {
 func (r *reporter) changedReplicas() []*peerpb.ReplicaReport {
 	var changed []*peerpb.ReplicaReport
 	statuses := r.agent.config.Host.Statuses()
+	at := 0
 	for _, status := range statuses {
-		at, found := slices.BinarySearchFunc(r.sent, status.Range.Start, func(s partition.Status, start keyspace.Address) int {
-			return cmp.Compare(s.Range.Start, start)
-		})
+		for at < len(r.sent) && r.sent[at].Range.Start < status.Range.Start {
+			at++
+		}
 		switch {
-		case r.session == 0 || !found || !sameRoute(status, r.sent[at]):
+		case r.session == 0 || at == len(r.sent) || !sameRoute(status, r.sent[at]):
 			changed = append(changed, replicaReport(status))
 		case sameFigures(status, r.sent[at]):
 		case status.Leading && r.agent.config.Version.Protocol() >= version.CheapSteps:

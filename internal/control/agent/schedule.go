@@ -47,7 +47,7 @@ func (s *schedule) await(ctx context.Context, last time.Time) (changed bool) {
 			return false
 		case <-s.news:
 			changed = true
-		case <-time.After(min(lookInterval, time.Until(due))):
+		case <-time.After(min(syncx.UntilBeat(lookInterval), time.Until(due))):
 			if changed = s.loadChanged(); !changed && time.Until(due) <= 0 {
 				return false
 			}

@@ -20,6 +20,7 @@ func TestReportsFollowChangesAndAreOtherwiseRare(t *testing.T) {
 				t.Errorf("%s: the report came after %s, and urgent is %t", what, time.Since(last), changed)
 			}
 		}
+		syncx.AwaitBeat(t.Context(), lookInterval)
 		want("steady", steadyInterval, false)
 		asked.Raise()
 		want("asked for", minReportGap, false)
@@ -27,7 +28,7 @@ func TestReportsFollowChangesAndAreOtherwiseRare(t *testing.T) {
 		news.Raise()
 		want("a new leader", minReportGap, true)
 		loadChanged = true
-		want("new load", minReportGap+lookInterval, true)
+		want("new load", lookInterval, true)
 		loadChanged = false
 		for range livelyTime / hotspot.ReportInterval {
 			want("just after a change", hotspot.ReportInterval, false)

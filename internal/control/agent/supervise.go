@@ -24,7 +24,7 @@ func (a *Agent) supervise() {
 		if !a.InTouch() {
 			wait = fastInterval
 		}
-		if !syncx.Sleep(a.ctx, wait) {
+		if !syncx.AwaitBeat(a.ctx, wait) {
 			return
 		}
 	}
@@ -48,7 +48,7 @@ func (a *Agent) runController(term keyspace.Term) error {
 	ctx, stop := context.WithCancelCause(a.ctx)
 	defer stop(nil)
 	a.workers.Go(func() {
-		for syncx.Sleep(ctx, superviseInterval/2) {
+		for syncx.AwaitBeat(ctx, superviseInterval/2) {
 			if now, leading := a.leadsSystem(); !leading || now != term {
 				stop(controller.ErrDeposed)
 			}

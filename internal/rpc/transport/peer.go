@@ -35,6 +35,8 @@ type peer struct {
 	heardAt    atomic.Int64
 	hearsUs    atomic.Bool
 	roundTrips roundTrips
+	// wasAlive is what LinkChanges last found.
+	wasAlive atomic.Bool
 	// echoOffset plus this node's uptime is the value to send as Heartbeat.Echo.
 	echoOffset atomic.Int64
 	diskFull   atomic.Bool
@@ -92,6 +94,7 @@ func (p *peer) sending() *stream {
 func (p *peer) use(role *atomic.Pointer[stream], s *stream) {
 	p.mu.Lock()
 	old := role.Swap(s)
+	p.transport.linkChanges.Add(1)
 	p.queueHeartbeat()
 	p.mu.Unlock()
 	if old != nil {
@@ -122,6 +125,7 @@ func (p *peer) stopUsing(role *atomic.Pointer[stream], s *stream) (wasInUse bool
 
 // lost is called when a link that was in use has broken.
 func (p *peer) lost() {
+	p.transport.linkChanges.Add(1)
 	p.failCalls()
 	if h := p.transport.handler.Load(); h != nil {
 		(*h).Lost(p.node)

@@ -62,7 +62,9 @@ func (p *peer) noteQuarantine(heartbeat *peerpb.Heartbeat) {
 	if heartbeat.RolledBack {
 		q.ProvedAt = cmp.Or(p.transport.Quarantine(p.node).ProvedAt, p.uptime())
 	}
-	p.quarantine.Store(&q)
+	if old := p.quarantine.Swap(&q); old != nil && (old.ProvedAt != q.ProvedAt || (old.said == nil) != (q.said == nil)) {
+		p.transport.linkChanges.Add(1)
+	}
 }
 
 // Quarantine returns what a peer last said of its replicas. A healthy peer has the zero value.

@@ -23,6 +23,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -76,10 +77,11 @@ type Transport struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 
-	frames     atomic.Uint64
-	diskFull   atomic.Bool
-	started    time.Duration // an uptime
-	introduced atomic.Bool
+	frames      atomic.Uint64
+	linkChanges atomic.Uint64
+	diskFull    atomic.Bool
+	started     time.Duration // an uptime
+	introduced  atomic.Bool
 
 	// peers is replaced under mu and never changed in place.
 	mu    sync.Mutex
@@ -148,6 +150,7 @@ func (t *Transport) replace(node keyspace.NodeID, address string) {
 		}
 	}
 	t.peers.Store(&peers)
+	t.linkChanges.Add(1)
 }
 
 // Conn returns the connection to a member. Each call on it carries the ids of both nodes.
@@ -163,6 +166,22 @@ func (t *Transport) Alive(node keyspace.NodeID) bool {
 	p := t.peer(node)
 	return node == t.config.Node || p != nil && p.alive()
 }
+
+// LinkChanges returns a number that rises when a link is opened or breaks, when a peer goes into
+// quarantine, and when a call finds that a peer has come alive or ceased to be since the last call.
+func (t *Transport) LinkChanges() uint64 {
+	for _, p := range *t.peers.Load() {
+		if alive := p.alive(); p.wasAlive.Load() != alive {
+			t.linkChanges.Add(1) // first, so that no other caller can miss the change
+			p.wasAlive.Store(alive)
+		}
+	}
+	return t.linkChanges.Load()
+}
+
+// LinkChangesSeen is LinkChanges as of its last call, with all that has happened since, except that
+// it does not look at which peers are alive.
+func (t *Transport) LinkChangesSeen() uint64 { return t.linkChanges.Load() }
 
 // SetDiskFull sets whether this node's heartbeats report that its disk is nearly full.
 func (t *Transport) SetDiskFull(full bool) {
@@ -220,14 +239,7 @@ func (t *Transport) Addresses() map[keyspace.NodeID]string {
 }
 
 func (t *Transport) sendHeartbeats() {
-	ticker := time.NewTicker(HeartbeatInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-t.ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for syncx.AwaitBeat(t.ctx, HeartbeatInterval) {
 		t.config.Clock.Adjust()
 		var groups map[keyspace.NodeID][]*peerpb.GroupHeartbeat
 		if h := t.handler.Load(); h != nil {

@@ -105,6 +105,16 @@ func TestOpenCallEndsWhenItsPeerDies(t *testing.T) {
 	eventually(t, "the peer counts as dead", func() bool { return !a.Alive(2) })
 }
 
+func TestLinkChangesRiseWhenAPeerDies(t *testing.T) {
+	a, b := startPair(t)
+	before := a.LinkChanges()
+	b.stop()
+	eventually(t, "the peer counts as dead", func() bool { return !a.Alive(2) })
+	if after := a.LinkChanges(); after <= before {
+		t.Errorf("the count went from %d to %d", before, after)
+	}
+}
+
 func TestPeerThatIsLeftOutIsDropped(t *testing.T) {
 	a, b := startPair(t)
 	b.stop()

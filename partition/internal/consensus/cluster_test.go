@@ -42,6 +42,8 @@ type cluster struct {
 	// far is a node to which the network reports farFactor times that latency, or 0.
 	far      atomic.Uint64
 	inFlight sync.WaitGroup
+	// starts counts the runs of all nodes.
+	starts atomic.Uint64
 
 	mu    sync.Mutex
 	nodes map[keyspace.NodeID]*testNode // the latest run of each
@@ -205,6 +207,7 @@ func (c *cluster) start(id keyspace.NodeID) *testNode {
 	n.state.Store(n.synced)
 	n.startGroup()
 	n.up.Store(true)
+	c.starts.Add(1)
 	c.mu.Lock()
 	c.nodes[id] = n
 	c.mu.Unlock()
@@ -361,6 +364,8 @@ func (n *testNode) handle(from keyspace.NodeID, m *peerpb.Message) (keyspace.Ter
 func (n *testNode) Quarantine(keyspace.NodeID) transport.PeerQuarantine {
 	return transport.PeerQuarantine{ProvedAt: time.Duration(n.provedAt.Load())}
 }
+
+func (n *testNode) LinkChangesSeen() uint64 { return n.cluster.starts.Load() }
 
 func (n *testNode) Alive(id keyspace.NodeID) bool {
 	peer, isolated := n.cluster.node(id), keyspace.NodeID(n.cluster.isolated.Load())

@@ -20,6 +20,7 @@ import (
 
 const (
 	// TickInterval is how often a group's owner calls CheckQuorum and, without a leader, PollIfDue.
+	// It may leave out an idle group that has a leader, until that group or a link changes.
 	TickInterval = 100 * time.Millisecond
 	// ElectionAllowance is how long a replica gives an election that is under way to finish.
 	ElectionAllowance = 500 * time.Millisecond
@@ -50,17 +51,19 @@ type Elections struct {
 }
 
 // CheckQuorum makes a leader step down once it can commit nothing, so that the proposals that wait for
-// it get an answer.
-func (e *Elections) CheckQuorum() {
+// it get an answer. It reports false while it is counting down to that.
+func (e *Elections) CheckQuorum() (secure bool) {
 	switch term, leading := e.LeadingTerm(); {
 	case !leading || e.canCommit():
 		e.outnumberedAt = 0
+		return true
 	case e.outnumberedAt == 0:
 		e.outnumberedAt = e.uptime()
 	case e.uptime()-e.outnumberedAt > majorityTimeout:
 		e.outnumberedAt = 0
 		e.node.Spawn(func() { e.stepDown(term) })
 	}
+	return false
 }
 
 // canCommit goes by the members at the end of the log, as raft does. Those cost more to ask for, and

@@ -37,6 +37,18 @@ type Progress struct {
 	heldFrom  keyspace.Index
 	heldUntil time.Duration
 	pipeline  *pipeline
+	// checked is when an append last showed the follower's log to be this leader's.
+	checked logCheck
+}
+
+// logCheck is the moment at which an append was sent.
+type logCheck struct {
+	at          time.Duration
+	linkChanges uint64
+}
+
+func (r *instance) beginCheck() logCheck {
+	return logCheck{r.uptime(), r.node.Network.LinkChangesSeen()}
 }
 
 // with runs visit on a follower. What was known in an earlier term is forgotten,
@@ -57,18 +69,35 @@ func (f *Followers) with(member keyspace.Replica, term keyspace.Term, visit func
 	visit(f.byID[member])
 }
 
-func (f *Followers) matched(member keyspace.Replica, term keyspace.Term, index keyspace.Index) {
-	f.with(member, term, func(p *Progress) { p.Match, p.NeedsSnapshot = max(p.Match, index), false })
-	if f.awaited.Load() > 0 {
+// matched notes that a follower has the log up to an index. The check is zero unless an append showed that.
+func (f *Followers) matched(member keyspace.Replica, term keyspace.Term, index keyspace.Index, check logCheck) {
+	f.with(member, term, func(p *Progress) { p.Match, p.NeedsSnapshot, p.checked = max(p.Match, index), false, check })
+	if f.NoteChange(); f.awaited.Load() > 0 {
 		f.Notify()
 	}
 }
 
-// AwaitProgress is Await for a condition that also depends on the followers' progress.
-func (f *Followers) AwaitProgress(ctx context.Context, condition func() bool) bool {
+// stillHas reports whether asking a follower for its log up to an index could show nothing new. A replica
+// loses entries only if its node restarts, which changes a link.
+func (f *Followers) stillHas(member keyspace.Replica, term keyspace.Term, index keyspace.Index) (has bool) {
+	now := f.beginCheck()
+	f.with(member, term, func(p *Progress) {
+		has = p.Match == index && p.checked.at != 0 && p.checked.linkChanges == now.linkChanges && now.at-p.checked.at < recheckInterval
+	})
+	return has
+}
+
+// AwaitProgress is Await for a condition that also depends on the followers' progress, and on which of
+// them are alive. Nothing announces that a peer has come alive, so the condition is also checked on a timer.
+func (f *Followers) AwaitProgress(ctx context.Context, condition func() bool) (held bool) {
 	f.awaited.Add(1)
 	defer f.awaited.Add(-1)
-	return f.Await(ctx, condition)
+	for held = condition(); !held && ctx.Err() == nil && f.ctx.Err() == nil; {
+		tick, cancel := context.WithTimeout(ctx, TickInterval)
+		held = f.Await(tick, condition)
+		cancel()
+	}
+	return held
 }
 
 // AwaitLog reports whether a follower gets all that the log has now, within transferTimeout.
@@ -125,6 +154,7 @@ func (f *Followers) Lagging() []keyspace.NodeID {
 // sendSnapshot makes one attempt, and returns the index that the follower now has.
 func (f *Followers) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keyspace.Index, bool) {
 	f.with(to, term, func(p *Progress) { p.NeedsSnapshot = true })
+	f.NoteChange()
 	// A new learner takes only a snapshot that lists it, so the entry that adds it must be applied first.
 	f.AwaitFor(time.Second, func() bool {
 		member, _ := f.state().On(to.Node)
@@ -146,6 +176,6 @@ func (f *Followers) sendSnapshot(to keyspace.Replica, term keyspace.Term) (keysp
 		return 0, false
 	}
 	hold(index, catchUpAllowance)
-	f.matched(to, term, index)
+	f.matched(to, term, index, logCheck{})
 	return index, true
 }

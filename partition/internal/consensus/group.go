@@ -63,7 +63,8 @@ func NewGroup(ctx context.Context, node *Node, config Config) *Group {
 	g.Heartbeats = &Heartbeats{instance: r, followers: g.Followers}
 	g.Elections = &Elections{instance: r, heartbeats: g.Heartbeats, comparer: g.comparer}
 	g.Reads = &Reads{instance: r, heartbeats: g.Heartbeats, comparer: g.comparer}
-	g.Heartbeats.leader.Store(&leader{heardAt: r.uptime()})
+	g.Heartbeats.leader.Store(new(leader))
+	g.Heartbeats.heardAt.Store(int64(r.uptime()))
 	return g
 }
 
@@ -77,6 +78,10 @@ func (g *Group) Start() {
 	if err != nil { // the stores fail only by way of Fatal, so this is our own mistake
 		panic(fmt.Sprintf("partition %d: start raft: %v", g.id, err))
 	}
+	running.RegisterObserver(raft.NewObserver(nil, false, func(*raft.Observation) bool {
+		g.NoteChange() // raft calls this filter as soon as its role has changed
+		return false
+	}))
 	g.running.Store(running)
 }
 

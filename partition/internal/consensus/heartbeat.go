@@ -24,6 +24,8 @@ type Heartbeats struct {
 	followers *Followers
 
 	leader atomic.Pointer[leader]
+	// heardAt is the uptime at which a leader was last heard from, or else that of the start.
+	heardAt atomic.Int64
 	// settled is the index below which no replica needs the log, as the leader last said.
 	settled atomic.Uint64
 	// passing is set while a heartbeat is on its way to raft.
@@ -32,11 +34,10 @@ type Heartbeats struct {
 	early atomic.Pointer[peerpb.GroupHeartbeat]
 }
 
-// leader is the leader that was last heard from. At first it has only the time of the start.
+// leader is the leader that was last heard from. At first it is zero.
 type leader struct {
 	keyspace.Replica
-	term    keyspace.Term
-	heardAt time.Duration
+	term keyspace.Term
 }
 
 // heardLeader notes a message from a leader. It reports false if the leader's term is over.
@@ -45,8 +46,9 @@ func (h *Heartbeats) heardLeader(from keyspace.Replica, term keyspace.Term) bool
 	if term < h.Term() || term < known.term {
 		return false
 	}
-	h.leader.Store(&leader{Replica: from, term: term, heardAt: h.uptime()})
-	if term != known.term {
+	h.heardAt.Store(int64(h.uptime()))
+	if term != known.term || from != known.Replica {
+		h.leader.Store(&leader{Replica: from, term: term})
 		h.Notify()
 	}
 	return true
@@ -55,7 +57,7 @@ func (h *Heartbeats) heardLeader(from keyspace.Replica, term keyspace.Term) bool
 // liveLeader returns another replica that leads, unless there is reason to doubt it.
 func (h *Heartbeats) liveLeader() *leader {
 	l := h.leader.Load()
-	if l.Node == 0 || l.term < h.Term() || h.uptime()-l.heardAt > leaderTimeout || !h.node.Network.Alive(l.Node) {
+	if l.Node == 0 || l.term < h.Term() || h.Leaderless() > leaderTimeout || !h.node.Network.Alive(l.Node) {
 		return nil
 	}
 	return l
@@ -64,8 +66,17 @@ func (h *Heartbeats) liveLeader() *leader {
 // HasLeader reports whether another replica is known to lead.
 func (h *Heartbeats) HasLeader() bool { return h.liveLeader() != nil }
 
+// TrustLeft returns for how long HasLeader will hold without another heartbeat, unless the group or a link
+// changes. It is not positive if there is no leader.
+func (h *Heartbeats) TrustLeft() time.Duration {
+	if !h.HasLeader() {
+		return 0
+	}
+	return leaderTimeout - h.Leaderless()
+}
+
 // Leaderless returns how long ago this replica last heard from a leader.
-func (h *Heartbeats) Leaderless() time.Duration { return h.uptime() - h.leader.Load().heardAt }
+func (h *Heartbeats) Leaderless() time.Duration { return h.uptime() - time.Duration(h.heardAt.Load()) }
 
 // SettledIndex returns the index below which no replica needs the log.
 func (h *Heartbeats) SettledIndex() keyspace.Index {
@@ -107,26 +118,33 @@ func (h *Heartbeats) SendNow() {
 	})
 }
 
-// Receive takes a leader's heartbeat. A leader whose term is over is told so.
-func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.GroupHeartbeat) {
+// Receive takes a leader's heartbeat. A leader whose term is over is told so. The result may be
+// offered that node's next heartbeats for this group.
+func (h *Heartbeats) Receive(from keyspace.Replica, heartbeat *peerpb.GroupHeartbeat) Repeat {
+	changes := h.changes.Load()
 	term, commit := keyspace.Term(heartbeat.Term), keyspace.Index(heartbeat.Commit)
 	if current := h.heardLeader(from, term); h.config.Quarantined() {
-		return // a quarantined replica only needs to know where to send its callers
+		return Repeat{} // a quarantined replica only needs to know where to send its callers
 	} else if !current {
 		stale := h.message(from, h.Term())
 		stale.Body = &peerpb.Message_StaleTerm{StaleTerm: &peerpb.StaleTerm{}}
 		h.node.Network.Send(from.Node, stale)
-		return
+		return Repeat{}
 	}
-	h.settled.Store(heartbeat.Settled)
+	if h.settled.Swap(heartbeat.Settled) != heartbeat.Settled {
+		h.NoteChange()
+	}
 	if commit > h.LastIndex() {
 		h.early.Store(heartbeat) // before the log is looked at again, so that an append in between is not missed
 	}
 	group := h.raft()
-	following := group.State() == raft.Follower && h.Term() == term && time.Since(group.LastContact()) < raftTimeout/2
+	// A candidate that has lost stays one until raft's timer ends, and takes appends as a follower does.
+	following := group.State() != raft.Leader && h.Term() == term && time.Since(group.LastContact()) < raftTimeout/2
 	if !following || h.mayCommit(commit) {
 		h.passToRaft(from, term, commit)
+		return Repeat{}
 	}
+	return Repeat{content: contentOf(heartbeat), until: h.uptime() + repeatLife, changes: &h.changes, seenChanges: changes, heardAt: &h.heardAt}
 }
 
 // appended is called after a leader's append. The leader may have committed those entries with another

@@ -17,9 +17,11 @@ import (
 // never reach the network (outbox.go). Elections begin, and leaders step down, by what the node knows
 // of its peers (election.go).
 const (
-	raftTimeout = 30 * time.Second
-	// idleAppendInterval is how often an idle leader checks each follower's log.
+	raftTimeout = 5 * time.Minute
+	// idleAppendInterval is how often an idle leader's raft asks to check each follower's log. While no
+	// link changes, the follower itself is asked only after recheckInterval.
 	idleAppendInterval = 10 * time.Second
+	recheckInterval    = 2 * time.Minute
 	maxAppendEntries   = 16
 	never              = 100 * 365 * 24 * time.Hour
 )
@@ -37,6 +39,8 @@ type instance struct {
 	rpcs    chan raft.RPC
 	// progress is notified when the state, the log or the known leader changes.
 	progress wait.Broadcast
+	// changes rises whenever the group may have work for its owner.
+	changes atomic.Uint64
 	// futures counts the waits for raft that are under way.
 	futures atomic.Int32
 	// hurrying counts the callers of Hurry that have not finished.
@@ -114,7 +118,20 @@ func (r *instance) mayCommit(index keyspace.Index) bool {
 }
 
 // Notify wakes those who wait in Await.
-func (r *instance) Notify() { r.progress.Notify() }
+func (r *instance) Notify() {
+	r.NoteChange()
+	r.progress.Notify()
+}
+
+// Changes returns a counter that rises when the group's role, term, log, state or known leader changes,
+// and when a follower makes progress. It does not rise when time passes or a peer's link changes.
+func (r *instance) Changes() *atomic.Uint64 { return &r.changes }
+
+// NoteChange raises the counter of Changes.
+func (r *instance) NoteChange() { r.changes.Add(1) }
+
+// Idle reports whether the whole log is applied, and nothing waits for raft.
+func (r *instance) Idle() bool { return r.futures.Load() == 0 && r.LastIndex() <= r.state().Applied }
 
 // Await checks a condition whenever the state, the log or the known leader changes. It reports whether
 // the condition held before the context ended or the group stopped.
@@ -171,6 +188,7 @@ func deliver[Response any](r *instance, request raft.WithRPCHeader) *Response {
 	}
 	select {
 	case response := <-responses:
+		r.NoteChange()
 		typed, _ := response.Response.(*Response)
 		return typed
 	case <-r.ctx.Done():
@@ -192,6 +210,7 @@ var errStopped = errors.New("the replica stopped")
 func (r *instance) outcome(ctx context.Context, begin func() raft.Future) error {
 	errs := make(chan error, 1)
 	r.futures.Add(1)
+	r.NoteChange()
 	go func() {
 		defer r.futures.Add(-1)
 		errs <- begin().Error()

@@ -30,6 +30,7 @@ import (
 // *transport.Transport, which documents the methods.
 type Network interface {
 	Alive(keyspace.NodeID) bool
+	LinkChangesSeen() uint64
 	Latency(keyspace.NodeID) time.Duration
 	Quarantine(keyspace.NodeID) transport.PeerQuarantine
 	Send(keyspace.NodeID, *peerpb.Message)

@@ -54,6 +54,11 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
 		return nil
 	}
+	if len(request.Entries) == 0 && o.followers.stillHas(to, keyspace.Term(request.Term), keyspace.Index(request.PrevLogEntry)) {
+		// This is raft's commit timer in an idle group. Coalesced heartbeats carry the commit index.
+		*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true}
+		return nil
+	}
 	if removes(request.Entries, id) {
 		return errUnreachable
 	}
@@ -73,13 +78,14 @@ func (o outbox) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *r
 			part.Entries = append(part.Entries, &peerpb.LogEntry{Term: entry.Term, Type: uint32(entry.Type), Data: entry.Data})
 			bytes, previous, previousTerm = bytes+len(entry.Data), entry.Index, entry.Term
 		}
+		check := o.beginCheck()
 		if err := o.append(to, keyspace.Term(request.Term), part, response); err != nil || !response.Success {
 			return err
 		}
 		if !o.log.awaitDurable(keyspace.Index(previous)) {
 			return errStopped
 		}
-		o.followers.matched(to, keyspace.Term(request.Term), keyspace.Index(previous))
+		o.followers.matched(to, keyspace.Term(request.Term), keyspace.Index(previous), check)
 		if len(entries) == 0 {
 			return nil
 		}

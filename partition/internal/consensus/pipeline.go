@@ -143,7 +143,7 @@ func (o outbox) useAhead(to keyspace.Replica, request *raft.AppendEntriesRequest
 	case <-o.ctx.Done():
 		return false
 	}
-	o.followers.matched(to, term, index)
+	o.followers.matched(to, term, index, logCheck{})
 	request.Entries = request.Entries[:1]
 	*response = raft.AppendEntriesResponse{Term: request.Term, LastLog: uint64(index), Success: true}
 	return true

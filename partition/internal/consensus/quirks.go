@@ -22,6 +22,9 @@ package consensus
 //     slowed, outbox.AppendEntries answers the heartbeats, and Heartbeats and Elections do their work.
 //     TestIdleGroupSendsNoRaftHeartbeatsAndKeepsItsLeader,
 //     TestPollIsWonOverLinksThatAreSlowerThanItsFirstWait.
+//   - An idle leader sends each follower an empty append whenever its commit timer fires.
+//     outbox.AppendEntries answers those that could show nothing new.
+//     TestIdleLeaderChecksAFollowersLogSeldomUnlessALinkChanges.
 //   - With its heartbeats answered locally, a leader never steps down. Elections.CheckQuorum makes it.
 //     partition: TestLeaderWithoutAMajorityStepsDownInItsTermAndAnswersItsWriters.
 //   - Pre-vote is silently off unless the transport implements WithPreVote, as outbox does.

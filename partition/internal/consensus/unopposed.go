@@ -33,7 +33,7 @@ func (g *Group) expectFirstLeader(born State) keyspace.Term {
 		g.Elections.unopposed = unopposed{born.AppliedTerm, g.uptime()}
 		return born.AppliedTerm - 1 // a campaign raises the term by one
 	default:
-		g.Heartbeats.leader.Store(&leader{Replica: first, term: born.AppliedTerm, heardAt: g.uptime()})
+		g.Heartbeats.leader.Store(&leader{Replica: first, term: born.AppliedTerm})
 	}
 	return born.AppliedTerm
 }

@@ -1,6 +1,6 @@
 // Package maintenance has the background work of one replica: truncating its log, sweeping expired
 // rows, and estimating its size. None of it changes what a key reads as. The package decides what is
-// due and starts no goroutine; the host calls it at the intervals given here.
+// due and starts no goroutine; the host calls it at the intervals given here, except while it is idle.
 package maintenance
 
 import (

@@ -49,6 +49,12 @@ func (e *SizeEstimator) Current() *Count {
 	return nil
 }
 
+// Idle reports whether no count will be due until the replica changes.
+func (e *SizeEstimator) Idle() bool {
+	c := e.Current()
+	return !e.Group.Leading() || c != nil && c.term == e.Group.Term() && c.writtenBytes == e.writtenBytes.Load()
+}
+
 func (e *SizeEstimator) count(ctx context.Context) *Count {
 	began, term, written, clears := e.Clock.Uptime(), e.Group.Term(), e.writtenBytes.Load(), e.clears.Load()
 	removed := e.removedBytes.Load()

@@ -71,6 +71,11 @@ func (s *Sweeper) Step() (backlog bool) {
 	return removed >= backlogRows
 }
 
+// Idle reports whether Step will have nothing to do until the replica changes or the clock is reset.
+func (s *Sweeper) Idle() bool {
+	return !s.Group.Leading() || !s.passing && s.due.Load() == math.MaxInt64 && s.State().ClockEpoch >= s.Clock.Read().Epoch
+}
+
 // collectExpired goes on from the cursor until it has filled an entry, used up the rows that it may
 // look at, or come to the end of the records or of the requests.
 func (s *Sweeper) collectExpired(rows *int) *peerpb.Sweep {

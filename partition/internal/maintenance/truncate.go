@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"math"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -71,10 +72,25 @@ func (t *Truncator) expiredIndex(limits LogLimits, applied keyspace.Index) keysp
 	}
 	short := t.short.advance(t.Clock.Uptime(), limits.Retention, applied)
 	long := t.long.advance(t.Clock.Uptime(), limits.AbsentRetention, applied)
-	if short == applied && t.Altered() == uint64(applied) && t.Group.Leading() {
+	if t.needsBlank(applied) {
 		t.AppendBlank()
 	}
 	return max(min(short+1, t.Raft.Heartbeats.SettledIndex()), long+1)
+}
+
+// needsBlank reports whether the log ends in an old entry that may hold values.
+func (t *Truncator) needsBlank(applied keyspace.Index) bool {
+	return t.short.old == applied && t.Altered() == uint64(applied) && t.Group.Leading()
+}
+
+// Rest is called after Point has returned 0. It returns for how long that will stay so, unless the
+// group or the limits change.
+func (t *Truncator) Rest(limits LogLimits) time.Duration {
+	if _, held := t.Raft.Followers.HeldIndex(); held || t.needsBlank(t.State().Applied) {
+		return 0
+	}
+	now := t.Clock.Uptime()
+	return min(t.short.left(now, limits.Retention), t.long.left(now, limits.AbsentRetention))
 }
 
 // ageMark finds old entries without a time for each. An entry is counted as old between
@@ -93,4 +109,12 @@ func (m *ageMark) advance(now, age time.Duration, applied keyspace.Index) keyspa
 		m.next, m.nextAt = applied, now
 	}
 	return m.old
+}
+
+// left returns how long it is until more of the entries that advance has seen are old.
+func (m *ageMark) left(now, age time.Duration) time.Duration {
+	if m.old == m.next {
+		return math.MaxInt64
+	}
+	return m.nextAt + age - now
 }

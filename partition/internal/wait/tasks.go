@@ -36,10 +36,10 @@ func (t *Tasks) Spawn(work func()) bool {
 	return true
 }
 
-// Every runs work again and again until Close, with a pause before each run.
+// Every runs work on each beat of an interval until Close. It skips the beats that pass during a run.
 func (t *Tasks) Every(interval time.Duration, work func()) {
 	t.Spawn(func() {
-		for syncx.Sleep(t.ctx, interval) {
+		for syncx.AwaitBeat(t.ctx, interval) {
 			work()
 		}
 	})
