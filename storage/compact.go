@@ -79,7 +79,11 @@ func compactWhileFull(ctx context.Context, space *diskspace.Monitor, logger *slo
 			}
 			flushedBytes[db] = m.WAL.BytesIn
 		}
-		return compactDown(ctx, db, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 }, func() bool { return space.Room() == Ample })
+		found, err := slicesToCompact(db, func(t pebble.SSTableInfo) bool { return t.Properties.NumDeletions > 0 })
+		for i := 0; err == nil && i < len(found) && space.Room() != Ample; i++ {
+			err = db.Compact(ctx, found[i].from, found[i].to, false)
+		}
+		return err
 	}
 	for pause := compactInterval; syncx.Sleep(ctx, pause); {
 		began := time.Now()
@@ -92,21 +96,13 @@ func compactWhileFull(ctx context.Context, space *diskspace.Monitor, logger *slo
 	}
 }
 
-// compactDown compacts the wanted tables into the bottom level, a slice of keys at a time, until enough is done.
-func compactDown(ctx context.Context, db *engine.DB, wanted func(pebble.SSTableInfo) bool, enough func() bool) error {
+// slicesToCompact returns the slices of keys whose compaction brings the wanted tables into the bottom level.
+func slicesToCompact(db *engine.DB, wanted func(pebble.SSTableInfo) bool) ([]span, error) {
 	levels, err := db.SSTables(pebble.WithProperties())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, slice := range slicesBelow(levels, wanted) {
-		if enough() {
-			break
-		}
-		if err := db.Compact(ctx, slice.from, slice.to, false); err != nil {
-			return err
-		}
-	}
-	return nil
+	return slicesBelow(levels, wanted), nil
 }
 
 // slicesBelow divides the keys at the boundaries of the bottom level's tables, so that no single

@@ -35,6 +35,11 @@ const (
 	// is scrubRest times as long, up to a limit.
 	scrubRest    = 100
 	maxScrubRest = 12 * time.Hour
+	// A periodic pass would take much of a small node's CPU for seconds. So each of its steps is followed by a
+	// pause that is stepPause times as long, until the pauses add up to maxPauses. That still ends the pass
+	// within the documented time.
+	stepPause = 9
+	maxPauses = 30 * time.Second
 	// maxRotations is more than the write-ahead logs that Pebble keeps.
 	maxRotations = 8
 )
@@ -53,47 +58,79 @@ type scrubber struct {
 }
 
 func (c *scrubber) run(ctx context.Context, logger *slog.Logger) {
-	for last := time.Now(); syncx.Sleep(ctx, time.Second); {
+	for last := time.Now(); syncx.AwaitBeat(ctx, time.Second); {
 		prompt := c.prompt.Swap(false)
 		if prompt && !syncx.Sleep(ctx, promptScrubDelay) {
 			return
 		}
 		if prompt || time.Since(last) >= scrubInterval {
 			last = time.Now()
-			if err := c.pass(ctx); err != nil && ctx.Err() == nil {
+			pace := &scrubPace{hurry: &c.prompt, pausesLeft: maxPauses}
+			if prompt {
+				pace.pausesLeft = 0
+			}
+			if err := c.pass(ctx, pace); err != nil && ctx.Err() == nil {
 				logger.Warn("deleted values stay on disk until the next attempt to remove them", "error", err)
 			}
 		}
 	}
 }
 
+// scrubPace spaces out the steps of one pass.
+type scrubPace struct {
+	// hurry ends the pauses, since a prompt pass is waiting.
+	hurry      *atomic.Bool
+	pausesLeft time.Duration
+	// worked is how long the steps have taken.
+	worked time.Duration
+}
+
+// step does some work, and then pauses.
+func (p *scrubPace) step(ctx context.Context, work func() error) error {
+	began := time.Now()
+	if err := work(); err != nil {
+		return err
+	}
+	took := time.Since(began)
+	pause := min(stepPause*took, p.pausesLeft)
+	p.worked, p.pausesLeft = p.worked+took, p.pausesLeft-pause
+	for ; pause > 0 && !p.hurry.Load(); pause -= time.Second {
+		if !syncx.Sleep(ctx, min(pause, time.Second)) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
 // pass scrubs whatever has changed. The next pass repeats anything that fails.
-func (c *scrubber) pass(ctx context.Context) error {
+func (c *scrubber) pass(ctx context.Context, pace *scrubPace) error {
+	began := time.Now()
 	if c.logs.NeedsScrub.Swap(false) {
-		if err := errors.Join(c.replaceWALs(ctx, c.logs), compactAll(ctx, c.logs)); err != nil {
+		if err := errors.Join(c.replaceWALs(ctx, c.logs, pace), compactAll(ctx, c.logs, pace)); err != nil {
 			c.logs.NeedsScrub.Store(true)
 			return err
 		}
 	}
 	if c.data.NeedsScrub.Swap(false) {
 		c.tablesDue = true
-		if err := c.replaceWALs(ctx, c.data); err != nil {
+		if err := c.replaceWALs(ctx, c.data, pace); err != nil {
 			c.data.NeedsScrub.Store(true)
 			return err
 		}
 	}
-	if began := time.Now(); c.tablesDue && !began.Before(c.restUntil) {
-		if err := errors.Join(overlapPinnedTables(ctx, c.data), compactAll(ctx, c.data)); err != nil {
+	if before := pace.worked; c.tablesDue && !time.Now().Before(c.restUntil) {
+		if err := errors.Join(overlapPinnedTables(ctx, c.data), compactAll(ctx, c.data, pace)); err != nil {
 			return err
 		}
-		c.tablesDue, c.restUntil = false, time.Now().Add(min(scrubRest*time.Since(began), maxScrubRest))
+		// The rest counts from the start of the pass, so that the pauses do not put off the next one.
+		c.tablesDue, c.restUntil = false, began.Add(min(scrubRest*(pace.worked-before), maxScrubRest))
 	}
 	return nil
 }
 
 // replaceWALs flushes until all of an engine's present write-ahead logs are gone. Each flush
 // begins a new log in place of the oldest.
-func (c *scrubber) replaceWALs(ctx context.Context, db *engine.DB) error {
+func (c *scrubber) replaceWALs(ctx context.Context, db *engine.DB, pace *scrubPace) error {
 	c.replacing.Store(true)
 	defer c.replacing.Store(false)
 	old, err := db.Dir.FS.List(db.Dir.Path)
@@ -102,7 +139,7 @@ func (c *scrubber) replaceWALs(ctx context.Context, db *engine.DB) error {
 			return errors.New("an old write-ahead log is still there")
 		}
 		var left []string
-		if err = flush(ctx, db); err == nil {
+		if err = pace.step(ctx, func() error { return flush(ctx, db) }); err == nil {
 			left, err = db.Dir.FS.List(db.Dir.Path)
 		}
 		old = slices.DeleteFunc(old, func(name string) bool { return !slices.Contains(left, name) })
@@ -150,8 +187,12 @@ func overlapPinnedTables(ctx context.Context, db *engine.DB) error {
 }
 
 // compactAll compacts every table down to the bottom level, which drops the values that it replaces.
-func compactAll(ctx context.Context, db *engine.DB) error {
-	return compactDown(ctx, db, func(pebble.SSTableInfo) bool { return true }, func() bool { return false })
+func compactAll(ctx context.Context, db *engine.DB, pace *scrubPace) error {
+	found, err := slicesToCompact(db, func(pebble.SSTableInfo) bool { return true })
+	for i := 0; err == nil && i < len(found); i++ {
+		err = pace.step(ctx, func() error { return db.Compact(ctx, found[i].from, found[i].to, false) })
+	}
+	return err
 }
 
 func flush(ctx context.Context, db *engine.DB) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,7 +28,7 @@ func setValue(s *Store, key, value string) {
 // scrub makes the next pass now, without its rest.
 func scrub(t *testing.T, s *Store) {
 	s.scrubber.restUntil = time.Time{}
-	check(t, s.scrubber.pass(t.Context()))
+	check(t, s.scrubber.pass(t.Context(), new(scrubPace)))
 }
 
 // filesHolding searches all files under a directory for a text.
@@ -134,5 +135,28 @@ func TestAStoreThatHasJustOpenedWaitsAWholeIntervalToScrub(t *testing.T) {
 		if time.Sleep(4 * time.Second); s.data.NeedsScrub.Load() {
 			t.Error("it was not scrubbed")
 		}
+	})
+}
+
+func TestAPassPausesBetweenStepsWithinItsAllowanceUnlessItIsHurried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pace := &scrubPace{hurry: new(atomic.Bool), pausesLeft: maxPauses}
+		want := func(what string, work, pause time.Duration) {
+			t.Helper()
+			began := time.Now()
+			check(t, pace.step(t.Context(), func() error { time.Sleep(work); return nil }))
+			if got := time.Since(began) - work; got != pause {
+				t.Errorf("%s: it paused for %s, want %s", what, got, pause)
+			}
+		}
+		want("a short step", time.Second, stepPause*time.Second)
+		want("a long step", time.Minute, maxPauses-stepPause*time.Second)
+		want("with the allowance spent", time.Second, 0)
+		if pace.worked != time.Minute+2*time.Second {
+			t.Errorf("it counts %s of work", pace.worked)
+		}
+		pace.pausesLeft = maxPauses
+		time.AfterFunc(2500*time.Millisecond, func() { pace.hurry.Store(true) })
+		want("when a tenant is deleted", time.Second, 2*time.Second)
 	})
 }
