@@ -121,6 +121,9 @@ func (l *cappedRig) prepare(ctx context.Context, dir string, w *workload.Workloa
 
 // grow loads the keys into a new cluster, and lets it make its own layout under even load.
 func (l *cappedRig) grow(ctx context.Context, c *cluster, w *workload.Workload) error {
+	if err := w.Divide(ctx, c.admin); err != nil {
+		return err
+	}
 	dial := c.dialer()
 	if _, err := load(ctx, dial, w); err != nil {
 		return err

@@ -93,10 +93,10 @@ func (c *cluster) dialer() workload.Dialer {
 // their placement to the cluster, since a move by hand would pin its partition. If the
 // tenant is hashed, each partition is one lane.
 func (c *cluster) split(ctx context.Context, w *workload.Workload, partitions int, hashed bool) error {
-	err, keys := c.set(ctx, "adaptive", "off"), w.Keys()
+	err := c.set(ctx, "adaptive", "off")
 	for i := 1; i < partitions && err == nil; i++ {
-		at := i * len(keys) / partitions
-		request := &pb.SplitPartitionRequest{Tenant: w.TenantOf(at), Key: []byte(keys[at])}
+		tenant, key := w.Cut(i, partitions)
+		request := &pb.SplitPartitionRequest{Tenant: tenant, Key: []byte(key)}
 		if hashed {
 			request.Key, request.Lane = nil, uint32(1+i)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,6 +12,7 @@ import (
 type driver struct {
 	workload *workload.Workload
 	clients  workload.Clients
+	auditor  workload.Store // if it is nil, the first client audits
 
 	run               *workload.Run // nil between runs
 	paced             bool          // the run has a fixed rate
@@ -42,7 +44,7 @@ func (d *driver) finish(ctx context.Context) string {
 		d.stop()
 	}
 	f := &d.failures
-	if d.workload.Audit(ctx, d.clients[0], f); f.Errors+f.Wrong == 0 {
+	if d.workload.Audit(ctx, cmp.Or(d.auditor, d.clients[0]), f); f.Errors+f.Wrong == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%d errors and %d wrong answers (%s %s)", f.Errors, f.Wrong, f.FirstError, f.FirstWrong)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -72,7 +75,7 @@ func etcdDialer(addresses []string) workload.Dialer {
 }
 
 func newEtcdStore(addresses []string) (*etcdStore, error) {
-	conns, err := workload.DialAll(addresses, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conns, err := workload.DialAll(addresses, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	return &etcdStore{Conns: conns}, err
 }
 
@@ -105,16 +108,71 @@ func (s *etcdStore) PutBulk(ctx context.Context, tenant, key string, value []byt
 	return s.Put(ctx, tenant, key, value)
 }
 
-// Scan is only for the search for missing keys, which reads forward and with a limit.
+// Scan only reads forward, and takes all its keys in one reply.
 func (s *etcdStore) Scan(ctx context.Context, tenant string, r workload.Range, visit func(string, []byte)) error {
-	if r.Reverse || r.End != "" {
+	if r.Reverse {
 		return errors.ErrUnsupported
 	}
-	reply, err := s.next().Range(ctx, &etcdserverpb.RangeRequest{Key: etcdKey(tenant, r.Start), RangeEnd: []byte(tenant + "0"), Limit: int64(r.Limit)})
+	reply, err := s.next().Range(ctx, &etcdserverpb.RangeRequest{Key: etcdKey(tenant, r.Start), RangeEnd: etcdKey(tenant, cmp.Or(r.End, "\xff")), Limit: int64(r.Limit)})
 	for _, kv := range reply.GetKvs() {
 		visit(string(kv.Key[len(tenant)+1:]), kv.Value)
 	}
 	return err
+}
+
+// Commit reads the counters, and writes if they have not changed since. A comparison that fails brings
+// their new values with it, so each further attempt is one round trip.
+func (s *etcdStore) Commit(ctx context.Context, tenant string, txn workload.Txn) (int64, bool, error) {
+	keys := [][]byte{etcdKey(tenant, txn.From), etcdKey(tenant, txn.To)}
+	reads := []*etcdserverpb.RequestOp{etcdRead(keys[0])}
+	if txn.Order == nil {
+		reads = append(reads, etcdRead(keys[1]))
+	}
+	reply, err := s.next().Txn(ctx, &etcdserverpb.TxnRequest{Success: reads})
+	for err == nil {
+		var counts []int64
+		swap := &etcdserverpb.TxnRequest{Failure: reads}
+		if counts, swap.Compare, err = etcdCounters(reply); err != nil || counts[0] < txn.Amount {
+			break
+		}
+		left, second := counts[0]-txn.Amount, txn.Order
+		if second == nil {
+			second = strconv.AppendInt(nil, counts[1]+txn.Amount, 10)
+		}
+		swap.Success = []*etcdserverpb.RequestOp{etcdWrite(keys[0], strconv.AppendInt(nil, left, 10)), etcdWrite(keys[1], second)}
+		if reply, err = s.next().Txn(ctx, swap); reply.GetSucceeded() {
+			return left, true, nil
+		}
+		if err == nil && workload.RunIsOver(ctx) {
+			err = workload.ErrGaveUp
+		}
+	}
+	return 0, false, err
+}
+
+// etcdCounters returns the counters that a transaction read, and the comparisons that hold until they change.
+func etcdCounters(reply *etcdserverpb.TxnResponse) (counts []int64, unchanged []*etcdserverpb.Compare, _ error) {
+	for _, response := range reply.Responses {
+		found := response.GetResponseRange().GetKvs()
+		if len(found) == 0 {
+			return nil, nil, errors.New("a counter is missing")
+		}
+		count, err := strconv.ParseInt(string(found[0].Value), 10, 64)
+		if err != nil {
+			return nil, nil, err
+		}
+		revision := &etcdserverpb.Compare_ModRevision{ModRevision: found[0].ModRevision}
+		counts, unchanged = append(counts, count), append(unchanged, &etcdserverpb.Compare{Key: found[0].Key, Target: etcdserverpb.Compare_MOD, TargetUnion: revision})
+	}
+	return counts, unchanged, nil
+}
+
+func etcdRead(key []byte) *etcdserverpb.RequestOp {
+	return &etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestRange{RequestRange: &etcdserverpb.RangeRequest{Key: key}}}
+}
+
+func etcdWrite(key, value []byte) *etcdserverpb.RequestOp {
+	return &etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestPut{RequestPut: &etcdserverpb.PutRequest{Key: key, Value: value}}}
 }
 
 // No workload that is run on etcd makes these calls.

@@ -26,7 +26,7 @@ type side struct {
 	// setting, if it is named, is given this value.
 	setting, value string
 
-	// The rest is for the peers and scale commands.
+	// The rest is for the peers, features and scale commands.
 	clients, callers    int
 	pipelined, failover bool
 	// partitions and delayed are as in storeSpec. tenants is the number that a restore replaces.
@@ -34,6 +34,8 @@ type side struct {
 	delayed             bool
 	// fewKeys has a tenth of the keys, and withMemory notes the nodes' peak memory.
 	fewKeys, withMemory bool
+	// oneKey loads the fewest keys, since the workload uses only one. batched sends each transaction as a Batch.
+	oneKey, batched bool
 }
 
 var (
@@ -120,6 +122,7 @@ var incidents = []incident{
 	{name: "bot", workload: "bot", checks: append(responseChecks(besideBot, otherRemedyWithin), bystanderChecks(besideBot)...)},
 	{name: "moving-hotspot", workload: "moving-hotspot", stay: 20 * time.Second, checks: hotspotChecks(0.9, otherRemedyWithin)},
 	{name: "moving-hotspot-5s", workload: "moving-hotspot", stay: 5 * time.Second, checks: hotspotChecks(0.8, otherRemedyWithin)},
+	{name: "checkout", workload: "checkout", checks: []check{overEven("even", "throughput on one item ÷ on all items", adapted, 0.9)}},
 	{name: "overload", workload: "put", checks: overloadChecks()},
 	{name: "put", workload: "put", checks: evenLoadChecks()},
 	{name: "get", workload: "get", checks: evenLoadChecks()},

@@ -25,7 +25,7 @@ func main() {
 	signal.Ignore(syscall.SIGPIPE)
 	root := &cobra.Command{Use: "bench", Short: "Measure Heatsink against its targets", SilenceUsage: true, SilenceErrors: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(skewCommand(), peersCommand(), scaleCommand(), soakCommand(), timelineCommand())
+	root.AddCommand(skewCommand(), peersCommand(), featuresCommand(), scaleCommand(), soakCommand(), timelineCommand())
 	err := root.ExecuteContext(ctx)
 	stop()
 	if err != nil {

@@ -66,6 +66,8 @@ func (a *uncappedRig) loadedStore(ctx context.Context, name string, s side) (*ru
 	spec := storeSpec{store: s.store, keys: a.keys, partitions: s.partitions, delayed: s.delayed}
 	if s.fewKeys {
 		spec.keys /= 10
+	} else if s.oneKey {
+		spec.keys = workload.MinKeys
 	} else if s.partitions > 0 || s.delayed {
 		spec.keys = max(s.partitions, a.usualKeys())
 	}
@@ -78,6 +80,8 @@ func (a *uncappedRig) loadedStore(ctx context.Context, name string, s side) (*ru
 		i = len(a.stores)
 		if _, err = a.start(ctx, spec); err == nil && spec.partitions > 0 {
 			err = a.stores[i].cluster.split(ctx, w, spec.partitions, false)
+		} else if err == nil && a.stores[i].cluster != nil {
+			err = w.Divide(ctx, a.stores[i].cluster.admin)
 		}
 	}
 	if err != nil {
@@ -157,6 +161,8 @@ func (e *runningStore) dialer(s side) workload.Dialer {
 		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: pipelines, pipelined: true, replicated: true})
 	case e.store == valkey:
 		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: s.callers, replicated: true})
+	case s.batched:
+		return workload.Batches(e.addresses())
 	case s.unary:
 		return workload.Unary(e.addresses())
 	}
@@ -189,7 +195,12 @@ func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t tria
 		return t, e.explain(err)
 	}
 	defer func() { _ = clients.Close() }()
-	d := &driver{workload: e.workload, clients: clients}
+	auditor, err := e.dialer(side{pipelined: true})(ctx, 0)
+	if err != nil {
+		return t, e.explain(err)
+	}
+	defer func() { _ = auditor.Close() }()
+	d := &driver{workload: e.workload, clients: clients, auditor: auditor}
 	d.start(ctx, workload.Options{Callers: s.callers})
 	syncx.Sleep(ctx, a.warmUp) // the next sleep fails if the context has ended
 	d.stop()

@@ -26,10 +26,12 @@ type valkeyOptions struct {
 }
 
 // valkeyStore is one client of some primaries with equal runs of slots. Valkey has no
-// order of keys, so a scan reads those of the workload.
+// order of keys, so a scan without an end reads those of the workload.
 type valkeyStore struct {
 	valkeyOptions
-	keys          []string
+	keys []string
+	// checkout loads checkoutScript, and returns its hash.
+	checkout      func() (string, error)
 	reads, writes []chan *valkeyCommand // by primary
 	senders       sync.WaitGroup
 }
@@ -42,9 +44,14 @@ type valkeyCommand struct {
 	done  chan struct{}
 }
 
+func newValkeyCommand(name string, args ...any) *valkeyCommand {
+	return &valkeyCommand{name: name, args: args, done: make(chan struct{})}
+}
+
 func valkeyDialer(primaries, keys []string, options valkeyOptions) workload.Dialer {
 	return func(context.Context, int) (workload.Store, error) {
 		s := &valkeyStore{valkeyOptions: options, keys: keys}
+		s.checkout = sync.OnceValues(func() (string, error) { return redis.String(valkeyDo(primaries[0], "SCRIPT", "LOAD", checkoutScript)) })
 		for _, address := range primaries {
 			reads, writes := make(chan *valkeyCommand, longestPipeline), make(chan *valkeyCommand, longestPipeline)
 			s.reads, s.writes = append(s.reads, reads), append(s.writes, writes)
@@ -124,7 +131,7 @@ func exchange(conn redis.Conn, commands []*valkeyCommand, waitForReplica bool) e
 
 func submit(queues []chan *valkeyCommand, name, tenant, key string, args ...any) *valkeyCommand {
 	key = tenant + "/" + key
-	command := &valkeyCommand{name: name, args: append([]any{key}, args...), done: make(chan struct{})}
+	command := newValkeyCommand(name, append([]any{key}, args...)...)
 	queues[redisc.Slot(key)*len(queues)/redisc.HashSlots] <- command
 	return command
 }
@@ -175,12 +182,55 @@ func (s *valkeyStore) Increment(_ context.Context, tenant, key string, delta int
 	return value, err == nil, err
 }
 
+const checkoutScript = `
+if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) then return -1 end
+redis.call('SET', KEYS[2], ARGV[2])
+return redis.call('DECRBY', KEYS[1], ARGV[1])`
+
+// Commit only places orders, and only on one primary.
+func (s *valkeyStore) Commit(_ context.Context, tenant string, txn workload.Txn) (int64, bool, error) {
+	if txn.Order == nil || len(s.writes) > 1 {
+		return 0, false, errors.ErrUnsupported
+	}
+	hash, err := s.checkout()
+	if err != nil {
+		return 0, false, err
+	}
+	command := newValkeyCommand("EVALSHA", hash, 2, tenant+"/"+txn.From, tenant+"/"+txn.To, txn.Amount, txn.Order)
+	s.writes[0] <- command
+	left, err := redis.Int64(command.wait())
+	return left, err == nil && left >= 0, err
+}
+
+// keysIn returns the keys that a scan has to read, in order.
+func (s *valkeyStore) keysIn(tenant string, r workload.Range) (keys []string, _ error) {
+	if r.End == "" {
+		first, _ := slices.BinarySearch(s.keys, r.Start)
+		return s.keys[first:], nil
+	}
+	for i := range s.reads {
+		names, err := redis.Strings(submit(s.reads[i:i+1], "KEYS", tenant, "*").wait())
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if key := name[len(tenant)+1:]; r.Start <= key && key < r.End {
+				keys = append(keys, key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	return keys, nil
+}
+
 func (s *valkeyStore) Scan(_ context.Context, tenant string, r workload.Range, visit func(string, []byte)) error {
-	if r.Reverse || r.End != "" {
+	if r.Reverse {
 		return errors.ErrUnsupported
 	}
-	first, _ := slices.BinarySearch(s.keys, r.Start)
-	keys := s.keys[first:]
+	keys, err := s.keysIn(tenant, r)
+	if err != nil {
+		return err
+	}
 	if r.Limit > 0 {
 		keys = keys[:min(r.Limit, len(keys))]
 	}

@@ -144,6 +144,11 @@ func bench(ctx context.Context, c *connector, out *output, w *workload.Workload,
 	// The generator's heap is small, and collecting it often would take CPU from
 	// any nodes on this machine.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	dividing, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if err := w.Divide(dividing, admin); err != nil {
+		return c.adminError(err, reads)
+	}
 	if err := benchLoad(ctx, out, w, loader); err != nil {
 		return err
 	}

@@ -135,27 +135,42 @@ func countdownSum(opening, sales int64) int64 {
 	return down(opening, first) + later/restockUnits*down(restockUnits, restockUnits) + down(restockUnits, later%restockUnits)
 }
 
-// auditCounters compares every counter with its account. If no call failed, the account allows exactly
-// one value.
+// checkCountdown verifies what the buyers of single units were told, unless a sale's outcome is unknown.
+func (a *account) checkCountdown(key string) error {
+	final := a.settled()
+	if a.takesBegun.Load() == final.takes+final.refusals && a.leftSum.Load() != countdownSum(a.opening, final.takes) {
+		return &wrongResult{key, "did not tell each buyer the exact stock that was left"}
+	}
+	return nil
+}
+
 func auditCounters(ctx context.Context, store Store, d *dataset, wrong func(error)) error {
+	return scanCounters(ctx, store, d, wrong, func(i int, _ int64) {
+		if err := d.accounts[i].checkCountdown(d.keys[i]); err != nil {
+			wrong(err)
+		}
+	})
+}
+
+// scanCounters compares every counter with its account, and then visits it. If no call failed, the
+// account allows exactly one value.
+func scanCounters(ctx context.Context, store Store, d *dataset, wrong func(error), visit func(i int, value int64)) error {
 	found := make([]bool, len(d.keys))
-	err := store.Scan(ctx, d.tenant(), Range{Start: d.keys[0]}, func(key string, value []byte) {
+	err := store.Scan(ctx, d.tenant(), Range{Start: d.keys[0], End: d.keys[len(d.keys)-1] + "\x00"}, func(key string, value []byte) {
 		i, ours := slices.BinarySearch(d.keys, key)
 		if !ours {
 			return
 		}
-		a := &d.accounts[i]
-		final := a.settled()
-		certain := a.takesBegun.Load() == final.takes+final.refusals
-		switch err := a.check(key, parseCount(value), final); {
-		case found[i]:
+		if found[i] {
 			wrong(&wrongResult{key, "came twice in a scan"})
-		case err != nil:
-			wrong(err)
-		case certain && a.leftSum.Load() != countdownSum(a.opening, final.takes):
-			wrong(&wrongResult{key, "did not tell each buyer the exact stock that was left"})
+			return
 		}
 		found[i] = true
+		a, count := &d.accounts[i], parseCount(value)
+		if err := a.check(key, count, a.settled()); err != nil {
+			wrong(err)
+		}
+		visit(i, count)
 	})
 	if i := slices.Index(found, false); err == nil && i >= 0 {
 		wrong(&wrongResult{d.keys[i], leftOut})

@@ -13,9 +13,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// refused reports whether a call was turned away for want of room, and so not applied.
+// refused reports whether a call was turned away for want of room or given up, and so not applied.
 func refused(err error) bool {
-	return errors.Is(err, client.ErrThrottled) || status.Code(err) == codes.ResourceExhausted
+	return errors.Is(err, client.ErrThrottled) || errors.Is(err, ErrGaveUp) || status.Code(err) == codes.ResourceExhausted
 }
 
 // replyCounts counts what nodes tell a client and the client keeps from its callers. The Go

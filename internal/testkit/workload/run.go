@@ -71,7 +71,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	}
 	r.unixStart = uint32(r.start.Unix())
 	r.even.Store(options.Even)
-	calls, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	calls, abandon := context.WithCancel(context.WithValue(context.WithoutCancel(ctx), runKey{}, r))
 	ctx, r.stop = context.WithCancel(ctx)
 
 	var working sync.WaitGroup

@@ -20,6 +20,8 @@ type Store interface {
 	Add(ctx context.Context, tenant, key string, delta int64) error
 	// Increment changes a counter and returns its value, unless that would be below 0.
 	Increment(ctx context.Context, tenant, key string, delta int64) (value int64, applied bool, err error)
+	// Commit runs a transaction, and returns what is left in the counter that it takes from.
+	Commit(ctx context.Context, tenant string, txn Txn) (left int64, applied bool, err error)
 	// Scan visits the keys of a range in order.
 	Scan(ctx context.Context, tenant string, r Range, visit func(key string, value []byte)) error
 	Close() error

@@ -66,6 +66,23 @@ func (s streamStore) Increment(ctx context.Context, tenant, key string, delta in
 	return value, err == nil, err
 }
 
+func (s streamStore) Commit(ctx context.Context, tenant string, txn Txn) (int64, bool, error) {
+	calls := s.Tenant(tenant).Txn().Increment(txn.From, -txn.Amount, client.Min(0))
+	if txn.Order != nil {
+		calls.Put(txn.To, txn.Order)
+	} else {
+		calls.Increment(txn.To, txn.Amount)
+	}
+	results, err := calls.Commit(ctx)
+	switch {
+	case errors.Is(err, client.ErrOutOfRange):
+		return 0, false, nil
+	case err != nil:
+		return 0, false, err
+	}
+	return results[0].Number, true, nil
+}
+
 func (s streamStore) Delete(ctx context.Context, tenant, key string) error {
 	_, err := s.Tenant(tenant).Delete(ctx, key)
 	return err

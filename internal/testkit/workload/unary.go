@@ -79,6 +79,53 @@ func (s *unaryStore) Increment(ctx context.Context, tenant, key string, delta in
 	return reply.GetValue(), err == nil, err
 }
 
+// calls returns the transaction as the calls of a Txn or a Batch.
+func (t Txn) calls() []*pb.Call {
+	take := &pb.Call{Request: &pb.Call_Increment{Increment: &pb.IncrementRequest{Key: []byte(t.From), Delta: -t.Amount, Min: new(int64)}}}
+	if t.Order != nil {
+		return []*pb.Call{take, {Request: &pb.Call_Put{Put: &pb.PutRequest{Key: []byte(t.To), Value: t.Order}}}}
+	}
+	return []*pb.Call{take, {Request: &pb.Call_Increment{Increment: &pb.IncrementRequest{Key: []byte(t.To), Delta: t.Amount}}}}
+}
+
+func (s *unaryStore) Commit(ctx context.Context, tenant string, txn Txn) (int64, bool, error) {
+	reply, err := s.next().Txn(ctx, &pb.TxnRequest{Tenant: tenant, Calls: txn.calls()})
+	switch {
+	case status.Code(err) == codes.OutOfRange:
+		return 0, false, nil
+	case err != nil:
+		return 0, false, err
+	}
+	return reply.Results[0].GetIncrement().GetValue(), true, nil
+}
+
+// Batches is Unary, but sends the calls of each transaction as a Batch, which is not atomic.
+func Batches(nodes []string) Dialer {
+	return func(ctx context.Context, number int) (Store, error) {
+		s, err := Unary(nodes)(ctx, number)
+		if err != nil {
+			return nil, err
+		}
+		return batchStore{s.(*unaryStore)}, nil
+	}
+}
+
+type batchStore struct{ *unaryStore }
+
+func (s batchStore) Commit(ctx context.Context, tenant string, txn Txn) (int64, bool, error) {
+	reply, err := s.next().Batch(ctx, &pb.BatchRequest{Tenant: tenant, Calls: txn.calls()})
+	if err != nil {
+		return 0, false, err
+	}
+	for _, result := range reply.Results {
+		// Not a refusal, whatever its code, since the other call may have been applied.
+		if failure := result.GetStatus(); failure != nil {
+			return 0, false, errors.New(failure.Message)
+		}
+	}
+	return reply.Results[0].GetIncrement().GetValue(), true, nil
+}
+
 func (s *unaryStore) Delete(ctx context.Context, tenant, key string) error {
 	_, err := s.next().Delete(ctx, &pb.DeleteRequest{Tenant: tenant, Key: []byte(key)})
 	return err

@@ -28,12 +28,14 @@ const (
 	stockTenant   = "bench-stock"
 	feedTenant    = "bench-feeds"
 	newestTenant  = "bench-newest"
+	shopTenant    = "bench-checkout"
+	bankTenant    = "bench-transfer"
 	// manyTenants is a pattern for the tenants that tenantNames returns.
 	manyTenants = "bench-tenant-*"
 )
 
 // openings lists the tenants whose keys are counters, with the value that those counters begin at.
-var openings = map[string]int64{counterTenant: 0, stockTenant: openingStock}
+var openings = map[string]int64{counterTenant: 0, stockTenant: openingStock, shopTenant: ample, bankTenant: ample}
 
 // action is one unit of load. It returns a *wrongResult if the store gave a false answer without an
 // error.
@@ -51,6 +53,10 @@ type traffic struct {
 	sequential bool
 	// moves says that the heat leaves those keys after Options.Stay.
 	moves bool
+	// crosses says that each operation has keys on both sides of Cut(1, 2).
+	crosses bool
+	// cut, if set, takes the place of cutting the dataset into equal parts.
+	cut   func(d *dataset, part, parts int) string
 	audit auditor // or nil
 	// crowd, if set, takes the place of next.
 	crowd *crowd
@@ -93,6 +99,8 @@ func Kinds() []Kind {
 		{"big-tenant", "reads and writes, half each, of 50 tenants, one of which sends 80%", manyTenants, bigTenant},
 		{"bot", "one client floods one key with reads and writes, beside ordinary traffic", sharedTenant, bot},
 		{"moving-hotspot", "a hot key and a hot range that move every 20 s, or --stay", sharedTenant, movingHotspot},
+		{"checkout", "a transaction takes a unit of one item's stock and creates an order", shopTenant, checkout},
+		{"transfer", "a transaction moves an amount between two accounts", bankTenant, transfer},
 	}
 }
 
@@ -132,9 +140,6 @@ func (w *Workload) Tenant() string {
 	return w.data.tenant()
 }
 
-// TenantOf returns the tenant of one of Keys. Keys are in the order of their addresses.
-func (w *Workload) TenantOf(i int) string { return w.data.tenantOf(i) }
-
 // HotTenant returns the tenant that causes the incident, if it is one of many.
 func (w *Workload) HotTenant() string {
 	if len(w.data.tenants) > 1 {
@@ -155,6 +160,15 @@ func (w *Workload) Sequential() bool { return w.sequential }
 
 // Moves reports whether the incident moves on to other keys after each Options.Stay.
 func (w *Workload) Moves() bool { return w.moves }
+
+// Cut returns where one of so many parts begins, if they are to share even load equally.
+func (w *Workload) Cut(part, parts int) (tenant, key string) {
+	if w.cut != nil {
+		return w.data.tenant(), w.cut(w.data, part, parts)
+	}
+	at := part * len(w.data.keys) / parts
+	return w.data.tenantOf(at), w.data.keys[at]
+}
 
 func uniform(readPercent int) func(int) traffic {
 	return func(int) traffic {
