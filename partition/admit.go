@@ -47,7 +47,7 @@ func (w *writer) withoutGrowth(requests []request) []request {
 		diskFull.RetryAfter = int64(fullRetryAfter)
 	}
 	return w.refuseUnlessRepeats(requests, func(q request) *pb.Result {
-		if diskFull != nil && operation.AddsData(q.op) {
+		if diskFull != nil && (operation.AddsData(q.op) || operation.KeepsValues(q.op)) {
 			return diskFull
 		}
 		if q.op.Step != nil && w.config.Version.Protocol() < version.Transactions {

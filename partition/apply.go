@@ -38,7 +38,9 @@ func (a *applier) Apply(entries []consensus.Entry) []any {
 	a.config.reached(beforeApply)
 	outcomes := make([]any, len(entries))
 	for i, entry := range entries {
-		outcomes[i] = a.apply(entry)
+		if outcomes[i] = a.apply(entry); a.machine.HoldsMuch() {
+			a.commit(false)
+		}
 	}
 	a.commit(false)
 	a.config.reached(afterApply)

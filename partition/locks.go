@@ -89,8 +89,10 @@ func (l *locks) blocked(q request) bool {
 		return l.holderOf(q.at.Address) != nil
 	}
 	keys := neededKeys(q)
-	if slices.ContainsFunc(keys, func(key keyspace.Address) bool { return l.holderOf(key) != nil }) {
-		return true
+	for _, key := range keys {
+		if holder := l.holderOf(key); holder != nil {
+			return holder.Id != q.op.Step.Attempt.GetId() // a prepare that comes again does not wait for itself
+		}
 	}
 	if !prepares(q.op) || !l.running.Load() {
 		return false

@@ -4,6 +4,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/quota"
@@ -123,15 +124,21 @@ func (m *growthMeter) reserveStep(q request) (refusal *pb.Result, waits bool) {
 	if account == nil || step.Kind != peerpb.TxnStep_KIND_PREPARE && step.Kind != peerpb.TxnStep_KIND_DECIDE {
 		return nil, false
 	}
-	var bytes int64
-	deletes := false
+	bytes, readBytes, deletes := int64(0), int64(operation.ValueBytes(step.Prepared)), false
 	for _, call := range q.op.Calls {
 		old := m.watch(g, operation.CallAddress(q.op, call))
 		bytes += addedBytes(call, old)
-		if call.Kind == pb.Kind_KIND_DELETE {
+		if call.Kind == pb.Kind_KIND_GET {
+			readBytes += old.bytes
+		} else if call.Kind == pb.Kind_KIND_DELETE {
 			old.deleted, deletes = true, deletes || old.live
 		}
 		old.written = old.written || operation.IsWrite(call)
+	}
+	if operation.KeepsValues(q.op) && readBytes > dedup.MaxDetailsBytes {
+		if bytes += readBytes; step.Request != nil || len(step.Attempt.GetRequest()) > 0 {
+			bytes += readBytes
+		}
 	}
 	m.watchRequest(g, fsm.LargeResultRow(q.at.Address, q.op.Writer, q.op.Sequence))
 	if request := step.Request; request != nil {

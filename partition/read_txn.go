@@ -23,7 +23,7 @@ import (
 
 const (
 	// A node has at most maxLookups groups of reads that wait for deciders, each for lookupTimeout.
-	maxLookups    = 1024
+	maxLookups    = 4096
 	lookupsAtOnce = 64
 	lookupTimeout = 1500 * time.Millisecond
 )
@@ -48,8 +48,15 @@ func (q request) reading(now storage.Timestamp) *fsm.Reading {
 	return &fsm.Reading{Now: now, Committed: q.asked.committed}
 }
 
-// unsettledReads gathers the reads that have met intents, and the attempts to ask about.
+// unsettledReads gathers the reads that have met intents. Reads that depend on just one decider share a
+// group, so a decider that is down holds up no other's.
 type unsettledReads struct {
+	groups    []*readGroup
+	byDecider map[keyspace.Address]*readGroup
+}
+
+// readGroup is some reads, and the attempts to ask about for them.
+type readGroup struct {
 	requests []request
 	attempts map[operation.AttemptID]*peerpb.Attempt
 }
@@ -63,18 +70,30 @@ func (u *unsettledReads) answer(q request, result *pb.Result, reading *fsm.Readi
 	if q.asked = new(verdicts); q.op.Scan != nil {
 		q.asked.within = operation.Scanned(q.op, result.Scan)
 	}
-	if u.requests = append(u.requests, q); u.attempts == nil {
-		u.attempts = reading.Unasked
-	} else {
-		maps.Copy(u.attempts, reading.Unasked)
+	var decider keyspace.Address // it stays empty if there are several
+	if len(reading.Unasked) == 1 {
+		decider = keyspace.Address(slices.Collect(maps.Values(reading.Unasked))[0].Decider)
 	}
+	if group := u.byDecider[decider]; group != nil && decider != "" {
+		group.requests = append(group.requests, q)
+		maps.Copy(group.attempts, reading.Unasked)
+		return
+	}
+	if u.byDecider == nil {
+		u.byDecider = map[keyspace.Address]*readGroup{}
+	}
+	group := &readGroup{[]request{q}, reading.Unasked}
+	u.groups, u.byDecider[decider] = append(u.groups, group), group
 }
 
 // askDeciders queues the reads again once it has the fates of their attempts. It does not block.
 func (r *reader) askDeciders(u unsettledReads) {
-	if len(u.requests) == 0 {
-		return
+	for _, group := range u.groups {
+		r.askFor(group)
 	}
+}
+
+func (r *reader) askFor(u *readGroup) {
 	if !r.lookupSlots.TryAcquire(1) {
 		answerAll(u.requests, tooManyLookups)
 		return

@@ -21,7 +21,7 @@ type Deciders interface {
 // SetDeciders must be called before any operation is submitted.
 func (h *Host) SetDeciders(deciders Deciders) { h.deciders.Store(&deciders) }
 
-// Hold is an attempt, and the keys that it holds in one partition.
+// Hold is an attempt, and the keys that it holds in the partitions that this node leads.
 type Hold struct {
 	Attempt *peerpb.Attempt
 	Intents []keyspace.Address
@@ -34,11 +34,11 @@ func (h *Host) Abandoned(age time.Duration) (holds []Hold, decisions []*peerpb.D
 	old := func(a *peerpb.Attempt) bool {
 		return a.ClockEpoch < uint32(now.Epoch) || now.Time.Sub(time.Unix(0, a.Began)).Abs() >= age
 	}
+	places := map[operation.AttemptID]int{}
 	for _, r := range h.registry.all() {
 		if !r.txns.Intents.Any() && !r.txns.Decisions.Any() || !r.Leading() {
 			continue
 		}
-		places := map[operation.AttemptID]int{}
 		for address, intent := range r.txns.Intents.All {
 			if !old(intent.Attempt) {
 				continue

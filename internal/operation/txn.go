@@ -14,7 +14,7 @@ const (
 	// MaxTxnCalls is the most calls that a front end may put into one transaction. Over gRPC the
 	// limit is MaxBatchCalls.
 	MaxTxnCalls = 10_000
-	// MaxTxnReadBytes bounds the values that one transaction reads. It leaves room in a reply for the
+	// MaxTxnReadBytes bounds the values that one transaction reads or changes the expiry of. It leaves room in a reply for the
 	// rest of MaxBatchCalls results.
 	MaxTxnReadBytes = MaxMessageBytes - 64<<10
 )
@@ -122,7 +122,7 @@ func ResultBytes(result *pb.Result) int {
 
 // ReadsTooMuch is the failure of the call that takes a transaction's values past MaxTxnReadBytes.
 func ReadsTooMuch(index uint32) *pb.Result {
-	return Invalid(&CallError{int(index), fmt.Errorf("its value takes what the transaction reads past the limit of %d bytes; read it in another call", MaxTxnReadBytes)})
+	return Invalid(&CallError{int(index), fmt.Errorf("its value takes those that the transaction reads or changes the expiry of past the limit of %d bytes", MaxTxnReadBytes)})
 }
 
 // EarlierFailure returns whichever result is of the earlier call that failed, or nil if neither is a failure.
@@ -147,4 +147,27 @@ func Mismatch(wanted, version uint64) string {
 		return fmt.Sprintf("the key exists, at version %d", version)
 	}
 	return fmt.Sprintf("the key is at version %d, not %d", version, wanted)
+}
+
+// KeepsValues reports whether an operation decides a transaction that writes and also reads values. Its
+// result is stored for retries, so it needs room even if its writes do not.
+func KeepsValues(op *peerpb.Op) bool {
+	if op.Step.GetKind() != peerpb.TxnStep_KIND_DECIDE || op.Step.ReadOnly {
+		return false
+	}
+	return ValueBytes(op.Step.Prepared) > 0 || slices.ContainsFunc(op.Calls, func(call *peerpb.Op) bool { return call.Kind == pb.Kind_KIND_GET })
+}
+
+var dropped = Refusal(pb.Code_CODE_UNKNOWN, "too many replies were waiting to be sent")
+
+// Shed returns what may be sent in place of a large result that there is no room for, or else nil. A read
+// gets the refusal that is given. A transaction may have been applied, so its sender has to ask again.
+func Shed(result, refusal *pb.Result) *pb.Result {
+	switch {
+	case len(result.Value) > 0 || result.Scan != nil:
+		return refusal
+	case ValueBytes(result) > 0:
+		return dropped
+	}
+	return nil
 }

@@ -164,8 +164,10 @@ type TxnStep struct {
 	// result, or a result for each call of the transaction, empty in this step's places.
 	Prepared *v1.Result `protobuf:"bytes,5,opt,name=prepared,proto3" json:"prepared,omitempty"`
 	// For a decide: the addresses of all of the attempt's intents.
-	Intents [][]byte  `protobuf:"bytes,6,rep,name=intents,proto3" json:"intents,omitempty"`
-	Endings []*Ending `protobuf:"bytes,8,rep,name=endings,proto3" json:"endings,omitempty"`
+	Intents [][]byte `protobuf:"bytes,6,rep,name=intents,proto3" json:"intents,omitempty"`
+	// For a decide: no call of the transaction writes.
+	ReadOnly bool      `protobuf:"varint,7,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Endings  []*Ending `protobuf:"bytes,8,rep,name=endings,proto3" json:"endings,omitempty"`
 	// For a read: the keys must be read as of one moment.
 	Atomic bool `protobuf:"varint,9,opt,name=atomic,proto3" json:"atomic,omitempty"`
 	// For a read: start over if a key may have been removed, or its expiry changed, since this mark.
@@ -244,6 +246,13 @@ func (x *TxnStep) GetIntents() [][]byte {
 		return x.Intents
 	}
 	return nil
+}
+
+func (x *TxnStep) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
 }
 
 func (x *TxnStep) GetEndings() []*Ending {
@@ -727,14 +736,15 @@ var File_heatsink_peer_v1_txn_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_txn_proto_rawDesc = "" +
 	"\n" +
-	"\x1aheatsink/peer/v1/txn.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xb1\x04\n" +
+	"\x1aheatsink/peer/v1/txn.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/routing.proto\"\xce\x04\n" +
 	"\aTxnStep\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.heatsink.peer.v1.TxnStep.KindR\x04kind\x123\n" +
 	"\aattempt\x18\x02 \x01(\v2\x19.heatsink.peer.v1.AttemptR\aattempt\x12\x16\n" +
 	"\x06places\x18\x03 \x03(\rR\x06places\x126\n" +
 	"\arequest\x18\x04 \x01(\v2\x1c.heatsink.peer.v1.TxnRequestR\arequest\x12/\n" +
 	"\bprepared\x18\x05 \x01(\v2\x13.heatsink.v1.ResultR\bprepared\x12\x18\n" +
-	"\aintents\x18\x06 \x03(\fR\aintents\x122\n" +
+	"\aintents\x18\x06 \x03(\fR\aintents\x12\x1b\n" +
+	"\tread_only\x18\a \x01(\bR\breadOnly\x122\n" +
 	"\aendings\x18\b \x03(\v2\x18.heatsink.peer.v1.EndingR\aendings\x12\x16\n" +
 	"\x06atomic\x18\t \x01(\bR\x06atomic\x120\n" +
 	"\x05since\x18\n" +

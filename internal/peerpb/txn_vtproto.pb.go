@@ -31,6 +31,7 @@ func (m *TxnStep) CloneVT() *TxnStep {
 	r.Attempt = m.Attempt.CloneVT()
 	r.Request = m.Request.CloneVT()
 	r.Prepared = m.Prepared.CloneVT()
+	r.ReadOnly = m.ReadOnly
 	r.Atomic = m.Atomic
 	r.Since = m.Since.CloneVT()
 	if rhs := m.Places; rhs != nil {
@@ -282,6 +283,16 @@ func (m *TxnStep) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			i--
 			dAtA[i] = 0x42
 		}
+	}
+	if m.ReadOnly {
+		i--
+		if m.ReadOnly {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x38
 	}
 	if len(m.Intents) > 0 {
 		for iNdEx := len(m.Intents) - 1; iNdEx >= 0; iNdEx-- {
@@ -789,6 +800,9 @@ func (m *TxnStep) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
+	if m.ReadOnly {
+		n += 2
+	}
 	if len(m.Endings) > 0 {
 		for _, e := range m.Endings {
 			l = e.SizeVT()
@@ -1229,6 +1243,26 @@ func (m *TxnStep) UnmarshalVT(dAtA []byte) error {
 			m.Intents = append(m.Intents, make([]byte, postIndex-iNdEx))
 			copy(m.Intents[len(m.Intents)-1], dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ReadOnly", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.ReadOnly = bool(v != 0)
 		case 8:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Endings", wireType)
@@ -2611,6 +2645,26 @@ func (m *TxnStep) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.Intents = append(m.Intents, dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ReadOnly", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.ReadOnly = bool(v != 0)
 		case 8:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Endings", wireType)

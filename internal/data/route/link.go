@@ -238,6 +238,9 @@ func (l *link) receive(stream opStream) error {
 	for i, c := range answered {
 		result := response.Results[i]
 		l.locator.learnHint(result.Hint)
+		if result.Code == pb.Code_CODE_INVALID && !response.TakesCombined && len(c.op.GetCalls()) > 0 { // the first release knows no such kind
+			result = operation.Refusal(pb.Code_CODE_UPGRADE_PENDING, fmt.Sprintf("transactions need active version 2: upgrade node %d, and any other that kvctl status names", l.node))
+		}
 		if c.done != nil {
 			c.answer(result)
 		}

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// A batcher holds at most maxWaitingEndings, and drops any more.
-	maxWaitingEndings = 1 << 16
+	// A batcher holds at most so many endings in all and for one partition, and drops any more.
+	maxWaitingEndings   = 1 << 18
+	maxPartitionEndings = 1 << 14
 	// One step takes endings until it has stepBytes.
 	stepBytes = 256 << 10
 	// An ending is dropped once its partition has turned out to be another maxRegroupings times.
@@ -59,6 +60,9 @@ func (b *batcher) add(endings ...ending) {
 			id = owner.ID
 		}
 		queue, sending := b.waiting[id]
+		if len(queue) >= maxPartitionEndings {
+			continue
+		}
 		if sending || b.spawn(func() { b.sendAll(id) }) {
 			b.waiting[id], b.count = append(queue, e), b.count+1
 		}
@@ -83,6 +87,8 @@ func (b *batcher) sendAll(id keyspace.PartitionID) {
 			}
 		case pb.Code_CODE_START_OVER:
 			b.regroup(batch)
+		default:
+			b.drop(id)
 		}
 		if b.rest > 0 {
 			syncx.Sleep(b.ctx, b.rest)
@@ -102,6 +108,13 @@ func (b *batcher) take(id keyspace.PartitionID) []ending {
 		delete(b.waiting, id)
 	}
 	return queue[:n:n]
+}
+
+// drop gives up on all that waits for a partition that cannot be reached. Leaders find it again.
+func (b *batcher) drop(id keyspace.PartitionID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting[id], b.count = nil, b.count-len(b.waiting[id])
 }
 
 // regroup takes back a batch whose addresses do not share a partition after all.

@@ -141,7 +141,12 @@ func (c *Coordinator) Coordinate(op *peerpb.Op, done func(*pb.Result)) {
 		case result.Code == pb.Code_CODE_START_OVER:
 			inBackground(func() *pb.Result { return c.run(newPlan(c.Router.Directory(), op)) })
 		case lacksRoom(result) && p.request != nil:
-			inBackground(func() *pb.Result { return c.unlessRepeat(p, result) })
+			inBackground(func() *pb.Result {
+				if first := c.unlessRepeat(p, result); first.Code != pb.Code_CODE_START_OVER {
+					return first
+				}
+				return c.run(newPlan(c.Router.Directory(), op))
+			})
 		default:
 			done(counted(&c.counts.OnePartition, result))
 		}

@@ -106,6 +106,7 @@ func (p *plan) step(kind pb.Kind, of *part, step *peerpb.TxnStep) *peerpb.Op {
 // are no other parts.
 func (p *plan) decide(attempt *peerpb.Attempt) *peerpb.Op {
 	op := p.step(pb.Kind_KIND_WRITE_STEP, &p.own, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_DECIDE, Attempt: attempt})
+	op.Step.ReadOnly = !slices.ContainsFunc(p.op.Calls, operation.IsWrite)
 	op.Writer, op.Sequence, op.OpenBehind, op.Stamp = p.op.Writer, p.op.Sequence, p.op.OpenBehind, p.op.Stamp
 	if attempt == nil {
 		op.Step.Places = nil

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -114,8 +115,8 @@ func (s *stream) answer(id OpID, result *pb.Result) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	if s.forwarding.results.bytes > maxResultBytes && (len(result.Value) > 0 || result.Scan != nil) {
-		result = tooManyResults
+	if s.forwarding.results.bytes > maxResultBytes {
+		result = cmp.Or(operation.Shed(result, tooManyResults), result)
 	}
 	s.forwarding.results.push(answered{id, result}, resultOverheadBytes+operation.ResultBytes(result))
 	s.wake.Raise()

@@ -179,8 +179,10 @@ func (p *peer) nextFrame(s *stream) *peerpb.Frame {
 		p.complete(p.heartbeat)
 		p.heartbeat = nil
 	}
-	p.queue.fill(frame)
-	s.forwarding.fill(frame, &p.transport.config)
+	// An append and a forwarded operation can each be 6 MiB, and both with a result would not fit a message.
+	if p.queue.fill(frame) < largeFrameBytes {
+		s.forwarding.fill(frame, &p.transport.config)
+	}
 	return frame
 }
 

@@ -9,6 +9,8 @@ import (
 const (
 	// A frame takes messages, forwarded operations and results until it has this many bytes of each.
 	frameBytes = 1 << 20
+	// A frame whose raft messages come to largeFrameBytes takes nothing else.
+	largeFrameBytes = 4 << 20
 	// Once this much of one priority is queued for a peer, further messages are dropped as if the link
 	// had lost them.
 	maxQueuedBytes = 32 << 20
@@ -73,11 +75,11 @@ func (q *messageQueue) promote(partition uint64) {
 	})
 }
 
-// fill moves messages into a frame.
-func (q *messageQueue) fill(frame *peerpb.Frame) {
+// fill moves messages into a frame, and returns their size.
+func (q *messageQueue) fill(frame *peerpb.Frame) (bytes int) {
 	frame.Messages = make([]*peerpb.Message, 0, len(q.urgent.items)+len(q.ordinary.items))
 	add := func(m *peerpb.Message) { frame.Messages = append(frame.Messages, m) }
-	q.ordinary.take(q.urgent.take(frameBytes, add), add)
+	return frameBytes - q.ordinary.take(q.urgent.take(frameBytes, add), add)
 }
 
 func (q *messageQueue) empty() bool { return len(q.urgent.items)+len(q.ordinary.items) == 0 }

@@ -191,6 +191,13 @@ func TestLimitsCountEachCallOfATransaction(t *testing.T) {
 		t.Fatalf("%d transactions of two values were taken", taken)
 	}
 	c.must(write(0)) // a repeat is not refused
+	reading := shop.Txn().Delete("none")
+	for range limitBytes / valueBytes {
+		reading.Get("a0")
+	}
+	if _, err := reading.Commit(t.Context()); !errors.Is(err, client.ErrThrottled) {
+		t.Fatalf("a transaction whose large result would be stored gave %v", err)
+	}
 	_, err := shop.Txn().Delete("a0").Delete("z0").Commit(t.Context())
 	c.must(err)
 

@@ -66,6 +66,16 @@ type row struct {
 	Outcome
 }
 
+// weight counts rows with details as several, so that a full table still fits the message of a snapshot.
+func weight(rows ...row) int {
+	const rowBytes = 32
+	sum := len(rows)
+	for i := range rows {
+		sum += len(rows[i].Details) / rowBytes
+	}
+	return sum
+}
+
 type history struct {
 	lowestOpen  Sequence
 	newestStamp storage.Timestamp
@@ -77,7 +87,7 @@ type history struct {
 // Table is used by one goroutine. The zero value is empty.
 type Table struct {
 	writers map[Writer]*history
-	size    int // writers and rows
+	size    int // writers, and the weight of rows
 	dropped storage.Timestamp
 
 	pages   uint32
@@ -135,8 +145,8 @@ func (t *Table) advance(writer Writer, lowestOpen Sequence, stamp storage.Timest
 	h.newestStamp = max(h.newestStamp, stamp)
 	if lowestOpen > h.lowestOpen {
 		closed, _ := h.find(lowestOpen)
+		t.size -= weight(h.rows[:closed]...)
 		h.lowestOpen, h.rows = lowestOpen, h.rows[closed:]
-		t.size -= closed
 	}
 	return h
 }
@@ -144,7 +154,7 @@ func (t *Table) advance(writer Writer, lowestOpen Sequence, stamp storage.Timest
 func (t *Table) insert(h *history, r row) {
 	if i, found := h.find(r.sequence); !found && r.sequence >= h.lowestOpen {
 		h.rows = slices.Insert(h.rows, i, r)
-		t.size++
+		t.size += weight(r)
 	}
 }
 
@@ -170,7 +180,7 @@ func (t *Table) Rewind(now storage.Timestamp) {
 func (t *Table) drop(writer Writer) {
 	h := t.writers[writer]
 	t.dropped = max(t.dropped, h.newestStamp)
-	t.size -= 1 + len(h.rows)
+	t.size -= 1 + weight(h.rows...)
 	t.rewrite = true
 	delete(t.writers, writer)
 }

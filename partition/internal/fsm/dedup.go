@@ -44,6 +44,8 @@ func (m *Machine) describe(address keyspace.Address, op *peerpb.Write, outcome d
 	case pb.Code_CODE_BUSY:
 		if result.Message = "the counter is being unsalted"; m.Frozen != nil {
 			result.Message = "the partition is being merged"
+		} else if outcome.Number == entryIsFull {
+			result.Number, result.Message = 0, tooManyLarge.Message
 		}
 	case pb.Code_CODE_OK:
 		if op.Kind == pb.Kind_KIND_SALTING {

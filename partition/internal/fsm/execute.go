@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -22,6 +23,8 @@ func (m *Machine) execute(address keyspace.Address, op *peerpb.Write) dedup.Outc
 		return m.salter.stepSalt(address, op)
 	case len(m.Salts) > 0 && !m.salter.admitsWhileSalted(address, op):
 		return unsalting
+	case op.Kind == pb.Kind_KIND_EXPIRE && m.rules >= version.Transactions && m.records.loadedTooMuch():
+		return dedup.Outcome{Code: pb.Code_CODE_BUSY, Number: entryIsFull}
 	}
 	return m.records.executePlain(address, op)
 }
@@ -31,9 +34,24 @@ type records struct {
 	*State
 	batch   *storage.Batch
 	effects Effects
+	// loadedBytes counts the stored values that the entry's transactions and changes of expiry have read.
+	loadedBytes int
 	// unversioned is told of the changes that leave no new version behind.
 	unversioned *Unversioned
 }
+
+// A small operation can read a large value and keep it in memory until the commit. So once an entry has
+// read maxLoadedBytes, it refuses any more such operations, and their senders retry them.
+const (
+	maxLoadedBytes = 8 << 20
+	// entryIsFull is the number of such a refusal's outcome.
+	entryIsFull = 1
+)
+
+func (r *records) loadedTooMuch() bool { return r.loadedBytes >= maxLoadedBytes }
+
+// HoldsMuch reports whether the last entry has read so much that it should be committed before the next.
+func (m *Machine) HoldsMuch() bool { return m.records.loadedBytes >= maxLoadedBytes/8 }
 
 // slot is a key as a call finds it, and as the call leaves it.
 type slot struct {
@@ -41,6 +59,8 @@ type slot struct {
 	// Record is zero unless found is set.
 	storage.Record
 	found, written bool
+	// opened is set once a call has looked the key up, or has found that it need not.
+	opened bool
 	// seenAlive is set if the stored record was read, and had not expired.
 	seenAlive bool
 }
@@ -48,15 +68,18 @@ type slot struct {
 // open returns a key as its first call finds it. A put without a condition needs no read.
 func (r *records) open(address keyspace.Address, first *peerpb.Write) slot {
 	if first.Kind == pb.Kind_KIND_PUT && first.IfVersion == nil {
-		return slot{address: address}
+		return slot{address: address, opened: true}
 	}
 	record, found := r.live(address)
-	return slot{address: address, Record: record, found: found, seenAlive: found}
+	return slot{address: address, Record: record, found: found, opened: true, seenAlive: found}
 }
 
 // executePlain carries out a write to an ordinary record.
 func (r *records) executePlain(address keyspace.Address, op *peerpb.Write) dedup.Outcome {
 	key := r.open(address, op)
+	if op.Kind == pb.Kind_KIND_EXPIRE {
+		r.loadedBytes += len(key.Value)
+	}
 	outcome := r.call(&key, op)
 	r.keep(key)
 	return outcome

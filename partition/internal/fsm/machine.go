@@ -82,6 +82,7 @@ func (m *Machine) Dedup() *peerpb.DedupPage { return m.dedup.Whole() }
 // Advance begins an entry, whose command may be nil. The calls that follow apply the entry's content.
 func (m *Machine) Advance(index keyspace.Index, term keyspace.Term, command *peerpb.Command) {
 	m.Applied, m.AppliedTerm, m.rules = index, term, version.Stored(command.GetVersion())
+	m.records.loadedBytes = 0
 	// The replicas of a frozen partition are absorbed at different indexes, so nothing that a merge
 	// takes from them may change while they are frozen.
 	if m.Frozen == nil {

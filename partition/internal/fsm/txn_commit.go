@@ -14,11 +14,12 @@ import (
 // This file applies the two steps that judge a transaction's calls: prepare and decide.
 
 var (
-	rearranged = operation.Refusal(pb.Code_CODE_START_OVER, "the transaction's keys have moved")
-	aborted    = operation.Refusal(pb.Code_CODE_START_OVER, "an older write needed one of the transaction's keys")
-	locked     = operation.Refusal(pb.Code_CODE_LOCKED, "a key is held by a transaction")
-	stillSalt  = operation.Refusal(pb.Code_CODE_BUSY, "a counter is being unsalted")
-	tablesFull = operation.Refusal(pb.Code_CODE_BUSY, "the partition has too many transactions under way")
+	rearranged   = operation.Refusal(pb.Code_CODE_START_OVER, "the transaction's keys have moved")
+	aborted      = operation.Refusal(pb.Code_CODE_START_OVER, "an older write needed one of the transaction's keys")
+	locked       = operation.Refusal(pb.Code_CODE_LOCKED, "a key is held by a transaction")
+	stillSalt    = operation.Refusal(pb.Code_CODE_BUSY, "a counter is being unsalted")
+	tooManyLarge = operation.Refusal(pb.Code_CODE_BUSY, "too many writes at once have read large values")
+	tablesFull   = operation.Refusal(pb.Code_CODE_BUSY, "the partition has too many transactions under way")
 )
 
 // transactor applies the steps of transactions.
@@ -116,9 +117,12 @@ func newDecision(step *peerpb.TxnStep, result *pb.Result) *peerpb.Decision {
 	return decision.CloneVT() // so that it does not keep its whole entry in memory
 }
 
-// begin returns a step's keys as its calls will find them. It returns a result instead if the step
+// begin returns a step's keys, which are not yet opened. It returns a result instead if the step
 // cannot be taken now, or if it repeats a request.
 func (t *transactor) begin(op *peerpb.Write) (*draft, *pb.Result) {
+	if t.loadedTooMuch() {
+		return nil, tooManyLarge
+	}
 	d := &draft{keys: make([]slot, 0, len(op.Calls)), of: make([]int, len(op.Calls))}
 	indexes := make(map[keyspace.Address]int, len(op.Calls))
 	var refusal *pb.Result
@@ -136,7 +140,7 @@ func (t *transactor) begin(op *peerpb.Write) (*draft, *pb.Result) {
 			refusal = locked
 		default:
 			index, indexes[address] = len(d.keys), len(d.keys)
-			d.keys = append(d.keys, t.open(address, call))
+			d.keys = append(d.keys, slot{address: address})
 		}
 		d.of[i] = index
 	}
@@ -156,15 +160,29 @@ func (t *transactor) judge(d *draft, op *peerpb.Write, readBytes int) *pb.Result
 			place = op.Step.Places[i]
 		}
 		t.Version = max(t.Version, call.VersionFloor)
+		if !key.opened {
+			seenAlive := key.seenAlive
+			*key = t.open(key.address, call)
+			key.seenAlive = key.seenAlive || seenAlive
+			t.loadedBytes += len(key.Value)
+		}
 		outcome := t.call(key, call)
 		if fill(result, outcome); outcome.Code != pb.Code_CODE_OK {
 			result.Index, result.Message = new(place), explain(call, outcome)
 			return result
 		}
-		if call.Kind == pb.Kind_KIND_GET {
-			if result.Value, readBytes = slices.Clip(key.Value), readBytes+len(key.Value); readBytes > operation.MaxTxnReadBytes {
-				return operation.ReadsTooMuch(place)
+		switch call.Kind {
+		case pb.Kind_KIND_GET:
+			result.Value, readBytes = slices.Clip(key.Value), readBytes+len(key.Value)
+		case pb.Kind_KIND_EXPIRE: // it writes the whole value again
+			readBytes += len(key.Value)
+		case pb.Kind_KIND_CHECK:
+			if !key.written { // so that a thousand checks do not hold a thousand values
+				*key = slot{address: key.address, seenAlive: key.seenAlive}
 			}
+		}
+		if readBytes > operation.MaxTxnReadBytes {
+			return operation.ReadsTooMuch(place)
 		}
 		results[i] = result
 	}

@@ -78,7 +78,9 @@ func LargeResultRow(decider keyspace.Address, writer, sequence uint64) storage.R
 // keepResult returns a decided transaction's row for the deduplication table.
 func (r *records) keepResult(address keyspace.Address, op *peerpb.Write, result *pb.Result) dedup.Outcome {
 	if result.SizeVT() > dedup.MaxDetailsBytes {
-		r.rememberFor(largeResultLife, LargeResultRow(address, op.Writer, op.Sequence), nil, result)
+		if !op.Step.ReadOnly { // that can simply be read again
+			r.rememberFor(largeResultLife, LargeResultRow(address, op.Writer, op.Sequence), nil, result)
+		}
 		return dedup.Outcome{Code: result.Code}
 	}
 	return dedup.Outcome{Code: result.Code, Details: string(encode(result))}

@@ -349,3 +349,46 @@ func TestChangesWithoutANewVersionAreNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestOneEntryReadsABoundedAmount(t *testing.T) {
+	r := newRig(t)
+	sequence := uint64(0)
+	numbered := func(op *peerpb.Write) *peerpb.Write {
+		sequence++
+		op.Tenant, op.Writer, op.Sequence, op.Stamp = tenant, 1, sequence, int64(r.now)
+		return op
+	}
+	var expires []*peerpb.Write
+	for _, key := range []string{"a", "b", "c", "d"} {
+		r.write(numbered(&peerpb.Write{Kind: pb.Kind_KIND_PUT, Key: []byte(key), Value: make([]byte, operation.MaxValueBytes)}))
+		expires = append(expires, &peerpb.Write{Kind: pb.Kind_KIND_EXPIRE, Key: []byte(key), Ttl: int64(time.Hour)})
+	}
+	decide := &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_DECIDE}
+	wantCode(t, "changing the expiry of 4 MiB", r.write(numbered(stepWrite("a", decide, expires...))), pb.Code_CODE_INVALID)
+	for name, op := range map[string]*peerpb.Write{
+		"transactions": stepWrite("a", decide, &peerpb.Write{Kind: pb.Kind_KIND_GET, Key: []byte("a")}, increment("n", 1)),
+		"expires":      expires[0],
+	} {
+		m, taken := r.entry(r.machines[0]), 0
+		for range 100 {
+			result := new(pb.Result)
+			if m.Write(numbered(op.CloneVT()), result); result.Code != pb.Code_CODE_BUSY {
+				taken++
+			}
+		}
+		if want := maxLoadedBytes / operation.MaxValueBytes; taken != want || !m.HoldsMuch() {
+			t.Errorf("one entry took %d %s, want %d", taken, name, want)
+		}
+	}
+}
+
+func TestOnlyATransactionThatWritesStoresALargeResult(t *testing.T) {
+	r := newRig(t)
+	r.write(&peerpb.Write{Kind: pb.Kind_KIND_PUT, Tenant: tenant, Key: []byte("a"), Value: make([]byte, 1000), Writer: 1, Sequence: 1, Stamp: int64(r.now)})
+	op := stepWrite("a", &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_DECIDE, ReadOnly: true}, &peerpb.Write{Kind: pb.Kind_KIND_GET, Key: []byte("a")})
+	op.Writer, op.Sequence, op.Stamp = 1, 2, int64(r.now)
+	wantCode(t, "the reading", r.write(op), pb.Code_CODE_OK)
+	if row := r.machines[0].records.remembered(LargeResultRow(address("a"), 1, 2)); row != nil {
+		t.Fatalf("%d bytes were stored", row.SizeVT())
+	}
+}

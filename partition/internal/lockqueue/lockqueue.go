@@ -137,7 +137,7 @@ func (q *Queue[R]) Advance(now, limit time.Duration, holderOf func(keyspace.Addr
 	for _, w := range q.waiters {
 		ready := !w.out
 		for _, key := range w.Keys {
-			if attempt := holderOf(key); attempt != nil && !w.out {
+			if attempt := holderOf(key); attempt != nil && !w.out && AgeOf(attempt) != w.Age {
 				ready = false
 				blockers.add(attempt, key, w.Age)
 			}

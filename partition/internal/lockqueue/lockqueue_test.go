@@ -96,3 +96,12 @@ func TestTheQueueIsBoundedInKeysAndInTime(t *testing.T) {
 		t.Fatal("the queue is not empty")
 	}
 }
+
+func TestAPrepareThatComesAgainDoesNotWaitForItself(t *testing.T) {
+	var q Queue[string]
+	attempt := &peerpb.Attempt{Id: 7, Stamp: 1}
+	q.Add(Write{Keys: []keyspace.Address{"a"}, Age: AgeOf(attempt), Locks: true}, "prepare", 0)
+	if plan := q.Advance(0, time.Hour, holders{"a": attempt}.of); len(plan.Ready) != 1 {
+		t.Fatal("it waits")
+	}
+}

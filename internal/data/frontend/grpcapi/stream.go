@@ -158,12 +158,12 @@ func (s *session) answer(id gateway.OpID, result *pb.Result) {
 	if s.open--; s.gone {
 		return
 	}
-	// A client that does not read its replies must not fill the node's memory. What a read found
-	// can be dropped, but the result of a write cannot. A peer always gets one read through.
-	droppable := (len(result.Value) > 0 || result.Scan != nil) && (!s.fromPeer || len(s.ids) > 0)
-	if !s.makeRoom(bytes, !droppable) {
-		result = noRoom
-		s.makeRoom(resultBytes(noRoom), true)
+	// A client that does not read its replies must not fill the node's memory. Values that were read
+	// can be dropped, but the rest of a write's result cannot. A peer always gets one result through.
+	instead := operation.Shed(result, noRoom)
+	if !s.makeRoom(bytes, instead == nil || s.fromPeer && len(s.ids) == 0) {
+		result = instead
+		s.makeRoom(resultBytes(instead), true)
 	}
 	if s.ids, s.results = append(s.ids, uint64(id)), append(s.results, result); len(s.ids) == 1 {
 		s.wake.Raise()
