@@ -22,10 +22,10 @@ type children struct {
 }
 
 type child struct {
-	listen, http string
-	args         []string
-	logPath      string
-	command      *exec.Cmd
+	listen, http, resp string
+	args               []string
+	logPath            string
+	command            *exec.Cmd
 	// The node stops when its stdin is closed. The system closes it even if "kvd dev" is killed.
 	stdin io.Closer
 }
@@ -41,6 +41,9 @@ func startChildren(options devOptions) (*children, error) {
 		dir := filepath.Join(options.dataDir, fmt.Sprintf("node-%d", i+1))
 		c := &child{listen: options.address(2 * i), http: options.address(2*i + 1), logPath: dir + ".log"}
 		c.args = []string{"--data-dir", dir, "--listen", c.listen, "--http", c.http, "--join", options.endpoints(), "--memory", options.memory.String()}
+		if c.resp = options.respAddress(i); c.resp != "" {
+			c.args = append(c.args, "--resp", c.resp)
+		}
 		if err := c.start(); err != nil {
 			return started, fmt.Errorf("start the node at %s: %w", c.listen, err)
 		}

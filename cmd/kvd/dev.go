@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -29,7 +31,7 @@ const (
 
 type devOptions struct {
 	nodes, basePort int
-	dataDir         string
+	dataDir, resp   string
 	memory          byteSize
 }
 
@@ -39,6 +41,7 @@ func devCommand() *cobra.Command {
 		Use:   "dev",
 		Short: "Run a local cluster of real processes, until Ctrl-C",
 		Example: `  kvd dev
+  kvd dev --resp 127.0.0.1:6379
   kvd dev --nodes 5 --base-port 8400 --data-dir ./cluster`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -55,6 +58,7 @@ func devCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.IntVar(&options.nodes, "nodes", 3, "the `number` of nodes")
 	flags.IntVar(&options.basePort, "base-port", defaultBasePort, "the first `port`; each node takes two, for gRPC and HTTP")
+	flags.StringVar(&options.resp, "resp", "", "the first node's `address` for Redis clients; the others take the next ports (default: none)")
 	flags.StringVar(&options.dataDir, "data-dir", "", "a `directory` that keeps data and logs between runs (default: a temporary one)")
 	flags.Var(&options.memory, "memory", "each node's memory budget")
 	return command
@@ -67,7 +71,31 @@ func (o devOptions) check() error {
 	if highest := 65536 - 2*o.nodes; o.basePort < 1 || o.basePort > highest {
 		return fmt.Errorf("--base-port is %d; it must be 1 to %d", o.basePort, highest)
 	}
-	return node.Config{DataDir: ".", Listen: o.address(0), MemoryBytes: int64(o.memory)}.Check()
+	if err := (node.Config{DataDir: ".", Listen: o.address(0), RESP: o.resp, MemoryBytes: int64(o.memory)}).Check(); err != nil || o.resp == "" {
+		return err
+	}
+	switch _, port := o.firstRESP(); {
+	case port < 1 || port > 65536-o.nodes:
+		return fmt.Errorf("the port of --resp is %d; it must be 1 to %d", port, 65536-o.nodes)
+	case port < o.basePort+2*o.nodes && o.basePort < port+o.nodes:
+		return fmt.Errorf("the ports of --resp overlap those of --base-port, which are %d to %d", o.basePort, o.basePort+2*o.nodes-1)
+	}
+	return nil
+}
+
+func (o devOptions) firstRESP() (host string, port int) {
+	host, digits, _ := net.SplitHostPort(o.resp) // it has been checked
+	port, _ = strconv.Atoi(digits)
+	return host, port
+}
+
+// respAddress returns where a node, counted from 0, takes Redis clients. It is empty without --resp.
+func (o devOptions) respAddress(i int) string {
+	if o.resp == "" {
+		return ""
+	}
+	host, port := o.firstRESP()
+	return net.JoinHostPort(host, strconv.Itoa(port+i))
 }
 
 // address returns the address of the cluster's port at an offset from the first.
@@ -84,6 +112,13 @@ func (o devOptions) endpoints() string {
 func runDev(ctx context.Context, out io.Writer, options devOptions) error {
 	for offset := range 2 * options.nodes {
 		listener, err := node.Listen("--base-port", options.address(offset))
+		if err != nil {
+			return err
+		}
+		_ = listener.Close()
+	}
+	for i := 0; options.resp != "" && i < options.nodes; i++ {
+		listener, err := node.Listen("--resp", options.respAddress(i))
 		if err != nil {
 			return err
 		}
@@ -162,6 +197,10 @@ func welcome(out io.Writer, options devOptions, started *children, state *pb.Sta
 		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%d\n", id, child.listen, child.http, child.command.Process.Pid)
 	}
 	_ = table.Flush()
+	if options.resp != "" {
+		host, port := options.firstRESP()
+		fmt.Fprintf(&text, "\nRedis clients may use ports %d to %d, as in: redis-cli -h %s -p %[1]d\n", port, port+options.nodes-1, host)
+	}
 	for _, problem := range state.GetProblems() {
 		fmt.Fprintf(&text, "\nWarning: %s.", problem)
 	}

@@ -33,6 +33,7 @@ func (o *serveOptions) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config.Listen, "listen", "127.0.0.1:7400", "the `address` for gRPC, from clients and other nodes")
 	flags.StringVar(&o.config.HTTP, "http", "127.0.0.1:7401", "the `address` for the dashboard, /metrics, /healthz and /readyz; empty for none")
 	flags.StringSliceVar(&o.config.HTTPHosts, "http-hosts", nil, "further host `names` under which --http answers without TLS, with commas between")
+	flags.StringVar(&o.config.RESP, "resp", "", "the `address` for Redis clients (default: none)")
 	flags.StringVar(&o.config.Advertise, "advertise", "", "the `address` at which others reach this node (default: --listen)")
 	flags.StringSliceVar(&o.config.Join, "join", nil, "`addresses` of nodes of the cluster, with commas between")
 	flags.StringVar(&o.config.Zone, "zone", "", "the `name` of this node's failure zone; replicas are spread over zones")

@@ -38,6 +38,8 @@ type Config struct {
 	HTTP string
 	// HTTPHosts are further names under which the HTTP server answers when there is no TLS.
 	HTTPHosts []string
+	// RESP is empty for no Redis protocol.
+	RESP string
 	// Pprof adds Go's profiles to the HTTP server.
 	Pprof bool
 	// Advertise is how others reach the node. It defaults to Listen.
@@ -109,6 +111,9 @@ func (c Config) Check() error {
 	}
 	if err := checkListen(c.HTTP); c.HTTP != "" && err != nil {
 		return fmt.Errorf("--http: %w", err)
+	}
+	if err := checkListen(c.RESP); c.RESP != "" && err != nil {
+		return fmt.Errorf("--resp: %w", err)
 	}
 	for _, host := range c.HTTPHosts {
 		if err := checkHTTPHost(host); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/grpcapi"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
@@ -41,6 +42,7 @@ type member struct {
 	host      *partition.Host
 	gateway   *gateway.Gateway
 	salts     *salt.Driver
+	jobs      *work.Runner
 	agent     *agent.Agent
 	admin     *admin.Server
 	scrubber  *verify.Scrubber
@@ -82,6 +84,7 @@ func (n *Node) becomeMember() error {
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
 	grpcapi.Register(n.services, m.gateway, m.transport)
+	n.startRESP(m)
 	n.member.Store(m)
 	search := &bootstrap.PeerSearch{
 		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),
@@ -164,6 +167,7 @@ func (n *Node) removedError() error {
 func (m *member) close() {
 	m.agent.Close()
 	m.salts.Close()
+	m.jobs.Close()
 	m.gateway.Close()
 	m.router.Close()
 	m.host.Close()

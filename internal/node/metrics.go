@@ -16,7 +16,7 @@ import (
 const scrapeTimeout = time.Second
 
 func (n *Node) readMetrics() metrics.Node {
-	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.dir.Store)}
+	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.dir.Store), RESP: &n.respCounts}
 	if n.certs != nil {
 		read.CertificateExpiry = n.certs.Expiry()
 	}

@@ -22,10 +22,12 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp"
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
+	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
@@ -47,8 +49,10 @@ type Node struct {
 	services  *services
 	health    *health.Server
 	http      *http.Server // nil without Config.HTTP
-	// httpPort is nil without Config.HTTP.
-	grpcPort, httpPort net.Listener
+	resp      *resp.Server // nil without Config.RESP
+	// httpPort and respPort are nil if their servers are.
+	grpcPort, httpPort, respPort net.Listener
+	respCounts                   metrics.RESP
 
 	// certs and guard are nil without Config.TLS.
 	certs   *certs.Store
@@ -107,6 +111,11 @@ func (n *Node) open() (err error) {
 			return err
 		}
 	}
+	if config.RESP != "" {
+		if n.respPort, err = Listen("--resp", config.RESP); err != nil {
+			return err
+		}
+	}
 	if config.Advertise, err = config.advertised(n.grpcPort.Addr()); err != nil {
 		return err
 	}
@@ -119,7 +128,7 @@ func (n *Node) open() (err error) {
 
 // closePorts is for a start that fails. Once the servers run, they close the ports themselves.
 func (n *Node) closePorts() {
-	for _, port := range []net.Listener{n.grpcPort, n.httpPort} {
+	for _, port := range []net.Listener{n.grpcPort, n.httpPort, n.respPort} {
 		if port != nil {
 			_ = port.Close()
 		}
@@ -134,6 +143,9 @@ func (n *Node) declare() {
 	peerpb.RegisterMembershipServer(n.server, membership{node: n})
 	healthpb.RegisterHealthServer(n.server, n.health)
 	reflection.Register(n.server)
+	if n.respPort != nil {
+		n.resp = resp.NewServer(n.respPort, resp.Config{Guard: n.guard, MemoryBytes: n.config.MemoryBytes, Counts: &n.respCounts})
+	}
 	n.publishHealth()
 }
 
@@ -168,6 +180,11 @@ func (n *Node) serve() {
 	if n.httpPort != nil {
 		n.serveHTTP(n.guard.Listener(n.httpPort))
 		attrs = append(attrs, "http", n.httpPort.Addr().String())
+	}
+	if n.resp != nil {
+		n.tasks.Go(n.resp.Serve)
+		context.AfterFunc(n.serving, n.resp.Close)
+		attrs = append(attrs, "resp", n.RESPAddress())
 	}
 	n.config.Logger.Info("listening", attrs...)
 }
@@ -213,6 +230,9 @@ func (n *Node) HandOver(ctx context.Context) {
 	m.agent.Leave(ctx)
 	m.host.HandOver(ctx)
 
+	if n.resp != nil {
+		n.resp.Drain()
+	}
 	// Streams between members never end by themselves, so the graceful stop is cut short.
 	draining, drained := context.WithTimeout(ctx, drainTimeout)
 	go func() {

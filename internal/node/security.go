@@ -32,6 +32,8 @@ func (c Config) checkSecurity() error {
 		return exposed("--listen", c.Listen)
 	case c.HTTP != "" && !isLoopback(c.HTTP):
 		return exposed("--http", c.HTTP)
+	case c.RESP != "" && !isLoopback(c.RESP):
+		return exposed("--resp", c.RESP)
 	}
 	return nil
 }

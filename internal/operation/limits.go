@@ -27,13 +27,16 @@ const (
 
 	maxTenantBytes    = 63
 	maxRequestIDBytes = 128
-	// maxTTL keeps an expiry within what int64 nanoseconds can hold.
-	maxTTL = 100 * 365 * 24 * time.Hour
+	// MaxTTL keeps an expiry within what int64 nanoseconds can hold.
+	MaxTTL = 100 * 365 * 24 * time.Hour
 )
 
 // CheckTenant returns an error that names the limit, unless a client may use the
-// name. An empty one is refused, so the caller first replaces it by the default.
+// name. An empty one is refused, so the caller first replaces it by the default. A numbered
+// tenant is as good as its owner.
 func CheckTenant(name string) error {
+	owner, _ := keyspace.Tenant(name).Owner()
+	name = string(owner)
 	if len(name) == 0 || len(name) > maxTenantBytes {
 		return fmt.Errorf("tenant is %d bytes; it must be 1 to %d", len(name), maxTenantBytes)
 	}
@@ -54,7 +57,7 @@ func notInTenantName(c rune) bool {
 
 // CheckTTL refuses a ttl that was given but is out of bounds.
 func CheckTTL(ttl time.Duration) error {
-	if ttl <= 0 || ttl > maxTTL {
+	if ttl <= 0 || ttl > MaxTTL {
 		return fmt.Errorf("ttl is %s; it must be above zero and at most 100 years", ttl)
 	}
 	return nil

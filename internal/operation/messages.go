@@ -55,7 +55,7 @@ func ToWrite(op *peerpb.Op, write *peerpb.Write) {
 		Kind: op.Kind, Tenant: op.Tenant, Lane: op.Lane, Key: op.Key, Value: op.Value, RequestId: op.RequestId,
 		Writer: op.Writer, Sequence: op.Sequence, OpenBehind: op.OpenBehind, Stamp: op.Stamp,
 		Delta: op.Delta, Min: op.Min, Max: op.Max, IfVersion: op.IfVersion, Ttl: op.Ttl, ExpireTime: op.ExpireTime,
-		VersionFloor: op.VersionFloor, Generation: op.Generation, Salting: op.Salting, IfExpireTime: op.IfExpireTime, Step: op.Step,
+		VersionFloor: op.VersionFloor, Generation: op.Generation, Salting: op.Salting, Canonical: op.Canonical, IfExpireTime: op.IfExpireTime, Step: op.Step,
 	}
 	if len(op.Calls) > 0 {
 		slab := make([]peerpb.Write, len(op.Calls))

@@ -41,7 +41,7 @@ func Position(op *peerpb.Op) keyspace.Position {
 // Weight estimates the memory and the message space that an operation takes.
 func Weight(op *peerpb.Op) int {
 	const overhead = 128
-	weight := overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd()) + op.Step.SizeVT()
+	weight := overhead + len(op.Tenant) + len(op.Key) + len(op.Value) + len(op.RequestId) + len(op.GetScan().GetEnd()) + op.Step.SizeVT() + op.Work.SizeVT()
 	for _, call := range op.Calls {
 		weight += overhead + len(call.Key) + len(call.Value)
 	}

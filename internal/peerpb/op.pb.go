@@ -134,8 +134,13 @@ type Op struct {
 	// unless it repeats an earlier write.
 	UnlessRepeat *v1.Result `protobuf:"bytes,27,opt,name=unless_repeat,json=unlessRepeat,proto3" json:"unless_repeat,omitempty"`
 	// The write is part of a restore, so no storage limit refuses it.
-	Restored      bool     `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
-	Step          *TxnStep `protobuf:"bytes,28,opt,name=step,proto3" json:"step,omitempty"`
+	Restored bool     `protobuf:"varint,40,opt,name=restored,proto3" json:"restored,omitempty"`
+	Step     *TxnStep `protobuf:"bytes,28,opt,name=step,proto3" json:"step,omitempty"`
+	// For an increment: the value is a number only if it has no plus sign and no leading
+	// zeros, as in Redis. Protocol 2 added it.
+	Canonical bool `protobuf:"varint,50,opt,name=canonical,proto3" json:"canonical,omitempty"`
+	// In place of a kind.
+	Work          *Work `protobuf:"bytes,51,opt,name=work,proto3" json:"work,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +406,20 @@ func (x *Op) GetStep() *TxnStep {
 	return nil
 }
 
+func (x *Op) GetCanonical() bool {
+	if x != nil {
+		return x.Canonical
+	}
+	return false
+}
+
+func (x *Op) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
 // OpBatch is a heatsink.v1.StreamRequest whose operations are Ops.
 type OpBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -516,6 +535,7 @@ type Write struct {
 	Calls         []*Write               `protobuf:"bytes,32,rep,name=calls,proto3" json:"calls,omitempty"`
 	IfExpireTime  *int64                 `protobuf:"varint,33,opt,name=if_expire_time,json=ifExpireTime,proto3,oneof" json:"if_expire_time,omitempty"`
 	Step          *TxnStep               `protobuf:"bytes,28,opt,name=step,proto3" json:"step,omitempty"`
+	Canonical     bool                   `protobuf:"varint,50,opt,name=canonical,proto3" json:"canonical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +724,13 @@ func (x *Write) GetStep() *TxnStep {
 	return nil
 }
 
+func (x *Write) GetCanonical() bool {
+	if x != nil {
+		return x.Canonical
+	}
+	return false
+}
+
 // SaltingOp is one step of salting a counter, or of undoing that.
 type SaltingOp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -787,7 +814,7 @@ var File_heatsink_peer_v1_op_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\n" +
-	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x19heatsink/v1/routing.proto\"\xd2\b\n" +
+	"\x19heatsink/peer/v1/op.proto\x12\x10heatsink.peer.v1\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x1bheatsink/peer/v1/work.proto\x1a\x19heatsink/v1/routing.proto\"\x9c\t\n" +
 	"\x02Op\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -828,7 +855,9 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asalting\x128\n" +
 	"\runless_repeat\x18\x1b \x01(\v2\x13.heatsink.v1.ResultR\funlessRepeat\x12\x1a\n" +
 	"\brestored\x18( \x01(\bR\brestored\x12-\n" +
-	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04stepB\x06\n" +
+	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04step\x12\x1c\n" +
+	"\tcanonical\x182 \x01(\bR\tcanonical\x12*\n" +
+	"\x04work\x183 \x01(\v2\x16.heatsink.peer.v1.WorkR\x04workB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x10\n" +
@@ -837,7 +866,7 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\aOpBatch\x12&\n" +
 	"\x03ops\x18\x01 \x03(\v2\x14.heatsink.peer.v1.OpR\x03ops\" \n" +
 	"\fEncodedBatch\x12\x10\n" +
-	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xfc\x05\n" +
+	"\x03ops\x18\x01 \x03(\fR\x03ops\"\xa0\x06\n" +
 	"\x05Write\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.heatsink.v1.KindR\x04kind\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -867,11 +896,12 @@ const file_heatsink_peer_v1_op_proto_rawDesc = "" +
 	"\asalting\x18\x18 \x01(\v2\x1b.heatsink.peer.v1.SaltingOpR\asalting\x12-\n" +
 	"\x05calls\x18  \x03(\v2\x17.heatsink.peer.v1.WriteR\x05calls\x12)\n" +
 	"\x0eif_expire_time\x18! \x01(\x03H\x03R\fifExpireTime\x88\x01\x01\x12-\n" +
-	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04stepB\x06\n" +
+	"\x04step\x18\x1c \x01(\v2\x19.heatsink.peer.v1.TxnStepR\x04step\x12\x1c\n" +
+	"\tcanonical\x182 \x01(\bR\tcanonicalB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\r\n" +
 	"\v_if_versionB\x11\n" +
-	"\x0f_if_expire_timeJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b\x1f\x10 J\x04\b(\x10)\"\xd3\x02\n" +
+	"\x0f_if_expire_timeJ\x04\b\x0e\x10\x0fJ\x04\b\x11\x10\x16J\x04\b\x19\x10\x1cJ\x04\b\x1f\x10 J\x04\b(\x10)J\x04\b3\x104\"\xd3\x02\n" +
 	"\tSaltingOp\x124\n" +
 	"\x04step\x18\x01 \x01(\x0e2 .heatsink.peer.v1.SaltingOp.StepR\x04step\x12\x18\n" +
 	"\astripes\x18\x02 \x01(\rR\astripes\x12\x1f\n" +
@@ -917,6 +947,7 @@ var file_heatsink_peer_v1_op_proto_goTypes = []any{
 	(*v1.ScanOp)(nil),    // 7: heatsink.v1.ScanOp
 	(*v1.Result)(nil),    // 8: heatsink.v1.Result
 	(*TxnStep)(nil),      // 9: heatsink.peer.v1.TxnStep
+	(*Work)(nil),         // 10: heatsink.peer.v1.Work
 }
 var file_heatsink_peer_v1_op_proto_depIdxs = []int32{
 	6,  // 0: heatsink.peer.v1.Op.kind:type_name -> heatsink.v1.Kind
@@ -925,17 +956,18 @@ var file_heatsink_peer_v1_op_proto_depIdxs = []int32{
 	5,  // 3: heatsink.peer.v1.Op.salting:type_name -> heatsink.peer.v1.SaltingOp
 	8,  // 4: heatsink.peer.v1.Op.unless_repeat:type_name -> heatsink.v1.Result
 	9,  // 5: heatsink.peer.v1.Op.step:type_name -> heatsink.peer.v1.TxnStep
-	1,  // 6: heatsink.peer.v1.OpBatch.ops:type_name -> heatsink.peer.v1.Op
-	6,  // 7: heatsink.peer.v1.Write.kind:type_name -> heatsink.v1.Kind
-	5,  // 8: heatsink.peer.v1.Write.salting:type_name -> heatsink.peer.v1.SaltingOp
-	4,  // 9: heatsink.peer.v1.Write.calls:type_name -> heatsink.peer.v1.Write
-	9,  // 10: heatsink.peer.v1.Write.step:type_name -> heatsink.peer.v1.TxnStep
-	0,  // 11: heatsink.peer.v1.SaltingOp.step:type_name -> heatsink.peer.v1.SaltingOp.Step
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	10, // 6: heatsink.peer.v1.Op.work:type_name -> heatsink.peer.v1.Work
+	1,  // 7: heatsink.peer.v1.OpBatch.ops:type_name -> heatsink.peer.v1.Op
+	6,  // 8: heatsink.peer.v1.Write.kind:type_name -> heatsink.v1.Kind
+	5,  // 9: heatsink.peer.v1.Write.salting:type_name -> heatsink.peer.v1.SaltingOp
+	4,  // 10: heatsink.peer.v1.Write.calls:type_name -> heatsink.peer.v1.Write
+	9,  // 11: heatsink.peer.v1.Write.step:type_name -> heatsink.peer.v1.TxnStep
+	0,  // 12: heatsink.peer.v1.SaltingOp.step:type_name -> heatsink.peer.v1.SaltingOp.Step
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_op_proto_init() }
@@ -944,6 +976,7 @@ func file_heatsink_peer_v1_op_proto_init() {
 		return
 	}
 	file_heatsink_peer_v1_txn_proto_init()
+	file_heatsink_peer_v1_work_proto_init()
 	file_heatsink_peer_v1_op_proto_msgTypes[0].OneofWrappers = []any{}
 	file_heatsink_peer_v1_op_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

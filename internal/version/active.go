@@ -20,6 +20,8 @@ const (
 	CheapSteps Protocol = 2
 	// Transactions adds their steps to the log, and their intents and decisions to the disk.
 	Transactions Protocol = 2
+	// Redis adds numbered tenants, increments that read numbers as Redis does, and work between nodes.
+	Redis Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

@@ -134,7 +134,7 @@ func (a *Admitter) uptime() time.Duration { return time.Since(a.started) + 1 }
 // Enter refuses an operation, lets it go ahead, or reports that the caller must call Wait. The caller
 // must call Leave for every operation that goes ahead.
 func (a *Admitter) Enter(r Request) (pass Pass, refusal *pb.Result, mustWait bool) {
-	pass = Pass{limits: a.limits.Load().byTenant[r.Op.Tenant], work: workOf(r.Op)}
+	pass = Pass{limits: a.limits.Load().of(r.Op.Tenant), work: workOf(r.Op)}
 	if len(pass.limits) > 0 {
 		if refusal := a.charge(pass.limits, r); refusal != nil {
 			return pass, refusal, false

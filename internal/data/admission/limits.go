@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +15,14 @@ import (
 type limitTable struct {
 	byID     map[LimitID]*limit
 	byTenant map[string][]*limit
+}
+
+// of returns a tenant's limits. A numbered tenant is under its owner's too, or choosing another database would evade them.
+func (t *limitTable) of(tenant string) []*limit {
+	if owner, database := keyspace.Tenant(tenant).Owner(); database != 0 {
+		return slices.Concat(t.byTenant[string(owner)], t.byTenant[tenant])
+	}
+	return t.byTenant[tenant]
 }
 
 // SetLimits replaces the limits. The caller must not change them afterwards. A limit that has not

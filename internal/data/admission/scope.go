@@ -58,7 +58,12 @@ func (s Scope) Covers(key []byte) bool {
 // holds reports whether an operation is in the scope. A scan counts as being at the first key of its
 // range.
 func (s Scope) holds(r Request) bool {
-	return string(s.Tenant) == r.Op.Tenant && (s.Caller == "" || s.Caller == r.Caller) && s.Covers(r.Op.Key)
+	return s.hasTenant(r.Op.Tenant) && (s.Caller == "" || s.Caller == r.Caller) && s.Covers(r.Op.Key)
+}
+
+func (s Scope) hasTenant(name string) bool {
+	owner, _ := keyspace.Tenant(name).Owner()
+	return s.Tenant == owner || string(s.Tenant) == name
 }
 
 // shareOf returns the operation if the scope holds it, and otherwise nil. Of a transaction, it returns
@@ -70,7 +75,7 @@ func (s Scope) shareOf(r Request) *peerpb.Op {
 		}
 		return nil
 	}
-	if string(s.Tenant) != r.Op.Tenant || s.Caller != "" && s.Caller != r.Caller {
+	if !s.hasTenant(r.Op.Tenant) || s.Caller != "" && s.Caller != r.Caller {
 		return nil
 	}
 	calls := slicex.Filter(r.Op.Calls, func(call *peerpb.Op) bool { return s.Covers(call.Key) })

@@ -39,6 +39,10 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 		done(admission.Expired)
 		return
 	}
+	if op.Work != nil {
+		g.receiveWork(from, op, done)
+		return
+	}
 	if operation.Compound.Of(op.Kind) {
 		g.coordinate(from, op, done)
 		return
@@ -83,7 +87,9 @@ func (d *delivery) start(followerMayRead bool) {
 	d.replica = d.gateway.config.Host.Find(d.at)
 	switch {
 	case d.replica != nil && (d.replica.Leading() || followerMayRead && d.replica.TakesReads()):
-		d.replica.Submit(d.op, d.at, d.executed)
+		if !d.gateway.holds.keep(d) {
+			d.replica.Submit(d.op, d.at, d.executed)
+		}
 	case d.replica == nil && d.spread && !d.origin.forwarded:
 		var voter keyspace.NodeID
 		if route := router.Directory().Find(d.at); route != nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -61,6 +62,8 @@ type Gateway struct {
 	hot      *route.HotKeys
 	remedies *RemedyTable
 	txns     *txn.Coordinator
+	holds    holds
+	worker   atomic.Pointer[Worker]
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.

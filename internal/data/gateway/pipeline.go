@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -61,6 +62,11 @@ func (r *request) enter() (refusal *pb.Result, mustWait bool) {
 			verb = "write"
 		}
 		return operation.Refusal(pb.Code_CODE_DENIED, fmt.Sprintf("token %q may not %s tenant %s", r.client.Grant.Name(), verb, r.op.Tenant)), false
+	}
+	if _, database := keyspace.Tenant(r.op.Tenant).Owner(); database != 0 {
+		if refusal := r.gateway.UpgradePending("numbered tenants", version.Redis); refusal != nil {
+			return refusal, false
+		}
 	}
 	r.pass, refusal, mustWait = r.gateway.admitter.Enter(r.admission())
 	return refusal, mustWait

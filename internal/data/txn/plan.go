@@ -95,7 +95,7 @@ func (p *plan) step(kind pb.Kind, of *part, step *peerpb.TxnStep) *peerpb.Op {
 	if step.Places = of.places; of == p.requestPart {
 		step.Request = p.request
 	}
-	op := &peerpb.Op{Kind: kind, Tenant: p.op.Tenant, Lane: p.op.Lane, Key: p.op.Key, Calls: of.calls, Step: step, Caller: p.op.Caller, Deadline: p.op.Deadline}
+	op := &peerpb.Op{Kind: kind, Tenant: p.op.Tenant, Lane: p.op.Lane, Key: p.op.Key, Calls: of.calls, Step: step, Caller: p.op.Caller, Deadline: p.op.Deadline, Counted: p.op.Counted}
 	if of != &p.own {
 		op.Lane, op.Key = of.calls[0].Lane, of.calls[0].Key
 	}

@@ -14,6 +14,7 @@ type Node struct {
 	// CertificateExpiry is zero without TLS.
 	CertificateExpiry time.Time
 	Storage           Storage
+	RESP              *RESP
 	// Member is nil until the node belongs to a cluster.
 	Member *Member
 }
@@ -82,6 +83,9 @@ func (n Node) collect(out sink) {
 		out.gauge(describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out."), float64(n.CertificateExpiry.Unix()))
 	}
 	n.Storage.collect(out)
+	if n.RESP != nil {
+		n.RESP.collect(out)
+	}
 	if n.Member != nil {
 		n.Member.collect(out)
 	}

@@ -34,7 +34,7 @@ type Grant struct {
 	rank rank
 	// writable has a key for each tenant that the caller may read. The value says whether it may write too.
 	writable map[keyspace.Tenant]bool
-	// ranges holds the address ranges of those tenants, in order.
+	// ranges holds the address ranges of those tenants and of their numbered ones, in order.
 	ranges []keyspace.Range
 
 	// lasts is cancelled when the grant is withdrawn. Revoking a token sets revoked, and then calls cancel.
@@ -72,7 +72,8 @@ func (g *Grant) Allows(tenant string, write bool) bool {
 	case tenant == "":
 		tenant = string(keyspace.DefaultTenant)
 	}
-	writable, readable := g.writable[keyspace.Tenant(tenant)]
+	owner, _ := keyspace.Tenant(tenant).Owner()
+	writable, readable := g.writable[owner]
 	return writable || readable && !write
 }
 

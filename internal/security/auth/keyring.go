@@ -66,8 +66,9 @@ func grantOf(token *pb.Token) *Grant {
 	}
 	for _, tenant := range sortedSet(slices.Concat(token.GetRead(), token.GetWrite())) {
 		grant.writable[keyspace.Tenant(tenant)] = slices.Contains(token.GetWrite(), tenant)
-		grant.ranges = append(grant.ranges, keyspace.TenantRange(keyspace.Tenant(tenant)))
+		grant.ranges = append(grant.ranges, keyspace.TenantRange(keyspace.Tenant(tenant)), keyspace.NumberedRange(keyspace.Tenant(tenant)))
 	}
+	slices.SortFunc(grant.ranges, func(a, b keyspace.Range) int { return cmp.Compare(a.Start, b.Start) })
 	grant.lasts, grant.cancel = context.WithCancel(context.Background())
 	return grant
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -61,6 +62,9 @@ func Tidy(token *pb.Token) (*pb.Token, error) {
 	}
 	err := CheckName(tidy.Name)
 	for _, tenant := range tenants {
+		if owner, database := keyspace.Tenant(tenant).Owner(); database != 0 {
+			err = cmp.Or(err, fmt.Errorf("tenant %q is numbered; a token for %q covers it", tenant, owner))
+		}
 		err = cmp.Or(err, operation.CheckTenant(tenant))
 	}
 	if err != nil {

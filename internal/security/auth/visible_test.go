@@ -12,7 +12,7 @@ import (
 )
 
 // Some of these names begin with others, which is where ranges go wrong.
-var tenants = []string{"a", "a-", "aa", "b", "c"}
+var tenants = []string{"a", "a-", "a:1", "a:15", "a:9", "aa", "b", "c"}
 
 var addresses = rapid.Custom(func(t *rapid.T) keyspace.Address {
 	tenant := keyspace.Tenant(rapid.SampledFrom(tenants).Draw(t, "tenant"))
@@ -44,7 +44,7 @@ func learn(directory keyspace.Directory, routes []*pb.Route) keyspace.Directory 
 
 func TestATrimmedMapNamesNoOtherTenantAndRoutesAlike(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		own := rapid.SliceOfN(rapid.SampledFrom(tenants), 1, 3).Draw(t, "own")
+		own := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a-", "aa", "b", "c"}), 1, 3).Draw(t, "own")
 		grant := grantOf(&pb.Token{Read: own})
 		before, now := layout(t, 1), layout(t, 2)
 		whole, trimmed := learn(nil, now), learn(learn(nil, grant.Visible(before)), grant.Visible(now))
@@ -55,7 +55,8 @@ func TestATrimmedMapNamesNoOtherTenantAndRoutesAlike(t *testing.T) {
 				bounds = append(bounds, span.Start, span.End)
 			}
 			for _, bound := range bounds {
-				if tenant, _, _ := bound.Decode(); !slices.Contains(own, string(tenant)) {
+				tenant, _, _ := bound.Decode()
+				if owner, _ := tenant.Owner(); !slices.Contains(own, string(owner)) {
 					t.Fatalf("the map names %s", bound)
 				}
 			}
@@ -78,7 +79,7 @@ func TestTrimmingAHintLeavesTheSharedResultAlone(t *testing.T) {
 	shared := &pb.Result{Value: []byte("v"), Hint: &pb.Hint{Routes: []*pb.Route{route.Proto()}, Funnel: true}}
 	before, results := proto.CloneOf(shared), []*pb.Result{{}, shared}
 	grantOf(&pb.Token{Read: []string{"b"}}).trimHints(results)
-	route.Range = keyspace.TenantRange("b")
+	route.Range = keyspace.Range{Start: keyspace.TenantRange("b").Start, End: keyspace.NumberedRange("b").End}
 	want := &pb.Result{Value: []byte("v"), Hint: &pb.Hint{Routes: []*pb.Route{route.Proto()}, Funnel: true}}
 	if !proto.Equal(results[1], want) || !proto.Equal(shared, before) {
 		t.Errorf("it sends %v, and leaves %v", results[1], shared)

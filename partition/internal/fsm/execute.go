@@ -172,7 +172,7 @@ func (r *records) count(key *slot, op *peerpb.Write) dedup.Outcome {
 	expiry := r.expiry(op)
 	if key.found {
 		var err error
-		if current, err = strconv.ParseInt(string(key.Value), 10, 64); err != nil {
+		if current, err = strconv.ParseInt(string(key.Value), 10, 64); err != nil || op.Canonical && strconv.FormatInt(current, 10) != string(key.Value) {
 			return key.outcome(pb.Code_CODE_NOT_A_NUMBER)
 		}
 		expiry = key.ExpireTime

@@ -1,0 +1,90 @@
+package resp
+
+import (
+	"context"
+
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// admitted is the cluster as a connection reaches it: through the gateway, with the client's token and limits.
+type admitted struct{ *conn }
+
+func (a admitted) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
+	return a.backend().Gateway.Do(ctx, a.client, op)
+}
+
+func (a admitted) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route.Scan, error) {
+	result, rest := a.backend().Gateway.Scan(ctx, a.client, scan)
+	return result.Scan.GetEntries(), rest, route.Err(result)
+}
+
+func (c *conn) store(tenant keyspace.Tenant) view.Store {
+	return view.Store{Context: c.server.ctx, Cluster: admitted{c}, Tenant: tenant}
+}
+
+// runJob has some steps admitted, and carries them out as one.
+func (c *conn) runJob(steps []work.Step, watched []*peerpb.WatchedKey) (outcome *peerpb.JobOutcome) {
+	backend, ctx := c.backend(), c.server.ctx
+	job := &peerpb.Job{Tenant: string(c.tenant), Watched: watched, Protocol: uint32(c.protocol), Caller: c.client.Name, MayWrite: c.mayWrite()}
+	result := backend.Gateway.Admit(ctx, c.client, likeness(job, steps), func() *pb.Result {
+		if outcome = backend.Runner.Run(ctx, job, steps); outcome.Refusal != nil {
+			return outcome.Refusal
+		}
+		read := make([]*pb.Result, len(outcome.Replies)) // limits on bytes count the replies
+		for i, reply := range outcome.Replies {
+			read[i] = &pb.Result{Value: reply}
+		}
+		return &pb.Result{Results: read}
+	})
+	if result.Code != pb.Code_CODE_OK {
+		return &peerpb.JobOutcome{Refusal: result}
+	}
+	return outcome
+}
+
+// likeness returns the transaction that a job is admitted as. It has a call for each key that a step names,
+// or one if it names none. Its writes are deletes, since a job may well free space: storage limits judge the commit.
+func likeness(job *peerpb.Job, steps []work.Step) *peerpb.Op {
+	var calls []*peerpb.Op
+	add := func(step work.Step, key []byte) {
+		call := &peerpb.Op{Kind: pb.Kind_KIND_GET, Key: key}
+		if job.MayWrite && step.MayWrite() {
+			call.Kind = pb.Kind_KIND_DELETE
+		}
+		calls = append(calls, call)
+	}
+	for _, step := range steps {
+		first, keys := len(calls), step.Keys()
+		if len(keys) == 0 {
+			keys = [][]byte{nil}
+		}
+		for _, key := range keys {
+			add(step, key)
+		}
+		if operation.IsWrite(calls[first]) {
+			calls[first].Value = longest(step.Args[1:])
+		}
+	}
+	if len(calls) == 0 {
+		calls = append(calls, &peerpb.Op{Kind: pb.Kind_KIND_GET})
+	}
+	txn := operation.NewTxn(job.Tenant, calls)
+	txn.Key = calls[0].Key
+	return txn
+}
+
+func longest(args command.Args) (found []byte) {
+	for _, arg := range args {
+		if len(arg) > len(found) {
+			found = arg
+		}
+	}
+	return found
+}

@@ -1,0 +1,116 @@
+package resp
+
+import (
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// A database of up to smallDatabaseKeys is flushed by one transaction. Purging it would compact the disks of
+// all its replicas, and test suites flush all the time.
+const smallDatabaseKeys = 500
+
+// beyondOneView returns how to carry out a command that may concern more than a transaction can hold, or nil
+// if it is not such a command.
+func (c *conn) beyondOneView(cmd *command.Command, args command.Args) func() wire.Reply {
+	switch {
+	case cmd.Name == "flushdb":
+		return func() wire.Reply { return c.flushTenants(args, c.tenant) }
+	case cmd.Is(command.Lists):
+		return func() wire.Reply { return c.list(cmd, args) }
+	case cmd.Name == "copy":
+		if to, replace, _ := command.ParseCopy(args, c.database); to != c.database {
+			return func() wire.Reply { return c.copyTo(c.owner.Database(to), args[1], args[2], replace) }
+		}
+	}
+	return nil
+}
+
+func (c *conn) list(cmd *command.Command, args command.Args) wire.Reply {
+	v := view.New(c.store(c.tenant), c.backend().Gateway.Now())
+	reply := cmd.Run(command.Env{View: v, Database: c.database, Cursors: c.backend().Runner.Cursors.Of(c.server.ctx, c.tenant)}, args)
+	if err := v.Err(); err != nil {
+		return readError(err)
+	}
+	return reply
+}
+
+// copyTo reads and then writes, since no transaction spans two tenants.
+func (c *conn) copyTo(tenant keyspace.Tenant, from, to []byte, replace bool) wire.Reply {
+	records, err := c.store(c.tenant).Read([][]byte{from})
+	if err != nil {
+		return readError(err)
+	}
+	if !records[0].Found {
+		return wire.Flag(false)
+	}
+	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Key: to, Value: records[0].Value, ExpireTime: records[0].ExpireTime}
+	if !replace {
+		put.IfVersion = new(uint64(0))
+	}
+	_, result := c.store(tenant).Do([]*peerpb.Op{put})
+	if result.Code != pb.Code_CODE_OK && result.Code != pb.Code_CODE_VERSION_MISMATCH {
+		return c.writeError(result)
+	}
+	return wire.Flag(result.Code == pb.Code_CODE_OK)
+}
+
+func (c *conn) flushAll(args command.Args) wire.Reply {
+	tenants := make([]keyspace.Tenant, keyspace.Databases)
+	for n := range tenants {
+		tenants[n] = c.owner.Database(n)
+	}
+	return c.flushTenants(args, tenants...)
+}
+
+func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.Reply {
+	if refusal := command.CheckFlush(args); refusal.Failed() {
+		return refusal
+	}
+	// All are looked at first, so that an error can mean that nothing was deleted.
+	found := make([][][]byte, len(tenants))
+	for i, tenant := range tenants {
+		var err error
+		if found[i], err = c.store(tenant).List(nil, nil, smallDatabaseKeys+1); err != nil {
+			return readError(err)
+		}
+	}
+	begun := false
+	for i, keys := range found {
+		if len(keys) == 0 {
+			continue
+		}
+		if result := c.empty(tenants[i], keys); result.Code != pb.Code_CODE_OK && begun {
+			return c.writeError(partlyFlushed)
+		} else if result.Code != pb.Code_CODE_OK {
+			return c.writeError(result)
+		}
+		begun = true
+	}
+	return wire.OK
+}
+
+var partlyFlushed = operation.Refusal(pb.Code_CODE_UNKNOWN, "some keys may have been deleted")
+
+// empty deletes a tenant's keys, given the first of them.
+func (c *conn) empty(tenant keyspace.Tenant, keys [][]byte) *pb.Result {
+	if len(keys) > smallDatabaseKeys {
+		like := &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: string(tenant), Key: keys[0]}
+		return c.backend().Gateway.Admit(c.server.ctx, c.client, like, func() *pb.Result {
+			if c.backend().Purge(c.server.ctx, tenant) != nil {
+				return partlyFlushed
+			}
+			return new(pb.Result)
+		})
+	}
+	deletes := make([]*peerpb.Op, len(keys))
+	for i, key := range keys {
+		deletes[i] = &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Key: key}
+	}
+	_, result := c.store(tenant).Do(deletes)
+	return result
+}

@@ -1,0 +1,136 @@
+package resp
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
+)
+
+// A run ends once it has this many calls or bytes.
+const (
+	maxRunCalls = 256
+	maxRunBytes = 256 << 10
+)
+
+// pipeline is the run of commands that have been read and not yet carried out. A run takes effect as one
+// transaction, so no other client can see its commands out of order. It has plans or steps, but not both.
+type pipeline struct {
+	plans        []command.Plan
+	steps        []work.Step
+	calls, bytes int
+}
+
+func (p *pipeline) hasRoom(calls, bytes int) bool {
+	return p.calls+calls <= maxRunCalls && p.bytes+bytes <= maxRunBytes
+}
+
+func (c *conn) addPlan(plan command.Plan) {
+	p, calls := &c.pipeline, max(len(plan.Calls), 1)
+	if len(p.steps) > 0 || !p.hasRoom(calls, c.requestBytes) {
+		c.settle()
+	}
+	p.plans, p.calls, p.bytes = append(p.plans, plan), p.calls+calls, p.bytes+c.requestBytes
+}
+
+// addStep joins only steps with the same first key, so that each waits in its own key's line.
+func (c *conn) addStep(step work.Step) {
+	p, calls := &c.pipeline, max(len(step.Keys()), 1)
+	key := work.FirstKey([]work.Step{step})
+	if key == nil || !bytes.Equal(key, work.FirstKey(p.steps)) || !p.hasRoom(calls, c.requestBytes) {
+		c.settle()
+	}
+	p.steps, p.calls, p.bytes = append(p.steps, step), p.calls+calls, p.bytes+c.requestBytes
+}
+
+// settle carries out the run, and gives its replies.
+func (c *conn) settle() {
+	p := &c.pipeline
+	if len(p.plans) > 0 {
+		c.runPlans(p.plans, false)
+	} else if len(p.steps) > 0 {
+		c.runSteps(p.steps)
+	}
+	clear(p.plans)
+	*p = pipeline{plans: p.plans[:0]}
+}
+
+// mayFitApart reports whether a refusal of several commands together says nothing of each.
+func mayFitApart(refusal *pb.Result) bool {
+	return operation.Final(refusal) || refusal.Code == pb.Code_CODE_THROTTLED || refusal.Code == pb.Code_CODE_DISK_FULL
+}
+
+// runPlans halves a run in which some call fails, until that call stands alone.
+func (c *conn) runPlans(plans []command.Plan, sentBefore bool) {
+	if c.closing {
+		return
+	}
+	calls := callsOf(plans, sentBefore)
+	var results []*pb.Result
+	var whole *pb.Result
+	writes := slices.ContainsFunc(calls, operation.IsWrite)
+	if len(calls) > 0 {
+		results, whole = c.store(c.tenant).Do(calls)
+	}
+	switch code := whole.GetCode(); {
+	case code == pb.Code_CODE_OK, len(calls) == 1 && operation.Final(whole) && code != pb.Code_CODE_INVALID:
+		for _, plan := range plans {
+			c.reply(plan.Reply(results[:len(plan.Calls)]))
+			results = results[len(plan.Calls):]
+		}
+	case len(plans) > 1 && len(calls) > 1 && mayFitApart(whole):
+		c.runPlans(plans[:len(plans)/2], true)
+		c.runPlans(plans[len(plans)/2:], true)
+	default:
+		refusal := errorOf(whole)
+		if writes {
+			refusal = c.writeError(whole)
+		}
+		for _, plan := range plans {
+			if len(plan.Calls) == 0 {
+				c.reply(plan.Reply(nil))
+			} else {
+				c.give(refusal)
+			}
+		}
+	}
+}
+
+// callsOf copies calls that were sent before, since the gateway has taken those over.
+func callsOf(plans []command.Plan, sentBefore bool) []*peerpb.Op {
+	if len(plans) == 1 && !sentBefore {
+		return plans[0].Calls
+	}
+	var calls []*peerpb.Op
+	for _, plan := range plans {
+		calls = append(calls, plan.Calls...)
+	}
+	for i := 0; sentBefore && i < len(calls); i++ {
+		calls[i] = calls[i].CloneVT()
+	}
+	return calls
+}
+
+func (c *conn) runSteps(steps []work.Step) {
+	if c.closing {
+		return
+	}
+	switch outcome := c.runJob(steps, nil); {
+	case outcome.Refusal == nil:
+		for _, reply := range outcome.Replies {
+			c.relay(reply)
+		}
+	case len(steps) > 1 && mayFitApart(outcome.Refusal):
+		c.runSteps(steps[:len(steps)/2])
+		c.runSteps(steps[len(steps)/2:])
+	default:
+		refusal := c.writeError(outcome.Refusal)
+		for range steps {
+			c.give(refusal)
+		}
+	}
+}

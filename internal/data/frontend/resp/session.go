@@ -1,0 +1,175 @@
+package resp
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
+	"github.com/heatsink-kv/heatsink/internal/data/gateway"
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
+)
+
+const (
+	maxLabelBytes = 1024
+	// maxCallerBytes cuts short a connection's name where it names a busy caller, as on gRPC.
+	maxCallerBytes = 64
+)
+
+var errWrongPass = wire.Error("WRONGPASS invalid username-password pair or user is disabled.")
+
+// session is who a connection's client is, and what it has chosen.
+type session struct {
+	id     int64
+	opened time.Time
+	// certificate is the grant of the client's certificate, if it has a good one.
+	certificate *auth.Grant
+	// hangUp closes the connection from any goroutine. It is called when the grant is withdrawn, until unwatchGrant.
+	hangUp       func()
+	unwatchGrant func() bool
+
+	client   gateway.Client
+	protocol wire.Protocol
+	// tenant is that of the owner's database.
+	owner, tenant keyspace.Tenant
+	database      int
+
+	name, library, libraryVersion string
+}
+
+func (s *session) mayRead() bool  { return s.client.Grant.Allows(string(s.tenant), false) }
+func (s *session) mayWrite() bool { return s.client.Grant.Allows(string(s.tenant), true) }
+
+func (c *conn) resetSession() {
+	c.protocol, c.database, c.name, c.multi = wire.RESP2, 0, "", multi{}
+	c.become(c.certificate, keyspace.DefaultTenant)
+}
+
+// become gives the connection a grant. On a node with TLS, nil makes it a guest, which has little time.
+func (c *conn) become(grant *auth.Grant, owner keyspace.Tenant) {
+	if c.unwatchGrant != nil {
+		c.unwatchGrant()
+	}
+	c.client.Grant, c.unwatchGrant = grant, grant.OnWithdrawal(c.hangUp)
+	c.owner, c.tenant = owner, owner.Database(c.database)
+	c.rename(c.name)
+	wasGuest := c.reader.Guest
+	switch c.reader.Guest = grant == nil && c.server.config.Guard != nil; {
+	case c.reader.Guest && !wasGuest:
+		_ = c.socket.SetReadDeadline(time.Now().Add(authTimeout)) // the next read fails too if this does
+	case wasGuest && !c.reader.Guest:
+		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+}
+
+// rename also names the caller: by its token, or else as it names itself, or else by its host.
+func (c *conn) rename(name string) {
+	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
+	c.name, c.client.Name = name, cmp.Or(c.client.Grant.Name(), name[:min(len(name), maxCallerBytes)], host, "unknown")
+}
+
+func (c *conn) auth(args command.Args) wire.Reply {
+	switch len(args) {
+	case 2:
+		return c.logIn(string(keyspace.DefaultTenant), args[1])
+	case 3:
+		return c.logIn(string(args[1]), args[2])
+	}
+	return command.ErrSyntax
+}
+
+// logIn takes the user "default" for no user, since clients send it when they are given only a password.
+func (c *conn) logIn(user string, secret []byte) wire.Reply {
+	var grant *auth.Grant
+	if guard := c.server.config.Guard; guard != nil {
+		var err error
+		if grant, err = guard.Token(string(secret)); errors.Is(err, auth.ErrNotReady) {
+			return errLoading
+		} else if err != nil {
+			return errWrongPass
+		}
+	}
+	owner := keyspace.Tenant(user)
+	if _, database := owner.Owner(); owner == keyspace.DefaultTenant || owner == "" {
+		owner = grant.Tenant()
+	} else if database != 0 || operation.CheckTenant(user) != nil || !grant.Allows(user, false) {
+		return errWrongPass
+	}
+	c.become(grant, owner)
+	return wire.OK
+}
+
+func (c *conn) hello(args command.Args) wire.Reply {
+	protocol, name := c.protocol, []byte(c.name)
+	if len(args) > 1 {
+		n, ok := wire.ParseInteger(args[1])
+		if protocol = wire.Protocol(n); !ok {
+			return wire.Error("ERR Protocol version is not an integer or out of range")
+		} else if protocol != wire.RESP2 && protocol != wire.RESP3 {
+			return wire.Error("NOPROTO unsupported protocol version")
+		}
+	}
+	var credentials command.Args
+	for rest := args[min(len(args), 2):]; len(rest) > 0; {
+		switch {
+		case command.Is(rest[0], "auth") && len(rest) > 2:
+			credentials, rest = rest[1:3], rest[3:]
+		case command.Is(rest[0], "setname") && len(rest) > 1:
+			name, rest = rest[1], rest[2:]
+		default:
+			return wire.Errorf("ERR Syntax error in HELLO option '%.128s'", rest[0])
+		}
+	}
+	if !isLabel(name) {
+		return errBadName
+	}
+	if credentials != nil {
+		if refusal := c.logIn(string(credentials[0]), credentials[1]); refusal.Failed() {
+			return refusal
+		}
+	}
+	if c.reader.Guest {
+		return wire.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
+			"option can be used to authenticate the client and select the RESP protocol version at the same time")
+	}
+	c.protocol = protocol
+	c.rename(string(name))
+	return wire.Map(
+		wire.Bulk("server"), wire.Bulk("redis"), wire.Bulk("version"), wire.Bulk(command.RedisVersion), wire.Bulk("proto"), wire.Integer(int(protocol)),
+		wire.Bulk("id"), wire.Integer(c.id), wire.Bulk("mode"), wire.Bulk("standalone"), wire.Bulk("role"), wire.Bulk("master"), wire.Bulk("modules"), wire.Array(),
+	)
+}
+
+var errBadName = wire.Error("ERR Client names cannot contain spaces, newlines or special characters.")
+
+func isLabel(text []byte) bool {
+	return len(text) <= maxLabelBytes && !slices.ContainsFunc(text, func(c byte) bool { return c < '!' || c > '~' })
+}
+
+func (c *conn) selectDatabase(args command.Args) wire.Reply {
+	database, refusal := command.ParseDatabase(args[1])
+	if !refusal.Failed() {
+		c.database, c.tenant = database, c.owner.Database(database)
+	}
+	return refusal
+}
+
+func (c *conn) quit(command.Args) wire.Reply {
+	c.reply(wire.OK)
+	c.closing = true
+	return answered
+}
+
+func (c *conn) reset(command.Args) wire.Reply {
+	c.resetSession()
+	return wire.Status("RESET")
+}
+
+func lower(word []byte) string { return strings.ToLower(string(word)) }
+func upper(word []byte) string { return strings.ToUpper(string(word)) }
