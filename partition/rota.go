@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,8 @@ type rota[T any] struct {
 	circumstances circumstances
 	// places has the replicas with data in the order of their ranges, and then the empty ones.
 	places []place[T]
+	// spare is the memory of the last list, for the next one.
+	spare []place[T]
 }
 
 // place is one replica in a rota. It points straight at what shows a change, so that a resting replica
@@ -71,11 +74,19 @@ func (o *rota[T]) visit(s *shared, work func(r *Replica, kept *T) time.Duration)
 	}
 }
 
+// list takes up a new set of replicas. Those that were in the last one go on resting.
 func (o *rota[T]) list(set *replicaSet) {
-	clear(o.places)
-	o.set, o.places = set, o.places[:0]
+	old, was := o.places, make(map[*Replica]int, len(o.places))
+	for i := range old {
+		was[old[i].replica] = i
+	}
+	o.set, o.places = set, slices.Grow(o.spare, len(set.byID))
 	add := func(r *Replica) {
-		o.places = append(o.places, place[T]{replica: r, changes: r.group.Changes(), state: &r.state})
+		if i, ok := was[r]; ok {
+			o.places = append(o.places, old[i])
+		} else {
+			o.places = append(o.places, place[T]{replica: r, changes: r.group.Changes(), state: &r.state})
+		}
 	}
 	for _, entry := range set.byRange {
 		add(entry.replica)
@@ -83,6 +94,8 @@ func (o *rota[T]) list(set *replicaSet) {
 	for _, r := range set.empty {
 		add(r)
 	}
+	clear(old)
+	o.spare = old[:0]
 }
 
 // restIf returns the longest rest if a replica has nothing to do, and otherwise none.
