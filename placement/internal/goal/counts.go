@@ -2,7 +2,6 @@ package goal
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"time"
 
@@ -108,48 +107,12 @@ func giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
 	}
 }
 
-// giveLeader passes one leader from a node to another that has clearly fewer, and reports whether it
-// did. If the two share no partition, each node in between takes one leader and passes one on.
+// giveLeader passes one leader from a node to another that has clearly fewer, and reports whether it did.
 func giveLeader(c *model.Cluster, plan *model.Plan, from *model.Node) bool {
-	reachedBy := map[*model.Node]model.Move{from: {}}
-	for queue := []*model.Node{from}; len(queue) > 0 && len(reachedBy) <= maxChainNodes; queue = queue[1:] {
-		plan.CountSearch()
-		var last model.Move
-		for m := range leaderMoves(queue[0], queue[0].Partitions()) {
-			if _, reached := reachedBy[m.To]; reached || !isHarmless(c, m) || !plan.CanStart(m) {
-				continue
-			}
-			reachedBy[m.To], queue = m, append(queue, m.To)
-			if isUneven(from.Leaders(), m.To.Leaders()) && (last.To == nil || m.To.Leaders() < last.To.Leaders()) {
-				last = m
-			}
-		}
-		if last.To == nil {
-			continue
-		}
-		why := reason.UnevenLeaders{Giver: from.ID, Taker: last.To.ID, Most: from.Leaders(), Fewest: last.To.Leaders()}
-		for m := last; m.To != nil; m = reachedBy[m.From] {
-			if why.Partition, why.From, why.To = m.Partition.ID, m.From.ID, m.To.ID; !plan.Start(m.Partition, m.Step(), why) {
-				return false
-			}
-		}
-		return true
+	search := chainSearch{
+		partitions: (*model.Node).Partitions, leaders: (*model.Node).Leaders, isUneven: isUneven, maxNodes: maxChainNodes,
+		mayMove: func(m model.Move) bool { return isHarmless(c, m) && plan.CanStart(m) },
 	}
-	return false
-}
-
-// leaderMoves yields every allowed transfer of the leadership of some partitions away from a node.
-func leaderMoves(n *model.Node, partitions []*model.Partition) iter.Seq[model.Move] {
-	return func(yield func(model.Move) bool) {
-		for _, p := range partitions {
-			if p.Leader() != n || !p.IsFree() {
-				continue
-			}
-			for _, to := range p.Voters() {
-				if m := model.LeaderMove(p, to); m.IsAllowed() && !yield(m) {
-					return
-				}
-			}
-		}
-	}
+	chain := search.shortest(plan, from)
+	return chain != nil && search.start(plan, chain)
 }

@@ -135,51 +135,32 @@ func (s *scatterer) nextReplicaMove() (next model.Move, blocked bool) {
 
 // scatterLeaders starts the transfers that it can, and reports whether others have to wait.
 func (s *scatterer) scatterLeaders() (waiting bool) {
+	search := chainSearch{
+		partitions: func(*model.Node) []*model.Partition { return s.partitions }, leaders: s.leaders,
+		isUneven: func(more, fewer int) bool { return more-fewer >= 2 },
+		mayMove:  func(m model.Move) bool { return !s.c.IsPinned(m.Partition) && m.To.Pool() == m.Partition.Pool() },
+		maxNodes: len(s.c.Nodes()), lanes: s.lanes.load, diagnosis: s.lanes.diagnosis,
+	}
 	for s.plan.CanSearch() {
-		chain := s.nextLeaderChain()
-		if len(chain) == 0 {
+		chain := s.nextLeaderChain(search)
+		if chain == nil {
 			return false
 		}
-		giver, taker := chain[0].From, chain[len(chain)-1].To
-		why := reason.UnevenLeaders{Lanes: s.lanes.load, Giver: giver.ID, Taker: taker.ID, Most: s.leaders(giver), Fewest: s.leaders(taker)}
-		for _, m := range chain {
-			step := m.Step()
-			step.Diagnosis, why.Partition, why.From, why.To = s.lanes.diagnosis, m.Partition.ID, m.From.ID, m.To.ID
-			if !s.plan.Start(m.Partition, step, why) {
-				return true
-			}
+		if !search.start(s.plan, chain) {
+			return true
 		}
 	}
 	return true
 }
 
-// nextLeaderChain returns transfers that together pass one leader from a node to another that has at
-// least two fewer. They go by way of other nodes if the two share no partition.
-func (s *scatterer) nextLeaderChain() []model.Move {
+// nextLeaderChain returns a chain from the node with the most leaders that has one to give, or nil.
+func (s *scatterer) nextLeaderChain(search chainSearch) []model.Move {
 	for _, from := range slices.Backward(s.byShare(s.leaders)) {
 		if s.leaders(from) < 2 {
 			break
 		}
-		if chain := s.shortestChain(from, s.leaders(from)-2); len(chain) > 0 {
+		if chain := search.shortest(s.plan, from); chain != nil {
 			return chain
-		}
-	}
-	return nil
-}
-
-// shortestChain returns the fewest transfers that pass one leader from a node to any node that leads
-// no more than atMost of the partitions.
-func (s *scatterer) shortestChain(from *model.Node, atMost int) []model.Move {
-	chains := map[*model.Node][]model.Move{from: nil}
-	for queue := []*model.Node{from}; len(queue) > 0; queue = queue[1:] {
-		for m := range leaderMoves(queue[0], s.partitions) {
-			if _, reached := chains[m.To]; reached || s.c.IsPinned(m.Partition) || m.To.Pool() != m.Partition.Pool() {
-				continue
-			}
-			chains[m.To], queue = append(slices.Clone(chains[m.From]), m), append(queue, m.To)
-			if s.leaders(m.To) <= atMost {
-				return chains[m.To]
-			}
 		}
 	}
 	return nil
