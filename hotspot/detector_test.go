@@ -204,6 +204,16 @@ func TestProfileFindsTheLoadMedian(t *testing.T) {
 	wantNear(t, "the heat below the true median", float64(below), 15_000, 0.05)
 }
 
+func TestProfileLeavesOutTheLoadFromBeforeARise(t *testing.T) {
+	r := newRig()
+	r.run(2*time.Second, 3000, r.cold)
+	view := r.run(750*time.Millisecond, 7500, func() Request { return get(fmt.Sprintf("hot/%04d", r.random.IntN(1000))) })
+	profile := view.Profile(keyspace.Descriptor{ID: 2, Range: keyspace.UserRange})
+	if len(profile) == 0 || profile[0].Start < address("hot/") {
+		t.Errorf("want a profile of only the hot keys, got %v", profile[:min(len(profile), 1)])
+	}
+}
+
 func TestMemoryAndReportsAreBounded(t *testing.T) {
 	heap := func() float64 {
 		var stats runtime.MemStats
@@ -231,7 +241,7 @@ func TestClockJumpsDoNotStopTheWindows(t *testing.T) {
 	r := newRig()
 	for _, jump := range []time.Duration{0, -time.Hour, 24 * 365 * time.Hour} {
 		r.now = r.now.Add(jump)
-		wantNear(t, fmt.Sprint("the rate after a jump of ", jump), r.run(2*time.Second, 1000, r.cold).Total.Reads, 1000, 0.02)
+		wantNear(t, fmt.Sprint("the rate after a jump of ", jump), r.run(2*time.Second, 3000, r.cold).Total.Reads, 1000, 0.02)
 	}
 }
 

@@ -17,6 +17,10 @@ import (
 const (
 	maxKeySamples   = 4096
 	maxKeySampleAge = age(1500 * time.Millisecond)
+	// fewestKeySamples are enough to divide a load among a few nodes.
+	fewestKeySamples = 512
+	// A load has risen if it is risenBy times what it was a moment before.
+	risenBy = 1.3
 	// Keys that differ only past this length look like one key in a profile.
 	maxSampledAddress = 896
 
@@ -72,11 +76,32 @@ func (t *keySamples) add(r *Request, place page, s *sample) {
 	m.partition, m.page, m.absent = r.Partition, place, r.Absent
 }
 
+// lifetime returns the age of the oldest samples that still say where the load falls. If the load has
+// just risen, those from before then do not: a split by them would waste pieces on cold keys.
+func (t *keySamples) lifetime(now age) age {
+	const third = maxKeySampleAge / 3
+	var counts [3]int
+	var heats [3]float32
+	for i := range t.ring {
+		if n := max(now-t.ring[i].at, 0) / third; n < 3 {
+			counts[n], heats[n] = counts[n]+1, heats[n]+t.ring[i].heat
+		}
+	}
+	switch {
+	case counts[0]+counts[1]+counts[2] == maxKeySamples: // The ring has dropped the oldest ones already.
+	case counts[0] >= fewestKeySamples && heats[0] > risenBy*heats[1]:
+		return third
+	case counts[0]+counts[1] >= fewestKeySamples && heats[0]+heats[1] > 2*risenBy*heats[2]:
+		return 2 * third
+	}
+	return maxKeySampleAge
+}
+
 // sorted returns the samples that have not expired, in address order.
 func (t *keySamples) sorted(now age) []sortKey {
-	order, shared := t.order[:0], maxSampledAddress
+	order, shared, lifetime := t.order[:0], maxSampledAddress, t.lifetime(now)
 	for i := range t.ring {
-		if m := &t.ring[i]; now-m.at <= maxKeySampleAge {
+		if m := &t.ring[i]; now-m.at <= lifetime {
 			order = append(order, sortKey{sample: m})
 			if first := order[0].sample.address; shared > len(first) || !bytes.HasPrefix(m.address, first[:shared]) {
 				shared = min(shared, sharedPrefix(first, m.address))

@@ -36,6 +36,13 @@ func (CopyDoesNotPay) template() string {
 	return "copying a replica takes about {Takes}, and load that has lasted {Lasted} may be gone before that pays"
 }
 
+// HeatMovesOn is a clause on an overloaded node whose heat is not expected to stay.
+type HeatMovesOn struct{ Stayed time.Duration }
+
+func (HeatMovesOn) template() string {
+	return "the last heat moved on after {Stayed}, which is too soon for a split or a move to pay"
+}
+
 // These clauses say why a partition is not split for its load.
 const (
 	SequenceInLanes    Fixed = "its lanes take a sequence, which is spread already"

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -138,6 +139,82 @@ func TestHeatThatHarmsNobodyCostsNoStepUntilItLasts(t *testing.T) {
 	}
 	s.wantExplained(Keys*37/100, "a step would gain little")
 	s.wantFirst(s.run("the heat stays", 15*second), placement.Split, s.elapsed)
+}
+
+// The long run of the benchmarks begins with one partition, and the heat moves from the start.
+func TestALongRunOfMovingHeatKeepsFewPartitions(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, DataBytes: 25 << 20})
+	most := 0
+	for stay := range Key(20) {
+		key, from := Keys*((62+29*stay)%100)/100, Keys*((37+29*stay)%100)/100
+		s.Load = []Stream{
+			{Rate: 2250, Pick: one(key), Grain: 8}, {Rate: 2250, Pick: Uniform(from, from+Keys/100), Writes: 0.5, Grain: 4}, {Rate: 500, Pick: everywhere, Grain: 4},
+		}
+		if _, err := s.Run(20 * second); err != nil {
+			t.Fatal(err)
+		}
+		most = max(most, len(s.partitions))
+	}
+	fmt.Fprintf(&s.text, "at most %d partitions in 20 stays\n", most)
+	if most > 25 {
+		t.Errorf("%d partitions, want at most 25", most)
+	}
+}
+
+// fullSix returns six nodes that even load has filled.
+func fullSix(t *testing.T) *story {
+	s := tell(t, Config{Nodes: 6, Partitions: 6, DataBytes: 25 << 20, Capacity: 3000})
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.Load = []Stream{{Rate: 20_000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that fills the nodes", 15*second)
+	return s
+}
+
+func TestASurgeIsSharedOutQuicklyByCopyingOnlySmallPieces(t *testing.T) {
+	s := fullSix(t)
+	s.movingHeat(2, 20_000)
+	s.Load[0].Grain = 1
+	events := s.run("most of it goes to one range", 6*second)
+	s.wantFirst(events, placement.Split, 15*second+2500*time.Millisecond)
+	for _, e := range events[1:] {
+		if p := s.owner(e.Range.Start); !e.Copies() && !events[0].Range.Overlaps(e.Range) || e.Copies() && p.SizeBytes > 256<<10 {
+			t.Errorf("a partition of %d bytes that is mostly cold was moved: %s", p.SizeBytes, e)
+		}
+	}
+	s.run("the same", 3*second)
+	s.wantEven(1.3)
+}
+
+func TestHeatThatKeepsMovingOnIsLeftAloneUntilItStays(t *testing.T) {
+	s := fullSix(t)
+	s.movingHeat(0, 20_000)
+	s.run("heat that nothing is known of", 5*second)
+	for stay := Key(1); stay < 5; stay++ {
+		s.movingHeat(stay, 20_000)
+		for _, e := range s.run("it moves on after 5 s", 5*second) {
+			if e.Diagnosis != "" && e.At > 22*second {
+				t.Errorf("chased it: %s", e)
+			}
+		}
+	}
+	s.wantExplained(Keys*71/100, "the last heat moved on after")
+	if count(s.run("it stays", 6*second), placement.Split) == 0 {
+		t.Error("want a split")
+	}
+}
+
+func TestAClusterFinishesItsOwnLayoutUnderEvenLoad(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, DataBytes: 25 << 20, Capacity: 3000})
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.Load = []Stream{{Rate: 20_000, Pick: everywhere, Writes: 0.25}}
+	s.run("even load that fills one node", 25*second)
+	s.still("the same", 30*second)
+	s.wantEven(1.15)
+	s.wantPartitions(6, 7) // the first split goes by samples, so one finer piece may be needed
 }
 
 func TestABriefDipOnAFullClusterCausesNoStep(t *testing.T) {

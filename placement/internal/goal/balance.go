@@ -18,6 +18,9 @@ const (
 	calmTime = 4 * time.Second
 	// Only the busiest maxCandidates of a node's partitions are tried.
 	maxCandidates = 48
+	// While an incident is new, a partition with less than minorLoad of a node's mean load stays where it is.
+	// Moving it would gain little, and often have to be undone once the heat itself has been shared out.
+	minorLoad = 0.25
 	// splitRetryTime is how long a partition with no good split key is left alone.
 	splitRetryTime = 5 * time.Second
 )
@@ -87,12 +90,17 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 	if g.stuck[n.ID] = whyWait(c, n); g.stuck[n.ID] != nil {
 		return false
 	}
-	partitions, waiting := candidates(n)
+	partitions, waiting := candidates(c, n)
 	r := newRelief(c, plan, n)
+	outdated := c.ReportsPredateSurge()
 	for _, p := range partitions {
-		if p.Leader() == n && p.IsMeasured() && isOversized(c, p) && g.divide(r, p, model.Answered) {
+		if p.Leader() == n && p.IsMeasured() && (!outdated || c.HasSurged(p)) && isOversized(c, p) && g.divide(r, p, model.Answered) {
 			return false
 		}
+	}
+	if outdated {
+		g.stuck[n.ID] = reason.LoadChanging
+		return false
 	}
 
 	best, ready := r.bestMoves(partitions...)
@@ -151,7 +159,7 @@ func whyWait(c *model.Cluster, n *model.Node) reason.Reason {
 		case !p.IsOn(n):
 		case p.IsChanging():
 			changing += p.WorkOn(n)[model.Spent]
-		case step != nil && step.Action == placement.Split:
+		case step != nil && step.Action == placement.Split, step == nil && p.IsReserved() && c.IsSurging():
 			splitting += p.WorkOn(n)[model.Spent]
 		}
 	}
@@ -162,18 +170,21 @@ func whyWait(c *model.Cluster, n *model.Node) reason.Reason {
 		return reason.StepsPending
 	case left > 0:
 		return reason.Unharmed{Now: c.Load.Total.Heat(), Before: reason.Rate(c.BaselineHeat()), Left: left}
+	case c.FleetingStay() > 0:
+		return reason.HeatMovesOn{Stayed: c.FleetingStay()}
 	}
 	return nil
 }
 
 // candidates returns the partitions that load a node and can be given a step, the heaviest first.
 // It also reports whether there are others that soon can be.
-func candidates(n *model.Node) (partitions []*model.Partition, waiting bool) {
+func candidates(c *model.Cluster, n *model.Node) (partitions []*model.Partition, waiting bool) {
 	for _, p := range n.Partitions() {
 		if !p.IsOn(n) || p.WorkOn(n)[model.Spent] < n.Work()[model.Spent]*leastRelief(n) {
 			continue
 		}
-		if p.IsFree() && p.IsLoadKnown() && !p.IsUnreported() && !p.IsChanging() && p.HasOnlyVoters() {
+		minor := c.IsSurging() && p.Load().Sum() < minorLoad*n.Pool().Mean()[model.Answered]
+		if !minor && p.IsFree() && p.IsLoadKnown() && !p.IsUnreported() && !p.IsChanging() && p.HasOnlyVoters() {
 			partitions = append(partitions, p)
 		} else {
 			waiting = true

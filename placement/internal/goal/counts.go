@@ -20,12 +20,12 @@ type evenCounts struct{ idle }
 func (evenCounts) Tidy(c *model.Cluster, plan *model.Plan) {
 	for _, pool := range c.Pools() {
 		// Each node gives one replica in a pass, so that the fullest few do not give all that is taken.
-		nodes := mostFirst(pool, (*model.Node).Replicas)
+		nodes, recovering := mostFirst(pool, (*model.Node).Replicas), isRecovering(c, pool)
 		for _, from := range nodes {
-			if plan.IsFull() || !plan.CanSearch() || !isUneven(from.Replicas(), nodes[len(nodes)-1].Replicas()) {
+			if recovering || plan.IsFull() || !plan.CanSearch() || !isUneven(from.Replicas(), nodes[len(nodes)-1].Replicas()) {
 				break
 			}
-			if isCalm(c, from) && !isRecovering(c, from) {
+			if isCalm(c, from) {
 				giveReplica(c, plan, from)
 			}
 		}
@@ -49,10 +49,12 @@ func isUneven(more, fewer int) bool { return more-fewer > max(1, more/20) }
 // isCalm reports whether a node's counts and load are no longer a passing state of some remedy.
 func isCalm(c *model.Cluster, n *model.Node) bool { return c.Since(n.DisturbedAt()) >= 2*calmTime }
 
-// isRecovering reports whether a node that took part in a step for load within the last minute is still
-// short of CPU. A copy that only evens the counts would slow it again.
-func isRecovering(c *model.Cluster, n *model.Node) bool {
-	return n.CPUWait > placement.StarvedWait && c.Since(n.DisturbedAt()) < time.Minute
+// isRecovering reports whether, within the last minute, one of a pool's nodes has been short of CPU and has
+// also seen a surge or a step for load. A copy that only evens the counts would slow it again.
+func isRecovering(c *model.Cluster, pool *model.Pool) bool {
+	return slices.ContainsFunc(pool.Usable(), func(n *model.Node) bool {
+		return max(c.Since(n.StarvedAt()), min(c.Since(n.DisturbedAt()), c.IncidentAge())) < time.Minute
+	})
 }
 
 // isHarmless reports whether a move for the counts would undo nothing that was done for load.

@@ -14,7 +14,8 @@ import (
 )
 
 // A tenant must stay big for bigTenantTime, so that one burst does not isolate it.
-const bigTenantTime = 500 * time.Millisecond
+// One that came with a surge counts that time from the surge.
+const bigTenantTime = model.SurgeWait
 
 // isolateTenants gives a big tenant partitions of its own, and dedicated nodes if its load earns them.
 // It ends the isolation once the tenant has cooled.
@@ -50,7 +51,9 @@ func (g *isolateTenants) Act(c *model.Cluster, plan *model.Plan) {
 	for _, t := range c.Tenants() {
 		d := g.dedications[t.Tenant]
 		if !rejoin(c, plan, t) {
-			splitOff(c, plan, t)
+			if !t.IsSplitOff() && allowsFor(c, t, placement.Split) {
+				splitAtEdgesOf(c, plan, t.Tenant, diagnosisFor(t))
+			}
 			d.adjust(c, plan, t)
 		}
 		justChanged = justChanged || c.Since(d.changedAt) < regroupTime
@@ -96,14 +99,16 @@ func (g *isolateTenants) isolate(c *model.Cluster, plan *model.Plan, name keyspa
 	b := bigTenant{since: cmp.Or(g.big[name].since, c.Now), seenAt: c.Now}
 	g.big[name] = b
 	step := tenantStep(placement.Isolate, name, nil)
+	due := c.Since(b.since) >= bigTenantTime || c.IsSurging() && c.IncidentAge() >= bigTenantTime
+	// The split need not wait until the isolation is stored, which takes long on a starved node.
+	if due && plan.StartRemedy(step, reason.Isolated{Big: whyBig(c, name)}) && c.Policy.IsOn(placement.Split) {
+		splitAtEdgesOf(c, plan, name, hotspot.BigTenant)
+	}
 	// A split for load now would leave a boundary just beside the one at the tenant's edge.
 	if c.Policy.IsOn(placement.Isolate) && !plan.IsBackingOff(step) {
 		for _, p := range c.Overlapping(step.Range) {
 			plan.Reserve(p)
 		}
-	}
-	if c.Since(b.since) >= bigTenantTime {
-		plan.StartRemedy(step, reason.Isolated{Big: whyBig(c, name)})
 	}
 }
 
@@ -122,14 +127,11 @@ func rejoin(c *model.Cluster, plan *model.Plan, t *model.Tenant) bool {
 	return true
 }
 
-// splitOff splits the partitions that reach past a tenant's edges.
-func splitOff(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
-	if t.IsSplitOff() || !allowsFor(c, t, placement.Split) {
-		return
-	}
-	r := keyspace.TenantRange(t.Tenant)
+// splitAtEdgesOf splits the partitions that reach past a tenant's edges.
+func splitAtEdgesOf(c *model.Cluster, plan *model.Plan, name keyspace.Tenant, diagnosis hotspot.Diagnosis) {
+	r := keyspace.TenantRange(name)
 	for _, p := range c.Overlapping(r) {
-		step := splitStep(p, diagnosisFor(t), r.Start, r.End)
+		step := splitStep(p, diagnosis, r.Start, r.End)
 		if len(step.SplitAt) == 0 {
 			continue
 		}
@@ -140,7 +142,7 @@ func splitOff(c *model.Cluster, plan *model.Plan, t *model.Tenant) {
 			if len(byLoad) > 0 {
 				step.Leaders = firstLeaders(c, p, shares)
 			}
-			if plan.Start(p, step, reason.SplitAtTenant{Tenant: t.Tenant, Partition: p.ID, Pieces: len(byLoad) + 1, Traffic: trafficOf(c, p)}) && len(byLoad) > 0 {
+			if plan.Start(p, step, reason.SplitAtTenant{Tenant: name, Partition: p.ID, Pieces: len(byLoad) + 1, Traffic: trafficOf(c, p)}) && len(byLoad) > 0 {
 				plan.MarkSplitForLoad(p, step.SplitAt, shares)
 			}
 		}

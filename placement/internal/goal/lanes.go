@@ -110,6 +110,12 @@ func (g *scatterLanes) Act(c *model.Cluster, plan *model.Plan) {
 		default:
 			delete(g.underWay, lanes.laneSet)
 		}
+		// A node that was given a lane back must shed other load, or it would only pass the lane on again.
+		if s != nil && c.Since(g.repeats[lanes.laneSet].triedAt) < scatterTime {
+			for _, p := range s.partitions {
+				plan.Reserve(p)
+			}
+		}
 	}
 }
 

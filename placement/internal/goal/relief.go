@@ -1,6 +1,7 @@
 package goal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/placement"
@@ -17,6 +18,11 @@ const (
 	fullGain, maxPayback = 0.5, 12
 	// No copy waits longer than this, however large it is.
 	maxPaybackTime = time.Minute
+	// A split gains little until its pieces have moved apart. So for followUpTime after one, small pieces
+	// are copied without waiting, and large ones count as gaining fullGain once the incident is no longer new.
+	followUpTime = 30 * time.Second
+	// In the choice among moves, a copy of a partition that is not small counts for this much of its gain.
+	largeDiscount = 0.6
 )
 
 // relief searches, within one pass, for the moves and splits that would take load off one node.
@@ -41,6 +47,14 @@ type scoredMove struct {
 	gain float64
 }
 
+// worth ranks moves.
+func (m scoredMove) worth() float64 {
+	if m.Copies && !m.Partition.IsSmall() {
+		return m.gain * largeDiscount
+	}
+	return m.gain
+}
+
 // bestMoves returns the move that gains most, and the best move that can start now and is not a poor
 // substitute for that one.
 func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMove) {
@@ -49,13 +63,17 @@ func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMov
 			return
 		}
 		scored := scoredMove{m, r.gain(m)}
-		if scored.gain > best.gain {
+		if scored.worth() > best.worth() {
 			best = scored
 		}
-		if scored.gain > ready.gain && !m.Partition.IsResting() && r.pays(scored) && r.plan.CanStart(m) {
+		if scored.worth() > ready.worth() && !m.Partition.IsResting() && r.pays(scored) && r.plan.CanStart(m) {
 			ready = scored
 		}
 	}
+	// A small partition that is on the move can soon move again, which may spare the copy of a large one.
+	smallPending := slices.ContainsFunc(r.from.Partitions(), func(p *model.Partition) bool {
+		return p.IsSmall() && p.IsOn(r.from) && p.Step() != nil && p.Step().Copies()
+	})
 	for _, p := range partitions {
 		if r.c.IsPinned(p) {
 			continue
@@ -65,13 +83,13 @@ func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMov
 				try(model.LeaderMove(p, to))
 			}
 		}
-		if !r.c.Policy.IsOff(placement.MoveReplica) {
+		if !r.c.Policy.IsOff(placement.MoveReplica) && (p.IsSmall() || !smallPending) {
 			for _, to := range r.targets {
 				try(model.ReplicaMove(p, r.from, to))
 			}
 		}
 	}
-	if ready.Copies && ready.gain < best.gain/2 {
+	if ready.Copies && ready.worth() < best.worth()/2 {
 		ready = scoredMove{}
 	}
 	return best, ready
@@ -79,8 +97,16 @@ func (r relief) bestMoves(partitions ...*model.Partition) (best, ready scoredMov
 
 // pays reports whether the node's excess load has lasted long enough to be worth a move's cost.
 func (r relief) pays(m scoredMove) bool {
-	payback := time.Duration(min(max(fullGain/m.gain, 1), maxPayback) * float64(r.c.CopyTime(m.Partition)))
-	return !m.Copies || r.c.Since(r.from.BusySince()) >= min(payback, maxPaybackTime)
+	c, p := r.c, m.Partition
+	followsSplit := p.IsPlacedForLoad() && c.Since(p.ResizedAt()) < followUpTime && c.Excess(r.from) > model.Slack
+	if !m.Copies || followsSplit && p.IsSmall() {
+		return true
+	}
+	lasted, times := c.Since(r.from.BusySince()), min(max(fullGain/m.gain, 1), maxPayback)
+	if followsSplit && !c.IsSurging() {
+		lasted, times = max(lasted, c.Since(p.ResizedAt())), 1
+	}
+	return lasted >= min(time.Duration(times*float64(c.CopyTime(p))), maxPaybackTime)
 }
 
 // leastRelief returns the share of a node's load that a move must take off it. The share is smaller

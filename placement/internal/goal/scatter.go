@@ -123,14 +123,18 @@ func (s *scatterer) nextReplicaMove() (next model.Move, blocked bool) {
 				if !p.IsFree() || !p.IsOn(from) || s.c.IsPinned(p) || !m.IsAllowed() {
 					continue
 				}
-				if s.plan.CanStart(m) {
+				switch {
+				case !s.plan.CanStart(m):
+					blocked = true
+				case p.Leader() != from || s.leaders(from) > s.leaders(to)+1:
 					return m, false
+				default: // The leadership would go along, and take another step to bring back.
+					next = m
 				}
-				blocked = true
 			}
 		}
 	}
-	return model.Move{}, blocked
+	return next, blocked
 }
 
 // scatterLeaders starts the transfers that it can, and reports whether others have to wait.

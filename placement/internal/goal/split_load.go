@@ -7,6 +7,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -18,6 +19,8 @@ const (
 	leastPiece = 0.06
 	// A split key may divide scans worth this share of a piece's load. Each of those scans becomes two.
 	maxCrossing = 0.25
+	// A surge with more than dominantShare of its pool's load is shared equally among all the nodes.
+	dominantShare = 0.4
 )
 
 // loadSplit is the keys that divide a partition into pieces, and each piece's share of the load.
@@ -83,7 +86,13 @@ func (r relief) chooseSplit(p *model.Partition, by model.Measure) (loadSplit, re
 // median. With more, it saves the rounds of halving, which could only ever give a power of two.
 func (r relief) wantedShares(p *model.Partition, by model.Measure) []float64 {
 	// In a large cluster that is mostly idle, the mean would be too small a piece.
-	whole, mean := p.WorkOn(r.from)[by], max(r.from.Pool().Mean()[by], float64(r.c.Policy.HotFloor)/4)
+	smallest := float64(r.c.Policy.HotFloor) / 4
+	whole, mean := p.WorkOn(r.from)[by], max(r.from.Pool().Mean()[by], smallest)
+	// Just after a large surge, the other nodes' loads are out of date, so the pieces are made equal.
+	if pool := r.from.Pool(); r.c.IsSurging() && whole > dominantShare*pool.Total()[by] {
+		count := max(1, min(slicex.Count(pool.Usable(), (*model.Node).MayLead), maxPieces, int(whole/max(smallest, 1))))
+		return slices.Repeat([]float64{1 / float64(count)}, count)
+	}
 	shed := min(r.from.Work()[by]-mean, whole)
 	var rooms []float64
 	for _, other := range r.from.Pool().Usable() {

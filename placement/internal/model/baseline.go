@@ -9,13 +9,17 @@ import (
 )
 
 const (
-	// The load counts as even while no node carries more than evenRatio times the mean.
+	// The load counts as even while no node carries more than evenRatio times the mean, and none is still being relieved.
 	evenRatio = 1.3
 	// The baseline is an average over about this much time of even load.
 	baselineTime = 4 * time.Second
+	// It falls fallSlowness times slower, because throughput drops a moment before the reports show why.
+	fallSlowness = 3
 	// Callers count as harmed once throughput has fallen short of keptShare of the baseline by a total of
 	// lossBudget seconds' worth: half the throughput takes one second, and a brief dip never counts.
-	keptShare, lossBudget = 0.8, 0.3
+	keptShare, lossBudget = 0.9, 0.4
+	// On a full cluster, an incident begins with only this much of the budget.
+	onsetLossBudget = 0.05
 	// Throughput above grownShare of the baseline is new load, which the baseline says nothing about.
 	grownShare = 1.5
 	// Uneven load that harms nobody is evened out once it has lasted harmlessTime, so that it does not
@@ -41,7 +45,7 @@ func (b *baseline) watch(c *Cluster) baseline {
 	heat := float64(c.Load.Total.Heat())
 	busy := slicex.Filter(c.usable, func(n *Node) bool {
 		ratio, _ := n.pool.Ratio(n.work)
-		return ratio > evenRatio
+		return ratio > evenRatio || c.Excess(n) > Slack && c.Since(n.disturbedAt) < harmlessTime
 	})
 	if len(c.Running) > 0 || slices.ContainsFunc(busy, func(n *Node) bool { return c.IsAboveFloor(n.work) }) {
 		if b.lost < lossBudget && b.heat > 0 {
@@ -58,9 +62,20 @@ func (b *baseline) watch(c *Cluster) baseline {
 	}
 	weight := c.elapsed.Seconds() / baselineTime.Seconds()
 	b.nodes, b.lost = len(c.usable), 0
-	b.heat += (heat - b.heat) * weight
 	b.cpuWait += time.Duration(float64(cpuWait-b.cpuWait) * weight)
+	if heat > 0 && heat < b.heat {
+		weight /= fallSlowness
+	}
+	b.heat += (heat - b.heat) * weight
 	return *b
+}
+
+// noteIncident has a new incident judged by its own loss. Nodes that were short of CPU already can show
+// harm in no other way, so their loss is believed sooner.
+func (b *baseline) noteIncident() {
+	if b.lost = 0; b.cpuWait > placement.StarvedWait {
+		b.lost = lossBudget - onsetLossBudget
+	}
 }
 
 // BaselineHeat returns what the cluster served when its load was last even.

@@ -40,6 +40,7 @@ type Cluster struct {
 	// spreadKeyReads is the reads of all spread keys, which the usable nodes share equally.
 	spreadKeyReads float64
 	baseline       baseline
+	incident       incident
 	// slowness is how many times longer than their nominal time copies have lately taken.
 	slowness float64
 }

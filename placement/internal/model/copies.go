@@ -13,6 +13,9 @@ const (
 	// Copies are taken to be firstSlowness times slower than that until one has been timed. One that hung
 	// counts as no slower than maxSlowness.
 	firstSlowness, maxSlowness = 2, 12
+	// A replica of up to smallBytes costs little more than an empty one. One of a few MiB makes its new node
+	// flush and compact, which takes seconds if that node is short of CPU.
+	smallBytes = 256 << 10
 )
 
 // copyTimes learns how long a replica takes to copy. That depends far more on how busy the nodes are
@@ -27,8 +30,19 @@ type runningCopy struct {
 	nominal time.Duration
 }
 
+// likelyBytes returns the partition's size, or the guess at it while a new piece has not been counted.
+func (p *Partition) likelyBytes() int64 {
+	if p.predicted && p.SizeBytes == 0 {
+		return p.guessedBytes
+	}
+	return p.SizeBytes
+}
+
+// IsSmall reports whether the partition holds so little that copying its data costs next to nothing.
+func (p *Partition) IsSmall() bool { return p.likelyBytes() <= smallBytes }
+
 func nominalCopyTime(p *Partition) time.Duration {
-	return copyRounds + time.Duration(float64(p.SizeBytes)/copyBytesPerSecond*float64(time.Second))
+	return copyRounds + time.Duration(float64(p.likelyBytes())/copyBytesPerSecond*float64(time.Second))
 }
 
 // watch times the copies that have ended since the last pass, and returns the slowness.

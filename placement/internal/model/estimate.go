@@ -16,10 +16,6 @@ const (
 	surpriseTime = time.Second
 	maxSwings    = 3
 	swingMemory  = 15 * time.Second
-	// A surge is one partition suddenly gaining surgeShare of the cluster's heat. The first surge in
-	// surgeMemory is believed at once.
-	surgeShare  = 0.25
-	surgeMemory = 10 * time.Second
 )
 
 // estimate smooths a partition's load. It holds a share of the cluster's heat and not a rate:
@@ -88,8 +84,9 @@ func (h *History) estimateLoad(c *Cluster) {
 		p.heat = float64(t.Heat())
 		seen[i] = Load{max(0, servedReads(t)-ofSpreadKeys[p]), float64(t.WriteHeat()) - t.Summed}
 		p.pool.reported += seen[i].Sum() + ofSpreadKeys[p]
-		if p.isSurprise(c, seen[i], total) && seen[i].Sum() > (p.share.Sum()+surgeShare)*total {
-			h.noteSurge(c)
+		// A new piece that is measured for the first time only shows that its share was foreseen wrongly.
+		if !p.steadySince.Equal(c.Now) && p.isSurprise(c, seen[i], total) && seen[i].Sum() > (p.share.Sum()+surgeShare)*total {
+			h.noteSurge(c, p, seen[i])
 		}
 	}
 	for i, p := range c.partitions {
@@ -101,22 +98,6 @@ func (h *History) estimateLoad(c *Cluster) {
 	if total > 0 {
 		c.spreadKeyReads *= c.smoothedHeat / total
 	}
-}
-
-// noteSurge takes the first surge in a while for a new incident. All estimates then follow the reports
-// until those no longer cover the time before it, and the incident inherits none of the longer waits
-// that the last one caused.
-func (h *History) noteSurge(c *Cluster) {
-	if c.Since(h.surgedAt) >= surgeMemory {
-		for _, p := range c.partitions {
-			p.steadySince, p.surprisedAt = c.Now.Add(hotspot.RecentWindow), time.Time{}
-		}
-		for _, n := range c.nodes {
-			n.pressure = pressure{}
-		}
-		h.baseline.lost = min(h.baseline.lost, lossBudget/2)
-	}
-	h.surgedAt = c.Now
 }
 
 // isSurprise reports whether a load differs from the estimate by a factor of two, and by more than noise.

@@ -16,8 +16,9 @@ type History struct {
 	nodes        map[keyspace.NodeID]*nodeHistory
 	partitions   map[keyspace.PartitionID]*partitionHistory
 	tenantWarmAt map[keyspace.Tenant]time.Time
-	// surgedAt is when a partition's load last surged.
-	surgedAt time.Time
+	// splitAt is when a split for load was last planned.
+	splitAt  time.Time
+	incident incident
 	baseline baseline
 	copies   copyTimes
 	// pieces holds the partitions that recent splits for load will make.
@@ -26,9 +27,11 @@ type History struct {
 	failures   map[topic]failure
 }
 
-// piece is a partition that a split for load will make, with the share of the heat that it should get.
+// piece is a partition that a split for load will make, with the share of the heat that it should get
+// and a guess at its size.
 type piece struct {
 	share     Load
+	sizeBytes int64
 	plannedAt time.Time
 }
 
@@ -62,9 +65,10 @@ func (h *History) Begin(snapshot placement.Snapshot, policy placement.Policy) (*
 	plan := newPlan(c, h)
 
 	h.estimateLoad(c)
+	c.incident = h.incident
 	watchLinks(c) // before sumWork, because a pool's mean leaves out the nodes with slow links
 	c.sumWork()
-	watchPressure(c)
+	h.watchPressure(c)
 	watchCooling(c)
 	c.baseline, c.slowness = h.baseline.watch(c), h.copies.watch(c)
 	h.watchTenants(c)
@@ -86,6 +90,9 @@ func (h *History) addNodes(c *Cluster) {
 		}
 		n := &Node{Node: described, nodeHistory: h.nodes[described.ID], member: true, pool: c.SharedPool()}
 		c.nodes, c.nodeByID[n.ID] = append(c.nodes, n), n
+		if n.CPUWait > placement.StarvedWait {
+			n.starvedAt = c.Now
+		}
 		if n.IsUsable() {
 			c.usable = append(c.usable, n)
 		}
@@ -133,6 +140,7 @@ func (h *History) recall(c *Cluster, p *placement.Partition) *partitionHistory {
 		var foreseen piece
 		if foreseen, past.predicted = h.pieces[p.Range]; past.predicted {
 			past.share, past.placed, past.surprisedAt = foreseen.share, true, time.Time{}
+			past.guessedBytes = foreseen.sizeBytes
 			delete(h.pieces, p.Range)
 		}
 	}

@@ -34,6 +34,7 @@ type nodeHistory struct {
 	// failedAt is when a step with the node as its target last failed.
 	failedAt    time.Time
 	disturbedAt time.Time
+	starvedAt   time.Time
 }
 
 // IsMember is false for a node that was removed, and that only descriptors still name.
@@ -59,6 +60,9 @@ func (n *Node) Work() Work { return n.work }
 
 // DisturbedAt returns when a step for load, or a merge, last involved the node.
 func (n *Node) DisturbedAt() time.Time { return n.disturbedAt }
+
+// StarvedAt returns when the node was last short of CPU.
+func (n *Node) StarvedAt() time.Time { return n.starvedAt }
 
 // MayLead reports whether the node may be made a leader.
 func (n *Node) MayLead() bool { return n.IsUsable() && !n.slow }

@@ -38,6 +38,8 @@ type partitionHistory struct {
 	lastRange         keyspace.Range
 	resizedAt, seenAt time.Time
 	recentMoves       float64
+	// guessedBytes stands in for the size of a predicted piece until its leader has counted it.
+	guessedBytes int64
 }
 
 // Leader returns nil unless a live voter leads the partition.

@@ -140,9 +140,15 @@ func (pl *Plan) MarkPlacedForLoad(p *Partition) { p.placed = true }
 // MarkSplitForLoad records that a partition is being split for its load, into pieces that should get
 // the given shares of it. The pieces can then be moved without waiting until they have been measured.
 func (pl *Plan) MarkSplitForLoad(p *Partition, keys []keyspace.Address, shares []float64) {
+	pl.history.splitAt = pl.c.Now
 	bounds := slices.Concat([]keyspace.Address{p.Range.Start}, keys, []keyspace.Address{p.Range.End})
 	for i, share := range shares {
-		pl.history.pieces[keyspace.Range{Start: bounds[i], End: bounds[i+1]}] = piece{p.share.times(share), pl.c.Now}
+		// Heat is usually narrow, and the first and the last piece get the cold data around it.
+		sizeBytes := int64(share * float64(p.SizeBytes) / 4)
+		if i == 0 || i == len(keys) {
+			sizeBytes = p.SizeBytes / 2
+		}
+		pl.history.pieces[keyspace.Range{Start: bounds[i], End: bounds[i+1]}] = piece{p.share.times(share), sizeBytes, pl.c.Now}
 	}
 }
 

@@ -11,12 +11,15 @@ const (
 	// one second, and 3% takes ten.
 	Slack        = 0.07
 	excessBudget = 0.3
-	// No excess is acted on before it has lasted shortestExcess.
+	// No excess is acted on before it has lasted shortestExcess, or SurgeWait if a surge brought it.
 	shortestExcess = time.Second
 	// The budget doubles each time that a node becomes overloaded, up to maxOverloads times, and
 	// halves with each overloadMemory. That stops the planner from chasing a load that swings.
 	maxOverloads   = 5
 	overloadMemory = 30 * time.Second
+	// For sharingTime after a split for load, an excess beyond Slack needs no budget. The pieces are being
+	// shared out then, and a node that was within the tolerance a moment ago may have been given one too many.
+	sharingTime = 8 * time.Second
 )
 
 // pressure tracks how far and how long a node has been busier than the mean.
@@ -64,7 +67,11 @@ func (c *Cluster) Excess(n *Node) float64 {
 	return max(0, ratio-1-c.Tolerance(n.pool))
 }
 
-func watchPressure(c *Cluster) {
+func (h *History) watchPressure(c *Cluster) {
+	shortest := shortestExcess
+	if c.IsSurging() {
+		shortest = SurgeWait
+	}
 	for _, n := range c.nodes {
 		n.overloads = max(0, n.overloads-c.elapsed.Seconds()/overloadMemory.Seconds())
 		excess := c.Excess(n)
@@ -74,8 +81,8 @@ func watchPressure(c *Cluster) {
 		}
 		n.busySince = c.HeldSince(n.busySince, true)
 		n.excessSeconds = max(0, n.excessSeconds+(excess-Slack)*c.elapsed.Seconds())
-		heavy := n.excessSeconds >= excessBudget*math.Exp2(n.overloads) && c.Since(n.busySince) >= shortestExcess
-		if !n.overloaded && heavy {
+		heavy := n.excessSeconds >= excessBudget*math.Exp2(n.overloads) || excess > Slack && c.Since(h.splitAt) < sharingTime
+		if !n.overloaded && heavy && c.Since(n.busySince) >= shortest {
 			n.overloaded, n.overloads = true, min(n.overloads+1, maxOverloads)
 		}
 	}
