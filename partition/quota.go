@@ -160,7 +160,7 @@ func (m *growthMeter) reserveBytes(q request, account *quota.Account, bytes int6
 	}
 	writes := m.writes
 	refusal, waits = account.Reserve(quota.Write{
-		MaxBytes: bytes, WeightBytes: int64(operation.Weight(q.op)), OnlyRequestID: !operation.AddsData(q.op),
+		MaxBytes: bytes, WeightBytes: int64(operation.Weight(q.op)), OnlyRequestID: !operation.AddsData(q.op) && !operation.KeepsValues(q.op),
 		Retry: func() { writes.submit(q) },
 	})
 	if refusal == nil && !waits {
