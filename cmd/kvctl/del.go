@@ -13,6 +13,11 @@ import (
 	"github.com/heatsink-kv/heatsink/client"
 )
 
+type deletedJSON struct {
+	keyJSON
+	Deleted bool `json:"deleted"`
+}
+
 func delCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "del KEY | --prefix PREFIX", Short: "Delete a key, or all keys with a prefix", Args: arguments(0, 1),
@@ -20,8 +25,7 @@ func delCommand(a *app) *cobra.Command {
 		Example: "  kvctl del greeting\n  kvctl del lock/report --if-version 12\n  kvctl del --prefix session/",
 	}
 	prefix := cmd.Flags().String("prefix", "", "delete every key that begins with this `text`")
-	version := cmd.Flags().Uint64("if-version", 0, "delete only if the key is at this `version`")
-	requestID := requestIDFlag(cmd)
+	options, requestID := delFlags(cmd), requestIDFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("prefix", "if-version")
 	cmd.MarkFlagsMutuallyExclusive("prefix", "request-id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -33,21 +37,22 @@ func delCommand(a *app) *cobra.Command {
 		case byPrefix:
 			return a.conn.withTenant(cmd, changes|long, func(ctx context.Context, t client.Tenant) error { return deletePrefix(ctx, a.out, t, *prefix) })
 		}
-		options := given(cmd, map[string]client.DeleteOption{
-			"if-version": client.IfVersion(client.Version(*version)), "request-id": client.RequestID(*requestID),
-		})
 		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
-			deleted, err := t.Delete(ctx, args[0], options...)
+			deleted, err := t.Delete(ctx, args[0], append(options(), client.RequestID(*requestID))...)
 			if err != nil {
 				return err
 			}
-			return printFound(a, args[0], deleted, struct {
-				keyJSON
-				Deleted bool `json:"deleted"`
-			}{jsonKey(args[0]), deleted}, "deleted")
+			return printFound(a, args[0], deleted, deletedJSON{jsonKey(args[0]), deleted}, "deleted")
 		})
 	}
 	return cmd
+}
+
+func delFlags(cmd *cobra.Command) func() []client.DeleteOption {
+	version := cmd.Flags().Uint64("if-version", 0, "delete only if the key is at this `version`")
+	return func() []client.DeleteOption {
+		return given(cmd, map[string]client.DeleteOption{"if-version": client.IfVersion(client.Version(*version))})
+	}
 }
 
 func deletePrefix(ctx context.Context, out *output, t client.Tenant, prefix string) error {

@@ -46,6 +46,16 @@ type foundJSON struct {
 	Found bool `json:"found"`
 }
 
+type foundItemJSON struct {
+	itemJSON
+	Found bool `json:"found"`
+}
+
+type versionJSON struct {
+	keyJSON
+	Version client.Version `json:"version"`
+}
+
 func requestIDFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("request-id", "", "for ten minutes, a repeat with this `id` gets the first result and changes nothing")
 }
@@ -76,10 +86,7 @@ escaped in a terminal. -o json adds its version and expiry.`,
 
 func printItem(out *output, item client.Item) error {
 	if out.json() {
-		return out.print(struct {
-			itemJSON
-			Found bool `json:"found"`
-		}{jsonItem(item), true}, nil)
+		return out.print(foundItemJSON{jsonItem(item), true}, nil)
 	}
 	if item.Age > 0 {
 		out.notef("from a cache; at most %s old", item.Age.Round(time.Millisecond))
@@ -97,29 +104,30 @@ func putCommand(a *app) *cobra.Command {
 		Long:    "Write a key. Without VALUE, it is read from standard input, byte for byte.",
 		Example: "  kvctl put greeting hello\n  kvctl put session/42 --ttl 30m < session.json\n  kvctl put lock/report mine --if-version 0\n  kvctl put -- balance -5",
 	}
-	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long; without it, any expiry is cleared")
-	version := cmd.Flags().Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
-	requestID := requestIDFlag(cmd)
+	options, requestID := putFlags(cmd), requestIDFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options := given(cmd, map[string]client.PutOption{
-			"ttl": client.TTL(*ttl), "if-version": client.IfVersion(client.Version(*version)), "request-id": client.RequestID(*requestID),
-		})
 		value, err := a.valueOf(cmd.Context(), args[1:])
 		if err != nil {
 			return err
 		}
 		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
-			written, err := t.Put(ctx, args[0], value, options...)
+			written, err := t.Put(ctx, args[0], value, append(options(), client.RequestID(*requestID))...)
 			if err != nil {
 				return err
 			}
-			return a.out.print(struct {
-				keyJSON
-				Version client.Version `json:"version"`
-			}{jsonKey(args[0]), written}, func(w io.Writer) { linef(w, "written at version %d", written) })
+			return a.out.print(versionJSON{jsonKey(args[0]), written}, func(w io.Writer) { linef(w, "written at version %d", written) })
 		})
 	}
 	return cmd
+}
+
+// putFlags declares the flags that a put also has in a transaction. Its result reads them once they are parsed.
+func putFlags(cmd *cobra.Command) func() []client.PutOption {
+	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long; without it, any expiry is cleared")
+	version := cmd.Flags().Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
+	return func() []client.PutOption {
+		return given(cmd, map[string]client.PutOption{"ttl": client.TTL(*ttl), "if-version": client.IfVersion(client.Version(*version))})
+	}
 }
 
 // valueOf returns the one argument or, if there is none, all of standard input.
@@ -155,9 +163,9 @@ func expireCommand(a *app) *cobra.Command {
 		outcome := "never expires"
 		change := func(ctx context.Context, t client.Tenant) (bool, error) { return t.Persist(ctx, key, once) }
 		if len(args) == 2 {
-			ttl, err := input.Duration(args[1])
+			ttl, err := parseTTL(args[1])
 			if err != nil {
-				return usagef("%q is not a duration, such as 90s, 30m or 48h", args[1])
+				return err
 			}
 			outcome = "expires in " + ttl.String()
 			change = func(ctx context.Context, t client.Tenant) (bool, error) { return t.Expire(ctx, key, ttl, once) }
@@ -171,4 +179,12 @@ func expireCommand(a *app) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func parseTTL(text string) (time.Duration, error) {
+	ttl, err := input.Duration(text)
+	if err != nil {
+		return 0, usagef("%q is not a duration, such as 90s, 30m or 48h", text)
+	}
+	return ttl, nil
 }
