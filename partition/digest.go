@@ -95,6 +95,9 @@ func (h *Host) Inspect(ctx context.Context, request *peerpb.InspectRequest) *pee
 		if len(response.Digest) > 0 && len(request.AgreedDigest) > 0 && !bytes.Equal(response.Digest, request.AgreedDigest) {
 			h.quarantine.diverged(r, fmt.Errorf("its data at index %d is not that of a majority", request.DigestIndex))
 		}
+		if len(request.IntentsEnd) > 0 {
+			response.Intents = r.intentsWithin(keyspace.Range{Start: keyspace.Address(request.IntentsStart), End: keyspace.Address(request.IntentsEnd)})
+		}
 		response.State = r.state.Load().Proto()
 	}
 	return response

@@ -75,7 +75,7 @@ type shared struct {
 	tallySlots, scanSlots                 *semaphore.Weighted
 	saltNews, news                        syncx.Signal
 	snapshots, truncations, followerReads atomic.Uint64
-	waitingWrites, waited                 atomic.Int64
+	waits                                 waitCounts
 }
 
 // Host is all replicas of one node. It is safe for concurrent use.

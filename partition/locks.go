@@ -113,7 +113,7 @@ func (l *locks) wait(q request) {
 	room := l.bytes == 0 || l.bytes <= budget.memoryBytes/oneQueueShare && budget.queuedBytes.Load() <= budget.memoryBytes/allQueuesShare
 	if room = room && l.waiting.Add(write, q, l.config.Clock.Uptime()); room {
 		l.charge(weight)
-		l.waitingWrites.Add(1)
+		l.waits.began()
 		if !l.running.Swap(true) {
 			l.loops.Go(l.run)
 		}
@@ -179,8 +179,7 @@ func (l *locks) answer(w *lockqueue.Waiter[request], result *pb.Result) {
 	}
 	l.mu.Unlock()
 	if l.changed.Raise(); !again {
-		l.waitingWrites.Add(-1)
-		l.waited.Add(int64(l.config.Clock.Uptime() - w.Since))
+		l.waits.ended(l.config.Clock.Uptime(), w)
 		w.Request.done(result)
 	}
 }

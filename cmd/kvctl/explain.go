@@ -18,6 +18,9 @@ type explainJSON struct {
 	Span             *spanJSON       `json:"span,omitempty"`
 	Salt             *saltJSON       `json:"salt,omitempty"`
 	StripePartitions []partitionJSON `json:"stripe_partitions,omitempty"`
+	Intent           *intentJSON     `json:"intent,omitempty"`
+	IntentUnknown    bool            `json:"intent_unknown,omitempty"`
+	Wait             *waitJSON       `json:"wait,omitempty"`
 	Reasons          []string        `json:"reasons"`
 	Events           []eventJSON     `json:"events"`
 }
@@ -26,6 +29,7 @@ func jsonExplain(tenant, key string, e *pb.ExplainResponse) explainJSON {
 	return explainJSON{
 		Tenant: tenant, keyJSON: jsonKey(key), heatJSON: jsonHeat(e.Heat), Partition: jsonPartition(e.Partition),
 		Lane: e.Lane, Span: jsonSpan(e.Span), Salt: jsonSalt(e.Salt), StripePartitions: each(e.Stripes, jsonPartition),
+		Intent: jsonIntent(e.Intent), IntentUnknown: e.IntentUnknown, Wait: jsonWait(e.Wait),
 		Reasons: listJSON(e.Reasons), Events: each(e.Events, jsonEvent),
 	}
 }
@@ -60,6 +64,7 @@ func explanation(w io.Writer, tenant, key string, e *pb.ExplainResponse) {
 	if e.Salt != nil {
 		linef(w, "It is a counter with %d stripes (%s).", e.Salt.Stripes, e.Salt.State)
 	}
+	explainTransactions(w, e)
 	for _, reason := range e.Reasons {
 		row(w, "  - "+reason)
 	}

@@ -52,6 +52,7 @@ type (
 		Partitions []hotPartitionJSON `json:"partitions"`
 		Tenants    []hotTenantJSON    `json:"tenants"`
 		Callers    []hotCallerJSON    `json:"callers"`
+		Waits      []*waitJSON        `json:"waits"`
 		Throttles  []throttleJSON     `json:"throttles"`
 		Limits     []limitJSON        `json:"limits"`
 	}
@@ -75,6 +76,7 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 		}),
 		Tenants:   each(hot.Tenants, func(t *pb.HotTenant) hotTenantJSON { return hotTenantJSON{t.Tenant, jsonHeat(t.Heat)} }),
 		Callers:   each(hot.Callers, func(c *pb.HotCaller) hotCallerJSON { return hotCallerJSON{c.Caller, jsonHeat(c.Heat)} }),
+		Waits:     each(hot.Waits, jsonWait),
 		Throttles: each(hot.Throttles, jsonThrottle),
 		Limits:    each(hot.Limits, jsonLimit),
 	}
@@ -87,7 +89,8 @@ func hotCommand(a *app) *cobra.Command {
 and any sequences: prefixes whose new keys keep rising or falling.
 Those that are hot have a diagnosis and, once it is in force, a remedy. The table
 has 20 keys and 5 of each of the others; -o json has 20 of all.
-Below them are the throttles in force, and the limits that are refusing calls.`,
+Below them are the throttles in force, and the limits that are refusing calls.
+Keys that transactions have held are listed with the time that writes waited.`,
 		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return call(a.conn, cmd, reads, pb.AdminClient.Hot, &pb.HotRequest{}, func(hot *pb.HotResponse) error {
@@ -98,7 +101,7 @@ Below them are the throttles in force, and the limits that are refusing calls.`,
 }
 
 func hotTables(w io.Writer, hot *pb.HotResponse) {
-	if hot.OpsPerS == 0 {
+	if hot.OpsPerS == 0 && len(hot.Waits) == 0 {
 		row(w, "No traffic in the last few seconds. To make some: kvctl bench viral-item")
 		return
 	}
@@ -108,6 +111,7 @@ func hotTables(w io.Writer, hot *pb.HotResponse) {
 		func(k *pb.HotKey) []string {
 			return []string{string(k.Key), k.Tenant, id(k.Partition), id(uint64(k.Stripes))}
 		})
+	waitTable(w, hot.Waits[:min(len(hot.Waits), few)])
 	heatTable(w, hot.Sequences, few, []string{"SEQUENCE", "TENANT", "DIRECTION", "LANES"}, sequenceCells)
 	heatTable(w, hot.Partitions, few, []string{"PARTITION", "START", "LEADER"},
 		func(p *pb.HotPartition) []string { return []string{id(p.Id), p.Start.GetText(), id(p.Leader)} })

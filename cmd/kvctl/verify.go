@@ -28,11 +28,12 @@ func verifyCommand(a *app) *cobra.Command {
 	var repair bool
 	cmd := &cobra.Command{
 		Use: "verify", Short: "Check that replicas agree and partitions cover the key space", Args: arguments(0, 0),
-		Long: `Check that the replicas of each partition hold the same data, and that the
-partitions cover the key space. It reads every replica in full, and is safe under
-load. A node whose disk turns out to be corrupt is rebuilt from the others. It exits
-with 1 if something differs, and with 3 if something could not be reached. With
---repair, it exits with 4 if it is cut short.
+		Long: `Check that the replicas of each partition hold the same data, that the
+partitions cover the key space, and that no transaction's intent is stuck. It reads
+every replica in full, and is safe under load. A node whose disk turns out to be
+corrupt is rebuilt from the others. It exits with 1 if something is wrong, and with
+3 if something could not be reached. With --repair, it exits with 4 if it is cut
+short.
 
 The replica that --repair deletes may be the only one that is right. Run verify
 without it first, take a backup, and copy the data directory of the node that it

@@ -105,6 +105,11 @@ func CallAddress(op, call *peerpb.Op) keyspace.Address {
 	return keyspace.Encode(keyspace.Tenant(op.Tenant), keyspace.Lane(call.Lane), call.Key)
 }
 
+// MayDecideFor reports whether an address can be the decider of an intent on another: it is a key of the same tenant.
+func MayDecideFor(decider, intent keyspace.Address) bool {
+	return decider.Whole() && decider.Tenant() == intent.Tenant()
+}
+
 // ValueBytes returns the size of the values that a result carries, a transaction's included.
 func ValueBytes(result *pb.Result) int {
 	bytes := len(result.GetValue())

@@ -471,7 +471,9 @@ type ReportRequest struct {
 	DirectoryVersion uint64           `protobuf:"varint,12,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	Replicas         []*ReplicaReport `protobuf:"bytes,13,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// The node's load or replicas have changed enough that the controller should plan now.
-	Urgent        bool `protobuf:"varint,21,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	Urgent bool `protobuf:"varint,21,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	// The keys that writes have waited for longest. The controller only shows them, and stores none.
+	Waits         []*KeyWait `protobuf:"bytes,25,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +625,13 @@ func (x *ReportRequest) GetUrgent() bool {
 		return x.Urgent
 	}
 	return false
+}
+
+func (x *ReportRequest) GetWaits() []*KeyWait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
 }
 
 type ReplicaReport struct {
@@ -1955,7 +1964,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xbf\x05\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xf0\x05\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1976,7 +1985,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\asession\x18\v \x01(\x06R\asession\x12+\n" +
 	"\x11directory_version\x18\f \x01(\x04R\x10directoryVersion\x12;\n" +
 	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\x12\x16\n" +
-	"\x06urgent\x18\x15 \x01(\bR\x06urgent\"\xd6\x02\n" +
+	"\x06urgent\x18\x15 \x01(\bR\x06urgent\x12/\n" +
+	"\x05waits\x18\x19 \x03(\v2\x19.heatsink.peer.v1.KeyWaitR\x05waits\"\xd6\x02\n" +
 	"\rReplicaReport\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.heatsink.v1.RouteR\x05route\x12\x1c\n" +
 	"\tpartition\x18\v \x01(\x04R\tpartition\x12\x18\n" +
@@ -2158,17 +2168,18 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*AdmissionReport)(nil),    // 30: heatsink.peer.v1.AdmissionReport
 	(*TenantUsageReport)(nil),  // 31: heatsink.peer.v1.TenantUsageReport
 	(*Condition)(nil),          // 32: heatsink.peer.v1.Condition
-	(*v1.Route)(nil),           // 33: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 34: heatsink.peer.v1.SaltRecord.Phase
-	(*TenantUsageReceipt)(nil), // 35: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 36: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 37: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 38: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 39: heatsink.v1.Descriptor
-	(*v1.Event)(nil),           // 40: heatsink.v1.Event
-	(*DiscardRequest)(nil),     // 41: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 42: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 43: heatsink.peer.v1.DiscardResponse
+	(*KeyWait)(nil),            // 33: heatsink.peer.v1.KeyWait
+	(*v1.Route)(nil),           // 34: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 35: heatsink.peer.v1.SaltRecord.Phase
+	(*TenantUsageReceipt)(nil), // 36: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 37: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 38: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 39: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 40: heatsink.v1.Descriptor
+	(*v1.Event)(nil),           // 41: heatsink.v1.Event
+	(*DiscardRequest)(nil),     // 42: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 43: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 44: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	26, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
@@ -2182,50 +2193,51 @@ var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	31, // 8: heatsink.peer.v1.ReportRequest.usage:type_name -> heatsink.peer.v1.TenantUsageReport
 	32, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
 	8,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	33, // 11: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	9,  // 12: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	34, // 13: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	16, // 14: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	33, // 15: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	35, // 16: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	16, // 17: heatsink.peer.v1.PushRequest.state:type_name -> heatsink.peer.v1.ClusterState
-	8,  // 18: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	18, // 19: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	25, // 20: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	19, // 21: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	20, // 22: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	17, // 23: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	36, // 24: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	37, // 25: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	38, // 26: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	19, // 27: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	39, // 28: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	23, // 29: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
-	40, // 30: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
-	23, // 31: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
-	23, // 32: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
-	0,  // 33: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
-	1,  // 34: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	4,  // 35: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	5,  // 36: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	7,  // 37: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	11, // 38: heatsink.peer.v1.Control.Push:input_type -> heatsink.peer.v1.PushRequest
-	5,  // 39: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	13, // 40: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	41, // 41: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	2,  // 42: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	42, // 43: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	6,  // 44: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 45: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	12, // 46: heatsink.peer.v1.Control.Push:output_type -> heatsink.peer.v1.PushResponse
-	6,  // 47: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	14, // 48: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	43, // 49: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	42, // [42:50] is the sub-list for method output_type
-	34, // [34:42] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	33, // 11: heatsink.peer.v1.ReportRequest.waits:type_name -> heatsink.peer.v1.KeyWait
+	34, // 12: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	9,  // 13: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	35, // 14: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	16, // 15: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	34, // 16: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	36, // 17: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	16, // 18: heatsink.peer.v1.PushRequest.state:type_name -> heatsink.peer.v1.ClusterState
+	8,  // 19: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	18, // 20: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	25, // 21: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	19, // 22: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	20, // 23: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	17, // 24: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	37, // 25: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	38, // 26: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	39, // 27: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	19, // 28: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	40, // 29: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	23, // 30: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
+	41, // 31: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
+	23, // 32: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
+	23, // 33: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
+	0,  // 34: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
+	1,  // 35: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	4,  // 36: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	5,  // 37: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	7,  // 38: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	11, // 39: heatsink.peer.v1.Control.Push:input_type -> heatsink.peer.v1.PushRequest
+	5,  // 40: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	13, // 41: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	42, // 42: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	2,  // 43: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	43, // 44: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	6,  // 45: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 46: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	12, // 47: heatsink.peer.v1.Control.Push:output_type -> heatsink.peer.v1.PushResponse
+	6,  // 48: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	14, // 49: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	44, // 50: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	43, // [43:51] is the sub-list for method output_type
+	35, // [35:43] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }

@@ -588,6 +588,68 @@ func (x *SequenceUsage) GetRecent() *Traffic {
 	return nil
 }
 
+// KeyWait is how much writes have waited for the intents on a key, over the last 5 to 10 seconds.
+type KeyWait struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// The writes that waited, and the seconds that they waited together, in each second.
+	Writes        float32 `protobuf:"fixed32,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	Seconds       float32 `protobuf:"fixed32,3,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyWait) Reset() {
+	*x = KeyWait{}
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyWait) ProtoMessage() {}
+
+func (x *KeyWait) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_load_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyWait.ProtoReflect.Descriptor instead.
+func (*KeyWait) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_load_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *KeyWait) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *KeyWait) GetWrites() float32 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+func (x *KeyWait) GetSeconds() float32 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
 var File_heatsink_peer_v1_load_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_load_proto_rawDesc = "" +
@@ -641,7 +703,11 @@ const file_heatsink_peer_v1_load_proto_rawDesc = "" +
 	"\fprefix_bytes\x18\x03 \x01(\rR\vprefixBytes\x12\x1d\n" +
 	"\n" +
 	"stem_bytes\x18\x04 \x01(\rR\tstemBytes\x121\n" +
-	"\x06recent\x18\x05 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recentB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\x06recent\x18\x05 \x01(\v2\x19.heatsink.peer.v1.TrafficR\x06recent\"U\n" +
+	"\aKeyWait\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\x02R\x06writes\x12\x18\n" +
+	"\aseconds\x18\x03 \x01(\x02R\asecondsB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_load_proto_rawDescOnce sync.Once
@@ -655,7 +721,7 @@ func file_heatsink_peer_v1_load_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_load_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_heatsink_peer_v1_load_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_heatsink_peer_v1_load_proto_goTypes = []any{
 	(*LoadReport)(nil),     // 0: heatsink.peer.v1.LoadReport
 	(*Reflex)(nil),         // 1: heatsink.peer.v1.Reflex
@@ -664,6 +730,7 @@ var file_heatsink_peer_v1_load_proto_goTypes = []any{
 	(*PartitionUsage)(nil), // 4: heatsink.peer.v1.PartitionUsage
 	(*LoadSlice)(nil),      // 5: heatsink.peer.v1.LoadSlice
 	(*SequenceUsage)(nil),  // 6: heatsink.peer.v1.SequenceUsage
+	(*KeyWait)(nil),        // 7: heatsink.peer.v1.KeyWait
 }
 var file_heatsink_peer_v1_load_proto_depIdxs = []int32{
 	3,  // 0: heatsink.peer.v1.LoadReport.total:type_name -> heatsink.peer.v1.Usage
@@ -696,7 +763,7 @@ func file_heatsink_peer_v1_load_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_load_proto_rawDesc), len(file_heatsink_peer_v1_load_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -202,7 +202,7 @@ func (x CheckpointRequest_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckpointRequest_Step.Descriptor instead.
 func (CheckpointRequest_Step) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26, 0}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27, 0}
 }
 
 // Frame holds all that a node had queued for one peer.
@@ -2135,7 +2135,10 @@ type InspectRequest struct {
 	// If set, the node waits for the hash that the digest entry at this index asked for.
 	DigestIndex uint64 `protobuf:"varint,2,opt,name=digest_index,json=digestIndex,proto3" json:"digest_index,omitempty"`
 	// If set, this is the hash that a majority has. A replica whose own hash differs stops.
-	AgreedDigest  []byte `protobuf:"bytes,3,opt,name=agreed_digest,json=agreedDigest,proto3" json:"agreed_digest,omitempty"`
+	AgreedDigest []byte `protobuf:"bytes,3,opt,name=agreed_digest,json=agreedDigest,proto3" json:"agreed_digest,omitempty"`
+	// If the end is set, the node lists some of the intents in this range.
+	IntentsStart  []byte `protobuf:"bytes,10,opt,name=intents_start,json=intentsStart,proto3" json:"intents_start,omitempty"`
+	IntentsEnd    []byte `protobuf:"bytes,11,opt,name=intents_end,json=intentsEnd,proto3" json:"intents_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2191,12 +2194,28 @@ func (x *InspectRequest) GetAgreedDigest() []byte {
 	return nil
 }
 
+func (x *InspectRequest) GetIntentsStart() []byte {
+	if x != nil {
+		return x.IntentsStart
+	}
+	return nil
+}
+
+func (x *InspectRequest) GetIntentsEnd() []byte {
+	if x != nil {
+		return x.IntentsEnd
+	}
+	return nil
+}
+
 type InspectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if the node has no data for the partition.
 	State *ReplicaState `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
 	// Unset if the replica skipped that entry by way of a snapshot, or has restarted since.
-	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// A few of the intents that were asked for: first those whose deciders lie outside their tenants, and then the oldest.
+	Intents       []*IntentReport `protobuf:"bytes,10,rep,name=intents,proto3" json:"intents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2245,6 +2264,82 @@ func (x *InspectResponse) GetDigest() []byte {
 	return nil
 }
 
+func (x *InspectResponse) GetIntents() []*IntentReport {
+	if x != nil {
+		return x.Intents
+	}
+	return nil
+}
+
+type IntentReport struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Attempt *Attempt               `protobuf:"bytes,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The nanoseconds since the attempt began.
+	Age           int64 `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
+	Writes        bool  `protobuf:"varint,4,opt,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IntentReport) Reset() {
+	*x = IntentReport{}
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IntentReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IntentReport) ProtoMessage() {}
+
+func (x *IntentReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IntentReport.ProtoReflect.Descriptor instead.
+func (*IntentReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *IntentReport) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *IntentReport) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *IntentReport) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *IntentReport) GetWrites() bool {
+	if x != nil {
+		return x.Writes
+	}
+	return false
+}
+
 type CheckpointRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Step       CheckpointRequest_Step `protobuf:"varint,1,opt,name=step,proto3,enum=heatsink.peer.v1.CheckpointRequest_Step" json:"step,omitempty"`
@@ -2260,7 +2355,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2272,7 +2367,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,7 +2380,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CheckpointRequest) GetStep() CheckpointRequest_Step {
@@ -2348,7 +2443,7 @@ type CheckpointReply struct {
 
 func (x *CheckpointReply) Reset() {
 	*x = CheckpointReply{}
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2455,7 @@ func (x *CheckpointReply) String() string {
 func (*CheckpointReply) ProtoMessage() {}
 
 func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_heatsink_peer_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2468,7 @@ func (x *CheckpointReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointReply.ProtoReflect.Descriptor instead.
 func (*CheckpointReply) Descriptor() ([]byte, []int) {
-	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_peer_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CheckpointReply) GetStates() []*ReplicaState {
@@ -2583,14 +2678,25 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\x12OUTCOME_NOT_LEADER\x10\x02\x12\x11\n" +
 	"\rOUTCOME_STALE\x10\x03\x12\x13\n" +
 	"\x0fOUTCOME_REFUSED\x10\x04\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x05\"v\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x05\"\xbc\x01\n" +
 	"\x0eInspectRequest\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12!\n" +
 	"\fdigest_index\x18\x02 \x01(\x04R\vdigestIndex\x12#\n" +
-	"\ragreed_digest\x18\x03 \x01(\fR\fagreedDigest\"_\n" +
+	"\ragreed_digest\x18\x03 \x01(\fR\fagreedDigest\x12#\n" +
+	"\rintents_start\x18\n" +
+	" \x01(\fR\fintentsStart\x12\x1f\n" +
+	"\vintents_end\x18\v \x01(\fR\n" +
+	"intentsEnd\"\x99\x01\n" +
 	"\x0fInspectResponse\x124\n" +
 	"\x05state\x18\x01 \x01(\v2\x1e.heatsink.peer.v1.ReplicaStateR\x05state\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xe9\x03\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\x128\n" +
+	"\aintents\x18\n" +
+	" \x03(\v2\x1e.heatsink.peer.v1.IntentReportR\aintents\"\x87\x01\n" +
+	"\fIntentReport\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x123\n" +
+	"\aattempt\x18\x02 \x01(\v2\x19.heatsink.peer.v1.AttemptR\aattempt\x12\x10\n" +
+	"\x03age\x18\x03 \x01(\x03R\x03age\x12\x16\n" +
+	"\x06writes\x18\x04 \x01(\bR\x06writes\"\xe9\x03\n" +
 	"\x11CheckpointRequest\x12<\n" +
 	"\x04step\x18\x01 \x01(\x0e2(.heatsink.peer.v1.CheckpointRequest.StepR\x04step\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
@@ -2648,7 +2754,7 @@ func file_heatsink_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_heatsink_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(Vote_Stage)(0),             // 0: heatsink.peer.v1.Vote.Stage
 	(ChangeResponse_Outcome)(0), // 1: heatsink.peer.v1.ChangeResponse.Outcome
@@ -2679,35 +2785,36 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*ChangeResponse)(nil),      // 26: heatsink.peer.v1.ChangeResponse
 	(*InspectRequest)(nil),      // 27: heatsink.peer.v1.InspectRequest
 	(*InspectResponse)(nil),     // 28: heatsink.peer.v1.InspectResponse
-	(*CheckpointRequest)(nil),   // 29: heatsink.peer.v1.CheckpointRequest
-	(*CheckpointReply)(nil),     // 30: heatsink.peer.v1.CheckpointReply
-	nil,                         // 31: heatsink.peer.v1.CheckpointRequest.CommittedEntry
-	(*Op)(nil),                  // 32: heatsink.peer.v1.Op
-	(*v1.Result)(nil),           // 33: heatsink.v1.Result
-	(*v1.Descriptor)(nil),       // 34: heatsink.v1.Descriptor
-	(*DedupPage)(nil),           // 35: heatsink.peer.v1.DedupPage
-	(*ReplicaState)(nil),        // 36: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 37: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 38: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 39: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 40: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 41: heatsink.peer.v1.Clear
-	(*MultiSplit)(nil),          // 42: heatsink.peer.v1.MultiSplit
-	(*v1.Route)(nil),            // 43: heatsink.v1.Route
-	(*Attempt)(nil),             // 44: heatsink.peer.v1.Attempt
-	(*v1.ScanResult)(nil),       // 45: heatsink.v1.ScanResult
-	(*v1.MapRequest)(nil),       // 46: heatsink.v1.MapRequest
-	(*OpBatch)(nil),             // 47: heatsink.peer.v1.OpBatch
-	(*DrawRequest)(nil),         // 48: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 49: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 50: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 51: heatsink.peer.v1.DrawResponse
+	(*IntentReport)(nil),        // 29: heatsink.peer.v1.IntentReport
+	(*CheckpointRequest)(nil),   // 30: heatsink.peer.v1.CheckpointRequest
+	(*CheckpointReply)(nil),     // 31: heatsink.peer.v1.CheckpointReply
+	nil,                         // 32: heatsink.peer.v1.CheckpointRequest.CommittedEntry
+	(*Op)(nil),                  // 33: heatsink.peer.v1.Op
+	(*v1.Result)(nil),           // 34: heatsink.v1.Result
+	(*v1.Descriptor)(nil),       // 35: heatsink.v1.Descriptor
+	(*DedupPage)(nil),           // 36: heatsink.peer.v1.DedupPage
+	(*ReplicaState)(nil),        // 37: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 38: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 39: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 40: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 41: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 42: heatsink.peer.v1.Clear
+	(*MultiSplit)(nil),          // 43: heatsink.peer.v1.MultiSplit
+	(*v1.Route)(nil),            // 44: heatsink.v1.Route
+	(*Attempt)(nil),             // 45: heatsink.peer.v1.Attempt
+	(*v1.ScanResult)(nil),       // 46: heatsink.v1.ScanResult
+	(*v1.MapRequest)(nil),       // 47: heatsink.v1.MapRequest
+	(*OpBatch)(nil),             // 48: heatsink.peer.v1.OpBatch
+	(*DrawRequest)(nil),         // 49: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 50: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 51: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 52: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
 	4,  // 1: heatsink.peer.v1.Frame.heartbeat:type_name -> heatsink.peer.v1.Heartbeat
-	32, // 2: heatsink.peer.v1.Frame.ops:type_name -> heatsink.peer.v1.Op
-	33, // 3: heatsink.peer.v1.Frame.results:type_name -> heatsink.v1.Result
+	33, // 2: heatsink.peer.v1.Frame.ops:type_name -> heatsink.peer.v1.Op
+	34, // 3: heatsink.peer.v1.Frame.results:type_name -> heatsink.v1.Result
 	8,  // 4: heatsink.peer.v1.Heartbeat.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
 	6,  // 5: heatsink.peer.v1.Heartbeat.cluster_time:type_name -> heatsink.peer.v1.ClusterTime
 	7,  // 6: heatsink.peer.v1.Heartbeat.your_position:type_name -> heatsink.peer.v1.DiskPosition
@@ -2724,52 +2831,54 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	11, // 17: heatsink.peer.v1.Append.entries:type_name -> heatsink.peer.v1.LogEntry
 	0,  // 18: heatsink.peer.v1.Vote.stage:type_name -> heatsink.peer.v1.Vote.Stage
 	8,  // 19: heatsink.peer.v1.TermCheck.groups:type_name -> heatsink.peer.v1.GroupHeartbeat
-	34, // 20: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
+	35, // 20: heatsink.peer.v1.Answer.partition:type_name -> heatsink.v1.Descriptor
 	18, // 21: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
 	20, // 22: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
-	35, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
-	36, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	36, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
+	37, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
 	25, // 25: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	34, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	37, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	38, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	39, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	40, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	41, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	42, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	35, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	38, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	39, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	40, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	41, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	42, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	43, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
 	1,  // 33: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	43, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	36, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	2,  // 36: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
-	44, // 37: heatsink.peer.v1.CheckpointRequest.attempt:type_name -> heatsink.peer.v1.Attempt
-	31, // 38: heatsink.peer.v1.CheckpointRequest.committed:type_name -> heatsink.peer.v1.CheckpointRequest.CommittedEntry
-	36, // 39: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	45, // 40: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
-	33, // 41: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
-	44, // 42: heatsink.peer.v1.CheckpointReply.undecided:type_name -> heatsink.peer.v1.Attempt
-	3,  // 43: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	19, // 44: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	22, // 45: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
-	24, // 46: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	27, // 47: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	29, // 48: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
-	46, // 49: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	47, // 50: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
-	48, // 51: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	3,  // 52: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
-	21, // 53: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	23, // 54: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
-	26, // 55: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	28, // 56: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	30, // 57: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
-	49, // 58: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	50, // 59: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	51, // 60: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	52, // [52:61] is the sub-list for method output_type
-	43, // [43:52] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	44, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	37, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	29, // 36: heatsink.peer.v1.InspectResponse.intents:type_name -> heatsink.peer.v1.IntentReport
+	45, // 37: heatsink.peer.v1.IntentReport.attempt:type_name -> heatsink.peer.v1.Attempt
+	2,  // 38: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
+	45, // 39: heatsink.peer.v1.CheckpointRequest.attempt:type_name -> heatsink.peer.v1.Attempt
+	32, // 40: heatsink.peer.v1.CheckpointRequest.committed:type_name -> heatsink.peer.v1.CheckpointRequest.CommittedEntry
+	37, // 41: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	46, // 42: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	34, // 43: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
+	45, // 44: heatsink.peer.v1.CheckpointReply.undecided:type_name -> heatsink.peer.v1.Attempt
+	3,  // 45: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	19, // 46: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	22, // 47: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
+	24, // 48: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	27, // 49: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	30, // 50: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
+	47, // 51: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	48, // 52: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
+	49, // 53: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	3,  // 54: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
+	21, // 55: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	23, // 56: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
+	26, // 57: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	28, // 58: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	31, // 59: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
+	50, // 60: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	51, // 61: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	52, // 62: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	54, // [54:63] is the sub-list for method output_type
+	45, // [45:54] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2813,7 +2922,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_peer_proto_rawDesc), len(file_heatsink_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -31,7 +31,7 @@ func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotRespon
 func first[T any](list []T) []T { return list[:min(len(list), busiest)] }
 
 func describeHeat(c *controller.Controller, o *controller.Overview) *pb.HotResponse {
-	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops()}
+	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops(), Waits: longestWaits(o)}
 	for _, load := range first(o.Load.Keys) {
 		tenant, _, key := load.Address.Decode()
 		p, _ := o.Owner(load.Address)

@@ -70,6 +70,7 @@ func (r *reporter) round(urgent bool) error {
 	request.Session, request.DirectoryVersion = uint64(r.session), uint64(r.directoryVersion)
 	request.Replicas = r.changedReplicas()
 	request.Usage = a.usage.report(r.session == 0)
+	request.Waits = a.config.Host.Waits()
 	request.Admission = a.config.Gateway.Admitter().Report()
 	ctx, cancel := context.WithTimeout(a.ctx, reportTimeout)
 	defer cancel()

@@ -1,6 +1,6 @@
 // Package verify checks that the replicas of each partition hold the same data, and that the
 // partitions cover the key space with no gap or overlap. A Verifier does so for `kvctl verify`,
-// and a Scrubber does so in the background.
+// and a Scrubber does so in the background. A Verifier also looks for intents that cannot end.
 //
 // It asks the replicas themselves, and relies on nothing that the controller believes. It
 // deletes a replica only when an operator asks for a repair and a majority agrees on the data.
@@ -110,6 +110,11 @@ func segments(directory keyspace.Directory) []keyspace.Range {
 func (v *Verifier) walk(ctx context.Context, segment keyspace.Range, handle mismatchHandler) (results []*pb.VerifyResponse) {
 	for at := segment.Start; at < segment.End && ctx.Err() == nil; {
 		result, end := v.verifyAt(ctx, at, handle)
+		if result.GetVerdict() == verdictOK {
+			if stuck := v.verifyIntents(ctx, at); stuck != nil {
+				result.Verdict, result.Detail = stuck.GetVerdict(), result.GetDetail()+", but "+stuck.GetDetail()
+			}
+		}
 		results, at = append(results, result), end
 	}
 	return results

@@ -57,6 +57,9 @@ type Waiter[R any] struct {
 	Request R
 	// Since is when it began to wait.
 	Since time.Duration
+	// Waited is for how long it has been kept back, and BlockedAt is the last key that did so, if any has.
+	Waited    time.Duration
+	BlockedAt keyspace.Address
 	// out is set from when a plan names the write until the caller says what came of it.
 	out, removed bool
 }
@@ -136,12 +139,17 @@ func (q *Queue[R]) Advance(now, limit time.Duration, holderOf func(keyspace.Addr
 	var locking []*Waiter[R]
 	for _, w := range q.waiters {
 		ready := !w.out
+		if ready {
+			w.Waited = now - w.Since
+		}
 		for _, key := range w.Keys {
 			if attempt := holderOf(key); attempt != nil && !w.out && AgeOf(attempt) != w.Age {
-				ready = false
+				ready, w.BlockedAt = false, key
 				blockers.add(attempt, key, w.Age)
 			}
-			ready = ready && !(w.Locks && claimed[key])
+			if ready && w.Locks && claimed[key] {
+				ready, w.BlockedAt = false, key
+			}
 		}
 		overdue := !w.out && (limit == 0 || !ready && now-w.Since >= limit)
 		switch {

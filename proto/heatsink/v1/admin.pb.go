@@ -28,7 +28,7 @@ type VerifyResponse_Verdict int32
 const (
 	VerifyResponse_VERDICT_UNSPECIFIED VerifyResponse_Verdict = 0
 	VerifyResponse_VERDICT_OK          VerifyResponse_Verdict = 1
-	// Replicas differ, or partitions overlap.
+	// Replicas differ, partitions overlap, or an intent has no way to end.
 	VerifyResponse_VERDICT_FAILED VerifyResponse_Verdict = 2
 	// Something could not be reached, so not all was compared.
 	VerifyResponse_VERDICT_INCOMPLETE VerifyResponse_Verdict = 3
@@ -126,7 +126,7 @@ func (x CreateTenantRequest_Layout) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateTenantRequest_Layout.Descriptor instead.
 func (CreateTenantRequest_Layout) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45, 0}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47, 0}
 }
 
 type InitRequest struct {
@@ -1784,8 +1784,10 @@ type HotResponse struct {
 	// Runs of rising or falling keys that take many writes, bucketed or not.
 	Sequences []*HotSequence `protobuf:"bytes,6,rep,name=sequences,proto3" json:"sequences,omitempty"`
 	// The limits that are refusing calls, and all throttles.
-	Limits        []*Limit    `protobuf:"bytes,7,rep,name=limits,proto3" json:"limits,omitempty"`
-	Throttles     []*Throttle `protobuf:"bytes,8,rep,name=throttles,proto3" json:"throttles,omitempty"`
+	Limits    []*Limit    `protobuf:"bytes,7,rep,name=limits,proto3" json:"limits,omitempty"`
+	Throttles []*Throttle `protobuf:"bytes,8,rep,name=throttles,proto3" json:"throttles,omitempty"`
+	// The keys that writes have waited for longest.
+	Waits         []*KeyWait `protobuf:"bytes,9,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1876,6 +1878,84 @@ func (x *HotResponse) GetThrottles() []*Throttle {
 	return nil
 }
 
+func (x *HotResponse) GetWaits() []*KeyWait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+// KeyWait is how much writes have waited for a key in the last seconds, because transactions held it.
+type KeyWait struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The writes that waited. A transaction counts as one.
+	WritesPerS float64 `protobuf:"fixed64,3,opt,name=writes_per_s,json=writesPerS,proto3" json:"writes_per_s,omitempty"`
+	// The time that they waited together, which is also how many were waiting on average.
+	SecondsPerS   float64 `protobuf:"fixed64,4,opt,name=seconds_per_s,json=secondsPerS,proto3" json:"seconds_per_s,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyWait) Reset() {
+	*x = KeyWait{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyWait) ProtoMessage() {}
+
+func (x *KeyWait) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyWait.ProtoReflect.Descriptor instead.
+func (*KeyWait) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *KeyWait) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *KeyWait) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *KeyWait) GetWritesPerS() float64 {
+	if x != nil {
+		return x.WritesPerS
+	}
+	return 0
+}
+
+func (x *KeyWait) GetSecondsPerS() float64 {
+	if x != nil {
+		return x.SecondsPerS
+	}
+	return 0
+}
+
 // HotSequence is the writes under a prefix whose keys keep rising or falling.
 type HotSequence struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1891,7 +1971,7 @@ type HotSequence struct {
 
 func (x *HotSequence) Reset() {
 	*x = HotSequence{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +1983,7 @@ func (x *HotSequence) String() string {
 func (*HotSequence) ProtoMessage() {}
 
 func (x *HotSequence) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +1996,7 @@ func (x *HotSequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotSequence.ProtoReflect.Descriptor instead.
 func (*HotSequence) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *HotSequence) GetTenant() string {
@@ -1970,7 +2050,7 @@ type Heat struct {
 
 func (x *Heat) Reset() {
 	*x = Heat{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2062,7 @@ func (x *Heat) String() string {
 func (*Heat) ProtoMessage() {}
 
 func (x *Heat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2075,7 @@ func (x *Heat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heat.ProtoReflect.Descriptor instead.
 func (*Heat) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Heat) GetReadsPerS() float64 {
@@ -2047,7 +2127,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2139,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2152,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *HotKey) GetTenant() string {
@@ -2123,7 +2203,7 @@ type HotPartition struct {
 
 func (x *HotPartition) Reset() {
 	*x = HotPartition{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2135,7 +2215,7 @@ func (x *HotPartition) String() string {
 func (*HotPartition) ProtoMessage() {}
 
 func (x *HotPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2148,7 +2228,7 @@ func (x *HotPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotPartition.ProtoReflect.Descriptor instead.
 func (*HotPartition) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *HotPartition) GetId() uint64 {
@@ -2196,7 +2276,7 @@ type HotTenant struct {
 
 func (x *HotTenant) Reset() {
 	*x = HotTenant{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2288,7 @@ func (x *HotTenant) String() string {
 func (*HotTenant) ProtoMessage() {}
 
 func (x *HotTenant) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2301,7 @@ func (x *HotTenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotTenant.ProtoReflect.Descriptor instead.
 func (*HotTenant) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HotTenant) GetTenant() string {
@@ -2248,7 +2328,7 @@ type HotCaller struct {
 
 func (x *HotCaller) Reset() {
 	*x = HotCaller{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2340,7 @@ func (x *HotCaller) String() string {
 func (*HotCaller) ProtoMessage() {}
 
 func (x *HotCaller) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2353,7 @@ func (x *HotCaller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotCaller.ProtoReflect.Descriptor instead.
 func (*HotCaller) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HotCaller) GetCaller() string {
@@ -2304,7 +2384,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2316,7 +2396,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2329,7 +2409,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *EventsRequest) GetAfter() uint64 {
@@ -2383,7 +2463,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +2475,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +2488,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -2498,7 +2578,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2510,7 +2590,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2523,7 +2603,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ExplainRequest) GetTenant() string {
@@ -2553,15 +2633,20 @@ type ExplainResponse struct {
 	Lane uint32      `protobuf:"varint,5,opt,name=lane,proto3" json:"lane,omitempty"`
 	Span *SpanStatus `protobuf:"bytes,6,opt,name=span,proto3" json:"span,omitempty"`
 	// Set if the key is salted, with the partition of each stripe, in order.
-	Salt          *SaltStatus        `protobuf:"bytes,7,opt,name=salt,proto3" json:"salt,omitempty"`
-	Stripes       []*PartitionStatus `protobuf:"bytes,8,rep,name=stripes,proto3" json:"stripes,omitempty"`
+	Salt    *SaltStatus        `protobuf:"bytes,7,opt,name=salt,proto3" json:"salt,omitempty"`
+	Stripes []*PartitionStatus `protobuf:"bytes,8,rep,name=stripes,proto3" json:"stripes,omitempty"`
+	// Set if a transaction holds the key now. If the key's leader did not say, intent_unknown is set.
+	Intent        *IntentStatus `protobuf:"bytes,9,opt,name=intent,proto3" json:"intent,omitempty"`
+	IntentUnknown bool          `protobuf:"varint,10,opt,name=intent_unknown,json=intentUnknown,proto3" json:"intent_unknown,omitempty"`
+	// Set if the key is among those that writes have waited for longest.
+	Wait          *KeyWait `protobuf:"bytes,11,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2573,7 +2658,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2586,7 +2671,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ExplainResponse) GetPartition() *PartitionStatus {
@@ -2645,6 +2730,107 @@ func (x *ExplainResponse) GetStripes() []*PartitionStatus {
 	return nil
 }
 
+func (x *ExplainResponse) GetIntent() *IntentStatus {
+	if x != nil {
+		return x.Intent
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetIntentUnknown() bool {
+	if x != nil {
+		return x.IntentUnknown
+	}
+	return false
+}
+
+func (x *ExplainResponse) GetWait() *KeyWait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// IntentStatus is a transaction's hold on a key.
+type IntentStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The time since the transaction's attempt began.
+	Age *durationpb.Duration `protobuf:"bytes,1,opt,name=age,proto3" json:"age,omitempty"`
+	// The key changes if the transaction commits.
+	Writes bool `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	// The key at which the transaction is decided, its partition, and the node that leads that, or 0.
+	DeciderKey       []byte `protobuf:"bytes,3,opt,name=decider_key,json=deciderKey,proto3" json:"decider_key,omitempty"`
+	DeciderPartition uint64 `protobuf:"varint,4,opt,name=decider_partition,json=deciderPartition,proto3" json:"decider_partition,omitempty"`
+	DeciderLeader    uint64 `protobuf:"varint,5,opt,name=decider_leader,json=deciderLeader,proto3" json:"decider_leader,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *IntentStatus) Reset() {
+	*x = IntentStatus{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IntentStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IntentStatus) ProtoMessage() {}
+
+func (x *IntentStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IntentStatus.ProtoReflect.Descriptor instead.
+func (*IntentStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *IntentStatus) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
+func (x *IntentStatus) GetWrites() bool {
+	if x != nil {
+		return x.Writes
+	}
+	return false
+}
+
+func (x *IntentStatus) GetDeciderKey() []byte {
+	if x != nil {
+		return x.DeciderKey
+	}
+	return nil
+}
+
+func (x *IntentStatus) GetDeciderPartition() uint64 {
+	if x != nil {
+		return x.DeciderPartition
+	}
+	return 0
+}
+
+func (x *IntentStatus) GetDeciderLeader() uint64 {
+	if x != nil {
+		return x.DeciderLeader
+	}
+	return 0
+}
+
 type ListSettingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If set, only this one.
@@ -2655,7 +2841,7 @@ type ListSettingsRequest struct {
 
 func (x *ListSettingsRequest) Reset() {
 	*x = ListSettingsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2667,7 +2853,7 @@ func (x *ListSettingsRequest) String() string {
 func (*ListSettingsRequest) ProtoMessage() {}
 
 func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2680,7 +2866,7 @@ func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListSettingsRequest) GetName() string {
@@ -2699,7 +2885,7 @@ type ListSettingsResponse struct {
 
 func (x *ListSettingsResponse) Reset() {
 	*x = ListSettingsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2711,7 +2897,7 @@ func (x *ListSettingsResponse) String() string {
 func (*ListSettingsResponse) ProtoMessage() {}
 
 func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2724,7 +2910,7 @@ func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListSettingsResponse) GetSettings() []*Setting {
@@ -2746,7 +2932,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2944,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2957,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Setting) GetName() string {
@@ -2813,7 +2999,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +3011,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +3024,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SetSettingRequest) GetName() string {
@@ -2869,7 +3055,7 @@ type CacheKeyRequest struct {
 
 func (x *CacheKeyRequest) Reset() {
 	*x = CacheKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2881,7 +3067,7 @@ func (x *CacheKeyRequest) String() string {
 func (*CacheKeyRequest) ProtoMessage() {}
 
 func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2894,7 +3080,7 @@ func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyRequest.ProtoReflect.Descriptor instead.
 func (*CacheKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CacheKeyRequest) GetTenant() string {
@@ -2934,7 +3120,7 @@ type CacheKeyResponse struct {
 
 func (x *CacheKeyResponse) Reset() {
 	*x = CacheKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3132,7 @@ func (x *CacheKeyResponse) String() string {
 func (*CacheKeyResponse) ProtoMessage() {}
 
 func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3145,7 @@ func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyResponse.ProtoReflect.Descriptor instead.
 func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CacheKeyResponse) GetExpireTime() *timestamppb.Timestamp {
@@ -2982,7 +3168,7 @@ type SaltKeyRequest struct {
 
 func (x *SaltKeyRequest) Reset() {
 	*x = SaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2994,7 +3180,7 @@ func (x *SaltKeyRequest) String() string {
 func (*SaltKeyRequest) ProtoMessage() {}
 
 func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3007,7 +3193,7 @@ func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*SaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SaltKeyRequest) GetTenant() string {
@@ -3040,7 +3226,7 @@ type SaltKeyResponse struct {
 
 func (x *SaltKeyResponse) Reset() {
 	*x = SaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3052,7 +3238,7 @@ func (x *SaltKeyResponse) String() string {
 func (*SaltKeyResponse) ProtoMessage() {}
 
 func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3065,7 +3251,7 @@ func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*SaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SaltKeyResponse) GetStripes() uint32 {
@@ -3085,7 +3271,7 @@ type UnsaltKeyRequest struct {
 
 func (x *UnsaltKeyRequest) Reset() {
 	*x = UnsaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3097,7 +3283,7 @@ func (x *UnsaltKeyRequest) String() string {
 func (*UnsaltKeyRequest) ProtoMessage() {}
 
 func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3110,7 +3296,7 @@ func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *UnsaltKeyRequest) GetTenant() string {
@@ -3137,7 +3323,7 @@ type UnsaltKeyResponse struct {
 
 func (x *UnsaltKeyResponse) Reset() {
 	*x = UnsaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3149,7 +3335,7 @@ func (x *UnsaltKeyResponse) String() string {
 func (*UnsaltKeyResponse) ProtoMessage() {}
 
 func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3162,7 +3348,7 @@ func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *UnsaltKeyResponse) GetWasSalted() bool {
@@ -3186,7 +3372,7 @@ type CreateTenantRequest struct {
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3198,7 +3384,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3211,7 +3397,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CreateTenantRequest) GetTenant() string {
@@ -3252,7 +3438,7 @@ type CreateTenantResponse struct {
 
 func (x *CreateTenantResponse) Reset() {
 	*x = CreateTenantResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3264,7 +3450,7 @@ func (x *CreateTenantResponse) String() string {
 func (*CreateTenantResponse) ProtoMessage() {}
 
 func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3277,7 +3463,7 @@ func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
 func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateTenantResponse) GetLanes() uint32 {
@@ -3430,7 +3616,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\"\f\n" +
 	"\n" +
-	"HotRequest\"\x8a\x03\n" +
+	"HotRequest\"\xb6\x03\n" +
 	"\vHotResponse\x12'\n" +
 	"\x04keys\x18\x01 \x03(\v2\x13.heatsink.v1.HotKeyR\x04keys\x129\n" +
 	"\n" +
@@ -3441,7 +3627,14 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tops_per_s\x18\x05 \x01(\x01R\aopsPerS\x126\n" +
 	"\tsequences\x18\x06 \x03(\v2\x18.heatsink.v1.HotSequenceR\tsequences\x12*\n" +
 	"\x06limits\x18\a \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x123\n" +
-	"\tthrottles\x18\b \x03(\v2\x15.heatsink.v1.ThrottleR\tthrottles\"\xab\x01\n" +
+	"\tthrottles\x18\b \x03(\v2\x15.heatsink.v1.ThrottleR\tthrottles\x12*\n" +
+	"\x05waits\x18\t \x03(\v2\x14.heatsink.v1.KeyWaitR\x05waits\"y\n" +
+	"\aKeyWait\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12 \n" +
+	"\fwrites_per_s\x18\x03 \x01(\x01R\n" +
+	"writesPerS\x12\"\n" +
+	"\rseconds_per_s\x18\x04 \x01(\x01R\vsecondsPerS\"\xab\x01\n" +
 	"\vHotSequence\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\fR\x06prefix\x12\x18\n" +
@@ -3492,7 +3685,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x03end\x18\v \x01(\fR\x03end\":\n" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xe0\x02\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xe4\x03\n" +
 	"\x0fExplainResponse\x12:\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1c.heatsink.v1.PartitionStatusR\tpartition\x12%\n" +
 	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\x12\x18\n" +
@@ -3501,7 +3694,18 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x04lane\x18\x05 \x01(\rR\x04lane\x12+\n" +
 	"\x04span\x18\x06 \x01(\v2\x17.heatsink.v1.SpanStatusR\x04span\x12+\n" +
 	"\x04salt\x18\a \x01(\v2\x17.heatsink.v1.SaltStatusR\x04salt\x126\n" +
-	"\astripes\x18\b \x03(\v2\x1c.heatsink.v1.PartitionStatusR\astripes\")\n" +
+	"\astripes\x18\b \x03(\v2\x1c.heatsink.v1.PartitionStatusR\astripes\x121\n" +
+	"\x06intent\x18\t \x01(\v2\x19.heatsink.v1.IntentStatusR\x06intent\x12%\n" +
+	"\x0eintent_unknown\x18\n" +
+	" \x01(\bR\rintentUnknown\x12(\n" +
+	"\x04wait\x18\v \x01(\v2\x14.heatsink.v1.KeyWaitR\x04wait\"\xc8\x01\n" +
+	"\fIntentStatus\x12+\n" +
+	"\x03age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\bR\x06writes\x12\x1f\n" +
+	"\vdecider_key\x18\x03 \x01(\fR\n" +
+	"deciderKey\x12+\n" +
+	"\x11decider_partition\x18\x04 \x01(\x04R\x10deciderPartition\x12%\n" +
+	"\x0edecider_leader\x18\x05 \x01(\x04R\rdeciderLeader\")\n" +
 	"\x13ListSettingsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"H\n" +
 	"\x14ListSettingsResponse\x120\n" +
@@ -3600,7 +3804,7 @@ func file_heatsink_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_heatsink_v1_admin_proto_goTypes = []any{
 	(VerifyResponse_Verdict)(0),     // 0: heatsink.v1.VerifyResponse.Verdict
 	(CreateTenantRequest_Layout)(0), // 1: heatsink.v1.CreateTenantRequest.Layout
@@ -3629,174 +3833,180 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*LeadPartitionRequest)(nil),    // 24: heatsink.v1.LeadPartitionRequest
 	(*HotRequest)(nil),              // 25: heatsink.v1.HotRequest
 	(*HotResponse)(nil),             // 26: heatsink.v1.HotResponse
-	(*HotSequence)(nil),             // 27: heatsink.v1.HotSequence
-	(*Heat)(nil),                    // 28: heatsink.v1.Heat
-	(*HotKey)(nil),                  // 29: heatsink.v1.HotKey
-	(*HotPartition)(nil),            // 30: heatsink.v1.HotPartition
-	(*HotTenant)(nil),               // 31: heatsink.v1.HotTenant
-	(*HotCaller)(nil),               // 32: heatsink.v1.HotCaller
-	(*EventsRequest)(nil),           // 33: heatsink.v1.EventsRequest
-	(*Event)(nil),                   // 34: heatsink.v1.Event
-	(*ExplainRequest)(nil),          // 35: heatsink.v1.ExplainRequest
-	(*ExplainResponse)(nil),         // 36: heatsink.v1.ExplainResponse
-	(*ListSettingsRequest)(nil),     // 37: heatsink.v1.ListSettingsRequest
-	(*ListSettingsResponse)(nil),    // 38: heatsink.v1.ListSettingsResponse
-	(*Setting)(nil),                 // 39: heatsink.v1.Setting
-	(*SetSettingRequest)(nil),       // 40: heatsink.v1.SetSettingRequest
-	(*CacheKeyRequest)(nil),         // 41: heatsink.v1.CacheKeyRequest
-	(*CacheKeyResponse)(nil),        // 42: heatsink.v1.CacheKeyResponse
-	(*SaltKeyRequest)(nil),          // 43: heatsink.v1.SaltKeyRequest
-	(*SaltKeyResponse)(nil),         // 44: heatsink.v1.SaltKeyResponse
-	(*UnsaltKeyRequest)(nil),        // 45: heatsink.v1.UnsaltKeyRequest
-	(*UnsaltKeyResponse)(nil),       // 46: heatsink.v1.UnsaltKeyResponse
-	(*CreateTenantRequest)(nil),     // 47: heatsink.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),    // 48: heatsink.v1.CreateTenantResponse
-	(*timestamppb.Timestamp)(nil),   // 49: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 50: google.protobuf.Duration
-	(*Limit)(nil),                   // 51: heatsink.v1.Limit
-	(*Throttle)(nil),                // 52: heatsink.v1.Throttle
-	(*HeatMapRequest)(nil),          // 53: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 54: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 55: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 56: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 57: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 58: heatsink.v1.DeleteTenantRequest
-	(*SetLimitRequest)(nil),         // 59: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 60: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 61: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 62: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 63: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 64: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 65: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 66: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 67: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 68: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 69: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 70: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 71: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 72: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 73: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 74: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 75: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 76: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 77: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 78: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 79: heatsink.v1.RestoreResponse
+	(*KeyWait)(nil),                 // 27: heatsink.v1.KeyWait
+	(*HotSequence)(nil),             // 28: heatsink.v1.HotSequence
+	(*Heat)(nil),                    // 29: heatsink.v1.Heat
+	(*HotKey)(nil),                  // 30: heatsink.v1.HotKey
+	(*HotPartition)(nil),            // 31: heatsink.v1.HotPartition
+	(*HotTenant)(nil),               // 32: heatsink.v1.HotTenant
+	(*HotCaller)(nil),               // 33: heatsink.v1.HotCaller
+	(*EventsRequest)(nil),           // 34: heatsink.v1.EventsRequest
+	(*Event)(nil),                   // 35: heatsink.v1.Event
+	(*ExplainRequest)(nil),          // 36: heatsink.v1.ExplainRequest
+	(*ExplainResponse)(nil),         // 37: heatsink.v1.ExplainResponse
+	(*IntentStatus)(nil),            // 38: heatsink.v1.IntentStatus
+	(*ListSettingsRequest)(nil),     // 39: heatsink.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),    // 40: heatsink.v1.ListSettingsResponse
+	(*Setting)(nil),                 // 41: heatsink.v1.Setting
+	(*SetSettingRequest)(nil),       // 42: heatsink.v1.SetSettingRequest
+	(*CacheKeyRequest)(nil),         // 43: heatsink.v1.CacheKeyRequest
+	(*CacheKeyResponse)(nil),        // 44: heatsink.v1.CacheKeyResponse
+	(*SaltKeyRequest)(nil),          // 45: heatsink.v1.SaltKeyRequest
+	(*SaltKeyResponse)(nil),         // 46: heatsink.v1.SaltKeyResponse
+	(*UnsaltKeyRequest)(nil),        // 47: heatsink.v1.UnsaltKeyRequest
+	(*UnsaltKeyResponse)(nil),       // 48: heatsink.v1.UnsaltKeyResponse
+	(*CreateTenantRequest)(nil),     // 49: heatsink.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),    // 50: heatsink.v1.CreateTenantResponse
+	(*timestamppb.Timestamp)(nil),   // 51: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 52: google.protobuf.Duration
+	(*Limit)(nil),                   // 53: heatsink.v1.Limit
+	(*Throttle)(nil),                // 54: heatsink.v1.Throttle
+	(*HeatMapRequest)(nil),          // 55: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 56: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 57: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 58: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 59: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 60: heatsink.v1.DeleteTenantRequest
+	(*SetLimitRequest)(nil),         // 61: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 62: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 63: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 64: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 65: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 66: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 67: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 68: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 69: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 70: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 71: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 72: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 73: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 74: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 75: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 76: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 77: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 78: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 79: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 80: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 81: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
 	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
-	49, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
+	51, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	49, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
-	50, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
+	51, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
+	52, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
 	18, // 6: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
 	17, // 7: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
 	17, // 8: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
 	19, // 9: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
 	20, // 10: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
-	29, // 11: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
-	30, // 12: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
-	31, // 13: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
-	32, // 14: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
-	27, // 15: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	51, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
-	52, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
-	19, // 18: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
-	28, // 19: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
-	28, // 20: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	17, // 21: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	17, // 22: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	28, // 23: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	28, // 24: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	28, // 25: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	49, // 26: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 27: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	28, // 28: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	34, // 29: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	19, // 30: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
-	20, // 31: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
-	18, // 32: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
-	39, // 33: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	50, // 34: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	50, // 35: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	49, // 36: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 37: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 38: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 39: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 40: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	10, // 41: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
-	13, // 42: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	14, // 43: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	15, // 44: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	21, // 45: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	22, // 46: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	23, // 47: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	24, // 48: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	25, // 49: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	33, // 50: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	35, // 51: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	53, // 52: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	37, // 53: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	40, // 54: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	41, // 55: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	43, // 56: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	45, // 57: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	47, // 58: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	54, // 59: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	55, // 60: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	56, // 61: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	57, // 62: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	58, // 63: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	59, // 64: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	60, // 65: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	61, // 66: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	62, // 67: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	63, // 68: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	64, // 69: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	65, // 70: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	66, // 71: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	67, // 72: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 73: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 74: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 75: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 76: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 77: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 78: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	16, // 79: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 80: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 81: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 82: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 83: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 84: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	34, // 85: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	36, // 86: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	68, // 87: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	38, // 88: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	39, // 89: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	42, // 90: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	44, // 91: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	46, // 92: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	48, // 93: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	69, // 94: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	70, // 95: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 96: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 97: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 98: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	71, // 99: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	72, // 100: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	73, // 101: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	74, // 102: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	75, // 103: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	76, // 104: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	77, // 105: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	78, // 106: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	79, // 107: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	73, // [73:108] is the sub-list for method output_type
-	38, // [38:73] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	30, // 11: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
+	31, // 12: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
+	32, // 13: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
+	33, // 14: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
+	28, // 15: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
+	53, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	54, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	27, // 18: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
+	19, // 19: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	29, // 20: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	29, // 21: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	17, // 22: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	17, // 23: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	29, // 24: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	29, // 25: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	29, // 26: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	51, // 27: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	18, // 28: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	29, // 29: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	35, // 30: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	19, // 31: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	20, // 32: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	18, // 33: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	38, // 34: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
+	27, // 35: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
+	52, // 36: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
+	41, // 37: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	52, // 38: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	52, // 39: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	51, // 40: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 41: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 42: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 43: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 44: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	10, // 45: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
+	13, // 46: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	14, // 47: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	15, // 48: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 49: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 50: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 51: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 52: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 53: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	34, // 54: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	36, // 55: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	55, // 56: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	39, // 57: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	42, // 58: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	43, // 59: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	45, // 60: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	47, // 61: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	49, // 62: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	56, // 63: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	57, // 64: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	58, // 65: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	59, // 66: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	60, // 67: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	61, // 68: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	62, // 69: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	63, // 70: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	64, // 71: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	65, // 72: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	66, // 73: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	67, // 74: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	68, // 75: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	69, // 76: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 77: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 78: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 79: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 80: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 81: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 82: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	16, // 83: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 84: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 85: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 86: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 87: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 88: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	35, // 89: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	37, // 90: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	70, // 91: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	40, // 92: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	41, // 93: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	44, // 94: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	46, // 95: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	48, // 96: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	50, // 97: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	71, // 98: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	72, // 99: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 100: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 101: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 102: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	73, // 103: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	74, // 104: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	75, // 105: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	76, // 106: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	77, // 107: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	78, // 108: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	79, // 109: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	80, // 110: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	81, // 111: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	77, // [77:112] is the sub-list for method output_type
+	42, // [42:77] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }
@@ -3815,7 +4025,7 @@ func file_heatsink_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_admin_proto_rawDesc), len(file_heatsink_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   47,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -78,7 +78,8 @@ type AdminClient interface {
 	// what the answering node knows.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Verify checks that the partitions cover the key space, and that the replicas
-	// of each hold the same data at the same log index.
+	// of each hold the same data at the same log index, and that no intent of a
+	// transaction is stuck.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error)
 	// ResetClock sets the cluster's time, by which keys expire, to that of the
 	// nodes' wall clocks. A majority of those must agree. It needs active version 2.
@@ -646,7 +647,8 @@ type AdminServer interface {
 	// what the answering node knows.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Verify checks that the partitions cover the key space, and that the replicas
-	// of each hold the same data at the same log index.
+	// of each hold the same data at the same log index, and that no intent of a
+	// transaction is stuck.
 	Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error
 	// ResetClock sets the cluster's time, by which keys expire, to that of the
 	// nodes' wall clocks. A majority of those must agree. It needs active version 2.
