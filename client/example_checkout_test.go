@@ -10,31 +10,23 @@ import (
 
 var errSoldOut = errors.New("sold out")
 
-// checkout takes one unit of stock and then records the order. After any error but
-// errSoldOut, call it again with the same order id, from any process.
+// checkout records an order and takes its unit of stock, or does neither. After any error
+// but errSoldOut, it is safe to call it again with the same order id, from any process.
 func checkout(ctx context.Context, shop client.Tenant, orderID, item string) error {
-	order := "order/" + orderID
-	if _, err := shop.Get(ctx, order); !errors.Is(err, client.ErrNotFound) {
-		return err // nil if an earlier attempt got all the way
-	}
-	// Within ten minutes of the last attempt, a repeat gets the first answer and takes nothing more.
-	_, err := shop.Increment(ctx, "stock/"+item, -1, client.Min(0), client.RequestID(orderID))
-	if errors.Is(err, client.ErrOutOfRange) {
+	_, err := shop.Txn().
+		Put("order/"+orderID, []byte(item), client.IfVersion(0)).
+		Increment("stock/"+item, -1, client.Min(0)).
+		Commit(ctx, client.RequestID(orderID))
+	switch {
+	case errors.Is(err, client.ErrOutOfRange):
 		return errSoldOut
-	}
-	if err != nil {
-		return err
-	}
-	_, err = shop.Put(ctx, order, []byte(item), client.IfVersion(0))
-	if errors.Is(err, client.ErrVersionMismatch) {
-		return nil // another attempt at this order was quicker
+	case errors.Is(err, client.ErrVersionMismatch):
+		return nil // the order was placed so long ago that its request id is forgotten
 	}
 	return err
 }
 
-// A checkout needs no transaction. Stock comes first, so no order is ever without its
-// unit. One that fails between the two writes, and is not retried within ten minutes,
-// leaves a unit unsold.
+// A checkout is one transaction, so there is exactly one order for each unit that is sold.
 func Example_checkout() {
 	ctx := context.Background()
 	c, stop := dialExampleNode(ctx)
