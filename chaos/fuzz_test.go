@@ -26,6 +26,11 @@ func FuzzCheckSavedRun(f *testing.F) {
 		f.Add(record, strings.ReplaceAll(calls, "W", string(workload)))
 	}
 	f.Add(record, strings.NewReplacer("W", "twin", `["2", "1"]`, `["2"]`).Replace(calls))
+	const txn = `{"end_ns": 1, "request": {"workload": "W", "kind": "txn", "calls": [{"kind": "increment", "key": "k", "delta": 1, "max": 1}]}, "reply": {"outcome": "done", "results": [{"outcome": "done", "number": 1}]}}
+`
+	for _, workload := range []history.Workload{history.Transfer, history.Checkout, history.Group} {
+		f.Add(record, strings.ReplaceAll(txn+calls[strings.Index(calls, "\n")+1:], "W", string(workload)))
+	}
 	f.Add(record, calls[:len(calls)/2])
 	f.Add("null", "")
 	f.Fuzz(func(t *testing.T, record, calls string) {

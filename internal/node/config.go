@@ -19,6 +19,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
+	"github.com/heatsink-kv/heatsink/internal/data/txn"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -87,7 +88,7 @@ func (c Config) build() version.Build { return cmp.Or(c.Seams.Build, version.Thi
 
 // CrashPoints lists the moments at which Seams.Reached is called.
 func CrashPoints() []string {
-	return slices.Concat(slicex.Texts[string](partition.CrashPoints()), executor.CrashPoints(), salt.CrashPoints())
+	return slices.Concat(slicex.Texts[string](partition.CrashPoints()), executor.CrashPoints(), salt.CrashPoints(), txn.CrashPoints())
 }
 
 // Check returns an error that names the flag at fault, unless a node can start with c.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anishathalye/porcupine"
+
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
@@ -32,6 +34,7 @@ type Finding struct {
 	Evidence []history.Call
 	// searched is set in place of Evidence if porcupine found no linearization of these calls.
 	searched []history.Call
+	model    porcupine.Model
 }
 
 // Report is the result of one check.
@@ -71,6 +74,7 @@ func (r *Report) doubt(format string, args ...any) {
 func All(record *history.Record, timeout time.Duration) []Report {
 	sent := applyPermits(record.Calls, record.Permits)
 	calls, repeats := foldRepeats(sent)
+	calls = append(calls, lentParts(calls)...)
 	of := func(workload history.Workload) []history.Call {
 		return filter(calls, func(c history.Call) bool { return c.Request.Workload == workload })
 	}
@@ -80,6 +84,9 @@ func All(record *history.Record, timeout time.Duration) []Report {
 	apart, refusals := checkTenants(calls)
 	return []Report{
 		checkRegisters(of(history.Register), timeout),
+		checkGroups(of(history.Group), timeout),
+		checkTransfers(of(history.Transfer)),
+		checkCheckouts(of(history.Checkout)),
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),
@@ -98,14 +105,33 @@ func All(record *history.Record, timeout time.Duration) []Report {
 	}
 }
 
+// lentParts returns the calls inside transactions that are on the keys of other workloads.
+func lentParts(calls []history.Call) (lent []history.Call) {
+	for _, call := range calls {
+		if call.Request.Kind == history.Txn {
+			lent = append(lent, filter(call.Parts(), func(part history.Call) bool { return part.Request.Workload != "" })...)
+		}
+	}
+	return lent
+}
+
 var filter = slicex.Filter[history.Call]
 
 type tenantKey struct{ tenant, key string }
 
+func (k tenantKey) String() string { return k.tenant + "/" + k.key }
+
 func keyOf(call history.Call) tenantKey { return tenantKey{call.Request.Tenant, call.Request.Key} }
 
 // byKey returns the calls of each key, in the order of the keys.
-func byKey(calls []history.Call) [][]history.Call {
+func byKey(calls []history.Call) [][]history.Call { return sortInto(calls, keyOf) }
+
+func groupOf(call history.Call) tenantKey { return tenantKey{call.Request.Tenant, call.Request.Group} }
+
+// byGroup returns the calls of each bank, sale or group.
+func byGroup(calls []history.Call) [][]history.Call { return sortInto(calls, groupOf) }
+
+func sortInto(calls []history.Call, keyOf func(history.Call) tenantKey) [][]history.Call {
 	groups := map[tenantKey][]history.Call{}
 	for _, call := range calls {
 		groups[keyOf(call)] = append(groups[keyOf(call)], call)

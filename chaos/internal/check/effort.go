@@ -8,10 +8,16 @@ import (
 )
 
 // wantedActions are what the cluster must be seen to do in a run of full length.
-var wantedActions = []struct{ action, doubt string }{
-	{"isolate", "no tenant was isolated"},
-	{history.SpreadReflex, "no node spread a key's reads by reflex"},
-	{history.FunnelReflex, "no node funnelled a key's writes by reflex"},
+var wantedActions = []struct {
+	action, doubt string
+	// with is set if the action is wanted only of runs that have this workload.
+	with history.Workload
+}{
+	{"isolate", "no tenant was isolated", ""},
+	{history.SpreadReflex, "no node spread a key's reads by reflex", ""},
+	{history.FunnelReflex, "no node funnelled a key's writes by reflex", ""},
+	{history.TxnAcross, "no transaction was committed across partitions", history.Transfer},
+	{history.TxnRecovered, "no attempt at a transaction was recovered, as after the fault kill-coordinator", history.Transfer},
 }
 
 // checkEffort makes a run inconclusive if it had too few faults or calls for a pass to mean
@@ -45,7 +51,7 @@ func checkEffort(record *history.Record) Report {
 			report.doubt("no backup was finished")
 		}
 		for _, wanted := range wantedActions {
-			if record.Actions[wanted.action] == 0 {
+			if record.Actions[wanted.action] == 0 && (wanted.with == "" || slices.Contains(record.Workloads, wanted.with)) {
 				report.doubt("%s", wanted.doubt)
 			}
 		}

@@ -19,7 +19,7 @@ func (f Finding) Drawable() bool { return len(f.searched)+len(f.Evidence) > 0 }
 // Draw writes porcupine's HTML picture of the finding, with the faults that were
 // in force around its calls.
 func (f Finding) Draw(w io.Writer, faults []history.Fault) error {
-	model, calls := registerModel, f.searched
+	model, calls := f.model, f.searched
 	if calls == nil {
 		model, calls = rejecting(f.Evidence[len(f.Evidence)-1], f.Message), f.Evidence
 	}

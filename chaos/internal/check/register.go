@@ -10,36 +10,9 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
 
-// checkRegisters checks each key's calls for linearizability. It leaves out writes that were
-// refused as unavailable or throttled, so the search fails if such a write had any effect.
+// checkRegisters checks each key's calls for linearizability.
 func checkRegisters(calls []history.Call, timeout time.Duration) Report {
-	calls = filter(calls, func(c history.Call) bool {
-		return c.Reply.Answered() || c.Request.IsWrite() && c.Reply.Outcome == history.Unknown
-	})
-	keys := byKey(calls)
-	report := Report{Name: "linearizability", Covered: fmt.Sprintf("%d calls on %d keys", len(calls), len(keys))}
-	deadline := time.Now().Add(timeout)
-	undecided := 0
-	for _, calls := range keys {
-		result := porcupine.Unknown
-		if left := time.Until(deadline); left > 0 {
-			// One hard key must not use up the time of all the others.
-			result = porcupine.CheckOperationsTimeout(registerModel, operations(calls), min(left, timeout/4+1))
-		}
-		switch result {
-		case porcupine.Illegal:
-			key := keyOf(calls[0])
-			message := fmt.Sprintf("no order of the %d calls on %q explains their replies", len(calls), key.tenant+"/"+key.key)
-			report.Findings = append(report.Findings, Finding{Verdict: Fail, Message: message, searched: calls})
-		case porcupine.Unknown:
-			undecided++
-		case porcupine.Ok:
-		}
-	}
-	if undecided > 0 {
-		report.doubt("the search ran out of time on %d keys", undecided)
-	}
-	return report
+	return search{name: "linearizability", unit: "keys", unitOf: keyOf, model: registerModel}.run(calls, timeout)
 }
 
 var registerModel = porcupine.Model{
@@ -91,7 +64,7 @@ func (r register) step(call history.Call) (register, bool) {
 	case history.Increment:
 		return next, next.value == strconv.FormatInt(reply.Number, 10)
 	default:
-		return next, request.Kind == history.Add
+		return next, request.Kind == history.Add || request.Kind == history.Check
 	}
 }
 
@@ -126,7 +99,7 @@ func (r register) apply(request history.Request) register {
 	case history.Increment, history.Add:
 		number, _ := r.number()
 		r.exists, r.value, r.newer = true, strconv.FormatInt(number+request.Delta, 10), true
-	case history.Get, history.Scan:
+	case history.Get, history.Scan, history.Check, history.Txn:
 	}
 	return r
 }

@@ -45,5 +45,6 @@ func foldRepeats(calls []history.Call) ([]history.Call, Report) {
 }
 
 func sameAnswer(a, b history.Reply) bool {
-	return a.Outcome == b.Outcome && a.Reason == b.Reason && a.Found == b.Found && a.Version == b.Version && a.Number == b.Number
+	return a.Outcome == b.Outcome && a.Reason == b.Reason && a.Found == b.Found && a.Version == b.Version && a.Number == b.Number &&
+		failedAt(a) == failedAt(b) && slices.EqualFunc(a.Results, b.Results, func(a, b history.Reply) bool { return sameAnswer(a, b) && a.Value == b.Value })
 }

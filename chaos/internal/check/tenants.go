@@ -38,7 +38,7 @@ func sightings(calls []history.Call) (all []sighting) {
 
 // traceable leaves out the keys that are incremented, which have checks of their own.
 func traceable(call history.Call) bool {
-	return call.Request.Workload != history.Register && call.Request.Workload != history.Counter
+	return call.Request.Workload != history.Register && call.Request.Workload != history.Counter && call.Request.Workload != history.Group
 }
 
 type keyValue struct{ key, value string }

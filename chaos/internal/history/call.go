@@ -5,8 +5,11 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // Workload names a kind of traffic. Each has its own keys and its own checker.
@@ -29,6 +32,12 @@ const (
 	// Twin keys are put once in each of several tenants, with values that differ, and are
 	// read and scanned in all.
 	Twin Workload = "twin"
+	// Transfer keys are the accounts of a bank. Transactions move amounts between them, and read them all.
+	Transfer Workload = "transfer"
+	// Checkout transactions each count one unit of a sale as sold, and put an order.
+	Checkout Workload = "checkout"
+	// Group keys are like those of Register, but also take transactions, and share one history.
+	Group Workload = "group"
 )
 
 // Kind names a call of the KV service.
@@ -43,6 +52,9 @@ const (
 	Increment Kind = "increment"
 	Add       Kind = "add"
 	Scan      Kind = "scan"
+	Txn       Kind = "txn"
+	// Check is only ever a call of a transaction.
+	Check Kind = "check"
 )
 
 // Outcome is what the caller was told.
@@ -90,6 +102,7 @@ type Request struct {
 	Value        string        `json:"value,omitempty"`
 	IfVersion    *Version      `json:"if_version,omitempty"`
 	Delta        int64         `json:"delta,omitempty"`
+	Min          *int64        `json:"min,omitempty"`
 	Max          *int64        `json:"max,omitempty"`
 	TTL          time.Duration `json:"ttl_ns,omitempty"`
 	MaxStaleness time.Duration `json:"max_staleness_ns,omitempty"`
@@ -101,6 +114,11 @@ type Request struct {
 	// ByScan makes a Get with a scan of the range that holds just its key. The reply
 	// then has Keys as well.
 	ByScan bool `json:"by_scan,omitempty"`
+	// Group names the keys that are judged together: a bank, a sale or a group.
+	Group string `json:"group,omitempty"`
+	// Calls are those of a transaction, which has no Key of its own. One that has a Workload is also
+	// judged by that workload's check, as if it had been sent alone.
+	Calls []Request `json:"calls,omitempty"`
 }
 
 // Reply is what came back.
@@ -118,6 +136,10 @@ type Reply struct {
 	Keys    []string      `json:"keys,omitempty"`
 	// Values are those of Keys, for Twin scans only.
 	Values []string `json:"values,omitempty"`
+	// Results has one for each call of a transaction that is done.
+	Results []Reply `json:"results,omitempty"`
+	// Index is the place of the call that made a transaction fail.
+	Index *int `json:"index,omitempty"`
 }
 
 // Call is one request and its reply. All times in a record count from the start
@@ -136,7 +158,30 @@ type Call struct {
 }
 
 // IsWrite reports whether the request may change a key.
-func (r Request) IsWrite() bool { return r.Kind != Get && r.Kind != Scan }
+func (r Request) IsWrite() bool {
+	if r.Kind == Txn {
+		return slices.ContainsFunc(r.Calls, Request.IsWrite)
+	}
+	return r.Kind != Get && r.Kind != Scan && r.Kind != Check
+}
+
+// Parts returns each call of a transaction as if it had been sent alone. Unless the transaction is
+// done, they all have its reply. Any other call is its own only part.
+func (c Call) Parts() []Call {
+	if c.Request.Kind != Txn {
+		return []Call{c}
+	}
+	parts := make([]Call, len(c.Request.Calls))
+	for i, request := range c.Request.Calls {
+		request.Tenant = c.Request.Tenant
+		parts[i] = c
+		parts[i].Request = request
+		if c.Reply.Outcome == Done {
+			parts[i].Reply = c.Reply.Results[i]
+		}
+	}
+	return parts
+}
 
 // Covers reports whether a key is in a scan's range.
 func (r Request) Covers(key string) bool { return r.Key <= key && (r.EndKey == "" || key < r.EndKey) }
@@ -149,6 +194,10 @@ func (r Reply) Answered() bool {
 
 // String shows the request to people.
 func (r Request) String() string {
+	if r.Kind == Txn {
+		calls := slicex.Map(Call{Request: r}.Parts(), func(part Call) string { return part.Request.String() })
+		return "txn [" + strings.Join(calls, "; ") + "]"
+	}
 	parts := []string{fmt.Sprintf("%s %q", r.Kind, r.Tenant+"/"+r.Key)}
 	add := func(present bool, format string, value any) {
 		if present {
@@ -162,6 +211,9 @@ func (r Request) String() string {
 	add(r.Reverse, "%s", "in reverse")
 	if r.IfVersion != nil {
 		add(true, "if v%d", *r.IfVersion)
+	}
+	if r.Min != nil {
+		add(true, "min %d", *r.Min)
 	}
 	if r.Max != nil {
 		add(true, "max %d", *r.Max)
@@ -178,17 +230,21 @@ func (c Call) Summary() string { return c.Request.String() + " -> " + c.answer()
 func (c Call) answer() string {
 	r := c.Reply
 	switch {
+	case r.Outcome == Refused && r.Index != nil:
+		return fmt.Sprintf("refused at call %d: %s", *r.Index, r.Reason)
 	case r.Outcome == Refused:
 		return "refused: " + string(r.Reason)
 	case r.Outcome == Unknown:
 		return "unknown"
+	case c.Request.Kind == Txn:
+		return "[" + strings.Join(slicex.Map(c.Parts(), Call.answer), "; ") + "]"
 	case c.Request.Kind == Put:
 		return fmt.Sprintf("v%d", r.Version)
 	case c.Request.Kind == Increment:
 		return fmt.Sprint(r.Number)
 	case c.Request.Kind == Scan:
 		return fmt.Sprintf("%d keys", len(r.Keys))
-	case c.Request.Kind != Add && !r.Found:
+	case c.Request.Kind != Add && c.Request.Kind != Check && !r.Found:
 		return "absent"
 	case c.Request.Kind == Get && r.Age > 0:
 		return fmt.Sprintf("%q v%d, age %s", r.Value, r.Version, r.Age)

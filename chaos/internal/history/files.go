@@ -96,10 +96,14 @@ func loadCalls(path string) ([]Call, error) {
 
 func (c Call) validate() error {
 	switch {
-	case !slices.Contains([]Kind{Get, Put, Delete, Expire, Increment, Add, Scan}, c.Request.Kind):
+	case !slices.Contains([]Kind{Get, Put, Delete, Expire, Increment, Add, Scan, Txn}, c.Request.Kind):
 		return fmt.Errorf("%q is no kind of call", c.Request.Kind)
 	case !slices.Contains([]Outcome{Done, Refused, Unknown}, c.Reply.Outcome):
 		return fmt.Errorf("%q is no outcome", c.Reply.Outcome)
+	case slices.ContainsFunc(c.Request.Calls, func(r Request) bool { return r.Kind == Txn }):
+		return errors.New("it has a transaction inside")
+	case c.Reply.Outcome == Done && len(c.Reply.Results) != len(c.Request.Calls):
+		return fmt.Errorf("it has %d calls and %d results", len(c.Request.Calls), len(c.Reply.Results))
 	case c.End < c.Start:
 		return errors.New("it ends before it starts")
 	}

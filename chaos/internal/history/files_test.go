@@ -40,6 +40,8 @@ func TestLoadRefusesDamage(t *testing.T) {
 		{callsFile, "", "has 0 calls, but the run made 2"},
 		{callsFile, `{"request": {"kind": "get"}, "reply": {"outcome": "fine"}}`, `call 1: "fine" is no outcome`},
 		{callsFile, `{"request": {"kind": "jump"}}`, "no kind of call"},
+		{callsFile, `{"request": {"kind": "txn", "calls": [{"kind": "get"}]}, "reply": {"outcome": "done"}}`, "1 calls and 0 results"},
+		{callsFile, `{"request": {"kind": "txn", "calls": [{"kind": "txn"}]}, "reply": {"outcome": "unknown"}}`, "a transaction inside"},
 		{callsFile, `{"start_ns": 1, "request": {"kind": "get"}, "reply": {"outcome": "done"}}`, "ends before it starts"},
 	} {
 		_, dir := saved(t)

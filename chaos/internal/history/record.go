@@ -9,10 +9,12 @@ import (
 // FullLength is the duration from which a run must have tried everything.
 const FullLength = time.Minute
 
-// The names of the reflexes among a record's actions.
+// The names of the reflexes, and of the counts of transactions, among a record's actions.
 const (
 	SpreadReflex = "reflex/spread-reads"
 	FunnelReflex = "reflex/funnel-writes"
+	TxnAcross    = "txn/across"
+	TxnRecovered = "txn/recovered"
 )
 
 // Record is everything that a run observed. It holds no judgement.

@@ -29,9 +29,11 @@ const (
 	// ClockJumpMajority is forward only, and lasts for at most BriefJump.
 	ClockJumpMajority Name = "clock-jump-majority"
 
-	CrashPoint     Name = "crash-point"
-	KillMoveSource Name = "kill-move-source"
-	KillMoveTarget Name = "kill-move-target"
+	CrashPoint Name = "crash-point"
+	// KillCoordinator ends a node that has laid a transaction's intents, and has yet to resolve them.
+	KillCoordinator Name = "kill-coordinator"
+	KillMoveSource  Name = "kill-move-source"
+	KillMoveTarget  Name = "kill-move-target"
 
 	Join  Name = "join"
 	Drain Name = "drain"
@@ -52,7 +54,7 @@ const BriefJump = 2 * time.Second
 var (
 	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause}
 	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump, ClockJumpMajority}
-	crashDeck   = []Name{CrashPoint, CrashPoint, CrashPoint, CrashPoint, KillMoveSource, KillMoveTarget}
+	crashDeck   = []Name{CrashPoint, CrashPoint, CrashPoint, CrashPoint, KillCoordinator, KillMoveSource, KillMoveTarget}
 	// In this order the cluster never has fewer nodes than it began with. They share a track
 	// so that no two disks are lost at once.
 	membershipOrder = []Name{Join, Drain, Wipe, Rollback}
@@ -63,6 +65,10 @@ var (
 func MovePoints() []string {
 	return []string{"step/recorded", "step/learner-added", "step/promoted", "step/led", "step/removed"}
 }
+
+// coordinatorPoint is the crash point at which a transaction is decided. Whatever becomes of its
+// intents, another node must then drop its decision, and so counts a recovery.
+const coordinatorPoint = "txn/decided"
 
 // Cause is what an operator does to make a node reach a crash point.
 type Cause int
@@ -93,7 +99,7 @@ func CauseOf(point string) Cause {
 		return Salt
 	case area == "bucket":
 		return Bucket
-	case area == "append" || area == "apply" || area == "truncate":
+	case area == "append" || area == "apply" || area == "truncate" || area == "txn":
 		return Writes
 	}
 	return Move

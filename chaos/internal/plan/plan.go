@@ -141,12 +141,17 @@ func (p planner) crashes() []Fault {
 	}
 	count := max(1, int(p.Duration/crashEvery))
 	points = draw(p.random, points, count)
+	deck := slices.DeleteFunc(p.wanted(crashDeck), func(name Name) bool {
+		return name == KillCoordinator && !slices.Contains(p.Points, coordinatorPoint)
+	})
 	var track []Fault
-	for i, name := range draw(p.random, p.wanted(crashDeck), count) {
+	for i, name := range draw(p.random, deck, count) {
 		fault := Fault{Name: name, Point: points[i], Seed: p.random.Uint64()}
 		fault.At = time.Duration(i)*crashEvery + p.between(time.Second, 2*time.Second)
 		fault.For = p.between(200*time.Millisecond, 1500*time.Millisecond)
-		if name != CrashPoint {
+		if name == KillCoordinator {
+			fault.Point = coordinatorPoint
+		} else if name != CrashPoint {
 			fault.Point = draw(p.random, MovePoints(), 1)[0]
 		}
 		track = append(track, fault)

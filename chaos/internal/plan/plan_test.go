@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var points = []string{"append/before", "split/after", "snapshot/before"}
+var points = []string{"append/before", "split/after", "snapshot/before", coordinatorPoint}
 
 func mustMake(t rapid.TB, spec Spec) Plan {
 	spec.Points = points

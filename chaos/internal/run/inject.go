@@ -40,6 +40,7 @@ var injectors = map[plan.Name]func(*injection, context.Context) error{
 	plan.DropReplies:       (*injection).dropReplies,
 	plan.CutClient:         (*injection).cutClient,
 	plan.CrashPoint:        (*injection).crashAtPoint,
+	plan.KillCoordinator:   (*injection).crashAtPoint,
 	plan.KillMoveSource:    (*injection).killInMove,
 	plan.KillMoveTarget:    (*injection).killInMove,
 	plan.Join:              (*injection).join,

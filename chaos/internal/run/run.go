@@ -19,6 +19,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/traffic"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -77,13 +78,14 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 	r.console = &console{fleet: r.fleet, conns: config.Network.Conns(consoleParty)}
 	defer r.console.conns.Close()
 	r.watcher = &watcher{console: r.console, disks: r.disks, actions: map[string]int{}, counters: map[nodeRun]*pb.NodeCounters{}}
-	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Workloads: traffic.Workloads(), Limited: true}
+	r.record = history.Record{Seed: config.Seed, Nodes: len(config.Machines.Addresses()), Duration: config.Duration, Limited: true}
 
 	defer syncx.Background(ctx, r.fleet.keepRunning)()
 	if err := r.formCluster(ctx); err != nil {
 		return nil, err
 	}
 	defer r.traffic.Close()
+	r.record.Workloads = r.traffic.Workloads()
 	defer syncx.Background(ctx, r.watcher.watch)()
 
 	r.began = time.Now()
@@ -119,9 +121,12 @@ func (r *runner) formCluster(ctx context.Context) error {
 	}
 	err = cmp.Or(err, retry(ctx, func() error { return r.prepareTenants(ctx) }))
 	err = cmp.Or(err, retry(ctx, func() error { return r.atRest(ctx) }))
+	var transactions bool
+	err = cmp.Or(err, retry(ctx, func() (err error) { transactions, err = r.takesTransactions(ctx); return err }))
 	if err == nil {
 		r.traffic, err = traffic.Connect(ctx, traffic.Config{
 			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Network: r.Network,
+			Transactions: transactions,
 		})
 	}
 	if err == nil && r.Duration >= history.FullLength {
@@ -133,6 +138,17 @@ func (r *runner) formCluster(ctx context.Context) error {
 		return fmt.Errorf("the cluster did not form: %w", err)
 	}
 	return nil
+}
+
+// takesTransactions returns an error while the active version has yet to rise. A kvd that knows of
+// no versions has no transactions either.
+func (r *runner) takesTransactions(ctx context.Context) (bool, error) {
+	v, err := r.watcher.refresh(ctx)
+	active := version.Protocol(v.status.GetActiveVersion())
+	if active != 0 && active < version.Transactions {
+		return false, fmt.Errorf("the active version is still %d", active)
+	}
+	return active != 0, err
 }
 
 // runPlan injects the planned faults. Meanwhile it acts as an operator, who keeps rearranging

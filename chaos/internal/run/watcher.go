@@ -130,6 +130,8 @@ func (w *watcher) results() ([]history.Event, map[string]int) {
 		seen["truncation"] += int(counters.GetTruncations())
 		seen[history.SpreadReflex] += int(counters.GetSpreadReflexes())
 		seen[history.FunnelReflex] += int(counters.GetFunnelReflexes())
+		seen[history.TxnAcross] += int(counters.GetTransactionsAcross())
+		seen[history.TxnRecovered] += int(counters.GetTransactionRecoveries())
 		seen["follower-read"] += int(counters.GetFollowerReads())
 	}
 	maps.DeleteFunc(seen, func(_ string, count int) bool { return count == 0 })

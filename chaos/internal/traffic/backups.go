@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -17,8 +18,8 @@ import (
 const backupEvery = 2600 * time.Millisecond
 
 // backups takes one backup after another, through any node. It records each that succeeds as the
-// scans and gets that would have returned its contents, so the checks judge it like any other
-// reads.
+// scans, gets and transactions that would have returned its contents, so the checks judge it like
+// any other reads.
 type backups struct{ *Traffic }
 
 // backedUp are the ranges in which a backup's contents are checked. Each key in them is put only
@@ -43,10 +44,16 @@ func (b *backups) take(ctx context.Context) {
 		return // under faults, one may fail
 	}
 	ended, number := b.now(), history.BackupID(b.serial.Add(1))
+	reads := map[string][]history.Call{}
+	for _, w := range b.transacted {
+		for _, txn := range w.newest() {
+			reads[txn.Tenant] = append(reads[txn.Tenant], history.Call{Request: txn, Reply: answerFrom(records[txn.Tenant], txn)})
+		}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, tenant := range tenants {
-		for _, call := range readsOf(records[tenant]) {
+		for _, call := range append(reads[tenant], readsOf(records[tenant])...) {
 			call.Via, call.Backup, call.Start, call.End = fmt.Sprintf("backup %d", number), number, began, ended
 			call.Request.Tenant, call.Reply.Outcome = tenant, history.Done
 			b.calls = append(b.calls, call)
@@ -71,6 +78,15 @@ func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, err
 		records[tenant] = append(records[tenant], part.GetRecords().GetRecords()...)
 	}
 	return records, nil
+}
+
+// answerFrom returns what a transaction of gets finds among some records, which have no versions.
+func answerFrom(records []*pb.BackupRecord, txn history.Request) (reply history.Reply) {
+	for _, get := range txn.Calls {
+		record, found := slicex.Find(records, func(r *pb.BackupRecord) bool { return string(r.GetKey()) == get.Key })
+		reply.Results = append(reply.Results, history.Reply{Outcome: history.Done, Found: found, Value: string(record.GetValue())})
+	}
+	return reply
 }
 
 // readsOf returns a scan of each range, and a read of each counter.

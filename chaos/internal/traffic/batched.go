@@ -30,7 +30,7 @@ type batch struct {
 // send adds a call to the open batch. The first caller of a batch waits for others, and then sends
 // it for all.
 func (b *batched) send(ctx context.Context, call *history.Call) {
-	if call.Request.Kind == history.Scan || call.Request.ByScan {
+	if call.Request.Kind == history.Scan || call.Request.ByScan || call.Request.Kind == history.Txn {
 		b.plain.send(ctx, call)
 		return
 	}
@@ -67,11 +67,11 @@ func (b *batched) sendAll(ctx context.Context, calls []*history.Call) {
 	for i, call := range calls {
 		switch call.Via = "batch " + addressOf(conn); {
 		case err != nil:
-			call.Reply = grpcFailure(call.Request, err)
+			call.Reply = grpcFailure(err)
 		case len(response.Results) != len(calls):
 			call.Reply = history.Reply{Outcome: history.Refused, Reason: history.Invalid, Error: "a batch got more or fewer results than it had calls"}
 		case response.Results[i].GetStatus() != nil:
-			call.Reply = grpcFailure(call.Request, status.ErrorProto(response.Results[i].GetStatus()))
+			call.Reply = grpcFailure(status.ErrorProto(response.Results[i].GetStatus()))
 		default:
 			call.Reply = replyOf(response.Results[i])
 		}

@@ -51,6 +51,8 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 		reply.Number, err = tenant.Increment(ctx, r.Key, r.Delta, options[client.IncrementOption](r)...)
 	case history.Add:
 		err = tenant.Add(ctx, r.Key, r.Delta, options[client.AddOption](r)...)
+	case history.Txn, history.Check:
+		return commit(ctx, tenant, r)
 	case history.Scan:
 		for item, err := range tenant.Scan(ctx, options[client.ScanOption](r)...) {
 			if err != nil {
@@ -60,6 +62,54 @@ func (g goClient) call(ctx context.Context, r history.Request) (reply history.Re
 		}
 	}
 	return reply, err
+}
+
+// commit reports only as much of each result as plain gRPC has, so that repeats can be compared.
+func commit(ctx context.Context, tenant client.Tenant, r history.Request) (reply history.Reply, err error) {
+	txn := tenant.Txn()
+	for _, call := range r.Calls {
+		addCall(txn, call)
+	}
+	results, err := txn.Commit(ctx, options[client.TxnOption](r)...)
+	for i, result := range results {
+		one := history.Reply{Outcome: history.Done}
+		switch r.Calls[i].Kind {
+		case history.Get:
+			one.Found, one.Value, one.Version, one.Expires = result.Found, string(result.Value), history.Version(result.Version), !result.ExpireTime.IsZero()
+		case history.Put:
+			one.Version = history.Version(result.Version)
+		case history.Delete, history.Expire:
+			one.Found = result.Found
+		case history.Increment:
+			one.Number = result.Number
+		default:
+		}
+		reply.Results = append(reply.Results, one)
+	}
+	return reply, err
+}
+
+func addCall(txn *client.Txn, r history.Request) {
+	switch r.Kind {
+	case history.Check:
+		txn.Check(r.Key, client.Version(*r.IfVersion))
+	case history.Put:
+		txn.Put(r.Key, valueOf(r), options[client.PutOption](r)...)
+	case history.Delete:
+		txn.Delete(r.Key, options[client.DeleteOption](r)...)
+	case history.Expire:
+		if r.TTL == 0 {
+			txn.Persist(r.Key)
+		} else {
+			txn.Expire(r.Key, r.TTL)
+		}
+	case history.Increment:
+		txn.Increment(r.Key, r.Delta, options[client.IncrementOption](r)...)
+	case history.Add:
+		txn.Add(r.Key, r.Delta)
+	default:
+		txn.Get(r.Key)
+	}
 }
 
 // options returns what the request asks for, as options of one kind of call.
@@ -79,6 +129,9 @@ func options[Option any](r history.Request) []Option {
 	if r.IfVersion != nil {
 		add(true, client.IfVersion(client.Version(*r.IfVersion)))
 	}
+	if r.Min != nil {
+		add(true, client.Min(*r.Min))
+	}
 	if r.Max != nil {
 		add(true, client.Max(*r.Max))
 	}
@@ -97,7 +150,11 @@ func clientFailure(err error) history.Reply {
 		client.ErrInvalid:         history.Invalid,
 	} {
 		if errors.Is(err, target) {
-			return history.Reply{Outcome: history.Refused, Reason: reason, Error: err.Error()}
+			reply := history.Reply{Outcome: history.Refused, Reason: reason, Error: err.Error()}
+			if failure, ok := errors.AsType[*client.Error](err); ok && failure.Index >= 0 {
+				reply.Index = &failure.Index
+			}
+			return reply
 		}
 	}
 	return history.Reply{Outcome: history.Unknown, Error: err.Error()}

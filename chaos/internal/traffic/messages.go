@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"strconv"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -12,7 +13,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// callOf converts a request to its gRPC form. The request must not be a scan.
+// callOf converts a request to its gRPC form. The request must not be a scan or a transaction.
 func callOf(r history.Request) *pb.Call {
 	key, call := []byte(r.Key), &pb.Call{}
 	switch r.Kind {
@@ -23,9 +24,11 @@ func callOf(r history.Request) *pb.Call {
 	case history.Expire:
 		call.Request = &pb.Call_Expire{Expire: &pb.ExpireRequest{Tenant: r.Tenant, Key: key, Ttl: optional(r.TTL), RequestId: r.RequestID}}
 	case history.Increment:
-		call.Request = &pb.Call_Increment{Increment: &pb.IncrementRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, Max: r.Max, RequestId: r.RequestID}}
+		call.Request = &pb.Call_Increment{Increment: &pb.IncrementRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, Min: r.Min, Max: r.Max, RequestId: r.RequestID}}
 	case history.Add:
 		call.Request = &pb.Call_Add{Add: &pb.AddRequest{Tenant: r.Tenant, Key: key, Delta: r.Delta, RequestId: r.RequestID}}
+	case history.Check:
+		call.Request = &pb.Call_Check{Check: &pb.CheckRequest{Key: key, IfVersion: uint64(*r.IfVersion)}}
 	default:
 		get := &pb.GetRequest{Tenant: r.Tenant, Key: key, MaxStaleness: optional(r.MaxStaleness)}
 		if r.Strict {
@@ -47,14 +50,14 @@ func replyOf(result *pb.CallResult) history.Reply {
 	}
 }
 
-// exhausted tells a limit or a throttle from a full queue.
-func exhausted(err error) history.Reason {
+// errorInfo returns nil if an error has none.
+func errorInfo(err error) *errdetails.ErrorInfo {
 	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Reason == "BUSY" {
-			return history.Unavailable
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return info
 		}
 	}
-	return history.Throttled
+	return nil
 }
 
 func optional(d time.Duration) *durationpb.Duration {
@@ -66,17 +69,23 @@ func optional(d time.Duration) *durationpb.Duration {
 
 // grpcFailure converts a gRPC error to a reply. Only the codes that the API defines as "not
 // applied" count as a refusal, and all others as an unknown outcome.
-func grpcFailure(r history.Request, err error) history.Reply {
+func grpcFailure(err error) history.Reply {
 	reply := history.Reply{Outcome: history.Refused, Error: err.Error()}
-	switch code := status.Code(err); {
-	case code == codes.FailedPrecondition && r.IfVersion != nil:
-		reply.Reason = history.VersionMismatch
-	case code == codes.FailedPrecondition:
+	info := errorInfo(err)
+	if index, err := strconv.Atoi(info.GetMetadata()["index"]); err == nil {
+		reply.Index = &index
+	}
+	switch code, reason := status.Code(err), info.GetReason(); {
+	case code == codes.FailedPrecondition && reason == "UPGRADE_PENDING", code == codes.ResourceExhausted && reason == "BUSY":
+		reply.Reason = history.Unavailable
+	case code == codes.FailedPrecondition && reason == "NOT_A_NUMBER":
 		reply.Reason = history.NotANumber
+	case code == codes.FailedPrecondition:
+		reply.Reason = history.VersionMismatch
 	case code == codes.OutOfRange:
 		reply.Reason = history.OutOfRange
 	case code == codes.ResourceExhausted:
-		reply.Reason = exhausted(err)
+		reply.Reason = history.Throttled
 	case code == codes.InvalidArgument || code == codes.Unauthenticated || code == codes.PermissionDenied:
 		reply.Reason = history.Invalid
 	default:

@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -50,7 +51,7 @@ func (p *plainGRPC) send(ctx context.Context, call *history.Call) {
 	conn := p.pick()
 	reply, err := p.call(named(ctx), pb.NewKVClient(conn), call.Request)
 	if reply.Outcome = history.Done; err != nil {
-		reply = grpcFailure(call.Request, err)
+		reply = grpcFailure(err)
 	}
 	call.Via, call.Reply = "grpc "+addressOf(conn), reply
 }
@@ -58,6 +59,10 @@ func (p *plainGRPC) send(ctx context.Context, call *history.Call) {
 func (p *plainGRPC) call(ctx context.Context, kv pb.KVClient, r history.Request) (history.Reply, error) {
 	if r.ByScan || r.Kind == history.Scan {
 		return p.scan(ctx, kv, r)
+	}
+	if r.Kind == history.Txn {
+		txn, err := kv.Txn(ctx, &pb.TxnRequest{Tenant: r.Tenant, Calls: slicex.Map(r.Calls, callOf), RequestId: r.RequestID})
+		return history.Reply{Results: slicex.Map(txn.GetResults(), replyOf)}, err
 	}
 	switch call := callOf(r); r.Kind {
 	case history.Put:

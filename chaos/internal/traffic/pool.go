@@ -54,7 +54,7 @@ func (p *pool) run(ctx context.Context) {
 }
 
 func (p *pool) call(ctx context.Context, slot int) {
-	time.Sleep(time.Duration(p.random.Int64N(int64(4 * time.Millisecond))))
+	p.stagger()
 	key, request := p.begin(slot)
 	if key == nil {
 		return
@@ -117,26 +117,28 @@ func (p *pool) lastReadings() []history.Request { return p.used }
 // longTTL is a ttl that does not run out during any run.
 const longTTL = 30 * 24 * time.Hour
 
+// anyRegisterCall returns a call without its key, given the last version seen of that.
+func (t *Traffic) anyRegisterCall(version history.Version) history.Request {
+	// Numbers far apart stay distinct when they are incremented.
+	number := int64(t.serial.Add(1)) * 1000
+	digits := strconv.FormatInt(number, 10)
+	value := pick(t.random, []string{digits, digits, digits, "text-" + digits})
+	ttl := pick(t.random, []time.Duration{0, 0, longTTL})
+	get := history.Request{Kind: history.Get}
+	return pick(t.random, []history.Request{
+		get, get, get, get, get,
+		{Kind: history.Put, Value: value, TTL: ttl},
+		{Kind: history.Put, Value: value, IfVersion: &version},
+		{Kind: history.Put, Value: value, IfVersion: new(history.Version)},
+		{Kind: history.Delete, IfVersion: pick(t.random, []*history.Version{nil, &version})},
+		{Kind: history.Expire, TTL: ttl},
+		{Kind: history.Increment, Delta: 1},
+		{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
+	})
+}
+
 func newRegisters(t *Traffic) *pool {
-	choose := func(version history.Version) history.Request {
-		// Numbers far apart stay distinct when they are incremented.
-		number := int64(t.serial.Add(1)) * 1000
-		digits := strconv.FormatInt(number, 10)
-		value := pick(t.random, []string{digits, digits, digits, "text-" + digits})
-		ttl := pick(t.random, []time.Duration{0, 0, longTTL})
-		get := history.Request{Kind: history.Get}
-		return pick(t.random, []history.Request{
-			get, get, get, get, get,
-			{Kind: history.Put, Value: value, TTL: ttl},
-			{Kind: history.Put, Value: value, IfVersion: &version},
-			{Kind: history.Put, Value: value, IfVersion: new(history.Version)},
-			{Kind: history.Delete, IfVersion: pick(t.random, []*history.Version{nil, &version})},
-			{Kind: history.Expire, TTL: ttl},
-			{Kind: history.Increment, Delta: 1},
-			{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
-		})
-	}
-	return &pool{Traffic: t, name: history.Register, tenants: tenants, every: 60 * time.Millisecond, choose: choose, live: make([]*pooledKey, 8)}
+	return &pool{Traffic: t, name: history.Register, tenants: tenants, every: 60 * time.Millisecond, choose: t.anyRegisterCall, live: make([]*pooledKey, 8)}
 }
 
 func newCounters(t *Traffic) *pool {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"time"
 )
 
 type lockedSource struct {
@@ -27,3 +28,12 @@ func (t *Traffic) unique(prefix string) string { return fmt.Sprintf("%s-%d", pre
 func (t *Traffic) newKey(prefix string) string {
 	return t.unique(fmt.Sprintf("%s/%02x", prefix, t.random.IntN(256)))
 }
+
+// shuffled reorders a list, and returns it.
+func shuffled[T any](random *rand.Rand, list []T) []T {
+	random.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+	return list
+}
+
+// stagger waits for about as long as a call takes, so that calls which start together meet at every stage.
+func (t *Traffic) stagger() { time.Sleep(time.Duration(t.random.Int64N(int64(4 * time.Millisecond)))) }

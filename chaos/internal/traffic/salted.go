@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // newSaltable returns the counters that the operator salts. They seldom take an
@@ -45,9 +46,17 @@ func (t *Traffic) addTo(ctx context.Context, counter history.Request) {
 // CounterToSalt returns a counter that is taking Adds, or an empty key if there is none yet.
 func (t *Traffic) CounterToSalt() (tenant, key string) { return t.saltable.anyLive() }
 
-// RegisterToSalt returns a key that takes every call but Add, or now and then an
+// RegisterToSalt returns a key that takes transactions, or every call but Add, or now and then an
 // empty one. Salted or not, it must stay linearizable.
-func (t *Traffic) RegisterToSalt() (tenant, key string) { return t.registers.anyLive() }
+func (t *Traffic) RegisterToSalt() (tenant, key string) {
+	if len(t.transacted) > 0 && t.chance(0.4) {
+		readings := slicex.Filter(pick(t.random, t.transacted).newest(), func(r history.Request) bool { return r.Tenant == laneTenant })
+		if len(readings) > 0 {
+			return laneTenant, readings[len(readings)-1].Calls[0].Key
+		}
+	}
+	return t.registers.anyLive()
+}
 
 func (p *pool) anyLive() (tenant, key string) {
 	p.mu.Lock()

@@ -43,6 +43,8 @@ type Config struct {
 	Bucketed func(prefix string) bool
 	// Network carries all calls, so that faults can hit them.
 	Network *proxy.Network
+	// Transactions says that the cluster takes them.
+	Transactions bool
 }
 
 // Traffic is all workloads together.
@@ -58,6 +60,9 @@ type Traffic struct {
 	// The operator's commands and the faults take their keys from these workloads.
 	registers, saltable *pool
 	surges              *surges
+	// names are those of the workloads. transacted is nil without transactions.
+	names      []history.Workload
+	transacted []transacting
 
 	mu    sync.Mutex
 	calls []history.Call
@@ -70,6 +75,13 @@ type workload interface {
 	lastReadings() []history.Request
 }
 
+// transacting is a workload of transactions.
+type transacting interface {
+	workload
+	// newest returns transactions that each read all of a recent bank, sale or group.
+	newest() []history.Request
+}
+
 // sender makes a call in one way: through a Go client, as a plain gRPC call, or in a batch.
 type sender interface {
 	// send fills in all of the call but its times and its request.
@@ -77,9 +89,7 @@ type sender interface {
 }
 
 // Workloads lists what Run sends.
-func Workloads() []history.Workload {
-	return []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
-}
+func (t *Traffic) Workloads() []history.Workload { return t.names }
 
 // Party returns what a client is called at the proxy.
 func Party(client history.ClientID) proxy.Party { return proxy.Party(fmt.Sprintf("client-%d", client)) }
@@ -100,6 +110,14 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	}
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
 	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, &backups{Traffic: t}}
+	t.names = []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
+	if config.Transactions {
+		t.transacted = []transacting{&transfers{Traffic: t}, &checkouts{Traffic: t}, &groups{Traffic: t}}
+		t.names = append(t.names, history.Transfer, history.Checkout, history.Group)
+	}
+	for _, w := range t.transacted {
+		t.workloads = append(t.workloads, w)
+	}
 	return t, nil
 }
 
@@ -182,6 +200,9 @@ func (t *Traffic) do(ctx context.Context, via sender, request history.Request) h
 	call := history.Call{Request: request, Start: t.now()}
 	via.send(ctx, &call)
 	call.End = t.now()
+	if call.Reply.Outcome == history.Done && len(call.Reply.Results) != len(request.Calls) {
+		call.Reply = history.Reply{Outcome: history.Refused, Reason: history.Invalid, Error: "a transaction got more or fewer results than it had calls"}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.calls = append(t.calls, call)
