@@ -225,6 +225,7 @@ func TestRecords(t *testing.T) {
 		{Fail, "took 11.0s", func(r *record) { r.Recovery.Serving.Took = 11 * time.Second }},
 		{Fail, "did not serve: no leader", func(r *record) { r.Recovery.Serving.Obstacle = "no leader" }},
 		{Fail, "had not settled: draining", func(r *record) { r.Recovery.Settled.Obstacle = "draining" }},
+		{Fail, "were unfinished: node 2", func(r *record) { r.Recovery.Finished.Obstacle = "node 2" }},
 		{Inconclusive, "partition 2: ", func(r *record) { r.Recovery.Comparisons[0].Complete = false }},
 		{Inconclusive, "partition 3 were not compared", func(r *record) { r.Recovery.Comparisons = r.Recovery.Comparisons[:1] }},
 		{Inconclusive, "not healed", func(r *record) { r.Recovery = nil }},

@@ -82,5 +82,8 @@ func checkRecovery(after *history.Recovery) Report {
 	if settled.Obstacle != "" {
 		report.fail(fmt.Sprintf("%.1fs after healing, the cluster had not settled: %s", settled.Took.Seconds(), settled.Obstacle))
 	}
+	if finished := after.Finished; finished.Obstacle != "" {
+		report.fail(fmt.Sprintf("%.1fs after healing, transactions were unfinished: %s", finished.Took.Seconds(), finished.Obstacle))
+	}
 	return report
 }

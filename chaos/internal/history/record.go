@@ -91,6 +91,8 @@ type Recovery struct {
 	// Settled is the wait until the cluster was healthy, with no step or drain left
 	// half done.
 	Settled Wait `json:"settled"`
+	// Finished is the wait until no transaction had an intent or a decision left.
+	Finished Wait `json:"finished"`
 	// Unread counts the keys and scans whose last reading got no answer.
 	Unread int `json:"unread"`
 	// Partitions are in order, without the system partition.

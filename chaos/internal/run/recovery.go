@@ -67,6 +67,7 @@ func (r *runner) awaitRecovery(ctx context.Context, stopTraffic func()) {
 	if err := retry(ctx, func() error { return r.watcher.readEvents(ctx) }); err != nil {
 		r.record.Troubles = append(r.record.Troubles, "the last events could not be read: "+err.Error())
 	}
+	after.Finished = wait(r.attemptsFinished)
 }
 
 // serving tries a read and a write of every partition through every node.
@@ -140,6 +141,17 @@ func (r *runner) atRest(ctx context.Context) error {
 		return errors.New(strings.Join(obstacles, "; "))
 	}
 	return nil
+}
+
+// attemptsFinished returns an error while a leader has an intent or a decision.
+func (r *runner) attemptsFinished(ctx context.Context) error {
+	v, err := r.watcher.refresh(ctx)
+	for _, node := range v.status.GetNodes() {
+		if left := node.GetCounters().GetUnfinishedAttempts(); left > 0 && slices.Contains(v.live(), node.GetId()) {
+			return fmt.Errorf("node %d has the intents or decisions of %d attempts", node.GetId(), left)
+		}
+	}
+	return err
 }
 
 // compare runs Admin.Verify, and returns an error if another try could tell more.

@@ -169,6 +169,8 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 	request.Counters.SpreadReflexes, request.Counters.FunnelReflexes = a.config.Gateway.Remedies().ReflexesBegun()
 	txns := a.config.Gateway.Txns()
 	request.Counters.TransactionsAcross, request.Counters.TransactionRecoveries = txns.Across.Load(), txns.Recovered.Load()
+	holds, decisions := a.config.Host.Abandoned(0)
+	request.Counters.UnfinishedAttempts = uint64(len(holds) + len(decisions))
 	for _, peer := range a.config.Transport.Peers() {
 		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
 			request.RoundTrip = trip

@@ -586,8 +586,11 @@ type NodeCounters struct {
 	TransactionsAcross uint64 `protobuf:"varint,6,opt,name=transactions_across,json=transactionsAcross,proto3" json:"transactions_across,omitempty"`
 	// How often the node finished an attempt at a transaction in place of its coordinator.
 	TransactionRecoveries uint64 `protobuf:"varint,7,opt,name=transaction_recoveries,json=transactionRecoveries,proto3" json:"transaction_recoveries,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// Unlike the others, this is of the present: the attempts that have intents, and the decisions
+	// that have yet to be dropped, at the partitions that the node leads.
+	UnfinishedAttempts uint64 `protobuf:"varint,8,opt,name=unfinished_attempts,json=unfinishedAttempts,proto3" json:"unfinished_attempts,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *NodeCounters) Reset() {
@@ -665,6 +668,13 @@ func (x *NodeCounters) GetTransactionsAcross() uint64 {
 func (x *NodeCounters) GetTransactionRecoveries() uint64 {
 	if x != nil {
 		return x.TransactionRecoveries
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetUnfinishedAttempts() uint64 {
+	if x != nil {
+		return x.UnfinishedAttempts
 	}
 	return 0
 }
@@ -3522,7 +3532,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\aversion\x18\x0e \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
 	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
-	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xaf\x02\n" +
+	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xe0\x02\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
@@ -3530,7 +3540,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0fspread_reflexes\x18\x04 \x01(\x04R\x0espreadReflexes\x12'\n" +
 	"\x0ffunnel_reflexes\x18\x05 \x01(\x04R\x0efunnelReflexes\x12/\n" +
 	"\x13transactions_across\x18\x06 \x01(\x04R\x12transactionsAcross\x125\n" +
-	"\x16transaction_recoveries\x18\a \x01(\x04R\x15transactionRecoveries\"'\n" +
+	"\x16transaction_recoveries\x18\a \x01(\x04R\x15transactionRecoveries\x12/\n" +
+	"\x13unfinished_attempts\x18\b \x01(\x04R\x12unfinishedAttempts\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x8f\x02\n" +
 	"\x0eVerifyResponse\x12\x1c\n" +
