@@ -3,30 +3,86 @@
 package e2e
 
 import (
+	"bufio"
+	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-func aNodeJSClientWorks(t *testing.T, c locked) {
+// nodeJSCommand installs the scripts of testdata/nodejs, and prepares to run one against some nodes.
+func nodeJSCommand(t *testing.T, script string, endpoints ...string) *exec.Cmd {
+	t.Helper()
 	dir := t.TempDir()
-	c.check(os.CopyFS(dir, os.DirFS("testdata/nodejs")))
+	if err := os.CopyFS(dir, os.DirFS("testdata/nodejs")); err != nil {
+		t.Fatal(err)
+	}
 	protos, err := filepath.Abs("../../../proto")
-	c.check(err)
-	env := append(os.Environ(), c.withToken(c.token("nodejs", "--write", "shop", "--read", "catalog")).kvctlEnv...)
-	for _, line := range [][]string{
-		{"npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"},
-		{"node", "client.js", protos, c.nodes[0].address},
-	} {
-		cmd := exec.CommandContext(t.Context(), line[0], line[1:]...)
-		cmd.Dir, cmd.Env = dir, env
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", strings.Join(line, " "), err, output)
-		}
+	if err != nil {
+		t.Fatal(err)
+	}
+	install := exec.CommandContext(t.Context(), "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	install.Dir = dir
+	if output, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("npm ci: %v\n%s", err, output)
+	}
+	cmd := exec.CommandContext(t.Context(), "node", append([]string{script, protos}, endpoints...)...)
+	cmd.Dir = dir
+	return cmd
+}
+
+func aNodeJSClientWorks(t *testing.T, c locked) {
+	cmd := nodeJSCommand(t, "client.js", c.nodes[0].address)
+	cmd.Env = append(os.Environ(), c.withToken(c.token("nodejs", "--write", "shop", "--read", "catalog")).kvctlEnv...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("client.js: %v\n%s", err, output)
 	}
 	if got := strings.TrimSpace(c.ok("get", "--tenant", "shop", "fruit/plum")); got != "sour" {
 		t.Errorf("the key that it wrote is %q", got)
 	}
+}
+
+func TestANodeJSClientSellsExactlyTheStockWhileNodesDie(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	c.ok("partition", "split", "--tenant", "shop", "stock/")
+	sale := nodeJSCommand(t, "sale.js", c.endpoints()...)
+	var problems strings.Builder
+	sale.Stderr = &problems
+	victims, errIn := sale.StdinPipe()
+	stdout, errOut := sale.StdoutPipe()
+	if err := cmp.Or(errIn, errOut, sale.Start()); err != nil {
+		t.Fatal(err)
+	}
+	waves := bufio.NewScanner(stdout)
+	for _, node := range c.nodes {
+		if _, err := fmt.Fprintln(victims, node.cmd.Process.Pid); err != nil || !waves.Scan() {
+			t.Fatalf("sale.js ended early: %v\n%s", sale.Wait(), &problems)
+		}
+		t.Log(waves.Text())
+		node.wait()
+		node.start()
+		eventually(t, "the node is ready again", func() bool { return strings.Count(node.log(), "msg=ready") >= 2 })
+		c.awaitHealthy()
+	}
+	_ = victims.Close() // sale.js then checks the orders
+	if err := sale.Wait(); err != nil {
+		t.Fatalf("sale.js: %v\n%s", err, &problems)
+	}
+
+	watched := incident{cluster: c}
+	if !regexp.MustCompile(`transactions_total{path="across"} [1-9]`).MatchString(watched.allMetrics()) {
+		t.Error("no node counts a transaction across partitions")
+	}
+	eventually(t, "no intent is left", func() bool {
+		return !slices.ContainsFunc(c.nodes, func(node *process) bool {
+			return !strings.Contains(watched.metrics(node), "\nheatsink_transaction_intents 0\n")
+		})
+	})
+	c.ok("verify")
 }

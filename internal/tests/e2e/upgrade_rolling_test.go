@@ -199,11 +199,23 @@ func (u *upgrade) makeController(node *process) {
 	})
 }
 
-// wantClockResetRefused asks a new node for something that needs version 2.
-func (u *upgrade) wantClockResetRefused(through *process, because string) {
+// wantNewCallsRefused asks a new node for what needs version 2.
+func (u *upgrade) wantNewCallsRefused(through *process, because string) {
 	u.t.Helper()
 	u.wantActiveVersion(1)
 	u.current.wantExit(3, because, "clock", "reset", "--endpoints", through.address)
+	if !strings.HasPrefix(because, "upgrade node") {
+		because = "kvctl status says what the upgrade waits for"
+	}
+	if ran := u.transfer(through); ran.code != 3 || !strings.Contains(ran.stderr, because) {
+		u.t.Errorf("a transaction gave %+v; want exit code 3 and %q", ran, because)
+	}
+}
+
+// transfer runs a transaction across partitions, which prints how often it has been applied.
+func (u *upgrade) transfer(through *process) outcome {
+	u.t.Helper()
+	return u.current.kvctlReading(strings.NewReader("incr from --by -1\nincr to"), "txn", "--tenant", "bank", "--endpoints", through.address)
 }
 
 // wantRefusal starts a node that must exit, and say why in its last line.
@@ -224,22 +236,23 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	u := startUpgrade(t, old)
 	first, second, last := u.nodes[0], u.nodes[1], u.nodes[2]
 	ids := decode[[]listedNode](u.cluster, "node", "list")
+	u.ok("partition", "split", "--tenant", "bank", "m")
 
 	t.Log("a mixed cluster stays at version 1, under a controller of either kind")
 	u.replace(first, kvdPath)
 	u.makeController(first)
 	u.check()
-	u.wantClockResetRefused(first, fmt.Sprint("upgrade node ", u.liveID(second)))
+	u.wantNewCallsRefused(first, fmt.Sprint("upgrade node ", u.liveID(second)))
 	u.replace(second, kvdPath)
 	u.makeController(last)
 	u.check()
-	u.wantClockResetRefused(first, fmt.Sprint("upgrade node ", u.liveID(last)))
+	u.wantNewCallsRefused(first, fmt.Sprint("upgrade node ", u.liveID(last)))
 	u.wantBackupsWork()
 
 	t.Log("while the operator holds the version, a node can go back")
 	u.current.ok("config", "set", "upgrade.hold", "on", "--endpoints", first.address)
 	u.replace(last, kvdPath)
-	u.wantClockResetRefused(first, "upgrade.hold")
+	u.wantNewCallsRefused(first, "upgrade.hold")
 	u.replace(first, old.kvd)
 	u.replace(first, kvdPath)
 	u.wantActiveVersion(1)
@@ -250,6 +263,9 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	u.awaitActiveVersion(2)
 	u.check()
 	u.current.ok("clock", "reset")
+	if ran := u.transfer(first); ran.code != 0 || ran.stdout != "incr  from  -1\nincr  to    1\n" {
+		t.Errorf("the first transaction that is allowed gave %+v", ran)
+	}
 	u.takeDown(second)
 	wantRefusal(second, old.kvd, "run a newer kvd")
 	u.bringUp(second, kvdPath)
