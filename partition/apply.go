@@ -151,8 +151,7 @@ func (a *applier) commit(sync bool) {
 	if reshapes || intentsChanged {
 		a.viewMu.Lock()
 	}
-	effects := a.machine.Commit(sync)
-	before := a.state.Swap(new(a.machine.State))
+	effects, before := a.commitToFeed(sync)
 	if reshapes || intentsChanged {
 		a.viewMu.Unlock()
 		a.locks.changed.Raise()

@@ -67,6 +67,7 @@ func (m maintainer) start() {
 	var pacer maintenance.CountPacer
 	m.tasks.Every(maintenance.TruncateInterval, func() { m.truncateLogs(&logs) })
 	m.tasks.Every(maintenance.CountInterval, func() { m.count(&sizes, &pacer) })
+	m.tasks.Every(feedTrimInterval, m.trimFeeds)
 	m.tasks.Spawn(m.sweep)
 	m.tasks.Spawn(func() { m.reclaimer.run(m.tasks.Context(), m.config.Store.Reclaim) })
 }

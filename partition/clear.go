@@ -40,6 +40,7 @@ func (a *applier) clear(entry *peerpb.Clear) error {
 		return nil
 	}
 	a.group.Heartbeats.SendNow() // the followers have space to free too
+	a.feedCleared(cleared)
 	a.commit(false)
 	a.sizes.Cleared() // after the commit, so that a count that has seen this lacks the keys
 	for _, r := range cleared {

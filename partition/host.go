@@ -71,6 +71,7 @@ type shared struct {
 	quotas                                atomic.Pointer[quota.Quotas]
 	deciders                              atomic.Pointer[Deciders]
 	lookupSlots                           *semaphore.Weighted
+	feedBytes                             atomic.Int64
 	queues                                queueBudget
 	tallySlots, scanSlots                 *semaphore.Weighted
 	saltNews, news                        syncx.Signal
@@ -136,7 +137,7 @@ func newHost(config *Config) *Host {
 	}
 	h.streams = snapshot.NewStreams(snapshot.Config{
 		Store: config.Store, Transport: config.Transport, Clock: config.Clock, Logger: config.Logger, Tasks: h.tasks,
-		Sending: func() { config.reached(sendingSnapshot) },
+		Sending: func() { config.reached(sendingSnapshot) }, Feed: s.exportFeed,
 	})
 	h.installer = &installer{shared: s, topology: h.topology, streams: h.streams}
 	h.checkpoints = &checkpoint.Node{ID: config.Node, Store: config.Store, Tasks: h.tasks, Now: config.now, Leaders: h.registry.leadersForBackup}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/partition/internal/feed"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/snapshot"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -43,8 +44,8 @@ func (in *installer) receive(stream snapshot.Stream) error {
 	if _, err := in.absorbedBy(state); err != nil {
 		return err
 	}
-	return in.streams.Receive(stream, state.Descriptor, func(table *peerpb.DedupPage, intake *storage.Intake) error {
-		return in.install(self, state, table, intake)
+	return in.streams.Receive(stream, state.Descriptor, func(beside snapshot.Beside, intake *storage.Intake) error {
+		return in.install(self, state, beside, intake)
 	})
 }
 
@@ -65,7 +66,7 @@ func (in *installer) absorbedBy(incoming fsm.State) ([]*Replica, error) {
 }
 
 // install replaces a replica with one that starts from the snapshot.
-func (in *installer) install(self keyspace.ReplicaID, state fsm.State, table *peerpb.DedupPage, intake *storage.Intake) error {
+func (in *installer) install(self keyspace.ReplicaID, state fsm.State, beside snapshot.Beside, intake *storage.Intake) error {
 	old := in.topology.findOrStart(state.ID, self)
 	if old == nil {
 		return errRemoved
@@ -77,9 +78,11 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, table *pe
 		return errors.New("the replica changed while its snapshot came")
 	}
 	var gone []keyspace.PartitionID
+	changes := old.feed
 	// Whether or not the snapshot goes in, the replica runs again from what is stored.
 	defer func() {
 		if m := in.topology.load(state.ID); m != nil {
+			m.Feed = changes
 			in.topology.register(in.topology.start(m), gone...)
 		} else {
 			in.topology.register(in.topology.startEmpty(state.ID, self))
@@ -95,7 +98,7 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, table *pe
 	// A range that has shrunk leaves data behind, whose new owners start empty.
 	installation := storage.Installation{
 		Replica: &peerpb.StoredReplica{Replica: uint64(self), State: state.Proto(), DedupPages: 1},
-		Dedup:   table, ClearTo: old.state.Load().Range.End,
+		Dedup:   beside.Dedup, ClearTo: old.state.Load().Range.End,
 	}
 	for _, neighbour := range absorbed {
 		installation.Absorbed = append(installation.Absorbed, neighbour.id)
@@ -107,6 +110,7 @@ func (in *installer) install(self keyspace.ReplicaID, state fsm.State, table *pe
 		return err
 	}
 	in.config.reached(afterInstall)
+	changes = feed.Import(beside.Feed, state.Range, state.Revision(), in.feedBudget())
 	if gone = installation.Absorbed; len(gone) > 0 {
 		in.config.Store.DropLogs(gone...)
 	}

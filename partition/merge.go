@@ -211,10 +211,12 @@ func (a *applier) absorb(freezeIndex keyspace.Index) bool {
 	id := keyspace.PartitionID(a.machine.Merging.Right.Id)
 	a.topology.mu.Lock()
 	defer a.topology.mu.Unlock()
-	if right := a.registry.all()[id]; right != nil {
+	right := a.registry.all()[id]
+	if right != nil {
 		right.stop()
 	}
 	a.machine.Absorb(a.topology.load(id), freezeIndex)
+	a.absorbFeed(right)
 	a.config.reached(beforeMerge)
 	a.commit(true)
 	a.config.reached(afterMerge)

@@ -123,6 +123,8 @@ func (r *reader) serve(requests []request) {
 		switch refusal := refuseRead(state, q); {
 		case refusal != nil:
 			q.done(refusal)
+		case q.op == catchUpOnly:
+			q.done(notFound)
 		case q.op.Scan != nil:
 			r.startScan(q, state, now)
 		case q.op.Step != nil:

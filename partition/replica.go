@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
+	"github.com/heatsink-kv/heatsink/partition/internal/feed"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/maintenance"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
@@ -40,6 +41,10 @@ type core struct {
 	altered atomic.Uint64
 	// txns is published with the state. Its intents change only while viewMu is held.
 	txns *fsm.Txns
+	// feed has the recent changes. A commit holds feedMu, so whoever else does finds the state, the feed
+	// and the records as of one revision.
+	feed   *feed.Feed
+	feedMu sync.Mutex
 }
 
 // Replica is this node's member of one partition, for as long as its raft group runs. A snapshot
@@ -69,6 +74,9 @@ func (h *Host) startReplica(m *fsm.Machine) *Replica {
 	config := h.config
 	c := &core{shared: h.shared, id: m.ID, self: m.Replica, txns: m.Txns, logger: config.Logger.With("partition", m.ID)}
 	c.state.Store(new(m.State))
+	if c.feed = m.Feed; c.feed == nil {
+		c.feed = h.newFeed(&m.State)
+	}
 	r := &Replica{core: c, digests: &digests{core: c}}
 	c.ctx, r.cancel = context.WithCancel(h.tasks.Context())
 

@@ -100,6 +100,7 @@ func (a *applier) split(split *peerpb.MultiSplit) bool {
 func (a *applier) startPiece(piece *peerpb.Piece) {
 	m := a.topology.load(keyspace.PartitionID(piece.Partition))
 	m.FirstLeader = keyspace.NodeID(piece.Leader)
+	m.Feed = a.feed.Part(m.Range)
 	leads := m.FirstLeader == a.config.Node || m.FirstLeader == 0 && a.group.Leading()
 	r := a.topology.start(m)
 	r.group.Elections.HoldPolls(consensus.ElectionAllowance) // the intended leader goes first

@@ -64,6 +64,12 @@ func (b *Batch) GetUncached(a keyspace.Address) (Record, bool) {
 // stays in the expiry index until Reindex.
 func (b *Batch) Set(a keyspace.Address, record Record) { b.stage(a, pendingRecord{Record: record}) }
 
+// Wrote reports whether the last thing that the batch has done at an address is a Set or a Delete.
+func (b *Batch) Wrote(a keyspace.Address) bool {
+	pending, ok := b.records[a]
+	return ok && !pending.unindex
+}
+
 // Delete removes a record.
 func (b *Batch) Delete(a keyspace.Address) { b.stage(a, pendingRecord{deleted: true}) }
 

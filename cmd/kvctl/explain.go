@@ -21,6 +21,7 @@ type explainJSON struct {
 	Intent           *intentJSON     `json:"intent,omitempty"`
 	IntentUnknown    bool            `json:"intent_unknown,omitempty"`
 	Wait             *waitJSON       `json:"wait,omitempty"`
+	Watchers         *watchersJSON   `json:"watchers,omitempty"`
 	Reasons          []string        `json:"reasons"`
 	Events           []eventJSON     `json:"events"`
 }
@@ -30,7 +31,7 @@ func jsonExplain(tenant, key string, e *pb.ExplainResponse) explainJSON {
 		Tenant: tenant, keyJSON: jsonKey(key), heatJSON: jsonHeat(e.Heat), Partition: jsonPartition(e.Partition),
 		Lane: e.Lane, Span: jsonSpan(e.Span), Salt: jsonSalt(e.Salt), StripePartitions: each(e.Stripes, jsonPartition),
 		Intent: jsonIntent(e.Intent), IntentUnknown: e.IntentUnknown, Wait: jsonWait(e.Wait),
-		Reasons: listJSON(e.Reasons), Events: each(e.Events, jsonEvent),
+		Reasons: listJSON(e.Reasons), Events: each(e.Events, jsonEvent), Watchers: jsonWatchers(e.Watchers),
 	}
 }
 
@@ -65,6 +66,9 @@ func explanation(w io.Writer, tenant, key string, e *pb.ExplainResponse) {
 		linef(w, "It is a counter with %d stripes (%s).", e.Salt.Stripes, e.Salt.State)
 	}
 	explainTransactions(w, e)
+	if watchers := e.Watchers; watchers != nil {
+		linef(w, "It has %s, last synced at most %.1f s ago, with %s.", plural(watchers.Count, "watcher"), watchers.Lag.AsDuration().Seconds(), plural(watchers.Resets, "reset"))
+	}
 	for _, reason := range e.Reasons {
 		row(w, "  - "+reason)
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -20,6 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
+	"github.com/heatsink-kv/heatsink/internal/data/watch"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
@@ -41,6 +43,7 @@ type member struct {
 	router    *route.Router
 	host      *partition.Host
 	gateway   *gateway.Gateway
+	watches   *watch.Hub
 	salts     *salt.Driver
 	jobs      *work.Runner
 	agent     *agent.Agent
@@ -83,6 +86,7 @@ func (n *Node) becomeMember() error {
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
+	m.watchPeers().Register(n.services, m.watches)
 	grpcapi.Register(n.services, m.gateway, m.transport)
 	n.startRESP(m)
 	n.member.Store(m)
@@ -117,8 +121,9 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.host = partition.Open(hostConfig)
 	files.watchdog.Watch(m.host.Quarantine())
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
+	m.watches = watch.Start(watch.Config{Cluster: cluster, Node: id, Replicas: m.watchPeers(), Router: m.router, MemoryBytes: config.MemoryBytes})
 	m.gateway = gateway.New(gateway.Config{
-		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter,
+		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter, Watches: m.watches,
 		Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage, Reached: config.Seams.Reached,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
@@ -134,8 +139,15 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.scrubber = verify.NewScrubber(verifier)
 	m.admin = admin.New(admin.Config{
 		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
+		Watchers: func(ctx context.Context, a keyspace.Address) watch.Watchers {
+			return m.watchPeers().WatchersOf(ctx, m.watches, a)
+		},
 	})
 	return m
+}
+
+func (m *member) watchPeers() watch.Cluster {
+	return watch.Cluster{Node: m.id, Host: m.host, Transport: m.transport}
 }
 
 // mistaken is called when a member of another cluster has taken this node for one of its own.
@@ -168,6 +180,7 @@ func (m *member) close() {
 	m.agent.Close()
 	m.salts.Close()
 	m.jobs.Close()
+	m.watches.Close()
 	m.gateway.Close()
 	m.router.Close()
 	m.host.Close()

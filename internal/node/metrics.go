@@ -34,6 +34,7 @@ func (n *Node) readMetrics() metrics.Node {
 	}
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
 	read.Member.Transactions = transactionMetrics(m.gateway.Txns(), m.host.TxnStatus())
+	read.Member.Watches = watchMetrics(m)
 	read.Member.FramesSent = m.transport.Frames()
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {
@@ -81,5 +82,13 @@ func transactionMetrics(counts *txn.Counts, status partition.TxnStatus) metrics.
 		OnePartition: counts.OnePartition.Load(), Across: counts.Across.Load(), Unlogged: counts.Unlogged.Load(),
 		Retries: counts.Retries.Load(), Aborts: counts.Aborts.Load(), Recoveries: counts.Recovered.Load(),
 		Intents: status.Intents, Decisions: status.Decisions, WaitingWrites: status.WaitingWrites, Waited: status.Waited,
+	}
+}
+
+func watchMetrics(m *member) metrics.Watches {
+	s := m.watches.Status()
+	return metrics.Watches{
+		Watchers: s.Count, Partitions: s.Partitions, Lag: s.Lag, HeldBytes: s.HeldBytes, FeedBytes: m.host.FeedBytes(),
+		Events: s.Events, Responses: s.Responses, CatchUps: s.CatchUps, Resets: s.Resets,
 	}
 }

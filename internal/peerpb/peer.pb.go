@@ -1467,7 +1467,9 @@ type SnapshotChunk struct {
 	Dedup *DedupPage `protobuf:"bytes,2,opt,name=dedup,proto3" json:"dedup,omitempty"`
 	Rows  []byte     `protobuf:"bytes,3,opt,name=rows,proto3" json:"rows,omitempty"`
 	// The last chunk has the CRC-32C of all rows.
-	Checksum      *uint32 `protobuf:"fixed32,4,opt,name=checksum,proto3,oneof" json:"checksum,omitempty"`
+	Checksum *uint32 `protobuf:"fixed32,4,opt,name=checksum,proto3,oneof" json:"checksum,omitempty"`
+	// The feed has a chunk of its own, before the rows. Protocol 2 added it.
+	Feed          *Feed `protobuf:"bytes,5,opt,name=feed,proto3" json:"feed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1528,6 +1530,13 @@ func (x *SnapshotChunk) GetChecksum() uint32 {
 		return *x.Checksum
 	}
 	return 0
+}
+
+func (x *SnapshotChunk) GetFeed() *Feed {
+	if x != nil {
+		return x.Feed
+	}
+	return nil
 }
 
 type SnapshotHeader struct {
@@ -2517,7 +2526,7 @@ var File_heatsink_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x19heatsink/v1/routing.proto\"\x87\x02\n" +
+	"\x1bheatsink/peer/v1/peer.proto\x12\x10heatsink.peer.v1\x1a\x1bheatsink/peer/v1/disk.proto\x1a\x19heatsink/peer/v1/op.proto\x1a\x1dheatsink/peer/v1/shares.proto\x1a\x1aheatsink/peer/v1/txn.proto\x1a\x1cheatsink/peer/v1/watch.proto\x1a\x19heatsink/v1/routing.proto\"\x87\x02\n" +
 	"\x05Frame\x125\n" +
 	"\bmessages\x18\x01 \x03(\v2\x19.heatsink.peer.v1.MessageR\bmessages\x129\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.HeartbeatR\theartbeat\x12\x16\n" +
@@ -2623,12 +2632,13 @@ const file_heatsink_peer_v1_peer_proto_rawDesc = "" +
 	"\tcommitted\x18\a \x01(\v2 .heatsink.peer.v1.CommittedEntryR\tcommitted\"H\n" +
 	"\x0eCommittedEntry\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12 \n" +
-	"\vfingerprint\x18\x02 \x01(\aR\vfingerprint\"\xbe\x01\n" +
+	"\vfingerprint\x18\x02 \x01(\aR\vfingerprint\"\xea\x01\n" +
 	"\rSnapshotChunk\x128\n" +
 	"\x06header\x18\x01 \x01(\v2 .heatsink.peer.v1.SnapshotHeaderR\x06header\x121\n" +
 	"\x05dedup\x18\x02 \x01(\v2\x1b.heatsink.peer.v1.DedupPageR\x05dedup\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\fR\x04rows\x12\x1f\n" +
-	"\bchecksum\x18\x04 \x01(\aH\x00R\bchecksum\x88\x01\x01B\v\n" +
+	"\bchecksum\x18\x04 \x01(\aH\x00R\bchecksum\x88\x01\x01\x12*\n" +
+	"\x04feed\x18\x05 \x01(\v2\x16.heatsink.peer.v1.FeedR\x04feedB\v\n" +
 	"\t_checksum\"e\n" +
 	"\x0eSnapshotHeader\x12\x1d\n" +
 	"\n" +
@@ -2793,22 +2803,23 @@ var file_heatsink_peer_v1_peer_proto_goTypes = []any{
 	(*v1.Result)(nil),           // 34: heatsink.v1.Result
 	(*v1.Descriptor)(nil),       // 35: heatsink.v1.Descriptor
 	(*DedupPage)(nil),           // 36: heatsink.peer.v1.DedupPage
-	(*ReplicaState)(nil),        // 37: heatsink.peer.v1.ReplicaState
-	(*Digest)(nil),              // 38: heatsink.peer.v1.Digest
-	(*Freeze)(nil),              // 39: heatsink.peer.v1.Freeze
-	(*Thaw)(nil),                // 40: heatsink.peer.v1.Thaw
-	(*Bucket)(nil),              // 41: heatsink.peer.v1.Bucket
-	(*Clear)(nil),               // 42: heatsink.peer.v1.Clear
-	(*MultiSplit)(nil),          // 43: heatsink.peer.v1.MultiSplit
-	(*v1.Route)(nil),            // 44: heatsink.v1.Route
-	(*Attempt)(nil),             // 45: heatsink.peer.v1.Attempt
-	(*v1.ScanResult)(nil),       // 46: heatsink.v1.ScanResult
-	(*v1.MapRequest)(nil),       // 47: heatsink.v1.MapRequest
-	(*OpBatch)(nil),             // 48: heatsink.peer.v1.OpBatch
-	(*DrawRequest)(nil),         // 49: heatsink.peer.v1.DrawRequest
-	(*v1.MapResponse)(nil),      // 50: heatsink.v1.MapResponse
-	(*v1.StreamResponse)(nil),   // 51: heatsink.v1.StreamResponse
-	(*DrawResponse)(nil),        // 52: heatsink.peer.v1.DrawResponse
+	(*Feed)(nil),                // 37: heatsink.peer.v1.Feed
+	(*ReplicaState)(nil),        // 38: heatsink.peer.v1.ReplicaState
+	(*Digest)(nil),              // 39: heatsink.peer.v1.Digest
+	(*Freeze)(nil),              // 40: heatsink.peer.v1.Freeze
+	(*Thaw)(nil),                // 41: heatsink.peer.v1.Thaw
+	(*Bucket)(nil),              // 42: heatsink.peer.v1.Bucket
+	(*Clear)(nil),               // 43: heatsink.peer.v1.Clear
+	(*MultiSplit)(nil),          // 44: heatsink.peer.v1.MultiSplit
+	(*v1.Route)(nil),            // 45: heatsink.v1.Route
+	(*Attempt)(nil),             // 46: heatsink.peer.v1.Attempt
+	(*v1.ScanResult)(nil),       // 47: heatsink.v1.ScanResult
+	(*v1.MapRequest)(nil),       // 48: heatsink.v1.MapRequest
+	(*OpBatch)(nil),             // 49: heatsink.peer.v1.OpBatch
+	(*DrawRequest)(nil),         // 50: heatsink.peer.v1.DrawRequest
+	(*v1.MapResponse)(nil),      // 51: heatsink.v1.MapResponse
+	(*v1.StreamResponse)(nil),   // 52: heatsink.v1.StreamResponse
+	(*DrawResponse)(nil),        // 53: heatsink.peer.v1.DrawResponse
 }
 var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	9,  // 0: heatsink.peer.v1.Frame.messages:type_name -> heatsink.peer.v1.Message
@@ -2835,50 +2846,51 @@ var file_heatsink_peer_v1_peer_proto_depIdxs = []int32{
 	18, // 21: heatsink.peer.v1.Answer.committed:type_name -> heatsink.peer.v1.CommittedEntry
 	20, // 22: heatsink.peer.v1.SnapshotChunk.header:type_name -> heatsink.peer.v1.SnapshotHeader
 	36, // 23: heatsink.peer.v1.SnapshotChunk.dedup:type_name -> heatsink.peer.v1.DedupPage
-	37, // 24: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
-	25, // 25: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
-	35, // 26: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
-	38, // 27: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
-	39, // 28: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
-	40, // 29: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
-	41, // 30: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
-	42, // 31: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
-	43, // 32: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
-	1,  // 33: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
-	44, // 34: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
-	37, // 35: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
-	29, // 36: heatsink.peer.v1.InspectResponse.intents:type_name -> heatsink.peer.v1.IntentReport
-	45, // 37: heatsink.peer.v1.IntentReport.attempt:type_name -> heatsink.peer.v1.Attempt
-	2,  // 38: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
-	45, // 39: heatsink.peer.v1.CheckpointRequest.attempt:type_name -> heatsink.peer.v1.Attempt
-	32, // 40: heatsink.peer.v1.CheckpointRequest.committed:type_name -> heatsink.peer.v1.CheckpointRequest.CommittedEntry
-	37, // 41: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
-	46, // 42: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
-	34, // 43: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
-	45, // 44: heatsink.peer.v1.CheckpointReply.undecided:type_name -> heatsink.peer.v1.Attempt
-	3,  // 45: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
-	19, // 46: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
-	22, // 47: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
-	24, // 48: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
-	27, // 49: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
-	30, // 50: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
-	47, // 51: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
-	48, // 52: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
-	49, // 53: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
-	3,  // 54: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
-	21, // 55: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
-	23, // 56: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
-	26, // 57: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
-	28, // 58: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
-	31, // 59: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
-	50, // 60: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
-	51, // 61: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
-	52, // 62: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
-	54, // [54:63] is the sub-list for method output_type
-	45, // [45:54] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	37, // 24: heatsink.peer.v1.SnapshotChunk.feed:type_name -> heatsink.peer.v1.Feed
+	38, // 25: heatsink.peer.v1.SnapshotHeader.state:type_name -> heatsink.peer.v1.ReplicaState
+	25, // 26: heatsink.peer.v1.ChangeRequest.split:type_name -> heatsink.peer.v1.SplitAt
+	35, // 27: heatsink.peer.v1.ChangeRequest.merge:type_name -> heatsink.v1.Descriptor
+	39, // 28: heatsink.peer.v1.ChangeRequest.digest:type_name -> heatsink.peer.v1.Digest
+	40, // 29: heatsink.peer.v1.ChangeRequest.freeze:type_name -> heatsink.peer.v1.Freeze
+	41, // 30: heatsink.peer.v1.ChangeRequest.thaw:type_name -> heatsink.peer.v1.Thaw
+	42, // 31: heatsink.peer.v1.ChangeRequest.bucket:type_name -> heatsink.peer.v1.Bucket
+	43, // 32: heatsink.peer.v1.ChangeRequest.clear:type_name -> heatsink.peer.v1.Clear
+	44, // 33: heatsink.peer.v1.ChangeRequest.multi_split:type_name -> heatsink.peer.v1.MultiSplit
+	1,  // 34: heatsink.peer.v1.ChangeResponse.outcome:type_name -> heatsink.peer.v1.ChangeResponse.Outcome
+	45, // 35: heatsink.peer.v1.ChangeResponse.routes:type_name -> heatsink.v1.Route
+	38, // 36: heatsink.peer.v1.InspectResponse.state:type_name -> heatsink.peer.v1.ReplicaState
+	29, // 37: heatsink.peer.v1.InspectResponse.intents:type_name -> heatsink.peer.v1.IntentReport
+	46, // 38: heatsink.peer.v1.IntentReport.attempt:type_name -> heatsink.peer.v1.Attempt
+	2,  // 39: heatsink.peer.v1.CheckpointRequest.step:type_name -> heatsink.peer.v1.CheckpointRequest.Step
+	46, // 40: heatsink.peer.v1.CheckpointRequest.attempt:type_name -> heatsink.peer.v1.Attempt
+	32, // 41: heatsink.peer.v1.CheckpointRequest.committed:type_name -> heatsink.peer.v1.CheckpointRequest.CommittedEntry
+	38, // 42: heatsink.peer.v1.CheckpointReply.states:type_name -> heatsink.peer.v1.ReplicaState
+	47, // 43: heatsink.peer.v1.CheckpointReply.page:type_name -> heatsink.v1.ScanResult
+	34, // 44: heatsink.peer.v1.CheckpointReply.stripe:type_name -> heatsink.v1.Result
+	46, // 45: heatsink.peer.v1.CheckpointReply.undecided:type_name -> heatsink.peer.v1.Attempt
+	3,  // 46: heatsink.peer.v1.Links.Link:input_type -> heatsink.peer.v1.Frame
+	19, // 47: heatsink.peer.v1.Partitions.Snapshot:input_type -> heatsink.peer.v1.SnapshotChunk
+	22, // 48: heatsink.peer.v1.Partitions.Copy:input_type -> heatsink.peer.v1.CopyRequest
+	24, // 49: heatsink.peer.v1.Partitions.Change:input_type -> heatsink.peer.v1.ChangeRequest
+	27, // 50: heatsink.peer.v1.Partitions.Inspect:input_type -> heatsink.peer.v1.InspectRequest
+	30, // 51: heatsink.peer.v1.Partitions.Pin:input_type -> heatsink.peer.v1.CheckpointRequest
+	48, // 52: heatsink.peer.v1.Forwarding.Map:input_type -> heatsink.v1.MapRequest
+	49, // 53: heatsink.peer.v1.Forwarding.Stream:input_type -> heatsink.peer.v1.OpBatch
+	50, // 54: heatsink.peer.v1.Forwarding.Draw:input_type -> heatsink.peer.v1.DrawRequest
+	3,  // 55: heatsink.peer.v1.Links.Link:output_type -> heatsink.peer.v1.Frame
+	21, // 56: heatsink.peer.v1.Partitions.Snapshot:output_type -> heatsink.peer.v1.SnapshotReply
+	23, // 57: heatsink.peer.v1.Partitions.Copy:output_type -> heatsink.peer.v1.CopyResponse
+	26, // 58: heatsink.peer.v1.Partitions.Change:output_type -> heatsink.peer.v1.ChangeResponse
+	28, // 59: heatsink.peer.v1.Partitions.Inspect:output_type -> heatsink.peer.v1.InspectResponse
+	31, // 60: heatsink.peer.v1.Partitions.Pin:output_type -> heatsink.peer.v1.CheckpointReply
+	51, // 61: heatsink.peer.v1.Forwarding.Map:output_type -> heatsink.v1.MapResponse
+	52, // 62: heatsink.peer.v1.Forwarding.Stream:output_type -> heatsink.v1.StreamResponse
+	53, // 63: heatsink.peer.v1.Forwarding.Draw:output_type -> heatsink.peer.v1.DrawResponse
+	55, // [55:64] is the sub-list for method output_type
+	46, // [46:55] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_peer_proto_init() }
@@ -2890,6 +2902,7 @@ func file_heatsink_peer_v1_peer_proto_init() {
 	file_heatsink_peer_v1_op_proto_init()
 	file_heatsink_peer_v1_shares_proto_init()
 	file_heatsink_peer_v1_txn_proto_init()
+	file_heatsink_peer_v1_watch_proto_init()
 	file_heatsink_peer_v1_peer_proto_msgTypes[6].OneofWrappers = []any{
 		(*Message_Append)(nil),
 		(*Message_Vote)(nil),

@@ -15,9 +15,14 @@ import (
 // long should copy it.
 type codec struct{}
 
-type generated interface {
+// selfEncoding is a message that needs no reflection to be sent.
+type selfEncoding interface {
 	SizeVT() int
 	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+type generated interface {
+	selfEncoding
 	UnmarshalVTUnsafe([]byte) error
 }
 
@@ -62,7 +67,7 @@ type Encoded struct{ buffer mem.Buffer }
 
 // Size returns how many bytes a protobuf message takes when it is encoded.
 func Size(message any) int {
-	if m, ok := message.(generated); ok {
+	if m, ok := message.(selfEncoding); ok {
 		return m.SizeVT()
 	}
 	return proto.Size(message.(proto.Message))
@@ -72,7 +77,7 @@ func Size(message any) int {
 func Encode(message any, size int, pool mem.BufferPool) (Encoded, error) {
 	buf := pool.Get(size)
 	var err error
-	if m, ok := message.(generated); ok {
+	if m, ok := message.(selfEncoding); ok {
 		_, err = m.MarshalToSizedBufferVT(*buf)
 	} else {
 		_, err = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend((*buf)[:0], message.(proto.Message))

@@ -22,6 +22,8 @@ const (
 	Transactions Protocol = 2
 	// Redis adds numbered tenants, increments that read numbers as Redis does, and work between nodes.
 	Redis Protocol = 2
+	// Watch lets nodes read each other's feeds of changes, and has snapshots carry them.
+	Watch Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
@@ -38,6 +39,9 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		if key := cached(o, home); key != nil {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("An operator allows reads that set no max_staleness to be up to %s old, for another %s.",
 				settings.FormatDuration(time.Duration(key.GetStaleness())), settings.FormatDuration(time.Unix(0, key.GetUntil()).Sub(o.Now).Round(time.Second))))
+		}
+		if w := s.config.Watchers(ctx, address); w.Count > 0 {
+			response.Watchers = &pb.WatcherStatus{Count: uint64(w.Count), Lag: durationpb.New(w.Lag), Resets: w.Resets}
 		}
 		events, err := s.records.Events(ctx, 0, explainSearch)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/data/watch"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -37,6 +38,8 @@ type Config struct {
 	Transport *transport.Transport
 	Verifier  *verify.Verifier
 	Scrubber  *verify.Scrubber
+	// Watchers describes the watches of a key on all nodes.
+	Watchers func(context.Context, keyspace.Address) watch.Watchers
 }
 
 // Server implements pb.AdminServer. Its only methods are that service's calls.

@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/txn"
+	"github.com/heatsink-kv/heatsink/internal/data/watch"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
@@ -44,6 +45,7 @@ type Config struct {
 	Detector    *hotspot.Detector
 	Meter       *usage.Meter
 	Version     *version.Active
+	Watches     *watch.Hub
 	MemoryBytes int64
 	// Shortage is kept up to date by the gateway's admitter.
 	Shortage *syncx.Shortage

@@ -13,6 +13,8 @@ const (
 	// has results and gRPC's send buffer waiting, so it counts as several calls.
 	callBytes      = 32 << 10
 	callsPerStream = 4
+	// A watch is allowed for at this much.
+	watchBytes = 40 << 10
 	// Clients' requests, and the replies that wait for them, may each take one part in this
 	// many of the node's memory.
 	requestsShare = 8
@@ -75,6 +77,7 @@ func newBudgets(memoryBytes int64) *budgets {
 	const mib = 1 << 20
 	b := &budgets{
 		dataClass:        newBudget(memoryBytes/callBytes, memoryBytes/requestsShare, memoryBytes/repliesShare),
+		watchClass:       newBudget(memoryBytes/watchBytes, memoryBytes/repliesShare, memoryBytes/repliesShare),
 		adminClass:       newBudget(1024, 32*mib, memoryBytes/repliesShare),
 		peerClass:        newBudget(memoryBytes/callBytes, max(memoryBytes/4, 128*mib), memoryBytes/repliesShare),
 		probeClass:       newBudget(1024, mib, mib),

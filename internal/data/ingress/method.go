@@ -19,6 +19,8 @@ type class int
 
 const (
 	dataClass class = iota
+	// Watches last, so they are kept apart from the calls that come and go.
+	watchClass
 	adminClass
 	peerClass
 	// Anyone may call the health service. Watches last, so they are kept apart from probes.
@@ -30,6 +32,8 @@ const (
 // classOf takes a name of the form /SERVICE/METHOD.
 func classOf(method string) class {
 	switch {
+	case method == pb.KV_Watch_FullMethodName:
+		return watchClass
 	case method == healthpb.Health_Watch_FullMethodName:
 		return healthWatchClass
 	case strings.HasPrefix(method, "/grpc.health."):
@@ -47,6 +51,7 @@ type requestLimits struct{ bytes, elements int }
 
 var limitsOfClass = [classes]requestLimits{
 	dataClass:        {operation.MaxMessageBytes, 4 * operation.MaxStreamOps},
+	watchClass:       {operation.MaxValueBytes, 1 << 10},
 	adminClass:       {rpc.MaxReceiveBytes, 1 << 17},
 	peerClass:        {rpc.MaxReceiveBytes, 1 << 20},
 	probeClass:       {1 << 10, 1 << 10},

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
+
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 )
 
 // stream is a streaming call. One goroutine may send on it while another receives, and the one
@@ -43,7 +45,7 @@ func (s *Server) streamHandler(m *method, handle grpc.StreamHandler) grpc.Stream
 		c := &stream{ServerStream: inner, ctx: ctx, reader: newReader(ctx, m)}
 		account := c.reader.account
 		if !account.take(calls, weight) {
-			return errTooManyCalls
+			return tooManyStreams(m.class, account.budget)
 		}
 		defer account.give(calls, weight)
 		if c.replies = (replyPool{account}); m.manyRequests && !account.budget.keepsSlow {
@@ -101,6 +103,9 @@ func (s *stream) RecvMsg(request any) error {
 }
 
 func (s *stream) SendMsg(reply any) error {
+	if encoded, counted := reply.(rpc.Encoded); counted { // it comes from a Pusher
+		return s.ServerStream.SendMsg(encoded)
+	}
 	encoded, err := forceReply(s.reader.account, s.replies, reply)
 	if err != nil {
 		return err

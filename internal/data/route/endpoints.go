@@ -122,6 +122,12 @@ func (e *endpoints) address(node keyspace.NodeID) string {
 }
 
 func (e *endpoints) routing(ctx context.Context, address string) (context.Context, pb.RoutingClient, error) {
+	ctx, conn, err := e.call(ctx, address)
+	return ctx, pb.NewRoutingClient(conn), err
+}
+
+// call returns the context and the connection for a call to a node.
+func (e *endpoints) call(ctx context.Context, address string) (context.Context, *grpc.ClientConn, error) {
 	if address == "" {
 		return nil, nil, errors.New("its address is not known")
 	}
@@ -130,7 +136,7 @@ func (e *endpoints) routing(ctx context.Context, address string) (context.Contex
 	if e.config.Name != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, rpc.ClientHeader, e.config.Name)
 	}
-	return ctx, pb.NewRoutingClient(conn), err
+	return ctx, conn, err
 }
 
 func (e *endpoints) open(ctx context.Context, node keyspace.NodeID) (opStream, error) {

@@ -61,6 +61,7 @@ type Member struct {
 	SlowestRoundTrip               time.Duration
 	Raft                           Raft
 	Transactions                   Transactions
+	Watches                        Watches
 	// Scrubbed counts the partitions that the node has compared in the background.
 	Scrubbed uint64
 	// InTouch is set while a controller takes the node's reports.
@@ -135,6 +136,7 @@ func (m *Member) collect(out sink) {
 	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))
 	m.Raft.collect(out)
 	m.Transactions.collect(out)
+	m.Watches.collect(out)
 	if m.Controller != nil {
 		m.Controller.collect(out)
 	}

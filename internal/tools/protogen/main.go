@@ -30,7 +30,7 @@ const (
 )
 
 // fastPath names the files whose messages get reflection-free marshalling.
-var fastPath = []string{"heatsink/v1/routing.proto", "heatsink/peer/v1/disk.proto", "heatsink/peer/v1/op.proto", "heatsink/peer/v1/peer.proto", "heatsink/peer/v1/txn.proto", "heatsink/peer/v1/work.proto"}
+var fastPath = []string{"heatsink/v1/routing.proto", "heatsink/peer/v1/disk.proto", "heatsink/peer/v1/op.proto", "heatsink/peer/v1/peer.proto", "heatsink/peer/v1/txn.proto", "heatsink/peer/v1/watch.proto", "heatsink/peer/v1/work.proto"}
 
 func main() {
 	if err := run(); err != nil {

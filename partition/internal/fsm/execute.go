@@ -155,13 +155,22 @@ func (r *records) put(key *slot, value []byte, expiry storage.Timestamp) {
 	key.Record, key.found, key.written = storage.Record{Value: value, Version: r.Version, ExpireTime: expiry}, true, true
 }
 
+// noteChange lists an address for the feed, once for each commit. Nobody watches stripes.
+func (r *records) noteChange(address keyspace.Address) {
+	if !r.batch.Wrote(address) && !address.Lane().IsStripe() {
+		r.effects.Changed = append(r.effects.Changed, address)
+	}
+}
+
 func (r *records) set(address keyspace.Address, record storage.Record) {
+	r.noteChange(address)
 	r.batch.Set(address, record)
 	r.effects.WrittenBytes += int64(len(address) + len(record.Value))
 	r.noteExpiry(record.ExpireTime)
 }
 
 func (r *records) remove(address keyspace.Address, record storage.Record) {
+	r.noteChange(address)
 	r.batch.Delete(address)
 	r.effects.WrittenBytes += int64(len(address) + len(record.Value))
 	r.effects.RemovedBytes += int64(len(address) + len(record.Value))

@@ -12,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
+	"github.com/heatsink-kv/heatsink/partition/internal/feed"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -24,6 +25,8 @@ type Machine struct {
 	// FirstLeader is the node that a split has named to lead this partition. It is never stored, so
 	// it is set only for a replica that the split itself starts.
 	FirstLeader keyspace.NodeID
+	// Feed is what the replica inherits from a split or a snapshot, if anything. The machine never uses it.
+	Feed *feed.Feed
 	// Txns is the part of the machine that other goroutines may read.
 	Txns *Txns
 	// rules is the protocol of the entry that is being applied.
@@ -45,6 +48,8 @@ type Effects struct {
 	RemovedBytes int64
 	// FirstExpiry is the earliest expiry written, or 0.
 	FirstExpiry storage.Timestamp
+	// Changed has the addresses whose records were written or removed, other than by Clear.
+	Changed []keyspace.Address
 }
 
 // New returns a machine with an empty deduplication table. Nothing is stored until Commit.

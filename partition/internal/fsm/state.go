@@ -58,3 +58,8 @@ func StateFrom(p *peerpb.ReplicaState) State {
 
 // Steady reports whether the partition is no part of a merge.
 func (s State) Steady() bool { return s.Merging == nil && s.Frozen == nil }
+
+// Revision returns the point that the partition's addresses have reached in their history.
+func (s *State) Revision() keyspace.Revision {
+	return keyspace.Revision{Epoch: s.Epoch, Index: s.Applied}
+}

@@ -21,9 +21,15 @@ type Stream interface {
 	Send(*peerpb.SnapshotReply) error
 }
 
+// Beside is what a snapshot has beside its state and its rows. Feed may be nil.
+type Beside struct {
+	Dedup *peerpb.DedupPage
+	Feed  *peerpb.Feed
+}
+
 // Receive accepts a snapshot whose header has been read. It takes in the contents, has install put
 // them in place, and then tells the sender.
-func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*peerpb.DedupPage, *storage.Intake) error) error {
+func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(Beside, *storage.Intake) error) error {
 	if err := s.checkRoom(of.ID); err != nil {
 		return err
 	}
@@ -37,38 +43,41 @@ func (s *Streams) Receive(stream Stream, of keyspace.Descriptor, install func(*p
 
 	intake := s.config.Store.NewIntake(of.Range)
 	defer intake.Close()
-	table, err := s.receiveContents(stream, of.ID, intake)
+	beside, err := s.receiveContents(stream, of.ID, intake)
 	if err != nil {
 		return err
 	}
-	if err := install(table, intake); err != nil {
+	if err := install(beside, intake); err != nil {
 		return err
 	}
 	return stream.Send(&peerpb.SnapshotReply{})
 }
 
-func (s *Streams) receiveContents(stream Stream, id keyspace.PartitionID, intake *storage.Intake) (*peerpb.DedupPage, error) {
-	table, checksum := new(peerpb.DedupPage), uint32(0)
+func (s *Streams) receiveContents(stream Stream, id keyspace.PartitionID, intake *storage.Intake) (Beside, error) {
+	beside, checksum := Beside{Dedup: new(peerpb.DedupPage)}, uint32(0)
 	for {
 		chunk, err := stream.Recv()
 		if err != nil {
-			return nil, err
+			return beside, err
 		}
 		if err := s.checkRoom(id); err != nil {
-			return nil, err
+			return beside, err
 		}
 		if chunk.Dedup != nil {
-			table = chunk.Dedup
+			beside.Dedup = chunk.Dedup
+		}
+		if chunk.Feed != nil {
+			beside.Feed = chunk.Feed
 		}
 		checksum = crc32.Update(checksum, castagnoli, chunk.Rows)
 		if err := intake.Add(chunk.Rows); err != nil {
-			return nil, err
+			return beside, err
 		}
 		if chunk.Checksum != nil {
 			if *chunk.Checksum != checksum {
-				return nil, errors.New("the snapshot's checksum does not match")
+				return beside, errors.New("the snapshot's checksum does not match")
 			}
-			return table, intake.Finish()
+			return beside, intake.Finish()
 		}
 	}
 }

@@ -50,6 +50,11 @@ func (s *Streams) sendContents(ctx context.Context, stream peerpb.Partitions_Sna
 	if err := stream.Send(&peerpb.SnapshotChunk{Dedup: m.Dedup()}); err != nil {
 		return err
 	}
+	if feed := s.config.Feed(m.Descriptor); feed != nil {
+		if err := stream.Send(&peerpb.SnapshotChunk{Feed: feed}); err != nil {
+			return err
+		}
+	}
 	s.config.Sending()
 	var checksum uint32
 	for rows := range view.Chunks(m.Range) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/partition/internal/wait"
@@ -39,6 +40,8 @@ type Config struct {
 	Tasks     *wait.Tasks
 	// Sending is called in the middle of each snapshot that is sent, so that tests can crash there.
 	Sending func()
+	// Feed returns what a snapshot carries of a replica's recent changes, or nil.
+	Feed func(keyspace.Descriptor) *peerpb.Feed
 }
 
 // Streams sends and receives the snapshots of one node. It is safe for concurrent use.

@@ -126,7 +126,7 @@ func (x CreateTenantRequest_Layout) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateTenantRequest_Layout.Descriptor instead.
 func (CreateTenantRequest_Layout) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47, 0}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48, 0}
 }
 
 type InitRequest struct {
@@ -2649,7 +2649,9 @@ type ExplainResponse struct {
 	Intent        *IntentStatus `protobuf:"bytes,9,opt,name=intent,proto3" json:"intent,omitempty"`
 	IntentUnknown bool          `protobuf:"varint,10,opt,name=intent_unknown,json=intentUnknown,proto3" json:"intent_unknown,omitempty"`
 	// Set if the key is among those that writes have waited for longest.
-	Wait          *KeyWait `protobuf:"bytes,11,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *KeyWait `protobuf:"bytes,11,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Set if the key is being watched.
+	Watchers      *WatcherStatus `protobuf:"bytes,12,opt,name=watchers,proto3" json:"watchers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2761,6 +2763,13 @@ func (x *ExplainResponse) GetWait() *KeyWait {
 	return nil
 }
 
+func (x *ExplainResponse) GetWatchers() *WatcherStatus {
+	if x != nil {
+		return x.Watchers
+	}
+	return nil
+}
+
 // IntentStatus is a transaction's hold on a key.
 type IntentStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2841,6 +2850,69 @@ func (x *IntentStatus) GetDeciderLeader() uint64 {
 	return 0
 }
 
+// WatcherStatus describes the watches that include one key, on the nodes that answered.
+type WatcherStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count uint64                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The longest time that any of them has gone without being synced.
+	Lag *durationpb.Duration `protobuf:"bytes,2,opt,name=lag,proto3" json:"lag,omitempty"`
+	// How often watches of the same keys have been reset, since their node began to have one.
+	Resets        uint64 `protobuf:"varint,3,opt,name=resets,proto3" json:"resets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatcherStatus) Reset() {
+	*x = WatcherStatus{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatcherStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatcherStatus) ProtoMessage() {}
+
+func (x *WatcherStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatcherStatus.ProtoReflect.Descriptor instead.
+func (*WatcherStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *WatcherStatus) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *WatcherStatus) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
+func (x *WatcherStatus) GetResets() uint64 {
+	if x != nil {
+		return x.Resets
+	}
+	return 0
+}
+
 type ListSettingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If set, only this one.
@@ -2851,7 +2923,7 @@ type ListSettingsRequest struct {
 
 func (x *ListSettingsRequest) Reset() {
 	*x = ListSettingsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2863,7 +2935,7 @@ func (x *ListSettingsRequest) String() string {
 func (*ListSettingsRequest) ProtoMessage() {}
 
 func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2876,7 +2948,7 @@ func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListSettingsRequest) GetName() string {
@@ -2895,7 +2967,7 @@ type ListSettingsResponse struct {
 
 func (x *ListSettingsResponse) Reset() {
 	*x = ListSettingsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2907,7 +2979,7 @@ func (x *ListSettingsResponse) String() string {
 func (*ListSettingsResponse) ProtoMessage() {}
 
 func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2920,7 +2992,7 @@ func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListSettingsResponse) GetSettings() []*Setting {
@@ -2942,7 +3014,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3026,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3039,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Setting) GetName() string {
@@ -3009,7 +3081,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3021,7 +3093,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3034,7 +3106,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetSettingRequest) GetName() string {
@@ -3065,7 +3137,7 @@ type CacheKeyRequest struct {
 
 func (x *CacheKeyRequest) Reset() {
 	*x = CacheKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3077,7 +3149,7 @@ func (x *CacheKeyRequest) String() string {
 func (*CacheKeyRequest) ProtoMessage() {}
 
 func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3090,7 +3162,7 @@ func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyRequest.ProtoReflect.Descriptor instead.
 func (*CacheKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CacheKeyRequest) GetTenant() string {
@@ -3130,7 +3202,7 @@ type CacheKeyResponse struct {
 
 func (x *CacheKeyResponse) Reset() {
 	*x = CacheKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3142,7 +3214,7 @@ func (x *CacheKeyResponse) String() string {
 func (*CacheKeyResponse) ProtoMessage() {}
 
 func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3155,7 +3227,7 @@ func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyResponse.ProtoReflect.Descriptor instead.
 func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CacheKeyResponse) GetExpireTime() *timestamppb.Timestamp {
@@ -3178,7 +3250,7 @@ type SaltKeyRequest struct {
 
 func (x *SaltKeyRequest) Reset() {
 	*x = SaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3190,7 +3262,7 @@ func (x *SaltKeyRequest) String() string {
 func (*SaltKeyRequest) ProtoMessage() {}
 
 func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3203,7 +3275,7 @@ func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*SaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SaltKeyRequest) GetTenant() string {
@@ -3236,7 +3308,7 @@ type SaltKeyResponse struct {
 
 func (x *SaltKeyResponse) Reset() {
 	*x = SaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3248,7 +3320,7 @@ func (x *SaltKeyResponse) String() string {
 func (*SaltKeyResponse) ProtoMessage() {}
 
 func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3261,7 +3333,7 @@ func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*SaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SaltKeyResponse) GetStripes() uint32 {
@@ -3281,7 +3353,7 @@ type UnsaltKeyRequest struct {
 
 func (x *UnsaltKeyRequest) Reset() {
 	*x = UnsaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3293,7 +3365,7 @@ func (x *UnsaltKeyRequest) String() string {
 func (*UnsaltKeyRequest) ProtoMessage() {}
 
 func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3306,7 +3378,7 @@ func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *UnsaltKeyRequest) GetTenant() string {
@@ -3333,7 +3405,7 @@ type UnsaltKeyResponse struct {
 
 func (x *UnsaltKeyResponse) Reset() {
 	*x = UnsaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3345,7 +3417,7 @@ func (x *UnsaltKeyResponse) String() string {
 func (*UnsaltKeyResponse) ProtoMessage() {}
 
 func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3358,7 +3430,7 @@ func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *UnsaltKeyResponse) GetWasSalted() bool {
@@ -3382,7 +3454,7 @@ type CreateTenantRequest struct {
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3394,7 +3466,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3407,7 +3479,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateTenantRequest) GetTenant() string {
@@ -3448,7 +3520,7 @@ type CreateTenantResponse struct {
 
 func (x *CreateTenantResponse) Reset() {
 	*x = CreateTenantResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3460,7 +3532,7 @@ func (x *CreateTenantResponse) String() string {
 func (*CreateTenantResponse) ProtoMessage() {}
 
 func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3473,7 +3545,7 @@ func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
 func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CreateTenantResponse) GetLanes() uint32 {
@@ -3696,7 +3768,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x03end\x18\v \x01(\fR\x03end\":\n" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xe4\x03\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\x9c\x04\n" +
 	"\x0fExplainResponse\x12:\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1c.heatsink.v1.PartitionStatusR\tpartition\x12%\n" +
 	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\x12\x18\n" +
@@ -3709,14 +3781,19 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x06intent\x18\t \x01(\v2\x19.heatsink.v1.IntentStatusR\x06intent\x12%\n" +
 	"\x0eintent_unknown\x18\n" +
 	" \x01(\bR\rintentUnknown\x12(\n" +
-	"\x04wait\x18\v \x01(\v2\x14.heatsink.v1.KeyWaitR\x04wait\"\xc8\x01\n" +
+	"\x04wait\x18\v \x01(\v2\x14.heatsink.v1.KeyWaitR\x04wait\x126\n" +
+	"\bwatchers\x18\f \x01(\v2\x1a.heatsink.v1.WatcherStatusR\bwatchers\"\xc8\x01\n" +
 	"\fIntentStatus\x12+\n" +
 	"\x03age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\bR\x06writes\x12\x1f\n" +
 	"\vdecider_key\x18\x03 \x01(\fR\n" +
 	"deciderKey\x12+\n" +
 	"\x11decider_partition\x18\x04 \x01(\x04R\x10deciderPartition\x12%\n" +
-	"\x0edecider_leader\x18\x05 \x01(\x04R\rdeciderLeader\")\n" +
+	"\x0edecider_leader\x18\x05 \x01(\x04R\rdeciderLeader\"j\n" +
+	"\rWatcherStatus\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12+\n" +
+	"\x03lag\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03lag\x12\x16\n" +
+	"\x06resets\x18\x03 \x01(\x04R\x06resets\")\n" +
 	"\x13ListSettingsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"H\n" +
 	"\x14ListSettingsResponse\x120\n" +
@@ -3815,7 +3892,7 @@ func file_heatsink_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_heatsink_v1_admin_proto_goTypes = []any{
 	(VerifyResponse_Verdict)(0),     // 0: heatsink.v1.VerifyResponse.Verdict
 	(CreateTenantRequest_Layout)(0), // 1: heatsink.v1.CreateTenantRequest.Layout
@@ -3856,57 +3933,58 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*ExplainRequest)(nil),          // 36: heatsink.v1.ExplainRequest
 	(*ExplainResponse)(nil),         // 37: heatsink.v1.ExplainResponse
 	(*IntentStatus)(nil),            // 38: heatsink.v1.IntentStatus
-	(*ListSettingsRequest)(nil),     // 39: heatsink.v1.ListSettingsRequest
-	(*ListSettingsResponse)(nil),    // 40: heatsink.v1.ListSettingsResponse
-	(*Setting)(nil),                 // 41: heatsink.v1.Setting
-	(*SetSettingRequest)(nil),       // 42: heatsink.v1.SetSettingRequest
-	(*CacheKeyRequest)(nil),         // 43: heatsink.v1.CacheKeyRequest
-	(*CacheKeyResponse)(nil),        // 44: heatsink.v1.CacheKeyResponse
-	(*SaltKeyRequest)(nil),          // 45: heatsink.v1.SaltKeyRequest
-	(*SaltKeyResponse)(nil),         // 46: heatsink.v1.SaltKeyResponse
-	(*UnsaltKeyRequest)(nil),        // 47: heatsink.v1.UnsaltKeyRequest
-	(*UnsaltKeyResponse)(nil),       // 48: heatsink.v1.UnsaltKeyResponse
-	(*CreateTenantRequest)(nil),     // 49: heatsink.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),    // 50: heatsink.v1.CreateTenantResponse
-	(*timestamppb.Timestamp)(nil),   // 51: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 52: google.protobuf.Duration
-	(*Limit)(nil),                   // 53: heatsink.v1.Limit
-	(*Throttle)(nil),                // 54: heatsink.v1.Throttle
-	(*HeatMapRequest)(nil),          // 55: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 56: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 57: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 58: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 59: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 60: heatsink.v1.DeleteTenantRequest
-	(*SetLimitRequest)(nil),         // 61: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 62: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 63: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 64: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 65: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 66: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 67: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 68: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 69: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 70: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 71: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 72: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 73: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 74: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 75: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 76: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 77: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 78: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 79: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 80: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 81: heatsink.v1.RestoreResponse
+	(*WatcherStatus)(nil),           // 39: heatsink.v1.WatcherStatus
+	(*ListSettingsRequest)(nil),     // 40: heatsink.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),    // 41: heatsink.v1.ListSettingsResponse
+	(*Setting)(nil),                 // 42: heatsink.v1.Setting
+	(*SetSettingRequest)(nil),       // 43: heatsink.v1.SetSettingRequest
+	(*CacheKeyRequest)(nil),         // 44: heatsink.v1.CacheKeyRequest
+	(*CacheKeyResponse)(nil),        // 45: heatsink.v1.CacheKeyResponse
+	(*SaltKeyRequest)(nil),          // 46: heatsink.v1.SaltKeyRequest
+	(*SaltKeyResponse)(nil),         // 47: heatsink.v1.SaltKeyResponse
+	(*UnsaltKeyRequest)(nil),        // 48: heatsink.v1.UnsaltKeyRequest
+	(*UnsaltKeyResponse)(nil),       // 49: heatsink.v1.UnsaltKeyResponse
+	(*CreateTenantRequest)(nil),     // 50: heatsink.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),    // 51: heatsink.v1.CreateTenantResponse
+	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 53: google.protobuf.Duration
+	(*Limit)(nil),                   // 54: heatsink.v1.Limit
+	(*Throttle)(nil),                // 55: heatsink.v1.Throttle
+	(*HeatMapRequest)(nil),          // 56: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 57: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 58: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 59: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 60: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 61: heatsink.v1.DeleteTenantRequest
+	(*SetLimitRequest)(nil),         // 62: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 63: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 64: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 65: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 66: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 67: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 68: heatsink.v1.RevokeTokenRequest
+	(*BackupRequest)(nil),           // 69: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 70: heatsink.v1.RestoreRequest
+	(*HeatMapResponse)(nil),         // 71: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 72: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 73: heatsink.v1.TenantUsageResponse
+	(*SetLimitResponse)(nil),        // 74: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 75: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 76: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 77: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 78: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 79: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 80: heatsink.v1.RevokeTokenResponse
+	(*BackupResponse)(nil),          // 81: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 82: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
 	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
-	51, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
+	52, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	51, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
-	52, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
+	52, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
+	53, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
 	18, // 6: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
 	17, // 7: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
 	17, // 8: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
@@ -3917,8 +3995,8 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	32, // 13: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
 	33, // 14: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
 	28, // 15: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	53, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
-	54, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	54, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	55, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
 	27, // 18: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
 	19, // 19: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
 	29, // 20: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
@@ -3928,7 +4006,7 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	29, // 24: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
 	29, // 25: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
 	29, // 26: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	51, // 27: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	52, // 27: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
 	18, // 28: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
 	29, // 29: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
 	35, // 30: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
@@ -3937,87 +4015,89 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	18, // 33: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
 	38, // 34: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
 	27, // 35: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
-	52, // 36: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
-	41, // 37: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	52, // 38: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	52, // 39: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	51, // 40: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 41: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 42: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 43: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 44: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	10, // 45: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
-	13, // 46: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	14, // 47: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	15, // 48: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	21, // 49: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	22, // 50: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	23, // 51: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	24, // 52: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	25, // 53: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	34, // 54: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	36, // 55: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	55, // 56: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	39, // 57: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	42, // 58: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	43, // 59: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	45, // 60: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	47, // 61: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	49, // 62: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	56, // 63: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	57, // 64: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	58, // 65: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	59, // 66: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	60, // 67: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	61, // 68: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	62, // 69: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	63, // 70: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	64, // 71: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	65, // 72: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	66, // 73: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	67, // 74: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	68, // 75: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	69, // 76: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 77: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 78: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 79: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 80: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 81: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 82: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	16, // 83: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 84: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 85: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 86: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 87: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 88: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	35, // 89: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	37, // 90: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	70, // 91: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	40, // 92: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	41, // 93: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	44, // 94: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	46, // 95: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	48, // 96: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	50, // 97: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	71, // 98: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	72, // 99: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 100: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 101: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 102: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	73, // 103: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	74, // 104: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	75, // 105: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	76, // 106: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	77, // 107: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	78, // 108: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	79, // 109: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	80, // 110: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	81, // 111: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	77, // [77:112] is the sub-list for method output_type
-	42, // [42:77] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	39, // 36: heatsink.v1.ExplainResponse.watchers:type_name -> heatsink.v1.WatcherStatus
+	53, // 37: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
+	53, // 38: heatsink.v1.WatcherStatus.lag:type_name -> google.protobuf.Duration
+	42, // 39: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	53, // 40: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	53, // 41: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	52, // 42: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 43: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 44: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 45: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 46: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	10, // 47: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
+	13, // 48: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	14, // 49: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	15, // 50: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 51: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 52: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 53: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 54: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 55: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	34, // 56: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	36, // 57: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	56, // 58: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	40, // 59: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	43, // 60: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	44, // 61: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	46, // 62: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	48, // 63: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	50, // 64: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	57, // 65: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	58, // 66: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	59, // 67: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	60, // 68: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	61, // 69: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	62, // 70: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	63, // 71: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	64, // 72: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	65, // 73: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	66, // 74: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	67, // 75: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	68, // 76: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	69, // 77: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	70, // 78: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 79: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 80: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 81: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 82: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 83: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 84: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	16, // 85: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 86: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 87: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 88: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 89: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 90: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	35, // 91: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	37, // 92: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	71, // 93: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	41, // 94: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	42, // 95: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	45, // 96: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	47, // 97: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	49, // 98: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	51, // 99: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	72, // 100: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	73, // 101: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 102: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 103: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 104: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	74, // 105: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	75, // 106: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	76, // 107: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	77, // 108: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	78, // 109: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	79, // 110: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	80, // 111: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	81, // 112: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	82, // 113: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	79, // [79:114] is the sub-list for method output_type
+	44, // [44:79] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }
@@ -4036,7 +4116,7 @@ func file_heatsink_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_admin_proto_rawDesc), len(file_heatsink_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   49,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1653,6 +1653,262 @@ func (x *TxnResponse) GetResults() []*CallResult {
 	return nil
 }
 
+type WatchRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Either one key, or a prefix, or the range [start, end). An empty end means
+	// the end of the tenant, so with none of them the whole tenant is watched.
+	Key    []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Prefix []byte `protobuf:"bytes,3,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Start  []byte `protobuf:"bytes,4,opt,name=start,proto3" json:"start,omitempty"`
+	End    []byte `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
+	// From a watch of the same tenant and keys. Only the keys that have changed
+	// since are sent, or else reset and then all of them.
+	Cursor   string `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	KeysOnly bool   `protobuf:"varint,7,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
+	// Skip the keys that are there already, after a reset too.
+	ChangesOnly   bool `protobuf:"varint,8,opt,name=changes_only,json=changesOnly,proto3" json:"changes_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *WatchRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetKeysOnly() bool {
+	if x != nil {
+		return x.KeysOnly
+	}
+	return false
+}
+
+func (x *WatchRequest) GetChangesOnly() bool {
+	if x != nil {
+		return x.ChangesOnly
+	}
+	return false
+}
+
+type WatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Order holds for each key, and not between keys. A state may be repeated.
+	Events []*WatchEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Where to resume once this response has been applied. It is always set.
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// With these events, every write has been shown that was acknowledged before the
+	// previous synced was sent or, for the first, before the call began. One follows
+	// at least every second.
+	Synced bool `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
+	// Forget all that you hold, before you apply this response's events.
+	Reset_        bool `protobuf:"varint,4,opt,name=reset,proto3" json:"reset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *WatchResponse) GetEvents() []*WatchEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *WatchResponse) GetSynced() bool {
+	if x != nil {
+		return x.Synced
+	}
+	return false
+}
+
+func (x *WatchResponse) GetReset_() bool {
+	if x != nil {
+		return x.Reset_
+	}
+	return false
+}
+
+type WatchEvent struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Key        []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value      []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Version    uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The key has been deleted or has expired. Only key is set beside this.
+	Deleted       bool `protobuf:"varint,5,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchEvent) Reset() {
+	*x = WatchEvent{}
+	mi := &file_heatsink_v1_kv_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchEvent) ProtoMessage() {}
+
+func (x *WatchEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_kv_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchEvent.ProtoReflect.Descriptor instead.
+func (*WatchEvent) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_kv_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *WatchEvent) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *WatchEvent) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *WatchEvent) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *WatchEvent) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *WatchEvent) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
 var File_heatsink_v1_kv_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_kv_proto_rawDesc = "" +
@@ -1783,7 +2039,29 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\"@\n" +
 	"\vTxnResponse\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.heatsink.v1.CallResultR\aresults2\xbb\x04\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.heatsink.v1.CallResultR\aresults\"\xd0\x01\n" +
+	"\fWatchRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
+	"\x06prefix\x18\x03 \x01(\fR\x06prefix\x12\x14\n" +
+	"\x05start\x18\x04 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x05 \x01(\fR\x03end\x12\x16\n" +
+	"\x06cursor\x18\x06 \x01(\tR\x06cursor\x12\x1b\n" +
+	"\tkeys_only\x18\a \x01(\bR\bkeysOnly\x12!\n" +
+	"\fchanges_only\x18\b \x01(\bR\vchangesOnly\"\x86\x01\n" +
+	"\rWatchResponse\x12/\n" +
+	"\x06events\x18\x01 \x03(\v2\x17.heatsink.v1.WatchEventR\x06events\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x16\n" +
+	"\x06synced\x18\x03 \x01(\bR\x06synced\x12\x14\n" +
+	"\x05reset\x18\x04 \x01(\bR\x05reset\"\xa5\x01\n" +
+	"\n" +
+	"WatchEvent\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x18\n" +
+	"\adeleted\x18\x05 \x01(\bR\adeleted2\xfd\x04\n" +
 	"\x02KV\x128\n" +
 	"\x03Get\x12\x17.heatsink.v1.GetRequest\x1a\x18.heatsink.v1.GetResponse\x128\n" +
 	"\x03Put\x12\x17.heatsink.v1.PutRequest\x1a\x18.heatsink.v1.PutResponse\x12A\n" +
@@ -1793,7 +2071,8 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"\x03Add\x12\x17.heatsink.v1.AddRequest\x1a\x18.heatsink.v1.AddResponse\x12;\n" +
 	"\x04Scan\x12\x18.heatsink.v1.ScanRequest\x1a\x19.heatsink.v1.ScanResponse\x12>\n" +
 	"\x05Batch\x12\x19.heatsink.v1.BatchRequest\x1a\x1a.heatsink.v1.BatchResponse\x128\n" +
-	"\x03Txn\x12\x17.heatsink.v1.TxnRequest\x1a\x18.heatsink.v1.TxnResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x03Txn\x12\x17.heatsink.v1.TxnRequest\x1a\x18.heatsink.v1.TxnResponse\x12@\n" +
+	"\x05Watch\x12\x19.heatsink.v1.WatchRequest\x1a\x1a.heatsink.v1.WatchResponse0\x01B>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_kv_proto_rawDescOnce sync.Once
@@ -1807,7 +2086,7 @@ func file_heatsink_v1_kv_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_kv_proto_rawDescData
 }
 
-var file_heatsink_v1_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_heatsink_v1_kv_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_heatsink_v1_kv_proto_goTypes = []any{
 	(*GetRequest)(nil),            // 0: heatsink.v1.GetRequest
 	(*GetResponse)(nil),           // 1: heatsink.v1.GetResponse
@@ -1832,21 +2111,24 @@ var file_heatsink_v1_kv_proto_goTypes = []any{
 	(*CallResult)(nil),            // 20: heatsink.v1.CallResult
 	(*TxnRequest)(nil),            // 21: heatsink.v1.TxnRequest
 	(*TxnResponse)(nil),           // 22: heatsink.v1.TxnResponse
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*status.Status)(nil),         // 25: google.rpc.Status
+	(*WatchRequest)(nil),          // 23: heatsink.v1.WatchRequest
+	(*WatchResponse)(nil),         // 24: heatsink.v1.WatchResponse
+	(*WatchEvent)(nil),            // 25: heatsink.v1.WatchEvent
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*status.Status)(nil),         // 28: google.rpc.Status
 }
 var file_heatsink_v1_kv_proto_depIdxs = []int32{
-	23, // 0: heatsink.v1.GetRequest.max_staleness:type_name -> google.protobuf.Duration
-	24, // 1: heatsink.v1.GetResponse.expire_time:type_name -> google.protobuf.Timestamp
-	23, // 2: heatsink.v1.GetResponse.age:type_name -> google.protobuf.Duration
-	23, // 3: heatsink.v1.PutRequest.ttl:type_name -> google.protobuf.Duration
-	23, // 4: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
-	23, // 5: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
-	24, // 6: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
-	23, // 7: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
+	26, // 0: heatsink.v1.GetRequest.max_staleness:type_name -> google.protobuf.Duration
+	27, // 1: heatsink.v1.GetResponse.expire_time:type_name -> google.protobuf.Timestamp
+	26, // 2: heatsink.v1.GetResponse.age:type_name -> google.protobuf.Duration
+	26, // 3: heatsink.v1.PutRequest.ttl:type_name -> google.protobuf.Duration
+	26, // 4: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
+	26, // 5: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
+	27, // 6: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
+	26, // 7: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
 	14, // 8: heatsink.v1.ScanResponse.items:type_name -> heatsink.v1.Item
-	24, // 9: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
+	27, // 9: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
 	16, // 10: heatsink.v1.BatchRequest.calls:type_name -> heatsink.v1.Call
 	0,  // 11: heatsink.v1.Call.get:type_name -> heatsink.v1.GetRequest
 	2,  // 12: heatsink.v1.Call.put:type_name -> heatsink.v1.PutRequest
@@ -1862,33 +2144,37 @@ var file_heatsink_v1_kv_proto_depIdxs = []int32{
 	7,  // 22: heatsink.v1.CallResult.expire:type_name -> heatsink.v1.ExpireResponse
 	9,  // 23: heatsink.v1.CallResult.increment:type_name -> heatsink.v1.IncrementResponse
 	11, // 24: heatsink.v1.CallResult.add:type_name -> heatsink.v1.AddResponse
-	25, // 25: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
+	28, // 25: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
 	18, // 26: heatsink.v1.CallResult.check:type_name -> heatsink.v1.CheckResponse
 	16, // 27: heatsink.v1.TxnRequest.calls:type_name -> heatsink.v1.Call
 	20, // 28: heatsink.v1.TxnResponse.results:type_name -> heatsink.v1.CallResult
-	0,  // 29: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
-	2,  // 30: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
-	4,  // 31: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
-	6,  // 32: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
-	8,  // 33: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
-	10, // 34: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
-	12, // 35: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
-	15, // 36: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
-	21, // 37: heatsink.v1.KV.Txn:input_type -> heatsink.v1.TxnRequest
-	1,  // 38: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
-	3,  // 39: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
-	5,  // 40: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
-	7,  // 41: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
-	9,  // 42: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
-	11, // 43: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
-	13, // 44: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
-	19, // 45: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
-	22, // 46: heatsink.v1.KV.Txn:output_type -> heatsink.v1.TxnResponse
-	38, // [38:47] is the sub-list for method output_type
-	29, // [29:38] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	25, // 29: heatsink.v1.WatchResponse.events:type_name -> heatsink.v1.WatchEvent
+	27, // 30: heatsink.v1.WatchEvent.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 31: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
+	2,  // 32: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
+	4,  // 33: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
+	6,  // 34: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
+	8,  // 35: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
+	10, // 36: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
+	12, // 37: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
+	15, // 38: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
+	21, // 39: heatsink.v1.KV.Txn:input_type -> heatsink.v1.TxnRequest
+	23, // 40: heatsink.v1.KV.Watch:input_type -> heatsink.v1.WatchRequest
+	1,  // 41: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
+	3,  // 42: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
+	5,  // 43: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
+	7,  // 44: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
+	9,  // 45: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
+	11, // 46: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
+	13, // 47: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
+	19, // 48: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
+	22, // 49: heatsink.v1.KV.Txn:output_type -> heatsink.v1.TxnResponse
+	24, // 50: heatsink.v1.KV.Watch:output_type -> heatsink.v1.WatchResponse
+	41, // [41:51] is the sub-list for method output_type
+	31, // [31:41] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_kv_proto_init() }
@@ -1924,7 +2210,7 @@ func file_heatsink_v1_kv_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_kv_proto_rawDesc), len(file_heatsink_v1_kv_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
