@@ -170,7 +170,8 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 	txns := a.config.Gateway.Txns()
 	request.Counters.TransactionsAcross, request.Counters.TransactionRecoveries = txns.Across.Load(), txns.Recovered.Load()
 	holds, decisions := a.config.Host.Abandoned(0)
-	request.Counters.UnfinishedAttempts = uint64(len(holds) + len(decisions))
+	decided := slicex.Count(decisions, func(d *peerpb.Decision) bool { return d.Outcome != peerpb.Decision_OUTCOME_ABORTED })
+	request.Counters.UnfinishedAttempts = uint64(len(holds) + decided)
 	for _, peer := range a.config.Transport.Peers() {
 		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
 			request.RoundTrip = trip
