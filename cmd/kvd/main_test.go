@@ -146,6 +146,8 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"", anyPort + "--data-dir " + dir, dir, exitFailure},
 		{"", anyPort + "--data-dir " + foreign, foreign, exitFailure},
 		{"", fmt.Sprint("dev --base-port ", base), "another port with --base-port", exitFailure},
+		{"", "dev --resp 127.0.0.1:7399", "overlap those of --base-port", exitUsage},
+		{"", "dev --resp 127.0.0.1:65535", "must be 1 to 65533", exitUsage},
 		{"", "dev --nodes 0", "must be 1 to", exitUsage},
 		{"", unused + anyPort + "--memory 768", "at least 128", exitUsage},
 		{"HEATSINK_MEMORY=lots", unused + anyPort, "HEATSINK_MEMORY", exitUsage},

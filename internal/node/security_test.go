@@ -23,6 +23,7 @@ func TestOnlyLoopbackNeedsNoTLS(t *testing.T) {
 	for _, address := range []string{":7400", "0.0.0.0:7400", "[::]:7400", "10.0.0.1:7400", "db1:7400", "127.0.0.1.example.com:7400"} {
 		check(Config{Listen: address}, "--listen "+address+" is beyond loopback")
 		check(Config{Listen: local, HTTP: address}, "--http "+address+" is beyond loopback")
+		check(Config{Listen: local, RESP: address}, "--resp "+address+" is beyond loopback")
 		check(Config{Listen: address, HTTP: address, Insecure: true}, "")
 		check(Config{Listen: address, HTTP: address, TLS: files}, "")
 	}

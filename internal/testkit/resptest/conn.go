@@ -1,4 +1,5 @@
 // Package resptest is a plain client of the Redis protocol for tests, which hides nothing and retries nothing.
+// It also has a store in memory, for the tests of commands.
 package resptest
 
 import (

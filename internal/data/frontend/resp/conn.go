@@ -159,7 +159,11 @@ func (c *conn) makeRoom(bytes int) bool {
 }
 
 func (c *conn) flush() {
-	if err := c.socket.send(c.out); errors.Is(err, os.ErrDeadlineExceeded) {
+	send := c.socket.send
+	if c.reader.Guest {
+		send = c.socket.sendToGuest
+	}
+	if err := send(c.out); errors.Is(err, os.ErrDeadlineExceeded) {
 		c.drop(metrics.DropNotReading)
 	} else if err != nil {
 		c.closing = true

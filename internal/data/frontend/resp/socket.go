@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"slices"
@@ -47,6 +48,16 @@ func newSocket(conn net.Conn, b *budget) *socket {
 	s.stall = time.AfterFunc(time.Hour, s.readAhead)
 	s.stall.Stop()
 	return s
+}
+
+// sendToGuest never reads ahead, so a client that has not authenticated takes nothing from the budget.
+func (s *socket) sendToGuest(out []byte) error {
+	if len(out) == 0 {
+		return nil
+	}
+	_ = s.SetWriteDeadline(time.Now().Add(authTimeout)) // the write fails too if this does
+	_, err := s.Write(out)
+	return cmp.Or(err, s.SetWriteDeadline(time.Time{}))
 }
 
 func (s *socket) send(out []byte) error {

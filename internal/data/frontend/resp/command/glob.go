@@ -1,7 +1,5 @@
 package command
 
-import "github.com/heatsink-kv/heatsink/internal/operation"
-
 // Matches reports whether a text matches one of Redis's patterns, which have *, ?, [sets] and \ to
 // escape. Only the latest * is ever tried again, so the time is at most the product of the two lengths.
 func Matches(pattern, text []byte) bool {
@@ -61,7 +59,7 @@ func matchSet(set []byte, c byte) (rest []byte, ok bool) {
 
 // literalPrefix returns what every key that matches a pattern begins with.
 func literalPrefix(pattern []byte) (prefix []byte) {
-	for i := 0; i < len(pattern) && len(prefix) < operation.MaxKeyBytes; i++ {
+	for i := 0; i < len(pattern); i++ {
 		switch c := pattern[i]; {
 		case c == '*' || c == '?' || c == '[':
 			return prefix

@@ -16,9 +16,14 @@ const (
 	// maxKeysBytes bounds the reply to KEYS, in which each key counts for listedBytes more than its length.
 	maxKeysBytes = 64 << 20
 	listedBytes  = 96
+	// maxPatternBytes bounds the time that matching one key takes.
+	maxPatternBytes = operation.MaxKeyBytes
 )
 
-var errInvalidCursor = wire.Error("ERR invalid cursor")
+var (
+	errInvalidCursor = wire.Error("ERR invalid cursor")
+	errLongPattern   = wire.Errorf("ERR a pattern may be at most %d bytes", maxPatternBytes)
+)
 
 // Cursors keeps the positions of a tenant's scans.
 type Cursors interface {
@@ -52,6 +57,9 @@ func dbSize(env Env, _ Args) wire.Reply {
 }
 
 func keys(env Env, args Args) wire.Reply {
+	if len(args[1]) > maxPatternBytes {
+		return errLongPattern
+	}
 	var matches [][]byte
 	bytes := 0
 	for key := range everyKey(env, literalPrefix(args[1])) {
@@ -98,6 +106,8 @@ func parseScan(options Args) (r scanRequest, refusal wire.Reply) {
 		switch name, value := option[0], option[len(option)-1]; {
 		case len(option) < 2:
 			return r, ErrSyntax
+		case Is(name, "match") && len(value) > maxPatternBytes:
+			return r, errLongPattern
 		case Is(name, "match"):
 			r.pattern = value
 		case Is(name, "count"):
