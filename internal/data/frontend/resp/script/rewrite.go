@@ -120,12 +120,12 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 	return statement
 }
 
-// assignment takes one with several targets apart, through locals that hold all its operands. Otherwise
-// gopher-lua gets a, b = b, a wrong.
+// assignment goes through new locals that hold all its operands, since gopher-lua may overwrite a variable
+// before it has read it. It gets a, b = b, a wrong, and x = f(x) if x is the last parameter.
 func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
 	r.list(s.Lhs)
 	r.list(s.Rhs)
-	if len(s.Lhs) == 1 {
+	if _, isField := s.Lhs[0].(*ast.AttrGetExpr); isField && len(s.Lhs) == 1 {
 		return assignOne(s)
 	}
 	operands := at(s, new(ast.LocalAssignStmt))

@@ -33,6 +33,7 @@ func TestScriptsOnOneEngine(t *testing.T) {
 	for _, c := range [][2]string{
 		{"return redis.call('incrby', KEYS[1], 2)", ":2"},
 		{"local a, b = 1, 2 a, b = b, a return {a, b}", "[:2 :1]"},
+		{"local function f(x) x = x .. x x = x and x:upper() return x end return f('a')", "AA"},
 		{"#!lua flags=no-writes\nreturn redis.pcall('del', 'k')", "-ERR Write commands are not allowed from read-only scripts."},
 		{"local function f() return f() end f()", "-ERR user_script:1: stack overflow..."},
 		{"local t = {} t[1] = t return cjson.encode(t)", "-ERR user_script:1: Cannot serialise, excessive nesting..."},

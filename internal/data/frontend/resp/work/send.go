@@ -42,15 +42,24 @@ func (r *Runner) Run(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.J
 	for {
 		outcome := r.runAtLeader(ctx, j, steps)
 		if outcome == nil {
-			outcomes := make(chan *peerpb.JobOutcome, 1)
-			r.enqueue(&job{Job: j, steps: steps, done: func(outcome *peerpb.JobOutcome) { outcomes <- outcome }})
-			outcome = <-outcomes
+			outcome = r.runHere(ctx, j, steps)
 		}
 		if len(outcome.ContendedKey) == 0 {
 			return outcome
 		}
 		j = j.CloneVT()
 		j.Key, j.Moves = outcome.ContendedKey, j.Moves+1
+	}
+}
+
+func (r *Runner) runHere(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.JobOutcome {
+	outcomes := make(chan *peerpb.JobOutcome, 1)
+	r.enqueue(&job{Job: j, steps: steps, done: func(outcome *peerpb.JobOutcome) { outcomes <- outcome }})
+	select {
+	case outcome := <-outcomes:
+		return outcome
+	case <-ctx.Done():
+		return &peerpb.JobOutcome{Refusal: noAnswer}
 	}
 }
 

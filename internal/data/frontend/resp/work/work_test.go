@@ -1,6 +1,7 @@
 package work
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -151,6 +152,19 @@ func TestAGroupThatKeepsLosingHoldsBackPlainWrites(t *testing.T) {
 		if want := fmt.Sprint(":", p.counts.Conflicts.Load()+1); show(outcome) != want || p.counts.Holds.Load() != 1 || p.held.Load() {
 			t.Errorf("%s gave %s, not %s, after %d holds", line, show(outcome), want, p.counts.Holds.Load())
 		}
+	}
+}
+
+func TestANodeThatStopsDoesNotWaitForItsJobs(t *testing.T) {
+	p := newPair(t)
+	ctx, stop := context.WithCancel(t.Context())
+	p.Before = func(*peerpb.Op) *pb.Result {
+		stop()
+		<-t.Context().Done()
+		return noAnswer
+	}
+	if got := show(p.leader.Run(ctx, p.job(), p.steps("INCR k"))); got != "CODE_UNKNOWN" {
+		t.Errorf("it gave %s", got)
 	}
 }
 

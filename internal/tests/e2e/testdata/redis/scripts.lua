@@ -69,3 +69,6 @@ local t, a, b, c = {} local function f() return 1, 2 end t.x, a, b, c = 0, f() t
 local a, b = 0, 1 for _ = 1, 10 do a, b = b, a + b end local x = a x = x > 5 and b or x return {a, b, x}
 local fs = {} for i = 1, 3 do local j = i * 2 fs[i] = function() j = j + i return j end end return {fs[1](), fs[1](), fs[3]()}
 local s = "a" s = s .. "b" .. s local function f(x) x = x .. x return x end return {s, f(s), s}
+local function f(a, b) b = tonumber(b) or 0 a = {a} b = math.max(b, #a) return {a, b} end return f(1, "5")
+local t, n = {}, 0 repeat local done = n > 1 n = n + 1 t[n] = n > 1 and "x" or n until done while true do n = n - 1 if n < 1 then break end end return {t, n}
+local a, b = nil, false local c = a or b local d = a and 1 or 2 local e = not a and (b or d) return {c == false, d, e, (a == nil) == (b == false)}
