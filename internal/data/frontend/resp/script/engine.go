@@ -31,6 +31,7 @@ var errTooSlow = errors.New("the script ran for too long")
 // Engine runs a node's scripts. It is safe for concurrent use.
 type Engine struct {
 	memoryBytes int
+	timeLimit   time.Duration
 	// running and largeShares have an element for each script that has taken one.
 	running, largeShares chan struct{}
 	idle                 chan *machine
@@ -40,8 +41,8 @@ type Engine struct {
 func NewEngine(nodeMemoryBytes int64) *Engine {
 	scripts := min(nodeMemoryBytes/memoryPerScript, maxScripts)
 	return &Engine{
-		memoryBytes: int(min(nodeMemoryBytes/memoryShare, maxMemoryBytes)),
-		running:     make(chan struct{}, scripts), largeShares: make(chan struct{}, largeScripts), idle: make(chan *machine, scripts/4),
+		memoryBytes: int(min(nodeMemoryBytes/memoryShare, maxMemoryBytes)), timeLimit: timeLimit,
+		running: make(chan struct{}, scripts), largeShares: make(chan struct{}, largeScripts), idle: make(chan *machine, scripts/4),
 	}
 }
 
@@ -63,7 +64,7 @@ func (e *Engine) Run(ctx context.Context, env command.Env, call Call) wire.Reply
 		env.Fail(errors.New("too many scripts are running"))
 		return wire.Null
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errTooSlow)
+	ctx, cancel := context.WithTimeoutCause(ctx, e.timeLimit, errTooSlow)
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"runtime/metrics"
 	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
@@ -36,8 +37,8 @@ type meter struct {
 	// measure returns what the script holds.
 	measure func() int
 
-	// The script is measured when credit runs out.
-	credit int
+	// The script is measured once credit has run out, and the process has allocated measureAt bytes in all.
+	credit, measureAt int
 	// pending is what the library functions under way have asked for, which the script may not hold yet.
 	pending int
 	large   bool
@@ -53,6 +54,10 @@ func (m *meter) Done() <-chan struct{} {
 
 func (m *meter) spend(bytes int) {
 	if m.credit -= bytes; m.credit >= 0 || m.Err() != nil {
+		return
+	}
+	// Measuring is slow, and the script cannot have taken more than the whole process has.
+	if m.credit = m.measureAt - processAllocations() - m.pending; m.credit > 0 {
 		return
 	}
 	held, limit := m.measure()+m.pending, m.engine.memoryBytes
@@ -71,6 +76,13 @@ func (m *meter) spend(bytes int) {
 	if m.large {
 		m.credit = max(limit-held, limit/4)
 	}
+	m.measureAt = processAllocations() + m.credit
+}
+
+func processAllocations() int {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return int(sample[0].Value.Uint64())
 }
 
 func (m *meter) close() {

@@ -1,7 +1,6 @@
 package script
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -15,17 +14,21 @@ import (
 
 // The language and its library are compared with a real server in internal/tests/e2e.
 
-// smallEngine gives a script 4 MiB.
-func smallEngine() *Engine { return NewEngine(64 << 20) }
+// smallEngine gives a script 4 MiB, and all the time that a slow machine needs.
+func smallEngine() *Engine {
+	e := NewEngine(64 << 20)
+	e.timeLimit = time.Minute
+	return e
+}
 
-func run(ctx context.Context, t *testing.T, e *Engine, source string) (wire.Reply, error) {
+func run(t *testing.T, e *Engine, source string) (wire.Reply, error) {
 	t.Helper()
 	compiled, err := Compile([]byte(source))
 	if err != nil {
 		t.Fatalf("%s: %v", source, err)
 	}
-	v := view.New(view.Store{Context: ctx, Cluster: new(resptest.Memory)}, time.Unix(1e9, 0))
-	return e.Run(ctx, command.Env{View: v}, Call{Script: compiled, Keys: [][]byte{[]byte("k")}}), v.Err()
+	v := view.New(view.Store{Context: t.Context(), Cluster: new(resptest.Memory)}, time.Unix(1e9, 0))
+	return e.Run(t.Context(), command.Env{View: v}, Call{Script: compiled, Keys: [][]byte{[]byte("k")}}), v.Err()
 }
 
 func TestScriptsOnOneEngine(t *testing.T) {
@@ -48,12 +51,12 @@ func TestScriptsOnOneEngine(t *testing.T) {
 		{"table.insert(math, 1)", "-ERR user_script:1: Attempt to modify a readonly table..."},
 		{"return {getmetatable(''), getmetatable(_G), KEYS[1], redis.left, math[1]}", "[nil nil k]"},
 	} {
-		if got, err := run(t.Context(), t, e, c[0]); err != nil || !resptest.Fits(got, c[1]) {
+		if got, err := run(t, e, c[0]); err != nil || !resptest.Fits(got, c[1]) {
 			t.Errorf("%s gave %.200s (%v); want %s", c[0], resptest.Show(got), err, c[1])
 		}
 	}
 	for name := range strings.FieldsSeq("io os debug package require dofile loadfile load loadstring print getfenv setfenv collectgarbage coroutine left") {
-		if got, _ := run(t.Context(), t, e, "return "+name); !strings.Contains(string(got.Text), "nonexistent global variable '"+name+"'") {
+		if got, _ := run(t, e, "return "+name); !strings.Contains(string(got.Text), "nonexistent global variable '"+name+"'") {
 			t.Errorf("%s gave %s", name, got)
 		}
 	}
@@ -62,7 +65,7 @@ func TestScriptsOnOneEngine(t *testing.T) {
 func TestAnErrorNamesItsLine(t *testing.T) {
 	const source = "local x = 1\nreturn redis.call('incrby', 'k', 'x')"
 	want := "ERR value is not an integer or out of range script: " + string(Digest([]byte(source))) + ", on @user_script:2."
-	if got, _ := run(t.Context(), t, smallEngine(), source); string(got.Text) != want {
+	if got, _ := run(t, smallEngine(), source); string(got.Text) != want {
 		t.Errorf("got %s; want %s", got.Text, want)
 	}
 }
@@ -87,7 +90,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		"local t = {('x'):rep(1000)} for i = 1, 60 do t = {t, t} end return cjson.encode(t)",
 		"return cjson.decode('[' .. ('{},'):rep(1e5) .. '1]')",
 	} {
-		if _, err := run(t.Context(), t, e, source); err == nil || !strings.Contains(err.Error(), "more than 4 MiB of memory") {
+		if _, err := run(t, e, source); err == nil || !strings.Contains(err.Error(), "more than 4 MiB of memory") {
 			t.Errorf("%s ended with %v", source, err)
 		}
 	}
@@ -100,16 +103,18 @@ func TestAScriptEndsWithItsTime(t *testing.T) {
 		"while true do pcall(function() while true do end end) end",
 		"return ('a'):rep(100):find(('a*'):rep(50) .. 'b')",
 	} {
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		if _, err := run(ctx, t, smallEngine(), source); err == nil || ctx.Err() == nil {
+		e := smallEngine()
+		e.timeLimit = 20 * time.Millisecond
+		if _, err := run(t, e, source); !errors.Is(err, errTooSlow) {
 			t.Errorf("%s ended with %v", source, err)
 		}
-		cancel()
 	}
 }
 
 func TestKeysAreBounded(t *testing.T) {
-	if _, err := run(t.Context(), t, NewEngine(1<<30), "for i = 0, 1e4 do redis.pcall('set', i, 1) end"); !errors.Is(err, view.ErrTooManyKeys) {
+	e := smallEngine()
+	e.memoryBytes = maxMemoryBytes
+	if _, err := run(t, e, "for i = 0, 1e4 do redis.pcall('set', i, 1) end"); !errors.Is(err, view.ErrTooManyKeys) {
 		t.Errorf("it ended with %v", err)
 	}
 }
