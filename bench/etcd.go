@@ -79,14 +79,15 @@ func newEtcdStore(addresses []string) (*etcdStore, error) {
 	return &etcdStore{Conns: conns}, err
 }
 
-func (s *etcdStore) next() etcdserverpb.KVClient {
-	var conn *grpc.ClientConn
+func (s *etcdStore) next() etcdserverpb.KVClient { return etcdserverpb.NewKVClient(s.nextConn()) }
+
+func (s *etcdStore) nextConn() (conn *grpc.ClientConn) {
 	for range s.Conns {
 		if conn = s.Conns[s.turn.Add(1)%uint64(len(s.Conns))]; conn.GetState() == connectivity.Ready {
 			break
 		}
 	}
-	return etcdserverpb.NewKVClient(conn)
+	return conn
 }
 
 func etcdKey(tenant, key string) []byte { return []byte(tenant + "/" + key) }
@@ -100,7 +101,34 @@ func (s *etcdStore) Get(ctx context.Context, tenant, key string) ([]byte, bool, 
 }
 
 func (s *etcdStore) Put(ctx context.Context, tenant, key string, value []byte) error {
-	_, err := s.next().Put(ctx, &etcdserverpb.PutRequest{Key: etcdKey(tenant, key), Value: value})
+	_, err := s.Publish(ctx, tenant, key, value)
+	return err
+}
+
+func (s *etcdStore) Publish(ctx context.Context, tenant, key string, value []byte) (uint64, error) {
+	reply, err := s.next().Put(ctx, &etcdserverpb.PutRequest{Key: etcdKey(tenant, key), Value: value})
+	return uint64(reply.GetHeader().GetRevision()), err
+}
+
+// Watch follows only single keys. Each watch has a stream of its own, as Heatsink's have.
+func (s *etcdStore) Watch(ctx context.Context, tenant, key string, o workload.Observer) error {
+	stream, err := etcdserverpb.NewWatchClient(s.nextConn()).Watch(ctx)
+	if err != nil {
+		return err
+	}
+	create := &etcdserverpb.WatchRequest_CreateRequest{CreateRequest: &etcdserverpb.WatchCreateRequest{Key: etcdKey(tenant, key)}}
+	for err = stream.Send(&etcdserverpb.WatchRequest{RequestUnion: create}); err == nil; {
+		var response *etcdserverpb.WatchResponse
+		if response, err = stream.Recv(); response.GetCanceled() {
+			return fmt.Errorf("etcd ended the watch: %s", response.CancelReason)
+		}
+		if response.GetCreated() {
+			o.Synced()
+		}
+		for _, e := range response.GetEvents() {
+			o.Event(key, e.Kv.Value, uint64(e.Kv.ModRevision))
+		}
+	}
 	return err
 }
 

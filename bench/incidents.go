@@ -36,6 +36,8 @@ type side struct {
 	fewKeys, withMemory bool
 	// oneKey loads the fewest keys, since the workload uses only one. batched sends each transaction as a Batch.
 	oneKey, batched bool
+	// watched has the workload's watchers or, if it has none, one on all its keys.
+	watched bool
 }
 
 var (

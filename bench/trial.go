@@ -79,7 +79,7 @@ func (t trial) String() string {
 	if t.throttled != nil {
 		text += fmt.Sprintf(", throttled %s, machine %.0f%% (generator %.0f%%)", formatShares(t.throttled), 100*t.busy, 100*t.generator)
 	}
-	if t.p99Ms > 0 {
+	if t.apdex > 0 {
 		text += fmt.Sprintf(", Apdex %.3f", t.apdex)
 	}
 	if t.watched {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 )
 
@@ -201,24 +201,41 @@ func (a *uncappedRig) runTrial(ctx context.Context, in incident, s side) (t tria
 	}
 	defer func() { _ = auditor.Close() }()
 	d := &driver{workload: e.workload, clients: clients, auditor: auditor}
-	d.start(ctx, workload.Options{Callers: s.callers})
-	syncx.Sleep(ctx, a.warmUp) // the next sleep fails if the context has ended
-	d.stop()
-	before, beforeErr := e.cpuSeconds()
-	d.start(ctx, workload.Options{Callers: s.callers})
-	err = sleep(ctx, a.measure)
-	report := d.stop()
-	after, afterErr := e.cpuSeconds()
-	t = trial{period: period{opsPerS: report.OpsPerS}, p50Ms: report.P50Ms, failure: d.finish(ctx), refused: d.failures.Refused}
-	for i := range after {
-		t.cpuMicros += 1e6 * (after[i] - before[i]) / float64(max(1, report.Operations))
+	if _, err := e.serve(ctx, d, s, a.warmUp, false); err != nil {
+		return t, e.explain(err)
 	}
-	if t.detail = fmt.Sprintf("%d keys", e.keys); s.partitions > 0 {
+	t, err = e.serve(ctx, d, s, a.measure, true)
+	t.failure, t.refused = cmp.Or(d.finish(ctx), t.failure), d.failures.Refused
+	if t.detail = fmt.Sprintf("%d keys%s", e.keys, t.detail); s.partitions > 0 {
 		t.detail += fmt.Sprintf(", partitions: %d", s.partitions)
 	}
-	err = errors.Join(err, beforeErr, afterErr)
 	if err = e.explain(err); err == nil && s.withMemory {
 		t.memoryBytes, err = e.mostMemory(peakResident)
 	}
 	return t, err
+}
+
+// serve makes one run of a side's load. If it is measured, it lasts until any watchers have caught up.
+func (e *runningStore) serve(ctx context.Context, d *driver, s side, lasting time.Duration, measured bool) (t trial, err error) {
+	var audience *workload.Audience
+	if s.watched {
+		if audience, err = e.workload.Watch(ctx, d.clients); err != nil {
+			return t, err
+		}
+		defer audience.Close()
+	}
+	before, beforeErr := e.cpuSeconds()
+	d.start(ctx, workload.Options{Callers: s.callers})
+	err = sleep(ctx, lasting)
+	report := d.stop()
+	t.opsPerS, t.p50Ms = report.OpsPerS, report.P50Ms
+	if s.watched && measured {
+		audience.Finish(ctx, &d.failures)
+		t.noteDelivery(*d.failures.Delivery, e.store)
+	}
+	after, afterErr := e.cpuSeconds()
+	for i := range after {
+		t.cpuMicros += 1e6 * (after[i] - before[i]) / float64(max(1, report.Operations))
+	}
+	return t, errors.Join(err, beforeErr, afterErr)
 }

@@ -159,11 +159,20 @@ func bench(ctx context.Context, c *connector, out *output, w *workload.Workload,
 			out.progressf("%d s: %s operations a second, p99 %.1f ms, %s", s.Second+1, perSecond(s.OpsPerS), s.P99Ms, plural(s.Errors, "error"))
 		}
 	}
+	var audience *workload.Audience
+	if w.HasWatchers() {
+		if audience, err = w.Watch(ctx, clients); err != nil {
+			return err
+		}
+	}
 	report := w.Start(ctx, clients, f.Options).Wait()
 	if interrupted(ctx) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
+	}
+	if audience != nil {
+		audience.Finish(ctx, &report)
 	}
 	w.Audit(ctx, loader, &report)
 	if err := markEvents(context.WithoutCancel(ctx), admin, c.timeout, &report); err != nil {
@@ -177,6 +186,8 @@ func bench(ctx context.Context, c *connector, out *output, w *workload.Workload,
 		return exit(exitNo, fmt.Errorf("%s; the first: %s", plural(report.Wrong, "wrong answer"), report.FirstWrong))
 	case report.Errors > 0:
 		return exit(exitNo, fmt.Errorf("%s failed; the first: %s", plural(report.Errors, "call"), report.FirstError))
+	case report.Delivery != nil && report.Delivery.Behind > 0:
+		return exit(exitNo, fmt.Errorf("%s never saw the last write", plural(report.Delivery.Behind, "watcher")))
 	}
 	return nil
 }

@@ -32,6 +32,10 @@ func benchTables(w io.Writer, r workload.Report) {
 			linef(w, "Counting those that their clients retried, %s of the bystanders were refused.", plural(b.RefusedAttempts, "attempt"))
 		}
 	}
+	if d := r.Delivery; d != nil {
+		linef(w, "its %s: %s; from acknowledgement to event, p50 %s ms, p99 %s ms, at most %s ms",
+			plural(d.Watchers, "watcher"), plural(d.Events, "event"), ms(d.P50Ms), ms(d.P99Ms), ms(d.MaxMs))
+	}
 	if r.Unsent > 0 {
 		linef(w, "%s fell due but were never sent: the cluster or --callers could not keep up with --rate.", plural(r.Unsent, "operation"))
 	}

@@ -26,6 +26,8 @@ type Report struct {
 	Timeline []Second `json:"timeline"`
 	// Bystanders is set for the workloads that have any. The figures above include them.
 	Bystanders *Bystanders `json:"bystanders,omitempty"`
+	// Delivery is set for a run that had watchers.
+	Delivery *Delivery `json:"delivery,omitempty"`
 }
 
 // Failures counts the calls that did not succeed.

@@ -63,7 +63,7 @@ func (w *Workload) Start(ctx context.Context, clients Clients, options Options) 
 	if options.Duration == 0 {
 		options.Duration = math.MaxInt64
 	}
-	options.Stay = cmp.Or(options.Stay, DefaultStay)
+	options.Stay, options.Rate = cmp.Or(options.Stay, DefaultStay), cmp.Or(options.Rate, w.rate)
 	r := &Run{
 		options: options, id: newRunID(), start: time.Now(),
 		histories: make([]history, len(w.data.keys)), done: make(chan struct{}),

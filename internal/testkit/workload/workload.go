@@ -53,6 +53,10 @@ type traffic struct {
 	sequential bool
 	// moves says that the heat leaves those keys after Options.Stay.
 	moves bool
+	// rate, if above 0, is the default of Options.Rate.
+	rate float64
+	// channel is set if the workload has watchers.
+	channel *channel
 	// crosses says that each operation has keys on both sides of Cut(1, 2).
 	crosses bool
 	// cut, if set, takes the place of cutting the dataset into equal parts.
@@ -101,6 +105,7 @@ func Kinds() []Kind {
 		{"moving-hotspot", "a hot key and a hot range that move every 20 s, or --stay", sharedTenant, movingHotspot},
 		{"checkout", "a transaction takes a unit of one item's stock and creates an order", shopTenant, checkout},
 		{"transfer", "a transaction moves an amount between two accounts", bankTenant, transfer},
+		{"viral-watch", "1,000 watchers on one key that is written 1,000 times a second", sharedTenant, viralWatch},
 	}
 }
 
