@@ -34,6 +34,7 @@ type cluster struct {
 	// direct gives the nodes' own addresses by those of their relays, if they have any.
 	direct map[string]string
 	relays []*relay
+	resp   []string // the nodes' addresses for the Redis protocol, if they serve it
 }
 
 // startCluster founds a cluster in dir, or restarts the one that is there.
@@ -49,6 +50,10 @@ func (s *site) startCluster(kind store, dir string, nodes int) (_ *cluster, err 
 		args := []string{
 			"--data-dir", nodeDir(dir, i), "--listen", s.address(2 * i), "--http", s.address(2*i + 1),
 			"--memory", fmt.Sprintf("%dMiB", s.memoryMiB), "--advertise", advertised(i),
+		}
+		if s.resp {
+			c.resp = append(c.resp, s.address(2*nodes+i))
+			args = append(args, "--resp", c.resp[i])
 		}
 		if i > 0 {
 			args = append(args, "--join", advertised(0))

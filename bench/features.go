@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -61,5 +62,5 @@ etcd and Valkey set up as for peers. The rows on capped nodes belong to skew.`,
 	a := newUncappedRig(cmd)
 	cmd.Flags().IntVar(&a.keys, "keys", workload.DefaultKeys, "keys to load")
 	cmd.Flags().StringVar(&a.etcd, "etcd", "", "the etcd to measure (default: built from bench/etcd)")
-	return (&table{incidents: featureIncidents}).command(cmd, a)
+	return (&table{incidents: slices.Concat(featureIncidents, respIncidents)}).command(cmd, a)
 }

@@ -25,6 +25,10 @@ type side struct {
 	equal, hashed bool
 	// setting, if it is named, is given this value.
 	setting, value string
+	// resp has the nodes serve the Redis protocol. If depth is above 0, the callers speak it, with up to so
+	// many commands at once on a connection. With limiter, an increment is a rate limiter's script.
+	resp, limiter bool
+	depth         int
 
 	// The rest is for the peers, features and scale commands.
 	clients, callers    int
@@ -38,6 +42,8 @@ type side struct {
 	oneKey, batched bool
 	// watched has the workload's watchers or, if it has none, one on all its keys.
 	watched bool
+	// even spreads the workload's operations over all its keys.
+	even bool
 }
 
 var (
@@ -113,7 +119,7 @@ const (
 )
 
 var incidents = []incident{
-	{name: "viral-item", workload: "viral-item", checks: append(hotspotChecks(0.9, keyRemedyWithin), valkeyChecks(atLeast)...)},
+	{name: "viral-item", workload: "viral-item", checks: slices.Concat(hotspotChecks(0.9, keyRemedyWithin), valkeyChecks(atLeast), []check{overRESP})},
 	{name: "hot-counter", workload: "hot-counter", checks: slices.Concat(hotspotChecks(0.9, keyRemedyWithin), []check{saltComparison()}, valkeyChecks(unbound))},
 	// One key whose writes stay in step cannot gain from more nodes.
 	{name: "flash-sale", workload: "flash-sale", checks: without("scale", hotspotChecks(0.9, keyRemedyWithin))},
@@ -134,6 +140,7 @@ var incidents = []incident{
 
 var (
 	neverSlower  = ratio("off", "throughput ÷ adaptive off", adapted, unadapted, 1)
+	overRESP     = overEven("resp", "throughput over RESP ÷ even load", respCapped, 0.9)
 	sixOverThree = ratio("scale", "throughput on six nodes ÷ three", adapted, threeNodes, 1.6)
 )
 

@@ -39,7 +39,7 @@ func (l *cappedRig) runTrial(ctx context.Context, in incident, s side) (t trial,
 	if s.store == valkey {
 		return l.runValkeyTrial(ctx, w, in, s)
 	}
-	s.equal = s.equal || l.options.equal
+	s.equal, l.resp = s.equal || l.options.equal, s.resp
 	c, err := l.freshCluster(ctx, w, s)
 	if err != nil {
 		return t, err
@@ -51,6 +51,8 @@ func (l *cappedRig) runTrial(ctx context.Context, in incident, s side) (t trial,
 	dial := c.dialer()
 	if s.unary {
 		dial = workload.Unary(c.addresses())
+	} else if s.depth > 0 {
+		dial = c.respDialer(w, s, l.options.callers/l.options.clients)
 	}
 	options := workload.Options{Stay: in.stay, Alone: s.alone}
 	t, err = l.drive(ctx, w, dial, options, func(d *driver) (trial, error) { return l.observe(ctx, c, d, s, l.options.duration(in)) })

@@ -24,7 +24,9 @@ type site struct {
 	memoryMiB    int64
 	// delayed puts a relay before each node of a cluster.
 	delayed bool
-	caps    *caps // or nil
+	// resp has the nodes serve the Redis protocol, on the ports that relays would take.
+	resp bool
+	caps *caps // or nil
 }
 
 func (s *site) addFlags(cmd *cobra.Command) {

@@ -45,8 +45,8 @@ type storeSpec struct {
 	store store
 	keys  int
 	// partitions, if above 0, is how many the keys are split into, with adaptation off.
-	partitions int
-	delayed    bool
+	partitions    int
+	delayed, resp bool
 }
 
 // runningStore is the servers of one store, and the workload whose keys they hold.
@@ -63,7 +63,7 @@ func (a *uncappedRig) usualKeys() int { return min(a.keys, workload.DefaultKeys)
 
 // loadedStore returns the side's store, with the keys of a workload in it.
 func (a *uncappedRig) loadedStore(ctx context.Context, name string, s side) (*runningStore, error) {
-	spec := storeSpec{store: s.store, keys: a.keys, partitions: s.partitions, delayed: s.delayed}
+	spec := storeSpec{store: s.store, keys: a.keys, partitions: s.partitions, delayed: s.delayed, resp: s.resp}
 	if s.fewKeys {
 		spec.keys /= 10
 	} else if s.oneKey {
@@ -101,7 +101,7 @@ func (a *uncappedRig) loadedStore(ctx context.Context, name string, s side) (*ru
 // start adds a new, empty store. Even if it fails, clear must follow.
 func (a *uncappedRig) start(ctx context.Context, spec storeSpec) (_ *runningStore, err error) {
 	e, at := &runningStore{storeSpec: spec}, a.beside(len(a.stores))
-	at.delayed = spec.delayed
+	at.delayed, at.resp = spec.delayed, spec.resp
 	if e.dir, err = os.MkdirTemp(a.dir, "data-"); err != nil {
 		return nil, err
 	}
@@ -158,9 +158,11 @@ func (e *runningStore) dialer(s side) workload.Dialer {
 	case e.store == etcd:
 		return etcdDialer(e.addresses())
 	case e.store == valkey && s.pipelined:
-		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: pipelines, pipelined: true, replicated: true})
+		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: pipelines, depth: longestPipeline, replicated: true})
 	case e.store == valkey:
 		return valkeyDialer(e.addresses()[:1], e.workload.Keys(), valkeyOptions{connections: s.callers, replicated: true})
+	case s.depth > 0:
+		return e.cluster.respDialer(e.workload, s, s.callers/s.clients)
 	case s.batched:
 		return workload.Batches(e.addresses())
 	case s.unary:
@@ -225,7 +227,7 @@ func (e *runningStore) serve(ctx context.Context, d *driver, s side, lasting tim
 		defer audience.Close()
 	}
 	before, beforeErr := e.cpuSeconds()
-	d.start(ctx, workload.Options{Callers: s.callers})
+	d.start(ctx, workload.Options{Callers: s.callers, Even: s.even})
 	err = sleep(ctx, lasting)
 	report := d.stop()
 	t.opsPerS, t.p50Ms = report.OpsPerS, report.P50Ms

@@ -92,8 +92,8 @@ func (s *site) startValkeyCluster(ctx context.Context, dir string, nodes int) (s
 	})
 }
 
-func dialValkey(address string) (redis.Conn, error) {
-	return redis.Dial("tcp", address, redis.DialReadTimeout(adminTimeout), redis.DialWriteTimeout(adminTimeout))
+func dialValkey(address string, options ...redis.DialOption) (redis.Conn, error) {
+	return redis.Dial("tcp", address, append(options, redis.DialReadTimeout(adminTimeout), redis.DialWriteTimeout(adminTimeout))...)
 }
 
 func valkeyDo(address, command string, args ...any) (any, error) {
@@ -125,7 +125,7 @@ func (l *cappedRig) runValkeyTrial(ctx context.Context, w *workload.Workload, in
 	if err != nil {
 		return t, err
 	}
-	dial := valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, pipelined: true})
+	dial := valkeyDialer(nodes.addresses(), w.Keys(), valkeyOptions{connections: 1, depth: longestPipeline})
 	if _, err := load(ctx, dial, w); err != nil {
 		return t, err
 	}

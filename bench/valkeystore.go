@@ -19,10 +19,14 @@ const longestPipeline = 1024
 type valkeyOptions struct {
 	// connections is the most to each server, for reads and for writes each.
 	connections int
-	// pipelined sends all waiting commands at once, with one WAITAOF for all.
-	pipelined bool
+	// depth, if above 1, sends up to so many waiting commands at once, with one WAITAOF for all.
+	depth int
 	// replicated acknowledges a write only once it is on the disks of the primary and a replica.
 	replicated bool
+	// tenant is set if the server is Heatsink. Connections then name it, and keys do without it as a prefix.
+	tenant string
+	// limiter makes each increment by 1 a call of limiterScript.
+	limiter bool
 }
 
 // valkeyStore is one client of some primaries with equal runs of slots. Valkey has no
@@ -30,10 +34,10 @@ type valkeyOptions struct {
 type valkeyStore struct {
 	valkeyOptions
 	keys []string
-	// checkout loads checkoutScript, and returns its hash.
-	checkout      func() (string, error)
-	reads, writes []chan *valkeyCommand // by primary
-	senders       sync.WaitGroup
+	// These load a script, and return its hash.
+	loadCheckout, loadLimiter func() (string, error)
+	reads, writes             []chan *valkeyCommand // by primary
+	senders                   sync.WaitGroup
 }
 
 type valkeyCommand struct {
@@ -51,7 +55,7 @@ func newValkeyCommand(name string, args ...any) *valkeyCommand {
 func valkeyDialer(primaries, keys []string, options valkeyOptions) workload.Dialer {
 	return func(context.Context, int) (workload.Store, error) {
 		s := &valkeyStore{valkeyOptions: options, keys: keys}
-		s.checkout = sync.OnceValues(func() (string, error) { return redis.String(valkeyDo(primaries[0], "SCRIPT", "LOAD", checkoutScript)) })
+		s.loadCheckout, s.loadLimiter = s.scriptLoader(checkoutScript), s.scriptLoader(limiterScript)
 		for _, address := range primaries {
 			reads, writes := make(chan *valkeyCommand, longestPipeline), make(chan *valkeyCommand, longestPipeline)
 			s.reads, s.writes = append(s.reads, reads), append(s.writes, writes)
@@ -70,12 +74,9 @@ func (s *valkeyStore) send(address string, queue chan *valkeyCommand, waitForRep
 	var err error
 	var commands []*valkeyCommand
 	for first := range queue {
-		commands = append(commands[:0], first)
-		if s.pipelined {
-			commands = appendWaiting(commands, queue)
-		}
+		commands = appendWaiting(append(commands[:0], first), queue, s.depth)
 		if conn == nil {
-			conn, err = dialValkey(address)
+			conn, err = s.dial(address)
 		}
 		if conn != nil {
 			err = exchange(conn, commands, waitForReplica)
@@ -90,8 +91,23 @@ func (s *valkeyStore) send(address string, queue chan *valkeyCommand, waitForRep
 	}
 }
 
-func appendWaiting(commands []*valkeyCommand, queue chan *valkeyCommand) []*valkeyCommand {
-	for len(commands) < longestPipeline {
+func (s *valkeyStore) dial(address string) (redis.Conn, error) {
+	if s.tenant == "" {
+		return dialValkey(address)
+	}
+	// A cluster without tokens ignores the password.
+	return dialValkey(address, redis.DialUsername(s.tenant), redis.DialPassword("none"))
+}
+
+func (s *valkeyStore) key(tenant, key string) string {
+	if s.tenant != "" {
+		return key
+	}
+	return tenant + "/" + key
+}
+
+func appendWaiting(commands []*valkeyCommand, queue chan *valkeyCommand, depth int) []*valkeyCommand {
+	for len(commands) < depth {
 		select {
 		case command, open := <-queue:
 			if !open {
@@ -129,8 +145,8 @@ func exchange(conn redis.Conn, commands []*valkeyCommand, waitForReplica bool) e
 	return err
 }
 
-func submit(queues []chan *valkeyCommand, name, tenant, key string, args ...any) *valkeyCommand {
-	key = tenant + "/" + key
+func (s *valkeyStore) submit(queues []chan *valkeyCommand, name, tenant, key string, args ...any) *valkeyCommand {
+	key = s.key(tenant, key)
 	command := newValkeyCommand(name, append([]any{key}, args...)...)
 	queues[redisc.Slot(key)*len(queues)/redisc.HashSlots] <- command
 	return command
@@ -151,11 +167,11 @@ func (c *valkeyCommand) value() ([]byte, bool, error) {
 }
 
 func (s *valkeyStore) Get(_ context.Context, tenant, key string) ([]byte, bool, error) {
-	return submit(s.reads, "GET", tenant, key).value()
+	return s.submit(s.reads, "GET", tenant, key).value()
 }
 
 func (s *valkeyStore) Put(_ context.Context, tenant, key string, value []byte) error {
-	_, err := submit(s.writes, "SET", tenant, key, value).wait()
+	_, err := s.submit(s.writes, "SET", tenant, key, value).wait()
 	return err
 }
 
@@ -164,7 +180,7 @@ func (s *valkeyStore) PutBulk(ctx context.Context, tenant, key string, value []b
 }
 
 func (s *valkeyStore) Delete(_ context.Context, tenant, key string) error {
-	_, err := submit(s.writes, "DEL", tenant, key).wait()
+	_, err := s.submit(s.writes, "DEL", tenant, key).wait()
 	return err
 }
 
@@ -174,12 +190,38 @@ func (s *valkeyStore) Add(ctx context.Context, tenant, key string, delta int64) 
 }
 
 // Increment only goes up, since a bound would need a script.
-func (s *valkeyStore) Increment(_ context.Context, tenant, key string, delta int64) (int64, bool, error) {
-	if delta < 0 {
-		return 0, false, errors.ErrUnsupported
+func (s *valkeyStore) Increment(_ context.Context, tenant, key string, delta int64) (value int64, applied bool, err error) {
+	switch {
+	case delta < 0:
+		err = errors.ErrUnsupported
+	case delta != 1:
+		value, err = redis.Int64(s.submit(s.writes, "INCRBY", tenant, key, delta).wait())
+	case s.limiter:
+		value, err = s.evaluate(s.loadLimiter, 1, s.key(tenant, key))
+	default:
+		value, err = redis.Int64(s.submit(s.writes, "INCR", tenant, key).wait())
 	}
-	value, err := redis.Int64(submit(s.writes, "INCRBY", tenant, key, delta).wait())
 	return value, err == nil, err
+}
+
+// onFirst sends a write to the first primary.
+func (s *valkeyStore) onFirst(name string, args ...any) (any, error) {
+	command := newValkeyCommand(name, args...)
+	s.writes[0] <- command
+	return command.wait()
+}
+
+func (s *valkeyStore) scriptLoader(script string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) { return redis.String(s.onFirst("SCRIPT", "LOAD", script)) })
+}
+
+// evaluate runs a script that returns a number. It needs a store with one primary.
+func (s *valkeyStore) evaluate(load func() (string, error), keys int, args ...any) (int64, error) {
+	hash, err := load()
+	if err != nil {
+		return 0, err
+	}
+	return redis.Int64(s.onFirst("EVALSHA", append([]any{hash, keys}, args...)...))
 }
 
 const checkoutScript = `
@@ -192,13 +234,7 @@ func (s *valkeyStore) Commit(_ context.Context, tenant string, txn workload.Txn)
 	if txn.Order == nil || len(s.writes) > 1 {
 		return 0, false, errors.ErrUnsupported
 	}
-	hash, err := s.checkout()
-	if err != nil {
-		return 0, false, err
-	}
-	command := newValkeyCommand("EVALSHA", hash, 2, tenant+"/"+txn.From, tenant+"/"+txn.To, txn.Amount, txn.Order)
-	s.writes[0] <- command
-	left, err := redis.Int64(command.wait())
+	left, err := s.evaluate(s.loadCheckout, 2, s.key(tenant, txn.From), s.key(tenant, txn.To), txn.Amount, txn.Order)
 	return left, err == nil && left >= 0, err
 }
 
@@ -209,12 +245,12 @@ func (s *valkeyStore) keysIn(tenant string, r workload.Range) (keys []string, _ 
 		return s.keys[first:], nil
 	}
 	for i := range s.reads {
-		names, err := redis.Strings(submit(s.reads[i:i+1], "KEYS", tenant, "*").wait())
+		names, err := redis.Strings(s.submit(s.reads[i:i+1], "KEYS", tenant, "*").wait())
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			if key := name[len(tenant)+1:]; r.Start <= key && key < r.End {
+			if key := name[len(s.key(tenant, "")):]; r.Start <= key && key < r.End {
 				keys = append(keys, key)
 			}
 		}
@@ -235,7 +271,7 @@ func (s *valkeyStore) Scan(_ context.Context, tenant string, r workload.Range, v
 		keys = keys[:min(r.Limit, len(keys))]
 	}
 	for chunk := range slices.Chunk(keys, longestPipeline) {
-		reads := slicex.Map(chunk, func(key string) *valkeyCommand { return submit(s.reads, "GET", tenant, key) })
+		reads := slicex.Map(chunk, func(key string) *valkeyCommand { return s.submit(s.reads, "GET", tenant, key) })
 		for i, read := range reads {
 			if value, found, err := read.value(); err != nil {
 				return err
