@@ -40,6 +40,20 @@ func TestKeyCommands(t *testing.T) {
 		s.fails("del melon", exitNo, "not found")
 		s.fails("put "+strings.Repeat("k", 4097)+" v", exitUsage, "4096")
 	})
+	story("watch", func(s shell) {
+		s.ok("put flags/a on")
+		s.fails("watch", exitUsage, "either a KEY")
+		s.fails("watch flags/a --cursor nonsense", exitUsage, "cursor is damaged")
+		first := s.runUntilOutput("watch --prefix flags/")
+		if first.code != exitDone || first.stdout != "put\tflags/a\ton\n" {
+			s.t.Fatalf("kvctl watch gave %+v", first)
+		}
+		s.ok("del flags/a")
+		_, cursor, _ := strings.Cut(first.stderr, "--cursor ")
+		if second := s.runUntilOutput("watch --prefix flags/ -o json --cursor " + cursor); second.stdout != `{"type":"delete","key":"flags/a","deleted":true}`+"\n" {
+			s.t.Errorf("resuming gave %+v", second)
+		}
+	})
 	story("bytes", func(s shell) {
 		s.stdin = "\x1b[2J\xff\x00\n"
 		s.ok("put raw\xfe")

@@ -47,6 +47,27 @@ func (s shell) run(line string) outcome {
 	return outcome{code, stdout.String(), stderr.String()}
 }
 
+// interrupter presses Ctrl-C as soon as it is written to.
+type interrupter struct {
+	strings.Builder
+	interrupt func()
+}
+
+func (i *interrupter) Write(data []byte) (int, error) {
+	i.interrupt()
+	return i.Builder.Write(data)
+}
+
+// runUntilOutput is run for a command that goes on until it is interrupted.
+func (s shell) runUntilOutput(line string) outcome {
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
+	a, stdout, stderr := s.app(), &interrupter{interrupt: cancel}, new(strings.Builder)
+	a.out.stdout, a.out.stderr = stdout, stderr
+	code := a.run(ctx, strings.Fields(line))
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
 func (s shell) ok(line string) string {
 	s.t.Helper()
 	o := s.run(line)

@@ -263,7 +263,11 @@ func revokingEndsOpenStreams(t *testing.T, c locked) {
 		c.check(restore.Send(&pb.RestoreRequest{Step: &pb.RestoreRequest_Begin{Begin: new(pb.RestoreBegin)}}))
 		_, err = restore.Recv()
 		c.check(err)
-		ends = append(ends, func() error { return drain(restore) }, func() error { return drain(events) }, func() error { return drain(ops) })
+		watch, err := pb.NewKVClient(conn).Watch(c.ctx(), &pb.WatchRequest{Tenant: "shop"})
+		c.check(err)
+		_, err = watch.Recv()
+		c.check(err)
+		ends = append(ends, func() error { return drain(watch) }, func() error { return drain(restore) }, func() error { return drain(events) }, func() error { return drain(ops) })
 	}
 
 	c.ok("token", "revoke", "leaked")
