@@ -90,7 +90,7 @@ func Load(ctx context.Context, tenant Putter, records iter.Seq2[Record, error], 
 	}
 	puts.Wait()
 	if l.failure != nil {
-		return l.written, fmt.Errorf("line %d: %w", l.failedAt, l.failure)
+		return l.written, l.failure
 	}
 	return l.written, unread
 }
@@ -146,7 +146,7 @@ func (l *loader) end(r Record, done chan struct{}, err error) {
 		l.progressed = time.Now()
 		l.progress(l.written)
 	case l.failure == nil || r.Line < l.failedAt:
-		l.failure, l.failedAt = err, r.Line
+		l.failure, l.failedAt = fmt.Errorf("%s: %w", r.place(), err), r.Line
 		l.stop()
 	}
 }

@@ -17,12 +17,20 @@ import (
 
 // Record is one key of a file, within the limits of the API.
 type Record struct {
-	// Line is the line of the file on which the record begins.
+	// Line is the line of the file on which the record begins, or zero if it comes from elsewhere.
 	Line  Line
 	Key   string
 	Value []byte
 	// ExpireTime is zero for a key that does not expire.
 	ExpireTime time.Time
+}
+
+// place names a record in an error.
+func (r Record) place() string {
+	if r.Line == 0 {
+		return fmt.Sprintf("key %.60q", r.Key)
+	}
+	return fmt.Sprintf("line %d", r.Line)
 }
 
 // field is the name of a column, or of a member of a JSON object.

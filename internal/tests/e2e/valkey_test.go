@@ -21,11 +21,11 @@ import (
 )
 
 // startValkey returns the address of a valkey-server that is killed when the test ends.
-func startValkey(t *testing.T) string {
+func startValkey(t *testing.T, flags ...string) string {
 	t.Helper()
 	address := freeAddress(t)
 	host, port, _ := net.SplitHostPort(address)
-	server := exec.CommandContext(t.Context(), "valkey-server", "--bind", host, "--port", port, "--save", "", "--dir", t.TempDir())
+	server := exec.CommandContext(t.Context(), "valkey-server", append([]string{"--bind", host, "--port", port, "--save", "", "--dir", t.TempDir()}, flags...)...)
 	if err := server.Start(); err != nil {
 		t.Fatalf("%v; .ci/run installs it", err)
 	}
