@@ -15,24 +15,26 @@ import (
 	"testing"
 )
 
-// nodeJSCommand installs the scripts of testdata/nodejs, and prepares to run one against some nodes.
-func nodeJSCommand(t *testing.T, script string, endpoints ...string) *exec.Cmd {
+// installNodeJS returns a copy of testdata/nodejs that has its packages.
+func installNodeJS(t *testing.T) (dir string) {
 	t.Helper()
-	dir := t.TempDir()
+	dir = t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("testdata/nodejs")); err != nil {
 		t.Fatal(err)
 	}
+	mustRun(t, dir, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	return dir
+}
+
+// nodeJSCommand installs the scripts of testdata/nodejs, and prepares to run one against some nodes.
+func nodeJSCommand(t *testing.T, script string, endpoints ...string) *exec.Cmd {
+	t.Helper()
 	protos, err := filepath.Abs("../../../proto")
 	if err != nil {
 		t.Fatal(err)
 	}
-	install := exec.CommandContext(t.Context(), "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
-	install.Dir = dir
-	if output, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("npm ci: %v\n%s", err, output)
-	}
 	cmd := exec.CommandContext(t.Context(), "node", append([]string{script, protos}, endpoints...)...)
-	cmd.Dir = dir
+	cmd.Dir = installNodeJS(t)
 	return cmd
 }
 
