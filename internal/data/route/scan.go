@@ -23,6 +23,8 @@ type Scan struct {
 	Limit int
 	// Caller names the client for which a node scans.
 	Caller string
+	// Uncounted keeps the scan out of heat and usage.
+	Uncounted bool
 }
 
 // NewScan checks a tenant, which may be empty for the default one, and returns the scan of a prefix
@@ -72,7 +74,7 @@ func (r *Router) Scan(ctx context.Context, s Scan) (page []*pb.Entry, rest *Scan
 }
 
 func (s Scan) op(lane keyspace.Lane, limit, limitBytes int) *peerpb.Op {
-	return &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Lane: uint32(lane), Key: s.Start, Caller: s.Caller, Scan: &pb.ScanOp{
+	return &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(s.Tenant), Lane: uint32(lane), Key: s.Start, Caller: s.Caller, Counted: s.Uncounted, Scan: &pb.ScanOp{
 		End: s.End, Reverse: s.Reverse, KeysOnly: s.KeysOnly, Limit: uint32(limit), LimitBytes: uint32(limitBytes),
 	}}
 }

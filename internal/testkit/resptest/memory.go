@@ -1,6 +1,7 @@
 package resptest
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -74,7 +75,7 @@ func (m *Memory) call(records map[string]*pb.Result, name string, call *peerpb.O
 	case call.Kind == pb.Kind_KIND_EXPIRE && old.Found:
 		records[name] = &pb.Result{Found: true, Value: old.Value, Version: old.Version, ExpireTime: call.ExpireTime}
 	}
-	return old
+	return cmp.Or(records[name], old)
 }
 
 // Scan returns keys only, and all up to the limit.

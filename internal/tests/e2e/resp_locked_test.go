@@ -41,6 +41,11 @@ func TestTheRedisPortHasTheNodesTokensAndLimits(t *testing.T) {
 		"FLUSHALL", "-NOPERM...", "SCRIPT FLUSH", "-NOPERM...", `EVAL "redis.call('del', 'k')" 0`, "-NOPERM...", `EVAL "return redis.call('get', 'k')" 0`, "zero")
 	dial(c.holding(c.folder.Admin())).Want("SET k default", "+OK")
 
+	shop.Want("FLUSHALL", "+OK", "SELECT 7", "+OK", "SET k v", "+OK")
+	if usage := awaitText(t, func() string { return c.ok("tenant", "usage") }, "shop:7"); strings.Contains(usage, "shop:9") {
+		t.Errorf("FLUSHALL has made tenants of unused databases:\n%s", usage)
+	}
+
 	c.ok("limit", "set", "--tenant", "shop", "--ops", "5")
 	shop.Want("SELECT 3", "+OK")
 	for _, command := range [][]string{{"GET", "k"}, {"EVAL", "return 1", "1", "k"}} {

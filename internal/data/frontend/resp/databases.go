@@ -1,9 +1,12 @@
 package resp
 
 import (
+	"context"
+
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
+	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -75,7 +78,9 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 	found := make([][][]byte, len(tenants))
 	for i, tenant := range tenants {
 		var err error
-		if found[i], err = c.store(tenant).List(nil, nil, smallDatabaseKeys+1); err != nil {
+		store := c.store(tenant)
+		store.Cluster = probing{admitted{c}}
+		if found[i], err = store.List(nil, nil, smallDatabaseKeys+1); err != nil {
 			return readError(err)
 		}
 	}
@@ -92,6 +97,14 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 		begun = true
 	}
 	return wire.OK
+}
+
+// probing leaves scans out of usage, which would otherwise list all of a tenant's databases after one FLUSHALL.
+type probing struct{ admitted }
+
+func (p probing) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route.Scan, error) {
+	scan.Uncounted = true
+	return p.admitted.Scan(ctx, scan)
 }
 
 var partlyFlushed = operation.Refusal(pb.Code_CODE_UNKNOWN, "some keys may have been deleted")

@@ -56,6 +56,7 @@ type View struct {
 	order   []*entry
 	// fetches counts the reads of the source, each of which has its own moment.
 	fetches                 int
+	assumed                 bool
 	readBytes, writtenBytes int
 
 	// undo has what each entry was before its first use since the last Keep, which raises round.

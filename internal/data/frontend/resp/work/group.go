@@ -39,6 +39,8 @@ type group struct {
 	losses int
 	// held has the keys whose plain writes are held back.
 	held [][]byte
+	// latest is the line's key as the last commit left it, or nil. The next round assumes that instead of reading it.
+	latest *view.Record
 }
 
 // ran is a job that has run against a view.
@@ -47,9 +49,9 @@ type ran struct {
 	touches []view.Touch
 }
 
-// runAll answers some jobs of one line.
-func (r *Runner) runAll(jobs []*job) {
-	g := group{Runner: r, tenant: keyspace.Tenant(jobs[0].Tenant), jobs: jobs, size: len(jobs)}
+// runAll answers some jobs of one line. It takes and returns the line's latest record.
+func (r *Runner) runAll(jobs []*job, latest *view.Record) *view.Record {
+	g := group{Runner: r, tenant: keyspace.Tenant(jobs[0].Tenant), jobs: jobs, size: len(jobs), latest: latest}
 	defer g.release()
 	g.answerIf(func(j *job) bool { return j.steps == nil && !r.prepare(j) }, &peerpb.JobOutcome{LacksScript: true})
 	for {
@@ -58,7 +60,7 @@ func (r *Runner) runAll(jobs []*job) {
 			why = "the keys kept changing while the transaction or script ran"
 		}
 		if g.answerIf(func(j *job) bool { return now >= j.Deadline || r.ctx.Err() != nil }, refused(pb.Code_CODE_BUSY, why)); len(g.jobs) == 0 {
-			return
+			return g.latest
 		}
 		g.round(g.jobs[:min(g.size, len(g.jobs))])
 	}
@@ -82,6 +84,10 @@ func (g *group) round(jobs []*job) {
 	defer cancel()
 	store := view.Store{Context: ctx, Cluster: uncounted{g.config.Router, jobs[0].Caller}, Tenant: g.tenant}
 	v := view.New(store, now)
+	if g.latest != nil {
+		v.Assume(jobs[0].Key, *g.latest)
+		g.latest = nil
+	}
 	results := g.evaluate(ctx, v, jobs)
 	if len(results) == 0 {
 		g.failed(jobs, refusalOf(v.Err()))
@@ -92,7 +98,7 @@ func (g *group) round(jobs []*job) {
 		store.Context, cancel = context.WithTimeout(g.ctx, timeLeft+commitTime)
 		defer cancel()
 		writes := slices.ContainsFunc(calls, operation.IsWrite)
-		switch _, result := store.Do(calls); {
+		switch each, result := store.Do(calls); {
 		case result.Code == pb.Code_CODE_VERSION_MISMATCH:
 			g.lost(jobs, results, calls[result.GetIndex()].Key)
 			return
@@ -102,6 +108,8 @@ func (g *group) round(jobs []*job) {
 		case result.Code != pb.Code_CODE_OK:
 			g.failed(jobs, result)
 			return
+		case writes && g.losses == 0: // so the key is being written, and by nobody else
+			g.latest = v.Committed(jobs[0].Key, calls, each)
 		}
 	}
 	g.committed(jobs, results)

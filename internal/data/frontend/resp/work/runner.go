@@ -117,12 +117,13 @@ func (r *Runner) join(name lineName, j *job) (refusal *peerpb.JobOutcome) {
 	case int64(r.waitingBytes) > r.config.MemoryBytes/waitingShare:
 		return refused(pb.Code_CODE_BUSY, "too many transactions and scripts are waiting")
 	case len(j.Key) == 0: // it has no line, since it would hold up jobs that have nothing to do with it
-		r.workers.Go(func() { r.runAll([]*job{j}) })
+		r.workers.Go(func() { r.runAll([]*job{j}, nil) })
 		return nil
 	case !served:
 		r.workers.Go(func() {
+			var latest *view.Record
 			for jobs := r.take(name); len(jobs) > 0; jobs = r.take(name) {
-				r.runAll(jobs)
+				latest = r.runAll(jobs, latest)
 			}
 		})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/script"
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
@@ -28,6 +29,7 @@ type pair struct {
 	counts           metrics.RESP
 	held             atomic.Bool
 	counted          atomic.Int64
+	latest           *view.Record
 	// link, if it is set, may change what the leader answers.
 	link func(*peerpb.Work, *pb.Result) *pb.Result
 }
@@ -96,7 +98,7 @@ func (p *pair) wantGroup(want string, lines ...string) {
 	for i, line := range lines {
 		jobs[i] = &job{Job: p.job(), steps: p.steps(line), done: func(outcome *peerpb.JobOutcome) { got[i] += show(outcome) }}
 	}
-	if p.leader.runAll(jobs); strings.Join(got, ", ") != want {
+	if p.latest = p.leader.runAll(jobs, p.latest); strings.Join(got, ", ") != want {
 		p.t.Errorf("the group gave %s; want %s", strings.Join(got, ", "), want)
 	}
 }
@@ -112,6 +114,20 @@ func TestAGroupReadsOnceAndCommitsOnce(t *testing.T) {
 	if ops != 2 || p.counted.Load() != 4 {
 		t.Errorf("it made %d operations, and counted %d", ops, p.counted.Load())
 	}
+}
+
+func TestABusyLineDoesNotReadWhatItHasJustWritten(t *testing.T) {
+	p, ops := newPair(t), 0
+	p.wantGroup(":1", "INCR k")
+	p.Before = func(*peerpb.Op) *pb.Result { ops++; return nil }
+	p.wantGroup(":2, :1", "INCR k", "EXPIRE k 100")
+	p.wantGroup(":1", "EXPIRE k 200")
+	p.wantGroup("$1 2", "GETDEL k")
+	if p.wantGroup(":1", "INCR k"); ops != 4 {
+		t.Errorf("four groups made %d operations", ops)
+	}
+	p.increment("k")
+	p.wantGroup("$1 2", "GET k")
 }
 
 func TestAJobThatFailsSparesItsGroup(t *testing.T) {
