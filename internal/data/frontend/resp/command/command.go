@@ -144,7 +144,7 @@ func Unknown(args Args) wire.Reply {
 	const quotedBytes = 128
 	var quoted strings.Builder
 	for _, arg := range args[1:] {
-		if quoted.Len() < quotedBytes {
+		if arg, _, _ = bytes.Cut(arg, []byte{0}); quoted.Len() < quotedBytes {
 			fmt.Fprintf(&quoted, "'%s' ", arg[:min(len(arg), quotedBytes-quoted.Len())])
 		}
 	}

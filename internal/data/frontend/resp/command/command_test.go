@@ -60,6 +60,13 @@ DBSIZE -> :0`
 	}
 }
 
+func TestAnUnknownCommandIsQuotedAsInRedis(t *testing.T) {
+	got := Unknown(Args{[]byte("HSET"), []byte("a\x00b"), []byte(strings.Repeat("x", 200)), []byte("left out")})
+	if want := "ERR unknown command 'HSET', with args beginning with: 'a' '" + strings.Repeat("x", 124) + "' (Heatsink has strings only)"; string(got.Text) != want {
+		t.Errorf("got %s; want %s", got.Text, want)
+	}
+}
+
 func TestPatterns(t *testing.T) {
 	for _, c := range []struct {
 		pattern, text, prefix string
