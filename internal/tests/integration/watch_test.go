@@ -303,3 +303,24 @@ func TestAWatchIsHeldToItsTenantsLimitAndCountsAsUsage(t *testing.T) {
 	_, err := testcluster.Collect(pb.NewKVClient(c.Conn(0)).Watch(t.Context(), &pb.WatchRequest{Tenant: "shop"}))
 	testcluster.WantCode(t, err, codes.ResourceExhausted, "limit")
 }
+
+func TestWatchesPastTheLimitAreRefusedAndLeaveRoomForOtherCalls(t *testing.T) {
+	const onOneConnection = 2457 // with 128 MiB
+	c := start(t, 1, testcluster.Setting("adaptive", "off"))
+	c.put(0, 1)
+	open := func() pb.KV_WatchClient {
+		stream, err := pb.NewKVClient(c.Conn(0)).Watch(t.Context(), &pb.WatchRequest{Key: []byte("absent")})
+		c.must(err)
+		return stream
+	}
+	for range onOneConnection {
+		open()
+	}
+	c.Eventually("all are being served", func() bool {
+		explained, _ := c.Admin().Explain(t.Context(), &pb.ExplainRequest{Key: []byte("absent")})
+		return explained.GetWatchers().GetCount() == onOneConnection
+	})
+	_, err := open().Recv()
+	testcluster.WantCode(t, err, codes.ResourceExhausted, "2457 on one connection")
+	c.want(0, 0, 1)
+}
