@@ -50,7 +50,8 @@ func getSet(env Env, args Args) wire.Reply {
 
 func getEx(env Env, args Args) wire.Reply {
 	var expiry expiryOption
-	for rest, ok := args[2:], true; len(rest) > 0; {
+	for rest := args[2:]; len(rest) > 0; {
+		var ok bool
 		if rest, ok = expiry.parse(rest, "persist"); !ok {
 			return ErrSyntax
 		}
