@@ -128,9 +128,10 @@ func (m *growthMeter) reserveStep(q request) (refusal *pb.Result, waits bool) {
 	for _, call := range q.op.Calls {
 		old := m.watch(g, operation.CallAddress(q.op, call))
 		bytes += addedBytes(call, old)
-		if call.Kind == pb.Kind_KIND_GET {
+		switch call.Kind {
+		case pb.Kind_KIND_GET:
 			readBytes += old.bytes
-		} else if call.Kind == pb.Kind_KIND_DELETE {
+		case pb.Kind_KIND_DELETE:
 			old.deleted, deletes = true, deletes || old.live
 		}
 		old.written = old.written || operation.IsWrite(call)

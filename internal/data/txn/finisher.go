@@ -124,7 +124,7 @@ func (f *finisher) Abort(attempt *peerpb.Attempt, intents []keyspace.Address, qu
 
 // recoverAbandoned finishes the old attempts that this node's leaders have rows of, until the node stops.
 func (f *finisher) recoverAbandoned() {
-	for syncx.Sleep(f.ctx, lookInterval) {
+	for syncx.AwaitBeat(f.ctx, lookInterval) {
 		holds, decisions := f.Host.Abandoned(abandonedAge)
 		for _, hold := range holds {
 			f.Abort(hold.Attempt, hold.Intents, true)
