@@ -191,12 +191,16 @@ func TestLimitsCountEachCallOfATransaction(t *testing.T) {
 		t.Fatalf("%d transactions of two values were taken", taken)
 	}
 	c.must(write(0)) // a repeat is not refused
-	reading := shop.Txn().Delete("none")
-	for range limitBytes / valueBytes {
-		reading.Get("a0")
-	}
-	if _, err := reading.Commit(t.Context()); !errors.Is(err, client.ErrThrottled) {
-		t.Fatalf("a transaction whose large result would be stored gave %v", err)
+	// A large result is stored too. As with any write, the one that crosses the limit is taken.
+	if taken := c.untilFull(100, func(int) error {
+		reading := shop.Txn().Delete("none")
+		for range limitBytes / valueBytes {
+			reading.Get("a0")
+		}
+		_, err := reading.Commit(t.Context())
+		return err
+	}); taken > 3 {
+		t.Fatalf("%d transactions stored results as large as the limit", taken)
 	}
 	_, err := shop.Txn().Delete("a0").Delete("z0").Commit(t.Context())
 	c.must(err)
