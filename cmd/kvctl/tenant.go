@@ -128,7 +128,10 @@ func tenantDeleteCommand(a *app) *cobra.Command {
 		Long: `Delete all keys of a tenant, with its limits and isolation, and free their space.
 This does not ask, and cannot be undone. Stop the tenant's writers first: a write
 brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
-copy, first run "kvctl backup FILE --only NAME".`,
+copy, first run "kvctl backup FILE --only NAME".
+
+Its Lua scripts and its numbered tenants, NAME:1 to NAME:15, are deleted too.
+"--only NAME" leaves those tenants out, so back up each that has keys.`,
 		Example: "  kvctl tenant delete acme",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})

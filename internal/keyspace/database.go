@@ -33,3 +33,13 @@ func (t Tenant) Owner() (owner Tenant, database int) {
 func NumberedRange(owner Tenant) Range {
 	return Range{Start: TenantRange(owner.Database(1)).Start, End: TenantRange(owner.Database(9)).End}
 }
+
+// Numbered returns a tenant's numbered tenants. A numbered tenant has none itself.
+func (t Tenant) Numbered() (numbered []Tenant) {
+	if _, database := t.Owner(); database == 0 {
+		for n := 1; n < Databases; n++ {
+			numbered = append(numbered, t.Database(n))
+		}
+	}
+	return numbered
+}

@@ -82,13 +82,13 @@ func (n *Node) becomeMember() error {
 		n.dir.Identity.Update(func(id *peerpb.Identity) { id.Founding = false })
 	}
 	m := n.startMember(cluster, id, state, now, files)
+	n.startRESP(m) // the Admin service needs its runner
 	peerpb.RegisterLinksServer(n.services, m.transport)
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
 	m.watchPeers().Register(n.services, m.watches)
 	grpcapi.Register(n.services, m.gateway, m.transport)
-	n.startRESP(m)
 	n.member.Store(m)
 	search := &bootstrap.PeerSearch{
 		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),
@@ -139,6 +139,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.scrubber = verify.NewScrubber(verifier)
 	m.admin = admin.New(admin.Config{
 		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
+		FlushScripts: func(ctx context.Context, tenant keyspace.Tenant) error { return m.jobs.FlushScripts(ctx, tenant) },
 		Watchers: func(ctx context.Context, a keyspace.Address) watch.Watchers {
 			return m.watchPeers().WatchersOf(ctx, m.watches, a)
 		},

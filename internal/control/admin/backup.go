@@ -64,6 +64,11 @@ func (b backedUpRecords) Settings(ctx context.Context) (map[string]string, []*pb
 	return state.GetSettings(), slices.Collect(maps.Values(tenants))
 }
 
+// RequireKnown implements backup.Records.
+func (b backedUpRecords) RequireKnown(ctx context.Context, tenant keyspace.Tenant) error {
+	return requireKnown(ctx, b.server, tenant)
+}
+
 // RestoreSettings returns a note, not an error, for a setting that the cluster has no room for, so
 // that the keys are restored all the same.
 func (b backedUpRecords) RestoreSettings(ctx context.Context, tenant *pb.BackupTenant) (notes []string, err error) {

@@ -26,6 +26,9 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
+	if err := requireKnown(ctx, s, address.Tenant()); err != nil {
+		return nil, err
+	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.CacheKey, func(c *controller.Controller) (*pb.CacheKeyResponse, error) {
 		until, err := c.CachedKeys.Allow(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
 		return &pb.CacheKeyResponse{ExpireTime: timestamppb.New(until)}, err

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -11,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/settings"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 func invalid(format string, args ...any) error {
@@ -45,6 +47,15 @@ func addressOf(tenant string, key []byte, leastKeyBytes int) (keyspace.Address, 
 		return "", invalid("key is %d bytes; it must be %d to %d", len(key), leastKeyBytes, operation.MaxKeyBytes)
 	}
 	return keyspace.Encode(keyspace.Tenant(tenant), 0, key), nil
+}
+
+// requireKnown refuses a numbered tenant while some node may be of a release that does not know such names.
+// Every call that stores a tenant's name asks it first.
+func requireKnown(ctx context.Context, s *Server, tenant keyspace.Tenant) error {
+	if _, database := tenant.Owner(); database == 0 {
+		return nil
+	}
+	return requireVersion(ctx, s, version.Redis, "a numbered tenant")
 }
 
 func checkDuration(field string, given *durationpb.Duration, most time.Duration) error {

@@ -37,6 +37,9 @@ func (s *Server) SetLimit(ctx context.Context, request *pb.SetLimitRequest) (*pb
 	if err := cmp.Or(checkLimitScope(limit), checkLimitBounds(limit), checkWithin("duration", request.GetDuration(), time.Millisecond, longestLimit)); err != nil {
 		return nil, err
 	}
+	if err := requireKnown(ctx, s, keyspace.Tenant(limit.Tenant)); err != nil {
+		return nil, err
+	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.SetLimit, func(c *controller.Controller) (*pb.SetLimitResponse, error) {
 		set, err := c.Limits.Set(proto.CloneOf(limit), request.GetDuration().AsDuration())
 		return &pb.SetLimitResponse{Limit: set}, err
@@ -94,6 +97,9 @@ func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest
 func (s *Server) UpdateLimit(ctx context.Context, request *pb.UpdateLimitRequest) (*pb.UpdateLimitResponse, error) {
 	scope := &pb.Limit{Tenant: cmp.Or(request.GetTenant(), string(keyspace.DefaultTenant)), Key: request.GetKey(), Prefix: request.GetPrefix(), Caller: request.GetCaller()}
 	if err := checkLimitScope(scope); err != nil {
+		return nil, err
+	}
+	if err := requireKnown(ctx, s, keyspace.Tenant(scope.Tenant)); err != nil {
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.UpdateLimit, func(c *controller.Controller) (*pb.UpdateLimitResponse, error) {

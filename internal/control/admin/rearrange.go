@@ -47,6 +47,9 @@ func (s *Server) SplitPartition(request *pb.SplitPartitionRequest, stream progre
 		return invalid("lane is %d; it must be at most %d", request.GetLane(), math.MaxUint8)
 	}
 	at = keyspace.Encode(at.Tenant(), keyspace.Lane(request.GetLane()), request.GetKey())
+	if err := requireKnown(stream.Context(), s, at.Tenant()); err != nil {
+		return err
+	}
 	return command(s.forwarder, request, stream, pb.AdminClient.SplitPartition, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Partitions.Split(stream.Context(), at, send)
 	})

@@ -38,6 +38,8 @@ type Config struct {
 	Transport *transport.Transport
 	Verifier  *verify.Verifier
 	Scrubber  *verify.Scrubber
+	// FlushScripts removes a tenant's Lua scripts from all nodes.
+	FlushScripts func(context.Context, keyspace.Tenant) error
 	// Watchers describes the watches of a key on all nodes.
 	Watchers func(context.Context, keyspace.Address) watch.Watchers
 }

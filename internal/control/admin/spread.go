@@ -19,6 +19,9 @@ func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.S
 	if err = cmp.Or(err, checkCount("stripes", request.GetStripes(), keyspace.MaxStripes)); err != nil {
 		return nil, err
 	}
+	if err := requireKnown(ctx, s, address.Tenant()); err != nil {
+		return nil, err
+	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.SaltKey, func(c *controller.Controller) (*pb.SaltKeyResponse, error) {
 		stripes, err := c.Salts.Salt(ctx, address, int(request.GetStripes()))
 		return &pb.SaltKeyResponse{Stripes: uint32(stripes)}, err
@@ -29,6 +32,9 @@ func (s *Server) SaltKey(ctx context.Context, request *pb.SaltKeyRequest) (*pb.S
 func (s *Server) UnsaltKey(ctx context.Context, request *pb.UnsaltKeyRequest) (*pb.UnsaltKeyResponse, error) {
 	address, err := addressOf(request.GetTenant(), request.GetKey(), 1)
 	if err != nil {
+		return nil, err
+	}
+	if err := requireKnown(ctx, s, address.Tenant()); err != nil {
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.UnsaltKey, func(c *controller.Controller) (*pb.UnsaltKeyResponse, error) {

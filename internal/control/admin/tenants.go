@@ -5,10 +5,14 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -19,6 +23,9 @@ const maxShardByBytes = 16
 func (s *Server) CreateTenant(ctx context.Context, request *pb.CreateTenantRequest) (*pb.CreateTenantResponse, error) {
 	address, err := addressOf(request.GetTenant(), nil, 0)
 	if err = cmp.Or(err, checkLayout(request)); err != nil {
+		return nil, err
+	}
+	if err := requireKnown(ctx, s, address.Tenant()); err != nil {
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.CreateTenant, func(c *controller.Controller) (*pb.CreateTenantResponse, error) {
@@ -59,6 +66,9 @@ func (s *Server) IsolateTenant(request *pb.IsolateTenantRequest, stream progress
 	if len(nodes) > 0 && len(nodes) < metastore.ReplicasWanted {
 		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), metastore.ReplicasWanted)
 	}
+	if err := requireKnown(stream.Context(), s, tenant); err != nil {
+		return err
+	}
 	return command(s.forwarder, request, stream, pb.AdminClient.IsolateTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
 		return c.Tenants.Isolate(stream.Context(), tenant, nodes, send)
 	})
@@ -68,6 +78,9 @@ func (s *Server) IsolateTenant(request *pb.IsolateTenantRequest, stream progress
 func (s *Server) RejoinTenant(request *pb.RejoinTenantRequest, stream progressStream) error {
 	tenant, err := tenantOf(request.GetTenant())
 	if err != nil {
+		return err
+	}
+	if err := requireKnown(stream.Context(), s, tenant); err != nil {
 		return err
 	}
 	return command(s.forwarder, request, stream, pb.AdminClient.RejoinTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
@@ -81,7 +94,15 @@ func (s *Server) DeleteTenant(request *pb.DeleteTenantRequest, stream progressSt
 	if err != nil {
 		return err
 	}
+	if err := requireKnown(stream.Context(), s, tenant); err != nil {
+		return err
+	}
 	return command(s.forwarder, request, stream, pb.AdminClient.DeleteTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		if _, database := tenant.Owner(); database == 0 && metastore.ActiveVersion(s.config.Agent.State()) >= version.Redis {
+			if err := s.config.FlushScripts(stream.Context(), tenant); err != nil {
+				return status.Errorf(codes.Unknown, "delete the scripts of tenant %s: %v; some may be gone, so run the command again", tenant, err)
+			}
+		}
 		return c.Tenants.Delete(stream.Context(), tenant, send)
 	})
 }

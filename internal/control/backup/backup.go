@@ -35,6 +35,8 @@ type Config struct {
 type Records interface {
 	// Settings returns the cluster's settings, and the tenants that have any of their own.
 	Settings(context.Context) (cluster map[string]string, tenants []*pb.BackupTenant)
+	// RequireKnown refuses a tenant whose name needs a protocol that is not active yet.
+	RequireKnown(context.Context, keyspace.Tenant) error
 	// RestoreSettings sets a tenant's limits and isolation, and returns a note for each that it could not
 	// set.
 	RestoreSettings(context.Context, *pb.BackupTenant) (notes []string, err error)

@@ -148,6 +148,9 @@ func (r *restore) check(ctx context.Context, name string) (occupied bool, err er
 	if err := operation.CheckTenant(name); err != nil {
 		return false, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if err := r.Records.RequireKnown(ctx, keyspace.Tenant(name)); err != nil {
+		return false, err
+	}
 	if r.replace && r.occupied[name] {
 		return true, nil
 	}

@@ -296,3 +296,33 @@ func TestProtocolOneReplacesTenantsOneByOne(t *testing.T) {
 		t.Errorf("the cluster has %q", c.scan("a", "b"))
 	}
 }
+
+func TestProtocolOneStoresNothingOfANumberedTenant(t *testing.T) {
+	t.Parallel()
+	source := start(t, 1)
+	source.put("shop", "k", "v")
+	source.put("shop:1", "k", "v")
+	file, err := source.download("")
+	source.must(err)
+
+	c := start(t, 1, testcluster.Configure(func(_ int, config *node.Config) { config.Seams.Build = version.Parse("1-1 old") }))
+	ctx, admin := t.Context(), c.Admin()
+	_, restored := c.restore(bytes.NewReader(file), "", false)
+	_, set := admin.SetLimit(ctx, &pb.SetLimitRequest{Limit: &pb.Limit{Tenant: "shop:1", OpsPerS: 1}})
+	_, updated := admin.UpdateLimit(ctx, &pb.UpdateLimitRequest{Tenant: "shop:1", OpsPerS: new(1.0)})
+	_, created := admin.CreateTenant(ctx, &pb.CreateTenantRequest{Tenant: "shop:1", Layout: pb.CreateTenantRequest_LAYOUT_HASH})
+	for call, err := range map[string]error{
+		"restore": restored, "set limit": set, "update limit": updated, "create": created, "salt": c.salt(ctx, "shop:1", "k"),
+		"split":  testcluster.Finish(admin.SplitPartition(ctx, &pb.SplitPartitionRequest{Tenant: "shop:1"})),
+		"rejoin": testcluster.Finish(admin.RejoinTenant(ctx, &pb.RejoinTenantRequest{Tenant: "shop:1"})),
+		"delete": testcluster.Finish(admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: "shop:1"})),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "a numbered tenant needs active version 2") {
+			t.Errorf("%s gave %v", call, err)
+		}
+	}
+	if got := c.scan("shop"); len(got) > 0 {
+		t.Errorf("the restore that was refused wrote %q", got)
+	}
+	c.must(testcluster.Finish(admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: "shop"})))
+}

@@ -141,7 +141,7 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	}
 	c.Partitions = &Partitions{view: v, events: c.events, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints}
 	c.Tenants = &Tenants{
-		term: t, store: c.store, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints, ledger: c.Usage, router: router,
+		term: t, view: v, store: c.store, snapshots: c.snapshots, commands: c.commands, constraints: c.constraints, ledger: c.Usage, router: router,
 	}
 	c.Limits = &Limits{view: v, store: c.store, ledger: c.Usage, clock: c.clock}
 	c.Throttles = &Throttles{view: v, events: c.events, announced: announcedThrottles{}}

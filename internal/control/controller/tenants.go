@@ -10,10 +10,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/control/purge"
+	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -21,6 +25,7 @@ import (
 // Tenants carries out operators' commands on whole tenants: it chooses their layout, isolates them and deletes them.
 type Tenants struct {
 	term        *term
+	view        *view
 	store       *stateStore
 	snapshots   *snapshots
 	commands    *commandRunner
@@ -30,25 +35,35 @@ type Tenants struct {
 }
 
 // Delete removes a tenant's keys, and only then its limits and isolation, because those protect
-// the other tenants for as long as it has keys. Its usage totals stay.
+// the other tenants for as long as it has keys. Its usage totals stay. Its numbered tenants go with it.
 func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func(*pb.Progress)) error {
 	return ts.commands.run(ctx, send, func(cmd *command) (string, error) {
-		had := ts.ledger.sizeOf(tenant)
-		if err := ts.clear(cmd, tenant); err != nil {
+		all := []keyspace.Tenant{tenant}
+		if metastore.ActiveVersion(ts.view.currentState()) >= version.Redis {
+			all = append(all, tenant.Numbered()...)
+		}
+		had := ts.sizeOf(all...)
+		// Noting a deletion opens an account, which a numbered tenant without keys can do without.
+		accounted := slicex.Filter(all, func(one keyspace.Tenant) bool { return one == tenant || ts.sizeOf(one).Keys > 0 })
+		if err := ts.clear(cmd, all); err != nil {
 			return "", err
 		}
 		held := fmt.Sprintf("%s (%s) when last counted", plural(int(had.Keys), "key"), humanize.IBytes(uint64(had.Bytes)))
 		err := ts.store.update(func(state *peerpb.ClusterState) error {
-			dropTenancy(state, tenant)
-			takeLimits(state, func(limit *pb.Limit) bool { return keyspace.Tenant(limit.Tenant) == tenant })
+			for _, one := range all {
+				dropTenancy(state, one)
+			}
+			takeLimits(state, func(limit *pb.Limit) bool { return slices.Contains(all, keyspace.Tenant(limit.Tenant)) })
 			return nil
 		}, aboutTenant("delete", tenant, "An operator deleted it, with its limits and isolation. It had %s.", held))
 		if err != nil {
 			return "", err
 		}
-		ts.ledger.deleted(tenant, ts.term.now())
+		for _, one := range accounted {
+			ts.ledger.deleted(one, ts.term.now())
+		}
 		// Wait for new size estimates, so that a listing straight afterwards does not show the tenant.
-		ts.term.await(ts.term.ctx, sizeTimeout, func() bool { return ts.ledger.sizeOf(tenant).Keys == 0 })
+		ts.term.await(ts.term.ctx, sizeTimeout, func() bool { return ts.sizeOf(all...).Keys == 0 })
 		if had.Keys == 0 {
 			return fmt.Sprintf("tenant %s has no keys, limits or pin now; it had no keys when last counted, so check the name", tenant), nil
 		}
@@ -56,18 +71,34 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 	})
 }
 
-// clear deletes a tenant's keys. It reserves the partitions first, since clearing one changes its
+func (ts *Tenants) sizeOf(tenants ...keyspace.Tenant) (sum usage.Size) {
+	for _, tenant := range tenants {
+		size := ts.ledger.sizeOf(tenant)
+		sum.Bytes, sum.Keys = sum.Bytes+size.Bytes, sum.Keys+size.Keys
+	}
+	return sum
+}
+
+// clear deletes some tenants' keys. It reserves the partitions first, since clearing one changes its
 // epoch and would make any step on it fail.
-func (ts *Tenants) clear(cmd *command, tenant keyspace.Tenant) error {
+func (ts *Tenants) clear(cmd *command, tenants []keyspace.Tenant) error {
 	defer cmd.release()
-	_, _, err := cmd.reserve(func(snapshot placement.Snapshot) ([]placement.Partition, error) {
-		return covering(snapshot, keyspace.HomesOf(tenant))
+	_, _, err := cmd.reserve(func(snapshot placement.Snapshot) (all []placement.Partition, err error) {
+		for _, tenant := range tenants {
+			owners, err := covering(snapshot, keyspace.HomesOf(tenant))
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, owners...)
+		}
+		slices.SortFunc(all, func(a, b placement.Partition) int { return cmp.Compare(a.Range.Start, b.Range.Start) })
+		return slices.CompactFunc(all, func(a, b placement.Partition) bool { return a.ID == b.ID }), nil
 	})
 	if err != nil {
 		return err
 	}
 	err = purge.Job{
-		Router: ts.router, Tenant: tenant, Current: ts.store.checkTerm,
+		Router: ts.router, Tenant: tenants[0], More: tenants[1:], Current: ts.store.checkTerm,
 		Cleared: func(p keyspace.Descriptor) { cmd.progress(fmt.Sprintf("cleared partition %d", p.ID)) },
 	}.Run(ts.term.ctx)
 	if err != nil {

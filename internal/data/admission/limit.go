@@ -123,7 +123,7 @@ func (l *limit) charge(now time.Duration, op *peerpb.Op) (refusal *pb.Result) {
 	ops, bytes := l.price(op, len(op.Value))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if operation.AddsData(op) && l.storageFull() {
+	if operation.AddsData(op) && op.Tenant == l.spec.Tenant && l.storageFull() { // a numbered tenant has its own room
 		if op.RequestId == "" {
 			l.traffic.refused += ops
 			return l.full.refuse(storageRetry)

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -48,11 +49,26 @@ func (a *Admitter) rebuildLimits() {
 		}
 		if spec.StorageBytes > 0 {
 			storage[l.scope.Tenant] = quota.Limit{Bytes: int64(spec.StorageBytes), MarkedFull: spec.StorageFull, Refusal: l.full.refuse(storageRetry)}
+			closeNumbered(storage, l)
 		}
 		next.byID[LimitID(spec.Id)], next.byTenant[spec.Tenant] = l, append(next.byTenant[spec.Tenant], l)
 	}
 	a.quotas.Set(storage)
 	a.limits.Store(next)
+}
+
+// closeNumbered gives no room to those of a limited tenant's numbered tenants that have no storage limit of their
+// own, or choosing another database would evade the limit.
+func closeNumbered(storage map[keyspace.Tenant]quota.Limit, l *limit) {
+	owner := l.scope.Tenant
+	why := fmt.Sprintf("limit %d bounds the storage of tenant %s, so each of its databases needs a storage limit too; "+
+		"set one with `kvctl limit set --tenant %[2]s:N --storage SIZE`", l.spec.Id, owner)
+	closed := quota.Limit{Refusal: newRefuser(l.scope, pb.Throttled_CAUSE_STORAGE_LIMIT, why).refuse(storageRetry)}
+	for _, tenant := range owner.Numbered() {
+		if _, limited := storage[tenant]; !limited {
+			storage[tenant] = closed
+		}
+	}
 }
 
 func (a *Admitter) ended(spec *pb.Limit) bool {

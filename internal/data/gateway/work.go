@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 
+	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -70,11 +71,15 @@ func (g *Gateway) receiveWork(from origin, op *peerpb.Op, done func(*pb.Result))
 }
 
 // CountWork counts a get or a put that work has made, as heat and as usage.
-func (g *Gateway) CountWork(op *peerpb.Op) {
-	d := delivery{gateway: g, origin: origin{at: g.Now()}, op: op, at: g.home(op.Tenant, op.Key)}
-	if known := g.config.Router.Directory().Find(d.at); known != nil {
-		d.count(known.ID, present)
+func (g *Gateway) CountWork(op *peerpb.Op, valueBytes int) {
+	at := g.home(op.Tenant, op.Key)
+	known := g.config.Router.Directory().Find(at)
+	if known == nil {
+		return
 	}
+	request := hotspot.Request{Partition: known.ID, Address: at.Address, Kind: op.Kind, Caller: op.Caller, Bytes: len(op.Key) + valueBytes, Count: 1}
+	for _, surge := range g.config.Detector.Observe(g.Now(), request) {
+		g.remedies.surged(surge)
+	}
+	g.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
 }
-
-var present = &pb.Result{Found: true}

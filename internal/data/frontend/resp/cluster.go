@@ -29,12 +29,15 @@ func (c *conn) store(tenant keyspace.Tenant) view.Store {
 	return view.Store{Context: c.server.ctx, Cluster: admitted{c}, Tenant: tenant}
 }
 
+// jobRunner is a runner's Run or its Try.
+type jobRunner func(*work.Runner, context.Context, *peerpb.Job, []work.Step) *peerpb.JobOutcome
+
 // runJob has some steps admitted, and carries them out as one.
-func (c *conn) runJob(steps []work.Step, watched []*peerpb.WatchedKey) (outcome *peerpb.JobOutcome) {
+func (c *conn) runJob(run jobRunner, steps []work.Step, watched []*peerpb.WatchedKey) (outcome *peerpb.JobOutcome) {
 	backend, ctx := c.backend(), c.server.ctx
 	job := &peerpb.Job{Tenant: string(c.tenant), Watched: watched, Protocol: uint32(c.protocol), Caller: c.client.Name, MayWrite: c.mayWrite()}
 	result := backend.Gateway.Admit(ctx, c.client, likeness(job, steps), func() *pb.Result {
-		if outcome = backend.Runner.Run(ctx, job, steps); outcome.Refusal != nil {
+		if outcome = run(backend.Runner, ctx, job, steps); outcome.Refusal != nil {
 			return outcome.Refusal
 		}
 		read := make([]*pb.Result, len(outcome.Replies)) // limits on bytes count the replies

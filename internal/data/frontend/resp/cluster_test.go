@@ -9,12 +9,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/script"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/testkit/resptest"
 	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 var withRESP = testcluster.Configure(func(_ int, config *node.Config) { config.RESP = "127.0.0.1:0" })
@@ -278,4 +282,33 @@ func TestALimiterAdmitsNoMoreThanItsLimit(t *testing.T) {
 func TestANodeWithoutAClusterIsLoading(t *testing.T) {
 	c := cluster{testcluster.Boot(t, 3, withRESP)}
 	c.dial(t, 0).Want("CLIENT SETNAME early", "+OK", "GET k", "-LOADING...")
+}
+
+func TestLimitsAndDeletionCoverATenantsDatabases(t *testing.T) {
+	c := cluster{testcluster.Start(t, 1, withRESP)}
+	limit := func(limit *pb.Limit) {
+		if _, err := c.Admin().SetLimit(t.Context(), &pb.SetLimitRequest{Limit: limit}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	conn, sha := c.dial(t, 0), string(script.Digest([]byte("return 1")))
+	conn.Want("AUTH shop.eu x", "+OK", "SET k v", "+OK", "AUTH shop x", "+OK", `SCRIPT LOAD "return 1"`, sha, "SELECT 1", "+OK", "SET k v", "+OK", "SET old v", "+OK")
+	limit(&pb.Limit{Tenant: "locks", OpsPerS: 0.4, Burst: durationpb.New(time.Hour)})
+	limit(&pb.Limit{Tenant: "shop:2", StorageBytes: 1 << 20})
+	limit(&pb.Limit{Tenant: "shop", StorageBytes: 1 << 20})
+	c.Eventually("database 1 is refused more", func() bool { return conn.Do("APPEND", "k", "v").Failed() })
+	conn.Want("SET new v", "-OOM limit 3 bounds the storage of tenant shop...", "DEL old", ":1", "SELECT 2", "+OK", "SET k v", "+OK", "SELECT 0", "+OK", "SET k v", "+OK")
+
+	if err := testcluster.Finish(c.Admin().DeleteTenant(t.Context(), &pb.DeleteTenantRequest{Tenant: "shop"})); err != nil {
+		t.Fatal(err)
+	}
+	conn.Want("DBSIZE", ":0", "SELECT 1", "+OK", "DBSIZE", ":0", "SELECT 2", "+OK", "DBSIZE", ":0", "SCRIPT EXISTS "+sha, "[:0]",
+		"SELECT 0", "+OK", "AUTH shop.eu x", "+OK", "GET k", "v")
+	if list, err := c.Admin().ListLimits(t.Context(), new(pb.ListLimitsRequest)); err != nil || len(list.Limits) != 1 {
+		t.Errorf("the limits are %v (%v)", list, err)
+	}
+
+	// The limit on locks has room for 1,440 calls, and halving this run would take 2,304.
+	conn.Want("AUTH locks x", "+OK", "SETNX k 1", ":1")
+	conn.Want(slices.Repeat([]string{"SETNX k 2", ":0"}, 256)...)
 }

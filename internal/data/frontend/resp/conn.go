@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
@@ -17,6 +18,8 @@ const (
 	authTimeout = 10 * time.Second
 	// Replies are sent once they have flushBytes, or there is nothing more to read.
 	flushBytes = 32 << 10
+	// A request of up to smallRequestBytes is read even if the budget has no room.
+	smallRequestBytes = 16 << 10
 )
 
 // conn is one client's connection. All of it belongs to one goroutine.
@@ -85,9 +88,9 @@ func (c *conn) readAll() {
 func (c *conn) unreadable(err error) {
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
-		c.refuse(wire.Error("ERR " + err.Error()))
+		c.skipped(wire.Error("ERR " + err.Error()))
 	case errors.Is(err, wire.ErrNoRoom):
-		c.refuse(wire.Error("OOM " + err.Error()))
+		c.skipped(errNoRoom)
 	case errors.Is(err, wire.ErrHTTP): // a web page can make a browser send one, with commands in its body
 		c.drop(metrics.DropHTTP)
 	case errors.As(err, new(wire.ProtocolError)):
@@ -100,6 +103,19 @@ func (c *conn) unreadable(err error) {
 	}
 }
 
+var errNoRoom = wire.Error("OOM " + wire.ErrNoRoom.Error())
+
+// skipped answers a request that the reader has dropped. The client may have sent more without waiting, and
+// that must not run in another database or outside its transaction.
+func (c *conn) skipped(refusal wire.Reply) {
+	c.refuse(refusal)
+	if h := command.Find(handlers, c.reader.Skipped()); h != nil && h.steers() {
+		c.drop(metrics.DropNoRoom)
+	} else if h != nil {
+		c.passOver(h)
+	}
+}
+
 // Read is how the reader gets more input. That may block, so all that has been read is answered first.
 func (c *conn) Read(into []byte) (int, error) {
 	c.settle()
@@ -109,9 +125,11 @@ func (c *conn) Read(into []byte) (int, error) {
 	return c.socket.Read(into)
 }
 
+// reserve never refuses a small request, which may be the EXEC that frees the memory. Whatever keeps such a
+// request asks the budget itself.
 func (c *conn) reserve(bytes int) bool {
 	c.requestBytes += bytes
-	return c.fit(0)
+	return c.fit(0) || c.requestBytes <= smallRequestBytes
 }
 
 // fit makes the connection's share of the budget cover all that it holds, and some more bytes.

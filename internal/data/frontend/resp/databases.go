@@ -34,7 +34,7 @@ func (c *conn) beyondOneView(cmd *command.Command, args command.Args) func() wir
 }
 
 func (c *conn) list(cmd *command.Command, args command.Args) wire.Reply {
-	v := view.New(c.store(c.tenant), c.backend().Gateway.Now())
+	v := view.New(c.store(c.tenant), c.backend().Gateway.Now)
 	reply := cmd.Run(command.Env{View: v, Database: c.database, Cursors: c.backend().Runner.Cursors.Of(c.server.ctx, c.tenant)}, args)
 	if err := v.Err(); err != nil {
 		return readError(err)

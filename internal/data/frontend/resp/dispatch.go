@@ -71,6 +71,9 @@ var errLoading = wire.Error("LOADING this node is not part of a cluster yet")
 func (c *conn) dispatch(args command.Args) {
 	h := command.Find(handlers, args[0])
 	if refusal := c.check(h, args); refusal.Failed() {
+		if h != nil && h.Takes(args) {
+			c.passOver(h)
+		}
 		c.refuse(refusal)
 		return
 	}
@@ -91,6 +94,17 @@ func (c *conn) dispatch(args command.Args) {
 		}
 	}
 }
+
+// passOver notes a command that is refused before it runs. A client that has not waited for the reply to its
+// WATCH must not go on unguarded.
+func (c *conn) passOver(h *handler) {
+	if h.Name == "watch" && !c.multi.open {
+		c.multi.watchFailed = true
+	}
+}
+
+// steers reports whether a command changes what the following ones mean, as MULTI and SELECT do.
+func (h *handler) steers() bool { return h.standalone && h.inMulti != queued }
 
 func (c *conn) give(reply wire.Reply) {
 	if reply.Kind != answered.Kind {
@@ -131,10 +145,11 @@ func (c *conn) refuse(refusal wire.Reply) {
 }
 
 func (c *conn) onKeys(cmd *command.Command, args command.Args) {
-	if plan, planned := cmd.Plan(args, c.backend().Gateway); planned {
-		c.addPlan(plan)
+	step := work.Step{Command: cmd, Args: args}
+	if plan, ok := cmd.Plan(args, c.backend().Gateway); ok {
+		c.addPlan(planned{plan, step})
 	} else if alone := c.beyondOneView(cmd, args); alone == nil {
-		c.addStep(work.Step{Command: cmd, Args: args})
+		c.addStep(step)
 	} else if c.settle(); !c.closing {
 		c.give(alone())
 	}

@@ -53,6 +53,10 @@ func (c *conn) queue(h *handler, args command.Args) {
 		c.refuse(wire.Error("ERR a transaction's commands may take at most 16 MiB"))
 		return
 	}
+	if !m.doomed && !c.fit(0) {
+		c.refuse(errNoRoom)
+		return
+	}
 	if !m.doomed {
 		m.queued, m.queuedBytes = append(m.queued, request{h, args}), m.queuedBytes+c.requestBytes
 	}
@@ -87,6 +91,8 @@ func (c *conn) addWatches(keys [][]byte) (refusal wire.Reply) {
 		return errWatchedElsewhere
 	case len(m.watched)+len(keys) > view.MaxKeys:
 		return readError(view.ErrTooManyKeys)
+	case !c.fit(len(keys) * watchedKeyBytes):
+		return errNoRoom
 	}
 	records, err := c.store(c.tenant).Read(keys)
 	if err != nil {
@@ -127,7 +133,7 @@ func (c *conn) exec(command.Args) wire.Reply {
 	steps, replies := c.stepsOf(m.queued)
 	outcome := new(peerpb.JobOutcome)
 	if len(steps)+len(m.watched) > 0 {
-		outcome = c.runJob(steps, slices.Collect(maps.Values(m.watched)))
+		outcome = c.runJob((*work.Runner).Run, steps, slices.Collect(maps.Values(m.watched)))
 	}
 	switch {
 	case outcome.Refusal != nil:

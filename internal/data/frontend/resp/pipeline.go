@@ -8,6 +8,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -17,10 +18,19 @@ const (
 	maxRunBytes = 256 << 10
 )
 
+// A run of up to shortRun commands in which a call fails is only halved, since a view takes two operations itself.
+const shortRun = 3
+
+// planned is a command's plan, and the step that does the same against a view.
+type planned struct {
+	command.Plan
+	step work.Step
+}
+
 // pipeline is the run of commands that have been read and not yet carried out. A run takes effect as one
 // transaction, so no other client can see its commands out of order. It has plans or steps, but not both.
 type pipeline struct {
-	plans        []command.Plan
+	plans        []planned
 	steps        []work.Step
 	calls, bytes int
 }
@@ -29,7 +39,7 @@ func (p *pipeline) hasRoom(calls, bytes int) bool {
 	return p.calls+calls <= maxRunCalls && p.bytes+bytes <= maxRunBytes
 }
 
-func (c *conn) addPlan(plan command.Plan) {
+func (c *conn) addPlan(plan planned) {
 	p, calls := &c.pipeline, max(len(plan.Calls), 1)
 	if len(p.steps) > 0 || !p.hasRoom(calls, c.requestBytes) {
 		c.settle()
@@ -64,8 +74,9 @@ func mayFitApart(refusal *pb.Result) bool {
 	return operation.Final(refusal) || refusal.Code == pb.Code_CODE_THROTTLED || refusal.Code == pb.Code_CODE_DISK_FULL
 }
 
-// runPlans halves a run in which some call fails, until that call stands alone.
-func (c *conn) runPlans(plans []command.Plan, sentBefore bool) {
+// runPlans sends a run as one transaction, which applies nothing if a call fails. Against a view any number
+// may fail, so it tries that next. The last resort is to halve the run, until the call at fault stands alone.
+func (c *conn) runPlans(plans []planned, sentBefore bool) {
 	if c.closing {
 		return
 	}
@@ -83,6 +94,9 @@ func (c *conn) runPlans(plans []command.Plan, sentBefore bool) {
 			results = results[len(plan.Calls):]
 		}
 	case len(plans) > 1 && len(calls) > 1 && mayFitApart(whole):
+		if len(plans) > shortRun && operation.Final(whole) && code != pb.Code_CODE_INVALID && c.tryAsJob(plans) {
+			return
+		}
 		c.runPlans(plans[:len(plans)/2], true)
 		c.runPlans(plans[len(plans)/2:], true)
 	default:
@@ -100,12 +114,26 @@ func (c *conn) runPlans(plans []command.Plan, sentBefore bool) {
 	}
 }
 
+// tryAsJob reports whether it has answered a run. If not, it has applied none of it.
+func (c *conn) tryAsJob(plans []planned) bool {
+	steps := slicex.Map(plans, func(plan planned) work.Step { return plan.step })
+	outcome := c.runJob((*work.Runner).Try, steps, nil)
+	if outcome.Refusal.GetCode() == pb.Code_CODE_UNKNOWN {
+		c.give(c.writeError(outcome.Refusal))
+		return true
+	}
+	for _, reply := range outcome.Replies {
+		c.relay(reply)
+	}
+	return outcome.Refusal == nil
+}
+
 // callsOf copies calls that were sent before, since the gateway has taken those over.
-func callsOf(plans []command.Plan, sentBefore bool) []*peerpb.Op {
+func callsOf(plans []planned, sentBefore bool) []*peerpb.Op {
 	if len(plans) == 1 && !sentBefore {
 		return plans[0].Calls
 	}
-	var calls []*peerpb.Op
+	calls := make([]*peerpb.Op, 0, len(plans))
 	for _, plan := range plans {
 		calls = append(calls, plan.Calls...)
 	}
@@ -119,7 +147,7 @@ func (c *conn) runSteps(steps []work.Step) {
 	if c.closing {
 		return
 	}
-	switch outcome := c.runJob(steps, nil); {
+	switch outcome := c.runJob((*work.Runner).Run, steps, nil); {
 	case outcome.Refusal == nil:
 		for _, reply := range outcome.Replies {
 			c.relay(reply)

@@ -24,8 +24,12 @@ func (c *conn) scriptBySource(source []byte) (*script.Script, error) {
 }
 
 func (c *conn) scriptBySHA(sha []byte) (*script.Script, error) {
+	return c.findScript(sha), nil
+}
+
+func (c *conn) findScript(sha []byte) *script.Script {
 	if len(sha) != shaBytes {
-		return nil, nil
+		return nil
 	}
 	return c.backend().Runner.Scripts.Find(c.server.ctx, c.tenant, script.SHA(lower(sha)))
 }
@@ -83,11 +87,7 @@ func (c *conn) scriptsExist(args command.Args) wire.Reply {
 	}
 	flags := make([]wire.Reply, len(args)-2)
 	for i, sha := range args[2:] {
-		found, err := c.scriptBySHA(sha)
-		if err != nil {
-			return readError(err)
-		}
-		flags[i] = wire.Flag(found != nil)
+		flags[i] = wire.Flag(c.findScript(sha) != nil)
 	}
 	return wire.Array(flags...)
 }

@@ -50,7 +50,7 @@ SCAN x -> -ERR invalid cursor
 TIME -> [1000000000 0]
 FLUSHDB -> +OK
 DBSIZE -> :0`
-	env := Env{View: view.New(view.Store{Context: t.Context(), Cluster: new(resptest.Memory)}, time.Unix(1e9, 0))}
+	env := Env{View: view.New(view.Store{Context: t.Context(), Cluster: new(resptest.Memory)}, func() time.Time { return time.Unix(1e9, 0) })}
 	for line := range strings.SplitSeq(strings.TrimSpace(story), "\n") {
 		request, want, _ := strings.Cut(line, " -> ")
 		args, _ := wire.SplitInline([]byte(request))

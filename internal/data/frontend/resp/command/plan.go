@@ -38,7 +38,7 @@ func (c *Command) Plan(args Args, clock Clock) (Plan, bool) {
 		for i, key := range keys {
 			read[string(key)] = view.RecordOf(results[i])
 		}
-		v := view.New(read, clock.Now())
+		v := view.New(read, clock.Now)
 		reply := c.run(Env{View: v}, args)
 		if err := v.Err(); err != nil {
 			return wire.Error("ERR " + err.Error())

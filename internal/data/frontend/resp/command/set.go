@@ -77,12 +77,15 @@ func (parse setter) read(args Args, now time.Time) (r setRequest, expireTime int
 }
 
 func (parse setter) run(env Env, args Args) wire.Reply {
+	if r, ok := parse(args); ok && r.readsKey() {
+		env.Fetch(r.key) // before the time is taken
+	}
 	r, expireTime, refusal := parse.read(args, env.Now())
 	if refusal.Failed() {
 		return refusal
 	}
 	var old view.Record
-	if r.condition != always || r.get || r.expiry.bare {
+	if r.readsKey() {
 		old = env.Get(r.key)
 	}
 	if r.expiry.bare {
@@ -97,6 +100,8 @@ func (parse setter) run(env Env, args Args) wire.Reply {
 	}
 	return setReply(met, r.flag)
 }
+
+func (r setRequest) readsKey() bool { return r.condition != always || r.get || r.expiry.bare }
 
 func (r setRequest) metBy(old view.Record) bool {
 	switch r.condition {

@@ -25,7 +25,7 @@ func assert(m *machine) int {
 
 func pcall(m *machine) int {
 	m.CheckAny(1)
-	raised := m.protect(m.GetTop() - 1)
+	raised := m.catch(m.GetTop() - 1)
 	if raised == nil {
 		m.Insert(lua.LTrue, 1)
 		return m.GetTop()
@@ -39,12 +39,22 @@ func pcall(m *machine) int {
 func xpcall(m *machine) int {
 	handler := m.CheckFunction(2)
 	m.SetTop(1)
-	raised := m.protect(0)
+	raised := m.catch(0)
 	if raised == nil {
 		m.Insert(lua.LTrue, 1)
 		return m.GetTop()
 	}
 	return m.give(lua.LFalse, m.apply(handler, raised))
+}
+
+// catch is protect for an error that the script gets to keep. gopher-lua builds its messages without asking the
+// meter, and they can hold a copy of any string.
+func (m *machine) catch(args int) lua.LValue {
+	raised := m.protect(args)
+	if message, ok := raised.(lua.LString); ok {
+		m.allocate(len(message))
+	}
+	return raised
 }
 
 // apply returns a function's first result.

@@ -10,7 +10,10 @@ import (
 // key does not fill an array up to it.
 const maxSequence = 1<<20 - 1
 
-func init() { lua.MaxArrayIndex = maxSequence + 1 }
+func init() {
+	lua.MaxArrayIndex = maxSequence + 1
+	lua.CompatVarArg = false // a call would fill Lua 5.0's table arg without asking the meter
+}
 
 // machine is an interpreter with its library. Scripts can change none of that, so it is used again.
 type machine struct {

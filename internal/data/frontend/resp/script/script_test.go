@@ -27,7 +27,7 @@ func run(t *testing.T, e *Engine, source string) (wire.Reply, error) {
 	if err != nil {
 		t.Fatalf("%s: %v", source, err)
 	}
-	v := view.New(view.Store{Context: t.Context(), Cluster: new(resptest.Memory)}, time.Unix(1e9, 0))
+	v := view.New(view.Store{Context: t.Context(), Cluster: new(resptest.Memory)}, func() time.Time { return time.Unix(1e9, 0) })
 	return e.Run(t.Context(), command.Env{View: v}, Call{Script: compiled, Keys: [][]byte{[]byte("k")}}), v.Err()
 }
 
@@ -41,6 +41,8 @@ func TestScriptsOnOneEngine(t *testing.T) {
 		{"local function f() return f() end f()", "-ERR user_script:1: stack overflow..."},
 		{"local t = {} t[1] = t return cjson.encode(t)", "-ERR user_script:1: Cannot serialise, excessive nesting..."},
 		{"return #cjson.decode(('['):rep(5000))", "-ERR user_script:1: Found too many nested..."},
+		{"local function f(a, ...) local b return {a, select('#', ...), b == nil, ...} end return f(1, 2, 3)", "[:1 :2 :1 :2 :3]"},
+		{"local function f(...) return arg end return f(1)", "-ERR user_script:1: Script attempted to access nonexistent global variable 'arg'..."},
 		// Garbage does not count against the memory.
 		{"local s for i = 1, 100 do s = ('x'):rep(2^20) .. i end return #s", ":1048579"},
 		{"local t = {} for i = 1, 20000 do t[#t + 1] = i end return #t", ":20000"},
@@ -88,6 +90,9 @@ func TestMemoryIsBounded(t *testing.T) {
 		"local s = ('x'):rep(2^20) return s:gsub('.', s)",
 		"local t = {} for i = 1, 60 do t = {t, t} end return t",
 		"local t = {('x'):rep(1000)} for i = 1, 60 do t = {t, t} end return cjson.encode(t)",
+		"local s, t = ('x'):rep(2^20), {} for i = 1, 64 do local _, e = pcall(error, s) t[i] = e end",
+		"local s, t = ('x'):rep(2^20), {} for i = 1, 64 do local _, e = pcall(function() return (nil)[s] end) t[i] = e end",
+		"local s, t = ('x'):rep(2^20), {} for i = 1, 64 do xpcall(function() error(s) end, function(e) t[i] = e end) end",
 		"return cjson.decode('[' .. ('{},'):rep(1e5) .. '1]')",
 	} {
 		if _, err := run(t, e, source); err == nil || !strings.Contains(err.Error(), "more than 4 MiB of memory") {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,6 +37,8 @@ var ErrFull = errors.New("the tenant's scripts take 8 MiB already; SCRIPT FLUSH 
 type Scripts struct {
 	rows
 	compiled cache[scriptName, *script.Script]
+	// failed is when the system partition last did not answer.
+	failed atomic.Pointer[time.Time]
 }
 
 type scriptName struct {
@@ -76,27 +80,47 @@ func (s *Scripts) Compile(tenant keyspace.Tenant, source []byte) (compiled *scri
 	return compiled, true, err
 }
 
-// Find returns a script that any node has stored, or nil.
-func (s *Scripts) Find(ctx context.Context, tenant keyspace.Tenant, sha script.SHA) (*script.Script, error) {
-	if found := s.Cached(tenant, sha); found != nil {
-		return found, nil
+// Find returns a script that any node has stored, or nil. It also returns nil while the system partition is
+// down, so that the client sends the source.
+func (s *Scripts) Find(ctx context.Context, tenant keyspace.Tenant, sha script.SHA) *script.Script {
+	if found := s.Cached(tenant, sha); found != nil || s.resting() {
+		return found
 	}
 	row, err := s.do(ctx, nameOf(tenant, sha).key(), &peerpb.Op{Kind: pb.Kind_KIND_GET})
-	if !row.GetFound() {
-		return nil, err
+	if s.note(err); !row.GetFound() {
+		return nil
 	}
-	found, _, err := s.Compile(tenant, row.Value)
-	return found, err
+	found, _, _ := s.Compile(tenant, row.Value) // the client learns why it does not compile when it sends it
+	return found
 }
 
-// Load stores a script for all nodes.
+// Load stores a script for all nodes, and fails only with ErrFull. While the system partition is down, the
+// script is known just to the nodes that have compiled it.
 func (s *Scripts) Load(ctx context.Context, tenant keyspace.Tenant, loaded *script.Script) error {
-	return s.store(ctx, nameOf(tenant, loaded.SHA), loaded.Source, loadedBytes)
+	err := s.store(ctx, nameOf(tenant, loaded.SHA), loaded.Source, loadedBytes)
+	if s.note(err); errors.Is(err, ErrFull) {
+		return err
+	}
+	return nil
 }
 
 // Offer stores a script that was given to EVAL, if it can. If not, another node says NOSCRIPT, and is sent it again.
 func (s *Scripts) Offer(ctx context.Context, tenant keyspace.Tenant, evaluated *script.Script) {
-	_ = s.store(ctx, nameOf(tenant, evaluated.SHA), evaluated.Source, evaluatedBytes)
+	if !s.resting() {
+		s.note(s.store(ctx, nameOf(tenant, evaluated.SHA), evaluated.Source, evaluatedBytes))
+	}
+}
+
+func (s *Scripts) note(err error) {
+	if err != nil && !errors.Is(err, ErrFull) {
+		s.failed.Store(new(time.Now()))
+	}
+}
+
+// resting is true for a while after a failure, so that the EVAL which follows a NOSCRIPT does not wait as well.
+func (s *Scripts) resting() bool {
+	failed := s.failed.Load()
+	return failed != nil && time.Since(*failed) < rowTimeout
 }
 
 // store counts a script before it writes it, so a failure or a race can only make the count too high.

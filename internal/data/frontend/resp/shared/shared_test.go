@@ -22,10 +22,10 @@ func TestEvaluatedScriptsLeaveRoomForLoadedOnes(t *testing.T) {
 	for i := range 80 {
 		here.Offer(ctx, "shop", large(i))
 	}
-	if found, err := there.Find(ctx, "shop:1", large(0).SHA); found == nil {
-		t.Errorf("another node does not know the first script (%v)", err)
+	if there.Find(ctx, "shop:1", large(0).SHA) == nil {
+		t.Error("another node does not know the first script")
 	}
-	if found, _ := there.Find(ctx, "other", large(0).SHA); found != nil {
+	if there.Find(ctx, "other", large(0).SHA) != nil {
 		t.Error("another tenant knows it")
 	}
 	loaded, err := 0, error(nil)
@@ -49,5 +49,17 @@ func TestWithoutTheSystemPartitionACursorWorksOnItsOwnNode(t *testing.T) {
 	}
 	if position, err := there.Load(cursor); err == nil {
 		t.Errorf("another node gave %q", position)
+	}
+}
+
+func TestWithoutTheSystemPartitionAScriptIsUnknownUntilItIsSent(t *testing.T) {
+	cluster := &resptest.Memory{Before: func(*peerpb.Op) *pb.Result { return &pb.Result{Code: pb.Code_CODE_UNREACHABLE} }}
+	scripts, source := NewScripts(cluster, 1<<30), []byte("return 1")
+	if scripts.Find(t.Context(), "shop", script.Digest(source)) != nil {
+		t.Error("it was found before it was sent")
+	}
+	compiled, _, err := scripts.Compile("shop", source)
+	if err := errors.Join(err, scripts.Load(t.Context(), "shop", compiled)); err != nil || scripts.Find(t.Context(), "shop", compiled.SHA) == nil {
+		t.Errorf("it is not known after it was loaded (%v)", err)
 	}
 }

@@ -49,8 +49,10 @@ type Source interface {
 // user must discard what it has worked out.
 type View struct {
 	source Source
-	now    time.Time
-	err    error
+	clock  func() time.Time
+	// now is zero until the time is first needed.
+	now time.Time
+	err error
 
 	entries map[string]*entry
 	order   []*entry
@@ -90,17 +92,24 @@ type change struct {
 
 // Touch is a key that has been used, and how.
 type Touch struct {
-	Key, Value []byte
+	Key        []byte
+	ValueBytes int
 	Wrote      bool
 }
 
-// New returns an empty view, in which the time stands still.
-func New(source Source, now time.Time) *View {
-	return &View{source: source, now: now, entries: map[string]*entry{}, round: 1}
+// New returns an empty view.
+func New(source Source, clock func() time.Time) *View {
+	return &View{source: source, clock: clock, entries: map[string]*entry{}, round: 1}
 }
 
-// Now returns the view's time.
-func (v *View) Now() time.Time { return v.now }
+// Now returns the view's time, which stands still from the first call on. It is taken no sooner, since a
+// read may wait for an election, and an expiry that was reckoned from before that could have passed.
+func (v *View) Now() time.Time {
+	if v.now.IsZero() {
+		v.now = v.clock()
+	}
+	return v.now
+}
 
 // Err returns why the view has failed, or nil.
 func (v *View) Err() error { return v.err }
@@ -174,7 +183,7 @@ func (v *View) Get(key []byte) Record {
 	if !e.written {
 		e.read, record = true, e.stored
 	}
-	e.touched.Value = record.Value
+	e.touched.ValueBytes = len(record.Value)
 	return record
 }
 
@@ -204,11 +213,11 @@ func (v *View) write(key []byte, record Record, newValue bool) {
 	if e == nil {
 		return
 	}
-	if record.ExpireTime != 0 && record.ExpireTime <= v.now.UnixNano() && record.ExpireTime != e.stored.ExpireTime {
+	if record.ExpireTime != 0 && record.ExpireTime <= v.Now().UnixNano() && record.ExpireTime != e.stored.ExpireTime {
 		record = Record{}
 	}
 	v.use(e)
-	e.touched.Wrote, e.touched.Value = true, record.Value
+	e.touched.Wrote, e.touched.ValueBytes = true, len(record.Value)
 	v.restate(e, state{read: e.read, current: record, written: true, newValue: e.newValue || newValue})
 }
 
@@ -236,10 +245,11 @@ func (v *View) Keep() []Touch {
 }
 
 // Undo takes back all that has been done since the last Keep, so that the rest can still be committed.
-// The view must not be read or written afterwards.
-func (v *View) Undo() {
+// It reports whether that had used any key. The view must not be read or written afterwards.
+func (v *View) Undo() (usedKeys bool) {
 	for _, change := range v.undo {
 		v.restate(change.entry, change.before)
 	}
-	v.undo = nil
+	usedKeys, v.undo = len(v.undo) > 0, nil
+	return usedKeys
 }

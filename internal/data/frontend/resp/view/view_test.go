@@ -19,7 +19,7 @@ var a, b, absent = []byte("a"), []byte("b"), []byte("absent")
 func newView(t *testing.T) (*View, Store) {
 	store := Store{Context: t.Context(), Cluster: new(resptest.Memory), Tenant: "t"}
 	store.Do([]*peerpb.Op{{Kind: pb.Kind_KIND_PUT, Key: a, Value: a}, {Kind: pb.Kind_KIND_PUT, Key: b, Value: b}})
-	return New(store, time.Unix(0, 100)), store
+	return New(store, func() time.Time { return time.Unix(0, 100) }), store
 }
 
 func show(calls []*peerpb.Op) string {

@@ -21,6 +21,8 @@ const (
 	// ArgumentBytes is what each argument counts for beyond its length.
 	ArgumentBytes = 32
 
+	maxNameBytes = 32
+
 	guestArguments     = 10
 	guestArgumentBytes = 16 << 10
 )
@@ -52,6 +54,8 @@ type Reader struct {
 	// keptBytes is the size of the request so far. Once skipping is set, the rest of it is dropped.
 	keptBytes int
 	skipping  error
+	// name is the request's first argument, if that is short.
+	name []byte
 }
 
 // NewReader returns a reader that reads from its source only when it has no whole request left.
@@ -61,7 +65,7 @@ func NewReader(source io.Reader) *Reader {
 
 // Request returns the arguments of the next request, which belong to the caller. An empty request has none.
 func (r *Reader) Request() ([][]byte, error) {
-	r.keptBytes, r.skipping = 0, nil
+	r.keptBytes, r.skipping, r.name = 0, nil, nil
 	line, err := r.line()
 	if err != nil {
 		return nil, err
@@ -77,10 +81,13 @@ func (r *Reader) Request() ([][]byte, error) {
 		return nil, ProtocolError("unauthenticated multibulk length")
 	}
 	args := make([][]byte, 0, min(max(count, 0), 8))
-	for range count {
+	for i := range count {
 		arg, err := r.argument()
 		if err != nil {
 			return nil, err
+		}
+		if i == 0 {
+			r.noteName(arg)
 		}
 		if args = append(args, arg); r.skipping != nil {
 			args = nil
@@ -89,8 +96,20 @@ func (r *Reader) Request() ([][]byte, error) {
 	return args, r.skipping
 }
 
+func (r *Reader) noteName(first []byte) {
+	if len(first) <= maxNameBytes {
+		r.name = first
+	}
+}
+
+// Skipped returns the command's name after ErrTooLarge or ErrNoRoom, or nil if that was lost too.
+func (r *Reader) Skipped() []byte { return r.name }
+
 func (r *Reader) inline(line []byte) ([][]byte, error) {
 	args, ok := SplitInline(line)
+	if len(args) > 0 {
+		r.noteName(args[0])
+	}
 	switch {
 	case httpLine.Match(line):
 		return nil, ErrHTTP

@@ -21,8 +21,9 @@ import (
 const (
 	// A commit may take commitTime beyond its jobs' deadline, so that it is seldom left in doubt.
 	commitTime = 10 * time.Second
-	// A group takes no further job once its replies have groupReplyBytes.
-	groupReplyBytes = 8 << 20
+	// A round takes no further job once its results have roundResultBytes. Each key that a job has used counts for touchBytes.
+	roundResultBytes = 8 << 20
+	touchBytes       = 40
 	// After this many losses in a row, a group stops merely trying again.
 	toleratedLosses = 2
 	maxMoves        = 2
@@ -47,7 +48,15 @@ type group struct {
 type ran struct {
 	outcome *peerpb.JobOutcome
 	touches []view.Touch
+	// certain is set for a refusal that depends on no key.
+	certain bool
 }
+
+var (
+	outOfTime  = refused(pb.Code_CODE_BUSY, "the transaction or script could not be run in time")
+	keptLosing = refused(pb.Code_CODE_BUSY, "the keys kept changing while the transaction or script ran")
+	lostItsTry = refused(pb.Code_CODE_VERSION_MISMATCH, "a key changed while the commands ran")
+)
 
 // runAll answers some jobs of one line. It takes and returns the line's latest record.
 func (r *Runner) runAll(jobs []*job, latest *view.Record) *view.Record {
@@ -55,11 +64,12 @@ func (r *Runner) runAll(jobs []*job, latest *view.Record) *view.Record {
 	defer g.release()
 	g.answerIf(func(j *job) bool { return j.steps == nil && !r.prepare(j) }, &peerpb.JobOutcome{LacksScript: true})
 	for {
-		now, why := r.config.Gateway.Now().UnixNano(), "the transaction or script could not be run in time"
+		now, late := r.config.Gateway.Now().UnixNano(), outOfTime
 		if g.losses > 0 {
-			why = "the keys kept changing while the transaction or script ran"
+			late = keptLosing
+			g.answerIf(func(j *job) bool { return j.once }, lostItsTry)
 		}
-		if g.answerIf(func(j *job) bool { return now >= j.Deadline || r.ctx.Err() != nil }, refused(pb.Code_CODE_BUSY, why)); len(g.jobs) == 0 {
+		if g.answerIf(func(j *job) bool { return now >= j.Deadline || r.ctx.Err() != nil }, late); len(g.jobs) == 0 {
 			return g.latest
 		}
 		g.round(g.jobs[:min(g.size, len(g.jobs))])
@@ -76,29 +86,50 @@ func (g *group) answerIf(matches func(*job) bool, outcome *peerpb.JobOutcome) {
 	})
 }
 
-// round runs the first jobs against a new view, and tries to commit them.
+// round runs the first jobs against a new view, and tries to commit them. It has as long as the first has left.
 func (g *group) round(jobs []*job) {
-	now := g.config.Gateway.Now()
-	timeLeft := time.Unix(0, jobs[0].Deadline).Sub(now)
-	ctx, cancel := context.WithTimeout(g.ctx, timeLeft)
+	deadline := g.deadlineOf(jobs[0])
+	ctx, cancel := context.WithDeadline(g.ctx, deadline)
 	defer cancel()
-	store := view.Store{Context: ctx, Cluster: uncounted{g.config.Router, jobs[0].Caller}, Tenant: g.tenant}
-	v := view.New(store, now)
+	source := &impatient{Store: g.storeFor(ctx, jobs[0]), line: jobs[0].Key}
+	v := view.New(source, g.config.Gateway.Now)
 	if g.latest != nil {
 		v.Assume(jobs[0].Key, *g.latest)
 		g.latest = nil
 	}
-	results := g.evaluate(ctx, v, jobs)
-	if len(results) == 0 {
+	results := g.evaluate(source, v, jobs)
+	stall, stalled := errors.AsType[*stallError](v.Err())
+	switch last := len(results) - 1; {
+	case stalled:
+		g.setAside(stall)
+	case last < 0 && ctx.Err() != nil: // only the first job is out of time
+		g.failed(jobs[:1], lateRefusal(v.Err()))
+	case last < 0:
 		g.failed(jobs, refusalOf(v.Err()))
-		return
+	case results[last].certain: // it is answered now, so that it does not run again if the others lose
+		refusedJob := jobs[last]
+		g.answerIf(func(j *job) bool { return j == refusedJob }, results[last].outcome)
+		results = results[:last]
 	}
-	jobs = jobs[:len(results)]
+	if len(results) > 0 {
+		g.commit(v, jobs[:len(results)], results, deadline.Add(commitTime))
+	}
+}
+
+func (r *Runner) deadlineOf(j *job) time.Time {
+	return time.Now().Add(time.Unix(0, j.Deadline).Sub(r.config.Gateway.Now()))
+}
+
+func (r *Runner) storeFor(ctx context.Context, j *job) view.Store {
+	return view.Store{Context: ctx, Cluster: uncounted{r.config.Router, j.Caller}, Tenant: keyspace.Tenant(j.Tenant)}
+}
+
+func (g *group) commit(v *view.View, jobs []*job, results []ran, deadline time.Time) {
 	if calls := v.Calls(); len(calls) > 0 {
-		store.Context, cancel = context.WithTimeout(g.ctx, timeLeft+commitTime)
+		ctx, cancel := context.WithDeadline(g.ctx, deadline)
 		defer cancel()
 		writes := slices.ContainsFunc(calls, operation.IsWrite)
-		switch each, result := store.Do(calls); {
+		switch each, result := g.storeFor(ctx, jobs[0]).Do(calls); {
 		case result.Code == pb.Code_CODE_VERSION_MISMATCH:
 			g.lost(jobs, results, calls[result.GetIndex()].Key)
 			return
@@ -115,34 +146,39 @@ func (g *group) round(jobs []*job) {
 	g.committed(jobs, results)
 }
 
-// evaluate runs jobs until one makes the view fail. It returns the results of those before it.
-func (g *group) evaluate(ctx context.Context, v *view.View, jobs []*job) (results []ran) {
+// evaluate runs jobs until one makes the view fail. It returns the results of those before it, and that
+// job's refusal if the fault is its own.
+func (g *group) evaluate(source *impatient, v *view.View, jobs []*job) (results []ran) {
+	ctx := source.Context
 	var reads [][]byte
 	for _, j := range jobs {
 		reads = j.appendReads(reads)
 	}
+	source.readers = jobs
 	v.Fetch(reads...)
 	_, database := g.tenant.Owner()
-	env, replyBytes := command.Env{View: v, Database: database, Cursors: g.Cursors.Of(ctx, g.tenant)}, 0
+	env, resultBytes := command.Env{View: v, Database: database, Cursors: g.Cursors.Of(ctx, g.tenant)}, 0
 	for _, j := range jobs {
-		if v.Err() != nil || replyBytes > groupReplyBytes {
+		if v.Err() != nil || resultBytes > roundResultBytes {
 			break
 		}
-		outcome, bytes := j.run(ctx, g.engine, env)
+		source.running = j
+		outcome, replyBytes := j.run(ctx, g.engine, env)
 		if err := v.Err(); err != nil {
-			if v.Undo(); dependsOnOthers(err) {
-				break
+			if usedKeys := v.Undo(); !dependsOnOthers(err) && ctx.Err() == nil {
+				results = append(results, ran{outcome: &peerpb.JobOutcome{Refusal: refusalOf(err)}, certain: !usedKeys})
 			}
-			outcome = &peerpb.JobOutcome{Refusal: refusalOf(err)}
+			break
 		}
-		results, replyBytes = append(results, ran{outcome, v.Keep()}), replyBytes+bytes
+		touches := v.Keep()
+		results, resultBytes = append(results, ran{outcome: outcome, touches: touches}), resultBytes+replyBytes+len(touches)*touchBytes
 	}
 	return results
 }
 
 // dependsOnOthers is true for a failure that a job might not have in a smaller group.
 func dependsOnOthers(err error) bool {
-	return errors.Is(err, view.ErrTooManyKeys) || errors.Is(err, view.ErrTooLarge) || errors.As(err, new(*route.Error))
+	return errors.Is(err, view.ErrTooManyKeys) || errors.Is(err, view.ErrTooLarge) || errors.As(err, new(*route.Error)) || errors.As(err, new(*stallError))
 }
 
 func refusalOf(err error) *pb.Result {
@@ -150,6 +186,14 @@ func refusalOf(err error) *pb.Result {
 		return refusal.Result
 	}
 	return operation.Refusal(pb.Code_CODE_INVALID, err.Error())
+}
+
+// lateRefusal is for a job whose time ran out. It is never final, since the job may do well another time.
+func lateRefusal(err error) *pb.Result {
+	if refusal, ok := errors.AsType[*route.Error](err); ok && refusal.Result.Code != pb.Code_CODE_UNKNOWN {
+		return refusal.Result
+	}
+	return outOfTime.Refusal
 }
 
 // failed takes a refusal of jobs that were not applied. It may be due to any of them, so the group is halved
@@ -172,11 +216,11 @@ func (g *group) committed(jobs []*job, results []ran) {
 	g.config.Counts.Jobs.Add(uint64(len(jobs)))
 	for i, j := range jobs {
 		for _, touch := range results[i].touches {
-			call := &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: j.Tenant, Key: touch.Key, Value: touch.Value, Caller: j.Caller}
+			call := &peerpb.Op{Kind: pb.Kind_KIND_GET, Tenant: j.Tenant, Key: touch.Key, Caller: j.Caller}
 			if touch.Wrote {
 				call.Kind = pb.Kind_KIND_PUT
 			}
-			g.config.Gateway.CountWork(call)
+			g.config.Gateway.CountWork(call, touch.ValueBytes)
 		}
 		j.done(results[i].outcome)
 	}
@@ -188,6 +232,9 @@ func (g *group) committed(jobs []*job, results []ran) {
 // the rivals are plain writes, which are held back.
 func (g *group) lost(jobs []*job, results []ran, key []byte) {
 	g.config.Counts.Conflicts.Add(1)
+	if last := len(results) - 1; last > 0 && results[last].outcome.Refusal != nil {
+		g.size = last // it may have run for seconds, and would make the others lose again
+	}
 	if g.losses++; g.losses < toleratedLosses {
 		return
 	}

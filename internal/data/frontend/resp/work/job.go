@@ -59,6 +59,9 @@ type job struct {
 	steps []Step
 	done  func(*peerpb.JobOutcome)
 	bytes int
+	// once means that it is refused if it loses. asides counts the times that it has left its line to wait for a read.
+	once   bool
+	asides int
 }
 
 // prepare looks up the commands and scripts of a job from another node. It reports false if one is missing.

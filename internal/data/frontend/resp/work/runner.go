@@ -35,7 +35,7 @@ type Gateway interface {
 	Now() time.Time
 	LeaderOf(tenant string, key []byte) keyspace.NodeID
 	SendWork(to keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool
-	CountWork(*peerpb.Op)
+	CountWork(op *peerpb.Op, valueBytes int)
 	HoldWrites(tenant string, key []byte)
 	ReleaseWrites(tenant string, key []byte)
 }

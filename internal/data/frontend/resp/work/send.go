@@ -42,7 +42,7 @@ func (r *Runner) Run(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.J
 	for {
 		outcome := r.runAtLeader(ctx, j, steps)
 		if outcome == nil {
-			outcome = r.runHere(ctx, j, steps)
+			outcome = r.runHere(ctx, &job{Job: j, steps: steps})
 		}
 		if len(outcome.ContendedKey) == 0 {
 			return outcome
@@ -52,9 +52,17 @@ func (r *Runner) Run(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.J
 	}
 }
 
-func (r *Runner) runHere(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.JobOutcome {
+// Try is Run for steps that have another way. It runs them once, on this node and in no line. If a key
+// changes meanwhile, they are refused with CODE_VERSION_MISMATCH.
+func (r *Runner) Try(ctx context.Context, j *peerpb.Job, steps []Step) *peerpb.JobOutcome {
+	j.Deadline = r.config.Gateway.Now().Add(jobTime).UnixNano()
+	return r.runHere(ctx, &job{Job: j, steps: steps, once: true})
+}
+
+func (r *Runner) runHere(ctx context.Context, j *job) *peerpb.JobOutcome {
 	outcomes := make(chan *peerpb.JobOutcome, 1)
-	r.enqueue(&job{Job: j, steps: steps, done: func(outcome *peerpb.JobOutcome) { outcomes <- outcome }})
+	j.done = func(outcome *peerpb.JobOutcome) { outcomes <- outcome }
+	r.enqueue(j)
 	select {
 	case outcome := <-outcomes:
 		return outcome

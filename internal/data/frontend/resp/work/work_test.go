@@ -17,6 +17,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/testkit/resptest"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -43,11 +44,24 @@ func newPair(t *testing.T) *pair {
 	return p
 }
 
-func (p *pair) Now() time.Time                          { return time.Unix(1e9, 0) }
+func (p *pair) Now() time.Time                          { return time.Now() }
 func (p *pair) LeaderOf(string, []byte) keyspace.NodeID { return 1 }
-func (p *pair) CountWork(*peerpb.Op)                    { p.counted.Add(1) }
+func (p *pair) CountWork(*peerpb.Op, int)               { p.counted.Add(1) }
 func (p *pair) HoldWrites(string, []byte)               { p.held.Store(true) }
 func (p *pair) ReleaseWrites(string, []byte)            { p.held.Store(false) }
+
+// Do never gets an answer for the key "down", and gets one for "slow" after two seconds.
+func (p *pair) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
+	for _, call := range append([]*peerpb.Op{op}, op.Calls...) {
+		if wait := map[string]time.Duration{"down": time.Hour, "slow": 2 * time.Second}[string(call.Key)]; wait > 0 && !operation.IsWrite(op) {
+			if !syncx.Sleep(ctx, wait) {
+				return operation.Refusal(pb.Code_CODE_UNREACHABLE, "")
+			}
+			break
+		}
+	}
+	return p.Memory.Do(ctx, op)
+}
 
 func (p *pair) SendWork(_ keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool {
 	p.leader.Receive(op.CloneVT(), func(result *pb.Result) {
