@@ -28,7 +28,7 @@ func FuzzCheckSavedRun(f *testing.F) {
 	f.Add(record, strings.NewReplacer("W", "twin", `["2", "1"]`, `["2"]`).Replace(calls))
 	const txn = `{"end_ns": 1, "request": {"workload": "W", "kind": "txn", "calls": [{"kind": "increment", "key": "k", "delta": 1, "max": 1}]}, "reply": {"outcome": "done", "results": [{"outcome": "done", "number": 1}]}}
 `
-	for _, workload := range []history.Workload{history.Transfer, history.Checkout, history.Group} {
+	for _, workload := range []history.Workload{history.Transfer, history.Checkout, history.Group, history.Redis} {
 		f.Add(record, strings.ReplaceAll(txn+calls[strings.Index(calls, "\n")+1:], "W", string(workload)))
 	}
 	f.Add(record, calls[:len(calls)/2])

@@ -55,6 +55,13 @@ func (s *simulated) Kill(machines ...int)  { s.Crash(machines...) }
 func (s *simulated) Terminate(i int) error { s.Stop(i); return nil }
 func (s *simulated) Wipe(i int) error      { s.Cluster.Wipe(i); return nil }
 
+func (s *simulated) RESPAddress(i int) string {
+	if n := s.Node(i); n != nil && s.Running(i) {
+		return n.RESPAddress()
+	}
+	return ""
+}
+
 func (s *simulated) Exits() []run.Exit {
 	var exits []run.Exit
 	for i := range s.Size() {
@@ -88,6 +95,7 @@ func (s *simulated) Trap(point string, wait bool, machines ...int) (<-chan int, 
 }
 
 func (s *simulated) configure(i int, config *node.Config) {
+	config.RESP = "127.0.0.1:0"
 	crash := config.Seams.Reached
 	config.Seams.Reached = func(point string) {
 		crash(point)

@@ -74,6 +74,7 @@ func (r *Report) doubt(format string, args ...any) {
 func All(record *history.Record, timeout time.Duration) []Report {
 	sent := applyPermits(record.Calls, record.Permits)
 	calls, repeats := foldRepeats(sent)
+	watches := checkWatches(record.Watchers, calls)
 	calls = append(calls, lentParts(calls)...)
 	of := func(workload history.Workload) []history.Call {
 		return filter(calls, func(c history.Call) bool { return c.Request.Workload == workload })
@@ -87,6 +88,8 @@ func All(record *history.Record, timeout time.Duration) []Report {
 		checkGroups(of(history.Group), timeout),
 		checkTransfers(of(history.Transfer)),
 		checkCheckouts(of(history.Checkout)),
+		checkRedis(of(history.Redis), timeout),
+		watches,
 		fresh,
 		stale,
 		checkCounters(of(history.Counter)),

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
@@ -40,7 +41,14 @@ func checkEffort(record *history.Record) Report {
 		report.doubt("no workload ran")
 	}
 	for _, workload := range record.Workloads {
-		checkTraffic(&report, record, workload)
+		if workload == history.Watch {
+			checkWatching(&report, record)
+		} else {
+			checkTraffic(&report, record, workload)
+		}
+	}
+	if slices.Contains(record.Workloads, history.Redis) {
+		checkCommands(&report, record)
 	}
 	if record.Limited && refusedWrites(record.Calls, history.Throttled) == 0 {
 		report.doubt("limits were set, but no write was throttled")
@@ -70,7 +78,7 @@ func checkTraffic(report *Report, record *history.Record, workload history.Workl
 	for _, call := range record.Calls {
 		switch {
 		case call.Request.Workload != workload || !done(call) || call.Backup != 0:
-		case record.Recovery != nil && call.End > record.Recovery.Healed:
+		case call.End > healed(record):
 		case call.Request.IsWrite():
 			writes++
 		default:
@@ -80,4 +88,33 @@ func checkTraffic(report *Report, record *history.Record, workload history.Workl
 	if need := max(10, int(record.Duration.Seconds()/2)); reads < need || writes < need {
 		report.doubt("too little traffic: workload %q got %d reads and %d writes done, and needs %d of each", workload, reads, writes, need)
 	}
+}
+
+// checkWatching requires that the watchers of a run of full length had ten events, synced updates and
+// resumed cursors before the faults ended.
+func checkWatching(report *Report, record *history.Record) {
+	const need = 10
+	counts := countUpdates(record.Watchers, healed(record))
+	if record.Duration >= history.FullLength && min(counts.events, counts.synced, counts.resumed) < need {
+		report.doubt("the watchers need %d events, synced updates and resumed cursors, and had: %s", need, counts)
+	}
+}
+
+// checkCommands requires a write over RESP for every four seconds, since the calls of gRPC alone could
+// give that workload enough traffic.
+func checkCommands(report *Report, record *history.Record) {
+	writes := len(filter(record.Calls, func(c history.Call) bool {
+		return c.Request.RESP && c.Request.IsWrite() && done(c) && c.End <= healed(record)
+	}))
+	if need := max(1, int(record.Duration.Seconds()/4)); writes < need {
+		report.doubt("too little traffic: %d writes were done over the Redis protocol, and %d are needed", writes, need)
+	}
+}
+
+// healed returns when the faults ended.
+func healed(record *history.Record) time.Duration {
+	if record.Recovery == nil {
+		return forever
+	}
+	return record.Recovery.Healed
 }

@@ -16,6 +16,14 @@ func checkGroups(calls []history.Call, timeout time.Duration) Report {
 	return search{name: "transactions", unit: "groups", unitOf: groupOf, model: groupModel}.run(calls, timeout)
 }
 
+// checkRedis requires the same of groups that also take Redis commands. A command that got an error is
+// left out like any refused call, so the search fails if it was applied.
+func checkRedis(calls []history.Call, timeout time.Duration) Report {
+	report := search{name: "redis", unit: "groups", unitOf: groupOf, model: groupModel}.run(calls, timeout)
+	report.Covered += fmt.Sprintf(", %d done over RESP", len(filter(calls, func(c history.Call) bool { return c.Request.RESP && done(c) })))
+	return report
+}
+
 var groupModel = porcupine.Model{
 	Init: func() any { return group{} },
 	Step: func(state, input, _ any) (bool, any) {

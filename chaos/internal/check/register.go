@@ -55,9 +55,15 @@ func (r register) step(call history.Call) (register, bool) {
 		if !r.exists || !reply.Found {
 			return r, r.exists == reply.Found
 		}
+		if request.RESP {
+			return r, reply.Value == r.value
+		}
 		next, ok := r.seenAt(reply.Version)
 		return next, ok && reply.Value == r.value && reply.Expires == r.expires
 	case history.Put:
+		if request.RESP {
+			return next, true
+		}
 		return next.seenAt(reply.Version)
 	case history.Delete, history.Expire:
 		return next, reply.Found == r.exists
@@ -73,6 +79,10 @@ func (r register) refusal(request history.Request) history.Reason {
 		if r.exists && (r.newer || r.version != *want) || !r.exists && *want != 0 {
 			return history.VersionMismatch
 		}
+	}
+	// A key that is absent at EXEC may have been absent at WATCH too, whatever was read between them.
+	if want := request.IfValue; want != nil && *want != r.value && (r.exists || !request.Watched) {
+		return history.ValueMismatch
 	}
 	if request.Kind == history.Increment || request.Kind == history.Add {
 		number, ok := r.number()

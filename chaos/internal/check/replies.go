@@ -28,7 +28,7 @@ func checkReplies(calls []history.Call) Report {
 // mayFail reports whether a call has a condition of the kind that it failed. The searches judge that
 // for their own workloads.
 func mayFail(call history.Call) bool {
-	if workload := call.Request.Workload; workload == history.Register || workload == history.Group {
+	if workload := call.Request.Workload; workload == history.Register || workload == history.Group || workload == history.Redis {
 		return true
 	}
 	calls, at := call.Request.Calls, failedAt(call.Reply)

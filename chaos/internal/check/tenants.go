@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 )
@@ -38,7 +39,7 @@ func sightings(calls []history.Call) (all []sighting) {
 
 // traceable leaves out the keys that are incremented, which have checks of their own.
 func traceable(call history.Call) bool {
-	return call.Request.Workload != history.Register && call.Request.Workload != history.Counter && call.Request.Workload != history.Group
+	return !slices.Contains([]history.Workload{history.Register, history.Counter, history.Group, history.Redis}, call.Request.Workload)
 }
 
 type keyValue struct{ key, value string }

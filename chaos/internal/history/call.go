@@ -38,6 +38,10 @@ const (
 	Checkout Workload = "checkout"
 	// Group keys are like those of Register, but also take transactions, and share one history.
 	Group Workload = "group"
+	// Redis keys are like those of Group, but most of their calls are Redis commands.
+	Redis Workload = "redis"
+	// Watch has no keys or calls of its own. Its watchers keep copies of the others' keys.
+	Watch Workload = "watch"
 )
 
 // Kind names a call of the KV service.
@@ -76,7 +80,9 @@ const (
 	VersionMismatch Reason = "version-mismatch"
 	NotANumber      Reason = "not-a-number"
 	OutOfRange      Reason = "out-of-range"
-	// These two say nothing about the key.
+	ValueMismatch   Reason = "value-mismatch"
+	// These three say nothing about the key. A conflict is an EXEC that was discarded for its WATCH.
+	Conflict    Reason = "conflict"
 	Unavailable Reason = "unavailable"
 	Throttled   Reason = "throttled"
 	// Invalid is never right, because the workloads send only valid calls.
@@ -114,6 +120,12 @@ type Request struct {
 	// ByScan makes a Get with a scan of the range that holds just its key. The reply
 	// then has Keys as well.
 	ByScan bool `json:"by_scan,omitempty"`
+	// RESP sends the request as Redis commands, whose replies show no version and no expiry.
+	RESP bool `json:"resp,omitempty"`
+	// IfValue is the condition of a Check over RESP, where an absent key counts as empty. A script
+	// compares it, unless Watched says that it was read after a WATCH of the key.
+	IfValue *string `json:"if_value,omitempty"`
+	Watched bool    `json:"watched,omitempty"`
 	// Group names the keys that are judged together: a bank, a sale or a group.
 	Group string `json:"group,omitempty"`
 	// Calls are those of a transaction, which has no Key of its own. One that has a Workload is also
@@ -173,7 +185,7 @@ func (c Call) Parts() []Call {
 	}
 	parts := make([]Call, len(c.Request.Calls))
 	for i, request := range c.Request.Calls {
-		request.Tenant = c.Request.Tenant
+		request.Tenant, request.RESP = c.Request.Tenant, c.Request.RESP
 		parts[i] = c
 		parts[i].Request = request
 		if c.Reply.Outcome == Done {
@@ -189,7 +201,7 @@ func (r Request) Covers(key string) bool { return r.Key <= key && (r.EndKey == "
 // Answered reports whether the reply came from executing the call, be it with a
 // failed condition.
 func (r Reply) Answered() bool {
-	return r.Outcome == Done || r.Outcome == Refused && r.Reason != Unavailable && r.Reason != Throttled && r.Reason != Invalid
+	return r.Outcome == Done || r.Outcome == Refused && !slices.Contains([]Reason{Conflict, Unavailable, Throttled, Invalid}, r.Reason)
 }
 
 // String shows the request to people.
@@ -212,6 +224,10 @@ func (r Request) String() string {
 	if r.IfVersion != nil {
 		add(true, "if v%d", *r.IfVersion)
 	}
+	if r.IfValue != nil {
+		add(true, "if %q", *r.IfValue)
+	}
+	add(r.Watched, "%s", "by WATCH")
 	if r.Min != nil {
 		add(true, "min %d", *r.Min)
 	}
@@ -238,6 +254,10 @@ func (c Call) answer() string {
 		return "unknown"
 	case c.Request.Kind == Txn:
 		return "[" + strings.Join(slicex.Map(c.Parts(), Call.answer), "; ") + "]"
+	case c.Request.Kind == Put && c.Request.RESP:
+		return "done"
+	case c.Request.Kind == Get && c.Request.RESP && r.Found:
+		return fmt.Sprintf("%q", r.Value)
 	case c.Request.Kind == Put:
 		return fmt.Sprintf("v%d", r.Version)
 	case c.Request.Kind == Increment:

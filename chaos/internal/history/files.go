@@ -14,35 +14,41 @@ import (
 )
 
 const (
-	recordFile = "run.json"
-	callsFile  = "history.jsonl"
-	format     = 1
+	recordFile   = "run.json"
+	callsFile    = "history.jsonl"
+	watchersFile = "watchers.jsonl"
+	format       = 1
 )
 
 type savedRecord struct {
 	Format int `json:"format"`
-	// CallCount lets Load notice a history that was cut short.
-	CallCount int `json:"calls"`
+	// The counts let Load notice a file that was cut short.
+	CallCount    int `json:"calls"`
+	WatcherCount int `json:"watchers,omitempty"`
 	*Record
 }
 
 // Save writes the record into a directory.
 func (r *Record) Save(dir string) error {
-	var calls bytes.Buffer
-	encoder := json.NewEncoder(&calls)
-	for _, call := range r.Calls {
-		if err := encoder.Encode(call); err != nil {
-			return err
-		}
-	}
-	if err := os.WriteFile(filepath.Join(dir, callsFile), calls.Bytes(), 0o600); err != nil {
+	if err := errors.Join(saveLines(filepath.Join(dir, callsFile), r.Calls), saveLines(filepath.Join(dir, watchersFile), r.Watchers)); err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(savedRecord{Format: format, CallCount: len(r.Calls), Record: r}, "", "  ")
+	text, err := json.MarshalIndent(savedRecord{Format: format, CallCount: len(r.Calls), WatcherCount: len(r.Watchers), Record: r}, "", "  ")
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, recordFile), append(text, '\n'), 0o600)
+}
+
+func saveLines[T any](path string, items []T) error {
+	var lines bytes.Buffer
+	encoder := json.NewEncoder(&lines)
+	for _, item := range items {
+		if err := encoder.Encode(item); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path, lines.Bytes(), 0o600)
 }
 
 // Load reads what Save wrote.
@@ -61,37 +67,44 @@ func Load(dir string) (*Record, error) {
 	if saved.Format != format {
 		return nil, fmt.Errorf("%q has format %d; this program reads format %d", path, saved.Format, format)
 	}
-	path = filepath.Join(dir, callsFile)
-	if saved.Calls, err = loadCalls(path); err != nil {
+	if saved.Calls, err = loadLines(filepath.Join(dir, callsFile), "call", saved.CallCount, Call.validate); err != nil {
 		return nil, err
 	}
-	if len(saved.Calls) != saved.CallCount {
-		return nil, fmt.Errorf("%q has %d calls, but the run made %d", path, len(saved.Calls), saved.CallCount)
+	if saved.WatcherCount == 0 { // older runs lack the file
+		return saved.Record, nil
+	}
+	if saved.Watchers, err = loadLines(filepath.Join(dir, watchersFile), "watcher", saved.WatcherCount, func(Watcher) error { return nil }); err != nil {
+		return nil, err
 	}
 	return saved.Record, nil
 }
 
-func loadCalls(path string) ([]Call, error) {
+// loadLines reads a file that must have count items. noun is what errors call one.
+func loadLines[T any](path, noun string, count int, validate func(T) error) ([]T, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	var calls []Call
+	var items []T
 	for decoder := json.NewDecoder(bufio.NewReader(file)); ; {
-		var call Call
-		err := decoder.Decode(&call)
+		var item T
+		err := decoder.Decode(&item)
 		if errors.Is(err, io.EOF) {
-			return calls, nil
+			break
 		}
 		if err == nil {
-			err = call.validate()
+			err = validate(item)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%q is damaged at call %d: %w", path, len(calls)+1, err)
+			return nil, fmt.Errorf("%q is damaged at %s %d: %w", path, noun, len(items)+1, err)
 		}
-		calls = append(calls, call)
+		items = append(items, item)
 	}
+	if len(items) != count {
+		return nil, fmt.Errorf("%q has %d %ss, but the run made %d", path, len(items), noun, count)
+	}
+	return items, nil
 }
 
 func (c Call) validate() error {

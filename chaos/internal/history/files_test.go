@@ -13,7 +13,8 @@ func saved(t *testing.T) (*Record, string) {
 	t.Helper()
 	record := &Record{
 		Seed: 1<<64 - 1, Actions: map[string]int{"split": 2}, Recovery: &Recovery{Healed: time.Second},
-		Faults: []Fault{{Name: "pause", Fired: true}},
+		Faults:   []Fault{{Name: "pause", Fired: true}},
+		Watchers: []Watcher{{Watched: Watched{Prefix: "k"}, Updates: []Update{{Events: []State{{Key: "k"}}, Synced: true}}}},
 		Calls: []Call{
 			{End: 5, Request: Request{Kind: Put, Key: "k", IfVersion: new(Version)}, Reply: Reply{Outcome: Unknown}},
 			{End: 6, Request: Request{Kind: Scan}, Reply: Reply{Outcome: Done, Keys: []string{"k"}}},
@@ -37,6 +38,7 @@ func TestLoadRefusesDamage(t *testing.T) {
 	for _, damage := range []struct{ file, text, want string }{
 		{recordFile, "{", "is damaged"},
 		{recordFile, `{"format": 2}`, "has format 2"},
+		{watchersFile, "", "has 0 watchers, but the run made 1"},
 		{callsFile, "", "has 0 calls, but the run made 2"},
 		{callsFile, `{"request": {"kind": "get"}, "reply": {"outcome": "fine"}}`, `call 1: "fine" is no outcome`},
 		{callsFile, `{"request": {"kind": "jump"}}`, "no kind of call"},

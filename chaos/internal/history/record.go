@@ -42,8 +42,9 @@ type Record struct {
 	Troubles []string `json:"troubles,omitempty"`
 	// Recovery is nil if the run ended before the cluster was healed.
 	Recovery *Recovery `json:"aftermath,omitempty"`
-	// Calls are saved in a file of their own.
-	Calls []Call `json:"-"`
+	// Calls and Watchers are each saved in a file of their own.
+	Calls    []Call    `json:"-"`
+	Watchers []Watcher `json:"-"`
 }
 
 // Fault is one entry of the fault timeline.

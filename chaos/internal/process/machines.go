@@ -27,6 +27,7 @@ const terminateTimeout = 20 * time.Second
 // Machines implements run.Machines and run.Processes.
 type Machines struct {
 	kvd, dir, proxy string
+	respFlags       []string
 	waiting         sync.WaitGroup
 
 	mu       sync.Mutex
@@ -48,7 +49,7 @@ type machine struct {
 
 // New makes machines that are still switched off. Logs and data go into dir.
 func New(kvd, dir, proxy string, count int) (*Machines, error) {
-	m := &Machines{kvd: kvd, dir: dir, proxy: proxy}
+	m := &Machines{kvd: kvd, dir: dir, proxy: proxy, respFlags: respFlags(kvd)}
 	for range count {
 		if _, err := m.Add(); err != nil {
 			m.Close()

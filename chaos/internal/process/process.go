@@ -25,7 +25,8 @@ type process struct {
 
 	// Guarded by Machines.mu.
 	signals []os.Signal
-	paused  bool // by a fault
+	paused  bool   // by a fault
+	resp    string // empty until it has been read from the log
 }
 
 // Start implements run.Machines.
@@ -45,6 +46,7 @@ func (m *Machines) start(i int) error {
 	cmd := exec.Command(m.kvd, faultpipe.Subcommand, //nolint:noctx // Close ends it
 		"--chaos-proxy", m.proxy, "--chaos-name", run.Name(i),
 		"--data-dir", m.dataDir(i), "--listen", machine.address, "--join", strings.Join(m.addresses(), ","), "--memory", "256MiB")
+	cmd.Args = append(cmd.Args, m.respFlags...)
 	// The user's own settings for kvd must not send this one elsewhere.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HEATSINK_") })
 	cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = machine.log, []*os.File{machine.socket}, attributes()

@@ -47,10 +47,16 @@ type Network struct {
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
-	parties map[string]Party // by address; only those that are up
+	ports   map[string]port // by the address that callers ask for; only those that are up
 	rules   []*Rule
 	lifted  chan struct{} // closed and replaced whenever a rule is lifted
 	tunnels map[*tunnel]struct{}
+}
+
+// port is where a party listens. locate returns its present address, or is empty if it has none.
+type port struct {
+	party  Party
+	locate func() string
 }
 
 // Listen starts a network on a free loopback port.
@@ -59,7 +65,7 @@ func Listen() (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{listener: listener, parties: map[string]Party{}, lifted: make(chan struct{}), tunnels: map[*tunnel]struct{}{}}
+	n := &Network{listener: listener, ports: map[string]port{}, lifted: make(chan struct{}), tunnels: map[*tunnel]struct{}{}}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.running.Go(func() {
 		for {
@@ -83,15 +89,21 @@ func (n *Network) Dialer(from Party) func(context.Context, string) (net.Conn, er
 
 // Up lets connections through to a party's address.
 func (n *Network) Up(party Party, address string) {
+	n.UpAt(party, address, func() string { return address })
+}
+
+// UpAt is Up for a port whose address changes, which callers ask for by a name. locate is called just before
+// each connection is made, so that one which was held back does not reach whoever has the old address by then.
+func (n *Network) UpAt(party Party, name string, locate func() string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.parties[address] = party
+	n.ports[name] = port{party, locate}
 }
 
 // Down refuses new connections to a party and resets those that it has.
 func (n *Network) Down(party Party) {
 	n.mu.Lock()
-	maps.DeleteFunc(n.parties, func(_ string, p Party) bool { return p == party })
+	maps.DeleteFunc(n.ports, func(_ string, p port) bool { return p.party == party })
 	n.mu.Unlock()
 	n.Reset(func(f Flow) bool { return f.To == party && !f.Reply })
 }

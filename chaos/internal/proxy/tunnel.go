@@ -22,6 +22,7 @@ const (
 type tunnel struct {
 	requests, replies Flow
 	reset             context.CancelFunc
+	locate            func() string
 }
 
 type chunk struct {
@@ -48,6 +49,9 @@ func (n *Network) serve(caller net.Conn) {
 	if n.admit(ctx, t.requests, time.Now()) != nil || n.admit(ctx, t.replies, time.Now()) != nil {
 		return
 	}
+	if address = t.locate(); address == "" {
+		return
+	}
 	callee, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return
@@ -72,11 +76,11 @@ func (n *Network) serve(caller net.Conn) {
 func (n *Network) open(from Party, address string, reset context.CancelFunc) *tunnel {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	to, up := n.parties[address]
+	to, up := n.ports[address]
 	if !up {
 		return nil
 	}
-	t := &tunnel{requests: Flow{From: from, To: to}, replies: Flow{From: to, To: from, Reply: true}, reset: reset}
+	t := &tunnel{requests: Flow{From: from, To: to.party}, replies: Flow{From: to.party, To: from, Reply: true}, reset: reset, locate: to.locate}
 	n.tunnels[t] = struct{}{}
 	return t
 }

@@ -36,6 +36,7 @@ func (f *fleet) startWanted() {
 	for i, address := range f.machines.Addresses() {
 		if f.holds[i] == 0 && !f.retired[i] && len(f.machines.Exits()) < maxExits {
 			f.network.Up(party(i), address)
+			f.network.UpAt(party(i), respName(i), func() string { return f.machines.RESPAddress(i) })
 			f.machines.Start(i)
 		}
 	}
@@ -92,3 +93,8 @@ func (f *fleet) inService() []int {
 func (f *fleet) addresses() []string {
 	return slicex.Map(f.inService(), func(i int) string { return f.machines.Addresses()[i] })
 }
+
+// respName is what the network calls a machine's port for the Redis protocol.
+func respName(machine int) string { return Name(machine) + ":resp" }
+
+func (f *fleet) respNames() []string { return slicex.Map(f.inService(), respName) }

@@ -12,6 +12,9 @@ import (
 // from 0, and keep their addresses. All methods are safe for concurrent use.
 type Machines interface {
 	Addresses() []string
+	// RESPAddress returns where a node takes Redis clients, which changes with each start. It is empty
+	// while the node is down.
+	RESPAddress(i int) string
 	// Add makes one more machine, with an empty disk.
 	Add() (int, error)
 	Running(i int) bool

@@ -98,7 +98,7 @@ func Run(ctx context.Context, config Config) (*history.Record, error) {
 		r.record.Troubles = append(r.record.Troubles, "the run was interrupted")
 	}
 
-	r.record.Calls = r.traffic.Calls()
+	r.record.Calls, r.record.Watchers = r.traffic.Calls(), r.traffic.Watchers()
 	r.record.Events, r.record.Actions = r.watcher.results()
 	for _, exit := range slices.Concat(r.Machines.Exits(), r.disks.abandoned()) {
 		r.record.Exits = append(r.record.Exits, history.Exit{At: exit.At.Sub(r.began), Node: Name(exit.Machine), Detail: exit.Detail})
@@ -121,12 +121,12 @@ func (r *runner) formCluster(ctx context.Context) error {
 	}
 	err = cmp.Or(err, retry(ctx, func() error { return r.prepareTenants(ctx) }))
 	err = cmp.Or(err, retry(ctx, func() error { return r.atRest(ctx) }))
-	var transactions bool
-	err = cmp.Or(err, retry(ctx, func() (err error) { transactions, err = r.takesTransactions(ctx); return err }))
+	var active version.Protocol
+	err = cmp.Or(err, retry(ctx, func() (err error) { active, err = r.activeVersion(ctx); return err }))
 	if err == nil {
 		r.traffic, err = traffic.Connect(ctx, traffic.Config{
 			Seed: r.Seed, Slowdown: r.Slowdown, Now: r.now, Addresses: r.fleet.addresses, Bucketed: r.watcher.bucketed, Network: r.Network,
-			Transactions: transactions,
+			RESPAddresses: r.fleet.respNames, Active: active,
 		})
 	}
 	if err == nil && r.Duration >= history.FullLength {
@@ -140,15 +140,15 @@ func (r *runner) formCluster(ctx context.Context) error {
 	return nil
 }
 
-// takesTransactions returns an error while the active version has yet to rise. A kvd that knows of
-// no versions has no transactions either.
-func (r *runner) takesTransactions(ctx context.Context) (bool, error) {
+// activeVersion returns an error while the active version has yet to rise. It is 0 for a kvd that knows of
+// no versions, which has no transactions, watches or Redis protocol either.
+func (r *runner) activeVersion(ctx context.Context) (version.Protocol, error) {
 	v, err := r.watcher.refresh(ctx)
 	active := version.Protocol(v.status.GetActiveVersion())
 	if active != 0 && active < version.Transactions {
-		return false, fmt.Errorf("the active version is still %d", active)
+		return 0, fmt.Errorf("the active version is still %d", active)
 	}
-	return active != 0, err
+	return active, err
 }
 
 // runPlan injects the planned faults. Meanwhile it acts as an operator, who keeps rearranging

@@ -19,6 +19,7 @@ const (
 // groups sends small transactions and single calls, which overlap on a few keys.
 type groups struct {
 	*Traffic
+	name history.Workload
 
 	mu  sync.Mutex
 	all []*group
@@ -42,17 +43,23 @@ func (g *groups) run(ctx context.Context) {
 
 func (g *groups) call(ctx context.Context) {
 	g.stagger()
-	of, request := g.begin()
+	of := g.begin()
+	request := g.choose(of)
 	call := history.Call{Request: request}
 	if request.IsWrite() {
 		call.Reply = g.write(ctx, request)
 	} else {
 		call.Reply = g.do(ctx, g.anySender(), request)
 	}
+	g.end(of, call)
+}
+
+// end follows each begin, with the call that was made.
+func (g *groups) end(of *group, call history.Call) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	of.inFlight--
-	if call.Reply.Outcome == history.Unknown && request.IsWrite() {
+	if call.Reply.Outcome == history.Unknown && call.Request.IsWrite() {
 		of.unknowns++
 	}
 	for _, part := range call.Parts() {
@@ -60,18 +67,18 @@ func (g *groups) call(ctx context.Context) {
 	}
 }
 
-func (g *groups) begin() (*group, history.Request) {
+func (g *groups) begin() *group {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.all) == 0 || g.all[len(g.all)-1].spent() {
-		keys := g.newKeySet(history.Group, g.AnyTenant())
+		keys := g.newKeySet(g.name, g.AnyTenant())
 		keys.keys = keys.keys[:keysPerGroup]
 		g.all = append(g.all, &group{keySet: keys, versions: map[string]history.Version{}})
 	}
 	of := g.all[len(g.all)-1]
 	of.calls++
 	of.inFlight++
-	return of, g.choose(of)
+	return of
 }
 
 func (g *group) spent() bool {
@@ -79,6 +86,8 @@ func (g *group) spent() bool {
 }
 
 func (g *groups) choose(of *group) history.Request {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	anyCall := func(key string) history.Request {
 		call := g.anyRegisterCall(of.versions[key])
 		call.Key = key
@@ -90,7 +99,7 @@ func (g *groups) choose(of *group) history.Request {
 	switch g.random.IntN(10) {
 	case 0, 1, 2:
 		single := anyCall(pick(g.random, of.keys))
-		single.Workload, single.Tenant, single.Group = history.Group, of.tenant, of.name
+		single.Workload, single.Tenant, single.Group = g.name, of.tenant, of.name
 		return single
 	case 3, 4:
 		return of.reading()

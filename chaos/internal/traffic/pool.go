@@ -117,10 +117,12 @@ func (p *pool) lastReadings() []history.Request { return p.used }
 // longTTL is a ttl that does not run out during any run.
 const longTTL = 30 * 24 * time.Hour
 
+// newNumber returns numbers so far apart that they stay distinct when they are incremented.
+func (t *Traffic) newNumber() int64 { return int64(t.serial.Add(1)) * 1000 }
+
 // anyRegisterCall returns a call without its key, given the last version seen of that.
 func (t *Traffic) anyRegisterCall(version history.Version) history.Request {
-	// Numbers far apart stay distinct when they are incremented.
-	number := int64(t.serial.Add(1)) * 1000
+	number := t.newNumber()
 	digits := strconv.FormatInt(number, 10)
 	value := pick(t.random, []string{digits, digits, digits, "text-" + digits})
 	ttl := pick(t.random, []time.Duration{0, 0, longTTL})

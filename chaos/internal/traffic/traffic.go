@@ -20,6 +20,8 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -43,8 +45,10 @@ type Config struct {
 	Bucketed func(prefix string) bool
 	// Network carries all calls, so that faults can hit them.
 	Network *proxy.Network
-	// Transactions says that the cluster takes them.
-	Transactions bool
+	// RESPAddresses returns where the nodes in service take Redis clients, as the network knows them.
+	RESPAddresses func() []string
+	// Active is the cluster's active version. The workloads that need a later one are left out.
+	Active version.Protocol
 }
 
 // Traffic is all workloads together.
@@ -63,6 +67,7 @@ type Traffic struct {
 	// names are those of the workloads. transacted is nil without transactions.
 	names      []history.Workload
 	transacted []transacting
+	watchers   *watchers
 
 	mu    sync.Mutex
 	calls []history.Call
@@ -82,7 +87,7 @@ type transacting interface {
 	newest() []history.Request
 }
 
-// sender makes a call in one way: through a Go client, as a plain gRPC call, or in a batch.
+// sender makes a call in one way: through a Go client, as a plain gRPC call, in a batch, or over RESP.
 type sender interface {
 	// send fills in all of the call but its times and its request.
 	send(ctx context.Context, call *history.Call)
@@ -111,9 +116,16 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
 	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, &backups{Traffic: t}}
 	t.names = []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
-	if config.Transactions {
-		t.transacted = []transacting{&transfers{Traffic: t}, &checkouts{Traffic: t}, &groups{Traffic: t}}
+	if config.Active >= version.Transactions {
+		t.transacted = []transacting{&transfers{Traffic: t}, &checkouts{Traffic: t}, &groups{Traffic: t, name: history.Group}}
 		t.names = append(t.names, history.Transfer, history.Checkout, history.Group)
+	}
+	if config.Active >= version.Redis {
+		t.transacted = append(t.transacted, &redis{groups: &groups{Traffic: t, name: history.Redis}, addresses: config.RESPAddresses, dial: config.Network.Dialer(Party(0))})
+		t.names = append(t.names, history.Redis)
+	}
+	if t.watchers = (&watchers{Traffic: t}); config.Active >= version.Watch {
+		t.workloads, t.names = append(t.workloads, t.watchers), append(t.names, history.Watch)
 	}
 	for _, w := range t.transacted {
 		t.workloads = append(t.workloads, w)
@@ -138,24 +150,30 @@ func (t *Traffic) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// ReadBack reads all that Run wrote, and returns how many of those readings had no
-// answer by the time that ctx ended.
+// ReadBack reads all that Run wrote, and brings each watcher's copy up to date. It returns how many of those
+// readings had no answer by the time that ctx ended.
 func (t *Traffic) ReadBack(ctx context.Context) int {
 	var unread atomic.Int64
 	var readers errgroup.Group
 	readers.SetLimit(16)
+	keepTrying := func(read func(context.Context) bool) {
+		readers.Go(func() error {
+			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+				if read(ctx) {
+					return nil
+				}
+			}
+			unread.Add(1)
+			return nil
+		})
+	}
 	for _, w := range t.workloads {
 		for _, request := range w.lastReadings() {
-			readers.Go(func() error {
-				for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-					if t.do(ctx, t.anySender(), request).Outcome == history.Done {
-						return nil
-					}
-				}
-				unread.Add(1)
-				return nil
-			})
+			keepTrying(func(ctx context.Context) bool { return t.do(ctx, t.anySender(), request).Outcome == history.Done })
 		}
+	}
+	for _, w := range t.watchers.all {
+		keepTrying(w.finish)
 	}
 	_ = readers.Wait()
 	return int(unread.Load())
@@ -173,6 +191,11 @@ func (t *Traffic) Calls() []history.Call {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.SortedFunc(slices.Values(t.calls), func(a, b history.Call) int { return cmp.Compare(a.Start, b.Start) })
+}
+
+// Watchers returns what each watcher was told. Neither Run nor ReadBack may be under way.
+func (t *Traffic) Watchers() []history.Watcher {
+	return slicex.Map(t.watchers.all, func(w *watcher) history.Watcher { return w.record })
 }
 
 // SplitPoint returns a place that has some of the traffic on each side of it: among
