@@ -63,7 +63,9 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	if command.Change != nil && command.GetSweep() == nil {
 		a.commit(false)
 	}
+	clockEpoch := a.machine.ClockEpoch
 	a.machine.Advance(index, term, &command)
+	a.feedClockReset(a.machine.Range, clockEpoch) // before a split hands on a part of the feed
 	if alters(&command) {
 		a.altered.Store(uint64(index))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -140,7 +141,7 @@ func (c *changesCall) begin() (state *fsm.State, read, release func()) {
 func (c *changesCall) open(state *fsm.State, history feed.History) (read, release func()) {
 	if c.request.List {
 		view := c.config.Store.View()
-		return func() { c.list(view, max(state.Time, c.config.now())) }, view.Close
+		return func() { c.list(view, listingTime(state, c.config.Clock.Read())) }, view.Close
 	}
 	var salted [][]byte
 	if c.request.Salted {
@@ -160,6 +161,15 @@ func (c *changesCall) saltedHomes(state *fsm.State) (homes [][]byte) {
 		}
 	}
 	return homes
+}
+
+// listingTime returns the time by which a listing passes over expired keys. The watch hears no more of those,
+// so this must be a time that cannot go back unless the feed says so.
+func listingTime(state *fsm.State, now clock.Reading) storage.Timestamp {
+	if !now.Settled || now.Epoch != state.ClockEpoch {
+		return state.Time
+	}
+	return max(state.Time, storage.Timestamp(now.Time.UnixNano()))
 }
 
 func (c *changesCall) list(view *storage.View, now storage.Timestamp) {

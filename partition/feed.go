@@ -3,6 +3,7 @@ package partition
 import (
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -54,11 +55,15 @@ func (a *applier) commitToFeed(sync bool) (effects fsm.Effects, before *fsm.Stat
 	defer a.feedMu.Unlock()
 	effects = a.machine.Commit(sync)
 	a.feed.Append(a.machine.Range, a.machine.Revision(), effects.Changed)
-	before = a.state.Swap(new(a.machine.State))
-	if before.ClockEpoch != a.machine.ClockEpoch { // keys that a watch passed over as expired may be back
-		a.feed.Forget(a.machine.Range, a.machine.Revision())
+	return effects, a.state.Swap(new(a.machine.State))
+}
+
+// feedClockReset resets the watches of a range that was under another epoch of the clock than the machine
+// is now. Keys that a listing passed over as expired may be back.
+func (a *applier) feedClockReset(r keyspace.Range, was clock.Epoch) {
+	if was != a.machine.ClockEpoch {
+		a.feed.Forget(r, a.machine.Revision())
 	}
-	return effects, before
 }
 
 // feedCleared notes the keys of the ranges that the next commit empties.
@@ -81,11 +86,14 @@ func (a *applier) feedCleared(cleared []keyspace.Range) {
 // absorbFeed takes over the feed of a neighbour that the machine has just absorbed. Its replica, if there
 // is one, has stopped.
 func (a *applier) absorbFeed(right *Replica) {
-	absorbed := keyspace.Range{Start: a.state.Load().Range.End, End: a.machine.Range.End}
+	left := a.state.Load()
+	a.feedClockReset(left.Range, left.ClockEpoch)
+	absorbed := keyspace.Range{Start: left.Range.End, End: a.machine.Range.End}
 	if right == nil {
 		a.feed.Absorb(a.newFeed(&a.machine.State), absorbed)
 	} else {
 		a.feed.Absorb(right.feed, absorbed)
+		a.feedClockReset(absorbed, right.state.Load().ClockEpoch)
 	}
 }
 
