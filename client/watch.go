@@ -21,7 +21,7 @@ import (
 const (
 	// A node that is well sends something every second. One that has been silent for watchSilence is given up.
 	watchSilence = 3 * time.Second
-	// A watch is stale once it has waited this long for the cluster since it was last synced.
+	// A watch is stale once it has gone this long without being synced.
 	watchStaleAfter = 5 * time.Second
 	// The pause before a watch is resumed doubles with each failure in a row.
 	firstResumePause, longestResumePause = 10 * time.Millisecond, 500 * time.Millisecond
@@ -145,6 +145,7 @@ func checkCursor(cursor Cursor) error {
 var (
 	errLoopLeft = errors.New("the caller has left the loop")
 	errSilent   = errors.New("the node has gone silent")
+	errBehind   = errors.New("the watch has been catching up for 5 s")
 )
 
 // watch is one loop over a watch, through any number of streams.
@@ -158,6 +159,8 @@ type watch struct {
 	pause  time.Duration
 	// staleAt is zero once the caller has been told.
 	staleAt time.Time
+	// current is set from a synced update until the caller is told that the watch is stale.
+	current bool
 }
 
 func (w *watch) run(ctx context.Context) error {
@@ -176,15 +179,27 @@ func (w *watch) run(ctx context.Context) error {
 				return watchError(ctx, failure)
 			}
 		}
-		if !w.staleAt.IsZero() && !time.Now().Before(w.staleAt) {
-			if w.staleAt = (time.Time{}); !w.yield(Changes{Stale: watchError(ctx, failure), Cursor: Cursor(w.request.Cursor)}, nil) {
-				return errLoopLeft
-			}
+		if !w.tellIfStale(ctx, failure) {
+			return errLoopLeft
 		}
 		w.router.Refresh()
 		w.pause = min(max(2*w.pause, firstResumePause), longestResumePause)
 		syncx.Sleep(ctx, w.pause/2+rand.N(w.pause/2))
 	}
+}
+
+// tellIfStale reports false if the caller has left the loop.
+func (w *watch) tellIfStale(ctx context.Context, why error) bool {
+	if w.staleAt.IsZero() || time.Now().Before(w.staleAt) {
+		return true
+	}
+	w.staleAt, w.current = time.Time{}, false
+	return w.yield(Changes{Stale: watchError(ctx, why), Cursor: Cursor(w.request.Cursor)}, nil)
+}
+
+// patience returns how long a node may be silent, if the caller has yet to be told when the watch is stale.
+func (w *watch) patience() time.Duration {
+	return min(max(time.Until(w.staleAt), time.Second), watchSilence)
 }
 
 // stream follows the watch at one node, and returns why that has ended.
@@ -195,7 +210,7 @@ func (w *watch) stream(ctx context.Context) error {
 	// until the caller must be told otherwise.
 	timeout := watchStaleAfter + time.Second
 	if !w.staleAt.IsZero() {
-		timeout = min(max(time.Until(w.staleAt), time.Second), watchSilence)
+		timeout = w.patience()
 	}
 	silence := time.AfterFunc(timeout, func() { cancel(errSilent) })
 	defer silence.Stop()
@@ -206,10 +221,14 @@ func (w *watch) stream(ctx context.Context) error {
 			break
 		}
 		silence.Stop()
-		if !w.deliver(response) {
+		// A node does not end a stream that is catching up, however long that takes.
+		if !w.deliver(response) || w.current && !w.tellIfStale(ctx, errBehind) {
 			return errLoopLeft
 		}
-		silence.Reset(watchSilence)
+		if timeout = watchSilence; w.current {
+			timeout = w.patience()
+		}
+		silence.Reset(timeout)
 	}
 	w.failed = append(w.failed[max(0, len(w.failed)+1-maxAvoidedNodes):], node)
 	if errors.Is(context.Cause(ctx), errSilent) {
@@ -230,7 +249,7 @@ func (w *watch) deliver(response *pb.WatchResponse) bool {
 		}
 	}
 	if w.request.Cursor = response.Cursor; response.Synced {
-		w.failed, w.pause, w.staleAt = w.failed[:0], 0, time.Now().Add(watchStaleAfter)
+		w.failed, w.pause, w.staleAt, w.current = w.failed[:0], 0, time.Now().Add(watchStaleAfter), true
 	}
 	return w.yield(update, nil)
 }

@@ -1,12 +1,14 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"github.com/heatsink-kv/heatsink/client"
@@ -146,6 +148,46 @@ func TestWatchesWaitForActiveVersion2(t *testing.T) {
 	for _, err := range c.Client().Tenant("").Watch(t.Context()) {
 		if !errors.Is(err, client.ErrUnavailable) {
 			t.Fatalf("the Go client gave %v", err)
+		}
+	}
+}
+
+// neverLevel makes a watch look like one that goes on catching up, for as long as behind is set.
+type neverLevel struct {
+	grpc.ClientStream
+	behind *atomic.Bool
+}
+
+func (s neverLevel) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if response, ok := message.(*pb.WatchResponse); ok && s.behind.Load() {
+		response.Synced = false
+	}
+	return err
+}
+
+func TestTheGoClientSaysThatACopyIsStaleWhileResponsesKeepComing(t *testing.T) {
+	c := start(t, 1, testcluster.Setting("adaptive", "off"))
+	var behind atomic.Bool
+	tenant := c.Client(client.WithDialOptions(grpc.WithChainStreamInterceptor(
+		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+			stream, err := open(ctx, desc, conn, method, options...)
+			return neverLevel{stream, &behind}, err
+		}))).Tenant("default")
+	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Timeout)
+	defer cancel()
+	var stale error
+	for changes, err := range tenant.Watch(ctx) {
+		switch c.must(err); {
+		case changes.Stale != nil && behind.Swap(false):
+			stale = changes.Stale
+		case changes.Synced && stale == nil:
+			behind.Store(true)
+		case changes.Synced:
+			if !errors.Is(stale, client.ErrUnavailable) {
+				t.Errorf("the copy was stale with %v", stale)
+			}
+			return
 		}
 	}
 }
