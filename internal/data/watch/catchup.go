@@ -21,15 +21,10 @@ const (
 // catchUp brings the watcher level with an edition of its topic, or further.
 //
 // Every page that it reads is as of a new read index. So the page is not behind that edition, nor behind
-// anything that the client has been shown by this node or another.
+// anything that the client has been shown by this node or another. It reads none until the topic has been
+// synced, so the watchers of a partition that is down do not take up the node's few pulls.
 func (w *watcher) catchUp(ctx context.Context) error {
 	w.hub.catchUps.Add(1)
-	if w.skipping {
-		if err := w.pass(ctx); err != nil {
-			return err
-		}
-		w.skipping = false
-	}
 	moment, spans, err := w.join(ctx)
 	if err != nil {
 		return err
@@ -37,7 +32,7 @@ func (w *watcher) catchUp(ctx context.Context) error {
 	if err := w.pass(ctx); err != nil {
 		return err
 	}
-	w.at = w.at.Within(w.layout.ranges...)
+	w.at, w.skipping = w.at.Within(w.layout.ranges...), false
 	if len(w.layout.spans) != spans { // the sync left out some lanes
 		return errStartOver
 	}

@@ -18,11 +18,7 @@ func (h *Hub) deliver(p *page, r round, asked instant) {
 	if r.sync {
 		h.noteSync(p, asked)
 	}
-	var summedAt instant
-	if r.sums { // only then is the page as of a read index that came after asked
-		summedAt = asked
-	}
-	touched, strayed := h.distribute(p, summedAt)
+	touched, strayed := h.distribute(p, r, asked)
 
 	// No topic may publish before it has been interrupted, since the edition would have the new revisions.
 	for _, gap := range missed {
@@ -42,11 +38,10 @@ func (h *Hub) deliver(p *page, r round, asked instant) {
 	}
 }
 
-// noteSync advances the moments of a page's range, but for the addresses that wait for a transaction.
+// noteSync advances the moments of a page's range, but for the addresses whose state it may lack.
 func (h *Hub) noteSync(p *page, asked instant) {
 	synced, from := keyspace.RangeMap[instant]{}, p.covered.Start
-	for _, raw := range p.Unsettled {
-		a := keyspace.Address(raw)
+	for _, a := range p.lacking() {
 		if !p.covered.Contains(a) {
 			continue
 		}
@@ -58,20 +53,20 @@ func (h *Hub) noteSync(p *page, asked instant) {
 	h.moments = h.moments.Replace(p.covered, synced)
 }
 
-// distribute adds a page's entries to their topics. It returns those topics, and the ones that met a key in a
-// lane whose span they do not know.
-func (h *Hub) distribute(p *page, summedAt instant) (touched []*topic, strayed map[*topic]bool) {
+// distribute adds a page's entries to their topics. It returns those topics, and the ones that have missed an
+// entry: for want of room, or because it is in a lane whose span they do not know.
+func (h *Hub) distribute(p *page, r round, asked instant) (touched []*topic, strayed map[*topic]bool) {
 	strayed = map[*topic]bool{}
 	var entry *pb.Entry
 	var e event
 	var whole, keyOnly []byte
 	visit := func(found *indexEntry) bool {
 		t := found.topic
-		if !t.layout.explains(e.address) {
+		if strayed[t] || !t.layout.explains(e.address) {
 			strayed[t] = true
 			return true
 		}
-		if e.salted && !t.isNewSum(e, entry.Version) {
+		if e.salted && !t.isNewSum(e, entry.Version, r.sums) {
 			return true
 		} else if !e.salted {
 			delete(t.sums, e.address)
@@ -83,14 +78,19 @@ func (h *Hub) distribute(p *page, summedAt instant) (touched []*topic, strayed m
 		if *wire == nil {
 			*wire = encodeEvent(t.Tenant, entry, t.keysOnly)
 		}
-		if e.wire = *wire; t.lastPage != h.pages {
+		if e.wire = *wire; !t.makeRoom(e.bytes()) {
+			t.clear() // at once, so that other topics can have the room
+			strayed[t] = true
+			return true
+		}
+		if t.lastPage != h.pages {
 			touched = append(touched, t)
 		}
 		t.add(e, h.pages)
 		return true
 	}
 	for _, entry = range p.Entries {
-		e, whole, keyOnly = event{address: keyspace.Address(entry.Key), at: p.at, salted: entry.Salt != nil, summedAt: summedAt}, nil, nil
+		e, whole, keyOnly = event{address: keyspace.Address(entry.Key), at: p.at, salted: entry.Salt != nil, summedAt: asked}, nil, nil
 		h.index.eachAt(e.address, visit)
 	}
 	return touched, strayed

@@ -66,6 +66,16 @@ type page struct {
 	unsummed []keyspace.Address
 }
 
+// lacking returns the addresses that may have an acknowledged write which the page does not show, in order.
+func (p *page) lacking() []keyspace.Address {
+	addresses := slices.Clone(p.unsummed)
+	for _, a := range p.Unsettled {
+		addresses = append(addresses, keyspace.Address(a))
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
 // read asks the leader first or, with nearby, this node. It returns errForgotten or errNoReplica.
 func (s *source) read(ctx context.Context, request *peerpb.ChangesRequest, nearby bool) (*page, error) {
 	for round := 1; ; round++ {

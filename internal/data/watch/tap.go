@@ -31,6 +31,8 @@ type tap struct {
 	within keyspace.Range
 	ctx    context.Context
 	cancel context.CancelFunc
+	// woken ends a pause.
+	woken syncx.Signal
 
 	// The hub's lock guards these. urged is set if a watcher is waiting for a sync, and interrupt then ends
 	// the request that is waiting for changes, if there is one.
@@ -59,12 +61,16 @@ type round struct {
 
 // startTap is called with the hub's lock held.
 func (h *Hub) startTap(within keyspace.Range) *tap {
-	t := &tap{hub: h, within: within, from: within.Start}
+	t := &tap{hub: h, within: within, woken: syncx.NewSignal(), from: within.Start}
 	t.ctx, t.cancel = context.WithCancel(h.ctx)
 	h.workers.Go(func() {
 		for t.ctx.Err() == nil {
 			if pause := t.poll(); pause > 0 {
-				syncx.Sleep(t.ctx, pause)
+				select {
+				case <-time.After(pause):
+				case <-t.woken:
+				case <-t.ctx.Done():
+				}
 			}
 		}
 	})
@@ -73,6 +79,7 @@ func (h *Hub) startTap(within keyspace.Range) *tap {
 
 // urge has the tap sync soon. The caller holds the hub's lock.
 func (t *tap) urge() {
+	t.woken.Raise()
 	if t.urged = true; t.interrupt != nil {
 		t.interrupt()
 	}
@@ -174,7 +181,7 @@ func (t *tap) advance(p *page, asked instant) time.Duration {
 	if t.from == t.within.Start && t.round.due {
 		t.syncDue = asked.Truncate(syncInterval) + syncInterval
 	}
-	if len(p.Unsettled) > 0 {
+	if len(p.Unsettled) > 0 || t.round.sync && len(p.unsummed) > 0 {
 		t.syncDue = min(t.syncDue, t.hub.now()+retryPause)
 	}
 	if t.from = p.covered.End; t.from < t.within.End {

@@ -10,10 +10,14 @@ import (
 
 const (
 	// A topic rests for restPerWatcher for each of its watchers after it has woken them, and for longestRest at
-	// most. A node then sends about 5,000 responses a second for a topic, however often its keys change.
+	// most. While its keys change faster than that, each state is out of date before long whatever the topic
+	// does, so the rest doubles, up to maxStrain times. A node then sends about 1,250 responses a second for it.
 	restPerWatcher = 200 * time.Microsecond
+	maxStrain      = 2
 	shortestRest   = time.Millisecond
 	longestRest    = 400 * time.Millisecond
+	// A rest ends no more than syncSlack after the next sync is due, so that there is one every second.
+	syncSlack = 200 * time.Millisecond
 
 	// For watchers that are behind, a topic keeps up to maxKeptEditions editions of keptBytes in all. While the
 	// hub has used half of its budget, it keeps only fewKeptBytes.
@@ -53,6 +57,8 @@ type topic struct {
 
 	restUntil instant
 	timer     *time.Timer
+	// strain rises with each edition whose events had to wait for the rest to end, and falls with any other.
+	strain int
 	// wanted is the moment that the last watcher to join is waiting for.
 	wanted instant
 
@@ -76,7 +82,35 @@ type edition struct {
 }
 
 func (t *topic) rest() time.Duration {
-	return min(time.Duration(len(t.watchers))*restPerWatcher, longestRest)
+	return min(time.Duration(len(t.watchers))*restPerWatcher<<t.strain, longestRest)
+}
+
+// beginRest follows an edition. waited is set if the last rest held its events back.
+func (t *topic) beginRest(now instant, waited bool) {
+	if waited {
+		t.strain = min(t.strain+1, maxStrain)
+	} else {
+		t.strain = max(t.strain-1, 0)
+	}
+	rest := t.rest()
+	if rest < shortestRest {
+		return
+	}
+	t.restUntil = now + rest
+	if limit := t.latest.moment + syncInterval + syncSlack; now < limit {
+		t.restUntil = min(t.restUntil, limit)
+	}
+}
+
+// makeRoom reports whether the hub's budget has room for some more bytes, if need be in place of the topic's editions.
+func (t *topic) makeRoom(bytes int) bool {
+	for t.hub.heldBytes+bytes > t.hub.budgetBytes {
+		if len(t.editions) == 0 {
+			return false
+		}
+		t.dropOldest()
+	}
+	return true
 }
 
 // add takes an event from the page with a number.
@@ -86,12 +120,13 @@ func (t *topic) add(e event, page uint64) {
 	t.hub.heldBytes += e.bytes()
 }
 
-// isNewSum reports whether a salted counter's sum has yet to be published.
-func (t *topic) isNewSum(e event, version uint64) bool {
+// isNewSum reports whether a salted counter's sum has yet to be published. Unless its page is fresh, which is
+// to say as of a new read index, a watcher may be ahead of that page and pass over the sum.
+func (t *topic) isNewSum(e event, version uint64, fresh bool) bool {
 	if t.sums[e.address] == version {
 		return false
 	}
-	if delete(t.sums, e.address); e.summedAt > t.sumsAfter {
+	if delete(t.sums, e.address); fresh && e.summedAt > t.sumsAfter {
 		if t.sums == nil {
 			t.sums = map[keyspace.Address]uint64{}
 		}
@@ -119,6 +154,7 @@ func (t *topic) offer(now instant) {
 }
 
 func (t *topic) publish(now instant) {
+	waited := t.timer != nil && len(t.pending) > 0
 	t.stopTimer()
 	e := &edition{number: t.latest.number + 1, at: t.hub.at.Within(t.layout.ranges...), moment: t.moment(), published: now}
 	if e.events, e.bytes = t.pending, t.pendingBytes; t.repeats {
@@ -132,9 +168,7 @@ func (t *topic) publish(now instant) {
 	t.editions, t.heldBytes = append(t.editions, e), t.heldBytes+e.bytes
 	t.latest, t.latest.events = *e, nil
 	t.trim()
-	if rest := t.rest(); rest >= shortestRest {
-		t.restUntil = now + rest
-	}
+	t.beginRest(now, waited)
 	close(t.next)
 	t.next = make(chan struct{})
 }
@@ -173,7 +207,7 @@ func (t *topic) trim() {
 		if t.hub.heldBytes > t.hub.budgetBytes/2 {
 			room = fewKeptBytes
 		}
-		tooMuch := len(t.editions) > maxKeptEditions || len(t.editions) > 1 && t.heldBytes > room || t.hub.heldBytes > t.hub.budgetBytes
+		tooMuch := len(t.editions) > maxKeptEditions || len(t.editions) > 1 && t.heldBytes > room
 		if t.editions[0].number > needed && !tooMuch {
 			return
 		}
