@@ -52,10 +52,13 @@ func backupCommand(a *app) *cobra.Command {
 		Long: `Save the keys, layouts, limits and isolation of all tenants, or of one, as of
 one point in time. Writes wait while that point is fixed, for under a second.
 FILE appears, or is replaced, only once the backup is whole. With -, it goes to
-standard output.`,
+standard output.
+
+"--only NAME" includes the numbered tenants NAME:1 to NAME:15, which hold its Redis
+databases. "--only NAME:1" saves just that one.`,
 		Example: "  kvctl backup monday.backup\n  kvctl backup shop.backup --only shop\n  kvctl backup - | zstd > monday.backup.zst",
 	}
-	only := cmd.Flags().String("only", "", "save only this `tenant`")
+	only := cmd.Flags().String("only", "", "save only this `tenant`, with its numbered tenants")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkOnly(cmd, *only); err != nil {
 			return err

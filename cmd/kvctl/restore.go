@@ -25,10 +25,14 @@ if the file is damaged or cut off (exit code 1), or if one of its tenants has ke
 already (3). Keep applications off those tenants until it has finished. If it is
 interrupted (4), run it again with --replace.
 
+"--only NAME" includes the numbered tenants NAME:1 to NAME:15. With --replace, if
+the file has NAME itself, it also empties those of them that the file lacks.
+"--only NAME:1" restores just that one.
+
 Keys get new versions. Tokens and the cluster's settings are not restored.`,
 		Example: "  kvctl restore monday.backup\n  kvctl restore monday.backup --only shop\n  kvctl restore monday.backup --check",
 	}
-	only := cmd.Flags().String("only", "", "restore only this `tenant`")
+	only := cmd.Flags().String("only", "", "restore only this `tenant`, with its numbered tenants")
 	replace := cmd.Flags().Bool("replace", false, "first delete all keys of each tenant that is restored")
 	check := cmd.Flags().Bool("check", false, "only check that the file is whole, which needs no cluster")
 	cmd.MarkFlagsMutuallyExclusive("check", "replace")

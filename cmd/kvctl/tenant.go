@@ -131,7 +131,7 @@ brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
 copy, first run "kvctl backup FILE --only NAME".
 
 Its Lua scripts and its numbered tenants, NAME:1 to NAME:15, are deleted too.
-"--only NAME" leaves those tenants out, so back up each that has keys.`,
+That backup includes the numbered tenants, but not the scripts.`,
 		Example: "  kvctl tenant delete acme",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})

@@ -45,3 +45,21 @@ func TestTenantCommands(t *testing.T) {
 	s.mentions("limit list", "acme", "0.01")
 	s.mentions("events", "isolate", "rejoin", "delete")
 }
+
+func TestNumberedTenantsAreBackedUpAndNamedByAnExport(t *testing.T) {
+	t.Parallel()
+	c, s := startCluster(t, 1)
+	for _, tenant := range strings.Fields("shop shop2 shop:1 shop:12 shops:3") {
+		s.ok("put --tenant " + tenant + " k v")
+	}
+	c.Eventually("an export names the numbered tenants", func() bool {
+		return strings.Contains(s.run("export --tenant shop").stderr, "left out: shop:1, shop:12;")
+	})
+	file := filepath.Join(t.TempDir(), "shop.backup")
+	s.mentions("backup --only shop "+file, "of 3 tenants")
+	s.mentions("restore --check --only shop "+file, "of 3 tenants")
+	s.mentions("restore --check --only shop:1 "+file, "of 1 tenant")
+	s.ok("tenant delete shop")
+	s.mentions("restore --only shop "+file, "of 3 tenants")
+	s.mentions("get --tenant shop:12 k", "v")
+}

@@ -29,9 +29,9 @@ const (
 	minBackoff     = 100 * time.Millisecond
 )
 
-// point is a backup point: the data of a range as of one moment.
+// point is a backup point: the data of some ranges as of one moment.
 type point struct {
-	// The checkpoints are in order, and each address of the range is in exactly one of them.
+	// The checkpoints are in order, and each address of the ranges is in exactly one of them.
 	checkpoints []checkpoint
 	time        time.Time
 	release     func()
@@ -50,10 +50,12 @@ func checkpointsOf(h *holder, reply *peerpb.CheckpointReply) []checkpoint {
 	})
 }
 
+func byStart(a, b checkpoint) int { return cmp.Compare(a.Range.Start, b.Range.Start) }
+
 // checkTiling sorts checkpoints, and returns an error unless exactly one of them owns each address of
 // a range.
 func checkTiling(checkpoints []checkpoint, within keyspace.Range) error {
-	slices.SortFunc(checkpoints, func(a, b checkpoint) int { return cmp.Compare(a.Range.Start, b.Range.Start) })
+	slices.SortFunc(checkpoints, byStart)
 	covered := within.Start
 	for i, p := range checkpoints {
 		if i > 0 && p.Range.Start < covered {
@@ -71,9 +73,20 @@ func checkTiling(checkpoints []checkpoint, within keyspace.Range) error {
 	return nil
 }
 
-// pointMaker makes backup points of one range.
+// checkTilings is checkTiling for each of several ranges.
+func checkTilings(checkpoints []checkpoint, ranges []keyspace.Range) error {
+	for _, within := range ranges {
+		if err := checkTiling(slicex.Filter(checkpoints, func(p checkpoint) bool { return p.Range.Overlaps(within) }), within); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pointMaker makes backup points of some ranges. The partitions between the ranges take no part.
 type pointMaker struct {
-	within keyspace.Range
+	// The ranges are in order, and do not overlap.
+	ranges []keyspace.Range
 	nodes  func() []keyspace.NodeID
 	open   func(context.Context, keyspace.NodeID) (*holder, error)
 }
@@ -116,9 +129,29 @@ func (m pointMaker) attempt(ctx context.Context) (_ *point, paused time.Duration
 	return made, time.Since(began), err
 }
 
-// findLeaders returns the nodes that lead the range. It returns as soon as they cover the whole range,
-// so that a slow node that leads nothing causes no delay.
-func (m pointMaker) findLeaders(ctx context.Context) ([]*holder, error) {
+// findLeaders returns the holders of all ranges. A holder takes one range, so a node may be there twice.
+// A partition can be paused only once, so the search for a range begins after those already found.
+func (m pointMaker) findLeaders(ctx context.Context) (holders []*holder, err error) {
+	var checkpoints []checkpoint
+	for _, rest := range m.ranges {
+		if n := len(checkpoints); n > 0 {
+			rest.Start = max(rest.Start, checkpoints[n-1].Range.End)
+		}
+		if rest.Empty() {
+			continue
+		}
+		leaders, found, err := m.findLeadersOf(ctx, rest)
+		if err != nil {
+			return nil, err
+		}
+		holders, checkpoints = append(holders, leaders...), append(checkpoints, found...)
+	}
+	return holders, checkTilings(checkpoints, m.ranges)
+}
+
+// findLeadersOf returns the nodes that lead a range, and their partitions in order. It returns as soon
+// as they cover the whole range, so that a slow node that leads nothing causes no delay.
+func (m pointMaker) findLeadersOf(ctx context.Context, within keyspace.Range) ([]*holder, []checkpoint, error) {
 	type finding struct {
 		holder      *holder
 		checkpoints []checkpoint
@@ -133,7 +166,7 @@ func (m pointMaker) findLeaders(ctx context.Context) ([]*holder, error) {
 				findings <- finding{err: onNode(node, err)}
 				return
 			}
-			reply, err := h.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_FIND, Start: []byte(m.within.Start), End: []byte(m.within.End)})
+			reply, err := h.ask(&peerpb.CheckpointRequest{Step: peerpb.CheckpointRequest_STEP_FIND, Start: []byte(within.Start), End: []byte(within.End)})
 			findings <- finding{h, checkpointsOf(h, reply), err}
 		}()
 	}
@@ -145,14 +178,14 @@ func (m pointMaker) findLeaders(ctx context.Context) ([]*holder, error) {
 		if failure = cmp.Or(failure, found.err); len(found.checkpoints) == 0 {
 			continue
 		}
-		if holders, checkpoints = append(holders, found.holder), append(checkpoints, found.checkpoints...); checkTiling(checkpoints, m.within) == nil {
-			return holders, nil
+		if holders, checkpoints = append(holders, found.holder), append(checkpoints, found.checkpoints...); checkTiling(checkpoints, within) == nil {
+			return holders, checkpoints, nil
 		}
 	}
 	if failure != nil {
-		return nil, fmt.Errorf("%w (%w)", checkTiling(checkpoints, m.within), failure)
+		return nil, nil, fmt.Errorf("%w (%w)", checkTiling(checkpoints, within), failure)
 	}
-	return nil, checkTiling(checkpoints, m.within)
+	return nil, nil, checkTiling(checkpoints, within)
 }
 
 func (m pointMaker) pauseAndCheck(holders []*holder, release func()) (*point, error) {
@@ -166,7 +199,8 @@ func (m pointMaker) pauseAndCheck(holders []*holder, release func()) (*point, er
 		made.checkpoints, latest = append(made.checkpoints, checkpointsOf(holders[i], reply)...), max(latest, reply.GetTime())
 	}
 	made.time = time.Unix(0, latest)
-	if err := checkTiling(made.checkpoints, m.within); err != nil {
+	slices.SortFunc(made.checkpoints, byStart)
+	if err := checkTilings(made.checkpoints, m.ranges); err != nil {
 		return nil, err
 	}
 	// No check may be sent until every checkpoint has been taken.

@@ -63,7 +63,29 @@ func (s *script) pointMaker() pointMaker {
 			return reply, err
 		}}, nil
 	}
-	return pointMaker{within: keyspace.Range{Start: "a", End: "z"}, nodes: func() []keyspace.NodeID { return []keyspace.NodeID{1, 2} }, open: open}
+	return pointMaker{ranges: []keyspace.Range{{Start: "a", End: "z"}}, nodes: func() []keyspace.NodeID { return []keyspace.NodeID{1, 2} }, open: open}
+}
+
+func TestAPointNeedsNoLeaderBetweenItsRanges(t *testing.T) {
+	maker := new(script).pointMaker()
+	maker.ranges = []keyspace.Range{{Start: "b", End: "c"}, {Start: "d", End: "e"}, {Start: "x", End: "y"}}
+	led := map[keyspace.NodeID]checkpoint{1: owning("a", "f"), 2: owning("w", "z")}
+	maker.open = func(_ context.Context, node keyspace.NodeID) (*holder, error) {
+		return &holder{node, func(request *peerpb.CheckpointRequest) (*peerpb.CheckpointReply, error) {
+			if request.Step == peerpb.CheckpointRequest_STEP_FIND && !led[node].Range.Contains(keyspace.Address(request.Start)) {
+				return new(peerpb.CheckpointReply), nil
+			}
+			return &peerpb.CheckpointReply{States: []*peerpb.ReplicaState{{Partition: led[node].Proto()}}}, nil
+		}}, nil
+	}
+	made, _, err := maker.attempt(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer made.release()
+	if len(made.checkpoints) != 2 {
+		t.Errorf("the point has %d checkpoints of 2 partitions", len(made.checkpoints))
+	}
 }
 
 func TestSpoiltAttemptIsReleasedAndMadeAgain(t *testing.T) {

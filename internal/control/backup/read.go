@@ -34,7 +34,7 @@ func (bp *point) read(within keyspace.Range, use func(keyspace.Tenant, []*pb.Bac
 	spans := bp.spans()
 	for _, p := range bp.checkpoints {
 		rest := p.Range.Intersect(within)
-		for more := true; more; progressed() {
+		for more := !rest.Empty(); more; progressed() {
 			page, err := bp.readPage(p, rest)
 			if err != nil {
 				return err

@@ -295,6 +295,11 @@ func TestProtocolOneReplacesTenantsOneByOne(t *testing.T) {
 	if c.must(err); !maps.Equal(c.scan("a", "b"), values{"a:k": "v", "b:k": "v"}) {
 		t.Errorf("the cluster has %q", c.scan("a", "b"))
 	}
+	c.put("b", "stray", "v")
+	_, err = c.restore(bytes.NewReader(file), "b", true) // there are no numbered tenants to empty
+	if c.must(err); !maps.Equal(c.scan("b"), values{"b:k": "v"}) {
+		t.Errorf("the cluster has %q", c.scan("b"))
+	}
 }
 
 func TestProtocolOneStoresNothingOfANumberedTenant(t *testing.T) {

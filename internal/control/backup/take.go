@@ -19,14 +19,13 @@ const stallTimeout = time.Minute
 
 var errStalled = fmt.Errorf("it got no further for %s", stallTimeout)
 
-// Backup sends the parts of a backup of one tenant or, if only is empty, of all tenants.
+// Backup sends the parts of a backup of one tenant with its numbered tenants or, if only is empty, of
+// all tenants.
 func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*pb.BackupResponse) error) error {
-	within := keyspace.UserRange
 	if only != "" {
 		if err := operation.CheckTenant(string(only)); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
-		within = keyspace.TenantRange(only)
 	}
 	return s.inSlot(func() error {
 		holding, cancel := context.WithCancelCause(ctx)
@@ -34,7 +33,7 @@ func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*p
 		watchdog := time.AfterFunc(pointTimeout+stallTimeout, func() { cancel(errStalled) })
 		defer watchdog.Stop()
 
-		err := s.take(holding, within, send, func() { watchdog.Reset(stallTimeout) })
+		err := s.take(holding, only, send, func() { watchdog.Reset(stallTimeout) })
 		switch {
 		case err == nil:
 			return nil
@@ -51,9 +50,22 @@ func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*p
 
 var errNothing = errors.New("the tenant has nothing to back up")
 
-func (s *Service) take(ctx context.Context, within keyspace.Range, send func(*pb.BackupResponse) error, progressed func()) error {
+// rangesOf returns the ranges that a backup covers, in order. Other tenants, such as shop.eu and shop2,
+// lie between shop and shop:1.
+func rangesOf(only keyspace.Tenant) []keyspace.Range {
+	if only == "" {
+		return []keyspace.Range{keyspace.UserRange}
+	}
+	if _, database := only.Owner(); database != 0 {
+		return []keyspace.Range{keyspace.TenantRange(only)}
+	}
+	return []keyspace.Range{keyspace.TenantRange(only), keyspace.NumberedRange(only)}
+}
+
+func (s *Service) take(ctx context.Context, only keyspace.Tenant, send func(*pb.BackupResponse) error, progressed func()) error {
+	ranges := rangesOf(only)
 	settings, tenants := s.config.Records.Settings(ctx)
-	made, err := pointMaker{within: within, nodes: s.liveNodes, open: s.openHolder}.create(ctx)
+	made, err := pointMaker{ranges: ranges, nodes: s.liveNodes, open: s.openHolder}.create(ctx)
 	if err != nil {
 		return err
 	}
@@ -64,11 +76,14 @@ func (s *Service) take(ctx context.Context, within keyspace.Range, send func(*pb
 	if err := send(&pb.BackupResponse{Part: &pb.BackupResponse_Header{Header: header}}); err != nil {
 		return err
 	}
-	out := parts{send: send, waiting: described(tenants, made.spans(), within)}
-	if err := made.read(within, out.records, progressed); err != nil {
-		return err
+	out := parts{send: send}
+	for _, within := range ranges {
+		out.waiting = append(out.waiting, described(tenants, made.spans(), within)...)
+		if err := made.read(within, out.records, progressed); err != nil {
+			return err
+		}
 	}
-	if within != keyspace.UserRange && out.end.Tenants == 0 && len(out.waiting) == 0 {
+	if only != "" && out.end.Tenants == 0 && len(out.waiting) == 0 {
 		return errNothing
 	}
 	return out.finish()

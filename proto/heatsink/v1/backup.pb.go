@@ -24,7 +24,7 @@ const (
 
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// If set, only this tenant. Empty means all of them.
+	// If set, only this tenant and its numbered tenants. Empty means all of them.
 	Only          string `protobuf:"bytes,1,opt,name=only,proto3" json:"only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

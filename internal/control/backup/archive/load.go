@@ -9,8 +9,11 @@ import (
 	"math"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -24,8 +27,8 @@ type Checked struct {
 	tenants []string
 }
 
-// Check reads a whole file and verifies it. The result stands for one tenant in the file or, if none
-// is given, for all.
+// Check reads a whole file and verifies it. The result stands for one tenant in the file with its
+// numbered tenants or, if none is given, for all.
 func Check(file io.ReaderAt, only string, progress func(Totals)) (*Checked, error) {
 	c := &Checked{file: file, only: only}
 	for part, err := range c.parts() {
@@ -52,7 +55,7 @@ func (c *Checked) parts() iter.Seq2[*pb.BackupResponse, error] {
 		wanted := true
 		for part, err := range read(io.NewSectionReader(c.file, 0, math.MaxInt64)) {
 			if part.GetRecords() == nil {
-				wanted = part.GetTenant() == nil || c.only == "" || part.GetTenant().GetName() == c.only
+				wanted = part.GetTenant() == nil || c.wants(part.GetTenant().GetName())
 			}
 			if wanted && !yield(part, err) {
 				return
@@ -61,14 +64,46 @@ func (c *Checked) parts() iter.Seq2[*pb.BackupResponse, error] {
 	}
 }
 
+func (c *Checked) wants(tenant string) bool {
+	owner, _ := keyspace.Tenant(tenant).Owner()
+	return c.only == "" || tenant == c.only || string(owner) == c.only
+}
+
+// absent returns the numbered tenants of the chosen tenant that had no keys at the backup point. A file
+// that lacks the tenant itself may be a backup of one numbered tenant, and so says nothing of the others.
+func (c *Checked) absent() (names []string) {
+	if !slices.Contains(c.tenants, c.only) {
+		return nil
+	}
+	for _, tenant := range keyspace.Tenant(c.only).Numbered() {
+		if !slices.Contains(c.tenants, string(tenant)) {
+			names = append(names, string(tenant))
+		}
+	}
+	return names
+}
+
+var errNoNumbered = errors.New("the cluster does not know numbered tenants")
+
 // PartlyRestored is the error of a restore that may have written something.
 type PartlyRestored struct{ Cause error }
 
 func (e *PartlyRestored) Error() string { return e.Cause.Error() }
 
 // Restore loads the file into a cluster, and calls progress with each response. It writes nothing if
-// any of the tenants has keys there, unless those are to be replaced.
+// any of the tenants has keys there, unless those are to be replaced. Replacing one chosen tenant also
+// empties those of its numbered tenants that had no keys.
 func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, replace bool, progress func(*pb.RestoreResponse)) error {
+	if replace {
+		if err := c.restore(ctx, admin, replace, c.absent(), progress); !errors.Is(err, errNoNumbered) {
+			return err
+		}
+	}
+	return c.restore(ctx, admin, replace, nil, progress)
+}
+
+// restore sends the file, and the absent tenants as tenants without keys.
+func (c *Checked) restore(ctx context.Context, admin pb.AdminClient, replace bool, absent []string, progress func(*pb.RestoreResponse)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := admin.Restore(ctx)
@@ -95,13 +130,22 @@ func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, replace boo
 			return err
 		}
 	}
-	if err := c.send(ask); err != nil {
+	if len(absent) > 0 {
+		err := ask(&pb.RestoreRequest{Step: &pb.RestoreRequest_Check{Check: &pb.RestoreCheck{Tenants: absent}}})
+		// A node refuses these names until protocol 2 is active, and one that lacks it takes them for invalid.
+		if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
+			return errNoNumbered
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := c.send(ask, absent); err != nil {
 		return &PartlyRestored{err}
 	}
 	return nil
 }
 
-func (c *Checked) send(ask func(*pb.RestoreRequest) error) error {
+func (c *Checked) send(ask func(*pb.RestoreRequest) error, absent []string) error {
 	for part, err := range c.parts() {
 		if err != nil {
 			return fmt.Errorf("the file cannot be read a second time: %w", err)
@@ -118,6 +162,11 @@ func (c *Checked) send(ask func(*pb.RestoreRequest) error) error {
 		case *pb.BackupResponse_Records:
 			request.Step = &pb.RestoreRequest_Records{Records: part.Records}
 		case *pb.BackupResponse_End:
+			for _, name := range absent {
+				if err := ask(&pb.RestoreRequest{Step: &pb.RestoreRequest_Tenant{Tenant: &pb.BackupTenant{Name: name}}}); err != nil {
+					return err
+				}
+			}
 			request.Step = &pb.RestoreRequest_Finish{Finish: new(pb.RestoreFinish)}
 		}
 		if err := ask(request); err != nil {

@@ -18,8 +18,8 @@ type Summary struct {
 	Totals
 }
 
-// Download writes a backup of one tenant or, if none is given, of all. It calls progress for each
-// part.
+// Download writes a backup of one tenant with its numbered tenants or, if none is given, of all. It
+// calls progress for each part.
 func Download(ctx context.Context, admin pb.AdminClient, only string, out io.Writer, progress func(Totals)) (Summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
