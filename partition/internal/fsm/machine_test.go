@@ -216,7 +216,7 @@ func (x *trial) sweep(t *rapid.T) {
 		}
 	}
 	for request, row := range view.Requests(storage.Request{Address: keyspace.UserRange.Start}, keyspace.UserRange.End) {
-		if int64(row.ExpireTime) <= x.now {
+		if row.ExpireTime <= x.now {
 			t.Fatalf("after a sweep, %v is still remembered", request)
 		}
 	}
