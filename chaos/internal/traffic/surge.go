@@ -77,12 +77,16 @@ func (s *surges) begin() {
 	}
 }
 
-// BeginSequence ends the present surge, and starts a new sequence at once.
+// BeginSequence floods a sequence that is not yet bucketed. It keeps the present one if it can, because
+// the controller may wait for a sequence's lanes for longer than a fault waits for the controller.
 func (t *Traffic) BeginSequence() {
 	s := t.surges
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.urgentUntil = s.now() + surgeTime
+	if n := len(s.all); n > 0 && s.all[n-1].isSequence() && s.now() < s.ends && !s.bucketed(s.all[n-1].prefix()) {
+		return
+	}
 	for s.begin(); !s.all[len(s.all)-1].isSequence(); {
 		s.begin()
 	}
