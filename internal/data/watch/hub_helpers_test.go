@@ -114,13 +114,27 @@ func pass(d time.Duration) {
 }
 
 // recorder is a client that is always ready.
-type recorder struct{ events, syncs []time.Time }
+type recorder struct {
+	mu            sync.Mutex
+	events, syncs []time.Time
+}
+
+// takeEvents returns how many events have come since the last call.
+func (r *recorder) takeEvents() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := len(r.events)
+	r.events = nil
+	return count
+}
 
 func (r *recorder) Ready(ctx context.Context) (int, time.Duration, error) {
 	return 1 << 20, 0, ctx.Err()
 }
 
 func (r *recorder) Send(_ context.Context, response *Response) (*pb.Result, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for range response.events {
 		r.events = append(r.events, time.Now())
 	}

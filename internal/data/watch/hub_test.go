@@ -23,25 +23,26 @@ func TestOnlyACrowdWhoseKeyKeepsChangingIsSlowed(t *testing.T) {
 			}
 		}
 		writeFor(time.Second)
-		crowd.events = nil
+		crowd.takeEvents()
 		writeFor(2 * time.Second)
-		if rate := len(crowd.events) * watchers / 2; rate < 1000 || rate > 1500 {
+		if rate := crowd.takeEvents() * watchers / 2; rate < 1000 || rate > 1500 {
 			t.Errorf("the crowd is sent %d events a second; want about 1,250", rate)
 		}
 
 		lone := b.watch(1, Request{Keys: Keys{Tenant: "shop", Start: "v"}})
-		if writeFor(100 * time.Millisecond); len(lone.events) < 30 {
-			t.Errorf("in its first 100 ms, a lone watcher of the same key was sent %d events", len(lone.events))
+		writeFor(100 * time.Millisecond)
+		if events := lone.takeEvents(); events < 30 {
+			t.Errorf("in its first 100 ms, a lone watcher of the same key was sent %d events", events)
 		}
 
 		pass(3 * time.Second)
-		crowd.events = nil
+		crowd.takeEvents()
 		for range 10 {
 			b.write("viral", nil)
 			pass(2 * watchers * restPerWatcher)
 		}
-		if len(crowd.events) != 10 {
-			t.Errorf("once the key had calmed down, the crowd was sent %d of its 10 states", len(crowd.events))
+		if events := crowd.takeEvents(); events != 10 {
+			t.Errorf("once the key had calmed down, the crowd was sent %d of its 10 states", events)
 		}
 	})
 }
