@@ -60,14 +60,27 @@ func eachOperationIsChecked(t *testing.T, c locked) {
 	kv := pb.NewKVClient(conn)
 
 	for _, method := range c.servedMethods() {
-		if method.Parent().Name() != "KV" || method.Name() == "Batch" {
+		if method.Parent().Name() != "KV" || method.Name() == "Batch" || method.Name() == "Txn" {
 			continue
 		}
-		reads := method.Name() == "Get" || method.Name() == "Scan"
+		reads := method.Name() == "Get" || method.Name() == "Scan" || method.Name() == "Watch"
 		for tenant, allowed := range map[string]bool{"sales": true, "prices": reads, "wages": false, "": false} {
 			if err := c.callMethod(conn, method, naming(method.Input(), tenant, 0)); (status.Code(err) == codes.PermissionDenied) == allowed {
 				t.Errorf("%s on %q gives %v", method.Name(), tenant, err)
 			}
+		}
+	}
+
+	get, remove := &pb.Call{Request: &pb.Call_Get{Get: &pb.GetRequest{Key: key}}}, &pb.Call{Request: &pb.Call_Delete{Delete: &pb.DeleteRequest{Key: key}}}
+	for request, want := range map[*pb.TxnRequest]codes.Code{
+		{Tenant: "sales", Calls: []*pb.Call{get, remove}}:                                                             codes.OK,
+		{Tenant: "prices", Calls: []*pb.Call{get}}:                                                                    codes.OK,
+		{Tenant: "prices", Calls: []*pb.Call{get, remove}}:                                                            codes.PermissionDenied,
+		{Tenant: "wages", Calls: []*pb.Call{get}}:                                                                     codes.PermissionDenied,
+		{Tenant: "sales", Calls: []*pb.Call{{Request: &pb.Call_Get{Get: &pb.GetRequest{Tenant: "wages", Key: key}}}}}: codes.InvalidArgument,
+	} {
+		if _, err := kv.Txn(c.ctx(), request); status.Code(err) != want {
+			t.Errorf("the transaction %v gives %v", request, err)
 		}
 	}
 
