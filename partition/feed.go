@@ -53,7 +53,9 @@ func (s *shared) exportFeed(of keyspace.Descriptor) *peerpb.Feed {
 func (a *applier) commitToFeed(sync bool) (effects fsm.Effects, before *fsm.State) {
 	a.feedMu.Lock()
 	defer a.feedMu.Unlock()
+	a.commits.Add(1)
 	effects = a.machine.Commit(sync)
+	a.commits.Add(1)
 	a.feed.Append(a.machine.Range, a.machine.Revision(), effects.Changed)
 	return effects, a.state.Swap(new(a.machine.State))
 }

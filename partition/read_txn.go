@@ -143,13 +143,26 @@ func (r *reader) readStep(op *peerpb.Op, state *fsm.State, reading *fsm.Reading)
 	if since := step.Since; since != nil && (since.Partition != mark.Partition || since.Epoch != mark.Epoch) {
 		return readAgain
 	}
-	get, atomic := r.config.Store.Get, step.Atomic && len(op.Calls) > 1
-	if atomic {
+	// The record cache is much faster than a view, and is of one moment too unless a commit comes between.
+	atomic, commits := step.Atomic && len(op.Calls) > 1, r.commits.Load()
+	result := r.readKeys(op, state, reading, r.config.Store.Get)
+	if atomic && (commits%2 == 1 || r.commits.Load() != commits) {
 		view := r.config.Store.View()
 		defer view.Close()
-		get = view.Record
+		result = r.readKeys(op, state, reading, view.Record)
 	}
-	result, readBytes := new(pb.Result), 0
+	if atomic && len(reading.Unasked) > 0 { // each decider would answer as of a different moment
+		return readAgain
+	}
+	if result.Code == pb.Code_CODE_OK {
+		result.Value, _ = mark.MarshalVT() // it has only numbers
+	}
+	return result
+}
+
+func (r *reader) readKeys(op *peerpb.Op, state *fsm.State, reading *fsm.Reading, get func(keyspace.Address) (storage.Record, bool)) *pb.Result {
+	step, slab := op.Step, make([]pb.Result, len(op.Calls))
+	result, readBytes := &pb.Result{Results: make([]*pb.Result, len(op.Calls))}, 0
 	for i, call := range op.Calls {
 		address := operation.CallAddress(op, call)
 		if !state.Range.Contains(address) || state.Spans.Find(keyspace.Position{Address: address}) != nil || state.SaltAt(address) != nil {
@@ -160,17 +173,14 @@ func (r *reader) readStep(op *peerpb.Op, state *fsm.State, reading *fsm.Reading)
 			return readAgain
 		}
 		record, alive := reading.See(record, stored, r.txns.Intents.At(address))
-		one := &pb.Result{Found: alive, Version: record.Version, ExpireTime: int64(record.ExpireTime)}
+		one := &slab[i]
+		one.Found, one.Version, one.ExpireTime = alive, record.Version, int64(record.ExpireTime)
 		if alive && call.Kind == pb.Kind_KIND_GET && step.Since == nil {
 			if one.Value, readBytes = record.Value, readBytes+len(record.Value); readBytes > operation.MaxTxnReadBytes {
 				return operation.ReadsTooMuch(step.Places[i])
 			}
 		}
-		result.Results = append(result.Results, one)
+		result.Results[i] = one
 	}
-	if atomic && len(reading.Unasked) > 0 { // each decider would answer as of a different moment
-		return readAgain
-	}
-	result.Value, _ = mark.MarshalVT() // it has only numbers
 	return result
 }

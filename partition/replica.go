@@ -39,6 +39,8 @@ type core struct {
 	// altered is the index of the last entry that changed the range or the data. It is set
 	// before that index is published.
 	altered atomic.Uint64
+	// commits rises before and after each commit, so it is odd during one.
+	commits atomic.Uint64
 	// txns is published with the state. Its intents change only while viewMu is held.
 	txns *fsm.Txns
 	// feed has the recent changes. A commit holds feedMu, so whoever else does finds the state, the feed

@@ -33,9 +33,11 @@ func (c *Coordinator) commit(p *plan) *pb.Result {
 	if keepsResult {
 		attempt.Request = p.request.Address
 	}
-	prepared := c.gather(p, p.others, func(other *part) *peerpb.Op {
+	joined := newJoined(len(p.op.Calls))
+	c.gather(joined, p.others, func(other *part) *peerpb.Op {
 		return p.step(pb.Kind_KIND_WRITE_STEP, other, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_PREPARE, Attempt: attempt})
-	}, nil)
+	})
+	prepared := joined.result()
 	if !operation.Final(prepared) {
 		c.finisher.rollBack(attempt, intents) // no decide was sent, and none will be
 		return prepared
@@ -84,12 +86,10 @@ func (c *Coordinator) sendOnce(op *peerpb.Op) *pb.Result {
 	}
 }
 
-// gather sends a step for each of some parts, and returns what they give together. If each is set, it is
-// given every part's own result, one at a time.
-func (c *Coordinator) gather(p *plan, parts []*part, stepOf func(*part) *peerpb.Op, each func(*part, *pb.Result)) *pb.Result {
+// gather sends a step for each of some parts, with retries, and joins their results.
+func (c *Coordinator) gather(joined *joined, parts []*part, stepOf func(*part) *peerpb.Op) {
 	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
 	defer cancel()
-	joined := newJoined(len(p.op.Calls))
 	var mu sync.Mutex
 	var refused atomic.Bool
 	send := func(one *part) {
@@ -102,8 +102,6 @@ func (c *Coordinator) gather(p *plan, parts []*part, stepOf func(*part) *peerpb.
 		defer mu.Unlock()
 		if joined.add(one, result); joined.refusal != nil {
 			refused.Store(true)
-		} else if each != nil {
-			each(one, result)
 		}
 	}
 	var steps errgroup.Group
@@ -116,7 +114,6 @@ func (c *Coordinator) gather(p *plan, parts []*part, stepOf func(*part) *peerpb.
 		}
 	}
 	_ = steps.Wait() // none returns an error
-	return joined.result()
 }
 
 // joined puts the results of a transaction's parts together.
@@ -126,6 +123,8 @@ type joined struct {
 	// refusal is why some part was not judged. repeat is the first result of the transaction's request.
 	// failure is that of the earliest call that has failed.
 	refusal, repeat, failure *pb.Result
+	// marks has the encoded ReadMark of each part that was read.
+	marks map[*part][]byte
 }
 
 func newJoined(calls int) *joined {
@@ -146,6 +145,9 @@ func (j *joined) add(from *part, result *pb.Result) {
 	case result.Code != pb.Code_CODE_OK:
 		j.failure = operation.EarlierFailure(j.failure, result)
 	default:
+		if j.marks != nil {
+			j.marks[from] = result.Value
+		}
 		for i, one := range result.Results {
 			if j.readBytes += len(one.Value); j.readBytes > operation.MaxTxnReadBytes && len(one.Value) > 0 {
 				j.failure = operation.EarlierFailure(j.failure, operation.ReadsTooMuch(from.places[i]))

@@ -2,6 +2,8 @@ package txn
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
@@ -11,31 +13,24 @@ import (
 // A transaction that only reads takes intents once unloggedTries readings have started over.
 const unloggedTries = 2
 
-var changed = operation.Refusal(pb.Code_CODE_START_OVER, "the keys kept changing while they were read")
+var (
+	changed = operation.Refusal(pb.Code_CODE_START_OVER, "the keys kept changing while they were read")
+	notRead = operation.Refusal(pb.Code_CODE_UNREACHABLE, "a key's partition did not answer in time")
+)
 
 // readUnlogged reads the hottest partition as of one moment, between two readings of the others. If those
 // agree, their keys were the same at that moment.
 func (c *Coordinator) readUnlogged(p *plan) *pb.Result {
-	marks := map[*part]*peerpb.ReadMark{}
-	read := func(parts []*part, each func(*part, *pb.Result)) *pb.Result {
-		return c.gather(p, parts, func(one *part) *peerpb.Op {
-			return p.step(pb.Kind_KIND_READ_STEP, one, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_READ, Atomic: one == &p.own, Since: marks[one]})
-		}, each)
-	}
-	taken := map[*part]*peerpb.ReadMark{}
-	first := read(p.others, func(one *part, result *pb.Result) {
-		taken[one] = new(peerpb.ReadMark)
-		_ = taken[one].UnmarshalVT(result.Value) // an empty mark matches no partition
-	})
+	marks := make(map[*part][]byte, len(p.others))
+	first := c.read(p, p.others, nil, marks)
 	if first.Code != pb.Code_CODE_OK {
 		return first
 	}
-	middle := read([]*part{&p.own}, nil)
+	middle := c.read(p, []*part{&p.own}, nil, nil)
 	if middle.Code != pb.Code_CODE_OK {
 		return middle
 	}
-	marks = taken
-	second := read(p.others, nil)
+	second := c.read(p, p.others, marks, nil)
 	if second.Code != pb.Code_CODE_OK {
 		return second
 	}
@@ -48,6 +43,51 @@ func (c *Coordinator) readUnlogged(p *plan) *pb.Result {
 		first.Results[place] = middle.Results[place]
 	}
 	return judge(p.op.Calls, first.Results)
+}
+
+// read reads some parts side by side. Each is checked against its mark in since, and leaves its own in
+// marks; either may be nil. The first attempts need no goroutines, and nearly always succeed.
+func (c *Coordinator) read(p *plan, parts []*part, since, marks map[*part][]byte) *pb.Result {
+	stepOf := func(one *part) *peerpb.Op {
+		step := &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_READ, Atomic: one == &p.own}
+		if since != nil {
+			step.Since = new(peerpb.ReadMark)
+			_ = step.Since.UnmarshalVT(since[one]) // an empty mark matches no partition
+		}
+		return p.step(pb.Kind_KIND_READ_STEP, one, step)
+	}
+	type answer struct {
+		from   *part
+		result *pb.Result
+	}
+	joined, timeout := newJoined(len(p.op.Calls)), time.NewTimer(stepTimeout)
+	defer timeout.Stop()
+	joined.marks = marks
+	var refused []*part
+	for some := range slices.Chunk(parts, stepsAtOnce) {
+		answers := make(chan answer, len(some))
+		for _, one := range some {
+			c.Attempt(stepOf(one), func(result *pb.Result) { answers <- answer{one, result} })
+		}
+		for range some {
+			select {
+			case a := <-answers:
+				if operation.Final(a.result) || operation.Elsewhere(a.result) {
+					joined.add(a.from, a.result)
+				} else {
+					refused = append(refused, a.from)
+				}
+			case <-timeout.C:
+				return notRead
+			case <-c.ctx.Done():
+				return closing
+			}
+		}
+	}
+	if len(refused) > 0 && joined.refusal == nil {
+		c.gather(joined, refused, stepOf)
+	}
+	return joined.result()
 }
 
 // judge returns the result of some gets and checks, given how each found its key.

@@ -92,3 +92,25 @@ func TestTransfersKeepTheTotalInEveryReading(t *testing.T) {
 	stop()
 	c.Verify()
 }
+
+func TestAReadingOfOnePartitionIsOfOneMoment(t *testing.T) {
+	c, shop := startShop(t)
+	var readings atomic.Int32
+	stop := c.Repeat(8, 0, func(ctx context.Context, caller, _ int) error {
+		if caller < 4 {
+			_, err := shop.Txn().Add("a", 1).Add("b", 1).Commit(ctx)
+			return err
+		}
+		long := shop.Txn().Get("a")
+		for i := range 500 { // these leave time for a commit
+			long.Get(fmt.Sprint("absent", i))
+		}
+		results, err := long.Get("b").Commit(ctx)
+		if readings.Add(1); err == nil && string(results[0].Value) != string(results[501].Value) {
+			return fmt.Errorf("a is %s, but b is %s", results[0].Value, results[501].Value)
+		}
+		return err
+	})
+	defer stop()
+	c.Eventually("there have been many readings", func() bool { return readings.Load() > 400 })
+}
