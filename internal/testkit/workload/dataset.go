@@ -12,6 +12,8 @@ import (
 
 // dataset is the keys that a workload expects to find.
 type dataset struct {
+	// loadID marks the orders that have been made since Load last read the counters.
+	loadID runID
 	// The tenants are sorted, and each has an equal part of the keys.
 	tenants []string
 	keys    []string // sorted
@@ -70,6 +72,7 @@ func numberedKeys(n int) []string {
 // nil, from many goroutines.
 func (w *Workload) Load(ctx context.Context, store Store, progress func(done, total int)) (int, error) {
 	const writers, progressEvery = 512, 1000
+	w.data.loadID = newRunID()
 	missing, err := w.data.missing(ctx, store)
 	if err != nil {
 		return 0, fmt.Errorf("look for the keys of %s: %w", w.Tenant(), err)

@@ -98,26 +98,25 @@ func auditTotal(ctx context.Context, store Store, d *dataset, wrong func(error))
 	return err
 }
 
-// orders names the orders of all of a workload's runs. A key is "order/ID/ITEM", and the ids are
+// orders names the orders of a workload's runs. A key is "order/ID/ITEM", and the ids are
 // scattered, so that the item is the only hot spot.
 type orders struct {
-	id    runID
 	begun atomic.Uint32
 }
 
 func checkout(keys int) traffic {
-	o, hot := &orders{id: newRunID()}, percentile(keys, hotKeyPart)
+	o, hot := new(orders), percentile(keys, hotKeyPart)
 	next := func(c *caller) error {
 		item := c.keyIn(hot, 1)
-		key := o.nextKey(item)
-		return c.take(item, Txn{From: c.data.keys[item], Amount: 1, To: key, Order: makeValue(key, origin{run: o.id}, defaultValueBytes)})
+		key := o.nextKey(c.data.loadID, item)
+		return c.take(item, Txn{From: c.data.keys[item], Amount: 1, To: key, Order: makeValue(key, origin{run: c.data.loadID}, defaultValueBytes)})
 	}
 	return traffic{next: next, audit: o.audit, crosses: true, cut: cutCheckout, hotFirst: hot, hotCount: 1}
 }
 
-func (o *orders) nextKey(item int) string {
+func (o *orders) nextKey(load runID, item int) string {
 	const golden = 0x9e3779b97f4a7c15 // odd, so no two products are equal
-	id := (uint64(o.id)<<32 | uint64(o.begun.Add(1))) * golden
+	id := (uint64(load)<<32 | uint64(o.begun.Add(1))) * golden
 	return fmt.Sprintf("%s%016x/%d", firstOrder, id, item)
 }
 
@@ -138,7 +137,7 @@ func (o *orders) audit(ctx context.Context, store Store, d *dataset, wrong func(
 		item, err := strconv.Atoi(key[strings.LastIndexByte(key, '/')+1:])
 		if !valid || err != nil || !defaultShape.fits(value) {
 			wrong(&wrongResult{key, neverWritten})
-		} else if from.run == o.id {
+		} else if from.run == d.loadID {
 			ordered[item]++
 		}
 	})

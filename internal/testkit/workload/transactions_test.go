@@ -91,3 +91,12 @@ func TestEveryTransactionCrossesTheMiddleCut(t *testing.T) {
 		}
 	}
 }
+
+func TestOrdersFromBeforeALoadAreNotHeldAgainstItsStock(t *testing.T) {
+	w, s := builtIn(t, "checkout", MinKeys), newMemoryStore()
+	for round := range 2 {
+		if r := drive(t, w, s, 10*time.Millisecond, "", briefly); r.Wrong+r.Errors > 0 || r.Operations == 0 {
+			t.Fatalf("round %d: %d operations and %+v", round, r.Operations, r.Failures)
+		}
+	}
+}
