@@ -19,6 +19,8 @@ const (
 	longestSequence = 30 * time.Second
 	surgeTick       = 50 * time.Millisecond
 	writesPerTick   = 4
+	// A sequence is hot only above a share of all traffic. One that a fault waits for must be well above it.
+	urgentWritesPerTick = 12
 	// A sequence's keys are this many places out of order, at most.
 	sequenceJitter = 6
 	// A scan of a sequence covers about this many keys.
@@ -99,7 +101,7 @@ func (s *surges) writesDue() int {
 	defer s.mu.Unlock()
 	switch {
 	case s.now() < s.urgentUntil:
-		return writesPerTick * s.slowdown
+		return urgentWritesPerTick * s.slowdown
 	case s.WantsRangeWhole():
 		s.ends += surgeTick * time.Duration(s.slowdown)
 		return 0
@@ -124,7 +126,7 @@ func (s *surges) endSoon(present surge) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if present.number == len(s.all)-1 {
-		s.ends = min(s.ends, s.now()+afterBucketing)
+		s.ends, s.urgentUntil = min(s.ends, s.now()+afterBucketing), 0
 	}
 }
 
