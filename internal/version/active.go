@@ -24,6 +24,16 @@ const (
 	Redis Protocol = 2
 	// Watch lets nodes read each other's feeds of changes, and has snapshots carry them.
 	Watch Protocol = 2
+	// Recovery adds incarnations, which fence off the nodes that a recovery has given up.
+	Recovery Protocol = 2
+	// FiveReplicas adds the setting replicas.
+	FiveReplicas Protocol = 2
+	// TokenLifetimes lets tokens expire and be rotated, and has events name who asked for a change.
+	TokenLifetimes Protocol = 2
+	// ProtectedTenants adds the protection of a tenant from calls that erase it.
+	ProtectedTenants Protocol = 2
+	// PutExpiry lets a put keep the key's expiry, or give an absolute one.
+	PutExpiry Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

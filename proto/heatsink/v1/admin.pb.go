@@ -266,8 +266,8 @@ type StatusResponse struct {
 	Controller uint64 `protobuf:"varint,4,opt,name=controller,proto3" json:"controller,omitempty"`
 	// The number of partitions, without the system partition.
 	Partitions uint32 `protobuf:"varint,5,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// The partitions with fewer live voters than they should have: three, or one for
-	// each node of a smaller cluster. This count and the next include the system partition.
+	// The partitions with fewer live voters than they should have: the setting replicas,
+	// or fewer in a smaller cluster. This count and the next include the system partition.
 	UnderReplicated uint32 `protobuf:"varint,6,opt,name=under_replicated,json=underReplicated,proto3" json:"under_replicated,omitempty"`
 	// The partitions with no leader.
 	Unavailable uint32 `protobuf:"varint,7,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
@@ -280,8 +280,10 @@ type StatusResponse struct {
 	ActiveVersion uint32 `protobuf:"varint,10,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`
 	// What keeps the active version below the newest that some node speaks, or empty.
 	UpgradeWaitsFor string `protobuf:"bytes,11,opt,name=upgrade_waits_for,json=upgradeWaitsFor,proto3" json:"upgrade_waits_for,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How many times the cluster has been recovered after losing a majority.
+	Incarnation   uint64 `protobuf:"varint,12,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -389,6 +391,13 @@ func (x *StatusResponse) GetUpgradeWaitsFor() string {
 		return x.UpgradeWaitsFor
 	}
 	return ""
+}
+
+func (x *StatusResponse) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
 }
 
 type NodeStatus struct {
@@ -2453,7 +2462,7 @@ type Event struct {
 	// or one of: outcome (the load some seconds after a step), observe (what would
 	// have been done), give-up, throttle, limit, cache, config, token, delete (of a
 	// tenant), join, node-down, node-up, node-dead, drain, remove-node, controller,
-	// disk-full, disk-room, corrupt, upgrade, clock.
+	// disk-full, disk-room, corrupt, upgrade, clock, backup, restore, protect, recover.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
@@ -2465,8 +2474,10 @@ type Event struct {
 	Tenant    string `protobuf:"bytes,8,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Key       []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	// The addresses [start, end) that the partition held at the time.
-	Start         []byte `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
-	End           []byte `protobuf:"bytes,11,opt,name=end,proto3" json:"end,omitempty"`
+	Start []byte `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
+	End   []byte `protobuf:"bytes,11,opt,name=end,proto3" json:"end,omitempty"`
+	// Who asked for the change. Empty if the cluster acted by itself.
+	Actor         string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2576,6 +2587,13 @@ func (x *Event) GetEnd() []byte {
 		return x.End
 	}
 	return nil
+}
+
+func (x *Event) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
 }
 
 type ExplainRequest struct {
@@ -3559,13 +3577,13 @@ var File_heatsink_v1_admin_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/backup.proto\x1a\x19heatsink/v1/heatmap.proto\x1a\x18heatsink/v1/limits.proto\x1a\x19heatsink/v1/tenants.proto\x1a\x18heatsink/v1/tokens.proto\"\r\n" +
+	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/backup.proto\x1a\x19heatsink/v1/heatmap.proto\x1a\x18heatsink/v1/limits.proto\x1a\x1aheatsink/v1/recovery.proto\x1a\x19heatsink/v1/tenants.proto\x1a\x18heatsink/v1/tokens.proto\"\r\n" +
 	"\vInitRequest\"G\n" +
 	"\fInitResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
 	"\afounder\x18\x02 \x01(\tR\afounder\"\x0f\n" +
-	"\rStatusRequest\"\x8a\x03\n" +
+	"\rStatusRequest\"\xac\x03\n" +
 	"\x0eStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -3583,7 +3601,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x05steps\x18\t \x03(\tR\x05steps\x12%\n" +
 	"\x0eactive_version\x18\n" +
 	" \x01(\rR\ractiveVersion\x12*\n" +
-	"\x11upgrade_waits_for\x18\v \x01(\tR\x0fupgradeWaitsFor\"\xad\x04\n" +
+	"\x11upgrade_waits_for\x18\v \x01(\tR\x0fupgradeWaitsFor\x12 \n" +
+	"\vincarnation\x18\f \x01(\x04R\vincarnation\"\xad\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -3752,7 +3771,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\rEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xab\x02\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xc1\x02\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -3765,7 +3784,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x03key\x18\t \x01(\fR\x03key\x12\x14\n" +
 	"\x05start\x18\n" +
 	" \x01(\fR\x05start\x12\x10\n" +
-	"\x03end\x18\v \x01(\fR\x03end\":\n" +
+	"\x03end\x18\v \x01(\fR\x03end\x12\x14\n" +
+	"\x05actor\x18\f \x01(\tR\x05actor\":\n" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\"\x9c\x04\n" +
@@ -3836,7 +3856,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
 	"\vLAYOUT_HASH\x10\x02\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
-	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xca\x14\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xbc\x16\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
@@ -3845,7 +3865,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"ResetClock\x12\x1e.heatsink.v1.ResetClockRequest\x1a\x1f.heatsink.v1.ResetClockResponse\x12C\n" +
 	"\tDrainNode\x12\x1d.heatsink.v1.DrainNodeRequest\x1a\x15.heatsink.v1.Progress0\x01\x12E\n" +
 	"\n" +
-	"RemoveNode\x12\x1e.heatsink.v1.RemoveNodeRequest\x1a\x15.heatsink.v1.Progress0\x01\x12Y\n" +
+	"RemoveNode\x12\x1e.heatsink.v1.RemoveNodeRequest\x1a\x15.heatsink.v1.Progress0\x01\x12F\n" +
+	"\aRecover\x12\x1b.heatsink.v1.RecoverRequest\x1a\x1c.heatsink.v1.RecoverResponse0\x01\x12Y\n" +
 	"\x0eListPartitions\x12\".heatsink.v1.ListPartitionsRequest\x1a#.heatsink.v1.ListPartitionsResponse\x12M\n" +
 	"\x0eSplitPartition\x12\".heatsink.v1.SplitPartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x12M\n" +
 	"\x0eMergePartition\x12\".heatsink.v1.MergePartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x12K\n" +
@@ -3866,7 +3887,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\vTenantUsage\x12\x1f.heatsink.v1.TenantUsageRequest\x1a .heatsink.v1.TenantUsageResponse\x12K\n" +
 	"\rIsolateTenant\x12!.heatsink.v1.IsolateTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
 	"\fRejoinTenant\x12 .heatsink.v1.RejoinTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12I\n" +
-	"\fDeleteTenant\x12 .heatsink.v1.DeleteTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12G\n" +
+	"\fDeleteTenant\x12 .heatsink.v1.DeleteTenantRequest\x1a\x15.heatsink.v1.Progress0\x01\x12V\n" +
+	"\rProtectTenant\x12!.heatsink.v1.ProtectTenantRequest\x1a\".heatsink.v1.ProtectTenantResponse\x12G\n" +
 	"\bSetLimit\x12\x1c.heatsink.v1.SetLimitRequest\x1a\x1d.heatsink.v1.SetLimitResponse\x12P\n" +
 	"\vUpdateLimit\x12\x1f.heatsink.v1.UpdateLimitRequest\x1a .heatsink.v1.UpdateLimitResponse\x12M\n" +
 	"\n" +
@@ -3875,7 +3897,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\vCreateToken\x12\x1f.heatsink.v1.CreateTokenRequest\x1a .heatsink.v1.CreateTokenResponse\x12M\n" +
 	"\n" +
 	"ListTokens\x12\x1e.heatsink.v1.ListTokensRequest\x1a\x1f.heatsink.v1.ListTokensResponse\x12P\n" +
-	"\vRevokeToken\x12\x1f.heatsink.v1.RevokeTokenRequest\x1a .heatsink.v1.RevokeTokenResponse\x12C\n" +
+	"\vRevokeToken\x12\x1f.heatsink.v1.RevokeTokenRequest\x1a .heatsink.v1.RevokeTokenResponse\x12P\n" +
+	"\vRotateToken\x12\x1f.heatsink.v1.RotateTokenRequest\x1a .heatsink.v1.RotateTokenResponse\x12C\n" +
 	"\x06Backup\x12\x1a.heatsink.v1.BackupRequest\x1a\x1b.heatsink.v1.BackupResponse0\x01\x12H\n" +
 	"\aRestore\x12\x1b.heatsink.v1.RestoreRequest\x1a\x1c.heatsink.v1.RestoreResponse(\x010\x01B>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
@@ -3950,33 +3973,39 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),     // 53: google.protobuf.Duration
 	(*Limit)(nil),                   // 54: heatsink.v1.Limit
 	(*Throttle)(nil),                // 55: heatsink.v1.Throttle
-	(*HeatMapRequest)(nil),          // 56: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 57: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 58: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 59: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 60: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 61: heatsink.v1.DeleteTenantRequest
-	(*SetLimitRequest)(nil),         // 62: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 63: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 64: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 65: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 66: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 67: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 68: heatsink.v1.RevokeTokenRequest
-	(*BackupRequest)(nil),           // 69: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 70: heatsink.v1.RestoreRequest
-	(*HeatMapResponse)(nil),         // 71: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 72: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 73: heatsink.v1.TenantUsageResponse
-	(*SetLimitResponse)(nil),        // 74: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 75: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 76: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 77: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 78: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 79: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 80: heatsink.v1.RevokeTokenResponse
-	(*BackupResponse)(nil),          // 81: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 82: heatsink.v1.RestoreResponse
+	(*RecoverRequest)(nil),          // 56: heatsink.v1.RecoverRequest
+	(*HeatMapRequest)(nil),          // 57: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 58: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 59: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 60: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 61: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 62: heatsink.v1.DeleteTenantRequest
+	(*ProtectTenantRequest)(nil),    // 63: heatsink.v1.ProtectTenantRequest
+	(*SetLimitRequest)(nil),         // 64: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 65: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 66: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 67: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 68: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 69: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 70: heatsink.v1.RevokeTokenRequest
+	(*RotateTokenRequest)(nil),      // 71: heatsink.v1.RotateTokenRequest
+	(*BackupRequest)(nil),           // 72: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 73: heatsink.v1.RestoreRequest
+	(*RecoverResponse)(nil),         // 74: heatsink.v1.RecoverResponse
+	(*HeatMapResponse)(nil),         // 75: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 76: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 77: heatsink.v1.TenantUsageResponse
+	(*ProtectTenantResponse)(nil),   // 78: heatsink.v1.ProtectTenantResponse
+	(*SetLimitResponse)(nil),        // 79: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 80: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 81: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 82: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 83: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 84: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 85: heatsink.v1.RevokeTokenResponse
+	(*RotateTokenResponse)(nil),     // 86: heatsink.v1.RotateTokenResponse
+	(*BackupResponse)(nil),          // 87: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 88: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
@@ -4029,72 +4058,78 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	10, // 47: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
 	13, // 48: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
 	14, // 49: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	15, // 50: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	21, // 51: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	22, // 52: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	23, // 53: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	24, // 54: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	25, // 55: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	34, // 56: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	36, // 57: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	56, // 58: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	40, // 59: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	43, // 60: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	44, // 61: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	46, // 62: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	48, // 63: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	50, // 64: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	57, // 65: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	58, // 66: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	59, // 67: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	60, // 68: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	61, // 69: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	62, // 70: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	63, // 71: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	64, // 72: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	65, // 73: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	66, // 74: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	67, // 75: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	68, // 76: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	69, // 77: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	70, // 78: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 79: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 80: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 81: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 82: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 83: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 84: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	16, // 85: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 86: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 87: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 88: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 89: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 90: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	35, // 91: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	37, // 92: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	71, // 93: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	41, // 94: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	42, // 95: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	45, // 96: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	47, // 97: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	49, // 98: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	51, // 99: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	72, // 100: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	73, // 101: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 102: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 103: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 104: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	74, // 105: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	75, // 106: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	76, // 107: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	77, // 108: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	78, // 109: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	79, // 110: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	80, // 111: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	81, // 112: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	82, // 113: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	79, // [79:114] is the sub-list for method output_type
-	44, // [44:79] is the sub-list for method input_type
+	56, // 50: heatsink.v1.Admin.Recover:input_type -> heatsink.v1.RecoverRequest
+	15, // 51: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 52: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 53: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 54: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 55: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 56: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	34, // 57: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	36, // 58: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	57, // 59: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	40, // 60: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	43, // 61: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	44, // 62: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	46, // 63: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	48, // 64: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	50, // 65: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	58, // 66: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	59, // 67: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	60, // 68: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	61, // 69: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	62, // 70: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	63, // 71: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
+	64, // 72: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	65, // 73: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	66, // 74: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	67, // 75: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	68, // 76: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	69, // 77: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	70, // 78: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	71, // 79: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
+	72, // 80: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	73, // 81: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 82: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 83: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 84: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 85: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 86: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 87: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	74, // 88: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
+	16, // 89: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 90: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 91: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 92: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 93: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 94: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	35, // 95: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	37, // 96: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	75, // 97: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	41, // 98: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	42, // 99: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	45, // 100: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	47, // 101: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	49, // 102: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	51, // 103: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	76, // 104: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	77, // 105: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 106: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 107: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 108: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	78, // 109: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
+	79, // 110: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	80, // 111: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	81, // 112: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	82, // 113: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	83, // 114: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	84, // 115: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	85, // 116: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	86, // 117: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
+	87, // 118: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	88, // 119: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	82, // [82:120] is the sub-list for method output_type
+	44, // [44:82] is the sub-list for method input_type
 	44, // [44:44] is the sub-list for extension type_name
 	44, // [44:44] is the sub-list for extension extendee
 	0,  // [0:44] is the sub-list for field type_name
@@ -4108,6 +4143,7 @@ func file_heatsink_v1_admin_proto_init() {
 	file_heatsink_v1_backup_proto_init()
 	file_heatsink_v1_heatmap_proto_init()
 	file_heatsink_v1_limits_proto_init()
+	file_heatsink_v1_recovery_proto_init()
 	file_heatsink_v1_tenants_proto_init()
 	file_heatsink_v1_tokens_proto_init()
 	type x struct{}

@@ -25,6 +25,7 @@ const (
 	Admin_ResetClock_FullMethodName     = "/heatsink.v1.Admin/ResetClock"
 	Admin_DrainNode_FullMethodName      = "/heatsink.v1.Admin/DrainNode"
 	Admin_RemoveNode_FullMethodName     = "/heatsink.v1.Admin/RemoveNode"
+	Admin_Recover_FullMethodName        = "/heatsink.v1.Admin/Recover"
 	Admin_ListPartitions_FullMethodName = "/heatsink.v1.Admin/ListPartitions"
 	Admin_SplitPartition_FullMethodName = "/heatsink.v1.Admin/SplitPartition"
 	Admin_MergePartition_FullMethodName = "/heatsink.v1.Admin/MergePartition"
@@ -45,6 +46,7 @@ const (
 	Admin_IsolateTenant_FullMethodName  = "/heatsink.v1.Admin/IsolateTenant"
 	Admin_RejoinTenant_FullMethodName   = "/heatsink.v1.Admin/RejoinTenant"
 	Admin_DeleteTenant_FullMethodName   = "/heatsink.v1.Admin/DeleteTenant"
+	Admin_ProtectTenant_FullMethodName  = "/heatsink.v1.Admin/ProtectTenant"
 	Admin_SetLimit_FullMethodName       = "/heatsink.v1.Admin/SetLimit"
 	Admin_UpdateLimit_FullMethodName    = "/heatsink.v1.Admin/UpdateLimit"
 	Admin_ListLimits_FullMethodName     = "/heatsink.v1.Admin/ListLimits"
@@ -52,6 +54,7 @@ const (
 	Admin_CreateToken_FullMethodName    = "/heatsink.v1.Admin/CreateToken"
 	Admin_ListTokens_FullMethodName     = "/heatsink.v1.Admin/ListTokens"
 	Admin_RevokeToken_FullMethodName    = "/heatsink.v1.Admin/RevokeToken"
+	Admin_RotateToken_FullMethodName    = "/heatsink.v1.Admin/RotateToken"
 	Admin_Backup_FullMethodName         = "/heatsink.v1.Admin/Backup"
 	Admin_Restore_FullMethodName        = "/heatsink.v1.Admin/Restore"
 )
@@ -88,6 +91,9 @@ type AdminClient interface {
 	DrainNode(ctx context.Context, in *DrainNodeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// RemoveNode replaces a node's replicas and takes it out for good.
 	RemoveNode(ctx context.Context, in *RemoveNodeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	// Recover brings a cluster back after partitions have lost a majority of their
+	// replicas for good. It needs no controller, and is safe to repeat.
+	Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecoverResponse], error)
 	// ListPartitions lists the partitions in order, without the system partition.
 	ListPartitions(ctx context.Context, in *ListPartitionsRequest, opts ...grpc.CallOption) (*ListPartitionsResponse, error)
 	// SplitPartition starts a partition at a key. Only MergePartition undoes it.
@@ -133,6 +139,8 @@ type AdminClient interface {
 	RejoinTenant(ctx context.Context, in *RejoinTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// DeleteTenant removes all of a tenant's keys and frees their space.
 	DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
+	// ProtectTenant sets or lifts a tenant's protection from calls that erase all its keys.
+	ProtectTenant(ctx context.Context, in *ProtectTenantRequest, opts ...grpc.CallOption) (*ProtectTenantResponse, error)
 	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
 	// It replaces the whole of an earlier limit on the same thing.
 	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error)
@@ -149,6 +157,8 @@ type AdminClient interface {
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// RevokeToken ends a token, also for the streams that are open with it.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// RotateToken gives a token a new secret. The old one works until an overlap has passed.
+	RotateToken(ctx context.Context, in *RotateTokenRequest, opts ...grpc.CallOption) (*RotateTokenResponse, error)
 	// Backup streams the data as of one point in time.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
 	// Restore loads a backup. Unless told to replace them, it fails with
@@ -251,6 +261,25 @@ func (c *adminClient) RemoveNode(ctx context.Context, in *RemoveNodeRequest, opt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RemoveNodeClient = grpc.ServerStreamingClient[Progress]
 
+func (c *adminClient) Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecoverResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_Recover_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RecoverRequest, RecoverResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RecoverClient = grpc.ServerStreamingClient[RecoverResponse]
+
 func (c *adminClient) ListPartitions(ctx context.Context, in *ListPartitionsRequest, opts ...grpc.CallOption) (*ListPartitionsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListPartitionsResponse)
@@ -263,7 +292,7 @@ func (c *adminClient) ListPartitions(ctx context.Context, in *ListPartitionsRequ
 
 func (c *adminClient) SplitPartition(ctx context.Context, in *SplitPartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[3], Admin_SplitPartition_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[4], Admin_SplitPartition_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -282,7 +311,7 @@ type Admin_SplitPartitionClient = grpc.ServerStreamingClient[Progress]
 
 func (c *adminClient) MergePartition(ctx context.Context, in *MergePartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[4], Admin_MergePartition_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[5], Admin_MergePartition_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -301,7 +330,7 @@ type Admin_MergePartitionClient = grpc.ServerStreamingClient[Progress]
 
 func (c *adminClient) MovePartition(ctx context.Context, in *MovePartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[5], Admin_MovePartition_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[6], Admin_MovePartition_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -320,7 +349,7 @@ type Admin_MovePartitionClient = grpc.ServerStreamingClient[Progress]
 
 func (c *adminClient) LeadPartition(ctx context.Context, in *LeadPartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[6], Admin_LeadPartition_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[7], Admin_LeadPartition_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -349,7 +378,7 @@ func (c *adminClient) Hot(ctx context.Context, in *HotRequest, opts ...grpc.Call
 
 func (c *adminClient) Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[7], Admin_Events_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[8], Admin_Events_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -468,7 +497,7 @@ func (c *adminClient) TenantUsage(ctx context.Context, in *TenantUsageRequest, o
 
 func (c *adminClient) IsolateTenant(ctx context.Context, in *IsolateTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[8], Admin_IsolateTenant_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[9], Admin_IsolateTenant_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -487,7 +516,7 @@ type Admin_IsolateTenantClient = grpc.ServerStreamingClient[Progress]
 
 func (c *adminClient) RejoinTenant(ctx context.Context, in *RejoinTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[9], Admin_RejoinTenant_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[10], Admin_RejoinTenant_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -506,7 +535,7 @@ type Admin_RejoinTenantClient = grpc.ServerStreamingClient[Progress]
 
 func (c *adminClient) DeleteTenant(ctx context.Context, in *DeleteTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[10], Admin_DeleteTenant_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[11], Admin_DeleteTenant_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -522,6 +551,16 @@ func (c *adminClient) DeleteTenant(ctx context.Context, in *DeleteTenantRequest,
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_DeleteTenantClient = grpc.ServerStreamingClient[Progress]
+
+func (c *adminClient) ProtectTenant(ctx context.Context, in *ProtectTenantRequest, opts ...grpc.CallOption) (*ProtectTenantResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProtectTenantResponse)
+	err := c.cc.Invoke(ctx, Admin_ProtectTenant_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *adminClient) SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -593,9 +632,19 @@ func (c *adminClient) RevokeToken(ctx context.Context, in *RevokeTokenRequest, o
 	return out, nil
 }
 
+func (c *adminClient) RotateToken(ctx context.Context, in *RotateTokenRequest, opts ...grpc.CallOption) (*RotateTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RotateTokenResponse)
+	err := c.cc.Invoke(ctx, Admin_RotateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[11], Admin_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[12], Admin_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -614,7 +663,7 @@ type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *adminClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RestoreRequest, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[12], Admin_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[13], Admin_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -657,6 +706,9 @@ type AdminServer interface {
 	DrainNode(*DrainNodeRequest, grpc.ServerStreamingServer[Progress]) error
 	// RemoveNode replaces a node's replicas and takes it out for good.
 	RemoveNode(*RemoveNodeRequest, grpc.ServerStreamingServer[Progress]) error
+	// Recover brings a cluster back after partitions have lost a majority of their
+	// replicas for good. It needs no controller, and is safe to repeat.
+	Recover(*RecoverRequest, grpc.ServerStreamingServer[RecoverResponse]) error
 	// ListPartitions lists the partitions in order, without the system partition.
 	ListPartitions(context.Context, *ListPartitionsRequest) (*ListPartitionsResponse, error)
 	// SplitPartition starts a partition at a key. Only MergePartition undoes it.
@@ -702,6 +754,8 @@ type AdminServer interface {
 	RejoinTenant(*RejoinTenantRequest, grpc.ServerStreamingServer[Progress]) error
 	// DeleteTenant removes all of a tenant's keys and frees their space.
 	DeleteTenant(*DeleteTenantRequest, grpc.ServerStreamingServer[Progress]) error
+	// ProtectTenant sets or lifts a tenant's protection from calls that erase all its keys.
+	ProtectTenant(context.Context, *ProtectTenantRequest) (*ProtectTenantResponse, error)
 	// SetLimit limits a tenant, or a key, prefix or caller within it, on all nodes.
 	// It replaces the whole of an earlier limit on the same thing.
 	SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error)
@@ -718,6 +772,8 @@ type AdminServer interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// RevokeToken ends a token, also for the streams that are open with it.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// RotateToken gives a token a new secret. The old one works until an overlap has passed.
+	RotateToken(context.Context, *RotateTokenRequest) (*RotateTokenResponse, error)
 	// Backup streams the data as of one point in time.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
 	// Restore loads a backup. Unless told to replace them, it fails with
@@ -750,6 +806,9 @@ func (UnimplementedAdminServer) DrainNode(*DrainNodeRequest, grpc.ServerStreamin
 }
 func (UnimplementedAdminServer) RemoveNode(*RemoveNodeRequest, grpc.ServerStreamingServer[Progress]) error {
 	return status.Error(codes.Unimplemented, "method RemoveNode not implemented")
+}
+func (UnimplementedAdminServer) Recover(*RecoverRequest, grpc.ServerStreamingServer[RecoverResponse]) error {
+	return status.Error(codes.Unimplemented, "method Recover not implemented")
 }
 func (UnimplementedAdminServer) ListPartitions(context.Context, *ListPartitionsRequest) (*ListPartitionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListPartitions not implemented")
@@ -811,6 +870,9 @@ func (UnimplementedAdminServer) RejoinTenant(*RejoinTenantRequest, grpc.ServerSt
 func (UnimplementedAdminServer) DeleteTenant(*DeleteTenantRequest, grpc.ServerStreamingServer[Progress]) error {
 	return status.Error(codes.Unimplemented, "method DeleteTenant not implemented")
 }
+func (UnimplementedAdminServer) ProtectTenant(context.Context, *ProtectTenantRequest) (*ProtectTenantResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProtectTenant not implemented")
+}
 func (UnimplementedAdminServer) SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetLimit not implemented")
 }
@@ -831,6 +893,9 @@ func (UnimplementedAdminServer) ListTokens(context.Context, *ListTokensRequest) 
 }
 func (UnimplementedAdminServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAdminServer) RotateToken(context.Context, *RotateTokenRequest) (*RotateTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RotateToken not implemented")
 }
 func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
 	return status.Error(codes.Unimplemented, "method Backup not implemented")
@@ -945,6 +1010,17 @@ func _Admin_RemoveNode_Handler(srv interface{}, stream grpc.ServerStream) error 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_RemoveNodeServer = grpc.ServerStreamingServer[Progress]
+
+func _Admin_Recover_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RecoverRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Recover(m, &grpc.GenericServerStream[RecoverRequest, RecoverResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_RecoverServer = grpc.ServerStreamingServer[RecoverResponse]
 
 func _Admin_ListPartitions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListPartitionsRequest)
@@ -1250,6 +1326,24 @@ func _Admin_DeleteTenant_Handler(srv interface{}, stream grpc.ServerStream) erro
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Admin_DeleteTenantServer = grpc.ServerStreamingServer[Progress]
 
+func _Admin_ProtectTenant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProtectTenantRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).ProtectTenant(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_ProtectTenant_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).ProtectTenant(ctx, req.(*ProtectTenantRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_SetLimit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetLimitRequest)
 	if err := dec(in); err != nil {
@@ -1376,6 +1470,24 @@ func _Admin_RevokeToken_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_RotateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RotateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).RotateToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_RotateToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).RotateToken(ctx, req.(*RotateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(BackupRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -1462,6 +1574,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Admin_TenantUsage_Handler,
 		},
 		{
+			MethodName: "ProtectTenant",
+			Handler:    _Admin_ProtectTenant_Handler,
+		},
+		{
 			MethodName: "SetLimit",
 			Handler:    _Admin_SetLimit_Handler,
 		},
@@ -1489,6 +1605,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "RevokeToken",
 			Handler:    _Admin_RevokeToken_Handler,
 		},
+		{
+			MethodName: "RotateToken",
+			Handler:    _Admin_RotateToken_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -1504,6 +1624,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "RemoveNode",
 			Handler:       _Admin_RemoveNode_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Recover",
+			Handler:       _Admin_Recover_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -732,6 +732,86 @@ func (x *DeleteTenantRequest) GetTenant() string {
 	return ""
 }
 
+type ProtectTenantRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProtectTenantRequest) Reset() {
+	*x = ProtectTenantRequest{}
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProtectTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProtectTenantRequest) ProtoMessage() {}
+
+func (x *ProtectTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProtectTenantRequest.ProtoReflect.Descriptor instead.
+func (*ProtectTenantRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ProtectTenantRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+type ProtectTenantResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProtectTenantResponse) Reset() {
+	*x = ProtectTenantResponse{}
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProtectTenantResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProtectTenantResponse) ProtoMessage() {}
+
+func (x *ProtectTenantResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tenants_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProtectTenantResponse.ProtoReflect.Descriptor instead.
+func (*ProtectTenantResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{10}
+}
+
 var File_heatsink_v1_tenants_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tenants_proto_rawDesc = "" +
@@ -798,7 +878,10 @@ const file_heatsink_v1_tenants_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
 	"\tautomatic\x18\x02 \x01(\bR\tautomatic\"-\n" +
 	"\x13DeleteTenantRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant*W\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\".\n" +
+	"\x14ProtectTenantRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x17\n" +
+	"\x15ProtectTenantResponse*W\n" +
 	"\tTenantPin\x12\x1a\n" +
 	"\x16TENANT_PIN_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TENANT_PIN_ISOLATED\x10\x01\x12\x15\n" +
@@ -817,7 +900,7 @@ func file_heatsink_v1_tenants_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_tenants_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_heatsink_v1_tenants_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_heatsink_v1_tenants_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_heatsink_v1_tenants_proto_goTypes = []any{
 	(TenantPin)(0),                // 0: heatsink.v1.TenantPin
 	(*ListTenantsRequest)(nil),    // 1: heatsink.v1.ListTenantsRequest
@@ -829,14 +912,16 @@ var file_heatsink_v1_tenants_proto_goTypes = []any{
 	(*IsolateTenantRequest)(nil),  // 7: heatsink.v1.IsolateTenantRequest
 	(*RejoinTenantRequest)(nil),   // 8: heatsink.v1.RejoinTenantRequest
 	(*DeleteTenantRequest)(nil),   // 9: heatsink.v1.DeleteTenantRequest
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*ProtectTenantRequest)(nil),  // 10: heatsink.v1.ProtectTenantRequest
+	(*ProtectTenantResponse)(nil), // 11: heatsink.v1.ProtectTenantResponse
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_heatsink_v1_tenants_proto_depIdxs = []int32{
 	3,  // 0: heatsink.v1.ListTenantsResponse.tenants:type_name -> heatsink.v1.TenantStatus
 	0,  // 1: heatsink.v1.TenantStatus.pin:type_name -> heatsink.v1.TenantPin
 	6,  // 2: heatsink.v1.TenantUsageResponse.tenants:type_name -> heatsink.v1.TenantUsage
-	10, // 3: heatsink.v1.TenantUsageResponse.time:type_name -> google.protobuf.Timestamp
-	10, // 4: heatsink.v1.TenantUsage.since:type_name -> google.protobuf.Timestamp
+	12, // 3: heatsink.v1.TenantUsageResponse.time:type_name -> google.protobuf.Timestamp
+	12, // 4: heatsink.v1.TenantUsage.since:type_name -> google.protobuf.Timestamp
 	5,  // [5:5] is the sub-list for method output_type
 	5,  // [5:5] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
@@ -855,7 +940,7 @@ func file_heatsink_v1_tenants_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_tenants_proto_rawDesc), len(file_heatsink_v1_tenants_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

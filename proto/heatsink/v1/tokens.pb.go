@@ -401,6 +401,86 @@ func (x *RevokeTokenResponse) GetUnconfirmedNodes() []uint64 {
 	return nil
 }
 
+type RotateTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateTokenRequest) Reset() {
+	*x = RotateTokenRequest{}
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateTokenRequest) ProtoMessage() {}
+
+func (x *RotateTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateTokenRequest.ProtoReflect.Descriptor instead.
+func (*RotateTokenRequest) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RotateTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RotateTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateTokenResponse) Reset() {
+	*x = RotateTokenResponse{}
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateTokenResponse) ProtoMessage() {}
+
+func (x *RotateTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateTokenResponse.ProtoReflect.Descriptor instead.
+func (*RotateTokenResponse) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{8}
+}
+
 var File_heatsink_v1_tokens_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tokens_proto_rawDesc = "" +
@@ -427,7 +507,10 @@ const file_heatsink_v1_tokens_proto_rawDesc = "" +
 	"\x12RevokeTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"B\n" +
 	"\x13RevokeTokenResponse\x12+\n" +
-	"\x11unconfirmed_nodes\x18\x01 \x03(\x04R\x10unconfirmedNodesB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x11unconfirmed_nodes\x18\x01 \x03(\x04R\x10unconfirmedNodes\"(\n" +
+	"\x12RotateTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x15\n" +
+	"\x13RotateTokenResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_tokens_proto_rawDescOnce sync.Once
@@ -441,7 +524,7 @@ func file_heatsink_v1_tokens_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_tokens_proto_rawDescData
 }
 
-var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_heatsink_v1_tokens_proto_goTypes = []any{
 	(*Token)(nil),                 // 0: heatsink.v1.Token
 	(*CreateTokenRequest)(nil),    // 1: heatsink.v1.CreateTokenRequest
@@ -450,10 +533,12 @@ var file_heatsink_v1_tokens_proto_goTypes = []any{
 	(*ListTokensResponse)(nil),    // 4: heatsink.v1.ListTokensResponse
 	(*RevokeTokenRequest)(nil),    // 5: heatsink.v1.RevokeTokenRequest
 	(*RevokeTokenResponse)(nil),   // 6: heatsink.v1.RevokeTokenResponse
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*RotateTokenRequest)(nil),    // 7: heatsink.v1.RotateTokenRequest
+	(*RotateTokenResponse)(nil),   // 8: heatsink.v1.RotateTokenResponse
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_heatsink_v1_tokens_proto_depIdxs = []int32{
-	7, // 0: heatsink.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	9, // 0: heatsink.v1.Token.create_time:type_name -> google.protobuf.Timestamp
 	0, // 1: heatsink.v1.CreateTokenRequest.token:type_name -> heatsink.v1.Token
 	0, // 2: heatsink.v1.CreateTokenResponse.token:type_name -> heatsink.v1.Token
 	0, // 3: heatsink.v1.ListTokensResponse.tokens:type_name -> heatsink.v1.Token
@@ -475,7 +560,7 @@ func file_heatsink_v1_tokens_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_tokens_proto_rawDesc), len(file_heatsink_v1_tokens_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
