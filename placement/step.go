@@ -84,6 +84,8 @@ type Step struct {
 	Diagnosis hotspot.Diagnosis
 	// Reason says what was seen, with figures, and what is being done about it.
 	Reason reason.Reason
+	// Actor names whoever asked for the step. It is empty for the planner's own.
+	Actor string
 }
 
 // Subject names what the step is about, for events.

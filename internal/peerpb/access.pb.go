@@ -10,6 +10,7 @@ import (
 	v1 "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -69,9 +70,12 @@ func (x *Access) GetTokens() []*StoredToken {
 }
 
 type StoredToken struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	SecretSha256  []byte                 `protobuf:"bytes,2,opt,name=secret_sha256,json=secretSha256,proto3" json:"secret_sha256,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without overlap_end_time and old_secret_use_time, which follow from old_secrets.
+	Token        *v1.Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	SecretSha256 []byte    `protobuf:"bytes,2,opt,name=secret_sha256,json=secretSha256,proto3" json:"secret_sha256,omitempty"`
+	// The secrets that rotations have replaced and whose overlap has not ended, oldest first.
+	OldSecrets    []*OldSecret `protobuf:"bytes,3,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,16 +124,202 @@ func (x *StoredToken) GetSecretSha256() []byte {
 	return nil
 }
 
+func (x *StoredToken) GetOldSecrets() []*OldSecret {
+	if x != nil {
+		return x.OldSecrets
+	}
+	return nil
+}
+
+type OldSecret struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        []byte                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	LastUseTime   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OldSecret) Reset() {
+	*x = OldSecret{}
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OldSecret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OldSecret) ProtoMessage() {}
+
+func (x *OldSecret) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OldSecret.ProtoReflect.Descriptor instead.
+func (*OldSecret) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_access_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *OldSecret) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+func (x *OldSecret) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *OldSecret) GetLastUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUseTime
+	}
+	return nil
+}
+
+// AccessReport is what a node tells the controller about its callers.
+type AccessReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The uses that are later than those in the node's copy of the cluster state.
+	Uses          []*SecretUse     `protobuf:"bytes,1,rep,name=uses,proto3" json:"uses,omitempty"`
+	Security      *v1.NodeSecurity `protobuf:"bytes,2,opt,name=security,proto3" json:"security,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessReport) Reset() {
+	*x = AccessReport{}
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessReport) ProtoMessage() {}
+
+func (x *AccessReport) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessReport.ProtoReflect.Descriptor instead.
+func (*AccessReport) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_access_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AccessReport) GetUses() []*SecretUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
+func (x *AccessReport) GetSecurity() *v1.NodeSecurity {
+	if x != nil {
+		return x.Security
+	}
+	return nil
+}
+
+type SecretUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        []byte                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SecretUse) Reset() {
+	*x = SecretUse{}
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecretUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecretUse) ProtoMessage() {}
+
+func (x *SecretUse) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_peer_v1_access_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecretUse.ProtoReflect.Descriptor instead.
+func (*SecretUse) Descriptor() ([]byte, []int) {
+	return file_heatsink_peer_v1_access_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SecretUse) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+func (x *SecretUse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 var File_heatsink_peer_v1_access_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_access_proto_rawDesc = "" +
 	"\n" +
-	"\x1dheatsink/peer/v1/access.proto\x12\x10heatsink.peer.v1\x1a\x18heatsink/v1/tokens.proto\"?\n" +
+	"\x1dheatsink/peer/v1/access.proto\x12\x10heatsink.peer.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/tokens.proto\"?\n" +
 	"\x06Access\x125\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x1d.heatsink.peer.v1.StoredTokenR\x06tokens\"\\\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x1d.heatsink.peer.v1.StoredTokenR\x06tokens\"\x9a\x01\n" +
 	"\vStoredToken\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12#\n" +
-	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256B1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
+	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\x12<\n" +
+	"\vold_secrets\x18\x03 \x03(\v2\x1b.heatsink.peer.v1.OldSecretR\n" +
+	"oldSecrets\"\xa0\x01\n" +
+	"\tOldSecret\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\fR\x06sha256\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12>\n" +
+	"\rlast_use_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\"v\n" +
+	"\fAccessReport\x12/\n" +
+	"\x04uses\x18\x01 \x03(\v2\x1b.heatsink.peer.v1.SecretUseR\x04uses\x125\n" +
+	"\bsecurity\x18\x02 \x01(\v2\x19.heatsink.v1.NodeSecurityR\bsecurity\"S\n" +
+	"\tSecretUse\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\fR\x06sha256\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04timeB1Z/github.com/heatsink-kv/heatsink/internal/peerpbb\x06proto3"
 
 var (
 	file_heatsink_peer_v1_access_proto_rawDescOnce sync.Once
@@ -143,20 +333,31 @@ func file_heatsink_peer_v1_access_proto_rawDescGZIP() []byte {
 	return file_heatsink_peer_v1_access_proto_rawDescData
 }
 
-var file_heatsink_peer_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_heatsink_peer_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_heatsink_peer_v1_access_proto_goTypes = []any{
-	(*Access)(nil),      // 0: heatsink.peer.v1.Access
-	(*StoredToken)(nil), // 1: heatsink.peer.v1.StoredToken
-	(*v1.Token)(nil),    // 2: heatsink.v1.Token
+	(*Access)(nil),                // 0: heatsink.peer.v1.Access
+	(*StoredToken)(nil),           // 1: heatsink.peer.v1.StoredToken
+	(*OldSecret)(nil),             // 2: heatsink.peer.v1.OldSecret
+	(*AccessReport)(nil),          // 3: heatsink.peer.v1.AccessReport
+	(*SecretUse)(nil),             // 4: heatsink.peer.v1.SecretUse
+	(*v1.Token)(nil),              // 5: heatsink.v1.Token
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*v1.NodeSecurity)(nil),       // 7: heatsink.v1.NodeSecurity
 }
 var file_heatsink_peer_v1_access_proto_depIdxs = []int32{
 	1, // 0: heatsink.peer.v1.Access.tokens:type_name -> heatsink.peer.v1.StoredToken
-	2, // 1: heatsink.peer.v1.StoredToken.token:type_name -> heatsink.v1.Token
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	5, // 1: heatsink.peer.v1.StoredToken.token:type_name -> heatsink.v1.Token
+	2, // 2: heatsink.peer.v1.StoredToken.old_secrets:type_name -> heatsink.peer.v1.OldSecret
+	6, // 3: heatsink.peer.v1.OldSecret.expire_time:type_name -> google.protobuf.Timestamp
+	6, // 4: heatsink.peer.v1.OldSecret.last_use_time:type_name -> google.protobuf.Timestamp
+	4, // 5: heatsink.peer.v1.AccessReport.uses:type_name -> heatsink.peer.v1.SecretUse
+	7, // 6: heatsink.peer.v1.AccessReport.security:type_name -> heatsink.v1.NodeSecurity
+	6, // 7: heatsink.peer.v1.SecretUse.time:type_name -> google.protobuf.Timestamp
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_access_proto_init() }
@@ -170,7 +371,7 @@ func file_heatsink_peer_v1_access_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_peer_v1_access_proto_rawDesc), len(file_heatsink_peer_v1_access_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -473,7 +473,8 @@ type ReportRequest struct {
 	// The node's load or replicas have changed enough that the controller should plan now.
 	Urgent bool `protobuf:"varint,21,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	// The keys that writes have waited for longest. The controller only shows them, and stores none.
-	Waits         []*KeyWait `protobuf:"bytes,25,rep,name=waits,proto3" json:"waits,omitempty"`
+	Waits         []*KeyWait    `protobuf:"bytes,25,rep,name=waits,proto3" json:"waits,omitempty"`
+	Access        *AccessReport `protobuf:"bytes,27,opt,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +631,13 @@ func (x *ReportRequest) GetUrgent() bool {
 func (x *ReportRequest) GetWaits() []*KeyWait {
 	if x != nil {
 		return x.Waits
+	}
+	return nil
+}
+
+func (x *ReportRequest) GetAccess() *AccessReport {
+	if x != nil {
+		return x.Access
 	}
 	return nil
 }
@@ -1405,7 +1413,9 @@ type Member struct {
 	// The node has been down for dead-after, and has not been heard from since.
 	Dead bool `protobuf:"varint,7,opt,name=dead,proto3" json:"dead,omitempty"`
 	// The node that has since joined at this one's address. This one is then dead and being removed.
-	ReplacedBy    uint64 `protobuf:"varint,8,opt,name=replaced_by,json=replacedBy,proto3" json:"replaced_by,omitempty"`
+	ReplacedBy uint64 `protobuf:"varint,8,opt,name=replaced_by,json=replacedBy,proto3" json:"replaced_by,omitempty"`
+	// Who asked for the node to be drained or removed.
+	EmptiedBy     string `protobuf:"bytes,12,opt,name=emptied_by,json=emptiedBy,proto3" json:"emptied_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1494,6 +1504,13 @@ func (x *Member) GetReplacedBy() uint64 {
 		return x.ReplacedBy
 	}
 	return 0
+}
+
+func (x *Member) GetEmptiedBy() string {
+	if x != nil {
+		return x.EmptiedBy
+	}
+	return ""
 }
 
 // Span is a range of addresses.
@@ -1627,6 +1644,7 @@ type StepRecord struct {
 	Reason        string        `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
 	ReasonParts   []*ReasonPart `protobuf:"bytes,12,rep,name=reason_parts,json=reasonParts,proto3" json:"reason_parts,omitempty"`
 	Leaders       []uint64      `protobuf:"varint,13,rep,packed,name=leaders,proto3" json:"leaders,omitempty"`
+	Actor         string        `protobuf:"bytes,14,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1750,6 +1768,13 @@ func (x *StepRecord) GetLeaders() []uint64 {
 		return x.Leaders
 	}
 	return nil
+}
+
+func (x *StepRecord) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
 }
 
 // EventRecord is how an event is stored from protocol 2 on. Before that, the record is a
@@ -1964,7 +1989,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x124\n" +
-	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xf0\x05\n" +
+	"\x05state\x18\x03 \x01(\v2\x1e.heatsink.peer.v1.ClusterStateR\x05state\"\xa8\x06\n" +
 	"\rReportRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x1d\n" +
@@ -1986,7 +2011,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x11directory_version\x18\f \x01(\x04R\x10directoryVersion\x12;\n" +
 	"\breplicas\x18\r \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\x12\x16\n" +
 	"\x06urgent\x18\x15 \x01(\bR\x06urgent\x12/\n" +
-	"\x05waits\x18\x19 \x03(\v2\x19.heatsink.peer.v1.KeyWaitR\x05waits\"\xd6\x02\n" +
+	"\x05waits\x18\x19 \x03(\v2\x19.heatsink.peer.v1.KeyWaitR\x05waits\x126\n" +
+	"\x06access\x18\x1b \x01(\v2\x1e.heatsink.peer.v1.AccessReportR\x06access\"\xd6\x02\n" +
 	"\rReplicaReport\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.heatsink.v1.RouteR\x05route\x12\x1c\n" +
 	"\tpartition\x18\v \x01(\x04R\tpartition\x12\x18\n" +
@@ -2056,7 +2082,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
 	"\vUnsaltedKey\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\"\xc9\x01\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\"\xe8\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
@@ -2066,14 +2092,16 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\bremoving\x18\x06 \x01(\bR\bremoving\x12\x12\n" +
 	"\x04dead\x18\a \x01(\bR\x04dead\x12\x1f\n" +
 	"\vreplaced_by\x18\b \x01(\x04R\n" +
-	"replacedBy\".\n" +
+	"replacedBy\x12\x1d\n" +
+	"\n" +
+	"emptied_by\x18\f \x01(\tR\temptiedBy\".\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\"Y\n" +
 	"\tCachedKey\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1c\n" +
 	"\tstaleness\x18\x02 \x01(\x03R\tstaleness\x12\x14\n" +
-	"\x05until\x18\x03 \x01(\x03R\x05until\"\x99\x03\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"\xaf\x03\n" +
 	"\n" +
 	"StepRecord\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x1c\n" +
@@ -2089,7 +2117,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	" \x01(\tR\tdiagnosis\x12\x16\n" +
 	"\x06reason\x18\v \x01(\tR\x06reason\x12?\n" +
 	"\freason_parts\x18\f \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\vreasonParts\x12\x18\n" +
-	"\aleaders\x18\r \x03(\x04R\aleaders\"\xab\x01\n" +
+	"\aleaders\x18\r \x03(\x04R\aleaders\x12\x14\n" +
+	"\x05actor\x18\x0e \x01(\tR\x05actor\"\xab\x01\n" +
 	"\vEventRecord\x12(\n" +
 	"\x05event\x18d \x01(\v2\x12.heatsink.v1.EventR\x05event\x126\n" +
 	"\asubject\x18e \x03(\v2\x1c.heatsink.peer.v1.ReasonPartR\asubject\x124\n" +
@@ -2169,17 +2198,18 @@ var file_heatsink_peer_v1_control_proto_goTypes = []any{
 	(*TenantUsageReport)(nil),  // 31: heatsink.peer.v1.TenantUsageReport
 	(*Condition)(nil),          // 32: heatsink.peer.v1.Condition
 	(*KeyWait)(nil),            // 33: heatsink.peer.v1.KeyWait
-	(*v1.Route)(nil),           // 34: heatsink.v1.Route
-	(SaltRecord_Phase)(0),      // 35: heatsink.peer.v1.SaltRecord.Phase
-	(*TenantUsageReceipt)(nil), // 36: heatsink.peer.v1.TenantUsageReceipt
-	(*Limits)(nil),             // 37: heatsink.peer.v1.Limits
-	(*Tenancy)(nil),            // 38: heatsink.peer.v1.Tenancy
-	(*Access)(nil),             // 39: heatsink.peer.v1.Access
-	(*v1.Descriptor)(nil),      // 40: heatsink.v1.Descriptor
-	(*v1.Event)(nil),           // 41: heatsink.v1.Event
-	(*DiscardRequest)(nil),     // 42: heatsink.peer.v1.DiscardRequest
-	(*v1.InitResponse)(nil),    // 43: heatsink.v1.InitResponse
-	(*DiscardResponse)(nil),    // 44: heatsink.peer.v1.DiscardResponse
+	(*AccessReport)(nil),       // 34: heatsink.peer.v1.AccessReport
+	(*v1.Route)(nil),           // 35: heatsink.v1.Route
+	(SaltRecord_Phase)(0),      // 36: heatsink.peer.v1.SaltRecord.Phase
+	(*TenantUsageReceipt)(nil), // 37: heatsink.peer.v1.TenantUsageReceipt
+	(*Limits)(nil),             // 38: heatsink.peer.v1.Limits
+	(*Tenancy)(nil),            // 39: heatsink.peer.v1.Tenancy
+	(*Access)(nil),             // 40: heatsink.peer.v1.Access
+	(*v1.Descriptor)(nil),      // 41: heatsink.v1.Descriptor
+	(*v1.Event)(nil),           // 42: heatsink.v1.Event
+	(*DiscardRequest)(nil),     // 43: heatsink.peer.v1.DiscardRequest
+	(*v1.InitResponse)(nil),    // 44: heatsink.v1.InitResponse
+	(*DiscardResponse)(nil),    // 45: heatsink.peer.v1.DiscardResponse
 }
 var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	26, // 0: heatsink.peer.v1.IdentifyResponse.build:type_name -> heatsink.peer.v1.Build
@@ -2194,50 +2224,51 @@ var file_heatsink_peer_v1_control_proto_depIdxs = []int32{
 	32, // 9: heatsink.peer.v1.ReportRequest.condition:type_name -> heatsink.peer.v1.Condition
 	8,  // 10: heatsink.peer.v1.ReportRequest.replicas:type_name -> heatsink.peer.v1.ReplicaReport
 	33, // 11: heatsink.peer.v1.ReportRequest.waits:type_name -> heatsink.peer.v1.KeyWait
-	34, // 12: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
-	9,  // 13: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
-	35, // 14: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
-	16, // 15: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
-	34, // 16: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
-	36, // 17: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
-	16, // 18: heatsink.peer.v1.PushRequest.state:type_name -> heatsink.peer.v1.ClusterState
-	8,  // 19: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
-	18, // 20: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
-	25, // 21: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
-	19, // 22: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
-	20, // 23: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
-	17, // 24: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
-	37, // 25: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
-	38, // 26: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
-	39, // 27: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
-	19, // 28: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
-	40, // 29: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
-	23, // 30: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
-	41, // 31: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
-	23, // 32: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
-	23, // 33: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
-	0,  // 34: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
-	1,  // 35: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
-	4,  // 36: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
-	5,  // 37: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
-	7,  // 38: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
-	11, // 39: heatsink.peer.v1.Control.Push:input_type -> heatsink.peer.v1.PushRequest
-	5,  // 40: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
-	13, // 41: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
-	42, // 42: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
-	2,  // 43: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
-	43, // 44: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
-	6,  // 45: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
-	10, // 46: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
-	12, // 47: heatsink.peer.v1.Control.Push:output_type -> heatsink.peer.v1.PushResponse
-	6,  // 48: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
-	14, // 49: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
-	44, // 50: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
-	43, // [43:51] is the sub-list for method output_type
-	35, // [35:43] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	34, // 12: heatsink.peer.v1.ReportRequest.access:type_name -> heatsink.peer.v1.AccessReport
+	35, // 13: heatsink.peer.v1.ReplicaReport.route:type_name -> heatsink.v1.Route
+	9,  // 14: heatsink.peer.v1.ReplicaReport.salts:type_name -> heatsink.peer.v1.SaltReport
+	36, // 15: heatsink.peer.v1.SaltReport.phase:type_name -> heatsink.peer.v1.SaltRecord.Phase
+	16, // 16: heatsink.peer.v1.ReportResponse.state:type_name -> heatsink.peer.v1.ClusterState
+	35, // 17: heatsink.peer.v1.ReportResponse.routes:type_name -> heatsink.v1.Route
+	37, // 18: heatsink.peer.v1.ReportResponse.usage:type_name -> heatsink.peer.v1.TenantUsageReceipt
+	16, // 19: heatsink.peer.v1.PushRequest.state:type_name -> heatsink.peer.v1.ClusterState
+	8,  // 20: heatsink.peer.v1.ReplicasResponse.replicas:type_name -> heatsink.peer.v1.ReplicaReport
+	18, // 21: heatsink.peer.v1.ClusterState.members:type_name -> heatsink.peer.v1.Member
+	25, // 22: heatsink.peer.v1.ClusterState.settings:type_name -> heatsink.peer.v1.ClusterState.SettingsEntry
+	19, // 23: heatsink.peer.v1.ClusterState.spread_ranges:type_name -> heatsink.peer.v1.Span
+	20, // 24: heatsink.peer.v1.ClusterState.cached_keys:type_name -> heatsink.peer.v1.CachedKey
+	17, // 25: heatsink.peer.v1.ClusterState.unsalted_keys:type_name -> heatsink.peer.v1.UnsaltedKey
+	38, // 26: heatsink.peer.v1.ClusterState.limits:type_name -> heatsink.peer.v1.Limits
+	39, // 27: heatsink.peer.v1.ClusterState.tenancy:type_name -> heatsink.peer.v1.Tenancy
+	40, // 28: heatsink.peer.v1.ClusterState.access:type_name -> heatsink.peer.v1.Access
+	19, // 29: heatsink.peer.v1.StepRecord.range:type_name -> heatsink.peer.v1.Span
+	41, // 30: heatsink.peer.v1.StepRecord.right:type_name -> heatsink.v1.Descriptor
+	23, // 31: heatsink.peer.v1.StepRecord.reason_parts:type_name -> heatsink.peer.v1.ReasonPart
+	42, // 32: heatsink.peer.v1.EventRecord.event:type_name -> heatsink.v1.Event
+	23, // 33: heatsink.peer.v1.EventRecord.subject:type_name -> heatsink.peer.v1.ReasonPart
+	23, // 34: heatsink.peer.v1.EventRecord.reason:type_name -> heatsink.peer.v1.ReasonPart
+	0,  // 35: heatsink.peer.v1.ReasonPart.kind:type_name -> heatsink.peer.v1.ReasonPart.Kind
+	1,  // 36: heatsink.peer.v1.Membership.Identify:input_type -> heatsink.peer.v1.IdentifyRequest
+	4,  // 37: heatsink.peer.v1.Membership.Found:input_type -> heatsink.peer.v1.FoundRequest
+	5,  // 38: heatsink.peer.v1.Membership.Join:input_type -> heatsink.peer.v1.JoinRequest
+	7,  // 39: heatsink.peer.v1.Control.Report:input_type -> heatsink.peer.v1.ReportRequest
+	11, // 40: heatsink.peer.v1.Control.Push:input_type -> heatsink.peer.v1.PushRequest
+	5,  // 41: heatsink.peer.v1.Control.Admit:input_type -> heatsink.peer.v1.JoinRequest
+	13, // 42: heatsink.peer.v1.Control.Replicas:input_type -> heatsink.peer.v1.ReplicasRequest
+	43, // 43: heatsink.peer.v1.Control.Discard:input_type -> heatsink.peer.v1.DiscardRequest
+	2,  // 44: heatsink.peer.v1.Membership.Identify:output_type -> heatsink.peer.v1.IdentifyResponse
+	44, // 45: heatsink.peer.v1.Membership.Found:output_type -> heatsink.v1.InitResponse
+	6,  // 46: heatsink.peer.v1.Membership.Join:output_type -> heatsink.peer.v1.JoinResponse
+	10, // 47: heatsink.peer.v1.Control.Report:output_type -> heatsink.peer.v1.ReportResponse
+	12, // 48: heatsink.peer.v1.Control.Push:output_type -> heatsink.peer.v1.PushResponse
+	6,  // 49: heatsink.peer.v1.Control.Admit:output_type -> heatsink.peer.v1.JoinResponse
+	14, // 50: heatsink.peer.v1.Control.Replicas:output_type -> heatsink.peer.v1.ReplicasResponse
+	45, // 51: heatsink.peer.v1.Control.Discard:output_type -> heatsink.peer.v1.DiscardResponse
+	44, // [44:52] is the sub-list for method output_type
+	36, // [36:44] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_control_proto_init() }

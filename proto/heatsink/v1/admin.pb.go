@@ -428,7 +428,9 @@ type NodeStatus struct {
 	OldestProtocol uint32 `protobuf:"varint,15,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
 	NewestProtocol uint32 `protobuf:"varint,16,opt,name=newest_protocol,json=newestProtocol,proto3" json:"newest_protocol,omitempty"`
 	// Its partitions refuse writes that add data.
-	DiskFull      bool `protobuf:"varint,17,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	DiskFull bool `protobuf:"varint,17,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	// Unset until it has reported, and for a node of the first release.
+	Security      *NodeSecurity `protobuf:"bytes,20,opt,name=security,proto3" json:"security,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -580,6 +582,13 @@ func (x *NodeStatus) GetDiskFull() bool {
 		return x.DiskFull
 	}
 	return false
+}
+
+func (x *NodeStatus) GetSecurity() *NodeSecurity {
+	if x != nil {
+		return x.Security
+	}
+	return nil
 }
 
 // NodeCounters count from the node's start_time.
@@ -2462,7 +2471,8 @@ type Event struct {
 	// or one of: outcome (the load some seconds after a step), observe (what would
 	// have been done), give-up, throttle, limit, cache, config, token, delete (of a
 	// tenant), join, node-down, node-up, node-dead, drain, remove-node, controller,
-	// disk-full, disk-room, corrupt, upgrade, clock, backup, restore, protect, recover.
+	// disk-full, disk-room, corrupt, upgrade, clock, backup, restore, protect, recover,
+	// init, pin (an operator has fixed something as it already was).
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// Empty unless heat was the cause.
 	Diagnosis string `protobuf:"bytes,4,opt,name=diagnosis,proto3" json:"diagnosis,omitempty"`
@@ -2476,7 +2486,8 @@ type Event struct {
 	// The addresses [start, end) that the partition held at the time.
 	Start []byte `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
 	End   []byte `protobuf:"bytes,11,opt,name=end,proto3" json:"end,omitempty"`
-	// Who asked for the change. Empty if the cluster acted by itself.
+	// Who asked for the change: a token's name, "cert:" and a certificate's name or, for a
+	// caller that showed neither, its address. Empty if the cluster acted by itself.
 	Actor         string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3602,7 +3613,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0eactive_version\x18\n" +
 	" \x01(\rR\ractiveVersion\x12*\n" +
 	"\x11upgrade_waits_for\x18\v \x01(\tR\x0fupgradeWaitsFor\x12 \n" +
-	"\vincarnation\x18\f \x01(\x04R\vincarnation\"\xad\x04\n" +
+	"\vincarnation\x18\f \x01(\x04R\vincarnation\"\xe4\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -3623,7 +3634,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\aversion\x18\x0e \x01(\tR\aversion\x12'\n" +
 	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
 	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
-	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\"\xe0\x02\n" +
+	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\x125\n" +
+	"\bsecurity\x18\x14 \x01(\v2\x19.heatsink.v1.NodeSecurityR\bsecurity\"\xe0\x02\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
@@ -3970,169 +3982,171 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*CreateTenantRequest)(nil),     // 50: heatsink.v1.CreateTenantRequest
 	(*CreateTenantResponse)(nil),    // 51: heatsink.v1.CreateTenantResponse
 	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 53: google.protobuf.Duration
-	(*Limit)(nil),                   // 54: heatsink.v1.Limit
-	(*Throttle)(nil),                // 55: heatsink.v1.Throttle
-	(*RecoverRequest)(nil),          // 56: heatsink.v1.RecoverRequest
-	(*HeatMapRequest)(nil),          // 57: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 58: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 59: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 60: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 61: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 62: heatsink.v1.DeleteTenantRequest
-	(*ProtectTenantRequest)(nil),    // 63: heatsink.v1.ProtectTenantRequest
-	(*SetLimitRequest)(nil),         // 64: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 65: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 66: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 67: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 68: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 69: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 70: heatsink.v1.RevokeTokenRequest
-	(*RotateTokenRequest)(nil),      // 71: heatsink.v1.RotateTokenRequest
-	(*BackupRequest)(nil),           // 72: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 73: heatsink.v1.RestoreRequest
-	(*RecoverResponse)(nil),         // 74: heatsink.v1.RecoverResponse
-	(*HeatMapResponse)(nil),         // 75: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 76: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 77: heatsink.v1.TenantUsageResponse
-	(*ProtectTenantResponse)(nil),   // 78: heatsink.v1.ProtectTenantResponse
-	(*SetLimitResponse)(nil),        // 79: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 80: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 81: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 82: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 83: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 84: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 85: heatsink.v1.RevokeTokenResponse
-	(*RotateTokenResponse)(nil),     // 86: heatsink.v1.RotateTokenResponse
-	(*BackupResponse)(nil),          // 87: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 88: heatsink.v1.RestoreResponse
+	(*NodeSecurity)(nil),            // 53: heatsink.v1.NodeSecurity
+	(*durationpb.Duration)(nil),     // 54: google.protobuf.Duration
+	(*Limit)(nil),                   // 55: heatsink.v1.Limit
+	(*Throttle)(nil),                // 56: heatsink.v1.Throttle
+	(*RecoverRequest)(nil),          // 57: heatsink.v1.RecoverRequest
+	(*HeatMapRequest)(nil),          // 58: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 59: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 60: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 61: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 62: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 63: heatsink.v1.DeleteTenantRequest
+	(*ProtectTenantRequest)(nil),    // 64: heatsink.v1.ProtectTenantRequest
+	(*SetLimitRequest)(nil),         // 65: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 66: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 67: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 68: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 69: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 70: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 71: heatsink.v1.RevokeTokenRequest
+	(*RotateTokenRequest)(nil),      // 72: heatsink.v1.RotateTokenRequest
+	(*BackupRequest)(nil),           // 73: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 74: heatsink.v1.RestoreRequest
+	(*RecoverResponse)(nil),         // 75: heatsink.v1.RecoverResponse
+	(*HeatMapResponse)(nil),         // 76: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 77: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 78: heatsink.v1.TenantUsageResponse
+	(*ProtectTenantResponse)(nil),   // 79: heatsink.v1.ProtectTenantResponse
+	(*SetLimitResponse)(nil),        // 80: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 81: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 82: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 83: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 84: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 85: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 86: heatsink.v1.RevokeTokenResponse
+	(*RotateTokenResponse)(nil),     // 87: heatsink.v1.RotateTokenResponse
+	(*BackupResponse)(nil),          // 88: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 89: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
 	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
 	52, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
-	0,  // 3: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	52, // 4: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
-	53, // 5: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
-	18, // 6: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
-	17, // 7: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
-	17, // 8: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
-	19, // 9: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
-	20, // 10: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
-	30, // 11: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
-	31, // 12: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
-	32, // 13: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
-	33, // 14: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
-	28, // 15: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	54, // 16: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
-	55, // 17: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
-	27, // 18: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
-	19, // 19: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
-	29, // 20: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
-	29, // 21: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	17, // 22: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	17, // 23: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	29, // 24: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	29, // 25: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	29, // 26: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	52, // 27: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 28: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	29, // 29: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	35, // 30: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	19, // 31: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
-	20, // 32: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
-	18, // 33: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
-	38, // 34: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
-	27, // 35: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
-	39, // 36: heatsink.v1.ExplainResponse.watchers:type_name -> heatsink.v1.WatcherStatus
-	53, // 37: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
-	53, // 38: heatsink.v1.WatcherStatus.lag:type_name -> google.protobuf.Duration
-	42, // 39: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	53, // 40: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	53, // 41: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	52, // 42: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 43: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 44: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 45: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 46: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	10, // 47: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
-	13, // 48: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	14, // 49: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	56, // 50: heatsink.v1.Admin.Recover:input_type -> heatsink.v1.RecoverRequest
-	15, // 51: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	21, // 52: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	22, // 53: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	23, // 54: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	24, // 55: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	25, // 56: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	34, // 57: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	36, // 58: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	57, // 59: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	40, // 60: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	43, // 61: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	44, // 62: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	46, // 63: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	48, // 64: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	50, // 65: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	58, // 66: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	59, // 67: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	60, // 68: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	61, // 69: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	62, // 70: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	63, // 71: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
-	64, // 72: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	65, // 73: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	66, // 74: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	67, // 75: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	68, // 76: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	69, // 77: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	70, // 78: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	71, // 79: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
-	72, // 80: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	73, // 81: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 82: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 83: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 84: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 85: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 86: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 87: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	74, // 88: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
-	16, // 89: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 90: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 91: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 92: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 93: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 94: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	35, // 95: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	37, // 96: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	75, // 97: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	41, // 98: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	42, // 99: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	45, // 100: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	47, // 101: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	49, // 102: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	51, // 103: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	76, // 104: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	77, // 105: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 106: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 107: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 108: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	78, // 109: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
-	79, // 110: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	80, // 111: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	81, // 112: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	82, // 113: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	83, // 114: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	84, // 115: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	85, // 116: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	86, // 117: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
-	87, // 118: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	88, // 119: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	82, // [82:120] is the sub-list for method output_type
-	44, // [44:82] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	53, // 3: heatsink.v1.NodeStatus.security:type_name -> heatsink.v1.NodeSecurity
+	0,  // 4: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
+	52, // 5: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
+	54, // 6: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
+	18, // 7: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
+	17, // 8: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
+	17, // 9: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
+	19, // 10: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
+	20, // 11: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
+	30, // 12: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
+	31, // 13: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
+	32, // 14: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
+	33, // 15: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
+	28, // 16: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
+	55, // 17: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	56, // 18: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	27, // 19: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
+	19, // 20: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	29, // 21: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	29, // 22: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	17, // 23: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	17, // 24: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	29, // 25: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	29, // 26: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	29, // 27: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	52, // 28: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	18, // 29: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	29, // 30: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	35, // 31: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	19, // 32: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	20, // 33: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	18, // 34: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	38, // 35: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
+	27, // 36: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
+	39, // 37: heatsink.v1.ExplainResponse.watchers:type_name -> heatsink.v1.WatcherStatus
+	54, // 38: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
+	54, // 39: heatsink.v1.WatcherStatus.lag:type_name -> google.protobuf.Duration
+	42, // 40: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	54, // 41: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	54, // 42: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	52, // 43: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 44: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 45: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 46: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 47: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	10, // 48: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
+	13, // 49: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	14, // 50: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	57, // 51: heatsink.v1.Admin.Recover:input_type -> heatsink.v1.RecoverRequest
+	15, // 52: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 53: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 54: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 55: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 56: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 57: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	34, // 58: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	36, // 59: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	58, // 60: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	40, // 61: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	43, // 62: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	44, // 63: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	46, // 64: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	48, // 65: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	50, // 66: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	59, // 67: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	60, // 68: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	61, // 69: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	62, // 70: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	63, // 71: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	64, // 72: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
+	65, // 73: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	66, // 74: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	67, // 75: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	68, // 76: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	69, // 77: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	70, // 78: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	71, // 79: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	72, // 80: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
+	73, // 81: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	74, // 82: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 83: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 84: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 85: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 86: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 87: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 88: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	75, // 89: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
+	16, // 90: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 91: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 92: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 93: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 94: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 95: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	35, // 96: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	37, // 97: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	76, // 98: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	41, // 99: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	42, // 100: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	45, // 101: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	47, // 102: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	49, // 103: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	51, // 104: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	77, // 105: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	78, // 106: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 107: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 108: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 109: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	79, // 110: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
+	80, // 111: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	81, // 112: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	82, // 113: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	83, // 114: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	84, // 115: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	85, // 116: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	86, // 117: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	87, // 118: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
+	88, // 119: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	89, // 120: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	83, // [83:121] is the sub-list for method output_type
+	45, // [45:83] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }

@@ -9,6 +9,7 @@ package heatsinkv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -37,10 +38,25 @@ type Token struct {
 	Read []string `protobuf:"bytes,4,rep,name=read,proto3" json:"read,omitempty"`
 	// Tenants whose keys may be written, and read.
 	Write []string `protobuf:"bytes,5,rep,name=write,proto3" json:"write,omitempty"`
-	// Set by the cluster.
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How long each of the token's secrets works, from its creation or rotation. If
+	// it is unset or 0, the token never expires. It needs active version 2.
+	Lifetime *durationpb.Duration `protobuf:"bytes,7,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// The cluster sets the remaining fields.
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// Unset if the token has never been rotated.
+	RotateTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=rotate_time,json=rotateTime,proto3" json:"rotate_time,omitempty"`
+	// Unset if the token never expires.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The token has expired. It stays listed until it is rotated or revoked.
+	Expired bool `protobuf:"varint,10,opt,name=expired,proto3" json:"expired,omitempty"`
+	// When a node last took the present secret. Unset if none has.
+	LastUseTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
+	// While secrets from before a rotation still work: when the last of them ends,
+	// and when a node last took one of them.
+	OverlapEndTime   *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=overlap_end_time,json=overlapEndTime,proto3" json:"overlap_end_time,omitempty"`
+	OldSecretUseTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=old_secret_use_time,json=oldSecretUseTime,proto3" json:"old_secret_use_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
@@ -108,9 +124,58 @@ func (x *Token) GetWrite() []string {
 	return nil
 }
 
+func (x *Token) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
 func (x *Token) GetCreateTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *Token) GetRotateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RotateTime
+	}
+	return nil
+}
+
+func (x *Token) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Token) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
+func (x *Token) GetLastUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUseTime
+	}
+	return nil
+}
+
+func (x *Token) GetOverlapEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OverlapEndTime
+	}
+	return nil
+}
+
+func (x *Token) GetOldSecretUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OldSecretUseTime
 	}
 	return nil
 }
@@ -402,8 +467,16 @@ func (x *RevokeTokenResponse) GetUnconfirmedNodes() []uint64 {
 }
 
 type RotateTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How much longer the earlier secrets work, unless they expire sooner. If it
+	// is unset, that is one hour. 0 ends them at once.
+	Overlap *durationpb.Duration `protobuf:"bytes,2,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	// The token's lifetime from now on. If it is unset, the token keeps the one
+	// that it has. 0 means that it never expires.
+	Lifetime *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// Set by a node that passes the call on, and ignored from clients.
+	SecretSha256  []byte `protobuf:"bytes,4,opt,name=secret_sha256,json=secretSha256,proto3" json:"secret_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,10 +518,36 @@ func (x *RotateTokenRequest) GetName() string {
 	return ""
 }
 
+func (x *RotateTokenRequest) GetOverlap() *durationpb.Duration {
+	if x != nil {
+		return x.Overlap
+	}
+	return nil
+}
+
+func (x *RotateTokenRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+func (x *RotateTokenRequest) GetSecretSha256() []byte {
+	if x != nil {
+		return x.SecretSha256
+	}
+	return nil
+}
+
 type RotateTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Token  *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Secret string                 `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The nodes that have not confirmed the change. Each refuses the new secret,
+	// and takes the old one, until it hears from the controller again.
+	UnconfirmedNodes []uint64 `protobuf:"varint,3,rep,packed,name=unconfirmed_nodes,json=unconfirmedNodes,proto3" json:"unconfirmed_nodes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *RotateTokenResponse) Reset() {
@@ -481,19 +580,171 @@ func (*RotateTokenResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{8}
 }
 
+func (x *RotateTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *RotateTokenResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *RotateTokenResponse) GetUnconfirmedNodes() []uint64 {
+	if x != nil {
+		return x.UnconfirmedNodes
+	}
+	return nil
+}
+
+// NodeSecurity says how far a node checks its callers.
+type NodeSecurity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "off" for a node without certificates, and otherwise its --tls-mode: "allow",
+	// "prefer" or "require". Only the last keeps anybody out.
+	TlsMode string `protobuf:"bytes,1,opt,name=tls_mode,json=tlsMode,proto3" json:"tls_mode,omitempty"`
+	// In the modes allow and prefer, those who have called within the last minute
+	// and would be refused in the mode require.
+	OpenCallers   []*OpenCaller `protobuf:"bytes,2,rep,name=open_callers,json=openCallers,proto3" json:"open_callers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeSecurity) Reset() {
+	*x = NodeSecurity{}
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeSecurity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeSecurity) ProtoMessage() {}
+
+func (x *NodeSecurity) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeSecurity.ProtoReflect.Descriptor instead.
+func (*NodeSecurity) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *NodeSecurity) GetTlsMode() string {
+	if x != nil {
+		return x.TlsMode
+	}
+	return ""
+}
+
+func (x *NodeSecurity) GetOpenCallers() []*OpenCaller {
+	if x != nil {
+		return x.OpenCallers
+	}
+	return nil
+}
+
+// OpenCaller is a host that calls without TLS, or without a token or certificate.
+type OpenCaller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its IP address, or "other" once a node has seen too many.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// "grpc", "peer" (another node), "http" or "resp".
+	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// "tls" or "token".
+	Lacks         string `protobuf:"bytes,3,opt,name=lacks,proto3" json:"lacks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenCaller) Reset() {
+	*x = OpenCaller{}
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenCaller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenCaller) ProtoMessage() {}
+
+func (x *OpenCaller) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_tokens_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenCaller.ProtoReflect.Descriptor instead.
+func (*OpenCaller) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_tokens_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OpenCaller) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *OpenCaller) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+func (x *OpenCaller) GetLacks() string {
+	if x != nil {
+		return x.Lacks
+	}
+	return ""
+}
+
 var File_heatsink_v1_tokens_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tokens_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/tokens.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x01\n" +
+	"\x18heatsink/v1/tokens.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xce\x04\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05admin\x18\x02 \x01(\bR\x05admin\x12\x18\n" +
 	"\amonitor\x18\x03 \x01(\bR\amonitor\x12\x12\n" +
 	"\x04read\x18\x04 \x03(\tR\x04read\x12\x14\n" +
-	"\x05write\x18\x05 \x03(\tR\x05write\x12;\n" +
+	"\x05write\x18\x05 \x03(\tR\x05write\x125\n" +
+	"\blifetime\x18\a \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12;\n" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"c\n" +
+	"createTime\x12;\n" +
+	"\vrotate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rotateTime\x12;\n" +
+	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x18\n" +
+	"\aexpired\x18\n" +
+	" \x01(\bR\aexpired\x12>\n" +
+	"\rlast_use_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\x12D\n" +
+	"\x10overlap_end_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x0eoverlapEndTime\x12I\n" +
+	"\x13old_secret_use_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x10oldSecretUseTime\"c\n" +
 	"\x12CreateTokenRequest\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12#\n" +
 	"\rsecret_sha256\x18\x02 \x01(\fR\fsecretSha256\"\x84\x01\n" +
@@ -507,10 +758,24 @@ const file_heatsink_v1_tokens_proto_rawDesc = "" +
 	"\x12RevokeTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"B\n" +
 	"\x13RevokeTokenResponse\x12+\n" +
-	"\x11unconfirmed_nodes\x18\x01 \x03(\x04R\x10unconfirmedNodes\"(\n" +
+	"\x11unconfirmed_nodes\x18\x01 \x03(\x04R\x10unconfirmedNodes\"\xb9\x01\n" +
 	"\x12RotateTokenRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x15\n" +
-	"\x13RotateTokenResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
+	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\x125\n" +
+	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12#\n" +
+	"\rsecret_sha256\x18\x04 \x01(\fR\fsecretSha256\"\x84\x01\n" +
+	"\x13RotateTokenResponse\x12(\n" +
+	"\x05token\x18\x01 \x01(\v2\x12.heatsink.v1.TokenR\x05token\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\x12+\n" +
+	"\x11unconfirmed_nodes\x18\x03 \x03(\x04R\x10unconfirmedNodes\"e\n" +
+	"\fNodeSecurity\x12\x19\n" +
+	"\btls_mode\x18\x01 \x01(\tR\atlsMode\x12:\n" +
+	"\fopen_callers\x18\x02 \x03(\v2\x17.heatsink.v1.OpenCallerR\vopenCallers\"R\n" +
+	"\n" +
+	"OpenCaller\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1a\n" +
+	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x14\n" +
+	"\x05lacks\x18\x03 \x01(\tR\x05lacksB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_tokens_proto_rawDescOnce sync.Once
@@ -524,7 +789,7 @@ func file_heatsink_v1_tokens_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_tokens_proto_rawDescData
 }
 
-var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_heatsink_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_heatsink_v1_tokens_proto_goTypes = []any{
 	(*Token)(nil),                 // 0: heatsink.v1.Token
 	(*CreateTokenRequest)(nil),    // 1: heatsink.v1.CreateTokenRequest
@@ -535,18 +800,31 @@ var file_heatsink_v1_tokens_proto_goTypes = []any{
 	(*RevokeTokenResponse)(nil),   // 6: heatsink.v1.RevokeTokenResponse
 	(*RotateTokenRequest)(nil),    // 7: heatsink.v1.RotateTokenRequest
 	(*RotateTokenResponse)(nil),   // 8: heatsink.v1.RotateTokenResponse
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*NodeSecurity)(nil),          // 9: heatsink.v1.NodeSecurity
+	(*OpenCaller)(nil),            // 10: heatsink.v1.OpenCaller
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_heatsink_v1_tokens_proto_depIdxs = []int32{
-	9, // 0: heatsink.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	0, // 1: heatsink.v1.CreateTokenRequest.token:type_name -> heatsink.v1.Token
-	0, // 2: heatsink.v1.CreateTokenResponse.token:type_name -> heatsink.v1.Token
-	0, // 3: heatsink.v1.ListTokensResponse.tokens:type_name -> heatsink.v1.Token
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	11, // 0: heatsink.v1.Token.lifetime:type_name -> google.protobuf.Duration
+	12, // 1: heatsink.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	12, // 2: heatsink.v1.Token.rotate_time:type_name -> google.protobuf.Timestamp
+	12, // 3: heatsink.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	12, // 4: heatsink.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	12, // 5: heatsink.v1.Token.overlap_end_time:type_name -> google.protobuf.Timestamp
+	12, // 6: heatsink.v1.Token.old_secret_use_time:type_name -> google.protobuf.Timestamp
+	0,  // 7: heatsink.v1.CreateTokenRequest.token:type_name -> heatsink.v1.Token
+	0,  // 8: heatsink.v1.CreateTokenResponse.token:type_name -> heatsink.v1.Token
+	0,  // 9: heatsink.v1.ListTokensResponse.tokens:type_name -> heatsink.v1.Token
+	11, // 10: heatsink.v1.RotateTokenRequest.overlap:type_name -> google.protobuf.Duration
+	11, // 11: heatsink.v1.RotateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 12: heatsink.v1.RotateTokenResponse.token:type_name -> heatsink.v1.Token
+	10, // 13: heatsink.v1.NodeSecurity.open_callers:type_name -> heatsink.v1.OpenCaller
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_tokens_proto_init() }
@@ -560,7 +838,7 @@ func file_heatsink_v1_tokens_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_tokens_proto_rawDesc), len(file_heatsink_v1_tokens_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
