@@ -172,9 +172,9 @@ func (n *Node) removed() {
 
 func (n *Node) removedError() error {
 	id := n.dir.Identity.Get()
-	return fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, start it with --join and a new --data-dir. "+
+	return GoneError{fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, start it with --join and a new --data-dir. "+
 		"Keep %s until `kvctl status` shows that the cluster is healthy without it",
-		id.GetNode(), id.GetClusterId(), n.config.DataDir)
+		id.GetNode(), id.GetClusterId(), n.config.DataDir)}
 }
 
 func (m *member) close() {
