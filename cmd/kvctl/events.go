@@ -22,10 +22,11 @@ type eventJSON struct {
 	Diagnosis string    `json:"diagnosis"`
 	Subject   string    `json:"subject"`
 	Reason    string    `json:"reason"`
+	Actor     string    `json:"actor"`
 }
 
 func jsonEvent(e *pb.Event) eventJSON {
-	return eventJSON{e.Sequence, e.Time.AsTime(), e.Action, e.Diagnosis, e.Subject, e.Reason}
+	return eventJSON{e.Sequence, e.Time.AsTime(), e.Action, e.Diagnosis, e.Subject, e.Reason, e.Actor}
 }
 
 // eventLines pads its columns to a fixed width, because --follow prints events one at a time.
@@ -35,6 +36,9 @@ func eventLines(w io.Writer, events ...*pb.Event) {
 		if e.Diagnosis != "" {
 			subject += " (" + e.Diagnosis + ")"
 		}
+		if e.Actor != "" {
+			subject += ", by " + e.Actor
+		}
 		linef(w, "%s  %-14s  %s: %s", clock(e.Time.AsTime()), e.Action, subject, e.Reason)
 	}
 }
@@ -42,7 +46,7 @@ func eventLines(w io.Writer, events ...*pb.Event) {
 func eventsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "events", Short: "Show what the cluster did, and why", Args: arguments(0, 0),
-		Long:    "Show what the cluster did, and why, oldest first. With --follow, -o json prints\none object a line.",
+		Long:    "Show what the cluster did, and why, oldest first. A change that somebody asked for\nnames the token, certificate or address that it came from. With --follow, -o json\nprints one object a line.",
 		Example: "  kvctl events --limit 20\n  kvctl events --follow",
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on showing events as they happen, until Ctrl-C")

@@ -30,7 +30,7 @@ func (s *Server) CacheKey(ctx context.Context, request *pb.CacheKeyRequest) (*pb
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.CacheKey, func(c *controller.Controller) (*pb.CacheKeyResponse, error) {
-		until, err := c.CachedKeys.Allow(c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
+		until, err := c.CachedKeys.Allow(ctx, c.Home(address), request.GetStaleness().AsDuration(), request.GetDuration().AsDuration())
 		return &pb.CacheKeyResponse{ExpireTime: timestamppb.New(until)}, err
 	})
 }

@@ -22,7 +22,7 @@ func (s *Server) ResetClock(ctx context.Context, request *pb.ResetClockRequest) 
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.ResetClock, func(c *controller.Controller) (*pb.ResetClockResponse, error) {
-		now, step, err := c.ResetClock()
+		now, step, err := c.ResetClock(ctx)
 		return &pb.ResetClockResponse{Time: timestamppb.New(now), Step: durationpb.New(step)}, err
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -46,7 +47,7 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 	}
 }
 
-// eventReader reads the stored events and puts them into words.
+// eventReader reads the stored events and puts them into words. It also adds those of calls that need no controller.
 type eventReader struct {
 	records metastore.Records
 	agent   *agent.Agent
@@ -57,6 +58,15 @@ func (r eventReader) read(ctx context.Context, after uint64, limit int) ([]*pb.E
 	defer cancel()
 	events, err := r.records.Events(ctx, after, limit)
 	return r.shown(events), err
+}
+
+// record logs and stores the event of a call that this node has carried out by itself, in the name of
+// the caller. It does so even if the caller has left. A failure is only logged, since the change has been made.
+func (r eventReader) record(ctx context.Context, event metastore.Event) {
+	event = event.By(auth.Actor(ctx))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), electionTimeout)
+	defer cancel()
+	r.agent.Record(ctx, event)
 }
 
 // shown puts events into words, as the redact-keys setting says.

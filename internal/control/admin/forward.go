@@ -16,6 +16,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -27,12 +28,16 @@ type forwarder struct {
 	transport *transport.Transport
 }
 
-// checkCluster refuses a caller whose request names another cluster.
+// checkCluster refuses a caller whose request names another cluster, or that is no member and
+// claims to speak for somebody else.
 func (f forwarder) checkCluster(ctx context.Context) error {
 	for _, named := range metadata.ValueFromIncomingContext(ctx, rpc.ClusterHeader) {
 		if keyspace.ClusterID(named) != f.cluster {
 			return status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %.64q", f.cluster, named)
 		}
+	}
+	if len(metadata.ValueFromIncomingContext(ctx, auth.ActorHeader)) > 0 && !f.fromMember(ctx) {
+		return status.Errorf(codes.PermissionDenied, "the header %s is for the cluster's own nodes", auth.ActorHeader)
 	}
 	return nil
 }
@@ -75,14 +80,14 @@ func (f forwarder) atController(
 	}
 }
 
-// forward sends a call to the controller's node. It gives up as soon as that node stops taking this
-// one's reports.
+// forward sends a call to the controller's node, in the name of its caller. It gives up as soon as
+// that node stops taking this one's reports.
 func (f forwarder) forward(ctx context.Context, call func(context.Context, pb.AdminClient) error) error {
 	conn, contact, err := f.agent.ControllerConn()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(auth.PassActor(ctx))
 	defer cancel()
 	defer context.AfterFunc(contact.Lasts, cancel)()
 	err = call(ctx, pb.NewAdminClient(conn))

@@ -41,7 +41,7 @@ func (s *Server) SetLimit(ctx context.Context, request *pb.SetLimitRequest) (*pb
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.SetLimit, func(c *controller.Controller) (*pb.SetLimitResponse, error) {
-		set, err := c.Limits.Set(proto.CloneOf(limit), request.GetDuration().AsDuration())
+		set, err := c.Limits.Set(ctx, proto.CloneOf(limit), request.GetDuration().AsDuration())
 		return &pb.SetLimitResponse{Limit: set}, err
 	})
 }
@@ -88,7 +88,7 @@ func (s *Server) ListLimits(ctx context.Context, request *pb.ListLimitsRequest) 
 // RemoveLimit implements pb.AdminServer.
 func (s *Server) RemoveLimit(ctx context.Context, request *pb.RemoveLimitRequest) (*pb.RemoveLimitResponse, error) {
 	return ask(ctx, s.forwarder, request, pb.AdminClient.RemoveLimit, func(c *controller.Controller) (*pb.RemoveLimitResponse, error) {
-		removed, err := c.Limits.Remove(admission.LimitID(request.GetId()))
+		removed, err := c.Limits.Remove(ctx, admission.LimitID(request.GetId()))
 		return &pb.RemoveLimitResponse{Limit: removed}, err
 	})
 }
@@ -103,7 +103,7 @@ func (s *Server) UpdateLimit(ctx context.Context, request *pb.UpdateLimitRequest
 		return nil, err
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.UpdateLimit, func(c *controller.Controller) (*pb.UpdateLimitResponse, error) {
-		updated, err := c.Limits.Change(scope, func(was *pb.Limit, now time.Time) (*pb.Limit, error) { return updatedLimit(was, request, now) })
+		updated, err := c.Limits.Change(ctx, scope, func(was *pb.Limit, now time.Time) (*pb.Limit, error) { return updatedLimit(was, request, now) })
 		return &pb.UpdateLimitResponse{Limit: updated}, err
 	})
 }

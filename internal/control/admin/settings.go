@@ -42,11 +42,15 @@ func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) 
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
 	response, err := ask(ctx, s.forwarder, request, pb.AdminClient.SetSetting, func(c *controller.Controller) (*pb.Setting, error) {
-		values, err := c.Settings.Set(setting, request.GetValue())
+		values, err := c.Settings.Set(ctx, setting, request.GetValue())
 		return describeSetting(setting, values), err
 	})
 	if status.Code(err) == codes.NotFound { // the controller runs an older build
+		from := setting.In(s.config.Agent.State().GetSettings())
 		values, err := s.config.Agent.StoreSetting(ctx, setting, request.GetValue())
+		if to := setting.In(values); err == nil && to != from {
+			s.events.record(ctx, controller.SettingChanged(setting, from, to))
+		}
 		return describeSetting(setting, values), err
 	}
 	return response, err

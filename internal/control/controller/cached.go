@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ type CachedKeys struct {
 }
 
 // Allow permits stale reads of a key for a while, in place of any earlier permission.
-func (k *CachedKeys) Allow(address keyspace.Address, staleness, duration time.Duration) (until time.Time, err error) {
+func (k *CachedKeys) Allow(ctx context.Context, address keyspace.Address, staleness, duration time.Duration) (until time.Time, err error) {
 	until = k.clock.Now().Add(duration)
 	event := aboutKey("cache", address, "An operator allows reads that set no max_staleness to be up to %s old, for the next %s.",
 		settings.FormatDuration(staleness), settings.FormatDuration(duration))
@@ -32,7 +33,7 @@ func (k *CachedKeys) Allow(address keyspace.Address, staleness, duration time.Du
 		}
 		state.CachedKeys = append(others, &peerpb.CachedKey{Address: []byte(address), Staleness: int64(staleness), Until: until.UnixNano()})
 		return nil
-	}, event)
+	}, by(ctx, event))
 }
 
 // expire removes the permissions whose time is over, and emits their events. Each node ends a

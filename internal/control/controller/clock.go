@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -13,7 +14,7 @@ var errClockReset = errors.New("the cluster's time was reset")
 
 // ResetClock sets the cluster's time to that of the wall clocks. It returns the new time, and how
 // far forward that is.
-func (c *Controller) ResetClock() (now time.Time, step time.Duration, err error) {
+func (c *Controller) ResetClock(ctx context.Context) (now time.Time, step time.Duration, err error) {
 	err = c.store.update(func(state *peerpb.ClusterState) (err error) {
 		if step, err = c.clock.Reset(); err != nil {
 			return refusal("%v; correct them, and try again", err)
@@ -27,7 +28,7 @@ func (c *Controller) ResetClock() (now time.Time, step time.Duration, err error)
 	now = c.clock.Now()
 	event := about("clock", "cluster", "An operator reset the cluster's time to that of the nodes' wall clocks, which changed it by %s.", step.Round(time.Millisecond).String())
 	event.Time = timestamppb.New(now)
-	c.events.emit(event)
+	c.events.emit(by(ctx, event))
 	// A controller's time never jumps, so this one stops, and a new one takes over on the same node.
 	c.term.stop(errClockReset)
 	return now, step, nil

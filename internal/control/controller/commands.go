@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/executor"
@@ -31,6 +32,7 @@ type commandRunner struct {
 type command struct {
 	runner   *commandRunner
 	progress func(string)
+	actor    string // who asked for the command
 	// unreserve gives back the partitions that the command has reserved. It is nil while there are none.
 	unreserve func()
 }
@@ -52,7 +54,7 @@ func (r *commandRunner) run(ctx context.Context, send func(*pb.Progress), work f
 		err    error
 	)
 	go func() {
-		cmd := &command{runner: r, progress: func(line string) {
+		cmd := &command{runner: r, actor: auth.Actor(ctx), progress: func(line string) {
 			select {
 			case lines <- line:
 			default:
@@ -138,7 +140,7 @@ func (cmd *command) execute(snapshot placement.Snapshot, p placement.Partition, 
 	if live := liveVoters(snapshot, p, 0); live < p.Quorum() {
 		return refusal("partition %d cannot be changed: %d of its %d voters are up, and it takes %d", p.ID, live, len(p.Voters()), p.Quorum())
 	}
-	step.Partition, step.Epoch, step.Range, step.Reason = p.ID, p.Epoch, p.Range, reason.Format(format, values...)
+	step.Partition, step.Epoch, step.Range, step.Reason, step.Actor = p.ID, p.Epoch, p.Range, reason.Format(format, values...), cmd.actor
 	if err := cmd.runner.executor.Execute(step, cmd.progress); err != nil {
 		return status.Errorf(codes.Aborted, "the %s of partition %d was given up: %v", step.Action, p.ID, err)
 	}

@@ -12,7 +12,9 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -84,8 +86,13 @@ func (m *Members) mark(ctx context.Context, node keyspace.NodeID, why reason.Fix
 		if member == nil {
 			return noSuchNode(node)
 		}
-		return change(member, m.snapshots.unloaded())
-	}, aboutNode("drain", node, "%s", why))
+		err := change(member, m.snapshots.unloaded())
+		// An older controller would keep the name when somebody else drains the node again.
+		if member.EmptiedBy = ""; (member.GetDraining() || member.GetRemoving()) && metastore.ActiveVersion(state) >= version.TokenLifetimes {
+			member.EmptiedBy = auth.Actor(ctx)
+		}
+		return err
+	}, by(ctx, aboutNode("drain", node, "%s", why)))
 }
 
 // checkMajorities refuses to give up a node that a partition cannot do without.

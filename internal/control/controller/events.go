@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/heatmap"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -31,14 +33,17 @@ func (l *eventLog) emit(events ...metastore.Event) {
 	for _, event := range events {
 		event.Time = cmp.Or(event.Time, timestamppb.New(l.term.now()))
 		state := l.view.currentState()
-		shown := event.InWords(metastore.Settings(state).RedactKeys)
-		l.logger.Info("event", "action", shown.GetAction(), "subject", shown.GetSubject(), "reason", shown.GetReason())
+		event.Log(l.logger, metastore.Settings(state).RedactKeys)
 		if err := l.journal.Append(l.term.ctx, event, metastore.ActiveVersion(state)); err != nil && l.term.ctx.Err() == nil {
 			l.logger.Warn("an event could not be stored", "error", err)
 		}
 		l.history.Mark(event.Event)
 	}
 }
+
+// by returns an event that names the caller whose call a context belongs to. Every change that an
+// operator asks for leaves such an event.
+func by(ctx context.Context, event metastore.Event) metastore.Event { return event.By(auth.Actor(ctx)) }
 
 // about returns an event whose subject holds no key. The format and values are those of reason.Format.
 func about(action, subject, format string, values ...any) metastore.Event {

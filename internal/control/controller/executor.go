@@ -137,7 +137,7 @@ func (e *executorCluster) placeTenant(step placement.Step) error {
 }
 
 func (e *executorCluster) Report(outcome executor.Outcome, step placement.Step, detail reason.Reason) {
-	event := eventOf(step)
+	event := eventOf(step).By(actorOf(step, e.view.currentState()))
 	event.Diagnosis, event.Partition = string(step.Diagnosis), uint64(step.Partition)
 	switch outcome {
 	case executor.Done:
@@ -151,6 +151,15 @@ func (e *executorCluster) Report(outcome executor.Outcome, step placement.Step, 
 		event.Action, event.Why = "outcome", detail
 	}
 	e.events.emit(event)
+}
+
+// actorOf returns who asked for a step. A step of the planner's that takes something off a node which
+// is being drained or removed belongs to whoever asked for that.
+func actorOf(step placement.Step, state *peerpb.ClusterState) string {
+	if step.Actor != "" || step.Diagnosis != "" {
+		return step.Actor
+	}
+	return metastore.Member(state, step.From).GetEmptiedBy()
 }
 
 // eventOf returns the event that says that a step was carried out.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -38,8 +39,8 @@ type Limits struct {
 
 // Set stores a limit in place of any on the same scope, and takes ownership of the message. With a
 // duration of 0 the limit stays until it is removed.
-func (l *Limits) Set(limit *pb.Limit, duration time.Duration) (*pb.Limit, error) {
-	return l.Change(limit, func(_ *pb.Limit, now time.Time) (*pb.Limit, error) {
+func (l *Limits) Set(ctx context.Context, limit *pb.Limit, duration time.Duration) (*pb.Limit, error) {
+	return l.Change(ctx, limit, func(_ *pb.Limit, now time.Time) (*pb.Limit, error) {
 		if duration > 0 {
 			limit.ExpireTime = timestamppb.New(now.Add(duration))
 		}
@@ -49,7 +50,7 @@ func (l *Limits) Set(limit *pb.Limit, duration time.Duration) (*pb.Limit, error)
 
 // Change passes change the limit in force on the scope of blank, or blank itself if there is none,
 // and stores the result. No other change can come between the read and the write.
-func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Time) (*pb.Limit, error)) (*pb.Limit, error) {
+func (l *Limits) Change(ctx context.Context, blank *pb.Limit, change func(was *pb.Limit, now time.Time) (*pb.Limit, error)) (*pb.Limit, error) {
 	scope := admission.ScopeOf(blank)
 	var limit *pb.Limit
 	err := l.store.amend(func(state *peerpb.ClusterState) (events []metastore.Event, err error) {
@@ -75,7 +76,7 @@ func (l *Limits) Change(blank *pb.Limit, change func(was *pb.Limit, now time.Tim
 			limit.StorageFull = !limit.StorageFull
 		}
 		err = addLimit(state.Limits, limit) // this gives the limit its id
-		events = append(events, aboutScope("limit", scope, "An operator set limit %s: %s%s.", limit.Id, DescribeLimit(limit), lasting))
+		events = append(events, by(ctx, aboutScope("limit", scope, "An operator set limit %s: %s%s.", limit.Id, DescribeLimit(limit), lasting)))
 		if limit.StorageFull {
 			events = append(events, l.storageEvent(limit))
 		}
@@ -122,14 +123,14 @@ func DescribeLimit(limit *pb.Limit) string {
 }
 
 // Remove deletes a limit, and returns it as it was.
-func (l *Limits) Remove(id admission.LimitID) (removed *pb.Limit, err error) {
+func (l *Limits) Remove(ctx context.Context, id admission.LimitID) (removed *pb.Limit, err error) {
 	err = l.store.amend(func(state *peerpb.ClusterState) ([]metastore.Event, error) {
 		taken := takeLimits(state, func(limit *pb.Limit) bool { return admission.LimitID(limit.Id) == id })
 		if len(taken) == 0 {
 			return nil, status.Errorf(codes.NotFound, "there is no limit %d; `kvctl limit list` shows them", id)
 		}
 		removed = taken[0]
-		return []metastore.Event{aboutScope("limit", admission.ScopeOf(removed), "An operator removed limit %s, which allowed %s.", id, DescribeLimit(removed))}, nil
+		return []metastore.Event{by(ctx, aboutScope("limit", admission.ScopeOf(removed), "An operator removed limit %s, which allowed %s.", id, DescribeLimit(removed)))}, nil
 	})
 	return removed, err
 }

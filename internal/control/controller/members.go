@@ -40,7 +40,7 @@ func (m *Members) reconcile() error {
 		defer m.view.mu.Unlock()
 		state.Members = slices.DeleteFunc(state.Members, func(member *peerpb.Member) bool {
 			if node := keyspace.NodeID(member.GetId()); (member.GetRemoving() || member.GetReplacedBy() != 0) && m.mayDrop(snapshot, node) {
-				events = append(events, aboutNode("remove-node", node, "It has no replicas left, and is no longer a member."))
+				events = append(events, aboutNode("remove-node", node, "It has no replicas left, and is no longer a member.").By(member.GetEmptiedBy()))
 				return true
 			}
 			events = append(events, m.review(member)...)

@@ -18,6 +18,9 @@ import (
 
 const standsForAWhile reason.Fixed = "The cluster does not undo that for one cool-down."
 
+// pin is the action of a command that finds things as it wants them, and only keeps the planner from changing them.
+const pin placement.Action = "pin"
+
 // Partitions carries out operators' commands to split, merge and move partitions. Each command
 // stores its constraint before it acts. In the other order, a crash in between would let the
 // planner undo what the command did.
@@ -43,6 +46,9 @@ func (ps *Partitions) Split(ctx context.Context, at keyspace.Address, send func(
 		}
 		p := held[0]
 		if p.Range.Start == at {
+			if !p.OperatorSplit {
+				ps.pinned(cmd, p, "An operator asked for a boundary at %s, where it starts. It stays until an operator merges it away.", at)
+			}
 			return fmt.Sprintf("partition %d already starts at %s; that boundary now stays", p.ID, at), nil
 		}
 		step := placement.Step{Action: placement.Split, SplitAt: []keyspace.Address{at}}
@@ -54,6 +60,13 @@ func (ps *Partitions) Split(ctx context.Context, at keyspace.Address, send func(
 		}
 		return fmt.Sprintf("split partition %d at %s", p.ID, at), nil
 	})
+}
+
+// pinned records that a command had no step to take. The format and values give its reason.
+func (ps *Partitions) pinned(cmd *command, p placement.Partition, format string, values ...any) {
+	event := eventOf(placement.Step{Action: pin, Partition: p.ID, Range: p.Range, Reason: reason.Format(format, values...)})
+	event.Partition = uint64(p.ID)
+	ps.events.emit(event.By(cmd.actor))
 }
 
 // Lead makes one of a partition's voters its leader.
@@ -74,6 +87,8 @@ func (ps *Partitions) Lead(ctx context.Context, id keyspace.PartitionID, to keys
 		}
 		if p.Leader != to {
 			err = cmd.execute(snapshot, p, placement.Step{Action: placement.MoveLeader, From: p.Leader, To: to}, "An operator asked for node %s to lead it. %s", to, standsForAWhile)
+		} else {
+			ps.pinned(cmd, p, "An operator asked for node %s to lead it, as it does. %s", to, standsForAWhile)
 		}
 		return fmt.Sprintf("node %d leads partition %d", to, id), err
 	})
@@ -108,6 +123,8 @@ func (ps *Partitions) Move(ctx context.Context, id keyspace.PartitionID, from, t
 				return "", err
 			}
 			err = ps.constraints.keepPlacement(id) // the cool-down counts from the end of a long copy
+		} else {
+			ps.pinned(cmd, p, "An operator asked for it to have a replica on node %s and none on node %s, as it has. %s", to, from, standsForAWhile)
 		}
 		return fmt.Sprintf("partition %d has a replica on node %d, and none on node %d", id, to, from), err
 	})
@@ -191,7 +208,7 @@ func (ps *Partitions) Discard(ctx context.Context, request *peerpb.DiscardReques
 	compared, node := keyspace.DescriptorFrom(request.GetPartition()), keyspace.NodeID(request.GetNode())
 	return ps.commands.run(ctx, func(*pb.Progress) {}, func(cmd *command) (string, error) {
 		ps.events.emit(aboutNode("corrupt", node,
-			"Its replica of partition %s differs from a majority at index %s. An operator asked for it to be removed and rebuilt from the others.", compared.ID, request.GetIndex()))
+			"Its replica of partition %s differs from a majority at index %s. An operator asked for it to be removed and rebuilt from the others.", compared.ID, request.GetIndex()).By(cmd.actor))
 		failure := refusal("the leadership of partition %d keeps returning to node %d", compared.ID, node)
 		for attempt := range discardSteps {
 			snapshot, p, err := cmd.reserveOne(compared.ID)

@@ -87,8 +87,8 @@ func (ss *Salts) Salt(ctx context.Context, address keyspace.Address, stripes int
 		stripes = after.Stripes
 	}
 	if !before.IsStriped() || !before.ByOperator {
-		ss.events.emit(aboutKey(placement.Salt, home,
-			"An operator asked for the counter to be spread over %s stripes. They stay until it is unsalted, or a call needs its exact value.", stripes))
+		ss.events.emit(by(ctx, aboutKey(placement.Salt, home,
+			"An operator asked for the counter to be spread over %s stripes. They stay until it is unsalted, or a call needs its exact value.", stripes)))
 	}
 	return stripes, nil
 }
@@ -118,9 +118,10 @@ func (ss *Salts) Unsalt(ctx context.Context, address keyspace.Address) (wasSalte
 		return false, saltError(ctx, address, "unsalted", err)
 	}
 	if !wasSalted {
+		ss.events.emit(by(ctx, aboutKey(pin, home, "An operator asked for the counter to have no stripes, and it has none. %s", standsForAWhile)))
 		return false, nil
 	}
-	ss.events.emit(aboutKey(placement.Unsalt, home, "An operator asked for the counter's stripes to be folded back into it. %s", standsForAWhile))
+	ss.events.emit(by(ctx, aboutKey(placement.Unsalt, home, "An operator asked for the counter's stripes to be folded back into it. %s", standsForAWhile)))
 	ss.awaitSalt(ctx, home, func(s *placement.SaltedKey) bool { return s == nil || s.State == placement.Resting })
 	return true, nil
 }

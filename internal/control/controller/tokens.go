@@ -44,7 +44,7 @@ func (t *Tokens) Create(ctx context.Context, token *pb.Token, hash []byte) (*pb.
 	err := t.store.update(func(state *peerpb.ClusterState) (err error) {
 		state.Access, err = withToken(state.GetAccess(), stored)
 		return err
-	}, about("token", "token "+token.GetName(), "An operator created it."))
+	}, by(ctx, about("token", "token "+token.GetName(), "An operator created it.")))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (t *Tokens) Revoke(ctx context.Context, name string) (*pb.RevokeTokenRespon
 		}
 		state.Access.Tokens = slices.Delete(state.Access.Tokens, at, at+1)
 		return nil
-	}, about("token", "token "+name, "An operator revoked it."))
+	}, by(ctx, about("token", "token "+name, "An operator revoked it.")))
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package metastore
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"slices"
 	"sync"
@@ -24,6 +25,21 @@ const KeptEvents = 5000
 type Event struct {
 	*pb.Event  // without Subject and Reason
 	About, Why reason.Reason
+}
+
+// By returns the event with the name of whoever asked for it.
+func (e Event) By(actor string) Event {
+	e.Actor = actor
+	return e
+}
+
+// Log writes the event to a node's log.
+func (e Event) Log(logger *slog.Logger, redacted bool) {
+	shown := e.InWords(redacted)
+	if shown.GetActor() != "" {
+		logger = logger.With("actor", shown.GetActor())
+	}
+	logger.Info("event", "action", shown.GetAction(), "subject", shown.GetSubject(), "reason", shown.GetReason())
 }
 
 // InWords returns the event as the API shows it, with its keys or with digests in their place.

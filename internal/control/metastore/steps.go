@@ -43,6 +43,7 @@ func stepRecord(step placement.Step) *peerpb.StepRecord {
 		Action: string(step.Action), Partition: uint64(step.Partition), Epoch: uint64(step.Epoch), Range: SpanOf(step.Range),
 		From: uint64(step.From), To: uint64(step.To), Lead: step.Lead, Right: step.Right.Proto(), SplitAt: slicex.Texts[[]byte](step.SplitAt),
 		Leaders: slicex.Numbers[uint64](step.Leaders), Diagnosis: string(step.Diagnosis), Reason: reason.Plain(step.Reason), ReasonParts: reason.PartsOf(step.Reason),
+		Actor: step.Actor,
 	}
 }
 
@@ -53,6 +54,7 @@ func stepFrom(record *peerpb.StepRecord) placement.Step {
 		From: keyspace.NodeID(record.GetFrom()), To: keyspace.NodeID(record.GetTo()), Lead: record.GetLead(),
 		Right: keyspace.DescriptorFrom(record.GetRight()), SplitAt: slicex.Texts[keyspace.Address](record.GetSplitAt()),
 		Leaders: slicex.Numbers[keyspace.NodeID](record.GetLeaders()), Diagnosis: hotspot.Diagnosis(record.GetDiagnosis()), Reason: reason.Verbatim(record.GetReason()),
+		Actor: record.GetActor(),
 	}
 	if parts := record.GetReasonParts(); len(parts) > 0 {
 		step.Reason = reason.Parts(parts)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 )
 
 // mismatch is a replica whose digest differs from one that a majority has.
@@ -53,7 +54,7 @@ func advise(_ context.Context, m mismatch) string {
 
 // repair has the controller replace the replica that differs.
 func (v *Verifier) repair(ctx context.Context, m mismatch) string {
-	if err := v.Agent.Diverged(ctx, &peerpb.DiscardRequest{Partition: m.partition.Proto(), Node: uint64(m.odd), Index: uint64(m.index)}); err != nil {
+	if err := v.Agent.Diverged(auth.PassActor(ctx), &peerpb.DiscardRequest{Partition: m.partition.Proto(), Node: uint64(m.odd), Index: uint64(m.index)}); err != nil {
 		return fmt.Sprintf("the one on node %d could not be removed (%s); verify again", m.odd, status.Convert(err).Message())
 	}
 	return fmt.Sprintf("the one on node %d was removed, and is being rebuilt from the others", m.odd)

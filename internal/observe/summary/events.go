@@ -15,7 +15,9 @@ type Event struct {
 	Diagnosis string    `json:"diagnosis"`
 	Subject   string    `json:"subject"`
 	Reason    string    `json:"reason"`
-	Tone      Tone      `json:"tone"`
+	// Actor is empty if the cluster acted by itself.
+	Actor string `json:"actor"`
+	Tone  Tone   `json:"tone"`
 	// Detail is set for outcomes and routine moves, of which one remedy is followed by many.
 	Detail bool `json:"detail"`
 }
@@ -49,6 +51,6 @@ func eventOf(e *pb.Event) Event {
 	detail := e.GetAction() == "outcome" || tone == Routine && isMove(e.GetAction())
 	return Event{
 		e.GetSequence(), e.GetTime().AsTime(), plain.Text(e.GetAction()), plain.Text(e.GetDiagnosis()),
-		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), tone, detail,
+		plain.Text(e.GetSubject()), plain.Text(e.GetReason()), plain.Text(e.GetActor()), tone, detail,
 	}
 }

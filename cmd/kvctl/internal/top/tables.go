@@ -118,7 +118,11 @@ func (s Screen) fullEvents(room int) (lines []string) {
 }
 
 func eventTitle(event summary.Event) string {
-	return fmt.Sprintf("%s  %s %s", event.Time.Local().Format(time.TimeOnly), toned(event.Tone, fit(event.Action, 14)), event.Subject)
+	subject := event.Subject
+	if event.Actor != "" {
+		subject += ", by " + event.Actor
+	}
+	return fmt.Sprintf("%s  %s %s", event.Time.Local().Format(time.TimeOnly), toned(event.Tone, fit(event.Action, 14)), subject)
 }
 
 func toned(tone summary.Tone, text string) string {

@@ -103,5 +103,6 @@ function eventRow(event) {
   return element("tr", "",
     element("td", "time", dayAndClock(event.time)),
     element("td", "action", pill(event.tone, event.action)),
-    element("td", "", element("b", "name", event.subject), " ", pill("heat", event.diagnosis), " ", element("span", "dim", event.reason)));
+    element("td", "", element("b", "name", event.subject), " ", pill("heat", event.diagnosis), event.actor ? ` by ${event.actor} ` : " ",
+      element("span", "dim", event.reason)));
 }
