@@ -82,7 +82,7 @@ func (c *child) start() error {
 func (c *child) exitReason() string {
 	state := c.command.ProcessState
 	log, err := os.ReadFile(c.logPath)
-	if err != nil || state.ExitCode() != exitFailure {
+	if err != nil || state.ExitCode() != exitFailure && state.ExitCode() != exitGone {
 		return state.String()
 	}
 	text := strings.TrimSpace(string(log))

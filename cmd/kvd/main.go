@@ -15,17 +15,27 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heatsink-kv/heatsink/internal/input/flags"
+	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
 const (
 	exitFailure = 1
 	exitUsage   = 2
-	envPrefix   = "HEATSINK_"
+	// exitGone tells a supervisor that a restart is of no use: the cluster has given this node up for good.
+	exitGone  = 3
+	envPrefix = "HEATSINK_"
 )
 
 // failure is an error that is not the command line's fault.
 type failure struct{ error }
+
+func (f failure) exitCode() int {
+	if errors.As(f.error, new(node.GoneError)) {
+		return exitGone
+	}
+	return exitFailure
+}
 
 func main() {
 	relaxTimers()
@@ -35,9 +45,9 @@ func main() {
 	if err == nil {
 		return
 	}
-	if errors.As(err, new(failure)) {
+	if failed := (failure{}); errors.As(err, &failed) {
 		fmt.Fprintln(os.Stderr, "kvd:", err)
-		os.Exit(exitFailure)
+		os.Exit(failed.exitCode())
 	}
 	fmt.Fprintf(os.Stderr, "kvd: %v (see %s --help)\n", err, command.CommandPath())
 	os.Exit(exitUsage)
