@@ -52,8 +52,13 @@ func (n *Node) pages() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if reason := n.unready(); reason != "" {
+	rollout := &rolloutProbe{node: n}
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		reason := n.unready()
+		if r.URL.Query().Has("rollout") {
+			reason = rollout.obstacle(r.Context())
+		}
+		if reason != "" {
 			http.Error(w, reason, http.StatusServiceUnavailable)
 			return
 		}
