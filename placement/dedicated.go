@@ -33,19 +33,18 @@ func (p *Snapshot) CheckDedicatedNodes(name keyspace.Tenant, ids []keyspace.Node
 		}
 		all = append(all, n.Zone)
 	}
-	switch zones := min(countDistinct(all), ReplicationFactor); {
-	case len(own) < ReplicationFactor:
-		return fmt.Errorf("a tenant's replicas need %d nodes, and that is %d", ReplicationFactor, len(own))
-	case len(rest) < ReplicationFactor:
-		return fmt.Errorf("the other tenants' replicas need %d nodes, and that would leave them %d; add nodes first", ReplicationFactor, len(rest))
-	case countDistinct(own) < zones || countDistinct(rest) < zones:
-		return fmt.Errorf("replicas are kept in %d zones, and that would leave the tenant %d and the others %d", zones, countDistinct(own), countDistinct(rest))
+	replicas := p.ReplicationFactor()
+	switch best, ownSpread, restSpread := evenestSpread(all, replicas), evenestSpread(own, replicas), evenestSpread(rest, replicas); {
+	case len(own) < replicas:
+		return fmt.Errorf("a tenant's replicas need %d nodes, and that is %d", replicas, len(own))
+	case len(rest) < replicas:
+		return fmt.Errorf("the other tenants' replicas need %d nodes, and that would leave them %d; add nodes first", replicas, len(rest))
+	case len(ownSpread) < len(best) || len(restSpread) < len(best):
+		return fmt.Errorf("replicas are kept in %d zones, and that would leave the tenant %d and the others %d", len(best), len(ownSpread), len(restSpread))
+	case !slices.Equal(ownSpread, best) || !slices.Equal(restSpread, best):
+		return fmt.Errorf("replicas are spread %s over the zones, and that would leave the tenant %s and the others %s", best, ownSpread, restSpread)
 	}
 	return nil
-}
-
-func countDistinct(zones []string) int {
-	return len(slices.Compact(slices.Sorted(slices.Values(zones))))
 }
 
 // Unisolated returns the partitions that have to change before a tenant is isolated: those

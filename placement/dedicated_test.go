@@ -31,3 +31,20 @@ func TestWhichNodesATenantMayOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichNodesATenantMayOwnWithFiveReplicas(t *testing.T) {
+	snapshot := Snapshot{Replicas: 5}
+	for i, zone := range strings.Split("abcabcabcabc", "") {
+		snapshot.Nodes = append(snapshot.Nodes, Node{ID: keyspace.NodeID(i + 1), Zone: zone})
+	}
+	for want, nodes := range map[string][]keyspace.NodeID{
+		"<nil>":                       {1, 2, 3, 4, 5},
+		"need 5 nodes, and that is 3": {1, 2, 3},
+		"would leave them 4":          {1, 2, 3, 4, 5, 6, 7, 8},
+		"spread 2+2+1 over the zones, and that would leave the tenant 3+1+1": {1, 2, 3, 4, 7},
+	} {
+		if err := snapshot.CheckDedicatedNodes("shop", nodes); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("nodes %v: %v, want %s", nodes, err, want)
+		}
+	}
+}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// ReplicationFactor is how many voters a partition has, given enough nodes.
-	ReplicationFactor = 3
+	// MinReplicas and MaxReplicas are the two values of the setting replicas.
+	MinReplicas, MaxReplicas = 3, 5
 	// SettleTime is how long after a step the reported load takes to show its effect.
 	SettleTime = 2 * time.Second
 )

@@ -17,6 +17,8 @@ import (
 // stale, which is why a step names the epoch that it expects.
 type Snapshot struct {
 	Now time.Time
+	// Replicas is the setting replicas. At 0, its default applies.
+	Replicas int
 	// Nodes is sorted by id. A replica on a node that is not listed counts as dead.
 	Nodes []Node
 	// Partitions is sorted by address and includes the system partition. It may have gaps,
@@ -38,6 +40,9 @@ type Snapshot struct {
 	Tenancies []Tenancy
 	Stored    Stored
 }
+
+// ReplicationFactor returns how many voters a partition should have, given enough nodes.
+func (p *Snapshot) ReplicationFactor() int { return max(p.Replicas, MinReplicas) }
 
 // Liveness says whether a node answers.
 type Liveness int

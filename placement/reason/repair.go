@@ -129,14 +129,19 @@ func (SlowLinks) template() string {
 	return "Node {From}'s fastest link to a peer took {RoundTrip}, against {Usual} for most nodes, and every request to partition {Partition} waits for it. Transferring leadership to node {To}."
 }
 
-// SharedZone is why a replica moves to a zone that has none.
+// SharedZone is why a replica moves to a zone that has fewer.
 type SharedZone struct {
 	Partition        keyspace.PartitionID
 	Size             Bytes
 	From, To         keyspace.NodeID
 	FromZone, ToZone Zone
+	// InFromZone and InToZone count the partition's replicas there.
+	InFromZone, InToZone int
 }
 
-func (SharedZone) template() string {
+func (r SharedZone) template() string {
+	if r.InToZone > 0 {
+		return "Partition {Partition} has {InFromZone} replicas in zone {FromZone}, and only {InToZone} in zone {ToZone}. Moving the one on node {From} ({Size}) to node {To}."
+	}
 	return "Partition {Partition} has more than one replica in zone {FromZone}, and none in zone {ToZone}. Moving the one on node {From} ({Size}) to node {To}."
 }

@@ -86,3 +86,15 @@ func (r Cooled) template() string {
 	}
 	return seen + " Merging them."
 }
+
+// UnevenBytes is why two nodes swap a large replica for a small one. Both moves have this reason.
+type UnevenBytes struct {
+	Fuller, Emptier      keyspace.NodeID
+	Most, Least          Bytes
+	Large, Small         keyspace.PartitionID
+	LargeSize, SmallSize Bytes
+}
+
+func (UnevenBytes) template() string {
+	return "Node {Fuller} holds {Most} and node {Emptier} holds {Least}. Swapping the first's replica of partition {Large} ({LargeSize}) for the second's of partition {Small} ({SmallSize})."
+}

@@ -95,6 +95,9 @@ func (HalfIdle) template() string {
 	return "The tenant's load has needed less than half of its nodes for {For}."
 }
 
+// MoreReplicas is a trigger for changing a tenant's dedicated nodes.
+const MoreReplicas Fixed = "The setting replicas now asks for more nodes than the tenant has to itself."
+
 // TenantWork is a trigger for a change of dedicated nodes.
 type TenantWork struct {
 	Tenant keyspace.Tenant
@@ -143,7 +146,7 @@ func (EarnedTooMany) template() string {
 type TooFewZones struct{ Zones int }
 
 func (TooFewZones) template() string {
-	return "it and the other tenants could not both stay in {Zones} zones"
+	return "it and the other tenants could not both stay evenly spread over {Zones} zones"
 }
 
 // NoNodeInPool is a note on a partition whose misplaced replica has nowhere to go.

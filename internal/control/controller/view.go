@@ -49,7 +49,7 @@ func (v *view) stateFor(node keyspace.NodeID) *peerpb.ClusterState {
 // snapshot returns the cluster without its load and the steps in flight. The caller holds mu.
 func (v *view) snapshot(now time.Time) placement.Snapshot {
 	snapshot := placement.Snapshot{
-		Now: now, SpreadKeys: slicex.Texts[keyspace.Address](v.state.GetSpreadKeys()), SpreadRanges: slicex.Map(v.state.GetSpreadRanges(), metastore.RangeOf),
+		Now: now, Replicas: v.settings.Replicas, SpreadKeys: slicex.Texts[keyspace.Address](v.state.GetSpreadKeys()), SpreadRanges: slicex.Map(v.state.GetSpreadRanges(), metastore.RangeOf),
 		Funnelled: slicex.Texts[keyspace.Address](v.state.GetFunnelledKeys()), Unsalted: unsaltedKeys(v.state), Tenancies: metastore.Tenancies(v.state),
 		Partitions: slicex.Map(v.directory.routes, v.directory.partition),
 	}

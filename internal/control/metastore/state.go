@@ -111,10 +111,14 @@ func PinProto(pin placement.Pin) pb.TenantPin {
 // Tenancies returns the tenants that are isolated or pinned. An operator's choice of nodes lapses
 // once too few of those nodes are still members.
 func Tenancies(state *peerpb.ClusterState) (all []placement.Tenancy) {
+	if len(state.GetTenancy().GetTenants()) == 0 {
+		return nil
+	}
+	replicas := Settings(state).Replicas
 	for _, stored := range state.GetTenancy().GetTenants() {
 		t := placement.Tenancy{Tenant: keyspace.Tenant(stored.GetName()), Pin: pinsFrom[stored.GetPin()], Named: stored.GetNamed()}
 		t.Nodes = slices.DeleteFunc(slicex.Numbers[keyspace.NodeID](stored.GetNodes()), func(node keyspace.NodeID) bool { return t.Named && Removed(state, node) })
-		if len(t.Nodes) < ReplicasWanted {
+		if t.Named && len(t.Nodes) < replicas {
 			t.Nodes, t.Named = nil, false
 		}
 		all = append(all, t)

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
 // Settings is the value of every setting.
 type Settings struct {
 	placement.Policy
+	Replicas               int
 	VerifyInterval         time.Duration
 	DeadAfter              time.Duration
 	LogLimitBytes          int64
@@ -39,6 +41,9 @@ const Throttle placement.Action = "throttle"
 // HoldUpgrade names the setting that keeps the active version where it is.
 const HoldUpgrade = "upgrade.hold"
 
+// Replicas names the setting that says how many replicas each partition has.
+const Replicas = "replicas"
+
 // Reset is the value that restores a setting's default.
 const Reset = "default"
 
@@ -48,7 +53,7 @@ const (
 )
 
 func defaults() Settings {
-	s := Settings{Policy: placement.DefaultPolicy(), VerifyInterval: 24 * time.Hour, DeadAfter: 5 * time.Minute, LogLimitBytes: 64 * mib, SnapshotBytesPerSecond: 64 * mib}
+	s := Settings{Policy: placement.DefaultPolicy(), Replicas: placement.MinReplicas, VerifyInterval: 24 * time.Hour, DeadAfter: 5 * time.Minute, LogLimitBytes: 64 * mib, SnapshotBytesPerSecond: 64 * mib}
 	s.Remedies = map[placement.Action]placement.Mode{}
 	return s
 }
@@ -78,6 +83,9 @@ func Definitions() []Definition {
 	}, Definition{
 		"cool-down", "How long load must stay low before a remedy is undone, and how long an operator's move stands.",
 		func(s *Settings) value { return duration{&s.CoolDown, time.Second, month} },
+	}, Definition{
+		Replicas, "How many replicas each partition has, given enough nodes: 3, which outlive the loss of one node, or 5, which outlive two.",
+		func(s *Settings) value { return oneOf{&s.Replicas, placement.MinReplicas, placement.MaxReplicas} },
 	}, Definition{
 		"dead-after", "How long a node may be down before its replicas are replaced.",
 		func(s *Settings) value { return duration{&s.DeadAfter, time.Second, month} },
@@ -140,6 +148,15 @@ func (d Definition) Set(overrides Overrides, text string) (Overrides, error) {
 		delete(changed, d.Name)
 	}
 	return changed, nil
+}
+
+// Needs returns the active version that the cluster must have for the setting to be given a value. A
+// controller of the first protocol would take a partition's fourth and fifth replicas away.
+func (d Definition) Needs(text string) version.Protocol {
+	if changed, _ := d.Set(nil, text); d.Name == Replicas && len(changed) > 0 {
+		return version.FiveReplicas
+	}
+	return version.First
 }
 
 // Resolve returns the value of every setting. A value that this build cannot parse, because a later

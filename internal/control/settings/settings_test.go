@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heatsink-kv/heatsink/internal/input"
+	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/placement"
 )
 
@@ -34,6 +35,7 @@ func TestEachSettingChangesItsOwnField(t *testing.T) {
 		{"split-size", "1.5GiB", "1536MiB", func(s *Settings) { s.SplitBytes = 1536 << 20 }},
 		{"log-limit", "65536", "64KiB", func(s *Settings) { s.LogLimitBytes = 64 << 10 }},
 		{"snapshot-rate", "1MB", "1000000B", func(s *Settings) { s.SnapshotBytesPerSecond = 1e6 }},
+		{"replicas", "5", "5", func(s *Settings) { s.Replicas = 5 }},
 		{"max-copies", "4", "4", func(s *Settings) { s.MaxCopies = 4 }},
 	} {
 		overrides, err := set(t, nil, test.name, test.text)
@@ -52,6 +54,8 @@ func TestBadValuesAreRefusedWithTheLimit(t *testing.T) {
 	for _, test := range []struct{ name, text, want string }{
 		{"adaptive", "", "on, observe or off"},
 		{"remedy.split", "ON", "on, observe or off"},
+		{"replicas", "4", "3 or 5"},
+		{"replicas", "five", "3 or 5"},
 		{"hot-floor", "0", "from 1 to"},
 		{"hot-floor", "NaN", "whole number"},
 		{"cool-down", "5", "such as 90s"},
@@ -125,4 +129,20 @@ func FuzzSetting(f *testing.F) {
 			t.Fatalf("%s %q is stored as %q, and read as %q", d.Name, text, stored, d.In(set))
 		}
 	})
+}
+
+func TestOnlyFiveReplicasNeedsANewerVersion(t *testing.T) {
+	for _, test := range []struct {
+		name, text string
+		want       version.Protocol
+	}{
+		{Replicas, " 5", version.FiveReplicas},
+		{Replicas, "3", version.First},
+		{Replicas, Reset, version.First},
+		{"max-copies", "5", version.First},
+	} {
+		if setting, _ := Lookup(test.name); setting.Needs(test.text) != test.want {
+			t.Errorf("%s = %q needs version %d, want %d", test.name, test.text, setting.Needs(test.text), test.want)
+		}
+	}
 }

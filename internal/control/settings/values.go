@@ -59,11 +59,14 @@ func (v toggle) Set(text string) error {
 
 // Choices lists the values of a setting that takes one of a few words.
 func (d Definition) Choices() []string {
-	switch s := defaults(); d.value(&s).(type) {
+	s := defaults()
+	switch v := d.value(&s).(type) {
 	case mode:
 		return []string{string(placement.On), string(placement.Observe), string(placement.Off)}
 	case toggle:
 		return []string{"on", "off"}
+	case oneOf:
+		return []string{strconv.Itoa(v.low), strconv.Itoa(v.high)}
 	}
 	return nil
 }
@@ -79,6 +82,23 @@ func (v count) Set(text string) error {
 	n, err := input.Int(text, strconv.IntSize)
 	if err != nil || int(n) < v.least || int(n) > v.most {
 		return fmt.Errorf("it must be a whole number from %d to %d, in decimal digits", v.least, v.most)
+	}
+	*v.field = int(n)
+	return nil
+}
+
+// oneOf is a number that has only two values.
+type oneOf struct {
+	field     *int
+	low, high int
+}
+
+func (v oneOf) String() string { return strconv.Itoa(*v.field) }
+
+func (v oneOf) Set(text string) error {
+	n, err := input.Int(text, strconv.IntSize)
+	if err != nil || int(n) != v.low && int(n) != v.high {
+		return fmt.Errorf("it must be %d or %d", v.low, v.high)
 	}
 	*v.field = int(n)
 	return nil

@@ -49,7 +49,7 @@ func (c *Cluster) checkAboutPartition(step placement.Step) error {
 		return unless(p.Leader == step.From && slices.Contains(voters, step.To), "the lead is not there to move")
 	case placement.RemoveReplica:
 		r, there := p.On(step.From)
-		return unless(there && step.From != p.Leader && (r.Learner || len(voters) > 3 || c.Node(step.From).down), "the replica is needed")
+		return unless(there && step.From != p.Leader && (r.Learner || len(voters) > c.Replicas || c.Node(step.From).down), "the replica is needed")
 	case placement.Split:
 		bounds := slices.Concat([]keyspace.Address{p.Range.Start}, step.SplitAt, []keyspace.Address{p.Range.End})
 		rising := slices.IsSorted(bounds) && len(slices.Compact(bounds)) == len(step.SplitAt)+2

@@ -59,7 +59,7 @@ func (l *layout) newPartition(span keyspace.Range, firstNode int) *partition {
 	l.lastID++
 	p := &partition{}
 	p.ID, p.Range, p.Epoch = l.lastID, span, 1
-	for i := range min(3, len(l.nodes)) {
+	for i := range min(placement.MinReplicas, len(l.nodes)) {
 		p.Replicas = append(p.Replicas, keyspace.Replica{Node: l.nodes[(firstNode+i)%len(l.nodes)].ID})
 	}
 	p.Leader = p.Replicas[0].Node

@@ -127,7 +127,7 @@ func TestAnyHistoryEndsHealthyAndStill(t *testing.T) {
 		var killed *Node
 		for range rapid.IntRange(1, 6).Draw(t, "turns") {
 			n := c.Node(keyspace.NodeID(rapid.IntRange(1, len(c.nodes)).Draw(t, "node")))
-			switch rapid.SampledFrom([]string{"load", "kill", "drain", "join", "controller"}).Draw(t, "what") {
+			switch rapid.SampledFrom([]string{"load", "kill", "drain", "join", "controller", "replicas"}).Draw(t, "what") {
 			case "load":
 				from := Key(rapid.Int64Range(0, int64(Keys)-1000).Draw(t, "from"))
 				c.Load = []Stream{{Rate: 400, Pick: Uniform(from, from+Key(rapid.IntRange(1, 1000).Draw(t, "keys"))), Writes: 0.3}}
@@ -142,6 +142,10 @@ func TestAnyHistoryEndsHealthyAndStill(t *testing.T) {
 				c.AddNode()
 			case "join":
 				c.AddNode()
+			case "replicas":
+				c.Replicas = placement.MinReplicas + placement.MaxReplicas - c.Replicas
+				c.AddNode()
+				c.AddNode()
 			case "controller":
 				c.replaceController()
 			}
@@ -155,7 +159,7 @@ func TestAnyHistoryEndsHealthyAndStill(t *testing.T) {
 		}
 		for _, p := range c.all() {
 			for _, r := range p.Replicas {
-				if n := c.Node(r.Node); len(p.Replicas) != 3 || r.Learner || n.down || n.Draining {
+				if n := c.Node(r.Node); len(p.Replicas) != c.Replicas || r.Learner || n.down || n.Draining {
 					t.Fatalf("partition %d has the replicas %+v", p.ID, p.Replicas)
 				}
 			}

@@ -61,7 +61,7 @@ func (c *Cluster) report() {
 
 func (c *Cluster) takeSnapshot() placement.Snapshot {
 	snapshot := placement.Snapshot{
-		Now: c.now(), SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
+		Now: c.now(), Replicas: c.Replicas, SpreadKeys: slices.Clone(c.spreadKeys), SpreadRanges: slices.Clone(c.spreadRanges), Funnelled: slices.Clone(c.funnelled),
 		Partitions: make([]placement.Partition, 0, len(c.partitions)+1), Tenancies: slices.Clone(c.tenancies), Stored: c.Stored,
 	}
 	usedBytes := make([]uint64, len(c.nodes)+1)

@@ -46,6 +46,7 @@ type Config struct {
 // Cluster is one simulation. Its exported fields may be changed between runs.
 type Cluster struct {
 	Policy    placement.Policy
+	Replicas  int
 	DeadAfter time.Duration
 	Load      []Stream
 	Named     []Named
@@ -84,6 +85,7 @@ func (e Event) String() string {
 func New(config Config) *Cluster {
 	c := &Cluster{
 		Policy:    placement.DefaultPolicy(),
+		Replicas:  placement.MinReplicas,
 		DeadAfter: 5 * time.Minute,
 		config:    config,
 		random:    rand.New(rand.NewPCG(config.Seed, 1)),

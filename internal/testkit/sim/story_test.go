@@ -134,7 +134,7 @@ func (s *story) wantHealthy() {
 				s.t.Fatalf("partition %d has the replica %+v", p.ID, r)
 			}
 		}
-		if len(p.Replicas) != 3 || len(zones) < min(3, len(s.config.Zones)) {
+		if len(p.Replicas) != s.Replicas || len(zones) < min(3, len(s.config.Zones)) {
 			s.t.Fatalf("partition %d has the replicas %v, in %d zones", p.ID, p.Replicas, len(zones))
 		}
 	}

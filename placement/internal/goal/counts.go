@@ -57,7 +57,7 @@ func isRecovering(c *model.Cluster, pool *model.Pool) bool {
 	})
 }
 
-// isHarmless reports whether a move for the counts would undo nothing that was done for load.
+// isHarmless reports whether a move for the counts or the bytes would undo nothing that was done for load.
 func isHarmless(c *model.Cluster, m model.Move) bool {
 	p, pool := m.Partition, m.To.Pool()
 	if !p.IsFree() || p.IsScattered() || c.IsPinned(p) || c.Since(p.ResizedAt()) < placement.SettleTime ||
@@ -88,16 +88,9 @@ func giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
 		if !isUneven(from.Replicas(), to.Replicas()) || !c.CanCopy(to) {
 			continue
 		}
-		// The cheapest replica to move is a small one that takes leadership along only if that helps.
-		cost := func(p *model.Partition) int64 {
-			if (p.Leader() == from) == isUneven(from.Leaders(), to.Leaders()) {
-				return p.SizeBytes
-			}
-			return 2*p.SizeBytes + 1
-		}
 		var best *model.Partition
 		for _, p := range from.Partitions() {
-			if m := model.ReplicaMove(p, from, to); (best == nil || cost(p) < cost(best)) && isHarmless(c, m) && m.IsAllowed() && plan.CanStart(m) {
+			if m := model.ReplicaMove(p, from, to); (best == nil || isBetterToGive(p, best, from, to)) && isHarmless(c, m) && m.IsAllowed() && plan.CanStart(m) {
 				best = p
 			}
 		}
@@ -107,6 +100,24 @@ func giveReplica(c *model.Cluster, plan *model.Plan, from *model.Node) {
 			return
 		}
 	}
+}
+
+// isBetterToGive reports whether one replica is a better choice than another to even two nodes' counts.
+// The best is the smallest that carries its share of any gap in their bytes, so that the moves close both
+// gaps together. It takes leadership along only if that helps.
+func isBetterToGive(a, b *model.Partition, from, to *model.Node) bool {
+	gap := byteGap(from, to)
+	share := gap / int64(from.Replicas()-to.Replicas())
+	cost := func(p *model.Partition) (misfit int, distance int64) {
+		distance = max(p.Bytes()-share, share-p.Bytes())
+		if (p.Leader() == from) != isUneven(from.Leaders(), to.Leaders()) {
+			distance = 2*distance + 1
+		}
+		return rank(gap > 0 && !narrows(gap, p.Bytes()), p.Bytes() < share), distance
+	}
+	misfitA, distanceA := cost(a)
+	misfitB, distanceB := cost(b)
+	return cmp.Or(cmp.Compare(misfitA, misfitB), cmp.Compare(distanceA, distanceB)) < 0
 }
 
 // giveLeader passes one leader from a node to another that has clearly fewer, and reports whether it did.

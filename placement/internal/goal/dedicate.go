@@ -68,7 +68,9 @@ func (d *dedication) adjust(c *model.Cluster, plan *model.Plan, t *model.Tenant)
 	var nodes []keyspace.NodeID
 	nodes, d.whyNone = chooseDedicatedNodes(c, t, earned)
 	switch has, own, shared := len(t.Nodes) > 0, t.Pool(), c.SharedPool(); {
-	case has && (own.Members() < len(t.Nodes) || shared.Members() < placement.ReplicationFactor):
+	case has && len(t.Nodes) < c.ReplicationFactor():
+		d.change(c, plan, t, nodes, reason.MoreReplicas)
+	case has && (own.Members() < len(t.Nodes) || shared.Members() < c.ReplicationFactor()):
 		d.change(c, plan, t, nodes, reason.NodeLeaving)
 	case has && (needsDisksOf(own, shared) || needsDisksOf(shared, own)):
 		d.whyNone = reason.DiskNearlyFull
@@ -123,7 +125,7 @@ func needsDisksOf(pool, other *model.Pool) bool {
 
 // chooseDedicatedNodes returns the nodes that a tenant should have, or why it should have none.
 func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]keyspace.NodeID, reason.Reason) {
-	const replicas = placement.ReplicationFactor
+	replicas := c.ReplicationFactor()
 	open := c.SharedPool().Usable()
 	if t.Pool() != c.SharedPool() {
 		open = slices.Concat(t.Pool().Usable(), open)
@@ -139,7 +141,7 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]
 	case len(open)-wanted < replicas:
 		return nil, reason.EarnedTooMany{Earned: earned, Nodes: len(open), Replicas: replicas}
 	}
-	own, rest := takeAcrossZones(nearestTo(t, open), wanted)
+	own, rest := takeAcrossZones(nearestTo(t, open), wanted, replicas)
 	var ownBytes, restBytes int64
 	for _, p := range c.Partitions() {
 		if p.Tenant() == t {
@@ -149,20 +151,20 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]
 		}
 	}
 	switch zones := min(countZones(open), replicas); {
-	case countZones(own) < zones || countZones(rest) < zones:
+	case !c.KeepsZoneSpread(zonesOf(own), zonesOf(rest)):
 		return nil, reason.TooFewZones{Zones: zones}
-	case !haveRoom(own, ownBytes) || !haveRoom(rest, restBytes):
+	case !haveRoom(own, int64(replicas)*ownBytes) || !haveRoom(rest, int64(replicas)*restBytes):
 		return nil, reason.DisksTooSmall
 	}
 	return sortedIDs(own), nil
 }
 
-// haveRoom reports whether some nodes could hold all replicas of so much data, in place of what they
+// haveRoom reports whether some nodes could hold so many bytes between them, in place of what they
 // hold now. As in Move.IsAllowed, a disk that is already tight may take a little more.
 func haveRoom(nodes []*model.Node, bytes int64) bool {
 	return !slices.ContainsFunc(nodes, func(n *model.Node) bool {
 		held := slicex.Sum(n.Partitions(), func(p *model.Partition) int64 { return p.SizeBytes })
-		more := placement.ReplicationFactor*bytes/int64(len(nodes)) - held
+		more := bytes/int64(len(nodes)) - held
 		return n.Fullness(more) >= max(model.TightDisk, min(n.Fullness(0)+0.01, model.FullDisk))
 	})
 }

@@ -51,6 +51,7 @@ func All() []Goal {
 		newBalanceLoad(),
 		mergeCooled{},
 		evenCounts{},
+		new(evenBytes),
 	}
 }
 

@@ -11,15 +11,18 @@ import (
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
-// repair gives every partition three voters, in different zones and on nodes that are staying,
-// and a leader that is fit to lead.
+// repair gives every partition as many voters as the setting replicas asks for, spread evenly over zones
+// and on nodes that are staying, and a leader that is fit to lead.
 type repair struct{ idle }
 
 // Act repairs the partitions that are short of a replica first, because they compete with the
 // others for the right to copy. Each repair function reports whether the partition needs a step
 // from it, whether or not that step could start.
 func (repair) Act(c *model.Cluster, plan *model.Plan) {
-	r := repairer{c: c, plan: plan, zones: countZones(c.Usable())}
+	r := repairer{c: c, plan: plan, wanted: c.ReplicationFactor(), zones: map[string]int{}}
+	for _, n := range c.Usable() {
+		r.zones[n.Zone]++
+	}
 	for _, needsRepair := range []func(*model.Partition) bool{r.repairCount, r.repairLeader, r.drain, r.spreadOverZones} {
 		for _, p := range c.Partitions() {
 			if p.IsFree() && needsRepair(p) {
@@ -33,8 +36,10 @@ func (repair) Act(c *model.Cluster, plan *model.Plan) {
 type repairer struct {
 	c    *model.Cluster
 	plan *model.Plan
-	// zones counts the zones of the usable nodes.
-	zones int
+	// wanted is how many voters each partition should have.
+	wanted int
+	// zones counts the usable nodes of each zone.
+	zones map[string]int
 }
 
 func (r repairer) repairCount(p *model.Partition) bool {
@@ -42,13 +47,14 @@ func (r repairer) repairCount(p *model.Partition) bool {
 	if !p.HasOnlyVoters() {
 		return r.resolveLearner(p)
 	}
-	if len(voters) > placement.ReplicationFactor {
+	if len(voters) > r.wanted {
 		return r.removeSurplus(p)
 	}
-	if i := slices.IndexFunc(voters, func(n *model.Node) bool { return n.Liveness == placement.Dead }); i >= 0 {
-		return r.replaceDead(p, voters[i])
+	if dead := slicex.Filter(voters, func(n *model.Node) bool { return n.Liveness == placement.Dead }); len(dead) > 0 {
+		// One that is being removed comes first, because it goes even if no node can take its replica.
+		return r.replaceDead(p, dead[max(slices.IndexFunc(dead, isBeingRemoved), 0)])
 	}
-	if len(voters) == placement.ReplicationFactor {
+	if len(voters) == r.wanted {
 		return false
 	}
 	to, waiting := r.findTarget(p, nil)
@@ -60,7 +66,7 @@ func (r repairer) repairCount(p *model.Partition) bool {
 
 func (r repairer) addReplica(p *model.Partition, to *model.Node, why reason.UnderReplicated) {
 	step := p.NewStep(placement.AddReplica)
-	step.To, why.Partition, why.Wanted = to.ID, p.ID, placement.ReplicationFactor
+	step.To, why.Partition, why.Wanted = to.ID, p.ID, r.wanted
 	r.plan.Start(p, step, why)
 }
 
@@ -88,7 +94,7 @@ func (r repairer) findTarget(p *model.Partition, from *model.Node) (best *model.
 		if p.IsOn(n) || !n.CanHold(p) {
 			continue
 		}
-		flaws := rank(p.HasZone(n.Zone, from), n.Pool() != p.Pool(), n.Fullness(p.SizeBytes) > model.TightDisk, c.IsAvoided(n), !n.MayLead(), !c.CanCopy(n))
+		flaws := rankAfter(p.InZone(n.Zone, from), n.Pool() != p.Pool(), n.Fullness(p.SizeBytes) > model.TightDisk, c.IsAvoided(n), !n.MayLead(), !c.CanCopy(n))
 		if best == nil || cmp.Or(cmp.Compare(flaws, bestFlaws), cmp.Compare(n.Replicas(), best.Replicas()), cmp.Compare(n.Work()[model.Spent], best.Work()[model.Spent])) < 0 {
 			best, bestFlaws = n, flaws
 		}
@@ -100,7 +106,10 @@ func (r repairer) findTarget(p *model.Partition, from *model.Node) (best *model.
 }
 
 // rank turns some flaws into a number in which each flaw outweighs all the later ones together.
-func rank(flaws ...bool) (rank int) {
+func rank(flaws ...bool) int { return rankAfter(0, flaws...) }
+
+// rankAfter is rank with a number in front, which outweighs all the flaws.
+func rankAfter(rank int, flaws ...bool) int {
 	for _, flaw := range flaws {
 		if rank *= 2; flaw {
 			rank++
@@ -113,7 +122,7 @@ func rank(flaws ...bool) (rank int) {
 func (r repairer) resolveLearner(p *model.Partition) bool {
 	learner := r.c.Node(p.Replicas[slices.IndexFunc(p.Replicas, func(r keyspace.Replica) bool { return r.Learner })].Node)
 	staying := len(p.Voters()) - slicex.Count(p.Voters(), (*model.Node).IsLeaving)
-	if staying < placement.ReplicationFactor && learner.IsUsable() && !r.c.IsAvoided(learner) {
+	if staying < r.wanted && learner.IsUsable() && !r.c.IsAvoided(learner) {
 		r.addReplica(p, learner, reason.UnderReplicated{Replicas: staying, To: reason.Node{ID: learner.ID}, HasLearner: true})
 	} else {
 		r.removeReplica(p, learner, reason.LeftoverLearner{Partition: p.ID, Node: learner.ID})
@@ -124,13 +133,12 @@ func (r repairer) resolveLearner(p *model.Partition) bool {
 func (r repairer) removeSurplus(p *model.Partition) bool {
 	// A replica that is behind goes before any that is not, so that those that stay are as able to
 	// form a majority as they were.
-	flaws := func(n *model.Node) int {
-		return rank(n.Liveness == placement.Dead, !p.IsCurrent(n), n.Draining, p.HasZone(n.Zone, n), n.Pool() != p.Pool(), n != p.Leader())
-	}
+	unfit := func(n *model.Node) int { return rank(n.Liveness == placement.Dead, !p.IsCurrent(n), n.Draining) }
+	misplaced := func(n *model.Node) int { return rankAfter(p.InZone(n.Zone, n), n.Pool() != p.Pool(), n != p.Leader()) }
 	surplus := slices.MaxFunc(p.Voters(), func(a, b *model.Node) int {
-		return cmp.Or(cmp.Compare(flaws(a), flaws(b)), cmp.Compare(a.Replicas(), b.Replicas()))
+		return cmp.Or(cmp.Compare(unfit(a), unfit(b)), cmp.Compare(misplaced(a), misplaced(b)), cmp.Compare(a.Replicas(), b.Replicas()))
 	})
-	why := reason.OverReplicated{Partition: p.ID, Replicas: len(p.Voters()), Wanted: placement.ReplicationFactor, From: withZone(surplus)}
+	why := reason.OverReplicated{Partition: p.ID, Replicas: len(p.Voters()), Wanted: r.wanted, From: withZone(surplus)}
 	if surplus != p.Leader() {
 		r.removeReplica(p, surplus, why)
 	} else if to := successor(p); to != nil {
@@ -140,12 +148,14 @@ func (r repairer) removeSurplus(p *model.Partition) bool {
 	return true
 }
 
+func isBeingRemoved(dead *model.Node) bool { return !dead.IsMember() || dead.Draining }
+
 func (r repairer) replaceDead(p *model.Partition, dead *model.Node) bool {
 	switch to, waiting := r.findTarget(p, dead); {
 	case to != nil:
 		r.plan.Start(p, model.ReplicaMove(p, dead, to).Step(), reason.DeadNode{Node: dead.ID, Partition: p.ID, Size: sizeOf(p), To: withZone(to)})
 	case waiting:
-	case !dead.IsMember() || dead.Draining:
+	case isBeingRemoved(dead):
 		r.removeReplica(p, dead, reason.RemovedNode{Node: dead.ID, Partition: p.ID, Remaining: len(p.Voters()) - 1})
 	default:
 		// The replica stays: its node may yet return, and the same live nodes make the majority either way.
@@ -208,24 +218,39 @@ func (r repairer) drain(p *model.Partition) bool {
 	return to != nil || waiting
 }
 
+// spreadOverZones moves a replica out of the zone that has the most, if another zone has at least two fewer.
+// So five replicas in three zones lie 2, 2 and 1, and a majority outlives any one zone.
 func (r repairer) spreadOverZones(p *model.Partition) bool {
-	if r.zones < 2 || r.c.IsPinned(p) {
+	if len(r.zones) < 2 || r.c.IsPinned(p) {
 		return false
 	}
 	var from *model.Node
+	var beside int // the other voters in its zone
 	for _, n := range p.Voters() {
-		if p.HasZone(n.Zone, n) && n != p.Leader() && (from == nil || n.Replicas() > from.Replicas()) {
-			from = n
+		if others := p.InZone(n.Zone, n); others > 0 && n != p.Leader() && (others > beside || others == beside && n.Replicas() > from.Replicas()) {
+			from, beside = n, others
 		}
 	}
-	if from == nil || countZones(p.Voters()) >= r.zones || !p.IsHealthy() {
+	if from == nil || !r.hasZoneBelow(p, beside) || !p.IsHealthy() {
 		return false
 	}
 	to, waiting := r.findTarget(p, from)
-	if to == nil || p.HasZone(to.Zone, nil) {
+	if to == nil || p.InZone(to.Zone, nil) >= beside {
 		return waiting
 	}
-	r.plan.Start(p, model.ReplicaMove(p, from, to).Step(),
-		reason.SharedZone{Partition: p.ID, Size: sizeOf(p), From: from.ID, To: to.ID, FromZone: reason.Zone(from.Zone), ToZone: reason.Zone(to.Zone)})
+	r.plan.Start(p, model.ReplicaMove(p, from, to).Step(), reason.SharedZone{
+		Partition: p.ID, Size: sizeOf(p), From: from.ID, To: to.ID,
+		FromZone: reason.Zone(from.Zone), ToZone: reason.Zone(to.Zone), InFromZone: beside + 1, InToZone: p.InZone(to.Zone, nil),
+	})
 	return true
+}
+
+// hasZoneBelow reports whether some zone has fewer than so many of a partition's voters, and a node for another.
+func (r repairer) hasZoneBelow(p *model.Partition, voters int) bool {
+	for zone, nodes := range r.zones {
+		if p.InZone(zone, nil) < min(voters, nodes) {
+			return true
+		}
+	}
+	return false
 }

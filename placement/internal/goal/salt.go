@@ -113,8 +113,8 @@ func (g *saltCounters) chooseStripes(c *model.Cluster, key hotspot.KeyLoad) (int
 	switch {
 	case c.Policy.IsOff(placement.Salt):
 		return 0, c.Policy.Setting(placement.Salt)
-	case len(pool.Usable()) <= placement.ReplicationFactor:
-		return 0, reason.TooFewNodesToSalt{Replicas: placement.ReplicationFactor}
+	case len(pool.Usable()) <= c.ReplicationFactor():
+		return 0, reason.TooFewNodesToSalt{Replicas: c.ReplicationFactor()}
 	case c.Since(c.Unsalted[key.Address]) < c.Policy.CoolDown:
 		return 0, reason.OperatorUnsalted{Left: coolDownLeft(c, c.Unsalted[key.Address])}
 	case c.Salt(key.Address) != nil:

@@ -6,7 +6,6 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
-	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
 )
 
@@ -73,14 +72,14 @@ func nearestTo(t *model.Tenant, nodes []*model.Node) []*model.Node {
 
 // takeAcrossZones takes the wanted number of nodes, preferring the first ones. It takes evenly from
 // the zones, and takes a zone's last node only if there is no other choice.
-func takeAcrossZones(nodes []*model.Node, wanted int) (taken, rest []*model.Node) {
+func takeAcrossZones(nodes []*model.Node, wanted, replicas int) (taken, rest []*model.Node) {
 	rest = slices.Clone(nodes)
 	had, left := map[string]int{}, map[string]int{}
 	for _, n := range nodes {
 		left[n.Zone]++
 	}
 	cost := func(n *model.Node) int {
-		if left[n.Zone] == 1 && len(left) <= placement.ReplicationFactor {
+		if left[n.Zone] == 1 && len(left) <= replicas {
 			return len(nodes)
 		}
 		return had[n.Zone]
@@ -100,6 +99,10 @@ func countZones(nodes []*model.Node) int {
 		zones[n.Zone] = true
 	}
 	return len(zones)
+}
+
+func zonesOf(nodes []*model.Node) []string {
+	return slicex.Map(nodes, func(n *model.Node) string { return n.Zone })
 }
 
 func sortedIDs(nodes []*model.Node) []keyspace.NodeID {

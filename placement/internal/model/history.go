@@ -136,7 +136,7 @@ func (h *History) recall(c *Cluster, p *placement.Partition) *partitionHistory {
 		if p.Range.End < past.lastRange.End {
 			past.peak = 0
 		}
-		past.lastRange, past.resizedAt, past.measured = p.Range, c.Now, false
+		past.lastRange, past.resizedAt, past.measured, past.size = p.Range, c.Now, false, lastSize{}
 		var foreseen piece
 		if foreseen, past.predicted = h.pieces[p.Range]; past.predicted {
 			past.share, past.placed, past.surprisedAt = foreseen.share, true, time.Time{}
@@ -145,6 +145,7 @@ func (h *History) recall(c *Cluster, p *placement.Partition) *partitionHistory {
 		}
 	}
 	past.seenAt = c.Now
+	past.size.watch(c.Now, p.SizeBytes)
 	past.recentMoves = max(0, past.recentMoves-c.elapsed.Seconds()/moveMemory.Seconds())
 	return past
 }

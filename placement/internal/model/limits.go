@@ -81,6 +81,20 @@ func (pl *Plan) CountSearch() { pl.searches++ }
 // CanStart reports whether the limits let a move start now.
 func (pl *Plan) CanStart(m Move) bool { return pl.obstacle(m.Partition, m.Step()) == "" }
 
+// CanStartBoth reports whether the limits let two moves of replicas start together.
+func (pl *Plan) CanStartBoth(a, b Move) bool {
+	c := pl.c
+	if !pl.CanStart(a) || !pl.CanStart(b) || c.Policy.MaxSteps > 0 && pl.steps+2 > c.Policy.MaxSteps {
+		return false
+	}
+	for _, n := range []*Node{a.Partition.leader, a.To} {
+		if (n == b.Partition.leader || n == b.To) && (n.copies+2 > c.Policy.MaxCopies || n.steps+2 > stepsPerNode) {
+			return false
+		}
+	}
+	return true
+}
+
 // obstacle says why a step cannot start now, or is empty if it can.
 func (pl *Plan) obstacle(p *Partition, step placement.Step) reason.Fixed {
 	switch c := pl.c; {

@@ -36,7 +36,7 @@ func (m Move) Work() Work {
 
 // IsAllowed reports whether a move that no repair calls for is safe. Leadership may go to a voter
 // that is fit and up to date. A replica of a healthy partition may go to a node of its pool that
-// has room, if that leaves the partition in as many zones.
+// has room, if that leaves the partition spread as evenly over zones.
 func (m Move) IsAllowed() bool {
 	p, from, to := m.Partition, m.From, m.To
 	if !m.Copies {
@@ -47,5 +47,5 @@ func (m Move) IsAllowed() bool {
 	}
 	// Nodes that share a disk are equally full, and a move between them is harmless.
 	roomy := to.Fullness(p.SizeBytes) < max(TightDisk, min(from.Fullness(0)+0.01, 1))
-	return roomy && to.CanHold(p) && (from.Zone == to.Zone || !p.HasZone(to.Zone, from) || p.HasZone(from.Zone, from)) && p.IsHealthy()
+	return roomy && to.CanHold(p) && p.InZone(to.Zone, from) <= p.InZone(from.Zone, from) && p.IsHealthy()
 }

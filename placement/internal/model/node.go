@@ -21,6 +21,7 @@ type Node struct {
 	pool              *Pool
 	partitions        []*Partition
 	leaders, replicas int
+	bytes             int64
 	work              Work
 	// steps counts the running and planned steps that involve the node, and copies those of them
 	// that copy a replica. They will add incomingBytes to its disk.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 )
@@ -38,6 +39,7 @@ type partitionHistory struct {
 	lastRange         keyspace.Range
 	resizedAt, seenAt time.Time
 	recentMoves       float64
+	size              lastSize
 	// guessedBytes stands in for the size of a predicted piece until its leader has counted it.
 	guessedBytes int64
 }
@@ -106,9 +108,9 @@ func (p *Partition) IsMisplaced() bool {
 	return !p.IsSystem() && slices.ContainsFunc(p.voters, func(n *Node) bool { return n.pool != p.pool })
 }
 
-// HasZone reports whether a voter that is not leaving, other than except, is in a zone.
-func (p *Partition) HasZone(zone string, except *Node) bool {
-	return slices.ContainsFunc(p.voters, func(n *Node) bool { return n != except && n.Zone == zone && !n.IsLeaving() })
+// InZone counts the voters in a zone that are not leaving, other than except.
+func (p *Partition) InZone(zone string, except *Node) int {
+	return slicex.Count(p.voters, func(n *Node) bool { return n != except && n.Zone == zone && !n.IsLeaving() })
 }
 
 // NewStep returns a step for the partition at its present epoch.
@@ -132,7 +134,7 @@ func (p *Partition) charge(sign int) {
 		return
 	}
 	for _, n := range p.voters {
-		n.replicas += sign
+		n.replicas, n.bytes = n.replicas+sign, n.bytes+int64(sign)*p.Bytes()
 		n.work = n.work.Plus(p.WorkOn(n).times(float64(sign)))
 	}
 	if p.leader != nil {
