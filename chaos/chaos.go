@@ -42,8 +42,11 @@ type Options struct {
 	Seed uint64
 	// Duration is how long traffic and faults last: from 5 seconds to 30 minutes.
 	Duration time.Duration
-	// Nodes is from 3 to 9. Replicas can move only if there are more than 3.
+	// Nodes is from 3 to 9. Replicas can move only if there are more nodes than replicas.
 	Nodes int
+	// Replicas is the cluster's setting replicas: 3, which is also what 0 means, or 5. A run with 5 needs
+	// as many nodes. It adds faults that take two nodes at once, and changes the setting to 3 and back.
+	Replicas int
 	// Faults are some of Faults(). None means all that fit into the run.
 	Faults []string
 	// Kvd is the path of the program to test. Empty means the one beside this program,
@@ -99,12 +102,16 @@ func prepare(ctx context.Context, options Options, seeds []uint64) (_ Options, p
 }
 
 func (o Options) spec() (plan.Spec, error) {
-	spec := plan.Spec{Duration: o.Duration, Nodes: o.Nodes, Only: slicex.Texts[plan.Name](o.Faults)}
+	spec := plan.Spec{Duration: o.Duration, Nodes: o.Nodes, Replicas: o.Replicas, Only: slicex.Texts[plan.Name](o.Faults)}
 	switch {
 	case !process.Supported:
 		return spec, errors.New("a chaos run needs a Unix system")
 	case o.Nodes < minNodes || o.Nodes > maxNodes:
 		return spec, fmt.Errorf("nodes is %d; it must be %d to %d", o.Nodes, minNodes, maxNodes)
+	case o.Replicas != 0 && o.Replicas != plan.FewReplicas && o.Replicas != plan.ManyReplicas:
+		return spec, fmt.Errorf("replicas is %d; it must be %d or %d", o.Replicas, plan.FewReplicas, plan.ManyReplicas)
+	case o.Nodes < o.Replicas:
+		return spec, fmt.Errorf("nodes is %d; %d replicas need at least as many", o.Nodes, o.Replicas)
 	case o.Duration < minDuration || o.Duration > maxDuration:
 		return spec, fmt.Errorf("duration is %s; it must be %s to %s", o.Duration, minDuration, maxDuration)
 	}
@@ -141,7 +148,7 @@ func execute(ctx context.Context, options Options, schedule plan.Plan) (*Result,
 	record, err := func() (*history.Record, error) {
 		defer machines.Close()
 		return run.Run(ctx, run.Config{
-			Seed: options.Seed, Plan: schedule, Duration: options.Duration, Grace: grace,
+			Seed: options.Seed, Plan: schedule, Replicas: options.Replicas, Duration: options.Duration, Grace: grace,
 			Machines: machines, Network: network, Progress: options.Progress,
 		})
 	}()

@@ -34,11 +34,14 @@ the runs that do not pass are kept.
 
 Faults:
 ` + wrapWords(chaos.Faults()),
-		Example: "  kvctl chaos run\n  kvctl chaos run --runs 20\n  kvctl chaos run --seed 7 --duration 5m --faults pause,partition",
+		Example: "  kvctl chaos run\n  kvctl chaos run --runs 20\n  kvctl chaos run --replicas 5\n  kvctl chaos run --seed 7 --duration 5m --faults pause,partition",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("seed") {
 				options.Seed = rand.Uint64N(1_000_000_000)
+			}
+			if !cmd.Flags().Changed("nodes") {
+				options.Nodes = max(options.Nodes, min(options.Replicas, 5)+1)
 			}
 			if cmd.Flags().Changed("runs") {
 				return runChaosSeries(cmd.Context(), a.out, options, runs)
@@ -51,7 +54,8 @@ Faults:
 	flags.Uint64Var(&options.Seed, "seed", 0, "the `number` that fixes the plan of faults (default: random)")
 	flags.IntVar(&runs, "runs", 0, "make this `number` of runs, each with another seed")
 	flags.DurationVar(&options.Duration, "duration", time.Minute, "how long traffic and faults last")
-	flags.IntVar(&options.Nodes, "nodes", 4, "the `number` of nodes to begin with, 3 to 9")
+	flags.IntVar(&options.Nodes, "nodes", 4, "the `number` of nodes to begin with, 3 to 9; with --replicas 5, the default is 6")
+	flags.IntVar(&options.Replicas, "replicas", 3, "the `number` of replicas of each partition, 3 or 5; 5 adds faults that take two nodes at once")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "`names` of the faults to use (default: all that fit)")
 	flags.StringVar(&options.Kvd, "kvd", "", "`path` of kvd (default: beside kvctl, on PATH, or built from this checkout)")
 	flags.StringVar(&options.Dir, "dir", "", "an empty `directory` to save the run in (default: a new temporary one)")

@@ -17,6 +17,8 @@ const (
 	KillAll        Name = "kill-all"
 	Terminate      Name = "terminate"
 	Pause          Name = "pause"
+	// KillTwo takes two of a partition's five voters.
+	KillTwo Name = "kill-two"
 
 	Partition        Name = "partition"
 	PartitionOneWay  Name = "partition-one-way"
@@ -40,10 +42,17 @@ const (
 	Wipe  Name = "wipe"
 	// Rollback puts back a copy of a node's disk that is at least as old as the fault's For.
 	Rollback Name = "rollback"
+	// WipeTwo takes the disks of two of a partition's five voters.
+	WipeTwo Name = "wipe-two"
+	// SetReplicas gives the setting replicas its other value for the fault's For.
+	SetReplicas Name = "set-replicas"
 
 	// DiskError needs a simulated disk, so no plan for real processes has it.
 	DiskError Name = "disk-error"
 )
+
+// FewReplicas and ManyReplicas are the two values of the setting replicas.
+const FewReplicas, ManyReplicas = 3, 5
 
 // BriefJump is how long a majority of the wall clocks can be ahead before the cluster's time
 // follows them.
@@ -52,12 +61,12 @@ const BriefJump = 2 * time.Second
 // Faults are drawn from these lists as from shuffled decks of cards, so none comes again until its
 // deck is used up. Pause is listed three times, because pauses are what finds stale reads.
 var (
-	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause}
+	processDeck = []Name{KillLeader, KillFollower, KillController, KillMajority, KillAll, Terminate, Pause, Pause, Pause, KillTwo}
 	networkDeck = []Name{Partition, PartitionOneWay, PartitionPartial, Delay, Reset, DropReplies, CutClient, ClockJump, ClockJumpMajority}
 	crashDeck   = []Name{CrashPoint, CrashPoint, CrashPoint, CrashPoint, KillCoordinator, KillMoveSource, KillMoveTarget}
 	// In this order the cluster never has fewer nodes than it began with. They share a track
-	// so that no two disks are lost at once.
-	membershipOrder = []Name{Join, Drain, Wipe, Rollback}
+	// so that no partition loses more disks at once than it can spare.
+	membershipOrder = []Name{Join, Drain, Wipe, WipeTwo, Rollback, SetReplicas}
 )
 
 // MovePoints are the controller's crash points that every move of a leading

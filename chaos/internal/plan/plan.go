@@ -15,15 +15,13 @@ const (
 	// that overlap. The last round ends with the run.
 	longestRound = 6 * time.Second
 	crashEvery   = 8 * time.Second
-	// Join, drain, wipe and rollback come once in a cycle, if the run is long enough to finish them.
+	// The changes of membership come once in a cycle, if the run is long enough to finish them.
 	membershipCycle = time.Minute
 	shortestCycle   = 20 * time.Second
 	// youngestCopy is the least age of the copy that a rollback puts back. A peer that crashes may
 	// forget the last second of what it knew about the node's disk, and could not detect a younger
 	// copy.
 	youngestCopy = 1500 * time.Millisecond
-	// Moving a replica needs a node beside the three that have one.
-	nodesForMoves = 4
 )
 
 // Fault is one planned fault.
@@ -41,11 +39,18 @@ type Fault struct {
 // another.
 type Plan [][]Fault
 
+// Has reports whether a fault is in the plan.
+func (p Plan) Has(name Name) bool {
+	return slices.ContainsFunc(slices.Concat(p...), func(f Fault) bool { return f.Name == name })
+}
+
 // Spec says what kind of plan to make.
 type Spec struct {
 	Seed     uint64
 	Duration time.Duration
 	Nodes    int
+	// Replicas is the setting replicas. 0 means FewReplicas.
+	Replicas int
 	// Only limits the plan to these faults, each of which must then fit into it.
 	Only []Name
 	// Points are the crash points that the nodes have.
@@ -63,23 +68,47 @@ func Make(spec Spec) (Plan, error) {
 		if !slices.Contains(Names(), name) {
 			return nil, fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Trim(fmt.Sprint(Names()), "[]"))
 		}
-		if !spec.roomFor(name) {
-			return nil, fmt.Errorf("fault %s needs at least %d nodes", name, nodesForMoves)
+		if lack := spec.lacks(name); lack != "" {
+			return nil, fmt.Errorf("fault %s needs %s", name, lack)
 		}
 	}
 	p := planner{Spec: spec, random: rand.New(rand.NewPCG(spec.Seed, 0))}
 	process, network := p.rounds()
 	plan := Plan{process, network, p.crashes(), p.membership()}
 	for _, name := range spec.Only {
-		if !slices.ContainsFunc(slices.Concat(plan...), func(f Fault) bool { return f.Name == name }) {
+		if !plan.Has(name) {
 			return nil, fmt.Errorf("a run of %s is too short to fit fault %s in; make it longer or name fewer faults", spec.Duration, name)
 		}
 	}
 	return plan, nil
 }
 
-func (w Spec) roomFor(name Name) bool {
-	return w.Nodes >= nodesForMoves || name != Drain && name != KillMoveSource && name != KillMoveTarget
+// nodesForMoves counts the nodes that have a partition's replicas, and one more for a replica to move to.
+func (w Spec) nodesForMoves() int { return max(w.Replicas, FewReplicas) + 1 }
+
+// lacks says what a fault needs that the cluster does not have, or is empty.
+func (w Spec) lacks(name Name) string {
+	switch {
+	case (name == Drain || name == KillMoveSource || name == KillMoveTarget) && w.Nodes < w.nodesForMoves():
+		return fmt.Sprintf("at least %d nodes", w.nodesForMoves())
+	case name == SetReplicas && w.Nodes < ManyReplicas:
+		return fmt.Sprintf("at least %d nodes", ManyReplicas)
+	case (name == KillTwo || name == WipeTwo) && w.Replicas != ManyReplicas:
+		return fmt.Sprintf("%d replicas", ManyReplicas)
+	}
+	return ""
+}
+
+// wants reports whether a fault belongs in the plan. Unless faults are named, a run with three replicas
+// stays at three, and one with five loses its disks in pairs.
+func (w Spec) wants(name Name) bool {
+	switch {
+	case len(w.Only) > 0:
+		return slices.Contains(w.Only, name)
+	case w.Replicas == ManyReplicas:
+		return name != Wipe
+	}
+	return name != SetReplicas
 }
 
 type planner struct {
@@ -89,7 +118,7 @@ type planner struct {
 
 func (p planner) wanted(deck []Name) []Name {
 	return slices.DeleteFunc(slices.Clone(deck), func(name Name) bool {
-		return !p.roomFor(name) || len(p.Only) > 0 && !slices.Contains(p.Only, name)
+		return p.lacks(name) != "" || !p.wants(name)
 	})
 }
 
@@ -134,7 +163,7 @@ func (p planner) rounds() (process, network []Fault) {
 
 func (p planner) crashes() []Fault {
 	points := slices.DeleteFunc(slices.Clone(p.Points), func(point string) bool {
-		return p.Nodes < nodesForMoves && CauseOf(point) == Move
+		return p.Nodes < p.nodesForMoves() && CauseOf(point) == Move
 	})
 	if len(points) == 0 {
 		return nil
@@ -170,14 +199,15 @@ func (p planner) membership() []Fault {
 		cycles = 1 // or the cluster would grow or shrink without end
 	}
 	var track []Fault
+	slots, free := time.Duration(max(len(order)+1, 5)), time.Duration(0)
 	for c := range cycles {
 		for i, name := range order {
-			at := time.Duration(c)*cycle + time.Duration(i)*cycle/5 + p.between(cycle/20, cycle/6)
-			fault := Fault{Name: name, At: at, Seed: p.random.Uint64()}
-			if name == Rollback {
+			at := time.Duration(c)*cycle + time.Duration(i)*cycle/slots + p.between(cycle/(4*slots), cycle*5/(6*slots))
+			fault := Fault{Name: name, At: max(at, free), Seed: p.random.Uint64()}
+			if name == Rollback || name == SetReplicas {
 				fault.For = p.between(youngestCopy, cycle/10)
 			}
-			track = append(track, fault)
+			track, free = append(track, fault), fault.At+fault.For
 		}
 	}
 	return track

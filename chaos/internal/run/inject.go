@@ -26,6 +26,7 @@ var injectors = map[plan.Name]func(*injection, context.Context) error{
 	plan.KillFollower:      aimedAt((*injection).follower, (*injection).killOne),
 	plan.KillController:    aimedAt((*injection).controller, (*injection).killOne),
 	plan.KillMajority:      (*injection).killMajority,
+	plan.KillTwo:           (*injection).killTwo,
 	plan.KillAll:           (*injection).killAll,
 	plan.Terminate:         aimedAt((*injection).anyRole, (*injection).terminate),
 	plan.Pause:             aimedAt((*injection).mostlyLeader, (*injection).pause),
@@ -46,6 +47,8 @@ var injectors = map[plan.Name]func(*injection, context.Context) error{
 	plan.Join:              (*injection).join,
 	plan.Drain:             aimedAt((*injection).anyRole, (*injection).drain),
 	plan.Wipe:              aimedAtDisk((*injection).wipe),
+	plan.WipeTwo:           (*injection).wipeTwo,
+	plan.SetReplicas:       (*injection).setReplicas,
 	plan.Rollback:          aimedAtDisk((*injection).rollBack),
 }
 

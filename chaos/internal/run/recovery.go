@@ -53,8 +53,11 @@ func (r *runner) awaitRecovery(ctx context.Context, stopTraffic func()) {
 		return
 	}
 	r.logf("waiting for repairs, then reading everything back and comparing the replicas")
-	// Remedies are turned off, so that replicas stay where they are while they are compared.
-	if after.Settled = wait(func(ctx context.Context) error { return r.set(ctx, "adaptive", "off") }); after.Settled.Obstacle == "" {
+	// Remedies are turned off, so that replicas stay where they are while they are compared. A
+	// change of the setting replicas may have been cut short.
+	if after.Settled = wait(func(ctx context.Context) error {
+		return errors.Join(r.set(ctx, "adaptive", "off"), r.resetReplicas(ctx))
+	}); after.Settled.Obstacle == "" {
 		after.Settled = wait(r.settled)
 	}
 
@@ -128,7 +131,7 @@ func (r *runner) atRest(ctx context.Context) error {
 		}
 	}
 	for _, p := range v.partitions {
-		if len(p.GetLearners()) > 0 || len(p.GetReplicas()) != 3 {
+		if len(p.GetLearners()) > 0 || len(p.GetReplicas()) != r.replicas() {
 			obstacles = append(obstacles, fmt.Sprintf("partition %d has voters %v and learners %v", p.GetId(), p.GetReplicas(), p.GetLearners()))
 		}
 		for _, salt := range p.GetSalts() {

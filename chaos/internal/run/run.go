@@ -44,6 +44,8 @@ var smallThresholds = map[string]string{
 type Config struct {
 	Seed uint64
 	Plan plan.Plan
+	// Replicas is the setting replicas. 0 means its default.
+	Replicas int
 	// Traffic lasts for Duration, and up to Grace longer while faults are overdue.
 	Duration, Grace time.Duration
 	// Slowdown divides the pace of the traffic. 0 means 1.
@@ -119,6 +121,7 @@ func (r *runner) formCluster(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(smallThresholds)) {
 		err = cmp.Or(err, r.set(ctx, name, smallThresholds[name]))
 	}
+	err = cmp.Or(err, r.resetReplicas(ctx))
 	err = cmp.Or(err, retry(ctx, func() error { return r.prepareTenants(ctx) }))
 	err = cmp.Or(err, retry(ctx, func() error { return r.atRest(ctx) }))
 	var active version.Protocol

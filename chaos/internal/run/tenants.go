@@ -49,7 +49,7 @@ func (r *runner) keepLimiting(ctx context.Context) {
 // keepIsolating isolates one tenant after another and has it rejoin, on nodes of its
 // own if there are enough.
 func (r *runner) keepIsolating(ctx context.Context) {
-	const ownNodes = 3
+	ownNodes := r.mostReplicas()
 	random := rand.New(rand.NewPCG(r.Seed, 6))
 	for syncx.Sleep(ctx, 2*time.Second); ctx.Err() == nil; syncx.Sleep(ctx, 4*time.Second) {
 		request := &pb.IsolateTenantRequest{Tenant: r.traffic.AnyTenant()}
