@@ -16,11 +16,9 @@ import (
 	"strings"
 
 	"github.com/bufbuild/protocompile"
-	_ "google.golang.org/genproto/googleapis/rpc/status" // imported by kv.proto
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/pluginpb"
 )
 
@@ -56,12 +54,9 @@ func compile(dir string) (*pluginpb.CodeGeneratorRequest, error) {
 	peer, _ := fs.Glob(os.DirFS(dir), "heatsink/peer/v1/*.proto")
 	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: slices.Concat(public, peer)}
 
-	linkedIn := protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
-		file, err := protoregistry.GlobalFiles.FindFileByPath(path)
-		return protocompile.SearchResult{Desc: file}, err
-	})
+	// As with protoc, only the well-known types may come from outside the directory.
 	compiler := protocompile.Compiler{
-		Resolver:       protocompile.CompositeResolver{&protocompile.SourceResolver{ImportPaths: []string{dir}}, linkedIn},
+		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: []string{dir}}),
 		SourceInfoMode: protocompile.SourceInfoStandard,
 	}
 	files, err := compiler.Compile(context.Background(), request.FileToGenerate...)

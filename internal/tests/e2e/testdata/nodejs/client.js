@@ -8,16 +8,14 @@
 
 const assert = require('node:assert/strict');
 const fs = require('node:fs');
-const path = require('node:path');
 const { promisify } = require('node:util');
 const grpc = require('@grpc/grpc-js');
 const loader = require('@grpc/proto-loader');
-const { getProtoPath } = require('google-proto-files');
 
 const [protoDir, endpoint] = process.argv.slice(2);
 const { KV, Admin } = grpc.loadPackageDefinition(
   loader.loadSync(['heatsink/v1/kv.proto', 'heatsink/v1/admin.proto'], {
-    includeDirs: [protoDir, path.dirname(getProtoPath())], // the second has google/rpc/status.proto
+    includeDirs: [protoDir],
     longs: String,
     defaults: true,
     oneofs: true,

@@ -8,13 +8,11 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const path = require('node:path');
 const readline = require('node:readline');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { promisify } = require('node:util');
 const grpc = require('@grpc/grpc-js');
 const loader = require('@grpc/proto-loader');
-const { getProtoPath } = require('google-proto-files');
 
 const STOCK = 500;
 const WAVE = 200;
@@ -22,7 +20,7 @@ const AT_ONCE = 32;
 
 const [protoDir, ...endpoints] = process.argv.slice(2);
 const { KV } = grpc.loadPackageDefinition(
-  loader.loadSync('heatsink/v1/kv.proto', { includeDirs: [protoDir, path.dirname(getProtoPath())], longs: String, defaults: true, oneofs: true }),
+  loader.loadSync('heatsink/v1/kv.proto', { includeDirs: [protoDir], longs: String, defaults: true, oneofs: true }),
 ).heatsink.v1;
 const nodes = endpoints.map((endpoint) => new KV(endpoint, grpc.credentials.createInsecure(), { 'grpc.max_reconnect_backoff_ms': 200 }));
 

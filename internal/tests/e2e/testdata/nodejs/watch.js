@@ -6,15 +6,13 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const grpc = require('@grpc/grpc-js');
 const loader = require('@grpc/proto-loader');
-const { getProtoPath } = require('google-proto-files');
 
 const [protoDir, prefix, ...endpoints] = process.argv.slice(2);
 const { KV } = grpc.loadPackageDefinition(
-  loader.loadSync('heatsink/v1/kv.proto', { includeDirs: [protoDir, path.dirname(getProtoPath())], longs: String, defaults: true }),
+  loader.loadSync('heatsink/v1/kv.proto', { includeDirs: [protoDir], longs: String, defaults: true }),
 ).heatsink.v1;
 
 async function main() {
