@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // A scan's first page is short, in case the caller stops early. Later ones grow.
@@ -40,27 +41,29 @@ func Reverse() ScanOption { return ScanOption{func(o *scanOptions) { o.reverse =
 // KeysOnly leaves the values out.
 func KeysOnly() ScanOption { return ScanOption{func(o *scanOptions) { o.keysOnly = true }} }
 
-// Limit ends the scan after n items; 0 means no limit.
+// Limit ends the scan after n items; 0 means no limit. For [Tenant.ScanPage] it is the size of the page.
 func Limit(n int) ScanOption { return ScanOption{func(o *scanOptions) { o.limit = n }} }
 
 // Scan yields keys in order, each once, and among them every key that exists throughout the
-// scan. It is not a snapshot. An error is the last thing that it yields.
+// scan. It is not a snapshot. An error is the last thing that it yields. To go on in a later request or in
+// another process, use [Tenant.ScanPage].
 func (t Tenant) Scan(ctx context.Context, options ...ScanOption) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		scan, left, err := t.scanOf(options)
+		scan, limit, err := t.scanOf(options)
 		if err != nil {
 			yield(Item{}, invalid(err))
 			return
 		}
+		left := cmp.Or(limit, math.MaxInt)
 		for pageItems := firstPageItems; scan != nil && left > 0; pageItems = min(4*pageItems, operation.MaxScanItems) {
 			scan.Limit = min(pageItems, left)
-			page, rest, err := t.router.Scan(ctx, *scan)
-			if refused := new(route.Error); errors.As(err, &refused) {
-				yield(Item{}, errorOf(ctx, refused.Result))
+			page, rest, err := t.readPage(ctx, *scan)
+			if err != nil {
+				yield(Item{}, err)
 				return
 			}
-			for _, e := range page {
-				if !yield(Item{Key: string(e.Key), Value: bytes.Clone(e.Value), Version: Version(e.Version), ExpireTime: timeOf(e.ExpireTime)}, nil) {
+			for _, entry := range page {
+				if !yield(scannedItem(entry), nil) {
 					return
 				}
 			}
@@ -69,6 +72,19 @@ func (t Tenant) Scan(ctx context.Context, options ...ScanOption) iter.Seq2[Item,
 	}
 }
 
+func (t Tenant) readPage(ctx context.Context, scan route.Scan) (page []*pb.Entry, rest *route.Scan, err error) {
+	page, rest, err = t.router.Scan(ctx, scan)
+	if refused, ok := errors.AsType[*route.Error](err); ok {
+		err = errorOf(ctx, refused.Result)
+	}
+	return page, rest, err
+}
+
+func scannedItem(e *pb.Entry) Item {
+	return Item{Key: string(e.Key), Value: bytes.Clone(e.Value), Version: Version(e.Version), ExpireTime: timeOf(e.ExpireTime)}
+}
+
+// scanOf also returns the [Limit], which is 0 if there is none.
 func (t Tenant) scanOf(options []ScanOption) (scan *route.Scan, limit int, err error) {
 	var o scanOptions
 	for _, option := range options {
@@ -81,5 +97,5 @@ func (t Tenant) scanOf(options []ScanOption) (scan *route.Scan, limit int, err e
 	}
 	whole, err := route.NewScan(t.name, []byte(o.prefix), []byte(o.start), []byte(o.end))
 	whole.Reverse, whole.KeysOnly = o.reverse, o.keysOnly
-	return &whole, cmp.Or(o.limit, math.MaxInt), err
+	return &whole, o.limit, err
 }

@@ -304,11 +304,14 @@ func (m *model) pieceSize(first bool) int {
 	return pickOne(m.random, []int{1, 2, 7, 40, 150})
 }
 
-// pages reads each page through any node.
+// pages reads each page through any node or the Go client, which take each other's tokens.
 func (m *model) pages(b bounds) func() ([]pair, bool) {
 	request := &pb.ScanRequest{Tenant: modelTenant, Start: []byte(b.start), End: []byte(b.end), Reverse: b.reverse}
 	return func() (page []pair, more bool) {
 		request.Limit = int32(m.pieceSize(request.GetPageToken() == ""))
+		if m.random.IntN(2) == 0 {
+			return m.clientPage(b, request)
+		}
 		reply, err := pb.NewKVClient(m.Conn(m.random.IntN(m.Size()))).Scan(m.t.Context(), request)
 		if err != nil || len(reply.GetItems()) > int(request.GetLimit()) {
 			m.t.Fatalf("%v gives %d items, %v", request, len(reply.GetItems()), err)
@@ -319,6 +322,20 @@ func (m *model) pages(b bounds) func() ([]pair, bool) {
 		request.PageToken = reply.GetNextPageToken()
 		return page, request.GetPageToken() != ""
 	}
+}
+
+// clientPage reads a request's page with the Go client, and moves the request on.
+func (m *model) clientPage(b bounds, request *pb.ScanRequest) (pairs []pair, more bool) {
+	limit := int(request.GetLimit())
+	page, err := m.fresh.ScanPage(m.t.Context(), client.PageToken(request.GetPageToken()), append(b.options(), client.Limit(limit))...)
+	if err != nil || len(page.Items) > limit || page.Next != "" && len(page.Items) < limit {
+		m.t.Fatalf("%v gives the Go client %d items, %v", request, len(page.Items), err)
+	}
+	for _, item := range page.Items {
+		pairs = append(pairs, pair{item.Key, string(item.Value)})
+	}
+	request.PageToken = string(page.Next)
+	return pairs, page.Next != ""
 }
 
 func (m *model) items(b bounds) func() ([]pair, bool) {

@@ -14,7 +14,7 @@ func FuzzPageToken(f *testing.F) {
 	for _, reverse := range []bool{false, true} {
 		whole, _ := scanOf(&pb.ScanRequest{Start: []byte("a"), End: []byte("z"), Reverse: reverse})
 		for _, key := range []string{"a", "m\x00", "z", "zz"} {
-			f.Add([]byte("a"), []byte("z"), reverse, []byte(key), pageToken(whole, whole.Resume([]byte(key))))
+			f.Add([]byte("a"), []byte("z"), reverse, []byte(key), whole.Token(whole.Resume([]byte(key))))
 		}
 		f.Add([]byte{}, []byte{}, reverse, []byte{0}, "not a token")
 	}
@@ -26,11 +26,11 @@ func FuzzPageToken(f *testing.F) {
 		inside := func(key []byte) bool {
 			return bytes.Compare(key, start) >= 0 && (len(end) == 0 || len(key) > 0 && bytes.Compare(key, end) <= 0)
 		}
-		if rest, err := resume(whole, token); err == nil && (rest.Tenant != whole.Tenant || !reverse && !inside(rest.Start) || reverse && !inside(rest.End)) {
+		if rest, err := whole.AtToken(token); err == nil && token != "" && (rest.Tenant != whole.Tenant || !reverse && !inside(rest.Start) || reverse && !inside(rest.End)) {
 			t.Fatalf("token %q takes %+v to %+v", token, whole, rest)
 		}
 		want := whole.Resume(key)
-		rest, err := resume(whole, pageToken(whole, want))
+		rest, err := whole.AtToken(whole.Token(want))
 		if good := len(key) > 0 && len(key) <= operation.MaxKeyBytes+1 && inside(key); good != (err == nil) {
 			t.Fatalf("the token for %q in %+v gives %v", key, whole, err)
 		}
