@@ -13,8 +13,11 @@ func appendCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "append PREFIX [VALUE]", Short: "Write a value under a new key that sorts by time", Args: arguments(1, 2),
 		Long: `Write a value under PREFIX plus a UUIDv7, and print that key. With a reverse scan,
-that is a feed. Without VALUE, it is read from standard input, byte for byte.`,
-		Example: "  kvctl append feed/7/ hello\n  kvctl scan --prefix feed/7/ --reverse --limit 20",
+that is a feed. Without VALUE, it is read from standard input, byte for byte.
+
+Keys are not committed in their order, so follow a feed with watch. A scan that
+goes on from the last key that it saw misses entries.`,
+		Example: "  kvctl append feed/7/ hello\n  kvctl scan --prefix feed/7/ --reverse --limit 20\n  kvctl watch --prefix feed/7/",
 	}
 	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
