@@ -48,7 +48,11 @@ func applyOptions[O option](op *peerpb.Op, options []O) error {
 		if any(o) == nil {
 			continue
 		}
+		expireTime := op.ExpireTime
 		if err := o.apply(op); err != nil {
+			return err
+		}
+		if err := checkOneExpiry(expireTime, op.ExpireTime); err != nil {
 			return err
 		}
 	}
@@ -85,7 +89,8 @@ func itemOf(key string, result *pb.Result) (Item, error) {
 	return item, nil
 }
 
-// Put writes a key and returns its new version. Without [TTL] it clears any expiry.
+// Put writes a key and returns its new version. It clears any expiry, unless it is given one of [TTL],
+// [ExpireAt] and [KeepTTL].
 func (t Tenant) Put(ctx context.Context, key string, value []byte, options ...PutOption) (Version, error) {
 	// The value is copied because the write may still be queued when a cancelled call returns.
 	result, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)
@@ -94,6 +99,9 @@ func (t Tenant) Put(ctx context.Context, key string, value []byte, options ...Pu
 
 // Append puts a value under the prefix plus a new UUIDv7, and returns that key, also with
 // [ErrUnknownOutcome]. Keys sort by the time of their making, so with a reverse scan the prefix is a feed.
+//
+// That is not the order of commit: an entry can appear behind one that a reader has already seen. So a reader
+// that scans on from its last key misses entries. Follow a feed with [Tenant.Watch], as the example does.
 func (t Tenant) Append(ctx context.Context, prefix string, value []byte, options ...AppendOption) (string, error) {
 	key := prefix + uuid.Must(uuid.NewV7()).String() // crypto/rand never fails
 	_, err := do(ctx, t, key, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Value: bytes.Clone(value)}, options)

@@ -52,6 +52,8 @@ func (u *Update) Read(ctx context.Context, key string) (Item, error) {
 // what the function read was all true at one moment. Otherwise it returns the results of the calls that
 // the function added. Reads and calls count together towards a transaction's limits.
 //
+// A put clears its key's expiry here as anywhere, so give it [KeepTTL] to edit a key that expires.
+//
 // Many updates of one key take turns, and most runs are wasted. A hot counter is better served by
 // [Txn.Increment], which never conflicts.
 func (t Tenant) Update(ctx context.Context, run func(*Update) error) ([]Result, error) {

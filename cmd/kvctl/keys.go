@@ -101,17 +101,27 @@ func printItem(out *output, item client.Item) error {
 func putCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "put KEY [VALUE]", Short: "Write a key", Args: arguments(1, 2),
-		Long:    "Write a key. Without VALUE, it is read from standard input, byte for byte.",
-		Example: "  kvctl put greeting hello\n  kvctl put session/42 --ttl 30m < session.json\n  kvctl put lock/report mine --if-version 0\n  kvctl put -- balance -5",
+		Long: `Write a key. Without VALUE, it is read from standard input, byte for byte. A put
+clears any expiry, unless it has one of --ttl, --expire-at and --keep-ttl.`,
+		Example: `  kvctl put greeting hello
+  kvctl put session/42 --ttl 30m < session.json
+  kvctl put cart/7 'lamp, rug' --if-version 12 --keep-ttl
+  kvctl put offer/lamp 20% --expire-at 2030-01-01T00:00:00Z
+  kvctl put lock/report mine --if-version 0
+  kvctl put -- balance -5`,
 	}
-	options, requestID := putFlags(cmd), requestIDFlag(cmd)
+	readFlags, requestID := putFlags(cmd), requestIDFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options, err := readFlags()
+		if err != nil {
+			return err
+		}
 		value, err := a.valueOf(cmd.Context(), args[1:])
 		if err != nil {
 			return err
 		}
 		return a.conn.withTenant(cmd, changes, func(ctx context.Context, t client.Tenant) error {
-			written, err := t.Put(ctx, args[0], value, append(options(), client.RequestID(*requestID))...)
+			written, err := t.Put(ctx, args[0], value, append(options, client.RequestID(*requestID))...)
 			if err != nil {
 				return err
 			}
@@ -122,11 +132,28 @@ func putCommand(a *app) *cobra.Command {
 }
 
 // putFlags declares the flags that a put also has in a transaction. Its result reads them once they are parsed.
-func putFlags(cmd *cobra.Command) func() []client.PutOption {
-	ttl := cmd.Flags().Duration("ttl", 0, "expire the key after this long; without it, any expiry is cleared")
-	version := cmd.Flags().Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
-	return func() []client.PutOption {
-		return given(cmd, map[string]client.PutOption{"ttl": client.TTL(*ttl), "if-version": client.IfVersion(client.Version(*version))})
+func putFlags(cmd *cobra.Command) func() ([]client.PutOption, error) {
+	flags := cmd.Flags()
+	ttl := flags.Duration("ttl", 0, "expire the key after this long")
+	expireAt := flags.String("expire-at", "", "expire the key at this `time`, such as 2030-01-01T00:00:00Z; one in the past leaves it absent")
+	keep := flags.Bool("keep-ttl", false, "leave the key's expiry as it is")
+	version := flags.Uint64("if-version", 0, "write only if the key is at this `version`; 0 means absent")
+	return func() ([]client.PutOption, error) {
+		expiries := given(cmd, map[string]client.PutOption{"ttl": client.TTL(*ttl)})
+		if *keep {
+			expiries = append(expiries, client.KeepTTL())
+		}
+		if flags.Changed("expire-at") {
+			moment, err := input.Time(*expireAt)
+			if err != nil {
+				return nil, usagef("--expire-at: %w", err)
+			}
+			expiries = append(expiries, client.ExpireAt(moment))
+		}
+		if len(expiries) > 1 {
+			return nil, usagef("give only one of --ttl, --expire-at and --keep-ttl")
+		}
+		return append(given(cmd, map[string]client.PutOption{"if-version": client.IfVersion(client.Version(*version))}), expiries...), nil
 	}
 }
 

@@ -25,7 +25,7 @@ func txnCommand(a *app) *cobra.Command {
 effect at one moment, or none does. Each line is one call:
 
   get KEY
-  put KEY VALUE [--ttl D] [--if-version V]
+  put KEY VALUE [--ttl D | --expire-at TIME | --keep-ttl] [--if-version V]
   del KEY [--if-version V]
   expire KEY [DURATION]
   incr KEY [--by N] [--min N] [--max N] [--ttl D]

@@ -129,9 +129,13 @@ func getCall(*cobra.Command) callMaker {
 }
 
 func putCall(cmd *cobra.Command) callMaker {
-	options := putFlags(cmd)
+	readFlags := putFlags(cmd)
 	return func(key string, rest []string) (txnCall, error) {
-		return txnCall{func(x *client.Txn) { x.Put(key, []byte(rest[0]), options()...) }, func(r client.Result) (any, string) {
+		options, err := readFlags()
+		if err != nil {
+			return txnCall{}, err
+		}
+		return txnCall{func(x *client.Txn) { x.Put(key, []byte(rest[0]), options...) }, func(r client.Result) (any, string) {
 			return versionJSON{jsonKey(key), r.Version}, fmt.Sprint("written at version ", r.Version)
 		}}, nil
 	}

@@ -51,6 +51,15 @@ func TestTxnAppliesAllCallsOrNone(t *testing.T) {
 		t.Errorf("got %v", results)
 	}
 
+	s.ok("put cart lamp --expire-at 2100-01-01T02:00:00+02:00")
+	s.ok("put cart rug --keep-ttl")
+	s.fails("put cart lost --keep-ttl --ttl 1h", exitUsage, "only one of --ttl, --expire-at and --keep-ttl")
+	s.fails("put cart lost --expire-at 2100-01-01", exitUsage, "--expire-at: it needs a date, a time and a zone")
+	timed := s.reading("put cart vase --keep-ttl\nget cart\nput offer v --expire-at '2100-01-01 00:00 UTC'\nget offer")
+	if results := decode[struct{ Results []object }](timed, "txn").Results; results[1]["expire_time"] != "2100-01-01T00:00:00Z" || results[3]["expire_time"] != "2100-01-01T00:00:00Z" {
+		t.Errorf("puts with an expiry gave %v", results)
+	}
+
 	const script = "put café \"a b\" \t\n\nget café # again\n"
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(script)
 	path := filepath.Join(t.TempDir(), "calls.txt")
@@ -65,16 +74,17 @@ func TestTxnAppliesAllCallsOrNone(t *testing.T) {
 func TestTxnNamesAMistakenLineBeforeAnyCall(t *testing.T) {
 	s := noCluster(t)
 	for line, mention := range map[string]string{
-		"scan":                     `"scan" is not get`,
-		"put k":                    "wrong number",
-		"put k two words":          "wrong number",
-		"put k it's":               "a quote is not closed",
-		"put k -5":                 "unknown shorthand flag: '5' in -5; put --",
-		"put k v --request-id 1":   "--request-id is for the whole",
-		"get k --max-staleness 1s": "--max-staleness is not allowed",
-		"incr k --by 1,5":          `invalid argument "1,5"`,
-		"expire k soon":            `"soon" is not a duration`,
-		"check k":                  "check needs --if-version",
+		"scan":                        `"scan" is not get`,
+		"put k":                       "wrong number",
+		"put k v --ttl 1h --keep-ttl": "give only one of",
+		"put k two words":             "wrong number",
+		"put k it's":                  "a quote is not closed",
+		"put k -5":                    "unknown shorthand flag: '5' in -5; put --",
+		"put k v --request-id 1":      "--request-id is for the whole",
+		"get k --max-staleness 1s":    "--max-staleness is not allowed",
+		"incr k --by 1,5":             `invalid argument "1,5"`,
+		"expire k soon":               `"soon" is not a duration`,
+		"check k":                     "check needs --if-version",
 	} {
 		s.reading("get k\r\n\r\n"+line).fails("txn", exitUsage, "standard input: line 3: "+mention)
 	}

@@ -55,14 +55,6 @@ func notInTenantName(c rune) bool {
 	return !letter && !digit && c != '.' && c != '_' && c != '-'
 }
 
-// CheckTTL refuses a ttl that was given but is out of bounds.
-func CheckTTL(ttl time.Duration) error {
-	if ttl <= 0 || ttl > MaxTTL {
-		return fmt.Errorf("ttl is %s; it must be above zero and at most 100 years", ttl)
-	}
-	return nil
-}
-
 // CheckValueSize refuses a value that is too long.
 func CheckValueSize(bytes uint64) error {
 	if bytes > MaxValueBytes {
@@ -114,12 +106,8 @@ func checkKeyed(op *peerpb.Op) error {
 		return fmt.Errorf("max_staleness is %s; it must be zero or more", time.Duration(op.GetMaxStaleness()))
 	case op.Min != nil && op.Max != nil && *op.Min > *op.Max:
 		return fmt.Errorf("min is %d; it must not be above max, which is %d", *op.Min, *op.Max)
-	case op.ExpireTime < 0 || op.ExpireTime > 0 && (op.Kind != pb.Kind_KIND_PUT || op.Ttl != 0):
-		return errors.New("expire_time is for a put without a ttl, and must be after 1970")
-	case op.Ttl != 0:
-		return CheckTTL(time.Duration(op.Ttl))
 	}
-	return nil
+	return checkExpiry(op)
 }
 
 // MaxVersionFloor keeps a client from using up the versions of a partition, which it shares

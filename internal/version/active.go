@@ -32,7 +32,7 @@ const (
 	TokenLifetimes Protocol = 2
 	// ProtectedTenants adds the protection of a tenant from calls that erase it.
 	ProtectedTenants Protocol = 2
-	// PutExpiry lets a put keep the key's expiry, or give an absolute one.
+	// PutExpiry lets a put keep the key's expiry.
 	PutExpiry Protocol = 2
 )
 

@@ -59,6 +59,7 @@ var (
 	scan     = request{Kind: history.Scan, Key: "a", EndKey: "x"}
 	backward = request{Kind: history.Scan, Key: "a", EndKey: "x", Reverse: true}
 	brief    = request{Kind: history.Put, TTL: 3 * time.Second}
+	keeping  = request{Kind: history.Put, KeepTTL: true}
 	ok       = reply{}
 	absent   = reply{}
 	unknown  = reply{Outcome: history.Unknown}
@@ -140,6 +141,10 @@ func TestHistories(t *testing.T) {
 			{"a version repeats after a delete", noOrder, calls{at(0, 1, put("a"), version(1)), at(2, 3, del, reply{Found: true}), at(4, 5, put("b"), version(1))}},
 			{"a bound is passed", noOrder, calls{at(0, 1, request{Kind: history.Increment, Delta: 2, Max: new(int64(1))}, number(2))}},
 			{"a ttl is lost", noOrder, calls{at(0, 1, brief, version(1)), at(2, 3, get, found("", 1))}},
+			{"a ttl is kept", "", calls{at(0, 1, brief, version(1)), at(2, 3, keeping, version(2)), at(4, 5, get, reply{Found: true, Version: 2, Expires: true})}},
+			{"a ttl is not kept", noOrder, calls{at(0, 1, brief, version(1)), at(2, 3, keeping, version(2)), at(4, 5, get, found("", 2))}},
+			{"a ttl is kept that never was", noOrder, calls{at(2, 3, keeping, version(2)), at(4, 5, get, reply{Found: true, Version: 2, Expires: true})}},
+			{"an expire time is lost", noOrder, calls{at(0, 1, request{Kind: history.Put, ExpireTime: time.Unix(1, 0)}, version(1)), at(2, 3, get, found("", 1))}},
 			{"a valid call is invalid", "refused as invalid", calls{at(0, 1, put("a"), refused(history.Invalid))}},
 		},
 		history.Hot: {

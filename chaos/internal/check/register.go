@@ -99,7 +99,8 @@ func (r register) refusal(request history.Request) history.Reason {
 func (r register) apply(request history.Request) register {
 	switch request.Kind {
 	case history.Put:
-		return register{exists: true, value: request.Value, expires: request.TTL != 0, version: r.version, newer: true}
+		expires := request.TTL != 0 || !request.ExpireTime.IsZero() || request.KeepTTL && r.expires
+		return register{exists: true, value: request.Value, expires: expires, version: r.version, newer: true}
 	case history.Delete:
 		return register{version: r.version}
 	case history.Expire:

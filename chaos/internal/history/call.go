@@ -115,6 +115,9 @@ type Request struct {
 	RequestID    string        `json:"request_id,omitempty"`
 	EndKey       string        `json:"end_key,omitempty"`
 	Reverse      bool          `json:"reverse,omitempty"`
+	// A Put has at most one of TTL, ExpireTime and KeepTTL.
+	ExpireTime time.Time `json:"expire_time,omitzero"`
+	KeepTTL    bool      `json:"keep_ttl,omitempty"`
 	// Strict sends a max_staleness of zero, which is otherwise left unset.
 	Strict bool `json:"strict,omitempty"`
 	// ByScan makes a Get with a scan of the range that holds just its key. The reply
@@ -235,6 +238,8 @@ func (r Request) String() string {
 		add(true, "max %d", *r.Max)
 	}
 	add(r.TTL != 0, "ttl %s", r.TTL)
+	add(!r.ExpireTime.IsZero(), "until %s", r.ExpireTime.Format(time.RFC3339))
+	add(r.KeepTTL, "%s", "keeping its ttl")
 	add(r.MaxStaleness != 0, "max staleness %s", r.MaxStaleness)
 	add(r.Strict, "%s", "max staleness 0")
 	return strings.Join(parts, " ")

@@ -122,6 +122,8 @@ func options[Option any](r history.Request) []Option {
 	}
 	add(r.MaxStaleness != 0 || r.Strict, client.MaxStaleness(r.MaxStaleness))
 	add(r.TTL != 0, client.TTL(r.TTL))
+	add(!r.ExpireTime.IsZero(), client.ExpireAt(r.ExpireTime))
+	add(r.KeepTTL, client.KeepTTL())
 	add(r.RequestID != "", client.RequestID(r.RequestID))
 	add(r.Kind == history.Scan, client.Start(r.Key))
 	add(r.Kind == history.Scan, client.End(scanEnd(r)))

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -18,7 +19,11 @@ func callOf(r history.Request) *pb.Call {
 	key, call := []byte(r.Key), &pb.Call{}
 	switch r.Kind {
 	case history.Put:
-		call.Request = &pb.Call_Put{Put: &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), IfVersion: (*uint64)(r.IfVersion), RequestId: r.RequestID}}
+		put := &pb.PutRequest{Tenant: r.Tenant, Key: key, Value: valueOf(r), Ttl: optional(r.TTL), KeepTtl: r.KeepTTL, IfVersion: (*uint64)(r.IfVersion), RequestId: r.RequestID}
+		if !r.ExpireTime.IsZero() {
+			put.ExpireTime = timestamppb.New(r.ExpireTime)
+		}
+		call.Request = &pb.Call_Put{Put: put}
 	case history.Delete:
 		call.Request = &pb.Call_Delete{Delete: &pb.DeleteRequest{Tenant: r.Tenant, Key: key, IfVersion: (*uint64)(r.IfVersion), RequestId: r.RequestID}}
 	case history.Expire:

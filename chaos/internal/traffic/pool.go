@@ -130,13 +130,27 @@ func (t *Traffic) anyRegisterCall(version history.Version) history.Request {
 	return pick(t.random, []history.Request{
 		get, get, get, get, get,
 		{Kind: history.Put, Value: value, TTL: ttl},
-		{Kind: history.Put, Value: value, IfVersion: &version},
+		t.anyTimedPut(value),
+		{Kind: history.Put, Value: value, IfVersion: &version, KeepTTL: t.setsExpiry && t.chance(0.5)},
 		{Kind: history.Put, Value: value, IfVersion: new(history.Version)},
 		{Kind: history.Delete, IfVersion: pick(t.random, []*history.Version{nil, &version})},
 		{Kind: history.Expire, TTL: ttl},
 		{Kind: history.Increment, Delta: 1},
 		{Kind: history.Increment, Delta: 2, Max: pick(t.random, []*int64{new(int64(3)), &number})},
 	})
+}
+
+// anyTimedPut returns a put that keeps its key's expiry or names the moment of it, if the cluster takes those.
+func (t *Traffic) anyTimedPut(value string) history.Request {
+	put := history.Request{Kind: history.Put, Value: value}
+	switch {
+	case !t.setsExpiry:
+	case t.chance(0.5):
+		put.KeepTTL = true
+	default:
+		put.ExpireTime = time.Now().Add(longTTL).UTC()
+	}
+	return put
 }
 
 func newRegisters(t *Traffic) *pool {

@@ -68,6 +68,8 @@ type Traffic struct {
 	names      []history.Workload
 	transacted []transacting
 	watchers   *watchers
+	// setsExpiry is set if a put may keep its key's expiry. Every node then knows PutRequest's expire_time too.
+	setsExpiry bool
 
 	mu    sync.Mutex
 	calls []history.Call
@@ -103,7 +105,7 @@ func Party(client history.ClientID) proxy.Party { return proxy.Party(fmt.Sprintf
 func Connect(ctx context.Context, config Config) (*Traffic, error) {
 	t := &Traffic{now: config.Now, slowdown: max(1, config.Slowdown), random: rand.New(&lockedSource{source: rand.NewPCG(config.Seed, 1)})}
 	t.plain = &plainGRPC{addresses: config.Addresses, conns: config.Network.Conns(Party(0)), random: t.random}
-	t.batched = &batched{plain: t.plain}
+	t.batched, t.setsExpiry = &batched{plain: t.plain}, config.Active >= version.PutExpiry
 	for id := history.ClientID(1); id <= Clients; id++ {
 		c, err := client.Dial(ctx, config.Addresses(), client.WithName(clientName(id)),
 			client.WithDialOptions(grpc.WithContextDialer(config.Network.Dialer(Party(id)))))

@@ -68,6 +68,11 @@ func (r *request) enter() (refusal *pb.Result, mustWait bool) {
 			return refusal, false
 		}
 	}
+	if operation.KeepsTTL(r.op) {
+		if refusal := r.gateway.UpgradePending("puts that keep a key's expiry", version.PutExpiry); refusal != nil {
+			return refusal, false
+		}
+	}
 	r.pass, refusal, mustWait = r.gateway.admitter.Enter(r.admission())
 	return refusal, mustWait
 }

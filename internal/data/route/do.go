@@ -36,6 +36,8 @@ func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	switch op.Kind {
 	case pb.Kind_KIND_GET:
 		return r.get(ctx, op)
+	case pb.Kind_KIND_PUT:
+		return r.put(ctx, op)
 	case pb.Kind_KIND_INCREMENT:
 		return r.increment(ctx, op)
 	case pb.Kind_KIND_ADD:
@@ -46,6 +48,19 @@ func (r *Router) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	default:
 		return r.atHome(ctx, op)
 	}
+}
+
+var cannotKeepTTL = operation.Refusal(pb.Code_CODE_UPGRADE_PENDING, "puts that keep a key's expiry need active version 2: upgrade the nodes that kvctl status names")
+
+// put carries out a put. A node of the first release calls one invalid if it keeps the key's expiry, and
+// the client is told the real reason instead.
+func (r *Router) put(ctx context.Context, op *peerpb.Op) *pb.Result {
+	keeps := operation.KeepsTTL(op)
+	result := r.atHome(ctx, op)
+	if keeps && result.Code == pb.Code_CODE_INVALID && r.Forwarder == nil && !r.links.takesCombined.Load() {
+		return cannotKeepTTL
+	}
+	return result
 }
 
 // atHome carries an operation out where its key is stored: in lane 0 or, if that has been

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/heatsink-kv/heatsink/internal/data/route"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -65,6 +66,8 @@ func (m *Memory) call(records map[string]*pb.Result, name string, call *peerpb.O
 		return &pb.Result{Code: pb.Code_CODE_VERSION_MISMATCH}
 	}
 	switch m.version++; {
+	case operation.KeepsTTL(call):
+		records[name] = &pb.Result{Found: true, Value: call.Value, Version: m.version, ExpireTime: old.ExpireTime}
 	case call.Kind == pb.Kind_KIND_PUT:
 		records[name] = &pb.Result{Found: true, Value: call.Value, Version: m.version, ExpireTime: call.ExpireTime}
 	case call.Kind == pb.Kind_KIND_INCREMENT:

@@ -210,6 +210,10 @@ func (u *upgrade) wantNewCallsRefused(through *process, because string) {
 	if ran := u.transfer(through); ran.code != 3 || !strings.Contains(ran.stderr, because) {
 		u.t.Errorf("a transaction gave %+v; want exit code 3 and %q", ran, because)
 	}
+	// Each key has its own leader, which may be a released node.
+	for _, key := range []string{"cart", "wishes"} {
+		u.current.wantExit(3, "keep a key's expiry need active version 2", "put", "--tenant", "bank", key, "v", "--keep-ttl", "--endpoints", through.address)
+	}
 }
 
 // transfer runs a transaction across partitions, which prints how often it has been applied.
@@ -266,6 +270,7 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	if ran := u.transfer(first); ran.code != 0 || ran.stdout != "incr  from  -1\nincr  to    1\n" {
 		t.Errorf("the first transaction that is allowed gave %+v", ran)
 	}
+	u.current.ok("put", "--tenant", "bank", "cart", "v", "--keep-ttl", "--if-version", "0")
 	u.takeDown(second)
 	wantRefusal(second, old.kvd, "run a newer kvd")
 	u.bringUp(second, kvdPath)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition/internal/dedup"
@@ -65,9 +66,9 @@ type slot struct {
 	seenAlive bool
 }
 
-// open returns a key as its first call finds it. A put without a condition needs no read.
+// open returns a key as its first call finds it. A put needs no read, unless it has a condition or keeps the expiry.
 func (r *records) open(address keyspace.Address, first *peerpb.Write) slot {
-	if first.Kind == pb.Kind_KIND_PUT && first.IfVersion == nil {
+	if first.Kind == pb.Kind_KIND_PUT && first.IfVersion == nil && first.ExpireTime != operation.KeepTTL {
 		return slot{address: address, opened: true}
 	}
 	record, found := r.live(address)
@@ -87,6 +88,9 @@ func (r *records) executePlain(address keyspace.Address, op *peerpb.Write) dedup
 
 // call carries a call out on a slot. Nothing is stored until the slot is kept.
 func (r *records) call(key *slot, op *peerpb.Write) dedup.Outcome {
+	if key.written && key.Expired(r.Time) { // an earlier call of the transaction gave it an expiry in the past
+		r.drop(key)
+	}
 	if op.IfVersion != nil && *op.IfVersion != key.Version {
 		return key.outcome(pb.Code_CODE_VERSION_MISMATCH)
 	}
@@ -97,13 +101,16 @@ func (r *records) call(key *slot, op *peerpb.Write) dedup.Outcome {
 			return key.outcome(pb.Code_CODE_VERSION_MISMATCH)
 		}
 	case pb.Kind_KIND_PUT:
-		r.put(key, op.Value, r.expiry(op))
+		if op.ExpireTime == operation.KeepTTL {
+			r.put(key, op.Value, key.ExpireTime)
+		} else {
+			r.put(key, op.Value, r.expiry(op))
+		}
 	case pb.Kind_KIND_DELETE:
 		if !key.found {
 			break
 		}
-		key.Record, key.found, key.written = storage.Record{}, false, true
-		r.unversioned.note(key.address, r.Applied)
+		r.drop(key)
 		return dedup.Outcome{Found: true}
 	case pb.Kind_KIND_EXPIRE:
 		if key.found {
@@ -153,6 +160,11 @@ func (r *records) expiry(op *peerpb.Write) storage.Timestamp {
 func (r *records) put(key *slot, value []byte, expiry storage.Timestamp) {
 	r.Version++
 	key.Record, key.found, key.written = storage.Record{Value: value, Version: r.Version, ExpireTime: expiry}, true, true
+}
+
+func (r *records) drop(key *slot) {
+	key.Record, key.found, key.written = storage.Record{}, false, true
+	r.unversioned.note(key.address, r.Applied)
 }
 
 // noteChange lists an address for the feed, once for each commit. Nobody watches stripes.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -59,8 +60,13 @@ func (m *model) execute(op *peerpb.Write, version uint64) *pb.Result {
 		return &pb.Result{Code: code, Found: found, Version: old.Version, ExpireTime: int64(old.ExpireTime), Number: number}
 	}
 	next := storage.Record{Value: op.Value, Version: max(version, m.highest[key]+1)}
-	if op.Ttl != 0 {
+	switch {
+	case op.Ttl != 0:
 		next.ExpireTime = storage.Timestamp(m.now + op.Ttl)
+	case op.ExpireTime == operation.KeepTTL:
+		next.ExpireTime = old.ExpireTime
+	default:
+		next.ExpireTime = storage.Timestamp(op.ExpireTime)
 	}
 	var number int64
 	switch {
@@ -102,6 +108,9 @@ func (m *model) drawOp(t *rapid.T) *peerpb.Write {
 	}
 	if op.Kind != pb.Kind_KIND_DELETE {
 		op.Ttl = int64(rapid.SampledFrom([]time.Duration{0, time.Second, time.Minute}).Draw(t, "ttl"))
+	}
+	if op.Kind == pb.Kind_KIND_PUT && op.Ttl == 0 {
+		op.ExpireTime = rapid.SampledFrom([]int64{0, operation.KeepTTL, operation.KeepTTL, m.now - 1, m.now + int64(time.Second)}).Draw(t, "expire time")
 	}
 	if op.Kind == pb.Kind_KIND_PUT {
 		op.Value = []byte(rapid.SampledFrom([]string{"1", "-2", "", "pear", "9223372036854775807", "9223372036854775808"}).Draw(t, "value"))

@@ -168,14 +168,21 @@ type PutRequest struct {
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Key    []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	Value  []byte                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
-	// Unset clears any expiry.
+	// Set at most one of ttl, expire_time and keep_ttl. With none of them, the put
+	// clears any expiry.
 	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Write only if the key is at this version; 0 means that it must be absent.
 	IfVersion *uint64 `protobuf:"varint,5,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
 	RequestId string  `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Part of a bulk load, such as an import. Its keys may come in order without being
 	// taken for an ever-rising sequence, which would spread them and slow their scans.
-	Bulk          bool `protobuf:"varint,7,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	Bulk bool `protobuf:"varint,7,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	// The key expires at this moment on the cluster's clock, between 1970 and 2262.
+	// If that has passed, the put leaves the key absent.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The key keeps the expiry that it has. A key that was absent gets none. This
+	// needs active version 2.
+	KeepTtl       bool `protobuf:"varint,9,opt,name=keep_ttl,json=keepTtl,proto3" json:"keep_ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +262,20 @@ func (x *PutRequest) GetRequestId() string {
 func (x *PutRequest) GetBulk() bool {
 	if x != nil {
 		return x.Bulk
+	}
+	return false
+}
+
+func (x *PutRequest) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *PutRequest) GetKeepTtl() bool {
+	if x != nil {
+		return x.KeepTtl
 	}
 	return false
 }
@@ -1925,7 +1946,7 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12;\n" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12+\n" +
-	"\x03age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03age\"\xdf\x01\n" +
+	"\x03age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03age\"\xb7\x02\n" +
 	"\n" +
 	"PutRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1936,7 +1957,10 @@ const file_heatsink_v1_kv_proto_rawDesc = "" +
 	"if_version\x18\x05 \x01(\x04H\x00R\tifVersion\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x06 \x01(\tR\trequestId\x12\x12\n" +
-	"\x04bulk\x18\a \x01(\bR\x04bulkB\r\n" +
+	"\x04bulk\x18\a \x01(\bR\x04bulk\x12;\n" +
+	"\vexpire_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x19\n" +
+	"\bkeep_ttl\x18\t \x01(\bR\akeepTtlB\r\n" +
 	"\v_if_version\"'\n" +
 	"\vPutResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\"\x8b\x01\n" +
@@ -2123,58 +2147,59 @@ var file_heatsink_v1_kv_proto_depIdxs = []int32{
 	27, // 1: heatsink.v1.GetResponse.expire_time:type_name -> google.protobuf.Timestamp
 	26, // 2: heatsink.v1.GetResponse.age:type_name -> google.protobuf.Duration
 	26, // 3: heatsink.v1.PutRequest.ttl:type_name -> google.protobuf.Duration
-	26, // 4: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
-	26, // 5: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
-	27, // 6: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
-	26, // 7: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
-	14, // 8: heatsink.v1.ScanResponse.items:type_name -> heatsink.v1.Item
-	27, // 9: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
-	16, // 10: heatsink.v1.BatchRequest.calls:type_name -> heatsink.v1.Call
-	0,  // 11: heatsink.v1.Call.get:type_name -> heatsink.v1.GetRequest
-	2,  // 12: heatsink.v1.Call.put:type_name -> heatsink.v1.PutRequest
-	4,  // 13: heatsink.v1.Call.delete:type_name -> heatsink.v1.DeleteRequest
-	6,  // 14: heatsink.v1.Call.expire:type_name -> heatsink.v1.ExpireRequest
-	8,  // 15: heatsink.v1.Call.increment:type_name -> heatsink.v1.IncrementRequest
-	10, // 16: heatsink.v1.Call.add:type_name -> heatsink.v1.AddRequest
-	17, // 17: heatsink.v1.Call.check:type_name -> heatsink.v1.CheckRequest
-	20, // 18: heatsink.v1.BatchResponse.results:type_name -> heatsink.v1.CallResult
-	1,  // 19: heatsink.v1.CallResult.get:type_name -> heatsink.v1.GetResponse
-	3,  // 20: heatsink.v1.CallResult.put:type_name -> heatsink.v1.PutResponse
-	5,  // 21: heatsink.v1.CallResult.delete:type_name -> heatsink.v1.DeleteResponse
-	7,  // 22: heatsink.v1.CallResult.expire:type_name -> heatsink.v1.ExpireResponse
-	9,  // 23: heatsink.v1.CallResult.increment:type_name -> heatsink.v1.IncrementResponse
-	11, // 24: heatsink.v1.CallResult.add:type_name -> heatsink.v1.AddResponse
-	28, // 25: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
-	18, // 26: heatsink.v1.CallResult.check:type_name -> heatsink.v1.CheckResponse
-	16, // 27: heatsink.v1.TxnRequest.calls:type_name -> heatsink.v1.Call
-	20, // 28: heatsink.v1.TxnResponse.results:type_name -> heatsink.v1.CallResult
-	25, // 29: heatsink.v1.WatchResponse.events:type_name -> heatsink.v1.WatchEvent
-	27, // 30: heatsink.v1.WatchEvent.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 31: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
-	2,  // 32: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
-	4,  // 33: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
-	6,  // 34: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
-	8,  // 35: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
-	10, // 36: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
-	12, // 37: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
-	15, // 38: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
-	21, // 39: heatsink.v1.KV.Txn:input_type -> heatsink.v1.TxnRequest
-	23, // 40: heatsink.v1.KV.Watch:input_type -> heatsink.v1.WatchRequest
-	1,  // 41: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
-	3,  // 42: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
-	5,  // 43: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
-	7,  // 44: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
-	9,  // 45: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
-	11, // 46: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
-	13, // 47: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
-	19, // 48: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
-	22, // 49: heatsink.v1.KV.Txn:output_type -> heatsink.v1.TxnResponse
-	24, // 50: heatsink.v1.KV.Watch:output_type -> heatsink.v1.WatchResponse
-	41, // [41:51] is the sub-list for method output_type
-	31, // [31:41] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	27, // 4: heatsink.v1.PutRequest.expire_time:type_name -> google.protobuf.Timestamp
+	26, // 5: heatsink.v1.ExpireRequest.ttl:type_name -> google.protobuf.Duration
+	26, // 6: heatsink.v1.IncrementRequest.ttl:type_name -> google.protobuf.Duration
+	27, // 7: heatsink.v1.IncrementResponse.expire_time:type_name -> google.protobuf.Timestamp
+	26, // 8: heatsink.v1.AddRequest.ttl:type_name -> google.protobuf.Duration
+	14, // 9: heatsink.v1.ScanResponse.items:type_name -> heatsink.v1.Item
+	27, // 10: heatsink.v1.Item.expire_time:type_name -> google.protobuf.Timestamp
+	16, // 11: heatsink.v1.BatchRequest.calls:type_name -> heatsink.v1.Call
+	0,  // 12: heatsink.v1.Call.get:type_name -> heatsink.v1.GetRequest
+	2,  // 13: heatsink.v1.Call.put:type_name -> heatsink.v1.PutRequest
+	4,  // 14: heatsink.v1.Call.delete:type_name -> heatsink.v1.DeleteRequest
+	6,  // 15: heatsink.v1.Call.expire:type_name -> heatsink.v1.ExpireRequest
+	8,  // 16: heatsink.v1.Call.increment:type_name -> heatsink.v1.IncrementRequest
+	10, // 17: heatsink.v1.Call.add:type_name -> heatsink.v1.AddRequest
+	17, // 18: heatsink.v1.Call.check:type_name -> heatsink.v1.CheckRequest
+	20, // 19: heatsink.v1.BatchResponse.results:type_name -> heatsink.v1.CallResult
+	1,  // 20: heatsink.v1.CallResult.get:type_name -> heatsink.v1.GetResponse
+	3,  // 21: heatsink.v1.CallResult.put:type_name -> heatsink.v1.PutResponse
+	5,  // 22: heatsink.v1.CallResult.delete:type_name -> heatsink.v1.DeleteResponse
+	7,  // 23: heatsink.v1.CallResult.expire:type_name -> heatsink.v1.ExpireResponse
+	9,  // 24: heatsink.v1.CallResult.increment:type_name -> heatsink.v1.IncrementResponse
+	11, // 25: heatsink.v1.CallResult.add:type_name -> heatsink.v1.AddResponse
+	28, // 26: heatsink.v1.CallResult.status:type_name -> google.rpc.Status
+	18, // 27: heatsink.v1.CallResult.check:type_name -> heatsink.v1.CheckResponse
+	16, // 28: heatsink.v1.TxnRequest.calls:type_name -> heatsink.v1.Call
+	20, // 29: heatsink.v1.TxnResponse.results:type_name -> heatsink.v1.CallResult
+	25, // 30: heatsink.v1.WatchResponse.events:type_name -> heatsink.v1.WatchEvent
+	27, // 31: heatsink.v1.WatchEvent.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 32: heatsink.v1.KV.Get:input_type -> heatsink.v1.GetRequest
+	2,  // 33: heatsink.v1.KV.Put:input_type -> heatsink.v1.PutRequest
+	4,  // 34: heatsink.v1.KV.Delete:input_type -> heatsink.v1.DeleteRequest
+	6,  // 35: heatsink.v1.KV.Expire:input_type -> heatsink.v1.ExpireRequest
+	8,  // 36: heatsink.v1.KV.Increment:input_type -> heatsink.v1.IncrementRequest
+	10, // 37: heatsink.v1.KV.Add:input_type -> heatsink.v1.AddRequest
+	12, // 38: heatsink.v1.KV.Scan:input_type -> heatsink.v1.ScanRequest
+	15, // 39: heatsink.v1.KV.Batch:input_type -> heatsink.v1.BatchRequest
+	21, // 40: heatsink.v1.KV.Txn:input_type -> heatsink.v1.TxnRequest
+	23, // 41: heatsink.v1.KV.Watch:input_type -> heatsink.v1.WatchRequest
+	1,  // 42: heatsink.v1.KV.Get:output_type -> heatsink.v1.GetResponse
+	3,  // 43: heatsink.v1.KV.Put:output_type -> heatsink.v1.PutResponse
+	5,  // 44: heatsink.v1.KV.Delete:output_type -> heatsink.v1.DeleteResponse
+	7,  // 45: heatsink.v1.KV.Expire:output_type -> heatsink.v1.ExpireResponse
+	9,  // 46: heatsink.v1.KV.Increment:output_type -> heatsink.v1.IncrementResponse
+	11, // 47: heatsink.v1.KV.Add:output_type -> heatsink.v1.AddResponse
+	13, // 48: heatsink.v1.KV.Scan:output_type -> heatsink.v1.ScanResponse
+	19, // 49: heatsink.v1.KV.Batch:output_type -> heatsink.v1.BatchResponse
+	22, // 50: heatsink.v1.KV.Txn:output_type -> heatsink.v1.TxnResponse
+	24, // 51: heatsink.v1.KV.Watch:output_type -> heatsink.v1.WatchResponse
+	42, // [42:52] is the sub-list for method output_type
+	32, // [32:42] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_kv_proto_init() }

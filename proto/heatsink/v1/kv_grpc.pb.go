@@ -60,7 +60,9 @@ const (
 type KVClient interface {
 	// Get reads one key.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
-	// Put writes one key.
+	// Put writes one key. To append to a feed, put a key that is a prefix plus a
+	// UUIDv7. Such keys are not committed in their order, so follow a feed with
+	// Watch: a Scan that goes on from the last key that it saw misses entries.
 	Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*PutResponse, error)
 	// Delete removes one key.
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
@@ -71,7 +73,8 @@ type KVClient interface {
 	Increment(ctx context.Context, in *IncrementRequest, opts ...grpc.CallOption) (*IncrementResponse, error)
 	// Add changes a counter without reporting its value.
 	Add(ctx context.Context, in *AddRequest, opts ...grpc.CallOption) (*AddResponse, error)
-	// Scan reads one page of keys in order. It is not a snapshot.
+	// Scan reads one page of keys in order. It is not a snapshot, and never goes
+	// back for a key that is written behind its position.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
 	// A get whose value would take the reply past 3 MiB fails on its own. Once
@@ -236,7 +239,9 @@ type KV_WatchClient = grpc.ServerStreamingClient[WatchResponse]
 type KVServer interface {
 	// Get reads one key.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
-	// Put writes one key.
+	// Put writes one key. To append to a feed, put a key that is a prefix plus a
+	// UUIDv7. Such keys are not committed in their order, so follow a feed with
+	// Watch: a Scan that goes on from the last key that it saw misses entries.
 	Put(context.Context, *PutRequest) (*PutResponse, error)
 	// Delete removes one key.
 	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
@@ -247,7 +252,8 @@ type KVServer interface {
 	Increment(context.Context, *IncrementRequest) (*IncrementResponse, error)
 	// Add changes a counter without reporting its value.
 	Add(context.Context, *AddRequest) (*AddResponse, error)
-	// Scan reads one page of keys in order. It is not a snapshot.
+	// Scan reads one page of keys in order. It is not a snapshot, and never goes
+	// back for a key that is written behind its position.
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Batch runs up to 1,000 single-key calls, in no order and not atomically.
 	// A get whose value would take the reply past 3 MiB fails on its own. Once

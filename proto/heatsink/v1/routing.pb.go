@@ -924,7 +924,8 @@ type Op struct {
 	IfVersion *uint64 `protobuf:"varint,12,opt,name=if_version,json=ifVersion,proto3,oneof" json:"if_version,omitempty"`
 	// 0 means none.
 	Ttl int64 `protobuf:"varint,13,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// For a put, in place of a ttl: the moment at which the key expires.
+	// For a put, in place of a ttl: the moment at which the key expires, or -1 for
+	// PutRequest's keep_ttl. A node that speaks only protocol 1 refuses -1 as invalid.
 	ExpireTime   int64  `protobuf:"varint,30,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	MaxStaleness *int64 `protobuf:"varint,14,opt,name=max_staleness,json=maxStaleness,proto3,oneof" json:"max_staleness,omitempty"`
 	// Ordinary keys are in lane 0.

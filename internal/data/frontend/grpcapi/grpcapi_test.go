@@ -50,6 +50,8 @@ func TestDataPath(t *testing.T) {
 		{"long refusals fit a default client", longRefusalsFitADefaultClient},
 		{"a full batch of long refusals stays within the limit", fullBatchOfLongRefusalsStaysWithinTheLimit},
 		{"a stream refuses too many operations at once", streamRefusesTooManyOperationsAtOnce},
+		{"a put sets, keeps or clears the expiry, however it is sent", putSetsKeepsOrClearsTheExpiry},
+		{"a put with a bad expiry changes nothing", putWithABadExpiryChangesNothing},
 	} {
 		t.Run(story.name, func(t *testing.T) {
 			story.run(t, fixture{c, fmt.Sprintf("tenant%02d", i), pb.NewKVClient(c.Conn(i % c.Size()))})

@@ -41,7 +41,23 @@ func getOp(r *pb.GetRequest) translated {
 }
 
 func putOp(r *pb.PutRequest) translated {
-	return withTTL(&peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}, r.Ttl)
+	op := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: r.Tenant, Key: r.Key, Value: r.Value, IfVersion: r.IfVersion, RequestId: r.RequestId, Bulk: r.Bulk}
+	var invalid error
+	switch {
+	case r.KeepTtl && r.ExpireTime != nil:
+		invalid = operation.ErrTwoExpiries
+	case r.KeepTtl:
+		op.ExpireTime = operation.KeepTTL
+	case r.ExpireTime == nil:
+	case r.ExpireTime.CheckValid() != nil:
+		invalid = errors.New("expire_time is not a valid timestamp; it counts seconds since 1970")
+	default:
+		op.ExpireTime, invalid = operation.ExpireTime(r.ExpireTime.AsTime())
+	}
+	if invalid != nil {
+		return translated{op, invalid}
+	}
+	return withTTL(op, r.Ttl)
 }
 
 func deleteOp(r *pb.DeleteRequest) translated {

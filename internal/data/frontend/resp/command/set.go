@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
+	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -130,12 +131,15 @@ func (parse setter) plan(args Args, now time.Time) (Plan, bool) {
 	if refusal.Failed() {
 		return Answer(refusal), true
 	}
-	if r.get || r.expiry.bare || r.condition > ifAbsent || expireTime != 0 && expireTime <= now.UnixNano() {
+	if r.get || r.condition > ifAbsent || expireTime != 0 && expireTime <= now.UnixNano() {
 		return Plan{}, false
 	}
 	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Key: r.key, Value: r.value, ExpireTime: expireTime}
 	if form := r.expiry.form; form != nil && form.relative {
 		put.ExpireTime, put.Ttl = 0, ttlUntil(expireTime, now)
+	}
+	if r.expiry.bare {
+		put.ExpireTime = operation.KeepTTL
 	}
 	if r.condition == ifAbsent {
 		put.IfVersion = new(uint64(0))
