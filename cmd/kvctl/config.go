@@ -61,6 +61,9 @@ func configSetCommand(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request := &pb.SetSettingRequest{Name: args[0], Value: args[1]}
 			return call(a.conn, cmd, changes, pb.AdminClient.SetSetting, request, func(s *pb.Setting) error {
+				if s.Note != "" {
+					defer a.out.notef("note: %s", s.Note)
+				}
 				return a.out.print(jsonSetting(s), func(w io.Writer) { linef(w, "%s is now %s", s.Name, s.Value) })
 			})
 		},

@@ -12,6 +12,9 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
+// defaultReplicas is what a cluster has whose controller does not report the setting replicas.
+const defaultReplicas = 3
+
 type statusJSON struct {
 	Healthy         bool       `json:"healthy"`
 	ClusterID       string     `json:"cluster_id"`
@@ -19,6 +22,8 @@ type statusJSON struct {
 	ActiveVersion   uint32     `json:"active_version"`
 	UpgradeWaitsFor string     `json:"upgrade_waits_for"`
 	Partitions      uint32     `json:"partitions"`
+	Replicas        uint32     `json:"replicas"`
+	NodeShortage    string     `json:"node_shortage"`
 	UnderReplicated uint32     `json:"under_replicated"`
 	Unavailable     uint32     `json:"unavailable"`
 	Problems        []string   `json:"problems"`
@@ -56,6 +61,7 @@ func printStatus(out *output, s *pb.StatusResponse) error {
 	return out.print(statusJSON{
 		Healthy: s.Healthy, ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
 		ActiveVersion: uint32(version.Stored(s.ActiveVersion)), UpgradeWaitsFor: s.UpgradeWaitsFor,
+		Replicas: max(s.Replicas, defaultReplicas), NodeShortage: s.NodeShortage,
 		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,
 		Problems: listJSON(s.Problems), Steps: listJSON(s.Steps), Nodes: each(s.Nodes, jsonNode),
 	}, func(w io.Writer) {
@@ -66,6 +72,9 @@ func printStatus(out *output, s *pb.StatusResponse) error {
 		linef(w, "Cluster %s is %s: %s, %s.", s.ClusterId, health, plural(len(s.Nodes), "node"), plural(s.Partitions, "partition"))
 		for _, problem := range s.Problems {
 			row(w, "  problem: "+problem)
+		}
+		if s.NodeShortage != "" {
+			row(w, "  note: "+s.NodeShortage)
 		}
 		for _, step := range s.Steps {
 			row(w, "  under way: "+step)

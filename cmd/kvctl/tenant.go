@@ -89,7 +89,7 @@ if its load earns them. The tenant need not have keys yet. The work goes on if t
 command is interrupted.`,
 		Example: "  kvctl tenant isolate acme\n  kvctl tenant isolate acme --nodes 4,5,6",
 	}
-	nodes := cmd.Flags().StringSlice("nodes", nil, "the `ids` of at least three nodes, which leave three for the other tenants")
+	nodes := cmd.Flags().StringSlice("nodes", nil, "the `ids` of at least as many nodes as there are replicas, which leave as many for the other tenants")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("nodes") && len(*nodes) == 0 {
 			return usagef("--nodes is empty; leave it out to let the cluster choose")

@@ -74,10 +74,10 @@ func nodeProblems(o *controller.Overview, nodes []*pb.NodeStatus) (problems []st
 // unhealthyPartitions returns the partitions that are short of live voters, and those that have no
 // leader with a live majority. A partition may be in both lists.
 func unhealthyPartitions(o *controller.Overview) (short, leaderless []keyspace.PartitionID) {
-	staying := slicex.Count(o.State.GetMembers(), func(member *peerpb.Member) bool { return !member.GetRemoving() && member.GetReplacedBy() == 0 })
+	possible := currentReplication(o.State).possible
 	for _, p := range o.Partitions {
 		voters := slicex.Count(p.Voters(), o.IsLive)
-		if voters < min(staying, metastore.ReplicasWanted) {
+		if voters < possible {
 			short = append(short, p.ID)
 		}
 		if !o.IsLive(p.Leader) || voters < p.Quorum() {

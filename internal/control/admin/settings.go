@@ -41,9 +41,16 @@ func (s *Server) SetSetting(ctx context.Context, request *pb.SetSettingRequest) 
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
+	if err := requireVersion(ctx, s, setting.Needs(request.GetValue()), "this value of "+setting.Name); err != nil {
+		return nil, err
+	}
 	response, err := ask(ctx, s.forwarder, request, pb.AdminClient.SetSetting, func(c *controller.Controller) (*pb.Setting, error) {
 		values, err := c.Settings.Set(ctx, setting, request.GetValue())
-		return describeSetting(setting, values), err
+		changed := describeSetting(setting, values)
+		if setting.Name == settings.Replicas {
+			changed.Note = replicationOf(s.config.Agent.State(), values.Resolve().Replicas).shortage()
+		}
+		return changed, err
 	})
 	if status.Code(err) == codes.NotFound { // the controller runs an older build
 		from := setting.In(s.config.Agent.State().GetSettings())

@@ -60,6 +60,8 @@ func describeCluster(o *controller.Overview) *pb.StatusResponse {
 		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
 	}
 	response.Healthy = len(response.Problems) == 0
+	replicas := currentReplication(o.State)
+	response.Replicas, response.NodeShortage = uint32(replicas.wanted), replicas.shortage()
 	response.Partitions = uint32(slicex.Count(o.Partitions, holdsUserData))
 	for _, step := range o.Running {
 		response.Steps = append(response.Steps, fmt.Sprintf("%s of %s: %s", step.Action, step.Subject(), reason.Plain(step.Reason)))

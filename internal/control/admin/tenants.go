@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
+	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/reason"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -63,8 +64,8 @@ func (s *Server) IsolateTenant(request *pb.IsolateTenantRequest, stream progress
 	if slices.Contains(nodes, 0) {
 		return checkID("node", 0)
 	}
-	if len(nodes) > 0 && len(nodes) < metastore.ReplicasWanted {
-		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), metastore.ReplicasWanted)
+	if len(nodes) > 0 && len(nodes) < placement.MinReplicas {
+		return invalid("nodes names only %s; a tenant's replicas need %d", reason.NodeList(nodes), s.config.Agent.Settings().Replicas)
 	}
 	if err := requireKnown(stream.Context(), s, tenant); err != nil {
 		return err

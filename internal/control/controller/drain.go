@@ -110,9 +110,13 @@ func checkMajorities(snapshot placement.Snapshot, node keyspace.NodeID) error {
 func checkRoom(snapshot placement.Snapshot, node keyspace.NodeID) error {
 	others := usableNodes(snapshot, node)
 	for _, p := range snapshot.Partitions {
-		if needed := min(len(p.Voters()), metastore.ReplicasWanted); slices.Contains(p.Voters(), node) && others < needed {
-			return refusal("the replicas of node %d have nowhere to go: partition %d has %d, and without that node %s could hold them; add a node first",
-				node, p.ID, needed, plural(others, "live node"))
+		if needed := min(len(p.Voters()), snapshot.ReplicationFactor()); slices.Contains(p.Voters(), node) && others < needed {
+			remedy := "add a node first"
+			if others >= placement.MinReplicas {
+				remedy += fmt.Sprintf(", or set replicas to %d", placement.MinReplicas)
+			}
+			return refusal("the replicas of node %d have nowhere to go: partition %d has %d, and without that node %s could hold them; %s",
+				node, p.ID, needed, plural(others, "live node"), remedy)
 		}
 	}
 	return nil

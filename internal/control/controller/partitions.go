@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/placement"
@@ -137,7 +136,7 @@ func (ps *Partitions) Merge(ctx context.Context, left, right keyspace.PartitionI
 		// There is one round for each replica that may have to move, one for the merge, and a spare one,
 		// because the previous controller's last change can still land after this one has taken its snapshot.
 		spare := true
-		for range metastore.ReplicasWanted + 2 {
+		for range placement.MaxReplicas + 2 {
 			snapshot, pair, err := cmd.reserve(func(snapshot placement.Snapshot) ([]placement.Partition, error) { return pairIn(snapshot, left, right) })
 			if err != nil {
 				return "", err

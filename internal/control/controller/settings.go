@@ -26,6 +26,11 @@ func (s *Settings) Set(ctx context.Context, setting settings.Definition, value s
 		if after, err = setting.Set(state.GetSettings(), value); err != nil {
 			return nil, status.Error(codes.InvalidArgument, err.Error())
 		}
+		if setting.Name == settings.Replicas {
+			if err := s.prepareReplicas(state, after.Resolve().Replicas); err != nil {
+				return nil, err
+			}
+		}
 		if from, to := setting.In(state.GetSettings()), setting.In(after); from != to {
 			events = append(events, by(ctx, SettingChanged(setting, from, to)))
 		}

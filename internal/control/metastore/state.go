@@ -72,9 +72,6 @@ func CheckZone(zone string) error {
 	return nil
 }
 
-// ReplicasWanted is how many voters each partition has, given enough nodes.
-const ReplicasWanted = 3
-
 // The functions below decode the parts of the cluster state that both the controller and each
 // node's agent read.
 

@@ -21,24 +21,21 @@ type mismatch struct {
 	agreed    digest
 }
 
-// outvoted returns the digest that a majority of all voters has, and a voter whose digest differs
-// from it. It returns 0 if there is no such voter. A voter that gave no digest counts for neither side.
-func outvoted(digests map[keyspace.NodeID]digest) (keyspace.NodeID, digest) {
+// outvoted returns the digest that a majority of all voters has, and the voters whose digests differ
+// from it. Of five voters, two may. A voter that gave no digest counts for neither side.
+func outvoted(digests map[keyspace.NodeID]digest) (odd []keyspace.NodeID, agreed digest) {
 	votes := map[digest]int{}
 	for _, given := range digests {
-		votes[given]++
-	}
-	for agreed, n := range votes {
-		if agreed == "" || n <= len(digests)/2 {
-			continue
-		}
-		for _, node := range slices.Sorted(maps.Keys(digests)) {
-			if digests[node] != "" && digests[node] != agreed {
-				return node, agreed
-			}
+		if votes[given]++; given != "" && votes[given] > len(digests)/2 {
+			agreed = given
 		}
 	}
-	return 0, ""
+	for _, node := range slices.Sorted(maps.Keys(digests)) {
+		if agreed != "" && digests[node] != "" && digests[node] != agreed {
+			odd = append(odd, node)
+		}
+	}
+	return odd, agreed
 }
 
 // mismatchHandler acts on a mismatch, and says what came of that.

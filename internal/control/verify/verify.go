@@ -176,9 +176,11 @@ func (v *Verifier) compareReplicas(
 	}
 	digests := v.digests(ctx, route.Descriptor, index)
 	result := compareDigests(index, digests)
-	if odd, agreed := outvoted(digests); odd != 0 {
-		result.Detail += "; " + handle(ctx, mismatch{route.Descriptor, index, odd, agreed})
-	} else if result.GetVerdict() == verdictFailed {
+	odd, agreed := outvoted(digests)
+	for _, node := range odd {
+		result.Detail += "; " + handle(ctx, mismatch{route.Descriptor, index, node, agreed})
+	}
+	if len(odd) == 0 && result.GetVerdict() == verdictFailed {
 		result.Detail += "; no majority agrees, so all are left as they are"
 	}
 	return result, route

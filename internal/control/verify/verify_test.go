@@ -26,6 +26,22 @@ func TestDigestsThatDifferFailAndMissingOnesDoNotPass(t *testing.T) {
 	}
 }
 
+func TestOnlyAMajorityOfAllVotersOutvotesTheRest(t *testing.T) {
+	for _, test := range []struct {
+		digests map[keyspace.NodeID]digest
+		want    []keyspace.NodeID
+	}{
+		{map[keyspace.NodeID]digest{1: "x", 2: "y", 3: "x"}, []keyspace.NodeID{2}},
+		{map[keyspace.NodeID]digest{1: "x", 2: "y", 3: "x", 4: "z", 5: "x"}, []keyspace.NodeID{2, 4}},
+		{map[keyspace.NodeID]digest{1: "x", 2: "y", 3: "x", 4: "", 5: ""}, nil},
+		{map[keyspace.NodeID]digest{1: "", 2: "y", 3: "x", 4: "", 5: ""}, nil},
+	} {
+		if got, _ := outvoted(test.digests); !slices.Equal(got, test.want) {
+			t.Errorf("%v: got %v; want %v", test.digests, got, test.want)
+		}
+	}
+}
+
 func TestTheWorkOfVerifyingLeavesNoGapWhereTheDirectoryHasOne(t *testing.T) {
 	known := keyspace.Directory{{Descriptor: keyspace.Descriptor{Range: keyspace.Range{Start: "f", End: "m"}}}}
 	if got, want := segments(known), []keyspace.Range{{Start: "\x00", End: "f"}, {Start: "f", End: "\xff"}}; !slices.Equal(got, want) {

@@ -16,8 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -60,7 +60,7 @@ func quarantine(options storage.Options, damage *storage.Damage) error {
 	if err != nil {
 		return fmt.Errorf("the store is damaged (%w), and %w", damage, err)
 	}
-	if len(l.Peers)+1 < metastore.ReplicasWanted {
+	if len(l.Peers)+1 < placement.MinReplicas {
 		return fmt.Errorf("the store in %s is damaged: %w. With fewer than three nodes it cannot be rebuilt, and it is left as it is. "+
 			"Copy the directory before anything else. Restore a backup into a new cluster on new directories; or delete only the file %s "+
 			"to serve until the damage is met again, and run `kvctl backup` at once",

@@ -28,6 +28,7 @@ type Controller struct {
 func (c *Controller) collect(out sink) {
 	out.flag(describe("cluster_healthy", "Whether kvctl status calls the cluster healthy."), c.Status.GetHealthy())
 	out.gauge(describe("cluster_partitions", "Partitions, without the system partition."), float64(c.Status.GetPartitions()))
+	out.gauge(describe("cluster_replication_factor", "The setting replicas."), float64(c.Status.GetReplicas()))
 	out.gauge(describe("cluster_under_replicated_partitions", "Partitions with fewer live replicas than they should have."), float64(c.Status.GetUnderReplicated()))
 	out.gauge(describe("cluster_unavailable_partitions", "Partitions with no leader."), float64(c.Status.GetUnavailable()))
 	out.gauge(describe("cluster_steps", "Splits, moves and other steps that are under way."), float64(len(c.Status.GetSteps())))

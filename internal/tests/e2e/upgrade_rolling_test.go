@@ -204,6 +204,7 @@ func (u *upgrade) wantNewCallsRefused(through *process, because string) {
 	u.t.Helper()
 	u.wantActiveVersion(1)
 	u.current.wantExit(3, because, "clock", "reset", "--endpoints", through.address)
+	u.current.wantExit(3, because, "config", "set", "replicas", "5", "--endpoints", through.address)
 	if !strings.HasPrefix(because, "upgrade node") {
 		because = "kvctl status says what the upgrade waits for"
 	}

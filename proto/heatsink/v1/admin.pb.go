@@ -281,7 +281,12 @@ type StatusResponse struct {
 	// What keeps the active version below the newest that some node speaks, or empty.
 	UpgradeWaitsFor string `protobuf:"bytes,11,opt,name=upgrade_waits_for,json=upgradeWaitsFor,proto3" json:"upgrade_waits_for,omitempty"`
 	// How many times the cluster has been recovered after losing a majority.
-	Incarnation   uint64 `protobuf:"varint,12,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Incarnation uint64 `protobuf:"varint,12,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// The setting replicas. It is 0 if the controller runs a kvd that lacks the setting.
+	Replicas uint32 `protobuf:"varint,13,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// Says, for people, that the cluster has fewer nodes than replicas. That alone does
+	// not make it unhealthy. It is empty if there are enough.
+	NodeShortage  string `protobuf:"bytes,14,opt,name=node_shortage,json=nodeShortage,proto3" json:"node_shortage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +403,20 @@ func (x *StatusResponse) GetIncarnation() uint64 {
 		return x.Incarnation
 	}
 	return 0
+}
+
+func (x *StatusResponse) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetNodeShortage() string {
+	if x != nil {
+		return x.NodeShortage
+	}
+	return ""
 }
 
 type NodeStatus struct {
@@ -3032,11 +3051,13 @@ func (x *ListSettingsResponse) GetSettings() []*Setting {
 }
 
 type Setting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	DefaultValue  string                 `protobuf:"bytes,3,opt,name=default_value,json=defaultValue,proto3" json:"default_value,omitempty"`
-	Description   string                 `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Name         string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value        string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	DefaultValue string                 `protobuf:"bytes,3,opt,name=default_value,json=defaultValue,proto3" json:"default_value,omitempty"`
+	Description  string                 `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	// After a change, what the operator should know about the new value, or empty.
+	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3095,6 +3116,13 @@ func (x *Setting) GetDefaultValue() string {
 func (x *Setting) GetDescription() string {
 	if x != nil {
 		return x.Description
+	}
+	return ""
+}
+
+func (x *Setting) GetNote() string {
+	if x != nil {
+		return x.Note
 	}
 	return ""
 }
@@ -3594,7 +3622,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
 	"\afounder\x18\x02 \x01(\tR\afounder\"\x0f\n" +
-	"\rStatusRequest\"\xac\x03\n" +
+	"\rStatusRequest\"\xed\x03\n" +
 	"\x0eStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -3613,7 +3641,9 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0eactive_version\x18\n" +
 	" \x01(\rR\ractiveVersion\x12*\n" +
 	"\x11upgrade_waits_for\x18\v \x01(\tR\x0fupgradeWaitsFor\x12 \n" +
-	"\vincarnation\x18\f \x01(\x04R\vincarnation\"\xe4\x04\n" +
+	"\vincarnation\x18\f \x01(\x04R\vincarnation\x12\x1a\n" +
+	"\breplicas\x18\r \x01(\rR\breplicas\x12#\n" +
+	"\rnode_shortage\x18\x0e \x01(\tR\fnodeShortage\"\xe4\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -3829,12 +3859,13 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x13ListSettingsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"H\n" +
 	"\x14ListSettingsResponse\x120\n" +
-	"\bsettings\x18\x01 \x03(\v2\x14.heatsink.v1.SettingR\bsettings\"z\n" +
+	"\bsettings\x18\x01 \x03(\v2\x14.heatsink.v1.SettingR\bsettings\"\x8e\x01\n" +
 	"\aSetting\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12#\n" +
 	"\rdefault_value\x18\x03 \x01(\tR\fdefaultValue\x12 \n" +
-	"\vdescription\x18\x04 \x01(\tR\vdescription\"=\n" +
+	"\vdescription\x18\x04 \x01(\tR\vdescription\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\"=\n" +
 	"\x11SetSettingRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xab\x01\n" +
