@@ -34,12 +34,14 @@ type Option struct{ apply func(*dialConfig) }
 type dialConfig struct {
 	route.ClientConfig
 	credentials rpc.Credentials
+	// askToken is set in place of credentials.Token for a token that may change.
+	askToken func(context.Context) (string, error)
 }
 
 // WithToken sends the secret of "kvctl token create" with every call. It is never sent in
 // the clear: without [WithTLS], the client uses TLS with the system's CAs.
 func WithToken(secret string) Option {
-	return Option{func(c *dialConfig) { c.credentials.Token = strings.TrimSpace(secret) }}
+	return Option{func(c *dialConfig) { c.credentials.Token, c.askToken = strings.TrimSpace(secret), nil }}
 }
 
 // WithName gives the name under which "kvctl hot" lists this client, in printable ASCII.
@@ -78,6 +80,13 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 	}
 	if err := config.credentials.Check(); err != nil {
 		return nil, invalid(err)
+	}
+	if config.askToken != nil {
+		source, err := rpc.NewTokenSource(ctx, config.askToken)
+		if err != nil {
+			return nil, tokenError(err)
+		}
+		config.credentials.Source, config.Token = source, source
 	}
 	config.DialOptions = slices.DeleteFunc(config.DialOptions, func(o grpc.DialOption) bool { return o == nil })
 	config.DialOptions = append(securityOptions(config.credentials), config.DialOptions...)

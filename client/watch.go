@@ -145,6 +145,7 @@ func checkCursor(cursor Cursor) error {
 var (
 	errLoopLeft = errors.New("the caller has left the loop")
 	errSilent   = errors.New("the node has gone silent")
+	errNewToken = errors.New("the token has changed")
 	errBehind   = errors.New("the watch has been catching up for 5 s")
 )
 
@@ -161,11 +162,14 @@ type watch struct {
 	staleAt time.Time
 	// current is set from a synced update until the caller is told that the watch is stale.
 	current bool
+	// movedAt is when the watch last left a stream because the token had changed.
+	movedAt time.Time
 }
 
 func (w *watch) run(ctx context.Context) error {
 	for {
-		failure := w.stream(ctx)
+		secret := w.router.Token().Secret()
+		failure := w.stream(ctx, secret)
 		switch code := status.Code(failure); {
 		case errors.Is(failure, errLoopLeft):
 			return failure
@@ -173,6 +177,12 @@ func (w *watch) run(ctx context.Context) error {
 			return errorOf(ctx, operation.Refusal(pb.Code_CODE_UNREACHABLE, "the watch's context has ended"))
 		case w.router.Closed().Err() != nil:
 			return errorOf(ctx, operation.Refusal(pb.Code_CODE_UNREACHABLE, "the client is closed"))
+		case errors.Is(failure, errNewToken):
+			w.movedAt = time.Now()
+			continue
+		case code == codes.Unauthenticated && w.router.Token().Refresh(ctx, 0) != secret:
+			w.movedAt = time.Now()
+		case code == codes.Unauthenticated && time.Since(w.movedAt) < time.Second: // another node may know the new secret already
 		case code == codes.InvalidArgument, code == codes.Unauthenticated, code == codes.PermissionDenied,
 			code == codes.FailedPrecondition, code == codes.Unimplemented:
 			if !isOtherCluster(failure) {
@@ -202,8 +212,9 @@ func (w *watch) patience() time.Duration {
 	return min(max(time.Until(w.staleAt), time.Second), watchSilence)
 }
 
-// stream follows the watch at one node, and returns why that has ended.
-func (w *watch) stream(ctx context.Context) error {
+// stream follows the watch at one node, and returns why that has ended. It leaves the stream once the
+// token is no longer the given secret, and the node takes the new one.
+func (w *watch) stream(ctx context.Context, secret string) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// A new stream may take as long as the node itself allows. While the copy counts as current, it has only
@@ -224,6 +235,9 @@ func (w *watch) stream(ctx context.Context) error {
 		// A node does not end a stream that is catching up, however long that takes.
 		if !w.deliver(response) || w.current && !w.tellIfStale(ctx, errBehind) {
 			return errLoopLeft
+		}
+		if response.Synced && w.router.Token().Secret() != secret && w.router.TakesToken(ctx, node) {
+			return errNewToken
 		}
 		if timeout = watchSilence; w.current {
 			timeout = w.patience()

@@ -156,7 +156,7 @@ func (c *connector) dial(ctx context.Context) (*client.Client, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	kv, err := client.Dial(ctx, c.endpoints, client.WithName("kvctl"), client.WithDialOptions(credentials.DialOptions()...))
+	kv, err := client.Dial(ctx, c.endpoints, credentials.clientOptions()...)
 	if err != nil {
 		return nil, cmp.Or(c.whyNoCluster(ctx), err)
 	}

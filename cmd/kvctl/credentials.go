@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 
-	"github.com/heatsink-kv/heatsink/internal/input"
+	"github.com/heatsink-kv/heatsink/client"
 	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
@@ -46,8 +46,8 @@ func (f credentialFlags) withEnvironment(getenv func(string) string) credentialF
 	return f
 }
 
-// credentials are the token and the certificates that the flags name. The certificate files are
-// read again when they change, so a long command such as top survives a change of the CA.
+// credentials are the token and the certificates that the flags name. Their files are read again
+// when they change, so a long command such as top survives a change of the CA or a rotation of the token.
 type credentials struct {
 	rpc.Credentials
 	files *certs.ClientFiles // nil without any --tls flag
@@ -60,9 +60,25 @@ func (c credentials) DialOptions() []grpc.DialOption {
 	return append(c.Credentials.DialOptions(), c.files.DialOption(c.TLS))
 }
 
+// clientOptions returns the same credentials for a Go client.
+func (c credentials) clientOptions() []client.Option {
+	options := []client.Option{client.WithName("kvctl")}
+	if source := c.Source; source != nil {
+		// The client sends the token itself, so that it knows when to move its streams.
+		options = append(options, client.WithTokenFunc(func(ctx context.Context) (string, error) { return source.Refresh(ctx, 0), nil }))
+		c.Source = nil
+	}
+	return append(options, client.WithDialOptions(c.DialOptions()...))
+}
+
 func (f credentialFlags) load() (loaded credentials, err error) {
-	if loaded.Token, err = f.secret(); err != nil {
-		return loaded, err
+	if loaded.Token = strings.TrimSpace(f.token); f.tokenFile != "" {
+		if f.token != "" {
+			return loaded, errors.New("there is both a token and a token file; give one")
+		}
+		if loaded.Source, err = rpc.NewTokenSource(context.Background(), rpc.TokenFile(f.tokenFile)); err != nil {
+			return loaded, fmt.Errorf("--token-file: %w", err)
+		}
 	}
 	if (f.files.Cert == "") != (f.files.Key == "") {
 		return loaded, errors.New("--tls-cert and --tls-key go together")
@@ -74,24 +90,6 @@ func (f credentialFlags) load() (loaded credentials, err error) {
 		loaded.TLS = loaded.files.Config(new(tls.Config))
 	}
 	return loaded, loaded.Check()
-}
-
-func (f credentialFlags) secret() (string, error) {
-	if f.tokenFile == "" {
-		return strings.TrimSpace(f.token), nil
-	}
-	if f.token != "" {
-		return "", errors.New("there is both a token and a token file; give one")
-	}
-	text, err := input.ReadFile(f.tokenFile)
-	if err != nil {
-		return "", fmt.Errorf("--token-file: %w", err)
-	}
-	secret := strings.TrimSpace(text)
-	if secret == "" {
-		return "", fmt.Errorf("--token-file: %s is empty", f.tokenFile)
-	}
-	return secret, nil
 }
 
 // whyNoHandshake returns an error if a TLS mismatch is why kvctl cannot connect. It makes a

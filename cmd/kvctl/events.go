@@ -68,9 +68,13 @@ func eventsCommand(a *app) *cobra.Command {
 // followEvents prints events as they happen. If its node or the controller goes away, it resumes
 // after the last event that it printed. It gives up if the stream stays lost for --timeout.
 func followEvents(ctx context.Context, conn *connector, out *output, admin pb.AdminClient, request *pb.EventsRequest) error {
+	credentials, err := conn.credentials()
+	if err != nil {
+		return err
+	}
 	var lost time.Time
 	for {
-		began := time.Now()
+		began, secret := time.Now(), credentials.Source.Secret()
 		stream, err := admin.Events(ctx, request)
 		if err == nil {
 			err = receive(stream, func(e *pb.Event) error {
@@ -81,6 +85,7 @@ func followEvents(ctx context.Context, conn *connector, out *output, admin pb.Ad
 		switch {
 		case ctx.Err() != nil, status.Code(err) == codes.DeadlineExceeded:
 			return nil
+		case status.Code(err) == codes.Unauthenticated && credentials.Source.Refresh(ctx, 0) != secret: // the token has been rotated
 		case err != nil && status.Code(err) != codes.Unavailable:
 			return err
 		case lost.IsZero() || time.Since(began) > conn.timeout:

@@ -10,20 +10,22 @@ import (
 )
 
 type nodeJSON struct {
-	ID             uint64  `json:"id"`
-	Address        string  `json:"address"`
-	Zone           string  `json:"zone"`
-	State          string  `json:"state"`
-	Leaders        uint32  `json:"leaders"`
-	Replicas       uint32  `json:"replicas"`
-	OpsPerS        float64 `json:"ops_per_s"`
-	Bytes          uint64  `json:"bytes"`
-	DiskTotalBytes uint64  `json:"disk_total_bytes"`
-	DiskFreeBytes  uint64  `json:"disk_free_bytes"`
-	DiskFull       bool    `json:"disk_full"`
-	Version        string  `json:"version"`
-	OldestProtocol uint32  `json:"oldest_protocol"`
-	NewestProtocol uint32  `json:"newest_protocol"`
+	ID             uint64           `json:"id"`
+	Address        string           `json:"address"`
+	Zone           string           `json:"zone"`
+	State          string           `json:"state"`
+	Leaders        uint32           `json:"leaders"`
+	Replicas       uint32           `json:"replicas"`
+	OpsPerS        float64          `json:"ops_per_s"`
+	Bytes          uint64           `json:"bytes"`
+	DiskTotalBytes uint64           `json:"disk_total_bytes"`
+	DiskFreeBytes  uint64           `json:"disk_free_bytes"`
+	DiskFull       bool             `json:"disk_full"`
+	Version        string           `json:"version"`
+	OldestProtocol uint32           `json:"oldest_protocol"`
+	NewestProtocol uint32           `json:"newest_protocol"`
+	TLSMode        string           `json:"tls_mode"`
+	OpenCallers    []openCallerJSON `json:"open_callers"`
 }
 
 func jsonNode(n *pb.NodeStatus) nodeJSON {
@@ -31,6 +33,7 @@ func jsonNode(n *pb.NodeStatus) nodeJSON {
 		ID: n.Id, Address: n.Address, Zone: n.Zone, State: n.State, Leaders: n.Leaders, Replicas: n.Replicas,
 		OpsPerS: n.OpsPerS, Bytes: n.Bytes, DiskTotalBytes: n.DiskTotalBytes, DiskFreeBytes: n.DiskFreeBytes, DiskFull: n.DiskFull,
 		Version: n.Version, OldestProtocol: n.OldestProtocol, NewestProtocol: n.NewestProtocol,
+		TLSMode: n.GetSecurity().GetTlsMode(), OpenCallers: each(n.GetSecurity().GetOpenCallers(), jsonOpenCaller),
 	}
 }
 

@@ -101,7 +101,7 @@ func addCommands(a *app, root *cobra.Command) {
 	section("In and out", importCommand(a), exportCommand(a), backupCommand(a), restoreCommand(a))
 	section("Access",
 		group("cert", "Make a CA and certificates", certCreateCommand(a)),
-		group("token", "Say who may do what", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a)))
+		group("token", "Say who may do what", tokenCreateCommand(a), tokenListCommand(a), tokenRotateCommand(a), tokenRevokeCommand(a)))
 	section("Tools", benchCommand(a),
 		group("chaos", "Try to break the promises, on a cluster of its own", chaosRunCommand(a), chaosCheckCommand(a)))
 }

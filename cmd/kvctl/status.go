@@ -17,6 +17,7 @@ const defaultReplicas = 3
 
 type statusJSON struct {
 	Healthy         bool       `json:"healthy"`
+	Locked          bool       `json:"locked"`
 	ClusterID       string     `json:"cluster_id"`
 	Controller      uint64     `json:"controller"`
 	ActiveVersion   uint32     `json:"active_version"`
@@ -59,7 +60,7 @@ func statusCommand(a *app) *cobra.Command {
 
 func printStatus(out *output, s *pb.StatusResponse) error {
 	return out.print(statusJSON{
-		Healthy: s.Healthy, ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
+		Healthy: s.Healthy, Locked: isLocked(s), ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
 		ActiveVersion: uint32(version.Stored(s.ActiveVersion)), UpgradeWaitsFor: s.UpgradeWaitsFor,
 		Replicas: max(s.Replicas, defaultReplicas), NodeShortage: s.NodeShortage,
 		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,
@@ -70,6 +71,7 @@ func printStatus(out *output, s *pb.StatusResponse) error {
 			health = "NOT healthy"
 		}
 		linef(w, "Cluster %s is %s: %s, %s.", s.ClusterId, health, plural(len(s.Nodes), "node"), plural(s.Partitions, "partition"))
+		openLines(w, s)
 		for _, problem := range s.Problems {
 			row(w, "  problem: "+problem)
 		}

@@ -60,6 +60,19 @@ groups:
         annotations:
           summary: 'The busiest node has {{ $value | printf "%.1f" }} times the mean load.'
 
+      - alert: HeatsinkTokenExpiring
+        expr: min by (job, token) (heatsink_token_expiry_timestamp_seconds) - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The token {{ $labels.token }} runs out in {{ $value | humanizeDuration }}."
+
+      - alert: HeatsinkStillOpen
+        expr: heatsink_tls_mode{mode="allow"} == 1 or heatsink_tls_mode{mode="prefer"} == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has certificates, but still takes callers without TLS or a token."
+
       - alert: HeatsinkCertificateExpiring
         expr: heatsink_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

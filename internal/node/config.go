@@ -20,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/data/txn"
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -55,7 +56,9 @@ type Config struct {
 	Restart func() error
 	// TLS, if set, also makes the node check who every caller is.
 	TLS certs.Files
-	// Insecure allows listening beyond loopback without TLS.
+	// TLSMode may hold that check back, while a running cluster is being locked.
+	TLSMode auth.Mode
+	// Insecure allows listening beyond loopback without requiring TLS.
 	Insecure bool
 	Logger   *slog.Logger
 	Seams    Seams

@@ -94,6 +94,7 @@ func (n *Node) becomeMember() error {
 		Cluster: cluster, Join: n.config.Join, Agent: m.agent, Transport: m.transport, Dialer: n.dialer(), Logger: n.config.Logger.With("node", id),
 	}
 	n.tasks.Go(func() { search.Run(n.serving) })
+	n.tasks.Go(func() { n.watchTokens(m.clock) })
 	n.tasks.Go(func() { m.scrubber.Run(n.serving) })
 	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
 	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })
@@ -131,6 +132,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
 		Version: m.version, Store: n.dir.Store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify:     n.dialer().Identify,
+		Access:       n.accessReport,
 		Removed:      n.removed,
 		FormerSelves: files.former.List,
 		Reached:      config.Seams.Reached,

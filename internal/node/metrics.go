@@ -17,7 +17,7 @@ const scrapeTimeout = time.Second
 
 func (n *Node) readMetrics() metrics.Node {
 	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.dir.Store), RESP: &n.respCounts}
-	if n.certs != nil {
+	if read.Security = n.securityMetrics(); n.certs != nil {
 		read.CertificateExpiry = n.certs.Expiry()
 	}
 	m := n.member.Load()

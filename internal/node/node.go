@@ -159,7 +159,7 @@ func (n *Node) enter() error {
 	case id.GetNode() != 0 && !id.GetContested():
 		return n.becomeMember()
 	}
-	n.services.bindOnly(&pb.Admin_ServiceDesc, "Init", n.bootstrap)
+	n.services.bindOnly(&pb.Admin_ServiceDesc, "Init", founder{node: n})
 	n.tasks.Go(n.bootstrap.Run)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
@@ -26,7 +27,12 @@ func TestOnlyLoopbackNeedsNoTLS(t *testing.T) {
 		check(Config{Listen: local, RESP: address}, "--resp "+address+" is beyond loopback")
 		check(Config{Listen: address, HTTP: address, Insecure: true}, "")
 		check(Config{Listen: address, HTTP: address, TLS: files}, "")
+		for _, mode := range []auth.Mode{auth.Allow, auth.Prefer} {
+			check(Config{Listen: address, TLS: files, TLSMode: mode}, "--listen "+address+" is beyond loopback, where --tls-mode")
+			check(Config{Listen: address, TLS: files, TLSMode: mode, Insecure: true}, "")
+		}
 	}
 	check(Config{Listen: local, TLS: certs.Files{CA: "ca.crt"}}, "--tls-ca, --tls-cert and --tls-key go together")
+	check(Config{Listen: local, TLSMode: auth.Allow}, "--tls-mode allow needs --tls-ca")
 	check(Config{Listen: local, TLS: files, Insecure: true}, "--insecure cannot be combined")
 }

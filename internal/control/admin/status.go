@@ -80,7 +80,7 @@ func describeNodes(o *controller.Overview) []*pb.NodeStatus {
 			DiskTotalBytes: report.GetDiskTotalBytes(), DiskFreeBytes: report.GetDiskFreeBytes(), Counters: report.GetCounters(),
 			Version: build.GetVersion(), OldestProtocol: build.GetOldestProtocol(), NewestProtocol: build.GetNewestProtocol(), DiskFull: report.GetCondition().GetDiskFull(),
 		}
-		if report != nil {
+		if nodes[i].Security = report.GetAccess().GetSecurity(); report != nil {
 			nodes[i].StartTime = timestamppb.New(time.Unix(0, report.GetStartTime()))
 		}
 		byID[node.ID] = nodes[i]

@@ -57,6 +57,8 @@ type Config struct {
 
 	// Identify asks whoever listens at an address who it is.
 	Identify func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error)
+	// Access describes the node's callers, for its reports.
+	Access func() *peerpb.AccessReport
 	// Removed is told that the node is no longer a member.
 	Removed func()
 	// FormerSelves lists the members that the node was, whose damaged stores it keeps.

@@ -166,6 +166,7 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 		DiskTotalBytes: disk.TotalBytes, DiskFreeBytes: disk.FreeBytes, Revision: a.State().GetRevision(), Condition: a.condition(),
 		Counters: &pb.NodeCounters{Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads},
 	}
+	request.Access = a.config.Access()
 	request.Counters.SpreadReflexes, request.Counters.FunnelReflexes = a.config.Gateway.Remedies().ReflexesBegun()
 	txns := a.config.Gateway.Txns()
 	request.Counters.TransactionsAcross, request.Counters.TransactionRecoveries = txns.Across.Load(), txns.Recovered.Load()

@@ -72,7 +72,7 @@ func (a *Agent) apply(state *peerpb.ClusterState) {
 	// Dead members have no vote on the cluster's time.
 	living := max(1, slicex.Count(state.GetMembers(), func(m *peerpb.Member) bool { return !m.GetDead() }))
 	a.config.Clock.SetMembers(living)
-	a.config.Keyring.Set(state.GetAccess())
+	a.config.Keyring.Set(state.GetAccess(), a.config.Clock.Now())
 	a.config.Transport.SetPeers(addresses(state))
 	values := metastore.Settings(state)
 	a.settings.Store(&values)

@@ -37,6 +37,7 @@ func (c *Controller) ResetClock(ctx context.Context) (now time.Time, step time.D
 // shiftDeadlines moves the deadlines in the state along with the clock, so that whatever an
 // operator has set for a limited time lasts as long as it would have.
 func shiftDeadlines(state *peerpb.ClusterState, step time.Duration) {
+	shiftTokens(state.GetAccess(), step)
 	for _, key := range state.GetCachedKeys() {
 		key.Until += int64(step)
 	}

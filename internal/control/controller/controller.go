@@ -201,7 +201,7 @@ func (c *Controller) Run() {
 		c.Salts.announceInterruptions()
 		c.Throttles.announce()
 		// Whatever fails here is found again in the next round.
-		err := errors.Join(c.Members.reconcile(), c.upgrader.advance(), c.CachedKeys.expire(), c.Limits.reconcile(), c.constraints.expire(), c.storeDirectory())
+		err := errors.Join(c.Members.reconcile(), c.upgrader.advance(), c.CachedKeys.expire(), c.Limits.reconcile(), c.Tokens.reconcile(), c.constraints.expire(), c.storeDirectory())
 		if err != nil && c.term.ctx.Err() == nil {
 			c.logger.Warn("the controller could not update its records", "error", err)
 		}

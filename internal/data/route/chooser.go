@@ -123,7 +123,7 @@ func (c *chooser) lessLoaded(nodes []keyspace.NodeID) keyspace.NodeID {
 func (c *chooser) whyNone() *pb.Result {
 	refusal := noNode
 	for _, l := range c.links.open.Load() {
-		if why := l.down.Load(); why != nil && l.denied.Load() {
+		if why := l.down.Load(); why != nil && l.denied() {
 			return operation.Refusal(pb.Code_CODE_DENIED, why.Message)
 		} else if why != nil {
 			refusal = operation.Refusal(noNode.Code, noNode.Message+because(why))

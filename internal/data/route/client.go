@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 )
 
 // ClientConfig makes the router of a client.
@@ -16,6 +17,8 @@ type ClientConfig struct {
 	// Name, if set, is what the cluster calls this client when it names busy callers.
 	Name        string
 	DialOptions []grpc.DialOption
+	// Token, if set, is the changing token that DialOptions send. Streams move to each new secret.
+	Token *rpc.TokenSource
 	// CacheBytes bounds the values of hot keys that are kept.
 	CacheBytes int
 }
@@ -36,6 +39,9 @@ func Dial(ctx context.Context, config ClientConfig) (*Router, error) {
 	c.hot = NewHotKeys(HotKeysConfig{Fetch: c.fetch, Now: e.now, CacheBytes: config.CacheBytes, followHints: true})
 	r.attempt, r.hot, r.waitsWhenThrottled = c.attempt, c.hot, true
 	r.hotWrites.found = r.Refresh // there may be nodes that this client has not needed so far
+	if r.links.token = config.Token; config.Token != nil {
+		r.life.workers.Go(r.links.followToken)
+	}
 	r.learnProtos(response.Routes)
 	close(r.life.wired)
 	return r, nil

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -63,14 +63,18 @@ type link struct {
 	network       network
 	locator       *Locator
 	takesCombined *atomic.Bool
+	token         *rpc.TokenSource // nil unless the token may change
 	node          keyspace.NodeID
 	wake          syncx.Signal
+	stop          context.CancelFunc // ends the link for good
 
 	// down is why the stream last failed, until a new one has answered a ping. Nothing
 	// is queued meanwhile, so that a node in trouble makes no more outcomes unknown.
 	down    atomic.Pointer[pb.Result]
-	denied  atomic.Bool  // the stream failed because of the client's token
 	latency atomic.Int64 // a moving average, in nanoseconds
+	// taken is the token's secret while a stream is open with it, and refused is the one that made the
+	// last stream fail. Each is otherwise nil.
+	taken, refused atomic.Pointer[string]
 
 	mu          sync.Mutex
 	queue       []call
@@ -112,8 +116,7 @@ func (l *link) send(c call) {
 	}
 }
 
-func (l *link) run() {
-	ctx := l.life.ctx
+func (l *link) run(ctx context.Context) {
 	defer l.fail(errors.New(closed.Message))
 	for {
 		select {
@@ -121,14 +124,20 @@ func (l *link) run() {
 		case <-ctx.Done():
 			return
 		}
-		l.fail(l.stream(ctx))
+		secret := l.token.Secret()
+		err := l.stream(ctx, secret)
+		if ctx.Err() != nil {
+			return
+		}
+		l.noteRefusal(ctx, secret, err)
+		l.fail(err)
 		l.locator.Refresh()
 		syncx.Sleep(ctx, redialPause)
 	}
 }
 
-// stream runs one stream until it breaks.
-func (l *link) stream(parent context.Context) error {
+// stream runs one stream until it breaks. It is opened with the given secret, or a later one.
+func (l *link) stream(parent context.Context, secret string) error {
 	ctx, abort := context.WithCancelCause(parent)
 	defer abort(nil)
 	l.mu.Lock()
@@ -145,6 +154,7 @@ func (l *link) stream(parent context.Context) error {
 		return context.Cause(ctx)
 	}
 	l.down.Store(nil)
+	l.taken.Store(&secret)
 
 	var receiver sync.WaitGroup
 	defer receiver.Wait()
@@ -256,7 +266,6 @@ func (l *link) receive(stream opStream) error {
 func (l *link) fail(err error) {
 	why := fmt.Sprintf("node %d: %s", l.node, status.Convert(err).Message())
 	unsent, unknown := operation.Refusal(pb.Code_CODE_UNREACHABLE, why), operation.Refusal(pb.Code_CODE_UNKNOWN, why)
-	l.denied.Store(status.Code(err) == codes.Unauthenticated)
 	l.mu.Lock()
 	l.down.Store(unsent)
 	queue, sent := l.queue, l.sent

@@ -1,11 +1,13 @@
 package route
 
 import (
+	"context"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
@@ -17,6 +19,8 @@ type links struct {
 	life    *lifetime
 	network network
 	locator *Locator
+	// token is nil unless the router is a client's whose token may change.
+	token *rpc.TokenSource
 	// self is 0 in a client.
 	self keyspace.NodeID
 	// takesCombined is set once a node has said that the cluster takes combined operations.
@@ -52,10 +56,20 @@ func (ls *links) start(node keyspace.NodeID) {
 	ls.life.mu.Lock()
 	defer ls.life.mu.Unlock()
 	if ls.open.Load()[node] == nil && ls.life.ctx.Err() == nil {
-		l := &link{life: ls.life, network: ls.network, locator: ls.locator, takesCombined: &ls.takesCombined, node: node, wake: syncx.NewSignal(), sent: map[uint64]call{}}
-		ls.life.workers.Go(l.run)
+		l := ls.run(node)
 		ls.open.Change(func(open map[keyspace.NodeID]*link) { open[node] = l })
 	}
+}
+
+// run starts a link that nothing is sent on yet. The caller holds life.mu, or is one of its workers.
+func (ls *links) run(node keyspace.NodeID) *link {
+	ctx, stop := context.WithCancel(ls.life.ctx)
+	l := &link{
+		life: ls.life, network: ls.network, locator: ls.locator, takesCombined: &ls.takesCombined, token: ls.token,
+		node: node, wake: syncx.NewSignal(), stop: stop, sent: map[uint64]call{},
+	}
+	ls.life.workers.Go(func() { l.run(ctx) })
+	return l
 }
 
 // usable reports whether a node is worth sending to.

@@ -13,6 +13,7 @@ type Node struct {
 	Ready bool
 	// CertificateExpiry is zero without TLS.
 	CertificateExpiry time.Time
+	Security          Security
 	Storage           Storage
 	RESP              *RESP
 	// Member is nil until the node belongs to a cluster.
@@ -83,6 +84,7 @@ func (n Node) collect(out sink) {
 	if !n.CertificateExpiry.IsZero() {
 		out.gauge(describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out."), float64(n.CertificateExpiry.Unix()))
 	}
+	n.Security.collect(out)
 	n.Storage.collect(out)
 	if n.RESP != nil {
 		n.RESP.collect(out)

@@ -28,7 +28,7 @@ const (
 )
 
 // Grant holds one caller's permissions. A node without TLS gives every caller the nil Grant,
-// which allows everything.
+// which allows everything. So does a node that is not locked yet, to a caller without credentials.
 type Grant struct {
 	name string
 	rank rank
@@ -37,10 +37,30 @@ type Grant struct {
 	// ranges holds the address ranges of those tenants and of their numbered ones, in order.
 	ranges []keyspace.Range
 
-	// lasts is cancelled when the grant is withdrawn. Revoking a token sets revoked, and then calls cancel.
-	lasts   context.Context
-	cancel  context.CancelFunc
-	revoked atomic.Bool
+	// lasts is cancelled when the grant is withdrawn.
+	lasts  context.Context
+	cancel context.CancelFunc
+	// ended is set once a token's secret is revoked or has expired. Only then may why be read.
+	ended atomic.Bool
+	why   error
+	// used is set by each use, and cleared by the keyring when it notes the time.
+	used atomic.Bool
+}
+
+// end withdraws a token's grant. The keyring calls it with its lock held.
+func (g *Grant) end(why error) {
+	if !g.ended.Load() {
+		g.why = why
+		g.ended.Store(true)
+		g.cancel()
+	}
+}
+
+// noteUse nearly always just reads, so the callers that share a token do not contend.
+func (g *Grant) noteUse() {
+	if !g.used.Load() {
+		g.used.Store(true)
+	}
 }
 
 type grantKey struct{}
@@ -60,12 +80,14 @@ func (g *Grant) Name() string {
 }
 
 // Allows reports whether the caller may read a tenant's keys or, with write, change
-// them. It takes no lock, and is false from the moment that the token is revoked.
+// them. It takes no lock, and is false from the moment that the token is revoked or expires.
 func (g *Grant) Allows(tenant string, write bool) bool {
-	switch {
-	case g == nil || g.rank == rankNode:
+	if g == nil || g.rank == rankNode {
 		return true
-	case g.revoked.Load() || keyspace.Tenant(tenant) == keyspace.SystemTenant:
+	}
+	g.noteUse()
+	switch {
+	case g.ended.Load() || keyspace.Tenant(tenant) == keyspace.SystemTenant:
 		return false
 	case g.rank == rankAdmin:
 		return true

@@ -16,21 +16,34 @@ func (g *Guard) Listener(plain net.Listener) net.Listener {
 	if g == nil {
 		return plain
 	}
-	return tls.NewListener(plain, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		return g.certs.BrowserConfig(), nil
-	}})
+	config := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.config.Certs.BrowserConfig(), nil }}
+	if g.PartWay() {
+		return g.listenMixed(plain, config)
+	}
+	return tls.NewListener(plain, config)
 }
 
 // Protect checks every request before it reaches a node's pages. A request's context is
-// cancelled when its token is revoked.
+// cancelled when its token is revoked or expires.
 func (g *Guard) Protect(pages http.Handler) http.Handler {
 	if g == nil {
 		return pages
 	}
+	plainPages := OnlyUnder(g.config.Names, pages)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, err := g.authorize(rankForRequest(r), "this page", r.Header.Values(rpc.AuthorizationHeader), func() certified { return g.checkCertificate(r.TLS) })
+		grant, err := g.authorize(rankForRequest(r), "this page", presented{
+			usesTLS: r.TLS != nil, authorization: r.Header.Values(rpc.AuthorizationHeader), certificate: func() certified { return g.checkCertificate(r.TLS) },
+		})
 		if err != nil {
 			refuseRequest(w, status.Convert(err))
+			return
+		}
+		if grant == nil {
+			if g.open.note(r.RemoteAddr, overHTTP, r.TLS != nil); r.TLS == nil {
+				plainPages.ServeHTTP(w, r)
+			} else {
+				pages.ServeHTTP(w, r)
+			}
 			return
 		}
 		ctx, cancel := boundTo(r.Context(), grant)

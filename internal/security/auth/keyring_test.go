@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -47,19 +51,19 @@ func TestRevokingEndsOneGrantForGood(t *testing.T) {
 	}
 	lostSecret, lost := issue("ops")
 	keptSecret, kept := issue("backup")
-	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{lost, kept}})
+	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{lost, kept}}, time.Now())
 	lostGrant, _ := keyring.find(lostSecret)
 	keptGrant, _ := keyring.find(keptSecret)
 
 	_, namesake := issue("ops")
-	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{namesake, kept}})
+	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{namesake, kept}}, time.Now())
 	if _, err := keyring.find(lostSecret); !errors.Is(err, errUnknownToken) || lostGrant.Allows("shop", false) || lostGrant.lasts.Err() == nil {
 		t.Errorf("the revoked token still counts (error: %v)", err)
 	}
 	if !keptGrant.Allows("shop", true) || keptGrant.lasts.Err() != nil {
 		t.Error("the other token has ended too")
 	}
-	keyring.Set(nil)
+	keyring.Set(nil, time.Now())
 	if keptGrant.Allows("shop", false) {
 		t.Error("a grant from before the last change has outlived its token")
 	}
@@ -82,6 +86,7 @@ func TestTidy(t *testing.T) {
 		"may hold only":       {Name: "a", Write: []string{"*"}},
 		"0 bytes":             {Name: "a", Write: []string{""}},
 		"the limit is 256":    {Name: "a", Read: many},
+		"valid for -1h":       {Name: "a", Admin: true, Lifetime: durationpb.New(-time.Hour)},
 		"1 to 63":             {Name: "cert:admin", Admin: true},
 		"as secrets do":       {Name: secret, Admin: true},
 	} {
@@ -89,4 +94,76 @@ func TestTidy(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
+}
+
+func TestANodeEndsSecretsOnTimeByItself(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	at := func(d time.Duration) *timestamppb.Timestamp { return timestamppb.New(start.Add(d)) }
+	current, currentHash := NewSecret()
+	old, oldHash := NewSecret()
+	stored := &peerpb.StoredToken{
+		Token: &pb.Token{Name: "app", Admin: true, ExpireTime: at(time.Hour)}, SecretSha256: currentHash,
+		OldSecrets: []*peerpb.OldSecret{{Sha256: oldHash, ExpireTime: at(time.Minute)}},
+	}
+	var keyring Keyring
+	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{stored}}, start)
+	currentGrant, _ := keyring.find(current)
+	oldGrant, _ := keyring.find(old)
+	for _, step := range []struct {
+		at                 time.Duration
+		currentErr, oldErr error
+	}{{time.Minute - 1, nil, nil}, {time.Minute, nil, errReplaced}, {time.Hour, errExpired, errReplaced}} {
+		keyring.review(start.Add(step.at))
+		_, currentErr := keyring.find(current)
+		_, oldErr := keyring.find(old)
+		if !errors.Is(currentErr, step.currentErr) || !errors.Is(oldErr, step.oldErr) {
+			t.Errorf("after %s the secrets give %v and %v", step.at, currentErr, oldErr)
+		}
+		for grant, err := range map[*Grant]error{currentGrant: step.currentErr, oldGrant: step.oldErr} {
+			if grant.Allows("shop", true) != (err == nil) || (grant.lasts.Err() == nil) != (err == nil) {
+				t.Errorf("after %s a stream's grant does not agree with %v", step.at, err)
+			}
+		}
+	}
+	if coming, expired := keyring.Expiries(); len(coming) != 0 || expired != 1 {
+		t.Errorf("%v will expire, and %d have", coming, expired)
+	}
+
+	// The clock had been reset before the state with the shifted expiry arrived.
+	stored.Token.ExpireTime = at(2 * time.Hour)
+	keyring.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{stored}}, start.Add(time.Hour))
+	if _, err := keyring.find(current); err != nil {
+		t.Errorf("after a reset of the clock: %v", err)
+	}
+	var restarted Keyring
+	restarted.Set(&peerpb.Access{Tokens: []*peerpb.StoredToken{stored}}, start.Add(2*time.Hour))
+	if _, err := restarted.find(current); !errors.Is(err, errExpired) {
+		t.Errorf("a node that starts after the expiry gives %v", err)
+	}
+}
+
+func TestANodeReportsAUseUntilTheStateHasIt(t *testing.T) {
+	secret, hash := NewSecret()
+	stored, now := &peerpb.StoredToken{Token: &pb.Token{Name: "app", Admin: true}, SecretSha256: hash}, time.Unix(1e9, 0)
+	access := &peerpb.Access{Tokens: []*peerpb.StoredToken{stored}}
+	var keyring Keyring
+	want := func(when string, uses ...time.Time) {
+		t.Helper()
+		now = now.Add(time.Second)
+		keyring.review(now)
+		if got := keyring.Uses(); !slices.EqualFunc(got, uses, func(u *peerpb.SecretUse, at time.Time) bool { return u.GetTime().AsTime().Equal(at) }) {
+			t.Errorf("%s, the uses are %v; want %v", when, got, uses)
+		}
+	}
+	keyring.Set(access, now)
+	want("before any call")
+	grant, _ := keyring.find(secret)
+	first := now.Add(time.Second)
+	want("after a call", first)
+	want("while the state lacks it", first)
+	stored.Token.LastUseTime = timestamppb.New(first)
+	keyring.Set(access, now)
+	want("once the state has it")
+	grant.Allows("shop", false)
+	want("after an operation on an open stream", now.Add(time.Second))
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
@@ -14,23 +15,70 @@ import (
 // ErrNotReady means that the node knows no tokens yet.
 var ErrNotReady = errors.New("the node is not part of a cluster yet, so it knows no tokens")
 
-// Secure makes the TLS handshake of a client's connection. It also returns the grant of the client's
-// certificate, if that is a good one. The guard must not be nil.
-func (g *Guard) Secure(ctx context.Context, raw net.Conn) (net.Conn, *Grant, error) {
-	conn := tls.Server(raw, g.certs.ServerConfig())
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, nil, err
-	}
-	return conn, g.checkCertificate(new(conn.ConnectionState())).grant, nil
+// Session is one client's connection. It belongs to one goroutine. A node without certificates has a
+// session with the nil Guard, in which every caller gets the nil Grant.
+type Session struct {
+	guard   *Guard
+	address string
+	usesTLS bool
+	// Certificate is the grant of the client's certificate, if it has a good one.
+	Certificate *Grant
+	// release is set while the connection counts as an open caller's.
+	release func()
 }
 
-// Token returns the grant of a token's secret. The guard must not be nil.
-func (g *Guard) Token(secret string) (*Grant, error) {
-	grant, err := g.keyring.find(secret)
+// Begin makes the TLS handshake of a client's connection, if there is to be one, within a timeout.
+// A client that may do without TLS may stay silent for as long as ctx lasts.
+func (g *Guard) Begin(ctx context.Context, raw net.Conn, timeout time.Duration) (net.Conn, *Session, error) {
+	session := &Session{guard: g, address: raw.RemoteAddr().String()}
+	if g == nil {
+		return raw, session, nil
+	}
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	conn, usesTLS, err := g.detect(raw)
+	if stop(); err != nil || !usesTLS {
+		return conn, session, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	secured := tls.Server(conn, g.config.Certs.ServerConfig())
+	if err := secured.HandshakeContext(ctx); err != nil {
+		return nil, nil, err
+	}
+	session.usesTLS, session.Certificate = true, g.checkCertificate(new(secured.ConnectionState())).grant
+	return secured, session, nil
+}
+
+// Token returns the grant of a password. That is the nil Grant where passwords are ignored.
+func (s *Session) Token(secret string) (*Grant, error) {
+	if s.guard == nil {
+		return nil, nil
+	} else if !s.usesTLS {
+		return nil, s.guard.checkPlain(secret)
+	}
+	grant, err := s.guard.config.Keyring.find(secret)
 	if errors.Is(err, errNoTokensYet) {
 		return nil, ErrNotReady
 	}
 	return grant, err
+}
+
+// Acts says that the client runs a command for which a locked node needs a grant. If the client has
+// none, the connection counts as an open caller's from then on.
+func (s *Session) Acts(grant *Grant) {
+	if grant != nil {
+		s.End()
+	} else if s.release == nil && s.guard.PartWay() {
+		s.release = s.guard.open.hold(s.guard.open.note(s.address, overRESP, s.usesTLS))
+	}
+}
+
+// End stops counting the connection.
+func (s *Session) End() {
+	if s.release != nil {
+		s.release()
+		s.release = nil
+	}
 }
 
 // Tenant returns the one tenant that a token is for. If it is not for exactly one, that is the default tenant.

@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -19,6 +22,10 @@ const (
 	// secretPrefix lets people and secret scanners recognise a leaked token.
 	secretPrefix = "heatsink_"
 	maxTenants   = 256
+	// DefaultOverlap is how long a secret still works after a rotation that names no overlap.
+	DefaultOverlap = time.Hour
+	// maxLifetime bounds how long a token that expires may last, and a rotation's overlap.
+	maxLifetime = 100 * 365 * 24 * time.Hour
 )
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,63}$`)
@@ -43,6 +50,22 @@ func CheckName(name string) error {
 	return nil
 }
 
+// CheckLifetime returns an error unless a token may have the lifetime. None, or 0, means that it never expires.
+func CheckLifetime(lifetime *durationpb.Duration) error {
+	if d := lifetime.AsDuration(); d != 0 && (d < time.Second || d > maxLifetime) {
+		return fmt.Errorf("a token cannot be valid for %s; that must be from 1s to 100 years, or 0 for no end", d)
+	}
+	return nil
+}
+
+// CheckOverlap returns an error unless a rotation may have the overlap.
+func CheckOverlap(overlap *durationpb.Duration) error {
+	if d := overlap.AsDuration(); d < 0 || d > maxLifetime {
+		return fmt.Errorf("the overlap cannot be %s; it must be from 0 to 100 years", d)
+	}
+	return nil
+}
+
 // Tidy validates a token, and returns it in the form in which it is stored: with each tenant
 // listed once, and in order.
 func Tidy(token *pb.Token) (*pb.Token, error) {
@@ -60,7 +83,10 @@ func Tidy(token *pb.Token) (*pb.Token, error) {
 	case len(tenants) > maxTenants:
 		return nil, fmt.Errorf("the token names %d tenants; the limit is %d", len(tenants), maxTenants)
 	}
-	err := CheckName(tidy.Name)
+	if token.GetLifetime().AsDuration() != 0 {
+		tidy.Lifetime = token.GetLifetime()
+	}
+	err := cmp.Or(CheckName(tidy.Name), CheckLifetime(tidy.Lifetime))
 	for _, tenant := range tenants {
 		if owner, database := keyspace.Tenant(tenant).Owner(); database != 0 {
 			err = cmp.Or(err, fmt.Errorf("tenant %q is numbered; a token for %q covers it", tenant, owner))

@@ -70,8 +70,8 @@ func alertsAndDocsNameRealMetrics(t *testing.T, c incident) {
 			samples = append(samples, line)
 		}
 	}
-	// Only a node with TLS has this one.
-	samples = append(samples, "heatsink_certificate_expiry_timestamp_seconds")
+	// Only a node with TLS has these.
+	samples = append(samples, "heatsink_certificate_expiry_timestamp_seconds", "heatsink_token_expiry_timestamp_seconds", "heatsink_open_calls_total", "heatsink_open_streams")
 	documented := map[string]bool{}
 	for _, path := range []string{"../../../docs/guides/alerts.yml", "../../../docs/reference/metrics.md"} {
 		text, err := os.ReadFile(path)

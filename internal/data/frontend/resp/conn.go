@@ -10,7 +10,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
-	"github.com/heatsink-kv/heatsink/internal/security/auth"
 )
 
 const (
@@ -44,30 +43,22 @@ func (s *Server) serve(raw net.Conn) {
 	defer raw.Close()
 	hangUp := func() { _ = raw.Close() }
 	defer context.AfterFunc(s.ctx, hangUp)()
-	secured, certificate, err := s.secure(raw)
+	secured, credentials, err := s.config.Guard.Begin(s.draining, raw, authTimeout)
 	if err != nil {
 		s.config.Counts.Drops[metrics.DropUnauthenticated].Add(1)
 		return
 	}
+	defer credentials.End()
 	c := &conn{server: s, socket: newSocket(secured, &s.budget), share: share{budget: &s.budget}}
 	defer c.socket.close()
 	defer c.share.fit(0)
 	c.reader = wire.NewReader(c)
 	c.reader.Reserve = c.reserve
-	c.session = session{id: s.lastID.Add(1), opened: time.Now(), certificate: certificate, hangUp: hangUp}
+	c.session = session{id: s.lastID.Add(1), opened: time.Now(), credentials: credentials, hangUp: hangUp}
 	c.resetSession()
 	defer func() { c.unwatchGrant() }()
 	defer context.AfterFunc(s.draining, func() { _ = raw.SetReadDeadline(time.Now()) })()
 	c.readAll()
-}
-
-func (s *Server) secure(raw net.Conn) (net.Conn, *auth.Grant, error) {
-	if s.config.Guard == nil {
-		return raw, nil, nil
-	}
-	ctx, cancel := context.WithTimeout(s.draining, authTimeout)
-	defer cancel()
-	return s.config.Guard.Secure(ctx, raw)
 }
 
 func (c *conn) readAll() {
@@ -78,6 +69,7 @@ func (c *conn) readAll() {
 			c.unreadable(err)
 		case len(args) > 0 && !c.closing:
 			c.server.config.Counts.Commands.Add(1)
+			c.noteOpenUse(args[0])
 			c.dispatch(args)
 		}
 	}

@@ -26,10 +26,9 @@ var errWrongPass = wire.Error("WRONGPASS invalid username-password pair or user 
 
 // session is who a connection's client is, and what it has chosen.
 type session struct {
-	id     int64
-	opened time.Time
-	// certificate is the grant of the client's certificate, if it has a good one.
-	certificate *auth.Grant
+	id          int64
+	opened      time.Time
+	credentials *auth.Session
 	// hangUp closes the connection from any goroutine. It is called when the grant is withdrawn, until unwatchGrant.
 	hangUp       func()
 	unwatchGrant func() bool
@@ -48,10 +47,10 @@ func (s *session) mayWrite() bool { return s.client.Grant.Allows(string(s.tenant
 
 func (c *conn) resetSession() {
 	c.protocol, c.database, c.name, c.multi = wire.RESP2, 0, "", multi{}
-	c.become(c.certificate, keyspace.DefaultTenant)
+	c.become(c.credentials.Certificate, keyspace.DefaultTenant)
 }
 
-// become gives the connection a grant. On a node with TLS, nil makes it a guest, which has little time.
+// become gives the connection a grant. On a locked node, nil makes it a guest, which has little time.
 func (c *conn) become(grant *auth.Grant, owner keyspace.Tenant) {
 	if c.unwatchGrant != nil {
 		c.unwatchGrant()
@@ -60,11 +59,20 @@ func (c *conn) become(grant *auth.Grant, owner keyspace.Tenant) {
 	c.owner, c.tenant = owner, owner.Database(c.database)
 	c.rename(c.name)
 	wasGuest := c.reader.Guest
-	switch c.reader.Guest = grant == nil && c.server.config.Guard != nil; {
+	switch c.reader.Guest = grant == nil && c.server.config.Guard.Locked(); {
 	case c.reader.Guest && !wasGuest:
 		_ = c.socket.SetReadDeadline(time.Now().Add(authTimeout)) // the next read fails too if this does
 	case wasGuest && !c.reader.Guest:
 		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+}
+
+// noteOpenUse lets a node that is not locked yet count the connections that would be refused a command if it were.
+func (c *conn) noteOpenUse(name []byte) {
+	if c.server.config.Guard.PartWay() {
+		if h := command.Find(handlers, name); h != nil && !h.open {
+			c.credentials.Acts(c.client.Grant)
+		}
 	}
 }
 
@@ -86,14 +94,14 @@ func (c *conn) auth(args command.Args) wire.Reply {
 
 // logIn takes the user "default" for no user, since clients send it when they are given only a password.
 func (c *conn) logIn(user string, secret []byte) wire.Reply {
-	var grant *auth.Grant
-	if guard := c.server.config.Guard; guard != nil {
-		var err error
-		if grant, err = guard.Token(string(secret)); errors.Is(err, auth.ErrNotReady) {
-			return errLoading
-		} else if err != nil {
-			return errWrongPass
-		}
+	grant, err := c.credentials.Token(string(secret))
+	switch {
+	case errors.Is(err, auth.ErrNotReady):
+		return errLoading
+	case errors.Is(err, auth.ErrInTheClear):
+		return wire.Error("WRONGPASS the token was sent without TLS, so others may have read it; use TLS, and rotate the token")
+	case err != nil:
+		return errWrongPass
 	}
 	owner := keyspace.Tenant(user)
 	if _, database := owner.Owner(); owner == keyspace.DefaultTenant || owner == "" {
