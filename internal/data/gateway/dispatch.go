@@ -49,7 +49,7 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
 	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
-	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && g.hot.Read(d.at.Address, op, d.shared) {
+	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && !d.isQuickerAlone() && g.hot.Read(d.at.Address, op, d.shared) {
 		return
 	}
 	switch remedies := g.remedies.current.Load(); {
@@ -80,6 +80,16 @@ type delivery struct {
 	funnel *funnel
 	// replica is the local one that holds the position, if any.
 	replica *partition.Replica
+}
+
+// isQuickerAlone reports whether a read of a hot key gains nothing from being collapsed. No cache may answer
+// it, and the leader's replica serves all waiting reads in one round anyway, which a fetch would often miss.
+func (d *delivery) isQuickerAlone() bool {
+	if d.op.MaxStaleness == nil || *d.op.MaxStaleness > 0 {
+		return false
+	}
+	replica := d.gateway.config.Host.Find(d.at)
+	return replica != nil && replica.Leading()
 }
 
 func (d *delivery) start(followerMayRead bool) {

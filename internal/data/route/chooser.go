@@ -132,23 +132,38 @@ func (c *chooser) whyNone() *pb.Result {
 	return refusal
 }
 
-// fetch reads a hot key from any node. The leader also serves all the other nodes' fetches,
-// so it gets a smaller share.
 func (c *chooser) fetch(op *peerpb.Op, done func(*pb.Result)) {
-	node := c.lessLoaded(c.endpoints.nodes())
-	if route := c.locator.Directory().Find(operation.Position(op)); route != nil && node == route.Leader && rand.IntN(3) > 0 {
-		node = c.lessLoaded(c.endpoints.nodes())
+	var leader keyspace.NodeID
+	if route := c.locator.Directory().Find(operation.Position(op)); route != nil {
+		leader = route.Leader
 	}
-	if node != 0 {
-		c.links.send(node, call{op: op, done: done})
+	if node := c.fetchFrom(leader); node != 0 {
+		c.links.send(node, call{op: op, isFetch: true, done: done})
 	} else {
 		done(c.whyNone())
 	}
 }
 
+// fetchFrom picks the node that answers a hot key's next fetch.
+//
+// Spreading the fetches relieves the key's leader, but costs all nodes together several times as much. So
+// while the callers mostly wait for some other node, it would only take CPU from that one and its followers.
+// The waiting at the leader counts too, which ends this once the leader is the slower.
+func (c *chooser) fetchFrom(leader keyspace.NodeID) keyspace.NodeID {
+	if slowest := keyspace.NodeID(c.links.bottleneck.Load()); slowest != 0 && slowest != leader && c.links.usable(leader) {
+		return leader
+	}
+	// The leader also serves all the other nodes' fetches, so it gets a smaller share.
+	node := c.lessLoaded(c.endpoints.nodes())
+	if node == leader && rand.IntN(3) > 0 {
+		node = c.lessLoaded(c.endpoints.nodes())
+	}
+	return node
+}
+
 func (c *chooser) followHint(address keyspace.Address, route *keyspace.Route, hint *pb.Hint) {
 	if hint.SpreadKey && c.hot.add(address) {
-		c.locator.Refresh() // there may be nodes that this client has not needed so far
+		c.locator.discoverNodes()
 	}
 	if hint.SpreadPartition && route != nil {
 		if now := c.life.uptime(); c.spreadUntil.Load()[route.ID] < now+spreadLife*3/4 {

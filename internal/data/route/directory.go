@@ -3,6 +3,7 @@ package route
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,8 @@ const (
 	refreshTimeout = 700 * time.Millisecond
 	lateMapTimeout = 10 * time.Second
 	maxMapFetches  = 16
+	// A node that does not answer a discovery within discoveryTimeout makes the client ask all the others.
+	discoveryTimeout, discoveryPause = 3 * time.Second, 10 * time.Second
 )
 
 // Locator caches the partitions' routes. It learns them from hints, and by asking the nodes for their maps.
@@ -37,13 +40,16 @@ type Locator struct {
 	refreshes syncx.Signal
 	// refreshed is closed when the next refresh ends.
 	refreshed atomic.Pointer[chan struct{}]
+	// discoveries asks for one node's map.
+	discoveries syncx.Signal
 }
 
 func startLocator(life *lifetime, n network) *Locator {
-	l := &Locator{life: life, network: n, refreshes: syncx.NewSignal()}
+	l := &Locator{life: life, network: n, refreshes: syncx.NewSignal(), discoveries: syncx.NewSignal()}
 	l.directory.Store(new(keyspace.Directory))
 	l.refreshed.Store(new(make(chan struct{})))
 	life.workers.Go(l.refreshLoop)
+	life.workers.Go(l.discoveryLoop)
 	return l
 }
 
@@ -84,6 +90,35 @@ func (l *Locator) refreshLoop() {
 	}
 }
 
+// discoverNodes looks for nodes that a client has not needed so far, but that could serve a hot key. All clients
+// do so at once, when the cluster is busiest. Each node knows all members, so asking one is enough.
+func (l *Locator) discoverNodes() { l.discoveries.Raise() }
+
+func (l *Locator) discoveryLoop() {
+	for l.life.awaitWiring() {
+		select {
+		case <-l.discoveries:
+		case <-l.life.ctx.Done():
+			return
+		}
+		fetches := l.network.maps()
+		ctx, cancel := context.WithTimeout(l.life.ctx, discoveryTimeout)
+		if !l.learnFrom(ctx, fetches[rand.IntN(len(fetches))]) {
+			l.Refresh()
+		}
+		cancel()
+		syncx.Sleep(l.life.ctx, discoveryPause)
+	}
+}
+
+func (l *Locator) learnFrom(ctx context.Context, fetch mapFetch) (answered bool) {
+	response, err := fetch(ctx)
+	if err == nil {
+		l.learnProtos(response.Routes)
+	}
+	return err == nil
+}
+
 func (l *Locator) fetchMaps() {
 	var fetches errgroup.Group
 	fetches.SetLimit(maxMapFetches)
@@ -92,9 +127,7 @@ func (l *Locator) fetchMaps() {
 			ctx, cancel := context.WithTimeout(l.life.ctx, lateMapTimeout)
 			l.life.workers.Go(func() {
 				defer cancel()
-				if response, err := fetch(ctx); err == nil {
-					l.learnProtos(response.Routes)
-				}
+				l.learnFrom(ctx, fetch)
 			})
 			syncx.Sleep(ctx, refreshTimeout)
 			return nil

@@ -45,6 +45,7 @@ type call struct {
 	// mayJoin allows a get to be combined with others of its key. joined then has their done functions.
 	mayJoin bool
 	joined  []func(*pb.Result)
+	isFetch bool
 	weight  int
 	sentAt  time.Duration
 }
@@ -80,6 +81,7 @@ type link struct {
 	queue       []call
 	sent        map[uint64]call
 	bytes       int
+	waited      waited
 	pinging     bool
 	expecting   bool // a ping has not been answered yet
 	silentTicks int
@@ -234,11 +236,14 @@ func (l *link) receive(stream opStream) error {
 	}
 
 	var buffer [16]call
-	answered := buffer[:0]
+	answered, now := buffer[:0], l.life.uptime()
 	l.mu.Lock()
 	l.expecting, l.silentTicks = false, 0
 	for _, id := range response.Ids {
-		c := l.sent[id]
+		c, known := l.sent[id]
+		if known {
+			l.waited.add(&c, now)
+		}
 		delete(l.sent, id)
 		l.bytes -= c.weight
 		answered = append(answered, c)
@@ -257,7 +262,7 @@ func (l *link) receive(stream opStream) error {
 	}
 	if len(answered) > 0 {
 		average := l.latency.Load()
-		l.latency.Store(average + (int64(l.life.uptime()-answered[0].sentAt)-average)/8)
+		l.latency.Store(average + (int64(now-answered[0].sentAt)-average)/8)
 	}
 	return nil
 }
@@ -277,6 +282,15 @@ func (l *link) fail(err error) {
 	for _, c := range sent {
 		c.answer(unknown)
 	}
+}
+
+// takeWaited returns how long callers have lately waited for the node. It is called once a tick.
+func (l *link) takeWaited() waited {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lately := l.waited
+	l.waited.fade()
+	return lately
 }
 
 // watch gives up on a node that owes replies and says nothing, as a paused one does.

@@ -25,16 +25,21 @@ type links struct {
 	self keyspace.NodeID
 	// takesCombined is set once a node has said that the cluster takes combined operations.
 	takesCombined atomic.Bool
-	open          syncx.ReadMostly[keyspace.NodeID, *link]
+	// bottleneck is the id of the node that held up the callers at the last tick, or 0.
+	bottleneck atomic.Uint64
+	open       syncx.ReadMostly[keyspace.NodeID, *link]
 }
 
 func startLinks(life *lifetime, n network, locator *Locator, self keyspace.NodeID) *links {
 	ls := &links{life: life, network: n, locator: locator, self: self}
 	life.workers.Go(func() {
+		waits := map[keyspace.NodeID]waited{}
 		for syncx.Sleep(life.ctx, tickInterval) {
-			for _, l := range ls.open.Load() {
+			for node, l := range ls.open.Load() {
 				l.watch()
+				waits[node] = l.takeWaited()
 			}
+			ls.bottleneck.Store(uint64(bottleneck(waits)))
 		}
 	})
 	return ls

@@ -23,6 +23,9 @@ const (
 	// A node goes on retrying at most so many of its callers' calls. Each holds a handler, and
 	// without a bound those for one lost partition would use up its memory and CPU.
 	maxLingering = 2048
+	// A node that finds no leader asks for the maps itself, and its next hint has what it learnt. So a client
+	// asks only after hintTimeout. Otherwise every client would ask every node whenever a partition moves.
+	hintTimeout = time.Second
 )
 
 // A deadline further off than this is not worth sending.
@@ -46,6 +49,8 @@ type retrier struct {
 	attempt func(op *peerpb.Op, tries int, done func(*pb.Result))
 	// waitsWhenThrottled is set in a client. A node passes the refusal on, and leaves the choice to its caller.
 	waitsWhenThrottled bool
+	// followsHints is set in a client too.
+	followsHints bool
 
 	writer writer
 	budget budget
@@ -166,6 +171,7 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			op.Stamp = result.Stamp
 		case result.Code == pb.Code_CODE_BAD_STAMP:
 			return doubt // the table has forgotten, or may have since the clock was set back
+		case result.Code == pb.Code_CODE_MISROUTED && r.followsHints && r.life.uptime()-began < hintTimeout:
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.locator.Refresh()
 		}
