@@ -24,6 +24,14 @@ groups:
         annotations:
           summary: "{{ $value }} partitions lack a live replica."
 
+      - alert: HeatsinkTooFewNodes
+        # With fewer members than replicas, partitions that have a replica on each do not count as under-replicated.
+        expr: max by (job) (heatsink_cluster_replication_factor) > max by (job) (heatsink_cluster_nodes{state="live"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Each partition should have {{ $value }} replicas, and fewer nodes are live."
+
       - alert: HeatsinkReplicasQuarantined
         expr: heatsink_raft_quarantined_replicas > 0
         for: 1m
