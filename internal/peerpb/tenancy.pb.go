@@ -22,11 +22,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Tenancy lists the tenants that are isolated, or that an operator has pinned.
+// Tenancy lists the tenants that are isolated, or that an operator has pinned or protected.
 type Tenancy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of name.
-	Tenants       []*TenantPlacement `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	Tenants []*TenantPlacement `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// The protected tenants, in order. Protocol 2 added them.
+	Protected     []string `protobuf:"bytes,2,rep,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -64,6 +66,13 @@ func (*Tenancy) Descriptor() ([]byte, []int) {
 func (x *Tenancy) GetTenants() []*TenantPlacement {
 	if x != nil {
 		return x.Tenants
+	}
+	return nil
+}
+
+func (x *Tenancy) GetProtected() []string {
+	if x != nil {
+		return x.Protected
 	}
 	return nil
 }
@@ -311,13 +320,15 @@ func (x *UsageBatch) GetTenants() []*UsageCounts {
 }
 
 type UsageCounts struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Reads         uint64                 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
-	Writes        uint64                 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
-	ReadBytes     uint64                 `protobuf:"varint,4,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
-	WriteBytes    uint64                 `protobuf:"varint,5,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
-	Refused       uint64                 `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Tenant     string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Reads      uint64                 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
+	Writes     uint64                 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
+	ReadBytes  uint64                 `protobuf:"varint,4,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
+	WriteBytes uint64                 `protobuf:"varint,5,opt,name=write_bytes,json=writeBytes,proto3" json:"write_bytes,omitempty"`
+	Refused    uint64                 `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Keys that a restore wrote. They are not billed, and only show that the tenant exists.
+	Restored      uint64 `protobuf:"varint,7,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +401,13 @@ func (x *UsageCounts) GetWriteBytes() uint64 {
 func (x *UsageCounts) GetRefused() uint64 {
 	if x != nil {
 		return x.Refused
+	}
+	return 0
+}
+
+func (x *UsageCounts) GetRestored() uint64 {
+	if x != nil {
+		return x.Restored
 	}
 	return 0
 }
@@ -739,9 +757,10 @@ var File_heatsink_peer_v1_tenancy_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"\n" +
-	"\x1eheatsink/peer/v1/tenancy.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/tenants.proto\"F\n" +
+	"\x1eheatsink/peer/v1/tenancy.proto\x12\x10heatsink.peer.v1\x1a\x19heatsink/v1/tenants.proto\"d\n" +
 	"\aTenancy\x12;\n" +
-	"\atenants\x18\x01 \x03(\v2!.heatsink.peer.v1.TenantPlacementR\atenants\"{\n" +
+	"\atenants\x18\x01 \x03(\v2!.heatsink.peer.v1.TenantPlacementR\atenants\x12\x1c\n" +
+	"\tprotected\x18\x02 \x03(\tR\tprotected\"{\n" +
 	"\x0fTenantPlacement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x03pin\x18\x02 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
@@ -757,7 +776,7 @@ const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"UsageBatch\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x127\n" +
-	"\atenants\x18\x03 \x03(\v2\x1d.heatsink.peer.v1.UsageCountsR\atenants\"\xad\x01\n" +
+	"\atenants\x18\x03 \x03(\v2\x1d.heatsink.peer.v1.UsageCountsR\atenants\"\xc9\x01\n" +
 	"\vUsageCounts\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
@@ -766,7 +785,8 @@ const file_heatsink_peer_v1_tenancy_proto_rawDesc = "" +
 	"read_bytes\x18\x04 \x01(\x04R\treadBytes\x12\x1f\n" +
 	"\vwrite_bytes\x18\x05 \x01(\x04R\n" +
 	"writeBytes\x12\x18\n" +
-	"\arefused\x18\x06 \x01(\x04R\arefused\"\x84\x01\n" +
+	"\arefused\x18\x06 \x01(\x04R\arefused\x12\x1a\n" +
+	"\brestored\x18\a \x01(\x04R\brestored\"\x84\x01\n" +
 	"\fSizeEstimate\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\fR\x03end\x12\x14\n" +

@@ -22,10 +22,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Setup says when the header's settings and tokens are restored. Those that the
+// cluster has of its own always stay.
+type RestoreBegin_Setup int32
+
+const (
+	// Never.
+	RestoreBegin_SETUP_UNSPECIFIED RestoreBegin_Setup = 0
+	// If the cluster has no keys, and is not the one that was backed up.
+	RestoreBegin_SETUP_IF_EMPTY RestoreBegin_Setup = 1
+	RestoreBegin_SETUP_ALWAYS   RestoreBegin_Setup = 2
+)
+
+// Enum value maps for RestoreBegin_Setup.
+var (
+	RestoreBegin_Setup_name = map[int32]string{
+		0: "SETUP_UNSPECIFIED",
+		1: "SETUP_IF_EMPTY",
+		2: "SETUP_ALWAYS",
+	}
+	RestoreBegin_Setup_value = map[string]int32{
+		"SETUP_UNSPECIFIED": 0,
+		"SETUP_IF_EMPTY":    1,
+		"SETUP_ALWAYS":      2,
+	}
+)
+
+func (x RestoreBegin_Setup) Enum() *RestoreBegin_Setup {
+	p := new(RestoreBegin_Setup)
+	*p = x
+	return p
+}
+
+func (x RestoreBegin_Setup) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RestoreBegin_Setup) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_backup_proto_enumTypes[0].Descriptor()
+}
+
+func (RestoreBegin_Setup) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_backup_proto_enumTypes[0]
+}
+
+func (x RestoreBegin_Setup) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RestoreBegin_Setup.Descriptor instead.
+func (RestoreBegin_Setup) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{15, 0}
+}
+
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If set, only this tenant and its numbered tenants. Empty means all of them.
-	Only          string `protobuf:"bytes,1,opt,name=only,proto3" json:"only,omitempty"`
+	Only string `protobuf:"bytes,1,opt,name=only,proto3" json:"only,omitempty"`
+	// Include the cluster's tokens, unless only is set.
+	WithTokens    bool `protobuf:"varint,2,opt,name=with_tokens,json=withTokens,proto3" json:"with_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -67,8 +122,15 @@ func (x *BackupRequest) GetOnly() string {
 	return ""
 }
 
-// BackupResponse is one part of a backup, and one frame of its file. The header comes
-// first; then each tenant, in order of name, followed by its records; then the end.
+func (x *BackupRequest) GetWithTokens() bool {
+	if x != nil {
+		return x.WithTokens
+	}
+	return false
+}
+
+// BackupResponse is one part of a backup. The header comes first; then each tenant,
+// in order of name, followed by its records; then the end.
 type BackupResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Part:
@@ -77,6 +139,8 @@ type BackupResponse struct {
 	//	*BackupResponse_Tenant
 	//	*BackupResponse_Records
 	//	*BackupResponse_End
+	//	*BackupResponse_Changes
+	//	*BackupResponse_Digests
 	Part          isBackupResponse_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -155,6 +219,24 @@ func (x *BackupResponse) GetEnd() *BackupEnd {
 	return nil
 }
 
+func (x *BackupResponse) GetChanges() *BackupChanges {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_Changes); ok {
+			return x.Changes
+		}
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetDigests() *BackupDigests {
+	if x != nil {
+		if x, ok := x.Part.(*BackupResponse_Digests); ok {
+			return x.Digests
+		}
+	}
+	return nil
+}
+
 type isBackupResponse_Part interface {
 	isBackupResponse_Part()
 }
@@ -175,6 +257,15 @@ type BackupResponse_End struct {
 	End *BackupEnd `protobuf:"bytes,4,opt,name=end,proto3,oneof"`
 }
 
+type BackupResponse_Changes struct {
+	// An incremental backup's file has these in place of records. No node sends them.
+	Changes *BackupChanges `protobuf:"bytes,5,opt,name=changes,proto3,oneof"`
+}
+
+type BackupResponse_Digests struct {
+	Digests *BackupDigests `protobuf:"bytes,6,opt,name=digests,proto3,oneof"`
+}
+
 func (*BackupResponse_Header) isBackupResponse_Part() {}
 
 func (*BackupResponse_Tenant) isBackupResponse_Part() {}
@@ -183,6 +274,55 @@ func (*BackupResponse_Records) isBackupResponse_Part() {}
 
 func (*BackupResponse_End) isBackupResponse_Part() {}
 
+func (*BackupResponse_Changes) isBackupResponse_Part() {}
+
+func (*BackupResponse_Digests) isBackupResponse_Part() {}
+
+// BackupFrame is what one frame of a file holds, from format 2 on.
+type BackupFrame struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parts         []*BackupResponse      `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupFrame) Reset() {
+	*x = BackupFrame{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupFrame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupFrame) ProtoMessage() {}
+
+func (x *BackupFrame) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupFrame.ProtoReflect.Descriptor instead.
+func (*BackupFrame) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BackupFrame) GetParts() []*BackupResponse {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 type BackupHeader struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
@@ -190,15 +330,21 @@ type BackupHeader struct {
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The highest version that a partition had handed out.
 	HighestVersion uint64 `protobuf:"varint,3,opt,name=highest_version,json=highestVersion,proto3" json:"highest_version,omitempty"`
-	// The cluster's settings that differed from their defaults. A restore sets none.
-	Settings      map[string]string `protobuf:"bytes,4,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The cluster's settings that differed from their defaults.
+	Settings map[string]string `protobuf:"bytes,4,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Unset unless the tokens were asked for, and the node's release can send them.
+	Tokens *BackupTokens `protobuf:"bytes,5,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// As in BackupRequest.
+	Only string `protobuf:"bytes,6,opt,name=only,proto3" json:"only,omitempty"`
+	// Set for an incremental backup.
+	Base          *BackupBase `protobuf:"bytes,7,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BackupHeader) Reset() {
 	*x = BackupHeader{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +356,7 @@ func (x *BackupHeader) String() string {
 func (*BackupHeader) ProtoMessage() {}
 
 func (x *BackupHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[2]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +369,7 @@ func (x *BackupHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupHeader.ProtoReflect.Descriptor instead.
 func (*BackupHeader) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *BackupHeader) GetClusterId() string {
@@ -254,6 +400,136 @@ func (x *BackupHeader) GetSettings() map[string]string {
 	return nil
 }
 
+func (x *BackupHeader) GetTokens() *BackupTokens {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+func (x *BackupHeader) GetOnly() string {
+	if x != nil {
+		return x.Only
+	}
+	return ""
+}
+
+func (x *BackupHeader) GetBase() *BackupBase {
+	if x != nil {
+		return x.Base
+	}
+	return nil
+}
+
+type BackupTokens struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a token as the cluster stores it, with the hash of its secret and never the
+	// secret. Only a restore needs to understand them.
+	Records       [][]byte `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupTokens) Reset() {
+	*x = BackupTokens{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupTokens) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupTokens) ProtoMessage() {}
+
+func (x *BackupTokens) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupTokens.ProtoReflect.Descriptor instead.
+func (*BackupTokens) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BackupTokens) GetRecords() [][]byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+// BackupBase names the file that an incremental backup builds on.
+type BackupBase struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last 32 bytes of that file.
+	Checksum []byte                 `protobuf:"bytes,1,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Goes into each digest, so that no writer of keys can make two digests collide.
+	DigestSalt    []byte `protobuf:"bytes,3,opt,name=digest_salt,json=digestSalt,proto3" json:"digest_salt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupBase) Reset() {
+	*x = BackupBase{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupBase) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupBase) ProtoMessage() {}
+
+func (x *BackupBase) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupBase.ProtoReflect.Descriptor instead.
+func (*BackupBase) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BackupBase) GetChecksum() []byte {
+	if x != nil {
+		return x.Checksum
+	}
+	return nil
+}
+
+func (x *BackupBase) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *BackupBase) GetDigestSalt() []byte {
+	if x != nil {
+		return x.DigestSalt
+	}
+	return nil
+}
+
 type BackupTenant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -261,14 +537,16 @@ type BackupTenant struct {
 	Spans []*BackupSpan `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
 	Pin   TenantPin     `protobuf:"varint,3,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
 	// The limits have no ids, and no measured rates or sizes.
-	Limits        []*Limit `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
+	Limits []*Limit `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
+	// Never set for a numbered tenant, which shares its owner's protection.
+	Protected     bool `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BackupTenant) Reset() {
 	*x = BackupTenant{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +558,7 @@ func (x *BackupTenant) String() string {
 func (*BackupTenant) ProtoMessage() {}
 
 func (x *BackupTenant) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[3]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +571,7 @@ func (x *BackupTenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupTenant.ProtoReflect.Descriptor instead.
 func (*BackupTenant) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *BackupTenant) GetName() string {
@@ -324,6 +602,13 @@ func (x *BackupTenant) GetLimits() []*Limit {
 	return nil
 }
 
+func (x *BackupTenant) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
 // BackupSpan is a bucketed span of the keys [start, end). An empty end means no bound.
 type BackupSpan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -337,7 +622,7 @@ type BackupSpan struct {
 
 func (x *BackupSpan) Reset() {
 	*x = BackupSpan{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +634,7 @@ func (x *BackupSpan) String() string {
 func (*BackupSpan) ProtoMessage() {}
 
 func (x *BackupSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[4]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +647,7 @@ func (x *BackupSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupSpan.ProtoReflect.Descriptor instead.
 func (*BackupSpan) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BackupSpan) GetStart() []byte {
@@ -393,7 +678,8 @@ func (x *BackupSpan) GetShardBy() []byte {
 	return nil
 }
 
-// BackupRecords belong to the tenant before them, and are in no order.
+// BackupRecords belong to the tenant before them. They are in order of position. A key's
+// position is its lane as one byte, which follows from the tenant's spans, and then the key.
 type BackupRecords struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Records       []*BackupRecord        `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
@@ -403,7 +689,7 @@ type BackupRecords struct {
 
 func (x *BackupRecords) Reset() {
 	*x = BackupRecords{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +701,7 @@ func (x *BackupRecords) String() string {
 func (*BackupRecords) ProtoMessage() {}
 
 func (x *BackupRecords) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[5]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +714,7 @@ func (x *BackupRecords) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRecords.ProtoReflect.Descriptor instead.
 func (*BackupRecords) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{5}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *BackupRecords) GetRecords() []*BackupRecord {
@@ -453,7 +739,7 @@ type BackupRecord struct {
 
 func (x *BackupRecord) Reset() {
 	*x = BackupRecord{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +751,7 @@ func (x *BackupRecord) String() string {
 func (*BackupRecord) ProtoMessage() {}
 
 func (x *BackupRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[6]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +764,7 @@ func (x *BackupRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRecord.ProtoReflect.Descriptor instead.
 func (*BackupRecord) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{6}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BackupRecord) GetKey() []byte {
@@ -509,20 +795,182 @@ func (x *BackupRecord) GetStripes() uint32 {
 	return 0
 }
 
-// BackupEnd counts what came before it.
+// BackupChanges belong to the tenant before them, and are in order.
+type BackupChanges struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Changes       []*BackupChange        `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupChanges) Reset() {
+	*x = BackupChanges{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupChanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupChanges) ProtoMessage() {}
+
+func (x *BackupChanges) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupChanges.ProtoReflect.Descriptor instead.
+func (*BackupChanges) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BackupChanges) GetChanges() []*BackupChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// BackupChange replaces all of the base's records at the positions (after, through].
+type BackupChange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	After         []byte                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	Through       []byte                 `protobuf:"bytes,2,opt,name=through,proto3" json:"through,omitempty"`
+	Records       []*BackupRecord        `protobuf:"bytes,3,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupChange) Reset() {
+	*x = BackupChange{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupChange) ProtoMessage() {}
+
+func (x *BackupChange) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupChange.ProtoReflect.Descriptor instead.
+func (*BackupChange) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *BackupChange) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *BackupChange) GetThrough() []byte {
+	if x != nil {
+		return x.Through
+	}
+	return nil
+}
+
+func (x *BackupChange) GetRecords() []*BackupRecord {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+// BackupDigests has a digest for each group of a tenant's records, changed or not, since the
+// previous BackupDigests and up to a position.
+type BackupDigests struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Through       []byte                 `protobuf:"bytes,1,opt,name=through,proto3" json:"through,omitempty"`
+	Digests       []uint64               `protobuf:"fixed64,2,rep,packed,name=digests,proto3" json:"digests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupDigests) Reset() {
+	*x = BackupDigests{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupDigests) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupDigests) ProtoMessage() {}
+
+func (x *BackupDigests) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupDigests.ProtoReflect.Descriptor instead.
+func (*BackupDigests) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *BackupDigests) GetThrough() []byte {
+	if x != nil {
+		return x.Through
+	}
+	return nil
+}
+
+func (x *BackupDigests) GetDigests() []uint64 {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+// BackupEnd counts what the backup restores, which for an incremental one includes what is in its base.
 type BackupEnd struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Tenants uint64                 `protobuf:"varint,1,opt,name=tenants,proto3" json:"tenants,omitempty"`
 	Keys    uint64                 `protobuf:"varint,2,opt,name=keys,proto3" json:"keys,omitempty"`
 	// Keys and values.
-	Bytes         uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Only in an incremental backup: the SHA-256 of all those tenants' names and records.
+	ContentSha256 []byte `protobuf:"bytes,4,opt,name=content_sha256,json=contentSha256,proto3" json:"content_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BackupEnd) Reset() {
 	*x = BackupEnd{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +982,7 @@ func (x *BackupEnd) String() string {
 func (*BackupEnd) ProtoMessage() {}
 
 func (x *BackupEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[7]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +995,7 @@ func (x *BackupEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupEnd.ProtoReflect.Descriptor instead.
 func (*BackupEnd) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{7}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BackupEnd) GetTenants() uint64 {
@@ -571,6 +1019,13 @@ func (x *BackupEnd) GetBytes() uint64 {
 	return 0
 }
 
+func (x *BackupEnd) GetContentSha256() []byte {
+	if x != nil {
+		return x.ContentSha256
+	}
+	return nil
+}
+
 // RestoreRequest gets one response each. First comes begin, then any checks, then
 // each tenant followed by its records, then finish.
 type RestoreRequest struct {
@@ -589,7 +1044,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -601,7 +1056,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[8]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -614,7 +1069,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{8}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RestoreRequest) GetStep() isRestoreRequest_Step {
@@ -707,14 +1162,15 @@ type RestoreBegin struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Header *BackupHeader          `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
 	// Delete the keys that a tenant has, instead of refusing it.
-	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	Replace       bool               `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	Setup         RestoreBegin_Setup `protobuf:"varint,3,opt,name=setup,proto3,enum=heatsink.v1.RestoreBegin_Setup" json:"setup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RestoreBegin) Reset() {
 	*x = RestoreBegin{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +1182,7 @@ func (x *RestoreBegin) String() string {
 func (*RestoreBegin) ProtoMessage() {}
 
 func (x *RestoreBegin) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[9]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +1195,7 @@ func (x *RestoreBegin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreBegin.ProtoReflect.Descriptor instead.
 func (*RestoreBegin) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{9}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RestoreBegin) GetHeader() *BackupHeader {
@@ -756,6 +1212,13 @@ func (x *RestoreBegin) GetReplace() bool {
 	return false
 }
 
+func (x *RestoreBegin) GetSetup() RestoreBegin_Setup {
+	if x != nil {
+		return x.Setup
+	}
+	return RestoreBegin_SETUP_UNSPECIFIED
+}
+
 // RestoreCheck writes nothing, and fails if any of these tenants would be refused.
 type RestoreCheck struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -766,7 +1229,7 @@ type RestoreCheck struct {
 
 func (x *RestoreCheck) Reset() {
 	*x = RestoreCheck{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +1241,7 @@ func (x *RestoreCheck) String() string {
 func (*RestoreCheck) ProtoMessage() {}
 
 func (x *RestoreCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[10]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +1254,7 @@ func (x *RestoreCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreCheck.ProtoReflect.Descriptor instead.
 func (*RestoreCheck) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{10}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RestoreCheck) GetTenants() []string {
@@ -810,7 +1273,7 @@ type RestoreFinish struct {
 
 func (x *RestoreFinish) Reset() {
 	*x = RestoreFinish{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +1285,7 @@ func (x *RestoreFinish) String() string {
 func (*RestoreFinish) ProtoMessage() {}
 
 func (x *RestoreFinish) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[11]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +1298,7 @@ func (x *RestoreFinish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreFinish.ProtoReflect.Descriptor instead.
 func (*RestoreFinish) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{11}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{17}
 }
 
 type RestoreResponse struct {
@@ -844,14 +1307,16 @@ type RestoreResponse struct {
 	Keys  uint64 `protobuf:"varint,1,opt,name=keys,proto3" json:"keys,omitempty"`
 	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// What could not be made as it was, for people.
-	Notes         []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Set in one response, if the settings and tokens were restored.
+	Setup         *RestoredSetup `protobuf:"bytes,4,opt,name=setup,proto3" json:"setup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +1328,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_backup_proto_msgTypes[12]
+	mi := &file_heatsink_v1_backup_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +1341,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{12}
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RestoreResponse) GetKeys() uint64 {
@@ -900,33 +1365,111 @@ func (x *RestoreResponse) GetNotes() []string {
 	return nil
 }
 
+func (x *RestoreResponse) GetSetup() *RestoredSetup {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+// RestoredSetup names the settings and the tokens that a restore has brought back.
+type RestoredSetup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Settings      []string               `protobuf:"bytes,1,rep,name=settings,proto3" json:"settings,omitempty"`
+	Tokens        []string               `protobuf:"bytes,2,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoredSetup) Reset() {
+	*x = RestoredSetup{}
+	mi := &file_heatsink_v1_backup_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoredSetup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoredSetup) ProtoMessage() {}
+
+func (x *RestoredSetup) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_backup_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoredSetup.ProtoReflect.Descriptor instead.
+func (*RestoredSetup) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_backup_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RestoredSetup) GetSettings() []string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *RestoredSetup) GetTokens() []string {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
 var File_heatsink_v1_backup_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/limits.proto\x1a\x19heatsink/v1/tenants.proto\"#\n" +
+	"\x18heatsink/v1/backup.proto\x12\vheatsink.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/limits.proto\x1a\x19heatsink/v1/tenants.proto\"D\n" +
 	"\rBackupRequest\x12\x12\n" +
-	"\x04only\x18\x01 \x01(\tR\x04only\"\xe6\x01\n" +
+	"\x04only\x18\x01 \x01(\tR\x04only\x12\x1f\n" +
+	"\vwith_tokens\x18\x02 \x01(\bR\n" +
+	"withTokens\"\xd6\x02\n" +
 	"\x0eBackupResponse\x123\n" +
 	"\x06header\x18\x01 \x01(\v2\x19.heatsink.v1.BackupHeaderH\x00R\x06header\x123\n" +
 	"\x06tenant\x18\x02 \x01(\v2\x19.heatsink.v1.BackupTenantH\x00R\x06tenant\x126\n" +
 	"\arecords\x18\x03 \x01(\v2\x1a.heatsink.v1.BackupRecordsH\x00R\arecords\x12*\n" +
-	"\x03end\x18\x04 \x01(\v2\x16.heatsink.v1.BackupEndH\x00R\x03endB\x06\n" +
-	"\x04part\"\x88\x02\n" +
+	"\x03end\x18\x04 \x01(\v2\x16.heatsink.v1.BackupEndH\x00R\x03end\x126\n" +
+	"\achanges\x18\x05 \x01(\v2\x1a.heatsink.v1.BackupChangesH\x00R\achanges\x126\n" +
+	"\adigests\x18\x06 \x01(\v2\x1a.heatsink.v1.BackupDigestsH\x00R\adigestsB\x06\n" +
+	"\x04part\"@\n" +
+	"\vBackupFrame\x121\n" +
+	"\x05parts\x18\x01 \x03(\v2\x1b.heatsink.v1.BackupResponseR\x05parts\"\xfc\x02\n" +
 	"\fBackupHeader\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x0fhighest_version\x18\x03 \x01(\x04R\x0ehighestVersion\x12C\n" +
-	"\bsettings\x18\x04 \x03(\v2'.heatsink.v1.BackupHeader.SettingsEntryR\bsettings\x1a;\n" +
+	"\bsettings\x18\x04 \x03(\v2'.heatsink.v1.BackupHeader.SettingsEntryR\bsettings\x121\n" +
+	"\x06tokens\x18\x05 \x01(\v2\x19.heatsink.v1.BackupTokensR\x06tokens\x12\x12\n" +
+	"\x04only\x18\x06 \x01(\tR\x04only\x12+\n" +
+	"\x04base\x18\a \x01(\v2\x17.heatsink.v1.BackupBaseR\x04base\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa7\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"(\n" +
+	"\fBackupTokens\x12\x18\n" +
+	"\arecords\x18\x01 \x03(\fR\arecords\"y\n" +
+	"\n" +
+	"BackupBase\x12\x1a\n" +
+	"\bchecksum\x18\x01 \x01(\fR\bchecksum\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1f\n" +
+	"\vdigest_salt\x18\x03 \x01(\fR\n" +
+	"digestSalt\"\xc5\x01\n" +
 	"\fBackupTenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05spans\x18\x02 \x03(\v2\x17.heatsink.v1.BackupSpanR\x05spans\x12(\n" +
 	"\x03pin\x18\x03 \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12*\n" +
-	"\x06limits\x18\x04 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\"e\n" +
+	"\x06limits\x18\x04 \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x12\x1c\n" +
+	"\tprotected\x18\x05 \x01(\bR\tprotected\"e\n" +
 	"\n" +
 	"BackupSpan\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\fR\x05start\x12\x10\n" +
@@ -940,28 +1483,47 @@ const file_heatsink_v1_backup_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1f\n" +
 	"\vexpire_time\x18\x03 \x01(\x03R\n" +
 	"expireTime\x12\x18\n" +
-	"\astripes\x18\x04 \x01(\rR\astripes\"O\n" +
+	"\astripes\x18\x04 \x01(\rR\astripes\"D\n" +
+	"\rBackupChanges\x123\n" +
+	"\achanges\x18\x01 \x03(\v2\x19.heatsink.v1.BackupChangeR\achanges\"s\n" +
+	"\fBackupChange\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\fR\x05after\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\fR\athrough\x123\n" +
+	"\arecords\x18\x03 \x03(\v2\x19.heatsink.v1.BackupRecordR\arecords\"C\n" +
+	"\rBackupDigests\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\fR\athrough\x12\x18\n" +
+	"\adigests\x18\x02 \x03(\x06R\adigests\"v\n" +
 	"\tBackupEnd\x12\x18\n" +
 	"\atenants\x18\x01 \x01(\x04R\atenants\x12\x12\n" +
 	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\"\xa1\x02\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12%\n" +
+	"\x0econtent_sha256\x18\x04 \x01(\fR\rcontentSha256\"\xa1\x02\n" +
 	"\x0eRestoreRequest\x121\n" +
 	"\x05begin\x18\x01 \x01(\v2\x19.heatsink.v1.RestoreBeginH\x00R\x05begin\x121\n" +
 	"\x05check\x18\x02 \x01(\v2\x19.heatsink.v1.RestoreCheckH\x00R\x05check\x123\n" +
 	"\x06tenant\x18\x03 \x01(\v2\x19.heatsink.v1.BackupTenantH\x00R\x06tenant\x126\n" +
 	"\arecords\x18\x04 \x01(\v2\x1a.heatsink.v1.BackupRecordsH\x00R\arecords\x124\n" +
 	"\x06finish\x18\x05 \x01(\v2\x1a.heatsink.v1.RestoreFinishH\x00R\x06finishB\x06\n" +
-	"\x04step\"[\n" +
+	"\x04step\"\xd8\x01\n" +
 	"\fRestoreBegin\x121\n" +
 	"\x06header\x18\x01 \x01(\v2\x19.heatsink.v1.BackupHeaderR\x06header\x12\x18\n" +
-	"\areplace\x18\x02 \x01(\bR\areplace\"(\n" +
+	"\areplace\x18\x02 \x01(\bR\areplace\x125\n" +
+	"\x05setup\x18\x03 \x01(\x0e2\x1f.heatsink.v1.RestoreBegin.SetupR\x05setup\"D\n" +
+	"\x05Setup\x12\x15\n" +
+	"\x11SETUP_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eSETUP_IF_EMPTY\x10\x01\x12\x10\n" +
+	"\fSETUP_ALWAYS\x10\x02\"(\n" +
 	"\fRestoreCheck\x12\x18\n" +
 	"\atenants\x18\x01 \x03(\tR\atenants\"\x0f\n" +
-	"\rRestoreFinish\"Q\n" +
+	"\rRestoreFinish\"\x83\x01\n" +
 	"\x0fRestoreResponse\x12\x12\n" +
 	"\x04keys\x18\x01 \x01(\x04R\x04keys\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x14\n" +
-	"\x05notes\x18\x03 \x03(\tR\x05notesB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x05notes\x18\x03 \x03(\tR\x05notes\x120\n" +
+	"\x05setup\x18\x04 \x01(\v2\x1a.heatsink.v1.RestoredSetupR\x05setup\"C\n" +
+	"\rRestoredSetup\x12\x1a\n" +
+	"\bsettings\x18\x01 \x03(\tR\bsettings\x12\x16\n" +
+	"\x06tokens\x18\x02 \x03(\tR\x06tokensB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_backup_proto_rawDescOnce sync.Once
@@ -975,48 +1537,67 @@ func file_heatsink_v1_backup_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_backup_proto_rawDescData
 }
 
-var file_heatsink_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_heatsink_v1_backup_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_heatsink_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_heatsink_v1_backup_proto_goTypes = []any{
-	(*BackupRequest)(nil),         // 0: heatsink.v1.BackupRequest
-	(*BackupResponse)(nil),        // 1: heatsink.v1.BackupResponse
-	(*BackupHeader)(nil),          // 2: heatsink.v1.BackupHeader
-	(*BackupTenant)(nil),          // 3: heatsink.v1.BackupTenant
-	(*BackupSpan)(nil),            // 4: heatsink.v1.BackupSpan
-	(*BackupRecords)(nil),         // 5: heatsink.v1.BackupRecords
-	(*BackupRecord)(nil),          // 6: heatsink.v1.BackupRecord
-	(*BackupEnd)(nil),             // 7: heatsink.v1.BackupEnd
-	(*RestoreRequest)(nil),        // 8: heatsink.v1.RestoreRequest
-	(*RestoreBegin)(nil),          // 9: heatsink.v1.RestoreBegin
-	(*RestoreCheck)(nil),          // 10: heatsink.v1.RestoreCheck
-	(*RestoreFinish)(nil),         // 11: heatsink.v1.RestoreFinish
-	(*RestoreResponse)(nil),       // 12: heatsink.v1.RestoreResponse
-	nil,                           // 13: heatsink.v1.BackupHeader.SettingsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(TenantPin)(0),                // 15: heatsink.v1.TenantPin
-	(*Limit)(nil),                 // 16: heatsink.v1.Limit
+	(RestoreBegin_Setup)(0),       // 0: heatsink.v1.RestoreBegin.Setup
+	(*BackupRequest)(nil),         // 1: heatsink.v1.BackupRequest
+	(*BackupResponse)(nil),        // 2: heatsink.v1.BackupResponse
+	(*BackupFrame)(nil),           // 3: heatsink.v1.BackupFrame
+	(*BackupHeader)(nil),          // 4: heatsink.v1.BackupHeader
+	(*BackupTokens)(nil),          // 5: heatsink.v1.BackupTokens
+	(*BackupBase)(nil),            // 6: heatsink.v1.BackupBase
+	(*BackupTenant)(nil),          // 7: heatsink.v1.BackupTenant
+	(*BackupSpan)(nil),            // 8: heatsink.v1.BackupSpan
+	(*BackupRecords)(nil),         // 9: heatsink.v1.BackupRecords
+	(*BackupRecord)(nil),          // 10: heatsink.v1.BackupRecord
+	(*BackupChanges)(nil),         // 11: heatsink.v1.BackupChanges
+	(*BackupChange)(nil),          // 12: heatsink.v1.BackupChange
+	(*BackupDigests)(nil),         // 13: heatsink.v1.BackupDigests
+	(*BackupEnd)(nil),             // 14: heatsink.v1.BackupEnd
+	(*RestoreRequest)(nil),        // 15: heatsink.v1.RestoreRequest
+	(*RestoreBegin)(nil),          // 16: heatsink.v1.RestoreBegin
+	(*RestoreCheck)(nil),          // 17: heatsink.v1.RestoreCheck
+	(*RestoreFinish)(nil),         // 18: heatsink.v1.RestoreFinish
+	(*RestoreResponse)(nil),       // 19: heatsink.v1.RestoreResponse
+	(*RestoredSetup)(nil),         // 20: heatsink.v1.RestoredSetup
+	nil,                           // 21: heatsink.v1.BackupHeader.SettingsEntry
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(TenantPin)(0),                // 23: heatsink.v1.TenantPin
+	(*Limit)(nil),                 // 24: heatsink.v1.Limit
 }
 var file_heatsink_v1_backup_proto_depIdxs = []int32{
-	2,  // 0: heatsink.v1.BackupResponse.header:type_name -> heatsink.v1.BackupHeader
-	3,  // 1: heatsink.v1.BackupResponse.tenant:type_name -> heatsink.v1.BackupTenant
-	5,  // 2: heatsink.v1.BackupResponse.records:type_name -> heatsink.v1.BackupRecords
-	7,  // 3: heatsink.v1.BackupResponse.end:type_name -> heatsink.v1.BackupEnd
-	14, // 4: heatsink.v1.BackupHeader.time:type_name -> google.protobuf.Timestamp
-	13, // 5: heatsink.v1.BackupHeader.settings:type_name -> heatsink.v1.BackupHeader.SettingsEntry
-	4,  // 6: heatsink.v1.BackupTenant.spans:type_name -> heatsink.v1.BackupSpan
-	15, // 7: heatsink.v1.BackupTenant.pin:type_name -> heatsink.v1.TenantPin
-	16, // 8: heatsink.v1.BackupTenant.limits:type_name -> heatsink.v1.Limit
-	6,  // 9: heatsink.v1.BackupRecords.records:type_name -> heatsink.v1.BackupRecord
-	9,  // 10: heatsink.v1.RestoreRequest.begin:type_name -> heatsink.v1.RestoreBegin
-	10, // 11: heatsink.v1.RestoreRequest.check:type_name -> heatsink.v1.RestoreCheck
-	3,  // 12: heatsink.v1.RestoreRequest.tenant:type_name -> heatsink.v1.BackupTenant
-	5,  // 13: heatsink.v1.RestoreRequest.records:type_name -> heatsink.v1.BackupRecords
-	11, // 14: heatsink.v1.RestoreRequest.finish:type_name -> heatsink.v1.RestoreFinish
-	2,  // 15: heatsink.v1.RestoreBegin.header:type_name -> heatsink.v1.BackupHeader
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 0: heatsink.v1.BackupResponse.header:type_name -> heatsink.v1.BackupHeader
+	7,  // 1: heatsink.v1.BackupResponse.tenant:type_name -> heatsink.v1.BackupTenant
+	9,  // 2: heatsink.v1.BackupResponse.records:type_name -> heatsink.v1.BackupRecords
+	14, // 3: heatsink.v1.BackupResponse.end:type_name -> heatsink.v1.BackupEnd
+	11, // 4: heatsink.v1.BackupResponse.changes:type_name -> heatsink.v1.BackupChanges
+	13, // 5: heatsink.v1.BackupResponse.digests:type_name -> heatsink.v1.BackupDigests
+	2,  // 6: heatsink.v1.BackupFrame.parts:type_name -> heatsink.v1.BackupResponse
+	22, // 7: heatsink.v1.BackupHeader.time:type_name -> google.protobuf.Timestamp
+	21, // 8: heatsink.v1.BackupHeader.settings:type_name -> heatsink.v1.BackupHeader.SettingsEntry
+	5,  // 9: heatsink.v1.BackupHeader.tokens:type_name -> heatsink.v1.BackupTokens
+	6,  // 10: heatsink.v1.BackupHeader.base:type_name -> heatsink.v1.BackupBase
+	22, // 11: heatsink.v1.BackupBase.time:type_name -> google.protobuf.Timestamp
+	8,  // 12: heatsink.v1.BackupTenant.spans:type_name -> heatsink.v1.BackupSpan
+	23, // 13: heatsink.v1.BackupTenant.pin:type_name -> heatsink.v1.TenantPin
+	24, // 14: heatsink.v1.BackupTenant.limits:type_name -> heatsink.v1.Limit
+	10, // 15: heatsink.v1.BackupRecords.records:type_name -> heatsink.v1.BackupRecord
+	12, // 16: heatsink.v1.BackupChanges.changes:type_name -> heatsink.v1.BackupChange
+	10, // 17: heatsink.v1.BackupChange.records:type_name -> heatsink.v1.BackupRecord
+	16, // 18: heatsink.v1.RestoreRequest.begin:type_name -> heatsink.v1.RestoreBegin
+	17, // 19: heatsink.v1.RestoreRequest.check:type_name -> heatsink.v1.RestoreCheck
+	7,  // 20: heatsink.v1.RestoreRequest.tenant:type_name -> heatsink.v1.BackupTenant
+	9,  // 21: heatsink.v1.RestoreRequest.records:type_name -> heatsink.v1.BackupRecords
+	18, // 22: heatsink.v1.RestoreRequest.finish:type_name -> heatsink.v1.RestoreFinish
+	4,  // 23: heatsink.v1.RestoreBegin.header:type_name -> heatsink.v1.BackupHeader
+	0,  // 24: heatsink.v1.RestoreBegin.setup:type_name -> heatsink.v1.RestoreBegin.Setup
+	20, // 25: heatsink.v1.RestoreResponse.setup:type_name -> heatsink.v1.RestoredSetup
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_backup_proto_init() }
@@ -1031,8 +1612,10 @@ func file_heatsink_v1_backup_proto_init() {
 		(*BackupResponse_Tenant)(nil),
 		(*BackupResponse_Records)(nil),
 		(*BackupResponse_End)(nil),
+		(*BackupResponse_Changes)(nil),
+		(*BackupResponse_Digests)(nil),
 	}
-	file_heatsink_v1_backup_proto_msgTypes[8].OneofWrappers = []any{
+	file_heatsink_v1_backup_proto_msgTypes[14].OneofWrappers = []any{
 		(*RestoreRequest_Begin)(nil),
 		(*RestoreRequest_Check)(nil),
 		(*RestoreRequest_Tenant)(nil),
@@ -1044,13 +1627,14 @@ func file_heatsink_v1_backup_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_backup_proto_rawDesc), len(file_heatsink_v1_backup_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   14,
+			NumEnums:      1,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_heatsink_v1_backup_proto_goTypes,
 		DependencyIndexes: file_heatsink_v1_backup_proto_depIdxs,
+		EnumInfos:         file_heatsink_v1_backup_proto_enumTypes,
 		MessageInfos:      file_heatsink_v1_backup_proto_msgTypes,
 	}.Build()
 	File_heatsink_v1_backup_proto = out.File

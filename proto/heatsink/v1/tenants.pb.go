@@ -137,7 +137,7 @@ func (x *ListTenantsRequest) GetPageToken() string {
 
 type ListTenantsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In order of name, the tenants that have been written to and not deleted, or have the hash layout or a pin.
+	// In order of name, the tenants that have been written to and not deleted, or have the hash layout, a pin or protection.
 	Tenants []*TenantStatus `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -215,7 +215,9 @@ type TenantStatus struct {
 	Isolated bool      `protobuf:"varint,9,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	Pin      TenantPin `protobuf:"varint,10,opt,name=pin,proto3,enum=heatsink.v1.TenantPin" json:"pin,omitempty"`
 	// The tenant's dedicated nodes.
-	Nodes         []uint64 `protobuf:"varint,11,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes []uint64 `protobuf:"varint,11,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	// It is protected, or is a numbered tenant of one that is.
+	Protected     bool `protobuf:"varint,12,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +327,13 @@ func (x *TenantStatus) GetNodes() []uint64 {
 		return x.Nodes
 	}
 	return nil
+}
+
+func (x *TenantStatus) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
 }
 
 type TenantUsageRequest struct {
@@ -732,9 +741,14 @@ func (x *DeleteTenantRequest) GetTenant() string {
 	return ""
 }
 
+// ProtectTenantRequest has DeleteTenant, a restore that replaces keys, FLUSHALL and FLUSHDB
+// refuse a tenant and its numbered tenants. It needs active version 2.
 type ProtectTenantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It must be given, and cannot be a numbered tenant. It need not have keys.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Lift the protection instead.
+	Lift          bool `protobuf:"varint,2,opt,name=lift,proto3" json:"lift,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -776,10 +790,22 @@ func (x *ProtectTenantRequest) GetTenant() string {
 	return ""
 }
 
+func (x *ProtectTenantRequest) GetLift() bool {
+	if x != nil {
+		return x.Lift
+	}
+	return false
+}
+
 type ProtectTenantResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the tenant already was as requested.
+	Changed bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The nodes that have not confirmed the change. Such a node goes by what it knew
+	// before only while it cannot read the system partition either.
+	UnconfirmedNodes []uint64 `protobuf:"varint,2,rep,packed,name=unconfirmed_nodes,json=unconfirmedNodes,proto3" json:"unconfirmed_nodes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ProtectTenantResponse) Reset() {
@@ -812,6 +838,20 @@ func (*ProtectTenantResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_tenants_proto_rawDescGZIP(), []int{10}
 }
 
+func (x *ProtectTenantResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+func (x *ProtectTenantResponse) GetUnconfirmedNodes() []uint64 {
+	if x != nil {
+		return x.UnconfirmedNodes
+	}
+	return nil
+}
+
 var File_heatsink_v1_tenants_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_tenants_proto_rawDesc = "" +
@@ -827,7 +867,7 @@ const file_heatsink_v1_tenants_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x03 \x01(\bR\n" +
-	"incomplete\"\xbb\x02\n" +
+	"incomplete\"\xd9\x02\n" +
 	"\fTenantStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x12\n" +
@@ -843,7 +883,8 @@ const file_heatsink_v1_tenants_proto_rawDesc = "" +
 	"\bisolated\x18\t \x01(\bR\bisolated\x12(\n" +
 	"\x03pin\x18\n" +
 	" \x01(\x0e2\x16.heatsink.v1.TenantPinR\x03pin\x12\x14\n" +
-	"\x05nodes\x18\v \x03(\x04R\x05nodes\"a\n" +
+	"\x05nodes\x18\v \x03(\x04R\x05nodes\x12\x1c\n" +
+	"\tprotected\x18\f \x01(\bR\tprotected\"a\n" +
 	"\x12TenantUsageRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
@@ -878,10 +919,13 @@ const file_heatsink_v1_tenants_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
 	"\tautomatic\x18\x02 \x01(\bR\tautomatic\"-\n" +
 	"\x13DeleteTenantRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\".\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"B\n" +
 	"\x14ProtectTenantRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x17\n" +
-	"\x15ProtectTenantResponse*W\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
+	"\x04lift\x18\x02 \x01(\bR\x04lift\"^\n" +
+	"\x15ProtectTenantResponse\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x12+\n" +
+	"\x11unconfirmed_nodes\x18\x02 \x03(\x04R\x10unconfirmedNodes*W\n" +
 	"\tTenantPin\x12\x1a\n" +
 	"\x16TENANT_PIN_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TENANT_PIN_ISOLATED\x10\x01\x12\x15\n" +
