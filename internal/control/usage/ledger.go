@@ -109,7 +109,7 @@ func (l *Ledger) Add(node keyspace.NodeID, batches []*peerpb.UsageBatch) *peerpb
 
 func (a *Account) add(counts Counts, since time.Time) {
 	a.Counts = a.plus(counts)
-	if counts.Writes > 0 && since.After(a.deleted) && since.After(a.Written) {
+	if counts.Writes+counts.Restored > 0 && since.After(a.deleted) && since.After(a.Written) {
 		a.Written = since
 	}
 }

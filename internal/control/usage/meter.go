@@ -23,10 +23,12 @@ type Counts struct {
 	Reads, Writes         uint64
 	ReadBytes, WriteBytes uint64
 	Refused               uint64
+	// Restored counts the keys that restores wrote. They are not billed, and only show that the tenant exists.
+	Restored uint64
 }
 
 func (c Counts) plus(tc Counts) Counts {
-	return Counts{c.Reads + tc.Reads, c.Writes + tc.Writes, c.ReadBytes + tc.ReadBytes, c.WriteBytes + tc.WriteBytes, c.Refused + tc.Refused}
+	return Counts{c.Reads + tc.Reads, c.Writes + tc.Writes, c.ReadBytes + tc.ReadBytes, c.WriteBytes + tc.WriteBytes, c.Refused + tc.Refused, c.Restored + tc.Restored}
 }
 
 // Meter counts each tenant's operations exactly. For a tenant that is in use it takes no lock and
@@ -38,7 +40,7 @@ type Meter struct {
 }
 
 type counters struct {
-	reads, writes, readBytes, writeBytes, refused atomic.Uint64
+	reads, writes, readBytes, writeBytes, refused, restored atomic.Uint64
 	// retired is set before the counters are read for the last time. A goroutine that adds to them and
 	// then finds retired set moves what is left over to the tenant's new counters.
 	retired atomic.Bool
@@ -57,6 +59,9 @@ func (m *Meter) Served(tenant keyspace.Tenant, write bool, operations, bytes int
 func (m *Meter) Refused(tenant keyspace.Tenant, operations int) {
 	m.add(tenant, Counts{Refused: uint64(operations)})
 }
+
+// Restored counts a key that a restore wrote.
+func (m *Meter) Restored(tenant keyspace.Tenant) { m.add(tenant, Counts{Restored: 1}) }
 
 func (m *Meter) add(tenant keyspace.Tenant, counts Counts) {
 	if m == nil || tenant == keyspace.SystemTenant {
@@ -115,6 +120,7 @@ func (tc *counters) add(c Counts) {
 	raise(&tc.readBytes, c.ReadBytes)
 	raise(&tc.writeBytes, c.WriteBytes)
 	raise(&tc.refused, c.Refused)
+	raise(&tc.restored, c.Restored)
 }
 
 func raise(counter *atomic.Uint64, by uint64) {
@@ -124,5 +130,5 @@ func raise(counter *atomic.Uint64, by uint64) {
 }
 
 func (tc *counters) take() Counts {
-	return Counts{tc.reads.Swap(0), tc.writes.Swap(0), tc.readBytes.Swap(0), tc.writeBytes.Swap(0), tc.refused.Swap(0)}
+	return Counts{tc.reads.Swap(0), tc.writes.Swap(0), tc.readBytes.Swap(0), tc.writeBytes.Swap(0), tc.refused.Swap(0), tc.restored.Swap(0)}
 }

@@ -97,9 +97,9 @@ func (o *Outbox) Settle(receipt *peerpb.TenantUsageReceipt) {
 }
 
 func (c Counts) proto(tenant keyspace.Tenant) *peerpb.UsageCounts {
-	return &peerpb.UsageCounts{Tenant: string(tenant), Reads: c.Reads, Writes: c.Writes, ReadBytes: c.ReadBytes, WriteBytes: c.WriteBytes, Refused: c.Refused}
+	return &peerpb.UsageCounts{Tenant: string(tenant), Reads: c.Reads, Writes: c.Writes, ReadBytes: c.ReadBytes, WriteBytes: c.WriteBytes, Refused: c.Refused, Restored: c.Restored}
 }
 
 func countsFrom(p *peerpb.UsageCounts) Counts {
-	return Counts{p.GetReads(), p.GetWrites(), p.GetReadBytes(), p.GetWriteBytes(), p.GetRefused()}
+	return Counts{p.GetReads(), p.GetWrites(), p.GetReadBytes(), p.GetWriteBytes(), p.GetRefused(), p.GetRestored()}
 }

@@ -42,7 +42,9 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, request) {
 		d.gateway.remedies.surged(surge)
 	}
-	if !request.Part && op.Salting == nil {
+	if op.Restored {
+		d.gateway.config.Meter.Restored(keyspace.Tenant(op.Tenant))
+	} else if !request.Part && op.Salting == nil {
 		d.gateway.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
 	}
 }
