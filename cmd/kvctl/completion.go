@@ -31,13 +31,13 @@ func addCompletion(a *app, root *cobra.Command) {
 		"node drain": {nodes}, "node remove": {nodes},
 		"partition merge": {partitions}, "partition move": {partitions}, "partition lead": {partitions, nodes},
 		"explain": {hotKeys}, "key salt": {hotKeys}, "key unsalt": {hotKeys}, "key cache": {hotKeys},
-		"tenant isolate": {tenants}, "tenant rejoin": {tenants}, "tenant delete": {tenants},
+		"tenant isolate": {tenants}, "tenant rejoin": {tenants}, "tenant delete": {tenants}, "tenant protect": {tenants}, "tenant unprotect": {tenants},
 		"config get": {settingChoices}, "config set": {settingChoices, valueChoices},
 		"bench": {workloadChoices, traceChoices},
 	}
 	// These complete flags by their name, whichever command has them.
 	flags := map[string]cobra.CompletionFunc{
-		"output": words("table", "json"), "layout": words("range", "hash"),
+		"output": words("table", "json"), "layout": words("range", "hash"), "setup": words("auto", "always", "never", "only"),
 		"tenant": tenants, "only": tenants, "read": tenants, "write": tenants, "from": nodes, "to": nodes,
 	}
 	var visit func(*cobra.Command)

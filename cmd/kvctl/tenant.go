@@ -1,7 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,13 +75,17 @@ func layoutText(tenant string, lanes uint32, shardBy string) string {
 
 // changeTenant is longChange for a request that names a tenant. It checks the name first.
 func changeTenant[Request interface{ GetTenant() string }](a *app, cmd *cobra.Command, method admincall.Method[Request, progressStream], request Request) error {
-	if request.GetTenant() == "" {
-		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
-	}
-	if err := operation.CheckTenant(request.GetTenant()); err != nil {
-		return asUsage(err)
+	if err := checkTenantName(request.GetTenant()); err != nil {
+		return err
 	}
 	return longChange(a, cmd, method, request)
+}
+
+func checkTenantName(name string) error {
+	if name == "" {
+		return usagef("NAME is empty; `kvctl tenant list` shows the tenants")
+	}
+	return asUsage(operation.CheckTenant(name))
 }
 
 func tenantIsolateCommand(a *app) *cobra.Command {
@@ -123,18 +132,119 @@ they are small and cool.`,
 }
 
 func tenantDeleteCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use: "delete NAME", Short: "Delete all keys of a tenant and free their space", Args: arguments(1, 1),
+	cmd := &cobra.Command{
+		Use: "delete NAME [--yes]", Short: "Delete all keys of a tenant and free their space", Args: arguments(1, 1),
 		Long: `Delete all keys of a tenant, with its limits and isolation, and free their space.
-This does not ask, and cannot be undone. Stop the tenant's writers first: a write
-brings it back. Its usage totals, its tokens and a hash layout stay. To keep a
-copy, first run "kvctl backup FILE --only NAME".
+This cannot be undone. It asks first if standard input is a terminal, and refuses a
+tenant that is protected. Stop the tenant's writers first: a write brings it back.
+Its usage totals, its tokens and a hash layout stay. To keep a copy, first run
+"kvctl backup FILE --only NAME".
 
 Its Lua scripts and its numbered tenants, NAME:1 to NAME:15, are deleted too.
 That backup includes the numbered tenants, but not the scripts.`,
-		Example: "  kvctl tenant delete acme",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})
-		},
+		Example: "  kvctl tenant delete acme\n  kvctl tenant delete acme --yes",
 	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if a.stdinIsTerminal && !*yes {
+			if err := confirmDeletion(a, cmd, args[0]); err != nil {
+				return err
+			}
+		}
+		return changeTenant(a, cmd, pb.AdminClient.DeleteTenant, &pb.DeleteTenantRequest{Tenant: args[0]})
+	}
+	return cmd
+}
+
+// confirmDeletion says what would be lost, and fails unless the user agrees.
+func confirmDeletion(a *app, cmd *cobra.Command, name string) error {
+	if err := checkTenantName(name); err != nil {
+		return err
+	}
+	var listed *pb.TenantStatus
+	err := call(a.conn, cmd, reads, pb.AdminClient.ListTenants, &pb.ListTenantsRequest{Tenant: name}, func(page *pb.ListTenantsResponse) error {
+		if tenants := page.GetTenants(); len(tenants) > 0 {
+			listed = tenants[0]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	owner, database := keyspace.Tenant(name).Owner()
+	if listed.GetProtected() {
+		return fmt.Errorf("tenant %s is protected; to delete it, first run `kvctl tenant unprotect %s`", name, owner)
+	}
+	a.out.notef("Tenant %s had %s when last counted.", name, keysAndBytes(listed.GetKeys(), listed.GetBytes()))
+	question := "Delete it for good?"
+	if database == 0 {
+		question = "Delete it and its numbered tenants for good?"
+	}
+	if !a.agrees(cmd.Context(), question) {
+		return exit(exitNo, errors.New("nothing was deleted"))
+	}
+	return nil
+}
+
+// agrees asks a question on the terminal. Anything but y or yes means no, as does Ctrl-C.
+func (a *app) agrees(ctx context.Context, question string) bool {
+	_, _ = fmt.Fprintf(a.out.stderr, "%s [y/N] ", question)
+	answered := make(chan string, 1)
+	go func() { // after Ctrl-C, it ends with the process
+		lines := bufio.NewScanner(a.stdin)
+		lines.Scan()
+		answered <- strings.ToLower(strings.TrimSpace(lines.Text()))
+	}()
+	select {
+	case answer := <-answered:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func tenantProtectCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "protect NAME", Short: "Refuse commands that would delete all of a tenant's keys", Args: arguments(1, 1),
+		Long: `Have "kvctl tenant delete", "kvctl restore --replace", FLUSHALL and FLUSHDB refuse a
+tenant and its numbered tenants, until "kvctl tenant unprotect". Its keys can still
+be written and deleted one by one. The tenant need not have keys yet.`,
+		Example: "  kvctl tenant protect acme",
+		RunE:    func(cmd *cobra.Command, args []string) error { return protectTenant(a, cmd, args[0], true) },
+	}
+}
+
+func tenantUnprotectCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "unprotect NAME", Short: "Lift a tenant's protection", Args: arguments(1, 1),
+		Example: "  kvctl tenant unprotect acme",
+		RunE:    func(cmd *cobra.Command, args []string) error { return protectTenant(a, cmd, args[0], false) },
+	}
+}
+
+func protectTenant(a *app, cmd *cobra.Command, name string, protected bool) error {
+	if err := checkTenantName(name); err != nil {
+		return err
+	}
+	request := &pb.ProtectTenantRequest{Tenant: name, Lift: !protected}
+	return call(a.conn, cmd, changes, pb.AdminClient.ProtectTenant, request, func(response *pb.ProtectTenantResponse) error {
+		if nodes := response.GetUnconfirmedNodes(); len(nodes) > 0 {
+			a.out.notef("these nodes have not confirmed the change, and will follow it once they reach the others: %s", strings.Join(each(nodes, id), ", "))
+		}
+		return a.out.print(struct {
+			Tenant           string   `json:"tenant"`
+			Protected        bool     `json:"protected"`
+			Changed          bool     `json:"changed"`
+			UnconfirmedNodes []uint64 `json:"unconfirmed_nodes"`
+		}{name, protected, response.GetChanged(), listJSON(response.GetUnconfirmedNodes())}, func(w io.Writer) {
+			switch {
+			case protected:
+				linef(w, "tenant %s is protected, with its numbered tenants", name)
+			case response.GetChanged():
+				linef(w, "tenant %s is no longer protected", name)
+			default:
+				linef(w, "tenant %s was not protected", name)
+			}
+		})
+	})
 }

@@ -25,16 +25,17 @@ type tenantJSON struct {
 	Layout     string  `json:"layout"`
 	Lanes      uint32  `json:"lanes"`
 	shardByJSON
-	Isolated bool     `json:"isolated"`
-	Pinned   bool     `json:"pinned"`
-	Nodes    []uint64 `json:"nodes"`
+	Isolated  bool     `json:"isolated"`
+	Pinned    bool     `json:"pinned"`
+	Nodes     []uint64 `json:"nodes"`
+	Protected bool     `json:"protected"`
 }
 
 func jsonTenant(t *pb.TenantStatus) tenantJSON {
 	described := tenantJSON{
 		Tenant: t.Name, Keys: t.Keys, Bytes: t.Bytes, Partitions: t.Partitions, ReadsPerS: t.ReadsPerS, WritesPerS: t.WritesPerS,
 		Layout: "range", Lanes: t.Lanes, shardByJSON: jsonShardBy(t.ShardBy),
-		Isolated: t.Isolated, Pinned: t.Pin != pb.TenantPin_TENANT_PIN_UNSPECIFIED, Nodes: listJSON(t.Nodes),
+		Isolated: t.Isolated, Pinned: t.Pin != pb.TenantPin_TENANT_PIN_UNSPECIFIED, Nodes: listJSON(t.Nodes), Protected: t.Protected,
 	}
 	if t.Lanes > 0 {
 		described.Layout = "hash"
@@ -105,9 +106,13 @@ func tenantTable(w io.Writer, tenants []tenantJSON) {
 		row(w, "No tenants yet. One exists once it is written to: kvctl put --tenant acme greeting hello")
 		return
 	}
-	row(w, "TENANT", "KEYS", "DATA", "PARTITIONS", "READS/S", "WRITES/S", "LAYOUT", "PLACEMENT")
+	row(w, "TENANT", "KEYS", "DATA", "PARTITIONS", "READS/S", "WRITES/S", "LAYOUT", "PLACEMENT", "PROTECTED")
 	for _, t := range tenants {
-		row(w, t.Tenant, count(t.Keys), humanize.IBytes(t.Bytes), count(t.Partitions), perSecond(t.ReadsPerS), perSecond(t.WritesPerS), t.Layout, t.placement())
+		protected := "no"
+		if t.Protected {
+			protected = "yes"
+		}
+		row(w, t.Tenant, count(t.Keys), humanize.IBytes(t.Bytes), count(t.Partitions), perSecond(t.ReadsPerS), perSecond(t.WritesPerS), t.Layout, t.placement(), protected)
 	}
 }
 

@@ -1,11 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -14,7 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -23,10 +23,10 @@ func (s *Server) Backup(request *pb.BackupRequest, stream pb.Admin_BackupServer)
 	if err := s.forwarder.checkCluster(stream.Context()); err != nil {
 		return err
 	}
-	return s.backups.Backup(stream.Context(), keyspace.Tenant(request.GetOnly()), stream.Send)
+	return s.backups.Backup(stream.Context(), request, stream.Send)
 }
 
-// Restore runs on the node that was called. It needs the controller only for the tenants' settings.
+// Restore runs on the node that was called. It needs the controller only for settings and tokens.
 func (s *Server) Restore(stream pb.Admin_RestoreServer) error {
 	if err := s.forwarder.checkCluster(stream.Context()); err != nil {
 		return err
@@ -37,31 +37,32 @@ func (s *Server) Restore(stream pb.Admin_RestoreServer) error {
 // backedUpRecords implements backup.Records.
 type backedUpRecords struct{ server *Server }
 
-// Settings reads the stored state, and falls back on this node's own copy while the system partition
+// State reads the stored state, and falls back on this node's own copy while the system partition
 // is down.
-func (b backedUpRecords) Settings(ctx context.Context) (map[string]string, []*pb.BackupTenant) {
+func (b backedUpRecords) State(ctx context.Context) *peerpb.ClusterState {
 	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
 	state, _, err := b.server.records.State(ctx)
 	if err != nil {
-		state = b.server.config.Agent.State()
+		return b.server.config.Agent.State()
 	}
-	tenants := map[string]*pb.BackupTenant{}
-	named := func(name string) *pb.BackupTenant {
-		tenants[name] = cmp.Or(tenants[name], &pb.BackupTenant{Name: name})
-		return tenants[name]
-	}
-	for _, placed := range state.GetTenancy().GetTenants() {
-		if placed.GetPin() != pb.TenantPin_TENANT_PIN_UNSPECIFIED {
-			named(placed.GetName()).Pin = placed.GetPin()
-		}
-	}
-	for _, limit := range state.GetLimits().GetLimits() {
-		tenant, kept := named(limit.GetTenant()), proto.CloneOf(limit)
-		kept.Id, kept.StorageFull = 0, false
-		tenant.Limits = append(tenant.Limits, kept)
-	}
-	return state.GetSettings(), slices.Collect(maps.Values(tenants))
+	return state
+}
+
+// Protected implements backup.Records.
+func (b backedUpRecords) Protected(ctx context.Context) purge.Protected {
+	return purge.Guard{Records: b.server.records, Local: b.server.config.Agent.State}.Protected(ctx)
+}
+
+// Protect implements backup.Records.
+func (b backedUpRecords) Protect(ctx context.Context, tenant keyspace.Tenant) error {
+	_, err := b.server.ProtectTenant(ctx, &pb.ProtectTenantRequest{Tenant: string(tenant)})
+	return err
+}
+
+// Record implements backup.Records.
+func (b backedUpRecords) Record(ctx context.Context, event metastore.Event) {
+	b.server.events.record(ctx, event)
 }
 
 // RequireKnown implements backup.Records.

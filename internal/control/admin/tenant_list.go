@@ -10,6 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
 	"github.com/heatsink-kv/heatsink/internal/control/usage"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
@@ -76,7 +77,7 @@ func (s *Server) ListTenants(ctx context.Context, request *pb.ListTenantsRequest
 
 // existingTenants lists the tenants, including those whose first keys are in no size estimate yet.
 func existingTenants(o *controller.Overview, used controller.Usage) []keyspace.Tenant {
-	names := slices.Collect(maps.Keys(used.Sizes))
+	names := slices.AppendSeq(slicex.Texts[keyspace.Tenant](o.State.GetTenancy().GetProtected()), maps.Keys(used.Sizes))
 	for name, account := range used.Accounts {
 		if !account.Written.IsZero() && name != usage.Others {
 			names = append(names, name)
@@ -101,6 +102,7 @@ func describeTenant(o *controller.Overview, name keyspace.Tenant, size usage.Siz
 	described := &pb.TenantStatus{
 		Name: string(name), Bytes: uint64(size.Bytes), Keys: uint64(size.Keys), Partitions: uint32(len(o.PartitionsOf(name))),
 		ReadsPerS: load.Reads, WritesPerS: load.Writes, Isolated: tenantRemedy(o, name) != "", Pin: metastore.PinProto(tenancy.Pin), Nodes: slicex.Numbers[uint64](tenancy.Nodes),
+		Protected: purge.ProtectedIn(o.State).Covers(name),
 	}
 	if span := o.HashOf(name); span != nil {
 		described.Lanes, described.ShardBy = uint32(span.Lanes), []byte(span.ShardBy)

@@ -99,11 +99,31 @@ func (s *Server) DeleteTenant(request *pb.DeleteTenantRequest, stream progressSt
 		return err
 	}
 	return command(s.forwarder, request, stream, pb.AdminClient.DeleteTenant, func(c *controller.Controller, send func(*pb.Progress)) error {
+		if err := c.Tenants.CheckUnprotected(tenant); err != nil {
+			return err
+		}
 		if _, database := tenant.Owner(); database == 0 && metastore.ActiveVersion(s.config.Agent.State()) >= version.Redis {
 			if err := s.config.FlushScripts(stream.Context(), tenant); err != nil {
 				return status.Errorf(codes.Unknown, "delete the scripts of tenant %s: %v; some may be gone, so run the command again", tenant, err)
 			}
 		}
 		return c.Tenants.Delete(stream.Context(), tenant, send)
+	})
+}
+
+// ProtectTenant implements pb.AdminServer.
+func (s *Server) ProtectTenant(ctx context.Context, request *pb.ProtectTenantRequest) (*pb.ProtectTenantResponse, error) {
+	tenant, err := tenantOf(request.GetTenant())
+	if err != nil {
+		return nil, err
+	}
+	if owner, database := tenant.Owner(); database != 0 {
+		return nil, invalid("tenant %s is numbered, and is protected whenever tenant %s is", tenant, owner)
+	}
+	if err := requireVersion(ctx, s, version.ProtectedTenants, "protecting a tenant"); err != nil {
+		return nil, err
+	}
+	return ask(ctx, s.forwarder, request, pb.AdminClient.ProtectTenant, func(c *controller.Controller) (*pb.ProtectTenantResponse, error) {
+		return c.Protect(ctx, tenant, request.GetLift())
 	})
 }

@@ -3,7 +3,7 @@
 // The archive package has the file format and the caller's side.
 //
 // A backup holds keys, not partitions, so it fits a cluster of any size. It leaves out the keys'
-// versions, the deduplication records, tokens, and all that the controller works out by itself.
+// versions, the deduplication records, and all that the controller works out by itself.
 package backup
 
 import (
@@ -12,8 +12,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/purge"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -33,8 +36,18 @@ type Config struct {
 
 // Records reads and restores those of the cluster's own records that a backup includes.
 type Records interface {
-	// Settings returns the cluster's settings, and the tenants that have any of their own.
-	Settings(context.Context) (cluster map[string]string, tenants []*pb.BackupTenant)
+	// State returns the cluster state, which must not be changed.
+	State(context.Context) *peerpb.ClusterState
+	// Record stores an event in the name of the caller.
+	Record(context.Context, metastore.Event)
+	// Protected returns the tenants whose keys must not be replaced, and Protect adds one.
+	Protected(context.Context) purge.Protected
+	Protect(context.Context, keyspace.Tenant) error
+	// AnyWithKeys returns some tenant that has keys, or none if the cluster is empty.
+	AnyWithKeys(context.Context) (keyspace.Tenant, error)
+	// RestoreSetup adds a backup's settings and tokens to the cluster's own, and returns a note for each
+	// that it left out.
+	RestoreSetup(context.Context, *pb.BackupHeader) (restored *pb.RestoredSetup, notes []string, err error)
 	// RequireKnown refuses a tenant whose name needs a protocol that is not active yet.
 	RequireKnown(context.Context, keyspace.Tenant) error
 	// RestoreSettings sets a tenant's limits and isolation, and returns a note for each that it could not

@@ -124,16 +124,37 @@ func (c cluster) tenants() (tenants []*pb.BackupTenant) {
 
 func (c cluster) download(only string) ([]byte, error) {
 	var file bytes.Buffer
-	_, err := archive.Download(c.t.Context(), c.Admin(), only, &file, func(archive.Totals) {})
+	_, err := archive.Download{Admin: c.Admin(), Only: only}.To(c.t.Context(), &file)
 	return file.Bytes(), err
 }
 
+// since takes an incremental backup of everything.
+func (c cluster) since(base []byte) ([]byte, archive.Saved) {
+	c.t.Helper()
+	opened, err := archive.Open("base", bytes.NewReader(base), func(archive.Totals) {})
+	c.must(err)
+	var file bytes.Buffer
+	saved, err := archive.Download{Admin: c.Admin(), Since: opened}.To(c.t.Context(), &file)
+	c.must(err)
+	return file.Bytes(), saved
+}
+
 func (c cluster) restore(file io.ReaderAt, only string, replace bool) (notes []string, err error) {
-	checked, err := archive.Check(file, only, func(archive.Totals) {})
+	return c.restoreChain(archive.Selection{Only: only}, archive.RestoreOptions{Replace: replace}, file)
+}
+
+func (c cluster) restoreChain(selection archive.Selection, options archive.RestoreOptions, files ...io.ReaderAt) (notes []string, err error) {
+	chain := make([]*archive.File, len(files))
+	for i, file := range files {
+		if chain[i], err = archive.Open(fmt.Sprint("file ", i), file, func(archive.Totals) {}); err != nil {
+			return nil, err
+		}
+	}
+	checked, err := archive.Check(chain, selection, func(archive.Totals) {})
 	if err != nil {
 		return nil, err
 	}
-	err = checked.Restore(c.t.Context(), c.Admin(), replace, func(r *pb.RestoreResponse) { notes = append(notes, r.GetNotes()...) })
+	err = checked.Restore(c.t.Context(), c.Admin(), options, func(r *pb.RestoreResponse) { notes = append(notes, r.GetNotes()...) })
 	return notes, err
 }
 

@@ -71,11 +71,18 @@ func (p *parts) tenant(tenant *pb.BackupTenant) error {
 	return p.send(&pb.BackupResponse{Part: &pb.BackupResponse_Tenant{Tenant: tenant}})
 }
 
-func (p *parts) finish() error {
+// body sends all tenants of some ranges, with their records.
+func (p *parts) body(made *point, settings []*pb.BackupTenant, ranges []keyspace.Range, progressed func()) error {
+	for _, within := range ranges {
+		p.waiting = append(p.waiting, described(settings, made.spans(), within)...)
+		if err := made.read(within, p.records, progressed); err != nil {
+			return err
+		}
+	}
 	for _, tenant := range p.waiting {
 		if err := p.tenant(tenant); err != nil {
 			return err
 		}
 	}
-	return p.send(&pb.BackupResponse{Part: &pb.BackupResponse_End{End: &p.end}})
+	return nil
 }

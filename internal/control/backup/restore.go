@@ -32,8 +32,11 @@ func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 			if cancel(); r.loader != nil {
 				_ = r.loader.drain() // the restore has ended already
 			}
+			if r.writing && !r.finished {
+				r.Records.Record(ctx, r.event(false))
+			}
 		}()
-		for finished := false; !finished; {
+		for !r.finished {
 			request, err := receive(stream)
 			if errors.Is(err, io.EOF) {
 				return status.Error(codes.InvalidArgument, "the restore ended without a finish")
@@ -43,11 +46,11 @@ func (s *Service) Restore(stream pb.Admin_RestoreServer) error {
 			if err := r.step(ctx, request); err != nil {
 				return asStatus(ctx, err)
 			}
-			response := &pb.RestoreResponse{Keys: r.loader.keys.Load(), Bytes: r.loader.bytes.Load(), Notes: r.notes}
+			response := &pb.RestoreResponse{Keys: r.loader.keys.Load(), Bytes: r.loader.bytes.Load(), Notes: r.notes, Setup: r.setup}
 			if err := stream.Send(response); err != nil {
 				return err
 			}
-			r.notes, finished = nil, request.GetFinish() != nil
+			r.notes, r.setup = nil, nil
 		}
 		return nil
 	})
@@ -85,15 +88,23 @@ func asStatus(ctx context.Context, err error) error {
 // restore is the state of one restore in progress.
 type restore struct {
 	Config
-	replace bool
+	begin *pb.RestoreBegin
+	// writing is set once the checks are over.
+	writing, finished bool
+	// protected is as of the restore's beginning, and is read only if keys are to be replaced.
+	protected purge.Protected
 	// occupied holds the tenants in which a check has found keys, so that beginTenant need not look again.
 	occupied map[string]bool
 	// loader is nil until the restore has begun, and tenant is empty until one has been prepared.
-	loader *loader
-	tenant keyspace.Tenant
-	held   heldTenants
-	// notes go out with the next response.
+	loader  *loader
+	tenant  keyspace.Tenant
+	held    heldTenants
+	tenants tenantTally
+	// toProtect are the tenants that the backup has as protected.
+	toProtect []keyspace.Tenant
+	// These go out with the next response.
 	notes []string
+	setup *pb.RestoredSetup
 }
 
 func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
@@ -102,7 +113,9 @@ func (r *restore) step(ctx context.Context, request *pb.RestoreRequest) error {
 		if err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
 		}
-		r.replace, r.loader = begin.GetReplace(), newLoader(ctx, r.Router, floor)
+		if r.begin, r.loader = begin, newLoader(ctx, r.Router, floor); begin.GetReplace() {
+			r.protected = r.Records.Protected(ctx)
+		}
 		return nil
 	}
 	switch {
@@ -151,19 +164,25 @@ func (r *restore) check(ctx context.Context, name string) (occupied bool, err er
 	if err := r.Records.RequireKnown(ctx, keyspace.Tenant(name)); err != nil {
 		return false, err
 	}
-	if r.replace && r.occupied[name] {
+	if err := r.protected.Check(keyspace.Tenant(name)); err != nil {
+		return false, err
+	}
+	if r.begin.GetReplace() && r.occupied[name] {
 		return true, nil
 	}
 	if occupied, err = purge.HasKeys(ctx, r.Router, route.Scan{Tenant: keyspace.Tenant(name)}); err != nil {
 		return false, status.Errorf(codes.Unavailable, "tenant %s could not be read: %v", name, err)
 	}
-	if occupied && !r.replace {
+	if occupied && !r.begin.GetReplace() {
 		return true, status.Errorf(codes.AlreadyExists, "tenant %s has keys already", name)
 	}
 	return occupied, nil
 }
 
 func (r *restore) finish(ctx context.Context) error {
+	if err := r.beginWriting(ctx); err != nil {
+		return err
+	}
 	if err := r.release(ctx); err != nil {
 		return err
 	}
@@ -175,5 +194,10 @@ func (r *restore) finish(ctx context.Context) error {
 		return err
 	}
 	r.notes = append(r.notes, r.loader.saltAgain(ctx)...)
+	if err := r.protectAgain(ctx); err != nil {
+		return err
+	}
+	r.finished = true
+	r.Records.Record(ctx, r.event(true))
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +37,9 @@ func (c cluster) fill() {
 		c.put("hashed", fmt.Sprintf("user/%d/orders/%d", i%10, i), "order")
 	}
 	for i := range 3 { // more than a page
-		c.put("shop", fmt.Sprintf("large/%d", i), strings.Repeat("x", operation.MaxValueBytes))
+		value := make([]byte, operation.MaxValueBytes)
+		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(value) // so that the file is large too
+		c.put("shop", fmt.Sprintf("large/%d", i), string(value))
 	}
 	c.put("shop", "\x00\xff", "")
 	c.put("shop", "session", "open", client.TTL(time.Hour))

@@ -19,9 +19,9 @@ const stallTimeout = time.Minute
 
 var errStalled = fmt.Errorf("it got no further for %s", stallTimeout)
 
-// Backup sends the parts of a backup of one tenant with its numbered tenants or, if only is empty, of
-// all tenants.
-func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*pb.BackupResponse) error) error {
+// Backup sends the parts of a backup of all tenants, or of one with its numbered tenants.
+func (s *Service) Backup(ctx context.Context, request *pb.BackupRequest, send func(*pb.BackupResponse) error) error {
+	only := keyspace.Tenant(request.GetOnly())
 	if only != "" {
 		if err := operation.CheckTenant(string(only)); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
@@ -33,7 +33,7 @@ func (s *Service) Backup(ctx context.Context, only keyspace.Tenant, send func(*p
 		watchdog := time.AfterFunc(pointTimeout+stallTimeout, func() { cancel(errStalled) })
 		defer watchdog.Stop()
 
-		err := s.take(holding, only, send, func() { watchdog.Reset(stallTimeout) })
+		err := s.take(holding, request, send, func() { watchdog.Reset(stallTimeout) })
 		switch {
 		case err == nil:
 			return nil
@@ -62,29 +62,33 @@ func rangesOf(only keyspace.Tenant) []keyspace.Range {
 	return []keyspace.Range{keyspace.TenantRange(only), keyspace.NumberedRange(only)}
 }
 
-func (s *Service) take(ctx context.Context, only keyspace.Tenant, send func(*pb.BackupResponse) error, progressed func()) error {
-	ranges := rangesOf(only)
-	settings, tenants := s.config.Records.Settings(ctx)
-	made, err := pointMaker{ranges: ranges, nodes: s.liveNodes, open: s.openHolder}.create(ctx)
+func (s *Service) take(ctx context.Context, request *pb.BackupRequest, send func(*pb.BackupResponse) error, progressed func()) error {
+	only, state := keyspace.Tenant(request.GetOnly()), s.config.Records.State(ctx)
+	made, err := pointMaker{ranges: rangesOf(only), nodes: s.liveNodes, open: s.openHolder}.create(ctx)
 	if err != nil {
 		return err
 	}
 	defer made.release()
 
 	header := made.header()
-	header.ClusterId, header.Settings = string(s.config.Cluster), settings
-	if err := send(&pb.BackupResponse{Part: &pb.BackupResponse_Header{Header: header}}); err != nil {
-		return err
-	}
-	out := parts{send: send}
-	for _, within := range ranges {
-		out.waiting = append(out.waiting, described(tenants, made.spans(), within)...)
-		if err := made.read(within, out.records, progressed); err != nil {
+	header.ClusterId, header.Settings = string(s.config.Cluster), state.GetSettings()
+	if request.GetWithTokens() && only == "" {
+		if header.Tokens, err = tokensIn(state); err != nil {
 			return err
 		}
 	}
-	if only != "" && out.end.Tenants == 0 && len(out.waiting) == 0 {
+	if err := send(&pb.BackupResponse{Part: &pb.BackupResponse_Header{Header: header}}); err != nil {
+		return err
+	}
+	out := &parts{send: send}
+	err = out.body(made, tenantsIn(state), rangesOf(only), progressed)
+	made.release()
+	if err == nil && only != "" && out.end.Tenants == 0 {
 		return errNothing
 	}
-	return out.finish()
+	// The event comes before the end, so that a caller who has the backup finds the event too.
+	if s.config.Records.Record(ctx, backupEvent(only, header, &out.end, err == nil)); err != nil {
+		return err
+	}
+	return send(&pb.BackupResponse{Part: &pb.BackupResponse_End{End: &out.end}})
 }

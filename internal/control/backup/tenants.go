@@ -52,9 +52,12 @@ func (r *restore) beginTenant(ctx context.Context, tenant *pb.BackupTenant) erro
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
+	if err := r.beginWriting(ctx); err != nil {
+		return err
+	}
 	r.held.tenants, r.held.bytes = append(r.held.tenants, heldTenant{settings: tenant, spans: spans}), r.held.bytes+proto.Size(tenant)
 	// The remains of deleted and expired keys also keep a span from being created.
-	if occupied || r.replace && len(spans) > 0 {
+	if occupied || r.begin.GetReplace() && len(spans) > 0 {
 		r.held.toClear = append(r.held.toClear, keyspace.Tenant(tenant.GetName()))
 	}
 	return r.releaseIfDue(ctx)
@@ -71,6 +74,9 @@ func (r *restore) releaseIfDue(ctx context.Context) error {
 func (r *restore) release(ctx context.Context) error {
 	held := r.held
 	if r.held = (heldTenants{}); len(held.toClear) > 0 {
+		if err := r.Records.Protected(ctx).Check(held.toClear...); err != nil { // the restore may have begun long ago
+			return err
+		}
 		if err := (purge.Job{Router: r.Router, Tenant: held.toClear[0], More: held.toClear[1:]}).Run(ctx); err != nil {
 			return err
 		}
@@ -90,6 +96,9 @@ func (r *restore) release(ctx context.Context) error {
 // then, and isolating an empty tenant moves no data.
 func (r *restore) prepare(ctx context.Context, tenant heldTenant) error {
 	r.tenant = keyspace.Tenant(tenant.settings.GetName())
+	if r.tenants.add(r.tenant); tenant.settings.GetProtected() && len(r.toProtect) < maxOccupied {
+		r.toProtect = append(r.toProtect, r.tenant)
+	}
 	if err := r.bucketAll(ctx, tenant.spans); err != nil {
 		return err
 	}

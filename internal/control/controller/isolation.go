@@ -135,7 +135,7 @@ func (ts *Tenants) changeTenancy(ctx context.Context, event metastore.Event, cha
 	if err := ts.term.awaitWarm(ctx); err != nil {
 		return err
 	}
-	return ts.store.update(func(state *peerpb.ClusterState) error { return change(state, ts.snapshots.unloaded()) }, event)
+	return ts.store.update(func(state *peerpb.ClusterState) error { return change(state, ts.snapshots.unloaded()) }, by(ctx, event))
 }
 
 func setTenancy(state *peerpb.ClusterState, t placement.Tenancy) error {
@@ -151,5 +151,5 @@ func setTenancy(state *peerpb.ClusterState, t placement.Tenancy) error {
 func dropTenancy(state *peerpb.ClusterState, tenant keyspace.Tenant) {
 	state.Tenancy = &peerpb.Tenancy{Tenants: slices.DeleteFunc(state.GetTenancy().GetTenants(), func(stored *peerpb.TenantPlacement) bool {
 		return keyspace.Tenant(stored.GetName()) == tenant
-	})}
+	}), Protected: state.GetTenancy().GetProtected()}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc/codes"
@@ -55,7 +56,7 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 			}
 			takeLimits(state, func(limit *pb.Limit) bool { return slices.Contains(all, keyspace.Tenant(limit.Tenant)) })
 			return nil
-		}, aboutTenant("delete", tenant, "An operator deleted it, with its limits and isolation. It had %s.", held))
+		}, aboutTenant("delete", tenant, "An operator deleted it, with its limits and isolation. It had %s.", held).By(cmd.actor))
 		if err != nil {
 			return "", err
 		}
@@ -97,13 +98,27 @@ func (ts *Tenants) clear(cmd *command, tenants []keyspace.Tenant) error {
 	if err != nil {
 		return err
 	}
+	if err := ts.CheckUnprotected(tenants[0]); err != nil { // reserving may have taken long
+		return err
+	}
+	var cleared sync.Map // of each partition's id to its epoch before
 	err = purge.Job{
 		Router: ts.router, Tenant: tenants[0], More: tenants[1:], Current: ts.store.checkTerm,
-		Cleared: func(p keyspace.Descriptor) { cmd.progress(fmt.Sprintf("cleared partition %d", p.ID)) },
+		Cleared: func(p keyspace.Descriptor) {
+			cleared.Store(p.ID, p.Epoch)
+			cmd.progress(fmt.Sprintf("cleared partition %d", p.ID))
+		},
 	}.Run(ts.term.ctx)
 	if err != nil {
 		return status.Errorf(codes.Unknown, "%v; some may be gone, so run the command again", err)
 	}
+	// Until the new epochs have been reported, the next command on these partitions would be refused.
+	ts.term.await(ts.term.ctx, sizeTimeout, func() bool {
+		return !slices.ContainsFunc(ts.snapshots.unloaded().Partitions, func(p placement.Partition) bool {
+			before, ok := cleared.Load(p.ID)
+			return ok && p.Epoch <= before.(keyspace.Epoch)
+		})
+	})
 	return nil
 }
 

@@ -5,6 +5,8 @@
 // meanwhile may stay. The deletion is not atomic: a call that fails may have deleted some keys, and is
 // simply made again. The tenant keeps its bucketed spans, and with them its layout;
 // partition/internal/fsm/clear.go says why.
+//
+// A job does not ask whether a tenant is protected. Its callers do, with a Guard.
 package purge
 
 import (
@@ -143,9 +145,9 @@ func (j Job) clearOwner(ctx context.Context, at keyspace.Address) (keyspace.Desc
 	}
 }
 
-// HasKeys reports whether a scan finds any key.
+// HasKeys reports whether a scan finds any key. The tenant is not billed for it.
 func HasKeys(ctx context.Context, router *route.Router, scan route.Scan) (found bool, err error) {
-	scan.KeysOnly, scan.Limit = true, 1
+	scan.KeysOnly, scan.Uncounted, scan.Limit = true, true, 1
 	var page []*pb.Entry
 	for rest := &scan; rest != nil && len(page) == 0 && err == nil; {
 		page, rest, err = router.Scan(ctx, *rest)

@@ -134,8 +134,8 @@ func TestBackupUnderHotLoadIsTheWayBackFromLosingAMajority(t *testing.T) {
 		}
 		c.wantExit(1, text, "restore", bad)
 	}
-	if said := c.ok("restore", file); !strings.Contains(said, "config set hot-floor 50") { // so nothing was there
-		t.Errorf("the restore does not name the old cluster's setting: %s", said)
+	if said := c.ok("restore", file); !strings.Contains(said, "restored the settings hot-floor=50") { // so nothing was there
+		t.Errorf("the restore does not bring back the old cluster's setting: %s", said)
 	}
 	c.wantExit(3, "has keys already", "restore", file, "--only", "web")
 

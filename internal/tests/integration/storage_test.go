@@ -121,13 +121,17 @@ func TestATenantPastItsStorageLimitIsRestoredWhole(t *testing.T) {
 	}
 	c.limitStorage(1<<10, 1)
 	var file bytes.Buffer
-	_, err := archive.Download(t.Context(), c.Admin(), "", &file, func(archive.Totals) {})
+	_, err := archive.Download{Admin: c.Admin()}.To(t.Context(), &file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	checked, err := archive.Check(bytes.NewReader(file.Bytes()), "", func(archive.Totals) {})
+	whole, err := archive.Open("backup", bytes.NewReader(file.Bytes()), func(archive.Totals) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	checked, err := archive.Check([]*archive.File{whole}, archive.Selection{}, func(archive.Totals) {})
 	if err == nil {
-		err = checked.Restore(t.Context(), c.Admin(), true, func(*pb.RestoreResponse) {})
+		err = checked.Restore(t.Context(), c.Admin(), archive.RestoreOptions{Replace: true}, func(*pb.RestoreResponse) {})
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
@@ -58,14 +60,16 @@ func drawParts(t *rapid.T) []*part {
 	return ended(parts...)
 }
 
-// encode returns the file in pieces: the preamble, and then each frame.
+// encode returns the file in pieces: the preamble, and then a frame for each part.
 func encode(t rapid.TB, parts []*part) (pieces [][]byte) {
 	var out bytes.Buffer
 	w := newWriter(&out)
 	err := w.out.Flush()
 	for _, p := range parts {
 		pieces = append(pieces, bytes.Clone(out.Next(out.Len())))
-		err = errors.Join(err, w.write(p))
+		if err = errors.Join(err, w.write(p)); len(w.frame) > 0 {
+			err = errors.Join(err, w.endFrame())
+		}
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -74,7 +78,18 @@ func encode(t rapid.TB, parts []*part) (pieces [][]byte) {
 }
 
 func check(file []byte, only string) (*Checked, error) {
-	return Check(bytes.NewReader(file), only, func(Totals) {})
+	return checkChain(Selection{Only: only}, file)
+}
+
+// checkChain names the files by their places, from "file 0" on.
+func checkChain(selection Selection, files ...[]byte) (_ *Checked, err error) {
+	chain := make([]*File, len(files))
+	for i, file := range files {
+		if chain[i], err = Open(fmt.Sprint("file ", i), bytes.NewReader(file), func(Totals) {}); err != nil {
+			return nil, err
+		}
+	}
+	return Check(chain, selection, func(Totals) {})
 }
 
 func wantRefused(t rapid.TB, file []byte, what string) {
@@ -91,7 +106,7 @@ func TestPartsComeBackAsTheyWereWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := drawParts(t)
 		var got []*part
-		for p, err := range read(bytes.NewReader(slices.Concat(encode(t, want)...))) {
+		for p, err := range newReader(bytes.NewReader(slices.Concat(encode(t, want)...))).parts {
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -142,6 +157,10 @@ func byTheManual(version uint32, parts ...*part) []byte {
 	file := binary.BigEndian.AppendUint32([]byte("heatsink backup\n"), version)
 	for _, p := range parts {
 		payload, _ := proto.Marshal(p)
+		if version > 1 {
+			payload, _ = proto.Marshal(&pb.BackupFrame{Parts: []*part{p}})
+			payload = zstd.EncodeTo(nil, payload)
+		}
 		file = append(binary.BigEndian.AppendUint32(file, uint32(len(payload))), payload...)
 		sum := sha256.Sum256(file)
 		file = append(file, sum[:]...)
@@ -152,14 +171,19 @@ func byTheManual(version uint32, parts ...*part) []byte {
 func TestRefusalNamesItsCause(t *testing.T) {
 	key := records(&pb.BackupRecord{Key: []byte("k")})
 	whole := byTheManual(1, ended(header(), tenant("a"), key)...)
-	if _, err := check(whole, "a"); err != nil {
-		t.Fatal(err)
+	for _, file := range [][]byte{whole, byTheManual(2, ended(header(), tenant("a"), key)...)} {
+		if _, err := check(file, "a"); err != nil {
+			t.Fatal(err)
+		}
 	}
+	huge := records(&pb.BackupRecord{Key: []byte("k"), Value: make([]byte, maxFrameBytes)})
 	for want, file := range map[string][]byte{
 		"it is empty":                  nil,
 		"does not begin as":            []byte(`{"key": "k", "value": "an export"}`),
 		"copied as text":               bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n")),
-		"format version 2":             byTheManual(2, ended(header())...),
+		"format version 3":             byTheManual(3, ended(header())...),
+		"size exceeds":                 byTheManual(2, ended(header(), tenant("a"), huge)...),
+		"a full backup has records":    byTheManual(2, ended(header(), tenant("a"), &part{Part: &pb.BackupResponse_Digests{Digests: new(pb.BackupDigests)}})...),
 		"cut off":                      whole[:len(whole)-1],
 		"no tenant a":                  byTheManual(1, ended(header(), tenant("b"))...),
 		"header must come first":       byTheManual(1, ended(tenant("a"))...),

@@ -26,7 +26,7 @@ func wantRefusedOrKept(t *testing.T, file []byte) {
 		return
 	}
 	var parts []*part
-	for p, err := range checked.parts() {
+	for p, err := range checked.Parts() {
 		if err != nil {
 			t.Fatalf("the second reading gives %v", err)
 		}
@@ -55,7 +55,7 @@ func FuzzBackupFrames(f *testing.F) {
 	f.Add(seeds[0], seeds[1], seeds[2], seeds[3])
 	f.Add(seeds[0], seeds[2], seeds[1], seeds[3])
 	f.Fuzz(func(t *testing.T, a, b, c, d []byte) {
-		file := binary.BigEndian.AppendUint32([]byte(magic), formatVersion)
+		file := binary.BigEndian.AppendUint32([]byte(magic), plainFormat)
 		for _, payload := range [][]byte{a, b, c, d} {
 			file = append(binary.BigEndian.AppendUint32(file, uint32(len(payload))), payload...)
 			sum := sha256.Sum256(file)

@@ -20,14 +20,26 @@ func (t *Totals) count(part *pb.BackupResponse) {
 	if part.GetTenant() != nil {
 		t.Tenants++
 	}
-	for _, record := range part.GetRecords().GetRecords() {
+	t.countRecords(part.GetRecords().GetRecords())
+	for _, change := range part.GetChanges().GetChanges() {
+		t.countRecords(change.GetRecords())
+	}
+}
+
+func (t *Totals) countRecords(records []*pb.BackupRecord) {
+	for _, record := range records {
 		t.Keys++
 		t.Bytes += uint64(len(record.GetKey()) + len(record.GetValue()))
 	}
 }
 
+func totalsAt(end *pb.BackupEnd) Totals {
+	return Totals{end.GetTenants(), end.GetKeys(), end.GetBytes()}
+}
+
 // grammar checks that the parts of a backup come in the right order, are within the limits, and match
-// the totals at the end.
+// the totals at the end. A further header begins the backup anew, which is how a backup that goes into
+// a pipe starts again.
 type grammar struct {
 	header *pb.BackupHeader
 	tenant string // the tenant that the next records belong to
@@ -36,13 +48,17 @@ type grammar struct {
 }
 
 func (g *grammar) take(part *pb.BackupResponse) error {
-	if g.ended || (g.header == nil) != (part.GetHeader() != nil) {
-		return errors.New("the header must come first and the end last, once each")
+	if g.ended || g.header == nil && part.GetHeader() == nil {
+		return errors.New("the header must come first and the end last")
+	}
+	incremental := g.header.GetBase() != nil
+	if incremental && part.GetRecords() != nil || !incremental && (part.GetChanges() != nil || part.GetDigests() != nil) {
+		return errors.New("a full backup has records, and an incremental one has changes and digests")
 	}
 	g.totals.count(part)
 	switch part := part.GetPart().(type) {
 	case *pb.BackupResponse_Header:
-		g.header = part.Header
+		*g = grammar{header: part.Header}
 		return nil
 	case *pb.BackupResponse_Tenant:
 		name := part.Tenant.GetName()
@@ -53,8 +69,18 @@ func (g *grammar) take(part *pb.BackupResponse) error {
 		return operation.CheckTenant(name)
 	case *pb.BackupResponse_Records:
 		return g.checkRecords(part.Records.GetRecords())
+	case *pb.BackupResponse_Changes:
+		for _, change := range part.Changes.GetChanges() {
+			if err := g.checkRecords(change.GetRecords()); err != nil {
+				return err
+			}
+		}
+		return nil
+	case *pb.BackupResponse_Digests:
+		return g.checkRecords(nil)
 	case *pb.BackupResponse_End:
-		if told := (Totals{part.End.GetTenants(), part.End.GetKeys(), part.End.GetBytes()}); told != g.totals {
+		// An incremental backup's totals can be checked only together with its base.
+		if told := totalsAt(part.End); told != g.totals && !incremental {
 			return fmt.Errorf("the end counts %+v, but there were %+v", told, g.totals)
 		}
 		g.ended = true

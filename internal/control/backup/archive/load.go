@@ -5,83 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
-	"math"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 const tenantsInCheck = 1000
-
-// Checked is a file that has been read to its end and found whole.
-type Checked struct {
-	Summary
-	file    io.ReaderAt
-	only    string
-	tenants []string
-}
-
-// Check reads a whole file and verifies it. The result stands for one tenant in the file with its
-// numbered tenants or, if none is given, for all.
-func Check(file io.ReaderAt, only string, progress func(Totals)) (*Checked, error) {
-	c := &Checked{file: file, only: only}
-	for part, err := range c.parts() {
-		if err != nil {
-			return nil, err
-		}
-		if header := part.GetHeader(); header != nil {
-			c.Header = header
-		} else if tenant := part.GetTenant(); tenant != nil {
-			c.tenants = append(c.tenants, tenant.GetName())
-		}
-		c.count(part)
-		progress(c.Totals)
-	}
-	if only != "" && len(c.tenants) == 0 {
-		return nil, unusable("it has no tenant %s", only)
-	}
-	return c, nil
-}
-
-// parts reads the file from its start, and leaves out the tenants that were not asked for.
-func (c *Checked) parts() iter.Seq2[*pb.BackupResponse, error] {
-	return func(yield func(*pb.BackupResponse, error) bool) {
-		wanted := true
-		for part, err := range read(io.NewSectionReader(c.file, 0, math.MaxInt64)) {
-			if part.GetRecords() == nil {
-				wanted = part.GetTenant() == nil || c.wants(part.GetTenant().GetName())
-			}
-			if wanted && !yield(part, err) {
-				return
-			}
-		}
-	}
-}
-
-func (c *Checked) wants(tenant string) bool {
-	owner, _ := keyspace.Tenant(tenant).Owner()
-	return c.only == "" || tenant == c.only || string(owner) == c.only
-}
-
-// absent returns the numbered tenants of the chosen tenant that had no keys at the backup point. A file
-// that lacks the tenant itself may be a backup of one numbered tenant, and so says nothing of the others.
-func (c *Checked) absent() (names []string) {
-	if !slices.Contains(c.tenants, c.only) {
-		return nil
-	}
-	for _, tenant := range keyspace.Tenant(c.only).Numbered() {
-		if !slices.Contains(c.tenants, string(tenant)) {
-			names = append(names, string(tenant))
-		}
-	}
-	return names
-}
 
 var errNoNumbered = errors.New("the cluster does not know numbered tenants")
 
@@ -90,20 +24,31 @@ type PartlyRestored struct{ Cause error }
 
 func (e *PartlyRestored) Error() string { return e.Cause.Error() }
 
-// Restore loads the file into a cluster, and calls progress with each response. It writes nothing if
-// any of the tenants has keys there, unless those are to be replaced. Replacing one chosen tenant also
-// empties those of its numbered tenants that had no keys.
-func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, replace bool, progress func(*pb.RestoreResponse)) error {
-	if replace {
-		if err := c.restore(ctx, admin, replace, c.absent(), progress); !errors.Is(err, errNoNumbered) {
+// RestoreOptions says what a restore may change beyond tenants that have no keys.
+type RestoreOptions struct {
+	// Replace deletes the keys that the restored tenants have. For one chosen tenant, it also empties
+	// those of its numbered tenants that had no keys.
+	Replace bool
+	Setup   pb.RestoreBegin_Setup
+}
+
+// Restore loads the backup into a cluster, and calls progress with each response. It writes nothing if
+// any of the tenants has keys there, unless those are to be replaced.
+func (c *Checked) Restore(ctx context.Context, admin pb.AdminClient, options RestoreOptions, progress func(*pb.RestoreResponse)) error {
+	begin := &pb.RestoreBegin{Header: proto.CloneOf(c.Header), Replace: options.Replace, Setup: options.Setup}
+	if options.Setup == pb.RestoreBegin_SETUP_UNSPECIFIED {
+		begin.Header.Tokens = nil // a cluster that will not use the hashes need not see them
+	}
+	if options.Replace {
+		if err := c.restore(ctx, admin, begin, c.absent(), progress); !errors.Is(err, errNoNumbered) {
 			return err
 		}
 	}
-	return c.restore(ctx, admin, replace, nil, progress)
+	return c.restore(ctx, admin, begin, nil, progress)
 }
 
-// restore sends the file, and the absent tenants as tenants without keys.
-func (c *Checked) restore(ctx context.Context, admin pb.AdminClient, replace bool, absent []string, progress func(*pb.RestoreResponse)) error {
+// restore sends the backup, and the absent tenants as tenants without keys.
+func (c *Checked) restore(ctx context.Context, admin pb.AdminClient, begin *pb.RestoreBegin, absent []string, progress func(*pb.RestoreResponse)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := admin.Restore(ctx)
@@ -122,10 +67,10 @@ func (c *Checked) restore(ctx context.Context, admin pb.AdminClient, replace boo
 		}
 		return err
 	}
-	if err := ask(&pb.RestoreRequest{Step: &pb.RestoreRequest_Begin{Begin: &pb.RestoreBegin{Header: c.Header, Replace: replace}}}); err != nil {
+	if err := ask(&pb.RestoreRequest{Step: &pb.RestoreRequest_Begin{Begin: begin}}); err != nil {
 		return err
 	}
-	for names := range slices.Chunk(c.tenants, tenantsInCheck) {
+	for names := range slices.Chunk(slicex.Map(c.Sizes, func(t TenantSize) string { return t.Name }), tenantsInCheck) {
 		if err := ask(&pb.RestoreRequest{Step: &pb.RestoreRequest_Check{Check: &pb.RestoreCheck{Tenants: names}}}); err != nil {
 			return err
 		}
@@ -146,7 +91,7 @@ func (c *Checked) restore(ctx context.Context, admin pb.AdminClient, replace boo
 }
 
 func (c *Checked) send(ask func(*pb.RestoreRequest) error, absent []string) error {
-	for part, err := range c.parts() {
+	for part, err := range c.Parts() {
 		if err != nil {
 			return fmt.Errorf("the file cannot be read a second time: %w", err)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -74,6 +75,9 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 	if refusal := command.CheckFlush(args); refusal.Failed() {
 		return refusal
 	}
+	if err := c.backend().Runner.MayFlush(c.server.ctx, c.owner); err != nil {
+		return wire.Error("ERR " + err.Error())
+	}
 	// All are looked at first, so that an error can mean that nothing was deleted.
 	found := make([][][]byte, len(tenants))
 	for i, tenant := range tenants {
@@ -85,6 +89,11 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 		}
 	}
 	begun := false
+	defer func() {
+		if begun {
+			c.backend().Flushed(c.server.ctx, upper(args[0]), tenants[0], c.actor())
+		}
+	}()
 	for i, keys := range found {
 		if len(keys) == 0 {
 			continue
@@ -92,11 +101,20 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 		if result := c.empty(tenants[i], keys); result.Code != pb.Code_CODE_OK && begun {
 			return c.writeError(partlyFlushed)
 		} else if result.Code != pb.Code_CODE_OK {
+			begun = result.Code == pb.Code_CODE_UNKNOWN
 			return c.writeError(result)
 		}
 		begun = true
 	}
 	return wire.OK
+}
+
+// actor names the client in an event, as auth.Actor names a caller over gRPC.
+func (c *conn) actor() string {
+	if c.client.Grant != nil {
+		return plain.Text(c.client.Grant.Name())
+	}
+	return c.socket.RemoteAddr().String()
 }
 
 // probing leaves scans out of usage, which would otherwise list all of a tenant's databases after one FLUSHALL.

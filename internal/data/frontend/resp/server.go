@@ -45,6 +45,8 @@ type Backend struct {
 	Runner  *work.Runner
 	// Purge deletes all keys of a tenant.
 	Purge func(context.Context, keyspace.Tenant) error
+	// Flushed is told of each FLUSHALL or FLUSHDB that has deleted keys, and who sent it.
+	Flushed func(ctx context.Context, command string, tenant keyspace.Tenant, actor string)
 }
 
 // Server serves one port. It is safe for concurrent use.

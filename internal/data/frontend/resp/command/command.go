@@ -28,6 +28,8 @@ type Env struct {
 	// Database is the number that SELECT has chosen.
 	Database int
 	Cursors  Cursors
+	// MayFlush, if it is set, fails if the tenant is protected from FLUSHDB.
+	MayFlush func() error
 }
 
 // Trait is something that callers need to know about a command.

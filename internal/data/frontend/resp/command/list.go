@@ -85,6 +85,11 @@ func flushDB(env Env, args Args) wire.Reply {
 	if refusal := CheckFlush(args); refusal.Failed() {
 		return refusal
 	}
+	if env.MayFlush != nil {
+		if err := env.MayFlush(); err != nil {
+			return wire.Error("ERR " + err.Error())
+		}
+	}
 	for key := range everyKey(env, nil) {
 		env.Delete(key)
 	}

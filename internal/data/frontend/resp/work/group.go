@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
@@ -158,6 +159,7 @@ func (g *group) evaluate(source *impatient, v *view.View, jobs []*job) (results 
 	v.Fetch(reads...)
 	_, database := g.tenant.Owner()
 	env, resultBytes := command.Env{View: v, Database: database, Cursors: g.Cursors.Of(ctx, g.tenant)}, 0
+	env.MayFlush = sync.OnceValue(func() error { return g.MayFlush(ctx, g.tenant) })
 	for _, j := range jobs {
 		if v.Err() != nil || resultBytes > roundResultBytes {
 			break

@@ -50,6 +50,8 @@ type Config struct {
 	Peers       func() map[keyspace.NodeID]string
 	MemoryBytes int64
 	Counts      *metrics.RESP
+	// CheckUnprotected fails if an operator has protected a tenant from being flushed.
+	CheckUnprotected func(context.Context, keyspace.Tenant) error
 }
 
 // Runner is safe for concurrent use. Every node has one, whether or not it takes Redis clients itself.
@@ -76,6 +78,11 @@ type Runner struct {
 }
 
 type lineName struct{ tenant, key string }
+
+// MayFlush fails if an operator has protected a tenant from FLUSHALL and FLUSHDB.
+func (r *Runner) MayFlush(ctx context.Context, tenant keyspace.Tenant) error {
+	return r.config.CheckUnprotected(ctx, tenant)
+}
 
 // New returns a runner, whose Receive must be given the work that other nodes send.
 func New(config Config) *Runner {
