@@ -10,7 +10,7 @@ import (
 
 // checkBackups requires each backup to show one point in time, across partitions and tenants. If a
 // backup holds a put, it must hold every put that was acknowledged before that one began. The other
-// checks judge a backup's contents too, as ordinary reads.
+// checks judge a backup's contents too, as ordinary reads. All that holds for what a restore gave as well.
 func checkBackups(calls []history.Call) Report {
 	scans, deleted := map[history.BackupID][]history.Call{}, map[tenantKey]bool{}
 	for _, call := range calls {
@@ -21,10 +21,13 @@ func checkBackups(calls []history.Call) Report {
 		}
 	}
 	puts := filter(calls, func(c history.Call) bool { return c.Request.Kind == history.Put && !deleted[keyOf(c)] })
-	report := Report{Name: "backups", Covered: fmt.Sprintf("%d taken", len(scans))}
+	report, restored := Report{Name: "backups"}, 0
 	for _, number := range slices.Sorted(maps.Keys(scans)) {
-		checkOneMoment(&report, scans[number], puts)
+		if checkOneMoment(&report, scans[number], puts); scans[number][0].Restored() {
+			restored++
+		}
 	}
+	report.Covered = fmt.Sprintf("%d taken, %d restored", len(scans)-restored, restored)
 	return report
 }
 

@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,7 +10,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
-	"github.com/heatsink-kv/heatsink/internal/rpc/streams"
+	"github.com/heatsink-kv/heatsink/internal/control/backup/archive"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -17,10 +18,24 @@ import (
 // backupEvery does not divide a round of faults, so backups meet every part of a round.
 const backupEvery = 2600 * time.Millisecond
 
-// backups takes one backup after another, through any node. It records each that succeeds as the
-// scans, gets and transactions that would have returned its contents, so the checks judge it like
-// any other reads.
-type backups struct{ *Traffic }
+// chainLength is the most files in a chain: a full backup, and the incremental ones after it.
+const chainLength = 4
+
+// backups takes one backup after another, through any node, most of them incremental. It records what
+// each chain holds as the scans, gets and transactions that would have returned that, so the checks
+// judge it like any other reads.
+type backups struct {
+	*Traffic
+	// latest is the chain that the next backup builds on, and restorable the latest of more than one file.
+	// Only one backup is taken at a time.
+	latest, restorable chain
+}
+
+// chain is a full backup and the incremental ones after it, with when the last of them was taken.
+type chain struct {
+	files        []*archive.File
+	began, ended time.Duration
+}
 
 // backedUp are the ranges in which a backup's contents are checked. Each key in them is put only
 // once.
@@ -38,40 +53,84 @@ func (b *backups) run(ctx context.Context) {
 func (*backups) lastReadings() []history.Request { return nil }
 
 func (b *backups) take(ctx context.Context) {
-	began := b.now()
-	records, err := b.fetch(ctx)
+	taken := chain{began: b.now()}
+	if len(b.latest.files) < chainLength {
+		taken.files = slices.Clone(b.latest.files)
+	}
+	file, err := b.download(ctx, taken.files)
 	if err != nil {
 		return // under faults, one may fail
 	}
-	ended, number := b.now(), history.BackupID(b.serial.Add(1))
-	reads := map[string][]history.Call{}
+	taken.ended = b.now()
+	records, err := taken.add(file)
+	if err != nil {
+		b.recordFailure(taken, err)
+		return
+	}
+	if b.latest = taken; len(taken.files) > 1 {
+		b.restorable = taken
+	}
+	var reads []history.Call
 	for _, w := range b.transacted {
 		for _, txn := range w.newest() {
-			reads[txn.Tenant] = append(reads[txn.Tenant], history.Call{Request: txn, Reply: answerFrom(records[txn.Tenant], txn)})
+			reads = append(reads, history.Call{Request: txn, Reply: answerFrom(records[txn.Tenant], txn)})
 		}
 	}
+	for _, tenant := range tenants {
+		for _, call := range readsOf(records[tenant]) {
+			call.Request.Tenant = tenant
+			reads = append(reads, call)
+		}
+	}
+	b.record(history.ViaBackup, taken, reads)
+}
+
+// record notes reads as those of a chain's last backup.
+func (b *backups) record(via string, of chain, reads []history.Call) {
+	number := history.BackupID(b.serial.Add(1))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, tenant := range tenants {
-		for _, call := range append(reads[tenant], readsOf(records[tenant])...) {
-			call.Via, call.Backup, call.Start, call.End = fmt.Sprintf("backup %d", number), number, began, ended
-			call.Request.Tenant, call.Reply.Outcome = tenant, history.Done
-			b.calls = append(b.calls, call)
-		}
+	for _, call := range reads {
+		call.Via, call.Backup, call.Start, call.End = fmt.Sprintf("%s %d", via, number), number, of.began, of.ended
+		call.Reply.Outcome = cmp.Or(call.Reply.Outcome, history.Done)
+		b.calls = append(b.calls, call)
 	}
 }
 
-// fetch returns the records of each tenant.
-func (b *backups) fetch(ctx context.Context) (map[string][]*pb.BackupRecord, error) {
+// recordFailure notes a backup that was reported as taken and yet cannot be read, which no fault excuses.
+func (b *backups) recordFailure(of chain, err error) {
+	refusal := history.Reply{Outcome: history.Refused, Reason: history.Invalid, Error: "the backup cannot be restored: " + err.Error()}
+	b.record(history.ViaBackup, of, []history.Call{{Request: history.Request{Kind: history.Scan}, Reply: refusal}})
+}
+
+func (b *backups) download(ctx context.Context, earlier []*archive.File) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	download := archive.Download{Admin: pb.NewAdminClient(b.plain.pick())}
+	if len(earlier) > 0 {
+		download.Since = earlier[len(earlier)-1]
+	}
+	var file bytes.Buffer
+	_, err := download.To(ctx, &file)
+	return file.Bytes(), err
+}
 
-	parts, err := streams.Collect(pb.NewAdminClient(b.plain.pick()).Backup(ctx, &pb.BackupRequest{}))
+// add puts a file at the end of the chain, and returns the records of each tenant that the chain then holds.
+func (c *chain) add(data []byte) (map[string][]*pb.BackupRecord, error) {
+	file, err := archive.Open(fmt.Sprint("file ", len(c.files)), bytes.NewReader(data), func(archive.Totals) {})
+	if err != nil {
+		return nil, err
+	}
+	c.files = append(c.files, file)
+	checked, err := archive.Check(c.files, archive.Selection{}, func(archive.Totals) {})
 	if err != nil {
 		return nil, err
 	}
 	records, tenant := map[string][]*pb.BackupRecord{}, ""
-	for _, part := range parts {
+	for part, err := range checked.Parts() {
+		if err != nil {
+			return nil, err
+		}
 		if part.GetTenant() != nil {
 			tenant = part.GetTenant().GetName()
 		}
@@ -94,7 +153,7 @@ func readsOf(records []*pb.BackupRecord) (reads []history.Call) {
 	for _, scan := range backedUp {
 		reads = append(reads, history.Call{Request: scan})
 	}
-	// A backup promises no order.
+	// A backup has the keys lane by lane.
 	slices.SortFunc(records, func(a, b *pb.BackupRecord) int { return bytes.Compare(a.GetKey(), b.GetKey()) })
 	for _, record := range records {
 		key, value := string(record.GetKey()), string(record.GetValue())
