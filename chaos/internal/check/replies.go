@@ -25,10 +25,10 @@ func checkReplies(calls []history.Call) Report {
 	return report
 }
 
-// mayFail reports whether a call has a condition of the kind that it failed. The searches judge that
-// for their own workloads.
+// mayFail reports whether a call has a condition of the kind that it failed. The searches and the
+// check of expiry judge that for their own workloads.
 func mayFail(call history.Call) bool {
-	if workload := call.Request.Workload; workload == history.Register || workload == history.Group || workload == history.Redis {
+	if workload := call.Request.Workload; workload == history.Register || workload == history.Group || workload == history.Redis || missedItsKey(call) {
 		return true
 	}
 	calls, at := call.Request.Calls, failedAt(call.Reply)
