@@ -94,8 +94,9 @@ func addCommands(a *app, root *cobra.Command) {
 		group("node", "List, drain and remove nodes", nodeListCommand(a), nodeDrainCommand(a), nodeRemoveCommand(a)),
 		group("partition", "List and rearrange partitions",
 			partitionListCommand(a), splitCommand(a), mergeCommand(a), moveCommand(a), leadCommand(a)),
-		group("tenant", "List, set up, isolate and delete tenants",
-			tenantListCommand(a), tenantUsageCommand(a), tenantCreateCommand(a), tenantIsolateCommand(a), tenantRejoinCommand(a), tenantDeleteCommand(a)),
+		group("tenant", "List, set up, isolate, protect and delete tenants",
+			tenantListCommand(a), tenantUsageCommand(a), tenantCreateCommand(a), tenantIsolateCommand(a), tenantRejoinCommand(a),
+			tenantProtectCommand(a), tenantUnprotectCommand(a), tenantDeleteCommand(a)),
 		group("config", "Show and change the cluster's settings", configListCommand(a), configGetCommand(a), configSetCommand(a)),
 		clockCommand(a))
 	section("In and out", importCommand(a), exportCommand(a), backupCommand(a), restoreCommand(a))

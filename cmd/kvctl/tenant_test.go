@@ -63,3 +63,70 @@ func TestNumberedTenantsAreBackedUpAndNamedByAnExport(t *testing.T) {
 	s.mentions("restore --only shop "+file, "of 3 tenants")
 	s.mentions("get --tenant shop:12 k", "v")
 }
+
+// typing runs a command in a terminal, whose user answers any question.
+func (s shell) typing(answer, line string) outcome {
+	var stdout, stderr strings.Builder
+	a := s.app()
+	a.stdin, a.stdinIsTerminal, a.out.stdout, a.out.stderr = strings.NewReader(answer), true, &stdout, &stderr
+	code := a.run(s.t.Context(), strings.Fields(line))
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+func TestATenantIsNotDeletedByASlip(t *testing.T) {
+	t.Parallel()
+	_, s := startCluster(t, 1)
+	s.ok("put --tenant shop k v")
+	for _, answer := range []string{"", "\n", "no\n", "yesterday\n"} {
+		if o := s.typing(answer, "tenant delete shop"); o.code != exitNo || !strings.Contains(o.stderr, "[y/N]") {
+			t.Errorf("the answer %q gave %+v", answer, o)
+		}
+	}
+	s.fails("tenant protect shop:1", exitUsage, "whenever tenant shop is")
+	s.mentions("tenant protect shop", "is protected")
+	s.ok("tenant rejoin shop") // pins are stored beside protections
+	if listed := decode[[]tenantJSON](s, "tenant list shop"); !listed[0].Protected {
+		t.Errorf("the listing is %+v", listed)
+	}
+	s.fails("tenant delete shop --yes", exitRefused, "tenant unprotect shop")
+	if o := s.typing("y\n", "tenant delete shop"); o.code != exitRefused || strings.Contains(o.stderr, "[y/N]") {
+		t.Errorf("a protected tenant gave %+v", o)
+	}
+	s.mentions("get --tenant shop k", "v")
+
+	s.mentions("tenant unprotect shop", "no longer")
+	s.mentions("tenant unprotect shop", "was not protected")
+	for line, answer := range map[string]string{"tenant delete shop": " Yes\r\n", "tenant delete shop --yes": ""} {
+		s.ok("put --tenant shop k v")
+		if o := s.typing(answer, line); o.code != exitDone {
+			t.Errorf("%s gave %+v", line, o)
+		}
+		s.fails("get --tenant shop k", exitNo, "")
+	}
+}
+
+func TestBackupsRefuseWhatWouldLoseData(t *testing.T) {
+	t.Parallel()
+	_, s := startCluster(t, 1)
+	full, later := filepath.Join(t.TempDir(), "full"), filepath.Join(t.TempDir(), "later")
+	s.ok("put --tenant shop k v")
+	s.ok("put --tenant shop:1 k v")
+	s.ok("backup " + full)
+	s.fails("backup "+full+" --since "+full, exitUsage, "would replace the backup that it builds on")
+	s.fails("backup "+later+" --since "+later, exitUsage, "no such file")
+	s.fails("backup "+later+" --since=", exitUsage, "--since is empty")
+	s.fails("backup "+later+" --since tenant_test.go", exitNo, "cannot be the base")
+	s.ok("put --tenant web k value")
+	hasShape(t, decode[object](s, "backup "+later+" --since "+full), "incremental:bool stored_keys:number file_bytes:number")
+
+	chain := "restore " + full + " " + later
+	s.mentions(chain+" --check", "3 keys", "shop:1", "web", "6 B")
+	s.fails("restore "+later+" "+full, exitNo, "out of order")
+	s.fails("restore "+later+" --check", exitNo, "builds on a backup")
+	s.fails(chain+" --as copy", exitUsage, "needs --only")
+	s.fails(chain+" --only shop --as=", exitUsage, "--as")
+	s.fails(chain+" --only shop --as copy:1", exitUsage, "copy:1:1")
+	s.fails(chain+" --only shop --as web", exitRefused, "tenant web has keys already")
+	s.fails(chain+" --setup sometimes", exitUsage, "--setup")
+	s.fails(chain+" --setup only --replace", exitUsage, "restores no tenant")
+}

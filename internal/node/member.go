@@ -87,6 +87,7 @@ func (n *Node) becomeMember() error {
 	peerpb.RegisterControlServer(n.services, m.agent)
 	pb.RegisterAdminServer(n.services, m.admin)
 	m.host.Register(n.services)
+	peerpb.RegisterRestoresServer(n.services, admin.Restores{Server: m.admin})
 	m.watchPeers().Register(n.services, m.watches)
 	grpcapi.Register(n.services, m.gateway, m.transport)
 	n.member.Store(m)

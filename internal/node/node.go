@@ -138,7 +138,7 @@ func (n *Node) closePorts() {
 func (n *Node) declare() {
 	n.server = ingress.NewServer(n.guard, n.config.MemoryBytes)
 	n.services = declareServices(n.server, n.bootstrap.Refuse,
-		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc,
+		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc, &peerpb.Restores_ServiceDesc,
 		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc, &peerpb.Watching_ServiceDesc)
 	peerpb.RegisterMembershipServer(n.server, membership{node: n})
 	healthpb.RegisterHealthServer(n.server, n.health)
