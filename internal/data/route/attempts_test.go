@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -86,6 +87,50 @@ func TestASlowClusterIsNotSentEverythingTwice(t *testing.T) {
 		callers.Wait()
 		if extra := attempts.Load() - calls; extra > budgetRetries+budgetPerSecond*int64(slowness.Seconds()) {
 			t.Errorf("%d attempts were sent beside the first ones", extra)
+		}
+	})
+}
+
+func TestACallThatRunsOutOfTimeNamesItsLastRefusal(t *testing.T) {
+	inTheWay := &pb.Result{Code: pb.Code_CODE_BUSY, Message: "something is in the way"}
+	for name, test := range map[string]struct {
+		op *peerpb.Op
+		// The attempts after the script's get no answer.
+		script []*pb.Result
+		want   pb.Code
+	}{
+		"a read":           {get(nil), []*pb.Result{inTheWay}, pb.Code_CODE_UNREACHABLE},
+		"a write":          {put(), []*pb.Result{inTheWay}, pb.Code_CODE_UNKNOWN},
+		"a write in doubt": {put(), []*pb.Result{{Code: pb.Code_CODE_UNKNOWN}, inTheWay, {Code: pb.Code_CODE_EXPIRED}}, pb.Code_CODE_UNKNOWN},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) {
+				if len(test.script) > 0 {
+					done(test.script[0])
+					test.script = test.script[1:]
+				}
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			if got := r.Do(ctx, test.op); got.Code != test.want || strings.Count(got.Message, inTheWay.Message) != 1 {
+				t.Errorf("%s got %v", name, got)
+			}
+		})
+	}
+}
+
+func TestTheLastRetryLeavesNoWriteInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		script := []pb.Code{pb.Code_CODE_BUSY, pb.Code_CODE_BAD_STAMP, pb.Code_CODE_UNKNOWN, pb.Code_CODE_BUSY, pb.Code_CODE_OK}
+		r := routerWith(t, func(_ *peerpb.Op, done func(*pb.Result)) {
+			done(&pb.Result{Code: script[0]})
+			script = script[1:]
+		})
+		ctx := WithLastRetry(t.Context(), time.Now().Add(-time.Second))
+		for _, want := range []pb.Code{pb.Code_CODE_BUSY, pb.Code_CODE_OK} {
+			if got := r.Do(ctx, put()); got.Code != want {
+				t.Fatalf("got %v, want %s", got, want)
+			}
 		}
 	})
 }

@@ -31,6 +31,8 @@ const (
 // A deadline further off than this is not worth sending.
 const longestDeadline = time.Minute
 
+const noAnswer = "no answer in time"
+
 var tooLate = operation.Refusal(pb.Code_CODE_UNREACHABLE, "the call ended before it was sent")
 
 // forgotten is the result of a write that no attempt applied, and whose number its partition no longer
@@ -72,6 +74,9 @@ func (r *retrier) settle(ctx context.Context, op *peerpb.Op) *pb.Result {
 	if op.Deadline == 0 {
 		r.SetDeadline(ctx, op)
 	}
+	if op.Kind == pb.Kind_KIND_READ_TXN { // it may come to take intents, and then keeps this age through all retries
+		op.Stamp = r.network.now().UnixNano()
+	}
 	if !operation.IsWrite(op) {
 		return r.retry(ctx, op)
 	}
@@ -90,6 +95,27 @@ func (r *retrier) writeOnce(ctx context.Context, op *peerpb.Op) *pb.Result {
 	return r.retry(ctx, op)
 }
 
+// Number gives a write its number, for a caller that sends it by itself. The caller calls finish once it
+// will not send it again.
+func (r *retrier) Number(op *peerpb.Op) (finish func()) {
+	r.writer.begin(op)
+	return func() { r.writer.finish(op.Sequence) }
+}
+
+type lastRetryKey struct{}
+
+// WithLastRetry returns a context under which an operation is not sent again after some moment, unless it is
+// a write whose reply was lost or whose stamp was wrong. Unlike at a deadline, the attempts that are under
+// way are waited for, so none can apply after the call has returned its refusal.
+func WithLastRetry(ctx context.Context, at time.Time) context.Context {
+	return context.WithValue(ctx, lastRetryKey{}, at)
+}
+
+func pastLastRetry(ctx context.Context) bool {
+	at, limited := ctx.Value(lastRetryKey{}).(time.Time)
+	return limited && time.Now().After(at)
+}
+
 // SetDeadline tells the nodes when the caller will stop waiting.
 func (r *retrier) SetDeadline(ctx context.Context, op *peerpb.Op) {
 	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < longestDeadline {
@@ -106,8 +132,10 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 	// lost is set once a write's attempt has ended with an unknown outcome. From then on, only the
 	// deduplication table's answer settles the write.
 	var lost, last *pb.Result
+	// cause is the latest result that says more than that time has run out.
+	var cause *pb.Result
 	var began time.Duration
-	lingering, restamped := false, false
+	lingering, restamped, lastSent := false, false, false
 	defer func() {
 		if lingering {
 			r.lingering.Add(-1)
@@ -119,7 +147,7 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 	for tries, first := 0, true; ; first = false {
 		// A late result is looked at before anything more is sent. The budget keeps a cluster that is
 		// merely slow from being sent everything twice.
-		if len(sent.results) == 0 && (last != overdue || sent.open < maxOpenAttempts && r.budget.spend(r.life.uptime())) {
+		if (!lastSent || sent.open == 0) && len(sent.results) == 0 && (last != overdue || sent.open < maxOpenAttempts && r.budget.spend(r.life.uptime())) {
 			sent.open++
 			r.attempt(op, tries, sent.done)
 		}
@@ -128,8 +156,13 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			r.budget.earn()
 			return result
 		}
-		if result == nil {
-			result = operation.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time"+because(last))
+		switch {
+		case result == nil && cause == nil:
+			result = operation.Refusal(pb.Code_CODE_UNKNOWN, noAnswer+because(last))
+		case result == nil:
+			result = operation.Refusal(pb.Code_CODE_UNKNOWN, noAnswer)
+		case result != overdue && result.Code != pb.Code_CODE_EXPIRED:
+			cause = result
 		}
 		if result.Code == pb.Code_CODE_UNKNOWN && result != overdue && operation.IsWrite(op) {
 			lost = result
@@ -143,12 +176,12 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		}
 		switch last = result; {
 		case op.Combined && doubt == nil: // its calls go on by themselves, each within its own deadline
-			return giveUp(doubt, last)
+			return giveUp(doubt, last, cause)
 		case result.Code == pb.Code_CODE_DENIED, result.Code == pb.Code_CODE_UPGRADE_PENDING && doubt == nil, doubt != nil && r.life.uptime()-began > longestDoubt:
-			return giveUp(doubt, last)
+			return giveUp(doubt, last, cause)
 		case result.Code == pb.Code_CODE_THROTTLED || result.Code == pb.Code_CODE_DISK_FULL:
 			if !r.sitOut(ctx, op, result, doubt != nil, timeLeft(ctx, r.life.uptime()-began)) {
-				return giveUp(doubt, last)
+				return giveUp(doubt, last, cause)
 			}
 			continue // the route was right, so this does not count as a try
 		case result.Code == pb.Code_CODE_EXPIRED: // the cluster's time may have been misjudged
@@ -175,14 +208,17 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.locator.Refresh()
 		}
+		if lastSent = lost == nil && result.Code != pb.Code_CODE_BAD_STAMP && pastLastRetry(ctx); lastSent && sent.open == 0 {
+			return giveUp(doubt, last, cause)
+		}
 		if tries > 0 && result != overdue && !lingering && op.Caller != "" {
 			if lingering = true; r.lingering.Add(1) > maxLingering {
-				return giveUp(doubt, last)
+				return giveUp(doubt, last, cause)
 			}
 		}
 		_, bounded := ctx.Deadline()
 		if r.life.ctx.Err() != nil || !bounded && r.life.uptime()-began > defaultTimeout || !backOff(ctx, tries) {
-			return giveUp(doubt, last)
+			return giveUp(doubt, last, cause)
 		}
 		tries++
 	}
@@ -203,13 +239,19 @@ func because(last *pb.Result) string {
 	return " (" + last.Message + ")"
 }
 
-func giveUp(doubt, last *pb.Result) *pb.Result {
+// giveUp returns the result of a call that is retried no more. Its message names the cause, if the
+// result that decides its code is another.
+func giveUp(doubt, last, cause *pb.Result) *pb.Result {
 	switch {
-	case doubt != nil:
+	case doubt != nil && (cause == nil || cause == doubt):
 		return doubt
+	case doubt != nil:
+		return operation.Refusal(pb.Code_CODE_UNKNOWN, doubt.Message+because(cause))
 	case last.Code == pb.Code_CODE_BUSY, last.Code == pb.Code_CODE_THROTTLED, last.Code == pb.Code_CODE_DISK_FULL, last.Code == pb.Code_CODE_DENIED,
 		last.Code == pb.Code_CODE_UPGRADE_PENDING:
 		return last
+	case last != cause && cause != nil:
+		return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message+because(cause))
 	case last.Message == "":
 		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")
 	}

@@ -16,7 +16,7 @@ const (
 	maxSummedAdds  = 1 << 20
 )
 
-var gaveUpWaiting = operation.Refusal(pb.Code_CODE_UNKNOWN, "no answer in time")
+var gaveUpWaiting = operation.Refusal(pb.Code_CODE_UNKNOWN, noAnswer)
 
 // sums turns the adds that wait for one hot counter into one write. It has one write under
 // way, and what comes meanwhile makes up the next.
