@@ -36,10 +36,11 @@ func eventLines(w io.Writer, events ...*pb.Event) {
 		if e.Diagnosis != "" {
 			subject += " (" + e.Diagnosis + ")"
 		}
+		reason := e.Reason
 		if e.Actor != "" {
-			subject += ", by " + e.Actor
+			reason += " [by " + e.Actor + "]"
 		}
-		linef(w, "%s  %-14s  %s: %s", clock(e.Time.AsTime()), e.Action, subject, e.Reason)
+		linef(w, "%s  %-14s  %s: %s", clock(e.Time.AsTime()), e.Action, subject, reason)
 	}
 }
 

@@ -43,8 +43,8 @@ func TestATokenFileIsReadHoweverItWasSaved(t *testing.T) {
 		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if secret, err := (credentialFlags{tokenFile: path}).secret(); secret != "ab" || err != nil {
-			t.Errorf("%q gives %q, %v", saved, secret, err)
+		if loaded, err := (credentialFlags{tokenFile: path}).load(); loaded.Source.Secret() != "ab" || err != nil {
+			t.Errorf("%q gives %q, %v", saved, loaded.Source.Secret(), err)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func TestEveryChangeIsAnEventThatNamesItsCaller(t *testing.T) {
 	admin := pb.NewAdminClient(conn)
 	must(t, errorOf(c.Client().Tenant("").Increment(ctx, string(key), 1)))
 
-	called, seen := slices.Concat(lookingCalls, callsTestedElsewhere), uint64(0)
+	called, seen := slices.Concat(lookingCalls, callsTestedElsewhere), c.AwaitEvent("init", "founded").GetSequence()
 	leaves := func(method string, err error, actions ...string) {
 		t.Helper()
 		must(t, err)

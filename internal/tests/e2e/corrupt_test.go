@@ -230,6 +230,7 @@ func TestVerifyRebuildsAReplicaThatDiffersFromTheMajority(t *testing.T) {
 	}
 	wantStock(t, tenant)
 	c.wantEvent("corrupt", fmt.Sprintf("node %d: Its replica of partition %s differs", id, partition))
+	locked{cluster: c}.wantActor(fmt.Sprint("node ", id), "An operator asked for it to be removed", loopback+":")
 	eventually(t, "the node has a new replica", func() bool {
 		_, replicas := c.userPartition()
 		return slices.Contains(replicas, id)

@@ -71,7 +71,7 @@ func (l *countingLoad) finish() {
 
 type listedEvent struct{ Action, Subject, Reason, Actor string }
 
-func (c locked) wantEvent(subject, reason, actor string) {
+func (c locked) wantActor(subject, reason, actor string) {
 	c.t.Helper()
 	events := decode[[]listedEvent](c.cluster, "events")
 	if !slices.ContainsFunc(events, func(e listedEvent) bool {
@@ -168,8 +168,8 @@ func TestAClusterUnderLoadGoesFromOpenToLocked(t *testing.T) {
 	plain := resptest.Dial(t, redis)
 	_, _ = io.WriteString(plain, "PING\r\n")
 	plain.WantClosed()
-	admin.wantEvent("cluster", "founded", loopback+":")
-	admin.wantEvent("token app", "created", "cert:")
+	admin.wantActor("cluster", "founded", loopback+":")
+	admin.wantActor("token app", "created", "cert:")
 }
 
 type listedToken struct {
@@ -235,8 +235,8 @@ func TestATokenIsRotatedUnderLoadAndExpires(t *testing.T) {
 	stuck.WantClosed()
 	c.withToken(second).refuses(3, "replaced", "get", "--tenant", "shop", "k")
 	load.finish()
-	c.wantEvent("token app", "another 1h. The token expires in 24h.", "ops")
-	c.wantEvent("token app", "no longer works", "ops")
+	c.wantActor("token app", "another 1h. The token expires in 24h.", "ops")
+	c.wantActor("token app", "no longer works", "ops")
 
 	eventually(t, "the brief token has expired", func() bool { return c.listed("brief").Expired })
 	awaitText(t, func() string { return c.metricsOf(survivor, opsSecret) }, `heatsink_token_expiry_timestamp_seconds{token="app"}`, "heatsink_tokens_expired 1")
@@ -252,7 +252,7 @@ func TestATokenIsRotatedUnderLoadAndExpires(t *testing.T) {
 		t.Errorf("the token was used at %s, and the next controller lists it as %+v", used, token)
 	}
 	ops.ok("token", "revoke", "app")
-	c.wantEvent("token app", "revoked", "ops")
+	c.wantActor("token app", "revoked", "ops")
 
 	// A secret ends on time while there is no controller.
 	lazy, session := c.token("lazy", "--read", "shop"), c.redis(redis)
