@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,17 +13,37 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
+
+// nodeModules installs the packages of testdata/nodejs once for all tests, beside the programs under test.
+var nodeModules = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(filepath.Dir(kvdPath), "nodejs")
+	if err := os.CopyFS(dir, os.DirFS("testdata/nodejs")); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	defer cancel()
+	npm := exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	npm.Dir = dir
+	if output, err := npm.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("npm ci: %w\n%s", err, output)
+	}
+	return filepath.Join(dir, "node_modules"), nil
+})
 
 // installNodeJS returns a copy of testdata/nodejs that has its packages.
 func installNodeJS(t *testing.T) (dir string) {
 	t.Helper()
-	dir = t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/nodejs")); err != nil {
+	modules, err := nodeModules()
+	if err != nil {
 		t.Fatal(err)
 	}
-	mustRun(t, dir, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+	dir = t.TempDir()
+	if err := cmp.Or(os.Symlink(modules, filepath.Join(dir, "node_modules")), os.CopyFS(dir, os.DirFS("testdata/nodejs"))); err != nil {
+		t.Fatal(err)
+	}
 	return dir
 }
 
