@@ -26,6 +26,8 @@ const (
 	maxLookups    = 4096
 	lookupsAtOnce = 64
 	lookupTimeout = 1500 * time.Millisecond
+	// A partition is at rest if it has no intents, and has applied no entry for restTime.
+	restTime = 20 * time.Millisecond
 )
 
 var (
@@ -133,7 +135,8 @@ func (r *reader) lookUp(attempts []*peerpb.Attempt) (map[operation.AttemptID]boo
 }
 
 // readStep answers a lookup, or one partition's part of a transaction that only reads. In that part, an
-// absent key's result has the version of its expired record, if one is stored. The caller holds viewMu.
+// absent key's result has the version of its expired record, if one is stored. The part's own result is found
+// if the partition is at rest. The caller holds viewMu.
 func (r *reader) readStep(op *peerpb.Op, state *fsm.State, reading *fsm.Reading) *pb.Result {
 	step := op.Step
 	if step.Kind == peerpb.TxnStep_KIND_LOOKUP {
@@ -156,6 +159,7 @@ func (r *reader) readStep(op *peerpb.Op, state *fsm.State, reading *fsm.Reading)
 	}
 	if result.Code == pb.Code_CODE_OK {
 		result.Value, _ = mark.MarshalVT() // it has only numbers
+		result.Found = !r.txns.Intents.Any() && state.Time.Add(restTime) < reading.Now
 	}
 	return result
 }

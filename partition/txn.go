@@ -27,12 +27,18 @@ type Hold struct {
 	Intents []keyspace.Address
 }
 
+// ageOf returns how long ago an attempt began. One that goes by a decider's time, which may be far ahead, is
+// no older than its transaction.
+func ageOf(attempt *peerpb.Attempt, now time.Time) time.Duration {
+	return min(now.Sub(time.Unix(0, attempt.Began)).Abs(), now.Sub(time.Unix(0, attempt.Stamp)).Abs())
+}
+
 // Abandoned returns what the partitions that this node leads still have of attempts that began at least
 // age ago. It leaves out the markers that are still needed.
 func (h *Host) Abandoned(age time.Duration) (holds []Hold, decisions []*peerpb.Decision) {
 	now := h.config.Clock.Read()
 	old := func(a *peerpb.Attempt) bool {
-		return a.ClockEpoch < uint32(now.Epoch) || now.Time.Sub(time.Unix(0, a.Began)).Abs() >= age
+		return a.ClockEpoch < uint32(now.Epoch) || ageOf(a, now.Time) >= age
 	}
 	places := map[operation.AttemptID]int{}
 	for _, r := range h.registry.all() {

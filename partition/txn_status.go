@@ -84,7 +84,7 @@ func (c *core) intentsWithin(within keyspace.Range) []*peerpb.IntentReport {
 	named := map[operation.AttemptID]bool{}
 	for _, held := range c.txns.HeldWithin(within) {
 		attempt := held.Intent.Attempt
-		report := &peerpb.IntentReport{Address: []byte(held.Address), Attempt: attempt, Writes: held.Intent.Writes, Age: int64(now.Sub(time.Unix(0, attempt.Began)).Abs())}
+		report := &peerpb.IntentReport{Address: []byte(held.Address), Attempt: attempt, Writes: held.Intent.Writes, Age: int64(ageOf(attempt, now))}
 		if id := operation.AttemptID(attempt.Id); !operation.MayDecideFor(keyspace.Address(attempt.Decider), held.Address) {
 			astray = append(astray, report)
 		} else if !named[id] {

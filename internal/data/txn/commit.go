@@ -22,19 +22,32 @@ var (
 	emptySlot = new(pb.Result)
 )
 
-// commit makes one attempt at a transaction that writes.
-func (c *Coordinator) commit(p *plan) *pb.Result {
+// commit tries once to carry out a transaction that writes.
+func (c *Coordinator) commit(ctx context.Context, p *plan) *pb.Result {
 	if len(p.others) == 0 {
 		return counted(&c.counts.OnePartition, c.sendOnce(p.decide(nil)))
 	}
+	result := c.commitAcross(ctx, p, 0)
+	// A wrong clock may have left the decider's time ahead, so that every attempt would seem too old.
+	if result.Code == pb.Code_CODE_START_OVER && result.Stamp > c.Clock.Now().UnixNano() {
+		c.counts.Retries.Add(1)
+		return c.commitAcross(ctx, p, result.Stamp)
+	}
+	return result
+}
+
+// commitAcross makes one attempt, which begins now or at the decider's time, whichever is later.
+func (c *Coordinator) commitAcross(ctx context.Context, p *plan, decidersTime int64) *pb.Result {
 	now := c.Clock.Read()
-	attempt := &peerpb.Attempt{Id: rand.Uint64(), Decider: []byte(p.decider), Began: now.Time.UnixNano(), ClockEpoch: uint32(now.Epoch), Stamp: p.op.Stamp}
+	attempt := &peerpb.Attempt{
+		Id: rand.Uint64(), Decider: []byte(p.decider), Began: max(now.Time.UnixNano(), decidersTime), ClockEpoch: uint32(now.Epoch), Stamp: p.op.Stamp,
+	}
 	keepsResult, intents := p.request != nil && p.requestPart != &p.own, p.intents()
 	if keepsResult {
 		attempt.Request = p.request.Address
 	}
 	joined := newJoined(len(p.op.Calls))
-	c.gather(joined, p.others, func(other *part) *peerpb.Op {
+	c.gather(ctx, joined, p.others, func(other *part) *peerpb.Op {
 		return p.step(pb.Kind_KIND_WRITE_STEP, other, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_PREPARE, Attempt: attempt})
 	})
 	prepared := joined.result()
@@ -87,8 +100,8 @@ func (c *Coordinator) sendOnce(op *peerpb.Op) *pb.Result {
 }
 
 // gather sends a step for each of some parts, with retries, and joins their results.
-func (c *Coordinator) gather(joined *joined, parts []*part, stepOf func(*part) *peerpb.Op) {
-	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
+func (c *Coordinator) gather(ctx context.Context, joined *joined, parts []*part, stepOf func(*part) *peerpb.Op) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var refused atomic.Bool
@@ -123,8 +136,8 @@ type joined struct {
 	// refusal is why some part was not judged. repeat is the first result of the transaction's request.
 	// failure is that of the earliest call that has failed.
 	refusal, repeat, failure *pb.Result
-	// marks has the encoded ReadMark of each part that was read.
-	marks map[*part][]byte
+	// answers, unless it is nil, has the result of each part that succeeded.
+	answers map[*part]*pb.Result
 }
 
 func newJoined(calls int) *joined {
@@ -145,8 +158,8 @@ func (j *joined) add(from *part, result *pb.Result) {
 	case result.Code != pb.Code_CODE_OK:
 		j.failure = operation.EarlierFailure(j.failure, result)
 	default:
-		if j.marks != nil {
-			j.marks[from] = result.Value
+		if j.answers != nil {
+			j.answers[from] = result
 		}
 		for i, one := range result.Results {
 			if j.readBytes += len(one.Value); j.readBytes > operation.MaxTxnReadBytes && len(one.Value) > 0 {

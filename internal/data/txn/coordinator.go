@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	// A coordinator begins no new attempt after retryTime, but tells the sender to retry. That is before
-	// the sender would give it up as slow.
+	// After retryTime, or half the time that the sender has left, a coordinator repeats neither an attempt nor
+	// a step. It passes the refusal on, and the sender retries. That is before the sender would give it up as
+	// slow, so a sender that runs out of time knows why.
 	retryTime = time.Second
 	// stepTimeout bounds the wait for one round of steps.
 	stepTimeout = 5 * time.Second
@@ -162,20 +163,22 @@ func counted(counter *atomic.Uint64, result *pb.Result) *pb.Result {
 
 // run makes attempts until one gives something for the sender to act on.
 func (c *Coordinator) run(p *plan) *pb.Result {
-	op, began := p.op, c.Clock.Uptime()
+	op, lastRetry := p.op, time.Now().Add(c.retryTimeOf(p.op))
+	ctx := route.WithLastRetry(c.ctx, lastRetry)
 	for tries := 0; ; tries++ {
 		var result *pb.Result
+		unlogged := !operation.IsWrite(op) && tries < unloggedTries
 		switch {
 		case p.unlocated != "":
 			result = c.locate(p)
 		case op.UnlessRepeat != nil:
 			result = c.unlessRepeat(p, op.UnlessRepeat)
-		case !operation.IsWrite(op) && tries < unloggedTries:
-			result = counted(&c.counts.Unlogged, c.readUnlogged(p))
+		case unlogged:
+			result = counted(&c.counts.Unlogged, c.readUnlogged(ctx, p))
 		case !operation.IsWrite(op):
-			return c.readUnderIntents(op)
+			result = c.readUnderIntents(ctx, p)
 		default:
-			if result = c.commit(p); lacksRoom(result) {
+			if result = c.commit(ctx, p); lacksRoom(result) {
 				result = c.unlessRepeat(p, result)
 			}
 		}
@@ -189,11 +192,19 @@ func (c *Coordinator) run(p *plan) *pb.Result {
 			c.Router.Refresh()
 		}
 		overdue := op.Deadline != 0 && c.Clock.Now().UnixNano() > op.Deadline
-		if overdue || c.Clock.Uptime()-began > retryTime && operation.IsWrite(op) || !syncx.Sleep(c.ctx, backoff(tries)) {
+		// However slow its readings were, a transaction that only reads gets as far as taking intents.
+		if overdue || !unlogged && time.Now().After(lastRetry) || !syncx.Sleep(c.ctx, backoff(tries)) {
 			return operation.Refusal(pb.Code_CODE_BUSY, result.Message)
 		}
 		p = newPlan(c.Router.Directory(), op)
 	}
+}
+
+func (c *Coordinator) retryTimeOf(op *peerpb.Op) time.Duration {
+	if op.Deadline == 0 {
+		return retryTime
+	}
+	return min(retryTime, time.Unix(0, op.Deadline).Sub(c.Clock.Now())/2)
 }
 
 func backoff(tries int) time.Duration {

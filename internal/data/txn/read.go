@@ -1,6 +1,8 @@
 package txn
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,8 +12,12 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// A transaction that only reads takes intents once unloggedTries readings have started over.
-const unloggedTries = 2
+const (
+	// A transaction that only reads takes intents once unloggedTries readings have started over.
+	unloggedTries = 2
+	// A key that expires within expiresSoon could do so during a reading, which no log entry would show.
+	expiresSoon = time.Minute
+)
 
 var (
 	changed = operation.Refusal(pb.Code_CODE_START_OVER, "the keys kept changing while they were read")
@@ -20,24 +26,20 @@ var (
 
 // readUnlogged reads the hottest partition as of one moment, between two readings of the others. If those
 // agree, their keys were the same at that moment.
-func (c *Coordinator) readUnlogged(p *plan) *pb.Result {
-	marks := make(map[*part][]byte, len(p.others))
-	first := c.read(p, p.others, nil, marks)
+func (c *Coordinator) readUnlogged(ctx context.Context, p *plan) *pb.Result {
+	readKeys := func(one *part) *peerpb.Op {
+		return p.step(pb.Kind_KIND_READ_STEP, one, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_READ, Atomic: one == &p.own})
+	}
+	first, answers := c.read(ctx, p, p.others, readKeys)
 	if first.Code != pb.Code_CODE_OK {
 		return first
 	}
-	middle := c.read(p, []*part{&p.own}, nil, nil)
+	middle, _ := c.read(ctx, p, []*part{&p.own}, readKeys)
 	if middle.Code != pb.Code_CODE_OK {
 		return middle
 	}
-	second := c.read(p, p.others, marks, nil)
-	if second.Code != pb.Code_CODE_OK {
-		return second
-	}
-	for i, before := range first.Results {
-		if after := second.Results[i]; before.Found != after.Found || before.Version != after.Version || before.ExpireTime != after.ExpireTime {
-			return changed
-		}
+	if refusal := c.readAgain(ctx, p, answers); refusal != nil {
+		return refusal
 	}
 	for _, place := range p.own.places {
 		first.Results[place] = middle.Results[place]
@@ -45,24 +47,56 @@ func (c *Coordinator) readUnlogged(p *plan) *pb.Result {
 	return judge(p.op.Calls, first.Results)
 }
 
-// read reads some parts side by side. Each is checked against its mark in since, and leaves its own in
-// marks; either may be nil. The first attempts need no goroutines, and nearly always succeed.
-func (c *Coordinator) read(p *plan, parts []*part, since, marks map[*part][]byte) *pb.Result {
-	stepOf := func(one *part) *peerpb.Op {
-		step := &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_READ, Atomic: one == &p.own}
-		if since != nil {
-			step.Since = new(peerpb.ReadMark)
-			_ = step.Since.UnmarshalVT(since[one]) // an empty mark matches no partition
+// readAgain returns nil if the other parts' keys are still as they were in their first answers. A partition
+// that was at rest is asked only for its mark, and for its keys only if that has moved.
+func (c *Coordinator) readAgain(ctx context.Context, p *plan, first map[*part]*pb.Result) *pb.Result {
+	soon := c.Clock.Now().Add(expiresSoon).UnixNano()
+	for parts, marksWillDo := p.others, true; len(parts) > 0; marksWillDo = false {
+		result, second := c.read(ctx, p, parts, func(one *part) *peerpb.Op {
+			op := p.step(pb.Kind_KIND_READ_STEP, one, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_READ, Since: new(peerpb.ReadMark)})
+			_ = op.Step.Since.UnmarshalVT(first[one].Value) // an empty mark matches no partition
+			if marksWillDo && atRest(first[one], soon) {
+				op.Calls, op.Step.Places = nil, nil
+			}
+			return op
+		})
+		if result.Code != pb.Code_CODE_OK {
+			return result
 		}
-		return p.step(pb.Kind_KIND_READ_STEP, one, step)
+		parts = nil
+		for one, after := range second {
+			switch before, onlyMark := first[one], len(after.Results) == 0; {
+			case onlyMark && !bytes.Equal(before.Value, after.Value):
+				parts = append(parts, one)
+			case !onlyMark && !slices.EqualFunc(before.Results, after.Results, sameKeyState):
+				return changed
+			}
+		}
 	}
+	return nil
+}
+
+// atRest reports whether the keys of a part's answer can change only by a log entry, and whether none is likely.
+func atRest(answer *pb.Result, soon int64) bool {
+	return answer.Found && !slices.ContainsFunc(answer.Results, func(key *pb.Result) bool {
+		return key.Found && key.ExpireTime != 0 && key.ExpireTime < soon
+	})
+}
+
+func sameKeyState(a, b *pb.Result) bool {
+	return a.Found == b.Found && a.Version == b.Version && a.ExpireTime == b.ExpireTime
+}
+
+// read reads some parts side by side. It returns what they give together, and each one's own answer. The
+// first attempts need no goroutines, and nearly always succeed.
+func (c *Coordinator) read(ctx context.Context, p *plan, parts []*part, stepOf func(*part) *peerpb.Op) (*pb.Result, map[*part]*pb.Result) {
 	type answer struct {
 		from   *part
 		result *pb.Result
 	}
 	joined, timeout := newJoined(len(p.op.Calls)), time.NewTimer(stepTimeout)
 	defer timeout.Stop()
-	joined.marks = marks
+	joined.answers = make(map[*part]*pb.Result, len(parts))
 	var refused []*part
 	for some := range slices.Chunk(parts, stepsAtOnce) {
 		answers := make(chan answer, len(some))
@@ -78,16 +112,16 @@ func (c *Coordinator) read(p *plan, parts []*part, since, marks map[*part][]byte
 					refused = append(refused, a.from)
 				}
 			case <-timeout.C:
-				return notRead
-			case <-c.ctx.Done():
-				return closing
+				return notRead, nil
+			case <-ctx.Done():
+				return closing, nil
 			}
 		}
 	}
 	if len(refused) > 0 && joined.refusal == nil {
-		c.gather(joined, refused, stepOf)
+		c.gather(ctx, joined, refused, stepOf)
 	}
-	return joined.result()
+	return joined.result(), joined.answers
 }
 
 // judge returns the result of some gets and checks, given how each found its key.
@@ -111,13 +145,27 @@ func judge(calls []*peerpb.Op, keys []*pb.Result) *pb.Result {
 	return &pb.Result{Results: keys}
 }
 
-// readUnderIntents carries a transaction that only reads out as one that writes, which this node numbers.
-func (c *Coordinator) readUnderIntents(op *peerpb.Op) *pb.Result {
-	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
-	defer cancel()
-	result := c.Router.Do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_TXN, Tenant: op.Tenant, Calls: op.Calls, Caller: op.Caller, Counted: true})
-	if !operation.Final(result) {
-		return asNotApplied(result)
+// readUnderIntents tries once to carry out a transaction that only reads as one that writes.
+func (c *Coordinator) readUnderIntents(ctx context.Context, p *plan) *pb.Result {
+	result := c.commitReading(ctx, p, cmp.Or(p.op.Stamp, c.Clock.Now().UnixNano()))
+	if result.Code == pb.Code_CODE_BAD_STAMP {
+		result = c.commitReading(ctx, p, result.Stamp)
 	}
-	return result
+	if operation.Final(result) || result.Code == pb.Code_CODE_BUCKETED { // only the sender can choose another decider
+		return result
+	}
+	return asNotApplied(result)
+}
+
+// commitReading gives each try a number of its own, since it does no harm to read twice.
+func (c *Coordinator) commitReading(ctx context.Context, p *plan, stamp int64) *pb.Result {
+	op := &peerpb.Op{
+		Kind: pb.Kind_KIND_TXN, Tenant: p.op.Tenant, Lane: p.op.Lane, Key: p.op.Key, Calls: p.op.Calls,
+		Caller: p.op.Caller, Deadline: p.op.Deadline, Stamp: stamp, Counted: true,
+	}
+	defer c.Router.Number(op)()
+	if p = newPlan(c.Router.Directory(), op); p.unlocated != "" {
+		return located
+	}
+	return c.commit(ctx, p)
 }

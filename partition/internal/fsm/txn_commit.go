@@ -16,6 +16,7 @@ import (
 var (
 	rearranged   = operation.Refusal(pb.Code_CODE_START_OVER, "the transaction's keys have moved")
 	aborted      = operation.Refusal(pb.Code_CODE_START_OVER, "an older write needed one of the transaction's keys")
+	clockReset   = operation.Refusal(pb.Code_CODE_START_OVER, "the cluster's clock was reset during the transaction")
 	locked       = operation.Refusal(pb.Code_CODE_LOCKED, "a key is held by a transaction")
 	stillSalt    = operation.Refusal(pb.Code_CODE_BUSY, "a counter is being unsalted")
 	tooManyLarge = operation.Refusal(pb.Code_CODE_BUSY, "too many writes at once have read large values")
@@ -64,14 +65,13 @@ func (t *transactor) prepare(op *peerpb.Write) *pb.Result {
 // decide settles a transaction: it judges this partition's calls, and applies them if no call has failed.
 func (t *transactor) decide(op *peerpb.Write) *pb.Result {
 	step := op.Step
-	switch attempt := step.Attempt; {
-	case attempt == nil:
-	case step.Prepared.GetRepeated():
-		return step.Prepared
-	case !t.mayDecide(attempt):
-		return aborted
-	case t.Decisions.full():
-		return tablesFull
+	if step.Attempt != nil {
+		if step.Prepared.GetRepeated() {
+			return step.Prepared
+		}
+		if refusal := t.refuseDecide(step.Attempt); refusal != nil {
+			return refusal
+		}
 	}
 	d, refusal := t.begin(op)
 	if refusal != nil {

@@ -47,8 +47,20 @@ func (s *State) Outlived(attempt *peerpb.Attempt) bool {
 	return s.ClockEpoch > epoch || s.ClockEpoch == epoch && s.Time > storage.Timestamp(attempt.Began).Add(decideWindow)
 }
 
-func (t *transactor) mayDecide(attempt *peerpb.Attempt) bool {
-	return t.ClockEpoch == clock.Epoch(attempt.ClockEpoch) && !t.Outlived(attempt) && t.Decisions.pendingAt(DecisionKeyOf(attempt)) == nil
+// refuseDecide returns why an attempt cannot be decided, or nil. If it is too old, the refusal's stamp is the
+// partition's time, at which the next attempt may begin.
+func (t *transactor) refuseDecide(attempt *peerpb.Attempt) *pb.Result {
+	switch {
+	case t.ClockEpoch != clock.Epoch(attempt.ClockEpoch):
+		return clockReset
+	case t.Outlived(attempt):
+		return &pb.Result{Code: pb.Code_CODE_START_OVER, Message: "the transaction took too long to reach its deciding partition", Stamp: int64(t.Time)}
+	case t.Decisions.pendingAt(DecisionKeyOf(attempt)) != nil:
+		return aborted
+	case t.Decisions.full():
+		return tablesFull
+	}
+	return nil
 }
 
 // abort answers with an attempt's decision, and first makes a marker if there is none. If a decision was

@@ -29,7 +29,7 @@ func (m *Machine) writeStep(address keyspace.Address, op *peerpb.Write, result *
 		m.describe(address, op, dedup.Outcome{Code: refusal}, result)
 	default:
 		result.Code, result.Message, result.Index, result.Results, result.Repeated = r.Code, r.Message, r.Index, r.Results, r.Repeated
-		result.Found, result.Value, result.Version, result.Number, result.ExpireTime = r.Found, r.Value, r.Version, r.Number, r.ExpireTime
+		result.Found, result.Value, result.Version, result.Number, result.ExpireTime, result.Stamp = r.Found, r.Value, r.Version, r.Number, r.ExpireTime, r.Stamp
 	}
 }
 
