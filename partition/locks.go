@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A write is refused once it has waited for longestWait. Its sender retries it, and it keeps its age.
+	// A write is refused once it has waited for longestWait, or at its deadline. Its sender retries it, and it keeps its age.
 	longestWait = 2 * time.Second
 	// While writes wait, they are looked at on every change of intents, and every lockTick.
 	lockTick = 5 * time.Millisecond
@@ -108,10 +108,15 @@ func (l *locks) wait(q request) {
 	if attempt := q.op.Step.GetAttempt(); attempt != nil {
 		write.Age = lockqueue.AgeOf(attempt)
 	}
+	now := l.config.Clock.Uptime()
+	if q.op.Deadline != 0 {
+		left := time.Unix(0, q.op.Deadline).Sub(l.config.Clock.Now())
+		write.Deadline = now + min(max(left, 0), time.Hour) // a client's may be far enough off to overflow
+	}
 	weight, budget := int64(operation.Weight(q.op)), l.writes.budget
 	l.mu.Lock()
 	room := l.bytes == 0 || l.bytes <= budget.memoryBytes/oneQueueShare && budget.queuedBytes.Load() <= budget.memoryBytes/allQueuesShare
-	if room = room && l.waiting.Add(write, q, l.config.Clock.Uptime()); room {
+	if room = room && l.waiting.Add(write, q, now); room {
 		l.charge(weight)
 		l.waits.began()
 		if !l.running.Swap(true) {

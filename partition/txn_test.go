@@ -12,14 +12,42 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// prepare lays an attempt's intent on a key.
-func (l *lab) prepare(attempt *peerpb.Attempt, key string) {
-	l.t.Helper()
+func (l *lab) prepareOp(attempt *peerpb.Attempt, key string) *peerpb.Op {
 	op := l.putOp(key, "")
 	op.Kind, op.Calls = pb.Kind_KIND_WRITE_STEP, []*peerpb.Op{{Kind: pb.Kind_KIND_PUT, Key: op.Key}}
 	op.Step = &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_PREPARE, Attempt: attempt}
-	if result := l.do(op); result.Code != pb.Code_CODE_OK {
+	return op
+}
+
+// prepare lays an attempt's intent on a key.
+func (l *lab) prepare(attempt *peerpb.Attempt, key string) {
+	l.t.Helper()
+	if result := l.do(l.prepareOp(attempt, key)); result.Code != pb.Code_CODE_OK {
 		l.t.Fatalf("prepare %s: %v", key, result)
+	}
+}
+
+// silentDeciders abort nothing.
+type silentDeciders struct{ Deciders }
+
+func (silentDeciders) Abort(*peerpb.Attempt, []keyspace.Address, bool) {}
+
+func TestAPrepareThatWaitsPastItsDeadlineLaysNoIntent(t *testing.T) {
+	l := startLab(t, 1)
+	leader := l.leader("a")
+	leader.SetDeciders(silentDeciders{})
+	l.prepare(&peerpb.Attempt{Id: 1, Stamp: 1}, "a")
+	late := l.prepareOp(&peerpb.Attempt{Id: 2, Stamp: 2}, "a")
+	late.Deadline = time.Now().Add(20 * time.Millisecond).UnixNano()
+	results := leader.submit(late)
+	l.eventually("the deadline has passed", func() bool { return int64(leader.config.now().Add(-lockTick)) > late.Deadline })
+
+	resolve := l.putOp("a", "")
+	resolve.Kind = pb.Kind_KIND_WRITE_STEP
+	resolve.Step = &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_RESOLVE, Endings: []*peerpb.Ending{{Address: []byte(address("a")), Attempt: 1}}}
+	l.do(resolve)
+	if result := l.await(results); result != waitedTooLong || leader.TxnStatus().Intents > 0 {
+		t.Fatalf("the prepare gave %v, and there are %d intents", result, leader.TxnStatus().Intents)
 	}
 }
 

@@ -1,7 +1,9 @@
 package txn
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -47,8 +49,12 @@ func (c *Coordinator) commitAcross(ctx context.Context, p *plan, decidersTime in
 		attempt.Request = p.request.Address
 	}
 	joined := newJoined(len(p.op.Calls))
+	// A prepare must not go on waiting for its keys after gather has stopped waiting for it.
+	deadline := min(cmp.Or(p.op.Deadline, math.MaxInt64), now.Time.Add(stepTimeout).UnixNano())
 	c.gather(ctx, joined, p.others, func(other *part) *peerpb.Op {
-		return p.step(pb.Kind_KIND_WRITE_STEP, other, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_PREPARE, Attempt: attempt})
+		prepare := p.step(pb.Kind_KIND_WRITE_STEP, other, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_PREPARE, Attempt: attempt})
+		prepare.Deadline = deadline
+		return prepare
 	})
 	prepared := joined.result()
 	if !operation.Final(prepared) {

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,6 +43,32 @@ func TestASenderHearsOfALastingRefusalInTime(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestNoPrepareIsLeftWaitingWhenItsCoordinatorAnswers(t *testing.T) {
+	for _, op := range []*peerpb.Op{txnOf(pb.Kind_KIND_PUT, "a", "x"), txnOf(pb.Kind_KIND_GET, "a", "x")} {
+		synctest.Test(t, func(t *testing.T) {
+			var waiting atomic.Int32
+			c := withAttempt(t, func(step *peerpb.Op, done func(*pb.Result)) {
+				if step.Step.Kind != peerpb.TxnStep_KIND_PREPARE {
+					done(startOver)
+					return
+				}
+				if left := time.Until(time.Unix(0, step.Deadline)); left <= 0 || left > stepTimeout {
+					t.Errorf("a prepare may wait for %s", left)
+				}
+				waiting.Add(1)
+				time.AfterFunc(2100*time.Millisecond, func() { // about as long as a leader lets a write wait
+					waiting.Add(-1)
+					done(operation.Refusal(pb.Code_CODE_BUSY, "the key is held"))
+				})
+			})
+			op.Deadline = time.Now().Add(30 * time.Second).UnixNano()
+			if got := coordinate(c, op); got.Code != pb.Code_CODE_BUSY || waiting.Load() > 0 {
+				t.Errorf("%s got %v while %d of its prepares were waiting", op.Kind, got, waiting.Load())
+			}
+		})
 	}
 }
 

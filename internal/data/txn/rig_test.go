@@ -27,19 +27,22 @@ func (noPeers) Addresses() map[keyspace.NodeID]string                      { ret
 
 func address(key string) keyspace.Address { return keyspace.Encode("t", 0, []byte(key)) }
 
-// scripted returns a coordinator whose steps are answered by a function, one at a time. The keys before
-// "m" are in one partition, and the rest in another.
+// scripted returns a coordinator whose steps are answered by a function, one at a time. Nil is no answer.
 func scripted(t *testing.T, answer func(*peerpb.Op) *pb.Result) *Coordinator {
 	var mu sync.Mutex
-	n := &node{Config: Config{Clock: clock.New(nil), Reached: func(string) {}}}
-	n.Attempt = func(op *peerpb.Op, done func(*pb.Result)) {
+	return withAttempt(t, func(op *peerpb.Op, done func(*pb.Result)) {
 		mu.Lock()
 		result := answer(op)
 		mu.Unlock()
 		if result != nil {
 			done(result)
 		}
-	}
+	})
+}
+
+// withAttempt returns a coordinator that knows of two partitions, which meet at the key "m".
+func withAttempt(t *testing.T, attempt route.Attempt) *Coordinator {
+	n := &node{Config: Config{Attempt: attempt, Clock: clock.New(nil), Reached: func(string) {}}}
 	n.Router = route.New(route.Config{Self: 1, Peers: noPeers{}, Clock: n.Clock})
 	n.Router.SetLocal(nil, n.Attempt, route.NewHotKeys(route.HotKeysConfig{Now: n.Clock.Now}))
 	n.Router.Learn(

@@ -50,8 +50,10 @@ func TestATransactionThatRunsOutOfTimeSaysWhatWasInItsWay(t *testing.T) {
 	c.salt("shop", "likes")
 	reading, writing := shop.Txn().Get("likes").Get("vault"), shop.Txn().Increment("visits", 1).Get("likes")
 	for _, txn := range []*client.Txn{reading, writing} {
+		timeout := 100 * time.Millisecond
 		c.Eventually("the error names the unsalting", func() bool {
-			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+			timeout = min(2*timeout, 4*time.Second) // a slow machine needs longer to get as far as the refusal
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			_, err := txn.Commit(ctx)
 			return err != nil && strings.Contains(err.Error(), "a counter is being unsalted")

@@ -49,6 +49,9 @@ type Write struct {
 	// Locks is set if it will lay intents. No other write waits for anything but an intent, so a hot key
 	// is not held up by a transaction that is waiting for a different key.
 	Locks bool
+	// Deadline is when its sender stops waiting, or 0. It must not go ahead after that: being old, it would
+	// be the first to get its keys, and its intents would hold them with nobody left to end them.
+	Deadline time.Duration
 }
 
 // Waiter is a write in the queue.
@@ -131,7 +134,7 @@ func (q *Queue[R]) Wants(keys []keyspace.Address) bool {
 }
 
 // Advance goes through the writes from the oldest. holderOf returns the attempt that has an intent on a
-// key, or nil. A write that is not ready is overdue once it has waited for limit.
+// key, or nil. A write is overdue at its deadline, or if it is not ready once it has waited for limit.
 func (q *Queue[R]) Advance(now, limit time.Duration, holderOf func(keyspace.Address) *peerpb.Attempt) (plan Plan[R]) {
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *Waiter[R]) bool { return w.removed })
 	blockers := blockers{now: now, before: q.holders, holders: map[operation.AttemptID]holder{}}
@@ -141,6 +144,10 @@ func (q *Queue[R]) Advance(now, limit time.Duration, holderOf func(keyspace.Addr
 		ready := !w.out
 		if ready {
 			w.Waited = now - w.Since
+		}
+		if ready && w.Deadline != 0 && now >= w.Deadline {
+			w.out, plan.Overdue = true, append(plan.Overdue, w)
+			continue
 		}
 		for _, key := range w.Keys {
 			if attempt := holderOf(key); attempt != nil && !w.out && AgeOf(attempt) != w.Age {

@@ -105,3 +105,15 @@ func TestAPrepareThatComesAgainDoesNotWaitForItself(t *testing.T) {
 		t.Fatal("it waits")
 	}
 }
+
+func TestAFreedKeyDoesNotGoToAPrepareWhoseSenderHasGivenUp(t *testing.T) {
+	var q Queue[string]
+	abandoned, wanted := write(1, true, "a"), write(2, true, "a")
+	abandoned.Deadline, wanted.Deadline = time.Second, 2*time.Second
+	q.Add(abandoned, "abandoned", 0)
+	q.Add(wanted, "wanted", 0)
+	plan := q.Advance(time.Second, time.Hour, holders{}.of)
+	if !slices.Equal(names(plan.Overdue), []string{"abandoned"}) || !slices.Equal(names(plan.Ready), []string{"wanted"}) {
+		t.Fatalf("%v are overdue, and %v went ahead", names(plan.Overdue), names(plan.Ready))
+	}
+}
