@@ -68,6 +68,7 @@ type Traffic struct {
 	names      []history.Workload
 	transacted []transacting
 	watchers   *watchers
+	backups    *backups
 	// setsExpiry is set if a put may keep its key's expiry. Every node then knows PutRequest's expire_time too.
 	setsExpiry bool
 
@@ -116,7 +117,8 @@ func Connect(ctx context.Context, config Config) (*Traffic, error) {
 		t.clients = append(t.clients, goClient{id: id, client: c})
 	}
 	t.registers, t.saltable, t.surges = newRegisters(t), newSaltable(t), &surges{Traffic: t, bucketed: config.Bucketed}
-	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, &backups{Traffic: t}}
+	t.backups = &backups{Traffic: t}
+	t.workloads = []workload{t.registers, newCounters(t), t.saltable, t.surges, &set{Traffic: t}, &hot{Traffic: t}, &expiry{Traffic: t}, &twins{Traffic: t}, t.backups}
 	t.names = []history.Workload{history.Register, history.Counter, history.Set, history.Sequence, history.Hot, history.Expiry, history.Twin}
 	if config.Active >= version.Transactions {
 		t.transacted = []transacting{&transfers{Traffic: t}, &checkouts{Traffic: t}, &groups{Traffic: t, name: history.Group}}
@@ -152,8 +154,8 @@ func (t *Traffic) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// ReadBack reads all that Run wrote, and brings each watcher's copy up to date. It returns how many of those
-// readings had no answer by the time that ctx ended.
+// ReadBack reads all that Run wrote, brings each watcher's copy up to date, and restores a backup. It returns how many of
+// those readings had no answer by the time that ctx ended.
 func (t *Traffic) ReadBack(ctx context.Context) int {
 	var unread atomic.Int64
 	var readers errgroup.Group
@@ -177,6 +179,7 @@ func (t *Traffic) ReadBack(ctx context.Context) int {
 	for _, w := range t.watchers.all {
 		keepTrying(w.finish)
 	}
+	keepTrying(t.backups.finish)
 	_ = readers.Wait()
 	return int(unread.Load())
 }
