@@ -1,8 +1,6 @@
 package client
 
 import (
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -17,7 +15,7 @@ type (
 		option
 		forGet()
 	}
-	// PutOption is [TTL], [ExpireAt], [IfVersion], [RequestID] or [Bulk].
+	// PutOption is [TTL], [ExpireAt], [KeepTTL], [IfVersion], [RequestID] or [Bulk].
 	PutOption interface {
 		option
 		forPut()
@@ -119,12 +117,9 @@ func TTL(d time.Duration) TTLOption {
 // ExpireAt makes the key expire at a time on the cluster's clock, in place of a [TTL]. If
 // that has passed, the put leaves the key absent.
 func ExpireAt(t time.Time) PutOption {
-	return setter(func(op *peerpb.Op) error {
-		if !t.After(time.Unix(0, 0)) || t.After(time.Unix(0, math.MaxInt64)) {
-			return fmt.Errorf("expire_time is %s; it must lie between 1970 and 2262", t.Format(time.RFC3339))
-		}
-		op.ExpireTime = t.UnixNano()
-		return nil
+	return setter(func(op *peerpb.Op) (err error) {
+		op.ExpireTime, err = operation.ExpireTime(t)
+		return err
 	})
 }
 
