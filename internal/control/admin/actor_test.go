@@ -25,7 +25,7 @@ var (
 	lookingCalls = []string{"Status", "ListPartitions", "Hot", "Events", "Explain", "HeatMap", "ListSettings", "ListTenants", "TenantUsage", "ListLimits", "ListTokens"}
 	// callsTestedElsewhere need a cluster in a special state, so their own tests look for the actor.
 	callsTestedElsewhere = []string{
-		"Init", "Verify", "Recover", "Backup", "Restore", "IsolateTenant", "RejoinTenant", "DeleteTenant", "ProtectTenant", "CreateToken", "RotateToken", "RevokeToken",
+		"Init", "Verify", "Recover", "Backup", "Restore", "ProtectTenant", "CreateToken", "RotateToken", "RevokeToken",
 	}
 )
 
@@ -98,6 +98,9 @@ func TestEveryChangeIsAnEventThatNamesItsCaller(t *testing.T) {
 			})
 		})
 	}
+	leaves("IsolateTenant", finish(admin.IsolateTenant(ctx, &pb.IsolateTenantRequest{Tenant: "shop"})), "isolate")
+	leaves("RejoinTenant", finish(admin.RejoinTenant(ctx, &pb.RejoinTenantRequest{Tenant: "shop"})), "rejoin")
+	leaves("DeleteTenant", finish(admin.DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: "shop"})), "delete")
 	leaves("ResetClock", errorOf(admin.ResetClock(ctx, &pb.ResetClockRequest{})), "clock")
 
 	methods := pb.File_heatsink_v1_admin_proto.Services().ByName("Admin").Methods()
