@@ -90,7 +90,7 @@ func addCommands(a *app, root *cobra.Command) {
 	section("Heat", hotCommand(a), topCommand(a), eventsCommand(a), explainCommand(a),
 		group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a)),
 		group("limit", "Hold a tenant, key, prefix or caller to a rate or a size", limitSetCommand(a), limitListCommand(a), limitRemoveCommand(a)))
-	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a),
+	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), recoverCommand(a),
 		group("node", "List, drain and remove nodes", nodeListCommand(a), nodeDrainCommand(a), nodeRemoveCommand(a)),
 		group("partition", "List and rearrange partitions",
 			partitionListCommand(a), splitCommand(a), mergeCommand(a), moveCommand(a), leadCommand(a)),

@@ -19,6 +19,7 @@ type statusJSON struct {
 	Healthy         bool       `json:"healthy"`
 	Locked          bool       `json:"locked"`
 	ClusterID       string     `json:"cluster_id"`
+	Incarnation     uint64     `json:"incarnation"`
 	Controller      uint64     `json:"controller"`
 	ActiveVersion   uint32     `json:"active_version"`
 	UpgradeWaitsFor string     `json:"upgrade_waits_for"`
@@ -60,7 +61,7 @@ func statusCommand(a *app) *cobra.Command {
 
 func printStatus(out *output, s *pb.StatusResponse) error {
 	return out.print(statusJSON{
-		Healthy: s.Healthy, Locked: isLocked(s), ClusterID: s.ClusterId, Controller: s.Controller, Partitions: s.Partitions,
+		Healthy: s.Healthy, Locked: isLocked(s), ClusterID: s.ClusterId, Incarnation: s.Incarnation, Controller: s.Controller, Partitions: s.Partitions,
 		ActiveVersion: uint32(version.Stored(s.ActiveVersion)), UpgradeWaitsFor: s.UpgradeWaitsFor,
 		Replicas: max(s.Replicas, defaultReplicas), NodeShortage: s.NodeShortage,
 		UnderReplicated: s.UnderReplicated, Unavailable: s.Unavailable,
@@ -80,6 +81,9 @@ func printStatus(out *output, s *pb.StatusResponse) error {
 		}
 		for _, step := range s.Steps {
 			row(w, "  under way: "+step)
+		}
+		if s.Incarnation > 0 {
+			linef(w, "  the cluster has been recovered, and is in incarnation %d", s.Incarnation)
 		}
 		if s.UpgradeWaitsFor != "" {
 			row(w, fmt.Sprintf("  the active version is %d; to raise it, %s", s.ActiveVersion, s.UpgradeWaitsFor))

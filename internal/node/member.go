@@ -27,6 +27,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	"github.com/heatsink-kv/heatsink/partition"
@@ -107,9 +108,11 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	logger := n.redactingLogger(state).With("node", id)
 	m := &member{id: id, clock: now, files: files, version: version.NewActive(config.build())}
 	m.version.Raise(metastore.ActiveVersion(state))
+	incarnation := metastore.Incarnation(state) // a node restarts to change it
 	m.transport = transport.New(transport.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Version: m.version, Clock: now, Logger: logger, DialOptions: n.dialer(), Mistaken: n.mistaken,
 		Inspector: files.watchdog, Combine: route.CombineForwarded,
+		Incarnation: incarnation, Lost: slicex.Numbers[keyspace.NodeID](state.GetLostNodes()), Fenced: n.fenced,
 	})
 	m.router = route.New(route.Config{Self: id, Peers: m.transport, Clock: now})
 	shortage := new(syncx.Shortage)
@@ -123,12 +126,12 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.host = partition.Open(hostConfig)
 	files.watchdog.Watch(m.host.Quarantine())
 	detector, meter := hotspot.NewDetector(rand.Uint64()), new(usage.Meter)
-	m.watches = watch.Start(watch.Config{Cluster: cluster, Node: id, Replicas: m.watchPeers(), Router: m.router, MemoryBytes: config.MemoryBytes})
+	m.watches = watch.Start(watch.Config{Cluster: cluster, Incarnation: incarnation, Node: id, Replicas: m.watchPeers(), Router: m.router, MemoryBytes: config.MemoryBytes})
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter, Watches: m.watches,
-		Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage, Reached: config.Seams.Reached,
+		Incarnation: incarnation, Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage, Reached: config.Seams.Reached,
 	})
-	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Reached: config.Seams.Reached})
+	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Recovered: incarnation > 0, Reached: config.Seams.Reached})
 	m.agent = agent.Start(agent.Config{
 		Cluster: cluster, Node: id, Address: config.Advertise, Zone: config.Zone, State: state, Keyring: &n.keyring,
 		Version: m.version, Store: n.dir.Store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
@@ -142,6 +145,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.scrubber = verify.NewScrubber(verifier)
 	m.admin = admin.New(admin.Config{
 		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
+		Recovery:     n.recovery,
 		FlushScripts: func(ctx context.Context, tenant keyspace.Tenant) error { return m.jobs.FlushScripts(ctx, tenant) },
 		Watchers: func(ctx context.Context, a keyspace.Address) watch.Watchers {
 			return m.watchPeers().WatchersOf(ctx, m.watches, a)
@@ -175,6 +179,9 @@ func (n *Node) removed() {
 
 func (n *Node) removedError() error {
 	id := n.dir.Identity.Get()
+	if id.GetFenced() {
+		return n.fencedError()
+	}
 	return GoneError{fmt.Errorf("node %d was removed from cluster %s; to bring it back as a new node, start it with --join and a new --data-dir. "+
 		"Keep %s until `kvctl status` shows that the cluster is healthy without it",
 		id.GetNode(), id.GetClusterId(), n.config.DataDir)}

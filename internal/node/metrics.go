@@ -16,7 +16,7 @@ import (
 const scrapeTimeout = time.Second
 
 func (n *Node) readMetrics() metrics.Node {
-	read := metrics.Node{Ready: n.Ready(), Storage: storageMetrics(n.dir.Store), RESP: &n.respCounts}
+	read := metrics.Node{Ready: n.Ready(), Halted: n.recovery.Self.Reason() != "", Storage: storageMetrics(n.dir.Store), RESP: &n.respCounts}
 	if read.Security = n.securityMetrics(); n.certs != nil {
 		read.CertificateExpiry = n.certs.Expiry()
 	}
@@ -32,6 +32,7 @@ func (n *Node) readMetrics() metrics.Node {
 		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
 		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
+	read.Member.Incarnation = m.gateway.Incarnation()
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
 	read.Member.Transactions = transactionMetrics(m.gateway.Txns(), m.host.TxnStatus())
 	read.Member.Watches = watchMetrics(m)

@@ -22,6 +22,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/heatsink-kv/heatsink/internal/control/recovery"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp"
 	"github.com/heatsink-kv/heatsink/internal/data/ingress"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
@@ -45,6 +46,7 @@ type Node struct {
 	config    Config // with Advertise and Logger filled in
 	dir       *datadir.Dir
 	bootstrap *bootstrap.Bootstrap
+	recovery  *recovery.Coordinator
 	server    *ingress.Server
 	services  *services
 	health    *health.Server
@@ -84,9 +86,10 @@ func Start(config Config) (*Node, error) {
 	}
 	n.serving, n.stop = context.WithCancelCause(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
+	n.recovery = n.newRecovery()
 	n.bootstrap = &bootstrap.Bootstrap{
 		Advertise: n.config.Advertise, Zone: config.Zone, Join: n.config.Join, Build: config.build(), Wall: config.wall, Dir: n.dir, Dialer: n.dialer(), Logger: config.Logger,
-		Serving: n.serving, Stop: n.stop, Err: n.Err, BecomeMember: n.becomeMember, IsMember: func() bool { return n.ID() != 0 },
+		Serving: n.serving, Stop: n.stop, Err: n.Err, BecomeMember: n.becomeMember, IsMember: func() bool { return n.ID() != 0 }, Halted: n.recovery.Self.Reason,
 	}
 	n.declare()
 	if err := n.enter(); err != nil {
@@ -141,6 +144,7 @@ func (n *Node) declare() {
 		&pb.KV_ServiceDesc, &pb.Routing_ServiceDesc, &pb.Admin_ServiceDesc, &peerpb.Restores_ServiceDesc,
 		&peerpb.Links_ServiceDesc, &peerpb.Partitions_ServiceDesc, &peerpb.Forwarding_ServiceDesc, &peerpb.Control_ServiceDesc, &peerpb.Watching_ServiceDesc)
 	peerpb.RegisterMembershipServer(n.server, membership{node: n})
+	peerpb.RegisterRecoveryServer(n.server, n.recovery.Self)
 	healthpb.RegisterHealthServer(n.server, n.health)
 	reflection.Register(n.server)
 	if n.respPort != nil {
@@ -157,7 +161,7 @@ func (n *Node) enter() error {
 	case id.GetRemoved():
 		return n.removedError()
 	case id.GetNode() != 0 && !id.GetContested():
-		return n.becomeMember()
+		return n.enterAsMember()
 	}
 	n.services.bindOnly(&pb.Admin_ServiceDesc, "Init", founder{node: n})
 	n.tasks.Go(n.bootstrap.Run)

@@ -21,7 +21,7 @@ type services struct {
 type binding struct {
 	desc *grpc.ServiceDesc
 	impl any
-	only string // if set, the one unary method that is bound
+	only string // if set, the one method that is bound
 }
 
 func declareServices(server grpc.ServiceRegistrar, unbound func(string) error, descs ...*grpc.ServiceDesc) *services {
@@ -46,7 +46,7 @@ func (s *services) declare(desc grpc.ServiceDesc) *grpc.ServiceDesc {
 	}
 	for i := range desc.Streams {
 		desc.Streams[i].Handler = func(_ any, stream grpc.ServerStream) error {
-			if b := bound.Load(); b != nil && b.only == "" {
+			if b := bound.Load(); b != nil && (b.only == "" || b.only == desc.Streams[i].StreamName) {
 				return b.desc.Streams[i].Handler(b.impl, stream)
 			}
 			return s.unbound(desc.ServiceName)
@@ -59,7 +59,7 @@ func (s *services) declare(desc grpc.ServiceDesc) *grpc.ServiceDesc {
 // replaces any earlier binding.
 func (s *services) RegisterService(desc *grpc.ServiceDesc, impl any) { s.bindOnly(desc, "", impl) }
 
-// bindOnly binds one unary method of a service or, given none, all of it.
+// bindOnly binds one method of a service or, given none, all of it.
 func (s *services) bindOnly(desc *grpc.ServiceDesc, method string, impl any) {
 	bound, declared := s.bindings[desc.ServiceName]
 	if !declared {

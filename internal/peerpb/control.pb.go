@@ -1105,8 +1105,10 @@ type Identity struct {
 	// The first partitions may not have been created yet.
 	Founding bool `protobuf:"varint,4,opt,name=founding,proto3" json:"founding,omitempty"`
 	// This node is a cluster by itself, but another cluster has called it as one of its members.
-	Contested     bool `protobuf:"varint,5,opt,name=contested,proto3" json:"contested,omitempty"`
-	Removed       bool `protobuf:"varint,6,opt,name=removed,proto3" json:"removed,omitempty"`
+	Contested bool `protobuf:"varint,5,opt,name=contested,proto3" json:"contested,omitempty"`
+	Removed   bool `protobuf:"varint,6,opt,name=removed,proto3" json:"removed,omitempty"`
+	// With removed: the cluster was recovered without this node.
+	Fenced        bool `protobuf:"varint,7,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1183,6 +1185,13 @@ func (x *Identity) GetRemoved() bool {
 	return false
 }
 
+func (x *Identity) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
 // ClusterState is all that every node must know. Only the controller changes it.
 type ClusterState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1207,7 +1216,11 @@ type ClusterState struct {
 	// The protocol that all members use, or 0 for the first.
 	ActiveVersion uint32 `protobuf:"varint,30,opt,name=active_version,json=activeVersion,proto3" json:"active_version,omitempty"`
 	// If it is above the active version, each member marks its data directory for this one.
-	NextVersion   uint32 `protobuf:"varint,31,opt,name=next_version,json=nextVersion,proto3" json:"next_version,omitempty"`
+	NextVersion uint32 `protobuf:"varint,31,opt,name=next_version,json=nextVersion,proto3" json:"next_version,omitempty"`
+	// Rises with each recovery. Protocol 2 added it.
+	Incarnation uint64 `protobuf:"varint,40,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	// The nodes that recoveries have given up, in order.
+	LostNodes     []uint64 `protobuf:"varint,41,rep,packed,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1345,6 +1358,20 @@ func (x *ClusterState) GetNextVersion() uint32 {
 		return x.NextVersion
 	}
 	return 0
+}
+
+func (x *ClusterState) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *ClusterState) GetLostNodes() []uint64 {
+	if x != nil {
+		return x.LostNodes
+	}
+	return nil
 }
 
 // UnsaltedKey is a counter that an operator unsalted at a time, in Unix nanoseconds.
@@ -2049,7 +2076,7 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\fPushResponse\"\x11\n" +
 	"\x0fReplicasRequest\"O\n" +
 	"\x10ReplicasResponse\x12;\n" +
-	"\breplicas\x18\x01 \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xa7\x01\n" +
+	"\breplicas\x18\x01 \x03(\v2\x1f.heatsink.peer.v1.ReplicaReportR\breplicas\"\xbf\x01\n" +
 	"\bIdentity\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
 	"\n" +
@@ -2057,7 +2084,8 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\x04R\x04node\x12\x1a\n" +
 	"\bfounding\x18\x04 \x01(\bR\bfounding\x12\x1c\n" +
 	"\tcontested\x18\x05 \x01(\bR\tcontested\x12\x18\n" +
-	"\aremoved\x18\x06 \x01(\bR\aremoved\"\x80\x06\n" +
+	"\aremoved\x18\x06 \x01(\bR\aremoved\x12\x16\n" +
+	"\x06fenced\x18\a \x01(\bR\x06fenced\"\xc1\x06\n" +
 	"\fClusterState\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x122\n" +
@@ -2076,7 +2104,10 @@ const file_heatsink_peer_v1_control_proto_rawDesc = "" +
 	"\atenancy\x18\f \x01(\v2\x19.heatsink.peer.v1.TenancyR\atenancy\x120\n" +
 	"\x06access\x18\r \x01(\v2\x18.heatsink.peer.v1.AccessR\x06access\x12%\n" +
 	"\x0eactive_version\x18\x1e \x01(\rR\ractiveVersion\x12!\n" +
-	"\fnext_version\x18\x1f \x01(\rR\vnextVersion\x1a;\n" +
+	"\fnext_version\x18\x1f \x01(\rR\vnextVersion\x12 \n" +
+	"\vincarnation\x18( \x01(\x04R\vincarnation\x12\x1d\n" +
+	"\n" +
+	"lost_nodes\x18) \x03(\x04R\tlostNodes\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +

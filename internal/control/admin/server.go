@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/backup"
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/control/recovery"
 	"github.com/heatsink-kv/heatsink/internal/control/verify"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/data/watch"
@@ -38,6 +39,7 @@ type Config struct {
 	Transport *transport.Transport
 	Verifier  *verify.Verifier
 	Scrubber  *verify.Scrubber
+	Recovery  *recovery.Coordinator
 	// FlushScripts removes a tenant's Lua scripts from all nodes.
 	FlushScripts func(context.Context, keyspace.Tenant) error
 	// Watchers describes the watches of a key on all nodes.

@@ -56,8 +56,8 @@ func describeCluster(o *controller.Overview) *pb.StatusResponse {
 	short, leaderless := unhealthyPartitions(o)
 	response := &pb.StatusResponse{
 		Controller: uint64(o.Controller), Nodes: nodes, UnderReplicated: uint32(len(short)), Unavailable: uint32(len(leaderless)),
-		ActiveVersion: uint32(metastore.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(),
-		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless)),
+		ActiveVersion: uint32(metastore.ActiveVersion(o.State)), UpgradeWaitsFor: o.UpgradeWaitsFor(), Incarnation: o.State.GetIncarnation(),
+		Problems: slices.Concat(conditionProblems(o), clockProblems(o), nodeProblems(o, nodes), partitionProblems(o, short, leaderless), majorityProblems(o)),
 	}
 	response.Healthy = len(response.Problems) == 0
 	replicas := currentReplication(o.State)

@@ -113,18 +113,19 @@ func (a *Agent) Met(found map[keyspace.NodeID]string) {
 		}
 	}
 	for node, address := range found {
-		if !metastore.Removed(state, node) {
+		if !metastore.Removed(state, node) && !metastore.Lost(state, node) {
 			peers[node] = address
 		}
 	}
 	a.config.Transport.SetPeers(peers)
 }
 
-// addresses returns the members' addresses, leaving out any member whose address another node has taken.
+// addresses returns the members' addresses, leaving out any member whose address another node has taken,
+// or that a recovery has given up.
 func addresses(state *peerpb.ClusterState) map[keyspace.NodeID]string {
 	peers := map[keyspace.NodeID]string{}
 	for _, member := range state.GetMembers() {
-		if member.GetReplacedBy() == 0 {
+		if member.GetReplacedBy() == 0 && !metastore.Lost(state, keyspace.NodeID(member.GetId())) {
 			peers[keyspace.NodeID(member.GetId())] = member.GetAddress()
 		}
 	}

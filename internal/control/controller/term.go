@@ -12,7 +12,8 @@ import (
 )
 
 // ErrNoController is the gRPC error of a node that neither runs the controller nor knows where it runs.
-var ErrNoController = status.Error(codes.Unavailable, "the cluster has no controller: the system partition has no leader that this node can reach")
+var ErrNoController = status.Error(codes.Unavailable, "the cluster has no controller: the system partition has no leader that this node can reach; "+
+	"if most of its nodes are gone for good, see `kvctl recover --help`")
 
 // ErrDeposed says that a controller has stopped because its raft term is over.
 var ErrDeposed = errors.New("this node no longer leads the system partition")

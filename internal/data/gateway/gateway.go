@@ -37,6 +37,7 @@ const (
 // Config is what a gateway is made of.
 type Config struct {
 	Cluster     keyspace.ClusterID
+	Incarnation keyspace.Incarnation
 	Node        keyspace.NodeID
 	Host        *partition.Host
 	Router      *route.Router
@@ -88,6 +89,9 @@ func New(config Config) *Gateway {
 
 // Cluster returns the id of the node's cluster.
 func (g *Gateway) Cluster() keyspace.ClusterID { return g.config.Cluster }
+
+// Incarnation returns which incarnation of its cluster the node is of.
+func (g *Gateway) Incarnation() keyspace.Incarnation { return g.config.Incarnation }
 
 // Now returns the cluster's time.
 func (g *Gateway) Now() time.Time { return g.config.Clock.Now() }

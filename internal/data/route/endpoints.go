@@ -35,6 +35,8 @@ type endpoints struct {
 	// origin is the cluster's time at started, in Unix nanoseconds.
 	origin atomic.Int64
 	known  atomic.Pointer[[]keyspace.NodeID]
+	// incarnation is the latest that a node has shown. It is stored under mu.
+	incarnation atomic.Uint64
 
 	mu        sync.Mutex
 	addresses map[keyspace.NodeID]string
@@ -61,7 +63,7 @@ func (e *endpoints) connect(ctx context.Context) (*pb.MapResponse, error) {
 			return nil, fmt.Errorf("%s: %w", address, err)
 		}
 		go func() {
-			response, err := wholeMap(ctx, pb.NewRoutingClient(conn).Map)
+			response, err := e.fetchMap(ctx, address, pb.NewRoutingClient(conn))
 			answers <- answer{address, response, err}
 		}()
 	}
@@ -133,6 +135,9 @@ func (e *endpoints) call(ctx context.Context, address string) (context.Context, 
 	}
 	conn, err := e.dial(address)
 	ctx = metadata.AppendToOutgoingContext(ctx, rpc.ClusterHeader, string(e.cluster))
+	if seen := keyspace.Incarnation(e.incarnation.Load()); seen > 0 {
+		ctx = metadata.AppendToOutgoingContext(ctx, rpc.IncarnationHeader, rpc.FormatIncarnation(seen))
+	}
 	if e.config.Name != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, rpc.ClientHeader, e.config.Name)
 	}
@@ -164,7 +169,7 @@ func (e *endpoints) maps() []mapFetch {
 			if err != nil {
 				return nil, err
 			}
-			response, err := wholeMap(ctx, routing.Map)
+			response, err := e.fetchMap(ctx, address, routing)
 			if err == nil {
 				e.learn(address, response)
 			}

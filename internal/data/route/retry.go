@@ -254,6 +254,8 @@ func giveUp(doubt, last, cause *pb.Result) *pb.Result {
 		return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message+because(cause))
 	case last.Message == "":
 		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "the key's partition could not be reached")
+	case last.Code == pb.Code_CODE_MISROUTED:
+		return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message+"; if most of its nodes are gone for good, see `kvctl recover --help`")
 	}
 	return operation.Refusal(pb.Code_CODE_UNREACHABLE, last.Message)
 }

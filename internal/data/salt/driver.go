@@ -43,6 +43,8 @@ type Config struct {
 	Router *route.Router
 	Clock  *clock.Clock
 	Logger *slog.Logger
+	// Recovered is set if the cluster has been through a recovery.
+	Recovered bool
 	// Reached is told of each crash point. Only tests set it.
 	Reached func(point string)
 }
@@ -51,6 +53,7 @@ type Config struct {
 type Driver struct {
 	config Config
 	stop   func()
+	audits audits
 }
 
 // Start starts a driver.
@@ -58,7 +61,7 @@ func Start(config Config) *Driver {
 	if config.Reached == nil {
 		config.Reached = func(string) {}
 	}
-	d := &Driver{config: config}
+	d := &Driver{config: config, audits: audits{passed: map[keyspace.Address]uint64{}}}
 	d.stop = syncx.Background(context.Background(), d.run)
 	return d
 }
@@ -72,8 +75,11 @@ func (d *Driver) run(ctx context.Context) {
 	ticks := time.Tick(lookInterval)
 	busy, ended := map[keyspace.Address]bool{}, make(chan keyspace.Address, maxPhases)
 	for {
-		for _, s := range d.config.Host.Salts() {
-			if busy[s.Address] || len(busy) == maxPhases || !due(s, d.config.Clock.Now()) {
+		salts := d.config.Host.Salts()
+		d.audits.keepOnly(salts)
+		for _, s := range salts {
+			wanted := due(s, d.config.Clock.Now()) || d.config.Recovered && d.audits.due(s)
+			if busy[s.Address] || len(busy) == maxPhases || !wanted {
 				continue
 			}
 			busy[s.Address] = true
@@ -117,6 +123,8 @@ func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
 	switch s.Phase {
 	case peerpb.SaltRecord_PHASE_OPENING:
 		before, atStripes, after, atHome.Step = begun, peerpb.SaltingOp_STEP_OPEN, opened, peerpb.SaltingOp_STEP_OPENED
+	case peerpb.SaltRecord_PHASE_SALTED:
+		return d.audit(ctx, s)
 	case peerpb.SaltRecord_PHASE_SEALING:
 		before, atStripes, after, atHome.Step = asked, peerpb.SaltingOp_STEP_SEAL, sealed, peerpb.SaltingOp_STEP_FOLD
 	case peerpb.SaltRecord_PHASE_FOLDED:
@@ -130,6 +138,11 @@ func (d *Driver) finishPhase(ctx context.Context, s partition.Salt) error {
 	for i := range results {
 		steps.Go(func() error {
 			results[i] = d.step(ctx, s, keyspace.FirstStripe+keyspace.Lane(i), &peerpb.SaltingOp{Step: atStripes})
+			// A stripe that is past sealing adds nothing. Either the home has folded it, and ignores
+			// this driver, or a recovery has lost that fold.
+			if results[i].Code == pb.Code_CODE_STRIPE_CLOSED {
+				return nil
+			}
 			return route.Err(results[i])
 		})
 	}

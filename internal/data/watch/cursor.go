@@ -13,7 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
-// A cursor is, in base64: a format byte, a hash of the cluster's id, a checksum of the watch's keys, the
+// A cursor is, in base64: a format byte, a hash of the cluster's id and incarnation, a checksum of the watch's keys, the
 // pieces, and a checksum of all that. A piece is a lane, its start, its end, an epoch and an index. A bound
 // is a byte that says what it is and, if it is a key, that key.
 
@@ -37,12 +37,12 @@ var (
 	errForeignCursor = errors.New("cursor is from a watch of another tenant or of other keys")
 )
 
-// clusterMark stands for a cluster in a cursor. No cluster has the mark 0.
+// clusterMark stands for one incarnation of a cluster in a cursor. None has the mark 0.
 type clusterMark uint64
 
-func markOf(cluster keyspace.ClusterID) clusterMark {
+func markOf(cluster keyspace.ClusterID, incarnation keyspace.Incarnation) clusterMark {
 	hash := fnv.New64a()
-	hash.Write([]byte(cluster))
+	hash.Write(binary.BigEndian.AppendUint64([]byte(cluster), uint64(incarnation)))
 	return clusterMark(hash.Sum64() | 1)
 }
 

@@ -36,6 +36,7 @@ type instant = time.Duration
 // Config is what a hub is made of.
 type Config struct {
 	Cluster     keyspace.ClusterID
+	Incarnation keyspace.Incarnation
 	Node        keyspace.NodeID
 	Replicas    Replicas
 	Router      Router
@@ -76,7 +77,7 @@ type Hub struct {
 // Start returns a hub, which does nothing until there is a watcher.
 func Start(config Config) *Hub {
 	h := &Hub{
-		source: source{config.Node, config.Replicas, config.Router}, cluster: markOf(config.Cluster), began: time.Now(),
+		source: source{config.Node, config.Replicas, config.Router}, cluster: markOf(config.Cluster, config.Incarnation), began: time.Now(),
 		budgetBytes: int(config.MemoryBytes / editionsShare), pulls: semaphore.NewWeighted(maxPulls), rearranged: syncx.NewSignal(),
 		topics: map[subject]*topic{}, joining: map[*topic]struct{}{},
 	}

@@ -43,6 +43,8 @@ type Bootstrap struct {
 	// BecomeMember starts the member that the stored identity names. IsMember is true once it has.
 	BecomeMember func() error
 	IsMember     func() bool
+	// Halted says why the member does not run although the node has an id, or is empty.
+	Halted func() string
 
 	entering sync.Mutex // held while the node becomes a member
 	// expected is set once a member of some cluster has called this node as one of its peers.
@@ -65,6 +67,9 @@ func (b *Bootstrap) Run() {
 
 // Reason tells a user why the node is not a member yet.
 func (b *Bootstrap) Reason() string {
+	if halted := b.Halted(); halted != "" {
+		return halted
+	}
 	if b.Dir.Returning != nil {
 		return "the node's store was damaged; it waits for a majority of its cluster to admit it as a new node"
 	}

@@ -32,6 +32,11 @@ func formerStoresOf(store *storage.Store, cluster keyspace.ClusterID) (ours []fo
 	return ours, err
 }
 
+// kept reports whether the store may hold writes that the cluster has lost.
+func (s formerStore) kept(state *peerpb.ClusterState) bool {
+	return s.Keep || metastore.Lost(state, s.node)
+}
+
 func (s formerStore) formerSelf() *peerpb.FormerSelf {
 	former := &peerpb.FormerSelf{Node: uint64(s.node), Cause: s.Cause}
 	if s.Keep {
@@ -64,12 +69,12 @@ func (f *FormerStores) List() []*peerpb.FormerSelf {
 // Prune deletes at most one store. A store goes once its node has been removed from the cluster,
 // which the controller does only after it has replaced all of that node's replicas. If the new
 // replicas need the space, it goes as soon as worksWithout says that every partition has a
-// majority without that node. Prune never deletes a store that is marked to be kept; it only
+// majority without that node. Prune never deletes a store that is to be kept; it only
 // forgets that one after an operator has moved or deleted it.
 func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keyspace.NodeID) bool) error {
 	stores := *f.stores.Load()
 	i := slices.IndexFunc(stores, func(s formerStore) bool {
-		if s.Keep {
+		if s.kept(state) {
 			return s.Gone()
 		}
 		return metastore.Removed(state, s.node) || f.needsSpaceOf(s) && worksWithout(s.node)
@@ -77,7 +82,7 @@ func (f *FormerStores) Prune(state *peerpb.ClusterState, worksWithout func(keysp
 	if i < 0 {
 		return nil
 	}
-	if !stores[i].Keep {
+	if !stores[i].kept(state) {
 		if err := stores[i].Delete(); err != nil {
 			return err
 		}

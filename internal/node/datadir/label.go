@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/heatsink-kv/heatsink/internal/control/metastore"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -21,7 +22,7 @@ type label struct {
 func labelOf(id *peerpb.Identity, state *peerpb.ClusterState) label {
 	l := label{Cluster: keyspace.ClusterID(id.GetClusterId()), Node: keyspace.NodeID(id.GetNode())}
 	for _, member := range state.GetMembers() {
-		if member.GetId() != id.GetNode() && member.GetReplacedBy() == 0 {
+		if member.GetId() != id.GetNode() && member.GetReplacedBy() == 0 && !metastore.Lost(state, keyspace.NodeID(member.GetId())) {
 			l.Peers = append(l.Peers, member.GetAddress())
 		}
 	}

@@ -75,6 +75,16 @@ func OpenWatchdog(store *storage.Store, cluster keyspace.ClusterID, node keyspac
 	return w, err
 }
 
+// SavedDoubt says why a member cannot trust its replicas, as far as its directory tells. It is empty if it can.
+func SavedDoubt(dir *Dir) (string, error) {
+	var saved peersFile
+	_, err := readJSON(dir.Store, storage.PeersFile, &saved)
+	if id := dir.Identity.Get(); string(saved.Cluster) != id.GetClusterId() || uint64(saved.Node) != id.GetNode() {
+		return "", err
+	}
+	return saved.Suspicion.Cause, err
+}
+
 // SavedSuspicion returns the doubts about the store that the last run left. Call it before Watch.
 func (w *Watchdog) SavedSuspicion() partition.Suspicion { return w.saved.Suspicion }
 

@@ -11,6 +11,8 @@ import (
 // Node is what one scrape reads.
 type Node struct {
 	Ready bool
+	// Halted is set while the node waits for a recovery to be finished.
+	Halted bool
 	// CertificateExpiry is zero without TLS.
 	CertificateExpiry time.Time
 	Security          Security
@@ -50,6 +52,7 @@ type Member struct {
 	Cluster       keyspace.ClusterID
 	ID            keyspace.NodeID
 	ActiveVersion version.Protocol
+	Incarnation   keyspace.Incarnation
 	// WallAhead is how far the node's wall clock is ahead of the cluster's time.
 	WallAhead time.Duration
 	Requests  *Requests
@@ -81,6 +84,7 @@ type Raft struct {
 
 func (n Node) collect(out sink) {
 	out.flag(describe("ready", "Whether the node can serve, as /readyz says."), n.Ready)
+	out.flag(describe("recovery_halted", "Whether the node has halted for a recovery, and waits for it to be finished."), n.Halted)
 	if !n.CertificateExpiry.IsZero() {
 		out.gauge(describe("certificate_expiry_timestamp_seconds", "When the node's certificate runs out."), float64(n.CertificateExpiry.Unix()))
 	}
@@ -119,6 +123,7 @@ func (s Storage) collect(out sink) {
 func (m *Member) collect(out sink) {
 	out.gauge(describe("node_info", "Which member of which cluster the node is.", "cluster_id", "node"), 1, string(m.Cluster), fmt.Sprint(m.ID))
 	out.gauge(describe("active_version", "The protocol that the cluster uses, as far as the node knows."), float64(m.ActiveVersion))
+	out.gauge(describe("incarnation", "Which incarnation of the cluster the node is of. It rises with each recovery."), float64(m.Incarnation))
 	out.gauge(describe("clock_offset_seconds", "How far the node's wall clock is ahead of the cluster's time."), m.WallAhead.Seconds())
 	if m.Requests != nil {
 		m.Requests.collect(out)

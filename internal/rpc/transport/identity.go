@@ -31,19 +31,23 @@ type identity struct {
 }
 
 func (i identity) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{
+	headers := map[string]string{
 		rpc.ClusterHeader: string(i.config.Cluster),
 		fromHeader:        strconv.FormatUint(uint64(i.config.Node), 10),
 		toHeader:          strconv.FormatUint(uint64(i.to), 10),
 		addressHeader:     i.config.Address,
 		buildHeader:       i.config.Version.Spoken().Header(),
-	}, nil
+	}
+	if i.config.Incarnation > 0 {
+		headers[rpc.IncarnationHeader] = rpc.FormatIncarnation(i.config.Incarnation)
+	}
+	return headers, nil
 }
 
 func (identity) RequireTransportSecurity() bool { return false }
 
 // Caller returns the member that made a call. It returns a gRPC error if the
-// caller is of another cluster, meant another node, or has no protocol in common with this node.
+// caller is of another cluster or incarnation, meant another node, or has no protocol in common with this node.
 // With TLS, the caller must also have presented a node's certificate.
 func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 	cluster := keyspace.ClusterID(header(ctx, rpc.ClusterHeader))
@@ -56,7 +60,12 @@ func (t *Transport) Caller(ctx context.Context) (keyspace.NodeID, error) {
 			t.config.Mistaken(cluster, to)
 		}
 		return 0, status.Errorf(codes.PermissionDenied, "this node is of cluster %s, not %s", t.config.Cluster, cluster)
-	case to != t.config.Node || from == t.config.Node:
+	}
+	// This comes first, since a new node may have the address of the one that was meant.
+	if err := t.checkIncarnation(ctx, from); err != nil {
+		return 0, err
+	}
+	if to != t.config.Node || from == t.config.Node {
 		return 0, status.Errorf(codes.PermissionDenied, "this is node %d, not node %d", t.config.Node, to)
 	}
 	if err := t.checkBuild(from, header(ctx, buildHeader)); err != nil {

@@ -91,6 +91,7 @@ func (p *peer) run() {
 		if p.ctx.Err() != nil {
 			return
 		}
+		p.transport.noteRefusal(err)
 		// A repeated error is logged only once, or a peer that stays away would fill the log.
 		if err.Error() != refusal {
 			refusal = err.Error()

@@ -39,6 +39,9 @@ const (
 type Config struct {
 	Cluster keyspace.ClusterID
 	Node    keyspace.NodeID
+	// Incarnation is the node's, and Lost are the nodes that recoveries have given up.
+	Incarnation keyspace.Incarnation
+	Lost        []keyspace.NodeID
 	// Address is where peers reach this node.
 	Address     string
 	Version     *version.Active
@@ -53,6 +56,8 @@ type Config struct {
 	// Mistaken, if set, is called when a member of another cluster calls this address, believing that
 	// one of its own nodes is here. It gets that cluster and that node.
 	Mistaken func(keyspace.ClusterID, keyspace.NodeID)
+	// Fenced, if set, is called when a peer says that the cluster was recovered without this node.
+	Fenced func()
 }
 
 // Handler receives the messages that arrive. Its methods must not block.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/heatsink-kv/heatsink/internal/control/recovery"
 	"github.com/heatsink-kv/heatsink/internal/node"
 )
 
@@ -99,10 +100,10 @@ type Trap struct {
 }
 
 // CrashAt crashes the first of some nodes, or else of all, that reaches one of
-// node.CrashPoints.
+// node.CrashPoints or recovery.CrashPoints.
 func (ms *Machines) CrashAt(point string, nodes ...int) *Trap {
 	ms.t.Helper()
-	if !slices.Contains(node.CrashPoints(), point) {
+	if !slices.Contains(slices.Concat(node.CrashPoints(), recovery.CrashPoints()), point) {
 		ms.t.Errorf("there is no crash point %q", point)
 	}
 	trap := &Trap{machines: ms, point: point, nodes: nodes, fired: make(chan struct{})}

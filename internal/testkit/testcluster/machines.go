@@ -121,6 +121,7 @@ func (ms *Machines) config(i int, r *run, disk vfs.FS) node.Config {
 		Join:        ms.Endpoints(),
 		MemoryBytes: 128 << 20,
 		Logger:      slog.New(slog.NewTextHandler(ms.machine(i).logs, nil)),
+		Restart:     func() error { ms.powerCycle(i, r); return nil },
 		Seams: node.Seams{
 			FS:          disk,
 			Listener:    r.endpoint,

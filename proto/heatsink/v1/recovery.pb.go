@@ -21,10 +21,121 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type RecoverResponse_Stage int32
+
+const (
+	RecoverResponse_STAGE_UNSPECIFIED RecoverResponse_Stage = 0
+	// The plan is as the survivors' data stands now.
+	RecoverResponse_STAGE_PLANNED   RecoverResponse_Stage = 1
+	RecoverResponse_STAGE_UNDER_WAY RecoverResponse_Stage = 2
+	// The plan is the one that was carried out. It is unset if no survivor has it any more.
+	RecoverResponse_STAGE_DONE RecoverResponse_Stage = 3
+)
+
+// Enum value maps for RecoverResponse_Stage.
+var (
+	RecoverResponse_Stage_name = map[int32]string{
+		0: "STAGE_UNSPECIFIED",
+		1: "STAGE_PLANNED",
+		2: "STAGE_UNDER_WAY",
+		3: "STAGE_DONE",
+	}
+	RecoverResponse_Stage_value = map[string]int32{
+		"STAGE_UNSPECIFIED": 0,
+		"STAGE_PLANNED":     1,
+		"STAGE_UNDER_WAY":   2,
+		"STAGE_DONE":        3,
+	}
+)
+
+func (x RecoverResponse_Stage) Enum() *RecoverResponse_Stage {
+	p := new(RecoverResponse_Stage)
+	*p = x
+	return p
+}
+
+func (x RecoverResponse_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RecoverResponse_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_recovery_proto_enumTypes[0].Descriptor()
+}
+
+func (RecoverResponse_Stage) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_recovery_proto_enumTypes[0]
+}
+
+func (x RecoverResponse_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RecoverResponse_Stage.Descriptor instead.
+func (RecoverResponse_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{1, 0}
+}
+
+type RebuiltPartition_Loss int32
+
+const (
+	RebuiltPartition_LOSS_UNSPECIFIED RebuiltPartition_Loss = 0
+	// It has a majority, but cannot go on as it is.
+	RebuiltPartition_LOSS_NONE RebuiltPartition_Loss = 1
+	// It may lack writes that were acknowledged.
+	RebuiltPartition_LOSS_LATEST_WRITES RebuiltPartition_Loss = 2
+	// No survivor has a copy, so it starts empty.
+	RebuiltPartition_LOSS_EVERYTHING RebuiltPartition_Loss = 3
+)
+
+// Enum value maps for RebuiltPartition_Loss.
+var (
+	RebuiltPartition_Loss_name = map[int32]string{
+		0: "LOSS_UNSPECIFIED",
+		1: "LOSS_NONE",
+		2: "LOSS_LATEST_WRITES",
+		3: "LOSS_EVERYTHING",
+	}
+	RebuiltPartition_Loss_value = map[string]int32{
+		"LOSS_UNSPECIFIED":   0,
+		"LOSS_NONE":          1,
+		"LOSS_LATEST_WRITES": 2,
+		"LOSS_EVERYTHING":    3,
+	}
+)
+
+func (x RebuiltPartition_Loss) Enum() *RebuiltPartition_Loss {
+	p := new(RebuiltPartition_Loss)
+	*p = x
+	return p
+}
+
+func (x RebuiltPartition_Loss) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RebuiltPartition_Loss) Descriptor() protoreflect.EnumDescriptor {
+	return file_heatsink_v1_recovery_proto_enumTypes[1].Descriptor()
+}
+
+func (RebuiltPartition_Loss) Type() protoreflect.EnumType {
+	return &file_heatsink_v1_recovery_proto_enumTypes[1]
+}
+
+func (x RebuiltPartition_Loss) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RebuiltPartition_Loss.Descriptor instead.
+func (RebuiltPartition_Loss) EnumDescriptor() ([]byte, []int) {
+	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{3, 0}
+}
+
 type RecoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The nodes that are gone for good.
-	Lost          []uint64 `protobuf:"varint,1,rep,packed,name=lost,proto3" json:"lost,omitempty"`
+	Lost []uint64 `protobuf:"varint,1,rep,packed,name=lost,proto3" json:"lost,omitempty"`
+	// Carry the plan out. Otherwise the call only shows it.
+	Confirm       bool `protobuf:"varint,2,opt,name=confirm,proto3" json:"confirm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,8 +177,20 @@ func (x *RecoverRequest) GetLost() []uint64 {
 	return nil
 }
 
+func (x *RecoverRequest) GetConfirm() bool {
+	if x != nil {
+		return x.Confirm
+	}
+	return false
+}
+
+// A call that is confirmed first gets the plan, and then how far it has come. The surviving nodes
+// restart during a recovery, so the caller repeats the call, at any of them, for as long as it ends
+// with STAGE_UNDER_WAY or the code UNAVAILABLE.
 type RecoverResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stage         RecoverResponse_Stage  `protobuf:"varint,1,opt,name=stage,proto3,enum=heatsink.v1.RecoverResponse_Stage" json:"stage,omitempty"`
+	Plan          *RecoveryPlan          `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,14 +225,311 @@ func (*RecoverResponse) Descriptor() ([]byte, []int) {
 	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *RecoverResponse) GetStage() RecoverResponse_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return RecoverResponse_STAGE_UNSPECIFIED
+}
+
+func (x *RecoverResponse) GetPlan() *RecoveryPlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+type RecoveryPlan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The incarnation of the cluster that the recovery begins.
+	Incarnation uint64   `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Lost        []uint64 `protobuf:"varint,2,rep,packed,name=lost,proto3" json:"lost,omitempty"`
+	Survivors   []uint64 `protobuf:"varint,3,rep,packed,name=survivors,proto3" json:"survivors,omitempty"`
+	// In order. The first is the system partition.
+	Rebuilt []*RebuiltPartition `protobuf:"bytes,4,rep,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	// How many partitions have a majority, and go on as they are.
+	Kept uint32 `protobuf:"varint,5,opt,name=kept,proto3" json:"kept,omitempty"`
+	// At most 1,000 are listed.
+	Transactions []*TransactionInDoubt `protobuf:"bytes,6,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	// What else the operator should know, in words.
+	Warnings      []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoveryPlan) Reset() {
+	*x = RecoveryPlan{}
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoveryPlan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoveryPlan) ProtoMessage() {}
+
+func (x *RecoveryPlan) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoveryPlan.ProtoReflect.Descriptor instead.
+func (*RecoveryPlan) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecoveryPlan) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *RecoveryPlan) GetLost() []uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *RecoveryPlan) GetSurvivors() []uint64 {
+	if x != nil {
+		return x.Survivors
+	}
+	return nil
+}
+
+func (x *RecoveryPlan) GetRebuilt() []*RebuiltPartition {
+	if x != nil {
+		return x.Rebuilt
+	}
+	return nil
+}
+
+func (x *RecoveryPlan) GetKept() uint32 {
+	if x != nil {
+		return x.Kept
+	}
+	return 0
+}
+
+func (x *RecoveryPlan) GetTransactions() []*TransactionInDoubt {
+	if x != nil {
+		return x.Transactions
+	}
+	return nil
+}
+
+func (x *RecoveryPlan) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// RebuiltPartition starts with one replica, and the cluster then adds the others.
+type RebuiltPartition struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The range [start, end) of addresses.
+	Start []byte `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	End   []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	// The node of its one replica.
+	Node uint64 `protobuf:"varint,4,opt,name=node,proto3" json:"node,omitempty"`
+	// The partition whose replica on that node it is made from, or 0.
+	Source uint64                `protobuf:"varint,5,opt,name=source,proto3" json:"source,omitempty"`
+	Loss   RebuiltPartition_Loss `protobuf:"varint,6,opt,name=loss,proto3,enum=heatsink.v1.RebuiltPartition_Loss" json:"loss,omitempty"`
+	// When the last write that the source has was made, in Unix nanoseconds, or 0.
+	LastWriteTime int64 `protobuf:"varint,7,opt,name=last_write_time,json=lastWriteTime,proto3" json:"last_write_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RebuiltPartition) Reset() {
+	*x = RebuiltPartition{}
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RebuiltPartition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RebuiltPartition) ProtoMessage() {}
+
+func (x *RebuiltPartition) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RebuiltPartition.ProtoReflect.Descriptor instead.
+func (*RebuiltPartition) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RebuiltPartition) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *RebuiltPartition) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *RebuiltPartition) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *RebuiltPartition) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *RebuiltPartition) GetSource() uint64 {
+	if x != nil {
+		return x.Source
+	}
+	return 0
+}
+
+func (x *RebuiltPartition) GetLoss() RebuiltPartition_Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return RebuiltPartition_LOSS_UNSPECIFIED
+}
+
+func (x *RebuiltPartition) GetLastWriteTime() int64 {
+	if x != nil {
+		return x.LastWriteTime
+	}
+	return 0
+}
+
+// TransactionInDoubt may take effect for only some of its keys, because a partition that took
+// part in it may have lost writes.
+type TransactionInDoubt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The addresses of up to 10 of its keys. The first is the one at which it is decided.
+	Addresses [][]byte `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Its decision to commit survives, so its pending writes are applied. Otherwise they are dropped.
+	Committed     bool `protobuf:"varint,2,opt,name=committed,proto3" json:"committed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransactionInDoubt) Reset() {
+	*x = TransactionInDoubt{}
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactionInDoubt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactionInDoubt) ProtoMessage() {}
+
+func (x *TransactionInDoubt) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_recovery_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactionInDoubt.ProtoReflect.Descriptor instead.
+func (*TransactionInDoubt) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_recovery_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TransactionInDoubt) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *TransactionInDoubt) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
 var File_heatsink_v1_recovery_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_recovery_proto_rawDesc = "" +
 	"\n" +
-	"\x1aheatsink/v1/recovery.proto\x12\vheatsink.v1\"$\n" +
+	"\x1aheatsink/v1/recovery.proto\x12\vheatsink.v1\">\n" +
 	"\x0eRecoverRequest\x12\x12\n" +
-	"\x04lost\x18\x01 \x03(\x04R\x04lost\"\x11\n" +
-	"\x0fRecoverResponseB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
+	"\x04lost\x18\x01 \x03(\x04R\x04lost\x12\x18\n" +
+	"\aconfirm\x18\x02 \x01(\bR\aconfirm\"\xd2\x01\n" +
+	"\x0fRecoverResponse\x128\n" +
+	"\x05stage\x18\x01 \x01(\x0e2\".heatsink.v1.RecoverResponse.StageR\x05stage\x12-\n" +
+	"\x04plan\x18\x02 \x01(\v2\x19.heatsink.v1.RecoveryPlanR\x04plan\"V\n" +
+	"\x05Stage\x12\x15\n" +
+	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSTAGE_PLANNED\x10\x01\x12\x13\n" +
+	"\x0fSTAGE_UNDER_WAY\x10\x02\x12\x0e\n" +
+	"\n" +
+	"STAGE_DONE\x10\x03\"\x90\x02\n" +
+	"\fRecoveryPlan\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x12\n" +
+	"\x04lost\x18\x02 \x03(\x04R\x04lost\x12\x1c\n" +
+	"\tsurvivors\x18\x03 \x03(\x04R\tsurvivors\x127\n" +
+	"\arebuilt\x18\x04 \x03(\v2\x1d.heatsink.v1.RebuiltPartitionR\arebuilt\x12\x12\n" +
+	"\x04kept\x18\x05 \x01(\rR\x04kept\x12C\n" +
+	"\ftransactions\x18\x06 \x03(\v2\x1f.heatsink.v1.TransactionInDoubtR\ftransactions\x12\x1a\n" +
+	"\bwarnings\x18\a \x03(\tR\bwarnings\"\xbe\x02\n" +
+	"\x10RebuiltPartition\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\fR\x03end\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\x04R\x04node\x12\x16\n" +
+	"\x06source\x18\x05 \x01(\x04R\x06source\x126\n" +
+	"\x04loss\x18\x06 \x01(\x0e2\".heatsink.v1.RebuiltPartition.LossR\x04loss\x12&\n" +
+	"\x0flast_write_time\x18\a \x01(\x03R\rlastWriteTime\"X\n" +
+	"\x04Loss\x12\x14\n" +
+	"\x10LOSS_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tLOSS_NONE\x10\x01\x12\x16\n" +
+	"\x12LOSS_LATEST_WRITES\x10\x02\x12\x13\n" +
+	"\x0fLOSS_EVERYTHING\x10\x03\"P\n" +
+	"\x12TransactionInDoubt\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\x12\x1c\n" +
+	"\tcommitted\x18\x02 \x01(\bR\tcommittedB>Z<github.com/heatsink-kv/heatsink/proto/heatsink/v1;heatsinkv1b\x06proto3"
 
 var (
 	file_heatsink_v1_recovery_proto_rawDescOnce sync.Once
@@ -123,17 +543,28 @@ func file_heatsink_v1_recovery_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_recovery_proto_rawDescData
 }
 
-var file_heatsink_v1_recovery_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_heatsink_v1_recovery_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_heatsink_v1_recovery_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_heatsink_v1_recovery_proto_goTypes = []any{
-	(*RecoverRequest)(nil),  // 0: heatsink.v1.RecoverRequest
-	(*RecoverResponse)(nil), // 1: heatsink.v1.RecoverResponse
+	(RecoverResponse_Stage)(0), // 0: heatsink.v1.RecoverResponse.Stage
+	(RebuiltPartition_Loss)(0), // 1: heatsink.v1.RebuiltPartition.Loss
+	(*RecoverRequest)(nil),     // 2: heatsink.v1.RecoverRequest
+	(*RecoverResponse)(nil),    // 3: heatsink.v1.RecoverResponse
+	(*RecoveryPlan)(nil),       // 4: heatsink.v1.RecoveryPlan
+	(*RebuiltPartition)(nil),   // 5: heatsink.v1.RebuiltPartition
+	(*TransactionInDoubt)(nil), // 6: heatsink.v1.TransactionInDoubt
 }
 var file_heatsink_v1_recovery_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: heatsink.v1.RecoverResponse.stage:type_name -> heatsink.v1.RecoverResponse.Stage
+	4, // 1: heatsink.v1.RecoverResponse.plan:type_name -> heatsink.v1.RecoveryPlan
+	5, // 2: heatsink.v1.RecoveryPlan.rebuilt:type_name -> heatsink.v1.RebuiltPartition
+	6, // 3: heatsink.v1.RecoveryPlan.transactions:type_name -> heatsink.v1.TransactionInDoubt
+	1, // 4: heatsink.v1.RebuiltPartition.loss:type_name -> heatsink.v1.RebuiltPartition.Loss
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_recovery_proto_init() }
@@ -146,13 +577,14 @@ func file_heatsink_v1_recovery_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_recovery_proto_rawDesc), len(file_heatsink_v1_recovery_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   2,
+			NumEnums:      2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_heatsink_v1_recovery_proto_goTypes,
 		DependencyIndexes: file_heatsink_v1_recovery_proto_depIdxs,
+		EnumInfos:         file_heatsink_v1_recovery_proto_enumTypes,
 		MessageInfos:      file_heatsink_v1_recovery_proto_msgTypes,
 	}.Build()
 	File_heatsink_v1_recovery_proto = out.File

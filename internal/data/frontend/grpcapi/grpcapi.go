@@ -4,6 +4,7 @@
 package grpcapi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -40,6 +41,13 @@ func clientOf(ctx context.Context, cluster keyspace.ClusterID) (gateway.Client, 
 		}
 	}
 	return gateway.Client{Name: callerOf(ctx), Grant: auth.From(ctx)}, nil
+}
+
+// currentClientOf is clientOf for the calls that a Go client makes. It also refuses a client that has
+// seen a later incarnation of the cluster. That does not stop the node, which takes no client's word for it.
+func currentClientOf(ctx context.Context, g *gateway.Gateway) (gateway.Client, error) {
+	client, err := clientOf(ctx, g.Cluster())
+	return client, cmp.Or(err, rpc.CheckIncarnation(g.Incarnation(), rpc.CallerIncarnation(ctx)))
 }
 
 // callerOf names a client: by its token, or else as it names itself, or else by its host.

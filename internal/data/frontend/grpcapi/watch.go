@@ -15,7 +15,7 @@ import (
 
 func (s kvService) Watch(r *pb.WatchRequest, stream pb.KV_WatchServer) error {
 	ctx := stream.Context()
-	client, err := clientOf(ctx, s.gateway.Cluster())
+	client, err := currentClientOf(ctx, s.gateway)
 	if err != nil {
 		return err
 	}
