@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// MinReplicas and MaxReplicas are the two values of the setting replicas.
-	MinReplicas, MaxReplicas = 3, 5
+	// MinReplicas is the default of the setting replicas.
+	MinReplicas = 3
+	// MaxReplicas is its only other value.
+	MaxReplicas = 5
 	// SettleTime is how long after a step the reported load takes to show its effect.
 	SettleTime = 2 * time.Second
 )

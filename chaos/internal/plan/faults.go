@@ -51,8 +51,11 @@ const (
 	DiskError Name = "disk-error"
 )
 
-// FewReplicas and ManyReplicas are the two values of the setting replicas.
-const FewReplicas, ManyReplicas = 3, 5
+// The two values of the setting replicas.
+const (
+	FewReplicas  = 3
+	ManyReplicas = 5
+)
 
 // BriefJump is how long a majority of the wall clocks can be ahead before the cluster's time
 // follows them.
