@@ -116,6 +116,9 @@ func (r Restores) AddTokens(ctx context.Context, tokens *pb.BackupTokens) (*peer
 	if _, err := r.Server.config.Transport.Caller(ctx); err != nil {
 		return nil, err
 	}
+	if auth.From(ctx) == nil { // without TLS, anyone can pass for a member
+		return nil, status.Error(codes.FailedPrecondition, "the node that was called talks to other nodes without TLS; restart every node with --tls-mode prefer, and run the restore again with --setup only")
+	}
 	c := r.Server.config.Agent.Controller()
 	if c == nil {
 		return nil, controller.ErrNoController
