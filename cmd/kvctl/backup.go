@@ -144,7 +144,7 @@ type savedJSON struct {
 
 func (s savedJSON) size() string {
 	if s.Incremental {
-		return fmt.Sprintf("%s, with the %s in or next to a change", humanize.IBytes(s.FileBytes), plural(s.StoredKeys, "key"))
+		return fmt.Sprintf("%s, holding %s of those keys", humanize.IBytes(s.FileBytes), count(s.StoredKeys))
 	}
 	return humanize.IBytes(s.FileBytes)
 }
