@@ -17,6 +17,10 @@ import (
 // stallTimeout is how long a backup keeps its checkpoints while it makes no progress.
 const stallTimeout = time.Minute
 
+// eventWait is how long a backup's end waits for its event. So a caller who has the backup finds the event
+// too, and yet is hardly kept waiting while the system partition is down.
+const eventWait = time.Second
+
 var errStalled = fmt.Errorf("it got no further for %s", stallTimeout)
 
 // Backup sends the parts of a backup of all tenants, or of one with its numbered tenants.
@@ -86,9 +90,18 @@ func (s *Service) take(ctx context.Context, request *pb.BackupRequest, send func
 	if err == nil && only != "" && out.end.Tenants == 0 {
 		return errNothing
 	}
-	// The event comes before the end, so that a caller who has the backup finds the event too.
-	if s.config.Records.Record(ctx, backupEvent(only, header, &out.end, err == nil)); err != nil {
+	event, recorded := backupEvent(only, header, &out.end, err == nil), make(chan struct{})
+	go func() {
+		defer close(recorded)
+		s.config.Records.Record(ctx, event)
+	}()
+	defer func() { <-recorded }()
+	if err != nil {
 		return err
+	}
+	select {
+	case <-recorded:
+	case <-time.After(eventWait):
 	}
 	return send(&pb.BackupResponse{Part: &pb.BackupResponse_End{End: &out.end}})
 }
