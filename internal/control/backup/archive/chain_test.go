@@ -245,7 +245,10 @@ func TestAWrongChainIsRefusedWithItsCause(t *testing.T) {
 
 	// This one names the right base, and yet leaves a change out, as a collision of digests would.
 	var lying []*part
-	for p := range newReader(bytes.NewReader(first)).parts {
+	for p, err := range newReader(bytes.NewReader(first)).parts {
+		if err != nil {
+			t.Fatal(err)
+		}
 		if p.GetChanges() == nil {
 			lying = append(lying, p)
 		}
