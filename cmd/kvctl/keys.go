@@ -105,7 +105,7 @@ func putCommand(a *app) *cobra.Command {
 clears any expiry, unless it has one of --ttl, --expire-at and --keep-ttl.`,
 		Example: `  kvctl put greeting hello
   kvctl put session/42 --ttl 30m < session.json
-  kvctl put cart/7 'lamp, rug' --if-version 12 --keep-ttl
+  kvctl put cart/7 lamp,rug --if-version 12 --keep-ttl
   kvctl put offer/lamp 20% --expire-at 2030-01-01T00:00:00Z
   kvctl put lock/report mine --if-version 0
   kvctl put -- balance -5`,

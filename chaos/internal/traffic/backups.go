@@ -157,7 +157,7 @@ func readsOf(records []*pb.BackupRecord) (reads []history.Call) {
 	slices.SortFunc(records, func(a, b *pb.BackupRecord) int { return bytes.Compare(a.GetKey(), b.GetKey()) })
 	for _, record := range records {
 		key, value := string(record.GetKey()), string(record.GetValue())
-		if strings.HasPrefix(key, string(history.Counter)+"/") || strings.HasSuffix(key, "/"+surgeCounter) {
+		if strings.HasPrefix(key, string(history.Counter)+"/") || isSurgeCounter(key) {
 			get := history.Request{Workload: history.Counter, Kind: history.Get, Key: key}
 			reads = append(reads, history.Call{Request: get, Reply: history.Reply{Found: true, Value: value}})
 		} else if i := slices.IndexFunc(backedUp, func(scan history.Request) bool { return scan.Covers(key) }); i >= 0 {

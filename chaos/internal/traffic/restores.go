@@ -30,7 +30,7 @@ func (b *backups) finish(ctx context.Context) bool {
 			if b.clients[0].send(ctx, &call); call.Reply.Outcome != history.Done {
 				return false
 			}
-			request.Tenant = tenant
+			request.Tenant, call.Reply.Keys = tenant, slices.DeleteFunc(call.Reply.Keys, isSurgeCounter)
 			reads = append(reads, history.Call{Request: request, Reply: withoutVersions(call.Reply)})
 		}
 	}

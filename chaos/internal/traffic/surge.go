@@ -3,6 +3,7 @@ package traffic
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,6 +57,9 @@ func (s surge) prefix() string { return fmt.Sprintf("surge/%03d/", s.number) }
 func (s surge) counter() history.Request {
 	return history.Request{Workload: history.Counter, Kind: history.Get, Tenant: laneTenant, Key: s.prefix() + surgeCounter}
 }
+
+// isSurgeCounter reports whether a key is one of the counters that lie between the sequences.
+func isSurgeCounter(key string) bool { return strings.HasSuffix(key, "/"+surgeCounter) }
 
 // key returns the start of the keys at a place in the sequence.
 func (s surge) key(place int) string {
