@@ -22,7 +22,7 @@ import (
 
 var (
 	// lookingCalls change nothing.
-	lookingCalls = []string{"Status", "ListPartitions", "Hot", "Events", "Explain", "HeatMap", "ListSettings", "ListTenants", "TenantUsage", "ListLimits", "ListTokens"}
+	lookingCalls = []string{"Status", "ListPartitions", "Hot", "Slow", "Events", "Explain", "HeatMap", "ListSettings", "ListTenants", "TenantUsage", "ListLimits", "ListTokens"}
 	// callsTestedElsewhere need a cluster in a special state, so their own tests look for the actor.
 	callsTestedElsewhere = []string{
 		"Init", "Verify", "Recover", "Backup", "Restore", "ProtectTenant", "CreateToken", "RotateToken", "RevokeToken",

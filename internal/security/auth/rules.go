@@ -27,6 +27,7 @@ var monitorMethods = map[string]bool{
 	pb.Admin_Status_FullMethodName:         true,
 	pb.Admin_ListPartitions_FullMethodName: true,
 	pb.Admin_Hot_FullMethodName:            true,
+	pb.Admin_Slow_FullMethodName:           true,
 	pb.Admin_Events_FullMethodName:         true,
 	pb.Admin_Explain_FullMethodName:        true,
 	pb.Admin_HeatMap_FullMethodName:        true,

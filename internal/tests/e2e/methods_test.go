@@ -72,7 +72,7 @@ const (
 
 // leastCaller is the table of docs/guides/security.md.
 func leastCaller(method protoreflect.MethodDescriptor) int {
-	looks := strings.Fields("Status ListPartitions Hot Events Explain HeatMap ListSettings ListTenants TenantUsage ListLimits")
+	looks := strings.Fields("Status ListPartitions Hot Slow Events Explain HeatMap ListSettings ListTenants TenantUsage ListLimits")
 	switch service := method.Parent(); {
 	case service.FullName() == "grpc.health.v1.Health":
 		return byAnyone

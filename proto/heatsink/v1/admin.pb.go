@@ -3616,7 +3616,7 @@ var File_heatsink_v1_admin_proto protoreflect.FileDescriptor
 
 const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/backup.proto\x1a\x19heatsink/v1/heatmap.proto\x1a\x18heatsink/v1/limits.proto\x1a\x1aheatsink/v1/recovery.proto\x1a\x19heatsink/v1/tenants.proto\x1a\x18heatsink/v1/tokens.proto\"\r\n" +
+	"\x17heatsink/v1/admin.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18heatsink/v1/backup.proto\x1a\x19heatsink/v1/heatmap.proto\x1a\x18heatsink/v1/limits.proto\x1a\x1aheatsink/v1/recovery.proto\x1a\x16heatsink/v1/slow.proto\x1a\x19heatsink/v1/tenants.proto\x1a\x18heatsink/v1/tokens.proto\"\r\n" +
 	"\vInitRequest\"G\n" +
 	"\fInitResponse\x12\x1d\n" +
 	"\n" +
@@ -3899,7 +3899,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\fLAYOUT_RANGE\x10\x01\x12\x0f\n" +
 	"\vLAYOUT_HASH\x10\x02\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
-	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xbc\x16\n" +
+	"\x05lanes\x18\x01 \x01(\rR\x05lanes2\xf9\x16\n" +
 	"\x05Admin\x12;\n" +
 	"\x04Init\x12\x18.heatsink.v1.InitRequest\x1a\x19.heatsink.v1.InitResponse\x12A\n" +
 	"\x06Status\x12\x1a.heatsink.v1.StatusRequest\x1a\x1b.heatsink.v1.StatusResponse\x12C\n" +
@@ -3915,7 +3915,8 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0eMergePartition\x12\".heatsink.v1.MergePartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x12K\n" +
 	"\rMovePartition\x12!.heatsink.v1.MovePartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x12K\n" +
 	"\rLeadPartition\x12!.heatsink.v1.LeadPartitionRequest\x1a\x15.heatsink.v1.Progress0\x01\x128\n" +
-	"\x03Hot\x12\x17.heatsink.v1.HotRequest\x1a\x18.heatsink.v1.HotResponse\x12:\n" +
+	"\x03Hot\x12\x17.heatsink.v1.HotRequest\x1a\x18.heatsink.v1.HotResponse\x12;\n" +
+	"\x04Slow\x12\x18.heatsink.v1.SlowRequest\x1a\x19.heatsink.v1.SlowResponse\x12:\n" +
 	"\x06Events\x12\x1a.heatsink.v1.EventsRequest\x1a\x12.heatsink.v1.Event0\x01\x12D\n" +
 	"\aExplain\x12\x1b.heatsink.v1.ExplainRequest\x1a\x1c.heatsink.v1.ExplainResponse\x12D\n" +
 	"\aHeatMap\x12\x1b.heatsink.v1.HeatMapRequest\x1a\x1c.heatsink.v1.HeatMapResponse\x12S\n" +
@@ -4018,38 +4019,40 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*Limit)(nil),                   // 55: heatsink.v1.Limit
 	(*Throttle)(nil),                // 56: heatsink.v1.Throttle
 	(*RecoverRequest)(nil),          // 57: heatsink.v1.RecoverRequest
-	(*HeatMapRequest)(nil),          // 58: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 59: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 60: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 61: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 62: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 63: heatsink.v1.DeleteTenantRequest
-	(*ProtectTenantRequest)(nil),    // 64: heatsink.v1.ProtectTenantRequest
-	(*SetLimitRequest)(nil),         // 65: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 66: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 67: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 68: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 69: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 70: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 71: heatsink.v1.RevokeTokenRequest
-	(*RotateTokenRequest)(nil),      // 72: heatsink.v1.RotateTokenRequest
-	(*BackupRequest)(nil),           // 73: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 74: heatsink.v1.RestoreRequest
-	(*RecoverResponse)(nil),         // 75: heatsink.v1.RecoverResponse
-	(*HeatMapResponse)(nil),         // 76: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 77: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 78: heatsink.v1.TenantUsageResponse
-	(*ProtectTenantResponse)(nil),   // 79: heatsink.v1.ProtectTenantResponse
-	(*SetLimitResponse)(nil),        // 80: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 81: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 82: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 83: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 84: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 85: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 86: heatsink.v1.RevokeTokenResponse
-	(*RotateTokenResponse)(nil),     // 87: heatsink.v1.RotateTokenResponse
-	(*BackupResponse)(nil),          // 88: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 89: heatsink.v1.RestoreResponse
+	(*SlowRequest)(nil),             // 58: heatsink.v1.SlowRequest
+	(*HeatMapRequest)(nil),          // 59: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 60: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 61: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 62: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 63: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 64: heatsink.v1.DeleteTenantRequest
+	(*ProtectTenantRequest)(nil),    // 65: heatsink.v1.ProtectTenantRequest
+	(*SetLimitRequest)(nil),         // 66: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 67: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 68: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 69: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 70: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 71: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 72: heatsink.v1.RevokeTokenRequest
+	(*RotateTokenRequest)(nil),      // 73: heatsink.v1.RotateTokenRequest
+	(*BackupRequest)(nil),           // 74: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 75: heatsink.v1.RestoreRequest
+	(*RecoverResponse)(nil),         // 76: heatsink.v1.RecoverResponse
+	(*SlowResponse)(nil),            // 77: heatsink.v1.SlowResponse
+	(*HeatMapResponse)(nil),         // 78: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 79: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 80: heatsink.v1.TenantUsageResponse
+	(*ProtectTenantResponse)(nil),   // 81: heatsink.v1.ProtectTenantResponse
+	(*SetLimitResponse)(nil),        // 82: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 83: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 84: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 85: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 86: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 87: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 88: heatsink.v1.RevokeTokenResponse
+	(*RotateTokenResponse)(nil),     // 89: heatsink.v1.RotateTokenResponse
+	(*BackupResponse)(nil),          // 90: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 91: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
@@ -4110,71 +4113,73 @@ var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	23, // 55: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
 	24, // 56: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
 	25, // 57: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	34, // 58: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	36, // 59: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	58, // 60: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	40, // 61: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	43, // 62: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	44, // 63: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	46, // 64: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	48, // 65: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	50, // 66: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	59, // 67: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	60, // 68: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	61, // 69: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	62, // 70: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	63, // 71: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	64, // 72: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
-	65, // 73: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	66, // 74: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	67, // 75: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	68, // 76: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	69, // 77: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	70, // 78: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	71, // 79: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	72, // 80: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
-	73, // 81: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	74, // 82: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 83: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 84: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 85: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 86: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 87: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 88: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	75, // 89: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
-	16, // 90: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 91: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 92: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 93: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 94: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 95: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	35, // 96: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	37, // 97: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	76, // 98: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	41, // 99: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	42, // 100: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	45, // 101: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	47, // 102: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	49, // 103: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	51, // 104: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	77, // 105: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	78, // 106: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 107: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 108: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 109: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	79, // 110: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
-	80, // 111: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	81, // 112: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	82, // 113: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	83, // 114: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	84, // 115: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	85, // 116: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	86, // 117: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	87, // 118: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
-	88, // 119: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	89, // 120: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	83, // [83:121] is the sub-list for method output_type
-	45, // [45:83] is the sub-list for method input_type
+	58, // 58: heatsink.v1.Admin.Slow:input_type -> heatsink.v1.SlowRequest
+	34, // 59: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	36, // 60: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	59, // 61: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	40, // 62: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	43, // 63: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	44, // 64: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	46, // 65: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	48, // 66: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	50, // 67: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	60, // 68: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	61, // 69: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	62, // 70: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	63, // 71: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	64, // 72: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	65, // 73: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
+	66, // 74: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	67, // 75: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	68, // 76: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	69, // 77: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	70, // 78: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	71, // 79: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	72, // 80: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	73, // 81: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
+	74, // 82: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	75, // 83: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 84: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 85: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 86: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 87: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 88: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 89: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	76, // 90: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
+	16, // 91: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 92: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 93: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 94: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 95: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 96: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	77, // 97: heatsink.v1.Admin.Slow:output_type -> heatsink.v1.SlowResponse
+	35, // 98: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	37, // 99: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	78, // 100: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	41, // 101: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	42, // 102: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	45, // 103: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	47, // 104: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	49, // 105: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	51, // 106: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	79, // 107: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	80, // 108: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 109: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 110: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 111: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	81, // 112: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
+	82, // 113: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	83, // 114: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	84, // 115: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	85, // 116: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	86, // 117: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	87, // 118: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	88, // 119: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	89, // 120: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
+	90, // 121: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	91, // 122: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	84, // [84:123] is the sub-list for method output_type
+	45, // [45:84] is the sub-list for method input_type
 	45, // [45:45] is the sub-list for extension type_name
 	45, // [45:45] is the sub-list for extension extendee
 	0,  // [0:45] is the sub-list for field type_name
@@ -4189,6 +4194,7 @@ func file_heatsink_v1_admin_proto_init() {
 	file_heatsink_v1_heatmap_proto_init()
 	file_heatsink_v1_limits_proto_init()
 	file_heatsink_v1_recovery_proto_init()
+	file_heatsink_v1_slow_proto_init()
 	file_heatsink_v1_tenants_proto_init()
 	file_heatsink_v1_tokens_proto_init()
 	type x struct{}

@@ -32,6 +32,7 @@ const (
 	Admin_MovePartition_FullMethodName  = "/heatsink.v1.Admin/MovePartition"
 	Admin_LeadPartition_FullMethodName  = "/heatsink.v1.Admin/LeadPartition"
 	Admin_Hot_FullMethodName            = "/heatsink.v1.Admin/Hot"
+	Admin_Slow_FullMethodName           = "/heatsink.v1.Admin/Slow"
 	Admin_Events_FullMethodName         = "/heatsink.v1.Admin/Events"
 	Admin_Explain_FullMethodName        = "/heatsink.v1.Admin/Explain"
 	Admin_HeatMap_FullMethodName        = "/heatsink.v1.Admin/HeatMap"
@@ -106,6 +107,8 @@ type AdminClient interface {
 	LeadPartition(ctx context.Context, in *LeadPartitionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Progress], error)
 	// Hot lists the busiest 20 keys, partitions, tenants and callers, hot or not.
 	Hot(ctx context.Context, in *HotRequest, opts ...grpc.CallOption) (*HotResponse, error)
+	// Slow lists the slowest recent calls of all nodes, with where their time went. It needs no controller.
+	Slow(ctx context.Context, in *SlowRequest, opts ...grpc.CallOption) (*SlowResponse, error)
 	// Events tells what the cluster did and why, oldest first.
 	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	// Explain tells where a key lives, its load, and what was done about it.
@@ -370,6 +373,16 @@ func (c *adminClient) Hot(ctx context.Context, in *HotRequest, opts ...grpc.Call
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(HotResponse)
 	err := c.cc.Invoke(ctx, Admin_Hot_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Slow(ctx context.Context, in *SlowRequest, opts ...grpc.CallOption) (*SlowResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SlowResponse)
+	err := c.cc.Invoke(ctx, Admin_Slow_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -721,6 +734,8 @@ type AdminServer interface {
 	LeadPartition(*LeadPartitionRequest, grpc.ServerStreamingServer[Progress]) error
 	// Hot lists the busiest 20 keys, partitions, tenants and callers, hot or not.
 	Hot(context.Context, *HotRequest) (*HotResponse, error)
+	// Slow lists the slowest recent calls of all nodes, with where their time went. It needs no controller.
+	Slow(context.Context, *SlowRequest) (*SlowResponse, error)
 	// Events tells what the cluster did and why, oldest first.
 	Events(*EventsRequest, grpc.ServerStreamingServer[Event]) error
 	// Explain tells where a key lives, its load, and what was done about it.
@@ -827,6 +842,9 @@ func (UnimplementedAdminServer) LeadPartition(*LeadPartitionRequest, grpc.Server
 }
 func (UnimplementedAdminServer) Hot(context.Context, *HotRequest) (*HotResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Hot not implemented")
+}
+func (UnimplementedAdminServer) Slow(context.Context, *SlowRequest) (*SlowResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Slow not implemented")
 }
 func (UnimplementedAdminServer) Events(*EventsRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method Events not implemented")
@@ -1098,6 +1116,24 @@ func _Admin_Hot_Handler(srv interface{}, ctx context.Context, dec func(interface
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Hot(ctx, req.(*HotRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Slow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SlowRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Slow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Slow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Slow(ctx, req.(*SlowRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1532,6 +1568,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Hot",
 			Handler:    _Admin_Hot_Handler,
+		},
+		{
+			MethodName: "Slow",
+			Handler:    _Admin_Slow_Handler,
 		},
 		{
 			MethodName: "Explain",

@@ -273,7 +273,7 @@ func (x Throttled_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Throttled_Cause.Descriptor instead.
 func (Throttled_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16, 0}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type MapRequest struct {
@@ -1344,7 +1344,9 @@ type Result struct {
 	// After a transaction whose call failed: its place from 0. The other fields are that call's.
 	Index *uint32 `protobuf:"varint,16,opt,name=index,proto3,oneof" json:"index,omitempty"`
 	// For nodes only. An earlier attempt or request gave this result, and this step did nothing.
-	Repeated      bool `protobuf:"varint,17,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	Repeated bool `protobuf:"varint,17,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	// For nodes only. It is set if the attempt was slow.
+	Timing        *Timing `protobuf:"bytes,18,opt,name=timing,proto3" json:"timing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1498,6 +1500,102 @@ func (x *Result) GetRepeated() bool {
 	return false
 }
 
+func (x *Result) GetTiming() *Timing {
+	if x != nil {
+		return x.Timing
+	}
+	return nil
+}
+
+// Timing says where the time of an attempt went, in nanoseconds.
+type Timing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It waited to be sent with others for the same key, or shared another read's answer.
+	Batching int64 `protobuf:"varint,1,opt,name=batching,proto3" json:"batching,omitempty"`
+	// It was on its way to another node or back, or that node had yet to take it in.
+	Forwarding int64 `protobuf:"varint,2,opt,name=forwarding,proto3" json:"forwarding,omitempty"`
+	// It waited for a transaction or a script that held its key.
+	Locks       int64 `protobuf:"varint,3,opt,name=locks,proto3" json:"locks,omitempty"`
+	Replication int64 `protobuf:"varint,4,opt,name=replication,proto3" json:"replication,omitempty"`
+	ReadIndex   int64 `protobuf:"varint,5,opt,name=read_index,json=readIndex,proto3" json:"read_index,omitempty"`
+	// The node that it was forwarded to, or 0.
+	ForwardedTo   uint64 `protobuf:"varint,6,opt,name=forwarded_to,json=forwardedTo,proto3" json:"forwarded_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timing) Reset() {
+	*x = Timing{}
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timing) ProtoMessage() {}
+
+func (x *Timing) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timing.ProtoReflect.Descriptor instead.
+func (*Timing) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Timing) GetBatching() int64 {
+	if x != nil {
+		return x.Batching
+	}
+	return 0
+}
+
+func (x *Timing) GetForwarding() int64 {
+	if x != nil {
+		return x.Forwarding
+	}
+	return 0
+}
+
+func (x *Timing) GetLocks() int64 {
+	if x != nil {
+		return x.Locks
+	}
+	return 0
+}
+
+func (x *Timing) GetReplication() int64 {
+	if x != nil {
+		return x.Replication
+	}
+	return 0
+}
+
+func (x *Timing) GetReadIndex() int64 {
+	if x != nil {
+		return x.ReadIndex
+	}
+	return 0
+}
+
+func (x *Timing) GetForwardedTo() uint64 {
+	if x != nil {
+		return x.ForwardedTo
+	}
+	return 0
+}
+
 type ScanResult struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -1511,7 +1609,7 @@ type ScanResult struct {
 
 func (x *ScanResult) Reset() {
 	*x = ScanResult{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1621,7 @@ func (x *ScanResult) String() string {
 func (*ScanResult) ProtoMessage() {}
 
 func (x *ScanResult) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[13]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1634,7 @@ func (x *ScanResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResult.ProtoReflect.Descriptor instead.
 func (*ScanResult) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{13}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ScanResult) GetEntries() []*Entry {
@@ -1574,7 +1672,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1684,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[14]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1697,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{14}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Entry) GetKey() []byte {
@@ -1663,7 +1761,7 @@ type Hint struct {
 
 func (x *Hint) Reset() {
 	*x = Hint{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1773,7 @@ func (x *Hint) String() string {
 func (*Hint) ProtoMessage() {}
 
 func (x *Hint) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[15]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1786,7 @@ func (x *Hint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hint.ProtoReflect.Descriptor instead.
 func (*Hint) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{15}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hint) GetRoutes() []*Route {
@@ -1761,7 +1859,7 @@ type Throttled struct {
 
 func (x *Throttled) Reset() {
 	*x = Throttled{}
-	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1871,7 @@ func (x *Throttled) String() string {
 func (*Throttled) ProtoMessage() {}
 
 func (x *Throttled) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_routing_proto_msgTypes[16]
+	mi := &file_heatsink_v1_routing_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1884,7 @@ func (x *Throttled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Throttled.ProtoReflect.Descriptor instead.
 func (*Throttled) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{16}
+	return file_heatsink_v1_routing_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Throttled) GetCause() Throttled_Cause {
@@ -1912,7 +2010,7 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"\tkeys_only\x18\x03 \x01(\bR\bkeysOnly\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x1f\n" +
 	"\vlimit_bytes\x18\x05 \x01(\rR\n" +
-	"limitBytes\"\x9a\x04\n" +
+	"limitBytes\"\xc7\x04\n" +
 	"\x06Result\x12%\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x11.heatsink.v1.CodeR\x04code\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\x12\x14\n" +
@@ -1933,8 +2031,19 @@ const file_heatsink_v1_routing_proto_rawDesc = "" +
 	"retryAfter\x12-\n" +
 	"\aresults\x18\x0f \x03(\v2\x13.heatsink.v1.ResultR\aresults\x12\x19\n" +
 	"\x05index\x18\x10 \x01(\rH\x00R\x05index\x88\x01\x01\x12\x1a\n" +
-	"\brepeated\x18\x11 \x01(\bR\brepeatedB\b\n" +
-	"\x06_index\"f\n" +
+	"\brepeated\x18\x11 \x01(\bR\brepeated\x12+\n" +
+	"\x06timing\x18\x12 \x01(\v2\x13.heatsink.v1.TimingR\x06timingB\b\n" +
+	"\x06_index\"\xbe\x01\n" +
+	"\x06Timing\x12\x1a\n" +
+	"\bbatching\x18\x01 \x01(\x03R\bbatching\x12\x1e\n" +
+	"\n" +
+	"forwarding\x18\x02 \x01(\x03R\n" +
+	"forwarding\x12\x14\n" +
+	"\x05locks\x18\x03 \x01(\x03R\x05locks\x12 \n" +
+	"\vreplication\x18\x04 \x01(\x03R\vreplication\x12\x1d\n" +
+	"\n" +
+	"read_index\x18\x05 \x01(\x03R\treadIndex\x12!\n" +
+	"\fforwarded_to\x18\x06 \x01(\x04R\vforwardedTo\"f\n" +
 	"\n" +
 	"ScanResult\x12,\n" +
 	"\aentries\x18\x01 \x03(\v2\x12.heatsink.v1.EntryR\aentries\x12\x12\n" +
@@ -2021,7 +2130,7 @@ func file_heatsink_v1_routing_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_routing_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_heatsink_v1_routing_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_heatsink_v1_routing_proto_goTypes = []any{
 	(Kind)(0),              // 0: heatsink.v1.Kind
 	(Code)(0),              // 1: heatsink.v1.Code
@@ -2039,10 +2148,11 @@ var file_heatsink_v1_routing_proto_goTypes = []any{
 	(*Salt)(nil),           // 13: heatsink.v1.Salt
 	(*ScanOp)(nil),         // 14: heatsink.v1.ScanOp
 	(*Result)(nil),         // 15: heatsink.v1.Result
-	(*ScanResult)(nil),     // 16: heatsink.v1.ScanResult
-	(*Entry)(nil),          // 17: heatsink.v1.Entry
-	(*Hint)(nil),           // 18: heatsink.v1.Hint
-	(*Throttled)(nil),      // 19: heatsink.v1.Throttled
+	(*Timing)(nil),         // 16: heatsink.v1.Timing
+	(*ScanResult)(nil),     // 17: heatsink.v1.ScanResult
+	(*Entry)(nil),          // 18: heatsink.v1.Entry
+	(*Hint)(nil),           // 19: heatsink.v1.Hint
+	(*Throttled)(nil),      // 20: heatsink.v1.Throttled
 }
 var file_heatsink_v1_routing_proto_depIdxs = []int32{
 	5,  // 0: heatsink.v1.MapResponse.nodes:type_name -> heatsink.v1.NodeAddress
@@ -2056,24 +2166,25 @@ var file_heatsink_v1_routing_proto_depIdxs = []int32{
 	14, // 8: heatsink.v1.Op.scan:type_name -> heatsink.v1.ScanOp
 	12, // 9: heatsink.v1.Op.calls:type_name -> heatsink.v1.Op
 	1,  // 10: heatsink.v1.Result.code:type_name -> heatsink.v1.Code
-	16, // 11: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
-	18, // 12: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
+	17, // 11: heatsink.v1.Result.scan:type_name -> heatsink.v1.ScanResult
+	19, // 12: heatsink.v1.Result.hint:type_name -> heatsink.v1.Hint
 	13, // 13: heatsink.v1.Result.salt:type_name -> heatsink.v1.Salt
 	15, // 14: heatsink.v1.Result.results:type_name -> heatsink.v1.Result
-	17, // 15: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
-	13, // 16: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
-	9,  // 17: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
-	19, // 18: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
-	2,  // 19: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
-	3,  // 20: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
-	10, // 21: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
-	4,  // 22: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
-	11, // 23: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	16, // 15: heatsink.v1.Result.timing:type_name -> heatsink.v1.Timing
+	18, // 16: heatsink.v1.ScanResult.entries:type_name -> heatsink.v1.Entry
+	13, // 17: heatsink.v1.Entry.salt:type_name -> heatsink.v1.Salt
+	9,  // 18: heatsink.v1.Hint.routes:type_name -> heatsink.v1.Route
+	20, // 19: heatsink.v1.Hint.throttled:type_name -> heatsink.v1.Throttled
+	2,  // 20: heatsink.v1.Throttled.cause:type_name -> heatsink.v1.Throttled.Cause
+	3,  // 21: heatsink.v1.Routing.Map:input_type -> heatsink.v1.MapRequest
+	10, // 22: heatsink.v1.Routing.Stream:input_type -> heatsink.v1.StreamRequest
+	4,  // 23: heatsink.v1.Routing.Map:output_type -> heatsink.v1.MapResponse
+	11, // 24: heatsink.v1.Routing.Stream:output_type -> heatsink.v1.StreamResponse
+	23, // [23:25] is the sub-list for method output_type
+	21, // [21:23] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_routing_proto_init() }
@@ -2089,7 +2200,7 @@ func file_heatsink_v1_routing_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_routing_proto_rawDesc), len(file_heatsink_v1_routing_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
