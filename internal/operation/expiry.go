@@ -38,6 +38,8 @@ func CheckTTL(ttl time.Duration) error {
 
 func checkExpiry(op *peerpb.Op) error {
 	switch {
+	case op.Restored && op.ExpireTime < 0: // a record's expiry is a moment, and must not be taken for KeepTTL
+		return fmt.Errorf("expire_time is %d; it must be after 1970, or 0 for never", op.ExpireTime)
 	case op.ExpireTime < KeepTTL || op.ExpireTime != 0 && op.Kind != pb.Kind_KIND_PUT:
 		return errors.New("expire_time is for a put, and must be after 1970")
 	case op.ExpireTime != 0 && op.Ttl != 0:
