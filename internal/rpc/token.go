@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/heatsink-kv/heatsink/internal/input"
 )
 
@@ -27,22 +29,27 @@ type TokenSource struct {
 	ask    func(context.Context) (string, error)
 	secret atomic.Pointer[string]
 
-	asking sync.Mutex // held over each call of ask; guards asked
-	asked  time.Time
+	// asking is held over each call of ask. It guards asked and answered, and the raising of begun.
+	asking *semaphore.Weighted
+	// begun numbers those calls. answered is the last one that its caller did not cut short, and asked is when it ended.
+	begun    atomic.Uint64
+	answered uint64
+	asked    time.Time
 }
 
 // NewTokenSource asks for the first secret, and fails if there is none.
 func NewTokenSource(ctx context.Context, ask func(context.Context) (string, error)) (*TokenSource, error) {
-	s := &TokenSource{ask: ask}
+	s := &TokenSource{ask: ask, asking: semaphore.NewWeighted(1)}
 	if err := s.update(ctx); err != nil {
 		return nil, err
 	}
+	s.asked = time.Now()
 	return s, nil
 }
 
 func (s *TokenSource) update(ctx context.Context) error {
 	secret, err := s.ask(ctx)
-	if s.asked, secret = time.Now(), strings.TrimSpace(secret); err != nil {
+	if secret = strings.TrimSpace(secret); err != nil {
 		return err
 	} else if secret == "" {
 		return errors.New("the token is empty")
@@ -61,29 +68,38 @@ func (s *TokenSource) Secret() string {
 	return *s.secret.Load()
 }
 
-// Refresh asks for the secret again, unless that was done within maxAge, and returns it.
+// Refresh asks for the secret again, unless that was done within maxAge, and returns it. When a secret
+// ends, all of a client's streams and watches come here at once. So those that wait together share one answer.
 func (s *TokenSource) Refresh(ctx context.Context, maxAge time.Duration) string {
-	if s != nil {
-		s.asking.Lock()
-		defer s.asking.Unlock()
-		s.refresh(ctx, maxAge)
+	if s == nil {
+		return ""
+	}
+	if before := s.begun.Load(); s.asking.Acquire(ctx, 1) == nil {
+		defer s.asking.Release(1)
+		if s.answered <= before { // a call that had begun already may have missed the change
+			s.refresh(ctx, maxAge)
+		}
 	}
 	return s.Secret()
 }
 
 func (s *TokenSource) refresh(ctx context.Context, maxAge time.Duration) {
-	if time.Since(s.asked) >= maxAge {
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		_ = s.update(ctx) // the last secret stays
+	if time.Since(s.asked) < maxAge {
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	number := s.begun.Add(1)
+	if err := s.update(limited); err == nil || ctx.Err() == nil { // after an error, the last secret stays
+		s.answered, s.asked = number, time.Now()
 	}
 }
 
 // GetRequestMetadata asks for the secret only if nobody else keeps it fresh, and never waits for another who asks.
 func (s *TokenSource) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
-	if s.asking.TryLock() {
+	if s.asking.TryAcquire(1) {
 		s.refresh(ctx, 2*TokenInterval)
-		s.asking.Unlock()
+		s.asking.Release(1)
 	}
 	return map[string]string{AuthorizationHeader: BearerScheme + " " + s.Secret()}, nil
 }
