@@ -46,8 +46,8 @@ func (ls *links) followToken() {
 	})
 	h := handover{links: ls, successors: map[keyspace.NodeID]*link{}}
 	for syncx.Sleep(ctx, tickInterval) {
+		h.retire() // first, so that a sender that has just picked a replaced link has a tick to use it
 		h.replace()
-		h.retire()
 	}
 }
 
