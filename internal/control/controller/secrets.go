@@ -46,8 +46,9 @@ func later(a, b *timestamppb.Timestamp) *timestamppb.Timestamp {
 	return a
 }
 
-// rotate gives a token a new secret. No earlier secret outlasts the overlap, or its own expiry. Those from
-// before the last rotation stay too, so that an operator who has lost a new secret can just rotate again.
+// rotate gives a token a new secret. No earlier secret outlasts the overlap, its own expiry or that of the
+// new one. Those from before the last rotation stay too, so that an operator who has lost a new secret can just
+// rotate again.
 func rotate(stored *peerpb.StoredToken, hash []byte, now time.Time, overlap time.Duration, lifetime *durationpb.Duration) error {
 	token := stored.GetToken()
 	secrets := append(slices.Clone(stored.OldSecrets), &peerpb.OldSecret{Sha256: stored.SecretSha256, ExpireTime: token.ExpireTime, LastUseTime: token.LastUseTime})
@@ -60,15 +61,18 @@ func rotate(stored *peerpb.StoredToken, hash []byte, now time.Time, overlap time
 	if len(secrets) > maxOldSecrets {
 		return refusal("token %s has %d old secrets that still work, which is the limit; wait until one ends, or end them all with an overlap of 0", token.GetName(), maxOldSecrets)
 	}
-	for _, s := range secrets {
-		if end := now.Add(overlap); !hasPassed(s.GetExpireTime(), end) {
-			s.ExpireTime = timestamppb.New(end)
-		}
-	}
 	if lifetime.AsDuration() > 0 {
 		token.Lifetime = lifetime
 	} else if lifetime != nil {
 		token.Lifetime = nil
+	}
+	if token.Lifetime != nil {
+		overlap = min(overlap, token.Lifetime.AsDuration())
+	}
+	for _, s := range secrets {
+		if end := now.Add(overlap); !hasPassed(s.GetExpireTime(), end) {
+			s.ExpireTime = timestamppb.New(end)
+		}
 	}
 	stored.SecretSha256, stored.OldSecrets = hash, secrets
 	token.RotateTime, token.ExpireTime, token.Expired, token.LastUseTime = timestamppb.New(now), expiryOf(token, now), false, nil

@@ -69,6 +69,8 @@ func TestTheLifeOfATokensSecrets(t *testing.T) {
 	want("after the expiry", "[]")
 	_ = turn("g", 18, 5, durationpb.New(0))
 	want("after a rotation of the expired token", "[g]")
+	_ = turn("h", 19, 24, durationpb.New(time.Hour))
+	want("after a rotation whose overlap is longer than the token is valid", "[g20 h20]")
 }
 
 func TestAUseIsStoredOnceItIsFarAheadAndNeverGoesBack(t *testing.T) {
