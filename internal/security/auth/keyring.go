@@ -107,6 +107,9 @@ func (s *secret) review(now time.Time) {
 	grant := s.grant.Load()
 	if grant.used.Swap(false) && !grant.ended.Load() {
 		s.lastUse = now
+	} else if s.lastUse.Sub(now) > time.Second {
+		// The clock has been set back. Once it got there again, this would pass for a new use.
+		s.lastUse = time.Time{}
 	}
 	switch over := s.token.GetExpired() || !s.expiry.IsZero() && !now.Before(s.expiry); {
 	case over && s.old:

@@ -166,4 +166,6 @@ func TestANodeReportsAUseUntilTheStateHasIt(t *testing.T) {
 	want("once the state has it")
 	grant.Allows("shop", false)
 	want("after an operation on an open stream", now.Add(time.Second))
+	now = now.Add(-time.Hour)
+	want("after the clock has been set back")
 }
