@@ -77,11 +77,14 @@ type Queue[R any] struct {
 	// wanted counts the waiters of each key, and keys is the sum of those counts.
 	wanted map[keyspace.Address]int
 	keys   int
-	// holders has the attempts that blocked a write at the last Advance.
+	// holders has the attempts that have blocked a write, and still held its key at the last Advance.
 	holders map[operation.AttemptID]holder
 }
 
-type holder struct{ blocksSince, nextAbort time.Duration }
+type holder struct {
+	key                    keyspace.Address
+	blocksSince, nextAbort time.Duration
+}
 
 // Plan is what the caller of Advance is to do. It later calls Remove or WaitAgain for each waiter.
 type Plan[R any] struct {
@@ -173,6 +176,7 @@ func (q *Queue[R]) Advance(now, limit time.Duration, holderOf func(keyspace.Addr
 			claimed[key] = true
 		}
 	}
+	blockers.keepHolding(holderOf)
 	q.holders, plan.Ready, plan.Aborts = blockers.holders, append(plan.Ready, locking...), blockers.aborts
 	return plan
 }
@@ -189,7 +193,7 @@ func (b *blockers) add(attempt *peerpb.Attempt, key keyspace.Address, waiter Age
 	h, known := b.holders[id]
 	if !known {
 		if h, known = b.before[id]; !known {
-			h.blocksSince = b.now
+			h = holder{key: key, blocksSince: b.now}
 		}
 	}
 	blocked, grace := b.now-h.blocksSince, min(max(time.Duration(attempt.Began-attempt.Stamp), 0), longestGrace)
@@ -204,4 +208,17 @@ func (b *blockers) add(attempt *peerpb.Attempt, key keyspace.Address, waiter Age
 		abort.Keys = append(abort.Keys, key)
 	}
 	b.holders[id] = h
+}
+
+// keepHolding remembers the attempts whose waiters have left. Otherwise, writes with short deadlines could
+// come one after another, and none would wait long enough to have a quiet holder aborted.
+func (b *blockers) keepHolding(holderOf func(keyspace.Address) *peerpb.Attempt) {
+	for id, h := range b.before {
+		if _, blocks := b.holders[id]; blocks {
+			continue
+		}
+		if attempt := holderOf(h.key); attempt != nil && operation.AttemptID(attempt.Id) == id {
+			b.holders[id] = h
+		}
+	}
 }

@@ -117,3 +117,21 @@ func TestAFreedKeyDoesNotGoToAPrepareWhoseSenderHasGivenUp(t *testing.T) {
 		t.Fatalf("%v are overdue, and %v went ahead", names(plan.Overdue), names(plan.Ready))
 	}
 }
+
+func TestWritesWithShortDeadlinesTogetherOutwaitAQuietHolder(t *testing.T) {
+	const patience = quietAfter / 4
+	var q Queue[string]
+	held := holders{"a": {Id: 1, Stamp: 1, Began: 1}}
+	for now := time.Duration(0); now <= quietAfter; now += patience {
+		put := write(5, false, "a")
+		put.Deadline = now + patience
+		q.Add(put, "put", now)
+		if aborted := q.Advance(now, time.Hour, held.of).Aborts[1] != nil; aborted != (now == quietAfter) {
+			t.Fatalf("after %s, the holder is aborted: %t", now, aborted)
+		}
+		q.Remove(q.Advance(put.Deadline, time.Hour, held.of).Overdue[0])
+	}
+	if q.Advance(2*quietAfter, time.Hour, holders{}.of); len(q.holders) > 0 {
+		t.Fatal("an attempt that has ended is still remembered")
+	}
+}
