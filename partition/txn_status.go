@@ -50,7 +50,7 @@ type TxnStatus struct {
 // TxnStatus returns the present figures.
 func (h *Host) TxnStatus() TxnStatus {
 	h.waits.mu.Lock()
-	status := TxnStatus{WaitingWrites: int(h.waits.waiting.Load()), Waited: h.waits.total}
+	status := TxnStatus{WaitingWrites: h.WaitingWrites(), Waited: h.waits.total}
 	h.waits.mu.Unlock()
 	for _, r := range h.registry.all() {
 		if r.Leading() {
@@ -60,6 +60,9 @@ func (h *Host) TxnStatus() TxnStatus {
 	}
 	return status
 }
+
+// WaitingWrites counts the writes that wait at this node for an intent to end.
+func (h *Host) WaitingWrites() int { return int(h.waits.waiting.Load()) }
 
 // Waits returns the keys that writes have waited for longest at this node lately.
 func (h *Host) Waits() []*peerpb.KeyWait {

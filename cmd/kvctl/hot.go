@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,21 +47,41 @@ type (
 		Caller string `json:"caller"`
 		heatJSON
 	}
+	remedyInForceJSON struct {
+		Remedy string `json:"remedy"`
+		Tenant string `json:"tenant,omitempty"`
+		*keyJSON
+		Range   string    `json:"range,omitempty"`
+		EndTime time.Time `json:"end_time,omitzero"`
+		Until   string    `json:"until"`
+	}
 	hotJSON struct {
-		OpsPerS    float64            `json:"ops_per_s"`
-		Keys       []hotKeyJSON       `json:"keys"`
-		Sequences  []hotSequenceJSON  `json:"sequences"`
-		Partitions []hotPartitionJSON `json:"partitions"`
-		Tenants    []hotTenantJSON    `json:"tenants"`
-		Callers    []hotCallerJSON    `json:"callers"`
-		Waits      []*waitJSON        `json:"waits"`
-		Throttles  []throttleJSON     `json:"throttles"`
-		Limits     []limitJSON        `json:"limits"`
+		OpsPerS    float64             `json:"ops_per_s"`
+		Keys       []hotKeyJSON        `json:"keys"`
+		Sequences  []hotSequenceJSON   `json:"sequences"`
+		Partitions []hotPartitionJSON  `json:"partitions"`
+		Tenants    []hotTenantJSON     `json:"tenants"`
+		Callers    []hotCallerJSON     `json:"callers"`
+		Waits      []*waitJSON         `json:"waits"`
+		Remedies   []remedyInForceJSON `json:"remedies"`
+		Throttles  []throttleJSON      `json:"throttles"`
+		Limits     []limitJSON         `json:"limits"`
 	}
 )
 
 func jsonHeat(h *pb.Heat) heatJSON {
 	return heatJSON{h.GetReadsPerS(), h.GetWritesPerS(), h.GetShare(), h.GetDiagnosis(), h.GetRemedy()}
+}
+
+func jsonRemedyInForce(r *pb.RemedyStatus) remedyInForceJSON {
+	shown := remedyInForceJSON{Remedy: r.Remedy, Tenant: r.Tenant, Range: r.Range, Until: r.Until}
+	if key := jsonKey(string(r.Key)); len(r.Key) > 0 {
+		shown.keyJSON = &key
+	}
+	if r.EndTime != nil {
+		shown.EndTime = r.EndTime.AsTime()
+	}
+	return shown
 }
 
 func jsonHot(hot *pb.HotResponse) hotJSON {
@@ -77,6 +99,7 @@ func jsonHot(hot *pb.HotResponse) hotJSON {
 		Tenants:   each(hot.Tenants, func(t *pb.HotTenant) hotTenantJSON { return hotTenantJSON{t.Tenant, jsonHeat(t.Heat)} }),
 		Callers:   each(hot.Callers, func(c *pb.HotCaller) hotCallerJSON { return hotCallerJSON{c.Caller, jsonHeat(c.Heat)} }),
 		Waits:     each(hot.Waits, jsonWait),
+		Remedies:  each(hot.Remedies, jsonRemedyInForce),
 		Throttles: each(hot.Throttles, jsonThrottle),
 		Limits:    each(hot.Limits, jsonLimit),
 	}
@@ -89,7 +112,8 @@ func hotCommand(a *app) *cobra.Command {
 and any sequences: prefixes whose new keys keep rising or falling.
 Those that are hot have a diagnosis and, once it is in force, a remedy. The table
 has 20 keys and 5 of each of the others; -o json has 20 of all.
-Below them are the throttles in force, and the limits that are refusing calls.
+Below them are all remedies in force with how long each lasts, the throttles, and
+the limits that are refusing calls.
 Keys that transactions have held are listed with the time that writes waited.`,
 		Example: "  kvctl hot\n  kvctl hot -o json | jq '.keys[0]'",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -103,6 +127,8 @@ Keys that transactions have held are listed with the time that writes waited.`,
 func hotTables(w io.Writer, hot *pb.HotResponse) {
 	if hot.OpsPerS == 0 && len(hot.Waits) == 0 {
 		row(w, "No traffic in the last few seconds. To make some: kvctl bench viral-item")
+		remedyTable(w, hot.Remedies)
+		printRestraints(w, hot.Limits, hot.Throttles)
 		return
 	}
 	const few = 5
@@ -117,7 +143,18 @@ func hotTables(w io.Writer, hot *pb.HotResponse) {
 		func(p *pb.HotPartition) []string { return []string{id(p.Id), p.Start.GetText(), id(p.Leader)} })
 	heatTable(w, hot.Tenants, few, []string{"TENANT"}, func(t *pb.HotTenant) []string { return []string{t.Tenant} })
 	heatTable(w, hot.Callers, few, []string{"CALLER"}, func(c *pb.HotCaller) []string { return []string{c.Caller} })
+	remedyTable(w, hot.Remedies)
 	printRestraints(w, hot.Limits, hot.Throttles)
+}
+
+func remedyTable(w io.Writer, remedies []*pb.RemedyStatus) {
+	if len(remedies) > 0 {
+		row(w)
+		row(w, "REMEDY IN FORCE", "APPLIES TO", "TENANT", "LASTS")
+	}
+	for _, r := range remedies {
+		row(w, r.Remedy, cmp.Or(string(r.Key), r.Range, "all"), orDash(r.Tenant), r.Until)
+	}
 }
 
 func sequenceCells(s *pb.HotSequence) []string {

@@ -30,8 +30,8 @@ func (s adminSource) HeatMap(ctx context.Context, r *pb.HeatMapRequest) (*pb.Hea
 	return s.admin.HeatMap(ctx, r)
 }
 
-func (s adminSource) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
-	return streams.Collect(s.admin.Events(ctx, &pb.EventsRequest{Limit: uint32(limit)}))
+func (s adminSource) ListEvents(ctx context.Context, r *pb.EventsRequest) ([]*pb.Event, error) {
+	return streams.Collect(s.admin.Events(ctx, r))
 }
 
 func topCommand(a *app) *cobra.Command {

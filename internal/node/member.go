@@ -137,6 +137,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		Version: m.version, Store: n.dir.Store, Clock: now, Transport: m.transport, Router: m.router, Host: m.host, Gateway: m.gateway, Detector: detector, Meter: meter, Logger: logger,
 		Identify:     n.dialer().Identify,
 		Access:       n.accessReport,
+		Clients:      func() (int, int) { return m.watches.Status().Count, int(n.respCounts.Connections.Load()) },
 		Removed:      n.removed,
 		FormerSelves: files.former.List,
 		Reached:      config.Seams.Reached,

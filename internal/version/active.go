@@ -34,6 +34,8 @@ const (
 	ProtectedTenants Protocol = 2
 	// PutExpiry lets a put keep the key's expiry.
 	PutExpiry Protocol = 2
+	// LongHistory stores the heat map's history, and keeps more events. An older controller would delete neither.
+	LongHistory Protocol = 2
 )
 
 // Stored returns the protocol that a field of a message names. The first one is left out

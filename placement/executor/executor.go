@@ -317,6 +317,13 @@ func (e *Executor) Running() []placement.Step {
 	return e.running()
 }
 
+// Remedies returns those that were in force at the planner's last pass.
+func (e *Executor) Remedies() []placement.Remedy {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.planner.Remedies()
+}
+
 // Explain says what the planner is doing about an address, or why it does nothing.
 func (e *Executor) Explain(address keyspace.Address) string {
 	e.mu.Lock()

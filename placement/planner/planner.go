@@ -60,6 +60,14 @@ func (pl *Planner) Plan(snapshot placement.Snapshot, policy placement.Policy) pl
 // for a time that doubles with each failure, and other targets are preferred.
 func (pl *Planner) Failed(now time.Time, step placement.Step) { pl.history.Failed(now, step) }
 
+// Remedies returns those that were in force at the last pass, with when each ends.
+func (pl *Planner) Remedies() []placement.Remedy {
+	if pl.last == nil {
+		return nil
+	}
+	return goal.InForce(pl.goals, pl.last)
+}
+
 // Explain says, as of the last pass, what load a key and its partition take, and what is being
 // done about it or why nothing is.
 func (pl *Planner) Explain(key keyspace.Address) string {

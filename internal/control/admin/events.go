@@ -25,17 +25,19 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 	if err := s.forwarder.checkCluster(ctx); err != nil {
 		return err
 	}
-	after := request.GetAfter()
-	events, err := s.events.read(ctx, after, int(min(request.GetLimit(), metastore.KeptEvents)))
+	query, err := queryOf(request)
 	if err != nil {
-		return status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
+		return err
+	}
+	events, newest, err := s.events.read(ctx, query)
+	if err != nil {
+		return err
 	}
 	for {
 		for _, event := range events {
 			if err := stream.Send(event); err != nil {
 				return err
 			}
-			after = event.GetSequence()
 		}
 		if !request.GetFollow() {
 			return nil
@@ -43,8 +45,25 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 		if !syncx.Sleep(ctx, followInterval) {
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		events, _ = s.events.read(ctx, after, 0)
+		query.After, query.Limit = newest, 0
+		events, newest, _ = s.events.read(ctx, query)
 	}
+}
+
+func queryOf(request *pb.EventsRequest) (query metastore.EventQuery, err error) {
+	query = metastore.EventQuery{After: request.GetAfter(), Before: request.GetBefore(), Limit: int(min(request.GetLimit(), metastore.KeptEvents))}
+	if query.Before != 0 && request.GetFollow() {
+		return query, invalid("before cannot go with follow, since no later event would be sent")
+	}
+	if since := request.GetSince(); since != nil {
+		if query.Since = since.AsTime(); !since.IsValid() {
+			return query, invalid("since is not a valid time")
+		}
+	}
+	if request.GetTenant() != "" {
+		query.Tenant, err = tenantOf(request.GetTenant())
+	}
+	return query, err
 }
 
 // eventReader reads the stored events and puts them into words. It also adds those of calls that need no controller.
@@ -53,11 +72,15 @@ type eventReader struct {
 	agent   *agent.Agent
 }
 
-func (r eventReader) read(ctx context.Context, after uint64, limit int) ([]*pb.Event, error) {
+// read is metastore.Records.FindEvents, with the events in words and a gRPC error.
+func (r eventReader) read(ctx context.Context, query metastore.EventQuery) (_ []*pb.Event, newest uint64, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
-	events, err := r.records.Events(ctx, after, limit)
-	return r.shown(events), err
+	events, newest, err := r.records.FindEvents(ctx, query)
+	if err != nil {
+		return nil, newest, status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
+	}
+	return r.shown(events), newest, nil
 }
 
 // record logs and stores the event of a call that this node has carried out by itself, in the name of

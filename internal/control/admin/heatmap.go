@@ -22,12 +22,12 @@ func (s *Server) HeatMap(ctx context.Context, request *pb.HeatMapRequest) (*pb.H
 		window = request.GetWindow().AsDuration()
 	}
 	if window < heatmap.Interval || window > heatmap.MaxWindow {
-		return nil, invalid("window is %s; it must be from 1s to 1h", window)
+		return nil, invalid("window is %s; it must be from 1s to 24h", window)
 	}
 	if rows > maxHeatRows {
 		return nil, invalid("rows is %d; the limit is %d", rows, maxHeatRows)
 	}
 	return ask(ctx, s.forwarder, request, pb.AdminClient.HeatMap, func(c *controller.Controller) (*pb.HeatMapResponse, error) {
-		return c.HeatMap(window, int(rows)), nil
+		return c.HeatMap(ctx, window, int(rows))
 	})
 }

@@ -12,8 +12,14 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// busiest is how many rows of each kind Hot lists.
-const busiest = 20
+const (
+	// busiest is how many rows of each kind Hot lists.
+	busiest = 20
+	// A key with fewer reads and fewer writes a second than leastRate would be shown with none.
+	leastRate = 0.5
+	// A node stands out once it serves this many times the mean.
+	standsOut = 1.25
+)
 
 // Only operators apply these remedies, so the planner has no names for them.
 const (
@@ -31,8 +37,8 @@ func (s *Server) Hot(ctx context.Context, request *pb.HotRequest) (*pb.HotRespon
 func first[T any](list []T) []T { return list[:min(len(list), busiest)] }
 
 func describeHeat(c *controller.Controller, o *controller.Overview) *pb.HotResponse {
-	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops(), Waits: longestWaits(o)}
-	for _, load := range first(o.Load.Keys) {
+	response := &pb.HotResponse{OpsPerS: o.Load.Total.Ops(), Waits: longestWaits(o), Remedies: describeRemedies(o, c.Remedies())}
+	for _, load := range first(slicex.Filter(o.Load.Keys, hasTraffic)) {
 		tenant, _, key := load.Address.Decode()
 		p, _ := o.Owner(load.Address)
 		response.Keys = append(response.Keys, &pb.HotKey{
@@ -49,7 +55,7 @@ func describeHeat(c *controller.Controller, o *controller.Overview) *pb.HotRespo
 		}
 		response.Partitions = append(response.Partitions, &pb.HotPartition{
 			Id: uint64(p.ID), Start: bound(p.Range.Start), End: bound(p.Range.End), Leader: uint64(p.Leader),
-			Heat: heat(load.Load, load.Diagnosis, partitionRemedy(o, p)),
+			Heat: partitionHeat(o, p, load),
 		})
 	}
 	for _, load := range first(o.Load.Tenants) {
@@ -61,6 +67,25 @@ func describeHeat(c *controller.Controller, o *controller.Overview) *pb.HotRespo
 	}
 	markLimitsAndThrottles(response, c)
 	return response
+}
+
+func hasTraffic(key hotspot.KeyLoad) bool { return max(key.Reads, key.Writes) >= leastRate }
+
+// partitionHeat calls a partition a hot range only while that needs or has a remedy. By the detector's
+// measure, even the partitions of a load that the nodes share evenly are hot.
+func partitionHeat(o *controller.Overview, p placement.Partition, load hotspot.PartitionLoad) *pb.Heat {
+	remedy := partitionRemedy(o, p)
+	if load.Diagnosis == hotspot.HotRange && remedy == "" && !busierThanOthers(o, p.Leader) {
+		load.Diagnosis = ""
+	}
+	return heat(load.Load, load.Diagnosis, remedy)
+}
+
+// busierThanOthers reports whether a node stands out among those that could take load.
+func busierThanOthers(o *controller.Overview, id keyspace.NodeID) bool {
+	usable := slicex.Filter(o.Nodes, func(n placement.Node) bool { return n.IsUsable() })
+	sum := slicex.Sum(usable, func(n placement.Node) float64 { return o.Load.Nodes[n.ID].Served() })
+	return o.Load.Nodes[id].Served()*float64(len(usable)) > standsOut*sum
 }
 
 // text replaces invalid UTF-8 in a name, since a protobuf message with such a string cannot be sent.

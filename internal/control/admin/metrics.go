@@ -14,9 +14,14 @@ import (
 // Monitor gives this node's dashboard and metrics what they need beyond the service's calls.
 type Monitor struct{ *Server }
 
-// LatestEvents returns up to limit of the newest events, oldest first.
-func (m Monitor) LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error) {
-	return m.events.read(ctx, 0, limit)
+// ListEvents returns the events so far that a request chooses, oldest first.
+func (m Monitor) ListEvents(ctx context.Context, request *pb.EventsRequest) ([]*pb.Event, error) {
+	query, err := queryOf(request)
+	if err != nil {
+		return nil, err
+	}
+	events, _, err := m.events.read(ctx, query)
+	return events, err
 }
 
 // Metrics returns the whole cluster's figures if this node runs the controller, and otherwise nil, so

@@ -59,6 +59,8 @@ type Config struct {
 	Identify func(ctx context.Context, address string) (*peerpb.IdentifyResponse, error)
 	// Access describes the node's callers, for its reports.
 	Access func() *peerpb.AccessReport
+	// Clients counts the open watches, and the open connections of the Redis protocol.
+	Clients func() (watchers, connections int)
 	// Removed is told that the node is no longer a member.
 	Removed func()
 	// FormerSelves lists the members that the node was, whose damaged stores it keeps.

@@ -173,6 +173,9 @@ func (a *Agent) baseReport() *peerpb.ReportRequest {
 	holds, decisions := a.config.Host.Abandoned(0)
 	decided := slicex.Count(decisions, func(d *peerpb.Decision) bool { return d.Outcome != peerpb.Decision_OUTCOME_ABORTED })
 	request.Counters.UnfinishedAttempts = uint64(len(holds) + decided)
+	watchers, connections := a.config.Clients()
+	request.Counters.Watchers, request.Counters.RespConnections = uint64(watchers), uint64(connections)
+	request.Counters.WaitingWrites = uint64(a.config.Host.WaitingWrites())
 	for _, peer := range a.config.Transport.Peers() {
 		if trip := int64(peer.RoundTrip); peer.Alive && trip > 0 && (request.RoundTrip == 0 || trip < request.RoundTrip) {
 			request.RoundTrip = trip

@@ -90,6 +90,7 @@ type Controller struct {
 	constraints *constraintStore
 	upgrader    *upgrader
 	pusher      *pusher
+	heat        *heatKeeper
 	clock       *clock.Clock
 	logger      *slog.Logger
 
@@ -125,6 +126,7 @@ func newController(ctx context.Context, stop context.CancelCauseFunc, config Con
 	}}
 	c.Usage = &UsageLedger{term: t, records: records, view: v, logger: c.logger, askForReports: c.pusher.due}
 	c.snapshots = &snapshots{term: t, view: v, load: &c.load, ledger: c.Usage}
+	c.heat = &heatKeeper{term: t, view: v, snapshots: c.snapshots, records: records, logger: c.logger, history: &c.history, restored: make(chan struct{})}
 	c.constraints = &constraintStore{term: t, records: records, view: v}
 
 	cluster := &executorCluster{
@@ -183,6 +185,7 @@ func (c *Controller) Run() {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	workers.Go(c.pusher.run)
+	workers.Go(c.heat.run)
 	var resumes reason.Reason
 	if len(c.resumed) > 0 {
 		resumes = reason.Format("It resumes %s that the previous controller left unfinished.", plural(len(c.resumed), "step"))
@@ -196,7 +199,6 @@ func (c *Controller) Run() {
 
 	workers.Go(c.executor.Run)
 	workers.Go(c.Usage.run)
-	workers.Go(c.sampleLoad)
 	for syncx.Sleep(c.term.ctx, maintenanceInterval) {
 		c.Salts.announceInterruptions()
 		c.Throttles.announce()
@@ -244,6 +246,9 @@ func (c *Controller) Emit(event metastore.Event) { c.events.emit(event) }
 
 // Explain says what the planner is doing about an address, or why it does nothing.
 func (c *Controller) Explain(address keyspace.Address) string { return c.executor.Explain(address) }
+
+// Remedies returns the planner's remedies and operators' salts and isolations that are in force.
+func (c *Controller) Remedies() []placement.Remedy { return c.executor.Remedies() }
 
 // Home returns the address at which a key is stored, given its address in lane 0.
 func (c *Controller) Home(address keyspace.Address) keyspace.Address { return c.view.home(address) }

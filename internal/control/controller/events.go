@@ -38,6 +38,7 @@ func (l *eventLog) emit(events ...metastore.Event) {
 			l.logger.Warn("an event could not be stored", "error", err)
 		}
 		l.history.Mark(event.Event)
+		forgetIfDeleted(l.history, event)
 	}
 }
 

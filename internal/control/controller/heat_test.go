@@ -59,7 +59,14 @@ func TestAViralKeyIsNamedSpreadOverAllNodesAndReleased(t *testing.T) {
 	c.Eventually("every node answers reads", func() bool {
 		return !slices.ContainsFunc(c.Status().GetNodes(), func(n *pb.NodeStatus) bool { return n.GetOpsPerS() < 10 })
 	})
+	c.AwaitEvent("spread-reads", "")
 	stop()
+	c.Eventually("hot lists the remedy with its end, though the load has stopped", func() bool {
+		hot, _ := c.Admin().Hot(t.Context(), &pb.HotRequest{})
+		return len(hot.GetKeys()) == 0 && slices.ContainsFunc(hot.GetRemedies(), func(r *pb.RemedyStatus) bool {
+			return r.GetRemedy() == "spread-reads" && string(r.GetKey()) == "viral" && r.GetEndTime() != nil
+		})
+	})
 	c.Set("cool-down", "1s")
 	if event := c.AwaitEvent("release", ""); string(event.GetKey()) != "viral" {
 		t.Errorf("the event is %v", event)

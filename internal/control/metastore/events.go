@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
-	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -18,8 +16,11 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// KeptEvents is how many events are kept.
-const KeptEvents = 5000
+const (
+	// KeptEvents is how many events are kept. A node of protocol 1 keeps only keptAtFirst.
+	KeptEvents  = 50_000
+	keptAtFirst = 5000
+)
 
 // Event is something that the cluster did. Its subject and reason stay data until InWords is called.
 type Event struct {
@@ -64,26 +65,19 @@ func (e Event) record(active version.Protocol) proto.Message {
 
 // Events returns the events after a sequence number, oldest first. With a limit, it returns only that
 // many of the newest.
-func (r Records) Events(ctx context.Context, after uint64, limit int) (events []Event, err error) {
-	if after == math.MaxUint64 {
-		return nil, nil
-	}
-	scan := under(eventPrefix)
-	scan.Start, scan.Reverse, scan.Limit = []byte(numbered(eventPrefix, after+1)), true, limit
-	err = each(ctx, r, scan, func(record *peerpb.EventRecord, entry *pb.Entry) error {
-		event := Event{record.Event, reason.Parts(record.Subject), reason.Parts(record.Reason)}
-		if event.Event == nil { // protocol 1 stored it
-			event.Event = new(pb.Event)
-			if err := decode(entry.GetKey(), entry.GetValue(), event.Event); err != nil {
-				return err
-			}
-			event.About, event.Why = reason.Verbatim(event.Subject), reason.Verbatim(event.Reason)
-		}
-		events = append(events, event)
-		return nil
-	})
-	slices.Reverse(events)
+func (r Records) Events(ctx context.Context, after uint64, limit int) ([]Event, error) {
+	events, _, err := r.FindEvents(ctx, EventQuery{After: after, Limit: limit})
 	return events, err
+}
+
+// eventFrom is the reverse of Event.record.
+func eventFrom(record *peerpb.EventRecord, entry *pb.Entry) (Event, error) {
+	if record.Event != nil {
+		return Event{record.Event, reason.Parts(record.Subject), reason.Parts(record.Reason)}, nil
+	}
+	old := new(pb.Event) // protocol 1 stored it
+	err := decode(entry.GetKey(), entry.GetValue(), old)
+	return Event{old, reason.Verbatim(old.Subject), reason.Verbatim(old.Reason)}, err
 }
 
 // Journal appends events. Each event takes the lowest free sequence number, so there are no gaps, and
@@ -110,10 +104,14 @@ func (r Records) Journal(ctx context.Context) (*Journal, error) {
 func (j *Journal) Append(ctx context.Context, event Event, active version.Protocol) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	kept := j.kept
+	if active < version.LongHistory {
+		kept = min(kept, keptAtFirst)
+	}
 	for {
 		event.Sequence = j.last + 1
-		if event.Sequence > j.kept {
-			if err := j.records.delete(ctx, numbered(eventPrefix, event.Sequence-j.kept)); err != nil {
+		if event.Sequence > kept {
+			if err := j.records.delete(ctx, numbered(eventPrefix, event.Sequence-kept)); err != nil {
 				return err
 			}
 		}

@@ -27,6 +27,7 @@ const (
 	constraintPrefix = "pin/"
 	eventPrefix      = "event/"
 	usagePrefix      = "usage/"
+	heatPrefix       = "heat/"
 )
 
 // ErrConflict says that someone else has written the record since it was read.

@@ -1,15 +1,19 @@
 // Package dashboard serves the page at / on every node. The page holds no data: it
-// asks /api/summary for that, so only /api/ needs a token. Checking one is left to the caller.
+// asks /api/summary and /api/events for that, so only /api/ needs a token. Checking one is left to the caller.
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -29,6 +33,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 const (
 	maxSummaries = 16
 	rows         = 56
+	maxEvents    = 500
 )
 
 // Register adds the page and its API. The API answers with source's error while there is one.
@@ -36,7 +41,9 @@ func Register(mux *http.ServeMux, source func() (summary.Source, error)) {
 	page := withHeaders(http.FileServerFS(files))
 	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /static/{file}", page)
-	mux.Handle("GET /api/summary", withHeaders(api{source, make(chan struct{}, maxSummaries)}))
+	a := api{source, make(chan struct{}, maxSummaries)}
+	mux.Handle("GET /api/summary", withHeaders(http.HandlerFunc(a.serveSummary)))
+	mux.Handle("GET /api/events", withHeaders(http.HandlerFunc(a.serveEvents)))
 }
 
 func withHeaders(next http.Handler) http.Handler {
@@ -52,43 +59,74 @@ func withHeaders(next http.Handler) http.Handler {
 
 type api struct {
 	source func() (summary.Source, error)
-	// taking holds a token for each summary that is being taken.
+	// taking holds a token for each request that is being answered.
 	taking chan struct{}
 }
 
-func (a api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (a api) serveSummary(w http.ResponseWriter, r *http.Request) {
 	request := &pb.HeatMapRequest{Rows: rows}
 	if text := r.URL.Query().Get("window"); text != "" {
 		window, err := time.ParseDuration(text)
 		if err != nil || window < heatmap.Interval || window > heatmap.MaxWindow {
-			http.Error(w, "window must be a duration from 1s to 1h, such as 5m", http.StatusBadRequest)
+			http.Error(w, "window must be a duration from 1s to 24h, such as 5m", http.StatusBadRequest)
 			return
 		}
 		request.Window = durationpb.New(window)
 	}
-	taken, err := a.take(r.Context(), request)
+	answer(a, w, r, func(ctx context.Context, source summary.Source) (*summary.Summary, error) {
+		return summary.Take(ctx, source, request)
+	})
+}
+
+func (a api) serveEvents(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	before, err := strconv.ParseUint(cmp.Or(query.Get("before"), "0"), 10, 64)
 	if err != nil {
-		http.Error(w, status.Convert(err).Message(), http.StatusServiceUnavailable)
+		http.Error(w, "before must be the sequence number of an event", http.StatusBadRequest)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(taken) // it fails only if the browser has left
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(summary.EventsPerPage)))
+	if err != nil || limit < 1 || limit > maxEvents {
+		http.Error(w, fmt.Sprintf("limit must be a number from 1 to %d", maxEvents), http.StatusBadRequest)
+		return
+	}
+	answer(a, w, r, func(ctx context.Context, source summary.Source) (summary.EventPage, error) {
+		return summary.TakeEvents(ctx, source, before, limit, query.Get("tenant"))
+	})
+}
+
+// answer writes what take returns as JSON, or else its error.
+func answer[T any](a api, w http.ResponseWriter, r *http.Request, take func(context.Context, summary.Source) (T, error)) {
+	var taken T
+	err := a.withSource(r.Context(), func(ctx context.Context, source summary.Source) (err error) {
+		taken, err = take(ctx, source)
+		return err
+	})
+	switch {
+	case status.Code(err) == codes.InvalidArgument:
+		http.Error(w, status.Convert(err).Message(), http.StatusBadRequest)
+	case err != nil:
+		http.Error(w, status.Convert(err).Message(), http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(taken) // it fails only if the browser has left
+	}
 }
 
 var errCrowded = errors.New("too many dashboards are asking this node at once")
 
-func (a api) take(ctx context.Context, request *pb.HeatMapRequest) (*summary.Summary, error) {
+func (a api) withSource(ctx context.Context, use func(context.Context, summary.Source) error) error {
 	source, err := a.source()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	select {
 	case a.taking <- struct{}{}:
 		defer func() { <-a.taking }()
 	default:
-		return nil, errCrowded
+		return errCrowded
 	}
 	ctx, cancel := context.WithTimeout(ctx, summary.Timeout)
 	defer cancel()
-	return summary.Take(ctx, source, request)
+	return use(ctx, source)
 }

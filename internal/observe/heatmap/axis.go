@@ -1,12 +1,12 @@
 package heatmap
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sort"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 )
 
 // Keys have no natural scale, so the map has to choose which keys share a row. Rows of equal load
@@ -27,15 +27,17 @@ type axis []row
 func newAxis(samples []Sample, rows int) axis {
 	seen := map[keyspace.Address]struct{}{}
 	for _, s := range samples {
-		for _, p := range s.points {
-			seen[p.Address] = struct{}{}
+		for _, second := range s.seconds() {
+			for _, p := range second {
+				seen[p.Address] = struct{}{}
+			}
 		}
 	}
 	if len(seen) == 0 {
 		return nil
 	}
 	// A hot key may divide a row in three.
-	hot := hottest(samples, min(maxHotKeys, rows/4))
+	hot := slicex.Map(hottest(samples, min(maxHotKeys, rows/4)), func(p Point) keyspace.Address { return p.Address })
 	var a axis
 	for _, run := range divide(slices.Sorted(maps.Keys(seen)), rows-2*len(hot)) {
 		for len(run) > 0 {
@@ -51,16 +53,19 @@ func newAxis(samples []Sample, rows int) axis {
 	return a
 }
 
-// hottest returns the hot keys that have had the most heat over all samples.
-func hottest(samples []Sample, most int) []keyspace.Address {
-	heat := map[keyspace.Address]float32{}
+// hottest returns the hot keys that have had the highest peaks, each with its peak.
+func hottest(samples []Sample, most int) (keys []Point) {
+	peaks := map[keyspace.Address]float32{}
 	for _, s := range samples {
 		for _, key := range s.hotKeys {
-			heat[key.Address] += key.Heat
+			peaks[key.Address] = max(peaks[key.Address], key.Heat)
 		}
 	}
-	keys := slices.SortedFunc(maps.Keys(heat), func(a, b keyspace.Address) int { return cmp.Or(cmp.Compare(heat[b], heat[a]), cmp.Compare(a, b)) })
-	return keys[:min(len(keys), most)]
+	for address, heat := range peaks {
+		keys = append(keys, Point{address, heat})
+	}
+	slices.SortFunc(keys, heaviestFirst)
+	return slices.Clone(keys[:min(len(keys), most)])
 }
 
 // divide groups sorted, distinct addresses into runs, of which there are no more than most.

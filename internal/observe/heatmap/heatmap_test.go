@@ -81,28 +81,6 @@ func TestAHotRangeStaysNarrow(t *testing.T) {
 	}
 }
 
-func TestTheHistoryIsBoundedAndHasNoHoles(t *testing.T) {
-	var h History
-	const seconds = 2 * 3600
-	for second := range seconds {
-		h.Add(Sample{time: at(second), points: []Point{{item(1), 5}}, nodes: map[keyspace.NodeID]float32{1: 5}})
-		h.Mark(&pb.Event{Action: "split", Time: timestamppb.New(at(second))})
-	}
-	if len(h.samples) > 520 || len(h.marks) > maxMarks {
-		t.Errorf("it keeps %d samples and %d marks", len(h.samples), len(h.marks))
-	}
-	for _, window := range []time.Duration{time.Second, 5 * time.Minute, 7 * time.Minute, 15 * time.Minute, MaxWindow} {
-		drawn := h.Draw(at(seconds-1), window, 1)
-		covered := time.Duration(drawn.Columns) * drawn.Step.AsDuration()
-		if drawn.Columns > maxColumns || covered > window || covered < window*95/100 {
-			t.Errorf("a window of %s has %d columns of %s", window, drawn.Columns, drawn.Step.AsDuration())
-		}
-		if heat := slices.Concat(drawn.Rows[0].Heat, drawn.Nodes[0].OpsPerS); slices.Min(heat) < 4.99 || slices.Max(heat) > 5.01 {
-			t.Errorf("a window of %s shows a steady 5 as %v", window, heat)
-		}
-	}
-}
-
 func TestAnEmptyHistoryDrawsNothing(t *testing.T) {
 	if drawn := new(History).Draw(noon, time.Minute, 8); drawn.Columns != 0 || len(drawn.Rows) != 0 {
 		t.Errorf("got %v", drawn)

@@ -2,6 +2,7 @@ package heatmap
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,12 +21,28 @@ const (
 	maxAddressBytes = 160
 )
 
-// Sample is the load at one moment. It is never changed.
+// Sample is the load of one second, or the peaks of the load over many. It is never changed.
 type Sample struct {
-	time    time.Time
+	// The sample's first second was measured at time, and its last one so much later.
+	time  time.Time
+	lasts time.Duration
+	// points is the whole of its busiest second. Each of peaks holds the places in which another
+	// second was hotter. Points of different seconds must never be added up.
 	points  []Point
+	peaks   [][]Point
 	hotKeys []Point
 	nodes   map[keyspace.NodeID]float32
+	marks   []mark
+}
+
+func (s Sample) last() time.Time { return s.time.Add(s.lasts) }
+
+// seconds returns the points, grouped by the second in which they were measured.
+func (s Sample) seconds() [][]Point { return append([][]Point{s.points}, s.peaks...) }
+
+// idle reports whether the sample found no load.
+func (s Sample) idle() bool {
+	return len(s.points)+len(s.peaks) == 0 && !slices.ContainsFunc(slices.Collect(maps.Values(s.nodes)), func(ops float32) bool { return ops > 0 })
 }
 
 // Point is the heat of a key, or of the slice of the key space that begins at an address.
@@ -38,7 +55,8 @@ type Point struct {
 // a profile that divides the key space, and the hot keys with the hottest first.
 func Take(now time.Time, nodes map[keyspace.NodeID]float32, profile, hotKeys []Point) Sample {
 	shortened := func(p Point) Point { return Point{shorten(p.Address), p.Heat} }
-	return Sample{now, slicex.Map(thin(profile), shortened), slicex.Map(hotKeys[:min(len(hotKeys), maxHotKeys)], shortened), nodes}
+	profile = slicex.Filter(profile, func(p Point) bool { return p.Heat > 0 })
+	return Sample{time: now, points: slicex.Map(thin(profile), shortened), hotKeys: slicex.Map(hotKeys[:min(len(hotKeys), maxHotKeys)], shortened), nodes: nodes}
 }
 
 // shorten returns a copy of the start of an address, so that the rest of a long one can be freed.
@@ -62,8 +80,16 @@ func thin(points []Point) []Point {
 	const runs = maxPoints - heavyPoints
 	for i := range runs {
 		run := light[i*len(light)/runs : (i+1)*len(light)/runs]
-		heat := slicex.Sum(run, func(p Point) float32 { return p.Heat })
-		kept = append(kept, Point{slices.MinFunc(run, heaviestFirst).Address, heat})
+		kept = append(kept, join(run))
 	}
 	return kept
+}
+
+// join puts the heat of some points at the heaviest of them.
+func join(points []Point) Point {
+	return Point{slices.MinFunc(points, heaviestFirst).Address, total(points)}
+}
+
+func total(points []Point) float32 {
+	return slicex.Sum(points, func(p Point) float32 { return p.Heat })
 }

@@ -1,6 +1,8 @@
 package summary
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/plain"
@@ -20,6 +22,20 @@ type Event struct {
 	Tone  Tone   `json:"tone"`
 	// Detail is set for outcomes and routine moves, of which one remedy is followed by many.
 	Detail bool `json:"detail"`
+}
+
+// EventPage is a part of the log, with the newest first. More says that there are older events.
+type EventPage struct {
+	Events []Event `json:"events"`
+	More   bool    `json:"more"`
+}
+
+// TakeEvents returns the newest events before a sequence number, or of all if that is 0. If a tenant
+// is named, they are those about it.
+func TakeEvents(ctx context.Context, source Source, before uint64, limit int, tenant string) (EventPage, error) {
+	events, err := source.ListEvents(ctx, &pb.EventsRequest{Before: before, Limit: uint32(limit + 1), Tenant: tenant})
+	slices.Reverse(events)
+	return EventPage{each(events[:min(len(events), limit)], eventOf), len(events) > limit}, err
 }
 
 // Tone says how much notice an event deserves.

@@ -20,6 +20,15 @@ type Map struct {
 	Peak  float32 `json:"peak"`
 	Rows  []Row   `json:"rows"`
 	Marks []Mark  `json:"marks"`
+	// Begins is the time of the oldest load that is known, or nil if none is.
+	Begins *time.Time `json:"begins"`
+	Gaps   []Gap      `json:"gaps"`
+}
+
+// Gap is the columns [First, End), which have no data, as opposed to no load.
+type Gap struct {
+	First int `json:"first"`
+	End   int `json:"end"`
 }
 
 // Step returns how long a column lasts.
@@ -47,6 +56,8 @@ type Mark struct {
 
 func mapOf(drawn *pb.HeatMapResponse) Map {
 	m := Map{Start: drawn.GetStartTime().AsTime(), StepSeconds: drawn.GetStep().AsDuration().Seconds(), Columns: int(drawn.GetColumns()), Peak: 1}
+	m.Begins = timeOrNil(drawn.GetHistoryStartTime())
+	m.Gaps = each(drawn.GetGaps(), func(g *pb.HeatMapGap) Gap { return Gap{int(g.GetFirstColumn()), int(g.GetEndColumn())} })
 	m.Rows = each(drawn.GetRows(), func(r *pb.HeatMapRow) Row {
 		return Row{plain.Text(r.GetTenant()), plain.Text(r.GetFirst()), plain.Text(r.GetLast()), r.GetHotKey(), rounded(r.GetHeat())}
 	})

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +19,9 @@ import (
 
 const (
 	// Timeout is how long to allow for Take. It is longer than a node needs to fall back on its own view.
-	Timeout      = 5 * time.Second
-	latestEvents = 100
+	Timeout = 5 * time.Second
+	// EventsPerPage is how many events a summary holds.
+	EventsPerPage = 100
 )
 
 // Source is the part of the Admin service that a summary needs.
@@ -29,7 +29,7 @@ type Source interface {
 	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
 	Hot(context.Context, *pb.HotRequest) (*pb.HotResponse, error)
 	HeatMap(context.Context, *pb.HeatMapRequest) (*pb.HeatMapResponse, error)
-	LatestEvents(ctx context.Context, limit int) ([]*pb.Event, error)
+	ListEvents(context.Context, *pb.EventsRequest) ([]*pb.Event, error)
 }
 
 // Summary is the cluster at one moment.
@@ -43,6 +43,12 @@ type Summary struct {
 	OpsPerS        float64  `json:"ops_per_s"`
 	PartitionCount uint32   `json:"partition_count"`
 	Nodes          []Node   `json:"nodes"`
+	// Upgrade is nil unless one is under way.
+	Upgrade *Upgrade `json:"upgrade"`
+	// These are sums over the nodes that are up. A transaction that waits counts as one write.
+	WaitingWrites   uint64 `json:"waiting_writes"`
+	Watchers        uint64 `json:"watchers"`
+	RESPConnections uint64 `json:"resp_connections"`
 	// Measured is false if the load is not known, as opposed to there being none.
 	Measured bool `json:"measured"`
 	// Findings are those of all four lists that have a diagnosis, and then those with only a remedy.
@@ -52,10 +58,12 @@ type Summary struct {
 	Tenants    []Item `json:"tenants"`
 	Callers    []Item `json:"callers"`
 
-	Restraints []Restraint `json:"restraints"`
-	Map        Map         `json:"map"`
-	// Events has the newest first.
-	Events []Event `json:"events"`
+	Remedies   []RemedyInForce `json:"remedies"`
+	Restraints []Restraint     `json:"restraints"`
+	Map        Map             `json:"map"`
+	// Events has the newest first. MoreEvents says that there are older ones.
+	Events     []Event `json:"events"`
+	MoreEvents bool    `json:"more_events"`
 }
 
 // Node is one member.
@@ -63,11 +71,12 @@ type Node struct {
 	ID         keyspace.NodeID `json:"id"`
 	Address    string          `json:"address"`
 	State      string          `json:"state"`
+	Version    string          `json:"version"`
 	Controller bool            `json:"controller"`
 	Leaders    uint32          `json:"leaders"`
 	Replicas   uint32          `json:"replicas"`
 	OpsPerS    float64         `json:"ops_per_s"`
-	// History is OpsPerS in each of the map's columns. It may be empty.
+	// History is the highest OpsPerS in each of the map's columns. It may be empty.
 	History []float32 `json:"history"`
 }
 
@@ -77,13 +86,13 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Summ
 	var (
 		hot                       *pb.HotResponse
 		drawn                     *pb.HeatMapResponse
-		events                    []*pb.Event
+		log                       EventPage
 		hotErr, mapErr, eventsErr error
 		calls                     sync.WaitGroup
 	)
 	calls.Go(func() { hot, hotErr = source.Hot(ctx, new(pb.HotRequest)) })
 	calls.Go(func() { drawn, mapErr = source.HeatMap(ctx, request) })
-	calls.Go(func() { events, eventsErr = source.LatestEvents(ctx, latestEvents) })
+	calls.Go(func() { log, eventsErr = TakeEvents(ctx, source, 0, EventsPerPage, "") })
 	cluster, err := source.Status(ctx, new(pb.StatusRequest))
 	calls.Wait()
 	if err != nil {
@@ -93,9 +102,16 @@ func Take(ctx context.Context, source Source, request *pb.HeatMapRequest) (*Summ
 		ClusterID: plain.Text(cluster.GetClusterId()), Healthy: cluster.GetHealthy(), PartitionCount: cluster.GetPartitions(),
 		Problems: each(cluster.GetProblems(), plain.Text), Steps: each(cluster.GetSteps(), plain.Text),
 		Missing: append(missing("the load", cmp.Or(hotErr, mapErr)), missing("the events", eventsErr)...),
-		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: each(events, eventOf),
+		Nodes:   nodes(cluster, drawn), Measured: hotErr == nil, Restraints: restraints(hot), Map: mapOf(drawn), Events: log.Events, MoreEvents: log.More,
+		Remedies: each(hot.GetRemedies(), remedyOf), Upgrade: upgradeOf(cluster),
 	}
-	slices.Reverse(s.Events)
+	for _, n := range cluster.GetNodes() {
+		if counters := n.GetCounters(); n.GetState() != "down" && n.GetState() != "dead" {
+			s.WaitingWrites += counters.GetWaitingWrites()
+			s.Watchers += counters.GetWatchers()
+			s.RESPConnections += counters.GetRespConnections()
+		}
+	}
 	s.list(hot)
 	return s, nil
 }
@@ -115,7 +131,7 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 	return each(cluster.GetNodes(), func(n *pb.NodeStatus) Node {
 		return Node{
 			ID: keyspace.NodeID(n.GetId()), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
-			Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: rounded(history[n.GetId()]),
+			Version: plain.Text(n.GetVersion()), Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: rounded(history[n.GetId()]),
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,12 +14,13 @@ import (
 
 // canned is a cluster of one, whose controller fails with err if that is set.
 type canned struct {
-	hot *pb.HotResponse
-	err error
+	hot    *pb.HotResponse
+	err    error
+	status *pb.StatusResponse
 }
 
-func (canned) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
-	return &pb.StatusResponse{Nodes: []*pb.NodeStatus{{Id: 1}}}, nil
+func (c canned) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return cmp.Or(c.status, &pb.StatusResponse{Nodes: []*pb.NodeStatus{{Id: 1}}}), nil
 }
 
 func (c canned) Hot(context.Context, *pb.HotRequest) (*pb.HotResponse, error) { return c.hot, c.err }
@@ -27,7 +29,7 @@ func (c canned) HeatMap(context.Context, *pb.HeatMapRequest) (*pb.HeatMapRespons
 	return nil, c.err
 }
 
-func (canned) LatestEvents(context.Context, int) ([]*pb.Event, error) { return nil, nil }
+func (canned) ListEvents(context.Context, *pb.EventsRequest) ([]*pb.Event, error) { return nil, nil }
 
 func TestWhatIsHeldBackIsListedThoughItIsNotBusy(t *testing.T) {
 	g, err := Take(t.Context(), canned{hot: &pb.HotResponse{
@@ -62,13 +64,27 @@ func TestWithoutAControllerTheLoadIsUnknown(t *testing.T) {
 	}
 }
 
-func TestJSONOfAnIdleClusterHasItsIDAndNoNull(t *testing.T) {
+func TestJSONOfAnIdleClusterHasItsIDAndNoListThatIsNull(t *testing.T) {
 	g, err := Take(t.Context(), canned{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	encoded, err := json.Marshal(g)
-	if text := string(encoded); err != nil || strings.Contains(text, "null") || !strings.Contains(text, `"cluster_id"`) {
+	if text := strings.NewReplacer(`"upgrade":null`, "", `"begins":null`, "").Replace(string(encoded)); err != nil || strings.Contains(text, "null") || !strings.Contains(text, `"cluster_id"`) {
 		t.Errorf("got %s, %v", text, err)
+	}
+}
+
+func TestAnUpgradeIsShownAndOnlyNodesThatAreUpAreCounted(t *testing.T) {
+	counters := &pb.NodeCounters{WaitingWrites: 1, Watchers: 2, RespConnections: 3}
+	cluster := &pb.StatusResponse{ActiveVersion: 1, UpgradeWaitsFor: "upgrade node 2", Nodes: []*pb.NodeStatus{
+		{State: "live", NewestProtocol: 2, Counters: counters}, {State: "draining", NewestProtocol: 1, Counters: counters}, {State: "down", Counters: counters},
+	}}
+	g, err := Take(t.Context(), canned{status: cluster}, nil)
+	if err != nil || g.Upgrade == nil || *g.Upgrade != (Upgrade{1, 2, 1, 3, "upgrade node 2"}) || g.WaitingWrites != 2 || g.Watchers != 4 || g.RESPConnections != 6 {
+		t.Errorf("got %+v (error: %v)", g, err)
+	}
+	if cluster.ActiveVersion = 2; upgradeOf(cluster) != nil {
+		t.Error("a finished upgrade is still shown")
 	}
 }

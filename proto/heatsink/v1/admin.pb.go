@@ -126,7 +126,7 @@ func (x CreateTenantRequest_Layout) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateTenantRequest_Layout.Descriptor instead.
 func (CreateTenantRequest_Layout) EnumDescriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48, 0}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{49, 0}
 }
 
 type InitRequest struct {
@@ -626,8 +626,13 @@ type NodeCounters struct {
 	// Unlike the others, this is of the present: the attempts that have intents, and the decisions
 	// that have yet to be dropped, at the partitions that the node leads.
 	UnfinishedAttempts uint64 `protobuf:"varint,8,opt,name=unfinished_attempts,json=unfinishedAttempts,proto3" json:"unfinished_attempts,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// These are of the present too: the transactions and other writes that wait for keys which
+	// a transaction holds, the open watches, and the open connections of the Redis protocol.
+	WaitingWrites   uint64 `protobuf:"varint,9,opt,name=waiting_writes,json=waitingWrites,proto3" json:"waiting_writes,omitempty"`
+	Watchers        uint64 `protobuf:"varint,10,opt,name=watchers,proto3" json:"watchers,omitempty"`
+	RespConnections uint64 `protobuf:"varint,11,opt,name=resp_connections,json=respConnections,proto3" json:"resp_connections,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeCounters) Reset() {
@@ -712,6 +717,27 @@ func (x *NodeCounters) GetTransactionRecoveries() uint64 {
 func (x *NodeCounters) GetUnfinishedAttempts() uint64 {
 	if x != nil {
 		return x.UnfinishedAttempts
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetWaitingWrites() uint64 {
+	if x != nil {
+		return x.WaitingWrites
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetWatchers() uint64 {
+	if x != nil {
+		return x.Watchers
+	}
+	return 0
+}
+
+func (x *NodeCounters) GetRespConnections() uint64 {
+	if x != nil {
+		return x.RespConnections
 	}
 	return 0
 }
@@ -1834,7 +1860,9 @@ type HotResponse struct {
 	Limits    []*Limit    `protobuf:"bytes,7,rep,name=limits,proto3" json:"limits,omitempty"`
 	Throttles []*Throttle `protobuf:"bytes,8,rep,name=throttles,proto3" json:"throttles,omitempty"`
 	// The keys that writes have waited for longest.
-	Waits         []*KeyWait `protobuf:"bytes,9,rep,name=waits,proto3" json:"waits,omitempty"`
+	Waits []*KeyWait `protobuf:"bytes,9,rep,name=waits,proto3" json:"waits,omitempty"`
+	// The remedies in force, whether or not there is load. Throttles are listed above.
+	Remedies      []*RemedyStatus `protobuf:"bytes,10,rep,name=remedies,proto3" json:"remedies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1932,6 +1960,103 @@ func (x *HotResponse) GetWaits() []*KeyWait {
 	return nil
 }
 
+func (x *HotResponse) GetRemedies() []*RemedyStatus {
+	if x != nil {
+		return x.Remedies
+	}
+	return nil
+}
+
+// RemedyStatus is a remedy that is in force for a key, a range or a whole tenant.
+type RemedyStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// spread-reads, funnel-writes, salt, isolate, cache or bucket.
+	Remedy string `protobuf:"bytes,1,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// Empty for a range, which may cross tenants.
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Key    []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// For people, with the keys quoted.
+	Range string `protobuf:"bytes,4,opt,name=range,proto3" json:"range,omitempty"`
+	// When it ends, unless the heat returns. Unset if that is not known yet, or if it does not end by itself.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// How long it lasts, for people, such as "until an operator ends it".
+	Until         string `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemedyStatus) Reset() {
+	*x = RemedyStatus{}
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemedyStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemedyStatus) ProtoMessage() {}
+
+func (x *RemedyStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemedyStatus.ProtoReflect.Descriptor instead.
+func (*RemedyStatus) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RemedyStatus) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+func (x *RemedyStatus) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *RemedyStatus) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *RemedyStatus) GetRange() string {
+	if x != nil {
+		return x.Range
+	}
+	return ""
+}
+
+func (x *RemedyStatus) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *RemedyStatus) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
 // KeyWait is how much writes have waited for a key in the last seconds, because transactions held it.
 type KeyWait struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1947,7 +2072,7 @@ type KeyWait struct {
 
 func (x *KeyWait) Reset() {
 	*x = KeyWait{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1959,7 +2084,7 @@ func (x *KeyWait) String() string {
 func (*KeyWait) ProtoMessage() {}
 
 func (x *KeyWait) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[25]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1972,7 +2097,7 @@ func (x *KeyWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyWait.ProtoReflect.Descriptor instead.
 func (*KeyWait) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *KeyWait) GetTenant() string {
@@ -2018,7 +2143,7 @@ type HotSequence struct {
 
 func (x *HotSequence) Reset() {
 	*x = HotSequence{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2155,7 @@ func (x *HotSequence) String() string {
 func (*HotSequence) ProtoMessage() {}
 
 func (x *HotSequence) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[26]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2168,7 @@ func (x *HotSequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotSequence.ProtoReflect.Descriptor instead.
 func (*HotSequence) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *HotSequence) GetTenant() string {
@@ -2097,7 +2222,7 @@ type Heat struct {
 
 func (x *Heat) Reset() {
 	*x = Heat{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2234,7 @@ func (x *Heat) String() string {
 func (*Heat) ProtoMessage() {}
 
 func (x *Heat) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[27]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2247,7 @@ func (x *Heat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heat.ProtoReflect.Descriptor instead.
 func (*Heat) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Heat) GetReadsPerS() float64 {
@@ -2174,7 +2299,7 @@ type HotKey struct {
 
 func (x *HotKey) Reset() {
 	*x = HotKey{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2186,7 +2311,7 @@ func (x *HotKey) String() string {
 func (*HotKey) ProtoMessage() {}
 
 func (x *HotKey) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[28]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2199,7 +2324,7 @@ func (x *HotKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotKey.ProtoReflect.Descriptor instead.
 func (*HotKey) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *HotKey) GetTenant() string {
@@ -2250,7 +2375,7 @@ type HotPartition struct {
 
 func (x *HotPartition) Reset() {
 	*x = HotPartition{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2262,7 +2387,7 @@ func (x *HotPartition) String() string {
 func (*HotPartition) ProtoMessage() {}
 
 func (x *HotPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[29]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2275,7 +2400,7 @@ func (x *HotPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotPartition.ProtoReflect.Descriptor instead.
 func (*HotPartition) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HotPartition) GetId() uint64 {
@@ -2323,7 +2448,7 @@ type HotTenant struct {
 
 func (x *HotTenant) Reset() {
 	*x = HotTenant{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2460,7 @@ func (x *HotTenant) String() string {
 func (*HotTenant) ProtoMessage() {}
 
 func (x *HotTenant) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[30]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2473,7 @@ func (x *HotTenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotTenant.ProtoReflect.Descriptor instead.
 func (*HotTenant) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HotTenant) GetTenant() string {
@@ -2375,7 +2500,7 @@ type HotCaller struct {
 
 func (x *HotCaller) Reset() {
 	*x = HotCaller{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +2512,7 @@ func (x *HotCaller) String() string {
 func (*HotCaller) ProtoMessage() {}
 
 func (x *HotCaller) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[31]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +2525,7 @@ func (x *HotCaller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HotCaller.ProtoReflect.Descriptor instead.
 func (*HotCaller) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HotCaller) GetCaller() string {
@@ -2424,14 +2549,20 @@ type EventsRequest struct {
 	// Only the newest so many of the events so far. 0 means all that are kept.
 	Limit uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Go on sending events as they happen.
-	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	Follow bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Unless it is 0, only events with a lower sequence. With limit, this pages back. It cannot go with follow.
+	Before uint64 `protobuf:"varint,4,opt,name=before,proto3" json:"before,omitempty"`
+	// If set, only events from this time on.
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// If set, only events about this tenant, its keys, or a partition that held some of its range.
+	Tenant        string `protobuf:"bytes,6,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2443,7 +2574,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[32]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2456,7 +2587,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EventsRequest) GetAfter() uint64 {
@@ -2478,6 +2609,27 @@ func (x *EventsRequest) GetFollow() bool {
 		return x.Follow
 	}
 	return false
+}
+
+func (x *EventsRequest) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+func (x *EventsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *EventsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 type Event struct {
@@ -2514,7 +2666,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2526,7 +2678,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[33]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2539,7 +2691,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -2636,7 +2788,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2648,7 +2800,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[34]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2661,7 +2813,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ExplainRequest) GetTenant() string {
@@ -2706,7 +2858,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2718,7 +2870,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[35]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2731,7 +2883,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ExplainResponse) GetPartition() *PartitionStatus {
@@ -2835,7 +2987,7 @@ type IntentStatus struct {
 
 func (x *IntentStatus) Reset() {
 	*x = IntentStatus{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2847,7 +2999,7 @@ func (x *IntentStatus) String() string {
 func (*IntentStatus) ProtoMessage() {}
 
 func (x *IntentStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[36]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2860,7 +3012,7 @@ func (x *IntentStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentStatus.ProtoReflect.Descriptor instead.
 func (*IntentStatus) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *IntentStatus) GetAge() *durationpb.Duration {
@@ -2912,7 +3064,7 @@ type WatcherStatus struct {
 
 func (x *WatcherStatus) Reset() {
 	*x = WatcherStatus{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2924,7 +3076,7 @@ func (x *WatcherStatus) String() string {
 func (*WatcherStatus) ProtoMessage() {}
 
 func (x *WatcherStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[37]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2937,7 +3089,7 @@ func (x *WatcherStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatcherStatus.ProtoReflect.Descriptor instead.
 func (*WatcherStatus) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatcherStatus) GetCount() uint64 {
@@ -2971,7 +3123,7 @@ type ListSettingsRequest struct {
 
 func (x *ListSettingsRequest) Reset() {
 	*x = ListSettingsRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2983,7 +3135,7 @@ func (x *ListSettingsRequest) String() string {
 func (*ListSettingsRequest) ProtoMessage() {}
 
 func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[38]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2996,7 +3148,7 @@ func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
 func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListSettingsRequest) GetName() string {
@@ -3015,7 +3167,7 @@ type ListSettingsResponse struct {
 
 func (x *ListSettingsResponse) Reset() {
 	*x = ListSettingsResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3179,7 @@ func (x *ListSettingsResponse) String() string {
 func (*ListSettingsResponse) ProtoMessage() {}
 
 func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[39]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3192,7 @@ func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
 func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListSettingsResponse) GetSettings() []*Setting {
@@ -3064,7 +3216,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3076,7 +3228,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[40]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3089,7 +3241,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Setting) GetName() string {
@@ -3138,7 +3290,7 @@ type SetSettingRequest struct {
 
 func (x *SetSettingRequest) Reset() {
 	*x = SetSettingRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3150,7 +3302,7 @@ func (x *SetSettingRequest) String() string {
 func (*SetSettingRequest) ProtoMessage() {}
 
 func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[41]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3163,7 +3315,7 @@ func (x *SetSettingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSettingRequest.ProtoReflect.Descriptor instead.
 func (*SetSettingRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetSettingRequest) GetName() string {
@@ -3194,7 +3346,7 @@ type CacheKeyRequest struct {
 
 func (x *CacheKeyRequest) Reset() {
 	*x = CacheKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3206,7 +3358,7 @@ func (x *CacheKeyRequest) String() string {
 func (*CacheKeyRequest) ProtoMessage() {}
 
 func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[42]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3219,7 +3371,7 @@ func (x *CacheKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyRequest.ProtoReflect.Descriptor instead.
 func (*CacheKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CacheKeyRequest) GetTenant() string {
@@ -3259,7 +3411,7 @@ type CacheKeyResponse struct {
 
 func (x *CacheKeyResponse) Reset() {
 	*x = CacheKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3271,7 +3423,7 @@ func (x *CacheKeyResponse) String() string {
 func (*CacheKeyResponse) ProtoMessage() {}
 
 func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[43]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3284,7 +3436,7 @@ func (x *CacheKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheKeyResponse.ProtoReflect.Descriptor instead.
 func (*CacheKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CacheKeyResponse) GetExpireTime() *timestamppb.Timestamp {
@@ -3307,7 +3459,7 @@ type SaltKeyRequest struct {
 
 func (x *SaltKeyRequest) Reset() {
 	*x = SaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3319,7 +3471,7 @@ func (x *SaltKeyRequest) String() string {
 func (*SaltKeyRequest) ProtoMessage() {}
 
 func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[44]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3332,7 +3484,7 @@ func (x *SaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*SaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SaltKeyRequest) GetTenant() string {
@@ -3365,7 +3517,7 @@ type SaltKeyResponse struct {
 
 func (x *SaltKeyResponse) Reset() {
 	*x = SaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3377,7 +3529,7 @@ func (x *SaltKeyResponse) String() string {
 func (*SaltKeyResponse) ProtoMessage() {}
 
 func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[45]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3390,7 +3542,7 @@ func (x *SaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*SaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SaltKeyResponse) GetStripes() uint32 {
@@ -3410,7 +3562,7 @@ type UnsaltKeyRequest struct {
 
 func (x *UnsaltKeyRequest) Reset() {
 	*x = UnsaltKeyRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3422,7 +3574,7 @@ func (x *UnsaltKeyRequest) String() string {
 func (*UnsaltKeyRequest) ProtoMessage() {}
 
 func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[46]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3435,7 +3587,7 @@ func (x *UnsaltKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyRequest.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *UnsaltKeyRequest) GetTenant() string {
@@ -3462,7 +3614,7 @@ type UnsaltKeyResponse struct {
 
 func (x *UnsaltKeyResponse) Reset() {
 	*x = UnsaltKeyResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3474,7 +3626,7 @@ func (x *UnsaltKeyResponse) String() string {
 func (*UnsaltKeyResponse) ProtoMessage() {}
 
 func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[47]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3487,7 +3639,7 @@ func (x *UnsaltKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnsaltKeyResponse.ProtoReflect.Descriptor instead.
 func (*UnsaltKeyResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *UnsaltKeyResponse) GetWasSalted() bool {
@@ -3511,7 +3663,7 @@ type CreateTenantRequest struct {
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3523,7 +3675,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[48]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3536,7 +3688,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CreateTenantRequest) GetTenant() string {
@@ -3577,7 +3729,7 @@ type CreateTenantResponse struct {
 
 func (x *CreateTenantResponse) Reset() {
 	*x = CreateTenantResponse{}
-	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3589,7 +3741,7 @@ func (x *CreateTenantResponse) String() string {
 func (*CreateTenantResponse) ProtoMessage() {}
 
 func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_admin_proto_msgTypes[49]
+	mi := &file_heatsink_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3602,7 +3754,7 @@ func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
 func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_heatsink_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *CreateTenantResponse) GetLanes() uint32 {
@@ -3665,7 +3817,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0foldest_protocol\x18\x0f \x01(\rR\x0eoldestProtocol\x12'\n" +
 	"\x0fnewest_protocol\x18\x10 \x01(\rR\x0enewestProtocol\x12\x1b\n" +
 	"\tdisk_full\x18\x11 \x01(\bR\bdiskFull\x125\n" +
-	"\bsecurity\x18\x14 \x01(\v2\x19.heatsink.v1.NodeSecurityR\bsecurity\"\xe0\x02\n" +
+	"\bsecurity\x18\x14 \x01(\v2\x19.heatsink.v1.NodeSecurityR\bsecurity\"\xce\x03\n" +
 	"\fNodeCounters\x12\x1c\n" +
 	"\tsnapshots\x18\x01 \x01(\x04R\tsnapshots\x12 \n" +
 	"\vtruncations\x18\x02 \x01(\x04R\vtruncations\x12%\n" +
@@ -3674,7 +3826,11 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x0ffunnel_reflexes\x18\x05 \x01(\x04R\x0efunnelReflexes\x12/\n" +
 	"\x13transactions_across\x18\x06 \x01(\x04R\x12transactionsAcross\x125\n" +
 	"\x16transaction_recoveries\x18\a \x01(\x04R\x15transactionRecoveries\x12/\n" +
-	"\x13unfinished_attempts\x18\b \x01(\x04R\x12unfinishedAttempts\"'\n" +
+	"\x13unfinished_attempts\x18\b \x01(\x04R\x12unfinishedAttempts\x12%\n" +
+	"\x0ewaiting_writes\x18\t \x01(\x04R\rwaitingWrites\x12\x1a\n" +
+	"\bwatchers\x18\n" +
+	" \x01(\x04R\bwatchers\x12)\n" +
+	"\x10resp_connections\x18\v \x01(\x04R\x0frespConnections\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x8f\x02\n" +
 	"\x0eVerifyResponse\x12\x1c\n" +
@@ -3760,7 +3916,7 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\"\f\n" +
 	"\n" +
-	"HotRequest\"\xb6\x03\n" +
+	"HotRequest\"\xed\x03\n" +
 	"\vHotResponse\x12'\n" +
 	"\x04keys\x18\x01 \x03(\v2\x13.heatsink.v1.HotKeyR\x04keys\x129\n" +
 	"\n" +
@@ -3772,7 +3928,16 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\tsequences\x18\x06 \x03(\v2\x18.heatsink.v1.HotSequenceR\tsequences\x12*\n" +
 	"\x06limits\x18\a \x03(\v2\x12.heatsink.v1.LimitR\x06limits\x123\n" +
 	"\tthrottles\x18\b \x03(\v2\x15.heatsink.v1.ThrottleR\tthrottles\x12*\n" +
-	"\x05waits\x18\t \x03(\v2\x14.heatsink.v1.KeyWaitR\x05waits\"y\n" +
+	"\x05waits\x18\t \x03(\v2\x14.heatsink.v1.KeyWaitR\x05waits\x125\n" +
+	"\bremedies\x18\n" +
+	" \x03(\v2\x19.heatsink.v1.RemedyStatusR\bremedies\"\xb3\x01\n" +
+	"\fRemedyStatus\x12\x16\n" +
+	"\x06remedy\x18\x01 \x01(\tR\x06remedy\x12\x16\n" +
+	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x14\n" +
+	"\x05range\x18\x04 \x01(\tR\x05range\x125\n" +
+	"\bend_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
+	"\x05until\x18\x06 \x01(\tR\x05until\"y\n" +
 	"\aKeyWait\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12 \n" +
@@ -3809,11 +3974,14 @@ const file_heatsink_v1_admin_proto_rawDesc = "" +
 	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\"J\n" +
 	"\tHotCaller\x12\x16\n" +
 	"\x06caller\x18\x01 \x01(\tR\x06caller\x12%\n" +
-	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\"S\n" +
+	"\x04heat\x18\x02 \x01(\v2\x11.heatsink.v1.HeatR\x04heat\"\xb5\x01\n" +
 	"\rEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xc1\x02\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\x12\x16\n" +
+	"\x06before\x18\x04 \x01(\x04R\x06before\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06tenant\x18\x06 \x01(\tR\x06tenant\"\xc1\x02\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -3959,7 +4127,7 @@ func file_heatsink_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_heatsink_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_heatsink_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_heatsink_v1_admin_proto_goTypes = []any{
 	(VerifyResponse_Verdict)(0),     // 0: heatsink.v1.VerifyResponse.Verdict
 	(CreateTenantRequest_Layout)(0), // 1: heatsink.v1.CreateTenantRequest.Layout
@@ -3988,201 +4156,205 @@ var file_heatsink_v1_admin_proto_goTypes = []any{
 	(*LeadPartitionRequest)(nil),    // 24: heatsink.v1.LeadPartitionRequest
 	(*HotRequest)(nil),              // 25: heatsink.v1.HotRequest
 	(*HotResponse)(nil),             // 26: heatsink.v1.HotResponse
-	(*KeyWait)(nil),                 // 27: heatsink.v1.KeyWait
-	(*HotSequence)(nil),             // 28: heatsink.v1.HotSequence
-	(*Heat)(nil),                    // 29: heatsink.v1.Heat
-	(*HotKey)(nil),                  // 30: heatsink.v1.HotKey
-	(*HotPartition)(nil),            // 31: heatsink.v1.HotPartition
-	(*HotTenant)(nil),               // 32: heatsink.v1.HotTenant
-	(*HotCaller)(nil),               // 33: heatsink.v1.HotCaller
-	(*EventsRequest)(nil),           // 34: heatsink.v1.EventsRequest
-	(*Event)(nil),                   // 35: heatsink.v1.Event
-	(*ExplainRequest)(nil),          // 36: heatsink.v1.ExplainRequest
-	(*ExplainResponse)(nil),         // 37: heatsink.v1.ExplainResponse
-	(*IntentStatus)(nil),            // 38: heatsink.v1.IntentStatus
-	(*WatcherStatus)(nil),           // 39: heatsink.v1.WatcherStatus
-	(*ListSettingsRequest)(nil),     // 40: heatsink.v1.ListSettingsRequest
-	(*ListSettingsResponse)(nil),    // 41: heatsink.v1.ListSettingsResponse
-	(*Setting)(nil),                 // 42: heatsink.v1.Setting
-	(*SetSettingRequest)(nil),       // 43: heatsink.v1.SetSettingRequest
-	(*CacheKeyRequest)(nil),         // 44: heatsink.v1.CacheKeyRequest
-	(*CacheKeyResponse)(nil),        // 45: heatsink.v1.CacheKeyResponse
-	(*SaltKeyRequest)(nil),          // 46: heatsink.v1.SaltKeyRequest
-	(*SaltKeyResponse)(nil),         // 47: heatsink.v1.SaltKeyResponse
-	(*UnsaltKeyRequest)(nil),        // 48: heatsink.v1.UnsaltKeyRequest
-	(*UnsaltKeyResponse)(nil),       // 49: heatsink.v1.UnsaltKeyResponse
-	(*CreateTenantRequest)(nil),     // 50: heatsink.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),    // 51: heatsink.v1.CreateTenantResponse
-	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
-	(*NodeSecurity)(nil),            // 53: heatsink.v1.NodeSecurity
-	(*durationpb.Duration)(nil),     // 54: google.protobuf.Duration
-	(*Limit)(nil),                   // 55: heatsink.v1.Limit
-	(*Throttle)(nil),                // 56: heatsink.v1.Throttle
-	(*RecoverRequest)(nil),          // 57: heatsink.v1.RecoverRequest
-	(*SlowRequest)(nil),             // 58: heatsink.v1.SlowRequest
-	(*HeatMapRequest)(nil),          // 59: heatsink.v1.HeatMapRequest
-	(*ListTenantsRequest)(nil),      // 60: heatsink.v1.ListTenantsRequest
-	(*TenantUsageRequest)(nil),      // 61: heatsink.v1.TenantUsageRequest
-	(*IsolateTenantRequest)(nil),    // 62: heatsink.v1.IsolateTenantRequest
-	(*RejoinTenantRequest)(nil),     // 63: heatsink.v1.RejoinTenantRequest
-	(*DeleteTenantRequest)(nil),     // 64: heatsink.v1.DeleteTenantRequest
-	(*ProtectTenantRequest)(nil),    // 65: heatsink.v1.ProtectTenantRequest
-	(*SetLimitRequest)(nil),         // 66: heatsink.v1.SetLimitRequest
-	(*UpdateLimitRequest)(nil),      // 67: heatsink.v1.UpdateLimitRequest
-	(*ListLimitsRequest)(nil),       // 68: heatsink.v1.ListLimitsRequest
-	(*RemoveLimitRequest)(nil),      // 69: heatsink.v1.RemoveLimitRequest
-	(*CreateTokenRequest)(nil),      // 70: heatsink.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 71: heatsink.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 72: heatsink.v1.RevokeTokenRequest
-	(*RotateTokenRequest)(nil),      // 73: heatsink.v1.RotateTokenRequest
-	(*BackupRequest)(nil),           // 74: heatsink.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 75: heatsink.v1.RestoreRequest
-	(*RecoverResponse)(nil),         // 76: heatsink.v1.RecoverResponse
-	(*SlowResponse)(nil),            // 77: heatsink.v1.SlowResponse
-	(*HeatMapResponse)(nil),         // 78: heatsink.v1.HeatMapResponse
-	(*ListTenantsResponse)(nil),     // 79: heatsink.v1.ListTenantsResponse
-	(*TenantUsageResponse)(nil),     // 80: heatsink.v1.TenantUsageResponse
-	(*ProtectTenantResponse)(nil),   // 81: heatsink.v1.ProtectTenantResponse
-	(*SetLimitResponse)(nil),        // 82: heatsink.v1.SetLimitResponse
-	(*UpdateLimitResponse)(nil),     // 83: heatsink.v1.UpdateLimitResponse
-	(*ListLimitsResponse)(nil),      // 84: heatsink.v1.ListLimitsResponse
-	(*RemoveLimitResponse)(nil),     // 85: heatsink.v1.RemoveLimitResponse
-	(*CreateTokenResponse)(nil),     // 86: heatsink.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 87: heatsink.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 88: heatsink.v1.RevokeTokenResponse
-	(*RotateTokenResponse)(nil),     // 89: heatsink.v1.RotateTokenResponse
-	(*BackupResponse)(nil),          // 90: heatsink.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 91: heatsink.v1.RestoreResponse
+	(*RemedyStatus)(nil),            // 27: heatsink.v1.RemedyStatus
+	(*KeyWait)(nil),                 // 28: heatsink.v1.KeyWait
+	(*HotSequence)(nil),             // 29: heatsink.v1.HotSequence
+	(*Heat)(nil),                    // 30: heatsink.v1.Heat
+	(*HotKey)(nil),                  // 31: heatsink.v1.HotKey
+	(*HotPartition)(nil),            // 32: heatsink.v1.HotPartition
+	(*HotTenant)(nil),               // 33: heatsink.v1.HotTenant
+	(*HotCaller)(nil),               // 34: heatsink.v1.HotCaller
+	(*EventsRequest)(nil),           // 35: heatsink.v1.EventsRequest
+	(*Event)(nil),                   // 36: heatsink.v1.Event
+	(*ExplainRequest)(nil),          // 37: heatsink.v1.ExplainRequest
+	(*ExplainResponse)(nil),         // 38: heatsink.v1.ExplainResponse
+	(*IntentStatus)(nil),            // 39: heatsink.v1.IntentStatus
+	(*WatcherStatus)(nil),           // 40: heatsink.v1.WatcherStatus
+	(*ListSettingsRequest)(nil),     // 41: heatsink.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),    // 42: heatsink.v1.ListSettingsResponse
+	(*Setting)(nil),                 // 43: heatsink.v1.Setting
+	(*SetSettingRequest)(nil),       // 44: heatsink.v1.SetSettingRequest
+	(*CacheKeyRequest)(nil),         // 45: heatsink.v1.CacheKeyRequest
+	(*CacheKeyResponse)(nil),        // 46: heatsink.v1.CacheKeyResponse
+	(*SaltKeyRequest)(nil),          // 47: heatsink.v1.SaltKeyRequest
+	(*SaltKeyResponse)(nil),         // 48: heatsink.v1.SaltKeyResponse
+	(*UnsaltKeyRequest)(nil),        // 49: heatsink.v1.UnsaltKeyRequest
+	(*UnsaltKeyResponse)(nil),       // 50: heatsink.v1.UnsaltKeyResponse
+	(*CreateTenantRequest)(nil),     // 51: heatsink.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),    // 52: heatsink.v1.CreateTenantResponse
+	(*timestamppb.Timestamp)(nil),   // 53: google.protobuf.Timestamp
+	(*NodeSecurity)(nil),            // 54: heatsink.v1.NodeSecurity
+	(*durationpb.Duration)(nil),     // 55: google.protobuf.Duration
+	(*Limit)(nil),                   // 56: heatsink.v1.Limit
+	(*Throttle)(nil),                // 57: heatsink.v1.Throttle
+	(*RecoverRequest)(nil),          // 58: heatsink.v1.RecoverRequest
+	(*SlowRequest)(nil),             // 59: heatsink.v1.SlowRequest
+	(*HeatMapRequest)(nil),          // 60: heatsink.v1.HeatMapRequest
+	(*ListTenantsRequest)(nil),      // 61: heatsink.v1.ListTenantsRequest
+	(*TenantUsageRequest)(nil),      // 62: heatsink.v1.TenantUsageRequest
+	(*IsolateTenantRequest)(nil),    // 63: heatsink.v1.IsolateTenantRequest
+	(*RejoinTenantRequest)(nil),     // 64: heatsink.v1.RejoinTenantRequest
+	(*DeleteTenantRequest)(nil),     // 65: heatsink.v1.DeleteTenantRequest
+	(*ProtectTenantRequest)(nil),    // 66: heatsink.v1.ProtectTenantRequest
+	(*SetLimitRequest)(nil),         // 67: heatsink.v1.SetLimitRequest
+	(*UpdateLimitRequest)(nil),      // 68: heatsink.v1.UpdateLimitRequest
+	(*ListLimitsRequest)(nil),       // 69: heatsink.v1.ListLimitsRequest
+	(*RemoveLimitRequest)(nil),      // 70: heatsink.v1.RemoveLimitRequest
+	(*CreateTokenRequest)(nil),      // 71: heatsink.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 72: heatsink.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 73: heatsink.v1.RevokeTokenRequest
+	(*RotateTokenRequest)(nil),      // 74: heatsink.v1.RotateTokenRequest
+	(*BackupRequest)(nil),           // 75: heatsink.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 76: heatsink.v1.RestoreRequest
+	(*RecoverResponse)(nil),         // 77: heatsink.v1.RecoverResponse
+	(*SlowResponse)(nil),            // 78: heatsink.v1.SlowResponse
+	(*HeatMapResponse)(nil),         // 79: heatsink.v1.HeatMapResponse
+	(*ListTenantsResponse)(nil),     // 80: heatsink.v1.ListTenantsResponse
+	(*TenantUsageResponse)(nil),     // 81: heatsink.v1.TenantUsageResponse
+	(*ProtectTenantResponse)(nil),   // 82: heatsink.v1.ProtectTenantResponse
+	(*SetLimitResponse)(nil),        // 83: heatsink.v1.SetLimitResponse
+	(*UpdateLimitResponse)(nil),     // 84: heatsink.v1.UpdateLimitResponse
+	(*ListLimitsResponse)(nil),      // 85: heatsink.v1.ListLimitsResponse
+	(*RemoveLimitResponse)(nil),     // 86: heatsink.v1.RemoveLimitResponse
+	(*CreateTokenResponse)(nil),     // 87: heatsink.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 88: heatsink.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 89: heatsink.v1.RevokeTokenResponse
+	(*RotateTokenResponse)(nil),     // 90: heatsink.v1.RotateTokenResponse
+	(*BackupResponse)(nil),          // 91: heatsink.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 92: heatsink.v1.RestoreResponse
 }
 var file_heatsink_v1_admin_proto_depIdxs = []int32{
 	6,  // 0: heatsink.v1.StatusResponse.nodes:type_name -> heatsink.v1.NodeStatus
 	7,  // 1: heatsink.v1.NodeStatus.counters:type_name -> heatsink.v1.NodeCounters
-	52, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
-	53, // 3: heatsink.v1.NodeStatus.security:type_name -> heatsink.v1.NodeSecurity
+	53, // 2: heatsink.v1.NodeStatus.start_time:type_name -> google.protobuf.Timestamp
+	54, // 3: heatsink.v1.NodeStatus.security:type_name -> heatsink.v1.NodeSecurity
 	0,  // 4: heatsink.v1.VerifyResponse.verdict:type_name -> heatsink.v1.VerifyResponse.Verdict
-	52, // 5: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
-	54, // 6: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
+	53, // 5: heatsink.v1.ResetClockResponse.time:type_name -> google.protobuf.Timestamp
+	55, // 6: heatsink.v1.ResetClockResponse.step:type_name -> google.protobuf.Duration
 	18, // 7: heatsink.v1.ListPartitionsResponse.partitions:type_name -> heatsink.v1.PartitionStatus
 	17, // 8: heatsink.v1.PartitionStatus.start:type_name -> heatsink.v1.Bound
 	17, // 9: heatsink.v1.PartitionStatus.end:type_name -> heatsink.v1.Bound
 	19, // 10: heatsink.v1.PartitionStatus.spans:type_name -> heatsink.v1.SpanStatus
 	20, // 11: heatsink.v1.PartitionStatus.salts:type_name -> heatsink.v1.SaltStatus
-	30, // 12: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
-	31, // 13: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
-	32, // 14: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
-	33, // 15: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
-	28, // 16: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
-	55, // 17: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
-	56, // 18: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
-	27, // 19: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
-	19, // 20: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
-	29, // 21: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
-	29, // 22: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
-	17, // 23: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
-	17, // 24: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
-	29, // 25: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
-	29, // 26: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
-	29, // 27: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
-	52, // 28: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 29: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
-	29, // 30: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
-	35, // 31: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
-	19, // 32: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
-	20, // 33: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
-	18, // 34: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
-	38, // 35: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
-	27, // 36: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
-	39, // 37: heatsink.v1.ExplainResponse.watchers:type_name -> heatsink.v1.WatcherStatus
-	54, // 38: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
-	54, // 39: heatsink.v1.WatcherStatus.lag:type_name -> google.protobuf.Duration
-	42, // 40: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
-	54, // 41: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
-	54, // 42: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
-	52, // 43: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 44: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
-	2,  // 45: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
-	4,  // 46: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
-	8,  // 47: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
-	10, // 48: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
-	13, // 49: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
-	14, // 50: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
-	57, // 51: heatsink.v1.Admin.Recover:input_type -> heatsink.v1.RecoverRequest
-	15, // 52: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
-	21, // 53: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
-	22, // 54: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
-	23, // 55: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
-	24, // 56: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
-	25, // 57: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
-	58, // 58: heatsink.v1.Admin.Slow:input_type -> heatsink.v1.SlowRequest
-	34, // 59: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
-	36, // 60: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
-	59, // 61: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
-	40, // 62: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
-	43, // 63: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
-	44, // 64: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
-	46, // 65: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
-	48, // 66: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
-	50, // 67: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
-	60, // 68: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
-	61, // 69: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
-	62, // 70: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
-	63, // 71: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
-	64, // 72: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
-	65, // 73: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
-	66, // 74: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
-	67, // 75: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
-	68, // 76: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
-	69, // 77: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
-	70, // 78: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
-	71, // 79: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
-	72, // 80: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
-	73, // 81: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
-	74, // 82: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
-	75, // 83: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
-	3,  // 84: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
-	5,  // 85: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
-	9,  // 86: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
-	11, // 87: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
-	12, // 88: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
-	12, // 89: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
-	76, // 90: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
-	16, // 91: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
-	12, // 92: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
-	12, // 93: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
-	12, // 94: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
-	12, // 95: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
-	26, // 96: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
-	77, // 97: heatsink.v1.Admin.Slow:output_type -> heatsink.v1.SlowResponse
-	35, // 98: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
-	37, // 99: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
-	78, // 100: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
-	41, // 101: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
-	42, // 102: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
-	45, // 103: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
-	47, // 104: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
-	49, // 105: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
-	51, // 106: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
-	79, // 107: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
-	80, // 108: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
-	12, // 109: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
-	12, // 110: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
-	12, // 111: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
-	81, // 112: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
-	82, // 113: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
-	83, // 114: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
-	84, // 115: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
-	85, // 116: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
-	86, // 117: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
-	87, // 118: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
-	88, // 119: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
-	89, // 120: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
-	90, // 121: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
-	91, // 122: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
-	84, // [84:123] is the sub-list for method output_type
-	45, // [45:84] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	31, // 12: heatsink.v1.HotResponse.keys:type_name -> heatsink.v1.HotKey
+	32, // 13: heatsink.v1.HotResponse.partitions:type_name -> heatsink.v1.HotPartition
+	33, // 14: heatsink.v1.HotResponse.tenants:type_name -> heatsink.v1.HotTenant
+	34, // 15: heatsink.v1.HotResponse.callers:type_name -> heatsink.v1.HotCaller
+	29, // 16: heatsink.v1.HotResponse.sequences:type_name -> heatsink.v1.HotSequence
+	56, // 17: heatsink.v1.HotResponse.limits:type_name -> heatsink.v1.Limit
+	57, // 18: heatsink.v1.HotResponse.throttles:type_name -> heatsink.v1.Throttle
+	28, // 19: heatsink.v1.HotResponse.waits:type_name -> heatsink.v1.KeyWait
+	27, // 20: heatsink.v1.HotResponse.remedies:type_name -> heatsink.v1.RemedyStatus
+	53, // 21: heatsink.v1.RemedyStatus.end_time:type_name -> google.protobuf.Timestamp
+	19, // 22: heatsink.v1.HotSequence.span:type_name -> heatsink.v1.SpanStatus
+	30, // 23: heatsink.v1.HotSequence.heat:type_name -> heatsink.v1.Heat
+	30, // 24: heatsink.v1.HotKey.heat:type_name -> heatsink.v1.Heat
+	17, // 25: heatsink.v1.HotPartition.start:type_name -> heatsink.v1.Bound
+	17, // 26: heatsink.v1.HotPartition.end:type_name -> heatsink.v1.Bound
+	30, // 27: heatsink.v1.HotPartition.heat:type_name -> heatsink.v1.Heat
+	30, // 28: heatsink.v1.HotTenant.heat:type_name -> heatsink.v1.Heat
+	30, // 29: heatsink.v1.HotCaller.heat:type_name -> heatsink.v1.Heat
+	53, // 30: heatsink.v1.EventsRequest.since:type_name -> google.protobuf.Timestamp
+	53, // 31: heatsink.v1.Event.time:type_name -> google.protobuf.Timestamp
+	18, // 32: heatsink.v1.ExplainResponse.partition:type_name -> heatsink.v1.PartitionStatus
+	30, // 33: heatsink.v1.ExplainResponse.heat:type_name -> heatsink.v1.Heat
+	36, // 34: heatsink.v1.ExplainResponse.events:type_name -> heatsink.v1.Event
+	19, // 35: heatsink.v1.ExplainResponse.span:type_name -> heatsink.v1.SpanStatus
+	20, // 36: heatsink.v1.ExplainResponse.salt:type_name -> heatsink.v1.SaltStatus
+	18, // 37: heatsink.v1.ExplainResponse.stripes:type_name -> heatsink.v1.PartitionStatus
+	39, // 38: heatsink.v1.ExplainResponse.intent:type_name -> heatsink.v1.IntentStatus
+	28, // 39: heatsink.v1.ExplainResponse.wait:type_name -> heatsink.v1.KeyWait
+	40, // 40: heatsink.v1.ExplainResponse.watchers:type_name -> heatsink.v1.WatcherStatus
+	55, // 41: heatsink.v1.IntentStatus.age:type_name -> google.protobuf.Duration
+	55, // 42: heatsink.v1.WatcherStatus.lag:type_name -> google.protobuf.Duration
+	43, // 43: heatsink.v1.ListSettingsResponse.settings:type_name -> heatsink.v1.Setting
+	55, // 44: heatsink.v1.CacheKeyRequest.staleness:type_name -> google.protobuf.Duration
+	55, // 45: heatsink.v1.CacheKeyRequest.duration:type_name -> google.protobuf.Duration
+	53, // 46: heatsink.v1.CacheKeyResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 47: heatsink.v1.CreateTenantRequest.layout:type_name -> heatsink.v1.CreateTenantRequest.Layout
+	2,  // 48: heatsink.v1.Admin.Init:input_type -> heatsink.v1.InitRequest
+	4,  // 49: heatsink.v1.Admin.Status:input_type -> heatsink.v1.StatusRequest
+	8,  // 50: heatsink.v1.Admin.Verify:input_type -> heatsink.v1.VerifyRequest
+	10, // 51: heatsink.v1.Admin.ResetClock:input_type -> heatsink.v1.ResetClockRequest
+	13, // 52: heatsink.v1.Admin.DrainNode:input_type -> heatsink.v1.DrainNodeRequest
+	14, // 53: heatsink.v1.Admin.RemoveNode:input_type -> heatsink.v1.RemoveNodeRequest
+	58, // 54: heatsink.v1.Admin.Recover:input_type -> heatsink.v1.RecoverRequest
+	15, // 55: heatsink.v1.Admin.ListPartitions:input_type -> heatsink.v1.ListPartitionsRequest
+	21, // 56: heatsink.v1.Admin.SplitPartition:input_type -> heatsink.v1.SplitPartitionRequest
+	22, // 57: heatsink.v1.Admin.MergePartition:input_type -> heatsink.v1.MergePartitionRequest
+	23, // 58: heatsink.v1.Admin.MovePartition:input_type -> heatsink.v1.MovePartitionRequest
+	24, // 59: heatsink.v1.Admin.LeadPartition:input_type -> heatsink.v1.LeadPartitionRequest
+	25, // 60: heatsink.v1.Admin.Hot:input_type -> heatsink.v1.HotRequest
+	59, // 61: heatsink.v1.Admin.Slow:input_type -> heatsink.v1.SlowRequest
+	35, // 62: heatsink.v1.Admin.Events:input_type -> heatsink.v1.EventsRequest
+	37, // 63: heatsink.v1.Admin.Explain:input_type -> heatsink.v1.ExplainRequest
+	60, // 64: heatsink.v1.Admin.HeatMap:input_type -> heatsink.v1.HeatMapRequest
+	41, // 65: heatsink.v1.Admin.ListSettings:input_type -> heatsink.v1.ListSettingsRequest
+	44, // 66: heatsink.v1.Admin.SetSetting:input_type -> heatsink.v1.SetSettingRequest
+	45, // 67: heatsink.v1.Admin.CacheKey:input_type -> heatsink.v1.CacheKeyRequest
+	47, // 68: heatsink.v1.Admin.SaltKey:input_type -> heatsink.v1.SaltKeyRequest
+	49, // 69: heatsink.v1.Admin.UnsaltKey:input_type -> heatsink.v1.UnsaltKeyRequest
+	51, // 70: heatsink.v1.Admin.CreateTenant:input_type -> heatsink.v1.CreateTenantRequest
+	61, // 71: heatsink.v1.Admin.ListTenants:input_type -> heatsink.v1.ListTenantsRequest
+	62, // 72: heatsink.v1.Admin.TenantUsage:input_type -> heatsink.v1.TenantUsageRequest
+	63, // 73: heatsink.v1.Admin.IsolateTenant:input_type -> heatsink.v1.IsolateTenantRequest
+	64, // 74: heatsink.v1.Admin.RejoinTenant:input_type -> heatsink.v1.RejoinTenantRequest
+	65, // 75: heatsink.v1.Admin.DeleteTenant:input_type -> heatsink.v1.DeleteTenantRequest
+	66, // 76: heatsink.v1.Admin.ProtectTenant:input_type -> heatsink.v1.ProtectTenantRequest
+	67, // 77: heatsink.v1.Admin.SetLimit:input_type -> heatsink.v1.SetLimitRequest
+	68, // 78: heatsink.v1.Admin.UpdateLimit:input_type -> heatsink.v1.UpdateLimitRequest
+	69, // 79: heatsink.v1.Admin.ListLimits:input_type -> heatsink.v1.ListLimitsRequest
+	70, // 80: heatsink.v1.Admin.RemoveLimit:input_type -> heatsink.v1.RemoveLimitRequest
+	71, // 81: heatsink.v1.Admin.CreateToken:input_type -> heatsink.v1.CreateTokenRequest
+	72, // 82: heatsink.v1.Admin.ListTokens:input_type -> heatsink.v1.ListTokensRequest
+	73, // 83: heatsink.v1.Admin.RevokeToken:input_type -> heatsink.v1.RevokeTokenRequest
+	74, // 84: heatsink.v1.Admin.RotateToken:input_type -> heatsink.v1.RotateTokenRequest
+	75, // 85: heatsink.v1.Admin.Backup:input_type -> heatsink.v1.BackupRequest
+	76, // 86: heatsink.v1.Admin.Restore:input_type -> heatsink.v1.RestoreRequest
+	3,  // 87: heatsink.v1.Admin.Init:output_type -> heatsink.v1.InitResponse
+	5,  // 88: heatsink.v1.Admin.Status:output_type -> heatsink.v1.StatusResponse
+	9,  // 89: heatsink.v1.Admin.Verify:output_type -> heatsink.v1.VerifyResponse
+	11, // 90: heatsink.v1.Admin.ResetClock:output_type -> heatsink.v1.ResetClockResponse
+	12, // 91: heatsink.v1.Admin.DrainNode:output_type -> heatsink.v1.Progress
+	12, // 92: heatsink.v1.Admin.RemoveNode:output_type -> heatsink.v1.Progress
+	77, // 93: heatsink.v1.Admin.Recover:output_type -> heatsink.v1.RecoverResponse
+	16, // 94: heatsink.v1.Admin.ListPartitions:output_type -> heatsink.v1.ListPartitionsResponse
+	12, // 95: heatsink.v1.Admin.SplitPartition:output_type -> heatsink.v1.Progress
+	12, // 96: heatsink.v1.Admin.MergePartition:output_type -> heatsink.v1.Progress
+	12, // 97: heatsink.v1.Admin.MovePartition:output_type -> heatsink.v1.Progress
+	12, // 98: heatsink.v1.Admin.LeadPartition:output_type -> heatsink.v1.Progress
+	26, // 99: heatsink.v1.Admin.Hot:output_type -> heatsink.v1.HotResponse
+	78, // 100: heatsink.v1.Admin.Slow:output_type -> heatsink.v1.SlowResponse
+	36, // 101: heatsink.v1.Admin.Events:output_type -> heatsink.v1.Event
+	38, // 102: heatsink.v1.Admin.Explain:output_type -> heatsink.v1.ExplainResponse
+	79, // 103: heatsink.v1.Admin.HeatMap:output_type -> heatsink.v1.HeatMapResponse
+	42, // 104: heatsink.v1.Admin.ListSettings:output_type -> heatsink.v1.ListSettingsResponse
+	43, // 105: heatsink.v1.Admin.SetSetting:output_type -> heatsink.v1.Setting
+	46, // 106: heatsink.v1.Admin.CacheKey:output_type -> heatsink.v1.CacheKeyResponse
+	48, // 107: heatsink.v1.Admin.SaltKey:output_type -> heatsink.v1.SaltKeyResponse
+	50, // 108: heatsink.v1.Admin.UnsaltKey:output_type -> heatsink.v1.UnsaltKeyResponse
+	52, // 109: heatsink.v1.Admin.CreateTenant:output_type -> heatsink.v1.CreateTenantResponse
+	80, // 110: heatsink.v1.Admin.ListTenants:output_type -> heatsink.v1.ListTenantsResponse
+	81, // 111: heatsink.v1.Admin.TenantUsage:output_type -> heatsink.v1.TenantUsageResponse
+	12, // 112: heatsink.v1.Admin.IsolateTenant:output_type -> heatsink.v1.Progress
+	12, // 113: heatsink.v1.Admin.RejoinTenant:output_type -> heatsink.v1.Progress
+	12, // 114: heatsink.v1.Admin.DeleteTenant:output_type -> heatsink.v1.Progress
+	82, // 115: heatsink.v1.Admin.ProtectTenant:output_type -> heatsink.v1.ProtectTenantResponse
+	83, // 116: heatsink.v1.Admin.SetLimit:output_type -> heatsink.v1.SetLimitResponse
+	84, // 117: heatsink.v1.Admin.UpdateLimit:output_type -> heatsink.v1.UpdateLimitResponse
+	85, // 118: heatsink.v1.Admin.ListLimits:output_type -> heatsink.v1.ListLimitsResponse
+	86, // 119: heatsink.v1.Admin.RemoveLimit:output_type -> heatsink.v1.RemoveLimitResponse
+	87, // 120: heatsink.v1.Admin.CreateToken:output_type -> heatsink.v1.CreateTokenResponse
+	88, // 121: heatsink.v1.Admin.ListTokens:output_type -> heatsink.v1.ListTokensResponse
+	89, // 122: heatsink.v1.Admin.RevokeToken:output_type -> heatsink.v1.RevokeTokenResponse
+	90, // 123: heatsink.v1.Admin.RotateToken:output_type -> heatsink.v1.RotateTokenResponse
+	91, // 124: heatsink.v1.Admin.Backup:output_type -> heatsink.v1.BackupResponse
+	92, // 125: heatsink.v1.Admin.Restore:output_type -> heatsink.v1.RestoreResponse
+	87, // [87:126] is the sub-list for method output_type
+	48, // [48:87] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_admin_proto_init() }
@@ -4203,7 +4375,7 @@ func file_heatsink_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_admin_proto_rawDesc), len(file_heatsink_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   50,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -113,7 +113,7 @@ type AdminClient interface {
 	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	// Explain tells where a key lives, its load, and what was done about it.
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
-	// HeatMap tells where in the key space the load has fallen over the last minutes.
+	// HeatMap tells where in the key space the load has fallen over the last minutes or hours.
 	HeatMap(ctx context.Context, in *HeatMapRequest, opts ...grpc.CallOption) (*HeatMapResponse, error)
 	// ListSettings lists the cluster's settings.
 	ListSettings(ctx context.Context, in *ListSettingsRequest, opts ...grpc.CallOption) (*ListSettingsResponse, error)
@@ -740,7 +740,7 @@ type AdminServer interface {
 	Events(*EventsRequest, grpc.ServerStreamingServer[Event]) error
 	// Explain tells where a key lives, its load, and what was done about it.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// HeatMap tells where in the key space the load has fallen over the last minutes.
+	// HeatMap tells where in the key space the load has fallen over the last minutes or hours.
 	HeatMap(context.Context, *HeatMapRequest) (*HeatMapResponse, error)
 	// ListSettings lists the cluster's settings.
 	ListSettings(context.Context, *ListSettingsRequest) (*ListSettingsResponse, error)

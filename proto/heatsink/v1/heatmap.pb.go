@@ -25,7 +25,7 @@ const (
 
 type HeatMapRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How far back to look: from a second to an hour. Unset means five minutes.
+	// How far back to look: from a second to 24 hours. Unset means five minutes.
 	Window *durationpb.Duration `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
 	// The most rows, up to 256. 0 means 64.
 	Rows          uint32 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
@@ -78,11 +78,11 @@ func (x *HeatMapRequest) GetRows() uint32 {
 }
 
 // HeatMapResponse is a table, with a row for each part of the key space that had
-// load and up to 150 columns of time. The history is in the controller's memory,
-// so it begins no earlier than that controller did.
+// load and up to 150 columns of time. Each cell holds the rate of its busiest second.
 type HeatMapResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// When the first column begins, and how long each lasts. The last is the present.
+	// When the first column begins, and how long each lasts. The first is the earliest
+	// in the window that has data, and the last is the present.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	Step      *durationpb.Duration   `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
 	Columns   uint32                 `protobuf:"varint,3,opt,name=columns,proto3" json:"columns,omitempty"`
@@ -91,7 +91,11 @@ type HeatMapResponse struct {
 	// By id.
 	Nodes []*HeatMapNode `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Oldest first.
-	Marks         []*HeatMapMark `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	Marks []*HeatMapMark `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	// The history has nothing older than this. Unset if it is empty.
+	HistoryStartTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=history_start_time,json=historyStartTime,proto3" json:"history_start_time,omitempty"`
+	// The columns that have no data, as opposed to no load. Oldest first.
+	Gaps          []*HeatMapGap `protobuf:"bytes,8,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +172,73 @@ func (x *HeatMapResponse) GetMarks() []*HeatMapMark {
 	return nil
 }
 
+func (x *HeatMapResponse) GetHistoryStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HistoryStartTime
+	}
+	return nil
+}
+
+func (x *HeatMapResponse) GetGaps() []*HeatMapGap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+// HeatMapGap is the columns [first_column, end_column), in which no controller measured the load.
+type HeatMapGap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FirstColumn   uint32                 `protobuf:"varint,1,opt,name=first_column,json=firstColumn,proto3" json:"first_column,omitempty"`
+	EndColumn     uint32                 `protobuf:"varint,2,opt,name=end_column,json=endColumn,proto3" json:"end_column,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeatMapGap) Reset() {
+	*x = HeatMapGap{}
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeatMapGap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeatMapGap) ProtoMessage() {}
+
+func (x *HeatMapGap) ProtoReflect() protoreflect.Message {
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeatMapGap.ProtoReflect.Descriptor instead.
+func (*HeatMapGap) Descriptor() ([]byte, []int) {
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HeatMapGap) GetFirstColumn() uint32 {
+	if x != nil {
+		return x.FirstColumn
+	}
+	return 0
+}
+
+func (x *HeatMapGap) GetEndColumn() uint32 {
+	if x != nil {
+		return x.EndColumn
+	}
+	return 0
+}
+
 type HeatMapRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The lowest and highest key at which load was seen, for people.
@@ -175,7 +246,7 @@ type HeatMapRow struct {
 	Last  string `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
 	// The row is one key, which has been hot.
 	HotKey bool `protobuf:"varint,3,opt,name=hot_key,json=hotKey,proto3" json:"hot_key,omitempty"`
-	// For each column, operations a second, with every 4 KiB counted as one more.
+	// For each column, the most operations in a second, with every 4 KiB counted as one more.
 	Heat []float32 `protobuf:"fixed32,4,rep,packed,name=heat,proto3" json:"heat,omitempty"`
 	// The tenant of first.
 	Tenant        string `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -185,7 +256,7 @@ type HeatMapRow struct {
 
 func (x *HeatMapRow) Reset() {
 	*x = HeatMapRow{}
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -197,7 +268,7 @@ func (x *HeatMapRow) String() string {
 func (*HeatMapRow) ProtoMessage() {}
 
 func (x *HeatMapRow) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[2]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -210,7 +281,7 @@ func (x *HeatMapRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeatMapRow.ProtoReflect.Descriptor instead.
 func (*HeatMapRow) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{2}
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HeatMapRow) GetFirst() string {
@@ -251,7 +322,7 @@ func (x *HeatMapRow) GetTenant() string {
 type HeatMapNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// For each column, as in NodeStatus.
+	// For each column, the highest value that NodeStatus had.
 	OpsPerS       []float32 `protobuf:"fixed32,2,rep,packed,name=ops_per_s,json=opsPerS,proto3" json:"ops_per_s,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -259,7 +330,7 @@ type HeatMapNode struct {
 
 func (x *HeatMapNode) Reset() {
 	*x = HeatMapNode{}
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +342,7 @@ func (x *HeatMapNode) String() string {
 func (*HeatMapNode) ProtoMessage() {}
 
 func (x *HeatMapNode) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[3]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +355,7 @@ func (x *HeatMapNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeatMapNode.ProtoReflect.Descriptor instead.
 func (*HeatMapNode) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{3}
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HeatMapNode) GetId() uint64 {
@@ -319,7 +390,7 @@ type HeatMapMark struct {
 
 func (x *HeatMapMark) Reset() {
 	*x = HeatMapMark{}
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +402,7 @@ func (x *HeatMapMark) String() string {
 func (*HeatMapMark) ProtoMessage() {}
 
 func (x *HeatMapMark) ProtoReflect() protoreflect.Message {
-	mi := &file_heatsink_v1_heatmap_proto_msgTypes[4]
+	mi := &file_heatsink_v1_heatmap_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +415,7 @@ func (x *HeatMapMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeatMapMark.ProtoReflect.Descriptor instead.
 func (*HeatMapMark) Descriptor() ([]byte, []int) {
-	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{4}
+	return file_heatsink_v1_heatmap_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HeatMapMark) GetSequence() uint64 {
@@ -396,7 +467,7 @@ const file_heatsink_v1_heatmap_proto_rawDesc = "" +
 	"\x19heatsink/v1/heatmap.proto\x12\vheatsink.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n" +
 	"\x0eHeatMapRequest\x121\n" +
 	"\x06window\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xa2\x02\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\"\x99\x03\n" +
 	"\x0fHeatMapResponse\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12-\n" +
@@ -404,7 +475,14 @@ const file_heatsink_v1_heatmap_proto_rawDesc = "" +
 	"\acolumns\x18\x03 \x01(\rR\acolumns\x12+\n" +
 	"\x04rows\x18\x04 \x03(\v2\x17.heatsink.v1.HeatMapRowR\x04rows\x12.\n" +
 	"\x05nodes\x18\x05 \x03(\v2\x18.heatsink.v1.HeatMapNodeR\x05nodes\x12.\n" +
-	"\x05marks\x18\x06 \x03(\v2\x18.heatsink.v1.HeatMapMarkR\x05marks\"{\n" +
+	"\x05marks\x18\x06 \x03(\v2\x18.heatsink.v1.HeatMapMarkR\x05marks\x12H\n" +
+	"\x12history_start_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x10historyStartTime\x12+\n" +
+	"\x04gaps\x18\b \x03(\v2\x17.heatsink.v1.HeatMapGapR\x04gaps\"N\n" +
+	"\n" +
+	"HeatMapGap\x12!\n" +
+	"\ffirst_column\x18\x01 \x01(\rR\vfirstColumn\x12\x1d\n" +
+	"\n" +
+	"end_column\x18\x02 \x01(\rR\tendColumn\"{\n" +
 	"\n" +
 	"HeatMapRow\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\tR\x05first\x12\x12\n" +
@@ -435,29 +513,32 @@ func file_heatsink_v1_heatmap_proto_rawDescGZIP() []byte {
 	return file_heatsink_v1_heatmap_proto_rawDescData
 }
 
-var file_heatsink_v1_heatmap_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_heatsink_v1_heatmap_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_heatsink_v1_heatmap_proto_goTypes = []any{
 	(*HeatMapRequest)(nil),        // 0: heatsink.v1.HeatMapRequest
 	(*HeatMapResponse)(nil),       // 1: heatsink.v1.HeatMapResponse
-	(*HeatMapRow)(nil),            // 2: heatsink.v1.HeatMapRow
-	(*HeatMapNode)(nil),           // 3: heatsink.v1.HeatMapNode
-	(*HeatMapMark)(nil),           // 4: heatsink.v1.HeatMapMark
-	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*HeatMapGap)(nil),            // 2: heatsink.v1.HeatMapGap
+	(*HeatMapRow)(nil),            // 3: heatsink.v1.HeatMapRow
+	(*HeatMapNode)(nil),           // 4: heatsink.v1.HeatMapNode
+	(*HeatMapMark)(nil),           // 5: heatsink.v1.HeatMapMark
+	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_heatsink_v1_heatmap_proto_depIdxs = []int32{
-	5, // 0: heatsink.v1.HeatMapRequest.window:type_name -> google.protobuf.Duration
-	6, // 1: heatsink.v1.HeatMapResponse.start_time:type_name -> google.protobuf.Timestamp
-	5, // 2: heatsink.v1.HeatMapResponse.step:type_name -> google.protobuf.Duration
-	2, // 3: heatsink.v1.HeatMapResponse.rows:type_name -> heatsink.v1.HeatMapRow
-	3, // 4: heatsink.v1.HeatMapResponse.nodes:type_name -> heatsink.v1.HeatMapNode
-	4, // 5: heatsink.v1.HeatMapResponse.marks:type_name -> heatsink.v1.HeatMapMark
-	6, // 6: heatsink.v1.HeatMapMark.time:type_name -> google.protobuf.Timestamp
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 0: heatsink.v1.HeatMapRequest.window:type_name -> google.protobuf.Duration
+	7, // 1: heatsink.v1.HeatMapResponse.start_time:type_name -> google.protobuf.Timestamp
+	6, // 2: heatsink.v1.HeatMapResponse.step:type_name -> google.protobuf.Duration
+	3, // 3: heatsink.v1.HeatMapResponse.rows:type_name -> heatsink.v1.HeatMapRow
+	4, // 4: heatsink.v1.HeatMapResponse.nodes:type_name -> heatsink.v1.HeatMapNode
+	5, // 5: heatsink.v1.HeatMapResponse.marks:type_name -> heatsink.v1.HeatMapMark
+	7, // 6: heatsink.v1.HeatMapResponse.history_start_time:type_name -> google.protobuf.Timestamp
+	2, // 7: heatsink.v1.HeatMapResponse.gaps:type_name -> heatsink.v1.HeatMapGap
+	7, // 8: heatsink.v1.HeatMapMark.time:type_name -> google.protobuf.Timestamp
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_v1_heatmap_proto_init() }
@@ -471,7 +552,7 @@ func file_heatsink_v1_heatmap_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_heatsink_v1_heatmap_proto_rawDesc), len(file_heatsink_v1_heatmap_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

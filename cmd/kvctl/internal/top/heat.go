@@ -20,6 +20,9 @@ const mapFrameLines = 2
 // shades differ in shape as well as colour, for terminals that have none.
 var shades = []string{" ", shade("·", "60"), shade("░", "61"), shade("░", "133"), shade("▒", "168"), shade("▒", "203"), shade("▓", "208"), shade("█", "220")}
 
+// noData fills the time before the history begins, and its gaps.
+var noData = dim("-")
+
 func shade(glyph, colour string) string {
 	return lipgloss.NewStyle().Foreground(lipgloss.Color(colour)).Render(glyph)
 }
@@ -65,11 +68,13 @@ func shorten(text string, width int) string {
 
 // heatRow gives each cell the hottest of the columns that it covers.
 func heatRow(m summary.Map, row int, t timeline) string {
-	cells := slices.Repeat([]string{" "}, t.cells)
+	cells := slices.Repeat([]string{noData}, t.cells)
 	for i := range cells {
 		since := t.start.Add(time.Duration(i) * t.cell).Sub(m.Start)
-		if last := min(int((since+t.cell-1)/m.Step()), m.Columns-1); since+t.cell > 0 {
-			most := slices.Max(m.Rows[row].Heat[min(max(int(since/m.Step()), 0), last) : last+1])
+		last := min(int((since+t.cell-1)/m.Step()), m.Columns-1)
+		first := min(max(int(since/m.Step()), 0), last)
+		if since+t.cell > 0 && !slices.ContainsFunc(m.Gaps, func(g summary.Gap) bool { return g.First <= first && last < g.End }) {
+			most := slices.Max(m.Rows[row].Heat[first : last+1])
 			cells[i] = shades[int(math.Ceil(math.Pow(float64(most/m.Peak), 0.4)*float64(len(shades)-1)))]
 		}
 	}

@@ -37,7 +37,7 @@ func (s Screen) draw() string {
 func (s Screen) Snapshot() string {
 	g := s.latest
 	s.width = 200
-	return s.clip(slices.Concat(s.header(), []string{""}, stack(s.nodes(len(g.Nodes)), s.busiest(max(len(g.Findings), 10)), s.restraints(len(g.Restraints)), s.events(10)))) + "\n"
+	return s.clip(slices.Concat(s.header(), []string{""}, stack(s.nodes(len(g.Nodes)), s.busiest(max(len(g.Findings), 10)), s.remedies(len(g.Remedies)), s.restraints(len(g.Restraints)), s.events(10)))) + "\n"
 }
 
 func (s Screen) clip(lines []string) string {
@@ -64,7 +64,27 @@ func (s Screen) header() []string {
 	for _, problem := range first(problems, shownProblems) {
 		lines = append(lines, bad("! "+problem))
 	}
+	if activity := s.activity(); activity != "" {
+		lines = append(lines, activity)
+	}
 	return lines
+}
+
+// activity names the counts that are not zero, and an upgrade that is under way.
+func (s Screen) activity() string {
+	var parts []string
+	add := func(name string, n uint64) {
+		if n > 0 {
+			parts = append(parts, name+": "+count(float64(n)))
+		}
+	}
+	add("waiting writes", s.latest.WaitingWrites)
+	add("watchers", s.latest.Watchers)
+	add("Redis connections", s.latest.RESPConnections)
+	if u := s.latest.Upgrade; u != nil {
+		parts = append(parts, remedy(fmt.Sprintf("upgrade to version %d: %d of %d nodes", u.NewestVersion, u.UpgradedNodes, u.Nodes)), dim(u.WaitsFor))
+	}
+	return strings.Join(parts, "  ")
 }
 
 func (s Screen) footer() string {
@@ -80,7 +100,14 @@ func (s Screen) footer() string {
 	if s.paused {
 		pause = chosen("p paused")
 	}
-	return fmt.Sprintf("%s  %s  %s  %s", strings.Join(parts, ""), dim(fmt.Sprintf("w %.0f min", windows[s.window].Minutes())), pause, dim("q quit"))
+	return fmt.Sprintf("%s  %s  %s  %s", strings.Join(parts, ""), dim("w "+span(windows[s.window])), pause, dim("q quit"))
+}
+
+func span(window time.Duration) string {
+	if window > time.Hour {
+		return fmt.Sprintf("%.0f h", window.Hours())
+	}
+	return fmt.Sprintf("%.0f min", window.Minutes())
 }
 
 func (s Screen) body(room int) []string {
@@ -90,14 +117,14 @@ func (s Screen) body(room int) []string {
 		return s.heatMap()
 	case listsView:
 		few := max((room-8)/8, 1)
-		others := stack(s.items("TENANT", first(g.Tenants, few)), s.items("CALLER", first(g.Callers, few)), s.items("PARTITION", first(g.Partitions, few)), s.restraints(few))
+		others := stack(s.items("TENANT", first(g.Tenants, few)), s.items("CALLER", first(g.Callers, few)), s.items("PARTITION", first(g.Partitions, few)), s.remedies(few), s.restraints(few))
 		return stack(s.items("KEY", first(g.Keys, max(room-len(others)-2, 1))), others)
 	case eventsView:
 		return s.fullEvents(room)
 	}
 	above := stack(s.heatMap(), s.nodes(max(room/6, 3)), s.restraints(max(room/12, 1)))
 	left := room - len(above) - 4 // two gaps and two titles
-	above = stack(above, s.busiest(max(left/2, 1)))
+	above = stack(above, s.busiest(max(left/2, 1)), s.remedies(max(room/12, 1)))
 	return stack(above, s.events(room-len(above)-2))
 }
 

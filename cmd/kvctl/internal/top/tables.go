@@ -76,6 +76,24 @@ func (s Screen) items(title string, items []summary.Item) []string {
 	return lines
 }
 
+// remedies returns the table of the remedies in force, if there are any.
+func (s Screen) remedies(most int) []string {
+	all := s.latest.Remedies
+	if len(all) == 0 {
+		return nil
+	}
+	title := "IN FORCE"
+	if len(all) > most {
+		title += fmt.Sprintf(" (%d of %d)", most, len(all))
+	}
+	const form = "%s %s %s"
+	lines := []string{dim(fmt.Sprintf(form, fit(title, s.nameWidth()), fit("REMEDY", 13), "LASTS"))}
+	for _, r := range first(all, most) {
+		lines = append(lines, fmt.Sprintf(form, fit(dim(r.Kind)+" "+r.Name+" "+dim(r.Where), s.nameWidth()), remedy(fit(r.Remedy, 13)), r.Until))
+	}
+	return lines
+}
+
 // restraints returns the table of throttles and limits that are refusing calls, if there are any.
 func (s Screen) restraints(most int) []string {
 	if len(s.latest.Restraints) == 0 {

@@ -26,7 +26,7 @@ const (
 
 var (
 	viewNames = [views]string{"overview", "map", "busiest", "events"}
-	windows   = []time.Duration{2 * time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour}
+	windows   = []time.Duration{2 * time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour, 6 * time.Hour, 24 * time.Hour}
 )
 
 // Screen is a tea.Model.

@@ -79,3 +79,23 @@ func TestAFailureLeavesTheLastSummaryMarkedAsOld(t *testing.T) {
 		t.Errorf("it asks again: %t, and shows:\n%s", next != nil, shown)
 	}
 }
+
+func TestAnIdleClusterStillShowsItsRemediesAndClients(t *testing.T) {
+	s := showing(&summary.Summary{
+		Measured: true, Watchers: 3, Upgrade: &summary.Upgrade{NewestVersion: 2, UpgradedNodes: 1, Nodes: 3},
+		Remedies: []summary.RemedyInForce{{Remedy: "spread-reads", Kind: "key", Name: "viral", Until: "for another 4m"}},
+	})
+	s.width, s.height = 80, 24
+	for _, want := range []string{"No traffic", "key viral", "spread-reads  for another 4m", "watchers: 3", "upgrade to version 2: 1 of 3 nodes"} {
+		if shown := ansi.Strip(s.draw()); !strings.Contains(shown, want) {
+			t.Errorf("no %q in:\n%s", want, shown)
+		}
+	}
+}
+
+func TestNoDataLooksDifferentFromNoLoad(t *testing.T) {
+	m := summary.Map{Start: noon, StepSeconds: 1, Columns: 4, Peak: 9, Rows: []summary.Row{{Heat: []float32{9, 0, 0, 0}}}, Gaps: []summary.Gap{{First: 2, End: 3}}}
+	if got, want := ansi.Strip(heatRow(m, 0, timeline{noon.Add(-2 * time.Second), time.Second, 6})), "--█ - "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
