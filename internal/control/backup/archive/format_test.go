@@ -191,6 +191,7 @@ func TestRefusalNamesItsCause(t *testing.T) {
 		"out of order":                 byTheManual(1, ended(header(), tenant("a"), tenant("a"))...),
 		"is reserved":                  byTheManual(1, ended(header(), tenant("_system"))...),
 		"key is 0 bytes":               byTheManual(1, ended(header(), tenant("a"), records(new(pb.BackupRecord)))...),
+		"expire_time is -1":            byTheManual(1, ended(header(), tenant("a"), records(&pb.BackupRecord{Key: []byte("k"), ExpireTime: -1}))...),
 		"the end counts":               byTheManual(1, header(), tenant("a"), ended()[0]),
 		"the part is of no known kind": byTheManual(1, ended(header(), new(part))...),
 	} {

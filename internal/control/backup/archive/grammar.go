@@ -93,7 +93,7 @@ func (g *grammar) checkRecords(records []*pb.BackupRecord) error {
 	if g.tenant == "" {
 		return errors.New("records come before any tenant")
 	}
-	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: g.tenant}
+	put := &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: g.tenant, Restored: true}
 	for _, record := range records {
 		put.Key, put.Value, put.ExpireTime = record.GetKey(), record.GetValue(), record.GetExpireTime()
 		if err := operation.CheckOp(put); err != nil {
