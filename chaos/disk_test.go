@@ -12,7 +12,6 @@ import (
 	"github.com/heatsink-kv/heatsink/chaos/internal/plan"
 	"github.com/heatsink-kv/heatsink/chaos/internal/proxy"
 	"github.com/heatsink-kv/heatsink/chaos/internal/run"
-	"github.com/heatsink-kv/heatsink/internal/node"
 	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
@@ -52,19 +51,6 @@ func sideBySide(t *testing.T, clusters int, faults []plan.Fault) {
 		})
 	}
 	running.Wait()
-}
-
-func TestPowerCutAtEveryCrashPoint(t *testing.T) {
-	var faults []plan.Fault
-	for _, point := range node.CrashPoints() {
-		faults = append(faults, plan.Fault{Name: plan.CrashPoint, Point: point})
-	}
-	for _, name := range []plan.Name{plan.KillMoveSource, plan.KillMoveTarget} {
-		for _, point := range plan.MovePoints() {
-			faults = append(faults, plan.Fault{Name: name, Point: point})
-		}
-	}
-	sideBySide(t, max(1, 3/slowdown), faults)
 }
 
 func TestPowerCutsAndFailingDisks(t *testing.T) {

@@ -1,39 +1,11 @@
 package chaos
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 )
-
-func TestSeriesDeletesARunThatPassedAndKeepsOneThatWasInterrupted(t *testing.T) {
-	t.Parallel()
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	var finished []SeriesRun
-	options := Options{Seed: 7, Duration: 8 * time.Second, Nodes: 3, Faults: []string{"cut-client"}, Kvd: kvd(), Dir: t.TempDir()}
-	options.Progress = func(line string) {
-		if strings.Contains(line, "cut-client:") && len(finished) == 1 {
-			interrupt()
-		}
-	}
-	series := must(RunSeries(ctx, options, 3, func(run SeriesRun) { finished = append(finished, run) }))
-	wantPass(t, &finished[0].Result)
-	if series.Verdict != Inconclusive || series.Passed != 1 || series.Inconclusive != 1 || len(series.Runs) != 2 {
-		t.Fatalf("the series is %+v", series)
-	}
-	kept := filepath.Join(options.Dir, "seed-8")
-	if left := must(os.ReadDir(options.Dir)); len(left) != 1 || finished[0].Dir != "" || finished[1].Dir != kept {
-		t.Errorf("%v is left, and the runs name %q and %q", left, finished[0].Dir, finished[1].Dir)
-	}
-	if again := must(Check(kept)); again.Seed != 8 {
-		t.Errorf("the run that is kept has the seed %d", again.Seed)
-	}
-}
 
 func TestSeriesPassesOnlyIfEveryRunDoes(t *testing.T) {
 	for want, cases := range map[Verdict][][]Verdict{

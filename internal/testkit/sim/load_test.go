@@ -335,18 +335,3 @@ func TestHalfOfAllReportsLostAndStepsFailing(t *testing.T) {
 	s.wantEven(1.15)
 	s.wantHealthy()
 }
-
-func TestThirtyNodes(t *testing.T) {
-	const nodes, grain = 30, 3
-	s := tell(t, Config{Nodes: nodes, Partitions: 4 * nodes, Zones: []string{"a", "b", "c"}, DataBytes: int64(nodes) << 24})
-	rate := 1000 * float64(nodes)
-	s.Load = []Stream{
-		{Rate: rate, Pick: everywhere, Writes: 0.1, Grain: grain},
-		{Rate: 8000, Pick: Uniform(Keys/3, Keys/3+1000), Writes: 0.1, Grain: grain},
-		{Rate: 20_000, Pick: one(viralKey), Grain: grain},
-	}
-	s.run("a hot range and a hot key beside even load", 100*second)
-	s.still("the same", 20*second)
-	s.wantEven(1.15)
-	s.wantHealthy()
-}

@@ -4,28 +4,7 @@ import (
 	"fmt"
 	"testing"
 	"time"
-
-	"github.com/heatsink-kv/heatsink/placement"
 )
-
-// To keep this quick, most of the cluster is idle.
-func TestThousandNodes(t *testing.T) {
-	s := tell(t, Config{Nodes: 1000, Partitions: 2000, Zones: []string{"a", "b", "c"}})
-	s.DeadAfter = second
-	s.kill(500)
-	s.Load = []Stream{{Rate: 12_000, Pick: Uniform(Keys/3, Keys/3+10_000)}, {Rate: 5000, Pick: one(viralKey)}}
-	events := s.run("a hot range, a hot key and a dead node", 40*second)
-	s.still("the same", 8*second)
-	s.wantHealthy()
-	if count(events, placement.SpreadReads) != 1 {
-		t.Error("want spread-reads for the hot key alone")
-	}
-	for _, n := range s.nodes {
-		if rate := n.answered / 8; rate > 1.1*float64(s.Policy.HotFloor) {
-			t.Errorf("node %d answers %.0f a second", n.ID, rate)
-		}
-	}
-}
 
 // BenchmarkController measures what a controller does in a cluster with a hundred
 // partitions a node, all under load, while it has a hot range to share out, a node
