@@ -76,6 +76,8 @@ type Node struct {
 	Leaders    uint32          `json:"leaders"`
 	Replicas   uint32          `json:"replicas"`
 	OpsPerS    float64         `json:"ops_per_s"`
+	// TLSMode is as in pb.NodeSecurity, or empty if the node has not said.
+	TLSMode string `json:"tls_mode"`
 	// History is the highest OpsPerS in each of the map's columns. It may be empty.
 	History []float32 `json:"history"`
 }
@@ -132,6 +134,7 @@ func nodes(cluster *pb.StatusResponse, drawn *pb.HeatMapResponse) []Node {
 		return Node{
 			ID: keyspace.NodeID(n.GetId()), Address: plain.Text(n.GetAddress()), State: plain.Text(n.GetState()), Controller: n.GetId() == cluster.GetController(),
 			Version: plain.Text(n.GetVersion()), Leaders: n.GetLeaders(), Replicas: n.GetReplicas(), OpsPerS: n.GetOpsPerS(), History: rounded(history[n.GetId()]),
+			TLSMode: plain.Text(n.GetSecurity().GetTlsMode()),
 		}
 	})
 }
