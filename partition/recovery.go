@@ -6,6 +6,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -48,13 +49,14 @@ func (s *Survey) SystemRecord(address keyspace.Address) (storage.Record, bool) {
 }
 
 func describeCopy(r *replayed) *peerpb.ReplicaCopy {
-	applied := r.before.Descriptor
+	applied, absorbedEpoch := r.before.Descriptor, uint64(0)
 	if r.Range != applied.Range { // it has absorbed its neighbour
-		applied.Range, applied.Epoch = r.Range, r.Epoch
+		applied.Range, applied.Epoch, absorbedEpoch = r.Range, r.Epoch, r.before.Merging.GetRight().GetEpoch()
 	}
 	described := &peerpb.ReplicaCopy{
 		Partition: applied.Proto(), Replica: uint64(r.Replica), Members: r.Descriptor.Proto().Replicas,
 		LastTerm: uint64(r.AppliedTerm), LastIndex: uint64(r.Applied), Version: r.Version, Time: int64(r.Time), Frozen: r.before.Frozen != nil || r.Frozen != nil,
+		AbsorbedEpoch: absorbedEpoch, Salts: slicex.Filter(r.Salts, func(salt *peerpb.SaltRecord) bool { return r.SaltAt(keyspace.Address(salt.Address)) != nil }),
 	}
 	if right := cmp.Or(r.before.Merging, r.Merging).GetRight(); right != nil {
 		described.Merging = &peerpb.Span{Start: right.Start, End: right.End}
@@ -91,8 +93,8 @@ type Rebuild struct {
 	// Term and Version are where the new partitions go on from.
 	Term    keyspace.Term
 	Version uint64
-	// Salts describe the counters, on any node, that have value in their stripes.
-	Salts []*peerpb.SaltRecord
+	// Salts and KeptSalts are those of fsm.Successor.
+	Salts, KeptSalts []*peerpb.SaltRecord
 	// Amend changes the records of the system partition, if that is among the partitions.
 	Amend func(*storage.View, *storage.Batch) error
 	// Replayed is called once the logs have been applied.
@@ -127,7 +129,7 @@ func (b Rebuild) Run(store *storage.Store) error {
 		}
 	}
 	for _, d := range b.Partitions {
-		successor := fsm.Successor{Descriptor: d, Term: b.Term, Version: b.Version, Salts: b.Salts}
+		successor := fsm.Successor{Descriptor: d, Term: b.Term, Version: b.Version, Salts: b.Salts, KeptSalts: b.KeptSalts}
 		for _, r := range old {
 			if r.Range.Overlaps(d.Range) {
 				successor.Sources = append(successor.Sources, r.Machine)

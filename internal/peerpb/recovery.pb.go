@@ -261,7 +261,11 @@ type ReplicaCopy struct {
 	// It has more intents and decisions than are listed.
 	MoreTransactions bool `protobuf:"varint,12,opt,name=more_transactions,json=moreTransactions,proto3" json:"more_transactions,omitempty"`
 	// The stripes that hold a part of a counter. Each has the stripe's address and its generation.
-	Stripes       []*SaltRecord `protobuf:"bytes,13,rep,name=stripes,proto3" json:"stripes,omitempty"`
+	Stripes []*SaltRecord `protobuf:"bytes,13,rep,name=stripes,proto3" json:"stripes,omitempty"`
+	// If the merge is in the log but not yet applied, the epoch at which the neighbour was frozen.
+	AbsorbedEpoch uint64 `protobuf:"varint,14,opt,name=absorbed_epoch,json=absorbedEpoch,proto3" json:"absorbed_epoch,omitempty"`
+	// The counters whose homes it has, and whose stripes may have taken adds.
+	Salts         []*SaltRecord `protobuf:"bytes,15,rep,name=salts,proto3" json:"salts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +387,20 @@ func (x *ReplicaCopy) GetMoreTransactions() bool {
 func (x *ReplicaCopy) GetStripes() []*SaltRecord {
 	if x != nil {
 		return x.Stripes
+	}
+	return nil
+}
+
+func (x *ReplicaCopy) GetAbsorbedEpoch() uint64 {
+	if x != nil {
+		return x.AbsorbedEpoch
+	}
+	return 0
+}
+
+func (x *ReplicaCopy) GetSalts() []*SaltRecord {
+	if x != nil {
+		return x.Salts
 	}
 	return nil
 }
@@ -693,8 +711,10 @@ type RebuildPlan struct {
 	LastPartition uint64 `protobuf:"varint,9,opt,name=last_partition,json=lastPartition,proto3" json:"last_partition,omitempty"`
 	LastEvent     uint64 `protobuf:"varint,10,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
 	// When the plan was made, in Unix nanoseconds, and who asked for it.
-	Time          int64  `protobuf:"varint,11,opt,name=time,proto3" json:"time,omitempty"`
-	Actor         string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	Time  int64  `protobuf:"varint,11,opt,name=time,proto3" json:"time,omitempty"`
+	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The salted counters whose homes are in kept partitions. Some of their stripes may be gone.
+	KeptSalts     []*SaltRecord `protobuf:"bytes,13,rep,name=kept_salts,json=keptSalts,proto3" json:"kept_salts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +831,13 @@ func (x *RebuildPlan) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *RebuildPlan) GetKeptSalts() []*SaltRecord {
+	if x != nil {
+		return x.KeptSalts
+	}
+	return nil
 }
 
 type RetiredRange struct {
@@ -980,7 +1007,10 @@ type RecoveryRecord struct {
 	// With halt, the plan that the node is carrying out. Without, the last one that it did.
 	Plan *RebuildPlan `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	// The descriptors that the node had heard of when it halted.
-	Known         []*v1.Descriptor `protobuf:"bytes,3,rep,name=known,proto3" json:"known,omitempty"`
+	Known []*v1.Descriptor `protobuf:"bytes,3,rep,name=known,proto3" json:"known,omitempty"`
+	// Without halt, the incarnation that the node last halted for. If that is above the plan's, a node
+	// that is now lost may have begun it.
+	HaltedFor     uint64 `protobuf:"varint,4,opt,name=halted_for,json=haltedFor,proto3" json:"halted_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1036,6 +1066,13 @@ func (x *RecoveryRecord) GetKnown() []*v1.Descriptor {
 	return nil
 }
 
+func (x *RecoveryRecord) GetHaltedFor() uint64 {
+	if x != nil {
+		return x.HaltedFor
+	}
+	return 0
+}
+
 var File_heatsink_peer_v1_recovery_proto protoreflect.FileDescriptor
 
 const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
@@ -1062,7 +1099,7 @@ const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
 	"\n" +
 	"quarantine\x18\n" +
 	" \x01(\tR\n" +
-	"quarantine\"\x9d\x04\n" +
+	"quarantine\"\xf8\x04\n" +
 	"\vReplicaCopy\x125\n" +
 	"\tpartition\x18\x01 \x01(\v2\x17.heatsink.v1.DescriptorR\tpartition\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x12.\n" +
@@ -1078,7 +1115,9 @@ const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
 	" \x03(\v2\x1c.heatsink.peer.v1.HeldIntentR\aintents\x12<\n" +
 	"\tdecisions\x18\v \x03(\v2\x1e.heatsink.peer.v1.HeldDecisionR\tdecisions\x12+\n" +
 	"\x11more_transactions\x18\f \x01(\bR\x10moreTransactions\x126\n" +
-	"\astripes\x18\r \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\astripes\"Z\n" +
+	"\astripes\x18\r \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\astripes\x12%\n" +
+	"\x0eabsorbed_epoch\x18\x0e \x01(\x04R\rabsorbedEpoch\x122\n" +
+	"\x05salts\x18\x0f \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\x05salts\"Z\n" +
 	"\n" +
 	"HeldIntent\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12\x18\n" +
@@ -1097,7 +1136,7 @@ const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
 	"\x02to\x18\x01 \x01(\v2\x1b.heatsink.peer.v1.AddresseeR\x02to\x12)\n" +
 	"\x10from_incarnation\x18\x02 \x01(\x04R\x0ffromIncarnation\x12*\n" +
 	"\x04halt\x18\x03 \x01(\v2\x16.heatsink.peer.v1.HaltR\x04halt\"\x0e\n" +
-	"\fHaltResponse\"\xe8\x03\n" +
+	"\fHaltResponse\"\xa5\x04\n" +
 	"\vRebuildPlan\x123\n" +
 	"\asummary\x18\x01 \x01(\v2\x19.heatsink.v1.RecoveryPlanR\asummary\x12)\n" +
 	"\x10from_incarnation\x18\x02 \x01(\x04R\x0ffromIncarnation\x124\n" +
@@ -1114,7 +1153,9 @@ const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
 	"last_event\x18\n" +
 	" \x01(\x04R\tlastEvent\x12\x12\n" +
 	"\x04time\x18\v \x01(\x03R\x04time\x12\x14\n" +
-	"\x05actor\x18\f \x01(\tR\x05actor\"P\n" +
+	"\x05actor\x18\f \x01(\tR\x05actor\x12;\n" +
+	"\n" +
+	"kept_salts\x18\r \x03(\v2\x1c.heatsink.peer.v1.SaltRecordR\tkeptSalts\"P\n" +
 	"\fRetiredRange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12,\n" +
 	"\x05range\x18\x02 \x01(\v2\x16.heatsink.peer.v1.SpanR\x05range\"\x8e\x01\n" +
@@ -1123,11 +1164,13 @@ const file_heatsink_peer_v1_recovery_proto_rawDesc = "" +
 	"\x04plan\x18\x02 \x01(\v2\x1d.heatsink.peer.v1.RebuildPlanR\x04plan\x12\x1c\n" +
 	"\tfinishing\x18\x03 \x01(\bR\tfinishing\"D\n" +
 	"\x0fRebuildResponse\x121\n" +
-	"\x04plan\x18\x01 \x01(\v2\x1d.heatsink.peer.v1.RebuildPlanR\x04plan\"\x9e\x01\n" +
+	"\x04plan\x18\x01 \x01(\v2\x1d.heatsink.peer.v1.RebuildPlanR\x04plan\"\xbd\x01\n" +
 	"\x0eRecoveryRecord\x12*\n" +
 	"\x04halt\x18\x01 \x01(\v2\x16.heatsink.peer.v1.HaltR\x04halt\x121\n" +
 	"\x04plan\x18\x02 \x01(\v2\x1d.heatsink.peer.v1.RebuildPlanR\x04plan\x12-\n" +
-	"\x05known\x18\x03 \x03(\v2\x17.heatsink.v1.DescriptorR\x05known2\xee\x01\n" +
+	"\x05known\x18\x03 \x03(\v2\x17.heatsink.v1.DescriptorR\x05known\x12\x1d\n" +
+	"\n" +
+	"halted_for\x18\x04 \x01(\x04R\thaltedFor2\xee\x01\n" +
 	"\bRecovery\x12K\n" +
 	"\x06Survey\x12\x1f.heatsink.peer.v1.SurveyRequest\x1a .heatsink.peer.v1.SurveyResponse\x12E\n" +
 	"\x04Halt\x12\x1d.heatsink.peer.v1.HaltRequest\x1a\x1e.heatsink.peer.v1.HaltResponse\x12N\n" +
@@ -1182,32 +1225,34 @@ var file_heatsink_peer_v1_recovery_proto_depIdxs = []int32{
 	4,  // 9: heatsink.peer.v1.ReplicaCopy.intents:type_name -> heatsink.peer.v1.HeldIntent
 	5,  // 10: heatsink.peer.v1.ReplicaCopy.decisions:type_name -> heatsink.peer.v1.HeldDecision
 	19, // 11: heatsink.peer.v1.ReplicaCopy.stripes:type_name -> heatsink.peer.v1.SaltRecord
-	16, // 12: heatsink.peer.v1.Halt.survivors:type_name -> heatsink.peer.v1.PeerAddress
-	0,  // 13: heatsink.peer.v1.HaltRequest.to:type_name -> heatsink.peer.v1.Addressee
-	6,  // 14: heatsink.peer.v1.HaltRequest.halt:type_name -> heatsink.peer.v1.Halt
-	20, // 15: heatsink.peer.v1.RebuildPlan.summary:type_name -> heatsink.v1.RecoveryPlan
-	14, // 16: heatsink.peer.v1.RebuildPlan.state:type_name -> heatsink.peer.v1.ClusterState
-	15, // 17: heatsink.peer.v1.RebuildPlan.partitions:type_name -> heatsink.v1.Descriptor
-	10, // 18: heatsink.peer.v1.RebuildPlan.retired:type_name -> heatsink.peer.v1.RetiredRange
-	19, // 19: heatsink.peer.v1.RebuildPlan.salts:type_name -> heatsink.peer.v1.SaltRecord
-	18, // 20: heatsink.peer.v1.RetiredRange.range:type_name -> heatsink.peer.v1.Span
-	0,  // 21: heatsink.peer.v1.RebuildRequest.to:type_name -> heatsink.peer.v1.Addressee
-	9,  // 22: heatsink.peer.v1.RebuildRequest.plan:type_name -> heatsink.peer.v1.RebuildPlan
-	9,  // 23: heatsink.peer.v1.RebuildResponse.plan:type_name -> heatsink.peer.v1.RebuildPlan
-	6,  // 24: heatsink.peer.v1.RecoveryRecord.halt:type_name -> heatsink.peer.v1.Halt
-	9,  // 25: heatsink.peer.v1.RecoveryRecord.plan:type_name -> heatsink.peer.v1.RebuildPlan
-	15, // 26: heatsink.peer.v1.RecoveryRecord.known:type_name -> heatsink.v1.Descriptor
-	1,  // 27: heatsink.peer.v1.Recovery.Survey:input_type -> heatsink.peer.v1.SurveyRequest
-	7,  // 28: heatsink.peer.v1.Recovery.Halt:input_type -> heatsink.peer.v1.HaltRequest
-	11, // 29: heatsink.peer.v1.Recovery.Rebuild:input_type -> heatsink.peer.v1.RebuildRequest
-	2,  // 30: heatsink.peer.v1.Recovery.Survey:output_type -> heatsink.peer.v1.SurveyResponse
-	8,  // 31: heatsink.peer.v1.Recovery.Halt:output_type -> heatsink.peer.v1.HaltResponse
-	12, // 32: heatsink.peer.v1.Recovery.Rebuild:output_type -> heatsink.peer.v1.RebuildResponse
-	30, // [30:33] is the sub-list for method output_type
-	27, // [27:30] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	19, // 12: heatsink.peer.v1.ReplicaCopy.salts:type_name -> heatsink.peer.v1.SaltRecord
+	16, // 13: heatsink.peer.v1.Halt.survivors:type_name -> heatsink.peer.v1.PeerAddress
+	0,  // 14: heatsink.peer.v1.HaltRequest.to:type_name -> heatsink.peer.v1.Addressee
+	6,  // 15: heatsink.peer.v1.HaltRequest.halt:type_name -> heatsink.peer.v1.Halt
+	20, // 16: heatsink.peer.v1.RebuildPlan.summary:type_name -> heatsink.v1.RecoveryPlan
+	14, // 17: heatsink.peer.v1.RebuildPlan.state:type_name -> heatsink.peer.v1.ClusterState
+	15, // 18: heatsink.peer.v1.RebuildPlan.partitions:type_name -> heatsink.v1.Descriptor
+	10, // 19: heatsink.peer.v1.RebuildPlan.retired:type_name -> heatsink.peer.v1.RetiredRange
+	19, // 20: heatsink.peer.v1.RebuildPlan.salts:type_name -> heatsink.peer.v1.SaltRecord
+	19, // 21: heatsink.peer.v1.RebuildPlan.kept_salts:type_name -> heatsink.peer.v1.SaltRecord
+	18, // 22: heatsink.peer.v1.RetiredRange.range:type_name -> heatsink.peer.v1.Span
+	0,  // 23: heatsink.peer.v1.RebuildRequest.to:type_name -> heatsink.peer.v1.Addressee
+	9,  // 24: heatsink.peer.v1.RebuildRequest.plan:type_name -> heatsink.peer.v1.RebuildPlan
+	9,  // 25: heatsink.peer.v1.RebuildResponse.plan:type_name -> heatsink.peer.v1.RebuildPlan
+	6,  // 26: heatsink.peer.v1.RecoveryRecord.halt:type_name -> heatsink.peer.v1.Halt
+	9,  // 27: heatsink.peer.v1.RecoveryRecord.plan:type_name -> heatsink.peer.v1.RebuildPlan
+	15, // 28: heatsink.peer.v1.RecoveryRecord.known:type_name -> heatsink.v1.Descriptor
+	1,  // 29: heatsink.peer.v1.Recovery.Survey:input_type -> heatsink.peer.v1.SurveyRequest
+	7,  // 30: heatsink.peer.v1.Recovery.Halt:input_type -> heatsink.peer.v1.HaltRequest
+	11, // 31: heatsink.peer.v1.Recovery.Rebuild:input_type -> heatsink.peer.v1.RebuildRequest
+	2,  // 32: heatsink.peer.v1.Recovery.Survey:output_type -> heatsink.peer.v1.SurveyResponse
+	8,  // 33: heatsink.peer.v1.Recovery.Halt:output_type -> heatsink.peer.v1.HaltResponse
+	12, // 34: heatsink.peer.v1.Recovery.Rebuild:output_type -> heatsink.peer.v1.RebuildResponse
+	32, // [32:35] is the sub-list for method output_type
+	29, // [29:32] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_heatsink_peer_v1_recovery_proto_init() }

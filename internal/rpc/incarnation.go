@@ -12,7 +12,7 @@ import (
 )
 
 // IncarnationHeader has the latest incarnation of the cluster that the sender has seen. It is left out
-// before the first recovery. Nodes and clients send it with their calls, and a node with its map.
+// before the first recovery. Nodes and clients send it with their calls, and a node with its replies to Go clients.
 const IncarnationHeader = "heatsink-incarnation"
 
 // FormatIncarnation returns the value of an IncarnationHeader.

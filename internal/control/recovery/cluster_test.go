@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -126,24 +127,44 @@ func TestASurvivorThatLagsGoesOnInANewIncarnation(t *testing.T) {
 
 func TestNodesThatWereOnlyCutOffAreRefusedAndThenStop(t *testing.T) {
 	r := start(t)
-	router, err := route.Dial(r.ctx, route.ClientConfig{Endpoints: r.Endpoints()})
-	r.check(err)
-	defer router.Close()
-	put := func(ctx context.Context) *pb.Result {
+	dial := func() *route.Router {
+		router, err := route.Dial(r.ctx, route.ClientConfig{Endpoints: r.Endpoints()})
+		r.check(err)
+		t.Cleanup(func() { router.Close() })
+		return router
+	}
+	put := func(ctx context.Context, router *route.Router) *pb.Result {
 		return router.Do(ctx, &peerpb.Op{Kind: pb.Kind_KIND_PUT, Tenant: "t", Key: []byte("k")})
 	}
-	r.check(route.Err(put(r.ctx)))
+	r.check(testcluster.Finish(r.Admin().LeadPartition(r.ctx, &pb.LeadPartitionRequest{Partition: uint64(keyspace.FirstPartition), Node: uint64(r.ID(0))})))
+	// One client meets the new incarnation in a map, and the others only on their streams.
+	mapper, writer, watcher := dial(), dial(), dial()
+	r.check(route.Err(put(r.ctx, mapper)))
 	r.Isolate(0)
 	r.Eventually("the survivor misses the others", func() bool { _, err := r.TryRecover(0, false, 1, 2); return err == nil })
 	r.Recover(0, 1, 2)
-	r.Eventually("the client meets the new incarnation", func() bool { router.Refresh(); return put(r.ctx).Version > 1e12 })
+	r.Eventually("the client meets the new incarnation", func() bool { mapper.Refresh(); return put(r.ctx, mapper).Version > 1e12 })
+	r.Eventually("the survivor takes a write", func() bool { return put(r.ctx, writer).Version > 1e12 })
+	r.Eventually("the survivor answers a watch", func() bool {
+		watch, _, err := watcher.OpenWatch(r.ctx, &pb.WatchRequest{Tenant: "t"}, []keyspace.NodeID{r.ID(1), r.ID(2)})
+		if err == nil {
+			_, err = watch.Recv()
+		}
+		return err == nil
+	})
 
 	r.Crash(0)
 	brief, cancel := context.WithTimeout(r.ctx, 500*time.Millisecond)
 	defer cancel()
-	if result := put(brief); result.Code == pb.Code_CODE_OK {
-		t.Errorf("the old incarnation took a write, as version %d", result.Version)
+	var puts sync.WaitGroup
+	for name, router := range map[string]*route.Router{"mapper": mapper, "writer": writer, "watcher": watcher} {
+		puts.Go(func() {
+			if result := put(brief, router); result.Code == pb.Code_CODE_OK {
+				t.Errorf("the old incarnation took the %s's write, as version %d", name, result.Version)
+			}
+		})
 	}
+	puts.Wait()
 
 	r.Heal()
 	r.Restart(0)

@@ -52,13 +52,13 @@ func (co *Coordinator) Recover(request *pb.RecoverRequest, stream pb.Admin_Recov
 	var carryOut func() (*peerpb.RebuildPlan, error)
 	switch {
 	case len(behind) > 0:
-		plan, carryOut = last, func() (*peerpb.RebuildPlan, error) { return nodes.rebuild(ctx, call, behind, last, true) }
+		plan, carryOut = last, func() (*peerpb.RebuildPlan, error) { return last, nodes.finish(ctx, call, behind, last) }
 	case len(call.lost()) == 0 && !call.underWay():
 		return nothingNew(call, last, stream)
 	default:
 		halt := call.halt()
 		plan = makePlan(call.surveys, halt, co.Self.Now())
-		if plan.Actor = auth.Actor(ctx); !losesAnything(plan.Summary) && !call.underWay() {
+		if plan.Actor = auth.Actor(ctx); !losesAnything(plan.Summary) && !call.mustGoOn() {
 			return refusal("there is nothing to recover, since every partition has a majority among the other nodes; take a lost node out with `kvctl node remove`")
 		}
 		carryOut = func() (*peerpb.RebuildPlan, error) { return nodes.advance(ctx, call, halt, plan) }
@@ -115,6 +115,18 @@ func (n *network) advance(ctx context.Context, call *rollCall, halt *peerpb.Halt
 	}
 	n.Self.reached(afterFirstRebuild)
 	return n.rebuild(ctx, call, survivors[1:], plan, false)
+}
+
+// finish passes a plan on to the survivors that have missed it. They take it even if they have halted for a
+// later attempt, whose coordinator may still be at work. Both begin with the lowest id, and this stops
+// where the other has come first, so that the survivors do not end up with different plans.
+func (n *network) finish(ctx context.Context, call *rollCall, behind []keyspace.NodeID, plan *peerpb.RebuildPlan) error {
+	for _, node := range behind {
+		if _, err := n.rebuild(ctx, call, []keyspace.NodeID{node}, plan, true); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rebuild has some survivors carry a plan out, all at once, and returns the plan that they have.

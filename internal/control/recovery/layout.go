@@ -37,20 +37,32 @@ func (r *replica) touches(other keyspace.Range) bool {
 		r.said.GetFrozen() && other.Holds(keyspace.Position{Address: r.Range.Start, Before: true})
 }
 
+// claim ranks the partitions that hold an address, by the epochs at which they do. A merge that is not yet
+// applied may have been given up. So it outranks the frozen neighbour, but nothing that came of a thaw.
+func (r *replica) claim(address keyspace.Address) uint64 {
+	if frozenAt := r.said.GetAbsorbedEpoch(); frozenAt != 0 && metastore.RangeOf(r.said.GetMerging()).Contains(address) {
+		return 2*frozenAt + 1
+	}
+	return 2 * uint64(r.Epoch)
+}
+
 // byLog orders the replicas of one partition as a raft election does. Of equals, the lowest node is the greatest.
 func byLog(a, b *replica) int {
 	return cmp.Or(cmp.Compare(a.said.GetLastTerm(), b.said.GetLastTerm()), cmp.Compare(a.said.GetLastIndex(), b.said.GetLastIndex()), cmp.Compare(b.node, a.node))
-}
-
-func byEpoch(a, b *replica) int {
-	return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(b.ID, a.ID))
 }
 
 // group is all surviving replicas of one partition.
 type group []*replica
 
 func (g group) mostRecent() *replica { return slices.MaxFunc(g, byLog) }
-func (g group) newest() *replica     { return slices.MaxFunc(g, byEpoch) }
+
+// newest returns the replica with the latest descriptor. A merge that is not yet applied counts only in
+// the most recent log, which has it if it was committed.
+func (g group) newest() *replica {
+	mostRecent := g.mostRecent()
+	credible := slicex.Filter(g, func(r *replica) bool { return r == mostRecent || r.said.GetAbsorbedEpoch() == 0 })
+	return slices.MaxFunc(credible, func(a, b *replica) int { return cmp.Compare(a.Epoch, b.Epoch) })
+}
 
 // members returns those that are applied, and those at the end of the log. Most come twice.
 func (g group) members() []keyspace.Replica {
@@ -60,6 +72,10 @@ func (g group) members() []keyspace.Replica {
 // includes reports whether a replica is a member, and not one that has yet to learn of its removal.
 func (g group) includes(r *replica) bool {
 	return slices.ContainsFunc(g.members(), func(m keyspace.Replica) bool { return m.Node == r.node && m.ID == r.member().ID })
+}
+
+func (g group) hasMemberOn(node keyspace.NodeID) bool {
+	return slices.ContainsFunc(g.members(), func(m keyspace.Replica) bool { return m.Node == node })
 }
 
 // segment is a range within which no replica begins or ends, with the replicas that hold it.
@@ -74,7 +90,9 @@ func (s segment) source() *replica {
 	if len(s.holders) == 0 {
 		return nil
 	}
-	owner := slices.MaxFunc(s.holders, byEpoch).ID
+	owner := slices.MaxFunc(s.holders, func(a, b *replica) int {
+		return cmp.Or(cmp.Compare(a.claim(s.Start), b.claim(s.Start)), cmp.Compare(b.ID, a.ID))
+	}).ID
 	return slices.MaxFunc(slicex.Filter(s.holders, func(r *replica) bool { return r.ID == owner }), byLog)
 }
 
@@ -107,15 +125,22 @@ func newLayout(surveys Surveys) *layout {
 		}
 	}
 	slices.SortFunc(l.kept, func(a, b keyspace.Route) int { return cmp.Compare(a.Range.Start, b.Range.Start) })
-	// A partition cannot be kept if one of its members is still in a split or a merge with a range that is rebuilt.
 	for before := -1; before != len(l.kept); {
 		before, l.rebuilt = len(l.kept), l.kept.Gaps(everything)
-		l.kept = slices.DeleteFunc(l.kept, func(route keyspace.Route) bool {
-			g := l.groups[route.ID]
-			return slices.ContainsFunc(g, func(r *replica) bool { return l.retires(r) && g.includes(r) })
-		})
+		l.kept = slices.DeleteFunc(l.kept, l.losesMember)
 	}
 	return l
+}
+
+// losesMember reports whether a partition has a member that is still in a split or a merge with a range
+// that is rebuilt. That member may so far be only a part of another partition's replica, whose log has the split.
+func (l *layout) losesMember(route keyspace.Route) bool {
+	g := l.groups[route.ID]
+	return slices.ContainsFunc(l.within(route.Range), func(s segment) bool {
+		return slices.ContainsFunc(s.holders, func(r *replica) bool {
+			return l.retires(r) && (g.includes(r) || r.ID != route.ID && g.hasMemberOn(r.node))
+		})
+	})
 }
 
 func (l *layout) cut() {
@@ -155,7 +180,7 @@ func (l *layout) sourceAt(address keyspace.Address) *replica {
 func (l *layout) superseded(g group) bool {
 	newest := g.newest()
 	return slices.ContainsFunc(l.within(newest.Range), func(s segment) bool {
-		return slices.ContainsFunc(s.holders, func(r *replica) bool { return r.ID != newest.ID && r.Epoch >= newest.Epoch })
+		return slices.ContainsFunc(s.holders, func(r *replica) bool { return r.ID != newest.ID && r.claim(s.Start) >= newest.claim(s.Start) })
 	})
 }
 
@@ -191,9 +216,7 @@ func (l *layout) wouldVote(voter keyspace.Replica, candidate *replica) bool {
 func (l *layout) retires(r *replica) bool { return slices.ContainsFunc(l.rebuilt, r.touches) }
 
 func (l *layout) keepsReplicaOn(node keyspace.NodeID) bool {
-	return slices.ContainsFunc(l.kept, func(route keyspace.Route) bool {
-		return slices.ContainsFunc(l.groups[route.ID].members(), func(m keyspace.Replica) bool { return m.Node == node })
-	})
+	return slices.ContainsFunc(l.kept, func(route keyspace.Route) bool { return l.groups[route.ID].hasMemberOn(node) })
 }
 
 // isRebuilt reports whether an address lies in a rebuilt partition.

@@ -30,8 +30,7 @@ const (
 	partitionStride = 1_000_000
 	// countStride is for epochs, terms, events and the revisions of the cluster state.
 	countStride = 1_000_000_000
-	// versionGap is added to the highest version, or to the time in microseconds if that is higher. A
-	// restore begins at that time, and no partition takes a write in each microsecond.
+	// versionGap is how far each incarnation's versions begin above those of the one before.
 	versionGap = 1_000_000_000_000
 )
 
@@ -88,16 +87,16 @@ func makePlan(surveys Surveys, halt *peerpb.Halt, now time.Time) *peerpb.Rebuild
 		},
 		FromIncarnation: surveys.highest((*peerpb.SurveyResponse).GetIncarnation), Time: now.UnixNano(),
 		LastEvent: p.jump(surveys.highest((*peerpb.SurveyResponse).GetLastEvent), countStride),
-		State:     p.state(), Salts: p.salts(),
+		State:     p.state(), Salts: p.salts(), KeptSalts: p.keptSalts(),
 	}
-	term, highestVersion := surveys.state().GetTerm(), uint64(max(now.UnixMicro(), 0))
+	term, highestVersion := surveys.state().GetTerm(), uint64(0)
 	for _, r := range p.layout.replicas {
 		term, highestVersion = max(term, r.said.GetLastTerm()), max(highestVersion, r.said.GetVersion())
 		if p.layout.retires(r) {
 			plan.Retired = append(plan.Retired, &peerpb.RetiredRange{Node: uint64(r.node), Range: metastore.SpanOf(r.Range)})
 		}
 	}
-	plan.Term, plan.Version = p.jump(term, countStride), highestVersion+versionGap
+	plan.Term, plan.Version = p.jump(term, countStride), p.firstVersion(highestVersion, now)
 	p.addPartitions(plan)
 	var unlisted bool
 	plan.Summary.Transactions, unlisted = p.layout.transactionsInDoubt()
@@ -105,9 +104,21 @@ func makePlan(surveys Surveys, halt *peerpb.Halt, now time.Time) *peerpb.Rebuild
 	return plan
 }
 
+// attempts counts this attempt and the earlier ones since the survivors last ran. A lost node may have
+// carried out each of those, and counted on from there.
+func (p *planner) attempts() uint64 {
+	return p.halt.GetIncarnation() - p.surveys.highest((*peerpb.SurveyResponse).GetIncarnation)
+}
+
+// firstVersion returns where versions go on from. The time in microseconds stands in for what is known if that
+// is lost too. A restore begins at that time, and no partition takes a write in each microsecond.
+func (p *planner) firstVersion(known uint64, now time.Time) uint64 {
+	return max(known+p.attempts()*versionGap, uint64(max(now.UnixMicro(), 0))+p.halt.GetIncarnation()*versionGap)
+}
+
 // jump returns where a count goes on from. The incarnation stands in for what is known if that is lost too.
 func (p *planner) jump(known, stride uint64) uint64 {
-	return stride * max(p.halt.GetIncarnation(), (known+stride/2)/stride+1)
+	return stride * max(p.halt.GetIncarnation(), (known+stride/2)/stride+p.attempts())
 }
 
 // addPartitions gives each piece a new id, since a survivor may have a tombstone for its source's.
@@ -195,6 +206,14 @@ func (p *planner) salts() []*peerpb.SaltRecord {
 		}
 	}
 	return slicex.Map(slices.Sorted(maps.Keys(salts)), func(home keyspace.Address) *peerpb.SaltRecord { return salts[home] })
+}
+
+// keptSalts returns the salted counters whose homes are kept, and whose versions therefore do not jump by themselves.
+func (p *planner) keptSalts() (salts []*peerpb.SaltRecord) {
+	for _, route := range p.layout.kept {
+		salts = append(salts, p.layout.groups[route.ID].mostRecent().said.GetSalts()...)
+	}
+	return salts
 }
 
 func (p *planner) warnings(unlistedTransactions bool) (warnings []string) {

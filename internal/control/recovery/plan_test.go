@@ -129,6 +129,43 @@ func twoHalves() (surveys Surveys, lost, kept *peerpb.ReplicaCopy) {
 	return Surveys{1: {State: state, Copies: []*peerpb.ReplicaCopy{lost, kept}}, 2: {State: state, Copies: []*peerpb.ReplicaCopy{proto.CloneOf(kept)}}}, lost, kept
 }
 
+// Node 2's log may hold the split, so retiring its replica would leave a tombstone for a voter of the upper half.
+func TestAPartitionIsRebuiltIfAMemberIsStillPartOfARetiredReplica(t *testing.T) {
+	surveys, lost, kept := twoHalves()
+	parent := proto.CloneOf(kept)
+	parent.Partition.Id, parent.Partition.Start, parent.Partition.Epoch = lost.Partition.Id, lost.Partition.Start, 1
+	lost.LastIndex, surveys[2].Copies = 20, []*peerpb.ReplicaCopy{parent}
+	plan := makePlan(surveys, &peerpb.Halt{Incarnation: 1}, planTime).Summary
+	if upper := plan.Rebuilt[len(plan.Rebuilt)-1]; plan.Kept != 0 || upper.Source != kept.Partition.Id || upper.Node != 1 || upper.Loss != pb.RebuiltPartition_LOSS_NONE {
+		t.Errorf("the plan is %v", plan)
+	}
+}
+
+func TestAMergeAtTheEndOfALogCountsUnlessTheNeighbourHasThawed(t *testing.T) {
+	for epoch, wantNode := range map[uint64]uint64{2: 1, 3: 2} { // the neighbour was frozen at epoch 2
+		surveys, left, right := twoHalves()
+		left.Merging, left.AbsorbedEpoch = &peerpb.Span{Start: right.Partition.Start, End: right.Partition.End}, 2
+		left.Partition.End, left.Partition.Epoch = right.Partition.End, 9
+		right.Partition.Epoch, right.Frozen = epoch, epoch == 2
+		surveys[1].Copies, surveys[2].Copies = []*peerpb.ReplicaCopy{left}, []*peerpb.ReplicaCopy{right}
+		rebuilt := makePlan(surveys, &peerpb.Halt{Incarnation: 1}, planTime).Summary.Rebuilt
+		if upper := rebuilt[len(rebuilt)-1]; upper.Node != wantNode {
+			t.Errorf("with the neighbour at epoch %d, its range goes on as %v", epoch, upper)
+		}
+	}
+}
+
+func TestEachAttemptJumpsPastTheOneBefore(t *testing.T) {
+	for _, known := range []uint64{0, 3e15} {
+		surveys, lost, _ := twoHalves()
+		lost.Version, lost.LastTerm, surveys[1].Incarnation = known, known, 1
+		first, second := makePlan(surveys, &peerpb.Halt{Incarnation: 2}, planTime), makePlan(surveys, &peerpb.Halt{Incarnation: 3}, planTime)
+		if second.Version < first.Version+versionGap || second.Term < first.Term+countStride {
+			t.Errorf("version %d and term %d follow %d and %d", second.Version, second.Term, first.Version, first.Term)
+		}
+	}
+}
+
 func TestWhichTransactionsAreInDoubt(t *testing.T) {
 	for name, test := range map[string]struct {
 		decider, intent          string
@@ -138,7 +175,8 @@ func TestWhichTransactionsAreInDoubt(t *testing.T) {
 		"the resolution may be lost":           {decider: "x", intent: "a", held: true, inDoubt: true},
 		"the intent may be lost":               {decider: "x", intent: "a", committed: true, inDoubt: true},
 		"the decision and the intent are here": {decider: "x", intent: "a", held: true, committed: true},
-		"a kept partition has resolved it":     {decider: "a", intent: "x", committed: true},
+		"a kept partition may have aborted it": {decider: "a", intent: "x", committed: true, inDoubt: true},
+		"a kept partition has resolved it":     {decider: "y", intent: "x", committed: true},
 		"only kept partitions take part":       {decider: "x", intent: "y", held: true},
 	} {
 		surveys, lost, kept := twoHalves()

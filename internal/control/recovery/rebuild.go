@@ -22,7 +22,7 @@ func (s *Survivor) carryOut(plan *peerpb.RebuildPlan) error {
 	self, partitions := keyspace.NodeID(s.Identity().GetNode()), slicex.Map(plan.GetPartitions(), keyspace.DescriptorFrom)
 	rebuild := partition.Rebuild{
 		Partitions: slicex.Filter(partitions, func(d keyspace.Descriptor) bool { return d.Replicas[0].Node == self }),
-		Term:       keyspace.Term(plan.GetTerm()), Version: plan.GetVersion(), Salts: plan.GetSalts(), Replayed: func() { s.reached(afterReplay) },
+		Term:       keyspace.Term(plan.GetTerm()), Version: plan.GetVersion(), Salts: plan.GetSalts(), KeptSalts: plan.GetKeptSalts(), Replayed: func() { s.reached(afterReplay) },
 		Amend: metastore.Beginning{
 			State: plan.GetState(), Descriptors: partitions, LastPartition: keyspace.PartitionID(plan.GetLastPartition()), Event: eventOf(plan), Version: metastore.Version(plan.GetVersion()),
 		}.Write,
@@ -38,7 +38,7 @@ func (s *Survivor) carryOut(plan *peerpb.RebuildPlan) error {
 	s.reached(afterReplace)
 	agent.SaveState(s.Store, plan.GetState())
 	s.reached(afterStateStored)
-	s.save(&peerpb.RecoveryRecord{Plan: plan})
+	s.save(&peerpb.RecoveryRecord{Plan: plan, HaltedFor: s.record.Load().GetHalt().GetIncarnation()})
 	s.Logger.Warn("this node has done its part of a recovery", "incarnation", plan.GetSummary().GetIncarnation(), "rebuilt_here", len(rebuild.Partitions))
 	return nil
 }

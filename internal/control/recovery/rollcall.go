@@ -62,6 +62,17 @@ func (c *rollCall) underWay() bool {
 	return c.surveys.highest(func(s *peerpb.SurveyResponse) uint64 { return s.GetRecord().GetHalt().GetIncarnation() }) > 0
 }
 
+// lastUsed returns the latest incarnation that any node may be running, apart from those of present halts.
+func (c *rollCall) lastUsed() uint64 {
+	return c.surveys.highest(func(s *peerpb.SurveyResponse) uint64 { return max(s.GetIncarnation(), s.GetRecord().GetHaltedFor()) })
+}
+
+// mustGoOn reports whether the survivors need a new incarnation even if every partition has a majority.
+// Either they have halted, or a lost node may be of a later incarnation, and would fence them off.
+func (c *rollCall) mustGoOn() bool {
+	return c.underWay() || c.lastUsed() > c.surveys.highest((*peerpb.SurveyResponse).GetIncarnation)
+}
+
 // check returns a gRPC error unless it is safe to give up the named nodes.
 func (c *rollCall) check() error {
 	state, members := c.surveys.state(), c.members()
@@ -125,7 +136,7 @@ func (c *rollCall) lastPlan() (last *peerpb.RebuildPlan, behind []keyspace.NodeI
 // halt returns what the survivors are to halt for. An attempt that names other nodes than an earlier one
 // takes a higher incarnation, since a node that is now lost may have begun the earlier one's.
 func (c *rollCall) halt() *peerpb.Halt {
-	halt := &peerpb.Halt{Incarnation: c.surveys.highest((*peerpb.SurveyResponse).GetIncarnation) + 1, Lost: slicex.Numbers[uint64](c.lost())}
+	halt := &peerpb.Halt{Incarnation: c.lastUsed() + 1, Lost: slicex.Numbers[uint64](c.lost())}
 	for _, node := range c.surveys.nodes() {
 		earlier := c.surveys[node].GetRecord().GetHalt()
 		if halt.Incarnation = max(halt.Incarnation, earlier.GetIncarnation()); earlier != nil && !slices.Equal(earlier.GetLost(), halt.Lost) {

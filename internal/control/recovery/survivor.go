@@ -164,7 +164,8 @@ func (s *Survivor) Survey(_ context.Context, request *peerpb.SurveyRequest) (*pe
 	}
 	record := s.record.Load()
 	response := &peerpb.SurveyResponse{
-		Incarnation: state.GetIncarnation(), State: state, Record: &peerpb.RecoveryRecord{Halt: record.GetHalt(), Plan: record.GetPlan()}, Halted: s.halted.Load(),
+		Incarnation: state.GetIncarnation(), State: state, Halted: s.halted.Load(),
+		Record: &peerpb.RecoveryRecord{Halt: record.GetHalt(), Plan: record.GetPlan(), HaltedFor: record.GetHaltedFor()},
 		Copies: survey.Copies, Known: slices.Concat(s.known(), remains.Descriptors), LastPartition: uint64(remains.LastPartition), LastEvent: remains.LastEvent, Quarantine: quarantine,
 	}
 	if remains.State.GetRevision() > state.GetRevision() {
@@ -189,7 +190,8 @@ func (s *Survivor) Halt(_ context.Context, request *peerpb.HaltRequest) (*peerpb
 	}
 	record, halt := s.record.Load(), request.GetHalt()
 	switch promised := record.GetHalt(); {
-	case state.GetIncarnation() != request.GetFromIncarnation() || halt.GetIncarnation() <= state.GetIncarnation() || promised != nil && record.GetPlan() != nil:
+	case state.GetIncarnation() != request.GetFromIncarnation() || promised != nil && record.GetPlan() != nil,
+		halt.GetIncarnation() <= max(state.GetIncarnation(), record.GetHaltedFor()):
 		return nil, errOvertaken
 	case promised.GetIncarnation() == halt.GetIncarnation() && slices.Equal(promised.GetLost(), halt.GetLost()):
 		return new(peerpb.HaltResponse), nil

@@ -25,8 +25,11 @@ type attempt struct {
 // leaders end every attempt as they do an abandoned one: by its decision, or else by aborting it.
 func (a *attempt) inDoubt(mayLackWrites func(keyspace.Address) bool) bool {
 	if a.decided {
-		// An intent that is not there has either been resolved or been lost.
-		return a.committed && slices.ContainsFunc(a.named, func(at keyspace.Address) bool { return mayLackWrites(at) && !slices.Contains(a.held, at) })
+		// An intent that is not there has either been resolved or been lost. It may even have been rolled
+		// back, if the decision is from the end of a log that the lost majority had replaced.
+		return a.committed && slices.ContainsFunc(a.named, func(at keyspace.Address) bool {
+			return (mayLackWrites(at) || mayLackWrites(a.decider)) && !slices.Contains(a.held, at)
+		})
 	}
 	// The decision may be lost, or may have been dropped after a resolution that is lost.
 	return mayLackWrites(a.decider) || slices.ContainsFunc(a.held, mayLackWrites)

@@ -145,13 +145,14 @@ func (e *endpoints) call(ctx context.Context, address string) (context.Context, 
 }
 
 func (e *endpoints) open(ctx context.Context, node keyspace.NodeID) (opStream, error) {
-	ctx, routing, err := e.routing(ctx, e.address(node))
+	address := e.address(node)
+	ctx, routing, err := e.routing(ctx, address)
 	if err != nil {
 		return nil, err
 	}
 	// A client sets only public fields, so its OpBatch is encoded exactly as a StreamRequest is.
 	stream, err := routing.Stream(ctx)
-	return &grpc.GenericClientStream[peerpb.OpBatch, pb.StreamResponse]{ClientStream: stream}, err
+	return &grpc.GenericClientStream[peerpb.OpBatch, pb.StreamResponse]{ClientStream: e.heeding(ctx, address, routing, stream)}, err
 }
 
 // maps asks the known nodes, and the endpoints behind which no node is known: the

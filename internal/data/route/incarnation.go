@@ -43,3 +43,36 @@ func (e *endpoints) meet(address string, incarnation keyspace.Incarnation) error
 	}
 	return nil
 }
+
+// heeding returns a stream that meets a node's new incarnation before it passes on the first reply. A client
+// may go on from hints alone after a recovery, and would otherwise still take the word of the lost nodes.
+func (e *endpoints) heeding(ctx context.Context, address string, routing pb.RoutingClient, stream grpc.ClientStream) grpc.ClientStream {
+	return &heedingStream{ClientStream: stream, heed: func(header metadata.MD) error {
+		if rpc.ParseIncarnation(header.Get(rpc.IncarnationHeader)) <= keyspace.Incarnation(e.incarnation.Load()) {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, lateMapTimeout)
+		defer cancel()
+		response, err := e.fetchMap(ctx, address, routing)
+		if err == nil {
+			e.learn(address, response)
+		}
+		return err
+	}}
+}
+
+type heedingStream struct {
+	grpc.ClientStream
+	heed func(metadata.MD) error // nil after the first reply
+}
+
+func (s *heedingStream) RecvMsg(message any) error {
+	if err := s.ClientStream.RecvMsg(message); err != nil || s.heed == nil {
+		return err
+	}
+	header, err := s.Header()
+	if err == nil {
+		err, s.heed = s.heed(header), nil
+	}
+	return err
+}

@@ -35,10 +35,14 @@ func (r *Router) OpenWatch(ctx context.Context, request *pb.WatchRequest, avoid 
 		return nil, 0, errors.New("no node is known")
 	}
 	node := nodes[rand.IntN(len(nodes))]
-	ctx, conn, err := e.call(ctx, e.address(node))
+	address := e.address(node)
+	ctx, conn, err := e.call(ctx, address)
 	if err != nil {
 		return nil, node, err
 	}
 	stream, err := pb.NewKVClient(conn).Watch(ctx, request)
-	return stream, node, err
+	if err != nil {
+		return nil, node, err
+	}
+	return &grpc.GenericClientStream[pb.WatchRequest, pb.WatchResponse]{ClientStream: e.heeding(ctx, address, pb.NewRoutingClient(conn), stream)}, node, nil
 }

@@ -67,6 +67,8 @@ type Successor struct {
 	Sources []*Machine
 	// Salts describe the counters, anywhere, that have value in their stripes.
 	Salts []*peerpb.SaltRecord
+	// KeptSalts are the records of the salted counters whose homes are not rebuilt.
+	KeptSalts []*peerpb.SaltRecord
 }
 
 // Save adds the partition's one replica to a batch. Its records are already where they belong.
@@ -89,6 +91,7 @@ func (s Successor) Save(store *storage.Store, view *storage.View, batch *storage
 	m.settleSpans(spans)
 	m.settleSalts(s.Salts, reached)
 	m.sealStripes(view)
+	m.replaceStripes(s.KeptSalts)
 	m.saveInto(batch)
 }
 
@@ -135,6 +138,23 @@ func (m *Machine) sealStripes(view *storage.View) {
 		if s.phase == stripeOpen {
 			s.phase, s.adds = stripeSealed, s.adds+lostAdds
 			m.records.set(address, s.record())
+		}
+	}
+}
+
+// replaceStripes puts a sealed stripe in place of each that is gone. Without its count of adds, the
+// counter would go back to a version that readers have seen.
+func (m *Machine) replaceStripes(salts []*peerpb.SaltRecord) {
+	for _, salt := range salts {
+		tenant, _, key := keyspace.Address(salt.Address).Decode()
+		for i := range salt.Stripes {
+			address := keyspace.Encode(tenant, keyspace.FirstStripe+keyspace.Lane(i), key)
+			if !m.Range.Contains(address) {
+				continue
+			}
+			if record, _ := m.records.batch.Get(address); stripeOf(record).generation < salt.Generation {
+				m.records.set(address, stripe{phase: stripeSealed, generation: salt.Generation, adds: lostAdds}.record())
+			}
 		}
 	}
 }

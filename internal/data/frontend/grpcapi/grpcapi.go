@@ -43,11 +43,15 @@ func clientOf(ctx context.Context, cluster keyspace.ClusterID) (gateway.Client, 
 	return gateway.Client{Name: callerOf(ctx), Grant: auth.From(ctx)}, nil
 }
 
-// currentClientOf is clientOf for the calls that a Go client makes. It also refuses a client that has
-// seen a later incarnation of the cluster. That does not stop the node, which takes no client's word for it.
+// currentClientOf is clientOf for the calls that a Go client makes. It names the node's incarnation in
+// the reply, and refuses a client that has seen a later one. That does not stop the node, which takes no
+// client's word for it.
 func currentClientOf(ctx context.Context, g *gateway.Gateway) (gateway.Client, error) {
 	client, err := clientOf(ctx, g.Cluster())
-	return client, cmp.Or(err, rpc.CheckIncarnation(g.Incarnation(), rpc.CallerIncarnation(ctx)))
+	if err = cmp.Or(err, rpc.CheckIncarnation(g.Incarnation(), rpc.CallerIncarnation(ctx))); err == nil && g.Incarnation() > 0 {
+		err = grpc.SetHeader(ctx, metadata.Pairs(rpc.IncarnationHeader, rpc.FormatIncarnation(g.Incarnation())))
+	}
+	return client, err
 }
 
 // callerOf names a client: by its token, or else as it names itself, or else by its host.

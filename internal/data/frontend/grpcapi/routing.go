@@ -3,14 +3,10 @@ package grpcapi
 import (
 	"context"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
-
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/rpc"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -25,11 +21,6 @@ type routingService struct {
 func (s routingService) Map(ctx context.Context, request *pb.MapRequest) (*pb.MapResponse, error) {
 	if _, err := currentClientOf(ctx, s.gateway); err != nil {
 		return nil, err
-	}
-	if incarnation := s.gateway.Incarnation(); incarnation > 0 {
-		if err := grpc.SetHeader(ctx, metadata.Pairs(rpc.IncarnationHeader, rpc.FormatIncarnation(incarnation))); err != nil {
-			return nil, err
-		}
 	}
 	response := s.gateway.Map(keyspace.UserRange)
 	response.Routes = auth.From(ctx).Visible(response.Routes)
