@@ -8,6 +8,8 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/version"
+	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // maxAbsorbed caps the calls that a client may say one operation stands for.
@@ -33,5 +35,22 @@ func checkStreamed(op *peerpb.Op, now time.Time) error {
 	if operation.IsWrite(op) && (op.Writer == 0 || op.Sequence == 0 || op.OpenBehind >= op.Sequence) {
 		return errors.New("a write needs a writer and a sequence above 0, and open_behind below its sequence")
 	}
+	return nil
+}
+
+// notYetActive is retried, since the sender may merely have learnt of the new version first.
+var notYetActive = operation.Refusal(pb.Code_CODE_BUSY, "the node has not yet learnt that version 2 is active")
+
+// checkForwarded returns the refusal of an operation from another node, or nil. A node of the first
+// protocol passes on the fields that it does not know. So while there may be such nodes, a field that is
+// meant for nodes may have been set by a client.
+func checkForwarded(op *peerpb.Op, active version.Protocol) *pb.Result {
+	if active > version.First {
+		return nil
+	}
+	if op.Work != nil || op.Step != nil {
+		return notYetActive
+	}
+	op.Restored = op.Restored && op.Caller == "" // a node names the client of each operation that it forwards
 	return nil
 }

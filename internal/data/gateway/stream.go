@@ -52,13 +52,21 @@ func (s *Stream) Submit(ops []*peerpb.Op) {
 	for _, op := range ops {
 		id := s.next
 		if s.next++; from.forwarded {
-			s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
+			s.takeForwarded(from, id, op)
 		} else if err := checkStreamed(op, from.at); err != nil {
 			s.answer(id, s.gateway.Invalid(op.Kind, err))
 		} else {
 			s.admit(from, id, s.gateway.begin(s.client, op))
 		}
 	}
+}
+
+func (s *Stream) takeForwarded(from origin, id OpID, op *peerpb.Op) {
+	if refusal := checkForwarded(op, s.gateway.config.Version.Protocol()); refusal != nil {
+		s.answer(id, refusal)
+		return
+	}
+	s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
 }
 
 func (s *Stream) arriving() origin {
