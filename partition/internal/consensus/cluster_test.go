@@ -179,6 +179,8 @@ type testNode struct {
 
 	current atomic.Pointer[Group]
 	state   atomic.Pointer[listState]
+	// stale, if it is set, is what the next call of State returns, as if the state had moved on just after it.
+	stale atomic.Pointer[State]
 
 	// replacing is held to replace or stop the group, and guards the fields below it.
 	replacing *semaphore.Weighted
@@ -284,7 +286,12 @@ func (n *testNode) truncate() {
 	n.group().Log.Truncate(n.synced.Applied)
 }
 
-func (n *testNode) State() State { return n.state.Load().State }
+func (n *testNode) State() State {
+	if stale := n.stale.Swap(nil); stale != nil {
+		return *stale
+	}
+	return n.state.Load().State
+}
 
 // Apply checks each entry against the cluster's history. The outcome of an entry is its index.
 func (n *testNode) Apply(entries []Entry) (outcomes []any) {

@@ -43,6 +43,8 @@ type Elections struct {
 	unopposed unopposed
 
 	polling atomic.Bool
+	// granted counts the polls of others to which this replica has said yes.
+	granted atomic.Uint64
 	// pollAfter is the uptime before which this replica starts no poll.
 	pollAfter atomic.Int64
 	// outnumberedAt is the uptime since which this replica has led with no majority alive, or 0.
@@ -108,11 +110,14 @@ func (e *Elections) poll() {
 	pause := min(max(e.heartbeats.Leaderless()/8, TickInterval/2), time.Second)
 	e.HoldPolls(pause/2 + rand.N(pause))
 
-	granted, highest := e.canvass(members, term)
+	// With more than three voters, two polls at once can each find a majority. So a replica that has
+	// said yes to another poll meanwhile gives its own up.
+	grantedBefore := e.granted.Load()
+	won, highest := e.canvass(members, term)
 	switch {
 	case highest > term:
 		e.raiseTerm(highest)
-	case granted && e.Term() == term && e.heartbeats.liveLeader() == nil:
+	case won && e.granted.Load() == grantedBefore && e.Term() == term && e.heartbeats.liveLeader() == nil:
 		e.Campaign()
 	}
 }
@@ -123,7 +128,7 @@ func (e *Elections) poll() {
 func (e *Elections) canvass(members keyspace.Descriptor, term keyspace.Term) (granted bool, highest keyspace.Term) {
 	var lastIndex keyspace.Index
 	var lastTerm keyspace.Term
-	if e.mayLead() { // otherwise a grant would only hold up the polls of those who may
+	if e.mayWin() { // otherwise a grant would only hold up the polls of those who may
 		lastIndex, lastTerm = e.lastEntry()
 	}
 	replies := make(chan *peerpb.Message, len(members.Replicas))
@@ -182,9 +187,10 @@ func (e *Elections) answerPoll(from keyspace.Replica, poll *peerpb.Vote) *peerpb
 	index, term := e.lastEntry()
 	order := cmp.Or(cmp.Compare(keyspace.Term(poll.LastTerm), term), cmp.Compare(keyspace.Index(poll.LastIndex), index))
 	// If two replicas with equal logs poll at once, only one may win, or they would split the vote.
-	yields := !e.polling.Load() || !e.mayLead() || e.rank(from.Node) < e.rank(e.node.ID)
+	yields := !e.polling.Load() || !e.mayWin() || e.rank(from.Node) < e.rank(e.node.ID)
 	answer.Ok = order > 0 || order == 0 && yields
 	if answer.Ok {
+		e.granted.Add(1)
 		e.HoldPolls(ElectionAllowance/2 + rand.N(ElectionAllowance))
 	}
 	return answer
@@ -201,6 +207,9 @@ func (e *Elections) mayLead() bool {
 	self, _ := e.latestMembers().On(e.node.ID)
 	return self == e.self && !e.node.Stalled() && e.node.Clock.Usable()
 }
+
+// mayWin is false also for a replica that reaches some voters, but too few.
+func (e *Elections) mayWin() bool { return e.mayLead() && e.isMajorityAlive(e.latestMembers()) }
 
 // Campaign starts an election at once, if this replica may lead.
 func (e *Elections) Campaign() bool {

@@ -84,7 +84,8 @@ func (r *Reads) IndexConfirmedBy(from keyspace.NodeID, m *peerpb.Message) (keysp
 	if state.Quorum() > 2 || asker != (keyspace.Replica{Node: from, ID: keyspace.ReplicaID(m.FromReplica)}) || self != r.self {
 		return 0, false
 	}
-	if term, leading := r.LeadingTerm(); leading && term == keyspace.Term(m.Term) {
+	// Until a leader has applied an entry of its own term, its members may be several changes behind.
+	if term, leading := r.LeadingTerm(); leading && term == keyspace.Term(m.Term) && term == state.AppliedTerm {
 		return r.commitIndex(term)
 	}
 	return 0, false
