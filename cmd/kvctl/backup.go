@@ -89,7 +89,9 @@ databases. "--only NAME:1" saves just that one.`,
 				return err
 			}
 			defer closeAll()
-			download.Since = files[0]
+			if download.Since = files[0]; args[0] != "-" && mayBuildOn(download.Since, args[0]) {
+				return usagef("%s is an earlier backup in the chain of %s, which may not restore without it; name another FILE, or take a full backup", args[0], *since)
+			}
 		}
 		return withAnyMember(a.conn, cmd, func(ctx context.Context, admin pb.AdminClient) error {
 			download.Admin = admin
@@ -109,6 +111,16 @@ func checkSince(file, since string) error {
 		return usagef("%s would replace the backup that it builds on; name another FILE", file)
 	}
 	return nil
+}
+
+func mayBuildOn(since *archive.File, path string) bool {
+	file, err := openRegular(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	return err == nil && since.MayBuildOn(file, info.Size())
 }
 
 // withAnyMember is withAdmin for a long call that is repeated if its node is lost. The connection can then

@@ -119,6 +119,17 @@ func TestBackupsRefuseWhatWouldLoseData(t *testing.T) {
 	s.ok("put --tenant web k value")
 	hasShape(t, decode[object](s, "backup "+later+" --since "+full), "incremental:bool stored_keys:number file_bytes:number")
 
+	// Names that come round again, as weekdays do, must not destroy the chain that is being extended.
+	third, fourth := later+"3", later+"4"
+	s.ok("backup " + third + " --since " + later)
+	s.ok("backup " + fourth + " --since " + third)
+	s.ok("backup " + fourth + " --since " + third)
+	for _, needed := range []string{full, later, third} {
+		s.fails("backup "+needed+" --since "+fourth, exitUsage, "is an earlier backup in the chain")
+	}
+	s.ok("backup " + third + " --since " + full) // a new chain, which may replace the files of the old one
+	s.ok("backup " + fourth + " --since " + third)
+
 	chain := "restore " + full + " " + later
 	s.mentions(chain+" --check", "3 keys", "shop:1", "web", "6 B")
 	s.fails("restore "+later+" "+full, exitNo, "out of order")

@@ -34,7 +34,7 @@ type differ struct {
 func newDiffer(since *File, write func(*pb.BackupResponse) error) *differ {
 	salt := since.Header.GetBase().GetDigestSalt()
 	if !since.Incremental() {
-		salt = []byte(rand.Text())
+		salt = slices.Concat(since.checksum, []byte(rand.Text())) // see File.MayBuildOn
 	}
 	base := new(digestCursor)
 	base.next, base.stop = iter.Pull2(digestsOf(since, salt))

@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"io"
 	"math"
 
@@ -44,6 +46,25 @@ func Open(name string, data io.ReaderAt, progress func(Totals)) (*File, error) {
 
 // Incremental reports whether the file builds on another.
 func (f *File) Incremental() bool { return f.Header.GetBase() != nil }
+
+// MayBuildOn reports whether a restore of the file may need another one, of which it reads only the two
+// ends. A file names only its own base. But the incremental files of a chain share one salt, and that
+// begins with the checksum of the chain's full backup.
+func (f *File) MayBuildOn(other io.ReaderAt, sizeBytes int64) bool {
+	base, checksum := f.Header.GetBase(), make([]byte, sha256.Size)
+	if _, err := other.ReadAt(checksum, sizeBytes-sha256.Size); err != nil || base == nil {
+		return false
+	}
+	if bytes.Equal(base.GetChecksum(), checksum) || bytes.HasPrefix(base.GetDigestSalt(), checksum) {
+		return true
+	}
+	var header *pb.BackupHeader
+	for part := range (&File{data: other}).reader().parts {
+		header = part.GetHeader()
+		break
+	}
+	return bytes.Equal(header.GetBase().GetDigestSalt(), base.GetDigestSalt()) && header.GetTime().AsTime().Before(base.GetTime().AsTime())
+}
 
 func (f *File) reader() *reader { return newReader(io.NewSectionReader(f.data, 0, math.MaxInt64)) }
 
