@@ -23,7 +23,7 @@ func TestOnlyOneOfTwoPollsAtOnceAmongFiveStartsAnElection(t *testing.T) {
 		c.startQuiet(1, 2, 3, 4)
 		// Each of the two is the first to reach one other voter, so an election of both would be a tie.
 		c.route.Store(new(func(from, to keyspace.NodeID, _ *peerpb.Message) []time.Duration {
-			if from == 1 && to == 4 || from == 2 && to == 3 {
+			if from == 1 && to != 3 || from == 2 && to != 4 {
 				return []time.Duration{2 * time.Millisecond}
 			}
 			return []time.Duration{time.Millisecond}

@@ -59,7 +59,10 @@ func (f *File) MayBuildOn(other io.ReaderAt, sizeBytes int64) bool {
 		return true
 	}
 	var header *pb.BackupHeader
-	for part := range (&File{data: other}).reader().parts {
+	for part, err := range (&File{data: other}).reader().parts {
+		if err != nil {
+			return false
+		}
 		header = part.GetHeader()
 		break
 	}
