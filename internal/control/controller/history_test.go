@@ -9,15 +9,18 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// diskHolds reports whether a file, or any file in a directory, holds a text.
-func diskHolds(disk vfs.FS, path, text string) bool {
+// diskHolds reports whether a file, or any file in a directory, holds some bytes.
+func diskHolds(disk vfs.FS, path string, wanted []byte) bool {
 	if names, err := disk.List(path); err == nil {
-		return slices.ContainsFunc(names, func(name string) bool { return diskHolds(disk, disk.PathJoin(path, name), text) })
+		return slices.ContainsFunc(names, func(name string) bool { return diskHolds(disk, disk.PathJoin(path, name), wanted) })
 	}
 	file, err := disk.Open(path)
 	if err != nil {
@@ -25,7 +28,7 @@ func diskHolds(disk vfs.FS, path, text string) bool {
 	}
 	defer func() { _ = file.Close() }()
 	data, _ := io.ReadAll(file)
-	return bytes.Contains(data, []byte(text))
+	return bytes.Contains(data, wanted)
 }
 
 func TestABurstStaysOnTheMapOverANewControllerAndARestartOfAllNodes(t *testing.T) {
@@ -46,8 +49,12 @@ func TestABurstStaysOnTheMapOverANewControllerAndARestartOfAllNodes(t *testing.T
 	})
 	c.Eventually("the map shows the burst", func() bool { return shows(draw(), key) })
 	stop()
-	c.Eventually("every node has a page of the history on its disk", func() bool {
-		return !slices.ContainsFunc([]int{0, 1, 2}, func(i int) bool { return !diskHolds(c.CopyDisk(i), "data", "heat/0") })
+	stored, err := proto.Marshal(&peerpb.HeatPoints{Addresses: [][]byte{[]byte(keyspace.Encode("shop", 0, []byte("burst")))}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Eventually("every node has the burst's page on its disk", func() bool {
+		return !slices.ContainsFunc([]int{0, 1, 2}, func(i int) bool { return !diskHolds(c.CopyDisk(i), "data", stored) })
 	})
 
 	first := c.Controller()
