@@ -26,6 +26,7 @@ const defaultCacheBytes = 16 << 20
 // Client is a connection to a cluster. It is safe for concurrent use.
 type Client struct {
 	router *route.Router
+	hook   *callHook
 }
 
 // Option adjusts a client. The zero value does nothing.
@@ -34,6 +35,7 @@ type Option struct{ apply func(*dialConfig) }
 type dialConfig struct {
 	route.ClientConfig
 	credentials rpc.Credentials
+	hook        *callHook
 	// askToken is set in place of credentials.Token for a token that may change.
 	askToken func(context.Context) (string, error)
 }
@@ -94,7 +96,7 @@ func Dial(ctx context.Context, endpoints []string, options ...Option) (*Client, 
 	if err != nil {
 		return nil, dialError(ctx, config.credentials, err)
 	}
-	return &Client{router}, nil
+	return &Client{router, config.hook}, nil
 }
 
 // Close ends the connections. Calls under way fail.
@@ -105,4 +107,6 @@ func (c *Client) Close() error {
 
 // Tenant returns a handle on a tenant's keys. An empty name means "default". A tenant
 // exists once it is written to.
-func (c *Client) Tenant(name string) Tenant { return Tenant{router: c.router, name: name} }
+func (c *Client) Tenant(name string) Tenant {
+	return Tenant{router: c.router, hook: c.hook, name: name}
+}

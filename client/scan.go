@@ -73,6 +73,17 @@ func (t Tenant) Scan(ctx context.Context, options ...ScanOption) iter.Seq2[Item,
 }
 
 func (t Tenant) readPage(ctx context.Context, scan route.Scan) (page []*pb.Entry, rest *route.Scan, err error) {
+	if t.hook == nil {
+		return t.fetchPage(ctx, scan)
+	}
+	t.hook.observe(ctx, pb.Kind_KIND_SCAN, t.name, func(ctx context.Context) error {
+		page, rest, err = t.fetchPage(ctx, scan)
+		return err
+	})
+	return page, rest, err
+}
+
+func (t Tenant) fetchPage(ctx context.Context, scan route.Scan) (page []*pb.Entry, rest *route.Scan, err error) {
 	page, rest, err = t.router.Scan(ctx, scan)
 	if refused, ok := errors.AsType[*route.Error](err); ok {
 		err = errorOf(ctx, refused.Result)

@@ -17,6 +17,7 @@ import (
 // a value at most 1 MiB.
 type Tenant struct {
 	router *route.Router
+	hook   *callHook // nil without WithCallHook
 	name   string
 }
 
@@ -64,7 +65,17 @@ func (t Tenant) send(ctx context.Context, op *peerpb.Op) (*pb.Result, error) {
 	if err := operation.CheckOp(op); err != nil {
 		return nil, invalid(err)
 	}
-	result := t.router.Do(ctx, op)
+	var result *pb.Result
+	if t.hook == nil {
+		result = t.router.Do(ctx, op)
+	} else {
+		t.hook.observe(ctx, op.Kind, t.name, func(ctx context.Context) error {
+			if result = t.router.Do(ctx, op); op.Kind == pb.Kind_KIND_GET && result.Code == pb.Code_CODE_OK && !result.Found {
+				return ErrNotFound
+			}
+			return errorOf(ctx, result)
+		})
+	}
 	if err := errorOf(ctx, result); err != nil {
 		return nil, err
 	}

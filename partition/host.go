@@ -62,21 +62,21 @@ func (c *Config) now() storage.Timestamp { return storage.Timestamp(c.Clock.Now(
 
 // shared is the node's resources, which all parts of its host and of its replicas may use.
 type shared struct {
-	config                                *Config
-	tasks                                 *wait.Tasks
-	registry                              registry
-	disk                                  diskWatch
-	reclaimer                             reclaimer
-	tuning                                atomic.Pointer[Tuning]
-	quotas                                atomic.Pointer[quota.Quotas]
-	deciders                              atomic.Pointer[Deciders]
-	lookupSlots                           *semaphore.Weighted
-	feedBytes                             atomic.Int64
-	queues                                queueBudget
-	tallySlots, scanSlots                 *semaphore.Weighted
-	saltNews, news                        syncx.Signal
-	snapshots, truncations, followerReads atomic.Uint64
-	waits                                 waitCounts
+	config                                           *Config
+	tasks                                            *wait.Tasks
+	registry                                         registry
+	disk                                             diskWatch
+	reclaimer                                        reclaimer
+	tuning                                           atomic.Pointer[Tuning]
+	quotas                                           atomic.Pointer[quota.Quotas]
+	deciders                                         atomic.Pointer[Deciders]
+	lookupSlots                                      *semaphore.Weighted
+	feedBytes                                        atomic.Int64
+	queues                                           queueBudget
+	tallySlots, scanSlots                            *semaphore.Weighted
+	saltNews, news                                   syncx.Signal
+	snapshots, truncations, followerReads, elections atomic.Uint64
+	waits                                            waitCounts
 }
 
 // Host is all replicas of one node. It is safe for concurrent use.

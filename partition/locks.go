@@ -185,6 +185,9 @@ func (l *locks) answer(w *lockqueue.Waiter[request], result *pb.Result) {
 	l.mu.Unlock()
 	if l.changed.Raise(); !again {
 		l.waits.ended(l.config.Clock.Uptime(), w)
+		if w.Request.lockWait != nil {
+			*w.Request.lockWait += w.Waited
+		}
 		w.Request.done(result)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -33,6 +34,8 @@ type request struct {
 	done func(*pb.Result)
 	// waited is set for a write that has waited for an intent, and whose turn has come.
 	waited bool
+	// lockWait, if set, is told for how long a write has waited for intents.
+	lockWait *time.Duration
 	// asked is set for a read that has met intents, and has asked their deciders.
 	asked *verdicts
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
@@ -135,9 +136,15 @@ func (r *Replica) TakesReads() bool { return r.group.Reads.FollowerReady() }
 // Submit returns. done must not block, and must not change the result, which may be shared. Only a
 // leader takes writes; a follower takes reads too.
 func (r *Replica) Submit(op *peerpb.Op, at keyspace.Position, done func(*pb.Result)) {
+	r.SubmitTimed(op, at, nil, done)
+}
+
+// SubmitTimed is Submit for a caller that wants to know how long a write waited for transactions. That is
+// added to lockWait, which the caller must leave alone until done is called.
+func (r *Replica) SubmitTimed(op *peerpb.Op, at keyspace.Position, lockWait *time.Duration, done func(*pb.Result)) {
 	q := r.reader.queue
 	if operation.IsWrite(op) {
 		q = r.writer.queue
 	}
-	q.submit(request{op: op, at: at, done: done})
+	q.submit(request{op: op, at: at, done: done, lockWait: lockWait})
 }

@@ -118,11 +118,13 @@ type Counters struct {
 	// Snapshots were installed; Truncations shortened a log; FollowerReads were
 	// answered by a replica that did not lead.
 	Snapshots, Truncations, FollowerReads uint64
+	// Elections were won by one of the replicas.
+	Elections uint64
 }
 
 // Counters returns the present counts.
 func (h *Host) Counters() Counters {
-	return Counters{Snapshots: h.snapshots.Load(), Truncations: h.truncations.Load(), FollowerReads: h.followerReads.Load()}
+	return Counters{Snapshots: h.snapshots.Load(), Truncations: h.truncations.Load(), FollowerReads: h.followerReads.Load(), Elections: h.elections.Load()}
 }
 
 // Salt describes a counter that is salted, or on its way to or from that.

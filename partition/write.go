@@ -44,6 +44,9 @@ func (w *writer) run() {
 		case <-w.ctx.Done():
 			return
 		case leading := <-w.group.LeaderChanges():
+			if leading {
+				w.elections.Add(1)
+			}
 			if w.group.LeaderChanged(leading, w.proposer.proposeEmpty) {
 				w.saltNews.Raise()
 			}

@@ -87,7 +87,7 @@ func addCommands(a *app, root *cobra.Command) {
 		root.AddCommand(commands...)
 	}
 	section("Keys", getCommand(a), putCommand(a), delCommand(a), expireCommand(a), incrCommand(a), addCommand(a), appendCommand(a), txnCommand(a), scanCommand(a), watchCommand(a))
-	section("Heat", hotCommand(a), topCommand(a), eventsCommand(a), explainCommand(a),
+	section("Heat", hotCommand(a), topCommand(a), slowCommand(a), eventsCommand(a), explainCommand(a),
 		group("key", "Apply a remedy to one key by hand", saltCommand(a), unsaltCommand(a), cacheCommand(a)),
 		group("limit", "Hold a tenant, key, prefix or caller to a rate or a size", limitSetCommand(a), limitListCommand(a), limitRemoveCommand(a)))
 	section("Cluster", initCommand(a), statusCommand(a), verifyCommand(a), recoverCommand(a),

@@ -53,6 +53,51 @@ groups:
         annotations:
           summary: "The disk of {{ $labels.instance }} has {{ $value | humanizePercentage }} free."
 
+      - alert: HeatsinkDiskStalled
+        expr: max_over_time(heatsink_disk_stall_seconds[2m]) > 2
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} has finished no write for {{ $value | humanizeDuration }}."
+
+      - alert: HeatsinkDiskSlow
+        expr: histogram_quantile(0.99, rate(heatsink_raft_log_sync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One sync in a hundred takes {{ $value | humanizeDuration }} or more on {{ $labels.instance }}."
+
+      - alert: HeatsinkCallsSlow
+        # Scans and transactions are left out, since their time depends on their size.
+        expr: histogram_quantile(0.99, sum by (job, le) (rate(heatsink_request_duration_seconds_bucket{kind!~"scan|txn|read_txn"}[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One call in a hundred takes {{ $value | humanizeDuration }} or more inside the nodes."
+
+      - alert: HeatsinkNodeStalling
+        # Calls wait for a paused node before it begins to time them, so HeatsinkCallsSlow can miss this.
+        expr: histogram_quantile(0.99, rate(heatsink_scheduling_stall_seconds_bucket[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps being paused, for about {{ $value | humanizeDuration }}."
+
+      - alert: HeatsinkPeerSlow
+        # Raise the bound if your nodes are far apart.
+        expr: histogram_quantile(0.9, sum by (job, peer, le) (rate(heatsink_peer_round_trip_seconds_bucket[5m]))) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.peer }} takes {{ $value | humanizeDuration }} or more to answer one ping in ten."
+
+      - alert: HeatsinkBackupStale
+        # This suits a daily backup. Remove "> 0" to be told of a cluster that has never had one, too.
+        expr: time() - (max by (job) (heatsink_cluster_last_backup_timestamp_seconds) > 0) > 26 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last backup is {{ $value | humanizeDuration }} old."
+
       - alert: HeatsinkRefusingCalls
         expr: sum by (job) (rate(heatsink_requests_total{code="throttled"}[5m])) / sum by (job) (rate(heatsink_requests_total[5m])) > 0.05
         for: 10m

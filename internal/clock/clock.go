@@ -108,7 +108,10 @@ func Resume(wall func() time.Time, last Reading) *Clock {
 }
 
 // Now returns the cluster's time.
-func (c *Clock) Now() time.Time { return c.setting.Load().origin.at(c.Uptime()) }
+func (c *Clock) Now() time.Time { return c.At(c.Uptime()) }
+
+// At is Now for a caller that has just read the uptime.
+func (c *Clock) At(uptime time.Duration) time.Time { return c.setting.Load().origin.at(uptime) }
 
 // Read returns the cluster's time with its epoch.
 func (c *Clock) Read() Reading {

@@ -25,6 +25,8 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
 	"github.com/heatsink-kv/heatsink/internal/node/datadir"
+	"github.com/heatsink-kv/heatsink/internal/observe/histogram"
+	"github.com/heatsink-kv/heatsink/internal/observe/probe"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
@@ -50,6 +52,9 @@ type member struct {
 	agent     *agent.Agent
 	admin     *admin.Server
 	scrubber  *verify.Scrubber
+
+	stalls     histogram.Histogram
+	roundTrips probe.RoundTrips
 }
 
 // becomeMember builds the member that the stored identity names, and binds its services.
@@ -97,6 +102,8 @@ func (n *Node) becomeMember() error {
 	}
 	n.tasks.Go(func() { search.Run(n.serving) })
 	n.tasks.Go(func() { n.watchTokens(m.clock) })
+	n.tasks.Go(func() { probe.Stalls(n.serving, &m.stalls) })
+	n.tasks.Go(func() { m.roundTrips.Run(n.serving, pinger{m.transport}) })
 	n.tasks.Go(func() { m.scrubber.Run(n.serving) })
 	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
 	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })
@@ -147,6 +154,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.admin = admin.New(admin.Config{
 		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
 		Recovery:     n.recovery,
+		SlowCalls:    m.gateway.SlowCalls,
 		FlushScripts: func(ctx context.Context, tenant keyspace.Tenant) error { return m.jobs.FlushScripts(ctx, tenant) },
 		Watchers: func(ctx context.Context, a keyspace.Address) watch.Watchers {
 			return m.watchPeers().WatchersOf(ctx, m.watches, a)

@@ -36,6 +36,7 @@ func (n *Node) readMetrics() metrics.Node {
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()
 	read.Member.Transactions = transactionMetrics(m.gateway.Txns(), m.host.TxnStatus())
 	read.Member.Watches = watchMetrics(m)
+	read.Member.Stalls, read.Member.RoundTrips = m.stalls.Counts(), m.roundTrips.Counts(pinger{m.transport}.Peers())
 	read.Member.FramesSent = m.transport.Frames()
 	for _, peer := range m.transport.Peers() {
 		if peer.Alive {
@@ -54,6 +55,7 @@ func storageMetrics(store *storage.Store) metrics.Storage {
 	read := metrics.Storage{TotalBytes: disk.TotalBytes, FreeBytes: disk.FreeBytes, Stalled: store.Logs().Stalled(), CacheHits: hits, CacheMisses: misses}
 	read.RecordCache = metrics.RecordCache(store.RecordCacheStats())
 	read.LogSyncs = metrics.LogSyncs(store.Logs().SyncCounts())
+	read.SyncDurations = store.Logs().SyncDurations()
 	for _, engine := range engines {
 		read.Engines = append(read.Engines, metrics.Engine(engine))
 	}
@@ -63,7 +65,7 @@ func storageMetrics(store *storage.Store) metrics.Storage {
 func raftMetrics(host *partition.Host) metrics.Raft {
 	counters := host.Counters()
 	_, stopped := host.Quarantine().Replicas()
-	read := metrics.Raft{Quarantined: len(stopped), Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads}
+	read := metrics.Raft{Quarantined: len(stopped), Snapshots: counters.Snapshots, Truncations: counters.Truncations, FollowerReads: counters.FollowerReads, Elections: counters.Elections}
 	for _, replica := range host.Statuses() {
 		switch {
 		case replica.Leading:

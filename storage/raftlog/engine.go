@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/observe/histogram"
 	"github.com/heatsink-kv/heatsink/storage/internal/engine"
 )
 
@@ -36,7 +37,10 @@ type Engine struct {
 	waiting  int
 	progress time.Time
 	counts   SyncCounts
-	synced   atomic.Uint64 // a Sequence; it is stored under mu
+
+	// durations needs no lock.
+	durations histogram.Histogram
+	synced    atomic.Uint64 // a Sequence; it is stored under mu
 }
 
 // NewEngine keeps logs and votes in an open instance.

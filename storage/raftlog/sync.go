@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/heatsink-kv/heatsink/internal/observe/histogram"
 )
 
 // A write goes to Pebble without a sync, and then joins the next sync that has not begun. Left to
@@ -74,7 +76,9 @@ func (e *Engine) run(s *sharedSync) {
 	e.joinable = false
 	e.mu.Unlock()
 
+	began := time.Now()
 	e.db.Must(e.db.LogData(nil, pebble.Sync))
+	e.durations.Observe(time.Since(began))
 
 	e.mu.Lock()
 	e.synced.Store(uint64(max(s.last, e.Synced())))
@@ -103,6 +107,9 @@ func (e *Engine) SyncCounts() SyncCounts {
 	defer e.mu.Unlock()
 	return e.counts
 }
+
+// SyncDurations returns how long those syncs took.
+func (e *Engine) SyncDurations() histogram.Counts { return e.durations.Counts() }
 
 // Stalled returns for how long log writes have waited with none finishing.
 func (e *Engine) Stalled() time.Duration {

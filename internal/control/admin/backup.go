@@ -23,7 +23,12 @@ func (s *Server) Backup(request *pb.BackupRequest, stream pb.Admin_BackupServer)
 	if err := s.forwarder.checkCluster(stream.Context()); err != nil {
 		return err
 	}
-	return s.backups.Backup(stream.Context(), request, stream.Send)
+	if request.GetOnly() != "" {
+		return s.backups.Backup(stream.Context(), request, stream.Send)
+	}
+	recorder := &backupRecorder{records: s.records, stream: stream}
+	defer recorder.storing.Wait()
+	return s.backups.Backup(stream.Context(), request, recorder.send)
 }
 
 // Restore runs on the node that was called. It needs the controller only for settings and tokens.

@@ -36,7 +36,11 @@ func (m Monitor) Metrics(ctx context.Context) *metrics.Controller {
 		return nil
 	}
 	hot := describeHeat(c, o)
-	return &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: m.config.Agent.Settings().RedactKeys}
+	figures := &metrics.Controller{Status: describeCluster(o), Hot: hot, Remedies: countRemedies(o, hot), RedactKeys: m.config.Agent.Settings().RedactKeys}
+	if asOf, err := m.records.LastBackup(ctx); err == nil {
+		figures.LastBackup = asOf
+	}
+	return figures
 }
 
 // countRemedies counts the remedies in force. It leaves out splits and moves, which leave nothing in

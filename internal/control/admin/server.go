@@ -42,6 +42,8 @@ type Config struct {
 	Recovery  *recovery.Coordinator
 	// FlushScripts removes a tenant's Lua scripts from all nodes.
 	FlushScripts func(context.Context, keyspace.Tenant) error
+	// SlowCalls returns this node's slowest calls.
+	SlowCalls func(window time.Duration, limit int, redactKeys bool) []*pb.SlowCall
 	// Watchers describes the watches of a key on all nodes.
 	Watchers func(context.Context, keyspace.Address) watch.Watchers
 }

@@ -23,14 +23,23 @@ type origin struct {
 	// hints is set if the sender keeps a map, which hints can correct. It limits the routes sent to
 	// one that keeps asking the wrong node, perhaps because it cannot reach the right one.
 	hints *rate.Limiter
-	at    time.Time
+	// at is the cluster's time, and uptime the same moment on the node's own clock.
+	at     time.Time
+	uptime time.Duration
+}
+
+// arriving returns an origin whose operations arrive now.
+func (g *Gateway) arriving(from origin) origin {
+	from.uptime = g.config.Clock.Uptime()
+	from.at = g.config.Clock.At(from.uptime)
+	return from
 }
 
 var notHere = operation.Refusal(pb.Code_CODE_MISROUTED, "the key's partition has no leader")
 
 // attempt is how this node's own router tries an operation.
 func (g *Gateway) attempt(op *peerpb.Op, done func(*pb.Result)) {
-	g.dispatch(origin{at: g.config.Clock.Now()}, op, done)
+	g.dispatch(g.arriving(origin{}), op, done)
 }
 
 // dispatch makes one attempt at an operation.
@@ -48,6 +57,9 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 		return
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
+	if op.Step == nil && op.Salting == nil { // the results of those are for nodes, which may store them
+		d.watch.since = from.uptime
+	}
 	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
 	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && !d.isQuickerAlone() && g.hot.Read(d.at.Address, op, d.shared) {
 		return
@@ -80,6 +92,7 @@ type delivery struct {
 	funnel *funnel
 	// replica is the local one that holds the position, if any.
 	replica *partition.Replica
+	watch   stopwatch
 }
 
 // isQuickerAlone reports whether a read of a hot key gains nothing from being collapsed. No cache may answer
@@ -98,7 +111,7 @@ func (d *delivery) start(followerMayRead bool) {
 	switch {
 	case d.replica != nil && (d.replica.Leading() || followerMayRead && d.replica.TakesReads()):
 		if !d.gateway.holds.keep(d) {
-			d.replica.Submit(d.op, d.at, d.executed)
+			d.submit()
 		}
 	case d.replica == nil && d.spread && !d.origin.forwarded:
 		var voter keyspace.NodeID
@@ -113,10 +126,16 @@ func (d *delivery) start(followerMayRead bool) {
 	}
 }
 
+func (d *delivery) submit() {
+	d.watch.leg = atReplica
+	d.replica.SubmitTimed(d.op, d.at, &d.watch.locks, d.executed)
+}
+
 // executed takes a local replica's result.
 func (d *delivery) executed(result *pb.Result) {
 	switch {
 	case result.Code == pb.Code_CODE_MISROUTED:
+		d.watch.lap(d.gateway.config.Clock.Uptime()) // what that took is no part of the forwarding
 		d.replica = d.gateway.config.Host.Find(d.at)
 		d.toLeader()
 	case result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_START_OVER:
@@ -127,16 +146,16 @@ func (d *delivery) executed(result *pb.Result) {
 		d.finish(result, nil)
 	case result.Code == pb.Code_CODE_STRIPE_CLOSED && d.op.Kind == pb.Kind_KIND_GET: // it is not part of a read that was counted
 		d.gateway.config.Meter.Served(keyspace.Tenant(d.op.Tenant), false, 1, len(d.op.Key))
-		d.done(result)
+		d.answer(result)
 	default:
-		d.done(result)
+		d.answer(result)
 	}
 }
 
 // shared takes the result of a read that was collapsed, or answered from the cache.
 func (d *delivery) shared(result *pb.Result) {
 	if result.Code != pb.Code_CODE_OK {
-		d.done(result)
+		d.answer(result)
 		return
 	}
 	if route := d.gateway.config.Router.Directory().Find(d.at); route != nil {
@@ -169,6 +188,7 @@ func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
 	if d.origin.caller != "" && d.op.Caller == "" { // it came on a stream, so no other goroutine holds it
 		d.op.Caller = d.origin.caller
 	}
+	d.watch.leg, d.watch.to = atPeer, to
 	d.gateway.config.Router.Forward(d.op, to, done)
 }
 
@@ -185,7 +205,7 @@ func (d *delivery) relayed(result *pb.Result) {
 	if d.origin.hints != nil && (!operation.Final(result) || !onPurpose && d.origin.hints.Allow()) {
 		d.finish(result, d.routeHint())
 	} else {
-		d.done(result)
+		d.answer(result)
 	}
 }
 
@@ -228,20 +248,20 @@ func (d *delivery) finish(result *pb.Result, hint *pb.Hint) {
 	}
 	unchanged := d.op.Kind == pb.Kind_KIND_GET && result.Found && result.Version == d.op.KnownVersion
 	if hint != funnelHint && d.origin.hints == nil || hint == nil && !unchanged {
-		d.done(result)
+		d.answer(result)
 		return
 	}
 	copied := withHint(result, hint)
 	if copied.Unchanged = unchanged; unchanged {
 		copied.Value = nil
 	}
-	d.done(copied)
+	d.answer(copied)
 }
 
 func withHint(result *pb.Result, hint *pb.Hint) *pb.Result {
 	return &pb.Result{
 		Code: result.Code, Found: result.Found, Value: result.Value, Version: result.Version, ExpireTime: result.ExpireTime, Number: result.Number,
 		Unchanged: result.Unchanged, Age: result.Age, Scan: result.Scan, Message: result.Message, Stamp: result.Stamp, Salt: result.Salt,
-		RetryAfter: result.RetryAfter, Results: result.Results, Index: result.Index, Repeated: result.Repeated, Hint: hint,
+		RetryAfter: result.RetryAfter, Results: result.Results, Index: result.Index, Repeated: result.Repeated, Timing: result.Timing, Hint: hint,
 	}
 }

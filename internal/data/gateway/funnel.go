@@ -45,7 +45,12 @@ func (f *funnel) take() (batch []*delivery) {
 }
 
 func (f *funnel) send(batch []*delivery) {
+	if len(batch) == 0 {
+		return
+	}
+	now := batch[0].gateway.config.Clock.Uptime()
 	for _, d := range batch {
+		d.watch.batching = d.watch.lap(now)
 		done := d.done
 		d.done = func(result *pb.Result) {
 			done(result)

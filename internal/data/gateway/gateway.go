@@ -20,6 +20,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/watch"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
+	"github.com/heatsink-kv/heatsink/internal/observe/slow"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
@@ -62,6 +63,7 @@ type Gateway struct {
 
 	admitter *admission.Admitter
 	requests metrics.Requests
+	slow     slow.Log
 	hot      *route.HotKeys
 	remedies *RemedyTable
 	txns     *txn.Coordinator

@@ -60,7 +60,8 @@ func (h *holds) release(address keyspace.Address) {
 	}
 	ended.timer.Stop()
 	for _, d := range ended.waiting {
-		d.replica.Submit(d.op, d.at, d.executed)
+		d.watch.locks = d.gateway.config.Clock.Uptime() - d.origin.uptime
+		d.submit()
 	}
 }
 

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
@@ -41,12 +41,16 @@ type request struct {
 	gateway *Gateway
 	client  Client
 	op      *peerpb.Op
-	timer   metrics.Request
 	pass    admission.Pass
+	// arrived is an uptime, and queued is how long admission took from then.
+	arrived, queued time.Duration
+	kind            pb.Kind
+	// isWork is set if op only stands for a front end's work, and streamed if its client does the retrying.
+	isWork, streamed bool
 }
 
-func (g *Gateway) begin(client Client, op *peerpb.Op) request {
-	return request{gateway: g, client: client, op: op, timer: metrics.Begin(op.Kind)}
+func (g *Gateway) begin(client Client, op *peerpb.Op, arrived time.Duration) request {
+	return request{gateway: g, client: client, op: op, kind: op.Kind, arrived: arrived}
 }
 
 func (r request) admission() admission.Request {
@@ -81,10 +85,12 @@ func (r *request) enter() (refusal *pb.Result, mustWait bool) {
 func (r request) wait(decided func(request, *pb.Result)) {
 	r.gateway.admitter.Wait(r.admission(), r.pass, func(pass admission.Pass, refusal *pb.Result) {
 		admitted := r
-		admitted.pass = pass
+		admitted.pass, admitted.queued = pass, r.age()
 		decided(admitted, refusal)
 	})
 }
+
+func (r request) age() time.Duration { return r.gateway.config.Clock.Uptime() - r.arrived }
 
 // leave charges a request that went ahead, and reports whether it is under a limit that is being reached.
 func (r request) leave(result *pb.Result) (limited bool) {
@@ -92,9 +98,17 @@ func (r request) leave(result *pb.Result) (limited bool) {
 	return r.gateway.admitter.Leave(r.admission(), r.pass, result)
 }
 
-// end counts a request's result, which it returns.
+// end counts a request, logs it if it was slow, and returns the result for its client.
 func (r request) end(result *pb.Result) *pb.Result {
-	r.gateway.requests.End(r.timer, result.Code)
+	took := r.age()
+	r.gateway.requests.Count(r.kind, result.Code, took)
+	if now := r.arrived + took; r.gateway.slow.Wants(now, took) {
+		r.logSlow(now, result)
+	}
+	if result.Timing != nil {
+		result = withHint(result, result.Hint) // it may be shared
+		result.Timing = nil
+	}
 	return result
 }
 
@@ -106,7 +120,7 @@ func (g *Gateway) meterRefusal(tenant string, calls int, refusal *pb.Result) {
 
 // Invalid counts an operation that cannot be carried out as it stands, and returns its result.
 func (g *Gateway) Invalid(kind pb.Kind, why error) *pb.Result {
-	g.requests.End(metrics.Begin(kind), pb.Code_CODE_INVALID)
+	g.requests.Count(kind, pb.Code_CODE_INVALID, 0)
 	return operation.Invalid(why)
 }
 
@@ -115,7 +129,7 @@ func (g *Gateway) Refused(client Client, kind pb.Kind, tenant string, refusal *p
 	if client.Grant.Allows(tenant, false) && operation.CheckTenant(tenant) == nil {
 		g.meterRefusal(tenant, 1, refusal)
 	}
-	g.requests.End(metrics.Begin(kind), refusal.Code)
+	g.requests.Count(kind, refusal.Code, 0)
 }
 
 // Do carries out an operation on one key or a transaction, which it takes over, and returns its final result.
@@ -124,7 +138,7 @@ func (g *Gateway) Do(ctx context.Context, client Client, op *peerpb.Op) *pb.Resu
 		return g.Invalid(op.Kind, err)
 	}
 	op.Caller = client.Name
-	return g.begin(client, op).run(ctx, func() *pb.Result { return g.config.Router.Do(ctx, op) })
+	return g.begin(client, op, g.config.Clock.Uptime()).run(ctx, func() *pb.Result { return g.config.Router.Do(ctx, op) })
 }
 
 // Scan reads one page, which is admitted as one operation however many partitions it comes from.
@@ -132,7 +146,7 @@ func (g *Gateway) Do(ctx context.Context, client Client, op *peerpb.Op) *pb.Resu
 func (g *Gateway) Scan(ctx context.Context, client Client, scan route.Scan) (result *pb.Result, rest *route.Scan) {
 	scan.Caller = client.Name
 	op := &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
-	result = g.begin(client, op).run(ctx, func() *pb.Result {
+	result = g.begin(client, op, g.config.Clock.Uptime()).run(ctx, func() *pb.Result {
 		page, more, err := g.config.Router.Scan(ctx, scan)
 		if refused := new(route.Error); errors.As(err, &refused) {
 			return refused.Result
@@ -153,6 +167,7 @@ func (r request) run(ctx context.Context, dispatch func() *pb.Result) *pb.Result
 		if r.gateway.meterRefusal(r.op.Tenant, max(1, len(r.op.Calls)), refusal); !r.client.Batched && refusal.Code != pb.Code_CODE_DENIED {
 			r.gateway.admitter.Stall(ctx, refusal)
 		}
+		r.queued = r.age()
 		return r.end(refusal)
 	}
 	result := dispatch()

@@ -48,7 +48,7 @@ func (g *Gateway) serveForwarded(answer func(transport.OpID, *pb.Result)) func([
 
 // Submit makes one attempt at each of some operations, which it takes over. One goroutine calls it.
 func (s *Stream) Submit(ops []*peerpb.Op) {
-	from := s.arriving()
+	from := s.gateway.arriving(s.origin)
 	for _, op := range ops {
 		id := s.next
 		if s.next++; from.forwarded {
@@ -56,7 +56,7 @@ func (s *Stream) Submit(ops []*peerpb.Op) {
 		} else if err := checkStreamed(op, from.at); err != nil {
 			s.answer(id, s.gateway.Invalid(op.Kind, err))
 		} else {
-			s.admit(from, id, s.gateway.begin(s.client, op))
+			s.admit(from, id, s.gateway.begin(s.client, op, from.uptime))
 		}
 	}
 }
@@ -69,15 +69,10 @@ func (s *Stream) takeForwarded(from origin, id OpID, op *peerpb.Op) {
 	s.gateway.dispatch(from, op, func(result *pb.Result) { s.answer(id, result) })
 }
 
-func (s *Stream) arriving() origin {
-	from := s.origin
-	from.at = s.gateway.config.Clock.Now()
-	return from
-}
-
 func (s *Stream) admit(from origin, id OpID, r request) {
+	r.streamed = true
 	if refusal, mustWait := r.enter(); mustWait {
-		r.wait(func(r request, refusal *pb.Result) { s.attempt(s.arriving(), id, r, refusal) })
+		r.wait(func(r request, refusal *pb.Result) { s.attempt(s.gateway.arriving(s.origin), id, r, refusal) })
 	} else {
 		s.attempt(from, id, r, refusal)
 	}

@@ -23,7 +23,9 @@ func (g *Gateway) ServeWork(worker Worker) { g.worker.Store(&worker) }
 
 // Admit authorizes and admits work as if it were an operation, and then calls carryOut.
 func (g *Gateway) Admit(ctx context.Context, client Client, like *peerpb.Op, carryOut func() *pb.Result) *pb.Result {
-	return g.begin(client, like).run(ctx, carryOut)
+	r := g.begin(client, like, g.config.Clock.Uptime())
+	r.isWork = true
+	return r.run(ctx, carryOut)
 }
 
 func (g *Gateway) home(tenant string, key []byte) keyspace.Position {

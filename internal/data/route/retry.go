@@ -148,7 +148,9 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 		// A late result is looked at before anything more is sent. The budget keeps a cluster that is
 		// merely slow from being sent everything twice.
 		if (!lastSent || sent.open == 0) && len(sent.results) == 0 && (last != overdue || sent.open < maxOpenAttempts && r.budget.spend(r.life.uptime())) {
-			sent.open++
+			if sent.open++; !first {
+				countRetry(ctx)
+			}
 			r.attempt(op, tries, sent.done)
 		}
 		result := sent.await(ctx)

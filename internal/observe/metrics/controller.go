@@ -3,6 +3,7 @@ package metrics
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
@@ -23,6 +24,8 @@ type Controller struct {
 	// Remedies counts the remedies in force, by name.
 	Remedies   map[string]int
 	RedactKeys bool
+	// LastBackup is zero if it could not be read, and the start of Unix time if there has been none.
+	LastBackup time.Time
 }
 
 func (c *Controller) collect(out sink) {
@@ -35,6 +38,9 @@ func (c *Controller) collect(out sink) {
 	out.gauge(describe("cluster_operations_per_second", "All operations, with those that clients collapsed, cached or summed."), c.Hot.GetOpsPerS())
 	for remedy, n := range c.Remedies {
 		out.gauge(describe("cluster_remedies", "Remedies in force.", "remedy"), float64(n), remedy)
+	}
+	if !c.LastBackup.IsZero() {
+		out.gauge(describe("cluster_last_backup_timestamp_seconds", "The time as of which all tenants were last backed up, or 0 if they never were."), float64(c.LastBackup.Unix()))
 	}
 	c.collectNodes(out)
 	c.collectDiagnoses(out)

@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/heatsink-kv/heatsink/internal/observe/histogram"
 )
 
 const maxScrapes = 8
@@ -48,7 +50,7 @@ func (m metric) desc() *prometheus.Desc {
 // the samples that share theirs, as those of one key in two lanes do.
 type sink struct {
 	values map[series]float64
-	// histograms are passed on as they are. Their labels are the names of an enum.
+	// histograms are passed on as they are. Their labels are the names of an enum, or numbers.
 	histograms chan<- prometheus.Metric
 }
 
@@ -83,6 +85,14 @@ func (s sink) counter(m metric, value float64, labels ...string) {
 
 func (s sink) gauge(m metric, value float64, labels ...string) {
 	s.add(m, prometheus.GaugeValue, value, labels)
+}
+
+func (s sink) histogram(m metric, counts histogram.Counts, labels ...string) {
+	buckets := map[float64]uint64{}
+	for i, bound := range histogram.Bounds {
+		buckets[bound.Seconds()] = counts.AtMost[i]
+	}
+	s.histograms <- prometheus.MustNewConstHistogram(m.desc(), counts.Count, counts.Sum.Seconds(), buckets, labels...)
 }
 
 func (s sink) flag(m metric, set bool) {

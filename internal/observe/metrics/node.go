@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/observe/histogram"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
@@ -31,6 +32,7 @@ type Storage struct {
 	CacheHits, CacheMisses int64
 	RecordCache            RecordCache
 	LogSyncs               LogSyncs
+	SyncDurations          histogram.Counts
 }
 
 // LogSyncs counts the writes to the raft logs, and the syncs that they shared.
@@ -63,6 +65,8 @@ type Member struct {
 	PeersUp, PeersDown             int
 	FramesSent                     uint64
 	SlowestRoundTrip               time.Duration
+	RoundTrips                     map[keyspace.NodeID]histogram.Counts
+	Stalls                         histogram.Counts
 	Raft                           Raft
 	Transactions                   Transactions
 	Watches                        Watches
@@ -78,8 +82,8 @@ type Member struct {
 type Raft struct {
 	Leaders, Followers, Leaderless, Quarantined int
 	// Lagging counts other nodes' replicas, in the partitions that this node leads.
-	Lagging                               int
-	Snapshots, Truncations, FollowerReads uint64
+	Lagging                                          int
+	Snapshots, Truncations, FollowerReads, Elections uint64
 }
 
 func (n Node) collect(out sink) {
@@ -118,6 +122,7 @@ func (s Storage) collect(out sink) {
 	out.gauge(describe("storage_record_cache_bytes", "The memory that the record cache has taken."), float64(s.RecordCache.Bytes))
 	out.counter(describe("raft_log_writes_total", "Appends and votes that were made durable."), float64(s.LogSyncs.Writes))
 	out.counter(describe("raft_log_syncs_total", "Syncs of the raft logs, each of which serves all the writes that wait."), float64(s.LogSyncs.Syncs))
+	out.histogram(describe("raft_log_sync_duration_seconds", "How long those syncs took."), s.SyncDurations)
 }
 
 func (m *Member) collect(out sink) {
@@ -139,6 +144,10 @@ func (m *Member) collect(out sink) {
 	out.gauge(peers, float64(m.PeersDown), "down")
 	out.counter(describe("peer_frames_sent_total", "Frames that the node has sent to its peers. Each is one batch of messages."), float64(m.FramesSent))
 	out.gauge(describe("peer_round_trip_max_seconds", "The longest round trip to a peer that is up."), m.SlowestRoundTrip.Seconds())
+	for peer, trips := range m.RoundTrips {
+		out.histogram(describe("peer_round_trip_seconds", "How long a peer took to answer a ping. One is sent about every second.", "peer"), trips, fmt.Sprint(peer))
+	}
+	out.histogram(describe("scheduling_stall_seconds", "How late the node ran a timer that is due ten times a second."), m.Stalls)
 	out.flag(describe("controller_reachable", "Whether a controller takes the node's reports."), m.InTouch)
 	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))
 	m.Raft.collect(out)
@@ -156,6 +165,7 @@ func (r Raft) collect(out sink) {
 	out.gauge(replicas, float64(r.Leaderless), "leaderless")
 	out.gauge(describe("raft_quarantined_replicas", "Replicas that are stopped because they were rolled back or differ from the others."), float64(r.Quarantined))
 	out.gauge(describe("raft_lagging_followers", "Replicas that are unreachable or far behind, in the partitions that the node leads."), float64(r.Lagging))
+	out.counter(describe("raft_elections_won_total", "Times that one of the node's replicas became leader, by a failover, a transfer or a split."), float64(r.Elections))
 	out.counter(describe("raft_snapshots_installed_total", "Snapshots that the node's replicas have installed."), float64(r.Snapshots))
 	out.counter(describe("raft_log_truncations_total", "Times that a replica's log was shortened."), float64(r.Truncations))
 	out.counter(describe("raft_follower_reads_total", "Reads answered by a replica that did not lead."), float64(r.FollowerReads))
