@@ -85,6 +85,18 @@ func evaluate[T any](b *browser, script string) T {
 	return value
 }
 
+// click presses what a selector finds, without waiting for the mouse to get there.
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	evaluate[bool](b, fmt.Sprintf(`(document.querySelector(%q).click(), true)`, selector))
+}
+
+// awaitTrue waits until a script says so.
+func (b *browser) awaitTrue(what, script string) {
+	b.t.Helper()
+	eventually(b.t, what, func() bool { return evaluate[bool](b, script) })
+}
+
 // await waits until an element is visible and shows every part.
 func (b *browser) await(id string, parts ...string) string {
 	b.t.Helper()

@@ -18,7 +18,7 @@ const brightSpot = `(() => {
 	map.scrollIntoView({ block: "center" });
 	const box = map.getBoundingClientRect();
 	const { data } = map.getContext("2d").getImageData(0, 0, map.width, map.height);
-	const flagsEnd = 44, labelsEnd = 240;
+	const flagsEnd = 44, labelsEnd = Math.min(240, 0.3 * map.width);
 	for (let i = 4 * map.width * flagsEnd; i < data.length; i += 4) {
 		const x = (i / 4) % map.width;
 		if (x > labelsEnd && data[i] >= 250 && data[i + 2] < 180) return [box.left + x + 1, box.top + Math.floor(i / 4 / map.width) + 3];
@@ -31,6 +31,7 @@ func theDashboardShowsIt(t *testing.T, c incident) {
 	b := openBrowser(t, origin)
 	b.await("findings", awkwardShown, "read-hot-key", "spread-reads", "acme", "isolate")
 	b.await("restraints", "limit 1", limitedPrefix+"*", "refused")
+	b.await("remedies", "spread-reads", awkwardShown, "isolate", "acme", "until an operator")
 	b.await("keys", awkwardShown)
 	b.await("callers", awkwardCaller)
 	b.await("events", "spread-reads", "<img src=x id=made>")
@@ -50,7 +51,7 @@ func theDashboardShowsIt(t *testing.T, c incident) {
 
 	b.do(chromedp.Click(chromedp.CSS(`[data-seconds="3600"]`)))
 	awaitText(t, func() string { requested, _ := b.noted(); return fmt.Sprint(requested) }, "window=3600s")
-	if code, body := c.fetch(c.nodes[1], "/api/summary?window=2h"); code != http.StatusBadRequest || !strings.Contains(body, "1s to 1h") {
+	if code, body := c.fetch(c.nodes[1], "/api/summary?window=25h"); code != http.StatusBadRequest || !strings.Contains(body, "1s to 24h") {
 		t.Errorf("too long a window gives %d: %s", code, body)
 	}
 
@@ -85,6 +86,7 @@ func TestTheDashboardAsksForAToken(t *testing.T) {
 	enter(c.token("watch", "--monitor"))
 	b.await("nodes", c.nodes[0].address)
 	b.await("findings", "No traffic")
+	b.await("events", "token watch", "by cert:")
 
 	c.ok("token", "revoke", "watch")
 	b.await("login", "needs a token")

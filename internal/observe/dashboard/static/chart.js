@@ -1,7 +1,9 @@
 // The heat map and, on the same axis of time, each node's load.
 
 import { heatColour, nodeColour, theme } from "./colours.js";
-import { byId, clock, compact, count, element, pill } from "./text.js";
+import { fit } from "./names.js";
+import { byId, clock, compact, dayAndClock } from "./text.js";
+import { showTip } from "./tip.js";
 
 const flagHeight = 18;
 const flagLines = 2;
@@ -14,7 +16,6 @@ const shortestSpan = 60000;
 const canvas = byId("map");
 const pen = canvas.getContext("2d");
 let chart; // what was last drawn
-let pointer; // where the pointer is, while it is over the canvas
 
 export function showChart(summary, seconds) {
   chart = layOut(summary, seconds);
@@ -23,20 +24,22 @@ export function showChart(summary, seconds) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.textBaseline = "middle";
   drawCells();
+  drawGaps();
   drawRowLabels();
   drawLoad();
   drawTimes();
   drawMarks();
   drawLegend();
-  showTip();
+  showTip(chart);
 }
 
 function layOut(summary, seconds) {
   const { map } = summary;
-  const start = Date.parse(map.start);
-  const step = 1000 * map.step_s;
-  const end = map.columns > 0 ? start + map.columns * step : Date.now();
-  const span = Math.min(1000 * seconds, Math.max(map.columns * step, shortestSpan)); // a short history fills the width
+  const step = 1000 * (map.step_s || 1);
+  const start = map.columns > 0 ? Date.parse(map.start) : Date.now();
+  const end = start + map.columns * step;
+  const begins = map.begins ? Date.parse(map.begins) : end;
+  const span = Math.min(1000 * seconds, Math.max(end - begins, end - start, shortestSpan)); // a short history fills the width
   const left = Math.round(Math.min(240, 0.3 * canvas.clientWidth));
   const width = canvas.clientWidth - left - 1;
   const top = flagLines * flagHeight + 4;
@@ -44,8 +47,12 @@ function layOut(summary, seconds) {
   const height = loadTop - gap - top;
   const x = (time) => Math.round(left + width * (1 - (end - time) / span));
   return {
-    summary, map, start, step, end, span, left, width, top, height, loadTop, x,
-    columnX: (column) => x(start + column * step),
+    summary, map, start, step, end, begins, span, left, width, top, height, loadTop, x,
+    loadBottom: loadTop + loadHeight,
+    timeAt: (at) => end - span * (1 - (at - left) / width),
+    columnX: (column) => Math.max(left, x(start + column * step)),
+    columnAt: (time) => Math.min(Math.floor((time - start) / step), map.columns - 1),
+    hasData: (column) => column >= 0 && column < map.columns && !map.gaps.some((hole) => column >= hole.first && column < hole.end),
     rowY: (row) => Math.round(top + (height * row) / Math.max(map.rows.length, 1)),
   };
 }
@@ -60,16 +67,39 @@ function box(x, y, width, height, colour) {
   pen.fillRect(x, y, width, height);
 }
 
+// On a narrow screen several columns share a pixel. The hottest is drawn last, so no burst is lost.
 function drawCells() {
   const { map, left, top, width, height, columnX, rowY } = chart;
   box(left, top, width, height, heatColour(0));
   map.rows.forEach((row, r) => {
-    row.heat.forEach((heat, c) => {
-      if (heat > 0) box(columnX(c), rowY(r), columnX(c + 1) - columnX(c), rowY(r + 1) - rowY(r), heatColour(heat / map.peak));
-    });
+    for (const c of [...row.heat.keys()].filter((column) => row.heat[column] > 0).sort((a, b) => row.heat[a] - row.heat[b])) {
+      box(columnX(c), rowY(r), Math.max(1, columnX(c + 1) - columnX(c)), rowY(r + 1) - rowY(r), heatColour(row.heat[c] / map.peak));
+    }
     if (r > 0 && row.tenant !== map.rows[r - 1].tenant) box(left, rowY(r), width, 1, "#ffffff20");
   });
-  if (map.rows.length === 0) write(chart.summary.measured ? "No load in this time" : "No history to show", left + width / 2, top + height / 2, theme("dim"), "center");
+}
+
+// A time of which nothing is known is hatched, so that it is not taken for a quiet one.
+function drawGaps() {
+  const { map, left, top, width, height, loadBottom, columnX } = chart;
+  const holes = [[left, columnX(0)], ...map.gaps.map(({ first, end }) => [columnX(first), Math.max(columnX(first) + 1, columnX(end))])];
+  pen.save();
+  pen.beginPath();
+  for (const [from, to] of holes) pen.rect(from, top, to - from, loadBottom - top);
+  pen.clip();
+  box(left, top, width, loadBottom - top, theme("panel"));
+  pen.beginPath();
+  for (let x = left - loadBottom; x < left + width; x += 8) {
+    pen.moveTo(x, loadBottom);
+    pen.lineTo(x + loadBottom, 0);
+  }
+  Object.assign(pen, { strokeStyle: theme("hatch"), lineWidth: 1 });
+  pen.stroke();
+  pen.restore();
+  for (const [from, to] of holes) {
+    if (to - from > 60) write("No data", (from + to) / 2, top + height / 2, theme("text"), "center");
+  }
+  if (map.rows.length === 0 && map.columns > 0) write("No load", (columnX(map.gaps.at(-1)?.end ?? 0) + left + width) / 2, top + height / 2, theme("dim"), "center");
 }
 
 // There is no room to name every row. Hot keys come first, then where tenants begin.
@@ -77,28 +107,18 @@ function drawRowLabels() {
   const { map, left, rowY } = chart;
   const rank = (r) => (map.rows[r].hot_key ? 0 : map.rows[r].tenant !== map.rows[r - 1]?.tenant ? 1 : 2);
   const font = `11px ${theme("mono")}`;
-  pen.font = font;
-  const room = Math.floor((left - 8) / pen.measureText("m").width);
   const taken = [];
   for (const r of [...map.rows.keys()].sort((a, b) => rank(a) - rank(b))) {
     const y = (rowY(r) + rowY(r + 1)) / 2;
     if (taken.some((other) => Math.abs(other - y) < (rank(r) < 2 ? labelHeight - 2 : 1.5 * labelHeight))) continue;
     taken.push(y);
-    write(shorten(map.rows[r].first, room), 0, y, theme(["heat", "text", "dim"][rank(r)]), "left", font);
+    write(fit(map.rows[r].first, left - 8, font), 0, y, theme(["heat", "text", "dim"][rank(r)]), "left", font);
     box(left - 4, Math.floor(y), 4, 1, theme(rank(r) === 0 ? "heat" : "line"));
   }
 }
 
-// shorten cuts the middle, since keys tend to differ at their ends.
-function shorten(text, room) {
-  const letters = [...text];
-  if (letters.length <= room) return text;
-  const head = Math.ceil(room / 2);
-  return `${letters.slice(0, head).join("")}…${letters.slice(letters.length - (room - head - 1)).join("")}`;
-}
-
 function drawLoad() {
-  const { summary, left, width, loadTop, columnX } = chart;
+  const { summary, left, width, loadTop, columnX, hasData } = chart;
   const most = summary.nodes.reduce((sofar, node) => Math.max(sofar, ...node.history), 1);
   box(left, loadTop, width, 1, theme("line"));
   box(left, loadTop + loadHeight, width, 1, theme("line"));
@@ -107,7 +127,12 @@ function drawLoad() {
   write("0", left - 6, loadTop + loadHeight - 2, theme("dim"), "right");
   for (const node of summary.nodes) {
     pen.beginPath();
-    node.history.forEach((ops, c) => pen.lineTo((columnX(c) + columnX(c + 1)) / 2, loadTop + loadHeight * (1 - ops / most)));
+    node.history.forEach((ops, c) => {
+      if (!hasData(c)) return;
+      const y = loadTop + loadHeight * (1 - ops / most);
+      if (!hasData(c - 1)) pen.moveTo(columnX(c), y);
+      pen.lineTo((columnX(c) + columnX(c + 1)) / 2, y);
+    });
     Object.assign(pen, { strokeStyle: nodeColour(node.id), lineWidth: 1.5, lineJoin: "round" });
     pen.stroke();
   }
@@ -115,10 +140,11 @@ function drawLoad() {
 
 function drawTimes() {
   const { end, span, left, width, loadTop, x } = chart;
-  const every = 1000 * ([15, 30, 60, 120, 300, 600].find((seconds) => (width * 1000 * seconds) / span > 90) ?? 1800);
-  for (let time = Math.floor(end / every) * every; time > end - span; time -= every) {
+  const every = 1000 * ([15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600].find((seconds) => (width * 1000 * seconds) / span > 70) ?? 43200);
+  const zone = 60000 * new Date(end).getTimezoneOffset(); // ticks fall on round times of the local clock
+  for (let time = Math.floor((end - zone) / every) * every + zone; time > end - span; time -= every) {
     box(x(time), loadTop + loadHeight, 1, 4, theme("dim"));
-    if (x(time) < left + width - 24) write(clock(time), x(time), loadTop + loadHeight + 12, theme("dim"), "center");
+    if (x(time) < left + width - 24) write(clock(time).slice(0, every < 60000 ? 8 : 5), x(time), loadTop + loadHeight + 12, theme("dim"), "center");
   }
 }
 
@@ -164,9 +190,8 @@ function drawFlag(mark, x, colour, flags) {
 
 function drawRing(x, y, colour) {
   pen.beginPath();
-  pen.arc(x, y, 4.5, 0, 2 * Math.PI);
-  Object.assign(pen, { fillStyle: theme("page"), strokeStyle: colour, lineWidth: 2 });
-  pen.fill();
+  pen.arc(x, y, 5.5, 0, 2 * Math.PI);
+  Object.assign(pen, { strokeStyle: colour, lineWidth: 2 }); // it is not filled, since a brief burst may lie inside
   pen.stroke();
 }
 
@@ -178,48 +203,17 @@ function drawLegend() {
     rampPen.fillRect(x, 0, 1, ramp.height);
   }
   byId("peak").textContent = `${compact(chart.map.peak)}/s`;
+  const caption = captionOf(chart);
+  if (byId("caption").textContent !== caption) byId("caption").textContent = caption;
 }
 
-function showTip() {
-  const tip = byId("tip");
-  const lines = pointer && pointer.x >= chart.left ? [...cellLines(), ...markLines()] : [];
-  tip.hidden = lines.length === 0;
-  if (tip.hidden) return;
-  tip.replaceChildren(...lines);
-  const x = canvas.offsetLeft + pointer.x;
-  tip.style.left = `${Math.max(0, pointer.x > canvas.clientWidth / 2 ? x - tip.offsetWidth - 14 : x + 14)}px`;
-  tip.style.top = `${canvas.offsetTop + pointer.y + 14}px`;
+function captionOf({ map, begins, end, span, start, step }) {
+  if (map.columns === 0) return "There is no data for this time.";
+  const hatched = map.gaps.length > 0 || start - step > end - span;
+  return [
+    map.begins ? `History begins at ${dayAndClock(begins)}.` : "",
+    hatched ? "Where the map is hatched, there is no data." : "",
+    map.rows.length === 0 ? "There was no load in the time that was measured." : "",
+    step > 1000 ? `A column covers ${map.step_s < 120 ? `${map.step_s} seconds` : `${compact(map.step_s / 60)} minutes`}, and shows the busiest second.` : "",
+  ].filter(Boolean).join(" ");
 }
-
-function cellLines() {
-  const { summary, map, start, step, end, span, left, width, top, height, loadTop } = chart;
-  const column = Math.floor((end - span * (1 - (pointer.x - left) / width) - start) / step);
-  if (!(column >= 0 && column < map.columns)) return [];
-  const time = element("div", "dim", clock(start + column * step));
-  if (pointer.y >= loadTop) {
-    const load = (node) => node.history[column] ?? 0;
-    const busiest = summary.nodes.toSorted((a, b) => load(b) - load(a)).slice(0, 8);
-    return [time, ...busiest.map((node) => element("div", "", `Node ${node.id}: `, element("b", "", `${count(load(node))}/s`)))];
-  }
-  const row = map.rows[Math.floor(((pointer.y - top) / height) * map.rows.length)];
-  if (!row) return [];
-  const keys = row.first === row.last ? [row.first] : [row.first, `to ${row.last}`];
-  return [time, ...keys.map((key) => element("div", "", element("code", "", key))), element("b", "", `${count(row.heat[column])}/s`)];
-}
-
-function markLines() {
-  const { summary, map } = chart;
-  return map.marks.filter((mark) => Math.abs(markX(mark) - pointer.x) <= 5).slice(0, 3).map((mark) => {
-    const event = summary.events.find(({ sequence }) => sequence === mark.sequence);
-    return element("div", "", pill(mark.tone, mark.action), " ", event ? `${event.subject}: ${event.reason}` : clock(mark.time));
-  });
-}
-
-canvas.addEventListener("pointermove", (event) => {
-  pointer = { x: event.offsetX, y: event.offsetY };
-  if (chart) showTip();
-});
-canvas.addEventListener("pointerleave", () => {
-  pointer = undefined;
-  byId("tip").hidden = true;
-});

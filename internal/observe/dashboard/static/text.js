@@ -11,13 +11,32 @@ export function element(tag, className, ...children) {
 
 export const pill = (kind, text) => (text ? element("span", `pill ${kind}`, text) : "");
 
-// fill leaves an element alone while text in it is selected, so that a key can be copied.
+// update gives a parent new children, but keeps every node that is as it should be. Those
+// keep their focus and selection, and a screen reader does not repeat them.
+export function update(parent, children) {
+  children.forEach((child, i) => {
+    const old = parent.childNodes[i];
+    if (!old) parent.append(child);
+    else if (alike(old, child)) update(old, [...child.childNodes]);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
+}
+
+const alike = (old, child) => child instanceof Element && old.nodeName === child.nodeName &&
+  [...child.attributes].every(({ name, value }) => old.getAttribute(name) === value);
+
+// fill updates a part of a section, unless text in that section is selected, so that a
+// key can be copied. The section then says that it stands still.
 export function fill(id, ...children) {
-  const target = byId(id);
+  const section = byId(id).closest("section");
   const selection = getSelection();
-  if (selection.isCollapsed || !selection.containsNode(target, true)) {
-    target.replaceChildren(...children);
+  if (!selection.isCollapsed && selection.containsNode(section, true)) {
+    section.dataset.frozen ??= `Frozen at ${clock(Date.now())} by your selection`;
+    return;
   }
+  delete section.dataset.frozen;
+  update(byId(id), children);
 }
 
 export const count = (n) => Math.round(n).toLocaleString("en-US");
