@@ -29,7 +29,7 @@ const brightSpot = `(() => {
 func theDashboardShowsIt(t *testing.T, c incident) {
 	origin := "http://" + c.nodes[1].httpAddress + "/"
 	b := openBrowser(t, origin)
-	b.await("findings", awkwardShown, "read-hot-key", "spread-reads", "acme", "isolate")
+	b.await("findings", "<img src=x", "read-hot-key", "spread-reads", "acme", "isolate")
 	b.await("restraints", "limit 1", limitedPrefix+"*", "refused")
 	b.await("remedies", "spread-reads", awkwardShown, "isolate", "acme", "until an operator")
 	b.await("keys", awkwardShown)
@@ -93,4 +93,10 @@ func TestTheDashboardAsksForAToken(t *testing.T) {
 	if shown := evaluate[string](b, "document.body.innerText"); strings.Contains(shown, c.nodes[0].address) {
 		t.Errorf("the cluster is still shown:\n%s", shown)
 	}
+}
+
+func TestTheDashboardWarnsOfAClusterThatIsStillOpen(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, append(tlsFlags(createCertificates(t).Node(loopback)), "--tls-mode", "allow")...)
+	openBrowser(t, "http://"+c.nodes[0].httpAddress+"/").await("notices", "Still open", "allow on node 1")
 }

@@ -12,6 +12,7 @@ const loadHeight = 76;
 const axisHeight = 18;
 const gap = 14;
 const shortestSpan = 60000;
+const fewestColumns = 30; // a wider column would make a brief load look lasting
 
 const canvas = byId("map");
 const pen = canvas.getContext("2d");
@@ -39,7 +40,7 @@ function layOut(summary, seconds) {
   const start = map.columns > 0 ? Date.parse(map.start) : Date.now();
   const end = start + map.columns * step;
   const begins = map.begins ? Date.parse(map.begins) : end;
-  const span = Math.min(1000 * seconds, Math.max(end - begins, end - start, shortestSpan)); // a short history fills the width
+  const span = Math.min(1000 * seconds, Math.max(end - begins, end - start, shortestSpan, fewestColumns * step)); // a short history fills the width
   const left = Math.round(Math.min(240, 0.3 * canvas.clientWidth));
   const width = canvas.clientWidth - left - 1;
   const top = flagLines * flagHeight + 4;
@@ -132,6 +133,7 @@ function drawLoad() {
       const y = loadTop + loadHeight * (1 - ops / most);
       if (!hasData(c - 1)) pen.moveTo(columnX(c), y);
       pen.lineTo((columnX(c) + columnX(c + 1)) / 2, y);
+      if (!hasData(c + 1)) pen.lineTo(columnX(c + 1), y);
     });
     Object.assign(pen, { strokeStyle: nodeColour(node.id), lineWidth: 1.5, lineJoin: "round" });
     pen.stroke();
