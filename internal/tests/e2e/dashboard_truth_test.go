@@ -121,7 +121,7 @@ func aTapReadsTheMap(b *browser) {
 			b.do(chromedp.TapXY(spot[0], spot[1]))
 		}
 		return evaluate[string](b, `document.querySelector("#tip.pinned")?.innerText ?? ""`)
-	}, `hot-end"`, "/s")
+	}, "ttt", "…", "/s") // the history keeps only the start of a long key
 	wantFit(b)
 }
 
