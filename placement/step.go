@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"fmt"
-
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/placement/reason"
@@ -93,10 +91,10 @@ func (s Step) Subject() string {
 	if s.Key != "" {
 		return "key " + s.Key.String()
 	}
-	if s.Tenant != "" {
+	if s.Tenant != "" && s.Partition != keyspace.SystemPartition {
 		return "tenant " + string(s.Tenant)
 	}
-	return fmt.Sprintf("partition %d", s.Partition)
+	return reason.Sprintf("partition %s", s.Partition)
 }
 
 // OnlyRoutes reports whether the step changes where requests go, and no partition.

@@ -54,9 +54,25 @@ func fill(wording []string, values []any) (parts Parts) {
 		} else if value == nil {
 			wording[i] = strings.TrimSuffix(wording[i], " ")
 		}
+		if named, ok := namingSystemPartition(wording[i], value); ok {
+			wording[i], value = named, nil
+		}
 		parts = slices.Concat(parts, words(wording[i]), PartsOf(value))
 	}
 	return append(parts, words(strings.Join(wording[len(values):], "%s"))...)
+}
+
+// namingSystemPartition rewords a piece that leads up to the system partition's number. Counts and listings
+// leave that partition out, so its number would mean nothing to a reader.
+func namingSystemPartition(piece string, next any) (string, bool) {
+	if id, ok := next.(keyspace.PartitionID); !ok || id != keyspace.SystemPartition {
+		return piece, false
+	}
+	if before, ok := strings.CutSuffix(piece, "Partition "); ok {
+		return before + "The system partition", true
+	}
+	before, ok := strings.CutSuffix(piece, "partition ")
+	return before + "the system partition", ok
 }
 
 func (p Parts) text(showKey func(keyspace.Address) string, showVerbatim func(string) string) string {

@@ -34,6 +34,18 @@ func TestEveryKeyGoesThroughTheCallersFunction(t *testing.T) {
 	}
 }
 
+func TestTheSystemPartitionGoesByItsName(t *testing.T) {
+	for want, r := range map[string]Reason{
+		"The system partition has 1 of its 3 replicas.": UnderReplicated{Partition: keyspace.SystemPartition, Replicas: 1, Wanted: 3},
+		"Partition 2 has 1 of its 3 replicas.":          UnderReplicated{Partition: keyspace.FirstPartition, Replicas: 1, Wanted: 3},
+		"leadership of the system partition to node 1.": Draining{Node: 2, Partition: keyspace.SystemPartition, To: Node{ID: 1}},
+	} {
+		if text := Plain(r); !strings.Contains(text, want) {
+			t.Errorf("got %q; want %q in it", text, want)
+		}
+	}
+}
+
 func TestBracesInNamesAndKeysAreNotPlaceholders(t *testing.T) {
 	for _, r := range []Reason{Verbatim("at {Size}"), TooLarge{SplitKey: keyspace.Encode("shop", 0, []byte("{Size}"))}, Node{Zone: "{Size}"}} {
 		if text := Plain(r); !strings.Contains(text, "{Size}") {

@@ -169,9 +169,6 @@ func eventOf(step placement.Step) metastore.Event {
 	}
 	event := about(string(step.Action), step.Subject(), "%s", step.Reason)
 	event.Tenant, event.Start, event.End = string(step.Tenant), []byte(step.Range.Start), []byte(max(step.Range.End, step.Right.Range.End))
-	if step.Partition == keyspace.SystemPartition { // counts and listings leave it out
-		event.About = reason.Format("%s", "the system partition")
-	}
 	if step.Action == placement.Bucket {
 		event.About = reason.Format("keys under %s", step.Within.Start)
 		event.Tenant, event.Start, event.End = string(step.Within.Start.Tenant()), []byte(step.Within.Start), []byte(step.Within.End)
