@@ -16,7 +16,11 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-const followInterval = 200 * time.Millisecond
+const (
+	followInterval = 200 * time.Millisecond
+	// eventsAtOnce is how many events one call holds in memory.
+	eventsAtOnce = 500
+)
 
 // Events reads the system partition and needs no controller. A call that follows the events waits out
 // any outage.
@@ -29,24 +33,17 @@ func (s *Server) Events(request *pb.EventsRequest, stream grpc.ServerStreamingSe
 	if err != nil {
 		return err
 	}
-	events, newest, err := s.events.read(ctx, query)
-	if err != nil {
-		return err
-	}
-	for {
-		for _, event := range events {
-			if err := stream.Send(event); err != nil {
-				return err
-			}
-		}
-		if !request.GetFollow() {
-			return nil
-		}
-		if !syncx.Sleep(ctx, followInterval) {
+	for first := true; ; first = false {
+		newest, readErr, sendErr := s.events.send(ctx, query, stream.Send)
+		switch {
+		case sendErr != nil:
+			return sendErr
+		case !request.GetFollow(), first && readErr != nil:
+			return readErr
+		case !syncx.Sleep(ctx, followInterval):
 			return status.FromContextError(ctx.Err()).Err()
 		}
 		query.After, query.Limit = newest, 0
-		events, newest, _ = s.events.read(ctx, query)
 	}
 }
 
@@ -73,14 +70,41 @@ type eventReader struct {
 }
 
 // read is metastore.Records.FindEvents, with the events in words and a gRPC error.
-func (r eventReader) read(ctx context.Context, query metastore.EventQuery) (_ []*pb.Event, newest uint64, _ error) {
+func (r eventReader) read(ctx context.Context, query metastore.EventQuery) ([]*pb.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
-	events, newest, err := r.records.FindEvents(ctx, query)
+	events, _, err := r.records.FindEvents(ctx, query)
 	if err != nil {
-		return nil, newest, status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
+		return nil, unreadable(err)
 	}
-	return r.shown(events), newest, nil
+	return r.shown(events), nil
+}
+
+// send passes on the events that a query chooses, a page at a time. It returns the sequence number from
+// which a reader who follows the events goes on, also if they could not all be read.
+func (r eventReader) send(ctx context.Context, query metastore.EventQuery, send func(*pb.Event) error) (after uint64, readErr, sendErr error) {
+	searching, cancel := context.WithTimeout(ctx, electionTimeout)
+	defer cancel()
+	pages, newest, err := r.records.EventPages(searching, query, eventsAtOnce)
+	if err != nil {
+		return query.After, unreadable(err), nil
+	}
+	for _, page := range pages {
+		events, err := r.read(ctx, page)
+		if err != nil {
+			return page.After, err, nil
+		}
+		for _, event := range events {
+			if err := send(event); err != nil {
+				return 0, nil, err
+			}
+		}
+	}
+	return newest, nil, nil
+}
+
+func unreadable(err error) error {
+	return status.Errorf(codes.Unavailable, "cannot read the events: %v", err)
 }
 
 // record logs and stores the event of a call that this node has carried out by itself, in the name of

@@ -20,8 +20,7 @@ func (m Monitor) ListEvents(ctx context.Context, request *pb.EventsRequest) ([]*
 	if err != nil {
 		return nil, err
 	}
-	events, _, err := m.events.read(ctx, query)
-	return events, err
+	return m.events.read(ctx, query)
 }
 
 // Metrics returns the whole cluster's figures if this node runs the controller, and otherwise nil, so

@@ -29,6 +29,8 @@ func TestEventsAreChosenBySequenceTimeAndTenant(t *testing.T) {
 		want   []uint64
 		newest uint64
 	}{
+		{EventQuery{}, []uint64{1, 2, 3, 4, 5, 6}, 6},
+		{EventQuery{Limit: 5}, []uint64{2, 3, 4, 5, 6}, 6},
 		{EventQuery{Before: 5, Limit: 2}, []uint64{3, 4}, 4},
 		{EventQuery{Before: 1}, nil, 0},
 		{EventQuery{After: 4, Before: 3}, nil, 4},
@@ -40,6 +42,18 @@ func TestEventsAreChosenBySequenceTimeAndTenant(t *testing.T) {
 		events, newest, err := records.FindEvents(t.Context(), test.query)
 		if got := slicex.Map(events, Event.GetSequence); err != nil || !slices.Equal(got, test.want) || newest != test.newest {
 			t.Errorf("%+v gives %v up to %d (error: %v); want %v up to %d", test.query, got, newest, err, test.want, test.newest)
+		}
+		pages, newest, err := records.EventPages(t.Context(), test.query, 2)
+		var paged []uint64
+		for _, page := range pages {
+			events, _, err := records.FindEvents(t.Context(), page)
+			if err != nil || len(events) > 2 {
+				t.Errorf("page %+v has %d events (error: %v)", page, len(events), err)
+			}
+			paged = append(paged, slicex.Map(events, Event.GetSequence)...)
+		}
+		if err != nil || !slices.Equal(paged, test.want) || newest != test.newest {
+			t.Errorf("the pages of %+v give %v up to %d (error: %v); want %v up to %d", test.query, paged, newest, err, test.want, test.newest)
 		}
 	}
 }
@@ -56,4 +70,25 @@ func TestMoreEventsAreKeptOnlyOnceNoOlderNodeCanAppend(t *testing.T) {
 			t.Errorf("protocol %d keeps %v (error: %v)", active, events, err)
 		}
 	}
+}
+
+func TestEventsFromBeforeARecoveryGoOnceTheLogIsFullAgain(t *testing.T) {
+	const jump = 1_000_000_000
+	records := newRecords()
+	appends := func(journal *Journal, n int, want ...uint64) {
+		t.Helper()
+		for range n {
+			if err := journal.Append(t.Context(), Event{Event: new(pb.Event)}, version.LongHistory); err != nil {
+				t.Fatal(err)
+			}
+		}
+		events, err := records.Events(t.Context(), 0, 0)
+		if got := slicex.Map(events, Event.GetSequence); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("the log has %v (error: %v); want %v", got, err, want)
+		}
+	}
+	appends(&Journal{records: records, kept: 3}, 4, 2, 3, 4)
+	recovered := &Journal{records: records, kept: 3, last: jump}
+	appends(recovered, 3, 2, 3, 4, jump+1, jump+2, jump+3)
+	appends(recovered, 2, jump+3, jump+4, jump+5)
 }

@@ -20,6 +20,8 @@ const (
 	// KeptEvents is how many events are kept. A node of protocol 1 keeps only keptAtFirst.
 	KeptEvents  = 50_000
 	keptAtFirst = 5000
+	// sweptAtOnce is how many events from before a recovery are deleted for each new one.
+	sweptAtOnce = 2
 )
 
 // Event is something that the cluster did. Its subject and reason stay data until InWords is called.
@@ -80,14 +82,16 @@ func eventFrom(record *peerpb.EventRecord, entry *pb.Entry) (Event, error) {
 	return Event{old, reason.Verbatim(old.Subject), reason.Verbatim(old.Reason)}, err
 }
 
-// Journal appends events. Each event takes the lowest free sequence number, so there are no gaps, and
-// a reader who follows the events misses none even while two controllers write.
+// Journal appends events. Each event takes the next free sequence number, so only a recovery leaves a
+// gap, and a reader who follows the events misses none even while two controllers write.
 type Journal struct {
 	records Records
 	kept    uint64
 
 	mu   sync.Mutex // held over the write, which keeps the order
 	last uint64
+	// swept is set once no event from before a recovery is left.
+	swept bool
 }
 
 // Journal returns a journal that goes on after the last stored event.
@@ -111,7 +115,7 @@ func (j *Journal) Append(ctx context.Context, event Event, active version.Protoc
 	for {
 		event.Sequence = j.last + 1
 		if event.Sequence > kept {
-			if err := j.records.delete(ctx, numbered(eventPrefix, event.Sequence-kept)); err != nil {
+			if err := j.trim(ctx, event.Sequence-kept); err != nil {
 				return err
 			}
 		}
@@ -123,4 +127,22 @@ func (j *Journal) Append(ctx context.Context, event Event, active version.Protoc
 			return nil
 		}
 	}
+}
+
+// trim deletes an event that is no longer kept. If it was there, the log is full since the last recovery,
+// so a few of the events from before that go too. The caller holds mu.
+func (j *Journal) trim(ctx context.Context, sequence uint64) error {
+	key := numbered(eventPrefix, sequence)
+	result, err := j.records.do(ctx, key, &peerpb.Op{Kind: pb.Kind_KIND_DELETE})
+	if err != nil || !result.GetFound() || j.swept {
+		return err
+	}
+	older, deleted := under(eventPrefix), 0
+	older.End, older.Limit = []byte(key), sweptAtOnce
+	failure := each(ctx, j.records, older, func(_ *peerpb.EventRecord, entry *pb.Entry) error {
+		deleted++
+		return j.records.delete(ctx, string(entry.GetKey()))
+	})
+	j.swept = failure == nil && deleted < sweptAtOnce // a failure must not cost the new event, and the next one tries again
+	return nil
 }
