@@ -66,6 +66,7 @@ var readOnly = map[string]bool{
 	pb.Admin_Status_FullMethodName:         true,
 	pb.Admin_ListPartitions_FullMethodName: true,
 	pb.Admin_Hot_FullMethodName:            true,
+	pb.Admin_Slow_FullMethodName:           true,
 	pb.Admin_Explain_FullMethodName:        true,
 	pb.Admin_HeatMap_FullMethodName:        true,
 	pb.Admin_ListTenants_FullMethodName:    true,
