@@ -82,7 +82,7 @@ func (c *cluster) wantExit(code int, text string, args ...string) {
 	}
 }
 
-func TestBackupUnderHotLoadIsTheWayBackFromLosingAMajority(t *testing.T) {
+func TestABackupUnderHotLoadFillsANewCluster(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "shop.backup")
 	old := startCluster(t, 4)
