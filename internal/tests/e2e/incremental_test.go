@@ -50,11 +50,8 @@ func TestADeletedTenantComesBackBesideItsNewerWritesAndAClusterWithItsTokens(t *
 	old.wantValue("shop-old:2", "new", "numbered")
 	old.wantValue("shop", "changed", "newer")
 	old.wantExit(1, "", "get", "--tenant", "shop", "kept")
-	for _, event := range []string{"the cluster, by operator: An operator backed up", "tenant shop-old, by operator: An operator restored"} {
-		if events := old.ok("events"); !strings.Contains(events, event) {
-			t.Errorf("no event has %q: %s", event, events)
-		}
-	}
+	old.wantActor("the cluster", "of 2 tenants", "operator")
+	old.wantActor("tenant shop-old", "restored", "operator")
 	for _, node := range old.nodes {
 		node.kill()
 	}

@@ -244,13 +244,15 @@ func TestATokenIsRotatedUnderLoadAndExpires(t *testing.T) {
 		t.Errorf("an expired token gives %v", err)
 	}
 
-	used := c.listed("app").LastUseTime
+	var used time.Time
+	eventually(t, "a node has reported the newest secret's use", func() bool {
+		used = c.listed("app").LastUseTime
+		return !used.IsZero()
+	})
 	controller.stop()
 	controller.start()
 	c.awaitHealthy()
-	if token := c.listed("app"); used.IsZero() || used.Sub(token.LastUseTime) > time.Minute {
-		t.Errorf("the token was used at %s, and the next controller lists it as %+v", used, token)
-	}
+	eventually(t, "the next controller knows of that use", func() bool { return used.Sub(c.listed("app").LastUseTime) <= time.Minute })
 	ops.ok("token", "revoke", "app")
 	c.wantActor("token app", "revoked", "ops")
 

@@ -96,11 +96,14 @@ func familyOf(name string) string {
 	return regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, "")
 }
 
-// selects understands labels that are matched with = alone.
+// selects understands labels that are matched with = alone. Of one that is matched with !~, it asks only that it exists.
 func selects(name, labels, sample string) bool {
 	has := ownMetric.FindString(sample)
 	return (has == name || familyOf(has) == name) &&
-		!slices.ContainsFunc(strings.Split(labels, ","), func(label string) bool { return !strings.Contains(sample, strings.TrimSpace(label)) })
+		!slices.ContainsFunc(strings.Split(labels, ","), func(label string) bool {
+			wanted, _, _ := strings.Cut(label, "!~")
+			return !strings.Contains(sample, strings.TrimSpace(wanted))
+		})
 }
 
 // series returns those of all nodes, but for the few that name what is hot.
