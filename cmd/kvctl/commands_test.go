@@ -221,6 +221,7 @@ func TestBench(t *testing.T) {
 	}
 	var hot struct{ Keys []object }
 	c.Eventually("the trace's busiest key tops kvctl hot", func() bool {
+		s.ok("bench replay " + trace + " --duration 200ms") // a key is listed only while it has traffic
 		hot = decode[struct{ Keys []object }](s, "hot")
 		return len(hot.Keys) > 0 && hot.Keys[0]["key"] == "top"
 	})

@@ -121,16 +121,22 @@ func (c incident) series() (all map[string]bool, named int) {
 
 func labelsAreBounded(t *testing.T, c incident) {
 	before, _ := c.series()
+	var callers []*client.Client
 	for caller := range 3 {
-		connected := c.dial(client.WithName(fmt.Sprint("caller-", caller)))
-		for i := range 15 {
-			if _, err := connected.Tenant(fmt.Sprint("tenant-", caller, "-", i)).Put(t.Context(), fmt.Sprint("key-", i), nil); err != nil {
-				t.Fatal(err)
-			}
-		}
+		callers = append(callers, c.dial(client.WithName(fmt.Sprint("caller-", caller))))
 	}
 	c.ok("partition", "split", "key-0", "--tenant", "tenant-1-0")
-	awaitText(t, func() string { return c.ok("hot") }, "key-")
+	// A key is listed only while it has traffic.
+	awaitText(t, func() string {
+		for caller, connected := range callers {
+			for i := range 15 {
+				if _, err := connected.Tenant(fmt.Sprint("tenant-", caller, "-", i)).Put(t.Context(), fmt.Sprint("key-", i), nil); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		return c.ok("hot")
+	}, "key-")
 	after, named := c.series()
 	maps.DeleteFunc(after, func(series string, _ bool) bool { return before[series] })
 	if len(after) > 0 || named > 20 {
