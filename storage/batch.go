@@ -159,7 +159,7 @@ func (b *Batch) commitRecords(commit func()) {
 	}
 	commit()
 	for _, write := range b.writes {
-		if write.WasCached {
+		if write.WasCached() {
 			if pending := b.records[write.Address()]; !pending.deleted {
 				b.buf = pending.appendTo(b.buf[:0])
 				write.Refill(b.buf)

@@ -72,7 +72,7 @@ func (c *Cache) Get(a keyspace.Address, load func() []byte) []byte {
 	before := latch.Load()
 	value := load()
 	if before%oneBegun == 0 {
-		shard.addIf(latch, before, k, value)
+		shard.addIf(latch, before, k, value, nowhere)
 	}
 	return value
 }
@@ -83,8 +83,8 @@ type Write struct {
 	shard *shard
 	latch *atomic.Uint64
 	begun latchState
-	// WasCached is set if the key was in the cache. Such a key is worth a call to Refill.
-	WasCached bool
+	// was is where the key's entry lay, if it had one.
+	was position
 }
 
 // BeginWrite removes a key, and keeps it out until the write's End. The store must not show the
@@ -92,17 +92,20 @@ type Write struct {
 func (c *Cache) BeginWrite(a keyspace.Address) Write {
 	k, shard, latch := c.locate(a)
 	begun := latch.Add(oneBegun + oneWriter)
-	return Write{key: k, shard: shard, latch: latch, begun: begun, WasCached: shard.remove(k)}
+	return Write{key: k, shard: shard, latch: latch, begun: begun, was: shard.remove(k)}
 }
 
 // Address returns the address that is being written.
 func (w Write) Address() keyspace.Address { return w.key.address }
 
+// WasCached reports whether the key was in the cache. Such a key is worth a call to Refill.
+func (w Write) WasCached() bool { return w.was != nowhere }
+
 // Refill caches the value that was written, unless another write has overlapped this one. It may be
 // called between the commit and End.
 func (w Write) Refill(value []byte) {
 	if w.begun%oneBegun == oneWriter {
-		w.shard.addIf(w.latch, w.begun, w.key, value)
+		w.shard.addIf(w.latch, w.begun, w.key, value, w.was)
 	}
 }
 

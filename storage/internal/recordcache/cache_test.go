@@ -64,7 +64,7 @@ func (m *model) step(depth int) {
 		m.meanwhile(depth)
 		value := m.change(a)
 		m.meanwhile(depth)
-		if write.WasCached {
+		if write.WasCached() {
 			write.Refill(value)
 		}
 		m.meanwhile(depth)
@@ -108,5 +108,28 @@ func TestAFloodOfColdKeysKeepsPopularOnesAndStaysInItsBudget(t *testing.T) {
 	// A full bucket drops its oldest entry, which now and then is a popular one.
 	if stats := c.Stats(); stats.Bytes > budget || stats.Bytes < budget*3/4 || stats.Misses != int64(loads) || loads > 300_000+popular*3/2 {
 		t.Errorf("after %d loads: %+v", loads, stats)
+	}
+}
+
+func TestRewritingTheSameKeysTakesNoMoreMemory(t *testing.T) {
+	c := New(64 << 20)
+	var afterOne int64
+	for round := range 50 {
+		value := bytes.Repeat([]byte{byte(round)}, 300)
+		for i := range 2000 {
+			a := keyspace.Address(fmt.Sprint(i))
+			write := c.BeginWrite(a)
+			write.Refill(value)
+			write.End()
+			if got := c.Get(a, func() []byte { return nil }); !bytes.Equal(got, value) {
+				t.Fatalf("in round %d, key %d reads as %.1v", round, i, got)
+			}
+		}
+		if round == 0 {
+			afterOne = c.Stats().Bytes
+		}
+	}
+	if got := c.Stats().Bytes; got != afterOne {
+		t.Errorf("the cache grew from %d to %d bytes", afterOne, got)
 	}
 }

@@ -8,8 +8,9 @@ import (
 )
 
 // A shard appends its entries to a ring of chunks, and overwrites the oldest chunk when the ring is
-// full. An entry that is read shortly before that is appended again, so popular entries stay. Neither
-// the ring nor its index holds pointers, so the garbage collector does not have to scan them.
+// full. An entry that is read shortly before that is appended again, so popular entries stay. A new value
+// takes the place of the old one if it fits, or a few busy keys would fill the ring with dead entries.
+// Neither the ring nor its index holds pointers, so the garbage collector does not have to scan them.
 
 const (
 	chunkBytes = 32 << 10
@@ -26,6 +27,9 @@ const (
 // position counts the bytes that a shard has ever appended. It never wraps around with the ring, so an
 // entry has been overwritten exactly if its position is below the shard's oldest.
 type position uint64
+
+// nowhere is below every entry's position.
+const nowhere position = 0
 
 // slot holds an entry's position above a tag, which is a few bits of the hash of its address.
 type slot uint64
@@ -60,6 +64,22 @@ func (s *shard) chunkAt(p position) **[chunkBytes]byte {
 
 func (s *shard) bucketOf(k key) *bucket { return &s.index[k.hash/latchCount%uint64(len(s.index))] }
 
+// read returns the parts of an intact entry, within the ring. The caller holds mu.
+func (s *shard) read(p position) (address, value []byte) {
+	entry := (*s.chunkAt(p))[p%chunkBytes:]
+	addressEnd := headerBytes + int(binary.LittleEndian.Uint16(entry))
+	return entry[headerBytes:addressEnd], entry[addressEnd:][:binary.LittleEndian.Uint16(entry[2:])]
+}
+
+// write puts an entry at a position, and returns the slot that points at it. The caller holds mu.
+func (s *shard) write(p position, k key, value []byte) slot {
+	entry := (*s.chunkAt(p))[p%chunkBytes:]
+	binary.LittleEndian.PutUint16(entry, uint16(len(k.address)))
+	binary.LittleEndian.PutUint16(entry[2:], uint16(len(value)))
+	copy(entry[headerBytes+copy(entry[headerBytes:], k.address):], value)
+	return slot(p)<<tagBits | tagOf(k)
+}
+
 // find returns a key's slot and its value within the ring, or nil. The caller holds mu.
 func (s *shard) find(k key) (*slot, []byte) {
 	if s.oldest == s.next {
@@ -68,10 +88,8 @@ func (s *shard) find(k key) (*slot, []byte) {
 	b := s.bucketOf(k)
 	for i, candidate := range b {
 		if p := candidate.position(); candidate%(1<<tagBits) == tagOf(k) && p >= s.oldest {
-			entry := (*s.chunkAt(p))[p%chunkBytes:]
-			addressEnd := headerBytes + int(binary.LittleEndian.Uint16(entry))
-			if string(entry[headerBytes:addressEnd]) == string(k.address) {
-				return &b[i], entry[addressEnd:][:binary.LittleEndian.Uint16(entry[2:])]
+			if address, value := s.read(p); string(address) == string(k.address) {
+				return &b[i], value
 			}
 		}
 	}
@@ -96,8 +114,9 @@ func (s *shard) get(k key) (value []byte, hit bool) {
 }
 
 // addIf adds an entry, provided that a latch is in a certain state. It checks that under mu, so a
-// writer who changes the latch later also removes the entry later.
-func (s *shard) addIf(latch *atomic.Uint64, state latchState, k key, value []byte) {
+// writer who changes the latch later also removes the entry later. If the caller has removed the key's
+// last entry, vacated is its position, to which no slot points any more.
+func (s *shard) addIf(latch *atomic.Uint64, state latchState, k key, value []byte, vacated position) {
 	if headerBytes+len(k.address)+len(value) > maxEntryBytes {
 		return
 	}
@@ -119,6 +138,12 @@ func (s *shard) addIf(latch *atomic.Uint64, state latchState, k key, value []byt
 			victim = i
 		}
 	}
+	if vacated >= s.oldest {
+		if _, old := s.read(vacated); len(value) <= len(old) {
+			b[victim] = s.write(vacated, k, value)
+			return
+		}
+	}
 	s.append(&b[victim], k, value)
 }
 
@@ -135,23 +160,21 @@ func (s *shard) append(into *slot, k key, value []byte) {
 	} else if s.next%chunkBytes == 0 {
 		s.oldest = max(s.oldest, s.next+chunkBytes-s.ringBytes())
 	}
-	entry := (*chunk)[s.next%chunkBytes:]
-	binary.LittleEndian.PutUint16(entry, uint16(len(k.address)))
-	binary.LittleEndian.PutUint16(entry[2:], uint16(len(value)))
-	copy(entry[headerBytes+copy(entry[headerBytes:], k.address):], value)
-	*into = slot(s.next)<<tagBits | tagOf(k)
+	*into = s.write(s.next, k, value)
 	s.next += size
 }
 
-// remove reports whether the key was there.
-func (s *shard) remove(k key) bool {
+// remove returns where the key's entry was, or nowhere.
+func (s *shard) remove(k key) position {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found, _ := s.find(k)
-	if found != nil {
-		*found = 0
+	if found == nil {
+		return nowhere
 	}
-	return found != nil
+	was := found.position()
+	*found = 0
+	return was
 }
 
 func (s *shard) clear() {
