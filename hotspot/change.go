@@ -33,16 +33,16 @@ func (d *Detector) ChangedSince(report *peerpb.LoadReport, now time.Time, floor 
 		return changed
 	}
 	for t, reported := range map[*table][]*peerpb.Usage{&d.keys: report.GetKeys(), &d.tenants: report.GetTenants()} {
-		for _, e := range t.top(1, d.recentHeat) {
+		for _, e := range t.topRecent(1, d.age) {
 			was, _ := slicex.Find(reported, func(u *peerpb.Usage) bool { return bytes.Equal(u.GetName(), e.name) })
-			if differs(d.recentHeat(e), was.GetRecent()) {
+			if differs(e.recent(d.age).Heat(), was.GetRecent()) {
 				return true
 			}
 		}
 	}
-	return slices.ContainsFunc(d.partitions.top(1, d.recentHeat), func(e *entry) bool {
+	return slices.ContainsFunc(d.partitions.topRecent(1, d.age), func(e *entry) bool {
 		was, _ := slicex.Find(report.GetPartitions(), func(u *peerpb.PartitionUsage) bool { return u.GetPartition() == binary.BigEndian.Uint64(e.name) })
-		return differs(d.recentHeat(e), was.GetRecent())
+		return differs(e.recent(d.age).Heat(), was.GetRecent())
 	})
 }
 

@@ -37,7 +37,7 @@ func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
 
 		Sequences: d.sequences(),
 	}
-	for _, e := range d.partitions.top(reportedPartitions, d.recentHeat) {
+	for _, e := range d.partitions.topRecent(reportedPartitions, d.age) {
 		report.Partitions = append(report.Partitions, &peerpb.PartitionUsage{
 			Partition: binary.BigEndian.Uint64(e.name),
 			Recent:    e.recent(d.age).proto(),
@@ -46,12 +46,9 @@ func (d *Detector) Report(now time.Time) *peerpb.LoadReport {
 	return report
 }
 
-func (d *Detector) recentHeat(e *entry) Heat { return e.recent(d.age).Heat() }
-func (d *Detector) steadyHeat(e *entry) Heat { return e.steady(d.age).Heat() }
-
 func (d *Detector) busiestKeys() []*peerpb.Usage {
-	entries := d.keys.top(reportedRecentKeys, d.recentHeat)
-	for _, e := range d.keys.top(reportedSteadyKeys, d.steadyHeat) {
+	entries := d.keys.topRecent(reportedRecentKeys, d.age)
+	for _, e := range d.keys.topSteady(reportedSteadyKeys, d.age) {
 		if !slices.Contains(entries, e) {
 			entries = append(entries, e)
 		}
@@ -69,7 +66,7 @@ func (d *Detector) busiestKeys() []*peerpb.Usage {
 
 func (d *Detector) busiestNames(t *table) []*peerpb.Usage {
 	var names []*peerpb.Usage
-	for _, e := range t.top(reportedNames, d.recentHeat) {
+	for _, e := range t.topRecent(reportedNames, d.age) {
 		names = append(names, d.usage(e))
 	}
 	return names

@@ -1,7 +1,6 @@
 package hotspot
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -22,6 +21,8 @@ const (
 type table struct {
 	sets     []set
 	keepLong bool
+	// recent ranks the entries over the short window, and steady over the long one, if that is kept.
+	recent, steady ranking
 }
 
 type set struct {
@@ -36,7 +37,11 @@ type entry struct {
 }
 
 func newTable(entries int, keepLong bool) table {
-	return table{sets: make([]set, entries/ways), keepLong: keepLong}
+	t := table{sets: make([]set, entries/ways), keepLong: keepLong, recent: newRanking(entries, shortSlot, shortSlots)}
+	if keepLong {
+		t.steady = newRanking(entries, longSlot, longSlots)
+	}
+	return t
 }
 
 // sample is one sampled request, scaled to stand for those that were passed over.
@@ -49,7 +54,8 @@ type sample struct {
 
 // add counts a sample under a name. Names with equal hashes count as one.
 func (t *table) add(name string, hash uint64, s *sample) {
-	set := &t.sets[(hash>>32)*uint64(len(t.sets))>>32]
+	index := (hash >> 32) * uint64(len(t.sets)) >> 32
+	set, first := &t.sets[index], position(index*ways)
 	way := slices.Index(set.hashes[:], hash)
 	if way < 0 || set.entries[way] == nil {
 		way = set.weakest()
@@ -62,10 +68,14 @@ func (t *table) add(name string, hash uint64, s *sample) {
 		e := set.entries[way]
 		e.name = append(e.name[:0], name...)
 		e.reset()
+		t.recent.reset(first + position(way))
+		t.steady.reset(first + position(way))
 		set.hashes[way] = hash
 	}
 	set.scores[way] += s.heat
 	set.entries[way].add(s.at, &s.counts)
+	t.recent.add(first+position(way), s)
+	t.steady.add(first+position(way), s)
 }
 
 func (s *set) weakest() int {
@@ -86,30 +96,16 @@ func (t *table) decay(factor float32) {
 	}
 }
 
-// top returns at most n entries with any heat, the hottest first.
-func (t *table) top(n int, heat func(*entry) Heat) []*entry {
-	type ranked struct {
-		*entry
-		heat Heat
-	}
-	best := make([]ranked, 0, n+1)
-	for i := range t.sets {
-		for _, e := range t.sets[i].entries {
-			if e == nil {
-				continue
-			}
-			h := heat(e)
-			if h <= 0 || len(best) == n && h <= best[n-1].heat {
-				continue
-			}
-			at, _ := slices.BinarySearchFunc(best, h, func(r ranked, h Heat) int { return cmp.Compare(h, r.heat) })
-			best = slices.Insert(best, at, ranked{e, h})
-			best = best[:min(n, len(best))]
-		}
-	}
-	entries := make([]*entry, len(best))
-	for i, r := range best {
-		entries[i] = r.entry
+// topRecent returns at most n entries with any heat in the short window, the hottest first.
+func (t *table) topRecent(n int, now age) []*entry { return t.entriesAt(t.recent.top(n, now)) }
+
+// topSteady is topRecent for the long window.
+func (t *table) topSteady(n int, now age) []*entry { return t.entriesAt(t.steady.top(n, now)) }
+
+func (t *table) entriesAt(positions []position) []*entry {
+	entries := make([]*entry, len(positions))
+	for i, p := range positions {
+		entries[i] = t.sets[p/ways].entries[p%ways]
 	}
 	return entries
 }
