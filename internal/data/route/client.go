@@ -37,7 +37,7 @@ func Dial(ctx context.Context, config ClientConfig) (*Router, error) {
 	r := newRouter(e, 0)
 	c := &chooser{life: r.life, locator: r.Locator, links: r.links, endpoints: e, hotWrites: &r.hotWrites, seed: maphash.MakeSeed()}
 	c.hot = NewHotKeys(HotKeysConfig{Fetch: c.fetch, Now: e.now, CacheBytes: config.CacheBytes, followHints: true})
-	r.attempt, r.hot, r.waitsWhenThrottled, r.followsHints = c.attempt, c.hot, true, true
+	r.attempt, r.hot, r.inClient = c.attempt, c.hot, true
 	r.hotWrites.found = r.discoverNodes
 	if r.links.token = config.Token; config.Token != nil {
 		r.life.workers.Go(r.links.followToken)

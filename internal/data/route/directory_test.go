@@ -34,7 +34,7 @@ func (n *sixNodes) maps() (fetches []mapFetch) {
 
 func clientOf(t *testing.T, n *sixNodes) *Router {
 	r := newRouter(n, 0)
-	r.followsHints = true
+	r.inClient = true
 	close(r.life.wired)
 	t.Cleanup(r.Close)
 	return r

@@ -49,10 +49,9 @@ type retrier struct {
 	locator *Locator
 	// attempt makes one attempt, given the number of those before it.
 	attempt func(op *peerpb.Op, tries int, done func(*pb.Result))
-	// waitsWhenThrottled is set in a client. A node passes the refusal on, and leaves the choice to its caller.
-	waitsWhenThrottled bool
-	// followsHints is set in a client too.
-	followsHints bool
+	// inClient is false in a node. A client waits when it is throttled, where a node passes the refusal on and
+	// leaves the choice to its caller. A client also follows the nodes' hints for a while before it asks for maps.
+	inClient bool
 
 	writer writer
 	budget budget
@@ -206,7 +205,7 @@ func (r *retrier) retry(ctx context.Context, op *peerpb.Op) *pb.Result {
 			op.Stamp = result.Stamp
 		case result.Code == pb.Code_CODE_BAD_STAMP:
 			return doubt // the table has forgotten, or may have since the clock was set back
-		case result.Code == pb.Code_CODE_MISROUTED && r.followsHints && r.life.uptime()-began < hintTimeout:
+		case result.Code == pb.Code_CODE_MISROUTED && r.inClient && r.life.uptime()-began < hintTimeout:
 		case result.Code != pb.Code_CODE_BUSY && tries > 0:
 			r.locator.Refresh()
 		}

@@ -33,7 +33,7 @@ const (
 func (r *retrier) sitOut(ctx context.Context, op *peerpb.Op, refusal *pb.Result, inDoubt bool, left time.Duration) bool {
 	asked := operation.RetryAfter(refusal)
 	wait := asked + rand.N(asked/4+1)
-	if r.waitsWhenThrottled && refusal.Code == pb.Code_CODE_THROTTLED {
+	if r.inClient && refusal.Code == pb.Code_CODE_THROTTLED {
 		r.gates.shut(op, refusal)
 	} else if !inDoubt {
 		return false

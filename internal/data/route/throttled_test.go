@@ -23,7 +23,7 @@ func asClient(t *testing.T, answer func(*peerpb.Op) *pb.Result, story func(*test
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := routerWith(t, func(op *peerpb.Op, done func(*pb.Result)) { done(answer(op)) })
-		r.waitsWhenThrottled = true
+		r.inClient = true
 		story(t, r)
 	})
 }
