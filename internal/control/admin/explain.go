@@ -34,7 +34,7 @@ func (s *Server) Explain(ctx context.Context, request *pb.ExplainRequest) (*pb.E
 		}
 		response := &pb.ExplainResponse{Partition: describePartition(o, p), Heat: keyHeat(o, o.Load.Key(home)), Reasons: []string{c.Explain(home)}}
 		explainSpread(response, o, address, home)
-		s.explainTransactions(ctx, response, o, home)
+		explainTransactions(ctx, response, s.config.Host, o, home)
 		explainLimitsAndThrottles(response, c, address)
 		if key := cached(o, home); key != nil {
 			response.Reasons = append(response.Reasons, fmt.Sprintf("An operator allows reads that set no max_staleness to be up to %s old, for another %s.",

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/observe/slow"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -40,7 +41,7 @@ func (s *Server) Slow(ctx context.Context, request *pb.SlowRequest) (*pb.SlowRes
 	}
 	response := &pb.SlowResponse{Threshold: durationpb.New(slow.Threshold), Calls: s.config.SlowCalls(window, int(limit), s.config.Agent.Settings().RedactKeys)}
 	if !s.forwarder.fromMember(ctx) {
-		s.addPeersSlowCalls(ctx, request, response)
+		slowPeers{s.config.Transport}.addCalls(ctx, request, response)
 	}
 	slices.SortFunc(response.Calls, func(a, b *pb.SlowCall) int {
 		return cmp.Compare(b.GetDuration().AsDuration(), a.GetDuration().AsDuration())
@@ -49,14 +50,17 @@ func (s *Server) Slow(ctx context.Context, request *pb.SlowRequest) (*pb.SlowRes
 	return response, nil
 }
 
-func (s *Server) addPeersSlowCalls(ctx context.Context, request *pb.SlowRequest, response *pb.SlowResponse) {
+// slowPeers asks the other nodes for their slow calls.
+type slowPeers struct{ transport *transport.Transport }
+
+func (p slowPeers) addCalls(ctx context.Context, request *pb.SlowRequest, response *pb.SlowResponse) {
 	ctx, cancel := context.WithTimeout(ctx, slowTimeout)
 	defer cancel()
-	peers := s.config.Transport.Peers()
+	peers := p.transport.Peers()
 	answers := make([]*pb.SlowResponse, len(peers))
 	var asking sync.WaitGroup
 	for i, peer := range peers {
-		asking.Go(func() { answers[i] = s.slowCallsOf(ctx, peer.Node, request) })
+		asking.Go(func() { answers[i] = p.callsOf(ctx, peer.Node, request) })
 	}
 	asking.Wait()
 	for i, answer := range answers {
@@ -66,9 +70,9 @@ func (s *Server) addPeersSlowCalls(ctx context.Context, request *pb.SlowRequest,
 	}
 }
 
-// slowCallsOf returns nil if a node does not answer, or is of a release that keeps no slow calls.
-func (s *Server) slowCallsOf(ctx context.Context, node keyspace.NodeID, request *pb.SlowRequest) *pb.SlowResponse {
-	conn, err := s.config.Transport.Conn(node)
+// callsOf returns nil if a node does not answer, or is of a release that keeps no slow calls.
+func (p slowPeers) callsOf(ctx context.Context, node keyspace.NodeID, request *pb.SlowRequest) *pb.SlowResponse {
+	conn, err := p.transport.Conn(node)
 	if err != nil {
 		return nil
 	}

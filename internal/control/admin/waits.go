@@ -11,6 +11,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/control/controller"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/partition"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -44,12 +45,12 @@ func longestWaits(o *controller.Overview) []*pb.KeyWait {
 }
 
 // explainTransactions says whether a transaction holds the key that is stored at home, and what has waited for it.
-func (s *Server) explainTransactions(ctx context.Context, response *pb.ExplainResponse, o *controller.Overview, home keyspace.Address) {
+func explainTransactions(ctx context.Context, response *pb.ExplainResponse, host *partition.Host, o *controller.Overview, home keyspace.Address) {
 	response.Wait = waitsByKey(o)[home]
 	ctx, cancel := context.WithTimeout(ctx, intentTimeout)
 	defer cancel()
 	p, _ := o.Owner(home)
-	intents, answered := s.config.Host.IntentsOn(ctx, p.Leader, p.ID, keyspace.Range{Start: home, End: home.Next()})
+	intents, answered := host.IntentsOn(ctx, p.Leader, p.ID, keyspace.Range{Start: home, End: home.Next()})
 	if response.IntentUnknown = !answered; len(intents) == 0 {
 		return
 	}
