@@ -131,12 +131,18 @@ func (c cluster) download(only string) ([]byte, error) {
 // since takes an incremental backup of everything.
 func (c cluster) since(base []byte) ([]byte, archive.Saved) {
 	c.t.Helper()
+	file, saved, err := c.onlySince("", base)
+	c.must(err)
+	return file, saved
+}
+
+func (c cluster) onlySince(only string, base []byte) ([]byte, archive.Saved, error) {
+	c.t.Helper()
 	opened, err := archive.Open("base", bytes.NewReader(base), func(archive.Totals) {})
 	c.must(err)
 	var file bytes.Buffer
-	saved, err := archive.Download{Admin: c.Admin(), Since: opened}.To(c.t.Context(), &file)
-	c.must(err)
-	return file.Bytes(), saved
+	saved, err := archive.Download{Admin: c.Admin(), Only: only, Since: opened}.To(c.t.Context(), &file)
+	return file.Bytes(), saved, err
 }
 
 func (c cluster) restore(file io.ReaderAt, only string, replace bool) (notes []string, err error) {

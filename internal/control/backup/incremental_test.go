@@ -100,6 +100,42 @@ func TestAChainFollowsRearrangementsAndIsRestoredUnbilled(t *testing.T) {
 	}
 }
 
+func TestAChainOfOneTenantRecordsItsDeletion(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1)
+	c.put("shop", "old", "v")
+	c.put("shop:1", "old", "v")
+	full, err := c.download("")
+	c.must(err)
+	c.must(testcluster.Finish(c.Admin().DeleteTenant(t.Context(), &pb.DeleteTenantRequest{Tenant: "shop"})))
+	_, _, err = c.onlySince("shpo", full)
+	testcluster.WantCode(t, err, codes.NotFound, "tenant shpo has no keys")
+
+	last, chain := full, []io.ReaderAt{bytes.NewReader(full)}
+	extend := func(tenants uint64) {
+		t.Helper()
+		file, saved, err := c.onlySince("shop", last)
+		if c.must(err); saved.Tenants != tenants {
+			t.Errorf("the backup has %d tenants, want %d", saved.Tenants, tenants)
+		}
+		last, chain = file, append(chain, bytes.NewReader(file))
+	}
+	extend(0)
+	extend(0) // its base lacks the tenant too
+	_, err = c.restoreChain(archive.Selection{}, archive.RestoreOptions{}, chain...)
+	if c.must(err); len(c.scan("shop", "shop:1")) > 0 {
+		t.Errorf("the deleted tenant is back, with %q", c.scan("shop", "shop:1"))
+	}
+
+	c.put("shop", "new", "v")
+	extend(1)
+	_, err = c.restoreChain(archive.Selection{Only: "shop", As: "copy"}, archive.RestoreOptions{}, chain...)
+	c.must(err)
+	if got := c.scan("copy", "copy:1"); !maps.Equal(got, values{"copy:new": "v"}) {
+		t.Errorf("the copy of the tenant that was made again has %q", got)
+	}
+}
+
 func TestSettingsAndProtectionComeBackOnlyWhereTheyAreExpected(t *testing.T) {
 	t.Parallel()
 	old, c := start(t, 1), start(t, 1)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -112,6 +113,10 @@ func (d Download) attempt(ctx context.Context, w *writer) (saved Saved, err erro
 	}
 	for received := (grammar{}); !received.ended; {
 		part, err := stream.Recv()
+		if status.Code(err) == codes.NotFound && received.header != nil && d.followsTenant() {
+			// A node sends the header, with the backup point, before it finds that the tenant has nothing.
+			part, err = &pb.BackupResponse{Part: &pb.BackupResponse_End{End: new(pb.BackupEnd)}}, nil
+		}
 		if err != nil {
 			return Saved{}, callError(ctx, err, received.header != nil)
 		}
@@ -130,6 +135,18 @@ func (d Download) attempt(ctx context.Context, w *writer) (saved Saved, err erro
 	}
 	saved.Header, saved.Stored, saved.FileBytes = w.grammar.header, w.grammar.totals, w.written
 	return saved, nil
+}
+
+// followsTenant reports whether the backup is of one tenant that its base has, or was itself taken of. If the
+// cluster lacks such a tenant, it has been deleted, which the backup records. Any other name is likely mistyped.
+func (d Download) followsTenant() bool {
+	if d.Only == "" || d.Since == nil {
+		return false
+	}
+	return d.Since.Header.GetOnly() == d.Only || slices.ContainsFunc(d.Since.sizes, func(size TenantSize) bool {
+		_, wanted := Selection{Only: d.Only}.nameOf(size.Name)
+		return wanted
+	})
 }
 
 // partialFile is a file that has yet to take its place.
