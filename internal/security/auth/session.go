@@ -7,6 +7,8 @@ import (
 	"net"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 )
 
@@ -23,6 +25,8 @@ type Session struct {
 	usesTLS bool
 	// Certificate is the grant of the client's certificate, if it has a good one.
 	Certificate *Grant
+	// CertificateRefusal says what is wrong with the client's certificate, if it has a bad one.
+	CertificateRefusal string
 	// release is set while the connection counts as an open caller's.
 	release func()
 }
@@ -45,9 +49,17 @@ func (g *Guard) Begin(ctx context.Context, raw net.Conn, timeout time.Duration) 
 	if err := secured.HandshakeContext(ctx); err != nil {
 		return nil, nil, err
 	}
-	session.usesTLS, session.Certificate = true, g.checkCertificate(new(secured.ConnectionState())).grant
+	shown := g.checkCertificate(new(secured.ConnectionState()))
+	session.usesTLS, session.Certificate = true, shown.grant
+	if shown.err != nil && !errors.Is(shown.err, errNoCredentials) {
+		session.CertificateRefusal = status.Convert(shown.err).Message()
+	}
 	return secured, session, nil
 }
+
+// NeedsGrant reports whether the client may run no command without a grant. A node that is not locked yet
+// lets in a client that shows nothing, but not one that shows a bad certificate, just as authorize does.
+func (s *Session) NeedsGrant() bool { return s.guard.Locked() || s.CertificateRefusal != "" }
 
 // Token returns the grant of a password. That is the nil Grant where passwords are ignored.
 func (s *Session) Token(secret string) (*Grant, error) {
@@ -64,11 +76,11 @@ func (s *Session) Token(secret string) (*Grant, error) {
 }
 
 // Acts says that the client runs a command for which a locked node needs a grant. If the client has
-// none, the connection counts as an open caller's from then on.
+// none and is let in all the same, the connection counts as an open caller's from then on.
 func (s *Session) Acts(grant *Grant) {
 	if grant != nil {
 		s.End()
-	} else if s.release == nil && s.guard.PartWay() {
+	} else if s.release == nil && s.guard.PartWay() && !s.NeedsGrant() {
 		s.release = s.guard.open.hold(s.guard.open.note(s.address, overRESP, s.usesTLS))
 	}
 }
