@@ -21,11 +21,6 @@ func help(subcommands ...string) func(*conn, command.Args) wire.Reply {
 	}
 }
 
-// on makes a command of a method of one part of a connection.
-func on[Part any](part func(*conn) Part, method func(Part, command.Args) wire.Reply) func(*conn, command.Args) wire.Reply {
-	return func(c *conn, args command.Args) wire.Reply { return method(part(c), args) }
-}
-
 var commandCommands = subcommands{
 	"count":   {2, func(*conn, command.Args) wire.Reply { return wire.Integer(len(handlers)) }},
 	"list":    {2, func(*conn, command.Args) wire.Reply { return wire.Bulks(slices.Sorted(maps.Keys(handlers))) }},
@@ -35,7 +30,7 @@ var commandCommands = subcommands{
 	"help":    {2, help("COUNT", "LIST", "DOCS", "INFO [<command> ...]", "GETKEYS <full-command>")},
 }
 
-func (c *conn) command(args command.Args) wire.Reply {
+func aboutCommands(c *conn, args command.Args) wire.Reply {
 	if len(args) == 1 {
 		return describeCommands(nil)
 	}

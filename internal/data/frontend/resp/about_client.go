@@ -2,7 +2,6 @@ package resp
 
 import (
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
@@ -10,7 +9,7 @@ import (
 )
 
 var clientCommands = subcommands{
-	"id":       {2, func(c *conn, _ command.Args) wire.Reply { return wire.Integer(c.id) }},
+	"id":       {2, func(c *conn, _ command.Args) wire.Reply { return wire.Integer(c.session.id) }},
 	"getname":  {2, on(aboutClientOf, aboutClient.getName)},
 	"setname":  {3, on(aboutClientOf, aboutClient.setName)},
 	"setinfo":  {4, on(aboutClientOf, aboutClient.setInfo)},
@@ -30,13 +29,9 @@ func idleSwitch(_ *conn, args command.Args) wire.Reply {
 }
 
 // aboutClient shows and changes what CLIENT says of one connection.
-type aboutClient struct {
-	*session
-	socket net.Conn
-	rename func(name string)
-}
+type aboutClient struct{ *session }
 
-func aboutClientOf(c *conn) aboutClient { return aboutClient{&c.session, c.socket, c.rename} }
+func aboutClientOf(c *conn) aboutClient { return aboutClient{c.session} }
 
 func (c aboutClient) getName(command.Args) wire.Reply {
 	if c.name == "" {

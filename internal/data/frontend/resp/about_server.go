@@ -27,8 +27,6 @@ type aboutServer struct {
 
 func aboutServerOf(c *conn) aboutServer { return aboutServer{c.server, c.socket.LocalAddr()} }
 
-func (c *conn) info(args command.Args) wire.Reply { return aboutServerOf(c).info(args) }
-
 func (a aboutServer) config(args command.Args) wire.Reply {
 	var pairs []wire.Reply
 	for _, setting := range [][2]string{

@@ -14,29 +14,42 @@ import (
 )
 
 // admitted is the cluster as a connection reaches it: through the gateway, with the client's token and limits.
-type admitted struct{ *conn }
-
-func (a admitted) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
-	return a.backend().Gateway.Do(ctx, a.client, op)
+type admitted struct {
+	server  *Server
+	session *session
 }
 
-func (a admitted) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route.Scan, error) {
-	result, rest := a.backend().Gateway.Scan(ctx, a.client, scan)
+// backend is nil until the node is part of a cluster.
+func (a *admitted) backend() *Backend { return a.server.backend.Load() }
+
+func (a *admitted) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
+	return a.backend().Gateway.Do(ctx, a.session.client, op)
+}
+
+func (a *admitted) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route.Scan, error) {
+	result, rest := a.backend().Gateway.Scan(ctx, a.session.client, scan)
 	return result.Scan.GetEntries(), rest, route.Err(result)
 }
 
-func (c *conn) store(tenant keyspace.Tenant) view.Store {
-	return view.Store{Context: c.server.ctx, Cluster: admitted{c}, Tenant: tenant}
+// store returns the keys of the session's tenant.
+func (a *admitted) store() view.Store { return a.storeOf(a.session.tenant) }
+
+func (a *admitted) storeOf(tenant keyspace.Tenant) view.Store {
+	return view.Store{Context: a.server.ctx, Cluster: a, Tenant: tenant}
+}
+
+func (a *admitted) scripts() tenantScripts {
+	return tenantScripts{a.server.ctx, a.backend().Runner, a.session}
 }
 
 // jobRunner is a runner's Run or its Try.
 type jobRunner func(*work.Runner, context.Context, *peerpb.Job, []work.Step) *peerpb.JobOutcome
 
 // runJob has some steps admitted, and carries them out as one.
-func (c *conn) runJob(run jobRunner, steps []work.Step, watched []*peerpb.WatchedKey) (outcome *peerpb.JobOutcome) {
-	backend, ctx := c.backend(), c.server.ctx
-	job := &peerpb.Job{Tenant: string(c.tenant), Watched: watched, Protocol: uint32(c.protocol), Caller: c.client.Name, MayWrite: c.mayWrite()}
-	result := backend.Gateway.Admit(ctx, c.client, likeness(job, steps), func() *pb.Result {
+func (a *admitted) runJob(run jobRunner, steps []work.Step, watched []*peerpb.WatchedKey) (outcome *peerpb.JobOutcome) {
+	backend, ctx := a.backend(), a.server.ctx
+	job := &peerpb.Job{Tenant: string(a.session.tenant), Watched: watched, Protocol: uint32(a.session.protocol), Caller: a.session.client.Name, MayWrite: a.session.mayWrite()}
+	result := backend.Gateway.Admit(ctx, a.session.client, likeness(job, steps), func() *pb.Result {
 		if outcome = run(backend.Runner, ctx, job, steps); outcome.Refusal != nil {
 			return outcome.Refusal
 		}

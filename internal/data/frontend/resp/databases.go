@@ -10,7 +10,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/plain"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -18,25 +17,32 @@ import (
 // all its replicas, and test suites flush all the time.
 const smallDatabaseKeys = 500
 
+// databases carries out the commands that go through a whole database, or concern more than one.
+type databases struct {
+	cluster *admitted
+	session *session
+	out     *replyWriter
+}
+
 // beyondOneView returns how to carry out a command that may concern more than a transaction can hold, or nil
 // if it is not such a command.
-func (c *conn) beyondOneView(cmd *command.Command, args command.Args) func() wire.Reply {
+func (d *databases) beyondOneView(cmd *command.Command, args command.Args) func() wire.Reply {
 	switch {
 	case cmd.Name == "flushdb":
-		return func() wire.Reply { return c.flushTenants(args, c.tenant) }
+		return func() wire.Reply { return d.flushTenants(args, d.session.tenant) }
 	case cmd.Is(command.Lists):
-		return func() wire.Reply { return c.list(cmd, args) }
+		return func() wire.Reply { return d.list(cmd, args) }
 	case cmd.Name == "copy":
-		if to, replace, _ := command.ParseCopy(args, c.database); to != c.database {
-			return func() wire.Reply { return c.copyTo(c.owner.Database(to), args[1], args[2], replace) }
+		if to, replace, _ := command.ParseCopy(args, d.session.database); to != d.session.database {
+			return func() wire.Reply { return d.copyTo(d.session.owner.Database(to), args[1], args[2], replace) }
 		}
 	}
 	return nil
 }
 
-func (c *conn) list(cmd *command.Command, args command.Args) wire.Reply {
-	v := view.New(c.store(c.tenant), c.backend().Gateway.Now)
-	reply := cmd.Run(command.Env{View: v, Database: c.database, Cursors: c.backend().Runner.Cursors.Of(c.server.ctx, c.tenant)}, args)
+func (d *databases) list(cmd *command.Command, args command.Args) wire.Reply {
+	v := view.New(d.cluster.store(), d.cluster.backend().Gateway.Now)
+	reply := cmd.Run(command.Env{View: v, Database: d.session.database, Cursors: d.cluster.backend().Runner.Cursors.Of(d.cluster.server.ctx, d.session.tenant)}, args)
 	if err := v.Err(); err != nil {
 		return readError(err)
 	}
@@ -44,8 +50,8 @@ func (c *conn) list(cmd *command.Command, args command.Args) wire.Reply {
 }
 
 // copyTo reads and then writes, since no transaction spans two tenants.
-func (c *conn) copyTo(tenant keyspace.Tenant, from, to []byte, replace bool) wire.Reply {
-	records, err := c.store(c.tenant).Read([][]byte{from})
+func (d *databases) copyTo(tenant keyspace.Tenant, from, to []byte, replace bool) wire.Reply {
+	records, err := d.cluster.store().Read([][]byte{from})
 	if err != nil {
 		return readError(err)
 	}
@@ -56,34 +62,34 @@ func (c *conn) copyTo(tenant keyspace.Tenant, from, to []byte, replace bool) wir
 	if !replace {
 		put.IfVersion = new(uint64(0))
 	}
-	_, result := c.store(tenant).Do([]*peerpb.Op{put})
+	_, result := d.cluster.storeOf(tenant).Do([]*peerpb.Op{put})
 	if result.Code != pb.Code_CODE_OK && result.Code != pb.Code_CODE_VERSION_MISMATCH {
-		return c.writeError(result)
+		return d.out.writeError(result)
 	}
 	return wire.Flag(result.Code == pb.Code_CODE_OK)
 }
 
-func (c *conn) flushAll(args command.Args) wire.Reply {
+func (d *databases) flushAll(args command.Args) wire.Reply {
 	tenants := make([]keyspace.Tenant, keyspace.Databases)
 	for n := range tenants {
-		tenants[n] = c.owner.Database(n)
+		tenants[n] = d.session.owner.Database(n)
 	}
-	return c.flushTenants(args, tenants...)
+	return d.flushTenants(args, tenants...)
 }
 
-func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.Reply {
+func (d *databases) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.Reply {
 	if refusal := command.CheckFlush(args); refusal.Failed() {
 		return refusal
 	}
-	if err := c.backend().Runner.MayFlush(c.server.ctx, c.owner); err != nil {
+	if err := d.cluster.backend().Runner.MayFlush(d.cluster.server.ctx, d.session.owner); err != nil {
 		return wire.Error("ERR " + err.Error())
 	}
 	// All are looked at first, so that an error can mean that nothing was deleted.
 	found := make([][][]byte, len(tenants))
 	for i, tenant := range tenants {
 		var err error
-		store := c.store(tenant)
-		store.Cluster = probing{admitted{c}}
+		store := d.cluster.storeOf(tenant)
+		store.Cluster = probing{d.cluster}
 		if found[i], err = store.List(nil, nil, smallDatabaseKeys+1); err != nil {
 			return readError(err)
 		}
@@ -91,34 +97,26 @@ func (c *conn) flushTenants(args command.Args, tenants ...keyspace.Tenant) wire.
 	begun := false
 	defer func() {
 		if begun {
-			c.backend().Flushed(c.server.ctx, upper(args[0]), tenants[0], c.actor())
+			d.cluster.backend().Flushed(d.cluster.server.ctx, upper(args[0]), tenants[0], d.session.actor())
 		}
 	}()
 	for i, keys := range found {
 		if len(keys) == 0 {
 			continue
 		}
-		if result := c.empty(tenants[i], keys); result.Code != pb.Code_CODE_OK && begun {
-			return c.writeError(partlyFlushed)
+		if result := d.empty(tenants[i], keys); result.Code != pb.Code_CODE_OK && begun {
+			return d.out.writeError(partlyFlushed)
 		} else if result.Code != pb.Code_CODE_OK {
 			begun = result.Code == pb.Code_CODE_UNKNOWN
-			return c.writeError(result)
+			return d.out.writeError(result)
 		}
 		begun = true
 	}
 	return wire.OK
 }
 
-// actor names the client in an event, as auth.Actor names a caller over gRPC.
-func (c *conn) actor() string {
-	if c.client.Grant != nil {
-		return plain.Text(c.client.Grant.Name())
-	}
-	return c.socket.RemoteAddr().String()
-}
-
 // probing leaves scans out of usage, which would otherwise list all of a tenant's databases after one FLUSHALL.
-type probing struct{ admitted }
+type probing struct{ *admitted }
 
 func (p probing) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route.Scan, error) {
 	scan.Uncounted = true
@@ -128,11 +126,11 @@ func (p probing) Scan(ctx context.Context, scan route.Scan) ([]*pb.Entry, *route
 var partlyFlushed = operation.Refusal(pb.Code_CODE_UNKNOWN, "some keys may have been deleted")
 
 // empty deletes a tenant's keys, given the first of them.
-func (c *conn) empty(tenant keyspace.Tenant, keys [][]byte) *pb.Result {
+func (d *databases) empty(tenant keyspace.Tenant, keys [][]byte) *pb.Result {
 	if len(keys) > smallDatabaseKeys {
 		like := &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Tenant: string(tenant), Key: keys[0]}
-		return c.backend().Gateway.Admit(c.server.ctx, c.client, like, func() *pb.Result {
-			if c.backend().Purge(c.server.ctx, tenant) != nil {
+		return d.cluster.backend().Gateway.Admit(d.cluster.server.ctx, d.session.client, like, func() *pb.Result {
+			if d.cluster.backend().Purge(d.cluster.server.ctx, tenant) != nil {
 				return partlyFlushed
 			}
 			return new(pb.Result)
@@ -142,6 +140,6 @@ func (c *conn) empty(tenant keyspace.Tenant, keys [][]byte) *pb.Result {
 	for i, key := range keys {
 		deletes[i] = &peerpb.Op{Kind: pb.Kind_KIND_DELETE, Key: key}
 	}
-	_, result := c.store(tenant).Do(deletes)
+	_, result := d.cluster.storeOf(tenant).Do(deletes)
 	return result
 }

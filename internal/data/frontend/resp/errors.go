@@ -7,7 +7,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/shared"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
-	"github.com/heatsink-kv/heatsink/internal/observe/metrics"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -37,14 +36,4 @@ func readError(err error) wire.Reply {
 		return wire.Error("OOM " + err.Error())
 	}
 	return wire.Error("ERR " + err.Error())
-}
-
-// writeError is errorOf for a write. To a Redis client any error means "not applied", and only a lost
-// connection leaves that open. So if the outcome is unknown, the connection is dropped.
-func (c *conn) writeError(refusal *pb.Result) wire.Reply {
-	if refusal.Code == pb.Code_CODE_UNKNOWN {
-		c.drop(metrics.DropUnknownOutcome)
-		return answered
-	}
-	return errorOf(refusal)
 }

@@ -1,176 +1,142 @@
 package resp
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
-	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/view"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/wire"
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
-	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 )
 
-const (
-	maxQueuedBytes = 16 << 20
-	// watchedKeyBytes is what a watched key takes beyond its length.
-	watchedKeyBytes = 128
-)
+const maxQueuedBytes = 16 << 20
 
 var queuedReply = wire.Status("QUEUED")
 
-// multi is a connection's transaction, and the keys that it watches.
+// multi is a connection's transaction: the commands between MULTI and EXEC, and the keys that it watches.
 type multi struct {
+	cluster *admitted
+	out     *replyWriter
+	memory  *holdings
+	watches *watches
+	// runLocal carries out a command that concerns the connection or the server.
+	runLocal func(request) wire.Reply
+
 	// doomed means that a command could not be queued.
 	open, doomed bool
 	queued       []request
-	queuedBytes  int
-
-	watched map[string]*peerpb.WatchedKey
-	// watchedIn is the tenant of the watched keys. watchFailed means that some could not be read.
-	watchedIn    keyspace.Tenant
-	watchFailed  bool
-	watchedBytes int
 }
 
-type request struct {
-	*handler
-	args command.Args
+func (m *multi) reset() {
+	m.open, m.doomed, m.queued, m.memory.queuedBytes = false, false, nil, 0
+	m.watches.reset()
 }
 
-func (c *conn) begin(command.Args) wire.Reply {
-	if c.multi.open {
+// doom makes EXEC fail, if a transaction is open.
+func (m *multi) doom() { m.doomed = m.open }
+
+// passOver notes a command that is refused before it runs. A WATCH then fails the next EXEC.
+func (m *multi) passOver(h *handler) {
+	if h.Name == "watch" && !m.open {
+		m.watches.failed = true
+	}
+}
+
+func (m *multi) begin(command.Args) wire.Reply {
+	if m.open {
 		return wire.Error("ERR MULTI calls can not be nested")
 	}
-	c.multi.open = true
+	m.open = true
 	return wire.OK
 }
 
-func (c *conn) queue(h *handler, args command.Args) {
-	m := &c.multi
-	if m.queuedBytes+c.requestBytes > maxQueuedBytes {
-		c.refuse(wire.Error("ERR a transaction's commands may take at most 16 MiB"))
-		return
+// queue takes the request that is being dispatched.
+func (m *multi) queue(r request) wire.Reply {
+	switch {
+	case m.memory.queuedBytes+m.memory.requestBytes > maxQueuedBytes:
+		return wire.Error("ERR a transaction's commands may take at most 16 MiB")
+	case m.doomed: // it will never run, so it need not be kept
+		return queuedReply
+	case !m.memory.fit(0):
+		return errNoRoom
 	}
-	if !m.doomed && !c.fit(0) {
-		c.refuse(errNoRoom)
-		return
-	}
-	if !m.doomed {
-		m.queued, m.queuedBytes = append(m.queued, request{h, args}), m.queuedBytes+c.requestBytes
-	}
-	c.reply(queuedReply)
+	m.queued = append(m.queued, r)
+	m.memory.queuedBytes += m.memory.requestBytes
+	return queuedReply
 }
 
-func (c *conn) discard(command.Args) wire.Reply {
-	if !c.multi.open {
+func (m *multi) discard(command.Args) wire.Reply {
+	if !m.open {
 		return wire.Error("ERR DISCARD without MULTI")
 	}
-	c.multi = multi{}
+	m.reset()
 	return wire.OK
 }
 
-// watch notes the keys' versions and expiries, which EXEC then requires.
-func (c *conn) watch(args command.Args) wire.Reply {
-	m := &c.multi
+func (m *multi) watch(args command.Args) wire.Reply {
 	if m.open {
 		return wire.Error("ERR WATCH inside MULTI is not allowed")
 	}
-	refusal := c.addWatches(slices.DeleteFunc(args[1:], func(key []byte) bool { return m.watched[string(key)] != nil && m.watchedIn == c.tenant }))
-	m.watchFailed = m.watchFailed || refusal.Failed() // a client that has not waited for the reply must not go on unguarded
-	return refusal
+	return m.watches.add(args[1:])
 }
 
-func (c *conn) addWatches(keys [][]byte) (refusal wire.Reply) {
-	m := &c.multi
-	switch refusal = command.CheckKeys(keys); {
-	case refusal.Failed(), len(keys) == 0:
-		return refusal
-	case len(m.watched) > 0 && m.watchedIn != c.tenant:
-		return errWatchedElsewhere
-	case len(m.watched)+len(keys) > view.MaxKeys:
-		return readError(view.ErrTooManyKeys)
-	case !c.fit(len(keys) * watchedKeyBytes):
-		return errNoRoom
-	}
-	records, err := c.store(c.tenant).Read(keys)
-	if err != nil {
-		return readError(err)
-	}
-	if m.watched == nil {
-		m.watched, m.watchedIn = map[string]*peerpb.WatchedKey{}, c.tenant
-	}
-	for i, key := range keys {
-		m.watched[string(key)] = &peerpb.WatchedKey{Key: key, Version: records[i].Version, ExpireTime: records[i].ExpireTime}
-		m.watchedBytes += watchedKeyBytes + 2*len(key)
-	}
+func (m *multi) unwatch(command.Args) wire.Reply {
+	m.watches.reset()
 	return wire.OK
 }
 
-var errWatchedElsewhere = wire.Error("ERR the watched keys are in another database, and a transaction can use only one")
-
-func (c *conn) unwatch(command.Args) wire.Reply {
-	m := &c.multi
-	m.watched, m.watchFailed, m.watchedBytes = nil, false, 0
-	return wire.OK
-}
-
-func (c *conn) exec(command.Args) wire.Reply {
-	m := c.multi
+func (m *multi) exec(command.Args) wire.Reply {
 	if !m.open {
 		return wire.Error("ERR EXEC without MULTI")
 	}
-	defer func() { c.multi = multi{} }()
+	defer m.reset()
 	switch {
 	case m.doomed:
 		return wire.Error("EXECABORT Transaction discarded because of previous errors.")
-	case m.watchFailed:
+	case m.watches.failed:
 		return wire.Error("EXECABORT Transaction discarded because WATCH failed.")
-	case len(m.watched) > 0 && m.watchedIn != c.tenant:
+	case m.watches.elsewhere():
 		return errWatchedElsewhere
 	}
-	steps, replies := c.stepsOf(m.queued)
+	steps, replies := m.steps()
 	outcome := new(peerpb.JobOutcome)
-	if len(steps)+len(m.watched) > 0 {
-		outcome = c.runJob((*work.Runner).Run, steps, slices.Collect(maps.Values(m.watched)))
+	if watched := m.watches.all(); len(steps)+len(watched) > 0 {
+		outcome = m.cluster.runJob((*work.Runner).Run, steps, watched)
 	}
 	switch {
 	case outcome.Refusal != nil:
-		return c.writeError(outcome.Refusal)
+		return m.out.writeError(outcome.Refusal)
 	case outcome.WatchedKeyChanged:
 		return wire.NullArray
 	}
-	c.relay(wire.AppendHeader(nil, wire.KindArray, int64(len(replies))))
+	m.out.relay(wire.AppendHeader(nil, wire.KindArray, int64(len(replies))))
 	for _, reply := range replies {
 		if reply == nil {
-			c.relay(outcome.Replies[0])
+			m.out.relay(outcome.Replies[0])
 			outcome.Replies = outcome.Replies[1:]
 		} else {
-			c.reply(reply())
+			m.out.reply(reply())
 		}
 	}
 	return answered
 }
 
-// stepsOf returns the steps of a transaction, and for each of its commands how to reply, or nil if it is a step.
+// steps returns the steps of the transaction, and for each of its commands how to reply, or nil if it is a step.
 // Commands that concern only the connection are carried out once the transaction has been.
-func (c *conn) stepsOf(queued []request) (steps []work.Step, replies []func() wire.Reply) {
-	replies = make([]func() wire.Reply, len(queued))
-	for i, r := range queued {
+func (m *multi) steps() (steps []work.Step, replies []func() wire.Reply) {
+	replies = make([]func() wire.Reply, len(m.queued))
+	for i, r := range m.queued {
 		var reply wire.Reply
 		switch {
 		case r.onKeys != nil:
 			steps = append(steps, work.Step{Command: r.onKeys, Args: r.args})
 			continue
 		case r.standalone:
-			replies[i] = func() wire.Reply { return r.local(c, r.args) }
+			replies[i] = func() wire.Reply { return m.runLocal(r) }
 			continue
 		case r.local != nil: // a later step may need the script that it loads
-			reply = r.local(c, r.args)
+			reply = m.runLocal(r)
 		default:
 			var step work.Step
-			if step, reply = c.scriptStep(r.handler, r.args); !reply.Failed() {
+			if step, reply = m.cluster.scripts().step(r.handler, r.args); !reply.Failed() {
 				steps = append(steps, step)
 				continue
 			}

@@ -30,43 +30,57 @@ type planned struct {
 // pipeline is the run of commands that have been read and not yet carried out. A run takes effect as one
 // transaction, so no other client can see its commands out of order. It has plans or steps, but not both.
 type pipeline struct {
-	plans        []planned
-	steps        []work.Step
-	calls, bytes int
+	cluster *admitted
+	out     *replyWriter
+	memory  *holdings
+
+	plans []planned
+	steps []work.Step
+	calls int
+	// lone is room for the result of a run that has one call, as most do.
+	lone [1]*pb.Result
 }
 
-func (p *pipeline) hasRoom(calls, bytes int) bool {
-	return p.calls+calls <= maxRunCalls && p.bytes+bytes <= maxRunBytes
+// hasRoom reports whether the request that is being dispatched fits into the run.
+func (p *pipeline) hasRoom(calls int) bool {
+	return p.calls+calls <= maxRunCalls && p.memory.runBytes+p.memory.requestBytes <= maxRunBytes
 }
 
-func (c *conn) addPlan(plan planned) {
-	p, calls := &c.pipeline, max(len(plan.Calls), 1)
-	if len(p.steps) > 0 || !p.hasRoom(calls, c.requestBytes) {
-		c.settle()
+// count accounts for the request that has just joined the run.
+func (p *pipeline) count(calls int) {
+	p.calls += calls
+	p.memory.runBytes += p.memory.requestBytes
+}
+
+func (p *pipeline) addPlan(plan planned) {
+	calls := max(len(plan.Calls), 1)
+	if len(p.steps) > 0 || !p.hasRoom(calls) {
+		p.settle()
 	}
-	p.plans, p.calls, p.bytes = append(p.plans, plan), p.calls+calls, p.bytes+c.requestBytes
+	p.plans = append(p.plans, plan)
+	p.count(calls)
 }
 
 // addStep joins only steps with the same first key, so that each waits in its own key's line.
-func (c *conn) addStep(step work.Step) {
-	p, calls := &c.pipeline, max(len(step.Keys()), 1)
-	key := work.FirstKey([]work.Step{step})
-	if key == nil || !bytes.Equal(key, work.FirstKey(p.steps)) || !p.hasRoom(calls, c.requestBytes) {
-		c.settle()
+func (p *pipeline) addStep(step work.Step) {
+	calls, key := max(len(step.Keys()), 1), work.FirstKey([]work.Step{step})
+	if key == nil || !bytes.Equal(key, work.FirstKey(p.steps)) || !p.hasRoom(calls) {
+		p.settle()
 	}
-	p.steps, p.calls, p.bytes = append(p.steps, step), p.calls+calls, p.bytes+c.requestBytes
+	p.steps = append(p.steps, step)
+	p.count(calls)
 }
 
 // settle carries out the run, and gives its replies.
-func (c *conn) settle() {
-	p := &c.pipeline
+func (p *pipeline) settle() {
 	if len(p.plans) > 0 {
-		c.runPlans(p.plans, false)
+		p.runPlans(p.plans, false)
 	} else if len(p.steps) > 0 {
-		c.runSteps(p.steps)
+		p.runSteps(p.steps)
 	}
 	clear(p.plans)
-	*p = pipeline{plans: p.plans[:0]}
+	p.plans, p.steps, p.lone[0] = p.plans[:0], nil, nil
+	p.calls, p.memory.runBytes = 0, 0
 }
 
 // mayFitApart reports whether a refusal of several commands together says nothing of each.
@@ -76,8 +90,8 @@ func mayFitApart(refusal *pb.Result) bool {
 
 // runPlans sends a run as one transaction, which applies nothing if a call fails. Against a view any number
 // may fail, so it tries that next. The last resort is to halve the run, until the call at fault stands alone.
-func (c *conn) runPlans(plans []planned, sentBefore bool) {
-	if c.closing {
+func (p *pipeline) runPlans(plans []planned, sentBefore bool) {
+	if p.out.closing {
 		return
 	}
 	calls := callsOf(plans, sentBefore)
@@ -85,45 +99,45 @@ func (c *conn) runPlans(plans []planned, sentBefore bool) {
 	var whole *pb.Result
 	writes := slices.ContainsFunc(calls, operation.IsWrite)
 	if len(calls) > 0 {
-		results, whole = c.store(c.tenant).Do(calls)
+		results, whole = p.cluster.store().DoInto(p.lone[:], calls)
 	}
 	switch code := whole.GetCode(); {
 	case code == pb.Code_CODE_OK, len(calls) == 1 && operation.Final(whole) && code != pb.Code_CODE_INVALID:
 		for _, plan := range plans {
-			c.reply(plan.Reply(results[:len(plan.Calls)]))
+			p.out.reply(plan.Reply(results[:len(plan.Calls)]))
 			results = results[len(plan.Calls):]
 		}
 	case len(plans) > 1 && len(calls) > 1 && mayFitApart(whole):
-		if len(plans) > shortRun && operation.Final(whole) && code != pb.Code_CODE_INVALID && c.tryAsJob(plans) {
+		if len(plans) > shortRun && operation.Final(whole) && code != pb.Code_CODE_INVALID && p.tryAsJob(plans) {
 			return
 		}
-		c.runPlans(plans[:len(plans)/2], true)
-		c.runPlans(plans[len(plans)/2:], true)
+		p.runPlans(plans[:len(plans)/2], true)
+		p.runPlans(plans[len(plans)/2:], true)
 	default:
 		refusal := errorOf(whole)
 		if writes {
-			refusal = c.writeError(whole)
+			refusal = p.out.writeError(whole)
 		}
 		for _, plan := range plans {
 			if len(plan.Calls) == 0 {
-				c.reply(plan.Reply(nil))
+				p.out.reply(plan.Reply(nil))
 			} else {
-				c.give(refusal)
+				p.out.give(refusal)
 			}
 		}
 	}
 }
 
 // tryAsJob reports whether it has answered a run. If not, it has applied none of it.
-func (c *conn) tryAsJob(plans []planned) bool {
+func (p *pipeline) tryAsJob(plans []planned) bool {
 	steps := slicex.Map(plans, func(plan planned) work.Step { return plan.step })
-	outcome := c.runJob((*work.Runner).Try, steps, nil)
+	outcome := p.cluster.runJob((*work.Runner).Try, steps, nil)
 	if outcome.Refusal.GetCode() == pb.Code_CODE_UNKNOWN {
-		c.give(c.writeError(outcome.Refusal))
+		p.out.give(p.out.writeError(outcome.Refusal))
 		return true
 	}
 	for _, reply := range outcome.Replies {
-		c.relay(reply)
+		p.out.relay(reply)
 	}
 	return outcome.Refusal == nil
 }
@@ -143,22 +157,22 @@ func callsOf(plans []planned, sentBefore bool) []*peerpb.Op {
 	return calls
 }
 
-func (c *conn) runSteps(steps []work.Step) {
-	if c.closing {
+func (p *pipeline) runSteps(steps []work.Step) {
+	if p.out.closing {
 		return
 	}
-	switch outcome := c.runJob((*work.Runner).Run, steps, nil); {
+	switch outcome := p.cluster.runJob((*work.Runner).Run, steps, nil); {
 	case outcome.Refusal == nil:
 		for _, reply := range outcome.Replies {
-			c.relay(reply)
+			p.out.relay(reply)
 		}
 	case len(steps) > 1 && mayFitApart(outcome.Refusal):
-		c.runSteps(steps[:len(steps)/2])
-		c.runSteps(steps[len(steps)/2:])
+		p.runSteps(steps[:len(steps)/2])
+		p.runSteps(steps[len(steps)/2:])
 	default:
-		refusal := c.writeError(outcome.Refusal)
+		refusal := p.out.writeError(outcome.Refusal)
 		for range steps {
-			c.give(refusal)
+			p.out.give(refusal)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"context"
 	"strings"
 
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/command"
@@ -9,16 +10,26 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/frontend/resp/work"
 )
 
-// scriptFinder returns nil if there is no such script.
-type scriptFinder func(c *conn, arg []byte) (*script.Script, error)
+const shaBytes = 40
 
-func (c *conn) scriptBySource(source []byte) (*script.Script, error) {
-	return c.scripts().bySource(source)
+var scriptCommands = subcommands{
+	"load":   {3, on(scriptsOf, tenantScripts.load)},
+	"exists": {-3, on(scriptsOf, tenantScripts.exist)},
+	"flush":  {-2, on(scriptsOf, tenantScripts.flush)},
+	// A script holds up only its own keys, and is stopped when its time is up.
+	"kill": {2, func(*conn, command.Args) wire.Reply { return wire.Error("NOTBUSY No scripts in execution right now.") }},
+	"help": {2, help("LOAD <script>", "EXISTS <sha1> [<sha1> ...]", "FLUSH [ASYNC|SYNC]", "KILL")},
 }
 
-func (c *conn) scriptBySHA(sha []byte) (*script.Script, error) { return c.scripts().bySHA(sha), nil }
+// tenantScripts finds, stores and flushes the scripts of a session's tenant, for the length of one command.
+type tenantScripts struct {
+	ctx     context.Context
+	runner  *work.Runner
+	session *session
+}
 
-func (c *conn) scriptStep(h *handler, args command.Args) (step work.Step, refusal wire.Reply) {
+// step returns the step that runs an EVAL or one of its like.
+func (t tenantScripts) step(h *handler, args command.Args) (step work.Step, refusal wire.Reply) {
 	switch keys, ok := wire.ParseInteger(args[2]); {
 	case !ok:
 		return step, command.ErrNotInteger
@@ -26,10 +37,10 @@ func (c *conn) scriptStep(h *handler, args command.Args) (step work.Step, refusa
 		return step, wire.Error("ERR Number of keys can't be greater than number of args")
 	case keys < 0:
 		return step, wire.Error("ERR Number of keys can't be negative")
-	case !c.mayRead():
+	case !t.session.mayRead():
 		return step, errNoTenant
 	}
-	switch found, err := h.script(c, args[1]); {
+	switch found, err := h.script(t, args[1]); {
 	case err != nil:
 		return step, readError(err)
 	case found == nil:
@@ -41,6 +52,61 @@ func (c *conn) scriptStep(h *handler, args command.Args) (step work.Step, refusa
 
 var errNoTenant = wire.Error("NOPERM this token may not read the connection's tenant")
 
-func (c *conn) scripts() tenantScripts {
-	return tenantScripts{c.server.ctx, c.backend().Runner, &c.session}
+// scriptFinder is bySource or bySHA. It returns nil if there is no such script.
+type scriptFinder func(t tenantScripts, arg []byte) (*script.Script, error)
+
+func (t tenantScripts) bySource(source []byte) (*script.Script, error) {
+	compiled, isNew, err := t.runner.Scripts.Compile(t.session.tenant, source)
+	if err == nil && isNew {
+		t.runner.Scripts.Offer(t.ctx, t.session.tenant, compiled)
+	}
+	return compiled, err
+}
+
+func (t tenantScripts) bySHA(sha []byte) (*script.Script, error) { return t.find(sha), nil }
+
+// find returns nil if there is no such script.
+func (t tenantScripts) find(sha []byte) *script.Script {
+	if len(sha) != shaBytes {
+		return nil
+	}
+	return t.runner.Scripts.Find(t.ctx, t.session.tenant, script.SHA(lower(sha)))
+}
+
+func (t tenantScripts) load(args command.Args) wire.Reply {
+	if !t.session.mayRead() {
+		return errNoTenant
+	}
+	compiled, _, err := t.runner.Scripts.Compile(t.session.tenant, args[2])
+	if err == nil {
+		err = t.runner.Scripts.Load(t.ctx, t.session.tenant, compiled)
+	}
+	if err != nil {
+		return readError(err)
+	}
+	return wire.Bulk(string(compiled.SHA))
+}
+
+func (t tenantScripts) exist(args command.Args) wire.Reply {
+	if !t.session.mayRead() {
+		return errNoTenant
+	}
+	flags := make([]wire.Reply, len(args)-2)
+	for i, sha := range args[2:] {
+		flags[i] = wire.Flag(t.find(sha) != nil)
+	}
+	return wire.Array(flags...)
+}
+
+func (t tenantScripts) flush(args command.Args) wire.Reply {
+	if command.CheckFlush(args[1:]).Failed() {
+		return wire.Error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
+	}
+	if !t.session.mayWrite() {
+		return command.ErrReadOnlyToken
+	}
+	if err := t.runner.FlushScripts(t.ctx, t.session.tenant); err != nil {
+		return readError(err)
+	}
+	return wire.OK
 }

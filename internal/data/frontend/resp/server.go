@@ -1,9 +1,9 @@
 // Package resp is the Redis front end of a node. To a client, any node looks like one standalone Redis that
 // has only strings. docs/internals/redis.md explains how commands become calls.
 //
-// This package has the connections: their state, their pipelines and their bounds. Beneath it, wire is the
-// format, command and script work on a view, work runs what reads and then writes, and shared keeps
-// scripts and cursors for all nodes.
+// This package has the connections: their state, their pipelines and their bounds. Start at conn, which
+// lists their parts. Beneath it, wire is the format, command and script work on a view, work runs what
+// reads and then writes, and shared keeps scripts and cursors for all nodes.
 package resp
 
 import (

@@ -13,6 +13,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/data/gateway"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/plain"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
 )
 
@@ -26,8 +27,11 @@ var errWrongPass = wire.Error("WRONGPASS invalid username-password pair or user 
 
 // session is who a connection's client is, and what it has chosen.
 type session struct {
-	id          int64
-	opened      time.Time
+	id     int64
+	opened time.Time
+	socket net.Conn
+	// reader takes only small requests while the session is a guest's.
+	reader      *wire.Reader
 	credentials *auth.Session
 	// hangUp closes the connection from any goroutine. It is called when the grant is withdrawn, until unwatchGrant.
 	hangUp       func()
@@ -45,56 +49,69 @@ type session struct {
 func (s *session) mayRead() bool  { return s.client.Grant.Allows(string(s.tenant), false) }
 func (s *session) mayWrite() bool { return s.client.Grant.Allows(string(s.tenant), true) }
 
-func (c *conn) resetSession() {
-	c.protocol, c.database, c.name, c.multi = wire.RESP2, 0, "", multi{}
-	c.become(c.credentials.Certificate, keyspace.DefaultTenant)
+// isGuest reports whether the client has yet to authenticate.
+func (s *session) isGuest() bool { return s.reader.Guest }
+
+func (s *session) reset() {
+	s.protocol, s.database, s.name = wire.RESP2, 0, ""
+	s.become(s.credentials.Certificate, keyspace.DefaultTenant)
 }
 
-// become gives the connection a grant. On a locked node, nil makes it a guest, which has little time.
-func (c *conn) become(grant *auth.Grant, owner keyspace.Tenant) {
-	if c.unwatchGrant != nil {
-		c.unwatchGrant()
+// become gives the connection a grant. Where one is needed, nil makes it a guest, which has little time.
+func (s *session) become(grant *auth.Grant, owner keyspace.Tenant) {
+	if s.unwatchGrant != nil {
+		s.unwatchGrant()
 	}
-	c.client.Grant, c.unwatchGrant = grant, grant.OnWithdrawal(c.hangUp)
-	c.owner, c.tenant = owner, owner.Database(c.database)
-	c.rename(c.name)
-	wasGuest := c.reader.Guest
-	switch c.reader.Guest = grant == nil && c.server.config.Guard.Locked(); {
-	case c.reader.Guest && !wasGuest:
-		_ = c.socket.SetReadDeadline(time.Now().Add(authTimeout)) // the next read fails too if this does
-	case wasGuest && !c.reader.Guest:
-		_ = c.socket.SetReadDeadline(time.Time{})
+	s.client.Grant, s.unwatchGrant = grant, grant.OnWithdrawal(s.hangUp)
+	s.owner, s.tenant = owner, owner.Database(s.database)
+	s.rename(s.name)
+	wasGuest := s.isGuest()
+	switch s.reader.Guest = grant == nil && s.credentials.NeedsGrant(); {
+	case s.isGuest() && !wasGuest:
+		_ = s.socket.SetReadDeadline(time.Now().Add(authTimeout)) // the next read fails too if this does
+	case wasGuest && !s.isGuest():
+		_ = s.socket.SetReadDeadline(time.Time{})
 	}
+}
+
+// noAuth refuses a guest's command.
+func (s *session) noAuth() wire.Reply {
+	if why := s.credentials.CertificateRefusal; why != "" {
+		return wire.Error("NOAUTH " + why)
+	}
+	return wire.Error("NOAUTH Authentication required.")
 }
 
 // noteOpenUse lets a node that is not locked yet count the connections that would be refused a command if it were.
-func (c *conn) noteOpenUse(name []byte) {
-	if c.server.config.Guard.PartWay() {
-		if h := command.Find(handlers, name); h != nil && !h.open {
-			c.credentials.Acts(c.client.Grant)
-		}
+func (s *session) noteOpenUse() { s.credentials.Acts(s.client.Grant) }
+
+// actor names the client in an event, as auth.Actor names a caller over gRPC.
+func (s *session) actor() string {
+	if s.client.Grant != nil {
+		return plain.Text(s.client.Grant.Name())
 	}
+	return s.socket.RemoteAddr().String()
 }
 
 // rename also names the caller: by its token, or else as it names itself, or else by its host.
-func (c *conn) rename(name string) {
-	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
-	c.name, c.client.Name = name, cmp.Or(c.client.Grant.Name(), name[:min(len(name), maxCallerBytes)], host, "unknown")
+func (s *session) rename(name string) {
+	host, _, _ := net.SplitHostPort(s.socket.RemoteAddr().String())
+	s.name, s.client.Name = name, cmp.Or(s.client.Grant.Name(), name[:min(len(name), maxCallerBytes)], host, "unknown")
 }
 
-func (c *conn) auth(args command.Args) wire.Reply {
+func (s *session) auth(args command.Args) wire.Reply {
 	switch len(args) {
 	case 2:
-		return c.logIn(string(keyspace.DefaultTenant), args[1])
+		return s.logIn(string(keyspace.DefaultTenant), args[1])
 	case 3:
-		return c.logIn(string(args[1]), args[2])
+		return s.logIn(string(args[1]), args[2])
 	}
 	return command.ErrSyntax
 }
 
 // logIn takes the user "default" for no user, since clients send it when they are given only a password.
-func (c *conn) logIn(user string, secret []byte) wire.Reply {
-	grant, err := c.credentials.Token(string(secret))
+func (s *session) logIn(user string, secret []byte) wire.Reply {
+	grant, err := s.credentials.Token(string(secret))
 	switch {
 	case errors.Is(err, auth.ErrNotReady):
 		return errLoading
@@ -109,12 +126,12 @@ func (c *conn) logIn(user string, secret []byte) wire.Reply {
 	} else if database != 0 || operation.CheckTenant(user) != nil || !grant.Allows(user, false) {
 		return errWrongPass
 	}
-	c.become(grant, owner)
+	s.become(grant, owner)
 	return wire.OK
 }
 
-func (c *conn) hello(args command.Args) wire.Reply {
-	protocol, name := c.protocol, []byte(c.name)
+func (s *session) hello(args command.Args) wire.Reply {
+	protocol, name := s.protocol, []byte(s.name)
 	if len(args) > 1 {
 		n, ok := wire.ParseInteger(args[1])
 		if protocol = wire.Protocol(n); !ok {
@@ -138,19 +155,19 @@ func (c *conn) hello(args command.Args) wire.Reply {
 		return errBadName
 	}
 	if credentials != nil {
-		if refusal := c.logIn(string(credentials[0]), credentials[1]); refusal.Failed() {
+		if refusal := s.logIn(string(credentials[0]), credentials[1]); refusal.Failed() {
 			return refusal
 		}
 	}
-	if c.reader.Guest {
+	if s.isGuest() {
 		return wire.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
 			"option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
-	c.protocol = protocol
-	c.rename(string(name))
+	s.protocol = protocol
+	s.rename(string(name))
 	return wire.Map(
 		wire.Bulk("server"), wire.Bulk("redis"), wire.Bulk("version"), wire.Bulk(command.RedisVersion), wire.Bulk("proto"), wire.Integer(int(protocol)),
-		wire.Bulk("id"), wire.Integer(c.id), wire.Bulk("mode"), wire.Bulk("standalone"), wire.Bulk("role"), wire.Bulk("master"), wire.Bulk("modules"), wire.Array(),
+		wire.Bulk("id"), wire.Integer(s.id), wire.Bulk("mode"), wire.Bulk("standalone"), wire.Bulk("role"), wire.Bulk("master"), wire.Bulk("modules"), wire.Array(),
 	)
 }
 
@@ -160,23 +177,12 @@ func isLabel(text []byte) bool {
 	return len(text) <= maxLabelBytes && !slices.ContainsFunc(text, func(c byte) bool { return c < '!' || c > '~' })
 }
 
-func (c *conn) selectDatabase(args command.Args) wire.Reply {
+func (s *session) selectDatabase(args command.Args) wire.Reply {
 	database, refusal := command.ParseDatabase(args[1])
 	if !refusal.Failed() {
-		c.database, c.tenant = database, c.owner.Database(database)
+		s.database, s.tenant = database, s.owner.Database(database)
 	}
 	return refusal
-}
-
-func (c *conn) quit(command.Args) wire.Reply {
-	c.reply(wire.OK)
-	c.closing = true
-	return answered
-}
-
-func (c *conn) reset(command.Args) wire.Reply {
-	c.resetSession()
-	return wire.Status("RESET")
 }
 
 func lower(word []byte) string { return strings.ToLower(string(word)) }

@@ -144,6 +144,10 @@ func (parse setter) plan(args Args, now time.Time) (Plan, bool) {
 	if r.condition == ifAbsent {
 		put.IfVersion = new(uint64(0))
 	}
-	flag := r.flag
-	return Plan{[]*peerpb.Op{put}, func(results []*pb.Result) wire.Reply { return setReply(results[0].Code == pb.Code_CODE_OK, flag) }}, true
+	// Neither function captures anything, so neither is allocated.
+	reply := func(results []*pb.Result) wire.Reply { return setReply(results[0].Code == pb.Code_CODE_OK, false) }
+	if r.flag {
+		reply = func(results []*pb.Result) wire.Reply { return setReply(results[0].Code == pb.Code_CODE_OK, true) }
+	}
+	return Plan{[]*peerpb.Op{put}, reply}, true
 }

@@ -26,10 +26,15 @@ type Store struct {
 // Do carries out some calls as one transaction, or a lone one by itself. If it succeeds, or a lone call
 // fails its condition, there is a result for each.
 func (s Store) Do(calls []*peerpb.Op) (results []*pb.Result, whole *pb.Result) {
+	return s.DoInto(nil, calls)
+}
+
+// DoInto is Do for a caller that has room for a lone call's result, and so saves an allocation.
+func (s Store) DoInto(room []*pb.Result, calls []*peerpb.Op) (results []*pb.Result, whole *pb.Result) {
 	if only := calls[0]; len(calls) == 1 && operation.Public.Of(only.Kind) {
 		only.Tenant = string(s.Tenant)
 		whole = s.Cluster.Do(s.Context, only)
-		return []*pb.Result{whole}, whole
+		return append(room[:0], whole), whole
 	}
 	txn := operation.NewTxn(string(s.Tenant), calls)
 	txn.Key = calls[0].Key
