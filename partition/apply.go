@@ -58,9 +58,8 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 	}
 	var command peerpb.Command
 	a.mustUnderstand(index, decodeEntry(entry.Data, a.config.Version.Build().Newest, &command))
-	// A change may read the store, which must then hold all earlier entries. A commit
-	// after Advance would count this one as applied before it had its effect.
-	if command.Change != nil && command.GetSweep() == nil {
+	// A commit after Advance would count this entry as applied before it had its effect.
+	if readsStore(&command) {
 		a.commit(false)
 	}
 	clockEpoch := a.machine.ClockEpoch
@@ -95,6 +94,11 @@ func (a *applier) apply(entry consensus.Entry) *applied {
 		}
 	}
 	return outcome
+}
+
+// readsStore reports whether an entry may read the store, which must then hold all earlier entries.
+func readsStore(command *peerpb.Command) bool {
+	return command.Change != nil && command.GetSweep() == nil
 }
 
 // alters reports whether an entry may change what a partition owns or what its keys read as.

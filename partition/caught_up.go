@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
-	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
 // CaughtUp reports whether this node has a voting replica of a partition, which has applied all that was
@@ -18,12 +17,5 @@ func (h *Host) CaughtUp(ctx context.Context, id keyspace.PartitionID) bool {
 	if self, member := state.On(h.config.Node); !member || self.Learner {
 		return false
 	}
-	results := make(chan *pb.Result, 1)
-	r.reader.queue.submit(request{op: catchUpOnly, at: keyspace.Position{Address: state.Range.Start}, done: func(result *pb.Result) { results <- result }})
-	select {
-	case result := <-results:
-		return result.Code == pb.Code_CODE_OK || result.Code == pb.Code_CODE_BUCKETED
-	case <-ctx.Done():
-		return false
-	}
+	return r.reader.catchUp(ctx, state.Range.Start)
 }

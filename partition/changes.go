@@ -27,9 +27,6 @@ const (
 	changeCheckPause  = 2 * time.Millisecond
 )
 
-// catchUpOnly marks a read that is answered once the replica has applied a new read index.
-var catchUpOnly = new(peerpb.Op)
-
 // Changes reads one page of the records that have changed since some revisions, or of all records. The
 // whole page is as of one revision, and shows no intent. Any replica can answer.
 func (h *Host) Changes(ctx context.Context, request *peerpb.ChangesRequest) *peerpb.ChangesResponse {
@@ -62,7 +59,7 @@ type changesCall struct {
 
 // run returns the state as of which it has read the page, or nil if it has not.
 func (c *changesCall) run(ctx context.Context) *fsm.State {
-	if c.request.Fresh && !c.catchUp(ctx) {
+	if c.request.Fresh && !c.catchUp(ctx, c.within.Start) {
 		return nil
 	}
 	// A range that a merge adds from now on has not been caught up.
@@ -85,19 +82,6 @@ func (c *changesCall) run(ctx context.Context) *fsm.State {
 	c.addSalts(state)
 	c.response.Outcome, c.response.Covered = peerpb.ChangesResponse_OUTCOME_READ, keyspace.RevisionProto(c.within, state.Revision())
 	return state
-}
-
-// catchUp reports whether the replica owns the start of the range, and has applied all that was
-// acknowledged before the call.
-func (c *changesCall) catchUp(ctx context.Context) bool {
-	results := make(chan *pb.Result, 1)
-	c.queue.submit(request{op: catchUpOnly, at: keyspace.Position{Address: c.within.Start}, done: func(result *pb.Result) { results <- result }})
-	select {
-	case result := <-results:
-		return result.Code == pb.Code_CODE_OK || result.Code == pb.Code_CODE_BUCKETED
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // awaitChange returns once there is something to tell, or the request's wait is over.

@@ -36,7 +36,7 @@ func (c *changesCall) settle(ctx context.Context) bool {
 	undecided := c.findUndecided(ctx, held)
 	// A decider also has no decision once it has dropped it. But the intents were resolved before that, and
 	// so before this read index.
-	if !c.catchUp(ctx) {
+	if !c.catchUp(ctx, c.within.Start) {
 		return false
 	}
 	held = slices.DeleteFunc(held, func(h fsm.HeldKey) bool { return undecided[operation.AttemptID(h.Intent.Attempt.Id)] })

@@ -375,7 +375,7 @@ func (l *lab) putOp(key, value string) *peerpb.Op {
 // submit makes one attempt at one node.
 func (n *labNode) submit(op *peerpb.Op) <-chan *pb.Result {
 	results := make(chan *pb.Result, 1)
-	n.Find(operation.Position(op)).Submit(op, operation.Position(op), func(result *pb.Result) { results <- result })
+	n.Find(operation.Position(op)).Submit(op, operation.Position(op), nil, func(result *pb.Result) { results <- result })
 	return results
 }
 

@@ -21,7 +21,7 @@ func TestAWriteIsToldHowLongItWaitedForAnIntent(t *testing.T) {
 			put.Deadline = time.Now().Add(100 * time.Millisecond).UnixNano()
 		}
 		at := operation.Position(put)
-		leader.Find(at).SubmitTimed(put, at, &waited, func(result *pb.Result) { results <- result })
+		leader.Find(at).Submit(put, at, &waited, func(result *pb.Result) { results <- result })
 		if result := l.await(results); (result == waitedTooLong) != held || (waited > 0) != held {
 			t.Errorf("the put of %s gave %v, and waited for %s", key, result, waited)
 		}

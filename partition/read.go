@@ -28,6 +28,9 @@ const (
 // result has the read index as its version, and the term as its number.
 var indexOnly = new(peerpb.Op)
 
+// catchUpOnly marks a read that is answered once the replica has applied a new read index.
+var catchUpOnly = new(peerpb.Op)
+
 // reader answers a replica's reads, as its leader or as a follower.
 type reader struct {
 	*core
@@ -86,6 +89,19 @@ func (r *reader) read(requests []request) {
 		r.serve(requests)
 	default:
 		answerAll(requests, misrouted)
+	}
+}
+
+// catchUp reports whether the replica owns an address, and has applied all that was acknowledged
+// before the call.
+func (r *reader) catchUp(ctx context.Context, at keyspace.Address) bool {
+	results := make(chan *pb.Result, 1)
+	r.queue.submit(request{op: catchUpOnly, at: keyspace.Position{Address: at}, done: func(result *pb.Result) { results <- result }})
+	select {
+	case result := <-results:
+		return result.Code == pb.Code_CODE_OK || result.Code == pb.Code_CODE_BUCKETED
+	case <-ctx.Done():
+		return false
 	}
 }
 

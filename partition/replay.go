@@ -97,8 +97,7 @@ func (p *replay) apply(r *replayed, entry consensus.Entry) (goesOn bool, err err
 			return false, nil
 		}
 	}
-	readsStore := command.Change != nil && command.GetSweep() == nil
-	if readsStore {
+	if readsStore(&command) {
 		p.commit(r)
 	}
 	r.Advance(entry.Index, entry.Term, &command)
@@ -111,7 +110,7 @@ func (p *replay) apply(r *replayed, entry consensus.Entry) (goesOn bool, err err
 			r.stripes[operation.WriteAddress(&op)] = true
 		}
 	}
-	if p.change(r, &command); readsStore || r.HoldsMuch() {
+	if p.change(r, &command); readsStore(&command) || r.HoldsMuch() {
 		p.commit(r)
 	}
 	return true, nil

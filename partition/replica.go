@@ -135,13 +135,10 @@ func (r *Replica) TakesReads() bool { return r.group.Reads.FollowerReady() }
 // Submit queues an operation at its position, and calls done once with the result, perhaps before
 // Submit returns. done must not block, and must not change the result, which may be shared. Only a
 // leader takes writes; a follower takes reads too.
-func (r *Replica) Submit(op *peerpb.Op, at keyspace.Position, done func(*pb.Result)) {
-	r.SubmitTimed(op, at, nil, done)
-}
-
-// SubmitTimed is Submit for a caller that wants to know how long a write waited for transactions. That is
-// added to lockWait, which the caller must leave alone until done is called.
-func (r *Replica) SubmitTimed(op *peerpb.Op, at keyspace.Position, lockWait *time.Duration, done func(*pb.Result)) {
+//
+// The time for which a write waits for transactions is added to lockWait, unless that is nil. The caller
+// must leave it alone until done is called.
+func (r *Replica) Submit(op *peerpb.Op, at keyspace.Position, lockWait *time.Duration, done func(*pb.Result)) {
 	q := r.reader.queue
 	if operation.IsWrite(op) {
 		q = r.writer.queue

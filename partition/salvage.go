@@ -48,7 +48,10 @@ func Salvage(store *storage.Store, visit func(keyspace.Address, storage.Record) 
 // replayWrites gives a machine the writes that follow its state, and returns their addresses.
 func replayWrites(m *fsm.Machine, log *raftlog.Log) (map[keyspace.Address]bool, error) {
 	written := map[keyspace.Address]bool{}
-	for entry := range consensus.Proposals(log, m.Applied, m.AppliedTerm) {
+	for entry := range consensus.Tail(log, m.Applied, m.AppliedTerm) {
+		if entry.Members != nil {
+			continue
+		}
 		var command peerpb.Command
 		if err := decodeEntry(entry.Data, version.This.Newest, &command); err != nil {
 			return nil, fmt.Errorf("entry %d: %w", entry.Index, err)

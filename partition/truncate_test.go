@@ -65,7 +65,7 @@ func TestReplicaThatMissedASplitTakesBothHalvesBySnapshots(t *testing.T) {
 func (n *labNode) logHolds(key, text string) bool {
 	log := n.owner(key).group.Log
 	first, _ := log.FirstIndex()
-	for entry := range consensus.Proposals(log, keyspace.Index(first)-1, 0) {
+	for entry := range consensus.Tail(log, keyspace.Index(first)-1, 0) {
 		if strings.Contains(string(entry.Data), text) {
 			return true
 		}

@@ -128,7 +128,7 @@ func (d *delivery) start(followerMayRead bool) {
 
 func (d *delivery) submit() {
 	d.watch.leg = atReplica
-	d.replica.SubmitTimed(d.op, d.at, &d.watch.locks, d.executed)
+	d.replica.Submit(d.op, d.at, &d.watch.locks, d.executed)
 }
 
 // executed takes a local replica's result.

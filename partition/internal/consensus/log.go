@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -98,21 +97,5 @@ func (l *logStore) dropIfSuperseded(state State) {
 	follows := first == 0 || keyspace.Index(first) == state.Applied+1
 	if !follows && (l.GetLog(uint64(state.Applied), &entry) != nil || keyspace.Term(entry.Term) != state.AppliedTerm) {
 		_ = l.DeleteRange(first, 0) // to the end; it fails only by way of Fatal
-	}
-}
-
-// Proposals returns the proposals that follow an entry in a log, whether or not they are committed. It
-// ends where the terms go back, since what follows is left from before a snapshot.
-func Proposals(log *raftlog.Log, after keyspace.Index, term keyspace.Term) iter.Seq[Entry] {
-	return func(yield func(Entry) bool) {
-		var entry raft.Log
-		for index, term := after+1, term; log.GetLog(uint64(index), &entry) == nil && keyspace.Term(entry.Term) >= term; index++ {
-			if entry.Type != raft.LogCommand {
-				continue
-			}
-			if term = keyspace.Term(entry.Term); !yield(entryOf(&entry)) {
-				return
-			}
-		}
 	}
 }

@@ -44,11 +44,16 @@ func (s *State) ForgetMerge(attempt keyspace.Index) bool {
 	return true
 }
 
+// CanAbsorb reports whether a neighbour is as Absorb needs it. It may not be if the merge was never committed.
+func (m *Machine) CanAbsorb(right *Machine, freezeIndex keyspace.Index) bool {
+	return right != nil && keyspace.Index(right.Frozen.GetIndex()) == freezeIndex && right.Range == keyspace.DescriptorFrom(m.Merging.Right).Range
+}
+
 // Absorb takes over this node's replica of the right neighbour. The leader saw
 // every replica frozen at freezeIndex, so anything else is a broken invariant.
 func (m *Machine) Absorb(right *Machine, freezeIndex keyspace.Index) {
 	want := keyspace.DescriptorFrom(m.Merging.Right)
-	if right == nil || keyspace.Index(right.Frozen.GetIndex()) != freezeIndex || right.Range != want.Range {
+	if !m.CanAbsorb(right, freezeIndex) {
 		panic(fmt.Sprintf("partition %d at index %d: cannot absorb %+v frozen at %d: found %+v", m.ID, m.Applied, want, freezeIndex, right))
 	}
 	m.Range.End, m.Epoch = want.Range.End, max(m.Epoch, want.Epoch)+1

@@ -14,11 +14,6 @@ import (
 // lostAdds is more adds than a stripe is likely to have lost. Its count goes into the counter's version.
 const lostAdds = 1 << 32
 
-// CanAbsorb reports whether a neighbour is as Absorb needs it. It may not be if the merge was never committed.
-func (m *Machine) CanAbsorb(right *Machine, freezeIndex keyspace.Index) bool {
-	return right != nil && keyspace.Index(right.Frozen.GetIndex()) == freezeIndex && right.Range == keyspace.DescriptorFrom(m.Merging.Right).Range
-}
-
 // ShowPending makes Txns show what the next Commit would store. It is for a machine that never commits.
 func (m *Machine) ShowPending() { m.Txns.publish() }
 
