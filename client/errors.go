@@ -69,7 +69,7 @@ func (e *Error) Unwrap() []error {
 func invalid(err error) error { return errorOf(context.Background(), operation.Invalid(err)) }
 
 func dialError(ctx context.Context, credentials rpc.Credentials, err error) error {
-	if refused := new(route.Error); errors.As(err, &refused) && refused.Result.Code == pb.Code_CODE_DENIED {
+	if refused, ok := errors.AsType[*route.Error](err); ok && refused.Result.Code == pb.Code_CODE_DENIED {
 		return errorOf(ctx, refused.Result)
 	}
 	failure := "no endpoint answered"

@@ -3,11 +3,11 @@ package client
 import (
 	"context"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/heatsink-kv/heatsink/internal/operation"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -23,20 +23,11 @@ func watchError(ctx context.Context, failure error) error {
 		refusal.Code = pb.Code_CODE_DENIED
 	case code == codes.Unimplemented:
 		refusal.Message = "watches need active version 2, and a node runs a kvd that does not have them"
-	case reasonOf(failure) == "THROTTLED":
+	case rpc.ErrorInfo(failure).GetReason() == "THROTTLED":
 		refusal.Code = pb.Code_CODE_THROTTLED
 	}
 	return errorOf(ctx, refusal)
 }
 
 // isOtherCluster reports whether a node's address has been taken over by a member of another cluster.
-func isOtherCluster(failure error) bool { return reasonOf(failure) == "OTHER_CLUSTER" }
-
-func reasonOf(failure error) string {
-	for _, detail := range status.Convert(failure).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info.Reason
-		}
-	}
-	return ""
-}
+func isOtherCluster(failure error) bool { return rpc.ErrorInfo(failure).GetReason() == "OTHER_CLUSTER" }

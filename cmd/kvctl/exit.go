@@ -46,7 +46,7 @@ func (o *output) finish(err error) exitCode {
 		return exitDone
 	}
 	code := exitCodeOf(err)
-	if explicit := (*exitError)(nil); errors.As(err, &explicit) && explicit.err == nil {
+	if explicit, ok := errors.AsType[*exitError](err); ok && explicit.err == nil {
 		return code
 	}
 	o.notef("kvctl: %s", err)

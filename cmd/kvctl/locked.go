@@ -46,7 +46,7 @@ func openLines(w io.Writer, s *pb.StatusResponse) {
 		return
 	}
 	var modes, callers []string
-	for _, mode := range []string{auth.ModeOff, auth.Allow.String(), auth.Prefer.String(), auth.Require.String()} {
+	for _, mode := range auth.ModesByStrictness() {
 		if ids := nodes[mode]; len(ids) == 1 {
 			modes = append(modes, mode+" on node "+ids[0])
 		} else if len(ids) > 1 {

@@ -223,7 +223,7 @@ func restore(ctx context.Context, a *app, admin pb.AdminClient, checked *archive
 	} else if setup != nil && checked.Header.GetTokens() == nil {
 		notes = append(notes, "the backup has no tokens, since it is of one tenant or was made by an older release")
 	}
-	result := restoredJSON{backup, append([]string{}, setup.GetSettings()...), append([]string{}, setup.GetTokens()...), notes}
+	result := restoredJSON{backup, listJSON(setup.GetSettings()), listJSON(setup.GetTokens()), notes}
 	return a.out.print(result, func(w io.Writer) {
 		linef(w, "restored %s", backup)
 		for _, line := range setupLines(checked.Header, setup) {

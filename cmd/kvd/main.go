@@ -45,7 +45,7 @@ func main() {
 	if err == nil {
 		return
 	}
-	if failed := (failure{}); errors.As(err, &failed) {
+	if failed, ok := errors.AsType[failure](err); ok {
 		fmt.Fprintln(os.Stderr, "kvd:", err)
 		os.Exit(failed.exitCode())
 	}

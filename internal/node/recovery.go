@@ -9,7 +9,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/control/recovery"
 	"github.com/heatsink-kv/heatsink/internal/node/bootstrap"
-	"github.com/heatsink-kv/heatsink/internal/node/datadir"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -22,7 +21,7 @@ func (n *Node) newRecovery() *recovery.Coordinator {
 	return &recovery.Coordinator{Join: n.config.Join, Dial: n.dialer().Dial, Self: &recovery.Survivor{
 		Address: n.config.Advertise, Store: n.dir.Store, Identity: n.dir.Identity.Get, Logger: n.config.Logger, Reached: n.config.Seams.Reached,
 		Now:        n.config.wall,
-		Quarantine: func() (string, error) { return datadir.SavedDoubt(n.dir) },
+		Quarantine: n.dir.QuarantineCause,
 		Restart:    func() { time.AfterFunc(restartDelay, n.restartHalted) },
 		Running: func() *recovery.Running {
 			if m := n.member.Load(); m != nil {

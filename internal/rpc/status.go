@@ -46,6 +46,16 @@ func (f Failure) Err() error {
 	return plain.Err()
 }
 
+// ErrorInfo returns the ErrorInfo of a gRPC error, or nil if it has none.
+func ErrorInfo(err error) *errdetails.ErrorInfo {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return info
+		}
+	}
+	return nil
+}
+
 // Invalid returns the gRPC error for a request that is refused as it stands.
 func Invalid(format string, args ...any) error {
 	return Failure{Code: codes.InvalidArgument, Reason: "INVALID_ARGUMENT", Message: fmt.Sprintf(format, args...)}.Err()

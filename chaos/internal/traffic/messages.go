@@ -4,13 +4,13 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/chaos/internal/history"
+	"github.com/heatsink-kv/heatsink/internal/rpc"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -55,16 +55,6 @@ func replyOf(result *pb.CallResult) history.Reply {
 	}
 }
 
-// errorInfo returns nil if an error has none.
-func errorInfo(err error) *errdetails.ErrorInfo {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info
-		}
-	}
-	return nil
-}
-
 func optional(d time.Duration) *durationpb.Duration {
 	if d == 0 {
 		return nil
@@ -76,7 +66,7 @@ func optional(d time.Duration) *durationpb.Duration {
 // applied" count as a refusal, and all others as an unknown outcome.
 func grpcFailure(err error) history.Reply {
 	reply := history.Reply{Outcome: history.Refused, Error: err.Error()}
-	info := errorInfo(err)
+	info := rpc.ErrorInfo(err)
 	if index, err := strconv.Atoi(info.GetMetadata()["index"]); err == nil {
 		reply.Index = &index
 	}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -135,8 +136,8 @@ func (n *network) rebuild(ctx context.Context, call *rollCall, nodes []keyspace.
 		request := &peerpb.RebuildRequest{To: n.addressee(node), Plan: plan, Finishing: finishing}
 		return ask(ctx, n, call, node, request, (*Survivor).Rebuild, peerpb.RecoveryClient.Rebuild)
 	})
-	if failed := slices.IndexFunc(errs, func(err error) bool { return err != nil }); failed >= 0 {
-		return nil, errs[failed]
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
 	if len(responses) > 0 {
 		plan = responses[0].GetPlan()

@@ -1,11 +1,20 @@
 package gateway
 
 import (
+	"time"
+
 	"github.com/heatsink-kv/heatsink/hotspot"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
+
+// observe reports requests as heat, and begins the reflexes that they call for.
+func (g *Gateway) observe(now time.Time, requests ...hotspot.Request) {
+	for _, surge := range g.config.Detector.Observe(now, requests...) {
+		g.remedies.surged(surge)
+	}
+}
 
 // count reports an operation that this node answered as heat, and as its tenant's usage.
 func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
@@ -39,9 +48,7 @@ func (d *delivery) count(id keyspace.PartitionID, result *pb.Result) {
 		request.Address, request.ScanEnd, request.Bytes = read.Start, read.End, result.Scan.SizeVT()
 		request.Absent = len(result.Scan.GetEntries()) == 0
 	}
-	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, request) {
-		d.gateway.remedies.surged(surge)
-	}
+	d.gateway.observe(d.origin.at, request)
 	if op.Restored {
 		d.gateway.config.Meter.Restored(keyspace.Tenant(op.Tenant))
 	} else if !request.Part && op.Salting == nil {
@@ -74,7 +81,5 @@ func (d *delivery) countStep(id keyspace.PartitionID, result *pb.Result) {
 			r.Conflict = place == result.GetIndex()
 		}
 	}
-	for _, surge := range d.gateway.config.Detector.Observe(d.origin.at, requests...) {
-		d.gateway.remedies.surged(surge)
-	}
+	d.gateway.observe(d.origin.at, requests...)
 }

@@ -148,7 +148,7 @@ func (g *Gateway) Scan(ctx context.Context, client Client, scan route.Scan) (res
 	op := &peerpb.Op{Kind: pb.Kind_KIND_SCAN, Tenant: string(scan.Tenant), Key: scan.Start, Scan: new(pb.ScanOp)}
 	result = g.begin(client, op, g.config.Clock.Uptime()).run(ctx, func() *pb.Result {
 		page, more, err := g.config.Router.Scan(ctx, scan)
-		if refused := new(route.Error); errors.As(err, &refused) {
+		if refused, ok := errors.AsType[*route.Error](err); ok {
 			return refused.Result
 		}
 		rest = more

@@ -80,8 +80,6 @@ func (g *Gateway) CountWork(op *peerpb.Op, valueBytes int) {
 		return
 	}
 	request := hotspot.Request{Partition: known.ID, Address: at.Address, Kind: op.Kind, Caller: op.Caller, Bytes: len(op.Key) + valueBytes, Count: 1}
-	for _, surge := range g.config.Detector.Observe(g.Now(), request) {
-		g.remedies.surged(surge)
-	}
+	g.observe(g.Now(), request)
 	g.config.Meter.Served(keyspace.Tenant(op.Tenant), operation.IsWrite(op), request.Count, request.Bytes)
 }

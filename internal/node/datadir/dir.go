@@ -35,7 +35,7 @@ type Dir struct {
 // Open opens the node's store. If that is damaged, Open quarantines it and creates a new one.
 func Open(options storage.Options) (*Dir, error) {
 	store, err := storage.Open(options)
-	if damage := (*storage.Damage)(nil); errors.As(err, &damage) {
+	if damage, ok := errors.AsType[*storage.Damage](err); ok {
 		if err = quarantine(options, damage); err == nil {
 			store, err = storage.Open(options)
 		}

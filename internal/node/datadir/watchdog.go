@@ -64,24 +64,26 @@ type Watchdog struct {
 // OpenWatchdog reads what the member knew about its peers when it last ran.
 func OpenWatchdog(store *storage.Store, cluster keyspace.ClusterID, node keyspace.NodeID) (w *Watchdog, err error) {
 	w = &Watchdog{store: store}
-	if _, err := readJSON(store, storage.PeersFile, &w.saved); err != nil {
+	if w.saved, err = readPeersFile(store, cluster, node); err != nil {
 		return nil, err
-	}
-	if w.saved.Cluster != cluster || w.saved.Node != node { // the file dates from when the node had another id
-		w.saved = peersFile{Cluster: cluster, Node: node}
 	}
 	applied, _ := partition.LatestTime(store)
 	w.detector, err = rollback.Open(store, applied, w.saved.Positions)
 	return w, err
 }
 
-// SavedDoubt says why a member cannot trust its replicas, as far as its directory tells. It is empty if it can.
-func SavedDoubt(dir *Dir) (string, error) {
-	var saved peersFile
-	_, err := readJSON(dir.Store, storage.PeersFile, &saved)
-	if id := dir.Identity.Get(); string(saved.Cluster) != id.GetClusterId() || uint64(saved.Node) != id.GetNode() {
-		return "", err
+// readPeersFile returns a member's file. It is empty if the stored one dates from when the node had another id.
+func readPeersFile(store *storage.Store, cluster keyspace.ClusterID, node keyspace.NodeID) (saved peersFile, err error) {
+	if _, err = readJSON(store, storage.PeersFile, &saved); saved.Cluster != cluster || saved.Node != node {
+		saved = peersFile{Cluster: cluster, Node: node}
 	}
+	return saved, err
+}
+
+// QuarantineCause says why a member cannot trust its replicas, as far as its directory tells. It is empty if it can.
+func (d *Dir) QuarantineCause() (string, error) {
+	id := d.Identity.Get()
+	saved, err := readPeersFile(d.Store, keyspace.ClusterID(id.GetClusterId()), keyspace.NodeID(id.GetNode()))
 	return saved.Suspicion.Cause, err
 }
 

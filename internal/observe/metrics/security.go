@@ -21,7 +21,7 @@ type Security struct {
 
 func (s Security) collect(out sink) {
 	modes := describe("tls_mode", "1 for the node's --tls-mode, or for off if it has no certificates. Only require keeps anybody out.", "mode")
-	for _, mode := range []string{auth.ModeOff, auth.Allow.String(), auth.Prefer.String(), auth.Require.String()} {
+	for _, mode := range auth.ModesByStrictness() {
 		out.gauge(modes, 0, mode)
 	}
 	out.gauge(modes, 1, cmp.Or(s.Mode, auth.ModeOff))

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -33,9 +32,7 @@ func (t *Transport) checkIncarnation(ctx context.Context, from keyspace.NodeID) 
 
 // noteRefusal looks at why a link broke.
 func (t *Transport) noteRefusal(err error) {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetReason() == fencedReason && t.config.Fenced != nil {
-			t.config.Fenced()
-		}
+	if rpc.ErrorInfo(err).GetReason() == fencedReason && t.config.Fenced != nil {
+		t.config.Fenced()
 	}
 }

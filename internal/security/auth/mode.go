@@ -18,6 +18,11 @@ const (
 // ModeOff stands in for the name of the mode on a node without certificates.
 const ModeOff = "off"
 
+// ModesByStrictness returns the names that a node may report, from the most open to the locked one.
+func ModesByStrictness() []string {
+	return []string{ModeOff, Allow.String(), Prefer.String(), Require.String()}
+}
+
 var modeNames = [...]string{Require: "require", Prefer: "prefer", Allow: "allow"}
 
 func (m Mode) String() string { return modeNames[m] }
