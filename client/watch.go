@@ -207,8 +207,8 @@ func (w *watch) tellIfStale(ctx context.Context, why error) bool {
 	return w.yield(Changes{Stale: watchError(ctx, why), Cursor: Cursor(w.request.Cursor)}, nil)
 }
 
-// patience returns how long a node may be silent, if the caller has yet to be told when the watch is stale.
-func (w *watch) patience() time.Duration {
+// silenceTimeout returns how long a node may be silent, if the caller has yet to be told when the watch is stale.
+func (w *watch) silenceTimeout() time.Duration {
 	return min(max(time.Until(w.staleAt), time.Second), watchSilence)
 }
 
@@ -221,7 +221,7 @@ func (w *watch) stream(ctx context.Context, secret string) error {
 	// until the caller must be told otherwise.
 	timeout := watchStaleAfter + time.Second
 	if !w.staleAt.IsZero() {
-		timeout = w.patience()
+		timeout = w.silenceTimeout()
 	}
 	silence := time.AfterFunc(timeout, func() { cancel(errSilent) })
 	defer silence.Stop()
@@ -240,7 +240,7 @@ func (w *watch) stream(ctx context.Context, secret string) error {
 			return errNewToken
 		}
 		if timeout = watchSilence; w.current {
-			timeout = w.patience()
+			timeout = w.silenceTimeout()
 		}
 		silence.Reset(timeout)
 	}

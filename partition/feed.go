@@ -11,7 +11,7 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 )
 
-// This file keeps each replica's feed in step with its records. changes.go reads it for watches.
+// This file keeps each replica's feed in step with its records. watch.go reads it.
 
 const (
 	// All feeds of a node together may take one part in this many of its memory.

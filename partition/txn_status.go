@@ -73,7 +73,7 @@ func (h *Host) Waits() []*peerpb.KeyWait {
 	})
 }
 
-// IntentsOn asks a node's replica for its most suspect intents within a range. A released node has none.
+// IntentsOn asks a node's replica for its most suspect intents within a range. A node of protocol 1 has none.
 func (h *Host) IntentsOn(ctx context.Context, node keyspace.NodeID, id keyspace.PartitionID, within keyspace.Range) (intents []*peerpb.IntentReport, answered bool) {
 	response := h.InspectOn(ctx, node, &peerpb.InspectRequest{Partition: uint64(id), IntentsStart: []byte(within.Start), IntentsEnd: []byte(within.End)})
 	return response.GetIntents(), response.GetState() != nil

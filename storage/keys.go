@@ -22,7 +22,7 @@ const (
 	decisionPrefix  = 'h' // escaped address, attempt id → Decision
 	localPrefix     = 'n' // name → one of the node's own records
 	replicaPrefix   = 'p' // partition → StoredReplica
-	retryPrefix     = 'r' // partition, page → DedupPage
+	dedupPrefix     = 'r' // partition, page → DedupPage
 	tombstonePrefix = 't' // partition → the highest replica id that is gone
 )
 
@@ -76,6 +76,6 @@ func rangeSpans(r keyspace.Range) []span {
 
 func localKey(name string) []byte { return append([]byte{localPrefix}, name...) }
 
-func retryKey(id keyspace.PartitionID, page uint32) []byte {
-	return binary.BigEndian.AppendUint32(engine.PartitionKey(retryPrefix, id), page)
+func dedupKey(id keyspace.PartitionID, page uint32) []byte {
+	return binary.BigEndian.AppendUint32(engine.PartitionKey(dedupPrefix, id), page)
 }

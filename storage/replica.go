@@ -30,13 +30,13 @@ func (v *View) Replica(id keyspace.PartitionID) (*peerpb.StoredReplica, []*peerp
 	}
 	// Pages past the count are left from before the table was last rewritten.
 	var pages []*peerpb.DedupPage
-	for _, value := range v.rows(span{retryKey(id, 0), retryKey(id, stored.DedupPages)}) {
+	for _, value := range v.rows(span{dedupKey(id, 0), dedupKey(id, stored.DedupPages)}) {
 		page := new(peerpb.DedupPage)
 		v.store.must(page.UnmarshalVT(value))
 		pages = append(pages, page)
 	}
 	if len(pages) != int(stored.DedupPages) {
-		v.store.must(fmt.Errorf("partition %d has %d of its %d retry pages", id, len(pages), stored.DedupPages))
+		v.store.must(fmt.Errorf("partition %d has %d of its %d deduplication pages", id, len(pages), stored.DedupPages))
 	}
 	return stored, pages
 }
@@ -52,15 +52,15 @@ func partitionOf(stored *peerpb.StoredReplica) keyspace.PartitionID {
 
 // SetDedupPage writes one page of a replica's deduplication table.
 func (b *Batch) SetDedupPage(id keyspace.PartitionID, number uint32, page *peerpb.DedupPage) {
-	b.store.must(b.raw().Set(retryKey(id, number), b.store.marshal(page), nil))
+	b.store.must(b.raw().Set(dedupKey(id, number), b.store.marshal(page), nil))
 }
 
 // Bury removes a replica's record and deduplication table, and leaves a tombstone for all
 // replica ids up to last. It leaves the range's data alone.
 func (b *Batch) Bury(id keyspace.PartitionID, last keyspace.ReplicaID) {
-	retries := prefixSpan(engine.PartitionKey(retryPrefix, id))
+	pages := prefixSpan(engine.PartitionKey(dedupPrefix, id))
 	b.store.must(b.raw().Delete(engine.PartitionKey(replicaPrefix, id), nil))
-	b.store.must(b.raw().DeleteRange(retries.from, retries.to, nil))
+	b.store.must(b.raw().DeleteRange(pages.from, pages.to, nil))
 	b.store.must(b.raw().Set(engine.PartitionKey(tombstonePrefix, id), tombstone(last), nil))
 }
 

@@ -172,11 +172,11 @@ func (s *Store) replicaRows(install Installation) (rows []snapshotRow, cleared [
 	id := partitionOf(install.Replica)
 	rows = []snapshotRow{
 		{engine.PartitionKey(replicaPrefix, id), s.marshal(install.Replica)},
-		{retryKey(id, 0), append([]byte{}, s.marshal(install.Dedup)...)},
+		{dedupKey(id, 0), append([]byte{}, s.marshal(install.Dedup)...)},
 	}
 	for _, gone := range slices.Sorted(slices.Values(install.Absorbed)) {
 		rows = append(rows, snapshotRow{engine.PartitionKey(replicaPrefix, gone), nil}, snapshotRow{engine.PartitionKey(tombstonePrefix, gone), tombstone(math.MaxUint64)})
-		cleared = append(cleared, prefixSpan(engine.PartitionKey(retryPrefix, gone)))
+		cleared = append(cleared, prefixSpan(engine.PartitionKey(dedupPrefix, gone)))
 	}
 	slices.SortFunc(rows, func(a, b snapshotRow) int { return bytes.Compare(a.key, b.key) })
 	return rows, cleared

@@ -89,7 +89,7 @@ func (r *recoveryRun) run(ctx context.Context) error {
 	return errors.Join(err, waited)
 }
 
-func (r *recoveryRun) patience() time.Duration {
+func (r *recoveryRun) timeout() time.Duration {
 	if r.conn.timeoutGiven {
 		return r.conn.timeout
 	}
@@ -98,7 +98,7 @@ func (r *recoveryRun) patience() time.Duration {
 
 // repeat makes the call until it has the plan or, with --yes, until the recovery is done.
 func (r *recoveryRun) repeat(ctx context.Context) error {
-	for deadline, tries := time.Now().Add(r.patience()), 1; ; tries++ {
+	for deadline, tries := time.Now().Add(r.timeout()), 1; ; tries++ {
 		err := r.atEndpoint(ctx, r.ask)
 		begun := r.request.Confirm && r.plan != nil
 		if err == nil && (r.stage == pb.RecoverResponse_STAGE_DONE || !r.request.Confirm) {
@@ -161,7 +161,7 @@ func (r *recoveryRun) ask(ctx context.Context, admin pb.AdminClient) error {
 
 // awaitService waits until every partition has a leader, so that a script's next command works.
 func (r *recoveryRun) awaitService(ctx context.Context) error {
-	for deadline := time.Now().Add(r.patience()); ; r.endpoint++ {
+	for deadline := time.Now().Add(r.timeout()); ; r.endpoint++ {
 		var s *pb.StatusResponse
 		_ = r.atEndpoint(ctx, func(ctx context.Context, admin pb.AdminClient) (err error) {
 			s, err = admin.Status(ctx, new(pb.StatusRequest))

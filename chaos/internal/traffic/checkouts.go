@@ -31,7 +31,7 @@ func (c *checkouts) run(ctx context.Context) {
 		start(func() { c.write(ctx, c.checkout(sale)) })
 		start(func() {
 			c.stagger()
-			c.do(ctx, c.anySender(), c.glance(sale))
+			c.do(ctx, c.anySender(), c.shortReading(sale))
 		})
 	})
 }
@@ -68,7 +68,7 @@ func (c *checkouts) checkout(sale keySet) history.Request {
 	return sale.txn(shuffled(c.random, calls)...)
 }
 
-func (c *checkouts) glance(sale keySet) history.Request {
+func (c *checkouts) shortReading(sale keySet) history.Request {
 	sale.keys = slices.Concat(sale.keys[:1], lastOf(sale.keys[1:], ordersRead))
 	return sale.txn(append(sale.reading().Calls, c.remedied()...)...)
 }

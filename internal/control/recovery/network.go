@@ -87,7 +87,7 @@ func (n *network) callRoll(ctx context.Context, named []keyspace.NodeID) (*rollC
 		if err := n.survey(ctx, call, found); err != nil {
 			return nil, err
 		}
-		addresses := slices.DeleteFunc(call.leads(n.Join), func(address string) bool { return tried[address] })
+		addresses := slices.DeleteFunc(call.addressesToTry(n.Join), func(address string) bool { return tried[address] })
 		answers, _ := fromEach(addresses, func(address string) (*peerpb.IdentifyResponse, error) { return n.identify(ctx, address), nil })
 		found = nil
 		for i, there := range answers {
@@ -111,9 +111,9 @@ func (n *network) callRoll(ctx context.Context, named []keyspace.NodeID) (*rollC
 	return call, nil
 }
 
-// leads returns the addresses at which the members that have not answered may be. It also notes one for
-// each of them, for messages.
-func (c *rollCall) leads(join []string) (addresses []string) {
+// addressesToTry returns the addresses at which the members that have not answered may be. It also notes
+// one for each of them, for messages.
+func (c *rollCall) addressesToTry(join []string) (addresses []string) {
 	peers := slicex.Map(c.surveys.state().GetMembers(), func(m *peerpb.Member) *peerpb.PeerAddress {
 		return &peerpb.PeerAddress{Node: m.GetId(), Address: m.GetAddress()}
 	})

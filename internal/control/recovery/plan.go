@@ -171,8 +171,8 @@ func (p *planner) state() *peerpb.ClusterState {
 	return state
 }
 
-// spansOf returns the bucketed spans of some descriptors. A span is for good, so an old descriptor is
-// as good a witness as any. Only an earlier recovery can have left two that overlap, and the newer stays.
+// spansOf returns the bucketed spans of some descriptors. A span is for good, so an old descriptor
+// shows it as well as a new one. Only an earlier recovery can have left two that overlap, and the newer stays.
 func spansOf(descriptors []keyspace.Descriptor) (spans keyspace.Spans) {
 	newestFirst := func(a, b keyspace.Descriptor) int { return cmp.Compare(b.Epoch, a.Epoch) }
 	for _, d := range slices.SortedStableFunc(slices.Values(descriptors), newestFirst) {

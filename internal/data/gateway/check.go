@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -53,4 +56,17 @@ func checkForwarded(op *peerpb.Op, active version.Protocol) *pb.Result {
 	}
 	op.Restored = op.Restored && op.Caller == "" // a node names the client of each operation that it forwards
 	return nil
+}
+
+// UpgradePending returns the refusal of something that needs a protocol, or nil if that is active.
+func (g *Gateway) UpgradePending(what string, needed version.Protocol) *pb.Result {
+	if g.config.Version.Protocol() >= needed {
+		return nil
+	}
+	remedy := "kvctl status says what the upgrade waits for"
+	if nodes := g.config.Transport.Behind(needed); len(nodes) > 0 {
+		remedy = strings.Join(slicex.Map(nodes, func(node keyspace.NodeID) string { return fmt.Sprintf("upgrade node %d", node) }), "; ")
+	}
+	message := fmt.Sprintf("%s need active version %d: %s", what, needed, remedy)
+	return operation.Refusal(pb.Code_CODE_UPGRADE_PENDING, message)
 }

@@ -98,7 +98,7 @@ func (g *Gateway) Incarnation() keyspace.Incarnation { return g.config.Incarnati
 // Now returns the cluster's time.
 func (g *Gateway) Now() time.Time { return g.config.Clock.Now() }
 
-// TakesCombined reports whether senders may combine their calls. A released node would neither hold
+// TakesCombined reports whether senders may combine their calls. A node of protocol 1 would neither hold
 // such an operation to its limits nor keep the mark out of its log.
 func (g *Gateway) TakesCombined() bool { return g.config.Version.Protocol() > version.First }
 

@@ -1,30 +1,13 @@
 package gateway
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
-
-// UpgradePending returns the refusal of something that needs a protocol, or nil if that is active.
-func (g *Gateway) UpgradePending(what string, needed version.Protocol) *pb.Result {
-	if g.config.Version.Protocol() >= needed {
-		return nil
-	}
-	remedy := "kvctl status says what the upgrade waits for"
-	if nodes := g.config.Transport.Behind(needed); len(nodes) > 0 {
-		remedy = strings.Join(slicex.Map(nodes, func(node keyspace.NodeID) string { return fmt.Sprintf("upgrade node %d", node) }), "; ")
-	}
-	message := fmt.Sprintf("%s need active version %d: %s", what, needed, remedy)
-	return operation.Refusal(pb.Code_CODE_UPGRADE_PENDING, message)
-}
 
 // coordinate makes one attempt at a transaction, as its sender sees it.
 func (g *Gateway) coordinate(from origin, op *peerpb.Op, done func(*pb.Result)) {

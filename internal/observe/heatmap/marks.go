@@ -8,7 +8,7 @@ import (
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// maxMarks bounds the marks of one sample and of one column, so that a busy spell costs other times none of theirs.
+// maxMarks bounds the marks of one sample and of one column, so that a busy period costs other times none of theirs.
 const maxMarks = 8
 
 // mark is an event without its text.

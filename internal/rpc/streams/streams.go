@@ -1,5 +1,5 @@
 // Package streams reads the replies of a gRPC call that sends many. It keeps them all in
-// memory, so it is for the chaos harness, benchmarks and tests, whose streams are short.
+// memory, so it is only for streams that are known to be short.
 package streams
 
 import (
