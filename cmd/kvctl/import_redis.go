@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/heatsink-kv/heatsink/cmd/internal/bulk"
 	"github.com/heatsink-kv/heatsink/cmd/kvctl/internal/redissource"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/security/certs"
 )
 
 // sourceTLSFlags name the files for a rediss:// URL. The global flags are for the cluster alone.
@@ -33,24 +32,11 @@ func (f sourceTLSFlags) load(server redissource.Server) (*tls.Config, error) {
 	if !server.TLS && f != (sourceTLSFlags{}) {
 		return nil, errors.New("--redis-ca and --redis-cert need a URL that begins with rediss://")
 	}
-	config := new(tls.Config)
-	if f.ca != "" {
-		pem, err := os.ReadFile(f.ca)
-		if err != nil {
-			return nil, fmt.Errorf("--redis-ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--redis-ca: %s holds no certificate in PEM", f.ca)
-		}
+	files, err := certs.OpenClient(certs.Files{CA: f.ca, Cert: f.cert, Key: f.key})
+	if err != nil {
+		return nil, fmt.Errorf("--redis-ca, --redis-cert or --redis-key: %w", err)
 	}
-	if f.cert != "" {
-		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
-		if err != nil {
-			return nil, fmt.Errorf("--redis-cert and --redis-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
+	return files.Config(new(tls.Config)), nil
 }
 
 // redisImporter is one run of the import command on a Redis server.
