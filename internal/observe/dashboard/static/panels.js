@@ -12,11 +12,12 @@ export function showPanels(summary) {
   fill("remedies", ...summary.remedies.map(remedy));
   const busiest = Math.max(1, ...summary.nodes.map((node) => node.ops_per_s));
   const mixed = new Set(summary.nodes.map((node) => node.version).filter(Boolean)).size > 1;
-  fill("nodes", ...summary.nodes.map((node) => nodeCard(node, busiest, mixed)));
-  fill("keys", table("Key", summary.keys, 9));
-  fill("tenants", table("Tenant", summary.tenants, 3));
-  fill("callers", table("Caller", summary.callers, 3));
-  fill("partitions", table("Partition", summary.partitions, 3));
+  fill("nodes", ...summary.nodes.map((node) => nodeCard(node, busiest, mixed, summary.measured)));
+  const none = summary.measured ? "None" : "Not known";
+  fill("keys", table("Key", summary.keys, 9, none));
+  fill("tenants", table("Tenant", summary.tenants, 3, none));
+  fill("callers", table("Caller", summary.callers, 3, none));
+  fill("partitions", table("Partition", summary.partitions, 3, none));
   fill("steps", ...summary.steps.map((step) => element("p", "", pill("remedy", "under way"), " ", prose(step))));
 }
 
@@ -61,23 +62,23 @@ function bar(fraction, colour) {
   return element("div", "bar", filled);
 }
 
-function nodeCard(node, busiest, withVersion) {
+function nodeCard(node, busiest, withVersion, measured) {
   const state = node.state === "live" ? "" : pill(node.state.startsWith("drain") ? "" : "trouble", node.state);
   const swatch = element("span", "swatch");
   swatch.style.background = nodeColour(node.id);
   return element("div", "node",
-    element("div", "", swatch, element("b", "", `Node ${node.id}`), state, pill("", node.controller ? "controller" : ""), element("span", "rate", `${count(node.ops_per_s)}/s`)),
+    element("div", "", swatch, element("b", "", `Node ${node.id}`), state, pill("", node.controller ? "controller" : ""), element("span", "rate", measured ? `${count(node.ops_per_s)}/s` : "?")),
     bar(node.ops_per_s / busiest, nodeColour(node.id)),
     element("div", "dim", `${node.address} · leads ${node.leaders} of ${node.replicas}`, withVersion && node.version ? ` · ${node.version}` : ""));
 }
 
 // table shows the first few items, and any later one that has a diagnosis or a remedy.
-function table(title, items, few) {
+function table(title, items, few, none) {
   const head = element("tr", "", element("th", "", title),
     ...["Reads/s", "Writes/s", "Share"].map((text) => element("th", "number", text)));
   const rows = items.filter((item, i) => i < few || item.diagnosis || item.remedy).map((item) => element("tr", "",
     element("td", "", line(name(item.name), name(item.where, "dim"), pill("heat", item.diagnosis), pill("remedy", item.remedy))),
     ...[count(item.reads_per_s), count(item.writes_per_s), percent(item.share)].map((text) => element("td", "number", text))));
-  if (rows.length === 0) rows.push(element("tr", "", Object.assign(element("td", "dim", "None"), { colSpan: head.cells.length })));
+  if (rows.length === 0) rows.push(element("tr", "", Object.assign(element("td", "dim", none), { colSpan: head.cells.length })));
   return element("table", "", head, ...rows);
 }

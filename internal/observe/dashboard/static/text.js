@@ -23,7 +23,8 @@ export function update(parent, children) {
   while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }
 
-const alike = (old, child) => child instanceof Element && old.nodeName === child.nodeName &&
+// An old element may have more attributes, which fitNames gave it, but not another's whole text.
+const alike = (old, child) => child instanceof Element && old.nodeName === child.nodeName && old.dataset.whole === child.dataset.whole &&
   [...child.attributes].every(({ name, value }) => old.getAttribute(name) === value);
 
 // fill updates a part of a section, unless text in that section is selected, so that a

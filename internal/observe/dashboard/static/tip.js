@@ -89,7 +89,9 @@ function markLines({ column }, x) {
 }
 
 function pin({ column, row }) {
-  pinned = { time: chart.start + (column + 0.5) * chart.step, row, first: chart.map.rows[row]?.first };
+  const { rows } = chart.map;
+  const kept = row < rows.length ? row : Infinity; // the nodes' load stays last, however many rows come
+  pinned = { time: chart.start + (column + 0.5) * chart.step, row: kept, first: rows[row]?.first };
   showTip();
 }
 
