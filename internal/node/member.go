@@ -104,6 +104,7 @@ func (n *Node) becomeMember() error {
 	n.tasks.Go(func() { n.watchTokens(m.clock) })
 	n.tasks.Go(func() { probe.Stalls(n.serving, &m.stalls) })
 	n.tasks.Go(func() { m.roundTrips.Run(n.serving, pinger{m.transport}) })
+	n.tasks.Go(func() { forgetDeletedTenants(n.serving, metastore.New(m.router), m.gateway.SlowLog()) })
 	n.tasks.Go(func() { m.scrubber.Run(n.serving) })
 	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
 	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })

@@ -61,6 +61,36 @@ func TestSlowCallsOfAllNodesSayWhereTheirTimeWent(t *testing.T) {
 	}
 }
 
+func TestEveryNodeForgetsTheKeysOfADeletedTenantsSlowCalls(t *testing.T) {
+	t.Parallel()
+	c, ctx := testcluster.Start(t, 3, testcluster.Setting("adaptive", "off")), t.Context()
+	for i := range 3 {
+		c.Delay(i, (i+1)%3, 30*time.Millisecond)
+	}
+	// keeping counts the nodes that have a slow call of a tenant with a key.
+	keeping := func(tenant, key string) int {
+		response, err := c.Admin().Slow(ctx, &pb.SlowRequest{Limit: 1000})
+		must(t, err)
+		nodes := map[uint64]bool{}
+		for _, call := range response.Calls {
+			if call.Tenant == tenant && string(call.Key) == key {
+				nodes[call.Node] = true
+			}
+		}
+		return len(nodes)
+	}
+	for _, tenant := range []string{"shop", "mail"} {
+		for i := range 3 {
+			must(t, errorOf(pb.NewKVClient(c.Conn(i)).Put(ctx, &pb.PutRequest{Tenant: tenant, Key: []byte("secret")})))
+		}
+	}
+	c.Eventually("every node has the key", func() bool { return keeping("shop", "secret") == 3 })
+	must(t, testcluster.Finish(c.Admin().DeleteTenant(ctx, &pb.DeleteTenantRequest{Tenant: "shop"})))
+	c.Eventually("only the other tenant's calls have keys", func() bool {
+		return keeping("shop", "") == 3 && keeping("shop", "secret") == 0 && keeping("mail", "secret") == 3
+	})
+}
+
 func TestAClientsHookCountsTheAttemptsOfAThrottledCall(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1)

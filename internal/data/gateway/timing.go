@@ -114,3 +114,6 @@ func (r request) logSlow(now time.Duration, result *pb.Result) {
 func (g *Gateway) SlowCalls(window time.Duration, limit int, redactKeys bool) []*pb.SlowCall {
 	return g.slow.Slowest(g.config.Clock.Uptime(), window, limit, redactKeys)
 }
+
+// SlowLog returns the log that SlowCalls reads.
+func (g *Gateway) SlowLog() *slow.Log { return &g.slow }

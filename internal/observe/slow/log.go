@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
@@ -91,6 +92,8 @@ func slowestFirst(a, b *entry) int {
 
 // Slowest returns up to limit of the calls that ended within a window before now, the slowest first.
 func (l *Log) Slowest(now, window time.Duration, limit int, redactKeys bool) (calls []*pb.SlowCall) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	entries := l.since(now - window)
 	slices.SortFunc(entries, slowestFirst)
 	for _, e := range entries[:min(len(entries), limit)] {
@@ -103,9 +106,33 @@ func (l *Log) Slowest(now, window time.Duration, limit int, redactKeys bool) (ca
 	return calls
 }
 
-func (l *Log) since(start time.Duration) (entries []*entry) {
+// Forget drops the keys of a tenant and of its numbered tenants. Their calls stay, since they
+// still tell when the node was slow.
+func (l *Log) Forget(tenant keyspace.Tenant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for _, e := range l.since(0) {
+		its := keyspace.Tenant(e.call.Tenant)
+		if owner, _ := its.Owner(); its == tenant || owner == tenant {
+			e.call.Key, e.call.KeyTruncated, e.digest = nil, false, ""
+		}
+	}
+}
+
+// OldestKey returns the time of the oldest call that still has its key, if there is one.
+func (l *Log) OldestKey() (oldest time.Time, found bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.since(0) {
+		if at := e.call.Time.AsTime(); len(e.call.Key) > 0 && (!found || at.Before(oldest)) {
+			oldest, found = at, true
+		}
+	}
+	return oldest, found
+}
+
+// since returns each entry from a time on, once. The caller holds mu.
+func (l *Log) since(start time.Duration) (entries []*entry) {
 	seen := map[*entry]bool{}
 	for _, p := range slices.Concat(l.minutes[:], l.hours[:]) {
 		for _, e := range p.entries {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/heatsink-kv/heatsink/internal/security/redact"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
@@ -60,6 +61,33 @@ func TestALongKeyIsCutButItsDigestIsOfTheWhole(t *testing.T) {
 	}
 	if got := l.Slowest(0, time.Minute, 1, false)[0]; string(got.Key) != key[:maxKeyBytes] || !got.KeyTruncated {
 		t.Errorf("it is %v", got)
+	}
+}
+
+func TestForgettingATenantLeavesItsCallsWithoutKeys(t *testing.T) {
+	var l Log
+	for i, tenant := range []string{"shop", "shop:1", "shop.eu", "mail:1", "mail"} {
+		at := time.Duration(i) * time.Hour
+		l.Add(at, &pb.SlowCall{Time: timestamppb.New(time.Unix(0, 0).Add(at)), Duration: durationpb.New(time.Second), Tenant: tenant, Key: []byte("k")})
+	}
+	l.Forget("shop")
+	l.Forget("mail:1")
+	for redacted, key := range map[bool]string{false: "k", true: redact.Digest([]byte("k"))} {
+		var got []string
+		for _, call := range l.Slowest(5*time.Hour, LongestWindow, 10, redacted) {
+			got = append(got, call.Tenant+"/"+string(call.Key))
+		}
+		if want := fmt.Sprintf("shop/ shop:1/ shop.eu/%s mail:1/ mail/%[1]s", key); strings.Join(got, " ") != want {
+			t.Errorf("got %q, want %s", got, want)
+		}
+	}
+	if oldest, found := l.OldestKey(); !found || oldest.Unix() != 2*3600 {
+		t.Errorf("the oldest key is of %v (%v), want that of shop.eu", oldest, found)
+	}
+	l.Forget("shop.eu")
+	l.Forget("mail")
+	if oldest, found := l.OldestKey(); found {
+		t.Errorf("a key of %v is left", oldest)
 	}
 }
 
