@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -185,6 +186,35 @@ func TestASurgeIsSharedOutQuicklyByCopyingOnlySmallPieces(t *testing.T) {
 	}
 	s.run("the same", 3*second)
 	s.wantEven(1.3)
+}
+
+func TestASurgeBesideASpreadKeyGetsOnlyItsShareOfTheNodes(t *testing.T) {
+	s := fullSix(t)
+	s.Load = []Stream{{Rate: 9000, Pick: one(viralKey), Grain: 8}, {Rate: 11_000, Pick: onePercent, Writes: 0.5}}
+	events := s.run("a key and a range take about half of it each", 3*second)
+	split := slices.IndexFunc(events, func(e Event) bool { return e.Action == placement.Split })
+	if split < 0 || len(events[split].SplitAt)+1 != 4 {
+		t.Errorf("want a split into four pieces, got %v", events)
+	}
+}
+
+func TestAFullClusterThatHasItsThroughputBackTakesNoMoreSteps(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 12})
+	for _, n := range s.nodes {
+		n.CPUWait = 4 * time.Millisecond
+	}
+	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that fills the nodes", 15*second)
+	s.movingHeat(0, 2000)
+	s.wantFirst(s.run("one node takes most of it, and throughput halves", 3*second), placement.Split, s.elapsed)
+	s.movingHeat(0, 5000)
+	s.run("the first steps more than make up for it", 3*second)
+	s.Load[0].Rate = 3000
+	s.Load = append(s.Load, Stream{Rate: 1500, Pick: Uniform(Keys*3/100, Keys*3/100+Keys/250), Writes: 0.5})
+	s.still("the nodes stay uneven", 20*second)
+	if answered, _ := s.imbalance(); answered < 1.3 {
+		t.Errorf("the busiest node answers only %.2f× the mean, so the story shows nothing", answered)
+	}
 }
 
 func TestHeatThatKeepsMovingOnIsLeftAloneUntilItStays(t *testing.T) {

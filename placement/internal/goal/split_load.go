@@ -19,7 +19,7 @@ const (
 	leastPiece = 0.06
 	// A split key may divide scans worth this share of a piece's load. Each of those scans becomes two.
 	maxCrossing = 0.25
-	// A surge with more than dominantShare of its pool's load is shared equally among all the nodes.
+	// A surge with more than dominantShare of its pool's load is split into equal pieces.
 	dominantShare = 0.4
 )
 
@@ -90,7 +90,7 @@ func (r relief) wantedShares(p *model.Partition, by model.Measure) []float64 {
 	whole, mean := p.WorkOn(r.from)[by], max(r.from.Pool().Mean()[by], smallest)
 	// Just after a large surge, the other nodes' loads are out of date, so the pieces are made equal.
 	if pool := r.from.Pool(); r.c.IsSurging() && whole > dominantShare*pool.Total()[by] {
-		count := max(1, min(slicex.Count(pool.Usable(), (*model.Node).MayLead), maxPieces, int(whole/max(smallest, 1))))
+		count := max(1, min(r.nodesForSurge(p), maxPieces, int(whole/max(smallest, 1))))
 		return slices.Repeat([]float64{1 / float64(count)}, count)
 	}
 	shed := min(r.from.Work()[by]-mean, whole)
@@ -123,6 +123,16 @@ func (r relief) wantedShares(p *model.Partition, by model.Measure) []float64 {
 		pieces[i] /= sum
 	}
 	return pieces
+}
+
+// nodesForSurge returns how many nodes should each lead a piece of a surge. Every piece costs raft rounds of
+// its own on all its replicas. So if spread keys are hot too, the surge gets only its share of the nodes, and
+// their reads fill the rest, since clients send those to the quickest node.
+func (r relief) nodesForSurge(p *model.Partition) int {
+	usable := r.from.Pool().Usable()
+	nodes, own := slicex.Count(usable, (*model.Node).MayLead), p.Load().Sum()
+	spread := r.c.SpreadReadsPerNode() * float64(len(usable))
+	return min(nodes, max(len(p.Voters()), int(float64(nodes)*own/(own+spread))+1))
 }
 
 // splitProfile divides a profile as near to the wanted shares as hot keys and scans allow, into pieces

@@ -18,6 +18,8 @@ const (
 	// Callers count as harmed once throughput has fallen short of keptShare of the baseline by a total of
 	// lossBudget seconds' worth: half the throughput takes one second, and a brief dip never counts.
 	keptShare, lossBudget = 0.9, 0.4
+	// A loss counts for at most mostLost, so two seconds at the baseline's throughput make it good.
+	mostLost = lossBudget + 0.2
 	// On a full cluster, an incident begins with only this much of the budget.
 	onsetLossBudget = 0.05
 	// Throughput above grownShare of the baseline is new load, which the baseline says nothing about.
@@ -36,9 +38,13 @@ type baseline struct {
 	// nodes is how many were usable. With more, the cluster could do better than it ever has.
 	nodes int
 	// lost is how much of lossBudget is used. Once all is, that stands until the load is even or surges anew,
-	// so that a rearrangement does not stop half way.
+	// so that a rearrangement does not stop half way. On a full cluster it stands only until the throughput is back,
+	// because further steps would cost more than they gain.
 	lost float64
 }
+
+// wasFull reports whether the nodes were short of CPU even then.
+func (b *baseline) wasFull() bool { return b.cpuWait > placement.StarvedWait }
 
 // watch takes in one pass, and returns the baseline.
 func (b *baseline) watch(c *Cluster) baseline {
@@ -48,8 +54,8 @@ func (b *baseline) watch(c *Cluster) baseline {
 		return ratio > evenRatio || c.Excess(n) > Slack && c.Since(n.disturbedAt) < harmlessTime
 	})
 	if len(c.Running) > 0 || slices.ContainsFunc(busy, func(n *Node) bool { return c.IsAboveFloor(n.work) }) {
-		if b.lost < lossBudget && b.heat > 0 {
-			b.lost = max(0, b.lost+(keptShare-heat/b.heat)*c.elapsed.Seconds())
+		if b.heat > 0 && (b.lost < lossBudget || b.wasFull()) {
+			b.lost = min(max(0, b.lost+(keptShare-heat/b.heat)*c.elapsed.Seconds()), mostLost)
 		}
 		return *b
 	}
@@ -73,7 +79,7 @@ func (b *baseline) watch(c *Cluster) baseline {
 // noteIncident has a new incident judged by its own loss. Nodes that were short of CPU already can show
 // harm in no other way, so their loss is believed sooner.
 func (b *baseline) noteIncident() {
-	if b.lost = 0; b.cpuWait > placement.StarvedWait {
+	if b.lost = 0; b.wasFull() {
 		b.lost = lossBudget - onsetLossBudget
 	}
 }
@@ -87,7 +93,7 @@ func (c *Cluster) HarmlessFor(n *Node) time.Duration {
 	switch before := c.baseline; {
 	case before.nodes < len(c.usable) || before.heat <= float64(c.Policy.HotFloor) || before.lost >= lossBudget:
 		return 0
-	case before.cpuWait > placement.StarvedWait: // The cluster was full even then, so there is no headroom to win back.
+	case before.wasFull(): // There is no headroom to win back.
 		return max(harmlessTime, c.Policy.CoolDown) - c.Since(n.busySince)
 	case c.smoothedHeat > grownShare*before.heat || n.CPUWait > placement.StarvedWait:
 		return 0
