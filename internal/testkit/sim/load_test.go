@@ -198,23 +198,24 @@ func TestASurgeBesideASpreadKeyGetsOnlyItsShareOfTheNodes(t *testing.T) {
 	}
 }
 
-func TestAFullClusterThatHasItsThroughputBackTakesNoMoreSteps(t *testing.T) {
+func TestAFullClusterThatHasItsThroughputBackCopiesNoMore(t *testing.T) {
 	s := tell(t, Config{Nodes: 6, Partitions: 12})
 	for _, n := range s.nodes {
 		n.CPUWait = 4 * time.Millisecond
 	}
 	s.Load = []Stream{{Rate: 4000, Pick: everywhere, Writes: 0.5}}
 	s.still("even load that fills the nodes", 15*second)
+	s.Policy.Remedies = map[placement.Action]placement.Mode{placement.MoveReplica: placement.Off}
 	s.movingHeat(0, 2000)
 	s.wantFirst(s.run("one node takes most of it, and throughput halves", 3*second), placement.Split, s.elapsed)
-	s.movingHeat(0, 5000)
-	s.run("the first steps more than make up for it", 3*second)
-	s.Load[0].Rate = 3000
-	s.Load = append(s.Load, Stream{Rate: 1500, Pick: Uniform(Keys*3/100, Keys*3/100+Keys/250), Writes: 0.5})
-	s.still("the nodes stay uneven", 20*second)
-	if answered, _ := s.imbalance(); answered < 1.3 {
-		t.Errorf("the busiest node answers only %.2f× the mean, so the story shows nothing", answered)
+	s.movingHeat(0, 4400)
+	s.run("the split alone makes up for it", 4*second)
+	s.Policy.Remedies = nil
+	if moves := count(s.run("replicas may move, and three nodes still take nearly all", 20*second), placement.MoveReplica); moves > 0 {
+		t.Errorf("%d replicas were moved, want none", moves)
 	}
+	s.movingHeat(0, 2000)
+	s.wantFirst(s.run("throughput halves again", 6*second), placement.MoveReplica, s.elapsed)
 }
 
 func TestHeatThatKeepsMovingOnIsLeftAloneUntilItStays(t *testing.T) {
