@@ -7,9 +7,6 @@ func TestOnlyAVoterWithAllAcknowledgedWritesHasCaughtUp(t *testing.T) {
 	learner := l.start(4)
 	l.put("k", "old")
 	follower := l.followers("k")[0]
-	if follower == learner {
-		follower = l.followers("k")[1]
-	}
 	id := follower.owner("k").ID()
 	l.change("k", addLearner(4))
 	l.settle("k")

@@ -260,10 +260,11 @@ func (l *lab) crash(n *labNode) {
 	delete(l.nodes, n.id)
 }
 
+// up returns the running nodes in the order of their ids, so that a test picks the same one each time.
 func (l *lab) up() []*labNode {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Collect(maps.Values(l.nodes))
+	return slices.SortedFunc(maps.Values(l.nodes), func(a, b *labNode) int { return cmp.Compare(a.id, b.id) })
 }
 
 func (l *lab) eventually(what string, holds func() bool) {
@@ -303,9 +304,14 @@ func (l *lab) leader(key string) (n *labNode) {
 	return n
 }
 
+// followers returns the running voters of a key's partition, other than its leader.
 func (l *lab) followers(key string) []*labNode {
 	leader := l.leader(key)
-	return slices.DeleteFunc(l.up(), func(n *labNode) bool { return n == leader })
+	route := leader.owner(key).Route()
+	return slices.DeleteFunc(l.up(), func(n *labNode) bool {
+		replica, member := route.On(n.id)
+		return n == leader || !member || replica.Learner
+	})
 }
 
 // changeAt stands in for a node's router.
