@@ -30,7 +30,6 @@ import (
 	"github.com/heatsink-kv/heatsink/partition/internal/consensus"
 	"github.com/heatsink-kv/heatsink/partition/internal/fsm"
 	"github.com/heatsink-kv/heatsink/partition/internal/snapshot"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/partition/quota"
 	"github.com/heatsink-kv/heatsink/storage"
 )
@@ -63,7 +62,7 @@ func (c *Config) now() storage.Timestamp { return storage.Timestamp(c.Clock.Now(
 // shared is the node's resources, which all parts of its host and of its replicas may use.
 type shared struct {
 	config                                           *Config
-	tasks                                            *wait.Tasks
+	tasks                                            *syncx.Tasks
 	registry                                         registry
 	disk                                             diskWatch
 	reclaimer                                        reclaimer
@@ -122,7 +121,7 @@ func Open(config Config) *Host {
 // newHost puts the parts of a host together.
 func newHost(config *Config) *Host {
 	s := &shared{
-		config: config, tasks: wait.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
+		config: config, tasks: syncx.NewTasks(), disk: diskWatch{config: config}, queues: queueBudget{memoryBytes: cmp.Or(config.MemoryBytes, 768<<20)},
 		tallySlots: semaphore.NewWeighted(maxTallyCounts), lookupSlots: semaphore.NewWeighted(maxLookups),
 		scanSlots: semaphore.NewWeighted(maxScans), saltNews: syncx.NewSignal(), news: syncx.NewSignal(), reclaimer: reclaimer{due: syncx.NewSignal()},
 	}

@@ -1,10 +1,3 @@
-// Package syncx has small helpers for goroutines that wait. Sleep waits for as long as its context
-// lasts, and a Pacer keeps batches large on a machine that is short of CPU.
-//
-// A loop that has one batch under way, and sends what came meanwhile as the next, needs no
-// timer. But where rounds are now quick and now stalled, as under a CPU quota, the quick ones
-// spend the quota on tiny batches and so cause the stalls. Spacing rounds by the time that
-// they usually take breaks that circle. Where rounds are steadily quick, nothing ever waits.
 package syncx
 
 import "time"
@@ -16,7 +9,13 @@ const (
 	longestRound = 20 * time.Millisecond
 )
 
-// Pacer spaces the rounds of one loop. The zero value is ready.
+// Pacer spaces the rounds of one loop, which keeps batches large on a machine that is short of CPU.
+// The zero value is ready.
+//
+// A loop that has one batch under way, and sends what came meanwhile as the next, needs no
+// timer. But where rounds are now quick and now stalled, as under a CPU quota, the quick ones
+// spend the quota on tiny batches and so cause the stalls. Spacing rounds by the time that
+// they usually take breaks that circle. Where rounds are steadily quick, nothing ever waits.
 type Pacer struct{ usual time.Duration }
 
 // Rest takes how long a round took, and returns how long to wait before the next.

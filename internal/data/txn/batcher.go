@@ -63,7 +63,7 @@ func (b *batcher) add(endings ...ending) {
 		if len(queue) >= maxPartitionEndings {
 			continue
 		}
-		if sending || b.spawn(func() { b.sendAll(id) }) {
+		if sending || b.tasks.Spawn(func() { b.sendAll(id) }) {
 			b.waiting[id], b.count = append(queue, e), b.count+1
 		}
 	}
@@ -75,7 +75,7 @@ func (b *batcher) sendAll(id keyspace.PartitionID) {
 		for i, e := range batch {
 			step.Endings[i] = e.Ending
 		}
-		ctx, cancel := context.WithTimeout(b.ctx, stepTimeout)
+		ctx, cancel := context.WithTimeout(b.tasks.Context(), stepTimeout)
 		result := b.Router.DoAt(ctx, stepAt(batch[0].Address, step))
 		cancel()
 		switch result.Code {
@@ -91,7 +91,7 @@ func (b *batcher) sendAll(id keyspace.PartitionID) {
 			b.drop(id)
 		}
 		if b.rest > 0 {
-			syncx.Sleep(b.ctx, b.rest)
+			syncx.Sleep(b.tasks.Context(), b.rest)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (b *batcher) drop(id keyspace.PartitionID) {
 // regroup takes back a batch whose addresses do not share a partition after all.
 func (b *batcher) regroup(batch []ending) {
 	b.Router.Refresh()
-	syncx.Sleep(b.ctx, regroupRest<<batch[0].regroupings)
+	syncx.Sleep(b.tasks.Context(), regroupRest<<batch[0].regroupings)
 	for _, e := range batch {
 		if e.regroupings++; e.regroupings <= maxRegroupings {
 			b.add(e)

@@ -93,7 +93,7 @@ func decisionOf(result *pb.Result, keepsResult bool) *peerpb.Decision {
 // sendOnce sends a decide. It is never repeated: a result that is not CODE_UNKNOWN then tells for good
 // whether this attempt has committed.
 func (c *Coordinator) sendOnce(op *peerpb.Op) *pb.Result {
-	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(c.tasks.Context(), stepTimeout)
 	defer cancel()
 	results := make(chan *pb.Result, 1)
 	c.Attempt(op, func(result *pb.Result) { results <- result })

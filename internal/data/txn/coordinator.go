@@ -9,7 +9,6 @@ package txn
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -72,23 +71,7 @@ type Counts struct {
 type node struct {
 	Config
 	counts Counts
-
-	// mu is held to cancel ctx, and to start a worker.
-	mu      sync.RWMutex
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-}
-
-// spawn reports false if the node is stopping.
-func (n *node) spawn(work func()) bool {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if n.ctx.Err() != nil {
-		return false
-	}
-	n.workers.Go(work)
-	return true
+	tasks  *syncx.Tasks
 }
 
 // Coordinator carries out the transactions that its node receives. It is safe for concurrent use.
@@ -102,23 +85,17 @@ func New(config Config) *Coordinator {
 	if config.Reached == nil {
 		config.Reached = func(string) {}
 	}
-	n := &node{Config: config}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n := &node{Config: config, tasks: syncx.NewTasks()}
 	c := &Coordinator{node: n, finisher: newFinisher(n)}
 	config.Host.SetDeciders(c.finisher)
 	return c
 }
 
 // Start begins to look for abandoned attempts. The router must be able to send by then.
-func (c *Coordinator) Start() { c.spawn(c.finisher.recoverAbandoned) }
+func (c *Coordinator) Start() { c.tasks.Spawn(c.finisher.recoverAbandoned) }
 
 // Close stops all work. Other nodes finish what is left.
-func (c *Coordinator) Close() {
-	c.mu.Lock()
-	c.cancel()
-	c.mu.Unlock()
-	c.workers.Wait()
-}
+func (c *Coordinator) Close() { c.tasks.Close() }
 
 // Counts returns the coordinator's counts.
 func (c *Coordinator) Counts() *Counts { return &c.counts }
@@ -127,7 +104,7 @@ func (c *Coordinator) Counts() *Counts { return &c.counts }
 // change it. It calls done once, perhaps before it returns, with a result that may be shared.
 func (c *Coordinator) Coordinate(op *peerpb.Op, done func(*pb.Result)) {
 	inBackground := func(work func() *pb.Result) {
-		if !c.spawn(func() { done(work()) }) {
+		if !c.tasks.Spawn(func() { done(work()) }) {
 			done(closing)
 		}
 	}
@@ -164,7 +141,7 @@ func counted(counter *atomic.Uint64, result *pb.Result) *pb.Result {
 // run makes attempts until one gives something for the sender to act on.
 func (c *Coordinator) run(p *plan) *pb.Result {
 	op, lastRetry := p.op, time.Now().Add(c.retryTimeOf(p.op))
-	ctx := route.WithLastRetry(c.ctx, lastRetry)
+	ctx := route.WithLastRetry(c.tasks.Context(), lastRetry)
 	for tries := 0; ; tries++ {
 		var result *pb.Result
 		unlogged := !operation.IsWrite(op) && tries < unloggedTries
@@ -193,7 +170,7 @@ func (c *Coordinator) run(p *plan) *pb.Result {
 		}
 		overdue := op.Deadline != 0 && c.Clock.Now().UnixNano() > op.Deadline
 		// However slow its readings were, a transaction that only reads gets as far as taking intents.
-		if overdue || !unlogged && time.Now().After(lastRetry) || !syncx.Sleep(c.ctx, backoff(tries)) {
+		if overdue || !unlogged && time.Now().After(lastRetry) || !syncx.Sleep(c.tasks.Context(), backoff(tries)) {
 			return operation.Refusal(pb.Code_CODE_BUSY, result.Message)
 		}
 		p = newPlan(c.Router.Directory(), op)
@@ -215,7 +192,7 @@ var located = operation.Refusal(pb.Code_CODE_START_OVER, "the partitions of the 
 
 // locate waits until the router knows the partition that a plan lacked.
 func (c *Coordinator) locate(p *plan) *pb.Result {
-	ctx, cancel := context.WithTimeout(c.ctx, retryTime)
+	ctx, cancel := context.WithTimeout(c.tasks.Context(), retryTime)
 	defer cancel()
 	if _, err := c.Router.Locate(ctx, p.unlocated); err != nil {
 		return operation.Refusal(pb.Code_CODE_UNREACHABLE, "a key's partition could not be reached")
@@ -233,7 +210,7 @@ func (c *Coordinator) unlessRepeat(p *plan, refusal *pb.Result) *pb.Result {
 	if p.request == nil {
 		return refusal
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(c.tasks.Context(), stepTimeout)
 	defer cancel()
 	op := stepAt(p.request.Address, &peerpb.TxnStep{Kind: peerpb.TxnStep_KIND_RECALL, Request: p.request})
 	op.RequestId, op.UnlessRepeat = p.request.Id, refusal // the leader logs it only if it may be remembered

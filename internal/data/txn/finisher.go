@@ -84,8 +84,8 @@ func (f *finisher) settle(attempt *peerpb.Attempt, intents []keyspace.Address, a
 		return false
 	}
 	f.settling[id] = true
-	return f.spawn(func() {
-		ctx, cancel := context.WithTimeout(f.ctx, stepTimeout)
+	return f.tasks.Spawn(func() {
+		ctx, cancel := context.WithTimeout(f.tasks.Context(), stepTimeout)
 		defer cancel()
 		if decision, err := f.ask(ctx, peerpb.TxnStep_KIND_ABORT, attempt); err == nil {
 			f.finish(attempt, intents, decision, all)
@@ -124,7 +124,7 @@ func (f *finisher) Abort(attempt *peerpb.Attempt, intents []keyspace.Address, qu
 
 // recoverAbandoned finishes the old attempts that this node's leaders have rows of, until the node stops.
 func (f *finisher) recoverAbandoned() {
-	for syncx.AwaitBeat(f.ctx, lookInterval) {
+	for syncx.AwaitBeat(f.tasks.Context(), lookInterval) {
 		holds, decisions := f.Host.Abandoned(abandonedAge)
 		for _, hold := range holds {
 			f.Abort(hold.Attempt, hold.Intents, true)

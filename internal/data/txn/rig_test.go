@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/operation"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -42,14 +42,13 @@ func scripted(t *testing.T, answer func(*peerpb.Op) *pb.Result) *Coordinator {
 
 // withAttempt returns a coordinator that knows of two partitions, which meet at the key "m".
 func withAttempt(t *testing.T, attempt route.Attempt) *Coordinator {
-	n := &node{Config: Config{Attempt: attempt, Clock: clock.New(nil), Reached: func(string) {}}}
+	n := &node{Config: Config{Attempt: attempt, Clock: clock.New(nil), Reached: func(string) {}}, tasks: syncx.NewTasks()}
 	n.Router = route.New(route.Config{Self: 1, Peers: noPeers{}, Clock: n.Clock})
 	n.Router.SetLocal(nil, n.Attempt, route.NewHotKeys(route.HotKeysConfig{Now: n.Clock.Now}))
 	n.Router.Learn(
 		keyspace.Route{Descriptor: keyspace.Descriptor{ID: 2, Epoch: 1, Range: keyspace.Range{Start: keyspace.UserRange.Start, End: address("m")}}},
 		keyspace.Route{Descriptor: keyspace.Descriptor{ID: 3, Epoch: 1, Range: keyspace.Range{Start: address("m"), End: keyspace.UserRange.End}}},
 	)
-	n.ctx, n.cancel = context.WithCancel(context.Background())
 	c := &Coordinator{node: n, finisher: newFinisher(n)}
 	t.Cleanup(n.Router.Close)
 	t.Cleanup(c.Close)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -29,7 +29,7 @@ var (
 type Node struct {
 	ID    keyspace.NodeID
 	Store *storage.Store
-	Tasks *wait.Tasks
+	Tasks *syncx.Tasks
 	Now   func() storage.Timestamp
 	// Leaders returns the replicas that hold part of a range of users' data, and believe that they lead.
 	Leaders func(keyspace.Range) []Replica

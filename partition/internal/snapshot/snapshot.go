@@ -19,7 +19,6 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/syncx"
-	"github.com/heatsink-kv/heatsink/partition/internal/wait"
 	"github.com/heatsink-kv/heatsink/storage"
 )
 
@@ -37,7 +36,7 @@ type Config struct {
 	Transport *transport.Transport
 	Clock     *clock.Clock
 	Logger    *slog.Logger
-	Tasks     *wait.Tasks
+	Tasks     *syncx.Tasks
 	// Sending is called in the middle of each snapshot that is sent, so that tests can crash there.
 	Sending func()
 	// Feed returns what a snapshot carries of a replica's recent changes, or nil.

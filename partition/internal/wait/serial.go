@@ -3,6 +3,8 @@ package wait
 import (
 	"slices"
 	"sync"
+
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // Serial runs work in the order in which it was given, one piece at a time. It has a goroutine only
@@ -14,7 +16,7 @@ type Serial struct {
 }
 
 // Run queues some work, to be done as one of tasks. It reports false if limit pieces are waiting already.
-func (s *Serial) Run(tasks *Tasks, limit int, work func()) bool {
+func (s *Serial) Run(tasks *syncx.Tasks, limit int, work func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.waiting) >= limit {

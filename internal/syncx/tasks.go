@@ -1,11 +1,9 @@
-package wait
+package syncx
 
 import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/heatsink-kv/heatsink/internal/syncx"
 )
 
 // Tasks runs goroutines that share one context, and ends them together.
@@ -39,7 +37,7 @@ func (t *Tasks) Spawn(work func()) bool {
 // Every runs work on each beat of an interval until Close. It skips the beats that pass during a run.
 func (t *Tasks) Every(interval time.Duration, work func()) {
 	t.Spawn(func() {
-		for syncx.AwaitBeat(t.ctx, interval) {
+		for AwaitBeat(t.ctx, interval) {
 			work()
 		}
 	})
