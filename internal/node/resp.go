@@ -15,10 +15,10 @@ import (
 func (n *Node) startRESP(m *member) {
 	guard, flushes := purge.Guard{Records: metastore.New(m.router), Local: m.agent.State}, &purge.FlushLog{Store: m.agent.Record}
 	m.jobs = work.New(work.Config{
-		Node: m.id, Gateway: m.gateway, Router: m.router, Peers: m.transport.Addresses, MemoryBytes: n.config.MemoryBytes, Counts: &n.respCounts,
+		Node: m.id, Gateway: m.gateway.Work(), Router: m.router, Peers: m.transport.Addresses, MemoryBytes: n.config.MemoryBytes, Counts: &n.respCounts,
 		CheckUnprotected: guard.Check,
 	})
-	m.gateway.ServeWork(m.jobs.Receive)
+	m.gateway.Work().Serve(m.jobs.Receive)
 	if n.resp == nil {
 		return
 	}

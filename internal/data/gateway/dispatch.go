@@ -49,7 +49,7 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 		return
 	}
 	if op.Work != nil {
-		g.receiveWork(from, op, done)
+		g.work.receive(from, op, done)
 		return
 	}
 	if operation.Compound.Of(op.Kind) {
@@ -58,7 +58,7 @@ func (g *Gateway) dispatch(from origin, op *peerpb.Op, done func(*pb.Result)) {
 	}
 	d := &delivery{gateway: g, origin: from, op: op, at: operation.Position(op), done: done}
 	if op.Step == nil && op.Salting == nil { // the results of those are for nodes, which may store them
-		d.watch.since = from.uptime
+		d.stopwatch.since = from.uptime
 	}
 	// A forwarded read is not collapsed again, since it usually stands for a whole node's reads already.
 	if operation.Collapsible.Of(op.Kind) && !from.forwarded && g.hot.Has(d.at.Address) && !d.isQuickerAlone() && g.hot.Read(d.at.Address, op, d.shared) {
@@ -91,8 +91,8 @@ type delivery struct {
 	// funnel is set for a write of a key whose writes are funnelled.
 	funnel *funnel
 	// replica is the local one that holds the position, if any.
-	replica *partition.Replica
-	watch   stopwatch
+	replica   *partition.Replica
+	stopwatch stopwatch
 }
 
 // isQuickerAlone reports whether a read of a hot key gains nothing from being collapsed. No cache may answer
@@ -110,7 +110,7 @@ func (d *delivery) start(followerMayRead bool) {
 	d.replica = d.gateway.config.Host.Find(d.at)
 	switch {
 	case d.replica != nil && (d.replica.Leading() || followerMayRead && d.replica.TakesReads()):
-		if !d.gateway.holds.keep(d) {
+		if !d.gateway.work.holds.keep(d) {
 			d.submit()
 		}
 	case d.replica == nil && d.spread && !d.origin.forwarded:
@@ -127,15 +127,15 @@ func (d *delivery) start(followerMayRead bool) {
 }
 
 func (d *delivery) submit() {
-	d.watch.leg = atReplica
-	d.replica.Submit(d.op, d.at, &d.watch.locks, d.executed)
+	d.stopwatch.leg = atReplica
+	d.replica.Submit(d.op, d.at, &d.stopwatch.locks, d.executed)
 }
 
 // executed takes a local replica's result.
 func (d *delivery) executed(result *pb.Result) {
 	switch {
 	case result.Code == pb.Code_CODE_MISROUTED:
-		d.watch.lap(d.gateway.config.Clock.Uptime()) // what that took is no part of the forwarding
+		d.stopwatch.lap(d.gateway.config.Clock.Uptime()) // what that took is no part of the forwarding
 		d.replica = d.gateway.config.Host.Find(d.at)
 		d.toLeader()
 	case result.Code == pb.Code_CODE_BUCKETED || result.Code == pb.Code_CODE_START_OVER:
@@ -188,7 +188,7 @@ func (d *delivery) forward(to keyspace.NodeID, done func(*pb.Result)) {
 	if d.origin.caller != "" && d.op.Caller == "" { // it came on a stream, so no other goroutine holds it
 		d.op.Caller = d.origin.caller
 	}
-	d.watch.leg, d.watch.to = atPeer, to
+	d.stopwatch.leg, d.stopwatch.to = atPeer, to
 	d.gateway.config.Router.Forward(d.op, to, done)
 }
 

@@ -50,7 +50,7 @@ func (f *funnel) send(batch []*delivery) {
 	}
 	now := batch[0].gateway.config.Clock.Uptime()
 	for _, d := range batch {
-		d.watch.batching = d.watch.lap(now)
+		d.stopwatch.batching = d.stopwatch.lap(now)
 		done := d.done
 		d.done = func(result *pb.Result) {
 			done(result)

@@ -8,7 +8,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/hotspot"
@@ -67,13 +66,13 @@ type Gateway struct {
 	hot      *route.HotKeys
 	remedies *RemedyTable
 	txns     *txn.Coordinator
-	holds    holds
-	worker   atomic.Pointer[Worker]
+	work     WorkRouter
 }
 
 // New returns a gateway, and makes it the router's way to this node's replicas.
 func New(config Config) *Gateway {
 	g := &Gateway{config: config}
+	g.work.gateway = g
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.hot = route.NewHotKeys(route.HotKeysConfig{Fetch: g.fetch, Now: config.Clock.Now, CacheBytes: int(config.MemoryBytes / cacheShare)})
 	g.remedies = newRemedyTable(g.hot)
@@ -127,6 +126,9 @@ func (g *Gateway) Admitter() *admission.Admitter { return g.admitter }
 
 // Remedies returns the remedies in force on this node.
 func (g *Gateway) Remedies() *RemedyTable { return g.remedies }
+
+// Work returns the way by which a front end's programs reach their keys' leaders.
+func (g *Gateway) Work() *WorkRouter { return &g.work }
 
 // Requests returns the counts of what clients have asked.
 func (g *Gateway) Requests() *metrics.Requests { return &g.requests }

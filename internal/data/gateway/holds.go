@@ -31,8 +31,8 @@ type hold struct {
 }
 
 // HoldWrites keeps back clients' writes of a key at this node, for a moment or until ReleaseWrites.
-func (g *Gateway) HoldWrites(tenant string, key []byte) {
-	h, address := &g.holds, g.home(tenant, key).Address
+func (w *WorkRouter) HoldWrites(tenant string, key []byte) {
+	h, address := &w.holds, w.home(tenant, key).Address
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.keys == nil {
@@ -45,8 +45,8 @@ func (g *Gateway) HoldWrites(tenant string, key []byte) {
 }
 
 // ReleaseWrites ends any hold on a key.
-func (g *Gateway) ReleaseWrites(tenant string, key []byte) {
-	g.holds.release(g.home(tenant, key).Address)
+func (w *WorkRouter) ReleaseWrites(tenant string, key []byte) {
+	w.holds.release(w.home(tenant, key).Address)
 }
 
 func (h *holds) release(address keyspace.Address) {
@@ -60,7 +60,7 @@ func (h *holds) release(address keyspace.Address) {
 	}
 	ended.timer.Stop()
 	for _, d := range ended.waiting {
-		d.watch.locks = d.gateway.config.Clock.Uptime() - d.origin.uptime
+		d.stopwatch.locks = d.gateway.config.Clock.Uptime() - d.origin.uptime
 		d.submit()
 	}
 }

@@ -141,6 +141,13 @@ func (g *Gateway) Do(ctx context.Context, client Client, op *peerpb.Op) *pb.Resu
 	return g.begin(client, op, g.config.Clock.Uptime()).run(ctx, func() *pb.Result { return g.config.Router.Do(ctx, op) })
 }
 
+// Admit authorizes and admits work as if it were an operation, and then calls carryOut.
+func (g *Gateway) Admit(ctx context.Context, client Client, like *peerpb.Op, carryOut func() *pb.Result) *pb.Result {
+	r := g.begin(client, like, g.config.Clock.Uptime())
+	r.isWork = true
+	return r.run(ctx, carryOut)
+}
+
 // Scan reads one page, which is admitted as one operation however many partitions it comes from.
 // It also returns the scan that goes on after that page, if there is more.
 func (g *Gateway) Scan(ctx context.Context, client Client, scan route.Scan) (result *pb.Result, rest *route.Scan) {

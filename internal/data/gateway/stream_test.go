@@ -13,7 +13,8 @@ import (
 func TestAClientsFieldsAreNotTakenForANodesDuringAnUpgrade(t *testing.T) {
 	active := version.NewActive(version.Parse("1-2 new"))
 	g, ran := &Gateway{config: Config{Version: active}}, false
-	g.ServeWork(func(_ *peerpb.Op, done func(*pb.Result)) { ran = true; done(new(pb.Result)) })
+	g.work.gateway = g
+	g.Work().Serve(func(_ *peerpb.Op, done func(*pb.Result)) { ran = true; done(new(pb.Result)) })
 	forward := func(op *peerpb.Op) (answer *pb.Result) {
 		stream := g.PeerStream(func(_ OpID, result *pb.Result) { answer = result })
 		stream.takeForwarded(stream.origin, 0, op)

@@ -48,7 +48,7 @@ func (s *stopwatch) lap(now time.Duration) (took time.Duration) {
 
 // answer ends a delivery.
 func (d *delivery) answer(result *pb.Result) {
-	if d.watch.since != 0 {
+	if d.stopwatch.since != 0 {
 		if now := d.gateway.config.Clock.Uptime(); now-d.origin.uptime >= slow.Threshold {
 			timing := d.timing(now, result.Timing)
 			result = withHint(result, result.Hint) // it may be shared
@@ -60,7 +60,7 @@ func (d *delivery) answer(result *pb.Result) {
 
 // timing takes what a peer has said of its own part, which is nothing if that was quick.
 func (d *delivery) timing(now time.Duration, peers *pb.Timing) *pb.Timing {
-	w := d.watch
+	w := d.stopwatch
 	t, last := &pb.Timing{Batching: int64(w.batching), Locks: int64(w.locks)}, int64(now-w.since-w.locks)
 	switch {
 	case w.leg == inBatch:
@@ -77,8 +77,8 @@ func (d *delivery) timing(now time.Duration, peers *pb.Timing) *pb.Timing {
 }
 
 func (d *delivery) forwardedTo() keyspace.NodeID {
-	if d.watch.to != 0 {
-		return d.watch.to
+	if d.stopwatch.to != 0 {
+		return d.stopwatch.to
 	}
 	if known := d.gateway.config.Router.Directory().Find(d.at); known != nil {
 		return known.Leader

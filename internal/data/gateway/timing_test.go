@@ -21,7 +21,7 @@ func fastCall() func() {
 	d := &delivery{gateway: g, op: op, done: func(result *pb.Result) { r.end(result) }}
 	return func() {
 		now := max(g.config.Clock.Uptime(), 1)
-		r, d.origin.uptime, d.watch = g.begin(Client{}, op, now), now, stopwatch{since: now, leg: atReplica}
+		r, d.origin.uptime, d.stopwatch = g.begin(Client{}, op, now), now, stopwatch{since: now, leg: atReplica}
 		d.answer(result)
 	}
 }
@@ -49,9 +49,9 @@ func TestASlowCallIsLoggedWithItsLeadersPart(t *testing.T) {
 		time.Sleep(400 * ms) // earlier attempts
 		var answered *pb.Result
 		d := &delivery{gateway: g, op: op, origin: g.arriving(origin{}), done: func(result *pb.Result) { answered = r.end(result) }}
-		d.watch.since = d.origin.uptime
+		d.stopwatch.since = d.origin.uptime
 		time.Sleep(10 * ms)
-		d.watch.batching, d.watch.leg, d.watch.to = d.watch.lap(g.config.Clock.Uptime()), atPeer, 2
+		d.stopwatch.batching, d.stopwatch.leg, d.stopwatch.to = d.stopwatch.lap(g.config.Clock.Uptime()), atPeer, 2
 		time.Sleep(300 * ms)
 		leaders := &pb.Result{Version: 7, Timing: &pb.Timing{Locks: int64(200 * ms), Replication: int64(30 * ms)}}
 		d.answer(leaders)

@@ -222,7 +222,7 @@ func (g *group) committed(jobs []*job, results []ran) {
 			if touch.Wrote {
 				call.Kind = pb.Kind_KIND_PUT
 			}
-			g.config.Gateway.CountWork(call, touch.ValueBytes)
+			g.config.Gateway.Count(call, touch.ValueBytes)
 		}
 		j.done(results[i].outcome)
 	}

@@ -30,12 +30,12 @@ const (
 	jobBytes     = 256
 )
 
-// Gateway is what a runner needs of its node's gateway.
+// Gateway is what a runner needs of its node's gateway. A gateway.WorkRouter has it all.
 type Gateway interface {
 	Now() time.Time
 	LeaderOf(tenant string, key []byte) keyspace.NodeID
-	SendWork(to keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool
-	CountWork(op *peerpb.Op, valueBytes int)
+	Send(to keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool
+	Count(op *peerpb.Op, valueBytes int)
 	HoldWrites(tenant string, key []byte)
 	ReleaseWrites(tenant string, key []byte)
 }

@@ -138,7 +138,7 @@ func (r *Runner) send(ctx context.Context, to keyspace.NodeID, j *peerpb.Job) *p
 
 func (r *Runner) call(ctx context.Context, to keyspace.NodeID, op *peerpb.Op) *pb.Result {
 	results := make(chan *pb.Result, 1)
-	if !r.config.Gateway.SendWork(to, op, func(result *pb.Result) { results <- result }) {
+	if !r.config.Gateway.Send(to, op, func(result *pb.Result) { results <- result }) {
 		return noLink
 	}
 	select {
@@ -155,7 +155,7 @@ func (r *Runner) signal(kind peerpb.Work_Kind, tenant string, key []byte) {
 	if leader := r.config.Gateway.LeaderOf(tenant, key); leader == r.config.Node {
 		r.Receive(op, ignore)
 	} else {
-		r.config.Gateway.SendWork(leader, op, ignore)
+		r.config.Gateway.Send(leader, op, ignore)
 	}
 }
 

@@ -46,7 +46,7 @@ func newPair(t *testing.T) *pair {
 
 func (p *pair) Now() time.Time                          { return time.Now() }
 func (p *pair) LeaderOf(string, []byte) keyspace.NodeID { return 1 }
-func (p *pair) CountWork(*peerpb.Op, int)               { p.counted.Add(1) }
+func (p *pair) Count(*peerpb.Op, int)                   { p.counted.Add(1) }
 func (p *pair) HoldWrites(string, []byte)               { p.held.Store(true) }
 func (p *pair) ReleaseWrites(string, []byte)            { p.held.Store(false) }
 
@@ -63,7 +63,7 @@ func (p *pair) Do(ctx context.Context, op *peerpb.Op) *pb.Result {
 	return p.Memory.Do(ctx, op)
 }
 
-func (p *pair) SendWork(_ keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool {
+func (p *pair) Send(_ keyspace.NodeID, op *peerpb.Op, done func(*pb.Result)) bool {
 	p.leader.Receive(op.CloneVT(), func(result *pb.Result) {
 		if p.link != nil {
 			result = p.link(op.Work, result)
