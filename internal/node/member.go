@@ -51,7 +51,7 @@ type member struct {
 	jobs      *work.Runner
 	agent     *agent.Agent
 	admin     *admin.Server
-	scrubber  *verify.Scrubber
+	checker   *verify.Checker
 
 	stalls     histogram.Histogram
 	roundTrips probe.RoundTrips
@@ -105,7 +105,7 @@ func (n *Node) becomeMember() error {
 	n.tasks.Go(func() { probe.Stalls(n.serving, &m.stalls) })
 	n.tasks.Go(func() { m.roundTrips.Run(n.serving, pinger{m.transport}) })
 	n.tasks.Go(func() { forgetDeletedTenants(n.serving, metastore.New(m.router), m.gateway.SlowLog()) })
-	n.tasks.Go(func() { m.scrubber.Run(n.serving) })
+	n.tasks.Go(func() { m.checker.Run(n.serving) })
 	n.tasks.Go(func() { files.watchdog.RememberPeers(n.serving, m.agent) })
 	n.tasks.Go(func() { m.maintain(n.serving, n.dir.Store, n.stop, n.config.Logger) })
 	return nil
@@ -151,9 +151,9 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 		Reached:      config.Seams.Reached,
 	})
 	verifier := &verify.Verifier{Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport}
-	m.scrubber = verify.NewScrubber(verifier)
+	m.checker = verify.NewChecker(verifier)
 	m.admin = admin.New(admin.Config{
-		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Scrubber: m.scrubber,
+		Cluster: cluster, Node: id, Agent: m.agent, Host: m.host, Router: m.router, Transport: m.transport, Verifier: verifier, Checker: m.checker,
 		Recovery:     n.recovery,
 		SlowCalls:    m.gateway.SlowCalls,
 		FlushScripts: func(ctx context.Context, tenant keyspace.Tenant) error { return m.jobs.FlushScripts(ctx, tenant) },

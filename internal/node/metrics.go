@@ -30,7 +30,7 @@ func (n *Node) readMetrics() metrics.Node {
 	read.Member = &metrics.Member{
 		Cluster: keyspace.ClusterID(n.dir.Identity.Get().GetClusterId()), ID: m.id, ActiveVersion: m.version.Protocol(), WallAhead: m.clock.Wall().Sub(m.clock.Now()),
 		Requests: m.gateway.Requests(), Waiting: admission.Waiting, Throttles: admission.Throttles, Limits: admission.Limits,
-		Raft: raftMetrics(m.host), Scrubbed: m.scrubber.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
+		Raft: raftMetrics(m.host), Verified: m.checker.Compared(), InTouch: m.agent.InTouch(), Controller: admin.Monitor{Server: m.admin}.Metrics(ctx),
 	}
 	read.Member.Incarnation = m.gateway.Incarnation()
 	read.Member.SpreadReflexes, read.Member.FunnelReflexes = m.gateway.Remedies().ReflexesBegun()

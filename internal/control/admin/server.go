@@ -38,7 +38,7 @@ type Config struct {
 	Router    *route.Router
 	Transport *transport.Transport
 	Verifier  *verify.Verifier
-	Scrubber  *verify.Scrubber
+	Checker   *verify.Checker
 	Recovery  *recovery.Coordinator
 	// FlushScripts removes a tenant's Lua scripts from all nodes.
 	FlushScripts func(context.Context, keyspace.Tenant) error

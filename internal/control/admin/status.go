@@ -30,7 +30,7 @@ func (s *Server) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 		overview, err := c.Overview(ctx)
 		if err == nil {
 			response = describeCluster(overview)
-			response.Problems = append(response.Problems, s.config.Scrubber.Problems()...)
+			response.Problems = append(response.Problems, s.config.Checker.Problems()...)
 			response.Healthy = len(response.Problems) == 0
 		}
 		return err

@@ -1,6 +1,6 @@
 // Package verify checks that the replicas of each partition hold the same data, and that the
 // partitions cover the key space with no gap or overlap. A Verifier does so for `kvctl verify`,
-// and a Scrubber does so in the background. A Verifier also looks for intents that cannot end.
+// and a Checker does so in the background. A Verifier also looks for intents that cannot end.
 //
 // It asks the replicas themselves, and relies on nothing that the controller believes. It
 // deletes a replica only when an operator asks for a repair and a majority agrees on the data.

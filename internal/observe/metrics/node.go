@@ -70,8 +70,8 @@ type Member struct {
 	Raft                           Raft
 	Transactions                   Transactions
 	Watches                        Watches
-	// Scrubbed counts the partitions that the node has compared in the background.
-	Scrubbed uint64
+	// Verified counts the partitions that the node has compared in the background.
+	Verified uint64
 	// InTouch is set while a controller takes the node's reports.
 	InTouch bool
 	// Controller is nil unless the node runs it.
@@ -149,7 +149,7 @@ func (m *Member) collect(out sink) {
 	}
 	out.histogram(describe("scheduling_stall_seconds", "How late the node ran a timer that is due ten times a second."), m.Stalls)
 	out.flag(describe("controller_reachable", "Whether a controller takes the node's reports."), m.InTouch)
-	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Scrubbed))
+	out.counter(describe("verified_partitions_total", "Partitions whose replicas the node has compared in the background, as the controller."), float64(m.Verified))
 	m.Raft.collect(out)
 	m.Transactions.collect(out)
 	m.Watches.collect(out)
