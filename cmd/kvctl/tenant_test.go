@@ -46,6 +46,15 @@ func TestTenantCommands(t *testing.T) {
 	s.mentions("events", "isolate", "rejoin", "delete")
 }
 
+func TestDeletingKeysThatWereNotYetCountedSaysSo(t *testing.T) {
+	t.Parallel()
+	_, s := startCluster(t, 1)
+	for owner, written := range map[string]string{"shop": "shop", "cache": "cache:3"} {
+		s.ok("put --tenant " + written + " k v")
+		s.mentions("tenant delete "+owner, "deleted tenant "+owner)
+	}
+}
+
 func TestNumberedTenantsAreBackedUpAndNamedByAnExport(t *testing.T) {
 	t.Parallel()
 	c, s := startCluster(t, 1)
