@@ -40,7 +40,7 @@ function finding(item) {
   const tenant = item.kind === "key" || item.kind === "sequence" ? item.where : "";
   return element("div", `panel finding ${item.remedy && "treated"}`,
     line(element("span", "pair", dim(item.kind), name(item.name, "strong")), inTenant(tenant)),
-    line(item.diagnosis ? pill("heat", item.diagnosis) : pill("", "not hot"), dim("→"),
+    line(item.diagnosis ? pill("heat", item.diagnosis) : pill("", "no diagnosis"), dim("→"),
       item.remedy ? pill("remedy", item.remedy) : pill("", "no remedy in force"),
       element("b", "", percent(item.share))));
 }
