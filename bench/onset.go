@@ -140,7 +140,7 @@ func (l *cappedRig) record(ctx context.Context, c *cluster, d *driver, lasting t
 		if report.Bystanders != nil {
 			report = report.Bystanders.Report
 		}
-		p.p99Ms, p.apdex = report.P99Ms, report.Apdex
+		p.p99Ms, p.apdex, p.timeline = report.P99Ms, report.Apdex, report.Timeline
 		p.unsentShare = float64(report.Unsent) / float64(max(1, report.Unsent+report.Operations))
 	}
 	status, err := c.status(ctx)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heatsink-kv/heatsink/internal/testkit/workload"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
@@ -26,6 +27,15 @@ type period struct {
 	generator float64   // the part of busy that this process used
 	// These are set for load at a fixed rate. They are the bystanders', if there are any.
 	p99Ms, apdex, unsentShare float64
+	timeline                  []workload.Second
+}
+
+// latencyIn describes the latencies of one second, if the load had a fixed rate.
+func (p period) latencyIn(second int) string {
+	if second >= len(p.timeline) {
+		return ""
+	}
+	return fmt.Sprintf(", p50 %4.0f ms, p99 %4.0f ms", p.timeline[second].P50Ms, p.timeline[second].P99Ms)
 }
 
 // trial is what one run of one side measured.
@@ -104,7 +114,7 @@ func (t trial) printSeconds() {
 	for _, p := range []period{t.even, t.alone, t.period} {
 		for i, rate := range p.seconds {
 			second := p.began.Add(time.Duration(i) * time.Second)
-			progressf("    %+4.0f s %7.0f ops/s %5.2f of even", second.Sub(t.began).Seconds(), rate, rate/reference)
+			progressf("    %+4.0f s %7.0f ops/s %5.2f of even%s", second.Sub(t.began).Seconds(), rate, rate/reference, p.latencyIn(i))
 			for ; len(events) > 0 && events[0].Time.AsTime().Sub(second) < time.Second; events = events[1:] {
 				e := events[0]
 				progressf("           %+.1f s %s %s: %s", e.Time.AsTime().Sub(t.began).Seconds(), e.Action, e.Subject, e.Reason)
