@@ -145,9 +145,9 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]
 	var ownBytes, restBytes int64
 	for _, p := range c.Partitions() {
 		if p.Tenant() == t {
-			ownBytes += p.SizeBytes
+			ownBytes += p.Bytes()
 		} else if p.Pool() == c.SharedPool() {
-			restBytes += p.SizeBytes
+			restBytes += p.Bytes()
 		}
 	}
 	switch zones := min(countZones(open), replicas); {
@@ -163,7 +163,7 @@ func chooseDedicatedNodes(c *model.Cluster, t *model.Tenant, earned float64) ([]
 // hold now. As in Move.IsAllowed, a disk that is already tight may take a little more.
 func haveRoom(nodes []*model.Node, bytes int64) bool {
 	return !slices.ContainsFunc(nodes, func(n *model.Node) bool {
-		held := slicex.Sum(n.Partitions(), func(p *model.Partition) int64 { return p.SizeBytes })
+		held := slicex.Sum(n.Partitions(), func(p *model.Partition) int64 { return p.Bytes() })
 		more := bytes/int64(len(nodes)) - held
 		return n.Fullness(more) >= max(model.TightDisk, min(n.Fullness(0)+0.01, model.FullDisk))
 	})

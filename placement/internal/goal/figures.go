@@ -41,7 +41,7 @@ func hotKey(c *model.Cluster, key hotspot.KeyLoad, owner *model.Partition) reaso
 
 func withZone(n *model.Node) reason.Node { return reason.Node{ID: n.ID, Zone: reason.Zone(n.Zone)} }
 
-func sizeOf(p *model.Partition) reason.Bytes { return reason.Bytes(p.SizeBytes) }
+func sizeOf(p *model.Partition) reason.Bytes { return reason.Bytes(p.Bytes()) }
 
 // coolDownLeft returns how much of a cool-down that began at a time is still to come.
 func coolDownLeft(c *model.Cluster, began time.Time) time.Duration {

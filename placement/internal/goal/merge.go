@@ -69,7 +69,7 @@ func mergeObstacleOf(c *model.Cluster, left, right *model.Partition) mergeObstac
 		return splitByOperator
 	case isTenantEdge(c, left, right):
 		return tenantEdge
-	case left.SizeBytes+right.SizeBytes > c.Policy.SplitBytes/2: // The result would soon be split again.
+	case left.Bytes()+right.Bytes() > c.Policy.SplitBytes/2: // The result would soon be split again.
 		return tooLarge
 	case c.Since(right.WarmAt()) < c.Policy.CoolDown:
 		return tooWarm
@@ -103,7 +103,7 @@ func cooled(c *model.Cluster, left, right *model.Partition) reason.Cooled {
 // merge plans the merge or, if the two are not on the same nodes yet, a move of the smaller one.
 func merge(c *model.Cluster, plan *model.Plan, left, right *model.Partition) {
 	smaller, larger := right, left
-	if left.SizeBytes < right.SizeBytes {
+	if left.Bytes() < right.Bytes() {
 		smaller, larger = left, right
 	}
 	if len(smaller.Voters()) != len(larger.Voters()) {

@@ -94,7 +94,7 @@ func (r repairer) findTarget(p *model.Partition, from *model.Node) (best *model.
 		if p.IsOn(n) || !n.CanHold(p) {
 			continue
 		}
-		flaws := rankAfter(p.InZone(n.Zone, from), n.Pool() != p.Pool(), n.Fullness(p.SizeBytes) > model.TightDisk, c.IsAvoided(n), !n.MayLead(), !c.CanCopy(n))
+		flaws := rankAfter(p.InZone(n.Zone, from), n.Pool() != p.Pool(), n.Fullness(p.Bytes()) > model.TightDisk, c.IsAvoided(n), !n.MayLead(), !c.CanCopy(n))
 		if best == nil || cmp.Or(cmp.Compare(flaws, bestFlaws), cmp.Compare(n.Replicas(), best.Replicas()), cmp.Compare(n.Work()[model.Spent], best.Work()[model.Spent])) < 0 {
 			best, bestFlaws = n, flaws
 		}

@@ -32,10 +32,10 @@ type runningCopy struct {
 
 // likelyBytes returns the partition's size, or the guess at it while a new piece has not been counted.
 func (p *Partition) likelyBytes() int64 {
-	if p.predicted && p.SizeBytes == 0 {
+	if p.predicted && p.Bytes() == 0 {
 		return p.guessedBytes
 	}
-	return p.SizeBytes
+	return p.Bytes()
 }
 
 // IsSmall reports whether the partition holds so little that copying its data costs next to nothing.

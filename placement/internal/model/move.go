@@ -46,6 +46,6 @@ func (m Move) IsAllowed() bool {
 		return false
 	}
 	// Nodes that share a disk are equally full, and a move between them is harmless.
-	roomy := to.Fullness(p.SizeBytes) < max(TightDisk, min(from.Fullness(0)+0.01, 1))
+	roomy := to.Fullness(p.Bytes()) < max(TightDisk, min(from.Fullness(0)+0.01, 1))
 	return roomy && to.CanHold(p) && p.InZone(to.Zone, from) <= p.InZone(from.Zone, from) && p.IsHealthy()
 }

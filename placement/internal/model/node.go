@@ -78,4 +78,4 @@ func (n *Node) Fullness(moreBytes int64) float64 {
 
 // CanHold reports whether a replica fits on the node at all. A copy needs twice its size while
 // it is being installed.
-func (n *Node) CanHold(p *Partition) bool { return n.Fullness(2*p.SizeBytes) < 1 }
+func (n *Node) CanHold(p *Partition) bool { return n.Fullness(2*p.Bytes()) < 1 }

@@ -144,9 +144,9 @@ func (pl *Plan) MarkSplitForLoad(p *Partition, keys []keyspace.Address, shares [
 	bounds := slices.Concat([]keyspace.Address{p.Range.Start}, keys, []keyspace.Address{p.Range.End})
 	for i, share := range shares {
 		// Heat is usually narrow, and the first and the last piece get the cold data around it.
-		sizeBytes := int64(share * float64(p.SizeBytes) / 4)
+		sizeBytes := int64(share * float64(p.Bytes()) / 4)
 		if i == 0 || i == len(keys) {
-			sizeBytes = p.SizeBytes / 2
+			sizeBytes = p.Bytes() / 2
 		}
 		pl.history.pieces[keyspace.Range{Start: bounds[i], End: bounds[i+1]}] = piece{p.share.times(share), sizeBytes, pl.c.Now}
 	}
@@ -172,7 +172,7 @@ func (pl *Plan) occupy(p *Partition, step *placement.Step) {
 	if step.Copies() {
 		sender.copies++
 		target.copies++
-		target.incomingBytes += p.SizeBytes
+		target.incomingBytes += p.Bytes()
 	}
 	if step.Diagnosis != "" {
 		pl.MarkDisturbed(p)
