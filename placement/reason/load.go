@@ -36,6 +36,13 @@ func (CopyDoesNotPay) template() string {
 	return "copying a replica takes about {Takes}, and load that has lasted {Lasted} may be gone before that pays"
 }
 
+// NotTheBottleneck is a clause on a mildly overloaded node that only a large copy would relieve.
+type NotTheBottleneck struct{ Busiest keyspace.NodeID }
+
+func (NotTheBottleneck) template() string {
+	return "node {Busiest} is far busier, so a large copy would gain little, and would slow nodes that are short of CPU"
+}
+
 // HeatMovesOn is a clause on an overloaded node whose heat is not expected to stay.
 type HeatMovesOn struct{ Stayed time.Duration }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -216,6 +217,25 @@ func TestAFullClusterThatHasItsThroughputBackCopiesNoMore(t *testing.T) {
 	}
 	s.movingHeat(0, 2000)
 	s.wantFirst(s.run("throughput halves again", 6*second), placement.MoveReplica, s.elapsed)
+}
+
+func TestAFloodOnOneKeyCausesNoLargeCopyAmongTheOtherNodes(t *testing.T) {
+	s := tell(t, Config{Nodes: 6, Partitions: 6, DataBytes: 25 << 20})
+	s.Load = []Stream{{Rate: 3000, Pick: everywhere, Writes: 0.5}}
+	s.still("even load that the nodes have room for", 15*second)
+	s.Load = append(s.Load, Stream{Rate: 3000, Pick: one(viralKey), Writes: 1})
+	leader := s.Node(s.owner(Key(viralKey).address()).Leader)
+	leader.CPUWait = 3 * time.Millisecond
+	events := s.run("one key takes as much again, and its leader runs out of CPU", 20*second)
+	s.wantFirst(events, placement.FunnelWrites, (15+2)*second)
+	s.wantCount(events, placement.MoveReplica, 0)
+	if !slices.ContainsFunc(s.partitions, func(p *partition) bool {
+		return strings.Contains(s.planner.Explain(p.from.address()), "is far busier")
+	}) {
+		t.Error("no explanation says why the copies wait")
+	}
+	leader.CPUWait = 0
+	s.wantFirst(s.run("the nodes have CPU to spare again", 65*second), placement.MoveReplica, s.elapsed)
 }
 
 func TestHeatThatKeepsMovingOnIsLeftAloneUntilItStays(t *testing.T) {

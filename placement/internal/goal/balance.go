@@ -108,7 +108,7 @@ func (g *balanceLoad) relieve(c *model.Cluster, plan *model.Plan, n *model.Node)
 		return g.startMove(c, plan, ready.Move)
 	}
 	if best.Copies && !r.pays(best) {
-		g.stuck[n.ID] = reason.CopyDoesNotPay{Takes: c.CopyTime(best.Partition), Lasted: c.Since(n.BusySince())}
+		g.stuck[n.ID] = r.whyNoCopy(best.Partition)
 		return false
 	}
 	if best.gain > 0 || waiting || c.Since(n.DisturbedAt()) < calmTime || c.Since(n.BusySince()) < calmTime {

@@ -1,11 +1,13 @@
 package goal
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/heatsink-kv/heatsink/placement"
 	"github.com/heatsink-kv/heatsink/placement/internal/model"
+	"github.com/heatsink-kv/heatsink/placement/reason"
 )
 
 const (
@@ -16,13 +18,15 @@ const (
 	// until the heat is as old as the copy will take, and one that gains less waits longer in
 	// proportion, up to maxPayback times as long.
 	fullGain, maxPayback = 0.5, 12
-	// No copy waits longer than this, however large it is.
+	// That wait is no longer than this, however large the copy is.
 	maxPaybackTime = time.Minute
 	// A split gains little until its pieces have moved apart. So for followUpTime after one, small pieces
 	// are copied without waiting, and large ones count as gaining fullGain once the incident is no longer new.
 	followUpTime = 30 * time.Second
 	// In the choice among moves, a copy of a partition that is not small counts for this much of its gain.
 	largeDiscount = 0.6
+	// A node is only mildly busy if its excess is below mildExcess, and another node's is above that and twice as large.
+	mildExcess = 0.5
 )
 
 // relief searches, within one pass, for the moves and splits that would take load off one node.
@@ -32,13 +36,30 @@ type relief struct {
 	from *model.Node
 	// targets holds the nodes that are most worth trying as targets for a replica.
 	targets []*model.Node
+	// bottleneck is a far busier node, if there is one and large copies are to wait because of it.
+	bottleneck *model.Node
 }
 
 func newRelief(c *model.Cluster, plan *model.Plan, from *model.Node) relief {
 	return relief{c, plan, from, lowestScoring(plan, from, func(n *model.Node) float64 {
 		work, mean := n.Work(), n.Pool().Mean()
 		return work[model.Answered]/mean[model.Answered] + work[model.Spent]/mean[model.Spent] + float64(n.Copies())*0.01
-	})}
+	}), bottleneckBeside(c, from)}
+}
+
+// bottleneckBeside returns the node that limits a pool which is short of CPU, if n is only mildly busy
+// beside it. The busiest node is relieved first, so what is left of its load is usually one key. A large copy
+// for n would then raise no throughput, and would slow every caller of the copy's nodes for seconds.
+func bottleneckBeside(c *model.Cluster, n *model.Node) *model.Node {
+	nodes := n.Pool().Usable()
+	starved := slices.ContainsFunc(nodes, func(other *model.Node) bool { return c.Since(other.StarvedAt()) < time.Minute })
+	if !starved || c.Excess(n) >= mildExcess {
+		return nil
+	}
+	if busiest := slices.MaxFunc(nodes, func(a, b *model.Node) int { return cmp.Compare(c.Excess(a), c.Excess(b)) }); c.Excess(busiest) > max(2*c.Excess(n), mildExcess) {
+		return busiest
+	}
+	return nil
 }
 
 // scoredMove is a move and how much it evens the load. A gain of 0 stands for no move.
@@ -102,11 +123,25 @@ func (r relief) pays(m scoredMove) bool {
 	if !m.Copies || followsSplit && p.IsSmall() {
 		return true
 	}
+	if r.sparesCopy(p) {
+		return false
+	}
 	lasted, times := c.Since(r.from.BusySince()), min(max(fullGain/m.gain, 1), maxPayback)
 	if followsSplit && !c.IsSurging() {
 		lasted, times = max(lasted, c.Since(p.ResizedAt())), 1
 	}
 	return lasted >= min(time.Duration(times*float64(c.CopyTime(p))), maxPaybackTime)
+}
+
+// sparesCopy reports whether a partition's copy waits because another node is the bottleneck.
+func (r relief) sparesCopy(p *model.Partition) bool { return r.bottleneck != nil && !p.IsSmall() }
+
+// whyNoCopy explains a copy that does not pay.
+func (r relief) whyNoCopy(p *model.Partition) reason.Reason {
+	if r.sparesCopy(p) {
+		return reason.NotTheBottleneck{Busiest: r.bottleneck.ID}
+	}
+	return reason.CopyDoesNotPay{Takes: r.c.CopyTime(p), Lasted: r.c.Since(r.from.BusySince())}
 }
 
 // leastRelief returns the share of a node's load that a move must take off it. The share is smaller
@@ -134,7 +169,7 @@ func (r relief) gain(m model.Move) float64 {
 		return 0
 	}
 	if m.Copies { // A transfer of leadership costs nothing, and a small replica less than a large one.
-		gain *= 0.8 / (1 + float64(m.Partition.SizeBytes)/(64<<20))
+		gain *= 0.8 / (1 + float64(m.Partition.Bytes())/(64<<20))
 	}
 	if r.c.IsAvoided(m.To) {
 		gain /= 4
