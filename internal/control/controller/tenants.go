@@ -43,16 +43,13 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 		if metastore.ActiveVersion(ts.view.currentState()) >= version.Redis {
 			all = append(all, tenant.Numbered()...)
 		}
-		had, found, err := ts.holdings(all)
-		if err != nil {
-			return "", err
-		}
+		had, none := ts.holdings(all)
 		// Noting a deletion opens an account, which a numbered tenant without keys can do without.
 		accounted := slicex.Filter(all, func(one keyspace.Tenant) bool { return one == tenant || ts.sizeOf(one).Keys > 0 })
 		if err := ts.clear(cmd, all); err != nil {
 			return "", err
 		}
-		err = ts.store.update(func(state *peerpb.ClusterState) error {
+		err := ts.store.update(func(state *peerpb.ClusterState) error {
 			for _, one := range all {
 				dropTenancy(state, one)
 			}
@@ -67,27 +64,29 @@ func (ts *Tenants) Delete(ctx context.Context, tenant keyspace.Tenant, send func
 		}
 		// Wait for new size estimates, so that a listing straight afterwards does not show the tenant.
 		ts.term.await(ts.term.ctx, sizeTimeout, func() bool { return ts.sizeOf(all...).Keys == 0 })
-		if !found {
+		if none {
 			return fmt.Sprintf("tenant %s has no keys, limits or pin now; it had no keys, so check the name", tenant), nil
 		}
 		return fmt.Sprintf("deleted tenant %s, which had %s", tenant, had), nil
 	})
 }
 
-// holdings describes the keys that some tenants have, and reports whether there are any. The count lags
-// behind the writes, so where it is zero, a scan decides.
-func (ts *Tenants) holdings(tenants []keyspace.Tenant) (description string, found bool, _ error) {
+// holdings describes the keys that some tenants have, and reports whether they surely have none. The count
+// lags behind the writes, so where it is zero, a scan decides. A scan that fails must not hold up the deletion.
+func (ts *Tenants) holdings(tenants []keyspace.Tenant) (description string, none bool) {
 	if size := ts.sizeOf(tenants...); size.Keys > 0 {
-		return fmt.Sprintf("%s (%s) when last counted", plural(int(size.Keys), "key"), humanize.IBytes(uint64(size.Bytes))), true, nil
+		return fmt.Sprintf("%s (%s) when last counted", plural(int(size.Keys), "key"), humanize.IBytes(uint64(size.Bytes))), false
 	}
+	ctx, cancel := context.WithTimeout(ts.term.ctx, sizeTimeout)
+	defer cancel()
 	for _, tenant := range tenants {
-		if occupied, err := purge.HasKeys(ts.term.ctx, ts.router, route.Scan{Tenant: tenant}); err != nil {
-			return "", false, unavailable(err)
+		if occupied, err := purge.HasKeys(ctx, ts.router, route.Scan{Tenant: tenant}); err != nil {
+			return "no keys when last counted", false
 		} else if occupied {
-			return "keys that were too new to have been counted", true, nil
+			return "keys that were too new to have been counted", false
 		}
 	}
-	return "no keys", false, nil
+	return "no keys", true
 }
 
 func (ts *Tenants) sizeOf(tenants ...keyspace.Tenant) (sum usage.Size) {

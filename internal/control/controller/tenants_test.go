@@ -11,13 +11,19 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/clock"
 	"github.com/heatsink-kv/heatsink/internal/data/route"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
+	"github.com/heatsink-kv/heatsink/internal/peerpb"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 )
 
-// ABORTED would promise that nothing was deleted.
+type noPeers struct{ route.Peers }
+
+func (noPeers) Addresses() map[keyspace.NodeID]string { return nil }
+
+// ABORTED would promise that nothing was deleted. The scan that looks for keys first gets no answer either.
 func TestATenantDeleteThatCannotFinishHasAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		router := route.New(route.Config{Self: 1}) // it reaches no node, so it times out
+		router := route.New(route.Config{Self: 1, Peers: noPeers{}, Clock: clock.New(nil)}) // it reaches no node, so it times out
+		router.SetLocal(nil, func(_ *peerpb.Op, done func(*pb.Result)) { done(&pb.Result{Code: pb.Code_CODE_UNREACHABLE}) }, nil)
 		defer router.Close()
 		c := newController(t.Context(), nil, Config{Clock: clock.New(nil), Router: router})
 		c.view.directory = newDirectory([]keyspace.Descriptor{{ID: keyspace.FirstPartition, Epoch: 1, Range: keyspace.UserRange}})
