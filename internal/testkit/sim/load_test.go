@@ -224,7 +224,7 @@ func TestAFloodOnOneKeyCausesNoLargeCopyAmongTheOtherNodes(t *testing.T) {
 	s.Load = []Stream{{Rate: 3000, Pick: everywhere, Writes: 0.5}}
 	s.still("even load that the nodes have room for", 15*second)
 	s.Load = append(s.Load, Stream{Rate: 3000, Pick: one(viralKey), Writes: 1})
-	leader := s.Node(s.owner(Key(viralKey).address()).Leader)
+	leader := s.Node(s.owner(viralKey.address()).Leader)
 	leader.CPUWait = 3 * time.Millisecond
 	events := s.run("one key takes as much again, and its leader runs out of CPU", 20*second)
 	s.wantFirst(events, placement.FunnelWrites, (15+2)*second)
