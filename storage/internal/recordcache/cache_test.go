@@ -133,3 +133,28 @@ func TestRewritingTheSameKeysTakesNoMoreMemory(t *testing.T) {
 		t.Errorf("the cache grew from %d to %d bytes", afterOne, got)
 	}
 }
+
+func TestRefillingAnEmptiedCacheTakesNoMoreMemory(t *testing.T) {
+	const keys = 20_000
+	c := New(64 << 20)
+	var afterOne int64
+	for round := range 20 {
+		value, loads := bytes.Repeat([]byte{byte(round)}, 300), 0
+		for i := range 2 * keys {
+			if got := c.Get(keyspace.Address(fmt.Sprint(i%keys)), func() []byte { loads++; return value }); !bytes.Equal(got, value) {
+				t.Fatalf("in round %d, key %d reads as %.1v", round, i%keys, got)
+			}
+		}
+		if loads > keys+keys/100 { // a full bucket drops an entry
+			t.Fatalf("round %d loaded %d keys %d times", round, keys, loads)
+		}
+		if round == 0 {
+			afterOne = c.Stats().Bytes
+		}
+		// Entries now start in the middle of a chunk, which may take one more for each shard.
+		if got := c.Stats().Bytes; got > afterOne+shardCount*chunkBytes {
+			t.Fatalf("by round %d, the cache has grown from %d to %d bytes", round, afterOne, got)
+		}
+		c.WriteAny(func() {})
+	}
+}

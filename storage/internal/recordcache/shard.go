@@ -43,7 +43,7 @@ type bucket [bucketBytes / 8]slot
 
 type shard struct {
 	mu     sync.Mutex
-	chunks []*[chunkBytes]byte // each is nil until it is first written
+	chunks []*[chunkBytes]byte // each is nil until it is written
 	index  []bucket            // nil until the first entry is added
 	// The entries in [oldest, next) are intact. Both are above 0, so the zero slot is free.
 	oldest, next position
@@ -177,8 +177,12 @@ func (s *shard) remove(k key) position {
 	return was
 }
 
+// clear drops every entry and frees the chunks. If they were kept, new entries would go on to take further
+// chunks, and a few keys would come to fill the whole ring.
 func (s *shard) clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.oldest = s.next
+	clear(s.chunks)
+	s.stats.Bytes = int64(len(s.index)) * bucketBytes
 }
