@@ -36,9 +36,11 @@ func limitMemory(ctx context.Context, budgetBytes int64) {
 	}
 }
 
-// paceCollector adjusts the garbage collector's pace once a second.
+// paceCollector adjusts the garbage collector's pace once a second, and returns the garbage of a
+// busy spell to the operating system when the spell is over.
 func paceCollector(ctx context.Context, budgetBytes int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var spell busySpell
 	for percent, before := idlePercent, int64(0); syncx.Sleep(ctx, time.Second); {
 		metrics.Read(samples)
 		allocated, live := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
@@ -46,13 +48,33 @@ func paceCollector(ctx context.Context, budgetBytes int64) {
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}
+		if spell.ends(allocated - before) {
+			debug.FreeOSMemory()
+		}
 		before = allocated
 	}
+}
+
+// busySpell notices when a busy node has gone quiet. Go would keep that node's garbage for minutes,
+// because it collects and returns memory at the pace at which the program allocates.
+type busySpell struct{ secondsLeft int }
+
+// ends takes the bytes allocated in one second. It reports true once, quietSeconds after the last busy one.
+func (s *busySpell) ends(bytesPerSecond int64) bool {
+	if bytesPerSecond > busyBytesPerSecond {
+		s.secondsLeft = quietSeconds
+		return false
+	}
+	last := s.secondsLeft == 1
+	s.secondsLeft = max(s.secondsLeft-1, 0)
+	return last
 }
 
 const (
 	idlePercent, busyPercent = 100, 400
 	busyBytesPerSecond       = 4 << 20
+	// quietSeconds keeps a short pause in the load from costing a collection.
+	quietSeconds = 5
 	// garbageShare is the most of --memory that garbage may take before it is collected.
 	garbageShare = 0.2
 )

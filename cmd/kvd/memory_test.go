@@ -13,3 +13,19 @@ func TestGarbageDoesNotGrowWithTheCaches(t *testing.T) {
 		}
 	}
 }
+
+func TestMemoryIsReturnedOnceAfterEachBusySpell(t *testing.T) {
+	// A letter is a second: B is busy, a dot is quiet, and R is quiet and returns the memory.
+	for _, seconds := range []string{"............", "BBB....R.......", "B....B....B....R", "B....R.B....R"} {
+		var spell busySpell
+		for i, second := range seconds {
+			allocated := int64(1 << 20)
+			if second == 'B' {
+				allocated = 50 << 20
+			}
+			if got := spell.ends(allocated); got != (second == 'R') {
+				t.Errorf("%s: ends = %v in second %d", seconds, got, i)
+			}
+		}
+	}
+}
