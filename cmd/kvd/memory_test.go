@@ -1,6 +1,12 @@
 package main
 
-import "testing"
+import (
+	"runtime"
+	"runtime/debug"
+	"testing"
+	"testing/synctest"
+	"time"
+)
 
 func TestGarbageDoesNotGrowWithTheCaches(t *testing.T) {
 	const busy, budget = 2 * busyBytesPerSecond, defaultMemoryBytes
@@ -28,4 +34,23 @@ func TestMemoryIsReturnedOnceAfterEachBusySpell(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAQuietProcessGivesUpItsGarbage(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(idlePercent))
+	synctest.Test(t, func(t *testing.T) {
+		const size = 64 << 20
+		var before, after runtime.MemStats
+		go paceCollector(t.Context(), defaultMemoryBytes)
+		garbage := make([]byte, size)
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		runtime.KeepAlive(garbage)
+
+		time.Sleep(2 * quietSeconds * time.Second) // on the test's own clock
+		runtime.ReadMemStats(&after)
+		if returned := int64(after.HeapReleased - before.HeapReleased); returned < size/2 {
+			t.Errorf("of %d MiB of garbage, %d MiB were returned", size>>20, returned>>20)
+		}
+	})
 }
