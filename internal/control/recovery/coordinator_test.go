@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/heatsink-kv/heatsink/internal/control/agent"
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/version"
 	pb "github.com/heatsink-kv/heatsink/proto/heatsink/v1"
 	"github.com/heatsink-kv/heatsink/storage"
@@ -93,21 +95,57 @@ func (s *lastResponse) Send(response *pb.RecoverResponse) error {
 	return nil
 }
 
-// coordinate repeats the call a few times, and reports whether the recovery is done.
-func (n *bareNode) coordinate(lost ...uint64) bool {
+func (n *bareNode) recover(request *pb.RecoverRequest) (*pb.RecoverResponse, error) {
 	co := &Coordinator{Self: n.Survivor, Dial: func(address string) (*grpc.ClientConn, error) {
 		return grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	}}
+	var stream lastResponse
+	err := co.Recover(request, &stream)
+	return stream.response, err
+}
+
+// coordinate repeats the call a few times, and reports whether the recovery is done.
+func (n *bareNode) coordinate(lost ...uint64) bool {
 	for range 8 {
-		var stream lastResponse
-		if co.Recover(&pb.RecoverRequest{Lost: lost, Confirm: true}, &stream) == nil && stream.response.GetStage() == pb.RecoverResponse_STAGE_DONE {
+		if response, err := n.recover(&pb.RecoverRequest{Lost: lost, Confirm: true}); err == nil && response.GetStage() == pb.RecoverResponse_STAGE_DONE {
 			return true
 		}
 	}
 	return false
 }
 
+// linkedTo4 has the node's surveys show a live link to node 4 while alive says so.
+func (n *bareNode) linkedTo4(alive func() bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	address := must(agent.LoadState(n.Store)).Members[3].Address
+	n.Running = func() *Running {
+		if !alive() {
+			return new(Running)
+		}
+		return &Running{LivePeers: []*peerpb.PeerAddress{{Node: 4, Address: address}}}
+	}
+}
+
 func (n *bareNode) plan() *peerpb.RebuildPlan { return n.record.Load().GetPlan() }
+
+// Node 4 has just died, and node 2 takes as long to notice as a link may.
+func TestANodeThatHasJustDiedIsNotCalledRunning(t *testing.T) {
+	nodes := startBare(t)
+	died := sync.OnceValue(time.Now)
+	nodes[2].linkedTo4(func() bool { return time.Since(died()) < transport.HeartbeatTimeout })
+	if response, err := nodes[1].recover(&pb.RecoverRequest{Lost: []uint64{4}}); err != nil || response.GetStage() != pb.RecoverResponse_STAGE_PLANNED {
+		t.Errorf("got %v and %v", response, err)
+	}
+}
+
+func TestANodeThatOnlyAnotherSurvivorReachesIsRunning(t *testing.T) {
+	nodes := startBare(t)
+	nodes[2].linkedTo4(func() bool { return true })
+	if _, err := nodes[1].recover(&pb.RecoverRequest{Lost: []uint64{4}}); !strings.Contains(status.Convert(err).Message(), "node 4 at "+nodes[4].Address+" is still running") {
+		t.Errorf("got %v", err)
+	}
+}
 
 func TestCoordinatorsThatRunAtOnceCarryOutOnePlan(t *testing.T) {
 	nodes := startBare(t)

@@ -13,7 +13,9 @@ import (
 
 	"github.com/heatsink-kv/heatsink/internal/keyspace"
 	"github.com/heatsink-kv/heatsink/internal/peerpb"
+	"github.com/heatsink-kv/heatsink/internal/rpc/transport"
 	"github.com/heatsink-kv/heatsink/internal/slicex"
+	"github.com/heatsink-kv/heatsink/internal/syncx"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
@@ -74,9 +76,21 @@ func (n *network) identify(ctx context.Context, address string) *peerpb.Identify
 	return there
 }
 
-// callRoll finds out which members are up, and surveys those that are not named. Each survey may bring
-// a newer state, with further members and addresses.
+// callRoll finds out which members are up, and surveys those that are not named. A link to a node that has
+// just died still counts as alive for a while, so such a link is believed only if it outlasts that while.
 func (n *network) callRoll(ctx context.Context, named []keyspace.NodeID) (*rollCall, error) {
+	call, err := n.callRollOnce(ctx, named)
+	if err != nil || !slices.ContainsFunc(call.lost(), call.isOnlyLinked) {
+		return call, err
+	}
+	if !syncx.Sleep(ctx, transport.HeartbeatTimeout) {
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+	return n.callRollOnce(ctx, named)
+}
+
+// callRollOnce asks each member once. Each survey may bring a newer state, with further members and addresses.
+func (n *network) callRollOnce(ctx context.Context, named []keyspace.NodeID) (*rollCall, error) {
 	self := keyspace.NodeID(n.Self.Identity().GetNode())
 	call := &rollCall{
 		self: self, named: named, addresses: map[keyspace.NodeID]string{self: n.Self.Address},

@@ -114,6 +114,9 @@ func (c *rollCall) isUp(node keyspace.NodeID) bool {
 	})
 }
 
+// isOnlyLinked reports whether a survivor's link is the only sign that a node is up.
+func (c *rollCall) isOnlyLinked(node keyspace.NodeID) bool { return !c.answering[node] && c.isUp(node) }
+
 func (c *rollCall) locate(node keyspace.NodeID) string {
 	if address := c.addresses[node]; address != "" {
 		return fmt.Sprintf("node %d at %s", node, address)
