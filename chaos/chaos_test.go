@@ -16,15 +16,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/heatsink-kv/heatsink/internal/testkit/testcluster"
 )
 
 // kvd returns the path of the program, which is built once for all tests.
 var kvd func() string
 
 func TestMain(m *testing.M) {
-	testcluster.TestsPerCPU(2)
 	dir := must(os.MkdirTemp("", "heatsink-kvd-"))
 	defer func() { _ = os.RemoveAll(dir) }()
 	kvd = sync.OnceValue(func() string {

@@ -96,6 +96,7 @@ func (s *simulated) Trap(point string, wait bool, machines ...int) (<-chan int, 
 
 func (s *simulated) configure(i int, config *node.Config) {
 	config.RESP = "127.0.0.1:0"
+	config.Seams.CPUWait = nil // the promises must also hold while nodes find themselves short of CPU
 	crash := config.Seams.Reached
 	config.Seams.Reached = func(point string) {
 		crash(point)

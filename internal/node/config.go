@@ -18,6 +18,7 @@ import (
 	"slices"
 
 	"github.com/heatsink-kv/heatsink/internal/control/metastore"
+	"github.com/heatsink-kv/heatsink/internal/data/admission"
 	"github.com/heatsink-kv/heatsink/internal/data/salt"
 	"github.com/heatsink-kv/heatsink/internal/data/txn"
 	"github.com/heatsink-kv/heatsink/internal/security/auth"
@@ -68,6 +69,8 @@ type Config struct {
 type Seams struct {
 	FS   vfs.FS
 	Wall func() time.Time
+	// CPUWait stands in for the measure of how long the process's work waits for a CPU.
+	CPUWait func() time.Duration
 	// Build, if it speaks any protocol, stands in for the program's own.
 	Build version.Build
 	// DialOptions apply to every connection to another node.
@@ -85,6 +88,13 @@ func (c Config) wall() time.Time {
 		return c.Seams.Wall()
 	}
 	return time.Now()
+}
+
+func (c Config) cpuWait() func() time.Duration {
+	if c.Seams.CPUWait != nil {
+		return c.Seams.CPUWait
+	}
+	return admission.SchedulerWait()
 }
 
 func (c Config) build() version.Build { return cmp.Or(c.Seams.Build, version.This) }

@@ -137,7 +137,7 @@ func (n *Node) startMember(cluster keyspace.ClusterID, id keyspace.NodeID, state
 	m.watches = watch.Start(watch.Config{Cluster: cluster, Incarnation: incarnation, Node: id, Replicas: m.watchPeers(), Router: m.router, MemoryBytes: config.MemoryBytes})
 	m.gateway = gateway.New(gateway.Config{
 		Cluster: cluster, Node: id, Host: m.host, Router: m.router, Transport: m.transport, Clock: now, Detector: detector, Meter: meter, Watches: m.watches,
-		Incarnation: incarnation, Version: m.version, MemoryBytes: config.MemoryBytes, Shortage: shortage, Reached: config.Seams.Reached,
+		Incarnation: incarnation, Version: m.version, MemoryBytes: config.MemoryBytes, CPUWait: config.cpuWait(), Shortage: shortage, Reached: config.Seams.Reached,
 	})
 	m.salts = salt.Start(salt.Config{Host: m.host, Router: m.router, Clock: now, Logger: logger, Recovered: incarnation > 0, Reached: config.Seams.Reached})
 	m.agent = agent.Start(agent.Config{

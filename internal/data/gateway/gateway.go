@@ -48,6 +48,8 @@ type Config struct {
 	Version     *version.Active
 	Watches     *watch.Hub
 	MemoryBytes int64
+	// CPUWait says how long work has waited for a CPU since the last call.
+	CPUWait func() time.Duration
 	// Shortage is kept up to date by the gateway's admitter.
 	Shortage *syncx.Shortage
 	// Reached is told of each crash point. Only tests set it.
@@ -78,7 +80,7 @@ func New(config Config) *Gateway {
 	g.remedies = newRemedyTable(g.hot)
 	g.admitter = admission.New(admission.Config{
 		Node: config.Node, Peers: bucketOwners{config.Node, config.Transport}, Now: config.Clock.Now,
-		CPUWait: admission.SchedulerWait(), Shortage: config.Shortage, QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
+		CPUWait: config.CPUWait, Shortage: config.Shortage, QueueBytes: config.MemoryBytes / waitingShare, Stored: config.Host.Stored,
 	})
 	config.Host.SetQuotas(g.admitter.Quotas())
 	g.txns = txn.New(txn.Config{Host: config.Host, Router: config.Router, Attempt: g.attempt, Clock: config.Clock, Reached: config.Reached})

@@ -115,7 +115,6 @@ func (ms *Machines) Restart(i int) {
 }
 
 func (ms *Machines) config(i int, r *run, disk vfs.FS) node.Config {
-
 	config := node.Config{
 		DataDir:     "data",
 		Join:        ms.Endpoints(),
@@ -124,6 +123,7 @@ func (ms *Machines) config(i int, r *run, disk vfs.FS) node.Config {
 		Restart:     func() error { ms.powerCycle(i, r); return nil },
 		Seams: node.Seams{
 			FS:          disk,
+			CPUWait:     func() time.Duration { return 0 }, // the process's own is mostly that of other tests
 			Listener:    r.endpoint,
 			DialOptions: []grpc.DialOption{grpc.WithContextDialer(r.endpoint.dial)},
 			Fatal:       func(err error) { ms.fatal(i, r, err) },
