@@ -86,6 +86,7 @@ func TestACursorOutlastsSplitsMergesAndTheMovingOfEveryReplica(t *testing.T) {
 	c := start(t, 4, testcluster.Setting("adaptive", "off"))
 	tenant := c.Client().Tenant("default")
 	c.putAll(tenant, numbered("k", 300, "first"))
+	c.Verify() // a follower that applied these together with later writes would show them again
 	m := c.watch(0, &pb.WatchRequest{Prefix: []byte("k")})
 	m.hangUp()
 	changed := map[string]bool{}
@@ -257,6 +258,7 @@ func TestAWatchFollowsKeysIntoLanesAndStripes(t *testing.T) {
 	away.resume(2)
 	away.awaitSynced()
 	away.want(map[string]string{"melon": "in a lane"}, 0)
+	c.Verify() // a follower that applied the puts together with the delete would show them again
 	late := c.watch(2, &pb.WatchRequest{Tenant: "hashed", Prefix: []byte("k")})
 	late.want(numbered("k", 200, "in a lane"), 0)
 	c.remove(hashed, "k00007")
