@@ -107,7 +107,13 @@ func TakeOver(ctx context.Context, stop context.CancelCauseFunc, config Config, 
 	if err := c.store.fence(raftTerm, config.LocalState); err != nil {
 		return nil, err
 	}
-	return c, c.readRecords()
+	if err := c.readRecords(); err != nil {
+		return nil, err
+	}
+	// No node could report until now, so the time that all this took must not count as their silence.
+	c.term.began, c.term.beganAt = time.Now(), config.Clock.Now()
+	c.view.nodes = newNodeReports(c.term.began)
+	return c, nil
 }
 
 // newController connects the parts, and does no I/O.

@@ -22,7 +22,8 @@ var ErrDeposed = errors.New("this node no longer leads the system partition")
 type term struct {
 	ctx  context.Context // ends when the controller stops
 	stop context.CancelCauseFunc
-	// began is read from the monotonic clock, and beganAt is the same moment on the cluster's clock.
+	// began is when the controller became able to take reports, by the monotonic clock. beganAt is the same
+	// moment on the cluster's clock.
 	began, beganAt time.Time
 	warm           chan struct{} // closed once the nodes have had time to report
 }
