@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heatsink-kv/heatsink/client"
+	"github.com/heatsink-kv/heatsink/internal/slicex"
 	"github.com/heatsink-kv/heatsink/internal/version"
 )
 
@@ -199,17 +200,25 @@ func (u *upgrade) makeController(node *process) {
 	})
 }
 
-// wantNewCallsRefused asks a new node for what needs version 2.
-func (u *upgrade) wantNewCallsRefused(through *process, because string) {
+// wantNewCallsRefused asks a new node for what needs version 2. If no node is behind, the version is held.
+func (u *upgrade) wantNewCallsRefused(through *process, behind ...*process) {
 	u.t.Helper()
 	u.wantActiveVersion(1)
+	because, txnRemedies := "upgrade.hold", []string{"kvctl status says what the upgrade waits for"}
+	if len(behind) > 0 {
+		// A transaction goes to its keys' leader. A new node names all that are behind, and the client can name only a released one itself.
+		upgrades := slicex.Map(behind, func(node *process) string { return fmt.Sprint("upgrade node ", u.liveID(node)) })
+		slices.Sort(upgrades)
+		because, txnRemedies = upgrades[0], []string{strings.Join(upgrades, "; ")}
+		for _, one := range upgrades {
+			txnRemedies = append(txnRemedies, one+", and any other that kvctl status names")
+		}
+	}
 	u.current.wantExit(3, because, "clock", "reset", "--endpoints", through.address)
 	u.current.wantExit(3, because, "config", "set", "replicas", "5", "--endpoints", through.address)
-	if !strings.HasPrefix(because, "upgrade node") {
-		because = "kvctl status says what the upgrade waits for"
-	}
-	if ran := u.transfer(through); ran.code != 3 || !strings.Contains(ran.stderr, because) {
-		u.t.Errorf("a transaction gave %+v; want exit code 3 and %q", ran, because)
+	ran := u.transfer(through)
+	if _, remedy, _ := strings.Cut(strings.TrimSpace(ran.stderr), "need active version 2: "); ran.code != 3 || !slices.Contains(txnRemedies, remedy) {
+		u.t.Errorf("a transaction gave %+v; want exit code 3 and one of %q", ran, txnRemedies)
 	}
 	// Each key has its own leader, which may be a released node.
 	for _, key := range []string{"cart", "wishes"} {
@@ -247,17 +256,17 @@ func TestRollingUpgradeFromTheRelease(t *testing.T) {
 	u.replace(first, kvdPath)
 	u.makeController(first)
 	u.check()
-	u.wantNewCallsRefused(first, fmt.Sprint("upgrade node ", u.liveID(second)))
+	u.wantNewCallsRefused(first, second, last)
 	u.replace(second, kvdPath)
 	u.makeController(last)
 	u.check()
-	u.wantNewCallsRefused(first, fmt.Sprint("upgrade node ", u.liveID(last)))
+	u.wantNewCallsRefused(first, last)
 	u.wantBackupsWork()
 
 	t.Log("while the operator holds the version, a node can go back")
 	u.current.ok("config", "set", "upgrade.hold", "on", "--endpoints", first.address)
 	u.replace(last, kvdPath)
-	u.wantNewCallsRefused(first, "upgrade.hold")
+	u.wantNewCallsRefused(first)
 	u.replace(first, old.kvd)
 	u.replace(first, kvdPath)
 	u.wantActiveVersion(1)
