@@ -106,7 +106,7 @@ func TestTheKubernetesManifestsWork(t *testing.T) {
 
 	t.Log("a pod that has lost its volume serves at once, but holds a rollout until it is refilled")
 	wiped, next := nodes[2], nodes[1]
-	for i := range 16 {
+	for i := range 52 { // 6 MiB, of which snapshot-rate lets the first 4 through at once
 		noise := make([]byte, 90<<10)
 		_, _ = rand.Read(noise) // it never fails
 		kvctl(next, "put", fmt.Sprint("crate-", i), base64.StdEncoding.EncodeToString(noise))

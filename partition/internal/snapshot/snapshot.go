@@ -24,7 +24,8 @@ import (
 
 const (
 	// MaxAtOnce bounds the snapshots that a node sends at once, and those that it receives.
-	MaxAtOnce  = 3
+	MaxAtOnce = 3
+	// burstBytes may be sent without waiting. The limiter refuses a chunk that is larger.
 	burstBytes = 4 << 20
 )
 
